@@ -1,0 +1,37 @@
+//! What the engines are given and what they hand back.
+
+use crate::transcript::{Fields, Turn};
+
+/// The words of one node in a summary tree.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Label {
+    pub title: String,
+    pub summary: String,
+    pub keywords: Vec<String>,
+}
+
+/// An engine says only where a topic starts. Spans are derived from that, so they always tile.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Topic {
+    /// An index into the turns that the engine was given.
+    pub start: usize,
+    pub label: Label,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outline {
+    /// Title and TL;DR of all the turns, if the engine saw them at once.
+    pub overview: Option<Label>,
+    /// In order, the first starting at 0.
+    pub topics: Vec<Topic>,
+}
+
+/// The steps of a run that no summary covers yet.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// Empty where the task is a `user` turn among the steps, or is already in `previous`.
+    pub query: String,
+    pub goal: Option<String>,
+    pub previous: Option<Fields>,
+    pub steps: Vec<Turn>,
+}

@@ -1,0 +1,51 @@
+//! Shortening text by characters.
+
+use std::borrow::Cow;
+
+/// The first `max_chars` characters.
+pub fn head(text: &str, max_chars: usize) -> &str {
+    text.char_indices().nth(max_chars).map_or(text, |(end, _)| &text[..end])
+}
+
+/// At most `max_chars` characters, ending in `…` after a whole word if anything was cut.
+pub fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
+    if head(text, max_chars).len() == text.len() {
+        return text.into();
+    }
+    let kept = head(text, max_chars.saturating_sub(1));
+    let ends_a_word = text[kept.len()..].starts_with(char::is_whitespace);
+    let last_space = kept.rfind(char::is_whitespace).filter(|at| !ends_a_word && *at > kept.len() / 3);
+    format!("{}…", kept[..last_space.unwrap_or(kept.len())].trim_end_matches([' ', ',', ';', ':'])).into()
+}
+
+/// About `max_chars` characters from both ends, with a note of how much lies between.
+pub fn head_and_tail(text: &str, max_chars: usize) -> Cow<'_, str> {
+    if head(text, max_chars).len() == text.len() {
+        return text.into();
+    }
+    let start = head(text, max_chars * 2 / 3);
+    let end = text.char_indices().rev().take(max_chars / 3).last().map_or(text.len(), |(at, _)| at);
+    let left_out = text[start.len()..end].chars().count();
+    format!("{start} [… {left_out} characters left out …] {}", &text[end..]).into()
+}
+
+/// Every run of white space becomes one space.
+pub fn single_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clipping_never_leaves_half_an_identifier() {
+        assert_eq!(clip("cancel booking ZFA04Y today", 19), "cancel booking…");
+        assert_eq!(clip("short", 5), "short");
+    }
+
+    #[test]
+    fn head_and_tail_says_what_is_missing() {
+        assert_eq!(head_and_tail("ääääxxxxxxöö", 6), "ääää [… 6 characters left out …] öö");
+    }
+}

@@ -1,0 +1,272 @@
+//! The one analyser, for turns, summaries and queries alike.
+//!
+//! Changing the terms it yields changes what an index means: raise the index format with it.
+
+use std::{cell::RefCell, ops::Range, sync::LazyLock};
+
+use frostem::{Algorithm, Stemmer};
+use rustc_hash::{FxHashMap, FxHashSet};
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+
+/// Longer runs are encoded data; their start is enough to find them by.
+const LONGEST_TERM: usize = 128;
+/// As git abbreviates a commit.
+const SHORT_HASH: usize = 7;
+const CACHED_STEMS: usize = 50_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A run of letters and digits, folded and stemmed.
+    Word,
+    /// A word such as "the", folded and stemmed like any other.
+    StopWord,
+    /// One Chinese, Japanese or Korean character.
+    Glyph,
+    /// Two neighbouring glyphs: these scripts do not mark where words end.
+    Pair,
+    /// Words joined by punctuation, kept whole: a path, file name, flag, version or symbol.
+    Compound,
+    /// A piece of a word: a hump of `camelCase`, or the short form of a hash.
+    Part,
+}
+
+impl Kind {
+    /// Whether the term has a position of its own, so that phrases are made of it.
+    pub fn is_positional(self) -> bool {
+        matches!(self, Self::Word | Self::StopWord | Self::Glyph)
+    }
+}
+
+#[derive(Debug)]
+pub struct Term<'a> {
+    pub text: &'a str,
+    pub kind: Kind,
+    /// Bytes of the analysed text.
+    pub range: Range<usize>,
+    /// Never decreases from one term to the next.
+    pub position: usize,
+}
+
+/// Calls `emit` with every term of `text`.
+pub fn analyse(text: &str, mut emit: impl FnMut(Term<'_>)) {
+    let mut scan = Scan { text, emit: &mut emit, position: 0, folded: String::new(), stem: String::new() };
+    let mut at = 0;
+    while let Some(next) = text[at..].chars().next() {
+        at = if is_glyph(next) {
+            scan.glyphs(at)
+        } else if next.is_alphanumeric() {
+            scan.words(at)
+        } else {
+            at + escape_len(&text[at..]).unwrap_or(next.len_utf8())
+        };
+    }
+}
+
+/// Whether a lower-case word carries no topic of its own in English.
+pub fn is_stop_word(word: &str) -> bool {
+    static STOP_WORDS: LazyLock<FxHashSet<&str>> =
+        LazyLock::new(|| stop_words::get(stop_words::Language::English).iter().copied().collect());
+    STOP_WORDS.contains(word)
+}
+
+/// Whether `c` belongs to Chinese, Japanese or Korean writing.
+pub fn is_glyph(c: char) -> bool {
+    matches!(c, '\u{3005}' | '\u{3041}'..='\u{30FA}' | '\u{30FC}'..='\u{30FF}' | '\u{3400}'..='\u{4DBF}'
+        | '\u{4E00}'..='\u{9FFF}' | '\u{AC00}'..='\u{D7A3}' | '\u{F900}'..='\u{FAFF}'
+        | '\u{FF66}'..='\u{FF9D}' | '\u{20000}'..='\u{323AF}')
+}
+
+fn is_word_char(c: char) -> bool {
+    c.is_ascii_alphanumeric()
+        || !c.is_ascii() && (c.is_alphanumeric() || is_combining_mark(c)) && !is_glyph(c)
+}
+
+/// Tool arguments are JSON, where `\n` would otherwise glue an `n` to the next word. A Windows
+/// path such as `C:\new` pays for this with one of its parts.
+fn escape_len(text: &str) -> Option<usize> {
+    matches!(text.as_bytes(), [b'\\', b'\\' | b'n' | b't' | b'r', ..]).then_some(2)
+}
+
+struct Scan<'a, F> {
+    text: &'a str,
+    emit: &'a mut F,
+    position: usize,
+    folded: String,
+    stem: String,
+}
+
+impl<F: FnMut(Term<'_>)> Scan<'_, F> {
+    /// Reads a run of glyphs, and returns where it ends.
+    fn glyphs(&mut self, start: usize) -> usize {
+        let (mut previous, mut at) = (None, start);
+        for glyph in self.text[start..].chars().take_while(|c| is_glyph(*c)) {
+            let end = at + glyph.len_utf8();
+            self.position += 1;
+            self.unstemmed(at..end, Kind::Glyph);
+            if let Some(previous) = previous {
+                self.unstemmed(previous..end, Kind::Pair);
+            }
+            (previous, at) = (Some(at), end);
+        }
+        at
+    }
+
+    /// Reads words for as long as punctuation joins them, and returns where they end.
+    fn words(&mut self, start: usize) -> usize {
+        let text = self.text;
+        let (mut at, mut words) = (start, 0);
+        let (mut segment_start, mut segment_words) = (start, 0);
+        loop {
+            let end = text[at..].find(|c| !is_word_char(c)).map_or(text.len(), |len| at + len);
+            self.word(at..end);
+            words += 1;
+            segment_words += 1;
+            let joint = text[end..].bytes().take(4).take_while(|byte| b"_-./:@".contains(byte)).count();
+            let joint = &text[end..end + joint];
+            let joined = !joint.is_empty()
+                && !joint.contains("..")
+                && text[end + joint.len()..].starts_with(|c| is_word_char(c) && c.is_alphanumeric());
+            if !joined || joint.contains(['/', ':']) {
+                // People search for `auth.rs` as well as for `src/auth.rs:12`.
+                if segment_words > 1 && (joined || segment_words < words) {
+                    self.unstemmed(segment_start..end, Kind::Compound);
+                }
+                (segment_start, segment_words) = (end + joint.len(), 0);
+            }
+            if !joined {
+                if words > 1 {
+                    self.unstemmed(start..end, Kind::Compound);
+                }
+                if let Some(before) = text[..start].strip_suffix("--")
+                    && !before.ends_with(|c| is_word_char(c) || c == '-')
+                {
+                    self.unstemmed(before.len()..end, Kind::Compound);
+                }
+                return end;
+            }
+            at = end + joint.len();
+        }
+    }
+
+    fn word(&mut self, range: Range<usize>) {
+        self.position += 1;
+        self.stemmed(range.clone(), Kind::Word);
+        let word = self.text[range.clone()].as_bytes();
+        let has_digit = word.iter().any(u8::is_ascii_digit);
+        if has_digit && word.len() > SHORT_HASH && word.iter().all(u8::is_ascii_hexdigit) {
+            if word.iter().any(u8::is_ascii_alphabetic) {
+                self.unstemmed(range.start..range.start + SHORT_HASH, Kind::Part);
+            }
+        } else if word.len() <= LONGEST_TERM / 2 && word[1..].iter().any(u8::is_ascii_uppercase) {
+            let mut hump = 0;
+            for at in 1..=word.len() {
+                let ends = if at == word.len() { hump > 0 } else { starts_hump(word, at) };
+                if ends {
+                    if at - hump > 1 {
+                        self.stemmed(range.start + hump..range.start + at, Kind::Part);
+                    }
+                    hump = at;
+                }
+            }
+        }
+    }
+
+    fn unstemmed(&mut self, range: Range<usize>, kind: Kind) {
+        fold(&self.text[range.clone()], &mut self.folded);
+        (self.emit)(Term { text: &self.folded, kind, range, position: self.position });
+    }
+
+    fn stemmed(&mut self, range: Range<usize>, kind: Kind) {
+        fold(&self.text[range.clone()], &mut self.folded);
+        let is_stop = stem(&self.folded, &mut self.stem);
+        let kind = if is_stop && kind == Kind::Word { Kind::StopWord } else { kind };
+        (self.emit)(Term { text: &self.stem, kind, range, position: self.position });
+    }
+}
+
+/// `parseHTTPHeader` has humps at `H` and at `He`.
+fn starts_hump(word: &[u8], at: usize) -> bool {
+    let before_lowercase = word.get(at + 1).is_some_and(u8::is_ascii_lowercase) && word.len() > at + 2;
+    word[at].is_ascii_uppercase()
+        && (word[at - 1].is_ascii_lowercase() || word[at - 1].is_ascii_alphanumeric() && before_lowercase)
+}
+
+fn fold(text: &str, folded: &mut String) {
+    let text = &text[..text.floor_char_boundary(LONGEST_TERM)];
+    folded.clear();
+    if text.is_ascii() {
+        folded.push_str(text);
+        folded.make_ascii_lowercase();
+        return;
+    }
+    // Only the accents of alphabets go: in Indic scripts and kana the marks tell words apart.
+    let bare = text.nfkd().filter(|c| !matches!(c, '\u{300}'..='\u{36F}')).nfc();
+    for c in bare.flat_map(char::to_lowercase) {
+        match c {
+            'ß' => folded.push_str("ss"),
+            'æ' => folded.push_str("ae"),
+            'œ' => folded.push_str("oe"),
+            'ø' => folded.push('o'),
+            'ł' => folded.push('l'),
+            'đ' => folded.push('d'),
+            'ı' => folded.push('i'),
+            'ς' => folded.push('σ'),
+            _ => folded.push(c),
+        }
+    }
+}
+
+/// Writes the stem of a folded word, and says whether it is a stop word.
+fn stem(word: &str, stem: &mut String) -> bool {
+    thread_local! {
+        static STEMS: RefCell<FxHashMap<Box<str>, (Box<str>, bool)>> = RefCell::default();
+    }
+    stem.clear();
+    if word.len() > 32 || !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        stem.push_str(word);
+        return false;
+    }
+    STEMS.with_borrow_mut(|stems| {
+        if let Some((known, is_stop)) = stems.get(word) {
+            stem.push_str(known);
+            return *is_stop;
+        }
+        if stems.len() >= CACHED_STEMS {
+            stems.clear();
+        }
+        stem.push_str(&Stemmer::new(Algorithm::English).stem(word));
+        let is_stop = is_stop_word(word);
+        stems.insert(word.into(), (stem.as_str().into(), is_stop));
+        is_stop
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn terms(text: &str) -> Vec<String> {
+        let mut found = Vec::new();
+        analyse(text, |term| found.push(term.text.to_owned()));
+        found
+    }
+
+    #[test]
+    fn case_accents_and_endings_fold() {
+        assert_eq!(terms("CAFÉS cafe\u{301} Straße Running"), ["cafe", "cafe", "strass", "run"]);
+    }
+
+    #[test]
+    fn code_is_found_whole_and_by_its_parts() {
+        assert_eq!(terms("src/auth.rs"), ["src", "auth", "rs", "auth.rs", "src/auth.rs"]);
+        assert_eq!(terms("parseHTTPHeader"), ["parsehttphead", "pars", "http", "header"]);
+        assert_eq!(terms("push --force"), ["push", "forc", "--force"]);
+        assert_eq!(terms("9fceb02d0ae5"), ["9fceb02d0ae5", "9fceb02"]);
+        assert_eq!(terms(r"first\nsecond"), ["first", "second"]);
+    }
+
+    #[test]
+    fn glyphs_pair_up_also_beside_latin_text() {
+        assert_eq!(terms("用Redis缓存"), ["用", "redi", "缓", "存", "缓存"]);
+    }
+}

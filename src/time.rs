@@ -1,0 +1,154 @@
+//! Points in time: read in every spelling the API lists, written as RFC 3339 in UTC.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use jiff::{Timestamp, civil, tz::TimeZone};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use utoipa::ToSchema;
+
+const DAY_MS: i64 = 86_400_000;
+/// As seconds this is the year 5138, as milliseconds 1973, so larger numbers are milliseconds.
+const FIRST_MILLISECOND_COUNT: f64 = 1e11;
+/// RFC 3339 has four digits for the year.
+const WRITABLE_MS: std::ops::RangeInclusive<i64> = -62_167_219_200_000..=253_402_128_000_000;
+const SPELLINGS: &str = "expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, \
+                         or Unix seconds or milliseconds";
+
+/// RFC 3339 in UTC. Input also takes other offsets, no offset (UTC), a space for the `T`, a bare
+/// date, and Unix seconds or milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
+#[schema(value_type = String, example = "2026-03-01T09:30:00Z")]
+pub struct Time(i64);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(Timestamp::now().as_millisecond())
+    }
+
+    pub fn from_millis(millis: i64) -> Self {
+        Self(millis)
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0
+    }
+
+    pub fn after(self, wait: Duration) -> Self {
+        Self(self.0.saturating_add(i64::try_from(wait.as_millis()).unwrap_or(i64::MAX)))
+    }
+
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
+    }
+
+    pub fn date(self) -> civil::Date {
+        TimeZone::UTC.to_datetime(self.timestamp()).date()
+    }
+
+    pub fn next_midnight(self) -> Self {
+        Self((self.0.div_euclid(DAY_MS) + 1) * DAY_MS)
+    }
+
+    fn timestamp(self) -> Timestamp {
+        Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX)
+    }
+
+    fn from_unix(number: f64) -> Option<Self> {
+        let millis = if number.abs() < FIRST_MILLISECOND_COUNT { number * 1000.0 } else { number };
+        number.is_finite().then(|| Self(millis.round() as i64))
+    }
+}
+
+impl FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        let time = if let Ok(number) = text.parse() {
+            Self::from_unix(number)
+        } else {
+            let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>()?);
+            text.parse::<Timestamp>().or_else(|_| in_utc()).ok().map(|at| Self(at.as_millisecond()))
+        };
+        time.filter(|time| WRITABLE_MS.contains(&time.0)).ok_or(SPELLINGS)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.timestamp().fmt(f)
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        spelled(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+/// The inclusive end of a range. A bare date includes that whole day.
+#[derive(Clone, Copy, Debug, ToSchema)]
+#[schema(value_type = String, example = "2026-03-31")]
+pub struct Until(pub Time);
+
+impl<'de> Deserialize<'de> for Until {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = spelled(deserializer)?;
+        let time: Time = text.parse().map_err(de::Error::custom)?;
+        let bare_date = civil::Date::strptime("%Y-%m-%d", text.trim()).is_ok();
+        Ok(Self(if bare_date { Time(time.0 + DAY_MS - 1) } else { time }))
+    }
+}
+
+fn spelled<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => Ok(text),
+        serde_json::Value::Number(number) => Ok(number.to_string()),
+        _ => Err(de::Error::custom(SPELLINGS)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn every_listed_spelling_reads_as_the_same_instant() {
+        for spelling in [
+            json!("2026-03-01T00:00:00Z"),
+            json!("2026-03-01T02:00:00+02:00"),
+            json!("2026-03-01T00:00:00"),
+            json!("2026-03-01 00:00:00"),
+            json!("2026-03-01"),
+            json!(1_772_323_200),
+            json!(1_772_323_200.0),
+            json!(1_772_323_200_000_i64),
+            json!("1772323200"),
+        ] {
+            let time: Time = from_value(spelling.clone()).unwrap();
+            assert_eq!(time.to_string(), "2026-03-01T00:00:00Z", "{spelling}");
+        }
+    }
+
+    #[test]
+    fn ambiguous_and_impossible_times_are_refused() {
+        for spelling in [json!("01/02/2026"), json!("2026-02-30"), json!("NaN"), json!(1e18), json!(true)] {
+            assert!(from_value::<Time>(spelling.clone()).is_err(), "{spelling}");
+        }
+    }
+
+    #[test]
+    fn a_bare_until_date_includes_that_day() {
+        let until: Until = from_value(json!("2026-03-01")).unwrap();
+        assert_eq!(until.0.to_string(), "2026-03-01T23:59:59.999Z");
+    }
+}

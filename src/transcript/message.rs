@@ -1,0 +1,168 @@
+//! Reading a message in any accepted spelling, and flattening it into a turn.
+
+use serde_json::value::RawValue;
+
+use super::{
+    Part, Role, Turn,
+    turn::{CALL_MARK, ERROR_MARK, RESULT_MARK},
+};
+use crate::{
+    error::{Error, Result},
+    json::{self, Object},
+    text::Tokens,
+    time::Time,
+};
+
+/// A plain turn, an OpenAI chat message, an OpenAI Responses item or an Anthropic message.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub role: Role,
+    pub name: Option<String>,
+    pub parts: Vec<Part>,
+    pub timestamp: Option<Time>,
+    /// Set by a turn that was read from recap and is written back: its calls are text by now.
+    pub tools: Vec<String>,
+}
+
+impl Message {
+    /// What a message costs beside its text.
+    pub const FRAMING: Tokens = Tokens(4);
+
+    pub fn new(role: Role, parts: Vec<Part>) -> Self {
+        Self { role, name: None, parts, timestamp: None, tools: Vec::new() }
+    }
+
+    /// Reads the list that a request calls `field`.
+    pub fn read_all(values: &[impl AsRef<RawValue>], field: &str) -> Result<Vec<Self>> {
+        let read = |(at, value): (usize, &RawValue)| Self::read(value, format!("{field}[{at}]"));
+        values.iter().map(AsRef::as_ref).enumerate().map(read).collect()
+    }
+
+    /// `path` is what errors call this message.
+    pub fn read(value: &RawValue, path: impl Into<String>) -> Result<Self> {
+        let object = Object::parse(value, path)?;
+        let role = object.get::<String>("role")?.filter(|role| !role.trim().is_empty());
+        let mut message = match role {
+            Some(role) => Self::with_role(&object, &role)?,
+            None => Self::responses_item(&object, value)?,
+        };
+        if object.hint("timestamp").is_none_or(|text| !text.is_empty()) {
+            message.timestamp = object.get("timestamp")?;
+        }
+        let is_result = |part: &Part| matches!(part, Part::Result { .. });
+        let is_blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
+        if message.role == Role::User
+            && message.parts.iter().any(is_result)
+            && message.parts.iter().all(|part| is_result(part) || is_blank(part))
+        {
+            message.role = Role::Tool;
+        }
+        Ok(message)
+    }
+
+    fn with_role(object: &Object<'_>, role: &str) -> Result<Self> {
+        let name = object.get::<String>("name")?.filter(|name| !name.is_empty());
+        let (role, name) = match Role::read(role) {
+            Some(role) => (role, name),
+            None => (Role::User, name.or_else(|| Some(role.trim().to_owned()))),
+        };
+        let key = if object.has("content") || !object.has("text") { "content" } else { "text" };
+        let mut parts = match object.raw(key).map(|content| content.get().as_bytes()[0]) {
+            _ if role == Role::Tool && (object.has(key) || object.has("tool_call_id")) => {
+                vec![Part::result(object, key, 0)?]
+            }
+            None | Some(b'"' | b'[') => Part::read_all(object, key)?,
+            Some(_) => {
+                let path = object.path_of(key);
+                return Err(Error::invalid(format!("`{path}` must be a string or a list of content parts")));
+            }
+        };
+        parts.extend(object.get("refusal")?.map(Part::Text));
+        parts.extend(object.has("audio").then(|| Part::Attachment("[audio]".into())));
+        parts.extend(
+            ["reasoning_content", "reasoning"].iter().find_map(|key| object.hint(key)).map(Part::Reasoning),
+        );
+        for call in object.objects("tool_calls")?.iter().chain(&object.object("function_call")?) {
+            parts.push(Part::call(call, "")?);
+        }
+        if parts.is_empty() && !object.has(key) {
+            return Err(Error::invalid(format!(
+                "`{}` is missing: a turn needs `content` or `text`, unless it is a tool call or a refusal",
+                object.path_of("content")
+            )));
+        }
+        let tools = object.get("tools").ok().flatten().unwrap_or_default();
+        Ok(Self { role, name, parts, timestamp: None, tools })
+    }
+
+    /// Responses items other than messages have a `type` and no role.
+    fn responses_item(item: &Object<'_>, whole: &RawValue) -> Result<Self> {
+        let is_message = item.has("content") || item.has("text");
+        let kind = match item.hint("type") {
+            Some(kind) if kind == "reasoning" => {
+                let summary = Part::read_all(item, "summary")?;
+                let parts = summary.into_iter().filter(|part| matches!(part, Part::Reasoning(_)));
+                return Ok(Self::new(
+                    Role::Assistant,
+                    parts.chain([Part::Reasoning(String::new())]).collect(),
+                ));
+            }
+            Some(kind) if kind != "message" && !is_message => kind,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "`{}` is missing: give user, assistant, system, tool or a speaker's name",
+                    item.path_of("role")
+                )));
+            }
+        };
+        let part = match Part::read_block(item, 0)? {
+            Some(part) => part,
+            None if item.has("encrypted_content") => Part::Attachment(format!("[{kind}]")),
+            None => Part::Text(json::to_text(whole)),
+        };
+        if matches!(part, Part::Result { .. }) {
+            return Ok(Self::new(Role::Tool, vec![part]));
+        }
+        // The provider ran these tools itself, and put the outcome into the call.
+        let outcome = ["output", "outputs", "results", "error"].into_iter().find(|key| item.has(key));
+        let outcome =
+            outcome.filter(|_| matches!(part, Part::Call { .. })).map(|key| Part::result(item, key, 0));
+        Ok(Self::new(Role::Assistant, [part].into_iter().chain(outcome.transpose()?).collect()))
+    }
+
+    /// The room it takes in a model's context.
+    pub fn cost(&self) -> Tokens {
+        Self::FRAMING + self.parts.iter().map(Part::cost).sum()
+    }
+
+    pub fn into_turn(self) -> Turn {
+        let mut tools = Vec::new();
+        let text = flatten(self.parts, self.role != Role::Tool, &mut tools);
+        let tools = if tools.is_empty() { self.tools } else { tools };
+        Turn { role: self.role, name: self.name, text, tools, timestamp: self.timestamp }
+    }
+}
+
+fn flatten(parts: Vec<Part>, mark_results: bool, tools: &mut Vec<String>) -> String {
+    let (mut prose, mut traffic) = (Vec::new(), Vec::new());
+    for part in parts {
+        match part {
+            Part::Text(text) | Part::Attachment(text) => prose.push(text),
+            Part::Image => prose.push("[image]".into()),
+            Part::Reasoning(_) => {}
+            Part::Call { name, arguments, .. } => {
+                let gap = if arguments.is_empty() { "" } else { " " };
+                traffic.push(format!("{CALL_MARK}{name}{gap}{arguments}"));
+                tools.push(name);
+            }
+            Part::Result { content, failed, .. } => {
+                let mut text = flatten(content, false, &mut Vec::new());
+                text.insert_str(0, if failed { ERROR_MARK } else { "" });
+                text.insert_str(0, if mark_results { RESULT_MARK } else { "" });
+                traffic.push(text);
+            }
+        }
+    }
+    let sections = prose.into_iter().chain(traffic).filter(|section| !section.is_empty());
+    sections.reduce(|text, section| text + "\n" + &section).unwrap_or_default()
+}
