@@ -1,0 +1,124 @@
+//! From a turn's prose to clean sentences, each with what it does in the conversation.
+
+use unicode_segmentation::UnicodeSegmentation;
+
+pub(super) use super::cues::Kind;
+use super::{cues, markup, speech};
+use crate::{text::clip, transcript::Turn};
+
+/// Bytes read from each end of a huge turn. Its middle is nearly always pasted material.
+const READ_AT_EACH_END: usize = 6_000;
+const LONGEST_SENTENCE: usize = 400;
+const ABBREVIATIONS: [&str; 12] =
+    ["mr", "mrs", "ms", "dr", "prof", "st", "vs", "etc", "approx", "inc", "hon", "cf"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Statement {
+    /// One line in the speaker's own words, identifiers untouched.
+    pub text: String,
+    pub kind: Kind,
+    /// From a heading, list item or quotation, so it may not stand on its own.
+    pub is_aside: bool,
+}
+
+/// The sentences of what the speaker said, in order. Tool calls and results have none.
+pub(super) fn statements(turn: &Turn) -> Vec<Statement> {
+    let mut found = Vec::new();
+    for block in markup::blocks(&both_ends(turn.prose())) {
+        for sentence in sentences(&speech::mend(&block.text)) {
+            let sentence = sentence.trim_start_matches([',', ' ']);
+            let text = clip(speech::without_opener(sentence), LONGEST_SENTENCE);
+            if text.contains(char::is_alphanumeric) {
+                let kind = cues::classify(&text, turn.role);
+                found.push(Statement { text: capitalized(&text), kind, is_aside: block.is_aside });
+            }
+        }
+    }
+    found
+}
+
+/// Splits one line. Unicode's rules are corrected for URLs, abbreviations and lower-case chat.
+pub(super) fn sentences(line: &str) -> Vec<&str> {
+    let pieces = line.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". "));
+    let (mut found, mut start, mut end, mut in_code) = (Vec::new(), 0, 0, false);
+    for piece in pieces {
+        end += piece.len();
+        in_code ^= piece.matches('`').count() % 2 == 1;
+        let inside_word = piece.ends_with(|c: char| c.is_ascii_graphic());
+        if end == line.len() || !(in_code || inside_word || ends_in_abbreviation(piece)) {
+            found.push(line[start..end].trim());
+            start = end;
+        }
+    }
+    found
+}
+
+fn ends_in_abbreviation(piece: &str) -> bool {
+    let Some(before) = piece.strip_suffix(". ") else { return false };
+    let word = before.rsplit([' ', '(']).next().unwrap_or_default();
+    let is_dotted = word.contains('.') && word.split('.').all(|part| part.len() <= 1);
+    is_dotted || ABBREVIATIONS.iter().any(|known| word.eq_ignore_ascii_case(known))
+}
+
+/// Only a function word gets a capital: any other word may be a name such as `npm`.
+fn capitalized(sentence: &str) -> String {
+    let first = sentence.split([' ', '\'', ',']).next().unwrap_or_default();
+    let mut text = sentence.to_owned();
+    if cues::is_empty_word(first)
+        && let Some(letter) = text.get_mut(..1)
+    {
+        letter.make_ascii_uppercase();
+    }
+    text
+}
+
+fn both_ends(prose: &str) -> std::borrow::Cow<'_, str> {
+    if prose.len() <= 2 * READ_AT_EACH_END {
+        return prose.into();
+    }
+    // Cuts fall between words, so that no identifier is halved.
+    let head = &prose[..prose.floor_char_boundary(READ_AT_EACH_END)];
+    let head = head
+        .rsplit_once('\n')
+        .filter(|(kept, _)| kept.len() > head.len() / 2)
+        .map_or_else(|| head.rsplit_once(' ').map_or(head, |(kept, _)| kept), |(kept, _)| kept);
+    let tail = &prose[prose.ceil_char_boundary(prose.len() - READ_AT_EACH_END)..];
+    let tail = tail.split_once('\n').or_else(|| tail.split_once(' ')).map_or(tail, |(_, kept)| kept);
+    let left_out = &prose[head.len()..prose.len() - tail.len()];
+    let fence = if left_out.matches("```").count() % 2 == 1 { "```" } else { "" };
+    format!("{head}\n{fence}\n{tail}").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::transcript::Role;
+
+    fn texts(text: &str) -> Vec<String> {
+        statements(&Turn::new(Role::User, text)).into_iter().map(|statement| statement.text).collect()
+    }
+
+    #[test]
+    fn markdown_gives_its_prose_only() {
+        let text = "## Plan\n1. **Move** [the cache](http://a.io/b).\n```\nlet x = 1;\n```\n| a | b |\nKeep `**/*.rs`.";
+        assert_eq!(texts(text), ["Plan", "Move the cache.", "Keep `**/*.rs`."]);
+    }
+
+    #[test]
+    fn sentences_do_not_end_inside_identifiers_or_after_abbreviations() {
+        let text = "Ask Dr. Lee about https://a.io/x?Id=7, e.g. today. npm broke in v1.2.";
+        assert_eq!(texts(text), ["Ask Dr. Lee about https://a.io/x?Id=7, e.g. today.", "npm broke in v1.2."]);
+    }
+
+    #[test]
+    fn text_without_spaces_splits_at_its_own_marks() {
+        assert_eq!(texts("缓存坏了。怎么修？"), ["缓存坏了。", "怎么修？"]);
+    }
+
+    #[test]
+    fn a_huge_turn_keeps_both_ends() {
+        let found = texts(&format!("Read this log.\n{}Why did it stop?", "größe 12 ok\n".repeat(100_000)));
+        assert_eq!((&*found[0], &*found[found.len() - 1]), ("Read this log.", "Why did it stop?"));
+        assert!(found.len() < 1_000);
+    }
+}
