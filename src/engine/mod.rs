@@ -2,5 +2,6 @@
 
 mod draft;
 pub mod extractive;
+pub mod ledger;
 
 pub use draft::{Label, Outline, Run, Topic};

@@ -1,6 +1,7 @@
 //! Plain text: tokens, search terms, identifiers, redaction. Nothing here knows about turns.
 
 mod clip;
+pub mod identifiers;
 pub mod terms;
 mod tokens;
 

@@ -1,0 +1,144 @@
+//! What one text says about its identifiers: how much each counts, and a word for what it is.
+
+use rustc_hash::FxHashSet;
+
+use crate::{
+    text::{
+        identifiers::{self, Identifier, Kind},
+        terms::is_stop_word,
+    },
+    transcript::ToolCall,
+};
+
+/// How far before an identifier its label may start, in bytes.
+const LABEL_REACH: usize = 40;
+const LONGEST_LABEL: usize = 24;
+const LONGEST_COMMAND: usize = 80;
+/// The more identifiers a text has beyond this, the less each counts: it is a listing or a paste.
+const CROWD: f32 = 12.0;
+/// Commands that only look around or move about, which nobody needs to be reminded of.
+const PLAIN_COMMANDS: &str = "awk cat cd echo export find git grep head ls mkdir nl printf pwd rg rm sed \
+    sleep sort tail test tree true wc which";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    System,
+    User,
+    Assistant,
+    Call,
+    Result,
+}
+
+pub struct Mention<'a> {
+    pub text: &'a str,
+    /// `None` for a command line.
+    pub kind: Option<Kind>,
+    pub label: &'a str,
+    /// A field's name says more than whatever word came before.
+    pub label_trust: u8,
+    pub weight: f32,
+}
+
+/// One mention for each distinct identifier.
+pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
+    let mut distinct = FxHashSet::default();
+    let mut mentions = Vec::new();
+    let (mut previous_end, mut label) = (0, ("", 0));
+    for found in identifiers::find(text) {
+        let gap = &text[previous_end.min(found.start)..found.start];
+        // The items of a list share its label.
+        if gap.len() > 6 || !gap.contains(',') || gap.contains(char::is_alphanumeric) {
+            label = label_in(gap);
+        }
+        previous_end = found.start + found.text.len();
+        if distinct.insert(found.text) {
+            let is_value = gap.ends_with('"') && text[previous_end..].starts_with('"');
+            let weight = weight(&found, source, is_value);
+            let (label, label_trust) = label;
+            let mention = Mention { text: found.text, kind: Some(found.kind), label, label_trust, weight };
+            mentions.extend((weight > 0.0).then_some(mention));
+        }
+    }
+    let crowding = (mentions.len() as f32 / CROWD).max(1.0);
+    let crowding = if source == Source::Result { crowding } else { crowding.sqrt() };
+    mentions.iter_mut().for_each(|mention| mention.weight /= crowding);
+    mentions
+}
+
+/// `is_value`: it is a whole JSON string, so some program takes it as a name.
+fn weight(found: &Identifier<'_>, source: Source, is_value: bool) -> f32 {
+    let by_source = match source {
+        Source::User => 6.0,
+        Source::Call if is_value => 6.0,
+        Source::Call | Source::Assistant => 3.0,
+        Source::Result if is_value => 2.0,
+        Source::Result => 0.4,
+        Source::System => 0.2,
+    };
+    let is_file = || found.text.rsplit(['/', '\\']).next().is_some_and(|name| name.contains('.'));
+    let by_shape = match found.kind {
+        Kind::Path if ["/dev/", "/bin/", "/usr/bin/"].iter().any(|system| found.text.starts_with(system)) => {
+            0.0
+        }
+        Kind::Path if !is_file() => 0.15,
+        Kind::Capitals if !is_value && !found.text.contains('_') => 0.1,
+        // Outside prose and values, these are mostly sizes, timings and words of source code.
+        Kind::Number | Kind::Code | Kind::Capitals
+            if !is_value && matches!(source, Source::Call | Source::Result) =>
+        {
+            0.3
+        }
+        // The moment at which something was logged, not a day that somebody chose.
+        Kind::Date if !is_value && source == Source::Result => 0.2,
+        _ => 1.0,
+    };
+    by_source * by_shape
+}
+
+/// The last word of `gap` that has a meaning of its own, and how far to trust it.
+fn label_in(gap: &str) -> (&str, u8) {
+    let near = &gap[gap.ceil_char_boundary(gap.len().saturating_sub(LABEL_REACH))..];
+    let is_whole = near.len() == gap.len();
+    let clause = near.rsplit(['\n', '.', ',', ';', '?', '!']).next().unwrap_or_default();
+    let clause = clause.rsplit("\\n").next().unwrap_or_default();
+    let is_letter = |c: char| c.is_alphanumeric() || c == '_';
+    let clause =
+        if is_whole || clause.len() < near.len() { clause } else { clause.trim_start_matches(is_letter) };
+    let is_label = |word: &&str| {
+        (3..=LONGEST_LABEL).contains(&word.len())
+            && !word.contains(char::is_numeric)
+            && !is_stop_word(&word.to_lowercase())
+    };
+    let word = clause.rsplit(|c| !is_letter(c)).filter(|word| !word.is_empty()).take(3).find(is_label);
+    word.map_or(("", 0), |word| (word, if clause.contains("\":") { 3 } else { 1 }))
+}
+
+/// The short commands in a call that are worth running again, such as a build or a test.
+pub fn commands(call: ToolCall<'_>) -> Vec<String> {
+    let value = ["\"command\":", "\"cmd\":"].iter().find_map(|key| call.arguments.split_once(key));
+    let mut values = serde_json::Deserializer::from_str(value.map_or("", |(_, rest)| rest)).into_iter();
+    let line = match values.next() {
+        Some(Ok(serde_json::Value::String(line))) => line,
+        Some(Ok(serde_json::Value::Array(words))) => {
+            let words: Vec<_> = words.iter().filter_map(|word| word.as_str()).collect();
+            match words[..] {
+                [_, "-c" | "-lc", script] => script.to_owned(),
+                _ => words.join(" "),
+            }
+        }
+        _ => return Vec::new(),
+    };
+    let is_worth_keeping = |command: &&str| {
+        let (program, arguments) = command.split_once(' ').unwrap_or_default();
+        !arguments.is_empty()
+            && command.len() <= LONGEST_COMMAND
+            && !command.contains(['`', ',', '<', '$', '"', '\'', '\\'])
+            && !PLAIN_COMMANDS.split_whitespace().any(|plain| plain == program)
+    };
+    // Past a quote, `;` and `&&` may be part of an argument.
+    let first_line = line.lines().next().unwrap_or_default();
+    let unquoted = first_line.split_inclusive(['"', '\'']).next().unwrap_or_default();
+    let steps = unquoted.split("&&").flat_map(|step| step.split(';'));
+    let commands = steps.filter_map(|step| step.split('|').next()?.split(" 2>").next()).map(str::trim);
+    commands.filter(is_worth_keeping).map(str::to_owned).collect()
+}

@@ -1,0 +1,214 @@
+//! The identifiers that a summary must not lose, ranked by how likely they are to be used again.
+//!
+//! A client sends back only the summary, so its last line is the ledger's whole memory: the order
+//! of that line is the ranking.
+
+mod mentions;
+mod section;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::mentions::{Mention, Source};
+use crate::{
+    text::{
+        Tokens,
+        identifiers::{self, Kind},
+    },
+    transcript::{Role, Turn},
+};
+
+/// At this many entries, the weaker half is forgotten.
+const MOST_ENTRIES: usize = 4096;
+const MOST_MISSING: usize = 50;
+/// Below this rank an entry is noise, such as one name in a long listing, and gets no room set aside.
+const WORTH_ROOM: f32 = 0.3;
+/// The weight of the first entry of an earlier ledger: that of a few recent uses.
+const CARRIED: f32 = 12.0;
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    entries: FxHashMap<String, Entry>,
+    /// Counts the texts read.
+    clock: u32,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    /// `None` for a command line.
+    kind: Option<Kind>,
+    label: String,
+    label_trust: u8,
+    weight: f32,
+    last_seen: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Ranked<'a> {
+    text: &'a str,
+    kind: Option<Kind>,
+    label: &'a str,
+    rank: f32,
+}
+
+impl Ledger {
+    /// Removes the ledger section from an earlier summary, if it has one, and reads it back.
+    /// Identifiers in the rest are noted too, so they survive if that prose is dropped.
+    pub fn take_from(summary: &mut String) -> Self {
+        let mut ledger = Self::default();
+        for item in section::take(summary) {
+            let kind = identifiers::find(&item.text).next().map_or(Kind::File, |found| found.kind);
+            let kind = (!item.is_command).then_some(kind);
+            // Undoes what ranking will do for the kind, which the order already reflects.
+            let weight = CARRIED / (1.0 + item.place as f32 / 4.0) / reuse(kind);
+            ledger.note(Mention { text: &item.text, kind, label: &item.label, label_trust: 2, weight });
+        }
+        ledger.absorb_text(summary);
+        ledger
+    }
+
+    pub fn absorb(&mut self, turns: &[Turn]) {
+        for turn in turns {
+            let speaker = match turn.role {
+                Role::User => Source::User,
+                Role::System => Source::System,
+                Role::Assistant | Role::Tool => Source::Assistant,
+            };
+            self.read(turn.prose(), speaker);
+            for call in turn.calls() {
+                self.read(call.arguments, Source::Call);
+                for text in &mentions::commands(call) {
+                    self.note(Mention { text, kind: None, label: "", label_trust: 0, weight: 2.0 });
+                }
+            }
+            turn.results().for_each(|result| self.read(result, Source::Result));
+        }
+    }
+
+    /// Notes text that the user stated, or that an earlier summary kept.
+    pub fn absorb_text(&mut self, text: &str) {
+        self.read(text, Source::User);
+    }
+
+    /// The room to set aside before the narrative is written, which gets the larger part.
+    pub fn share_of(&self, budget: Tokens) -> Tokens {
+        let most = if budget < Tokens(60) { Tokens::ZERO } else { budget * 9 / 20 };
+        let mut ranked = self.ranked();
+        ranked.retain(|entry| entry.rank >= WORTH_ROOM);
+        match section::write(&ranked, most) {
+            section if section.is_empty() => Tokens::ZERO,
+            section => most.min(Tokens::of(&section) + Tokens(2)),
+        }
+    }
+
+    /// The section, on one line, without the identifiers that `beside` has. Empty if none is left or fits.
+    pub fn render(&self, beside: &str, budget: Tokens) -> String {
+        let mut absent = self.absent_from(beside);
+        absent.retain(|entry| entry.rank >= WORTH_ROOM / 2.0);
+        section::write(&absent, budget)
+    }
+
+    /// The best identifiers that `summary` lacks.
+    pub fn missing_from(&self, summary: &str) -> Vec<String> {
+        let mut spelled_out = summary.to_owned();
+        for item in section::take(&mut spelled_out) {
+            spelled_out.extend(["\n", &item.text]);
+        }
+        let absent = self.absent_from(&spelled_out).into_iter().filter(|entry| entry.kind.is_some());
+        absent.take(MOST_MISSING).map(|entry| entry.text.to_owned()).collect()
+    }
+
+    fn absent_from(&self, text: &str) -> Vec<Ranked<'_>> {
+        let present: FxHashSet<_> = identifiers::find(text).flat_map(|found| endings(found.text)).collect();
+        let mut ranked = self.ranked();
+        ranked.retain(|entry| match entry.kind {
+            Some(_) => !present.contains(entry.text),
+            None => !text.contains(entry.text),
+        });
+        ranked
+    }
+
+    fn read(&mut self, text: &str, source: Source) {
+        if !text.is_empty() {
+            self.clock = self.clock.saturating_add(1);
+            mentions::read(text, source).into_iter().for_each(|mention| self.note(mention));
+        }
+    }
+
+    fn note(&mut self, mention: Mention<'_>) {
+        let Mention { text, kind, label, label_trust, weight } = mention;
+        if let Some(entry) = self.entries.get_mut(text) {
+            entry.weight += weight;
+            entry.last_seen = self.clock;
+            if label_trust > entry.label_trust {
+                (entry.label, entry.label_trust) = (label.to_lowercase(), label_trust);
+            }
+            return;
+        }
+        if self.entries.len() >= MOST_ENTRIES {
+            let mut entries: Vec<_> = self.entries.drain().collect();
+            entries.select_nth_unstable_by(MOST_ENTRIES / 2, |(a_text, a), (b_text, b)| {
+                b.rank(self.clock).total_cmp(&a.rank(self.clock)).then_with(|| a_text.cmp(b_text))
+            });
+            self.entries.extend(entries.into_iter().take(MOST_ENTRIES / 2));
+        }
+        let entry = Entry { kind, label: label.to_lowercase(), label_trust, weight, last_seen: self.clock };
+        self.entries.insert(text.to_owned(), entry);
+    }
+
+    /// Best first. A path also stands for its shorter spellings, and gains their rank.
+    fn ranked(&self) -> Vec<Ranked<'_>> {
+        let mut all: Vec<_> = (self.entries.iter())
+            .map(|(text, entry)| Ranked {
+                text,
+                kind: entry.kind,
+                label: &entry.label,
+                rank: entry.rank(self.clock),
+            })
+            .collect();
+        let best_first =
+            |a: &Ranked<'_>, b: &Ranked<'_>| b.rank.total_cmp(&a.rank).then_with(|| a.text.cmp(b.text));
+        all.sort_unstable_by(best_first);
+        let mut longer = FxHashMap::default();
+        for (at, entry) in all.iter().enumerate().filter(|(_, entry)| entry.kind == Some(Kind::Path)) {
+            for ending in endings(entry.text).skip(1) {
+                longer.entry(ending).or_insert(at);
+            }
+        }
+        let mut shortest_first: Vec<_> = (0..all.len()).collect();
+        shortest_first.sort_by_key(|&at| all[at].text.len());
+        for at in shortest_first {
+            let is_file = matches!(all[at].kind, Some(Kind::Path | Kind::File));
+            if let Some(&whole) = longer.get(all[at].text).filter(|_| is_file) {
+                all[whole].rank = all[whole].rank.hypot(std::mem::take(&mut all[at].rank));
+            }
+        }
+        all.retain(|entry| entry.rank > 0.0);
+        all.sort_unstable_by(best_first);
+        all
+    }
+}
+
+impl Entry {
+    fn rank(&self, clock: u32) -> f32 {
+        let recency = (self.last_seen as f32 + 1.0) / (clock as f32 + 1.0);
+        (self.weight * reuse(self.kind)).sqrt() * (0.6 + 0.4 * recency * recency)
+    }
+}
+
+/// How often a kind is typed again, compared with a record's id.
+fn reuse(kind: Option<Kind>) -> f32 {
+    match kind {
+        Some(Kind::Code | Kind::Path) => 1.0,
+        Some(Kind::Url | Kind::Email | Kind::Number | Kind::Capitals | Kind::Version) => 0.6,
+        Some(Kind::File | Kind::Hash | Kind::Date) | None => 0.4,
+        Some(Kind::Amount) => 0.15,
+    }
+}
+
+/// A text, and what follows each `/` in it.
+fn endings(text: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(text).chain(text.match_indices('/').map(|(at, _)| &text[at + 1..]))
+}
+
+#[cfg(test)]
+mod tests;

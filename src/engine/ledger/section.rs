@@ -1,0 +1,157 @@
+//! The ledger as one line of a summary:
+//! ``[Identifiers] order: A1234, B5678; files: /srv/app/a.rs; under /srv/app/: b.rs; ran: `make test` ``
+
+use rustc_hash::FxHashMap;
+
+use super::Ranked;
+use crate::text::{Tokens, identifiers::Kind};
+
+const MARK: &str = "[Identifiers] ";
+const UNDER: &str = "under ";
+/// A shorter folder saves less than naming it costs.
+const SHORTEST_FOLDER: usize = 12;
+/// After this many entries that were too long for the room left, the rest is not tried.
+const MOST_MISSES: usize = 8;
+
+pub struct Item {
+    pub text: String,
+    pub label: String,
+    pub is_command: bool,
+    /// About where it stood in the ranking.
+    pub place: usize,
+}
+
+/// Removes every section from `summary`, and returns their items.
+pub fn take(summary: &mut String) -> Vec<Item> {
+    let (mut items, mut rest) = (Vec::new(), String::new());
+    for line in summary.split_inclusive('\n') {
+        match line.rsplit_once(MARK).and_then(|(before, section)| Some((before, parse(section.trim_end())?)))
+        {
+            Some((before, parsed)) => {
+                items.extend(parsed);
+                rest.extend((!before.is_empty()).then_some([before.trim_end(), "\n"]).into_iter().flatten());
+            }
+            None => rest.push_str(line),
+        }
+    }
+    if !items.is_empty() {
+        rest.truncate(rest.trim_end().len());
+        *summary = rest;
+    }
+    items
+}
+
+/// `None` for prose that only looks like a section.
+fn parse(section: &str) -> Option<Vec<Item>> {
+    let mut items = Vec::new();
+    for (group_at, group) in section.split("; ").enumerate() {
+        let (label, list) = group.split_once(": ").filter(|(label, _)| !label.contains('`'))?;
+        let folder = label.strip_prefix(UNDER);
+        // Paths are shortened only once the better ones have been written whole.
+        let first_place = if folder.is_some() { items.len() } else { group_at };
+        for (at, text) in list.split(", ").enumerate() {
+            let command = text.strip_prefix('`').and_then(|text| text.strip_suffix('`'));
+            if command.is_none() && (text.is_empty() || text.contains(char::is_whitespace)) {
+                return None;
+            }
+            items.push(Item {
+                text: [folder.unwrap_or_default(), command.unwrap_or(text)].concat(),
+                label: label.to_owned(),
+                is_command: command.is_some(),
+                place: first_place + at,
+            });
+        }
+    }
+    Some(items)
+}
+
+/// As many entries as fit. An exact copy of a path is the safest, so the common folder is left
+/// out only when room is short, and then not from the best paths.
+pub fn write(ranked: &[Ranked<'_>], budget: Tokens) -> String {
+    let mut chosen = choose(ranked, budget, None);
+    if chosen.len() < ranked.len() {
+        let folder = common_folder(&ranked[..ranked.len().min(chosen.len() * 2 + 4)]);
+        let shortened = folder.map(|folder| choose(ranked, budget, Some(folder)));
+        chosen = shortened.filter(|shortened| shortened.len() > chosen.len()).unwrap_or(chosen);
+    }
+    loop {
+        let section = join(&chosen);
+        if budget.holds(&section) {
+            return section;
+        }
+        chosen.truncate(chosen.len() - chosen.len().div_ceil(50));
+    }
+}
+
+/// Pairs of a label and an item, best first.
+fn choose(ranked: &[Ranked<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(String, String)> {
+    let mut chosen = Vec::new();
+    let mut labels = rustc_hash::FxHashSet::default();
+    let (mut used, mut misses) = (Tokens::of(MARK.trim_end()) - Tokens(1), 0);
+    for entry in ranked {
+        let folder = folder.filter(|_| used > budget * 3 / 5 && entry.kind == Some(Kind::Path));
+        let within = folder.and_then(|folder| Some((folder, entry.text.strip_prefix(folder)?)));
+        let (label, item) = match within {
+            Some((folder, rest)) if !rest.is_empty() => (format!("{UNDER}{folder}"), rest.to_owned()),
+            _ if entry.kind.is_none() => (label(entry).to_owned(), format!("`{}`", entry.text)),
+            _ => (label(entry).to_owned(), entry.text.to_owned()),
+        };
+        let heading = if labels.contains(&label) { Tokens::ZERO } else { Tokens::of(&format!(" {label}:")) };
+        let cost = heading + Tokens::of(&format!(" {item},"));
+        if used + cost <= budget {
+            used += cost;
+            labels.insert(label.clone());
+            chosen.push((label, item));
+        } else if misses == MOST_MISSES {
+            break;
+        } else {
+            misses += 1;
+        }
+    }
+    chosen
+}
+
+fn label<'a>(entry: &Ranked<'a>) -> &'a str {
+    match entry.kind {
+        None => "ran",
+        Some(Kind::Path | Kind::File) => "files",
+        Some(Kind::Url) => "urls",
+        Some(Kind::Email) => "email",
+        Some(_) if !entry.label.is_empty() => entry.label,
+        Some(Kind::Version) => "version",
+        Some(Kind::Amount) => "amount",
+        Some(Kind::Date) => "date",
+        Some(_) => "ids",
+    }
+}
+
+fn join(chosen: &[(String, String)]) -> String {
+    let mut groups: Vec<String> = Vec::new();
+    let mut group_of = FxHashMap::default();
+    for (label, item) in chosen {
+        let at = *group_of.entry(label).or_insert(groups.len());
+        match groups.get_mut(at) {
+            Some(group) => group.extend([", ", item]),
+            None => groups.push(format!("{label}: {item}")),
+        }
+    }
+    if groups.is_empty() { String::new() } else { format!("{MARK}{}", groups.join("; ")) }
+}
+
+/// The folder whose removal saves the most. One that a call named on its own, such as a working
+/// directory, is preferred, because paths within it are then spelled as the agent spells them.
+fn common_folder<'a>(ranked: &[Ranked<'a>]) -> Option<&'a str> {
+    let mut savings: FxHashMap<&str, usize> = FxHashMap::default();
+    for entry in ranked.iter().filter(|entry| entry.kind == Some(Kind::Path)) {
+        for (at, _) in entry.text.match_indices('/').filter(|(at, _)| *at >= SHORTEST_FOLDER) {
+            savings.entry(&entry.text[..=at]).and_modify(|saved| *saved += at).or_insert(0);
+        }
+    }
+    for entry in ranked {
+        if let Some(saved) = savings.get_mut(format!("{}/", entry.text).as_str()) {
+            *saved *= 2;
+        }
+    }
+    let best = savings.into_iter().max_by_key(|&(folder, saved)| (saved, folder));
+    best.filter(|(_, saved)| *saved > 0).map(|(folder, _)| folder)
+}
