@@ -107,9 +107,12 @@ impl<'a> Finder<'a> {
         let mark = usize::from(rest.starts_with('#'));
         let joins = |c| matches!(c, '_' | '-' | '.' | '@' | '~' | '+') || c == '/' && !in_parts;
         let run = &rest[..mark + prefix(&rest[mark..], |c| is_letter_or_digit(c) || joins(c)).len()];
-        let run = run.find("...").map_or(run, |dots| &run[..dots + 3]);
+        let run = run.find("...").filter(|_| run.len() <= LONGEST).map_or(run, |dots| &run[..dots + 3]);
         let after = &rest[run.len()..];
-        if after.starts_with("://") && run.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+') {
+        if after.starts_with("://")
+            && letters > 0
+            && run.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+')
+        {
             let url = self.take(|c| c.is_ascii_graphic() && !"\"'`<>\\|{}[]".contains(c));
             return (url.len() > run.len() + 3).then_some((url, Kind::Url));
         }

@@ -1,6 +1,6 @@
 //! What one text says about its identifiers: how much each counts, and a word for what it is.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use crate::{
     text::{
@@ -14,6 +14,8 @@ use crate::{
 const LABEL_REACH: usize = 40;
 const LONGEST_LABEL: usize = 24;
 const LONGEST_COMMAND: usize = 80;
+/// Longer arguments hold a file's content, whose words the agent did not pick as names.
+const LONGEST_ARGUMENTS: usize = 600;
 /// The more identifiers a text has beyond this, the less each counts: it is a listing or a paste.
 const CROWD: f32 = 12.0;
 /// Commands that only look around or move about, which nobody needs to be reminded of.
@@ -37,12 +39,15 @@ pub struct Mention<'a> {
     /// A field's name says more than whatever word came before.
     pub label_trust: u8,
     pub weight: f32,
+    /// Whether an agent wrote it into a call in just this spelling.
+    pub is_typed: bool,
 }
 
 /// One mention for each distinct identifier.
 pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
-    let mut distinct = FxHashSet::default();
-    let mut mentions = Vec::new();
+    let mut place_of = FxHashMap::default();
+    let is_json = text.starts_with(['{', '[']);
+    let mut mentions: Vec<Mention<'_>> = Vec::new();
     let (mut previous_end, mut label) = (0, ("", 0));
     for found in identifiers::find(text) {
         let gap = &text[previous_end.min(found.start)..found.start];
@@ -51,21 +56,42 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
             label = label_in(gap);
         }
         previous_end = found.start + found.text.len();
-        if distinct.insert(found.text) {
-            let is_value = gap.ends_with('"') && text[previous_end..].starts_with('"');
-            let weight = weight(&found, source, is_value);
-            let (label, label_trust) = label;
-            let mention = Mention { text: found.text, kind: Some(found.kind), label, label_trust, weight };
-            mentions.extend((weight > 0.0).then_some(mention));
+        let after = &text[previous_end..];
+        let is_string = is_json && gap.ends_with('"') && after.starts_with('"') && !after.starts_with("\":");
+        let is_value =
+            is_string || source == Source::Assistant && gap.ends_with('(') && after.starts_with([')', ',']);
+        let is_content =
+            source == Source::Call && !is_value && text.len() > LONGEST_ARGUMENTS && !gap.ends_with("File: ");
+        let weight = weight(&found, if is_content { Source::Result } else { source }, is_value);
+        // A bare list of names is there to be looked up one by one.
+        let is_listed = is_string
+            && (after.starts_with("\"]") || gap.ends_with("[\"") || !gap.contains(':') && gap.len() <= 6);
+        let weight = if is_listed { weight * 1.5 } else { weight };
+        let (label, label_trust) = label;
+        let text = if found.kind == Kind::Path { plain_path(found.text) } else { found.text };
+        let at = *place_of.entry(text).or_insert(mentions.len());
+        match mentions.get_mut(at) {
+            Some(known) => known.weight = known.weight.hypot(weight).min(2.0 * known.weight.max(weight)),
+            None => {
+                let is_typed = source == Source::Call;
+                mentions.push(Mention { text, kind: Some(found.kind), label, label_trust, weight, is_typed });
+            }
         }
     }
+    mentions.retain(|mention| mention.weight > 0.0);
     let crowding = (mentions.len() as f32 / CROWD).max(1.0);
     let crowding = if source == Source::Result { crowding } else { crowding.sqrt() };
     mentions.iter_mut().for_each(|mention| mention.weight /= crowding);
     mentions
 }
 
-/// `is_value`: it is a whole JSON string, so some program takes it as a name.
+/// Without the `./` of a listing or the `a/` of a diff.
+fn plain_path(path: &str) -> &str {
+    let plain = ["./", "a/", "b/"].iter().find_map(|lead| path.strip_prefix(lead));
+    plain.filter(|plain| plain.contains('/')).unwrap_or(path)
+}
+
+/// `is_value`: it is a whole JSON string or a bracketed argument, so some program takes it as a name.
 fn weight(found: &Identifier<'_>, source: Source, is_value: bool) -> f32 {
     let by_source = match source {
         Source::User => 6.0,
@@ -80,19 +106,37 @@ fn weight(found: &Identifier<'_>, source: Source, is_value: bool) -> f32 {
         Kind::Path if ["/dev/", "/bin/", "/usr/bin/"].iter().any(|system| found.text.starts_with(system)) => {
             0.0
         }
-        Kind::Path if !is_file() => 0.15,
-        Kind::Capitals if !is_value && !found.text.contains('_') => 0.1,
+        Kind::Path if !is_file() => 0.05,
+        // A file that was listed may be opened next.
+        Kind::Path if source == Source::Result => 2.0,
+        Kind::Code if is_numbered_word(found.text) => 0.1,
+        Kind::Hash if found.text.trim_start_matches(&found.text[..1]).is_empty() => 0.0,
+        // Often only a shouted word or an acronym.
+        Kind::Capitals if !is_value && !found.text.contains('_') => {
+            if source == Source::User {
+                0.3
+            } else {
+                0.03
+            }
+        }
         // Outside prose and values, these are mostly sizes, timings and words of source code.
         Kind::Number | Kind::Code | Kind::Capitals
             if !is_value && matches!(source, Source::Call | Source::Result) =>
         {
-            0.3
+            0.1
         }
         // The moment at which something was logged, not a day that somebody chose.
         Kind::Date if !is_value && source == Source::Result => 0.2,
         _ => 1.0,
     };
     by_source * by_shape
+}
+
+/// Like `address2` or `protocol-v2`.
+fn is_numbered_word(code: &str) -> bool {
+    let word = code.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_word = !word.contains(char::is_numeric) && word.ends_with(char::is_lowercase);
+    code.len() - word.len() <= 2 && is_word
 }
 
 /// The last word of `gap` that has a meaning of its own, and how far to trust it.

@@ -22,8 +22,8 @@ const MOST_ENTRIES: usize = 4096;
 const MOST_MISSING: usize = 50;
 /// Below this rank an entry is noise, such as one name in a long listing, and gets no room set aside.
 const WORTH_ROOM: f32 = 0.3;
-/// The weight of the first entry of an earlier ledger: that of a few recent uses.
-const CARRIED: f32 = 12.0;
+/// The weight of the first entry of an earlier ledger: about that of one use in a call.
+const CARRIED: f32 = 5.0;
 
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -39,6 +39,7 @@ struct Entry {
     label: String,
     label_trust: u8,
     weight: f32,
+    is_typed: bool,
     last_seen: u32,
 }
 
@@ -48,6 +49,7 @@ struct Ranked<'a> {
     kind: Option<Kind>,
     label: &'a str,
     rank: f32,
+    is_typed: bool,
 }
 
 impl Ledger {
@@ -58,11 +60,20 @@ impl Ledger {
         for item in section::take(summary) {
             let kind = identifiers::find(&item.text).next().map_or(Kind::File, |found| found.kind);
             let kind = (!item.is_command).then_some(kind);
-            // Undoes what ranking will do for the kind, which the order already reflects.
-            let weight = CARRIED / (1.0 + item.place as f32 / 4.0) / reuse(kind);
-            ledger.note(Mention { text: &item.text, kind, label: &item.label, label_trust: 2, weight });
+            // Partly undoes what ranking will do for the kind, which the order already reflects.
+            let weight = CARRIED / (1.0 + item.place as f32 / 4.0) / reuse(kind).sqrt();
+            // Work returns to a file again and again, while a record is dealt with once.
+            let weight = if kind == Some(Kind::Path) { 2.0 * weight } else { weight };
+            ledger.note(Mention {
+                text: &item.text,
+                kind,
+                label: &item.label,
+                label_trust: 2,
+                weight,
+                is_typed: item.is_whole,
+            });
         }
-        ledger.absorb_text(summary);
+        ledger.read(summary, Source::Assistant);
         ledger
     }
 
@@ -77,7 +88,14 @@ impl Ledger {
             for call in turn.calls() {
                 self.read(call.arguments, Source::Call);
                 for text in &mentions::commands(call) {
-                    self.note(Mention { text, kind: None, label: "", label_trust: 0, weight: 2.0 });
+                    self.note(Mention {
+                        text,
+                        kind: None,
+                        label: "",
+                        label_trust: 0,
+                        weight: 2.0,
+                        is_typed: true,
+                    });
                 }
             }
             turn.results().for_each(|result| self.read(result, Source::Result));
@@ -89,9 +107,9 @@ impl Ledger {
         self.read(text, Source::User);
     }
 
-    /// The room to set aside before the narrative is written, which gets the larger part.
+    /// The room to set aside before the narrative is written, which gets at least half.
     pub fn share_of(&self, budget: Tokens) -> Tokens {
-        let most = if budget < Tokens(60) { Tokens::ZERO } else { budget * 9 / 20 };
+        let most = if budget < Tokens(60) { Tokens::ZERO } else { budget / 2 };
         let mut ranked = self.ranked();
         ranked.retain(|entry| entry.rank >= WORTH_ROOM);
         match section::write(&ranked, most) {
@@ -135,9 +153,10 @@ impl Ledger {
     }
 
     fn note(&mut self, mention: Mention<'_>) {
-        let Mention { text, kind, label, label_trust, weight } = mention;
+        let Mention { text, kind, label, label_trust, weight, is_typed } = mention;
         if let Some(entry) = self.entries.get_mut(text) {
             entry.weight += weight;
+            entry.is_typed |= is_typed;
             entry.last_seen = self.clock;
             if label_trust > entry.label_trust {
                 (entry.label, entry.label_trust) = (label.to_lowercase(), label_trust);
@@ -151,7 +170,8 @@ impl Ledger {
             });
             self.entries.extend(entries.into_iter().take(MOST_ENTRIES / 2));
         }
-        let entry = Entry { kind, label: label.to_lowercase(), label_trust, weight, last_seen: self.clock };
+        let entry =
+            Entry { kind, label: label.to_lowercase(), label_trust, weight, is_typed, last_seen: self.clock };
         self.entries.insert(text.to_owned(), entry);
     }
 
@@ -163,6 +183,7 @@ impl Ledger {
                 kind: entry.kind,
                 label: &entry.label,
                 rank: entry.rank(self.clock),
+                is_typed: entry.is_typed,
             })
             .collect();
         let best_first =
@@ -176,6 +197,7 @@ impl Ledger {
         }
         let mut shortest_first: Vec<_> = (0..all.len()).collect();
         shortest_first.sort_by_key(|&at| all[at].text.len());
+
         for at in shortest_first {
             let is_file = matches!(all[at].kind, Some(Kind::Path | Kind::File));
             if let Some(&whole) = longer.get(all[at].text).filter(|_| is_file) {
@@ -183,6 +205,7 @@ impl Ledger {
             }
         }
         all.retain(|entry| entry.rank > 0.0);
+
         all.sort_unstable_by(best_first);
         all
     }
@@ -191,7 +214,7 @@ impl Ledger {
 impl Entry {
     fn rank(&self, clock: u32) -> f32 {
         let recency = (self.last_seen as f32 + 1.0) / (clock as f32 + 1.0);
-        (self.weight * reuse(self.kind)).sqrt() * (0.6 + 0.4 * recency * recency)
+        (self.weight * reuse(self.kind)).sqrt() * (0.7 + 0.3 * recency * recency)
     }
 }
 
@@ -200,7 +223,8 @@ fn reuse(kind: Option<Kind>) -> f32 {
     match kind {
         Some(Kind::Code | Kind::Path) => 1.0,
         Some(Kind::Url | Kind::Email | Kind::Number | Kind::Capitals | Kind::Version) => 0.6,
-        Some(Kind::File | Kind::Hash | Kind::Date) | None => 0.4,
+        Some(Kind::Date) | None => 0.4,
+        Some(Kind::File | Kind::Hash) => 0.25,
         Some(Kind::Amount) => 0.15,
     }
 }

@@ -1,10 +1,13 @@
 //! The ledger as one line of a summary:
-//! ``[Identifiers] order: A1234, B5678; files: /srv/app/a.rs; under /srv/app/: b.rs; ran: `make test` ``
+//! ``[Identifiers] order: A1234 B5678; files: /srv/app/a.rs; under /srv/app/: b.rs; ran: `make test` ``
 
 use rustc_hash::FxHashMap;
 
 use super::Ranked;
-use crate::text::{Tokens, identifiers::Kind};
+use crate::text::{
+    Tokens,
+    identifiers::{self, Kind},
+};
 
 const MARK: &str = "[Identifiers] ";
 const UNDER: &str = "under ";
@@ -17,6 +20,8 @@ pub struct Item {
     pub text: String,
     pub label: String,
     pub is_command: bool,
+    /// It was not shortened by a common folder.
+    pub is_whole: bool,
     /// About where it stood in the ranking.
     pub place: usize,
 }
@@ -49,15 +54,17 @@ fn parse(section: &str) -> Option<Vec<Item>> {
         let folder = label.strip_prefix(UNDER);
         // Paths are shortened only once the better ones have been written whole.
         let first_place = if folder.is_some() { items.len() } else { group_at };
-        for (at, text) in list.split(", ").enumerate() {
-            let command = text.strip_prefix('`').and_then(|text| text.strip_suffix('`'));
-            if command.is_none() && (text.is_empty() || text.contains(char::is_whitespace)) {
+        let is_commands = list.starts_with('`');
+        let texts = list.split(if is_commands { '`' } else { ' ' }).filter(|text| !text.trim().is_empty());
+        for (at, text) in texts.enumerate() {
+            if !is_commands && folder.is_none() && identifiers::find(text).next().is_none() {
                 return None;
             }
             items.push(Item {
-                text: [folder.unwrap_or_default(), command.unwrap_or(text)].concat(),
+                text: [folder.unwrap_or_default(), text].concat(),
                 label: label.to_owned(),
-                is_command: command.is_some(),
+                is_command: is_commands,
+                is_whole: folder.is_none(),
                 place: first_place + at,
             });
         }
@@ -66,7 +73,7 @@ fn parse(section: &str) -> Option<Vec<Item>> {
 }
 
 /// As many entries as fit. An exact copy of a path is the safest, so the common folder is left
-/// out only when room is short, and then not from the best paths.
+/// out only when room is short, and last from the best paths and those that calls spell out.
 pub fn write(ranked: &[Ranked<'_>], budget: Tokens) -> String {
     let mut chosen = choose(ranked, budget, None);
     if chosen.len() < ranked.len() {
@@ -89,15 +96,16 @@ fn choose(ranked: &[Ranked<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(S
     let mut labels = rustc_hash::FxHashSet::default();
     let (mut used, mut misses) = (Tokens::of(MARK.trim_end()) - Tokens(1), 0);
     for entry in ranked {
-        let folder = folder.filter(|_| used > budget * 3 / 5 && entry.kind == Some(Kind::Path));
+        let whole_until = budget * if entry.is_typed { 7 } else { 4 } / 10;
+        let folder = folder.filter(|_| used > whole_until && entry.kind == Some(Kind::Path));
         let within = folder.and_then(|folder| Some((folder, entry.text.strip_prefix(folder)?)));
         let (label, item) = match within {
             Some((folder, rest)) if !rest.is_empty() => (format!("{UNDER}{folder}"), rest.to_owned()),
             _ if entry.kind.is_none() => (label(entry).to_owned(), format!("`{}`", entry.text)),
             _ => (label(entry).to_owned(), entry.text.to_owned()),
         };
-        let heading = if labels.contains(&label) { Tokens::ZERO } else { Tokens::of(&format!(" {label}:")) };
-        let cost = heading + Tokens::of(&format!(" {item},"));
+        let heading = if labels.contains(&label) { Tokens::ZERO } else { Tokens::of(&format!("; {label}:")) };
+        let cost = heading + Tokens::of(&format!(" {item}"));
         if used + cost <= budget {
             used += cost;
             labels.insert(label.clone());
@@ -117,6 +125,7 @@ fn label<'a>(entry: &Ranked<'a>) -> &'a str {
         Some(Kind::Path | Kind::File) => "files",
         Some(Kind::Url) => "urls",
         Some(Kind::Email) => "email",
+
         Some(_) if !entry.label.is_empty() => entry.label,
         Some(Kind::Version) => "version",
         Some(Kind::Amount) => "amount",
@@ -131,7 +140,7 @@ fn join(chosen: &[(String, String)]) -> String {
     for (label, item) in chosen {
         let at = *group_of.entry(label).or_insert(groups.len());
         match groups.get_mut(at) {
-            Some(group) => group.extend([", ", item]),
+            Some(group) => group.extend([" ", item]),
             None => groups.push(format!("{label}: {item}")),
         }
     }

@@ -26,7 +26,7 @@ fn reads(count: usize) -> Vec<Turn> {
 fn identifiers_keep_a_word_of_context_and_the_users_come_first() {
     assert_eq!(
         ledger_of(&shop()).render("", Tokens(100)),
-        "[Identifiers] order: KQ7731; parcels: PX1001, PX1002; ran: `make refund-test`"
+        "[Identifiers] order: KQ7731; parcels: PX1001 PX1002; ran: `make refund-test`"
     );
 }
 
@@ -58,7 +58,7 @@ fn paths_are_whole_while_there_is_room_and_shortened_ones_read_back_whole() {
     let turns = reads(14);
     let ledger = ledger_of(&turns);
     assert!(!ledger.render("", Tokens(400)).contains("under"));
-    let mut tight = ledger.render("", Tokens(160));
+    let mut tight = ledger.render("", Tokens(135));
     assert!(tight.contains("under /home/ana/work/shop/src/: part"), "{tight}");
     assert_eq!(ledger.missing_from(&tight), [""; 0]);
     assert_eq!(identifiers::unsupported(&tight, turns.iter().map(|turn| turn.text.as_str())), [""; 0]);

@@ -117,7 +117,9 @@ fn ending(name: &str) -> Option<&str> {
 
 fn is_file(name: &str) -> bool {
     static KNOWN: LazyLock<FxHashSet<&str>> = LazyLock::new(|| ENDINGS.split_whitespace().collect());
-    ending(name).is_some_and(|ending| KNOWN.contains(ending)) && !name.contains("..")
+    // `.json` on its own names a format.
+    let is_named = |ending: &str| name.len() > ending.len() + 1 || matches!(ending, "env" | "gitignore");
+    ending(name).is_some_and(|ending| KNOWN.contains(ending) && is_named(ending)) && !name.contains("..")
 }
 
 /// Whether a word with a `/` is a path, unlike `and/or` or `read/write/delete`.

@@ -1,0 +1,66 @@
+//! Summaries from which an agent can go on: a rolling one in text, and the five fields of a run.
+//!
+//! Both read the earlier summary back into notes, bring the notes up to date turn by turn, and
+//! keep those that fit. The summary is the only state, so every layout must read back.
+
+mod action;
+mod choice;
+mod layout;
+mod note;
+mod output;
+mod progress;
+mod request;
+mod skim;
+mod talk;
+mod work;
+
+use self::{note::shorten, progress::Progress};
+use crate::{
+    engine::Run,
+    text::{Tokens, single_line},
+    transcript::{Fields, Turn},
+};
+
+/// Folds `turns` into `previous`, which is empty, an earlier fold, or anyone's prose.
+pub fn fold(previous: &str, turns: &[Turn], budget: Tokens, focus: Option<&str>) -> String {
+    let mut progress = Progress::resume(layout::read_text(previous));
+    progress.follow(turns, &skim::turns_to_read(turns, budget, focus));
+    let notes = progress.into_notes();
+    let summary =
+        layout::text(&choice::within(&notes, budget, focus, |kept| Tokens::of(&layout::text(kept))));
+    if !summary.is_empty() {
+        return summary;
+    }
+    // There is no room for a heading, or there was only small talk.
+    let texts = notes.iter().map(|note| note.text.as_str()).chain([previous]);
+    let mut texts = texts.chain(turns.iter().map(|turn| turn.text.as_str()));
+    let first = texts.find(|text| !text.trim().is_empty()).unwrap_or_default();
+    shorten(&single_line(first), budget)
+}
+
+/// The five-field summary of a run, with a [`Fields::cost`] within a `budget` of 50 or more.
+pub fn fields(run: &Run, budget: Tokens, focus: Option<&str>) -> Fields {
+    let none = Fields::default();
+    let previous = run.previous.as_ref().unwrap_or(&none);
+    let mut progress = Progress::resume(layout::read_fields(previous));
+    progress.set_task(&run.query, run.goal.as_deref());
+    progress.follow(&run.steps, &skim::turns_to_read(&run.steps, budget, focus));
+
+    let last_output = run.steps.iter().rev().find_map(|step| step.results().last());
+    let digest = last_output.map_or_else(|| previous.last_output_digest.clone(), output::digest);
+    let room = budget - none.cost();
+    let mut frame = Fields {
+        last_output_digest: shorten(&digest, room / 6),
+        note: shorten(&previous.note, room / 8),
+        ..Fields::default()
+    };
+    if frame.cost() > none.cost() + room / 2 {
+        // Escapes can make a text cost far more as JSON.
+        frame = Fields::default();
+    }
+    let cost = |kept: &[note::Note]| layout::fields(kept, &frame).cost() - frame.cost();
+    layout::fields(&choice::within(&progress.into_notes(), budget - frame.cost(), focus, cost), &frame)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,88 @@
+//! One line of a summary.
+
+use rustc_hash::FxHashSet;
+
+use crate::text::{
+    Tokens, identifiers,
+    terms::{self, Kind},
+};
+
+/// What a note is to the agent that reads it, in the order of the layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot {
+    Goal,
+    Rule,
+    Fact,
+    /// The latest request, once it has had its reply.
+    Answered,
+    /// What the agent said it would do, and has not done.
+    Next,
+    /// A question to the user.
+    Waiting,
+    /// The latest call, if it failed.
+    Failing,
+    /// An item of the agent's own plan.
+    Todo,
+    Request,
+    /// Work that somebody said is left.
+    Open,
+}
+
+impl Slot {
+    pub fn is_pending(self) -> bool {
+        self >= Self::Next
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    pub slot: Slot,
+    pub text: String,
+    /// Around 1 for what should stay, and under 0.3 for what only fills spare room.
+    pub worth: f32,
+    /// When it was said or done. What an earlier summary kept comes first.
+    pub order: usize,
+}
+
+impl Note {
+    pub fn new(slot: Slot, text: impl Into<String>, worth: f32) -> Self {
+        Self { slot, text: text.into(), worth, order: 0 }
+    }
+}
+
+/// At most `max_chars` characters of `text`.
+pub fn clip(text: &str, max_chars: usize) -> String {
+    without_half_identifier(text, &crate::text::clip(text, max_chars))
+}
+
+/// The start of `text`, within `budget`.
+pub fn shorten(text: &str, budget: Tokens) -> String {
+    without_half_identifier(text, &budget.clip(text))
+}
+
+/// `clipped` is the start of `text`. Half an identifier would pass for a whole one, so it goes.
+fn without_half_identifier(text: &str, clipped: &str) -> String {
+    let Some(kept) = clipped.strip_suffix('…').filter(|_| clipped != text) else {
+        return clipped.to_owned();
+    };
+    let nearby = &text[..text.floor_char_boundary(kept.len() + 400)];
+    let mut started = identifiers::find(nearby).take_while(|found| found.start < kept.len());
+    let halved = started.find(|found| found.start + found.text.len() > kept.len());
+    format!("{}…", halved.map_or(kept, |found| kept[..found.start].trim_end()))
+}
+
+/// The stems that say what a text is about.
+pub fn subject(text: &str) -> FxHashSet<String> {
+    let mut stems = FxHashSet::default();
+    terms::analyse(text, |term| {
+        if matches!(term.kind, Kind::Word | Kind::Pair) {
+            stems.insert(term.text.to_owned());
+        }
+    });
+    stems
+}
+
+/// The share of `part` that is in `whole`.
+pub fn overlap(part: &FxHashSet<String>, whole: &FxHashSet<String>) -> f32 {
+    part.iter().filter(|stem| whole.contains(*stem)).count() as f32 / part.len().max(1) as f32
+}

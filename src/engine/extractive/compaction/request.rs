@@ -1,0 +1,147 @@
+//! What the user asks for, apart from the rules and details that come with it.
+
+use super::{
+    super::{
+        cues,
+        statements::{Kind, Statement, statements},
+    },
+    note::{Note, Slot, clip},
+    progress::{Progress, THE_GOAL},
+    talk::{FIRM, USER, rule_worth, worth},
+};
+use crate::{
+    text::single_line,
+    transcript::{Role, Turn},
+};
+
+/// A message of up to this many bytes is a request as a whole.
+const SHORT_REQUEST: usize = 320;
+
+pub fn read_user(progress: &mut Progress, turn: &Turn, next: Option<&Turn>) {
+    let prose = turn.prose().trim();
+    if prose.ends_with('>') && ["<INSTRUCTIONS>", "<user_instructions>"].iter().any(|tag| prose.contains(tag))
+    {
+        // A harness passes on the project's standing instructions, which ask for nothing.
+        for rule in statements(turn).into_iter().filter(|statement| statement.kind == Kind::Rule) {
+            progress.add(Note::new(Slot::Rule, rule.text, 0.7));
+        }
+        return;
+    }
+    let said = if prose.starts_with('<') && prose.ends_with('>') && is_harness_notice(prose) {
+        // The harness answers commands such as `/exit` itself.
+        let is_for_agent = !next.is_some_and(|next| next.text.starts_with("<local-command"));
+        let Some(command) = slash_command(prose).filter(|_| is_for_agent) else { return };
+        statements(&Turn::new(Role::User, command))
+    } else if prose.is_empty() {
+        return;
+    } else {
+        statements(turn)
+    };
+    let question = progress.remove(Slot::Waiting);
+    let asks = said.iter().any(|statement| matches!(statement.kind, Kind::Request | Kind::Question));
+    if progress.has(Slot::Answered) && asks {
+        progress.retire_if(|note| note.slot == Slot::Todo);
+    }
+    let gist = gist(progress, said);
+    match question {
+        Some(question) if gist.is_empty() && prose.len() < 40 => {
+            let text = format!("{USER}\"{}\" to: {}", single_line(prose), question.text);
+            progress.add(Note::new(Slot::Fact, text, 0.9));
+        }
+        _ if gist.is_empty() => {}
+        Some(_) if !asks && progress.has(Slot::Request) => {
+            progress.add(Note::new(Slot::Fact, format!("{USER}{gist}"), 1.1));
+        }
+        _ => {
+            progress.retire_if(|note| note.slot == Slot::Answered);
+            progress.remove(Slot::Next);
+            let request = if progress.has_goal {
+                gist
+            } else {
+                progress.add(Note::new(Slot::Goal, gist, 1.0));
+                THE_GOAL.to_owned()
+            };
+            progress.add(Note::new(Slot::Request, request, 1.0));
+        }
+    }
+}
+
+/// Harnesses send their own notices as the user, in tags such as `<environment_context>`.
+fn is_harness_notice(prose: &str) -> bool {
+    let tag = prose[1..].split(['>', ' ']).next().unwrap_or_default();
+    tag.contains(['_', '-']) && !["user", "task", "query", "request"].iter().any(|own| tag.contains(own))
+        || tag.ends_with("notification")
+}
+
+/// Notes the rules and details of a task, and returns what it asks for.
+pub fn read_task(progress: &mut Progress, task: &str) -> String {
+    match gist(progress, statements(&Turn::new(Role::User, task))) {
+        gist if gist.is_empty() => clip(&single_line(task), SHORT_REQUEST),
+        gist => gist,
+    }
+}
+
+/// The sentences that state a request. The others are noted as rules and facts.
+fn gist(progress: &mut Progress, mut said: Vec<Statement>) -> String {
+    let is_marker = |text: &str| !text.contains(' ') && text.starts_with(['#', '[', '<']);
+    said.retain(|statement| statement.kind != Kind::Filler && !is_marker(&statement.text));
+    let is_short = said.iter().map(|statement| statement.text.len()).sum::<usize>() <= SHORT_REQUEST;
+    let (count, mut gist, mut openers, mut asks) = (said.len(), Vec::new(), 0, 0);
+    // A long message is mostly pasted, and its writer's own words are at the ends.
+    let crowding = (count as f32 / 8.0).max(1.0).sqrt();
+    for (at, statement) in said.into_iter().enumerate() {
+        let is_at_an_end = at < 10 || at + 2 >= count && !statement.is_aside;
+        let text = &statement.text;
+        let is_heading = text.ends_with(':') && statement.kind != Kind::Request
+            || at > 0
+                && statement.kind == Kind::Request
+                && text.split(' ').count() <= 3
+                && text.ends_with(char::is_alphabetic);
+        let mut is_ask = matches!(statement.kind, Kind::Request | Kind::Question)
+            && is_at_an_end
+            && asks < 3
+            && !is_heading;
+        let is_opener = openers < 3 && at < 8 && !is_heading && !statement.is_aside;
+        if statement.kind == Kind::Request && statement.is_aside && !is_heading && count <= 16 {
+            progress.add(Note::new(Slot::Todo, text, 1.0));
+        }
+        let is_firm = FIRM.find(text).is_some_and(|firm| firm.start() < 16);
+        if statement.kind == Kind::Rule && (is_firm || count <= 25 || is_at_an_end && !statement.is_aside) {
+            let start = rule_after_request(text);
+            let rule = text[start.unwrap_or(0)..].trim_start_matches([',', ';', ' ']);
+            progress.add(Note::new(Slot::Rule, rule, rule_worth(rule) / crowding.sqrt()));
+            // "The export must keep its columns" may be all that the user asks for.
+            is_ask =
+                start.is_some() || count == 1 && !is_firm && (!progress.has_goal || !FIRM.is_match(text));
+            if !is_ask {
+                continue;
+            }
+        }
+        if is_short || is_ask || is_opener {
+            (asks, openers) = (asks + usize::from(is_ask), openers + usize::from(is_opener));
+            gist.push(statement.text);
+        } else {
+            let worth = worth(&statement) * 1.3 / crowding;
+            progress.add(Note::new(Slot::Fact, format!("{USER}{}", statement.text), worth));
+        }
+    }
+    let ended = gist.into_iter().reduce(|all, text| {
+        let gap = if all.ends_with(char::is_alphanumeric) { ". " } else { " " };
+        all + gap + &text
+    });
+    ended.unwrap_or_default()
+}
+
+/// Where the rule starts in a sentence such as "Fix the test, but never skip it".
+fn rule_after_request(sentence: &str) -> Option<usize> {
+    let joints = [", ", "; ", " but ", " and "].into_iter().filter_map(|joint| sentence.find(joint));
+    let first_end = joints.min()?;
+    (cues::classify(&sentence[..first_end], Role::User) == Kind::Request)
+        .then(|| FIRM.find_at(sentence, first_end).map_or(first_end, |firm| firm.start()))
+}
+
+/// The slash command that a harness reports, with its arguments.
+fn slash_command(notice: &str) -> Option<String> {
+    let inside = |tag: &str| Some(notice.split_once(tag)?.1.split_once("</")?.0);
+    Some(format!("Run {} {}", inside("<command-name>")?, inside("<command-args>").unwrap_or_default()))
+}
