@@ -56,7 +56,7 @@ fn without_marker(mut line: &str) -> &str {
 fn without_inline_markup(line: &str) -> String {
     static MARKUP: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         let pattern =
-            r"(`[^`]*`)|\*\*([^*/\s](?:[^*]*[^*/\s])?)\*\*|!?\[([^\[\]]+)\]\([^()\s]*[/.#][^()\s]*\)";
+            r"(`[^`]*`)|\*\*([^*/\s](?:[^*]*[^*/\s])?)\*\*|!?\[([^\[\]]+)\]\( ?[^()\s]*[/.#][^()\s]* ?\)";
         regex::Regex::new(pattern).expect("the pattern is valid")
     });
     MARKUP.replace_all(line, "$1$2$3").into_owned()

@@ -1,9 +1,26 @@
 //! The engine that needs no model.
+//!
+//! It quotes and never paraphrases, so identifiers stay exact, and equal input gives equal output.
 
+mod activity;
 mod compaction;
 mod cues;
+mod highlights;
+mod keywords;
+mod lexicon;
 mod markup;
+mod outline;
+#[cfg(test)]
+mod outline_tests;
+mod overview;
+mod phrases;
+mod reading;
+mod segment;
+mod shifts;
 mod speech;
 mod statements;
+mod titles;
 
 pub use compaction::{fields, fold};
+pub use outline::outline;
+pub use overview::overview;

@@ -17,7 +17,14 @@ pub(super) fn mend(line: &str) -> String {
     let mut words: Vec<&str> = Vec::new();
     let mut after_gap = false;
     for word in line.split_whitespace() {
-        let repeats_comma = word == "," && (after_gap || words.last().is_none_or(|last| is_mark(last)));
+        let follows_mark = words.last().is_none_or(|last| is_mark(last));
+        let repeats_comma = word == "," && (after_gap || follows_mark) || word == "." && follows_mark;
+        if word == ","
+            && let [.., ",", "you", "know"] | [.., ",", "I", "mean"] = words[..]
+        {
+            words.truncate(words.len() - 3);
+            continue;
+        }
         after_gap = is_noise(word, is_transcript);
         if after_gap && words.last() == Some(&",") {
             words.pop();
@@ -45,9 +52,15 @@ pub(super) fn mend(line: &str) -> String {
 /// The sentence without the "Okay, so" that it opens with.
 pub(super) fn without_opener(mut sentence: &str) -> &str {
     while let Some((first, rest)) = sentence.split_once(' ') {
+        if let Some(rest) = ["I mean, ", "You know, "].iter().find_map(|filler| sentence.strip_prefix(filler))
+        {
+            sentence = rest;
+            continue;
+        }
         let word = first.trim_end_matches([',', '!']);
         let is_any = |list: &[&str]| list.iter().any(|known| word.eq_ignore_ascii_case(known));
-        let is_link = is_any(&["so", "and", "but", "okay", "yeah", "oh"]) && !rest.starts_with("far");
+        let is_link = is_any(&["so", "and", "but", "okay", "yeah", "oh", "well"])
+            && !["far", "done", "known"].iter().any(|next| rest.starts_with(next));
         if !(is_link || word.len() < first.len() && is_any(&OPENERS)) {
             break;
         }

@@ -1,0 +1,181 @@
+//! The few sentences that say what was asked, decided and done in a stretch of turns.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    phrases::Key,
+    reading::{Reading, Sentence},
+    statements::Kind,
+};
+use crate::{text::clip, transcript::Role};
+
+pub(super) const LONGEST_SUMMARY: usize = 450;
+/// Leaves room for an answer beside the longest request.
+const LONGEST_QUOTE: usize = 220;
+const LONGEST_NAME: usize = 30;
+/// A summary of this length takes only sentences that are nearly as good as its best.
+const ENOUGH: usize = 200;
+
+/// At most `most` sentences in the order in which they were said. Empty if nobody said anything.
+pub(super) fn summary(reading: &Reading, turns: Range<usize>, most: usize) -> String {
+    let sentences = reading.sentences(turns.clone());
+    let mut weights = term_weights(reading, sentences);
+    let last_answer =
+        sentences.iter().rev().find(|sentence| is_answer(reading, sentence)).map(|last| last.turn);
+    // Work ends in its results, so later answers count for more.
+    let lateness =
+        |at: usize| if reading.uses_tools { 1.0 + at as f32 / sentences.len() as f32 } else { 1.0 };
+    let merits = sentences
+        .iter()
+        .enumerate()
+        .map(|(at, sentence)| merit(reading, sentence, last_answer) * lateness(at));
+    let merits: Vec<_> = merits.collect();
+    let opening = reading.opening(turns);
+    let mut next =
+        opening.and_then(|opening| sentences.iter().position(|other| std::ptr::eq(other, opening)));
+    let (mut chosen, mut used, mut best_score) = (Vec::new(), 0, 0.0f32);
+    let cost = |at: usize| {
+        let name = speaker(reading, &sentences[at]).chars().count();
+        sentences[at].statement.text.chars().count().min(LONGEST_QUOTE) + name + ": . ".len()
+    };
+    while chosen.len() < most {
+        if let Some(at) = next {
+            chosen.push(at);
+            used += cost(at);
+            // An answer repeats the words of its question, so a prompt uses them up less.
+            let left = if reading.is_prompt(&sentences[at]) { 0.7 } else { 0.25 };
+            for (key, _) in &sentences[at].content.terms {
+                weights.entry(*key).and_modify(|weight| *weight *= left);
+            }
+        }
+        let lacks_answer = chosen.len() == 1 && opening.is_some() && last_answer.is_some();
+        let is_eligible = |at: &usize| {
+            used + cost(*at) <= LONGEST_SUMMARY
+                && !(lacks_answer && reading.is_prompt(&sentences[*at]))
+                && !chosen.iter().any(|other| other == at || repeats(&sentences[*at], &sentences[*other]))
+        };
+        let scored = (0..sentences.len()).map(|at| (at, merits[at] * coverage(&sentences[at], &weights)));
+        let mut best = None;
+        for (at, score) in scored {
+            if best.is_none_or(|(_, best)| score > best) && is_eligible(&at) {
+                best = Some((at, score));
+            }
+        }
+        let Some((at, score)) = best else { break };
+        best_score = best_score.max(score);
+        if score < best_score * if used < ENOUGH { 0.1 } else { 0.3 } {
+            break;
+        }
+        next = Some(at);
+    }
+    chosen.sort_unstable();
+    render(reading, chosen.iter().map(|at| &sentences[*at]))
+}
+
+fn term_weights(reading: &Reading, sentences: &[Sentence]) -> FxHashMap<Key, f32> {
+    let mut weights = FxHashMap::<Key, f32>::default();
+    for (key, weight) in sentences.iter().flat_map(|sentence| &sentence.content.terms) {
+        *weights.entry(*key).or_default() += weight * weight;
+    }
+    weights
+        .iter_mut()
+        .for_each(|(key, weight)| *weight = weight.ln_1p().powf(1.5) * reading.rarity(*key).sqrt());
+    weights
+}
+
+/// How much of the topic a sentence holds for its length.
+fn coverage(sentence: &Sentence, weights: &FxHashMap<Key, f32>) -> f32 {
+    let held: f32 = sentence.content.terms.iter().map(|(key, _)| weights[key]).sum();
+    (held / (sentence.statement.text.len() as f32 + 60.0)).powf(0.8)
+}
+
+fn is_answer(reading: &Reading, sentence: &Sentence) -> bool {
+    reading.is_assisted && !reading.is_prompt(sentence) && !reading.is_narration(sentence)
+}
+
+/// What a sentence is worth whatever its subject.
+fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> f32 {
+    let (text, is_prompt) = (sentence.statement.text.as_str(), reading.is_prompt(sentence));
+    let kind = match sentence.statement.kind {
+        Kind::Decision => 1.8,
+        Kind::Outcome if reading.is_assisted => 2.2,
+        Kind::Request | Kind::Rule if is_prompt => 1.4,
+        Kind::Question if is_prompt => 1.0,
+        Kind::Question => 0.35,
+        Kind::Open if reading.is_narration(sentence) => 0.4,
+        Kind::Outcome | Kind::Request | Kind::Rule | Kind::Open => 1.15,
+        Kind::Plain | Kind::Filler => 1.0,
+    };
+    let first_word = text.split([' ', '\'', '’', ',']).next().unwrap_or_default();
+    let leans_on_context =
+        ["It", "That", "This", "They", "These", "Those", "He", "She", "Which", "Because", "Or", "If"];
+    let is_fragment = !reading.is_assisted && !text.ends_with(is_full_stop);
+    let factors = [
+        (sentence.is_in_focus, 3.0),
+        (sentence.statement.is_aside, 0.45),
+        (text.ends_with(':'), 0.4),
+        (text.len() < 30, 0.5),
+        (is_fragment, 0.6),
+        (!reading.is_assisted && stumbles(text), 0.45),
+        (!reading.is_assisted && text.len() < 60, 0.6),
+        (text.chars().count() > LONGEST_QUOTE, 0.4),
+        (leans_on_context.contains(&first_word), 0.7),
+        (is_prompt && sentence.place > 3, 0.4),
+        (reading.is_narration(sentence), 0.5),
+        (is_answer(reading, sentence) && sentence.place == 0, 1.5),
+        (last_answer == Some(sentence.turn), 1.4),
+    ];
+    kind * factors.iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product::<f32>()
+}
+
+/// Whether speech holds the stump of a word, or breaks off.
+fn stumbles(text: &str) -> bool {
+    let is_stump = |word: &str| {
+        word.len() < 4 && word.bytes().all(|byte| byte.is_ascii_lowercase() && !b"aeiouy".contains(&byte))
+    };
+    let breaks_off =
+        [" the.", " a.", " and.", " of.", " but.", " so.", " or."].iter().any(|end| text.ends_with(end));
+    breaks_off || text.split(' ').any(is_stump) || text.contains("you know") || text.contains("I mean")
+}
+
+fn repeats(sentence: &Sentence, earlier: &Sentence) -> bool {
+    let terms = &sentence.content.terms;
+    let shared = terms.iter().filter(|term| earlier.content.terms.contains(term)).count();
+    let reports_it_done = sentence.statement.kind == Kind::Outcome && earlier.statement.kind != Kind::Outcome;
+    shared * 4 >= terms.len() * 3 && !reports_it_done
+}
+
+fn speaker<'a>(reading: &Reading<'a>, sentence: &Sentence) -> std::borrow::Cow<'a, str> {
+    let turn = &reading.turns[sentence.turn];
+    clip(
+        turn.name.as_deref().unwrap_or(if turn.role == Role::User { "User" } else { "Assistant" }),
+        LONGEST_NAME,
+    )
+}
+
+fn render<'a>(reading: &Reading, sentences: impl Iterator<Item = &'a Sentence>) -> String {
+    let (mut quotes, mut previous) = (Vec::new(), None);
+    for sentence in sentences {
+        let name = speaker(reading, sentence);
+        let text = finished(&clip(&sentence.statement.text, LONGEST_QUOTE));
+        quotes.push(if previous.as_ref() == Some(&name) { text } else { format!("{name}: {text}") });
+        previous = Some(name);
+    }
+    quotes.join(" ")
+}
+
+fn is_full_stop(c: char) -> bool {
+    ".?!…。？！؟।".contains(c)
+}
+
+/// The sentence with a mark at its end.
+pub(super) fn finished(sentence: &str) -> String {
+    let text = sentence.trim_end_matches([':', ',', ';', ' ']);
+    if text.trim_end_matches(['"', '”', ')']).ends_with(is_full_stop) {
+        text.to_owned()
+    } else {
+        format!("{text}.")
+    }
+}

@@ -1,0 +1,153 @@
+//! A stretch of turns, read once into what segmenting and labelling need.
+
+use std::{borrow::Cow, ops::Range};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    lexicon::Lexicon,
+    phrases::{Content, Key, content},
+    statements::{Kind, Statement, statements},
+};
+use crate::transcript::{Role, Turn};
+
+pub(super) struct Sentence {
+    pub turn: usize,
+    /// How many sentences with content come before it in its turn.
+    pub place: usize,
+    pub statement: Statement,
+    pub content: Content,
+    pub is_in_focus: bool,
+}
+
+pub(super) struct Reading<'a> {
+    pub turns: &'a [Turn],
+    /// What users and assistants said, without filler.
+    sentences: Vec<Sentence>,
+    /// The number of turns that use each term.
+    spread: FxHashMap<Key, f32>,
+    spoken_turns: f32,
+    /// The summed weight of each phrase.
+    pub phrase_totals: FxHashMap<Key, f32>,
+    /// Whether users ask and an assistant answers, as opposed to people talking.
+    pub is_assisted: bool,
+    pub uses_tools: bool,
+    pub lexicon: Lexicon,
+    pub focus: FxHashSet<Key>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(turns: &'a [Turn], focus: Option<&str>) -> Self {
+        let spoken =
+            || turns.iter().enumerate().filter(|(_, turn)| matches!(turn.role, Role::User | Role::Assistant));
+        let names: FxHashSet<_> = spoken().filter_map(|(_, turn)| turn.name.as_deref()).collect();
+        let lexicon = Lexicon::new(spoken().map(|(_, turn)| turn.prose()), names.iter().copied());
+        let has_assistant = turns.iter().any(|turn| turn.role == Role::Assistant);
+        let uses_tools = turns.iter().any(is_tool_step);
+        let mut reading = Self {
+            turns,
+            sentences: Vec::new(),
+            spread: FxHashMap::default(),
+            spoken_turns: 0.0,
+            phrase_totals: FxHashMap::default(),
+            is_assisted: uses_tools || has_assistant && names.len() < 3,
+            uses_tools,
+            focus: focus_terms(focus, &lexicon),
+            lexicon,
+        };
+        spoken().for_each(|(at, turn)| reading.add(at, &own_words(turn)));
+        reading
+    }
+
+    fn add(&mut self, at: usize, turn: &Turn) {
+        let first = self.sentences.len();
+        let mut terms = FxHashSet::default();
+        for statement in statements(turn).into_iter().filter(|statement| statement.kind != Kind::Filler) {
+            let content = content(&statement.text, &self.lexicon);
+            if content.terms.is_empty() || is_code(&statement.text) {
+                continue;
+            }
+            terms.extend(content.terms.iter().map(|(key, _)| *key));
+            for mention in &content.mentions {
+                *self.phrase_totals.entry(mention.key).or_default() += mention.weight;
+            }
+            let is_in_focus = content.terms.iter().any(|(key, _)| self.focus.contains(key));
+            let place = self.sentences.len() - first;
+            self.sentences.push(Sentence { turn: at, place, statement, content, is_in_focus });
+        }
+        self.spoken_turns += f32::from(!terms.is_empty());
+        terms.into_iter().for_each(|key| *self.spread.entry(key).or_default() += 1.0);
+    }
+
+    pub fn sentences(&self, turns: Range<usize>) -> &[Sentence] {
+        let first_from = |turn| self.sentences.partition_point(|sentence| sentence.turn < turn);
+        &self.sentences[first_from(turns.start)..first_from(turns.end)]
+    }
+
+    /// Inverse document frequency, with turns as the documents.
+    pub fn rarity(&self, term: Key) -> f32 {
+        (1.0 + self.spoken_turns / self.spread.get(&term).unwrap_or(&1.0)).ln()
+    }
+
+    pub fn is_prompt(&self, sentence: &Sentence) -> bool {
+        self.is_assisted && self.turns[sentence.turn].role == Role::User
+    }
+
+    /// Whether an assistant said this on its way to a tool call, rather than as its answer.
+    pub fn is_narration(&self, sentence: &Sentence) -> bool {
+        let (turn, next) = (&self.turns[sentence.turn], self.turns.get(sentence.turn + 1));
+        turn.role == Role::Assistant && (is_tool_step(turn) || next.is_some_and(is_tool_step))
+    }
+
+    /// The sentence that says best what the user came for, from the first prompt that says much.
+    pub fn opening(&self, turns: Range<usize>) -> Option<&Sentence> {
+        let prompts = || self.sentences(turns.clone()).iter().filter(|sentence| self.is_prompt(sentence));
+        let first =
+            prompts().find(|sentence| sentence.content.terms.len() > 1).or_else(|| prompts().next())?;
+        let merit = |sentence: &Sentence| {
+            let kind = match sentence.statement.kind {
+                Kind::Request => 2.0,
+                Kind::Question => 1.5,
+                _ if ["the following", "Here"].iter().any(|cue| sentence.statement.text.contains(cue)) => 0.3,
+                _ => 1.0,
+            };
+            let substance: f32 = sentence.content.terms.iter().map(|(_, weight)| weight).sum();
+            kind * substance.min(2.5) / (1.0 + 0.3 * sentence.place as f32)
+        };
+        let candidates = self.sentences(first.turn..first.turn + 1).iter();
+        candidates.rev().max_by(|a, b| merit(a).total_cmp(&merit(b)))
+    }
+}
+
+pub(super) fn focus_terms(focus: Option<&str>, lexicon: &Lexicon) -> FxHashSet<Key> {
+    content(focus.unwrap_or_default(), lexicon).terms.into_iter().map(|(key, _)| key).collect()
+}
+
+fn is_tool_step(turn: &Turn) -> bool {
+    turn.role == Role::Tool || !turn.tools.is_empty()
+}
+
+/// Code or data that was pasted without a fence.
+fn is_code(sentence: &str) -> bool {
+    let unquoted = || sentence.split('`').step_by(2);
+    let symbols: usize =
+        unquoted().map(|text| text.matches(['=', '{', '}', '<', '>', '[', ']', ';']).count()).sum();
+    let has_key = unquoted().any(|text| ["\": ", "': ", ": '"].iter().any(|mark| text.contains(mark)));
+    symbols * 20 > sentence.len() && symbols > 1
+        || has_key && sentence.ends_with(',')
+        || sentence.ends_with(';') && sentence.len() < 60
+}
+
+/// Harnesses put their own notes into user turns, in elements such as `<system-reminder>`.
+fn own_words(turn: &Turn) -> Cow<'_, Turn> {
+    let prose = turn.prose().trim_start();
+    let mut rest = prose;
+    while let Some((tag, inside)) = rest.strip_prefix('<').and_then(|rest| rest.split_once('>'))
+        && tag.contains(['-', '_'])
+        && let Some((inside, after)) = inside.split_once(&format!("</{tag}>"))
+    {
+        rest = if tag.starts_with("user") && !tag.contains("instructions") { inside } else { after }
+            .trim_start();
+    }
+    if rest.len() == prose.len() { Cow::Borrowed(turn) } else { Cow::Owned(Turn::new(turn.role, rest)) }
+}
