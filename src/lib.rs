@@ -4,14 +4,43 @@
 //! interface: it exists for the binary, the tests and the benchmarks.
 
 #[doc(hidden)]
+pub mod api;
+#[doc(hidden)]
+pub mod app;
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
-pub mod json;
+pub mod identity;
+#[doc(hidden)]
+pub mod search;
+#[doc(hidden)]
+pub mod store;
+#[doc(hidden)]
+pub mod summarize;
 #[doc(hidden)]
 pub mod text;
 #[doc(hidden)]
 pub mod time;
 #[doc(hidden)]
 pub mod transcript;
+#[doc(hidden)]
+pub mod tree;
+
+mod cpu;
+mod digest;
+mod jobs;
+mod json;
+mod llm;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,14 +1,9 @@
 //! What the engines are given and what they hand back.
 
-use crate::transcript::{Fields, Turn};
-
-/// The words of one node in a summary tree.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Label {
-    pub title: String,
-    pub summary: String,
-    pub keywords: Vec<String>,
-}
+use crate::{
+    transcript::{Fields, Turn},
+    tree::Label,
+};
 
 /// An engine says only where a topic starts. Spans are derived from that, so they always tile.
 #[derive(Clone, Debug, PartialEq)]

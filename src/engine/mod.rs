@@ -1,7 +1,68 @@
 //! How a summary is written.
+//!
+//! An engine writes the words. What must not be left to a model is done around either engine by
+//! the [`Author`]: pinned text, the identifier ledger, the token budget and grounding. A failed
+//! model call never falls back to the extractive engine.
 
+mod author;
 mod draft;
-pub mod extractive;
-pub mod ledger;
+mod extractive;
+mod fit;
+mod grounding;
+mod ledger;
+mod model;
+mod offline;
+pub mod pinned;
 
-pub use draft::{Label, Outline, Run, Topic};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use author::{Author, Engines, Options, Report};
+pub use draft::{Outline, Run, Topic};
+pub use grounding::Grounding;
+
+pub use crate::tree::Label;
+use crate::{
+    error::Result,
+    identity::Identity,
+    llm::{Meter, Usage},
+    text::Tokens,
+    transcript::{Fields, Turn},
+};
+
+/// Shared, since CPU work moves to other threads.
+pub type Turns = Arc<Vec<Turn>>;
+
+/// What belongs to one request; the engines themselves are shared.
+struct Brief {
+    identity: Identity,
+    focus: Option<String>,
+    language: Option<String>,
+    prompts: &'static model::Prompts,
+    meter: Arc<Meter>,
+}
+
+#[async_trait]
+trait ConversationSummarizer: Send + Sync {
+    /// `turns` is not empty.
+    async fn outline(&self, brief: &Brief, turns: Turns) -> Result<Outline>;
+
+    /// The label of a node whose children have these labels.
+    async fn overview(&self, brief: &Brief, parts: Vec<Label>) -> Result<Label>;
+
+    async fn fold(&self, brief: &Brief, previous: String, turns: Turns, budget: Tokens) -> Result<String>;
+}
+
+#[async_trait]
+trait TrajectorySummarizer: Send + Sync {
+    async fn fields(&self, brief: &Brief, run: Arc<Run>, budget: Tokens) -> Result<Fields>;
+}
+
+trait Engine: ConversationSummarizer + TrajectorySummarizer {
+    /// What summarizing `input` tokens into `budget` would spend.
+    fn estimate(&self, brief: &Brief, input: Tokens, budget: Tokens) -> Usage;
+}
+
+fn bytes_of(turns: &[Turn]) -> usize {
+    turns.iter().map(|turn| turn.text.len()).sum()
+}

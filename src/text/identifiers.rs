@@ -92,7 +92,8 @@ impl<'a> Finder<'a> {
         let len = sign + figure.len() + if matches!(scale, "k" | "K" | "M" | "B") { 1 } else { 0 };
         // `$1` is a placeholder far more often than a price.
         let is_amount = figure.len() > 1 && figure.starts_with(|c: char| c.is_ascii_digit());
-        self.at += if is_amount { len } else { sign };
+        // What is glued to an amount, as in `$20off`, is no identifier of its own.
+        self.at += if is_amount { len + prefix(&rest[len..], is_letter_or_digit).len() } else { sign };
         is_amount.then(|| (&rest[..len], Kind::Amount))
     }
 
@@ -214,6 +215,8 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn any_text_is_read_and_supports_itself(text in r"([a-fnuvCZ0-9]{1,4}|[ /\\.:#$€é会@_~+,-]|://){0,40}") {
             for identifier in find(&text) {

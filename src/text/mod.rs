@@ -2,8 +2,10 @@
 
 mod clip;
 pub mod identifiers;
+mod redact;
 pub mod terms;
 mod tokens;
 
 pub use clip::{clip, head, head_and_tail, single_line};
+pub use redact::Redactor;
 pub use tokens::Tokens;

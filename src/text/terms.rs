@@ -218,8 +218,9 @@ fn fold(text: &str, folded: &mut String) {
 
 /// Writes the stem of a folded word, and says whether it is a stop word.
 fn stem(word: &str, stem: &mut String) -> bool {
+    type Stems = FxHashMap<Box<str>, (Box<str>, bool)>;
     thread_local! {
-        static STEMS: RefCell<FxHashMap<Box<str>, (Box<str>, bool)>> = RefCell::default();
+        static STEMS: RefCell<Stems> = RefCell::default();
     }
     stem.clear();
     if word.len() > 32 || !word.bytes().all(|byte| byte.is_ascii_lowercase()) {

@@ -22,6 +22,8 @@ pub struct Message {
     pub timestamp: Option<Time>,
     /// Set by a turn that was read from recap and is written back: its calls are text by now.
     pub tools: Vec<String>,
+    /// A Responses item without a role: only a piece of a reply.
+    pub is_item: bool,
 }
 
 impl Message {
@@ -29,7 +31,7 @@ impl Message {
     pub const FRAMING: Tokens = Tokens(4);
 
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
-        Self { role, name: None, parts, timestamp: None, tools: Vec::new() }
+        Self { role, name: None, parts, timestamp: None, tools: Vec::new(), is_item: false }
     }
 
     /// Reads the list that a request calls `field`.
@@ -44,7 +46,7 @@ impl Message {
         let role = object.get::<String>("role")?.filter(|role| !role.trim().is_empty());
         let mut message = match role {
             Some(role) => Self::with_role(&object, &role)?,
-            None => Self::responses_item(&object, value)?,
+            None => Self { is_item: true, ..Self::responses_item(&object, value)? },
         };
         if object.hint("timestamp").is_none_or(|text| !text.is_empty()) {
             message.timestamp = object.get("timestamp")?;
@@ -92,7 +94,7 @@ impl Message {
             )));
         }
         let tools = object.get("tools").ok().flatten().unwrap_or_default();
-        Ok(Self { role, name, parts, timestamp: None, tools })
+        Ok(Self { name, tools, ..Self::new(role, parts) })
     }
 
     /// Responses items other than messages have a `type` and no role.

@@ -1,11 +1,13 @@
 //! Turns, and the shapes in which agents and providers write them.
 
 mod message;
+mod pairing;
 mod part;
 mod trajectory;
 mod turn;
 
 pub use message::Message;
+pub use pairing::Pairing;
 pub use part::Part;
 pub use trajectory::{Fields, Trajectory};
-pub use turn::{Role, Span, ToolCall, Turn};
+pub use turn::{NumberedTurn, Role, Span, ToolCall, Turn};

@@ -24,6 +24,8 @@ pub enum Part {
         id: Option<String>,
         name: String,
         arguments: String,
+        /// False for a tool that the provider runs itself.
+        awaits_result: bool,
     },
     Result {
         call_id: Option<String>,
@@ -116,7 +118,10 @@ impl Part {
         if arguments.contains(r"\u") && serde_json::from_str::<&RawValue>(&arguments).is_ok() {
             arguments = json::one_line(&json::replace_broken_escapes(&arguments));
         }
-        Ok(Self::Call { id: block.text(&["call_id", "tool_call_id", "id"]), name, arguments })
+        let kind = block.hint("type").unwrap_or_default();
+        let is_hosted = kind.ends_with("_tool_use") || kind.ends_with("_call") && !block.has("call_id");
+        let id = block.text(&["call_id", "tool_call_id", "id"]);
+        Ok(Self::Call { id, name, arguments, awaits_result: !is_hosted })
     }
 
     pub(super) fn result(block: &Object<'_>, key: &str, depth: usize) -> Result<Self> {

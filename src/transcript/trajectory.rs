@@ -45,6 +45,23 @@ impl Fields {
         lists.chain([&mut self.last_output_digest, &mut self.note])
     }
 
+    /// As text, for a reader or a model.
+    pub fn outline(&self) -> String {
+        let single = std::slice::from_ref;
+        let fields = [
+            ("goals", &self.goals[..]),
+            ("pending", &self.pending),
+            ("facts", &self.facts),
+            ("last_output_digest", single(&self.last_output_digest)),
+            ("note", single(&self.note)),
+        ];
+        let filled = fields.iter().filter(|(_, entries)| entries.iter().any(|entry| !entry.is_empty()));
+        filled
+            .map(|(name, entries)| format!("{name}:\n- {}", entries.join("\n- ")))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
     fn read(summary: &Object<'_>) -> Result<Self> {
         Ok(Self {
             goals: summary.get("goals")?.unwrap_or_default(),
@@ -140,7 +157,12 @@ fn action(action: &RawValue) -> Part {
         }
         Err(_) => (String::new(), text),
     };
-    Part::Call { id: None, name: if name.is_empty() { "action".into() } else { name }, arguments }
+    Part::Call {
+        id: None,
+        name: if name.is_empty() { "action".into() } else { name },
+        arguments,
+        awaits_result: false,
+    }
 }
 
 /// The task is only in `history`, after the system prompt and any demonstration.

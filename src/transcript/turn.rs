@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use crate::time::Time;
+use crate::{digest::Digest, text::Redactor, time::Time};
 
 pub(super) const CALL_MARK: &str = "[tool call] ";
 pub(super) const RESULT_MARK: &str = "[tool result] ";
@@ -104,16 +103,36 @@ impl Turn {
         })
     }
 
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
+        for text in [&mut self.text].into_iter().chain(&mut self.name).chain(&mut self.tools) {
+            redactor.mask(text);
+        }
+        self
+    }
+
     /// Equal for equal turns. It is stored, so its recipe never changes.
     pub fn fingerprint(&self) -> i64 {
-        let mut hash = Sha256::new();
-        let header = [self.role.as_str(), self.name.as_deref().unwrap_or_default(), &self.text];
-        for field in header.into_iter().chain(self.tools.iter().map(String::as_str)) {
-            hash.update((field.len() as u64).to_le_bytes());
-            hash.update(field);
-        }
-        hash.update(self.timestamp.map_or(i64::MIN, Time::millis).to_le_bytes());
-        i64::from_le_bytes(*hash.finalize().first_chunk().expect("a digest is longer than 8 bytes"))
+        let header = (self.role, &self.name, &self.tools, self.timestamp.map(Time::millis));
+        Digest::default().json(&header).text(&self.text).short()
+    }
+}
+
+/// A turn as the API shows it.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct NumberedTurn {
+    pub message_index: usize,
+    #[serde(flatten)]
+    pub turn: Turn,
+    /// Whether `text` was cut to the length asked for.
+    pub truncated: bool,
+}
+
+impl NumberedTurn {
+    pub fn from(start: usize, turns: impl IntoIterator<Item = Turn>) -> Vec<Self> {
+        (start..)
+            .zip(turns)
+            .map(|(message_index, turn)| Self { message_index, turn, truncated: false })
+            .collect()
     }
 }
 

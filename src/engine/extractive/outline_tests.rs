@@ -188,6 +188,8 @@ fn an_overview_names_every_part_and_can_be_nested() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn any_text_gets_a_well_formed_outline(
         said in prop::collection::vec((0..4usize, "(\\PC|[ \n`*<>_./:?-]|the |fix |缓存|İß){0,120}"), 1..12),

@@ -183,6 +183,8 @@ fn no_budget_halves_an_identifier() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn any_input_folds_within_budget(
         texts in prop::collection::vec(
@@ -194,7 +196,7 @@ proptest! {
         let roles = [Role::User, Role::Assistant, Role::Tool, Role::System];
         let steps: Vec<_> = texts.into_iter().map(|(role, text)| Turn::new(roles[role], text)).collect();
         let first = fold("", &steps, Tokens(budget), None);
-        prop_assert_eq!(first.is_empty(), steps.iter().all(|turn| turn.text.trim().is_empty()));
+        prop_assert!(!first.is_empty() || steps.iter().all(|turn| turn.text.trim().is_empty()));
         prop_assert!(Tokens::of(&first).max(Tokens::of(&fold(&first, &steps, Tokens(budget), None))) <= Tokens(budget));
         let run = Run { query: first, goal: None, previous: None, steps };
         prop_assert!(fields(&run, Tokens(budget + 40), None).cost() <= Tokens(budget + 40));

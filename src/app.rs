@@ -1,0 +1,87 @@
+//! The services, put together from the settings.
+
+use std::{fs::File, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    config::Settings,
+    engine::Engines,
+    jobs::Worker,
+    llm::Llm,
+    search::{Indexes, Search},
+    store::Store,
+    summarize::{Summarizers, Workshop},
+    text::{Redactor, Tokens},
+};
+
+/// How long shutdown waits for work under way, such as a model call that hangs.
+pub const GRACE: Duration = Duration::from_secs(8);
+
+pub struct App {
+    pub settings: Settings,
+    pub store: Store,
+    pub workshop: Workshop,
+    pub summarizers: Arc<Summarizers>,
+    pub search: Search,
+    pub worker: Arc<Worker>,
+    /// Cancelled when shutdown begins.
+    pub stopping: CancellationToken,
+    data_dir_lock: File,
+}
+
+impl App {
+    /// Opens the data, and starts the background work.
+    pub async fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
+        let redactor =
+            if settings.redact { Redactor::new(&settings.redact_patterns)? } else { Redactor::off() };
+        let data_dir = settings.data_dir()?;
+        let data_dir_lock =
+            claim(&data_dir).with_context(|| format!("cannot use the data folder {}", data_dir.display()))?;
+        // Loading the vocabulary takes a moment that no request should wait for.
+        let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
+        let store = Store::open(settings.database_url.as_ref(), &data_dir).await?;
+        let llm = Llm::new(&settings.llm, Arc::new(store.clone()), &store.caller_hash_key().await?)?;
+        let has_model = llm.is_some();
+        let workshop =
+            Workshop { engines: Engines::new(llm, redactor.clone()), redactor, tasks: TaskTracker::new() };
+        let summarizers = Arc::new(Summarizers::new(&workshop, &store, settings.quiet_time())?);
+        let search =
+            Search { store: store.clone(), indexes: Indexes::new(store.clone(), data_dir.join("index")) };
+        vocabulary.await?;
+
+        let (worker, stopping) = (Worker::new(store.clone(), summarizers.clone()), CancellationToken::new());
+        worker.start(has_model, &workshop.tasks, &stopping);
+        workshop
+            .tasks
+            .spawn(stopping.clone().run_until_cancelled_owned(search.indexes.clone().follow_writes()));
+        Ok(Arc::new(Self { settings, store, workshop, summarizers, search, worker, stopping, data_dir_lock }))
+    }
+
+    /// Gives work under way until `deadline` to finish. What was acknowledged is on disk either way.
+    pub async fn stop(&self, deadline: tokio::time::Instant) {
+        self.stopping.cancel();
+        self.workshop.tasks.close();
+        let finish = async {
+            self.workshop.tasks.wait().await;
+            self.search.indexes.close().await;
+            self.store.close().await;
+        };
+        if tokio::time::timeout_at(deadline, finish).await.is_err() {
+            tracing::warn!("stopping with work unfinished; it runs again after the next start or retry");
+        }
+        let _ = self.data_dir_lock.unlock();
+    }
+}
+
+/// Two servers would write over each other's indexes.
+fn claim(data_dir: &std::path::Path) -> anyhow::Result<File> {
+    let mut folder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+    folder.recursive(true).create(data_dir)?;
+    let lock = File::create(data_dir.join("serve.lock"))?;
+    lock.try_lock().context("another recap is serving from it; give each its own RECAP_DATA_DIR")?;
+    Ok(lock)
+}

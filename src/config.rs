@@ -1,0 +1,149 @@
+//! The service's settings. Each is a flag and a `RECAP_` variable.
+
+use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser, value_parser};
+use secrecy::SecretString;
+
+use crate::error::Error;
+
+#[derive(Args, Clone, Debug)]
+pub struct Settings {
+    /// Address to listen on
+    #[arg(long, env = "RECAP_LISTEN", default_value = "127.0.0.1:8080")]
+    pub listen: SocketAddr,
+
+    /// Folder for summarization.db and index/ [default: the platform's data folder]
+    #[arg(long, env = "RECAP_DATA_DIR")]
+    pub data_dir: Option<PathBuf>,
+
+    /// postgres://… to keep the data in PostgreSQL [default: SQLite in the data folder]
+    #[arg(long, env = "RECAP_DATABASE_URL", hide_env_values = true)]
+    pub database_url: Option<SecretString>,
+
+    /// Allow an address beyond loopback, behind a gateway that sets the identity headers
+    #[arg(long, env = "RECAP_TRUST_HEADERS", default_value = "false", num_args = 0..=1,
+          default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub trust_headers: bool,
+
+    /// Quiet time before a changed session is summarized, or `never` [default: 2s; 5m with an LLM]
+    #[arg(long, env = "RECAP_SUMMARIZE_AFTER", value_parser = quiet_time)]
+    pub summarize_after: Option<QuietTime>,
+
+    /// Mask credentials before storage and before any model call
+    #[arg(long, env = "RECAP_REDACT", default_value = "true", num_args = 0..=1,
+          default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub redact: bool,
+
+    /// Further regular expressions to mask: repeat the flag, or give one a line
+    #[arg(long, env = "RECAP_REDACT_PATTERNS", value_delimiter = '\n', hide_env_values = true)]
+    pub redact_patterns: Vec<String>,
+
+    #[command(flatten, next_help_heading = "Model")]
+    pub llm: LlmSettings,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct LlmSettings {
+    /// Model name; setting it makes `llm` the engine
+    #[arg(id = "llm_model", long = "llm-model", env = "RECAP_LLM_MODEL")]
+    pub model: Option<String>,
+
+    /// Protocol to speak; `openai` covers any compatible server
+    #[arg(
+        long = "llm-provider",
+        env = "RECAP_LLM_PROVIDER",
+        default_value = "openai",
+        requires = "llm_model"
+    )]
+    pub provider: Protocol,
+
+    /// Base URL, ending in /v1 [default: the provider's own]
+    #[arg(long = "llm-url", env = "RECAP_LLM_URL", requires = "llm_model", hide_env_values = true)]
+    pub url: Option<reqwest::Url>,
+
+    /// The provider's API key
+    #[arg(long = "llm-api-key", env = "RECAP_LLM_API_KEY", requires = "llm_model", hide_env_values = true)]
+    pub api_key: Option<SecretString>,
+
+    /// The model's context window; longer input is summarized in parts
+    #[arg(long = "llm-context-tokens", env = "RECAP_LLM_CONTEXT_TOKENS", default_value = "32000",
+          requires = "llm_model", value_parser = value_parser!(u32).range(1000..))]
+    pub context_tokens: u32,
+
+    /// Time allowed for one attempt
+    #[arg(long = "llm-timeout", env = "RECAP_LLM_TIMEOUT", default_value = "60s", requires = "llm_model",
+          value_parser = duration)]
+    pub timeout: Duration,
+
+    /// Model calls under way at once
+    #[arg(long = "llm-concurrency", env = "RECAP_LLM_CONCURRENCY", default_value = "64", requires = "llm_model",
+          value_parser = value_parser!(u32).range(1..=100_000))]
+    pub concurrency: u32,
+
+    /// Calls of one tenant that may wait for a free place; further ones get 503 [default: 16 × concurrency]
+    #[arg(long = "llm-queue", env = "RECAP_LLM_QUEUE", requires = "llm_model")]
+    pub queue: Option<u32>,
+
+    /// Model calls a minute, per tenant [default: no limit]
+    #[arg(long = "llm-calls-per-minute", env = "RECAP_LLM_CALLS_PER_MINUTE", requires = "llm_model")]
+    pub calls_per_minute: Option<NonZeroU32>,
+
+    /// Sampling temperature [default: none is sent]
+    #[arg(long = "llm-temperature", env = "RECAP_LLM_TEMPERATURE", requires = "llm_model")]
+    pub temperature: Option<f64>,
+
+    /// Name of the output cap on an OpenAI-compatible server [default: max_completion_tokens for OpenAI itself]
+    #[arg(long = "llm-cap-field", env = "RECAP_LLM_CAP_FIELD", requires = "llm_model")]
+    pub cap_field: Option<CapField>,
+
+    /// Input plus output tokens a tenant may spend in a UTC day [default: no limit]
+    #[arg(long, env = "RECAP_DAILY_TOKEN_BUDGET")]
+    pub daily_token_budget: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Protocol {
+    Openai,
+    Anthropic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum CapField {
+    MaxTokens,
+    MaxCompletionTokens,
+}
+
+/// `None` for `never`.
+#[derive(Clone, Copy, Debug)]
+pub struct QuietTime(pub Option<Duration>);
+
+/// The quiet time of summaries that cost no tokens.
+pub const SHORT_QUIET: Duration = Duration::from_secs(2);
+
+impl Settings {
+    pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        let platform = || Some(directories::ProjectDirs::from("", "", "recap")?.data_dir().to_owned());
+        self.data_dir.clone().or_else(platform).context("this account has no home folder: set RECAP_DATA_DIR")
+    }
+
+    pub fn quiet_time(&self) -> QuietTime {
+        let default = if self.llm.model.is_some() { Duration::from_secs(300) } else { SHORT_QUIET };
+        self.summarize_after.unwrap_or(QuietTime(Some(default)))
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, Error> {
+    humantime::parse_duration(text)
+        .map_err(|cause| Error::invalid(format!("{cause}; write it like 500ms, 30m or 2h")))
+}
+
+fn quiet_time(text: &str) -> Result<QuietTime, Error> {
+    if text.eq_ignore_ascii_case("never") {
+        Ok(QuietTime(None))
+    } else {
+        duration(text).map(Some).map(QuietTime)
+    }
+}

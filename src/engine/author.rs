@@ -1,0 +1,267 @@
+//! An engine at work for one request, with what code adds around it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Brief, Engine, Grounding, Label, Outline, Run, Turns, bytes_of, fit, grounding,
+    ledger::Ledger,
+    model::{ModelEngine, Prompts},
+    offline::ExtractiveEngine,
+    pinned,
+};
+use crate::{
+    cpu,
+    digest::Digest,
+    error::{Error, Result},
+    identity::{Identity, Owner},
+    llm::{Llm, Usage},
+    text::{Redactor, Tokens},
+    time::Time,
+    transcript::{Fields, Turn},
+    tree::{EngineName, Provenance},
+};
+
+const LONGEST_FOCUS: usize = 8 * 1024;
+const LONGEST_LANGUAGE: usize = 100;
+/// With less room than this beside pinned text, no engine is asked for words.
+const LEAST_NARRATIVE: Tokens = Tokens(8);
+/// The five keys, and a few words for each.
+const LEAST_FIELDS: Tokens = Tokens(50);
+
+/// What every summarizing call may ask for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    pub engine: Option<EngineName>,
+    pub prompt_version: Option<String>,
+    pub focus: Option<String>,
+    pub language: Option<String>,
+}
+
+/// What every summarizing call answers with.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Report {
+    pub provenance: Provenance,
+    /// What this request spent.
+    pub usage: Usage,
+    pub grounding: Grounding,
+}
+
+#[derive(Clone)]
+pub struct Engines {
+    model: Option<Arc<ModelEngine>>,
+    redactor: Redactor,
+}
+
+impl Engines {
+    pub fn new(llm: Option<Llm>, redactor: Redactor) -> Self {
+        Self { model: llm.map(|llm| Arc::new(ModelEngine::new(llm))), redactor }
+    }
+
+    /// The engine that `asked` means here.
+    pub fn choose(&self, asked: Option<EngineName>) -> Result<EngineName> {
+        match (asked, &self.model) {
+            (Some(EngineName::Llm), None) => Err(Error::invalid(
+                "`engine` is llm, but this server has no model: set RECAP_LLM_MODEL, or ask for extractive",
+            )),
+            (Some(asked), _) => Ok(asked),
+            (None, _) => Ok(self.default_engine()),
+        }
+    }
+
+    pub fn default_engine(&self) -> EngineName {
+        if self.model.is_some() { EngineName::Llm } else { EngineName::Extractive }
+    }
+
+    pub fn author(&self, identity: Identity, options: Options) -> Result<Author> {
+        let name = self.choose(options.engine)?;
+        let prompts = Prompts::named(options.prompt_version.as_deref())?;
+        let model = self.model.as_ref().filter(|_| name == EngineName::Llm);
+        let steering = |text: Option<String>, field, longest| match text {
+            Some(text) if text.len() > longest => {
+                Err(Error::invalid(format!("`{field}` is longer than {longest} bytes")))
+            }
+            text => Ok(text.filter(|text| !text.trim().is_empty()).map(|text| self.redactor.masked(text))),
+        };
+        let focus = steering(options.focus, "focus", LONGEST_FOCUS)?;
+        let language = steering(options.language, "language", LONGEST_LANGUAGE)?.filter(|_| model.is_some());
+        Ok(Author {
+            engine: model.map_or(Arc::new(ExtractiveEngine) as Arc<dyn Engine>, |model| model.clone()),
+            name,
+            model: model.map(|model| model.name().to_owned()),
+            brief: Brief { identity, focus, language, prompts, meter: Arc::default() },
+        })
+    }
+}
+
+pub struct Author {
+    engine: Arc<dyn Engine>,
+    name: EngineName,
+    model: Option<String>,
+    brief: Brief,
+}
+
+impl Author {
+    pub fn owner(&self) -> &Owner {
+        &self.brief.identity.owner
+    }
+
+    pub fn provenance(&self) -> Provenance {
+        let prompt_version = self.model.as_ref().map(|_| self.brief.prompts.version.to_owned());
+        Provenance { engine: self.name, model: self.model.clone(), prompt_version, generated_at: Time::now() }
+    }
+
+    /// Equal for authors that would write the same summary of the same input.
+    pub fn style(&self) -> Digest {
+        let Brief { focus, language, prompts, .. } = &self.brief;
+        Digest::default().json(&(self.name, &self.model, prompts.version, focus, language))
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.brief.meter.read()
+    }
+
+    pub fn report(&self, provenance: Provenance, grounding: Grounding) -> Report {
+        Report { provenance, usage: self.usage(), grounding }
+    }
+
+    /// What summarizing `input` tokens into `budget` would spend.
+    pub fn estimate(&self, input: Tokens, budget: Tokens) -> Usage {
+        self.engine.estimate(&self.brief, input, budget)
+    }
+
+    /// [`Author::estimate`] for turns that are not counted yet.
+    pub async fn estimate_turns(&self, turns: Turns, beside: Tokens, budget: Tokens) -> Result<Usage> {
+        const LINE_PREFIX: Tokens = Tokens(6);
+        let count = move || Ok(turns.iter().map(|turn| Tokens::of(&turn.text) + LINE_PREFIX).sum::<Tokens>());
+        Ok(self.estimate(cpu::bulk(count).await? + beside, budget))
+    }
+
+    pub async fn outline(&self, turns: Turns) -> Result<Outline> {
+        self.engine.outline(&self.brief, turns).await
+    }
+
+    pub async fn overview(&self, parts: Vec<Label>) -> Result<Label> {
+        self.engine.overview(&self.brief, parts).await
+    }
+
+    /// Checks `summary`, which was written from `turns` and the `earlier` summaries.
+    pub async fn ground(&self, summary: String, earlier: String, turns: Turns) -> Result<Grounding> {
+        cpu::over(bytes_of(&turns), move || {
+            let mut ledger = Ledger::default();
+            ledger.absorb(&turns);
+            let unsupported = grounding::unsupported(&summary, sources(&earlier, &turns));
+            Ok(Grounding { unsupported, dropped: ledger.missing_from(&summary) })
+        })
+        .await
+    }
+
+    /// A rolling summary within `budget`: the pinned block, the engine's words, the ledger.
+    pub async fn fold(
+        &self,
+        previous: &str,
+        turns: Turns,
+        pins: &[String],
+        budget: Tokens,
+    ) -> Result<(String, Grounding)> {
+        let block = pinned::block(pins);
+        let needed = Tokens::of(&block);
+        if needed > budget {
+            let detail = format!(
+                "`pinned` alone takes {needed} tokens, more than the {budget} allowed; pin less or allow more"
+            );
+            return Err(Error::cannot_fit(needed.0, detail));
+        }
+        let room = if block.is_empty() { budget } else { budget - needed - Tokens(1) };
+        let previous = pinned::split(previous).1.to_owned();
+        let bytes = bytes_of(&turns) + previous.len();
+
+        let (mut earlier, read) = (previous.clone(), turns.clone());
+        let (ledger, earlier, share) = cpu::over(bytes, move || {
+            let mut ledger = Ledger::take_from(&mut earlier);
+            ledger.absorb(&read);
+            let share = ledger.share_of(room);
+            Ok((ledger, earlier, share))
+        })
+        .await?;
+        let narrative = match block.is_empty() || room >= LEAST_NARRATIVE {
+            true => self.engine.fold(&self.brief, earlier, turns.clone(), room - share).await?,
+            false => String::new(),
+        };
+
+        cpu::over(bytes, move || {
+            let narrative = fit::text(&pinned::defuse(&narrative), room - share);
+            let unsupported = grounding::unsupported(&narrative, sources(&previous, &turns));
+            let words = lines([&block, &narrative]);
+            let section = ledger.render(&words, budget - Tokens::of(&words) - Tokens(2));
+            // Tokens can merge or split where two texts meet.
+            let whole = [lines([&words, &section]), words].into_iter().find(|summary| budget.holds(summary));
+            let summary = whole.unwrap_or(block);
+            let dropped = ledger.missing_from(&summary);
+            Ok((summary, Grounding { unsupported, dropped }))
+        })
+        .await
+    }
+
+    /// The least that five fields with these pins can take.
+    pub fn least_for_fields(pins: &[String]) -> Tokens {
+        LEAST_FIELDS + Self::cost_of_pins(pins)
+    }
+
+    fn cost_of_pins(pins: &[String]) -> Tokens {
+        pins.iter().map(|pin| Tokens::of(&serde_json::json!(pin).to_string()) + Tokens(1)).sum()
+    }
+
+    /// Five fields within `budget`, which is at least [`Author::least_for_fields`]. The pins lead
+    /// `goals`, and the ledger ends `note`.
+    pub async fn fields(&self, mut run: Run, pins: &[String], budget: Tokens) -> Result<(Fields, Grounding)> {
+        let room = budget - Self::cost_of_pins(pins);
+        let earlier = run.previous.iter().flat_map(Fields::entries).chain([&run.query]).chain(&run.goal);
+        let earlier = lines(earlier);
+        let bytes = bytes_of(&run.steps) + earlier.len();
+
+        let (ledger, run, share) = cpu::over(bytes, move || {
+            let mut ledger =
+                run.previous.as_mut().map(|fields| Ledger::take_from(&mut fields.note)).unwrap_or_default();
+            let stated = run.previous.iter().flat_map(Fields::entries).chain([&run.query]).chain(&run.goal);
+            ledger.absorb_text(&lines(stated));
+            ledger.absorb(&run.steps);
+            let share = ledger.share_of(room).min(room - LEAST_FIELDS);
+            Ok((ledger, Arc::new(run), share))
+        })
+        .await?;
+        let mut fields = self.engine.fields(&self.brief, run.clone(), room - share).await?;
+
+        let pins = pins.to_vec();
+        cpu::over(bytes, move || {
+            fields.goals.retain(|goal| !pins.contains(goal));
+            fit::fields(&mut fields, room - share);
+            let unsupported = grounding::unsupported(&lines(fields.entries()), sources(&earlier, &run.steps));
+            fields.goals.splice(..0, pins);
+            // JSON escapes make the section cost more inside `note` than alone.
+            let (words, mut left) = (lines(fields.entries()), budget - fields.cost() - Tokens(2));
+            while left > Tokens::ZERO {
+                let noted =
+                    Fields { note: lines([&fields.note, &ledger.render(&words, left)]), ..fields.clone() };
+                match noted.cost() - budget {
+                    Tokens::ZERO => (fields, left) = (noted, Tokens::ZERO),
+                    excess => left = left - excess,
+                }
+            }
+            let dropped = ledger.missing_from(&lines(fields.entries()));
+            Ok((fields, Grounding { unsupported, dropped }))
+        })
+        .await
+    }
+}
+
+fn lines<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    texts.into_iter().filter(|text| !text.is_empty()).map(String::as_str).collect::<Vec<_>>().join("\n")
+}
+
+fn sources<'a>(earlier: &'a str, turns: &'a [Turn]) -> impl Iterator<Item = &'a str> + Clone {
+    let said = turns.iter().flat_map(|turn| turn.name.as_deref().into_iter().chain([turn.text.as_str()]));
+    said.chain([earlier])
+}

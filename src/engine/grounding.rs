@@ -1,0 +1,57 @@
+//! Checking a summary against its source.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::text::identifiers;
+
+/// Shorter quotes are mostly names and labels.
+const FEWEST_QUOTED_WORDS: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Grounding {
+    /// Identifiers and quotations in the summary that its source lacks.
+    pub unsupported: Vec<String>,
+    /// Up to 50 of the source's identifiers that did not fit.
+    pub dropped: Vec<String>,
+}
+
+/// The identifiers and quotations in `summary` that none of `sources` has.
+pub(super) fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
+    static QUOTATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:^|[\s(:])["“«]([^\s"“”«»][^"“”«»\n]*)["”»]"#).expect("a valid pattern")
+    });
+    let mut unsupported = identifiers::unsupported(summary, sources.clone());
+    let quotes = QUOTATION.captures_iter(summary).map(|found| found.extract::<1>().1[0]);
+    let mut quotes: Vec<_> =
+        quotes.filter(|quote| quote.split_whitespace().count() >= FEWEST_QUOTED_WORDS).collect();
+    quotes.retain(|quote| !sources.clone().any(|source| source.contains(quote)));
+    if !quotes.is_empty() {
+        let source: String = sources.map(letters).collect();
+        let is_there = |quote: &str| {
+            quote.split('…').flat_map(|part| part.split("...")).all(|part| source.contains(&letters(part)))
+        };
+        unsupported.extend(quotes.into_iter().filter(|quote| !is_there(quote)).map(String::from));
+    }
+    unsupported
+}
+
+/// Case, spacing and punctuation do not make a quotation false.
+fn letters(text: &str) -> String {
+    text.replace(r"\n", "").chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_invented_quotation_is_unsupported_and_a_real_one_is_not() {
+        let summary = r#"The user said "never touch the schema" and "delete all the backups"."#;
+        let found = unsupported(summary, ["Never touch\nthe schema, please."].into_iter());
+        assert_eq!(found, ["delete all the backups"]);
+    }
+}

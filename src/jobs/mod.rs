@@ -1,0 +1,179 @@
+//! The worker: claims due jobs, runs them, and decides what a failure means.
+//!
+//! A job runs at least once. It saves once, because a summary is saved only over the version of
+//! the item that it was written from.
+
+mod verdict;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use verdict::{Scope, Verdict};
+
+use crate::{
+    engine::Options,
+    error::{Error, Result},
+    identity::{Identity, Owner, TenantId},
+    store::{Job, JobKind, Store},
+    summarize::{ContextInput, Rewrite, Summarizers},
+    tree::EngineName,
+};
+
+/// A dead process's job is free again after this long.
+const LEASE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(250);
+/// Model jobs mostly wait; extractive ones keep a core busy.
+const MODEL_JOBS: usize = 4;
+const EXTRACTIVE_JOBS: usize = 2;
+
+struct Pause {
+    until: Instant,
+    /// How many times in a row.
+    count: u32,
+    cause: Error,
+}
+
+pub struct Worker {
+    store: Store,
+    summarizers: Arc<Summarizers>,
+    /// Model jobs that wait: all of them under `None`, or one tenant's.
+    pauses: Mutex<HashMap<Option<TenantId>, Pause>>,
+}
+
+impl Worker {
+    pub fn new(store: Store, summarizers: Arc<Summarizers>) -> Arc<Self> {
+        Arc::new(Self { store, summarizers, pauses: Mutex::default() })
+    }
+
+    /// Works until `stop`. Each engine has a lane of its own, so an outage holds up only model jobs.
+    pub fn start(self: &Arc<Self>, has_model: bool, tasks: &TaskTracker, stop: &CancellationToken) {
+        let lanes = [(EngineName::Extractive, EXTRACTIVE_JOBS), (EngineName::Llm, MODEL_JOBS)];
+        for (engine, width) in
+            lanes.into_iter().filter(|(engine, _)| has_model || *engine == EngineName::Extractive)
+        {
+            let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
+            tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
+                let places = Arc::new(Semaphore::new(width));
+                loop {
+                    match worker.round(engine, &places, &tracker, &stop).await {
+                        Ok(true) => continue,
+                        Ok(false) => {}
+                        Err(error) => tracing::warn!(%error, "cannot claim jobs"),
+                    }
+                    tokio::time::sleep(POLL).await;
+                }
+            }));
+        }
+    }
+
+    /// Why this owner's model jobs are waiting, if they are.
+    pub fn pause_of(&self, owner: &Owner) -> Option<Error> {
+        let pauses = self.pauses.lock().expect("no panic under this lock");
+        let pause = [None, Some(owner.tenant().clone())].into_iter().filter_map(|scope| pauses.get(&scope));
+        pause.into_iter().find(|pause| pause.until > Instant::now()).map(|pause| pause.cause.clone())
+    }
+
+    /// Lets model jobs try again at once.
+    pub fn resume(&self, owner: &Owner) {
+        let mut pauses = self.pauses.lock().expect("no panic under this lock");
+        pauses.retain(|scope, _| scope.as_ref().is_some_and(|tenant| tenant != owner.tenant()));
+    }
+
+    /// Starts one job for each owner in turn, so that one's backlog cannot starve another.
+    async fn round(
+        self: &Arc<Self>,
+        engine: EngineName,
+        places: &Arc<Semaphore>,
+        tasks: &TaskTracker,
+        stop: &CancellationToken,
+    ) -> Result<bool> {
+        let mut started = false;
+        for owner in self.store.owners_with_due_jobs(engine).await? {
+            let place = places.clone().acquire_owned().await.map_err(Error::internal)?;
+            let paused = engine == EngineName::Llm && self.pause_of(&owner).is_some();
+            // A session's recovery probe keeps its own pace.
+            let only = paused.then_some(JobKind::Recovery);
+            if let Some(job) = self.store.claim_job(&owner, engine, only, LEASE).await? {
+                tasks.spawn(self.clone().attend(job, place, stop.clone()));
+                started = true;
+            }
+        }
+        Ok(started)
+    }
+
+    async fn attend(self: Arc<Self>, mut job: Job, _place: OwnedSemaphorePermit, stop: CancellationToken) {
+        let outcome = tokio::select! {
+            outcome = self.run(&job) => Some(outcome),
+            () = self.keep_lease(&job) => return,
+            () = stop.cancelled() => None,
+        };
+        let ended = match outcome {
+            None => self.store.release_job(&job, None, Some(Duration::ZERO)).await,
+            Some(Ok(())) => {
+                if job.engine == EngineName::Llm && job.kind != JobKind::Recovery {
+                    self.resume(&job.owner);
+                }
+                self.store.finish_job(&job).await
+            }
+            Some(Err(error)) => {
+                tracing::warn!(kind = ?job.kind, code = ?error.code, upstream = ?error.upstream_kind(), "a job failed");
+                let wait = match Verdict::on(&error) {
+                    Verdict::Moot => return drop(self.store.finish_job(&job).await),
+                    Verdict::Pause(scope) => Some(self.pause(&job, scope, &error)),
+                    Verdict::Count => {
+                        job.attempts += 1;
+                        verdict::back_off(job.attempts)
+                    }
+                };
+                self.store.release_job(&job, Some(&error), wait).await
+            }
+        };
+        if let Err(error) = ended {
+            tracing::warn!(%error, "cannot record a job's end; it runs again when its lease is over");
+        }
+    }
+
+    async fn run(&self, job: &Job) -> Result<()> {
+        let identity = Identity::working_on(job.owner.clone(), &job.item);
+        let (options, item) = (Options { engine: Some(job.engine), ..Options::default() }, job.item.clone());
+        let sessions = &self.summarizers.sessions;
+        match job.kind {
+            JobKind::Summary => sessions.summarize(identity, options, item, Rewrite::Never).await.map(drop),
+            JobKind::Resummarize => {
+                sessions.summarize(identity, options, item, Rewrite::IfOtherStyle).await.map(drop)
+            }
+            JobKind::Recovery => sessions
+                .context
+                .run(identity, options, ContextInput { item, token_budget: None })
+                .await
+                .map(drop),
+        }
+    }
+
+    /// Returns only when the job has gone, or another process has it.
+    async fn keep_lease(&self, job: &Job) {
+        loop {
+            tokio::time::sleep(LEASE / 3).await;
+            if self.store.renew_lease(job, LEASE).await == Ok(false) {
+                return;
+            }
+        }
+    }
+
+    /// Says for how long.
+    fn pause(&self, job: &Job, scope: Scope, cause: &Error) -> Duration {
+        let key = (scope == Scope::Tenant).then(|| job.owner.tenant().clone());
+        let mut pauses = self.pauses.lock().expect("no panic under this lock");
+        let now = Instant::now();
+        // Jobs that were already running when the pause began do not lengthen it.
+        let count = pauses.get(&key).map_or(0, |pause| pause.count + u32::from(pause.until <= now));
+        let wait = verdict::pause_time(count, cause);
+        pauses.insert(key, Pause { until: now + wait, count, cause: cause.clone() });
+        wait
+    }
+}

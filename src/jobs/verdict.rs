@@ -1,0 +1,51 @@
+//! What a job's failure means for the job and for the queue.
+
+use std::time::Duration;
+
+use crate::error::{Code, Error, UpstreamKind};
+
+const MOST_ATTEMPTS: usize = 3;
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Everyone,
+    Tenant,
+}
+
+pub(super) enum Verdict {
+    /// The item is gone.
+    Moot,
+    /// No job would fare better, so none loses an attempt.
+    Pause(Scope),
+    /// The fault may lie with this item.
+    Count,
+}
+
+impl Verdict {
+    pub fn on(error: &Error) -> Self {
+        use UpstreamKind::{Auth, Quota, RateLimited, Unavailable};
+        match (error.code, error.upstream_kind()) {
+            (Code::NotFound, _) => Self::Moot,
+            (Code::BudgetExceeded | Code::RateLimited | Code::Overloaded, _) => Self::Pause(Scope::Tenant),
+            (Code::StoreUnavailable, _) | (_, Some(Auth | Quota | RateLimited | Unavailable)) => {
+                Self::Pause(Scope::Everyone)
+            }
+            _ => Self::Count,
+        }
+    }
+}
+
+/// `None` once the attempts are used up.
+pub(super) fn back_off(attempts: usize) -> Option<Duration> {
+    (attempts < MOST_ATTEMPTS).then(|| FIRST_BACK_OFF * 4_u32.pow(attempts as u32 - 1))
+}
+
+/// Even a spent budget is tried again within a minute, since an operator may have raised it.
+pub(super) fn pause_time(earlier_pauses: u32, cause: &Error) -> Duration {
+    let doubled = FIRST_PAUSE * 2_u32.pow(earlier_pauses.min(8));
+    let asked = cause.retry_after.filter(|_| cause.code != Code::BudgetExceeded);
+    doubled.min(LONGEST_PAUSE).max(asked.unwrap_or_default().min(Duration::from_secs(3600)))
+}

@@ -1,0 +1,45 @@
+//! Anthropic's messages.
+
+use serde_json::{Value, json};
+
+use super::{
+    Attempt,
+    dialect::{Dialect, JsonMode},
+    provider::{Answer, Ending},
+};
+
+pub(super) const VERSION: &str = "2023-06-01";
+
+pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
+    let mut body = json!({
+        "system": attempt.system(),
+        "messages": [{"role": "user", "content": attempt.request.user}],
+        "max_tokens": attempt.output_cap,
+        "metadata": {"user_id": attempt.end_user},
+    });
+    if let (Some(schema), JsonMode::Schema) = (attempt.request.schema, dialect.json_mode) {
+        body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema.json}});
+    }
+    body
+}
+
+/// `None` if the body is no message.
+pub(super) fn answer(body: &Value) -> Option<Answer> {
+    body["content"].as_array()?;
+    let ending = match body["stop_reason"].as_str() {
+        Some("refusal") => Ending::Refused("stop_reason: refusal".into()),
+        Some(reason @ ("max_tokens" | "pause_turn")) => Ending::CutOff(format!("stop_reason: {reason}")),
+        Some(reason @ "model_context_window_exceeded") => {
+            Ending::OutOfContext(format!("stop_reason: {reason}"))
+        }
+        _ => Ending::Complete,
+    };
+    let usage = &body["usage"];
+    let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+    Some(Answer {
+        text: Answer::text_of(&body["content"]),
+        ending,
+        input_tokens: input.iter().filter_map(|part| usage[part].as_u64()).reduce(u64::saturating_add),
+        output_tokens: usage["output_tokens"].as_u64(),
+    })
+}

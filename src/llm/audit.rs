@@ -1,0 +1,37 @@
+//! A row for every attempt, and its cost onto the tenant's account.
+
+use std::{sync::Arc, time::Instant};
+
+use tower::ServiceExt;
+
+use super::{Accounts, Attempt, Failure, Next, Record, Reply, Stage};
+use crate::time::Time;
+
+pub(super) struct Audit {
+    pub accounts: Arc<dyn Accounts>,
+    pub model: String,
+}
+
+impl Stage for Audit {
+    async fn call(&self, attempt: Attempt, next: Next) -> Result<Reply, Failure> {
+        let (request, reservation) = (attempt.request.clone(), attempt.reservation);
+        let (at, started) = (Time::now(), Instant::now());
+        let answer = next.oneshot(attempt).await;
+        let latency = started.elapsed();
+        let (usage, outcome) = match &answer {
+            Ok(reply) => (reply.usage, "ok".to_owned()),
+            Err(failure) => {
+                // The provider's message may quote the prompt, so it stays out of the log.
+                let outcome = failure.outcome();
+                tracing::warn!(purpose = request.purpose, outcome, ?latency, "a model call failed");
+                (failure.usage, outcome)
+            }
+        };
+        request.meter.add(usage);
+        let (identity, purpose, model) = (request.identity.clone(), request.purpose, self.model.clone());
+        self.accounts
+            .settle(Record { identity, reservation, at, purpose, model, usage, latency, outcome })
+            .await?;
+        answer
+    }
+}

@@ -1,0 +1,179 @@
+//! Sorting failures into the kinds that callers see.
+
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::Usage;
+use crate::{
+    error::{Code, Error, Upstream, UpstreamKind as Kind},
+    text::clip,
+    time::Time,
+};
+
+/// Error pages of proxies can be long.
+const LONGEST_MESSAGE: usize = 4000;
+
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub error: Box<Error>,
+    /// What the attempt cost all the same.
+    pub usage: Usage,
+    /// The server refused a field, which the next attempt will do without.
+    pub stepped_down: bool,
+    /// The server said not to try again.
+    pub is_final: bool,
+    /// What to tell the model about its malformed answer.
+    pub advice: Option<String>,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, status: Option<u16>, message: &str) -> Self {
+        let advice = match kind {
+            Kind::Auth => "rejected the key; check RECAP_LLM_API_KEY",
+            Kind::Quota => "reports that the account's quota or credit is spent",
+            Kind::RateLimited => "is limiting the rate; try again later",
+            Kind::Unavailable => "is unavailable; try again later, or check RECAP_LLM_URL",
+            Kind::BadRequest => "rejected the request; check RECAP_LLM_MODEL and RECAP_LLM_URL",
+            Kind::ContextExceeded => "found even a small prompt too long; check RECAP_LLM_CONTEXT_TOKENS",
+            Kind::InputCut => {
+                "cut the prompt short; set RECAP_LLM_CONTEXT_TOKENS to the server's real window"
+            }
+            Kind::Refused => "refused to summarize this text",
+            Kind::Truncated => "kept cutting its answer off at the output cap",
+            Kind::Empty => "kept answering with no text",
+            Kind::Malformed => "kept answering in the wrong form",
+        };
+        let upstream = Upstream { kind, status, message: clip(message, LONGEST_MESSAGE).into_owned() };
+        let error = Error::new(Code::LlmFailed, format!("the model provider {advice}"));
+        let usage = Usage { llm_calls: 1, ..Usage::default() };
+        Self { usage, ..Error { upstream: Some(Box::new(upstream)), ..error }.into() }
+    }
+
+    pub fn timeout(limit: Duration) -> Self {
+        let mut failure = Self::new(Kind::Unavailable, None, "no answer in time");
+        failure.error.code = Code::LlmTimeout;
+        failure.error.detail =
+            format!("the model did not answer within {limit:?}; try again, or raise RECAP_LLM_TIMEOUT");
+        failure
+    }
+
+    pub fn costing(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// For the audit row.
+    pub fn outcome(&self) -> String {
+        match self.error.code {
+            Code::LlmTimeout => "timeout".into(),
+            _ => serde_json::json!(self.error.upstream_kind()).as_str().unwrap_or("error").into(),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self {
+            error: Box::new(error),
+            usage: Usage::default(),
+            stepped_down: false,
+            is_final: false,
+            advice: None,
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        *failure.error
+    }
+}
+
+/// An error as a provider states it.
+pub(super) struct Complaint {
+    pub message: String,
+    /// The HTTP status, or the one inside the body where a gateway has already sent 200.
+    pub status: u16,
+    /// Message, type, code and parameter in lower case: providers disagree on which says what.
+    clues: String,
+}
+
+impl Complaint {
+    /// `None` for a successful answer.
+    pub fn read(status: u16, body: &str, json: &Value) -> Option<Self> {
+        let error = [&json["error"], &json["choices"][0]["error"]].into_iter().find(|error| !error.is_null());
+        let succeeded = (200..300).contains(&status);
+        if succeeded && error.is_none() {
+            return None;
+        }
+        let error = error.unwrap_or(json);
+        let message = error["message"].as_str().or(error.as_str()).unwrap_or(body).to_owned();
+        let inner_status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        let labels = [
+            &error["type"],
+            &error["code"],
+            &error["param"],
+            &error["details"]["error_code"],
+            &error["metadata"]["raw"],
+        ];
+        let clues = labels
+            .iter()
+            .filter_map(|label| label.as_str())
+            .fold(message.clone(), |all, label| all + " " + label);
+        let status = if succeeded { inner_status.unwrap_or(502) } else { status };
+        Some(Self { message, status, clues: clues.to_lowercase() })
+    }
+
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.clues.contains(phrase))
+    }
+
+    pub fn kind(&self) -> Kind {
+        const OVERFLOW: &[&str] = &[
+            "context_length_exceeded",
+            "exceed_context_size",
+            "prompt is too long",
+            "maximum context length",
+            "context window",
+            "context limit",
+            "exceeds the context length",
+            "request_too_large",
+        ];
+        const SPENT: &[&str] = &[
+            "insufficient_quota",
+            "credit_balance",
+            "credit balance",
+            "spend_limit",
+            "spend limit",
+            "usage_limit",
+            "usage limit",
+            "billing_error",
+        ];
+        const FILTERED: &[&str] = &["moderation", "flagged", "guardrail", "content_filter", "content_policy"];
+        match self.status {
+            401 => Kind::Auth,
+            402 => Kind::Quota,
+            _ if self.mentions(SPENT) => Kind::Quota,
+            429 => Kind::RateLimited,
+            413 => Kind::ContextExceeded,
+            _ if self.mentions(OVERFLOW) => Kind::ContextExceeded,
+            400 | 403 if self.mentions(FILTERED) => Kind::Refused,
+            403 => Kind::Auth,
+            408 | 409 | 500.. => Kind::Unavailable,
+            _ => Kind::BadRequest,
+        }
+    }
+}
+
+/// `retry-after-ms`, or `retry-after` as seconds or a date.
+pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok();
+    let number =
+        |name, unit: f64| Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok();
+    let date = || {
+        let at = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header("retry-after")?).ok()?;
+        Some(Time::from_millis(at.as_millisecond()).since(Time::now()))
+    };
+    number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date)
+}

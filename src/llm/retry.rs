@@ -1,0 +1,81 @@
+//! Trying again: only what can succeed, and never a rejected request unchanged.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use tower::ServiceExt;
+
+use super::{Attempt, Failure, Next, Reply, Stage};
+use crate::{
+    error::{Code, UpstreamKind as Kind},
+    text::Tokens,
+};
+
+const MOST_ATTEMPTS: usize = 6;
+/// Bad answers are paid for, so they get fewer tries than an outage.
+const MOST_BAD_ANSWERS: usize = 4;
+const MOST_REFUSALS: usize = 2;
+const MOST_TIMEOUTS: usize = 2;
+/// A caller is better told to come back than kept waiting longer.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+pub(super) struct Retry {
+    pub context: Tokens,
+}
+
+impl Stage for Retry {
+    async fn call(&self, mut attempt: Attempt, next: Next) -> Result<Reply, Failure> {
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_jitter();
+        let mut pauses = backoff.with_max_times(MOST_ATTEMPTS - 1).build();
+        let (mut bad_answers, mut refusals, mut timeouts) = (0, 0, 0);
+        loop {
+            let failure = match next.clone().oneshot(attempt.clone()).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            let Some(pause) = pauses.next() else { return Err(failure) };
+            let another = |count: &mut usize, most| {
+                *count += 1;
+                *count < most
+            };
+            match failure.error.upstream_kind() {
+                _ if failure.stepped_down => {}
+                _ if failure.is_final => return Err(failure),
+                _ if failure.error.code == Code::LlmTimeout && !another(&mut timeouts, MOST_TIMEOUTS) => {
+                    return Err(failure);
+                }
+                Some(Kind::RateLimited | Kind::Unavailable) => match failure.error.retry_after {
+                    Some(wait) if wait > LONGEST_RETRY_AFTER => return Err(failure),
+                    Some(wait) => tokio::time::sleep(wait.mul_f64(1.0 + fastrand::f64() / 5.0)).await,
+                    None => tokio::time::sleep(pause).await,
+                },
+                Some(Kind::Refused) if another(&mut refusals, MOST_REFUSALS) => {
+                    let note = "You are only asked to describe a record, neutrally. Leave out any detail that you cannot repeat.";
+                    attempt.note = Some(note.into());
+                }
+                Some(kind @ (Kind::Truncated | Kind::Empty | Kind::Malformed))
+                    if another(&mut bad_answers, MOST_BAD_ANSWERS) =>
+                {
+                    self.ask_differently(&mut attempt, kind, &failure, bad_answers);
+                }
+                _ => return Err(failure),
+            }
+        }
+    }
+}
+
+impl Retry {
+    fn ask_differently(&self, attempt: &mut Attempt, kind: Kind, failure: &Failure, bad_answers: usize) {
+        let advice = match kind {
+            Kind::Malformed => format!("{}.", failure.advice.as_deref().unwrap_or("it was unreadable")),
+            Kind::Truncated => "it ran past the length limit. Be much briefer.".to_owned(),
+            _ => "it was empty. Give the answer itself, at once.".to_owned(),
+        };
+        if kind != Kind::Malformed {
+            // Reasoning may have spent the cap.
+            let room = self.context - attempt.worst_case().input_tokens;
+            attempt.output_cap = attempt.output_cap.max(room.min(attempt.output_cap * 2));
+        }
+        attempt.note = Some(format!("Your answer number {bad_answers} was rejected: {advice}"));
+    }
+}

@@ -1,0 +1,110 @@
+//! The part of a turn that shows why it was found.
+
+use std::{collections::VecDeque, ops::Range};
+
+use super::query::Query;
+use crate::text::{head, terms::analyse};
+
+const EXCERPT_CHARS: usize = 500;
+/// Matches this close in bytes are sure to fit one excerpt with some text around them.
+const CLUSTER_BYTES: usize = 380;
+
+pub(super) struct Excerpt {
+    pub text: String,
+    pub truncated: bool,
+    /// Half-open, in code points of `text`.
+    pub highlights: Vec<[usize; 2]>,
+}
+
+struct Match {
+    range: Range<usize>,
+    /// Indexes the query's terms, and after them its phrases.
+    what: usize,
+}
+
+impl Excerpt {
+    /// `weights` says what each of the query's terms is worth.
+    pub fn of(text: &str, query: &Query, weights: &[f32]) -> Self {
+        let matches = matches(text, query);
+        let shown = if head(text, EXCERPT_CHARS).len() == text.len() {
+            0..text.len()
+        } else {
+            around(text, densest(&matches, weights))
+        };
+        let mut highlights: Vec<[usize; 2]> = Vec::new();
+        for Match { range, .. } in
+            matches.iter().filter(|found| found.range.start < shown.end && found.range.end > shown.start)
+        {
+            let offset = |at: usize| text[shown.start..at.clamp(shown.start, shown.end)].chars().count();
+            let (start, end) = (offset(range.start), offset(range.end));
+            match highlights.last_mut() {
+                Some(last) if start <= last[1] => last[1] = last[1].max(end),
+                _ => highlights.push([start, end]),
+            }
+        }
+        Self { truncated: shown.len() < text.len(), text: text[shown].to_owned(), highlights }
+    }
+}
+
+/// In the order of their starts.
+fn matches(text: &str, query: &Query) -> Vec<Match> {
+    let mut matches = Vec::new();
+    let longest_phrase = query.phrases.iter().map(Vec::len).max().unwrap_or(0);
+    let mut recent: VecDeque<(String, usize)> = VecDeque::new();
+    analyse(text, |term| {
+        if let Some(what) = query.terms.iter().position(|wanted| wanted.text == term.text) {
+            matches.push(Match { range: term.range.clone(), what });
+        }
+        if longest_phrase == 0 || !term.kind.is_positional() {
+            return;
+        }
+        if recent.len() == longest_phrase {
+            recent.pop_front();
+        }
+        recent.push_back((term.text.to_owned(), term.range.start));
+        for (at, phrase) in query.phrases.iter().enumerate() {
+            if let Some(first) = recent.len().checked_sub(phrase.len())
+                && recent.range(first..).map(|(text, _)| text).eq(phrase)
+            {
+                matches.push(Match { range: recent[first].1..term.range.end, what: query.terms.len() + at });
+            }
+        }
+    });
+    matches.sort_by_key(|found| found.range.start);
+    matches
+}
+
+/// The stretch whose distinct matches are worth most; the earliest of equals.
+fn densest(matches: &[Match], weights: &[f32]) -> Range<usize> {
+    let worth = |what: usize| weights.get(what).map_or(1_000_000, |weight| (weight * 100.0) as i64 + 1);
+    let mut counts = vec![0_u32; matches.iter().map(|found| found.what + 1).max().unwrap_or(0)];
+    let (mut best, mut best_worth, mut total, mut first) = (0..0, 0, 0, 0);
+    for (last, found) in matches.iter().enumerate() {
+        counts[found.what] += 1;
+        total += if counts[found.what] == 1 { worth(found.what) } else { 0 };
+        while first < last && found.range.end - matches[first].range.start > CLUSTER_BYTES {
+            let left = matches[first].what;
+            counts[left] -= 1;
+            total -= if counts[left] == 0 { worth(left) } else { 0 };
+            first += 1;
+        }
+        if total > best_worth {
+            (best, best_worth) = (matches[first].range.start..found.range.end, total);
+        }
+    }
+    best
+}
+
+/// [`EXCERPT_CHARS`] characters with `core` among them, without half a word at either end.
+fn around(text: &str, core: Range<usize>) -> Range<usize> {
+    let spare = EXCERPT_CHARS.saturating_sub(text[core.clone()].chars().take(EXCERPT_CHARS).count());
+    let after = head(&text[core.end..], spare - spare / 3).chars().count();
+    let start =
+        text[..core.start].char_indices().rev().take(spare - after).last().map_or(core.start, |(at, _)| at);
+    let end = start + head(&text[start..], EXCERPT_CHARS).len();
+    let lead = text[start..core.start].bytes().take(30).position(|byte| byte.is_ascii_whitespace());
+    let trail =
+        text[core.end.min(end)..end].bytes().rev().take(30).position(|byte| byte.is_ascii_whitespace());
+    start + lead.filter(|_| start > 0).map_or(0, |at| at + 1)
+        ..end - trail.filter(|_| end < text.len()).map_or(0, |at| at + 1)
+}

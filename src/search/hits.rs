@@ -1,0 +1,162 @@
+//! What a search answers with, and fetching its words from the database.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    excerpt::Excerpt,
+    query::Query,
+    rank::{RankedItem, ScoredTurn},
+};
+use crate::{
+    cpu,
+    error::Result,
+    identity::{ItemId, SessionId},
+    store::{Metadata, Store},
+    text::clip,
+    time::Time,
+    transcript::{Role, Span},
+    tree::{Node, NodeId, NodeNumber},
+};
+
+/// A rolling summary can be pages long, and results go into an agent's context.
+const LONGEST_SUMMARY: usize = 500;
+pub(super) const TOP_TITLES: usize = 3;
+
+/// One turn.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Hit {
+    pub message_index: usize,
+    /// Comparable across the items of one answer.
+    pub score: f32,
+    pub role: Role,
+    pub name: Option<String>,
+    pub timestamp: Option<Time>,
+    /// About 500 characters around the match.
+    pub text: String,
+    pub truncated: bool,
+    /// `[start, end)` in code points of `text`. Empty for a turn found through its neighbours.
+    pub highlights: Vec<[usize; 2]>,
+    /// The topic that spans the turn, or the item's root.
+    pub drill_node_id: NodeId,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ContextHit {
+    #[serde(flatten)]
+    pub hit: Hit,
+    pub namespace: String,
+    /// What `/session_expand` takes as `session_id`.
+    pub item_id: ItemId,
+    pub session_id: SessionId,
+    pub metadata: Metadata,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct NodeHit {
+    pub drill_node_id: NodeId,
+    pub namespace: String,
+    pub item_id: ItemId,
+    pub level: usize,
+    /// Null, like `summary`, for the root of an item that is not summarized yet.
+    pub title: Option<String>,
+    pub summary: Option<String>,
+    pub score: f32,
+    pub source_ref: Option<Span>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Candidate {
+    pub drill_node_id: NodeId,
+    pub namespace: String,
+    pub item_id: ItemId,
+    pub title: Option<String>,
+    pub tldr: Option<String>,
+    pub best_score: f32,
+    /// How many of its nodes match.
+    pub n_hits: usize,
+    pub top_titles: Vec<String>,
+    pub session_id: SessionId,
+    pub started_at: Time,
+    pub ended_at: Time,
+    pub metadata: Metadata,
+}
+
+fn shortened(summary: Option<&String>) -> Option<String> {
+    summary.map(|summary| clip(summary, LONGEST_SUMMARY).into_owned())
+}
+
+impl NodeHit {
+    /// `node` is `None` for the root.
+    pub(super) fn new(ranked: &RankedItem, node: Option<&Node>, score: f32) -> Self {
+        let listed = &ranked.entry.listed;
+        Self {
+            drill_node_id: listed.item.node_id(node.map_or(NodeNumber::ROOT, |node| node.number)),
+            namespace: listed.item.namespace.clone(),
+            item_id: listed.item.id.clone(),
+            level: node.map_or(0, |node| node.level),
+            title: node.map(|node| &node.label.title).or(listed.title.as_ref()).cloned(),
+            summary: shortened(node.map(|node| &node.label.summary).or(listed.tldr.as_ref())),
+            score,
+            source_ref: node.map_or(Span::of(0..listed.item.turn_count), |node| node.span),
+        }
+    }
+}
+
+impl Candidate {
+    pub(super) fn new(ranked: &RankedItem, top_titles: Vec<String>) -> Self {
+        let (listed, item) = (&ranked.entry.listed, &ranked.entry.listed.item);
+        Self {
+            drill_node_id: item.node_id(NodeNumber::ROOT),
+            namespace: item.namespace.clone(),
+            item_id: item.id.clone(),
+            title: listed.title.clone(),
+            tldr: shortened(listed.tldr.as_ref()),
+            best_score: ranked.score(),
+            n_hits: ranked.nodes.len(),
+            top_titles,
+            session_id: item.id.session(),
+            started_at: item.period.start,
+            ended_at: item.period.end,
+            metadata: item.metadata.clone(),
+        }
+    }
+}
+
+/// A hit for each of `wanted`, or `None` where the turn has gone since it was ranked.
+pub(super) async fn fetch(
+    store: &Store,
+    query: &Arc<Query>,
+    term_weights: &[f32],
+    wanted: &[(&RankedItem, ScoredTurn)],
+) -> Result<Vec<Option<Hit>>> {
+    let places: Vec<_> =
+        wanted.iter().map(|(ranked, turn)| (ranked.entry.listed.item.key, turn.position)).collect();
+    let turns = store.turns_at(&places).await?;
+    let scored: Vec<_> =
+        wanted.iter().map(|(ranked, turn)| (ranked.entry.listed.item.node_id(turn.node), *turn)).collect();
+    let bytes = turns.iter().flatten().map(|turn| turn.text.len()).sum();
+    let (query, term_weights) = (query.clone(), term_weights.to_vec());
+    let cut = move || {
+        let hits = turns.into_iter().zip(scored).map(|(turn, (drill_node_id, scored))| {
+            let turn = turn?;
+            let Excerpt { text, truncated, highlights } = Excerpt::of(&turn.text, &query, &term_weights);
+            let (message_index, score) = (scored.position, scored.score);
+            Some(Hit {
+                message_index,
+                score,
+                role: turn.role,
+                name: turn.name,
+                timestamp: turn.timestamp,
+                text,
+                truncated,
+                highlights,
+                drill_node_id,
+            })
+        });
+        Ok(hits.collect())
+    };
+    if cpu::is_small(bytes) { cut() } else { cpu::query(cut).await }
+}

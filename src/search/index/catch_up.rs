@@ -1,0 +1,214 @@
+//! Bringing an index up to the database. This one rule gives read-your-writes, recovery after a
+//! crash, and replicas: an index that cannot show where in this database's history it stands is
+//! built again.
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
+
+use tantivy::indexer::UserOperation;
+
+use super::{
+    folder::Folder,
+    schema::{Group, node_document, turn_document},
+    view::{Catalog, Entry, Shape, View},
+};
+use crate::{
+    cpu,
+    error::Result,
+    store::{ChangedItem, Listed, Snapshot},
+    tree::NodeNumber,
+};
+
+const BATCH_BYTES: usize = 2 << 20;
+const BATCH_TURNS: usize = 2000;
+
+pub type SharedFolder = Arc<Mutex<Folder>>;
+
+pub async fn with_folder<T: Send + 'static>(
+    folder: &SharedFolder,
+    work: impl FnOnce(&mut Folder) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let folder = folder.clone();
+    // A folder whose lock is poisoned has failed, and is about to be dropped.
+    cpu::blocking(move || work(&mut folder.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))).await
+}
+
+/// An index that is open, and its latest view.
+#[derive(Clone)]
+pub struct Open {
+    pub folder: SharedFolder,
+    pub view: Arc<View>,
+}
+
+/// `taken` is from just before `snapshot` began.
+pub async fn catch_up(
+    path: &Path,
+    open: Option<Open>,
+    rebuild: bool,
+    snapshot: &mut Snapshot,
+    taken: Instant,
+) -> Result<Open> {
+    let (mut folder, mut earlier) = open.map(|open| (open.folder, open.view)).unzip();
+    if folder.is_none() && !rebuild {
+        let path = path.to_owned();
+        folder = cpu::blocking(move || Ok(Folder::open(&path)))
+            .await
+            .ok()
+            .flatten()
+            .map(|folder| Arc::new(Mutex::new(folder)));
+    }
+    let held = folder.as_ref().and_then(|folder| folder.lock().ok()?.revision);
+    let held = match held {
+        Some(held) if !rebuild && snapshot.descends_from(held).await? => Some(held),
+        _ => None,
+    };
+    let folder = match (folder, held) {
+        (Some(folder), Some(_)) => folder,
+        (unusable, _) => {
+            if let Some(unusable) = unusable {
+                let _ = with_folder(&unusable, Folder::rest).await;
+            }
+            earlier = None;
+            let path = path.to_owned();
+            Arc::new(Mutex::new(cpu::blocking(move || Folder::create(&path)).await?))
+        }
+    };
+
+    let since = held.map_or(0, |held| held.number);
+    let mut trees = snapshot.trees_since(if earlier.is_some() { since } else { 0 }).await?;
+    let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
+    let mut changed = match held {
+        Some(held) => snapshot.changed_since(held).await?,
+        None => Vec::new(),
+    };
+    if earlier.is_none() {
+        for listed in snapshot.all_items().await? {
+            let key = listed.item.key;
+            changed.extend(held.is_none().then(|| ChangedItem {
+                key,
+                now: Some(listed.clone()),
+                turns_from: Some(0),
+            }));
+            let tree = Arc::new(Shape::of(trees.remove(&key).unwrap_or_default()));
+            catalog.set(key, Some(Entry { listed, tree }));
+        }
+    }
+
+    let mut feed = Feed { folder: &folder, snapshot, since, operations: Vec::new(), bytes: 0 };
+    for ChangedItem { key, now, turns_from } in changed {
+        let Some(listed) = now else {
+            feed.delete(Group::Turns(key));
+            feed.delete(Group::Nodes(key));
+            catalog.set(key, None);
+            continue;
+        };
+        let tree = trees.remove(&key).map(|nodes| Arc::new(Shape::of(nodes)));
+        let entry = Entry {
+            listed,
+            tree: tree.or_else(|| Some(catalog.find(key)?.tree.clone())).unwrap_or_default(),
+        };
+        if let Some(from) = turns_from {
+            feed.turns(&entry.listed, from).await?;
+        }
+        feed.nodes(&entry, earlier.as_ref().and_then(|view| view.catalog.find(key)).map(AsRef::as_ref))
+            .await?;
+        catalog.set(key, Some(entry));
+    }
+    feed.flush().await?;
+
+    let revision = snapshot.revision;
+    let commit = move |folder: &mut Folder| {
+        View::new(revision, taken, folder.commit(revision)?, catalog, earlier.as_deref())
+    };
+    Ok(Open { view: Arc::new(with_folder(&folder, commit).await?), folder })
+}
+
+/// Carries documents from the database to the index writer, in batches.
+struct Feed<'a> {
+    folder: &'a SharedFolder,
+    snapshot: &'a mut Snapshot,
+    /// The revision that the index holds; 0 if it is empty.
+    since: i64,
+    operations: Vec<UserOperation>,
+    bytes: usize,
+}
+
+impl Feed<'_> {
+    fn delete(&mut self, group: Group) {
+        if self.since > 0 {
+            self.operations.push(UserOperation::Delete(group.term()));
+        }
+    }
+
+    async fn turns(&mut self, Listed { item, .. }: &Listed, from: usize) -> Result<()> {
+        if from == 0 {
+            self.delete(Group::Turns(item.key));
+        }
+        let step = (BATCH_BYTES * item.turn_count / item.text_bytes.max(1)).clamp(1, BATCH_TURNS);
+        for start in (from..item.turn_count).step_by(step) {
+            for (position, turn) in (start..).zip(self.snapshot.turns(item.key, start..start + step).await?) {
+                self.bytes += turn.text.len();
+                self.operations.push(UserOperation::Add(turn_document(item.key, position, &turn)));
+            }
+            if self.bytes >= BATCH_BYTES || self.operations.len() >= BATCH_TURNS {
+                self.flush().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With the item as it was `before`, only what differs is written.
+    async fn nodes(&mut self, now: &Entry, before: Option<&Entry>) -> Result<()> {
+        let item = &now.listed.item;
+        let root = |listed: &Listed| {
+            [&listed.title, &listed.tldr].map(|text| text.as_deref().unwrap_or_default()).join("\n")
+        };
+        let mut written = Vec::new();
+        if before.is_none_or(|before| root(&before.listed) != root(&now.listed)) {
+            written.push((NodeNumber::ROOT, root(&now.listed)));
+        }
+        let since = if before.is_some() { self.since } else { 0 };
+        if item.tree_version > since {
+            let below_root = self
+                .snapshot
+                .nodes_since(item.key, since)
+                .await?
+                .into_iter()
+                .filter(|node| node.parent.is_some());
+            written.extend(below_root.map(|node| (node.number, node.label.words())));
+        }
+        match before {
+            Some(before) => {
+                let was_there = |number: &NodeNumber| {
+                    *number == NodeNumber::ROOT || before.tree.numbers.binary_search(number).is_ok()
+                };
+                let gone = before
+                    .tree
+                    .numbers
+                    .iter()
+                    .filter(|number| now.tree.numbers.binary_search(number).is_err());
+                let outdated: Vec<_> = written
+                    .iter()
+                    .map(|(number, _)| *number)
+                    .filter(was_there)
+                    .chain(gone.copied())
+                    .collect();
+                outdated.into_iter().for_each(|number| self.delete(Group::Node(item.key, number)));
+            }
+            None => self.delete(Group::Nodes(item.key)),
+        }
+        let documents = written.iter().filter(|(_, words)| !words.trim().is_empty());
+        self.operations.extend(
+            documents.map(|(number, words)| UserOperation::Add(node_document(item.key, *number, words))),
+        );
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let (operations, bytes) = (std::mem::take(&mut self.operations), std::mem::take(&mut self.bytes));
+        with_folder(self.folder, move |folder| folder.apply(operations, bytes)).await
+    }
+}

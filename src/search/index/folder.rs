@@ -1,0 +1,97 @@
+//! One owner's index files. Everything here blocks.
+
+use std::path::Path;
+
+use tantivy::{
+    Index, IndexReader, IndexWriter, ReloadPolicy, Searcher,
+    indexer::{IndexWriterOptions, UserOperation},
+};
+
+use super::schema::{ANALYSER, Analyser, FORMAT, LAYOUT, Stamp};
+use crate::{
+    error::{Error, Result},
+    store::Revision,
+};
+
+const WRITER_MEMORY: usize = 64 << 20;
+/// tantivy bounds its queue by documents, and a turn can be megabytes.
+const MOST_QUEUED_BYTES: usize = 64 << 20;
+
+pub struct Folder {
+    index: Index,
+    reader: IndexReader,
+    writer: Option<IndexWriter>,
+    queued_bytes: usize,
+    /// What the last commit holds; `None` for a new index.
+    pub revision: Option<Revision>,
+}
+
+impl Folder {
+    /// `None` if the index is missing, damaged or of another format.
+    pub fn open(path: &Path) -> Option<Self> {
+        let index = Index::open_in_dir(path).ok()?;
+        let stamp: Stamp = serde_json::from_str(&index.load_metas().ok()?.payload?).ok()?;
+        let is_usable = stamp.format == FORMAT
+            && index.schema() == LAYOUT.schema
+            && index.validate_checksum().ok()?.is_empty();
+        is_usable.then(|| Self::over(index, Some(stamp.revision)).ok())?
+    }
+
+    /// Removes whatever was there.
+    pub fn create(path: &Path) -> Result<Self> {
+        let fresh = || {
+            if path.exists() {
+                std::fs::remove_dir_all(path)?;
+            }
+            std::fs::create_dir_all(path)
+        };
+        fresh().map_err(|cause| Error::internal(format!("cannot create the search index: {cause}")))?;
+        Self::over(Index::create_in_dir(path, LAYOUT.schema.clone())?, None)
+    }
+
+    fn over(index: Index, revision: Option<Revision>) -> Result<Self> {
+        index.tokenizers().register(ANALYSER, Analyser::default());
+        let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
+        Ok(Self { index, reader, writer: None, queued_bytes: 0, revision })
+    }
+
+    fn writer(&mut self) -> Result<&mut IndexWriter> {
+        let options =
+            IndexWriterOptions::builder().memory_budget_per_thread(WRITER_MEMORY).num_merge_threads(1);
+        let writer =
+            self.writer.take().map_or_else(|| self.index.writer_with_options(options.build()), Ok)?;
+        Ok(self.writer.insert(writer))
+    }
+
+    pub fn apply(&mut self, operations: Vec<UserOperation>, bytes: usize) -> Result<()> {
+        // One by one, so that tantivy can end a segment between any two documents.
+        for operation in operations {
+            self.writer()?.run([operation])?;
+        }
+        self.queued_bytes += bytes;
+        if self.queued_bytes > MOST_QUEUED_BYTES {
+            // Waits for the queue to drain, and publishes nothing.
+            self.writer()?.prepare_commit()?;
+            self.queued_bytes = 0;
+        }
+        Ok(())
+    }
+
+    pub fn commit(&mut self, revision: Revision) -> Result<Searcher> {
+        if self.revision != Some(revision) {
+            let mut commit = self.writer()?.prepare_commit()?;
+            commit.set_payload(
+                &serde_json::to_string(&Stamp { format: FORMAT, revision }).map_err(Error::internal)?,
+            );
+            commit.commit()?;
+            (self.revision, self.queued_bytes) = (Some(revision), 0);
+            self.reader.reload()?;
+        }
+        Ok(self.reader.searcher())
+    }
+
+    /// Ends the writer's threads, after its merges.
+    pub fn rest(&mut self) -> Result<()> {
+        Ok(self.writer.take().map_or(Ok(()), IndexWriter::wait_merging_threads)?)
+    }
+}

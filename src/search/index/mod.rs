@@ -1,0 +1,181 @@
+//! The search indexes: one per owner, so that scores leak nothing between owners.
+//!
+//! The database is the truth and an index is a cache. Only a bounded number are open, and fewer
+//! have a writer, since each writer takes threads and memory.
+
+mod catch_up;
+mod folder;
+mod schema;
+mod view;
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use catch_up::{Open, catch_up, with_folder};
+use folder::Folder;
+pub(super) use schema::{LAYOUT, SAID_AT};
+use tokio::sync::{Semaphore, broadcast::error::RecvError};
+pub(super) use view::{Entry, Slot, View};
+
+use crate::{
+    error::{Code, Error, Result},
+    identity::Owner,
+    store::Store,
+};
+
+const MOST_OPEN: usize = 128;
+const MOST_CATCHING_UP: usize = 4;
+const MOST_IDLE_WRITERS: usize = 4;
+const BACKGROUND_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+struct OwnerIndex {
+    /// Held for the whole of a catch-up, so that waiters share its commit.
+    open: tokio::sync::Mutex<Option<Open>>,
+    /// Readable meanwhile.
+    latest: Mutex<Option<Arc<View>>>,
+}
+
+pub struct Indexes {
+    store: Store,
+    root: PathBuf,
+    /// With when each was last asked for.
+    owners: Mutex<HashMap<Owner, (Arc<OwnerIndex>, Instant)>>,
+    /// Oldest first.
+    idle_writers: Mutex<VecDeque<Arc<OwnerIndex>>>,
+    catching_up: Arc<Semaphore>,
+}
+
+impl Indexes {
+    pub fn new(store: Store, root: PathBuf) -> Arc<Self> {
+        let catching_up = Arc::new(Semaphore::new(MOST_CATCHING_UP));
+        Arc::new(Self { store, root, owners: Mutex::default(), idle_writers: Mutex::default(), catching_up })
+    }
+
+    /// A view with every write that was acknowledged before this call; `None` if there never was one.
+    pub(super) async fn view(self: &Arc<Self>, owner: &Owner) -> Result<Option<Arc<View>>> {
+        let arrived = Instant::now();
+        let Some(revision) = self.store.revision(owner).await? else { return Ok(None) };
+        let latest = self.of(owner).latest.lock().expect("no panic under this lock").clone();
+        match latest.filter(|view| view.revision == revision) {
+            Some(view) => Ok(Some(view)),
+            None => self.update(owner, arrived, false).await,
+        }
+    }
+
+    /// Builds the owner's index anew, and says how many documents it has.
+    pub async fn rebuild(self: &Arc<Self>, owner: &Owner) -> Result<u64> {
+        Ok(self.update(owner, Instant::now(), true).await?.map_or(0, |view| view.searcher.num_docs()))
+    }
+
+    /// Indexes what this process writes, so that a search seldom has to wait for it.
+    pub async fn follow_writes(self: Arc<Self>) {
+        let mut writes = self.store.watch_writes();
+        let mut changed = HashSet::new();
+        loop {
+            let pause = tokio::time::sleep(BACKGROUND_PAUSE);
+            tokio::pin!(pause);
+            loop {
+                tokio::select! {
+                    () = &mut pause => break,
+                    written = writes.recv() => match written {
+                        Ok(owner) => drop(changed.insert(owner)),
+                        // Their next search catches those owners up.
+                        Err(RecvError::Lagged(_)) => {}
+                        Err(RecvError::Closed) => return,
+                    },
+                }
+            }
+            for owner in changed.drain() {
+                if let Err(error) = self.view(&owner).await {
+                    tracing::warn!(%error, "cannot update a search index");
+                }
+            }
+        }
+    }
+
+    /// Waits for the catch-ups under way, and ends every writer.
+    pub async fn close(&self) {
+        let owners = std::mem::take(&mut *self.owners.lock().expect("no panic under this lock"));
+        for (index, _) in owners.into_values() {
+            if let Some(open) = index.open.lock().await.take() {
+                let _ = with_folder(&open.folder, Folder::rest).await;
+            }
+        }
+    }
+
+    fn of(&self, owner: &Owner) -> Arc<OwnerIndex> {
+        let mut owners = self.owners.lock().expect("no panic under this lock");
+        let (index, used) = owners.entry(owner.clone()).or_insert_with(|| (Arc::default(), Instant::now()));
+        *used = Instant::now();
+        let index = index.clone();
+        while owners.len() > MOST_OPEN {
+            // One that is in use, or has a writer, must stay the only one for its folder.
+            let unused = owners.iter().filter(|(_, (index, _))| Arc::strong_count(index) == 1);
+            let Some(oldest) = unused.min_by_key(|(_, (_, used))| *used).map(|(owner, _)| owner.clone())
+            else {
+                break;
+            };
+            owners.remove(&oldest);
+        }
+        index
+    }
+
+    /// On a task of its own, so that a client that hangs up leaves no half-fed writer.
+    async fn update(
+        self: &Arc<Self>,
+        owner: &Owner,
+        arrived: Instant,
+        rebuild: bool,
+    ) -> Result<Option<Arc<View>>> {
+        let (indexes, index, owner) = (self.clone(), self.of(owner), owner.clone());
+        let task = tokio::spawn(async move {
+            let mut open = index.open.lock().await;
+            if let Some(open) = open.as_ref().filter(|open| !rebuild && open.view.taken > arrived) {
+                return Ok(Some(open.view.clone()));
+            }
+            let place = indexes.catching_up.clone().acquire_owned().await.map_err(Error::internal)?;
+            *open = match indexes.advance(&owner, open.take(), rebuild).await {
+                Err(error) if error.code == Code::Internal && !rebuild => {
+                    tracing::warn!(%error, "rebuilding a search index");
+                    indexes.advance(&owner, None, true).await?
+                }
+                advanced => advanced?,
+            };
+            let view = open.as_ref().map(|open| open.view.clone());
+            index.latest.lock().expect("no panic under this lock").clone_from(&view);
+            drop(open);
+            if let Some(surplus) = indexes.note_idle_writer(index) {
+                tokio::spawn(async move {
+                    // If it is busy again, it will be noted again.
+                    if let Ok(open) = surplus.open.try_lock()
+                        && let Some(open) = open.as_ref()
+                    {
+                        let _ = with_folder(&open.folder, Folder::rest).await;
+                    }
+                    drop(place);
+                });
+            }
+            Ok(view)
+        });
+        task.await.map_err(|_| Error::internal("indexing stopped unexpectedly"))?
+    }
+
+    async fn advance(&self, owner: &Owner, open: Option<Open>, rebuild: bool) -> Result<Option<Open>> {
+        let taken = Instant::now();
+        let Some(mut snapshot) = self.store.snapshot(owner).await? else { return Ok(None) };
+        catch_up(&self.root.join(owner.key()), open, rebuild, &mut snapshot, taken).await.map(Some)
+    }
+
+    /// Gives the index whose writer should now be closed, if there are too many.
+    fn note_idle_writer(&self, index: Arc<OwnerIndex>) -> Option<Arc<OwnerIndex>> {
+        let mut idle = self.idle_writers.lock().expect("no panic under this lock");
+        idle.retain(|other| !Arc::ptr_eq(other, &index));
+        idle.push_back(index);
+        (idle.len() > MOST_IDLE_WRITERS).then(|| idle.pop_front())?
+    }
+}

@@ -1,0 +1,160 @@
+//! The index's documents: one per turn and one per node, in separate fields.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+use tantivy::{
+    TantivyDocument, Term,
+    schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
+    tokenizer::{Token, TokenStream, Tokenizer},
+};
+
+use crate::{
+    error::Error,
+    store::{ItemKey, Revision},
+    text::terms::analyse,
+    transcript::Turn,
+    tree::NodeNumber,
+};
+
+/// Raise it with any change to the documents or the analyser: indexes of another format are rebuilt.
+pub const FORMAT: u32 = 1;
+pub const ANALYSER: &str = "recap";
+pub const ITEM: &str = "item";
+/// A turn's position or a node's number.
+pub const PLACE: &str = "place";
+pub const SAID_AT: &str = "said_at";
+
+/// The payload of every commit.
+#[derive(Serialize, Deserialize)]
+pub struct Stamp {
+    pub format: u32,
+    #[serde(flatten)]
+    pub revision: Revision,
+}
+
+pub struct Layout {
+    pub schema: Schema,
+    pub turn: Field,
+    pub node: Field,
+    item: Field,
+    place: Field,
+    said_at: Field,
+    /// The sets that the document can be deleted with.
+    group: Field,
+}
+
+pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
+    let mut builder = Schema::builder();
+    let text = |record| {
+        let indexing = TextFieldIndexing::default().set_tokenizer(ANALYSER).set_index_option(record);
+        TextOptions::default().set_indexing_options(indexing)
+    };
+    Layout {
+        turn: builder.add_text_field("turn", text(IndexRecordOption::WithFreqsAndPositions)),
+        node: builder.add_text_field("node", text(IndexRecordOption::WithFreqs)),
+        item: builder.add_i64_field(ITEM, FAST),
+        place: builder.add_u64_field(PLACE, FAST),
+        said_at: builder.add_i64_field(SAID_AT, FAST),
+        group: builder.add_bytes_field("group", INDEXED),
+        schema: builder.build(),
+    }
+});
+
+#[derive(Clone, Copy)]
+pub enum Group {
+    Turns(ItemKey),
+    Nodes(ItemKey),
+    Node(ItemKey, NodeNumber),
+}
+
+impl Group {
+    fn bytes(self) -> Vec<u8> {
+        let (item, tag, number) = match self {
+            Self::Turns(item) => (item, b't', 0),
+            Self::Nodes(item) => (item, b'a', 0),
+            Self::Node(item, number) => (item, b'n', number.0),
+        };
+        [&item.0.to_be_bytes()[..], &[tag], &number.to_be_bytes()].concat()
+    }
+
+    pub fn term(self) -> Term {
+        Term::from_field_bytes(LAYOUT.group, &self.bytes())
+    }
+}
+
+fn document(item: ItemKey, place: u64, groups: &[Group], text_bytes: usize) -> TantivyDocument {
+    let mut document = TantivyDocument::with_capacity(text_bytes + 96);
+    document.add_i64(LAYOUT.item, item.0);
+    document.add_u64(LAYOUT.place, place);
+    groups.iter().for_each(|group| document.add_bytes(LAYOUT.group, &group.bytes()));
+    document
+}
+
+pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocument {
+    let mut document = document(item, position as u64, &[Group::Turns(item)], turn.text.len());
+    turn.name.iter().chain([&turn.text]).for_each(|text| document.add_text(LAYOUT.turn, text));
+    turn.timestamp.iter().for_each(|at| document.add_i64(LAYOUT.said_at, at.millis()));
+    document
+}
+
+pub fn node_document(item: ItemKey, number: NodeNumber, words: &str) -> TantivyDocument {
+    let mut document =
+        document(item, number.0.into(), &[Group::Nodes(item), Group::Node(item, number)], words.len());
+    document.add_text(LAYOUT.node, words);
+    document
+}
+
+impl From<tantivy::TantivyError> for Error {
+    fn from(cause: tantivy::TantivyError) -> Self {
+        Self::internal(format!("the search index failed: {cause}"))
+    }
+}
+
+/// The analyser as tantivy wants it. It keeps its buffers from one text to the next.
+#[derive(Clone, Default)]
+pub struct Analyser {
+    texts: String,
+    /// Where each term ends in `texts`, and its position.
+    terms: Vec<(usize, usize)>,
+    next: usize,
+    token: Token,
+}
+
+impl Tokenizer for Analyser {
+    type TokenStream<'a> = Terms<'a>;
+
+    fn token_stream<'a>(&'a mut self, text: &'a str) -> Terms<'a> {
+        self.texts.clear();
+        self.terms.clear();
+        self.next = 0;
+        analyse(text, |term| {
+            self.texts.push_str(term.text);
+            self.terms.push((self.texts.len(), term.position));
+        });
+        Terms(self)
+    }
+}
+
+pub struct Terms<'a>(&'a mut Analyser);
+
+impl TokenStream for Terms<'_> {
+    fn advance(&mut self) -> bool {
+        let Analyser { texts, terms, next, token } = &mut *self.0;
+        let Some(&(end, position)) = terms.get(*next) else { return false };
+        let start = next.checked_sub(1).map_or(0, |before| terms[before].0);
+        token.text.clear();
+        token.text.push_str(&texts[start..end]);
+        token.position = position;
+        *next += 1;
+        true
+    }
+
+    fn token(&self) -> &Token {
+        &self.0.token
+    }
+
+    fn token_mut(&mut self) -> &mut Token {
+        &mut self.0.token
+    }
+}

@@ -1,0 +1,62 @@
+//! Results that are found again by a digest of the content they stand for.
+
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::AnyConnection;
+
+use super::{
+    Edit, ItemKey, Store,
+    sql::{from_json, to_json},
+};
+use crate::{digest::Digest, error::Result};
+
+async fn read<T: DeserializeOwned>(
+    connection: &mut AnyConnection,
+    item: ItemKey,
+    kind: &str,
+    digest: Digest,
+) -> Result<Option<T>> {
+    let query = sqlx::query_scalar(
+        "SELECT payload FROM checkpoints WHERE item_key = $1 AND kind = $2 AND digest = $3",
+    );
+    let payload: Option<String> =
+        query.bind(item.0).bind(kind).bind(digest.hex()).fetch_optional(connection).await?;
+    payload.as_deref().map(from_json).transpose()
+}
+
+impl Store {
+    pub async fn checkpoint<T: DeserializeOwned>(
+        &self,
+        item: ItemKey,
+        kind: &str,
+        digest: Digest,
+    ) -> Result<Option<T>> {
+        read(&mut *self.pool.acquire().await?, item, kind, digest).await
+    }
+
+    pub async fn checkpoint_digests(&self, item: ItemKey, kind: &str) -> Result<Vec<Digest>> {
+        let query = sqlx::query_scalar("SELECT digest FROM checkpoints WHERE item_key = $1 AND kind = $2");
+        let digests: Vec<String> = query.bind(item.0).bind(kind).fetch_all(&self.pool).await?;
+        Ok(digests.iter().filter_map(|digest| Digest::from_hex(digest)).collect())
+    }
+}
+
+impl Edit<'_> {
+    pub async fn checkpoint<T: DeserializeOwned>(&mut self, kind: &str, digest: Digest) -> Result<Option<T>> {
+        read(self.connection, self.item.key, kind, digest).await
+    }
+
+    pub async fn save_checkpoint(
+        &mut self,
+        kind: &str,
+        digest: Digest,
+        payload: &impl Serialize,
+    ) -> Result<()> {
+        let upsert = sqlx::query(
+            "INSERT INTO checkpoints (item_key, kind, digest, payload) VALUES ($1, $2, $3, $4) \
+             ON CONFLICT (item_key, kind, digest) DO UPDATE SET payload = excluded.payload",
+        );
+        let upsert = upsert.bind(self.item.key.0).bind(kind).bind(digest.hex()).bind(to_json(payload));
+        upsert.execute(&mut *self.connection).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Opening and migrating the database.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use secrecy::{ExposeSecret, SecretString};
+use sqlx::{
+    AnyPool, ConnectOptions,
+    any::{AnyConnectOptions, AnyPoolOptions},
+    migrate::{MigrateError, Migrator},
+    sqlite::SqliteConnectOptions,
+};
+use tokio::sync::broadcast;
+
+use super::{Namespaces, Store, writer::Writer};
+
+static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
+static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
+
+const SQLITE_PRAGMAS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; \
+    PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; \
+    PRAGMA journal_size_limit = 67108864";
+
+impl Store {
+    /// Opens `url`, or else the SQLite file in `data_dir`, and migrates it.
+    pub async fn open(url: Option<&SecretString>, data_dir: &Path) -> anyhow::Result<Self> {
+        sqlx::any::install_default_drivers();
+        let file = std::path::absolute(data_dir.join("summarization.db"))?;
+        let file_url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
+        let url = url.map_or(file_url.as_str(), ExposeSecret::expose_secret);
+        let options: AnyConnectOptions = url.parse().context("RECAP_DATABASE_URL is not a URL")?;
+        let options = options.disable_statement_logging();
+        let (pool, writer) = match options.database_url.scheme() {
+            "sqlite" => {
+                let for_writes = sqlite_pool(options.clone(), 1).await?;
+                migrate(&SQLITE, &for_writes).await?;
+                (sqlite_pool(options, 8).await?, Writer::queued(for_writes))
+            }
+            "postgres" | "postgresql" => {
+                let pool = pool_options(16).connect_with(options).await.context("cannot reach PostgreSQL")?;
+                migrate(&POSTGRES, &pool).await?;
+                (pool.clone(), Writer::Concurrent(pool))
+            }
+            other => {
+                bail!("RECAP_DATABASE_URL starts with `{other}:`; recap supports postgres:// and sqlite://")
+            }
+        };
+        Ok(Self {
+            namespaces: Namespaces::default(),
+            pool,
+            writer: Arc::new(writer),
+            written: broadcast::channel(4096).0,
+        })
+    }
+}
+
+fn pool_options(size: u32) -> AnyPoolOptions {
+    AnyPoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(10))
+}
+
+async fn sqlite_pool(options: AnyConnectOptions, size: u32) -> anyhow::Result<AnyPool> {
+    let pool = pool_options(size).test_before_acquire(false).after_connect(|connection, _| {
+        Box::pin(async move { sqlx::Executor::execute(connection, SQLITE_PRAGMAS).await.map(drop) })
+    });
+    pool.connect_with(options).await.context("cannot open the SQLite database")
+}
+
+async fn migrate(migrator: &Migrator, pool: &AnyPool) -> anyhow::Result<()> {
+    match migrator.run(pool).await {
+        Err(MigrateError::VersionMissing(version)) => {
+            bail!("this database has format {version}, from a newer release of recap: upgrade recap")
+        }
+        outcome => outcome.context("cannot migrate the database"),
+    }
+}

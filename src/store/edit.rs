@@ -1,0 +1,132 @@
+//! Changing one item in one transaction.
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use sqlx::AnyConnection;
+
+use super::{
+    Item, ItemKey, Store, changes, items,
+    sql::{int, to_json},
+};
+use crate::{
+    error::{Code, Error, Result},
+    identity::{ItemId, Owner},
+    time::Time,
+    tree::Period,
+};
+
+#[derive(Clone, Copy)]
+pub enum IfMissing {
+    Create,
+    /// The caller saw this item earlier, so it was deleted meanwhile and must not come back.
+    Conflict(ItemKey),
+}
+
+/// An item under its owner's lock. Changes to `item` are saved when the edit ends.
+pub struct Edit<'c> {
+    pub item: Item,
+    pub(super) connection: &'c mut AnyConnection,
+    pub(super) owner: Owner,
+    pub(super) revision: i64,
+    /// See the `changes` table.
+    pub(super) turns_from: Option<usize>,
+}
+
+impl Edit<'_> {
+    pub fn set_state(&mut self, state: &impl Serialize) {
+        self.item.state = Some(to_json(state));
+    }
+
+    async fn save(&mut self) -> Result<()> {
+        let item = &self.item;
+        sqlx::query(
+            "UPDATE summary_items SET title = $2, metadata = $3, turn_count = $4, text_bytes = $5, \
+             started_at = $6, ended_at = $7, dated = $8, turns_version = $9, tree_version = $10, \
+             summarized_turns = $11, intact_turns = $12, next_node = $13, error = $14, state = $15 \
+             WHERE item_key = $1",
+        )
+        .bind(item.key.0)
+        .bind(item.title.as_deref())
+        .bind(to_json(&item.metadata))
+        .bind(int(item.turn_count))
+        .bind(int(item.text_bytes))
+        .bind(item.period.start.millis())
+        .bind(item.period.end.millis())
+        .bind(i64::from(item.dated))
+        .bind(item.turns_version)
+        .bind(item.tree_version)
+        .bind(int(item.summarized_turns))
+        .bind(int(item.intact_turns))
+        .bind(i64::from(item.next_node.0))
+        .bind(item.error.as_ref().map(to_json))
+        .bind(item.state.as_deref())
+        .execute(&mut *self.connection)
+        .await?;
+        changes::record(self.connection, &self.owner, self.revision, item.key, self.turns_from).await
+    }
+}
+
+impl Store {
+    /// Runs `work` on the item, all or nothing. It holds the owner's lock, so parse and
+    /// summarize beforehand.
+    pub async fn edit<T, F>(
+        &self,
+        owner: &Owner,
+        (namespace, id): (&'static str, &ItemId),
+        if_missing: IfMissing,
+        work: F,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
+    {
+        let (for_write, id) = (owner.clone(), id.clone());
+        let write = self.writer.write(move |connection| {
+            Box::pin(async move {
+                let owner = for_write;
+                let revision = changes::raise(connection, &owner).await?;
+                let before = items::read(connection, &owner, &id).await?;
+                let item = match (&before, if_missing) {
+                    (now, IfMissing::Conflict(seen)) if now.as_ref().is_none_or(|item| item.key != seen) => {
+                        let detail =
+                            format!("`{id}` was deleted while it was being summarized; nothing was stored");
+                        return Err(Error::new(Code::Conflict, detail));
+                    }
+                    (Some(item), _) if item.namespace != namespace => {
+                        let detail = format!("the id `{id}` is taken by an item in `{}`", item.namespace);
+                        return Err(Error::new(Code::Conflict, detail));
+                    }
+                    (Some(item), _) => item.clone(),
+                    (None, _) => create(connection, &owner, namespace, &id, revision).await?,
+                };
+                let mut edit = Edit { item, connection, owner, revision, turns_from: None };
+                let value = work(&mut edit).await?;
+                if before.as_ref() == Some(&edit.item) {
+                    changes::lower(edit.connection, &edit.owner).await?;
+                } else {
+                    edit.save().await?;
+                }
+                Ok(value)
+            })
+        });
+        let value = write.await?;
+        let _ = self.written.send(owner.clone());
+        Ok(value)
+    }
+}
+
+async fn create(
+    connection: &mut AnyConnection,
+    owner: &Owner,
+    namespace: &str,
+    id: &ItemId,
+    revision: i64,
+) -> Result<Item> {
+    let insert = sqlx::query(
+        "INSERT INTO summary_items (owner, namespace, item_id, session_id) VALUES ($1, $2, $3, $4) RETURNING *",
+    );
+    let insert = insert.bind(owner.key()).bind(namespace).bind(id.as_str()).bind(id.session().to_string());
+    let now = Time::now();
+    let item = Item::from_row(&insert.fetch_one(connection).await?)?;
+    Ok(Item { period: Period { start: now, end: now }, turns_version: revision, ..item })
+}

@@ -1,0 +1,255 @@
+//! Items: anything that has turns and a summary tree.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{AnyConnection, Row, any::AnyRow};
+use utoipa::ToSchema;
+
+use super::{
+    Page, Store, changes,
+    sql::{Columns, composed, from_json, int},
+};
+use crate::{
+    error::{Error, Result},
+    identity::{ItemId, Owner, SessionId},
+    time::Time,
+    tree::{NodeId, NodeNumber, Period},
+};
+
+pub type Metadata = BTreeMap<String, String>;
+
+/// Never used twice, even after a delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ItemKey(pub i64);
+
+/// The columns are explained in the first migration.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item {
+    pub key: ItemKey,
+    pub namespace: String,
+    pub id: ItemId,
+    pub title: Option<String>,
+    pub metadata: Metadata,
+    pub turn_count: usize,
+    pub text_bytes: usize,
+    pub period: Period,
+    pub dated: bool,
+    pub turns_version: i64,
+    pub tree_version: i64,
+    pub summarized_turns: usize,
+    pub intact_turns: usize,
+    pub next_node: NodeNumber,
+    pub error: Option<Error>,
+    pub(super) state: Option<String>,
+}
+
+/// `pending`: no summary yet. `stale`: the turns changed since. `error`: the last try failed, and
+/// the last good summary stays.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pending,
+    Ok,
+    Stale,
+    Error,
+}
+
+impl Item {
+    pub fn has_tree(&self) -> bool {
+        self.tree_version > 0
+    }
+
+    /// Whether the tree was written for exactly the turns there are now.
+    pub fn is_fresh(&self) -> bool {
+        self.has_tree() && self.summarized_turns == self.turn_count && self.intact_turns == self.turn_count
+    }
+
+    pub fn status(&self) -> Status {
+        match self.error {
+            Some(_) => Status::Error,
+            None if self.is_fresh() => Status::Ok,
+            None if self.has_tree() => Status::Stale,
+            None => Status::Pending,
+        }
+    }
+
+    pub fn node_id(&self, number: NodeNumber) -> NodeId {
+        NodeId::new(&self.namespace, &self.id, number)
+    }
+
+    /// What the item's strategy last stored.
+    pub fn state<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.state.as_deref().map(from_json).transpose()
+    }
+
+    pub(super) fn from_row(row: &AnyRow) -> Result<Self> {
+        let time = |column| row.try_get(column).map(Time::from_millis);
+        Ok(Self {
+            key: ItemKey(row.try_get("item_key")?),
+            namespace: row.try_get("namespace")?,
+            id: row.word("item_id")?,
+            title: row.try_get("title")?,
+            metadata: row.json("metadata")?.unwrap_or_default(),
+            turn_count: row.count("turn_count")?,
+            text_bytes: row.count("text_bytes")?,
+            period: Period { start: time("started_at")?, end: time("ended_at")? },
+            dated: row.count("dated")? > 0,
+            turns_version: row.try_get("turns_version")?,
+            tree_version: row.try_get("tree_version")?,
+            summarized_turns: row.count("summarized_turns")?,
+            intact_turns: row.count("intact_turns")?,
+            next_node: NodeNumber(row.count("next_node")? as u32),
+            error: row.json("error")?,
+            state: row.try_get("state")?,
+        })
+    }
+}
+
+/// An item with what its root says.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub item: Item,
+    /// The caller's own title, or else the summary's.
+    pub title: Option<String>,
+    pub tldr: Option<String>,
+}
+
+pub(super) const LISTED: &str = "SELECT i.*, COALESCE(i.title, n.title) AS shown_title, n.summary AS tldr \
+    FROM summary_items i LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0";
+
+impl Listed {
+    pub(super) fn from_row(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            item: Item::from_row(row)?,
+            title: row.try_get("shown_title")?,
+            tldr: row.try_get("tldr")?,
+        })
+    }
+}
+
+/// Passes the items that overlap a time range and have all of some metadata.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ItemFilter {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub metadata: Metadata,
+}
+
+impl ItemFilter {
+    pub fn passes(&self, item: &Item) -> bool {
+        self.overlaps(item.period)
+            && self.metadata.iter().all(|(key, value)| item.metadata.get(key) == Some(value))
+    }
+
+    pub fn overlaps(&self, period: Period) -> bool {
+        self.since.is_none_or(|since| period.end >= since)
+            && self.until.is_none_or(|until| period.start <= until)
+    }
+}
+
+pub(super) async fn read(connection: &mut AnyConnection, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
+    let query = sqlx::query("SELECT * FROM summary_items WHERE owner = $1 AND item_id = $2");
+    let row = query.bind(owner.key()).bind(id.as_str()).fetch_optional(connection).await?;
+    row.as_ref().map(Item::from_row).transpose()
+}
+
+impl Store {
+    pub async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
+        read(&mut *self.pool.acquire().await?, owner, id).await
+    }
+
+    /// Another owner's item is as absent as one that never was.
+    pub async fn existing_item(&self, owner: &Owner, id: &ItemId) -> Result<Listed> {
+        let query = composed(format!("{LISTED} WHERE i.owner = $1 AND i.item_id = $2"));
+        let row = query.bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
+        Listed::from_row(&row.ok_or_else(|| no_such_item(id))?)
+    }
+
+    /// Newest conversation first.
+    pub async fn list_items(
+        &self,
+        owner: &Owner,
+        namespace: &str,
+        filter: &ItemFilter,
+        page: &Page,
+    ) -> Result<(Vec<Listed>, Option<String>)> {
+        let position = |listed: &Listed| [listed.item.period.end.millis(), listed.item.key.0];
+        let mut before = page.position()?.unwrap_or([i64::MAX; 2]);
+        // Metadata is matched here, since the two databases share no JSON syntax.
+        let batch = if filter.metadata.is_empty() { page.rows_to_read() } else { 2000 };
+        let mut found = Vec::new();
+        while found.len() < page.rows_to_read() {
+            let rows = composed(format!(
+                "{LISTED} WHERE i.owner = $1 AND i.namespace = $2 AND (i.ended_at, i.item_key) < ($3, $4) \
+                 AND i.ended_at >= $5 AND i.started_at <= $6 ORDER BY i.ended_at DESC, i.item_key DESC LIMIT $7"
+            ))
+            .bind(owner.key())
+            .bind(namespace)
+            .bind(before[0])
+            .bind(before[1])
+            .bind(filter.since.map_or(i64::MIN, Time::millis))
+            .bind(filter.until.map_or(i64::MAX, Time::millis))
+            .bind(int(batch))
+            .fetch_all(&self.pool)
+            .await?;
+            for row in &rows {
+                let listed = Listed::from_row(row)?;
+                before = position(&listed);
+                found.extend(filter.passes(&listed.item).then_some(listed));
+            }
+            if rows.len() < batch {
+                break;
+            }
+        }
+        let next = page.finish(&mut found, position);
+        Ok((found, next))
+    }
+
+    /// How many items a namespace has, and how many turns they have.
+    pub async fn totals(&self, owner: &Owner, namespace: &str) -> Result<(usize, usize)> {
+        let query = sqlx::query(
+            "SELECT COUNT(*) AS items, CAST(COALESCE(SUM(turn_count), 0) AS BIGINT) AS turns \
+             FROM summary_items WHERE owner = $1 AND namespace = $2",
+        );
+        let row = query.bind(owner.key()).bind(namespace).fetch_one(&self.pool).await?;
+        Ok((row.count("items")?, row.count("turns")?))
+    }
+
+    /// Removes every item of the session, with their turns, trees, checkpoints and jobs.
+    pub async fn delete_session(&self, owner: &Owner, session: &SessionId) -> Result<()> {
+        let (for_write, session) = (owner.clone(), session.clone());
+        let write = self.writer.write(move |connection| {
+            Box::pin(async move {
+                let owner = &for_write;
+                let mut revision = changes::raise(connection, owner).await?;
+                let delete =
+                    "DELETE FROM summary_items WHERE owner = $1 AND session_id = $2 RETURNING item_key";
+                let gone = sqlx::query(delete)
+                    .bind(owner.key())
+                    .bind(session.as_str())
+                    .fetch_all(&mut *connection)
+                    .await?;
+                if gone.is_empty() {
+                    return Err(no_such_item(&session.item()));
+                }
+                for (at, row) in gone.iter().enumerate() {
+                    if at > 0 {
+                        revision = changes::raise(connection, owner).await?;
+                    }
+                    changes::record(connection, owner, revision, ItemKey(row.try_get(0)?), None).await?;
+                }
+                let remember = "INSERT INTO deleted_sessions VALUES ($1, $2) ON CONFLICT DO NOTHING";
+                sqlx::query(remember).bind(owner.key()).bind(session.as_str()).execute(connection).await?;
+                Ok(())
+            })
+        });
+        write.await?;
+        let _ = self.written.send(owner.clone());
+        Ok(())
+    }
+}
+
+pub fn no_such_item(id: &ItemId) -> Error {
+    Error::not_found(format!("this owner has no session `{id}`; GET /sessions lists them"))
+}

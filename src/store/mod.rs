@@ -1,0 +1,59 @@
+//! The only SQL: one store over SQLite and PostgreSQL.
+//!
+//! Every read and write of conversation data starts from an [`Owner`](crate::identity::Owner);
+//! an [`ItemKey`] is only ever learned that way. A write is acknowledged after its commit, and
+//! never waits for a model.
+
+mod changes;
+mod checkpoints;
+mod connect;
+mod edit;
+mod items;
+mod jobs;
+mod namespaces;
+mod nodes;
+mod sql;
+mod turns;
+mod usage;
+mod writer;
+
+use std::sync::Arc;
+
+pub use changes::{ChangedItem, Revision, Snapshot};
+pub use edit::{Edit, IfMissing};
+pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item};
+pub use jobs::{Job, JobEntry, JobKind, JobOrder, JobState};
+pub use namespaces::Namespaces;
+pub use nodes::NodePlace;
+pub use sql::Page;
+use sqlx::AnyPool;
+use tokio::sync::broadcast;
+pub use turns::{MAX_TURNS, NewTurn};
+pub use usage::{AuditEntry, DayUsage};
+
+use crate::{error::Result, identity::Owner};
+
+#[derive(Clone)]
+pub struct Store {
+    pub namespaces: Namespaces,
+    pool: AnyPool,
+    writer: Arc<writer::Writer>,
+    written: broadcast::Sender<Owner>,
+}
+
+impl Store {
+    /// Names each owner whose data this process has just changed.
+    pub fn watch_writes(&self) -> broadcast::Receiver<Owner> {
+        self.written.subscribe()
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        sqlx::query("SELECT 1 FROM owners LIMIT 1").fetch_optional(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+        self.writer.close().await;
+    }
+}

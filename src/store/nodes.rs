@@ -1,0 +1,166 @@
+//! The nodes of summary trees.
+
+use sqlx::{Row, any::AnyRow};
+
+use super::{
+    Edit, ItemKey, Store,
+    sql::{Columns, composed, int, placeholders, to_json, to_word},
+};
+use crate::{
+    error::Result,
+    time::Time,
+    transcript::Span,
+    tree::{Label, Node, NodeNumber, Period, Provenance},
+};
+
+const ROWS_PER_STATEMENT: usize = 16;
+
+/// A node without its words.
+#[derive(Clone, Copy, Debug)]
+pub struct NodePlace {
+    pub number: NodeNumber,
+    pub parent: Option<NodeNumber>,
+    pub span: Option<Span>,
+}
+
+pub(super) fn place_from_row(row: &AnyRow) -> Result<NodePlace> {
+    let optional = |column| row.try_get::<Option<i64>, _>(column);
+    let span = optional("span_start")?.zip(optional("span_end")?);
+    Ok(NodePlace {
+        number: NodeNumber(row.count("node")? as u32),
+        parent: optional("parent")?.map(|parent| NodeNumber(parent as u32)),
+        span: span.map(|(start, end)| Span { start: start as usize, end: end as usize }),
+    })
+}
+
+pub(super) fn from_row(row: &AnyRow) -> Result<Node> {
+    let NodePlace { number, parent, span } = place_from_row(row)?;
+    Ok(Node {
+        number,
+        parent,
+        span,
+        level: row.count("level")?,
+        label: Label {
+            title: row.try_get("title")?,
+            summary: row.try_get("summary")?,
+            keywords: row.json("keywords")?.unwrap_or_default(),
+        },
+        period: row.time("ts_start")?.zip(row.time("ts_end")?).map(|(start, end)| Period { start, end }),
+        provenance: Provenance {
+            engine: row.word("engine")?,
+            model: row.try_get("model")?,
+            prompt_version: row.try_get("prompt_version")?,
+            generated_at: Time::from_millis(row.try_get("generated_at")?),
+        },
+    })
+}
+
+impl Store {
+    /// The nodes down to `deepest_level`: each level in turn, in the order of the conversation.
+    pub async fn nodes(&self, item: ItemKey, deepest_level: usize) -> Result<Vec<Node>> {
+        let query = sqlx::query(
+            "SELECT * FROM summary_nodes WHERE item_key = $1 AND level <= $2 \
+             ORDER BY level, COALESCE(span_start, 0), node",
+        );
+        query
+            .bind(item.0)
+            .bind(int(deepest_level))
+            .fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(from_row)
+            .collect()
+    }
+
+    /// The node at each of `places`, or `None` where it has gone.
+    pub async fn nodes_at(&self, places: &[(ItemKey, NodeNumber)]) -> Result<Vec<Option<Node>>> {
+        let mut nodes = vec![None; places.len()];
+        for (places, nodes) in places.chunks(50).zip(nodes.chunks_mut(50)) {
+            let mut query = composed(format!(
+                "WITH wanted (item_key, node) AS (VALUES {}) \
+                 SELECT n.* FROM wanted w CROSS JOIN summary_nodes n WHERE n.item_key = w.item_key AND n.node = w.node",
+                placeholders(1, places.len(), 2)
+            ));
+            for (item, number) in places {
+                query = query.bind(item.0).bind(i64::from(number.0));
+            }
+            for row in query.fetch_all(&self.pool).await? {
+                let (item, node) = (ItemKey(row.try_get("item_key")?), from_row(&row)?);
+                for (_, slot) in
+                    places.iter().zip(&mut *nodes).filter(|(place, _)| **place == (item, node.number))
+                {
+                    *slot = Some(node.clone());
+                }
+            }
+        }
+        Ok(nodes)
+    }
+}
+
+impl Edit<'_> {
+    /// Writes `nodes` over those with the same numbers, and notes that the tree now stands for
+    /// the first `summarized_turns` turns.
+    pub async fn save_nodes(&mut self, nodes: &[Node], summarized_turns: usize) -> Result<()> {
+        for batch in nodes.chunks(ROWS_PER_STATEMENT) {
+            let mut upsert = composed(format!(
+                "INSERT INTO summary_nodes (item_key, node, parent, level, title, summary, keywords, span_start, \
+                 span_end, ts_start, ts_end, engine, model, prompt_version, generated_at, revision) VALUES {} \
+                 ON CONFLICT (item_key, node) DO UPDATE SET parent = excluded.parent, level = excluded.level, \
+                 title = excluded.title, summary = excluded.summary, keywords = excluded.keywords, \
+                 span_start = excluded.span_start, span_end = excluded.span_end, ts_start = excluded.ts_start, \
+                 ts_end = excluded.ts_end, engine = excluded.engine, model = excluded.model, \
+                 prompt_version = excluded.prompt_version, generated_at = excluded.generated_at, \
+                 revision = excluded.revision",
+                placeholders(1, batch.len(), 16)
+            ));
+            for node in batch {
+                upsert = upsert
+                    .bind(self.item.key.0)
+                    .bind(i64::from(node.number.0))
+                    .bind(node.parent.map(|parent| i64::from(parent.0)))
+                    .bind(int(node.level))
+                    .bind(node.label.title.as_str())
+                    .bind(node.label.summary.as_str())
+                    .bind(to_json(&node.label.keywords))
+                    .bind(node.span.map(|span| int(span.start)))
+                    .bind(node.span.map(|span| int(span.end)))
+                    .bind(node.period.map(|period| period.start.millis()))
+                    .bind(node.period.map(|period| period.end.millis()))
+                    .bind(to_word(node.provenance.engine))
+                    .bind(node.provenance.model.as_deref())
+                    .bind(node.provenance.prompt_version.as_deref())
+                    .bind(node.provenance.generated_at.millis())
+                    .bind(self.revision);
+                self.item.next_node = self.item.next_node.max(NodeNumber(node.number.0 + 1));
+            }
+            upsert.execute(&mut *self.connection).await?;
+        }
+        self.item.tree_version = self.revision;
+        self.item.summarized_turns = summarized_turns;
+        self.item.intact_turns = summarized_turns;
+        self.item.error = None;
+        Ok(())
+    }
+
+    /// Goes with a [`Edit::save_nodes`] in the same edit.
+    pub async fn remove_nodes(&mut self, numbers: &[NodeNumber]) -> Result<()> {
+        for batch in numbers.chunks(ROWS_PER_STATEMENT) {
+            let list = placeholders(2, 1, batch.len());
+            let delete =
+                composed(format!("DELETE FROM summary_nodes WHERE item_key = $1 AND node IN {list}"));
+            let delete =
+                batch.iter().fold(delete.bind(self.item.key.0), |delete, n| delete.bind(i64::from(n.0)));
+            delete.execute(&mut *self.connection).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes the nodes below the root that reach turn `position` or beyond. Goes with a
+    /// [`Edit::save_nodes`] in the same edit.
+    pub async fn remove_nodes_from(&mut self, position: usize) -> Result<()> {
+        let delete =
+            sqlx::query("DELETE FROM summary_nodes WHERE item_key = $1 AND node > 0 AND span_end >= $2");
+        delete.bind(self.item.key.0).bind(int(position)).execute(&mut *self.connection).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! What the statements share: column types that work on both databases, pages, and errors.
+
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{Any, AssertSqlSafe, Row, any::AnyArguments, any::AnyRow};
+
+use crate::{
+    error::{Code, Error, Result},
+    time::Time,
+};
+
+pub(super) type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
+
+/// One page of a list.
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub limit: usize,
+    pub cursor: Option<String>,
+}
+
+impl Page {
+    /// The numbers that [`Page::finish`] put into the cursor.
+    pub fn position<const N: usize>(&self) -> Result<Option<[i64; N]>> {
+        let Some(cursor) = &self.cursor else { return Ok(None) };
+        let numbers: Option<Vec<i64>> = cursor.split('_').map(|number| number.parse().ok()).collect();
+        let position = numbers.and_then(|numbers| numbers.try_into().ok());
+        position.map(Some).ok_or_else(|| Error::invalid("`cursor` is not one that this list returned"))
+    }
+
+    /// One row more than the page holds tells whether another page follows.
+    pub fn rows_to_read(&self) -> usize {
+        self.limit + 1
+    }
+
+    /// Cuts `rows` to the page, and gives the cursor for the next one.
+    pub fn finish<T, const N: usize>(
+        &self,
+        rows: &mut Vec<T>,
+        position: impl Fn(&T) -> [i64; N],
+    ) -> Option<String> {
+        if rows.len() <= self.limit {
+            return None;
+        }
+        rows.truncate(self.limit);
+        rows.last().map(|last| position(last).map(|number| number.to_string()).join("_"))
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(cause: sqlx::Error) -> Self {
+        match &cause {
+            sqlx::Error::Database(database) if database.kind() != sqlx::error::ErrorKind::Other => {
+                Self::internal(format!("the database refused a write: {}", database.message()))
+            }
+            sqlx::Error::ColumnDecode { .. } | sqlx::Error::ColumnNotFound(_) | sqlx::Error::RowNotFound => {
+                Self::internal(format!("the database gave an unexpected answer: {cause}"))
+            }
+            _ => Self::new(Code::StoreUnavailable, format!("the database failed: {cause}")),
+        }
+    }
+}
+
+pub(super) fn int(count: usize) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("plain data serializes")
+}
+
+/// The word that an enum's variant has in the API.
+pub(super) fn to_word(variant: impl Serialize) -> String {
+    to_json(&variant).trim_matches('"').to_owned()
+}
+
+pub(super) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+    // serde's message could quote conversation text.
+    serde_json::from_str(json)
+        .map_err(|_| Error::internal(format!("a stored {} is unreadable", std::any::type_name::<T>())))
+}
+
+/// `($1, $2), ($3, $4)`, counting from `first`. sqlx's own builder writes `?`, which PostgreSQL rejects.
+pub(super) fn placeholders(first: usize, rows: usize, columns: usize) -> String {
+    let row = |row: usize| {
+        let cells: Vec<_> =
+            (0..columns).map(|column| format!("${}", first + row * columns + column)).collect();
+        format!("({})", cells.join(", "))
+    };
+    (0..rows).map(row).collect::<Vec<_>>().join(", ")
+}
+
+/// For statements put together from fixed pieces and [`placeholders`]; values are always bound.
+pub(super) fn composed<'q>(sql: String) -> Query<'q> {
+    sqlx::query(AssertSqlSafe(sql))
+}
+
+pub(super) trait Columns {
+    fn count(&self, column: &str) -> Result<usize>;
+    fn time(&self, column: &str) -> Result<Option<Time>>;
+    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>>;
+    /// An id, or an enum's variant. `T` may be an `Option`.
+    fn word<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
+}
+
+impl Columns for AnyRow {
+    fn count(&self, column: &str) -> Result<usize> {
+        Ok(usize::try_from(self.try_get::<i64, _>(column)?).unwrap_or(0))
+    }
+
+    fn time(&self, column: &str) -> Result<Option<Time>> {
+        Ok(self.try_get::<Option<i64>, _>(column)?.map(Time::from_millis))
+    }
+
+    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
+        self.try_get::<Option<String>, _>(column)?.as_deref().map(from_json).transpose()
+    }
+
+    fn word<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        serde_json::from_value(self.try_get::<Option<String>, _>(column)?.into()).map_err(Error::internal)
+    }
+}

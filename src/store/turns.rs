@@ -1,0 +1,173 @@
+//! The raw turns.
+
+use std::ops::Range;
+
+use sqlx::{AnyConnection, Row, any::AnyRow};
+
+use super::{
+    Edit, ItemKey, Store,
+    sql::{Columns, composed, int, placeholders, to_json},
+};
+use crate::{
+    error::{Error, Result},
+    time::Time,
+    transcript::{Role, Turn},
+    tree::Period,
+};
+
+pub const MAX_TURNS: usize = 1_000_000;
+/// sqlx binds SQLite's `$n` by name, which is quadratic in the size of the statement.
+const ROWS_PER_INSERT: usize = 32;
+
+/// A turn with the value by which it is known again.
+#[derive(Clone, Debug)]
+pub struct NewTurn {
+    pub turn: Turn,
+    pub fingerprint: i64,
+}
+
+impl From<Turn> for NewTurn {
+    fn from(turn: Turn) -> Self {
+        Self { fingerprint: turn.fingerprint(), turn }
+    }
+}
+
+fn from_row(row: &AnyRow) -> Result<Turn> {
+    Ok(Turn {
+        role: Role::read(row.try_get("role")?).unwrap_or(Role::User),
+        name: row.try_get("name")?,
+        text: row.try_get("text")?,
+        tools: row.json("tools")?.unwrap_or_default(),
+        timestamp: row.time("said_at")?,
+    })
+}
+
+pub(super) async fn read(
+    connection: &mut AnyConnection,
+    item: ItemKey,
+    range: Range<usize>,
+) -> Result<Vec<Turn>> {
+    let query = sqlx::query(
+        "SELECT role, name, tools, said_at, text FROM turns \
+         WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
+    );
+    let rows = query.bind(item.0).bind(int(range.start)).bind(int(range.end)).fetch_all(connection).await?;
+    rows.iter().map(from_row).collect()
+}
+
+impl Store {
+    /// The turns in `range` that exist.
+    pub async fn turns(&self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
+        read(&mut *self.pool.acquire().await?, item, range).await
+    }
+
+    /// The turn at each of `places`, or `None` where it has gone.
+    pub async fn turns_at(&self, places: &[(ItemKey, usize)]) -> Result<Vec<Option<Turn>>> {
+        let mut turns = vec![None; places.len()];
+        for (places, turns) in places.chunks(50).zip(turns.chunks_mut(50)) {
+            let mut query = composed(format!(
+                "WITH wanted (item_key, position) AS (VALUES {}) \
+                 SELECT t.* FROM wanted w CROSS JOIN turns t WHERE t.item_key = w.item_key AND t.position = w.position",
+                placeholders(1, places.len(), 2)
+            ));
+            for (item, position) in places {
+                query = query.bind(item.0).bind(int(*position));
+            }
+            for row in query.fetch_all(&self.pool).await? {
+                let place = (ItemKey(row.try_get("item_key")?), row.count("position")?);
+                if let Some(at) = places.iter().position(|wanted| *wanted == place) {
+                    turns[at] = Some(from_row(&row)?);
+                }
+            }
+        }
+        Ok(turns)
+    }
+}
+
+impl Edit<'_> {
+    pub async fn fingerprints(&mut self, range: Range<usize>) -> Result<Vec<i64>> {
+        if range.start >= range.end.min(self.item.turn_count) {
+            return Ok(Vec::new());
+        }
+        let query = sqlx::query_scalar(
+            "SELECT fingerprint FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
+        );
+        let query = query.bind(self.item.key.0).bind(int(range.start)).bind(int(range.end));
+        Ok(query.fetch_all(&mut *self.connection).await?)
+    }
+
+    /// How many of `turns` are already stored from `start` on.
+    pub async fn already_stored(&mut self, start: usize, turns: &[NewTurn]) -> Result<usize> {
+        let stored = self.fingerprints(start..start + turns.len()).await?;
+        Ok(stored.iter().zip(turns).take_while(|(stored, new)| **stored == new.fingerprint).count())
+    }
+
+    /// Makes `turns` all there is from `start` on, writing only what differs.
+    pub async fn replace_from(&mut self, start: usize, turns: &[NewTurn]) -> Result<()> {
+        let same = self.already_stored(start, turns).await?;
+        if start + same < self.item.turn_count {
+            self.truncate(start + same).await?;
+        }
+        self.append(&turns[same..]).await
+    }
+
+    pub async fn append(&mut self, turns: &[NewTurn]) -> Result<()> {
+        if turns.is_empty() {
+            return Ok(());
+        }
+        let item = &mut self.item;
+        if item.turn_count + turns.len() > MAX_TURNS {
+            return Err(Error::invalid(format!(
+                "`turns`: a session holds at most {MAX_TURNS} turns; start another"
+            )));
+        }
+        self.turns_from.get_or_insert(item.turn_count);
+        for batch in turns.chunks(ROWS_PER_INSERT) {
+            let mut insert = composed(format!(
+                "INSERT INTO turns (item_key, position, fingerprint, role, name, tools, said_at, text) VALUES {}",
+                placeholders(1, batch.len(), 8)
+            ));
+            for NewTurn { turn, fingerprint } in batch {
+                insert = insert
+                    .bind(item.key.0)
+                    .bind(int(item.turn_count))
+                    .bind(fingerprint)
+                    .bind(turn.role.as_str())
+                    .bind(turn.name.as_deref())
+                    .bind((!turn.tools.is_empty()).then(|| to_json(&turn.tools)))
+                    .bind(turn.timestamp.map(Time::millis))
+                    .bind(turn.text.as_str());
+                item.turn_count += 1;
+                item.text_bytes += turn.text.len();
+            }
+            insert.execute(&mut *self.connection).await?;
+        }
+        let added = Period::of(turns.iter().map(|new| &new.turn));
+        match Period::around(added.into_iter().chain(item.dated.then_some(item.period))) {
+            Some(period) => (item.period, item.dated) = (period, true),
+            None => item.period.end = Time::now().max(item.period.start),
+        }
+        Ok(())
+    }
+
+    async fn truncate(&mut self, kept: usize) -> Result<()> {
+        let item = &mut self.item;
+        let delete = sqlx::query("DELETE FROM turns WHERE item_key = $1 AND position >= $2");
+        delete.bind(item.key.0).bind(int(kept)).execute(&mut *self.connection).await?;
+        let rest = sqlx::query(
+            "SELECT MIN(said_at) AS started_at, MAX(said_at) AS ended_at, \
+             CAST(COALESCE(SUM(octet_length(text)), 0) AS BIGINT) AS text_bytes FROM turns WHERE item_key = $1",
+        );
+        let rest = rest.bind(item.key.0).fetch_one(&mut *self.connection).await?;
+        let dated = rest.time("started_at")?.zip(rest.time("ended_at")?);
+        let now = Time::now();
+        let (start, end) = dated.unwrap_or((if item.dated { now } else { item.period.start }, now));
+        (item.period, item.dated) = (Period { start, end }, dated.is_some());
+        item.text_bytes = rest.count("text_bytes")?;
+        item.turn_count = kept;
+        item.intact_turns = item.intact_turns.min(kept);
+        item.turns_version = self.revision;
+        self.turns_from = Some(0);
+        Ok(())
+    }
+}

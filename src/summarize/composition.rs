@@ -1,0 +1,150 @@
+//! Source × Strategy × Store.
+//!
+//! The types keep a composition coherent: a strategy takes only a source that renders its
+//! material, and only the kind of store that it can keep its result in.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use tokio::sync::OwnedMutexGuard;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+use utoipa::ToSchema;
+
+use super::gate::Gates;
+use crate::{
+    cpu,
+    digest::Digest,
+    engine::{Author, Engines, Options},
+    error::{Error, Result},
+    identity::{Identity, ItemId, Owner},
+    llm::Usage,
+    store::{Edit, IfMissing, Item, Store},
+    text::Redactor,
+    tree::{NodeId, NodeNumber},
+};
+
+/// Finds the item in what a caller sent, and renders it for a strategy.
+pub trait Source: Send + Sync + 'static {
+    type Input: Send + 'static;
+    type Material: Send + 'static;
+
+    /// About how many bytes `render` will read.
+    fn size(input: &Self::Input) -> usize;
+
+    /// All text that may be stored or shown to a model passes `redactor` here.
+    fn render(&self, input: Self::Input, redactor: &Redactor) -> Result<Self::Material>;
+}
+
+/// Shapes the tree, and decides what must be summarized anew.
+pub trait Strategy: Send + Sync + 'static {
+    type Material: Send + 'static;
+    type Store: Send + Sync + 'static;
+    type Answer: Send + 'static;
+
+    fn summarize(
+        &self,
+        store: &Self::Store,
+        author: &Author,
+        material: Self::Material,
+    ) -> impl Future<Output = Result<Self::Answer>> + Send;
+}
+
+/// A result, or with `dry_run` what it would have cost.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Outcome<T> {
+    Done(T),
+    Estimate { dry_run: bool, usage: Usage },
+}
+
+impl<T> Outcome<T> {
+    pub(super) fn estimate(usage: Usage) -> Self {
+        Self::Estimate { dry_run: true, usage }
+    }
+}
+
+/// What all compositions share.
+#[derive(Clone)]
+pub struct Workshop {
+    pub engines: Engines,
+    pub redactor: Redactor,
+    /// Work that outlives its request, and that shutdown waits for.
+    pub tasks: TaskTracker,
+}
+
+impl Workshop {
+    pub fn compose<So, St>(&self, source: So, strategy: St, store: St::Store) -> Composition<So, St>
+    where
+        So: Source,
+        St: Strategy<Material = So::Material>,
+    {
+        Composition { parts: Arc::new((source, strategy, store)), workshop: self.clone() }
+    }
+}
+
+pub struct Composition<So, St: Strategy> {
+    parts: Arc<(So, St, St::Store)>,
+    workshop: Workshop,
+}
+
+impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
+    /// The work goes on if the caller hangs up, so that a retry finds its result.
+    pub async fn run(&self, identity: Identity, options: Options, input: So::Input) -> Result<St::Answer> {
+        let author = self.workshop.engines.author(identity, options)?;
+        let (parts, redactor) = (self.parts.clone(), self.workshop.redactor.clone());
+        let work = async move {
+            let source = parts.clone();
+            let material = cpu::over(So::size(&input), move || source.0.render(input, &redactor)).await?;
+            parts.1.summarize(&parts.2, &author, material).await
+        };
+        let task = self.workshop.tasks.spawn(work.in_current_span());
+        task.await.map_err(|_| Error::internal("summarizing stopped unexpectedly"))?
+    }
+}
+
+/// A namespace in the database. Its items can be searched and walked.
+#[derive(Clone)]
+pub struct Durable {
+    pub(super) store: Store,
+    pub(super) namespace: &'static str,
+    gates: Gates,
+}
+
+impl Durable {
+    /// Fails if the namespace is taken, or could not be told apart in a node id.
+    pub fn claim(store: &Store, namespace: &'static str) -> Result<Self> {
+        store.namespaces.register(namespace)?;
+        Ok(Self { store: store.clone(), namespace, gates: Gates::default() })
+    }
+
+    pub(super) async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
+        Ok(self.store.item(owner, id).await?.filter(|item| item.namespace == self.namespace))
+    }
+
+    /// Waits until this process does no other `work` of that digest on the item.
+    pub(super) async fn alone(&self, owner: &Owner, id: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
+        self.gates.enter(owner, id, work).await
+    }
+
+    /// `seen` is the item as it was before summarizing: if it was deleted since, nothing is stored.
+    pub(super) async fn edit<T, F>(
+        &self,
+        owner: &Owner,
+        id: &ItemId,
+        seen: Option<&Item>,
+        work: F,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
+    {
+        let if_missing = seen.map_or(IfMissing::Create, |item| IfMissing::Conflict(item.key));
+        self.store.edit(owner, (self.namespace, id), if_missing, work).await
+    }
+
+    pub(super) fn root(&self, id: &ItemId) -> NodeId {
+        NodeId::new(self.namespace, id, NodeNumber::ROOT)
+    }
+}

@@ -1,0 +1,237 @@
+//! The windowed strategy: a stored session as a rolling summary plus its newest turns.
+//!
+//! Its state is a cursor over the stored turns, so an outage delays folding and skips nothing.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Durable, Strategy, memory::Folded};
+use crate::{
+    cpu,
+    digest::Digest,
+    engine::{Author, Grounding, Report},
+    error::{Error, Result},
+    identity::ItemId,
+    store::{Item, JobKind, JobOrder, no_such_item},
+    text::Tokens,
+    transcript::{Message, NumberedTurn, Role, Turn},
+};
+
+const CHECKPOINT: &str = "context";
+const FAILURES_TO_DEGRADE: usize = 3;
+const PROBE_EVERY: Duration = Duration::from_secs(10);
+/// Turns are read from the end in batches of this many, until the window is full.
+const READ_BATCH: usize = 128;
+/// A probe only needs to show that the model answers.
+const PROBE_TURNS: usize = 20;
+
+pub struct ContextInput {
+    pub item: ItemId,
+    /// `None` for the background probe, which uses the budget of the last request.
+    pub token_budget: Option<Tokens>,
+}
+
+/// `retry` after a failed fold; `degraded` after three in a row, when requests stop calling the
+/// model; `recovering` once a background probe has succeeded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    #[default]
+    Healthy,
+    Retry,
+    Degraded,
+    Recovering,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SessionContext {
+    /// Of the older turns; empty while all turns fit.
+    pub summary: String,
+    pub recent_turns: Vec<NumberedTurn>,
+    /// Turns that neither part covers, because a fold has failed.
+    pub omitted_turns: usize,
+    pub tokens: Tokens,
+    pub health: Health,
+    pub error: Option<Error>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct State {
+    folded: Option<Folded<String>>,
+    /// How many turns the summary stands for.
+    cursor: usize,
+    turns_version: i64,
+    budget: Tokens,
+    health: Health,
+    failures: usize,
+    error: Option<Error>,
+    /// Raised by every save.
+    version: u64,
+}
+
+impl State {
+    fn summary(&self) -> &str {
+        self.folded.as_ref().map_or("", |folded| &folded.summary)
+    }
+}
+
+/// The newest turns after the cursor, as many as `budget` could hold.
+struct Window {
+    start: usize,
+    turns: Vec<Turn>,
+    costs: Vec<Tokens>,
+}
+
+impl Window {
+    async fn read(sessions: &Durable, item: &Item, cursor: usize, budget: Tokens) -> Result<Self> {
+        let mut window = Self { start: item.turn_count, turns: Vec::new(), costs: Vec::new() };
+        while window.start > cursor && window.cost_from(window.start) <= budget {
+            let from = window.start.saturating_sub(READ_BATCH).max(cursor);
+            let turns = sessions.store.turns(item.key, from..window.start).await?;
+            let (turns, costs) = cpu::query(move || {
+                let cost =
+                    |turn: &Turn| if budget.holds(&turn.text) { Tokens::of(&turn.text) } else { budget };
+                let costs: Vec<_> = turns.iter().map(|turn| cost(turn) + Message::FRAMING).collect();
+                Ok((turns, costs))
+            })
+            .await?;
+            window.turns.splice(..0, turns);
+            window.costs.splice(..0, costs);
+            window.start = from;
+        }
+        Ok(window)
+    }
+
+    fn cost_from(&self, start: usize) -> Tokens {
+        self.costs.iter().skip(start - self.start).copied().sum()
+    }
+
+    /// The earliest turn from which the rest fits `room`. A result does not start a window
+    /// without its call, unless the window starts at `cursor` anyway.
+    fn first_within(&self, room: Tokens, cursor: usize) -> usize {
+        let mut used = Tokens::ZERO;
+        let fitting = self.costs.iter().rev().take_while(|cost| {
+            used += **cost;
+            used <= room
+        });
+        let first = self.costs.len() - fitting.count();
+        if self.start + first <= cursor {
+            return cursor;
+        }
+        self.start + first + self.turns[first..].iter().take_while(|turn| turn.role == Role::Tool).count()
+    }
+}
+
+pub struct Windowed;
+
+impl Strategy for Windowed {
+    type Material = ContextInput;
+    type Store = Durable;
+    type Answer = SessionContext;
+
+    async fn summarize(
+        &self,
+        sessions: &Durable,
+        author: &Author,
+        input: ContextInput,
+    ) -> Result<SessionContext> {
+        let (owner, id) = (author.owner(), &input.item);
+        let is_probe = input.token_budget.is_none();
+        // A probe that hangs must not hold up requests, which do not fold while it is needed.
+        let _alone = sessions.alone(owner, id, Digest::default().json(&(CHECKPOINT, is_probe))).await;
+        let item = sessions.item(owner, id).await?.ok_or_else(|| no_such_item(id))?;
+        let mut state: State =
+            sessions.store.checkpoint(item.key, CHECKPOINT, Digest::default()).await?.unwrap_or_default();
+        if state.turns_version != item.turns_version {
+            (state.folded, state.cursor, state.turns_version) = (None, 0, item.turns_version);
+        }
+        let budget = input.token_budget.unwrap_or(state.budget);
+        let window = Window::read(sessions, &item, state.cursor, budget).await?;
+
+        let share = budget / 3;
+        let all_fits = window.start == state.cursor
+            && Tokens::of(state.summary()) + window.cost_from(window.start) <= budget;
+        let is_degraded = state.health == Health::Degraded;
+        if is_probe == is_degraded && (!all_fits || is_probe) {
+            // Folding a little more than must go spares the next few requests a model call.
+            let with_slack = window.first_within((budget - share) * 3 / 4, state.cursor);
+            let newest =
+                window.first_within(budget - share, state.cursor).max(item.turn_count.saturating_sub(1));
+            let end = with_slack.min(newest).max(state.cursor);
+            let end = if is_probe { end.min(state.cursor + PROBE_TURNS) } else { end };
+            let turns = Arc::new(sessions.store.turns(item.key, state.cursor..end).await?);
+            let fold = author.fold(state.summary(), turns, &[], share).await;
+            state.after_fold(fold.map(|(summary, grounding)| {
+                (Folded { summary, grounding, provenance: author.provenance() }, end)
+            }));
+            state.budget = budget;
+            save(sessions, author, &item, state.clone()).await?;
+        } else if all_fits && matches!(state.health, Health::Retry | Health::Recovering) && !is_probe {
+            (state.health, state.failures, state.error) = (Health::Healthy, 0, None);
+            save(sessions, author, &item, state.clone()).await?;
+        }
+        Ok(answer(author, state, window, budget))
+    }
+}
+
+impl State {
+    fn after_fold(&mut self, outcome: Result<(Folded<String>, usize)>) {
+        match outcome {
+            Ok((folded, cursor)) => {
+                self.health =
+                    if self.health == Health::Degraded { Health::Recovering } else { Health::Healthy };
+                (self.folded, self.cursor, self.failures, self.error) = (Some(folded), cursor, 0, None);
+            }
+            Err(error) => {
+                self.failures += 1;
+                self.health =
+                    if self.failures >= FAILURES_TO_DEGRADE { Health::Degraded } else { Health::Retry };
+                self.error = Some(error);
+            }
+        }
+    }
+}
+
+/// If another replica has saved meanwhile its state stays: both stand for the same turns.
+async fn save(sessions: &Durable, author: &Author, item: &Item, mut state: State) -> Result<()> {
+    let probe = JobOrder { kind: JobKind::Recovery, engine: author.provenance().engine, quiet: PROBE_EVERY };
+    let edit = sessions.edit(author.owner(), &item.id, Some(item), move |edit| {
+        Box::pin(async move {
+            let stored: State = edit.checkpoint(CHECKPOINT, Digest::default()).await?.unwrap_or_default();
+            if stored.version != state.version {
+                return Ok(());
+            }
+            state.version += 1;
+            if state.health == Health::Degraded {
+                edit.queue_job(probe).await?;
+            }
+            edit.save_checkpoint(CHECKPOINT, Digest::default(), &state).await
+        })
+    });
+    edit.await
+}
+
+fn answer(author: &Author, state: State, window: Window, budget: Tokens) -> SessionContext {
+    // Only a summary written for a larger budget, and not refolded since, needs cutting.
+    let summary = budget.clip(state.summary()).into_owned();
+    let summary_tokens = Tokens::of(&summary);
+    let first = window.first_within(budget - summary_tokens, state.cursor).max(window.start);
+    let tokens = summary_tokens + window.cost_from(first);
+    let report = match state.folded {
+        Some(folded) => author.report(folded.provenance, folded.grounding),
+        None => author.report(author.provenance(), Grounding::default()),
+    };
+    SessionContext {
+        summary,
+        omitted_turns: first - state.cursor,
+        recent_turns: NumberedTurn::from(first, window.turns.into_iter().skip(first - window.start)),
+        tokens,
+        health: state.health,
+        error: state.error,
+        report,
+    }
+}

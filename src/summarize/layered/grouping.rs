@@ -1,0 +1,71 @@
+//! Dividing a run of topics among parents.
+
+use std::{collections::HashSet, ops::Range};
+
+use crate::{
+    text::terms::{Kind, analyse},
+    tree::Label,
+};
+
+pub(super) const MOST_CHILDREN: usize = 8;
+/// Leaves some room for later topics to join a parent.
+const USUAL_CHILDREN: usize = 6;
+
+/// Consecutive groups of at most eight, divided where neighbours have the least in common. Up to
+/// 64 labels give at most eight groups, so that a tree is no deeper than it must be.
+pub(super) fn groups(labels: &[&Label]) -> Vec<Range<usize>> {
+    let count = labels.len();
+    if count <= MOST_CHILDREN {
+        return std::iter::once(0..count).collect();
+    }
+    let wanted = match count <= MOST_CHILDREN * MOST_CHILDREN {
+        true => count.div_ceil(3).clamp(5, MOST_CHILDREN),
+        false => count.div_ceil(USUAL_CHILDREN),
+    };
+    let terms: Vec<_> = labels.iter().map(|label| terms_of(label)).collect();
+    let likeness = |at: usize| {
+        let (a, b) = (&terms[at - 1], &terms[at]);
+        a.intersection(b).count() as f32 / (a.len() + b.len()).max(1) as f32
+    };
+
+    let (mut groups, mut start) = (Vec::with_capacity(wanted), 0);
+    for later_groups in (1..wanted).rev() {
+        let (left, even) = (count - start, (count - start) / (later_groups + 1));
+        let least = left.saturating_sub(later_groups * MOST_CHILDREN).max(even.saturating_sub(1)).max(1);
+        let most = (left - later_groups).min(even + 2).min(MOST_CHILDREN).max(least);
+        let ends = start + least..=start + most;
+        let end = ends.min_by(|a, b| likeness(*a).total_cmp(&likeness(*b))).unwrap_or(start + least);
+        groups.push(start..end);
+        start = end;
+    }
+    groups.push(start..count);
+    groups
+}
+
+fn terms_of(label: &Label) -> HashSet<String> {
+    let mut terms = HashSet::new();
+    analyse(&label.words(), |term| {
+        if matches!(term.kind, Kind::Word | Kind::Pair) {
+            terms.insert(term.text.to_owned());
+        }
+    });
+    terms
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_tile_and_respect_both_bounds() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for count in 1..300 {
+            let label = |_| Label { title: format!("subject{}", random.u8(..4)), ..Label::default() };
+            let labels: Vec<_> = (0..count).map(label).collect();
+            let groups = groups(&labels.iter().collect::<Vec<_>>());
+            assert!(groups.iter().cloned().flatten().eq(0..count));
+            assert!(groups.iter().all(|group| (1..=MOST_CHILDREN).contains(&group.len())), "{groups:?}");
+            assert!(count > 64 || groups.len() <= MOST_CHILDREN);
+        }
+    }
+}

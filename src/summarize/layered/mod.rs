@@ -1,0 +1,167 @@
+//! The layered strategy: a TL;DR over topics, over subtopics to any depth.
+
+mod grouping;
+mod growth;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use growth::Tree;
+use serde::{Deserialize, Serialize};
+
+use super::{Durable, Strategy};
+use crate::{
+    digest::Digest,
+    engine::{Author, Grounding},
+    error::{Code, Error, Result},
+    identity::ItemId,
+    llm::Usage,
+    store::{Item, JobKind, NewTurn, no_such_item},
+    transcript::Turn,
+    tree::Node,
+};
+
+/// A summary is tried again this often when its turns are replaced under it.
+const MOST_TRIES: usize = 3;
+
+pub struct Transcript {
+    pub item: ItemId,
+    /// Turns to store first, in place of the item's own.
+    pub turns: Option<Vec<Turn>>,
+    pub rewrite: Rewrite,
+}
+
+/// When settled topics are written anew.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rewrite {
+    Never,
+    /// If any was written by another engine or prompt, or with another focus or language.
+    IfOtherStyle,
+    Always,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct State {
+    /// `None` where settled topics are in another style than the newest.
+    pub style: Option<String>,
+    pub grounding: Grounding,
+}
+
+pub struct Layered;
+
+impl Strategy for Layered {
+    type Material = Transcript;
+    type Store = Durable;
+    /// What was spent. The tree itself is in the store.
+    type Answer = Usage;
+
+    async fn summarize(&self, items: &Durable, author: &Author, transcript: Transcript) -> Result<Usage> {
+        let (owner, id) = (author.owner(), &transcript.item);
+        let _alone = items.alone(owner, id, Digest::default()).await;
+        if let Some(turns) = transcript.turns {
+            let turns: Vec<NewTurn> = turns.into_iter().map(Into::into).collect();
+            items
+                .edit(owner, id, None, |edit| Box::pin(async move { edit.replace_from(0, &turns).await }))
+                .await?;
+        }
+        for _ in 0..MOST_TRIES {
+            let item = items.item(owner, id).await?.ok_or_else(|| no_such_item(id))?;
+            match refresh(items, author, &item, transcript.rewrite).await {
+                Ok(true) => return Ok(author.usage()),
+                Ok(false) => {}
+                Err(error) => return Err(note_failure(items, author, &item, error).await),
+            }
+        }
+        Err(Error::new(
+            Code::Conflict,
+            format!("`{id}` keeps being replaced while it is summarized; try again"),
+        ))
+    }
+}
+
+/// False if the item changed meanwhile, so that nothing was saved.
+async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite) -> Result<bool> {
+    let state: State = item.state()?.unwrap_or_default();
+    let style = Some(author.style().hex());
+    let anew = rewrite == Rewrite::Always || rewrite == Rewrite::IfOtherStyle && state.style != style;
+    if item.is_fresh() && !anew {
+        return clear_failure(items, author, item).await.map(|()| true);
+    }
+    let old = items.store.nodes(item.key, usize::MAX).await?;
+    let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node);
+    let (resumed, reused) = tree.reopen(item.intact_turns, item.turn_count);
+    let turns = Arc::new(items.store.turns(item.key, resumed..item.turn_count).await?);
+    if resumed + turns.len() != item.turn_count {
+        return Ok(false);
+    }
+    let mut overview = None;
+    if !turns.is_empty() {
+        let outline = author.outline(turns.clone()).await?;
+        tree.add_leaves(author, &outline, (resumed, &turns), reused);
+        overview = outline.overview.filter(|_| resumed == 0);
+    }
+    let nodes = tree.finish(author, resumed, item.intact_turns < item.summarized_turns, overview).await?;
+
+    let before: HashMap<_, _> = old.iter().map(|node| (node.number, node)).collect();
+    let kept: HashSet<_> = nodes.iter().map(|node| node.number).collect();
+    let removed: Vec<_> =
+        old.iter().map(|node| node.number).filter(|number| !kept.contains(number)).collect();
+    let changed: Vec<_> = nodes.into_iter().filter(|node| before.get(&node.number) != Some(&node)).collect();
+    let words = |nodes: &[Node]| nodes.iter().map(|node| node.label.words()).collect::<Vec<_>>().join("\n");
+    let settled = if resumed == 0 { String::new() } else { words(&old) };
+    let mut grounding = author.ground(words(&changed), settled, turns).await?;
+    if resumed > 0 {
+        grounding.unsupported.extend(state.grounding.unsupported);
+        grounding.unsupported.sort();
+        grounding.unsupported.dedup();
+    }
+    let state =
+        State { style: style.filter(|style| resumed == 0 || state.style.as_ref() == Some(style)), grounding };
+
+    let (seen, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
+    let save = items.edit(author.owner(), &item.id, Some(item), move |edit| {
+        Box::pin(async move {
+            // Turns appended meanwhile do no harm: the summary is right for those before them.
+            if (edit.item.turns_version, edit.item.tree_version) != seen {
+                return Ok(false);
+            }
+            edit.remove_nodes(&removed).await?;
+            edit.save_nodes(&changed, summarized).await?;
+            edit.set_state(&state);
+            if edit.item.is_fresh() {
+                edit.cancel_job(JobKind::Summary).await?;
+            }
+            Ok(true)
+        })
+    });
+    save.await
+}
+
+/// Shows the failure on the item, beside its last good summary.
+async fn note_failure(items: &Durable, author: &Author, item: &Item, error: Error) -> Error {
+    let (noted, seen) = (Error { retry_after: None, ..error.clone() }, item.tree_version);
+    let note = items.edit(author.owner(), &item.id, Some(item), move |edit| {
+        Box::pin(async move {
+            if edit.item.tree_version == seen {
+                edit.item.error = Some(noted);
+            }
+            Ok(())
+        })
+    });
+    // The caller must hear of the first failure, not of one in noting it.
+    let _ = note.await;
+    error
+}
+
+async fn clear_failure(items: &Durable, author: &Author, item: &Item) -> Result<()> {
+    if item.error.is_none() {
+        return Ok(());
+    }
+    let clear = items.edit(author.owner(), &item.id, Some(item), |edit| {
+        edit.item.error = None;
+        Box::pin(async { Ok(()) })
+    });
+    clear.await
+}

@@ -1,0 +1,82 @@
+//! The tree that folding makes: the newest summary at the root, and a child for each fold.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{Grounding, pinned},
+    error::Result,
+    store::{Edit, Item, NewTurn},
+    text::{clip, head, single_line},
+    transcript::{Role, Span},
+    tree::{Label, Node, NodeNumber, Period, Provenance},
+};
+
+/// A summary, and how it came about.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Folded<T> {
+    pub summary: T,
+    pub provenance: Provenance,
+    pub grounding: Grounding,
+}
+
+/// The state of a session's rolling memory.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Pins {
+    pub pinned: Vec<String>,
+}
+
+impl Pins {
+    /// Those that the request sent, or else those kept for the session, or else those that the
+    /// `previous` summary brings from another session.
+    pub fn in_force(sent: Option<Vec<String>>, item: Option<&Item>, previous: &str) -> Result<Self> {
+        let kept = item.map(Item::state::<Self>).transpose()?.flatten().map(|pins| pins.pinned);
+        let brought = || pinned::split(previous).0.map(|text| vec![text.to_owned()]);
+        Ok(Self { pinned: sent.or(kept).or_else(brought).unwrap_or_default() })
+    }
+}
+
+/// Saves `summary` as the root, and as a child for `turns`, which are stored from `start` on.
+pub(super) async fn save_fold(
+    edit: &mut Edit<'_>,
+    (start, turns): (usize, &[NewTurn]),
+    summary: &str,
+    provenance: &Provenance,
+) -> Result<()> {
+    let node = |number, title, span, period| Node {
+        number,
+        parent: (number != NodeNumber::ROOT).then_some(NodeNumber::ROOT),
+        level: usize::from(number != NodeNumber::ROOT),
+        label: Label { title, summary: summary.to_owned(), keywords: Vec::new() },
+        span,
+        period,
+        provenance: provenance.clone(),
+    };
+    let item = &mut edit.item;
+    if item.title.is_none() {
+        item.title = opening(turns);
+    }
+    let whole = Span::of(0..item.turn_count);
+    let mut nodes =
+        vec![node(NodeNumber::ROOT, item.id.to_string(), whole, item.dated.then_some(item.period))];
+    if let Some(span) = Span::of(start..start + turns.len()) {
+        let title = format!("Turns {}-{}", span.start, span.end);
+        let title = opening(turns).iter().fold(title, |title, words| format!("{title}: {words}"));
+        let period = Period::of(turns.iter().map(|new| &new.turn));
+        nodes.push(node(item.next_node.take(), title, Some(span), period));
+    }
+    let turn_count = item.turn_count;
+    edit.save_nodes(&nodes, turn_count).await
+}
+
+/// The first words of the user, or else of anyone.
+fn opening(turns: &[NewTurn]) -> Option<String> {
+    let spoken = |role| {
+        turns.iter().map(|new| &new.turn).filter(move |turn| turn.role == role).map(|turn| turn.prose())
+    };
+    let words = spoken(Role::User).chain(spoken(Role::Assistant)).find(|words| !words.trim().is_empty())?;
+    Some(title_from(words))
+}
+
+pub(super) fn title_from(words: &str) -> String {
+    clip(&single_line(head(words.trim_start(), 400)), 70).into_owned()
+}

@@ -1,0 +1,51 @@
+//! The compositions: each is a source, a strategy and a store.
+//!
+//! A summary is saved only after it is whole, in one transaction with the turns that it points
+//! at. A failure leaves what was stored as it was.
+
+mod compact;
+mod composition;
+mod context;
+mod five_field;
+mod gate;
+mod layered;
+mod memory;
+mod rolling;
+mod sessions;
+mod sources;
+
+pub use compact::{CompactInput, Compacted};
+pub use composition::{Composition, Durable, Outcome, Source, Strategy, Workshop};
+pub use context::{ContextInput, SessionContext};
+pub use five_field::{RunInput, RunSummary};
+pub use layered::{Layered, Rewrite, Transcript};
+pub use rolling::{FoldInput, RollingSummary};
+pub use sessions::{Placement, SessionEntry, SessionRow, SessionWrite, Sessions, TopicRow, Written};
+use sources::{EvictedTurns, MessageList, RunSteps};
+
+use crate::{config::QuietTime, error::Result, store::Store};
+
+/// The compositions that recap comes with.
+pub struct Summarizers {
+    pub sessions: Sessions,
+    pub rolling: Composition<EvictedTurns, rolling::Rolling>,
+    pub compact: Composition<MessageList, compact::Compacting>,
+    pub trajectory: Composition<RunSteps, five_field::FiveField>,
+}
+
+impl Summarizers {
+    pub fn new(workshop: &Workshop, store: &Store, quiet: QuietTime) -> Result<Self> {
+        let sessions = Sessions::new(workshop, Durable::claim(store, "conversation_session")?, quiet);
+        let memory = Durable::claim(store, "rolling_summary")?;
+        Ok(Self {
+            sessions,
+            rolling: workshop.compose(EvictedTurns, rolling::Rolling, memory.clone()),
+            compact: workshop.compose(MessageList, compact::Compacting, memory),
+            trajectory: workshop.compose(
+                RunSteps,
+                five_field::FiveField,
+                Durable::claim(store, "trajectory")?,
+            ),
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! The sources behind the routes: each turns a request into redacted material.
+
+use std::marker::PhantomData;
+
+use serde_json::value::RawValue;
+
+use super::{
+    CompactInput, FoldInput, RunInput, Source, compact::Conversation, five_field::Steps, rolling::Evicted,
+};
+use crate::{error::Result, store::NewTurn, text::Redactor, transcript::Message};
+
+pub(super) fn size_of(values: &[Box<RawValue>]) -> usize {
+    values.iter().map(|value| value.get().len()).sum()
+}
+
+/// Reads a request's `turns`.
+pub(super) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Result<Vec<NewTurn>> {
+    let read = |(at, value): (usize, &RawValue)| {
+        Ok(Message::read(value, format!("turns[{at}]"))?.into_turn().redacted(redactor).into())
+    };
+    values.iter().map(AsRef::as_ref).enumerate().map(read).collect()
+}
+
+/// A session whose turns are in the store, and so redacted, already. `T` names it and says what
+/// is wanted of it.
+pub struct Stored<T>(pub(super) PhantomData<fn(T)>);
+
+impl<T: Send + 'static> Source for Stored<T> {
+    type Input = T;
+    type Material = T;
+
+    fn size(_: &T) -> usize {
+        0
+    }
+
+    fn render(&self, input: T, _: &Redactor) -> Result<T> {
+        Ok(input)
+    }
+}
+
+/// Turns that have left an agent's context.
+pub struct EvictedTurns;
+
+impl Source for EvictedTurns {
+    type Input = FoldInput;
+    type Material = Evicted;
+
+    fn size(input: &FoldInput) -> usize {
+        size_of(&input.turns) + input.previous_summary.as_ref().map_or(0, String::len)
+    }
+
+    fn render(&self, mut input: FoldInput, redactor: &Redactor) -> Result<Evicted> {
+        let turns = read_turns(&std::mem::take(&mut input.turns), redactor)?;
+        let previous = redactor.masked(input.previous_summary.as_deref().unwrap_or_default());
+        Ok(Evicted { input, previous, turns })
+    }
+}
+
+/// An agent's whole message list.
+pub struct MessageList;
+
+impl Source for MessageList {
+    type Input = CompactInput;
+    type Material = Conversation;
+
+    fn size(input: &CompactInput) -> usize {
+        size_of(&input.messages)
+            + input.system.iter().chain(&input.tools).map(|raw| raw.get().len()).sum::<usize>()
+    }
+
+    fn render(&self, input: CompactInput, redactor: &Redactor) -> Result<Conversation> {
+        Conversation::read(input, redactor)
+    }
+}
+
+/// The steps of an agent's run.
+pub struct RunSteps;
+
+impl Source for RunSteps {
+    type Input = RunInput;
+    type Material = Steps;
+
+    fn size(input: &RunInput) -> usize {
+        input.trajectory.get().len()
+    }
+
+    fn render(&self, input: RunInput, redactor: &Redactor) -> Result<Steps> {
+        Steps::read(input, redactor)
+    }
+}

@@ -1,0 +1,73 @@
+//! Where a message list may be cut without parting a tool call from its results.
+
+use std::collections::HashMap;
+
+use super::{Message, Part, Role};
+
+/// How a list's calls and results belong together.
+#[derive(Debug)]
+pub struct Pairing {
+    /// For each index up to the list's length: whether a kept tail may start there.
+    pub may_cut: Vec<bool>,
+    /// Messages with a result that answers no call.
+    pub orphans: Vec<usize>,
+    /// Messages with a call that the conversation went on without a result for.
+    pub unanswered: Vec<usize>,
+    /// The start of the last group, if a call in it still waits for its result.
+    pub waiting_from: Option<usize>,
+}
+
+impl Pairing {
+    pub fn of(messages: &[Message]) -> Self {
+        let mut may_cut = vec![true; messages.len() + 1];
+        let mut orphans = Vec::new();
+        // Agents reuse ids, so a result answers the nearest earlier open call.
+        let mut open: HashMap<Option<&str>, Vec<usize>> = HashMap::new();
+        let mut earliest_partner: Vec<usize> = (0..messages.len()).collect();
+        for (at, message) in messages.iter().enumerate() {
+            for part in &message.parts {
+                match part {
+                    Part::Call { id, awaits_result: true, .. } => {
+                        open.entry(id.as_deref()).or_default().push(at)
+                    }
+                    Part::Result { call_id, .. }
+                        if message.role != Role::Assistant || open.contains_key(&call_id.as_deref()) =>
+                    {
+                        match open.get_mut(&call_id.as_deref()).and_then(Vec::pop) {
+                            Some(call) => earliest_partner[at] = earliest_partner[at].min(call),
+                            None if message.role == Role::Assistant => {}
+                            None => orphans.push(at),
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            let follows = |before: &Message| message.role == Role::Tool || before.leads_into(message);
+            may_cut[at] = at == 0 || !follows(&messages[at - 1]);
+        }
+        let mut reach = messages.len();
+        for at in (0..messages.len()).rev() {
+            reach = reach.min(earliest_partner[at]);
+            may_cut[at] &= reach >= at;
+        }
+        orphans.dedup();
+
+        let last_group = (0..messages.len()).rfind(|at| may_cut[*at]).unwrap_or(0);
+        let (waiting, mut unanswered): (Vec<_>, Vec<_>) =
+            open.into_values().flatten().partition(|at| *at >= last_group);
+        unanswered.sort_unstable();
+        unanswered.dedup();
+        Self { may_cut, orphans, unanswered, waiting_from: (!waiting.is_empty()).then_some(last_group) }
+    }
+}
+
+impl Message {
+    /// Responses splits one reply into items: reasoning, then words, then parallel calls. The
+    /// provider wants those that follow a reasoning item back together with it.
+    fn leads_into(&self, next: &Message) -> bool {
+        let only_reasons =
+            !self.parts.is_empty() && self.parts.iter().all(|part| matches!(part, Part::Reasoning(_)));
+        let is_bare_call = next.is_item && matches!(next.parts.first(), Some(Part::Call { .. }));
+        self.role == Role::Assistant && next.role == Role::Assistant && (only_reasons || is_bare_call)
+    }
+}

@@ -1,0 +1,117 @@
+use std::{collections::HashMap, time::Duration};
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::{
+    openapi::{Example, examples},
+    support::{Model, chat, column},
+};
+
+#[tokio::test]
+async fn no_route_shows_or_changes_another_owners_data() {
+    let (model, app) = Model::with_app(&["--summarize-after=1h"]).await;
+    // With the words that the examples search for.
+    let turns =
+        chat(&["Classified: logins time out, see the connection pool in src/db.rs", "Classified reply"]);
+    let victim = app.as_owner("ab", "c");
+    victim
+        .put("/sessions/s1", json!({"turns": turns, "title": "Classified", "metadata": {"k": "Classified"}}))
+        .await
+        .ok();
+    victim.store("Classified", &turns).await;
+    victim.post("/sessions/s1/summary", json!({"engine": "extractive"})).await.ok();
+    victim.post("/summarize", json!({"turns": turns, "pinned": ["Classified"]})).await.ok();
+    victim
+        .post("/trajectory/summarize", json!({"trajectory": {"messages": turns}, "pinned": ["Classified"]}))
+        .await
+        .ok();
+    victim.in_session("Classified").post("/summarize", json!({"turns": turns})).await.ok();
+    let state = async || {
+        let paths = [
+            "/sessions",
+            "/sessions/s1/turns",
+            "/sessions/s1/summary",
+            "/jobs",
+            "/audit",
+            "/summary_search?query=classified",
+        ];
+        join_all(paths.map(async |path| victim.get(path).await.ok())).await
+    };
+    let before = state().await;
+    model.behave(crate::support::Prompt::succeed);
+
+    let spec = app.get("/openapi.json").await.ok();
+    let others = [("a", "bc"), ("ab", "other"), ("other", "c"), ("AB", "C")];
+    for (at, Example { method, path, body, needs_identity }) in examples(&spec).into_iter().enumerate() {
+        let anonymous = app.without("X-Tenant-Id").send(method.clone(), &path, body.clone()).await;
+        assert_eq!(anonymous.status == 401, needs_identity, "{method} {path}");
+        assert!(needs_identity || matches!(&*path, "/healthz?" | "/readyz?"), "{path} is open to anyone");
+        let fresh =
+            app.as_owner("ab", &format!("fresh-{at}")).send(method.clone(), &path, body.clone()).await;
+        let names_an_item =
+            path.contains("s1") || path.starts_with("/jobs/") || body.contains("\"session_id\"");
+        if names_an_item && !body.contains("\"turns\"") {
+            fresh.problem(404, "not_found");
+        }
+        for (tenant, user) in others {
+            let reply = app.as_owner(tenant, user).send(method.clone(), &path, body.clone()).await;
+            assert!(
+                !reply.text.contains("Classified") && !fresh.text.contains("Classified"),
+                "{method} {path}: {}",
+                reply.text
+            );
+        }
+    }
+    for node in [
+        "conversation_session:Classified",
+        "conversation_session:Classified~n1",
+        "rolling_summary:Classified/memory",
+    ] {
+        app.as_owner("a", "bc").get(&format!("/drill_tree?node_id={node}")).await.problem(404, "not_found");
+    }
+    assert!(model.seen().iter().all(|prompt| !prompt.user.contains("Classified")));
+    assert_eq!(state().await, before);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_of_200_concurrent_calls_reaches_the_provider_under_its_own_identity() {
+    let (model, app) = Model::with_app(&["--llm-concurrency=200"]).await;
+    let caller = |n: usize| {
+        app.as_owner(&format!("tenant-{}", n % 7), &format!("user-{n}")).in_session(&format!("session-{n}"))
+    };
+    let call = async |n: usize, round: &str| {
+        let body = json!({"turns": chat(&[&format!("{round} words from caller <{n}>")])});
+        assert_eq!(caller(n).post("/summarize", body).await.ok()["summary"], format!("Caller {n} spoke."));
+    };
+    let speaker = |user: &str| user.split(['<', '>']).nth(1).unwrap().to_owned();
+    let hashes = || {
+        model
+            .seen()
+            .iter()
+            .map(|prompt| (speaker(&prompt.user), prompt.caller().to_owned()))
+            .collect::<HashMap<_, _>>()
+    };
+
+    // One at a time, there can be no doubt whose hash is whose.
+    model.behave(move |prompt| prompt.say(&format!("Caller {} spoke.", speaker(&prompt.user))));
+    for n in 0..200 {
+        call(n, "First").await;
+    }
+    let alone = hashes();
+    assert_eq!(alone.values().collect::<std::collections::HashSet<_>>().len(), 200);
+    assert!(alone.values().all(|hash| !hash.contains("user") && !hash.contains("tenant")));
+
+    model.behave(move |prompt| {
+        prompt.say(&format!("Caller {} spoke.", speaker(&prompt.user))).set_delay(Duration::from_millis(500))
+    });
+    join_all((0..200).map(|n| call(n, "Second"))).await;
+    assert_eq!(hashes(), alone);
+    for n in 0..200 {
+        let session = format!("session-{n}");
+        assert_eq!(
+            column(&caller(n).get("/audit").await.ok()["calls"], "session_id"),
+            json!([session, session])
+        );
+    }
+}

@@ -1,0 +1,98 @@
+use std::{ops::Deref, path::Path, sync::Arc};
+
+use clap::{CommandFactory, FromArgMatches};
+use recap::{
+    app::App,
+    cli::{Cli, Command},
+};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tempfile::TempDir;
+use tokio::{net::TcpListener, task::JoinHandle};
+
+use super::Client;
+
+/// The service in this process, on a loopback port, with data of its own. It summarizes only on
+/// demand, unless a flag says otherwise.
+pub struct TestApp {
+    pub app: Arc<App>,
+    client: Client,
+    server: JoinHandle<std::io::Result<()>>,
+    data: Data,
+}
+
+/// A data folder, and the flags that name it and its database.
+pub struct Data {
+    pub folder: TempDir,
+    pub flags: Vec<String>,
+}
+
+impl Data {
+    pub async fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut flags = vec![format!("--data-dir={}", folder.path().display())];
+        if let Ok(server) = std::env::var("RECAP_TEST_POSTGRES_URL") {
+            let name = format!("recap_test_{}", uuid::Uuid::new_v4().simple());
+            let mut admin = PgConnection::connect(&server).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}")))
+                .execute(&mut admin)
+                .await
+                .unwrap();
+            let mut url: reqwest::Url = server.parse().unwrap();
+            url.set_path(&name);
+            flags.push(format!("--database-url={url}"));
+        }
+        Self { folder, flags }
+    }
+}
+
+impl TestApp {
+    pub async fn start() -> Self {
+        Self::with(&[]).await
+    }
+
+    pub async fn with(flags: &[&str]) -> Self {
+        Self::on(Data::new().await, flags).await
+    }
+
+    async fn on(data: Data, flags: &[&str]) -> Self {
+        let fixed = ["recap", "serve", "--summarize-after=never"]
+            .into_iter()
+            .chain(data.flags.iter().map(String::as_str));
+        // The developer's own RECAP_ variables must not reach a test.
+        let command = Cli::command()
+            .mut_subcommand("serve", |serve| serve.args_override_self(true).mut_args(|arg| arg.env(None)));
+        let Command::Serve(settings) =
+            Cli::from_arg_matches(&command.get_matches_from(fixed.chain(flags.iter().copied())))
+                .unwrap()
+                .command;
+        let app = App::start(*settings).await.unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = Client::new(format!("http://{}", listener.local_addr().unwrap()));
+        Self { server: tokio::spawn(recap::api::serve(app.clone(), listener)), app, client, data }
+    }
+
+    pub async fn restart(self, flags: &[&str]) -> Self {
+        self.restart_after(flags, |_| {}).await
+    }
+
+    /// `meanwhile` gets the data folder while no server has it.
+    pub async fn restart_after(self, flags: &[&str], meanwhile: impl FnOnce(&Path)) -> Self {
+        drop(self.client);
+        self.app.stopping.cancel();
+        self.server.await.unwrap().unwrap();
+        meanwhile(self.data.folder.path());
+        Self::on(self.data, flags).await
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        self.data.folder.path()
+    }
+}
+
+impl Deref for TestApp {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}

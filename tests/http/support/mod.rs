@@ -1,0 +1,50 @@
+mod app;
+mod client;
+mod model;
+mod process;
+
+pub use app::TestApp;
+pub use client::Client;
+pub use model::{Model, Prompt, Protocol};
+pub use process::Server;
+use serde_json::{Value, json};
+
+/// Alternating user and assistant turns.
+pub fn chat(texts: &[&str]) -> Vec<Value> {
+    let roles = ["user", "assistant"].into_iter().cycle();
+    roles.zip(texts).map(|(role, text)| json!({"role": role, "content": text})).collect()
+}
+
+/// A request body from `examples/`.
+pub fn example(name: &str) -> Value {
+    let path = format!("{}/examples/{name}", env!("CARGO_MANIFEST_DIR"));
+    serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+pub fn number(value: &Value) -> usize {
+    value.as_u64().unwrap_or_else(|| panic!("not a count: {value}")) as usize
+}
+
+/// One field of every entry of a list.
+pub fn column(entries: &Value, field: &str) -> Value {
+    list(entries).iter().map(|entry| entry[field].clone()).collect()
+}
+
+/// Polls until `probe` gives a value. The limit only turns a hang into a failure.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    for _ in 0..1200 {
+        if let Some(value) = probe().await {
+            return value;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    panic!("never happened: {what}");
+}

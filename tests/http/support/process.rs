@@ -1,0 +1,74 @@
+use std::{ops::Deref, process::Stdio};
+
+use tokio::process::{Child, Command};
+
+use super::{Client, app::Data, eventually};
+
+/// The real binary, with its log in a file.
+pub struct Server {
+    child: Child,
+    client: Client,
+    data: Data,
+}
+
+impl Server {
+    /// `recap`, without the developer's own settings.
+    pub fn command() -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_recap"));
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RECAP_")) {
+            command.env_remove(name);
+        }
+        command.kill_on_drop(true).stdin(Stdio::null());
+        command
+    }
+
+    pub async fn start(flags: &[&str]) -> Self {
+        Self::on(Data::new().await, flags).await
+    }
+
+    async fn on(data: Data, flags: &[&str]) -> Self {
+        let log = data.folder.path().join("log");
+        let mut command = Self::command();
+        command
+            .args(["serve", "--listen=127.0.0.1:0"])
+            .args(&data.flags)
+            .args(flags)
+            .env("RUST_LOG", "info,recap=trace");
+        let child = command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+        let url = eventually("the server listens", async || {
+            let log = std::fs::read_to_string(&log).unwrap();
+            assert!(!log.contains("recap: "), "{log}");
+            Some(log.split_once("listening on ")?.1.split_once(char::is_whitespace)?.0.to_owned())
+        });
+        Self { client: Client::new(url.await), child, data }
+    }
+
+    /// `kill -9`, and a new start on the same data.
+    pub async fn crash_and_restart(mut self, flags: &[&str]) -> Self {
+        self.child.kill().await.unwrap();
+        Self::on(self.data, flags).await
+    }
+
+    /// Sends SIGTERM, and says whether the server then exited cleanly.
+    pub async fn terminate(&mut self) -> bool {
+        let pid = self.child.id().unwrap().to_string();
+        assert!(Command::new("sh").args(["-c", "kill -TERM $0", &pid]).status().await.unwrap().success());
+        self.child.wait().await.unwrap().success()
+    }
+
+    pub fn data_flags(&self) -> &[String] {
+        &self.data.flags
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.data.folder.path().join("log")).unwrap()
+    }
+}
+
+impl Deref for Server {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
