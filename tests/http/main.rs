@@ -3,12 +3,17 @@
 //! With `RECAP_TEST_POSTGRES_URL` set, each test gets a database of its own on that server.
 
 mod bad_input;
+mod governance;
+mod grounding;
 mod isolation;
 mod live_model;
+mod long_input;
 mod model_engine;
 mod openapi;
 mod process;
+mod providers;
 mod readme;
+mod redaction;
 mod search;
 mod sessions;
 mod support;

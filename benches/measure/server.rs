@@ -1,0 +1,88 @@
+//! The binary under test, and what the benchmarks share.
+
+use std::{process::Stdio, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Method;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+pub struct Server {
+    pub url: String,
+    pub process: Child,
+    http: reqwest::Client,
+    _data: TempDir,
+}
+
+impl Server {
+    /// On an empty SQLite database, with default settings but for `flags`.
+    pub async fn start(flags: &[&str]) -> Result<Self> {
+        let data = TempDir::new()?;
+        let log = data.path().join("log");
+        let mut command = recap_command();
+        command.args(["serve", "--listen=127.0.0.1:0", "--data-dir"]).arg(data.path()).args(flags);
+        let mut process = command.stderr(std::fs::File::create(&log)?).spawn()?;
+        loop {
+            let log = std::fs::read_to_string(&log)?;
+            if let Some((url, _)) = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once(' '))
+            {
+                return Ok(Self { url: url.to_owned(), process, http: http_client()?, _data: data });
+            }
+            ensure!(process.try_wait()?.is_none(), "recap did not start: {log}");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// The body of a successful answer, unparsed.
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        (user, session): (&str, &str),
+        body: String,
+    ) -> Result<String> {
+        let request = self.http.request(method, format!("{}{path}", self.url)).body(body);
+        let headers =
+            [("X-Tenant-Id", "local"), ("X-User-Id", user), ("X-Session-Id", session), ("X-Run-Id", "run")];
+        let response = headers
+            .into_iter()
+            .fold(request, |request, (name, value)| request.header(name, value))
+            .send()
+            .await?;
+        let (status, text) = (response.status(), response.text().await?);
+        ensure!(status.is_success(), "{path}: {text}");
+        Ok(text)
+    }
+
+    pub async fn post(&self, path: &str, caller: (&str, &str), body: &Value) -> Result<Value> {
+        Ok(serde_json::from_str(&self.send(Method::POST, path, caller, body.to_string()).await?)?)
+    }
+}
+
+/// `recap`, without the developer's own settings.
+pub fn recap_command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_recap"));
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RECAP_")) {
+        command.env_remove(name);
+    }
+    command.kill_on_drop(true).stdin(Stdio::null());
+    command
+}
+
+pub fn http_client() -> Result<reqwest::Client> {
+    Ok(reqwest::Client::builder().no_proxy().build()?)
+}
+
+/// The CPU time that a process has used so far. Linux only.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    const TICK: Duration = Duration::from_millis(10);
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = stat.rsplit_once(") ").context("an unexpected /proc/PID/stat")?.1.split(' ');
+    Ok(TICK * fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+}
+
+pub fn percentile(times: &mut [Duration], share: f64) -> Duration {
+    times.sort_unstable();
+    times[((times.len() - 1) as f64 * share).round() as usize]
+}

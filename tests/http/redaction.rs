@@ -1,0 +1,77 @@
+use serde_json::{Value, json};
+
+use crate::support::{Model, TestApp, chat, text};
+
+const COMMIT: &str = "9fceb02d0ae598e95dc970b74767f19372d61af8";
+const SECRET: &str = "q7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Z";
+
+fn leaky_turns() -> Vec<Value> {
+    let call = json!({"id": "c1", "function": {"name": "shell", "arguments": json!({"command": format!("curl -H 'Authorization: Bearer {SECRET}'")}).to_string()}});
+    vec![
+        json!({"role": "user", "content": format!("Deploy {COMMIT} with ghp_{SECRET} for ACME-{SECRET}")}),
+        json!({"role": "assistant", "tool_calls": [call]}),
+        json!({"role": "tool", "tool_call_id": "c1", "content": format!("DATABASE_URL=postgres://app:{SECRET}@db/shop\n{}", "ok ".repeat(900))}),
+        json!({"role": "assistant", "content": "Deployed."}),
+    ]
+}
+
+#[tokio::test]
+async fn no_secret_reaches_the_store_the_index_or_the_model() {
+    let (model, app) = Model::with_app(&[r"--redact-patterns=ACME-\w+"]).await;
+    let (turns, leak) = (leaky_turns(), format!("password={SECRET}"));
+    let earlier = json!({"facts": [leak]});
+    let written =
+        app.put("/sessions/s1", json!({"turns": turns, "title": leak, "metadata": {"note": leak}})).await;
+    let answers = [
+        written,
+        app.post("/sessions/s1/summary", json!({"focus": leak})).await,
+        app.post("/sessions/s1/context", json!({"token_budget": 200})).await,
+        app.post("/summarize", json!({"turns": turns, "previous_summary": leak})).await,
+        app.post(
+            "/trajectory/summarize",
+            json!({"trajectory": {"query": leak, "summary": earlier, "messages": turns}}),
+        )
+        .await,
+        app.get("/sessions").await,
+    ];
+    assert!(answers.iter().all(|answer| !answer.ok().to_string().contains(SECRET)));
+
+    let compacted = app.post("/compact", json!({"messages": turns, "token_budget": 400})).await.ok();
+    assert!(
+        text(&compacted["summary"]).contains(text(&turns[0]["content"])),
+        "the user's own words are handed back whole"
+    );
+    assert!(
+        model.seen().len() >= 5
+            && model.seen().iter().all(|prompt| !prompt.body.to_string().contains(SECRET))
+    );
+    assert_eq!(app.find(SECRET).await, json!([]));
+    assert_eq!(
+        app.turns_of("s1").await[0]["text"],
+        format!("Deploy {COMMIT} with [REDACTED] for [REDACTED]")
+    );
+    for file in walkdir::WalkDir::new(app.data_dir()).into_iter().flatten() {
+        let bytes = std::fs::read(file.path()).unwrap_or_default();
+        assert!(!String::from_utf8_lossy(&bytes).to_lowercase().contains(&SECRET.to_lowercase()), "{file:?}");
+    }
+}
+
+#[tokio::test]
+async fn pinned_text_is_never_altered_and_never_shown_to_the_model() {
+    let (model, app) = Model::with_app(&[]).await;
+    let pin = format!("Use password={SECRET}");
+    let first = app.post("/summarize", json!({"turns": chat(&["One"]), "pinned": [pin]})).await.ok();
+    let second = app
+        .post("/summarize", json!({"turns": chat(&["Two"]), "previous_summary": first["summary"]}))
+        .await
+        .ok();
+    assert_eq!(text(&second["summary"]).matches(&pin).count(), 1);
+    assert!(model.seen().iter().all(|prompt| !prompt.user.contains("password")));
+}
+
+#[tokio::test]
+async fn redaction_can_be_turned_off() {
+    let app = TestApp::with(&["--redact=false"]).await;
+    app.store("s1", &leaky_turns()).await;
+    assert!(text(&app.turns_of("s1").await[0]["text"]).contains(SECRET));
+}
