@@ -1,8 +1,12 @@
 //! The figures in docs/benchmarks.md. Each is measured through the HTTP API of the real binary,
 //! beside its baseline from the same run: `cargo bench --bench measure -- NAME`.
 
+mod compaction_speed;
 mod llm_edge;
+mod needed_later;
 mod server;
+
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
@@ -23,6 +27,20 @@ enum Benchmark {
         #[arg(long, allow_hyphen_values = true)]
         flag: Vec<String>,
     },
+    /// How many of the identifiers that an agent goes on to use a summary keeps
+    NeededLater {
+        /// A JSON list of tau-bench runs
+        #[arg(long)]
+        tau_bench: Option<PathBuf>,
+        /// Claude Code or Codex logs
+        #[arg(long, num_args = 1..)]
+        logs: Vec<PathBuf>,
+    },
+    /// /compact on 200,000 and 2,000,000 tokens, beside counting them
+    CompactionSpeed {
+        /// A JSON list of tau-bench runs
+        tau_bench: PathBuf,
+    },
     #[command(hide = true)]
     MockProvider,
 }
@@ -31,6 +49,8 @@ enum Benchmark {
 async fn main() -> anyhow::Result<()> {
     match Arguments::parse().benchmark {
         Benchmark::LlmEdge { flag } => llm_edge::run(&flag).await,
+        Benchmark::NeededLater { tau_bench, logs } => needed_later::run(tau_bench.as_deref(), &logs).await,
+        Benchmark::CompactionSpeed { tau_bench } => compaction_speed::run(&tau_bench).await,
         Benchmark::MockProvider => llm_edge::mock_provider().await,
     }
 }

@@ -34,7 +34,7 @@ impl Store {
             "sqlite" => {
                 let for_writes = sqlite_pool(options.clone(), 1).await?;
                 migrate(&SQLITE, &for_writes).await?;
-                (sqlite_pool(options, 8).await?, Writer::queued(for_writes))
+                (sqlite_pool(options, 8).await?, Writer::queued(for_writes)?)
             }
             "postgres" | "postgresql" => {
                 let pool = pool_options(16).connect_with(options).await.context("cannot reach PostgreSQL")?;

@@ -21,18 +21,23 @@ pub(super) enum Writer {
 }
 
 impl Writer {
-    pub fn queued(pool: AnyPool) -> Self {
+    /// The writer has a thread of its own: on the shared runtime, each of its statements would
+    /// queue behind every request.
+    pub fn queued(pool: AnyPool) -> std::io::Result<Self> {
         let (queue, mut waiting) = mpsc::channel(1024);
-        let for_task = pool.clone();
-        tokio::spawn(async move {
+        let (for_thread, runtime) =
+            (pool.clone(), tokio::runtime::Builder::new_current_thread().enable_time().build()?);
+        let work = async move {
             let mut batch = Vec::new();
             while waiting.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
                 // On a task of its own, so that a panic costs one batch and not the writer.
-                let _ = tokio::spawn(commit(for_task.clone(), "BEGIN IMMEDIATE", std::mem::take(&mut batch)))
-                    .await;
+                let _ =
+                    tokio::spawn(commit(for_thread.clone(), "BEGIN IMMEDIATE", std::mem::take(&mut batch)))
+                        .await;
             }
-        });
-        Self::Queued(queue, pool)
+        };
+        std::thread::Builder::new().name("store-writer".into()).spawn(move || runtime.block_on(work))?;
+        Ok(Self::Queued(queue, pool))
     }
 
     /// Runs `work` all or nothing, and returns once it is on disk.

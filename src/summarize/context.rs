@@ -155,7 +155,8 @@ impl Strategy for Windowed {
         let share = budget / 3;
         let all_fits = window.start == state.cursor
             && Tokens::of(state.summary()) + window.cost_from(window.start) <= budget;
-        let is_degraded = state.health == Health::Degraded;
+        let (is_degraded, was_recovering) =
+            (state.health == Health::Degraded, state.health == Health::Recovering);
         if is_probe == is_degraded && (!all_fits || is_probe) {
             // Folding a little more than must go spares the next few requests a model call.
             let with_slack = window.first_within((budget - share) * 3 / 4, state.cursor);
@@ -173,6 +174,10 @@ impl Strategy for Windowed {
         } else if all_fits && matches!(state.health, Health::Retry | Health::Recovering) && !is_probe {
             (state.health, state.failures, state.error) = (Health::Healthy, 0, None);
             save(sessions, author, &item, state.clone()).await?;
+        }
+        // The request that catches up says so; the next one is healthy.
+        if was_recovering && state.health == Health::Healthy {
+            state.health = Health::Recovering;
         }
         Ok(answer(author, state, window, budget))
     }

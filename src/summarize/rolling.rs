@@ -80,6 +80,7 @@ impl Strategy for Rolling {
             Some(item) => memory.store.checkpoint(item.key, CHECKPOINT, content).await?,
             None => None,
         };
+        let is_new = stored.is_none();
         let plain = || Arc::new(turns.iter().map(|new| new.turn.clone()).collect());
         let folded = match stored.filter(|stored| stored.terms == terms) {
             Some(_) if input.dry_run => return Ok(Outcome::estimate(author.usage())),
@@ -95,7 +96,7 @@ impl Strategy for Rolling {
                 save(
                     memory,
                     author,
-                    (&id, item.as_ref()),
+                    (&id, item.as_ref(), is_new),
                     (content, Checkpoint { terms, folded }),
                     turns,
                     pins,
@@ -132,16 +133,17 @@ fn unchanged(
 async fn save(
     memory: &Durable,
     author: &Author,
-    (id, seen): (&ItemId, Option<&Item>),
+    (id, seen, was_new): (&ItemId, Option<&Item>, bool),
     (content, checkpoint): (Digest, Checkpoint),
     turns: Vec<NewTurn>,
     pins: Pins,
 ) -> Result<Folded<String>> {
+    let seen_version = seen.map_or(0, |item| item.tree_version);
     let edit = memory.edit(author.owner(), id, seen, move |edit| {
         Box::pin(async move {
-            let earlier: Option<Checkpoint> = match edit.item.has_tree() {
-                true => edit.checkpoint(CHECKPOINT, content).await?,
-                false => None,
+            let earlier: Option<Checkpoint> = match was_new && edit.item.tree_version == seen_version {
+                true => None,
+                false => edit.checkpoint(CHECKPOINT, content).await?,
             };
             let new_turns = match earlier {
                 // Another replica was first.

@@ -3,6 +3,9 @@
 //! With `RECAP_TEST_POSTGRES_URL` set, each test gets a database of its own on that server.
 
 mod bad_input;
+mod compact;
+mod compact_properties;
+mod context;
 mod governance;
 mod grounding;
 mod isolation;
@@ -14,7 +17,9 @@ mod process;
 mod providers;
 mod readme;
 mod redaction;
+mod rolling;
 mod search;
 mod sessions;
 mod support;
+mod trajectory;
 mod turns;

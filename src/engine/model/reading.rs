@@ -59,7 +59,8 @@ impl<'a> Reading<'a> {
                 section(heading, &(llm.context / 10).clip(text.as_deref().unwrap_or_default()))
             })
             .concat();
-        let fixed = Tokens::of(&system) + Tokens::of(&steering);
+        // Our prompts are English prose, for which this errs high and saves counting them each call.
+        let fixed = Tokens(system.len() / 4) + Tokens::of(&steering);
         let output_cap = (length * 2 + Tokens(256)).min(llm.context / 4);
         // Other vocabularies need up to a third more tokens than ours.
         let room = (llm.context - output_cap) * 3 / 4 - fixed - CORRECTION_ROOM;

@@ -30,7 +30,8 @@ use crate::{
 const MOST_OPEN: usize = 128;
 const MOST_CATCHING_UP: usize = 4;
 const MOST_IDLE_WRITERS: usize = 4;
-const BACKGROUND_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct OwnerIndex {
@@ -75,9 +76,10 @@ impl Indexes {
     /// Indexes what this process writes, so that a search seldom has to wait for it.
     pub async fn follow_writes(self: Arc<Self>) {
         let mut writes = self.store.watch_writes();
-        let mut changed = HashSet::new();
+        let (mut changed, mut last_round) = (HashSet::new(), Duration::ZERO);
         loop {
-            let pause = tokio::time::sleep(BACKGROUND_PAUSE);
+            // Under heavy writing, fewer and larger commits leave more of the CPU to requests.
+            let pause = tokio::time::sleep((last_round * 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
             tokio::pin!(pause);
             loop {
                 tokio::select! {
@@ -90,11 +92,13 @@ impl Indexes {
                     },
                 }
             }
+            let started = Instant::now();
             for owner in changed.drain() {
                 if let Err(error) = self.view(&owner).await {
                     tracing::warn!(%error, "cannot update a search index");
                 }
             }
+            last_round = started.elapsed();
         }
     }
 

@@ -101,6 +101,15 @@ impl Conversation {
         move |cut| last.is_none_or(|last| last < cut)
     }
 
+    /// Whether a tail from a cut starts the current tool loop with thinking, if the loop has any.
+    pub(super) fn keeps_thinking(&self) -> impl Fn(usize) -> bool {
+        let thinks =
+            |message: &Message| !message.is_item && matches!(message.parts.first(), Some(Part::Reasoning(_)));
+        let opening = self.last_request().map_or(0, |request| request + 1);
+        let has_thinking = self.body.get(opening).is_some_and(thinks);
+        move |cut| !has_thinking || cut <= opening || self.body.get(cut).is_some_and(thinks)
+    }
+
     /// The earliest cut that leaves no broken pair and no second summary in the tail.
     pub(super) fn first_valid_cut(&self) -> usize {
         let Pairing { orphans, unanswered, .. } = &self.pairing;

@@ -47,6 +47,13 @@ pub(super) fn plan(conversation: &Conversation, pins: &[String]) -> Result<Plan>
     let share =
         ((target - conversation.fixed) * 2 / 5).min(LONGEST_SUMMARY).max(USEFUL_SUMMARY.min(budget / 5));
     let on_target = cuts.iter().copied().find(|cut| needs(*cut) + share <= target);
+    // Anthropic wants a tool loop back with the thinking that opened it, which is worth the target.
+    let is_whole = conversation.keeps_thinking();
+    let roomy = |cut: &usize| is_whole(*cut) && needs(*cut) + share <= budget * 9 / 10;
+    let on_target = match on_target {
+        Some(cut) if is_whole(cut) => Some(cut),
+        _ => cuts.iter().copied().rfind(roomy).or(on_target),
+    };
     let newest = cuts.last().copied().filter(|cut| needs(*cut) <= budget);
     let cut = on_target.or(newest).unwrap_or(end);
     if needs(cut) > budget {

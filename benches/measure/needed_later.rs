@@ -1,0 +1,151 @@
+//! Does a summary keep what the agent goes on to use?
+
+use std::{collections::BTreeSet, path::Path};
+
+use anyhow::Result;
+use recap::{
+    text::Tokens,
+    transcript::{Message, Role, Turn},
+};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::server::Server;
+
+const FEWEST_CHARS_BEFORE: usize = 3000;
+
+/// Each run's messages, without the system prompt.
+pub fn tau_bench_runs(path: &Path) -> Result<Vec<Vec<Value>>> {
+    let runs: Vec<Value> = serde_json::from_str(&std::fs::read_to_string(path)?)?;
+    let messages = |run: &Value| {
+        run["traj"].as_array().into_iter().flatten().filter(|m| m["role"] != "system").cloned().collect()
+    };
+    Ok(runs.iter().map(messages).collect())
+}
+
+fn turn(message: &Value) -> Option<Turn> {
+    Some(Message::read(&serde_json::value::to_raw_value(message).ok()?, "message").ok()?.into_turn())
+}
+
+/// The messages of a Claude Code log, or the items of a Codex one.
+fn log_turns(path: &Path) -> Result<Vec<Turn>> {
+    let log = std::fs::read_to_string(path)?;
+    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let turns = lines.filter_map(|line| match line["type"].as_str()? {
+        "user" | "assistant" => turn(&line["message"]),
+        "response_item" => turn(&line["payload"]),
+        _ => None,
+    });
+    Ok(turns.filter(|turn| turn.role != Role::System && !turn.text.is_empty()).collect())
+}
+
+fn strings(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text.clone()],
+        Value::Array(values) => values.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+struct Case {
+    before: Vec<Turn>,
+    text: String,
+    needed: BTreeSet<String>,
+}
+
+impl Case {
+    /// Cuts after `percent` of the turns, past any tool results. `named` finds the identifiers in an argument.
+    fn cut(turns: &[Turn], percent: usize, named: impl Fn(&str) -> Vec<String>) -> Option<Self> {
+        let cut = (turns.len() * percent / 100..turns.len()).find(|at| turns[*at].role != Role::Tool)?;
+        let text = turns[..cut].iter().map(|turn| turn.text.as_str()).collect::<Vec<_>>().join("\n");
+        let arguments = turns[cut..].iter().flat_map(Turn::calls).flat_map(|call| {
+            serde_json::from_str(call.arguments)
+                .map_or_else(|_| vec![call.arguments.to_owned()], |json| strings(&json))
+        });
+        let needed: BTreeSet<_> =
+            arguments.flat_map(|argument| named(&argument)).filter(|id| text.contains(id)).collect();
+        (!needed.is_empty() && text.chars().count() >= FEWEST_CHARS_BEFORE).then(|| Self {
+            before: turns[..cut].to_vec(),
+            text,
+            needed,
+        })
+    }
+}
+
+/// The end of `text` that fits `budget`.
+fn newest(text: &str, budget: Tokens) -> &str {
+    let starts: Vec<_> = text.char_indices().map(|(at, _)| at).collect();
+    &text[starts
+        .get(starts.partition_point(|start| !budget.holds(&text[*start..])))
+        .copied()
+        .unwrap_or(text.len())..]
+}
+
+async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens) -> Result<()> {
+    let mut kept = [0; 3];
+    for (at, case) in cases.iter().enumerate() {
+        let mut summaries = vec![newest(&case.text, max_tokens).to_owned()];
+        for folds in [1, 10] {
+            let mut summary = Value::Null;
+            for fold in 0..folds {
+                let turns =
+                    &case.before[case.before.len() * fold / folds..case.before.len() * (fold + 1) / folds];
+                if !turns.is_empty() {
+                    let request =
+                        json!({"previous_summary": summary, "turns": turns, "max_tokens": max_tokens});
+                    summary = server.post("/summarize", (name, &format!("{at}-{folds}")), &request).await?["summary"].take();
+                }
+            }
+            summaries.push(summary.as_str().unwrap_or_default().to_owned());
+        }
+        for (kept, summary) in kept.iter_mut().zip(summaries) {
+            *kept += case.needed.iter().filter(|id| summary.contains(*id)).count();
+        }
+    }
+    let needed: usize = cases.iter().map(|case| case.needed.len()).sum();
+    let [newest, one, ten] = kept.map(|kept| 100.0 * kept as f64 / needed as f64);
+    println!(
+        "{name}, {max_tokens} tokens, {} cuts, {needed} needed: newest text {newest:.1}%, recap {one:.1}%, in ten folds {ten:.1}%",
+        cases.len()
+    );
+    Ok(())
+}
+
+pub async fn run(tau_bench: Option<&Path>, logs: &[std::path::PathBuf]) -> Result<()> {
+    let server = Server::start(&[]).await?;
+    if let Some(path) = tau_bench {
+        let shape = Regex::new("^[A-Za-z0-9_-]{5,}$")?;
+        let is_identifier = |text: &str| {
+            shape.is_match(text)
+                && (text.contains(|c: char| c.is_ascii_digit()) || !text.contains(char::is_lowercase))
+        };
+        let named =
+            |argument: &str| is_identifier(argument).then(|| argument.to_owned()).into_iter().collect();
+        let runs =
+            tau_bench_runs(path)?.into_iter().map(|run| run.iter().filter_map(turn).collect::<Vec<_>>());
+        report(
+            &server,
+            "tau-bench",
+            &runs.filter_map(|turns| Case::cut(&turns, 50, named)).collect::<Vec<_>>(),
+            Tokens(300),
+        )
+        .await?;
+    }
+    if !logs.is_empty() {
+        let path = Regex::new(r"/?(?:[\w.@-]+/)+[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}\b")?;
+        let named =
+            |argument: &str| path.find_iter(argument).map(|found| found.as_str().to_owned()).collect();
+        let logs = logs.iter().map(|log| log_turns(log)).collect::<Result<Vec<_>>>()?;
+        for (name, cuts) in
+            [("logs cut at the middle", &[50][..]), ("logs cut at 30, 40, 60 and 70%", &[30, 40, 60, 70])]
+        {
+            let cases: Vec<_> = logs
+                .iter()
+                .flat_map(|turns| cuts.iter().filter_map(|percent| Case::cut(turns, *percent, named)))
+                .collect();
+            report(&server, name, &cases, Tokens(1000)).await?;
+        }
+    }
+    Ok(())
+}
