@@ -35,11 +35,14 @@ const COMMANDS: &str = "add|analy[sz]e|book|build|bump|calculate|cancel|change|c
     translate|try|update|upgrade|use|verify|write";
 
 const PLEASANTRY: &str = r"(?:anything|something) else (?:i|you|that|we|to)|let me know (?:if|how|what|when)|feel free to|don't hesitate|^(?:please )?let me know\W*$|you're (?:very )?welcome|^(?:\w+,? )?(?:thanks|thank you)(?: \w+){0,2} for |have a (?:\w+ )?(?:day|trip|flight|night|weekend)|how (?:can|may) i (?:help|assist)|^(?:i'd be|i'm|i am) (?:happy|glad) (?:to|i could) (?:help|assist)|^i can (?:help|assist) (?:you )?with|^i (?:apologi[sz]e|appreciate|understand your)|^(?:nice|good|great) to (?:meet|see|hear|chat|talk)|how are you|^you're (?:absolutely )?right|hope (?:this|that) helps|^\[[^\]]*\]$";
+/// Sympathy, good wishes and goodbyes.
+const COURTESY: &str = r"^(?:i'm |i am |we're )?(?:\w+ )?(?:sorry|apologies) (?:to hear|for|about|that)|^i (?:\w+ly |do )?(?:apologi[sz]e|hope (?:you|every|this|that|the|there|it))|^i (?:\w+ly )?understand(?:\W*$| (?:how|the \w+ion|that this))|^you too\b|^(?:safe travels|take care|good luck|best of luck|enjoy (?:your|the))|^i(?:'ll| will) (?:\w+ ){0,6}(?:get back to you|reach out|be in touch|call back|contact you)|^(?:thanks|thank you)(?: \w+){0,2}[.!]|^that(?:'s| is| will be|'ll be) (?:all|everything)(?: for now| i need\w*)?[,.!]|^(?:i'm |i am )?glad (?:i|we|to|that|you|it)\b";
 const RULE: &str = r"\b(?:must|mustn't|make sure|be sure to|from now on|under no circumstances|no (?:more|later) than|(?:is|are) not allowed|i prefer|i'm allergic|i am allergic|remember (?:that|to)|should (?:never|always|not)|shouldn't|budget is|deadline is)\b|(?:^|[,;:] |please |but |and )(?:never|always|do not|don't|avoid|only use|keep) (?:\w+)";
-const DECISION: &str = r"\b(?:decided|agreed|decision is|settled on|opted|chose|(?:go|going|went|stick|sticking) with|let's (?:use|go for|keep|take|make|do|stick)|we(?:'ll| will|'re going to|'re gonna| are going to) (?:use|go for|keep|make|drop|switch)|the plan is|i recommend)\b";
+const DECISION: &str = r"\b(?:decided|agreed|decision is|settled on|opted|chose|(?:go|going|went|stick|sticking) with|let's (?:use|go for|keep|take|make|do|stick)|we(?:'ll| will|'re going to|'re gonna| are going to) (?:use|go for|go with|keep|make|drop|omit|skip|switch)|the plan is|i recommend)\b";
 const OPEN: &str = r"\b(?:todo|to-do|next steps?|still (?:needs?|have to|has to|fail\w*|missing|open|pending)|not yet|remains? to|follow[- ]up|blocked (?:on|by)|waiting (?:on|for)|(?:haven't|hasn't|have not|has not) (?:yet|been)|action items?)\b|^remaining\b";
 const INTENT: &str = r"(?:let me|let's|i'll|i will|i'm going to|i am going to|we'll|we will|(?:i|we) (?:\w+ )?(?:need|have) to|we should)\b";
 const OUTCOME: &str = r"\b(?:(?:has|have) (?:now |all )?been (?:\w+ly )?(?:\w+ed|\w+en|made|sent|set|built)|successfully|(?:is|are) now|now (?:\w+s|pass|work)|(?:tests?|checks?|build|lint) (?:\w+ )?(?:pass(?:es|ed)?|fail(?:s|ed)?|succeed\w*)|root cause|caused by|turn(?:s|ed) out|the (?:problem|issue|bug|cause|fix) (?:is|was)|(?:is|are) (?:done|complete|fixed|ready|confirmed)|(?:was|were) (?:\w+ed|sent)|unable to|cannot be|can't be|could not|couldn't)\b";
+const REFUSAL: &str = r"\b(?:(?:i|we) (?:cannot|can't|won't be able)|not (?:allowed|eligible|permitted|possible|able to)|(?:does|do)(?: not|n't) (?:allow|permit|qualify))\b";
 const DID: &str = r"(?:i|we)(?:'ve| have)? (?:also |just |now )?(?:\w{2,}[^e\W]ed|found|made|wrote|written|ran|built|sent|set up)\b|(?:done|found|wrote|built|ran|\w{2,}[^e\W]ed)(?:[.:!]| (?:the|a|an|all|it|and|in|as|to|`|\d))";
 const WISH: &str = r"\b(?:please|(?:can|could|would|will) (?:you|we)|i(?:'d| would)(?: \w+)? (?:like|love) (?:to|you|a|an|some)|i (?:\w+ )?(?:want|need)|i'm (?:looking|trying|hoping) (?:to|for)|help me|how (?:do|can|should) i)\b";
 
@@ -47,8 +50,10 @@ const WISH: &str = r"\b(?:please|(?:can|could|would|will) (?:you|we)|i(?:'d| wou
 static CUES: LazyLock<RegexSet> = LazyLock::new(|| {
     let leading = |cue: &str| format!("{LEAD_IN}(?:{cue})");
     let command = leading(&format!("(?:{COMMANDS}) "));
+    let pleasantry = format!("{PLEASANTRY}|{COURTESY}");
+    let outcome = format!("{OUTCOME}|{REFUSAL}");
     let patterns =
-        [PLEASANTRY, RULE, DECISION, OPEN, &leading(INTENT), OUTCOME, &leading(DID), WISH, &command];
+        [&pleasantry, RULE, DECISION, OPEN, &leading(INTENT), &outcome, &leading(DID), WISH, &command];
     // Unicode word boundaries would put every sentence with an accent on the slow engine.
     let ascii = patterns.map(|pattern| pattern.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[a-z0-9_]"));
     let ascii = ascii.map(|pattern| pattern.replace(r"[^e\W]", "[a-df-z]").replace(r"\W", "[^a-z]"));

@@ -5,9 +5,11 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
+    delivery::{is_procedural, settles, stumbles},
     phrases::Key,
     reading::{Reading, Sentence},
     statements::Kind,
+    titles::sentence_case,
 };
 use crate::{text::clip, transcript::Role};
 
@@ -99,13 +101,15 @@ fn is_answer(reading: &Reading, sentence: &Sentence) -> bool {
 fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> f32 {
     let (text, is_prompt) = (sentence.statement.text.as_str(), reading.is_prompt(sentence));
     let kind = match sentence.statement.kind {
-        Kind::Decision => 1.8,
+        _ if !reading.is_assisted && is_procedural(text) => 0.02,
+        _ if !reading.is_assisted && settles(text) && sentence.content.terms.len() > 2 => 4.0,
+        Kind::Decision if reading.is_assisted => 1.8,
         Kind::Outcome if reading.is_assisted => 2.2,
         Kind::Request | Kind::Rule if is_prompt => 1.4,
         Kind::Question if is_prompt => 1.0,
-        Kind::Question => 0.35,
+        Kind::Question => 0.3,
         Kind::Open if reading.is_narration(sentence) => 0.4,
-        Kind::Outcome | Kind::Request | Kind::Rule | Kind::Open => 1.15,
+        Kind::Decision | Kind::Outcome | Kind::Request | Kind::Rule | Kind::Open => 1.15,
         Kind::Plain | Kind::Filler => 1.0,
     };
     let first_word = text.split([' ', '\'', '’', ',']).next().unwrap_or_default();
@@ -118,7 +122,7 @@ fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> 
         (text.ends_with(':'), 0.4),
         (text.len() < 30, 0.5),
         (is_fragment, 0.6),
-        (!reading.is_assisted && stumbles(text), 0.45),
+        (!reading.is_assisted && stumbles(text), 0.2),
         (!reading.is_assisted && text.len() < 60, 0.6),
         (text.chars().count() > LONGEST_QUOTE, 0.4),
         (leans_on_context.contains(&first_word), 0.7),
@@ -128,16 +132,6 @@ fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> 
         (last_answer == Some(sentence.turn), 1.4),
     ];
     kind * factors.iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product::<f32>()
-}
-
-/// Whether speech holds the stump of a word, or breaks off.
-fn stumbles(text: &str) -> bool {
-    let is_stump = |word: &str| {
-        word.len() < 4 && word.bytes().all(|byte| byte.is_ascii_lowercase() && !b"aeiouy".contains(&byte))
-    };
-    let breaks_off =
-        [" the.", " a.", " and.", " of.", " but.", " so.", " or."].iter().any(|end| text.ends_with(end));
-    breaks_off || text.split(' ').any(is_stump) || text.contains("you know") || text.contains("I mean")
 }
 
 fn repeats(sentence: &Sentence, earlier: &Sentence) -> bool {
@@ -160,6 +154,8 @@ fn render<'a>(reading: &Reading, sentences: impl Iterator<Item = &'a Sentence>) 
     for sentence in sentences {
         let name = speaker(reading, sentence);
         let text = finished(&clip(&sentence.statement.text, LONGEST_QUOTE));
+        // With an assistant, a first word in lower case may be a name such as `npm`.
+        let text = if reading.is_assisted { text } else { sentence_case(&text) };
         quotes.push(if previous.as_ref() == Some(&name) { text } else { format!("{name}: {text}") });
         previous = Some(name);
     }

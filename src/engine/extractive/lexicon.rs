@@ -45,9 +45,9 @@ const MODIFIERS: &str = "able across ago almost alone along already although alw
     somewhere soon special specific still super ten third though thousand three thus today together tomorrow tonight \
     tough toward towards true twenty twice two unless upon useful usual various via whenever whereas whether whole \
     within without wonderful worse worth wrong yesterday yet zero mr mrs ms dr etc dunno cuz eleven twelve fifteen thirty forty fifty actual basic \
-    latest potential relevant additional previous general fair exciting";
+    latest potential relevant additional previous general fair exciting smaller larger faster slower newer cheaper louder weird strange strangest normal fully";
 
-const NOUNS: &str = "account address amount answer approach area aspect assistance bit case chance choice code couple \
+const NOUNS: &str = "account address agenda meeting presentation slide amount answer approach area aspect assistance bit case chance choice code couple \
     date day detail difference end error example experience fact file folk friend guy hand hour id idea info \
     information issue item job level life line list method minute moment month name night note number option part \
     people percent person photo pic picture piece place plan point problem process question reason request \
@@ -102,21 +102,26 @@ impl Lexicon {
             }
             classes
         });
-        // By spelling, not by stem: "important" is empty, but "import" is not.
-        static EMPTY: LazyLock<FxHashSet<&str>> = LazyLock::new(|| MODIFIERS.split_whitespace().collect());
+
         let is_adverb =
             ["ally", "ely", "tly", "sly", "lly", "gly", "rly", "dly", "kly", "ably", "ily", "nly"]
                 .iter()
                 .any(|ending| lower_case.len() > 5 && lower_case.ends_with(ending))
                 && !["family", "assembly"].contains(&lower_case);
         let is_empty =
-            is_empty_word(lower_case) || EMPTY.contains(lower_case) || self.ignored.contains(lower_case);
+            is_empty_word(lower_case) || is_modifier(lower_case) || self.ignored.contains(lower_case);
         if is_empty || is_adverb || lower_case.len() < 2 {
             return Class::Empty;
         }
         let unlisted = if is_empty_word(stem) { Class::Verb } else { Class::Specific };
         EVERYDAY.get(stem).copied().unwrap_or(unlisted)
     }
+}
+
+/// By spelling, not by stem: "important" is empty, but "import" is not.
+pub(super) fn is_modifier(lower_case: &str) -> bool {
+    static WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| MODIFIERS.split_whitespace().collect());
+    WORDS.contains(lower_case)
 }
 
 /// Hiragana spells the grammar of Japanese.

@@ -5,10 +5,13 @@
 mod activity;
 mod compaction;
 mod cues;
+mod delivery;
 mod highlights;
 mod keywords;
 mod lexicon;
 mod markup;
+#[cfg(test)]
+mod meeting_tests;
 mod outline;
 #[cfg(test)]
 mod outline_tests;

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     activity, highlights,
-    keywords::keywords,
+    keywords::{Keywords, keywords},
     overview::overview,
     reading::Reading,
     segment,
@@ -54,11 +54,11 @@ fn label(reading: &Reading, turns: Range<usize>, most_sentences: usize) -> Label
     if summary.is_empty() {
         return activity::label(&reading.turns[turns]);
     }
-    let keywords = keywords(reading, turns.clone());
+    let Keywords { all: keywords, leading } = keywords(reading, turns.clone());
     let title = reading
         .opening(turns.clone())
         .and_then(|request| titles::from_request(&request.statement.text, &keywords))
-        .or_else(|| titles::from_phrases(&keywords, 3, reading.lexicon.is_english))
+        .or_else(|| titles::from_phrases(&leading, 3, reading.lexicon.is_english))
         .unwrap_or_else(|| clip(&reading.sentences(turns)[0].statement.text, LONGEST_TITLE).into_owned());
     Label { title, summary, keywords }
 }
@@ -85,8 +85,8 @@ fn session_label(topics: &[Topic], whole: Option<&Reading>, focus: Option<&str>)
     // Topics are named by what sets them apart, so what they all share shows only in the turns.
     if let Some(reading) = whole.filter(|reading| !reading.is_assisted || topics.len() > MOST_CHILDREN) {
         let shared = keywords(reading, 0..reading.turns.len());
-        if let Some(title) = titles::from_phrases(&shared, 3, reading.lexicon.is_english) {
-            (session.title, session.keywords) = (title, shared);
+        if let Some(title) = titles::from_phrases(&shared.leading, 3, reading.lexicon.is_english) {
+            (session.title, session.keywords) = (title, shared.all);
         }
     }
     session

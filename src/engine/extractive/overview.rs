@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     cues::classify,
+    delivery::settles,
     highlights::{LONGEST_SUMMARY, finished},
     keywords::{distinct, stems},
     lexicon::Lexicon,
@@ -34,7 +35,7 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
         {
             Some(format!("{}; {}", short_title(first).trim_end_matches(['.', '?']), short_title(second)))
         }
-        _ => titles::from_phrases(&keywords, 4, lexicon.is_english),
+        _ => titles::from_phrases(&keywords, 3, lexicon.is_english),
     };
     let title =
         title.or_else(|| titled.first().map(|part| short_title(part))).unwrap_or("Conversation".into());
@@ -72,7 +73,13 @@ fn shared_keywords(parts: &[Label], lexicon: &Lexicon, focus: &FxHashSet<Key>) -
     for part in parts {
         let mentions = content(if part.keywords.is_empty() { &part.title } else { "" }, lexicon).mentions;
         let from_title = mentions.iter().rev().map(|mention| &part.title[mention.range.clone()]);
-        for (rank, phrase) in part.keywords.iter().map(String::as_str).chain(from_title).take(8).enumerate() {
+        // What made it into a part's title has been judged fit for one.
+        let (mut phrases, title): (Vec<_>, _) = (
+            part.keywords.iter().map(String::as_str).chain(from_title).take(8).collect(),
+            part.title.to_lowercase(),
+        );
+        phrases.sort_by_key(|phrase| !title.contains(&phrase.to_lowercase()));
+        for (rank, phrase) in phrases.into_iter().enumerate() {
             let words = stems(phrase);
             let sharers =
                 vocabularies.iter().filter(|known| words.iter().all(|word| known.contains(word))).count();
@@ -108,6 +115,8 @@ struct Quote {
     part: usize,
     text: String,
     score: f32,
+    /// It records a decision, or is what the reader asked about.
+    stands_alone: bool,
 }
 
 fn ranked_quotes(parts: &[Label], lexicon: &Lexicon, focus: &FxHashSet<Key>) -> Vec<Quote> {
@@ -118,7 +127,7 @@ fn ranked_quotes(parts: &[Label], lexicon: &Lexicon, focus: &FxHashSet<Key>) -> 
             .iter()
             .for_each(|(key, weight)| *weights.entry(*key).or_default() += weight);
     }
-    let mut quotes = Vec::new();
+    let (mut quotes, mut people) = (Vec::new(), FxHashSet::default());
     for (at, part) in parts.iter().enumerate() {
         let summary = single_line(head(&part.summary, 4 * LONGEST_SUMMARY));
         let summary = summary.replace(" User: ", "\nUser: ").replace(" Assistant: ", "\nAssistant: ");
@@ -135,7 +144,11 @@ fn ranked_quotes(parts: &[Label], lexicon: &Lexicon, focus: &FxHashSet<Key>) -> 
                 };
             let terms = content(words, lexicon).terms;
             let held: f32 = terms.iter().filter_map(|(key, _)| weights.get(key)).sum();
-            let emphasis = if terms.iter().any(|(key, _)| focus.contains(key)) { 4.0 } else { 1.0 };
+            let is_in_focus = terms.iter().any(|(key, _)| focus.contains(key));
+            let stands_alone = is_in_focus
+                || settles(words) && terms.iter().filter(|(_, weight)| *weight >= 1.0).count() > 1;
+            people.extend(speaker.map(str::to_owned));
+            let emphasis = if is_in_focus { 4.0 } else { 1.0 };
             let lateness = 1.0 + 0.2 * at as f32 / parts.len() as f32;
             let words = finished(&clip(words, LONGEST_LIST));
             let text = speaker.map_or_else(|| words.clone(), |name| format!("{name}: {words}"));
@@ -143,10 +156,13 @@ fn ranked_quotes(parts: &[Label], lexicon: &Lexicon, focus: &FxHashSet<Key>) -> 
                 order: quotes.len(),
                 part: at,
                 text,
+                stands_alone,
                 score: kind * emphasis * lateness * (1.0 + held).sqrt(),
             });
         }
     }
+    // One remark out of a meeting misleads more than it tells.
+    quotes.retain(|quote| people.len() < 3 || parts.len() == 1 || quote.stands_alone);
     quotes.sort_by(|a, b| b.score.total_cmp(&a.score));
     quotes
 }

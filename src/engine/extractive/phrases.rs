@@ -32,6 +32,8 @@ pub(super) struct Mention {
     pub weight: f32,
     /// What saying it twice is worth: a longer phrase is the better name only if it is a fixed one.
     pub length_bonus: f32,
+    /// Whether it stands where only a noun can: at the end of what "the" or "of" leads, or as a name.
+    pub is_noun: bool,
 }
 
 #[derive(Default)]
@@ -195,7 +197,13 @@ fn mention_run(text: &str, run: &[Token], before: &str, mentions: &mut Vec<Menti
             ),
             (shape == Shape::Glyph && tokens.len() > 4 && !is_whole, 0.3),
         ];
+        let ends_run = tokens[tokens.len() - 1].range == run[run.len() - 1].range;
+        let is_name = range.start > 0
+            && is_whole
+            && phrase.starts_with(char::is_uppercase)
+            && !addresses_someone(text, &range, before);
         mentions.push(Mention {
+            is_noun: shape != Shape::Word || is_name || is_noun && ends_run,
             key: tokens.iter().fold(0, |key, token| FxBuildHasher.hash_one((key, token.key))),
             range,
             weight: factors.iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product(),

@@ -33,6 +33,8 @@ pub(super) struct Reading<'a> {
     pub is_assisted: bool,
     pub uses_tools: bool,
     pub lexicon: Lexicon,
+    /// The lower-case words of the speakers' names.
+    name_words: FxHashSet<String>,
     pub focus: FxHashSet<Key>,
 }
 
@@ -52,6 +54,11 @@ impl<'a> Reading<'a> {
             phrase_totals: FxHashMap::default(),
             is_assisted: uses_tools || has_assistant && names.len() < 3,
             uses_tools,
+            name_words: names
+                .iter()
+                .flat_map(|name| name.split_whitespace())
+                .map(str::to_lowercase)
+                .collect(),
             focus: focus_terms(focus, &lexicon),
             lexicon,
         };
@@ -87,6 +94,10 @@ impl<'a> Reading<'a> {
     /// Inverse document frequency, with turns as the documents.
     pub fn rarity(&self, term: Key) -> f32 {
         (1.0 + self.spoken_turns / self.spread.get(&term).unwrap_or(&1.0)).ln()
+    }
+
+    pub fn names_speaker(&self, phrase: &str) -> bool {
+        phrase.split(' ').all(|word| self.name_words.contains(&word.to_lowercase()))
     }
 
     pub fn is_prompt(&self, sentence: &Sentence) -> bool {

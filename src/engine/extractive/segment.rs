@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 use super::{phrases::Key, reading::Reading, shifts::start_costs};
 
 pub(super) const LONGEST_TOPIC: usize = 400;
+/// Among people, a topic of more turns than this pays for its length: it is likely to be two.
+const AMPLE_TOPIC: usize = 120;
 /// Bounds the work that one long turn causes.
 const MOST_TERMS: usize = 64;
 /// Up to this many turns, a chat that keeps returning to its opening request is one topic.
@@ -32,7 +34,8 @@ pub(super) fn topics(reading: &Reading) -> Vec<Range<usize>> {
     let growth = if reading.is_assisted { 0.3 } else { 0.7 };
     let price =
         START_PRICE * (mass.clamp(SHORT_CHAT_MASS, LONGEST_TOPIC as f32) / SHORT_CHAT_MASS).powf(growth);
-    let stretches = cut(&vectors, term_count, &costs, price);
+    let sprawl = if reading.is_assisted { 0.0 } else { 0.25 * price };
+    let stretches = cut(&vectors, term_count, &costs, price, sprawl);
     if has_one_subject(reading, &stretches) {
         return std::iter::once(0..vectors.len()).collect();
     }
@@ -66,7 +69,7 @@ fn vectors(reading: &Reading) -> (Vec<Vector>, usize) {
 }
 
 /// Maximises the summed lengths of the stretches' vectors, less the price of each start.
-fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32) -> Vec<Range<usize>> {
+fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32, sprawl: f32) -> Vec<Range<usize>> {
     let mut best = vec![(f64::MIN, 0); vectors.len() + 1];
     best[0].0 = 0.0;
     let mut sum = vec![0.0; term_count];
@@ -81,7 +84,9 @@ fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32) -> Vec<
             }
             // Where no words decide, as among tool calls, a slight cost of length keeps stretches even.
             let brevity = price * BREVITY_COSTS.get(end - start - 1).unwrap_or(&0.0);
-            let score = before + f64::from(squares.sqrt() - brevity) - 1e-7 * ((end - start) as f64).powi(2);
+            let excess = (end - start).saturating_sub(AMPLE_TOPIC) as f32 / AMPLE_TOPIC as f32;
+            let score = before + f64::from(squares.sqrt() - brevity - sprawl * excess * excess)
+                - 1e-7 * ((end - start) as f64).powi(2);
             if score > best[end].0 {
                 best[end] = (score, start);
             }

@@ -5,9 +5,32 @@ const HESITATIONS: [&str; 12] =
 const NOISES: [&str; 8] =
     ["laugh", "laughter", "inaudible", "crosstalk", "pause", "cough", "vocalsound", "disfmarker"];
 const CLITICS: [&str; 7] = ["n't", "'s", "'re", "'ve", "'ll", "'d", "'m"];
-const OPENERS: [&str; 19] = [
-    "okay", "ok", "yeah", "yes", "yep", "well", "oh", "right", "alright", "great", "perfect", "sure", "wow",
-    "hi", "hey", "hello", "thanks", "actually", "anyway",
+const OPENERS: [&str; 25] = [
+    "also",
+    "additionally",
+    "however",
+    "unfortunately",
+    "alternatively",
+    "basically",
+    "okay",
+    "ok",
+    "yeah",
+    "yes",
+    "yep",
+    "well",
+    "oh",
+    "right",
+    "alright",
+    "great",
+    "perfect",
+    "sure",
+    "wow",
+    "hi",
+    "hey",
+    "hello",
+    "thanks",
+    "actually",
+    "anyway",
 ];
 
 /// One line without hesitations, stutters, annotations and a tokenizer's spaces.
@@ -49,10 +72,21 @@ pub(super) fn mend(line: &str) -> String {
     if is_transcript { mended.replace(" - ", "-") } else { mended }
 }
 
-/// The sentence without the "Okay, so" that it opens with.
+/// The sentence without the "Okay, so" or "I'm sorry, but" that it opens with.
 pub(super) fn without_opener(mut sentence: &str) -> &str {
+    let apologises =
+        ["I'm sorry", "I’m sorry", "I'm really sorry", "I am sorry", "Sorry", "I apologi", "I understand"]
+            .iter()
+            .any(|lead| sentence.starts_with(lead));
+    // What follows an apology is often the refusal.
+    if apologises && let Some((_, rest)) = sentence.split_once(", but ") {
+        sentence = rest;
+    }
     while let Some((first, rest)) = sentence.split_once(' ') {
-        if let Some(rest) = ["I mean, ", "You know, "].iter().find_map(|filler| sentence.strip_prefix(filler))
+        if let Some(rest) =
+            ["I mean, ", "You know, ", "Of course, ", "Thank you, ", "In fact, ", "Of course "]
+                .iter()
+                .find_map(|filler| sentence.strip_prefix(filler))
         {
             sentence = rest;
             continue;

@@ -3,7 +3,7 @@
 use unicode_segmentation::UnicodeSegmentation;
 
 pub(super) use super::cues::Kind;
-use super::{cues, markup, speech};
+use super::{cues, lexicon, markup, speech};
 use crate::{text::clip, transcript::Turn};
 
 /// Bytes read from each end of a huge turn. Its middle is nearly always pasted material.
@@ -60,11 +60,12 @@ fn ends_in_abbreviation(piece: &str) -> bool {
     is_dotted || ABBREVIATIONS.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
-/// Only a function word gets a capital: any other word may be a name such as `npm`.
+/// Only an everyday word gets a capital: any other word may be a name such as `npm`.
 fn capitalized(sentence: &str) -> String {
     let first = sentence.split([' ', '\'', ',']).next().unwrap_or_default();
     let mut text = sentence.to_owned();
-    if cues::is_empty_word(first)
+    if first.bytes().all(|byte| byte.is_ascii_lowercase())
+        && (cues::is_empty_word(first) || lexicon::is_modifier(first))
         && let Some(letter) = text.get_mut(..1)
     {
         letter.make_ascii_uppercase();

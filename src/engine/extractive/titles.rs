@@ -67,8 +67,8 @@ pub(super) fn listed(items: &[String], is_english: bool) -> String {
 }
 
 /// Only a plain word gets a capital: `iOS` and `load_config` keep their spelling.
-fn sentence_case(text: &str) -> String {
-    let first = text.split([' ', ',', '\'']).next().unwrap_or_default();
+pub(super) fn sentence_case(text: &str) -> String {
+    let first = text.split([' ', ',', '\'', '’']).next().unwrap_or_default();
     let mut letters = text.chars();
     match letters.next() {
         Some(initial) if first.chars().all(char::is_lowercase) => {

@@ -18,6 +18,8 @@ const LONGEST_COMMAND: usize = 80;
 const LONGEST_ARGUMENTS: usize = 600;
 /// The more identifiers a text has beyond this, the less each counts: it is a listing or a paste.
 const CROWD: f32 = 12.0;
+/// More amounts than this in one text are a price list, which says nothing without its items.
+const MOST_AMOUNTS: usize = 3;
 /// Commands that only look around or move about, which nobody needs to be reminded of.
 const PLAIN_COMMANDS: &str = "awk cat cd echo export find git grep head ls mkdir nl printf pwd rg rm sed \
     sleep sort tail test tree true wc which";
@@ -67,18 +69,22 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
         let is_listed = is_string
             && (after.starts_with("\"]") || gap.ends_with("[\"") || !gap.contains(':') && gap.len() <= 6);
         let weight = if is_listed { weight * 1.5 } else { weight };
+        let weight = if is_noise(&found, after, source, is_value) { 0.0 } else { weight };
         let (label, label_trust) = label;
         let text = if found.kind == Kind::Path { plain_path(found.text) } else { found.text };
         let at = *place_of.entry(text).or_insert(mentions.len());
         match mentions.get_mut(at) {
             Some(known) => known.weight = known.weight.hypot(weight).min(2.0 * known.weight.max(weight)),
             None => {
-                let is_typed = source == Source::Call;
+                let is_typed = source == Source::Call && !is_content;
                 mentions.push(Mention { text, kind: Some(found.kind), label, label_trust, weight, is_typed });
             }
         }
     }
-    mentions.retain(|mention| mention.weight > 0.0);
+    let is_amount = |mention: &Mention<'_>| mention.kind == Some(Kind::Amount);
+    let is_price_list =
+        source != Source::User && mentions.iter().filter(|mention| is_amount(mention)).count() > MOST_AMOUNTS;
+    mentions.retain(|mention| mention.weight > 0.0 && !(is_price_list && is_amount(mention)));
     let crowding = (mentions.len() as f32 / CROWD).max(1.0);
     let crowding = if source == Source::Result { crowding } else { crowding.sqrt() };
     mentions.iter_mut().for_each(|mention| mention.weight /= crowding);
@@ -109,7 +115,13 @@ fn weight(found: &Identifier<'_>, source: Source, is_value: bool) -> f32 {
         Kind::Path if !is_file() => 0.05,
         // A file that was listed may be opened next.
         Kind::Path if source == Source::Result => 2.0,
-        Kind::Code if is_numbered_word(found.text) => 0.1,
+        Kind::Code if is_numbered_word(found.text) => {
+            if is_value || source == Source::User {
+                0.1
+            } else {
+                0.02
+            }
+        }
         Kind::Hash if found.text.trim_start_matches(&found.text[..1]).is_empty() => 0.0,
         // Often only a shouted word or an acronym.
         Kind::Capitals if !is_value && !found.text.contains('_') => {
@@ -125,18 +137,37 @@ fn weight(found: &Identifier<'_>, source: Source, is_value: bool) -> f32 {
         {
             0.1
         }
-        // The moment at which something was logged, not a day that somebody chose.
         Kind::Date if !is_value && source == Source::Result => 0.2,
         _ => 1.0,
     };
     by_source * by_shape
 }
 
-/// Like `address2` or `protocol-v2`.
+/// What only looks like an identifier. `after` is the text that follows it.
+fn is_noise(found: &Identifier<'_>, after: &str, source: Source, is_value: bool) -> bool {
+    let is_output = source == Source::Result;
+    match found.kind {
+        // A field's name, or a word of source code.
+        Kind::Code => is_numbered_word(found.text) && (after.starts_with("\":") || is_output && !is_value),
+        // The moment at which something was logged, not a day that somebody chose.
+        Kind::Date => is_output && after.starts_with('T'),
+        // A link to a line of a file, whose path is noted wherever it is worked on.
+        Kind::Url if found.text.starts_with("file:") => found.text.contains("#L"),
+        Kind::Url => {
+            is_output && [".png", ".svg", ".jpg", ".gif"].iter().any(|image| found.text.ends_with(image))
+        }
+        // The end of a pattern such as `*_test.go`.
+        Kind::File => found.text.starts_with('_') && !found.text.starts_with("__"),
+        _ => false,
+    }
+}
+
+/// Like `address2`, `protocol-v2` or `fetchRequestV2`.
 fn is_numbered_word(code: &str) -> bool {
-    let word = code.trim_end_matches(|c: char| c.is_ascii_digit());
-    let is_word = !word.contains(char::is_numeric) && word.ends_with(char::is_lowercase);
-    code.len() - word.len() <= 2 && is_word
+    let has_word = code.split(|c: char| !c.is_lowercase()).any(|letters| letters.len() > 3);
+    has_word
+        && code.matches(|c: char| c.is_ascii_digit()).count() <= 2
+        && code.split(char::is_numeric).filter(|part| !part.is_empty()).count() <= 2
 }
 
 /// The last word of `gap` that has a meaning of its own, and how far to trust it.

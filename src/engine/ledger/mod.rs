@@ -80,6 +80,7 @@ impl Ledger {
     pub fn absorb(&mut self, turns: &[Turn]) {
         for turn in turns {
             let speaker = match turn.role {
+                Role::User if is_notice(turn.prose()) => Source::Result,
                 Role::User => Source::User,
                 Role::System => Source::System,
                 Role::Assistant | Role::Tool => Source::Assistant,
@@ -107,9 +108,9 @@ impl Ledger {
         self.read(text, Source::User);
     }
 
-    /// The room to set aside before the narrative is written, which gets at least half.
+    /// The room to set aside before the narrative is written, which gets at least two fifths.
     pub fn share_of(&self, budget: Tokens) -> Tokens {
-        let most = if budget < Tokens(60) { Tokens::ZERO } else { budget / 2 };
+        let most = if budget < Tokens(60) { Tokens::ZERO } else { budget * 3 / 5 };
         let mut ranked = self.ranked();
         ranked.retain(|entry| entry.rank >= WORTH_ROOM);
         match section::write(&ranked, most) {
@@ -214,8 +215,21 @@ impl Ledger {
 impl Entry {
     fn rank(&self, clock: u32) -> f32 {
         let recency = (self.last_seen as f32 + 1.0) / (clock as f32 + 1.0);
-        (self.weight * reuse(self.kind)).sqrt() * (0.7 + 0.3 * recency * recency)
+        // Handles and commits go stale, while work returns to a file long after.
+        let lasting = match self.kind {
+            Some(Kind::Hash) => 0.1,
+            Some(Kind::Path) => 0.85,
+            _ => 0.7,
+        };
+        (self.weight * reuse(self.kind)).sqrt() * (lasting + (1.0 - lasting) * recency * recency)
     }
+}
+
+/// A harness reports as the user, in elements such as `<task-notification>`.
+fn is_notice(prose: &str) -> bool {
+    let tag = prose.strip_prefix('<').and_then(|rest| rest.split_once('>')).map_or("", |(tag, _)| tag);
+    ["notification", "reminder", "context"].iter().any(|end| tag.ends_with(end))
+        && prose.trim_end().ends_with('>')
 }
 
 /// How often a kind is typed again, compared with a record's id.

@@ -96,7 +96,7 @@ fn choose(ranked: &[Ranked<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(S
     let mut labels = rustc_hash::FxHashSet::default();
     let (mut used, mut misses) = (Tokens::of(MARK.trim_end()) - Tokens(1), 0);
     for entry in ranked {
-        let whole_until = budget * if entry.is_typed { 7 } else { 4 } / 10;
+        let whole_until = budget * if entry.is_typed { 7 } else { 3 } / 10;
         let folder = folder.filter(|_| used > whole_until && entry.kind == Some(Kind::Path));
         let within = folder.and_then(|folder| Some((folder, entry.text.strip_prefix(folder)?)));
         let (label, item) = match within {

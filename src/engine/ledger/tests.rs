@@ -78,6 +78,27 @@ fn a_flood_stays_within_memory_and_budget_and_spares_what_the_user_named() {
     assert_eq!(ledger.missing_from("").len(), MOST_MISSING);
     for budget in (0..120).step_by(7).map(Tokens) {
         assert!(Tokens::of(&ledger.render("", budget)) <= budget);
-        assert!(ledger.share_of(budget) <= budget / 2);
+        assert!(ledger.share_of(budget) <= budget * 3 / 5);
     }
+}
+
+#[test]
+fn field_names_log_times_and_price_lists_are_not_identifiers() {
+    let record =
+        r#"{"street2": "Rear", "made": "2031-03-09T10:00:00", "cards": {"card_771204": "$10 $20 $30 $40"}}"#;
+    assert_eq!(ledger_of(&[Turn::new(Role::Tool, record)]).missing_from(""), ["card_771204"]);
+}
+
+#[test]
+fn files_that_were_only_listed_outrank_old_handles_and_a_harnesss_links() {
+    let wait = r#"[tool call] wait {"job":"123e4567-e89b-12d3-a456-426614174000"}"#;
+    let mut turns = vec![
+        Turn::new(Role::Assistant, wait),
+        Turn::new(Role::User, "<job-notification>See file:///srv/shop/old.rs#L12</job-notification>"),
+    ];
+    turns.extend(vec![Turn::new(Role::Assistant, "Still working."); 20]);
+    turns.push(Turn::new(Role::Tool, (0..30).map(|at| format!("src/part{at}.rs\n")).collect::<String>()));
+    let ranked = ledger_of(&turns).missing_from("");
+    assert_eq!(ranked.len(), 31);
+    assert!(ranked[30].starts_with("123e4567"), "{ranked:?}");
 }

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     layout,
     note::{Note, Slot, overlap, shorten, subject},
-    work,
+    talk, work,
 };
 use crate::text::Tokens;
 
@@ -17,7 +17,7 @@ const SHORTEST: Tokens = Tokens(8);
 const SENTENCE: Tokens = Tokens(44);
 /// After this many facts that were too long for the room left, the rest is not tried.
 const MOST_MISSES: usize = 12;
-/// With this much of its subject in the summary already, a fact waits for all others.
+/// With this much of its subject in the summary already, a fact is left out.
 const REPEATS: f32 = 0.8;
 /// Under this worth a fact is left out even if there is room, unless there is little else.
 const NOISE: f32 = 0.3;
@@ -84,16 +84,19 @@ fn ranked_facts<'a>(notes: &'a [Note], focus: Option<&str>) -> Vec<&'a Note> {
     ranked.into_iter().map(|(_, note)| note).collect()
 }
 
-fn wording(note: &Note) -> &str {
-    note.text.trim_end_matches('.')
+/// The same words may stand once as the goal and once as what is still to do.
+fn wording(note: &Note) -> (&str, bool) {
+    (note.text.trim_end_matches('.'), note.slot == Slot::Request)
 }
 
 #[derive(Default)]
 struct Choice<'a> {
     kept: Vec<Note>,
     left: Tokens,
-    taken: FxHashSet<&'a str>,
+    taken: FxHashSet<(&'a str, bool)>,
+    /// The subjects that are in the summary: of all notes, and of those that are not the user's.
     covered: FxHashSet<String>,
+    answered: FxHashSet<String>,
 }
 
 impl<'a> Choice<'a> {
@@ -112,27 +115,22 @@ impl<'a> Choice<'a> {
     }
 
     fn take_facts(&mut self, facts: Vec<&'a Note>, longest: Tokens) {
-        let (mut repeats, mut misses) = (Vec::new(), 0);
+        let mut misses = 0;
         for fact in facts {
-            if self.taken.contains(wording(fact)) {
-                continue;
-            } else if work::call_in(&fact.text).is_none()
-                && overlap(&subject(&fact.text), &self.covered) >= REPEATS
-            {
-                repeats.push(fact);
-            } else if !self.try_take(fact, longest, self.left) {
-                misses += 1;
-            }
+            // An answer is news even in the words of its question.
+            let known = if talk::is_from_user(fact) { &self.covered } else { &self.answered };
+            let repeats =
+                work::call_in(&fact.text).is_none() && overlap(&subject(&fact.text), known) >= REPEATS;
+            misses += usize::from(!repeats && !self.try_take(fact, longest, self.left));
             if misses > MOST_MISSES || self.left < SHORTEST {
                 return;
             }
         }
-        self.take(repeats.into_iter(), self.left, longest);
     }
 
     /// Whether the note is now in the summary.
     fn try_take(&mut self, note: &'a Note, longest: Tokens, room: Tokens) -> bool {
-        if self.taken.contains(wording(note)) {
+        if self.taken.contains(&wording(note)) {
             return true;
         }
         let lead = FRAMING + Tokens::of(&layout::entry(&Note::new(note.slot, "", 0.0)));
@@ -143,7 +141,11 @@ impl<'a> Choice<'a> {
         }
         self.left = self.left - cost;
         self.taken.insert(wording(note));
-        self.covered.extend(subject(&text));
+        let about = subject(&text);
+        if !talk::is_from_user(note) {
+            self.answered.extend(about.iter().cloned());
+        }
+        self.covered.extend(about);
         self.kept.push(Note { text, ..*note });
         true
     }

@@ -4,6 +4,7 @@
 //! keep those that fit. The summary is the only state, so every layout must read back.
 
 mod action;
+mod chatter;
 mod choice;
 mod layout;
 mod note;

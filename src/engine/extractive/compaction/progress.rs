@@ -11,13 +11,14 @@ use super::{
 };
 use crate::transcript::{Role, Turn};
 
-/// Stands for the first request while that is the goal, so that it is not written twice.
-pub const THE_GOAL: &str = "the goal above";
 /// How many requests, and how many other loose ends, count as open at once. Older ones become facts.
 const MOST_OPEN: usize = 12;
 const LONGEST_PLAN: usize = 32;
 /// This much of an open item's subject in a report of finished work closes the item.
 const SAME_WORK: f32 = 0.6;
+
+/// Goals come early, so a long history is not searched for them.
+const GOALS_WITHIN: usize = 64;
 
 #[derive(Default)]
 pub struct Progress {
@@ -58,8 +59,8 @@ impl Progress {
                 self.add(Note::new(Slot::Goal, gist, 1.0));
             }
         }
-        if is_first && self.has_goal {
-            self.add(Note::new(Slot::Request, THE_GOAL, 1.0));
+        if is_first && let Some(goal) = self.settled.iter().find(|note| note.slot == Slot::Goal) {
+            self.add(Note::new(Slot::Request, request::restated(&goal.text), 1.0));
         }
     }
 
@@ -94,6 +95,7 @@ impl Progress {
 
     /// Goals first.
     pub fn into_notes(mut self) -> Vec<Note> {
+        self.live.retain(|note| note.slot != Slot::Answered || !restates_goal(&self.settled, note));
         self.settled.append(&mut self.live);
         self.settled.retain(|note| !note.text.is_empty());
         self.settled.sort_by_key(|note| note.slot);
@@ -127,11 +129,10 @@ impl Progress {
 
     /// Turns live notes into history.
     pub(super) fn retire_if(&mut self, is_over: impl Fn(&Note) -> bool) {
-        let over = self.live.extract_if(.., |note| is_over(note)).filter(|note| {
-            // "Let me run the tests" says nothing that the call does not.
-            note.text != THE_GOAL && (note.slot != Slot::Next || note.text.len() > 60)
-        });
-        self.settled.extend(over.map(|note| {
+        let mut over: Vec<_> = self.live.extract_if(.., |note| is_over(note)).collect();
+        // "Let me run the tests" says nothing that the call does not.
+        over.retain(|note| note.slot != Slot::Next && !restates_goal(&self.settled, note));
+        self.settled.extend(over.into_iter().map(|note| {
             let (text, worth) = match note.slot {
                 Slot::Request | Slot::Answered => talk::past_request(&note.text),
                 Slot::Todo => (format!("Planned earlier: {}", note.text), 0.4),
@@ -158,4 +159,12 @@ impl Progress {
             self.live.retain(|note| !is_item(note) || overlap(&talk::work_in(&note.text), &done) < SAME_WORK);
         }
     }
+}
+
+fn restates_goal(settled: &[Note], request: &Note) -> bool {
+    let mut goals = settled.iter().take(GOALS_WITHIN).filter(|note| note.slot == Slot::Goal);
+    let words = request.text.trim_end_matches('…');
+    goals.any(|goal| {
+        goal.text.contains(words) || goal.text.strip_suffix('…').is_some_and(|cut| words.starts_with(cut))
+    })
 }

@@ -3,10 +3,11 @@
 use super::{
     super::{
         cues,
-        statements::{Kind, Statement, statements},
+        statements::{Kind, Statement, sentences, statements},
     },
+    chatter,
     note::{Note, Slot, clip},
-    progress::{Progress, THE_GOAL},
+    progress::Progress,
     talk::{FIRM, USER, rule_worth, worth},
 };
 use crate::{
@@ -16,6 +17,8 @@ use crate::{
 
 /// A message of up to this many bytes is a request as a whole.
 const SHORT_REQUEST: usize = 320;
+
+const LONGEST_RESTATEMENT: usize = 120;
 
 pub fn read_user(progress: &mut Progress, turn: &Turn, next: Option<&Turn>) {
     let prose = turn.prose().trim();
@@ -27,7 +30,7 @@ pub fn read_user(progress: &mut Progress, turn: &Turn, next: Option<&Turn>) {
         }
         return;
     }
-    let said = if prose.starts_with('<') && prose.ends_with('>') && is_harness_notice(prose) {
+    let mut said = if prose.starts_with('<') && prose.ends_with('>') && is_harness_notice(prose) {
         // The harness answers commands such as `/exit` itself.
         let is_for_agent = !next.is_some_and(|next| next.text.starts_with("<local-command"));
         let Some(command) = slash_command(prose).filter(|_| is_for_agent) else { return };
@@ -37,6 +40,17 @@ pub fn read_user(progress: &mut Progress, turn: &Turn, next: Option<&Turn>) {
     } else {
         statements(turn)
     };
+    let sentence_count = said.len();
+    if progress.has_goal
+        || said.iter().any(|said| said.kind != Kind::Filler && !chatter::is_aside(&said.text))
+    {
+        said.retain(|statement| !chatter::is_aside(&statement.text));
+    }
+    let is_small_talk = said.len() < sentence_count || chatter::is_parting(prose);
+    if is_small_talk && said.iter().all(|statement| statement.kind == Kind::Filler) {
+        // Small talk answers no question, so that stays open.
+        return;
+    }
     let question = progress.remove(Slot::Waiting);
     let asks = said.iter().any(|statement| matches!(statement.kind, Kind::Request | Kind::Question));
     if progress.has(Slot::Answered) && asks {
@@ -44,7 +58,7 @@ pub fn read_user(progress: &mut Progress, turn: &Turn, next: Option<&Turn>) {
     }
     let gist = gist(progress, said);
     match question {
-        Some(question) if gist.is_empty() && prose.len() < 40 => {
+        Some(question) if gist.is_empty() && !chatter::is_parting(prose) => {
             let text = format!("{USER}\"{}\" to: {}", single_line(prose), question.text);
             progress.add(Note::new(Slot::Fact, text, 0.9));
         }
@@ -58,12 +72,19 @@ pub fn read_user(progress: &mut Progress, turn: &Turn, next: Option<&Turn>) {
             let request = if progress.has_goal {
                 gist
             } else {
-                progress.add(Note::new(Slot::Goal, gist, 1.0));
-                THE_GOAL.to_owned()
+                progress.add(Note::new(Slot::Goal, &gist, 1.0));
+                restated(&gist)
             };
             progress.add(Note::new(Slot::Request, request, 1.0));
         }
     }
+}
+
+/// The one sentence of a goal that stands for it among the open requests.
+pub fn restated(goal: &str) -> String {
+    let said = sentences(goal);
+    let asks = |text: &&&str| cues::classify(text, Role::User) == Kind::Request && !chatter::is_aside(text);
+    clip(said.iter().find(asks).or(said.first()).unwrap_or(&goal), LONGEST_RESTATEMENT)
 }
 
 /// Harnesses send their own notices as the user, in tags such as `<environment_context>`.

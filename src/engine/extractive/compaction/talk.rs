@@ -10,6 +10,7 @@ use super::{
         cues,
         statements::{Kind, Statement, statements},
     },
+    chatter,
     note::{Note, Slot, subject},
     progress::Progress,
 };
@@ -19,6 +20,7 @@ use crate::{
 };
 
 pub const USER: &str = "User: ";
+const AGENT: &str = "Assistant: ";
 const ASKED: &str = "Earlier request: ";
 const SYSTEM: &str = "(system) ";
 
@@ -40,6 +42,13 @@ static NARRATION: LazyLock<Regex> = LazyLock::new(|| {
         "^(?:(?:now|next|first|then|after that),? )?(?:i['’]m (?:now )?[a-z]+ing|let me|i['’]ll)|^now (?:update|add|fix|run|check)|^(?:still )?waiting|let me",
     )
 });
+
+/// Whether an intent speaks of a step beyond the call that comes with it.
+pub fn is_for_later(intent: &str) -> bool {
+    static LATER: LazyLock<Regex> =
+        LazyLock::new(|| cue("^(?:next|then|after that),? (?:i|we) (?:still )?(?:need|have) to"));
+    LATER.is_match(intent)
+}
 
 /// A quick look for words that set a rule or record a decision.
 pub fn may_bind(prose: &str) -> bool {
@@ -82,20 +91,25 @@ pub fn read_person(progress: &mut Progress, turn: &Turn) {
 /// `yields`: the agent calls nothing and the user speaks next, so this may be its reply.
 pub fn read_assistant(progress: &mut Progress, turn: &Turn, yields: bool) {
     let mut said = statements(turn);
-    said.retain(|statement| statement.kind != Kind::Filler);
+    for need in
+        said.iter_mut().filter(|said| yields && said.kind != Kind::Filler && chatter::states_need(&said.text))
+    {
+        need.kind = Kind::Question;
+    }
+    said.retain(|statement| !chatter::is_idle(statement));
     let is_intent = |statement: &Statement| match statement.kind {
         Kind::Open if INTENT.is_match(&statement.text) => true,
         Kind::Open | Kind::Plain => NARRATION.is_match(&statement.text),
         _ => false,
     };
-    for need in said.iter_mut().filter(|statement| statement.text.contains("need your ")) {
-        need.kind = Kind::Question;
-    }
+
     let reports = said.iter().any(|statement| statement.kind == Kind::Outcome);
     let asks = |statement: &Statement| statement.kind == Kind::Question && yields;
     let question = said.iter().rposition(asks);
     let is_reply = yields && !turn.prose().trim().is_empty() && !said.last().is_some_and(is_intent);
-    if is_reply && (question.is_none() || reports) {
+    // A goodbye or an offer leaves a question to the user as open as it was.
+    let still_waits = said.is_empty() && progress.has(Slot::Waiting);
+    if is_reply && !still_waits && (question.is_none() || reports) {
         progress.answer();
     }
     let (mut told, mut lists_work) = (0, false);
@@ -119,16 +133,28 @@ pub fn read_assistant(progress: &mut Progress, turn: &Turn, yields: bool) {
         } else if !is_heading && (lists_work || yields && statement.kind == Kind::Open && !statement.is_aside)
         {
             progress.add(Note::new(Slot::Open, text, 1.0));
-        } else {
+        } else if statement.kind != Kind::Question {
             if statement.kind == Kind::Outcome {
                 progress.complete(text);
             }
             // A reply leads with its conclusion.
             let place = if is_reply { 1.3 } else { 1.0 } / (1.0 + told as f32 / 5.0).sqrt();
-            progress.add(Note::new(Slot::Fact, text, worth(statement) * place));
+            progress.add(Note::new(Slot::Fact, attributed(text), worth(statement) * place));
             told += 1;
         }
     }
+}
+
+/// The agent's words, marked as such where an "I" or a "you" would leave the reader guessing.
+fn attributed(text: &str) -> String {
+    static PERSONAL: LazyLock<Regex> = LazyLock::new(|| cue("i|me|my|we|our|you|your|yourself"));
+    format!("{}{text}", if PERSONAL.is_match(text) { AGENT } else { "" })
+}
+
+pub fn is_from_user(note: &Note) -> bool {
+    matches!(note.slot, Slot::Goal | Slot::Rule | Slot::Request | Slot::Answered)
+        || note.text.starts_with(USER)
+        || note.text.starts_with(ASKED)
 }
 
 /// A request that is no longer the latest, as a fact and its worth.
@@ -154,6 +180,7 @@ pub fn rule_worth(text: &str) -> f32 {
 
 /// The worth of a fact in an earlier summary, which has beaten others once already.
 pub fn carried_worth(text: &str) -> f32 {
+    let text = text.strip_prefix(AGENT).unwrap_or(text);
     let by_kind = match cues::classify(text, Role::Assistant) {
         _ if text.starts_with(USER) || text.starts_with(ASKED) => 1.3,
         Kind::Decision => 1.5,

@@ -39,7 +39,7 @@ fn a_fold_tells_goal_rule_work_and_what_is_open() {
         fold("", &turns, Tokens(300), None),
         "Goal: Fix the invoice export.\nRule: Never touch the billing tables.\nSo far:\n\
          - The problem is a missing VAT column.\nOpen:\n- Next: I'll add it to the query.\n\
-         - Unresolved: `make test` failed: KeyError: 'vat'\n- Request: the goal above"
+         - Unresolved: `make test` failed: KeyError: 'vat'\n- Request: Fix the invoice export."
     );
 }
 
@@ -75,7 +75,7 @@ fn a_question_back_keeps_the_request_open_and_a_yes_keeps_its_question() {
     assert!(open_part(&first).starts_with("\n- Asked the user: Shall I refund"), "{first}");
     let second = fold(&first, &[user("Yes")], Tokens(200), None);
     assert!(second.contains("\"Yes\" to: Shall I refund to the gift card?"), "{second}");
-    assert_eq!(open_part(&second), "\n- Request: the goal above");
+    assert_eq!(open_part(&second), "\n- Request: Cancel my order.");
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn a_failure_is_pending_until_the_call_works() {
     assert_eq!(first.pending[0], "Unresolved: `make test` failed: error: no rule for vat.o");
     let second = fields_after(Some(first), vec![step("", "make test", "building\n12 passed")]);
     assert_eq!(second.goals, ["Fix the invoice export."]);
-    assert_eq!(second.pending, ["Request: the goal above"]);
+    assert_eq!(second.pending, ["Request: Fix the invoice export."]);
     assert!(
         second.facts.last().is_some_and(|fact| fact.starts_with("`make test` → 12 passed")),
         "{second:?}"
@@ -214,5 +214,51 @@ fn what_a_harness_sends_as_the_user_is_not_the_goal() {
     assert!(
         summary.starts_with("Goal: Add a coupon field.\nRule: Never commit secrets.\nOpen:"),
         "{summary}"
+    );
+}
+
+#[test]
+fn courtesy_and_offers_leave_the_budget_unused_and_a_refusal_keeps_its_reason() {
+    let turns = [
+        user("I want to return my kettle. Can you help me with that?"),
+        agent(
+            "I'm sorry to hear about the kettle. I can help you find the order. I'll need your customer number.",
+        ),
+        user("It is C-20418."),
+        agent(
+            "I found your orders. I'm sorry, but I cannot accept the return because the 30 days have passed. \
+               If you can send a photo, I can ask about a repair.",
+        ),
+        user("I understand. I'll get back to you once I have thought it over."),
+        agent("Take care, and I hope the rest of your week goes well!"),
+    ];
+    assert_eq!(
+        fold("", &turns, Tokens(1000), None),
+        "Goal: I want to return my kettle.\nSo far:\n- User: It is C-20418.\n\
+         - Assistant: I cannot accept the return because the 30 days have passed."
+    );
+}
+
+#[test]
+fn goodbyes_do_not_close_what_the_agent_still_waits_for() {
+    let turns = [
+        user("Please move my dental visit."),
+        agent("I need your patient number."),
+        user("I don't have it with me right now."),
+        agent("Good luck with the search!"),
+        user("Thanks, bye!"),
+    ];
+    assert_eq!(
+        open_part(&fold("", &turns, Tokens(300), None)),
+        "\n- Asked the user: I need your patient number.\n- Request: Please move my dental visit."
+    );
+}
+
+#[test]
+fn an_answer_in_the_words_of_its_question_is_kept_and_the_goal_is_told_once() {
+    let asked = fold("", &[user("Is the ferry ticket valid on Sundays?")], Tokens(200), None);
+    assert_eq!(
+        fold(&asked, &[agent("The ferry ticket is valid on Sundays.")], Tokens(200), None),
+        "Goal: Is the ferry ticket valid on Sundays?\nSo far:\n- The ferry ticket is valid on Sundays."
     );
 }

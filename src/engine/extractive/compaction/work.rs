@@ -34,7 +34,7 @@ pub fn read(progress: &mut Progress, turn: &Turn) {
         let shows_content = !matches!(action.effect, Effect::Act | Effect::Edit(_));
         let output = output::read(result, shows_content);
         if !output.failed {
-            progress.retire_if(|note| note.slot == Slot::Next);
+            progress.retire_if(|note| note.slot == Slot::Next && !super::talk::is_for_later(&note.text));
         }
         record(progress, action, output);
     }
