@@ -43,16 +43,15 @@ impl App {
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
         let store = Store::open(settings.database_url.as_ref(), &data_dir).await?;
         let llm = Llm::new(&settings.llm, Arc::new(store.clone()), &store.caller_hash_key().await?)?;
-        let has_model = llm.is_some();
         let workshop =
             Workshop { engines: Engines::new(llm, redactor.clone()), redactor, tasks: TaskTracker::new() };
-        let summarizers = Arc::new(Summarizers::new(&workshop, &store, settings.quiet_time())?);
+        let summarizers = Arc::new(Summarizers::new(&workshop, &store, &settings)?);
         let search =
             Search { store: store.clone(), indexes: Indexes::new(store.clone(), data_dir.join("index")) };
         vocabulary.await?;
 
         let (worker, stopping) = (Worker::new(store.clone(), summarizers.clone()), CancellationToken::new());
-        worker.start(has_model, &workshop.tasks, &stopping);
+        worker.start(&workshop.tasks, &stopping);
         workshop
             .tasks
             .spawn(stopping.clone().run_until_cancelled_owned(search.indexes.clone().follow_writes()));

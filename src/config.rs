@@ -31,6 +31,10 @@ pub struct Settings {
     #[arg(long, env = "RECAP_SUMMARIZE_AFTER", value_parser = quiet_time)]
     pub summarize_after: Option<QuietTime>,
 
+    /// How long a web page's summary is kept
+    #[arg(long, env = "RECAP_PAGE_TTL", default_value = "30m", value_parser = duration)]
+    pub page_ttl: Duration,
+
     /// Mask credentials before storage and before any model call
     #[arg(long, env = "RECAP_REDACT", default_value = "true", num_args = 0..=1,
           default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]

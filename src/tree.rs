@@ -90,13 +90,6 @@ pub struct Provenance {
     pub generated_at: Time,
 }
 
-impl Provenance {
-    pub fn same_author(&self, other: &Self) -> bool {
-        (self.engine, &self.model, &self.prompt_version)
-            == (other.engine, &other.model, &other.prompt_version)
-    }
-}
-
 /// `namespace:item` for an item's root, `namespace:item~n3` for a node below it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeId {

@@ -29,6 +29,7 @@ macro_rules! summarizing_request {
 
 mod access;
 mod compaction;
+mod digests;
 mod input;
 mod limits;
 mod operations;
@@ -60,7 +61,8 @@ type Router = utoipa_axum::router::OpenApiRouter<Arc<App>>;
 type Shared = State<Arc<App>>;
 
 fn router(app: Arc<App>) -> axum::Router {
-    let routes = [compaction::routes(), sessions::routes(), search::routes(), operations::routes()];
+    let routes =
+        [compaction::routes(), sessions::routes(), digests::routes(), search::routes(), operations::routes()];
     let (router, generated) =
         routes.into_iter().fold(Router::with_openapi(spec::Base::openapi()), Router::merge).split_for_parts();
     // By default the page would send the document's address to a validator on the internet.

@@ -6,11 +6,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Brief, Engine, Grounding, Label, Outline, Run, Turns, bytes_of, fit, grounding,
+    Brief, Engine, Grounding, Label, Outline, PageSummary, Run, Turns, bytes_of, fit, grounding,
     ledger::Ledger,
     model::{ModelEngine, Prompts},
     offline::ExtractiveEngine,
-    pinned,
+    pieces, pinned,
 };
 use crate::{
     cpu,
@@ -20,7 +20,7 @@ use crate::{
     llm::{Llm, Usage},
     text::{Redactor, Tokens},
     time::Time,
-    transcript::{Fields, Turn},
+    transcript::{Fields, Role, Turn},
     tree::{EngineName, Provenance},
 };
 
@@ -145,6 +145,15 @@ impl Author {
 
     pub async fn overview(&self, parts: Vec<Label>) -> Result<Label> {
         self.engine.overview(&self.brief, parts).await
+    }
+
+    pub async fn page(&self, title: String, text: String) -> Result<(PageSummary, Grounding)> {
+        const PIECE_CHARS: usize = 1500;
+        let pieces: Turns =
+            Arc::new(pieces(&text, PIECE_CHARS).map(|piece| Turn::new(Role::System, piece)).collect());
+        let summary = self.engine.page(&self.brief, title.clone(), pieces.clone()).await?;
+        let grounding = self.ground(summary.words(), title, pieces).await?;
+        Ok((summary, grounding))
     }
 
     /// Checks `summary`, which was written from `turns` and the `earlier` summaries.

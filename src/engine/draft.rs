@@ -1,5 +1,8 @@
 //! What the engines are given and what they hand back.
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use crate::{
     transcript::{Fields, Turn},
     tree::Label,
@@ -29,4 +32,32 @@ pub struct Run {
     pub goal: Option<String>,
     pub previous: Option<Fields>,
     pub steps: Vec<Turn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PageSummary {
+    pub summary: String,
+    pub entities: Vec<Entity>,
+    pub key_claims: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Entity {
+    pub name: String,
+    /// Such as `person` or `organization`; `name` where the extractive engine cannot tell.
+    #[serde(rename = "type")]
+    pub kind: String,
+}
+
+impl PageSummary {
+    pub(super) fn words(&self) -> String {
+        let names = self.entities.iter().map(|entity| &entity.name);
+        [&self.summary]
+            .into_iter()
+            .chain(&self.key_claims)
+            .chain(names)
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use author::{Author, Engines, Options, Report};
-pub use draft::{Outline, Run, Topic};
+pub use draft::{Entity, Outline, PageSummary, Run, Topic};
 pub use grounding::Grounding;
 
 pub use crate::tree::Label;
@@ -26,7 +26,7 @@ use crate::{
     error::Result,
     identity::Identity,
     llm::{Meter, Usage},
-    text::Tokens,
+    text::{Tokens, head},
     transcript::{Fields, Turn},
 };
 
@@ -58,11 +58,28 @@ trait TrajectorySummarizer: Send + Sync {
     async fn fields(&self, brief: &Brief, run: Arc<Run>, budget: Tokens) -> Result<Fields>;
 }
 
-trait Engine: ConversationSummarizer + TrajectorySummarizer {
+#[async_trait]
+trait PageSummarizer: Send + Sync {
+    async fn page(&self, brief: &Brief, title: String, pieces: Turns) -> Result<PageSummary>;
+}
+
+trait Engine: ConversationSummarizer + TrajectorySummarizer + PageSummarizer {
     /// What summarizing `input` tokens into `budget` would spend.
     fn estimate(&self, brief: &Brief, input: Tokens, budget: Tokens) -> Usage;
 }
 
 fn bytes_of(turns: &[Turn]) -> usize {
     turns.iter().map(|turn| turn.text.len()).sum()
+}
+
+/// A long text as turns of at most `max_chars`, ending at a line, a sentence or else a word.
+fn pieces(mut text: &str, max_chars: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let most = head(text, max_chars);
+        let end = |mark: &&str| Some(most.rfind(mark)? + mark.len()).filter(|end| *end > most.len() / 4);
+        let end = ["\n", ". ", "。", " "].iter().find_map(end).filter(|_| most.len() < text.len());
+        let (piece, rest) = text.split_at(end.unwrap_or(most.len()));
+        text = rest;
+        (!piece.is_empty()).then_some(piece)
+    })
 }

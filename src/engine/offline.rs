@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{
-    Brief, ConversationSummarizer, Engine, Label, Outline, Run, TrajectorySummarizer, Turns, extractive,
+    Brief, ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, Run,
+    TrajectorySummarizer, Turns, extractive,
 };
 use crate::{cpu, error::Result, llm::Usage, text::Tokens, transcript::Fields};
 
@@ -34,6 +35,14 @@ impl TrajectorySummarizer for ExtractiveEngine {
     async fn fields(&self, brief: &Brief, run: Arc<Run>, budget: Tokens) -> Result<Fields> {
         let focus = brief.focus.clone();
         cpu::bulk(move || Ok(extractive::fields(&run, budget, focus.as_deref()))).await
+    }
+}
+
+#[async_trait]
+impl PageSummarizer for ExtractiveEngine {
+    async fn page(&self, brief: &Brief, title: String, pieces: Turns) -> Result<PageSummary> {
+        let focus = brief.focus.clone();
+        cpu::bulk(move || Ok(extractive::page(&title, &pieces, focus.as_deref()))).await
     }
 }
 

@@ -51,11 +51,9 @@ impl Worker {
     }
 
     /// Works until `stop`. Each engine has a lane of its own, so an outage holds up only model jobs.
-    pub fn start(self: &Arc<Self>, has_model: bool, tasks: &TaskTracker, stop: &CancellationToken) {
+    pub fn start(self: &Arc<Self>, tasks: &TaskTracker, stop: &CancellationToken) {
         let lanes = [(EngineName::Extractive, EXTRACTIVE_JOBS), (EngineName::Llm, MODEL_JOBS)];
-        for (engine, width) in
-            lanes.into_iter().filter(|(engine, _)| has_model || *engine == EngineName::Extractive)
-        {
+        for (engine, width) in lanes {
             let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
             tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
                 let places = Arc::new(Semaphore::new(width));
@@ -140,7 +138,10 @@ impl Worker {
 
     async fn run(&self, job: &Job) -> Result<()> {
         let identity = Identity::working_on(job.owner.clone(), &job.item);
-        let (options, item) = (Options { engine: Some(job.engine), ..Options::default() }, job.item.clone());
+        // A job that was queued for the default engine follows it if the model has since been removed.
+        let engine = Some(job.engine)
+            .filter(|engine| *engine == EngineName::Extractive || job.kind == JobKind::Resummarize);
+        let (options, item) = (Options { engine, ..Options::default() }, job.item.clone());
         let sessions = &self.summarizers.sessions;
         match job.kind {
             JobKind::Summary => sessions.summarize(identity, options, item, Rewrite::Never).await.map(drop),

@@ -8,13 +8,13 @@ use utoipa::ToSchema;
 
 use super::{
     Page, Store, changes,
-    sql::{Columns, composed, from_json, int},
+    sql::{Columns, composed, from_json, int, to_word},
 };
 use crate::{
     error::{Error, Result},
     identity::{ItemId, Owner, SessionId},
     time::Time,
-    tree::{NodeId, NodeNumber, Period},
+    tree::{NodeId, NodeNumber, Period, Provenance},
 };
 
 pub type Metadata = BTreeMap<String, String>;
@@ -204,6 +204,29 @@ impl Store {
         }
         let next = page.finish(&mut found, position);
         Ok((found, next))
+    }
+
+    /// The items that have a node by another engine, model or prompt than `author`'s.
+    pub async fn items_by_other_authors(
+        &self,
+        owner: &Owner,
+        namespace: &str,
+        author: &Provenance,
+        since: Option<Time>,
+    ) -> Result<Vec<Item>> {
+        let query = sqlx::query(
+            "SELECT * FROM summary_items i WHERE owner = $1 AND namespace = $2 AND ended_at >= $3 AND turn_count > 0 \
+             AND EXISTS (SELECT 1 FROM summary_nodes n WHERE n.item_key = i.item_key AND \
+             (n.engine <> $4 OR COALESCE(n.model, '') <> $5 OR COALESCE(n.prompt_version, '') <> $6)) \
+             ORDER BY ended_at DESC",
+        )
+        .bind(owner.key())
+        .bind(namespace)
+        .bind(since.map_or(i64::MIN, Time::millis))
+        .bind(to_word(author.engine))
+        .bind(author.model.as_deref().unwrap_or_default())
+        .bind(author.prompt_version.as_deref().unwrap_or_default());
+        query.fetch_all(&self.pool).await?.iter().map(Item::from_row).collect()
     }
 
     /// How many items a namespace has, and how many turns they have.

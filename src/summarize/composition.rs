@@ -75,6 +75,21 @@ pub struct Workshop {
 }
 
 impl Workshop {
+    /// A tree of topics needs a store that keeps its turns:
+    ///
+    /// ```no_run
+    /// # use recap::summarize::*;
+    /// fn compose(workshop: Workshop, source: impl Source<Material = Transcript>, store: Durable) {
+    ///     workshop.compose(source, Layered, store);
+    /// }
+    /// ```
+    ///
+    /// ```compile_fail,E0308
+    /// # use recap::summarize::*;
+    /// fn compose(workshop: Workshop, source: impl Source<Material = Transcript>, store: Ttl) {
+    ///     workshop.compose(source, Layered, store);
+    /// }
+    /// ```
     pub fn compose<So, St>(&self, source: So, strategy: St, store: St::Store) -> Composition<So, St>
     where
         So: Source,

@@ -3,13 +3,17 @@
 //! A summary is saved only after it is whole, in one transaction with the turns that it points
 //! at. A failure leaves what was stored as it was.
 
+mod briefing;
 mod compact;
 mod composition;
 mod context;
 mod five_field;
+mod flat;
 mod gate;
 mod layered;
 mod memory;
+mod pages;
+mod resummarize;
 mod rolling;
 mod sessions;
 mod sources;
@@ -18,12 +22,14 @@ pub use compact::{CompactInput, Compacted};
 pub use composition::{Composition, Durable, Outcome, Source, Strategy, Workshop};
 pub use context::{ContextInput, SessionContext};
 pub use five_field::{RunInput, RunSummary};
+pub use flat::{PageResults, Ttl};
 pub use layered::{Layered, Rewrite, Transcript};
+pub use resummarize::Backlog;
 pub use rolling::{FoldInput, RollingSummary};
 pub use sessions::{Placement, SessionEntry, SessionRow, SessionWrite, Sessions, TopicRow, Written};
 use sources::{EvictedTurns, MessageList, RunSteps};
 
-use crate::{config::QuietTime, error::Result, store::Store};
+use crate::{config::Settings, error::Result, store::Store};
 
 /// The compositions that recap comes with.
 pub struct Summarizers {
@@ -31,14 +37,17 @@ pub struct Summarizers {
     pub rolling: Composition<EvictedTurns, rolling::Rolling>,
     pub compact: Composition<MessageList, compact::Compacting>,
     pub trajectory: Composition<RunSteps, five_field::FiveField>,
+    pub pages: Composition<pages::WebPages, flat::Flat>,
 }
 
 impl Summarizers {
-    pub fn new(workshop: &Workshop, store: &Store, quiet: QuietTime) -> Result<Self> {
-        let sessions = Sessions::new(workshop, Durable::claim(store, "conversation_session")?, quiet);
+    pub fn new(workshop: &Workshop, store: &Store, settings: &Settings) -> Result<Self> {
+        let sessions =
+            Sessions::new(workshop, Durable::claim(store, "conversation_session")?, settings.quiet_time());
         let memory = Durable::claim(store, "rolling_summary")?;
         Ok(Self {
             sessions,
+            pages: workshop.compose(pages::WebPages, flat::Flat, Ttl::new(settings.page_ttl)),
             rolling: workshop.compose(EvictedTurns, rolling::Rolling, memory.clone()),
             compact: workshop.compose(MessageList, compact::Compacting, memory),
             trajectory: workshop.compose(

@@ -150,6 +150,28 @@ async fn deleting_a_session_takes_its_memory_runs_and_index_entries() {
 }
 
 #[tokio::test]
+async fn a_briefing_lists_recent_sessions_with_node_ids_within_its_budget() {
+    let app = TestApp::start().await;
+    for name in ["offsite-planning", "checkout-timeouts"] {
+        app.put(&format!("/sessions/{name}"), example(&format!("{name}.json"))).await.ok();
+        app.summarize(name).await;
+    }
+    let briefing =
+        async |query: &str| text(&app.get(&format!("/briefing?{query}")).await.ok()["text"]).to_owned();
+    let (whole, row) = (briefing("").await, app.summarize("offsite-planning").await);
+    assert!(
+        whole.starts_with("## 2026-03-03: Checkout timeouts") && whole.contains(text(&row["tldr"])),
+        "{whole}"
+    );
+    assert!(list(&row["topics"]).iter().all(|topic| whole.contains(text(&topic["drill_node_id"]))));
+    assert!(!briefing("since=2026-03-01").await.contains("offsite"));
+    for budget in [5, 150, 250] {
+        let short = briefing(&format!("max_tokens={budget}")).await;
+        assert!(!short.is_empty() && recap::text::Tokens(budget).holds(&short), "{short}");
+    }
+}
+
+#[tokio::test]
 async fn a_changed_session_is_summarized_in_the_background() {
     let app = TestApp::with(&["--summarize-after=10ms"]).await;
     app.put("/sessions/s1", example("checkout-timeouts.json")).await.ok();

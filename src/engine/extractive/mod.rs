@@ -16,6 +16,7 @@ mod outline;
 #[cfg(test)]
 mod outline_tests;
 mod overview;
+mod page;
 mod phrases;
 mod reading;
 mod segment;
@@ -27,3 +28,4 @@ mod titles;
 pub use compaction::{fields, fold};
 pub use outline::outline;
 pub use overview::overview;
+pub use page::page;

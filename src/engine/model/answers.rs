@@ -8,7 +8,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    engine::{Label, Topic},
+    engine::{Label, PageSummary, Topic},
     json::replace_broken_escapes,
     llm::Schema,
     text::{clip, single_line},
@@ -98,6 +98,29 @@ impl Answer for Fields {
 
     fn words(&self) -> String {
         self.entries().map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Answer for PageSummary {
+    fn schema() -> Option<&'static Schema> {
+        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+            let entities =
+                json!({"type": "array", "items": object(json!({"name": string(), "type": string()}))});
+            Schema {
+                name: "page",
+                json: object(json!({"summary": string(), "entities": entities, "key_claims": strings()})),
+            }
+        });
+        Some(&SCHEMA)
+    }
+
+    fn read(text: &str) -> Result<Self, String> {
+        let page: Self = from_json(text)?;
+        filled([&page.summary]).map(|()| page)
+    }
+
+    fn words(&self) -> String {
+        PageSummary::words(self)
     }
 }
 

@@ -13,16 +13,20 @@ pub(super) use prompts::Prompts;
 use reading::{Reading, Task};
 use script::section;
 
-use super::{Brief, ConversationSummarizer, Engine, Label, Outline, Run, TrajectorySummarizer, Turns, fit};
+use super::{
+    Brief, ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, Run,
+    TrajectorySummarizer, Turns, fit, pieces,
+};
 use crate::{
     error::Result,
     llm::{Llm, Usage},
-    text::{Tokens, head},
+    text::Tokens,
     transcript::{Fields, Role, Turn},
 };
 
 const OUTLINE_LENGTH: Tokens = Tokens(900);
 const OVERVIEW_LENGTH: Tokens = Tokens(150);
+const PAGE_LENGTH: Tokens = Tokens(400);
 const EARLIER: &str = "EARLIER SUMMARY";
 
 pub(super) struct ModelEngine {
@@ -55,7 +59,7 @@ async fn fold_parts<A: Answer>(
     let room = reading.preface_room() - Tokens::of(task);
     let (mut shown, turns) = match room.holds(earlier) {
         true => (earlier.to_owned(), turns),
-        false => (String::new(), Arc::new(pieces(earlier).chain(turns.iter().cloned()).collect())),
+        false => (String::new(), Arc::new(earlier_as_turns(earlier).chain(turns.iter().cloned()).collect())),
     };
     let mut start = 0;
     loop {
@@ -68,15 +72,9 @@ async fn fold_parts<A: Answer>(
     }
 }
 
-fn pieces(mut text: &str) -> impl Iterator<Item = Turn> {
-    std::iter::from_fn(move || {
-        let most = head(text, 400);
-        let last_space = most.rfind(char::is_whitespace).filter(|at| *at > 0 && most.len() < text.len());
-        let (piece, rest) = text.split_at(last_space.unwrap_or(most.len()));
-        text = rest;
-        (!piece.is_empty())
-            .then(|| Turn { name: Some("earlier summary".into()), ..Turn::new(Role::System, piece) })
-    })
+fn earlier_as_turns(summary: &str) -> impl Iterator<Item = Turn> {
+    pieces(summary, 400)
+        .map(|piece| Turn { name: Some("earlier summary".into()), ..Turn::new(Role::System, piece) })
 }
 
 fn show_fields(fields: &Fields, room: Tokens) -> String {
@@ -132,6 +130,22 @@ impl TrajectorySummarizer for ModelEngine {
         let task = section("TASK", &(reading.preface_room() / 3).head_and_tail(&stated));
         let earlier = run.previous.as_ref().map(Fields::outline).unwrap_or_default();
         fold_parts(&mut reading, &task, &earlier, Arc::new(run.steps.clone()), show_fields).await
+    }
+}
+
+#[async_trait]
+impl PageSummarizer for ModelEngine {
+    async fn page(&self, brief: &Brief, title: String, pieces: Turns) -> Result<PageSummary> {
+        let task = Task {
+            purpose: "page",
+            prompt: brief.prompts.page,
+            heading: "PAGE",
+            length: PAGE_LENGTH,
+            is_budget: false,
+        };
+        let title = section("TITLE", &Tokens(40).clip(&title));
+        let show = |so_far: &PageSummary, room| fit::text(&so_far.words(), room);
+        fold_parts(&mut Reading::new(&self.llm, brief, task), &title, "", pieces, show).await
     }
 }
 

@@ -9,6 +9,7 @@ pub(in crate::engine) struct Prompts {
     pub(super) overview: &'static str,
     pub(super) fold: &'static str,
     pub(super) fields: &'static str,
+    pub(super) page: &'static str,
 }
 
 macro_rules! version {
@@ -20,6 +21,7 @@ macro_rules! version {
             overview: include_str!(concat!("prompts/", $version, "/overview.txt")),
             fold: include_str!(concat!("prompts/", $version, "/fold.txt")),
             fields: include_str!(concat!("prompts/", $version, "/fields.txt")),
+            page: include_str!(concat!("prompts/", $version, "/page.txt")),
         }
     };
 }
@@ -46,7 +48,8 @@ mod tests {
     #[test]
     fn released_prompts_are_unchanged() {
         let v1 = Prompts::named(Some("v1")).unwrap();
-        let snapshot = Digest::default().json(&[v1.shared, v1.outline, v1.overview, v1.fold, v1.fields]);
-        assert_eq!(snapshot.hex(), "0f1e6a7f5026b05267607be01ea232d4");
+        let snapshot =
+            Digest::default().json(&[v1.shared, v1.outline, v1.overview, v1.fold, v1.fields, v1.page]);
+        assert_eq!(snapshot.hex(), "b2585cf5c8a6d247f8ca406fc2d31365");
     }
 }

@@ -17,7 +17,7 @@ pub struct TestApp {
     pub app: Arc<App>,
     client: Client,
     server: JoinHandle<std::io::Result<()>>,
-    data: Data,
+    pub data: Data,
 }
 
 /// A data folder, and the flags that name it and its database.
@@ -42,6 +42,17 @@ impl Data {
             flags.push(format!("--database-url={url}"));
         }
         Self { folder, flags }
+    }
+
+    /// Changes the database behind the server's back, as the passing of time would.
+    pub async fn sql(&self, statement: &'static str) {
+        sqlx::any::install_default_drivers();
+        let file = format!("sqlite://{}/summarization.db", self.folder.path().display());
+        let url = self.flags.iter().find_map(|flag| flag.strip_prefix("--database-url=")).unwrap_or(&file);
+        sqlx::raw_sql(statement)
+            .execute(&mut sqlx::AnyConnection::connect(url).await.unwrap())
+            .await
+            .unwrap();
     }
 }
 

@@ -54,6 +54,8 @@ impl Prompt {
             json!({"title": "Model title", "tldr": "Model overview.", "topics": topics}).to_string()
         } else if asks_for("tldr") {
             json!({"title": "Model title", "tldr": "Model overview.", "keywords": []}).to_string()
+        } else if asks_for("key_claims") {
+            json!({"summary": "Model page.", "entities": [{"name": "Ferry", "type": "other"}], "key_claims": ["A claim."]}).to_string()
         } else if asks_for("goals") {
             json!({"goals": ["Model goal"], "facts": ["Model fact"], "pending": [], "last_output_digest": "", "note": ""}).to_string()
         } else {

@@ -8,7 +8,7 @@ use super::{Client, app::Data, eventually};
 pub struct Server {
     child: Child,
     client: Client,
-    data: Data,
+    pub data: Data,
 }
 
 impl Server {

@@ -1,0 +1,140 @@
+//! A web page's most central sentences, and the names in it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::statements::{Kind, Statement, statements};
+use crate::{
+    engine::{Entity, PageSummary},
+    text::{
+        identifiers,
+        terms::{self, analyse, is_stop_word},
+    },
+    transcript::Turn,
+};
+
+const SUMMARY_SENTENCES: usize = 3;
+const CLAIMS: usize = 5;
+const ENTITIES: usize = 12;
+/// With fewer content words, a line is a heading or a caption.
+const FEWEST_TERMS: usize = 3;
+
+fn content_terms(text: &str) -> FxHashSet<String> {
+    let mut found = FxHashSet::default();
+    analyse(text, |term| {
+        found.extend(matches!(term.kind, terms::Kind::Word | terms::Kind::Pair).then(|| term.text.to_owned()))
+    });
+    found
+}
+
+pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
+    let mut seen = FxHashSet::default();
+    let sentences: Vec<Statement> =
+        pieces.iter().flat_map(statements).filter(|s| seen.insert(s.text.clone())).collect();
+    let terms: Vec<_> = sentences.iter().map(|sentence| content_terms(&sentence.text)).collect();
+    let mut spread: FxHashMap<&str, f32> = FxHashMap::default();
+    terms.iter().flatten().for_each(|term| *spread.entry(term).or_default() += 1.0);
+    let (titled, wanted) = (content_terms(title), content_terms(focus.unwrap_or_default()));
+
+    let worth = |at: usize| {
+        let of_term = |term: &String| {
+            spread[term.as_str()].ln_1p()
+                + f32::from(titled.contains(term))
+                + 10.0 * f32::from(wanted.contains(term))
+        };
+        let is_sentence =
+            !sentences[at].is_aside && !matches!(sentences[at].kind, Kind::Filler | Kind::Question);
+        let form = if is_sentence && terms[at].len() >= FEWEST_TERMS { 1.0 } else { 0.2 };
+        // Pages tend to say the main thing first.
+        let lead = 1.0 + 1.0 / (1.0 + at as f32);
+        form * lead * terms[at].iter().map(of_term).sum::<f32>() / (terms[at].len().max(1) as f32).sqrt()
+    };
+    let best = |count: usize, bonus: fn(&str) -> f32| {
+        let mut ranked: Vec<_> =
+            (0..sentences.len()).map(|at| (worth(at) * bonus(&sentences[at].text), at)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let good_enough = ranked.first().map_or(0.0, |best| best.0 / 5.0);
+        let mut chosen: Vec<usize> = Vec::new();
+        for (_, at) in ranked.into_iter().take_while(|(worth, _)| *worth >= good_enough) {
+            let repeats =
+                |other: &usize| terms[at].intersection(&terms[*other]).count() * 3 > terms[at].len() * 2;
+            if chosen.len() < count && !chosen.iter().any(repeats) {
+                chosen.push(at);
+            }
+        }
+        chosen.sort_unstable();
+        chosen.into_iter().map(|at| sentences[at].text.clone()).collect::<Vec<_>>()
+    };
+    let summary = best(SUMMARY_SENTENCES, |_| 1.0).join(" ");
+    PageSummary {
+        // A page of only code or tables has no sentences.
+        summary: if summary.is_empty() {
+            super::fold("", pieces, crate::text::Tokens(80), focus)
+        } else {
+            summary
+        },
+        key_claims: best(CLAIMS, |text| if text.contains(|c: char| c.is_ascii_digit()) { 2.0 } else { 1.0 }),
+        entities: entities(&sentences),
+    }
+}
+
+/// The most mentioned first. Without a model, a name's type is known only from a word beside it.
+fn entities(sentences: &[Statement]) -> Vec<Entity> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b((?:Dr|Mr|Mrs|Ms|Prof)\.? )?(\p{Lu}\p{L}+(?: (?:of |van |de )?\p{Lu}\p{L}+)*)\b")
+            .expect("a valid pattern")
+    });
+    const ORGANIZATIONS: &[&str] = &[
+        "Inc",
+        "Ltd",
+        "Corp",
+        "Corporation",
+        "GmbH",
+        "Company",
+        "University",
+        "Institute",
+        "Foundation",
+        "Agency",
+        "Council",
+        "Bank",
+    ];
+    let mut mentions: Vec<(&str, &str)> = Vec::new();
+    for Statement { text, .. } in sentences.iter().filter(|sentence| !sentence.is_aside) {
+        for found in NAME.captures_iter(text) {
+            let whole = found.get(2).map_or("", |name| name.as_str());
+            let name = whole
+                .split_once(' ')
+                .filter(|(first, _)| is_stop_word(&first.to_lowercase()))
+                .map_or(whole, |(_, rest)| rest);
+            // Any word is in capitals at the start of a sentence.
+            let may_be_any_word = found.get(2).is_some_and(|name| name.start() == 0) && !whole.contains(' ');
+            let kind = match found.get(1) {
+                _ if may_be_any_word || is_stop_word(&name.to_lowercase()) => continue,
+                Some(_) => "person",
+                None if name.split(' ').any(|word| ORGANIZATIONS.contains(&word)) => "organization",
+                None => "name",
+            };
+            mentions.push((name, kind));
+        }
+        mentions.extend(identifiers::find(text).filter_map(|found| match found.kind {
+            identifiers::Kind::Url => Some((found.text, "url")),
+            identifiers::Kind::Version => Some((found.text, "version")),
+            identifiers::Kind::Amount => Some((found.text, "amount")),
+            identifiers::Kind::Code | identifiers::Kind::Path | identifiers::Kind::Email => {
+                Some((found.text, "identifier"))
+            }
+            _ => None,
+        }));
+    }
+    let mut counts: FxHashMap<&str, usize> = FxHashMap::default();
+    mentions.iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
+    mentions.sort_by_key(|(name, _)| std::cmp::Reverse(counts[name]));
+    mentions.retain(|(name, _)| counts.remove(name).is_some());
+    mentions
+        .into_iter()
+        .take(ENTITIES)
+        .map(|(name, kind)| Entity { name: name.into(), kind: kind.into() })
+        .collect()
+}

@@ -1,0 +1,113 @@
+//! The flat strategy: one summary for each document, kept for a while and never searched.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use moka::future::Cache;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Strategy;
+use crate::{
+    digest::Digest,
+    engine::{Author, Grounding, PageSummary},
+    error::{Error, Result},
+    llm::Usage,
+    time::Time,
+    tree::Provenance,
+};
+
+/// Each gets a model call of its own, so that one page's text cannot steer another's summary.
+const AT_ONCE: usize = 8;
+/// A few kilobytes each.
+const MOST_KEPT: u64 = 20_000;
+
+pub struct Document {
+    pub url: String,
+    /// Title and text.
+    pub content: Result<(String, String)>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct KeptSummary {
+    pub expires_at: Time,
+    #[serde(flatten)]
+    pub summary: PageSummary,
+    pub provenance: Provenance,
+    pub grounding: Grounding,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum PageResult {
+    Summarized {
+        url: String,
+        cached: bool,
+        #[serde(flatten)]
+        kept: Box<KeptSummary>,
+    },
+    Failed {
+        url: String,
+        error: Error,
+    },
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct PageResults {
+    /// In the order of the request.
+    pub results: Vec<PageResult>,
+    /// What this request spent.
+    pub usage: Usage,
+}
+
+/// A store in this process's memory, whose entries expire.
+pub struct Ttl {
+    kept: Cache<Digest, KeptSummary>,
+    lifetime: Duration,
+}
+
+impl Ttl {
+    pub fn new(lifetime: Duration) -> Self {
+        Self { kept: Cache::builder().time_to_live(lifetime).max_capacity(MOST_KEPT).build(), lifetime }
+    }
+
+    async fn summary(&self, author: &Author, Document { url, content }: Document) -> PageResult {
+        let (title, text) = match content {
+            Ok(content) => content,
+            Err(error) => return PageResult::Failed { url, error },
+        };
+        let key = author.style().text(author.owner().key()).text(&url).text(&title).text(&text);
+        let write = async {
+            let (summary, grounding) = author.page(title, text).await?;
+            Ok(KeptSummary {
+                expires_at: Time::now().after(self.lifetime),
+                summary,
+                provenance: author.provenance(),
+                grounding,
+            })
+        };
+        match self.kept.entry(key).or_try_insert_with(write).await {
+            Ok(entry) => {
+                PageResult::Summarized { url, cached: !entry.is_fresh(), kept: Box::new(entry.into_value()) }
+            }
+            Err(error) => PageResult::Failed { url, error: Arc::unwrap_or_clone(error) },
+        }
+    }
+}
+
+pub struct Flat;
+
+impl Strategy for Flat {
+    type Material = Vec<Document>;
+    type Store = Ttl;
+    type Answer = PageResults;
+
+    async fn summarize(&self, store: &Ttl, author: &Author, documents: Vec<Document>) -> Result<PageResults> {
+        let results = stream::iter(documents)
+            .map(|document| store.summary(author, document))
+            .buffered(AT_ONCE)
+            .collect()
+            .await;
+        Ok(PageResults { results, usage: author.usage() })
+    }
+}

@@ -1,0 +1,70 @@
+//! A composition that recap does not come with.
+
+use recap::{
+    engine::Options,
+    error::Result,
+    identity::{Identity, Owner},
+    summarize::{Durable, Layered, Rewrite, Source, Transcript},
+    text::Redactor,
+    transcript::{Role, Turn},
+};
+use serde_json::json;
+
+use crate::support::{TestApp, chat, column};
+
+struct Tickets;
+
+impl Source for Tickets {
+    /// A ticket's number and comments.
+    type Input = (u32, Vec<&'static str>);
+    type Material = Transcript;
+
+    fn size((_, comments): &Self::Input) -> usize {
+        comments.concat().len()
+    }
+
+    fn render(&self, (number, comments): Self::Input, redactor: &Redactor) -> Result<Transcript> {
+        let turns =
+            comments.into_iter().map(|comment| Turn::new(Role::User, comment).redacted(redactor)).collect();
+        Ok(Transcript {
+            item: format!("ticket-{number}").parse().unwrap(),
+            turns: Some(turns),
+            rewrite: Rewrite::Never,
+        })
+    }
+}
+
+#[tokio::test]
+async fn a_new_durable_composition_is_found_walked_and_read() {
+    let app = TestApp::start().await;
+    let tickets =
+        app.app.workshop.compose(Tickets, Layered, Durable::claim(&app.app.store, "ticket").unwrap());
+    let identity = Identity {
+        owner: Owner::new("acme".parse().unwrap(), "ann".parse().unwrap()),
+        session: None,
+        run: None,
+    };
+    let comments = vec!["The label printer jams on every third label.", "We replaced the printer's roller."];
+    tickets.run(identity, Options::default(), (7, comments.clone())).await.unwrap();
+    app.store("s1", &chat(&["Which roller do I order?"])).await;
+
+    let found = app.post("/summary_search", json!({"query": "roller", "scope": "ticket"})).await.ok();
+    assert_eq!(column(&found["candidate_items"], "drill_node_id"), json!(["ticket:ticket-7"]));
+    let topic =
+        app.post("/drill_tree", json!({"node_id": found["stage1_hits"][0]["drill_node_id"]})).await.ok();
+    assert_eq!((&topic["parent_id"], &topic["metadata"]["level"]), (&json!("ticket:ticket-7"), &json!(1)));
+    assert_eq!(
+        column(&app.get("/drill_tree?node_id=ticket").await.ok()["children"], "node_id"),
+        json!(["ticket:ticket-7"])
+    );
+    assert_eq!(column(&app.turns_of("ticket-7").await, "text"), json!(comments));
+    app.put("/sessions/ticket-7", json!({"turns": []})).await.problem(409, "conflict");
+}
+
+#[tokio::test]
+async fn a_namespace_that_is_taken_or_ambiguous_does_not_start() {
+    let app = TestApp::start().await;
+    for (namespace, reason) in [("trajectory", "two compositions"), ("a:b", "lower-case")] {
+        assert!(Durable::claim(&app.app.store, namespace).is_err_and(|error| error.detail.contains(reason)));
+    }
+}
