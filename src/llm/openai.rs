@@ -21,7 +21,8 @@ pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
     }
     match (attempt.request.schema, dialect.json_mode) {
         (Some(schema), JsonMode::Schema) => {
-            let format = json!({"name": schema.name, "strict": true, "schema": schema.json});
+            let format =
+                json!({"name": schema.name, "strict": true, "schema": schema.bounded(attempt.most_entries)});
             body["response_format"] = json!({"type": "json_schema", "json_schema": format});
         }
         (Some(_), JsonMode::Object) => body["response_format"] = json!({"type": "json_object"}),

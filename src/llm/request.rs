@@ -30,6 +30,22 @@ pub struct Schema {
     pub json: Value,
 }
 
+impl Schema {
+    /// With at most `most_entries` in every list.
+    pub(super) fn bounded(&self, most_entries: Option<usize>) -> Value {
+        fn bound(schema: &mut Value, most: usize) {
+            let Some(fields) = schema.as_object_mut() else { return };
+            if fields.contains_key("items") {
+                fields.insert("maxItems".into(), most.into());
+            }
+            fields.values_mut().for_each(|inner| bound(inner, most));
+        }
+        let mut schema = self.json.clone();
+        most_entries.into_iter().for_each(|most| bound(&mut schema, most));
+        schema
+    }
+}
+
 /// One try at a request.
 #[derive(Clone)]
 pub(super) struct Attempt {
@@ -39,13 +55,22 @@ pub(super) struct Attempt {
     pub output_cap: Tokens,
     /// Tells the model what was wrong with its last answer.
     pub note: Option<String>,
+    /// Set after a cut-off answer: a small model can repeat one list entry for ever.
+    pub most_entries: Option<usize>,
     pub reservation: Reservation,
 }
 
 impl Attempt {
     pub fn first(end_user: String, request: Request) -> Self {
         let reservation = Reservation { day: Time::now().date(), tokens: Tokens::ZERO };
-        Self { output_cap: request.output_cap, request: Arc::new(request), end_user, note: None, reservation }
+        Self {
+            output_cap: request.output_cap,
+            request: Arc::new(request),
+            end_user,
+            note: None,
+            most_entries: None,
+            reservation,
+        }
     }
 
     /// The note joins our instructions, not the transcript.

@@ -71,6 +71,9 @@ impl Retry {
             Kind::Truncated => "it ran past the length limit. Be much briefer.".to_owned(),
             _ => "it was empty. Give the answer itself, at once.".to_owned(),
         };
+        if kind == Kind::Truncated {
+            attempt.most_entries = Some(attempt.most_entries.map_or(8, |most| most / 2));
+        }
         if kind != Kind::Malformed {
             // Reasoning may have spent the cap.
             let room = self.context - attempt.worst_case().input_tokens;

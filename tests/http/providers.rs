@@ -384,3 +384,22 @@ async fn the_providers_message_loses_only_its_credentials() {
     let problem = app.post("/summarize", json!({"turns": chat(&["Hello"])})).await.problem(502, "llm_failed");
     assert_eq!(problem["upstream"]["message"], "Incorrect API key provided: [REDACTED]. Check it.");
 }
+
+#[tokio::test]
+async fn lists_are_bounded_only_after_an_answer_ran_past_the_cap() {
+    let (model, app) = Model::with_app(&[]).await;
+    model.behave(|prompt| {
+        let mut answer = prompt.answer(&prompt.good_text());
+        if prompt.ordinal < 2 {
+            answer["choices"][0]["finish_reason"] = json!("length");
+        }
+        ResponseTemplate::new(200).set_body_json(answer)
+    });
+    app.store("s1", &chat(&["Hello", "Hi"])).await;
+    app.summarize("s1").await;
+    let bound = |prompt: &Prompt| {
+        let topics = &prompt.body["response_format"]["json_schema"]["schema"]["properties"]["topics"];
+        topics["items"]["properties"]["keywords"]["maxItems"].as_u64()
+    };
+    assert_eq!(model.seen().iter().map(bound).collect::<Vec<_>>(), [None, Some(8), Some(4)]);
+}
