@@ -8,7 +8,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     config::Settings,
     engine::Engines,
-    jobs::Worker,
+    jobs::{Worker, watch::Watcher},
     llm::Llm,
     search::{Indexes, Search},
     store::Store,
@@ -55,6 +55,8 @@ impl App {
         workshop
             .tasks
             .spawn(stopping.clone().run_until_cancelled_owned(search.indexes.clone().follow_writes()));
+        let watcher = Watcher::new(&settings.watch, store.clone(), summarizers.clone());
+        workshop.tasks.spawn(stopping.clone().run_until_cancelled_owned(watcher.run()));
         Ok(Arc::new(Self { settings, store, workshop, summarizers, search, worker, stopping, data_dir_lock }))
     }
 

@@ -6,7 +6,10 @@ use anyhow::Context;
 use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser, value_parser};
 use secrecy::SecretString;
 
-use crate::error::Error;
+use crate::{
+    error::Error,
+    identity::{TenantId, UserId},
+};
 
 #[derive(Args, Clone, Debug)]
 pub struct Settings {
@@ -44,8 +47,30 @@ pub struct Settings {
     #[arg(long, env = "RECAP_REDACT_PATTERNS", value_delimiter = '\n', hide_env_values = true)]
     pub redact_patterns: Vec<String>,
 
+    #[command(flatten, next_help_heading = "Watched folders")]
+    pub watch: WatchSettings,
+
     #[command(flatten, next_help_heading = "Model")]
     pub llm: LlmSettings,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct WatchSettings {
+    /// Transcript folders to keep imported: repeat the flag, or separate them with commas
+    #[arg(long = "watch", env = "RECAP_WATCH", value_name = "DIR", value_delimiter = ',')]
+    pub folders: Vec<PathBuf>,
+
+    /// Time between two looks at them
+    #[arg(long = "watch-interval", env = "RECAP_WATCH_INTERVAL", default_value = "30s", value_parser = duration)]
+    pub interval: Duration,
+
+    /// Tenant that owns their sessions
+    #[arg(long, env = "RECAP_TENANT", default_value = "local")]
+    pub tenant: TenantId,
+
+    /// User who owns their sessions
+    #[arg(long, env = "RECAP_USER", default_value = "local")]
+    pub user: UserId,
 }
 
 #[derive(Args, Clone, Debug)]

@@ -34,6 +34,7 @@ pub mod tree;
 
 mod cpu;
 mod digest;
+mod import;
 mod jobs;
 mod json;
 mod llm;

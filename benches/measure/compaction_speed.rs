@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    needed_later::tau_bench_runs,
+    data,
     server::{Server, percentile},
 };
 
@@ -19,7 +19,7 @@ const ROUNDS: usize = 9;
 const BUDGET: usize = 16_000;
 
 pub async fn run(tau_bench: &Path) -> Result<()> {
-    let runs = tau_bench_runs(tau_bench)?;
+    let runs = data::tau_bench(tau_bench)?;
     let mut earlier: Option<Duration> = None;
     for size in [Tokens(200_000), Tokens(2_000_000)] {
         let (mut messages, mut parsed, mut tokens) = (Vec::new(), Vec::new(), Tokens::ZERO);

@@ -1,10 +1,14 @@
 //! The figures in docs/benchmarks.md. Each is measured through the HTTP API of the real binary,
 //! beside its baseline from the same run: `cargo bench --bench measure -- NAME`.
 
+mod append_cost;
 mod compaction_speed;
+mod data;
+mod import_speed;
 mod llm_edge;
 mod needed_later;
 mod server;
+mod topics;
 
 use std::path::PathBuf;
 
@@ -41,6 +45,15 @@ enum Benchmark {
         /// A JSON list of tau-bench runs
         tau_bench: PathBuf,
     },
+    /// Pk of the extractive engine's topics, on joined dialogues and on meetings
+    Topics { tau_bench: PathBuf, tiage: PathBuf, locomo: PathBuf, qmsum: PathBuf },
+    /// Importing 300 MB of copies of some Claude Code or Codex logs, beside jq
+    ImportSpeed {
+        #[arg(required = true)]
+        logs: Vec<PathBuf>,
+    },
+    /// Ten more turns on a session of 10,000, beside one of 100
+    AppendCost { locomo: PathBuf },
     #[command(hide = true)]
     MockProvider,
 }
@@ -51,6 +64,11 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::LlmEdge { flag } => llm_edge::run(&flag).await,
         Benchmark::NeededLater { tau_bench, logs } => needed_later::run(tau_bench.as_deref(), &logs).await,
         Benchmark::CompactionSpeed { tau_bench } => compaction_speed::run(&tau_bench).await,
+        Benchmark::Topics { tau_bench, tiage, locomo, qmsum } => {
+            topics::run(&tau_bench, &tiage, &locomo, &qmsum).await
+        }
+        Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
+        Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,
         Benchmark::MockProvider => llm_edge::mock_provider().await,
     }
 }

@@ -10,18 +10,9 @@ use recap::{
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::server::Server;
+use crate::{data, server::Server};
 
 const FEWEST_CHARS_BEFORE: usize = 3000;
-
-/// Each run's messages, without the system prompt.
-pub fn tau_bench_runs(path: &Path) -> Result<Vec<Vec<Value>>> {
-    let runs: Vec<Value> = serde_json::from_str(&std::fs::read_to_string(path)?)?;
-    let messages = |run: &Value| {
-        run["traj"].as_array().into_iter().flatten().filter(|m| m["role"] != "system").cloned().collect()
-    };
-    Ok(runs.iter().map(messages).collect())
-}
 
 fn turn(message: &Value) -> Option<Turn> {
     Some(Message::read(&serde_json::value::to_raw_value(message).ok()?, "message").ok()?.into_turn())
@@ -123,7 +114,7 @@ pub async fn run(tau_bench: Option<&Path>, logs: &[std::path::PathBuf]) -> Resul
         let named =
             |argument: &str| is_identifier(argument).then(|| argument.to_owned()).into_iter().collect();
         let runs =
-            tau_bench_runs(path)?.into_iter().map(|run| run.iter().filter_map(turn).collect::<Vec<_>>());
+            data::tau_bench(path)?.into_iter().map(|run| run.iter().filter_map(turn).collect::<Vec<_>>());
         report(
             &server,
             "tau-bench",

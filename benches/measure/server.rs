@@ -58,6 +58,15 @@ impl Server {
     pub async fn post(&self, path: &str, caller: (&str, &str), body: &Value) -> Result<Value> {
         Ok(serde_json::from_str(&self.send(Method::POST, path, caller, body.to_string()).await?)?)
     }
+
+    pub async fn store(&self, user: &str, session: &str, turns: &[Value]) -> Result<()> {
+        let body = serde_json::json!({"turns": turns}).to_string();
+        self.send(Method::PUT, &format!("/sessions/{session}"), (user, "s"), body).await.map(drop)
+    }
+
+    pub fn peak_megabytes(&self) -> Result<u64> {
+        peak_megabytes(self.process.id().context("the server has ended")?)
+    }
 }
 
 /// `recap`, without the developer's own settings.
@@ -80,6 +89,18 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let fields = stat.rsplit_once(") ").context("an unexpected /proc/PID/stat")?.1.split(' ');
     Ok(TICK * fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+}
+
+/// A number from `/proc/PID/status`. Linux only.
+pub fn process_status(pid: u32, field: &str) -> Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    Ok(value.context("no such field")?.trim().trim_end_matches(" kB").parse()?)
+}
+
+/// The most resident memory that a process has had, mapped files included.
+pub fn peak_megabytes(pid: u32) -> Result<u64> {
+    Ok(process_status(pid, "VmHWM")? / 1000)
 }
 
 pub fn percentile(times: &mut [Duration], share: f64) -> Duration {

@@ -87,6 +87,15 @@ CREATE TABLE deleted_sessions (
     PRIMARY KEY (owner, session_id)
 );
 
+-- Each watched file as it was when last read. `file_key` is a digest of its path.
+CREATE TABLE watched_files (
+    owner       TEXT COLLATE "C" NOT NULL,
+    file_key    TEXT COLLATE "C" NOT NULL,
+    bytes       BIGINT NOT NULL,
+    modified_at BIGINT NOT NULL,
+    PRIMARY KEY (owner, file_key)
+);
+
 CREATE TABLE jobs (
     id         BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     owner      TEXT COLLATE "C" NOT NULL,

@@ -99,6 +99,15 @@ CREATE TABLE deleted_sessions (
     PRIMARY KEY (owner, session_id)
 ) WITHOUT ROWID;
 
+-- Each watched file as it was when last read. `file_key` is a digest of its path.
+CREATE TABLE watched_files (
+    owner       TEXT NOT NULL,
+    file_key    TEXT NOT NULL,
+    bytes       BIGINT NOT NULL,
+    modified_at BIGINT NOT NULL,
+    PRIMARY KEY (owner, file_key)
+) WITHOUT ROWID;
+
 CREATE TABLE jobs (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     owner      TEXT NOT NULL,

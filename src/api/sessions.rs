@@ -45,6 +45,8 @@ pub(super) fn routes() -> Router {
 struct PutSession {
     #[schema(value_type = Vec<TurnInput>)]
     turns: Vec<Box<RawValue>>,
+    /// Keeps the turns before this index, so that a long session can be replaced in parts. A gap is 409.
+    start_index: Option<usize>,
     /// Kept if absent.
     title: Option<String>,
     /// Kept if absent.
@@ -63,9 +65,10 @@ async fn put_session(
     State(app): Shared,
     identity: Identity,
     PathId(id): PathId<SessionId>,
-    Input(PutSession { turns, title, metadata, engine }): Input<PutSession>,
+    Input(PutSession { turns, start_index, title, metadata, engine }): Input<PutSession>,
 ) -> Result<Json<Written>> {
-    let write = SessionWrite { turns, placement: Placement::Replace, title, metadata, engine };
+    let placement = Placement::Replace(start_index.unwrap_or(0));
+    let write = SessionWrite { turns, placement, title, metadata, engine };
     app.summarizers.sessions.write(&identity.owner, id, write).await.map(Json)
 }
 

@@ -1,5 +1,7 @@
 //! The `recap` command.
 
+mod client;
+mod import;
 mod serve;
 
 use std::{process::ExitCode, time::Duration};
@@ -20,6 +22,8 @@ pub struct Cli {
 pub enum Command {
     /// Run the service
     Serve(Box<Settings>),
+    /// Send transcript files or folders to a running service
+    Import(Box<import::Import>),
 }
 
 pub fn main() -> ExitCode {
@@ -28,6 +32,7 @@ pub fn main() -> ExitCode {
         let outcome = runtime.block_on(async {
             match command {
                 Command::Serve(settings) => serve::run(*settings).await,
+                Command::Import(import) => import::run(*import).await,
             }
         });
         // The grace period is over: a long computation must not keep the process alive.

@@ -4,6 +4,7 @@
 //! the item that it was written from.
 
 mod verdict;
+pub mod watch;
 
 use std::{
     collections::HashMap,

@@ -15,6 +15,7 @@ mod nodes;
 mod sql;
 mod turns;
 mod usage;
+mod watched;
 mod writer;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use sqlx::AnyPool;
 use tokio::sync::broadcast;
 pub use turns::{MAX_TURNS, NewTurn};
 pub use usage::{AuditEntry, DayUsage};
+pub use watched::FileState;
 
 use crate::{error::Result, identity::Owner};
 

@@ -38,7 +38,8 @@ pub struct SessionWrite {
 
 #[derive(Clone, Copy)]
 pub enum Placement {
-    Replace,
+    /// Instead of the turns from this index on.
+    Replace(usize),
     /// At the end, which the caller may name so that a retry is harmless.
     Append(Option<usize>),
 }
@@ -250,7 +251,8 @@ impl Sessions {
 async fn place(edit: &mut Edit<'_>, placement: Placement, turns: &[NewTurn]) -> Result<()> {
     let count = edit.item.turn_count;
     let start = match placement {
-        Placement::Replace => return edit.replace_from(0, turns).await,
+        Placement::Replace(start) if start <= count => return edit.replace_from(start, turns).await,
+        Placement::Replace(gap) => gap,
         Placement::Append(start) => start.unwrap_or(count),
     };
     let conflict = |detail| Err(Error::new(Code::Conflict, detail));

@@ -1,5 +1,6 @@
 //! Turns, and the shapes in which agents and providers write them.
 
+pub mod formats;
 mod message;
 mod pairing;
 mod part;

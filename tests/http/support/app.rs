@@ -75,7 +75,10 @@ impl TestApp {
         let Command::Serve(settings) =
             Cli::from_arg_matches(&command.get_matches_from(fixed.chain(flags.iter().copied())))
                 .unwrap()
-                .command;
+                .command
+        else {
+            unreachable!("the command is `serve`")
+        };
         let app = App::start(*settings).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = Client::new(format!("http://{}", listener.local_addr().unwrap()));

@@ -1,10 +1,12 @@
 mod app;
 mod client;
+mod command;
 mod model;
 mod process;
 
 pub use app::TestApp;
 pub use client::Client;
+pub use command::{Folder, lines};
 pub use model::{Model, Prompt, Protocol};
 pub use process::Server;
 use serde_json::{Value, json};

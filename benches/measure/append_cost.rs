@@ -1,0 +1,41 @@
+//! Ten more turns, their summary and a search for them, on a session of 10,000 turns beside one of 100.
+
+use std::{path::Path, time::Instant};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{
+    data,
+    server::{Server, percentile},
+};
+
+const ROUNDS: usize = 30;
+
+pub async fn run(locomo: &Path) -> Result<()> {
+    let sessions = data::locomo(locomo)?.into_iter().flat_map(|conversation| conversation.sessions);
+    let source: Vec<_> = sessions.flatten().collect();
+    let stretch = |start, count| source.iter().cycle().skip(start).take(count).cloned().collect::<Vec<_>>();
+    let server = Server::start(&["--summarize-after=never"]).await?;
+    let mut times = [Vec::new(), Vec::new()];
+    for round in 0..ROUNDS {
+        for (size, times) in [100, 10_000].into_iter().zip(&mut times) {
+            // Both end with the same turns, so that they differ only in what lies before.
+            let (owner, end) = (format!("{size}-{round}"), 10_000 + 37 * round);
+            let caller = (owner.as_str(), "s");
+            let settle = async || {
+                server.post("/sessions/s/summary", caller, &json!({})).await?;
+                server.post("/summary_search", caller, &json!({"query": "quokka"})).await
+            };
+            server.store(&owner, "s", &stretch(end - size, size)).await?;
+            settle().await?;
+            let (more, started) = (json!({"turns": stretch(end, 10)}), Instant::now());
+            server.post("/sessions/s/turns", caller, &more).await?;
+            settle().await?;
+            times.push(started.elapsed());
+        }
+    }
+    let [small, large] = times.map(|mut times| percentile(&mut times, 0.5));
+    println!("on 100 turns {small:.1?}, on 10,000 turns {large:.1?}, {:.2} ×", large.div_duration_f64(small));
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! How well topics start where people say they do: Pk over the tree's leaves, beside two naive cuts.
+
+use std::{collections::BTreeSet, path::Path};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    data::{self, entries, text},
+    server::Server,
+};
+
+const JOINED_DIALOGUES: usize = 200;
+
+struct Case {
+    turns: Vec<Value>,
+    /// The turns, after the first, at which a topic starts.
+    starts: BTreeSet<usize>,
+}
+
+impl Case {
+    /// The share of windows, half a gold topic long, whose ends the two cuts join or part differently.
+    fn pk(&self, starts: &BTreeSet<usize>) -> f64 {
+        let count = self.turns.len();
+        let window = (count as f64 / (self.starts.len() + 1) as f64 / 2.0).round().max(1.0) as usize;
+        let parts = |starts: &BTreeSet<usize>, at: usize| starts.range(at + 1..=at + window).next().is_some();
+        let errors = (0..count - window).filter(|at| parts(&self.starts, *at) != parts(starts, *at)).count();
+        errors as f64 / (count - window) as f64
+    }
+}
+
+/// Five stretches of four to eight turns each, from different conversations.
+fn joined_dialogues(tau_bench: &Path, tiage: &Path, locomo: &Path) -> Result<Vec<Case>> {
+    let words = |turns: &[Value]| -> Vec<String> {
+        let said = turns.iter().filter(|turn| turn["role"] != "tool" && turn["tool_calls"].is_null());
+        said.map(|turn| text(&turn["content"]).to_owned()).collect()
+    };
+    let sessions = data::locomo(locomo)?.into_iter().flat_map(|conversation| conversation.sessions);
+    let mut sources = [
+        data::tau_bench(tau_bench)?.iter().map(|run| words(run)).collect(),
+        data::tiage(tiage)?,
+        // A session opens with greetings, which would give its start away.
+        sessions.map(|turns| words(&turns[4..])).collect(),
+    ];
+    sources.iter_mut().for_each(|source: &mut Vec<_>| source.retain(|stretch| stretch.len() >= 4));
+    let mut random = fastrand::Rng::with_seed(1);
+    let case = |_| {
+        let (mut turns, mut starts, mut kind) = (Vec::new(), BTreeSet::new(), random.usize(..3));
+        for _ in 0..5 {
+            kind = (kind + random.usize(1..3)) % 3;
+            let stretch = &sources[kind][random.usize(..sources[kind].len())];
+            let length = (2 * random.usize(2..=4)).min(stretch.len() / 2 * 2);
+            starts.extend((!turns.is_empty()).then_some(turns.len()));
+            let roles = ["user", "assistant"].iter().cycle();
+            turns.extend(
+                roles.zip(&stretch[..length]).map(|(role, said)| json!({"role": role, "content": said})),
+            );
+        }
+        Case { turns, starts }
+    };
+    Ok((0..JOINED_DIALOGUES).map(case).collect())
+}
+
+async fn leaf_starts(server: &Server, owner: &str, session: &str) -> Result<BTreeSet<usize>> {
+    let (mut starts, mut nodes) = (BTreeSet::new(), vec![json!(format!("conversation_session:{session}"))]);
+    while let Some(node) = nodes.pop() {
+        let node = server.post("/drill_tree", (owner, session), &json!({"node_id": node})).await?;
+        for child in entries(&node["children"]) {
+            starts.extend(child["source_ref"]["span_start"].as_u64().map(|start| start as usize));
+            nodes.push(child["node_id"].clone());
+        }
+    }
+    starts.remove(&0);
+    Ok(starts)
+}
+
+async fn report(server: &Server, name: &str, cases: &[Case]) -> Result<()> {
+    let mut sums = [0.0; 5];
+    for (at, case) in cases.iter().enumerate() {
+        server.store(name, &at.to_string(), &case.turns).await?;
+        server.post(&format!("/sessions/{at}/summary"), (name, "s"), &json!({})).await?;
+        let found = leaf_starts(server, name, &at.to_string()).await?;
+        let gold = case.starts.len() + 1;
+        let even = (1..gold).map(|part| part * case.turns.len() / gold).collect();
+        let figures = [
+            case.pk(&BTreeSet::new()),
+            case.pk(&even),
+            case.pk(&found),
+            (found.len() + 1) as f64,
+            gold as f64,
+        ];
+        sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += figure);
+    }
+    let [none, even, recap, found, gold] = sums.map(|sum| sum / cases.len() as f64);
+    println!(
+        "{name}, {} sessions: Pk with no boundary {none:.3}, even parts {even:.3}, recap {recap:.3}; \
+         {found:.1} topics for {gold:.1} in the labels",
+        cases.len()
+    );
+    Ok(())
+}
+
+pub async fn run(tau_bench: &Path, tiage: &Path, locomo: &Path, qmsum: &Path) -> Result<()> {
+    let server = Server::start(&[]).await?;
+    report(&server, "joined dialogues", &joined_dialogues(tau_bench, tiage, locomo)?).await?;
+    let meeting = |meeting: data::Meeting| {
+        let starts = meeting.topics.iter().map(|topic| *topic.start()).filter(|start| *start > 0).collect();
+        Case { turns: meeting.turns, starts }
+    };
+    report(&server, "QMSum", &data::qmsum(qmsum)?.into_iter().map(meeting).collect::<Vec<_>>()).await
+}

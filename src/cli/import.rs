@@ -1,0 +1,238 @@
+//! `recap import`.
+
+use std::{cell::Cell, collections::HashSet, fmt::Display, fs::File, path::PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::client::{Client, Connection};
+use crate::{
+    error::{Code, Error, Result},
+    identity::SessionId,
+    import::{self, Destination, Report},
+    store::Metadata,
+    text::Tokens,
+    transcript::{
+        Message,
+        formats::{self, Batch, Ending},
+    },
+    tree::EngineName,
+};
+
+#[derive(Args, Debug)]
+pub struct Import {
+    /// Transcript files, or folders to search for them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// Count sessions, turns and tokens; needs no service
+    #[arg(long)]
+    dry_run: bool,
+
+    /// What summarizes the new turns
+    #[arg(long, default_value = "extractive")]
+    engine: EngineName,
+
+    #[command(flatten, next_help_heading = "Service")]
+    connection: Connection,
+}
+
+pub(super) async fn run(Import { paths, dry_run, engine, connection }: Import) -> anyhow::Result<()> {
+    let tally = if dry_run {
+        let estimate = Estimate::default();
+        let tally = import_all(&paths, &estimate).await?;
+        println!("Would import {}: about {} tokens.", tally.totals(), estimate.0.get());
+        tally
+    } else {
+        let (client, status) = Client::connect(connection).await?;
+        ensure!(
+            engine == EngineName::Extractive || status["engine"] == "llm",
+            "--engine llm needs a service with a model: start it with RECAP_LLM_MODEL"
+        );
+        let tally = import_all(&paths, &Service { client, engine }).await?;
+        println!("Imported {}.", tally.totals());
+        tally
+    };
+    if tally.other_files + tally.passed_over > 0 {
+        let (files, records) = (count(tally.other_files, "file"), count(tally.passed_over, "record"));
+        println!("Passed over {files} and {records} that hold no conversation.");
+    }
+    ensure!(tally.problems == 0, "{}, listed above", count(tally.problems, "problem"));
+    ensure!(
+        tally.sessions + tally.unfinished > 0,
+        "found no conversation; in a folder, recap reads .json, .jsonl, .ndjson, .traj and .zst files"
+    );
+    Ok(())
+}
+
+async fn import_all(paths: &[PathBuf], destination: &impl Destination) -> anyhow::Result<Tally> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+    let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let mut tally = Tally::default();
+    let (named, mut seen, mut files) = (paths.iter().collect::<HashSet<_>>(), HashSet::new(), Vec::new());
+    for found in paths.iter().flat_map(|path| formats::find(path)) {
+        match found {
+            Ok((path, metadata)) if seen.insert(path.clone()) => {
+                bar.inc_length(metadata.len());
+                files.push(path);
+            }
+            Ok(_) => {}
+            Err((path, reason)) => bar.suspend(|| tally.problem(path.display(), reason)),
+        }
+    }
+    let start_reading = |path: &PathBuf| {
+        let bar = bar.clone();
+        (path.clone(), formats::read(path.clone(), move |path| Ok(bar.wrap_read(File::open(path)?))))
+    };
+    let mut readings = files.iter().map(start_reading).peekable();
+    while let Some((path, reading)) = readings.next() {
+        // The next file is read while this one is sent.
+        readings.peek();
+        let (report, ending) = import::file(&path, reading, destination).await.with_context(|| {
+            printable(format!("stopped at {}; the same command goes on from there", path.display()))
+        })?;
+        bar.suspend(|| tally.add(path.display(), named.contains(&path), report, ending));
+    }
+    bar.finish_and_clear();
+    Ok(tally)
+}
+
+#[derive(Default)]
+struct Tally {
+    files: usize,
+    sessions: usize,
+    turns: usize,
+    other_files: usize,
+    passed_over: usize,
+    unfinished: usize,
+    problems: usize,
+}
+
+impl Tally {
+    fn add(&mut self, path: impl Display, was_named: bool, report: Report, ending: Ending) {
+        self.files += usize::from(report.sessions > 0);
+        self.sessions += report.sessions;
+        self.turns += report.turns;
+        let unlisted = report.problem_count - report.problems.len();
+        for problem in report.problems {
+            let line = problem.line.map(|line| format!(":{line}")).unwrap_or_default();
+            self.problem(format!("{path}{line}"), problem.reason);
+        }
+        if unlisted > 0 {
+            self.problems += unlisted;
+            tell(&path, format!("and {}", count(unlisted, "further problem")));
+        }
+        for (id, instead) in report.renamed {
+            tell(&path, format!("session {id} holds another conversation, so this one is {instead}"));
+        }
+        match ending {
+            Ending::Read { passed_over, unfinished } => {
+                self.passed_over += passed_over;
+                if unfinished {
+                    self.unfinished += 1;
+                    tell(path, "the last line is unfinished, and waits for the next import");
+                }
+            }
+            Ending::NotATranscript if was_named => {
+                self.problem(
+                    path,
+                    "not a known transcript format; a plain message needs `role` and `content`",
+                );
+            }
+            Ending::NotATranscript => self.other_files += 1,
+            Ending::Unreadable(cause) => self.problem(path, cause),
+        }
+    }
+
+    fn problem(&mut self, place: impl Display, reason: impl Display) {
+        self.problems += 1;
+        tell(place, reason);
+    }
+
+    fn totals(&self) -> String {
+        let (sessions, turns) = (count(self.sessions, "session"), count(self.turns, "turn"));
+        format!("{sessions} with {turns} from {}", count(self.files, "file"))
+    }
+}
+
+fn tell(place: impl Display, what: impl Display) {
+    eprintln!("{}", printable(format!("{place}: {what}")));
+}
+
+/// A file's name or content must not steer the terminal.
+fn printable(text: String) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+struct Service {
+    client: Client,
+    engine: EngineName,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    turns: Vec<Box<RawValue>>,
+    start_index: usize,
+    engine: EngineName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<Metadata>,
+}
+
+impl Service {
+    fn body(&self, batch: &Batch) -> Body<'_> {
+        let (turns, start_index) = (batch.turns_as_json(), batch.start);
+        Body { turns, start_index, engine: self.engine, title: None, metadata: None }
+    }
+}
+
+impl Destination for Service {
+    async fn metadata(&self, id: &SessionId) -> Result<Option<Metadata>> {
+        match self.client.send(self.client.request(Method::GET, &["sessions", id.as_str()])).await {
+            Ok(mut entry) => serde_json::from_value(entry["metadata"].take()).map_err(Error::internal),
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn append(&self, id: &SessionId, batch: &Batch) -> Result<usize> {
+        let request = self.client.request(Method::POST, &["sessions", id.as_str(), "turns"]);
+        let mut written = self.client.send(request.json(&self.body(batch))).await?;
+        serde_json::from_value(written["turn_count"].take()).map_err(Error::internal)
+    }
+
+    async fn replace(&self, id: &SessionId, batch: &Batch, metadata: Metadata) -> Result<()> {
+        let body = Body { title: batch.title.as_deref(), metadata: Some(metadata), ..self.body(batch) };
+        let request = self.client.request(Method::PUT, &["sessions", id.as_str()]);
+        self.client.send(request.json(&body)).await.map(drop)
+    }
+}
+
+/// An empty service that only counts tokens.
+#[derive(Default)]
+struct Estimate(Cell<usize>);
+
+impl Destination for Estimate {
+    async fn metadata(&self, _: &SessionId) -> Result<Option<Metadata>> {
+        Ok(None)
+    }
+
+    async fn append(&self, _: &SessionId, batch: &Batch) -> Result<usize> {
+        let tokens: Tokens = batch.turns.iter().map(|turn| Message::FRAMING + Tokens::of(&turn.text)).sum();
+        self.0.set(self.0.get() + tokens.0);
+        Ok(batch.end())
+    }
+
+    async fn replace(&self, id: &SessionId, batch: &Batch, _: Metadata) -> Result<()> {
+        self.append(id, batch).await.map(drop)
+    }
+}

@@ -1,0 +1,126 @@
+//! Bringing a file's sessions into a destination, so that a repeat changes nothing and no file
+//! overwrites another's session.
+
+use std::path::Path;
+
+use tokio::sync::mpsc;
+
+use crate::{
+    error::{Code, Error, Result},
+    identity::SessionId,
+    store::Metadata,
+    transcript::formats::{self, Batch, Ending, Found, Problem},
+};
+
+/// The metadata key that tells which file a session came from.
+const ORIGIN: &str = "origin";
+const PROBLEMS_KEPT: usize = 20;
+
+/// The service, over HTTP or from within.
+pub trait Destination {
+    /// `None` if there is no such session.
+    async fn metadata(&self, id: &SessionId) -> Result<Option<Metadata>>;
+
+    /// Says how many turns the session then has.
+    async fn append(&self, id: &SessionId, batch: &Batch) -> Result<usize>;
+
+    /// Makes the batch the session's end, and sets its title and metadata.
+    async fn replace(&self, id: &SessionId, batch: &Batch, metadata: Metadata) -> Result<()>;
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub sessions: usize,
+    pub turns: usize,
+    /// The first few of `problem_count`.
+    pub problems: Vec<Problem>,
+    pub problem_count: usize,
+    /// Ids that named another conversation already, each with the id used instead.
+    pub renamed: Vec<(SessionId, SessionId)>,
+}
+
+impl Report {
+    fn add(&mut self, problem: Problem) {
+        self.problem_count += 1;
+        if self.problems.len() < PROBLEMS_KEPT {
+            self.problems.push(problem);
+        }
+    }
+}
+
+/// Where the batches of one session go.
+struct Target {
+    id: SessionId,
+    stored: Option<Metadata>,
+}
+
+/// Fails only if the destination does; what is wrong with the file is in the report.
+pub async fn file(
+    path: &Path,
+    mut reading: mpsc::Receiver<Found>,
+    destination: &impl Destination,
+) -> Result<(Report, Ending)> {
+    let (origin, mut report, mut target) = (formats::origin_of(path), Report::default(), None);
+    loop {
+        let batch = match reading.recv().await {
+            Some(Found::Batch(batch)) => batch,
+            Some(Found::Problem(problem)) => {
+                report.add(problem);
+                continue;
+            }
+            Some(Found::End(ending)) => return Ok((report, ending)),
+            None => {
+                return Ok((report, Ending::Unreadable(std::io::Error::other("a bug stopped the reader"))));
+            }
+        };
+        if batch.start == 0 {
+            target = Some(Target { stored: destination.metadata(&batch.id).await?, id: batch.id.clone() });
+        }
+        let Some(current) = &mut target else { continue };
+        match deliver(&batch, current, &origin, destination).await {
+            Ok(()) if batch.is_last => {
+                (report.sessions, report.turns) = (report.sessions + 1, report.turns + batch.end());
+                if current.id != batch.id {
+                    report.renamed.push((batch.id, current.id.clone()));
+                }
+            }
+            Ok(()) => {}
+            Err(Error { code: Code::InvalidRequest | Code::Conflict, detail, .. }) => {
+                report.add(Problem { line: None, reason: format!("session {}: {detail}", current.id) });
+                target = None;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+async fn deliver(
+    batch: &Batch,
+    target: &mut Target,
+    origin: &str,
+    destination: &impl Destination,
+) -> Result<()> {
+    let is_ours = |stored: &Metadata| stored.get(ORIGIN).is_some_and(|stored| stored == origin);
+    let is_foreign = target.stored.as_ref().is_some_and(|stored| !is_ours(stored));
+    // An append never shortens a session, and fails where the stored turns differ.
+    if is_foreign || !batch.is_last && target.stored.is_some() {
+        match destination.append(&target.id, batch).await {
+            Ok(turn_count) if !batch.is_last || turn_count > batch.end() => return Ok(()),
+            Ok(_) => {}
+            Err(error) if error.code != Code::Conflict => return Err(error),
+            // A difference after a whole batch in common is a change, not another conversation.
+            Err(_) if is_foreign && batch.start == 0 => {
+                let id = formats::valid_id(&format!("{}-{origin}", batch.id));
+                let mut stored = destination.metadata(&id).await?;
+                stored.iter_mut().for_each(|stored| drop(stored.insert(ORIGIN.into(), origin.into())));
+                *target = Target { id, stored };
+                return Box::pin(deliver(batch, target, origin, destination)).await;
+            }
+            Err(_) => {}
+        }
+    }
+    let metadata = target.stored.get_or_insert_default();
+    metadata.extend(batch.metadata.clone());
+    metadata.insert(ORIGIN.into(), origin.into());
+    destination.replace(&target.id, batch, metadata.clone()).await
+}

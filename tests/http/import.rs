@@ -1,0 +1,87 @@
+use serde_json::json;
+
+use crate::{
+    import_formats::claude_line,
+    support::{Client, Folder, Model, TestApp, column, lines, list},
+};
+
+pub fn log(prompts: &[&str]) -> String {
+    lines(&prompts.iter().map(|prompt| claude_line("user", json!(prompt))).collect::<Vec<_>>())
+}
+
+#[tokio::test]
+async fn a_repeat_changes_nothing_and_an_unfinished_line_waits() {
+    let app = TestApp::start().await;
+    let whole = log(&["One", "Two"]);
+    let folder = Folder::with("s1.jsonl", &whole[..whole.len() - 20]);
+    assert!(app.import(&folder).await.err.contains("unfinished"));
+    assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["One"]));
+    folder.write("s1.jsonl", whole);
+    assert_eq!(app.import(&folder).await.ok(), "Imported 1 session with 2 turns from 1 file.\n");
+    app.summarize("s1").await;
+    app.import(&folder).await.ok();
+    let entry = app.get("/sessions/s1").await.ok();
+    assert_eq!((&entry["status"], &entry["turn_count"]), (&json!("ok"), &json!(2)));
+}
+
+#[tokio::test]
+async fn a_bad_line_or_file_is_named_and_the_rest_goes_on() {
+    let app = TestApp::start().await;
+    let folder = Folder::with("b.jsonl", format!("{}{{\"type\": oops}}\n{}", log(&["One"]), log(&["Two"])));
+    folder.write("a.json", "[\n{\"role\": \"user\",,}]");
+    folder.write("package.json", r#"{"name": "not a transcript"}"#);
+    let printed = app.import(&folder).await;
+    printed.fails_with("b.jsonl:2: not valid JSON");
+    printed.fails_with("a.json:2: not valid JSON");
+    printed.fails_with("2 problems");
+    assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["One", "Two"]));
+}
+
+#[tokio::test]
+async fn a_file_never_overwrites_another_conversation_of_the_same_id() {
+    let app = TestApp::start().await;
+    let folder = Folder::with("a.jsonl", log(&["First"]));
+    folder.write("b.jsonl", log(&["Second"]));
+    for _ in 0..2 {
+        assert!(app.import(&folder).await.err.contains("holds another conversation"));
+        assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
+        assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["First"]));
+    }
+}
+
+#[tokio::test]
+async fn a_session_of_several_batches_arrives_whole_twice() {
+    let app = TestApp::with(&["--redact=false"]).await;
+    let large = " ".repeat(5 << 20) + "end";
+    let turn = |at: usize| json!({"role": "user", "content": format!("{at}{large}")});
+    let folder = Folder::with("s1.json", json!({"id": "s1", "turns": [turn(0), turn(1)]}).to_string());
+    for _ in 0..2 {
+        app.import(&folder).await.ok();
+        assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 2);
+    }
+}
+
+#[tokio::test]
+async fn history_spends_no_tokens_unless_asked_to() {
+    let (model, app) = Model::with_app(&["--summarize-after=1ms"]).await;
+    let folder = Folder::with("s1.jsonl", log(&["Why is the ferry late?"]));
+    let estimate = app.recap(&["import", "--dry-run", folder.path()]).await.ok();
+    assert_eq!(estimate, "Would import 1 session with 1 turn from 1 file: about 10 tokens.\n");
+    assert_eq!(app.until_idle().await["sessions"], 0);
+    app.import(&folder).await.ok();
+    app.until_idle().await;
+    assert_eq!(app.get("/sessions/s1/summary").await.ok()["provenance"]["engine"], "extractive");
+    assert!(model.seen().is_empty());
+
+    folder.write("s1.jsonl", log(&["Why is the ferry late?", "And the bus?"]));
+    app.recap(&["import", "--engine=llm", folder.path()]).await.ok();
+    app.until_idle().await;
+    assert_eq!(app.get("/sessions/s1/summary").await.ok()["provenance"]["engine"], "llm");
+}
+
+#[tokio::test]
+async fn without_a_service_the_command_says_how_to_start_one() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let folder = Folder::with("s1.jsonl", log(&["One"]));
+    Client::new(format!("http://{closed}")).import(&folder).await.fails_with("`recap serve`");
+}

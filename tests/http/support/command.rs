@@ -1,0 +1,76 @@
+//! Running the `recap` command against a service, on files made for the test.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Client, Server};
+
+#[derive(Debug)]
+pub struct Printed {
+    pub succeeded: bool,
+    pub out: String,
+    pub err: String,
+}
+
+impl Printed {
+    pub async fn by(command: &mut tokio::process::Command) -> Self {
+        let output = command.output().await.unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { succeeded: output.status.success(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert!(self.succeeded, "{self:?}");
+        self.out
+    }
+
+    #[track_caller]
+    pub fn fails_with(&self, message: &str) {
+        assert!(!self.succeeded && self.err.contains(message), "no `{message}` in {self:?}");
+    }
+}
+
+impl Client {
+    /// As tenant `acme` and user `ann`.
+    pub async fn recap(&self, arguments: &[&str]) -> Printed {
+        let settings = [("RECAP_URL", &*self.url), ("RECAP_TENANT", "acme"), ("RECAP_USER", "ann")];
+        Printed::by(Server::command().args(arguments).envs(settings)).await
+    }
+
+    pub async fn import(&self, folder: &Folder) -> Printed {
+        self.recap(&["import", folder.path()]).await
+    }
+}
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn with(name: &str, content: impl AsRef<[u8]>) -> Self {
+        let folder = Self::new();
+        folder.write(name, content);
+        folder
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.0.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+}
+
+/// As JSON Lines.
+pub fn lines(records: &[Value]) -> String {
+    records.iter().map(|record| format!("{record}\n")).collect()
+}

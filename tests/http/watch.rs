@@ -1,0 +1,64 @@
+use serde_json::json;
+
+use crate::{
+    import::log,
+    support::{Client, Folder, Model, TestApp, eventually},
+};
+
+fn flags(folder: &Folder) -> [&str; 5] {
+    ["--watch", folder.path(), "--watch-interval=20ms", "--tenant=acme", "--user=ann"]
+}
+
+async fn until_it_has(client: &Client, session: &str, turns: usize) {
+    let path = format!("/sessions/{session}");
+    eventually("the file is read", async || {
+        (client.get(&path).await.json()["turn_count"] == turns).then_some(())
+    })
+    .await;
+}
+
+/// Files are read in the order of their names, so this one marks the end of a look.
+async fn until_next_look(client: &Client, folder: &Folder, marker: &str) {
+    folder.write(
+        &format!("{marker}.json"),
+        json!({"id": marker, "turns": [{"role": "user", "content": "Hi"}]}).to_string(),
+    );
+    until_it_has(client, marker, 1).await;
+}
+
+#[tokio::test]
+async fn only_changed_files_are_read_and_neither_a_vanished_file_nor_a_delete_is_undone() {
+    let folder = Folder::with("s1.jsonl", log(&["One"]));
+    let app = TestApp::with(&flags(&folder)).await;
+    until_it_has(&app, "s1", 1).await;
+    let file = folder.write("s1.jsonl", log(&["One", "Two"]));
+    until_it_has(&app, "s1", 2).await;
+    until_next_look(&app, &folder, "z0").await;
+
+    // Reading the file again would take this turn away.
+    app.post("/sessions/s1/turns", json!({"turns": [{"role": "user", "content": "Three"}]})).await.ok();
+    let app = app.restart(&flags(&folder)).await;
+    until_next_look(&app, &folder, "z1").await;
+    std::fs::remove_file(file).unwrap();
+    until_next_look(&app, &folder, "z2").await;
+    assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 3);
+
+    app.delete("/sessions/s1").await;
+    folder.write("s1.jsonl", log(&["One", "Two", "Four"]));
+    until_next_look(&app, &folder, "z3").await;
+    app.get("/sessions/s1").await.problem(404, "not_found");
+}
+
+#[tokio::test]
+async fn only_a_conversation_of_the_last_day_goes_to_the_model() {
+    let folder = Folder::with("s1.jsonl", log(&["Long ago"]));
+    let (_model, app) = Model::with_app(&[&flags(&folder)[..], &["--summarize-after=1ms"]].concat()).await;
+    until_next_look(&app, &folder, "today").await;
+    app.until_idle().await;
+    for (session, engine) in [("s1", "extractive"), ("today", "llm")] {
+        assert_eq!(
+            app.get(&format!("/sessions/{session}/summary")).await.ok()["provenance"]["engine"],
+            engine
+        );
+    }
+}
