@@ -3,13 +3,15 @@
 use std::{fs::File, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     config::Settings,
+    embed::Embedder,
     engine::Engines,
     jobs::{Worker, watch::Watcher},
-    llm::Llm,
+    llm::{Edge, Llm},
     search::{Indexes, Search},
     store::Store,
     summarize::{Summarizers, Workshop},
@@ -24,7 +26,7 @@ pub struct App {
     pub store: Store,
     pub workshop: Workshop,
     pub summarizers: Arc<Summarizers>,
-    pub search: Search,
+    pub search: Arc<Search>,
     pub worker: Arc<Worker>,
     /// Cancelled when shutdown begins.
     pub stopping: CancellationToken,
@@ -41,22 +43,32 @@ impl App {
             claim(&data_dir).with_context(|| format!("cannot use the data folder {}", data_dir.display()))?;
         // Loading the vocabulary takes a moment that no request should wait for.
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
-        let store = Store::open(settings.database_url.as_ref(), &data_dir).await?;
-        let llm = Llm::new(&settings.llm, Arc::new(store.clone()), &store.caller_hash_key().await?)?;
+        let mut store = Store::open(settings.database_url.as_ref(), &data_dir).await?;
+        let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
+        let edge = Edge { settings: &settings.llm, accounts, hash_key };
+        let llm = Llm::new(&edge)?;
+        let embedder = Arc::new(Embedder::new(&settings.embed, &edge, &data_dir, redactor.clone())?);
+        store.embedding_model = embedder.name.clone();
+        store.queue_missing_embeddings().await?;
         let workshop =
             Workshop { engines: Engines::new(llm, redactor.clone()), redactor, tasks: TaskTracker::new() };
         let summarizers = Arc::new(Summarizers::new(&workshop, &store, &settings)?);
+        let indexes = Indexes::new(store.clone(), data_dir.join("index"));
         let search =
-            Search { store: store.clone(), indexes: Indexes::new(store.clone(), data_dir.join("index")) };
+            Arc::new(Search { store: store.clone(), indexes: indexes.clone(), embedder: embedder.clone() });
         vocabulary.await?;
 
-        let (worker, stopping) = (Worker::new(store.clone(), summarizers.clone()), CancellationToken::new());
+        let (worker, stopping) =
+            (Worker::new(store.clone(), summarizers.clone(), search.clone()), CancellationToken::new());
         worker.start(&workshop.tasks, &stopping);
-        workshop
-            .tasks
-            .spawn(stopping.clone().run_until_cancelled_owned(search.indexes.clone().follow_writes()));
-        let watcher = Watcher::new(&settings.watch, store.clone(), summarizers.clone());
-        workshop.tasks.spawn(stopping.clone().run_until_cancelled_owned(watcher.run()));
+        let background = [
+            indexes.follow_writes().boxed(),
+            Watcher::new(&settings.watch, store.clone(), summarizers.clone()).run().boxed(),
+            async move { embedder.load().await }.boxed(),
+        ];
+        for work in background {
+            workshop.tasks.spawn(stopping.clone().run_until_cancelled_owned(work));
+        }
         Ok(Arc::new(Self { settings, store, workshop, summarizers, search, worker, stopping, data_dir_lock }))
     }
 

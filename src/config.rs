@@ -17,7 +17,7 @@ pub struct Settings {
     #[arg(long, env = "RECAP_LISTEN", default_value = "127.0.0.1:8080")]
     pub listen: SocketAddr,
 
-    /// Folder for summarization.db and index/ [default: the platform's data folder]
+    /// Folder for summarization.db, index/ and models/ [default: the platform's data folder]
     #[arg(long, env = "RECAP_DATA_DIR")]
     pub data_dir: Option<PathBuf>,
 
@@ -52,6 +52,53 @@ pub struct Settings {
 
     #[command(flatten, next_help_heading = "Model")]
     pub llm: LlmSettings,
+
+    #[command(flatten, next_help_heading = "Semantic search")]
+    pub embed: EmbedSettings,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct EmbedSettings {
+    /// A model's name on the Hugging Face hub, a folder, or `off`; with a URL, its name on that server
+    #[arg(
+        id = "embed_model",
+        long = "embed-model",
+        env = "RECAP_EMBED_MODEL",
+        value_name = "MODEL",
+        default_value = "Xenova/all-MiniLM-L6-v2"
+    )]
+    pub model: String,
+
+    /// Base URL of an OpenAI-compatible embeddings server, ending in /v1 [default: embed in this process]
+    #[arg(
+        id = "embed_url",
+        long = "embed-url",
+        env = "RECAP_EMBED_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub url: Option<reqwest::Url>,
+
+    /// That server's API key
+    #[arg(
+        id = "embed_api_key",
+        long = "embed-api-key",
+        env = "RECAP_EMBED_API_KEY",
+        value_name = "KEY",
+        requires = "embed_url",
+        hide_env_values = true
+    )]
+    pub api_key: Option<SecretString>,
+
+    /// The hub that a model is downloaded from
+    #[arg(
+        long = "hub-url",
+        env = "HF_ENDPOINT",
+        value_name = "URL",
+        default_value = "https://huggingface.co",
+        hide_env_values = true
+    )]
+    pub hub: reqwest::Url,
 }
 
 #[derive(Args, Clone, Debug)]

@@ -1,11 +1,15 @@
 //! CPU work, off the async threads.
 //!
 //! Queries and bulk work wait in separate bounded lanes, so a query never queues behind a
-//! summary or an index build.
+//! summary or an index build. Bulk threads also give way to the others on a busy core.
 
 use std::{num::NonZero, sync::LazyLock};
 
-use tokio::sync::Semaphore;
+use futures_util::future::OptionFuture;
+use tokio::{
+    runtime::{Handle, Runtime},
+    sync::Semaphore,
+};
 
 use crate::error::{Error, Result};
 
@@ -15,8 +19,21 @@ const WORTH_A_THREAD: usize = 16 * 1024;
 static QUERIES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
 static BULK: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
 
+/// Only its pool of blocking threads is used.
+static YIELDING: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.thread_name("bulk").on_thread_start(|| give_way(10)).build().expect("it needs no resource yet")
+});
+
 fn cores() -> usize {
     std::thread::available_parallelism().map_or(2, NonZero::get).max(2)
+}
+
+/// From now on this thread, and those that it starts, give way to others; 19 is the most.
+/// Linux only: elsewhere the call would slow the whole process.
+pub fn give_way(#[cfg_attr(not(target_os = "linux"), expect(unused_variables))] niceness: i32) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::setpriority_process(None, niceness);
 }
 
 pub fn is_small(bytes: usize) -> bool {
@@ -24,11 +41,11 @@ pub fn is_small(bytes: usize) -> bool {
 }
 
 pub async fn query<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    run(&QUERIES, work).await
+    run(&Handle::current(), Some(&QUERIES), work).await
 }
 
 pub async fn bulk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    run(&BULK, work).await
+    run(YIELDING.handle(), Some(&BULK), work).await
 }
 
 /// Bulk work whose cost follows the `bytes` of text that it reads.
@@ -41,20 +58,19 @@ pub async fn over<T: Send + 'static>(
 
 /// Work that mostly waits for other threads or the disk. The caller bounds how much runs at once.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    // A panic's message may quote conversation text.
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|_| Error::internal("a computation stopped unexpectedly"))?
+    run(YIELDING.handle(), None, work).await
 }
 
 async fn run<T: Send + 'static>(
-    lane: &'static Semaphore,
+    threads: &Handle,
+    lane: Option<&'static Semaphore>,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let place = lane.acquire().await.map_err(Error::internal)?;
-    let done = blocking(move || {
+    let place = OptionFuture::from(lane.map(Semaphore::acquire)).await;
+    let done = threads.spawn_blocking(move || {
         let _held_even_if_the_caller_left = place;
         work()
     });
-    done.await
+    // A panic's message may quote conversation text.
+    done.await.map_err(|_| Error::internal("a computation stopped unexpectedly"))?
 }

@@ -115,6 +115,12 @@ impl Error {
         Self { retry_after: Some(wait), ..self }
     }
 
+    /// Whether the provider would fail any other call as well.
+    pub fn is_outage(&self) -> bool {
+        use UpstreamKind::{Auth, Quota, RateLimited, Unavailable};
+        matches!(self.upstream_kind(), Some(Auth | Quota | RateLimited | Unavailable))
+    }
+
     pub fn upstream_kind(&self) -> Option<UpstreamKind> {
         self.upstream.as_ref().map(|upstream| upstream.kind)
     }

@@ -34,10 +34,12 @@ pub mod tree;
 
 mod cpu;
 mod digest;
+mod embed;
 mod import;
 mod jobs;
 mod json;
 mod llm;
+mod vectors;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -46,8 +46,13 @@ impl Time {
         TimeZone::UTC.to_datetime(self.timestamp()).date()
     }
 
+    /// Since 1970, in UTC.
+    pub fn day_number(self) -> i64 {
+        self.0.div_euclid(DAY_MS)
+    }
+
     pub fn next_midnight(self) -> Self {
-        Self((self.0.div_euclid(DAY_MS) + 1) * DAY_MS)
+        Self((self.day_number() + 1) * DAY_MS)
     }
 
     fn timestamp(self) -> Timestamp {

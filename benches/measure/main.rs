@@ -2,11 +2,16 @@
 //! beside its baseline from the same run: `cargo bench --bench measure -- NAME`.
 
 mod append_cost;
+mod append_rate;
 mod compaction_speed;
 mod data;
+mod fts5;
 mod import_speed;
 mod llm_edge;
+mod many_owners;
 mod needed_later;
+mod search_quality;
+mod search_speed;
 mod server;
 mod topics;
 
@@ -54,6 +59,22 @@ enum Benchmark {
     },
     /// Ten more turns on a session of 10,000, beside one of 100
     AppendCost { locomo: PathBuf },
+    /// Whether LoCoMo's questions lead to their sessions and turns, beside FTS5
+    Finding { locomo: PathBuf },
+    /// Whether QMSum's questions lead to their meetings and spans, beside FTS5
+    Locating { qmsum: PathBuf },
+    /// Searching a million turns, beside FTS5
+    SearchSpeed {
+        locomo: PathBuf,
+        qmsum: PathBuf,
+        /// Keep the loaded data in this folder, and use it again if it is there
+        #[arg(long)]
+        keep: Option<PathBuf>,
+    },
+    /// 5,000 small owners under a limit of 1,024 open files
+    ManyOwners,
+    /// Single-turn appends from 64 clients, beside a plain loop of SQLite commits
+    AppendRate,
     #[command(hide = true)]
     MockProvider,
 }
@@ -69,6 +90,13 @@ async fn main() -> anyhow::Result<()> {
         }
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,
+        Benchmark::Finding { locomo } => search_quality::finding(&locomo).await,
+        Benchmark::Locating { qmsum } => search_quality::locating(&qmsum).await,
+        Benchmark::SearchSpeed { locomo, qmsum, keep } => {
+            search_speed::run(&locomo, &qmsum, keep.as_deref()).await
+        }
+        Benchmark::ManyOwners => many_owners::run().await,
+        Benchmark::AppendRate => append_rate::run().await,
         Benchmark::MockProvider => llm_edge::mock_provider().await,
     }
 }

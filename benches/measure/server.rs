@@ -1,6 +1,6 @@
 //! The binary under test, and what the benchmarks share.
 
-use std::{process::Stdio, time::Duration};
+use std::{path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
@@ -8,30 +8,57 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
+const RECAP: &str = env!("CARGO_BIN_EXE_recap");
+
 pub struct Server {
     pub url: String,
     pub process: Child,
     http: reqwest::Client,
-    _data: TempDir,
+    _data: Option<TempDir>,
 }
 
 impl Server {
     /// On an empty SQLite database, with default settings but for `flags`.
     pub async fn start(flags: &[&str]) -> Result<Self> {
         let data = TempDir::new()?;
-        let log = data.path().join("log");
-        let mut command = recap_command();
-        command.args(["serve", "--listen=127.0.0.1:0", "--data-dir"]).arg(data.path()).args(flags);
-        let mut process = command.stderr(std::fs::File::create(&log)?).spawn()?;
+        let server = Self::on(data.path(), flags).await?;
+        Ok(Self { _data: Some(data), ..server })
+    }
+
+    /// It may have 1,024 files open, as many systems allow by default.
+    pub async fn on(data: &Path, flags: &[&str]) -> Result<Self> {
+        let log = data.join("log");
+        let mut command = without_settings("sh");
+        command.args([
+            "-c",
+            r#"ulimit -n 1024 && exec "$@""#,
+            "sh",
+            RECAP,
+            "serve",
+            "--listen=127.0.0.1:0",
+            "--data-dir",
+        ]);
+        let mut process = command.arg(data).args(flags).stderr(std::fs::File::create(&log)?).spawn()?;
         loop {
             let log = std::fs::read_to_string(&log)?;
             if let Some((url, _)) = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once(' '))
             {
-                return Ok(Self { url: url.to_owned(), process, http: http_client()?, _data: data });
+                let server = Self { url: url.to_owned(), process, http: http_client()?, _data: None };
+                server.wait_until("local", |status| status["semantic"] != "loading").await?;
+                return Ok(server);
             }
             ensure!(process.try_wait()?.is_none(), "recap did not start: {log}");
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
+    }
+
+    pub async fn wait_until(&self, user: &str, holds: impl Fn(&Value) -> bool) -> Result<()> {
+        while !holds(&serde_json::from_str(
+            &self.send(Method::GET, "/status", (user, "s"), String::new()).await?,
+        )?) {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        Ok(())
     }
 
     /// The body of a successful answer, unparsed.
@@ -65,14 +92,24 @@ impl Server {
     }
 
     pub fn peak_megabytes(&self) -> Result<u64> {
-        peak_megabytes(self.process.id().context("the server has ended")?)
+        peak_megabytes(self.pid()?)
+    }
+
+    pub fn pid(&self) -> Result<u32> {
+        self.process.id().context("the server has ended")
     }
 }
 
-/// `recap`, without the developer's own settings.
 pub fn recap_command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_recap"));
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RECAP_")) {
+    without_settings(RECAP)
+}
+
+/// Of the developer's own settings only `RECAP_EMBED_MODEL` gets through, to save a download.
+fn without_settings(program: &str) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("RECAP_") && name != "RECAP_EMBED_MODEL")
+    {
         command.env_remove(name);
     }
     command.kill_on_drop(true).stdin(Stdio::null());

@@ -31,6 +31,7 @@ CREATE TABLE summary_items (
     dated            BIGINT NOT NULL DEFAULT 0,
     turns_version    BIGINT NOT NULL DEFAULT 0,
     tree_version     BIGINT NOT NULL DEFAULT 0,
+    vectors_version  BIGINT NOT NULL DEFAULT 0,
     summarized_turns BIGINT NOT NULL DEFAULT 0,
     intact_turns     BIGINT NOT NULL DEFAULT 0,
     next_node        BIGINT NOT NULL DEFAULT 1,
@@ -59,6 +60,17 @@ CREATE TABLE summary_nodes (
     generated_at   BIGINT NOT NULL,
     revision       BIGINT NOT NULL,
     PRIMARY KEY (item_key, node)
+);
+
+CREATE TABLE node_vectors (
+    item_key BIGINT NOT NULL,
+    node     BIGINT NOT NULL,
+    model    TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    turns    TEXT NOT NULL,
+    vectors  BYTEA NOT NULL,
+    PRIMARY KEY (item_key, node),
+    FOREIGN KEY (item_key, node) REFERENCES summary_nodes ON DELETE CASCADE
 );
 
 CREATE TABLE turns (
@@ -101,7 +113,7 @@ CREATE TABLE jobs (
     owner      TEXT COLLATE "C" NOT NULL,
     item_key   BIGINT NOT NULL REFERENCES summary_items ON DELETE CASCADE,
     kind       TEXT COLLATE "C" NOT NULL,
-    engine     TEXT NOT NULL,
+    lane       TEXT NOT NULL,
     state      TEXT NOT NULL,
     attempts   BIGINT NOT NULL DEFAULT 0,
     generation BIGINT NOT NULL DEFAULT 0,
@@ -113,7 +125,7 @@ CREATE TABLE jobs (
     UNIQUE (item_key, kind)
 );
 CREATE INDEX jobs_by_owner ON jobs (owner, id);
-CREATE INDEX jobs_due ON jobs (engine, owner, due_at) WHERE state <> 'failed';
+CREATE INDEX jobs_due ON jobs (lane, owner, due_at) WHERE state <> 'failed';
 
 CREATE TABLE daily_usage (
     tenant        TEXT COLLATE "C" NOT NULL,

@@ -37,6 +37,8 @@ CREATE TABLE summary_items (
     -- tree was last saved (0: no tree yet).
     turns_version    BIGINT NOT NULL DEFAULT 0,
     tree_version     BIGINT NOT NULL DEFAULT 0,
+    -- And when vectors were last saved.
+    vectors_version  BIGINT NOT NULL DEFAULT 0,
     -- How many turns the tree was written for, and how many of those are still the same.
     summarized_turns BIGINT NOT NULL DEFAULT 0,
     intact_turns     BIGINT NOT NULL DEFAULT 0,
@@ -69,6 +71,19 @@ CREATE TABLE summary_nodes (
     -- The owner's revision when this row was written.
     revision       BIGINT NOT NULL,
     PRIMARY KEY (item_key, node)
+);
+
+-- A node's embedding, then one for each of `turns` (JSON), at a signed byte a dimension.
+CREATE TABLE node_vectors (
+    item_key BIGINT NOT NULL,
+    node     BIGINT NOT NULL,
+    model    TEXT NOT NULL,
+    -- That of the node's row when it was embedded.
+    revision BIGINT NOT NULL,
+    turns    TEXT NOT NULL,
+    vectors  BLOB NOT NULL,
+    PRIMARY KEY (item_key, node),
+    FOREIGN KEY (item_key, node) REFERENCES summary_nodes ON DELETE CASCADE
 );
 
 CREATE TABLE turns (
@@ -113,7 +128,7 @@ CREATE TABLE jobs (
     owner      TEXT NOT NULL,
     item_key   BIGINT NOT NULL REFERENCES summary_items ON DELETE CASCADE,
     kind       TEXT NOT NULL,
-    engine     TEXT NOT NULL,
+    lane       TEXT NOT NULL,
     state      TEXT NOT NULL,
     attempts   BIGINT NOT NULL DEFAULT 0,
     -- Raised each time the job is asked for, so that a run can tell whether it is still the last.
@@ -128,7 +143,7 @@ CREATE TABLE jobs (
     UNIQUE (item_key, kind)
 );
 CREATE INDEX jobs_by_owner ON jobs (owner, id);
-CREATE INDEX jobs_due ON jobs (engine, owner, due_at) WHERE state <> 'failed';
+CREATE INDEX jobs_due ON jobs (lane, owner, due_at) WHERE state <> 'failed';
 
 -- `reserved` is held for attempts under way, and stays if their process dies.
 CREATE TABLE daily_usage (

@@ -12,10 +12,11 @@ use super::{
     search::Domain,
 };
 use crate::{
+    embed::Readiness,
     error::{Code, Error, Result},
     identity::Identity,
     llm::Usage,
-    store::{AuditEntry, DayUsage, JobEntry},
+    store::{AuditEntry, DayUsage, JobEntry, Lane},
     time::Time,
     tree::EngineName,
 };
@@ -59,13 +60,12 @@ async fn readyz(State(app): Shared) -> Result<Json<Alive>> {
 struct OwnerStatus {
     sessions: usize,
     turns: usize,
-    /// Summaries still to make, also those waiting for quiet, but not failed ones.
+    /// Summaries and embeddings still to make, also those waiting for quiet, but not failed ones.
     pending_jobs: usize,
     failed_jobs: usize,
     /// The default engine.
     engine: EngineName,
-    /// `ready`, `loading`, `unavailable` or `off`.
-    semantic: &'static str,
+    semantic: Readiness,
     /// Why background work with the model is waiting, if it is.
     paused: Option<Error>,
 }
@@ -74,9 +74,11 @@ struct OwnerStatus {
 #[utoipa::path(get, path = "/status", tag = "Operations", responses((status = 200, description = "The counts", body = OwnerStatus)))]
 async fn status(State(app): Shared, Identity { owner, .. }: Identity) -> Result<Json<OwnerStatus>> {
     let (sessions, turns) = app.summarizers.sessions.totals(&owner).await?;
-    let (pending_jobs, failed_jobs) = app.store.job_counts(&owner).await?;
-    let (engine, paused) = (app.workshop.engines.default_engine(), app.worker.pause_of(&owner));
-    Ok(Json(OwnerStatus { sessions, turns, pending_jobs, failed_jobs, engine, semantic: "off", paused }))
+    let embedder = &app.search.embedder;
+    let (pending_jobs, failed_jobs) = app.store.job_counts(&owner, embedder.will_embed()).await?;
+    let paused = [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| app.worker.pause_of(lane, &owner));
+    let (engine, semantic) = (app.workshop.engines.default_engine(), embedder.readiness());
+    Ok(Json(OwnerStatus { sessions, turns, pending_jobs, failed_jobs, engine, semantic, paused }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -101,8 +103,10 @@ async fn list_jobs(
     identity: Identity,
     Input(paging): Input<Paging>,
 ) -> Result<Json<JobList>> {
-    let (jobs, next_cursor) =
-        app.store.list_jobs(&identity.owner, &page(paging.limit, paging.cursor)?).await?;
+    let (jobs, next_cursor) = app
+        .store
+        .list_jobs(&identity.owner, app.search.embedder.will_embed(), &page(paging.limit, paging.cursor)?)
+        .await?;
     Ok(Json(JobList { jobs, next_cursor }))
 }
 
@@ -115,7 +119,7 @@ async fn retry_job(
 ) -> Result<Json<JobEntry>> {
     let id = id.parse().map_err(|_| Error::not_found("this owner has no such job; GET /jobs lists them"))?;
     let job = app.store.retry_job(&identity.owner, id).await?;
-    app.worker.resume(&identity.owner);
+    app.worker.resume(None, &identity.owner);
     Ok(Json(job))
 }
 

@@ -95,7 +95,7 @@ async fn summary_search(
         hits_per_item: top_k(request.drill_per_item_top_k, "drill_per_item_top_k", 5)?,
     };
     let filters = request.filters(request.scope.clone());
-    app.search.summaries(&identity.owner, request.query, filters, funnel).await.map(Json)
+    app.search.summaries(&identity, request.query, filters, funnel).await.map(Json)
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -161,7 +161,7 @@ async fn session_search(
 ) -> Result<Json<SessionHits>> {
     let top_k = top_k(request.top_k, "top_k", 5)?;
     app.search
-        .within(&identity.owner, &request.session_id, &request.query, request.filters(None), top_k)
+        .within(&identity, &request.session_id, &request.query, request.filters(None), top_k)
         .await
         .map(Json)
 }
@@ -218,5 +218,5 @@ async fn context_search(
     Input(request): Input<ContextSearch>,
 ) -> Result<Json<ContextHits>> {
     let (filters, top_k) = (request.filters(request.scope.clone()), top_k(request.top_k, "top_k", 10)?);
-    app.search.everywhere(&identity.owner, &request.query, filters, top_k).await.map(Json)
+    app.search.everywhere(&identity, &request.query, filters, top_k).await.map(Json)
 }

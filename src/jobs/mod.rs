@@ -20,7 +20,8 @@ use crate::{
     engine::Options,
     error::{Error, Result},
     identity::{Identity, Owner, TenantId},
-    store::{Job, JobKind, Store},
+    search::Search,
+    store::{Job, JobKind, Lane, Store},
     summarize::{ContextInput, Rewrite, Summarizers},
     tree::EngineName,
 };
@@ -31,6 +32,8 @@ const POLL: Duration = Duration::from_millis(250);
 /// Model jobs mostly wait; extractive ones keep a core busy.
 const MODEL_JOBS: usize = 4;
 const EXTRACTIVE_JOBS: usize = 2;
+/// One embeds while the other reads and saves.
+const EMBEDDING_JOBS: usize = 2;
 
 struct Pause {
     until: Instant,
@@ -42,24 +45,26 @@ struct Pause {
 pub struct Worker {
     store: Store,
     summarizers: Arc<Summarizers>,
-    /// Model jobs that wait: all of them under `None`, or one tenant's.
-    pauses: Mutex<HashMap<Option<TenantId>, Pause>>,
+    search: Arc<Search>,
+    /// The jobs that wait: all of a lane's under `None`, or one tenant's.
+    pauses: Mutex<HashMap<(Lane, Option<TenantId>), Pause>>,
 }
 
 impl Worker {
-    pub fn new(store: Store, summarizers: Arc<Summarizers>) -> Arc<Self> {
-        Arc::new(Self { store, summarizers, pauses: Mutex::default() })
+    pub fn new(store: Store, summarizers: Arc<Summarizers>, search: Arc<Search>) -> Arc<Self> {
+        Arc::new(Self { store, summarizers, search, pauses: Mutex::default() })
     }
 
-    /// Works until `stop`. Each engine has a lane of its own, so an outage holds up only model jobs.
+    /// Works until `stop`.
     pub fn start(self: &Arc<Self>, tasks: &TaskTracker, stop: &CancellationToken) {
-        let lanes = [(EngineName::Extractive, EXTRACTIVE_JOBS), (EngineName::Llm, MODEL_JOBS)];
-        for (engine, width) in lanes {
+        let lanes =
+            [(Lane::Extractive, EXTRACTIVE_JOBS), (Lane::Llm, MODEL_JOBS), (Lane::Embedder, EMBEDDING_JOBS)];
+        for (lane, width) in lanes {
             let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
             tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
                 let places = Arc::new(Semaphore::new(width));
                 loop {
-                    match worker.round(engine, &places, &tracker, &stop).await {
+                    match worker.round(lane, &places, &tracker, &stop).await {
                         Ok(true) => continue,
                         Ok(false) => {}
                         Err(error) => tracing::warn!(%error, "cannot claim jobs"),
@@ -70,34 +75,40 @@ impl Worker {
         }
     }
 
-    /// Why this owner's model jobs are waiting, if they are.
-    pub fn pause_of(&self, owner: &Owner) -> Option<Error> {
+    /// Why this owner's jobs in `lane` are waiting, if they are.
+    pub fn pause_of(&self, lane: Lane, owner: &Owner) -> Option<Error> {
         let pauses = self.pauses.lock().expect("no panic under this lock");
-        let pause = [None, Some(owner.tenant().clone())].into_iter().filter_map(|scope| pauses.get(&scope));
-        pause.into_iter().find(|pause| pause.until > Instant::now()).map(|pause| pause.cause.clone())
+        let scopes = [None, Some(owner.tenant().clone())];
+        let mut pause = scopes.into_iter().filter_map(|scope| pauses.get(&(lane, scope)));
+        pause.find(|pause| pause.until > Instant::now()).map(|pause| pause.cause.clone())
     }
 
-    /// Lets model jobs try again at once.
-    pub fn resume(&self, owner: &Owner) {
-        let mut pauses = self.pauses.lock().expect("no panic under this lock");
-        pauses.retain(|scope, _| scope.as_ref().is_some_and(|tenant| tenant != owner.tenant()));
+    /// Lets the owner's jobs try again at once: those in `only`, or all.
+    pub fn resume(&self, only: Option<Lane>, owner: &Owner) {
+        self.pauses.lock().expect("no panic under this lock").retain(|(lane, scope), _| {
+            only.is_some_and(|only| only != *lane)
+                || scope.as_ref().is_some_and(|tenant| tenant != owner.tenant())
+        });
     }
 
     /// Starts one job for each owner in turn, so that one's backlog cannot starve another.
     async fn round(
         self: &Arc<Self>,
-        engine: EngineName,
+        lane: Lane,
         places: &Arc<Semaphore>,
         tasks: &TaskTracker,
         stop: &CancellationToken,
     ) -> Result<bool> {
+        if lane == Lane::Embedder && self.search.embedder.check().is_err() {
+            return Ok(false);
+        }
         let mut started = false;
-        for owner in self.store.owners_with_due_jobs(engine).await? {
+        for owner in self.store.owners_with_due_jobs(lane).await? {
             let place = places.clone().acquire_owned().await.map_err(Error::internal)?;
-            let paused = engine == EngineName::Llm && self.pause_of(&owner).is_some();
+            let paused = self.pause_of(lane, &owner).is_some();
             // A session's recovery probe keeps its own pace.
             let only = paused.then_some(JobKind::Recovery);
-            if let Some(job) = self.store.claim_job(&owner, engine, only, LEASE).await? {
+            if let Some(job) = self.store.claim_job(&owner, lane, only, LEASE).await? {
                 tasks.spawn(self.clone().attend(job, place, stop.clone()));
                 started = true;
             }
@@ -114,8 +125,8 @@ impl Worker {
         let ended = match outcome {
             None => self.store.release_job(&job, None, Some(Duration::ZERO)).await,
             Some(Ok(())) => {
-                if job.engine == EngineName::Llm && job.kind != JobKind::Recovery {
-                    self.resume(&job.owner);
+                if job.kind != JobKind::Recovery {
+                    self.resume(Some(job.lane), &job.owner);
                 }
                 self.store.finish_job(&job).await
             }
@@ -140,8 +151,10 @@ impl Worker {
     async fn run(&self, job: &Job) -> Result<()> {
         let identity = Identity::working_on(job.owner.clone(), &job.item);
         // A job that was queued for the default engine follows it if the model has since been removed.
-        let engine = Some(job.engine)
-            .filter(|engine| *engine == EngineName::Extractive || job.kind == JobKind::Resummarize);
+        let engine = match job.lane {
+            Lane::Extractive => Some(EngineName::Extractive),
+            _ => (job.kind == JobKind::Resummarize).then_some(EngineName::Llm),
+        };
         let (options, item) = (Options { engine, ..Options::default() }, job.item.clone());
         let sessions = &self.summarizers.sessions;
         match job.kind {
@@ -149,6 +162,7 @@ impl Worker {
             JobKind::Resummarize => {
                 sessions.summarize(identity, options, item, Rewrite::IfOtherStyle).await.map(drop)
             }
+            JobKind::Embedding => self.search.embed_item(identity, &item).await,
             JobKind::Recovery => sessions
                 .context
                 .run(identity, options, ContextInput { item, token_budget: None })
@@ -169,7 +183,7 @@ impl Worker {
 
     /// Says for how long.
     fn pause(&self, job: &Job, scope: Scope, cause: &Error) -> Duration {
-        let key = (scope == Scope::Tenant).then(|| job.owner.tenant().clone());
+        let key = (job.lane, (scope == Scope::Tenant).then(|| job.owner.tenant().clone()));
         let mut pauses = self.pauses.lock().expect("no panic under this lock");
         let now = Instant::now();
         // Jobs that were already running when the pause began do not lengthen it.

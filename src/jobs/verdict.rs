@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::error::{Code, Error, UpstreamKind};
+use crate::error::{Code, Error};
 
 const MOST_ATTEMPTS: usize = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
@@ -26,13 +26,11 @@ pub(super) enum Verdict {
 
 impl Verdict {
     pub fn on(error: &Error) -> Self {
-        use UpstreamKind::{Auth, Quota, RateLimited, Unavailable};
-        match (error.code, error.upstream_kind()) {
-            (Code::NotFound, _) => Self::Moot,
-            (Code::BudgetExceeded | Code::RateLimited | Code::Overloaded, _) => Self::Pause(Scope::Tenant),
-            (Code::StoreUnavailable, _) | (_, Some(Auth | Quota | RateLimited | Unavailable)) => {
-                Self::Pause(Scope::Everyone)
-            }
+        match error.code {
+            Code::NotFound => Self::Moot,
+            Code::BudgetExceeded | Code::RateLimited | Code::Overloaded => Self::Pause(Scope::Tenant),
+            Code::StoreUnavailable => Self::Pause(Scope::Everyone),
+            _ if error.is_outage() => Self::Pause(Scope::Everyone),
             _ => Self::Count,
         }
     }

@@ -13,11 +13,11 @@ pub(super) const VERSION: &str = "2023-06-01";
 pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
     let mut body = json!({
         "system": attempt.system(),
-        "messages": [{"role": "user", "content": attempt.request.user}],
+        "messages": [{"role": "user", "content": attempt.request.body.user}],
         "max_tokens": attempt.output_cap,
         "metadata": {"user_id": attempt.end_user},
     });
-    if let (Some(schema), JsonMode::Schema) = (attempt.request.schema, dialect.json_mode) {
+    if let (Some(schema), JsonMode::Schema) = (attempt.request.body.schema, dialect.json_mode) {
         body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema.json}});
     }
     body

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use tower::ServiceExt;
 
-use super::{Accounts, Attempt, Failure, Next, Record, Reply, Stage};
+use super::{Accounts, Attempt, Body, Failure, Next, Record, Reply, Stage};
 use crate::time::Time;
 
 pub(super) struct Audit {
@@ -13,7 +13,7 @@ pub(super) struct Audit {
 }
 
 impl Stage for Audit {
-    async fn call(&self, attempt: Attempt, next: Next) -> Result<Reply, Failure> {
+    async fn call<B: Body>(&self, attempt: Attempt<B>, next: Next<B>) -> Result<Reply<B>, Failure> {
         let (request, reservation) = (attempt.request.clone(), attempt.reservation);
         let (at, started) = (Time::now(), Instant::now());
         let answer = next.oneshot(attempt).await;

@@ -15,7 +15,7 @@ use crate::{
 /// Error pages of proxies can be long.
 const LONGEST_MESSAGE: usize = 4000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub error: Box<Error>,
     /// What the attempt cost all the same.

@@ -10,7 +10,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use tokio::sync::Semaphore;
 use tower::ServiceExt;
 
-use super::{Accounts, Attempt, Failure, Next, Reply, Reservation, Stage};
+use super::{Accounts, Attempt, Body, Failure, Next, Reply, Reservation, Stage};
 use crate::{
     config::LlmSettings,
     error::{Code, Error, Result},
@@ -93,7 +93,7 @@ impl Limits {
 }
 
 impl Stage for Limits {
-    async fn call(&self, mut attempt: Attempt, next: Next) -> Result<Reply, Failure> {
+    async fn call<B: Body>(&self, mut attempt: Attempt<B>, next: Next<B>) -> Result<Reply<B>, Failure> {
         let tenant = attempt.request.identity.owner.tenant().clone();
         let lane = self.join_lane(&tenant)?;
         self.check_rate(&tenant)?;

@@ -9,6 +9,8 @@ mod anthropic;
 mod audit;
 mod caller;
 mod dialect;
+mod embeddings;
+mod endpoint;
 mod failure;
 mod limits;
 mod openai;
@@ -19,23 +21,29 @@ mod retry;
 use std::sync::Arc;
 
 pub use accounts::{Accounts, Meter, Record, Reservation, Usage};
+pub use embeddings::EmbeddingsServer;
 use failure::Failure;
-use request::{Attempt, Reply};
-pub use request::{Request, Schema};
+use request::{Attempt, Body, Reply};
+pub use request::{Prompt, Request, Schema};
 use tower::{ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};
 
 use crate::{config::LlmSettings, error::Result, text::Tokens};
 
+type Stack<B> = BoxCloneSyncService<Request<B>, Reply<B>, Failure>;
 /// The stages below a stage.
-type Next = BoxCloneSyncService<Attempt, Reply, Failure>;
+type Next<B> = BoxCloneSyncService<Attempt<B>, Reply<B>, Failure>;
 
 trait Stage: Send + Sync + 'static {
-    fn call(&self, attempt: Attempt, next: Next) -> impl Future<Output = Result<Reply, Failure>> + Send;
+    fn call<B: Body>(
+        &self,
+        attempt: Attempt<B>,
+        next: Next<B>,
+    ) -> impl Future<Output = Result<Reply<B>, Failure>> + Send;
 }
 
-fn layer<S: Stage>(stage: S) -> impl tower::Layer<Next, Service = Next> {
+fn layer<S: Stage, B: Body>(stage: S) -> impl tower::Layer<Next<B>, Service = Next<B>> {
     let stage = Arc::new(stage);
-    layer_fn(move |next: Next| {
+    layer_fn(move |next: Next<B>| {
         let stage = stage.clone();
         Next::new(service_fn(move |attempt| {
             let (stage, next) = (stage.clone(), next.clone());
@@ -44,39 +52,53 @@ fn layer<S: Stage>(stage: S) -> impl tower::Layer<Next, Service = Next> {
     })
 }
 
+/// What all calls to any model share.
+pub struct Edge<'a> {
+    pub settings: &'a LlmSettings,
+    pub accounts: Arc<dyn Accounts>,
+    /// Callers are hashed under this key.
+    pub hash_key: String,
+}
+
+impl Edge<'_> {
+    fn stack<B: Body>(&self, model: &str, limits: limits::Limits, provider: Next<B>) -> Stack<B> {
+        let callers = caller::CallerHash::new(&self.hash_key);
+        let stack = ServiceBuilder::new()
+            .map_request(move |request: Request<B>| {
+                Attempt::first(callers.of(&request.identity.owner), request)
+            })
+            .layer(layer(retry::Retry { context: Tokens(self.settings.context_tokens as usize) }))
+            .layer(layer(limits))
+            .layer(layer(audit::Audit { accounts: self.accounts.clone(), model: model.to_owned() }))
+            .service(provider);
+        BoxCloneSyncService::new(stack)
+    }
+}
+
 #[derive(Clone)]
 pub struct Llm {
-    stack: BoxCloneSyncService<Request, Reply, Failure>,
+    stack: Stack<Prompt>,
     pub model: String,
     pub context: Tokens,
 }
 
 impl Llm {
     /// `None` if no model is configured.
-    pub fn new(
-        settings: &LlmSettings,
-        accounts: Arc<dyn Accounts>,
-        hash_key: &str,
-    ) -> anyhow::Result<Option<Self>> {
+    pub fn new(edge: &Edge) -> anyhow::Result<Option<Self>> {
+        let settings = edge.settings;
         let Some(model) = settings.model.clone() else { return Ok(None) };
         anyhow::ensure!(!model.trim().is_empty(), "RECAP_LLM_MODEL is empty: name a model, or unset it");
-        let context = Tokens(settings.context_tokens as usize);
         let provider = Arc::new(provider::Provider::new(settings, &model)?);
-        let callers = caller::CallerHash::new(hash_key);
-        let stack = ServiceBuilder::new()
-            .map_request(move |request: Request| Attempt::first(callers.of(&request.identity.owner), request))
-            .layer(layer(retry::Retry { context }))
-            .layer(layer(limits::Limits::new(settings, accounts.clone())))
-            .layer(layer(audit::Audit { accounts, model: model.clone() }))
-            .service(Next::new(service_fn(move |attempt| {
-                let provider = provider.clone();
-                async move { provider.call(&attempt).await }
-            })));
-        Ok(Some(Self { stack: BoxCloneSyncService::new(stack), model, context }))
+        let provider = Next::new(service_fn(move |attempt| {
+            let provider = provider.clone();
+            async move { provider.call(&attempt).await }
+        }));
+        let stack = edge.stack(&model, limits::Limits::new(settings, edge.accounts.clone()), provider);
+        Ok(Some(Self { stack, model, context: Tokens(settings.context_tokens as usize) }))
     }
 
     /// The text of the model's answer.
     pub async fn complete(&self, request: Request) -> Result<String> {
-        Ok(self.stack.clone().oneshot(request).await?.text)
+        Ok(self.stack.clone().oneshot(request).await?.answer)
     }
 }

@@ -12,14 +12,14 @@ pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
     let mut body = json!({
         "messages": [
             {"role": "system", "content": attempt.system()},
-            {"role": "user", "content": attempt.request.user},
+            {"role": "user", "content": attempt.request.body.user},
         ],
     });
     body[dialect.cap_name()] = json!(attempt.output_cap);
     if let Some(field) = dialect.user_field {
         body[field] = json!(attempt.end_user);
     }
-    match (attempt.request.schema, dialect.json_mode) {
+    match (attempt.request.body.schema, dialect.json_mode) {
         (Some(schema), JsonMode::Schema) => {
             let format =
                 json!({"name": schema.name, "strict": true, "schema": schema.bounded(attempt.most_entries)});

@@ -10,19 +10,38 @@ use crate::{identity::Identity, text::Tokens, time::Time};
 /// Says what is wrong with an answer, in words that are shown to the model and quote nothing.
 pub type Check = fn(&str) -> Result<(), String>;
 
-pub struct Request {
+pub struct Request<B = Prompt> {
     pub identity: Identity,
     /// For the audit row.
     pub purpose: &'static str,
-    pub system: String,
-    pub user: String,
-    /// Of both messages.
+    pub body: B,
     pub input_tokens: Tokens,
     /// Well above the length asked for, since reasoning spends it too.
     pub output_cap: Tokens,
+    pub meter: Arc<Meter>,
+}
+
+/// What a model is asked.
+pub(super) trait Body: Send + Sync + 'static {
+    type Answer: Send + 'static;
+
+    /// What the provider adds to the input.
+    fn framing(&self) -> Tokens;
+}
+
+pub struct Prompt {
+    pub system: String,
+    pub user: String,
     pub schema: Option<&'static Schema>,
     pub check: Check,
-    pub meter: Arc<Meter>,
+}
+
+impl Body for Prompt {
+    type Answer = String;
+
+    fn framing(&self) -> Tokens {
+        Tokens(if self.schema.is_some() { 300 } else { 80 })
+    }
 }
 
 pub struct Schema {
@@ -47,9 +66,8 @@ impl Schema {
 }
 
 /// One try at a request.
-#[derive(Clone)]
-pub(super) struct Attempt {
-    pub request: Arc<Request>,
+pub(super) struct Attempt<B = Prompt> {
+    pub request: Arc<Request<B>>,
     /// Stands for the caller at the provider.
     pub end_user: String,
     pub output_cap: Tokens,
@@ -60,8 +78,19 @@ pub(super) struct Attempt {
     pub reservation: Reservation,
 }
 
-impl Attempt {
-    pub fn first(end_user: String, request: Request) -> Self {
+impl<B> Clone for Attempt<B> {
+    fn clone(&self) -> Self {
+        Self {
+            request: self.request.clone(),
+            end_user: self.end_user.clone(),
+            note: self.note.clone(),
+            ..*self
+        }
+    }
+}
+
+impl<B: Body> Attempt<B> {
+    pub fn first(end_user: String, request: Request<B>) -> Self {
         let reservation = Reservation { day: Time::now().date(), tokens: Tokens::ZERO };
         Self {
             output_cap: request.output_cap,
@@ -73,21 +102,22 @@ impl Attempt {
         }
     }
 
-    /// The note joins our instructions, not the transcript.
-    pub fn system(&self) -> String {
-        self.note.iter().fold(self.request.system.clone(), |system, note| format!("{system}\n\n{note}"))
-    }
-
-    /// The most it can cost. Other vocabularies need more tokens than ours, and providers add the
-    /// schema and their own framing.
+    /// The most it can cost. Other vocabularies need more tokens than ours.
     pub fn worst_case(&self) -> Usage {
         let input = self.request.input_tokens;
-        let additions = Tokens(if self.request.schema.is_some() { 300 } else { 80 });
-        Usage { llm_calls: 1, input_tokens: input + input / 3 + additions, output_tokens: self.output_cap }
+        let input_tokens = input + input / 3 + self.request.body.framing();
+        Usage { llm_calls: 1, input_tokens, output_tokens: self.output_cap }
     }
 }
 
-pub(super) struct Reply {
-    pub text: String,
+impl Attempt {
+    /// The note joins our instructions, not the transcript.
+    pub fn system(&self) -> String {
+        self.note.iter().fold(self.request.body.system.clone(), |system, note| format!("{system}\n\n{note}"))
+    }
+}
+
+pub(super) struct Reply<B: Body = Prompt> {
+    pub answer: B::Answer,
     pub usage: Usage,
 }

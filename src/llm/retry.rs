@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tower::ServiceExt;
 
-use super::{Attempt, Failure, Next, Reply, Stage};
+use super::{Attempt, Body, Failure, Next, Reply, Stage};
 use crate::{
     error::{Code, UpstreamKind as Kind},
     text::Tokens,
@@ -24,7 +24,7 @@ pub(super) struct Retry {
 }
 
 impl Stage for Retry {
-    async fn call(&self, mut attempt: Attempt, next: Next) -> Result<Reply, Failure> {
+    async fn call<B: Body>(&self, mut attempt: Attempt<B>, next: Next<B>) -> Result<Reply<B>, Failure> {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_jitter();
         let mut pauses = backoff.with_max_times(MOST_ATTEMPTS - 1).build();
         let (mut bad_answers, mut refusals, mut timeouts) = (0, 0, 0);
@@ -65,7 +65,13 @@ impl Stage for Retry {
 }
 
 impl Retry {
-    fn ask_differently(&self, attempt: &mut Attempt, kind: Kind, failure: &Failure, bad_answers: usize) {
+    fn ask_differently<B: Body>(
+        &self,
+        attempt: &mut Attempt<B>,
+        kind: Kind,
+        failure: &Failure,
+        bad_answers: usize,
+    ) {
         let advice = match kind {
             Kind::Malformed => format!("{}.", failure.advice.as_deref().unwrap_or("it was unreadable")),
             Kind::Truncated => "it ran past the length limit. Be much briefer.".to_owned(),

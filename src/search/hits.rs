@@ -14,16 +14,14 @@ use crate::{
     cpu,
     error::Result,
     identity::{ItemId, SessionId},
-    store::{Metadata, Store},
+    store::{LONGEST_SHOWN, Metadata, Store},
     text::clip,
     time::Time,
     transcript::{Role, Span},
-    tree::{Node, NodeId, NodeNumber},
+    tree::{NodeId, NodeNumber},
 };
 
-/// A rolling summary can be pages long, and results go into an agent's context.
-const LONGEST_SUMMARY: usize = 500;
-pub(super) const TOP_TITLES: usize = 3;
+const TOP_TITLES: usize = 3;
 
 /// One turn.
 #[derive(Debug, Serialize, ToSchema)]
@@ -85,20 +83,20 @@ pub struct Candidate {
 }
 
 fn shortened(summary: Option<&String>) -> Option<String> {
-    summary.map(|summary| clip(summary, LONGEST_SUMMARY).into_owned())
+    summary.map(|summary| clip(summary, LONGEST_SHOWN).into_owned())
 }
 
 impl NodeHit {
-    /// `node` is `None` for the root.
-    pub(super) fn new(ranked: &RankedItem, node: Option<&Node>, score: f32) -> Self {
+    pub(super) fn new(ranked: &RankedItem, (number, score): (NodeNumber, f32)) -> Self {
         let listed = &ranked.entry.listed;
+        let node = ranked.entry.tree.node(number).filter(|_| number != NodeNumber::ROOT);
         Self {
-            drill_node_id: listed.item.node_id(node.map_or(NodeNumber::ROOT, |node| node.number)),
+            drill_node_id: listed.item.node_id(number),
             namespace: listed.item.namespace.clone(),
             item_id: listed.item.id.clone(),
             level: node.map_or(0, |node| node.level),
-            title: node.map(|node| &node.label.title).or(listed.title.as_ref()).cloned(),
-            summary: shortened(node.map(|node| &node.label.summary).or(listed.tldr.as_ref())),
+            title: node.map(|node| node.title.to_string()).or_else(|| listed.title.clone()),
+            summary: node.map(|node| node.summary.to_string()).or_else(|| shortened(listed.tldr.as_ref())),
             score,
             source_ref: node.map_or(Span::of(0..listed.item.turn_count), |node| node.span),
         }
@@ -106,7 +104,7 @@ impl NodeHit {
 }
 
 impl Candidate {
-    pub(super) fn new(ranked: &RankedItem, top_titles: Vec<String>) -> Self {
+    pub(super) fn new(ranked: &RankedItem) -> Self {
         let (listed, item) = (&ranked.entry.listed, &ranked.entry.listed.item);
         Self {
             drill_node_id: item.node_id(NodeNumber::ROOT),
@@ -116,7 +114,12 @@ impl Candidate {
             tldr: shortened(listed.tldr.as_ref()),
             best_score: ranked.score(),
             n_hits: ranked.nodes.len(),
-            top_titles,
+            top_titles: ranked
+                .nodes
+                .iter()
+                .take(TOP_TITLES)
+                .filter_map(|node| NodeHit::new(ranked, *node).title)
+                .collect(),
             session_id: item.id.session(),
             started_at: item.period.start,
             ended_at: item.period.end,

@@ -1,13 +1,17 @@
 //! Find, walk, read. All of it knows only trees and turns, never how they were made.
 
+mod dates;
+mod embedding;
 mod excerpt;
 mod funnel;
 mod hits;
 mod index;
+mod method;
 mod query;
 mod rank;
 mod walk;
 
-pub use funnel::{ContextHits, Filters, Findings, Funnel, Method, Search, SessionHits};
+pub use funnel::{ContextHits, Findings, Funnel, Search, SessionHits};
 pub use index::Indexes;
+pub use method::{Filters, Method};
 pub use walk::{Depth, Drilled, Excerpted, drill, expand};

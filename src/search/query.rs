@@ -1,23 +1,56 @@
-//! A query string as terms and quoted phrases. There is no other syntax, so none is an error.
+//! A query string as terms, quoted phrases and dates. There is no other syntax, so none is an error.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    ops::Range,
+    sync::LazyLock,
+};
 
+use super::dates::{NamedDays, asks_when};
 use crate::{
     error::{Error, Result},
     text::terms::{Kind, analyse},
+    time::Time,
 };
 
 const LONGEST_QUERY: usize = 8 * 1024;
+/// With no more words than this, a query names a thing; with more, it asks about one.
+const LONGEST_LOOKUP: usize = 2;
+
+/// Words with which people ask about a conversation, whatever it was about.
+static FRAMING: LazyLock<Vec<String>> = LazyLock::new(|| {
+    positional_terms(
+        "say tell talk speak discuss discussion mention think opinion view summarize summarise summary describe \
+         explain conversation regarding kind type would could likely many",
+    )
+});
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Subject,
+    Framing,
+    Date,
+}
 
 pub(super) struct QueryTerm {
     pub text: String,
     pub kind: Kind,
+    pub purpose: Purpose,
 }
 
 pub(super) struct Query {
+    text: String,
     /// Distinct. Stop words are among them only if the query has nothing else.
     pub terms: Vec<QueryTerm>,
+    /// Every word with its place, stop words too: "A" is half of "Speaker A".
+    pub words: Vec<(String, Range<usize>)>,
+    /// Terms that follow one another, but for stop words. They index `terms`.
+    pub neighbours: Vec<[usize; 2]>,
+    /// Those in quotes, or else the whole of a lookup.
     pub phrases: Vec<Vec<String>>,
+    pub dates: Vec<NamedDays>,
+    pub asks_when: bool,
+    pub is_lookup: bool,
 }
 
 impl Query {
@@ -28,10 +61,21 @@ impl Query {
         if text.len() > LONGEST_QUERY {
             return Err(Error::invalid(format!("`query` is longer than {LONGEST_QUERY} bytes")));
         }
-        let (mut terms, mut seen) = (Vec::new(), HashSet::new());
+        let is_lookup = text.split_whitespace().count() <= LONGEST_LOOKUP;
+        let dates = NamedDays::all_in(text, Time::now().date());
+        let (mut terms, mut words, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         analyse(text, |term| {
-            if seen.insert((term.text.to_owned(), term.kind == Kind::StopWord)) {
-                terms.push(QueryTerm { text: term.text.to_owned(), kind: term.kind });
+            let (text, kind) = (term.text.to_owned(), term.kind);
+            words.extend(kind.is_positional().then(|| (text.clone(), term.range.clone())));
+            let purpose = if dates.iter().any(|days| days.words.contains(&term.range.start)) {
+                Purpose::Date
+            } else if !is_lookup && FRAMING.contains(&text) {
+                Purpose::Framing
+            } else {
+                Purpose::Subject
+            };
+            if seen.insert((text.clone(), kind == Kind::StopWord)) {
+                terms.push(QueryTerm { text, kind, purpose });
             }
         });
         if terms.iter().any(|term| term.kind != Kind::StopWord) {
@@ -44,9 +88,34 @@ impl Query {
 
         let pieces: Vec<_> = text.split(['"', '“', '”']).collect();
         let quoted = pieces[..pieces.len() - 1].iter().skip(1).step_by(2);
-        let phrases =
-            quoted.map(|phrase| positional_terms(phrase)).filter(|phrase| !phrase.is_empty()).collect();
-        Ok(Self { terms, phrases })
+        let quoted = quoted.copied().chain((is_lookup && pieces.len() < 3).then_some(text));
+        let phrases = quoted.map(positional_terms).filter(|phrase| !phrase.is_empty()).collect();
+
+        let places: HashMap<_, _> = terms.iter().enumerate().map(|(at, term)| (&term.text, at)).collect();
+        let in_order: Vec<_> = words.iter().filter_map(|(word, _)| places.get(word).copied()).collect();
+        let neighbours =
+            in_order.windows(2).map(|two| [two[0], two[1]]).filter(|[first, second]| first != second);
+        let neighbours = neighbours.collect::<BTreeSet<_>>().into_iter().collect();
+        Ok(Self {
+            text: text.to_owned(),
+            terms,
+            words,
+            neighbours,
+            phrases,
+            dates,
+            asks_when: asks_when(text),
+            is_lookup,
+        })
+    }
+
+    /// The query without its dates and `names`, which would blur what its vector says of the subject.
+    pub fn gist(&self, names: &[String]) -> String {
+        let named = self.words.iter().filter(|(word, _)| names.contains(word)).map(|(_, range)| range);
+        let left_out: Vec<_> = named.chain(self.dates.iter().map(|days| &days.words)).collect();
+        let kept =
+            self.text.char_indices().filter(|(at, _)| !left_out.iter().any(|range| range.contains(at)));
+        let gist = kept.map(|(_, c)| c).collect::<String>().replace(" 's", "").replace(" ’s", "");
+        if gist.contains(char::is_alphanumeric) { gist } else { self.text.clone() }
     }
 }
 

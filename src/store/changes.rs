@@ -1,12 +1,13 @@
 //! Each owner's log of changes, and the consistent view in which an index reads it.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
+use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::{Any, AnyConnection, Row, Transaction};
 
 use super::{
-    ItemKey, Listed, NodePlace, Store,
+    Heading, ItemKey, Listed, Store,
     items::LISTED,
     nodes,
     sql::{composed, int},
@@ -85,15 +86,17 @@ impl Store {
             if self.writer.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
         let mut transaction = self.pool.begin_with(begin).await?;
         let revision = newest(&mut transaction, owner).await?;
-        Ok(revision.map(|revision| Snapshot { revision, owner: owner.clone(), transaction }))
+        let (owner, embedding_model) = (owner.clone(), self.embedding_model.clone());
+        Ok(revision.map(|revision| Snapshot { revision, owner, embedding_model, transaction }))
     }
 }
 
 /// One owner's data as of one revision.
 pub struct Snapshot {
     pub revision: Revision,
-    owner: Owner,
-    transaction: Transaction<'static, Any>,
+    pub(super) owner: Owner,
+    pub(super) embedding_model: Option<Arc<str>>,
+    pub(super) transaction: Transaction<'static, Any>,
 }
 
 #[derive(Debug)]
@@ -154,8 +157,8 @@ impl Snapshot {
         rows.iter().map(nodes::from_row).collect()
     }
 
-    /// The shape of every tree that was saved after `revision`.
-    pub async fn trees_since(&mut self, revision: i64) -> Result<BTreeMap<ItemKey, Vec<NodePlace>>> {
+    /// The headings of every tree that was saved after `revision`.
+    pub async fn trees_since(&mut self, revision: i64) -> Result<BTreeMap<ItemKey, Vec<Heading>>> {
         let items = if revision == 0 {
             "SELECT item_key FROM summary_items WHERE owner = $1 AND tree_version > $2"
         } else {
@@ -163,11 +166,13 @@ impl Snapshot {
              WHERE c.owner = $1 AND c.revision > $2 AND i.item_key = c.item_key AND i.tree_version = c.revision"
         };
         let query = composed(format!(
-            "SELECT item_key, node, parent, span_start, span_end FROM summary_nodes WHERE item_key IN ({items})"
+            "SELECT item_key, node, parent, level, span_start, span_end, title, summary \
+             FROM summary_nodes WHERE item_key IN ({items})"
         ));
         let mut trees: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for row in query.bind(self.owner.key()).bind(revision).fetch_all(&mut *self.transaction).await? {
-            trees.entry(ItemKey(row.try_get("item_key")?)).or_default().push(nodes::place_from_row(&row)?);
+        let mut rows = query.bind(self.owner.key()).bind(revision).fetch(&mut *self.transaction);
+        while let Some(row) = rows.try_next().await? {
+            trees.entry(ItemKey(row.try_get("item_key")?)).or_default().push(Heading::from_row(&row)?);
         }
         Ok(trees)
     }

@@ -47,6 +47,7 @@ impl Store {
         };
         Ok(Self {
             namespaces: Namespaces::default(),
+            embedding_model: None,
             pool,
             writer: Arc::new(writer),
             written: broadcast::channel(4096).0,

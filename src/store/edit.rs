@@ -42,7 +42,8 @@ impl Edit<'_> {
         sqlx::query(
             "UPDATE summary_items SET title = $2, metadata = $3, turn_count = $4, text_bytes = $5, \
              started_at = $6, ended_at = $7, dated = $8, turns_version = $9, tree_version = $10, \
-             summarized_turns = $11, intact_turns = $12, next_node = $13, error = $14, state = $15 \
+             summarized_turns = $11, intact_turns = $12, next_node = $13, error = $14, state = $15, \
+             vectors_version = $16 \
              WHERE item_key = $1",
         )
         .bind(item.key.0)
@@ -60,6 +61,7 @@ impl Edit<'_> {
         .bind(i64::from(item.next_node.0))
         .bind(item.error.as_ref().map(to_json))
         .bind(item.state.as_deref())
+        .bind(item.vectors_version)
         .execute(&mut *self.connection)
         .await?;
         changes::record(self.connection, &self.owner, self.revision, item.key, self.turns_from).await
@@ -72,7 +74,7 @@ impl Store {
     pub async fn edit<T, F>(
         &self,
         owner: &Owner,
-        (namespace, id): (&'static str, &ItemId),
+        (namespace, id): (&str, &ItemId),
         if_missing: IfMissing,
         work: F,
     ) -> Result<T>
@@ -80,7 +82,8 @@ impl Store {
         T: Send + 'static,
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
-        let (for_write, id) = (owner.clone(), id.clone());
+        let (for_write, namespace, id) = (owner.clone(), namespace.to_owned(), id.clone());
+        let embeds = self.embedding_model.is_some();
         let write = self.writer.write(move |connection| {
             Box::pin(async move {
                 let owner = for_write;
@@ -97,10 +100,13 @@ impl Store {
                         return Err(Error::new(Code::Conflict, detail));
                     }
                     (Some(item), _) => item.clone(),
-                    (None, _) => create(connection, &owner, namespace, &id, revision).await?,
+                    (None, _) => create(connection, &owner, &namespace, &id, revision).await?,
                 };
                 let mut edit = Edit { item, connection, owner, revision, turns_from: None };
                 let value = work(&mut edit).await?;
+                if embeds && edit.item.tree_version == revision {
+                    edit.queue_embedding().await?;
+                }
                 if before.as_ref() == Some(&edit.item) {
                     changes::lower(edit.connection, &edit.owner).await?;
                 } else {

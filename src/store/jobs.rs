@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 
 use super::{
     Edit, Page, Store,
-    sql::{Columns, Query, int, to_json, to_word},
+    sql::{Columns, Query, composed, int, to_json, to_word},
+    vectors::UNEMBEDDED,
 };
 use crate::{
     error::{Code, Error, Result},
@@ -29,6 +30,26 @@ pub enum JobKind {
     Resummarize,
     /// Probes the model for a session whose context memory is degraded.
     Recovery,
+    /// Makes the vectors that an item's nodes lack.
+    Embedding,
+}
+
+/// What runs a job. Each works through its own queue, so that one's outage holds up no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lane {
+    Extractive,
+    Llm,
+    Embedder,
+}
+
+impl From<EngineName> for Lane {
+    fn from(engine: EngineName) -> Self {
+        match engine {
+            EngineName::Extractive => Self::Extractive,
+            EngineName::Llm => Self::Llm,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -53,7 +74,7 @@ pub struct Job {
     pub owner: Owner,
     pub item: ItemId,
     pub kind: JobKind,
-    pub engine: EngineName,
+    pub lane: Lane,
     /// Failed ones so far.
     pub attempts: usize,
     id: i64,
@@ -73,7 +94,8 @@ pub struct JobEntry {
 }
 
 const ENTRIES: &str = "SELECT j.id, j.kind, i.item_id, j.state, j.attempts, j.error \
-    FROM jobs j JOIN summary_items i ON i.item_key = j.item_key WHERE j.owner = $1 AND j.id > $2 ORDER BY j.id LIMIT $3";
+    FROM jobs j JOIN summary_items i ON i.item_key = j.item_key WHERE j.owner = $1 AND j.id > $2 \
+    AND j.kind <> $4 ORDER BY j.id LIMIT $3";
 
 impl JobEntry {
     fn from_row(row: &AnyRow) -> Result<Self> {
@@ -91,11 +113,24 @@ impl JobEntry {
 impl Edit<'_> {
     /// Queues the job, or restarts its quiet time. A running one runs again afterwards.
     pub async fn queue_job(&mut self, order: JobOrder) -> Result<()> {
-        let now = Time::now();
+        self.queue(order.kind, order.engine.into(), Time::now().after(order.quiet.min(LONGEST_WAIT))).await
+    }
+
+    /// It is due at once, and the newer the conversation the longer it seems to have waited.
+    pub(super) async fn queue_embedding(&mut self) -> Result<()> {
+        self.queue(
+            JobKind::Embedding,
+            Lane::Embedder,
+            Time::from_millis(-self.item.period.end.millis().abs()),
+        )
+        .await
+    }
+
+    async fn queue(&mut self, kind: JobKind, lane: Lane, due: Time) -> Result<()> {
         sqlx::query(
-            "INSERT INTO jobs (owner, item_key, kind, engine, state, due_at, quiet_at, latest_at) \
+            "INSERT INTO jobs (owner, item_key, kind, lane, state, due_at, quiet_at, latest_at) \
              VALUES ($1, $2, $3, $4, 'queued', $5, $5, $6) ON CONFLICT (item_key, kind) DO UPDATE SET \
-             engine = excluded.engine, generation = jobs.generation + 1, quiet_at = $5, \
+             lane = excluded.lane, generation = jobs.generation + 1, quiet_at = $5, \
              state = CASE jobs.state WHEN 'failed' THEN 'queued' ELSE jobs.state END, \
              attempts = CASE jobs.state WHEN 'failed' THEN 0 ELSE jobs.attempts END, \
              latest_at = CASE jobs.state WHEN 'queued' THEN jobs.latest_at ELSE $6 END, \
@@ -104,10 +139,10 @@ impl Edit<'_> {
         )
         .bind(self.owner.key())
         .bind(self.item.key.0)
-        .bind(to_word(order.kind))
-        .bind(to_word(order.engine))
-        .bind(now.after(order.quiet.min(LONGEST_WAIT)).millis())
-        .bind(now.after(LONGEST_WAIT).millis())
+        .bind(to_word(kind))
+        .bind(to_word(lane))
+        .bind(due.millis())
+        .bind(Time::now().after(LONGEST_WAIT).millis())
         .execute(&mut *self.connection)
         .await?;
         Ok(())
@@ -122,13 +157,25 @@ impl Edit<'_> {
 }
 
 impl Store {
-    /// The owners who have a job for `engine` that may be claimed now.
-    pub async fn owners_with_due_jobs(&self, engine: EngineName) -> Result<Vec<Owner>> {
+    /// Queues every item that was summarized under another embedding model, or under none.
+    pub async fn queue_missing_embeddings(&self) -> Result<()> {
+        let Some(model) = &self.embedding_model else { return Ok(()) };
+        let queue = composed(format!(
+            "INSERT INTO jobs (owner, item_key, kind, lane, state, due_at, quiet_at, latest_at) \
+             SELECT owner, item_key, 'embedding', 'embedder', 'queued', -ABS(ended_at), 0, 0 FROM summary_items i \
+             WHERE EXISTS (SELECT 1 FROM summary_nodes n WHERE n.item_key = i.item_key AND {UNEMBEDDED}) \
+             ON CONFLICT (item_key, kind) DO UPDATE SET state = 'queued', attempts = 0 WHERE jobs.state = 'failed'"
+        ));
+        self.apply(queue.bind(model.to_string())).await.map(drop)
+    }
+
+    /// The owners who have a job in `lane` that may be claimed now.
+    pub async fn owners_with_due_jobs(&self, lane: Lane) -> Result<Vec<Owner>> {
         let query = sqlx::query(
             "SELECT tenant, user_id FROM owners WHERE owner IN \
-             (SELECT owner FROM jobs WHERE state <> 'failed' AND engine = $1 AND due_at <= $2) ORDER BY owner",
+             (SELECT owner FROM jobs WHERE state <> 'failed' AND lane = $1 AND due_at <= $2) ORDER BY owner",
         );
-        let rows = query.bind(to_word(engine)).bind(Time::now().millis()).fetch_all(&self.pool).await?;
+        let rows = query.bind(to_word(lane)).bind(Time::now().millis()).fetch_all(&self.pool).await?;
         rows.iter().map(|row| Ok(Owner::new(row.word("tenant")?, row.word("user_id")?))).collect()
     }
 
@@ -136,19 +183,19 @@ impl Store {
     pub async fn claim_job(
         &self,
         owner: &Owner,
-        engine: EngineName,
+        lane: Lane,
         only: Option<JobKind>,
         lease_time: Duration,
     ) -> Result<Option<Job>> {
         let (owner, lease, now) = (owner.clone(), fastrand::i64(..), Time::now());
         let claim = sqlx::query(
             "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 WHERE state <> 'failed' AND due_at <= $3 AND id = \
-             (SELECT id FROM jobs WHERE state <> 'failed' AND owner = $1 AND engine = $2 AND due_at <= $3 \
+             (SELECT id FROM jobs WHERE state <> 'failed' AND owner = $1 AND lane = $2 AND due_at <= $3 \
               AND kind = COALESCE($6, kind) ORDER BY due_at LIMIT 1) \
              RETURNING id, kind, attempts, generation, \
              (SELECT item_id FROM summary_items i WHERE i.item_key = jobs.item_key) AS item_id",
         );
-        let claim = claim.bind(owner.key().to_owned()).bind(to_word(engine)).bind(now.millis());
+        let claim = claim.bind(owner.key().to_owned()).bind(to_word(lane)).bind(now.millis());
         let claim = claim.bind(lease).bind(now.after(lease_time).millis()).bind(only.map(to_word));
         let row =
             self.writer.write(|connection| Box::pin(async { Ok(claim.fetch_optional(connection).await?) }));
@@ -157,7 +204,7 @@ impl Store {
             owner,
             item: row.word("item_id")?,
             kind: row.word("kind")?,
-            engine,
+            lane,
             attempts: row.count("attempts")?,
             id: row.try_get("id")?,
             generation: row.try_get("generation")?,
@@ -194,7 +241,8 @@ impl Store {
 
     /// Makes a failed or waiting job due now, with all its attempts.
     pub async fn retry_job(&self, owner: &Owner, id: i64) -> Result<JobEntry> {
-        let row = sqlx::query(ENTRIES).bind(owner.key()).bind(id.saturating_sub(1)).bind(1_i64);
+        let row =
+            sqlx::query(ENTRIES).bind(owner.key()).bind(id.saturating_sub(1)).bind(1_i64).bind(hidden(true));
         let entry = row.fetch_optional(&self.pool).await?.as_ref().map(JobEntry::from_row).transpose()?;
         let entry = entry.filter(|entry| entry.id == id);
         let entry = entry
@@ -208,22 +256,29 @@ impl Store {
         Ok(JobEntry { state: JobState::Queued, attempts: 0, ..entry })
     }
 
-    pub async fn list_jobs(&self, owner: &Owner, page: &Page) -> Result<(Vec<JobEntry>, Option<String>)> {
+    pub async fn list_jobs(
+        &self,
+        owner: &Owner,
+        with_embeddings: bool,
+        page: &Page,
+    ) -> Result<(Vec<JobEntry>, Option<String>)> {
         let [after] = page.position()?.unwrap_or([0]);
         let query = sqlx::query(ENTRIES).bind(owner.key()).bind(after).bind(int(page.rows_to_read()));
+        let query = query.bind(hidden(with_embeddings));
         let mut jobs =
             query.fetch_all(&self.pool).await?.iter().map(JobEntry::from_row).collect::<Result<_>>()?;
         let next = page.finish(&mut jobs, |job| [job.id]);
         Ok((jobs, next))
     }
 
-    /// How many summaries are still to make, and how many have failed.
-    pub async fn job_counts(&self, owner: &Owner) -> Result<(usize, usize)> {
+    /// How many jobs are still to do, and how many have failed.
+    pub async fn job_counts(&self, owner: &Owner, with_embeddings: bool) -> Result<(usize, usize)> {
         let query = sqlx::query(
             "SELECT COUNT(CASE WHEN state <> 'failed' THEN 1 END) AS pending, \
-             COUNT(CASE WHEN state = 'failed' THEN 1 END) AS failed FROM jobs WHERE owner = $1 AND kind <> 'recovery'",
+             COUNT(CASE WHEN state = 'failed' THEN 1 END) AS failed FROM jobs WHERE owner = $1 \
+             AND kind NOT IN ('recovery', $2)",
         );
-        let row = query.bind(owner.key()).fetch_one(&self.pool).await?;
+        let row = query.bind(owner.key()).bind(hidden(with_embeddings)).fetch_one(&self.pool).await?;
         Ok((row.count("pending")?, row.count("failed")?))
     }
 
@@ -237,4 +292,9 @@ impl Store {
 
 fn held(job: &Job, sql: &'static str) -> Query<'static> {
     sqlx::query(sql).bind(job.id).bind(job.lease)
+}
+
+/// The kind of job that lists and counts leave out, if any.
+fn hidden(with_embeddings: bool) -> String {
+    if with_embeddings { String::new() } else { to_word(JobKind::Embedding) }
 }

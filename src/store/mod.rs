@@ -15,6 +15,7 @@ mod nodes;
 mod sql;
 mod turns;
 mod usage;
+mod vectors;
 mod watched;
 mod writer;
 
@@ -23,14 +24,15 @@ use std::sync::Arc;
 pub use changes::{ChangedItem, Revision, Snapshot};
 pub use edit::{Edit, IfMissing};
 pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item};
-pub use jobs::{Job, JobEntry, JobKind, JobOrder, JobState};
+pub use jobs::{Job, JobEntry, JobKind, JobOrder, JobState, Lane};
 pub use namespaces::Namespaces;
-pub use nodes::NodePlace;
+pub use nodes::{Heading, LONGEST_SHOWN};
 pub use sql::Page;
 use sqlx::AnyPool;
 use tokio::sync::broadcast;
 pub use turns::{MAX_TURNS, NewTurn};
 pub use usage::{AuditEntry, DayUsage};
+pub use vectors::{NodeVectors, Unembedded};
 pub use watched::FileState;
 
 use crate::{error::Result, identity::Owner};
@@ -38,6 +40,8 @@ use crate::{error::Result, identity::Owner};
 #[derive(Clone)]
 pub struct Store {
     pub namespaces: Namespaces,
+    /// If set, every saved tree is queued to be embedded, and only this model's vectors are read.
+    pub embedding_model: Option<Arc<str>>,
     pool: AnyPool,
     writer: Arc<writer::Writer>,
     written: broadcast::Sender<Owner>,

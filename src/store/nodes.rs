@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     error::Result,
+    text::clip,
     time::Time,
     transcript::Span,
     tree::{Label, Node, NodeNumber, Period, Provenance},
@@ -15,31 +16,42 @@ use crate::{
 
 const ROWS_PER_STATEMENT: usize = 16;
 
-/// A node without its words.
-#[derive(Clone, Copy, Debug)]
-pub struct NodePlace {
+/// A rolling summary can be pages long, and hits go into an agent's context.
+pub const LONGEST_SHOWN: usize = 500;
+
+/// A node's place and the start of its words.
+#[derive(Clone, Debug)]
+pub struct Heading {
     pub number: NodeNumber,
     pub parent: Option<NodeNumber>,
+    pub level: usize,
     pub span: Option<Span>,
+    pub title: Box<str>,
+    pub summary: Box<str>,
 }
 
-pub(super) fn place_from_row(row: &AnyRow) -> Result<NodePlace> {
-    let optional = |column| row.try_get::<Option<i64>, _>(column);
-    let span = optional("span_start")?.zip(optional("span_end")?);
-    Ok(NodePlace {
-        number: NodeNumber(row.count("node")? as u32),
-        parent: optional("parent")?.map(|parent| NodeNumber(parent as u32)),
-        span: span.map(|(start, end)| Span { start: start as usize, end: end as usize }),
-    })
+impl Heading {
+    pub(super) fn from_row(row: &AnyRow) -> Result<Self> {
+        let optional = |column| row.try_get::<Option<i64>, _>(column);
+        let span = optional("span_start")?.zip(optional("span_end")?);
+        Ok(Self {
+            number: NodeNumber(row.count("node")? as u32),
+            parent: optional("parent")?.map(|parent| NodeNumber(parent as u32)),
+            level: row.count("level")?,
+            span: span.map(|(start, end)| Span { start: start as usize, end: end as usize }),
+            title: row.try_get::<&str, _>("title")?.into(),
+            summary: clip(row.try_get("summary")?, LONGEST_SHOWN).into(),
+        })
+    }
 }
 
 pub(super) fn from_row(row: &AnyRow) -> Result<Node> {
-    let NodePlace { number, parent, span } = place_from_row(row)?;
+    let Heading { number, parent, level, span, .. } = Heading::from_row(row)?;
     Ok(Node {
         number,
         parent,
         span,
-        level: row.count("level")?,
+        level,
         label: Label {
             title: row.try_get("title")?,
             summary: row.try_get("summary")?,
@@ -70,30 +82,6 @@ impl Store {
             .iter()
             .map(from_row)
             .collect()
-    }
-
-    /// The node at each of `places`, or `None` where it has gone.
-    pub async fn nodes_at(&self, places: &[(ItemKey, NodeNumber)]) -> Result<Vec<Option<Node>>> {
-        let mut nodes = vec![None; places.len()];
-        for (places, nodes) in places.chunks(50).zip(nodes.chunks_mut(50)) {
-            let mut query = composed(format!(
-                "WITH wanted (item_key, node) AS (VALUES {}) \
-                 SELECT n.* FROM wanted w CROSS JOIN summary_nodes n WHERE n.item_key = w.item_key AND n.node = w.node",
-                placeholders(1, places.len(), 2)
-            ));
-            for (item, number) in places {
-                query = query.bind(item.0).bind(i64::from(number.0));
-            }
-            for row in query.fetch_all(&self.pool).await? {
-                let (item, node) = (ItemKey(row.try_get("item_key")?), from_row(&row)?);
-                for (_, slot) in
-                    places.iter().zip(&mut *nodes).filter(|(place, _)| **place == (item, node.number))
-                {
-                    *slot = Some(node.clone());
-                }
-            }
-        }
-        Ok(nodes)
     }
 }
 

@@ -67,7 +67,8 @@ impl Store {
         for (places, turns) in places.chunks(50).zip(turns.chunks_mut(50)) {
             let mut query = composed(format!(
                 "WITH wanted (item_key, position) AS (VALUES {}) \
-                 SELECT t.* FROM wanted w CROSS JOIN turns t WHERE t.item_key = w.item_key AND t.position = w.position",
+                 SELECT t.item_key, t.position, role, name, tools, said_at, text \
+                 FROM wanted w CROSS JOIN turns t WHERE t.item_key = w.item_key AND t.position = w.position",
                 placeholders(1, places.len(), 2)
             ));
             for (item, position) in places {

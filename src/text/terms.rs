@@ -235,11 +235,20 @@ fn stem(word: &str, stem: &mut String) -> bool {
         if stems.len() >= CACHED_STEMS {
             stems.clear();
         }
-        stem.push_str(&Stemmer::new(Algorithm::English).stem(word));
+        stem.push_str(&Stemmer::new(Algorithm::English).stem(base_form(word)));
         let is_stop = is_stop_word(word);
         stems.insert(word.into(), (stem.as_str().into(), is_stop));
         is_stop
     })
+}
+
+/// A question asks what someone did "buy", and its answer says "bought": no stemmer joins those.
+fn base_form(word: &str) -> &str {
+    static BASES: LazyLock<FxHashMap<&str, &str>> = LazyLock::new(|| {
+        let entries = include_str!("irregular.txt").lines().filter_map(|line| line.split_once(' '));
+        entries.flat_map(|(base, forms)| forms.split(' ').map(move |form| (form, base))).collect()
+    });
+    BASES.get(word).unwrap_or(&word)
 }
 
 #[cfg(test)]
@@ -255,6 +264,7 @@ mod tests {
     #[test]
     fn case_accents_and_endings_fold() {
         assert_eq!(terms("CAFÉS cafe\u{301} Straße Running"), ["cafe", "cafe", "strass", "run"]);
+        assert_eq!(terms("bought children"), terms("buying child"));
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::support::{Model, Protocol, Server, chat, eventually};
 async fn refusal(variables: &[(&str, &str)], flags: &[String]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let mut command = Server::command();
+    command.env("RECAP_EMBED_MODEL", "off");
     command.arg("serve").args(flags).env("RECAP_DATA_DIR", folder.path()).env("RECAP_LISTEN", "127.0.0.1:0");
     let output = command.envs(variables.iter().copied()).output().await.unwrap();
     assert!(!output.status.success());

@@ -121,7 +121,7 @@ async fn an_excerpt_shows_a_match_deep_in_a_huge_turn() {
 #[tokio::test]
 async fn a_quoted_phrase_ranks_first() {
     let app = TestApp::start().await;
-    app.store("scattered", &chat(&["Pool, pool, pool: the size, the size.", "Size of pool?"])).await;
+    app.store("scattered", &chat(&["The size of a pool, the size of any pool.", "Size of pool?"])).await;
     app.store(
         "exact",
         &chat(&["After a long and winding look at many other things we lowered the size of the pool."]),

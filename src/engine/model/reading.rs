@@ -10,7 +10,7 @@ use crate::{
     cpu,
     engine::{Brief, Turns, bytes_of, grounding},
     error::{Result, UpstreamKind},
-    llm::{Llm, Request, Usage},
+    llm::{Llm, Prompt, Request, Usage},
     text::{Tokens, clip},
 };
 
@@ -142,12 +142,9 @@ impl<'a> Reading<'a> {
         let request = Request {
             identity: self.brief.identity.clone(),
             purpose: self.task.purpose,
-            system,
-            user,
+            body: Prompt { system, user, schema: A::schema(), check: |text| A::read(text).map(drop) },
             input_tokens,
             output_cap: self.output_cap,
-            schema: A::schema(),
-            check: |text| A::read(text).map(drop),
             meter: self.brief.meter.clone(),
         };
         A::read(&self.llm.complete(request).await?).map_err(crate::error::Error::internal)

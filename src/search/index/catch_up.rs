@@ -3,6 +3,7 @@
 //! built again.
 
 use std::{
+    collections::HashMap,
     path::Path,
     sync::{Arc, Mutex},
     time::Instant,
@@ -11,9 +12,10 @@ use std::{
 use tantivy::indexer::UserOperation;
 
 use super::{
+    catalog::{Catalog, Entry, Meaning, Shape},
     folder::Folder,
     schema::{Group, node_document, turn_document},
-    view::{Catalog, Entry, Shape, View},
+    view::View,
 };
 use crate::{
     cpu,
@@ -78,7 +80,12 @@ pub async fn catch_up(
     };
 
     let since = held.map_or(0, |held| held.number);
-    let mut trees = snapshot.trees_since(if earlier.is_some() { since } else { 0 }).await?;
+    let in_memory = if earlier.is_some() { since } else { 0 };
+    let mut trees = snapshot.trees_since(in_memory).await?;
+    let mut meanings: HashMap<_, _> = HashMap::new();
+    snapshot
+        .vectors_since(in_memory, |item, vectors| drop(meanings.insert(item, Arc::new(Meaning::of(vectors)))))
+        .await?;
     let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
     let mut changed = match held {
         Some(held) => snapshot.changed_since(held).await?,
@@ -93,7 +100,8 @@ pub async fn catch_up(
                 turns_from: Some(0),
             }));
             let tree = Arc::new(Shape::of(trees.remove(&key).unwrap_or_default()));
-            catalog.set(key, Some(Entry { listed, tree }));
+            catalog
+                .set(key, Some(Entry { listed, tree, meaning: meanings.remove(&key).unwrap_or_default() }));
         }
     }
 
@@ -105,10 +113,14 @@ pub async fn catch_up(
             catalog.set(key, None);
             continue;
         };
+        let known = catalog.find(key);
         let tree = trees.remove(&key).map(|nodes| Arc::new(Shape::of(nodes)));
+        // A new tree may have taken all of the item's vectors with its old nodes.
+        let kept_meaning = known.filter(|_| tree.is_none()).map(|known| known.meaning.clone());
         let entry = Entry {
             listed,
-            tree: tree.or_else(|| Some(catalog.find(key)?.tree.clone())).unwrap_or_default(),
+            tree: tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default(),
+            meaning: meanings.remove(&key).or(kept_meaning).unwrap_or_default(),
         };
         if let Some(from) = turns_from {
             feed.turns(&entry.listed, from).await?;
@@ -182,20 +194,16 @@ impl Feed<'_> {
         }
         match before {
             Some(before) => {
-                let was_there = |number: &NodeNumber| {
-                    *number == NodeNumber::ROOT || before.tree.numbers.binary_search(number).is_ok()
-                };
+                let was_there =
+                    |number: &NodeNumber| *number == NodeNumber::ROOT || before.tree.node(*number).is_some();
                 let gone = before
                     .tree
-                    .numbers
+                    .nodes
                     .iter()
-                    .filter(|number| now.tree.numbers.binary_search(number).is_err());
-                let outdated: Vec<_> = written
-                    .iter()
-                    .map(|(number, _)| *number)
-                    .filter(was_there)
-                    .chain(gone.copied())
-                    .collect();
+                    .map(|node| node.number)
+                    .filter(|number| now.tree.node(*number).is_none());
+                let outdated: Vec<_> =
+                    written.iter().map(|(number, _)| *number).filter(was_there).chain(gone).collect();
                 outdated.into_iter().for_each(|number| self.delete(Group::Node(item.key, number)));
             }
             None => self.delete(Group::Nodes(item.key)),

@@ -22,7 +22,8 @@ pub struct Folder {
     reader: IndexReader,
     writer: Option<IndexWriter>,
     queued_bytes: usize,
-    /// What the last commit holds; `None` for a new index.
+    has_uncommitted: bool,
+    /// What the documents stand for; `None` for a new index.
     pub revision: Option<Revision>,
 }
 
@@ -52,7 +53,7 @@ impl Folder {
     fn over(index: Index, revision: Option<Revision>) -> Result<Self> {
         index.tokenizers().register(ANALYSER, Analyser::default());
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self { index, reader, writer: None, queued_bytes: 0, revision })
+        Ok(Self { index, reader, writer: None, queued_bytes: 0, has_uncommitted: false, revision })
     }
 
     fn writer(&mut self) -> Result<&mut IndexWriter> {
@@ -66,6 +67,7 @@ impl Folder {
     pub fn apply(&mut self, operations: Vec<UserOperation>, bytes: usize) -> Result<()> {
         // One by one, so that tantivy can end a segment between any two documents.
         for operation in operations {
+            self.has_uncommitted = true;
             self.writer()?.run([operation])?;
         }
         self.queued_bytes += bytes;
@@ -77,16 +79,18 @@ impl Folder {
         Ok(())
     }
 
+    /// A revision that changed no document costs no commit: after a restart it is only read again.
     pub fn commit(&mut self, revision: Revision) -> Result<Searcher> {
-        if self.revision != Some(revision) {
+        if self.has_uncommitted || self.revision.is_none() {
             let mut commit = self.writer()?.prepare_commit()?;
             commit.set_payload(
                 &serde_json::to_string(&Stamp { format: FORMAT, revision }).map_err(Error::internal)?,
             );
             commit.commit()?;
-            (self.revision, self.queued_bytes) = (Some(revision), 0);
+            (self.has_uncommitted, self.queued_bytes) = (false, 0);
             self.reader.reload()?;
         }
+        self.revision = Some(revision);
         Ok(self.reader.searcher())
     }
 

@@ -3,9 +3,11 @@
 //! The database is the truth and an index is a cache. Only a bounded number are open, and fewer
 //! have a writer, since each writer takes threads and memory.
 
+mod catalog;
 mod catch_up;
 mod folder;
 mod schema;
+mod segment;
 mod view;
 
 use std::{
@@ -15,11 +17,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(super) use catalog::{Entry, Slot};
 use catch_up::{Open, catch_up, with_folder};
 use folder::Folder;
-pub(super) use schema::{LAYOUT, SAID_AT};
+pub(super) use schema::LAYOUT;
+pub(super) use segment::{Run, SegmentMap, Traits};
 use tokio::sync::{Semaphore, broadcast::error::RecvError};
-pub(super) use view::{Entry, Slot, View};
+pub(super) use view::{Totals, View};
 
 use crate::{
     error::{Code, Error, Result},
@@ -144,9 +148,11 @@ impl Indexes {
             }
             let place = indexes.catching_up.clone().acquire_owned().await.map_err(Error::internal)?;
             *open = match indexes.advance(&owner, open.take(), rebuild).await {
-                Err(error) if error.code == Code::Internal && !rebuild => {
-                    tracing::warn!(%error, "rebuilding a search index");
-                    indexes.advance(&owner, None, true).await?
+                Err(error) if error.code == Code::Internal => {
+                    // Opening checks the files, and builds them anew only if they are at fault.
+                    tracing::warn!(%error, "opening a search index again");
+                    let again = indexes.advance(&owner, None, rebuild).await;
+                    again.map_err(|error| Error::new(Code::StoreUnavailable, error.detail))?
                 }
                 advanced => advanced?,
             };

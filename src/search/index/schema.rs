@@ -11,9 +11,10 @@ use tantivy::{
 
 use crate::{
     error::Error,
+    search::dates::tells_when,
     store::{ItemKey, Revision},
-    text::terms::analyse,
-    transcript::Turn,
+    text::{head, terms::analyse},
+    transcript::{Role, Turn},
     tree::NodeNumber,
 };
 
@@ -24,6 +25,14 @@ pub const ITEM: &str = "item";
 /// A turn's position or a node's number.
 pub const PLACE: &str = "place";
 pub const SAID_AT: &str = "said_at";
+pub const SPEAKER: &str = "speaker";
+pub const MANNER: &str = "manner";
+/// Bits of [`MANNER`].
+pub const ASKS: u64 = 1;
+pub const SPOKEN: u64 = 2;
+pub const TELLS_WHEN: u64 = 4;
+
+const LONGEST_NAME: usize = 200;
 
 /// The payload of every commit.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +49,8 @@ pub struct Layout {
     item: Field,
     place: Field,
     said_at: Field,
+    speaker: Field,
+    manner: Field,
     /// The sets that the document can be deleted with.
     group: Field,
 }
@@ -56,6 +67,8 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
         item: builder.add_i64_field(ITEM, FAST),
         place: builder.add_u64_field(PLACE, FAST),
         said_at: builder.add_i64_field(SAID_AT, FAST),
+        speaker: builder.add_text_field(SPEAKER, FAST),
+        manner: builder.add_u64_field(MANNER, FAST),
         group: builder.add_bytes_field("group", INDEXED),
         schema: builder.build(),
     }
@@ -93,7 +106,16 @@ fn document(item: ItemKey, place: u64, groups: &[Group], text_bytes: usize) -> T
 
 pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocument {
     let mut document = document(item, position as u64, &[Group::Turns(item)], turn.text.len());
-    turn.name.iter().chain([&turn.text]).for_each(|text| document.add_text(LAYOUT.turn, text));
+    match &turn.name {
+        Some(tool) if turn.role == Role::Tool => document.add_text(LAYOUT.turn, tool),
+        Some(speaker) => document.add_text(LAYOUT.speaker, head(speaker, LONGEST_NAME)),
+        None => {}
+    }
+    document.add_text(LAYOUT.turn, &turn.text);
+    let prose = if turn.role == Role::System { "" } else { turn.prose().trim_end() };
+    let manner =
+        [(ASKS, prose.ends_with(['?', '？'])), (SPOKEN, !prose.is_empty()), (TELLS_WHEN, tells_when(prose))];
+    document.add_u64(LAYOUT.manner, manner.iter().filter(|(_, holds)| *holds).map(|(bit, _)| bit).sum());
     turn.timestamp.iter().for_each(|at| document.add_i64(LAYOUT.said_at, at.millis()));
     document
 }

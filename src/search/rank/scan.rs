@@ -1,167 +1,209 @@
-//! The first pass: each query term's postings are read once, and summed per turn, item and node.
+//! The first pass: each query term's postings are read once, and summed for every item.
 
-use rustc_hash::FxHashMap;
-use tantivy::{
-    DocId, SegmentReader, Term,
-    fieldnorm::FieldNormReader,
-    query::{EnableScoring, PhraseQuery, Query as _, TermQuery},
-    schema::{Field, IndexRecordOption},
+use tantivy::{DocAddress, SegmentReader, Term, fieldnorm::FieldNormReader, schema::Field};
+
+use super::{
+    Inquiry, idf,
+    item::{Found, Match},
+    postings::{Postings, phrase_matcher},
+    saturate, weights,
 };
-
-use super::{Bounds, idf, saturate, weights};
 use crate::{
-    error::{Error, Result},
-    search::{
-        index::{LAYOUT, SAID_AT, Slot, View},
-        query::Query,
-    },
-    time::Time,
-    tree::{NodeNumber, Period},
+    error::Result,
+    search::index::{LAYOUT, SegmentMap, Totals, View},
+    tree::NodeNumber,
 };
 
-/// A term's occurrences in one turn.
+/// Sums for so many documents at a time stay in the processor's nearest cache.
+const CHUNK: usize = 4096;
+/// Rough sums are whole numbers, which compare faster; this is one in their units.
+const UNIT: f32 = 64.0;
+const PHRASE_WORTH: f32 = 10_000.0;
+
 #[derive(Clone, Copy)]
-pub struct Posting {
-    pub slot: Slot,
-    pub position: u32,
-    pub count: f32,
-    /// The term's BM25 in this turn.
-    pub score: f32,
+enum Source {
+    /// With the index of the query's term.
+    Turns(usize),
+    Nodes,
+    Phrase,
+}
+
+struct List {
+    source: Source,
+    weight: f32,
+    /// For each segment.
+    postings: Vec<Postings>,
 }
 
 #[derive(Default)]
-pub struct Scan {
-    /// For each query term.
-    pub postings: Vec<Vec<Posting>>,
-    pub term_weights: Vec<f32>,
-    /// For each slot.
-    pub best_turn: Vec<f32>,
-    pub session: Vec<f32>,
-    pub nodes: FxHashMap<(Slot, NodeNumber), f32>,
-    /// How many of the quoted phrases each turn has.
-    pub phrases: FxHashMap<(Slot, u32), u32>,
+pub(in crate::search) struct Scan {
+    lists: Vec<List>,
+    /// For each query term: its weight in a turn, and that without its idf.
+    pub(super) term_weights: Vec<f32>,
+    pub(super) boosts: Vec<f32>,
+    /// For each slot: the worth of the distinct terms in its best turn or node, and its BM25.
+    pub(super) best: Vec<f32>,
+    pub(super) session: Vec<f32>,
 }
 
 impl Scan {
-    pub fn run(view: &View, query: &Query, bounds: &Bounds) -> Result<Self> {
-        let slots = view.catalog.entries.len();
-        let mut scan = Self { best_turn: vec![0.0; slots], session: vec![0.0; slots], ..Self::default() };
-        let segments = view.searcher.segment_readers();
-        let mut turn_scores: Vec<_> =
-            segments.iter().map(|segment| vec![0.0_f32; segment.max_doc() as usize]).collect();
-        let turn_norms = length_norms(view, LAYOUT.turn, view.totals.turns, weights::TURN_LENGTH)?;
-        let node_norms = length_norms(view, LAYOUT.node, view.totals.nodes, weights::NODE_LENGTH)?;
-        let mut session_counts = vec![0.0_f32; slots];
+    /// As if no word matched.
+    pub fn blank(view: &View) -> Self {
+        let zeros = vec![0.0; view.catalog.entries.len()];
+        Self { best: zeros.clone(), session: zeros, ..Self::default() }
+    }
 
-        for wanted in &query.terms {
-            let boost = weights::of_term(wanted.kind);
-            let term = Term::from_field_text(LAYOUT.turn, &wanted.text);
-            let holders = view.searcher.doc_freq(&term)? as usize;
-            let weight = boost * idf(holders, view.totals.turns);
-            let mut postings = Vec::with_capacity(holders);
-            for ((segment, map), turn_scores) in segments.iter().zip(&view.maps).zip(&mut turn_scores) {
-                let in_time = time_test(segment, bounds)?;
-                each_posting(segment, &term, |doc, count, length| {
-                    let (slot, position) = map.homes[doc as usize];
-                    let Some(in_session) = session_counts.get_mut(slot as usize) else { return };
-                    *in_session += count;
-                    if bounds.admits(slot) && in_time(doc) {
-                        let score = weight * saturate(count, turn_norms[length as usize]);
-                        turn_scores[doc as usize] += score;
-                        let best = &mut scan.best_turn[slot as usize];
-                        *best = best.max(turn_scores[doc as usize]);
-                        postings.push(Posting { slot, position, count, score });
-                    }
+    pub fn run(inquiry: &Inquiry) -> Result<Self> {
+        let Inquiry { view, query, bounds, named } = inquiry;
+        let (mut scan, totals) = (Self::blank(view), &view.totals);
+        let lengths: Vec<_> =
+            totals.item_bytes.iter().map(|bytes| session_length(totals, *bytes).recip()).collect();
+        let mut counts = vec![0_u32; lengths.len()];
+        for (at, wanted) in query.terms.iter().enumerate() {
+            let as_name = if named.names.contains(&wanted.text) { weights::NAME_AS_WORD } else { 1.0 };
+            let boost = weights::of_term(wanted) * as_name;
+            let list = |source, field, documents| -> Result<List> {
+                let term = Term::from_field_text(field, &wanted.text);
+                let postings = live(view, |segment, map| {
+                    Postings::of_term(&*segment.inverted_index(field)?, map, &term)
                 })?;
+                let holders = postings.iter().map(|postings| postings.docs.len()).sum();
+                Ok(List { source, weight: boost * idf(holders, documents), postings })
+            };
+            let (turns, nodes) = (
+                list(Source::Turns(at), LAYOUT.turn, totals.turns)?,
+                list(Source::Nodes, LAYOUT.node, totals.nodes)?,
+            );
+            for (slot, count) in
+                turns.postings.iter().flat_map(|postings| postings.slots.iter().zip(&postings.counts))
+            {
+                counts.get_mut(*slot as usize).into_iter().for_each(|sum| *sum += count);
             }
-            scan.add_sessions(view, boost, &mut session_counts);
-            scan.add_nodes(view, &wanted.text, boost, &node_norms, bounds)?;
-            scan.postings.push(postings);
-            scan.term_weights.push(weight);
+            // A word that only a title or a model's summary has counts as said once.
+            for slot in nodes.postings.iter().flat_map(|postings| &postings.slots) {
+                counts.get_mut(*slot as usize).into_iter().for_each(|sum| *sum = 1.max(*sum));
+            }
+            let weight = boost * idf(counts.iter().filter(|count| **count > 0).count(), totals.items);
+            for ((score, count), length) in scan.session.iter_mut().zip(&mut counts).zip(&lengths) {
+                *score += weight * saturate(std::mem::take(count).cast_signed() as f32 * length);
+            }
+            scan.term_weights.push(turns.weight);
+            scan.boosts.push(boost);
+            scan.lists.extend([turns, nodes]);
         }
         for phrase in &query.phrases {
-            scan.add_phrase(view, phrase, bounds)?;
+            let matcher = phrase_matcher(view, phrase)?;
+            let postings = live(view, |segment, map| Postings::of_phrase(&*matcher, segment, map))?;
+            scan.lists.push(List { source: Source::Phrase, weight: PHRASE_WORTH, postings });
         }
+        for list in scan.lists.iter_mut().filter(|_| bounds.is_timed()) {
+            for (postings, map) in list.postings.iter_mut().zip(&view.maps) {
+                postings.retain(|doc| bounds.is_in_time(&map.traits[doc as usize]));
+            }
+        }
+        scan.find_best(view);
         Ok(scan)
     }
 
-    /// Takes one term's `counts`, and leaves them zero for the next.
-    fn add_sessions(&mut self, view: &View, boost: f32, counts: &mut [f32]) {
-        let totals = &view.totals;
-        let weight = boost * idf(counts.iter().filter(|count| **count > 0.0).count(), totals.items);
-        let per_byte = weights::SESSION_LENGTH * totals.items as f32 / totals.text_bytes.max(1) as f32;
-        for ((score, count), bytes) in self.session.iter_mut().zip(counts).zip(&totals.item_bytes) {
-            *score += weight
-                * saturate(
-                    std::mem::take(count),
-                    1.0 - weights::SESSION_LENGTH + per_byte * bytes + f32::EPSILON,
-                );
-        }
-    }
-
-    fn add_nodes(
-        &mut self,
-        view: &View,
-        text: &str,
-        boost: f32,
-        norms: &[f32; 256],
-        bounds: &Bounds,
-    ) -> Result<()> {
-        let term = Term::from_field_text(LAYOUT.node, text);
-        let weight = boost * idf(view.searcher.doc_freq(&term)? as usize, view.totals.nodes);
-        for (segment, map) in view.searcher.segment_readers().iter().zip(&view.maps) {
-            each_posting(segment, &term, |doc, count, length| {
-                let (slot, number) = map.homes[doc as usize];
-                if bounds.admits(slot) {
-                    *self.nodes.entry((slot, NodeNumber(number))).or_default() +=
-                        weight * saturate(count, norms[length as usize]);
+    fn find_best(&mut self, view: &View) {
+        let (mut best, mut sums) = (vec![0_u32; self.best.len()], [0_u32; CHUNK]);
+        for (segment, map) in view.maps.iter().enumerate() {
+            let lists =
+                self.lists.iter().map(|list| ((list.weight * UNIT).ceil() as u32, &list.postings[segment]));
+            let mut unread: Vec<_> =
+                lists.map(|(worth, postings)| (worth, &postings.docs[..], &postings.slots[..])).collect();
+            for chunk in 1..=map.traits.len().div_ceil(CHUNK) {
+                unread.retain(|(_, docs, _)| !docs.is_empty());
+                if unread.is_empty() {
+                    break;
                 }
-            })?;
-        }
-        Ok(())
-    }
-
-    fn add_phrase(&mut self, view: &View, phrase: &[String], bounds: &Bounds) -> Result<()> {
-        let terms: Vec<_> = phrase.iter().map(|text| Term::from_field_text(LAYOUT.turn, text)).collect();
-        let unscored = EnableScoring::disabled_from_searcher(&view.searcher);
-        let matcher = match &terms[..] {
-            [only] => TermQuery::new(only.clone(), IndexRecordOption::Basic).weight(unscored)?,
-            _ => PhraseQuery::new(terms).weight(unscored)?,
-        };
-        for (segment, map) in view.searcher.segment_readers().iter().zip(&view.maps) {
-            let in_time = time_test(segment, bounds)?;
-            matcher.for_each_no_score(segment, &mut |docs| {
-                for doc in docs.iter().filter(|doc| !segment.is_deleted(**doc) && in_time(**doc)) {
-                    let home = map.homes[*doc as usize];
-                    if bounds.admits(home.0) {
-                        *self.phrases.entry(home).or_default() += 1;
+                sums.fill(0);
+                for (worth, docs, slots) in &mut unread {
+                    let mut read = 0;
+                    for (doc, slot) in
+                        docs.iter().zip(*slots).take_while(|(doc, _)| (**doc as usize) < chunk * CHUNK)
+                    {
+                        let sum = &mut sums[*doc as usize % CHUNK];
+                        *sum += *worth;
+                        best.get_mut(*slot as usize).into_iter().for_each(|best| *best = (*sum).max(*best));
+                        read += 1;
                     }
+                    (*docs, *slots) = (&docs[read..], &slots[read..]);
                 }
-            })?;
-        }
-        Ok(())
-    }
-}
-
-/// Calls `visit` with each live document that has `term`, its count there, and its length's code.
-fn each_posting(segment: &SegmentReader, term: &Term, mut visit: impl FnMut(DocId, f32, u8)) -> Result<()> {
-    let inverted = segment.inverted_index(term.field())?;
-    let blocks = inverted.read_block_postings(term, IndexRecordOption::WithFreqs).map_err(Error::internal)?;
-    let Some(mut blocks) = blocks else { return Ok(()) };
-    let (lengths, alive) = (segment.get_fieldnorms_reader(term.field())?, segment.alive_bitset());
-    while !blocks.docs().is_empty() {
-        for (doc, count) in blocks.docs().iter().zip(blocks.freqs()) {
-            if alive.is_none_or(|alive| alive.is_alive(*doc)) {
-                visit(*doc, *count as f32, lengths.fieldnorm_id(*doc));
             }
         }
-        blocks.advance();
+        self.best = best.into_iter().map(|best| best as f32 / UNIT).collect();
     }
-    Ok(())
+
+    /// Gives each of the shortlisted items what was found in it.
+    pub(super) fn hand_out(&self, view: &View, shortlist: &mut [Found]) -> Result<()> {
+        let turn_factors = length_factors(view, LAYOUT.turn, view.totals.turns, weights::TURN_LENGTH)?;
+        let node_factors = length_factors(view, LAYOUT.node, view.totals.nodes, weights::NODE_LENGTH)?;
+        for found in shortlist {
+            for (segment, map) in view.maps.iter().enumerate() {
+                for run in map.runs_of(found.slot) {
+                    // An item's turns are only ever deleted all together.
+                    if run.has_turns && !view.searcher.segment_readers()[segment].is_deleted(run.start) {
+                        found.runs.push((segment, *run));
+                    }
+                    for list in
+                        self.lists.iter().filter(|list| matches!(list.source, Source::Nodes) != run.has_turns)
+                    {
+                        let postings = &list.postings[segment];
+                        for at in postings.within(run) {
+                            let (doc, count) = (postings.docs[at], postings.counts[at] as f32);
+                            let (position, length) =
+                                (run.place_of(doc), usize::from(map.traits[doc as usize].length_code));
+                            match list.source {
+                                Source::Turns(term) => {
+                                    let document = DocAddress::new(segment as u32, doc);
+                                    found.matches.push(Match {
+                                        document,
+                                        position,
+                                        term,
+                                        count: count * turn_factors[length],
+                                    });
+                                }
+                                Source::Nodes => {
+                                    *found.nodes.entry(NodeNumber(position)).or_default() +=
+                                        list.weight * saturate(count * node_factors[length]);
+                                }
+                                Source::Phrase => *found.phrases.entry(position).or_default() += 1.0,
+                            }
+                        }
+                    }
+                }
+            }
+            found.matches.sort_unstable_by_key(|found| (found.position, found.term));
+            found.runs.sort_unstable_by_key(|(_, run)| run.first_place);
+        }
+        Ok(())
+    }
 }
 
-/// BM25's length factor for each of tantivy's length codes.
-fn length_norms(view: &View, field: Field, documents: usize, strength: f32) -> Result<[f32; 256]> {
+/// What `read` gives for each segment, without deleted documents.
+fn live(
+    view: &View,
+    read: impl Fn(&SegmentReader, &SegmentMap) -> Result<Postings>,
+) -> Result<Vec<Postings>> {
+    let read = |(segment, map): (&SegmentReader, &std::sync::Arc<SegmentMap>)| {
+        let mut postings = read(segment, map)?;
+        if let Some(alive) = segment.alive_bitset() {
+            postings.retain(|doc| alive.is_alive(doc));
+        }
+        Ok(postings)
+    };
+    view.searcher.segment_readers().iter().zip(&view.maps).map(read).collect()
+}
+
+/// What BM25 divides a count by, in an item with so many bytes.
+pub(super) fn session_length(totals: &Totals, bytes: f32) -> f32 {
+    let per_byte = totals.items as f32 / totals.text_bytes.max(1) as f32;
+    1.0 - weights::SESSION_LENGTH + weights::SESSION_LENGTH * per_byte * bytes
+}
+
+/// What BM25 multiplies a count by, for each of tantivy's length codes.
+fn length_factors(view: &View, field: Field, documents: usize, strength: f32) -> Result<[f32; 256]> {
     let mut terms = 0.0;
     for segment in view.searcher.segment_readers() {
         let alive = segment.num_docs() as f32 / segment.max_doc().max(1) as f32;
@@ -169,16 +211,6 @@ fn length_norms(view: &View, field: Field, documents: usize, strength: f32) -> R
     }
     let average = (terms / documents.max(1) as f32).max(1.0);
     Ok(std::array::from_fn(|code| {
-        1.0 - strength + strength * FieldNormReader::id_to_fieldnorm(code as u8) as f32 / average
+        (1.0 - strength + strength * FieldNormReader::id_to_fieldnorm(code as u8) as f32 / average).recip()
     }))
-}
-
-/// A turn without a timestamp goes by its item, which has passed already.
-fn time_test<'a>(segment: &SegmentReader, bounds: &'a Bounds) -> Result<impl Fn(DocId) -> bool + use<'a>> {
-    let is_bounded = bounds.filter.since.is_some() || bounds.filter.until.is_some();
-    let times = if is_bounded { segment.fast_fields().column_opt::<i64>(SAID_AT)? } else { None };
-    Ok(move |doc| {
-        let said_at = times.as_ref().and_then(|times| times.first(doc)).map(Time::from_millis);
-        said_at.is_none_or(|at| bounds.filter.overlaps(Period { start: at, end: at }))
-    })
 }

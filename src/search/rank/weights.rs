@@ -1,40 +1,122 @@
-//! Every number that ranking depends on.
+//! Every number that ranking depends on. docs/benchmarks.md says how they were chosen.
 
-use crate::text::terms::Kind;
+use crate::{
+    search::query::{Purpose, QueryTerm},
+    text::terms::Kind,
+};
+
+/// What speaks for one turn. Words are scored with BM25. Meanings are cosines.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Signals {
+    pub own_words: f32,
+    pub near_words: f32,
+    pub passage_words: f32,
+    pub asked_words: f32,
+    pub session_words: f32,
+    pub pair_words: f32,
+    pub topic_words: f32,
+    pub root_words: f32,
+    pub speaker: f32,
+    pub speaker_present: f32,
+    pub date: f32,
+    pub tells_when: f32,
+    pub length: f32,
+    pub states: f32,
+    pub spoken: f32,
+    pub own_meaning: f32,
+    pub topic_meaning: f32,
+    pub session_meaning: f32,
+}
+
+impl Signals {
+    pub fn score(&self) -> f32 {
+        let weighted = [
+            // The turn's words are also counted in the three wider circles, so they weigh more than it seems.
+            (0.20, self.own_words),
+            // An answer seldom repeats the words around it, and a subject takes several turns.
+            (0.14, self.near_words),
+            (0.07, self.passage_words),
+            // The words of a question describe the turn that answers it.
+            (0.15, self.asked_words),
+            // A vague memory's words are spread over its session.
+            (0.45, self.session_words),
+            // Words that it keeps together were probably said together.
+            (0.40, self.pair_words),
+            // Title, keywords and summary only add: as a gate they would lose what they left out.
+            // They add little, since their words are mostly the turns' own, counted already.
+            (0.02, self.topic_words),
+            (0.02, self.root_words),
+            // "What did Ana buy" is answered by Ana, who does not say her own name.
+            (3.0, self.speaker),
+            (3.0, self.speaker_present),
+            // Whoever names a day is nearly sure of it.
+            (8.0, self.date),
+            // "When" is answered by a turn that says "yesterday" or "on Friday".
+            (2.0, self.tells_when),
+            // A longer turn holds more facts, a statement more than a question, and what was said
+            // more than the tool output that repeats its words.
+            (0.5, self.length),
+            (0.8, self.states),
+            (0.5, self.spoken),
+            // Meaning tips the scale between matches, and finds a paraphrase where no word does.
+            (4.5, self.own_meaning),
+            (0.5, self.topic_meaning),
+            (3.5, self.session_meaning),
+        ];
+        weighted.iter().map(|(weight, signal)| weight * signal).sum()
+    }
+}
+
+/// Added for each phrase that a turn has, with ten times the query's worth: more than the signals
+/// can add up to.
+pub const EXACT_MATCH: f32 = 100.0;
 
 /// BM25's usual saturation: the first mention of a word counts most.
 pub const K1: f32 = 1.2;
-/// How much length counts against a turn, a node, and a topic or session.
+/// How much length counts against a turn, a node and a session. Turns differ most in length for
+/// reasons that say nothing of their subject.
 pub const TURN_LENGTH: f32 = 0.5;
 pub const NODE_LENGTH: f32 = 0.75;
 pub const SESSION_LENGTH: f32 = 0.75;
-
-/// The turn's own words are the unit, with weight 1. These add to them:
-///
-/// the turns next to it, since an answer seldom repeats the words of its question;
-pub const NEAR: f32 = 1.0;
-pub const NEAR_TURNS: u32 = 1;
-/// the passage around it, since a subject is discussed over several turns;
-pub const PASSAGE: f32 = 1.0;
+/// Turns on each side: an exchange, and a stretch of talk.
+pub const NEAR_TURNS: u32 = 2;
 pub const PASSAGE_TURNS: u32 = 5;
-/// the whole session, since a query's words are often spread over it;
-pub const SESSION: f32 = 1.0;
-/// the title, keywords and summary of its topic, and of its root. Summaries only add: as a gate
-/// they would lose what they left out.
-pub const TOPIC_SUMMARY: f32 = 0.3;
-pub const ROOT_SUMMARY: f32 = 0.2;
-/// A node that matches where none of its turns does is worth about a matching turn.
-pub const SUMMARY_ALONE: f32 = 1.0;
+/// Two stop words may stand between the words of a pair.
+pub const PAIR_DISTANCE: u32 = 3;
+/// Beyond this many terms, length is logs and code, and promises no more.
+pub const FULL_TURN: u32 = 60;
+/// A speaker named by only a part of the name may not be meant at all.
+pub const PART_OF_A_NAME: f32 = 0.5;
+/// A speaker's name in a text is mostly someone else addressing them.
+pub const NAME_AS_WORD: f32 = 0.2;
+/// Unrelated texts seldom reach this cosine, so above it meaning alone makes a hit.
+pub const RELATED: f32 = 0.27;
+/// The best items by a rough score are scored in full; at least this many.
+pub const SHORTLIST: usize = 24;
 
-/// A query with this many terms is a question, whose answer may be the turn beside a match.
-pub const TERMS_OF_A_QUESTION: usize = 3;
-/// The best items by turn, session and summary are scored in full; at least this many.
-pub const SHORTLIST: usize = 48;
+/// Things are told in the week after they happen more often than in the week before.
+pub const AFTER_A_DATE: f32 = 0.8;
+pub const DAYS_TO_HALVE_AFTER: f32 = 7.0;
+pub const DAYS_TO_HALVE_BEFORE: f32 = 2.5;
+/// From this closeness on, a query that names only a date finds a session.
+pub const NEAR_A_DATE: f32 = 0.25;
 
-pub fn of_term(kind: Kind) -> f32 {
-    match kind {
-        // The pieces of a symbol find it when it is half remembered, but the whole must win.
-        Kind::Part => 0.5,
-        Kind::Word | Kind::StopWord | Kind::Glyph | Kind::Pair | Kind::Compound => 1.0,
+/// A day singles out a session; a year hardly does.
+pub fn sharpness(days: f32) -> f32 {
+    match days {
+        ..=7.0 => 1.0,
+        ..=31.0 => 0.75,
+        _ => 0.3,
     }
+}
+
+pub fn length(terms: u32) -> f32 {
+    (1.0 + terms.min(FULL_TURN) as f32).ln()
+}
+
+pub fn of_term(term: &QueryTerm) -> f32 {
+    // The pieces of a symbol find it when it is half remembered, but the whole must win.
+    let of_kind = if term.kind == Kind::Part { 0.5 } else { 1.0 };
+    // "Discuss" is about the asking, and a date mostly about the timestamp.
+    if term.purpose == Purpose::Subject { of_kind } else { 0.3 * of_kind }
 }

@@ -66,7 +66,7 @@ impl TestApp {
     }
 
     async fn on(data: Data, flags: &[&str]) -> Self {
-        let fixed = ["recap", "serve", "--summarize-after=never"]
+        let fixed = ["recap", "serve", "--summarize-after=never", "--embed-model=off"]
             .into_iter()
             .chain(data.flags.iter().map(String::as_str));
         // The developer's own RECAP_ variables must not reach a test.

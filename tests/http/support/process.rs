@@ -33,6 +33,7 @@ impl Server {
             .args(["serve", "--listen=127.0.0.1:0"])
             .args(&data.flags)
             .args(flags)
+            .env("RECAP_EMBED_MODEL", "off")
             .env("RUST_LOG", "info,recap=trace");
         let child = command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
         let url = eventually("the server listens", async || {

@@ -1,0 +1,54 @@
+//! Single-turn appends from 64 clients, beside a loop that commits one row at a time to SQLite.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use reqwest::Method;
+use rusqlite::Connection;
+use serde_json::json;
+
+use crate::server::Server;
+
+const CLIENTS: usize = 64;
+const ROUNDS: usize = 3;
+const ROUND: Duration = Duration::from_secs(5);
+const TEXT: &str = "The nightly export failed again, so I raised the pool size and ran it once more.";
+
+fn plain_loop() -> Result<f64> {
+    let folder = tempfile::tempdir()?;
+    let database = Connection::open(folder.path().join("plain.db"))?;
+    database.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE turns (id INTEGER PRIMARY KEY, text TEXT)",
+    )?;
+    let mut insert = database.prepare("INSERT INTO turns (text) VALUES (?)")?;
+    let (started, mut rows) = (Instant::now(), 0);
+    while started.elapsed() < ROUND {
+        rows += insert.execute([TEXT])?;
+    }
+    Ok(rows as f64 / started.elapsed().as_secs_f64())
+}
+
+async fn over_http() -> Result<f64> {
+    let server = Server::start(&[]).await?;
+    let (body, started) = (json!({"turns": [{"role": "user", "content": TEXT}]}).to_string(), Instant::now());
+    let client = async |at: usize| {
+        let (path, mut sent) = (format!("/sessions/{at}/turns"), 0);
+        while started.elapsed() < ROUND {
+            let answer = server.send(Method::POST, &path, ("local", "s"), body.clone()).await?;
+            sent += 1;
+            ensure!(answer.contains(&format!("\"turn_count\":{sent}")), "{answer}");
+        }
+        Ok(sent)
+    };
+    let appends: usize = try_join_all((0..CLIENTS).map(client)).await?.iter().sum();
+    Ok(appends as f64 / started.elapsed().as_secs_f64())
+}
+
+pub async fn run() -> Result<()> {
+    for _ in 0..ROUNDS {
+        let (plain, ours) = (plain_loop()?, over_http().await?);
+        println!("plain loop {plain:.0} rows/s, recap {ours:.0} appends/s, {:.2} ×", ours / plain);
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! The whole funnel over HTTP on a million turns, beside the bare FTS5 query.
+
+use std::{
+    io::Write,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use reqwest::Method;
+use rusqlite::Connection;
+use serde_json::{Value, json};
+use tokio::process::Child;
+
+use crate::{
+    data,
+    fts5::Fts5,
+    server::{Server, percentile, recap_command},
+};
+
+const SESSIONS: usize = 10_000;
+const TURNS: usize = 100;
+/// All the questions would keep FTS5 busy for many minutes.
+const EVERY_NTH_QUESTION: usize = 3;
+const APPENDS: usize = 50;
+const OWNER: (&str, &str) = ("local", "s");
+
+fn import(server: &Server, user: &str, file: &Path) -> Result<Child> {
+    let mut command = recap_command();
+    command.args(["import", "--url", &server.url, "--user", user]).arg(file);
+    Ok(command.stdout(std::process::Stdio::null()).spawn()?)
+}
+
+/// Stores and summarizes the corpus, and says what memory that took.
+async fn load(data: &Path, corpus: &Path) -> Result<u64> {
+    let mut server = Server::on(data, &[]).await?;
+    ensure!(import(&server, OWNER.0, corpus)?.wait().await?.success(), "the import failed");
+    let database = Connection::open(data.join("summarization.db"))?;
+    let unfinished = "SELECT EXISTS (SELECT 1 FROM jobs WHERE kind = 'summary') OR (SELECT COUNT(*) FROM node_vectors) < 50";
+    while database.query_row(unfinished, [], |row| row.get(0))? {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    server.post("/summary_search", OWNER, &json!({"query": "quokka"})).await?;
+    let peak = server.peak_megabytes()?;
+    server.process.kill().await?;
+    // Embedding all would take hours. Each node gets a copy of one that is done, root for root and
+    // topic for topic, so that the sizes and the cosines are real.
+    database.execute_batch(
+        "CREATE TEMP TABLE done AS SELECT ROW_NUMBER() OVER (PARTITION BY node = 0) - 1 AS n, node = 0 AS is_root, \
+           COUNT(*) OVER (PARTITION BY node = 0) AS alike, v.model, vectors, \
+           (SELECT json_group_array(value - span_start) FROM json_each(turns)) AS turns \
+           FROM node_vectors v JOIN summary_nodes USING (item_key, node); \
+         CREATE INDEX done_by_n ON done (is_root, n); \
+         INSERT OR REPLACE INTO node_vectors SELECT item_key, node, done.model, revision, \
+           (SELECT json_group_array(value + span_start) FROM json_each(turns)), vectors FROM summary_nodes s CROSS JOIN done \
+           WHERE is_root = (node = 0) AND n = s.rowid % (SELECT alike FROM done WHERE is_root = (node = 0)); \
+         UPDATE summary_items SET vectors_version = tree_version; DELETE FROM jobs",
+    )?;
+    Ok(peak)
+}
+
+/// p50 and p99.
+async fn time(server: &Server, method: &str, queries: &[&String]) -> Result<[Duration; 2]> {
+    let mut times = Vec::new();
+    for query in queries {
+        let (body, started) = (json!({"query": query, "method": method}).to_string(), Instant::now());
+        let answer = server.send(Method::POST, "/summary_search", OWNER, body).await?;
+        times.push(started.elapsed());
+        ensure!(answer.contains(r#""warnings":[]"#) && answer.contains("message_index"), "{answer}");
+    }
+    Ok([0.5, 0.99].map(|share| percentile(&mut times, share)))
+}
+
+async fn append_and_find(server: &Server) -> Result<[Duration; 2]> {
+    let mut times = Vec::new();
+    for _ in 0..APPENDS {
+        let word = format!("quokka{}", fastrand::u32(..));
+        let (turns, started) = (json!({"turns": [{"role": "user", "content": word}]}), Instant::now());
+        server.post("/sessions/0/turns", OWNER, &turns).await?;
+        let found = server.post("/summary_search", OWNER, &json!({"query": word})).await?;
+        times.push(started.elapsed());
+        ensure!(found["drilled"]["0"]["hits"][0]["text"] == word, "{found}");
+    }
+    Ok([0.5, 0.99].map(|share| percentile(&mut times, share)))
+}
+
+pub async fn run(locomo: &Path, qmsum: &Path, keep: Option<&Path>) -> Result<()> {
+    let (conversations, meetings) = (data::locomo(locomo)?, data::qmsum(qmsum)?);
+    let chats: Vec<_> = conversations.iter().map(|conversation| conversation.sessions.concat()).collect();
+    let sources = chats.iter().chain(meetings.iter().map(|meeting| &meeting.turns));
+    let stretches: Vec<&[Value]> = sources.flat_map(|turns| turns.windows(TURNS)).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let sessions: Vec<_> = (0..SESSIONS).map(|_| stretches[random.usize(..stretches.len())]).collect();
+    let asked =
+        conversations.iter().flat_map(|conversation| &conversation.questions).map(|question| &question.text);
+    let asked = asked.chain(meetings.iter().flat_map(|meeting| &meeting.queries).map(|query| &query.0));
+    let queries: Vec<_> = asked.step_by(EVERY_NTH_QUESTION).collect();
+
+    let scratch = tempfile::tempdir()?;
+    let data = keep.unwrap_or(scratch.path());
+    let corpus = data.join("corpus.jsonl");
+    if !corpus.exists() {
+        std::fs::create_dir_all(data)?;
+        let mut file = std::io::BufWriter::new(std::fs::File::create(&corpus)?);
+        for (at, turns) in sessions.iter().enumerate() {
+            writeln!(file, "{}", json!({"session_id": at.to_string(), "turns": turns}))?;
+        }
+        file.flush()?;
+        println!("peak memory while loading: {} MB", load(data, &corpus).await?);
+    }
+    let (baseline, mut times) =
+        (Fts5::over(Some(&data.join("fts5.db")), sessions.iter().copied())?, Vec::new());
+    for query in &queries {
+        let started = Instant::now();
+        baseline.search(query)?;
+        times.push(started.elapsed());
+    }
+    let fts5 = [0.5, 0.99].map(|share| percentile(&mut times, share));
+    println!("FTS5: p50 {:.1?}, p99 {:.1?}, over {} queries", fts5[0], fts5[1], queries.len());
+    let report = |name: &str, ours: [Duration; 2], (over, relation): ([Duration; 2], &str)| {
+        let [p50, p99] = [0, 1].map(|at| over[at].div_duration_f64(ours[at]));
+        println!(
+            "{name}: p50 {:.1?}, p99 {:.1?}; {p50:.2} × and {p99:.2} × as fast as {relation}",
+            ours[0], ours[1]
+        );
+    };
+
+    let server = Server::on(data, &[]).await?;
+    // The first search opens the index.
+    time(&server, "hybrid", &queries[..10]).await?;
+    let mut idle = Vec::new();
+    for method in ["keyword", "hybrid"] {
+        let times = time(&server, method, &queries).await?;
+        report(method, times, (fts5, "FTS5"));
+        idle.push((method, times));
+    }
+    report("append and find", append_and_find(&server).await?, ([fts5[0]; 2], "FTS5's p50"));
+    let mut importer = import(&server, &format!("other-{}", fastrand::u32(..)), &corpus)?;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    for (method, idle) in idle {
+        report(
+            &format!("{method} during an import"),
+            time(&server, method, &queries).await?,
+            (idle, "when idle"),
+        );
+    }
+    ensure!(importer.try_wait()?.is_none(), "the import ended before the searches did");
+    println!("peak memory while searching: {} MB", server.peak_megabytes()?);
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! An OpenAI-compatible embeddings server, behind the same stack as a chat model.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::json;
+use tower::{ServiceExt, service_fn};
+
+use super::{
+    Attempt, Body, Edge, Failure, Next, Reply, Request, Stack, Usage, endpoint::Endpoint, limits::Limits,
+};
+use crate::{
+    config::{EmbedSettings, LlmSettings, Protocol},
+    error::{Error, Result, UpstreamKind},
+    identity::Identity,
+    text::Tokens,
+};
+
+struct Texts(Vec<String>);
+
+impl Body for Texts {
+    type Answer = Vec<Vec<f32>>;
+
+    fn framing(&self) -> Tokens {
+        Tokens(2 * self.0.len())
+    }
+}
+
+#[derive(Clone)]
+pub struct EmbeddingsServer(Stack<Texts>);
+
+impl EmbeddingsServer {
+    /// `None` if no URL is configured.
+    pub fn new(edge: &Edge, settings: &EmbedSettings) -> anyhow::Result<Option<Self>> {
+        let Some(url) = settings.url.clone() else { return Ok(None) };
+        let access = (Protocol::Openai, settings.api_key.as_ref());
+        let endpoint = Endpoint::new(url, "embeddings", access, edge.settings.timeout)
+            .context("check RECAP_EMBED_URL and RECAP_EMBED_API_KEY")?;
+        let server = Arc::new((endpoint, settings.model.clone()));
+        let provider = Next::new(service_fn(move |attempt| {
+            let server = server.clone();
+            async move { call(&server.0, &server.1, &attempt).await }
+        }));
+        // Searches must not use up the calls that summaries are allowed.
+        let limits = Limits::new(
+            &LlmSettings { calls_per_minute: None, ..edge.settings.clone() },
+            edge.accounts.clone(),
+        );
+        Ok(Some(Self(edge.stack(&settings.model, limits, provider))))
+    }
+
+    /// A vector for each text, all of one length.
+    pub async fn embed(
+        &self,
+        identity: Identity,
+        purpose: &'static str,
+        texts: Vec<String>,
+    ) -> Result<Vec<Vec<f32>>> {
+        let input_tokens = texts.iter().map(|text| Tokens::of(text)).sum();
+        let (body, meter) = (Texts(texts), Arc::default());
+        let request = Request { identity, purpose, body, input_tokens, output_cap: Tokens::ZERO, meter };
+        let reply = self.0.clone().oneshot(request).await.map_err(|failure| {
+            let mut error = Error::from(failure.clone());
+            if error.upstream.is_some() {
+                let outcome = failure.outcome();
+                error.detail =
+                    format!("the embeddings server failed ({outcome}); check the RECAP_EMBED_ settings");
+            }
+            error
+        });
+        Ok(reply?.answer)
+    }
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+async fn call(endpoint: &Endpoint, model: &str, attempt: &Attempt<Texts>) -> Result<Reply<Texts>, Failure> {
+    let texts = &attempt.request.body.0;
+    let body = json!({"model": model, "input": texts, "encoding_format": "float", "user": attempt.end_user});
+    let (status, mut answer) = endpoint.post(&body, attempt.worst_case(), |_| false).await?;
+    let reported = answer["usage"]["prompt_tokens"].as_u64().map(|count| Tokens(count as usize));
+    let input_tokens = reported.unwrap_or(attempt.request.input_tokens);
+    let usage = Usage { llm_calls: 1, input_tokens, output_tokens: Tokens::ZERO };
+    let data = answer.get_mut("data").map(serde_json::Value::take).unwrap_or_default();
+    let mut data: Vec<Embedding> = serde_json::from_value(data).unwrap_or_default();
+    data.sort_by_key(|entry| entry.index);
+    let is_alike =
+        |entry: &Embedding| !entry.embedding.is_empty() && entry.embedding.len() == data[0].embedding.len();
+    if data.len() != texts.len() || !data.iter().all(is_alike) {
+        let failure = endpoint.failure(
+            UpstreamKind::Malformed,
+            Some(status),
+            "the body is not one vector for each text",
+        );
+        return Err(Failure { is_final: true, ..failure.costing(usage) });
+    }
+    Ok(Reply { answer: data.into_iter().map(|entry| entry.embedding).collect(), usage })
+}

@@ -1,0 +1,102 @@
+//! One HTTP exchange with a model server.
+
+use std::{error::Error as _, time::Duration};
+
+use anyhow::Context;
+use reqwest::{
+    Client, Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderValue},
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use super::{
+    Failure, Usage, anthropic,
+    failure::{Complaint, retry_after},
+};
+use crate::{config::Protocol, error::UpstreamKind as Kind, json::replace_broken_escapes, text::Redactor};
+
+pub(super) struct Endpoint {
+    client: Client,
+    pub url: Url,
+    timeout: Duration,
+    api_key: Option<SecretString>,
+    /// For error messages, whatever the setting for conversations is.
+    redactor: Redactor,
+}
+
+impl Endpoint {
+    pub fn new(
+        mut url: Url,
+        path: &str,
+        (protocol, api_key): (Protocol, Option<&SecretString>),
+        timeout: Duration,
+    ) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            matches!(url.scheme(), "http" | "https"),
+            "the URL must start with http:// or https://"
+        );
+        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+        let mut headers = HeaderMap::new();
+        let (key_header, scheme) = match protocol {
+            Protocol::Openai => (AUTHORIZATION.as_str(), "Bearer "),
+            Protocol::Anthropic => {
+                headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
+                ("x-api-key", "")
+            }
+        };
+        let api_key = api_key.map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty());
+        if let Some(key) = api_key {
+            let mut value =
+                HeaderValue::try_from(format!("{scheme}{key}")).context("the key is not one line")?;
+            value.set_sensitive(true);
+            headers.insert(key_header, value);
+        }
+        // A redirect would carry the conversation, and `x-api-key`, to another host.
+        let client = Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
+        let (api_key, redactor) = (api_key.map(SecretString::from), Redactor::new(&[])?);
+        Ok(Self { client: client.timeout(timeout).build()?, url, timeout, api_key, redactor })
+    }
+
+    /// The status and body of a successful answer. `step_down` hears of any other, and says
+    /// whether the next attempt will differ.
+    pub async fn post(
+        &self,
+        body: &Value,
+        worst_case: Usage,
+        step_down: impl FnOnce(&Complaint) -> bool,
+    ) -> Result<(u16, Value), Failure> {
+        let lost = |cause| self.lost(worst_case, cause);
+        let response = self.client.post(self.url.clone()).json(body).send().await.map_err(lost)?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let body = response.text().await.map_err(lost)?;
+        let json: Value = serde_json::from_str(&replace_broken_escapes(&body)).unwrap_or_default();
+        let Some(complaint) = Complaint::read(status, &body, &json) else { return Ok((status, json)) };
+        let mut failure = self.failure(complaint.kind(), Some(status), &complaint.message);
+        failure.error.retry_after = retry_after(&headers);
+        failure.is_final = headers.get("x-should-retry").is_some_and(|value| value == "false");
+        failure.stepped_down = step_down(&complaint);
+        Err(failure)
+    }
+
+    /// No answer came. Unless the request never left, the provider may have done the work.
+    fn lost(&self, worst_case: Usage, cause: reqwest::Error) -> Failure {
+        let (never_left, timed_out) = (cause.is_connect(), cause.is_timeout());
+        let cause = cause.without_url();
+        let causes = std::iter::successors(cause.source(), |cause| (*cause).source());
+        let message = causes.fold(cause.to_string(), |message, cause| format!("{message}: {cause}"));
+        let failure = if timed_out {
+            Failure::timeout(self.timeout)
+        } else {
+            self.failure(Kind::Unavailable, None, &message)
+        };
+        if never_left { failure } else { failure.costing(worst_case) }
+    }
+
+    pub fn failure(&self, kind: Kind, status: Option<u16>, message: &str) -> Failure {
+        // A key of a few letters is a local server's dummy, and would match ordinary words.
+        let key = self.api_key.as_ref().map(ExposeSecret::expose_secret).filter(|key| key.len() >= 8);
+        let message = key.map_or_else(|| message.to_owned(), |key| message.replace(key, "[REDACTED]"));
+        Failure::new(kind, status, &self.redactor.masked(message))
+    }
+}

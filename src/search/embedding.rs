@@ -1,0 +1,64 @@
+//! Making the vectors of an item's nodes, and of the turns that say most in each topic.
+
+use std::cmp::Reverse;
+
+use super::Search;
+use crate::{
+    error::Result,
+    identity::{Identity, ItemId},
+    store::{IfMissing, ItemKey, NodeVectors, Unembedded},
+    transcript::Role,
+};
+
+const NODES_PER_SAVE: usize = 8;
+/// A summary leaves out the details that people ask for later, and all turns would take too long.
+const TURNS_PER_TOPIC: usize = 8;
+/// In bytes. Shorter turns are assent and greetings.
+const SHORTEST_TURN: usize = 24;
+const TURNS_PER_READ: usize = 200;
+
+impl Search {
+    pub async fn embed_item(&self, identity: Identity, id: &ItemId) -> Result<()> {
+        let Some(model) = self.embedder.name.clone() else { return Ok(()) };
+        let item = self.store.existing_item(&identity.owner, id).await?.item;
+        loop {
+            let nodes = self.store.unembedded_nodes(item.key, &model, NODES_PER_SAVE).await?;
+            if nodes.is_empty() {
+                return Ok(());
+            }
+            let (mut texts, mut rows) = (Vec::new(), Vec::new());
+            for unembedded in &nodes {
+                let (turns, said): (Vec<_>, Vec<_>) =
+                    self.longest_turns(item.key, unembedded).await?.into_iter().unzip();
+                let (node, label) = (unembedded.node.number, &unembedded.node.label);
+                texts.push(format!("{}. {}", label.title, label.summary));
+                texts.extend(said);
+                rows.push(NodeVectors { node, revision: unembedded.revision, turns, vectors: Vec::new() });
+            }
+            let mut vectors = self.embedder.passages(identity.clone(), &texts).await?.into_iter();
+            for row in &mut rows {
+                row.vectors = vectors.by_ref().take(1 + row.turns.len()).flatten().collect();
+            }
+            let (model, if_missing) = (model.clone(), IfMissing::Conflict(item.key));
+            let save = self.store.edit(&identity.owner, (&item.namespace, id), if_missing, move |edit| {
+                Box::pin(async move { edit.save_vectors(&model, rows).await })
+            });
+            save.await?;
+        }
+    }
+
+    /// What people and agents said in a leaf's span, without tool calls and output.
+    async fn longest_turns(&self, item: ItemKey, leaf: &Unembedded) -> Result<Vec<(u32, String)>> {
+        let span = leaf.node.span.filter(|_| leaf.is_leaf).map_or(0..0, |span| span.range());
+        let mut longest = Vec::new();
+        for start in span.clone().step_by(TURNS_PER_READ) {
+            let turns = self.store.turns(item, start..span.end.min(start + TURNS_PER_READ)).await?;
+            let said = (start as u32..).zip(&turns).filter(|(_, turn)| turn.role != Role::System);
+            let said = said.map(|(position, turn)| (position, turn.prose().trim().to_owned()));
+            longest.extend(said.filter(|(_, prose)| prose.len() >= SHORTEST_TURN));
+            longest.sort_by_key(|(_, prose)| Reverse(prose.len()));
+            longest.truncate(TURNS_PER_TOPIC);
+        }
+        Ok(longest)
+    }
+}

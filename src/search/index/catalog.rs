@@ -1,0 +1,137 @@
+//! An owner's items, their trees and their vectors, as ranking keeps them in memory.
+
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    store::{Heading, ItemKey, Listed, NodeVectors},
+    transcript::Span,
+    tree::NodeNumber,
+    vectors::{Sketches, Vectors},
+};
+
+/// A change to one item makes only its block's sketches anew.
+const SLOTS_PER_BLOCK: usize = 128;
+
+/// An item's place in the catalog. It stays the same for as long as the index is open.
+pub type Slot = u32;
+
+pub struct Entry {
+    pub listed: Listed,
+    pub tree: Arc<Shape>,
+    pub meaning: Arc<Meaning>,
+}
+
+/// An item's vectors, each list beside what its rows stand for.
+#[derive(Default)]
+pub struct Meaning {
+    pub nodes: Vec<NodeNumber>,
+    pub node_vectors: Vectors,
+    pub turns: Vec<u32>,
+    pub turn_vectors: Vectors,
+}
+
+impl Meaning {
+    pub fn of(stored: &[NodeVectors]) -> Self {
+        let (mut of_nodes, mut of_turns) = (Vec::new(), Vec::new());
+        for NodeVectors { turns, vectors, .. } in stored {
+            let mut rows = vectors.chunks_exact((vectors.len() / (1 + turns.len())).max(1));
+            of_nodes.extend(rows.next());
+            of_turns.extend(rows);
+        }
+        Self {
+            nodes: stored.iter().map(|stored| stored.node).collect(),
+            node_vectors: Vectors::of(&of_nodes),
+            turns: stored.iter().flat_map(|stored| &stored.turns).copied().collect(),
+            turn_vectors: Vectors::of(&of_turns),
+        }
+    }
+}
+
+/// A tree as hits show it, so that they need no second look at the database.
+#[derive(Default)]
+pub struct Shape {
+    /// By number.
+    pub nodes: Vec<Heading>,
+    /// In the order of the conversation.
+    pub leaves: Vec<(NodeNumber, Span)>,
+}
+
+impl Shape {
+    pub fn of(mut nodes: Vec<Heading>) -> Self {
+        nodes.sort_unstable_by_key(|node| node.number);
+        nodes.shrink_to_fit();
+        let parents: FxHashSet<_> =
+            nodes.iter().filter_map(|node| node.parent).chain([NodeNumber::ROOT]).collect();
+        let leaves = nodes.iter().filter(|node| !parents.contains(&node.number));
+        let mut leaves: Vec<_> = leaves.filter_map(|node| Some((node.number, node.span?))).collect();
+        leaves.sort_unstable_by_key(|(_, span)| span.start);
+        Self { nodes, leaves }
+    }
+
+    pub fn node(&self, number: NodeNumber) -> Option<&Heading> {
+        self.nodes.binary_search_by_key(&number, |node| node.number).ok().map(|at| &self.nodes[at])
+    }
+}
+
+impl Entry {
+    /// The topic that spans a turn; `None` for a turn that no summary describes yet.
+    pub fn leaf_at(&self, position: usize) -> Option<NodeNumber> {
+        let leaves = &self.tree.leaves;
+        let (number, span) = leaves.get(leaves.partition_point(|(_, span)| span.end < position))?;
+        (span.start <= position && position < self.listed.item.intact_turns).then_some(*number)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Catalog {
+    /// `None` where an item was deleted.
+    pub entries: Vec<Option<Arc<Entry>>>,
+    slots: Arc<FxHashMap<ItemKey, Slot>>,
+    /// Of the nodes' vectors. Each block is made when a query first needs it.
+    sketches: Vec<Arc<OnceLock<Sketches>>>,
+}
+
+impl Catalog {
+    pub fn slot(&self, key: ItemKey) -> Option<Slot> {
+        self.slots.get(&key).copied()
+    }
+
+    pub fn entry(&self, slot: Slot) -> Option<&Arc<Entry>> {
+        self.entries.get(slot as usize)?.as_ref()
+    }
+
+    pub fn find(&self, key: ItemKey) -> Option<&Arc<Entry>> {
+        self.entry(self.slot(key)?)
+    }
+
+    pub fn set(&mut self, key: ItemKey, entry: Option<Entry>) {
+        let slot = match self.slot(key) {
+            Some(slot) => slot as usize,
+            None if entry.is_none() => return,
+            None => {
+                Arc::make_mut(&mut self.slots).insert(key, self.entries.len() as Slot);
+                self.entries.push(None);
+                self.entries.len() - 1
+            }
+        };
+        self.entries[slot] = entry.map(Arc::new);
+        self.sketches.resize_with(self.entries.len().div_ceil(SLOTS_PER_BLOCK), Arc::default);
+        self.sketches[slot / SLOTS_PER_BLOCK] = Arc::default();
+    }
+
+    /// Their holders are slots.
+    pub fn sketches(&self) -> impl Iterator<Item = &Sketches> {
+        let blocks = self.sketches.iter().zip(self.entries.chunks(SLOTS_PER_BLOCK)).enumerate();
+        blocks.map(|(at, (block, entries))| {
+            block.get_or_init(|| {
+                let mut sketches = Sketches::default();
+                for (slot, entry) in ((at * SLOTS_PER_BLOCK) as Slot..).zip(entries) {
+                    entry.iter().for_each(|entry| sketches.add(slot, &entry.meaning.node_vectors));
+                }
+                sketches
+            })
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! Ranking a query by keyword, by meaning or by both, within its filters.
+
+use std::{collections::HashSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    Search,
+    index::{Entry, View},
+    query::Query,
+    rank::{Bounds, Inquiry, Likeness, Named, Ranking, Scan},
+};
+use crate::{
+    cpu,
+    error::{Code, Error, Result},
+    identity::{Identity, ItemId},
+    store::{ItemFilter, ItemKey},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Keyword,
+    Semantic,
+    #[default]
+    Hybrid,
+}
+
+/// What every search takes.
+#[derive(Clone, Debug, Default)]
+pub struct Filters {
+    pub scope: Option<String>,
+    pub items: ItemFilter,
+    /// Also excludes those sessions' memory and runs.
+    pub exclude_sessions: HashSet<ItemId>,
+    pub method: Method,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Ran {
+    /// The method that ran.
+    pub method: Method,
+    pub warnings: Vec<String>,
+}
+
+pub(super) struct Ranked {
+    pub query: Arc<Query>,
+    pub ranking: Ranking,
+    pub ran: Ran,
+}
+
+impl Ran {
+    /// The default method goes on without vectors, and `semantic` cannot.
+    fn do_without_vectors(&mut self, cause: &Error) -> Result<()> {
+        if self.method == Method::Semantic {
+            let detail = format!("{}; `method` keyword works meanwhile", cause.detail);
+            return Err(Error { code: Code::SemanticUnavailable, detail, ..cause.clone() });
+        }
+        self.method = Method::Keyword;
+        self.warnings.push(format!("this ran as a keyword search: {}", cause.detail));
+        Ok(())
+    }
+}
+
+impl Search {
+    pub(super) async fn rank(
+        &self,
+        caller: &Identity,
+        text: &str,
+        filters: Filters,
+        only: Option<ItemKey>,
+        most: usize,
+    ) -> Result<Ranked> {
+        let query = Arc::new(Query::parse(text)?);
+        if let Some(scope) = &filters.scope {
+            self.store.namespaces.check(scope, "scope")?;
+        }
+        let mut ran = Ran { method: filters.method, warnings: Vec::new() };
+        if ran.method != Method::Keyword {
+            self.embedder.check().or_else(|cause| ran.do_without_vectors(&cause))?;
+        }
+        let Some(view) = self.indexes.view(&caller.owner).await? else {
+            return Ok(Ranked { query, ranking: Ranking::default(), ran });
+        };
+        let prepare = {
+            let query = query.clone();
+            move || {
+                Ok(Inquiry {
+                    named: Named::find(&view, &query)?,
+                    bounds: bounds(&view, filters, only),
+                    view,
+                    query,
+                })
+            }
+        };
+        let ranking = if ran.method == Method::Keyword {
+            let rank = move || prepare().and_then(|inquiry| inquiry.rank(Scan::run(&inquiry)?, None, most));
+            cpu::query(rank).await?
+        } else {
+            self.rank_with_vectors(caller, cpu::query(prepare).await?, &mut ran, most).await?
+        };
+        Ok(Ranked { query, ranking, ran })
+    }
+
+    async fn rank_with_vectors(
+        &self,
+        caller: &Identity,
+        inquiry: Inquiry,
+        ran: &mut Ran,
+        most: usize,
+    ) -> Result<Ranking> {
+        let (inquiry, is_alone) = (Arc::new(inquiry), ran.method == Method::Semantic);
+        let (gist, scanned) = (inquiry.query.gist(&inquiry.named.names), inquiry.clone());
+        let scan =
+            cpu::query(move || if is_alone { Ok(Scan::blank(&scanned.view)) } else { Scan::run(&scanned) });
+        let (vector, scan) = tokio::join!(self.embedder.query(caller, &gist), scan);
+        let vector = vector.map(Some).or_else(|cause| ran.do_without_vectors(&cause).map(|()| None))?;
+        cpu::query(move || {
+            let likeness =
+                vector.map(|vector| Likeness::measure(&inquiry.view, &inquiry.bounds, vector, is_alone));
+            inquiry.rank(scan?, likeness.as_ref(), most)
+        })
+        .await
+    }
+}
+
+fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
+    let Filters { scope, items: filter, exclude_sessions: excluded, .. } = filters;
+    let admits = |entry: &Entry| {
+        let item = &entry.listed.item;
+        only.is_none_or(|only| only == item.key)
+            && scope.as_ref().is_none_or(|scope| *scope == item.namespace)
+            && filter.passes(item)
+            && (excluded.is_empty()
+                || !excluded.contains(&item.id) && !excluded.contains(&item.id.session().item()))
+    };
+    let is_open = only.is_none() && scope.is_none() && excluded.is_empty() && filter == ItemFilter::default();
+    let admitted = (!is_open)
+        .then(|| view.catalog.entries.iter().map(|entry| entry.as_deref().is_some_and(admits)).collect());
+    Bounds { admitted, filter }
+}

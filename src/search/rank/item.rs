@@ -1,0 +1,246 @@
+//! The second pass: the turns and nodes of one shortlisted item.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tantivy::DocAddress;
+
+use super::{
+    Inquiry, Likeness, RankedItem, Scan, ScoredTurn,
+    meaning::{ItemLikeness, look_up},
+    weights::{self, Signals},
+    window::Window,
+};
+use crate::{
+    search::index::{Entry, Run, Slot, Traits},
+    tree::{NodeNumber, Period},
+};
+
+/// So many of the best items say what an item that is not embedded yet would probably score.
+const PEERS: usize = 5;
+
+/// A term's occurrences in one turn, divided by the turn's length factor.
+pub(super) struct Match {
+    pub document: DocAddress,
+    pub position: u32,
+    pub term: usize,
+    pub count: f32,
+}
+
+/// What the first pass found in one item.
+pub(super) struct Found {
+    pub slot: Slot,
+    entry: Arc<Entry>,
+    session_words: f32,
+    pub pair_words: f32,
+    likeness: Option<ItemLikeness>,
+    /// Both in the order of their turns. A run comes with its segment.
+    pub runs: Vec<(usize, Run)>,
+    pub matches: Vec<Match>,
+    pub nodes: FxHashMap<NodeNumber, f32>,
+    /// How many of the quoted phrases each turn has.
+    pub phrases: FxHashMap<u32, f32>,
+}
+
+impl Found {
+    pub fn new(slot: Slot, entry: &Arc<Entry>, scan: &Scan, likeness: Option<&Likeness>) -> Self {
+        Self {
+            slot,
+            entry: entry.clone(),
+            session_words: scan.session[slot as usize],
+            pair_words: 0.0,
+            likeness: likeness.map(|likeness| likeness.of_item(entry)),
+            runs: Vec::new(),
+            matches: Vec::new(),
+            nodes: FxHashMap::default(),
+            phrases: FxHashMap::default(),
+        }
+    }
+
+    fn nearest(&self) -> Option<f32> {
+        self.likeness.as_ref()?.nearest
+    }
+
+    fn node_cosine(&self, number: NodeNumber) -> Option<f32> {
+        look_up(&self.likeness.as_ref()?.nodes, number)
+    }
+
+    fn node_words(&self, number: NodeNumber) -> f32 {
+        self.nodes.get(&number).copied().unwrap_or(0.0)
+    }
+}
+
+/// A turn that may be a hit.
+struct Turn {
+    position: u32,
+    traits: Traits,
+    speaker: f32,
+}
+
+pub(super) struct Scorer<'a> {
+    inquiry: &'a Inquiry,
+    term_weights: &'a [f32],
+    exact_match: f32,
+    /// Stands in for a vector that is still to be made.
+    usual_cosine: f32,
+    threshold: f32,
+}
+
+impl<'a> Scorer<'a> {
+    /// `shortlist` is best first.
+    pub fn new(
+        inquiry: &'a Inquiry,
+        scan: &'a Scan,
+        likeness: Option<&Likeness>,
+        shortlist: &[Found],
+    ) -> Self {
+        let peers: Vec<_> = shortlist.iter().filter_map(Found::nearest).take(PEERS).collect();
+        Self {
+            inquiry,
+            term_weights: &scan.term_weights,
+            exact_match: weights::EXACT_MATCH + 10.0 * scan.term_weights.iter().sum::<f32>(),
+            usual_cosine: peers.iter().sum::<f32>() / peers.len().max(1) as f32,
+            threshold: likeness.map_or(f32::MAX, |likeness| likeness.threshold),
+        }
+    }
+
+    pub fn score(&self, found: Found, most: usize) -> Option<RankedItem> {
+        let of_item = Signals {
+            session_words: found.session_words,
+            pair_words: found.pair_words,
+            root_words: found.node_words(NodeNumber::ROOT),
+            speaker_present: self.inquiry.named.present[found.slot as usize],
+            date: self.inquiry.closeness(found.entry.listed.item.period),
+            session_meaning: self.meaning(found.nearest()),
+            ..Signals::default()
+        };
+        let mut turns = self.score_turns(&found, of_item);
+        let mut nodes = self.score_nodes(&found, of_item, turns.is_empty());
+        for turn in &turns {
+            nodes.entry(turn.node).and_modify(|best| *best = best.max(turn.score)).or_insert(turn.score);
+        }
+        turns.sort_by(|a, b| b.score.total_cmp(&a.score));
+        turns.truncate(most);
+        let mut nodes: Vec<_> = nodes.into_iter().collect();
+        nodes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes })
+    }
+
+    fn meaning(&self, cosine: Option<f32>) -> f32 {
+        cosine.unwrap_or(self.usual_cosine)
+    }
+
+    /// Where `no_turn_matches`, a node stands in for an ordinary turn with its words.
+    fn score_nodes(
+        &self,
+        found: &Found,
+        of_item: Signals,
+        no_turn_matches: bool,
+    ) -> FxHashMap<NodeNumber, f32> {
+        let alike = found
+            .likeness
+            .iter()
+            .flat_map(|likeness| &likeness.nodes)
+            .filter(|node| node.1 >= self.threshold);
+        let score = |number: &NodeNumber| {
+            let (words, meaning) = (found.node_words(*number), self.meaning(found.node_cosine(*number)));
+            let signals =
+                Signals { own_words: words, own_meaning: meaning, topic_meaning: meaning, ..of_item };
+            let length = weights::length(weights::FULL_TURN / 3);
+            let as_turn = Signals {
+                near_words: words,
+                passage_words: words,
+                length,
+                states: 1.0,
+                spoken: 1.0,
+                ..signals
+            };
+            (*number, if no_turn_matches { as_turn } else { signals }.score())
+        };
+        found.nodes.keys().chain(alike.map(|node| &node.0)).map(score).collect()
+    }
+
+    fn score_turns(&self, found: &Found, of_item: Signals) -> Vec<ScoredTurn> {
+        let terms = self.term_weights;
+        let [mut own, mut near, mut passage] = [0, weights::NEAR_TURNS, weights::PASSAGE_TURNS]
+            .map(|reach| Window::new(terms, &found.matches, reach));
+        // The turn that would answer the last question, and what that question's matches are worth.
+        let mut asked = None;
+        let mut score = |Turn { position, traits, speaker }: Turn| {
+            let leaf = found.entry.leaf_at(position as usize);
+            let topic_cosine = leaf.and_then(|leaf| found.node_cosine(leaf));
+            let own_cosine = found.likeness.as_ref().and_then(|likeness| look_up(&likeness.turns, position));
+            let signals = Signals {
+                own_words: own.score_at(position),
+                near_words: near.score_at(position),
+                passage_words: passage.score_at(position),
+                asked_words: asked.filter(|(answer, _)| *answer == position).map_or(0.0, |(_, worth)| worth),
+                topic_words: leaf.map_or(0.0, |leaf| found.node_words(leaf)),
+                speaker,
+                date: traits
+                    .said_at()
+                    .map_or(of_item.date, |at| self.inquiry.closeness(Period { start: at, end: at })),
+                tells_when: f32::from(self.inquiry.query.asks_when && traits.tells_when),
+                length: weights::length(traits.terms()),
+                states: f32::from(!traits.asks),
+                spoken: f32::from(traits.is_spoken),
+                own_meaning: self.meaning(own_cosine.or(topic_cosine)),
+                topic_meaning: self.meaning(topic_cosine),
+                ..of_item
+            };
+            asked =
+                traits.asks.then(|| (position + 1, own.inside().iter().map(|found| terms[found.term]).sum()));
+            let exact = found.phrases.get(&position).copied().unwrap_or(0.0);
+            let (score, node) =
+                (signals.score() + exact * self.exact_match, leaf.unwrap_or(NodeNumber::ROOT));
+            ScoredTurn { position: position as usize, score, node }
+        };
+        self.candidates(found).into_iter().map(&mut score).collect()
+    }
+
+    /// In the order of the conversation.
+    fn candidates(&self, found: &Found) -> Vec<Turn> {
+        // The answer to a question may be the turn beside a match.
+        let reach = u32::from(!self.inquiry.query.is_lookup);
+        let matched =
+            found.matches.iter().flat_map(|at| at.position.saturating_sub(reach)..=at.position + reach);
+        let mut positions: Vec<_> = matched.chain(found.phrases.keys().copied()).collect();
+        if let Some(likeness) = &found.likeness {
+            let is_alike = |cosine: &f32| *cosine >= self.threshold;
+            positions.extend(likeness.turns.iter().filter(|turn| is_alike(&turn.1)).map(|turn| turn.0));
+            let is_near = |number| found.node_cosine(number).is_some_and(|cosine| is_alike(&cosine));
+            let topics = found.entry.tree.leaves.iter().filter(|(number, _)| is_near(*number));
+            positions.extend(topics.map(|(_, span)| span.start as u32));
+        }
+        positions.sort_unstable();
+        positions.dedup();
+
+        let Inquiry { view, named, bounds, .. } = self.inquiry;
+        // With no word to go by, a named speaker's or day's turns are the hits.
+        let has_no_subject = self.inquiry.has_no_subject();
+        let by_speaker = named.present[found.slot as usize] > 0.0 && (has_no_subject || reach == 0);
+        let by_date =
+            has_no_subject && self.inquiry.closeness(found.entry.listed.item.period) > weights::NEAR_A_DATE;
+        let (mut turns, mut wanted) = (Vec::with_capacity(positions.len()), &positions[..]);
+        for (segment, run) in &found.runs {
+            let mut add = |position: u32, needs_speaker: bool| {
+                let traits = view.maps[*segment].traits[(run.start + position - run.first_place) as usize];
+                let speaker = named.speakers[*segment].get(traits.speaker as usize).copied().unwrap_or(0.0);
+                if bounds.is_in_time(&traits) && (speaker > 0.0 || !needs_speaker) {
+                    turns.push(Turn { position, traits, speaker });
+                }
+            };
+            let all = run.first_place..run.place_of(run.end);
+            let here;
+            (here, wanted) = wanted.split_at(wanted.partition_point(|position| *position < all.end));
+            if by_date || by_speaker {
+                all.for_each(|position| add(position, !by_date && here.binary_search(&position).is_err()));
+            } else {
+                here.iter()
+                    .filter(|position| all.contains(position))
+                    .for_each(|position| add(*position, false));
+            }
+        }
+        turns
+    }
+}

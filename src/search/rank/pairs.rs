@@ -1,0 +1,70 @@
+//! Words that stand together in the query and in a session: "support group" says more than its halves.
+//!
+//! Positions are read only for the shortlisted turns that have both words, so pairs need no index.
+
+use tantivy::{DocAddress, DocSet, Term, postings::Postings, schema::IndexRecordOption};
+
+use super::{Inquiry, Scan, idf, item::Found, saturate, scan::session_length, weights::PAIR_DISTANCE};
+use crate::{
+    error::{Error, Result},
+    search::index::LAYOUT,
+};
+
+/// Sets each item's `pair_words`: BM25 over the shortlist, with each pair as a term.
+pub(super) fn score_pairs(inquiry: &Inquiry, scan: &Scan, shortlist: &mut [Found]) -> Result<()> {
+    for pair in &inquiry.query.neighbours {
+        let mut turns = Vec::new();
+        for (seat, found) in shortlist.iter().enumerate() {
+            let mut first = None;
+            for at in found.matches.iter().filter(|at| pair.contains(&at.term)) {
+                turns
+                    .extend((first.replace(at.document) == Some(at.document)).then_some((at.document, seat)));
+            }
+        }
+        if turns.is_empty() {
+            continue;
+        }
+        turns.sort_unstable();
+        let mut counts = vec![0.0_f32; shortlist.len()];
+        for turns in turns.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
+            count_in_segment(inquiry, *pair, turns, &mut counts)?;
+        }
+        let holders = counts.iter().filter(|count| **count > 0.0).count();
+        let weight = scan.boosts[pair[0]].min(scan.boosts[pair[1]]) * idf(holders, shortlist.len());
+        for (found, count) in shortlist.iter_mut().zip(counts) {
+            let totals = &inquiry.view.totals;
+            found.pair_words +=
+                weight * saturate(count / session_length(totals, totals.item_bytes[found.slot as usize]));
+        }
+    }
+    Ok(())
+}
+
+fn count_in_segment(
+    inquiry: &Inquiry,
+    pair: [usize; 2],
+    turns: &[(DocAddress, usize)],
+    counts: &mut [f32],
+) -> Result<()> {
+    let inverted =
+        inquiry.view.searcher.segment_reader(turns[0].0.segment_ord).inverted_index(LAYOUT.turn)?;
+    let [first, second] = pair.map(|term| {
+        let term = Term::from_field_text(LAYOUT.turn, &inquiry.query.terms[term].text);
+        inverted.read_postings(&term, IndexRecordOption::WithFreqsAndPositions).map_err(Error::internal)
+    });
+    let (Some(mut first), Some(mut second)) = (first?, second?) else { return Ok(()) };
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    for (turn, seat) in turns {
+        for (postings, positions) in [(&mut first, &mut before), (&mut second, &mut after)] {
+            postings.seek(turn.doc_id);
+            postings.positions(positions);
+        }
+        let is_followed = |at: &&u32| {
+            after
+                .get(after.partition_point(|next| next <= *at))
+                .is_some_and(|next| next - *at <= PAIR_DISTANCE)
+        };
+        counts[*seat] += before.iter().filter(is_followed).count() as f32;
+    }
+    Ok(())
+}

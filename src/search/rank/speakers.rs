@@ -1,0 +1,65 @@
+//! The speakers that a query names.
+
+use rustc_hash::FxHashSet;
+use tantivy::Term;
+
+use super::weights::PART_OF_A_NAME;
+use crate::{
+    error::Result,
+    search::{
+        index::{LAYOUT, View},
+        query::Query,
+    },
+};
+
+pub(in crate::search) struct Named {
+    /// How surely each speaker of each segment is meant, from 0 to 1.
+    pub(super) speakers: Vec<Vec<f32>>,
+    /// The same for the surest speaker of each slot.
+    pub(super) present: Vec<f32>,
+    /// The query's words that are more often a speaker's name than something said.
+    pub names: Vec<String>,
+}
+
+impl Named {
+    pub fn find(view: &View, query: &Query) -> Result<Self> {
+        let asked: FxHashSet<_> = query.words.iter().map(|(word, _)| word.as_str()).collect();
+        let everyone = || view.maps.iter().flat_map(|map| &map.speakers);
+        let is_telling = |(word, is_stop): &(String, bool)| !is_stop && asked.contains(word.as_str());
+        let is_whole = |words: &[(String, bool)]| {
+            words.iter().any(is_telling) && words.iter().all(|(word, _)| asked.contains(word.as_str()))
+        };
+        let whole: Vec<_> = everyone().filter(|speaker| is_whole(&speaker.words)).collect();
+        let taken: FxHashSet<_> =
+            whole.iter().flat_map(|speaker| &speaker.words).map(|(word, _)| word).collect();
+
+        let mut names = Vec::new();
+        for word in &taken {
+            let bearers = whole.iter().filter(|speaker| speaker.words.iter().any(|(own, _)| own == *word));
+            let said = view.searcher.doc_freq(&Term::from_field_text(LAYOUT.turn, word))? as usize;
+            names.extend(
+                (bearers.map(|speaker| speaker.turns).sum::<usize>() > said).then(|| word.to_string()),
+            );
+        }
+        let mut named = Self { speakers: Vec::new(), present: vec![0.0; view.catalog.entries.len()], names };
+        for map in &view.maps {
+            let mut of_segment = Vec::with_capacity(map.speakers.len());
+            for speaker in &map.speakers {
+                // "Professor C" does not name Professor B.
+                let is_partly = speaker.words.iter().any(|word| is_telling(word) && !taken.contains(&word.0));
+                let sureness =
+                    if is_whole(&speaker.words) { 1.0 } else { PART_OF_A_NAME * f32::from(is_partly) };
+                for slot in speaker.slots.iter().take_while(|_| sureness > 0.0) {
+                    named
+                        .present
+                        .get_mut(*slot as usize)
+                        .into_iter()
+                        .for_each(|best| *best = best.max(sureness));
+                }
+                of_segment.push(sureness);
+            }
+            named.speakers.push(of_segment);
+        }
+        Ok(named)
+    }
+}

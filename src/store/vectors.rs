@@ -1,0 +1,109 @@
+//! The embeddings of nodes and their turns. They go with their node.
+
+use futures_util::TryStreamExt;
+use sqlx::{Row, any::AnyRow};
+
+use super::{
+    Edit, ItemKey, Snapshot, Store, nodes,
+    sql::{Columns, composed, int, to_json},
+};
+use crate::{
+    error::Result,
+    tree::{Node, NodeNumber},
+};
+
+/// The nodes `n` that have no vector of their present words by model `$1`.
+pub(super) const UNEMBEDDED: &str = "NOT EXISTS (SELECT 1 FROM node_vectors v WHERE v.item_key = n.item_key \
+    AND v.node = n.node AND v.model = $1 AND v.revision = n.revision)";
+
+pub struct Unembedded {
+    pub node: Node,
+    pub is_leaf: bool,
+    pub revision: i64,
+}
+
+pub struct NodeVectors {
+    pub node: NodeNumber,
+    /// That of the node when it was read.
+    pub revision: i64,
+    /// The positions of the turns that have a vector.
+    pub turns: Vec<u32>,
+    /// The node's own and then those, quantized.
+    pub vectors: Vec<u8>,
+}
+
+impl NodeVectors {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            node: NodeNumber(row.count("node")? as u32),
+            revision: row.try_get("revision")?,
+            turns: row.json("turns")?.unwrap_or_default(),
+            vectors: row.try_get("vectors")?,
+        })
+    }
+}
+
+impl Store {
+    /// Newest first.
+    pub async fn unembedded_nodes(&self, item: ItemKey, model: &str, most: usize) -> Result<Vec<Unembedded>> {
+        let query = composed(format!(
+            "SELECT n.*, (SELECT COUNT(*) FROM summary_nodes c WHERE c.item_key = n.item_key AND c.parent = n.node) \
+             AS children FROM summary_nodes n WHERE n.item_key = $2 AND {UNEMBEDDED} ORDER BY n.node DESC LIMIT $3"
+        ));
+        let read = |row: &AnyRow| {
+            let (is_leaf, revision) = (row.count("children")? == 0, row.try_get("revision")?);
+            Ok(Unembedded { node: nodes::from_row(row)?, is_leaf, revision })
+        };
+        query.bind(model).bind(item.0).bind(int(most)).fetch_all(&self.pool).await?.iter().map(read).collect()
+    }
+}
+
+impl Edit<'_> {
+    /// Leaves out the nodes that have changed or gone since they were read.
+    pub async fn save_vectors(&mut self, model: &str, embedded: Vec<NodeVectors>) -> Result<()> {
+        for NodeVectors { node, revision, turns, vectors } in embedded {
+            let upsert = sqlx::query(
+                "INSERT INTO node_vectors (item_key, node, model, revision, turns, vectors) \
+                 SELECT item_key, node, $4, revision, $5, $6 FROM summary_nodes \
+                 WHERE item_key = $1 AND node = $2 AND revision = $3 ON CONFLICT (item_key, node) DO UPDATE SET \
+                 model = excluded.model, revision = excluded.revision, turns = excluded.turns, vectors = excluded.vectors",
+            );
+            let upsert = upsert.bind(self.item.key.0).bind(i64::from(node.0)).bind(revision);
+            upsert.bind(model).bind(to_json(&turns)).bind(vectors).execute(&mut *self.connection).await?;
+        }
+        self.item.vectors_version = self.revision;
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    /// Calls `take` with the vectors of every item that got some, or a new tree, after `revision`.
+    pub async fn vectors_since(
+        &mut self,
+        revision: i64,
+        mut take: impl FnMut(ItemKey, &[NodeVectors]) + Send,
+    ) -> Result<()> {
+        let Some(model) = self.embedding_model.clone() else { return Ok(()) };
+        let items = if revision == 0 {
+            "SELECT item_key FROM summary_items WHERE owner = $1 AND vectors_version > $2"
+        } else {
+            "SELECT i.item_key FROM changes c CROSS JOIN summary_items i WHERE c.owner = $1 AND c.revision > $2 \
+             AND i.item_key = c.item_key AND c.revision IN (i.vectors_version, i.tree_version)"
+        };
+        let query = composed(format!(
+            "SELECT * FROM node_vectors WHERE item_key IN ({items}) AND model = $3 ORDER BY item_key, node"
+        ));
+        let mut rows =
+            query.bind(self.owner.key()).bind(revision).bind(&*model).fetch(&mut *self.transaction);
+        let (mut item, mut vectors) = (None, Vec::new());
+        while let Some(row) = rows.try_next().await? {
+            let key = ItemKey(row.try_get("item_key")?);
+            if let Some(finished) = item.replace(key).filter(|last| *last != key) {
+                take(finished, &std::mem::take(&mut vectors));
+            }
+            vectors.push(NodeVectors::from_row(&row)?);
+        }
+        item.into_iter().for_each(|last| take(last, &vectors));
+        Ok(())
+    }
+}

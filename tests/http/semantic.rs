@@ -1,0 +1,182 @@
+//! Search by meaning: through a mock embeddings server, and opt-in with the real model.
+
+use serde_json::{Value, json};
+use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers::path};
+
+use crate::support::{Client, TestApp, chat, column, eventually, list, text};
+
+/// Words of one group point the same way, and all others nowhere.
+const MEANINGS: [&[&str]; 3] = [&["puppy", "canine"], &["invoice", "billing"], &["ferry", "boat"]];
+
+fn vectors(request: &Request) -> ResponseTemplate {
+    let body: Value = request.body_json().unwrap();
+    let entry = |(index, input): (usize, &Value)| {
+        let input = text(input).to_lowercase();
+        let embedding = MEANINGS.map(|words| words.iter().filter(|word| input.contains(**word)).count());
+        json!({"index": index, "embedding": embedding})
+    };
+    let data: Vec<_> = list(&body["input"]).iter().enumerate().map(entry).rev().collect();
+    ResponseTemplate::new(200).set_body_json(json!({"data": data, "usage": {"prompt_tokens": 7}}))
+}
+
+async fn answer_with(server: &MockServer, respond: impl wiremock::Respond + 'static) {
+    server.reset().await;
+    Mock::given(path("/v1/embeddings")).respond_with(respond).mount(server).await;
+}
+
+async fn received(server: &MockServer) -> Vec<Value> {
+    server.received_requests().await.unwrap().iter().map(|request| request.body_json().unwrap()).collect()
+}
+
+async fn store_three(client: &Client) {
+    for (session, texts) in [
+        (
+            "pet",
+            ["Hello there, how is everything going today?", "My puppy keeps limping, so I booked the vet."],
+        ),
+        ("money", ["The invoice for March was sent twice.", "I refunded the second charge to the card."]),
+        ("trip", ["When does the ferry to the island leave?", "It leaves the harbour at nine."]),
+    ] {
+        client.store(session, &chat(&texts)).await;
+        client.summarize(session).await;
+    }
+}
+
+async fn with_server() -> (MockServer, String, TestApp) {
+    let server = MockServer::start().await;
+    answer_with(&server, vectors).await;
+    let url = format!("--embed-url={}/v1", server.uri());
+    let app = TestApp::with(&[&url, "--embed-model=first", "--embed-api-key=embed-key-12345"]).await;
+    store_three(&app).await;
+    assert_eq!(app.until_idle().await["semantic"], "ready");
+    (server, url, app)
+}
+
+#[tokio::test]
+async fn a_paraphrase_leads_to_its_turn_and_exact_words_still_come_first() {
+    let (_server, _, app) = with_server().await;
+    let found = app.get("/summary_search?query=canine").await.ok();
+    assert_eq!(
+        (&found["method"], column(&found["candidate_items"], "item_id")),
+        (&json!("hybrid"), json!(["pet"]))
+    );
+    assert_eq!(found["drilled"]["pet"]["hits"][0]["message_index"], 1);
+    assert_eq!(app.get("/context_search?query=canine&method=keyword").await.ok()["hits"], json!([]));
+    assert_eq!(
+        app.get("/context_search?query=the+last+boat+home&method=semantic").await.ok()["hits"][0]["item_id"],
+        "trip"
+    );
+    assert_eq!(app.get("/context_search?query=canine&exclude_sessions=pet").await.ok()["hits"], json!([]));
+
+    app.store("unembedded", &[json!({"role": "tool", "content": "warning: unused import canine"})]).await;
+    assert_eq!(app.find("canine").await, json!(["unembedded", "pet"]));
+    app.delete("/sessions/pet").await;
+    assert_eq!(app.find("canine").await, json!(["unembedded"]));
+}
+
+#[tokio::test]
+async fn calls_to_the_server_carry_the_caller_are_redacted_and_are_audited() {
+    let (server, _, app) = with_server().await;
+    let secret = format!("ghp_{}", "a1B2c3D4e".repeat(4));
+    app.find(&format!("boat {secret}")).await;
+    let bodies = received(&server).await;
+    assert!(
+        bodies.iter().all(|body| body["user"] == bodies[0]["user"] && !body.to_string().contains(&secret))
+    );
+    assert_eq!(text(&bodies[0]["user"]).len(), 32);
+    assert_eq!(
+        server.received_requests().await.unwrap()[0].headers["authorization"],
+        "Bearer embed-key-12345"
+    );
+    let calls = app.get("/audit").await.ok()["calls"].take();
+    assert_eq!(column(&calls, "purpose"), json!(["embed_query", "embed", "embed", "embed"]));
+    assert_eq!(app.get("/usage").await.ok()["today"]["input_tokens"], 4 * 7);
+}
+
+#[tokio::test]
+async fn vectors_survive_a_restart_and_another_model_makes_them_again() {
+    let (server, url, mut app) = with_server().await;
+    for (model, calls) in [("first", 0), ("second", 3)] {
+        answer_with(&server, vectors).await;
+        app = app.restart(&[&url, &format!("--embed-model={model}")]).await;
+        app.until_idle().await;
+        assert_eq!(column(&received(&server).await.into(), "model"), json!(vec![model; calls]));
+        assert_eq!(app.find("billing").await, json!(["money"]));
+    }
+}
+
+#[tokio::test]
+async fn a_failing_server_leaves_keyword_search_and_uses_up_no_attempts() {
+    let (server, _, app) = with_server().await;
+    answer_with(&server, ResponseTemplate::new(401).set_body_json(json!({"error": {"message": "bad key"}})))
+        .await;
+    let found = app.get("/summary_search?query=ferry").await.ok();
+    assert_eq!(
+        (&found["method"], &found["candidate_items"][0]["item_id"]),
+        (&json!("keyword"), &json!("trip"))
+    );
+    assert!(text(&found["warnings"][0]).contains("RECAP_EMBED_"), "{found}");
+    app.get("/summary_search?query=ferry&method=semantic").await.problem(503, "semantic_unavailable");
+    app.store("later", &chat(&["We took the boat back in the evening."])).await;
+    app.summarize("later").await;
+    let status = app.get("/status").await.ok();
+    assert_eq!((&status["semantic"], &status["pending_jobs"]), (&json!("unavailable"), &json!(1)));
+
+    answer_with(&server, vectors).await;
+    assert_eq!(app.until_idle().await["failed_jobs"], 0);
+    assert_eq!(app.find("ferry").await, json!(["trip", "later"]));
+    answer_with(&server, ResponseTemplate::new(200).set_body_json(json!({"data": []}))).await;
+    assert_eq!(app.get("/summary_search?query=ferry").await.ok()["method"], "keyword");
+}
+
+#[tokio::test]
+async fn without_the_hub_the_server_says_so_and_goes_on() {
+    let hub = MockServer::start().await;
+    let app = TestApp::with(&["--embed-model=some/model", &format!("--hub-url={}", hub.uri())]).await;
+    store_three(&app).await;
+    assert_eq!(app.until_idle().await["semantic"], "unavailable");
+    let found = app.get("/summary_search?query=ferry").await.ok();
+    assert_eq!(found["candidate_items"][0]["item_id"], "trip");
+    assert!(text(&found["warnings"][0]).contains("cannot download"), "{found}");
+    assert_eq!(
+        hub.received_requests().await.unwrap()[0].url.path(),
+        "/some/model/resolve/main/tokenizer.json"
+    );
+}
+
+#[tokio::test]
+#[ignore = "downloads the default embedding model"]
+async fn the_default_model_finds_paraphrases_from_the_hub_and_from_a_folder() {
+    let hub = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+    let mut app =
+        TestApp::with(&["--embed-model=Xenova/all-MiniLM-L6-v2", &format!("--hub-url={hub}")]).await;
+    store_three(&app).await;
+    let folder = format!("--embed-model={}/models/Xenova/all-MiniLM-L6-v2", app.data_dir().display());
+    for _ in ["hub", "folder"] {
+        let is_ready = async || (app.get("/status").await.ok()["semantic"] == "ready").then_some(());
+        eventually("the model is loaded", is_ready).await;
+        app.until_idle().await;
+        for (query, session) in
+            [("injured dog", "pet"), ("duplicate payment", "money"), ("boat timetable", "trip")]
+        {
+            assert_eq!(
+                app.post("/summary_search", json!({"query": query, "method": "keyword"})).await.ok()["drilled"],
+                json!({})
+            );
+            assert_eq!(app.find(query).await[0], session, "{query}");
+        }
+        app = app.restart(&[&folder]).await;
+    }
+}
+
+#[tokio::test]
+async fn the_one_paraphrase_is_found_among_more_sessions_than_are_compared_exactly() {
+    let (_server, _, app) = with_server().await;
+    let store = async |at: usize| {
+        app.store(&at.to_string(), &chat(&["The invoice and the ferry."])).await;
+        app.summarize(&at.to_string()).await;
+    };
+    futures_util::future::join_all((0..300).map(store)).await;
+    app.until_idle().await;
+    assert_eq!(app.find("canine").await, json!(["pet"]));
+}
