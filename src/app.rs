@@ -2,7 +2,7 @@
 
 use std::{fs::File, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use futures_util::FutureExt;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -10,7 +10,8 @@ use crate::{
     config::Settings,
     embed::Embedder,
     engine::Engines,
-    jobs::{Worker, watch::Watcher},
+    jobs::{self, Worker, watch::Watcher},
+    keys::Keyring,
     llm::{Edge, Llm},
     search::{Indexes, Search},
     store::Store,
@@ -24,6 +25,7 @@ pub const GRACE: Duration = Duration::from_secs(8);
 pub struct App {
     pub settings: Settings,
     pub store: Store,
+    pub keyring: Keyring,
     pub workshop: Workshop,
     pub summarizers: Arc<Summarizers>,
     pub search: Arc<Search>,
@@ -38,12 +40,19 @@ impl App {
     pub async fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
         let redactor =
             if settings.redact { Redactor::new(&settings.redact_patterns)? } else { Redactor::off() };
-        let data_dir = settings.data_dir()?;
+        let data_dir = settings.store.data_dir()?;
         let data_dir_lock =
             claim(&data_dir).with_context(|| format!("cannot use the data folder {}", data_dir.display()))?;
         // Loading the vocabulary takes a moment that no request should wait for.
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
-        let mut store = Store::open(settings.database_url.as_ref(), &data_dir).await?;
+        let mut store = Store::open(&settings.store).await?;
+        let keyring = Keyring::new(store.clone());
+        ensure!(
+            settings.listen.ip().is_loopback() || settings.trust_headers || keyring.has_keys().await?,
+            "{} is reachable from other machines, and anyone could claim any identity in the headers; make a key with \
+             `recap key create`, listen on 127.0.0.1, or set RECAP_TRUST_HEADERS=true behind a gateway that sets them",
+            settings.listen
+        );
         let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
         let edge = Edge { settings: &settings.llm, accounts, hash_key };
         let llm = Llm::new(&edge)?;
@@ -62,14 +71,25 @@ impl App {
             (Worker::new(store.clone(), summarizers.clone(), search.clone()), CancellationToken::new());
         worker.start(&workshop.tasks, &stopping);
         let background = [
-            indexes.follow_writes().boxed(),
+            indexes.clone().follow_writes().boxed(),
+            jobs::sweep::run(store.clone(), indexes, data_dir.join("swept")).boxed(),
             Watcher::new(&settings.watch, store.clone(), summarizers.clone()).run().boxed(),
             async move { embedder.load().await }.boxed(),
         ];
         for work in background {
             workshop.tasks.spawn(stopping.clone().run_until_cancelled_owned(work));
         }
-        Ok(Arc::new(Self { settings, store, workshop, summarizers, search, worker, stopping, data_dir_lock }))
+        Ok(Arc::new(Self {
+            settings,
+            store,
+            keyring,
+            workshop,
+            summarizers,
+            search,
+            worker,
+            stopping,
+            data_dir_lock,
+        }))
     }
 
     /// Gives work under way until `deadline` to finish. What was acknowledged is on disk either way.
@@ -90,10 +110,6 @@ impl App {
 
 /// Two servers would write over each other's indexes.
 fn claim(data_dir: &std::path::Path) -> anyhow::Result<File> {
-    let mut folder = std::fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-    folder.recursive(true).create(data_dir)?;
     let lock = File::create(data_dir.join("serve.lock"))?;
     lock.try_lock().context("another recap is serving from it; give each its own RECAP_DATA_DIR")?;
     Ok(lock)

@@ -17,18 +17,33 @@ pub struct Settings {
     #[arg(long, env = "RECAP_LISTEN", default_value = "127.0.0.1:8080")]
     pub listen: SocketAddr,
 
-    /// Folder for summarization.db, index/ and models/ [default: the platform's data folder]
-    #[arg(long, env = "RECAP_DATA_DIR")]
-    pub data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub store: StoreSettings,
 
-    /// postgres://… to keep the data in PostgreSQL [default: SQLite in the data folder]
-    #[arg(long, env = "RECAP_DATABASE_URL", hide_env_values = true)]
-    pub database_url: Option<SecretString>,
-
-    /// Allow an address beyond loopback, behind a gateway that sets the identity headers
+    /// Allow an address beyond loopback without keys, behind a gateway that sets the identity headers
     #[arg(long, env = "RECAP_TRUST_HEADERS", default_value = "false", num_args = 0..=1,
           default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     pub trust_headers: bool,
+
+    /// Origins that may call from a browser, such as https://app.example.com, or *; separate them with commas
+    #[arg(long, env = "RECAP_CORS_ORIGINS", value_name = "ORIGIN", value_delimiter = ',')]
+    pub cors_origins: Vec<String>,
+
+    /// Time a client has to send its headers, or to fall behind 64 KiB a second with its body
+    #[arg(long, env = "RECAP_CLIENT_TIMEOUT", default_value = "30s", value_parser = duration)]
+    pub client_timeout: Duration,
+
+    /// MiB of large request bodies under way at once; further ones get 503
+    #[arg(long, env = "RECAP_BODY_BUDGET_MB", default_value = "128", value_parser = value_parser!(u32).range(64..=1_000_000))]
+    pub body_budget_mb: u32,
+
+    /// Requests under way at once; further ones get 503
+    #[arg(long, env = "RECAP_MAX_REQUESTS", default_value = "2048", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub max_requests: u32,
+
+    /// How log lines are written to standard error
+    #[arg(long, env = "RECAP_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
 
     /// Quiet time before a changed session is summarized, or `never` [default: 2s; 5m with an LLM]
     #[arg(long, env = "RECAP_SUMMARIZE_AFTER", value_parser = quiet_time)]
@@ -55,6 +70,17 @@ pub struct Settings {
 
     #[command(flatten, next_help_heading = "Semantic search")]
     pub embed: EmbedSettings,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct StoreSettings {
+    /// Folder for summarization.db, index/ and models/ [default: the platform's data folder]
+    #[arg(long, env = "RECAP_DATA_DIR", global = true)]
+    data_dir: Option<PathBuf>,
+
+    /// postgres://… to keep the data in PostgreSQL [default: SQLite in the data folder]
+    #[arg(long, env = "RECAP_DATABASE_URL", global = true, hide_env_values = true)]
+    pub database_url: Option<SecretString>,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -192,6 +218,12 @@ pub enum CapField {
     MaxCompletionTokens,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
 /// `None` for `never`.
 #[derive(Clone, Copy, Debug)]
 pub struct QuietTime(pub Option<Duration>);
@@ -199,12 +231,36 @@ pub struct QuietTime(pub Option<Duration>);
 /// The quiet time of summaries that cost no tokens.
 pub const SHORT_QUIET: Duration = Duration::from_secs(2);
 
-impl Settings {
+impl StoreSettings {
+    /// Creates it if need be, for this account alone.
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
         let platform = || Some(directories::ProjectDirs::from("", "", "recap")?.data_dir().to_owned());
-        self.data_dir.clone().or_else(platform).context("this account has no home folder: set RECAP_DATA_DIR")
+        let path = self.data_dir.clone().or_else(platform);
+        let path = path.context("this account has no home folder: set RECAP_DATA_DIR")?;
+        let mut folder = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder
+            .recursive(true)
+            .create(&path)
+            .with_context(|| format!("cannot use the data folder {}", path.display()))?;
+        Ok(path)
     }
 
+    pub fn sqlite_file(&self) -> anyhow::Result<PathBuf> {
+        Ok(std::path::absolute(self.data_dir()?.join("summarization.db"))?)
+    }
+
+    /// For messages: a URL may hold a password.
+    pub fn database_name(&self) -> anyhow::Result<String> {
+        match self.database_url {
+            Some(_) => Ok("the database at RECAP_DATABASE_URL".into()),
+            None => Ok(self.sqlite_file()?.display().to_string()),
+        }
+    }
+}
+
+impl Settings {
     pub fn quiet_time(&self) -> QuietTime {
         let default = if self.llm.model.is_some() { Duration::from_secs(300) } else { SHORT_QUIET };
         self.summarize_after.unwrap_or(QuietTime(Some(default)))

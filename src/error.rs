@@ -12,6 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Code {
     InvalidRequest,
     IdentityRequired,
+    Unauthorized,
     Forbidden,
     NotFound,
     MethodNotAllowed,
@@ -32,7 +33,7 @@ impl Code {
     pub fn status(self) -> u16 {
         match self {
             Self::InvalidRequest => 400,
-            Self::IdentityRequired => 401,
+            Self::IdentityRequired | Self::Unauthorized => 401,
             Self::Forbidden => 403,
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,

@@ -3,11 +3,14 @@
 
 use std::path::Path;
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use crate::{
     error::{Code, Error, Result},
-    identity::SessionId,
+    identity::{ItemId, SessionId},
+    json::Object,
     store::Metadata,
     transcript::formats::{self, Batch, Ending, Found, Problem},
 };
@@ -26,12 +29,16 @@ pub trait Destination {
 
     /// Makes the batch the session's end, and sets its title and metadata.
     async fn replace(&self, id: &SessionId, batch: &Batch, metadata: Metadata) -> Result<()>;
+
+    /// Takes a record of recap's own export.
+    async fn restore(&self, record: &RawValue) -> Result<()>;
 }
 
 #[derive(Default)]
 pub struct Report {
     pub sessions: usize,
     pub turns: usize,
+    pub is_export: bool,
     /// The first few of `problem_count`.
     pub problems: Vec<Problem>,
     pub problem_count: usize,
@@ -61,6 +68,7 @@ pub async fn file(
     destination: &impl Destination,
 ) -> Result<(Report, Ending)> {
     let (origin, mut report, mut target) = (formats::origin_of(path), Report::default(), None);
+    let mut export: Option<Restoring> = None;
     loop {
         let batch = match reading.recv().await {
             Some(Found::Batch(batch)) => batch,
@@ -68,7 +76,19 @@ pub async fn file(
                 report.add(problem);
                 continue;
             }
-            Some(Found::End(ending)) => return Ok((report, ending)),
+            Some(Found::Exported(line, record)) => {
+                export.get_or_insert_default().restore(line, &record, destination, &mut report).await?;
+                continue;
+            }
+            Some(Found::End(ending)) => {
+                if export.is_some_and(|export| !export.has_ended) {
+                    report.add(Problem {
+                        line: None,
+                        reason: "this export was cut short: it has no `end` record".into(),
+                    });
+                }
+                return Ok((report, ending));
+            }
             None => {
                 return Ok((report, Ending::Unreadable(std::io::Error::other("a bug stopped the reader"))));
             }
@@ -123,4 +143,53 @@ async fn deliver(
     metadata.extend(batch.metadata.clone());
     metadata.insert(ORIGIN.into(), origin.into());
     destination.replace(&target.id, batch, metadata.clone()).await
+}
+
+#[derive(Default)]
+struct Restoring {
+    /// Its later records would put the export's summary over other turns.
+    refused: Option<ItemId>,
+    has_ended: bool,
+}
+
+#[derive(Deserialize)]
+struct Whose {
+    item_id: ItemId,
+    turn_count: usize,
+}
+
+impl Restoring {
+    async fn restore(
+        &mut self,
+        line: usize,
+        record: &RawValue,
+        destination: &impl Destination,
+        report: &mut Report,
+    ) -> Result<()> {
+        let fields = Object::parse(record, "")?;
+        self.has_ended = fields.has("end");
+        let of =
+            fields.fields().find_map(|(_, inner)| Object::parse(inner, "").ok()?.get::<Whose>("of").ok()?);
+        if of.as_ref().is_some_and(|of| Some(&of.item_id) == self.refused.as_ref()) {
+            return Ok(());
+        }
+        match destination.restore(record).await {
+            Ok(()) => {
+                for of in
+                    of.iter().filter(|of| fields.has("item") && of.item_id.session().item() == of.item_id)
+                {
+                    (report.sessions, report.turns) = (report.sessions + 1, report.turns + of.turn_count);
+                }
+                report.is_export = true;
+            }
+            Err(Error { code: Code::InvalidRequest | Code::Conflict | Code::TooLarge, detail, .. })
+                if !fields.has("recap_export") =>
+            {
+                report.add(Problem { line: Some(line), reason: detail });
+                self.refused = of.map(|of| of.item_id);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
 }

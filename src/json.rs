@@ -126,6 +126,17 @@ impl<'a> Object<'a> {
     }
 }
 
+/// Counts without building anything.
+pub fn has_more_values_than(json: &str, most: usize) -> bool {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let starts_value = |byte: &u8| {
+        in_string ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        !in_string && matches!(byte, b',' | b'[' | b'{')
+    };
+    json.len() > most && json.bytes().filter(starts_value).nth(most).is_some()
+}
+
 /// serde's reason without the position, which counts from the fragment and would mislead, and
 /// without most of a long value that it quotes.
 pub fn reason(error: &serde_json::Error) -> String {

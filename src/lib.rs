@@ -4,8 +4,6 @@
 //! interface: it exists for the binary, the tests and the benchmarks.
 
 #[doc(hidden)]
-pub mod api;
-#[doc(hidden)]
 pub mod app;
 #[doc(hidden)]
 pub mod cli;
@@ -20,6 +18,8 @@ pub mod identity;
 #[doc(hidden)]
 pub mod search;
 #[doc(hidden)]
+pub mod server;
+#[doc(hidden)]
 pub mod store;
 #[doc(hidden)]
 pub mod summarize;
@@ -32,13 +32,17 @@ pub mod transcript;
 #[doc(hidden)]
 pub mod tree;
 
+mod api;
+mod archive;
 mod cpu;
 mod digest;
 mod embed;
 mod import;
 mod jobs;
 mod json;
+mod keys;
 mod llm;
+mod metrics;
 mod vectors;
 
 /// Property tests try the same cases on every run.

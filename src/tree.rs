@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The words of one node.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     pub title: String,
     pub summary: String,
@@ -42,7 +42,8 @@ impl NodeNumber {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// Exports hold it in this shape, so its fields keep their names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub number: NodeNumber,
     pub parent: Option<NodeNumber>,
@@ -55,7 +56,7 @@ pub struct Node {
 }
 
 /// The earliest and latest timestamp among some turns.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Period {
     pub start: Time,
     pub end: Time,

@@ -4,8 +4,10 @@ CREATE TABLE owners (
     owner    TEXT COLLATE "C" PRIMARY KEY,
     tenant   TEXT COLLATE "C" NOT NULL,
     user_id  TEXT COLLATE "C" NOT NULL,
-    revision BIGINT NOT NULL
+    revision BIGINT NOT NULL,
+    erased_at BIGINT
 );
+CREATE INDEX owners_erased ON owners (erased_at) WHERE erased_at IS NOT NULL;
 
 CREATE TABLE changes (
     owner      TEXT COLLATE "C" NOT NULL,
@@ -155,4 +157,14 @@ CREATE INDEX llm_calls_by_owner ON llm_calls (owner, id);
 CREATE TABLE secrets (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL
+);
+
+CREATE TABLE api_keys (
+    id         TEXT COLLATE "C" PRIMARY KEY,
+    digest     TEXT COLLATE "C" NOT NULL UNIQUE,
+    tenant     TEXT,
+    user_id    TEXT,
+    read_only  BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
 );

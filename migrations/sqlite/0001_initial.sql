@@ -4,8 +4,11 @@ CREATE TABLE owners (
     owner    TEXT PRIMARY KEY,
     tenant   TEXT NOT NULL,
     user_id  TEXT NOT NULL,
-    revision BIGINT NOT NULL
+    revision BIGINT NOT NULL,
+    -- When a session was last deleted, so that every replica clears its files of the text.
+    erased_at BIGINT
 ) WITHOUT ROWID;
+CREATE INDEX owners_erased ON owners (erased_at) WHERE erased_at IS NOT NULL;
 
 -- One row per revision: what a search index reads to catch up. A row whose item is gone is that
 -- item's tombstone.
@@ -33,11 +36,10 @@ CREATE TABLE summary_items (
     started_at       BIGINT NOT NULL DEFAULT 0,
     ended_at         BIGINT NOT NULL DEFAULT 0,
     dated            BIGINT NOT NULL DEFAULT 0,
-    -- The owner's revision when turns were last changed other than by appending, and when the
-    -- tree was last saved (0: no tree yet).
+    -- How often turns were changed other than by appending.
     turns_version    BIGINT NOT NULL DEFAULT 0,
+    -- The owner's revision when the tree was last saved (0: no tree yet), and when vectors were.
     tree_version     BIGINT NOT NULL DEFAULT 0,
-    -- And when vectors were last saved.
     vectors_version  BIGINT NOT NULL DEFAULT 0,
     -- How many turns the tree was written for, and how many of those are still the same.
     summarized_turns BIGINT NOT NULL DEFAULT 0,
@@ -176,3 +178,14 @@ CREATE TABLE secrets (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- A null tenant or user is taken from the request. A revoked key keeps its row.
+CREATE TABLE api_keys (
+    id         TEXT PRIMARY KEY,
+    digest     TEXT NOT NULL UNIQUE,
+    tenant     TEXT,
+    user_id    TEXT,
+    read_only  BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);

@@ -3,20 +3,21 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use axum::{
-    body::Bytes,
     extract::{FromRequest, FromRequestParts, Path, Request},
-    http::{Method, StatusCode, header, request::Parts},
+    http::{Method, request::Parts},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, value::RawValue};
 
+use super::body;
 use crate::{
     cpu,
-    error::{Code, Error, Result},
+    error::{Error, Result},
     json,
 };
 
-pub(super) const BODY_LIMIT: usize = 64 << 20;
+/// Each costs memory however short it is. A million turns of a few fields fit.
+const MOST_VALUES: usize = 5_000_000;
 
 /// The parameters that are not strings, for reading a query string as the JSON it stands for.
 const NUMBERS: &[&str] = &[
@@ -54,7 +55,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for In
 impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Repaired<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         if let Some((name, _)) =
             form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).next()
         {
@@ -63,24 +64,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Re
                 request.method()
             )));
         }
-        let too_large = || {
-            Error::new(
-                Code::TooLarge,
-                "the body is over 64 MiB; send a long session in parts, with POST /sessions/{id}/turns",
-            )
-        };
-        let announced = request
-            .headers()
-            .get(header::CONTENT_LENGTH)
-            .and_then(|length| length.to_str().ok()?.parse().ok());
-        if announced.is_some_and(|length: usize| length > BODY_LIMIT) {
-            return Err(too_large());
-        }
-        let body =
-            Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => too_large(),
-                _ => Error::invalid("the body could not be read to its end"),
-            })?;
+        let body = body::read(request).await?;
         cpu::over(body.len() / 8, move || from_body(&body)).await
     }
 }
@@ -102,6 +86,11 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
         return Err(Error::invalid(
             "the body must be one JSON object, such as {\"turns\": […]} or {\"query\": \"…\"}",
         ));
+    }
+    if json::has_more_values_than(json, MOST_VALUES) {
+        return Err(Error::invalid(format!(
+            "the body has more than {MOST_VALUES} JSON values; send it in parts"
+        )));
     }
     let not_json = |cause: &serde_json::Error| Error::invalid(format!("the body is not valid JSON: {cause}"));
     let mut reader = serde_json::Deserializer::from_str(json);

@@ -1,6 +1,8 @@
 //! Health, jobs, spending and the index.
 
-use axum::{Json, extract::State};
+use std::time::Duration;
+
+use axum::{Json, extract::State, http::header, response::IntoResponse};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -16,6 +18,7 @@ use crate::{
     error::{Code, Error, Result},
     identity::Identity,
     llm::Usage,
+    metrics::METRICS,
     store::{AuditEntry, DayUsage, JobEntry, Lane},
     time::Time,
     tree::EngineName,
@@ -27,6 +30,7 @@ pub(super) fn routes() -> Router {
     Router::new()
         .routes(routes!(healthz))
         .routes(routes!(readyz))
+        .routes(routes!(metrics))
         .routes(routes!(status))
         .routes(routes!(list_jobs))
         .routes(routes!(retry_job))
@@ -54,6 +58,16 @@ async fn readyz(State(app): Shared) -> Result<Json<Alive>> {
         return Err(Error::new(Code::Overloaded, "the server is shutting down"));
     }
     app.store.ping().await.map(|()| Json(Alive { status: "ok" }))
+}
+
+/// This process's figures, for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "Health",
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
+async fn metrics(State(app): Shared) -> impl IntoResponse {
+    // While the database is down, the other figures matter most.
+    let jobs = tokio::time::timeout(Duration::from_secs(1), app.store.queue_lengths()).await;
+    let text = METRICS.render(&jobs.ok().and_then(Result::ok).unwrap_or_default(), app.search.indexes.lag());
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }
 
 #[derive(Serialize, ToSchema)]

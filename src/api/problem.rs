@@ -13,10 +13,13 @@ use serde::Serialize;
 use tracing::Instrument;
 use utoipa::ToSchema;
 
-use crate::error::Error;
+use crate::{
+    error::{Code, Error},
+    metrics::METRICS,
+};
 
 pub(super) const PROBLEM_JSON: &str = "application/problem+json";
-const REQUEST_ID: &str = "x-request-id";
+pub const REQUEST_ID: &str = "x-request-id";
 
 #[derive(Serialize, ToSchema)]
 #[schema(example = json!({
@@ -41,7 +44,7 @@ impl IntoResponse for Error {
 }
 
 /// Logs the route's pattern, never the path or query: those hold ids and search words.
-pub(super) async fn trace(request: Request, next: Next) -> Response {
+pub async fn trace(request: Request, next: Next) -> Response {
     let is_plain = |id: &&str| {
         (1..=128).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:".contains(&b))
     };
@@ -54,6 +57,7 @@ pub(super) async fn trace(request: Request, next: Next) -> Response {
     let mut response = next.run(request).instrument(span.clone()).await;
 
     let (status, error) = (response.status(), response.extensions_mut().remove::<Error>());
+    METRICS.request(method.as_str(), route, status.as_u16(), started.elapsed());
     span.in_scope(|| match &error {
         // Unlike those of a 4xx, these details never quote the request.
         Some(error) if status.is_server_error() => {
@@ -67,6 +71,9 @@ pub(super) async fn trace(request: Request, next: Next) -> Response {
         headers.remove(header::CONTENT_LENGTH);
         if let Some(wait) = error.retry_after {
             headers.insert(header::RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());
+        }
+        if error.code == Code::Unauthorized {
+            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         let title = status.canonical_reason().unwrap_or("Error");
         let problem = Problem { status: status.as_u16(), title, error, request_id: request_id.clone() };

@@ -28,11 +28,12 @@ pub(super) struct Base;
 #[expect(dead_code, reason = "only its schema is used: turns are read from raw JSON")]
 pub(super) struct TurnInput(Value);
 
-const OPEN_ROUTES: &[&str] = &["/healthz", "/readyz"];
+const OPEN_ROUTES: &[&str] = &["/healthz", "/readyz", "/metrics"];
 const SESSION_ROUTES: &[&str] = &["/summarize", "/compact", "/trajectory/summarize"];
 
 pub(super) fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
     let mut spec = json!(generated);
+    spec["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
     let schemas = spec["components"]["schemas"].clone();
     for (path, operations) in spec["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in operations.as_object_mut().into_iter().flatten() {
@@ -54,6 +55,10 @@ pub(super) fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
                 operation["requestBody"] = Value::Null;
             }
             operation["parameters"] = parameters.into();
+            if !OPEN_ROUTES.contains(&path.as_str()) {
+                // A server needs no key until one has been made.
+                operation["security"] = json!([{}, {"key": []}]);
+            }
             let summarizes = request["properties"].get("focus").is_some();
             for (status, description) in errors(path, method, summarizes) {
                 let content = json!({PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}});
@@ -88,8 +93,14 @@ fn conventional_parameters(path: &str) -> Vec<Value> {
         parameters.push(parameter("id", "path", true, example, what));
     }
     if !OPEN_ROUTES.contains(&path) {
-        parameters.push(parameter(TENANT, "header", true, "local", "With the user, the owner of the data"));
-        parameters.push(parameter(USER, "header", true, "local", "With the tenant, the owner of the data"));
+        parameters.push(parameter(
+            TENANT,
+            "header",
+            false,
+            "local",
+            "Required unless the key names a tenant",
+        ));
+        parameters.push(parameter(USER, "header", false, "local", "Required unless the key names a user"));
     }
     if SESSION_ROUTES.contains(&path) {
         parameters.push(parameter(
@@ -132,16 +143,20 @@ fn errors(path: &str, method: &str, summarizes: bool) -> impl Iterator<Item = (&
     let has_body = matches!(method, "post" | "put");
     let all = [
         (has_owner, "400", "`invalid_request`: `detail` names the field"),
-        (has_owner, "401", "`identity_required`: `detail` names every missing header"),
-        (true, "403", "`forbidden`: a foreign `Host` on a loopback server"),
+        (has_owner, "401", "`identity_required`, naming every missing header; `unauthorized`: no valid key"),
+        (true, "403", "`forbidden`: the key does not allow it, or a foreign `Host` on a server without keys"),
         (names_an_item, "404", "`not_found`: the owner has no such item"),
-        (has_body && (summarizes || path.contains("{id}")), "409", "`conflict` with what is stored"),
+        (
+            has_body && (summarizes || path.contains("{id}") || path == "/import"),
+            "409",
+            "`conflict` with what is stored",
+        ),
         (has_body, "413", "`too_large`: the body is over 64 MiB"),
         (SESSION_ROUTES.contains(&path), "422", "`cannot_fit`, with `minimum_tokens`"),
         (summarizes, "429", "`rate_limited` or `budget_exceeded`, with `Retry-After`"),
         (has_owner, "500", "`internal`"),
         (summarizes, "502", "`llm_failed`, with the provider's error in `upstream`"),
-        (path != "/healthz", "503", "`overloaded`, `store_unavailable` or `semantic_unavailable`"),
+        (true, "503", "`overloaded`, `store_unavailable` or `semantic_unavailable`"),
         (summarizes, "504", "`llm_timeout`"),
     ];
     all.into_iter().filter(|(applies, ..)| *applies).map(|(_, status, description)| (status, description))

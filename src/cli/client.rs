@@ -4,7 +4,7 @@ use std::{net::IpAddr, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use crate::{
 };
 
 const LOCAL: &str = "local";
+const TRIES_WHEN_OVERLOADED: usize = 30;
 
 #[derive(Args, Clone, Debug)]
 pub struct Connection {
@@ -92,21 +93,44 @@ impl Client {
         }
     }
 
+    /// Null for an answer without a body.
     pub async fn send(&self, request: RequestBuilder) -> Result<Value> {
-        let lost = |cause: reqwest::Error| {
-            let cause = anyhow::Error::new(cause.without_url());
-            Error::internal(format!(
-                "no answer ({}); start the service with `recap serve`, or name its address with --url or RECAP_URL",
-                cause.root_cause()
-            ))
-        };
-        let response = request.send().await.map_err(lost)?;
+        let response = self.open(request).await?;
         let status = response.status();
-        match serde_json::from_slice::<Value>(&response.bytes().await.map_err(lost)?) {
-            Ok(answer) if status.is_success() => Ok(answer),
-            answer => Err(answer.and_then(serde_json::from_value).unwrap_or_else(|_| {
-                Error::internal(format!("the answer ({status}) is not recap's; check --url or RECAP_URL"))
-            })),
+        if status == StatusCode::NO_CONTENT {
+            return Ok(Value::Null);
+        }
+        serde_json::from_slice(&response.bytes().await.map_err(lost)?).map_err(|_| foreign(status))
+    }
+
+    /// A successful answer, unread. An overloaded service is asked again for a while.
+    pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
+        let mut tries_left = TRIES_WHEN_OVERLOADED;
+        loop {
+            let response = request.try_clone().expect("no body is a stream").send().await.map_err(lost)?;
+            let status = response.status();
+            if status.is_success() {
+                return Ok(response);
+            }
+            let error: Error = serde_json::from_slice(&response.bytes().await.map_err(lost)?)
+                .map_err(|_| foreign(status))?;
+            tries_left -= 1;
+            if error.code != Code::Overloaded || tries_left == 0 {
+                return Err(error);
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
+}
+
+fn lost(cause: reqwest::Error) -> Error {
+    let cause = anyhow::Error::new(cause.without_url());
+    Error::internal(format!(
+        "no answer ({}); start the service with `recap serve`, or name its address with --url or RECAP_URL",
+        cause.root_cause()
+    ))
+}
+
+fn foreign(status: StatusCode) -> Error {
+    Error::internal(format!("the answer ({status}) is not recap's; check --url or RECAP_URL"))
 }

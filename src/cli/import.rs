@@ -1,6 +1,12 @@
 //! `recap import`.
 
-use std::{cell::Cell, collections::HashSet, fmt::Display, fs::File, path::PathBuf};
+use std::{
+    cell::Cell,
+    collections::{HashMap, HashSet},
+    fmt::Display,
+    fs::File,
+    path::PathBuf,
+};
 
 use anyhow::{Context, ensure};
 use clap::Args;
@@ -63,7 +69,7 @@ pub(super) async fn run(Import { paths, dry_run, engine, connection }: Import) -
     }
     ensure!(tally.problems == 0, "{}, listed above", count(tally.problems, "problem"));
     ensure!(
-        tally.sessions + tally.unfinished > 0,
+        tally.files + tally.unfinished > 0,
         "found no conversation; in a folder, recap reads .json, .jsonl, .ndjson, .traj and .zst files"
     );
     Ok(())
@@ -114,7 +120,7 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, path: impl Display, was_named: bool, report: Report, ending: Ending) {
-        self.files += usize::from(report.sessions > 0);
+        self.files += usize::from(report.sessions > 0 || report.is_export);
         self.sessions += report.sessions;
         self.turns += report.turns;
         let unlisted = report.problem_count - report.problems.len();
@@ -215,6 +221,11 @@ impl Destination for Service {
         let request = self.client.request(Method::PUT, &["sessions", id.as_str()]);
         self.client.send(request.json(&body)).await.map(drop)
     }
+
+    async fn restore(&self, record: &RawValue) -> Result<()> {
+        let request = self.client.request(Method::POST, &["import"]);
+        self.client.send(request.json(&HashMap::from([("record", record)]))).await.map(drop)
+    }
 }
 
 /// An empty service that only counts tokens.
@@ -234,5 +245,10 @@ impl Destination for Estimate {
 
     async fn replace(&self, id: &SessionId, batch: &Batch, _: Metadata) -> Result<()> {
         self.append(id, batch).await.map(drop)
+    }
+
+    /// An export brings its summaries with it.
+    async fn restore(&self, _: &RawValue) -> Result<()> {
+        Ok(())
     }
 }

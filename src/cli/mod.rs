@@ -1,7 +1,9 @@
 //! The `recap` command.
 
 mod client;
+mod export;
 mod import;
+mod key;
 mod serve;
 
 use std::{process::ExitCode, time::Duration};
@@ -24,6 +26,10 @@ pub enum Command {
     Serve(Box<Settings>),
     /// Send transcript files or folders to a running service
     Import(Box<import::Import>),
+    /// Print all of an owner's data as JSON Lines, which `recap import` reads back
+    Export(Box<export::Export>),
+    /// Make, list and revoke API keys
+    Key(Box<key::Key>),
 }
 
 pub fn main() -> ExitCode {
@@ -33,6 +39,8 @@ pub fn main() -> ExitCode {
             match command {
                 Command::Serve(settings) => serve::run(*settings).await,
                 Command::Import(import) => import::run(*import).await,
+                Command::Export(export) => export::run(*export).await,
+                Command::Key(key) => key::run(*key).await,
             }
         });
         // The grace period is over: a long computation must not keep the process alive.

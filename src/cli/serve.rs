@@ -2,23 +2,22 @@
 
 use std::io::IsTerminal;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use tokio::net::TcpSocket;
 use tracing_subscriber::EnvFilter;
 
-use crate::{api, app::App, config::Settings};
+use crate::{
+    app::App,
+    config::{LogFormat, Settings},
+    server,
+};
 
 /// tokio's default of 128 drops connections when a few hundred agents start at once.
 const BACKLOG: u32 = 4096;
 
 pub(super) async fn run(settings: Settings) -> anyhow::Result<()> {
-    start_logging();
+    start_logging(settings.log_format);
     let address = settings.listen;
-    ensure!(
-        address.ip().is_loopback() || settings.trust_headers,
-        "{address} is reachable from other machines, and anyone could claim any identity in the headers; \
-         listen on 127.0.0.1, or set RECAP_TRUST_HEADERS=true behind a gateway that sets them"
-    );
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
@@ -29,7 +28,8 @@ pub(super) async fn run(settings: Settings) -> anyhow::Result<()> {
         listen().with_context(|| format!("cannot listen on {address}; choose another with --listen"))?;
     let stop_signal = stop_signal()?;
     let app = App::start(settings).await?;
-    let (engine, data_dir) = (app.workshop.engines.default_engine(), app.settings.data_dir()?);
+    let router = server::router(&app)?;
+    let (engine, data_dir) = (app.workshop.engines.default_engine(), app.settings.store.data_dir()?);
     tracing::info!(?engine, data_dir = %data_dir.display(), "listening on http://{}", listener.local_addr()?);
 
     let stopping = app.stopping.clone();
@@ -38,13 +38,19 @@ pub(super) async fn run(settings: Settings) -> anyhow::Result<()> {
         tracing::info!("shutting down");
         stopping.cancel();
     });
-    Ok(api::serve(app, listener).await?)
+    server::serve(app, router, listener).await;
+    Ok(())
 }
 
-fn start_logging() {
+fn start_logging(format: LogFormat) {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,recap=info"));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    logger.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+    // Reporting that the log's disk is full would panic.
+    let logger = logger.with_writer(std::io::stderr).log_internal_errors(false);
+    match format {
+        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logger.json().flatten_event(true).with_span_list(false).init(),
+    }
     // The default hook prints the message, which may quote conversation text.
     std::panic::set_hook(Box::new(
         |panic| tracing::error!(location = ?panic.location().map(ToString::to_string), "a bug stopped a task"),
@@ -55,6 +61,9 @@ fn start_logging() {
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Unheard, a limit on file size would end the process where a failed write will do.
+    #[cfg(target_os = "linux")]
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

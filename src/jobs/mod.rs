@@ -3,6 +3,7 @@
 //! A job runs at least once. It saves once, because a summary is saved only over the version of
 //! the item that it was written from.
 
+pub mod sweep;
 mod verdict;
 pub mod watch;
 

@@ -8,6 +8,8 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
+use serde_json::value::RawValue;
+
 use crate::{
     config::WatchSettings,
     cpu,
@@ -146,6 +148,11 @@ impl Inside<'_> {
 }
 
 impl Destination for Inside<'_> {
+    /// An export is passed over: it would bring deleted sessions back, and old summaries over new ones.
+    async fn restore(&self, _: &RawValue) -> Result<()> {
+        Ok(())
+    }
+
     async fn metadata(&self, id: &SessionId) -> Result<Option<Metadata>> {
         Ok(self.watcher.store.item(&self.watcher.owner, &id.item()).await?.map(|item| item.metadata))
     }

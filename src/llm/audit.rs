@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use tower::ServiceExt;
 
 use super::{Accounts, Attempt, Body, Failure, Next, Record, Reply, Stage};
-use crate::time::Time;
+use crate::{metrics::METRICS, time::Time};
 
 pub(super) struct Audit {
     pub accounts: Arc<dyn Accounts>,
@@ -28,6 +28,7 @@ impl Stage for Audit {
             }
         };
         request.meter.add(usage);
+        METRICS.model_call(request.purpose, &outcome, latency, [usage.input_tokens.0, usage.output_tokens.0]);
         let (identity, purpose, model) = (request.identity.clone(), request.purpose, self.model.clone());
         self.accounts
             .settle(Record { identity, reservation, at, purpose, model, usage, latency, outcome })

@@ -72,6 +72,24 @@ impl Search {
         only: Option<ItemKey>,
         most: usize,
     ) -> Result<Ranked> {
+        match self.rank_once(caller, text, filters.clone(), only, most).await {
+            Err(error) if error.code == Code::Internal => {
+                tracing::warn!(%error, "a search failed; checking its index");
+                self.indexes.reopen(&caller.owner).await?;
+                self.rank_once(caller, text, filters, only, most).await
+            }
+            ranked => ranked,
+        }
+    }
+
+    async fn rank_once(
+        &self,
+        caller: &Identity,
+        text: &str,
+        filters: Filters,
+        only: Option<ItemKey>,
+        most: usize,
+    ) -> Result<Ranked> {
         let query = Arc::new(Query::parse(text)?);
         if let Some(scope) = &filters.scope {
             self.store.namespaces.check(scope, "scope")?;

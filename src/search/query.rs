@@ -9,13 +9,14 @@ use std::{
 use super::dates::{NamedDays, asks_when};
 use crate::{
     error::{Error, Result},
-    text::terms::{Kind, analyse},
+    text::terms::{Kind, analyse, is_stop_word},
     time::Time,
 };
 
 const LONGEST_QUERY: usize = 8 * 1024;
-/// With no more words than this, a query names a thing; with more, it asks about one.
-const LONGEST_LOOKUP: usize = 2;
+/// A lookup names a thing, and a question asks about one. A query is a lookup up to this many
+/// words, or up to the second number if none is a stop word.
+const LONGEST_LOOKUP: [usize; 2] = [2, 4];
 
 /// Words with which people ask about a conversation, whatever it was about.
 static FRAMING: LazyLock<Vec<String>> = LazyLock::new(|| {
@@ -61,7 +62,8 @@ impl Query {
         if text.len() > LONGEST_QUERY {
             return Err(Error::invalid(format!("`query` is longer than {LONGEST_QUERY} bytes")));
         }
-        let is_lookup = text.split_whitespace().count() <= LONGEST_LOOKUP;
+        let is_bare = !text.split_whitespace().any(|word| is_stop_word(&word.to_lowercase()));
+        let is_lookup = text.split_whitespace().count() <= LONGEST_LOOKUP[usize::from(is_bare)];
         let dates = NamedDays::all_in(text, Time::now().date());
         let (mut terms, mut words, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         analyse(text, |term| {

@@ -88,8 +88,13 @@ pub async fn drill(
             listed.item.node_id(NodeNumber::ROOT)
         )));
     }
+    let level_of: HashMap<_, _> = nodes.iter().map(|node| (node.number, node.level)).collect();
     let mut children_of: HashMap<_, Vec<&Node>> = HashMap::new();
-    nodes.iter().for_each(|node| children_of.entry(node.parent).or_default().push(node));
+    // An imported tree could otherwise lead in a circle.
+    let below_its_parent = nodes
+        .iter()
+        .filter(|node| node.parent.is_none_or(|parent| level_of.get(&parent) < Some(&node.level)));
+    below_its_parent.for_each(|node| children_of.entry(node.parent).or_default().push(node));
 
     let [skipped] = page.position()?.unwrap_or([0]);
     let below = children_of.get(&Some(id.number)).into_iter().flatten();

@@ -4,7 +4,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::AnyConnection;
 
 use super::{
-    Edit, ItemKey, Store,
+    Checkpoint, Edit, ItemKey, Store,
     sql::{from_json, to_json},
 };
 use crate::{digest::Digest, error::Result};
@@ -51,11 +51,20 @@ impl Edit<'_> {
         digest: Digest,
         payload: &impl Serialize,
     ) -> Result<()> {
+        self.put_checkpoint(Checkpoint {
+            kind: kind.to_owned(),
+            digest: digest.hex(),
+            payload: to_json(payload),
+        })
+        .await
+    }
+
+    pub async fn put_checkpoint(&mut self, Checkpoint { kind, digest, payload }: Checkpoint) -> Result<()> {
         let upsert = sqlx::query(
             "INSERT INTO checkpoints (item_key, kind, digest, payload) VALUES ($1, $2, $3, $4) \
              ON CONFLICT (item_key, kind, digest) DO UPDATE SET payload = excluded.payload",
         );
-        let upsert = upsert.bind(self.item.key.0).bind(kind).bind(digest.hex()).bind(to_json(payload));
+        let upsert = upsert.bind(self.item.key.0).bind(kind).bind(digest).bind(payload);
         upsert.execute(&mut *self.connection).await?;
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! Opening and migrating the database.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use sqlx::{
     AnyPool, ConnectOptions,
     any::{AnyConnectOptions, AnyPoolOptions},
@@ -13,6 +13,7 @@ use sqlx::{
 use tokio::sync::broadcast;
 
 use super::{Namespaces, Store, writer::Writer};
+use crate::config::StoreSettings;
 
 static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
@@ -22,12 +23,17 @@ const SQLITE_PRAGMAS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode =
     PRAGMA journal_size_limit = 67108864";
 
 impl Store {
-    /// Opens `url`, or else the SQLite file in `data_dir`, and migrates it.
-    pub async fn open(url: Option<&SecretString>, data_dir: &Path) -> anyhow::Result<Self> {
+    /// Opens the database, and migrates it.
+    pub async fn open(settings: &StoreSettings) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
-        let file = std::path::absolute(data_dir.join("summarization.db"))?;
-        let file_url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
-        let url = url.map_or(file_url.as_str(), ExposeSecret::expose_secret);
+        let url = match &settings.database_url {
+            Some(url) => url.expose_secret().to_owned(),
+            None => SqliteConnectOptions::new()
+                .filename(settings.sqlite_file()?)
+                .create_if_missing(true)
+                .to_url_lossy()
+                .into(),
+        };
         let options: AnyConnectOptions = url.parse().context("RECAP_DATABASE_URL is not a URL")?;
         let options = options.disable_statement_logging();
         let (pool, writer) = match options.database_url.scheme() {

@@ -100,7 +100,7 @@ impl Store {
                         return Err(Error::new(Code::Conflict, detail));
                     }
                     (Some(item), _) => item.clone(),
-                    (None, _) => create(connection, &owner, &namespace, &id, revision).await?,
+                    (None, _) => create(connection, &owner, &namespace, &id).await?,
                 };
                 let mut edit = Edit { item, connection, owner, revision, turns_from: None };
                 let value = work(&mut edit).await?;
@@ -121,18 +121,12 @@ impl Store {
     }
 }
 
-async fn create(
-    connection: &mut AnyConnection,
-    owner: &Owner,
-    namespace: &str,
-    id: &ItemId,
-    revision: i64,
-) -> Result<Item> {
+async fn create(connection: &mut AnyConnection, owner: &Owner, namespace: &str, id: &ItemId) -> Result<Item> {
     let insert = sqlx::query(
         "INSERT INTO summary_items (owner, namespace, item_id, session_id) VALUES ($1, $2, $3, $4) RETURNING *",
     );
     let insert = insert.bind(owner.key()).bind(namespace).bind(id.as_str()).bind(id.session().to_string());
     let now = Time::now();
     let item = Item::from_row(&insert.fetch_one(connection).await?)?;
-    Ok(Item { period: Period { start: now, end: now }, turns_version: revision, ..item })
+    Ok(Item { period: Period { start: now, end: now }, ..item })
 }

@@ -7,12 +7,12 @@ use sqlx::{AnyConnection, Row, any::AnyRow};
 use utoipa::ToSchema;
 
 use super::{
-    Page, Store, changes,
+    Page, Store,
     sql::{Columns, composed, from_json, int, to_word},
 };
 use crate::{
     error::{Error, Result},
-    identity::{ItemId, Owner, SessionId},
+    identity::{ItemId, Owner},
     time::Time,
     tree::{NodeId, NodeNumber, Period, Provenance},
 };
@@ -42,7 +42,8 @@ pub struct Item {
     pub intact_turns: usize,
     pub next_node: NodeNumber,
     pub error: Option<Error>,
-    pub(super) state: Option<String>,
+    /// JSON; see [`Item::state`].
+    pub state: Option<String>,
 }
 
 /// `pending`: no summary yet. `stale`: the turns changed since. `error`: the last try failed, and
@@ -239,39 +240,6 @@ impl Store {
         );
         let row = query.bind(owner.key()).bind(namespace).fetch_one(&self.pool).await?;
         Ok((row.count("items")?, row.count("turns")?))
-    }
-
-    /// Removes every item of the session, with their turns, trees, checkpoints and jobs.
-    pub async fn delete_session(&self, owner: &Owner, session: &SessionId) -> Result<()> {
-        let (for_write, session) = (owner.clone(), session.clone());
-        let write = self.writer.write(move |connection| {
-            Box::pin(async move {
-                let owner = &for_write;
-                let mut revision = changes::raise(connection, owner).await?;
-                let delete =
-                    "DELETE FROM summary_items WHERE owner = $1 AND session_id = $2 RETURNING item_key";
-                let gone = sqlx::query(delete)
-                    .bind(owner.key())
-                    .bind(session.as_str())
-                    .fetch_all(&mut *connection)
-                    .await?;
-                if gone.is_empty() {
-                    return Err(no_such_item(&session.item()));
-                }
-                for (at, row) in gone.iter().enumerate() {
-                    if at > 0 {
-                        revision = changes::raise(connection, owner).await?;
-                    }
-                    changes::record(connection, owner, revision, ItemKey(row.try_get(0)?), None).await?;
-                }
-                let remember = "INSERT INTO deleted_sessions VALUES ($1, $2) ON CONFLICT DO NOTHING";
-                sqlx::query(remember).bind(owner.key()).bind(session.as_str()).execute(connection).await?;
-                Ok(())
-            })
-        });
-        write.await?;
-        let _ = self.written.send(owner.clone());
-        Ok(())
     }
 }
 

@@ -282,6 +282,19 @@ impl Store {
         Ok((row.count("pending")?, row.count("failed")?))
     }
 
+    /// How many jobs of all owners each lane has in each state, also where it has none.
+    pub async fn queue_lengths(&self) -> Result<Vec<(String, String, i64)>> {
+        let query = sqlx::query_as("SELECT lane, state, COUNT(*) FROM jobs GROUP BY lane, state");
+        let counted: Vec<(String, String, i64)> = query.fetch_all(&self.pool).await?;
+        let lanes = [Lane::Extractive, Lane::Llm, Lane::Embedder].into_iter();
+        let states = [JobState::Queued, JobState::Running, JobState::Failed];
+        let none = lanes.flat_map(|lane| states.map(|state| (to_word(lane), to_word(state), 0)));
+        let none: Vec<_> = none
+            .filter(|row| !counted.iter().any(|other| (&other.0, &other.1) == (&row.0, &row.1)))
+            .collect();
+        Ok([counted, none].concat())
+    }
+
     /// Runs one writing statement, and says whether it found a row.
     pub(super) async fn apply(&self, statement: Query<'static>) -> Result<bool> {
         let write =

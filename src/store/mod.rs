@@ -4,12 +4,15 @@
 //! an [`ItemKey`] is only ever learned that way. A write is acknowledged after its commit, and
 //! never waits for a model.
 
+mod archive;
 mod changes;
 mod checkpoints;
 mod connect;
 mod edit;
+mod erase;
 mod items;
 mod jobs;
+mod keys;
 mod namespaces;
 mod nodes;
 mod sql;
@@ -21,10 +24,12 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use archive::Checkpoint;
 pub use changes::{ChangedItem, Revision, Snapshot};
 pub use edit::{Edit, IfMissing};
 pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item};
 pub use jobs::{Job, JobEntry, JobKind, JobOrder, JobState, Lane};
+pub use keys::{Grant, KeyEntry};
 pub use namespaces::Namespaces;
 pub use nodes::{Heading, LONGEST_SHOWN};
 pub use sql::Page;

@@ -32,7 +32,7 @@ impl From<Turn> for NewTurn {
     }
 }
 
-fn from_row(row: &AnyRow) -> Result<Turn> {
+pub(super) fn from_row(row: &AnyRow) -> Result<Turn> {
     Ok(Turn {
         role: Role::read(row.try_get("role")?).unwrap_or(Role::User),
         name: row.try_get("name")?,
@@ -167,7 +167,7 @@ impl Edit<'_> {
         item.text_bytes = rest.count("text_bytes")?;
         item.turn_count = kept;
         item.intact_turns = item.intact_turns.min(kept);
-        item.turns_version = self.revision;
+        item.turns_version += 1;
         self.turns_from = Some(0);
         Ok(())
     }

@@ -2,7 +2,7 @@
 //! one short.
 
 use futures_util::future::BoxFuture;
-use sqlx::{AnyConnection, AnyPool, Executor};
+use sqlx::{AnyConnection, AnyPool, Connection, Executor};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Code, Error, Result};
@@ -82,8 +82,12 @@ impl Writer {
 
 async fn commit(pool: AnyPool, begin: &'static str, batch: Vec<Write>) {
     let mut done: Vec<Acknowledge> = Vec::new();
+    let mut connection = match pool.acquire().await {
+        Ok(connection) => connection,
+        Err(error) => return tracing::error!(%error, "no connection for a write"),
+    };
     let outcome: Result<()> = async {
-        let mut transaction = pool.begin_with(begin).await?;
+        let mut transaction = connection.begin_with(begin).await?;
         let shared = batch.len() > 1;
         for (at, write) in batch.into_iter().enumerate() {
             if shared {
@@ -100,6 +104,8 @@ async fn commit(pool: AnyPool, begin: &'static str, batch: Vec<Write>) {
     .await;
     if let Err(error) = &outcome {
         tracing::error!(%error, "a transaction failed");
+        // On a full disk SQLite ends the transaction by itself, and the driver never learns of it.
+        connection.close_on_drop();
     }
     for acknowledge in done {
         acknowledge(outcome.clone());

@@ -154,6 +154,11 @@ impl Sessions {
         Ok(Written { turn_count: edit.await?, session_id })
     }
 
+    /// Their namespace, and the job that summarizes one at no cost.
+    pub fn history_job(&self) -> (&'static str, Option<JobOrder>) {
+        (self.items.namespace, self.summary_job(EngineName::Extractive))
+    }
+
     fn summary_job(&self, engine: EngineName) -> Option<JobOrder> {
         let quiet = self.quiet.0?;
         // The long quiet time saves tokens, and imported history spends none.

@@ -16,6 +16,7 @@ const KEY_SHAPES: &[&str] = &[
     r"whsec_[A-Za-z0-9+/=]{24,}",
     r"gh[pousr]_[A-Za-z0-9]{20,}",
     r"github_pat_\w{22,}",
+    r"recap_[0-9a-f]{8}_[0-9a-f]{64}",
     r"glpat-[\w-]{20,}",
     r"(?:AKIA|ASIA)[A-Z0-9]{16,}",
     r"AIza[\w-]{30,}",

@@ -44,7 +44,7 @@ impl Role {
 
 /// Its text holds the speaker's own words first, then a marked line for each tool call and
 /// result. A `tool` turn is all result, and has no mark.
-#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Turn {
     pub role: Role,
     /// The speaker, or the tool that answered.
@@ -137,7 +137,7 @@ impl NumberedTurn {
 }
 
 /// Turn indices from 0, inclusive at both ends, so never empty.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Span {
     #[serde(rename = "span_start")]
     pub start: usize,

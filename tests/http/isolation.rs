@@ -46,7 +46,10 @@ async fn no_route_shows_or_changes_another_owners_data() {
     for (at, Example { method, path, body, needs_identity }) in examples(&spec).into_iter().enumerate() {
         let anonymous = app.without("X-Tenant-Id").send(method.clone(), &path, body.clone()).await;
         assert_eq!(anonymous.status == 401, needs_identity, "{method} {path}");
-        assert!(needs_identity || matches!(&*path, "/healthz?" | "/readyz?"), "{path} is open to anyone");
+        assert!(
+            needs_identity || matches!(&*path, "/healthz?" | "/readyz?" | "/metrics?"),
+            "{path} is open to anyone"
+        );
         let fresh =
             app.as_owner("ab", &format!("fresh-{at}")).send(method.clone(), &path, body.clone()).await;
         let names_an_item =

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tantivy::{
-    Index, IndexReader, IndexWriter, ReloadPolicy, Searcher,
+    FutureResult, Index, IndexReader, IndexWriter, ReloadPolicy, Searcher, SegmentMeta,
     indexer::{IndexWriterOptions, UserOperation},
 };
 
@@ -92,6 +92,22 @@ impl Folder {
         }
         self.revision = Some(revision);
         Ok(self.reader.searcher())
+    }
+
+    /// Starts to rewrite the segments that have deleted documents, whose words stay until then.
+    pub fn start_purge(&mut self) -> Result<Option<FutureResult<Option<SegmentMeta>>>> {
+        let mut segments = self.index.searchable_segment_metas()?;
+        segments.retain(SegmentMeta::has_deletes);
+        let ids: Vec<_> = segments.iter().map(SegmentMeta::id).collect();
+        if ids.is_empty() { Ok(None) } else { Ok(Some(self.writer()?.merge(&ids))) }
+    }
+
+    /// Waits for other merges too, since each holds on to its segments' files.
+    pub fn finish_purge(&mut self) -> Result<()> {
+        self.rest()?;
+        self.reader.reload()?;
+        self.writer()?.garbage_collect_files().wait()?;
+        Ok(())
     }
 
     /// Ends the writer's threads, after its merges.

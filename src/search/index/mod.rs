@@ -37,6 +37,13 @@ const MOST_IDLE_WRITERS: usize = 4;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Update {
+    CatchUp,
+    Reopen,
+    Rebuild,
+}
+
 #[derive(Default)]
 struct OwnerIndex {
     /// Held for the whole of a catch-up, so that waiters share its commit.
@@ -53,12 +60,20 @@ pub struct Indexes {
     /// Oldest first.
     idle_writers: Mutex<VecDeque<Arc<OwnerIndex>>>,
     catching_up: Arc<Semaphore>,
+    behind_since: Mutex<Option<Instant>>,
 }
 
 impl Indexes {
     pub fn new(store: Store, root: PathBuf) -> Arc<Self> {
         let catching_up = Arc::new(Semaphore::new(MOST_CATCHING_UP));
-        Arc::new(Self { store, root, owners: Mutex::default(), idle_writers: Mutex::default(), catching_up })
+        Arc::new(Self {
+            store,
+            root,
+            owners: Mutex::default(),
+            idle_writers: Mutex::default(),
+            catching_up,
+            behind_since: Mutex::default(),
+        })
     }
 
     /// A view with every write that was acknowledged before this call; `None` if there never was one.
@@ -68,13 +83,48 @@ impl Indexes {
         let latest = self.of(owner).latest.lock().expect("no panic under this lock").clone();
         match latest.filter(|view| view.revision == revision) {
             Some(view) => Ok(Some(view)),
-            None => self.update(owner, arrived, false).await,
+            None => self.update(owner, arrived, Update::CatchUp).await,
         }
     }
 
     /// Builds the owner's index anew, and says how many documents it has.
     pub async fn rebuild(self: &Arc<Self>, owner: &Owner) -> Result<u64> {
-        Ok(self.update(owner, Instant::now(), true).await?.map_or(0, |view| view.searcher.num_docs()))
+        Ok(self
+            .update(owner, Instant::now(), Update::Rebuild)
+            .await?
+            .map_or(0, |view| view.searcher.num_docs()))
+    }
+
+    /// Takes the words of deleted documents out of the owner's files. Searches go on meanwhile.
+    pub async fn purge(self: &Arc<Self>, owner: &Owner) -> Result<()> {
+        if !self.root.join(owner.key()).exists() {
+            return Ok(());
+        }
+        let index = self.of(owner);
+        let with_open = async |work: fn(&mut Folder) -> Result<_>| match index.open.lock().await.as_ref() {
+            Some(open) => with_folder(&open.folder, work).await,
+            None => Ok(None),
+        };
+        self.update(owner, Instant::now(), Update::CatchUp).await?;
+        if let Some(merge) = with_open(Folder::start_purge).await? {
+            merge.await?;
+        }
+        with_open(|folder| folder.finish_purge().map(|()| None)).await?;
+        // A new view lets go of the old files.
+        self.update(owner, Instant::now(), Update::CatchUp).await.map(drop)
+    }
+
+    /// For an index that has failed a search: checks its files, and builds it anew if need be.
+    pub(super) async fn reopen(self: &Arc<Self>, owner: &Owner) -> Result<()> {
+        self.update(owner, Instant::now(), Update::Reopen).await.map(drop)
+    }
+
+    /// How long the oldest write of this process has waited to be indexed in the background.
+    pub fn lag(&self) -> Duration {
+        self.behind_since
+            .lock()
+            .expect("no panic under this lock")
+            .map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// Indexes what this process writes, so that a search seldom has to wait for it.
@@ -89,7 +139,10 @@ impl Indexes {
                 tokio::select! {
                     () = &mut pause => break,
                     written = writes.recv() => match written {
-                        Ok(owner) => drop(changed.insert(owner)),
+                        Ok(owner) => {
+                            self.behind_since.lock().expect("no panic under this lock").get_or_insert_with(Instant::now);
+                            changed.insert(owner);
+                        }
                         // Their next search catches those owners up.
                         Err(RecvError::Lagged(_)) => {}
                         Err(RecvError::Closed) => return,
@@ -103,6 +156,8 @@ impl Indexes {
                 }
             }
             last_round = started.elapsed();
+            *self.behind_since.lock().expect("no panic under this lock") =
+                (!writes.is_empty()).then_some(started);
         }
     }
 
@@ -138,15 +193,20 @@ impl Indexes {
         self: &Arc<Self>,
         owner: &Owner,
         arrived: Instant,
-        rebuild: bool,
+        how: Update,
     ) -> Result<Option<Arc<View>>> {
         let (indexes, index, owner) = (self.clone(), self.of(owner), owner.clone());
         let task = tokio::spawn(async move {
-            let mut open = index.open.lock().await;
-            if let Some(open) = open.as_ref().filter(|open| !rebuild && open.view.taken > arrived) {
+            let (mut open, rebuild) = (index.open.lock().await, how == Update::Rebuild);
+            if let Some(open) =
+                open.as_ref().filter(|open| how == Update::CatchUp && open.view.taken > arrived)
+            {
                 return Ok(Some(open.view.clone()));
             }
             let place = indexes.catching_up.clone().acquire_owned().await.map_err(Error::internal)?;
+            if let Some(suspect) = open.take_if(|_| how == Update::Reopen) {
+                let _ = with_folder(&suspect.folder, Folder::rest).await;
+            }
             *open = match indexes.advance(&owner, open.take(), rebuild).await {
                 Err(error) if error.code == Code::Internal => {
                     // Opening checks the files, and builds them anew only if they are at fault.

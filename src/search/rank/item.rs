@@ -81,6 +81,8 @@ pub(super) struct Scorer<'a> {
     inquiry: &'a Inquiry,
     term_weights: &'a [f32],
     exact_match: f32,
+    /// How much a turn's manner counts, from 0 to 1.
+    manner: f32,
     /// Stands in for a vector that is still to be made.
     usual_cosine: f32,
     threshold: f32,
@@ -95,10 +97,16 @@ impl<'a> Scorer<'a> {
         shortlist: &[Found],
     ) -> Self {
         let peers: Vec<_> = shortlist.iter().filter_map(Found::nearest).take(PEERS).collect();
+        let worth: f32 = scan.term_weights.iter().sum();
         Self {
             inquiry,
+            manner: if scan.term_weights.is_empty() {
+                1.0
+            } else {
+                (worth / weights::TELLING_QUERY).min(1.0)
+            },
             term_weights: &scan.term_weights,
-            exact_match: weights::EXACT_MATCH + 10.0 * scan.term_weights.iter().sum::<f32>(),
+            exact_match: weights::EXACT_MATCH + 10.0 * worth,
             usual_cosine: peers.iter().sum::<f32>() / peers.len().max(1) as f32,
             threshold: likeness.map_or(f32::MAX, |likeness| likeness.threshold),
         }
@@ -146,13 +154,13 @@ impl<'a> Scorer<'a> {
             let (words, meaning) = (found.node_words(*number), self.meaning(found.node_cosine(*number)));
             let signals =
                 Signals { own_words: words, own_meaning: meaning, topic_meaning: meaning, ..of_item };
-            let length = weights::length(weights::FULL_TURN / 3);
+            let length = self.manner * weights::length(weights::FULL_TURN / 3);
             let as_turn = Signals {
                 near_words: words,
                 passage_words: words,
                 length,
-                states: 1.0,
-                spoken: 1.0,
+                states: self.manner,
+                spoken: self.manner,
                 ..signals
             };
             (*number, if no_turn_matches { as_turn } else { signals }.score())
@@ -181,9 +189,9 @@ impl<'a> Scorer<'a> {
                     .said_at()
                     .map_or(of_item.date, |at| self.inquiry.closeness(Period { start: at, end: at })),
                 tells_when: f32::from(self.inquiry.query.asks_when && traits.tells_when),
-                length: weights::length(traits.terms()),
-                states: f32::from(!traits.asks),
-                spoken: f32::from(traits.is_spoken),
+                length: self.manner * weights::length(traits.terms()),
+                states: self.manner * f32::from(!traits.asks),
+                spoken: self.manner * f32::from(traits.is_spoken),
                 own_meaning: self.meaning(own_cosine.or(topic_cosine)),
                 topic_meaning: self.meaning(topic_cosine),
                 ..of_item

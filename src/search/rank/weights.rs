@@ -83,6 +83,9 @@ pub const NEAR_TURNS: u32 = 2;
 pub const PASSAGE_TURNS: u32 = 5;
 /// Two stop words may stand between the words of a pair.
 pub const PAIR_DISTANCE: u32 = 3;
+/// Among few turns every word has a low idf. Below this sum of them, a turn's length and manner
+/// count for less too, or they would drown its words.
+pub const TELLING_QUERY: f32 = 4.0;
 /// Beyond this many terms, length is logs and code, and promises no more.
 pub const FULL_TURN: u32 = 60;
 /// A speaker named by only a part of the name may not be meant at all.

@@ -53,6 +53,7 @@ enum Log {
     ClaudeCode(claude_code::Log),
     Codex,
     Messages,
+    Export,
 }
 
 struct Reader {
@@ -93,12 +94,19 @@ impl Reader {
         }
         match &mut self.log {
             Some(Log::ClaudeCode(log)) => log.read(&record, &mut self.out),
+            Some(Log::Export) => {
+                self.out.send(Found::Exported(self.out.line, value.to_owned()));
+                Ok(())
+            }
             Some(Log::Codex) => codex::read(&record, value, &mut self.out),
             _ => Message::read(value, "").map(|message| self.out.push(message)),
         }
     }
 
     fn start_log(&mut self, record: &Object<'_>) -> Result<Log> {
+        if record.has("recap_export") {
+            return Ok(Log::Export);
+        }
         let (source, log) = if record.has("role") || record.has("call_id") {
             ("messages", Log::Messages)
         } else if codex::recognizes(record) {

@@ -27,6 +27,8 @@ const CHARS_KEPT: usize = 8_000_000;
 
 pub enum Found {
     Batch(Batch),
+    /// A record of recap's own export, with its line.
+    Exported(usize, Box<RawValue>),
     Problem(Problem),
     End(Ending),
 }

@@ -1,22 +1,27 @@
-use std::{ops::Deref, path::Path, sync::Arc};
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use clap::{CommandFactory, FromArgMatches};
 use recap::{
     app::App,
     cli::{Cli, Command},
+    server,
 };
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 use tokio::{net::TcpListener, task::JoinHandle};
 
-use super::Client;
+use super::{Client, Printed, Server};
 
 /// The service in this process, on a loopback port, with data of its own. It summarizes only on
 /// demand, unless a flag says otherwise.
 pub struct TestApp {
     pub app: Arc<App>,
     client: Client,
-    server: JoinHandle<std::io::Result<()>>,
+    server: JoinHandle<()>,
     pub data: Data,
 }
 
@@ -28,8 +33,7 @@ pub struct Data {
 
 impl Data {
     pub async fn new() -> Self {
-        let folder = TempDir::new().unwrap();
-        let mut flags = vec![format!("--data-dir={}", folder.path().display())];
+        let Self { folder, mut flags } = Self::sqlite();
         if let Ok(server) = std::env::var("RECAP_TEST_POSTGRES_URL") {
             let name = format!("recap_test_{}", uuid::Uuid::new_v4().simple());
             let mut admin = PgConnection::connect(&server).await.unwrap();
@@ -44,13 +48,43 @@ impl Data {
         Self { folder, flags }
     }
 
+    /// Another folder on the same database.
+    pub fn replica(&self) -> Self {
+        let folder = TempDir::new().unwrap();
+        let flags =
+            vec![format!("--data-dir={}", folder.path().display()), format!("--database-url={}", self.url())];
+        Self { folder, flags }
+    }
+
+    /// On SQLite, whatever the other tests run on.
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self { flags: vec![format!("--data-dir={}", folder.path().display())], folder }
+    }
+
+    pub fn url(&self) -> String {
+        let url = self.flags.iter().find_map(|flag| flag.strip_prefix("--database-url="));
+        url.map_or(format!("sqlite://{}/summarization.db", self.folder.path().display()), String::from)
+    }
+
+    /// `recap key` on this database.
+    pub async fn key(&self, arguments: &[&str]) -> Printed {
+        Printed::by(Server::command().arg("key").args(arguments).args(&self.flags)).await
+    }
+
+    /// The files in the folder that have `text` in them.
+    pub fn files_with(&self, text: &str) -> Vec<PathBuf> {
+        let files =
+            walkdir::WalkDir::new(self.folder.path()).into_iter().flatten().map(walkdir::DirEntry::into_path);
+        let pattern = regex::bytes::Regex::new(&regex::escape(text)).unwrap();
+        files.filter(|file| std::fs::read(file).is_ok_and(|bytes| pattern.is_match(&bytes))).collect()
+    }
+
     /// Changes the database behind the server's back, as the passing of time would.
     pub async fn sql(&self, statement: &'static str) {
         sqlx::any::install_default_drivers();
-        let file = format!("sqlite://{}/summarization.db", self.folder.path().display());
-        let url = self.flags.iter().find_map(|flag| flag.strip_prefix("--database-url=")).unwrap_or(&file);
         sqlx::raw_sql(statement)
-            .execute(&mut sqlx::AnyConnection::connect(url).await.unwrap())
+            .execute(&mut sqlx::AnyConnection::connect(&self.url()).await.unwrap())
             .await
             .unwrap();
     }
@@ -65,7 +99,7 @@ impl TestApp {
         Self::on(Data::new().await, flags).await
     }
 
-    async fn on(data: Data, flags: &[&str]) -> Self {
+    pub async fn on(data: Data, flags: &[&str]) -> Self {
         let fixed = ["recap", "serve", "--summarize-after=never", "--embed-model=off"]
             .into_iter()
             .chain(data.flags.iter().map(String::as_str));
@@ -82,7 +116,12 @@ impl TestApp {
         let app = App::start(*settings).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = Client::new(format!("http://{}", listener.local_addr().unwrap()));
-        Self { server: tokio::spawn(recap::api::serve(app.clone(), listener)), app, client, data }
+        Self {
+            server: tokio::spawn(server::serve(app.clone(), server::router(&app).unwrap(), listener)),
+            app,
+            client,
+            data,
+        }
     }
 
     pub async fn restart(self, flags: &[&str]) -> Self {
@@ -93,7 +132,7 @@ impl TestApp {
     pub async fn restart_after(self, flags: &[&str], meanwhile: impl FnOnce(&Path)) -> Self {
         drop(self.client);
         self.app.stopping.cancel();
-        self.server.await.unwrap().unwrap();
+        self.server.await.unwrap();
         meanwhile(self.data.folder.path());
         Self::on(self.data, flags).await
     }

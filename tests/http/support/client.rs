@@ -1,5 +1,6 @@
 use reqwest::{Method, header::HeaderMap};
 use serde_json::{Value, json};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use super::eventually;
 
@@ -77,13 +78,42 @@ impl Client {
         self.with("X-Session-Id", session)
     }
 
+    /// With a key and no identity headers.
+    pub fn with_key(&self, key: &str) -> Self {
+        self.without("X-Tenant-Id")
+            .without("X-User-Id")
+            .with("Authorization", &format!("Bearer {}", key.trim()))
+    }
+
+    /// The same caller, at another server.
+    pub fn at(&self, url: &str) -> Self {
+        Self { url: url.to_owned(), ..self.clone() }
+    }
+
     pub async fn send(&self, method: Method, path: &str, body: impl Into<reqwest::Body>) -> Reply {
+        self.try_send(method, path, body).await.unwrap()
+    }
+
+    pub async fn try_send(
+        &self,
+        method: Method,
+        path: &str,
+        body: impl Into<reqwest::Body>,
+    ) -> reqwest::Result<Reply> {
         let request = self.http.request(method, format!("{}{path}", self.url)).body(body);
         let request =
             self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        let response = request.send().await.unwrap();
+        let response = request.send().await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Reply { status, headers, text: response.text().await.unwrap() }
+        Ok(Reply { status, headers, text: response.text().await? })
+    }
+
+    /// A connection on which `start` has been sent, for what no HTTP client would do.
+    pub async fn raw(&self, start: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).await.unwrap();
+        let identity = "\r\nHost: localhost\r\nX-Tenant-Id: acme\r\nX-User-Id: ann\r\nX-Session-Id: s1\r\n";
+        stream.write_all(start.replacen("\r\n", identity, 1).as_bytes()).await.unwrap();
+        stream
     }
 
     pub async fn get(&self, path: &str) -> Reply {

@@ -4,9 +4,9 @@ mod command;
 mod model;
 mod process;
 
-pub use app::TestApp;
-pub use client::Client;
-pub use command::{Folder, lines};
+pub use app::{Data, TestApp};
+pub use client::{Client, Reply};
+pub use command::{Folder, Printed, lines};
 pub use model::{Model, Prompt, Protocol};
 pub use process::Server;
 use serde_json::{Value, json};

@@ -26,11 +26,12 @@ impl Server {
         Self::on(Data::new().await, flags).await
     }
 
-    async fn on(data: Data, flags: &[&str]) -> Self {
+    pub async fn on(data: Data, flags: &[&str]) -> Self {
         let log = data.folder.path().join("log");
         let mut command = Self::command();
         command
-            .args(["serve", "--listen=127.0.0.1:0"])
+            .arg("serve")
+            .env("RECAP_LISTEN", "127.0.0.1:0")
             .args(&data.flags)
             .args(flags)
             .env("RECAP_EMBED_MODEL", "off")
@@ -39,20 +40,28 @@ impl Server {
         let url = eventually("the server listens", async || {
             let log = std::fs::read_to_string(&log).unwrap();
             assert!(!log.contains("recap: "), "{log}");
-            Some(log.split_once("listening on ")?.1.split_once(char::is_whitespace)?.0.to_owned())
+            Some(log.split_once("listening on ")?.1.split_once([' ', '"'])?.0.to_owned())
         });
         Self { client: Client::new(url.await), child, data }
     }
 
     /// `kill -9`, and a new start on the same data.
-    pub async fn crash_and_restart(mut self, flags: &[&str]) -> Self {
+    pub async fn crash_and_restart(self, flags: &[&str]) -> Self {
+        Self::on(self.crash().await, flags).await
+    }
+
+    pub async fn crash(mut self) -> Data {
         self.child.kill().await.unwrap();
-        Self::on(self.data, flags).await
+        self.data
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id().unwrap()
     }
 
     /// Sends SIGTERM, and says whether the server then exited cleanly.
     pub async fn terminate(&mut self) -> bool {
-        let pid = self.child.id().unwrap().to_string();
+        let pid = self.pid().to_string();
         assert!(Command::new("sh").args(["-c", "kill -TERM $0", &pid]).status().await.unwrap().success());
         self.child.wait().await.unwrap().success()
     }

@@ -1,0 +1,138 @@
+//! Writing the records. No transaction stays open while the reader is slow.
+
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use super::{FORMAT, KeptItem, KeptTurn, Record, Whose};
+use crate::{
+    error::{Code, Error, Result},
+    identity::Owner,
+    store::{ItemKey, JobKind, NewTurn, Page, Store},
+};
+
+/// Even at six bytes an escape, a record stays below the body limit.
+const RECORD_BYTES: usize = 4 << 20;
+const RECORD_TURNS: usize = 5000;
+
+/// Gives the lines. A failure comes last, and then there is no `end` record.
+pub async fn export(store: Store, owner: Owner) -> Result<mpsc::Receiver<Result<Vec<u8>>>> {
+    let (items, (lines, receiver)) = (store.item_keys(&owner).await?, mpsc::channel(1));
+    tokio::spawn(async move {
+        let exporter = Exporter { store, owner, lines };
+        if let Err(error) = exporter.all(items).await
+            && exporter.lines.send(Err(error.clone())).await.is_ok()
+        {
+            tracing::warn!(%error, "an export was cut short");
+        }
+    });
+    Ok(receiver)
+}
+
+struct Exporter {
+    store: Store,
+    owner: Owner,
+    lines: mpsc::Sender<Result<Vec<u8>>>,
+}
+
+impl Exporter {
+    async fn all(&self, keys: Vec<ItemKey>) -> Result<()> {
+        self.write(Record::RecapExport { format: FORMAT }).await?;
+        let mut items = 0;
+        for key in keys {
+            items += usize::from(self.item(key).await?);
+        }
+        let mut page = Page { limit: 1000, cursor: None };
+        loop {
+            let calls;
+            (calls, page.cursor) = self.store.audit(&self.owner, &page).await?;
+            if !calls.is_empty() {
+                self.write(Record::Calls(serde_json::json!(calls))).await?;
+            }
+            if page.cursor.is_none() {
+                return self.write(Record::End { items }).await;
+            }
+        }
+    }
+
+    /// Says whether it was still there.
+    async fn item(&self, key: ItemKey) -> Result<bool> {
+        let Some(mut snapshot) = self.store.snapshot(&self.owner).await? else { return Ok(false) };
+        let Some(item) = snapshot.item(key).await? else { return Ok(false) };
+        let (mut nodes, checkpoints) =
+            (snapshot.nodes_since(key, 0).await?, snapshot.checkpoints(key).await?);
+        nodes.sort_by_key(|node| node.number);
+        let is_degraded = snapshot.job_kinds(key).await?.contains(&JobKind::Recovery);
+        let of = Whose { namespace: item.namespace, item_id: item.id, turn_count: item.turn_count };
+
+        let (mut start, mut first) = (0, Some(snapshot));
+        loop {
+            let changed =
+                || Error::new(Code::Conflict, "a long session was replaced during the export; export again");
+            let mut snapshot = match first.take() {
+                Some(first) => first,
+                None => self.store.snapshot(&self.owner).await?.ok_or_else(changed)?,
+            };
+            snapshot
+                .item(key)
+                .await?
+                .filter(|now| now.turns_version == item.turns_version)
+                .ok_or_else(changed)?;
+            let turns = snapshot
+                .stored_turns(key, start..of.turn_count.min(start + RECORD_TURNS), RECORD_BYTES)
+                .await?;
+            drop(snapshot);
+            let keep =
+                |NewTurn { turn, fingerprint }| KeptTurn { turn, fingerprint: format!("{fingerprint:016x}") };
+            let count = turns.len();
+            self.write(Record::Turns { of: of.clone(), start, turns: turns.into_iter().map(keep).collect() })
+                .await?;
+            start += count;
+            if count == 0 || start >= of.turn_count {
+                break;
+            }
+        }
+        for (start, nodes) in in_parts(nodes) {
+            self.write(Record::Nodes { of: of.clone(), start, nodes }).await?;
+        }
+        for (_, checkpoints) in in_parts(checkpoints) {
+            self.write(Record::Checkpoints { of: of.clone(), checkpoints }).await?;
+        }
+        let kept = KeptItem {
+            of,
+            title: item.title,
+            metadata: item.metadata,
+            period: item.period,
+            turns_version: item.turns_version as u32,
+            summarized_turns: item.summarized_turns,
+            intact_turns: item.intact_turns,
+            next_node: item.next_node,
+            error: item.error,
+            state: item.state,
+            is_degraded,
+        };
+        self.write(Record::Item(Box::new(kept))).await.map(|()| true)
+    }
+
+    async fn write(&self, record: Record) -> Result<()> {
+        let mut line = serde_json::to_vec(&record).map_err(Error::internal)?;
+        line.push(b'\n');
+        self.lines.send(Ok(line)).await.map_err(|_| Error::internal("the reader has gone"))
+    }
+}
+
+/// Each part comes with the index of its first entry.
+fn in_parts<T: Serialize>(entries: Vec<T>) -> Vec<(usize, Vec<T>)> {
+    let (mut parts, mut bytes) = (Vec::<(usize, Vec<T>)>::new(), 0);
+    for (at, entry) in entries.into_iter().enumerate() {
+        let size = serde_json::to_vec(&entry).map_or(0, |json| json.len());
+        bytes += size;
+        match parts.last_mut().filter(|_| bytes <= RECORD_BYTES) {
+            Some((_, part)) => part.push(entry),
+            None => {
+                bytes = size;
+                parts.push((at, vec![entry]));
+            }
+        }
+    }
+    parts
+}

@@ -1,0 +1,84 @@
+//! An owner's data as JSON Lines, and back.
+//!
+//! Exports are kept, so later releases must read these records: add fields, and rename none.
+//! Each record fits a request body, and storing it twice changes nothing.
+
+mod export;
+mod restore;
+
+pub use export::export;
+pub use restore::Restorer;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    error::Error,
+    identity::ItemId,
+    store::{Checkpoint, Metadata},
+    transcript::Turn,
+    tree::{Node, NodeNumber, Period},
+};
+
+const FORMAT: u32 = 1;
+
+/// An item's records come in this order.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    RecapExport {
+        format: u32,
+    },
+    Turns {
+        of: Whose,
+        start: usize,
+        turns: Vec<KeptTurn>,
+    },
+    Nodes {
+        of: Whose,
+        start: usize,
+        nodes: Vec<Node>,
+    },
+    Checkpoints {
+        of: Whose,
+        checkpoints: Vec<Checkpoint>,
+    },
+    Item(Box<KeptItem>),
+    /// The audit rows. An import leaves them out: another server has not made these calls.
+    Calls(Value),
+    /// An export without it was cut short.
+    End {
+        items: usize,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Whose {
+    namespace: String,
+    item_id: ItemId,
+    turn_count: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct KeptTurn {
+    #[serde(flatten)]
+    turn: Turn,
+    /// In hexadecimal, since many tools round large numbers.
+    fingerprint: String,
+}
+
+/// The fields are those of [`Item`](crate::store::Item).
+#[derive(Serialize, Deserialize)]
+pub struct KeptItem {
+    of: Whose,
+    title: Option<String>,
+    metadata: Metadata,
+    period: Period,
+    turns_version: u32,
+    summarized_turns: usize,
+    intact_turns: usize,
+    next_node: NodeNumber,
+    error: Option<Error>,
+    state: Option<String>,
+    /// Its context memory waits for the model to come back.
+    is_degraded: bool,
+}

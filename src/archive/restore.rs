@@ -1,0 +1,167 @@
+//! Storing an export's records. It never overwrites other turns, and calls no model.
+
+use std::collections::HashSet;
+
+use serde::de::IgnoredAny;
+
+use super::{FORMAT, KeptItem, KeptTurn, Record, Whose};
+use crate::{
+    cpu,
+    error::{Code, Error, Result},
+    identity::Owner,
+    store::{Checkpoint, Edit, IfMissing, JobOrder, MAX_TURNS, NewTurn, Store},
+    text::Redactor,
+    tree::{Node, NodeNumber},
+};
+
+/// No tree has come near it, and numbering on from it cannot overflow.
+const LAST_NODE: NodeNumber = NodeNumber(1 << 30);
+
+pub struct Restorer {
+    pub store: Store,
+    pub redactor: Redactor,
+    /// The namespace of sessions, and the job for one whose summary is not up to date.
+    pub summary_job: (&'static str, Option<JobOrder>),
+    pub recovery_job: JobOrder,
+}
+
+impl Restorer {
+    pub async fn restore(self, owner: &Owner, record: Record) -> Result<()> {
+        let of = match &record {
+            Record::RecapExport { format } if *format > FORMAT => {
+                return Err(Error::invalid(format!(
+                    "this export has `format` {format}, from a newer release: upgrade recap"
+                )));
+            }
+            Record::RecapExport { .. } | Record::Calls(_) | Record::End { .. } => return Ok(()),
+            Record::Turns { of, .. } | Record::Nodes { of, .. } | Record::Checkpoints { of, .. } => {
+                of.clone()
+            }
+            Record::Item(item) => item.of.clone(),
+        };
+        self.store.namespaces.check(&of.namespace, "namespace")?;
+        let is_session = of.namespace == self.summary_job.0;
+        if is_session && of.item_id.session().item() != of.item_id {
+            return Err(Error::invalid("`item_id`: a session's id may not contain `/`"));
+        }
+        let (redactor, whose) = (self.redactor, of.clone());
+        let record = cpu::bulk(move || checked(record, &redactor)).await?;
+        let jobs = [self.summary_job.1.filter(|_| is_session), Some(self.recovery_job)];
+        let edit = self.store.edit(owner, (&of.namespace, &of.item_id), IfMissing::Create, move |edit| {
+            Box::pin(apply(edit, whose, record, jobs))
+        });
+        edit.await
+    }
+}
+
+/// With credentials masked, since the server that wrote it may not have.
+fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
+    let is_json = |text: &str| serde_json::from_str::<IgnoredAny>(text).is_ok();
+    let fault = match &mut record {
+        Record::Turns { turns, .. } => {
+            let mask =
+                |KeptTurn { turn, fingerprint }| KeptTurn { turn: turn.redacted(redactor), fingerprint };
+            *turns = std::mem::take(turns).into_iter().map(mask).collect();
+            None
+        }
+        Record::Nodes { nodes, .. } => {
+            for label in nodes.iter_mut().map(|node| &mut node.label) {
+                for text in [&mut label.title, &mut label.summary].into_iter().chain(&mut label.keywords) {
+                    redactor.mask(text);
+                }
+            }
+            let mut numbers = HashSet::new();
+            let is_sound = |node: &Node| {
+                let is_root = node.number == NodeNumber::ROOT;
+                node.number < LAST_NODE
+                    && numbers.insert(node.number)
+                    && (node.parent.is_none(), node.level == 0) == (is_root, is_root)
+                    && node.span.is_none_or(|span| span.start <= span.end && span.end < MAX_TURNS)
+            };
+            (!nodes.iter().all(is_sound))
+                .then_some("`nodes` has a node with an impossible number, level or span")
+        }
+        Record::Checkpoints { checkpoints, .. } => {
+            let is_sound =
+                |kept: &Checkpoint| is_json(&kept.payload) && kept.kind.len() + kept.digest.len() < 200;
+            (!checkpoints.iter().all(is_sound)).then_some("`checkpoints` has one that recap did not write")
+        }
+        Record::Item(item) => {
+            for text in item.title.iter_mut().chain(item.metadata.values_mut()) {
+                redactor.mask(text);
+            }
+            let is_sound = item.state.as_deref().is_none_or(is_json)
+                && item.next_node < LAST_NODE
+                && item.intact_turns <= item.summarized_turns.min(item.of.turn_count);
+            (!is_sound).then_some("`item` has a state or a count that recap did not write")
+        }
+        _ => None,
+    };
+    fault.map_or(Ok(record), |fault| Err(Error::invalid(fault)))
+}
+
+async fn apply(
+    edit: &mut Edit<'_>,
+    of: Whose,
+    record: Record,
+    [summary, recovery]: [Option<JobOrder>; 2],
+) -> Result<()> {
+    let conflict = || {
+        Error::new(
+            Code::Conflict,
+            format!("`{}` has other turns here than in the export, and stays as it is", of.item_id),
+        )
+    };
+    let stored = edit.item.turn_count;
+    match record {
+        Record::Turns { start, turns, .. } => {
+            let read = |KeptTurn { turn, fingerprint }| {
+                let fingerprint = u64::from_str_radix(&fingerprint, 16)
+                    .map_err(|_| Error::invalid("`fingerprint` is not hexadecimal"))?;
+                Ok(NewTurn { turn, fingerprint: fingerprint.cast_signed() })
+            };
+            let turns = turns.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+            if start > stored || stored > of.turn_count {
+                return Err(conflict());
+            }
+            let same = edit.already_stored(start, &turns).await?;
+            if same < turns.len() && start + same < stored {
+                return Err(conflict());
+            }
+            edit.append(&turns[same..]).await?;
+        }
+        _ if stored != of.turn_count => return Err(conflict()),
+        Record::Nodes { start, nodes, .. } => {
+            if start == 0 {
+                edit.remove_tree().await?;
+            }
+            // Until the item's own record has come, the tree counts as stale.
+            edit.save_nodes(&nodes, 0).await?;
+        }
+        Record::Checkpoints { checkpoints, .. } => {
+            for checkpoint in checkpoints {
+                edit.put_checkpoint(checkpoint).await?;
+            }
+        }
+        Record::Item(kept) => {
+            let is_degraded = kept.is_degraded;
+            take_over(edit, *kept);
+            let summary = summary.filter(|_| !edit.item.is_fresh() && stored > 0);
+            for job in summary.into_iter().chain(recovery.filter(|_| is_degraded)) {
+                edit.queue_job(job).await?;
+            }
+        }
+        Record::RecapExport { .. } | Record::Calls(_) | Record::End { .. } => {}
+    }
+    Ok(())
+}
+
+fn take_over(edit: &mut Edit<'_>, kept: KeptItem) {
+    let item = &mut edit.item;
+    (item.title, item.metadata, item.period) = (kept.title, kept.metadata, kept.period);
+    (item.error, item.state, item.turns_version) = (kept.error, kept.state, kept.turns_version.into());
+    if item.has_tree() {
+        (item.summarized_turns, item.intact_turns) = (kept.summarized_turns, kept.intact_turns);
+    }
+    item.next_node = item.next_node.max(kept.next_node);
+}

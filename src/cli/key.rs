@@ -1,0 +1,79 @@
+//! `recap key`. It works on the database, whether or not a server runs.
+
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+
+use crate::{
+    config::StoreSettings,
+    identity::{TenantId, UserId},
+    keys,
+    store::{Grant, KeyEntry, Store},
+};
+
+#[derive(Args, Debug)]
+pub struct Key {
+    #[command(subcommand)]
+    action: Action,
+
+    #[command(flatten)]
+    store: StoreSettings,
+}
+
+#[derive(Subcommand, Debug)]
+enum Action {
+    /// Make a key and print it, once. From then on the server needs keys
+    Create {
+        /// The tenant that the key acts for
+        #[arg(long, required_unless_present = "all_tenants")]
+        tenant: Option<TenantId>,
+
+        /// The user that it acts for [default: any, named by the X-User-Id header]
+        #[arg(long)]
+        user: Option<UserId>,
+
+        /// Act for any tenant and user, named by both headers
+        #[arg(long, conflicts_with_all = ["tenant", "user"])]
+        all_tenants: bool,
+
+        /// Only search and read: neither write nor summarize
+        #[arg(long)]
+        read_only: bool,
+    },
+    /// Show each key's id and what it allows
+    List,
+    /// Refuse a key, within a second
+    Revoke {
+        /// As `recap key list` shows it
+        id: String,
+    },
+}
+
+pub(super) async fn run(Key { action, store: settings }: Key) -> anyhow::Result<()> {
+    let store = Store::open(&settings).await?;
+    match action {
+        Action::Create { tenant, user, read_only, .. } => {
+            let (id, key) = keys::create(&store, &Grant { tenant, user, read_only }).await?;
+            eprintln!("Key {id} is in {}. It is not shown again.", settings.database_name()?);
+            println!("{key}");
+        }
+        Action::List => {
+            println!("{:8}  {:7}  {:10}  {:10}  TENANT / USER", "ID", "STATE", "ACCESS", "CREATED");
+            for KeyEntry { id, grant, created_at, revoked_at } in store.keys().await? {
+                let state = if revoked_at.is_some() { "revoked" } else { "active" };
+                let access = if grant.read_only { "read-only" } else { "read-write" };
+                let tenant = grant.tenant.as_ref().map_or("(any)", TenantId::as_str);
+                let user = grant.user.as_ref().map_or("(any)", UserId::as_str);
+                println!("{id}  {state:7}  {access:10}  {}  {tenant} / {user}", created_at.date());
+            }
+        }
+        Action::Revoke { id } => {
+            let place = settings.database_name()?;
+            ensure!(
+                store.revoke_key(id).await?,
+                "{place} has no key with that id; `recap key list` shows the ids"
+            );
+        }
+    }
+    store.close().await;
+    Ok(())
+}

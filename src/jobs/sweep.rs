@@ -1,0 +1,63 @@
+//! Clearing this process's files of deleted sessions, whichever replica deleted them.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use crate::{
+    error::{Error, Result},
+    identity::Owner,
+    search::Indexes,
+    store::Store,
+    time::Time,
+};
+
+const PAUSE: Duration = Duration::from_secs(5);
+/// Replicas' clocks differ, and a delete commits some time after it has read the clock.
+const MARGIN: Duration = Duration::from_secs(120);
+
+/// `mark` is a file that says up to when all is swept, so that a restart misses nothing.
+pub async fn run(store: Store, indexes: Arc<Indexes>, mark: PathBuf) {
+    let swept = tokio::fs::read_to_string(&mark).await.ok().and_then(|time| time.parse().ok());
+    let mut sweeper =
+        Sweeper { store, indexes, since: swept.unwrap_or(Time::from_millis(0)), done: HashMap::new() };
+    loop {
+        tokio::time::sleep(PAUSE).await;
+        if let Err(error) = sweeper.sweep(&mark).await {
+            tracing::warn!(%error, "deleted text is still on disk; trying again");
+        }
+    }
+}
+
+struct Sweeper {
+    store: Store,
+    indexes: Arc<Indexes>,
+    since: Time,
+    /// The last erasure of each owner that has been dealt with.
+    done: HashMap<Owner, Time>,
+}
+
+impl Sweeper {
+    async fn sweep(&mut self, mark: &Path) -> Result<()> {
+        let next = Time::from_millis(Time::now().millis() - MARGIN.as_millis() as i64);
+        let erasures = self.store.erasures_since(self.since).await?;
+        let mut outcome = Ok(());
+        let new: Vec<_> = erasures.iter().filter(|(owner, at)| self.done.get(owner) != Some(at)).collect();
+        for (owner, _) in &new {
+            // One owner's trouble must not keep the others' text on disk.
+            outcome = outcome.and(self.indexes.purge(owner).await);
+        }
+        if !new.is_empty() && !self.store.empty_log().await? {
+            return Err(Error::internal("a long read holds the database's log"));
+        }
+        outcome?;
+        if !erasures.is_empty() {
+            tokio::fs::write(mark, next.to_string()).await.map_err(Error::internal)?;
+        }
+        (self.since, self.done) = (next, erasures.into_iter().collect());
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! Accepting connections, and ending them at shutdown.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, sync::Semaphore, time::Instant};
+
+use crate::app::{App, GRACE};
+
+/// Beyond the requests under way. Further connections wait in the system's backlog.
+const MOST_IDLE_CONNECTIONS: usize = 8192;
+/// Also the limit on a request's headers.
+const READ_BUFFER: usize = 128 << 10;
+
+/// Serves until `app.stopping` is cancelled, then lets requests and work under way finish.
+pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(app.settings.client_timeout).max_buf_size(READ_BUFFER);
+    // A request whose client hangs up runs to its end, and counts against the limits until then.
+    http.half_close(true);
+    let places = Arc::new(Semaphore::new(app.settings.max_requests as usize + MOST_IDLE_CONNECTIONS));
+    let connections = GracefulShutdown::new();
+    let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
+    while let Some((place, accepted)) = app.stopping.run_until_cancelled(accept()).await {
+        match accepted {
+            Ok((stream, _)) => {
+                let _ = stream.set_nodelay(true);
+                let connection =
+                    http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+                let connection = connections.watch(connection);
+                tokio::spawn(async move { drop((connection.await, place)) });
+            }
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    let deadline = Instant::now() + GRACE;
+    let _ = tokio::time::timeout_at(deadline, connections.shutdown()).await;
+    app.stop(deadline).await;
+}

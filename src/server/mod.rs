@@ -1,0 +1,35 @@
+//! The HTTP server: its surfaces behind one set of guards.
+
+mod connections;
+mod guards;
+
+use std::sync::Arc;
+
+use axum::{Router, http::Method, middleware, response::IntoResponse};
+pub use connections::serve;
+use tower_http::catch_panic::CatchPanicLayer;
+
+use crate::{
+    api,
+    app::App,
+    error::{Code, Error},
+};
+
+pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
+    let router = api::routes()
+        .fallback(async || Error::not_found("there is no such route; /docs lists them"))
+        .method_not_allowed_fallback(async |method: Method| {
+            Error::new(
+                Code::MethodNotAllowed,
+                format!("this route does not take {method}; the `Allow` header says what it takes"),
+            )
+        })
+        .layer(CatchPanicLayer::custom(|_| {
+            Error::internal("the request stopped unexpectedly").into_response()
+        }))
+        .layer(middleware::from_fn_with_state(guards::Gate::new(app.clone()), guards::admit))
+        .layer(middleware::from_fn(api::problem::trace))
+        .with_state(app.clone());
+    // Outermost, so that a browser may read errors too.
+    Ok(guards::cors(&app.settings.cors_origins)?.into_iter().fold(router, Router::layer))
+}

@@ -1,0 +1,75 @@
+//! API keys. Only a digest of each is stored.
+
+use sqlx::{Row, any::AnyRow};
+
+use super::{Store, sql::Columns};
+use crate::{
+    error::Result,
+    identity::{TenantId, UserId},
+    time::Time,
+};
+
+/// What a key allows. An id that it leaves open comes from the request's headers.
+#[derive(Clone, Debug, Default)]
+pub struct Grant {
+    pub tenant: Option<TenantId>,
+    pub user: Option<UserId>,
+    pub read_only: bool,
+}
+
+pub struct KeyEntry {
+    pub id: String,
+    pub grant: Grant,
+    pub created_at: Time,
+    pub revoked_at: Option<Time>,
+}
+
+impl KeyEntry {
+    fn from_row(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            id: row.try_get("id")?,
+            grant: Grant {
+                tenant: row.word("tenant")?,
+                user: row.word("user_id")?,
+                read_only: row.count("read_only")? > 0,
+            },
+            created_at: Time::from_millis(row.try_get("created_at")?),
+            revoked_at: row.time("revoked_at")?,
+        })
+    }
+}
+
+impl Store {
+    pub async fn add_key(&self, id: String, digest: String, grant: &Grant) -> Result<()> {
+        let insert = sqlx::query(
+            "INSERT INTO api_keys (id, digest, tenant, user_id, read_only, created_at) VALUES ($1, $2, $3, $4, $5, $6)",
+        );
+        let insert = insert.bind(id).bind(digest).bind(grant.tenant.as_ref().map(ToString::to_string));
+        let insert =
+            insert.bind(grant.user.as_ref().map(ToString::to_string)).bind(i64::from(grant.read_only));
+        self.apply(insert.bind(Time::now().millis())).await.map(drop)
+    }
+
+    /// Says whether there is such a key. Its row stays, so that the server never falls open again.
+    pub async fn revoke_key(&self, id: String) -> Result<bool> {
+        let update = sqlx::query("UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $2) WHERE id = $1");
+        self.apply(update.bind(id).bind(Time::now().millis())).await
+    }
+
+    /// Oldest first.
+    pub async fn keys(&self) -> Result<Vec<KeyEntry>> {
+        let query = sqlx::query("SELECT * FROM api_keys ORDER BY created_at, id");
+        query.fetch_all(&self.pool).await?.iter().map(KeyEntry::from_row).collect()
+    }
+
+    pub async fn has_keys(&self) -> Result<bool> {
+        Ok(sqlx::query("SELECT id FROM api_keys LIMIT 1").fetch_optional(&self.pool).await?.is_some())
+    }
+
+    /// `None` for an unknown or revoked key.
+    pub async fn grant_of(&self, digest: &str) -> Result<Option<Grant>> {
+        let query = sqlx::query("SELECT * FROM api_keys WHERE digest = $1 AND revoked_at IS NULL");
+        let row = query.bind(digest).fetch_optional(&self.pool).await?;
+        row.map(|row| Ok(KeyEntry::from_row(&row)?.grant)).transpose()
+    }
+}

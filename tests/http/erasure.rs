@@ -1,0 +1,80 @@
+//! A deleted session's text leaves the disk.
+
+use serde_json::json;
+
+use crate::support::{Client, Data, Server, chat, eventually};
+
+const SECRET: &str = "quokka4711";
+
+async fn fill(client: &Client) {
+    let said = format!("Please rotate the {SECRET} credentials before Friday.");
+    for round in 0..5 {
+        for (session, said) in [("kept", "Please water the ferns before Friday."), ("s1", &said)] {
+            client
+                .post(&format!("/sessions/{session}/turns"), json!({"turns": chat(&[said, "It is done."])}))
+                .await
+                .ok();
+            client.summarize(session).await;
+        }
+        client.post("/summarize", json!({"turns": chat(&[&said, &round.to_string()])})).await.ok();
+        client.find("Friday").await;
+    }
+    client.post("/trajectory/summarize", json!({"trajectory": {"messages": chat(&[&said])}})).await.ok();
+    // One segment with both sessions, so that the delete cannot just drop files.
+    client.post("/ir_index", json!({})).await.ok();
+}
+
+/// The index compresses its words, so it is asked. A dictionary that it no longer lists counts as holding the word.
+fn index_has_secret(data: &Data) -> bool {
+    let files =
+        walkdir::WalkDir::new(data.folder.path()).into_iter().flatten().map(walkdir::DirEntry::into_path);
+    files.filter(|file| file.extension().is_some_and(|ending| ending == "term")).any(|dictionary| {
+        let holders = || -> Option<u32> {
+            let index = tantivy::Index::open_in_dir(dictionary.parent()?).ok()?;
+            let segments = index.searchable_segments().ok()?;
+            let segment =
+                segments.iter().find(|segment| dictionary.ends_with(segment.id().uuid_string() + ".term"))?;
+            let reader = tantivy::SegmentReader::open(segment).ok()?;
+            let in_field = |name| {
+                let term = tantivy::Term::from_field_text(index.schema().get_field(name).unwrap(), SECRET);
+                reader.inverted_index(term.field()).ok()?.doc_freq(&term).ok()
+            };
+            Some(in_field("turn")? + in_field("node")?)
+        };
+        holders() != Some(0)
+    })
+}
+
+async fn until_gone(data: &Data) {
+    let is_gone = async || (data.files_with(SECRET).is_empty() && !index_has_secret(data)).then_some(());
+    eventually("the text has left the disk", is_gone).await;
+}
+
+#[tokio::test]
+async fn the_text_leaves_the_database_its_log_and_every_replicas_index() {
+    let server = Server::start(&[]).await;
+    let replica = Server::on(server.data.replica(), &[]).await;
+    fill(&server).await;
+    replica.find("Friday").await;
+    assert!(index_has_secret(&server.data) && index_has_secret(&replica.data));
+    assert!(!server.data.files_with(SECRET).is_empty() || server.data.url().starts_with("postgres"));
+    let stopped_replica = replica.crash().await;
+
+    assert_eq!(server.delete("/sessions/s1").await.status, 204);
+    assert_eq!(server.find(SECRET).await, json!([]));
+    until_gone(&server.data).await;
+    let replica = Server::on(stopped_replica, &[]).await;
+    until_gone(&replica.data).await;
+    for server in [&server, &replica] {
+        assert_eq!(server.find("Friday").await, json!(["kept"]));
+    }
+}
+
+#[tokio::test]
+async fn a_kill_right_after_the_delete_does_not_keep_the_text() {
+    let server = Server::start(&[]).await;
+    fill(&server).await;
+    server.delete("/sessions/s1").await;
+    let server = server.crash_and_restart(&[]).await;
+    until_gone(&server.data).await;
+}
