@@ -4,19 +4,24 @@ use std::{fs::File, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use futures_util::FutureExt;
+use serde::Serialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use utoipa::ToSchema;
 
 use crate::{
     config::Settings,
-    embed::Embedder,
+    embed::{Embedder, Readiness},
     engine::Engines,
+    error::{Error, Result},
+    identity::Owner,
     jobs::{self, Worker, watch::Watcher},
     keys::Keyring,
     llm::{Edge, Llm},
     search::{Indexes, Search},
-    store::Store,
+    store::{Lane, Store},
     summarize::{Summarizers, Workshop},
     text::{Redactor, Tokens},
+    tree::EngineName,
 };
 
 /// How long shutdown waits for work under way, such as a model call that hangs.
@@ -33,6 +38,20 @@ pub struct App {
     /// Cancelled when shutdown begins.
     pub stopping: CancellationToken,
     data_dir_lock: File,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct OwnerStatus {
+    pub sessions: usize,
+    pub turns: usize,
+    /// Summaries and embeddings still to make, also those waiting for quiet, but not failed ones.
+    pub pending_jobs: usize,
+    pub failed_jobs: usize,
+    /// The default engine.
+    pub engine: EngineName,
+    pub semantic: Readiness,
+    /// Why background work with the model is waiting, if it is.
+    pub paused: Option<Error>,
 }
 
 impl App {
@@ -90,6 +109,16 @@ impl App {
             stopping,
             data_dir_lock,
         }))
+    }
+
+    pub async fn status(&self, owner: &Owner) -> Result<OwnerStatus> {
+        let (sessions, turns) = self.summarizers.sessions.totals(owner).await?;
+        let embedder = &self.search.embedder;
+        let (pending_jobs, failed_jobs) = self.store.job_counts(owner, embedder.will_embed()).await?;
+        let paused =
+            [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owner));
+        let (engine, semantic) = (self.workshop.engines.default_engine(), embedder.readiness());
+        Ok(OwnerStatus { sessions, turns, pending_jobs, failed_jobs, engine, semantic, paused })
     }
 
     /// Gives work under way until `deadline` to finish. What was acknowledged is on disk either way.

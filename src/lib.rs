@@ -42,7 +42,9 @@ mod jobs;
 mod json;
 mod keys;
 mod llm;
+mod mcp;
 mod metrics;
+mod ui;
 mod vectors;
 
 /// Property tests try the same cases on every run.

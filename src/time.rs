@@ -46,6 +46,11 @@ impl Time {
         TimeZone::UTC.to_datetime(self.timestamp()).date()
     }
 
+    /// For people to read.
+    pub fn to_minute(self) -> String {
+        self.timestamp().strftime("%Y-%m-%d %H:%M UTC").to_string()
+    }
+
     /// Since 1970, in UTC.
     pub fn day_number(self) -> i64 {
         self.0.div_euclid(DAY_MS)

@@ -29,7 +29,7 @@ pub(super) struct InSession(pub Identity, pub SessionId);
 /// A caller that has named its session and run.
 pub(super) struct InRun(pub Identity, pub SessionId, pub RunId);
 
-fn id<T: FromStr<Err = String>>(headers: &HeaderMap, name: &str) -> Result<Option<T>> {
+pub fn id<T: FromStr<Err = String>>(headers: &HeaderMap, name: &str) -> Result<Option<T>> {
     let mut values = headers.get_all(name).iter().filter(|value| !value.is_empty());
     let Some(value) = values.next() else { return Ok(None) };
     if values.any(|other| other != value) {
@@ -54,7 +54,7 @@ fn owner_id<T: FromStr<Err = String> + PartialEq + Display>(
     }
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(key)
 }

@@ -36,7 +36,7 @@ const FLAGS: &[&str] = &["drill"];
 const LISTS: &[&str] = &["exclude_sessions"];
 
 /// The query string of a `GET`, or else the body, which is JSON whatever `Content-Type` says.
-pub(super) struct Input<T>(pub T);
+pub struct Input<T>(pub T);
 
 /// [`Input`], and the body as it came if broken escapes had to be replaced in it.
 pub(super) struct Repaired<T>(pub T, pub Option<String>);
@@ -66,6 +66,12 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Re
         }
         let body = body::read(request).await?;
         cpu::over(body.len() / 8, move || from_body(&body)).await
+    }
+}
+
+impl<T: DeserializeOwned> Input<T> {
+    pub fn from_json(json: &Value) -> Result<Self> {
+        parse(&json::replace_broken_escapes(&json.to_string())).map(Self)
     }
 }
 
@@ -128,7 +134,7 @@ fn from_query<T: DeserializeOwned>(query: &str) -> Result<T> {
     if !metadata.is_empty() {
         fields.insert("metadata".into(), serde_json::json!(metadata));
     }
-    parse(&json::replace_broken_escapes(&Value::Object(fields).to_string()))
+    Input::from_json(&fields.into()).map(|Input(input)| input)
 }
 
 fn query_value(name: &str, text: &str) -> Value {
@@ -148,7 +154,7 @@ fn query_value(name: &str, text: &str) -> Value {
 }
 
 /// The `{id}` of the path.
-pub(super) struct PathId<T>(pub T);
+pub struct PathId<T>(pub T);
 
 impl<S: Send + Sync, T: std::str::FromStr<Err: std::fmt::Display>> FromRequestParts<S> for PathId<T> {
     type Rejection = Error;

@@ -32,12 +32,12 @@ mod archive;
 pub mod body;
 mod compaction;
 mod digests;
-mod input;
+pub mod input;
 mod limits;
 mod operations;
 pub mod problem;
-mod search;
-mod sessions;
+pub mod search;
+pub mod sessions;
 mod spec;
 
 use std::sync::Arc;

@@ -14,14 +14,13 @@ use super::{
     search::Domain,
 };
 use crate::{
-    embed::Readiness,
+    app::OwnerStatus,
     error::{Code, Error, Result},
     identity::Identity,
     llm::Usage,
     metrics::METRICS,
-    store::{AuditEntry, DayUsage, JobEntry, Lane},
+    store::{AuditEntry, DayUsage, JobEntry},
     time::Time,
-    tree::EngineName,
 };
 
 const DAYS_OF_USAGE: usize = 90;
@@ -70,29 +69,10 @@ async fn metrics(State(app): Shared) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }
 
-#[derive(Serialize, ToSchema)]
-struct OwnerStatus {
-    sessions: usize,
-    turns: usize,
-    /// Summaries and embeddings still to make, also those waiting for quiet, but not failed ones.
-    pending_jobs: usize,
-    failed_jobs: usize,
-    /// The default engine.
-    engine: EngineName,
-    semantic: Readiness,
-    /// Why background work with the model is waiting, if it is.
-    paused: Option<Error>,
-}
-
 /// What the owner has stored, and what is still to do
 #[utoipa::path(get, path = "/status", tag = "Operations", responses((status = 200, description = "The counts", body = OwnerStatus)))]
 async fn status(State(app): Shared, Identity { owner, .. }: Identity) -> Result<Json<OwnerStatus>> {
-    let (sessions, turns) = app.summarizers.sessions.totals(&owner).await?;
-    let embedder = &app.search.embedder;
-    let (pending_jobs, failed_jobs) = app.store.job_counts(&owner, embedder.will_embed()).await?;
-    let paused = [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| app.worker.pause_of(lane, &owner));
-    let (engine, semantic) = (app.workshop.engines.default_engine(), embedder.readiness());
-    Ok(Json(OwnerStatus { sessions, turns, pending_jobs, failed_jobs, engine, semantic, paused }))
+    app.status(&owner).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -132,9 +112,7 @@ async fn retry_job(
     PathId(id): PathId<String>,
 ) -> Result<Json<JobEntry>> {
     let id = id.parse().map_err(|_| Error::not_found("this owner has no such job; GET /jobs lists them"))?;
-    let job = app.store.retry_job(&identity.owner, id).await?;
-    app.worker.resume(None, &identity.owner);
-    Ok(Json(job))
+    app.worker.retry(&identity.owner, id).await.map(Json)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -33,7 +33,7 @@ macro_rules! search_request {
         #[derive(Deserialize, ToSchema)]
         #[serde(deny_unknown_fields)]
         $(#[$meta])*
-        struct $name {
+        pub struct $name {
             /// Any text, at most 8 KiB. A phrase in double quotes ranks first.
             query: String,
             $($fields)*
@@ -83,7 +83,7 @@ search_request! {
 /// Find topics, their sessions and the turns in them
 #[utoipa::path(method(get, post), path = "/summary_search", tag = "Find, walk, read", request_body = SummarySearch,
     responses((status = 200, description = "Nodes, items and turns, best first", body = Findings)))]
-async fn summary_search(
+pub async fn summary_search(
     State(app): Shared,
     identity: Identity,
     Input(request): Input<SummarySearch>,
@@ -108,7 +108,7 @@ pub(super) enum Domain {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"node_id": "conversation_session", "depth": "summary"}))]
-struct DrillTree {
+pub struct DrillTree {
     domain: Option<Domain>,
     /// `namespace`, `namespace:item` or `namespace:item~n3`.
     node_id: String,
@@ -120,7 +120,7 @@ struct DrillTree {
 }
 
 #[derive(Serialize, ToSchema)]
-struct TreeNode {
+pub struct TreeNode {
     domain: Domain,
     #[serde(flatten)]
     node: Drilled,
@@ -131,7 +131,7 @@ struct TreeNode {
 /// A namespace lists its items, newest first.
 #[utoipa::path(method(get, post), path = "/drill_tree", tag = "Find, walk, read", request_body = DrillTree,
     responses((status = 200, description = "The node and its children", body = TreeNode)))]
-async fn drill_tree(
+pub async fn drill_tree(
     State(app): Shared,
     identity: Identity,
     Input(request): Input<DrillTree>,
@@ -154,7 +154,7 @@ search_request! {
 /// Find turns in one session
 #[utoipa::path(method(get, post), path = "/session_search", tag = "Find, walk, read", request_body = SessionSearch,
     responses((status = 200, description = "Turns, best first", body = SessionHits)))]
-async fn session_search(
+pub async fn session_search(
     State(app): Shared,
     identity: Identity,
     Input(request): Input<SessionSearch>,
@@ -169,7 +169,7 @@ async fn session_search(
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"session_id": "s1", "message_index": 1, "span": 2}))]
-struct SessionExpand {
+pub struct SessionExpand {
     /// Any durable item's id.
     session_id: ItemId,
     message_index: usize,
@@ -182,7 +182,7 @@ struct SessionExpand {
 /// Read the turns around one turn
 #[utoipa::path(method(get, post), path = "/session_expand", tag = "Find, walk, read", request_body = SessionExpand,
     responses((status = 200, description = "The turns, in order", body = Excerpted)))]
-async fn session_expand(
+pub async fn session_expand(
     State(app): Shared,
     identity: Identity,
     Input(request): Input<SessionExpand>,
@@ -212,7 +212,7 @@ search_request! {
 /// Find turns among all of the owner's
 #[utoipa::path(method(get, post), path = "/context_search", tag = "Find, walk, read", request_body = ContextSearch,
     responses((status = 200, description = "Turns, best first", body = ContextHits)))]
-async fn context_search(
+pub async fn context_search(
     State(app): Shared,
     identity: Identity,
     Input(request): Input<ContextSearch>,

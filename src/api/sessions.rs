@@ -247,7 +247,7 @@ async fn summarize_session(
 /// A session's summary as it stands
 #[utoipa::path(get, path = "/sessions/{id}/summary", tag = "Sessions",
     responses((status = 200, description = "The summary", body = SessionRow)))]
-async fn get_summary(
+pub async fn get_summary(
     State(app): Shared,
     identity: Identity,
     PathId(id): PathId<SessionId>,

@@ -148,7 +148,7 @@ async fn apply(
             take_over(edit, *kept);
             let summary = summary.filter(|_| !edit.item.is_fresh() && stored > 0);
             for job in summary.into_iter().chain(recovery.filter(|_| is_degraded)) {
-                edit.queue_job(job).await?;
+                edit.queue_job(job);
             }
         }
         Record::RecapExport { .. } | Record::Calls(_) | Record::End { .. } => {}

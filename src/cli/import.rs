@@ -15,7 +15,10 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::client::{Client, Connection};
+use super::{
+    client::{Client, Connection},
+    terminal::printable,
+};
 use crate::{
     error::{Code, Error, Result},
     identity::SessionId,
@@ -99,7 +102,7 @@ async fn import_all(paths: &[PathBuf], destination: &impl Destination) -> anyhow
         // The next file is read while this one is sent.
         readings.peek();
         let (report, ending) = import::file(&path, reading, destination).await.with_context(|| {
-            printable(format!("stopped at {}; the same command goes on from there", path.display()))
+            printable(&format!("stopped at {}; the same command goes on from there", path.display()))
         })?;
         bar.suspend(|| tally.add(path.display(), named.contains(&path), report, ending));
     }
@@ -166,12 +169,7 @@ impl Tally {
 }
 
 fn tell(place: impl Display, what: impl Display) {
-    eprintln!("{}", printable(format!("{place}: {what}")));
-}
-
-/// A file's name or content must not steer the terminal.
-fn printable(text: String) -> String {
-    text.replace(char::is_control, "\u{fffd}")
+    eprintln!("{}", printable(&format!("{place}: {what}")));
 }
 
 fn count(number: usize, noun: &str) -> String {

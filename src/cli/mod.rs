@@ -4,9 +4,12 @@ mod client;
 mod export;
 mod import;
 mod key;
+mod search;
 mod serve;
+mod show;
+mod terminal;
 
-use std::{process::ExitCode, time::Duration};
+use std::{io, process::ExitCode, time::Duration};
 
 use clap::{Parser, Subcommand};
 
@@ -26,6 +29,10 @@ pub enum Command {
     Serve(Box<Settings>),
     /// Send transcript files or folders to a running service
     Import(Box<import::Import>),
+    /// Find sessions and the turns in them
+    Search(Box<search::Search>),
+    /// Print a session's topics, a topic's turns, or the turns around one turn
+    Show(Box<show::Show>),
     /// Print all of an owner's data as JSON Lines, which `recap import` reads back
     Export(Box<export::Export>),
     /// Make, list and revoke API keys
@@ -39,6 +46,8 @@ pub fn main() -> ExitCode {
             match command {
                 Command::Serve(settings) => serve::run(*settings).await,
                 Command::Import(import) => import::run(*import).await,
+                Command::Search(search) => search::run(*search).await,
+                Command::Show(show) => show::run(*show).await,
                 Command::Export(export) => export::run(*export).await,
                 Command::Key(key) => key::run(*key).await,
             }
@@ -47,11 +56,15 @@ pub fn main() -> ExitCode {
         runtime.shutdown_timeout(Duration::from_millis(200));
         outcome
     });
-    outcome.map_or_else(
-        |error| {
-            eprintln!("recap: {error:#}");
+    // As when `head` has read enough.
+    let reader_left = |error: &anyhow::Error| {
+        error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    };
+    match outcome {
+        Err(error) if !reader_left(&error) => {
+            eprintln!("recap: {}", terminal::printable(&format!("{error:#}")));
             ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+        }
+        _ => ExitCode::SUCCESS,
+    }
 }

@@ -22,7 +22,7 @@ use crate::{
     error::{Error, Result},
     identity::{Identity, Owner, TenantId},
     search::Search,
-    store::{Job, JobKind, Lane, Store},
+    store::{Job, JobEntry, JobKind, Lane, Store},
     summarize::{ContextInput, Rewrite, Summarizers},
     tree::EngineName,
 };
@@ -84,8 +84,15 @@ impl Worker {
         pause.find(|pause| pause.until > Instant::now()).map(|pause| pause.cause.clone())
     }
 
+    /// Runs a failed or waiting job now.
+    pub async fn retry(&self, owner: &Owner, id: i64) -> Result<JobEntry> {
+        let job = self.store.retry_job(owner, id).await?;
+        self.resume(None, owner);
+        Ok(job)
+    }
+
     /// Lets the owner's jobs try again at once: those in `only`, or all.
-    pub fn resume(&self, only: Option<Lane>, owner: &Owner) {
+    fn resume(&self, only: Option<Lane>, owner: &Owner) {
         self.pauses.lock().expect("no panic under this lock").retain(|(lane, scope), _| {
             only.is_some_and(|only| only != *lane)
                 || scope.as_ref().is_some_and(|tenant| tenant != owner.tenant())

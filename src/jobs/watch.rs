@@ -86,11 +86,14 @@ impl Watcher {
     }
 }
 
+/// Its path, its key in the store, and its state.
+type ChangedFile = (PathBuf, String, FileState);
+
 /// A file's state is taken before it is read, so that what is written meanwhile counts as a change.
 fn changed_files(
     folders: &[PathBuf],
     known: &HashMap<String, FileState>,
-) -> (Vec<(PathBuf, String, FileState)>, HashMap<PathBuf, String>) {
+) -> (Vec<ChangedFile>, HashMap<PathBuf, String>) {
     let (mut changed, mut failures) = (Vec::new(), HashMap::new());
     for folder in folders.iter().map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.clone())) {
         for found in formats::find(&folder) {

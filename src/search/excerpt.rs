@@ -46,6 +46,18 @@ impl Excerpt {
     }
 }
 
+/// `text` cut at the ends of its `highlights`. Each piece comes with whether it is one.
+pub fn marked_pieces<'a>(text: &'a str, highlights: &[[usize; 2]]) -> Vec<(&'a str, bool)> {
+    let (mut rest, mut read, mut pieces) = (text, 0, Vec::new());
+    for (end, is_marked) in highlights.iter().flat_map(|[start, end]| [(*start, false), (*end, true)]) {
+        let piece = head(rest, end.saturating_sub(read));
+        (rest, read) = (&rest[piece.len()..], end);
+        pieces.push((piece, is_marked));
+    }
+    pieces.push((rest, false));
+    pieces
+}
+
 /// In the order of their starts.
 fn matches(text: &str, query: &Query) -> Vec<Match> {
     let mut matches = Vec::new();

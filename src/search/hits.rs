@@ -39,6 +39,8 @@ pub struct Hit {
     pub highlights: Vec<[usize; 2]>,
     /// The topic that spans the turn, or the item's root.
     pub drill_node_id: NodeId,
+    /// That topic's title; null for the root.
+    pub topic: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -138,12 +140,15 @@ pub(super) async fn fetch(
     let places: Vec<_> =
         wanted.iter().map(|(ranked, turn)| (ranked.entry.listed.item.key, turn.position)).collect();
     let turns = store.turns_at(&places).await?;
-    let scored: Vec<_> =
-        wanted.iter().map(|(ranked, turn)| (ranked.entry.listed.item.node_id(turn.node), *turn)).collect();
+    let place = |(ranked, turn): &(&RankedItem, ScoredTurn)| {
+        let topic = ranked.entry.tree.node(turn.node).filter(|node| node.parent.is_some());
+        (ranked.entry.listed.item.node_id(turn.node), topic.map(|topic| topic.title.to_string()), *turn)
+    };
+    let scored: Vec<_> = wanted.iter().map(place).collect();
     let bytes = turns.iter().flatten().map(|turn| turn.text.len()).sum();
     let (query, term_weights) = (query.clone(), term_weights.to_vec());
     let cut = move || {
-        let hits = turns.into_iter().zip(scored).map(|(turn, (drill_node_id, scored))| {
+        let hits = turns.into_iter().zip(scored).map(|(turn, (drill_node_id, topic, scored))| {
             let turn = turn?;
             let Excerpt { text, truncated, highlights } = Excerpt::of(&turn.text, &query, &term_weights);
             let (message_index, score) = (scored.position, scored.score);
@@ -157,6 +162,7 @@ pub(super) async fn fetch(
                 truncated,
                 highlights,
                 drill_node_id,
+                topic,
             })
         });
         Ok(hits.collect())

@@ -11,7 +11,9 @@ mod query;
 mod rank;
 mod walk;
 
+pub use excerpt::marked_pieces;
 pub use funnel::{ContextHits, Findings, Funnel, Search, SessionHits};
+pub use hits::Hit;
 pub use index::Indexes;
 pub use method::{Filters, Method};
 pub use walk::{Depth, Drilled, Excerpted, drill, expand};

@@ -9,7 +9,6 @@ use crate::{
     error::{Error, Result},
     identity::{ItemId, Owner},
     store::{ItemFilter, Listed, Page, Status, Store},
-    text::head,
     transcript::{NumberedTurn, Span},
     tree::{Label, Node, NodeId, NodeNumber, Provenance},
 };
@@ -202,11 +201,7 @@ pub async fn expand(
         )));
     }
     let start = index.saturating_sub(span);
-    let mut turns = NumberedTurn::from(start, store.turns(item.key, start..index + span + 1).await?);
-    for numbered in turns.iter_mut().filter(|_| max_chars > 0) {
-        let kept = head(&numbered.turn.text, max_chars).len();
-        numbered.truncated = kept < numbered.turn.text.len();
-        numbered.turn.text.truncate(kept);
-    }
+    let turns = NumberedTurn::from(start, store.turns(item.key, start..index + span + 1).await?).into_iter();
+    let turns = turns.map(|turn| if max_chars == 0 { turn } else { turn.cut_to(max_chars) }).collect();
     Ok(Excerpted { turns, turn_count })
 }

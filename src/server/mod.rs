@@ -5,7 +5,13 @@ mod guards;
 
 use std::sync::Arc;
 
-use axum::{Router, http::Method, middleware, response::IntoResponse};
+use axum::{
+    Router,
+    http::Method,
+    middleware,
+    response::{IntoResponse, Redirect},
+    routing::get,
+};
 pub use connections::serve;
 use tower_http::catch_panic::CatchPanicLayer;
 
@@ -13,10 +19,14 @@ use crate::{
     api,
     app::App,
     error::{Code, Error},
+    mcp, ui,
 };
 
 pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
     let router = api::routes()
+        .merge(mcp::routes())
+        .merge(ui::routes())
+        .route("/", get(async || Redirect::to("/ui")))
         .fallback(async || Error::not_found("there is no such route; /docs lists them"))
         .method_not_allowed_fallback(async |method: Method| {
             Error::new(

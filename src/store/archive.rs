@@ -83,7 +83,7 @@ impl Snapshot {
 impl Edit<'_> {
     pub async fn remove_tree(&mut self) -> Result<()> {
         let delete = sqlx::query("DELETE FROM summary_nodes WHERE item_key = $1");
-        delete.bind(self.item.key.0).execute(&mut *self.connection).await?;
+        delete.bind(self.item.key.0).execute(self.pipeline.connection().await?).await?;
         Ok(())
     }
 }

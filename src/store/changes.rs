@@ -10,6 +10,7 @@ use super::{
     Heading, ItemKey, Listed, Store,
     items::LISTED,
     nodes,
+    pipeline::{Pipeline, Statement},
     sql::{composed, int},
     turns,
 };
@@ -27,45 +28,42 @@ pub struct Revision {
     pub nonce: i64,
 }
 
-/// Also locks the owner's row, so that revisions commit in order.
-pub(super) async fn raise(connection: &mut AnyConnection, owner: &Owner) -> Result<i64> {
-    let upsert = sqlx::query_scalar(
+/// Its one row is the new revision. It also locks the owner's row, so that revisions commit in order.
+pub(super) fn raise(owner: &Owner) -> Statement {
+    let upsert = Statement::new(
         "INSERT INTO owners (owner, tenant, user_id, revision) VALUES ($1, $2, $3, 1) \
          ON CONFLICT (owner) DO UPDATE SET revision = owners.revision + 1 RETURNING revision",
     );
-    let upsert = upsert.bind(owner.key()).bind(owner.tenant().as_str()).bind(owner.user().as_str());
-    Ok(upsert.fetch_one(connection).await?)
+    upsert.bind(owner.key()).bind(owner.tenant().as_str()).bind(owner.user().as_str())
 }
 
 /// Gives back a revision under which nothing that an index reads has changed.
-pub(super) async fn lower(connection: &mut AnyConnection, owner: &Owner) -> Result<()> {
-    let update = sqlx::query("UPDATE owners SET revision = revision - 1 WHERE owner = $1");
-    update.bind(owner.key()).execute(connection).await?;
-    Ok(())
+pub(super) fn lower(owner: &Owner) -> Statement {
+    Statement::new("UPDATE owners SET revision = revision - 1 WHERE owner = $1").bind(owner.key())
 }
 
-pub(super) async fn record(
-    connection: &mut AnyConnection,
+pub(super) fn record(
+    pipeline: &mut Pipeline,
     owner: &Owner,
     revision: i64,
     item: ItemKey,
     turns_from: Option<usize>,
-) -> Result<()> {
-    let insert = sqlx::query(
+) {
+    let insert = Statement::new(
         "INSERT INTO changes (owner, revision, nonce, item_key, turns_from) VALUES ($1, $2, $3, $4, $5)",
     );
-    let insert = insert
-        .bind(owner.key())
-        .bind(revision)
-        .bind(fastrand::i64(..))
-        .bind(item.0)
-        .bind(turns_from.map(int));
-    insert.execute(&mut *connection).await?;
+    pipeline.add(
+        insert
+            .bind(owner.key())
+            .bind(revision)
+            .bind(fastrand::i64(..))
+            .bind(item.0)
+            .bind(turns_from.map(int)),
+    );
     if revision % PRUNE_EVERY == 0 {
-        let prune = sqlx::query("DELETE FROM changes WHERE owner = $1 AND revision <= $2");
-        prune.bind(owner.key()).bind(revision - KEPT_CHANGES).execute(connection).await?;
+        let prune = Statement::new("DELETE FROM changes WHERE owner = $1 AND revision <= $2");
+        pipeline.add(prune.bind(owner.key()).bind(revision - KEPT_CHANGES));
     }
-    Ok(())
 }
 
 async fn newest(connection: &mut AnyConnection, owner: &Owner) -> Result<Option<Revision>> {

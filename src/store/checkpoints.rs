@@ -42,7 +42,7 @@ impl Store {
 
 impl Edit<'_> {
     pub async fn checkpoint<T: DeserializeOwned>(&mut self, kind: &str, digest: Digest) -> Result<Option<T>> {
-        read(self.connection, self.item.key, kind, digest).await
+        read(self.pipeline.connection().await?, self.item.key, kind, digest).await
     }
 
     pub async fn save_checkpoint(
@@ -65,7 +65,7 @@ impl Edit<'_> {
              ON CONFLICT (item_key, kind, digest) DO UPDATE SET payload = excluded.payload",
         );
         let upsert = upsert.bind(self.item.key.0).bind(kind).bind(digest).bind(payload);
-        upsert.execute(&mut *self.connection).await?;
+        upsert.execute(self.pipeline.connection().await?).await?;
         Ok(())
     }
 }

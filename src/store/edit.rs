@@ -2,10 +2,11 @@
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, Row};
 
 use super::{
     Item, ItemKey, Store, changes, items,
+    pipeline::{Pipeline, Statement},
     sql::{int, to_json},
 };
 use crate::{
@@ -25,7 +26,7 @@ pub enum IfMissing {
 /// An item under its owner's lock. Changes to `item` are saved when the edit ends.
 pub struct Edit<'c> {
     pub item: Item,
-    pub(super) connection: &'c mut AnyConnection,
+    pub(super) pipeline: Pipeline<'c>,
     pub(super) owner: Owner,
     pub(super) revision: i64,
     /// See the `changes` table.
@@ -37,9 +38,9 @@ impl Edit<'_> {
         self.item.state = Some(to_json(state));
     }
 
-    async fn save(&mut self) -> Result<()> {
+    fn save(&mut self) {
         let item = &self.item;
-        sqlx::query(
+        let update = Statement::new(
             "UPDATE summary_items SET title = $2, metadata = $3, turn_count = $4, text_bytes = $5, \
              started_at = $6, ended_at = $7, dated = $8, turns_version = $9, tree_version = $10, \
              summarized_turns = $11, intact_turns = $12, next_node = $13, error = $14, state = $15, \
@@ -61,10 +62,9 @@ impl Edit<'_> {
         .bind(i64::from(item.next_node.0))
         .bind(item.error.as_ref().map(to_json))
         .bind(item.state.as_deref())
-        .bind(item.vectors_version)
-        .execute(&mut *self.connection)
-        .await?;
-        changes::record(self.connection, &self.owner, self.revision, item.key, self.turns_from).await
+        .bind(item.vectors_version);
+        self.pipeline.add(update);
+        changes::record(&mut self.pipeline, &self.owner, self.revision, item.key, self.turns_from);
     }
 }
 
@@ -87,8 +87,11 @@ impl Store {
         let write = self.writer.write(move |connection| {
             Box::pin(async move {
                 let owner = for_write;
-                let revision = changes::raise(connection, &owner).await?;
-                let before = items::read(connection, &owner, &id).await?;
+                let mut pipeline = Pipeline::new(connection);
+                pipeline.add(changes::raise(&owner));
+                pipeline.add(Statement::new(items::BY_ID).bind(owner.key()).bind(id.as_str()));
+                let rows = pipeline.flush().await?;
+                let (revision, before) = (rows[0].try_get(0)?, rows.get(1).map(Item::from_row).transpose()?);
                 let item = match (&before, if_missing) {
                     (now, IfMissing::Conflict(seen)) if now.as_ref().is_none_or(|item| item.key != seen) => {
                         let detail =
@@ -100,18 +103,19 @@ impl Store {
                         return Err(Error::new(Code::Conflict, detail));
                     }
                     (Some(item), _) => item.clone(),
-                    (None, _) => create(connection, &owner, &namespace, &id).await?,
+                    (None, _) => create(pipeline.connection().await?, &owner, &namespace, &id).await?,
                 };
-                let mut edit = Edit { item, connection, owner, revision, turns_from: None };
+                let mut edit = Edit { item, pipeline, owner, revision, turns_from: None };
                 let value = work(&mut edit).await?;
                 if embeds && edit.item.tree_version == revision {
-                    edit.queue_embedding().await?;
+                    edit.queue_embedding();
                 }
                 if before.as_ref() == Some(&edit.item) {
-                    changes::lower(edit.connection, &edit.owner).await?;
+                    edit.pipeline.add(changes::lower(&edit.owner));
                 } else {
-                    edit.save().await?;
+                    edit.save();
                 }
+                edit.pipeline.flush().await?;
                 Ok(value)
             })
         });

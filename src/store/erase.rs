@@ -2,7 +2,11 @@
 
 use sqlx::{Row, any::AnyRow};
 
-use super::{ItemKey, Store, changes, no_such_item, sql::Columns};
+use super::{
+    ItemKey, Store, changes, no_such_item,
+    pipeline::{Pipeline, Statement},
+    sql::{Columns, int},
+};
 use crate::{
     error::Result,
     identity::{Owner, SessionId},
@@ -16,27 +20,29 @@ impl Store {
         let write = self.writer.write(move |connection| {
             Box::pin(async move {
                 let owner = &for_write;
-                let mut revision = changes::raise(connection, owner).await?;
-                let delete =
-                    "DELETE FROM summary_items WHERE owner = $1 AND session_id = $2 RETURNING item_key";
-                let gone = sqlx::query(delete)
-                    .bind(owner.key())
-                    .bind(session.as_str())
-                    .fetch_all(&mut *connection)
-                    .await?;
+                let mut pipeline = Pipeline::new(connection);
+                pipeline.add(changes::raise(owner));
+                let delete = Statement::new(
+                    "DELETE FROM summary_items WHERE owner = $1 AND session_id = $2 RETURNING item_key",
+                );
+                pipeline.add(delete.bind(owner.key()).bind(session.as_str()));
+                let rows = pipeline.flush().await?;
+                let (revision, gone): (i64, _) = (rows[0].try_get(0)?, &rows[1..]);
                 if gone.is_empty() {
                     return Err(no_such_item(&session.item()));
                 }
-                for (at, row) in gone.iter().enumerate() {
-                    if at > 0 {
-                        revision = changes::raise(connection, owner).await?;
-                    }
-                    changes::record(connection, owner, revision, ItemKey(row.try_get(0)?), None).await?;
+                for (revision, row) in (revision..).zip(gone) {
+                    changes::record(&mut pipeline, owner, revision, ItemKey(row.try_get(0)?), None);
+                    pipeline.flush().await?;
                 }
-                let note = sqlx::query("UPDATE owners SET erased_at = $2 WHERE owner = $1");
-                note.bind(owner.key()).bind(Time::now().millis()).execute(&mut *connection).await?;
-                let remember = "INSERT INTO deleted_sessions VALUES ($1, $2) ON CONFLICT DO NOTHING";
-                sqlx::query(remember).bind(owner.key()).bind(session.as_str()).execute(connection).await?;
+                let note = Statement::new("UPDATE owners SET erased_at = $2, revision = $3 WHERE owner = $1");
+                pipeline.add(
+                    note.bind(owner.key()).bind(Time::now().millis()).bind(revision + int(gone.len()) - 1),
+                );
+                let remember =
+                    Statement::new("INSERT INTO deleted_sessions VALUES ($1, $2) ON CONFLICT DO NOTHING");
+                pipeline.add(remember.bind(owner.key()).bind(session.as_str()));
+                pipeline.flush().await?;
                 Ok(())
             })
         });

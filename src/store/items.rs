@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{AnyConnection, Row, any::AnyRow};
+use sqlx::{Row, any::AnyRow};
 use utoipa::ToSchema;
 
 use super::{
@@ -151,15 +151,12 @@ impl ItemFilter {
     }
 }
 
-pub(super) async fn read(connection: &mut AnyConnection, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
-    let query = sqlx::query("SELECT * FROM summary_items WHERE owner = $1 AND item_id = $2");
-    let row = query.bind(owner.key()).bind(id.as_str()).fetch_optional(connection).await?;
-    row.as_ref().map(Item::from_row).transpose()
-}
+pub(super) const BY_ID: &str = "SELECT * FROM summary_items WHERE owner = $1 AND item_id = $2";
 
 impl Store {
     pub async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
-        read(&mut *self.pool.acquire().await?, owner, id).await
+        let row = sqlx::query(BY_ID).bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
+        row.as_ref().map(Item::from_row).transpose()
     }
 
     /// Another owner's item is as absent as one that never was.

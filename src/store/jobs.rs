@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::{
     Edit, Page, Store,
+    pipeline::Statement,
     sql::{Columns, Query, composed, int, to_json, to_word},
     vectors::UNEMBEDDED,
 };
@@ -112,22 +113,21 @@ impl JobEntry {
 
 impl Edit<'_> {
     /// Queues the job, or restarts its quiet time. A running one runs again afterwards.
-    pub async fn queue_job(&mut self, order: JobOrder) -> Result<()> {
-        self.queue(order.kind, order.engine.into(), Time::now().after(order.quiet.min(LONGEST_WAIT))).await
+    pub fn queue_job(&mut self, order: JobOrder) {
+        self.queue(order.kind, order.engine.into(), Time::now().after(order.quiet.min(LONGEST_WAIT)));
     }
 
     /// It is due at once, and the newer the conversation the longer it seems to have waited.
-    pub(super) async fn queue_embedding(&mut self) -> Result<()> {
+    pub(super) fn queue_embedding(&mut self) {
         self.queue(
             JobKind::Embedding,
             Lane::Embedder,
             Time::from_millis(-self.item.period.end.millis().abs()),
-        )
-        .await
+        );
     }
 
-    async fn queue(&mut self, kind: JobKind, lane: Lane, due: Time) -> Result<()> {
-        sqlx::query(
+    fn queue(&mut self, kind: JobKind, lane: Lane, due: Time) {
+        let upsert = Statement::new(
             "INSERT INTO jobs (owner, item_key, kind, lane, state, due_at, quiet_at, latest_at) \
              VALUES ($1, $2, $3, $4, 'queued', $5, $5, $6) ON CONFLICT (item_key, kind) DO UPDATE SET \
              lane = excluded.lane, generation = jobs.generation + 1, quiet_at = $5, \
@@ -142,16 +142,14 @@ impl Edit<'_> {
         .bind(to_word(kind))
         .bind(to_word(lane))
         .bind(due.millis())
-        .bind(Time::now().after(LONGEST_WAIT).millis())
-        .execute(&mut *self.connection)
-        .await?;
-        Ok(())
+        .bind(Time::now().after(LONGEST_WAIT).millis());
+        self.pipeline.add(upsert);
     }
 
     /// For work that has just been done some other way.
     pub async fn cancel_job(&mut self, kind: JobKind) -> Result<()> {
         let delete = sqlx::query("DELETE FROM jobs WHERE item_key = $1 AND kind = $2");
-        delete.bind(self.item.key.0).bind(to_word(kind)).execute(&mut *self.connection).await?;
+        delete.bind(self.item.key.0).bind(to_word(kind)).execute(self.pipeline.connection().await?).await?;
         Ok(())
     }
 }
@@ -269,6 +267,22 @@ impl Store {
             query.fetch_all(&self.pool).await?.iter().map(JobEntry::from_row).collect::<Result<_>>()?;
         let next = page.finish(&mut jobs, |job| [job.id]);
         Ok((jobs, next))
+    }
+
+    /// Newest first.
+    pub async fn failed_jobs(&self, owner: &Owner, most: usize) -> Result<Vec<JobEntry>> {
+        let query = sqlx::query(
+            "SELECT j.*, i.item_id FROM jobs j JOIN summary_items i ON i.item_key = j.item_key \
+             WHERE j.owner = $1 AND j.state = 'failed' ORDER BY j.id DESC LIMIT $2",
+        );
+        query
+            .bind(owner.key())
+            .bind(int(most))
+            .fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(JobEntry::from_row)
+            .collect()
     }
 
     /// How many jobs are still to do, and how many have failed.

@@ -15,6 +15,7 @@ mod jobs;
 mod keys;
 mod namespaces;
 mod nodes;
+mod pipeline;
 mod sql;
 mod turns;
 mod usage;

@@ -121,7 +121,7 @@ impl Edit<'_> {
                     .bind(self.revision);
                 self.item.next_node = self.item.next_node.max(NodeNumber(node.number.0 + 1));
             }
-            upsert.execute(&mut *self.connection).await?;
+            upsert.execute(self.pipeline.connection().await?).await?;
         }
         self.item.tree_version = self.revision;
         self.item.summarized_turns = summarized_turns;
@@ -138,7 +138,7 @@ impl Edit<'_> {
                 composed(format!("DELETE FROM summary_nodes WHERE item_key = $1 AND node IN {list}"));
             let delete =
                 batch.iter().fold(delete.bind(self.item.key.0), |delete, n| delete.bind(i64::from(n.0)));
-            delete.execute(&mut *self.connection).await?;
+            delete.execute(self.pipeline.connection().await?).await?;
         }
         Ok(())
     }
@@ -148,7 +148,7 @@ impl Edit<'_> {
     pub async fn remove_nodes_from(&mut self, position: usize) -> Result<()> {
         let delete =
             sqlx::query("DELETE FROM summary_nodes WHERE item_key = $1 AND node > 0 AND span_end >= $2");
-        delete.bind(self.item.key.0).bind(int(position)).execute(&mut *self.connection).await?;
+        delete.bind(self.item.key.0).bind(int(position)).execute(self.pipeline.connection().await?).await?;
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ use sqlx::{AnyConnection, Row, any::AnyRow};
 
 use super::{
     Edit, ItemKey, Store,
+    pipeline::Statement,
     sql::{Columns, composed, int, placeholders, to_json},
 };
 use crate::{
@@ -94,7 +95,7 @@ impl Edit<'_> {
             "SELECT fingerprint FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
         );
         let query = query.bind(self.item.key.0).bind(int(range.start)).bind(int(range.end));
-        Ok(query.fetch_all(&mut *self.connection).await?)
+        Ok(query.fetch_all(self.pipeline.connection().await?).await?)
     }
 
     /// How many of `turns` are already stored from `start` on.
@@ -124,7 +125,9 @@ impl Edit<'_> {
         }
         self.turns_from.get_or_insert(item.turn_count);
         for batch in turns.chunks(ROWS_PER_INSERT) {
-            let mut insert = composed(format!(
+            // Only the last batch waits, so that memory holds no second copy of a long session.
+            self.pipeline.flush().await?;
+            let mut insert = Statement::new(format!(
                 "INSERT INTO turns (item_key, position, fingerprint, role, name, tools, said_at, text) VALUES {}",
                 placeholders(1, batch.len(), 8)
             ));
@@ -132,7 +135,7 @@ impl Edit<'_> {
                 insert = insert
                     .bind(item.key.0)
                     .bind(int(item.turn_count))
-                    .bind(fingerprint)
+                    .bind(*fingerprint)
                     .bind(turn.role.as_str())
                     .bind(turn.name.as_deref())
                     .bind((!turn.tools.is_empty()).then(|| to_json(&turn.tools)))
@@ -141,7 +144,7 @@ impl Edit<'_> {
                 item.turn_count += 1;
                 item.text_bytes += turn.text.len();
             }
-            insert.execute(&mut *self.connection).await?;
+            self.pipeline.add(insert);
         }
         let added = Period::of(turns.iter().map(|new| &new.turn));
         match Period::around(added.into_iter().chain(item.dated.then_some(item.period))) {
@@ -154,12 +157,12 @@ impl Edit<'_> {
     async fn truncate(&mut self, kept: usize) -> Result<()> {
         let item = &mut self.item;
         let delete = sqlx::query("DELETE FROM turns WHERE item_key = $1 AND position >= $2");
-        delete.bind(item.key.0).bind(int(kept)).execute(&mut *self.connection).await?;
+        delete.bind(item.key.0).bind(int(kept)).execute(self.pipeline.connection().await?).await?;
         let rest = sqlx::query(
             "SELECT MIN(said_at) AS started_at, MAX(said_at) AS ended_at, \
              CAST(COALESCE(SUM(octet_length(text)), 0) AS BIGINT) AS text_bytes FROM turns WHERE item_key = $1",
         );
-        let rest = rest.bind(item.key.0).fetch_one(&mut *self.connection).await?;
+        let rest = rest.bind(item.key.0).fetch_one(self.pipeline.connection().await?).await?;
         let dated = rest.time("started_at")?.zip(rest.time("ended_at")?);
         let now = Time::now();
         let (start, end) = dated.unwrap_or((if item.dated { now } else { item.period.start }, now));

@@ -69,7 +69,12 @@ impl Edit<'_> {
                  model = excluded.model, revision = excluded.revision, turns = excluded.turns, vectors = excluded.vectors",
             );
             let upsert = upsert.bind(self.item.key.0).bind(i64::from(node.0)).bind(revision);
-            upsert.bind(model).bind(to_json(&turns)).bind(vectors).execute(&mut *self.connection).await?;
+            upsert
+                .bind(model)
+                .bind(to_json(&turns))
+                .bind(vectors)
+                .execute(self.pipeline.connection().await?)
+                .await?;
         }
         self.item.vectors_version = self.revision;
         Ok(())

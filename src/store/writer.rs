@@ -7,7 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Code, Error, Result};
 
-const LARGEST_BATCH: usize = 64;
+/// Small enough that the callers of one batch prepare their next writes while another is written.
+const LARGEST_BATCH: usize = 32;
 
 /// Called with the commit's outcome, to answer the caller.
 type Acknowledge = Box<dyn FnOnce(Result<()>) + Send>;

@@ -212,7 +212,7 @@ async fn save(sessions: &Durable, author: &Author, item: &Item, mut state: State
             }
             state.version += 1;
             if state.health == Health::Degraded {
-                edit.queue_job(probe).await?;
+                edit.queue_job(probe);
             }
             edit.save_checkpoint(CHECKPOINT, Digest::default(), &state).await
         })

@@ -57,7 +57,10 @@ impl Sessions {
         let queue = async |item: Item| {
             let queued = self
                 .items
-                .edit(owner, &item.id, Some(&item), move |edit| Box::pin(edit.queue_job(order)))
+                .edit(owner, &item.id, Some(&item), move |edit| {
+                    edit.queue_job(order);
+                    Box::pin(async { Ok(()) })
+                })
                 .await;
             // A session that was deleted meanwhile needs nothing.
             queued.or_else(|error| if error.code == Code::Conflict { Ok(()) } else { Err(error) })

@@ -146,7 +146,7 @@ impl Sessions {
                 edit.item.title = title.or(edit.item.title.take()).filter(|title| !title.is_empty());
                 edit.item.metadata = metadata.unwrap_or(std::mem::take(&mut edit.item.metadata));
                 if let Some(job) = job.filter(|_| before != (edit.item.turn_count, edit.item.turns_version)) {
-                    edit.queue_job(job).await?;
+                    edit.queue_job(job);
                 }
                 Ok(edit.item.turn_count)
             })

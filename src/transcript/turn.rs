@@ -5,7 +5,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{digest::Digest, text::Redactor, time::Time};
+use crate::{
+    digest::Digest,
+    text::{Redactor, head},
+    time::Time,
+};
 
 pub(super) const CALL_MARK: &str = "[tool call] ";
 pub(super) const RESULT_MARK: &str = "[tool result] ";
@@ -128,6 +132,13 @@ pub struct NumberedTurn {
 }
 
 impl NumberedTurn {
+    pub fn cut_to(mut self, max_chars: usize) -> Self {
+        let kept = head(&self.turn.text, max_chars).len();
+        self.truncated = kept < self.turn.text.len();
+        self.turn.text.truncate(kept);
+        self
+    }
+
     pub fn from(start: usize, turns: impl IntoIterator<Item = Turn>) -> Vec<Self> {
         (start..)
             .zip(turns)

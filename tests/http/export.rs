@@ -28,8 +28,7 @@ async fn use_everything(client: &Client) -> Vec<Value> {
 
 /// All that can be read.
 async fn contents(client: &Client) -> Vec<Value> {
-    let mut contents =
-        vec![client.get("/sessions").await.ok(), client.find("ferry pool").await];
+    let mut contents = vec![client.get("/sessions").await.ok(), client.find("ferry pool").await];
     for namespace in ["conversation_session", "rolling_summary", "trajectory"] {
         for child in list(&client.post("/drill_tree", json!({"node_id": namespace})).await.ok()["children"]) {
             let root =

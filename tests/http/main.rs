@@ -4,6 +4,8 @@
 
 mod access;
 mod bad_input;
+mod browser;
+mod commands;
 mod compact;
 mod compact_properties;
 mod composition;
@@ -21,6 +23,7 @@ mod jobs;
 mod limits;
 mod live_model;
 mod long_input;
+mod mcp;
 mod metrics;
 mod model_engine;
 mod openapi;
@@ -40,4 +43,5 @@ mod stored_formats;
 mod support;
 mod trajectory;
 mod turns;
+mod ui;
 mod watch;

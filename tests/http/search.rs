@@ -1,15 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Client, TestApp, chat, column, example, list, text};
-
-async fn with_examples() -> TestApp {
-    let app = TestApp::start().await;
-    for name in ["checkout-timeouts", "offsite-planning"] {
-        app.put(&format!("/sessions/{name}"), example(&format!("{name}.json"))).await.ok();
-        app.summarize(name).await;
-    }
-    app
-}
+use crate::support::{Client, TestApp, chat, column, list, text};
 
 async fn assert_question_leads_to_its_turn(client: &Client) {
     let found = client
@@ -40,7 +31,7 @@ fn highlighted(hit: &Value) -> Vec<String> {
 
 #[tokio::test]
 async fn a_question_leads_to_its_turn_after_a_restart_whatever_became_of_the_index() {
-    let mut app = with_examples().await;
+    let mut app = TestApp::with_examples().await;
     assert_question_leads_to_its_turn(&app).await;
     let untouched = |_: &std::path::Path| {};
     let removed = |data: &std::path::Path| std::fs::remove_dir_all(data.join("index")).unwrap();
@@ -76,7 +67,7 @@ async fn an_index_from_another_history_is_rebuilt() {
 
 #[tokio::test]
 async fn every_write_is_found_at_once_and_unsummarized_turns_count_for_the_root() {
-    let app = with_examples().await;
+    let app = TestApp::with_examples().await;
     for (at, word) in ["quokka", "axolotl", "pangolin"].into_iter().enumerate() {
         app.post("/sessions/offsite-planning/turns", json!({"turns": chat(&[word])})).await.ok();
         let hits = app.get(&format!("/context_search?query={word}")).await.ok()["hits"].take();
@@ -89,7 +80,7 @@ async fn every_write_is_found_at_once_and_unsummarized_turns_count_for_the_root(
 
 #[tokio::test]
 async fn any_string_is_a_query_and_code_and_cjk_are_found() {
-    let app = with_examples().await;
+    let app = TestApp::with_examples().await;
     app.store("cjk", &chat(&["我们用Redis做缓存。", "東京の会議は明日です。"])).await;
     for query in ["\"", "a AND (", "*", "\\", "title:x^2", "\"the\" \"\"", "'; DROP TABLE turns; --", "😀"]
     {
@@ -160,7 +151,7 @@ async fn filters_apply_before_the_cut() {
 
 #[tokio::test]
 async fn without_an_embedder_the_default_says_that_it_ran_as_keyword() {
-    let app = with_examples().await;
+    let app = TestApp::with_examples().await;
     let found = app.get("/summary_search?query=pool&drill=false").await.ok();
     assert_eq!(
         (&found["method"], list(&found["warnings"]).len(), &found["drilled"]),
@@ -172,7 +163,7 @@ async fn without_an_embedder_the_default_says_that_it_ran_as_keyword() {
 
 #[tokio::test]
 async fn the_tree_is_walked_from_its_namespace_at_each_depth() {
-    let app = with_examples().await;
+    let app = TestApp::with_examples().await;
     let items = app.get("/drill_tree?node_id=conversation_session").await.ok();
     let ids = json!(["conversation_session:checkout-timeouts", "conversation_session:offsite-planning"]);
     assert_eq!(column(&items["children"], "node_id"), ids);

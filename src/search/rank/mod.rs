@@ -101,7 +101,8 @@ fn saturate(count: f32) -> f32 {
 impl Inquiry {
     /// At least the best `most` items if that many match, each with at most `most` turns.
     pub fn rank(&self, scan: Scan, likeness: Option<&Likeness>, most: usize) -> Result<Ranking> {
-        let shortlist = self.shortlist(&scan, likeness, weights::SHORTLIST.max(most * 3 / 2));
+        let least = if likeness.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
+        let shortlist = self.shortlist(&scan, likeness, least.max(most * 3 / 2));
         let mut found: Vec<_> = (shortlist.iter())
             .filter_map(|slot| Some(Found::new(*slot, self.view.catalog.entry(*slot)?, &scan, likeness)))
             .collect();

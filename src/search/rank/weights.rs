@@ -39,7 +39,7 @@ impl Signals {
             // The words of a question describe the turn that answers it.
             (0.15, self.asked_words),
             // A vague memory's words are spread over its session.
-            (0.45, self.session_words),
+            (0.50, self.session_words),
             // Words that it keeps together were probably said together.
             (0.40, self.pair_words),
             // Title, keywords and summary only add: as a gate they would lose what they left out.
@@ -96,6 +96,8 @@ pub const NAME_AS_WORD: f32 = 0.2;
 pub const RELATED: f32 = 0.27;
 /// The best items by a rough score are scored in full; at least this many.
 pub const SHORTLIST: usize = 24;
+/// The rough score knows nothing of turns' vectors, so with vectors it must leave more in.
+pub const SHORTLIST_WITH_VECTORS: usize = 48;
 
 /// Things are told in the week after they happen more often than in the week before.
 pub const AFTER_A_DATE: f32 = 0.8;

@@ -95,6 +95,16 @@ impl TestApp {
         Self::with(&[]).await
     }
 
+    /// With the sessions in `examples/`, summarized.
+    pub async fn with_examples() -> Self {
+        let app = Self::start().await;
+        for name in ["checkout-timeouts", "offsite-planning"] {
+            app.put(&format!("/sessions/{name}"), super::example(&format!("{name}.json"))).await.ok();
+            app.summarize(name).await;
+        }
+        app
+    }
+
     pub async fn with(flags: &[&str]) -> Self {
         Self::on(Data::new().await, flags).await
     }

@@ -1,0 +1,134 @@
+//! `recap search`.
+
+use std::io::Write;
+
+use clap::Args;
+use reqwest::Method;
+use serde_json::{Map, Value, json};
+
+use super::{
+    client::{Client, Connection},
+    terminal::{ASIDE, HEADING, MATCH, entries, line, printable, quoted, turn_heading},
+};
+use crate::{search::marked_pieces, text::head};
+
+/// Of an excerpt's 500 characters a terminal shows so many, from a little before the first match.
+const SHOWN_CHARS: usize = 240;
+const LEAD_CHARS: usize = 60;
+
+#[derive(Args, Debug)]
+pub struct Search {
+    /// A question or some words. Put `--` before a query that starts with a dash
+    #[arg(required = true)]
+    query: Vec<String>,
+
+    /// How many sessions
+    #[arg(short = 'n', long, default_value = "5", value_name = "N")]
+    top_k: usize,
+
+    /// How many turns of each
+    #[arg(long, default_value = "3", value_name = "N")]
+    turns: usize,
+
+    /// Whether words count, meaning, or both
+    #[arg(long, default_value = "hybrid", value_parser = ["hybrid", "keyword", "semantic"])]
+    method: String,
+
+    /// Only from this date or time on
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+
+    /// Only up to and including this date or time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+
+    /// Only sessions with this value, such as source=codex; repeat it for several
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    metadata: Vec<(String, Value)>,
+
+    /// Only conversation_session, rolling_summary or trajectory
+    #[arg(long, value_name = "NAMESPACE")]
+    scope: Option<String>,
+
+    /// Print the answer of /summary_search
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten, next_help_heading = "Service")]
+    connection: Connection,
+}
+
+fn pair(text: &str) -> Result<(String, Value), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+pub(super) async fn run(search: Search) -> anyhow::Result<()> {
+    let (client, status) = Client::connect(search.connection).await?;
+    let request = json!({
+        "query": search.query.join(" "), "method": search.method, "scope": search.scope,
+        "top_k": search.top_k, "drill_top_k": search.top_k, "drill_per_item_top_k": search.turns,
+        "since": search.since, "until": search.until, "metadata": Map::from_iter(search.metadata),
+    });
+    let found = client.send(client.request(Method::POST, &["summary_search"]).json(&request)).await?;
+    let mut out = anstream::stdout().lock();
+    if search.json {
+        return Ok(writeln!(out, "{found}")?);
+    }
+    // An operator who has turned it off need not be told each time.
+    for warning in entries(&found["warnings"]).iter().filter(|_| status["semantic"] != "off") {
+        eprintln!("recap: {}", line(warning));
+    }
+    let items = entries(&found["candidate_items"]);
+    let hits_of =
+        |item: &Value| entries(&found["drilled"][item["item_id"].as_str().unwrap_or_default()]["hits"]);
+    for item in items {
+        let (id, day) = (line(&item["item_id"]), line(&item["ended_at"]));
+        let title = if item["title"].is_null() { "Not summarized yet".into() } else { line(&item["title"]) };
+        writeln!(
+            out,
+            "{HEADING}{title}{HEADING:#}  {ASIDE}{}  {id}{ASIDE:#}",
+            head(&day, "2026-03-01".len())
+        )?;
+        let mut topic = &item["title"];
+        for hit in hits_of(item) {
+            if std::mem::replace(&mut topic, &hit["topic"]) != topic && !topic.is_null() {
+                writeln!(out, "  {}", line(topic))?;
+            }
+            writeln!(out, "    {ASIDE}{}:{ASIDE:#} {}", turn_heading(hit), excerpt(hit)?)?;
+        }
+        writeln!(out)?;
+    }
+    match items.first() {
+        None if status["turns"] == 0 => {
+            writeln!(out, "Nothing found: this owner has no sessions. `recap import` adds some.")?
+        }
+        None => writeln!(out, "Nothing found. Try other or fewer words.")?,
+        Some(item) => {
+            let turn = hits_of(item)
+                .first()
+                .map(|hit| format!(" --turn {}", hit["message_index"]))
+                .unwrap_or_default();
+            writeln!(out, "{ASIDE}Read on: recap show {}{turn}{ASIDE:#}", quoted(&line(&item["item_id"])))?;
+        }
+    }
+    Ok(())
+}
+
+fn excerpt(hit: &Value) -> anyhow::Result<String> {
+    let highlights: Vec<[usize; 2]> = serde_json::from_value(hit["highlights"].clone())?;
+    let text = hit["text"].as_str().unwrap_or_default();
+    let spare = text.chars().count().saturating_sub(SHOWN_CHARS);
+    let skipped = highlights.first().map_or(0, |[start, _]| start.saturating_sub(LEAD_CHARS)).min(spare);
+    let shown = head(&text[head(text, skipped).len()..], SHOWN_CHARS);
+    let highlights: Vec<_> = highlights.iter().map(|ends| ends.map(|end| end - skipped)).collect();
+    let styled = |(piece, is_match): (&str, bool)| {
+        if is_match && !piece.is_empty() {
+            format!("{MATCH}{}{MATCH:#}", printable(piece))
+        } else {
+            printable(piece)
+        }
+    };
+    let dots = |is_cut| if is_cut { "…" } else { "" };
+    let middle: String = marked_pieces(shown, &highlights).into_iter().map(styled).collect();
+    Ok(format!("{}{middle}{}", dots(skipped > 0), dots(skipped < spare || hit["truncated"] == true)))
+}

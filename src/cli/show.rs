@@ -1,0 +1,127 @@
+//! `recap show`.
+
+use std::io::Write;
+
+use anyhow::{Context, bail};
+use clap::Args;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{
+    client::{Client, Connection},
+    terminal::{ASIDE, HEADING, block, entries, line, quoted, turn_heading},
+};
+use crate::error::Code;
+
+/// A node id says its namespace; for a bare id each is tried.
+const PREFIXES: [&str; 4] = ["", "conversation_session:", "rolling_summary:", "trajectory:"];
+const MOST_CHILDREN: usize = 200;
+/// Of a topic's turns so many are shown, each cut to so many characters.
+const TOPIC_TURNS: u64 = 41;
+const TOPIC_CHARS: usize = 1500;
+
+#[derive(Args, Debug)]
+pub struct Show {
+    /// A session's id, or a node's such as conversation_session:s1~n3; conversation_session lists the sessions
+    #[arg(value_name = "NODE_OR_SESSION")]
+    id: String,
+
+    /// Print this turn and those around it, whole
+    #[arg(long, value_name = "N")]
+    turn: Option<u64>,
+
+    /// How many turns on each side of --turn
+    #[arg(long, value_name = "N", default_value = "2", requires = "turn")]
+    span: u64,
+
+    /// Print the answer of /drill_tree, or with --turn that of /session_expand
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten, next_help_heading = "Service")]
+    connection: Connection,
+}
+
+pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyhow::Result<()> {
+    let (client, _) = Client::connect(connection).await?;
+    let node = find(&client, &id).await?;
+    let item = &node["metadata"]["item_id"];
+    let expand = async |index: u64, span: u64, max_chars: usize| {
+        item.as_str().context("--turn needs a session, not a namespace")?;
+        let request =
+            json!({"session_id": item, "message_index": index, "span": span, "max_chars": max_chars});
+        anyhow::Ok(client.send(client.request(Method::POST, &["session_expand"]).json(&request)).await?)
+    };
+    let mut out = anstream::stdout();
+    if let Some(turn) = turn {
+        let read = expand(turn, span, 0).await?;
+        return Ok(if json {
+            writeln!(out, "{read}")
+        } else {
+            write_turns(&mut out, entries(&read["turns"]))
+        }?);
+    } else if json {
+        return Ok(writeln!(out, "{node}")?);
+    }
+    write_node(&mut out, &node, &node["metadata"]["source_ref"], "")?;
+    let children = entries(&node["children"]);
+    for child in children {
+        write_node(&mut out, child, &child["source_ref"], "  ")?;
+    }
+    if !node["next_cursor"].is_null() {
+        writeln!(
+            out,
+            "{ASIDE}These are the first {MOST_CHILDREN}; `recap search` finds the others.{ASIDE:#}"
+        )?;
+    }
+    if let Some((start, end)) = ends(&node["metadata"]["source_ref"]).filter(|_| children.is_empty()) {
+        let last = end.min(start + TOPIC_TURNS - 1);
+        let half = (last - start).div_ceil(2);
+        let read = expand(last - half, half, TOPIC_CHARS).await?;
+        let turns = entries(&read["turns"]);
+        write_turns(
+            &mut out,
+            &turns[turns.partition_point(|turn| turn["message_index"].as_u64() < Some(start))..],
+        )?;
+        if last < end {
+            writeln!(out, "{ASIDE}Read on: recap show {} --turn {}{ASIDE:#}", quoted(&line(item)), last + 1)?;
+        }
+    }
+    Ok(())
+}
+
+async fn find(client: &Client, id: &str) -> anyhow::Result<Value> {
+    for prefix in PREFIXES {
+        let request = json!({"node_id": format!("{prefix}{id}"), "depth": "summary", "limit": MOST_CHILDREN});
+        match client.send(client.request(Method::POST, &["drill_tree"]).json(&request)).await {
+            Err(error) if matches!(error.code, Code::NotFound | Code::InvalidRequest) => {}
+            found => return Ok(found?),
+        }
+    }
+    bail!("there is no session or node `{id}`; `recap show conversation_session` lists the sessions")
+}
+
+fn ends(span: &Value) -> Option<(u64, u64)> {
+    span["span_start"].as_u64().zip(span["span_end"].as_u64())
+}
+
+fn write_node(out: &mut impl Write, node: &Value, span: &Value, indent: &str) -> std::io::Result<()> {
+    let title = if node["title"].is_null() { "Not summarized yet".into() } else { line(&node["title"]) };
+    let turns = ends(span).map(|(start, end)| format!("turns {start}-{end}  ")).unwrap_or_default();
+    writeln!(out, "{indent}{HEADING}{title}{HEADING:#}  {ASIDE}{turns}{}{ASIDE:#}", line(&node["node_id"]))?;
+    writeln!(out, "{}", block(&node["summary"], &format!("{indent}  ")))
+}
+
+fn write_turns(out: &mut impl Write, turns: &[Value]) -> std::io::Result<()> {
+    for turn in turns {
+        let cut = if turn["truncated"] == true { "  (cut; --turn shows it whole)" } else { "" };
+        writeln!(
+            out,
+            "{HEADING}{}{HEADING:#}  {ASIDE}{}{cut}{ASIDE:#}",
+            turn_heading(turn),
+            line(&turn["timestamp"])
+        )?;
+        writeln!(out, "{}", block(&turn["text"], "  "))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! Writing stored text to a terminal, which that text must not steer.
+
+use anstyle::{AnsiColor, Style};
+use serde_json::Value;
+
+pub const HEADING: Style = Style::new().bold();
+pub const ASIDE: Style = Style::new().dimmed();
+pub const MATCH: Style = AnsiColor::Yellow.on_default().bold().underline();
+
+/// On one line.
+pub fn printable(text: &str) -> String {
+    let is_reordering = |c| matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    text.replace(['\n', '\r', '\t'], " ").replace(|c: char| c.is_control() || is_reordering(c), "\u{fffd}")
+}
+
+/// A string of an answer, on one line; empty for null.
+pub fn line(value: &Value) -> String {
+    printable(value.as_str().unwrap_or_default())
+}
+
+/// Indented, so that no line of it can pass for one of ours.
+pub fn block(value: &Value, indent: &str) -> String {
+    let lines = value.as_str().unwrap_or_default().lines();
+    lines.map(|line| format!("{indent}{}\n", printable(&line.replace('\t', "    ")))).collect()
+}
+
+/// `#3 user` or `#3 Ana`.
+pub fn turn_heading(turn: &Value) -> String {
+    format!(
+        "#{} {}",
+        turn["message_index"],
+        line(if turn["name"].is_null() { &turn["role"] } else { &turn["name"] })
+    )
+}
+
+pub fn entries(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// As one word of a shell command.
+pub fn quoted(id: &str) -> String {
+    let is_plain = id.starts_with(char::is_alphanumeric)
+        && id.chars().all(|c| c.is_alphanumeric() || "-_.:/~".contains(c));
+    if is_plain { id.to_owned() } else { format!("'{}'", id.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,104 @@
+//! Sending several statements in one go.
+//!
+//! sqlx runs SQLite on a thread of its own, and the way there and back costs more than a small statement.
+
+use std::{borrow::Cow, fmt::Write};
+
+use sqlx::{AnyConnection, any::AnyRow};
+
+use super::sql::composed;
+use crate::error::Result;
+
+/// With its type even when it is null, as PostgreSQL needs.
+pub(super) enum Value {
+    Number(Option<i64>),
+    Text(Option<String>),
+}
+
+macro_rules! value_from {
+    ($($kind:ty => |$value:ident| $made:expr,)*) => {
+        $(impl From<$kind> for Value {
+            fn from($value: $kind) -> Self {
+                $made
+            }
+        })*
+    };
+}
+
+value_from! {
+    i64 => |number| Self::Number(Some(number)),
+    Option<i64> => |number| Self::Number(number),
+    String => |text| Self::Text(Some(text)),
+    Option<String> => |text| Self::Text(text),
+    &str => |text| Self::Text(Some(text.to_owned())),
+    Option<&str> => |text| Self::Text(text.map(String::from)),
+}
+
+/// Its SQL is our own, and has `$` only in placeholders.
+pub(super) struct Statement {
+    sql: Cow<'static, str>,
+    values: Vec<Value>,
+}
+
+impl Statement {
+    pub fn new(sql: impl Into<Cow<'static, str>>) -> Self {
+        Self { sql: sql.into(), values: Vec::new() }
+    }
+
+    pub fn bind(mut self, value: impl Into<Value>) -> Self {
+        self.values.push(value.into());
+        self
+    }
+
+    /// Both as one, with the placeholders of `next` numbered on.
+    fn then(mut self, next: Self) -> Self {
+        let (sql, mut pieces) = (self.sql.to_mut(), next.sql.split('$'));
+        sql.extend(["; ", pieces.next().unwrap_or_default()]);
+        for piece in pieces {
+            let (number, rest) = piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count());
+            let number: usize = number.parse().expect("a placeholder has a number");
+            write!(sql, "${}{rest}", self.values.len() + number).expect("a string takes any text");
+        }
+        self.values.extend(next.values);
+        self
+    }
+}
+
+pub(super) struct Pipeline<'c> {
+    connection: &'c mut AnyConnection,
+    waiting: Vec<Statement>,
+}
+
+impl<'c> Pipeline<'c> {
+    pub fn new(connection: &'c mut AnyConnection) -> Self {
+        Self { connection, waiting: Vec::new() }
+    }
+
+    /// It runs at the next [`Self::flush`], and fails there.
+    pub fn add(&mut self, statement: Statement) {
+        self.waiting.push(statement);
+    }
+
+    /// Runs what was added, in order, and gives all its rows.
+    pub async fn flush(&mut self) -> Result<Vec<AnyRow>> {
+        let (mut statements, mut rows) = (std::mem::take(&mut self.waiting), Vec::new());
+        // PostgreSQL takes only one statement with parameters at a time.
+        if self.connection.backend_name() == "SQLite" {
+            statements = statements.into_iter().reduce(Statement::then).into_iter().collect();
+        }
+        for Statement { sql, values } in statements {
+            let query = values.into_iter().fold(composed(sql.into_owned()), |query, value| match value {
+                Value::Number(number) => query.bind(number),
+                Value::Text(text) => query.bind(text),
+            });
+            rows.extend(query.fetch_all(&mut *self.connection).await?);
+        }
+        Ok(rows)
+    }
+
+    /// For a statement that runs now, after those that wait.
+    pub async fn connection(&mut self) -> Result<&mut AnyConnection> {
+        self.flush().await?;
+        Ok(self.connection)
+    }
+}

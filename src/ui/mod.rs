@@ -1,0 +1,82 @@
+//! The web page. It is plain HTML with no script at all, so stored text can only ever be text.
+
+mod finding;
+mod session;
+mod usage;
+mod visitor;
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::{
+    Router,
+    extract::Request,
+    http::{HeaderValue, StatusCode, header},
+    middleware::{self, Next},
+    response::{Html, IntoResponse, Redirect, Response},
+    routing::{get, post},
+};
+
+use crate::{
+    app::App,
+    error::{Code, Error, Result},
+};
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/ui", get(finding::page))
+        .route("/ui/", get(async || Redirect::to("/ui")))
+        .route("/ui/session", get(session::page))
+        .route("/ui/turn", get(session::whole_turn))
+        .route("/ui/usage", get(usage::page))
+        .route("/ui/jobs/{id}/retry", post(usage::retry))
+        .route("/ui/sign-in", post(visitor::sign_in))
+        .route("/ui/sign-out", post(visitor::sign_out))
+        .route(
+            "/ui/style.css",
+            get(async || ([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"))),
+        )
+        .route_layer(middleware::from_fn(frame))
+}
+
+fn render(page: &impl Template) -> Result<Html<String>> {
+    page.render().map(Html).map_err(Error::internal)
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct Problem {
+    detail: String,
+    asks_for_key: bool,
+}
+
+/// Refuses another site's forms, turns errors into pages, and sets the headers that every page has.
+async fn frame(request: Request, next: Next) -> Result<Response> {
+    let is_foreign = request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin");
+    let is_reading = request.method().is_safe();
+    if is_foreign && !is_reading {
+        return Err(Error::new(Code::Forbidden, "this form was sent from another site"));
+    }
+    let mut response = next.run(request).await;
+    if let Some(Error { code, detail, .. }) = response.extensions_mut().remove::<Error>() {
+        let asks_for_key = response.status() == StatusCode::UNAUTHORIZED;
+        let detail = match code {
+            Code::Unauthorized if is_reading => String::new(),
+            // The rest names a route of the API.
+            _ => detail.split("; GET ").next().unwrap_or_default().to_owned(),
+        };
+        // Being asked for a key is no failure of the visitor's.
+        let status = if asks_for_key && is_reading { StatusCode::OK } else { response.status() };
+        response = (status, render(&Problem { detail, asks_for_key })?).into_response();
+    }
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "same-origin"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    Ok(response)
+}

@@ -1,0 +1,103 @@
+use serde_json::{Value, json};
+
+use crate::support::{Client, Printed, Reply, TestApp, chat, column, list, text};
+
+const QUESTION: &str = "when does the airline need passport names?";
+
+async fn rpc(client: &Client, method: &str, params: Value) -> Reply {
+    let client =
+        client.with("Accept", "application/json, text/event-stream").with("Content-Type", "application/json");
+    client.post("/mcp", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).await
+}
+
+/// The tool's answer, or what it says to do instead.
+async fn call(client: &Client, tool: &str, arguments: Value) -> Result<Value, String> {
+    let result =
+        rpc(client, "tools/call", json!({"name": tool, "arguments": arguments})).await.ok()["result"].take();
+    let said = text(&result["content"][0]["text"]);
+    if result["isError"] == true { Err(said.to_owned()) } else { Ok(serde_json::from_str(said).unwrap()) }
+}
+
+#[tokio::test]
+async fn every_tool_takes_each_argument_that_it_lists_and_shows_only_the_callers_data() {
+    let app = TestApp::with_examples().await;
+    let tools = rpc(&app, "tools/list", json!({})).await.ok()["result"]["tools"].take();
+    assert_eq!(list(&tools).len(), 6);
+    let samples = json!({
+        "query": QUESTION, "session_id": "offsite-planning", "node_id": "conversation_session:offsite-planning",
+        "message_index": 5, "since": "2020-01-01", "until": "2030-01-01", "metadata": {"project": "team"},
+        "exclude_sessions": ["other"], "drill": true, "cursor": "1",
+    });
+    for tool in list(&tools) {
+        let sample = |(name, schema): (&String, &Value)| {
+            let choices = [&samples[name], &schema["default"], &schema["enum"][0]];
+            (name.clone(), choices.into_iter().find(|choice| !choice.is_null()).unwrap().clone())
+        };
+        let arguments: Value =
+            tool["inputSchema"]["properties"].as_object().unwrap().iter().map(sample).collect();
+        let answer = call(&app, text(&tool["name"]), arguments.clone()).await.unwrap().to_string();
+        assert!(answer.contains("Berlin") && answer.len() < 5000 && !answer.contains("null"), "{answer}");
+        let foreign = call(&app.as_owner("acme", "bob"), text(&tool["name"]), arguments).await;
+        assert!(!format!("{foreign:?}").contains("Berlin"));
+        assert_eq!(tool["annotations"]["readOnlyHint"], true);
+    }
+}
+
+#[tokio::test]
+async fn an_error_or_an_empty_result_says_what_to_try() {
+    let app = TestApp::with_examples().await;
+    for (tool, arguments, advice) in [
+        ("session_summary_get", json!({"session_id": "nope"}), "summary_search"),
+        ("session_expand", json!({"session_id": "offsite-planning", "message_index": 99}), "has 12 turns"),
+        ("summary_search", json!({}), "`query`"),
+        ("summary_search", json!({"query": "pool", "method": "semantic"}), "without `method`"),
+    ] {
+        let error = call(&app, tool, arguments).await.unwrap_err();
+        assert!(error.contains(advice) && !error.contains("GET /"), "{error}");
+    }
+    assert!(
+        text(&call(&app, "context_search", json!({"query": "quokka"})).await.unwrap()["hint"])
+            .contains("drill_tree")
+    );
+    assert!(
+        text(&rpc(&app, "tools/call", json!({"name": "nope"})).await.json()["error"]["message"])
+            .contains("summary_search")
+    );
+}
+
+#[tokio::test]
+async fn ids_and_metadata_that_look_like_left_out_fields_stay() {
+    let app = TestApp::start().await;
+    app.put("/sessions/score", json!({"turns": chat(&["About otters."]), "metadata": {"level": "2"}}))
+        .await
+        .ok();
+    let found = call(&app, "summary_search", json!({"query": "otters"})).await.unwrap();
+    assert_eq!(column(&found["drilled"]["score"]["hits"], "text"), json!(["About otters."]));
+    assert_eq!(found["candidate_items"][0]["metadata"], json!({"level": "2"}));
+}
+
+#[tokio::test]
+async fn it_needs_the_same_identity_and_keys_as_the_routes() {
+    let app = TestApp::with_examples().await;
+    rpc(&app.without("X-User-Id"), "tools/list", json!({})).await.problem(401, "identity_required");
+    let key = app.data.key(&["create", "--tenant=acme", "--user=ann", "--read-only"]).await.ok();
+    let app = app.restart(&[]).await;
+    rpc(&app, "tools/list", json!({})).await.problem(401, "unauthorized");
+    let remote = app.with_key(&key).with("Host", "recap.example.com");
+    let found = call(&remote, "summary_search", json!({"query": QUESTION})).await.unwrap();
+    assert_eq!(found["candidate_items"][0]["item_id"], "offsite-planning");
+}
+
+#[tokio::test]
+#[ignore = "needs Python with the `mcp` package"]
+async fn the_official_python_client_goes_from_a_question_to_the_raw_turn() {
+    let app = TestApp::with_examples().await;
+    let mut python = tokio::process::Command::new("python3");
+    python
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp_client.py"))
+        .args([&format!("{}/mcp", app.url), QUESTION]);
+    let printed = Printed::by(&mut python).await.ok();
+    let tools =
+        "context_search drill_tree session_expand session_search session_summary_get summary_search\n";
+    assert!(printed.starts_with(tools) && printed.contains("by 20 February"), "{printed}");
+}
