@@ -1,4 +1,4 @@
-//! Storing an export's records. It never overwrites other turns, and calls no model.
+//! Storing an export's records. It overwrites no turn, summary, title or metadata, and calls no model.
 
 use std::collections::HashSet;
 
@@ -131,6 +131,8 @@ async fn apply(
             edit.append(&turns[same..]).await?;
         }
         _ if stored != of.turn_count => return Err(conflict()),
+        // What was summarized here may be newer, or paid for.
+        Record::Nodes { .. } | Record::Checkpoints { .. } if edit.item.summarized_turns > 0 => {}
         Record::Nodes { start, nodes, .. } => {
             if start == 0 {
                 edit.remove_tree().await?;
@@ -138,11 +140,7 @@ async fn apply(
             // Until the item's own record has come, the tree counts as stale.
             edit.save_nodes(&nodes, 0).await?;
         }
-        Record::Checkpoints { checkpoints, .. } => {
-            for checkpoint in checkpoints {
-                edit.put_checkpoint(checkpoint).await?;
-            }
-        }
+        Record::Checkpoints { checkpoints, .. } => edit.restore_checkpoints(checkpoints).await?,
         Record::Item(kept) => {
             let is_degraded = kept.is_degraded;
             take_over(edit, *kept);
@@ -158,7 +156,12 @@ async fn apply(
 
 fn take_over(edit: &mut Edit<'_>, kept: KeptItem) {
     let item = &mut edit.item;
-    (item.title, item.metadata, item.period) = (kept.title, kept.metadata, kept.period);
+    item.title = item.title.take().or(kept.title);
+    item.metadata = kept.metadata.into_iter().chain(std::mem::take(&mut item.metadata)).collect();
+    if item.summarized_turns > 0 {
+        return;
+    }
+    item.period = kept.period;
     (item.error, item.state, item.turns_version) = (kept.error, kept.state, kept.turns_version.into());
     if item.has_tree() {
         (item.summarized_turns, item.intact_turns) = (kept.summarized_turns, kept.intact_turns);

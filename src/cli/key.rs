@@ -57,6 +57,7 @@ pub(super) async fn run(Key { action, store: settings }: Key) -> anyhow::Result<
             println!("{key}");
         }
         Action::List => {
+            eprintln!("The keys in {}:", settings.database_name()?);
             println!("{:8}  {:7}  {:10}  {:10}  TENANT / USER", "ID", "STATE", "ACCESS", "CREATED");
             for KeyEntry { id, grant, created_at, revoked_at } in store.keys().await? {
                 let state = if revoked_at.is_some() { "revoked" } else { "active" };

@@ -54,7 +54,7 @@ pub(super) async fn call(
 ) -> Result<Value> {
     let (app, mut arguments) = (State(app), Value::from(arguments));
     for (name, schema) in tool.input_schema["properties"].as_object().into_iter().flatten() {
-        if arguments[name].is_null() {
+        if arguments[name].is_null() && !schema["default"].is_null() {
             arguments[name] = schema["default"].clone();
         }
     }

@@ -15,7 +15,8 @@ const MONTHS: [&str; 12] =
 
 static CALENDAR: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?ix) \b(?:
-        (?<iso>[0-9]{4}-[0-9]{2}-[0-9]{2})
+        (?<iso>[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}) (?:T[0-9:.]+Z?)?
+        | (?<iso_month>(?:19|20)[0-9]{2}-[0-9]{2})
         | (?:(?<lead>in|during|of|last|early|late|mid)[\s-]+)?
           (?:(?<day>[0-9]{1,2})(?:st|nd|rd|th)?\s*(?:of\s+)?)?
           (?<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?
@@ -82,7 +83,9 @@ impl NamedDays {
         let number = |name| part(name)?.parse::<i16>().ok();
         let (mut recurs, words) = (false, found.get(0)?.range());
         let (first, length) = if let Some(iso) = part("iso") {
-            (iso.parse().ok()?, 1.day())
+            (iso.replace('/', "-").parse().ok()?, 1.day())
+        } else if let Some(month) = part("iso_month") {
+            (format!("{month}-01").parse().ok()?, 1.month())
         } else if let Some(year) = number("whole_year") {
             (Date::new(year, 1, 1).ok()?, 1.year())
         } else {
@@ -152,10 +155,18 @@ mod tests {
             let all = NamedDays::all_in(query, date(2026, 3, 11));
             all.iter().map(|days| format!("{} {}", days.first, days.last)).collect::<String>()
         };
-        for day in ["on 7 May, 2023", "May 7th 2023?", "the 7th of may 2023", "2023-05-07"] {
+        for day in [
+            "on 7 May, 2023",
+            "May 7th 2023?",
+            "the 7th of may 2023",
+            "2023-05-07",
+            "2023/05/07",
+            "2023-05-07T12:00:00Z",
+        ] {
             assert_eq!(named(day), "2023-05-07 2023-05-07", "{day}");
         }
         assert_eq!(named("the last week of February 2024"), "2024-02-01 2024-02-29");
+        assert_eq!(named("2025-01"), "2025-01-01 2025-01-31");
         assert_eq!(named("in 2022"), "2022-01-01 2022-12-31");
         assert_eq!(named("what broke yesterday"), "2026-03-10 2026-03-10");
         assert_eq!(named("last week"), "2026-03-02 2026-03-08");

@@ -5,6 +5,7 @@ use sqlx::AnyConnection;
 
 use super::{
     Checkpoint, Edit, ItemKey, Store,
+    pipeline::Statement,
     sql::{from_json, to_json},
 };
 use crate::{digest::Digest, error::Result};
@@ -45,27 +46,27 @@ impl Edit<'_> {
         read(self.pipeline.connection().await?, self.item.key, kind, digest).await
     }
 
-    pub async fn save_checkpoint(
-        &mut self,
-        kind: &str,
-        digest: Digest,
-        payload: &impl Serialize,
-    ) -> Result<()> {
+    pub fn save_checkpoint(&mut self, kind: &str, digest: Digest, payload: &impl Serialize) {
         self.put_checkpoint(Checkpoint {
             kind: kind.to_owned(),
             digest: digest.hex(),
             payload: to_json(payload),
-        })
-        .await
+        });
     }
 
-    pub async fn put_checkpoint(&mut self, Checkpoint { kind, digest, payload }: Checkpoint) -> Result<()> {
-        let upsert = sqlx::query(
+    fn put_checkpoint(&mut self, Checkpoint { kind, digest, payload }: Checkpoint) {
+        let upsert = Statement::new(
             "INSERT INTO checkpoints (item_key, kind, digest, payload) VALUES ($1, $2, $3, $4) \
              ON CONFLICT (item_key, kind, digest) DO UPDATE SET payload = excluded.payload",
         );
-        let upsert = upsert.bind(self.item.key.0).bind(kind).bind(digest).bind(payload);
-        upsert.execute(self.pipeline.connection().await?).await?;
+        self.pipeline.add(upsert.bind(self.item.key.0).bind(kind).bind(digest).bind(payload));
+    }
+
+    pub async fn restore_checkpoints(&mut self, checkpoints: Vec<Checkpoint>) -> Result<()> {
+        for checkpoint in checkpoints {
+            self.put_checkpoint(checkpoint);
+            self.pipeline.flush().await?;
+        }
         Ok(())
     }
 }

@@ -18,6 +18,8 @@ use crate::config::StoreSettings;
 static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
 
+/// Writes wait while the file is rewritten after a delete.
+const LONGEST_REWRITE: Duration = Duration::from_secs(600);
 const SQLITE_PRAGMAS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; \
     PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; \
     PRAGMA journal_size_limit = 67108864";
@@ -38,9 +40,10 @@ impl Store {
         let options = options.disable_statement_logging();
         let (pool, writer) = match options.database_url.scheme() {
             "sqlite" => {
-                let for_writes = sqlite_pool(options.clone(), 1).await?;
+                let for_writes =
+                    sqlite_pool(options.clone(), pool_options(1).acquire_timeout(LONGEST_REWRITE)).await?;
                 migrate(&SQLITE, &for_writes).await?;
-                (sqlite_pool(options, 8).await?, Writer::queued(for_writes)?)
+                (sqlite_pool(options, pool_options(8)).await?, Writer::queued(for_writes)?)
             }
             "postgres" | "postgresql" => {
                 let pool = pool_options(16).connect_with(options).await.context("cannot reach PostgreSQL")?;
@@ -65,8 +68,8 @@ fn pool_options(size: u32) -> AnyPoolOptions {
     AnyPoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(10))
 }
 
-async fn sqlite_pool(options: AnyConnectOptions, size: u32) -> anyhow::Result<AnyPool> {
-    let pool = pool_options(size).test_before_acquire(false).after_connect(|connection, _| {
+async fn sqlite_pool(options: AnyConnectOptions, pool: AnyPoolOptions) -> anyhow::Result<AnyPool> {
+    let pool = pool.test_before_acquire(false).after_connect(|connection, _| {
         Box::pin(async move { sqlx::Executor::execute(connection, SQLITE_PRAGMAS).await.map(drop) })
     });
     pool.connect_with(options).await.context("cannot open the SQLite database")

@@ -1,14 +1,15 @@
 //! Deleting a session, and what it takes for its text to leave the disk.
 
-use sqlx::{Row, any::AnyRow};
+use sqlx::{Executor, Row, any::AnyRow};
 
 use super::{
     ItemKey, Store, changes, no_such_item,
     pipeline::{Pipeline, Statement},
     sql::{Columns, int},
+    writer::Writer,
 };
 use crate::{
-    error::Result,
+    error::{Error, Result},
     identity::{Owner, SessionId},
     time::Time,
 };
@@ -63,18 +64,18 @@ impl Store {
         query.bind(since.millis()).fetch_all(&self.pool).await?.iter().map(read).collect()
     }
 
-    /// SQLite zeroes deleted rows, but its log still has the pages as they were. Says whether
-    /// the log is empty now; a long read can prevent that.
-    pub async fn empty_log(&self) -> Result<bool> {
-        if !self.writer.is_sqlite() {
-            return Ok(true);
-        }
-        // Writes wait for as long as this waits for readers.
-        let mut connection = self.pool.acquire().await?;
+    /// SQLite zeroes deleted rows, but not the copies that it left behind when it moved them between
+    /// pages, nor its log. So the file is written anew, while writes wait.
+    pub async fn rewrite_file(&self) -> Result<()> {
+        let Writer::Queued(_, for_writes) = &*self.writer else { return Ok(()) };
+        let mut connection = for_writes.acquire().await?;
         connection.close_on_drop();
-        sqlx::query("PRAGMA busy_timeout = 500").execute(&mut *connection).await?;
+        // Even if there is no room for that, the log can be emptied.
+        let rewritten = connection.execute("VACUUM").await;
+        connection.execute("PRAGMA busy_timeout = 1000").await?;
         let busy: i64 =
             sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut *connection).await?;
-        Ok(busy == 0)
+        rewritten?;
+        if busy == 0 { Ok(()) } else { Err(Error::internal("a long read holds the database's log")) }
     }
 }

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqlx::{Row, any::AnyRow};
+use sqlx::Row;
 use utoipa::ToSchema;
 
 use super::{
-    Edit, Page, Store,
+    Edit, Store,
     pipeline::Statement,
     sql::{Columns, Query, composed, int, to_json, to_word},
     vectors::UNEMBEDDED,
 };
 use crate::{
-    error::{Code, Error, Result},
+    config::SHORT_QUIET,
+    error::{Error, Result},
     identity::{ItemId, Owner},
     time::Time,
     tree::EngineName,
@@ -83,46 +84,18 @@ pub struct Job {
     lease: i64,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct JobEntry {
-    pub id: i64,
-    pub kind: JobKind,
-    pub item_id: ItemId,
-    pub state: JobState,
-    /// Failed attempts. Waiting out an outage, a bad key or a spent budget is none.
-    pub attempts: usize,
-    pub error: Option<Error>,
-}
-
-const ENTRIES: &str = "SELECT j.id, j.kind, i.item_id, j.state, j.attempts, j.error \
-    FROM jobs j JOIN summary_items i ON i.item_key = j.item_key WHERE j.owner = $1 AND j.id > $2 \
-    AND j.kind <> $4 ORDER BY j.id LIMIT $3";
-
-impl JobEntry {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        Ok(Self {
-            id: row.try_get("id")?,
-            kind: row.word("kind")?,
-            item_id: row.word("item_id")?,
-            state: row.word("state")?,
-            attempts: row.count("attempts")?,
-            error: row.json("error")?,
-        })
-    }
-}
-
 impl Edit<'_> {
     /// Queues the job, or restarts its quiet time. A running one runs again afterwards.
     pub fn queue_job(&mut self, order: JobOrder) {
         self.queue(order.kind, order.engine.into(), Time::now().after(order.quiet.min(LONGEST_WAIT)));
     }
 
-    /// It is due at once, and the newer the conversation the longer it seems to have waited.
+    /// Due a moment after the conversation's end: one that goes on waits for a pause, and history not at all.
     pub(super) fn queue_embedding(&mut self) {
         self.queue(
             JobKind::Embedding,
             Lane::Embedder,
-            Time::from_millis(-self.item.period.end.millis().abs()),
+            self.item.period.end.min(Time::now()).after(SHORT_QUIET),
         );
     }
 
@@ -147,10 +120,9 @@ impl Edit<'_> {
     }
 
     /// For work that has just been done some other way.
-    pub async fn cancel_job(&mut self, kind: JobKind) -> Result<()> {
-        let delete = sqlx::query("DELETE FROM jobs WHERE item_key = $1 AND kind = $2");
-        delete.bind(self.item.key.0).bind(to_word(kind)).execute(self.pipeline.connection().await?).await?;
-        Ok(())
+    pub fn cancel_job(&mut self, kind: JobKind) {
+        let delete = Statement::new("DELETE FROM jobs WHERE item_key = $1 AND kind = $2");
+        self.pipeline.add(delete.bind(self.item.key.0).bind(to_word(kind)));
     }
 }
 
@@ -160,11 +132,12 @@ impl Store {
         let Some(model) = &self.embedding_model else { return Ok(()) };
         let queue = composed(format!(
             "INSERT INTO jobs (owner, item_key, kind, lane, state, due_at, quiet_at, latest_at) \
-             SELECT owner, item_key, 'embedding', 'embedder', 'queued', -ABS(ended_at), 0, 0 FROM summary_items i \
+             SELECT owner, item_key, 'embedding', 'embedder', 'queued', CASE WHEN ended_at < $2 THEN ended_at ELSE $2 END, 0, 0 \
+             FROM summary_items i \
              WHERE EXISTS (SELECT 1 FROM summary_nodes n WHERE n.item_key = i.item_key AND {UNEMBEDDED}) \
              ON CONFLICT (item_key, kind) DO UPDATE SET state = 'queued', attempts = 0 WHERE jobs.state = 'failed'"
         ));
-        self.apply(queue.bind(model.to_string())).await.map(drop)
+        self.apply(queue.bind(model.to_string()).bind(Time::now().millis())).await.map(drop)
     }
 
     /// The owners who have a job in `lane` that may be claimed now.
@@ -178,6 +151,7 @@ impl Store {
     }
 
     /// Claims the owner's job that has been due longest, which may be one whose lease ran out.
+    /// Embedding goes the other way, so that the newest conversations get their vectors first.
     pub async fn claim_job(
         &self,
         owner: &Owner,
@@ -186,13 +160,14 @@ impl Store {
         lease_time: Duration,
     ) -> Result<Option<Job>> {
         let (owner, lease, now) = (owner.clone(), fastrand::i64(..), Time::now());
-        let claim = sqlx::query(
+        let order = if lane == Lane::Embedder { "DESC" } else { "ASC" };
+        let claim = composed(format!(
             "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 WHERE state <> 'failed' AND due_at <= $3 AND id = \
              (SELECT id FROM jobs WHERE state <> 'failed' AND owner = $1 AND lane = $2 AND due_at <= $3 \
-              AND kind = COALESCE($6, kind) ORDER BY due_at LIMIT 1) \
+              AND kind = COALESCE($6, kind) ORDER BY due_at {order} LIMIT 1) \
              RETURNING id, kind, attempts, generation, \
              (SELECT item_id FROM summary_items i WHERE i.item_key = jobs.item_key) AS item_id",
-        );
+        ));
         let claim = claim.bind(owner.key().to_owned()).bind(to_word(lane)).bind(now.millis());
         let claim = claim.bind(lease).bind(now.after(lease_time).millis()).bind(only.map(to_word));
         let row =
@@ -236,92 +211,8 @@ impl Store {
         let release = release.bind(to_word(state)).bind(int(job.attempts)).bind(error.map(to_json));
         self.apply(release.bind(Time::now().after(wait.unwrap_or_default()).millis())).await.map(drop)
     }
-
-    /// Makes a failed or waiting job due now, with all its attempts.
-    pub async fn retry_job(&self, owner: &Owner, id: i64) -> Result<JobEntry> {
-        let row =
-            sqlx::query(ENTRIES).bind(owner.key()).bind(id.saturating_sub(1)).bind(1_i64).bind(hidden(true));
-        let entry = row.fetch_optional(&self.pool).await?.as_ref().map(JobEntry::from_row).transpose()?;
-        let entry = entry.filter(|entry| entry.id == id);
-        let entry = entry
-            .ok_or_else(|| Error::not_found(format!("this owner has no job {id}; GET /jobs lists them")))?;
-        let retry = sqlx::query(
-            "UPDATE jobs SET state = 'queued', attempts = 0, due_at = $2 WHERE id = $1 AND state <> 'running'",
-        );
-        if !self.apply(retry.bind(id).bind(Time::now().millis())).await? {
-            return Err(Error::new(Code::Conflict, format!("job {id} is running already")));
-        }
-        Ok(JobEntry { state: JobState::Queued, attempts: 0, ..entry })
-    }
-
-    pub async fn list_jobs(
-        &self,
-        owner: &Owner,
-        with_embeddings: bool,
-        page: &Page,
-    ) -> Result<(Vec<JobEntry>, Option<String>)> {
-        let [after] = page.position()?.unwrap_or([0]);
-        let query = sqlx::query(ENTRIES).bind(owner.key()).bind(after).bind(int(page.rows_to_read()));
-        let query = query.bind(hidden(with_embeddings));
-        let mut jobs =
-            query.fetch_all(&self.pool).await?.iter().map(JobEntry::from_row).collect::<Result<_>>()?;
-        let next = page.finish(&mut jobs, |job| [job.id]);
-        Ok((jobs, next))
-    }
-
-    /// Newest first.
-    pub async fn failed_jobs(&self, owner: &Owner, most: usize) -> Result<Vec<JobEntry>> {
-        let query = sqlx::query(
-            "SELECT j.*, i.item_id FROM jobs j JOIN summary_items i ON i.item_key = j.item_key \
-             WHERE j.owner = $1 AND j.state = 'failed' ORDER BY j.id DESC LIMIT $2",
-        );
-        query
-            .bind(owner.key())
-            .bind(int(most))
-            .fetch_all(&self.pool)
-            .await?
-            .iter()
-            .map(JobEntry::from_row)
-            .collect()
-    }
-
-    /// How many jobs are still to do, and how many have failed.
-    pub async fn job_counts(&self, owner: &Owner, with_embeddings: bool) -> Result<(usize, usize)> {
-        let query = sqlx::query(
-            "SELECT COUNT(CASE WHEN state <> 'failed' THEN 1 END) AS pending, \
-             COUNT(CASE WHEN state = 'failed' THEN 1 END) AS failed FROM jobs WHERE owner = $1 \
-             AND kind NOT IN ('recovery', $2)",
-        );
-        let row = query.bind(owner.key()).bind(hidden(with_embeddings)).fetch_one(&self.pool).await?;
-        Ok((row.count("pending")?, row.count("failed")?))
-    }
-
-    /// How many jobs of all owners each lane has in each state, also where it has none.
-    pub async fn queue_lengths(&self) -> Result<Vec<(String, String, i64)>> {
-        let query = sqlx::query_as("SELECT lane, state, COUNT(*) FROM jobs GROUP BY lane, state");
-        let counted: Vec<(String, String, i64)> = query.fetch_all(&self.pool).await?;
-        let lanes = [Lane::Extractive, Lane::Llm, Lane::Embedder].into_iter();
-        let states = [JobState::Queued, JobState::Running, JobState::Failed];
-        let none = lanes.flat_map(|lane| states.map(|state| (to_word(lane), to_word(state), 0)));
-        let none: Vec<_> = none
-            .filter(|row| !counted.iter().any(|other| (&other.0, &other.1) == (&row.0, &row.1)))
-            .collect();
-        Ok([counted, none].concat())
-    }
-
-    /// Runs one writing statement, and says whether it found a row.
-    pub(super) async fn apply(&self, statement: Query<'static>) -> Result<bool> {
-        let write =
-            self.writer.write(|connection| Box::pin(async { Ok(statement.execute(connection).await?) }));
-        Ok(write.await?.rows_affected() > 0)
-    }
 }
 
 fn held(job: &Job, sql: &'static str) -> Query<'static> {
     sqlx::query(sql).bind(job.id).bind(job.lease)
-}
-
-/// The kind of job that lists and counts leave out, if any.
-fn hidden(with_embeddings: bool) -> String {
-    if with_embeddings { String::new() } else { to_word(JobKind::Embedding) }
 }

@@ -11,6 +11,7 @@ mod connect;
 mod edit;
 mod erase;
 mod items;
+mod job_lists;
 mod jobs;
 mod keys;
 mod namespaces;
@@ -29,7 +30,8 @@ pub use archive::Checkpoint;
 pub use changes::{ChangedItem, Revision, Snapshot};
 pub use edit::{Edit, IfMissing};
 pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item};
-pub use jobs::{Job, JobEntry, JobKind, JobOrder, JobState, Lane};
+pub use job_lists::JobEntry;
+pub use jobs::{Job, JobKind, JobOrder, JobState, Lane};
 pub use keys::{Grant, KeyEntry};
 pub use namespaces::Namespaces;
 pub use nodes::{Heading, LONGEST_SHOWN};
@@ -62,6 +64,13 @@ impl Store {
     pub async fn ping(&self) -> Result<()> {
         sqlx::query("SELECT 1 FROM owners LIMIT 1").fetch_optional(&self.pool).await?;
         Ok(())
+    }
+
+    /// Runs one writing statement, and says whether it found a row.
+    async fn apply(&self, statement: sql::Query<'static>) -> Result<bool> {
+        let write =
+            self.writer.write(|connection| Box::pin(async { Ok(statement.execute(connection).await?) }));
+        Ok(write.await?.rows_affected() > 0)
     }
 
     pub async fn close(&self) {

@@ -4,6 +4,7 @@ use sqlx::{Row, any::AnyRow};
 
 use super::{
     Edit, ItemKey, Store,
+    pipeline::Statement,
     sql::{Columns, composed, int, placeholders, to_json, to_word},
 };
 use crate::{
@@ -89,8 +90,11 @@ impl Edit<'_> {
     /// Writes `nodes` over those with the same numbers, and notes that the tree now stands for
     /// the first `summarized_turns` turns.
     pub async fn save_nodes(&mut self, nodes: &[Node], summarized_turns: usize) -> Result<()> {
-        for batch in nodes.chunks(ROWS_PER_STATEMENT) {
-            let mut upsert = composed(format!(
+        for (at, batch) in nodes.chunks(ROWS_PER_STATEMENT).enumerate() {
+            if at > 0 {
+                self.pipeline.flush().await?;
+            }
+            let mut upsert = Statement::new(format!(
                 "INSERT INTO summary_nodes (item_key, node, parent, level, title, summary, keywords, span_start, \
                  span_end, ts_start, ts_end, engine, model, prompt_version, generated_at, revision) VALUES {} \
                  ON CONFLICT (item_key, node) DO UPDATE SET parent = excluded.parent, level = excluded.level, \
@@ -121,7 +125,7 @@ impl Edit<'_> {
                     .bind(self.revision);
                 self.item.next_node = self.item.next_node.max(NodeNumber(node.number.0 + 1));
             }
-            upsert.execute(self.pipeline.connection().await?).await?;
+            self.pipeline.add(upsert);
         }
         self.item.tree_version = self.revision;
         self.item.summarized_turns = summarized_turns;

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::{
     Page, Store,
+    pipeline::{Pipeline, Statement},
     sql::{Columns, int},
 };
 use crate::{
@@ -62,7 +63,7 @@ impl Accounts for Store {
 
     async fn settle(&self, record: Record) -> Result<()> {
         let (identity, reservation, usage) = (&record.identity, record.reservation, record.usage);
-        let total = sqlx::query(
+        let total = Statement::new(
             "INSERT INTO daily_usage (tenant, day, llm_calls, input_tokens, output_tokens) VALUES ($1, $2, 1, $3, $4) \
              ON CONFLICT (tenant, day) DO UPDATE SET llm_calls = daily_usage.llm_calls + 1, \
              input_tokens = daily_usage.input_tokens + $3, output_tokens = daily_usage.output_tokens + $4, \
@@ -73,7 +74,7 @@ impl Accounts for Store {
         .bind(int(usage.input_tokens.0))
         .bind(int(usage.output_tokens.0))
         .bind(int(reservation.tokens.0));
-        let row = sqlx::query(
+        let row = Statement::new(
             "INSERT INTO llm_calls (owner, called_at, session_id, run_id, purpose, model, input_tokens, \
              output_tokens, latency_ms, outcome) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
         )
@@ -89,9 +90,10 @@ impl Accounts for Store {
         .bind(record.outcome);
         let write = self.writer.write(|connection| {
             Box::pin(async {
-                row.execute(&mut *connection).await?;
-                total.execute(connection).await?;
-                Ok(())
+                let mut pipeline = Pipeline::new(connection);
+                pipeline.add(row);
+                pipeline.add(total);
+                pipeline.flush().await.map(drop)
             })
         });
         write.await

@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Code, Error, Result};
 
-/// Small enough that the callers of one batch prepare their next writes while another is written.
+/// Small enough that the callers of one batch can prepare their next writes while another is written.
 const LARGEST_BATCH: usize = 32;
 
 /// Called with the commit's outcome, to answer the caller.

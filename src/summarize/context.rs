@@ -214,7 +214,8 @@ async fn save(sessions: &Durable, author: &Author, item: &Item, mut state: State
             if state.health == Health::Degraded {
                 edit.queue_job(probe);
             }
-            edit.save_checkpoint(CHECKPOINT, Digest::default(), &state).await
+            edit.save_checkpoint(CHECKPOINT, Digest::default(), &state);
+            Ok(())
         })
     });
     edit.await

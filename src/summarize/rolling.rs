@@ -155,7 +155,7 @@ async fn save(
             edit.append(new_turns).await?;
             save_fold(edit, (start, new_turns), &checkpoint.folded.summary, &checkpoint.folded.provenance)
                 .await?;
-            edit.save_checkpoint(CHECKPOINT, content, &checkpoint).await?;
+            edit.save_checkpoint(CHECKPOINT, content, &checkpoint);
             edit.set_state(&pins);
             Ok(checkpoint.folded)
         })

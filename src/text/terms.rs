@@ -20,13 +20,13 @@ pub enum Kind {
     Word,
     /// A word such as "the", folded and stemmed like any other.
     StopWord,
-    /// One Chinese, Japanese or Korean character.
+    /// One character of a script such as Chinese; see [`is_glyph`].
     Glyph,
     /// Two neighbouring glyphs: these scripts do not mark where words end.
     Pair,
     /// Words joined by punctuation, kept whole: a path, file name, flag, version or symbol.
     Compound,
-    /// A piece of a word: a hump of `camelCase`, or the short form of a hash.
+    /// A piece of a word: a hump of `camelCase`, or the short form of a hash. Also a second reading.
     Part,
 }
 
@@ -57,7 +57,7 @@ pub fn analyse(text: &str, mut emit: impl FnMut(Term<'_>)) {
         } else if next.is_alphanumeric() {
             scan.words(at)
         } else {
-            at + escape_len(&text[at..]).unwrap_or(next.len_utf8())
+            scan.other(at, next)
         };
     }
 }
@@ -69,9 +69,9 @@ pub fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.contains(word)
 }
 
-/// Whether `c` belongs to Chinese, Japanese or Korean writing.
+/// Whether `c` belongs to Chinese, Japanese, Korean, Thai or Lao writing.
 pub fn is_glyph(c: char) -> bool {
-    matches!(c, '\u{3005}' | '\u{3041}'..='\u{30FA}' | '\u{30FC}'..='\u{30FF}' | '\u{3400}'..='\u{4DBF}'
+    matches!(c, '\u{0E01}'..='\u{0E3A}' | '\u{0E40}'..='\u{0E4E}' | '\u{0E81}'..='\u{0ECE}' | '\u{3005}' | '\u{3041}'..='\u{30FA}' | '\u{30FC}'..='\u{30FF}' | '\u{3400}'..='\u{4DBF}'
         | '\u{4E00}'..='\u{9FFF}' | '\u{AC00}'..='\u{D7A3}' | '\u{F900}'..='\u{FAFF}'
         | '\u{FF66}'..='\u{FF9D}' | '\u{20000}'..='\u{323AF}')
 }
@@ -79,12 +79,6 @@ pub fn is_glyph(c: char) -> bool {
 fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric()
         || !c.is_ascii() && (c.is_alphanumeric() || is_combining_mark(c)) && !is_glyph(c)
-}
-
-/// Tool arguments are JSON, where `\n` would otherwise glue an `n` to the next word. A Windows
-/// path such as `C:\new` pays for this with one of its parts.
-fn escape_len(text: &str) -> Option<usize> {
-    matches!(text.as_bytes(), [b'\\', b'\\' | b'n' | b't' | b'r', ..]).then_some(2)
 }
 
 struct Scan<'a, F> {
@@ -96,6 +90,25 @@ struct Scan<'a, F> {
 }
 
 impl<F: FnMut(Term<'_>)> Scan<'_, F> {
+    /// Steps over punctuation, and returns where it ends.
+    fn other(&mut self, at: usize, mark: char) -> usize {
+        match self.text.as_bytes()[at..] {
+            // In tool arguments, which are JSON, `\notes` is a new line and "otes". In a Windows
+            // path it is "notes". So it is read both ways.
+            [b'\\', b'n' | b't' | b'r', next, ..] if next.is_ascii_lowercase() => {
+                let end = self.text[at + 1..]
+                    .find(|c| !is_word_char(c))
+                    .map_or(self.text.len(), |len| at + 1 + len);
+                self.position += 1;
+                self.stemmed(at + 1..end, Kind::Part);
+                self.position -= 1;
+                at + 2
+            }
+            [b'\\', b'\\' | b'n' | b't' | b'r', ..] => at + 2,
+            _ => at + mark.len_utf8(),
+        }
+    }
+
     /// Reads a run of glyphs, and returns where it ends.
     fn glyphs(&mut self, start: usize) -> usize {
         let (mut previous, mut at) = (None, start);
@@ -136,6 +149,12 @@ impl<F: FnMut(Term<'_>)> Scan<'_, F> {
             if !joined {
                 if words > 1 {
                     self.unstemmed(start..end, Kind::Compound);
+                }
+                // C++, C# and F#.
+                if let Some(sign) =
+                    ["++", "#"].iter().find(|sign| end == start + 1 && text[end..].starts_with(**sign))
+                {
+                    self.unstemmed(start..end + sign.len(), Kind::Compound);
                 }
                 if let Some(before) = text[..start].strip_suffix("--")
                     && !before.ends_with(|c| is_word_char(c) || c == '-')
@@ -273,7 +292,7 @@ mod tests {
         assert_eq!(terms("parseHTTPHeader"), ["parsehttphead", "pars", "http", "header"]);
         assert_eq!(terms("push --force"), ["push", "forc", "--force"]);
         assert_eq!(terms("9fceb02d0ae5"), ["9fceb02d0ae5", "9fceb02"]);
-        assert_eq!(terms(r"first\nsecond"), ["first", "second"]);
+        assert_eq!(terms(r"first\nsecond"), ["first", "nsecond", "second"]);
     }
 
     #[test]

@@ -78,3 +78,29 @@ async fn a_kill_right_after_the_delete_does_not_keep_the_text() {
     let server = server.crash_and_restart(&[]).await;
     until_gone(&server.data).await;
 }
+
+#[tokio::test]
+async fn no_copy_stays_in_pages_that_deleted_sessions_shared_with_others() {
+    let (server, mut random) = (Server::on(Data::sqlite(), &[]).await, fastrand::Rng::with_seed(1));
+    for _ in 0..6 {
+        let appends = (0..60).map(|at| {
+            let said = format!("{} ", if at % 2 == 0 { SECRET } else { "fern" }).repeat(random.usize(1..120));
+            let client = server.in_session("s1");
+            async move {
+                client.post(&format!("/sessions/{at}/turns"), json!({"turns": chat(&[&said])})).await.ok()
+            }
+        });
+        futures_util::future::join_all(appends).await;
+    }
+    for at in (0..60).step_by(2) {
+        assert_eq!(server.delete(&format!("/sessions/{at}")).await.status, 204);
+    }
+    until_gone(&server.data).await;
+    // The header counts the free pages, and only a file that was written anew has none.
+    let has_none = async || {
+        (std::fs::read(server.data.folder.path().join("summarization.db")).unwrap()[36..40] == [0; 4])
+            .then_some(())
+    };
+    eventually("the file is written anew", has_none).await;
+    assert_eq!(server.get("/status").await.ok()["turns"], 180);
+}

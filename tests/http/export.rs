@@ -80,6 +80,18 @@ async fn an_import_overwrites_nothing_and_says_what_is_wrong_with_the_file() {
         assert_eq!(target.get(&format!("/sessions/{session}")).await.ok()["status"], status);
     }
 
+    target
+        .put(
+            "/sessions/fine",
+            json!({"turns": chat(&["About otters."]), "title": "New", "metadata": {"new": "yes"}}),
+        )
+        .await
+        .ok();
+    target.post("/sessions/fine/summary", json!({"force": true})).await.ok();
+    let before = contents(&target).await;
+    target.import(&Folder::with("a.jsonl", &exported)).await.fails_with("other turns here");
+    assert_eq!(contents(&target).await, before);
+
     let (cut, _) = exported.trim_end().rsplit_once('\n').unwrap();
     target.import(&Folder::with("a.jsonl", cut)).await.fails_with("cut short");
     target

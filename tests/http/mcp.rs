@@ -49,7 +49,7 @@ async fn an_error_or_an_empty_result_says_what_to_try() {
     for (tool, arguments, advice) in [
         ("session_summary_get", json!({"session_id": "nope"}), "summary_search"),
         ("session_expand", json!({"session_id": "offsite-planning", "message_index": 99}), "has 12 turns"),
-        ("summary_search", json!({}), "`query`"),
+        ("summary_search", json!({}), "missing field `query`"),
         ("summary_search", json!({"query": "pool", "method": "semantic"}), "without `method`"),
     ] {
         let error = call(&app, tool, arguments).await.unwrap_err();

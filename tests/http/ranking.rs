@@ -81,3 +81,41 @@ async fn scores_do_not_depend_on_how_the_turns_arrived() {
     let path = "/context_search?query=how+hot+is+Ana%27s+kiln";
     assert_eq!(piecemeal.get(path).await.ok(), whole.get(path).await.ok());
 }
+
+#[tokio::test]
+async fn a_summary_of_what_was_said_outside_the_time_range_finds_nothing() {
+    let app = TestApp::start().await;
+    for session in ["a", "b", "c"] {
+        let turns = [
+            said("user", "Renew the ingress certificate.", "2025-01-10"),
+            said("user", "Thanks, bye.", "2025-06-10"),
+        ];
+        app.store(session, &turns).await;
+        app.summarize(session).await;
+    }
+    app.store("june", &[said("user", "The certificate expired.", "2025-06-11")]).await;
+    for (range, found) in
+        [("since=2025-06-01", json!(["june"])), ("since=2025-03-01&until=2025-03-31", json!([]))]
+    {
+        let answer =
+            app.get(&format!("/summary_search?query=ingress+certificate&top_k=3&{range}")).await.ok();
+        assert_eq!(column(&answer["candidate_items"], "item_id"), found);
+    }
+}
+
+#[tokio::test]
+async fn windows_paths_language_names_and_thai_are_found() {
+    let app = TestApp::start().await;
+    let lines = [
+        r"Open C:\temp\reports\notes.txt",
+        "We use C++ and C here, C mostly.",
+        "Port it to C#.",
+        "เราใช้ฐานข้อมูลใหม่",
+    ];
+    app.store("s1", &chat(&lines)).await;
+    for (query, turn) in
+        [("reports", 0), ("notes.txt", 0), (r"temp\reports", 0), ("c++", 1), ("C#", 2), ("ฐานข้อมูล", 3)]
+    {
+        assert_eq!(best(&app, query).await, json!(["s1", turn]), "{query}");
+    }
+}

@@ -150,6 +150,7 @@ impl<'a> Scorer<'a> {
             .iter()
             .flat_map(|likeness| &likeness.nodes)
             .filter(|node| node.1 >= self.threshold);
+        let alike = alike.filter(|_| self.inquiry.bounds.admits_summaries(found.entry.listed.item.period));
         let score = |number: &NodeNumber| {
             let (words, meaning) = (found.node_words(*number), self.meaning(found.node_cosine(*number)));
             let signals =

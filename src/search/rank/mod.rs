@@ -45,6 +45,11 @@ impl Bounds {
         self.filter.since.is_some() || self.filter.until.is_some()
     }
 
+    /// A summary may tell of any of its item's turns, so it counts only if all of them are in time.
+    fn admits_summaries(&self, item: Period) -> bool {
+        [item.start, item.end].iter().all(|at| self.filter.overlaps(Period { start: *at, end: *at }))
+    }
+
     /// A turn without a timestamp goes by its item, which has passed already.
     fn is_in_time(&self, turn: &Traits) -> bool {
         turn.said_at().is_none_or(|at| self.filter.overlaps(Period { start: at, end: at }))

@@ -98,7 +98,11 @@ impl Scan {
         }
         for list in scan.lists.iter_mut().filter(|_| bounds.is_timed()) {
             for (postings, map) in list.postings.iter_mut().zip(&view.maps) {
-                postings.retain(|doc| bounds.is_in_time(&map.traits[doc as usize]));
+                let period = |doc| *totals.periods.get(map.slot_of(doc) as usize)?;
+                postings.retain(|doc| match list.source {
+                    Source::Nodes => period(doc).is_some_and(|period| bounds.admits_summaries(period)),
+                    _ => bounds.is_in_time(&map.traits[doc as usize]),
+                });
             }
         }
         scan.find_best(view);

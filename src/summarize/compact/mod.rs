@@ -256,8 +256,9 @@ impl Work<'_> {
                 let mut at_cut: Vec<Stored> = edit.checkpoint(CUT, lineage).await?.unwrap_or_default();
                 at_cut.drain(..at_cut.len().saturating_sub(SUMMARIES_PER_CUT - 1));
                 at_cut.push(stored);
-                edit.save_checkpoint(CUT, lineage, &at_cut).await?;
-                edit.save_checkpoint(MESSAGE, message, &lineage.hex()).await
+                edit.save_checkpoint(CUT, lineage, &at_cut);
+                edit.save_checkpoint(MESSAGE, message, &lineage.hex());
+                Ok(())
             })
         });
         edit.await

@@ -131,7 +131,7 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
             edit.save_nodes(&changed, summarized).await?;
             edit.set_state(&state);
             if edit.item.is_fresh() {
-                edit.cancel_job(JobKind::Summary).await?;
+                edit.cancel_job(JobKind::Summary);
             }
             Ok(true)
         })
