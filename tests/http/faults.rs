@@ -19,6 +19,29 @@ async fn an_index_that_vanishes_under_the_server_comes_back() {
 }
 
 #[tokio::test]
+async fn an_index_commit_that_was_cut_off_before_its_last_step_is_made_again() {
+    let flags = ["--summarize-after=never"];
+    let app = TestApp::with(&flags).await;
+    app.store("kept", &chat(&["About otters."])).await;
+    app.store("changed", &chat(&["About herons."])).await;
+    // Built in one go, the index has both in one segment.
+    app.post("/ir_index", json!({})).await.ok();
+    let app = app.restart(&flags).await;
+    let folder = std::fs::read_dir(app.data_dir().join("index")).unwrap().next().unwrap().unwrap();
+    let list_of_segments = folder.path().join("meta.json");
+    let before = std::fs::read(&list_of_segments).unwrap();
+    app.store("changed", &chat(&["About marmots."])).await;
+    assert_eq!(app.find("marmots").await, json!(["changed"]));
+
+    let app = app.restart_after(&flags, |_| std::fs::write(list_of_segments, before).unwrap()).await;
+    for (query, found) in
+        [("otters", json!(["kept"])), ("herons", json!([])), ("marmots", json!(["changed"]))]
+    {
+        assert_eq!(app.find(query).await, found);
+    }
+}
+
+#[tokio::test]
 async fn a_database_restored_under_a_newer_index_is_believed() {
     let (app, backup) = (TestApp::on(Data::sqlite(), &[]).await, tempfile::tempdir().unwrap());
     let backup = backup.path().join("backup.db");

@@ -57,11 +57,17 @@ impl Folder {
     }
 
     fn writer(&mut self) -> Result<&mut IndexWriter> {
+        let writer = self.writer.take().map_or_else(|| self.new_writer(), Ok)?;
+        Ok(self.writer.insert(writer))
+    }
+
+    fn new_writer(&self) -> Result<IndexWriter> {
         let options =
             IndexWriterOptions::builder().memory_budget_per_thread(WRITER_MEMORY).num_merge_threads(1);
-        let writer =
-            self.writer.take().map_or_else(|| self.index.writer_with_options(options.build()), Ok)?;
-        Ok(self.writer.insert(writer))
+        let writer = self.index.writer_with_options(options.build())?;
+        // A commit that was cut off leaves files under the names that its repetition needs.
+        writer.garbage_collect_files().wait()?;
+        Ok(writer)
     }
 
     pub fn apply(&mut self, operations: Vec<UserOperation>, bytes: usize) -> Result<()> {
