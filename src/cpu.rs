@@ -36,6 +36,15 @@ pub fn give_way(#[cfg_attr(not(target_os = "linux"), expect(unused_variables))] 
     let _ = rustix::process::setpriority_process(None, niceness);
 }
 
+/// From now on this thread, when woken, lets the running one finish first. Linux only.
+pub fn wake_gently() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call only reads the parameter, which outlives it; all zeros is a valid one.
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+    }
+}
+
 pub fn is_small(bytes: usize) -> bool {
     bytes < WORTH_A_THREAD
 }

@@ -4,11 +4,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::AnyConnection;
 
 use super::{
-    Checkpoint, Edit, ItemKey, Store,
+    Checkpoint, Edit, Item, ItemKey, Store,
     pipeline::Statement,
-    sql::{from_json, to_json},
+    sql::{Columns, from_json, to_json},
 };
-use crate::{digest::Digest, error::Result};
+use crate::{
+    digest::Digest,
+    error::Result,
+    identity::{ItemId, Owner},
+};
 
 async fn read<T: DeserializeOwned>(
     connection: &mut AnyConnection,
@@ -32,6 +36,23 @@ impl Store {
         digest: Digest,
     ) -> Result<Option<T>> {
         read(&mut *self.pool.acquire().await?, item, kind, digest).await
+    }
+
+    /// [`Store::item`] and [`Store::checkpoint`] in one read.
+    pub async fn item_and_checkpoint<T: DeserializeOwned>(
+        &self,
+        owner: &Owner,
+        (namespace, id): (&str, &ItemId),
+        (kind, digest): (&str, Digest),
+    ) -> Result<(Option<Item>, Option<T>)> {
+        let query = sqlx::query(
+            "SELECT i.*, c.payload FROM summary_items i LEFT JOIN checkpoints c \
+             ON c.item_key = i.item_key AND c.kind = $3 AND c.digest = $4 \
+             WHERE i.owner = $1 AND i.item_id = $2 AND i.namespace = $5",
+        );
+        let query = query.bind(owner.key()).bind(id.as_str()).bind(kind).bind(digest.hex()).bind(namespace);
+        let Some(row) = query.fetch_optional(&self.pool).await? else { return Ok((None, None)) };
+        Ok((Some(Item::from_row(&row)?), row.json("payload")?))
     }
 
     pub async fn checkpoint_digests(&self, item: ItemKey, kind: &str) -> Result<Vec<Digest>> {

@@ -84,10 +84,9 @@ impl Store {
     {
         let (for_write, namespace, id) = (owner.clone(), namespace.to_owned(), id.clone());
         let embeds = self.embedding_model.is_some();
-        let write = self.writer.write(move |connection| {
+        let write = self.writer.write(move |mut pipeline| {
             Box::pin(async move {
                 let owner = for_write;
-                let mut pipeline = Pipeline::new(connection);
                 pipeline.add(changes::raise(&owner));
                 pipeline.add(Statement::new(items::BY_ID).bind(owner.key()).bind(id.as_str()));
                 let rows = pipeline.flush().await?;
@@ -115,7 +114,6 @@ impl Store {
                 } else {
                     edit.save();
                 }
-                edit.pipeline.flush().await?;
                 Ok(value)
             })
         });

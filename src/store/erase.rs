@@ -4,7 +4,7 @@ use sqlx::{Executor, Row, any::AnyRow};
 
 use super::{
     ItemKey, Store, changes, no_such_item,
-    pipeline::{Pipeline, Statement},
+    pipeline::Statement,
     sql::{Columns, int},
     writer::Writer,
 };
@@ -18,10 +18,9 @@ impl Store {
     /// Removes every item of the session, with their turns, trees, checkpoints and jobs.
     pub async fn delete_session(&self, owner: &Owner, session: &SessionId) -> Result<()> {
         let (for_write, session) = (owner.clone(), session.clone());
-        let write = self.writer.write(move |connection| {
+        let write = self.writer.write(move |mut pipeline| {
             Box::pin(async move {
                 let owner = &for_write;
-                let mut pipeline = Pipeline::new(connection);
                 pipeline.add(changes::raise(owner));
                 let delete = Statement::new(
                     "DELETE FROM summary_items WHERE owner = $1 AND session_id = $2 RETURNING item_key",
@@ -43,7 +42,6 @@ impl Store {
                 let remember =
                     Statement::new("INSERT INTO deleted_sessions VALUES ($1, $2) ON CONFLICT DO NOTHING");
                 pipeline.add(remember.bind(owner.key()).bind(session.as_str()));
-                pipeline.flush().await?;
                 Ok(())
             })
         });

@@ -170,8 +170,9 @@ impl Store {
         ));
         let claim = claim.bind(owner.key().to_owned()).bind(to_word(lane)).bind(now.millis());
         let claim = claim.bind(lease).bind(now.after(lease_time).millis()).bind(only.map(to_word));
-        let row =
-            self.writer.write(|connection| Box::pin(async { Ok(claim.fetch_optional(connection).await?) }));
+        let row = self.writer.write(|mut pipeline| {
+            Box::pin(async move { Ok(claim.fetch_optional(pipeline.connection().await?).await?) })
+        });
         let Some(row) = row.await? else { return Ok(None) };
         Ok(Some(Job {
             owner,

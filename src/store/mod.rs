@@ -68,8 +68,9 @@ impl Store {
 
     /// Runs one writing statement, and says whether it found a row.
     async fn apply(&self, statement: sql::Query<'static>) -> Result<bool> {
-        let write =
-            self.writer.write(|connection| Box::pin(async { Ok(statement.execute(connection).await?) }));
+        let write = self.writer.write(|mut pipeline| {
+            Box::pin(async move { Ok(statement.execute(pipeline.connection().await?).await?) })
+        });
         Ok(write.await?.rows_affected() > 0)
     }
 

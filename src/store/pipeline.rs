@@ -66,22 +66,22 @@ impl Statement {
 
 pub(super) struct Pipeline<'c> {
     connection: &'c mut AnyConnection,
-    waiting: Vec<Statement>,
+    waiting: &'c mut Vec<Statement>,
 }
 
 impl<'c> Pipeline<'c> {
-    pub fn new(connection: &'c mut AnyConnection) -> Self {
-        Self { connection, waiting: Vec::new() }
+    pub fn new(connection: &'c mut AnyConnection, waiting: &'c mut Vec<Statement>) -> Self {
+        Self { connection, waiting }
     }
 
-    /// It runs at the next [`Self::flush`], and fails there.
+    /// It runs at the next [`Self::flush`] or when the write ends, and fails there.
     pub fn add(&mut self, statement: Statement) {
         self.waiting.push(statement);
     }
 
-    /// Runs what was added, in order, and gives all its rows.
+    /// Runs what was added, in order and up to the first failure, and gives all its rows.
     pub async fn flush(&mut self) -> Result<Vec<AnyRow>> {
-        let (mut statements, mut rows) = (std::mem::take(&mut self.waiting), Vec::new());
+        let (mut statements, mut rows) = (std::mem::take(self.waiting), Vec::new());
         // PostgreSQL takes only one statement with parameters at a time.
         if self.connection.backend_name() == "SQLite" {
             statements = statements.into_iter().reduce(Statement::then).into_iter().collect();

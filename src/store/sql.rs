@@ -1,5 +1,7 @@
 //! What the statements share: column types that work on both databases, pages, and errors.
 
+use std::fmt::Write;
+
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, AssertSqlSafe, Row, any::AnyArguments, any::AnyRow};
 
@@ -80,12 +82,16 @@ pub(super) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
 
 /// `($1, $2), ($3, $4)`, counting from `first`. sqlx's own builder writes `?`, which PostgreSQL rejects.
 pub(super) fn placeholders(first: usize, rows: usize, columns: usize) -> String {
-    let row = |row: usize| {
-        let cells: Vec<_> =
-            (0..columns).map(|column| format!("${}", first + row * columns + column)).collect();
-        format!("({})", cells.join(", "))
-    };
-    (0..rows).map(row).collect::<Vec<_>>().join(", ")
+    let mut sql = String::new();
+    for at in 0..rows * columns {
+        let before = match at {
+            0 => "(",
+            _ if at % columns == 0 => "), (",
+            _ => ", ",
+        };
+        write!(sql, "{before}${}", first + at).expect("a string takes any text");
+    }
+    sql + ")"
 }
 
 /// For statements put together from fixed pieces and [`placeholders`]; values are always bound.

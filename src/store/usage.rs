@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{
     Page, Store,
-    pipeline::{Pipeline, Statement},
+    pipeline::Statement,
     sql::{Columns, int},
 };
 use crate::{
@@ -88,13 +88,10 @@ impl Accounts for Store {
         .bind(int(usage.output_tokens.0))
         .bind(i64::try_from(record.latency.as_millis()).unwrap_or(i64::MAX))
         .bind(record.outcome);
-        let write = self.writer.write(|connection| {
-            Box::pin(async {
-                let mut pipeline = Pipeline::new(connection);
-                pipeline.add(row);
-                pipeline.add(total);
-                pipeline.flush().await.map(drop)
-            })
+        let write = self.writer.write(|mut pipeline| {
+            pipeline.add(row);
+            pipeline.add(total);
+            Box::pin(async { Ok(()) })
         });
         write.await
     }

@@ -32,20 +32,13 @@ impl Store {
     }
 
     pub async fn remember_file(&self, owner: &Owner, key: String, state: FileState) -> Result<()> {
-        let owner = owner.clone();
-        let write = self.writer.write(move |connection| {
-            Box::pin(async move {
-                let upsert = sqlx::query(
-                    "INSERT INTO watched_files (owner, file_key, bytes, modified_at) VALUES ($1, $2, $3, $4) \
-                     ON CONFLICT (owner, file_key) \
-                     DO UPDATE SET bytes = excluded.bytes, modified_at = excluded.modified_at",
-                );
-                let upsert = upsert.bind(owner.key()).bind(key).bind(int(state.bytes));
-                upsert.bind(state.modified.millis()).execute(connection).await?;
-                Ok(())
-            })
-        });
-        write.await
+        let upsert = sqlx::query(
+            "INSERT INTO watched_files (owner, file_key, bytes, modified_at) VALUES ($1, $2, $3, $4) \
+             ON CONFLICT (owner, file_key) \
+             DO UPDATE SET bytes = excluded.bytes, modified_at = excluded.modified_at",
+        );
+        let upsert = upsert.bind(owner.key().to_owned()).bind(key).bind(int(state.bytes));
+        self.apply(upsert.bind(state.modified.millis())).await.map(drop)
     }
 
     /// Whether the session was deleted, and nobody has stored it again.

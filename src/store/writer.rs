@@ -5,15 +5,21 @@ use futures_util::future::BoxFuture;
 use sqlx::{AnyConnection, AnyPool, Connection, Executor};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::error::{Code, Error, Result};
+use super::pipeline::{Pipeline, Statement};
+use crate::{
+    cpu,
+    error::{Code, Error, Result},
+};
 
 /// Small enough that the callers of one batch can prepare their next writes while another is written.
 const LARGEST_BATCH: usize = 32;
 
 /// Called with the commit's outcome, to answer the caller.
 type Acknowledge = Box<dyn FnOnce(Result<()>) + Send>;
-/// Gives `None` if it failed, has told its caller, and must be rolled back.
-type Write = Box<dyn for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, Option<Acknowledge>> + Send>;
+/// Ends with the given statement. Gives `None` if it failed, has told its caller, and must be rolled back.
+type Write = Box<
+    dyn for<'c> FnOnce(&'c mut AnyConnection, Option<Statement>) -> BoxFuture<'c, Option<Acknowledge>> + Send,
+>;
 
 pub(super) enum Writer {
     /// SQLite has one writer, so waiting writes share a transaction and its fsync.
@@ -29,6 +35,8 @@ impl Writer {
         let (for_thread, runtime) =
             (pool.clone(), tokio::runtime::Builder::new_current_thread().enable_time().build()?);
         let work = async move {
+            // SQLite's thread wakes this one after every statement, and has more of them to run.
+            cpu::wake_gently();
             let mut batch = Vec::new();
             while waiting.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
                 // On a task of its own, so that a panic costs one batch and not the writer.
@@ -42,15 +50,22 @@ impl Writer {
     }
 
     /// Runs `work` all or nothing, and returns once it is on disk.
-    pub async fn write<T, F>(&self, work: F) -> Result<T>
+    pub(super) async fn write<T, F>(&self, work: F) -> Result<T>
     where
         T: Send + 'static,
-        F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, Result<T>> + Send + 'static,
+        F: for<'c> FnOnce(Pipeline<'c>) -> BoxFuture<'c, Result<T>> + Send + 'static,
     {
         let (answer, answered) = oneshot::channel();
-        let write: Write = Box::new(move |connection| {
+        let write: Write = Box::new(move |connection, last| {
             Box::pin(async move {
-                match work(connection).await {
+                let whole = async {
+                    let mut waiting = Vec::new();
+                    let value = work(Pipeline::new(connection, &mut waiting)).await?;
+                    waiting.extend(last);
+                    Pipeline::new(connection, &mut waiting).flush().await?;
+                    Ok(value)
+                };
+                match whole.await {
                     Ok(value) => Some(Box::new(move |committed: Result<()>| {
                         let _ = answer.send(committed.map(|()| value));
                     }) as Acknowledge),
@@ -90,11 +105,13 @@ async fn commit(pool: AnyPool, begin: &'static str, batch: Vec<Write>) {
     let outcome: Result<()> = async {
         let mut transaction = connection.begin_with(begin).await?;
         let shared = batch.len() > 1;
-        for (at, write) in batch.into_iter().enumerate() {
-            if shared {
-                transaction.execute(if at == 0 { "SAVEPOINT w" } else { "RELEASE w; SAVEPOINT w" }).await?;
-            }
-            match write(&mut transaction).await {
+        if shared {
+            transaction.execute("SAVEPOINT w").await?;
+        }
+        for write in batch {
+            // It travels with the write's last statements, and runs only if they succeed.
+            let keep = shared.then(|| Statement::new("RELEASE w; SAVEPOINT w"));
+            match write(&mut transaction, keep).await {
                 Some(acknowledge) => done.push(acknowledge),
                 None if shared => transaction.execute("ROLLBACK TO w").await.map(|_| ())?,
                 None => return Ok(transaction.rollback().await?),
@@ -110,5 +127,40 @@ async fn commit(pool: AnyPool, begin: &'static str, batch: Vec<Write>) {
     }
     for acknowledge in done {
         acknowledge(outcome.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+    use sqlx::any::AnyPoolOptions;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_that_fails_in_its_last_statements_takes_only_itself_from_a_batch() {
+        sqlx::any::install_default_drivers();
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite://{}?mode=rwc", folder.path().join("db").display());
+        let pool = AnyPoolOptions::new().max_connections(1).connect(&url).await.unwrap();
+        pool.execute("CREATE TABLE kept (n BIGINT PRIMARY KEY)").await.unwrap();
+        let writer = Writer::queued(pool.clone()).unwrap();
+
+        // While the one connection is taken, the writes queue up.
+        let taken = pool.acquire().await.unwrap();
+        let writes = join_all([[1_i64, 2], [3, 4], [5, 1], [6, 7], [8, 8]].map(|numbers| {
+            writer.write(move |mut pipeline| {
+                for number in numbers {
+                    pipeline.add(Statement::new("INSERT INTO kept VALUES ($1)").bind(number));
+                }
+                Box::pin(async { Ok(()) })
+            })
+        }));
+        let (outcomes, ()) = tokio::join!(biased; writes, async { drop(taken) });
+
+        assert_eq!(outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, true, false, true, false]);
+        let kept: Vec<i64> =
+            sqlx::query_scalar("SELECT n FROM kept ORDER BY n").fetch_all(&pool).await.unwrap();
+        assert_eq!(kept, [1, 2, 3, 4, 6, 7]);
     }
 }

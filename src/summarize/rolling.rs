@@ -69,17 +69,16 @@ impl Strategy for Rolling {
             .iter()
             .fold(Digest::default().text(&previous), |so_far, new| so_far.number(new.fingerprint));
         let _alone = memory.alone(owner, &id, content).await;
-        let item = memory.item(owner, &id).await?;
+        let (item, stored) = memory
+            .store
+            .item_and_checkpoint::<Checkpoint>(owner, (memory.namespace, &id), (CHECKPOINT, content))
+            .await?;
         if turns.is_empty() {
             return unchanged(author, input, item.map(|_| memory.root(&id)));
         }
 
         let pins = Pins::in_force(input.pinned, item.as_ref(), &previous)?;
         let terms = author.style().json(&(input.max_tokens, &pins.pinned)).hex();
-        let stored: Option<Checkpoint> = match &item {
-            Some(item) => memory.store.checkpoint(item.key, CHECKPOINT, content).await?,
-            None => None,
-        };
         let is_new = stored.is_none();
         let plain = || Arc::new(turns.iter().map(|new| new.turn.clone()).collect());
         let folded = match stored.filter(|stored| stored.terms == terms) {

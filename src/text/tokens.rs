@@ -30,7 +30,7 @@ impl Tokens {
 
     /// Whether `text` has at most this many tokens. Stops reading as soon as it knows.
     pub fn holds(self, text: &str) -> bool {
-        text.len() <= self.0 || self.prefix(text).len() == text.len()
+        self.prefix(text).len() == text.len()
     }
 
     /// `text`, cut after a word and marked with `…` if it has more than this many tokens.
@@ -60,6 +60,10 @@ impl Tokens {
     }
 
     fn prefix(self, text: &str) -> &str {
+        // No token is shorter than a byte.
+        if text.len() <= self.0 {
+            return text;
+        }
         let mut used = Self::ZERO;
         let fitting = piece_counts(text).take_while(|(_, count)| {
             used += *count;
