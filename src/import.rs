@@ -3,9 +3,9 @@
 
 use std::path::Path;
 
+use futures_util::{Stream, StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
 
 use crate::{
     error::{Code, Error, Result},
@@ -61,16 +61,28 @@ struct Target {
     stored: Option<Metadata>,
 }
 
+/// The id of the file's session, if one batch is all that it holds; and the reading, still whole.
+pub async fn look_ahead(
+    mut reading: impl Stream<Item = Found> + Unpin,
+) -> (Option<SessionId>, impl Stream<Item = Found> + Unpin) {
+    let first: Vec<_> = reading.by_ref().take(2).collect().await;
+    let only_session = match &first[..] {
+        [Found::Batch(batch), Found::End(_)] => Some(batch.id.clone()),
+        _ => None,
+    };
+    (only_session, stream::iter(first).chain(reading))
+}
+
 /// Fails only if the destination does; what is wrong with the file is in the report.
 pub async fn file(
     path: &Path,
-    mut reading: mpsc::Receiver<Found>,
+    mut reading: impl Stream<Item = Found> + Unpin,
     destination: &impl Destination,
 ) -> Result<(Report, Ending)> {
     let (origin, mut report, mut target) = (formats::origin_of(path), Report::default(), None);
     let mut export: Option<Restoring> = None;
     loop {
-        let batch = match reading.recv().await {
+        let batch = match reading.next().await {
             Some(Found::Batch(batch)) => batch,
             Some(Found::Problem(problem)) => {
                 report.add(problem);

@@ -113,6 +113,10 @@ impl Worker {
         let mut started = false;
         for owner in self.store.owners_with_due_jobs(lane).await? {
             let place = places.clone().acquire_owned().await.map_err(Error::internal)?;
+            // Jobs that need the CPU let an owner's new turns become findable first.
+            if lane != Lane::Llm && self.search.indexes.is_following(&owner) {
+                continue;
+            }
             let paused = self.pause_of(lane, &owner).is_some();
             // A session's recovery probe keeps its own pace.
             let only = paused.then_some(JobKind::Recovery);

@@ -5,7 +5,7 @@ use serde::Serialize;
 use sqlx::{AnyConnection, Row};
 
 use super::{
-    Item, ItemKey, Store, changes, items,
+    Item, ItemKey, Store, Written, changes, items,
     pipeline::{Pipeline, Statement},
     sql::{int, to_json},
 };
@@ -104,6 +104,7 @@ impl Store {
                     (Some(item), _) => item.clone(),
                     (None, _) => create(pipeline.connection().await?, &owner, &namespace, &id).await?,
                 };
+                let bytes_before = item.text_bytes;
                 let mut edit = Edit { item, pipeline, owner, revision, turns_from: None };
                 let value = work(&mut edit).await?;
                 if embeds && edit.item.tree_version == revision {
@@ -114,11 +115,11 @@ impl Store {
                 } else {
                     edit.save();
                 }
-                Ok(value)
+                Ok((value, edit.item.text_bytes.saturating_sub(bytes_before)))
             })
         });
-        let value = write.await?;
-        let _ = self.written.send(owner.clone());
+        let (value, added_bytes) = write.await?;
+        let _ = self.written.send(Written { owner: owner.clone(), added_bytes });
         Ok(value)
     }
 }

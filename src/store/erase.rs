@@ -3,7 +3,7 @@
 use sqlx::{Executor, Row, any::AnyRow};
 
 use super::{
-    ItemKey, Store, changes, no_such_item,
+    ItemKey, Store, Written, changes, no_such_item,
     pipeline::Statement,
     sql::{Columns, int},
     writer::Writer,
@@ -46,7 +46,7 @@ impl Store {
             })
         });
         write.await?;
-        let _ = self.written.send(owner.clone());
+        let _ = self.written.send(Written { owner: owner.clone(), added_bytes: 0 });
         Ok(())
     }
 

@@ -52,12 +52,19 @@ pub struct Store {
     pub embedding_model: Option<Arc<str>>,
     pool: AnyPool,
     writer: Arc<writer::Writer>,
-    written: broadcast::Sender<Owner>,
+    written: broadcast::Sender<Written>,
+}
+
+#[derive(Clone)]
+pub struct Written {
+    pub owner: Owner,
+    /// By how much the text of its turns has grown.
+    pub added_bytes: usize,
 }
 
 impl Store {
     /// Names each owner whose data this process has just changed.
-    pub fn watch_writes(&self) -> broadcast::Receiver<Owner> {
+    pub fn watch_writes(&self) -> broadcast::Receiver<Written> {
         self.written.subscribe()
     }
 

@@ -50,6 +50,21 @@ async fn a_file_never_overwrites_another_conversation_of_the_same_id() {
 }
 
 #[tokio::test]
+async fn of_files_that_are_sent_together_the_first_keeps_a_shared_id() {
+    let app = TestApp::start().await;
+    let session = |at: usize| json!({"id": format!("s{}", at % 3), "turns": [{"role": "user", "content": at.to_string()}]});
+    let folder = Folder::with("00.json", session(0).to_string());
+    for at in 1..12 {
+        folder.write(&format!("{at:02}.json"), session(at).to_string());
+    }
+    assert_eq!(app.import(&folder).await.ok(), "Imported 12 sessions with 12 turns from 12 files.\n");
+    assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 12);
+    for at in 0..3 {
+        assert_eq!(column(&app.turns_of(&format!("s{at}")).await, "text"), json!([at.to_string()]));
+    }
+}
+
+#[tokio::test]
 async fn a_session_of_several_batches_arrives_whole_twice() {
     let app = TestApp::with(&["--redact=false"]).await;
     let large = " ".repeat(5 << 20) + "end";

@@ -28,7 +28,7 @@ pub(super) use view::{Totals, View};
 use crate::{
     error::{Code, Error, Result},
     identity::Owner,
-    store::Store,
+    store::{Store, Written},
 };
 
 const MOST_OPEN: usize = 128;
@@ -36,6 +36,8 @@ const MOST_CATCHING_UP: usize = 4;
 const MOST_IDLE_WRITERS: usize = 4;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// Beside this much new text a commit costs little, so waiting for more would save nothing.
+const WORTH_A_COMMIT: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Update {
@@ -61,6 +63,7 @@ pub struct Indexes {
     idle_writers: Mutex<VecDeque<Arc<OwnerIndex>>>,
     catching_up: Arc<Semaphore>,
     behind_since: Mutex<Option<Instant>>,
+    followed: Mutex<Option<Owner>>,
 }
 
 impl Indexes {
@@ -73,6 +76,7 @@ impl Indexes {
             idle_writers: Mutex::default(),
             catching_up,
             behind_since: Mutex::default(),
+            followed: Mutex::default(),
         })
     }
 
@@ -127,6 +131,11 @@ impl Indexes {
             .map_or(Duration::ZERO, |since| since.elapsed())
     }
 
+    /// Whether the owner's latest writes are being indexed in the background at this moment.
+    pub fn is_following(&self, owner: &Owner) -> bool {
+        self.followed.lock().expect("no panic under this lock").as_ref() == Some(owner)
+    }
+
     /// Indexes what this process writes, so that a search seldom has to wait for it.
     pub async fn follow_writes(self: Arc<Self>) {
         let mut writes = self.store.watch_writes();
@@ -135,13 +144,15 @@ impl Indexes {
             // Under heavy writing, fewer and larger commits leave more of the CPU to requests.
             let pause = tokio::time::sleep((last_round * 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
             tokio::pin!(pause);
-            loop {
+            let mut waiting_bytes = 0;
+            while waiting_bytes < WORTH_A_COMMIT || !writes.is_empty() {
                 tokio::select! {
                     () = &mut pause => break,
                     written = writes.recv() => match written {
-                        Ok(owner) => {
+                        Ok(Written { owner, added_bytes }) => {
                             self.behind_since.lock().expect("no panic under this lock").get_or_insert_with(Instant::now);
                             changed.insert(owner);
+                            waiting_bytes += added_bytes;
                         }
                         // Their next search catches those owners up.
                         Err(RecvError::Lagged(_)) => {}
@@ -151,10 +162,12 @@ impl Indexes {
             }
             let started = Instant::now();
             for owner in changed.drain() {
+                *self.followed.lock().expect("no panic under this lock") = Some(owner.clone());
                 if let Err(error) = self.view(&owner).await {
                     tracing::warn!(%error, "cannot update a search index");
                 }
             }
+            *self.followed.lock().expect("no panic under this lock") = None;
             last_round = started.elapsed();
             *self.behind_since.lock().expect("no panic under this lock") =
                 (!writes.is_empty()).then_some(started);

@@ -16,6 +16,7 @@ mod wrappers;
 use std::{io, ops::ControlFlow, path::PathBuf};
 
 pub use files::{find, origin_of};
+use futures_util::{Stream, stream};
 use output::Output;
 pub use output::{Batch, Ending, Found, Problem, valid_id};
 use records::Record;
@@ -35,8 +36,8 @@ const PATIENCE: usize = 100;
 pub fn read<R: io::Read>(
     path: PathBuf,
     open: impl FnOnce(&PathBuf) -> io::Result<R> + Send + 'static,
-) -> mpsc::Receiver<Found> {
-    let (sender, receiver) = mpsc::channel(2);
+) -> impl Stream<Item = Found> + Unpin {
+    let (sender, mut receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let mut reader = Reader { out: Output::new(&path, sender), log: None, doubts: Some(Vec::new()) };
         let may_grow = files::is_json_lines(&path);
@@ -45,7 +46,7 @@ pub fn read<R: io::Read>(
             .and_then(|file| records::each(file, may_grow, &mut |record| reader.take(record)));
         reader.finish(outcome);
     });
-    receiver
+    stream::poll_fn(move |context| receiver.poll_recv(context))
 }
 
 /// A format that spreads one session over many records.
