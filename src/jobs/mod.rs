@@ -3,6 +3,7 @@
 //! A job runs at least once. It saves once, because a summary is saved only over the version of
 //! the item that it was written from.
 
+mod hold;
 pub mod sweep;
 mod verdict;
 pub mod watch;
@@ -13,6 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use hold::Holds;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use verdict::{Scope, Verdict};
@@ -63,9 +65,9 @@ impl Worker {
         for (lane, width) in lanes {
             let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
             tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
-                let places = Arc::new(Semaphore::new(width));
+                let (places, mut holds) = (Arc::new(Semaphore::new(width)), Holds::default());
                 loop {
-                    match worker.round(lane, &places, &tracker, &stop).await {
+                    match worker.round(lane, &places, &mut holds, &tracker, &stop).await {
                         Ok(true) => continue,
                         Ok(false) => {}
                         Err(error) => tracing::warn!(%error, "cannot claim jobs"),
@@ -104,17 +106,19 @@ impl Worker {
         self: &Arc<Self>,
         lane: Lane,
         places: &Arc<Semaphore>,
+        holds: &mut Holds,
         tasks: &TaskTracker,
         stop: &CancellationToken,
     ) -> Result<bool> {
         if lane == Lane::Embedder && self.search.embedder.check().is_err() {
             return Ok(false);
         }
-        let mut started = false;
-        for owner in self.store.owners_with_due_jobs(lane).await? {
+        let (owners, mut started) = (self.store.owners_with_due_jobs(lane).await?, false);
+        holds.keep_only(&owners);
+        for owner in owners {
             let place = places.clone().acquire_owned().await.map_err(Error::internal)?;
-            // Jobs that need the CPU let an owner's new turns become findable first.
-            if lane != Lane::Llm && self.search.indexes.is_following(&owner) {
+            let is_in_the_way = lane != Lane::Llm && self.search.indexes.is_following(&owner);
+            if is_in_the_way && holds.holds(&owner, Instant::now()) {
                 continue;
             }
             let paused = self.pause_of(lane, &owner).is_some();
