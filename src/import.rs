@@ -1,9 +1,15 @@
 //! Bringing a file's sessions into a destination, so that a repeat changes nothing and no file
 //! overwrites another's session.
 
-use std::path::Path;
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{
+    Stream, StreamExt,
+    stream::{self, FuturesOrdered},
+};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -18,6 +24,8 @@ use crate::{
 /// The metadata key that tells which file a session came from.
 const ORIGIN: &str = "origin";
 const PROBLEMS_KEPT: usize = 20;
+/// While the service commits one, it can read and redact the others.
+const FILES_AT_ONCE: usize = 4;
 
 /// The service, over HTTP or from within.
 pub trait Destination {
@@ -61,8 +69,43 @@ struct Target {
     stored: Option<Metadata>,
 }
 
+/// Imports a few files at once, and tells `done` of each in order. An error comes with its file.
+pub async fn files<R: Stream<Item = Found> + Unpin>(
+    paths: Vec<PathBuf>,
+    read: impl Fn(PathBuf) -> R,
+    destination: &impl Destination,
+    mut done: impl FnMut(PathBuf, Report, Ending),
+) -> Result<(), (PathBuf, Error)> {
+    let start_reading = |path: PathBuf| {
+        let reading = read(path.clone());
+        async { (path, look_ahead(reading).await) }
+    };
+    let send = async |path: PathBuf, reading| match file(&path, reading, destination).await {
+        Ok((report, ending)) => Ok((path, report, ending)),
+        Err(error) => Err((path, error)),
+    };
+    let mut readings = stream::iter(paths).map(start_reading).buffered(2);
+    let (mut sending, mut sessions, mut last_may_overlap) = (FuturesOrdered::new(), HashSet::new(), true);
+    loop {
+        let next = readings.next().await;
+        // Files that may share a session go one after the other, so that neither overwrites the other.
+        let only_session = next.as_ref().and_then(|(_, (only_session, _))| only_session.clone());
+        let may_overlap = only_session.is_some_and(|id| sessions.insert(id));
+        let room = if may_overlap && last_may_overlap { FILES_AT_ONCE - 1 } else { 0 };
+        while sending.len() > room
+            && let Some(sent) = sending.next().await
+        {
+            let (path, report, ending) = sent?;
+            done(path, report, ending);
+        }
+        let Some((path, (_, reading))) = next else { return Ok(()) };
+        sending.push_back(send(path, reading));
+        last_may_overlap = may_overlap;
+    }
+}
+
 /// The id of the file's session, if one batch is all that it holds; and the reading, still whole.
-pub async fn look_ahead(
+async fn look_ahead(
     mut reading: impl Stream<Item = Found> + Unpin,
 ) -> (Option<SessionId>, impl Stream<Item = Found> + Unpin) {
     let first: Vec<_> = reading.by_ref().take(2).collect().await;

@@ -8,12 +8,8 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::Args;
-use futures_util::{
-    StreamExt,
-    stream::{self, FuturesOrdered},
-};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
 use serde::Serialize;
@@ -35,9 +31,6 @@ use crate::{
     },
     tree::EngineName,
 };
-
-/// While the service commits one, it can read and redact the others.
-const FILES_AT_ONCE: usize = 4;
 
 #[derive(Args, Debug)]
 pub struct Import {
@@ -100,35 +93,17 @@ async fn import_all(paths: &[PathBuf], destination: &impl Destination) -> anyhow
             Err((path, reason)) => bar.suspend(|| tally.problem(path.display(), reason)),
         }
     }
-    let start_reading = |path: PathBuf| {
+    let read = |path| {
         let bar = bar.clone();
-        let reading = formats::read(path.clone(), move |path| Ok(bar.wrap_read(File::open(path)?)));
-        async { (path, import::look_ahead(reading).await) }
+        formats::read(path, move |path| Ok(bar.wrap_read(File::open(path)?)))
     };
-    let send = async |path: PathBuf, reading| {
-        let stopped =
-            || printable(&format!("stopped at {}; the same command goes on from there", path.display()));
-        let outcome = import::file(&path, reading, destination).await.with_context(stopped)?;
-        anyhow::Ok((path, outcome))
+    let done = |path: PathBuf, report, ending| {
+        bar.suspend(|| tally.add(path.display(), named.contains(&path), report, ending));
     };
-    let mut readings = stream::iter(files).map(start_reading).buffered(2);
-    let (mut sending, mut sessions, mut last_may_overlap) = (FuturesOrdered::new(), HashSet::new(), true);
-    loop {
-        let next = readings.next().await;
-        // Files that may share a session go one after the other, so that neither overwrites the other.
-        let only_session = next.as_ref().and_then(|(_, (only_session, _))| only_session.clone());
-        let may_overlap = only_session.is_some_and(|id| sessions.insert(id));
-        let room = if may_overlap && last_may_overlap { FILES_AT_ONCE - 1 } else { 0 };
-        while sending.len() > room
-            && let Some(sent) = sending.next().await
-        {
-            let (path, (report, ending)): (PathBuf, _) = sent?;
-            bar.suspend(|| tally.add(path.display(), named.contains(&path), report, ending));
-        }
-        let Some((path, (_, reading))) = next else { break };
-        sending.push_back(send(path, reading));
-        last_may_overlap = may_overlap;
-    }
+    import::files(files, read, destination, done).await.map_err(|(path, error)| {
+        let stopped = format!("stopped at {}; the same command goes on from there", path.display());
+        anyhow::Error::new(error).context(printable(&stopped))
+    })?;
     bar.finish_and_clear();
     Ok(tally)
 }
