@@ -21,7 +21,7 @@ pub(super) use catalog::{Entry, Slot};
 use catch_up::{Open, catch_up, with_folder};
 use folder::Folder;
 pub(super) use schema::LAYOUT;
-pub(super) use segment::{Run, SegmentMap, Traits};
+pub(super) use segment::{Run, SegmentMap, Speaker, Traits};
 use tokio::sync::{Semaphore, broadcast::error::RecvError};
 pub(super) use view::{Totals, View};
 

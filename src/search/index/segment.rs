@@ -14,7 +14,7 @@ use crate::{
 };
 
 const UNDATED: i64 = i64::MIN;
-const STRIDE: DocId = 16;
+const STRIDE: DocId = u32::BITS;
 
 #[derive(Clone, Copy)]
 pub struct Traits {
@@ -71,10 +71,16 @@ pub struct SegmentMap {
     pub traits: Vec<Traits>,
     pub speakers: Vec<Speaker>,
     runs_by_slot: Vec<Run>,
-    /// Each run's end and slot, in the order of the documents.
-    ends: Vec<(DocId, Slot)>,
-    /// For every [`STRIDE`]th document: its run's place in `ends`.
-    shortcuts: Vec<u32>,
+    /// Each run's slot, in the order of the documents.
+    slots: Vec<Slot>,
+    strides: Vec<Stride>,
+}
+
+/// Where runs start among [`STRIDE`] documents. Counting bits finds a run with no branch to mispredict.
+#[derive(Clone, Copy)]
+struct Stride {
+    runs_before: u32,
+    starts: u32,
 }
 
 impl SegmentMap {
@@ -87,7 +93,7 @@ impl SegmentMap {
         let (times, manners, names) =
             (columns.column_opt::<i64>(SAID_AT)?, columns.column_opt::<u64>(MANNER)?, columns.str(SPEAKER)?);
         let (mut traits, mut speakers) = (Vec::with_capacity(segment.max_doc() as usize), Vec::new());
-        let (mut runs, mut shortcuts) = (Vec::<Run>::new(), Vec::new());
+        let (mut runs, mut strides) = (Vec::<Run>::new(), Vec::new());
         if let Some(names) = &names {
             let mut name = String::new();
             for ordinal in 0..names.num_terms() as u64 {
@@ -107,13 +113,18 @@ impl SegmentMap {
             let manner = manners.as_ref().and_then(|manners| manners.first(doc));
             let has = |bit: u64| manner.is_some_and(|manner| manner & bit != 0);
             let (place, has_turns) = (places.get_val(doc) as u32, manner.is_some());
+            strides.extend(
+                doc.is_multiple_of(STRIDE).then_some(Stride { runs_before: runs.len() as u32, starts: 0 }),
+            );
             match runs.last_mut() {
                 Some(run) if (run.slot, run.has_turns, run.place_of(doc)) == (slot, has_turns, place) => {
                     run.end += 1
                 }
-                _ => runs.push(Run { start: doc, end: doc + 1, slot, first_place: place, has_turns }),
+                _ => {
+                    strides[(doc / STRIDE) as usize].starts |= 1 << (doc % STRIDE);
+                    runs.push(Run { start: doc, end: doc + 1, slot, first_place: place, has_turns });
+                }
             }
-            shortcuts.extend(doc.is_multiple_of(STRIDE).then_some(runs.len() as u32 - 1));
             traits.push(Traits {
                 said_at: times.as_ref().and_then(|times| times.first(doc)).unwrap_or(UNDATED),
                 speaker,
@@ -123,14 +134,21 @@ impl SegmentMap {
                 tells_when: has(TELLS_WHEN),
             });
         }
-        let ends = runs.iter().map(|run| (run.end, run.slot)).collect();
+        let slots = runs.iter().map(|run| run.slot).collect();
         runs.sort_by_key(|run| run.slot);
-        Ok(Self { id: segment.segment_id(), traits, speakers, runs_by_slot: runs, ends, shortcuts })
+        Ok(Self { id: segment.segment_id(), traits, speakers, runs_by_slot: runs, slots, strides })
     }
 
     pub fn slot_of(&self, doc: DocId) -> Slot {
-        let nearby = &self.ends[self.shortcuts[(doc / STRIDE) as usize] as usize..];
-        nearby.iter().find(|(end, _)| *end > doc).map_or(Slot::MAX, |(_, slot)| *slot)
+        let Stride { runs_before, starts } = self.strides[(doc / STRIDE) as usize];
+        let up_to_doc = starts << (STRIDE - 1 - doc % STRIDE);
+        self.slots[(runs_before + up_to_doc.count_ones() - 1) as usize]
+    }
+
+    /// An item's turns are only ever deleted all together, so a run's first stands for the rest.
+    pub(super) fn has_deleted_turns(&self, segment: &SegmentReader) -> bool {
+        segment.has_deletes()
+            && self.runs_by_slot.iter().any(|run| run.has_turns && segment.is_deleted(run.start))
     }
 
     /// Deleted documents are among them.

@@ -28,6 +28,8 @@ pub struct View {
     pub totals: Totals,
     /// In the searcher's order.
     pub maps: Vec<Arc<SegmentMap>>,
+    /// For each segment. Most lose only nodes, when a summary is written again.
+    pub has_deleted_turns: Vec<bool>,
 }
 
 impl View {
@@ -44,7 +46,10 @@ impl View {
                 earlier.into_iter().flat_map(|view| &view.maps).find(|map| map.id == segment.segment_id());
             known.cloned().map_or_else(|| SegmentMap::read(segment, &catalog).map(Arc::new), Ok)
         };
-        let maps = searcher.segment_readers().iter().map(map).collect::<Result<_>>()?;
+        let segments = searcher.segment_readers();
+        let maps = segments.iter().map(map).collect::<Result<Vec<_>>>()?;
+        let has_deleted_turns =
+            maps.iter().zip(segments).map(|(map, segment)| map.has_deleted_turns(segment)).collect();
         let mut totals = Totals::default();
         for entry in &catalog.entries {
             totals.item_bytes.push(entry.as_ref().map_or(0.0, |entry| entry.listed.item.text_bytes as f32));
@@ -55,6 +60,6 @@ impl View {
             totals.text_bytes += entry.listed.item.text_bytes;
             totals.nodes += entry.tree.nodes.len().max(1);
         }
-        Ok(Self { revision, taken, searcher, catalog, totals, maps })
+        Ok(Self { revision, taken, searcher, catalog, totals, maps, has_deleted_turns })
     }
 }

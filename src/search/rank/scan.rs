@@ -64,7 +64,7 @@ impl Scan {
             let boost = weights::of_term(wanted) * as_name;
             let list = |source, field, documents| -> Result<List> {
                 let term = Term::from_field_text(field, &wanted.text);
-                let postings = live(view, |segment, map| {
+                let postings = live(view, source, |segment, map| {
                     Postings::of_term(&*segment.inverted_index(field)?, map, &term)
                 })?;
                 let holders = postings.iter().map(|postings| postings.docs.len()).sum();
@@ -93,7 +93,8 @@ impl Scan {
         }
         for phrase in &query.phrases {
             let matcher = phrase_matcher(view, phrase)?;
-            let postings = live(view, |segment, map| Postings::of_phrase(&*matcher, segment, map))?;
+            let postings =
+                live(view, Source::Phrase, |segment, map| Postings::of_phrase(&*matcher, segment, map))?;
             scan.lists.push(List { source: Source::Phrase, weight: PHRASE_WORTH, postings });
         }
         for list in scan.lists.iter_mut().filter(|_| bounds.is_timed()) {
@@ -188,16 +189,18 @@ impl Scan {
 /// What `read` gives for each segment, without deleted documents.
 fn live(
     view: &View,
+    source: Source,
     read: impl Fn(&SegmentReader, &SegmentMap) -> Result<Postings>,
 ) -> Result<Vec<Postings>> {
-    let read = |(segment, map): (&SegmentReader, &std::sync::Arc<SegmentMap>)| {
-        let mut postings = read(segment, map)?;
-        if let Some(alive) = segment.alive_bitset() {
+    let read = |(at, segment): (usize, &SegmentReader)| {
+        let mut postings = read(segment, &view.maps[at])?;
+        let may_be_deleted = matches!(source, Source::Nodes) || view.has_deleted_turns[at];
+        if let Some(alive) = segment.alive_bitset().filter(|_| may_be_deleted) {
             postings.retain(|doc| alive.is_alive(doc));
         }
         Ok(postings)
     };
-    view.searcher.segment_readers().iter().zip(&view.maps).map(read).collect()
+    view.searcher.segment_readers().iter().enumerate().map(read).collect()
 }
 
 /// What BM25 divides a count by, in an item with so many bytes.

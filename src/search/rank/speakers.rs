@@ -7,7 +7,7 @@ use super::weights::PART_OF_A_NAME;
 use crate::{
     error::Result,
     search::{
-        index::{LAYOUT, View},
+        index::{LAYOUT, Speaker, View},
         query::Query,
     },
 };
@@ -24,12 +24,17 @@ pub(in crate::search) struct Named {
 impl Named {
     pub fn find(view: &View, query: &Query) -> Result<Self> {
         let asked: FxHashSet<_> = query.words.iter().map(|(word, _)| word.as_str()).collect();
-        let everyone = || view.maps.iter().flat_map(|map| &map.speakers);
         let is_telling = |(word, is_stop): &(String, bool)| !is_stop && asked.contains(word.as_str());
-        let is_whole = |words: &[(String, bool)]| {
-            words.iter().any(is_telling) && words.iter().all(|(word, _)| asked.contains(word.as_str()))
-        };
-        let whole: Vec<_> = everyone().filter(|speaker| is_whole(&speaker.words)).collect();
+        // Each with its segment, and its place there.
+        let mut mentioned = Vec::new();
+        for (segment, map) in view.maps.iter().enumerate() {
+            let speakers = map.speakers.iter().enumerate();
+            let speakers = speakers.filter(|(_, speaker)| speaker.words.iter().any(is_telling));
+            mentioned.extend(speakers.map(|(place, speaker)| (segment, place, speaker)));
+        }
+        let is_whole =
+            |speaker: &&Speaker| speaker.words.iter().all(|(word, _)| asked.contains(word.as_str()));
+        let whole: Vec<_> = mentioned.iter().map(|(.., speaker)| *speaker).filter(is_whole).collect();
         let taken: FxHashSet<_> =
             whole.iter().flat_map(|speaker| &speaker.words).map(|(word, _)| word).collect();
 
@@ -41,25 +46,17 @@ impl Named {
                 (bearers.map(|speaker| speaker.turns).sum::<usize>() > said).then(|| word.to_string()),
             );
         }
-        let mut named = Self { speakers: Vec::new(), present: vec![0.0; view.catalog.entries.len()], names };
-        for map in &view.maps {
-            let mut of_segment = Vec::with_capacity(map.speakers.len());
-            for speaker in &map.speakers {
-                // "Professor C" does not name Professor B.
-                let is_partly = speaker.words.iter().any(|word| is_telling(word) && !taken.contains(&word.0));
-                let sureness =
-                    if is_whole(&speaker.words) { 1.0 } else { PART_OF_A_NAME * f32::from(is_partly) };
-                for slot in speaker.slots.iter().take_while(|_| sureness > 0.0) {
-                    named
-                        .present
-                        .get_mut(*slot as usize)
-                        .into_iter()
-                        .for_each(|best| *best = best.max(sureness));
-                }
-                of_segment.push(sureness);
+        let mut speakers: Vec<_> = view.maps.iter().map(|map| vec![0.0; map.speakers.len()]).collect();
+        let mut present = vec![0.0_f32; view.catalog.entries.len()];
+        for (segment, place, speaker) in mentioned {
+            // "Professor C" does not name Professor B.
+            let is_partly = speaker.words.iter().any(|word| is_telling(word) && !taken.contains(&word.0));
+            let sureness = if is_whole(&speaker) { 1.0 } else { PART_OF_A_NAME * f32::from(is_partly) };
+            speakers[segment][place] = sureness;
+            for slot in speaker.slots.iter().take_while(|_| sureness > 0.0) {
+                present.get_mut(*slot as usize).into_iter().for_each(|best| *best = best.max(sureness));
             }
-            named.speakers.push(of_segment);
         }
-        Ok(named)
+        Ok(Self { speakers, present, names })
     }
 }
