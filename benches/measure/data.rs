@@ -14,6 +14,10 @@ pub fn entries(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+fn values(object: &Value) -> impl Iterator<Item = &Value> {
+    object.as_object().into_iter().flat_map(|fields| fields.values())
+}
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -35,6 +39,8 @@ pub fn tiage(path: &Path) -> Result<Vec<Vec<String>>> {
 pub struct Conversation {
     pub sessions: Vec<Vec<Value>>,
     pub questions: Vec<Question>,
+    /// The set's one-sentence notes on what was said.
+    pub observations: Vec<Question>,
 }
 
 pub struct Question {
@@ -59,23 +65,29 @@ pub fn locomo(path: &Path) -> Result<Vec<Conversation>> {
             };
             sessions.push(turns.iter().map(turn).collect());
         }
-        let question = |qa: &Value| {
-            let listed = qa["evidence"].to_string();
+        let question = |asked: &Value, evidence: &Value| {
+            let listed = evidence.to_string();
             let index = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
             let evidence = place.captures_iter(&listed).filter_map(|at| index(&at[1]).zip(index(&at[2])));
-            Question { text: text(&qa["question"]).into(), evidence: evidence.collect() }
+            Some(Question { text: text(asked).into(), evidence: evidence.collect() })
+                .filter(|question| !question.evidence.is_empty())
         };
-        let questions = entries(&sample["qa"]).filter(|qa| qa["category"] != 5).map(question);
-        let questions = questions.filter(|question| !question.evidence.is_empty()).collect();
-        conversations.push(Conversation { sessions, questions });
+        let questions = entries(&sample["qa"]).filter(|qa| qa["category"] != 5);
+        let questions = questions.filter_map(|qa| question(&qa["question"], &qa["evidence"])).collect();
+        let observations = values(&sample["observation"]).flat_map(values).flat_map(entries);
+        let observations = observations.filter_map(|noted| question(&noted[0], &noted[1])).collect();
+        conversations.push(Conversation { sessions, questions, observations });
     }
     Ok(conversations)
 }
 
+/// A text, and the turns that it is about.
+pub type Spanned = (String, Vec<RangeInclusive<usize>>);
+
 pub struct Meeting {
     pub turns: Vec<Value>,
-    pub topics: Vec<RangeInclusive<usize>>,
-    pub queries: Vec<(String, Vec<RangeInclusive<usize>>)>,
+    pub topics: Vec<Spanned>,
+    pub queries: Vec<Spanned>,
 }
 
 pub fn qmsum(path: &Path) -> Result<Vec<Meeting>> {
@@ -87,11 +99,13 @@ pub fn qmsum(path: &Path) -> Result<Vec<Meeting>> {
         let meeting: Value = serde_json::from_str(line)?;
         let turn =
             |turn: &Value| json!({"role": "user", "name": turn["speaker"], "content": turn["content"]});
-        let query = |query: &Value| (text(&query["query"]).to_owned(), spans(query));
+        let spanned = |list: &str, name: &str| {
+            entries(&meeting[list]).map(|entry| (text(&entry[name]).to_owned(), spans(entry))).collect()
+        };
         Ok(Meeting {
             turns: entries(&meeting["meeting_transcripts"]).map(turn).collect(),
-            topics: entries(&meeting["topic_list"]).flat_map(spans).collect(),
-            queries: entries(&meeting["specific_query_list"]).map(query).collect(),
+            topics: spanned("topic_list", "topic"),
+            queries: spanned("specific_query_list", "query"),
         })
     };
     read(path)?.lines().map(meeting).collect()

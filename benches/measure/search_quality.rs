@@ -60,36 +60,64 @@ impl<'a> Corpus<'a> {
     }
 }
 
-fn print<const N: usize>(measures: [&str; N], sums: [[f64; N]; 4], questions: usize) {
-    for (method, sums) in METHODS.iter().zip(sums) {
-        let figures = measures
-            .iter()
-            .zip(sums)
-            .map(|(name, sum)| format!("{name} {:.1}", 100.0 * sum / questions as f64));
-        println!("{method:9} {}, of {questions} questions", figures.collect::<Vec<_>>().join(", "));
+/// Each method's sums of `N` measures over one kind of query.
+struct Scores<const N: usize> {
+    kind: &'static str,
+    sums: [[f64; N]; METHODS.len()],
+    queries: usize,
+}
+
+impl<const N: usize> Scores<N> {
+    fn of(kind: &'static str) -> Self {
+        Self { kind, sums: [[0.0; N]; METHODS.len()], queries: 0 }
+    }
+
+    async fn add(
+        &mut self,
+        corpus: &Corpus<'_>,
+        query: &str,
+        measure: impl Fn(Found) -> [f64; N],
+    ) -> Result<()> {
+        for (method, sums) in METHODS.iter().zip(&mut self.sums) {
+            let measured = measure(corpus.search(method, query).await?);
+            sums.iter_mut().zip(measured).for_each(|(sum, value)| *sum += value);
+        }
+        self.queries += 1;
+        Ok(())
+    }
+
+    fn print(&self, measures: [&str; N]) {
+        println!("{} {}", self.queries, self.kind);
+        for (method, sums) in METHODS.iter().zip(self.sums) {
+            let percent = |(name, sum)| format!("{name} {:.1}", 100.0 * sum / self.queries as f64);
+            println!(
+                "  {method:9} {}",
+                measures.iter().zip(sums).map(percent).collect::<Vec<_>>().join(", ")
+            );
+        }
     }
 }
 
 pub async fn finding(locomo: &Path) -> Result<()> {
     let server = Server::start(&[]).await?;
-    let (mut sums, mut questions) = ([[0.0; 3]; 4], 0);
+    let mut kinds = ["questions", "observations"].map(Scores::of);
     for (at, conversation) in data::locomo(locomo)?.iter().enumerate() {
         let sessions: Vec<_> = conversation.sessions.iter().map(Vec::as_slice).collect();
         let corpus = Corpus::load(&server, at.to_string(), &sessions).await?;
-        for data::Question { text, evidence } in &conversation.questions {
-            for (method, [first, five, turns]) in METHODS.iter().zip(&mut sums) {
-                let found = corpus.search(method, text).await?;
-                let is_evidence = |session: &usize| evidence.iter().any(|place| place.0 == *session);
-                *first += f64::from(found.sessions.iter().take(1).any(is_evidence));
-                *five += f64::from(found.sessions.iter().take(5).any(is_evidence));
-                let best = &found.turns[..found.turns.len().min(10)];
-                *turns += evidence.iter().filter(|place| best.contains(place)).count() as f64
-                    / evidence.len() as f64;
+        for (scores, queries) in kinds.iter_mut().zip([&conversation.questions, &conversation.observations]) {
+            for data::Question { text, evidence } in queries {
+                let measure = |Found { sessions, turns }| {
+                    let is_evidence = |session: &usize| evidence.iter().any(|place| place.0 == *session);
+                    let hit_at = |rank| f64::from(sessions.iter().take(rank).any(is_evidence));
+                    let found =
+                        evidence.iter().filter(|place| turns.iter().take(10).any(|turn| turn == *place));
+                    [hit_at(1), hit_at(5), found.count() as f64 / evidence.len() as f64]
+                };
+                scores.add(&corpus, text, measure).await?;
             }
-            questions += 1;
         }
     }
-    print(["hit@1", "hit@5", "turns@10"], sums, questions);
+    kinds.iter().for_each(|scores| scores.print(["hit@1", "hit@5", "turns@10"]));
     Ok(())
 }
 
@@ -97,19 +125,20 @@ pub async fn locating(qmsum: &Path) -> Result<()> {
     let (server, meetings) = (Server::start(&[]).await?, data::qmsum(qmsum)?);
     let sessions: Vec<_> = meetings.iter().map(|meeting| meeting.turns.as_slice()).collect();
     let corpus = Corpus::load(&server, "all".into(), &sessions).await?;
-    let (mut sums, mut questions) = ([[0.0; 2]; 4], 0);
+    let mut kinds = ["specific queries", "topic titles"].map(Scores::of);
     for (at, meeting) in meetings.iter().enumerate() {
-        for (query, spans) in &meeting.queries {
-            for (method, [first, five]) in METHODS.iter().zip(&mut sums) {
-                let turns = corpus.search(method, query).await?.turns;
+        for (scores, queries) in kinds.iter_mut().zip([&meeting.queries, &meeting.topics]) {
+            for (query, spans) in queries {
                 let is_gold =
                     |(meeting, turn): &Place| *meeting == at && spans.iter().any(|span| span.contains(turn));
-                *first += f64::from(turns.first().is_some_and(|best| best.0 == at));
-                *five += f64::from(turns.iter().take(5).any(is_gold));
+                let measure = |Found { turns, .. }| {
+                    [turns.first().is_some_and(|best| best.0 == at), turns.iter().take(5).any(is_gold)]
+                        .map(f64::from)
+                };
+                scores.add(&corpus, query, measure).await?;
             }
-            questions += 1;
         }
     }
-    print(["meeting hit@1", "span hit@5"], sums, questions);
+    kinds.iter().for_each(|scores| scores.print(["meeting hit@1", "span hit@5"]));
     Ok(())
 }

@@ -104,7 +104,8 @@ pub async fn run(tau_bench: &Path, tiage: &Path, locomo: &Path, qmsum: &Path) ->
     let server = Server::start(&[]).await?;
     report(&server, "joined dialogues", &joined_dialogues(tau_bench, tiage, locomo)?).await?;
     let meeting = |meeting: data::Meeting| {
-        let starts = meeting.topics.iter().map(|topic| *topic.start()).filter(|start| *start > 0).collect();
+        let spans = meeting.topics.iter().flat_map(|(_, spans)| spans);
+        let starts = spans.map(|span| *span.start()).filter(|start| *start > 0).collect();
         Case { turns: meeting.turns, starts }
     };
     report(&server, "QMSum", &data::qmsum(qmsum)?.into_iter().map(meeting).collect::<Vec<_>>()).await
