@@ -87,6 +87,26 @@ async fn a_server_that_always_overflows_gets_six_attempts() {
     assert_eq!((&problem["upstream"]["kind"], model.seen().len()), (&json!("context_exceeded"), 6));
 }
 
+fn cut_off(prompt: &Prompt) -> ResponseTemplate {
+    let mut body = prompt.answer("The run migrated");
+    body["choices"][0]["finish_reason"] = json!("length");
+    ResponseTemplate::new(200).set_body_json(body)
+}
+
+#[tokio::test]
+async fn an_answer_that_a_full_window_cuts_off_gets_room_from_half_the_part() {
+    let (model, app) = Model::with_app(&["--llm-context-tokens=4000"]).await;
+    let has_room = |prompt: &Prompt| prompt.body["max_tokens"].as_u64() > Some(2000);
+    model.behave(move |prompt| if has_room(prompt) { prompt.succeed() } else { cut_off(prompt) });
+    let answer = app.post("/summarize", json!({"turns": long_run(200)})).await.ok();
+    assert_eq!(answer["summary"], "Model summary.");
+    assert!(turns_read(model.seen().iter().filter(|prompt| has_room(prompt))).into_iter().eq(0..200));
+
+    model.behave(cut_off);
+    let problem = app.post("/summarize", json!({"turns": long_run(201)})).await.problem(502, "llm_failed");
+    assert_eq!((&problem["upstream"]["kind"], model.seen().len()), (&json!("truncated"), 8));
+}
+
 #[tokio::test]
 async fn a_failure_in_a_later_part_stores_nothing() {
     let (model, app) = Model::with_app(&["--llm-context-tokens=4000"]).await;

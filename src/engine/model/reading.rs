@@ -89,12 +89,12 @@ impl<'a> Reading<'a> {
         start: usize,
     ) -> Result<(A, Range<usize>)> {
         let preface_tokens = Tokens::of(preface);
-        let mut halvings = 0;
+        let (mut halvings, mut end) = (0, turns.len());
         loop {
             let room = (self.room - preface_tokens).min(self.largest_part).max(SMALLEST_PART);
             let source = turns.clone();
             let near = &turns[start..turns.len().min(start + 1000)];
-            let part = cpu::over(bytes_of(near), move || Ok(Part::cut(&source, start, room))).await?;
+            let part = cpu::over(bytes_of(near), move || Ok(Part::cut(&source[..end], start, room))).await?;
             let user = format!("{}{preface}{}\n{}", self.steering, self.task.heading, part.text);
             match self.ask(user, self.fixed + preface_tokens + part.tokens).await {
                 Err(error)
@@ -106,6 +106,15 @@ impl<'a> Reading<'a> {
                 {
                     halvings += 1;
                     self.largest_part = part.tokens / 2;
+                }
+                // A full window leaves the output cap no room to grow. Once is enough, as each try is paid for.
+                Err(error)
+                    if error.upstream_kind() == Some(UpstreamKind::Truncated)
+                        && end == turns.len()
+                        && part.turns.len() > 1
+                        && part.tokens > room / 2 =>
+                {
+                    end = start + part.turns.len() / 2;
                 }
                 answer => return Ok((answer?, part.turns)),
             }
