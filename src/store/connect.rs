@@ -1,6 +1,10 @@
 //! Opening and migrating the database.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    ffi::c_int,
+    sync::{Arc, Once},
+    time::Duration,
+};
 
 use anyhow::{Context, bail};
 use secrecy::ExposeSecret;
@@ -40,6 +44,7 @@ impl Store {
         let options = options.disable_statement_logging();
         let (pool, writer) = match options.database_url.scheme() {
             "sqlite" => {
+                keep_savepoints_in_memory();
                 let for_writes =
                     sqlite_pool(options.clone(), pool_options(1).acquire_timeout(LONGEST_REWRITE)).await?;
                 migrate(&SQLITE, &for_writes).await?;
@@ -62,6 +67,17 @@ impl Store {
             written: broadcast::channel(4096).0,
         })
     }
+}
+
+/// A savepoint copies the pages that its write changes. One fold's exceed SQLite's default of 64 KiB,
+/// past which they go through a temporary file. `temp_store` would lift the bound altogether.
+fn keep_savepoints_in_memory() {
+    const MOST_BYTES: c_int = 4 << 20;
+    static BEFORE_ANY_CONNECTION: Once = Once::new();
+    // SAFETY: the option takes one int, and no connection is opened until this has returned.
+    BEFORE_ANY_CONNECTION.call_once(|| unsafe {
+        libsqlite3_sys::sqlite3_config(libsqlite3_sys::SQLITE_CONFIG_STMTJRNL_SPILL, MOST_BYTES);
+    });
 }
 
 fn pool_options(size: u32) -> AnyPoolOptions {
