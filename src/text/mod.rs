@@ -7,5 +7,5 @@ pub mod terms;
 mod tokens;
 
 pub use clip::{clip, head, head_and_tail, single_line};
-pub use redact::Redactor;
+pub use redact::{Redactor, Secrets};
 pub use tokens::Tokens;

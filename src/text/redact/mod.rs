@@ -1,0 +1,105 @@
+//! Masking credentials. Commit hashes and UUIDs are identifiers, not secrets, and stay.
+
+mod format_1;
+mod rule;
+#[cfg(test)]
+mod tests;
+
+use std::{borrow::Cow, ops::Range, sync::Arc};
+
+use regex::Regex;
+use rule::{Rule, always};
+
+use crate::error::{Error, Result};
+
+const MASK: &str = "[REDACTED]";
+
+/// Holds the rules of format 1 and the operator's patterns, unless it is off.
+#[derive(Clone)]
+pub struct Redactor(Option<Arc<[Rule]>>);
+
+/// Where the secrets of one text lie.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Secrets {
+    /// Sorted, and none overlaps another.
+    ranges: Vec<Range<usize>>,
+    /// Only where they differ from `ranges`.
+    format_1: Option<Vec<Range<usize>>>,
+}
+
+impl Redactor {
+    /// The built-in rules, and the operator's patterns.
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let own = patterns
+            .iter()
+            .map(|pattern| pattern.trim_end_matches('\r'))
+            .filter(|pattern| !pattern.is_empty());
+        let mut rules = format_1::rules();
+        for pattern in own {
+            let pattern = Regex::new(pattern)
+                .map_err(|cause| Error::invalid(format!("RECAP_REDACT_PATTERNS: {cause}")))?;
+            rules.push(Rule { pattern, confirm: always });
+        }
+        Ok(Self(Some(rules.into())))
+    }
+
+    pub fn off() -> Self {
+        Self(None)
+    }
+
+    pub fn secrets(&self, text: &str) -> Secrets {
+        let Some(rules) = &self.0 else { return Secrets::default() };
+        let mut found = Vec::new();
+        rules.iter().for_each(|rule| rule.find(text, &mut found));
+        Secrets { ranges: merged(found), format_1: None }
+    }
+
+    /// Masks the secrets in `text`, and says how many there were. Masking twice changes nothing.
+    pub fn mask(&self, text: &mut String) -> usize {
+        let secrets = self.secrets(text);
+        if !secrets.is_empty() {
+            *text = secrets.masked(text);
+        }
+        secrets.ranges.len()
+    }
+
+    pub fn masked<'a>(&self, text: impl Into<Cow<'a, str>>) -> String {
+        let mut text = text.into().into_owned();
+        self.mask(&mut text);
+        text
+    }
+}
+
+impl Secrets {
+    pub fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    /// `text` is the one that they were found in.
+    pub fn masked(&self, text: &str) -> String {
+        let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
+        for secret in &self.ranges {
+            masked.push_str(&text[copied..secret.start]);
+            masked.push_str(MASK);
+            copied = secret.end;
+        }
+        masked + &text[copied..]
+    }
+
+    /// What stored format 1 masked in the same text; `None` if that is the same.
+    pub fn in_format_1(&self) -> Option<Self> {
+        self.format_1.clone().map(|ranges| Self { ranges, format_1: None })
+    }
+}
+
+fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    ranges
+}
