@@ -1,19 +1,17 @@
 //! A file's bytes as JSON records: the values on its lines, the entries of its list, or its documents.
 
+mod values;
+
 use std::{
     borrow::Cow,
-    cell::Cell,
-    fmt,
     io::{self, BufRead, BufReader, Cursor, Read},
     ops::ControlFlow,
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::{
-    Deserializer as _,
-    de::{self, IgnoredAny, SeqAccess, Visitor},
-};
+use serde::de::IgnoredAny;
 use serde_json::{Deserializer, value::RawValue};
+use values::{Place, Values};
 
 use super::Problem;
 use crate::json;
@@ -21,6 +19,10 @@ use crate::json;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// Enough to see how a file is laid out.
 const HEAD_BYTES: usize = 64 * 1024;
+/// Reading a record takes a few times its size, and a small compressed file can hold any size.
+const LARGEST_RECORD: usize = 100 << 20;
+/// Each costs memory however short it is.
+const MOST_VALUES: usize = 5_000_000;
 
 pub(super) enum Record<'a> {
     /// With the line on which it starts.
@@ -78,11 +80,19 @@ fn is_one_value_a_line(head: &[u8]) -> bool {
 }
 
 fn lines(mut text: impl BufRead, may_grow: bool, take: Take<'_>) -> io::Result<bool> {
-    let mut bytes = Vec::new();
     for line in 1.. {
-        bytes.clear();
-        if text.read_until(b'\n', &mut bytes)? == 0 {
+        let mut bytes = Vec::new();
+        if text.by_ref().take(LARGEST_RECORD as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
             break;
+        }
+        let is_ended = bytes.ends_with(b"\n");
+        if bytes.len() > LARGEST_RECORD && !is_ended {
+            drop(bytes);
+            text.skip_until(b'\n')?;
+            if take(too_large(line)).is_break() {
+                break;
+            }
+            continue;
         }
         let decoded = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::Borrowed);
         // Files that were joined keep their byte-order marks.
@@ -91,13 +101,11 @@ fn lines(mut text: impl BufRead, may_grow: bool, take: Take<'_>) -> io::Result<b
             .then(|| "not UTF-8, so some characters were replaced; save the file as UTF-8".to_owned());
         for value in Deserializer::from_str(&repaired).into_iter() {
             match value {
-                Ok(value) if take(Record::Value(line, value)).is_break() => return Ok(false),
+                Ok(value) if take(record(line, value)).is_break() => return Ok(false),
                 Ok(_) => {}
-                Err(error) if error.is_eof() && !bytes.ends_with(b"\n") && (may_grow || line > 1) => {
-                    return Ok(true);
-                }
+                Err(error) if error.is_eof() && !is_ended && (may_grow || line > 1) => return Ok(true),
                 Err(error) => {
-                    reason = Some(not_json(&error));
+                    reason = Some(not_json(&error, error.column()));
                     break;
                 }
             }
@@ -110,85 +118,77 @@ fn lines(mut text: impl BufRead, may_grow: bool, take: Take<'_>) -> io::Result<b
     Ok(false)
 }
 
+fn record(line: usize, value: &RawValue) -> Record<'_> {
+    if json::has_more_values_than(value.get(), MOST_VALUES) {
+        let reason = format!("a record of more than {MOST_VALUES} JSON values was left out");
+        return Record::Broken(Problem { line: Some(line), reason });
+    }
+    Record::Value(line, value)
+}
+
+fn too_large(line: usize) -> Record<'static> {
+    let reason = format!("a record of more than {} MiB was left out", LARGEST_RECORD >> 20);
+    Record::Broken(Problem { line: Some(line), reason })
+}
+
 fn stream(text: impl BufRead, is_list: bool, take: Take<'_>) -> Result<(), Stop> {
-    let line = Cell::new(1);
-    let mut json = Deserializer::from_reader(Counted { text, line: &line });
-    let mut entries = Entries { line: &line, take, stopped: false };
-    // `end` fails while there is more to read.
-    while !entries.stopped && json.end().is_err() {
-        let outcome = if is_list {
-            json.deserialize_seq(&mut entries)
-        } else {
-            serde::Deserialize::deserialize(&mut json).map(|value| entries.pass(value))
-        };
-        match outcome {
-            Err(error) if error.is_io() => return Err(Stop::Unreadable(error.into())),
-            Err(error) if !entries.stopped => {
-                return Err(Stop::Syntax(Problem { line: Some(error.line()), reason: not_json(&error) }));
-            }
-            _ => {}
+    let mut values = Values::new(text);
+    while values.peek()?.is_some() {
+        let flow = if is_list { list(&mut values, take)? } else { entry(&mut values, take)? };
+        if flow.is_break() {
+            break;
         }
     }
     Ok(())
 }
 
-fn not_json(error: &serde_json::Error) -> String {
+fn list(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlow<()>, Stop> {
+    expect(values, b'[', "another list")?;
+    let mut is_first = true;
+    while !values.skip(b']')? {
+        if !std::mem::take(&mut is_first) {
+            expect(values, b',', "`,` or `]`")?;
+        }
+        if entry(values, take)?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(take(Record::EndOfList))
+}
+
+fn expect(values: &mut Values<impl BufRead>, sign: u8, what: &str) -> Result<(), Stop> {
+    if values.skip(sign)? {
+        return Ok(());
+    }
+    let reason = format!("not valid JSON at column {}: expected {what}", values.place.column + 1);
+    Err(Stop::Syntax(Problem { line: Some(values.place.line), reason }))
+}
+
+fn entry(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlow<()>, Stop> {
+    values.peek()?;
+    let Place { line, column } = values.place;
+    let bytes = values.next(LARGEST_RECORD + 1)?;
+    let is_cut = bytes.len() > LARGEST_RECORD;
+    let value: &RawValue = match serde_json::from_slice(&bytes) {
+        // A lost quote or bracket only seems to make a value long.
+        Err(error) if error.is_syntax() || !is_cut => {
+            let column = error.column() + if error.line() == 1 { column } else { 0 };
+            let line = Some(line + error.line().saturating_sub(1));
+            return Err(Stop::Syntax(Problem { line, reason: not_json(&error, column) }));
+        }
+        Ok(value) if !is_cut => value,
+        _ => return Ok(take(too_large(line))),
+    };
+    let repaired = match json::replace_broken_escapes(value.get()) {
+        Cow::Owned(repaired) => RawValue::from_string(repaired).ok(),
+        Cow::Borrowed(_) => None,
+    };
+    Ok(take(record(line, repaired.as_deref().unwrap_or(value))))
+}
+
+fn not_json(error: &serde_json::Error, column: usize) -> String {
     match json::reason(error) {
         reason if reason.contains("unicode code point") => "not UTF-8; save the file as UTF-8".into(),
-        reason => format!("not valid JSON at column {}: {reason}", error.column()),
-    }
-}
-
-/// serde_json reads byte by byte, so `line` is where it stands.
-struct Counted<'l, R> {
-    text: R,
-    line: &'l Cell<usize>,
-}
-
-impl<R: Read> Read for Counted<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.text.read(buffer)?;
-        self.line.set(self.line.get() + line_breaks(&buffer[..length]));
-        Ok(length)
-    }
-}
-
-fn line_breaks(bytes: &[u8]) -> usize {
-    bytes.iter().filter(|byte| **byte == b'\n').count()
-}
-
-struct Entries<'l, 't> {
-    line: &'l Cell<usize>,
-    take: Take<'t>,
-    stopped: bool,
-}
-
-impl Entries<'_, '_> {
-    fn pass(&mut self, value: Box<RawValue>) {
-        let line = self.line.get() - line_breaks(value.get().as_bytes());
-        let repaired = match json::replace_broken_escapes(value.get()) {
-            Cow::Owned(repaired) => RawValue::from_string(repaired).ok(),
-            Cow::Borrowed(_) => None,
-        };
-        self.stopped = (self.take)(Record::Value(line, &repaired.unwrap_or(value))).is_break();
-    }
-}
-
-impl<'de> Visitor<'de> for &mut Entries<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("another list")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        while let Some(value) = list.next_element()? {
-            self.pass(value);
-            if self.stopped {
-                return Err(de::Error::custom("stopped"));
-            }
-        }
-        self.stopped = (self.take)(Record::EndOfList).is_break();
-        Ok(())
+        reason => format!("not valid JSON at column {column}: {reason}"),
     }
 }
