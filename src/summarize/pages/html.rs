@@ -1,0 +1,102 @@
+//! The main text of an HTML page. A page whose cost would blow up is refused before it does.
+
+use std::{cell::Cell, sync::LazyLock};
+
+use dom_query::{Document, NodeId};
+use dom_smoothie::{Config, Readability, ReadabilityError, TextMode};
+use html5ever::{
+    ParseOpts,
+    tendril::TendrilSink,
+    tree_builder::{Tracer, TreeBuilderOpts},
+};
+use regex::Regex;
+
+const MOST_ELEMENTS: usize = 100_000;
+/// Browsers flatten at about this depth.
+const DEEPEST_NESTING: usize = 512;
+/// The parser compares each of an element's attributes with all before it.
+const MOST_ATTRIBUTES: usize = 500;
+/// Whatever a page holds is read again for each element around it, so the cost is the sum of its
+/// tags' depths. This allows the most elements at a depth of 25.
+const MOST_WORK: usize = 2 * MOST_ELEMENTS * 25;
+const BYTES_WORTH_A_TAG: usize = 256;
+
+/// The title and the main text, without menus, scripts and footers.
+pub(super) fn main_text(html: &str) -> Result<(String, String), String> {
+    let document = parse(html).map_err(|excess| format!("{excess}; send its `text`"))?;
+    let config =
+        Config { text_mode: TextMode::Formatted, max_elements_to_parse: MOST_ELEMENTS, ..Config::default() };
+    match Readability::with_document(document, None, Some(config)).and_then(|mut page| page.parse()) {
+        Ok(article) if !article.text_content.trim().is_empty() => {
+            Ok((article.title, article.text_content.to_string()))
+        }
+        Err(ReadabilityError::TooManyElements(..)) => {
+            Err(format!("has more than {MOST_ELEMENTS} elements; send its `text`"))
+        }
+        _ => Err("has no readable text".into()),
+    }
+}
+
+/// A tag at a time, since only the parser knows which elements are open.
+fn parse(html: &str) -> Result<Document, String> {
+    if has_too_many_attributes(html) {
+        return Err(format!("has an element with more than {MOST_ATTRIBUTES} attributes"));
+    }
+    let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
+    let mut parser =
+        html5ever::parse_document(Document::default(), ParseOpts { tree_builder, ..ParseOpts::default() });
+    let mut work = 0;
+    for piece in html.split_inclusive('<') {
+        parser.process(piece.into());
+        let open = Count::default();
+        parser.tokenizer.sink.trace_handles(&open);
+        work += open.0.get() * (1 + piece.len() / BYTES_WORTH_A_TAG);
+        if open.0.get() > DEEPEST_NESTING {
+            return Err(format!("is nested more than {DEEPEST_NESTING} deep"));
+        } else if work > MOST_WORK {
+            return Err("has too many elements for how deeply they are nested".into());
+        }
+    }
+    Ok(parser.finish())
+}
+
+#[derive(Default)]
+struct Count(Cell<usize>);
+
+impl Tracer for Count {
+    type Handle = NodeId;
+
+    fn trace_handle(&self, _: &NodeId) {
+        self.0.set(self.0.get() + 1);
+    }
+}
+
+/// Close enough without parsing. The parser cannot be asked: it shows a tag only when it is whole.
+fn has_too_many_attributes(html: &str) -> bool {
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let tag = r#"(?s)<!--.*?(?:-->|$)|</?[a-zA-Z](?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*"#;
+        let word = r#"[^\s/<=]+(?:\s*=\s*(?:"[^"]*"|'[^']*'|\S*))?"#;
+        [tag, word, "(?i)</script"].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    });
+    let [tag, word, script_end] = &*PATTERNS;
+    let (mut at, mut merged) = (0, 0);
+    while let Some(found) = tag.find_at(html, at) {
+        at = found.end();
+        let mut words = word.find_iter(found.as_str()).map(|word| word.as_str());
+        let name = words.next().unwrap_or_default().to_ascii_lowercase();
+        let attributes = if name.starts_with('!') { 0 } else { words.take(MOST_ATTRIBUTES + 1).count() };
+        match &*name {
+            // All tags of these names add to one element.
+            "html" | "body" => merged += attributes,
+            // In a script, `<` is as often a comparison.
+            "script" if !found.as_str().starts_with("</") => {
+                at = script_end.find_at(html, at).map_or(html.len(), |end| end.start());
+            }
+            _ => {}
+        }
+        if attributes.max(merged) > MOST_ATTRIBUTES {
+            return true;
+        }
+    }
+    false
+}
