@@ -135,8 +135,9 @@ impl Author {
     /// [`Author::estimate`] for turns that are not counted yet.
     pub async fn estimate_turns(&self, turns: Turns, beside: Tokens, budget: Tokens) -> Result<Usage> {
         const LINE_PREFIX: Tokens = Tokens(6);
+        let bytes = bytes_of(&turns);
         let count = move || Ok(turns.iter().map(|turn| Tokens::of(&turn.text) + LINE_PREFIX).sum::<Tokens>());
-        Ok(self.estimate(cpu::bulk(count).await? + beside, budget))
+        Ok(self.estimate(cpu::over(bytes, count).await? + beside, budget))
     }
 
     pub async fn outline(&self, turns: Turns) -> Result<Outline> {
@@ -149,8 +150,10 @@ impl Author {
 
     pub async fn page(&self, title: String, text: String) -> Result<(PageSummary, Grounding)> {
         const PIECE_CHARS: usize = 1500;
-        let pieces: Turns =
-            Arc::new(pieces(&text, PIECE_CHARS).map(|piece| Turn::new(Role::System, piece)).collect());
+        let bytes = text.len();
+        let cut =
+            move || Ok(pieces(&text, PIECE_CHARS).map(|piece| Turn::new(Role::System, piece)).collect());
+        let pieces: Turns = Arc::new(cpu::over(bytes, cut).await?);
         let summary = self.engine.page(&self.brief, title.clone(), pieces.clone()).await?;
         let grounding = self.ground(summary.words(), title, pieces).await?;
         Ok((summary, grounding))
@@ -158,7 +161,7 @@ impl Author {
 
     /// Checks `summary`, which was written from `turns` and the `earlier` summaries.
     pub async fn ground(&self, summary: String, earlier: String, turns: Turns) -> Result<Grounding> {
-        cpu::over(bytes_of(&turns), move || {
+        cpu::over(bytes_of(&turns) + summary.len() + earlier.len(), move || {
             let mut ledger = Ledger::default();
             ledger.absorb(&turns);
             let unsupported = grounding::unsupported(&summary, sources(&earlier, &turns));
@@ -176,7 +179,7 @@ impl Author {
         budget: Tokens,
     ) -> Result<(String, Grounding)> {
         let block = pinned::block(pins);
-        let needed = Tokens::of(&block);
+        let (needed, block) = cpu::over(block.len(), move || Ok((Tokens::of(&block), block))).await?;
         if needed > budget {
             let detail = format!(
                 "`pinned` alone takes {needed} tokens, more than the {budget} allowed; pin less or allow more"
@@ -185,7 +188,7 @@ impl Author {
         }
         let room = if block.is_empty() { budget } else { budget - needed - Tokens(1) };
         let previous = pinned::split(previous).1.to_owned();
-        let bytes = bytes_of(&turns) + previous.len();
+        let bytes = bytes_of(&turns) + previous.len() + block.len();
 
         let (mut earlier, read) = (previous.clone(), turns.clone());
         let (ledger, earlier, share) = cpu::over(bytes, move || {
@@ -229,7 +232,7 @@ impl Author {
         let room = budget - Self::cost_of_pins(pins);
         let earlier = run.previous.iter().flat_map(Fields::entries).chain([&run.query]).chain(&run.goal);
         let earlier = lines(earlier);
-        let bytes = bytes_of(&run.steps) + earlier.len();
+        let bytes = run.bytes();
 
         let (ledger, run, share) = cpu::over(bytes, move || {
             let mut ledger =

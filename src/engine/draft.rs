@@ -61,3 +61,11 @@ impl PageSummary {
             .join("\n")
     }
 }
+
+impl Run {
+    /// About how much text it has.
+    pub(super) fn bytes(&self) -> usize {
+        let stated = self.previous.iter().flat_map(Fields::entries).chain([&self.query]).chain(&self.goal);
+        stated.map(String::len).sum::<usize>() + super::bytes_of(&self.steps)
+    }
+}

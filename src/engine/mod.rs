@@ -68,8 +68,9 @@ trait Engine: ConversationSummarizer + TrajectorySummarizer + PageSummarizer {
     fn estimate(&self, brief: &Brief, input: Tokens, budget: Tokens) -> Usage;
 }
 
-fn bytes_of(turns: &[Turn]) -> usize {
-    turns.iter().map(|turn| turn.text.len()).sum()
+/// What the turns weigh in memory and in work, which an empty one takes too.
+pub fn bytes_of(turns: &[Turn]) -> usize {
+    turns.iter().map(|turn| size_of::<Turn>() + turn.text.len()).sum()
 }
 
 /// A long text as turns of at most `max_chars`, ending at a line, a sentence or else a word.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{
     Brief, ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, Run,
-    TrajectorySummarizer, Turns, extractive,
+    TrajectorySummarizer, Turns, bytes_of, extractive,
 };
 use crate::{cpu, error::Result, llm::Usage, text::Tokens, transcript::Fields};
 
@@ -16,17 +16,19 @@ pub(super) struct ExtractiveEngine;
 impl ConversationSummarizer for ExtractiveEngine {
     async fn outline(&self, brief: &Brief, turns: Turns) -> Result<Outline> {
         let focus = brief.focus.clone();
-        cpu::bulk(move || Ok(extractive::outline(&turns, focus.as_deref()))).await
+        cpu::aside(bytes_of(&turns), move || Ok(extractive::outline(&turns, focus.as_deref()))).await
     }
 
     async fn overview(&self, brief: &Brief, parts: Vec<Label>) -> Result<Label> {
         let focus = brief.focus.clone();
-        cpu::bulk(move || Ok(extractive::overview(&parts, focus.as_deref()))).await
+        let bytes = parts.iter().map(|part| part.summary.len()).sum();
+        cpu::aside(bytes, move || Ok(extractive::overview(&parts, focus.as_deref()))).await
     }
 
     async fn fold(&self, brief: &Brief, previous: String, turns: Turns, budget: Tokens) -> Result<String> {
         let focus = brief.focus.clone();
-        cpu::bulk(move || Ok(extractive::fold(&previous, &turns, budget, focus.as_deref()))).await
+        let bytes = previous.len() + bytes_of(&turns);
+        cpu::aside(bytes, move || Ok(extractive::fold(&previous, &turns, budget, focus.as_deref()))).await
     }
 }
 
@@ -34,7 +36,7 @@ impl ConversationSummarizer for ExtractiveEngine {
 impl TrajectorySummarizer for ExtractiveEngine {
     async fn fields(&self, brief: &Brief, run: Arc<Run>, budget: Tokens) -> Result<Fields> {
         let focus = brief.focus.clone();
-        cpu::bulk(move || Ok(extractive::fields(&run, budget, focus.as_deref()))).await
+        cpu::aside(run.bytes(), move || Ok(extractive::fields(&run, budget, focus.as_deref()))).await
     }
 }
 
@@ -42,7 +44,7 @@ impl TrajectorySummarizer for ExtractiveEngine {
 impl PageSummarizer for ExtractiveEngine {
     async fn page(&self, brief: &Brief, title: String, pieces: Turns) -> Result<PageSummary> {
         let focus = brief.focus.clone();
-        cpu::bulk(move || Ok(extractive::page(&title, &pieces, focus.as_deref()))).await
+        cpu::aside(bytes_of(&pieces), move || Ok(extractive::page(&title, &pieces, focus.as_deref()))).await
     }
 }
 

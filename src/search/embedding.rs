@@ -15,7 +15,6 @@ const NODES_PER_SAVE: usize = 8;
 const TURNS_PER_TOPIC: usize = 8;
 /// In bytes. Shorter turns are assent and greetings.
 const SHORTEST_TURN: usize = 24;
-const TURNS_PER_READ: usize = 200;
 
 impl Search {
     pub async fn embed_item(&self, identity: Identity, id: &ItemId) -> Result<()> {
@@ -49,15 +48,19 @@ impl Search {
 
     /// What people and agents said in a leaf's span, without tool calls and output.
     async fn longest_turns(&self, item: ItemKey, leaf: &Unembedded) -> Result<Vec<(u32, String)>> {
-        let span = leaf.node.span.filter(|_| leaf.is_leaf).map_or(0..0, |span| span.range());
+        let mut unread = leaf.node.span.filter(|_| leaf.is_leaf).map_or(0..0, |span| span.range());
         let mut longest = Vec::new();
-        for start in span.clone().step_by(TURNS_PER_READ) {
-            let turns = self.store.turns(item, start..span.end.min(start + TURNS_PER_READ)).await?;
-            let said = (start as u32..).zip(&turns).filter(|(_, turn)| turn.role != Role::System);
+        while !unread.is_empty() {
+            let turns = self.store.abridged_turns(item, unread.clone()).await?;
+            if turns.is_empty() {
+                break;
+            }
+            let said = (unread.start as u32..).zip(&turns).filter(|(_, turn)| turn.role != Role::System);
             let said = said.map(|(position, turn)| (position, turn.prose().trim().to_owned()));
             longest.extend(said.filter(|(_, prose)| prose.len() >= SHORTEST_TURN));
             longest.sort_by_key(|(_, prose)| Reverse(prose.len()));
             longest.truncate(TURNS_PER_TOPIC);
+            unread.start += turns.len();
         }
         Ok(longest)
     }

@@ -2,6 +2,8 @@
 
 use std::{collections::VecDeque, ops::Range};
 
+use rustc_hash::FxHashMap;
+
 use super::query::Query;
 use crate::text::{head, terms::analyse};
 
@@ -63,8 +65,9 @@ fn matches(text: &str, query: &Query) -> Vec<Match> {
     let mut matches = Vec::new();
     let longest_phrase = query.phrases.iter().map(Vec::len).max().unwrap_or(0);
     let mut recent: VecDeque<(String, usize)> = VecDeque::new();
+    let wanted: FxHashMap<&str, _> = query.terms.iter().map(|term| &*term.text).zip(0..).collect();
     analyse(text, |term| {
-        if let Some(what) = query.terms.iter().position(|wanted| wanted.text == term.text) {
+        if let Some(&what) = wanted.get(term.text) {
             matches.push(Match { range: term.range.clone(), what });
         }
         if longest_phrase == 0 || !term.kind.is_positional() {

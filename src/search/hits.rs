@@ -22,6 +22,8 @@ use crate::{
 };
 
 const TOP_TITLES: usize = 3;
+/// Each turn may be megabytes until its excerpt is cut.
+const TURNS_AT_ONCE: usize = 32;
 
 /// One turn.
 #[derive(Debug, Serialize, ToSchema)]
@@ -137,6 +139,19 @@ pub(super) async fn fetch(
     term_weights: &[f32],
     wanted: &[(&RankedItem, ScoredTurn)],
 ) -> Result<Vec<Option<Hit>>> {
+    let mut hits = Vec::new();
+    for wanted in wanted.chunks(TURNS_AT_ONCE) {
+        hits.extend(fetch_at_once(store, query, term_weights, wanted).await?);
+    }
+    Ok(hits)
+}
+
+async fn fetch_at_once(
+    store: &Store,
+    query: &Arc<Query>,
+    term_weights: &[f32],
+    wanted: &[(&RankedItem, ScoredTurn)],
+) -> Result<Vec<Option<Hit>>> {
     let places: Vec<_> =
         wanted.iter().map(|(ranked, turn)| (ranked.entry.listed.item.key, turn.position)).collect();
     let turns = store.turns_at(&places).await?;
@@ -167,5 +182,9 @@ pub(super) async fn fetch(
         });
         Ok(hits.collect())
     };
-    if cpu::is_small(bytes) { cut() } else { cpu::query(cut).await }
+    match bytes {
+        _ if cpu::is_small(bytes) => cut(),
+        _ if cpu::is_heavy(bytes) => cpu::bulk(cut).await,
+        _ => cpu::query(cut).await,
+    }
 }

@@ -201,7 +201,13 @@ pub async fn expand(
         )));
     }
     let start = index.saturating_sub(span);
-    let turns = NumberedTurn::from(start, store.turns(item.key, start..index + span + 1).await?).into_iter();
+    let range = start..index + span + 1;
+    let turns = match max_chars {
+        0 => store.turns(item.key, range).await?,
+        // One more shows whether there was anything to cut.
+        _ => store.turn_heads(item.key, range, max_chars.saturating_add(1)).await?,
+    };
+    let turns = NumberedTurn::from(start, turns).into_iter();
     let turns = turns.map(|turn| if max_chars == 0 { turn } else { turn.cut_to(max_chars) }).collect();
     Ok(Excerpted { turns, turn_count })
 }

@@ -4,6 +4,7 @@
 //! an [`ItemKey`] is only ever learned that way. A write is acknowledged after its commit, and
 //! never waits for a model.
 
+mod abridged;
 mod archive;
 mod changes;
 mod checkpoints;

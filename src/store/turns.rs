@@ -62,15 +62,16 @@ impl Store {
         read(&mut *self.pool.acquire().await?, item, range).await
     }
 
-    /// The turn at each of `places`, or `None` where it has gone.
+    /// The turn at each of `places`, abridged, or `None` where it has gone.
     pub async fn turns_at(&self, places: &[(ItemKey, usize)]) -> Result<Vec<Option<Turn>>> {
         let mut turns = vec![None; places.len()];
         for (places, turns) in places.chunks(50).zip(turns.chunks_mut(50)) {
             let mut query = composed(format!(
                 "WITH wanted (item_key, position) AS (VALUES {}) \
-                 SELECT t.item_key, t.position, role, name, tools, said_at, text \
+                 SELECT t.item_key, t.position, {} \
                  FROM wanted w CROSS JOIN turns t WHERE t.item_key = w.item_key AND t.position = w.position",
-                placeholders(1, places.len(), 2)
+                placeholders(1, places.len(), 2),
+                *super::abridged::COLUMNS
             ));
             for (item, position) in places {
                 query = query.bind(item.0).bind(int(*position));

@@ -109,11 +109,11 @@ impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
     pub async fn run(&self, identity: Identity, options: Options, input: So::Input) -> Result<St::Answer> {
         let author = self.workshop.engines.author(identity, options)?;
         let (parts, redactor) = (self.parts.clone(), self.workshop.redactor.clone());
-        let work = async move {
+        let work = cpu::on_behalf_of(author.owner().clone(), async move {
             let source = parts.clone();
             let material = cpu::over(So::size(&input), move || source.0.render(input, &redactor)).await?;
             parts.1.summarize(&parts.2, &author, material).await
-        };
+        });
         let task = self.workshop.tasks.spawn(work.in_current_span());
         task.await.map_err(|_| Error::internal("summarizing stopped unexpectedly"))?
     }

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::Strategy;
 use crate::{
+    cpu,
     digest::Digest,
     engine::{Author, Grounding, PageSummary},
     error::{Error, Result},
@@ -76,7 +77,12 @@ impl Ttl {
             Ok(content) => content,
             Err(error) => return PageResult::Failed { url, error },
         };
-        let key = author.style().text(author.owner().key()).text(&url).text(&title).text(&text);
+        let key = author.style().text(author.owner().key()).text(&url);
+        let digested = cpu::over(text.len() / 8, move || Ok((key.text(&title).text(&text), title, text)));
+        let (key, title, text) = match digested.await {
+            Ok(digested) => digested,
+            Err(error) => return PageResult::Failed { url, error },
+        };
         let write = async {
             let (summary, grounding) = author.page(title, text).await?;
             Ok(KeptSummary {

@@ -16,6 +16,7 @@ mod faults;
 mod governance;
 mod grounding;
 mod growth;
+mod heavy_input;
 mod import;
 mod import_formats;
 mod isolation;

@@ -20,6 +20,8 @@ const CLAIMS: usize = 5;
 const ENTITIES: usize = 12;
 /// With fewer content words, a line is a heading or a caption.
 const FEWEST_TERMS: usize = 3;
+/// A long book. All terms of what is read are held at once.
+const MOST_PIECES: usize = 1000;
 
 fn content_terms(text: &str) -> FxHashSet<String> {
     let mut found = FxHashSet::default();
@@ -30,7 +32,7 @@ fn content_terms(text: &str) -> FxHashSet<String> {
 }
 
 pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
-    let mut seen = FxHashSet::default();
+    let (pieces, mut seen) = (&pieces[..pieces.len().min(MOST_PIECES)], FxHashSet::default());
     let sentences: Vec<Statement> =
         pieces.iter().flat_map(statements).filter(|s| seen.insert(s.text.clone())).collect();
     let terms: Vec<_> = sentences.iter().map(|sentence| content_terms(&sentence.text)).collect();

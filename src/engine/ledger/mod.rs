@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::mentions::{Mention, Source};
 use crate::{
     text::{
-        Tokens,
+        Tokens, abridged,
         identifiers::{self, Kind},
     },
     transcript::{Role, Turn},
@@ -149,7 +149,7 @@ impl Ledger {
     fn read(&mut self, text: &str, source: Source) {
         if !text.is_empty() {
             self.clock = self.clock.saturating_add(1);
-            mentions::read(text, source).into_iter().for_each(|mention| self.note(mention));
+            mentions::read(&abridged(text), source).into_iter().for_each(|mention| self.note(mention));
         }
     }
 

@@ -21,6 +21,7 @@ use crate::{
     cpu,
     error::Result,
     store::{ChangedItem, Listed, Snapshot},
+    text::abridged,
     tree::NodeNumber,
 };
 
@@ -159,11 +160,16 @@ impl Feed<'_> {
         if from == 0 {
             self.delete(Group::Turns(item.key));
         }
-        let step = (BATCH_BYTES * item.turn_count / item.text_bytes.max(1)).clamp(1, BATCH_TURNS);
-        for start in (from..item.turn_count).step_by(step) {
-            for (position, turn) in (start..).zip(self.snapshot.turns(item.key, start..start + step).await?) {
+        let mut position = from;
+        while position < item.turn_count {
+            let turns = self.snapshot.abridged_turns(item.key, position..item.turn_count).await?;
+            if turns.is_empty() {
+                break;
+            }
+            for turn in turns {
                 self.bytes += turn.text.len();
                 self.operations.push(UserOperation::Add(turn_document(item.key, position, &turn)));
+                position += 1;
             }
             if self.bytes >= BATCH_BYTES || self.operations.len() >= BATCH_TURNS {
                 self.flush().await?;
@@ -176,7 +182,7 @@ impl Feed<'_> {
     async fn nodes(&mut self, now: &Entry, before: Option<&Entry>) -> Result<()> {
         let item = &now.listed.item;
         let root = |listed: &Listed| {
-            [&listed.title, &listed.tldr].map(|text| text.as_deref().unwrap_or_default()).join("\n")
+            [&listed.title, &listed.tldr].map(|text| abridged(text.as_deref().unwrap_or_default())).join("\n")
         };
         let mut written = Vec::new();
         if before.is_none_or(|before| root(&before.listed) != root(&now.listed)) {

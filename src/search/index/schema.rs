@@ -13,7 +13,7 @@ use crate::{
     error::Error,
     search::dates::tells_when,
     store::{ItemKey, Revision},
-    text::{head, terms::analyse},
+    text::{abridged, terms::analyse},
     transcript::{Role, Turn},
     tree::NodeNumber,
 };
@@ -31,8 +31,6 @@ pub const MANNER: &str = "manner";
 pub const ASKS: u64 = 1;
 pub const SPOKEN: u64 = 2;
 pub const TELLS_WHEN: u64 = 4;
-
-const LONGEST_NAME: usize = 200;
 
 /// The payload of every commit.
 #[derive(Serialize, Deserialize)]
@@ -104,11 +102,12 @@ fn document(item: ItemKey, place: u64, groups: &[Group], text_bytes: usize) -> T
     document
 }
 
+/// `turn` is abridged.
 pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocument {
     let mut document = document(item, position as u64, &[Group::Turns(item)], turn.text.len());
     match &turn.name {
         Some(tool) if turn.role == Role::Tool => document.add_text(LAYOUT.turn, tool),
-        Some(speaker) => document.add_text(LAYOUT.speaker, head(speaker, LONGEST_NAME)),
+        Some(speaker) => document.add_text(LAYOUT.speaker, speaker),
         None => {}
     }
     document.add_text(LAYOUT.turn, &turn.text);
@@ -121,6 +120,7 @@ pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocu
 }
 
 pub fn node_document(item: ItemKey, number: NodeNumber, words: &str) -> TantivyDocument {
+    let words = abridged(words);
     let mut document =
         document(item, number.0.into(), &[Group::Nodes(item), Group::Node(item, number)], words.len());
     document.add_text(LAYOUT.node, words);

@@ -101,12 +101,13 @@ impl Strategy for Compacting {
         if conversation.tokens_before <= conversation.input.token_budget {
             return Ok(unchanged(author, conversation));
         }
-        let (conversation, turns, fingerprints) = cpu::bulk(move || {
-            let turns = conversation.turns();
-            let fingerprints: Vec<_> = turns.iter().map(Turn::fingerprint).collect();
-            Ok((conversation, turns, fingerprints))
-        })
-        .await?;
+        let (conversation, turns, fingerprints) =
+            cpu::aside(super::sources::size_of(&conversation.input.messages), move || {
+                let turns = conversation.turns();
+                let fingerprints: Vec<_> = turns.iter().map(Turn::fingerprint).collect();
+                Ok((conversation, turns, fingerprints))
+            })
+            .await?;
         let (owner, id) = (author.owner(), conversation.input.session.memory_item());
         let earlier = conversation.earlier.as_ref();
         let start = earlier.map_or(Digest::default(), |earlier| earlier.digest);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Durable, Strategy};
 use crate::{
     digest::Digest,
-    engine::{Author, Grounding},
+    engine::{Author, Grounding, Turns, bytes_of},
     error::{Code, Error, Result},
     identity::ItemId,
     llm::Usage,
@@ -25,6 +25,8 @@ use crate::{
 
 /// A summary is tried again this often when its turns are replaced under it.
 const MOST_TRIES: usize = 3;
+/// A longer session is read a stretch at a time, and a topic ends with each stretch.
+const STRETCH_BYTES: usize = 16 << 20;
 
 pub struct Transcript {
     pub item: ItemId,
@@ -91,17 +93,27 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
     }
     let old = items.store.nodes(item.key, usize::MAX).await?;
     let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node);
-    let (resumed, reused) = tree.reopen(item.intact_turns, item.turn_count);
-    let turns = Arc::new(items.store.turns(item.key, resumed..item.turn_count).await?);
-    if resumed + turns.len() != item.turn_count {
-        return Ok(false);
-    }
-    let mut overview = None;
-    if !turns.is_empty() {
+    let (resumed, mut reused) = tree.reopen(item.intact_turns, item.turn_count);
+    let mut settled = if resumed == 0 { String::new() } else { words(&old) };
+    let mut unsupported = if resumed == 0 { Vec::new() } else { state.grounding.unsupported };
+    let (mut start, mut overview) = (resumed, None);
+    let turns = loop {
+        let Some(turns) = stretch(items, item, start).await? else { return Ok(false) };
+        if turns.is_empty() {
+            break turns;
+        }
         let outline = author.outline(turns.clone()).await?;
-        tree.add_leaves(author, &outline, (resumed, &turns), reused);
-        overview = outline.overview.filter(|_| resumed == 0);
-    }
+        tree.add_leaves(author, &outline, (start, &turns), reused.take());
+        if start + turns.len() == item.turn_count {
+            overview = outline.overview.filter(|_| start == 0);
+            break turns;
+        }
+        // Checked while their turns are at hand, these topics count as settled from here on.
+        let topics: String = outline.topics.iter().map(|topic| topic.label.words() + "\n").collect();
+        start += turns.len();
+        unsupported.extend(author.ground(topics.clone(), settled.clone(), turns).await?.unsupported);
+        settled.extend(["\n", &topics]);
+    };
     let nodes = tree.finish(author, resumed, item.intact_turns < item.summarized_turns, overview).await?;
 
     let before: HashMap<_, _> = old.iter().map(|node| (node.number, node)).collect();
@@ -109,11 +121,9 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
     let removed: Vec<_> =
         old.iter().map(|node| node.number).filter(|number| !kept.contains(number)).collect();
     let changed: Vec<_> = nodes.into_iter().filter(|node| before.get(&node.number) != Some(&node)).collect();
-    let words = |nodes: &[Node]| nodes.iter().map(|node| node.label.words()).collect::<Vec<_>>().join("\n");
-    let settled = if resumed == 0 { String::new() } else { words(&old) };
     let mut grounding = author.ground(words(&changed), settled, turns).await?;
-    if resumed > 0 {
-        grounding.unsupported.extend(state.grounding.unsupported);
+    if !unsupported.is_empty() {
+        grounding.unsupported.extend(unsupported);
         grounding.unsupported.sort();
         grounding.unsupported.dedup();
     }
@@ -137,6 +147,24 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
         })
     });
     save.await
+}
+
+fn words(nodes: &[Node]) -> String {
+    nodes.iter().map(|node| node.label.words()).collect::<Vec<_>>().join("\n")
+}
+
+/// The abridged turns from `start` on, as many as are held at once. `None` if some have gone.
+async fn stretch(items: &Durable, item: &Item, start: usize) -> Result<Option<Turns>> {
+    let (mut turns, mut bytes) = (Vec::new(), 0);
+    while start + turns.len() < item.turn_count && bytes < STRETCH_BYTES {
+        let page = items.store.abridged_turns(item.key, start + turns.len()..item.turn_count).await?;
+        if page.is_empty() {
+            return Ok(None);
+        }
+        bytes += bytes_of(&page);
+        turns.extend(page);
+    }
+    Ok(Some(Arc::new(turns)))
 }
 
 /// Shows the failure on the item, beside its last good summary.

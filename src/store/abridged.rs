@@ -1,0 +1,70 @@
+//! Reading turns in bounded memory, however large they are. The database does the cutting.
+
+use std::{ops::Range, sync::LazyLock};
+
+use sqlx::AnyConnection;
+
+use super::{
+    ItemKey, Snapshot, Store,
+    sql::{composed, int},
+    turns::from_row,
+};
+use crate::{
+    error::Result,
+    text::{ABRIDGED_END, ABRIDGED_GAP},
+    transcript::Turn,
+};
+
+const PAGE_TURNS: usize = 1000;
+const PAGE_BYTES: usize = 2 << 20;
+const LONGEST_NAME: usize = 200;
+
+/// A turn's columns, with its text as [`abridged`](crate::text::abridged) would give it.
+pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
+    let (end, whole) = (ABRIDGED_END, 2 * ABRIDGED_END);
+    // Bytes come first, since they are known without reading the text.
+    format!(
+        "role, substr(name, 1, {LONGEST_NAME}) AS name, tools, said_at, \
+         CASE WHEN octet_length(text) <= {whole} THEN text WHEN length(text) <= {whole} THEN text \
+         ELSE substr(text, 1, {end}) || '{ABRIDGED_GAP}' || substr(text, length(text) - {end} + 1) END AS text"
+    )
+});
+
+async fn page(connection: &mut AnyConnection, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
+    let query = composed(format!(
+        "SELECT {} FROM turns WHERE item_key = $1 AND position >= $2 AND position <= (\
+           SELECT MAX(position) FROM (\
+             SELECT position, SUM(octet_length(text)) OVER (ORDER BY position) - octet_length(text) AS earlier \
+             FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3\
+           ) sizes WHERE earlier < {PAGE_BYTES}\
+         ) ORDER BY position",
+        *COLUMNS
+    ));
+    let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end.min(range.start + PAGE_TURNS)));
+    query.fetch_all(connection).await?.iter().map(from_row).collect()
+}
+
+impl Store {
+    /// The first turns in `range`, abridged: a few megabytes at most, and none only if it has none.
+    pub async fn abridged_turns(&self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
+        page(&mut *self.pool.acquire().await?, item, range).await
+    }
+
+    /// The turns in `range` that exist, each with the first `chars` characters of its text.
+    pub async fn turn_heads(&self, item: ItemKey, range: Range<usize>, chars: usize) -> Result<Vec<Turn>> {
+        let query = sqlx::query(
+            "SELECT role, name, tools, said_at, substr(text, 1, CAST($4 AS INTEGER)) AS text FROM turns \
+             WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
+        );
+        let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end));
+        let rows = query.bind(int(chars.min(i32::MAX as usize))).fetch_all(&self.pool).await?;
+        rows.iter().map(from_row).collect()
+    }
+}
+
+impl Snapshot {
+    /// As [`Store::abridged_turns`].
+    pub async fn abridged_turns(&mut self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
+        page(&mut self.transaction, item, range).await
+    }
+}
