@@ -3,7 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     process::Stdio,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::server::{Server, peak_megabytes, recap_command};
+use crate::server::Server;
 
 const CORPUS_BYTES: usize = 300_000_000;
 
@@ -45,13 +45,8 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
 
     let server = Server::start(&[]).await?;
     let started = Instant::now();
-    let mut importer = recap_command().args(["import", "--url", &server.url]).arg(folder.path()).spawn()?;
-    let mut importer_peak = 0;
-    while importer.try_wait()?.is_none() {
-        importer_peak = importer.id().and_then(|id| peak_megabytes(id).ok()).unwrap_or(importer_peak);
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    ensure!(importer.wait().await?.success(), "the import failed");
+    let (succeeded, importer_peak) = server.import(folder.path()).await?;
+    ensure!(succeeded, "the import failed");
     let stored = started.elapsed();
     let query = json!({"query": "quokka", "method": "keyword"});
     let found = server.post("/context_search", ("local", "s"), &query).await?;

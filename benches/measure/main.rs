@@ -5,11 +5,15 @@ mod append_cost;
 mod append_rate;
 mod compaction_speed;
 mod data;
+mod delete_cost;
 mod fts5;
+mod heavy_input;
 mod import_speed;
 mod llm_edge;
 mod many_owners;
 mod needed_later;
+mod neighbours;
+mod prose;
 mod search_quality;
 mod search_speed;
 mod server;
@@ -75,6 +79,12 @@ enum Benchmark {
     ManyOwners,
     /// Single-turn appends from 64 clients, beside a plain loop of SQLite commits
     AppendRate,
+    /// One owner's small /compact while others send heavy work, beside its time on an idle server
+    Neighbours,
+    /// Peak memory for a huge line in a file, and for a huge turn
+    HeavyInput,
+    /// Deleting a session among a million turns, beside among ten thousand
+    DeleteCost,
     #[command(hide = true)]
     MockProvider,
 }
@@ -97,6 +107,9 @@ async fn main() -> anyhow::Result<()> {
         }
         Benchmark::ManyOwners => many_owners::run().await,
         Benchmark::AppendRate => append_rate::run().await,
+        Benchmark::Neighbours => neighbours::run().await,
+        Benchmark::HeavyInput => heavy_input::run().await,
+        Benchmark::DeleteCost => delete_cost::run().await,
         Benchmark::MockProvider => llm_edge::mock_provider().await,
     }
 }

@@ -61,7 +61,7 @@ impl Server {
         Ok(())
     }
 
-    /// The body of a successful answer, unparsed.
+    /// The body of a successful answer, unparsed. `user` is of tenant `local`, or reads `tenant/user`.
     pub async fn send(
         &self,
         method: Method,
@@ -70,8 +70,9 @@ impl Server {
         body: String,
     ) -> Result<String> {
         let request = self.http.request(method, format!("{}{path}", self.url)).body(body);
+        let (tenant, user) = user.split_once('/').unwrap_or(("local", user));
         let headers =
-            [("X-Tenant-Id", "local"), ("X-User-Id", user), ("X-Session-Id", session), ("X-Run-Id", "run")];
+            [("X-Tenant-Id", tenant), ("X-User-Id", user), ("X-Session-Id", session), ("X-Run-Id", "run")];
         let response = headers
             .into_iter()
             .fold(request, |request, (name, value)| request.header(name, value))
@@ -89,6 +90,17 @@ impl Server {
     pub async fn store(&self, user: &str, session: &str, turns: &[Value]) -> Result<()> {
         let body = serde_json::json!({"turns": turns}).to_string();
         self.send(Method::PUT, &format!("/sessions/{session}"), (user, "s"), body).await.map(drop)
+    }
+
+    /// Whether `recap import` met no problem, and its peak memory in megabytes.
+    pub async fn import(&self, path: &Path) -> Result<(bool, u64)> {
+        let mut importer = recap_command().args(["import", "--url", &self.url]).arg(path).spawn()?;
+        let mut peak = 0;
+        while importer.try_wait()?.is_none() {
+            peak = importer.id().and_then(|id| peak_megabytes(id).ok()).unwrap_or(peak);
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        Ok((importer.wait().await?.success(), peak))
     }
 
     pub fn peak_megabytes(&self) -> Result<u64> {

@@ -1,0 +1,135 @@
+//! Deleting a session of 100 turns among a million turns, beside among ten thousand.
+
+use std::{
+    cell::Cell,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use recap::identity::Owner;
+use reqwest::Method;
+use serde_json::json;
+use tantivy::{Index, SegmentReader, Term};
+
+use crate::{
+    prose,
+    server::{Server, percentile},
+};
+
+const SESSION_TURNS: usize = 100;
+const ROUNDS: usize = 7;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const MEASURES: [&str; 4] = [
+    "the DELETE",
+    "another tenant's longest write",
+    "until out of the database",
+    "until out of the index too",
+];
+
+pub async fn run() -> Result<()> {
+    let (few, many) = (medians(10_000).await?, medians(1_000_000).await?);
+    for ((name, few), many) in MEASURES.iter().zip(few).zip(many) {
+        let ratio = many.div_duration_f64(few);
+        println!("{name}: among 10,000 turns {few:.1?}, among a million {many:.1?}, {ratio:.2} ×");
+    }
+    Ok(())
+}
+
+/// A word that only the session of this round has.
+fn secret(round: usize) -> String {
+    format!("quokka{round}")
+}
+
+async fn medians(turns: usize) -> Result<[Duration; 4]> {
+    let data = tempfile::tempdir()?;
+    let server = Server::on(data.path(), &["--summarize-after=never"]).await?;
+    let sessions = turns / SESSION_TURNS;
+    let doomed: Vec<_> = (0..ROUNDS).map(|round| round * (sessions / ROUNDS)).collect();
+    for session in 0..sessions {
+        let mut turns = prose::turns(session, SESSION_TURNS);
+        if let Some(round) = doomed.iter().position(|doomed| *doomed == session) {
+            turns
+                .iter_mut()
+                .for_each(|turn| turn["content"] = json!(format!("{} {}", secret(round), turn["content"])));
+        }
+        server.store("local", &session.to_string(), &turns).await?;
+    }
+    server.post("/context_search", ("local", "s"), &json!({"query": "ticket", "method": "keyword"})).await?;
+    let mut rounds = Vec::new();
+    for (round, session) in doomed.into_iter().enumerate() {
+        rounds.push(delete(&server, data.path(), session, &secret(round)).await?);
+    }
+    Ok([0, 1, 2, 3].map(|at| percentile(&mut rounds.iter().map(|round| round[at]).collect::<Vec<_>>(), 0.5)))
+}
+
+/// The four [`MEASURES`].
+async fn delete(server: &Server, data: &Path, session: usize, secret: &str) -> Result<[Duration; 4]> {
+    let holds = async |search: Search| {
+        let (data, secret) = (data.to_owned(), secret.to_owned());
+        tokio::task::spawn_blocking(move || search(&data, &secret)).await
+    };
+    ensure!(holds(database_has).await? && holds(index_has).await?, "nothing to delete is on disk");
+    let (started, is_erased) = (Instant::now(), Cell::new(false));
+    let until_gone = async |search: Search| {
+        loop {
+            // The search through the files is not counted, since it takes longer in larger ones.
+            let elapsed = started.elapsed();
+            if !holds(search).await? {
+                return Ok(elapsed);
+            }
+            ensure!(elapsed < Duration::from_secs(300), "the text stays on disk");
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    };
+    let erase = async {
+        server.send(Method::DELETE, &format!("/sessions/{session}"), ("local", "s"), String::new()).await?;
+        let answered = started.elapsed();
+        let in_database = async {
+            let elapsed = until_gone(database_has).await;
+            is_erased.set(true);
+            elapsed
+        };
+        let (in_database, in_index) = tokio::try_join!(in_database, until_gone(index_has))?;
+        anyhow::Ok([answered, in_database, in_database.max(in_index)])
+    };
+    let write = async {
+        let (mut longest, turn) = (Duration::ZERO, json!({"turns": prose::turns(0, 1)}));
+        while !is_erased.get() {
+            let started = Instant::now();
+            server.post("/sessions/s/turns", ("other/local", "s"), &turn).await?;
+            longest = longest.max(started.elapsed());
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(longest)
+    };
+    let ([answered, in_database, on_disk], longest) = tokio::try_join!(erase, write)?;
+    Ok([answered, longest, in_database, on_disk])
+}
+
+type Search = fn(&Path, &str) -> bool;
+
+fn database_has(data: &Path, word: &str) -> bool {
+    let pattern = regex::bytes::Regex::new(word).expect("a plain word");
+    let has = |file: &&str| std::fs::read(data.join(file)).is_ok_and(|bytes| pattern.is_match(&bytes));
+    ["summarization.db-wal", "summarization.db"].iter().any(has)
+}
+
+/// The index compresses its words, so it is asked. A dictionary that it no longer lists counts as
+/// holding the word.
+fn index_has(data: &Path, word: &str) -> bool {
+    let holders = |dictionary: &Path| -> Option<u32> {
+        let index = Index::open_in_dir(dictionary.parent()?).ok()?;
+        let segments = index.searchable_segments().ok()?;
+        let segment =
+            segments.iter().find(|segment| dictionary.ends_with(segment.id().uuid_string() + ".term"))?;
+        let term = Term::from_field_text(index.schema().get_field("turn").ok()?, word);
+        SegmentReader::open(segment).ok()?.inverted_index(term.field()).ok()?.doc_freq(&term).ok()
+    };
+    let owner = Owner::new("local".parse().expect("an id"), "local".parse().expect("an id"));
+    let folder = data.join("index").join(owner.key());
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    files
+        .filter(|file| file.extension().is_some_and(|ending| ending == "term"))
+        .any(|file| holders(&file) != Some(0))
+}

@@ -1,0 +1,101 @@
+//! One owner's small `/compact` while six clients send heavy work, beside its time on an idle server.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    prose,
+    server::{Server, percentile},
+};
+
+const CLIENTS: usize = 6;
+const PHASE: Duration = Duration::from_secs(15);
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// A request that one client repeats.
+struct Heavy {
+    user: String,
+    path: String,
+    body: String,
+}
+
+fn pages(paragraphs: usize) -> Vec<Heavy> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let page = |_| {
+        let text: String =
+            (0..paragraphs).map(|_| format!("<p>{}</p>", prose::sentence(&mut random, 0))).collect();
+        let html = format!("{}{text}{}", "<div>".repeat(500), "</div>".repeat(500));
+        let body = json!({"pages": [{"url": "a", "html": html}]}).to_string();
+        Heavy { user: "heavy".into(), path: "/pages/summarize".into(), body }
+    };
+    (0..CLIENTS).map(page).collect()
+}
+
+async fn summaries(server: &Server, owners: usize) -> Result<Vec<Heavy>> {
+    let mut load = Vec::new();
+    for client in 0..CLIENTS {
+        let (user, session) = (format!("{}-of-{owners}", client % owners), client.to_string());
+        server.store(&user, &session, &prose::turns(client, 50_000)).await?;
+        let (path, body) = (format!("/sessions/{session}/summary"), json!({"force": true}).to_string());
+        load.push(Heavy { user, path, body });
+    }
+    Ok(load)
+}
+
+/// The times of the small calls, each in a new session, and of the heavy ones.
+async fn phase(server: &Server, name: &str, load: &[Heavy]) -> Result<[Vec<Duration>; 2]> {
+    let is_over = Cell::new(false);
+    let repeat = async |Heavy { user, path, body }: &Heavy| {
+        let mut times = Vec::new();
+        while !is_over.get() {
+            let started = Instant::now();
+            server.send(Method::POST, path, (user, "s"), body.clone()).await?;
+            times.push(started.elapsed());
+        }
+        anyhow::Ok(times)
+    };
+    let small = async {
+        let (mut times, end) = (Vec::new(), Instant::now() + PHASE);
+        while Instant::now() < end {
+            tokio::time::sleep(PAUSE).await;
+            let body = json!({"messages": prose::turns(times.len(), 201), "token_budget": 4000});
+            let (session, started) = (format!("{name} {}", times.len()), Instant::now());
+            let answer = server.post("/compact", ("small", &session), &body).await?;
+            times.push(started.elapsed());
+            ensure!(answer["compacted"] == true, "nothing was compacted");
+        }
+        is_over.set(true);
+        Ok(times)
+    };
+    let (small, heavy) = tokio::try_join!(small, try_join_all(load.iter().map(repeat)))?;
+    Ok([small, heavy.concat()])
+}
+
+pub async fn run() -> Result<()> {
+    let server = Server::start(&["--summarize-after=never"]).await?;
+    let spread = |times: &mut [Duration]| [0.5, 0.95, 1.0].map(|share| percentile(times, share));
+    let [mut idle, _] = phase(&server, "idle", &[]).await?;
+    let idle = spread(&mut idle);
+    println!("idle: p50, p95 and longest {idle:.1?}");
+    let measure = async |name: &str, load: Vec<Heavy>| {
+        let [mut small, mut heavy] = phase(&server, name, &load).await?;
+        let small = spread(&mut small);
+        let ratios = [0, 1, 2].map(|at| small[at].div_duration_f64(idle[at]));
+        println!(
+            "{name}: {small:.1?}, {ratios:.1?} × idle; a heavy call takes {:.2?}",
+            percentile(&mut heavy, 0.5)
+        );
+        anyhow::Ok(())
+    };
+    measure("pages of 15,000 paragraphs", pages(15_000)).await?;
+    measure("pages of 4,500 paragraphs", pages(4500)).await?;
+    measure("one owner's summaries", summaries(&server, 1).await?).await?;
+    measure("six owners' summaries", summaries(&server, CLIENTS).await?).await
+}
