@@ -31,16 +31,17 @@ pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
 });
 
 async fn page(connection: &mut AnyConnection, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
+    // The LIMIT also keeps SQLite from merging that query into the window's, which would copy each text.
     let query = composed(format!(
-        "SELECT {} FROM turns WHERE item_key = $1 AND position >= $2 AND position <= (\
-           SELECT MAX(position) FROM (\
-             SELECT position, SUM(octet_length(text)) OVER (ORDER BY position) - octet_length(text) AS earlier \
-             FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3\
-           ) sizes WHERE earlier < {PAGE_BYTES}\
-         ) ORDER BY position",
+        "WITH sizes AS (\
+           SELECT position, octet_length(text) AS bytes FROM turns \
+           WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position LIMIT {PAGE_TURNS}\
+         ), totals AS (SELECT position, SUM(bytes) OVER (ORDER BY position) - bytes AS earlier FROM sizes) \
+         SELECT {} FROM turns WHERE item_key = $1 AND position >= $2 \
+         AND position <= (SELECT MAX(position) FROM totals WHERE earlier < {PAGE_BYTES}) ORDER BY position",
         *COLUMNS
     ));
-    let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end.min(range.start + PAGE_TURNS)));
+    let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end));
     query.fetch_all(connection).await?.iter().map(from_row).collect()
 }
 
