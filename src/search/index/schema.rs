@@ -138,7 +138,7 @@ impl From<tantivy::TantivyError> for Error {
 pub struct Analyser {
     texts: String,
     /// Where each term ends in `texts`, and its position.
-    terms: Vec<(usize, usize)>,
+    terms: Vec<(u32, u32)>,
     next: usize,
     token: Token,
 }
@@ -152,7 +152,7 @@ impl Tokenizer for Analyser {
         self.next = 0;
         analyse(text, |term| {
             self.texts.push_str(term.text);
-            self.terms.push((self.texts.len(), term.position));
+            self.terms.push((self.texts.len() as u32, term.position as u32));
         });
         Terms(self)
     }
@@ -166,8 +166,8 @@ impl TokenStream for Terms<'_> {
         let Some(&(end, position)) = terms.get(*next) else { return false };
         let start = next.checked_sub(1).map_or(0, |before| terms[before].0);
         token.text.clear();
-        token.text.push_str(&texts[start..end]);
-        token.position = position;
+        token.text.push_str(&texts[start as usize..end as usize]);
+        token.position = position as usize;
         *next += 1;
         true
     }
