@@ -1,17 +1,17 @@
-//! Reading turns in bounded memory, however large they are. The database does the cutting.
+//! Reading turns in bounded memory, however large they are.
 
-use std::{ops::Range, sync::LazyLock};
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, any::AnyRow};
 
 use super::{
     ItemKey, Snapshot, Store,
     sql::{composed, int},
-    turns::from_row,
+    turns,
 };
 use crate::{
     error::Result,
-    text::{ABRIDGED_END, ABRIDGED_GAP},
+    text::{ABRIDGED_END, ABRIDGED_GAP, abridged},
     transcript::Turn,
 };
 
@@ -19,7 +19,7 @@ const PAGE_TURNS: usize = 1000;
 const PAGE_BYTES: usize = 2 << 20;
 const LONGEST_NAME: usize = 200;
 
-/// A turn's columns, with its text as [`abridged`](crate::text::abridged) would give it.
+/// A turn's columns for [`from_row`]. SQL cuts by characters, so it leaves at least enough.
 pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
     let (end, whole) = (ABRIDGED_END, 2 * ABRIDGED_END);
     // Bytes come first, since they are known without reading the text.
@@ -29,6 +29,14 @@ pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
          ELSE substr(text, 1, {end}) || '{ABRIDGED_GAP}' || substr(text, length(text) - {end} + 1) END AS text"
     )
 });
+
+pub(super) fn from_row(row: &AnyRow) -> Result<Turn> {
+    let mut turn = turns::from_row(row)?;
+    if let Cow::Owned(text) = abridged(&turn.text) {
+        turn.text = text;
+    }
+    Ok(turn)
+}
 
 async fn page(connection: &mut AnyConnection, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
     // The LIMIT also keeps SQLite from merging that query into the window's, which would copy each text.
@@ -59,7 +67,7 @@ impl Store {
         );
         let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end));
         let rows = query.bind(int(chars.min(i32::MAX as usize))).fetch_all(&self.pool).await?;
-        rows.iter().map(from_row).collect()
+        rows.iter().map(turns::from_row).collect()
     }
 }
 

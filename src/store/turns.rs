@@ -79,7 +79,7 @@ impl Store {
             for row in query.fetch_all(&self.pool).await? {
                 let place = (ItemKey(row.try_get("item_key")?), row.count("position")?);
                 if let Some(at) = places.iter().position(|wanted| *wanted == place) {
-                    turns[at] = Some(from_row(&row)?);
+                    turns[at] = Some(super::abridged::from_row(&row)?);
                 }
             }
         }

@@ -2,18 +2,19 @@
 
 use std::borrow::Cow;
 
-/// The characters that count at each end of a huge text. Its middle is nearly always data.
-pub const ABRIDGED_END: usize = 500_000;
+/// The bytes that count at each end of a huge text. Its middle is nearly always data.
+pub const ABRIDGED_END: usize = 600_000;
 /// Has no words, so that no search finds it.
 pub const ABRIDGED_GAP: &str = "\n[…]\n";
 
 /// As much of `text` as is indexed and summarized.
 pub fn abridged(text: &str) -> Cow<'_, str> {
-    if text.len() <= 2 * ABRIDGED_END || text.chars().nth(2 * ABRIDGED_END).is_none() {
+    if text.len() <= 2 * ABRIDGED_END {
         return text.into();
     }
-    let tail = text.char_indices().nth_back(ABRIDGED_END - 1).map_or(0, |(at, _)| at);
-    [head(text, ABRIDGED_END), ABRIDGED_GAP, &text[tail..]].concat().into()
+    let (head, tail) =
+        (text.floor_char_boundary(ABRIDGED_END), text.ceil_char_boundary(text.len() - ABRIDGED_END));
+    [&text[..head], ABRIDGED_GAP, &text[tail..]].concat().into()
 }
 
 /// The first `max_chars` characters.

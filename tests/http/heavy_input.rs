@@ -52,9 +52,9 @@ async fn a_fault_in_a_list_is_reported_with_its_line_and_column() {
     assert_eq!(app.get("/status").await.ok()["sessions"], 0);
 }
 
-/// With `quokka` as its characters up to the 500,000th, and `numbat` from the 500,000th last.
+/// Its first 600 kB end with `quokka`, and its last begin with `numbat`.
 fn huge_text(middle: &str) -> String {
-    let filler = "…".repeat(500_000 - "quokka".len());
+    let filler = "…".repeat((600_000 - "quokka".len()) / "…".len());
     format!("{filler}quokka{middle}numbat{filler}")
 }
 
@@ -80,6 +80,16 @@ async fn both_ends_of_a_huge_turn_are_indexed_and_all_of_it_is_kept() {
 }
 
 #[tokio::test]
+async fn a_turn_that_the_database_cuts_is_found_by_its_last_word() {
+    let app = TestApp::start().await;
+    app.store("s1", &chat(&[&huge_text(&" ".repeat(2_000_000)), &(" ".repeat(2_000_000) + "bilby")])).await;
+    for word in ["quokka", "numbat", "bilby"] {
+        let hit = &app.post("/context_search", json!({"query": word})).await.ok()["hits"][0];
+        assert!(text(&hit["text"]).contains(word), "{hit}");
+    }
+}
+
+#[tokio::test]
 async fn a_turn_at_the_limit_is_indexed_whole() {
     let app = TestApp::start().await;
     app.store("s1", &chat(&[&huge_text("")])).await;
@@ -99,9 +109,9 @@ async fn a_huge_title_or_name_is_indexed_in_part() {
 #[tokio::test]
 async fn a_session_of_several_stretches_is_covered_and_found_to_its_end() {
     let app = TestApp::start().await;
-    let output = json!({"role": "system", "content": "\u{10100}".repeat(1_000_000)});
+    let output = json!({"role": "system", "content": "\u{10100}".repeat(300_000)});
     let mut turns = chat(&["Please reconcile the ledger in OPS-7731."]);
-    turns.extend(vec![output; 5]);
+    turns.extend(vec![output; 15]);
     turns.extend(chat(&["Now rename the quokka enclosure."]));
     app.store("s1", &turns).await;
     let row = app.summarize("s1").await;
@@ -109,5 +119,5 @@ async fn a_session_of_several_stretches_is_covered_and_found_to_its_end() {
     assert!(text(&row["topics"][0]["summary"]).contains("OPS-7731"), "{row}");
     assert_eq!(row["grounding"]["unsupported"], json!([]));
     let hits = app.post("/context_search", json!({"query": "quokka", "top_k": 1})).await.ok()["hits"].take();
-    assert_eq!(column(&hits, "message_index"), json!([6]));
+    assert_eq!(column(&hits, "message_index"), json!([16]));
 }
