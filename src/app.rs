@@ -65,6 +65,9 @@ impl App {
         // Loading the vocabulary takes a moment that no request should wait for.
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
         let mut store = Store::open(&settings.store).await?;
+        if let Err(error) = store.clean_old_file().await {
+            tracing::warn!(%error, "cannot rewrite the database, so deleted text may stay in it until the next start");
+        }
         let keyring = Keyring::new(store.clone());
         ensure!(
             settings.listen.ip().is_loopback() || settings.trust_headers || keyring.has_keys().await?,

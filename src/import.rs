@@ -1,5 +1,4 @@
-//! Bringing a file's sessions into a destination, so that a repeat changes nothing and no file
-//! overwrites another's session.
+//! Sending the sessions of files to a destination.
 
 use std::{
     collections::HashSet,
@@ -14,29 +13,23 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
+    cpu,
     error::{Code, Error, Result},
     identity::{ItemId, SessionId},
     json::Object,
-    store::Metadata,
+    summarize::{Imported, LogPart, Progress},
+    time::Time,
     transcript::formats::{self, Batch, Ending, Found, Problem},
 };
 
-/// The metadata key that tells which file a session came from.
-const ORIGIN: &str = "origin";
 const PROBLEMS_KEPT: usize = 20;
 /// While the service commits one, it can read and redact the others.
 const FILES_AT_ONCE: usize = 4;
 
 /// The service, over HTTP or from within.
 pub trait Destination {
-    /// `None` if there is no such session.
-    async fn metadata(&self, id: &SessionId) -> Result<Option<Metadata>>;
-
-    /// Says how many turns the session then has.
-    async fn append(&self, id: &SessionId, batch: &Batch) -> Result<usize>;
-
-    /// Makes the batch the session's end, and sets its title and metadata.
-    async fn replace(&self, id: &SessionId, batch: &Batch, metadata: Metadata) -> Result<()>;
+    /// `ended` is the part's last timestamp. `None` passes over the rest of the session.
+    async fn store(&self, id: &SessionId, part: LogPart, ended: Option<Time>) -> Result<Option<Imported>>;
 
     /// Takes a record of recap's own export.
     async fn restore(&self, record: &RawValue) -> Result<()>;
@@ -61,12 +54,6 @@ impl Report {
             self.problems.push(problem);
         }
     }
-}
-
-/// Where the batches of one session go.
-struct Target {
-    id: SessionId,
-    stored: Option<Metadata>,
 }
 
 /// Imports a few files at once, and tells `done` of each in order. An error comes with its file.
@@ -149,55 +136,42 @@ pub async fn file(
             }
         };
         if batch.start == 0 {
-            target = Some(Target { stored: destination.metadata(&batch.id).await?, id: batch.id.clone() });
+            target = Some((batch.id.clone(), None));
         }
-        let Some(current) = &mut target else { continue };
-        match deliver(&batch, current, &origin, destination).await {
-            Ok(()) if batch.is_last => {
-                (report.sessions, report.turns) = (report.sessions + 1, report.turns + batch.end());
-                if current.id != batch.id {
-                    report.renamed.push((batch.id, current.id.clone()));
+        let Some((id, after)) = target.take() else { continue };
+        let (asked_for, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
+        let ended = batch.turns.iter().filter_map(|turn| turn.timestamp).max();
+        match destination.store(&id, part_of(batch, origin.clone(), after).await?, ended).await {
+            Ok(Some(Imported { session_id, .. })) if is_last => {
+                (report.sessions, report.turns) = (report.sessions + 1, report.turns + end);
+                if session_id != asked_for {
+                    report.renamed.push((asked_for, session_id));
                 }
             }
-            Ok(()) => {}
+            Ok(imported) => target = imported.map(|so_far| (so_far.session_id, Some(so_far.progress))),
             Err(Error { code: Code::InvalidRequest | Code::Conflict, detail, .. }) => {
-                report.add(Problem { line: None, reason: format!("session {}: {detail}", current.id) });
-                target = None;
+                report.add(Problem { line: None, reason: format!("session {id}: {detail}") });
             }
             Err(error) => return Err(error),
         }
     }
 }
 
-async fn deliver(
-    batch: &Batch,
-    target: &mut Target,
-    origin: &str,
-    destination: &impl Destination,
-) -> Result<()> {
-    let is_ours = |stored: &Metadata| stored.get(ORIGIN).is_some_and(|stored| stored == origin);
-    let is_foreign = target.stored.as_ref().is_some_and(|stored| !is_ours(stored));
-    // An append never shortens a session, and fails where the stored turns differ.
-    if is_foreign || !batch.is_last && target.stored.is_some() {
-        match destination.append(&target.id, batch).await {
-            Ok(turn_count) if !batch.is_last || turn_count > batch.end() => return Ok(()),
-            Ok(_) => {}
-            Err(error) if error.code != Code::Conflict => return Err(error),
-            // A difference after a whole batch in common is a change, not another conversation.
-            Err(_) if is_foreign && batch.start == 0 => {
-                let id = formats::valid_id(&format!("{}-{origin}", batch.id));
-                let mut stored = destination.metadata(&id).await?;
-                stored.iter_mut().for_each(|stored| drop(stored.insert(ORIGIN.into(), origin.into())));
-                *target = Target { id, stored };
-                return Box::pin(deliver(batch, target, origin, destination)).await;
-            }
-            Err(_) => {}
-        }
-    }
-    let metadata = target.stored.get_or_insert_default();
-    metadata.extend(batch.metadata.clone());
-    metadata.insert(ORIGIN.into(), origin.into());
-    destination.replace(&target.id, batch, metadata.clone()).await
+async fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> Result<LogPart> {
+    cpu::over(batch.turns.iter().map(|turn| turn.text.len()).sum(), move || {
+        Ok(LogPart {
+            turns: batch.turns_as_json(),
+            origin,
+            is_unnamed: Some(batch.is_unnamed),
+            after,
+            has_more: Some(!batch.is_last),
+            replace: None,
+            title: batch.title,
+            metadata: Some(batch.metadata),
+            engine: None,
+        })
+    })
+    .await
 }
 
 #[derive(Default)]

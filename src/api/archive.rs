@@ -1,6 +1,7 @@
 //! Getting an owner's data out, and in again.
 
 use axum::{
+    Json,
     body::Body,
     extract::State,
     http::{StatusCode, header},
@@ -11,16 +12,20 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Router, Shared, input::Input};
+use super::{
+    Router, Shared,
+    input::{Input, PathId},
+};
 use crate::{
     archive::{self, Record, Restorer},
     error::Result,
-    identity::Identity,
+    identity::{Identity, SessionId},
     store::{JobKind, JobOrder},
+    summarize::{Imported, LogPart},
 };
 
 pub(super) fn routes() -> Router {
-    Router::new().routes(routes!(export)).routes(routes!(import))
+    Router::new().routes(routes!(export)).routes(routes!(import)).routes(routes!(import_log))
 }
 
 /// All the owner's data
@@ -61,4 +66,18 @@ async fn import(
         recovery_job: JobOrder { kind: JobKind::Recovery, engine, quiet: Default::default() },
     };
     restorer.restore(&identity.owner, request.record).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Add what a log holds that the session does not
+///
+/// `recap import` sends a file's turns so. No stored turn is removed, unless `replace` is set.
+#[utoipa::path(post, path = "/sessions/{id}/import", tag = "Operations", request_body = LogPart,
+    responses((status = 200, description = "The turns are on disk", body = Imported)))]
+async fn import_log(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+    Input(part): Input<LogPart>,
+) -> Result<Json<Imported>> {
+    app.summarizers.sessions.import(&identity.owner, id, part, false).await.map(Json)
 }

@@ -7,7 +7,7 @@ use super::{FORMAT, KeptItem, KeptTurn, Record, Whose};
 use crate::{
     error::{Code, Error, Result},
     identity::Owner,
-    store::{ItemKey, JobKind, NewTurn, Page, Store},
+    store::{ItemKey, JobKind, Page, Store},
 };
 
 /// Even at six bytes an escape, a record stays below the body limit.
@@ -82,7 +82,7 @@ impl Exporter {
                 .await?;
             drop(snapshot);
             let keep =
-                |NewTurn { turn, fingerprint }| KeptTurn { turn, fingerprint: format!("{fingerprint:016x}") };
+                |(turn, fingerprint): (_, i64)| KeptTurn { turn, fingerprint: format!("{fingerprint:016x}") };
             let count = turns.len();
             self.write(Record::Turns { of: of.clone(), start, turns: turns.into_iter().map(keep).collect() })
                 .await?;

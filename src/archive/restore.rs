@@ -9,7 +9,7 @@ use crate::{
     cpu,
     error::{Code, Error, Result},
     identity::Owner,
-    store::{Checkpoint, Edit, IfMissing, JobOrder, MAX_TURNS, NewTurn, Store},
+    store::{Checkpoint, Edit, Fingerprint, JobOrder, MAX_TURNS, NewTurn, Precondition, Store},
     text::Redactor,
     tree::{Node, NodeNumber},
 };
@@ -47,7 +47,7 @@ impl Restorer {
         let (redactor, whose) = (self.redactor, of.clone());
         let record = cpu::bulk(move || checked(record, &redactor)).await?;
         let jobs = [self.summary_job.1.filter(|_| is_session), Some(self.recovery_job)];
-        let edit = self.store.edit(owner, (&of.namespace, &of.item_id), IfMissing::Create, move |edit| {
+        let edit = self.store.edit(owner, (&of.namespace, &of.item_id), Precondition::None, move |edit| {
             Box::pin(apply(edit, whose, record, jobs))
         });
         edit.await
@@ -118,7 +118,9 @@ async fn apply(
             let read = |KeptTurn { turn, fingerprint }| {
                 let fingerprint = u64::from_str_radix(&fingerprint, 16)
                     .map_err(|_| Error::invalid("`fingerprint` is not hexadecimal"))?;
-                Ok(NewTurn { turn, fingerprint: fingerprint.cast_signed() })
+                let fingerprint =
+                    Fingerprint { value: fingerprint.cast_signed(), former: turn.fingerprint() };
+                Ok(NewTurn { turn, fingerprint })
             };
             let turns = turns.into_iter().map(read).collect::<Result<Vec<_>>>()?;
             if start > stored || stored > of.turn_count {

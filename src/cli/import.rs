@@ -12,7 +12,6 @@ use anyhow::ensure;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
-use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
@@ -20,14 +19,15 @@ use super::{
     terminal::printable,
 };
 use crate::{
-    error::{Code, Error, Result},
+    error::{Error, Result},
     identity::SessionId,
     import::{self, Destination, Report},
-    store::Metadata,
+    summarize::{Imported, LogPart},
     text::Tokens,
+    time::Time,
     transcript::{
         Message,
-        formats::{self, Batch, Ending},
+        formats::{self, Ending},
     },
     tree::EngineName,
 };
@@ -42,6 +42,10 @@ pub struct Import {
     #[arg(long)]
     dry_run: bool,
 
+    /// Make each session equal to its file, removing the stored turns that the file lacks
+    #[arg(long)]
+    replace: bool,
+
     /// What summarizes the new turns
     #[arg(long, default_value = "extractive")]
     engine: EngineName,
@@ -50,7 +54,9 @@ pub struct Import {
     connection: Connection,
 }
 
-pub(super) async fn run(Import { paths, dry_run, engine, connection }: Import) -> anyhow::Result<()> {
+pub(super) async fn run(
+    Import { paths, dry_run, replace, engine, connection }: Import,
+) -> anyhow::Result<()> {
     let tally = if dry_run {
         let estimate = Estimate::default();
         let tally = import_all(&paths, &estimate).await?;
@@ -62,7 +68,7 @@ pub(super) async fn run(Import { paths, dry_run, engine, connection }: Import) -
             engine == EngineName::Extractive || status["engine"] == "llm",
             "--engine llm needs a service with a model: start it with RECAP_LLM_MODEL"
         );
-        let tally = import_all(&paths, &Service { client, engine }).await?;
+        let tally = import_all(&paths, &Service { client, engine, replace }).await?;
         println!("Imported {}.", tally.totals());
         tally
     };
@@ -137,8 +143,11 @@ impl Tally {
             tell(&path, format!("session {id} holds another conversation, so this one is {instead}"));
         }
         match ending {
-            Ending::Read { passed_over, unfinished } => {
+            Ending::Read { passed_over, empty_turns, unfinished } => {
                 self.passed_over += passed_over;
+                if empty_turns > 0 {
+                    tell(&path, format!("left out {} with empty content", count(empty_turns, "turn")));
+                }
                 if unfinished {
                     self.unfinished += 1;
                     tell(path, "the last line is unfinished, and waits for the next import");
@@ -177,45 +186,14 @@ fn count(number: usize, noun: &str) -> String {
 struct Service {
     client: Client,
     engine: EngineName,
-}
-
-#[derive(Serialize)]
-struct Body<'a> {
-    turns: Vec<Box<RawValue>>,
-    start_index: usize,
-    engine: EngineName,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<Metadata>,
-}
-
-impl Service {
-    fn body(&self, batch: &Batch) -> Body<'_> {
-        let (turns, start_index) = (batch.turns_as_json(), batch.start);
-        Body { turns, start_index, engine: self.engine, title: None, metadata: None }
-    }
+    replace: bool,
 }
 
 impl Destination for Service {
-    async fn metadata(&self, id: &SessionId) -> Result<Option<Metadata>> {
-        match self.client.send(self.client.request(Method::GET, &["sessions", id.as_str()])).await {
-            Ok(mut entry) => serde_json::from_value(entry["metadata"].take()).map_err(Error::internal),
-            Err(error) if error.code == Code::NotFound => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn append(&self, id: &SessionId, batch: &Batch) -> Result<usize> {
-        let request = self.client.request(Method::POST, &["sessions", id.as_str(), "turns"]);
-        let mut written = self.client.send(request.json(&self.body(batch))).await?;
-        serde_json::from_value(written["turn_count"].take()).map_err(Error::internal)
-    }
-
-    async fn replace(&self, id: &SessionId, batch: &Batch, metadata: Metadata) -> Result<()> {
-        let body = Body { title: batch.title.as_deref(), metadata: Some(metadata), ..self.body(batch) };
-        let request = self.client.request(Method::PUT, &["sessions", id.as_str()]);
-        self.client.send(request.json(&body)).await.map(drop)
+    async fn store(&self, id: &SessionId, part: LogPart, _: Option<Time>) -> Result<Option<Imported>> {
+        let part = LogPart { engine: Some(self.engine), replace: Some(self.replace), ..part };
+        let request = self.client.request(Method::POST, &["sessions", id.as_str(), "import"]);
+        serde_json::from_value(self.client.send(request.json(&part)).await?).map_err(Error::internal)
     }
 
     async fn restore(&self, record: &RawValue) -> Result<()> {
@@ -229,18 +207,11 @@ impl Destination for Service {
 struct Estimate(Cell<usize>);
 
 impl Destination for Estimate {
-    async fn metadata(&self, _: &SessionId) -> Result<Option<Metadata>> {
-        Ok(None)
-    }
-
-    async fn append(&self, _: &SessionId, batch: &Batch) -> Result<usize> {
-        let tokens: Tokens = batch.turns.iter().map(|turn| Message::FRAMING + Tokens::of(&turn.text)).sum();
-        self.0.set(self.0.get() + tokens.0);
-        Ok(batch.end())
-    }
-
-    async fn replace(&self, id: &SessionId, batch: &Batch, _: Metadata) -> Result<()> {
-        self.append(id, batch).await.map(drop)
+    async fn store(&self, id: &SessionId, part: LogPart, _: Option<Time>) -> Result<Option<Imported>> {
+        for message in Message::read_all(&part.turns, "turns")? {
+            self.0.set(self.0.get() + (Message::FRAMING + Tokens::of(&message.into_turn().text)).0);
+        }
+        Ok(Some(Imported { session_id: id.clone(), progress: Default::default() }))
     }
 
     /// An export brings its summaries with it.

@@ -132,12 +132,14 @@ impl Author {
         self.engine.estimate(&self.brief, input, budget)
     }
 
-    /// [`Author::estimate`] for turns that are not counted yet.
-    pub async fn estimate_turns(&self, turns: Turns, beside: Tokens, budget: Tokens) -> Result<Usage> {
+    /// [`Author::estimate`] for turns, and the text `beside` them, that are not counted yet.
+    pub async fn estimate_turns(&self, turns: Turns, beside: String, budget: Tokens) -> Result<Usage> {
         const LINE_PREFIX: Tokens = Tokens(6);
         let bytes = bytes_of(&turns);
-        let count = move || Ok(turns.iter().map(|turn| Tokens::of(&turn.text) + LINE_PREFIX).sum::<Tokens>());
-        Ok(self.estimate(cpu::over(bytes, count).await? + beside, budget))
+        let count = move || {
+            Ok(Tokens::of(&beside) + turns.iter().map(|turn| Tokens::of(&turn.text) + LINE_PREFIX).sum())
+        };
+        Ok(self.estimate(cpu::over(bytes, count).await?, budget))
     }
 
     pub async fn outline(&self, turns: Turns) -> Result<Outline> {

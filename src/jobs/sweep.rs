@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use crate::{
@@ -16,23 +16,16 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_secs(5);
-/// However many deletes there are, rewriting holds up writes for only a small share of the time.
-const REST_PER_REWRITE: u32 = 8;
 /// Replicas' clocks differ, and a delete commits some time after it has read the clock.
 const MARGIN: Duration = Duration::from_secs(120);
 
 /// `mark` is a file that says up to when all is swept, so that a restart misses nothing.
 pub async fn run(store: Store, indexes: Arc<Indexes>, mark: PathBuf) {
     let swept = tokio::fs::read_to_string(&mark).await.ok().and_then(|time| time.parse().ok());
-    let mut sweeper = Sweeper {
-        store,
-        indexes,
-        pause: PAUSE,
-        since: swept.unwrap_or(Time::from_millis(0)),
-        done: HashMap::new(),
-    };
+    let mut sweeper =
+        Sweeper { store, indexes, since: swept.unwrap_or(Time::from_millis(0)), done: HashMap::new() };
     loop {
-        tokio::time::sleep(std::mem::replace(&mut sweeper.pause, PAUSE)).await;
+        tokio::time::sleep(PAUSE).await;
         if let Err(error) = sweeper.sweep(&mark).await {
             tracing::warn!(%error, "deleted text is still on disk; trying again");
         }
@@ -42,7 +35,6 @@ pub async fn run(store: Store, indexes: Arc<Indexes>, mark: PathBuf) {
 struct Sweeper {
     store: Store,
     indexes: Arc<Indexes>,
-    pause: Duration,
     since: Time,
     /// The last erasure of each owner that has been dealt with.
     done: HashMap<Owner, Time>,
@@ -52,16 +44,11 @@ impl Sweeper {
     async fn sweep(&mut self, mark: &Path) -> Result<()> {
         let next = Time::from_millis(Time::now().millis() - MARGIN.as_millis() as i64);
         let erasures = self.store.erasures_since(self.since).await?;
-        let mut outcome = Ok(());
         let new: Vec<_> = erasures.iter().filter(|(owner, at)| self.done.get(owner) != Some(at)).collect();
+        let mut outcome = if new.is_empty() { Ok(()) } else { self.store.empty_log().await };
         for (owner, _) in &new {
             // One owner's trouble must not keep the others' text on disk.
             outcome = outcome.and(self.indexes.purge(owner).await);
-        }
-        if !new.is_empty() {
-            let started = Instant::now();
-            outcome = outcome.and(self.store.rewrite_file().await);
-            self.pause = PAUSE.max(started.elapsed() * REST_PER_REWRITE);
         }
         outcome?;
         if !erasures.is_empty() {

@@ -13,13 +13,13 @@ use serde_json::value::RawValue;
 use crate::{
     config::WatchSettings,
     cpu,
-    error::Result,
+    error::{Code, Result},
     identity::{Owner, SessionId},
     import::{self, Destination},
-    store::{FileState, Metadata, Store},
-    summarize::{Placement, SessionWrite, Summarizers},
+    store::{FileState, Store},
+    summarize::{Imported, LogPart, Summarizers},
     time::Time,
-    transcript::formats::{self, Batch, Ending},
+    transcript::formats::{self, Ending},
     tree::EngineName,
 };
 
@@ -129,42 +129,18 @@ struct Inside<'w> {
     modified: Time,
 }
 
-impl Inside<'_> {
-    async fn write(&self, id: &SessionId, batch: &Batch, metadata: Option<Metadata>) -> Result<usize> {
-        let Watcher { owner, store, summarizers, .. } = self.watcher;
-        let ended = batch.turns.iter().filter_map(|turn| turn.timestamp).max().unwrap_or(self.modified);
-        let write = SessionWrite {
-            turns: batch.turns_as_json(),
-            placement: match metadata {
-                Some(_) => Placement::Replace(batch.start),
-                None => Placement::Append(Some(batch.start)),
-            },
-            title: batch.title.clone().filter(|_| metadata.is_some()),
-            metadata,
-            engine: (Time::now().since(ended) > RECENT).then_some(EngineName::Extractive),
-        };
-        if store.stays_deleted(owner, id).await? {
-            return Ok(batch.end());
-        }
-        Ok(summarizers.sessions.write(owner, id.clone(), write).await?.turn_count)
-    }
-}
-
 impl Destination for Inside<'_> {
     /// An export is passed over: it would bring deleted sessions back, and old summaries over new ones.
     async fn restore(&self, _: &RawValue) -> Result<()> {
         Ok(())
     }
 
-    async fn metadata(&self, id: &SessionId) -> Result<Option<Metadata>> {
-        Ok(self.watcher.store.item(&self.watcher.owner, &id.item()).await?.map(|item| item.metadata))
-    }
-
-    async fn append(&self, id: &SessionId, batch: &Batch) -> Result<usize> {
-        self.write(id, batch, None).await
-    }
-
-    async fn replace(&self, id: &SessionId, batch: &Batch, metadata: Metadata) -> Result<()> {
-        self.write(id, batch, Some(metadata)).await.map(drop)
+    async fn store(&self, id: &SessionId, part: LogPart, ended: Option<Time>) -> Result<Option<Imported>> {
+        let is_history = Time::now().since(ended.unwrap_or(self.modified)) > RECENT;
+        let part = LogPart { engine: is_history.then_some(EngineName::Extractive), ..part };
+        match self.watcher.summarizers.sessions.import(&self.watcher.owner, id.clone(), part, true).await {
+            Err(deleted) if deleted.code == Code::NotFound => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::Search;
 use crate::{
     error::Result,
     identity::{Identity, ItemId},
-    store::{IfMissing, ItemKey, NodeVectors, Unembedded},
+    store::{ItemKey, NodeVectors, Precondition, Unembedded},
     transcript::Role,
 };
 
@@ -38,7 +38,7 @@ impl Search {
             for row in &mut rows {
                 row.vectors = vectors.by_ref().take(1 + row.turns.len()).flatten().collect();
             }
-            let (model, if_missing) = (model.clone(), IfMissing::Conflict(item.key));
+            let (model, if_missing) = (model.clone(), Precondition::Item(item.key));
             let save = self.store.edit(&identity.owner, (&item.namespace, id), if_missing, move |edit| {
                 Box::pin(async move { edit.save_vectors(&model, rows).await })
             });

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use sqlx::{Row, any::AnyRow};
 
 use super::{
-    Edit, Item, ItemKey, JobKind, NewTurn, Snapshot, Store,
+    Edit, Item, ItemKey, JobKind, Snapshot, Store,
     sql::{Columns, int},
     turns,
 };
-use crate::{error::Result, identity::Owner};
+use crate::{error::Result, identity::Owner, transcript::Turn};
 
 /// As it is stored, whatever its strategy keeps in it.
 #[derive(Serialize, Deserialize)]
@@ -41,22 +41,20 @@ impl Snapshot {
             .transpose()
     }
 
-    /// As many of the turns in `range` as fit `bytes`, and at least one.
+    /// As many of the turns in `range` as fit `bytes`, and at least one, each with its fingerprint.
     pub async fn stored_turns(
         &mut self,
         item: ItemKey,
         range: Range<usize>,
         bytes: usize,
-    ) -> Result<Vec<NewTurn>> {
+    ) -> Result<Vec<(Turn, i64)>> {
         let query = sqlx::query(
             "SELECT t.* FROM turns t JOIN (SELECT position, SUM(octet_length(text)) OVER (ORDER BY position) AS so_far \
              FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3) s ON s.position = t.position \
              WHERE t.item_key = $1 AND (s.so_far <= $4 OR s.position = $2) ORDER BY t.position",
         );
         let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end)).bind(int(bytes));
-        let read = |row: &AnyRow| {
-            Ok(NewTurn { turn: turns::from_row(row)?, fingerprint: row.try_get("fingerprint")? })
-        };
+        let read = |row: &AnyRow| Ok((turns::from_row(row)?, row.try_get("fingerprint")?));
         query.fetch_all(&mut *self.transaction).await?.iter().map(read).collect()
     }
 

@@ -9,21 +9,19 @@ use std::{
 use anyhow::{Context, bail};
 use secrecy::ExposeSecret;
 use sqlx::{
-    AnyPool, ConnectOptions,
+    AnyPool, AssertSqlSafe, ConnectOptions,
     any::{AnyConnectOptions, AnyPoolOptions},
     migrate::{MigrateError, Migrator},
     sqlite::SqliteConnectOptions,
 };
 use tokio::sync::broadcast;
 
-use super::{Namespaces, Store, writer::Writer};
+use super::{Namespaces, Store, clean_pages, writer::Writer};
 use crate::config::StoreSettings;
 
 static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
 
-/// Writes wait while the file is rewritten after a delete.
-const LONGEST_REWRITE: Duration = Duration::from_secs(600);
 const SQLITE_PRAGMAS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; \
     PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; \
     PRAGMA journal_size_limit = 67108864";
@@ -44,9 +42,8 @@ impl Store {
         let options = options.disable_statement_logging();
         let (pool, writer) = match options.database_url.scheme() {
             "sqlite" => {
-                keep_savepoints_in_memory();
-                let for_writes =
-                    sqlite_pool(options.clone(), pool_options(1).acquire_timeout(LONGEST_REWRITE)).await?;
+                configure_sqlite();
+                let for_writes = sqlite_pool(options.clone(), pool_options(1)).await?;
                 migrate(&SQLITE, &for_writes).await?;
                 (sqlite_pool(options, pool_options(8)).await?, Writer::queued(for_writes)?)
             }
@@ -65,18 +62,22 @@ impl Store {
             pool,
             writer: Arc::new(writer),
             written: broadcast::channel(4096).0,
+            under_way: Default::default(),
         })
     }
 }
 
-/// A savepoint copies the pages that its write changes. One fold's exceed SQLite's default of 64 KiB,
-/// past which they go through a temporary file. `temp_store` would lift the bound altogether.
-fn keep_savepoints_in_memory() {
-    const MOST_BYTES: c_int = 4 << 20;
+fn configure_sqlite() {
+    /// A savepoint copies the pages that its write changes. One fold's exceed SQLite's default of 64 KiB,
+    /// past which they go through a temporary file. `temp_store` would lift the bound altogether.
+    const SAVEPOINT_BYTES: c_int = 4 << 20;
     static BEFORE_ANY_CONNECTION: Once = Once::new();
-    // SAFETY: the option takes one int, and no connection is opened until this has returned.
-    BEFORE_ANY_CONNECTION.call_once(|| unsafe {
-        libsqlite3_sys::sqlite3_config(libsqlite3_sys::SQLITE_CONFIG_STMTJRNL_SPILL, MOST_BYTES);
+    BEFORE_ANY_CONNECTION.call_once(|| {
+        // SAFETY: the option takes one int, and no connection is opened until this has returned.
+        unsafe {
+            libsqlite3_sys::sqlite3_config(libsqlite3_sys::SQLITE_CONFIG_STMTJRNL_SPILL, SAVEPOINT_BYTES)
+        };
+        clean_pages::install();
     });
 }
 
@@ -86,7 +87,8 @@ fn pool_options(size: u32) -> AnyPoolOptions {
 
 async fn sqlite_pool(options: AnyConnectOptions, pool: AnyPoolOptions) -> anyhow::Result<AnyPool> {
     let pool = pool.test_before_acquire(false).after_connect(|connection, _| {
-        Box::pin(async move { sqlx::Executor::execute(connection, SQLITE_PRAGMAS).await.map(drop) })
+        let pragmas = format!("{SQLITE_PRAGMAS}; PRAGMA max_page_count = {}", clean_pages::MOST_PAGES);
+        Box::pin(async move { sqlx::Executor::execute(connection, AssertSqlSafe(pragmas)).await.map(drop) })
     });
     pool.connect_with(options).await.context("cannot open the SQLite database")
 }
@@ -94,7 +96,7 @@ async fn sqlite_pool(options: AnyConnectOptions, pool: AnyPoolOptions) -> anyhow
 async fn migrate(migrator: &Migrator, pool: &AnyPool) -> anyhow::Result<()> {
     match migrator.run(pool).await {
         Err(MigrateError::VersionMissing(version)) => {
-            bail!("this database has format {version}, from a newer release of recap: upgrade recap")
+            bail!("this database has migration {version}, from a newer release of recap: upgrade recap")
         }
         outcome => outcome.context("cannot migrate the database"),
     }

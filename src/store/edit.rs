@@ -5,7 +5,7 @@ use serde::Serialize;
 use sqlx::{AnyConnection, Row};
 
 use super::{
-    Item, ItemKey, Store, Written, changes, items,
+    Item, ItemKey, Store, Written, changes, erase, items,
     pipeline::{Pipeline, Statement},
     sql::{int, to_json},
 };
@@ -16,11 +16,13 @@ use crate::{
     tree::Period,
 };
 
+/// What the caller saw earlier. If it no longer holds, a delete has come between and must not be undone.
 #[derive(Clone, Copy)]
-pub enum IfMissing {
-    Create,
-    /// The caller saw this item earlier, so it was deleted meanwhile and must not come back.
-    Conflict(ItemKey),
+pub enum Precondition {
+    None,
+    Item(ItemKey),
+    /// How often the item's session has been deleted.
+    Deletions(i64),
 }
 
 /// An item under its owner's lock. Changes to `item` are saved when the edit ends.
@@ -69,13 +71,13 @@ impl Edit<'_> {
 }
 
 impl Store {
-    /// Runs `work` on the item, all or nothing. It holds the owner's lock, so parse and
-    /// summarize beforehand.
+    /// Runs `work` on the item, which is created if need be, all or nothing. It holds the owner's
+    /// lock, so parse and summarize beforehand.
     pub async fn edit<T, F>(
         &self,
         owner: &Owner,
         (namespace, id): (&str, &ItemId),
-        if_missing: IfMissing,
+        precondition: Precondition,
         work: F,
     ) -> Result<T>
     where
@@ -89,20 +91,31 @@ impl Store {
                 let owner = for_write;
                 pipeline.add(changes::raise(&owner));
                 pipeline.add(Statement::new(items::BY_ID).bind(owner.key()).bind(id.as_str()));
-                let rows = pipeline.flush().await?;
+                if let Precondition::Deletions(_) = precondition {
+                    pipeline.add(erase::deletions(&owner, &id.session()));
+                }
+                let mut rows = pipeline.flush().await?;
+                let last = rows.pop_if(|_| matches!(precondition, Precondition::Deletions(_)));
                 let (revision, before) = (rows[0].try_get(0)?, rows.get(1).map(Item::from_row).transpose()?);
-                let item = match (&before, if_missing) {
-                    (now, IfMissing::Conflict(seen)) if now.as_ref().is_none_or(|item| item.key != seen) => {
-                        let detail =
-                            format!("`{id}` was deleted while it was being summarized; nothing was stored");
-                        return Err(Error::new(Code::Conflict, detail));
+                let holds = match precondition {
+                    Precondition::None => true,
+                    Precondition::Item(seen) => before.as_ref().is_some_and(|item| item.key == seen),
+                    Precondition::Deletions(seen) => {
+                        last.map(|row| row.try_get(0)).transpose()? == Some(seen)
                     }
-                    (Some(item), _) if item.namespace != namespace => {
+                };
+                if !holds {
+                    let detail =
+                        format!("`{id}` was deleted while it was being summarized; nothing was stored");
+                    return Err(Error::new(Code::Conflict, detail));
+                }
+                let item = match &before {
+                    Some(item) if item.namespace != namespace => {
                         let detail = format!("the id `{id}` is taken by an item in `{}`", item.namespace);
                         return Err(Error::new(Code::Conflict, detail));
                     }
-                    (Some(item), _) => item.clone(),
-                    (None, _) => create(pipeline.connection().await?, &owner, &namespace, &id).await?,
+                    Some(item) => item.clone(),
+                    None => create(pipeline.connection().await?, &owner, &namespace, &id).await?,
                 };
                 let bytes_before = item.text_bytes;
                 let mut edit = Edit { item, pipeline, owner, revision, turns_from: None };

@@ -8,6 +8,7 @@ mod abridged;
 mod archive;
 mod changes;
 mod checkpoints;
+mod clean_pages;
 mod connect;
 mod edit;
 mod erase;
@@ -29,7 +30,8 @@ use std::sync::Arc;
 
 pub use archive::Checkpoint;
 pub use changes::{ChangedItem, Revision, Snapshot};
-pub use edit::{Edit, IfMissing};
+pub use edit::{Edit, Precondition};
+pub use erase::Undertaking;
 pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item};
 pub use job_lists::JobEntry;
 pub use jobs::{Job, JobKind, JobOrder, JobState, Lane};
@@ -39,7 +41,7 @@ pub use nodes::{Heading, LONGEST_SHOWN};
 pub use sql::Page;
 use sqlx::AnyPool;
 use tokio::sync::broadcast;
-pub use turns::{MAX_TURNS, NewTurn};
+pub use turns::{Fingerprint, MAX_TURNS, NewTurn};
 pub use usage::{AuditEntry, DayUsage};
 pub use vectors::{NodeVectors, Unembedded};
 pub use watched::FileState;
@@ -54,6 +56,7 @@ pub struct Store {
     pool: AnyPool,
     writer: Arc<writer::Writer>,
     written: broadcast::Sender<Written>,
+    under_way: erase::UnderWay,
 }
 
 #[derive(Clone)]

@@ -146,13 +146,4 @@ impl Edit<'_> {
         }
         Ok(())
     }
-
-    /// Removes the nodes below the root that reach turn `position` or beyond. Goes with a
-    /// [`Edit::save_nodes`] in the same edit.
-    pub async fn remove_nodes_from(&mut self, position: usize) -> Result<()> {
-        let delete =
-            sqlx::query("DELETE FROM summary_nodes WHERE item_key = $1 AND node > 0 AND span_end >= $2");
-        delete.bind(self.item.key.0).bind(int(position)).execute(self.pipeline.connection().await?).await?;
-        Ok(())
-    }
 }

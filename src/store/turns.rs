@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    text::Redactor,
     time::Time,
     transcript::{Role, Turn},
     tree::Period,
@@ -20,16 +21,31 @@ pub const MAX_TURNS: usize = 1_000_000;
 /// sqlx binds SQLite's `$n` by name, which is quadratic in the size of the statement.
 const ROWS_PER_INSERT: usize = 32;
 
-/// A turn with the value by which it is known again.
+/// What a turn is known again by.
+#[derive(Clone, Copy, Debug)]
+pub struct Fingerprint {
+    pub value: i64,
+    /// What the same turn may be stored with, if other secrets were masked then; else `value`.
+    pub former: i64,
+}
+
+impl Fingerprint {
+    pub fn either(self) -> [i64; 2] {
+        [self.value, self.former]
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct NewTurn {
     pub turn: Turn,
-    pub fingerprint: i64,
+    pub fingerprint: Fingerprint,
 }
 
-impl From<Turn> for NewTurn {
-    fn from(turn: Turn) -> Self {
-        Self { fingerprint: turn.fingerprint(), turn }
+impl NewTurn {
+    pub fn redacted(turn: Turn, redactor: &Redactor) -> Self {
+        let (turn, former) = turn.redacted_with_former(redactor);
+        let value = turn.fingerprint();
+        Self { turn, fingerprint: Fingerprint { value, former: former.unwrap_or(value) } }
     }
 }
 
@@ -88,6 +104,10 @@ impl Store {
 }
 
 impl Edit<'_> {
+    pub async fn turns(&mut self, range: Range<usize>) -> Result<Vec<Turn>> {
+        read(self.pipeline.connection().await?, self.item.key, range).await
+    }
+
     pub async fn fingerprints(&mut self, range: Range<usize>) -> Result<Vec<i64>> {
         if range.start >= range.end.min(self.item.turn_count) {
             return Ok(Vec::new());
@@ -102,7 +122,11 @@ impl Edit<'_> {
     /// How many of `turns` are already stored from `start` on.
     pub async fn already_stored(&mut self, start: usize, turns: &[NewTurn]) -> Result<usize> {
         let stored = self.fingerprints(start..start + turns.len()).await?;
-        Ok(stored.iter().zip(turns).take_while(|(stored, new)| **stored == new.fingerprint).count())
+        Ok(stored
+            .iter()
+            .zip(turns)
+            .take_while(|(stored, new)| new.fingerprint.either().contains(stored))
+            .count())
     }
 
     /// Makes `turns` all there is from `start` on, writing only what differs.
@@ -136,7 +160,7 @@ impl Edit<'_> {
                 insert = insert
                     .bind(item.key.0)
                     .bind(int(item.turn_count))
-                    .bind(*fingerprint)
+                    .bind(fingerprint.value)
                     .bind(turn.role.as_str())
                     .bind(turn.name.as_deref())
                     .bind((!turn.tools.is_empty()).then(|| to_json(&turn.tools)))

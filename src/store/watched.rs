@@ -1,4 +1,4 @@
-//! What the watcher remembers: the files it has read, and the sessions it must leave deleted.
+//! What the watcher remembers: the files that it has read.
 
 use std::collections::HashMap;
 
@@ -8,11 +8,7 @@ use super::{
     Store,
     sql::{Columns, int},
 };
-use crate::{
-    error::Result,
-    identity::{Owner, SessionId},
-    time::Time,
-};
+use crate::{error::Result, identity::Owner, time::Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FileState {
@@ -39,14 +35,5 @@ impl Store {
         );
         let upsert = upsert.bind(owner.key().to_owned()).bind(key).bind(int(state.bytes));
         self.apply(upsert.bind(state.modified.millis())).await.map(drop)
-    }
-
-    /// Whether the session was deleted, and nobody has stored it again.
-    pub async fn stays_deleted(&self, owner: &Owner, session: &SessionId) -> Result<bool> {
-        let query = sqlx::query(
-            "SELECT session_id FROM deleted_sessions WHERE owner = $1 AND session_id = $2 \
-             AND NOT EXISTS (SELECT 1 FROM summary_items WHERE owner = $1 AND item_id = $2)",
-        );
-        Ok(query.bind(owner.key()).bind(session.as_str()).fetch_optional(&self.pool).await?.is_some())
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     error::{Error, Result},
     identity::{Identity, ItemId, Owner},
     llm::Usage,
-    store::{Edit, IfMissing, Item, Store},
+    store::{Edit, Item, Precondition, Store},
     text::Redactor,
     tree::{NodeId, NodeNumber},
 };
@@ -143,20 +143,18 @@ impl Durable {
         self.gates.enter(owner, id, work).await
     }
 
-    /// `seen` is the item as it was before summarizing: if it was deleted since, nothing is stored.
     pub(super) async fn edit<T, F>(
         &self,
         owner: &Owner,
         id: &ItemId,
-        seen: Option<&Item>,
+        seen: Precondition,
         work: F,
     ) -> Result<T>
     where
         T: Send + 'static,
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
-        let if_missing = seen.map_or(IfMissing::Create, |item| IfMissing::Conflict(item.key));
-        self.store.edit(owner, (self.namespace, id), if_missing, work).await
+        self.store.edit(owner, (self.namespace, id), seen, work).await
     }
 
     pub(super) fn root(&self, id: &ItemId) -> NodeId {

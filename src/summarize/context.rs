@@ -14,7 +14,7 @@ use crate::{
     engine::{Author, Grounding, Report},
     error::{Error, Result},
     identity::ItemId,
-    store::{Item, JobKind, JobOrder, no_such_item},
+    store::{Item, JobKind, JobOrder, Precondition, no_such_item},
     text::Tokens,
     transcript::{Message, NumberedTurn, Role, Turn},
 };
@@ -204,7 +204,7 @@ impl State {
 /// If another replica has saved meanwhile its state stays: both stand for the same turns.
 async fn save(sessions: &Durable, author: &Author, item: &Item, mut state: State) -> Result<()> {
     let probe = JobOrder { kind: JobKind::Recovery, engine: author.provenance().engine, quiet: PROBE_EVERY };
-    let edit = sessions.edit(author.owner(), &item.id, Some(item), move |edit| {
+    let edit = sessions.edit(author.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             let stored: State = edit.checkpoint(CHECKPOINT, Digest::default()).await?.unwrap_or_default();
             if stored.version != state.version {

@@ -1,5 +1,7 @@
 //! The tree that folding makes: the newest summary at the root, and a child for each fold.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -35,10 +37,10 @@ impl Pins {
     }
 }
 
-/// Saves `summary` as the root, and as a child for `turns`, which are stored from `start` on.
+/// Saves `summary` as the root, and as a child for `turns`, which lie in `span`.
 pub(super) async fn save_fold(
     edit: &mut Edit<'_>,
-    (start, turns): (usize, &[NewTurn]),
+    (span, turns): (Range<usize>, &[NewTurn]),
     summary: &str,
     provenance: &Provenance,
 ) -> Result<()> {
@@ -58,7 +60,7 @@ pub(super) async fn save_fold(
     let whole = Span::of(0..item.turn_count);
     let mut nodes =
         vec![node(NodeNumber::ROOT, item.id.to_string(), whole, item.dated.then_some(item.period))];
-    if let Some(span) = Span::of(start..start + turns.len()) {
+    if let Some(span) = Span::of(span) {
         let title = format!("Turns {}-{}", span.start, span.end);
         let title = opening(turns).iter().fold(title, |title, words| format!("{title}: {words}"));
         let period = Period::of(turns.iter().map(|new| &new.turn));

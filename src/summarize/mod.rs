@@ -7,25 +7,28 @@ mod briefing;
 mod compact;
 mod composition;
 mod context;
-mod five_field;
 mod flat;
 mod gate;
 mod layered;
+mod lineage;
+mod logs;
 mod memory;
 mod pages;
 mod resummarize;
 mod rolling;
+mod run;
 mod sessions;
 mod sources;
 
 pub use compact::{CompactInput, Compacted};
 pub use composition::{Composition, Durable, Outcome, Source, Strategy, Workshop};
 pub use context::{ContextInput, SessionContext};
-pub use five_field::{RunInput, RunSummary};
 pub use flat::{PageResults, Ttl};
 pub use layered::{Layered, Rewrite, Transcript};
+pub use logs::{Imported, LogPart, Progress};
 pub use resummarize::Backlog;
 pub use rolling::{FoldInput, RollingSummary};
+pub use run::{RunInput, RunSummary};
 pub use sessions::{Placement, SessionEntry, SessionRow, SessionWrite, Sessions, TopicRow, Written};
 use sources::{EvictedTurns, MessageList, RunSteps};
 
@@ -36,7 +39,7 @@ pub struct Summarizers {
     pub sessions: Sessions,
     pub rolling: Composition<EvictedTurns, rolling::Rolling>,
     pub compact: Composition<MessageList, compact::Compacting>,
-    pub trajectory: Composition<RunSteps, five_field::FiveField>,
+    pub trajectory: Composition<RunSteps, run::FiveField>,
     pub pages: Composition<pages::WebPages, flat::Flat>,
 }
 
@@ -50,11 +53,7 @@ impl Summarizers {
             pages: workshop.compose(pages::WebPages, flat::Flat, Ttl::new(settings.page_ttl)),
             rolling: workshop.compose(EvictedTurns, rolling::Rolling, memory.clone()),
             compact: workshop.compose(MessageList, compact::Compacting, memory),
-            trajectory: workshop.compose(
-                RunSteps,
-                five_field::FiveField,
-                Durable::claim(store, "trajectory")?,
-            ),
+            trajectory: workshop.compose(RunSteps, run::FiveField, Durable::claim(store, "trajectory")?),
         })
     }
 }

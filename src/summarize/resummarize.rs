@@ -12,7 +12,7 @@ use crate::{
     error::{Code, Result},
     identity::Identity,
     llm::Usage,
-    store::{Item, JobKind, JobOrder},
+    store::{Item, JobKind, JobOrder, Precondition},
     text::Tokens,
     time::Time,
     tree::EngineName,
@@ -57,7 +57,7 @@ impl Sessions {
         let queue = async |item: Item| {
             let queued = self
                 .items
-                .edit(owner, &item.id, Some(&item), move |edit| {
+                .edit(owner, &item.id, Precondition::Item(item.key), move |edit| {
                     edit.queue_job(order);
                     Box::pin(async { Ok(()) })
                 })

@@ -14,8 +14,8 @@ use crate::{
     digest::Digest,
     engine::{Author, Grounding, Report},
     error::{Error, Result},
-    identity::{ItemId, SessionId},
-    store::{Item, NewTurn},
+    identity::SessionId,
+    store::{Edit, NewTurn},
     text::Tokens,
     tree::NodeId,
 };
@@ -34,7 +34,8 @@ pub struct FoldInput {
 
 pub struct Evicted {
     pub(super) input: FoldInput,
-    pub(super) previous: String,
+    /// Masked, and as format 1 masked it.
+    pub(super) previous: [String; 2],
     pub(super) turns: Vec<NewTurn>,
 }
 
@@ -65,14 +66,22 @@ impl Strategy for Rolling {
     async fn summarize(&self, memory: &Durable, author: &Author, evicted: Evicted) -> Result<Self::Answer> {
         let Evicted { input, previous, turns } = evicted;
         let (owner, id) = (author.owner(), input.session.memory_item());
-        let content = turns
-            .iter()
-            .fold(Digest::default().text(&previous), |so_far, new| so_far.number(new.fingerprint));
+        let undertaking = memory.store.undertake(owner, &input.session).await?;
+        let [content, former] = [0, 1].map(|which| {
+            let fingerprints = turns.iter().map(|new| new.fingerprint.either()[which]);
+            fingerprints.fold(Digest::default().text(&previous[which]), Digest::number)
+        });
+        let [previous, _] = previous;
         let _alone = memory.alone(owner, &id, content).await;
-        let (item, stored) = memory
+        let (item, mut stored) = memory
             .store
             .item_and_checkpoint::<Checkpoint>(owner, (memory.namespace, &id), (CHECKPOINT, content))
             .await?;
+        let mut key = content;
+        if let Some(item) = item.as_ref().filter(|_| stored.is_none() && former != content) {
+            stored = memory.store.checkpoint(item.key, CHECKPOINT, former).await?;
+            key = if stored.is_some() { former } else { content };
+        }
         if turns.is_empty() {
             return unchanged(author, input, item.map(|_| memory.root(&id)));
         }
@@ -85,22 +94,19 @@ impl Strategy for Rolling {
             Some(_) if input.dry_run => return Ok(Outcome::estimate(author.usage())),
             Some(stored) => stored.folded,
             None if input.dry_run => {
-                let usage = author.estimate_turns(plain(), Tokens::of(&previous), input.max_tokens).await?;
+                let usage = author.estimate_turns(plain(), previous, input.max_tokens).await?;
                 return Ok(Outcome::estimate(usage));
             }
             None => {
                 let (summary, grounding) =
                     author.fold(&previous, plain(), &pins.pinned, input.max_tokens).await?;
                 let folded = Folded { summary, grounding, provenance: author.provenance() };
-                save(
-                    memory,
-                    author,
-                    (&id, item.as_ref(), is_new),
-                    (content, Checkpoint { terms, folded }),
-                    turns,
-                    pins,
-                )
-                .await?
+                let new_at = is_new.then(|| item.as_ref().map_or(0, |item| item.tree_version));
+                let checkpoint = (key, Checkpoint { terms, folded });
+                let save = memory.edit(owner, &id, undertaking.precondition, move |edit| {
+                    Box::pin(save(edit, new_at, checkpoint, turns, pins))
+                });
+                save.await?
             }
         };
         let report = author.report(folded.provenance, folded.grounding);
@@ -128,36 +134,31 @@ fn unchanged(
     Ok(Outcome::Done(RollingSummary { summary, drill_node_id, report }))
 }
 
-/// Folds of different turns commute, so each is appended to whatever is there by now.
+/// Folds of different turns commute, so each is appended to whatever is there by now. `new_at` is
+/// a version of the tree that did not have this fold.
 async fn save(
-    memory: &Durable,
-    author: &Author,
-    (id, seen, was_new): (&ItemId, Option<&Item>, bool),
+    edit: &mut Edit<'_>,
+    new_at: Option<i64>,
     (content, checkpoint): (Digest, Checkpoint),
     turns: Vec<NewTurn>,
     pins: Pins,
 ) -> Result<Folded<String>> {
-    let seen_version = seen.map_or(0, |item| item.tree_version);
-    let edit = memory.edit(author.owner(), id, seen, move |edit| {
-        Box::pin(async move {
-            let earlier: Option<Checkpoint> = match was_new && edit.item.tree_version == seen_version {
-                true => None,
-                false => edit.checkpoint(CHECKPOINT, content).await?,
-            };
-            let new_turns = match earlier {
-                // Another replica was first.
-                Some(earlier) if earlier.terms == checkpoint.terms => return Ok(earlier.folded),
-                Some(_) => &[][..],
-                None => &turns[..],
-            };
-            let start = edit.item.turn_count;
-            edit.append(new_turns).await?;
-            save_fold(edit, (start, new_turns), &checkpoint.folded.summary, &checkpoint.folded.provenance)
-                .await?;
-            edit.save_checkpoint(CHECKPOINT, content, &checkpoint);
-            edit.set_state(&pins);
-            Ok(checkpoint.folded)
-        })
-    });
-    edit.await
+    let earlier: Option<Checkpoint> = if new_at == Some(edit.item.tree_version) {
+        None
+    } else {
+        edit.checkpoint(CHECKPOINT, content).await?
+    };
+    let new_turns = match earlier {
+        // Another replica was first.
+        Some(earlier) if earlier.terms == checkpoint.terms => return Ok(earlier.folded),
+        Some(_) => &[][..],
+        None => &turns[..],
+    };
+    let start = edit.item.turn_count;
+    edit.append(new_turns).await?;
+    let Folded { summary, provenance, .. } = &checkpoint.folded;
+    save_fold(edit, (start..start + new_turns.len(), new_turns), summary, provenance).await?;
+    edit.save_checkpoint(CHECKPOINT, content, &checkpoint);
+    edit.set_state(&pins);
+    Ok(checkpoint.folded)
 }

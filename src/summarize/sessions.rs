@@ -2,6 +2,7 @@
 
 use std::{marker::PhantomData, ops::RangeInclusive};
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -20,7 +21,8 @@ use crate::{
     identity::{Identity, ItemId, Owner, SessionId},
     llm::Usage,
     store::{
-        Edit, ItemFilter, JobKind, JobOrder, Listed, MAX_TURNS, Metadata, NewTurn, Page, Status, no_such_item,
+        Edit, ItemFilter, JobKind, JobOrder, Listed, MAX_TURNS, Metadata, NewTurn, Page, Precondition,
+        Status, no_such_item,
     },
     time::Time,
     transcript::NumberedTurn,
@@ -34,6 +36,13 @@ pub struct SessionWrite {
     pub metadata: Option<Metadata>,
     /// The engine that summarizes the change in the background.
     pub engine: Option<EngineName>,
+}
+
+/// What a write has sent, with its secrets masked.
+pub(super) struct Masked {
+    pub turns: Vec<NewTurn>,
+    pub title: Option<String>,
+    pub metadata: Option<Metadata>,
 }
 
 #[derive(Clone, Copy)]
@@ -122,36 +131,65 @@ impl Sessions {
 
     pub async fn write(&self, owner: &Owner, session_id: SessionId, write: SessionWrite) -> Result<Written> {
         let SessionWrite { turns, placement, title, metadata, engine } = write;
-        if turns.len() > MAX_TURNS {
-            return Err(Error::invalid(format!("`turns`: a session holds at most {MAX_TURNS} turns")));
-        }
-        let job = self.summary_job(self.workshop.engines.choose(engine)?);
-        let redactor = self.workshop.redactor.clone();
-        let (turns, title, metadata) = cpu::over(size_of(&turns), move || {
-            let mask_values = |pairs: Metadata| {
-                pairs.into_iter().map(|(key, value)| (key, redactor.masked(value))).collect()
-            };
-            Ok((
-                read_turns(&turns, &redactor)?,
-                title.map(|title| redactor.masked(title)),
-                metadata.map(mask_values),
-            ))
-        })
-        .await?;
-        let id = session_id.item();
-        let edit = self.items.edit(owner, &id, None, move |edit| {
+        let Masked { turns, title, metadata } = self.masked(turns, title, metadata).await?;
+        let edit = self.change(owner, &session_id, engine, move |edit| {
             Box::pin(async move {
-                let before = (edit.item.turn_count, edit.item.turns_version);
                 place(edit, placement, &turns).await?;
                 edit.item.title = title.or(edit.item.title.take()).filter(|title| !title.is_empty());
                 edit.item.metadata = metadata.unwrap_or(std::mem::take(&mut edit.item.metadata));
-                if let Some(job) = job.filter(|_| before != (edit.item.turn_count, edit.item.turns_version)) {
-                    edit.queue_job(job);
-                }
                 Ok(edit.item.turn_count)
             })
         });
         Ok(Written { turn_count: edit.await?, session_id })
+    }
+
+    pub(super) async fn masked(
+        &self,
+        turns: Vec<Box<RawValue>>,
+        title: Option<String>,
+        metadata: Option<Metadata>,
+    ) -> Result<Masked> {
+        if turns.len() > MAX_TURNS {
+            return Err(Error::invalid(format!("`turns`: a session holds at most {MAX_TURNS} turns")));
+        }
+        let redactor = self.workshop.redactor.clone();
+        cpu::over(size_of(&turns), move || {
+            let mask_values = |pairs: Metadata| {
+                pairs.into_iter().map(|(key, value)| (key, redactor.masked(value))).collect()
+            };
+            Ok(Masked {
+                turns: read_turns(&turns, &redactor)?,
+                title: title.map(|title| redactor.masked(title)),
+                metadata: metadata.map(mask_values),
+            })
+        })
+        .await
+    }
+
+    /// Runs `work` on the session, and has `engine` summarize it if its turns have changed.
+    pub(super) async fn change<T, F>(
+        &self,
+        owner: &Owner,
+        id: &SessionId,
+        engine: Option<EngineName>,
+        work: F,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
+    {
+        let (job, id) = (self.summary_job(self.workshop.engines.choose(engine)?), id.item());
+        let edit = self.items.edit(owner, &id, Precondition::None, move |edit| {
+            Box::pin(async move {
+                let before = (edit.item.turn_count, edit.item.turns_version);
+                let value = work(edit).await?;
+                if let Some(job) = job.filter(|_| before != (edit.item.turn_count, edit.item.turns_version)) {
+                    edit.queue_job(job);
+                }
+                Ok(value)
+            })
+        });
+        edit.await
     }
 
     /// Their namespace, and the job that summarizes one at no cost.

@@ -4,9 +4,7 @@ use std::marker::PhantomData;
 
 use serde_json::value::RawValue;
 
-use super::{
-    CompactInput, FoldInput, RunInput, Source, compact::Conversation, five_field::Steps, rolling::Evicted,
-};
+use super::{CompactInput, FoldInput, RunInput, Source, compact::Conversation, rolling::Evicted, run::Steps};
 use crate::{error::Result, store::NewTurn, text::Redactor, transcript::Message};
 
 pub(super) fn size_of(values: &[Box<RawValue>]) -> usize {
@@ -16,7 +14,7 @@ pub(super) fn size_of(values: &[Box<RawValue>]) -> usize {
 /// Reads a request's `turns`.
 pub(super) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Result<Vec<NewTurn>> {
     let read = |(at, value): (usize, &RawValue)| {
-        Ok(Message::read(value, format!("turns[{at}]"))?.into_turn().redacted(redactor).into())
+        Ok(NewTurn::redacted(Message::read(value, format!("turns[{at}]"))?.into_turn(), redactor))
     };
     values.iter().map(AsRef::as_ref).enumerate().map(read).collect()
 }
@@ -51,7 +49,9 @@ impl Source for EvictedTurns {
 
     fn render(&self, mut input: FoldInput, redactor: &Redactor) -> Result<Evicted> {
         let turns = read_turns(&std::mem::take(&mut input.turns), redactor)?;
-        let previous = redactor.masked(input.previous_summary.as_deref().unwrap_or_default());
+        let sent = input.previous_summary.as_deref().unwrap_or_default();
+        let secrets = redactor.secrets(sent);
+        let previous = [secrets.masked(sent), secrets.in_format_1().unwrap_or(secrets).masked(sent)];
         Ok(Evicted { input, previous, turns })
     }
 }
@@ -65,6 +65,7 @@ impl Source for MessageList {
 
     fn size(input: &CompactInput) -> usize {
         size_of(&input.messages)
+            + input.pinned.iter().flatten().map(String::len).sum::<usize>()
             + input.system.iter().chain(&input.tools).map(|raw| raw.get().len()).sum::<usize>()
     }
 

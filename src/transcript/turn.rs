@@ -107,17 +107,31 @@ impl Turn {
         })
     }
 
-    pub fn redacted(mut self, redactor: &Redactor) -> Self {
-        for text in [&mut self.text].into_iter().chain(&mut self.name).chain(&mut self.tools) {
-            redactor.mask(text);
+    pub fn redacted(self, redactor: &Redactor) -> Self {
+        self.redacted_with_former(redactor).0
+    }
+
+    /// With the fingerprint that it had in format 1, if that masked less of it.
+    pub fn redacted_with_former(mut self, redactor: &Redactor) -> (Self, Option<i64>) {
+        for name in self.name.iter_mut().chain(&mut self.tools) {
+            redactor.mask(name);
         }
-        self
+        let secrets = redactor.secrets(&self.text);
+        let former = secrets.in_format_1().map(|fewer| self.fingerprint_with(&fewer.masked(&self.text)));
+        if !secrets.is_empty() {
+            self.text = secrets.masked(&self.text);
+        }
+        (self, former)
     }
 
     /// Equal for equal turns. It is stored, so its recipe never changes.
     pub fn fingerprint(&self) -> i64 {
+        self.fingerprint_with(&self.text)
+    }
+
+    fn fingerprint_with(&self, text: &str) -> i64 {
         let header = (self.role, &self.name, &self.tools, self.timestamp.map(Time::millis));
-        Digest::default().json(&header).text(&self.text).short()
+        Digest::default().json(&header).text(text).short()
     }
 }
 

@@ -4,6 +4,7 @@ use recap::{
     engine::Options,
     error::Result,
     identity::{Identity, Owner},
+    store::NewTurn,
     summarize::{Durable, Layered, Rewrite, Source, Transcript},
     text::Redactor,
     transcript::{Role, Turn},
@@ -24,8 +25,10 @@ impl Source for Tickets {
     }
 
     fn render(&self, (number, comments): Self::Input, redactor: &Redactor) -> Result<Transcript> {
-        let turns =
-            comments.into_iter().map(|comment| Turn::new(Role::User, comment).redacted(redactor)).collect();
+        let turns = comments
+            .into_iter()
+            .map(|comment| NewTurn::redacted(Turn::new(Role::User, comment), redactor))
+            .collect();
         Ok(Transcript {
             item: format!("ticket-{number}").parse().unwrap(),
             turns: Some(turns),

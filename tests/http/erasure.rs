@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Data, Server, chat, eventually};
+use crate::support::{Client, Data, Model, Server, TestApp, chat, eventually};
 
 const SECRET: &str = "quokka4711";
 
@@ -96,11 +96,34 @@ async fn no_copy_stays_in_pages_that_deleted_sessions_shared_with_others() {
         assert_eq!(server.delete(&format!("/sessions/{at}")).await.status, 204);
     }
     until_gone(&server.data).await;
-    // The header counts the free pages, and only a file that was written anew has none.
-    let has_none = async || {
-        (std::fs::read(server.data.folder.path().join("summarization.db")).unwrap()[36..40] == [0; 4])
-            .then_some(())
-    };
-    eventually("the file is written anew", has_none).await;
+    // The header counts the free pages, and a file that was written anew has none.
+    assert_ne!(std::fs::read(server.data.folder.path().join("summarization.db")).unwrap()[36..40], [0; 4]);
     assert_eq!(server.get("/status").await.ok()["turns"], 180);
+}
+
+#[tokio::test]
+async fn a_delete_during_a_sessions_first_fold_is_not_undone() {
+    let (model, app) = Model::with_app(&[]).await;
+    let replica = TestApp::on(app.data.replica(), &[]).await;
+    let turns = chat(&[&format!("{SECRET} ").repeat(300), "Noted.", "Go on."]);
+    let requests = [
+        ("/compact", json!({"messages": turns, "token_budget": 300})),
+        ("/summarize", json!({"turns": turns})),
+        ("/trajectory/summarize", json!({"trajectory": {"messages": turns}})),
+    ];
+    let in_turn = [(&app, 204), (&replica, 404)]
+        .into_iter()
+        .flat_map(|by| requests.iter().map(move |request| (by, request)));
+    for ((deleter, status), (path, request)) in in_turn {
+        model.behave(|prompt| prompt.succeed().set_delay(std::time::Duration::from_secs(1)));
+        let delete = async {
+            eventually("the model is called", async || model.seen().pop()).await;
+            deleter.delete("/sessions/s1").await.status
+        };
+        let (first, retry, deleted) =
+            tokio::join!(app.post(path, request.clone()), app.post(path, request.clone()), delete);
+        assert_eq!((first.status, retry.status, deleted), (409, 409, status), "{path}");
+        assert_eq!(app.find(SECRET).await, json!([]));
+    }
+    app.post("/summarize", json!({"turns": turns})).await.ok();
 }

@@ -2,12 +2,22 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Model, Prompt, TestApp, chat, column, example, list, number, text};
 
-fn steps(range: std::ops::Range<usize>) -> Vec<Value> {
+pub fn steps(range: std::ops::Range<usize>) -> Vec<Value> {
     range.map(|n| json!({"action": {"tool": "read", "page": n}, "observation": format!("page{n} {}", "lorem ipsum ".repeat(20))})).collect()
 }
 
 async fn summarize(client: &Client, request: Value) -> Value {
     client.post("/trajectory/summarize", request).await.ok()
+}
+
+fn span(start: usize, end: usize) -> Value {
+    json!({"span_start": start, "span_end": end})
+}
+
+/// The page that each stored step has read.
+async fn pages(client: &Client) -> Vec<usize> {
+    let page = |turn: &Value| text(&turn["text"]).split_once("] page")?.1.split_once(' ')?.0.parse().ok();
+    list(&client.turns_of("s1/runs/r1").await).iter().map(|turn| page(turn).unwrap()).collect()
 }
 
 #[tokio::test]
@@ -95,7 +105,64 @@ async fn a_run_that_goes_on_pays_for_new_steps_and_one_that_differs_starts_over(
     summarize(&app, json!({"trajectory": {"query": "Audit", "steps": steps(1..5)}})).await;
     assert!(model.seen()[1].turn_numbers().len() == 4 && !model.seen()[1].user.contains("EARLIER"));
     let root = app.get("/drill_tree?node_id=trajectory:s1/runs/r1").await.ok();
-    assert_eq!(column(&root["children"], "source_ref"), json!([{"span_start": 0, "span_end": 3}]));
+    assert_eq!(column(&root["children"], "source_ref"), json!([span(0, 9), span(10, 12), span(13, 16)]));
+    assert_eq!(pages(&app).await, (0..13).chain(1..5).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn no_later_call_takes_a_step_away_or_stores_one_twice() {
+    let (model, app) = Model::with_app(&[]).await;
+    let send = async |query: &str, steps: Vec<Value>| {
+        model.behave(move |prompt| {
+            prompt.say(&prompt.good_text().replace("Model fact", &prompt.user.len().to_string()))
+        });
+        summarize(&app, json!({"trajectory": {"query": query, "steps": steps}})).await;
+        assert_eq!(pages(&app).await, (0..20).collect::<Vec<_>>());
+        model.seen().iter().map(|prompt| prompt.turn_numbers().len()).collect::<Vec<_>>()
+    };
+    let root = async || app.get("/drill_tree?node_id=trajectory:s1/runs/r1").await.ok()["summary"].take();
+    assert_eq!(send("Audit", steps(0..20)).await, [20]);
+    assert_eq!(send("Audit the pages", steps(0..20)).await, [0], "only the task is new");
+    let newest = root().await;
+    assert_eq!(send("Audit", steps(0..5)).await, [5]);
+    assert_eq!(send("Audit", steps(0..5)).await, [0; 0]);
+    send("Audit", Vec::new()).await;
+    assert_eq!(root().await, newest);
+}
+
+#[tokio::test]
+async fn a_summary_in_place_of_the_covered_messages_is_built_on() {
+    let (model, app) = Model::with_app(&[]).await;
+    let request = |messages: &[Value]| json!({"trajectory": {"messages": messages}, "token_budget": 1000});
+    let (mut messages, mut requests) = (crate::compact::run(0..0), Vec::new());
+    for round in 0..3 {
+        messages.extend(crate::compact::run(round * 20..round * 20 + 20).split_off(2));
+        requests.push(request(&messages));
+        let answer = summarize(&app, request(&messages)).await;
+        let summary = json!({"role": "user", "content": format!("So far: {:#}", answer["summary"])});
+        messages.splice(1..number(&answer["covered_steps"]), [summary]);
+    }
+    assert!(model.seen()[1..].iter().all(|prompt| prompt.turn_numbers().len() == 40));
+    for late_retry in requests {
+        summarize(&app, late_retry).await;
+    }
+    assert_eq!((model.seen().len(), list(&app.turns_of("s1/runs/r1").await).len()), (3, 122));
+}
+
+#[tokio::test]
+async fn every_query_of_a_run_is_readable_whole_and_findable() {
+    let app = TestApp::start().await;
+    let queries =
+        ["quokka", "wombat"].map(|word| format!("{}Last of all, {word}.", "Audit each page. ".repeat(900)));
+    for query in queries.iter().chain(&queries) {
+        summarize(&app, json!({"trajectory": {"query": query, "steps": steps(0..2)}})).await;
+    }
+    let root = app.get("/drill_tree?node_id=trajectory:s1/runs/r1&depth=full").await.ok();
+    assert!(queries.iter().all(|query| text(&root["full_text"]).matches(query).count() == 1), "{root}");
+    assert_eq!(
+        [app.find("quokka").await, app.find("wombat").await],
+        [json!(["s1/runs/r1"]), json!(["s1/runs/r1"])]
+    );
 }
 
 #[tokio::test]
@@ -142,11 +209,9 @@ async fn every_shape_gives_a_turn_per_step() {
         (atif, json!(["Count files.", "Counting.\n[tool call] ls {\"all\":true}\n[tool result] two"])),
         (swe_agent, json!(["Counting.\n[tool call] ls -1\n[tool result] two"])),
     ];
-    for (trajectory, texts) in cases {
-        assert_eq!(
-            summarize(&app, json!({"trajectory": trajectory})).await["summary"]["goals"],
-            json!(["Count files."])
-        );
-        assert_eq!(column(&app.turns_of("s1/runs/r1").await, "text"), texts);
+    for ((trajectory, texts), run) in cases.into_iter().zip(["own", "atif", "swe"]) {
+        let answer = summarize(&app.with("X-Run-Id", run), json!({"trajectory": trajectory})).await;
+        assert_eq!(answer["summary"]["goals"], json!(["Count files."]));
+        assert_eq!(column(&app.turns_of(&format!("s1/runs/{run}")).await, "text"), texts);
     }
 }

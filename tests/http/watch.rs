@@ -2,10 +2,10 @@ use serde_json::json;
 
 use crate::{
     import::log,
-    support::{Client, Folder, Model, TestApp, eventually},
+    support::{Client, Folder, Model, TestApp, chat, eventually},
 };
 
-fn flags(folder: &Folder) -> [&str; 5] {
+pub fn flags(folder: &Folder) -> [&str; 5] {
     ["--watch", folder.path(), "--watch-interval=20ms", "--tenant=acme", "--user=ann"]
 }
 
@@ -18,7 +18,7 @@ async fn until_it_has(client: &Client, session: &str, turns: usize) {
 }
 
 /// Files are read in the order of their names, so this one marks the end of a look.
-async fn until_next_look(client: &Client, folder: &Folder, marker: &str) {
+pub async fn until_next_look(client: &Client, folder: &Folder, marker: &str) {
     folder.write(
         &format!("{marker}.json"),
         json!({"id": marker, "turns": [{"role": "user", "content": "Hi"}]}).to_string(),
@@ -35,18 +35,32 @@ async fn only_changed_files_are_read_and_neither_a_vanished_file_nor_a_delete_is
     until_it_has(&app, "s1", 2).await;
     until_next_look(&app, &folder, "z0").await;
 
-    // Reading the file again would take this turn away.
     app.post("/sessions/s1/turns", json!({"turns": [{"role": "user", "content": "Three"}]})).await.ok();
+    folder.write("s1.jsonl", log(&["Two", "Four"]));
+    until_it_has(&app, "s1", 4).await;
+    until_next_look(&app, &folder, "z00").await;
+
+    // Reading the file again would bring its turns back.
+    app.store("s1", &chat(&["Five"])).await;
     let app = app.restart(&flags(&folder)).await;
     until_next_look(&app, &folder, "z1").await;
     std::fs::remove_file(file).unwrap();
     until_next_look(&app, &folder, "z2").await;
-    assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 3);
+    assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 1);
 
     app.delete("/sessions/s1").await;
     folder.write("s1.jsonl", log(&["One", "Two", "Four"]));
     until_next_look(&app, &folder, "z3").await;
     app.get("/sessions/s1").await.problem(404, "not_found");
+    app.store("s1", &chat(&["One"])).await;
+    folder.write("s1.jsonl", log(&["One", "Two", "Four", "Six"]));
+    until_next_look(&app, &folder, "z4").await;
+    assert_eq!(app.find("Two Four Six").await, json!([]));
+
+    app.delete("/sessions/s1").await;
+    app.import(&folder).await.ok();
+    folder.write("s1.jsonl", log(&["One", "Two", "Four", "Six", "Seven"]));
+    until_it_has(&app, "s1", 5).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,5 @@
 //! A message list, counted, with the places where it may be cut.
 
-use std::ops::Range;
-
 use serde_json::value::RawValue;
 
 use super::{CompactInput, summary_message};
@@ -11,7 +9,7 @@ use crate::{
     json::{self, Object},
     store::NewTurn,
     text::{Redactor, Tokens},
-    transcript::{Message, Pairing, Part, Role, Turn},
+    transcript::{Message, Pairing, Part, Role},
 };
 
 /// A summary message that the client has sent back.
@@ -79,8 +77,11 @@ impl Conversation {
     }
 
     /// The body as it would be stored.
-    pub(super) fn turns(&self) -> Vec<Turn> {
-        self.body.iter().map(|message| message.clone().into_turn().redacted(&self.redactor)).collect()
+    pub(super) fn turns(&self) -> Vec<NewTurn> {
+        self.body
+            .iter()
+            .map(|message| NewTurn::redacted(message.clone().into_turn(), &self.redactor))
+            .collect()
     }
 
     /// The last user turn's index; `None` if it is only quoted in the earlier summary, or absent.
@@ -158,12 +159,6 @@ impl Conversation {
             .chain(tail)
             .collect())
     }
-}
-
-/// Each turn with a digest of the whole conversation up to it, so that the same words at another
-/// place are another turn.
-pub(super) fn with_lineage(turns: &[Turn], lineage: &[Digest], range: Range<usize>) -> Vec<NewTurn> {
-    range.map(|at| NewTurn { turn: turns[at].clone(), fingerprint: lineage[at + 1].short() }).collect()
 }
 
 fn typed_text(message: &Message) -> Option<String> {

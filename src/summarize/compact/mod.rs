@@ -1,14 +1,10 @@
 //! The compacting strategy: a message list becomes one summary message and its newest messages.
-//!
-//! A stored summary is known by its lineage, a digest of every message that it stands for. A
-//! client that sends its whole history and one that sends the compacted list arrive at the same
-//! lineage, and so at the same summary.
 
 mod conversation;
 mod plan;
 mod summary_message;
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 pub use conversation::Conversation;
 use serde::{Deserialize, Serialize};
@@ -16,8 +12,10 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    Durable, Outcome, Strategy,
+    Durable, Outcome, Source, Strategy,
+    lineage::{self, Sent, Trail},
     memory::{Folded, Pins, save_fold},
+    sources::MessageList,
 };
 use crate::{
     cpu,
@@ -25,18 +23,10 @@ use crate::{
     engine::{Author, Grounding, Report},
     error::Result,
     identity::SessionId,
-    store::{Item, NewTurn},
+    store::{NewTurn, Precondition},
     text::Tokens,
-    transcript::Turn,
     tree::NodeId,
 };
-
-/// The summaries at a cut, keyed by its lineage.
-const CUT: &str = "cut";
-/// The lineage of a summary message, keyed by its text.
-const MESSAGE: &str = "summary_message";
-/// Agents with other budgets or another focus may cut at the same place.
-const SUMMARIES_PER_CUT: usize = 8;
 
 pub struct CompactInput {
     pub session: SessionId,
@@ -85,6 +75,31 @@ struct Stored {
     folded: Folded<String>,
 }
 
+impl Stored {
+    fn at(&self, conversation: &Conversation, cut: usize) -> SummaryMessage {
+        let quote = conversation.request_before(cut).filter(|_| self.quotes);
+        let text = summary_message::write(&self.folded.summary, quote.as_deref());
+        SummaryMessage { total: conversation.total(&text, cut), text, cut, folded: self.folded.clone() }
+    }
+
+    fn reuse(&self, conversation: &Conversation, cut: usize, pinned: &[String]) -> Option<SummaryMessage> {
+        let loses_request =
+            conversation.must_quote()(cut) && !self.quotes && conversation.request_before(cut).is_some();
+        let is_valid = self.pinned == pinned && !loses_request && cut >= conversation.first_valid_cut();
+        is_valid
+            .then(|| self.at(conversation, cut))
+            .filter(|message| message.total <= conversation.input.token_budget)
+    }
+}
+
+struct SummaryMessage {
+    text: String,
+    cut: usize,
+    /// Of the list with this message in it.
+    total: Tokens,
+    folded: Folded<String>,
+}
+
 pub struct Compacting;
 
 impl Strategy for Compacting {
@@ -101,32 +116,38 @@ impl Strategy for Compacting {
         if conversation.tokens_before <= conversation.input.token_budget {
             return Ok(unchanged(author, conversation));
         }
-        let (conversation, turns, fingerprints) =
-            cpu::aside(super::sources::size_of(&conversation.input.messages), move || {
-                let turns = conversation.turns();
-                let fingerprints: Vec<_> = turns.iter().map(Turn::fingerprint).collect();
-                Ok((conversation, turns, fingerprints))
-            })
-            .await?;
-        let (owner, id) = (author.owner(), conversation.input.session.memory_item());
+        let (owner, session) = (author.owner(), &conversation.input.session);
+        let (id, undertaking) = (session.memory_item(), memory.store.undertake(owner, session).await?);
+        let conversation = Arc::new(conversation);
+        let turns = on_a_thread(&conversation, |conversation| Ok(conversation.turns())).await?;
         let earlier = conversation.earlier.as_ref();
-        let start = earlier.map_or(Digest::default(), |earlier| earlier.digest);
-        let _alone = memory.alone(owner, &id, start.json(&fingerprints)).await;
+        let sent = earlier.map(|earlier| Sent { digest: earlier.digest, before: 0 });
+        let _alone = memory.alone(owner, &id, lineage::digest_of(sent, &turns)).await;
 
         let item = memory.item(owner, &id).await?;
-        let pins = Pins::in_force(
-            conversation.input.pinned.clone(),
-            item.as_ref(),
-            earlier.map_or("", |e| &e.summary),
-        )?;
-        let mut work = Work { memory, author, conversation: &conversation, item, pins, lineage: vec![start] };
-        work.trace(&fingerprints).await?;
-        let stored = work.stored_summaries().await?;
-        if let Some(answer) = stored.iter().find_map(|(cut, stored)| work.reuse(*cut, stored).transpose()) {
-            return answer;
+        let pinned = conversation.input.pinned.clone();
+        let Pins { pinned } = Pins::in_force(pinned, item.as_ref(), earlier.map_or("", |e| &e.summary))?;
+        let trail = Trail::follow(&memory.store, item.as_ref(), sent, &turns).await?;
+        let work = Work { memory, author, conversation, seen: undertaking.precondition, pinned, trail };
+        let (stored, pinned) = (work.stored_summaries().await?, work.pinned.clone());
+        let (reusable, stored) = on_a_thread(&work.conversation, move |conversation| {
+            Ok((stored.iter().find_map(|(cut, stored)| stored.reuse(conversation, *cut, &pinned)), stored))
+        })
+        .await?;
+        match reusable {
+            Some(result) => work.answer(result),
+            None => work.fold(stored, turns).await,
         }
-        work.fold(stored, turns).await
     }
+}
+
+/// The quote and the pins, whose tokens are counted, may each be as long as a request.
+async fn on_a_thread<T: Send + 'static>(
+    conversation: &Arc<Conversation>,
+    work: impl FnOnce(&Conversation) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let conversation = conversation.clone();
+    cpu::over(MessageList::size(&conversation.input), move || work(&conversation)).await
 }
 
 fn unchanged(author: &Author, conversation: Conversation) -> Outcome<Compacted> {
@@ -148,42 +169,23 @@ fn unchanged(author: &Author, conversation: Conversation) -> Outcome<Compacted> 
 struct Work<'a> {
     memory: &'a Durable,
     author: &'a Author,
-    conversation: &'a Conversation,
-    item: Option<Item>,
-    pins: Pins,
-    /// At `n`: the lineage of a cut before the body's message `n`.
-    lineage: Vec<Digest>,
+    conversation: Arc<Conversation>,
+    seen: Precondition,
+    pinned: Vec<String>,
+    trail: Trail,
 }
 
 impl Work<'_> {
-    async fn trace(&mut self, fingerprints: &[i64]) -> Result<()> {
-        if let (Some(item), Some(earlier)) = (&self.item, &self.conversation.earlier) {
-            let known: Option<String> =
-                self.memory.store.checkpoint(item.key, MESSAGE, earlier.digest).await?;
-            self.lineage[0] = known.as_deref().and_then(Digest::from_hex).unwrap_or(earlier.digest);
-        }
-        for (at, fingerprint) in fingerprints.iter().enumerate() {
-            self.lineage.push(self.lineage[at].number(*fingerprint));
-        }
-        Ok(())
-    }
-
     /// Those in this author's style that stand for a beginning of the list, shortest first. Of
     /// those whose tail is over the budget, only the last is of any use.
     async fn stored_summaries(&self) -> Result<Vec<(usize, Stored)>> {
-        let Some(item) = &self.item else { return Ok(Vec::new()) };
-        let known: HashSet<_> =
-            self.memory.store.checkpoint_digests(item.key, CUT).await?.into_iter().collect();
-        let (style, mut found) = (self.author.style().hex(), Vec::new());
-        let may_end =
-            |cut: &usize| self.conversation.pairing.may_cut[*cut] && known.contains(&self.lineage[*cut]);
-        for cut in (0..self.lineage.len()).rev().filter(may_end) {
-            let at_cut: Option<Vec<Stored>> =
-                self.memory.store.checkpoint(item.key, CUT, self.lineage[cut]).await?;
+        let (conversation, style, mut found) = (&self.conversation, self.author.style().hex(), Vec::new());
+        for cut in (0..=conversation.len()).rev().filter(|cut| conversation.pairing.may_cut[*cut]) {
+            let at_cut: Vec<Stored> = self.trail.summaries_at(&self.memory.store, cut).await?;
             found.extend(
-                at_cut.into_iter().flatten().rev().filter(|s| s.style == style).map(|stored| (cut, stored)),
+                at_cut.into_iter().filter(|stored| stored.style == style).map(|stored| (cut, stored)),
             );
-            if !found.is_empty() && self.conversation.tail_cost(cut) > self.conversation.input.token_budget {
+            if !found.is_empty() && conversation.tail_cost(cut) > conversation.input.token_budget {
                 break;
             }
         }
@@ -191,82 +193,65 @@ impl Work<'_> {
         Ok(found)
     }
 
-    fn reuse(&self, cut: usize, stored: &Stored) -> Result<Option<Outcome<Compacted>>> {
-        let conversation = self.conversation;
-        let quote = conversation.request_before(cut);
-        let loses_request = conversation.must_quote()(cut) && quote.is_some() && !stored.quotes;
-        if stored.pinned != self.pins.pinned || loses_request || cut < conversation.first_valid_cut() {
-            return Ok(None);
-        }
-        let text = summary_message::write(&stored.folded.summary, quote.as_deref().filter(|_| stored.quotes));
-        if conversation.total(&text, cut) > conversation.input.token_budget {
-            return Ok(None);
-        }
-        self.answer(text, cut, stored.folded.clone()).map(Some)
-    }
-
-    async fn fold(self, stored: Vec<(usize, Stored)>, turns: Vec<Turn>) -> Result<Outcome<Compacted>> {
-        let conversation = self.conversation;
-        let plan::Plan { cut, quote, room } = plan::plan(conversation, &self.pins.pinned)?;
+    async fn fold(self, stored: Vec<(usize, Stored)>, turns: Vec<NewTurn>) -> Result<Outcome<Compacted>> {
+        let (conversation, pinned) = (&self.conversation, self.pinned.clone());
+        let plan::Plan { cut, quotes, room } =
+            on_a_thread(conversation, move |conversation| plan::plan(conversation, &pinned)).await?;
         let (from, previous) = match stored.into_iter().rfind(|(at, _)| *at <= cut) {
             Some((at, stored)) => (at, stored.folded.summary),
             None => {
                 (0, conversation.earlier.as_ref().map(|earlier| earlier.summary.clone()).unwrap_or_default())
             }
         };
-        let evicted = Arc::new(turns[from..cut].to_vec());
+        let evicted = Arc::new(turns[from..cut].iter().map(|new| new.turn.clone()).collect());
         if conversation.input.dry_run {
-            return Ok(Outcome::estimate(
-                self.author.estimate_turns(evicted, Tokens::of(&previous), room).await?,
-            ));
+            return Ok(Outcome::estimate(self.author.estimate_turns(evicted, previous, room).await?));
         }
-        let (summary, grounding) = self.author.fold(&previous, evicted, &self.pins.pinned, room).await?;
-        let mut summary = summary_message::defuse(summary);
-        let over = |summary: &str| {
-            conversation.total(&summary_message::write(summary, quote.as_deref()), cut)
-                - conversation.input.token_budget
+        let (summary, grounding) = self.author.fold(&previous, evicted, &self.pinned, room).await?;
+        let folded = Folded {
+            summary: summary_message::defuse(summary),
+            grounding,
+            provenance: self.author.provenance(),
         };
-        if over(&summary) > Tokens::ZERO {
-            summary = crate::engine::pinned::block(&self.pins.pinned);
-        }
-        let stored = Stored {
-            style: self.author.style().hex(),
-            pinned: self.pins.pinned.clone(),
-            quotes: quote.is_some(),
-            folded: Folded { summary, grounding, provenance: self.author.provenance() },
-        };
-        let text = summary_message::write(&stored.folded.summary, quote.as_deref());
-        self.save(cut, conversation::with_lineage(&turns, &self.lineage, from..cut), &text, stored.clone())
-            .await?;
-        self.answer(text, cut, stored.folded)
+        let mut stored =
+            Stored { style: self.author.style().hex(), pinned: self.pinned.clone(), quotes, folded };
+        let (message, stored) = on_a_thread(conversation, move |conversation| {
+            let mut message = stored.at(conversation, cut);
+            if message.total > conversation.input.token_budget {
+                stored.folded.summary = crate::engine::pinned::block(&stored.pinned);
+                message = stored.at(conversation, cut);
+            }
+            Ok((message, stored))
+        })
+        .await?;
+        self.save(self.trail.to_store(&turns, from..cut), &message, stored).await?;
+        self.answer(message)
     }
 
-    async fn save(&self, cut: usize, mut evicted: Vec<NewTurn>, text: &str, stored: Stored) -> Result<()> {
-        let (lineage, message) = (self.lineage[cut], Digest::default().text(text));
+    async fn save(&self, evicted: Vec<NewTurn>, message: &SummaryMessage, stored: Stored) -> Result<()> {
+        let (cut, text) = (self.trail.cut(message.cut), Digest::default().text(&message.text));
         let id = self.conversation.input.session.memory_item();
-        let edit = self.memory.edit(self.author.owner(), &id, self.item.as_ref(), move |edit| {
+        let edit = self.memory.edit(self.author.owner(), &id, self.seen, move |edit| {
             Box::pin(async move {
                 // Parallel agents share a beginning, and another style evicts the same messages.
                 let start = edit.item.turn_count;
-                let known: HashSet<_> = edit.fingerprints(0..start).await?.into_iter().collect();
-                evicted.retain(|new| !known.contains(&new.fingerprint));
-                edit.append(&evicted).await?;
-                save_fold(edit, (start, &evicted), &stored.folded.summary, &stored.folded.provenance).await?;
+                let known = edit.fingerprints(0..start).await?;
+                let places = lineage::store_once(edit, known, &evicted).await?;
+                let new = &evicted[places.iter().take_while(|place| **place < start).count()..];
+                let Folded { summary, provenance, .. } = &stored.folded;
+                save_fold(edit, (start..edit.item.turn_count, new), summary, provenance).await?;
                 edit.set_state(&Pins { pinned: stored.pinned.clone() });
-
-                let mut at_cut: Vec<Stored> = edit.checkpoint(CUT, lineage).await?.unwrap_or_default();
-                at_cut.drain(..at_cut.len().saturating_sub(SUMMARIES_PER_CUT - 1));
-                at_cut.push(stored);
-                edit.save_checkpoint(CUT, lineage, &at_cut);
-                edit.save_checkpoint(MESSAGE, message, &lineage.hex());
-                Ok(())
+                cut.save(edit, text, stored).await
             })
         });
         edit.await
     }
 
-    fn answer(&self, text: String, cut: usize, folded: Folded<String>) -> Result<Outcome<Compacted>> {
-        let conversation = self.conversation;
+    fn answer(
+        &self,
+        SummaryMessage { text, cut, total, folded }: SummaryMessage,
+    ) -> Result<Outcome<Compacted>> {
+        let conversation = &self.conversation;
         if conversation.input.dry_run {
             return Ok(Outcome::estimate(self.author.usage()));
         }
@@ -274,7 +259,7 @@ impl Work<'_> {
             compacted: true,
             messages: conversation.compacted(&text, cut)?,
             tokens_before: conversation.tokens_before,
-            tokens_after: conversation.total(&text, cut),
+            tokens_after: total,
             summary: Some(text),
             drill_node_id: Some(self.memory.root(&conversation.input.session.memory_item())),
             warnings: conversation.warnings(Some(cut)),

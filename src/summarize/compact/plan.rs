@@ -17,7 +17,8 @@ const SEAMS: Tokens = Tokens(2);
 
 pub(super) struct Plan {
     pub cut: usize,
-    pub quote: Option<String>,
+    /// Whether the summary message quotes the last user turn.
+    pub quotes: bool,
     /// For the summary, pinned text included.
     pub room: Tokens,
 }
@@ -68,5 +69,5 @@ pub(super) fn plan(conversation: &Conversation, pins: &[String]) -> Result<Plan>
         return Err(Error::cannot_fit(minimum.0, detail));
     }
     let words = (target - needs(cut)).min(LONGEST_SUMMARY).max(share).min(budget - needs(cut));
-    Ok(Plan { cut, quote: request.filter(|_| must_quote(cut)), room: words + pinned })
+    Ok(Plan { cut, quotes: request.is_some() && must_quote(cut), room: words + pinned })
 }

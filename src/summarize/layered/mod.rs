@@ -18,8 +18,7 @@ use crate::{
     error::{Code, Error, Result},
     identity::ItemId,
     llm::Usage,
-    store::{Item, JobKind, NewTurn, no_such_item},
-    transcript::Turn,
+    store::{Item, JobKind, NewTurn, Precondition, no_such_item},
     tree::Node,
 };
 
@@ -31,7 +30,7 @@ const STRETCH_BYTES: usize = 16 << 20;
 pub struct Transcript {
     pub item: ItemId,
     /// Turns to store first, in place of the item's own.
-    pub turns: Option<Vec<Turn>>,
+    pub turns: Option<Vec<NewTurn>>,
     pub rewrite: Rewrite,
 }
 
@@ -63,9 +62,10 @@ impl Strategy for Layered {
         let (owner, id) = (author.owner(), &transcript.item);
         let _alone = items.alone(owner, id, Digest::default()).await;
         if let Some(turns) = transcript.turns {
-            let turns: Vec<NewTurn> = turns.into_iter().map(Into::into).collect();
             items
-                .edit(owner, id, None, |edit| Box::pin(async move { edit.replace_from(0, &turns).await }))
+                .edit(owner, id, Precondition::None, |edit| {
+                    Box::pin(async move { edit.replace_from(0, &turns).await })
+                })
                 .await?;
         }
         for _ in 0..MOST_TRIES {
@@ -131,7 +131,7 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
         State { style: style.filter(|style| resumed == 0 || state.style.as_ref() == Some(style)), grounding };
 
     let (seen, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
-    let save = items.edit(author.owner(), &item.id, Some(item), move |edit| {
+    let save = items.edit(author.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             // Turns appended meanwhile do no harm: the summary is right for those before them.
             if (edit.item.turns_version, edit.item.tree_version) != seen {
@@ -170,7 +170,7 @@ async fn stretch(items: &Durable, item: &Item, start: usize) -> Result<Option<Tu
 /// Shows the failure on the item, beside its last good summary.
 async fn note_failure(items: &Durable, author: &Author, item: &Item, error: Error) -> Error {
     let (noted, seen) = (Error { retry_after: None, ..error.clone() }, item.tree_version);
-    let note = items.edit(author.owner(), &item.id, Some(item), move |edit| {
+    let note = items.edit(author.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             if edit.item.tree_version == seen {
                 edit.item.error = Some(noted);
@@ -187,7 +187,7 @@ async fn clear_failure(items: &Durable, author: &Author, item: &Item) -> Result<
     if item.error.is_none() {
         return Ok(());
     }
-    let clear = items.edit(author.owner(), &item.id, Some(item), |edit| {
+    let clear = items.edit(author.owner(), &item.id, Precondition::Item(item.key), |edit| {
         edit.item.error = None;
         Box::pin(async { Ok(()) })
     });

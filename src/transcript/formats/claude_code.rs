@@ -1,5 +1,7 @@
 //! Claude Code's logs, in file order: following `parentUuid` would lose parallel tool results.
 
+use std::collections::HashSet;
+
 use super::{Output, wrappers};
 use crate::{
     error::{Error, Result},
@@ -9,9 +11,8 @@ use crate::{
 };
 
 const REMINDER: &str = "system-reminder";
-/// Line types and their fields, the weakest claim to be the title first.
-const TITLES: [(&str, &str); 3] =
-    [("summary", "summary"), ("ai-title", "aiTitle"), ("custom-title", "customTitle")];
+/// Line types and their fields, the weaker claim to be the title first.
+const TITLES: [(&str, &str); 2] = [("ai-title", "aiTitle"), ("custom-title", "customTitle")];
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
     let is_message =
@@ -26,13 +27,19 @@ pub(super) struct Log {
     /// Known from the first message on.
     is_subagent: Option<bool>,
     title_rank: usize,
+    /// Each with the line that it sums up, which is often in another conversation's file.
+    summaries: Vec<(Option<String>, String)>,
+    line_ids: HashSet<String>,
 }
 
 impl Log {
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
         let kind = line.hint("type").unwrap_or_default();
         let time = || line.get("timestamp").ok().flatten();
-        if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
+        self.line_ids.extend(line.hint("uuid"));
+        if kind == "summary" {
+            self.summaries.extend(line.hint("summary").map(|summary| (line.hint("leafUuid"), summary)));
+        } else if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
             if let Some(title) = line.hint(TITLES[rank].1).filter(|_| rank >= self.title_rank) {
                 (out.session.title, self.title_rank) = (Some(title), rank);
             }
@@ -62,7 +69,14 @@ impl Log {
         Ok(())
     }
 
-    pub fn end_reply(&mut self, out: &mut Output) {
+    pub fn end(mut self, out: &mut Output) {
+        self.end_reply(out);
+        let is_own = |leaf: &Option<String>| leaf.as_ref().is_none_or(|leaf| self.line_ids.contains(leaf));
+        let summary = self.summaries.into_iter().rfind(|(leaf, _)| is_own(leaf));
+        out.session.title = out.session.title.take().or(summary.map(|(_, summary)| summary));
+    }
+
+    fn end_reply(&mut self, out: &mut Output) {
         if let Some((_, reply)) = self.reply.take() {
             out.push(reply);
         }
@@ -83,7 +97,7 @@ impl Log {
         }
         self.is_subagent.get_or_insert(line.is_true("isSidechain"));
         out.note_folder(line.hint("cwd"));
-        out.note("branch", line.hint("gitBranch"));
+        out.note_branch(line.hint("gitBranch"));
     }
 
     fn assistant_line(

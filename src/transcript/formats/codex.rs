@@ -52,7 +52,7 @@ fn identify(meta: &Object<'_>, out: &mut Output) {
     }
     out.session.id = meta.hint("id");
     out.note_folder(meta.hint("cwd"));
-    out.note("branch", meta.object("git").ok().flatten().and_then(|git| git.hint("branch")));
+    out.note_branch(meta.object("git").ok().flatten().and_then(|git| git.hint("branch")));
     let source: Value = meta.get("source").ok().flatten().unwrap_or_default();
     let spawner = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str().map(Into::into);
     out.note("parent_session_id", meta.hint("parent_thread_id").or(spawner).or(meta.hint("forked_from_id")));

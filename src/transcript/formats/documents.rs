@@ -47,7 +47,7 @@ fn conversation(chat: &Object<'_>, out: &mut Output) -> Result<()> {
     };
     for (at, value) in chat.get::<Vec<&RawValue>>(key)?.into_iter().flatten().enumerate() {
         match Message::read(value, format!("{key}[{at}]")) {
-            Ok(message) => out.push(message),
+            Ok(message) => out.push_whole(message),
             Err(error) => out.problem(error.detail),
         }
     }

@@ -100,7 +100,7 @@ impl Reader {
                 Ok(())
             }
             Some(Log::Codex) => codex::read(&record, value, &mut self.out),
-            _ => Message::read(value, "").map(|message| self.out.push(message)),
+            _ => Message::read(value, "").map(|message| self.out.push_whole(message)),
         }
     }
 
@@ -122,8 +122,8 @@ impl Reader {
     }
 
     fn end_log(&mut self) {
-        if let Some(Log::ClaudeCode(mut log)) = self.log.take() {
-            log.end_reply(&mut self.out);
+        if let Some(Log::ClaudeCode(log)) = self.log.take() {
+            log.end(&mut self.out);
         }
         self.out.end_session(true);
     }
@@ -147,7 +147,7 @@ impl Reader {
             Err(records::Stop::Unreadable(cause)) => Ending::Unreadable(cause),
             Err(records::Stop::Syntax(problem)) => {
                 self.out.send(Found::Problem(problem));
-                Ending::Read { passed_over: self.out.passed_over, unfinished: false }
+                self.out.ending(false)
             }
             Ok(unfinished) => {
                 self.end_log();
@@ -156,8 +156,7 @@ impl Reader {
                 if let Some((problem, _)) = doubts.into_iter().find(|(_, is_syntax)| *is_syntax) {
                     self.out.send(Found::Problem(problem));
                 }
-                let passed_over = self.out.passed_over;
-                if is_foreign { Ending::NotATranscript } else { Ending::Read { passed_over, unfinished } }
+                if is_foreign { Ending::NotATranscript } else { self.out.ending(unfinished) }
             }
         };
         self.out.send(Found::End(ending));

@@ -36,6 +36,8 @@ pub enum Found {
 /// Consecutive turns of one session. The title and metadata are complete in its last batch.
 pub struct Batch {
     pub id: SessionId,
+    /// The file gives it no id.
+    pub is_unnamed: bool,
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
     pub start: usize,
@@ -68,6 +70,8 @@ pub enum Ending {
     Read {
         /// Records that are no part of a conversation, known to recap or not.
         passed_over: usize,
+        /// Messages that their sender wrote with nothing in them.
+        empty_turns: usize,
         /// The last line is still being written.
         unfinished: bool,
     },
@@ -94,6 +98,7 @@ pub(super) struct Output {
     pub stem: String,
     pub line: usize,
     pub passed_over: usize,
+    empty_turns: usize,
     origin: String,
     times_used: HashMap<String, usize>,
     sender: mpsc::Sender<Found>,
@@ -102,7 +107,16 @@ pub(super) struct Output {
 impl Output {
     pub fn new(path: &Path, sender: mpsc::Sender<Found>) -> Self {
         let (stem, origin, session) = (files::stem(path), files::origin_of(path), Session::default());
-        Self { session, stem, line: 1, passed_over: 0, origin, times_used: HashMap::new(), sender }
+        Self {
+            session,
+            stem,
+            line: 1,
+            passed_over: 0,
+            empty_turns: 0,
+            origin,
+            times_used: HashMap::new(),
+            sender,
+        }
     }
 
     pub fn send(&self, found: Found) {
@@ -128,10 +142,25 @@ impl Output {
         }
     }
 
-    /// The project is the last name in the working folder, on any system.
     pub fn note_folder(&mut self, folder: Option<String>) {
-        let name = folder.as_deref().and_then(|path| path.rsplit(['/', '\\']).find(|name| !name.is_empty()));
-        self.note("project", name.map(Into::into));
+        self.note("project", folder.as_deref().and_then(project_of).map(Into::into));
+    }
+
+    /// The last one given stays, since work often begins on the main branch. `HEAD` is none.
+    pub fn note_branch(&mut self, branch: Option<String>) {
+        let branch = branch.filter(|branch| !matches!(branch.as_str(), "" | "HEAD"));
+        self.session.metadata.extend(branch.map(|branch| ("branch".into(), branch)));
+    }
+
+    pub fn ending(&self, unfinished: bool) -> Ending {
+        Ending::Read { passed_over: self.passed_over, empty_turns: self.empty_turns, unfinished }
+    }
+
+    /// A message as its sender wrote it, so that one which is left out is worth a word.
+    pub fn push_whole(&mut self, message: Message) {
+        let before = self.session.sent + self.session.turns.len();
+        self.push(message);
+        self.empty_turns += usize::from(self.session.sent + self.session.turns.len() == before);
     }
 
     pub fn say(&mut self, role: Role, parts: Vec<Part>, timestamp: Option<Time>) {
@@ -188,7 +217,15 @@ impl Output {
         let session = &mut self.session;
         let title = session.title.clone().filter(|title| !title.trim().is_empty());
         let (turns, metadata) = (mem::take(&mut session.turns), session.metadata.clone());
-        let batch = Batch { id: id.clone(), title, metadata, start: session.sent, turns, is_last };
+        let batch = Batch {
+            id: id.clone(),
+            is_unnamed: session.id.as_ref().is_none_or(|id| id.trim().is_empty()),
+            title,
+            metadata,
+            start: session.sent,
+            turns,
+            is_last,
+        };
         (session.settled_id, session.sent, session.bytes) = (Some(id), batch.end(), 0);
         self.send(Found::Batch(batch));
     }
@@ -200,6 +237,22 @@ impl Output {
         *times += 1;
         if *times == 1 { valid_id(&id) } else { valid_id(&format!("{id}-{times}")) }
     }
+}
+
+/// The last name in a working folder of any system, or the repository's if that is a worktree.
+fn project_of(folder: &str) -> Option<&str> {
+    let names: Vec<_> = folder.split(['/', '\\']).filter(|name| !name.is_empty()).collect();
+    let repository = (0..names.len()).find_map(|at| match names[at..] {
+        // In the home folder, `.worktrees` holds those of any repository.
+        ["home" | "Users", _, ".worktrees", ..] => names.last().copied(),
+        [repository, ".worktrees", _, ..] | [repository, ".claude", "worktrees", _, ..] => Some(repository),
+        [".codex", "worktrees", _, repository, ..] | [".cursor", "worktrees", repository, _, ..] => {
+            Some(repository)
+        }
+        [beside, _, ..] => beside.strip_suffix(".worktrees").filter(|repository| !repository.is_empty()),
+        _ => None,
+    });
+    repository.or(names.last().copied())
 }
 
 /// `id` itself if the API takes it, or else a likeness of it that no other id leads to.

@@ -1,0 +1,216 @@
+//! The five-field strategy: a run's leading steps become goals, facts, pending work, the last
+//! output and a note. It resumes by [`lineage`].
+
+mod state;
+mod steps;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use state::State;
+pub use steps::Steps;
+use utoipa::ToSchema;
+
+use super::{
+    Durable, Outcome, Strategy,
+    lineage::{self, Cut, Trail},
+    memory::{Folded, save_fold, title_from},
+};
+use crate::{
+    digest::Digest,
+    engine::{Author, Grounding, Report, Run},
+    error::Result,
+    identity::ItemId,
+    store::{Edit, NewTurn, Store},
+    text::Tokens,
+    transcript::Fields,
+    tree::{Label, Node, NodeId, NodeNumber, Provenance},
+};
+
+/// Says that the tree has a task, keyed by its text.
+const TASK: &str = "task";
+
+pub struct RunInput {
+    pub item: ItemId,
+    pub trajectory: Box<RawValue>,
+    pub token_budget: Option<Tokens>,
+    pub max_tokens: Tokens,
+    pub pinned: Option<Vec<String>>,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RunSummary {
+    pub compacted: bool,
+    pub summary: Option<Fields>,
+    /// How many leading steps the summary stands for.
+    pub covered_steps: usize,
+    pub tokens_before: Tokens,
+    /// The task, the summary and the steps that it does not cover.
+    pub tokens_after: Tokens,
+    /// False if the task and the protected tail alone leave no room in `token_budget`.
+    pub within_budget: bool,
+    /// The root of the stored run; null if nothing was compacted.
+    pub drill_node_id: Option<NodeId>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Stored {
+    style: String,
+    pinned: Vec<String>,
+    /// A digest of the task that it was written for; not known of format 1's.
+    task: Option<String>,
+    #[serde(flatten)]
+    folded: Folded<Fields>,
+}
+
+pub struct FiveField;
+
+impl Strategy for FiveField {
+    type Material = Steps;
+    type Store = Durable;
+    type Answer = Outcome<RunSummary>;
+
+    async fn summarize(&self, runs: &Durable, author: &Author, mut steps: Steps) -> Result<Self::Answer> {
+        if steps.cover == 0 && steps.input.token_budget.is_some() {
+            return Ok(steps.answer(None, author.report(author.provenance(), Grounding::default())));
+        }
+        let (owner, id) = (author.owner(), steps.input.item.clone());
+        let undertaking = runs.store.undertake(owner, &id.session()).await?;
+        let _alone = runs.alone(owner, &id, Digest::default()).await;
+        let item = runs.item(owner, &id).await?;
+        let old_pins = State::load(runs, owner, item.as_ref(), &steps).await?.pinned;
+        let pinned = steps.input.pinned.take().unwrap_or_else(|| old_pins.clone());
+        let room = steps.summary_room(&pinned)?;
+
+        let trail = Trail::follow(&runs.store, item.as_ref(), steps.sent, &steps.turns).await?;
+        let (task, style) = (steps.task(), author.style().hex());
+        let task_digest = Digest::default().text(&task).hex();
+        let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, &style).await?;
+        let reusable = stored.iter().find(|stored| {
+            from == steps.cover
+                && stored.pinned == pinned
+                && stored.task.as_ref().is_none_or(|task| *task == task_digest)
+                && stored.folded.summary.cost() <= room
+        });
+        let summary = match reusable {
+            Some(_) if steps.input.dry_run => return Ok(Outcome::estimate(author.usage())),
+            Some(stored) => stored.clone(),
+            None => {
+                let (mut previous, then_pinned) = match stored.first().cloned() {
+                    Some(stored) => (Some(stored.folded.summary), stored.pinned),
+                    None => (steps.earlier.take(), old_pins),
+                };
+                if let Some(previous) = &mut previous {
+                    previous.goals.retain(|goal| !then_pinned.contains(goal) && !pinned.contains(goal));
+                }
+                let new_steps = steps.turns[from..steps.cover].iter().map(|new| new.turn.clone()).collect();
+                if steps.input.dry_run {
+                    let beside = task + &previous.as_ref().map(Fields::outline).unwrap_or_default();
+                    return Ok(Outcome::estimate(
+                        author.estimate_turns(Arc::new(new_steps), beside, room).await?,
+                    ));
+                }
+                let run =
+                    Run { query: steps.query.clone(), goal: steps.goal.clone(), previous, steps: new_steps };
+                let (summary, grounding) = author.fields(run, &pinned, room).await?;
+                let folded = Folded { summary, grounding, provenance: author.provenance() };
+                Stored { style, pinned, task: Some(task_digest), folded }
+            }
+        };
+
+        let Folded { summary: fields, provenance, grounding } = summary.folded.clone();
+        let round = Round {
+            steps: trail.to_store(&steps.turns, 0..steps.turns.len()),
+            covered: from..steps.cover,
+            cut: reusable.is_none().then(|| trail.cut(steps.cover)),
+            title: title_from(&steps.query),
+            task,
+            summary,
+        };
+        runs.edit(owner, &id, undertaking.precondition, move |edit| Box::pin(round.save(edit))).await?;
+        Ok(steps.answer(Some((fields, steps.cover, runs.root(&id))), author.report(provenance, grounding)))
+    }
+}
+
+/// The most steps, up to `cover`, that have summaries in `style`; and those, newest first.
+async fn furthest_summaries(
+    trail: &Trail,
+    store: &Store,
+    cover: usize,
+    style: &str,
+) -> Result<(usize, Vec<Stored>)> {
+    for cut in (0..=cover).rev() {
+        let mut found: Vec<Stored> = trail.summaries_at(store, cut).await?;
+        found.retain(|stored| stored.style == style);
+        if !found.is_empty() {
+            return Ok((cut, found));
+        }
+    }
+    Ok((0, Vec::new()))
+}
+
+/// What one request adds to its run.
+struct Round {
+    steps: Vec<NewTurn>,
+    /// The steps that the summary is the first to stand for.
+    covered: std::ops::Range<usize>,
+    /// `None` if the summary is stored already.
+    cut: Option<Cut>,
+    summary: Stored,
+    title: String,
+    task: String,
+}
+
+impl Round {
+    async fn save(self, edit: &mut Edit<'_>) -> Result<()> {
+        let mut state: State = edit.item.state()?.unwrap_or_default();
+        let (count, stored) = (edit.item.turn_count, state.fingerprints(edit).await?);
+        let places = lineage::store_once(edit, stored, &self.steps).await?;
+        if edit.item.title.is_none() && !self.title.is_empty() {
+            edit.item.title = Some(self.title);
+        }
+        let Folded { summary, provenance, .. } = &self.summary.folded;
+        let end = places[..self.covered.end].iter().max().map_or(0, |last| last + 1);
+        // A late retry must not put an older summary at the root.
+        if edit.item.turn_count > count || self.cut.is_some() && end >= state.folded_to {
+            let first = self.covered.clone().find(|at| places[*at] >= state.folded_to);
+            let fold =
+                first.map_or((0..0, &[][..]), |at| (places[at]..end, &self.steps[at..self.covered.end]));
+            save_fold(edit, fold, &summary.outline(), provenance).await?;
+            state.folded_to = state.folded_to.max(end);
+        }
+        save_task(edit, self.task, provenance).await?;
+        if let Some(cut) = self.cut {
+            state.pinned.clone_from(&self.summary.pinned);
+            cut.save(edit, steps::digest_of(summary), self.summary.clone()).await?;
+        }
+        edit.set_state(&state);
+        Ok(())
+    }
+}
+
+/// The turns are the steps, so a task that the title does not hold whole gets a node.
+async fn save_task(edit: &mut Edit<'_>, task: String, provenance: &Provenance) -> Result<()> {
+    let digest = Digest::default().text(&task);
+    if task.is_empty()
+        || edit.item.title.as_ref() == Some(&task)
+        || edit.checkpoint(TASK, digest).await? == Some(true)
+    {
+        return Ok(());
+    }
+    edit.save_checkpoint(TASK, digest, &true);
+    let node = Node {
+        number: edit.item.next_node.take(),
+        parent: Some(NodeNumber::ROOT),
+        level: 1,
+        label: Label { title: format!("Task: {}", title_from(&task)), summary: task, keywords: Vec::new() },
+        span: None,
+        period: None,
+        provenance: provenance.clone(),
+    };
+    edit.save_nodes(&[node], edit.item.turn_count).await
+}

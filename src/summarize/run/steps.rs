@@ -1,0 +1,134 @@
+//! A run's steps, counted, with how many of them a summary is to cover.
+
+use super::{RunInput, RunSummary};
+use crate::{
+    digest::Digest,
+    engine::{Author, Report},
+    error::{Error, Result},
+    store::NewTurn,
+    summarize::{Outcome, lineage::Sent},
+    text::{Redactor, Tokens},
+    transcript::{Fields, Message, Pairing, Part, Trajectory},
+    tree::NodeId,
+};
+
+/// The summary's room when the task and the protected tail leave none.
+const ROOM_WHEN_OVER: Tokens = Tokens(200);
+/// A summary among the messages stands first, or after a system prompt and the task.
+const OPENING_MESSAGES: usize = 4;
+
+/// A trajectory, counted and redacted.
+pub struct Steps {
+    pub(super) input: RunInput,
+    pub(super) query: String,
+    pub(super) goal: Option<String>,
+    /// The trajectory's `summary`.
+    pub(super) earlier: Option<Fields>,
+    pub(super) sent: Option<Sent>,
+    pub(super) turns: Vec<NewTurn>,
+    /// How many steps to cover; 0 for none.
+    pub(super) cover: usize,
+    /// At `n`: the cost of the task and the steps from `n` on.
+    cost_from: Vec<Tokens>,
+    tokens_before: Tokens,
+}
+
+impl Steps {
+    pub(in crate::summarize) fn read(input: RunInput, redactor: &Redactor) -> Result<Self> {
+        let Trajectory { query, goal, mut summary, steps } =
+            Trajectory::read(&input.trajectory, "trajectory")?;
+        if steps.is_empty() && input.token_budget.is_none() && query.trim().is_empty() && summary.is_none() {
+            return Err(Error::invalid(
+                "`trajectory` has no query and no steps: there is nothing to summarize",
+            ));
+        }
+        let task = Tokens::of(&query) + Tokens::of(goal.as_deref().unwrap_or_default());
+        let mut cost_from = vec![task; steps.len() + 1];
+        for (at, step) in steps.iter().enumerate().rev() {
+            cost_from[at] = cost_from[at + 1] + step.cost();
+        }
+        let tokens_before = cost_from[0] + summary.as_ref().map_or(Tokens::ZERO, Fields::cost);
+        let cover = match input.token_budget {
+            None => steps.len(),
+            Some(budget) if tokens_before <= budget => 0,
+            Some(budget) => protected_tail(&steps, |start| cost_from[start] - task <= budget / 4),
+        };
+
+        let sent = summary.as_ref().map(|summary| Sent { digest: digest_of(summary), before: 0 });
+        let sent = sent.or_else(|| summary_among(&steps));
+        let (query, goal) = (redactor.masked(query), goal.map(|goal| redactor.masked(goal)));
+        for entry in summary.iter_mut().flat_map(Fields::entries_mut) {
+            redactor.mask(entry);
+        }
+        let turns = steps.into_iter().map(|step| NewTurn::redacted(step.into_turn(), redactor)).collect();
+        Ok(Self { input, query, goal, earlier: summary, sent, turns, cover, cost_from, tokens_before })
+    }
+
+    /// The query and the goal.
+    pub(super) fn task(&self) -> String {
+        format!("{}\n{}", self.query, self.goal.as_deref().unwrap_or_default()).trim().to_owned()
+    }
+
+    pub(super) fn answer(
+        &self,
+        summary: Option<(Fields, usize, NodeId)>,
+        report: Report,
+    ) -> Outcome<RunSummary> {
+        let (summary, covered_steps, drill_node_id) = match summary {
+            Some((fields, covered, root)) => (Some(fields), covered, Some(root)),
+            None => (None, 0, None),
+        };
+        let tokens_before = self.tokens_before;
+        let tokens_after =
+            summary.as_ref().map_or(tokens_before, |fields| fields.cost() + self.cost_from[covered_steps]);
+        let within_budget = self.input.token_budget.is_none_or(|budget| tokens_after <= budget);
+        let compacted = summary.is_some();
+        let answer = RunSummary {
+            compacted,
+            summary,
+            covered_steps,
+            tokens_before,
+            tokens_after,
+            within_budget,
+            drill_node_id,
+            report,
+        };
+        if self.input.dry_run { Outcome::estimate(answer.report.usage) } else { Outcome::Done(answer) }
+    }
+
+    pub(super) fn summary_room(&self, pins: &[String]) -> Result<Tokens> {
+        let (most, least) = (self.input.max_tokens, Author::least_for_fields(pins));
+        if most < least {
+            let detail = format!("five fields with these `pinned` need `max_tokens` of at least {least}");
+            return Err(Error::cannot_fit(least.0, detail));
+        }
+        Ok(match self.input.token_budget.map(|budget| budget - self.cost_from[self.cover]) {
+            Some(left) if left < least => most.min(least + ROOM_WHEN_OVER),
+            left => most.min(left.unwrap_or(most)),
+        })
+    }
+}
+
+/// Where the tail starts: the last group of steps, and more groups while they `fit`.
+fn protected_tail(steps: &[Message], fit: impl Fn(usize) -> bool) -> usize {
+    let may_cut = Pairing::of(steps).may_cut;
+    let mut starts = (0..steps.len()).rev().filter(|start| may_cut[*start]);
+    let last_group = starts.next().unwrap_or(0);
+    // Covering nothing would not help a run that is over its budget.
+    starts.take_while(|start| *start > 0 && fit(*start)).last().unwrap_or(last_group)
+}
+
+/// The summary that a caller has put in place of the messages that it covers.
+fn summary_among(steps: &[Message]) -> Option<Sent> {
+    let held_by = |step: &Message| {
+        let [Part::Text(text)] = &step.parts[..] else { return None };
+        serde_json::from_str::<Fields>(text.get(text.find('{')?..=text.rfind('}')?)?).ok()
+    };
+    let mut opening = (1..).zip(steps.iter().take(OPENING_MESSAGES));
+    opening.find_map(|(before, step)| Some(Sent { digest: digest_of(&held_by(step)?), before }))
+}
+
+/// What a summary is known by when it is sent back.
+pub(super) fn digest_of(summary: &Fields) -> Digest {
+    Digest::default().json(summary)
+}
