@@ -24,7 +24,7 @@ pub fn claude_line(kind: &str, content: Value) -> Value {
         "timestamp": "2026-02-03T10:00:00Z", "message": {"role": kind, "content": content}})
 }
 
-fn with(mut line: Value, key: &str, value: Value) -> Value {
+pub fn with(mut line: Value, key: &str, value: Value) -> Value {
     line[key] = value;
     line
 }

@@ -1,6 +1,7 @@
 //! What each release stored must open in every later one. The files in `tests/formats` never change.
 
-use serde_json::json;
+use recap::time::Time;
+use serde_json::{Value, json};
 
 use crate::support::{Client, Data, Printed, Server, TestApp, chat, column, list, text};
 
@@ -32,28 +33,109 @@ async fn assert_holds_format_1(client: &Client) {
     );
 }
 
-fn format_1() -> Data {
+fn fixture(path: &str) -> String {
+    format!("{}/tests/formats/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn records(json_lines: &str) -> Vec<Value> {
+    json_lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn records_in(path: &str) -> Vec<Value> {
+    records(&std::fs::read_to_string(fixture(path)).unwrap())
+}
+
+async fn opened(folder: &str) -> TestApp {
     let data = Data::sqlite();
-    std::fs::write(
+    std::fs::copy(
+        fixture(&format!("{folder}/summarization.db")),
         data.folder.path().join("summarization.db"),
-        include_bytes!("../formats/1/summarization.db"),
     )
     .unwrap();
-    data
+    TestApp::on(data, &[]).await
+}
+
+async fn restored(folder: &str) -> TestApp {
+    let app = TestApp::start().await;
+    app.recap(&["import", &fixture(&format!("{folder}/export.jsonl"))]).await.ok();
+    app
 }
 
 #[tokio::test]
 async fn a_database_of_format_1_opens_whole() {
-    let app = TestApp::on(format_1(), &[]).await;
+    let app = opened("1").await;
     app.get("/sessions").await.problem(401, "unauthorized");
     assert_holds_format_1(&app.with_key(KEY)).await;
 }
 
 #[tokio::test]
 async fn an_export_of_format_1_imports_whole() {
+    assert_holds_format_1(&*restored("1").await).await;
+}
+
+/// Each item's id and its number of turns.
+fn sizes(export: &[Value]) -> Vec<&Value> {
+    export.iter().filter_map(|record| record.get("item")).map(|item| &item["of"]).collect()
+}
+
+/// Sends what made the fixture again, newest first, and gives each answer beside the recorded one.
+async fn sent_again(client: &Client, folder: &str) -> Vec<(Value, Value)> {
+    let mut answers = Vec::new();
+    for mut call in records_in(&format!("{folder}/requests.jsonl")).into_iter().rev() {
+        let client = client.in_session(text(&call["session"]));
+        answers.push((
+            client.post(text(&call["path"]), call["request"].clone()).await.ok(),
+            call["answer"].take(),
+        ));
+    }
+    client.recap(&["import", &fixture("1-resumed/logs")]).await.ok();
+    let (now, then) =
+        (records(&client.get("/export").await.text), records_in(&format!("{folder}/export.jsonl")));
+    assert_eq!(sizes(&now), sizes(&then));
+    answers
+}
+
+#[tokio::test]
+async fn what_format_1_holds_adds_nothing_when_sent_again_and_keeps_its_summaries() {
+    let started = Time::now();
+    let answers = sent_again(&*opened("1-resumed").await, "1-resumed").await;
+    // Format 1 kept only a run's newest summary, so that of its first round is written anew.
+    for (now, then) in answers.iter().filter(|(now, _)| now["covered_steps"] != 9) {
+        for (field, value) in then.as_object().unwrap() {
+            assert_eq!(&now[field], value);
+        }
+        assert!(
+            now["provenance"]["generated_at"].as_str().is_none_or(|at| at.parse::<Time>().unwrap() < started)
+        );
+    }
+    sent_again(&*restored("1-resumed").await, "1-resumed").await;
+}
+
+#[tokio::test]
+async fn a_run_of_format_1_goes_on_from_its_summary() {
+    let app = opened("1-resumed").await;
+    let last = records_in("1-resumed/requests.jsonl").remove(4);
+    let mut steps = list(&last["request"]["trajectory"]["steps"])[8..].to_vec();
+    steps.push(json!({"action": "moor", "observation": "done"}));
+    let run = json!({"query": "Inspect the buoys.", "summary": last["answer"]["summary"], "steps": steps});
+    app.in_session("run").post("/trajectory/summarize", json!({"trajectory": run})).await.ok();
+    assert_eq!(list(&app.turns_of("run/runs/r1").await).len(), 19);
+}
+
+#[tokio::test]
+async fn every_message_shape_keeps_its_text_and_fingerprint() {
+    let mut golden = records_in("1-resumed/fingerprints.jsonl");
+    // It is masked now. That its old fingerprint still matches is tested above.
+    golden.retain(|shape| shape["shape"] != "password as an argument");
     let app = TestApp::start().await;
-    app.recap(&["import", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1/export.jsonl")]).await.ok();
-    assert_holds_format_1(&app).await;
+    app.store("s1", &golden.iter().map(|shape| shape["message"].clone()).collect::<Vec<_>>()).await;
+    let export = records(&app.get("/export").await.text);
+    assert_eq!(list(&export[1]["turns"]["turns"]).len(), golden.len());
+    for (turn, shape) in list(&export[1]["turns"]["turns"]).iter().zip(&golden) {
+        for (field, value) in shape["turn"].as_object().unwrap() {
+            assert_eq!(&turn[field], value, "{}", shape["shape"]);
+        }
+    }
 }
 
 #[tokio::test]
