@@ -4,6 +4,7 @@
 //! Each record fits a request body, and storing it twice changes nothing.
 
 mod export;
+mod masking;
 mod restore;
 
 pub use export::export;

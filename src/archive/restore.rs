@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use serde::de::IgnoredAny;
-
-use super::{FORMAT, KeptItem, KeptTurn, Record, Whose};
+use super::{
+    FORMAT, KeptItem, KeptTurn, Record, Whose,
+    masking::{mask_json, mask_summary},
+};
 use crate::{
     cpu,
     error::{Code, Error, Result},
@@ -56,7 +57,6 @@ impl Restorer {
 
 /// With credentials masked, since the server that wrote it may not have.
 fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
-    let is_json = |text: &str| serde_json::from_str::<IgnoredAny>(text).is_ok();
     let fault = match &mut record {
         Record::Turns { turns, .. } => {
             let mask =
@@ -66,7 +66,8 @@ fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
         }
         Record::Nodes { nodes, .. } => {
             for label in nodes.iter_mut().map(|node| &mut node.label) {
-                for text in [&mut label.title, &mut label.summary].into_iter().chain(&mut label.keywords) {
+                mask_summary(&mut label.summary, redactor);
+                for text in [&mut label.title].into_iter().chain(&mut label.keywords) {
                     redactor.mask(text);
                 }
             }
@@ -82,15 +83,23 @@ fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
                 .then_some("`nodes` has a node with an impossible number, level or span")
         }
         Record::Checkpoints { checkpoints, .. } => {
-            let is_sound =
-                |kept: &Checkpoint| is_json(&kept.payload) && kept.kind.len() + kept.digest.len() < 200;
-            (!checkpoints.iter().all(is_sound)).then_some("`checkpoints` has one that recap did not write")
+            let is_sound = |kept: &mut Checkpoint| {
+                mask_json(&mut kept.payload, redactor) && kept.kind.len() + kept.digest.len() < 200
+            };
+            (!checkpoints.iter_mut().all(is_sound))
+                .then_some("`checkpoints` has one that recap did not write")
         }
         Record::Item(item) => {
             for text in item.title.iter_mut().chain(item.metadata.values_mut()) {
                 redactor.mask(text);
             }
-            let is_sound = item.state.as_deref().is_none_or(is_json)
+            if let Some(error) = &mut item.error {
+                redactor.mask(&mut error.detail);
+                if let Some(upstream) = &mut error.upstream {
+                    redactor.mask(&mut upstream.message);
+                }
+            }
+            let is_sound = item.state.as_mut().is_none_or(|state| mask_json(state, redactor))
                 && item.next_node < LAST_NODE
                 && item.intact_turns <= item.summarized_turns.min(item.of.turn_count);
             (!is_sound).then_some("`item` has a state or a count that recap did not write")

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Model, TestApp, chat, text};
+use crate::support::{Folder, Model, TestApp, chat, text};
 
 const COMMIT: &str = "9fceb02d0ae598e95dc970b74767f19372d61af8";
 const SECRET: &str = "q7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Z";
@@ -74,4 +74,60 @@ async fn redaction_can_be_turned_off() {
     let app = TestApp::with(&["--redact=false"]).await;
     app.store("s1", &leaky_turns()).await;
     assert!(text(&app.turns_of("s1").await[0]["text"]).contains(SECRET));
+}
+
+#[tokio::test]
+async fn secrets_in_colour_markup_commands_and_cookies_are_masked_in_tool_calls_too() {
+    let (model, app) = Model::with_app(&[]).await;
+    let said = format!(
+        "\x1b[32mghp_{SECRET}\x1b[0m\n**Password:** {SECRET}\n- name: DB_PASSWORD\n  value: {SECRET}\n\
+         postgres://app:a/{SECRET}@db\n密码：{SECRET}\nmysql -p{SECRET}\ncurl -u \"a:{SECRET}\"\nCookie: id={SECRET}"
+    );
+    let call =
+        json!({"id": "c1", "function": {"name": "shell", "arguments": json!({"input": said}).to_string()}});
+    app.store(
+        "s1",
+        &[json!({"role": "user", "content": said}), json!({"role": "assistant", "tool_calls": [call]})],
+    )
+    .await;
+    app.summarize("s1").await;
+    assert_eq!(app.turns_of("s1").await.to_string().matches("[REDACTED]").count(), 16);
+    assert!(model.seen().iter().all(|prompt| !prompt.body.to_string().contains(SECRET)));
+    assert!(app.data.files_with(SECRET).is_empty());
+}
+
+#[tokio::test]
+async fn a_restored_export_is_masked_throughout_but_for_its_pins_and_digests() {
+    let source = TestApp::with(&["--redact=false"]).await;
+    let target = TestApp::with(&["--redact-patterns=[0-9a-f]{32,}"]).await;
+    let (leak, pin) = (format!("We decided to deploy with password=\"{SECRET}\"."), "Use password=hunter2");
+    let turns = chat(&[&leak, &"It is deployed. ".repeat(400), "And now?"]);
+    source.store("s1", &turns).await;
+    for (path, body) in [
+        ("/sessions/s1/context", json!({"token_budget": 300})),
+        ("/summarize", json!({"turns": turns, "pinned": [pin]})),
+        ("/compact", json!({"messages": turns, "token_budget": 600, "pinned": [pin]})),
+        ("/trajectory/summarize", json!({"trajectory": {"query": leak, "messages": turns}, "pinned": [pin]})),
+    ] {
+        assert!(source.post(path, body).await.ok().to_string().contains(SECRET), "{path}");
+    }
+    let failed = json!({"code": "llm_failed", "detail": leak, "upstream": {"kind": "auth", "status": 401, "message": leak}});
+    let exported =
+        source.get("/export").await.text.replace(r#""error":null"#, &format!(r#""error":{failed}"#));
+    target.import(&Folder::with("export.jsonl", &exported)).await.ok();
+
+    let restored = target.get("/export").await.text;
+    assert!(!restored.contains(SECRET) && target.data.files_with(SECRET).is_empty(), "{restored}");
+    let kept = regex::Regex::new(&format!("[0-9a-f]{{32,}}|{pin}")).unwrap();
+    let in_memory = |export: &str| -> Vec<String> {
+        let records =
+            export.lines().filter(|line| !line.starts_with(r#"{"nodes":{"of":{"namespace":"trajectory""#));
+        records.flat_map(|line| kept.find_iter(line)).map(|found| found.as_str().to_owned()).collect()
+    };
+    assert_eq!(in_memory(&restored), in_memory(&exported));
+    target.post("/sessions/s1/context", json!({"token_budget": 300})).await.ok();
+    assert!(
+        text(&target.post("/summarize", json!({"turns": chat(&["More"])})).await.ok()["summary"])
+            .contains(pin)
+    );
 }

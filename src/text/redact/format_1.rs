@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::rule::{Rule, always};
 
 /// Keys that their issuers made recognisable.
-const KEY_SHAPES: &[&str] = &[
+pub(super) const KEY_SHAPES: &[&str] = &[
     r"sk-(?:ant|proj|or|svcacct|admin)-[\w-]{16,}",
     r"sk-[A-Za-z0-9]{20,}[\w-]*",
     r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
@@ -32,7 +32,7 @@ const PRIVATE_KEY: &str = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:(
 const AUTHORIZATION: &str =
     r#"(?i:bearer +|authorization\\?["']?: *\\?["']?(?:basic|token) +)([\w.~+/-]{8,}=*)"#;
 const URL_PASSWORD: &str = r#"://[\w.%+~-]*:([!$-&(-.0-9:;=@-\[\]-~]+)@[\w\[]"#;
-const SECRET_NAME: &str = r"(?i:pass(?:word|wd|phrase)|_pwd|_pass|secret|token|(?:api|access|account|private|secret|signing|encryption)[_-]?key(?:_base)?)";
+pub(super) const SECRET_NAME: &str = r"(?i:pass(?:word|wd|phrase)|_pwd|_pass|secret|token|(?:api|access|account|private|secret|signing|encryption)[_-]?key(?:_base)?)";
 /// In double or single quotes, also inside a JSON string, or bare.
 const ASSIGNED: &str = r#"\\?["']?[ \t]*(?::=|=>|[:=])[ \t]*(?:\\?"((?u:[^"\\\n])+)|'((?u:[^'\n])+)|([!#-&*+\-./0-9:?-Z^_a-z~][!#-&(-+\-./0-9:=?-\[^_a-z~]*))"#;
 const FLAG: &str = r"--(?:password|token|api-key|secret) +([!#-&*+./0-9:?-Z^_a-z~][!#-&(-\[\]-~]*)";
@@ -57,7 +57,7 @@ fn starts_a_word(text: &str, start: usize, _: Range<usize>) -> bool {
 }
 
 /// `$DB_PASSWORD`, `<password>` and `****` only stand for a secret.
-fn is_no_reference(text: &str, _: usize, secret: Range<usize>) -> bool {
+pub(super) fn is_no_reference(text: &str, _: usize, secret: Range<usize>) -> bool {
     let value = &text[secret];
     let variable = value.strip_prefix('$').is_some_and(|name| {
         name.is_empty()

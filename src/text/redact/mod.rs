@@ -1,11 +1,20 @@
 //! Masking credentials. Commit hashes and UUIDs are identifiers, not secrets, and stay.
 
+mod commands;
 mod format_1;
+mod named;
+mod plain;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod value;
+mod web;
 
-use std::{borrow::Cow, ops::Range, sync::Arc};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use regex::Regex;
 use rule::{Rule, always};
@@ -13,6 +22,14 @@ use rule::{Rule, always};
 use crate::error::{Error, Result};
 
 const MASK: &str = "[REDACTED]";
+
+/// These and the rules for [`named`] secrets came after format 1. They read [`plain`] text.
+static LATER_RULES: LazyLock<Vec<Rule>> =
+    LazyLock::new(|| commands::rules().into_iter().chain(web::rules()).collect());
+/// Without its code, such a key may seem to be the end of the word before it.
+static COLOURED_KEY: LazyLock<Rule> = LazyLock::new(|| {
+    Rule::ascii(&format!("{}({})", plain::COLOUR_CODE, format_1::KEY_SHAPES.join("|")), always)
+});
 
 /// Holds the rules of format 1 and the operator's patterns, unless it is off.
 #[derive(Clone)]
@@ -38,7 +55,7 @@ impl Redactor {
         for pattern in own {
             let pattern = Regex::new(pattern)
                 .map_err(|cause| Error::invalid(format!("RECAP_REDACT_PATTERNS: {cause}")))?;
-            rules.push(Rule { pattern, confirm: always });
+            rules.push(Rule::new(pattern, always));
         }
         Ok(Self(Some(rules.into())))
     }
@@ -51,7 +68,22 @@ impl Redactor {
         let Some(rules) = &self.0 else { return Secrets::default() };
         let mut found = Vec::new();
         rules.iter().for_each(|rule| rule.find(text, &mut found));
-        Secrets { ranges: merged(found), format_1: None }
+        let format_1 = merged(found);
+
+        let (plain, mut found) = (plain::of(text), Vec::new());
+        LATER_RULES.iter().for_each(|rule| rule.find(&plain, &mut found));
+        named::find(&plain, &mut found);
+        if let Cow::Owned(plain) = &plain {
+            rules.iter().for_each(|rule| rule.find(plain, &mut found));
+            found = merged(found);
+            plain::trace_back(text, &mut found);
+            if plain::has_colour(text) {
+                COLOURED_KEY.find(text, &mut found);
+            }
+        }
+        found.extend_from_slice(&format_1);
+        let ranges = merged(found);
+        Secrets { format_1: (format_1 != ranges).then_some(format_1), ranges }
     }
 
     /// Masks the secrets in `text`, and says how many there were. Masking twice changes nothing.

@@ -11,16 +11,39 @@ type Confirm = fn(&str, usize, Range<usize>) -> bool;
 
 pub(super) struct Rule {
     /// Finds its first group that matched, or else the whole match.
-    pub pattern: Regex,
-    pub confirm: Confirm,
+    pattern: Regex,
+    confirm: Confirm,
+    /// If set, the pattern is tried only on this one's first group.
+    region: Option<Regex>,
 }
 
 impl Rule {
+    pub fn new(pattern: Regex, confirm: Confirm) -> Self {
+        Self { pattern, confirm, region: None }
+    }
+
     pub fn ascii(pattern: &str, confirm: Confirm) -> Self {
-        Self { pattern: ascii(pattern), confirm }
+        Self::new(ascii(pattern), confirm)
+    }
+
+    pub fn unicode(pattern: &str, confirm: Confirm) -> Self {
+        Self::new(unicode(pattern), confirm)
+    }
+
+    pub fn within(self, region: &str) -> Self {
+        Self { region: Some(unicode(region)), ..self }
     }
 
     pub fn find(&self, text: &str, secrets: &mut Vec<Range<usize>>) {
+        let Some(region) = &self.region else { return self.find_in(text, 0, secrets) };
+        if region.is_match(text) {
+            for part in region.captures_iter(text).filter_map(|found| found.get(1)) {
+                self.find_in(part.as_str(), part.start(), secrets);
+            }
+        }
+    }
+
+    fn find_in(&self, text: &str, offset: usize, secrets: &mut Vec<Range<usize>>) {
         if !self.pattern.is_match(text) {
             return;
         }
@@ -29,7 +52,7 @@ impl Rule {
             let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
             let is_new = !secret.is_empty() && !secret.as_str().starts_with(MASK);
             if is_new && (self.confirm)(text, whole.start(), secret.range()) {
-                secrets.push(secret.range());
+                secrets.push(offset + secret.start()..offset + secret.end());
             }
         }
     }
@@ -38,6 +61,11 @@ impl Rule {
 /// ASCII classes keep a pattern on the regex crate's fast path.
 pub(super) fn ascii(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).unicode(false).build().expect("a valid pattern")
+}
+
+/// Of all that Unicode brings, only its word boundary leaves the fast path.
+pub(super) fn unicode(pattern: &str) -> Regex {
+    Regex::new(&pattern.replace(r"\b", r"(?-u:\b)")).expect("a valid pattern")
 }
 
 pub(super) fn always(_: &str, _: usize, _: Range<usize>) -> bool {

@@ -1,0 +1,44 @@
+//! Secrets in cookies and in addresses.
+
+use std::ops::Range;
+
+use super::{rule::Rule, value};
+
+/// Pairs and attributes, as one group. Only a date has spaces in it.
+pub(super) const COOKIES: &str =
+    r#"([a-zA-Z0-9_.%-]+=(?:="[^ "\n;]+"|"[^ ",}\n;]+"|; *|(?i:expires)=[a-zA-Z0-9 ,:-]+|[^ \t\r\n"'`;])*)"#;
+
+pub(super) fn rules() -> Vec<Rule> {
+    let header = format!(r#"(?i:cookie)(?:["'*`]*:[ \t*`\["']*|["']?(?:\]? ?=|,) *["'`]){COOKIES}"#);
+    let (user, any) = ("[a-zA-Z0-9_.%+~@-]*", r#"[^ \t\r\n"'`<>\\]"#);
+    // A path may have an `@` too, so the first that a host follows is preferred to the last.
+    let url = format!(r"://{user}:(?:({any}+?)@[a-zA-Z0-9_-]+[.:][a-zA-Z0-9]|({any}+)@[a-zA-Z0-9_\[])");
+    vec![
+        cookies().within(&header),
+        Rule::unicode(&url, is_no_port),
+        Rule::unicode(r#"[a-zA-Z0-9_]:([^ \t\r\n"'`:]+)@tcp\("#, is_no_port),
+    ]
+}
+
+pub(super) fn cookies() -> Rule {
+    Rule::unicode(r#"[a-zA-Z0-9_.%-]+="?([^ ";]+)"#, identifies)
+}
+
+/// `theme=dark` and `Path=/account` let nobody in.
+fn identifies(text: &str, start: usize, secret: Range<usize>) -> bool {
+    let (name, value) = (text[start..secret.start].to_ascii_lowercase(), &text[secret]);
+    let is_attribute = ["path=", "domain=", "expires=", "max-age=", "samesite="].contains(&&*name);
+    let is_telling =
+        ["sess", "sid", "auth", "token", "jwt", "key", "srf"].iter().any(|word| name.contains(word));
+    !is_attribute && value::is_literal(value) && (is_telling || value.len() >= 12 || value::is_key(value))
+}
+
+/// `localhost:3000/@scope/package` has no password.
+fn is_no_port(text: &str, _: usize, secret: Range<usize>) -> bool {
+    let value = &text[secret];
+    let port = value.split(['/', '?', '#', ',', ';', ')', ']']).next().unwrap_or_default();
+    let is_port = port.parse::<u16>().is_ok_and(|port| port >= 21)
+        || port.eq_ignore_ascii_case("port")
+        || !port.is_empty() && !value::is_literal(port);
+    !is_port && !value.contains("://") && value::is_literal(value)
+}
