@@ -9,7 +9,7 @@ use super::{
     Indexes,
     hits::{self, Candidate, ContextHit, Hit, NodeHit},
     method::{Filters, Ran, Ranked},
-    rank::RankedItem,
+    rank::{RankedItem, Wanted},
 };
 use crate::{
     embed::Embedder,
@@ -74,8 +74,8 @@ impl Search {
         funnel: Funnel,
     ) -> Result<Findings> {
         let scope = filters.scope.clone();
-        let Ranked { query, ranking, ran } =
-            self.rank(caller, &text, filters, None, funnel.top_k.max(funnel.hits_per_item)).await?;
+        let wanted = Wanted::Items { count: funnel.top_k, turns_each: funnel.hits_per_item };
+        let Ranked { query, ranking, ran } = self.rank(caller, &text, filters, None, wanted).await?;
         let items = &ranking.items[..ranking.items.len().min(funnel.top_k)];
 
         let mut best_nodes: Vec<_> = items
@@ -118,8 +118,9 @@ impl Search {
         top_k: usize,
     ) -> Result<SessionHits> {
         let only = self.store.existing_item(&caller.owner, item).await?.item.key;
-        let ContextHits { hits, ran } =
-            self.best_turns(self.rank(caller, text, filters, Some(only), top_k).await?, top_k).await?;
+        let ContextHits { hits, ran } = self
+            .best_turns(self.rank(caller, text, filters, Some(only), Wanted::Turns(top_k)).await?, top_k)
+            .await?;
         Ok(SessionHits { hits: hits.into_iter().map(|found| found.hit).collect(), ran })
     }
 
@@ -130,7 +131,7 @@ impl Search {
         filters: Filters,
         top_k: usize,
     ) -> Result<ContextHits> {
-        self.best_turns(self.rank(caller, text, filters, None, top_k).await?, top_k).await
+        self.best_turns(self.rank(caller, text, filters, None, Wanted::Turns(top_k)).await?, top_k).await
     }
 
     async fn best_turns(&self, Ranked { query, ranking, ran }: Ranked, top_k: usize) -> Result<ContextHits> {

@@ -9,7 +9,7 @@ use super::{
     Search,
     index::{Entry, View},
     query::Query,
-    rank::{Bounds, Inquiry, Likeness, Named, Ranking, Scan},
+    rank::{Bounds, Inquiry, Likeness, Named, Ranking, Scan, Wanted},
 };
 use crate::{
     cpu,
@@ -70,13 +70,13 @@ impl Search {
         text: &str,
         filters: Filters,
         only: Option<ItemKey>,
-        most: usize,
+        wanted: Wanted,
     ) -> Result<Ranked> {
-        match self.rank_once(caller, text, filters.clone(), only, most).await {
+        match self.rank_once(caller, text, filters.clone(), only, wanted).await {
             Err(error) if error.code == Code::Internal => {
                 tracing::warn!(%error, "a search failed; checking its index");
                 self.indexes.reopen(&caller.owner).await?;
-                self.rank_once(caller, text, filters, only, most).await
+                self.rank_once(caller, text, filters, only, wanted).await
             }
             ranked => ranked,
         }
@@ -88,7 +88,7 @@ impl Search {
         text: &str,
         filters: Filters,
         only: Option<ItemKey>,
-        most: usize,
+        wanted: Wanted,
     ) -> Result<Ranked> {
         let query = Arc::new(Query::parse(text)?);
         if let Some(scope) = &filters.scope {
@@ -113,10 +113,10 @@ impl Search {
             }
         };
         let ranking = if ran.method == Method::Keyword {
-            let rank = move || prepare().and_then(|inquiry| inquiry.rank(Scan::run(&inquiry)?, None, most));
+            let rank = move || prepare().and_then(|inquiry| inquiry.rank(Scan::run(&inquiry)?, None, wanted));
             cpu::query(rank).await?
         } else {
-            self.rank_with_vectors(caller, cpu::query(prepare).await?, &mut ran, most).await?
+            self.rank_with_vectors(caller, cpu::query(prepare).await?, &mut ran, wanted).await?
         };
         Ok(Ranked { query, ranking, ran })
     }
@@ -126,7 +126,7 @@ impl Search {
         caller: &Identity,
         inquiry: Inquiry,
         ran: &mut Ran,
-        most: usize,
+        wanted: Wanted,
     ) -> Result<Ranking> {
         let (inquiry, is_alone) = (Arc::new(inquiry), ran.method == Method::Semantic);
         let (gist, scanned) = (inquiry.query.gist(&inquiry.named.names), inquiry.clone());
@@ -137,7 +137,7 @@ impl Search {
         cpu::query(move || {
             let likeness =
                 vector.map(|vector| Likeness::measure(&inquiry.view, &inquiry.bounds, vector, is_alone));
-            inquiry.rank(scan?, likeness.as_ref(), most)
+            inquiry.rank(scan?, likeness.as_ref(), wanted)
         })
         .await
     }

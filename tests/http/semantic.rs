@@ -180,3 +180,52 @@ async fn the_one_paraphrase_is_found_among_more_sessions_than_are_compared_exact
     app.until_idle().await;
     assert_eq!(app.find("canine").await, json!(["pet"]));
 }
+
+#[tokio::test]
+async fn a_smaller_top_k_gives_the_beginning_of_a_larger_one() {
+    let (_server, _, app) = with_server().await;
+    let words = ["ferry", "boat", "invoice", "late", "harbour", "ticket", "puppy", "storm", "crew", "fare"];
+    let mut random = fastrand::Rng::with_seed(7);
+    for session in (0..170).map(|at| format!("s{at}")) {
+        let mut turn =
+            || (0..random.usize(2..14)).map(|_| words[random.usize(..10)]).collect::<Vec<_>>().join(" ");
+        app.store(&session, &chat(&[turn(), turn(), turn(), turn()].each_ref().map(String::as_str))).await;
+        if random.u8(..4) > 0 {
+            app.summarize(&session).await;
+        }
+    }
+    app.until_idle().await;
+    for (method, query) in ["keyword", "hybrid"]
+        .into_iter()
+        .flat_map(|method| ["was the late ferry ticket in the storm", "harbour"].map(|query| (method, query)))
+    {
+        let lists = async |top_k: usize| {
+            let search = async |route: &str| {
+                app.get(&format!("{route}query={query}&method={method}&top_k={top_k}")).await.ok()
+            };
+            let found = search(&format!("/summary_search?drill_per_item_top_k={}&", 101 - top_k)).await;
+            let best = text(&found["candidate_items"][0]["item_id"]);
+            [
+                found["candidate_items"].clone(),
+                found["stage1_hits"].clone(),
+                search("/context_search?").await["hits"].take(),
+                search("/session_search?session_id=s1&").await["hits"].take(),
+                found["drilled"][best]["hits"].clone(),
+            ]
+        };
+        let longest = lists(100).await;
+        for (all, score) in longest.iter().zip(["best_score", "score", "score"]) {
+            assert_eq!(list(all).len(), 100);
+            assert!(list(all).is_sorted_by(|a, b| a[score].as_f64() >= b[score].as_f64()));
+        }
+        for top_k in [1, 3, 8, 16, 17, 32, 33, 60] {
+            for (at, (some, all)) in lists(top_k).await.iter().zip(&longest).enumerate() {
+                let are_alike = list(some).iter().zip(list(all)).all(|(a, b)| a == b);
+                assert!(
+                    are_alike && (at > 2 || list(some).len() == top_k),
+                    "{method} {query}: {top_k} of list {at}"
+                );
+            }
+        }
+    }
+}

@@ -75,6 +75,40 @@ impl RankedItem {
     pub fn score(&self) -> f32 {
         self.nodes[0].1
     }
+
+    fn at_most(mut self, highest: f32) -> Self {
+        let turns = self.turns.iter_mut().map(|turn| &mut turn.score);
+        for score in turns.chain(self.nodes.iter_mut().map(|node| &mut node.1)) {
+            *score = score.min(highest);
+        }
+        self
+    }
+}
+
+/// What an answer lists, and how many at most.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    Items { count: usize, turns_each: usize },
+    Turns(usize),
+}
+
+impl Wanted {
+    fn count(self) -> usize {
+        let (Self::Items { count, .. } | Self::Turns(count)) = self;
+        count
+    }
+
+    fn turns_per_item(self) -> usize {
+        let (Self::Items { turns_each: most, .. } | Self::Turns(most)) = self;
+        most
+    }
+
+    fn scores(self, items: &[RankedItem]) -> Vec<f32> {
+        match self {
+            Self::Items { .. } => items.iter().map(RankedItem::score).collect(),
+            Self::Turns(_) => items.iter().flat_map(|item| &item.turns).map(|turn| turn.score).collect(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -104,23 +138,55 @@ fn saturate(count: f32) -> f32 {
 }
 
 impl Inquiry {
-    /// At least the best `most` items if that many match, each with at most `most` turns.
-    pub fn rank(&self, scan: Scan, likeness: Option<&Likeness>, most: usize) -> Result<Ranking> {
-        let least = if likeness.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
-        let shortlist = self.shortlist(&scan, likeness, least.max(most * 3 / 2));
-        let mut found: Vec<_> = (shortlist.iter())
-            .filter_map(|slot| Some(Found::new(*slot, self.view.catalog.entry(*slot)?, &scan, likeness)))
+    /// Fewer wanted give the beginning of what more would give. So the lead of any answer comes from
+    /// one short list, and what a longer list adds can only follow it.
+    pub fn rank(&self, scan: Scan, likeness: Option<&Likeness>, wanted: Wanted) -> Result<Ranking> {
+        let short = if likeness.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
+        let (slots, lead) = (self.shortlist(&scan, likeness, weights::LONG_LIST), short * 2 / 3);
+        let score = |seats: usize| {
+            self.score(&scan, likeness, (&slots[..seats.min(slots.len())], short), wanted.turns_per_item())
+        };
+        let seats = if wanted.count() <= lead { short } else { slots.len() };
+        let [mut items, mut further] = score(seats)?;
+        if seats < slots.len() && wanted.scores(&items).len() < wanted.count() {
+            [items, further] = score(slots.len())?;
+        }
+        if !further.is_empty() {
+            let mut scores = wanted.scores(&items);
+            scores.sort_by(|a, b| b.total_cmp(a));
+            let last_of_lead = scores.into_iter().take(lead).next_back().unwrap_or(f32::MAX);
+            items.extend(further.into_iter().map(|item| item.at_most(last_of_lead)));
+            items.sort_by(|a, b| b.score().total_cmp(&a.score()));
+        }
+        Ok(Ranking { items, term_weights: scan.term_weights })
+    }
+
+    /// The items of the first `short` slots and those of the others, each best first. No score depends on the others.
+    fn score(
+        &self,
+        scan: &Scan,
+        likeness: Option<&Likeness>,
+        (slots, short): (&[Slot], usize),
+        most_turns: usize,
+    ) -> Result<[Vec<RankedItem>; 2]> {
+        let mut found: Vec<_> = (slots.iter())
+            .filter_map(|slot| Some(Found::new(*slot, self.view.catalog.entry(*slot)?, scan, likeness)))
             .collect();
+        let short = slots.iter().take(short).filter(|slot| self.view.catalog.entry(**slot).is_some()).count();
         scan.hand_out(&self.view, &mut found)?;
-        pairs::score_pairs(self, &scan, &mut found)?;
-        let scorer = Scorer::new(self, &scan, likeness, &found);
-        let mut items: Vec<_> = found.into_iter().filter_map(|found| scorer.score(found, most)).collect();
+        pairs::score_pairs(self, scan, &mut found, short)?;
+        let scorer = Scorer::new(self, scan, likeness, &found[..short]);
         let newest_first =
             |item: &RankedItem| (item.entry.listed.item.period.end, item.entry.listed.item.key);
-        items.sort_by(|a, b| {
-            b.score().total_cmp(&a.score()).then_with(|| newest_first(b).cmp(&newest_first(a)))
-        });
-        Ok(Ranking { items, term_weights: scan.term_weights })
+        let further = found.split_off(short);
+        Ok([found, further].map(|found| {
+            let mut items: Vec<_> =
+                found.into_iter().filter_map(|found| scorer.score(found, most_turns)).collect();
+            items.sort_by(|a, b| {
+                b.score().total_cmp(&a.score()).then_with(|| newest_first(b).cmp(&newest_first(a)))
+            });
+            items
+        }))
     }
 
     /// Whether the query says only who or when, as "what did Ana say yesterday" does.

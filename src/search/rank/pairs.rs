@@ -10,8 +10,13 @@ use crate::{
     search::index::LAYOUT,
 };
 
-/// Sets each item's `pair_words`: BM25 over the shortlist, with each pair as a term.
-pub(super) fn score_pairs(inquiry: &Inquiry, scan: &Scan, shortlist: &mut [Found]) -> Result<()> {
+/// Sets each item's `pair_words`: BM25 with each pair as a term, as rare as it is in the first `sample` items.
+pub(super) fn score_pairs(
+    inquiry: &Inquiry,
+    scan: &Scan,
+    shortlist: &mut [Found],
+    sample: usize,
+) -> Result<()> {
     for pair in &inquiry.query.neighbours {
         let mut turns = Vec::new();
         for (seat, found) in shortlist.iter().enumerate() {
@@ -29,8 +34,8 @@ pub(super) fn score_pairs(inquiry: &Inquiry, scan: &Scan, shortlist: &mut [Found
         for turns in turns.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
             count_in_segment(inquiry, *pair, turns, &mut counts)?;
         }
-        let holders = counts.iter().filter(|count| **count > 0.0).count();
-        let weight = scan.boosts[pair[0]].min(scan.boosts[pair[1]]) * idf(holders, shortlist.len());
+        let holders = counts[..sample].iter().filter(|count| **count > 0.0).count();
+        let weight = scan.boosts[pair[0]].min(scan.boosts[pair[1]]) * idf(holders, sample);
         for (found, count) in shortlist.iter_mut().zip(counts) {
             let totals = &inquiry.view.totals;
             found.pair_words +=

@@ -94,10 +94,12 @@ pub const PART_OF_A_NAME: f32 = 0.5;
 pub const NAME_AS_WORD: f32 = 0.2;
 /// Unrelated texts seldom reach this cosine, so above it meaning alone makes a hit.
 pub const RELATED: f32 = 0.27;
-/// The best items by a rough score are scored in full; at least this many.
+/// The best items by a rough score are scored in full. Two thirds as many results lead every answer.
 pub const SHORTLIST: usize = 24;
 /// The rough score knows nothing of turns' vectors, so with vectors it must leave more in.
 pub const SHORTLIST_WITH_VECTORS: usize = 48;
+/// For the results after those: half as many again as the largest `top_k`.
+pub const LONG_LIST: usize = 150;
 
 /// Things are told in the week after they happen more often than in the week before.
 pub const AFTER_A_DATE: f32 = 0.8;
