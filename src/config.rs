@@ -4,7 +4,8 @@ use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser, value_parser};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
+use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::{
     error::Error,
@@ -29,7 +30,7 @@ pub struct Settings {
     #[arg(long, env = "RECAP_CORS_ORIGINS", value_name = "ORIGIN", value_delimiter = ',')]
     pub cors_origins: Vec<String>,
 
-    /// Time a client has to send its headers, or to fall behind 64 KiB a second with its body
+    /// Time a client has to send its headers, to fall behind 64 KiB a second with its body, or to read on in an answer
     #[arg(long, env = "RECAP_CLIENT_TIMEOUT", default_value = "30s", value_parser = duration)]
     pub client_timeout: Duration,
 
@@ -231,12 +232,17 @@ pub struct QuietTime(pub Option<Duration>);
 /// The quiet time of summaries that cost no tokens.
 pub const SHORT_QUIET: Duration = Duration::from_secs(2);
 
+const SQLITE_FILE: &str = "summarization.db";
+
 impl StoreSettings {
+    fn data_path(&self) -> anyhow::Result<PathBuf> {
+        let platform = || Some(directories::ProjectDirs::from("", "", "recap")?.data_dir().to_owned());
+        self.data_dir.clone().or_else(platform).context("this account has no home folder: set RECAP_DATA_DIR")
+    }
+
     /// Creates it if need be, for this account alone.
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
-        let platform = || Some(directories::ProjectDirs::from("", "", "recap")?.data_dir().to_owned());
-        let path = self.data_dir.clone().or_else(platform);
-        let path = path.context("this account has no home folder: set RECAP_DATA_DIR")?;
+        let path = self.data_path()?;
         let mut folder = std::fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
@@ -248,7 +254,21 @@ impl StoreSettings {
     }
 
     pub fn sqlite_file(&self) -> anyhow::Result<PathBuf> {
-        Ok(std::path::absolute(self.data_dir()?.join("summarization.db"))?)
+        Ok(std::path::absolute(self.data_dir()?.join(SQLITE_FILE))?)
+    }
+
+    /// The SQLite file that opening the store would create. This creates nothing.
+    pub fn missing_file(&self) -> anyhow::Result<Option<PathBuf>> {
+        let file = match self.database_url.as_ref().map(ExposeSecret::expose_secret) {
+            None => self.data_path()?.join(SQLITE_FILE),
+            Some(url) if url.starts_with("sqlite:") => {
+                let options: SqliteConnectOptions = url.parse().context("RECAP_DATABASE_URL is not a URL")?;
+                options.get_filename().to_owned()
+            }
+            Some(_) => return Ok(None),
+        };
+        let exists = file.try_exists().with_context(|| format!("cannot look for {}", file.display()))?;
+        Ok((!exists).then_some(std::path::absolute(file)?))
     }
 
     /// For messages: a URL may hold a password.

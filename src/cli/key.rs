@@ -1,6 +1,6 @@
 //! `recap key`. It works on the database, whether or not a server runs.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::{Args, Subcommand};
 
 use crate::{
@@ -49,6 +49,14 @@ enum Action {
 }
 
 pub(super) async fn run(Key { action, store: settings }: Key) -> anyhow::Result<()> {
+    if !matches!(action, Action::Create { .. })
+        && let Some(file) = settings.missing_file()?
+    {
+        bail!(
+            "there is no database at {}, and none was created; give the server's --data-dir or --database-url",
+            file.display()
+        );
+    }
     let store = Store::open(&settings).await?;
     match action {
         Action::Create { tenant, user, read_only, .. } => {

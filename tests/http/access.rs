@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     openapi::{Example, examples},
-    support::{Data, Server, TestApp, chat, column, text},
+    support::{Data, Printed, Server, TestApp, chat, column, text},
 };
 
 /// The contract's bound on how long a change of keys may take.
@@ -130,4 +130,25 @@ async fn only_a_listed_origin_may_call_from_a_browser_and_it_can_read_errors() {
             .headers
             .contains_key("access-control-allow-origin")
     );
+}
+
+#[tokio::test]
+async fn only_making_a_key_makes_a_database() {
+    let data = Data::sqlite();
+    let typo = data.folder.path().join("typo");
+    let places = [
+        format!("--data-dir={}", typo.display()),
+        format!("--database-url=sqlite://{}?mode=rwc", typo.display()),
+    ];
+    for action in [&["list"][..], &["revoke", "0"]] {
+        data.key(action).await.fails_with("no database at");
+        for place in &places {
+            Printed::by(Server::command().arg("key").args(action).arg(place))
+                .await
+                .fails_with("no database at");
+        }
+    }
+    assert_eq!(std::fs::read_dir(data.folder.path()).unwrap().count(), 0);
+    data.key(&["create", "--tenant=acme"]).await.ok();
+    assert!(data.key(&["list"]).await.ok().contains("acme"));
 }
