@@ -142,7 +142,40 @@ pub fn has_more_values_than(json: &str, most: usize) -> bool {
 pub fn reason(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let position = format!(" at line {} column {}", error.line(), error.column());
-    crate::text::head_and_tail(text.strip_suffix(&position).unwrap_or(&text), 400).into_owned()
+    in_plain_words(&crate::text::head_and_tail(text.strip_suffix(&position).unwrap_or(&text), 400))
+}
+
+/// serde's message in JSON's terms. It names Rust's types, which mean nothing to a caller.
+pub fn in_plain_words(message: &str) -> String {
+    const WORDS: &[(&str, &str)] = &[
+        (r"expected (?:usize|u64|u128)$", "expected a whole number, 0 or more"),
+        (r"expected u32$", "expected a whole number from 0 to 4294967295"),
+        (r"expected u16$", "expected a whole number from 0 to 65535"),
+        (r"expected u8$", "expected a whole number from 0 to 255"),
+        (r"expected i(?:size|\d+)$", "expected a whole number"),
+        (r"expected f(?:32|64)$", "expected a number"),
+        (r"expected a boolean$", "expected true or false"),
+        (r"expected (?:a sequence|a tuple of size \d+|tuple (?:struct|variant) [\w: ]+)$", "expected a list"),
+        (r"expected (?:a map|struct [\w: ]+|\w+ variant|(?:\w+ tagged )?enum \w+)$", "expected an object"),
+        (r"expected (?:variant|field) identifier$", "expected a string"),
+        (
+            r"data did not match any variant of untagged enum \w+$",
+            "it has none of the forms that are allowed",
+        ),
+        (r"invalid type: sequence,", "got a list,"),
+        (r"invalid type: (?:map|(?:newtype|tuple|struct) variant),", "got an object,"),
+        (r"invalid type: unit variant,", "got a string,"),
+        (r"invalid type: unit value,", "got null,"),
+        (r"invalid (?:type|value): (?:integer |floating point |boolean |string )?", "got "),
+        (r"invalid length (\d+),", "got a list of $1,"),
+        (r"unknown variant `", "unknown value `"),
+    ];
+    static PATTERNS: LazyLock<Vec<Regex>> =
+        LazyLock::new(|| WORDS.iter().map(|(said, _)| Regex::new(said).expect("a valid pattern")).collect());
+    let reword = |message: String, (said, (_, plain)): (&Regex, &(_, &str))| {
+        said.replace(&message, *plain).into_owned()
+    };
+    PATTERNS.iter().zip(WORDS).fold(message.to_owned(), reword)
 }
 
 #[derive(Deserialize)]

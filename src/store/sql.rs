@@ -76,8 +76,7 @@ pub(super) fn to_word(variant: impl Serialize) -> String {
 
 pub(super) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
     // serde's message could quote conversation text.
-    serde_json::from_str(json)
-        .map_err(|_| Error::internal(format!("a stored {} is unreadable", std::any::type_name::<T>())))
+    serde_json::from_str(json).map_err(|_| Error::internal("a JSON value in the database is unreadable"))
 }
 
 /// `($1, $2), ($3, $4)`, counting from `first`. sqlx's own builder writes `?`, which PostgreSQL rejects.

@@ -101,3 +101,25 @@ async fn a_foreign_host_is_refused_unless_a_gateway_is_trusted() {
     let app = app.restart(&["--trust-headers"]).await;
     app.with("Host", "rebound.example").get("/sessions").await.ok();
 }
+
+#[tokio::test]
+async fn a_wrong_type_is_told_in_the_terms_of_json() {
+    let app = TestApp::start().await;
+    (app.get("/session_expand?session_id=s1&message_index=abc").await)
+        .invalid(r#"`message_index`: got "abc", expected a whole number, 0 or more"#);
+    for (path, body, detail) in [
+        ("/summary_search", json!({"query": "x", "top_k": 1.5}), "got `1.5`, expected a whole number"),
+        ("/summary_search", json!({"query": ["x"]}), "got a list, expected a string"),
+        ("/summary_search", json!({"query": "x", "drill": 1}), "expected true or false"),
+        ("/summary_search", json!({"query": "x", "metadata": 1}), "expected an object"),
+        ("/summary_search", json!({"query": "x", "method": "best"}), "unknown value `best`"),
+        ("/summarize", json!({"turns": {}}), "got an object, expected a list"),
+        ("/summarize", json!({"turns": [{"role": "ai", "tool_calls": 1}]}), "expected a list"),
+        ("/import", json!({"record": {"item": 1}}), "expected an object"),
+        ("/import", json!({"record": {"end": []}}), "got a list of 0, expected an object"),
+        ("/import", json!({"record": "turns"}), "got a string, expected an object"),
+        ("/import", json!({"record": {"recap_export": {"format": -1}}}), "from 0 to 4294967295"),
+    ] {
+        app.post(path, body).await.invalid(detail);
+    }
+}
