@@ -50,7 +50,7 @@ async fn healthz() -> Json<Alive> {
     Json(Alive { status: "ok" })
 }
 
-/// Whether the database answers, and the server is not shutting down
+/// Whether the database takes writes, and the server is not shutting down
 #[utoipa::path(get, path = "/readyz", tag = "Health", responses((status = 200, description = "It is ready", body = Alive)))]
 async fn readyz(State(app): Shared) -> Result<Json<Alive>> {
     if app.stopping.is_cancelled() {

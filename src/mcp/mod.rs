@@ -1,5 +1,6 @@
 //! The Model Context Protocol over streamable HTTP, without sessions: any replica can answer any call.
 
+mod refusal;
 mod tools;
 
 use std::sync::Arc;
@@ -49,7 +50,8 @@ async fn serve(
     let (mut parts, body) = request.into_parts();
     let body = api::body::read(Request::from_parts(parts.clone(), body)).await?;
     parts.extensions.insert((app, caller));
-    Ok(transport.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new))
+    let response = transport.handle(Request::from_parts(parts, Body::from(body))).await;
+    refusal::reworded(response.map(Body::new)).await
 }
 
 struct Recap;

@@ -9,7 +9,12 @@ use hyper_util::{
     server::graceful::GracefulShutdown,
     service::TowerToHyperService,
 };
-use tokio::{net::TcpListener, sync::Semaphore, time::Instant};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    time::Instant,
+};
+use tokio_io_timeout::TimeoutWriter;
 
 use crate::app::{App, GRACE};
 
@@ -30,7 +35,7 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     while let Some((place, accepted)) = app.stopping.run_until_cancelled(accept()).await {
         match accepted {
             Ok((stream, _)) => {
-                let _ = stream.set_nodelay(true);
+                let stream = Box::pin(prepared(stream, app.settings.client_timeout));
                 let connection =
                     http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
                 let connection = connections.watch(connection);
@@ -46,4 +51,15 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     let deadline = Instant::now() + GRACE;
     let _ = tokio::time::timeout_at(deadline, connections.shutdown()).await;
     app.stop(deadline).await;
+}
+
+/// A write fails once the client has taken nothing for `patience`.
+fn prepared(stream: TcpStream, patience: Duration) -> TimeoutWriter<TcpStream> {
+    let _ = stream.set_nodelay(true);
+    // Linux would buffer megabytes and report room only when a third has gone, so a slow reader would seem to stand still.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(patience));
+    stream
 }

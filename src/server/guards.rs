@@ -2,19 +2,16 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use anyhow::Context;
 use axum::{
     extract::{Request, State},
-    http::{HeaderName, HeaderValue, header, uri::Authority},
+    http::{header, uri::Authority},
     middleware::Next,
     response::Response,
 };
-use reqwest::Url;
 use tokio::sync::Semaphore;
-use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
 use crate::{
-    api::{body::Allowance, problem::REQUEST_ID},
+    api::body::Allowance,
     app::App,
     error::{Code, Error, Result},
 };
@@ -55,37 +52,22 @@ pub(super) async fn admit(
     }
     let held_until_answered = Allowance::new(gate.body_bytes.clone(), settings.client_timeout);
     request.extensions_mut().insert(held_until_answered.clone());
-    Ok(next.run(request).await)
+    let is_probe = request.uri().path() == "/readyz";
+    let response = next.run(request).await;
+    if !is_probe
+        && response.extensions().get::<Error>().is_some_and(|error| error.code == Code::StoreUnavailable)
+    {
+        gate.app.store.doubt();
+    }
+    Ok(response)
 }
 
 fn has_foreign_host(request: &Request) -> bool {
-    let is_loopback = |host: &str| {
-        let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-        host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
-    };
     let host = request.headers().get(header::HOST).map(|host| Authority::try_from(host.as_bytes()));
     host.is_some_and(|host| !host.is_ok_and(|host| is_loopback(host.host())))
 }
 
-/// `None` if no origin is allowed.
-pub(super) fn cors(origins: &[String]) -> anyhow::Result<Option<CorsLayer>> {
-    let origins: Vec<_> =
-        origins.iter().map(|origin| origin.trim()).filter(|origin| !origin.is_empty()).collect();
-    let as_browsers_send_it = |origin: &&str| {
-        let url = origin.parse::<Url>().ok().filter(|url| url.has_host() && matches!(url.path(), "" | "/"));
-        let value = url.and_then(|url| HeaderValue::try_from(url.as_str().trim_end_matches('/')).ok());
-        value.with_context(|| format!("RECAP_CORS_ORIGINS: write `{origin}` like https://app.example.com"))
-    };
-    let allowed = match origins[..] {
-        [] => return Ok(None),
-        ["*"] => AllowOrigin::any(),
-        _ => AllowOrigin::list(origins.iter().map(as_browsers_send_it).collect::<anyhow::Result<Vec<_>>>()?),
-    };
-    let layer = CorsLayer::new()
-        .allow_origin(allowed)
-        .allow_methods(AllowMethods::mirror_request())
-        .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([HeaderName::from_static(REQUEST_ID), header::RETRY_AFTER])
-        .max_age(Duration::from_secs(600));
-    Ok(Some(layer))
+pub(super) fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

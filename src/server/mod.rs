@@ -2,6 +2,7 @@
 
 mod connections;
 mod guards;
+mod origins;
 
 use std::sync::Arc;
 
@@ -23,8 +24,9 @@ use crate::{
 };
 
 pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
+    let origins = origins::Origins::read(&app.settings.cors_origins)?;
     let router = api::routes()
-        .merge(mcp::routes())
+        .merge(mcp::routes().layer(middleware::from_fn_with_state(origins.clone(), origins::refuse_foreign)))
         .merge(ui::routes())
         .route("/", get(async || Redirect::to("/ui")))
         .fallback(async || Error::not_found("there is no such route; /docs lists them"))
@@ -41,5 +43,5 @@ pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
         .layer(middleware::from_fn(api::problem::trace))
         .with_state(app.clone());
     // Outermost, so that a browser may read errors too.
-    Ok(guards::cors(&app.settings.cors_origins)?.into_iter().fold(router, Router::layer))
+    Ok(origins.cors().into_iter().fold(router, Router::layer))
 }

@@ -61,6 +61,7 @@ impl Store {
             embedding_model: None,
             pool,
             writer: Arc::new(writer),
+            readiness: Arc::default(),
             written: broadcast::channel(4096).0,
             under_way: Default::default(),
         })

@@ -19,6 +19,7 @@ mod keys;
 mod namespaces;
 mod nodes;
 mod pipeline;
+mod readiness;
 mod sql;
 mod turns;
 mod usage;
@@ -55,6 +56,7 @@ pub struct Store {
     pub embedding_model: Option<Arc<str>>,
     pool: AnyPool,
     writer: Arc<writer::Writer>,
+    readiness: Arc<readiness::Readiness>,
     written: broadcast::Sender<Written>,
     under_way: erase::UnderWay,
 }
@@ -70,11 +72,6 @@ impl Store {
     /// Names each owner whose data this process has just changed.
     pub fn watch_writes(&self) -> broadcast::Receiver<Written> {
         self.written.subscribe()
-    }
-
-    pub async fn ping(&self) -> Result<()> {
-        sqlx::query("SELECT 1 FROM owners LIMIT 1").fetch_optional(&self.pool).await?;
-        Ok(())
     }
 
     /// Runs one writing statement, and says whether it found a row.

@@ -6,7 +6,7 @@ use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::support::{Data, Model, Protocol, Server, TestApp, chat, column, eventually, text};
+use crate::support::{Client, Data, Model, Protocol, Server, TestApp, chat, column, eventually, text};
 
 #[tokio::test]
 async fn an_index_that_vanishes_under_the_server_comes_back() {
@@ -73,6 +73,7 @@ async fn a_full_disk_refuses_writes_clearly_and_service_resumes_with_space() {
     server.store("indexed", &chat(&["About otters."])).await;
     server.find("otters").await;
     server.store("unindexed", &chat(&["More about otters."])).await;
+    server.get("/readyz").await.ok();
     limit_files(Some(0));
     let append = async |at: usize| {
         server
@@ -85,13 +86,66 @@ async fn a_full_disk_refuses_writes_clearly_and_service_resumes_with_space() {
     for refusal in futures_util::future::join_all((1..12).map(append)).await {
         assert!(text(&refusal.problem(503, "store_unavailable")["detail"]).contains("database"));
     }
+    server.get("/readyz").await.problem(503, "store_unavailable");
     assert_eq!(server.turns_of("unindexed").await[0]["text"], "More about otters.");
     let search = server.get("/summary_search?query=otters").await;
     assert!(search.text.contains("unindexed") || search.status == 503, "{search:?}");
 
     limit_files(None);
+    until_readyz_is(200, &server).await;
     assert_eq!(append(1).await.ok()["turn_count"], 1);
     assert_eq!(server.find("otters").await.as_array().unwrap().len(), 3);
+}
+
+async fn until_readyz_is(status: u16, client: &Client) {
+    eventually("/readyz changes", async || (client.get("/readyz").await.status == status).then_some(()))
+        .await;
+}
+
+#[tokio::test]
+async fn a_locked_database_is_not_ready_until_it_is_free_though_no_client_writes() {
+    let app = TestApp::on(Data::sqlite(), &[]).await;
+    app.get("/readyz").await.ok();
+    let other = rusqlite::Connection::open(app.data_dir().join("summarization.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    until_readyz_is(503, &app).await;
+    app.get("/healthz").await.ok();
+    drop(other);
+    until_readyz_is(200, &app).await;
+}
+
+#[tokio::test]
+async fn many_who_ask_for_readiness_share_a_write() {
+    let app = TestApp::on(Data::sqlite(), &[]).await;
+    let logged = || std::fs::metadata(app.data_dir().join("summarization.db-wal")).unwrap().len();
+    let before = logged();
+    for reply in futures_util::future::join_all((0..200).map(|_| app.get("/readyz"))).await {
+        reply.ok();
+    }
+    assert!((1..50).contains(&((logged() - before) / 4096)));
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_is_cut_off_and_a_slow_one_is_not() {
+    let app = TestApp::with(&["--client-timeout=2s"]).await;
+    app.store("s1", &chat(&[&"-".repeat(2 << 20)[..]; 5])).await;
+    for path in ["/export", "/sessions/s1/turns"] {
+        let mut stalled = app.raw(&format!("GET {path} HTTP/1.1\r\n\r\n")).await;
+        stalled.read_exact(&mut [0; 12]).await.unwrap();
+        eventually("it is cut off", async || stalled.write_all(b"\r\n").await.err()).await;
+        let mut rest = Vec::new();
+        let _ = stalled.read_to_end(&mut rest).await;
+        assert!(rest.len() < 10 << 20);
+    }
+
+    let (mut slow, mut answer) =
+        (app.raw("GET /export HTTP/1.1\r\nConnection: close\r\n\r\n").await, Vec::new());
+    for _ in 0..40 {
+        slow.read_exact(&mut [0; 32 << 10]).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    slow.read_to_end(&mut answer).await.unwrap();
+    assert!(String::from_utf8(answer).unwrap().contains(r#"{"end":"#));
 }
 
 #[tokio::test]

@@ -89,6 +89,46 @@ async fn it_needs_the_same_identity_and_keys_as_the_routes() {
 }
 
 #[tokio::test]
+async fn what_the_transport_refuses_is_a_problem_like_any_other() {
+    let app = TestApp::start().await;
+    for reply in [app.get("/mcp").await, app.delete("/mcp").await] {
+        reply.problem(405, "method_not_allowed");
+        assert_eq!(reply.headers["allow"], "POST");
+    }
+    app.post("/mcp", json!({})).await.problem(406, "not_acceptable");
+    let client = app.with("Accept", "application/json, text/event-stream");
+    client.post("/mcp", json!({})).await.problem(415, "unsupported_media_type");
+    rpc(&app, "tools/list", json!({"padding": " ".repeat(20 << 20)})).await.problem(413, "too_large");
+
+    for reply in [
+        client.with("Content-Type", "application/json").post("/mcp", json!([1])).await,
+        rpc(&app, "tools/call", json!({"name": "drill_tree", "arguments": []})).await,
+        rpc(&app, "initialize", json!({"capabilities": 1})).await,
+    ] {
+        let said = text(&reply.json()["error"]["message"]).to_owned();
+        assert!(!["enum", "struct", "a map", "sequence"].iter().any(|word| said.contains(word)), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn only_its_own_and_the_listed_origins_may_call() {
+    let app = TestApp::with(&["--trust-headers", "--cors-origins=https://app.example.com"]).await;
+    let from = async |origin| {
+        rpc(&app.with("Host", "recap.example.com").with("Origin", origin), "tools/list", json!({})).await
+    };
+    for origin in
+        ["https://app.example.com", "https://recap.example.com", "http://localhost:6274", "http://[::1]"]
+    {
+        from(origin).await.ok();
+    }
+    for origin in ["https://other.example", "http://app.example.com", "http://localhost.example", "null", ""]
+    {
+        from(origin).await.problem(403, "forbidden");
+    }
+    app.with("Origin", "https://other.example").get("/nowhere").await.problem(404, "not_found");
+}
+
+#[tokio::test]
 #[ignore = "needs Python with the `mcp` package"]
 async fn the_official_python_client_goes_from_a_question_to_the_raw_turn() {
     let app = TestApp::with_examples().await;
