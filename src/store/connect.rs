@@ -70,8 +70,9 @@ impl Store {
 
 fn configure_sqlite() {
     /// A savepoint copies the pages that its write changes. One fold's exceed SQLite's default of 64 KiB,
-    /// past which they go through a temporary file. `temp_store` would lift the bound altogether.
-    const SAVEPOINT_BYTES: c_int = 4 << 20;
+    /// past which they go through a temporary file. SQLite writes that file in pieces of this size,
+    /// and takes a piece of 128 KiB or more for a full disk.
+    const SAVEPOINT_BYTES: c_int = 127 << 10;
     static BEFORE_ANY_CONNECTION: Once = Once::new();
     BEFORE_ANY_CONNECTION.call_once(|| {
         // SAFETY: the option takes one int, and no connection is opened until this has returned.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     sessions::assert_tiles,
-    support::{Folder, TestApp, chat, column, list, text},
+    support::{Data, Folder, TestApp, chat, column, list, text},
 };
 
 /// `before`, more than 100 MiB of one letter, and `after`, compressed.
@@ -120,4 +120,14 @@ async fn a_session_of_several_stretches_is_covered_and_found_to_its_end() {
     assert_eq!(row["grounding"]["unsupported"], json!([]));
     let hits = app.post("/context_search", json!({"query": "quokka", "top_k": 1})).await.ok()["hits"].take();
     assert_eq!(column(&hits, "message_index"), json!([16]));
+}
+
+/// Writes that share a commit get a savepoint each, and no client can make them share one.
+#[tokio::test]
+async fn a_savepoint_may_change_more_than_it_keeps_in_memory() {
+    let app = TestApp::on(Data::sqlite(), &[]).await;
+    app.store("s1", &chat(&[&" ".repeat(6_000_000)])).await;
+    app.data
+        .sql("PRAGMA secure_delete = ON; BEGIN IMMEDIATE; SAVEPOINT w; DELETE FROM turns; ROLLBACK")
+        .await;
 }
