@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 
 use super::{
-    Part, Role, Turn,
+    Block, Role, Turn,
     turn::{CALL_MARK, ERROR_MARK, RESULT_MARK},
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 pub struct Message {
     pub role: Role,
     pub name: Option<String>,
-    pub parts: Vec<Part>,
+    pub blocks: Vec<Block>,
     pub timestamp: Option<Time>,
     /// Set by a turn that was read from recap and is written back: its calls are text by now.
     pub tools: Vec<String>,
@@ -30,8 +30,8 @@ impl Message {
     /// What a message costs beside its text.
     pub const FRAMING: Tokens = Tokens(4);
 
-    pub fn new(role: Role, parts: Vec<Part>) -> Self {
-        Self { role, name: None, parts, timestamp: None, tools: Vec::new(), is_item: false }
+    pub fn new(role: Role, blocks: Vec<Block>) -> Self {
+        Self { role, name: None, blocks, timestamp: None, tools: Vec::new(), is_item: false }
     }
 
     /// Reads the list that a request calls `field`.
@@ -51,11 +51,11 @@ impl Message {
         if object.hint("timestamp").is_none_or(|text| !text.is_empty()) {
             message.timestamp = object.get("timestamp")?;
         }
-        let is_result = |part: &Part| matches!(part, Part::Result { .. });
-        let is_blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
+        let is_result = |part: &Block| matches!(part, Block::Result { .. });
+        let is_blank = |part: &Block| matches!(part, Block::Text(text) if text.trim().is_empty());
         if message.role == Role::User
-            && message.parts.iter().any(is_result)
-            && message.parts.iter().all(|part| is_result(part) || is_blank(part))
+            && message.blocks.iter().any(is_result)
+            && message.blocks.iter().all(|part| is_result(part) || is_blank(part))
         {
             message.role = Role::Tool;
         }
@@ -69,32 +69,32 @@ impl Message {
             None => (Role::User, name.or_else(|| Some(role.trim().to_owned()))),
         };
         let key = if object.has("content") || !object.has("text") { "content" } else { "text" };
-        let mut parts = match object.raw(key).map(|content| content.get().as_bytes()[0]) {
+        let mut blocks = match object.raw(key).map(|content| content.get().as_bytes()[0]) {
             _ if role == Role::Tool && (object.has(key) || object.has("tool_call_id")) => {
-                vec![Part::result(object, key, 0)?]
+                vec![Block::result(object, key, 0)?]
             }
-            None | Some(b'"' | b'[') => Part::read_all(object, key)?,
+            None | Some(b'"' | b'[') => Block::read_all(object, key)?,
             Some(_) => {
                 let path = object.path_of(key);
                 return Err(Error::invalid(format!("`{path}` must be a string or a list of content parts")));
             }
         };
-        parts.extend(object.get("refusal")?.map(Part::Text));
-        parts.extend(object.has("audio").then(|| Part::Attachment("[audio]".into())));
-        parts.extend(
-            ["reasoning_content", "reasoning"].iter().find_map(|key| object.hint(key)).map(Part::Reasoning),
+        blocks.extend(object.get("refusal")?.map(Block::Text));
+        blocks.extend(object.has("audio").then(|| Block::Attachment("[audio]".into())));
+        blocks.extend(
+            ["reasoning_content", "reasoning"].iter().find_map(|key| object.hint(key)).map(Block::Reasoning),
         );
         for call in object.objects("tool_calls")?.iter().chain(&object.object("function_call")?) {
-            parts.push(Part::call(call, "")?);
+            blocks.push(Block::call(call, "")?);
         }
-        if parts.is_empty() && !object.has(key) {
+        if blocks.is_empty() && !object.has(key) {
             return Err(Error::invalid(format!(
                 "`{}` is missing: a turn needs `content` or `text`, unless it is a tool call or a refusal",
                 object.path_of("content")
             )));
         }
         let tools = object.get("tools").ok().flatten().unwrap_or_default();
-        Ok(Self { name, tools, ..Self::new(role, parts) })
+        Ok(Self { name, tools, ..Self::new(role, blocks) })
     }
 
     /// Responses items other than messages have a `type` and no role.
@@ -102,11 +102,11 @@ impl Message {
         let is_message = item.has("content") || item.has("text");
         let kind = match item.hint("type") {
             Some(kind) if kind == "reasoning" => {
-                let summary = Part::read_all(item, "summary")?;
-                let parts = summary.into_iter().filter(|part| matches!(part, Part::Reasoning(_)));
+                let summary = Block::read_all(item, "summary")?;
+                let blocks = summary.into_iter().filter(|part| matches!(part, Block::Reasoning(_)));
                 return Ok(Self::new(
                     Role::Assistant,
-                    parts.chain([Part::Reasoning(String::new())]).collect(),
+                    blocks.chain([Block::Reasoning(String::new())]).collect(),
                 ));
             }
             Some(kind) if kind != "message" && !is_message => kind,
@@ -117,47 +117,47 @@ impl Message {
                 )));
             }
         };
-        let part = match Part::read_block(item, 0)? {
+        let part = match Block::read_block(item, 0)? {
             Some(part) => part,
-            None if item.has("encrypted_content") => Part::Attachment(format!("[{kind}]")),
-            None => Part::Text(json::to_text(whole)),
+            None if item.has("encrypted_content") => Block::Attachment(format!("[{kind}]")),
+            None => Block::Text(json::to_text(whole)),
         };
-        if matches!(part, Part::Result { .. }) {
+        if matches!(part, Block::Result { .. }) {
             return Ok(Self::new(Role::Tool, vec![part]));
         }
         // The provider ran these tools itself, and put the outcome into the call.
         let outcome = ["output", "outputs", "results", "error"].into_iter().find(|key| item.has(key));
         let outcome =
-            outcome.filter(|_| matches!(part, Part::Call { .. })).map(|key| Part::result(item, key, 0));
+            outcome.filter(|_| matches!(part, Block::Call { .. })).map(|key| Block::result(item, key, 0));
         Ok(Self::new(Role::Assistant, [part].into_iter().chain(outcome.transpose()?).collect()))
     }
 
     /// The room it takes in a model's context.
     pub fn cost(&self) -> Tokens {
-        Self::FRAMING + self.parts.iter().map(Part::cost).sum()
+        Self::FRAMING + self.blocks.iter().map(Block::cost).sum()
     }
 
     pub fn into_turn(self) -> Turn {
         let mut tools = Vec::new();
-        let text = flatten(self.parts, self.role != Role::Tool, &mut tools);
+        let text = flatten(self.blocks, self.role != Role::Tool, &mut tools);
         let tools = if tools.is_empty() { self.tools } else { tools };
         Turn { role: self.role, name: self.name, text, tools, timestamp: self.timestamp }
     }
 }
 
-fn flatten(parts: Vec<Part>, mark_results: bool, tools: &mut Vec<String>) -> String {
+fn flatten(blocks: Vec<Block>, mark_results: bool, tools: &mut Vec<String>) -> String {
     let (mut prose, mut traffic) = (Vec::new(), Vec::new());
-    for part in parts {
+    for part in blocks {
         match part {
-            Part::Text(text) | Part::Attachment(text) => prose.push(text),
-            Part::Image => prose.push("[image]".into()),
-            Part::Reasoning(_) => {}
-            Part::Call { name, arguments, .. } => {
+            Block::Text(text) | Block::Attachment(text) => prose.push(text),
+            Block::Image => prose.push("[image]".into()),
+            Block::Reasoning(_) => {}
+            Block::Call { name, arguments, .. } => {
                 let gap = if arguments.is_empty() { "" } else { " " };
                 traffic.push(format!("{CALL_MARK}{name}{gap}{arguments}"));
                 tools.push(name);
             }
-            Part::Result { content, failed, .. } => {
+            Block::Result { content, failed, .. } => {
                 let mut text = flatten(content, false, &mut Vec::new());
                 text.insert_str(0, if failed { ERROR_MARK } else { "" });
                 text.insert_str(0, if mark_results { RESULT_MARK } else { "" });

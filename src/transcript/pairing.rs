@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Message, Part, Role};
+use super::{Block, Message, Role};
 
 /// How a list's calls and results belong together.
 #[derive(Debug)]
@@ -25,12 +25,12 @@ impl Pairing {
         let mut open: HashMap<Option<&str>, Vec<usize>> = HashMap::new();
         let mut earliest_partner: Vec<usize> = (0..messages.len()).collect();
         for (at, message) in messages.iter().enumerate() {
-            for part in &message.parts {
+            for part in &message.blocks {
                 match part {
-                    Part::Call { id, awaits_result: true, .. } => {
+                    Block::Call { id, awaits_result: true, .. } => {
                         open.entry(id.as_deref()).or_default().push(at)
                     }
-                    Part::Result { call_id, .. }
+                    Block::Result { call_id, .. }
                         if message.role != Role::Assistant || open.contains_key(&call_id.as_deref()) =>
                     {
                         match open.get_mut(&call_id.as_deref()).and_then(Vec::pop) {
@@ -66,8 +66,8 @@ impl Message {
     /// provider wants those that follow a reasoning item back together with it.
     fn leads_into(&self, next: &Message) -> bool {
         let only_reasons =
-            !self.parts.is_empty() && self.parts.iter().all(|part| matches!(part, Part::Reasoning(_)));
-        let is_bare_call = next.is_item && matches!(next.parts.first(), Some(Part::Call { .. }));
+            !self.blocks.is_empty() && self.blocks.iter().all(|part| matches!(part, Block::Reasoning(_)));
+        let is_bare_call = next.is_item && matches!(next.blocks.first(), Some(Block::Call { .. }));
         self.role == Role::Assistant && next.role == Role::Assistant && (only_reasons || is_bare_call)
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Message, Part, Role};
+use super::{Block, Message, Role};
 use crate::{
     error::{Error, Result},
     json::{self, Object},
@@ -123,13 +123,13 @@ impl Trajectory {
 
 /// A step of recap's own shape or of SWE-agent's; they differ in where the agent's words are.
 fn plain_step(step: &Object<'_>, words_key: &str) -> Result<Message> {
-    let mut parts: Vec<Part> = step.text(&[words_key]).map(Part::Text).into_iter().collect();
+    let mut parts: Vec<Block> = step.text(&[words_key]).map(Block::Text).into_iter().collect();
     parts.extend(step.raw("action").map(action));
     for (keys, failed) in [(&["llm_observation", "observation"][..], false), (&["error"], true)] {
         let text = step.text(keys).filter(|text| !failed || !matches!(text.as_str(), "" | "false"));
-        parts.extend(text.map(|text| Part::Result {
+        parts.extend(text.map(|text| Block::Result {
             call_id: None,
-            content: vec![Part::Text(text)],
+            content: vec![Block::Text(text)],
             failed,
         }));
     }
@@ -140,7 +140,7 @@ fn plain_step(step: &Object<'_>, words_key: &str) -> Result<Message> {
 }
 
 /// An action is any JSON. Its tool is the name it gives, or the first word of a command line.
-fn action(action: &RawValue) -> Part {
+fn action(action: &RawValue) -> Block {
     let text = json::to_text(action);
     let (name, arguments) = match Object::parse(action, "") {
         Ok(object) => {
@@ -157,7 +157,7 @@ fn action(action: &RawValue) -> Part {
         }
         Err(_) => (String::new(), text),
     };
-    Part::Call {
+    Block::Call {
         id: None,
         name: if name.is_empty() { "action".into() } else { name },
         arguments,
@@ -171,20 +171,20 @@ fn swe_agent_task(run: &Object<'_>) -> Result<Option<String>> {
     let is_task =
         |entry: &&Object<'_>| entry.hint("role").as_deref() == Some("user") && !entry.is_true("is_demo");
     let Some(task) = history.iter().find(is_task) else { return Ok(None) };
-    Ok(Some(Message::new(Role::User, Part::read_all(task, "content")?).into_turn().text))
+    Ok(Some(Message::new(Role::User, Block::read_all(task, "content")?).into_turn().text))
 }
 
 fn atif_step(step: &Object<'_>) -> Result<Message> {
     let role = step.get::<String>("source")?.as_deref().and_then(Role::read).ok_or_else(|| {
         Error::invalid(format!("`{}` must be system, user or agent", step.path_of("source")))
     })?;
-    let mut parts = Part::read_all(step, "message")?;
+    let mut parts = Block::read_all(step, "message")?;
     for call in step.objects("tool_calls")? {
-        parts.push(Part::call(&call, "")?);
+        parts.push(Block::call(&call, "")?);
     }
     if let Some(observation) = step.object("observation")? {
         for result in observation.objects("results")?.iter().filter(|result| result.has("content")) {
-            parts.push(Part::result(result, "content", 0)?);
+            parts.push(Block::result(result, "content", 0)?);
         }
     }
     Ok(Message { timestamp: step.get("timestamp")?, ..Message::new(role, parts) })

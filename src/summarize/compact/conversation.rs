@@ -9,7 +9,7 @@ use crate::{
     json::{self, Object},
     store::NewTurn,
     text::{Redactor, Tokens},
-    transcript::{Message, Pairing, Part, Role},
+    transcript::{Block, Message, Pairing, Role},
 };
 
 /// A summary message that the client has sent back.
@@ -104,8 +104,9 @@ impl Conversation {
 
     /// Whether a tail from a cut starts the current tool loop with thinking, if the loop has any.
     pub(super) fn keeps_thinking(&self) -> impl Fn(usize) -> bool {
-        let thinks =
-            |message: &Message| !message.is_item && matches!(message.parts.first(), Some(Part::Reasoning(_)));
+        let thinks = |message: &Message| {
+            !message.is_item && matches!(message.blocks.first(), Some(Block::Reasoning(_)))
+        };
         let opening = self.last_request().map_or(0, |request| request + 1);
         let has_thinking = self.body.get(opening).is_some_and(thinks);
         move |cut| !has_thinking || cut <= opening || self.body.get(cut).is_some_and(thinks)
@@ -162,15 +163,15 @@ impl Conversation {
 }
 
 fn typed_text(message: &Message) -> Option<String> {
-    let texts = message.parts.iter().filter_map(|part| match part {
-        Part::Text(text) if message.role == Role::User => Some(text.as_str()),
+    let texts = message.blocks.iter().filter_map(|part| match part {
+        Block::Text(text) if message.role == Role::User => Some(text.as_str()),
         _ => None,
     });
     Some(texts.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty())
 }
 
 fn is_summary(message: &Message) -> bool {
-    matches!(&message.parts[..], [Part::Text(text)] if message.role == Role::User && summary_message::read(text).is_some())
+    matches!(&message.blocks[..], [Block::Text(text)] if message.role == Role::User && summary_message::read(text).is_some())
 }
 
 fn beside_messages(input: &CompactInput) -> Result<Tokens> {
@@ -178,6 +179,6 @@ fn beside_messages(input: &CompactInput) -> Result<Tokens> {
     let Some(system) = &input.system else { return Ok(tools) };
     let holder =
         RawValue::from_string(format!(r#"{{"system":{}}}"#, system.get())).map_err(Error::internal)?;
-    let parts = Part::read_all(&Object::parse(&holder, "")?, "system")?;
+    let parts = Block::read_all(&Object::parse(&holder, "")?, "system")?;
     Ok(tools + Message::new(Role::System, parts).cost())
 }

@@ -8,7 +8,7 @@ use crate::{
     store::NewTurn,
     summarize::{Outcome, lineage::Sent},
     text::{Redactor, Tokens},
-    transcript::{Fields, Message, Pairing, Part, Trajectory},
+    transcript::{Block, Fields, Message, Pairing, Trajectory},
     tree::NodeId,
 };
 
@@ -121,7 +121,7 @@ fn protected_tail(steps: &[Message], fit: impl Fn(usize) -> bool) -> usize {
 /// The summary that a caller has put in place of the messages that it covers.
 fn summary_among(steps: &[Message]) -> Option<Sent> {
     let held_by = |step: &Message| {
-        let [Part::Text(text)] = &step.parts[..] else { return None };
+        let [Block::Text(text)] = &step.blocks[..] else { return None };
         serde_json::from_str::<Fields>(text.get(text.find('{')?..=text.rfind('}')?)?).ok()
     };
     let mut opening = (1..).zip(steps.iter().take(OPENING_MESSAGES));

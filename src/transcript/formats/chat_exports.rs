@@ -11,7 +11,7 @@ use crate::{
     error::Result,
     json::{self, Object},
     time::Time,
-    transcript::{Message, Part, Role},
+    transcript::{Block, Message, Role},
 };
 
 /// From the root to `leaf`. A node is taken once, which ends a cycle.
@@ -27,8 +27,8 @@ fn time(object: &Object<'_>, key: &str) -> Option<Time> {
     object.get(key).ok().flatten()
 }
 
-fn file(name: Option<String>) -> Part {
-    Part::Attachment(
+fn file(name: Option<String>) -> Block {
+    Block::Attachment(
         name.filter(|name| !name.is_empty()).map_or("[file]".into(), |name| format!("[file: {name}]")),
     )
 }
@@ -73,15 +73,15 @@ fn chatgpt_message(node: &Object<'_>) -> Result<Option<Message>> {
     let mut parts: Vec<_> = ["title", "url", "text", "result"]
         .iter()
         .filter_map(|key| content.hint(key))
-        .map(Part::Text)
+        .map(Block::Text)
         .collect();
     for part in content.get::<Vec<&RawValue>>("parts")?.into_iter().flatten() {
         parts.push(match Object::parse(part, "") {
-            Err(_) => Part::Text(CITATION.replace_all(&json::to_text(part), "").into_owned()),
+            Err(_) => Block::Text(CITATION.replace_all(&json::to_text(part), "").into_owned()),
             Ok(block) => match (block.hint("text"), block.hint("content_type").unwrap_or_default()) {
-                (Some(text), _) => Part::Text(text),
-                (None, kind) if kind.starts_with("image") => Part::Image,
-                (None, kind) if kind.contains("audio") => Part::Attachment("[audio]".into()),
+                (Some(text), _) => Block::Text(text),
+                (None, kind) if kind.starts_with("image") => Block::Image,
+                (None, kind) if kind.contains("audio") => Block::Attachment("[audio]".into()),
                 (None, _) => file(None),
             },
         });
@@ -91,7 +91,7 @@ fn chatgpt_message(node: &Object<'_>) -> Result<Option<Message>> {
     let role = author.hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::System);
     if let Some(name) = message.hint("recipient").filter(|name| name != "all" && role == Role::Assistant) {
         let arguments = Message::new(role, parts).into_turn().text;
-        parts = vec![Part::Call { id: None, name, arguments, awaits_result: false }];
+        parts = vec![Block::Call { id: None, name, arguments, awaits_result: false }];
     }
     Ok(Some(Message {
         name: author.hint("name").filter(|_| role == Role::Tool),
@@ -130,13 +130,13 @@ fn claude_ai_message(message: &Object<'_>, out: &mut Output) -> Result<()> {
     let role = message.hint("sender").and_then(|sender| Role::read(&sender)).unwrap_or(Role::System);
     let mut parts = Vec::new();
     for block in message.objects("content")? {
-        parts.extend(Part::read_block(&block, 1)?);
+        parts.extend(Block::read_block(&block, 1)?);
     }
     if parts.is_empty() {
-        parts.extend(message.hint("text").map(Part::Text));
+        parts.extend(message.hint("text").map(Block::Text));
     }
     for part in parts.iter_mut().filter(|_| role == Role::Assistant) {
-        if let Part::Text(text) = part {
+        if let Block::Text(text) = part {
             *text = ARTIFACT.replace_all(&THINKING.replace_all(text, ""), "$1\n```$2```").trim().into();
         }
     }

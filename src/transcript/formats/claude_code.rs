@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Result},
     json::Object,
     time::Time,
-    transcript::{Message, Part, Role},
+    transcript::{Block, Message, Role},
 };
 
 const REMINDER: &str = "system-reminder";
@@ -45,7 +45,7 @@ impl Log {
             }
         } else if kind == "user" || kind == "assistant" {
             let message = line.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
-            let parts = Part::read_all(&message, "content")?;
+            let parts = Block::read_all(&message, "content")?;
             self.identify(line, out);
             if kind == "user" {
                 self.user_line(line, parts, time(), out);
@@ -54,15 +54,15 @@ impl Log {
             }
         } else if let Some(queued) = line.object("attachment").ok().flatten().filter(is_queued) {
             // What is typed while the agent works may be nowhere else.
-            let mut parts = Part::read_all(&queued, "prompt")?;
-            if let (Some("bash"), [Part::Text(command)]) =
+            let mut parts = Block::read_all(&queued, "prompt")?;
+            if let (Some("bash"), [Block::Text(command)]) =
                 (queued.hint("commandMode").as_deref(), &mut *parts)
             {
                 command.insert_str(0, "! ");
             }
             self.user_line(&queued, parts, time(), out);
         } else if let Some(text) = line.hint("content").filter(|_| is_local_command(line)) {
-            self.user_line(line, vec![Part::Text(text)], time(), out);
+            self.user_line(line, vec![Block::Text(text)], time(), out);
         } else {
             out.passed_over += 1;
         }
@@ -104,13 +104,13 @@ impl Log {
         &mut self,
         line: &Object<'_>,
         message: &Object<'_>,
-        parts: Vec<Part>,
+        parts: Vec<Block>,
         timestamp: Option<Time>,
         out: &mut Output,
     ) {
         let id = message.hint("id");
         if let Some((_, reply)) = self.reply.as_mut().filter(|(open, _)| id.is_some() && *open == id) {
-            return reply.parts.extend(parts);
+            return reply.blocks.extend(parts);
         }
         self.end_reply(out);
         if line.is_true("isApiErrorMessage") {
@@ -120,7 +120,7 @@ impl Log {
         }
     }
 
-    fn user_line(&mut self, line: &Object<'_>, parts: Vec<Part>, time: Option<Time>, out: &mut Output) {
+    fn user_line(&mut self, line: &Object<'_>, parts: Vec<Block>, time: Option<Time>, out: &mut Output) {
         self.end_reply(out);
         let is_recap = line.is_true("isCompactSummary");
         // A recap repeats the turns above it, unless the log begins with it.
@@ -128,16 +128,16 @@ impl Log {
         let mut words = Vec::new();
         for part in parts {
             match part {
-                Part::Result { call_id, mut content, failed } => {
+                Block::Result { call_id, mut content, failed } => {
                     for part in &mut content {
-                        if let Part::Text(text) = part {
+                        if let Block::Text(text) = part {
                             *text = wrappers::trim(text, REMINDER).into();
                         }
                     }
-                    out.say(Role::Tool, vec![Part::Result { call_id, content, failed }], time);
+                    out.say(Role::Tool, vec![Block::Result { call_id, content, failed }], time);
                 }
                 _ if is_noise => {}
-                Part::Text(text) => words.push(Part::Text(typed(&text, time, out))),
+                Block::Text(text) => words.push(Block::Text(typed(&text, time, out))),
                 part => words.push(part),
             }
         }

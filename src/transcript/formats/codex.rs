@@ -7,7 +7,7 @@ use crate::{
     error::Result,
     json::{self, Object},
     time::Time,
-    transcript::{Message, Part, Role},
+    transcript::{Block, Message, Role},
 };
 
 const IDE_CONTEXT: &str = "# Context from my IDE setup";
@@ -71,24 +71,24 @@ fn read_item(value: &RawValue, time: Option<Time>, out: &mut Output) -> Result<(
     let kind = item.hint("type").unwrap_or_default();
     match item.hint("role").as_deref() {
         Some("user") => {
-            let mut parts = Part::read_all(&item, "content")?;
+            let mut parts = Block::read_all(&item, "content")?;
             for part in &mut parts {
-                if let Part::Text(text) = part {
+                if let Block::Text(text) = part {
                     *text = typed(text, time, out);
                 }
             }
             out.say(Role::User, parts, time);
         }
-        Some("assistant") => out.say(Role::Assistant, Part::read_all(&item, "content")?, time),
+        Some("assistant") => out.say(Role::Assistant, Block::read_all(&item, "content")?, time),
         None if kind == "agent_message" => {
             let texts = item.objects("content")?.into_iter().filter_map(|block| block.hint("text"));
-            out.say(Role::System, texts.map(Part::Text).collect(), time);
+            out.say(Role::System, texts.map(Block::Text).collect(), time);
         }
         None if kind.ends_with("_call") => {
             out.push(Message { timestamp: time, ..Message::read(value, "payload")? });
         }
         None if kind.ends_with("_output") => {
-            let mut result = Part::result(&item, if item.has("tools") { "tools" } else { "output" }, 0)?;
+            let mut result = Block::result(&item, if item.has("tools") { "tools" } else { "output" }, 0)?;
             unwrap_output(&mut result);
             out.say(Role::Tool, vec![result], time);
         }
@@ -98,9 +98,9 @@ fn read_item(value: &RawValue, time: Option<Time>, out: &mut Output) -> Result<(
 }
 
 /// Some tools answer with JSON inside the string, whose escapes would hide words from search.
-fn unwrap_output(result: &mut Part) -> Option<()> {
-    let Part::Result { content, failed, .. } = result else { return None };
-    let [Part::Text(text)] = &mut content[..] else { return None };
+fn unwrap_output(result: &mut Block) -> Option<()> {
+    let Block::Result { content, failed, .. } = result else { return None };
+    let [Block::Text(text)] = &mut content[..] else { return None };
     let mut wrapped = text.starts_with(r#"{"output":"#).then(|| embedded(text))??;
     *failed |= wrapped["metadata"]["exit_code"].as_i64()? != 0;
     if let Value::String(output) = wrapped["output"].take() {
@@ -128,7 +128,7 @@ fn typed(mut text: &str, time: Option<Time>, out: &mut Output) -> String {
             "user_shell_command" => {
                 let [command, result] =
                     ["command", "result"].map(|name| wrappers::inner(element.inner, name));
-                out.say(Role::User, vec![Part::Text(format!("! {}", command.unwrap_or_default()))], time);
+                out.say(Role::User, vec![Block::Text(format!("! {}", command.unwrap_or_default()))], time);
                 out.remark(result.unwrap_or_default(), time);
             }
             "subagent_notification" => {

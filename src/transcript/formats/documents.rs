@@ -6,7 +6,7 @@ use super::{Output, chat_exports, wrappers};
 use crate::{
     error::Result,
     json::{self, Object},
-    transcript::{Message, Part, Role, Trajectory},
+    transcript::{Block, Message, Role, Trajectory},
 };
 
 /// Bounds the recursion; real runs nest a few levels.
@@ -39,7 +39,7 @@ fn conversation(chat: &Object<'_>, out: &mut Output) -> Result<()> {
         out.note(key, Some(json::to_text(value)));
     }
     out.note("source", Some("messages".into()));
-    out.say(Role::System, Part::read_all(chat, "system")?, None);
+    out.say(Role::System, Block::read_all(chat, "system")?, None);
     let key = if chat.raw("turns").is_some_and(|turns| turns.get().starts_with('[')) {
         "turns"
     } else {
@@ -87,7 +87,7 @@ fn swe_agent(whole: &RawValue, out: &mut Output) -> Result<()> {
     // The harness sets the issue into a page of its own instructions.
     let under_heading = || Some(run.query.split_once("\nISSUE:\n")?.1.rsplit_once("\nINSTRUCTIONS:\n")?.0);
     let issue = wrappers::inner(&run.query, "pr_description").or_else(under_heading).unwrap_or(&run.query);
-    out.say(Role::User, vec![Part::Text(issue.trim().into())], None);
+    out.say(Role::User, vec![Block::Text(issue.trim().into())], None);
     run.steps.into_iter().for_each(|step| out.push(step));
     Ok(())
 }

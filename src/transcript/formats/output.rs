@@ -15,7 +15,7 @@ use crate::{
     identity::SessionId,
     json, text,
     time::Time,
-    transcript::{Message, Part, Role, Turn},
+    transcript::{Block, Message, Role, Turn},
 };
 
 /// Even at six bytes an escape, a batch stays below the body limit.
@@ -163,23 +163,23 @@ impl Output {
         self.empty_turns += usize::from(self.session.sent + self.session.turns.len() == before);
     }
 
-    pub fn say(&mut self, role: Role, parts: Vec<Part>, timestamp: Option<Time>) {
+    pub fn say(&mut self, role: Role, parts: Vec<Block>, timestamp: Option<Time>) {
         self.push(Message { timestamp, ..Message::new(role, parts) });
     }
 
     /// Something that happened, in words that are not the user's.
     pub fn remark(&mut self, text: &str, timestamp: Option<Time>) {
-        self.say(Role::System, vec![Part::Text(text.trim().into())], timestamp);
+        self.say(Role::System, vec![Block::Text(text.trim().into())], timestamp);
     }
 
     pub fn push(&mut self, mut message: Message) {
         let open_calls = &mut self.session.open_calls;
-        for part in &message.parts {
+        for part in &message.blocks {
             match part {
-                Part::Call { id: Some(id), name, awaits_result: true, .. } => {
+                Block::Call { id: Some(id), name, awaits_result: true, .. } => {
                     open_calls.insert(id.clone(), name.clone());
                 }
-                Part::Result { call_id: Some(id), .. } => {
+                Block::Result { call_id: Some(id), .. } => {
                     let tool = open_calls.remove(id).filter(|_| message.role == Role::Tool);
                     message.name = message.name.take().or(tool);
                 }

@@ -13,7 +13,7 @@ const IMAGE_TOKENS: Tokens = Tokens(1600);
 const DEEPEST_RESULT: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Part {
+pub enum Block {
     Text(String),
     Image,
     /// A short placeholder for a file, a sound or a block that recap cannot read.
@@ -29,12 +29,12 @@ pub enum Part {
     },
     Result {
         call_id: Option<String>,
-        content: Vec<Part>,
+        content: Vec<Block>,
         failed: bool,
     },
 }
 
-impl Part {
+impl Block {
     /// Reads `holder[key]`: a string, a list of parts, or any other JSON, which stays JSON.
     pub fn read_all(holder: &Object<'_>, key: &str) -> Result<Vec<Self>> {
         Self::read_nested(holder, key, 0)
