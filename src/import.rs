@@ -13,12 +13,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    cpu,
     error::{Code, Error, Result},
     identity::{ItemId, SessionId},
     json::Object,
     summarize::{Imported, LogPart, Progress},
-    time::Time,
     transcript::formats::{self, Batch, Ending, Found, Problem},
 };
 
@@ -28,8 +26,8 @@ const FILES_AT_ONCE: usize = 4;
 
 /// The service, over HTTP or from within.
 pub trait Destination {
-    /// `ended` is the part's last timestamp. `None` passes over the rest of the session.
-    async fn store(&self, id: &SessionId, part: LogPart, ended: Option<Time>) -> Result<Option<Imported>>;
+    /// `None` passes over the rest of the session.
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>>;
 
     /// Takes a record of recap's own export.
     async fn restore(&self, record: &RawValue) -> Result<()>;
@@ -140,8 +138,7 @@ pub async fn file(
         }
         let Some((id, after)) = target.take() else { continue };
         let (asked_for, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
-        let ended = batch.turns.iter().filter_map(|turn| turn.timestamp).max();
-        match destination.store(&id, part_of(batch, origin.clone(), after).await?, ended).await {
+        match destination.store(&id, part_of(batch, origin.clone(), after)).await {
             Ok(Some(Imported { session_id, .. })) if is_last => {
                 (report.sessions, report.turns) = (report.sessions + 1, report.turns + end);
                 if session_id != asked_for {
@@ -157,21 +154,18 @@ pub async fn file(
     }
 }
 
-async fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> Result<LogPart> {
-    cpu::over(batch.turns.iter().map(|turn| turn.text.len()).sum(), move || {
-        Ok(LogPart {
-            turns: batch.turns_as_json(),
-            origin,
-            is_unnamed: Some(batch.is_unnamed),
-            after,
-            has_more: Some(!batch.is_last),
-            replace: None,
-            title: batch.title,
-            metadata: Some(batch.metadata),
-            engine: None,
-        })
-    })
-    .await
+fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
+    LogPart {
+        turns: batch.turns,
+        origin,
+        is_unnamed: Some(batch.is_unnamed),
+        after,
+        has_more: Some(!batch.is_last),
+        replace: None,
+        title: batch.title,
+        metadata: Some(batch.metadata),
+        engine: None,
+    }
 }
 
 #[derive(Default)]

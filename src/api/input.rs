@@ -32,7 +32,7 @@ const NUMBERS: &[&str] = &[
     "span_end",
     "max_tokens",
 ];
-const FLAGS: &[&str] = &["drill"];
+const FLAGS: &[&str] = &["drill", "parts", "has_errors"];
 const LISTS: &[&str] = &["exclude_sessions"];
 
 /// The query string of a `GET`, or else the body, which is JSON whatever `Content-Type` says.

@@ -177,6 +177,8 @@ pub struct SessionExpand {
     span: Option<usize>,
     /// Each turn is cut to this many characters; 0 for whole turns. Default 4000.
     max_chars: Option<usize>,
+    /// Add each turn's `parts`, as far as its text goes.
+    parts: Option<bool>,
 }
 
 /// Read the turns around one turn
@@ -188,15 +190,13 @@ pub async fn session_expand(
     Input(request): Input<SessionExpand>,
 ) -> Result<Json<Excerpted>> {
     let around = (request.message_index, within(request.span, "span", 5, 0..=1000)?);
-    search::expand(
-        &app.store,
-        &identity.owner,
-        &request.session_id,
-        around,
-        request.max_chars.unwrap_or(4000),
-    )
-    .await
-    .map(Json)
+    let max_chars = request.max_chars.unwrap_or(4000);
+    let mut read =
+        search::expand(&app.store, &identity.owner, &request.session_id, around, max_chars).await?;
+    if request.parts == Some(true) {
+        read.turns.iter_mut().for_each(|turn| turn.show_parts());
+    }
+    Ok(Json(read))
 }
 
 search_request! {

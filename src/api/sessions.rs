@@ -176,6 +176,8 @@ struct ListTurns {
     span_start: Option<usize>,
     /// The last turn, inclusive. Default: the session's last.
     span_end: Option<usize>,
+    /// Add each turn's `parts`.
+    parts: Option<bool>,
     /// Default 50, at most 1000.
     limit: Option<usize>,
     cursor: Option<String>,
@@ -201,8 +203,11 @@ async fn list_turns(
         return Err(Error::invalid("`span_start` must not be after `span_end`"));
     }
     let page = page(list.limit, list.cursor)?;
-    let (turns, next_cursor) =
+    let (mut turns, next_cursor) =
         app.summarizers.sessions.turns(&identity.owner, &id, first..=last, &page).await?;
+    if list.parts == Some(true) {
+        turns.iter_mut().for_each(NumberedTurn::show_parts);
+    }
     Ok(Json(TurnList { turns, next_cursor }))
 }
 

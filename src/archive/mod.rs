@@ -16,11 +16,11 @@ use crate::{
     error::Error,
     identity::ItemId,
     store::{Checkpoint, Metadata},
-    transcript::Turn,
+    transcript::PackedTurn,
     tree::{Node, NodeNumber, Period},
 };
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// An item's records come in this order.
 #[derive(Serialize, Deserialize)]
@@ -62,7 +62,7 @@ pub struct Whose {
 #[derive(Serialize, Deserialize)]
 pub struct KeptTurn {
     #[serde(flatten)]
-    turn: Turn,
+    turn: PackedTurn,
     /// In hexadecimal, since many tools round large numbers.
     fingerprint: String,
 }

@@ -12,6 +12,7 @@ use crate::{
     identity::Owner,
     store::{Checkpoint, Edit, Fingerprint, JobOrder, MAX_TURNS, NewTurn, Precondition, Store},
     text::Redactor,
+    transcript::Turn,
     tree::{Node, NodeNumber},
 };
 
@@ -59,9 +60,10 @@ impl Restorer {
 fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
     let fault = match &mut record {
         Record::Turns { turns, .. } => {
-            let mask =
-                |KeptTurn { turn, fingerprint }| KeptTurn { turn: turn.redacted(redactor), fingerprint };
-            *turns = std::mem::take(turns).into_iter().map(mask).collect();
+            let mask = |KeptTurn { turn, fingerprint }| {
+                Ok(KeptTurn { turn: turn.checked()?.redacted(redactor).into(), fingerprint })
+            };
+            *turns = std::mem::take(turns).into_iter().map(mask).collect::<Result<_>>()?;
             None
         }
         Record::Nodes { nodes, .. } => {
@@ -125,6 +127,7 @@ async fn apply(
     match record {
         Record::Turns { start, turns, .. } => {
             let read = |KeptTurn { turn, fingerprint }| {
+                let turn = Turn::from(turn);
                 let fingerprint = u64::from_str_radix(&fingerprint, 16)
                     .map_err(|_| Error::invalid("`fingerprint` is not hexadecimal"))?;
                 let fingerprint =

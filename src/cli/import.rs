@@ -24,7 +24,6 @@ use crate::{
     import::{self, Destination, Report},
     summarize::{Imported, LogPart},
     text::Tokens,
-    time::Time,
     transcript::{
         Message,
         formats::{self, Ending},
@@ -190,7 +189,7 @@ struct Service {
 }
 
 impl Destination for Service {
-    async fn store(&self, id: &SessionId, part: LogPart, _: Option<Time>) -> Result<Option<Imported>> {
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
         let part = LogPart { engine: Some(self.engine), replace: Some(self.replace), ..part };
         let request = self.client.request(Method::POST, &["sessions", id.as_str(), "import"]);
         serde_json::from_value(self.client.send(request.json(&part)).await?).map_err(Error::internal)
@@ -207,10 +206,9 @@ impl Destination for Service {
 struct Estimate(Cell<usize>);
 
 impl Destination for Estimate {
-    async fn store(&self, id: &SessionId, part: LogPart, _: Option<Time>) -> Result<Option<Imported>> {
-        for message in Message::read_all(&part.turns, "turns")? {
-            self.0.set(self.0.get() + (Message::FRAMING + Tokens::of(&message.into_turn().text)).0);
-        }
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
+        let tokens: Tokens = part.turns.iter().map(|turn| Message::FRAMING + Tokens::of(&turn.text)).sum();
+        self.0.set(self.0.get() + tokens.0);
         Ok(Some(Imported { session_id: id.clone(), progress: Default::default() }))
     }
 

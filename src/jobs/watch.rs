@@ -135,7 +135,8 @@ impl Destination for Inside<'_> {
         Ok(())
     }
 
-    async fn store(&self, id: &SessionId, part: LogPart, ended: Option<Time>) -> Result<Option<Imported>> {
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
+        let ended = part.turns.iter().filter_map(|turn| turn.timestamp).max();
         let is_history = Time::now().since(ended.unwrap_or(self.modified)) > RECENT;
         let part = LogPart { engine: is_history.then_some(EngineName::Extractive), ..part };
         match self.watcher.summarizers.sessions.import(&self.watcher.owner, id.clone(), part, true).await {

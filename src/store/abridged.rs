@@ -2,11 +2,11 @@
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
-use sqlx::{AnyConnection, any::AnyRow};
+use sqlx::{AnyConnection, Row, any::AnyRow};
 
 use super::{
     ItemKey, Snapshot, Store,
-    sql::{composed, int},
+    sql::{Columns, composed, int},
     turns,
 };
 use crate::{
@@ -24,16 +24,21 @@ pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
     let (end, whole) = (ABRIDGED_END, 2 * ABRIDGED_END);
     // Bytes come first, since they are known without reading the text.
     format!(
-        "role, substr(name, 1, {LONGEST_NAME}) AS name, tools, said_at, \
+        "role, substr(name, 1, {LONGEST_NAME}) AS name, tools, said_at, parts, CAST(octet_length(text) AS BIGINT) AS bytes, \
          CASE WHEN octet_length(text) <= {whole} THEN text WHEN length(text) <= {whole} THEN text \
          ELSE substr(text, 1, {end}) || '{ABRIDGED_GAP}' || substr(text, length(text) - {end} + 1) END AS text"
     )
 });
 
 pub(super) fn from_row(row: &AnyRow) -> Result<Turn> {
-    let mut turn = turns::from_row(row)?;
+    let mut turn = Turn::from(turns::from_row(row)?);
     if let Cow::Owned(text) = abridged(&turn.text) {
-        turn.text = text;
+        // Stored parts are of the whole text, and those read from marks are of what SQL has left.
+        let has_parts = row.try_get::<Option<&str>, _>("parts")?.is_some();
+        let bytes = if has_parts { row.count("bytes")? } else { turn.text.len() };
+        let head = turn.text.floor_char_boundary(ABRIDGED_END);
+        let tail = text.len() - head - ABRIDGED_GAP.len();
+        turn.shorten_to(text, head..bytes - tail, ABRIDGED_GAP.len());
     }
     Ok(turn)
 }
@@ -62,12 +67,12 @@ impl Store {
     /// The turns in `range` that exist, each with the first `chars` characters of its text.
     pub async fn turn_heads(&self, item: ItemKey, range: Range<usize>, chars: usize) -> Result<Vec<Turn>> {
         let query = sqlx::query(
-            "SELECT role, name, tools, said_at, substr(text, 1, CAST($4 AS INTEGER)) AS text FROM turns \
+            "SELECT role, name, tools, said_at, parts, substr(text, 1, CAST($4 AS INTEGER)) AS text FROM turns \
              WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
         );
         let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end));
         let rows = query.bind(int(chars.min(i32::MAX as usize))).fetch_all(&self.pool).await?;
-        rows.iter().map(turns::from_row).collect()
+        rows.iter().map(|row| turns::from_row(row).map(Into::into)).collect()
     }
 }
 

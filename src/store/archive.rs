@@ -10,7 +10,7 @@ use super::{
     sql::{Columns, int},
     turns,
 };
-use crate::{error::Result, identity::Owner, transcript::Turn};
+use crate::{error::Result, identity::Owner, transcript::PackedTurn};
 
 /// As it is stored, whatever its strategy keeps in it.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Snapshot {
         item: ItemKey,
         range: Range<usize>,
         bytes: usize,
-    ) -> Result<Vec<(Turn, i64)>> {
+    ) -> Result<Vec<(PackedTurn, i64)>> {
         let query = sqlx::query(
             "SELECT t.* FROM turns t JOIN (SELECT position, SUM(octet_length(text)) OVER (ORDER BY position) AS so_far \
              FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3) s ON s.position = t.position \

@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     text::Redactor,
     time::Time,
-    transcript::{Role, Turn},
+    transcript::{PackedTurn, Role, Turn},
     tree::Period,
 };
 
@@ -49,14 +49,19 @@ impl NewTurn {
     }
 }
 
-pub(super) fn from_row(row: &AnyRow) -> Result<Turn> {
-    Ok(Turn {
+pub(super) fn from_row(row: &AnyRow) -> Result<PackedTurn> {
+    Ok(PackedTurn {
         role: Role::read(row.try_get("role")?).unwrap_or(Role::User),
         name: row.try_get("name")?,
         text: row.try_get("text")?,
         tools: row.json("tools")?.unwrap_or_default(),
         timestamp: row.time("said_at")?,
+        parts: row.json("parts")?,
     })
+}
+
+fn stored_parts(turn: &Turn) -> Option<String> {
+    turn.has_more_than_marks().then(|| to_json(&turn.parts))
 }
 
 pub(super) async fn read(
@@ -65,11 +70,11 @@ pub(super) async fn read(
     range: Range<usize>,
 ) -> Result<Vec<Turn>> {
     let query = sqlx::query(
-        "SELECT role, name, tools, said_at, text FROM turns \
+        "SELECT role, name, tools, said_at, parts, text FROM turns \
          WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
     );
     let rows = query.bind(item.0).bind(int(range.start)).bind(int(range.end)).fetch_all(connection).await?;
-    rows.iter().map(from_row).collect()
+    rows.iter().map(|row| from_row(row).map(Into::into)).collect()
 }
 
 impl Store {
@@ -129,9 +134,33 @@ impl Edit<'_> {
             .count())
     }
 
+    /// Gives their parts to turns that were stored without, as in format 1. `turns` are stored from `start` on.
+    pub async fn fill_in_parts(&mut self, start: usize, turns: &[NewTurn]) -> Result<()> {
+        if turns.is_empty() {
+            return Ok(());
+        }
+        let query = sqlx::query_scalar(
+            "SELECT position FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3 AND parts IS NULL",
+        );
+        let query = query.bind(self.item.key.0).bind(int(start)).bind(int(start + turns.len()));
+        let bare: Vec<i64> = query.fetch_all(self.pipeline.connection().await?).await?;
+        for position in bare {
+            let NewTurn { turn, fingerprint } = &turns[position as usize - start];
+            // A text that was masked otherwise has other ranges.
+            if let Some(parts) = stored_parts(turn).filter(|_| fingerprint.value == fingerprint.former) {
+                let update =
+                    Statement::new("UPDATE turns SET parts = $3 WHERE item_key = $1 AND position = $2");
+                self.pipeline.add(update.bind(self.item.key.0).bind(position).bind(parts));
+                self.pipeline.flush().await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Makes `turns` all there is from `start` on, writing only what differs.
     pub async fn replace_from(&mut self, start: usize, turns: &[NewTurn]) -> Result<()> {
         let same = self.already_stored(start, turns).await?;
+        self.fill_in_parts(start, &turns[..same]).await?;
         if start + same < self.item.turn_count {
             self.truncate(start + same).await?;
         }
@@ -153,8 +182,8 @@ impl Edit<'_> {
             // Only the last batch waits, so that memory holds no second copy of a long session.
             self.pipeline.flush().await?;
             let mut insert = Statement::new(format!(
-                "INSERT INTO turns (item_key, position, fingerprint, role, name, tools, said_at, text) VALUES {}",
-                placeholders(1, batch.len(), 8)
+                "INSERT INTO turns (item_key, position, fingerprint, role, name, tools, said_at, text, parts) VALUES {}",
+                placeholders(1, batch.len(), 9)
             ));
             for NewTurn { turn, fingerprint } in batch {
                 insert = insert
@@ -165,7 +194,8 @@ impl Edit<'_> {
                     .bind(turn.name.as_deref())
                     .bind((!turn.tools.is_empty()).then(|| to_json(&turn.tools)))
                     .bind(turn.timestamp.map(Time::millis))
-                    .bind(turn.text.as_str());
+                    .bind(turn.text.as_str())
+                    .bind(stored_parts(turn));
                 item.turn_count += 1;
                 item.text_bytes += turn.text.len();
             }

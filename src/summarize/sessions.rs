@@ -24,6 +24,7 @@ use crate::{
         Edit, ItemFilter, JobKind, JobOrder, Listed, MAX_TURNS, Metadata, NewTurn, Page, Precondition,
         Status, no_such_item,
     },
+    text::Redactor,
     time::Time,
     transcript::NumberedTurn,
     tree::{EngineName, NodeId, NodeNumber, Provenance},
@@ -131,6 +132,10 @@ impl Sessions {
 
     pub async fn write(&self, owner: &Owner, session_id: SessionId, write: SessionWrite) -> Result<Written> {
         let SessionWrite { turns, placement, title, metadata, engine } = write;
+        if turns.len() > MAX_TURNS {
+            return Err(Error::invalid(format!("`turns`: a session holds at most {MAX_TURNS} turns")));
+        }
+        let turns = (size_of(&turns), move |redactor: &Redactor| read_turns(&turns, redactor));
         let Masked { turns, title, metadata } = self.masked(turns, title, metadata).await?;
         let edit = self.change(owner, &session_id, engine, move |edit| {
             Box::pin(async move {
@@ -143,22 +148,20 @@ impl Sessions {
         Ok(Written { turn_count: edit.await?, session_id })
     }
 
+    /// `read` gives the turns, from about `bytes` of text.
     pub(super) async fn masked(
         &self,
-        turns: Vec<Box<RawValue>>,
+        (bytes, read): (usize, impl FnOnce(&Redactor) -> Result<Vec<NewTurn>> + Send + 'static),
         title: Option<String>,
         metadata: Option<Metadata>,
     ) -> Result<Masked> {
-        if turns.len() > MAX_TURNS {
-            return Err(Error::invalid(format!("`turns`: a session holds at most {MAX_TURNS} turns")));
-        }
         let redactor = self.workshop.redactor.clone();
-        cpu::over(size_of(&turns), move || {
+        cpu::over(bytes, move || {
             let mask_values = |pairs: Metadata| {
                 pairs.into_iter().map(|(key, value)| (key, redactor.masked(value))).collect()
             };
             Ok(Masked {
-                turns: read_turns(&turns, &redactor)?,
+                turns: read(&redactor)?,
                 title: title.map(|title| redactor.masked(title)),
                 metadata: metadata.map(mask_values),
             })
@@ -311,5 +314,6 @@ async fn place(edit: &mut Edit<'_>, placement: Placement, turns: &[NewTurn]) -> 
             start + same
         ));
     }
+    edit.fill_in_parts(start, &turns[..same]).await?;
     edit.append(&turns[same..]).await
 }

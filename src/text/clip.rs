@@ -1,6 +1,6 @@
 //! Shortening text by characters.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 /// The bytes that count at each end of a huge text. Its middle is nearly always data.
 pub const ABRIDGED_END: usize = 600_000;
@@ -38,10 +38,15 @@ pub fn head_and_tail(text: &str, max_chars: usize) -> Cow<'_, str> {
     if head(text, max_chars).len() == text.len() {
         return text.into();
     }
-    let start = head(text, max_chars * 2 / 3);
+    let Range { start, end } = middle(text, max_chars);
+    let left_out = text[start..end].chars().count();
+    format!("{} [… {left_out} characters left out …] {}", &text[..start], &text[end..]).into()
+}
+
+/// The bytes that [`head_and_tail`] leaves out of a longer text.
+pub fn middle(text: &str, max_chars: usize) -> Range<usize> {
     let end = text.char_indices().rev().take(max_chars / 3).last().map_or(text.len(), |(at, _)| at);
-    let left_out = text[start.len()..end].chars().count();
-    format!("{start} [… {left_out} characters left out …] {}", &text[end..]).into()
+    head(text, max_chars * 2 / 3).len()..end
 }
 
 /// Every run of white space becomes one space.

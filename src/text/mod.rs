@@ -6,6 +6,6 @@ mod redact;
 pub mod terms;
 mod tokens;
 
-pub use clip::{ABRIDGED_END, ABRIDGED_GAP, abridged, clip, head, head_and_tail, single_line};
-pub use redact::{Redactor, Secrets};
+pub use clip::{ABRIDGED_END, ABRIDGED_GAP, abridged, clip, head, head_and_tail, middle, single_line};
+pub use redact::{MASK, Redactor, Secrets};
 pub use tokens::Tokens;

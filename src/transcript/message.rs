@@ -2,10 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use super::{
-    Block, Role, Turn,
-    turn::{CALL_MARK, ERROR_MARK, RESULT_MARK},
-};
+use super::{Block, Part, PartKind, Role, ShownPart, Turn, marks};
 use crate::{
     error::{Error, Result},
     json::{self, Object},
@@ -20,8 +17,11 @@ pub struct Message {
     pub name: Option<String>,
     pub blocks: Vec<Block>,
     pub timestamp: Option<Time>,
-    /// Set by a turn that was read from recap and is written back: its calls are text by now.
-    pub tools: Vec<String>,
+    /// Set by a turn that was read from recap and is written back without its parts: its calls are
+    /// marked text by now.
+    pub tools: Option<Vec<String>>,
+    /// See [`PartKind::TakesBack`].
+    pub takes_back: usize,
     /// A Responses item without a role: only a piece of a reply.
     pub is_item: bool,
 }
@@ -31,7 +31,7 @@ impl Message {
     pub const FRAMING: Tokens = Tokens(4);
 
     pub fn new(role: Role, blocks: Vec<Block>) -> Self {
-        Self { role, name: None, blocks, timestamp: None, tools: Vec::new(), is_item: false }
+        Self { role, name: None, blocks, timestamp: None, tools: None, takes_back: 0, is_item: false }
     }
 
     /// Reads the list that a request calls `field`.
@@ -69,6 +69,10 @@ impl Message {
             None => (Role::User, name.or_else(|| Some(role.trim().to_owned()))),
         };
         let key = if object.has("content") || !object.has("text") { "content" } else { "text" };
+        let takes_back = object.get("takes_back").ok().flatten().unwrap_or_default();
+        if let Some(blocks) = own_parts(object, role, key) {
+            return Ok(Self { name, takes_back, ..Self::new(role, blocks) });
+        }
         let mut blocks = match object.raw(key).map(|content| content.get().as_bytes()[0]) {
             _ if role == Role::Tool && (object.has(key) || object.has("tool_call_id")) => {
                 vec![Block::result(object, key, 0)?]
@@ -93,8 +97,8 @@ impl Message {
                 object.path_of("content")
             )));
         }
-        let tools = object.get("tools").ok().flatten().unwrap_or_default();
-        Ok(Self { name, tools, ..Self::new(role, blocks) })
+        let tools = object.get("tools").ok().flatten().or(object.has("message_index").then(Vec::new));
+        Ok(Self { name, tools, takes_back, ..Self::new(role, blocks) })
     }
 
     /// Responses items other than messages have a `type` and no role.
@@ -138,33 +142,27 @@ impl Message {
     }
 
     pub fn into_turn(self) -> Turn {
-        let mut tools = Vec::new();
-        let text = flatten(self.blocks, self.role != Role::Tool, &mut tools);
-        let tools = if tools.is_empty() { self.tools } else { tools };
-        Turn { role: self.role, name: self.name, text, tools, timestamp: self.timestamp }
+        let (role, is_one_piece) = (self.role, self.blocks.len() == 1);
+        let (text, mut parts) = marks::render(role, self.blocks);
+        let tool =
+            |part: &Part| if let PartKind::Call(_, tool) = &part.0 { Some(tool.clone()) } else { None };
+        let mut tools: Vec<_> = parts.iter().filter_map(tool).collect();
+        if let Some(named) = self.tools.filter(|_| tools.is_empty()) {
+            if is_one_piece && matches!(parts[..], [Part(PartKind::Text | PartKind::Result(None, _), ..)]) {
+                parts = marks::parse(role, &text, &named);
+            }
+            tools = named;
+        }
+        parts.extend((self.takes_back > 0).then(|| Part::new(PartKind::TakesBack(self.takes_back), 0..0)));
+        Turn { role, name: self.name, text, tools, timestamp: self.timestamp, parts }
     }
 }
 
-fn flatten(blocks: Vec<Block>, mark_results: bool, tools: &mut Vec<String>) -> String {
-    let (mut prose, mut traffic) = (Vec::new(), Vec::new());
-    for part in blocks {
-        match part {
-            Block::Text(text) | Block::Attachment(text) => prose.push(text),
-            Block::Image => prose.push("[image]".into()),
-            Block::Reasoning(_) => {}
-            Block::Call { name, arguments, .. } => {
-                let gap = if arguments.is_empty() { "" } else { " " };
-                traffic.push(format!("{CALL_MARK}{name}{gap}{arguments}"));
-                tools.push(name);
-            }
-            Block::Result { content, failed, .. } => {
-                let mut text = flatten(content, false, &mut Vec::new());
-                text.insert_str(0, if failed { ERROR_MARK } else { "" });
-                text.insert_str(0, if mark_results { RESULT_MARK } else { "" });
-                traffic.push(text);
-            }
-        }
-    }
-    let sections = prose.into_iter().chain(traffic).filter(|section| !section.is_empty());
-    sections.reduce(|text, section| text + "\n" + &section).unwrap_or_default()
+/// The `parts` of a turn that is written back, unless the text under `key` says something else.
+/// Other programs' messages have a field of that name too.
+fn own_parts(object: &Object<'_>, role: Role, key: &str) -> Option<Vec<Block>> {
+    let parts: Vec<ShownPart> = object.get("parts").ok()??;
+    let blocks: Vec<Block> = parts.into_iter().map(Into::into).collect();
+    let agrees = !object.has(key) || object.hint(key) == Some(marks::render(role, blocks.clone()).0);
+    (agrees && !object.has("tool_calls") && !object.has("tool_call_id")).then_some(blocks)
 }

@@ -2,13 +2,16 @@
 
 mod block;
 pub mod formats;
+mod marks;
 mod message;
 mod pairing;
+mod part;
 mod trajectory;
 mod turn;
 
 pub use block::Block;
 pub use message::Message;
 pub use pairing::Pairing;
+pub use part::{Part, PartKind, ShownPart};
 pub use trajectory::{Fields, Trajectory};
-pub use turn::{NumberedTurn, Role, Span, ToolCall, Turn};
+pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};

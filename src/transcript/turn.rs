@@ -5,15 +5,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{Part, PartKind, ShownPart, marks, part};
 use crate::{
     digest::Digest,
-    text::{Redactor, head},
+    error::{Error, Result},
+    text::{MASK, Redactor, head},
     time::Time,
 };
-
-pub(super) const CALL_MARK: &str = "[tool call] ";
-pub(super) const RESULT_MARK: &str = "[tool result] ";
-pub(super) const ERROR_MARK: &str = "[error] ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -46,9 +44,7 @@ impl Role {
     }
 }
 
-/// Its text holds the speaker's own words first, then a marked line for each tool call and
-/// result. A `tool` turn is all result, and has no mark.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Turn {
     pub role: Role,
     /// The speaker, or the tool that answered.
@@ -58,10 +54,66 @@ pub struct Turn {
     /// The tools that this turn calls.
     pub tools: Vec<String>,
     pub timestamp: Option<Time>,
+    /// In the order of the message.
+    #[serde(skip)]
+    pub parts: Vec<Part>,
+}
+
+/// A turn as the database, an export and an import hold it.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct PackedTurn {
+    pub role: Role,
+    pub name: Option<String>,
+    pub text: String,
+    #[serde(default)]
+    pub tools: Vec<String>,
+    pub timestamp: Option<Time>,
+    /// Each as its kind and its range of bytes. Absent where the marks in `text` say it all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Value>>)]
+    pub parts: Option<Vec<Part>>,
+}
+
+impl From<Turn> for PackedTurn {
+    fn from(turn: Turn) -> Self {
+        let parts = turn.has_more_than_marks().then_some(turn.parts);
+        Self {
+            role: turn.role,
+            name: turn.name,
+            text: turn.text,
+            tools: turn.tools,
+            timestamp: turn.timestamp,
+            parts,
+        }
+    }
+}
+
+impl From<PackedTurn> for Turn {
+    fn from(PackedTurn { role, name, text, tools, timestamp, parts }: PackedTurn) -> Self {
+        Self {
+            parts: parts.unwrap_or_else(|| marks::parse(role, &text, &tools)),
+            role,
+            name,
+            text,
+            tools,
+            timestamp,
+        }
+    }
+}
+
+impl PackedTurn {
+    /// For one that a caller has sent: its parts must lie in its text.
+    pub fn checked(self) -> Result<Turn> {
+        if self.parts.iter().flatten().any(|Part(_, start, end)| self.text.get(*start..*end).is_none()) {
+            return Err(Error::invalid("`parts` has a range that is not in the turn's `text`"));
+        }
+        Ok(self.into())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ToolCall<'a> {
+    pub id: Option<&'a str>,
     pub name: &'a str,
     /// Usually JSON; free text for custom tools and shell actions.
     pub arguments: &'a str,
@@ -69,42 +121,60 @@ pub struct ToolCall<'a> {
 
 impl Turn {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, name: None, text: text.into(), tools: Vec::new(), timestamp: None }
+        let (text, kind) =
+            (text.into(), if role == Role::Tool { PartKind::Result(None, false) } else { PartKind::Text });
+        Self {
+            role,
+            name: None,
+            tools: Vec::new(),
+            timestamp: None,
+            parts: vec![Part::new(kind, 0..text.len())],
+            text,
+        }
     }
 
-    /// What the speaker said or typed, without tool calls and results.
+    /// What the speaker said or typed, without tool calls and results. The text begins with it.
     pub fn prose(&self) -> &str {
-        if self.role == Role::Tool { "" } else { self.sections().next().unwrap_or_default() }
+        let is_said =
+            |part: &&Part| matches!(part.0, PartKind::Text | PartKind::Attachment) && self.role != Role::Tool;
+        let end = self.parts.iter().filter(is_said).map(|part| part.2).max().unwrap_or(0);
+        &self.text[..self.text.floor_char_boundary(end)]
     }
 
     pub fn calls(&self) -> impl Iterator<Item = ToolCall<'_>> {
-        self.sections().filter(|_| self.role != Role::Tool).filter_map(|section| {
-            let call = section.strip_prefix(CALL_MARK)?;
-            let (name, arguments) = call.split_once(' ').unwrap_or((call, ""));
-            Some(ToolCall { name, arguments })
+        self.parts.iter().filter_map(|part| match &part.0 {
+            PartKind::Call(id, name) => {
+                Some(ToolCall { id: id.as_deref(), name, arguments: part.of(&self.text) })
+            }
+            _ => None,
         })
     }
 
-    /// Tool output. A result that its sender flagged as failed starts with `[error] `.
+    /// Tool output.
     pub fn results(&self) -> impl Iterator<Item = &str> {
-        let whole = (self.role == Role::Tool).then_some(self.text.as_str());
-        let marked = self.sections().take_while(move |_| whole.is_none());
-        whole.into_iter().chain(marked.filter_map(|section| section.strip_prefix(RESULT_MARK)))
+        self.parts
+            .iter()
+            .filter(|part| matches!(part.0, PartKind::Result(..)))
+            .map(|part| part.of(&self.text))
     }
 
-    /// The prose, which may be empty, and then each marked section.
-    fn sections(&self) -> impl Iterator<Item = &str> {
-        let text = self.text.as_str();
-        let marks = text.match_indices("[tool ").map(|(at, _)| at).filter(move |&at| {
-            (at == 0 || text.as_bytes()[at - 1] == b'\n')
-                && [CALL_MARK, RESULT_MARK].iter().any(|mark| text[at..].starts_with(mark))
-        });
-        marks.map(Some).chain([None]).scan(0, move |start, mark| {
-            let end = mark.map_or(text.len(), |mark| mark.saturating_sub(1).max(*start));
-            let section = &text[*start..end];
-            *start = mark.unwrap_or(end);
-            Some(section)
-        })
+    /// See [`PartKind::TakesBack`].
+    pub fn takes_back(&self) -> Option<usize> {
+        self.parts
+            .iter()
+            .find_map(|part| if let PartKind::TakesBack(turns) = part.0 { Some(turns) } else { None })
+    }
+
+    pub fn has_more_than_marks(&self) -> bool {
+        let has_id =
+            |part: &Part| matches!(part.0, PartKind::Call(Some(_), _) | PartKind::Result(Some(_), _));
+        self.parts.iter().any(has_id) || self.parts != marks::parse(self.role, &self.text, &self.tools)
+    }
+
+    /// Takes `text`: the one that the parts are of, with its `middle` replaced by `length` other bytes.
+    pub fn shorten_to(&mut self, text: String, middle: Range<usize>, length: usize) {
+        part::follow(&mut self.parts, &[middle], length);
+        self.text = text;
     }
 
     pub fn redacted(self, redactor: &Redactor) -> Self {
@@ -113,12 +183,18 @@ impl Turn {
 
     /// With the fingerprint that it had in format 1, if that masked less of it.
     pub fn redacted_with_former(mut self, redactor: &Redactor) -> (Self, Option<i64>) {
-        for name in self.name.iter_mut().chain(&mut self.tools) {
+        let in_parts = self.parts.iter_mut().flat_map(|part| match &mut part.0 {
+            PartKind::Call(id, name) => [id.as_mut(), Some(name)],
+            PartKind::Result(id, _) => [id.as_mut(), None],
+            _ => [None, None],
+        });
+        for name in self.name.iter_mut().chain(&mut self.tools).chain(in_parts.flatten()) {
             redactor.mask(name);
         }
         let secrets = redactor.secrets(&self.text);
         let former = secrets.in_format_1().map(|fewer| self.fingerprint_with(&fewer.masked(&self.text)));
         if !secrets.is_empty() {
+            part::follow(&mut self.parts, secrets.ranges(), MASK.len());
             self.text = secrets.masked(&self.text);
         }
         (self, former)
@@ -143,6 +219,12 @@ pub struct NumberedTurn {
     pub turn: Turn,
     /// Whether `text` was cut to the length asked for.
     pub truncated: bool,
+    /// With `parts=true`: what the turn is made of, in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parts: Option<Vec<ShownPart>>,
+    /// With `parts=true`: how many earlier user turns were rolled back here, with all that followed them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takes_back: Option<usize>,
 }
 
 impl NumberedTurn {
@@ -153,10 +235,21 @@ impl NumberedTurn {
         self
     }
 
+    pub fn show_parts(&mut self) {
+        self.parts = Some(self.turn.parts.iter().filter_map(|part| part.shown(&self.turn.text)).collect());
+        self.takes_back = self.turn.takes_back();
+    }
+
     pub fn from(start: usize, turns: impl IntoIterator<Item = Turn>) -> Vec<Self> {
         (start..)
             .zip(turns)
-            .map(|(message_index, turn)| Self { message_index, turn, truncated: false })
+            .map(|(message_index, turn)| Self {
+                message_index,
+                turn,
+                truncated: false,
+                parts: None,
+                takes_back: None,
+            })
             .collect()
     }
 }
@@ -186,22 +279,19 @@ impl Span {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_splits_back_into_prose_calls_and_results() {
-        let text = "Looking.\n[tool call] grep {\"q\":1}\n[tool result] a\nb\n[tool call] ls";
-        let turn = Turn::new(Role::Assistant, text);
-        assert_eq!(turn.prose(), "Looking.");
-        let calls: Vec<_> = turn.calls().map(|call| (call.name, call.arguments)).collect();
-        assert_eq!(calls, [("grep", "{\"q\":1}"), ("ls", "")]);
-        assert_eq!(turn.results().collect::<Vec<_>>(), ["a\nb"]);
-    }
-
-    #[test]
-    fn a_turn_that_only_calls_has_no_prose() {
-        let turn = Turn::new(Role::Assistant, "[tool call] ls {}");
-        assert_eq!((turn.prose(), turn.calls().count()), ("", 1));
+impl Turn {
+    /// An agent's turn from its marked text.
+    pub fn marked(text: &str) -> Self {
+        let calls = text.lines().filter_map(|line| line.strip_prefix("[tool call] ")?.split(' ').next());
+        let tools = calls.map(String::from).collect();
+        PackedTurn {
+            role: Role::Assistant,
+            name: None,
+            text: text.into(),
+            tools,
+            timestamp: None,
+            parts: None,
+        }
+        .into()
     }
 }

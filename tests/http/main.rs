@@ -31,6 +31,7 @@ mod metrics;
 mod model_engine;
 mod openapi;
 mod pages;
+mod parts;
 mod process;
 mod providers;
 mod ranking;

@@ -31,7 +31,7 @@ fn chat(text: &str) -> Vec<Turn> {
 }
 
 fn tool_steps(count: usize) -> impl Iterator<Item = Turn> {
-    let call = Turn { tools: vec!["shell".into()], ..Turn::new(Role::Assistant, "[tool call] shell ninja") };
+    let call = Turn::marked("[tool call] shell ninja");
     [call, Turn::new(Role::Tool, "warning: obsolete linker flag")].into_iter().cycle().take(count)
 }
 

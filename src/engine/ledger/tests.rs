@@ -9,17 +9,14 @@ fn ledger_of(turns: &[Turn]) -> Ledger {
 fn shop() -> Vec<Turn> {
     vec![
         Turn::new(Role::User, "Please refund order KQ7731."),
-        Turn::new(
-            Role::Assistant,
-            r#"[tool call] shell {"command":"cd app && make refund-test 2>&1 | tail"}"#,
-        ),
+        Turn::marked(r#"[tool call] shell {"command":"cd app && make refund-test 2>&1 | tail"}"#),
         Turn::new(Role::Tool, r#"{"parcels": ["PX1001", "PX1002"]}"#),
     ]
 }
 
 fn reads(count: usize) -> Vec<Turn> {
     let read = |at| format!(r#"[tool call] read {{"path":"/home/ana/work/shop/src/part{at}.rs"}}"#);
-    (0..count).map(|at| Turn::new(Role::Assistant, read(at))).collect()
+    (0..count).map(|at| Turn::marked(&read(at))).collect()
 }
 
 #[test]
@@ -93,7 +90,7 @@ fn field_names_log_times_and_price_lists_are_not_identifiers() {
 fn files_that_were_only_listed_outrank_old_handles_and_a_harnesss_links() {
     let wait = r#"[tool call] wait {"job":"123e4567-e89b-12d3-a456-426614174000"}"#;
     let mut turns = vec![
-        Turn::new(Role::Assistant, wait),
+        Turn::marked(wait),
         Turn::new(Role::User, "<job-notification>See file:///srv/shop/old.rs#L12</job-notification>"),
     ];
     turns.extend(vec![Turn::new(Role::Assistant, "Still working."); 20]);

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Raise it with any change to the documents or the analyser: indexes of another format are rebuilt.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 pub const ANALYSER: &str = "recap";
 pub const ITEM: &str = "item";
 /// A turn's position or a node's number.

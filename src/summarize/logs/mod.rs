@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use overlap::Overlap;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{Sessions, sessions::Masked};
 use crate::{
     error::{Code, Error, Result},
     identity::{Owner, SessionId},
-    store::{Edit, Metadata},
-    transcript::{Role, formats::valid_id},
+    store::{Edit, Metadata, NewTurn},
+    text::Redactor,
+    transcript::{PackedTurn, Role, formats::valid_id},
     tree::EngineName,
 };
 
@@ -25,10 +25,10 @@ const ORIGIN: &str = "origin";
 /// Consecutive turns of one session in a file.
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"origin": "notes", "turns": [{"role": "user", "content": "Please add a test."}]}))]
+#[schema(example = json!({"origin": "notes", "turns": [{"role": "user", "text": "Please add a test."}]}))]
 pub struct LogPart {
-    #[schema(value_type = Vec<Object>)]
-    pub turns: Vec<Box<RawValue>>,
+    /// As an export has them.
+    pub turns: Vec<PackedTurn>,
     /// Stands for the file.
     pub origin: String,
     /// The id was made up from the file's name, so it may pass to another conversation.
@@ -78,8 +78,12 @@ impl Sessions {
         mut part: LogPart,
         is_watched: bool,
     ) -> Result<Imported> {
-        let masked =
-            self.masked(std::mem::take(&mut part.turns), part.title.take(), part.metadata.take()).await?;
+        let turns = std::mem::take(&mut part.turns);
+        let bytes = turns.iter().map(|turn| turn.text.len()).sum();
+        let read = move |redactor: &Redactor| {
+            turns.into_iter().map(|turn| Ok(NewTurn::redacted(turn.checked()?, redactor))).collect()
+        };
+        let masked = self.masked((bytes, read), part.title.take(), part.metadata.take()).await?;
         let other_id = valid_id(&match masked.opening().filter(|_| part.is_unnamed == Some(true)) {
             Some(at) => format!("{id}-{:012x}", masked.turns[at].fingerprint.value.cast_unsigned() >> 16),
             None => format!("{id}-{}", part.origin),
@@ -139,6 +143,8 @@ impl Merge {
             if let Some(at) = completes_last {
                 edit.replace_from(count - 1, &turns[at..=at]).await?;
             }
+            let in_place = places.iter().zip(start..).take_while(|(place, at)| **place == Some(*at)).count();
+            edit.fill_in_parts(start, &turns[..in_place]).await?;
             let mut rest = &turns[..];
             for alike in places.chunk_by(|a, b| a.is_some() == b.is_some()) {
                 let these = rest.split_off(..alike.len()).unwrap_or_default();

@@ -21,7 +21,7 @@ use rule::{Rule, always};
 
 use crate::error::{Error, Result};
 
-const MASK: &str = "[REDACTED]";
+pub const MASK: &str = "[REDACTED]";
 
 /// These and the rules for [`named`] secrets came after format 1. They read [`plain`] text.
 static LATER_RULES: LazyLock<Vec<Rule>> =
@@ -105,6 +105,10 @@ impl Redactor {
 impl Secrets {
     pub fn is_empty(&self) -> bool {
         self.ranges.is_empty()
+    }
+
+    pub fn ranges(&self) -> &[Range<usize>] {
+        &self.ranges
     }
 
     /// `text` is the one that they were found in.

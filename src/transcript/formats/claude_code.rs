@@ -30,13 +30,14 @@ pub(super) struct Log {
     /// Each with the line that it sums up, which is often in another conversation's file.
     summaries: Vec<(Option<String>, String)>,
     line_ids: HashSet<String>,
+    /// For each user turn that is not rewound, the line that it follows.
+    prompts_follow: Vec<Option<String>>,
 }
 
 impl Log {
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
         let kind = line.hint("type").unwrap_or_default();
         let time = || line.get("timestamp").ok().flatten();
-        self.line_ids.extend(line.hint("uuid"));
         if kind == "summary" {
             self.summaries.extend(line.hint("summary").map(|summary| (line.hint("leafUuid"), summary)));
         } else if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
@@ -66,6 +67,7 @@ impl Log {
         } else {
             out.passed_over += 1;
         }
+        self.line_ids.extend(line.hint("uuid"));
         Ok(())
     }
 
@@ -143,8 +145,27 @@ impl Log {
         }
         // Early logs hold their subagents' lines too, whose prompts the agent wrote.
         let is_delegated = line.is_true("isSidechain") && self.is_subagent == Some(false);
-        out.say(if is_recap || is_delegated { Role::System } else { Role::User }, words, time);
+        let role = if is_recap || is_delegated { Role::System } else { Role::User };
+        let is_prompt = role == Role::User && words.iter().any(is_written);
+        let takes_back = if is_prompt { self.rewound_by(line) } else { 0 };
+        out.push(Message { timestamp: time, takes_back, ..Message::new(role, words) });
     }
+
+    /// After a rewind, the new prompt follows the same line as the first one that it replaces.
+    fn rewound_by(&mut self, prompt: &Object<'_>) -> usize {
+        const FURTHEST: usize = 1000;
+        let is_new = prompt.hint("uuid").is_some_and(|id| !self.line_ids.contains(&id));
+        let parent = prompt.hint("parentUuid").filter(|parent| is_new && self.line_ids.contains(parent));
+        let mut earlier = self.prompts_follow.iter().rev().take(FURTHEST);
+        let rewound = earlier.position(|line| line.is_some() && *line == parent).map_or(0, |after| after + 1);
+        self.prompts_follow.truncate(self.prompts_follow.len() - rewound);
+        self.prompts_follow.push(parent);
+        rewound
+    }
+}
+
+fn is_written(block: &Block) -> bool {
+    !matches!(block, Block::Text(text) if text.trim().is_empty())
 }
 
 fn is_queued(attachment: &Object<'_>) -> bool {

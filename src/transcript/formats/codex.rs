@@ -10,6 +10,7 @@ use crate::{
     transcript::{Block, Message, Role},
 };
 
+pub const ROLLED_BACK: &str = "[The user took back the last turns]";
 const IDE_CONTEXT: &str = "# Context from my IDE setup";
 const IDE_REQUEST: &str = "## My request for Codex:";
 /// How the harness's user-role messages start, where no tag marks them.
@@ -61,7 +62,11 @@ fn identify(meta: &Object<'_>, out: &mut Output) {
 fn read_event(event: &Object<'_>, time: Option<Time>, out: &mut Output) {
     match event.hint("type").as_deref() {
         Some("thread_name_updated") => out.session.title = event.hint("thread_name"),
-        Some("thread_rolled_back") => out.remark("[The user took back the last turns]", time),
+        Some("thread_rolled_back") => {
+            let notice = Message::new(Role::System, vec![Block::Text(ROLLED_BACK.into())]);
+            let takes_back = event.get("num_turns").ok().flatten().unwrap_or(1);
+            out.push(Message { timestamp: time, takes_back, ..notice });
+        }
         _ => out.passed_over += 1,
     }
 }

@@ -13,9 +13,9 @@ use super::files;
 use crate::{
     digest::Digest,
     identity::SessionId,
-    json, text,
+    text,
     time::Time,
-    transcript::{Block, Message, Role, Turn},
+    transcript::{Block, Message, PackedTurn, Role},
 };
 
 /// Even at six bytes an escape, a batch stays below the body limit.
@@ -41,22 +41,13 @@ pub struct Batch {
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
     pub start: usize,
-    pub turns: Vec<Turn>,
+    pub turns: Vec<PackedTurn>,
     pub is_last: bool,
 }
 
 impl Batch {
     pub fn end(&self) -> usize {
         self.start + self.turns.len()
-    }
-
-    /// The turns as the API takes them.
-    pub fn turns_as_json(&self) -> Vec<Box<RawValue>> {
-        let write = |turn| {
-            let json = serde_json::to_string(turn)?;
-            RawValue::from_string(json::replace_broken_escapes(&json).into_owned())
-        };
-        self.turns.iter().map(|turn| write(turn).expect("a turn serializes")).collect()
     }
 }
 
@@ -87,7 +78,7 @@ pub(super) struct Session {
     pub metadata: BTreeMap<String, String>,
     settled_id: Option<SessionId>,
     sent: usize,
-    turns: Vec<Turn>,
+    turns: Vec<PackedTurn>,
     bytes: usize,
     /// The tool behind each call that awaits its result.
     open_calls: HashMap<String, String>,
@@ -193,15 +184,20 @@ impl Output {
         }
         let weight = |text: &str| serde_json::to_string(text).map_or(0, |json| json.len());
         if turn.text.len() > BATCH_BYTES && weight(&turn.text) > HEAVIEST_TURN {
-            turn.text = text::head_and_tail(&turn.text, CHARS_KEPT).into_owned();
+            let (text, middle) = (
+                text::head_and_tail(&turn.text, CHARS_KEPT).into_owned(),
+                text::middle(&turn.text, CHARS_KEPT),
+            );
+            let length = text.len() + middle.len() - turn.text.len();
+            turn.shorten_to(text, middle, length);
             self.problem("a turn is too large for a request, so its middle was left out".into());
         }
-        let bytes = turn.text.len() + FRAMING_BYTES;
+        let bytes = turn.text.len() + FRAMING_BYTES * (1 + turn.parts.len() / 2);
         if self.session.bytes + bytes > BATCH_BYTES && !self.session.turns.is_empty() {
             self.send_batch(false);
         }
         self.session.bytes += bytes;
-        self.session.turns.push(turn);
+        self.session.turns.push(turn.into());
     }
 
     /// Sends what is left of the session if it is `whole`, and starts another.

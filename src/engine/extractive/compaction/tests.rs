@@ -8,7 +8,7 @@ fn user(text: &str) -> Turn {
 }
 
 fn agent(text: &str) -> Turn {
-    Turn::new(Role::Assistant, text)
+    Turn::marked(text)
 }
 
 fn step(prose: &str, command: &str, result: &str) -> Turn {
