@@ -37,6 +37,7 @@ mod archive;
 mod cpu;
 mod digest;
 mod embed;
+mod events;
 mod import;
 mod jobs;
 mod json;

@@ -1,8 +1,10 @@
 //! Paths, URLs, versions, and words such as `OPS-7731` that only an exact copy can stand for.
 
+mod clipping;
 mod shape;
 mod support;
 
+pub use clipping::{clip, shorten};
 pub use support::unsupported;
 
 /// Anything longer is encoded data.

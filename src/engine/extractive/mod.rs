@@ -4,7 +4,6 @@
 
 mod activity;
 mod compaction;
-mod cues;
 mod delivery;
 mod highlights;
 mod keywords;
@@ -25,6 +24,7 @@ mod speech;
 mod statements;
 mod titles;
 
+use crate::events::cues;
 pub use compaction::{fields, fold};
 pub use outline::outline;
 pub use overview::overview;

@@ -33,8 +33,11 @@ fn content_terms(text: &str) -> FxHashSet<String> {
 
 pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
     let (pieces, mut seen) = (&pieces[..pieces.len().min(MOST_PIECES)], FxHashSet::default());
-    let sentences: Vec<Statement> =
-        pieces.iter().flat_map(statements).filter(|s| seen.insert(s.text.clone())).collect();
+    let sentences: Vec<Statement> = pieces
+        .iter()
+        .flat_map(|piece| statements(&piece.text, piece.role))
+        .filter(|s| seen.insert(s.text.clone()))
+        .collect();
     let terms: Vec<_> = sentences.iter().map(|sentence| content_terms(&sentence.text)).collect();
     let mut spread: FxHashMap<&str, f32> = FxHashMap::default();
     terms.iter().flatten().for_each(|term| *spread.entry(term).or_default() += 1.0);

@@ -1,6 +1,6 @@
 //! A stretch of turns, read once into what segmenting and labelling need.
 
-use std::{borrow::Cow, ops::Range};
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,10 +9,14 @@ use super::{
     phrases::{Content, Key, content},
     statements::{Kind, Statement, statements},
 };
-use crate::transcript::{Role, Turn};
+use crate::{
+    events::{self, Event, EventKind},
+    transcript::{Role, Turn},
+};
 
 pub(super) struct Sentence {
     pub turn: usize,
+    pub speaker: Role,
     /// How many sentences with content come before it in its turn.
     pub place: usize,
     pub statement: Statement,
@@ -62,14 +66,24 @@ impl<'a> Reading<'a> {
             focus: focus_terms(focus, &lexicon),
             lexicon,
         };
-        spoken().for_each(|(at, turn)| reading.add(at, &own_words(turn)));
+        for Event { turn, kind } in events::read(turns) {
+            match kind {
+                EventKind::Said(speaker, words) => reading.add(turn, speaker, &words),
+                EventKind::Pasted(text) => reading.add(turn, Role::User, text),
+                _ => {}
+            }
+        }
+        // A slash command counts only once the agent has taken it up.
+        reading.sentences.sort_by_key(|sentence| sentence.turn);
         reading
     }
 
-    fn add(&mut self, at: usize, turn: &Turn) {
+    fn add(&mut self, at: usize, speaker: Role, words: &str) {
         let first = self.sentences.len();
         let mut terms = FxHashSet::default();
-        for statement in statements(turn).into_iter().filter(|statement| statement.kind != Kind::Filler) {
+        for statement in
+            statements(words, speaker).into_iter().filter(|statement| statement.kind != Kind::Filler)
+        {
             let content = content(&statement.text, &self.lexicon);
             if content.terms.is_empty() || is_code(&statement.text) {
                 continue;
@@ -80,7 +94,7 @@ impl<'a> Reading<'a> {
             }
             let is_in_focus = content.terms.iter().any(|(key, _)| self.focus.contains(key));
             let place = self.sentences.len() - first;
-            self.sentences.push(Sentence { turn: at, place, statement, content, is_in_focus });
+            self.sentences.push(Sentence { turn: at, speaker, place, statement, content, is_in_focus });
         }
         self.spoken_turns += f32::from(!terms.is_empty());
         terms.into_iter().for_each(|key| *self.spread.entry(key).or_default() += 1.0);
@@ -101,7 +115,7 @@ impl<'a> Reading<'a> {
     }
 
     pub fn is_prompt(&self, sentence: &Sentence) -> bool {
-        self.is_assisted && self.turns[sentence.turn].role == Role::User
+        self.is_assisted && sentence.speaker == Role::User
     }
 
     /// Whether an assistant said this on its way to a tool call, rather than as its answer.
@@ -147,18 +161,4 @@ fn is_code(sentence: &str) -> bool {
     symbols * 20 > sentence.len() && symbols > 1
         || has_key && sentence.ends_with(',')
         || sentence.ends_with(';') && sentence.len() < 60
-}
-
-/// Harnesses put their own notes into user turns, in elements such as `<system-reminder>`.
-fn own_words(turn: &Turn) -> Cow<'_, Turn> {
-    let prose = turn.prose().trim_start();
-    let mut rest = prose;
-    while let Some((tag, inside)) = rest.strip_prefix('<').and_then(|rest| rest.split_once('>'))
-        && tag.contains(['-', '_'])
-        && let Some((inside, after)) = inside.split_once(&format!("</{tag}>"))
-    {
-        rest = if tag.starts_with("user") && !tag.contains("instructions") { inside } else { after }
-            .trim_start();
-    }
-    if rest.len() == prose.len() { Cow::Borrowed(turn) } else { Cow::Owned(Turn::new(turn.role, rest)) }
 }

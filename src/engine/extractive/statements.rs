@@ -4,7 +4,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 pub(super) use super::cues::Kind;
 use super::{cues, lexicon, markup, speech};
-use crate::{text::clip, transcript::Turn};
+use crate::{text::clip, transcript::Role};
 
 /// Bytes read from each end of a huge turn. Its middle is nearly always pasted material.
 const READ_AT_EACH_END: usize = 6_000;
@@ -21,15 +21,15 @@ pub(super) struct Statement {
     pub is_aside: bool,
 }
 
-/// The sentences of what the speaker said, in order. Tool calls and results have none.
-pub(super) fn statements(turn: &Turn) -> Vec<Statement> {
+/// The sentences of what the speaker said, in order.
+pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
     let mut found = Vec::new();
-    for block in markup::blocks(&both_ends(turn.prose())) {
+    for block in markup::blocks(&both_ends(words)) {
         for sentence in sentences(&speech::mend(&block.text)) {
             let sentence = sentence.trim_start_matches([',', ' ']);
             let text = clip(speech::without_opener(sentence), LONGEST_SENTENCE);
             if text.contains(char::is_alphanumeric) {
-                let kind = cues::classify(&text, turn.role);
+                let kind = cues::classify(&text, speaker);
                 found.push(Statement { text: capitalized(&text), kind, is_aside: block.is_aside });
             }
         }
@@ -93,10 +93,9 @@ fn both_ends(prose: &str) -> std::borrow::Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::transcript::Role;
 
     fn texts(text: &str) -> Vec<String> {
-        statements(&Turn::new(Role::User, text)).into_iter().map(|statement| statement.text).collect()
+        statements(text, Role::User).into_iter().map(|statement| statement.text).collect()
     }
 
     #[test]

@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
+    events::{Action, Call},
     text::{
         identifiers::{self, Identifier, Kind},
         terms::is_stop_word,
     },
-    transcript::ToolCall,
 };
 
 /// How far before an identifier its label may start, in bytes.
@@ -20,9 +20,6 @@ const LONGEST_ARGUMENTS: usize = 600;
 const CROWD: f32 = 12.0;
 /// More amounts than this in one text are a price list, which says nothing without its items.
 const MOST_AMOUNTS: usize = 3;
-/// Commands that only look around or move about, which nobody needs to be reminded of.
-const PLAIN_COMMANDS: &str = "awk cat cd echo export find git grep head ls mkdir nl printf pwd rg rm sed \
-    sleep sort tail test tree true wc which";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
@@ -189,31 +186,14 @@ fn label_in(gap: &str) -> (&str, u8) {
 }
 
 /// The short commands in a call that are worth running again, such as a build or a test.
-pub fn commands(call: ToolCall<'_>) -> Vec<String> {
-    let value = ["\"command\":", "\"cmd\":"].iter().find_map(|key| call.arguments.split_once(key));
-    let mut values = serde_json::Deserializer::from_str(value.map_or("", |(_, rest)| rest)).into_iter();
-    let line = match values.next() {
-        Some(Ok(serde_json::Value::String(line))) => line,
-        Some(Ok(serde_json::Value::Array(words))) => {
-            let words: Vec<_> = words.iter().filter_map(|word| word.as_str()).collect();
-            match words[..] {
-                [_, "-c" | "-lc", script] => script.to_owned(),
-                _ => words.join(" "),
-            }
-        }
-        _ => return Vec::new(),
-    };
-    let is_worth_keeping = |command: &&str| {
-        let (program, arguments) = command.split_once(' ').unwrap_or_default();
-        !arguments.is_empty()
+pub fn commands(call: &Call) -> impl Iterator<Item = &str> {
+    let commands = call.actions.iter().filter_map(|action| match action {
+        Action::Check(command) | Action::Run(Some(command)) => Some(command.as_str()),
+        _ => None,
+    });
+    commands.filter(|command| {
+        command.contains(' ')
             && command.len() <= LONGEST_COMMAND
             && !command.contains(['`', ',', '<', '$', '"', '\'', '\\'])
-            && !PLAIN_COMMANDS.split_whitespace().any(|plain| plain == program)
-    };
-    // Past a quote, `;` and `&&` may be part of an argument.
-    let first_line = line.lines().next().unwrap_or_default();
-    let unquoted = first_line.split_inclusive(['"', '\'']).next().unwrap_or_default();
-    let steps = unquoted.split("&&").flat_map(|step| step.split(';'));
-    let commands = steps.filter_map(|step| step.split('|').next()?.split(" 2>").next()).map(str::trim);
-    commands.filter(is_worth_keeping).map(str::to_owned).collect()
+    })
 }

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::mentions::{Mention, Source};
 use crate::{
+    events::{EventKind, Reader},
     text::{
         Tokens, abridged,
         identifiers::{self, Kind},
@@ -78,26 +79,28 @@ impl Ledger {
     }
 
     pub fn absorb(&mut self, turns: &[Turn]) {
-        for turn in turns {
+        let mut reader = Reader::default();
+        for (at, turn) in turns.iter().enumerate() {
+            let events = reader.read(at, turn);
+            let is_said =
+                events.iter().any(|event| matches!(event.kind, EventKind::Said(..) | EventKind::Pasted(_)));
             let speaker = match turn.role {
-                Role::User if is_notice(turn.prose()) => Source::Result,
-                Role::User => Source::User,
+                Role::User if is_said => Source::User,
+                Role::User => Source::Result,
                 Role::System => Source::System,
                 Role::Assistant | Role::Tool => Source::Assistant,
             };
             self.read(turn.prose(), speaker);
-            for call in turn.calls() {
-                self.read(call.arguments, Source::Call);
-                for text in &mentions::commands(call) {
-                    self.note(Mention {
-                        text,
-                        kind: None,
-                        label: "",
-                        label_trust: 0,
-                        weight: 2.0,
-                        is_typed: true,
-                    });
-                }
+            turn.calls().for_each(|call| self.read(call.arguments, Source::Call));
+            for text in reader.calls_of(at, &events).flat_map(mentions::commands) {
+                self.note(Mention {
+                    text,
+                    kind: None,
+                    label: "",
+                    label_trust: 0,
+                    weight: 2.0,
+                    is_typed: true,
+                });
             }
             turn.results().for_each(|result| self.read(result, Source::Result));
         }
@@ -223,13 +226,6 @@ impl Entry {
         };
         (self.weight * reuse(self.kind)).sqrt() * (lasting + (1.0 - lasting) * recency * recency)
     }
-}
-
-/// A harness reports as the user, in elements such as `<task-notification>`.
-fn is_notice(prose: &str) -> bool {
-    let tag = prose.strip_prefix('<').and_then(|rest| rest.split_once('>')).map_or("", |(tag, _)| tag);
-    ["notification", "reminder", "context"].iter().any(|end| tag.ends_with(end))
-        && prose.trim_end().ends_with('>')
 }
 
 /// How often a kind is typed again, compared with a record's id.

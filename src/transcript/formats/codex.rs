@@ -11,10 +11,10 @@ use crate::{
 };
 
 pub const ROLLED_BACK: &str = "[The user took back the last turns]";
-const IDE_CONTEXT: &str = "# Context from my IDE setup";
-const IDE_REQUEST: &str = "## My request for Codex:";
+pub const IDE_CONTEXT: &str = "# Context from my IDE setup";
+pub const IDE_REQUEST: &str = "## My request for Codex:";
 /// How the harness's user-role messages start, where no tag marks them.
-const HARNESS_OPENINGS: [&str; 3] = [
+pub const CODEX_OPENINGS: [&str; 3] = [
     "# AGENTS.md instructions",
     "Another language model started to solve this problem",
     "Warning: apply_patch was requested via",
@@ -122,7 +122,7 @@ fn embedded(text: &str) -> Option<Value> {
 fn typed(mut text: &str, time: Option<Time>, out: &mut Output) -> String {
     let is_image_frame =
         text == "</image>" || text.starts_with("<image") && text.find('>') == Some(text.len() - 1);
-    if is_image_frame || HARNESS_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
+    if is_image_frame || CODEX_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
         return String::new();
     }
     if text.trim_start().starts_with(IDE_CONTEXT) {

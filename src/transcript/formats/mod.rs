@@ -11,10 +11,11 @@ mod documents;
 mod files;
 mod output;
 mod records;
-mod wrappers;
+pub mod wrappers;
 
 use std::{io, ops::ControlFlow, path::PathBuf};
 
+pub use codex::{CODEX_OPENINGS, IDE_CONTEXT, IDE_REQUEST, ROLLED_BACK};
 pub use files::{find, origin_of};
 use futures_util::{Stream, stream};
 use output::Output;

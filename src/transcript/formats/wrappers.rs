@@ -1,13 +1,13 @@
 //! The tags in which harnesses wrap their own text.
 
 /// The element that a text starts with.
-pub(super) struct Leading<'a> {
+pub struct Leading<'a> {
     pub name: &'a str,
     pub inner: &'a str,
     pub rest: &'a str,
 }
 
-pub(super) fn leading(text: &str) -> Option<Leading<'_>> {
+pub fn leading(text: &str) -> Option<Leading<'_>> {
     let (tag, after) = text.trim_start().strip_prefix('<')?.split_once('>')?;
     let name = tag.split(' ').next()?;
     let (inner, rest) = after.split_once(&format!("</{name}>"))?;
@@ -15,13 +15,13 @@ pub(super) fn leading(text: &str) -> Option<Leading<'_>> {
 }
 
 /// What the first element of that name holds, wherever it stands.
-pub(super) fn inner<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+pub fn inner<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let (_, after) = text.split_once(&format!("<{name}>"))?;
     Some(after.split_once(&format!("</{name}>"))?.0.trim())
 }
 
 /// The text without the elements of that name at its two ends. One in the middle is a quotation.
-pub(super) fn trim<'a>(mut text: &'a str, name: &str) -> &'a str {
+pub fn trim<'a>(mut text: &'a str, name: &str) -> &'a str {
     let (open, close) = (format!("<{name}>"), format!("</{name}>"));
     while let Some((_, rest)) = text.trim_start().strip_prefix(&open).and_then(|rest| rest.split_once(&close))
     {

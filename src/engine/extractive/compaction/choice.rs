@@ -4,10 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     layout,
-    note::{Note, Slot, overlap, shorten, subject},
+    note::{Note, Slot, overlap, subject},
     talk, work,
 };
-use crate::text::Tokens;
+use crate::text::{Tokens, identifiers::shorten};
 
 /// A bullet and a line break, or quotes and a comma.
 const FRAMING: Tokens = Tokens(2);

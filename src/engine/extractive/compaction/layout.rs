@@ -5,7 +5,7 @@ use super::{
     note::{Note, Slot},
     talk, work,
 };
-use crate::transcript::{Fields, Role, Turn};
+use crate::transcript::{Fields, Role};
 
 const GOAL: &str = "Goal: ";
 const RULE: &str = "Rule: ";
@@ -113,7 +113,7 @@ fn read_entry(entry: &str, list: Slot) -> Note {
 
 /// Somebody else's summary. It has been chosen once already, and usually opens with the goal.
 fn read_prose(prose: String, notes: &mut Vec<Note>) {
-    for statement in statements(&Turn::new(Role::User, prose)) {
+    for statement in statements(&prose, Role::User) {
         let slot = match statement.kind {
             Kind::Filler => continue,
             _ if statement.text.ends_with(':') || statement.is_aside && !statement.text.contains(' ') => {

@@ -3,29 +3,28 @@
 //! Both read the earlier summary back into notes, bring the notes up to date turn by turn, and
 //! keep those that fit. The summary is the only state, so every layout must read back.
 
-mod action;
 mod chatter;
 mod choice;
 mod layout;
 mod note;
-mod output;
 mod progress;
 mod request;
 mod skim;
 mod talk;
 mod work;
 
-use self::{note::shorten, progress::Progress};
+use self::progress::Progress;
 use crate::{
     engine::Run,
-    text::{Tokens, single_line},
+    events::{self, EventKind, Status},
+    text::{Tokens, identifiers::shorten, single_line},
     transcript::{Fields, Turn},
 };
 
 /// Folds `turns` into `previous`, which is empty, an earlier fold, or anyone's prose.
 pub fn fold(previous: &str, turns: &[Turn], budget: Tokens, focus: Option<&str>) -> String {
     let mut progress = Progress::resume(layout::read_text(previous));
-    progress.follow(turns, &skim::turns_to_read(turns, budget, focus));
+    progress.follow(turns, &events::read(turns), &skim::turns_to_read(turns, budget, focus));
     let notes = progress.into_notes();
     let summary =
         layout::text(&choice::within(&notes, budget, focus, |kept| Tokens::of(&layout::text(kept))));
@@ -45,10 +44,14 @@ pub fn fields(run: &Run, budget: Tokens, focus: Option<&str>) -> Fields {
     let previous = run.previous.as_ref().unwrap_or(&none);
     let mut progress = Progress::resume(layout::read_fields(previous));
     progress.set_task(&run.query, run.goal.as_deref());
-    progress.follow(&run.steps, &skim::turns_to_read(&run.steps, budget, focus));
+    let events = events::read(&run.steps);
+    progress.follow(&run.steps, &events, &skim::turns_to_read(&run.steps, budget, focus));
 
-    let last_output = run.steps.iter().rev().find_map(|step| step.results().last());
-    let digest = last_output.map_or_else(|| previous.last_output_digest.clone(), output::digest);
+    let digest = events.iter().rev().find_map(|event| match &event.kind {
+        EventKind::Tool(_, outcome) if outcome.status != Status::Pending => Some(outcome.digest()),
+        _ => None,
+    });
+    let digest = digest.unwrap_or_else(|| previous.last_output_digest.clone());
     let room = budget - none.cost();
     let mut frame = Fields {
         last_output_digest: shorten(&digest, room / 6),

@@ -1,15 +1,15 @@
 //! What is asked, done and open, brought up to date turn by turn.
 
-use std::collections::VecDeque;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    action::Action,
     note::{Note, Slot, overlap, subject},
     request, talk, work,
 };
-use crate::transcript::{Role, Turn};
+use crate::{
+    events::{Event, EventKind, Notice},
+    transcript::{Role, Turn},
+};
 
 /// How many requests, and how many other loose ends, count as open at once. Older ones become facts.
 const MOST_OPEN: usize = 12;
@@ -27,12 +27,8 @@ pub struct Progress {
     /// Everything that a later turn may change.
     pub(super) live: Vec<Note>,
     pub(super) has_goal: bool,
-    /// Calls whose results have not come yet.
-    pub(super) running: VecDeque<Action>,
     /// Where in `settled` each call is told, so that a repeat replaces it.
     pub(super) told: FxHashMap<String, usize>,
-    /// The file that an edit without a path applies to.
-    pub(super) open_file: Option<String>,
     clock: usize,
 }
 
@@ -65,32 +61,30 @@ impl Progress {
     }
 
     /// `is_read` says for each turn whether its prose counts. Its calls always do.
-    pub fn follow(&mut self, turns: &[Turn], is_read: &[bool]) {
+    pub fn follow(&mut self, turns: &[Turn], events: &[Event], is_read: &[bool]) {
         let speakers: FxHashSet<_> = turns.iter().filter_map(|turn| turn.name.as_deref()).collect();
         let is_among_people = speakers.len() > 1 && turns.iter().all(|turn| turn.role != Role::Assistant);
-        for (at, turn) in turns.iter().enumerate() {
-            let follows_result = turns[..at].last().is_some_and(|last| last.results().next().is_some());
-            if turn.role != Role::Tool
-                && (follows_result || !turn.prose().trim().is_empty())
-                && turn.results().next().is_none()
-            {
-                // Results are paired with calls by their order, so a call that got none must not wait on.
-                work::finish(self);
-            }
-            match turn.role {
-                _ if !is_read[at] => {}
-                Role::System => talk::read_system(self, turn),
-                Role::User if is_among_people => talk::read_person(self, turn),
-                Role::User => request::read_user(self, turn, turns.get(at + 1)),
-                Role::Assistant => {
+        for Event { turn: at, kind } in events {
+            let turn = &turns[*at];
+            match kind {
+                EventKind::Tool(call, outcome) => work::read(self, call, outcome),
+                _ if !is_read[*at] && turn.role != Role::Tool => {}
+                EventKind::Said(Role::Assistant, words) => {
                     let goes_on = turns.get(at + 1).is_some_and(|next| next.role == Role::Assistant);
-                    talk::read_assistant(self, turn, !goes_on && turn.calls().next().is_none());
+                    talk::read_assistant(self, words, !goes_on && turn.calls().next().is_none());
                 }
-                Role::Tool => {}
+                EventKind::Said(_, words) if is_among_people => {
+                    talk::read_person(self, turn.name.as_deref(), words)
+                }
+                EventKind::Said(_, words) => request::read_user(self, words),
+                EventKind::Pasted(text) => request::read_pasted(self, text),
+                EventKind::Notice(Notice::Instructions(text)) if turn.role == Role::System => {
+                    talk::read_system(self, text)
+                }
+                EventKind::Notice(Notice::Instructions(text)) => request::read_instructions(self, text),
+                EventKind::Notice(_) => {}
             }
-            work::read(self, turn);
         }
-        work::finish(self);
     }
 
     /// Goals first.

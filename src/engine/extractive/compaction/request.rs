@@ -6,13 +6,13 @@ use super::{
         statements::{Kind, Statement, sentences, statements},
     },
     chatter,
-    note::{Note, Slot, clip},
+    note::{Note, Slot},
     progress::Progress,
     talk::{FIRM, USER, rule_worth, worth},
 };
 use crate::{
-    text::single_line,
-    transcript::{Role, Turn},
+    text::{identifiers::clip, single_line},
+    transcript::Role,
 };
 
 /// A message of up to this many bytes is a request as a whole.
@@ -20,26 +20,21 @@ const SHORT_REQUEST: usize = 320;
 
 const LONGEST_RESTATEMENT: usize = 120;
 
-pub fn read_user(progress: &mut Progress, turn: &Turn, next: Option<&Turn>) {
-    let prose = turn.prose().trim();
-    if prose.ends_with('>') && ["<INSTRUCTIONS>", "<user_instructions>"].iter().any(|tag| prose.contains(tag))
-    {
-        // A harness passes on the project's standing instructions, which ask for nothing.
-        for rule in statements(turn).into_iter().filter(|statement| statement.kind == Kind::Rule) {
-            progress.add(Note::new(Slot::Rule, rule.text, 0.7));
-        }
-        return;
+/// A project's standing instructions, which ask for nothing.
+pub fn read_instructions(progress: &mut Progress, text: &str) {
+    for rule in statements(text, Role::User).into_iter().filter(|statement| statement.kind == Kind::Rule) {
+        progress.add(Note::new(Slot::Rule, rule.text, 0.7));
     }
-    let mut said = if prose.starts_with('<') && prose.ends_with('>') && is_harness_notice(prose) {
-        // The harness answers commands such as `/exit` itself.
-        let is_for_agent = !next.is_some_and(|next| next.text.starts_with("<local-command"));
-        let Some(command) = slash_command(prose).filter(|_| is_for_agent) else { return };
-        statements(&Turn::new(Role::User, command))
-    } else if prose.is_empty() {
-        return;
-    } else {
-        statements(turn)
-    };
+}
+
+/// Whatever it says, it is no order of the user's.
+pub fn read_pasted(progress: &mut Progress, text: &str) {
+    let opening = clip(&single_line(crate::text::head(text, SHORT_REQUEST)), LONGEST_RESTATEMENT);
+    progress.add(Note::new(Slot::Fact, format!("{USER}(pasted) {opening}"), 0.9));
+}
+
+pub fn read_user(progress: &mut Progress, prose: &str) {
+    let mut said = statements(prose, Role::User);
     let sentence_count = said.len();
     if progress.has_goal
         || said.iter().any(|said| said.kind != Kind::Filler && !chatter::is_aside(&said.text))
@@ -87,16 +82,9 @@ pub fn restated(goal: &str) -> String {
     clip(said.iter().find(asks).or(said.first()).unwrap_or(&goal), LONGEST_RESTATEMENT)
 }
 
-/// Harnesses send their own notices as the user, in tags such as `<environment_context>`.
-fn is_harness_notice(prose: &str) -> bool {
-    let tag = prose[1..].split(['>', ' ']).next().unwrap_or_default();
-    tag.contains(['_', '-']) && !["user", "task", "query", "request"].iter().any(|own| tag.contains(own))
-        || tag.ends_with("notification")
-}
-
 /// Notes the rules and details of a task, and returns what it asks for.
 pub fn read_task(progress: &mut Progress, task: &str) -> String {
-    match gist(progress, statements(&Turn::new(Role::User, task))) {
+    match gist(progress, statements(task, Role::User)) {
         gist if gist.is_empty() => clip(&single_line(task), SHORT_REQUEST),
         gist => gist,
     }
@@ -159,10 +147,4 @@ fn rule_after_request(sentence: &str) -> Option<usize> {
     let first_end = joints.min()?;
     (cues::classify(&sentence[..first_end], Role::User) == Kind::Request)
         .then(|| FIRM.find_at(sentence, first_end).map_or(first_end, |firm| firm.start()))
-}
-
-/// The slash command that a harness reports, with its arguments.
-fn slash_command(notice: &str) -> Option<String> {
-    let inside = |tag: &str| Some(notice.split_once(tag)?.1.split_once("</")?.0);
-    Some(format!("Run {} {}", inside("<command-name>")?, inside("<command-args>").unwrap_or_default()))
 }

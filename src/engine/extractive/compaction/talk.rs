@@ -14,10 +14,7 @@ use super::{
     note::{Note, Slot, subject},
     progress::Progress,
 };
-use crate::{
-    text::identifiers,
-    transcript::{Role, Turn},
-};
+use crate::{text::identifiers, transcript::Role};
 
 pub const USER: &str = "User: ";
 const AGENT: &str = "Assistant: ";
@@ -60,8 +57,8 @@ pub fn may_bind(prose: &str) -> bool {
     BINDS.is_match(prose)
 }
 
-pub fn read_system(progress: &mut Progress, turn: &Turn) {
-    let rules = statements(turn).into_iter().filter(|statement| statement.kind == Kind::Rule);
+pub fn read_system(progress: &mut Progress, text: &str) {
+    let rules = statements(text, Role::System).into_iter().filter(|statement| statement.kind == Kind::Rule);
     for rule in rules.filter(|rule| !rule.text.ends_with(':')).take(MOST_SYSTEM_RULES) {
         let text = format!("{SYSTEM}{}", rule.text);
         progress.add(Note::new(Slot::Rule, &text, rule_worth(&text)));
@@ -69,9 +66,9 @@ pub fn read_system(progress: &mut Progress, turn: &Turn) {
 }
 
 /// Among people nobody serves requests, so all that is said is a fact about its speaker.
-pub fn read_person(progress: &mut Progress, turn: &Turn) {
-    let name = turn.name.as_deref().unwrap_or("User");
-    for statement in statements(turn) {
+pub fn read_person(progress: &mut Progress, name: Option<&str>, words: &str) {
+    let name = name.unwrap_or("User");
+    for statement in statements(words, Role::User) {
         // What people say of themselves outlasts what they say to each other.
         let has = |words: &[&str]| {
             statement.text.split([' ', '\'', '’', '.', ',', '!']).any(|word| words.contains(&word))
@@ -89,8 +86,8 @@ pub fn read_person(progress: &mut Progress, turn: &Turn) {
 }
 
 /// `yields`: the agent calls nothing and the user speaks next, so this may be its reply.
-pub fn read_assistant(progress: &mut Progress, turn: &Turn, yields: bool) {
-    let mut said = statements(turn);
+pub fn read_assistant(progress: &mut Progress, words: &str, yields: bool) {
+    let mut said = statements(words, Role::Assistant);
     for need in
         said.iter_mut().filter(|said| yields && said.kind != Kind::Filler && chatter::states_need(&said.text))
     {
@@ -106,7 +103,7 @@ pub fn read_assistant(progress: &mut Progress, turn: &Turn, yields: bool) {
     let reports = said.iter().any(|statement| statement.kind == Kind::Outcome);
     let asks = |statement: &Statement| statement.kind == Kind::Question && yields;
     let question = said.iter().rposition(asks);
-    let is_reply = yields && !turn.prose().trim().is_empty() && !said.last().is_some_and(is_intent);
+    let is_reply = yields && !said.last().is_some_and(is_intent);
     // A goodbye or an offer leaves a question to the user as open as it was.
     let still_waits = said.is_empty() && progress.has(Slot::Waiting);
     if is_reply && !still_waits && (question.is_none() || reports) {

@@ -1,107 +1,75 @@
 //! What tool calls did, or why they failed.
 
 use super::{
-    action::{Action, Effect},
-    note::{Note, Slot, clip},
-    output::{self, Output},
+    note::{Note, Slot},
     progress::Progress,
 };
-use crate::transcript::Turn;
+use crate::{
+    events::{Action, Call, Outcome, Status, file_name},
+    text::identifiers::clip,
+};
 
 const FAILED: &str = " failed: ";
 const GAVE: &str = " → ";
 const RECOVERED: &str = " (after failing: ";
 const EDITED: &str = "Edited files: ";
 const READ: &str = "Opened files: ";
-const MOST_PARALLEL: usize = 32;
 const MOST_FILES: usize = 12;
 
-pub fn read(progress: &mut Progress, turn: &Turn) {
-    let mut calls = turn.calls().map(Action::of).peekable();
-    if calls.peek().is_some() && turn.results().next().is_some() {
-        // This step brings its own results, so earlier calls will get none.
-        finish(progress);
-    }
-    progress.running.extend(calls);
-    for result in turn.results() {
-        let unknown = || Action {
-            call: format!("{}()", turn.name.as_deref().unwrap_or("tool")),
-            effect: Effect::Lookup,
-        };
-        let at =
-            progress.running.iter().take(MOST_PARALLEL).position(|action| is_answer_to(action, turn, result));
-        let action = progress.running.remove(at.unwrap_or(0)).unwrap_or_else(unknown);
-        let shows_content = !matches!(action.effect, Effect::Act | Effect::Edit(_));
-        let output = output::read(result, shows_content);
-        if !output.failed {
-            progress.retire_if(|note| note.slot == Slot::Next && !super::talk::is_for_later(&note.text));
+pub fn read(progress: &mut Progress, call: &Call, outcome: &Outcome) {
+    let (action, shown) = (call.action(), call.shown.clone());
+    let is_minor = matches!(action, Action::Think | Action::Browse | Action::Poll(_) | Action::Read(_));
+    match (outcome.status, action) {
+        (Status::Pending | Status::Ok, Action::Plan(steps)) => plan(progress, steps),
+        (Status::Pending | Status::Running(_), _) if is_minor => {}
+        (Status::Pending | Status::Running(_), _) => {
+            tell(progress, shown.clone(), format!("Called {shown}"), 0.5)
         }
-        record(progress, action, output);
+        (Status::Refused, _) => {
+            tell(progress, shown.clone(), format!("{shown}{GAVE}stopped by the user"), 0.9)
+        }
+        (Status::Failed, _) => {
+            let gist = outcome.gist();
+            let text = format!("{shown}{FAILED}{}", if gist.is_empty() { "no output" } else { &gist });
+            if !is_minor {
+                progress.remove(Slot::Failing);
+                progress.add(Note::new(Slot::Failing, &text, 1.0));
+            }
+            tell(progress, shown, text, if is_minor { 0.3 } else { 1.0 });
+        }
+        (Status::Ok, _) => succeed(progress, shown, action, outcome),
+    }
+    if outcome.status == Status::Ok {
+        progress.retire_if(|note| note.slot == Slot::Next && !super::talk::is_for_later(&note.text));
     }
 }
 
-/// Parallel calls may finish in any order, and some results say whose they are.
-fn is_answer_to(action: &Action, turn: &Turn, result: &str) -> bool {
-    match (result.strip_prefix("Command: "), &turn.name) {
-        (Some(echo), _) => {
-            let command = action.call.trim_matches(['`', '…']).split(['\'', '"']).next().unwrap_or_default();
-            crate::text::head(echo, 300).lines().next().is_some_and(|line| line.contains(command))
-        }
-        (None, Some(tool)) => action.call.starts_with('`') || action.call.starts_with(tool),
-        (None, None) => true,
-    }
-}
-
-/// Notes the calls that got no result.
-pub fn finish(progress: &mut Progress) {
-    while let Some(action) = progress.running.pop_front() {
-        match action.effect {
-            Effect::Plan(steps) => plan(progress, steps),
-            Effect::Think | Effect::Browse => {}
-            _ => progress.add(Note::new(Slot::Fact, format!("Called {}", action.call), 0.5)),
-        }
-    }
-}
-
-fn record(progress: &mut Progress, action: Action, Output { failed, gist }: Output) {
-    let Action { call, mut effect } = action;
-    match &mut effect {
-        Effect::Edit(files) if files.is_empty() => files.extend(progress.open_file.clone()),
-        Effect::Edit(files) | Effect::Read(files) if !failed => progress.open_file = files.first().cloned(),
-        _ => {}
-    }
-    if failed {
-        let text = format!("{call}{FAILED}{}", if gist.is_empty() { "no output" } else { &gist });
-        let matters = !matches!(effect, Effect::Browse | Effect::Read(_));
-        if matters {
-            progress.remove(Slot::Failing);
-            progress.add(Note::new(Slot::Failing, &text, 1.0));
-        }
-        return tell(progress, call, text, if matters { 1.0 } else { 0.3 });
-    }
-    if matches!(effect, Effect::Act | Effect::Lookup | Effect::Edit(_)) {
+fn succeed(progress: &mut Progress, call: String, action: &Action, outcome: &Outcome) {
+    let acts = *action >= Action::Run(None);
+    if acts || matches!(action, Action::Lookup | Action::Edit(_)) {
         // Something else that works means that the agent has moved on. An edit is only an attempt at a cure.
-        let is_other_way = |note: &Note| effect == Effect::Act || tool_of(&note.text) == tool_of(&call);
+        let is_other_way = |note: &Note| acts || tool_of(&note.text) == tool_of(&call);
         progress.live.retain(|note| note.slot != Slot::Failing || !is_other_way(note));
     }
-    let worth = match effect {
-        Effect::Think => return,
-        Effect::Plan(steps) => return plan(progress, steps),
-        Effect::Read(files) => return list(progress, READ, files, 0.6),
-        Effect::Edit(files) if !files.is_empty() => {
+    let worth = match action {
+        Action::Think => return,
+        Action::Read(files) if !files.is_empty() => return list(progress, READ, files, 0.6),
+        Action::Edit(files) if !files.is_empty() => {
             if let Some(&at) = progress.told.get(&call) {
                 progress.settled[at].worth = 0.0;
             }
             return list(progress, EDITED, files, 2.0);
         }
-        Effect::Browse => 0.15,
-        Effect::Lookup if call.starts_with('`') => 0.35,
-        Effect::Lookup | Effect::Edit(_) => 0.7,
-        Effect::Act => {
-            progress.complete(&format!("{call} {gist}"));
-            if gist.is_empty() { 0.5 } else { 0.85 }
-        }
+        Action::Browse | Action::Poll(_) => 0.15,
+        _ if acts => 0.85,
+        _ if call.starts_with('`') => 0.35,
+        _ => 0.7,
     };
+    let gist = outcome.gist();
+    if acts {
+        progress.complete(&format!("{call} {gist}"));
+    }
+    let worth = if acts && gist.is_empty() { 0.5 } else { worth };
     // A record often opens with the key that it was asked for by.
     let is_echo =
         |field: &&str| field.split_once(' ').is_some_and(|(_, value)| call.contains(&format!("({value})")));
@@ -123,8 +91,9 @@ fn tell(progress: &mut Progress, key: String, text: String, worth: f32) {
     progress.add(Note::new(Slot::Fact, text, worth));
 }
 
-/// Puts `files` at the front of a list.
-fn list(progress: &mut Progress, lead: &str, mut files: Vec<String>, worth: f32) {
+/// Puts files at the front of a list, without their folders, which the ledger keeps.
+fn list(progress: &mut Progress, lead: &str, paths: &[String], worth: f32) {
+    let mut files: Vec<_> = paths.iter().map(|path| file_name(path).to_owned()).collect();
     let known = progress.told.get(lead).and_then(|&at| progress.settled[at].text.strip_prefix(lead));
     files.extend(
         known.into_iter().flat_map(|known| known.trim_end_matches('…').split(", ")).map(str::to_owned),
@@ -134,10 +103,10 @@ fn list(progress: &mut Progress, lead: &str, mut files: Vec<String>, worth: f32)
     tell(progress, lead.to_owned(), format!("{lead}{}", files.join(", ")), worth);
 }
 
-fn plan(progress: &mut Progress, steps: Vec<(String, bool)>) {
+fn plan(progress: &mut Progress, steps: &[(String, bool)]) {
     progress.remove(Slot::Todo);
     for (step, is_done) in steps {
-        if is_done {
+        if *is_done {
             progress.add(Note::new(Slot::Fact, format!("Done: {step}"), 0.9));
         } else {
             progress.add(Note::new(Slot::Todo, step, 1.0));

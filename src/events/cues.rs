@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::{text::terms::is_stop_word, transcript::Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     /// Something that a person wants done.
     Request,
     /// A constraint or preference that keeps applying.
@@ -60,7 +60,7 @@ static CUES: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSetBuilder::new(ascii).build().expect("the cues are valid patterns")
 });
 
-pub(super) fn classify(sentence: &str, role: Role) -> Kind {
+pub fn classify(sentence: &str, role: Role) -> Kind {
     let lower = sentence.to_lowercase().replace('’', "'");
     let mut words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     if words.all(is_empty_word) {
@@ -84,7 +84,7 @@ pub(super) fn classify(sentence: &str, role: Role) -> Kind {
 }
 
 /// Whether a lower-case word says nothing about the subject: grammar, or the small change of talk.
-pub(super) fn is_empty_word(word: &str) -> bool {
+pub fn is_empty_word(word: &str) -> bool {
     const SMALL_TALK: &str = "absolutely actually ah ahead alright also amazing anyway awesome basically bye \
         certainly cheers continue cool correct could course definitely done exactly excellent fine get glad go going \
         gonna good goodbye got gotcha great guess haha hello hey hi hmm huh indeed kind kinda know let like lol lot \

@@ -1,0 +1,258 @@
+//! What a tool call sets out to do.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    shell,
+    tools::{self, Tool},
+};
+use crate::{
+    json::Object,
+    text::{head, identifiers::clip, single_line},
+    transcript::ToolCall,
+};
+
+const LONGEST_SHOWN: usize = 90;
+const LONGEST_ARGUMENTS: usize = 2000;
+const MOST_VALUES: usize = 4;
+const MOST_FILES: usize = 500;
+
+/// In rising order of how much it says of a call that does several things.
+#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Action {
+    Think,
+    /// Finds its way around.
+    Browse,
+    /// Reads more from the process of this number.
+    Poll(u64),
+    /// Shows these files.
+    Read(Vec<String>),
+    /// Asks for data.
+    Lookup,
+    /// Asks the user.
+    Ask,
+    /// Sets the agent's plan: each step, and whether it is done.
+    Plan(Vec<(String, bool)>),
+    /// Writes or removes these files, or the one that is open.
+    Edit(Vec<String>),
+    /// Runs a program, with the command if that is worth running again.
+    Run(Option<String>),
+    /// Runs this test, build or lint command.
+    Check(String),
+    Commit,
+    /// Changes something beyond the working folder.
+    Change,
+    /// The same, and what it makes may have an address.
+    Create,
+    /// Hands the work in, or over to someone else.
+    Finish,
+}
+
+impl Action {
+    /// Without any detail.
+    pub(super) fn of(tool: Tool) -> Self {
+        match tool {
+            Tool::Think => Self::Think,
+            Tool::Browse | Tool::Poll => Self::Browse,
+            Tool::Read | Tool::Lookup => Self::Lookup,
+            Tool::Ask => Self::Ask,
+            Tool::Finish => Self::Finish,
+            Tool::Create => Self::Create,
+            Tool::Change | Tool::Edit | Tool::Editor | Tool::Patch => Self::Change,
+            Tool::Run | Tool::Check | Tool::Shell(_) => Self::Run(None),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Call {
+    pub turn: usize,
+    pub tool: String,
+    /// Clipped.
+    pub arguments: String,
+    /// `` `a command` `` or `tool(its, values)`.
+    pub shown: String,
+    /// Several for a command line.
+    pub actions: Vec<Action>,
+    pub(super) id: Option<String>,
+    /// Its harness flags any exit code but 0.
+    pub(super) flags_exit: bool,
+    /// The exit code may be that of another command than its check.
+    pub(super) hides_exit: bool,
+    /// The number under which it is still running.
+    pub(super) process: Option<u64>,
+}
+
+impl Call {
+    pub fn read(turn: usize, ToolCall { id, name, arguments }: ToolCall<'_>) -> Self {
+        let call = Self {
+            turn,
+            tool: head(name, 200).into(),
+            arguments: crate::text::clip(arguments, LONGEST_ARGUMENTS).into(),
+            id: id.map(|id| head(id, 200).into()),
+            ..Self::default()
+        };
+        let json =
+            serde_json::from_str::<&RawValue>(arguments).ok().and_then(|json| Object::parse(json, "").ok());
+        match (tools::named(name), json) {
+            (tool, Some(json)) => {
+                let mut inner = ["args", "arguments", "input", "parameters"]
+                    .iter()
+                    .filter_map(|key| json.object(key).ok()?);
+                call.with_fields(tool, inner.next().as_ref().unwrap_or(&json))
+            }
+            (tool, None) => call.with_text(tool, arguments),
+        }
+    }
+
+    /// For a result whose call is not in view.
+    pub(super) fn unknown(turn: usize, tool: Option<&str>) -> Self {
+        let tool = head(tool.unwrap_or("tool"), 200).into();
+        Self { turn, tool, ..Self::default() }.doing(Action::Lookup, "")
+    }
+
+    /// What it mainly does.
+    pub fn action(&self) -> &Action {
+        self.actions.iter().reduce(|a, b| if b > a { b } else { a }).unwrap_or(&Action::Browse)
+    }
+
+    /// Some results begin with their command.
+    pub(super) fn may_print(&self, result: &str) -> bool {
+        let Some(echo) = result.strip_prefix("Command: ") else { return true };
+        let command = self.shown.trim_matches(['`', '…']).split(['\'', '"']).next().unwrap_or_default();
+        head(echo, 300).lines().next().is_some_and(|line| line.contains(command))
+    }
+
+    fn with_fields(self, tool: Option<Tool>, fields: &Object<'_>) -> Self {
+        let first = |keys: &[&str]| keys.iter().find_map(|key| fields.hint(key));
+        let path = first(&["file_path", "path", "filename", "file", "notebook_path", "target_file"]);
+        let command = ["command", "cmd"].iter().find_map(|key| match fields.get::<Vec<String>>(key) {
+            Ok(Some(words)) if matches!(words.get(1).map(String::as_str), Some("-c" | "-lc")) => {
+                words.get(2).cloned()
+            }
+            Ok(Some(words)) if words.first().is_some_and(|word| word == "apply_patch") => {
+                Some(words.join(" <<END\n"))
+            }
+            Ok(words) => Some(words?.join(" ")),
+            Err(_) => fields.hint(key),
+        });
+        if let Some(steps) = plan(fields) {
+            return self.doing(Action::Plan(steps), "");
+        }
+        let action = match (tool, command, path) {
+            (Some(Tool::Shell(_)), Some(script), _) | (None, Some(script), None) => {
+                return Self { flags_exit: tool == Some(Tool::Shell(true)), ..self }
+                    .running(&script, first(&["workdir", "cwd"]));
+            }
+            (Some(Tool::Poll), ..) => {
+                fields.get("session_id").ok().flatten().map_or(Action::Browse, Action::Poll)
+            }
+            (Some(Tool::Patch), _, None) => {
+                Action::Edit(patched_files(&first(&["input", "patch"]).unwrap_or_default()))
+            }
+            (Some(Tool::Editor), Some(operation), Some(path)) if operation == "view" => {
+                Action::Read(vec![path])
+            }
+            (Some(Tool::Edit), _, None) if self.tool != "create" => Action::Edit(Vec::new()),
+            (tool, _, path) => {
+                let is_about_files = tool.is_some() || self.tool.to_lowercase().contains("file");
+                match (tool.unwrap_or_else(|| tools::by_verb(&self.tool)), path) {
+                    (Tool::Read, Some(path)) => Action::Read(vec![path]),
+                    (Tool::Edit | Tool::Editor | Tool::Patch, Some(path)) => Action::Edit(vec![path]),
+                    (Tool::Create | Tool::Change, Some(path)) if is_about_files => Action::Edit(vec![path]),
+                    (tool, _) => Action::of(tool),
+                }
+            }
+        };
+        let values = values(fields, &self.tool);
+        self.doing(action, &values)
+    }
+
+    /// A patch, a step of SWE-agent's, or a command line whose first word was taken for the tool.
+    fn with_text(self, tool: Option<Tool>, text: &str) -> Self {
+        let line = text.lines().next().unwrap_or_default();
+        let words = shlex::split(line).unwrap_or_default();
+        let is_function = text.starts_with('(') || self.tool.contains('_') && !self.tool.contains(['/', '.']);
+        let action = match (tool, &words[..]) {
+            _ if text.starts_with("*** Begin Patch") => Action::Edit(patched_files(text)),
+            (Some(Tool::Editor), [operation, path, ..]) if operation == "view" => {
+                Action::Read(vec![path.clone()])
+            }
+            (Some(Tool::Editor), [_, path, ..]) => Action::Edit(vec![path.clone()]),
+            (Some(Tool::Edit), [path]) if self.tool == "create" => Action::Edit(vec![path.clone()]),
+            (Some(Tool::Edit), _) => Action::Edit(Vec::new()),
+            (Some(Tool::Read), [path, ..]) => Action::Read(vec![path.clone()]),
+            (Some(Tool::Shell(_)), _) => return self.running(text, None),
+            (None, _) if is_function => Action::of(tools::by_verb(&self.tool)),
+            (Some(tool), _) if self.tool != "python" => Action::of(tool),
+            _ => {
+                let script = format!("{} {text}", self.tool);
+                return self.running(&script, None);
+            }
+        };
+        self.doing(action, line.trim_matches(['(', ')']))
+    }
+
+    fn doing(self, mut action: Action, values: &str) -> Self {
+        let shown = match &mut action {
+            Action::Edit(files) | Action::Read(files) if !files.is_empty() => {
+                files.retain(|file| file.len() < 1000);
+                files.iter().take(MOST_VALUES).map(|file| file_name(file)).collect::<Vec<_>>().join(", ")
+            }
+            _ => values.to_owned(),
+        };
+        Self {
+            shown: format!("{}({})", self.tool, clip(&shown, LONGEST_SHOWN)),
+            actions: vec![action],
+            ..self
+        }
+    }
+
+    fn running(self, script: &str, folder: Option<String>) -> Self {
+        let shell::Script { actions, shown, hides_exit } = shell::read(script, folder);
+        let shown =
+            if shown.len() > LONGEST_SHOWN { shown.split(" | ").next().unwrap_or_default() } else { &shown };
+        let shown = format!("`{}`", clip(&single_line(&shown.replace('`', "'")), LONGEST_SHOWN));
+        Self { shown, actions, hides_exit, ..self }
+    }
+}
+
+/// Without its folder.
+pub fn file_name(path: &str) -> &str {
+    head(path.rsplit(['/', '\\', '\n']).next().unwrap_or_default(), LONGEST_SHOWN)
+}
+
+pub(super) fn patched_files(patch: &str) -> Vec<String> {
+    let heads = patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(": "));
+    let named = heads.filter(|(what, _)| what.ends_with(" File") || *what == "Move to");
+    named.take(MOST_FILES).map(|(_, path)| path.trim().to_owned()).collect()
+}
+
+/// The arguments that say what a call is about: its texts, or its figures if it has none.
+fn values(fields: &Object<'_>, tool: &str) -> String {
+    let texts = fields
+        .fields()
+        .filter_map(|(_, value)| serde_json::from_str::<String>(value.get()).ok())
+        .filter(|text| !text.is_empty() && text != tool);
+    let mut shown: Vec<_> =
+        texts.take(MOST_VALUES).map(|text| single_line(&clip(&text, LONGEST_SHOWN * 2 / 3))).collect();
+    if shown.is_empty() {
+        let figures =
+            fields.fields().map(|(_, value)| value.get()).filter(|value| value.parse::<f64>().is_ok());
+        shown.extend(figures.take(MOST_VALUES).map(String::from));
+    }
+    shown.join(", ")
+}
+
+/// A list of steps that each have a status, as to-do tools take it.
+fn plan(fields: &Object<'_>) -> Option<Vec<(String, bool)>> {
+    let steps: Vec<Value> =
+        ["todos", "plan", "tasks", "steps"].iter().find_map(|key| fields.get(key).ok()?)?;
+    let read = |step: &Value| {
+        let text = ["content", "step", "title", "description"].iter().find_map(|key| step[key].as_str())?;
+        let is_done = matches!(step["status"].as_str()?, "completed" | "done");
+        Some((single_line(&clip(text, 2 * LONGEST_SHOWN)), is_done))
+    };
+    steps.iter().take(30).map(read).collect()
+}

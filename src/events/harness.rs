@@ -1,0 +1,114 @@
+//! What agents' harnesses write, in their own name or the user's.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Notice, pattern};
+use crate::transcript::{
+    PartKind, Role, Turn,
+    formats::{CODEX_OPENINGS, IDE_CONTEXT, IDE_REQUEST, ROLLED_BACK, wrappers},
+};
+
+const INTERRUPTED: &str = "[Request interrupted";
+/// How the harness's whole messages begin where no tag marks them: recaps, caveats, and echoed commands.
+const OPENINGS: [&str; 5] = [
+    "This session is being continued from a previous",
+    "[Summary of the earlier conversation]",
+    "Caveat: The messages below were generated",
+    "Base directory for this skill:",
+    "! ",
+];
+
+pub(super) enum Piece<'a> {
+    Notice(Notice<'a>),
+    /// A slash command with its arguments.
+    Command(String),
+    Typed(&'a str),
+}
+
+/// How many user turns this one rolls back. Format 1 kept only the notice.
+pub(super) fn taken_back(turn: &Turn) -> Option<usize> {
+    turn.takes_back().or((turn.role == Role::System && turn.text == ROLLED_BACK).then_some(1))
+}
+
+pub(super) fn system_notice(text: &str) -> Notice<'_> {
+    match text {
+        ROLLED_BACK => Notice::Other,
+        _ if text.starts_with(INTERRUPTED) => Notice::Interrupted,
+        _ if text.starts_with("API Error") || text.starts_with("Prompt is too long") => Notice::Failure(text),
+        _ => Notice::Instructions(text),
+    }
+}
+
+/// What a user's turn is made of.
+pub(super) fn pieces(turn: &Turn) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    for part in turn.parts.iter().filter(|part| part.0 == PartKind::Text) {
+        read(part.of(&turn.text).trim(), &mut pieces);
+    }
+    pieces
+}
+
+fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"^/[a-z][a-z0-9:_-]*(?:\s|$)"));
+    if text.starts_with(CODEX_OPENINGS[0]) {
+        return pieces.push(Piece::Notice(Notice::Instructions(text)));
+    } else if OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening)) {
+        return pieces.push(Piece::Notice(Notice::Other));
+    } else if text.starts_with(IDE_CONTEXT) {
+        text = text.split_once(IDE_REQUEST).map_or(text, |(_, request)| request);
+    } else if let Some(rest) = text.strip_prefix(INTERRUPTED) {
+        pieces.push(Piece::Notice(Notice::Interrupted));
+        text = rest.split_once(']').map_or("", |(_, typed)| typed);
+    }
+    let mut command = Vec::new();
+    // People write plain tags such as `<div>` too, but hardly ones of several words.
+    while let Some(element) = wrappers::leading(text)
+        .filter(|found| found.name.contains(['-', '_']) || found.name == "INSTRUCTIONS")
+    {
+        let (name, inner) = (element.name.to_lowercase(), element.inner.trim());
+        text = element.rest;
+        pieces.push(match name.as_str() {
+            "command-name" | "command-args" => {
+                command.push(inner);
+                continue;
+            }
+            "turn_aborted" => Piece::Notice(Notice::Interrupted),
+            "user_query" | "user_message" | "user_request" | "task_description" | "pr_description" => {
+                Piece::Typed(inner)
+            }
+            name if name.ends_with("instructions") => Piece::Notice(Notice::Instructions(inner)),
+            name if name.ends_with("-notification") => return pieces.push(Piece::Notice(Notice::Other)),
+            _ => Piece::Notice(Notice::Other),
+        });
+    }
+    let text = wrappers::trim(wrappers::trim(text, "system-reminder"), "environment_details").trim();
+    if COMMAND.is_match(text) && text.len() < 2000 {
+        command.push(text);
+    } else if !text.is_empty() {
+        pieces.push(Piece::Typed(text));
+    }
+    // The agent goes on after a compaction, but not because it was asked to.
+    if command.first().is_some_and(|name| !name.starts_with("/compact")) {
+        pieces.push(Piece::Command(crate::text::head(command.join(" ").trim(), 2000).to_owned()));
+    }
+}
+
+/// Whether a result says that the user stopped the call.
+pub(super) fn is_refusal(result: &str) -> bool {
+    static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?:The user doesn't want to (?:proceed with this tool use|take this action)|\[Request interrupted|(?:Wall time: .*\n)?aborted by user|.{0,60}\brejected by user)",
+        )
+    });
+    REFUSAL.is_match(result)
+}
+
+/// What the user typed when they stopped it.
+pub(super) fn reason_for_refusal(result: &str) -> Option<&str> {
+    let (_, typed) =
+        result.split_once("the user said:").or_else(|| result.split_once("reason for the rejection:"))?;
+    let typed = typed.split("\n\nNote: The user's next message").next().unwrap_or_default();
+    Some(wrappers::trim(typed, "system-reminder").trim())
+}

@@ -1,0 +1,212 @@
+//! What a command line does. This is no shell: it finds the commands, and the files that they name outright.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{
+    Action,
+    call::patched_files,
+    pattern,
+    tools::{self, Tool},
+};
+use crate::text::{clip, single_line};
+
+const MOST_COMMANDS: usize = 40;
+const LONGEST_COMMAND: usize = 200;
+/// They only say how the command after them is run.
+const WRAPPERS: [&str; 13] =
+    ["env", "sudo", "time", "timeout", "command", "exec", "npx", "do", "then", "else", "if", "!", "{"];
+
+/// One command of a script.
+#[derive(Debug, Default, PartialEq)]
+struct Command {
+    text: String,
+    /// Another one reads its output, and so hides its exit code.
+    is_piped: bool,
+    reads_pipe: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Script {
+    pub actions: Vec<Action>,
+    /// The first line, without the `cd` before it.
+    pub shown: String,
+    /// The exit code may be that of another command than a check.
+    pub hides_exit: bool,
+}
+
+/// `folder` is where it runs, if the call says so.
+pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
+    let bare = without_here_documents(script);
+    let mut read = Script { shown: opening(&bare), ..Script::default() };
+    for Command { text, is_piped, reads_pipe } in commands(&bare).into_iter().take(MOST_COMMANDS) {
+        let all = shlex::split(&text).unwrap_or_else(|| text.split_whitespace().map(String::from).collect());
+        let (words, mut written) = without_redirections(&all);
+        let words = unwrapped(&words);
+        let operands =
+            || words.iter().skip(1).copied().filter(|word| !word.starts_with('-') && !word.is_empty());
+        let is_in_place = words.iter().any(|word| word.starts_with("-i") || *word == "--in-place");
+        let sends = words.iter().any(|word| {
+            ["POST", "PUT", "PATCH", "DELETE", "-XPOST", "-XPUT", "-XPATCH", "-XDELETE"].contains(word)
+                || words[0] == "gh"
+                    && ["-f", "-F"].contains(word)
+                    && !words.contains(&"graphql")
+                    && !words.contains(&"GET")
+        });
+        let shown =
+            || clip(&single_line(text.split(" 2>").next().unwrap_or_default()), LONGEST_COMMAND).into_owned();
+        let action = match words[..] {
+            [] => None,
+            ["cd", to, ..] => {
+                folder = Some(inside(folder.as_deref(), to));
+                None
+            }
+            ["apply_patch", ..] => Some(Action::Edit(patched_files(script))),
+            ["git", "commit", ..] => Some(Action::Commit),
+            ["rm" | "mv" | "tee" | "touch", ..] | ["git", "rm" | "mv", ..] => {
+                written.extend(operands().skip(usize::from(words[0] == "git")));
+                None
+            }
+            ["cp", _, .., to] => {
+                written.push(to);
+                None
+            }
+            ["sed", .., file] if is_in_place => {
+                written.push(file);
+                None
+            }
+            _ if reads_pipe => None,
+            _ => Some(match tools::program(&words) {
+                Tool::Lookup if sends => Action::Create,
+                Tool::Read => Action::Read(
+                    operands().filter(|word| is_file(word) && word.contains('.')).map(String::from).collect(),
+                ),
+                Tool::Check => Action::Check(shown()),
+                Tool::Run if words[0] != "git" => Action::Run(Some(shown())),
+                tool => Action::of(tool),
+            }),
+        };
+        read.hides_exit |= is_piped && matches!(action, Some(Action::Check(_)));
+        read.actions.extend(action);
+        let written =
+            written.into_iter().filter(|file| is_file(file)).map(|file| inside(folder.as_deref(), file));
+        // What goes to a scratch folder is no part of the work.
+        let written: Vec<_> =
+            written.filter(|file| !file.contains('$') && !file.starts_with("/tmp/")).collect();
+        read.actions.extend((!written.is_empty()).then_some(Action::Edit(written)));
+    }
+    read.hides_exit |= bare.contains("||") || bare.trim().contains([';', '\n']);
+    read
+}
+
+pub(super) fn inside(folder: Option<&str>, path: &str) -> String {
+    let is_absolute = path.starts_with(['/', '~', '$']) || path.get(1..2) == Some(":");
+    let path = path.trim_start_matches("./");
+    folder
+        .filter(|_| !is_absolute)
+        .map_or_else(|| path.to_owned(), |folder| format!("{}/{path}", folder.trim_end_matches('/')))
+}
+
+fn is_file(word: &str) -> bool {
+    word.contains(char::is_alphabetic)
+        && !word.contains(['*', '$', '{', '&', '\n', '`', '('])
+        && !word.starts_with("/dev/")
+        && word.len() < 1000
+}
+
+fn opening(script: &str) -> String {
+    let is_cd = |line: &&str| line.starts_with("cd ") && !line.contains("&&") || line.starts_with('#');
+    let mut line = script.trim().lines().find(|line| !is_cd(line)).unwrap_or(script.trim());
+    while let Some((_, rest)) = line.split_once("&& ").filter(|_| line.starts_with("cd ")) {
+        line = rest;
+    }
+    crate::text::head(line.split(" 2>&1").next().unwrap_or_default(), 2 * LONGEST_COMMAND).to_owned()
+}
+
+/// Their text is data, with any quotes and commands in it.
+fn without_here_documents(script: &str) -> String {
+    static START: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[^<])<<-? ?['"]?([A-Za-z_]+)"#));
+    let (mut lines, mut kept) = (script.lines(), String::new());
+    while let Some(line) = lines.next() {
+        kept.extend([line, "\n"]);
+        if let Some(start) = START.captures(line) {
+            lines.find(|line| line.trim() == &start[1]);
+        }
+    }
+    kept.replace("\\\n", " ")
+}
+
+/// Splits at the operators that stand outside quotes.
+fn commands(script: &str) -> Vec<Command> {
+    let (mut done, mut command, mut quote) = (Vec::new(), Command::default(), None);
+    let mut chars = script.chars().peekable();
+    while let Some(c) = chars.next() {
+        let is_redirection = c == '&' && (command.text.ends_with('>') || chars.peek() == Some(&'>'));
+        match (quote, c) {
+            (None | Some('"'), '\\') => command.text.extend([c].into_iter().chain(chars.next())),
+            (None, '#') if command.text.is_empty() || command.text.ends_with(' ') => {
+                while chars.next_if(|c| *c != '\n').is_some() {}
+            }
+            (None, ';' | '\n' | '&' | '|' | '(' | ')') if !is_redirection => {
+                let is_piped = chars.next_if_eq(&c).is_none() && c == '|';
+                let next = Command { reads_pipe: is_piped, ..Command::default() };
+                let Command { text, reads_pipe, .. } = std::mem::replace(&mut command, next);
+                done.extend((!text.trim().is_empty()).then(|| Command {
+                    text: text.trim().into(),
+                    is_piped,
+                    reads_pipe,
+                }));
+            }
+            _ => {
+                if matches!(c, '"' | '\'') && quote.is_none_or(|open| open == c) {
+                    quote = quote.xor(Some(c));
+                }
+                command.text.push(c);
+            }
+        }
+    }
+    done.extend((!command.text.trim().is_empty()).then_some(command));
+    done
+}
+
+/// The other words, and the files that output goes to.
+fn without_redirections(all: &[String]) -> (Vec<&str>, Vec<&str>) {
+    static REDIRECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[0-9&]?>>?|<<?-?)(\S*)$"));
+    let (mut words, mut written, mut all) = (Vec::new(), Vec::new(), all.iter().map(String::as_str));
+    while let Some(word) = all.next() {
+        match REDIRECTION.captures(word).and_then(|found| found.get(1)).map(|target| target.as_str()) {
+            Some(target) => {
+                let target = if target.is_empty() { all.next() } else { Some(target) };
+                written.extend(target.filter(|_| !word.starts_with('<')));
+            }
+            None => words.push(word),
+        }
+    }
+    (words, written)
+}
+
+/// From the program's bare name on, without what only prepares its run.
+fn unwrapped<'w>(mut words: &[&'w str]) -> Vec<&'w str> {
+    loop {
+        words = match words {
+            ["uv" | "poetry" | "pipenv", "run", rest @ ..]
+            | ["bundle" | "pnpm" | "mise", "exec", rest @ ..]
+            | ["python" | "python3", "-m", rest @ ..] => rest,
+            [first, rest @ ..]
+                if WRAPPERS.contains(first)
+                    || first.contains('=')
+                    || first.starts_with(|c: char| c.is_ascii_digit() || c == '-') =>
+            {
+                rest
+            }
+            _ => break,
+        };
+    }
+    let Some((program, mut rest)) = words.split_first() else { return Vec::new() };
+    let program = program.rsplit('/').next().unwrap_or_default();
+    while let ("git", ["-C" | "-c", _, after @ ..] | ["--no-pager", after @ ..]) = (program, rest) {
+        rest = after;
+    }
+    [&[program], rest].concat()
+}
