@@ -96,6 +96,7 @@ impl App {
             indexes.clone().follow_writes().boxed(),
             jobs::sweep::run(store.clone(), indexes, data_dir.join("swept")).boxed(),
             Watcher::new(&settings.watch, store.clone(), summarizers.clone()).run().boxed(),
+            tally_backlog(summarizers.clone()).boxed(),
             async move { embedder.load().await }.boxed(),
         ];
         for work in background {
@@ -137,6 +138,12 @@ impl App {
             tracing::warn!("stopping with work unfinished; it runs again after the next start or retry");
         }
         let _ = self.data_dir_lock.unlock();
+    }
+}
+
+async fn tally_backlog(summarizers: Arc<Summarizers>) {
+    if let Err(error) = summarizers.sessions.tally_backlog().await {
+        tracing::warn!(%error, "cannot read old sessions' facts; each gets them when it is next asked for");
     }
 }
 

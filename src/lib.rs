@@ -38,6 +38,7 @@ mod cpu;
 mod digest;
 mod embed;
 mod events;
+mod facts;
 mod import;
 mod jobs;
 mod json;

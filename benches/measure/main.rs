@@ -6,6 +6,7 @@ mod append_rate;
 mod compaction_speed;
 mod data;
 mod delete_cost;
+mod facts;
 mod fts5;
 mod heavy_input;
 mod import_speed;
@@ -56,6 +57,12 @@ enum Benchmark {
     },
     /// Pk of the extractive engine's topics, on joined dialogues and on meetings
     Topics { tau_bench: PathBuf, tiage: PathBuf, locomo: PathBuf, qmsum: PathBuf },
+    /// The facts of coding logs and of tau-bench's runs, beside what their calls and results say
+    Facts {
+        /// A folder with `logs/` and `labels.json`
+        coding: PathBuf,
+        tau_bench: PathBuf,
+    },
     /// Importing 300 MB of copies of some Claude Code or Codex logs, beside jq
     ImportSpeed {
         #[arg(required = true)]
@@ -98,6 +105,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Topics { tau_bench, tiage, locomo, qmsum } => {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await
         }
+        Benchmark::Facts { coding, tau_bench } => facts::run(&coding, &tau_bench).await,
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,
         Benchmark::Finding { locomo } => search_quality::finding(&locomo).await,

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    facts::{EndState, FactFilter},
     identity::{Identity, SessionId},
     llm::Usage,
     store::{ItemFilter, Metadata, Status},
@@ -114,6 +115,13 @@ struct ListSessions {
     #[param(ignore)]
     #[param(value_type = Option<String>)]
     metadata: Option<Metadata>,
+    /// Sessions that changed a path which ends in these names, or in this extension.
+    file: Option<String>,
+    ending: Option<EndState>,
+    /// Sessions with an action by this tool.
+    action: Option<String>,
+    /// Sessions with, or without, a call that failed.
+    has_errors: Option<bool>,
     /// Default 50, at most 1000.
     limit: Option<usize>,
     cursor: Option<String>,
@@ -140,9 +148,12 @@ async fn list_sessions(
         until: list.until.map(|until| until.0),
         metadata: list.metadata.unwrap_or_default(),
     };
+    let by_facts =
+        FactFilter { file: list.file, ending: list.ending, action: list.action, has_errors: list.has_errors };
+    let page = page(list.limit, list.cursor)?;
     let (sessions, next_cursor) =
-        app.summarizers.sessions.list(&identity.owner, &filter, &page(list.limit, list.cursor)?).await?;
-    Ok(Json(SessionList { sessions: sessions.into_iter().map(Into::into).collect(), next_cursor }))
+        app.summarizers.sessions.entries(&identity.owner, (&filter, &by_facts), &page).await?;
+    Ok(Json(SessionList { sessions, next_cursor }))
 }
 
 /// One session's entry
@@ -153,7 +164,7 @@ async fn get_session(
     identity: Identity,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<SessionEntry>> {
-    Ok(Json(app.summarizers.sessions.entry(&identity.owner, &id).await?.into()))
+    app.summarizers.sessions.described(&identity.owner, &id).await.map(Json)
 }
 
 /// Delete a session

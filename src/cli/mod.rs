@@ -2,6 +2,7 @@
 
 mod client;
 mod export;
+mod facts;
 mod import;
 mod key;
 mod search;

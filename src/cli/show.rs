@@ -34,7 +34,7 @@ pub struct Show {
     #[arg(long, value_name = "N", default_value = "2", requires = "turn")]
     span: u64,
 
-    /// Print the answer of /drill_tree, or with --turn that of /session_expand
+    /// Print the answer of /drill_tree and a session's facts, or with --turn that of /session_expand
     #[arg(long)]
     json: bool,
 
@@ -44,7 +44,13 @@ pub struct Show {
 
 pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyhow::Result<()> {
     let (client, _) = Client::connect(connection).await?;
-    let node = find(&client, &id).await?;
+    let mut node = find(&client, &id).await?;
+    let session = node["node_id"].as_str().and_then(|id| id.strip_prefix("conversation_session:"));
+    if let Some(session) = session.filter(|id| !id.contains('~') && turn.is_none()) {
+        node["facts"] =
+            client.send(client.request(Method::GET, &["sessions", session, "summary"])).await?["facts"]
+                .take();
+    }
     let item = &node["metadata"]["item_id"];
     let expand = async |index: u64, span: u64, max_chars: usize| {
         item.as_str().context("--turn needs a session, not a namespace")?;
@@ -64,6 +70,9 @@ pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyh
         return Ok(writeln!(out, "{node}")?);
     }
     write_node(&mut out, &node, &node["metadata"]["source_ref"], "")?;
+    if !node["facts"].is_null() {
+        super::facts::write(&mut out, &node["facts"])?;
+    }
     let children = entries(&node["children"]);
     for child in children {
         write_node(&mut out, child, &child["source_ref"], "  ")?;

@@ -117,6 +117,11 @@ impl Call {
         self.actions.iter().reduce(|a, b| if b > a { b } else { a }).unwrap_or(&Action::Browse)
     }
 
+    /// Whether an earlier result has said that it goes on.
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
     /// Some results begin with their command.
     pub(super) fn may_print(&self, result: &str) -> bool {
         let Some(echo) = result.strip_prefix("Command: ") else { return true };

@@ -52,7 +52,7 @@ pub(super) fn pieces(turn: &Turn) -> Vec<Piece<'_>> {
 
 fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
     static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"^/[a-z][a-z0-9:_-]*(?:\s|$)"));
-    if text.starts_with(CODEX_OPENINGS[0]) {
+    if text.starts_with(CODEX_OPENINGS[0]) || text.ends_with("</INSTRUCTIONS>") {
         return pieces.push(Piece::Notice(Notice::Instructions(text)));
     } else if OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening)) {
         return pieces.push(Piece::Notice(Notice::Other));

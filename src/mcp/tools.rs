@@ -66,7 +66,9 @@ pub(super) async fn call(
         "context_search" => value(search::context_search(app, caller, Input::from_json(&arguments)?).await?),
         _ => {
             let Input(Session { session_id }) = Input::from_json(&arguments)?;
-            value(sessions::get_summary(app, caller, PathId(session_id)).await?)
+            let mut row = value(sessions::get_summary(app, caller, PathId(session_id)).await?);
+            keep_newest(&mut row["facts"]);
+            row
         }
     };
     shorten(&mut answer);
@@ -81,6 +83,21 @@ pub(super) async fn call(
 
 fn value(Json(answer): Json<impl Serialize>) -> Value {
     json!(answer)
+}
+
+/// Of each list. How many went is said beside it.
+fn keep_newest(facts: &mut Value) {
+    const MOST: usize = 20;
+    for (name, mut fact) in facts.as_object_mut().map(std::mem::take).unwrap_or_default() {
+        let earlier =
+            fact.as_array_mut().map_or(0, |list| list.drain(..list.len().saturating_sub(MOST)).count());
+        if earlier > 0 {
+            facts[format!("earlier_{name}")] = earlier.into();
+        }
+        if fact != json!([]) {
+            facts[name] = fact;
+        }
+    }
 }
 
 fn shorten(value: &mut Value) {

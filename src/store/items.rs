@@ -122,6 +122,11 @@ pub(super) const LISTED: &str = "SELECT i.*, COALESCE(i.title, n.title) AS shown
     FROM summary_items i LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0";
 
 impl Listed {
+    /// In a list, for its cursor.
+    pub fn position(&self) -> [i64; 2] {
+        [self.item.period.end.millis(), self.item.key.0]
+    }
+
     pub(super) fn from_row(row: &AnyRow) -> Result<Self> {
         Ok(Self {
             item: Item::from_row(row)?,
@@ -174,7 +179,6 @@ impl Store {
         filter: &ItemFilter,
         page: &Page,
     ) -> Result<(Vec<Listed>, Option<String>)> {
-        let position = |listed: &Listed| [listed.item.period.end.millis(), listed.item.key.0];
         let mut before = page.position()?.unwrap_or([i64::MAX; 2]);
         // Metadata is matched here, since the two databases share no JSON syntax.
         let batch = if filter.metadata.is_empty() { page.rows_to_read() } else { 2000 };
@@ -195,14 +199,14 @@ impl Store {
             .await?;
             for row in &rows {
                 let listed = Listed::from_row(row)?;
-                before = position(&listed);
+                before = listed.position();
                 found.extend(filter.passes(&listed.item).then_some(listed));
             }
             if rows.len() < batch {
                 break;
             }
         }
-        let next = page.finish(&mut found, position);
+        let next = page.finish(&mut found, Listed::position);
         Ok((found, next))
     }
 

@@ -12,6 +12,7 @@ mod clean_pages;
 mod connect;
 mod edit;
 mod erase;
+mod facts;
 mod items;
 mod job_lists;
 mod jobs;

@@ -151,6 +151,8 @@ impl Edit<'_> {
                 let update =
                     Statement::new("UPDATE turns SET parts = $3 WHERE item_key = $1 AND position = $2");
                 self.pipeline.add(update.bind(self.item.key.0).bind(position).bind(parts));
+                self.pipeline
+                    .add(Statement::new("DELETE FROM facts WHERE item_key = $1").bind(self.item.key.0));
                 self.pipeline.flush().await?;
             }
         }

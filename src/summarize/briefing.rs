@@ -20,7 +20,7 @@ impl Sessions {
         for listed in self.list(owner, &ItemFilter { since, ..ItemFilter::default() }, &page).await?.0 {
             let title = single_line(&clip(listed.title.as_deref().unwrap_or("Untitled"), 120));
             let day = listed.item.period.end.date();
-            let row = self.row_of(listed).await?;
+            let row = self.row_of(listed, Default::default()).await?;
             let tldr = row.tldr.as_deref().map_or("not summarized yet".into(), single_line);
             let heading = format!("## {day}: {title} ({})\nTL;DR: {tldr}\n", row.drill_node_id);
             let topics = row

@@ -19,6 +19,7 @@ mod rolling;
 mod run;
 mod sessions;
 mod sources;
+mod tallying;
 
 pub use compact::{CompactInput, Compacted};
 pub use composition::{Composition, Durable, Outcome, Source, Strategy, Workshop};

@@ -18,6 +18,7 @@ use crate::{
     cpu,
     engine::{Grounding, Options},
     error::{Code, Error, Result},
+    facts::{Brief, EndState, Facts},
     identity::{Identity, ItemId, Owner, SessionId},
     llm::Usage,
     store::{
@@ -66,6 +67,10 @@ pub struct SessionEntry {
     /// The caller's own, or else the summary's.
     pub title: Option<String>,
     pub tldr: Option<String>,
+    /// Null for a session without turns.
+    pub ending: Option<EndState>,
+    /// How many of its calls failed.
+    pub error_count: usize,
     pub turn_count: usize,
     /// From the turns' timestamps, or from their arrival if none has one.
     pub started_at: Time,
@@ -74,11 +79,22 @@ pub struct SessionEntry {
     pub metadata: Metadata,
 }
 
-impl From<Listed> for SessionEntry {
-    fn from(Listed { item, title, tldr }: Listed) -> Self {
+impl From<(Listed, Brief)> for SessionEntry {
+    fn from((Listed { item, title, tldr }, Brief { ending, error_count, .. }): (Listed, Brief)) -> Self {
         let (session_id, status, turn_count) = (item.id.session(), item.status(), item.turn_count);
         let (started_at, ended_at) = (item.period.start, item.period.end);
-        Self { session_id, title, tldr, turn_count, started_at, ended_at, status, metadata: item.metadata }
+        Self {
+            session_id,
+            title,
+            tldr,
+            ending,
+            error_count,
+            turn_count,
+            started_at,
+            ended_at,
+            status,
+            metadata: item.metadata,
+        }
     }
 }
 
@@ -90,6 +106,8 @@ pub struct SessionRow {
     pub topic_count: usize,
     /// At most eight, in order, covering every summarized turn exactly once.
     pub topics: Vec<TopicRow>,
+    /// What happened, read by code from all the turns that there are now.
+    pub facts: Facts,
     pub status: Status,
     pub error: Option<Error>,
     pub turn_count: usize,
@@ -216,6 +234,10 @@ impl Sessions {
         item: ItemId,
         rewrite: Rewrite,
     ) -> Result<Usage> {
+        // First, since facts need no model.
+        if let Some(item) = self.items.item(&identity.owner, &item).await? {
+            self.tally(&identity.owner, &item).await?;
+        }
         self.summaries.run(identity, options, Transcript { item, turns: None, rewrite }).await
     }
 
@@ -258,10 +280,12 @@ impl Sessions {
     }
 
     pub async fn row(&self, owner: &Owner, session: &SessionId) -> Result<SessionRow> {
-        self.row_of(self.entry(owner, session).await?).await
+        let listed = self.entry(owner, session).await?;
+        let facts = self.facts(owner, &listed.item).await?;
+        self.row_of(listed, facts).await
     }
 
-    pub(super) async fn row_of(&self, Listed { item, .. }: Listed) -> Result<SessionRow> {
+    pub(super) async fn row_of(&self, Listed { item, .. }: Listed, facts: Facts) -> Result<SessionRow> {
         let mut nodes = self.items.store.nodes(item.key, 1).await?.into_iter();
         let root = nodes.next().filter(|_| item.has_tree());
         let spanned = nodes.filter(|_| item.has_tree()).filter_map(|node| Some((node.span?, node)));
@@ -284,6 +308,7 @@ impl Sessions {
             tldr,
             topic_count: topics.len(),
             topics,
+            facts,
             status: item.status(),
             turn_count: item.turn_count,
             drill_node_id: item.node_id(NodeNumber::ROOT),

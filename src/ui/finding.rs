@@ -65,12 +65,10 @@ pub(super) async fn page(
         return render(&Results { visitor, query, found });
     }
     let page = Page { limit: SESSIONS_A_PAGE, cursor: asked.cursor };
-    let (listed, older) =
-        app.summarizers.sessions.list(&visitor.identity.owner, &ItemFilter::default(), &page).await?;
-    render(&Sessions {
-        visitor,
-        query: String::new(),
-        sessions: listed.into_iter().map(Into::into).collect(),
-        older,
-    })
+    let (listed, older) = app
+        .summarizers
+        .sessions
+        .entries(&visitor.identity.owner, (&ItemFilter::default(), &Default::default()), &page)
+        .await?;
+    render(&Sessions { visitor, query: String::new(), sessions: listed, older })
 }

@@ -92,12 +92,18 @@ async fn no_copy_stays_in_pages_that_deleted_sessions_shared_with_others() {
         });
         futures_util::future::join_all(appends).await;
     }
+    // Writing the file anew would raise it.
+    let schema_version = || {
+        let database =
+            rusqlite::Connection::open(server.data.folder.path().join("summarization.db")).unwrap();
+        database.query_row("PRAGMA schema_version", [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    let before = schema_version();
     for at in (0..60).step_by(2) {
         assert_eq!(server.delete(&format!("/sessions/{at}")).await.status, 204);
     }
     until_gone(&server.data).await;
-    // The header counts the free pages, and a file that was written anew has none.
-    assert_ne!(std::fs::read(server.data.folder.path().join("summarization.db")).unwrap()[36..40], [0; 4]);
+    assert_eq!(schema_version(), before);
     assert_eq!(server.get("/status").await.ok()["turns"], 180);
 }
 

@@ -95,7 +95,7 @@ async fn an_import_overwrites_nothing_and_says_what_is_wrong_with_the_file() {
     let (cut, _) = exported.trim_end().rsplit_once('\n').unwrap();
     target.import(&Folder::with("a.jsonl", cut)).await.fails_with("cut short");
     target
-        .import(&Folder::with("a.jsonl", exported.replace("\"format\":1", "\"format\":2")))
+        .import(&Folder::with("a.jsonl", exported.replace("\"format\":2", "\"format\":3")))
         .await
         .fails_with("newer release");
     target

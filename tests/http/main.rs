@@ -12,6 +12,7 @@ mod composition;
 mod context;
 mod erasure;
 mod export;
+mod facts;
 mod faults;
 mod governance;
 mod grounding;

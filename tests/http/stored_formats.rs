@@ -45,7 +45,7 @@ fn records_in(path: &str) -> Vec<Value> {
     records(&std::fs::read_to_string(fixture(path)).unwrap())
 }
 
-async fn opened(folder: &str) -> TestApp {
+pub async fn opened(folder: &str) -> TestApp {
     let data = Data::sqlite();
     std::fs::copy(
         fixture(&format!("{folder}/summarization.db")),

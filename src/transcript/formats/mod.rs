@@ -52,7 +52,7 @@ pub fn read<R: io::Read>(
 
 /// A format that spreads one session over many records.
 enum Log {
-    ClaudeCode(claude_code::Log),
+    ClaudeCode(Box<claude_code::Log>),
     Codex,
     Messages,
     Export,
@@ -114,7 +114,7 @@ impl Reader {
         } else if codex::recognizes(record) {
             ("codex", Log::Codex)
         } else if claude_code::recognizes(record) {
-            ("claude-code", Log::ClaudeCode(claude_code::Log::default()))
+            ("claude-code", Log::ClaudeCode(Box::default()))
         } else {
             return Err(Error::invalid("neither a message with a `role` nor a conversation"));
         };

@@ -135,6 +135,7 @@ impl Output {
 
     pub fn note_folder(&mut self, folder: Option<String>) {
         self.note("project", folder.as_deref().and_then(project_of).map(Into::into));
+        self.note("cwd", folder);
     }
 
     /// The last one given stays, since work often begins on the main branch. `HEAD` is none.

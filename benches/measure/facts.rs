@@ -1,0 +1,179 @@
+//! Sessions' facts, beside a plain reading of their logs that shares no code with recap's.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    data::{self, entries, text},
+    server::{Server, recap_command},
+};
+
+/// A call's tool, its arguments and its result.
+type Step = (String, Value, String);
+
+fn steps(log: &[u8]) -> Vec<Step> {
+    let lines = log.split(|byte| *byte == b'\n');
+    let records = lines.flat_map(|line| {
+        serde_json::Deserializer::from_slice(line).into_iter::<Value>().map_while(Result::ok)
+    });
+    let (mut steps, mut places): (Vec<Step>, _) = (Vec::new(), HashMap::new());
+    for record in records {
+        let item = (record["type"] == "response_item").then_some(&record["payload"]);
+        for block in entries(&record["message"]["content"]).chain(item) {
+            let field =
+                |keys: &[&str]| keys.iter().find_map(|key| block.get(key)).cloned().unwrap_or_default();
+            let id = field(&["call_id", "tool_use_id", "id"]).to_string();
+            if let Some(tool) = block["name"].as_str() {
+                let arguments = field(&["input", "arguments"]);
+                places.insert(id, steps.len());
+                steps.push((
+                    tool.into(),
+                    serde_json::from_str(text(&arguments)).unwrap_or(arguments),
+                    String::new(),
+                ));
+            } else if let Some(place) = places.get(&id) {
+                let result = field(&["content", "output"]);
+                steps[*place].2 =
+                    entries(&result).map(|block| text(&block["text"])).chain([text(&result)]).collect();
+            }
+        }
+    }
+    steps
+}
+
+fn edited(steps: &[Step]) -> Vec<&str> {
+    let edits = steps
+        .iter()
+        .filter(|(tool, ..)| ["Edit", "MultiEdit", "Write", "apply_patch"].contains(&tool.as_str()));
+    let patched = |line| str::strip_prefix(line, "*** ")?.split_once(": ").map(|(_, path)| path);
+    edits
+        .flat_map(|(_, arguments, _)| {
+            text(arguments).lines().filter_map(patched).chain(arguments["file_path"].as_str())
+        })
+        .collect()
+}
+
+/// Those that a call of `git commit` printed, at once or when its process was asked for more.
+fn committed(steps: &[Step]) -> Result<BTreeSet<String>> {
+    let (commits, line) =
+        (Regex::new(r"git (-[cC] \S+ )*commit")?, Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,})\] ")?);
+    let (process, mut committing, mut made) =
+        (Regex::new(r"running with session ID (\d+)")?, BTreeSet::new(), BTreeSet::new());
+    for (_, arguments, result) in steps {
+        let command = [&arguments["command"], &arguments["cmd"]].map(text).concat();
+        if commits.is_match(&command) || committing.contains(&arguments["session_id"].to_string()) {
+            committing.extend(process.captures(result).map(|found| found[1].to_owned()));
+            made.extend(line.captures_iter(result).map(|found| found[1].to_owned()));
+        }
+    }
+    Ok(made)
+}
+
+async fn facts(server: &Server, user: &str, session: &str) -> Result<Value> {
+    let row =
+        server.send(Method::GET, &format!("/sessions/{session}/summary"), (user, "s"), String::new()).await?;
+    Ok(serde_json::from_str::<Value>(&row)?["facts"].take())
+}
+
+fn share(what: &str, [found, all]: [usize; 2]) {
+    println!("{what}: {found} of {all}, {:.1}%", 100.0 * found as f64 / all as f64);
+}
+
+async fn coding(server: &Server, folder: &Path) -> Result<()> {
+    let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
+    let (mut files, mut commits, mut strays) = ([0; 2], [0; 2], 0);
+    for (session, label) in &labels {
+        let log = std::fs::File::open(folder.join(format!("logs/{session}.jsonl.zst")))?;
+        let (steps, facts) = (steps(&zstd::decode_all(log)?), facts(server, "local", session).await?);
+        let (edited, made) = (edited(&steps), committed(&steps)?);
+        for file in entries(&label["files"])
+            .map(text)
+            .filter(|file| edited.iter().any(|path| Path::new(path).ends_with(file)))
+        {
+            let is_listed = entries(&facts["files_changed"])
+                .any(|listed| Path::new(text(&listed["path"])).ends_with(file));
+            files = [files[0] + usize::from(is_listed), files[1] + 1];
+            if !is_listed {
+                eprintln!("{session} lacks {file}");
+            }
+        }
+        let listed: BTreeSet<_> =
+            entries(&facts["commits"]).map(|commit| text(&commit["sha"]).to_owned()).collect();
+        made.symmetric_difference(&listed).for_each(|sha| eprintln!("{session} differs in {sha}"));
+        commits = [commits[0] + made.intersection(&listed).count(), commits[1] + made.len()];
+        strays += listed.difference(&made).count();
+    }
+    share("committed files that an edit names", files);
+    share("commits made", commits);
+    println!("commits listed but not made: {strays}");
+    Ok(())
+}
+
+async fn airline(server: &Server, runs: &Path) -> Result<()> {
+    let (mut actions, mut errors, mut strays) = ([0; 2], [0; 2], 0);
+    for (session, run) in data::tau_bench(runs)?.iter().enumerate() {
+        server.store("airline", &session.to_string(), run).await?;
+        let facts = facts(server, "airline", &session.to_string()).await?;
+        let listed = |list: &str, fields: &[&str]| -> Vec<Value> {
+            entries(&facts[list])
+                .map(|entry| fields.iter().map(|field| entry[field].clone()).collect())
+                .collect()
+        };
+        let (mut done, mut failed) = (Vec::new(), Vec::new());
+        for (at, result) in run.iter().enumerate().filter(|(_, message)| message["role"] == "tool") {
+            let (tool, ok) = (text(&result["name"]), !text(&result["content"]).starts_with("Error"));
+            let changes = ["book_", "update_", "cancel_", "send_", "transfer_"]
+                .iter()
+                .any(|verb| tool.starts_with(verb));
+            done.extend(changes.then(|| json!([at - 1, tool, ok])));
+            failed.extend((!ok).then(|| json!([at, tool])));
+        }
+        for (count, wanted, listed) in [
+            (&mut actions, done, listed("actions", &["message_index", "tool", "ok"])),
+            (&mut errors, failed, listed("errors", &["message_index", "tool"])),
+        ] {
+            let found = wanted.iter().filter(|entry| listed.contains(entry)).count();
+            (*count, strays) = ([count[0] + found, count[1] + wanted.len()], strays + listed.len() - found);
+        }
+    }
+    share("actions with the right `ok`", actions);
+    share("failed calls", errors);
+    println!("other calls listed as either: {strays}");
+    Ok(())
+}
+
+/// Beside a copy without what format 2 adds. Both are packed, so that free pages do not count.
+fn size(data: &Path) -> Result<()> {
+    let copy = data.join("copy.db");
+    rusqlite::Connection::open(data.join("summarization.db"))?
+        .execute("VACUUM INTO ?1", [copy.to_str().context("a path")?])?;
+    let now = copy.metadata()?.len() as f64;
+    rusqlite::Connection::open(&copy)?
+        .execute_batch("DROP TABLE facts; ALTER TABLE turns DROP COLUMN parts; VACUUM")?;
+    println!("database: {:.1} MB, {:.3} × format 1", now / 1e6, now / copy.metadata()?.len() as f64);
+    Ok(())
+}
+
+pub async fn run(logs: &Path, tau_bench: &Path) -> Result<()> {
+    let data = tempfile::tempdir()?;
+    let server = Server::on(data.path(), &["--embed-model=off"]).await?;
+    ensure!(
+        recap_command()
+            .args(["import", "--url", &server.url])
+            .arg(logs.join("logs"))
+            .status()
+            .await?
+            .success()
+    );
+    server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
+    coding(&server, logs).await?;
+    size(data.path())?;
+    airline(&server, tau_bench).await
+}

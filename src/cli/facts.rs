@@ -1,0 +1,65 @@
+//! A session's facts in a terminal.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use super::terminal::{ASIDE, HEADING, entries, line};
+use crate::text::clip;
+
+const MOST_SHOWN: usize = 10;
+const LONGEST_LINE: usize = 140;
+
+type Words<'a> = &'a dyn Fn(&Value) -> String;
+
+pub(super) fn write(out: &mut impl Write, facts: &Value) -> io::Result<()> {
+    let verdict = |passed: &Value, [yes, no]: [&'static str; 2]| {
+        passed.as_bool().map_or("no verdict", |passed| if passed { yes } else { no })
+    };
+    let lists: [(&str, &str, Words); 7] = [
+        ("Requests", "requests", &|fact| line(&fact["text"])),
+        ("Files changed", "files_changed", &|fact| line(&fact["path"])),
+        ("Checks", "checks", &|fact| {
+            format!("{}: {}", verdict(&fact["passed"], ["passed", "failed"]), line(&fact["command"]))
+        }),
+        ("Commits", "commits", &|fact| format!("{} {}", line(&fact["sha"]), line(&fact["subject"]))),
+        ("Actions", "actions", &|fact| {
+            format!(
+                "{}: {} {}",
+                verdict(&fact["ok"], ["done", "failed"]),
+                line(&fact["tool"]),
+                line(&fact["arguments"])
+            )
+        }),
+        ("Errors", "errors", &|fact| format!("{}: {}", line(&fact["tool"]), line(&fact["text"]))),
+        ("Links", "links", &|fact| line(&fact["url"])),
+    ];
+    for (heading, field, words) in lists {
+        let all = entries(&facts[field]);
+        let (earlier, shown) = all.split_at(all.len().saturating_sub(MOST_SHOWN));
+        let note = if earlier.is_empty() {
+            String::new()
+        } else {
+            format!("  the last {MOST_SHOWN} of {}; --json has all", all.len())
+        };
+        if !shown.is_empty() {
+            writeln!(out, "{HEADING}{heading}{HEADING:#}{ASIDE}{note}{ASIDE:#}")?;
+        }
+        shown.iter().try_for_each(|fact| write_one(out, fact, &words(fact)))?;
+    }
+    let ending = &facts["ending"];
+    if !ending.is_null() {
+        writeln!(out, "{HEADING}Ending{HEADING:#}")?;
+        write_one(out, ending, &format!("{}: {}", line(&ending["state"]), line(&ending["text"])))?;
+    }
+    writeln!(out)
+}
+
+fn write_one(out: &mut impl Write, fact: &Value, words: &str) -> io::Result<()> {
+    writeln!(
+        out,
+        "  {ASIDE}{:>5}{ASIDE:#}  {}",
+        format!("#{}", fact["message_index"]),
+        clip(words, LONGEST_LINE)
+    )
+}

@@ -1,0 +1,164 @@
+//! What happened in a session, tallied from its events. No model has a part in it.
+//!
+//! Stored tallies go on from where they stopped, so raise [`RULES`] with any change to what is read
+//! from a turn, here or in `events`.
+
+mod tally;
+mod wording;
+
+use serde::{Deserialize, Serialize};
+pub use tally::Tally;
+use utoipa::ToSchema;
+
+pub const RULES: i64 = 1;
+
+/// Each list is in the order of the session, and keeps its newest 200.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Facts {
+    /// What a person asked for.
+    pub requests: Vec<Request>,
+    /// Each once: written, edited, patched or removed by a call that did not fail.
+    pub files_changed: Vec<ChangedFile>,
+    /// The last run of each test, build or lint command.
+    pub checks: Vec<Check>,
+    /// Those that the session made.
+    pub commits: Vec<Commit>,
+    /// Other calls that change something.
+    pub actions: Vec<Deed>,
+    /// Calls that failed.
+    pub errors: Vec<FailedCall>,
+    /// Pull requests, issues and the like that it created.
+    pub links: Vec<Link>,
+    /// Null for a session without turns.
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Request {
+    pub message_index: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ChangedFile {
+    pub message_index: usize,
+    /// Relative to the session's folder where inside it.
+    pub path: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Check {
+    pub message_index: usize,
+    /// Those that failed in one call are joined by `&&`.
+    pub command: String,
+    /// Null where the result does not say.
+    pub passed: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Commit {
+    pub message_index: usize,
+    pub sha: String,
+    pub subject: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Action)]
+pub struct Deed {
+    pub message_index: usize,
+    pub tool: String,
+    /// At most 2,000 characters.
+    pub arguments: String,
+    /// Null while there is no result.
+    pub ok: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FailedCall {
+    pub message_index: usize,
+    pub tool: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Link {
+    pub message_index: usize,
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Ending {
+    pub message_index: usize,
+    pub state: EndState,
+    pub text: String,
+}
+
+/// `answered`: the agent had the last word. `asked`: it waits for a reply to a question.
+/// `interrupted`: the user stopped it. `failed`: it stopped on an error. `open`: mid-work.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EndState {
+    Answered,
+    Asked,
+    Interrupted,
+    Failed,
+    Open,
+}
+
+/// What a list of sessions shows of their facts, and filters by.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Brief {
+    pub ending: Option<EndState>,
+    pub error_count: usize,
+    files: Vec<String>,
+    action_tools: Vec<String>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct FactFilter {
+    pub file: Option<String>,
+    pub ending: Option<EndState>,
+    pub action: Option<String>,
+    pub has_errors: Option<bool>,
+}
+
+impl FactFilter {
+    pub fn passes(&self, brief: &Brief) -> bool {
+        self.file.as_ref().is_none_or(|end| brief.files.iter().any(|path| ends_so(path, end)))
+            && self.ending.is_none_or(|state| brief.ending == Some(state))
+            && self.action.as_ref().is_none_or(|tool| brief.action_tools.contains(tool))
+            && self.has_errors.is_none_or(|wanted| wanted == (brief.error_count > 0))
+    }
+}
+
+/// By whole names, so that `auth.rs` is not `oauth.rs`; or by an extension such as `.rs`.
+fn ends_so(path: &str, end: &str) -> bool {
+    let (path, end) = (path.replace('\\', "/"), end.replace('\\', "/"));
+    let end = end.trim_start_matches("./");
+    path.strip_suffix(end)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('/') || end.starts_with(['.', '/']))
+}
+
+impl Facts {
+    /// Shortens the paths inside `folder`. Where that is not known, `project` is taken for its name.
+    pub fn relative_to(mut self, folder: Option<&str>, project: Option<&str>) -> Self {
+        let is_separator = |c| c == '/' || c == '\\';
+        for ChangedFile { path, .. } in &mut self.files_changed {
+            let rest = match (folder, project) {
+                (Some(folder), _) => path.strip_prefix(folder.trim_end_matches(is_separator)),
+                (None, Some(project)) if path.starts_with('/') => {
+                    path.find(&format!("/{project}/")).map(|at| &path[at + 1 + project.len()..])
+                }
+                _ => None,
+            };
+            if let Some(relative) = rest.and_then(|rest| rest.strip_prefix(is_separator)) {
+                *path = relative.to_owned();
+            }
+        }
+        let mut seen = std::collections::HashSet::new();
+        self.files_changed.reverse();
+        self.files_changed.retain(|file| seen.insert(file.path.clone()));
+        self.files_changed.reverse();
+        self
+    }
+}

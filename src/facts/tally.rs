@@ -1,0 +1,236 @@
+//! Facts that grow turn by turn.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Brief, ChangedFile, Check, Commit, Deed, EndState, Ending, Facts, FailedCall, Link, Request, wording,
+};
+use crate::{
+    events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status},
+    transcript::{Role, Turn},
+};
+
+const MOST_KEPT: usize = 200;
+const JOINT: &str = " && ";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub turns_read: usize,
+    facts: Facts,
+    error_count: usize,
+    reader: Reader,
+    /// The turns that were rolled back, in order.
+    undone: Vec<Range<usize>>,
+    /// Some of those were counted before that was known.
+    counts_undone: bool,
+    has_agent: bool,
+}
+
+fn keep<T>(list: &mut Vec<T>, entry: T) {
+    list.push(entry);
+    list.drain(..list.len().saturating_sub(MOST_KEPT));
+}
+
+impl Tally {
+    /// `turns` are the next ones.
+    pub fn read(&mut self, turns: &[Turn]) {
+        for turn in turns {
+            self.has_agent |= turn.role == Role::Assistant;
+            for event in self.reader.read(self.turns_read, turn) {
+                self.note(event, turn.name.is_some());
+            }
+            self.turns_read += 1;
+        }
+    }
+
+    /// After a rollback, which may uncover what later entries had replaced, the turns must be read anew.
+    pub fn restart_if_rolled_back(&mut self) -> bool {
+        let restarts = self.counts_undone;
+        if restarts {
+            *self = Self { undone: std::mem::take(&mut self.undone), ..Self::default() };
+        }
+        restarts
+    }
+
+    /// With the calls that have no result yet.
+    pub fn facts(&self) -> Facts {
+        let mut now = self.clone();
+        self.reader.unanswered().for_each(|event| now.note(event, false));
+        let mut facts = now.facts;
+        facts.files_changed.sort_by_key(|file| file.message_index);
+        facts.checks.sort_by_key(|check| check.message_index);
+        facts.actions.sort_by_key(|action| action.message_index);
+        let wordless = |message_index| Ending { message_index, state: EndState::Open, text: String::new() };
+        facts.ending = facts.ending.or(self.turns_read.checked_sub(1).map(wordless));
+        facts
+    }
+
+    pub fn brief(&self) -> Brief {
+        let facts = self.facts();
+        Brief {
+            ending: facts.ending.map(|ending| ending.state),
+            error_count: self.error_count,
+            files: facts.files_changed.into_iter().map(|file| file.path).collect(),
+            action_tools: facts
+                .actions
+                .into_iter()
+                .map(|action| action.tool)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+        }
+    }
+
+    fn note(&mut self, Event { turn, kind }: Event, is_named: bool) {
+        let later = self.undone.partition_point(|range| range.end <= turn);
+        if self.undone.get(later).is_some_and(|range| range.start <= turn) {
+            return;
+        }
+        match kind {
+            EventKind::Said(Role::Assistant, words) => match wording::closing_question(&words) {
+                Some(question) => self.end(turn, EndState::Asked, question),
+                None => self.end(turn, EndState::Answered, &words),
+            },
+            EventKind::Said(_, words) => {
+                self.hear_user(turn, &words, is_named && !self.has_agent && turn > 0)
+            }
+            EventKind::Pasted(text) => self.end(turn, EndState::Open, text),
+            EventKind::Notice(Notice::Interrupted) => {
+                self.end(turn, EndState::Interrupted, "The user stopped the agent.")
+            }
+            EventKind::Notice(Notice::Failure(text)) => self.end(turn, EndState::Failed, text),
+            EventKind::Notice(Notice::RolledBackTo(start))
+                if self.undone.last().is_none_or(|last| last.end < turn) =>
+            {
+                self.undone.retain(|range| range.start < start);
+                self.undone.push(start..turn);
+                self.counts_undone = true;
+            }
+            EventKind::Notice(_) => {}
+            EventKind::Tool(call, outcome) => self.note_tool(turn, &call, &outcome),
+        }
+    }
+
+    fn end(&mut self, message_index: usize, state: EndState, text: &str) {
+        // A call that never got its result is told of late.
+        if self.facts.ending.as_ref().is_none_or(|ending| ending.message_index <= message_index) {
+            self.facts.ending = Some(Ending { message_index, state, text: wording::opening(text) });
+        }
+    }
+
+    /// `is_among_people`: most of what is said there is no request.
+    fn hear_user(&mut self, message_index: usize, words: &str, is_among_people: bool) {
+        let state = self.facts.ending.as_ref().map(|ending| ending.state);
+        let parts = wording::is_parting(words);
+        let asks = match is_among_people {
+            true => wording::asks_for_something(words),
+            false => wording::says_something(words, state == Some(EndState::Asked)),
+        };
+        if asks && !(parts && self.has_agent) {
+            keep(&mut self.facts.requests, Request { message_index, text: wording::request(words) });
+        }
+        match &mut self.facts.ending {
+            // The words came with a refusal.
+            Some(ending)
+                if ending.message_index == message_index && ending.state == EndState::Interrupted => {}
+            Some(ending) if parts && matches!(ending.state, EndState::Answered | EndState::Asked) => {
+                ending.state = EndState::Answered
+            }
+            _ => self.end(message_index, EndState::Open, words),
+        }
+    }
+
+    fn note_tool(&mut self, turn: usize, call: &Call, outcome: &Outcome) {
+        match (outcome.status, call.action()) {
+            (Status::Refused, _) => {
+                return self.end(turn, EndState::Interrupted, &format!("The user stopped {}.", call.shown));
+            }
+            (Status::Failed, _) => {
+                let text = Some(outcome.gist())
+                    .filter(|gist| !gist.is_empty())
+                    .unwrap_or_else(|| format!("{} failed", call.shown));
+                self.end(turn, EndState::Failed, &text);
+                keep(
+                    &mut self.facts.errors,
+                    FailedCall { message_index: turn, tool: call.tool.clone(), text },
+                );
+                self.error_count += 1;
+            }
+            (Status::Pending, Action::Ask) => self.end(turn, EndState::Asked, &call.shown),
+            (Status::Ok | Status::Pending, Action::Finish) => self.end(turn, EndState::Answered, &call.shown),
+            // A process that still runs has been told of, at its last result.
+            (Status::Pending, _) if call.is_running() => return,
+            _ => self.end(turn, EndState::Open, &call.shown),
+        }
+        let does = |wanted: Action| call.actions.iter().filter(|action| **action == wanted).count();
+        for (sha, subject) in wording::commits(if does(Action::Commit) > 0 { outcome.output } else { "" })
+            .take(does(Action::Commit))
+        {
+            self.facts.commits.retain(|commit| commit.sha != sha);
+            keep(
+                &mut self.facts.commits,
+                Commit { message_index: turn, sha: sha.into(), subject: wording::opening(subject) },
+            );
+        }
+        self.note_checks(turn, call, outcome);
+        if outcome.status != Status::Failed {
+            self.note_files(call);
+        }
+        if does(Action::Create) > 0 && outcome.status != Status::Failed {
+            for url in wording::links(outcome.output) {
+                self.facts.links.retain(|link| link.url != url);
+                keep(&mut self.facts.links, Link { message_index: turn, url });
+            }
+        }
+        if *call.action() >= Action::Change {
+            let ok =
+                matches!(outcome.status, Status::Ok | Status::Failed).then_some(outcome.status == Status::Ok);
+            let deed = Deed {
+                message_index: call.turn,
+                tool: call.tool.clone(),
+                arguments: call.arguments.clone(),
+                ok,
+            };
+            let is_its_start = |told: &Deed| {
+                told.ok.is_none() && (told.message_index, &told.arguments) == (call.turn, &call.arguments)
+            };
+            self.facts.actions.retain(|told| !(call.is_running() && is_its_start(told)));
+            keep(&mut self.facts.actions, deed);
+        }
+    }
+
+    fn note_files(&mut self, call: &Call) {
+        let edits = call
+            .actions
+            .iter()
+            .filter_map(|action| if let Action::Edit(paths) = action { Some(paths) } else { None });
+        for path in edits.flatten() {
+            self.facts.files_changed.retain(|file| file.path != *path);
+            keep(&mut self.facts.files_changed, ChangedFile { message_index: call.turn, path: path.clone() });
+        }
+    }
+
+    fn note_checks(&mut self, message_index: usize, call: &Call, outcome: &Outcome) {
+        let checks = call.actions.iter().filter_map(|action| {
+            if let Action::Check(command) = action { Some(command.clone()) } else { None }
+        });
+        let commands: Vec<_> = checks.collect();
+        if commands.is_empty() {
+            return;
+        }
+        let is_rerun = |check: &Check| {
+            check.command.split(JOINT).any(|command| commands.iter().any(|now| now == command))
+        };
+        if self.facts.checks.iter().any(|check| check.message_index > message_index && is_rerun(check)) {
+            return;
+        }
+        self.facts.checks.retain(|check| !is_rerun(check));
+        // The result does not say which of several failed.
+        let passed = outcome.passed();
+        for command in if passed == Some(false) { vec![commands.join(JOINT)] } else { commands } {
+            keep(&mut self.facts.checks, Check { message_index, command, passed });
+        }
+    }
+}

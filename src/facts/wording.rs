@@ -1,0 +1,112 @@
+//! The facts that only wording shows.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+use unicode_segmentation::UnicodeSegmentation;
+
+use crate::{
+    events::cues::{self, Kind},
+    text::{head, identifiers::clip, single_line},
+    transcript::Role,
+};
+
+const LONGEST_TEXT: usize = 300;
+/// Past this, nobody is only agreeing or saying goodbye.
+const LONGEST_COURTESY: usize = 400;
+
+fn kinds(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &str)> {
+    let sentences: Vec<_> = words.unicode_sentences().collect();
+    sentences.into_iter().map(move |sentence| (cues::classify(sentence.trim(), speaker), sentence.trim()))
+}
+
+/// On one line.
+pub(super) fn opening(text: &str) -> String {
+    clip(&single_line(head(text, 4 * LONGEST_TEXT)), LONGEST_TEXT)
+}
+
+/// With the last sentence of a long one, since a request often comes after its background.
+pub(super) fn request(words: &str) -> String {
+    let (start, end) =
+        (opening(words), &words[words.floor_char_boundary(words.len().saturating_sub(2 * LONGEST_TEXT))..]);
+    let last = end
+        .unicode_sentences()
+        .skip(1)
+        .last()
+        .map(opening)
+        .filter(|last| start.ends_with('…') && !start.contains(last));
+    last.iter().fold(start, |start, last| format!("{start} {last}"))
+}
+
+/// Whether a user says more than yes, thanks, or which option it shall be.
+pub(super) fn says_something(words: &str, follows_question: bool) -> bool {
+    let is_option = !words.contains(' ') && follows_question && words.chars().count() <= 6;
+    let has_content = |(kind, sentence): (Kind, &str)| kind != Kind::Filler && !is_stop_mark(sentence);
+    words.len() > LONGEST_COURTESY || !is_option && kinds(words, Role::User).any(has_content)
+}
+
+/// How simulated users end a conversation.
+fn is_stop_mark(sentence: &str) -> bool {
+    sentence.starts_with("###") && sentence.ends_with("###")
+}
+
+pub(super) fn asks_for_something(words: &str) -> bool {
+    kinds(head(words, 2000), Role::User).any(|(kind, _)| kind == Kind::Request)
+}
+
+/// Whether a user takes their leave, and so expects nothing more.
+pub(super) fn is_parting(words: &str) -> bool {
+    let is_short = words.len() <= LONGEST_COURTESY;
+    let is_farewell = |(_, sentence): (Kind, &str)| {
+        let lower = sentence.to_lowercase();
+        ["thank", "bye", "cheers"].iter().any(|word| lower.contains(word))
+    };
+    let wants_more = |(kind, sentence): (Kind, &str)| {
+        matches!(kind, Kind::Request | Kind::Question)
+            || sentence.starts_with("Yes")
+            || sentence.starts_with("yes")
+    };
+    is_short && kinds(words, Role::User).any(is_farewell) && !kinds(words, Role::User).any(wants_more)
+}
+
+/// The question that an agent's reply ends with, before any list of options.
+pub(super) fn closing_question(words: &str) -> Option<&str> {
+    let end = &words[words.floor_char_boundary(words.len().saturating_sub(2000))..];
+    let is_option = |line: &&str| {
+        line.starts_with(['-', '*', '•']) && line.get(1..2) == Some(" ") || line.starts_with(char::is_numeric)
+    };
+    // Codex ends with directives for its own display.
+    let mut lines =
+        end.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("::")).rev();
+    let last = lines.clone().next()?;
+    [last].into_iter().chain(lines.find(|line| !is_option(line))).find_map(|line| {
+        let mut sentences = kinds(line.trim_matches('*'), Role::Assistant).rev().take(2);
+        Some(sentences.find(|(kind, _)| *kind == Kind::Question)?.1)
+    })
+}
+
+/// Each as its hash and subject, from git's own line.
+pub(super) fn commits(output: &str) -> impl Iterator<Item = (&str, &str)> {
+    static LINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,40})\] (.*)$").expect("a valid pattern"));
+    LINE.captures_iter(output).map(|line| line.extract()).map(|(_, [sha, subject])| (sha, subject.trim()))
+}
+
+/// The addresses that the output of a creating call gives for what it made: a field, or a whole line.
+pub(super) fn links(output: &str) -> Vec<String> {
+    let is_url = |text: &&str| {
+        (text.starts_with("https://") || text.starts_with("http://"))
+            && !text.contains(' ')
+            && text.len() < 2000
+    };
+    match serde_json::from_str::<Value>(output) {
+        Ok(made) => ["html_url", "web_url", "url"]
+            .iter()
+            .find_map(|key| made[key].as_str().filter(is_url))
+            .map(String::from)
+            .into_iter()
+            .collect(),
+        Err(_) => output.lines().map(str::trim).filter(is_url).take(20).map(String::from).collect(),
+    }
+}

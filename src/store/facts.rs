@@ -1,0 +1,82 @@
+//! Each session's facts. They are derived from its turns, so they raise no revision and are not exported.
+
+use std::collections::HashMap;
+
+use sqlx::{Row, any::AnyRow};
+
+use super::{
+    Item, ItemKey, Store,
+    sql::{Columns, composed, from_json, int, placeholders, to_json},
+};
+use crate::{
+    error::Result,
+    facts::{Brief, RULES, Tally},
+    identity::Owner,
+};
+
+/// The facts `f` are of all the present turns of item `i`, by the rules `$1`.
+const ARE_CURRENT: &str = "f.item_key = i.item_key AND f.rules = $1 AND f.turns_version = i.turns_version AND f.turn_count = i.turn_count";
+
+impl Store {
+    /// One that can be read on from.
+    pub async fn tally(&self, item: &Item) -> Result<Option<Tally>> {
+        let query = sqlx::query_scalar(
+            "SELECT tally FROM facts WHERE item_key = $1 AND turns_version = $2 AND rules = $3",
+        );
+        let query = query.bind(item.key.0).bind(item.turns_version).bind(RULES);
+        let tally: Option<String> = query.fetch_optional(&self.pool).await?;
+        tally.as_deref().map(from_json).transpose()
+    }
+
+    /// Unless the item has been deleted or its turns replaced meanwhile.
+    pub async fn save_tally(&self, item: &Item, tally: &Tally) -> Result<()> {
+        let upsert = sqlx::query(
+            "INSERT INTO facts (item_key, turn_count, turns_version, rules, brief, tally) \
+             SELECT item_key, $3, turns_version, $4, $5, $6 FROM summary_items WHERE item_key = $1 AND turns_version = $2 \
+             ON CONFLICT (item_key) DO UPDATE SET turn_count = excluded.turn_count, turns_version = excluded.turns_version, \
+             rules = excluded.rules, brief = excluded.brief, tally = excluded.tally",
+        );
+        let upsert = upsert.bind(item.key.0).bind(item.turns_version).bind(int(tally.turns_read)).bind(RULES);
+        self.apply(upsert.bind(to_json(&tally.brief())).bind(to_json(tally))).await.map(drop)
+    }
+
+    /// Of those `items` whose facts are up to date.
+    pub async fn briefs(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, Brief>> {
+        let mut briefs = HashMap::new();
+        for items in items.chunks(100) {
+            let query = composed(format!(
+                "SELECT f.item_key, f.brief FROM summary_items i JOIN facts f ON {ARE_CURRENT} WHERE i.item_key IN {}",
+                placeholders(2, 1, items.len())
+            ));
+            for row in items
+                .iter()
+                .fold(query.bind(RULES), |query, item| query.bind(item.0))
+                .fetch_all(&self.pool)
+                .await?
+            {
+                briefs.insert(ItemKey(row.try_get("item_key")?), from_json(row.try_get("brief")?)?);
+            }
+        }
+        Ok(briefs)
+    }
+
+    /// Some of every owner's items in `namespace` whose facts are not up to date: the newest below `before`.
+    pub async fn items_without_facts(&self, namespace: &str, before: ItemKey) -> Result<Vec<(Owner, Item)>> {
+        let query = composed(format!(
+            "SELECT i.*, o.tenant, o.user_id FROM summary_items i JOIN owners o ON o.owner = i.owner \
+             WHERE i.namespace = $2 AND i.item_key < $3 AND NOT EXISTS (SELECT 1 FROM facts f WHERE {ARE_CURRENT}) \
+             ORDER BY i.item_key DESC LIMIT 100"
+        ));
+        let read =
+            |row: &AnyRow| Ok((Owner::new(row.word("tenant")?, row.word("user_id")?), Item::from_row(row)?));
+        query
+            .bind(RULES)
+            .bind(namespace)
+            .bind(before.0)
+            .fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(read)
+            .collect()
+    }
+}

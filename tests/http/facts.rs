@@ -1,0 +1,224 @@
+use serde_json::{Value, json};
+
+use crate::{
+    import_formats::{claude_line, with},
+    support::{Client, Folder, Model, TestApp, chat, column, eventually, lines},
+};
+
+async fn facts(client: &Client, session: &str) -> Value {
+    client.get(&format!("/sessions/{session}/summary")).await.ok()["facts"].take()
+}
+
+fn call(name: &str, input: Value) -> Value {
+    json!({"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": name, "input": input}]})
+}
+
+fn step(name: &str, input: Value, result: &str, is_error: bool) -> Vec<Value> {
+    let result = json!({"type": "tool_result", "tool_use_id": "c", "content": result, "is_error": is_error});
+    vec![call(name, input), json!({"role": "user", "content": [result]})]
+}
+
+fn bash(command: &str, result: &str, is_error: bool) -> Vec<Value> {
+    step("Bash", json!({"command": command}), result, is_error)
+}
+
+fn edit(path: &str, is_error: bool) -> Vec<Value> {
+    step("Edit", json!({"file_path": path}), if is_error { "String not found" } else { "Updated" }, is_error)
+}
+
+fn coding() -> Vec<Value> {
+    [
+        chat(&[
+            "<system-reminder>Be brief.</system-reminder>Retry uploads that time out.",
+            "With backoff?",
+            "yes",
+        ]),
+        edit("/w/shop/upload/client.go", false),
+        edit("/w/shop/oauth.go", true),
+        bash("go test ./...", "Exit code 1\n--- FAIL: TestRetry", true),
+        edit("/w/shop/upload/client.go", false),
+        bash("go vet ./... && go test ./...", "ok", false),
+        bash("make lint | tail -1", "", false),
+        bash("cat notes.txt", "[main 9999999] Only read", false),
+        bash("git commit -am 'Retry uploads'", "[main 4f2a91c] Retry uploads\n 1 file changed", false),
+        bash("gh pr create --fill", "https://example.com/pull/7", false),
+        vec![json!({"role": "assistant", "content": "It is in review. Shall I merge it?"})],
+    ]
+    .concat()
+}
+
+fn booking() -> Vec<Value> {
+    [
+        chat(&["Cancel trip ZFA04Y and rebook me."]),
+        step("get_reservation_details", json!({"id": "ZFA04Y"}), "{}", false),
+        step("cancel_reservation", json!({"id": "ZFA04Y"}), "{}", false),
+        step("book_reservation", json!({"day": 12}), "Error: no seats", false),
+    ]
+    .concat()
+}
+
+#[tokio::test]
+async fn a_coding_sessions_facts_are_the_same_however_its_turns_arrive_and_need_no_model() {
+    let (model, app) = Model::with_app(&[]).await;
+    app.put("/sessions/s1", json!({"turns": coding(), "metadata": {"cwd": "/w/shop"}})).await.ok();
+    let expected = json!({
+        "requests": [{"message_index": 0, "text": "Retry uploads that time out."}],
+        "files_changed": [{"message_index": 9, "path": "upload/client.go"}],
+        "checks": [
+            {"message_index": 12, "command": "go vet ./...", "passed": true},
+            {"message_index": 12, "command": "go test ./...", "passed": true},
+            {"message_index": 14, "command": "make lint", "passed": null},
+        ],
+        "commits": [{"message_index": 18, "sha": "4f2a91c", "subject": "Retry uploads"}],
+        "actions": [{"message_index": 19, "tool": "Bash", "arguments": r#"{"command":"gh pr create --fill"}"#, "ok": true}],
+        "errors": [
+            {"message_index": 6, "tool": "Edit", "text": "String not found"},
+            {"message_index": 8, "tool": "Bash", "text": "--- FAIL: TestRetry"},
+        ],
+        "links": [{"message_index": 20, "url": "https://example.com/pull/7"}],
+        "ending": {"message_index": 21, "state": "asked", "text": "Shall I merge it?"},
+    });
+    assert_eq!(facts(&app, "s1").await, expected);
+    app.put("/sessions/s2", json!({"turns": [], "metadata": {"project": "shop"}})).await.ok();
+    for turn in coding() {
+        facts(&app, "s2").await;
+        app.post("/sessions/s2/turns", json!({"turns": [turn]})).await.ok();
+    }
+    assert_eq!(facts(&app, "s2").await, expected);
+    assert!(model.seen().is_empty());
+
+    let shown = app.recap(&["show", "s1"]).await.ok();
+    assert!(
+        shown.contains("Commits\n    #18  4f2a91c Retry uploads\n") && shown.contains("asked: Shall I"),
+        "{shown}"
+    );
+    app.store("s1", &chat(&["Water the ferns."])).await;
+    assert_eq!(facts(&app, "s1").await["commits"], json!([]));
+}
+
+#[tokio::test]
+async fn facts_grow_without_reading_the_earlier_turns_again() {
+    let app = TestApp::start().await;
+    app.store("s1", &booking()).await;
+    facts(&app, "s1").await;
+    app.data.sql("UPDATE turns SET text = 'Never read.' WHERE position = 0").await;
+    app.post("/sessions/s1/turns", json!({"turns": chat(&["Try the 13th."])})).await.ok();
+    let facts = facts(&app, "s1").await;
+    assert_eq!(
+        column(&facts["requests"], "text"),
+        json!(["Cancel trip ZFA04Y and rebook me.", "Try the 13th."])
+    );
+    assert_eq!(column(&facts["actions"], "tool"), json!(["cancel_reservation", "book_reservation"]));
+    assert_eq!(column(&facts["actions"], "ok"), json!([true, false]));
+}
+
+#[tokio::test]
+async fn each_way_of_ending_is_told_apart() {
+    let app = TestApp::start().await;
+    let refusal = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nUse pnpm.";
+    let reply = |text: &str| vec![json!({"role": "assistant", "content": text})];
+    let endings = [
+        (reply("It is fixed. Is there anything else I can do?"), "answered"),
+        ([reply("It is fixed."), chat(&["Thanks, bye!"]), chat(&["/exit"])].concat(), "answered"),
+        (reply("Welche Datei?\n1. a.rs\n2. b.rs"), "asked"),
+        (vec![call("AskUserQuestion", json!({}))], "asked"),
+        (chat(&["[Request interrupted by user]"]), "interrupted"),
+        (bash("make", "Exit code 2", true), "failed"),
+        (vec![json!({"role": "system", "content": "API Error: 529 Overloaded"})], "failed"),
+        ([reply("Shall I?"), chat(&["yes"])].concat(), "open"),
+        (vec![call("Bash", json!({"command": "ls"}))], "open"),
+        (bash("npm i", refusal, true), "interrupted"),
+    ];
+    for (turns, state) in endings {
+        app.store("s1", &[chat(&["Fix the build."]), turns.clone()].concat()).await;
+        assert_eq!(app.get("/sessions/s1").await.ok()["ending"], state, "{turns:?}");
+    }
+    let refused = facts(&app, "s1").await;
+    assert_eq!(
+        (column(&refused["requests"], "text"), &refused["errors"]),
+        (json!(["Fix the build.", "Use pnpm."]), &json!([]))
+    );
+}
+
+#[tokio::test]
+async fn the_list_filters_by_facts_and_pages() {
+    let app = TestApp::start().await;
+    for (session, turns) in [("code", coding()), ("trip", booking()), ("chat", chat(&["Hi", "Hello."]))] {
+        app.store(session, &turns).await;
+    }
+    let found = async |query: &str| {
+        column(&app.get(&format!("/sessions?{query}")).await.ok()["sessions"], "session_id")
+    };
+    for (query, sessions) in [
+        ("file=upload/client.go", json!(["code"])),
+        ("file=.go&ending=asked", json!(["code"])),
+        ("file=ent.go", json!([])),
+        ("file=oauth.go", json!([])),
+        ("action=cancel_reservation", json!(["trip"])),
+        ("action=get_reservation_details", json!([])),
+        ("has_errors=false", json!(["chat"])),
+    ] {
+        assert_eq!(found(query).await, sessions, "{query}");
+    }
+    let first = app.get("/sessions?has_errors=true&limit=1").await.ok();
+    assert_eq!(
+        (&first["sessions"][0]["ending"], &first["sessions"][0]["error_count"]),
+        (&json!("failed"), &json!(1))
+    );
+    assert_eq!(
+        found(&format!("has_errors=true&cursor={}", first["next_cursor"].as_str().unwrap())).await,
+        json!(["code"])
+    );
+    app.get("/sessions?ending=done").await.invalid("ending");
+}
+
+#[tokio::test]
+async fn rewound_work_stays_stored_but_did_not_happen() {
+    let turns = [
+        chat(&["Fix a.", "Fixed."]),
+        edit("a.rs", false),
+        chat(&["Fix b too."]),
+        edit("b.rs", false),
+        edit("a.rs", false),
+        chat(&["Fix c instead."]),
+    ]
+    .concat();
+    let line = |(at, turn): (usize, &Value)| {
+        let line = with(
+            claude_line(turn["role"].as_str().unwrap(), turn["content"].clone()),
+            "uuid",
+            json!(at.to_string()),
+        );
+        with(
+            line,
+            "parentUuid",
+            json!(if at == 9 { Some(3) } else { at.checked_sub(1) }.map(|parent| parent.to_string())),
+        )
+    };
+    let (app, folder, log) =
+        (TestApp::start().await, Folder::new(), turns.iter().enumerate().map(line).collect::<Vec<_>>());
+    for (count, files) in [(9, json!(["b.rs", "a.rs"])), (10, json!(["a.rs"]))] {
+        folder.write("s1.jsonl", lines(&log[..count]));
+        app.import(&folder).await.ok();
+        assert_eq!(column(&facts(&app, "s1").await["files_changed"], "path"), files);
+    }
+    let row = app.summarize("s1").await;
+    assert_eq!(
+        (column(&row["facts"]["requests"], "text"), &row["turn_count"]),
+        (json!(["Fix a.", "Fix c instead."]), &json!(10))
+    );
+}
+
+#[tokio::test]
+async fn sessions_of_format_1_get_their_facts_unasked() {
+    let app = crate::stored_formats::opened("1-resumed").await;
+    let database = rusqlite::Connection::open(app.data_dir().join("summarization.db")).unwrap();
+    let count = || database.query_row("SELECT COUNT(*) FROM facts", [], |row| row.get::<_, i64>(0)).unwrap();
+    eventually("all have facts", async || (count() == 3).then_some(())).await;
+    let claude = facts(&app, "claude").await;
+    assert_eq!(
+        (&claude["files_changed"][0]["path"], &claude["commits"][0]["sha"]),
+        (&json!("timetable.md"), &json!("1a2b3c4"))
+    );
+    assert_eq!(column(&facts(&app, "codex").await["requests"], "text"), json!(["List the piers."]));
+}
