@@ -9,19 +9,21 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use utoipa::ToSchema;
 
 use crate::{
+    auth::Keyring,
     config::Settings,
-    embed::{Embedder, Readiness},
     engine::Engines,
     error::{Error, Result},
-    identity::Owner,
-    jobs::{self, Worker, watch::Watcher},
-    keys::Keyring,
+    import::watch::Watcher,
+    jobs::{self, Worker},
     llm::{Edge, Llm},
-    search::{Indexes, Search},
+    model::{EngineName, Owner},
+    search::{
+        Indexes, Search,
+        embed::{Embedder, Readiness},
+    },
     store::{Lane, Store},
     summarize::{Summarizers, Workshop},
     text::{Redactor, Tokens},
-    tree::EngineName,
 };
 
 /// How long shutdown waits for work under way, such as a model call that hangs.

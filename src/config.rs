@@ -9,7 +9,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::{
     error::Error,
-    identity::{TenantId, UserId},
+    model::{TenantId, UserId},
 };
 
 #[derive(Args, Clone, Debug)]

@@ -14,11 +14,11 @@ pub mod engine;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
-pub mod identity;
+pub mod http;
+#[doc(hidden)]
+pub mod model;
 #[doc(hidden)]
 pub mod search;
-#[doc(hidden)]
-pub mod server;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]
@@ -26,28 +26,16 @@ pub mod summarize;
 #[doc(hidden)]
 pub mod text;
 #[doc(hidden)]
-pub mod time;
-#[doc(hidden)]
 pub mod transcript;
-#[doc(hidden)]
-pub mod tree;
 
-mod api;
 mod archive;
-mod cpu;
-mod digest;
-mod embed;
+mod auth;
 mod events;
 mod facts;
 mod import;
 mod jobs;
-mod json;
-mod keys;
 mod llm;
-mod mcp;
-mod metrics;
-mod ui;
-mod vectors;
+mod runtime;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

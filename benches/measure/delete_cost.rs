@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use recap::identity::Owner;
+use recap::model::Owner;
 use reqwest::Method;
 use serde_json::json;
 use tantivy::{Index, SegmentReader, Term};

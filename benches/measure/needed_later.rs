@@ -4,8 +4,9 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::Result;
 use recap::{
+    model::{Role, Turn},
     text::Tokens,
-    transcript::{Message, Role, Turn},
+    transcript::Message,
 };
 use regex::Regex;
 use serde_json::{Value, json};

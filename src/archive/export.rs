@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use super::{FORMAT, KeptItem, KeptTurn, Record, Whose};
 use crate::{
     error::{Code, Error, Result},
-    identity::Owner,
+    model::Owner,
     store::{ItemKey, JobKind, Page, Store},
 };
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{digest::Digest, engine::pinned, text::Redactor};
+use crate::{engine::pinned, model::Digest, text::Redactor};
 
 /// Text that is promised verbatim, and recap's own words, which an operator's pattern could break.
 const KEPT_FIELDS: &[&str] = &["pinned", "provenance", "health", "code", "kind"];

@@ -14,10 +14,8 @@ use serde_json::Value;
 
 use crate::{
     error::Error,
-    identity::ItemId,
+    model::{ItemId, Node, NodeNumber, PackedTurn, Period},
     store::{Checkpoint, Metadata},
-    transcript::PackedTurn,
-    tree::{Node, NodeNumber, Period},
 };
 
 const FORMAT: u32 = 2;

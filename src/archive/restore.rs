@@ -7,13 +7,11 @@ use super::{
     masking::{mask_json, mask_summary},
 };
 use crate::{
-    cpu,
     error::{Code, Error, Result},
-    identity::Owner,
+    model::{Node, NodeNumber, Owner, Turn},
+    runtime::cpu,
     store::{Checkpoint, Edit, Fingerprint, JobOrder, MAX_TURNS, NewTurn, Precondition, Store},
     text::Redactor,
-    transcript::Turn,
-    tree::{Node, NodeNumber},
 };
 
 /// No tree has come near it, and numbering on from it cannot overflow.

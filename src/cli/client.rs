@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Code, Error, Result},
-    identity::{TenantId, UserId},
+    model::{TenantId, UserId},
 };
 
 const LOCAL: &str = "local";

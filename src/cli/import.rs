@@ -20,15 +20,14 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    identity::SessionId,
-    import::{self, Destination, Report},
-    summarize::{Imported, LogPart},
-    text::Tokens,
-    transcript::{
-        Message,
+    import::{
+        self, Destination, Report,
         formats::{self, Ending},
     },
-    tree::EngineName,
+    model::{EngineName, SessionId},
+    summarize::{Imported, LogPart},
+    text::Tokens,
+    transcript::Message,
 };
 
 #[derive(Args, Debug)]

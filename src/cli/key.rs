@@ -4,9 +4,9 @@ use anyhow::{bail, ensure};
 use clap::{Args, Subcommand};
 
 use crate::{
+    auth,
     config::StoreSettings,
-    identity::{TenantId, UserId},
-    keys,
+    model::{TenantId, UserId},
     store::{Grant, KeyEntry, Store},
 };
 
@@ -60,7 +60,7 @@ pub(super) async fn run(Key { action, store: settings }: Key) -> anyhow::Result<
     let store = Store::open(&settings).await?;
     match action {
         Action::Create { tenant, user, read_only, .. } => {
-            let (id, key) = keys::create(&store, &Grant { tenant, user, read_only }).await?;
+            let (id, key) = auth::create(&store, &Grant { tenant, user, read_only }).await?;
             eprintln!("Key {id} is in {}. It is not shown again.", settings.database_name()?);
             println!("{key}");
         }

@@ -9,7 +9,7 @@ use tracing_subscriber::EnvFilter;
 use crate::{
     app::App,
     config::{LogFormat, Settings},
-    server,
+    http::server,
 };
 
 /// tokio's default of 128 drops connections when a few hundred agents start at once.

@@ -8,20 +8,17 @@ use utoipa::ToSchema;
 use super::{
     Brief, Engine, Grounding, Label, Outline, PageSummary, Run, Turns, bytes_of, fit, grounding,
     ledger::Ledger,
-    model::{ModelEngine, Prompts},
+    llm::{ModelEngine, Prompts},
     offline::ExtractiveEngine,
     pieces, pinned,
 };
 use crate::{
-    cpu,
-    digest::Digest,
     error::{Error, Result},
-    identity::{Identity, Owner},
     llm::{Llm, Usage},
+    model::{Digest, EngineName, Identity, Owner, Provenance, Role, Time, Turn},
+    runtime::cpu,
     text::{Redactor, Tokens},
-    time::Time,
-    transcript::{Fields, Role, Turn},
-    tree::{EngineName, Provenance},
+    transcript::Fields,
 };
 
 const LONGEST_FOCUS: usize = 8 * 1024;

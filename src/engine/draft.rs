@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    transcript::{Fields, Turn},
-    tree::Label,
+    model::{Label, Turn},
+    transcript::Fields,
 };
 
 /// An engine says only where a topic starts. Spans are derived from that, so they always tile.

@@ -10,7 +10,7 @@ mod extractive;
 mod fit;
 mod grounding;
 mod ledger;
-mod model;
+mod llm;
 mod offline;
 pub mod pinned;
 
@@ -21,13 +21,13 @@ pub use author::{Author, Engines, Options, Report};
 pub use draft::{Entity, Outline, PageSummary, Run, Topic};
 pub use grounding::Grounding;
 
-pub use crate::tree::Label;
+pub use crate::model::Label;
 use crate::{
     error::Result,
-    identity::Identity,
     llm::{Meter, Usage},
+    model::{Identity, Turn},
     text::{Tokens, head},
-    transcript::{Fields, Turn},
+    transcript::Fields,
 };
 
 /// Shared, since CPU work moves to other threads.
@@ -38,7 +38,7 @@ struct Brief {
     identity: Identity,
     focus: Option<String>,
     language: Option<String>,
-    prompts: &'static model::Prompts,
+    prompts: &'static llm::Prompts,
     meter: Arc<Meter>,
 }
 

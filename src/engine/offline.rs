@@ -8,7 +8,7 @@ use super::{
     Brief, ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, Run,
     TrajectorySummarizer, Turns, bytes_of, extractive,
 };
-use crate::{cpu, error::Result, llm::Usage, text::Tokens, transcript::Fields};
+use crate::{error::Result, llm::Usage, runtime::cpu, text::Tokens, transcript::Fields};
 
 pub(super) struct ExtractiveEngine;
 

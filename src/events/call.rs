@@ -8,9 +8,9 @@ use super::{
     tools::{self, Tool},
 };
 use crate::{
-    json::Object,
+    model::ToolCall,
     text::{head, identifiers::clip, single_line},
-    transcript::ToolCall,
+    transcript::json::Object,
 };
 
 const LONGEST_SHOWN: usize = 90;

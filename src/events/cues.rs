@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::{RegexSet, RegexSetBuilder};
 use rustc_hash::FxHashSet;
 
-use crate::{text::terms::is_stop_word, transcript::Role};
+use crate::{model::Role, text::terms::is_stop_word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

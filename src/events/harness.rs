@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Notice, pattern};
-use crate::transcript::{
-    PartKind, Role, Turn,
-    formats::{CODEX_OPENINGS, IDE_CONTEXT, IDE_REQUEST, ROLLED_BACK, wrappers},
+use crate::{
+    model::{PartKind, Role, Turn},
+    transcript::wrappers::{self, CODEX_OPENINGS, IDE_CONTEXT, IDE_REQUEST, ROLLED_BACK},
 };
 
 const INTERRUPTED: &str = "[Request interrupted";

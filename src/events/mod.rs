@@ -21,7 +21,7 @@ pub use call::{Action, Call, file_name};
 pub use outcome::{Outcome, Status};
 pub use reader::Reader;
 
-use crate::transcript::{Role, Turn};
+use crate::model::{Role, Turn};
 
 #[derive(Debug)]
 pub struct Event<'a> {

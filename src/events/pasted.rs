@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use regex::Regex;
 
 use super::{EventKind, pattern};
-use crate::transcript::Role;
+use crate::model::Role;
 
 /// Fewer lines of code or output are part of what the user says.
 const SHORTEST_PASTE: usize = 3;

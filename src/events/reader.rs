@@ -9,7 +9,7 @@ use super::{
     harness::{self, Piece},
     pasted,
 };
-use crate::transcript::{PartKind, Role, Turn};
+use crate::model::{PartKind, Role, Turn};
 
 /// An older call will get no result any more.
 const MOST_OPEN: usize = 64;

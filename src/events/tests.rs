@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::transcript::{Message, ToolCall};
+use crate::{model::ToolCall, transcript::Message};
 
 fn actions(name: &str, arguments: &str) -> String {
     format!("{:?}", Call::read(0, ToolCall { id: None, name, arguments }).actions).replace('"', "")

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status},
-    transcript::{Role, Turn},
+    model::{Role, Turn},
 };
 
 const MOST_KEPT: usize = 200;

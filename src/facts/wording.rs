@@ -8,8 +8,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use crate::{
     events::cues::{self, Kind},
+    model::Role,
     text::{head, identifiers::clip, single_line},
-    transcript::Role,
 };
 
 const LONGEST_TEXT: usize = 300;

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::identity::Owner;
+use crate::model::Owner;
 
 /// Writing that goes on for longer is a steady load, which summaries must keep up with.
 const LONGEST_HOLD: Duration = Duration::from_secs(30);

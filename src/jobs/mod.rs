@@ -6,7 +6,6 @@
 mod hold;
 pub mod sweep;
 mod verdict;
-pub mod watch;
 
 use std::{
     collections::HashMap,
@@ -22,11 +21,10 @@ use verdict::{Scope, Verdict};
 use crate::{
     engine::Options,
     error::{Error, Result},
-    identity::{Identity, Owner, TenantId},
+    model::{EngineName, Identity, Owner, TenantId},
     search::Search,
     store::{Job, JobEntry, JobKind, Lane, Store},
     summarize::{ContextInput, Rewrite, Summarizers},
-    tree::EngineName,
 };
 
 /// A dead process's job is free again after this long.

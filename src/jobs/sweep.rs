@@ -9,10 +9,9 @@ use std::{
 
 use crate::{
     error::{Error, Result},
-    identity::Owner,
+    model::{Owner, Time},
     search::Indexes,
     store::Store,
-    time::Time,
 };
 
 const PAUSE: Duration = Duration::from_secs(5);

@@ -9,9 +9,8 @@ use utoipa::ToSchema;
 
 use crate::{
     error::Result,
-    identity::{Identity, TenantId},
+    model::{Identity, TenantId, Time},
     text::Tokens,
-    time::Time,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use tower::ServiceExt;
 
 use super::{Accounts, Attempt, Body, Failure, Next, Record, Reply, Stage};
-use crate::{metrics::METRICS, time::Time};
+use crate::{model::Time, runtime::metrics::METRICS};
 
 pub(super) struct Audit {
     pub accounts: Arc<dyn Accounts>,

@@ -3,7 +3,7 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::identity::Owner;
+use crate::model::Owner;
 
 #[derive(Clone)]
 pub(super) struct CallerHash(Hmac<Sha256>);

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::{EmbedSettings, LlmSettings, Protocol},
     error::{Error, Result, UpstreamKind},
-    identity::Identity,
+    model::Identity,
     text::Tokens,
 };
 

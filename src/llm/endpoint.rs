@@ -14,7 +14,9 @@ use super::{
     Failure, Usage, anthropic,
     failure::{Complaint, retry_after},
 };
-use crate::{config::Protocol, error::UpstreamKind as Kind, json::replace_broken_escapes, text::Redactor};
+use crate::{
+    config::Protocol, error::UpstreamKind as Kind, text::Redactor, transcript::json::replace_broken_escapes,
+};
 
 pub(super) struct Endpoint {
     client: Client,

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Usage;
 use crate::{
     error::{Code, Error, Upstream, UpstreamKind as Kind},
+    model::Time,
     text::clip,
-    time::Time,
 };
 
 /// Error pages of proxies can be long.

@@ -14,9 +14,8 @@ use super::{Accounts, Attempt, Body, Failure, Next, Reply, Reservation, Stage};
 use crate::{
     config::LlmSettings,
     error::{Code, Error, Result},
-    identity::TenantId,
+    model::{TenantId, Time},
     text::Tokens,
-    time::Time,
 };
 
 pub(super) struct Limits {

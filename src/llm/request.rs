@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Meter, Reservation, Usage};
-use crate::{identity::Identity, text::Tokens, time::Time};
+use crate::{
+    model::{Identity, Time},
+    text::Tokens,
+};
 
 /// Says what is wrong with an answer, in words that are shown to the model and quote nothing.
 pub type Check = fn(&str) -> Result<(), String>;

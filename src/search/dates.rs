@@ -6,7 +6,7 @@ use jiff::{Span, ToSpan, civil::Date};
 use regex::{Captures, Regex};
 
 use super::rank::weights::{AFTER_A_DATE, DAYS_TO_HALVE_AFTER, DAYS_TO_HALVE_BEFORE, sharpness};
-use crate::{time::Time, tree::Period};
+use crate::model::{Period, Time};
 
 /// So many halvings leave nothing of a date's weight.
 const NEGLIGIBLE: f32 = 8.0;

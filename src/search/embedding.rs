@@ -5,9 +5,8 @@ use std::cmp::Reverse;
 use super::Search;
 use crate::{
     error::Result,
-    identity::{Identity, ItemId},
+    model::{Identity, ItemId, Role},
     store::{ItemKey, NodeVectors, Precondition, Unembedded},
-    transcript::Role,
 };
 
 const NODES_PER_SAVE: usize = 8;

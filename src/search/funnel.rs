@@ -12,9 +12,9 @@ use super::{
     rank::{RankedItem, Wanted},
 };
 use crate::{
-    embed::Embedder,
     error::Result,
-    identity::{Identity, ItemId},
+    model::{Identity, ItemId},
+    search::embed::Embedder,
     store::Store,
 };
 

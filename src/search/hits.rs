@@ -11,14 +11,11 @@ use super::{
     rank::{RankedItem, ScoredTurn},
 };
 use crate::{
-    cpu,
     error::Result,
-    identity::{ItemId, SessionId},
+    model::{ItemId, NodeId, NodeNumber, Role, SessionId, Span, Time},
+    runtime::cpu,
     store::{LONGEST_SHOWN, Metadata, Store},
     text::clip,
-    time::Time,
-    transcript::{Role, Span},
-    tree::{NodeId, NodeNumber},
 };
 
 const TOP_TITLES: usize = 3;

@@ -12,9 +12,9 @@ use super::{
     rank::{Bounds, Inquiry, Likeness, Named, Ranking, Scan, Wanted},
 };
 use crate::{
-    cpu,
     error::{Code, Error, Result},
-    identity::{Identity, ItemId},
+    model::{Identity, ItemId},
+    runtime::cpu,
     store::{ItemFilter, ItemKey},
 };
 

@@ -1,6 +1,7 @@
 //! Find, walk, read. All of it knows only trees and turns, never how they were made.
 
 mod dates;
+pub mod embed;
 mod embedding;
 mod excerpt;
 mod funnel;

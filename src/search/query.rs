@@ -9,8 +9,8 @@ use std::{
 use super::dates::{NamedDays, asks_when};
 use crate::{
     error::{Error, Result},
+    model::Time,
     text::terms::{Kind, analyse, is_stop_word},
-    time::Time,
 };
 
 const LONGEST_QUERY: usize = 8 * 1024;

@@ -7,10 +7,8 @@ use utoipa::ToSchema;
 
 use crate::{
     error::{Error, Result},
-    identity::{ItemId, Owner},
+    model::{ItemId, Label, Node, NodeId, NodeNumber, NumberedTurn, Owner, Provenance, Span},
     store::{ItemFilter, Listed, Page, Status, Store},
-    transcript::{NumberedTurn, Span},
-    tree::{Label, Node, NodeId, NodeNumber, Provenance},
 };
 
 /// `index` gives the children's titles, `summary` adds their summaries, `full` adds `full_text`.

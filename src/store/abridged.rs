@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     error::Result,
+    model::Turn,
     text::{ABRIDGED_END, ABRIDGED_GAP, abridged},
-    transcript::Turn,
 };
 
 const PAGE_TURNS: usize = 1000;

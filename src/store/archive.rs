@@ -10,7 +10,10 @@ use super::{
     sql::{Columns, int},
     turns,
 };
-use crate::{error::Result, identity::Owner, transcript::PackedTurn};
+use crate::{
+    error::Result,
+    model::{Owner, PackedTurn},
+};
 
 /// As it is stored, whatever its strategy keeps in it.
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,10 @@ use super::{
     sql::{composed, int},
     turns,
 };
-use crate::{error::Result, identity::Owner, transcript::Turn, tree::Node};
+use crate::{
+    error::Result,
+    model::{Node, Owner, Turn},
+};
 
 /// An index further behind than this is rebuilt.
 const KEPT_CHANGES: i64 = 200_000;

@@ -9,9 +9,8 @@ use super::{
     sql::{Columns, from_json, to_json},
 };
 use crate::{
-    digest::Digest,
     error::Result,
-    identity::{ItemId, Owner},
+    model::{Digest, ItemId, Owner},
 };
 
 async fn read<T: DeserializeOwned>(

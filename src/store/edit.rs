@@ -11,9 +11,7 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    identity::{ItemId, Owner},
-    time::Time,
-    tree::Period,
+    model::{ItemId, Owner, Period, Time},
 };
 
 /// What the caller saw earlier. If it no longer holds, a delete has come between and must not be undone.

@@ -15,8 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    identity::{Owner, SessionId},
-    time::Time,
+    model::{Owner, SessionId, Time},
 };
 
 const DELETIONS: &str =

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::Result,
     facts::{Brief, RULES, Tally},
-    identity::Owner,
+    model::Owner,
 };
 
 /// The facts `f` are of all the present turns of item `i`, by the rules `$1`.

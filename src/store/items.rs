@@ -12,9 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    identity::{ItemId, Owner},
-    time::Time,
-    tree::{NodeId, NodeNumber, Period, Provenance},
+    model::{ItemId, NodeId, NodeNumber, Owner, Period, Provenance, Time},
 };
 
 pub type Metadata = BTreeMap<String, String>;

@@ -10,8 +10,7 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    identity::{ItemId, Owner},
-    time::Time,
+    model::{ItemId, Owner, Time},
 };
 
 #[derive(Debug, Serialize, ToSchema)]

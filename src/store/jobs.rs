@@ -15,9 +15,7 @@ use super::{
 use crate::{
     config::SHORT_QUIET,
     error::{Error, Result},
-    identity::{ItemId, Owner},
-    time::Time,
-    tree::EngineName,
+    model::{EngineName, ItemId, Owner, Time},
 };
 
 /// A session that never falls quiet is still summarized this often.

@@ -5,8 +5,7 @@ use sqlx::{Row, any::AnyRow};
 use super::{Store, sql::Columns};
 use crate::{
     error::Result,
-    identity::{TenantId, UserId},
-    time::Time,
+    model::{TenantId, Time, UserId},
 };
 
 /// What a key allows. An id that it leaves open comes from the request's headers.

@@ -1,6 +1,6 @@
 //! The only SQL: one store over SQLite and PostgreSQL.
 //!
-//! Every read and write of conversation data starts from an [`Owner`](crate::identity::Owner);
+//! Every read and write of conversation data starts from an [`Owner`](crate::model::Owner);
 //! an [`ItemKey`] is only ever learned that way. A write is acknowledged after its commit, and
 //! never waits for a model.
 
@@ -48,7 +48,7 @@ pub use usage::{AuditEntry, DayUsage};
 pub use vectors::{NodeVectors, Unembedded};
 pub use watched::FileState;
 
-use crate::{error::Result, identity::Owner};
+use crate::{error::Result, model::Owner};
 
 #[derive(Clone)]
 pub struct Store {

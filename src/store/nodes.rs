@@ -9,10 +9,8 @@ use super::{
 };
 use crate::{
     error::Result,
+    model::{Label, Node, NodeNumber, Period, Provenance, Span, Time},
     text::clip,
-    time::Time,
-    transcript::Span,
-    tree::{Label, Node, NodeNumber, Period, Provenance},
 };
 
 const ROWS_PER_STATEMENT: usize = 16;

@@ -7,7 +7,7 @@ use sqlx::{Any, AssertSqlSafe, Row, any::AnyArguments, any::AnyRow};
 
 use crate::{
     error::{Code, Error, Result},
-    time::Time,
+    model::Time,
 };
 
 pub(super) type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;

@@ -11,10 +11,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    model::{PackedTurn, Period, Role, Time, Turn},
     text::Redactor,
-    time::Time,
-    transcript::{PackedTurn, Role, Turn},
-    tree::Period,
 };
 
 pub const MAX_TURNS: usize = 1_000_000;

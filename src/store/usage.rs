@@ -12,10 +12,9 @@ use super::{
 };
 use crate::{
     error::Result,
-    identity::{Owner, TenantId},
     llm::{Accounts, Record, Reservation, Usage},
+    model::{Owner, TenantId, Time},
     text::Tokens,
-    time::Time,
 };
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    tree::{Node, NodeNumber},
+    model::{Node, NodeNumber},
 };
 
 /// The nodes `n` that have no vector of their present words by model `$1`.

@@ -8,7 +8,10 @@ use super::{
     Store,
     sql::{Columns, int},
 };
-use crate::{error::Result, identity::Owner, time::Time};
+use crate::{
+    error::Result,
+    model::{Owner, Time},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FileState {

@@ -7,8 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::pipeline::{Pipeline, Statement};
 use crate::{
-    cpu,
     error::{Code, Error, Result},
+    runtime::cpu,
 };
 
 /// Small enough that the callers of one batch can prepare their next writes while another is written.

@@ -14,15 +14,13 @@ use utoipa::ToSchema;
 
 use super::gate::Gates;
 use crate::{
-    cpu,
-    digest::Digest,
     engine::{Author, Engines, Options},
     error::{Error, Result},
-    identity::{Identity, ItemId, Owner},
     llm::Usage,
+    model::{Digest, Identity, ItemId, NodeId, NodeNumber, Owner},
+    runtime::cpu,
     store::{Edit, Item, Precondition, Store},
     text::Redactor,
-    tree::{NodeId, NodeNumber},
 };
 
 /// Finds the item in what a caller sent, and renders it for a strategy.

@@ -9,14 +9,13 @@ use utoipa::ToSchema;
 
 use super::{Durable, Strategy, memory::Folded};
 use crate::{
-    cpu,
-    digest::Digest,
     engine::{Author, Grounding, Report},
     error::{Error, Result},
-    identity::ItemId,
+    model::{Digest, ItemId, NumberedTurn, Role, Turn},
+    runtime::cpu,
     store::{Item, JobKind, JobOrder, Precondition, no_such_item},
     text::Tokens,
-    transcript::{Message, NumberedTurn, Role, Turn},
+    transcript::Message,
 };
 
 const CHECKPOINT: &str = "context";

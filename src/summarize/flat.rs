@@ -9,13 +9,11 @@ use utoipa::ToSchema;
 
 use super::Strategy;
 use crate::{
-    cpu,
-    digest::Digest,
     engine::{Author, Grounding, PageSummary},
     error::{Error, Result},
     llm::Usage,
-    time::Time,
-    tree::Provenance,
+    model::{Digest, Provenance, Time},
+    runtime::cpu,
 };
 
 /// Each gets a model call of its own, so that one page's text cannot steer another's summary.

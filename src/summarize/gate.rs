@@ -8,10 +8,7 @@ use std::{
 
 use tokio::sync::OwnedMutexGuard;
 
-use crate::{
-    digest::Digest,
-    identity::{ItemId, Owner},
-};
+use crate::model::{Digest, ItemId, Owner};
 
 #[derive(Clone, Default)]
 pub(super) struct Gates(Arc<Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>>);

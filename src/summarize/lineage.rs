@@ -13,9 +13,9 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    cpu,
-    digest::Digest,
     error::Result,
+    model::Digest,
+    runtime::cpu,
     store::{Edit, Fingerprint, Item, ItemKey, NewTurn, Store},
 };
 

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     engine::{Grounding, pinned},
     error::Result,
+    model::{Label, Node, NodeNumber, Period, Provenance, Role, Span},
     store::{Edit, Item, NewTurn},
     text::{clip, head, single_line},
-    transcript::{Role, Span},
-    tree::{Label, Node, NodeNumber, Period, Provenance},
 };
 
 /// A summary, and how it came about.

@@ -3,7 +3,6 @@
 //! A summary is saved only after it is whole, in one transaction with the turns that it points
 //! at. A failure leaves what was stored as it was.
 
-mod briefing;
 mod compact;
 mod composition;
 mod context;
@@ -11,26 +10,24 @@ mod flat;
 mod gate;
 mod layered;
 mod lineage;
-mod logs;
 mod memory;
 mod pages;
-mod resummarize;
 mod rolling;
 mod run;
-mod sessions;
+mod session;
 mod sources;
-mod tallying;
 
 pub use compact::{CompactInput, Compacted};
 pub use composition::{Composition, Durable, Outcome, Source, Strategy, Workshop};
 pub use context::{ContextInput, SessionContext};
 pub use flat::{PageResults, Ttl};
 pub use layered::{Layered, Rewrite, Transcript};
-pub use logs::{Imported, LogPart, Progress};
-pub use resummarize::Backlog;
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
-pub use sessions::{Placement, SessionEntry, SessionRow, SessionWrite, Sessions, TopicRow, Written};
+pub use session::{
+    Backlog, Imported, LogPart, Placement, Progress, SessionEntry, SessionRow, SessionWrite, Sessions,
+    TopicRow, Written,
+};
 use sources::{EvictedTurns, MessageList, RunSteps};
 
 use crate::{config::Settings, error::Result, store::Store};

@@ -11,13 +11,11 @@ use super::{
     memory::{Folded, Pins, save_fold},
 };
 use crate::{
-    digest::Digest,
     engine::{Author, Grounding, Report},
     error::{Error, Result},
-    identity::SessionId,
+    model::{Digest, NodeId, SessionId},
     store::{Edit, NewTurn},
     text::Tokens,
-    tree::NodeId,
 };
 
 /// Keyed by the previous summary and the turns.

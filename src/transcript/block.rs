@@ -4,8 +4,9 @@ use serde_json::value::RawValue;
 
 use crate::{
     error::{Error, Result},
-    json::{self, Object},
+    model::ShownPart,
     text::Tokens,
+    transcript::json::{self, Object},
 };
 
 const IMAGE_TOKENS: Tokens = Tokens(1600);
@@ -57,7 +58,7 @@ impl Block {
     }
 
     /// `None` for a block of no known kind, such as a row of a tool's own data.
-    pub(super) fn read_block(block: &Object<'_>, depth: usize) -> Result<Option<Self>> {
+    pub fn read_block(block: &Object<'_>, depth: usize) -> Result<Option<Self>> {
         let kind = block.hint("type").unwrap_or_default();
         Ok(Some(match kind.as_str() {
             "text" | "input_text" | "output_text" => match block.get("text")? {
@@ -102,7 +103,7 @@ impl Block {
     }
 
     /// A call in any spelling. Built-in tools have no name of their own, and go by `default_name`.
-    pub(super) fn call(block: &Object<'_>, default_name: &str) -> Result<Self> {
+    pub fn call(block: &Object<'_>, default_name: &str) -> Result<Self> {
         let nested = block.object("function")?.or(block.object("custom")?);
         let call = nested.as_ref().unwrap_or(block);
         let name =
@@ -124,7 +125,7 @@ impl Block {
         Ok(Self::Call { id, name, arguments, awaits_result: !is_hosted })
     }
 
-    pub(super) fn result(block: &Object<'_>, key: &str, depth: usize) -> Result<Self> {
+    pub fn result(block: &Object<'_>, key: &str, depth: usize) -> Result<Self> {
         let screenshot = block.object(key).ok().flatten().and_then(|output| output.hint("type"));
         let content = match screenshot.as_deref() {
             Some("computer_screenshot") => vec![Self::Image],
@@ -141,6 +142,21 @@ impl Block {
             Self::Image => IMAGE_TOKENS,
             Self::Call { name, arguments, .. } => Tokens::of(name) + Tokens::of(arguments),
             Self::Result { content, .. } => content.iter().map(Self::cost).sum(),
+        }
+    }
+}
+
+impl From<ShownPart> for Block {
+    fn from(part: ShownPart) -> Self {
+        match part {
+            ShownPart::Text { text } => Self::Text(text),
+            ShownPart::Attachment { text } => Self::Attachment(text),
+            ShownPart::Call { id, name, arguments } => {
+                Self::Call { awaits_result: id.is_some(), id, name, arguments }
+            }
+            ShownPart::Result { call_id, text, is_error } => {
+                Self::Result { call_id, content: vec![Self::Text(text)], failed: is_error }
+            }
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use serde_json::value::RawValue;
 
-use super::{Block, Part, PartKind, Role, ShownPart, Turn, marks};
+use super::{Block, render::render};
 use crate::{
     error::{Error, Result},
-    json::{self, Object},
+    model::{Part, PartKind, Role, ShownPart, Time, Turn, marks},
     text::Tokens,
-    time::Time,
+    transcript::json::{self, Object},
 };
 
 /// A plain turn, an OpenAI chat message, an OpenAI Responses item or an Anthropic message.
@@ -143,7 +143,7 @@ impl Message {
 
     pub fn into_turn(self) -> Turn {
         let (role, is_one_piece) = (self.role, self.blocks.len() == 1);
-        let (text, mut parts) = marks::render(role, self.blocks);
+        let (text, mut parts) = render(role, self.blocks);
         let tool =
             |part: &Part| if let PartKind::Call(_, tool) = &part.0 { Some(tool.clone()) } else { None };
         let mut tools: Vec<_> = parts.iter().filter_map(tool).collect();
@@ -163,6 +163,6 @@ impl Message {
 fn own_parts(object: &Object<'_>, role: Role, key: &str) -> Option<Vec<Block>> {
     let parts: Vec<ShownPart> = object.get("parts").ok()??;
     let blocks: Vec<Block> = parts.into_iter().map(Into::into).collect();
-    let agrees = !object.has(key) || object.hint(key) == Some(marks::render(role, blocks.clone()).0);
+    let agrees = !object.has(key) || object.hint(key) == Some(render(role, blocks.clone()).0);
     (agrees && !object.has("tool_calls") && !object.has("tool_call_id")).then_some(blocks)
 }

@@ -1,17 +1,14 @@
-//! Turns, and the shapes in which agents and providers write them.
+//! Messages and runs as agents and providers write them, and how each becomes a turn.
 
 mod block;
-pub mod formats;
-mod marks;
+pub mod json;
 mod message;
 mod pairing;
-mod part;
+mod render;
 mod trajectory;
-mod turn;
+pub mod wrappers;
 
 pub use block::Block;
 pub use message::Message;
 pub use pairing::Pairing;
-pub use part::{Part, PartKind, ShownPart};
 pub use trajectory::{Fields, Trajectory};
-pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};

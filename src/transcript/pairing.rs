@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Block, Message, Role};
+use super::{Block, Message};
+use crate::model::Role;
 
 /// How a list's calls and results belong together.
 #[derive(Debug)]

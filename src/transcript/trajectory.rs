@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Block, Message, Role};
+use super::{Block, Message};
 use crate::{
     error::{Error, Result},
-    json::{self, Object},
+    model::Role,
     text::Tokens,
+    transcript::json::{self, Object},
 };
 
 /// The five-field summary of a run.

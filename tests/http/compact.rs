@@ -41,7 +41,7 @@ async fn within_budget_the_bytes_come_back_and_nothing_is_stored() {
     assert_eq!(
         app.app
             .store
-            .revision(&recap::identity::Owner::new("acme".parse().unwrap(), "ann".parse().unwrap()))
+            .revision(&recap::model::Owner::new("acme".parse().unwrap(), "ann".parse().unwrap()))
             .await,
         Ok(None)
     );

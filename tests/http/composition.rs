@@ -3,11 +3,10 @@
 use recap::{
     engine::Options,
     error::Result,
-    identity::{Identity, Owner},
+    model::{Identity, Owner, Role, Turn},
     store::NewTurn,
     summarize::{Durable, Layered, Rewrite, Source, Transcript},
     text::Redactor,
-    transcript::{Role, Turn},
 };
 use serde_json::json;
 

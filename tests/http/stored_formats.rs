@@ -1,6 +1,6 @@
 //! What each release stored must open in every later one. The files in `tests/formats` never change.
 
-use recap::time::Time;
+use recap::model::Time;
 use serde_json::{Value, json};
 
 use crate::support::{Client, Data, Printed, Server, TestApp, chat, column, list, text};

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     engine::Label,
+    model::{Role, Turn},
     text::{clip, head, single_line},
-    transcript::{Role, Turn},
 };
 
 const LONGEST_EXCERPT: usize = 140;

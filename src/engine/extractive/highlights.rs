@@ -11,7 +11,7 @@ use super::{
     statements::Kind,
     titles::sentence_case,
 };
-use crate::{text::clip, transcript::Role};
+use crate::{model::Role, text::clip};
 
 pub(super) const LONGEST_SUMMARY: usize = 450;
 /// Leaves room for an answer beside the longest request.

@@ -1,5 +1,5 @@
 use super::outline;
-use crate::transcript::{Role, Turn};
+use crate::model::{Role, Turn};
 
 const KITCHEN: [&str; 6] = [
     "My name is Ines and I look after the kitchen.",

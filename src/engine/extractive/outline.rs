@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     engine::{Label, Outline, Topic},
+    model::Turn,
     text::clip,
-    transcript::Turn,
 };
 
 /// Turns read at once. It keeps time linear, and memory flat, in the length of a session.

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::{outline, overview, segment::LONGEST_TOPIC};
 use crate::{
     engine::{Label, Outline},
-    transcript::{Role, Turn},
+    model::{Role, Turn},
 };
 
 /// Turns are parted by `|`, and alternate between user and assistant.

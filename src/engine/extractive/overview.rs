@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     engine::Label,
+    model::Role,
     text::{clip, head, single_line},
-    transcript::Role,
 };
 
 const LIST_OPENER: &str = "Topics: ";

@@ -8,11 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::statements::{Kind, Statement, statements};
 use crate::{
     engine::{Entity, PageSummary},
+    model::Turn,
     text::{
         identifiers,
         terms::{self, analyse, is_stop_word},
     },
-    transcript::Turn,
 };
 
 const SUMMARY_SENTENCES: usize = 3;

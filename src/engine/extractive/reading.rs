@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     events::{self, Event, EventKind},
-    transcript::{Role, Turn},
+    model::{Role, Turn},
 };
 
 pub(super) struct Sentence {

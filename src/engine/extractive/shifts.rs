@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::reading::Reading;
-use crate::{text::head, transcript::Role};
+use crate::{model::Role, text::head};
 
 /// Paid only where a topic would otherwise grow too long.
 const LAST_RESORT: f32 = 1_000.0;

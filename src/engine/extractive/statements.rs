@@ -4,7 +4,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 pub(super) use super::cues::Kind;
 use super::{cues, lexicon, markup, speech};
-use crate::{text::clip, transcript::Role};
+use crate::{model::Role, text::clip};
 
 /// Bytes read from each end of a huge turn. Its middle is nearly always pasted material.
 const READ_AT_EACH_END: usize = 6_000;

@@ -11,11 +11,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::mentions::{Mention, Source};
 use crate::{
     events::{EventKind, Reader},
+    model::{Role, Turn},
     text::{
         Tokens, abridged,
         identifiers::{self, Kind},
     },
-    transcript::{Role, Turn},
 };
 
 /// At this many entries, the weaker half is forgotten.

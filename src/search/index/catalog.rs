@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
+    model::{NodeNumber, Span},
+    search::embed::vectors::{Sketches, Vectors},
     store::{Heading, ItemKey, Listed, NodeVectors},
-    transcript::Span,
-    tree::NodeNumber,
-    vectors::{Sketches, Vectors},
 };
 
 /// A change to one item makes only its block's sketches anew.

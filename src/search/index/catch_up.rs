@@ -18,11 +18,11 @@ use super::{
     view::View,
 };
 use crate::{
-    cpu,
     error::Result,
+    model::NodeNumber,
+    runtime::cpu,
     store::{ChangedItem, Listed, Snapshot},
     text::abridged,
-    tree::NodeNumber,
 };
 
 const BATCH_BYTES: usize = 2 << 20;

@@ -27,7 +27,7 @@ pub(super) use view::{Totals, View};
 
 use crate::{
     error::{Code, Error, Result},
-    identity::Owner,
+    model::Owner,
     store::{Store, Written},
 };
 

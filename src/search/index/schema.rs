@@ -11,11 +11,10 @@ use tantivy::{
 
 use crate::{
     error::Error,
+    model::{NodeNumber, Role, Turn},
     search::dates::tells_when,
     store::{ItemKey, Revision},
     text::{abridged, terms::analyse},
-    transcript::{Role, Turn},
-    tree::NodeNumber,
 };
 
 /// Raise it with any change to the documents or the analyser: indexes of another format are rebuilt.

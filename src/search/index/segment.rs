@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    model::Time,
     store::ItemKey,
     text::terms::{Kind, analyse},
-    time::Time,
 };
 
 const UNDATED: i64 = i64::MIN;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use tantivy::{Searcher, SegmentReader};
 
 use super::{catalog::Catalog, segment::SegmentMap};
-use crate::{error::Result, store::Revision, tree::Period};
+use crate::{error::Result, model::Period, store::Revision};
 
 /// How much there is of everything, for the averages that BM25 needs.
 #[derive(Default)]

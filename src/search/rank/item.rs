@@ -12,8 +12,8 @@ use super::{
     window::Window,
 };
 use crate::{
+    model::{NodeNumber, Period},
     search::index::{Entry, Run, Slot, Traits},
-    tree::{NodeNumber, Period},
 };
 
 /// So many of the best items say what an item that is not embedded yet would probably score.

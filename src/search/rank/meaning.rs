@@ -2,9 +2,11 @@
 
 use super::{Bounds, weights::RELATED};
 use crate::{
-    search::index::{Entry, Slot, View},
-    tree::NodeNumber,
-    vectors::Probe,
+    model::NodeNumber,
+    search::{
+        embed::vectors::Probe,
+        index::{Entry, Slot, View},
+    },
 };
 
 /// So many items, the nearest by their sketches.

@@ -25,8 +25,8 @@ use super::{
 };
 use crate::{
     error::Result,
+    model::{NodeNumber, Period},
     store::ItemFilter,
-    tree::{NodeNumber, Period},
 };
 
 /// What may be found. It is applied before any cut to the best.

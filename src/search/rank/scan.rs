@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     error::Result,
+    model::NodeNumber,
     search::index::{LAYOUT, SegmentMap, Totals, View},
-    tree::NodeNumber,
 };
 
 /// Sums for so many documents at a time stay in the processor's nearest cache.

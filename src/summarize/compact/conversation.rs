@@ -4,12 +4,14 @@ use serde_json::value::RawValue;
 
 use super::{CompactInput, summary_message};
 use crate::{
-    digest::Digest,
     error::{Error, Result},
-    json::{self, Object},
+    model::{Digest, Role},
     store::NewTurn,
     text::{Redactor, Tokens},
-    transcript::{Block, Message, Pairing, Role},
+    transcript::{
+        Block, Message, Pairing,
+        json::{self, Object},
+    },
 };
 
 /// A summary message that the client has sent back.

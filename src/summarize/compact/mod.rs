@@ -18,14 +18,12 @@ use super::{
     sources::MessageList,
 };
 use crate::{
-    cpu,
-    digest::Digest,
     engine::{Author, Grounding, Report},
     error::Result,
-    identity::SessionId,
+    model::{Digest, NodeId, SessionId},
+    runtime::cpu,
     store::{NewTurn, Precondition},
     text::Tokens,
-    tree::NodeId,
 };
 
 pub struct CompactInput {

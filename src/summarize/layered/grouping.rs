@@ -3,8 +3,8 @@
 use std::{collections::HashSet, ops::Range};
 
 use crate::{
+    model::Label,
     text::terms::{Kind, analyse},
-    tree::Label,
 };
 
 pub(super) const MOST_CHILDREN: usize = 8;

@@ -4,8 +4,7 @@ use super::grouping::{MOST_CHILDREN, groups};
 use crate::{
     engine::{Author, Outline},
     error::Result,
-    transcript::{Span, Turn},
-    tree::{Label, Node, NodeNumber, Period},
+    model::{Label, Node, NodeNumber, Period, Span, Turn},
 };
 
 /// The last topic may go on in new turns, so it is read again with them, unless it is longer than

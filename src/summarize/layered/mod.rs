@@ -13,13 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Durable, Strategy};
 use crate::{
-    digest::Digest,
     engine::{Author, Grounding, Turns, bytes_of},
     error::{Code, Error, Result},
-    identity::ItemId,
     llm::Usage,
+    model::{Digest, ItemId, Node},
     store::{Item, JobKind, NewTurn, Precondition, no_such_item},
-    tree::Node,
 };
 
 /// A summary is tried again this often when its turns are replaced under it.

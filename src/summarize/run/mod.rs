@@ -18,14 +18,12 @@ use super::{
     memory::{Folded, save_fold, title_from},
 };
 use crate::{
-    digest::Digest,
     engine::{Author, Grounding, Report, Run},
     error::Result,
-    identity::ItemId,
+    model::{Digest, ItemId, Label, Node, NodeId, NodeNumber, Provenance},
     store::{Edit, NewTurn, Store},
     text::Tokens,
     transcript::Fields,
-    tree::{Label, Node, NodeId, NodeNumber, Provenance},
 };
 
 /// Says that the tree has a task, keyed by its text.

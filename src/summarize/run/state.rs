@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Steps, Stored, steps::digest_of};
 use crate::{
-    digest::Digest,
     error::Result,
-    identity::Owner,
+    model::{Digest, Owner},
     store::{Edit, Fingerprint, Item, Precondition},
     summarize::{
         Durable,

@@ -2,14 +2,13 @@
 
 use super::{RunInput, RunSummary};
 use crate::{
-    digest::Digest,
     engine::{Author, Report},
     error::{Error, Result},
+    model::{Digest, NodeId},
     store::NewTurn,
     summarize::{Outcome, lineage::Sent},
     text::{Redactor, Tokens},
     transcript::{Block, Fields, Message, Pairing, Trajectory},
-    tree::NodeId,
 };
 
 /// The summary's room when the task and the protected tail leave none.

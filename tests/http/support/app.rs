@@ -8,7 +8,7 @@ use clap::{CommandFactory, FromArgMatches};
 use recap::{
     app::App,
     cli::{Cli, Command},
-    server,
+    http::server,
 };
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;

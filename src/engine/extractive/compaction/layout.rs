@@ -5,7 +5,7 @@ use super::{
     note::{Note, Slot},
     talk, work,
 };
-use crate::transcript::{Fields, Role};
+use crate::{model::Role, transcript::Fields};
 
 const GOAL: &str = "Goal: ";
 const RULE: &str = "Rule: ";

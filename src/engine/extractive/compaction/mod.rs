@@ -17,8 +17,9 @@ use self::progress::Progress;
 use crate::{
     engine::Run,
     events::{self, EventKind, Status},
+    model::Turn,
     text::{Tokens, identifiers::shorten, single_line},
-    transcript::{Fields, Turn},
+    transcript::Fields,
 };
 
 /// Folds `turns` into `previous`, which is empty, an earlier fold, or anyone's prose.

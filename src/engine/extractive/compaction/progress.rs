@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     events::{Event, EventKind, Notice},
-    transcript::{Role, Turn},
+    model::{Role, Turn},
 };
 
 /// How many requests, and how many other loose ends, count as open at once. Older ones become facts.

@@ -11,8 +11,8 @@ use super::{
     talk::{FIRM, USER, rule_worth, worth},
 };
 use crate::{
+    model::Role,
     text::{identifiers::clip, single_line},
-    transcript::Role,
 };
 
 /// A message of up to this many bytes is a request as a whole.

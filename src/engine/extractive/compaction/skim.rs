@@ -2,8 +2,8 @@
 
 use super::talk;
 use crate::{
+    model::{Role, Turn},
     text::Tokens,
-    transcript::{Role, Turn},
 };
 
 /// Bytes of prose read for each token of the budget, and for any budget.

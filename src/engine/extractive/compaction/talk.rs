@@ -14,7 +14,7 @@ use super::{
     note::{Note, Slot, subject},
     progress::Progress,
 };
-use crate::{text::identifiers, transcript::Role};
+use crate::{model::Role, text::identifiers};
 
 pub const USER: &str = "User: ";
 const AGENT: &str = "Assistant: ";

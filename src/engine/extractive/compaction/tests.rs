@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::{text::identifiers::unsupported, transcript::Role};
+use crate::{model::Role, text::identifiers::unsupported};
 
 fn user(text: &str) -> Turn {
     Turn::new(Role::User, text)

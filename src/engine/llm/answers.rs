@@ -1,0 +1,232 @@
+//! The forms in which the model answers. One schema serves every provider: an object at the root,
+//! every field required, nothing else allowed, no limits. Broken JSON is never repaired, since
+//! repair would hide a cut-off answer.
+
+use std::{ops::Range, sync::LazyLock};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    engine::{Label, PageSummary, Topic},
+    llm::Schema,
+    text::{clip, single_line},
+    transcript::{Fields, json::replace_broken_escapes},
+};
+
+pub(super) trait Answer: Sized {
+    fn schema() -> Option<&'static Schema>;
+
+    /// Or else what is wrong with it.
+    fn read(text: &str) -> Result<Self, String>;
+
+    /// The words that could be invented, and that count against the budget.
+    fn words(&self) -> String;
+}
+
+fn object(properties: Value) -> Value {
+    let required: Vec<_> =
+        properties.as_object().into_iter().flat_map(|fields| fields.keys().cloned()).collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+fn string() -> Value {
+    json!({"type": "string"})
+}
+
+fn strings() -> Value {
+    json!({"type": "array", "items": string()})
+}
+
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    // Where no schema is enforced, models like to fence their JSON.
+    let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
+    let text = fenced.map_or(text, |text| text.trim_start_matches("json")).trim();
+    let wrong = || "the answer is not the JSON object that was asked for, with every field".to_owned();
+    serde_json::from_str(&replace_broken_escapes(text))
+        .ok()
+        .filter(|_| text.starts_with('{'))
+        .ok_or_else(wrong)
+}
+
+fn filled<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
+    let all_filled = texts.into_iter().all(|text| !text.trim().is_empty());
+    all_filled.then_some(()).ok_or_else(|| "a title or summary in the answer is empty".into())
+}
+
+/// Bounded, since a tree's nodes are read many at a time.
+fn label(title: &str, summary: &str, keywords: &[String]) -> Label {
+    let tidy = |text: &str, longest| clip(&single_line(text), longest).into_owned();
+    let keywords = keywords.iter().map(|keyword| tidy(keyword, 80)).filter(|keyword| !keyword.is_empty());
+    Label { title: tidy(title, 120), summary: tidy(summary, 1000), keywords: keywords.take(8).collect() }
+}
+
+impl Answer for String {
+    fn schema() -> Option<&'static Schema> {
+        None
+    }
+
+    fn read(text: &str) -> Result<Self, String> {
+        Ok(text.to_owned())
+    }
+
+    fn words(&self) -> String {
+        self.clone()
+    }
+}
+
+impl Answer for Fields {
+    fn schema() -> Option<&'static Schema> {
+        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema {
+            name: "run_state",
+            json: object(json!({
+                "goals": strings(), "facts": strings(), "pending": strings(),
+                "last_output_digest": string(), "note": string(),
+            })),
+        });
+        Some(&SCHEMA)
+    }
+
+    fn read(text: &str) -> Result<Self, String> {
+        let fields: Self = from_json(text)?;
+        if fields.entries().all(|entry| entry.trim().is_empty()) {
+            return Err("every field of the answer is empty".into());
+        }
+        Ok(fields)
+    }
+
+    fn words(&self) -> String {
+        self.entries().map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Answer for PageSummary {
+    fn schema() -> Option<&'static Schema> {
+        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+            let entities =
+                json!({"type": "array", "items": object(json!({"name": string(), "type": string()}))});
+            Schema {
+                name: "page",
+                json: object(json!({"summary": string(), "entities": entities, "key_claims": strings()})),
+            }
+        });
+        Some(&SCHEMA)
+    }
+
+    fn read(text: &str) -> Result<Self, String> {
+        let page: Self = from_json(text)?;
+        filled([&page.summary]).map(|()| page)
+    }
+
+    fn words(&self) -> String {
+        PageSummary::words(self)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Overview {
+    title: String,
+    tldr: String,
+    keywords: Vec<String>,
+}
+
+impl Overview {
+    pub fn label(&self) -> Label {
+        label(&self.title, &self.tldr, &self.keywords)
+    }
+}
+
+impl Answer for Overview {
+    fn schema() -> Option<&'static Schema> {
+        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema {
+            name: "overview",
+            json: object(json!({"title": string(), "tldr": string(), "keywords": strings()})),
+        });
+        Some(&SCHEMA)
+    }
+
+    fn read(text: &str) -> Result<Self, String> {
+        let overview: Self = from_json(text)?;
+        filled([&overview.title, &overview.tldr]).map(|()| overview)
+    }
+
+    fn words(&self) -> String {
+        self.label().words()
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Topics {
+    title: String,
+    tldr: String,
+    topics: Vec<Proposal>,
+}
+
+#[derive(Deserialize)]
+struct Proposal {
+    start_turn: i64,
+    title: String,
+    summary: String,
+    keywords: Vec<String>,
+}
+
+impl Topics {
+    pub fn overview(&self) -> Label {
+        let keywords: Vec<_> =
+            self.topics.iter().filter_map(|topic| topic.keywords.first().cloned()).collect();
+        label(&self.title, &self.tldr, &keywords)
+    }
+
+    /// The proposals as topics that tile `turns`, whatever numbers the model gave.
+    pub fn within(mut self, turns: Range<usize>) -> Vec<Topic> {
+        self.topics.sort_by_key(|topic| topic.start_turn);
+        let mut topics: Vec<Topic> = Vec::new();
+        for proposal in self.topics {
+            let Proposal { start_turn, title, summary, keywords } = proposal;
+            let start = usize::try_from(start_turn).unwrap_or(0);
+            match topics.last_mut() {
+                None => topics.push(Topic { start: turns.start, label: label(&title, &summary, &keywords) }),
+                Some(last) if start > last.start && turns.contains(&start) => {
+                    topics.push(Topic { start, label: label(&title, &summary, &keywords) });
+                }
+                // It has no turns of its own, but its words are about some of these.
+                Some(Topic { label: last, .. }) if !last.summary.contains(&summary) => {
+                    *last = label(&last.title, &format!("{} {summary}", last.summary), &last.keywords);
+                }
+                Some(_) => {}
+            }
+        }
+        topics
+    }
+}
+
+impl Answer for Topics {
+    fn schema() -> Option<&'static Schema> {
+        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+            let topic = object(json!({
+                "start_turn": {"type": "integer"}, "title": string(), "summary": string(), "keywords": strings(),
+            }));
+            let topics = json!({"type": "array", "items": topic});
+            Schema {
+                name: "topics",
+                json: object(json!({"title": string(), "tldr": string(), "topics": topics})),
+            }
+        });
+        Some(&SCHEMA)
+    }
+
+    fn read(text: &str) -> Result<Self, String> {
+        let answer: Self = from_json(text)?;
+        if answer.topics.is_empty() {
+            return Err("the answer has no topics".into());
+        }
+        let topics = answer.topics.iter().flat_map(|topic| [&topic.title, &topic.summary]);
+        filled(topics.chain([&answer.title, &answer.tldr]))?;
+        Ok(answer)
+    }
+
+    fn words(&self) -> String {
+        let topics = self.topics.iter().map(|topic| label(&topic.title, &topic.summary, &topic.keywords));
+        topics.chain([self.overview()]).map(|label| label.words()).collect::<Vec<_>>().join("\n")
+    }
+}

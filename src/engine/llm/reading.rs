@@ -1,0 +1,161 @@
+//! Taking the model through input of any length, one part at a time.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{
+    answers::Answer,
+    script::{Part, section},
+};
+use crate::{
+    engine::{Brief, Turns, bytes_of, grounding},
+    error::{Result, UpstreamKind},
+    llm::{Llm, Prompt, Request, Usage},
+    runtime::cpu,
+    text::{Tokens, clip},
+};
+
+/// With the first try, as many attempts as any call gets.
+const MOST_HALVINGS: usize = 5;
+/// A part this small is not what overflows.
+const SMALLEST_PART: Tokens = Tokens(40);
+/// Kept free for the sections of a corrective call.
+const CORRECTION_ROOM: Tokens = Tokens(120);
+
+#[derive(Clone, Copy)]
+pub(super) struct Task {
+    pub purpose: &'static str,
+    pub prompt: &'static str,
+    pub heading: &'static str,
+    /// How long the answer should be.
+    pub length: Tokens,
+    /// Whether a longer answer would have to be cut.
+    pub is_budget: bool,
+}
+
+pub(super) struct Reading<'a> {
+    llm: &'a Llm,
+    brief: &'a Brief,
+    task: Task,
+    system: String,
+    steering: String,
+    /// Of `system` and `steering`.
+    fixed: Tokens,
+    output_cap: Tokens,
+    /// For the preface and the turns of one call.
+    room: Tokens,
+    /// Set once the server has shown that its window is smaller than configured.
+    largest_part: Tokens,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(llm: &'a Llm, brief: &'a Brief, mut task: Task) -> Self {
+        // A running summary is read and written in every call, and must leave room for turns.
+        let length = task.length.min(llm.context / 8);
+        task.length = if task.is_budget { task.length } else { length };
+        let words = (length.0 * 3 / 5).max(3).to_string();
+        let system = format!("{}\n{}", brief.prompts.shared, task.prompt.replace("{words}", &words));
+        let steering = [("FOCUS", &brief.focus), ("LANGUAGE", &brief.language)]
+            .map(|(heading, text)| {
+                section(heading, &(llm.context / 10).clip(text.as_deref().unwrap_or_default()))
+            })
+            .concat();
+        // Our prompts are English prose, for which this errs high and saves counting them each call.
+        let fixed = Tokens(system.len() / 4) + Tokens::of(&steering);
+        let output_cap = (length * 2 + Tokens(256)).min(llm.context / 4);
+        // Other vocabularies need up to a third more tokens than ours.
+        let room = (llm.context - output_cap) * 3 / 4 - fixed - CORRECTION_ROOM;
+        let room = room.max(SMALLEST_PART * 2);
+        Self { llm, brief, task, system, steering, fixed, output_cap, room, largest_part: room }
+    }
+
+    /// The most that a preface may take.
+    pub fn preface_room(&self) -> Tokens {
+        self.room / 2
+    }
+
+    pub fn estimate(&self, input: Tokens) -> Usage {
+        let length = self.task.length.min(self.output_cap);
+        let carried = length.min(self.preface_room());
+        let llm_calls = if input <= self.room { 1 } else { input.0.div_ceil((self.room - carried).0) };
+        let input_tokens = input + self.fixed * llm_calls + carried * (llm_calls - 1);
+        Usage { llm_calls, input_tokens, output_tokens: length * llm_calls }
+    }
+
+    /// Reads `preface` and as many turns from `start` on as fit, and says which those were.
+    pub async fn next<A: Answer>(
+        &mut self,
+        preface: &str,
+        turns: &Turns,
+        start: usize,
+    ) -> Result<(A, Range<usize>)> {
+        let preface_tokens = Tokens::of(preface);
+        let (mut halvings, mut end) = (0, turns.len());
+        loop {
+            let room = (self.room - preface_tokens).min(self.largest_part).max(SMALLEST_PART);
+            let source = turns.clone();
+            let near = &turns[start..turns.len().min(start + 1000)];
+            let part = cpu::over(bytes_of(near), move || Ok(Part::cut(&source[..end], start, room))).await?;
+            let user = format!("{}{preface}{}\n{}", self.steering, self.task.heading, part.text);
+            match self.ask(user, self.fixed + preface_tokens + part.tokens).await {
+                Err(error)
+                    if matches!(
+                        error.upstream_kind(),
+                        Some(UpstreamKind::ContextExceeded | UpstreamKind::InputCut)
+                    ) && halvings < MOST_HALVINGS
+                        && part.tokens > SMALLEST_PART =>
+                {
+                    halvings += 1;
+                    self.largest_part = part.tokens / 2;
+                }
+                // A full window leaves the output cap no room to grow. Once is enough, as each try is paid for.
+                Err(error)
+                    if error.upstream_kind() == Some(UpstreamKind::Truncated)
+                        && end == turns.len()
+                        && part.turns.len() > 1
+                        && part.tokens > room / 2 =>
+                {
+                    end = start + part.turns.len() / 2;
+                }
+                answer => return Ok((answer?, part.turns)),
+            }
+        }
+    }
+
+    /// One call, and one more if the answer has invented something or is far too long.
+    async fn ask<A: Answer>(&self, user: String, input_tokens: Tokens) -> Result<A> {
+        let answer: A = self.call(self.system.clone(), user.clone(), input_tokens).await?;
+        let (words, user) = (answer.words(), Arc::new(user));
+        let too_long = self.task.is_budget && !(self.task.length * 5 / 4).holds(&words);
+        let source = user.clone();
+        let invented =
+            cpu::over(user.len(), move || Ok(grounding::unsupported(&words, [source.as_str()].into_iter())));
+        let invented = invented.await?;
+        if invented.is_empty() && !too_long {
+            return Ok(answer);
+        }
+        let faults = [
+            (
+                !invented.is_empty(),
+                "It named what is listed under NOT IN THE RECORD: correct or leave out each.",
+            ),
+            (too_long, "It was too long: keep well within the limit."),
+        ];
+        let faults = faults.iter().filter(|(found, _)| *found).map(|(_, fault)| *fault).collect::<Vec<_>>();
+        let system = format!("{}\nYour first draft was rejected. {}", self.system, faults.join(" "));
+        let listed = section("\nNOT IN THE RECORD", &clip(&invented.join("\n"), 300));
+        let input_tokens = input_tokens + Tokens::of(&listed) + Tokens(30);
+        self.call(system, format!("{user}{listed}"), input_tokens).await
+    }
+
+    async fn call<A: Answer>(&self, system: String, user: String, input_tokens: Tokens) -> Result<A> {
+        let request = Request {
+            identity: self.brief.identity.clone(),
+            purpose: self.task.purpose,
+            body: Prompt { system, user, schema: A::schema(), check: |text| A::read(text).map(drop) },
+            input_tokens,
+            output_cap: self.output_cap,
+            meter: self.brief.meter.clone(),
+        };
+        A::read(&self.llm.complete(request).await?).map_err(crate::error::Error::internal)
+    }
+}

@@ -1,0 +1,83 @@
+//! Getting an owner's data out, and in again.
+
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use futures_util::stream;
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{
+    Router, Shared,
+    input::{Input, PathId},
+};
+use crate::{
+    archive::{self, Record, Restorer},
+    error::Result,
+    model::{Identity, SessionId},
+    store::{JobKind, JobOrder},
+    summarize::{Imported, LogPart},
+};
+
+pub(super) fn routes() -> Router {
+    Router::new().routes(routes!(export)).routes(routes!(import)).routes(routes!(import_log))
+}
+
+/// All the owner's data
+///
+/// JSON Lines, which `recap import` reads back. The last line is `{"end": …}`; without it the export was cut short.
+#[utoipa::path(get, path = "/export", tag = "Operations",
+    responses((status = 200, description = "A record a line", body = String, content_type = "application/x-ndjson")))]
+async fn export(State(app): Shared, identity: Identity) -> Result<impl IntoResponse> {
+    let mut lines = archive::export(app.store.clone(), identity.owner).await?;
+    let body = Body::from_stream(stream::poll_fn(move |context| lines.poll_recv(context)));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], body))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"record": {"recap_export": {"format": 1}}}))]
+struct ImportRecord {
+    /// One line of an export.
+    #[schema(value_type = Object)]
+    record: Record,
+}
+
+/// Store one record of an export
+///
+/// `recap import` sends them in order. A repeat changes nothing, and an item that has other turns here is a 409.
+#[utoipa::path(post, path = "/import", tag = "Operations", request_body = ImportRecord,
+    responses((status = 204, description = "It is on disk")))]
+async fn import(
+    State(app): Shared,
+    identity: Identity,
+    Input(request): Input<ImportRecord>,
+) -> Result<StatusCode> {
+    let engine = app.workshop.engines.default_engine();
+    let restorer = Restorer {
+        store: app.store.clone(),
+        redactor: app.workshop.redactor.clone(),
+        summary_job: app.summarizers.sessions.history_job(),
+        recovery_job: JobOrder { kind: JobKind::Recovery, engine, quiet: Default::default() },
+    };
+    restorer.restore(&identity.owner, request.record).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Add what a log holds that the session does not
+///
+/// `recap import` sends a file's turns so. No stored turn is removed, unless `replace` is set.
+#[utoipa::path(post, path = "/sessions/{id}/import", tag = "Operations", request_body = LogPart,
+    responses((status = 200, description = "The turns are on disk", body = Imported)))]
+async fn import_log(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+    Input(part): Input<LogPart>,
+) -> Result<Json<Imported>> {
+    app.summarizers.sessions.import(&identity.owner, id, part, false).await.map(Json)
+}

@@ -1,0 +1,99 @@
+//! The routes that summarize many things at once.
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{Router, Shared, input::Input, limits::tokens};
+use crate::{
+    error::Result,
+    model::{EngineName, Identity, Time},
+    summarize::{Backlog, PageResults},
+    text::Tokens,
+};
+
+pub(super) fn routes() -> Router {
+    Router::new().routes(routes!(summarize_pages)).routes(routes!(briefing)).routes(routes!(resummarize))
+}
+
+summarizing_request! {
+    #[schema(example = json!({"pages": [{
+        "url": "https://example.com/ferry",
+        "title": "Ferry timetable changes",
+        "text": "Harbour Lines will run the island ferry every 30 minutes from 1 June. The fare stays at $12.",
+    }]}))]
+    struct PagesRequest {
+        /// At most 100 of `{url, title?, text?, html?}`. Without `text`, the main text is taken from `html`.
+        #[schema(value_type = Vec<Object>)]
+        pages: Vec<Box<RawValue>>,
+    }
+}
+
+/// Summarize web pages that the caller has fetched
+///
+/// A result is cached per owner, URL and content. It is neither searchable nor drillable.
+#[utoipa::path(post, path = "/pages/summarize", tag = "Pages", request_body = PagesRequest,
+    responses((status = 200, description = "A summary or an error for each page", body = PageResults)))]
+async fn summarize_pages(
+    State(app): Shared,
+    identity: Identity,
+    Input(request): Input<PagesRequest>,
+) -> Result<Json<PageResults>> {
+    app.summarizers.pages.run(identity, request.options(), request.pages).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct BriefingRequest {
+    /// Only sessions that ended at or after this time.
+    since: Option<Time>,
+    /// Default 1000.
+    max_tokens: Option<Tokens>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Briefing {
+    /// Markdown; empty if there is no session.
+    text: String,
+}
+
+/// Recent sessions' TL;DRs and topics with their node ids, for an agent's opening context
+#[utoipa::path(get, path = "/briefing", tag = "Sessions", params(BriefingRequest),
+    responses((status = 200, description = "Newest first, within `max_tokens`", body = Briefing)))]
+async fn briefing(
+    State(app): Shared,
+    identity: Identity,
+    Input(request): Input<BriefingRequest>,
+) -> Result<Json<Briefing>> {
+    let budget = tokens(request.max_tokens.unwrap_or(Tokens(1000)), "max_tokens")?;
+    Ok(Json(Briefing {
+        text: app.summarizers.sessions.briefing(&identity.owner, request.since, budget).await?,
+    }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"since": "2026-01-01", "dry_run": true}))]
+struct ResummarizeRequest {
+    /// Default: `llm` where a model is configured, or else `extractive`.
+    engine: Option<EngineName>,
+    /// Only sessions that ended at or after this time.
+    since: Option<Time>,
+    /// Only count and estimate.
+    dry_run: Option<bool>,
+}
+
+/// Queue the sessions that another engine, model or prompt summarized
+#[utoipa::path(post, path = "/resummarize", tag = "Sessions", request_body = Option<ResummarizeRequest>,
+    responses((status = 200, description = "What is queued", body = Backlog)))]
+async fn resummarize(
+    State(app): Shared,
+    identity: Identity,
+    Input(request): Input<ResummarizeRequest>,
+) -> Result<Json<Backlog>> {
+    let dry_run = request.dry_run.unwrap_or(false);
+    app.summarizers.sessions.resummarize(identity, request.engine, request.since, dry_run).await.map(Json)
+}

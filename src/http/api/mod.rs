@@ -1,0 +1,68 @@
+//! The HTTP surface: each handler parses, calls one service function, and renders.
+
+/// A request with the fields that every summarizing call takes. `flatten` cannot refuse unknown fields.
+macro_rules! summarizing_request {
+    ($(#[$meta:meta])* struct $name:ident { $($fields:tt)* }) => {
+        #[derive(Deserialize, ToSchema)]
+        #[serde(deny_unknown_fields)]
+        $(#[$meta])*
+        struct $name {
+            $($fields)*
+            /// Default: `llm` where a model is configured, or else `extractive`.
+            engine: Option<crate::model::EngineName>,
+            /// Default: the newest.
+            prompt_version: Option<String>,
+            /// What the summary should favour.
+            focus: Option<String>,
+            /// Default: the conversation's own. For the `llm` engine only.
+            language: Option<String>,
+        }
+
+        impl $name {
+            fn options(&self) -> crate::engine::Options {
+                let (focus, language) = (self.focus.clone(), self.language.clone());
+                crate::engine::Options { engine: self.engine, prompt_version: self.prompt_version.clone(), focus, language }
+            }
+        }
+    };
+}
+
+pub mod access;
+mod archive;
+pub mod body;
+mod compaction;
+mod digests;
+pub mod input;
+mod limits;
+mod operations;
+pub mod problem;
+pub mod search;
+pub mod sessions;
+mod spec;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use utoipa::OpenApi;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use crate::app::App;
+
+type Router = utoipa_axum::router::OpenApiRouter<Arc<App>>;
+type Shared = State<Arc<App>>;
+
+pub fn routes() -> axum::Router<Arc<App>> {
+    let routes = [
+        compaction::routes(),
+        sessions::routes(),
+        digests::routes(),
+        search::routes(),
+        operations::routes(),
+        archive::routes(),
+    ];
+    let (router, generated) =
+        routes.into_iter().fold(Router::with_openapi(spec::Base::openapi()), Router::merge).split_for_parts();
+    // By default the page would send the document's address to a validator on the internet.
+    let docs = SwaggerUi::new("/docs").external_url_unchecked("/openapi.json", spec::complete(&generated));
+    router.merge(docs.config(Config::new(["/openapi.json"]).validator_url("none")))
+}

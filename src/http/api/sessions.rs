@@ -1,0 +1,290 @@
+//! The routes of stored sessions.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Router, Shared,
+    input::{Input, PathId},
+    limits::page,
+    spec::TurnInput,
+};
+use crate::{
+    error::{Error, Result},
+    facts::{EndState, FactFilter},
+    llm::Usage,
+    model::{EngineName, Identity, NumberedTurn, SessionId, Time, Until},
+    store::{ItemFilter, Metadata, Status},
+    summarize::{Placement, Rewrite, SessionEntry, SessionRow, SessionWrite, TopicRow, Written},
+};
+
+pub(super) fn routes() -> Router {
+    Router::new()
+        .routes(routes!(list_sessions))
+        .routes(routes!(put_session, get_session, delete_session))
+        .routes(routes!(append_turns, list_turns))
+        .routes(routes!(summarize_session, get_summary))
+        .routes(routes!(get_topics))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({
+    "title": "Login timeouts",
+    "metadata": {"project": "shop"},
+    "turns": [
+        {"role": "user", "content": "Logins time out since Tuesday's deploy. Can you find out why?"},
+        {"role": "assistant", "content": "The pool in src/db.rs held 2 connections. I raised it to 20, and logins work again."},
+    ],
+}))]
+struct PutSession {
+    #[schema(value_type = Vec<TurnInput>)]
+    turns: Vec<Box<RawValue>>,
+    /// Keeps the turns before this index, so that a long session can be replaced in parts. A gap is 409.
+    start_index: Option<usize>,
+    /// Kept if absent.
+    title: Option<String>,
+    /// Kept if absent.
+    #[schema(value_type = Option<HashMap<String, String>>)]
+    metadata: Option<Metadata>,
+    /// The engine that summarizes this change in the background. Default: the server's.
+    engine: Option<EngineName>,
+}
+
+/// Store a session
+///
+/// Replaces its turns. The same turns change nothing, and more of them are an append.
+#[utoipa::path(put, path = "/sessions/{id}", tag = "Sessions", request_body = PutSession,
+    responses((status = 200, description = "The session is on disk", body = Written)))]
+async fn put_session(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+    Input(PutSession { turns, start_index, title, metadata, engine }): Input<PutSession>,
+) -> Result<Json<Written>> {
+    let placement = Placement::Replace(start_index.unwrap_or(0));
+    let write = SessionWrite { turns, placement, title, metadata, engine };
+    app.summarizers.sessions.write(&identity.owner, id, write).await.map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"turns": [{"role": "user", "content": "Please add a test for the pool size."}]}))]
+struct AppendTurns {
+    #[schema(value_type = Vec<TurnInput>)]
+    turns: Vec<Box<RawValue>>,
+    /// The index of the first turn sent. It makes a retry harmless; a gap or other content is 409.
+    start_index: Option<usize>,
+    /// The engine that summarizes this change in the background. Default: the server's.
+    engine: Option<EngineName>,
+}
+
+/// Append turns, creating the session if need be
+#[utoipa::path(post, path = "/sessions/{id}/turns", tag = "Sessions", request_body = AppendTurns,
+    responses((status = 200, description = "The turns are on disk", body = Written)))]
+async fn append_turns(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+    Input(AppendTurns { turns, start_index, engine }): Input<AppendTurns>,
+) -> Result<Json<Written>> {
+    let write = SessionWrite {
+        turns,
+        placement: Placement::Append(start_index),
+        title: None,
+        metadata: None,
+        engine,
+    };
+    app.summarizers.sessions.write(&identity.owner, id, write).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ListSessions {
+    /// Sessions that ended at or after this time.
+    since: Option<Time>,
+    /// Sessions that started at or before this time.
+    until: Option<Until>,
+    #[param(ignore)]
+    #[param(value_type = Option<String>)]
+    metadata: Option<Metadata>,
+    /// Sessions that changed a path which ends in these names, or in this extension.
+    file: Option<String>,
+    ending: Option<EndState>,
+    /// Sessions with an action by this tool.
+    action: Option<String>,
+    /// Sessions with, or without, a call that failed.
+    has_errors: Option<bool>,
+    /// Default 50, at most 1000.
+    limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SessionList {
+    sessions: Vec<SessionEntry>,
+    next_cursor: Option<String>,
+}
+
+/// List sessions, newest conversation first
+///
+/// `metadata.KEY=VALUE` keeps the sessions with that value.
+#[utoipa::path(get, path = "/sessions", tag = "Sessions", params(ListSessions),
+    responses((status = 200, description = "One page", body = SessionList)))]
+async fn list_sessions(
+    State(app): Shared,
+    identity: Identity,
+    Input(list): Input<ListSessions>,
+) -> Result<Json<SessionList>> {
+    let filter = ItemFilter {
+        since: list.since,
+        until: list.until.map(|until| until.0),
+        metadata: list.metadata.unwrap_or_default(),
+    };
+    let by_facts =
+        FactFilter { file: list.file, ending: list.ending, action: list.action, has_errors: list.has_errors };
+    let page = page(list.limit, list.cursor)?;
+    let (sessions, next_cursor) =
+        app.summarizers.sessions.entries(&identity.owner, (&filter, &by_facts), &page).await?;
+    Ok(Json(SessionList { sessions, next_cursor }))
+}
+
+/// One session's entry
+#[utoipa::path(get, path = "/sessions/{id}", tag = "Sessions",
+    responses((status = 200, description = "The entry", body = SessionEntry)))]
+async fn get_session(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+) -> Result<Json<SessionEntry>> {
+    app.summarizers.sessions.described(&identity.owner, &id).await.map(Json)
+}
+
+/// Delete a session
+///
+/// Removes its turns, summaries, memory, runs, jobs and index entries.
+#[utoipa::path(delete, path = "/sessions/{id}", tag = "Sessions", responses((status = 204, description = "It is gone")))]
+async fn delete_session(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+) -> Result<StatusCode> {
+    app.store.delete_session(&identity.owner, &id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ListTurns {
+    /// The first turn. Default 0.
+    span_start: Option<usize>,
+    /// The last turn, inclusive. Default: the session's last.
+    span_end: Option<usize>,
+    /// Add each turn's `parts`.
+    parts: Option<bool>,
+    /// Default 50, at most 1000.
+    limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TurnList {
+    turns: Vec<NumberedTurn>,
+    next_cursor: Option<String>,
+}
+
+/// Read a session's turns, whole
+#[utoipa::path(get, path = "/sessions/{id}/turns", tag = "Sessions", params(ListTurns),
+    responses((status = 200, description = "One page", body = TurnList)))]
+async fn list_turns(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+    Input(list): Input<ListTurns>,
+) -> Result<Json<TurnList>> {
+    let (first, last) = (list.span_start.unwrap_or(0), list.span_end.unwrap_or(usize::MAX));
+    if first > last {
+        return Err(Error::invalid("`span_start` must not be after `span_end`"));
+    }
+    let page = page(list.limit, list.cursor)?;
+    let (mut turns, next_cursor) =
+        app.summarizers.sessions.turns(&identity.owner, &id, first..=last, &page).await?;
+    if list.parts == Some(true) {
+        turns.iter_mut().for_each(NumberedTurn::show_parts);
+    }
+    Ok(Json(TurnList { turns, next_cursor }))
+}
+
+summarizing_request! {
+    #[schema(example = json!({"force": false}))]
+    struct SummaryRequest {
+        /// Write every topic anew, even if the summary is up to date.
+        force: Option<bool>,
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct FreshSummary {
+    #[serde(flatten)]
+    row: SessionRow,
+    /// What this request spent.
+    usage: Usage,
+}
+
+/// Bring a session's summary up to date now
+///
+/// Settled topics are kept, unless `force` is set or the request names an engine, prompt, focus or
+/// language other than the one they were written with.
+#[utoipa::path(post, path = "/sessions/{id}/summary", tag = "Sessions", request_body = Option<SummaryRequest>,
+    responses((status = 200, description = "The summary", body = FreshSummary)))]
+async fn summarize_session(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+    Input(request): Input<SummaryRequest>,
+) -> Result<Json<FreshSummary>> {
+    let (sessions, options) = (&app.summarizers.sessions, request.options());
+    let rewrite = match request.force {
+        Some(true) => Rewrite::Always,
+        _ if options == Default::default() => Rewrite::Never,
+        _ => Rewrite::IfOtherStyle,
+    };
+    let usage = sessions.summarize(identity.clone().or_in(id.clone()), options, id.item(), rewrite).await?;
+    Ok(Json(FreshSummary { row: sessions.row(&identity.owner, &id).await?, usage }))
+}
+
+/// A session's summary as it stands
+#[utoipa::path(get, path = "/sessions/{id}/summary", tag = "Sessions",
+    responses((status = 200, description = "The summary", body = SessionRow)))]
+pub async fn get_summary(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+) -> Result<Json<SessionRow>> {
+    app.summarizers.sessions.row(&identity.owner, &id).await.map(Json)
+}
+
+#[derive(Serialize, ToSchema)]
+struct ChatTopics {
+    tldr: Option<String>,
+    topics: Vec<TopicRow>,
+    status: Status,
+    error: Option<Error>,
+}
+
+/// A session's TL;DR and topics, for dashboards
+#[utoipa::path(get, path = "/api/chats/{id}/topics", tag = "Sessions",
+    responses((status = 200, description = "The topics", body = ChatTopics)))]
+async fn get_topics(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+) -> Result<Json<ChatTopics>> {
+    let SessionRow { tldr, topics, status, error, .. } =
+        app.summarizers.sessions.row(&identity.owner, &id).await?;
+    Ok(Json(ChatTopics { tldr, topics, status, error }))
+}

@@ -1,0 +1,163 @@
+//! The parts of the OpenAPI document that follow from the conventions, added to every route here
+//! so that no route can forget them.
+
+use serde_json::{Value, json};
+use utoipa::{OpenApi, ToSchema};
+
+use super::{
+    access::{RUN, SESSION, TENANT, USER},
+    problem::{PROBLEM_JSON, Problem},
+};
+use crate::model::{Time, Until};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "recap",
+        description = "Summarizes AI agents' conversations and runs, and finds things in them again."
+    ),
+    components(schemas(Problem, Time, Until))
+)]
+pub(super) struct Base;
+
+/// `{role, content, name?, timestamp?}`, or an OpenAI chat message, OpenAI Responses item or
+/// Anthropic message as those APIs send it. `text` may stand for `content`. A role other than
+/// system, user, assistant or tool, or a synonym of those, names a speaker. Unknown fields are ignored.
+#[derive(ToSchema)]
+#[schema(value_type = Object, example = json!({"role": "user", "content": "Why is the build red?"}))]
+#[expect(dead_code, reason = "only its schema is used: turns are read from raw JSON")]
+pub(super) struct TurnInput(Value);
+
+const OPEN_ROUTES: &[&str] = &["/healthz", "/readyz", "/metrics"];
+const SESSION_ROUTES: &[&str] = &["/summarize", "/compact", "/trajectory/summarize"];
+
+pub(super) fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
+    let mut spec = json!(generated);
+    spec["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
+    let schemas = spec["components"]["schemas"].clone();
+    for (path, operations) in spec["paths"].as_object_mut().into_iter().flatten() {
+        for (method, operation) in operations.as_object_mut().into_iter().flatten() {
+            let request = operation["requestBody"]["content"]["application/json"]["schema"].clone();
+            let request = referenced(&request, &schemas);
+            let mut parameters = conventional_parameters(path);
+            parameters.extend(
+                operation["parameters"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|p| p["in"] == "query")
+                    .cloned(),
+            );
+            if method == "get" && !request.is_null() {
+                parameters.extend(as_query_parameters(request));
+                operation["operationId"] =
+                    json!(format!("{}_by_url", operation["operationId"].as_str().unwrap_or_default()));
+                operation["requestBody"] = Value::Null;
+            }
+            operation["parameters"] = parameters.into();
+            if !OPEN_ROUTES.contains(&path.as_str()) {
+                // A server needs no key until one has been made.
+                operation["security"] = json!([{}, {"key": []}]);
+            }
+            let summarizes = request["properties"].get("focus").is_some();
+            for (status, description) in errors(path, method, summarizes) {
+                let content = json!({PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}});
+                operation["responses"][status] = json!({"description": description, "content": content});
+            }
+            operation
+                .as_object_mut()
+                .into_iter()
+                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        }
+    }
+    spec
+}
+
+/// The schema behind a reference, which may be one of several choices; null for none.
+fn referenced<'a>(schema: &Value, schemas: &'a Value) -> &'a Value {
+    let mut choices = schema["oneOf"].as_array().into_iter().flatten().chain([schema]);
+    choices
+        .find_map(|choice| choice["$ref"].as_str()?.rsplit('/').next())
+        .map_or(&Value::Null, |name| &schemas[name])
+}
+
+fn conventional_parameters(path: &str) -> Vec<Value> {
+    let parameter = |name, place, required, example, description| {
+        let schema = json!({"type": "string", "minLength": 1, "maxLength": 256});
+        json!({"name": name, "in": place, "required": required, "description": description, "schema": schema, "example": example})
+    };
+    let mut parameters = Vec::new();
+    if path.contains("{id}") {
+        let (example, what) =
+            if path.starts_with("/jobs") { ("1", "The job") } else { ("s1", "The session") };
+        parameters.push(parameter("id", "path", true, example, what));
+    }
+    if !OPEN_ROUTES.contains(&path) {
+        parameters.push(parameter(
+            TENANT,
+            "header",
+            false,
+            "local",
+            "Required unless the key names a tenant",
+        ));
+        parameters.push(parameter(USER, "header", false, "local", "Required unless the key names a user"));
+    }
+    if SESSION_ROUTES.contains(&path) {
+        parameters.push(parameter(
+            SESSION,
+            "header",
+            true,
+            "s1",
+            "The session that the result is stored under",
+        ));
+        parameters.push(parameter(
+            RUN,
+            "header",
+            path.starts_with("/trajectory"),
+            "r1",
+            "The run within the session",
+        ));
+    }
+    parameters
+}
+
+fn as_query_parameters(request: &Value) -> impl Iterator<Item = Value> {
+    let fields = request["properties"].as_object().into_iter().flatten();
+    fields.filter(|(name, _)| *name != "metadata").map(|(name, schema)| {
+        let required = request["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
+        let mut parameter = json!({"name": name, "in": "query", "required": required, "schema": schema});
+        for (key, value) in [("description", &schema["description"]), ("example", &request["example"][name])]
+        {
+            if !value.is_null() {
+                parameter[key] = value.clone();
+            }
+        }
+        parameter
+    })
+}
+
+fn errors(path: &str, method: &str, summarizes: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let has_owner = !OPEN_ROUTES.contains(&path);
+    let names_an_item =
+        path.contains("{id}") || matches!(path, "/drill_tree" | "/session_search" | "/session_expand");
+    let has_body = matches!(method, "post" | "put");
+    let all = [
+        (has_owner, "400", "`invalid_request`: `detail` names the field"),
+        (has_owner, "401", "`identity_required`, naming every missing header; `unauthorized`: no valid key"),
+        (true, "403", "`forbidden`: the key does not allow it, or a foreign `Host` on a server without keys"),
+        (names_an_item, "404", "`not_found`: the owner has no such item"),
+        (
+            has_body && (summarizes || path.contains("{id}") || path == "/import"),
+            "409",
+            "`conflict` with what is stored",
+        ),
+        (has_body, "413", "`too_large`: the body is over 64 MiB"),
+        (SESSION_ROUTES.contains(&path), "422", "`cannot_fit`, with `minimum_tokens`"),
+        (summarizes, "429", "`rate_limited` or `budget_exceeded`, with `Retry-After`"),
+        (has_owner, "500", "`internal`"),
+        (summarizes, "502", "`llm_failed`, with the provider's error in `upstream`"),
+        (true, "503", "`overloaded`, `store_unavailable` or `semantic_unavailable`"),
+        (summarizes, "504", "`llm_timeout`"),
+    ];
+    all.into_iter().filter(|(applies, ..)| *applies).map(|(_, status, description)| (status, description))
+}

@@ -1,0 +1,6 @@
+//! The surfaces on HTTP. Each parses, calls one service function, and renders.
+
+mod api;
+mod mcp;
+pub mod server;
+mod ui;

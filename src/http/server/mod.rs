@@ -1,0 +1,46 @@
+//! The HTTP server: its surfaces behind one set of guards.
+
+mod connections;
+mod guards;
+mod origins;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::Method,
+    middleware,
+    response::{IntoResponse, Redirect},
+    routing::get,
+};
+pub use connections::serve;
+use tower_http::catch_panic::CatchPanicLayer;
+
+use crate::{
+    app::App,
+    error::{Code, Error},
+    http::{api, mcp, ui},
+};
+
+pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
+    let origins = origins::Origins::read(&app.settings.cors_origins)?;
+    let router = api::routes()
+        .merge(mcp::routes().layer(middleware::from_fn_with_state(origins.clone(), origins::refuse_foreign)))
+        .merge(ui::routes())
+        .route("/", get(async || Redirect::to("/ui")))
+        .fallback(async || Error::not_found("there is no such route; /docs lists them"))
+        .method_not_allowed_fallback(async |method: Method| {
+            Error::new(
+                Code::MethodNotAllowed,
+                format!("this route does not take {method}; the `Allow` header says what it takes"),
+            )
+        })
+        .layer(CatchPanicLayer::custom(|_| {
+            Error::internal("the request stopped unexpectedly").into_response()
+        }))
+        .layer(middleware::from_fn_with_state(guards::Gate::new(app.clone()), guards::admit))
+        .layer(middleware::from_fn(api::problem::trace))
+        .with_state(app.clone());
+    // Outermost, so that a browser may read errors too.
+    Ok(origins.cors().into_iter().fold(router, Router::layer))
+}

@@ -1,0 +1,154 @@
+//! The account exports of ChatGPT and Claude.ai. Edits and regenerations fork a conversation, and
+//! the branch that the user last saw is the session.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use regex::Regex;
+use serde_json::value::RawValue;
+
+use super::Output;
+use crate::{
+    error::Result,
+    model::{Role, Time},
+    transcript::{
+        Block, Message,
+        json::{self, Object},
+    },
+};
+
+/// From the root to `leaf`. A node is taken once, which ends a cycle.
+fn branch<'a>(mut nodes: HashMap<String, Object<'a>>, leaf: String, parent_key: &str) -> Vec<Object<'a>> {
+    let last = nodes.remove(&leaf);
+    let mut branch: Vec<_> =
+        std::iter::successors(last, |node| nodes.remove(&node.hint(parent_key)?)).collect();
+    branch.reverse();
+    branch
+}
+
+fn time(object: &Object<'_>, key: &str) -> Option<Time> {
+    object.get(key).ok().flatten()
+}
+
+fn file(name: Option<String>) -> Block {
+    Block::Attachment(
+        name.filter(|name| !name.is_empty()).map_or("[file]".into(), |name| format!("[file: {name}]")),
+    )
+}
+
+pub(super) fn chatgpt(chat: &Object<'_>, out: &mut Output) -> Result<()> {
+    (out.session.id, out.session.title) = (chat.text(&["conversation_id", "id"]), chat.hint("title"));
+    out.note("source", Some("chatgpt".into()));
+    let mut nodes = HashMap::new();
+    for (id, node) in chat.object("mapping")?.iter().flat_map(Object::fields) {
+        nodes.insert(id.to_owned(), Object::parse(node, format!("mapping.{id}"))?);
+    }
+    let written = |node: &Object<'_>| time(&node.object("message").ok()??, "create_time");
+    let newest = || nodes.iter().max_by_key(|(id, node)| (written(node), *id)).map(|(id, _)| id.clone());
+    let leaf = chat.hint("current_node").filter(|id| nodes.contains_key(id)).or_else(newest);
+    let mut latest = time(chat, "create_time");
+    for node in branch(nodes, leaf.unwrap_or_default(), "parent") {
+        latest = written(&node).or(latest);
+        match chatgpt_message(&node) {
+            Ok(Some(message)) => out.push(Message { timestamp: latest, ..message }),
+            Ok(None) => out.passed_over += 1,
+            Err(error) => out.problem(error.detail),
+        }
+    }
+    Ok(())
+}
+
+fn chatgpt_message(node: &Object<'_>) -> Result<Option<Message>> {
+    static CITATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\x{e200}\w*cite\x{e202}[^\x{e201}]*\x{e201}").expect("a valid pattern")
+    });
+    let Some(message) = node.object("message")? else { return Ok(None) };
+    let (Some(author), Some(content)) = (message.object("author")?, message.object("content")?) else {
+        return Ok(None);
+    };
+    let metadata = message.object("metadata")?;
+    let is_hidden =
+        metadata.as_ref().is_some_and(|data| data.is_true("is_visually_hidden_from_conversation"));
+    let kind = content.hint("content_type").unwrap_or_default();
+    if is_hidden || matches!(&*kind, "thoughts" | "reasoning_recap") || kind.ends_with("_editable_context") {
+        return Ok(None);
+    }
+    let mut parts: Vec<_> = ["title", "url", "text", "result"]
+        .iter()
+        .filter_map(|key| content.hint(key))
+        .map(Block::Text)
+        .collect();
+    for part in content.get::<Vec<&RawValue>>("parts")?.into_iter().flatten() {
+        parts.push(match Object::parse(part, "") {
+            Err(_) => Block::Text(CITATION.replace_all(&json::to_text(part), "").into_owned()),
+            Ok(block) => match (block.hint("text"), block.hint("content_type").unwrap_or_default()) {
+                (Some(text), _) => Block::Text(text),
+                (None, kind) if kind.starts_with("image") => Block::Image,
+                (None, kind) if kind.contains("audio") => Block::Attachment("[audio]".into()),
+                (None, _) => file(None),
+            },
+        });
+    }
+    let attachments = metadata.and_then(|data| data.objects("attachments").ok()).unwrap_or_default();
+    parts.extend(attachments.iter().map(|attachment| file(attachment.hint("name"))));
+    let role = author.hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::System);
+    if let Some(name) = message.hint("recipient").filter(|name| name != "all" && role == Role::Assistant) {
+        let arguments = Message::new(role, parts).into_turn().text;
+        parts = vec![Block::Call { id: None, name, arguments, awaits_result: false }];
+    }
+    Ok(Some(Message {
+        name: author.hint("name").filter(|_| role == Role::Tool),
+        ..Message::new(role, parts)
+    }))
+}
+
+pub(super) fn claude_ai(chat: &Object<'_>, out: &mut Output) -> Result<()> {
+    const PARENT: &str = "parent_message_uuid";
+    (out.session.id, out.session.title) = (chat.hint("uuid"), chat.hint("name"));
+    out.note("source", Some("claude-ai".into()));
+    out.note("project", chat.object("project").ok().flatten().and_then(|project| project.hint("name")));
+    let mut messages = chat.objects("chat_messages")?;
+    let id = |message: &Object<'_>| message.hint("uuid").unwrap_or_default();
+    if messages.iter().skip(1).all(|message| message.has(PARENT)) {
+        let is_known = |leaf: &String| messages.iter().any(|message| id(message) == *leaf);
+        let leaf = chat.hint("current_leaf_message_uuid").filter(is_known).or(messages.last().map(id));
+        let nodes = messages.into_iter().map(|message| (id(&message), message)).collect();
+        messages = branch(nodes, leaf.unwrap_or_default(), PARENT);
+    }
+    for message in messages {
+        if let Err(error) = claude_ai_message(&message, out) {
+            out.problem(error.detail);
+        }
+    }
+    Ok(())
+}
+
+fn claude_ai_message(message: &Object<'_>, out: &mut Output) -> Result<()> {
+    static THINKING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?s)<antThinking>.*?</antThinking>\s*").expect("a valid pattern"));
+    static ARTIFACT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)<antArtifact[^>]*? title="([^"]*)"[^>]*>(.*?)</antArtifact>"#)
+            .expect("a valid pattern")
+    });
+    let role = message.hint("sender").and_then(|sender| Role::read(&sender)).unwrap_or(Role::System);
+    let mut parts = Vec::new();
+    for block in message.objects("content")? {
+        parts.extend(Block::read_block(&block, 1)?);
+    }
+    if parts.is_empty() {
+        parts.extend(message.hint("text").map(Block::Text));
+    }
+    for part in parts.iter_mut().filter(|_| role == Role::Assistant) {
+        if let Block::Text(text) = part {
+            *text = ARTIFACT.replace_all(&THINKING.replace_all(text, ""), "$1\n```$2```").trim().into();
+        }
+    }
+    let (attachments, said_at) = (message.objects("attachments")?, time(message, "created_at"));
+    parts.extend(
+        attachments.iter().chain(&message.objects("files")?).map(|entry| file(entry.hint("file_name"))),
+    );
+    out.say(role, parts, said_at);
+    for content in attachments.iter().filter_map(|attachment| attachment.hint("extracted_content")) {
+        out.remark(&content, said_at);
+    }
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! Claude Code's logs, in file order: following `parentUuid` would lose parallel tool results.
+
+use std::collections::HashSet;
+
+use super::Output;
+use crate::{
+    error::{Error, Result},
+    model::{Role, Time},
+    transcript::{Block, Message, json::Object, wrappers},
+};
+
+const REMINDER: &str = "system-reminder";
+/// Line types and their fields, the weaker claim to be the title first.
+const TITLES: [(&str, &str); 2] = [("ai-title", "aiTitle"), ("custom-title", "customTitle")];
+
+pub(super) fn recognizes(line: &Object<'_>) -> bool {
+    let is_message =
+        matches!(line.hint("type").as_deref(), Some("user" | "assistant")) && line.has("message");
+    is_message || line.has("type") && ["sessionId", "leafUuid", "snapshot"].iter().any(|key| line.has(key))
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    /// One reply spans the lines that share a message id.
+    reply: Option<(Option<String>, Message)>,
+    /// Known from the first message on.
+    is_subagent: Option<bool>,
+    title_rank: usize,
+    /// Each with the line that it sums up, which is often in another conversation's file.
+    summaries: Vec<(Option<String>, String)>,
+    line_ids: HashSet<String>,
+    /// For each user turn that is not rewound, the line that it follows.
+    prompts_follow: Vec<Option<String>>,
+}
+
+impl Log {
+    pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
+        let kind = line.hint("type").unwrap_or_default();
+        let time = || line.get("timestamp").ok().flatten();
+        if kind == "summary" {
+            self.summaries.extend(line.hint("summary").map(|summary| (line.hint("leafUuid"), summary)));
+        } else if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
+            if let Some(title) = line.hint(TITLES[rank].1).filter(|_| rank >= self.title_rank) {
+                (out.session.title, self.title_rank) = (Some(title), rank);
+            }
+        } else if kind == "user" || kind == "assistant" {
+            let message = line.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
+            let parts = Block::read_all(&message, "content")?;
+            self.identify(line, out);
+            if kind == "user" {
+                self.user_line(line, parts, time(), out);
+            } else {
+                self.assistant_line(line, &message, parts, time(), out);
+            }
+        } else if let Some(queued) = line.object("attachment").ok().flatten().filter(is_queued) {
+            // What is typed while the agent works may be nowhere else.
+            let mut parts = Block::read_all(&queued, "prompt")?;
+            if let (Some("bash"), [Block::Text(command)]) =
+                (queued.hint("commandMode").as_deref(), &mut *parts)
+            {
+                command.insert_str(0, "! ");
+            }
+            self.user_line(&queued, parts, time(), out);
+        } else if let Some(text) = line.hint("content").filter(|_| is_local_command(line)) {
+            self.user_line(line, vec![Block::Text(text)], time(), out);
+        } else {
+            out.passed_over += 1;
+        }
+        self.line_ids.extend(line.hint("uuid"));
+        Ok(())
+    }
+
+    pub fn end(mut self, out: &mut Output) {
+        self.end_reply(out);
+        let is_own = |leaf: &Option<String>| leaf.as_ref().is_none_or(|leaf| self.line_ids.contains(leaf));
+        let summary = self.summaries.into_iter().rfind(|(leaf, _)| is_own(leaf));
+        out.session.title = out.session.title.take().or(summary.map(|(_, summary)| summary));
+    }
+
+    fn end_reply(&mut self, out: &mut Output) {
+        if let Some((_, reply)) = self.reply.take() {
+            out.push(reply);
+        }
+    }
+
+    fn identify(&mut self, line: &Object<'_>, out: &mut Output) {
+        let session = line.hint("sessionId").or_else(|| line.hint("session_id"));
+        if self.is_subagent.is_none() && line.is_true("isSidechain") {
+            // A subagent's lines carry its parent's session id.
+            out.session.id = line.hint("agentId").map(|agent| format!("agent-{agent}"));
+            out.note("parent_session_id", session.filter(|id| Some(id) != out.session.id.as_ref()));
+        } else if self.is_subagent != Some(true) && out.session.id != session {
+            // A resumed log may begin with another session's lines, but is named after its own.
+            if out.session.id.is_none() || session.as_ref() == Some(&out.stem) {
+                let earlier = std::mem::replace(&mut out.session.id, session);
+                out.note("parent_session_id", earlier);
+            }
+        }
+        self.is_subagent.get_or_insert(line.is_true("isSidechain"));
+        out.note_folder(line.hint("cwd"));
+        out.note_branch(line.hint("gitBranch"));
+    }
+
+    fn assistant_line(
+        &mut self,
+        line: &Object<'_>,
+        message: &Object<'_>,
+        parts: Vec<Block>,
+        timestamp: Option<Time>,
+        out: &mut Output,
+    ) {
+        let id = message.hint("id");
+        if let Some((_, reply)) = self.reply.as_mut().filter(|(open, _)| id.is_some() && *open == id) {
+            return reply.blocks.extend(parts);
+        }
+        self.end_reply(out);
+        if line.is_true("isApiErrorMessage") {
+            out.say(Role::System, parts, timestamp);
+        } else if message.hint("model").as_deref() != Some("<synthetic>") {
+            self.reply = Some((id, Message { timestamp, ..Message::new(Role::Assistant, parts) }));
+        }
+    }
+
+    fn user_line(&mut self, line: &Object<'_>, parts: Vec<Block>, time: Option<Time>, out: &mut Output) {
+        self.end_reply(out);
+        let is_recap = line.is_true("isCompactSummary");
+        // A recap repeats the turns above it, unless the log begins with it.
+        let is_noise = line.is_true("isMeta") || is_recap && !out.is_at_start();
+        let mut words = Vec::new();
+        for part in parts {
+            match part {
+                Block::Result { call_id, mut content, failed } => {
+                    for part in &mut content {
+                        if let Block::Text(text) = part {
+                            *text = wrappers::trim(text, REMINDER).into();
+                        }
+                    }
+                    out.say(Role::Tool, vec![Block::Result { call_id, content, failed }], time);
+                }
+                _ if is_noise => {}
+                Block::Text(text) => words.push(Block::Text(typed(&text, time, out))),
+                part => words.push(part),
+            }
+        }
+        // Early logs hold their subagents' lines too, whose prompts the agent wrote.
+        let is_delegated = line.is_true("isSidechain") && self.is_subagent == Some(false);
+        let role = if is_recap || is_delegated { Role::System } else { Role::User };
+        let is_prompt = role == Role::User && words.iter().any(is_written);
+        let takes_back = if is_prompt { self.rewound_by(line) } else { 0 };
+        out.push(Message { timestamp: time, takes_back, ..Message::new(role, words) });
+    }
+
+    /// After a rewind, the new prompt follows the same line as the first one that it replaces.
+    fn rewound_by(&mut self, prompt: &Object<'_>) -> usize {
+        const FURTHEST: usize = 1000;
+        let is_new = prompt.hint("uuid").is_some_and(|id| !self.line_ids.contains(&id));
+        let parent = prompt.hint("parentUuid").filter(|parent| is_new && self.line_ids.contains(parent));
+        let mut earlier = self.prompts_follow.iter().rev().take(FURTHEST);
+        let rewound = earlier.position(|line| line.is_some() && *line == parent).map_or(0, |after| after + 1);
+        self.prompts_follow.truncate(self.prompts_follow.len() - rewound);
+        self.prompts_follow.push(parent);
+        rewound
+    }
+}
+
+fn is_written(block: &Block) -> bool {
+    !matches!(block, Block::Text(text) if text.trim().is_empty())
+}
+
+fn is_queued(attachment: &Object<'_>) -> bool {
+    attachment.hint("type").as_deref() == Some("queued_command")
+}
+
+fn is_local_command(line: &Object<'_>) -> bool {
+    line.hint("subtype").as_deref() == Some("local_command")
+}
+
+/// What the user typed of `text`. What the harness reports in it becomes a remark.
+fn typed(text: &str, time: Option<Time>, out: &mut Output) -> String {
+    let mut text = wrappers::trim(text, REMINDER);
+    if text.starts_with("[Request interrupted") {
+        let (notice, rest) = text.split_at(text.find(']').map_or(text.len(), |end| end + 1));
+        out.remark(notice, time);
+        text = rest;
+    }
+    let mut words = Vec::new();
+    while let Some(element) = wrappers::leading(text) {
+        match element.name {
+            "command-name" | "command-args" | "user-memory-input" => words.push(element.inner.trim()),
+            "bash-input" => words.extend(["!", element.inner.trim()]),
+            "bash-stdout" | "bash-stderr" | "teammate-message" => out.remark(element.inner, time),
+            "task-notification" | "bash-notification" => {
+                let told = ["summary", "result"].map(|name| wrappers::inner(element.inner, name));
+                let told = told.into_iter().flatten().collect::<Vec<_>>().join("\n");
+                out.remark(if told.is_empty() { element.inner } else { &told }, time);
+                // Only the harness's hint on where to read more follows.
+                return words.join(" ");
+            }
+            "command-message" | "command-contents" | "skill-format" | REMINDER => {}
+            name if name.starts_with("ide_")
+                || name.starts_with("local-command-")
+                || name.ends_with("-hook") => {}
+            _ => break,
+        }
+        text = element.rest;
+    }
+    words.push(text.trim());
+    words.retain(|word| !word.is_empty());
+    words.join(" ")
+}

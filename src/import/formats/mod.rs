@@ -1,0 +1,162 @@
+//! Transcript files as agents and chat products write them, read as a stream of sessions.
+//!
+//! The content tells the format. Only what someone typed becomes a `user` turn: a harness's own
+//! text is dropped, or becomes a `system` turn where it says what happened. Memory follows the
+//! largest record, not the file.
+
+mod chat_exports;
+mod claude_code;
+mod codex;
+mod documents;
+mod files;
+mod output;
+mod records;
+
+use std::{io, ops::ControlFlow, path::PathBuf};
+
+pub use files::{find, origin_of};
+use futures_util::{Stream, stream};
+use output::Output;
+pub use output::{Batch, Ending, Found, Problem};
+use records::Record;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+
+use crate::{
+    error::{Error, Result},
+    transcript::{Message, json::Object},
+};
+
+/// A file whose first records are all strange is something else.
+const PATIENCE: usize = 100;
+
+/// Reads the file on a thread of its own, a little ahead of the receiver, until that is dropped.
+pub fn read<R: io::Read>(
+    path: PathBuf,
+    open: impl FnOnce(&PathBuf) -> io::Result<R> + Send + 'static,
+) -> impl Stream<Item = Found> + Unpin {
+    let (sender, mut receiver) = mpsc::channel(2);
+    tokio::task::spawn_blocking(move || {
+        let mut reader = Reader { out: Output::new(&path, sender), log: None, doubts: Some(Vec::new()) };
+        let may_grow = files::is_json_lines(&path);
+        let outcome = open(&path)
+            .map_err(records::Stop::from)
+            .and_then(|file| records::each(file, may_grow, &mut |record| reader.take(record)));
+        reader.finish(outcome);
+    });
+    stream::poll_fn(move |context| receiver.poll_recv(context))
+}
+
+/// A format that spreads one session over many records.
+enum Log {
+    ClaudeCode(Box<claude_code::Log>),
+    Codex,
+    Messages,
+    Export,
+}
+
+struct Reader {
+    out: Output,
+    log: Option<Log>,
+    /// Until a record shows this to be a transcript: what went wrong, and whether it was the JSON.
+    doubts: Option<Vec<(Problem, bool)>>,
+}
+
+impl Reader {
+    fn take(&mut self, record: Record<'_>) -> ControlFlow<()> {
+        match record {
+            Record::Value(line, value) => {
+                self.out.line = line;
+                if let Err(error) = self.value(value) {
+                    self.problem(Problem { line: Some(line), reason: error.detail }, false);
+                }
+            }
+            Record::Broken(problem) => self.problem(problem, true),
+            Record::EndOfList if matches!(self.log, Some(Log::Messages)) => self.end_log(),
+            Record::EndOfList => {}
+        }
+        let is_hopeless = self.doubts.as_ref().is_some_and(|doubts| doubts.len() >= PATIENCE);
+        if is_hopeless || self.out.is_closed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn value(&mut self, value: &RawValue) -> Result<()> {
+        let record = Object::parse(value, "").map_err(|_| Error::invalid("expected a JSON object"))?;
+        if self.log.is_none() {
+            if let Some(read) = documents::reader_for(&record) {
+                self.recognize();
+                let outcome = read(&record, value, &mut self.out);
+                self.out.end_session(outcome.is_ok());
+                return outcome;
+            }
+            self.log = Some(self.start_log(&record)?);
+            self.recognize();
+        }
+        match &mut self.log {
+            Some(Log::ClaudeCode(log)) => log.read(&record, &mut self.out),
+            Some(Log::Export) => {
+                self.out.send(Found::Exported(self.out.line, value.to_owned()));
+                Ok(())
+            }
+            Some(Log::Codex) => codex::read(&record, value, &mut self.out),
+            _ => Message::read(value, "").map(|message| self.out.push_whole(message)),
+        }
+    }
+
+    fn start_log(&mut self, record: &Object<'_>) -> Result<Log> {
+        if record.has("recap_export") {
+            return Ok(Log::Export);
+        }
+        let (source, log) = if record.has("role") || record.has("call_id") {
+            ("messages", Log::Messages)
+        } else if codex::recognizes(record) {
+            ("codex", Log::Codex)
+        } else if claude_code::recognizes(record) {
+            ("claude-code", Log::ClaudeCode(Box::default()))
+        } else {
+            return Err(Error::invalid("neither a message with a `role` nor a conversation"));
+        };
+        self.out.note("source", Some(source.into()));
+        Ok(log)
+    }
+
+    fn end_log(&mut self) {
+        if let Some(Log::ClaudeCode(log)) = self.log.take() {
+            log.end(&mut self.out);
+        }
+        self.out.end_session(true);
+    }
+
+    fn recognize(&mut self) {
+        for (problem, _) in self.doubts.take().into_iter().flatten() {
+            self.out.send(Found::Problem(problem));
+        }
+    }
+
+    fn problem(&mut self, problem: Problem, is_syntax: bool) {
+        match &mut self.doubts {
+            Some(doubts) => doubts.push((problem, is_syntax)),
+            None => self.out.send(Found::Problem(problem)),
+        }
+    }
+
+    /// After a failure the open session is left out: its beginning must not replace the whole.
+    fn finish(mut self, outcome: Result<bool, records::Stop>) {
+        let ending = match outcome {
+            Err(records::Stop::Unreadable(cause)) => Ending::Unreadable(cause),
+            Err(records::Stop::Syntax(problem)) => {
+                self.out.send(Found::Problem(problem));
+                self.out.ending(false)
+            }
+            Ok(unfinished) => {
+                self.end_log();
+                let doubts = self.doubts.take().unwrap_or_default();
+                let is_foreign = !doubts.is_empty() && doubts.iter().all(|(_, is_syntax)| !is_syntax);
+                if let Some((problem, _)) = doubts.into_iter().find(|(_, is_syntax)| *is_syntax) {
+                    self.out.send(Found::Problem(problem));
+                }
+                if is_foreign { Ending::NotATranscript } else { self.out.ending(unfinished) }
+            }
+        };
+        self.out.send(Found::End(ending));
+    }
+}

@@ -1,0 +1,255 @@
+//! What the readers make of a file: sessions under valid ids, in batches that fit a request.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io, mem,
+    path::Path,
+};
+
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+
+use super::files;
+use crate::{
+    model::{PackedTurn, Role, SessionId, Time},
+    text,
+    transcript::{Block, Message},
+};
+
+/// Even at six bytes an escape, a batch stays below the body limit.
+const BATCH_BYTES: usize = 8 << 20;
+const FRAMING_BYTES: usize = 128;
+/// What one turn may weigh as JSON, and what is kept of a heavier one.
+const HEAVIEST_TURN: usize = 60 << 20;
+const CHARS_KEPT: usize = 8_000_000;
+
+pub enum Found {
+    Batch(Batch),
+    /// A record of recap's own export, with its line.
+    Exported(usize, Box<RawValue>),
+    Problem(Problem),
+    End(Ending),
+}
+
+/// Consecutive turns of one session. The title and metadata are complete in its last batch.
+pub struct Batch {
+    pub id: SessionId,
+    /// The file gives it no id.
+    pub is_unnamed: bool,
+    pub title: Option<String>,
+    pub metadata: BTreeMap<String, String>,
+    pub start: usize,
+    pub turns: Vec<PackedTurn>,
+    pub is_last: bool,
+}
+
+impl Batch {
+    pub fn end(&self) -> usize {
+        self.start + self.turns.len()
+    }
+}
+
+pub struct Problem {
+    pub line: Option<usize>,
+    /// May quote the file, so it is for the user and not for a log.
+    pub reason: String,
+}
+
+pub enum Ending {
+    Read {
+        /// Records that are no part of a conversation, known to recap or not.
+        passed_over: usize,
+        /// Messages that their sender wrote with nothing in them.
+        empty_turns: usize,
+        /// The last line is still being written.
+        unfinished: bool,
+    },
+    NotATranscript,
+    Unreadable(io::Error),
+}
+
+#[derive(Default)]
+pub(super) struct Session {
+    /// As the file spells it. It can change until the first batch is sent.
+    pub id: Option<String>,
+    pub title: Option<String>,
+    pub metadata: BTreeMap<String, String>,
+    settled_id: Option<SessionId>,
+    sent: usize,
+    turns: Vec<PackedTurn>,
+    bytes: usize,
+    /// The tool behind each call that awaits its result.
+    open_calls: HashMap<String, String>,
+}
+
+pub(super) struct Output {
+    pub session: Session,
+    pub stem: String,
+    pub line: usize,
+    pub passed_over: usize,
+    empty_turns: usize,
+    origin: String,
+    times_used: HashMap<String, usize>,
+    sender: mpsc::Sender<Found>,
+}
+
+impl Output {
+    pub fn new(path: &Path, sender: mpsc::Sender<Found>) -> Self {
+        let (stem, origin, session) = (files::stem(path), files::origin_of(path), Session::default());
+        Self {
+            session,
+            stem,
+            line: 1,
+            passed_over: 0,
+            empty_turns: 0,
+            origin,
+            times_used: HashMap::new(),
+            sender,
+        }
+    }
+
+    pub fn send(&self, found: Found) {
+        let _ = self.sender.blocking_send(found);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
+    pub fn problem(&self, reason: String) {
+        self.send(Found::Problem(Problem { line: Some(self.line), reason }));
+    }
+
+    pub fn is_at_start(&self) -> bool {
+        self.session.sent == 0 && self.session.turns.is_empty()
+    }
+
+    /// The first value given for a key stays.
+    pub fn note(&mut self, key: &str, value: Option<String>) {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            self.session.metadata.entry(key.into()).or_insert(value);
+        }
+    }
+
+    pub fn note_folder(&mut self, folder: Option<String>) {
+        self.note("project", folder.as_deref().and_then(project_of).map(Into::into));
+        self.note("cwd", folder);
+    }
+
+    /// The last one given stays, since work often begins on the main branch. `HEAD` is none.
+    pub fn note_branch(&mut self, branch: Option<String>) {
+        let branch = branch.filter(|branch| !matches!(branch.as_str(), "" | "HEAD"));
+        self.session.metadata.extend(branch.map(|branch| ("branch".into(), branch)));
+    }
+
+    pub fn ending(&self, unfinished: bool) -> Ending {
+        Ending::Read { passed_over: self.passed_over, empty_turns: self.empty_turns, unfinished }
+    }
+
+    /// A message as its sender wrote it, so that one which is left out is worth a word.
+    pub fn push_whole(&mut self, message: Message) {
+        let before = self.session.sent + self.session.turns.len();
+        self.push(message);
+        self.empty_turns += usize::from(self.session.sent + self.session.turns.len() == before);
+    }
+
+    pub fn say(&mut self, role: Role, parts: Vec<Block>, timestamp: Option<Time>) {
+        self.push(Message { timestamp, ..Message::new(role, parts) });
+    }
+
+    /// Something that happened, in words that are not the user's.
+    pub fn remark(&mut self, text: &str, timestamp: Option<Time>) {
+        self.say(Role::System, vec![Block::Text(text.trim().into())], timestamp);
+    }
+
+    pub fn push(&mut self, mut message: Message) {
+        let open_calls = &mut self.session.open_calls;
+        for part in &message.blocks {
+            match part {
+                Block::Call { id: Some(id), name, awaits_result: true, .. } => {
+                    open_calls.insert(id.clone(), name.clone());
+                }
+                Block::Result { call_id: Some(id), .. } => {
+                    let tool = open_calls.remove(id).filter(|_| message.role == Role::Tool);
+                    message.name = message.name.take().or(tool);
+                }
+                _ => {}
+            }
+        }
+        let mut turn = message.into_turn();
+        // A tool that prints nothing has still answered.
+        if turn.role != Role::Tool && turn.text.trim().is_empty() {
+            return;
+        }
+        let weight = |text: &str| serde_json::to_string(text).map_or(0, |json| json.len());
+        if turn.text.len() > BATCH_BYTES && weight(&turn.text) > HEAVIEST_TURN {
+            let (text, middle) = (
+                text::head_and_tail(&turn.text, CHARS_KEPT).into_owned(),
+                text::middle(&turn.text, CHARS_KEPT),
+            );
+            let length = text.len() + middle.len() - turn.text.len();
+            turn.shorten_to(text, middle, length);
+            self.problem("a turn is too large for a request, so its middle was left out".into());
+        }
+        let bytes = turn.text.len() + FRAMING_BYTES * (1 + turn.parts.len() / 2);
+        if self.session.bytes + bytes > BATCH_BYTES && !self.session.turns.is_empty() {
+            self.send_batch(false);
+        }
+        self.session.bytes += bytes;
+        self.session.turns.push(turn.into());
+    }
+
+    /// Sends what is left of the session if it is `whole`, and starts another.
+    pub fn end_session(&mut self, whole: bool) {
+        if whole && !self.session.turns.is_empty() {
+            self.send_batch(true);
+        }
+        self.session = Session::default();
+    }
+
+    fn send_batch(&mut self, is_last: bool) {
+        let id = self.session.settled_id.take().unwrap_or_else(|| self.choose_id());
+        let session = &mut self.session;
+        let title = session.title.clone().filter(|title| !title.trim().is_empty());
+        let (turns, metadata) = (mem::take(&mut session.turns), session.metadata.clone());
+        let batch = Batch {
+            id: id.clone(),
+            is_unnamed: session.id.as_ref().is_none_or(|id| id.trim().is_empty()),
+            title,
+            metadata,
+            start: session.sent,
+            turns,
+            is_last,
+        };
+        (session.settled_id, session.sent, session.bytes) = (Some(id), batch.end(), 0);
+        self.send(Found::Batch(batch));
+    }
+
+    fn choose_id(&mut self) -> SessionId {
+        let own = self.session.id.clone().filter(|id| !id.trim().is_empty());
+        let id = own.unwrap_or_else(|| format!("{}-{}", self.stem, self.origin));
+        let times = self.times_used.entry(id.clone()).or_default();
+        *times += 1;
+        if *times == 1 {
+            SessionId::likeness_of(&id)
+        } else {
+            SessionId::likeness_of(&format!("{id}-{times}"))
+        }
+    }
+}
+
+/// The last name in a working folder of any system, or the repository's if that is a worktree.
+fn project_of(folder: &str) -> Option<&str> {
+    let names: Vec<_> = folder.split(['/', '\\']).filter(|name| !name.is_empty()).collect();
+    let repository = (0..names.len()).find_map(|at| match names[at..] {
+        // In the home folder, `.worktrees` holds those of any repository.
+        ["home" | "Users", _, ".worktrees", ..] => names.last().copied(),
+        [repository, ".worktrees", _, ..] | [repository, ".claude", "worktrees", _, ..] => Some(repository),
+        [".codex", "worktrees", _, repository, ..] | [".cursor", "worktrees", repository, _, ..] => {
+            Some(repository)
+        }
+        [beside, _, ..] => beside.strip_suffix(".worktrees").filter(|repository| !repository.is_empty()),
+        _ => None,
+    });
+    repository.or(names.last().copied())
+}

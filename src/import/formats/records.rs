@@ -1,0 +1,194 @@
+//! A file's bytes as JSON records: the values on its lines, the entries of its list, or its documents.
+
+mod values;
+
+use std::{
+    borrow::Cow,
+    io::{self, BufRead, BufReader, Cursor, Read},
+    ops::ControlFlow,
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::de::IgnoredAny;
+use serde_json::{Deserializer, value::RawValue};
+use values::{Place, Values};
+
+use super::Problem;
+use crate::transcript::json;
+
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+/// Enough to see how a file is laid out.
+const HEAD_BYTES: usize = 64 * 1024;
+/// Reading a record takes a few times its size, and a small compressed file can hold any size.
+const LARGEST_RECORD: usize = 100 << 20;
+/// Each costs memory however short it is.
+const MOST_VALUES: usize = 5_000_000;
+
+pub(super) enum Record<'a> {
+    /// With the line on which it starts.
+    Value(usize, &'a RawValue),
+    Broken(Problem),
+    EndOfList,
+}
+
+/// Why the rest of a file is out of reach.
+pub(super) enum Stop {
+    Unreadable(io::Error),
+    Syntax(Problem),
+}
+
+impl From<io::Error> for Stop {
+    fn from(cause: io::Error) -> Self {
+        Self::Unreadable(cause)
+    }
+}
+
+type Take<'t> = &'t mut dyn FnMut(Record<'_>) -> ControlFlow<()>;
+
+/// Says whether an unfinished last line was left. A first line counts as that only if the file `may_grow`.
+pub(super) fn each(file: impl Read, may_grow: bool, take: Take<'_>) -> Result<bool, Stop> {
+    let (magic, file) = peek(file, ZSTD_MAGIC.len())?;
+    let bytes: Box<dyn Read> =
+        if magic == ZSTD_MAGIC { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let (head, text) = peek(text, HEAD_BYTES)?;
+    let (head, text) = (head.trim_ascii(), BufReader::with_capacity(HEAD_BYTES, text));
+    if is_one_value_a_line(head) {
+        Ok(lines(text, may_grow, take)?)
+    } else {
+        stream(text, head.starts_with(b"["), take).map(|()| false)
+    }
+}
+
+fn peek(mut source: impl Read, length: usize) -> io::Result<(Vec<u8>, impl Read)> {
+    let mut head = Vec::new();
+    source.by_ref().take(length as u64).read_to_end(&mut head)?;
+    Ok((head.clone(), Cursor::new(head).chain(source)))
+}
+
+fn is_one_value_a_line(head: &[u8]) -> bool {
+    let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let mut values = Deserializer::from_slice(head).into_iter::<IgnoredAny>();
+    match values.next() {
+        _ if matches!(first_line.trim_ascii(), b"{" | b"[") => false,
+        // A damaged first line of a log fails at its own end, or at the start of the next.
+        Some(Err(error)) if error.is_syntax() => error.line() <= 2,
+        _ if head.starts_with(b"[") => false,
+        Some(Ok(_)) => values.byte_offset() <= first_line.len(),
+        _ => first_line.len() == head.len(),
+    }
+}
+
+fn lines(mut text: impl BufRead, may_grow: bool, take: Take<'_>) -> io::Result<bool> {
+    for line in 1.. {
+        let mut bytes = Vec::new();
+        if text.by_ref().take(LARGEST_RECORD as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
+            break;
+        }
+        let is_ended = bytes.ends_with(b"\n");
+        if bytes.len() > LARGEST_RECORD && !is_ended {
+            drop(bytes);
+            text.skip_until(b'\n')?;
+            if take(too_large(line)).is_break() {
+                break;
+            }
+            continue;
+        }
+        let decoded = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::Borrowed);
+        // Files that were joined keep their byte-order marks.
+        let repaired = json::replace_broken_escapes(decoded.trim_start_matches('\u{feff}').trim_ascii_end());
+        let mut reason = matches!(decoded, Cow::Owned(_))
+            .then(|| "not UTF-8, so some characters were replaced; save the file as UTF-8".to_owned());
+        for value in Deserializer::from_str(&repaired).into_iter() {
+            match value {
+                Ok(value) if take(record(line, value)).is_break() => return Ok(false),
+                Ok(_) => {}
+                Err(error) if error.is_eof() && !is_ended && (may_grow || line > 1) => return Ok(true),
+                Err(error) => {
+                    reason = Some(not_json(&error, error.column()));
+                    break;
+                }
+            }
+        }
+        if reason.is_some_and(|reason| take(Record::Broken(Problem { line: Some(line), reason })).is_break())
+        {
+            break;
+        }
+    }
+    Ok(false)
+}
+
+fn record(line: usize, value: &RawValue) -> Record<'_> {
+    if json::has_more_values_than(value.get(), MOST_VALUES) {
+        let reason = format!("a record of more than {MOST_VALUES} JSON values was left out");
+        return Record::Broken(Problem { line: Some(line), reason });
+    }
+    Record::Value(line, value)
+}
+
+fn too_large(line: usize) -> Record<'static> {
+    let reason = format!("a record of more than {} MiB was left out", LARGEST_RECORD >> 20);
+    Record::Broken(Problem { line: Some(line), reason })
+}
+
+fn stream(text: impl BufRead, is_list: bool, take: Take<'_>) -> Result<(), Stop> {
+    let mut values = Values::new(text);
+    while values.peek()?.is_some() {
+        let flow = if is_list { list(&mut values, take)? } else { entry(&mut values, take)? };
+        if flow.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn list(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlow<()>, Stop> {
+    expect(values, b'[', "another list")?;
+    let mut is_first = true;
+    while !values.skip(b']')? {
+        if !std::mem::take(&mut is_first) {
+            expect(values, b',', "`,` or `]`")?;
+        }
+        if entry(values, take)?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(take(Record::EndOfList))
+}
+
+fn expect(values: &mut Values<impl BufRead>, sign: u8, what: &str) -> Result<(), Stop> {
+    if values.skip(sign)? {
+        return Ok(());
+    }
+    let reason = format!("not valid JSON at column {}: expected {what}", values.place.column + 1);
+    Err(Stop::Syntax(Problem { line: Some(values.place.line), reason }))
+}
+
+fn entry(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlow<()>, Stop> {
+    values.peek()?;
+    let Place { line, column } = values.place;
+    let bytes = values.next(LARGEST_RECORD + 1)?;
+    let is_cut = bytes.len() > LARGEST_RECORD;
+    let value: &RawValue = match serde_json::from_slice(&bytes) {
+        // A lost quote or bracket only seems to make a value long.
+        Err(error) if error.is_syntax() || !is_cut => {
+            let column = error.column() + if error.line() == 1 { column } else { 0 };
+            let line = Some(line + error.line().saturating_sub(1));
+            return Err(Stop::Syntax(Problem { line, reason: not_json(&error, column) }));
+        }
+        Ok(value) if !is_cut => value,
+        _ => return Ok(take(too_large(line))),
+    };
+    let repaired = match json::replace_broken_escapes(value.get()) {
+        Cow::Owned(repaired) => RawValue::from_string(repaired).ok(),
+        Cow::Borrowed(_) => None,
+    };
+    Ok(take(record(line, repaired.as_deref().unwrap_or(value))))
+}
+
+fn not_json(error: &serde_json::Error, column: usize) -> String {
+    match json::reason(error) {
+        reason if reason.contains("unicode code point") => "not UTF-8; save the file as UTF-8".into(),
+        reason => format!("not valid JSON at column {column}: {reason}"),
+    }
+}

@@ -1,0 +1,221 @@
+//! Bringing files in: [`formats`] reads them into sessions, which go to a destination in batches.
+
+pub mod formats;
+pub mod watch;
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use formats::{Batch, Ending, Found, Problem};
+use futures_util::{
+    Stream, StreamExt,
+    stream::{self, FuturesOrdered},
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    error::{Code, Error, Result},
+    model::{ItemId, SessionId},
+    summarize::{Imported, LogPart, Progress},
+    transcript::json::Object,
+};
+
+const PROBLEMS_KEPT: usize = 20;
+/// While the service commits one, it can read and redact the others.
+const FILES_AT_ONCE: usize = 4;
+
+/// The service, over HTTP or from within.
+pub trait Destination {
+    /// `None` passes over the rest of the session.
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>>;
+
+    /// Takes a record of recap's own export.
+    async fn restore(&self, record: &RawValue) -> Result<()>;
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub sessions: usize,
+    pub turns: usize,
+    pub is_export: bool,
+    /// The first few of `problem_count`.
+    pub problems: Vec<Problem>,
+    pub problem_count: usize,
+    /// Ids that named another conversation already, each with the id used instead.
+    pub renamed: Vec<(SessionId, SessionId)>,
+}
+
+impl Report {
+    fn add(&mut self, problem: Problem) {
+        self.problem_count += 1;
+        if self.problems.len() < PROBLEMS_KEPT {
+            self.problems.push(problem);
+        }
+    }
+}
+
+/// Imports a few files at once, and tells `done` of each in order. An error comes with its file.
+pub async fn files<R: Stream<Item = Found> + Unpin>(
+    paths: Vec<PathBuf>,
+    read: impl Fn(PathBuf) -> R,
+    destination: &impl Destination,
+    mut done: impl FnMut(PathBuf, Report, Ending),
+) -> Result<(), (PathBuf, Error)> {
+    let start_reading = |path: PathBuf| {
+        let reading = read(path.clone());
+        async { (path, look_ahead(reading).await) }
+    };
+    let send = async |path: PathBuf, reading| match file(&path, reading, destination).await {
+        Ok((report, ending)) => Ok((path, report, ending)),
+        Err(error) => Err((path, error)),
+    };
+    let mut readings = stream::iter(paths).map(start_reading).buffered(2);
+    let (mut sending, mut sessions, mut last_may_overlap) = (FuturesOrdered::new(), HashSet::new(), true);
+    loop {
+        let next = readings.next().await;
+        // Files that may share a session go one after the other, so that neither overwrites the other.
+        let only_session = next.as_ref().and_then(|(_, (only_session, _))| only_session.clone());
+        let may_overlap = only_session.is_some_and(|id| sessions.insert(id));
+        let room = if may_overlap && last_may_overlap { FILES_AT_ONCE - 1 } else { 0 };
+        while sending.len() > room
+            && let Some(sent) = sending.next().await
+        {
+            let (path, report, ending) = sent?;
+            done(path, report, ending);
+        }
+        let Some((path, (_, reading))) = next else { return Ok(()) };
+        sending.push_back(send(path, reading));
+        last_may_overlap = may_overlap;
+    }
+}
+
+/// The id of the file's session, if one batch is all that it holds; and the reading, still whole.
+async fn look_ahead(
+    mut reading: impl Stream<Item = Found> + Unpin,
+) -> (Option<SessionId>, impl Stream<Item = Found> + Unpin) {
+    let first: Vec<_> = reading.by_ref().take(2).collect().await;
+    let only_session = match &first[..] {
+        [Found::Batch(batch), Found::End(_)] => Some(batch.id.clone()),
+        _ => None,
+    };
+    (only_session, stream::iter(first).chain(reading))
+}
+
+/// Fails only if the destination does; what is wrong with the file is in the report.
+pub async fn file(
+    path: &Path,
+    mut reading: impl Stream<Item = Found> + Unpin,
+    destination: &impl Destination,
+) -> Result<(Report, Ending)> {
+    let (origin, mut report, mut target) = (formats::origin_of(path), Report::default(), None);
+    let mut export: Option<Restoring> = None;
+    loop {
+        let batch = match reading.next().await {
+            Some(Found::Batch(batch)) => batch,
+            Some(Found::Problem(problem)) => {
+                report.add(problem);
+                continue;
+            }
+            Some(Found::Exported(line, record)) => {
+                export.get_or_insert_default().restore(line, &record, destination, &mut report).await?;
+                continue;
+            }
+            Some(Found::End(ending)) => {
+                if export.is_some_and(|export| !export.has_ended) {
+                    report.add(Problem {
+                        line: None,
+                        reason: "this export was cut short: it has no `end` record".into(),
+                    });
+                }
+                return Ok((report, ending));
+            }
+            None => {
+                return Ok((report, Ending::Unreadable(std::io::Error::other("a bug stopped the reader"))));
+            }
+        };
+        if batch.start == 0 {
+            target = Some((batch.id.clone(), None));
+        }
+        let Some((id, after)) = target.take() else { continue };
+        let (asked_for, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
+        match destination.store(&id, part_of(batch, origin.clone(), after)).await {
+            Ok(Some(Imported { session_id, .. })) if is_last => {
+                (report.sessions, report.turns) = (report.sessions + 1, report.turns + end);
+                if session_id != asked_for {
+                    report.renamed.push((asked_for, session_id));
+                }
+            }
+            Ok(imported) => target = imported.map(|so_far| (so_far.session_id, Some(so_far.progress))),
+            Err(Error { code: Code::InvalidRequest | Code::Conflict, detail, .. }) => {
+                report.add(Problem { line: None, reason: format!("session {id}: {detail}") });
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
+    LogPart {
+        turns: batch.turns,
+        origin,
+        is_unnamed: Some(batch.is_unnamed),
+        after,
+        has_more: Some(!batch.is_last),
+        replace: None,
+        title: batch.title,
+        metadata: Some(batch.metadata),
+        engine: None,
+    }
+}
+
+#[derive(Default)]
+struct Restoring {
+    /// Its later records would put the export's summary over other turns.
+    refused: Option<ItemId>,
+    has_ended: bool,
+}
+
+#[derive(Deserialize)]
+struct Whose {
+    item_id: ItemId,
+    turn_count: usize,
+}
+
+impl Restoring {
+    async fn restore(
+        &mut self,
+        line: usize,
+        record: &RawValue,
+        destination: &impl Destination,
+        report: &mut Report,
+    ) -> Result<()> {
+        let fields = Object::parse(record, "")?;
+        self.has_ended = fields.has("end");
+        let of =
+            fields.fields().find_map(|(_, inner)| Object::parse(inner, "").ok()?.get::<Whose>("of").ok()?);
+        if of.as_ref().is_some_and(|of| Some(&of.item_id) == self.refused.as_ref()) {
+            return Ok(());
+        }
+        match destination.restore(record).await {
+            Ok(()) => {
+                for of in
+                    of.iter().filter(|of| fields.has("item") && of.item_id.session().item() == of.item_id)
+                {
+                    (report.sessions, report.turns) = (report.sessions + 1, report.turns + of.turn_count);
+                }
+                report.is_export = true;
+            }
+            Err(Error { code: Code::InvalidRequest | Code::Conflict | Code::TooLarge, detail, .. })
+                if !fields.has("recap_export") =>
+            {
+                report.add(Problem { line: Some(line), reason: detail });
+                self.refused = of.map(|of| of.item_id);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! Keeps folders of transcripts imported. It polls, which also works on network and container mounts.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use serde_json::value::RawValue;
+
+use crate::{
+    config::WatchSettings,
+    error::{Code, Result},
+    import::{
+        self, Destination,
+        formats::{self, Ending},
+    },
+    model::{EngineName, Owner, SessionId, Time},
+    runtime::cpu,
+    store::{FileState, Store},
+    summarize::{Imported, LogPart, Summarizers},
+};
+
+/// A conversation that ended longer ago is history, and spends no tokens.
+const RECENT: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub struct Watcher {
+    folders: Vec<PathBuf>,
+    interval: Duration,
+    owner: Owner,
+    store: Store,
+    summarizers: Arc<Summarizers>,
+}
+
+impl Watcher {
+    pub fn new(settings: &WatchSettings, store: Store, summarizers: Arc<Summarizers>) -> Self {
+        let WatchSettings { folders, interval, tenant, user } = settings.clone();
+        Self { folders, interval, owner: Owner::new(tenant, user), store, summarizers }
+    }
+
+    pub async fn run(self) {
+        let mut unreadable = HashSet::new();
+        while !self.folders.is_empty() {
+            match self.look().await {
+                Ok(failures) => {
+                    for (path, reason) in failures.iter().filter(|(path, _)| !unreadable.contains(*path)) {
+                        tracing::warn!(?path, reason, "cannot read a watched path");
+                    }
+                    unreadable = failures.into_keys().collect();
+                }
+                Err(error) => {
+                    tracing::warn!(code = ?error.code, "cannot import watched files; trying again later")
+                }
+            }
+            tokio::time::sleep(self.interval).await;
+        }
+    }
+
+    /// Imports the files that have changed, and says which paths could not be read.
+    async fn look(&self) -> Result<HashMap<PathBuf, String>> {
+        let (folders, known) = (self.folders.clone(), self.store.watched_files(&self.owner).await?);
+        let (changed, mut failures) = cpu::blocking(move || Ok(changed_files(&folders, &known))).await?;
+        for (path, key, state) in changed {
+            let reading = formats::read(path.clone(), |path| File::open(path));
+            let destination = Inside { watcher: self, modified: state.modified };
+            let (report, ending) = import::file(&path, reading, &destination).await?;
+            if let Some(first) = report.problems.first() {
+                let (problems, line) = (report.problem_count, first.line);
+                tracing::warn!(
+                    ?path,
+                    line,
+                    problems,
+                    "a watched file has faults; `recap import` on it lists them"
+                );
+            }
+            if let Ending::Unreadable(cause) = ending {
+                failures.insert(path, cause.to_string());
+                continue;
+            }
+            tracing::debug!(?path, report.sessions, report.turns, "read a watched file");
+            self.store.remember_file(&self.owner, key, state).await?;
+        }
+        Ok(failures)
+    }
+}
+
+/// Its path, its key in the store, and its state.
+type ChangedFile = (PathBuf, String, FileState);
+
+/// A file's state is taken before it is read, so that what is written meanwhile counts as a change.
+fn changed_files(
+    folders: &[PathBuf],
+    known: &HashMap<String, FileState>,
+) -> (Vec<ChangedFile>, HashMap<PathBuf, String>) {
+    let (mut changed, mut failures) = (Vec::new(), HashMap::new());
+    for folder in folders.iter().map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.clone())) {
+        for found in formats::find(&folder) {
+            match found {
+                Ok((path, metadata)) => {
+                    let (key, state) = (key_of(&path), state_of(&metadata));
+                    if known.get(&key) != Some(&state) {
+                        changed.push((path, key, state));
+                    }
+                }
+                Err((path, reason)) => drop(failures.insert(path, reason)),
+            }
+        }
+    }
+    (changed, failures)
+}
+
+fn key_of(path: &Path) -> String {
+    crate::model::Digest::default().text(&path.to_string_lossy()).hex()
+}
+
+fn state_of(metadata: &std::fs::Metadata) -> FileState {
+    let age = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    FileState {
+        bytes: metadata.len() as usize,
+        modified: Time::from_millis(0).after(age.unwrap_or_default()),
+    }
+}
+
+/// Writes as the routes do, so redaction applies.
+struct Inside<'w> {
+    watcher: &'w Watcher,
+    modified: Time,
+}
+
+impl Destination for Inside<'_> {
+    /// An export is passed over: it would bring deleted sessions back, and old summaries over new ones.
+    async fn restore(&self, _: &RawValue) -> Result<()> {
+        Ok(())
+    }
+
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
+        let ended = part.turns.iter().filter_map(|turn| turn.timestamp).max();
+        let is_history = Time::now().since(ended.unwrap_or(self.modified)) > RECENT;
+        let part = LogPart { engine: is_history.then_some(EngineName::Extractive), ..part };
+        match self.watcher.summarizers.sessions.import(&self.watcher.owner, id.clone(), part, true).await {
+            Err(deleted) if deleted.code == Code::NotFound => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Who is calling, and the ids that callers choose.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::Digest;
+
+const LONGEST_ID: usize = 256;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident, longest $longest:expr, without $reserved:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+        #[serde(try_from = "String")]
+        #[schema(value_type = String)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+            fn from_str(text: &str) -> Result<Self, String> {
+                check(text, $longest, $reserved).map(|()| Self(text.into()))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+id!(TenantId, longest LONGEST_ID, without "");
+id!(UserId, longest LONGEST_ID, without "");
+id!(
+    /// 1-256 printable characters, without `/` or `~`.
+    SessionId, longest LONGEST_ID, without "/~"
+);
+id!(RunId, longest LONGEST_ID, without "/~");
+id!(
+    /// A session's id, `{session}/memory` or `{session}/runs/{run}`.
+    ItemId, longest 3 * LONGEST_ID, without "~"
+);
+
+fn check(id: &str, longest: usize, reserved: &str) -> Result<(), String> {
+    if id.is_empty() || id.chars().count() > longest || id.contains(char::is_control) {
+        return Err(format!("an id is 1-{longest} printable characters"));
+    }
+    match reserved.chars().find(|c| id.contains(*c)) {
+        Some(c) => Err(format!("this id may not contain `{c}`")),
+        None => Ok(()),
+    }
+}
+
+impl SessionId {
+    /// `id` itself if the API takes it, or else a likeness of it that no other id leads to.
+    pub fn likeness_of(id: &str) -> Self {
+        // A URL cannot carry `.` or `..` as a name.
+        id.parse().ok().filter(|_| !matches!(id, "." | "..")).unwrap_or_else(|| {
+            let likeness =
+                crate::text::head(id, 200).replace(|c: char| c.is_control() || "/~".contains(c), "-");
+            let digest = Digest::default().text(id).hex();
+            format!("{likeness}-{}", &digest[..12])
+                .parse()
+                .expect("short, printable and without reserved signs")
+        })
+    }
+
+    /// The item that holds the session's own turns.
+    pub fn item(&self) -> ItemId {
+        ItemId(self.0.clone())
+    }
+
+    pub fn memory_item(&self) -> ItemId {
+        ItemId(format!("{self}/memory").into())
+    }
+
+    pub fn run_item(&self, run: &RunId) -> ItemId {
+        ItemId(format!("{self}/runs/{run}").into())
+    }
+}
+
+impl ItemId {
+    /// The session whose deletion takes this item with it.
+    pub fn session(&self) -> SessionId {
+        SessionId(self.0.split('/').next().unwrap_or_default().into())
+    }
+}
+
+/// Sees its own data and nothing else.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    tenant: TenantId,
+    user: UserId,
+    key: Arc<str>,
+}
+
+impl Owner {
+    pub fn new(tenant: TenantId, user: UserId) -> Self {
+        let key = Digest::default().text(tenant.as_str()).text(user.as_str()).hex().into();
+        Self { tenant, user, key }
+    }
+
+    pub fn tenant(&self) -> &TenantId {
+        &self.tenant
+    }
+
+    pub fn user(&self) -> &UserId {
+        &self.user
+    }
+
+    /// Names the owner's rows and index folder. It is stored, so its recipe never changes.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+}
+
+/// The caller of one request. No model can be called without one.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub owner: Owner,
+    pub session: Option<SessionId>,
+    pub run: Option<RunId>,
+}
+
+impl Identity {
+    /// Labels the work with `session`, unless the caller has named one.
+    pub fn or_in(self, session: SessionId) -> Self {
+        Self { session: self.session.or(Some(session)), ..self }
+    }
+
+    /// For background work on `item`.
+    pub fn working_on(owner: Owner, item: &ItemId) -> Self {
+        Self { owner, session: Some(item.session()), run: None }
+    }
+}

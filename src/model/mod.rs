@@ -1,0 +1,16 @@
+//! The plain data that every layer speaks of: identity, time, turns and trees. It does no I/O.
+
+mod digest;
+mod identity;
+pub mod marks;
+mod part;
+mod time;
+mod tree;
+mod turn;
+
+pub use digest::Digest;
+pub use identity::{Identity, ItemId, Owner, RunId, SessionId, TenantId, UserId};
+pub use part::{Part, PartKind, ShownPart};
+pub use time::{Time, Until};
+pub use tree::{EngineName, Label, Node, NodeId, NodeNumber, Period, Provenance};
+pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};

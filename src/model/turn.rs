@@ -1,0 +1,296 @@
+//! One message as recap keeps it, and a range of them.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Part, PartKind, ShownPart, marks, part};
+use crate::{
+    error::{Error, Result},
+    model::{Digest, Time},
+    text::{MASK, Redactor, head},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+}
+
+impl Role {
+    /// `None` for a word that names a speaker instead of a role.
+    pub fn read(word: &str) -> Option<Self> {
+        match word.trim().to_ascii_lowercase().as_str() {
+            "system" | "developer" => Some(Self::System),
+            "user" | "human" => Some(Self::User),
+            "assistant" | "ai" | "model" | "agent" => Some(Self::Assistant),
+            "tool" | "function" => Some(Self::Tool),
+            _ => None,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Turn {
+    pub role: Role,
+    /// The speaker, or the tool that answered.
+    pub name: Option<String>,
+    /// Whole, with tool arguments and results. An image or file is a short placeholder.
+    pub text: String,
+    /// The tools that this turn calls.
+    pub tools: Vec<String>,
+    pub timestamp: Option<Time>,
+    /// In the order of the message.
+    #[serde(skip)]
+    pub parts: Vec<Part>,
+}
+
+/// A turn as the database, an export and an import hold it.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct PackedTurn {
+    pub role: Role,
+    pub name: Option<String>,
+    pub text: String,
+    #[serde(default)]
+    pub tools: Vec<String>,
+    pub timestamp: Option<Time>,
+    /// Each as its kind and its range of bytes. Absent where the marks in `text` say it all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Value>>)]
+    pub parts: Option<Vec<Part>>,
+}
+
+impl From<Turn> for PackedTurn {
+    fn from(turn: Turn) -> Self {
+        let parts = turn.has_more_than_marks().then_some(turn.parts);
+        Self {
+            role: turn.role,
+            name: turn.name,
+            text: turn.text,
+            tools: turn.tools,
+            timestamp: turn.timestamp,
+            parts,
+        }
+    }
+}
+
+impl From<PackedTurn> for Turn {
+    fn from(PackedTurn { role, name, text, tools, timestamp, parts }: PackedTurn) -> Self {
+        Self {
+            parts: parts.unwrap_or_else(|| marks::parse(role, &text, &tools)),
+            role,
+            name,
+            text,
+            tools,
+            timestamp,
+        }
+    }
+}
+
+impl PackedTurn {
+    /// For one that a caller has sent: its parts must lie in its text.
+    pub fn checked(self) -> Result<Turn> {
+        if self.parts.iter().flatten().any(|Part(_, start, end)| self.text.get(*start..*end).is_none()) {
+            return Err(Error::invalid("`parts` has a range that is not in the turn's `text`"));
+        }
+        Ok(self.into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ToolCall<'a> {
+    pub id: Option<&'a str>,
+    pub name: &'a str,
+    /// Usually JSON; free text for custom tools and shell actions.
+    pub arguments: &'a str,
+}
+
+impl Turn {
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        let (text, kind) =
+            (text.into(), if role == Role::Tool { PartKind::Result(None, false) } else { PartKind::Text });
+        Self {
+            role,
+            name: None,
+            tools: Vec::new(),
+            timestamp: None,
+            parts: vec![Part::new(kind, 0..text.len())],
+            text,
+        }
+    }
+
+    /// What the speaker said or typed, without tool calls and results. The text begins with it.
+    pub fn prose(&self) -> &str {
+        let is_said =
+            |part: &&Part| matches!(part.0, PartKind::Text | PartKind::Attachment) && self.role != Role::Tool;
+        let end = self.parts.iter().filter(is_said).map(|part| part.2).max().unwrap_or(0);
+        &self.text[..self.text.floor_char_boundary(end)]
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = ToolCall<'_>> {
+        self.parts.iter().filter_map(|part| match &part.0 {
+            PartKind::Call(id, name) => {
+                Some(ToolCall { id: id.as_deref(), name, arguments: part.of(&self.text) })
+            }
+            _ => None,
+        })
+    }
+
+    /// Tool output.
+    pub fn results(&self) -> impl Iterator<Item = &str> {
+        self.parts
+            .iter()
+            .filter(|part| matches!(part.0, PartKind::Result(..)))
+            .map(|part| part.of(&self.text))
+    }
+
+    /// See [`PartKind::TakesBack`].
+    pub fn takes_back(&self) -> Option<usize> {
+        self.parts
+            .iter()
+            .find_map(|part| if let PartKind::TakesBack(turns) = part.0 { Some(turns) } else { None })
+    }
+
+    pub fn has_more_than_marks(&self) -> bool {
+        let has_id =
+            |part: &Part| matches!(part.0, PartKind::Call(Some(_), _) | PartKind::Result(Some(_), _));
+        self.parts.iter().any(has_id) || self.parts != marks::parse(self.role, &self.text, &self.tools)
+    }
+
+    /// Takes `text`: the one that the parts are of, with its `middle` replaced by `length` other bytes.
+    pub fn shorten_to(&mut self, text: String, middle: Range<usize>, length: usize) {
+        part::follow(&mut self.parts, &[middle], length);
+        self.text = text;
+    }
+
+    pub fn redacted(self, redactor: &Redactor) -> Self {
+        self.redacted_with_former(redactor).0
+    }
+
+    /// With the fingerprint that it had in format 1, if that masked less of it.
+    pub fn redacted_with_former(mut self, redactor: &Redactor) -> (Self, Option<i64>) {
+        let in_parts = self.parts.iter_mut().flat_map(|part| match &mut part.0 {
+            PartKind::Call(id, name) => [id.as_mut(), Some(name)],
+            PartKind::Result(id, _) => [id.as_mut(), None],
+            _ => [None, None],
+        });
+        for name in self.name.iter_mut().chain(&mut self.tools).chain(in_parts.flatten()) {
+            redactor.mask(name);
+        }
+        let secrets = redactor.secrets(&self.text);
+        let former = secrets.in_format_1().map(|fewer| self.fingerprint_with(&fewer.masked(&self.text)));
+        if !secrets.is_empty() {
+            part::follow(&mut self.parts, secrets.ranges(), MASK.len());
+            self.text = secrets.masked(&self.text);
+        }
+        (self, former)
+    }
+
+    /// Equal for equal turns. It is stored, so its recipe never changes.
+    pub fn fingerprint(&self) -> i64 {
+        self.fingerprint_with(&self.text)
+    }
+
+    fn fingerprint_with(&self, text: &str) -> i64 {
+        let header = (self.role, &self.name, &self.tools, self.timestamp.map(Time::millis));
+        Digest::default().json(&header).text(text).short()
+    }
+}
+
+/// A turn as the API shows it.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct NumberedTurn {
+    pub message_index: usize,
+    #[serde(flatten)]
+    pub turn: Turn,
+    /// Whether `text` was cut to the length asked for.
+    pub truncated: bool,
+    /// With `parts=true`: what the turn is made of, in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parts: Option<Vec<ShownPart>>,
+    /// With `parts=true`: how many earlier user turns were rolled back here, with all that followed them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takes_back: Option<usize>,
+}
+
+impl NumberedTurn {
+    pub fn cut_to(mut self, max_chars: usize) -> Self {
+        let kept = head(&self.turn.text, max_chars).len();
+        self.truncated = kept < self.turn.text.len();
+        self.turn.text.truncate(kept);
+        self
+    }
+
+    pub fn show_parts(&mut self) {
+        self.parts = Some(self.turn.parts.iter().filter_map(|part| part.shown(&self.turn.text)).collect());
+        self.takes_back = self.turn.takes_back();
+    }
+
+    pub fn from(start: usize, turns: impl IntoIterator<Item = Turn>) -> Vec<Self> {
+        (start..)
+            .zip(turns)
+            .map(|(message_index, turn)| Self {
+                message_index,
+                turn,
+                truncated: false,
+                parts: None,
+                takes_back: None,
+            })
+            .collect()
+    }
+}
+
+/// Turn indices from 0, inclusive at both ends, so never empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Span {
+    #[serde(rename = "span_start")]
+    pub start: usize,
+    #[serde(rename = "span_end")]
+    pub end: usize,
+}
+
+impl Span {
+    /// `None` for an empty range.
+    pub fn of(range: Range<usize>) -> Option<Self> {
+        (!range.is_empty()).then(|| Self { start: range.start, end: range.end - 1 })
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start..self.end + 1
+    }
+
+    pub fn turn_count(self) -> usize {
+        self.end + 1 - self.start
+    }
+}
+
+#[cfg(test)]
+impl Turn {
+    /// An agent's turn from its marked text.
+    pub fn marked(text: &str) -> Self {
+        let calls = text.lines().filter_map(|line| line.strip_prefix("[tool call] ")?.split(' ').next());
+        let tools = calls.map(String::from).collect();
+        PackedTurn {
+            role: Role::Assistant,
+            name: None,
+            text: text.into(),
+            tools,
+            timestamp: None,
+            parts: None,
+        }
+        .into()
+    }
+}

@@ -1,0 +1,192 @@
+//! CPU work, off the async threads.
+//!
+//! Queries, light work and heavy work wait in separate bounded lanes, so none queues behind a
+//! costlier kind, and the costlier kind's threads give way on a busy core. One owner takes at most
+//! half of the light or the heavy lane, so another always finds a place.
+
+use std::{
+    collections::HashMap,
+    num::NonZero,
+    sync::{Arc, LazyLock, Mutex, Weak},
+};
+
+use tokio::{
+    runtime::{Handle, Runtime},
+    sync::Semaphore,
+};
+
+use crate::{
+    error::{Error, Result},
+    model::Owner,
+};
+
+/// Below this many bytes of text, changing threads costs more than the work.
+const WORTH_A_THREAD: usize = 16 * 1024;
+/// Work on this many bytes of text takes tenths of a second. A model's whole context has fewer.
+const HEAVY_BYTES: usize = 1 << 20;
+
+static QUERIES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
+static LIGHT: LazyLock<Lane> = LazyLock::new(|| Lane::new("light", 3));
+static HEAVY: LazyLock<Lane> = LazyLock::new(|| Lane::new("bulk", 10));
+
+tokio::task_local! {
+    static OWNER: Owner;
+}
+
+struct Lane {
+    /// Only its pool of blocking threads is used.
+    threads: Runtime,
+    places: Semaphore,
+    /// Of the owners that have work here. Work on nobody's behalf has one share in all.
+    shares: Mutex<HashMap<Option<Owner>, Weak<Semaphore>>>,
+}
+
+impl Lane {
+    fn new(name: &str, niceness: i32) -> Self {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let threads = runtime.thread_name(name).on_thread_start(move || give_way(niceness)).build();
+        Self {
+            threads: threads.expect("it needs no resource yet"),
+            places: Semaphore::new(2 * cores()),
+            shares: Mutex::default(),
+        }
+    }
+
+    fn share(&self) -> Arc<Semaphore> {
+        let owner = OWNER.try_with(Owner::clone).ok();
+        let mut shares = self.shares.lock().expect("no panic under this lock");
+        shares.get(&owner).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let share = Arc::new(Semaphore::new(cores()));
+            shares.retain(|_, share| share.strong_count() > 0);
+            shares.insert(owner, Arc::downgrade(&share));
+            share
+        })
+    }
+
+    async fn run<T: Send + 'static>(
+        &'static self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let places = (self.share().acquire_owned().await, self.places.acquire().await);
+        run(self.threads.handle(), places, work).await
+    }
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(2, NonZero::get).max(2)
+}
+
+/// From now on this thread, and those that it starts, give way to others; 19 is the most.
+/// Linux only: elsewhere the call would slow the whole process.
+pub fn give_way(#[cfg_attr(not(target_os = "linux"), expect(unused_variables))] niceness: i32) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::setpriority_process(None, niceness);
+}
+
+/// From now on this thread, when woken, lets the running one finish first. Linux only.
+pub fn wake_gently() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call only reads the parameter, which outlives it; all zeros is a valid one.
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+    }
+}
+
+pub fn is_small(bytes: usize) -> bool {
+    bytes < WORTH_A_THREAD
+}
+
+pub fn is_heavy(bytes: usize) -> bool {
+    bytes >= HEAVY_BYTES
+}
+
+/// Counts the CPU work of `task`, but not of the tasks that it spawns, against `owner`'s shares.
+pub fn on_behalf_of<F: Future>(owner: Owner, task: F) -> impl Future<Output = F::Output> {
+    OWNER.scope(owner, task)
+}
+
+pub async fn query<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    run(&Handle::current(), QUERIES.acquire().await, work).await
+}
+
+/// Work of unknown cost, which counts as heavy.
+pub async fn bulk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    HEAVY.run(work).await
+}
+
+/// Work whose cost follows the `bytes` of text that it reads.
+pub async fn over<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if is_small(bytes) { work() } else { aside(bytes, work).await }
+}
+
+/// [`over`] for work that is worth a thread however little it reads.
+pub async fn aside<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if is_heavy(bytes) { HEAVY.run(work).await } else { LIGHT.run(work).await }
+}
+
+/// Work that mostly waits for other threads or the disk. The caller bounds how much runs at once.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    run(HEAVY.threads.handle(), (), work).await
+}
+
+async fn run<T: Send + 'static>(
+    threads: &Handle,
+    places: impl Send + 'static,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let done = threads.spawn_blocking(move || {
+        let _held_even_if_the_caller_left = places;
+        work()
+    });
+    // A panic's message may quote conversation text.
+    done.await.map_err(|_| Error::internal("a computation stopped unexpectedly"))?
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures_util::FutureExt;
+    use tokio::{sync::RwLock, time::timeout};
+
+    use super::*;
+
+    fn owner(user: &str) -> Owner {
+        Owner::new("acme".parse().unwrap(), user.parse().unwrap())
+    }
+
+    /// Queues more work than any lane has places. It ends when `brake` is free.
+    fn flood(user: &str, bytes: usize, brake: &Arc<RwLock<()>>) {
+        for brake in vec![brake.clone(); 4 * cores()] {
+            let wait = move || {
+                drop(brake.blocking_read());
+                Ok(())
+            };
+            let mut work = Box::pin(on_behalf_of(owner(user), over(bytes, wait)));
+            assert!(work.as_mut().now_or_never().is_none());
+            tokio::spawn(work);
+        }
+    }
+
+    /// The limit only turns a hang into a failure.
+    async fn gets_past(bytes: usize) -> bool {
+        timeout(Duration::from_secs(60), on_behalf_of(owner("ann"), over(bytes, || Ok(())))).await.is_ok()
+    }
+
+    #[tokio::test]
+    async fn no_one_owner_fills_a_lane_and_light_work_passes_any_heavy_work() {
+        let brake = Arc::new(RwLock::new(()));
+        let _held_to_the_end = brake.write().await;
+        flood("hog", WORTH_A_THREAD, &brake);
+        flood("hog", HEAVY_BYTES, &brake);
+        assert!(gets_past(WORTH_A_THREAD).await && gets_past(HEAVY_BYTES).await);
+        flood("second hog", HEAVY_BYTES, &brake);
+        assert!(gets_past(WORTH_A_THREAD).await);
+    }
+}

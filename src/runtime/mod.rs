@@ -1,0 +1,4 @@
+//! What the process shares: its cores and its metrics.
+
+pub mod cpu;
+pub mod metrics;

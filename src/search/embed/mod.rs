@@ -1,0 +1,211 @@
+//! Text to vectors, in this process or on an embeddings server.
+//!
+//! The service never waits for the model: until it is ready, searches go on by keyword.
+
+mod hub;
+mod local;
+pub mod vectors;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use hub::Place;
+use local::LocalModel;
+use serde::Serialize;
+use tracing::Instrument;
+use utoipa::ToSchema;
+
+use crate::{
+    config::EmbedSettings,
+    error::{Code, Error, Result},
+    llm::{Edge, EmbeddingsServer},
+    model::Identity,
+    runtime::cpu,
+    search::embed::vectors::{Probe, Vectors},
+    text::{Redactor, head},
+};
+
+/// About 64 tokens. A core embeds about 1,200 a second, and the opening of a text says most.
+const LONGEST_PASSAGE: usize = 300;
+const LONGEST_QUERY: usize = 600;
+/// A search waits this long for the server, and then does without it for a while.
+const SERVER_PATIENCE: Duration = Duration::from_secs(3);
+const SERVER_REST: Duration = Duration::from_secs(5);
+const FIRST_RELOAD: Duration = Duration::from_secs(5);
+const SLOWEST_RELOAD: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Readiness {
+    Ready,
+    Loading,
+    Unavailable,
+    Off,
+}
+
+#[derive(Clone)]
+enum State {
+    Off,
+    Loading,
+    /// With the reason.
+    Unloadable(String),
+    Local(Arc<LocalModel>),
+    /// With its last failure, until a call succeeds.
+    Server(EmbeddingsServer, Option<(Instant, Error)>),
+}
+
+pub struct Embedder {
+    /// Vectors stored under another name are made again. `None` if embedding is off.
+    pub name: Option<Arc<str>>,
+    state: Mutex<State>,
+    place: Option<Place>,
+    redactor: Redactor,
+}
+
+impl Embedder {
+    pub fn new(
+        settings: &EmbedSettings,
+        edge: &Edge,
+        data_dir: &Path,
+        redactor: Redactor,
+    ) -> anyhow::Result<Self> {
+        let model = settings.model.as_str();
+        let (state, place) = if model.eq_ignore_ascii_case("off") {
+            (State::Off, None)
+        } else if let Some(server) = EmbeddingsServer::new(edge, settings)? {
+            (State::Server(server, None), None)
+        } else if Path::new(model).is_dir() {
+            (State::Loading, Some(Place::Folder(PathBuf::from(model))))
+        } else {
+            (State::Loading, Some(Place::on_hub(&settings.hub, model, &data_dir.join("models"))?))
+        };
+        // One name can stand for different weights on a server and in this process.
+        let kind = if place.is_some() { "local" } else { "server" };
+        let name = (!matches!(state, State::Off)).then(|| format!("{kind}:{model}").into());
+        Ok(Self { name, state: Mutex::new(state), place, redactor })
+    }
+
+    /// Tries until the model is loaded, ever more slowly.
+    pub async fn load(&self) {
+        let Some(place) = &self.place else { return };
+        let mut pause = FIRST_RELOAD;
+        loop {
+            let loaded = async {
+                let folder = place.fetch().await?;
+                tokio::task::spawn_blocking(move || LocalModel::load(&folder)).await?
+            };
+            match loaded.await {
+                Ok(model) => {
+                    tracing::info!("semantic search is ready");
+                    return self.set(State::Local(Arc::new(model)));
+                }
+                Err(cause) => {
+                    let reason = format!("{cause}: {}", cause.root_cause());
+                    tracing::warn!(reason, "no semantic search for now; keyword search goes on");
+                    self.set(State::Unloadable(reason));
+                }
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 4).min(SLOWEST_RELOAD);
+        }
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        match self.state() {
+            State::Off => Readiness::Off,
+            State::Loading => Readiness::Loading,
+            State::Unloadable(_) | State::Server(_, Some(_)) => Readiness::Unavailable,
+            State::Local(_) | State::Server(_, None) => Readiness::Ready,
+        }
+    }
+
+    /// Whether missing vectors are work to wait for. Without a model they might never come.
+    pub fn will_embed(&self) -> bool {
+        !matches!(self.state(), State::Off | State::Unloadable(_))
+    }
+
+    /// Says why a call would fail now, if that is known.
+    pub fn check(&self) -> Result<()> {
+        let reason = match self.state() {
+            State::Off => "RECAP_EMBED_MODEL is off".to_owned(),
+            State::Loading => "the embedding model is still loading".to_owned(),
+            State::Unloadable(reason) => reason,
+            State::Server(_, Some((at, error))) if at.elapsed() < SERVER_REST => error.detail,
+            State::Local(_) | State::Server(..) => return Ok(()),
+        };
+        Err(Error::new(Code::SemanticUnavailable, reason))
+    }
+
+    pub async fn query(self: &Arc<Self>, identity: &Identity, text: &str) -> Result<Probe> {
+        self.check()?;
+        let text = head(&self.redactor.masked(text), LONGEST_QUERY).to_owned();
+        let embedded = if let State::Local(model) = self.state() {
+            cpu::query(move || model.query(&text)).await?
+        } else {
+            // On a task of its own, so that a call that is given up on is still audited.
+            let (embedder, identity) = (self.clone(), identity.clone());
+            let call = async move { embedder.ask_server(identity, "embed_query", vec![text]).await };
+            let Ok(answer) =
+                tokio::time::timeout(SERVER_PATIENCE, tokio::spawn(call.in_current_span())).await
+            else {
+                let detail = format!("the embeddings server gave no vector within {SERVER_PATIENCE:?}");
+                let error = Error::new(Code::SemanticUnavailable, detail);
+                self.note(Some(&error));
+                return Err(error);
+            };
+            answer.map_err(Error::internal)??.concat()
+        };
+        Ok(Probe::new(&embedded))
+    }
+
+    /// A quantized vector for each text. This is background work, and yields to queries.
+    pub async fn passages(&self, identity: Identity, texts: &[String]) -> Result<Vec<Vec<u8>>> {
+        // Text stored while redaction was off may still hold a credential.
+        let prepare =
+            |text: &String| head(&self.redactor.masked(head(text, 8192)), LONGEST_PASSAGE).to_owned();
+        let texts: Vec<_> = texts.iter().map(prepare).collect();
+        let embedded = match self.state() {
+            State::Local(model) => {
+                cpu::blocking(move || texts.iter().map(|text| model.passage(text)).collect()).await?
+            }
+            _ => self.ask_server(identity, "embed", texts).await?,
+        };
+        Ok(embedded.iter().map(|vector| Vectors::quantize(vector)).collect())
+    }
+
+    async fn ask_server(
+        &self,
+        identity: Identity,
+        purpose: &'static str,
+        texts: Vec<String>,
+    ) -> Result<Vec<Vec<f32>>> {
+        let State::Server(server, _) = self.state() else {
+            return Err(Error::new(Code::SemanticUnavailable, "no embedding model is loaded"));
+        };
+        let answer = server.embed(identity, purpose, texts).await;
+        match &answer {
+            Ok(_) => self.note(None),
+            Err(error) if error.is_outage() => self.note(Some(error)),
+            // One tenant's spent budget or odd text says nothing about the server.
+            Err(_) => {}
+        }
+        answer
+    }
+
+    fn note(&self, failure: Option<&Error>) {
+        if let State::Server(server, _) = self.state() {
+            self.set(State::Server(server, failure.map(|error| (Instant::now(), error.clone()))));
+        }
+    }
+
+    fn state(&self) -> State {
+        self.state.lock().expect("no panic under this lock").clone()
+    }
+
+    fn set(&self, state: State) {
+        *self.state.lock().expect("no panic under this lock") = state;
+    }
+}

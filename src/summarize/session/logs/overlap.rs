@@ -1,0 +1,110 @@
+//! Which of a log's turns a session holds already, however the log has changed since.
+
+use std::collections::{HashMap, VecDeque};
+
+use crate::{
+    error::Result,
+    model::{Role, Turn},
+    store::{Edit, NewTurn},
+};
+
+/// A log that is cut in the middle of a step begins with at most this many pieces of it.
+const MOST_PIECES: usize = 32;
+
+pub(super) struct Overlap {
+    /// For each turn, where it is stored.
+    pub places: Vec<Option<usize>>,
+    /// The turn that is the whole of the session's last one, which was read while it was being written.
+    pub completes_last: Option<usize>,
+    /// Where the log's next undated turn is looked for; `None` for after all that is stored.
+    pub resume_at: Option<usize>,
+}
+
+impl Overlap {
+    /// Undated turns are looked for from `start` on. `may_follow` says that the turns belong at the
+    /// session's end if all from there on is theirs.
+    pub async fn of(edit: &mut Edit<'_>, start: usize, turns: &[NewTurn], may_follow: bool) -> Result<Self> {
+        let (same, count) = (edit.already_stored(start, turns).await?, edit.item.turn_count);
+        if same == turns.len() || may_follow && start + same == count {
+            let places = (0..turns.len()).map(|at| (at < same).then_some(start + at)).collect();
+            return Ok(Self { places, completes_last: None, resume_at: Some(start + turns.len()) });
+        }
+        let mut overlap = Self::by_fingerprint(&edit.fingerprints(0..count).await?, start, turns);
+        overlap.mend_start(edit, turns).await?;
+        overlap.mend_end(edit, start, turns).await?;
+        Ok(overlap)
+    }
+
+    /// A dated turn is known wherever it stands. Undated ones such as "yes" recur, so they count as
+    /// stored only in order, and up to the first that is not.
+    fn by_fingerprint(stored: &[i64], start: usize, turns: &[NewTurn]) -> Self {
+        let wanted = turns.iter().flat_map(|new| new.fingerprint.either());
+        let mut unclaimed: HashMap<_, _> = wanted.map(|fingerprint| (fingerprint, VecDeque::new())).collect();
+        for (place, fingerprint) in stored.iter().enumerate() {
+            unclaimed.entry(*fingerprint).and_modify(|places| places.push_back(place));
+        }
+        // Without their calls, results have lost their tool's name. They must not make the rest new.
+        let orphans = turns.iter().take_while(|new| new.turn.role == Role::Tool && start == 0).count();
+        let mut resume_at = Some(start);
+        let place = |(at, new): (usize, &NewTurn)| {
+            let is_ordered = new.turn.timestamp.is_none() && at >= orphans;
+            let from = if is_ordered { resume_at? } else { 0 };
+            let place = new.fingerprint.either().iter().find_map(|fingerprint| {
+                let places = unclaimed.get_mut(fingerprint)?;
+                std::iter::from_fn(|| places.pop_front()).find(|place| *place >= from)
+            });
+            if is_ordered {
+                resume_at = place.map(|place| place + 1);
+            }
+            place
+        };
+        let places = turns.iter().enumerate().map(place).collect();
+        Self { places, completes_last: None, resume_at }
+    }
+
+    /// A log whose beginning was cut off starts with pieces of stored turns.
+    async fn mend_start(&mut self, edit: &mut Edit<'_>, turns: &[NewTurn]) -> Result<()> {
+        let first =
+            self.places.iter().take(MOST_PIECES).enumerate().find_map(|(at, place)| Some((at, (*place)?)));
+        let Some((pieces, place)) = first.filter(|(at, place)| (1..=*place).contains(at)) else {
+            return Ok(());
+        };
+        for (at, whole) in edit.turns(place - pieces..place).await?.iter().enumerate() {
+            self.places[at] = holds(whole, &turns[at].turn).then_some(place - pieces + at);
+        }
+        Ok(())
+    }
+
+    /// A reply takes several lines, so the log or the session may end with half of one.
+    async fn mend_end(&mut self, edit: &mut Edit<'_>, start: usize, turns: &[NewTurn]) -> Result<()> {
+        let last = self.places.iter().enumerate().rev().find_map(|(at, place)| Some((at + 1, (*place)? + 1)));
+        let (at, place) = last.unwrap_or((0, start));
+        let Some(NewTurn { turn, .. }) = turns.get(at).filter(|new| new.turn.role == Role::Assistant) else {
+            return Ok(());
+        };
+        let stored =
+            edit.turns(place..place + 1).await?.pop().filter(|stored| stored.timestamp == turn.timestamp);
+        let Some(stored) = stored else { return Ok(()) };
+        if place + 1 == edit.item.turn_count && holds(turn, &stored) {
+            (self.places[at], self.completes_last) = (Some(place), Some(at));
+        } else if at + 1 == turns.len() && holds(&stored, turn) {
+            self.places[at] = Some(place);
+        }
+        Ok(())
+    }
+
+    /// Whether the turns add nothing, or only go on from the end of a session of `count` turns.
+    pub fn is_continuation(&self, count: usize) -> bool {
+        let Some(first_new) = self.places.iter().position(Option::is_none) else { return true };
+        let (known, new) = self.places.split_at(first_new);
+        known.last().is_some_and(|place| *place == count.checked_sub(1)) && new.iter().all(Option::is_none)
+    }
+}
+
+/// Whether `whole` is by the same agent or tool, and has every line of `piece`, in order.
+fn holds(whole: &Turn, piece: &Turn) -> bool {
+    let mut lines = whole.text.lines();
+    whole.role == piece.role
+        && piece.role != Role::User
+        && piece.text.lines().all(|line| lines.any(|own| own == line))
+}

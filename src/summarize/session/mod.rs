@@ -1,0 +1,350 @@
+//! Stored sessions: writing their turns, and reading their summaries.
+
+mod briefing;
+mod logs;
+mod resummarize;
+mod tallying;
+
+use std::{marker::PhantomData, ops::RangeInclusive};
+
+use futures_util::future::BoxFuture;
+pub use logs::{Imported, LogPart, Progress};
+pub use resummarize::Backlog;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::{
+    Composition, ContextInput, Durable, Layered, Rewrite, Transcript, Workshop,
+    context::Windowed,
+    layered::State,
+    sources::{Stored, read_turns, size_of},
+};
+use crate::{
+    config::{QuietTime, SHORT_QUIET},
+    engine::{Grounding, Options},
+    error::{Code, Error, Result},
+    facts::{Brief, EndState, Facts},
+    llm::Usage,
+    model::{
+        EngineName, Identity, ItemId, NodeId, NodeNumber, NumberedTurn, Owner, Provenance, SessionId, Time,
+    },
+    runtime::cpu,
+    store::{
+        Edit, ItemFilter, JobKind, JobOrder, Listed, MAX_TURNS, Metadata, NewTurn, Page, Precondition,
+        Status, no_such_item,
+    },
+    text::Redactor,
+};
+
+pub struct SessionWrite {
+    pub turns: Vec<Box<RawValue>>,
+    pub placement: Placement,
+    pub title: Option<String>,
+    pub metadata: Option<Metadata>,
+    /// The engine that summarizes the change in the background.
+    pub engine: Option<EngineName>,
+}
+
+/// What a write has sent, with its secrets masked.
+struct Masked {
+    pub turns: Vec<NewTurn>,
+    pub title: Option<String>,
+    pub metadata: Option<Metadata>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Placement {
+    /// Instead of the turns from this index on.
+    Replace(usize),
+    /// At the end, which the caller may name so that a retry is harmless.
+    Append(Option<usize>),
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Written {
+    pub session_id: SessionId,
+    pub turn_count: usize,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SessionEntry {
+    pub session_id: SessionId,
+    /// The caller's own, or else the summary's.
+    pub title: Option<String>,
+    pub tldr: Option<String>,
+    /// Null for a session without turns.
+    pub ending: Option<EndState>,
+    /// How many of its calls failed.
+    pub error_count: usize,
+    pub turn_count: usize,
+    /// From the turns' timestamps, or from their arrival if none has one.
+    pub started_at: Time,
+    pub ended_at: Time,
+    pub status: Status,
+    pub metadata: Metadata,
+}
+
+impl From<(Listed, Brief)> for SessionEntry {
+    fn from((Listed { item, title, tldr }, Brief { ending, error_count, .. }): (Listed, Brief)) -> Self {
+        let (session_id, status, turn_count) = (item.id.session(), item.status(), item.turn_count);
+        let (started_at, ended_at) = (item.period.start, item.period.end);
+        Self {
+            session_id,
+            title,
+            tldr,
+            ending,
+            error_count,
+            turn_count,
+            started_at,
+            ended_at,
+            status,
+            metadata: item.metadata,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SessionRow {
+    pub session_id: SessionId,
+    /// A sentence or three; null until there is a summary.
+    pub tldr: Option<String>,
+    pub topic_count: usize,
+    /// At most eight, in order, covering every summarized turn exactly once.
+    pub topics: Vec<TopicRow>,
+    /// What happened, read by code from all the turns that there are now.
+    pub facts: Facts,
+    pub status: Status,
+    pub error: Option<Error>,
+    pub turn_count: usize,
+    pub drill_node_id: NodeId,
+    pub provenance: Option<Provenance>,
+    pub grounding: Grounding,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct TopicRow {
+    pub topic_index: usize,
+    pub title: String,
+    pub summary: String,
+    pub keywords: Vec<String>,
+    pub span_start: usize,
+    pub span_end: usize,
+    pub ts_start: Option<Time>,
+    pub ts_end: Option<Time>,
+    pub drill_node_id: NodeId,
+}
+
+pub struct Sessions {
+    items: Durable,
+    workshop: Workshop,
+    summaries: Composition<Stored<Transcript>, Layered>,
+    pub context: Composition<Stored<ContextInput>, Windowed>,
+    quiet: QuietTime,
+}
+
+impl Sessions {
+    pub(super) fn new(workshop: &Workshop, items: Durable, quiet: QuietTime) -> Self {
+        Self {
+            summaries: workshop.compose(Stored(PhantomData), Layered, items.clone()),
+            context: workshop.compose(Stored(PhantomData), Windowed, items.clone()),
+            items,
+            workshop: workshop.clone(),
+            quiet,
+        }
+    }
+
+    pub async fn write(&self, owner: &Owner, session_id: SessionId, write: SessionWrite) -> Result<Written> {
+        let SessionWrite { turns, placement, title, metadata, engine } = write;
+        if turns.len() > MAX_TURNS {
+            return Err(Error::invalid(format!("`turns`: a session holds at most {MAX_TURNS} turns")));
+        }
+        let turns = (size_of(&turns), move |redactor: &Redactor| read_turns(&turns, redactor));
+        let Masked { turns, title, metadata } = self.masked(turns, title, metadata).await?;
+        let edit = self.change(owner, &session_id, engine, move |edit| {
+            Box::pin(async move {
+                place(edit, placement, &turns).await?;
+                edit.item.title = title.or(edit.item.title.take()).filter(|title| !title.is_empty());
+                edit.item.metadata = metadata.unwrap_or(std::mem::take(&mut edit.item.metadata));
+                Ok(edit.item.turn_count)
+            })
+        });
+        Ok(Written { turn_count: edit.await?, session_id })
+    }
+
+    /// `read` gives the turns, from about `bytes` of text.
+    async fn masked(
+        &self,
+        (bytes, read): (usize, impl FnOnce(&Redactor) -> Result<Vec<NewTurn>> + Send + 'static),
+        title: Option<String>,
+        metadata: Option<Metadata>,
+    ) -> Result<Masked> {
+        let redactor = self.workshop.redactor.clone();
+        cpu::over(bytes, move || {
+            let mask_values = |pairs: Metadata| {
+                pairs.into_iter().map(|(key, value)| (key, redactor.masked(value))).collect()
+            };
+            Ok(Masked {
+                turns: read(&redactor)?,
+                title: title.map(|title| redactor.masked(title)),
+                metadata: metadata.map(mask_values),
+            })
+        })
+        .await
+    }
+
+    /// Runs `work` on the session, and has `engine` summarize it if its turns have changed.
+    async fn change<T, F>(
+        &self,
+        owner: &Owner,
+        id: &SessionId,
+        engine: Option<EngineName>,
+        work: F,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
+    {
+        let (job, id) = (self.summary_job(self.workshop.engines.choose(engine)?), id.item());
+        let edit = self.items.edit(owner, &id, Precondition::None, move |edit| {
+            Box::pin(async move {
+                let before = (edit.item.turn_count, edit.item.turns_version);
+                let value = work(edit).await?;
+                if let Some(job) = job.filter(|_| before != (edit.item.turn_count, edit.item.turns_version)) {
+                    edit.queue_job(job);
+                }
+                Ok(value)
+            })
+        });
+        edit.await
+    }
+
+    /// Their namespace, and the job that summarizes one at no cost.
+    pub fn history_job(&self) -> (&'static str, Option<JobOrder>) {
+        (self.items.namespace, self.summary_job(EngineName::Extractive))
+    }
+
+    fn summary_job(&self, engine: EngineName) -> Option<JobOrder> {
+        let quiet = self.quiet.0?;
+        // The long quiet time saves tokens, and imported history spends none.
+        let quiet =
+            if engine == self.workshop.engines.default_engine() { quiet } else { quiet.min(SHORT_QUIET) };
+        Some(JobOrder { kind: JobKind::Summary, engine, quiet })
+    }
+
+    /// Brings the summary up to date, and says what that cost.
+    pub async fn summarize(
+        &self,
+        identity: Identity,
+        options: Options,
+        item: ItemId,
+        rewrite: Rewrite,
+    ) -> Result<Usage> {
+        // First, since facts need no model.
+        if let Some(item) = self.items.item(&identity.owner, &item).await? {
+            self.tally(&identity.owner, &item).await?;
+        }
+        self.summaries.run(identity, options, Transcript { item, turns: None, rewrite }).await
+    }
+
+    pub async fn entry(&self, owner: &Owner, session: &SessionId) -> Result<Listed> {
+        let listed = self.items.store.existing_item(owner, &session.item()).await?;
+        (listed.item.namespace == self.items.namespace)
+            .then_some(listed)
+            .ok_or_else(|| no_such_item(&session.item()))
+    }
+
+    pub async fn list(
+        &self,
+        owner: &Owner,
+        filter: &ItemFilter,
+        page: &Page,
+    ) -> Result<(Vec<Listed>, Option<String>)> {
+        self.items.store.list_items(owner, self.items.namespace, filter, page).await
+    }
+
+    /// One page of the turns in `span`.
+    pub async fn turns(
+        &self,
+        owner: &Owner,
+        session: &SessionId,
+        span: RangeInclusive<usize>,
+        page: &Page,
+    ) -> Result<(Vec<NumberedTurn>, Option<String>)> {
+        let item = self.entry(owner, session).await?.item;
+        let resumed = page.position()?.map_or(0, |[read]| usize::try_from(read).unwrap_or(0));
+        let start = resumed.max(*span.start()).min(item.turn_count);
+        let end = span.end().saturating_add(1).min(start + page.rows_to_read());
+        let mut turns = NumberedTurn::from(start, self.items.store.turns(item.key, start..end).await?);
+        let next = page.finish(&mut turns, |turn| [turn.message_index as i64 + 1]);
+        Ok((turns, next))
+    }
+
+    /// How many sessions the owner has, and how many turns they have.
+    pub async fn totals(&self, owner: &Owner) -> Result<(usize, usize)> {
+        self.items.store.totals(owner, self.items.namespace).await
+    }
+
+    pub async fn row(&self, owner: &Owner, session: &SessionId) -> Result<SessionRow> {
+        let listed = self.entry(owner, session).await?;
+        let facts = self.facts(owner, &listed.item).await?;
+        self.row_of(listed, facts).await
+    }
+
+    async fn row_of(&self, Listed { item, .. }: Listed, facts: Facts) -> Result<SessionRow> {
+        let mut nodes = self.items.store.nodes(item.key, 1).await?.into_iter();
+        let root = nodes.next().filter(|_| item.has_tree());
+        let spanned = nodes.filter(|_| item.has_tree()).filter_map(|node| Some((node.span?, node)));
+        let topics: Vec<_> = (spanned.enumerate())
+            .map(|(topic_index, (span, node))| TopicRow {
+                topic_index,
+                title: node.label.title,
+                summary: node.label.summary,
+                keywords: node.label.keywords,
+                span_start: span.start,
+                span_end: span.end,
+                ts_start: node.period.map(|period| period.start),
+                ts_end: node.period.map(|period| period.end),
+                drill_node_id: item.node_id(node.number),
+            })
+            .collect();
+        let (tldr, provenance) = root.map(|root| (root.label.summary, root.provenance)).unzip();
+        Ok(SessionRow {
+            session_id: item.id.session(),
+            tldr,
+            topic_count: topics.len(),
+            topics,
+            facts,
+            status: item.status(),
+            turn_count: item.turn_count,
+            drill_node_id: item.node_id(NodeNumber::ROOT),
+            provenance,
+            grounding: item.state::<State>()?.unwrap_or_default().grounding,
+            error: item.error,
+        })
+    }
+}
+
+async fn place(edit: &mut Edit<'_>, placement: Placement, turns: &[NewTurn]) -> Result<()> {
+    let count = edit.item.turn_count;
+    let start = match placement {
+        Placement::Replace(start) if start <= count => return edit.replace_from(start, turns).await,
+        Placement::Replace(gap) => gap,
+        Placement::Append(start) => start.unwrap_or(count),
+    };
+    let conflict = |detail| Err(Error::new(Code::Conflict, detail));
+    if start > count {
+        return conflict(format!(
+            "`start_index` {start} leaves a gap: the session has {count} turns, so send them from {count} on"
+        ));
+    }
+    let same = edit.already_stored(start, turns).await?;
+    if same < turns.len() && start + same < count {
+        return conflict(format!(
+            "`start_index`: turn {} is stored with other content; PUT replaces a session",
+            start + same
+        ));
+    }
+    edit.fill_in_parts(start, &turns[..same]).await?;
+    edit.append(&turns[same..]).await
+}

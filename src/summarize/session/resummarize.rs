@@ -1,0 +1,69 @@
+//! Writing old summaries anew. Nothing else spends tokens on a change of engine or prompt.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Sessions;
+use crate::{
+    engine::Options,
+    error::{Code, Result},
+    llm::Usage,
+    model::{EngineName, Identity, Time},
+    store::{Item, JobKind, JobOrder, Precondition},
+    text::Tokens,
+};
+
+/// About what a session's topics take.
+const SUMMARY_LENGTH: Tokens = Tokens(900);
+/// Enough for the writes to share their commits.
+const QUEUED_AT_ONCE: usize = 8;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Backlog {
+    /// How many were queued, or with `dry_run` would be.
+    pub sessions: usize,
+    /// An estimate of what they will cost, from their length.
+    pub usage: Usage,
+}
+
+impl Sessions {
+    /// Queues the sessions of which any part was written by another engine, model or prompt.
+    pub async fn resummarize(
+        &self,
+        identity: Identity,
+        engine: Option<EngineName>,
+        since: Option<Time>,
+        dry_run: bool,
+    ) -> Result<Backlog> {
+        let author = self.workshop.engines.author(identity, Options { engine, ..Options::default() })?;
+        let (owner, wanted) = (author.owner(), author.provenance());
+        let items =
+            self.items.store.items_by_other_authors(owner, self.items.namespace, &wanted, since).await?;
+        let cost =
+            |item: &Item| author.estimate(Tokens(item.text_bytes / 4 + item.turn_count * 6), SUMMARY_LENGTH);
+        let backlog = Backlog {
+            sessions: items.len(),
+            usage: items.iter().map(cost).fold(Usage::default(), |sum, one| sum + one),
+        };
+        if dry_run {
+            return Ok(backlog);
+        }
+        let order = JobOrder { kind: JobKind::Resummarize, engine: wanted.engine, quiet: Duration::ZERO };
+        let queue = async |item: Item| {
+            let queued = self
+                .items
+                .edit(owner, &item.id, Precondition::Item(item.key), move |edit| {
+                    edit.queue_job(order);
+                    Box::pin(async { Ok(()) })
+                })
+                .await;
+            // A session that was deleted meanwhile needs nothing.
+            queued.or_else(|error| if error.code == Code::Conflict { Ok(()) } else { Err(error) })
+        };
+        stream::iter(items).map(queue).buffer_unordered(QUEUED_AT_ONCE).try_collect::<()>().await?;
+        Ok(backlog)
+    }
+}

@@ -1,0 +1,40 @@
+//! Flattening a message into the text that [`crate::model::marks`] describes.
+
+use super::Block;
+use crate::model::{
+    Part, PartKind, Role,
+    marks::{CALL, ERROR, RESULT},
+};
+
+/// The text, and its parts in the order of `blocks`. A `tool` turn is all result, and has no such mark.
+pub(super) fn render(role: Role, blocks: Vec<Block>) -> (String, Vec<Part>) {
+    let is_traffic = |block: &Block| matches!(block, Block::Call { .. } | Block::Result { .. });
+    let (traffic, prose): (Vec<_>, Vec<_>) =
+        blocks.into_iter().enumerate().partition(|(_, block)| is_traffic(block));
+    let (mut text, mut parts) = (String::new(), Vec::new());
+    for (place, block) in prose.into_iter().chain(traffic) {
+        let (kind, mark, body) = match block {
+            Block::Text(words) | Block::Attachment(words) if words.is_empty() => continue,
+            Block::Reasoning(_) => continue,
+            Block::Text(words) => (PartKind::Text, String::new(), words),
+            Block::Attachment(words) => (PartKind::Attachment, String::new(), words),
+            Block::Image => (PartKind::Attachment, String::new(), "[image]".into()),
+            Block::Call { id, name, arguments, .. } => {
+                let mark = format!("{CALL}{name}{}", if arguments.is_empty() { "" } else { " " });
+                (PartKind::Call(id, name), mark, arguments)
+            }
+            Block::Result { call_id, content, failed } => {
+                let mark = [if role == Role::Tool { "" } else { RESULT }, if failed { ERROR } else { "" }];
+                (PartKind::Result(call_id, failed), mark.concat(), render(Role::Tool, content).0)
+            }
+        };
+        if !text.is_empty() && mark.len() + body.len() > 0 {
+            text.push('\n');
+        }
+        text += &mark;
+        parts.push((place, Part::new(kind, text.len()..text.len() + body.len())));
+        text = if text.is_empty() { body } else { text + &body };
+    }
+    parts.sort_by_key(|(place, _)| *place);
+    (text, parts.into_iter().map(|(_, part)| part).collect())
+}

@@ -1,0 +1,45 @@
+//! The tags and headings in which harnesses wrap their own text.
+
+pub const ROLLED_BACK: &str = "[The user took back the last turns]";
+pub const IDE_CONTEXT: &str = "# Context from my IDE setup";
+pub const IDE_REQUEST: &str = "## My request for Codex:";
+/// How Codex's user-role messages start, where no tag marks them.
+pub const CODEX_OPENINGS: [&str; 3] = [
+    "# AGENTS.md instructions",
+    "Another language model started to solve this problem",
+    "Warning: apply_patch was requested via",
+];
+
+/// The element that a text starts with.
+pub struct Leading<'a> {
+    pub name: &'a str,
+    pub inner: &'a str,
+    pub rest: &'a str,
+}
+
+pub fn leading(text: &str) -> Option<Leading<'_>> {
+    let (tag, after) = text.trim_start().strip_prefix('<')?.split_once('>')?;
+    let name = tag.split(' ').next()?;
+    let (inner, rest) = after.split_once(&format!("</{name}>"))?;
+    Some(Leading { name, inner, rest })
+}
+
+/// What the first element of that name holds, wherever it stands.
+pub fn inner<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let (_, after) = text.split_once(&format!("<{name}>"))?;
+    Some(after.split_once(&format!("</{name}>"))?.0.trim())
+}
+
+/// The text without the elements of that name at its two ends. One in the middle is a quotation.
+pub fn trim<'a>(mut text: &'a str, name: &str) -> &'a str {
+    let (open, close) = (format!("<{name}>"), format!("</{name}>"));
+    while let Some((_, rest)) = text.trim_start().strip_prefix(&open).and_then(|rest| rest.split_once(&close))
+    {
+        text = rest.trim_start_matches('\n');
+    }
+    while let Some((rest, _)) = text.trim_end().strip_suffix(&close).and_then(|rest| rest.rsplit_once(&open))
+    {
+        text = rest.trim_end();
+    }
+    text
+}
