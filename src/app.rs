@@ -22,7 +22,7 @@ use crate::{
         embed::{Embedder, Readiness},
     },
     store::{Lane, Store},
-    summarize::{Summarizers, Workshop},
+    summarize::{Compositions, SummarizeContext},
     text::{Redactor, Tokens},
 };
 
@@ -33,8 +33,8 @@ pub struct App {
     pub settings: Settings,
     pub store: Store,
     pub keyring: Keyring,
-    pub workshop: Workshop,
-    pub summarizers: Arc<Summarizers>,
+    pub summarizing: SummarizeContext,
+    pub compositions: Arc<Compositions>,
     pub search: Arc<Search>,
     pub worker: Arc<Worker>,
     /// Cancelled when shutdown begins.
@@ -83,33 +83,36 @@ impl App {
         let embedder = Arc::new(Embedder::new(&settings.embed, &edge, &data_dir, redactor.clone())?);
         store.embedding_model = embedder.name.clone();
         store.queue_missing_embeddings().await?;
-        let workshop =
-            Workshop { engines: Engines::new(llm, redactor.clone()), redactor, tasks: TaskTracker::new() };
-        let summarizers = Arc::new(Summarizers::new(&workshop, &store, &settings)?);
+        let summarizing = SummarizeContext {
+            engines: Engines::new(llm, redactor.clone()),
+            redactor,
+            tasks: TaskTracker::new(),
+        };
+        let compositions = Arc::new(Compositions::new(&summarizing, &store, &settings)?);
         let indexes = Indexes::new(store.clone(), data_dir.join("index"));
         let search =
             Arc::new(Search { store: store.clone(), indexes: indexes.clone(), embedder: embedder.clone() });
         vocabulary.await?;
 
         let (worker, stopping) =
-            (Worker::new(store.clone(), summarizers.clone(), search.clone()), CancellationToken::new());
-        worker.start(&workshop.tasks, &stopping);
+            (Worker::new(store.clone(), compositions.clone(), search.clone()), CancellationToken::new());
+        worker.start(&summarizing.tasks, &stopping);
         let background = [
             indexes.clone().follow_writes().boxed(),
             jobs::sweep::run(store.clone(), indexes, data_dir.join("swept")).boxed(),
-            Watcher::new(&settings.watch, store.clone(), summarizers.clone()).run().boxed(),
-            tally_backlog(summarizers.clone()).boxed(),
+            Watcher::new(&settings.watch, store.clone(), compositions.clone()).run().boxed(),
+            tally_backlog(compositions.clone()).boxed(),
             async move { embedder.load().await }.boxed(),
         ];
         for work in background {
-            workshop.tasks.spawn(stopping.clone().run_until_cancelled_owned(work));
+            summarizing.tasks.spawn(stopping.clone().run_until_cancelled_owned(work));
         }
         Ok(Arc::new(Self {
             settings,
             store,
             keyring,
-            workshop,
-            summarizers,
+            summarizing,
+            compositions,
             search,
             worker,
             stopping,
@@ -118,21 +121,21 @@ impl App {
     }
 
     pub async fn status(&self, owner: &Owner) -> Result<OwnerStatus> {
-        let (sessions, turns) = self.summarizers.sessions.totals(owner).await?;
+        let (sessions, turns) = self.compositions.sessions.totals(owner).await?;
         let embedder = &self.search.embedder;
         let (pending_jobs, failed_jobs) = self.store.job_counts(owner, embedder.will_embed()).await?;
         let paused =
             [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owner));
-        let (engine, semantic) = (self.workshop.engines.default_engine(), embedder.readiness());
+        let (engine, semantic) = (self.summarizing.engines.default_engine(), embedder.readiness());
         Ok(OwnerStatus { sessions, turns, pending_jobs, failed_jobs, engine, semantic, paused })
     }
 
     /// Gives work under way until `deadline` to finish. What was acknowledged is on disk either way.
     pub async fn stop(&self, deadline: tokio::time::Instant) {
         self.stopping.cancel();
-        self.workshop.tasks.close();
+        self.summarizing.tasks.close();
         let finish = async {
-            self.workshop.tasks.wait().await;
+            self.summarizing.tasks.wait().await;
             self.search.indexes.close().await;
             self.store.close().await;
         };
@@ -143,8 +146,8 @@ impl App {
     }
 }
 
-async fn tally_backlog(summarizers: Arc<Summarizers>) {
-    if let Err(error) = summarizers.sessions.tally_backlog().await {
+async fn tally_backlog(compositions: Arc<Compositions>) {
+    if let Err(error) = compositions.sessions.tally_backlog().await {
         tracing::warn!(%error, "cannot read old sessions' facts; each gets them when it is next asked for");
     }
 }

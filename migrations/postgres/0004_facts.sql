@@ -4,6 +4,6 @@ CREATE TABLE facts (
     turn_count    BIGINT NOT NULL,
     turns_version BIGINT NOT NULL,
     rules         BIGINT NOT NULL,
-    brief         TEXT NOT NULL,
+    filterable    TEXT NOT NULL,
     tally         TEXT NOT NULL
 );

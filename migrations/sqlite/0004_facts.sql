@@ -6,6 +6,6 @@ CREATE TABLE facts (
     turns_version BIGINT NOT NULL,
     rules         BIGINT NOT NULL,
     -- JSON: what lists show and filter by; and all the facts, with what it takes to read on.
-    brief         TEXT NOT NULL,
+    filterable    TEXT NOT NULL,
     tally         TEXT NOT NULL
 );

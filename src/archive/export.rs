@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use super::{FORMAT, KeptItem, KeptTurn, Record, Whose};
+use super::{FORMAT, ItemRef, KeptItem, KeptTurn, Record};
 use crate::{
     error::{Code, Error, Result},
     model::Owner,
@@ -62,7 +62,7 @@ impl Exporter {
             (snapshot.nodes_since(key, 0).await?, snapshot.checkpoints(key).await?);
         nodes.sort_by_key(|node| node.number);
         let is_degraded = snapshot.job_kinds(key).await?.contains(&JobKind::Recovery);
-        let of = Whose { namespace: item.namespace, item_id: item.id, turn_count: item.turn_count };
+        let of = ItemRef { namespace: item.namespace, item_id: item.id, turn_count: item.turn_count };
 
         let (mut start, mut first) = (0, Some(snapshot));
         loop {

@@ -28,17 +28,17 @@ pub enum Record {
         format: u32,
     },
     Turns {
-        of: Whose,
+        of: ItemRef,
         start: usize,
         turns: Vec<KeptTurn>,
     },
     Nodes {
-        of: Whose,
+        of: ItemRef,
         start: usize,
         nodes: Vec<Node>,
     },
     Checkpoints {
-        of: Whose,
+        of: ItemRef,
         checkpoints: Vec<Checkpoint>,
     },
     Item(Box<KeptItem>),
@@ -51,10 +51,10 @@ pub enum Record {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Whose {
+pub struct ItemRef {
     namespace: String,
-    item_id: ItemId,
-    turn_count: usize,
+    pub item_id: ItemId,
+    pub turn_count: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,7 +68,7 @@ pub struct KeptTurn {
 /// The fields are those of [`Item`](crate::store::Item).
 #[derive(Serialize, Deserialize)]
 pub struct KeptItem {
-    of: Whose,
+    of: ItemRef,
     title: Option<String>,
     metadata: Metadata,
     period: Period,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{
-    FORMAT, KeptItem, KeptTurn, Record, Whose,
+    FORMAT, ItemRef, KeptItem, KeptTurn, Record,
     masking::{mask_json, mask_summary},
 };
 use crate::{
@@ -111,7 +111,7 @@ fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
 
 async fn apply(
     edit: &mut Edit<'_>,
-    of: Whose,
+    of: ItemRef,
     record: Record,
     [summary, recovery]: [Option<JobOrder>; 2],
 ) -> Result<()> {

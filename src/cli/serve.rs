@@ -29,7 +29,7 @@ pub(super) async fn run(settings: Settings) -> anyhow::Result<()> {
     let stop_signal = stop_signal()?;
     let app = App::start(settings).await?;
     let router = server::router(&app)?;
-    let (engine, data_dir) = (app.workshop.engines.default_engine(), app.settings.store.data_dir()?);
+    let (engine, data_dir) = (app.summarizing.engines.default_engine(), app.settings.store.data_dir()?);
     tracing::info!(?engine, data_dir = %data_dir.display(), "listening on http://{}", listener.local_addr()?);
 
     let stopping = app.stopping.clone();

@@ -1,25 +1,24 @@
 //! How a summary is written.
 //!
 //! An engine writes the words. What must not be left to a model is done around either engine by
-//! the [`Author`]: pinned text, the identifier ledger, the token budget and grounding. A failed
+//! the [`Summarizer`]: pinned text, the identifier ledger, the token budget and grounding. A failed
 //! model call never falls back to the extractive engine.
 
-mod author;
 mod draft;
 mod extractive;
 mod fit;
 mod grounding;
 mod ledger;
 mod llm;
-mod offline;
 pub mod pinned;
+mod summarizer;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use author::{Author, Engines, Options, Report};
 pub use draft::{Entity, Outline, PageSummary, Run, Topic};
 pub use grounding::Grounding;
+pub use summarizer::{Engines, Options, Report, Summarizer};
 
 pub use crate::model::Label;
 use crate::{
@@ -34,7 +33,7 @@ use crate::{
 pub type Turns = Arc<Vec<Turn>>;
 
 /// What belongs to one request; the engines themselves are shared.
-struct Brief {
+struct RequestContext {
     identity: Identity,
     focus: Option<String>,
     language: Option<String>,
@@ -45,27 +44,33 @@ struct Brief {
 #[async_trait]
 trait ConversationSummarizer: Send + Sync {
     /// `turns` is not empty.
-    async fn outline(&self, brief: &Brief, turns: Turns) -> Result<Outline>;
+    async fn outline(&self, context: &RequestContext, turns: Turns) -> Result<Outline>;
 
     /// The label of a node whose children have these labels.
-    async fn overview(&self, brief: &Brief, parts: Vec<Label>) -> Result<Label>;
+    async fn overview(&self, context: &RequestContext, parts: Vec<Label>) -> Result<Label>;
 
-    async fn fold(&self, brief: &Brief, previous: String, turns: Turns, budget: Tokens) -> Result<String>;
+    async fn fold(
+        &self,
+        context: &RequestContext,
+        previous: String,
+        turns: Turns,
+        budget: Tokens,
+    ) -> Result<String>;
 }
 
 #[async_trait]
 trait TrajectorySummarizer: Send + Sync {
-    async fn fields(&self, brief: &Brief, run: Arc<Run>, budget: Tokens) -> Result<Fields>;
+    async fn fields(&self, context: &RequestContext, run: Arc<Run>, budget: Tokens) -> Result<Fields>;
 }
 
 #[async_trait]
 trait PageSummarizer: Send + Sync {
-    async fn page(&self, brief: &Brief, title: String, pieces: Turns) -> Result<PageSummary>;
+    async fn page(&self, context: &RequestContext, title: String, pieces: Turns) -> Result<PageSummary>;
 }
 
 trait Engine: ConversationSummarizer + TrajectorySummarizer + PageSummarizer {
     /// What summarizing `input` tokens into `budget` would spend.
-    fn estimate(&self, brief: &Brief, input: Tokens, budget: Tokens) -> Usage;
+    fn estimate(&self, context: &RequestContext, input: Tokens, budget: Tokens) -> Usage;
 }
 
 /// What the turns weigh in memory and in work, which an empty one takes too.

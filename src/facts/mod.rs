@@ -107,7 +107,7 @@ pub enum EndState {
 
 /// What a list of sessions shows of their facts, and filters by.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Brief {
+pub struct Filterable {
     pub ending: Option<EndState>,
     pub error_count: usize,
     files: Vec<String>,
@@ -123,11 +123,11 @@ pub struct FactFilter {
 }
 
 impl FactFilter {
-    pub fn passes(&self, brief: &Brief) -> bool {
-        self.file.as_ref().is_none_or(|end| brief.files.iter().any(|path| ends_so(path, end)))
-            && self.ending.is_none_or(|state| brief.ending == Some(state))
-            && self.action.as_ref().is_none_or(|tool| brief.action_tools.contains(tool))
-            && self.has_errors.is_none_or(|wanted| wanted == (brief.error_count > 0))
+    pub fn passes(&self, filterable: &Filterable) -> bool {
+        self.file.as_ref().is_none_or(|end| filterable.files.iter().any(|path| ends_so(path, end)))
+            && self.ending.is_none_or(|state| filterable.ending == Some(state))
+            && self.action.as_ref().is_none_or(|tool| filterable.action_tools.contains(tool))
+            && self.has_errors.is_none_or(|wanted| wanted == (filterable.error_count > 0))
     }
 }
 

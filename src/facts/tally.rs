@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Range};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Brief, ChangedFile, Check, Commit, Deed, EndState, Ending, Facts, FailedCall, Link, Request, wording,
+    ChangedFile, Check, Commit, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Request, wording,
 };
 use crate::{
     events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status},
@@ -67,9 +67,9 @@ impl Tally {
         facts
     }
 
-    pub fn brief(&self) -> Brief {
+    pub fn filterable(&self) -> Filterable {
         let facts = self.facts();
-        Brief {
+        Filterable {
             ending: facts.ending.map(|ending| ending.state),
             error_count: self.error_count,
             files: facts.files_changed.into_iter().map(|file| file.path).collect(),

@@ -13,10 +13,10 @@ use futures_util::{
     Stream, StreamExt,
     stream::{self, FuturesOrdered},
 };
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
+    archive::ItemRef,
     error::{Code, Error, Result},
     model::{ItemId, SessionId},
     summarize::{Imported, LogPart, Progress},
@@ -178,12 +178,6 @@ struct Restoring {
     has_ended: bool,
 }
 
-#[derive(Deserialize)]
-struct Whose {
-    item_id: ItemId,
-    turn_count: usize,
-}
-
 impl Restoring {
     async fn restore(
         &mut self,
@@ -194,8 +188,9 @@ impl Restoring {
     ) -> Result<()> {
         let fields = Object::parse(record, "")?;
         self.has_ended = fields.has("end");
-        let of =
-            fields.fields().find_map(|(_, inner)| Object::parse(inner, "").ok()?.get::<Whose>("of").ok()?);
+        let of = fields
+            .fields()
+            .find_map(|(_, inner)| Object::parse(inner, "").ok()?.get::<ItemRef>("of").ok()?);
         if of.as_ref().is_some_and(|of| Some(&of.item_id) == self.refused.as_ref()) {
             return Ok(());
         }

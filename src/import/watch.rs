@@ -20,7 +20,7 @@ use crate::{
     model::{EngineName, Owner, SessionId, Time},
     runtime::cpu,
     store::{FileState, Store},
-    summarize::{Imported, LogPart, Summarizers},
+    summarize::{Compositions, Imported, LogPart},
 };
 
 /// A conversation that ended longer ago is history, and spends no tokens.
@@ -31,13 +31,13 @@ pub struct Watcher {
     interval: Duration,
     owner: Owner,
     store: Store,
-    summarizers: Arc<Summarizers>,
+    compositions: Arc<Compositions>,
 }
 
 impl Watcher {
-    pub fn new(settings: &WatchSettings, store: Store, summarizers: Arc<Summarizers>) -> Self {
+    pub fn new(settings: &WatchSettings, store: Store, compositions: Arc<Compositions>) -> Self {
         let WatchSettings { folders, interval, tenant, user } = settings.clone();
-        Self { folders, interval, owner: Owner::new(tenant, user), store, summarizers }
+        Self { folders, interval, owner: Owner::new(tenant, user), store, compositions }
     }
 
     pub async fn run(self) {
@@ -64,7 +64,7 @@ impl Watcher {
         let (changed, mut failures) = cpu::blocking(move || Ok(changed_files(&folders, &known))).await?;
         for (path, key, state) in changed {
             let reading = formats::read(path.clone(), |path| File::open(path));
-            let destination = Inside { watcher: self, modified: state.modified };
+            let destination = LocalDestination { watcher: self, modified: state.modified };
             let (report, ending) = import::file(&path, reading, &destination).await?;
             if let Some(first) = report.problems.first() {
                 let (problems, line) = (report.problem_count, first.line);
@@ -124,12 +124,12 @@ fn state_of(metadata: &std::fs::Metadata) -> FileState {
 }
 
 /// Writes as the routes do, so redaction applies.
-struct Inside<'w> {
+struct LocalDestination<'w> {
     watcher: &'w Watcher,
     modified: Time,
 }
 
-impl Destination for Inside<'_> {
+impl Destination for LocalDestination<'_> {
     /// An export is passed over: it would bring deleted sessions back, and old summaries over new ones.
     async fn restore(&self, _: &RawValue) -> Result<()> {
         Ok(())
@@ -139,7 +139,7 @@ impl Destination for Inside<'_> {
         let ended = part.turns.iter().filter_map(|turn| turn.timestamp).max();
         let is_history = Time::now().since(ended.unwrap_or(self.modified)) > RECENT;
         let part = LogPart { engine: is_history.then_some(EngineName::Extractive), ..part };
-        match self.watcher.summarizers.sessions.import(&self.watcher.owner, id.clone(), part, true).await {
+        match self.watcher.compositions.sessions.import(&self.watcher.owner, id.clone(), part, true).await {
             Err(deleted) if deleted.code == Code::NotFound => Ok(None),
             outcome => outcome.map(Some),
         }

@@ -24,7 +24,7 @@ use crate::{
     model::{EngineName, Identity, Owner, TenantId},
     search::Search,
     store::{Job, JobEntry, JobKind, Lane, Store},
-    summarize::{ContextInput, Rewrite, Summarizers},
+    summarize::{Compositions, ContextInput, Rewrite},
 };
 
 /// A dead process's job is free again after this long.
@@ -45,15 +45,15 @@ struct Pause {
 
 pub struct Worker {
     store: Store,
-    summarizers: Arc<Summarizers>,
+    compositions: Arc<Compositions>,
     search: Arc<Search>,
     /// The jobs that wait: all of a lane's under `None`, or one tenant's.
     pauses: Mutex<HashMap<(Lane, Option<TenantId>), Pause>>,
 }
 
 impl Worker {
-    pub fn new(store: Store, summarizers: Arc<Summarizers>, search: Arc<Search>) -> Arc<Self> {
-        Arc::new(Self { store, summarizers, search, pauses: Mutex::default() })
+    pub fn new(store: Store, compositions: Arc<Compositions>, search: Arc<Search>) -> Arc<Self> {
+        Arc::new(Self { store, compositions, search, pauses: Mutex::default() })
     }
 
     /// Works until `stop`.
@@ -170,7 +170,7 @@ impl Worker {
             _ => (job.kind == JobKind::Resummarize).then_some(EngineName::Llm),
         };
         let (options, item) = (Options { engine, ..Options::default() }, job.item.clone());
-        let sessions = &self.summarizers.sessions;
+        let sessions = &self.compositions.sessions;
         match job.kind {
             JobKind::Summary => sessions.summarize(identity, options, item, Rewrite::Never).await.map(drop),
             JobKind::Resummarize => {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    facts::{Brief, RULES, Tally},
+    facts::{Filterable, RULES, Tally},
     model::Owner,
 };
 
@@ -31,21 +31,21 @@ impl Store {
     /// Unless the item has been deleted or its turns replaced meanwhile.
     pub async fn save_tally(&self, item: &Item, tally: &Tally) -> Result<()> {
         let upsert = sqlx::query(
-            "INSERT INTO facts (item_key, turn_count, turns_version, rules, brief, tally) \
+            "INSERT INTO facts (item_key, turn_count, turns_version, rules, filterable, tally) \
              SELECT item_key, $3, turns_version, $4, $5, $6 FROM summary_items WHERE item_key = $1 AND turns_version = $2 \
              ON CONFLICT (item_key) DO UPDATE SET turn_count = excluded.turn_count, turns_version = excluded.turns_version, \
-             rules = excluded.rules, brief = excluded.brief, tally = excluded.tally",
+             rules = excluded.rules, filterable = excluded.filterable, tally = excluded.tally",
         );
         let upsert = upsert.bind(item.key.0).bind(item.turns_version).bind(int(tally.turns_read)).bind(RULES);
-        self.apply(upsert.bind(to_json(&tally.brief())).bind(to_json(tally))).await.map(drop)
+        self.apply(upsert.bind(to_json(&tally.filterable())).bind(to_json(tally))).await.map(drop)
     }
 
     /// Of those `items` whose facts are up to date.
-    pub async fn briefs(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, Brief>> {
-        let mut briefs = HashMap::new();
+    pub async fn filterables(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, Filterable>> {
+        let mut filterables = HashMap::new();
         for items in items.chunks(100) {
             let query = composed(format!(
-                "SELECT f.item_key, f.brief FROM summary_items i JOIN facts f ON {ARE_CURRENT} WHERE i.item_key IN {}",
+                "SELECT f.item_key, f.filterable FROM summary_items i JOIN facts f ON {ARE_CURRENT} WHERE i.item_key IN {}",
                 placeholders(2, 1, items.len())
             ));
             for row in items
@@ -54,10 +54,10 @@ impl Store {
                 .fetch_all(&self.pool)
                 .await?
             {
-                briefs.insert(ItemKey(row.try_get("item_key")?), from_json(row.try_get("brief")?)?);
+                filterables.insert(ItemKey(row.try_get("item_key")?), from_json(row.try_get("filterable")?)?);
             }
         }
-        Ok(briefs)
+        Ok(filterables)
     }
 
     /// Some of every owner's items in `namespace` whose facts are not up to date: the newest below `before`.

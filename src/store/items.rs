@@ -208,12 +208,12 @@ impl Store {
         Ok((found, next))
     }
 
-    /// The items that have a node by another engine, model or prompt than `author`'s.
-    pub async fn items_by_other_authors(
+    /// The items that have a node by another engine, model or prompt than `summarizer`'s.
+    pub async fn items_summarized_otherwise(
         &self,
         owner: &Owner,
         namespace: &str,
-        author: &Provenance,
+        summarizer: &Provenance,
         since: Option<Time>,
     ) -> Result<Vec<Item>> {
         let query = sqlx::query(
@@ -225,9 +225,9 @@ impl Store {
         .bind(owner.key())
         .bind(namespace)
         .bind(since.map_or(i64::MIN, Time::millis))
-        .bind(to_word(author.engine))
-        .bind(author.model.as_deref().unwrap_or_default())
-        .bind(author.prompt_version.as_deref().unwrap_or_default());
+        .bind(to_word(summarizer.engine))
+        .bind(summarizer.model.as_deref().unwrap_or_default())
+        .bind(summarizer.prompt_version.as_deref().unwrap_or_default());
         query.fetch_all(&self.pool).await?.iter().map(Item::from_row).collect()
     }
 

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::gate::Gates;
 use crate::{
-    engine::{Author, Engines, Options},
+    engine::{Engines, Options, Summarizer},
     error::{Error, Result},
     llm::Usage,
     model::{Digest, Identity, ItemId, NodeId, NodeNumber, Owner},
@@ -44,7 +44,7 @@ pub trait Strategy: Send + Sync + 'static {
     fn summarize(
         &self,
         store: &Self::Store,
-        author: &Author,
+        summarizer: &Summarizer,
         material: Self::Material,
     ) -> impl Future<Output = Result<Self::Answer>> + Send;
 }
@@ -65,27 +65,27 @@ impl<T> Outcome<T> {
 
 /// What all compositions share.
 #[derive(Clone)]
-pub struct Workshop {
+pub struct SummarizeContext {
     pub engines: Engines,
     pub redactor: Redactor,
     /// Work that outlives its request, and that shutdown waits for.
     pub tasks: TaskTracker,
 }
 
-impl Workshop {
+impl SummarizeContext {
     /// A tree of topics needs a store that keeps its turns:
     ///
     /// ```no_run
     /// # use recap::summarize::*;
-    /// fn compose(workshop: Workshop, source: impl Source<Material = Transcript>, store: Durable) {
-    ///     workshop.compose(source, Layered, store);
+    /// fn compose(summarizing: SummarizeContext, source: impl Source<Material = Transcript>, store: DurableStore) {
+    ///     summarizing.compose(source, Layered, store);
     /// }
     /// ```
     ///
     /// ```compile_fail,E0308
     /// # use recap::summarize::*;
-    /// fn compose(workshop: Workshop, source: impl Source<Material = Transcript>, store: Ttl) {
-    ///     workshop.compose(source, Layered, store);
+    /// fn compose(summarizing: SummarizeContext, source: impl Source<Material = Transcript>, store: TtlStore) {
+    ///     summarizing.compose(source, Layered, store);
     /// }
     /// ```
     pub fn compose<So, St>(&self, source: So, strategy: St, store: St::Store) -> Composition<So, St>
@@ -93,39 +93,39 @@ impl Workshop {
         So: Source,
         St: Strategy<Material = So::Material>,
     {
-        Composition { parts: Arc::new((source, strategy, store)), workshop: self.clone() }
+        Composition { parts: Arc::new((source, strategy, store)), summarizing: self.clone() }
     }
 }
 
 pub struct Composition<So, St: Strategy> {
     parts: Arc<(So, St, St::Store)>,
-    workshop: Workshop,
+    summarizing: SummarizeContext,
 }
 
 impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
     /// The work goes on if the caller hangs up, so that a retry finds its result.
     pub async fn run(&self, identity: Identity, options: Options, input: So::Input) -> Result<St::Answer> {
-        let author = self.workshop.engines.author(identity, options)?;
-        let (parts, redactor) = (self.parts.clone(), self.workshop.redactor.clone());
-        let work = cpu::on_behalf_of(author.owner().clone(), async move {
+        let summarizer = self.summarizing.engines.summarizer(identity, options)?;
+        let (parts, redactor) = (self.parts.clone(), self.summarizing.redactor.clone());
+        let work = cpu::on_behalf_of(summarizer.owner().clone(), async move {
             let source = parts.clone();
             let material = cpu::over(So::size(&input), move || source.0.render(input, &redactor)).await?;
-            parts.1.summarize(&parts.2, &author, material).await
+            parts.1.summarize(&parts.2, &summarizer, material).await
         });
-        let task = self.workshop.tasks.spawn(work.in_current_span());
+        let task = self.summarizing.tasks.spawn(work.in_current_span());
         task.await.map_err(|_| Error::internal("summarizing stopped unexpectedly"))?
     }
 }
 
 /// A namespace in the database. Its items can be searched and walked.
 #[derive(Clone)]
-pub struct Durable {
+pub struct DurableStore {
     pub(super) store: Store,
     pub(super) namespace: &'static str,
     gates: Gates,
 }
 
-impl Durable {
+impl DurableStore {
     /// Fails if the namespace is taken, or could not be told apart in a node id.
     pub fn claim(store: &Store, namespace: &'static str) -> Result<Self> {
         store.namespaces.register(namespace)?;
@@ -137,7 +137,7 @@ impl Durable {
     }
 
     /// Waits until this process does no other `work` of that digest on the item.
-    pub(super) async fn alone(&self, owner: &Owner, id: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
+    pub(super) async fn lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
         self.gates.enter(owner, id, work).await
     }
 

@@ -7,9 +7,9 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Durable, Strategy, memory::Folded};
+use super::{DurableStore, Strategy, memory::Folded};
 use crate::{
-    engine::{Author, Grounding, Report},
+    engine::{Grounding, Report, Summarizer},
     error::{Error, Result},
     model::{Digest, ItemId, NumberedTurn, Role, Turn},
     runtime::cpu,
@@ -86,7 +86,7 @@ struct Window {
 }
 
 impl Window {
-    async fn read(sessions: &Durable, item: &Item, cursor: usize, budget: Tokens) -> Result<Self> {
+    async fn read(sessions: &DurableStore, item: &Item, cursor: usize, budget: Tokens) -> Result<Self> {
         let mut window = Self { start: item.turn_count, turns: Vec::new(), costs: Vec::new() };
         while window.start > cursor && window.cost_from(window.start) <= budget {
             let from = window.start.saturating_sub(READ_BATCH).max(cursor);
@@ -129,19 +129,19 @@ pub struct Windowed;
 
 impl Strategy for Windowed {
     type Material = ContextInput;
-    type Store = Durable;
+    type Store = DurableStore;
     type Answer = SessionContext;
 
     async fn summarize(
         &self,
-        sessions: &Durable,
-        author: &Author,
+        sessions: &DurableStore,
+        summarizer: &Summarizer,
         input: ContextInput,
     ) -> Result<SessionContext> {
-        let (owner, id) = (author.owner(), &input.item);
+        let (owner, id) = (summarizer.owner(), &input.item);
         let is_probe = input.token_budget.is_none();
         // A probe that hangs must not hold up requests, which do not fold while it is needed.
-        let _alone = sessions.alone(owner, id, Digest::default().json(&(CHECKPOINT, is_probe))).await;
+        let _lock = sessions.lock(owner, id, Digest::default().json(&(CHECKPOINT, is_probe))).await;
         let item = sessions.item(owner, id).await?.ok_or_else(|| no_such_item(id))?;
         let mut state: State =
             sessions.store.checkpoint(item.key, CHECKPOINT, Digest::default()).await?.unwrap_or_default();
@@ -164,21 +164,21 @@ impl Strategy for Windowed {
             let end = with_slack.min(newest).max(state.cursor);
             let end = if is_probe { end.min(state.cursor + PROBE_TURNS) } else { end };
             let turns = Arc::new(sessions.store.turns(item.key, state.cursor..end).await?);
-            let fold = author.fold(state.summary(), turns, &[], share).await;
+            let fold = summarizer.fold(state.summary(), turns, &[], share).await;
             state.after_fold(fold.map(|(summary, grounding)| {
-                (Folded { summary, grounding, provenance: author.provenance() }, end)
+                (Folded { summary, grounding, provenance: summarizer.provenance() }, end)
             }));
             state.budget = budget;
-            save(sessions, author, &item, state.clone()).await?;
+            save(sessions, summarizer, &item, state.clone()).await?;
         } else if all_fits && matches!(state.health, Health::Retry | Health::Recovering) && !is_probe {
             (state.health, state.failures, state.error) = (Health::Healthy, 0, None);
-            save(sessions, author, &item, state.clone()).await?;
+            save(sessions, summarizer, &item, state.clone()).await?;
         }
         // The request that catches up says so; the next one is healthy.
         if was_recovering && state.health == Health::Healthy {
             state.health = Health::Recovering;
         }
-        Ok(answer(author, state, window, budget))
+        Ok(answer(summarizer, state, window, budget))
     }
 }
 
@@ -201,9 +201,10 @@ impl State {
 }
 
 /// If another replica has saved meanwhile its state stays: both stand for the same turns.
-async fn save(sessions: &Durable, author: &Author, item: &Item, mut state: State) -> Result<()> {
-    let probe = JobOrder { kind: JobKind::Recovery, engine: author.provenance().engine, quiet: PROBE_EVERY };
-    let edit = sessions.edit(author.owner(), &item.id, Precondition::Item(item.key), move |edit| {
+async fn save(sessions: &DurableStore, summarizer: &Summarizer, item: &Item, mut state: State) -> Result<()> {
+    let probe =
+        JobOrder { kind: JobKind::Recovery, engine: summarizer.provenance().engine, quiet: PROBE_EVERY };
+    let edit = sessions.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             let stored: State = edit.checkpoint(CHECKPOINT, Digest::default()).await?.unwrap_or_default();
             if stored.version != state.version {
@@ -220,15 +221,15 @@ async fn save(sessions: &Durable, author: &Author, item: &Item, mut state: State
     edit.await
 }
 
-fn answer(author: &Author, state: State, window: Window, budget: Tokens) -> SessionContext {
+fn answer(summarizer: &Summarizer, state: State, window: Window, budget: Tokens) -> SessionContext {
     // Only a summary written for a larger budget, and not refolded since, needs cutting.
     let summary = budget.clip(state.summary()).into_owned();
     let summary_tokens = Tokens::of(&summary);
     let first = window.first_within(budget - summary_tokens, state.cursor).max(window.start);
     let tokens = summary_tokens + window.cost_from(first);
     let report = match state.folded {
-        Some(folded) => author.report(folded.provenance, folded.grounding),
-        None => author.report(author.provenance(), Grounding::default()),
+        Some(folded) => summarizer.report(folded.provenance, folded.grounding),
+        None => summarizer.report(summarizer.provenance(), Grounding::default()),
     };
     SessionContext {
         summary,

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::Strategy;
 use crate::{
-    engine::{Author, Grounding, PageSummary},
+    engine::{Grounding, PageSummary, Summarizer},
     error::{Error, Result},
     llm::Usage,
     model::{Digest, Provenance, Time},
@@ -60,33 +60,33 @@ pub struct PageResults {
 }
 
 /// A store in this process's memory, whose entries expire.
-pub struct Ttl {
+pub struct TtlStore {
     kept: Cache<Digest, KeptSummary>,
     lifetime: Duration,
 }
 
-impl Ttl {
+impl TtlStore {
     pub fn new(lifetime: Duration) -> Self {
         Self { kept: Cache::builder().time_to_live(lifetime).max_capacity(MOST_KEPT).build(), lifetime }
     }
 
-    async fn summary(&self, author: &Author, Document { url, content }: Document) -> PageResult {
+    async fn summary(&self, summarizer: &Summarizer, Document { url, content }: Document) -> PageResult {
         let (title, text) = match content {
             Ok(content) => content,
             Err(error) => return PageResult::Failed { url, error },
         };
-        let key = author.style().text(author.owner().key()).text(&url);
+        let key = summarizer.style().text(summarizer.owner().key()).text(&url);
         let digested = cpu::over(text.len() / 8, move || Ok((key.text(&title).text(&text), title, text)));
         let (key, title, text) = match digested.await {
             Ok(digested) => digested,
             Err(error) => return PageResult::Failed { url, error },
         };
         let write = async {
-            let (summary, grounding) = author.page(title, text).await?;
+            let (summary, grounding) = summarizer.page(title, text).await?;
             Ok(KeptSummary {
                 expires_at: Time::now().after(self.lifetime),
                 summary,
-                provenance: author.provenance(),
+                provenance: summarizer.provenance(),
                 grounding,
             })
         };
@@ -103,15 +103,20 @@ pub struct Flat;
 
 impl Strategy for Flat {
     type Material = Vec<Document>;
-    type Store = Ttl;
+    type Store = TtlStore;
     type Answer = PageResults;
 
-    async fn summarize(&self, store: &Ttl, author: &Author, documents: Vec<Document>) -> Result<PageResults> {
+    async fn summarize(
+        &self,
+        store: &TtlStore,
+        summarizer: &Summarizer,
+        documents: Vec<Document>,
+    ) -> Result<PageResults> {
         let results = stream::iter(documents)
-            .map(|document| store.summary(author, document))
+            .map(|document| store.summary(summarizer, document))
             .buffered(AT_ONCE)
             .collect()
             .await;
-        Ok(PageResults { results, usage: author.usage() })
+        Ok(PageResults { results, usage: summarizer.usage() })
     }
 }

@@ -18,9 +18,9 @@ mod session;
 mod sources;
 
 pub use compact::{CompactInput, Compacted};
-pub use composition::{Composition, Durable, Outcome, Source, Strategy, Workshop};
+pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};
 pub use context::{ContextInput, SessionContext};
-pub use flat::{PageResults, Ttl};
+pub use flat::{PageResults, TtlStore};
 pub use layered::{Layered, Rewrite, Transcript};
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
@@ -33,7 +33,7 @@ use sources::{EvictedTurns, MessageList, RunSteps};
 use crate::{config::Settings, error::Result, store::Store};
 
 /// The compositions that recap comes with.
-pub struct Summarizers {
+pub struct Compositions {
     pub sessions: Sessions,
     pub rolling: Composition<EvictedTurns, rolling::Rolling>,
     pub compact: Composition<MessageList, compact::Compacting>,
@@ -41,17 +41,24 @@ pub struct Summarizers {
     pub pages: Composition<pages::WebPages, flat::Flat>,
 }
 
-impl Summarizers {
-    pub fn new(workshop: &Workshop, store: &Store, settings: &Settings) -> Result<Self> {
-        let sessions =
-            Sessions::new(workshop, Durable::claim(store, "conversation_session")?, settings.quiet_time());
-        let memory = Durable::claim(store, "rolling_summary")?;
+impl Compositions {
+    pub fn new(summarizing: &SummarizeContext, store: &Store, settings: &Settings) -> Result<Self> {
+        let sessions = Sessions::new(
+            summarizing,
+            DurableStore::claim(store, "conversation_session")?,
+            settings.quiet_time(),
+        );
+        let memory = DurableStore::claim(store, "rolling_summary")?;
         Ok(Self {
             sessions,
-            pages: workshop.compose(pages::WebPages, flat::Flat, Ttl::new(settings.page_ttl)),
-            rolling: workshop.compose(EvictedTurns, rolling::Rolling, memory.clone()),
-            compact: workshop.compose(MessageList, compact::Compacting, memory),
-            trajectory: workshop.compose(RunSteps, run::FiveField, Durable::claim(store, "trajectory")?),
+            pages: summarizing.compose(pages::WebPages, flat::Flat, TtlStore::new(settings.page_ttl)),
+            rolling: summarizing.compose(EvictedTurns, rolling::Rolling, memory.clone()),
+            compact: summarizing.compose(MessageList, compact::Compacting, memory),
+            trajectory: summarizing.compose(
+                RunSteps,
+                run::FiveField,
+                DurableStore::claim(store, "trajectory")?,
+            ),
         })
     }
 }

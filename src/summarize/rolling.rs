@@ -7,11 +7,11 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    Durable, Outcome, Strategy,
+    DurableStore, Outcome, Strategy,
     memory::{Folded, Pins, save_fold},
 };
 use crate::{
-    engine::{Author, Grounding, Report},
+    engine::{Grounding, Report, Summarizer},
     error::{Error, Result},
     model::{Digest, NodeId, SessionId},
     store::{Edit, NewTurn},
@@ -58,19 +58,24 @@ pub struct Rolling;
 
 impl Strategy for Rolling {
     type Material = Evicted;
-    type Store = Durable;
+    type Store = DurableStore;
     type Answer = Outcome<RollingSummary>;
 
-    async fn summarize(&self, memory: &Durable, author: &Author, evicted: Evicted) -> Result<Self::Answer> {
+    async fn summarize(
+        &self,
+        memory: &DurableStore,
+        summarizer: &Summarizer,
+        evicted: Evicted,
+    ) -> Result<Self::Answer> {
         let Evicted { input, previous, turns } = evicted;
-        let (owner, id) = (author.owner(), input.session.memory_item());
+        let (owner, id) = (summarizer.owner(), input.session.memory_item());
         let undertaking = memory.store.undertake(owner, &input.session).await?;
         let [content, former] = [0, 1].map(|which| {
             let fingerprints = turns.iter().map(|new| new.fingerprint.either()[which]);
             fingerprints.fold(Digest::default().text(&previous[which]), Digest::number)
         });
         let [previous, _] = previous;
-        let _alone = memory.alone(owner, &id, content).await;
+        let _lock = memory.lock(owner, &id, content).await;
         let (item, mut stored) = memory
             .store
             .item_and_checkpoint::<Checkpoint>(owner, (memory.namespace, &id), (CHECKPOINT, content))
@@ -81,24 +86,24 @@ impl Strategy for Rolling {
             key = if stored.is_some() { former } else { content };
         }
         if turns.is_empty() {
-            return unchanged(author, input, item.map(|_| memory.root(&id)));
+            return unchanged(summarizer, input, item.map(|_| memory.root(&id)));
         }
 
         let pins = Pins::in_force(input.pinned, item.as_ref(), &previous)?;
-        let terms = author.style().json(&(input.max_tokens, &pins.pinned)).hex();
+        let terms = summarizer.style().json(&(input.max_tokens, &pins.pinned)).hex();
         let is_new = stored.is_none();
         let plain = || Arc::new(turns.iter().map(|new| new.turn.clone()).collect());
         let folded = match stored.filter(|stored| stored.terms == terms) {
-            Some(_) if input.dry_run => return Ok(Outcome::estimate(author.usage())),
+            Some(_) if input.dry_run => return Ok(Outcome::estimate(summarizer.usage())),
             Some(stored) => stored.folded,
             None if input.dry_run => {
-                let usage = author.estimate_turns(plain(), previous, input.max_tokens).await?;
+                let usage = summarizer.estimate_turns(plain(), previous, input.max_tokens).await?;
                 return Ok(Outcome::estimate(usage));
             }
             None => {
                 let (summary, grounding) =
-                    author.fold(&previous, plain(), &pins.pinned, input.max_tokens).await?;
-                let folded = Folded { summary, grounding, provenance: author.provenance() };
+                    summarizer.fold(&previous, plain(), &pins.pinned, input.max_tokens).await?;
+                let folded = Folded { summary, grounding, provenance: summarizer.provenance() };
                 let new_at = is_new.then(|| item.as_ref().map_or(0, |item| item.tree_version));
                 let checkpoint = (key, Checkpoint { terms, folded });
                 let save = memory.edit(owner, &id, undertaking.precondition, move |edit| {
@@ -107,7 +112,7 @@ impl Strategy for Rolling {
                 save.await?
             }
         };
-        let report = author.report(folded.provenance, folded.grounding);
+        let report = summarizer.report(folded.provenance, folded.grounding);
         Ok(Outcome::Done(RollingSummary {
             summary: folded.summary,
             drill_node_id: Some(memory.root(&id)),
@@ -117,7 +122,7 @@ impl Strategy for Rolling {
 }
 
 fn unchanged(
-    author: &Author,
+    summarizer: &Summarizer,
     input: FoldInput,
     drill_node_id: Option<NodeId>,
 ) -> Result<Outcome<RollingSummary>> {
@@ -126,9 +131,9 @@ fn unchanged(
         Error::invalid("send `turns`, `previous_summary` or both: there is nothing to fold")
     })?;
     if input.dry_run {
-        return Ok(Outcome::estimate(author.usage()));
+        return Ok(Outcome::estimate(summarizer.usage()));
     }
-    let report = author.report(author.provenance(), Grounding::default());
+    let report = summarizer.report(summarizer.provenance(), Grounding::default());
     Ok(Outcome::Done(RollingSummary { summary, drill_node_id, report }))
 }
 

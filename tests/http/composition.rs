@@ -5,7 +5,7 @@ use recap::{
     error::Result,
     model::{Identity, Owner, Role, Turn},
     store::NewTurn,
-    summarize::{Durable, Layered, Rewrite, Source, Transcript},
+    summarize::{DurableStore, Layered, Rewrite, Source, Transcript},
     text::Redactor,
 };
 use serde_json::json;
@@ -40,7 +40,7 @@ impl Source for Tickets {
 async fn a_new_durable_composition_is_found_walked_and_read() {
     let app = TestApp::start().await;
     let tickets =
-        app.app.workshop.compose(Tickets, Layered, Durable::claim(&app.app.store, "ticket").unwrap());
+        app.app.summarizing.compose(Tickets, Layered, DurableStore::claim(&app.app.store, "ticket").unwrap());
     let identity = Identity {
         owner: Owner::new("acme".parse().unwrap(), "ann".parse().unwrap()),
         session: None,
@@ -67,6 +67,8 @@ async fn a_new_durable_composition_is_found_walked_and_read() {
 async fn a_namespace_that_is_taken_or_ambiguous_does_not_start() {
     let app = TestApp::start().await;
     for (namespace, reason) in [("trajectory", "two compositions"), ("a:b", "lower-case")] {
-        assert!(Durable::claim(&app.app.store, namespace).is_err_and(|error| error.detail.contains(reason)));
+        assert!(
+            DurableStore::claim(&app.app.store, namespace).is_err_and(|error| error.detail.contains(reason))
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    delivery::{is_procedural, settles, stumbles},
+    disfluency::{is_procedural, settles, stumbles},
     phrases::Key,
     reading::{Reading, Sentence},
     statements::Kind,

@@ -4,7 +4,8 @@
 
 mod activity;
 mod compaction;
-mod delivery;
+mod disfluency;
+mod engine;
 mod highlights;
 mod keywords;
 mod lexicon;
@@ -25,7 +26,8 @@ mod statements;
 mod titles;
 
 use crate::events::cues;
-pub use compaction::{fields, fold};
-pub use outline::outline;
-pub use overview::overview;
-pub use page::page;
+use compaction::{fields, fold};
+pub(super) use engine::ExtractiveEngine;
+use outline::outline;
+use overview::overview;
+use page::page;

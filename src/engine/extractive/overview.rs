@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     cues::classify,
-    delivery::settles,
+    disfluency::settles,
     highlights::{LONGEST_SUMMARY, finished},
     keywords::{distinct, stems},
     lexicon::Lexicon,

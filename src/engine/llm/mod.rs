@@ -14,7 +14,7 @@ use reading::{Reading, Task};
 use script::section;
 
 use super::{
-    Brief, ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, Run,
+    ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, RequestContext, Run,
     TrajectorySummarizer, Turns, fit, pieces,
 };
 use crate::{
@@ -86,8 +86,8 @@ fn show_fields(fields: &Fields, room: Tokens) -> String {
 
 #[async_trait]
 impl ConversationSummarizer for ModelEngine {
-    async fn outline(&self, brief: &Brief, turns: Turns) -> Result<Outline> {
-        let prompt = brief.prompts.outline;
+    async fn outline(&self, context: &RequestContext, turns: Turns) -> Result<Outline> {
+        let prompt = context.prompts.outline;
         let task = Task {
             purpose: "topics",
             prompt,
@@ -95,7 +95,7 @@ impl ConversationSummarizer for ModelEngine {
             length: OUTLINE_LENGTH,
             is_budget: false,
         };
-        let mut reading = Reading::new(&self.llm, brief, task);
+        let mut reading = Reading::new(&self.llm, context, task);
         let (mut outline, mut start) = (Outline { overview: None, topics: Vec::new() }, 0);
         while start < turns.len() {
             let (answer, read) = reading.next::<Topics>("", &turns, start).await?;
@@ -106,27 +106,34 @@ impl ConversationSummarizer for ModelEngine {
         Ok(outline)
     }
 
-    async fn overview(&self, brief: &Brief, parts: Vec<Label>) -> Result<Label> {
-        let prompt = brief.prompts.overview;
+    async fn overview(&self, context: &RequestContext, parts: Vec<Label>) -> Result<Label> {
+        let prompt = context.prompts.overview;
         let task =
             Task { purpose: "overview", prompt, heading: "PARTS", length: OVERVIEW_LENGTH, is_budget: false };
         let line = |part: &Label| format!("{}: {}", part.title, part.summary);
         let parts = Arc::new(parts.iter().map(|part| Turn::new(Role::System, line(part))).collect());
         let show = |so_far: &Overview, room| fit::text(&so_far.label().summary, room);
-        Ok(fold_parts(&mut Reading::new(&self.llm, brief, task), "", "", parts, show).await?.label())
+        Ok(fold_parts(&mut Reading::new(&self.llm, context, task), "", "", parts, show).await?.label())
     }
 
-    async fn fold(&self, brief: &Brief, previous: String, turns: Turns, budget: Tokens) -> Result<String> {
-        let mut reading = Reading::new(&self.llm, brief, running_summary("fold", brief.prompts.fold, budget));
+    async fn fold(
+        &self,
+        context: &RequestContext,
+        previous: String,
+        turns: Turns,
+        budget: Tokens,
+    ) -> Result<String> {
+        let mut reading =
+            Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget));
         fold_parts(&mut reading, "", &previous, turns, |so_far: &String, room| fit::text(so_far, room)).await
     }
 }
 
 #[async_trait]
 impl TrajectorySummarizer for ModelEngine {
-    async fn fields(&self, brief: &Brief, run: Arc<Run>, budget: Tokens) -> Result<Fields> {
+    async fn fields(&self, context: &RequestContext, run: Arc<Run>, budget: Tokens) -> Result<Fields> {
         let mut reading =
-            Reading::new(&self.llm, brief, running_summary("trajectory", brief.prompts.fields, budget));
+            Reading::new(&self.llm, context, running_summary("trajectory", context.prompts.fields, budget));
         let stated = format!("{}\n{}", run.query, run.goal.as_deref().unwrap_or_default());
         let task = section("TASK", &(reading.preface_room() / 3).head_and_tail(&stated));
         let earlier = run.previous.as_ref().map(Fields::outline).unwrap_or_default();
@@ -136,22 +143,23 @@ impl TrajectorySummarizer for ModelEngine {
 
 #[async_trait]
 impl PageSummarizer for ModelEngine {
-    async fn page(&self, brief: &Brief, title: String, pieces: Turns) -> Result<PageSummary> {
+    async fn page(&self, context: &RequestContext, title: String, pieces: Turns) -> Result<PageSummary> {
         let task = Task {
             purpose: "page",
-            prompt: brief.prompts.page,
+            prompt: context.prompts.page,
             heading: "PAGE",
             length: PAGE_LENGTH,
             is_budget: false,
         };
         let title = section("TITLE", &Tokens(40).clip(&title));
         let show = |so_far: &PageSummary, room| fit::text(&so_far.words(), room);
-        fold_parts(&mut Reading::new(&self.llm, brief, task), &title, "", pieces, show).await
+        fold_parts(&mut Reading::new(&self.llm, context, task), &title, "", pieces, show).await
     }
 }
 
 impl Engine for ModelEngine {
-    fn estimate(&self, brief: &Brief, input: Tokens, budget: Tokens) -> Usage {
-        Reading::new(&self.llm, brief, running_summary("fold", brief.prompts.fold, budget)).estimate(input)
+    fn estimate(&self, context: &RequestContext, input: Tokens, budget: Tokens) -> Usage {
+        Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget))
+            .estimate(input)
     }
 }

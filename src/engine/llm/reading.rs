@@ -7,7 +7,7 @@ use super::{
     script::{Part, section},
 };
 use crate::{
-    engine::{Brief, Turns, bytes_of, grounding},
+    engine::{RequestContext, Turns, bytes_of, grounding},
     error::{Result, UpstreamKind},
     llm::{Llm, Prompt, Request, Usage},
     runtime::cpu,
@@ -34,7 +34,7 @@ pub(super) struct Task {
 
 pub(super) struct Reading<'a> {
     llm: &'a Llm,
-    brief: &'a Brief,
+    context: &'a RequestContext,
     task: Task,
     system: String,
     steering: String,
@@ -48,13 +48,13 @@ pub(super) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(llm: &'a Llm, brief: &'a Brief, mut task: Task) -> Self {
+    pub fn new(llm: &'a Llm, context: &'a RequestContext, mut task: Task) -> Self {
         // A running summary is read and written in every call, and must leave room for turns.
         let length = task.length.min(llm.context / 8);
         task.length = if task.is_budget { task.length } else { length };
         let words = (length.0 * 3 / 5).max(3).to_string();
-        let system = format!("{}\n{}", brief.prompts.shared, task.prompt.replace("{words}", &words));
-        let steering = [("FOCUS", &brief.focus), ("LANGUAGE", &brief.language)]
+        let system = format!("{}\n{}", context.prompts.shared, task.prompt.replace("{words}", &words));
+        let steering = [("FOCUS", &context.focus), ("LANGUAGE", &context.language)]
             .map(|(heading, text)| {
                 section(heading, &(llm.context / 10).clip(text.as_deref().unwrap_or_default()))
             })
@@ -65,7 +65,7 @@ impl<'a> Reading<'a> {
         // Other vocabularies need up to a third more tokens than ours.
         let room = (llm.context - output_cap) * 3 / 4 - fixed - CORRECTION_ROOM;
         let room = room.max(SMALLEST_PART * 2);
-        Self { llm, brief, task, system, steering, fixed, output_cap, room, largest_part: room }
+        Self { llm, context, task, system, steering, fixed, output_cap, room, largest_part: room }
     }
 
     /// The most that a preface may take.
@@ -149,12 +149,12 @@ impl<'a> Reading<'a> {
 
     async fn call<A: Answer>(&self, system: String, user: String, input_tokens: Tokens) -> Result<A> {
         let request = Request {
-            identity: self.brief.identity.clone(),
+            identity: self.context.identity.clone(),
             purpose: self.task.purpose,
             body: Prompt { system, user, schema: A::schema(), check: |text| A::read(text).map(drop) },
             input_tokens,
             output_cap: self.output_cap,
-            meter: self.brief.meter.clone(),
+            meter: self.context.meter.clone(),
         };
         A::read(&self.llm.complete(request).await?).map_err(crate::error::Error::internal)
     }

@@ -58,11 +58,11 @@ async fn import(
     identity: Identity,
     Input(request): Input<ImportRecord>,
 ) -> Result<StatusCode> {
-    let engine = app.workshop.engines.default_engine();
+    let engine = app.summarizing.engines.default_engine();
     let restorer = Restorer {
         store: app.store.clone(),
-        redactor: app.workshop.redactor.clone(),
-        summary_job: app.summarizers.sessions.history_job(),
+        redactor: app.summarizing.redactor.clone(),
+        summary_job: app.compositions.sessions.history_job(),
         recovery_job: JobOrder { kind: JobKind::Recovery, engine, quiet: Default::default() },
     };
     restorer.restore(&identity.owner, request.record).await.map(|()| StatusCode::NO_CONTENT)
@@ -79,5 +79,5 @@ async fn import_log(
     PathId(id): PathId<SessionId>,
     Input(part): Input<LogPart>,
 ) -> Result<Json<Imported>> {
-    app.summarizers.sessions.import(&identity.owner, id, part, false).await.map(Json)
+    app.compositions.sessions.import(&identity.owner, id, part, false).await.map(Json)
 }

@@ -25,14 +25,14 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(5);
 
 /// One request's claim on the memory for bodies. It is held until the request is answered.
 #[derive(Clone)]
-pub struct Allowance {
+pub struct BodyBudget {
     /// A permit a byte.
     budget: Arc<Semaphore>,
     patience: Duration,
     held: Arc<Mutex<Vec<OwnedSemaphorePermit>>>,
 }
 
-impl Allowance {
+impl BodyBudget {
     pub fn new(budget: Arc<Semaphore>, patience: Duration) -> Self {
         Self { budget, patience, held: Arc::default() }
     }
@@ -82,7 +82,7 @@ impl Allowance {
 }
 
 pub async fn read(request: Request) -> Result<Vec<u8>> {
-    let allowance = request.extensions().get::<Allowance>().cloned();
+    let allowance = request.extensions().get::<BodyBudget>().cloned();
     let allowance = allowance.ok_or_else(|| Error::internal("a request was not admitted"))?;
     let mut chunks = request.into_body().into_data_stream();
     let body = allowance.receive(&mut chunks).await;

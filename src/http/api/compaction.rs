@@ -78,7 +78,7 @@ async fn summarize(
         pinned: pins(request.pinned),
         dry_run: request.dry_run.unwrap_or(false),
     };
-    app.summarizers.rolling.run(identity, options, input).await.map(Json)
+    app.compositions.rolling.run(identity, options, input).await.map(Json)
 }
 
 summarizing_request! {
@@ -125,7 +125,7 @@ async fn trajectory(
         pinned: pins(request.pinned),
         dry_run: request.dry_run.unwrap_or(false),
     };
-    app.summarizers.trajectory.run(identity, options, input).await.map(Json)
+    app.compositions.trajectory.run(identity, options, input).await.map(Json)
 }
 
 summarizing_request! {
@@ -191,7 +191,7 @@ async fn compact(
         pinned: pins(request.pinned),
         dry_run: request.dry_run.unwrap_or(false),
     };
-    app.summarizers.compact.run(identity, options, input).await.map(Json)
+    app.compositions.compact.run(identity, options, input).await.map(Json)
 }
 
 summarizing_request! {
@@ -216,5 +216,5 @@ async fn context(
 ) -> Result<Json<SessionContext>> {
     let budget = tokens(request.token_budget.unwrap_or(Tokens(2000)), "token_budget")?;
     let input = ContextInput { item: session.item(), token_budget: Some(budget) };
-    app.summarizers.sessions.context.run(identity.or_in(session), request.options(), input).await.map(Json)
+    app.compositions.sessions.context.run(identity.or_in(session), request.options(), input).await.map(Json)
 }

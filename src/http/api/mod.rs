@@ -30,8 +30,8 @@ macro_rules! summarizing_request {
 pub mod access;
 mod archive;
 pub mod body;
+mod bulk;
 mod compaction;
-mod digests;
 pub mod input;
 mod limits;
 mod operations;
@@ -55,7 +55,7 @@ pub fn routes() -> axum::Router<Arc<App>> {
     let routes = [
         compaction::routes(),
         sessions::routes(),
-        digests::routes(),
+        bulk::routes(),
         search::routes(),
         operations::routes(),
         archive::routes(),

@@ -67,7 +67,7 @@ async fn put_session(
 ) -> Result<Json<Written>> {
     let placement = Placement::Replace(start_index.unwrap_or(0));
     let write = SessionWrite { turns, placement, title, metadata, engine };
-    app.summarizers.sessions.write(&identity.owner, id, write).await.map(Json)
+    app.compositions.sessions.write(&identity.owner, id, write).await.map(Json)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -98,7 +98,7 @@ async fn append_turns(
         metadata: None,
         engine,
     };
-    app.summarizers.sessions.write(&identity.owner, id, write).await.map(Json)
+    app.compositions.sessions.write(&identity.owner, id, write).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -149,7 +149,7 @@ async fn list_sessions(
         FactFilter { file: list.file, ending: list.ending, action: list.action, has_errors: list.has_errors };
     let page = page(list.limit, list.cursor)?;
     let (sessions, next_cursor) =
-        app.summarizers.sessions.entries(&identity.owner, (&filter, &by_facts), &page).await?;
+        app.compositions.sessions.entries(&identity.owner, (&filter, &by_facts), &page).await?;
     Ok(Json(SessionList { sessions, next_cursor }))
 }
 
@@ -161,7 +161,7 @@ async fn get_session(
     identity: Identity,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<SessionEntry>> {
-    app.summarizers.sessions.described(&identity.owner, &id).await.map(Json)
+    app.compositions.sessions.described(&identity.owner, &id).await.map(Json)
 }
 
 /// Delete a session
@@ -212,7 +212,7 @@ async fn list_turns(
     }
     let page = page(list.limit, list.cursor)?;
     let (mut turns, next_cursor) =
-        app.summarizers.sessions.turns(&identity.owner, &id, first..=last, &page).await?;
+        app.compositions.sessions.turns(&identity.owner, &id, first..=last, &page).await?;
     if list.parts == Some(true) {
         turns.iter_mut().for_each(NumberedTurn::show_parts);
     }
@@ -247,7 +247,7 @@ async fn summarize_session(
     PathId(id): PathId<SessionId>,
     Input(request): Input<SummaryRequest>,
 ) -> Result<Json<FreshSummary>> {
-    let (sessions, options) = (&app.summarizers.sessions, request.options());
+    let (sessions, options) = (&app.compositions.sessions, request.options());
     let rewrite = match request.force {
         Some(true) => Rewrite::Always,
         _ if options == Default::default() => Rewrite::Never,
@@ -265,7 +265,7 @@ pub async fn get_summary(
     identity: Identity,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<SessionRow>> {
-    app.summarizers.sessions.row(&identity.owner, &id).await.map(Json)
+    app.compositions.sessions.row(&identity.owner, &id).await.map(Json)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -285,6 +285,6 @@ async fn get_topics(
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<ChatTopics>> {
     let SessionRow { tldr, topics, status, error, .. } =
-        app.summarizers.sessions.row(&identity.owner, &id).await?;
+        app.compositions.sessions.row(&identity.owner, &id).await?;
     Ok(Json(ChatTopics { tldr, topics, status, error }))
 }

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::{
     app::App,
     error::{Code, Error, Result},
-    http::api::body::Allowance,
+    http::api::body::BodyBudget,
 };
 
 /// An overloaded server is still alive, and its operator needs the figures most then.
@@ -50,7 +50,7 @@ pub(super) async fn admit(
         let refusal = Error::new(Code::Overloaded, "too many requests are under way; try again shortly");
         return Err(refusal.retry_after(Duration::from_secs(1)));
     }
-    let held_until_answered = Allowance::new(gate.body_bytes.clone(), settings.client_timeout);
+    let held_until_answered = BodyBudget::new(gate.body_bytes.clone(), settings.client_timeout);
     request.extensions_mut().insert(held_until_answered.clone());
     let is_probe = request.uri().path() == "/readyz";
     let response = next.run(request).await;

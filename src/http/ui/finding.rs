@@ -65,7 +65,7 @@ pub(super) async fn page(
     }
     let page = Page { limit: SESSIONS_A_PAGE, cursor: asked.cursor };
     let (listed, older) = app
-        .summarizers
+        .compositions
         .sessions
         .entries(&visitor.identity.owner, (&ItemFilter::default(), &Default::default()), &page)
         .await?;

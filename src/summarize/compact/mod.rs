@@ -12,13 +12,13 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    Durable, Outcome, Source, Strategy,
+    DurableStore, Outcome, Source, Strategy,
     lineage::{self, Sent, Trail},
     memory::{Folded, Pins, save_fold},
     sources::MessageList,
 };
 use crate::{
-    engine::{Author, Grounding, Report},
+    engine::{Grounding, Report, Summarizer},
     error::Result,
     model::{Digest, NodeId, SessionId},
     runtime::cpu,
@@ -102,31 +102,31 @@ pub struct Compacting;
 
 impl Strategy for Compacting {
     type Material = Conversation;
-    type Store = Durable;
+    type Store = DurableStore;
     type Answer = Outcome<Compacted>;
 
     async fn summarize(
         &self,
-        memory: &Durable,
-        author: &Author,
+        memory: &DurableStore,
+        summarizer: &Summarizer,
         conversation: Conversation,
     ) -> Result<Self::Answer> {
         if conversation.tokens_before <= conversation.input.token_budget {
-            return Ok(unchanged(author, conversation));
+            return Ok(unchanged(summarizer, conversation));
         }
-        let (owner, session) = (author.owner(), &conversation.input.session);
+        let (owner, session) = (summarizer.owner(), &conversation.input.session);
         let (id, undertaking) = (session.memory_item(), memory.store.undertake(owner, session).await?);
         let conversation = Arc::new(conversation);
         let turns = on_a_thread(&conversation, |conversation| Ok(conversation.turns())).await?;
         let earlier = conversation.earlier.as_ref();
         let sent = earlier.map(|earlier| Sent { digest: earlier.digest, before: 0 });
-        let _alone = memory.alone(owner, &id, lineage::digest_of(sent, &turns)).await;
+        let _lock = memory.lock(owner, &id, lineage::digest_of(sent, &turns)).await;
 
         let item = memory.item(owner, &id).await?;
         let pinned = conversation.input.pinned.clone();
         let Pins { pinned } = Pins::in_force(pinned, item.as_ref(), earlier.map_or("", |e| &e.summary))?;
         let trail = Trail::follow(&memory.store, item.as_ref(), sent, &turns).await?;
-        let work = Work { memory, author, conversation, seen: undertaking.precondition, pinned, trail };
+        let work = Work { memory, summarizer, conversation, seen: undertaking.precondition, pinned, trail };
         let (stored, pinned) = (work.stored_summaries().await?, work.pinned.clone());
         let (reusable, stored) = on_a_thread(&work.conversation, move |conversation| {
             Ok((stored.iter().find_map(|(cut, stored)| stored.reuse(conversation, *cut, &pinned)), stored))
@@ -148,9 +148,9 @@ async fn on_a_thread<T: Send + 'static>(
     cpu::over(MessageList::size(&conversation.input), move || work(&conversation)).await
 }
 
-fn unchanged(author: &Author, conversation: Conversation) -> Outcome<Compacted> {
+fn unchanged(summarizer: &Summarizer, conversation: Conversation) -> Outcome<Compacted> {
     if conversation.input.dry_run {
-        return Outcome::estimate(author.usage());
+        return Outcome::estimate(summarizer.usage());
     }
     Outcome::Done(Compacted {
         compacted: false,
@@ -159,14 +159,14 @@ fn unchanged(author: &Author, conversation: Conversation) -> Outcome<Compacted> 
         tokens_after: conversation.tokens_before,
         drill_node_id: None,
         warnings: conversation.warnings(None),
-        report: author.report(author.provenance(), Grounding::default()),
+        report: summarizer.report(summarizer.provenance(), Grounding::default()),
         messages: conversation.input.unrepaired.unwrap_or(conversation.input.messages),
     })
 }
 
 struct Work<'a> {
-    memory: &'a Durable,
-    author: &'a Author,
+    memory: &'a DurableStore,
+    summarizer: &'a Summarizer,
     conversation: Arc<Conversation>,
     seen: Precondition,
     pinned: Vec<String>,
@@ -174,10 +174,11 @@ struct Work<'a> {
 }
 
 impl Work<'_> {
-    /// Those in this author's style that stand for a beginning of the list, shortest first. Of
+    /// Those in this summarizer's style that stand for a beginning of the list, shortest first. Of
     /// those whose tail is over the budget, only the last is of any use.
     async fn stored_summaries(&self) -> Result<Vec<(usize, Stored)>> {
-        let (conversation, style, mut found) = (&self.conversation, self.author.style().hex(), Vec::new());
+        let (conversation, style, mut found) =
+            (&self.conversation, self.summarizer.style().hex(), Vec::new());
         for cut in (0..=conversation.len()).rev().filter(|cut| conversation.pairing.may_cut[*cut]) {
             let at_cut: Vec<Stored> = self.trail.summaries_at(&self.memory.store, cut).await?;
             found.extend(
@@ -203,16 +204,16 @@ impl Work<'_> {
         };
         let evicted = Arc::new(turns[from..cut].iter().map(|new| new.turn.clone()).collect());
         if conversation.input.dry_run {
-            return Ok(Outcome::estimate(self.author.estimate_turns(evicted, previous, room).await?));
+            return Ok(Outcome::estimate(self.summarizer.estimate_turns(evicted, previous, room).await?));
         }
-        let (summary, grounding) = self.author.fold(&previous, evicted, &self.pinned, room).await?;
+        let (summary, grounding) = self.summarizer.fold(&previous, evicted, &self.pinned, room).await?;
         let folded = Folded {
             summary: summary_message::defuse(summary),
             grounding,
-            provenance: self.author.provenance(),
+            provenance: self.summarizer.provenance(),
         };
         let mut stored =
-            Stored { style: self.author.style().hex(), pinned: self.pinned.clone(), quotes, folded };
+            Stored { style: self.summarizer.style().hex(), pinned: self.pinned.clone(), quotes, folded };
         let (message, stored) = on_a_thread(conversation, move |conversation| {
             let mut message = stored.at(conversation, cut);
             if message.total > conversation.input.token_budget {
@@ -229,7 +230,7 @@ impl Work<'_> {
     async fn save(&self, evicted: Vec<NewTurn>, message: &SummaryMessage, stored: Stored) -> Result<()> {
         let (cut, text) = (self.trail.cut(message.cut), Digest::default().text(&message.text));
         let id = self.conversation.input.session.memory_item();
-        let edit = self.memory.edit(self.author.owner(), &id, self.seen, move |edit| {
+        let edit = self.memory.edit(self.summarizer.owner(), &id, self.seen, move |edit| {
             Box::pin(async move {
                 // Parallel agents share a beginning, and another style evicts the same messages.
                 let start = edit.item.turn_count;
@@ -251,7 +252,7 @@ impl Work<'_> {
     ) -> Result<Outcome<Compacted>> {
         let conversation = &self.conversation;
         if conversation.input.dry_run {
-            return Ok(Outcome::estimate(self.author.usage()));
+            return Ok(Outcome::estimate(self.summarizer.usage()));
         }
         Ok(Outcome::Done(Compacted {
             compacted: true,
@@ -261,7 +262,7 @@ impl Work<'_> {
             summary: Some(text),
             drill_node_id: Some(self.memory.root(&conversation.input.session.memory_item())),
             warnings: conversation.warnings(Some(cut)),
-            report: self.author.report(folded.provenance, folded.grounding),
+            report: self.summarizer.report(folded.provenance, folded.grounding),
         }))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::grouping::{MOST_CHILDREN, groups};
 use crate::{
-    engine::{Author, Outline},
+    engine::{Outline, Summarizer},
     error::Result,
     model::{Label, Node, NodeNumber, Period, Span, Turn},
 };
@@ -48,7 +48,7 @@ impl Tree {
     /// Adds the topics of `turns`, which stand in the session from `offset` on.
     pub fn add_leaves(
         &mut self,
-        author: &Author,
+        summarizer: &Summarizer,
         outline: &Outline,
         (offset, turns): (usize, &[Turn]),
         mut reused: Option<NodeNumber>,
@@ -65,7 +65,7 @@ impl Tree {
                 label: topic.label.clone(),
                 span: Span::of(offset + topic.start..offset + end),
                 period: Period::of(&turns[topic.start..end]),
-                provenance: author.provenance(),
+                provenance: summarizer.provenance(),
             });
         }
     }
@@ -74,7 +74,7 @@ impl Tree {
     /// says that turns were changed or removed, so that words about them may not stay.
     pub async fn finish(
         mut self,
-        author: &Author,
+        summarizer: &Summarizer,
         resumed: usize,
         edited: bool,
         overview: Option<Label>,
@@ -84,7 +84,7 @@ impl Tree {
             if self.levels.len() == height + 1 {
                 self.levels.push(Vec::new());
             }
-            self.regroup(author, height, resumed, edited).await?;
+            self.regroup(summarizer, height, resumed, edited).await?;
             height += 1;
         }
         self.levels.truncate(height + 1);
@@ -96,9 +96,9 @@ impl Tree {
                 Label { title: "Empty session".into(), summary: "No turns.".into(), keywords: Vec::new() }
             }
             (None, [only]) => only.label.clone(),
-            (None, top) => author.overview(top.iter().map(|node| node.label.clone()).collect()).await?,
+            (None, top) => summarizer.overview(top.iter().map(|node| node.label.clone()).collect()).await?,
         };
-        let mut nodes = vec![adopt(top, NodeNumber::ROOT, label, author)];
+        let mut nodes = vec![adopt(top, NodeNumber::ROOT, label, summarizer)];
         for (depth, level) in self.levels.into_iter().rev().enumerate() {
             nodes.extend(level.into_iter().map(|node| Node { level: depth + 1, ..node }));
         }
@@ -106,7 +106,13 @@ impl Tree {
     }
 
     /// Gives parents to the nodes at `height` that belong to the last settled parent or come after it.
-    async fn regroup(&mut self, author: &Author, height: usize, resumed: usize, edited: bool) -> Result<()> {
+    async fn regroup(
+        &mut self,
+        summarizer: &Summarizer,
+        height: usize,
+        resumed: usize,
+        edited: bool,
+    ) -> Result<()> {
         let [children, parents] = &mut self.levels[height..height + 2] else { return Ok(()) };
         let begun = parents.partition_point(|parent| span_of(parent).start < resumed);
         let settled = begun.saturating_sub(1);
@@ -133,16 +139,16 @@ impl Tree {
                 .filter(|old| !edited && group.iter().all(|child| span_of(child).start <= span_of(old).end));
             parents.push(match (described, &*group) {
                 (Some(old), _) if group.len() > 1 => {
-                    Node { provenance: old.provenance, ..adopt(group, number, old.label, author) }
+                    Node { provenance: old.provenance, ..adopt(group, number, old.label, summarizer) }
                 }
                 (_, [only]) => {
                     let (label, provenance) = (only.label.clone(), only.provenance.clone());
-                    Node { provenance, ..adopt(group, number, label, author) }
+                    Node { provenance, ..adopt(group, number, label, summarizer) }
                 }
                 _ => {
                     let label =
-                        author.overview(group.iter().map(|child| child.label.clone()).collect()).await?;
-                    adopt(group, number, label, author)
+                        summarizer.overview(group.iter().map(|child| child.label.clone()).collect()).await?;
+                    adopt(group, number, label, summarizer)
                 }
             });
         }
@@ -151,12 +157,12 @@ impl Tree {
 }
 
 /// A node over `children`.
-fn adopt(children: &mut [Node], number: NodeNumber, label: Label, author: &Author) -> Node {
+fn adopt(children: &mut [Node], number: NodeNumber, label: Label, summarizer: &Summarizer) -> Node {
     children.iter_mut().for_each(|child| child.parent = Some(number));
     let span = children
         .first()
         .zip(children.last())
         .map(|(first, last)| Span { end: span_of(last).end, ..span_of(first) });
     let period = Period::around(children.iter().filter_map(|child| child.period));
-    Node { number, parent: None, level: 0, label, span, period, provenance: author.provenance() }
+    Node { number, parent: None, level: 0, label, span, period, provenance: summarizer.provenance() }
 }

@@ -11,9 +11,9 @@ use std::{
 use growth::Tree;
 use serde::{Deserialize, Serialize};
 
-use super::{Durable, Strategy};
+use super::{DurableStore, Strategy};
 use crate::{
-    engine::{Author, Grounding, Turns, bytes_of},
+    engine::{Grounding, Summarizer, Turns, bytes_of},
     error::{Code, Error, Result},
     llm::Usage,
     model::{Digest, ItemId, Node},
@@ -52,13 +52,18 @@ pub struct Layered;
 
 impl Strategy for Layered {
     type Material = Transcript;
-    type Store = Durable;
+    type Store = DurableStore;
     /// What was spent. The tree itself is in the store.
     type Answer = Usage;
 
-    async fn summarize(&self, items: &Durable, author: &Author, transcript: Transcript) -> Result<Usage> {
-        let (owner, id) = (author.owner(), &transcript.item);
-        let _alone = items.alone(owner, id, Digest::default()).await;
+    async fn summarize(
+        &self,
+        items: &DurableStore,
+        summarizer: &Summarizer,
+        transcript: Transcript,
+    ) -> Result<Usage> {
+        let (owner, id) = (summarizer.owner(), &transcript.item);
+        let _lock = items.lock(owner, id, Digest::default()).await;
         if let Some(turns) = transcript.turns {
             items
                 .edit(owner, id, Precondition::None, |edit| {
@@ -68,10 +73,10 @@ impl Strategy for Layered {
         }
         for _ in 0..MOST_TRIES {
             let item = items.item(owner, id).await?.ok_or_else(|| no_such_item(id))?;
-            match refresh(items, author, &item, transcript.rewrite).await {
-                Ok(true) => return Ok(author.usage()),
+            match refresh(items, summarizer, &item, transcript.rewrite).await {
+                Ok(true) => return Ok(summarizer.usage()),
                 Ok(false) => {}
-                Err(error) => return Err(note_failure(items, author, &item, error).await),
+                Err(error) => return Err(note_failure(items, summarizer, &item, error).await),
             }
         }
         Err(Error::new(
@@ -82,12 +87,17 @@ impl Strategy for Layered {
 }
 
 /// False if the item changed meanwhile, so that nothing was saved.
-async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite) -> Result<bool> {
+async fn refresh(
+    items: &DurableStore,
+    summarizer: &Summarizer,
+    item: &Item,
+    rewrite: Rewrite,
+) -> Result<bool> {
     let state: State = item.state()?.unwrap_or_default();
-    let style = Some(author.style().hex());
+    let style = Some(summarizer.style().hex());
     let anew = rewrite == Rewrite::Always || rewrite == Rewrite::IfOtherStyle && state.style != style;
     if item.is_fresh() && !anew {
-        return clear_failure(items, author, item).await.map(|()| true);
+        return clear_failure(items, summarizer, item).await.map(|()| true);
     }
     let old = items.store.nodes(item.key, usize::MAX).await?;
     let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node);
@@ -100,8 +110,8 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
         if turns.is_empty() {
             break turns;
         }
-        let outline = author.outline(turns.clone()).await?;
-        tree.add_leaves(author, &outline, (start, &turns), reused.take());
+        let outline = summarizer.outline(turns.clone()).await?;
+        tree.add_leaves(summarizer, &outline, (start, &turns), reused.take());
         if start + turns.len() == item.turn_count {
             overview = outline.overview.filter(|_| start == 0);
             break turns;
@@ -109,17 +119,17 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
         // Checked while their turns are at hand, these topics count as settled from here on.
         let topics: String = outline.topics.iter().map(|topic| topic.label.words() + "\n").collect();
         start += turns.len();
-        unsupported.extend(author.ground(topics.clone(), settled.clone(), turns).await?.unsupported);
+        unsupported.extend(summarizer.ground(topics.clone(), settled.clone(), turns).await?.unsupported);
         settled.extend(["\n", &topics]);
     };
-    let nodes = tree.finish(author, resumed, item.intact_turns < item.summarized_turns, overview).await?;
+    let nodes = tree.finish(summarizer, resumed, item.intact_turns < item.summarized_turns, overview).await?;
 
     let before: HashMap<_, _> = old.iter().map(|node| (node.number, node)).collect();
     let kept: HashSet<_> = nodes.iter().map(|node| node.number).collect();
     let removed: Vec<_> =
         old.iter().map(|node| node.number).filter(|number| !kept.contains(number)).collect();
     let changed: Vec<_> = nodes.into_iter().filter(|node| before.get(&node.number) != Some(&node)).collect();
-    let mut grounding = author.ground(words(&changed), settled, turns).await?;
+    let mut grounding = summarizer.ground(words(&changed), settled, turns).await?;
     if !unsupported.is_empty() {
         grounding.unsupported.extend(unsupported);
         grounding.unsupported.sort();
@@ -129,7 +139,7 @@ async fn refresh(items: &Durable, author: &Author, item: &Item, rewrite: Rewrite
         State { style: style.filter(|style| resumed == 0 || state.style.as_ref() == Some(style)), grounding };
 
     let (seen, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
-    let save = items.edit(author.owner(), &item.id, Precondition::Item(item.key), move |edit| {
+    let save = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             // Turns appended meanwhile do no harm: the summary is right for those before them.
             if (edit.item.turns_version, edit.item.tree_version) != seen {
@@ -152,7 +162,7 @@ fn words(nodes: &[Node]) -> String {
 }
 
 /// The abridged turns from `start` on, as many as are held at once. `None` if some have gone.
-async fn stretch(items: &Durable, item: &Item, start: usize) -> Result<Option<Turns>> {
+async fn stretch(items: &DurableStore, item: &Item, start: usize) -> Result<Option<Turns>> {
     let (mut turns, mut bytes) = (Vec::new(), 0);
     while start + turns.len() < item.turn_count && bytes < STRETCH_BYTES {
         let page = items.store.abridged_turns(item.key, start + turns.len()..item.turn_count).await?;
@@ -166,9 +176,9 @@ async fn stretch(items: &Durable, item: &Item, start: usize) -> Result<Option<Tu
 }
 
 /// Shows the failure on the item, beside its last good summary.
-async fn note_failure(items: &Durable, author: &Author, item: &Item, error: Error) -> Error {
+async fn note_failure(items: &DurableStore, summarizer: &Summarizer, item: &Item, error: Error) -> Error {
     let (noted, seen) = (Error { retry_after: None, ..error.clone() }, item.tree_version);
-    let note = items.edit(author.owner(), &item.id, Precondition::Item(item.key), move |edit| {
+    let note = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             if edit.item.tree_version == seen {
                 edit.item.error = Some(noted);
@@ -181,11 +191,11 @@ async fn note_failure(items: &Durable, author: &Author, item: &Item, error: Erro
     error
 }
 
-async fn clear_failure(items: &Durable, author: &Author, item: &Item) -> Result<()> {
+async fn clear_failure(items: &DurableStore, summarizer: &Summarizer, item: &Item) -> Result<()> {
     if item.error.is_none() {
         return Ok(());
     }
-    let clear = items.edit(author.owner(), &item.id, Precondition::Item(item.key), |edit| {
+    let clear = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), |edit| {
         edit.item.error = None;
         Box::pin(async { Ok(()) })
     });

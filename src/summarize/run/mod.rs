@@ -13,12 +13,12 @@ pub use steps::Steps;
 use utoipa::ToSchema;
 
 use super::{
-    Durable, Outcome, Strategy,
+    DurableStore, Outcome, Strategy,
     lineage::{self, Cut, Trail},
     memory::{Folded, save_fold, title_from},
 };
 use crate::{
-    engine::{Author, Grounding, Report, Run},
+    engine::{Grounding, Report, Run, Summarizer},
     error::Result,
     model::{Digest, ItemId, Label, Node, NodeId, NodeNumber, Provenance},
     store::{Edit, NewTurn, Store},
@@ -69,23 +69,28 @@ pub struct FiveField;
 
 impl Strategy for FiveField {
     type Material = Steps;
-    type Store = Durable;
+    type Store = DurableStore;
     type Answer = Outcome<RunSummary>;
 
-    async fn summarize(&self, runs: &Durable, author: &Author, mut steps: Steps) -> Result<Self::Answer> {
+    async fn summarize(
+        &self,
+        runs: &DurableStore,
+        summarizer: &Summarizer,
+        mut steps: Steps,
+    ) -> Result<Self::Answer> {
         if steps.cover == 0 && steps.input.token_budget.is_some() {
-            return Ok(steps.answer(None, author.report(author.provenance(), Grounding::default())));
+            return Ok(steps.answer(None, summarizer.report(summarizer.provenance(), Grounding::default())));
         }
-        let (owner, id) = (author.owner(), steps.input.item.clone());
+        let (owner, id) = (summarizer.owner(), steps.input.item.clone());
         let undertaking = runs.store.undertake(owner, &id.session()).await?;
-        let _alone = runs.alone(owner, &id, Digest::default()).await;
+        let _lock = runs.lock(owner, &id, Digest::default()).await;
         let item = runs.item(owner, &id).await?;
         let old_pins = State::load(runs, owner, item.as_ref(), &steps).await?.pinned;
         let pinned = steps.input.pinned.take().unwrap_or_else(|| old_pins.clone());
         let room = steps.summary_room(&pinned)?;
 
         let trail = Trail::follow(&runs.store, item.as_ref(), steps.sent, &steps.turns).await?;
-        let (task, style) = (steps.task(), author.style().hex());
+        let (task, style) = (steps.task(), summarizer.style().hex());
         let task_digest = Digest::default().text(&task).hex();
         let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, &style).await?;
         let reusable = stored.iter().find(|stored| {
@@ -95,7 +100,7 @@ impl Strategy for FiveField {
                 && stored.folded.summary.cost() <= room
         });
         let summary = match reusable {
-            Some(_) if steps.input.dry_run => return Ok(Outcome::estimate(author.usage())),
+            Some(_) if steps.input.dry_run => return Ok(Outcome::estimate(summarizer.usage())),
             Some(stored) => stored.clone(),
             None => {
                 let (mut previous, then_pinned) = match stored.first().cloned() {
@@ -109,13 +114,13 @@ impl Strategy for FiveField {
                 if steps.input.dry_run {
                     let beside = task + &previous.as_ref().map(Fields::outline).unwrap_or_default();
                     return Ok(Outcome::estimate(
-                        author.estimate_turns(Arc::new(new_steps), beside, room).await?,
+                        summarizer.estimate_turns(Arc::new(new_steps), beside, room).await?,
                     ));
                 }
                 let run =
                     Run { query: steps.query.clone(), goal: steps.goal.clone(), previous, steps: new_steps };
-                let (summary, grounding) = author.fields(run, &pinned, room).await?;
-                let folded = Folded { summary, grounding, provenance: author.provenance() };
+                let (summary, grounding) = summarizer.fields(run, &pinned, room).await?;
+                let folded = Folded { summary, grounding, provenance: summarizer.provenance() };
                 Stored { style, pinned, task: Some(task_digest), folded }
             }
         };
@@ -130,7 +135,8 @@ impl Strategy for FiveField {
             summary,
         };
         runs.edit(owner, &id, undertaking.precondition, move |edit| Box::pin(round.save(edit))).await?;
-        Ok(steps.answer(Some((fields, steps.cover, runs.root(&id))), author.report(provenance, grounding)))
+        Ok(steps
+            .answer(Some((fields, steps.cover, runs.root(&id))), summarizer.report(provenance, grounding)))
     }
 }
 

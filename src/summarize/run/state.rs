@@ -8,7 +8,7 @@ use crate::{
     model::{Digest, Owner},
     store::{Edit, Fingerprint, Item, Precondition},
     summarize::{
-        Durable,
+        DurableStore,
         lineage::{Cut, Lineage},
     },
 };
@@ -43,7 +43,12 @@ fn lineages(plain: &[i64]) -> Vec<Lineage> {
 
 impl State {
     /// A run of format 1 first gets its summary filed under its lineage.
-    pub async fn load(runs: &Durable, owner: &Owner, item: Option<&Item>, request: &Steps) -> Result<Self> {
+    pub async fn load(
+        runs: &DurableStore,
+        owner: &Owner,
+        item: Option<&Item>,
+        request: &Steps,
+    ) -> Result<Self> {
         let Some(item) = item else { return Ok(Self::default()) };
         if !request.input.dry_run && matches!(item.state::<Format1>(), Ok(Some(_))) {
             let (sent, first) = (request.sent, request.turns.first().map(|first| first.fingerprint));

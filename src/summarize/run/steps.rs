@@ -2,7 +2,7 @@
 
 use super::{RunInput, RunSummary};
 use crate::{
-    engine::{Author, Report},
+    engine::{Report, Summarizer},
     error::{Error, Result},
     model::{Digest, NodeId},
     store::NewTurn,
@@ -96,7 +96,7 @@ impl Steps {
     }
 
     pub(super) fn summary_room(&self, pins: &[String]) -> Result<Tokens> {
-        let (most, least) = (self.input.max_tokens, Author::least_for_fields(pins));
+        let (most, least) = (self.input.max_tokens, Summarizer::least_for_fields(pins));
         if most < least {
             let detail = format!("five fields with these `pinned` need `max_tokens` of at least {least}");
             return Err(Error::cannot_fit(least.0, detail));

@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    Composition, ContextInput, Durable, Layered, Rewrite, Transcript, Workshop,
+    Composition, ContextInput, DurableStore, Layered, Rewrite, SummarizeContext, Transcript,
     context::Windowed,
     layered::State,
     sources::{Stored, read_turns, size_of},
@@ -24,7 +24,7 @@ use crate::{
     config::{QuietTime, SHORT_QUIET},
     engine::{Grounding, Options},
     error::{Code, Error, Result},
-    facts::{Brief, EndState, Facts},
+    facts::{EndState, Facts, Filterable},
     llm::Usage,
     model::{
         EngineName, Identity, ItemId, NodeId, NodeNumber, NumberedTurn, Owner, Provenance, SessionId, Time,
@@ -85,8 +85,10 @@ pub struct SessionEntry {
     pub metadata: Metadata,
 }
 
-impl From<(Listed, Brief)> for SessionEntry {
-    fn from((Listed { item, title, tldr }, Brief { ending, error_count, .. }): (Listed, Brief)) -> Self {
+impl From<(Listed, Filterable)> for SessionEntry {
+    fn from(
+        (Listed { item, title, tldr }, Filterable { ending, error_count, .. }): (Listed, Filterable),
+    ) -> Self {
         let (session_id, status, turn_count) = (item.id.session(), item.status(), item.turn_count);
         let (started_at, ended_at) = (item.period.start, item.period.end);
         Self {
@@ -136,20 +138,20 @@ pub struct TopicRow {
 }
 
 pub struct Sessions {
-    items: Durable,
-    workshop: Workshop,
+    items: DurableStore,
+    summarizing: SummarizeContext,
     summaries: Composition<Stored<Transcript>, Layered>,
     pub context: Composition<Stored<ContextInput>, Windowed>,
     quiet: QuietTime,
 }
 
 impl Sessions {
-    pub(super) fn new(workshop: &Workshop, items: Durable, quiet: QuietTime) -> Self {
+    pub(super) fn new(summarizing: &SummarizeContext, items: DurableStore, quiet: QuietTime) -> Self {
         Self {
-            summaries: workshop.compose(Stored(PhantomData), Layered, items.clone()),
-            context: workshop.compose(Stored(PhantomData), Windowed, items.clone()),
+            summaries: summarizing.compose(Stored(PhantomData), Layered, items.clone()),
+            context: summarizing.compose(Stored(PhantomData), Windowed, items.clone()),
             items,
-            workshop: workshop.clone(),
+            summarizing: summarizing.clone(),
             quiet,
         }
     }
@@ -179,7 +181,7 @@ impl Sessions {
         title: Option<String>,
         metadata: Option<Metadata>,
     ) -> Result<Masked> {
-        let redactor = self.workshop.redactor.clone();
+        let redactor = self.summarizing.redactor.clone();
         cpu::over(bytes, move || {
             let mask_values = |pairs: Metadata| {
                 pairs.into_iter().map(|(key, value)| (key, redactor.masked(value))).collect()
@@ -205,7 +207,7 @@ impl Sessions {
         T: Send + 'static,
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
-        let (job, id) = (self.summary_job(self.workshop.engines.choose(engine)?), id.item());
+        let (job, id) = (self.summary_job(self.summarizing.engines.choose(engine)?), id.item());
         let edit = self.items.edit(owner, &id, Precondition::None, move |edit| {
             Box::pin(async move {
                 let before = (edit.item.turn_count, edit.item.turns_version);
@@ -228,7 +230,7 @@ impl Sessions {
         let quiet = self.quiet.0?;
         // The long quiet time saves tokens, and imported history spends none.
         let quiet =
-            if engine == self.workshop.engines.default_engine() { quiet } else { quiet.min(SHORT_QUIET) };
+            if engine == self.summarizing.engines.default_engine() { quiet } else { quiet.min(SHORT_QUIET) };
         Some(JobOrder { kind: JobKind::Summary, engine, quiet })
     }
 

@@ -38,12 +38,14 @@ impl Sessions {
         since: Option<Time>,
         dry_run: bool,
     ) -> Result<Backlog> {
-        let author = self.workshop.engines.author(identity, Options { engine, ..Options::default() })?;
-        let (owner, wanted) = (author.owner(), author.provenance());
+        let summarizer =
+            self.summarizing.engines.summarizer(identity, Options { engine, ..Options::default() })?;
+        let (owner, wanted) = (summarizer.owner(), summarizer.provenance());
         let items =
-            self.items.store.items_by_other_authors(owner, self.items.namespace, &wanted, since).await?;
-        let cost =
-            |item: &Item| author.estimate(Tokens(item.text_bytes / 4 + item.turn_count * 6), SUMMARY_LENGTH);
+            self.items.store.items_summarized_otherwise(owner, self.items.namespace, &wanted, since).await?;
+        let cost = |item: &Item| {
+            summarizer.estimate(Tokens(item.text_bytes / 4 + item.turn_count * 6), SUMMARY_LENGTH)
+        };
         let backlog = Backlog {
             sessions: items.len(),
             usage: items.iter().map(cost).fold(Usage::default(), |sum, one| sum + one),

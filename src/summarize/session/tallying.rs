@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{SessionEntry, Sessions};
 use crate::{
     error::Result,
-    facts::{Brief, FactFilter, Facts, Tally},
+    facts::{FactFilter, Facts, Filterable, Tally},
     model::{Digest, Owner, SessionId},
     runtime::cpu,
     store::{Item, ItemFilter, ItemKey, Listed, Page},
@@ -17,7 +17,7 @@ const SCANNED_AT_ONCE: usize = 200;
 
 impl Sessions {
     pub(super) async fn tally(&self, owner: &Owner, item: &Item) -> Result<Tally> {
-        let _alone = self.items.alone(owner, &item.id, Digest::default().text("facts")).await;
+        let _lock = self.items.lock(owner, &item.id, Digest::default().text("facts")).await;
         let store = &self.items.store;
         let stored = store.tally(item).await?;
         let mut tally = match stored {
@@ -49,17 +49,17 @@ impl Sessions {
         Ok(self.tally(owner, item).await?.facts().relative_to(folder, project))
     }
 
-    async fn with_briefs(&self, owner: &Owner, sessions: Vec<Listed>) -> Result<Vec<(Listed, Brief)>> {
+    async fn with_facts(&self, owner: &Owner, sessions: Vec<Listed>) -> Result<Vec<(Listed, Filterable)>> {
         let keys: Vec<_> = sessions.iter().map(|listed| listed.item.key).collect();
-        let mut briefs = self.items.store.briefs(&keys).await?;
+        let mut filterables = self.items.store.filterables(&keys).await?;
         let complete = |listed: Listed| {
-            let stored = briefs.remove(&listed.item.key);
+            let stored = filterables.remove(&listed.item.key);
             async move {
-                let brief = match stored {
-                    Some(brief) => brief,
-                    None => self.tally(owner, &listed.item).await?.brief(),
+                let filterable = match stored {
+                    Some(filterable) => filterable,
+                    None => self.tally(owner, &listed.item).await?.filterable(),
                 };
-                Ok((listed, brief))
+                Ok((listed, filterable))
             }
         };
         let work: Vec<_> = sessions.into_iter().map(complete).collect();
@@ -67,7 +67,7 @@ impl Sessions {
     }
 
     pub async fn described(&self, owner: &Owner, session: &SessionId) -> Result<SessionEntry> {
-        Ok(self.with_briefs(owner, vec![self.entry(owner, session).await?]).await?.remove(0).into())
+        Ok(self.with_facts(owner, vec![self.entry(owner, session).await?]).await?.remove(0).into())
     }
 
     /// One page of the sessions that pass both filters.
@@ -83,10 +83,10 @@ impl Sessions {
             let sessions;
             (sessions, scan.cursor) = self.list(owner, filter, &scan).await?;
             found.extend(
-                self.with_briefs(owner, sessions)
+                self.with_facts(owner, sessions)
                     .await?
                     .into_iter()
-                    .filter(|(_, brief)| by_facts.passes(brief)),
+                    .filter(|(_, filterable)| by_facts.passes(filterable)),
             );
             if scan.cursor.is_none() || found.len() >= page.rows_to_read() {
                 let next = page.finish(&mut found, |(listed, _)| listed.position());

@@ -3,13 +3,13 @@
 //! Both read the earlier summary back into notes, bring the notes up to date turn by turn, and
 //! keep those that fit. The summary is the only state, so every layout must read back.
 
-mod chatter;
 mod choice;
 mod layout;
 mod note;
 mod progress;
 mod request;
 mod skim;
+mod small_talk;
 mod talk;
 mod work;
 

@@ -5,9 +5,9 @@ use super::{
         cues,
         statements::{Kind, Statement, sentences, statements},
     },
-    chatter,
     note::{Note, Slot},
     progress::Progress,
+    small_talk,
     talk::{FIRM, USER, rule_worth, worth},
 };
 use crate::{
@@ -37,11 +37,11 @@ pub fn read_user(progress: &mut Progress, prose: &str) {
     let mut said = statements(prose, Role::User);
     let sentence_count = said.len();
     if progress.has_goal
-        || said.iter().any(|said| said.kind != Kind::Filler && !chatter::is_aside(&said.text))
+        || said.iter().any(|said| said.kind != Kind::Filler && !small_talk::is_aside(&said.text))
     {
-        said.retain(|statement| !chatter::is_aside(&statement.text));
+        said.retain(|statement| !small_talk::is_aside(&statement.text));
     }
-    let is_small_talk = said.len() < sentence_count || chatter::is_parting(prose);
+    let is_small_talk = said.len() < sentence_count || small_talk::is_parting(prose);
     if is_small_talk && said.iter().all(|statement| statement.kind == Kind::Filler) {
         // Small talk answers no question, so that stays open.
         return;
@@ -53,7 +53,7 @@ pub fn read_user(progress: &mut Progress, prose: &str) {
     }
     let gist = gist(progress, said);
     match question {
-        Some(question) if gist.is_empty() && !chatter::is_parting(prose) => {
+        Some(question) if gist.is_empty() && !small_talk::is_parting(prose) => {
             let text = format!("{USER}\"{}\" to: {}", single_line(prose), question.text);
             progress.add(Note::new(Slot::Fact, text, 0.9));
         }
@@ -78,7 +78,8 @@ pub fn read_user(progress: &mut Progress, prose: &str) {
 /// The one sentence of a goal that stands for it among the open requests.
 pub fn restated(goal: &str) -> String {
     let said = sentences(goal);
-    let asks = |text: &&&str| cues::classify(text, Role::User) == Kind::Request && !chatter::is_aside(text);
+    let asks =
+        |text: &&&str| cues::classify(text, Role::User) == Kind::Request && !small_talk::is_aside(text);
     clip(said.iter().find(asks).or(said.first()).unwrap_or(&goal), LONGEST_RESTATEMENT)
 }
 

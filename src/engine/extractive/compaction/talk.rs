@@ -10,9 +10,9 @@ use super::{
         cues,
         statements::{Kind, Statement, statements},
     },
-    chatter,
     note::{Note, Slot, subject},
     progress::Progress,
+    small_talk,
 };
 use crate::{model::Role, text::identifiers};
 
@@ -88,12 +88,13 @@ pub fn read_person(progress: &mut Progress, name: Option<&str>, words: &str) {
 /// `yields`: the agent calls nothing and the user speaks next, so this may be its reply.
 pub fn read_assistant(progress: &mut Progress, words: &str, yields: bool) {
     let mut said = statements(words, Role::Assistant);
-    for need in
-        said.iter_mut().filter(|said| yields && said.kind != Kind::Filler && chatter::states_need(&said.text))
+    for need in said
+        .iter_mut()
+        .filter(|said| yields && said.kind != Kind::Filler && small_talk::states_need(&said.text))
     {
         need.kind = Kind::Question;
     }
-    said.retain(|statement| !chatter::is_idle(statement));
+    said.retain(|statement| !small_talk::is_idle(statement));
     let is_intent = |statement: &Statement| match statement.kind {
         Kind::Open if INTENT.is_match(&statement.text) => true,
         Kind::Open | Kind::Plain => NARRATION.is_match(&statement.text),

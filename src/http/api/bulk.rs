@@ -41,7 +41,7 @@ async fn summarize_pages(
     identity: Identity,
     Input(request): Input<PagesRequest>,
 ) -> Result<Json<PageResults>> {
-    app.summarizers.pages.run(identity, request.options(), request.pages).await.map(Json)
+    app.compositions.pages.run(identity, request.options(), request.pages).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -70,7 +70,7 @@ async fn briefing(
 ) -> Result<Json<Briefing>> {
     let budget = tokens(request.max_tokens.unwrap_or(Tokens(1000)), "max_tokens")?;
     Ok(Json(Briefing {
-        text: app.summarizers.sessions.briefing(&identity.owner, request.since, budget).await?,
+        text: app.compositions.sessions.briefing(&identity.owner, request.since, budget).await?,
     }))
 }
 
@@ -95,5 +95,5 @@ async fn resummarize(
     Input(request): Input<ResummarizeRequest>,
 ) -> Result<Json<Backlog>> {
     let dry_run = request.dry_run.unwrap_or(false);
-    app.summarizers.sessions.resummarize(identity, request.engine, request.since, dry_run).await.map(Json)
+    app.compositions.sessions.resummarize(identity, request.engine, request.since, dry_run).await.map(Json)
 }

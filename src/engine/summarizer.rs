@@ -6,10 +6,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Brief, Engine, Grounding, Label, Outline, PageSummary, Run, Turns, bytes_of, fit, grounding,
+    Engine, Grounding, Label, Outline, PageSummary, RequestContext, Run, Turns, bytes_of,
+    extractive::ExtractiveEngine,
+    fit, grounding,
     ledger::Ledger,
     llm::{ModelEngine, Prompts},
-    offline::ExtractiveEngine,
     pieces, pinned,
 };
 use crate::{
@@ -72,7 +73,7 @@ impl Engines {
         if self.model.is_some() { EngineName::Llm } else { EngineName::Extractive }
     }
 
-    pub fn author(&self, identity: Identity, options: Options) -> Result<Author> {
+    pub fn summarizer(&self, identity: Identity, options: Options) -> Result<Summarizer> {
         let name = self.choose(options.engine)?;
         let prompts = Prompts::named(options.prompt_version.as_deref())?;
         let model = self.model.as_ref().filter(|_| name == EngineName::Llm);
@@ -84,40 +85,40 @@ impl Engines {
         };
         let focus = steering(options.focus, "focus", LONGEST_FOCUS)?;
         let language = steering(options.language, "language", LONGEST_LANGUAGE)?.filter(|_| model.is_some());
-        Ok(Author {
+        Ok(Summarizer {
             engine: model.map_or(Arc::new(ExtractiveEngine) as Arc<dyn Engine>, |model| model.clone()),
             name,
             model: model.map(|model| model.name().to_owned()),
-            brief: Brief { identity, focus, language, prompts, meter: Arc::default() },
+            context: RequestContext { identity, focus, language, prompts, meter: Arc::default() },
         })
     }
 }
 
-pub struct Author {
+pub struct Summarizer {
     engine: Arc<dyn Engine>,
     name: EngineName,
     model: Option<String>,
-    brief: Brief,
+    context: RequestContext,
 }
 
-impl Author {
+impl Summarizer {
     pub fn owner(&self) -> &Owner {
-        &self.brief.identity.owner
+        &self.context.identity.owner
     }
 
     pub fn provenance(&self) -> Provenance {
-        let prompt_version = self.model.as_ref().map(|_| self.brief.prompts.version.to_owned());
+        let prompt_version = self.model.as_ref().map(|_| self.context.prompts.version.to_owned());
         Provenance { engine: self.name, model: self.model.clone(), prompt_version, generated_at: Time::now() }
     }
 
-    /// Equal for authors that would write the same summary of the same input.
+    /// Equal for summarizers that would write the same summary of the same input.
     pub fn style(&self) -> Digest {
-        let Brief { focus, language, prompts, .. } = &self.brief;
+        let RequestContext { focus, language, prompts, .. } = &self.context;
         Digest::default().json(&(self.name, &self.model, prompts.version, focus, language))
     }
 
     pub fn usage(&self) -> Usage {
-        self.brief.meter.read()
+        self.context.meter.read()
     }
 
     pub fn report(&self, provenance: Provenance, grounding: Grounding) -> Report {
@@ -126,10 +127,10 @@ impl Author {
 
     /// What summarizing `input` tokens into `budget` would spend.
     pub fn estimate(&self, input: Tokens, budget: Tokens) -> Usage {
-        self.engine.estimate(&self.brief, input, budget)
+        self.engine.estimate(&self.context, input, budget)
     }
 
-    /// [`Author::estimate`] for turns, and the text `beside` them, that are not counted yet.
+    /// [`Summarizer::estimate`] for turns, and the text `beside` them, that are not counted yet.
     pub async fn estimate_turns(&self, turns: Turns, beside: String, budget: Tokens) -> Result<Usage> {
         const LINE_PREFIX: Tokens = Tokens(6);
         let bytes = bytes_of(&turns);
@@ -140,11 +141,11 @@ impl Author {
     }
 
     pub async fn outline(&self, turns: Turns) -> Result<Outline> {
-        self.engine.outline(&self.brief, turns).await
+        self.engine.outline(&self.context, turns).await
     }
 
     pub async fn overview(&self, parts: Vec<Label>) -> Result<Label> {
-        self.engine.overview(&self.brief, parts).await
+        self.engine.overview(&self.context, parts).await
     }
 
     pub async fn page(&self, title: String, text: String) -> Result<(PageSummary, Grounding)> {
@@ -153,7 +154,7 @@ impl Author {
         let cut =
             move || Ok(pieces(&text, PIECE_CHARS).map(|piece| Turn::new(Role::System, piece)).collect());
         let pieces: Turns = Arc::new(cpu::over(bytes, cut).await?);
-        let summary = self.engine.page(&self.brief, title.clone(), pieces.clone()).await?;
+        let summary = self.engine.page(&self.context, title.clone(), pieces.clone()).await?;
         let grounding = self.ground(summary.words(), title, pieces).await?;
         Ok((summary, grounding))
     }
@@ -198,7 +199,7 @@ impl Author {
         })
         .await?;
         let narrative = match block.is_empty() || room >= LEAST_NARRATIVE {
-            true => self.engine.fold(&self.brief, earlier, turns.clone(), room - share).await?,
+            true => self.engine.fold(&self.context, earlier, turns.clone(), room - share).await?,
             false => String::new(),
         };
 
@@ -225,7 +226,7 @@ impl Author {
         pins.iter().map(|pin| Tokens::of(&serde_json::json!(pin).to_string()) + Tokens(1)).sum()
     }
 
-    /// Five fields within `budget`, which is at least [`Author::least_for_fields`]. The pins lead
+    /// Five fields within `budget`, which is at least [`Summarizer::least_for_fields`]. The pins lead
     /// `goals`, and the ledger ends `note`.
     pub async fn fields(&self, mut run: Run, pins: &[String], budget: Tokens) -> Result<(Fields, Grounding)> {
         let room = budget - Self::cost_of_pins(pins);
@@ -243,7 +244,7 @@ impl Author {
             Ok((ledger, Arc::new(run), share))
         })
         .await?;
-        let mut fields = self.engine.fields(&self.brief, run.clone(), room - share).await?;
+        let mut fields = self.engine.fields(&self.context, run.clone(), room - share).await?;
 
         let pins = pins.to_vec();
         cpu::over(bytes, move || {
