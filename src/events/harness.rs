@@ -62,6 +62,8 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
         pieces.push(Piece::Notice(Notice::Interrupted));
         text = rest.split_once(']').map_or("", |(_, typed)| typed);
     }
+    // That is how a simulated user hangs up.
+    text = text.trim_end_matches("###STOP###");
     let mut command = Vec::new();
     // People write plain tags such as `<div>` too, but hardly ones of several words.
     while let Some(element) = wrappers::leading(text)

@@ -14,6 +14,7 @@ use crate::text::{clip, single_line};
 
 const MOST_COMMANDS: usize = 40;
 const LONGEST_COMMAND: usize = 200;
+const SCRATCH: [&str; 2] = ["/tmp/", "/var/folders/"];
 /// They only say how the command after them is run.
 const WRAPPERS: [&str; 13] =
     ["env", "sudo", "time", "timeout", "command", "exec", "npx", "do", "then", "else", "if", "!", "{"];
@@ -92,8 +93,9 @@ pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
         let written =
             written.into_iter().filter(|file| is_file(file)).map(|file| inside(folder.as_deref(), file));
         // What goes to a scratch folder is no part of the work.
-        let written: Vec<_> =
-            written.filter(|file| !file.contains('$') && !file.starts_with("/tmp/")).collect();
+        let written: Vec<_> = written
+            .filter(|file| !file.contains('$') && !SCRATCH.iter().any(|folder| file.starts_with(folder)))
+            .collect();
         read.actions.extend((!written.is_empty()).then_some(Action::Edit(written)));
     }
     read.hides_exit |= bare.contains("||") || bare.trim().contains([';', '\n']);

@@ -41,14 +41,10 @@ pub(super) fn request(words: &str) -> String {
 
 /// Whether a user says more than yes, thanks, or which option it shall be.
 pub(super) fn says_something(words: &str, follows_question: bool) -> bool {
-    let is_option = !words.contains(' ') && follows_question && words.chars().count() <= 6;
-    let has_content = |(kind, sentence): (Kind, &str)| kind != Kind::Filler && !is_stop_mark(sentence);
-    words.len() > LONGEST_COURTESY || !is_option && kinds(words, Role::User).any(has_content)
-}
-
-/// How simulated users end a conversation.
-fn is_stop_mark(sentence: &str) -> bool {
-    sentence.starts_with("###") && sentence.ends_with("###")
+    let longest_option = if follows_question { 6 } else { 2 };
+    let is_option = !words.contains(' ') && words.len() <= longest_option;
+    words.len() > LONGEST_COURTESY
+        || !is_option && kinds(words, Role::User).any(|(kind, _)| kind != Kind::Filler)
 }
 
 pub(super) fn asks_for_something(words: &str) -> bool {
