@@ -112,6 +112,19 @@ async fn what_format_1_holds_adds_nothing_when_sent_again_and_keeps_its_summarie
 }
 
 #[tokio::test]
+async fn format_2_opens_and_imports_with_its_parts_and_summaries() {
+    for app in [opened("2").await, restored("2").await] {
+        let turns = app.get("/sessions/codex/turns?parts=true").await.ok()["turns"].take();
+        assert_eq!((&turns[1]["parts"][0]["id"], &turns[3]["takes_back"]), (&json!("c"), &json!(1)));
+        let row = app.get("/sessions/claude/summary").await.ok();
+        assert_eq!((&row["status"], &row["facts"]["commits"][0]["sha"]), (&json!("ok"), &json!("1a2b3c4")));
+        for (now, then) in sent_again(&app, "2").await {
+            assert!(then.as_object().unwrap().iter().all(|(field, value)| now[field] == *value), "{now}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_run_of_format_1_goes_on_from_its_summary() {
     let app = opened("1-resumed").await;
     let last = records_in("1-resumed/requests.jsonl").remove(4);
