@@ -1,11 +1,13 @@
 //! The figures in docs/benchmarks.md. Each is measured through the HTTP API of the real binary,
 //! beside its baseline from the same run: `cargo bench --bench measure -- NAME`.
 
+mod against_claude;
 mod append_cost;
 mod append_rate;
 mod compaction_speed;
 mod data;
 mod delete_cost;
+mod done_stays_done;
 mod facts;
 mod fts5;
 mod heavy_input;
@@ -48,6 +50,13 @@ enum Benchmark {
         tau_bench: Option<PathBuf>,
         /// Claude Code or Codex logs
         #[arg(long, num_args = 1..)]
+        logs: Vec<PathBuf>,
+    },
+    /// How many of the actions that /compact evicts its summary still names
+    DoneStaysDone { tau_bench: PathBuf },
+    /// Files, symbols and requests in a summary, beside Claude Code's own at its compactions
+    AgainstClaude {
+        #[arg(required = true)]
         logs: Vec<PathBuf>,
     },
     /// /compact on 200,000 and 2,000,000 tokens, beside counting them
@@ -101,6 +110,8 @@ async fn main() -> anyhow::Result<()> {
     match Arguments::parse().benchmark {
         Benchmark::LlmEdge { flag } => llm_edge::run(&flag).await,
         Benchmark::NeededLater { tau_bench, logs } => needed_later::run(tau_bench.as_deref(), &logs).await,
+        Benchmark::DoneStaysDone { tau_bench } => done_stays_done::run(&tau_bench).await,
+        Benchmark::AgainstClaude { logs } => against_claude::run(&logs).await,
         Benchmark::CompactionSpeed { tau_bench } => compaction_speed::run(&tau_bench).await,
         Benchmark::Topics { tau_bench, tiage, locomo, qmsum } => {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await

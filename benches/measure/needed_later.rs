@@ -15,15 +15,22 @@ use crate::{data, server::Server};
 
 const FEWEST_CHARS_BEFORE: usize = 3000;
 
-fn turn(message: &Value) -> Option<Turn> {
+pub fn turn(message: &Value) -> Option<Turn> {
     Some(Message::read(&serde_json::value::to_raw_value(message).ok()?, "message").ok()?.into_turn())
+}
+
+/// The lines of a log, which may be compressed with zstd.
+pub fn records(path: &Path) -> Result<Vec<Value>> {
+    let mut log = std::fs::read(path)?;
+    if path.extension().is_some_and(|ending| ending == "zst") {
+        log = zstd::decode_all(&log[..])?;
+    }
+    Ok(log.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
 }
 
 /// The messages of a Claude Code log, or the items of a Codex one.
 fn log_turns(path: &Path) -> Result<Vec<Turn>> {
-    let log = std::fs::read_to_string(path)?;
-    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let turns = lines.filter_map(|line| match line["type"].as_str()? {
+    let turns = records(path)?.into_iter().filter_map(|line| match line["type"].as_str()? {
         "user" | "assistant" => turn(&line["message"]),
         "response_item" => turn(&line["payload"]),
         _ => None,
@@ -31,7 +38,7 @@ fn log_turns(path: &Path) -> Result<Vec<Turn>> {
     Ok(turns.filter(|turn| turn.role != Role::System && !turn.text.is_empty()).collect())
 }
 
-fn strings(value: &Value) -> Vec<String> {
+pub fn strings(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => vec![text.clone()],
         Value::Array(values) => values.iter().flat_map(strings).collect(),

@@ -1,17 +1,20 @@
 //! Holding an engine's words to their budget.
 
-use crate::{text::Tokens, transcript::Fields};
+use crate::{
+    text::{Tokens, identifiers::shorten},
+    transcript::Fields,
+};
 
 /// `text` within `budget`, ending on a whole line or sentence where one is near.
 pub(super) fn text(text: &str, budget: Tokens) -> String {
     if budget.holds(text) {
         return text.to_owned();
     }
-    let clipped = budget.clip(text);
+    let clipped = shorten(text, budget);
     let ends = ["\n", ". ", "。"].iter().filter_map(|end| clipped.rfind(end).map(|at| at + end.len()));
     match ends.max().filter(|end| *end > clipped.len() * 2 / 3) {
         Some(end) => clipped[..end].trim_end().to_owned(),
-        None => clipped.into_owned(),
+        None => clipped,
     }
 }
 

@@ -1,8 +1,8 @@
 //! How a summary is written.
 //!
 //! An engine writes the words. What must not be left to a model is done around either engine by
-//! the [`Summarizer`]: pinned text, the identifier ledger, the token budget and grounding. A failed
-//! model call never falls back to the extractive engine.
+//! the [`Summarizer`]: pinned text, the record of rules and actions, the identifier ledger, the token
+//! budget and grounding. A failed model call never falls back to the extractive engine.
 
 mod draft;
 mod extractive;
@@ -11,6 +11,8 @@ mod grounding;
 mod ledger;
 mod llm;
 pub mod pinned;
+mod plain;
+mod record;
 mod summarizer;
 
 use std::sync::Arc;

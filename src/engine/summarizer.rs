@@ -12,6 +12,7 @@ use super::{
     ledger::Ledger,
     llm::{ModelEngine, Prompts},
     pieces, pinned,
+    record::{self, Record},
 };
 use crate::{
     error::{Error, Result},
@@ -26,6 +27,8 @@ const LONGEST_FOCUS: usize = 8 * 1024;
 const LONGEST_LANGUAGE: usize = 100;
 /// With less room than this beside pinned text, no engine is asked for words.
 const LEAST_NARRATIVE: Tokens = Tokens(8);
+/// The task comes before the record.
+const LEAST_TASK: Tokens = Tokens(24);
 /// The five keys, and a few words for each.
 const LEAST_FIELDS: Tokens = Tokens(50);
 
@@ -170,7 +173,7 @@ impl Summarizer {
         .await
     }
 
-    /// A rolling summary within `budget`: the pinned block, the engine's words, the ledger.
+    /// A rolling summary within `budget`: the pinned block, the engine's words with the record, the ledger.
     pub async fn fold(
         &self,
         previous: &str,
@@ -191,11 +194,14 @@ impl Summarizer {
         let bytes = bytes_of(&turns) + previous.len() + block.len();
 
         let (mut earlier, read) = (previous.clone(), turns.clone());
-        let (ledger, earlier, share) = cpu::over(bytes, move || {
+        let (ledger, record, earlier, share) = cpu::over(bytes, move || {
             let mut ledger = Ledger::take_from(&mut earlier);
             ledger.absorb(&read);
-            let share = ledger.share_of(room);
-            Ok((ledger, earlier, share))
+            let mut record = Record::take_from(&mut earlier);
+            record.absorb(&read);
+            let record = record.within(room - LEAST_TASK);
+            let share = record.cost + ledger.share_of(room, record.cost);
+            Ok((ledger, record, earlier, share))
         })
         .await?;
         let narrative = match block.is_empty() || room >= LEAST_NARRATIVE {
@@ -204,9 +210,9 @@ impl Summarizer {
         };
 
         cpu::over(bytes, move || {
-            let narrative = fit::text(&pinned::defuse(&narrative), room - share);
+            let narrative = fit::text(&record::defuse(&narrative), room - share);
             let unsupported = grounding::unsupported(&narrative, sources(&previous, &turns));
-            let words = lines([&block, &narrative]);
+            let words = lines([&block, &pinned::defuse(&record.around(&narrative))]);
             let section = ledger.render(&words, budget - Tokens::of(&words) - Tokens(2));
             // Tokens can merge or split where two texts meet.
             let whole = [lines([&words, &section]), words].into_iter().find(|summary| budget.holds(summary));
@@ -234,14 +240,18 @@ impl Summarizer {
         let earlier = lines(earlier);
         let bytes = run.bytes();
 
-        let (ledger, run, share) = cpu::over(bytes, move || {
+        let (ledger, record, run, share) = cpu::over(bytes, move || {
             let mut ledger =
                 run.previous.as_mut().map(|fields| Ledger::take_from(&mut fields.note)).unwrap_or_default();
             let stated = run.previous.iter().flat_map(Fields::entries).chain([&run.query]).chain(&run.goal);
             ledger.absorb_text(&lines(stated));
             ledger.absorb(&run.steps);
-            let share = ledger.share_of(room).min(room - LEAST_FIELDS);
-            Ok((ledger, Arc::new(run), share))
+            let mut record = run.previous.as_mut().map(Record::take_from_fields).unwrap_or_default();
+            [&run.query].into_iter().chain(&run.goal).for_each(|task| record.hear(task, false));
+            record.absorb(&run.steps);
+            let record = record.within(room - LEAST_FIELDS);
+            let share = (record.cost + ledger.share_of(room, record.cost)).min(room - LEAST_FIELDS);
+            Ok((ledger, record, Arc::new(run), share))
         })
         .await?;
         let mut fields = self.engine.fields(&self.context, run.clone(), room - share).await?;
@@ -249,8 +259,14 @@ impl Summarizer {
         let pins = pins.to_vec();
         cpu::over(bytes, move || {
             fields.goals.retain(|goal| !pins.contains(goal));
+            fields.entries_mut().for_each(|entry| *entry = record::defuse(entry));
             fit::fields(&mut fields, room - share);
             let unsupported = grounding::unsupported(&lines(fields.entries()), sources(&earlier, &run.steps));
+            fields
+                .goals
+                .extend(record.rules.into_iter().filter(|rule| !pins.iter().any(|pin| rule.ends_with(pin))));
+            fields.facts.splice(..0, record.actions);
+            fit::fields(&mut fields, room);
             fields.goals.splice(..0, pins);
             // JSON escapes make the section cost more inside `note` than alone.
             let (words, mut left) = (lines(fields.entries()), budget - fields.cost() - Tokens(2));

@@ -5,6 +5,7 @@
 mod access;
 mod bad_input;
 mod browser;
+mod carrying_on;
 mod commands;
 mod compact;
 mod compact_properties;

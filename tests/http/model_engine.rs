@@ -20,7 +20,7 @@ async fn all_three_compositions_use_one_system_and_one_user_message() {
         (&session["tldr"], &rolling["summary"]),
         (&json!("Model overview."), &json!("Model summary."))
     );
-    assert_eq!(run["summary"]["goals"], json!(["Model goal"]));
+    assert_eq!(run["summary"]["goals"], json!(["Model goal", "Rule: Never delete customer exports."]));
     let seen = model.seen();
     for (answer, prompt) in [&session, &rolling, &run].into_iter().zip(&seen) {
         let provenance = &answer["provenance"];

@@ -8,7 +8,7 @@ use wiremock::ResponseTemplate;
 use crate::support::{
     Client, Model, Prompt,
     Protocol::{self, Anthropic, OpenAi},
-    Server, chat, column, example, list, number, text,
+    Server, chat, column, example, number, text,
 };
 
 const PRIVATE: &str = "zebracorn";
@@ -332,8 +332,8 @@ async fn a_refused_field_is_given_up_once_and_for_all() {
                 .await
                 .ok();
             assert_eq!(
-                (number(&answer["usage"]["llm_calls"]), list(&answer["summary"]["goals"]).len()),
-                (calls, 1),
+                (number(&answer["usage"]["llm_calls"]), text(&answer["summary"]["goals"][0])),
+                (calls, "Model goal"),
                 "{refused}"
             );
         }

@@ -26,6 +26,7 @@ mod statements;
 mod titles;
 
 use crate::events::cues;
+pub(super) use compaction::{Message, is_among_people, is_firm};
 use compaction::{fields, fold};
 pub(super) use engine::ExtractiveEngine;
 use outline::outline;

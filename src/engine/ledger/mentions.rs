@@ -1,6 +1,6 @@
 //! What one text says about its identifiers: how much each counts, and a word for what it is.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     events::{Action, Call},
@@ -20,6 +20,9 @@ const LONGEST_ARGUMENTS: usize = 600;
 const CROWD: f32 = 12.0;
 /// More amounts than this in one text are a price list, which says nothing without its items.
 const MOST_AMOUNTS: usize = 3;
+/// The weight of a symbol, which can be searched for again, unlike an id.
+const SYMBOL: f32 = 0.15;
+pub const SYMBOLS: &str = "symbols";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
@@ -88,8 +91,49 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
     mentions
 }
 
-/// Without the `./` of a listing or the `a/` of a diff.
+/// One mention for each name from source code, such as `parseHeader`. Output is full of names that
+/// nobody chose, so it is not read.
+pub fn symbols(text: &str, source: Source) -> Vec<Mention<'_>> {
+    if matches!(source, Source::Result | Source::System) {
+        return Vec::new();
+    }
+    let mut seen = FxHashSet::default();
+    let names: Vec<_> = symbols_in(text).filter(|name| seen.insert(*name)).collect();
+    let weight = SYMBOL / (names.len() as f32 / CROWD).max(1.0).sqrt();
+    let mention = |text| Mention {
+        text,
+        kind: Some(Kind::Code),
+        label: SYMBOLS,
+        label_trust: 4,
+        weight,
+        is_typed: false,
+    };
+    names.into_iter().map(mention).collect()
+}
+
+/// The words in camel case.
+pub fn symbols_in(text: &str) -> impl Iterator<Item = &str> {
+    // In JSON, a line break runs into the word after it.
+    let pieces = text.split('\\').enumerate();
+    let pieces = pieces.map(|(at, piece)| piece.strip_prefix(['n', 't']).filter(|_| at > 0).unwrap_or(piece));
+    pieces.flat_map(|piece| piece.split(|c: char| !c.is_alphanumeric() && c != '_')).filter(|word| {
+        let has_hump = |three: &[u8]| {
+            three[0].is_ascii_lowercase() && three[1].is_ascii_uppercase() && three[2].is_ascii_alphabetic()
+        };
+        (6..=60).contains(&word.len())
+            && word.as_bytes().windows(3).any(has_hump)
+            && word.matches(char::is_numeric).count() <= 2
+    })
+}
+
+/// Without the `./` of a listing, the `a/` of a diff, or the `-12-` that grep puts before a line.
 fn plain_path(path: &str) -> &str {
+    let is_line = |at: &usize| {
+        let has_ending =
+            path[..*at].rsplit_once('.').is_some_and(|(_, ending)| ending.chars().all(char::is_alphabetic));
+        has_ending && path[at + 1..].split('-').next().is_some_and(|line| line.parse::<u32>().is_ok())
+    };
+    let path = &path[..path.match_indices('-').map(|(at, _)| at).find(is_line).unwrap_or(path.len())];
     let plain = ["./", "a/", "b/"].iter().find_map(|lead| path.strip_prefix(lead));
     plain.filter(|plain| plain.contains('/')).unwrap_or(path)
 }

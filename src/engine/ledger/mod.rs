@@ -8,7 +8,8 @@ mod section;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::mentions::{Mention, Source};
+use self::mentions::{Mention, SYMBOLS, Source};
+use super::plain;
 use crate::{
     events::{EventKind, Reader},
     model::{Role, Turn},
@@ -60,11 +61,12 @@ impl Ledger {
         let mut ledger = Self::default();
         for item in section::take(summary) {
             let kind = identifiers::find(&item.text).next().map_or(Kind::File, |found| found.kind);
-            let kind = (!item.is_command).then_some(kind);
+            let kind = (!item.is_command).then_some(if item.label == SYMBOLS { Kind::Code } else { kind });
             // Partly undoes what ranking will do for the kind, which the order already reflects.
             let weight = CARRIED / (1.0 + item.place as f32 / 4.0) / reuse(kind).sqrt();
             // Work returns to a file again and again, while a record is dealt with once.
             let weight = if kind == Some(Kind::Path) { 2.0 * weight } else { weight };
+            let weight = if item.label == SYMBOLS { weight / 4.0 } else { weight };
             ledger.note(Mention {
                 text: &item.text,
                 kind,
@@ -111,9 +113,11 @@ impl Ledger {
         self.read(text, Source::User);
     }
 
-    /// The room to set aside before the narrative is written, which gets at least two fifths.
-    pub fn share_of(&self, budget: Tokens) -> Tokens {
-        let most = if budget < Tokens(60) { Tokens::ZERO } else { budget * 3 / 5 };
+    /// The room to set aside before the narrative is written. The record has `taken` its part of
+    /// `budget`, and the narrative gets at least a quarter.
+    pub fn share_of(&self, budget: Tokens, taken: Tokens) -> Tokens {
+        let most = (budget * 3 / 5).min(budget * 3 / 4 - taken);
+        let most = if budget - taken < Tokens(60) { Tokens::ZERO } else { most };
         let mut ranked = self.ranked();
         ranked.retain(|entry| entry.rank >= WORTH_ROOM);
         match section::write(&ranked, most) {
@@ -135,12 +139,16 @@ impl Ledger {
         for item in section::take(&mut spelled_out) {
             spelled_out.extend(["\n", &item.text]);
         }
-        let absent = self.absent_from(&spelled_out).into_iter().filter(|entry| entry.kind.is_some());
+        let absent = self
+            .absent_from(&spelled_out)
+            .into_iter()
+            .filter(|entry| entry.kind.is_some() && entry.label != SYMBOLS);
         absent.take(MOST_MISSING).map(|entry| entry.text.to_owned()).collect()
     }
 
     fn absent_from(&self, text: &str) -> Vec<Ranked<'_>> {
-        let present: FxHashSet<_> = identifiers::find(text).flat_map(|found| endings(found.text)).collect();
+        let present = identifiers::find(text).flat_map(|found| endings(found.text));
+        let present: FxHashSet<_> = present.chain(mentions::symbols_in(text)).collect();
         let mut ranked = self.ranked();
         ranked.retain(|entry| match entry.kind {
             Some(_) => !present.contains(entry.text),
@@ -152,7 +160,10 @@ impl Ledger {
     fn read(&mut self, text: &str, source: Source) {
         if !text.is_empty() {
             self.clock = self.clock.saturating_add(1);
-            mentions::read(&abridged(text), source).into_iter().for_each(|mention| self.note(mention));
+            let text = abridged(text);
+            let text = plain::without_terminal_codes(&text);
+            let found = mentions::read(&text, source).into_iter().chain(mentions::symbols(&text, source));
+            found.for_each(|mention| self.note(mention));
         }
     }
 

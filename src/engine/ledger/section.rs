@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Ranked;
+use super::{Ranked, mentions::SYMBOLS};
 use crate::text::{
     Tokens,
     identifiers::{self, Kind},
@@ -57,7 +57,11 @@ fn parse(section: &str) -> Option<Vec<Item>> {
         let is_commands = list.starts_with('`');
         let texts = list.split(if is_commands { '`' } else { ' ' }).filter(|text| !text.trim().is_empty());
         for (at, text) in texts.enumerate() {
-            if !is_commands && folder.is_none() && identifiers::find(text).next().is_none() {
+            if !is_commands
+                && folder.is_none()
+                && label != SYMBOLS
+                && identifiers::find(text).next().is_none()
+            {
                 return None;
             }
             items.push(Item {

@@ -75,7 +75,7 @@ fn a_flood_stays_within_memory_and_budget_and_spares_what_the_user_named() {
     assert_eq!(ledger.missing_from("").len(), MOST_MISSING);
     for budget in (0..120).step_by(7).map(Tokens) {
         assert!(Tokens::of(&ledger.render("", budget)) <= budget);
-        assert!(ledger.share_of(budget) <= budget * 3 / 5);
+        assert!(ledger.share_of(budget, Tokens::ZERO) <= budget * 3 / 5);
     }
 }
 

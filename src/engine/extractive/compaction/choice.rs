@@ -4,10 +4,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     layout,
-    note::{Note, Slot, overlap, subject},
-    talk, work,
+    note::{ASKED, Note, Slot, USER, overlap, subject},
+    work,
 };
-use crate::text::{Tokens, identifiers::shorten};
+use crate::{
+    engine::plain,
+    events::cues::is_empty_word,
+    text::{
+        Tokens,
+        identifiers::{self, shorten},
+    },
+};
 
 /// A bullet and a line break, or quotes and a comma.
 const FRAMING: Tokens = Tokens(2);
@@ -15,13 +22,10 @@ const FRAMING: Tokens = Tokens(2);
 const SHORTEST: Tokens = Tokens(8);
 /// Room for an ordinary sentence, or a call and what came of it.
 const SENTENCE: Tokens = Tokens(44);
-/// After this many facts that were too long for the room left, the rest is not tried.
+/// After this many notes that were too long for the room left, the rest is not tried.
 const MOST_MISSES: usize = 12;
 /// With this much of its subject in the summary already, a fact is left out.
 const REPEATS: f32 = 0.8;
-/// Under this worth a fact is left out even if there is room, unless there is little else.
-const NOISE: f32 = 0.3;
-const FEW_NOTES: usize = 12;
 
 /// The notes that matter most and together `cost` no more than `budget`.
 pub fn within(
@@ -32,25 +36,24 @@ pub fn within(
 ) -> Vec<Note> {
     let mut choice = Choice { left: budget - Tokens(4), ..Choice::default() };
     let of = |slots: &'static [Slot]| notes.iter().filter(move |note| slots.contains(&note.slot));
-    let mut rules: Vec<_> = of(&[Slot::Rule]).collect();
-    rules.sort_by(|a, b| b.worth.total_cmp(&a.worth));
-    let (firm, lesser) = rules.split_at(rules.partition_point(|rule| rule.worth > 0.6));
-    let mut requests: Vec<_> = of(&[Slot::Request, Slot::Answered]).collect();
+    let mut requests: Vec<_> = notes.iter().filter(|note| note.slot.is_request()).collect();
     requests.sort_by_key(|note| std::cmp::Reverse(note.order));
-    let (latest, earlier) = requests.split_at(requests.len().min(1));
     let steps = of(&[Slot::Next, Slot::Waiting, Slot::Failing, Slot::Todo]);
+    // The last goal leads to this one, and the first says what all are for.
+    let mut past = of(&[Slot::Fact]).filter(|note| note.text.starts_with(ASKED));
+    let said = of(&[Slot::Fact]).rev().filter(|note| note.text.starts_with(USER) && note.worth >= 1.0);
+    let past = past.next_back().into_iter().chain(past.next()).chain(past.rev()).chain(said);
 
     // Each group has a limit, so that none crowds out the next. A small budget goes to the first ones.
     let share = |percent: usize| (budget * percent / 100).max(Tokens(24));
     let goals = of(&[Slot::Goal]).count().clamp(1, 3);
-    choice.take(of(&[Slot::Goal]), share(20 + 5 * goals), share(25 / goals + 5));
-    choice.take(latest.iter().copied(), share(22), share(22));
-    choice.take(firm.iter().copied(), share(33), share(20));
+    choice.take(of(&[Slot::Goal]), share(25 + 5 * goals), share(25 / goals + 5));
+    choice.take(requests.iter().copied(), share(35), share(25));
     choice.take(steps, share(25).max(SENTENCE), share(14).max(SENTENCE));
-    choice.take(earlier.iter().copied().chain(of(&[Slot::Open]).rev()), share(22), share(22));
-    choice.take(lesser.iter().copied(), budget / 10, budget / 10);
-    choice.take_facts(ranked_facts(notes, focus), share(16).max(SENTENCE));
-    choice.take(notes.iter().filter(|note| note.slot != Slot::Fact && note.worth > 0.6), budget, share(14));
+    choice.take(of(&[Slot::Open]).rev(), share(15), share(15));
+    choice.take(past, choice.left * if focus.is_some() { 1 } else { 2 } / 3, share(10).min(SENTENCE * 3));
+    choice.take(ranked_facts(notes, focus).into_iter(), budget, share(8).max(SENTENCE));
+    choice.take(notes.iter().filter(|note| note.slot != Slot::Fact), budget, share(14));
 
     let mut kept = choice.kept;
     while !kept.is_empty() && cost(&kept) > budget {
@@ -63,20 +66,22 @@ pub fn within(
 fn ranked_facts<'a>(notes: &'a [Note], focus: Option<&str>) -> Vec<&'a Note> {
     let focus = subject(focus.unwrap_or_default());
     let newest = notes.iter().map(|note| note.order).max().unwrap_or(1) as f32;
-    let mut facts: Vec<_> = notes.iter().filter(|note| note.slot == Slot::Fact && note.worth > 0.0).collect();
-    facts.sort_by_key(|note| std::cmp::Reverse(note.order));
+    let facts = notes.iter().rev().filter(|note| note.slot == Slot::Fact && note.worth > 0.0);
     let mut uses: FxHashMap<&str, f32> = FxHashMap::default();
-    let mut ranked = Vec::new();
-    for (age, note) in facts.into_iter().enumerate() {
-        let favour = if focus.is_empty() { 0.0 } else { overlap(&focus, &subject(&note.text)).sqrt() };
-        if note.worth < NOISE && favour == 0.0 && notes.len() > FEW_NOTES {
-            continue;
+    let (mut ranked, mut priced) = (Vec::new(), Vec::<FxHashSet<&str>>::new());
+    for (age, note) in facts.enumerate() {
+        if let Some(words) = what_costs(&note.text) {
+            if priced.iter().rev().take(MOST_MISSES).any(|later| later.is_subset(&words)) {
+                continue;
+            }
+            priced.push(words);
         }
+        let favour = if focus.is_empty() { 0.0 } else { overlap(&focus, &subject(&note.text)).sqrt() };
         let recency = 0.6 + 0.4 * note.order as f32 / newest + 0.5 / (1.0 + age as f32 / 3.0);
-        // The tenth call of one tool says less than the first call of another.
-        let tool = work::call_in(&note.text).and_then(|call| call.split(['(', ' ']).next());
-        let sameness =
-            tool.map_or(1.0, |tool| *uses.entry(tool).and_modify(|uses| *uses += 0.5).or_insert(1.0));
+        // The tenth call of one tool says less than the first of another, and so does a refrain.
+        let ending = note.text.rmatch_indices(' ').nth(2).map_or(&*note.text, |(at, _)| &note.text[at..]);
+        let (like, step) = work::call_in(&note.text).map_or((ending, 8.0), |call| (work::tool_of(call), 0.5));
+        let sameness = *uses.entry(like).and_modify(|uses| *uses += step).or_insert(1.0);
         let bulk = (note.text.len() as f32 / 120.0).max(1.0);
         ranked.push((note.worth * recency / (sameness * bulk).sqrt() + 2.0 * favour, note));
     }
@@ -84,19 +89,22 @@ fn ranked_facts<'a>(notes: &'a [Note], focus: Option<&str>) -> Vec<&'a Note> {
     ranked.into_iter().map(|(_, note)| note).collect()
 }
 
-/// The same words may stand once as the goal and once as what is still to do.
-fn wording(note: &Note) -> (&str, bool) {
-    (note.text.trim_end_matches('.'), note.slot == Slot::Request)
+/// The words of a sentence that gives an amount. A later one in no other words corrects it.
+fn what_costs(fact: &str) -> Option<FxHashSet<&str>> {
+    let amount = identifiers::find(fact).find(|found| found.kind == identifiers::Kind::Amount)?;
+    let words = fact[..amount.start].split([' ', ',', ':']).filter(|word| !word.is_empty());
+    let words: FxHashSet<_> = words.filter(|word| !is_empty_word(&word.to_lowercase())).collect();
+    (words.len() >= 3).then_some(words)
 }
 
 #[derive(Default)]
 struct Choice<'a> {
     kept: Vec<Note>,
     left: Tokens,
+    /// The same words may stand once as the goal and once as what is still to do.
     taken: FxHashSet<(&'a str, bool)>,
-    /// The subjects that are in the summary: of all notes, and of those that are not the user's.
+    /// The subjects of what others than the user said. An answer is news even in the words of its question.
     covered: FxHashSet<String>,
-    answered: FxHashSet<String>,
 }
 
 impl<'a> Choice<'a> {
@@ -114,37 +122,23 @@ impl<'a> Choice<'a> {
         }
     }
 
-    fn take_facts(&mut self, facts: Vec<&'a Note>, longest: Tokens) {
-        let mut misses = 0;
-        for fact in facts {
-            // An answer is news even in the words of its question.
-            let known = if talk::is_from_user(fact) { &self.covered } else { &self.answered };
-            let repeats =
-                work::call_in(&fact.text).is_none() && overlap(&subject(&fact.text), known) >= REPEATS;
-            misses += usize::from(!repeats && !self.try_take(fact, longest, self.left));
-            if misses > MOST_MISSES || self.left < SHORTEST {
-                return;
-            }
-        }
-    }
-
-    /// Whether the note is now in the summary.
+    /// Whether the summary now says what the note does.
     fn try_take(&mut self, note: &'a Note, longest: Tokens, room: Tokens) -> bool {
-        if self.taken.contains(&wording(note)) {
+        let wording = (note.text.trim_end_matches('.'), note.slot == Slot::Request);
+        let is_report =
+            note.slot == Slot::Fact && ![USER, ASKED].iter().any(|lead| note.text.starts_with(lead));
+        let about = subject(if is_report && work::call_in(&note.text).is_none() { &note.text } else { "" });
+        if self.taken.contains(&wording) || overlap(&about, &self.covered) >= REPEATS {
             return true;
         }
-        let lead = FRAMING + Tokens::of(&layout::entry(&Note::new(note.slot, "", 0.0)));
-        let text = shorten(&note.text, (longest - lead).max(SHORTEST));
+        let lead = FRAMING + Tokens::of(layout::lead(note.slot));
+        let text = shorten(&plain::line(&note.text), (longest - lead).max(SHORTEST));
         let cost = lead + Tokens::of(&text);
         if cost > room || text.is_empty() {
             return false;
         }
         self.left = self.left - cost;
-        self.taken.insert(wording(note));
-        let about = subject(&text);
-        if !talk::is_from_user(note) {
-            self.answered.extend(about.iter().cloned());
-        }
+        self.taken.insert(wording);
         self.covered.extend(about);
         self.kept.push(Note { text, ..*note });
         true

@@ -8,12 +8,11 @@ use super::{
 use crate::{model::Role, transcript::Fields};
 
 const GOAL: &str = "Goal: ";
-const RULE: &str = "Rule: ";
 const FACTS: &str = "So far:";
 const PENDING: &str = "Open:";
 /// Leads that say more than the list that a note is in.
 const LEADS: [(Slot, &str); 7] = [
-    (Slot::Rule, RULE),
+    (Slot::ActedOn, "Request, acted on: "),
     (Slot::Answered, "Latest request, answered: "),
     (Slot::Next, "Next: "),
     (Slot::Waiting, "Asked the user: "),
@@ -22,16 +21,19 @@ const LEADS: [(Slot, &str); 7] = [
     (Slot::Request, "Request: "),
 ];
 
-pub fn entry(note: &Note) -> String {
-    let lead = LEADS.iter().find(|(slot, _)| *slot == note.slot).map_or("", |(_, lead)| lead);
-    format!("{lead}{}", note.text)
+pub fn lead(slot: Slot) -> &'static str {
+    LEADS.iter().find(|(led, _)| *led == slot).map_or("", |(_, lead)| lead)
+}
+
+fn entry(note: &Note) -> String {
+    [lead(note.slot), &note.text].concat()
 }
 
 fn in_order(notes: &[Note]) -> Vec<&Note> {
     let mut notes: Vec<_> = notes.iter().collect();
     notes.sort_by_key(|note| {
         // The latest request stands before what was done about it.
-        (if note.slot == Slot::Answered { Slot::Fact } else { note.slot }, note.order)
+        (if matches!(note.slot, Slot::Answered | Slot::ActedOn) { Slot::Fact } else { note.slot }, note.order)
     });
     notes
 }
@@ -41,7 +43,6 @@ pub fn text(notes: &[Note]) -> String {
     for note in in_order(notes) {
         match note.slot {
             Slot::Goal => lines.push(format!("{GOAL}{}", note.text)),
-            Slot::Rule => lines.push(entry(note)),
             slot => {
                 let wanted = if slot.is_pending() { PENDING } else { FACTS };
                 lines.extend((std::mem::replace(&mut heading, wanted) != wanted).then(|| wanted.to_owned()));
@@ -56,8 +57,8 @@ pub fn fields(notes: &[Note], frame: &Fields) -> Fields {
     let mut fields = frame.clone();
     for note in in_order(notes) {
         let list = match note.slot {
-            Slot::Goal | Slot::Rule => &mut fields.goals,
-            Slot::Fact | Slot::Answered => &mut fields.facts,
+            Slot::Goal => &mut fields.goals,
+            Slot::Fact | Slot::Answered | Slot::ActedOn => &mut fields.facts,
             _ => &mut fields.pending,
         };
         list.push(entry(note));
@@ -73,9 +74,7 @@ pub fn read_text(summary: &str) -> Vec<Note> {
             (FACTS, _) => list = Some(Slot::Fact),
             (PENDING, _) => list = Some(Slot::Open),
             (_, Some((slot, entry))) => notes.push(read_entry(entry, slot)),
-            _ if line.starts_with(GOAL) || line.starts_with(RULE) => {
-                notes.push(read_entry(line.strip_prefix(GOAL).unwrap_or(line), Slot::Goal));
-            }
+            _ if line.starts_with(GOAL) => notes.push(read_entry(&line[GOAL.len()..], Slot::Goal)),
             _ => {
                 list = None;
                 in_code ^= line.starts_with("```");
@@ -104,7 +103,6 @@ fn read_entry(entry: &str, list: Slot) -> Note {
     let led = LEADS.iter().find_map(|(slot, lead)| Some((*slot, entry.strip_prefix(lead)?)));
     let (slot, text) = led.unwrap_or((list, entry));
     let worth = match slot {
-        Slot::Rule => talk::rule_worth(text),
         Slot::Fact => work::carried_worth(text).unwrap_or_else(|| talk::carried_worth(text)),
         _ => 1.0,
     };
@@ -119,7 +117,6 @@ fn read_prose(prose: String, notes: &mut Vec<Note>) {
             _ if statement.text.ends_with(':') || statement.is_aside && !statement.text.contains(' ') => {
                 continue;
             }
-            Kind::Rule => Slot::Rule,
             Kind::Open => Slot::Open,
             _ if notes.is_empty() => Slot::Goal,
             _ => Slot::Fact,

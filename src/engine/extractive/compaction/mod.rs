@@ -1,7 +1,8 @@
 //! Summaries from which an agent can go on: a rolling one in text, and the five fields of a run.
 //!
 //! Both read the earlier summary back into notes, bring the notes up to date turn by turn, and
-//! keep those that fit. The summary is the only state, so every layout must read back.
+//! keep those that fit. The summary is the only state, so every layout must read back. The user's rules
+//! and the actions done are left to the record, which is kept for either engine.
 
 mod choice;
 mod layout;
@@ -9,13 +10,16 @@ mod note;
 mod progress;
 mod request;
 mod skim;
-mod small_talk;
 mod talk;
 mod work;
 
 use self::progress::Progress;
+pub use self::{
+    request::{Message, is_firm},
+    talk::is_among_people,
+};
 use crate::{
-    engine::Run,
+    engine::{Run, plain},
     events::{self, EventKind, Status},
     model::Turn,
     text::{Tokens, identifiers::shorten, single_line},
@@ -36,7 +40,7 @@ pub fn fold(previous: &str, turns: &[Turn], budget: Tokens, focus: Option<&str>)
     let texts = notes.iter().map(|note| note.text.as_str()).chain([previous]);
     let mut texts = texts.chain(turns.iter().map(|turn| turn.text.as_str()));
     let first = texts.find(|text| !text.trim().is_empty()).unwrap_or_default();
-    shorten(&single_line(first), budget)
+    shorten(&plain::line(&single_line(first)), budget)
 }
 
 /// The five-field summary of a run, with a [`Fields::cost`] within a `budget` of 50 or more.
@@ -44,7 +48,7 @@ pub fn fields(run: &Run, budget: Tokens, focus: Option<&str>) -> Fields {
     let none = Fields::default();
     let previous = run.previous.as_ref().unwrap_or(&none);
     let mut progress = Progress::resume(layout::read_fields(previous));
-    progress.set_task(&run.query, run.goal.as_deref());
+    [&run.query].into_iter().chain(&run.goal).for_each(|task| progress.set_task(task));
     let events = events::read(&run.steps);
     progress.follow(&run.steps, &events, &skim::turns_to_read(&run.steps, budget, focus));
 
@@ -55,7 +59,7 @@ pub fn fields(run: &Run, budget: Tokens, focus: Option<&str>) -> Fields {
     let digest = digest.unwrap_or_else(|| previous.last_output_digest.clone());
     let room = budget - none.cost();
     let mut frame = Fields {
-        last_output_digest: shorten(&digest, room / 6),
+        last_output_digest: shorten(&plain::line(&digest), room / 6),
         note: shorten(&previous.note, room / 8),
         ..Fields::default()
     };

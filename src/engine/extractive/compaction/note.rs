@@ -4,14 +4,18 @@ use rustc_hash::FxHashSet;
 
 use crate::text::terms::{self, Kind};
 
+pub const USER: &str = "User: ";
+pub const ASKED: &str = "Earlier request: ";
+
 /// What a note is to the agent that reads it, in the order of the layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slot {
     Goal,
-    Rule,
     Fact,
     /// The latest request, once it has had its reply.
     Answered,
+    /// A request that has led to a change, and has had no reply yet.
+    ActedOn,
     /// What the agent said it would do, and has not done.
     Next,
     /// A question to the user.
@@ -28,6 +32,10 @@ pub enum Slot {
 impl Slot {
     pub fn is_pending(self) -> bool {
         self >= Self::Next
+    }
+
+    pub fn is_request(self) -> bool {
+        matches!(self, Self::Request | Self::ActedOn | Self::Answered)
     }
 }
 

@@ -1,10 +1,6 @@
 //! Reading less of a text that is hundreds of times longer than its summary.
 
-use super::talk;
-use crate::{
-    model::{Role, Turn},
-    text::Tokens,
-};
+use crate::{model::Turn, text::Tokens};
 
 /// Bytes of prose read for each token of the budget, and for any budget.
 const READ_PER_TOKEN: usize = 60;
@@ -12,7 +8,7 @@ const ALWAYS_READ: usize = 48_000;
 const OPENING_TURNS: usize = 6;
 
 /// For each turn, whether its prose is read. Half the allowance goes to the newest turns, and half
-/// is spread over the others. The opening, a user's rules and the `focus` are never passed over.
+/// is spread over the others. The opening and the `focus` are never passed over.
 pub fn turns_to_read(turns: &[Turn], budget: Tokens, focus: Option<&str>) -> Vec<bool> {
     let half = (budget * READ_PER_TOKEN).0.max(ALWAYS_READ) / 2;
     let mut unread: usize = turns.iter().map(|turn| turn.prose().len()).sum();
@@ -30,11 +26,7 @@ pub fn turns_to_read(turns: &[Turn], budget: Tokens, focus: Option<&str>) -> Vec
         credit += prose.len() as f32 * rate;
         let is_sampled = credit >= prose.len() as f32;
         credit -= if is_sampled { prose.len() as f32 } else { 0.0 };
-        is_sampled
-            || at < OPENING_TURNS
-            || unread < half
-            || turn.role == Role::User && talk::may_bind(prose)
-            || is_in_focus(prose)
+        is_sampled || at < OPENING_TURNS || unread < half || is_in_focus(prose)
     };
     turns.iter().enumerate().map(choose).collect()
 }

@@ -1,34 +1,32 @@
-//! What people and the agent say: requests, rules, findings and plans.
+//! What people and the agent say: findings, decisions and plans.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
-use rustc_hash::FxHashSet;
 
 use super::{
     super::{
         cues,
         statements::{Kind, Statement, statements},
     },
-    note::{Note, Slot, subject},
+    note::{Slot, USER},
     progress::Progress,
-    small_talk,
 };
-use crate::{model::Role, text::identifiers};
+use crate::{
+    model::{Role, Turn},
+    text::{head, identifiers},
+};
 
-pub const USER: &str = "User: ";
 const AGENT: &str = "Assistant: ";
-const ASKED: &str = "Earlier request: ";
-const SYSTEM: &str = "(system) ";
 
-const MOST_SYSTEM_RULES: usize = 3;
-
-fn cue(words: &str) -> Regex {
+pub fn cue(words: &str) -> Regex {
     Regex::new(&format!(r"(?i)(?-u:\b)(?:{words})(?-u:\b)")).expect("the cue is a valid pattern")
 }
 
-pub static FIRM: LazyLock<Regex> =
-    LazyLock::new(|| cue("never|always|must|from now on|do not|don['’]t|no circumstances|allergic|only"));
+/// An offer, which holds no answer, finding or deed.
+static OFFER: LazyLock<Regex> = LazyLock::new(|| cue("i (?:can|could) (?:help|assist)|^(?:if|once) you"));
+/// A question without a question mark.
+static NEED: LazyLock<Regex> = LazyLock::new(|| cue("need (?:either |both )?your"));
 /// The speaker's own next move, as opposed to work that is left for some time.
 static INTENT: LazyLock<Regex> =
     LazyLock::new(|| cue("let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| have to)|going to"));
@@ -47,21 +45,25 @@ pub fn is_for_later(intent: &str) -> bool {
     LATER.is_match(intent)
 }
 
-/// A quick look for words that set a rule or record a decision.
-pub fn may_bind(prose: &str) -> bool {
-    static BINDS: LazyLock<Regex> = LazyLock::new(|| {
-        cue(
-            "must|from now on|do not|make sure|i prefer|remember (?:that|to)|allergic|decided|agreed|(?:^|[.,;:!\n] ?|please |but |and |should )(?:never|always|don['’]t|avoid|only)",
-        )
-    });
-    BINDS.is_match(prose)
+pub fn is_among_people(turns: &[Turn]) -> bool {
+    let mut names = turns.iter().filter_map(|turn| turn.name.as_deref());
+    let first = names.next();
+    names.any(|name| Some(name) != first) && turns.iter().all(|turn| turn.role != Role::Assistant)
 }
 
-pub fn read_system(progress: &mut Progress, text: &str) {
-    let rules = statements(text, Role::System).into_iter().filter(|statement| statement.kind == Kind::Rule);
-    for rule in rules.filter(|rule| !rule.text.ends_with(':')).take(MOST_SYSTEM_RULES) {
-        let text = format!("{SYSTEM}{}", rule.text);
-        progress.add(Note::new(Slot::Rule, &text, rule_worth(&text)));
+/// The rest of a long request.
+pub fn read_details(progress: &mut Progress, details: Vec<Statement>) {
+    let crowding = (details.len() as f32 / 8.0).max(1.0).sqrt();
+    for detail in details {
+        progress.add(Slot::Fact, format!("{USER}{}", detail.text), worth(&detail) * 1.3 / crowding);
+    }
+}
+
+/// Whatever it says, it is no order of the user's.
+pub fn read_pasted(progress: &mut Progress, text: &str) {
+    let opening = head(text, 2000).lines().flat_map(|line| statements(line, Role::User)).next();
+    if let Some(opening) = opening {
+        progress.add(Slot::Fact, format!("{USER}(pasted) {}", identifiers::clip(&opening.text, 120)), 0.9);
     }
 }
 
@@ -81,34 +83,33 @@ pub fn read_person(progress: &mut Progress, name: Option<&str>, words: &str) {
             0.8
         };
         let worth = worth(&statement) * about;
-        progress.add(Note::new(Slot::Fact, format!("{name}: {}", statement.text), worth));
+        progress.add(Slot::Fact, format!("{name}: {}", statement.text), worth);
     }
 }
 
 /// `yields`: the agent calls nothing and the user speaks next, so this may be its reply.
 pub fn read_assistant(progress: &mut Progress, words: &str, yields: bool) {
     let mut said = statements(words, Role::Assistant);
-    for need in said
-        .iter_mut()
-        .filter(|said| yields && said.kind != Kind::Filler && small_talk::states_need(&said.text))
-    {
-        need.kind = Kind::Question;
-    }
-    said.retain(|statement| !small_talk::is_idle(statement));
+    said.retain(|statement| statement.kind != Kind::Filler);
+    said.iter_mut()
+        .filter(|said| yields && NEED.is_match(&said.text))
+        .for_each(|need| need.kind = Kind::Question);
+    let is_offer = |said: &Statement| OFFER.is_match(&said.text) && !said.text.contains(char::is_numeric);
+    said.retain(|said| !is_offer(said) || said.kind == Kind::Question && !said.text.contains("let me know"));
     let is_intent = |statement: &Statement| match statement.kind {
         Kind::Open if INTENT.is_match(&statement.text) => true,
         Kind::Open | Kind::Plain => NARRATION.is_match(&statement.text),
         _ => false,
     };
 
-    let reports = said.iter().any(|statement| statement.kind == Kind::Outcome);
+    let reports = progress.has_acted || said.iter().any(|statement| statement.kind == Kind::Outcome);
     let asks = |statement: &Statement| statement.kind == Kind::Question && yields;
     let question = said.iter().rposition(asks);
     let is_reply = yields && !said.last().is_some_and(is_intent);
     // A goodbye or an offer leaves a question to the user as open as it was.
     let still_waits = said.is_empty() && progress.has(Slot::Waiting);
     if is_reply && !still_waits && (question.is_none() || reports) {
-        progress.answer();
+        progress.answer(question.is_some());
     }
     let (mut told, mut lists_work) = (0, false);
     for (at, statement) in said.iter().enumerate() {
@@ -122,22 +123,22 @@ pub fn read_assistant(progress: &mut Progress, words: &str, yields: bool) {
         };
         if Some(at) == question {
             progress.remove(Slot::Waiting);
-            progress.add(Note::new(Slot::Waiting, text, 1.0));
+            progress.add(Slot::Waiting, text, 1.0);
         } else if is_intent(statement) {
             if !is_reply || !statement.is_aside && at + 2 >= said.len() && question.is_none() {
-                progress.retire_if(|note| note.slot == Slot::Next);
-                progress.add(Note::new(Slot::Next, text, 1.0));
+                progress.remove(Slot::Next);
+                progress.add(Slot::Next, text, 1.0);
             }
         } else if !is_heading && (lists_work || yields && statement.kind == Kind::Open && !statement.is_aside)
         {
-            progress.add(Note::new(Slot::Open, text, 1.0));
+            progress.add(Slot::Open, text, 1.0);
         } else if statement.kind != Kind::Question {
             if statement.kind == Kind::Outcome {
                 progress.complete(text);
             }
             // A reply leads with its conclusion.
             let place = if is_reply { 1.3 } else { 1.0 } / (1.0 + told as f32 / 5.0).sqrt();
-            progress.add(Note::new(Slot::Fact, attributed(text), worth(statement) * place));
+            progress.add(Slot::Fact, attributed(text), worth(statement) * place);
             told += 1;
         }
     }
@@ -149,46 +150,19 @@ fn attributed(text: &str) -> String {
     format!("{}{text}", if PERSONAL.is_match(text) { AGENT } else { "" })
 }
 
-pub fn is_from_user(note: &Note) -> bool {
-    matches!(note.slot, Slot::Goal | Slot::Rule | Slot::Request | Slot::Answered)
-        || note.text.starts_with(USER)
-        || note.text.starts_with(ASKED)
-}
-
-/// A request that is no longer the latest, as a fact and its worth.
-pub fn past_request(text: &str) -> (String, f32) {
-    let asked = matches!(cues::classify(text, Role::User), Kind::Request | Kind::Question);
-    (format!("{}{text}", if asked { ASKED } else { USER }), 1.1 * substance(text).max(0.6))
-}
-
-/// The subject of an open item, without the words that only say that it is open.
-pub fn work_in(item: &str) -> FxHashSet<String> {
-    static OPENNESS: LazyLock<FxHashSet<String>> =
-        LazyLock::new(|| subject("still needs yet remains todo next step pending missing waiting follow"));
-    &subject(item) - &OPENNESS
-}
-
-pub fn rule_worth(text: &str) -> f32 {
-    match text {
-        text if text.starts_with(SYSTEM) => 0.3,
-        text if FIRM.is_match(text) => 1.0,
-        _ => 0.8,
-    }
-}
-
 /// The worth of a fact in an earlier summary, which has beaten others once already.
 pub fn carried_worth(text: &str) -> f32 {
     let text = text.strip_prefix(AGENT).unwrap_or(text);
-    let by_kind = match cues::classify(text, Role::Assistant) {
-        _ if text.starts_with(USER) || text.starts_with(ASKED) => 1.3,
-        Kind::Decision => 1.5,
+    let by_kind = match cues::classify(text, Role::User) {
+        _ if text.starts_with(USER) => 1.3,
+        Kind::Rule | Kind::Decision => 1.5,
         Kind::Outcome => 1.2,
         _ => 0.9,
     };
     by_kind * substance(text)
 }
 
-pub fn worth(statement: &Statement) -> f32 {
+fn worth(statement: &Statement) -> f32 {
     let by_kind = match statement.kind {
         Kind::Decision => 1.3,
         Kind::Outcome => 1.0,

@@ -1,143 +1,126 @@
-//! What tool calls did, or why they failed.
+//! What tool calls found, or why they failed. What they changed is in the record.
 
-use super::{
-    note::{Note, Slot},
-    progress::Progress,
-};
+use super::{note::Slot, progress::Progress, talk};
 use crate::{
-    events::{Action, Call, Outcome, Status, file_name},
-    text::identifiers::clip,
+    events::{Action, Call, Outcome, Status},
+    text::identifiers::{self, clip},
 };
 
 const FAILED: &str = " failed: ";
 const GAVE: &str = " → ";
-const RECOVERED: &str = " (after failing: ";
-const EDITED: &str = "Edited files: ";
-const READ: &str = "Opened files: ";
-const MOST_FILES: usize = 12;
 
 pub fn read(progress: &mut Progress, call: &Call, outcome: &Outcome) {
-    let (action, shown) = (call.action(), call.shown.clone());
-    let is_minor = matches!(action, Action::Think | Action::Browse | Action::Poll(_) | Action::Read(_));
+    let (action, shown) = (call.action(), call.shown.as_str());
+    let is_minor = *action < Action::Lookup;
+    progress.was_stopped |= outcome.status == Status::Refused;
     match (outcome.status, action) {
-        (Status::Pending | Status::Ok, Action::Plan(steps)) => plan(progress, steps),
+        (Status::Pending | Status::Ok, Action::Plan(steps)) => {
+            progress.remove(Slot::Todo);
+            for (step, is_done) in steps {
+                match is_done {
+                    true => tell(progress, step, format!("Done: {step}"), 0.9),
+                    false => progress.add(Slot::Todo, step, 1.0),
+                }
+            }
+        }
         (Status::Pending | Status::Running(_), _) if is_minor => {}
-        (Status::Pending | Status::Running(_), _) => {
-            tell(progress, shown.clone(), format!("Called {shown}"), 0.5)
-        }
-        (Status::Refused, _) => {
-            tell(progress, shown.clone(), format!("{shown}{GAVE}stopped by the user"), 0.9)
-        }
+        (Status::Pending | Status::Running(_), _) => tell(
+            progress,
+            shown,
+            format!("Called {shown}"),
+            if *action >= Action::Commit { 2.0 } else { 0.5 },
+        ),
+        (Status::Refused, _) => tell(progress, shown, format!("{shown}{GAVE}stopped by the user"), 1.1),
         (Status::Failed, _) => {
             let gist = outcome.gist();
             let text = format!("{shown}{FAILED}{}", if gist.is_empty() { "no output" } else { &gist });
             if !is_minor {
                 progress.remove(Slot::Failing);
-                progress.add(Note::new(Slot::Failing, &text, 1.0));
+                progress.add(Slot::Failing, &text, 1.0);
             }
-            tell(progress, shown, text, if is_minor { 0.3 } else { 1.0 });
+            tell(progress, shown, text, if is_minor { 0.2 } else { 1.0 });
         }
         (Status::Ok, _) => succeed(progress, shown, action, outcome),
     }
-    if outcome.status == Status::Ok {
-        progress.retire_if(|note| note.slot == Slot::Next && !super::talk::is_for_later(&note.text));
-    }
 }
 
-fn succeed(progress: &mut Progress, call: String, action: &Action, outcome: &Outcome) {
+fn succeed(progress: &mut Progress, call: &str, action: &Action, outcome: &Outcome) {
     let acts = *action >= Action::Run(None);
-    if acts || matches!(action, Action::Lookup | Action::Edit(_)) {
+    progress.live.retain(|note| match note.slot {
         // Something else that works means that the agent has moved on. An edit is only an attempt at a cure.
-        let is_other_way = |note: &Note| acts || tool_of(&note.text) == tool_of(&call);
-        progress.live.retain(|note| note.slot != Slot::Failing || !is_other_way(note));
+        Slot::Failing => !acts && tool_of(&note.text) != tool_of(call),
+        Slot::Next => talk::is_for_later(&note.text),
+        _ => true,
+    });
+    if *action < Action::Lookup {
+        return;
     }
-    let worth = match action {
-        Action::Think => return,
-        Action::Read(files) if !files.is_empty() => return list(progress, READ, files, 0.6),
-        Action::Edit(files) if !files.is_empty() => {
-            if let Some(&at) = progress.told.get(&call) {
-                progress.settled[at].worth = 0.0;
-            }
-            return list(progress, EDITED, files, 2.0);
-        }
-        Action::Browse | Action::Poll(_) => 0.15,
-        _ if acts => 0.85,
-        _ if call.starts_with('`') => 0.35,
-        _ => 0.7,
-    };
     let gist = outcome.gist();
     if acts {
         progress.complete(&format!("{call} {gist}"));
     }
-    let worth = if acts && gist.is_empty() { 0.5 } else { worth };
+    if *action >= Action::Change {
+        let requests = progress.live.iter_mut().filter(|note| note.slot == Slot::Request);
+        requests
+            .filter(|note| !is_about_another(&note.text, call))
+            .for_each(|note| note.slot = Slot::ActedOn);
+    }
+    let is_recorded = *action >= Action::Commit || matches!(action, Action::Edit(_));
+    progress.has_acted |= is_recorded;
+    // The record leaves out the data that a function returns.
+    if is_recorded && !(acts && outcome.output.starts_with('{')) {
+        // An earlier failure of this call is over.
+        return tell(progress, call, String::new(), 0.0);
+    }
     // A record often opens with the key that it was asked for by.
     let is_echo =
         |field: &&str| field.split_once(' ').is_some_and(|(_, value)| call.contains(&format!("({value})")));
     let gist = gist.split(", ").filter(|field| !is_echo(field)).collect::<Vec<_>>().join(", ");
     let mut text = format!("{call}{GAVE}{}", if gist.is_empty() { "done" } else { &gist });
     if let Some((_, reason)) =
-        progress.told.get(&call).and_then(|&at| progress.settled[at].text.split_once(FAILED))
+        progress.told.get(call).and_then(|&at| progress.facts[at].text.split_once(FAILED))
     {
-        text = format!("{text}{RECOVERED}{})", clip(reason, 70));
+        text = format!("{text} (after failing: {})", clip(reason, 70));
     }
+    let worth = match action {
+        Action::Check(_) => 0.9,
+        _ if is_recorded || call.starts_with('`') => 0.35,
+        _ => 0.7,
+    };
     tell(progress, call, text, worth);
 }
 
+/// Whether a request names no subject of the call, but another id of the same form.
+fn is_about_another(request: &str, call: &str) -> bool {
+    identifiers::find(call).next().is_some_and(|subject| {
+        !request.contains(subject.text)
+            && identifiers::find(request).any(|id| id.text.len() == subject.text.len())
+    })
+}
+
 /// Adds a fact in place of the one that told of the same thing.
-fn tell(progress: &mut Progress, key: String, text: String, worth: f32) {
-    if let Some(earlier) = progress.told.insert(key, progress.settled.len()) {
-        progress.settled[earlier].text.clear();
+fn tell(progress: &mut Progress, key: &str, text: String, worth: f32) {
+    if let Some(earlier) = progress.told.insert(key.to_owned(), progress.facts.len()) {
+        progress.facts[earlier].text.clear();
     }
-    progress.add(Note::new(Slot::Fact, text, worth));
-}
-
-/// Puts files at the front of a list, without their folders, which the ledger keeps.
-fn list(progress: &mut Progress, lead: &str, paths: &[String], worth: f32) {
-    let mut files: Vec<_> = paths.iter().map(|path| file_name(path).to_owned()).collect();
-    let known = progress.told.get(lead).and_then(|&at| progress.settled[at].text.strip_prefix(lead));
-    files.extend(
-        known.into_iter().flat_map(|known| known.trim_end_matches('…').split(", ")).map(str::to_owned),
-    );
-    let mut distinct = rustc_hash::FxHashSet::default();
-    files.retain(|file| distinct.len() < MOST_FILES && distinct.insert(file.clone()));
-    tell(progress, lead.to_owned(), format!("{lead}{}", files.join(", ")), worth);
-}
-
-fn plan(progress: &mut Progress, steps: &[(String, bool)]) {
-    progress.remove(Slot::Todo);
-    for (step, is_done) in steps {
-        if *is_done {
-            progress.add(Note::new(Slot::Fact, format!("Done: {step}"), 0.9));
-        } else {
-            progress.add(Note::new(Slot::Todo, step, 1.0));
-        }
-    }
+    progress.add(Slot::Fact, text, worth);
 }
 
 /// The tool, or the program and its first argument, that a call or its fact starts with.
-fn tool_of(text: &str) -> Vec<&str> {
-    match text.strip_prefix('`') {
-        Some(command) => {
-            let words = command.split('`').next().unwrap_or_default().split(' ');
-            words.take(2).filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
-        }
-        None => text.split('(').take(1).collect(),
+pub fn tool_of(text: &str) -> &str {
+    match text.strip_prefix('`').and_then(|command| command.split('`').next()) {
+        Some(command) => command.match_indices(' ').nth(1).map_or(command, |(end, _)| &command[..end]),
+        None => text.split('(').next().unwrap_or_default(),
     }
 }
 
-/// The call or list that a fact tells of.
+/// The call that a fact tells of.
 pub fn call_in(fact: &str) -> Option<&str> {
-    let list = [EDITED, READ].into_iter().find(|lead| fact.starts_with(lead));
     let end = [GAVE, FAILED].iter().filter_map(|mark| fact.find(mark)).min();
-    list.or_else(|| Some(&fact[..end?]).filter(|call| call.ends_with(['`', ')'])))
+    Some(&fact[..end?]).filter(|call| call.ends_with(['`', ')']))
 }
 
 /// The worth of a fact in an earlier summary, if it tells of a call.
 pub fn carried_worth(fact: &str) -> Option<f32> {
-    call_in(fact).map(|call| match call {
-        EDITED => 2.0,
-        READ => 0.6,
-        call if fact[call.len()..].starts_with(FAILED) => 1.1,
-        _ => 0.75,
-    })
+    call_in(fact).map(|call| if fact[call.len()..].starts_with(FAILED) { 1.0 } else { 0.6 })
 }

@@ -1,0 +1,65 @@
+//! Does an agent still know what it has done, once that has left its context?
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    data::{entries, text},
+    server::Server,
+};
+
+const BUDGET: usize = 3000;
+
+/// The tool and the reservation, or else the user, if the message `at` is the result of a change that worked.
+fn action(run: &[Value], at: usize) -> Option<(String, String)> {
+    let call = &run[at.checked_sub(1)?]["tool_calls"][0]["function"];
+    let (tool, result) = (call["name"].as_str()?, text(&run[at]["content"]));
+    let changes = ["book", "update", "cancel", "send"].iter().any(|verb| tool.starts_with(verb));
+    let [arguments, record] = [text(&call["arguments"]), result]
+        .map(|json| serde_json::from_str::<Value>(json).unwrap_or_default());
+    let subjects = [&arguments["reservation_id"], &record["reservation_id"], &arguments["user_id"]];
+    let subject = subjects.into_iter().find_map(Value::as_str)?;
+    (changes && !result.starts_with("Error")).then(|| (tool.to_owned(), subject.to_owned()))
+}
+
+pub async fn run(tau_bench: &Path) -> Result<()> {
+    let server = Server::start(&[]).await?;
+    let runs: Vec<Value> = serde_json::from_slice(&std::fs::read(tau_bench)?)?;
+    let (mut evicted, mut named, mut open) = (0, 0, 0);
+    for (number, run) in runs.iter().enumerate() {
+        let run: Vec<_> = entries(&run["traj"]).cloned().collect();
+        for end in (0..run.len()).filter(|at| run[*at]["role"] == "assistant") {
+            let request = json!({"messages": run[..end], "token_budget": BUDGET});
+            let answer = server.post("/compact", ("local", &number.to_string()), &request).await?;
+            let Some(summary) = answer["summary"].as_str() else { continue };
+            let summary = summary.split("\n[Latest user message").next().unwrap_or_default();
+            // The system message and the summary stand before the tail.
+            let cut = end + 2 - entries(&answer["messages"]).count();
+            for (at, (tool, subject)) in (0..cut).filter_map(|at| Some((at, action(&run, at)?))) {
+                let pending = summary.lines().skip_while(|line| *line != "Open:").skip(1);
+                let mut pending = pending.take_while(|line| line.starts_with("- "));
+                // What is said of the reservation after the action is other work.
+                let is_later = |line: &str| {
+                    let words = line.split_once(": ").map_or(line, |(_, words)| words);
+                    let opening: String = words.chars().take(20).collect();
+                    run[at..cut].iter().any(|message| text(&message["content"]).contains(&opening))
+                };
+                let is_named = summary.lines().any(|line| {
+                    line.contains(&tool) && line.contains(&subject) && !line.contains(" failed: ")
+                });
+                let is_open = pending.any(|line| {
+                    line.contains(&subject) && !line.starts_with("- Unresolved") && !is_later(line)
+                });
+                if !is_named || is_open {
+                    eprintln!("run {number} before message {end}: {tool} {subject}\n{summary}\n");
+                }
+                (evicted, named, open) =
+                    (evicted + 1, named + usize::from(is_named), open + usize::from(is_open));
+            }
+        }
+    }
+    println!("{evicted} evicted actions, counted at each model call: {named} named, {open} listed as open");
+    Ok(())
+}
