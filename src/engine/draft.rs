@@ -1,9 +1,12 @@
 //! What the engines are given and what they hand back.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    facts::Story,
     model::{Label, Turn},
     transcript::Fields,
 };
@@ -22,6 +25,14 @@ pub struct Outline {
     pub overview: Option<Label>,
     /// In order, the first starting at 0.
     pub topics: Vec<Topic>,
+}
+
+/// The session that some topics are of.
+#[derive(Clone)]
+pub struct Scope {
+    pub story: Arc<Story>,
+    /// The topics are all that it has.
+    pub is_whole: bool,
 }
 
 /// The steps of a run that no summary covers yet.

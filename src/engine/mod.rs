@@ -18,7 +18,7 @@ mod summarizer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use draft::{Entity, Outline, PageSummary, Run, Topic};
+pub use draft::{Entity, Outline, PageSummary, Run, Scope, Topic};
 pub use grounding::Grounding;
 pub use summarizer::{Engines, Options, Report, Summarizer};
 
@@ -49,7 +49,7 @@ trait ConversationSummarizer: Send + Sync {
     async fn outline(&self, context: &RequestContext, turns: Turns) -> Result<Outline>;
 
     /// The label of a node whose children have these labels.
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>) -> Result<Label>;
+    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Label>;
 
     async fn fold(
         &self,

@@ -6,8 +6,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Engine, Grounding, Label, Outline, PageSummary, RequestContext, Run, Turns, bytes_of,
-    extractive::ExtractiveEngine,
+    Engine, Grounding, Label, Outline, PageSummary, RequestContext, Run, Scope, Turns, bytes_of,
+    extractive::{self, ExtractiveEngine},
     fit, grounding,
     ledger::Ledger,
     llm::{ModelEngine, Prompts},
@@ -91,6 +91,7 @@ impl Engines {
         Ok(Summarizer {
             engine: model.map_or(Arc::new(ExtractiveEngine) as Arc<dyn Engine>, |model| model.clone()),
             name,
+            names_prompts: options.prompt_version.is_some(),
             model: model.map(|model| model.name().to_owned()),
             context: RequestContext { identity, focus, language, prompts, meter: Arc::default() },
         })
@@ -102,6 +103,7 @@ pub struct Summarizer {
     name: EngineName,
     model: Option<String>,
     context: RequestContext,
+    names_prompts: bool,
 }
 
 impl Summarizer {
@@ -111,12 +113,35 @@ impl Summarizer {
 
     pub fn provenance(&self) -> Provenance {
         let prompt_version = self.model.as_ref().map(|_| self.context.prompts.version.to_owned());
-        Provenance { engine: self.name, model: self.model.clone(), prompt_version, generated_at: Time::now() }
+        Provenance {
+            engine: self.name,
+            model: self.model.clone(),
+            engine_version: prompt_version.is_none().then(|| extractive::VERSION.into()),
+            prompt_version,
+            generated_at: Time::now(),
+            from_agent: Vec::new(),
+        }
     }
 
-    /// Equal for summarizers that would write the same summary of the same input.
+    /// Whether it needs no model, and was asked for nothing in particular.
+    pub fn is_plain_extractive(&self) -> bool {
+        self.model.is_none() && self.context.focus.is_none()
+    }
+
+    /// Equal for summarizers that were asked for the same kind of summary. The extractive engine's
+    /// version is no part of it, so that stored compactions outlast an upgrade.
     pub fn style(&self) -> Digest {
-        let RequestContext { focus, language, prompts, .. } = &self.context;
+        self.style_with(if self.model.is_some() { self.context.prompts } else { Prompts::first() })
+    }
+
+    /// Whether a stored compaction in this style will do. Any prompts will, unless some were named.
+    pub fn accepts(&self, style: &str) -> bool {
+        let others = Prompts::all().iter().filter(|_| !self.names_prompts);
+        others.map(|prompts| self.style_with(prompts)).chain([self.style()]).any(|own| own.hex() == style)
+    }
+
+    fn style_with(&self, prompts: &Prompts) -> Digest {
+        let RequestContext { focus, language, .. } = &self.context;
         Digest::default().json(&(self.name, &self.model, prompts.version, focus, language))
     }
 
@@ -147,8 +172,8 @@ impl Summarizer {
         self.engine.outline(&self.context, turns).await
     }
 
-    pub async fn overview(&self, parts: Vec<Label>) -> Result<Label> {
-        self.engine.overview(&self.context, parts).await
+    pub async fn overview(&self, parts: Vec<Label>, scope: Scope) -> Result<Label> {
+        self.engine.overview(&self.context, parts, scope).await
     }
 
     pub async fn page(&self, title: String, text: String) -> Result<(PageSummary, Grounding)> {

@@ -10,6 +10,7 @@ mod harness;
 pub mod outcome;
 mod pasted;
 mod reader;
+mod reply;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use std::borrow::Cow;
 pub use call::{Action, Call, file_name};
 pub use outcome::{Outcome, Status};
 pub use reader::Reader;
+pub use reply::without_markers;
 
 use crate::model::{Role, Turn};
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Action, Call, Event, EventKind, Notice, Outcome, Status,
     harness::{self, Piece},
-    pasted,
+    pasted, reply,
 };
 use crate::model::{PartKind, Role, Turn};
 
@@ -98,7 +98,7 @@ impl Reader {
         let prose = turn.prose().trim();
         match turn.role {
             _ if prose.is_empty() => {}
-            Role::Assistant => add(EventKind::Said(Role::Assistant, prose.into())),
+            Role::Assistant => add(EventKind::Said(Role::Assistant, reply::words(prose))),
             Role::System => add(EventKind::Notice(harness::system_notice(prose))),
             Role::User => {
                 let mut words = Vec::new();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use tally::Tally;
 use utoipa::ToSchema;
 
-pub const RULES: i64 = 1;
+pub const RULES: i64 = 2;
 
 /// Each list is in the order of the session, and keeps its newest 200.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -31,6 +31,17 @@ pub struct Facts {
     pub links: Vec<Link>,
     /// Null for a session without turns.
     pub ending: Option<Ending>,
+}
+
+/// The facts, with the few passages that a summary quotes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Story {
+    pub facts: Facts,
+    pub has_agent: bool,
+    /// The beginnings of the first requests.
+    pub openings: Vec<String>,
+    /// Those of the agent's first and last full answer, as opposed to what it says between calls.
+    pub answers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -137,6 +148,31 @@ fn ends_so(path: &str, end: &str) -> bool {
     let end = end.trim_start_matches("./");
     path.strip_suffix(end)
         .is_some_and(|rest| rest.is_empty() || rest.ends_with('/') || end.starts_with(['.', '/']))
+}
+
+impl Story {
+    /// All that it says, for matching.
+    pub fn words(&self) -> String {
+        let facts = &self.facts;
+        let requests = facts.requests.iter().map(|request| &request.text);
+        let files =
+            facts.files_changed.iter().map(|file| &file.path).chain(facts.links.iter().map(|link| &link.url));
+        let commits = facts.commits.iter().flat_map(|commit| [&commit.sha, &commit.subject]);
+        let calls = facts
+            .actions
+            .iter()
+            .map(|action| &action.arguments)
+            .chain(facts.checks.iter().map(|check| &check.command));
+        let all = self
+            .openings
+            .iter()
+            .chain(&self.answers)
+            .chain(requests)
+            .chain(files)
+            .chain(commits)
+            .chain(calls);
+        all.flat_map(|text| ["\n", text]).collect()
+    }
 }
 
 impl Facts {

@@ -5,14 +5,20 @@ use std::{collections::BTreeSet, ops::Range};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangedFile, Check, Commit, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Request, wording,
+    ChangedFile, Check, Commit, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Request, Story,
+    wording,
 };
 use crate::{
     events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status},
     model::{Role, Turn},
+    text::identifiers::clip,
 };
 
 const MOST_KEPT: usize = 200;
+const OPENINGS: usize = 3;
+const LONGEST_PASSAGE: usize = 1000;
+/// A shorter reply says no more than "Done".
+const SHORTEST_ANSWER: usize = 25;
 const JOINT: &str = " && ";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -26,6 +32,10 @@ pub struct Tally {
     /// Some of those were counted before that was known.
     counts_undone: bool,
     has_agent: bool,
+    openings: Vec<String>,
+    answers: Vec<String>,
+    /// What the agent said last, until it is known to be an answer.
+    reply: Option<String>,
 }
 
 fn keep<T>(list: &mut Vec<T>, entry: T) {
@@ -34,6 +44,15 @@ fn keep<T>(list: &mut Vec<T>, entry: T) {
 }
 
 impl Tally {
+    pub fn of(turns: &[Turn]) -> Self {
+        let mut tally = Self::default();
+        tally.read(turns);
+        if tally.restart_if_rolled_back() {
+            tally.read(turns);
+        }
+        tally
+    }
+
     /// `turns` are the next ones.
     pub fn read(&mut self, turns: &[Turn]) {
         for turn in turns {
@@ -67,6 +86,26 @@ impl Tally {
         facts
     }
 
+    pub fn story(mut self) -> Story {
+        let facts = self.facts();
+        // Where the work breaks off before any answer, what was said on the way must do.
+        if self.answers.is_empty()
+            || facts.ending.as_ref().is_some_and(|ending| ending.state != EndState::Open)
+        {
+            self.keep_answer();
+        }
+        Story { facts, has_agent: self.has_agent, openings: self.openings, answers: self.answers }
+    }
+
+    fn keep_answer(&mut self) {
+        if let Some(answer) =
+            self.reply.take().filter(|reply| reply.len() >= SHORTEST_ANSWER && wording::tells(reply))
+        {
+            self.answers.truncate(1);
+            self.answers.push(answer);
+        }
+    }
+
     pub fn filterable(&self) -> Filterable {
         let facts = self.facts();
         Filterable {
@@ -89,10 +128,13 @@ impl Tally {
             return;
         }
         match kind {
-            EventKind::Said(Role::Assistant, words) => match wording::closing_question(&words) {
-                Some(question) => self.end(turn, EndState::Asked, question),
-                None => self.end(turn, EndState::Answered, &words),
-            },
+            EventKind::Said(Role::Assistant, words) => {
+                self.reply = Some(clip(&words, LONGEST_PASSAGE));
+                match wording::closing_question(&words) {
+                    Some(question) => self.end(turn, EndState::Asked, question),
+                    None => self.end(turn, EndState::Answered, &words),
+                }
+            }
             EventKind::Said(_, words) => {
                 self.hear_user(turn, &words, is_named && !self.has_agent && turn > 0)
             }
@@ -123,6 +165,9 @@ impl Tally {
     /// `is_among_people`: most of what is said there is no request.
     fn hear_user(&mut self, message_index: usize, words: &str, is_among_people: bool) {
         let state = self.facts.ending.as_ref().map(|ending| ending.state);
+        if matches!(state, Some(EndState::Answered | EndState::Asked)) {
+            self.keep_answer();
+        }
         let parts = wording::is_parting(words);
         let asks = match is_among_people {
             true => wording::asks_for_something(words),
@@ -130,6 +175,7 @@ impl Tally {
         };
         if asks && !(parts && self.has_agent) {
             keep(&mut self.facts.requests, Request { message_index, text: wording::request(words) });
+            self.openings.extend((self.openings.len() < OPENINGS).then(|| clip(words, LONGEST_PASSAGE)));
         }
         match &mut self.facts.ending {
             // The words came with a refusal.

@@ -7,7 +7,10 @@ use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::{
-    events::cues::{self, Kind},
+    events::{
+        cues::{self, Kind},
+        without_markers,
+    },
     model::Role,
     text::{head, identifiers::clip, single_line},
 };
@@ -23,7 +26,7 @@ fn kinds(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &
 
 /// On one line.
 pub(super) fn opening(text: &str) -> String {
-    clip(&single_line(head(text, 4 * LONGEST_TEXT)), LONGEST_TEXT)
+    clip(&single_line(&without_markers(head(text, 4 * LONGEST_TEXT))), LONGEST_TEXT)
 }
 
 /// With the last sentence of a long one, since a request often comes after its background.
@@ -45,6 +48,11 @@ pub(super) fn says_something(words: &str, follows_question: bool) -> bool {
     let is_option = !words.contains(' ') && words.len() <= longest_option;
     words.len() > LONGEST_COURTESY
         || !is_option && kinds(words, Role::User).any(|(kind, _)| kind != Kind::Filler)
+}
+
+/// Whether an agent's reply is more than courtesies and questions.
+pub(super) fn tells(reply: &str) -> bool {
+    kinds(reply, Role::Assistant).any(|(kind, _)| !matches!(kind, Kind::Filler | Kind::Question))
 }
 
 pub(super) fn asks_for_something(words: &str) -> bool {
@@ -72,9 +80,7 @@ pub(super) fn closing_question(words: &str) -> Option<&str> {
     let is_option = |line: &&str| {
         line.starts_with(['-', '*', '•']) && line.get(1..2) == Some(" ") || line.starts_with(char::is_numeric)
     };
-    // Codex ends with directives for its own display.
-    let mut lines =
-        end.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("::")).rev();
+    let mut lines = end.lines().map(str::trim).filter(|line| !line.is_empty()).rev();
     let last = lines.clone().next()?;
     [last].into_iter().chain(lines.find(|line| !is_option(line))).find_map(|line| {
         let mut sentences = kinds(line.trim_matches('*'), Role::Assistant).rev().take(2);

@@ -166,6 +166,7 @@ fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
         has_more: Some(!batch.is_last),
         replace: None,
         title: batch.title,
+        notes: Some(batch.notes).filter(|notes| !notes.is_empty()),
         metadata: Some(batch.metadata),
         engine: None,
     }

@@ -3,6 +3,7 @@
 mod digest;
 mod identity;
 pub mod marks;
+mod note;
 mod part;
 mod time;
 mod tree;
@@ -10,7 +11,8 @@ mod turn;
 
 pub use digest::Digest;
 pub use identity::{Identity, ItemId, Owner, RunId, SessionId, TenantId, UserId};
+pub use note::{AgentNote, NoteKind};
 pub use part::{Part, PartKind, ShownPart};
 pub use time::{Time, Until};
-pub use tree::{EngineName, Label, Node, NodeId, NodeNumber, Period, Provenance};
+pub use tree::{Borrowed, EngineName, Label, Node, NodeId, NodeNumber, Period, Provenance};
 pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};

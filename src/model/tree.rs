@@ -85,6 +85,26 @@ pub struct Provenance {
     pub model: Option<String>,
     pub prompt_version: Option<String>,
     pub generated_at: Time,
+    /// Of the extractive engine, from 2 on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine_version: Option<String>,
+    /// On a session's row: what was taken as the agent's own model wrote it in the log.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub from_agent: Vec<Borrowed>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Borrowed {
+    Title,
+    Tldr,
+}
+
+impl Provenance {
+    /// Of the prompts or of the extractive engine, whichever wrote it. One column holds either.
+    pub fn version(&self) -> Option<&str> {
+        self.prompt_version.as_deref().or(self.engine_version.as_deref())
+    }
 }
 
 /// `namespace:item` for an item's root, `namespace:item~n3` for a node below it.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{
     error::{Error, Result},
-    model::{ItemId, Label, Node, NodeId, NodeNumber, NumberedTurn, Owner, Provenance, Span},
+    model::{AgentNote, ItemId, Label, Node, NodeId, NodeNumber, NumberedTurn, Owner, Provenance, Span},
     store::{ItemFilter, Listed, Page, Status, Store},
 };
 
@@ -115,6 +115,13 @@ pub async fn drill(
         to_write.extend(
             children_of.get(&Some(node.number)).into_iter().flatten().rev().map(|child| (*child, rank + 1)),
         );
+    }
+    if is_root && depth == Depth::Full {
+        for AgentNote { kind, text, turns_before } in store.agent_notes(listed.item.key).await? {
+            let title =
+                format!("The agent's own {}, before turn {turns_before}", format!("{kind:?}").to_lowercase());
+            full_text += &markdown(2, &title, &id, None, &text);
+        }
     }
     let parent = node.and_then(|node| node.parent).map(|parent| listed.item.node_id(parent).to_string());
     let label = node.map(|node| node.label.clone());

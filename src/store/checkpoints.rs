@@ -13,7 +13,7 @@ use crate::{
     model::{Digest, ItemId, Owner},
 };
 
-async fn read<T: DeserializeOwned>(
+pub(super) async fn read<T: DeserializeOwned>(
     connection: &mut AnyConnection,
     item: ItemKey,
     kind: &str,

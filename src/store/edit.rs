@@ -121,7 +121,7 @@ impl Store {
                 if embeds && edit.item.tree_version == revision {
                     edit.queue_embedding();
                 }
-                if before.as_ref() == Some(&edit.item) {
+                if before.as_ref() == Some(&edit.item) && edit.turns_from.is_none() {
                     edit.pipeline.add(changes::lower(&edit.owner));
                 } else {
                     edit.save();

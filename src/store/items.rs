@@ -227,7 +227,7 @@ impl Store {
         .bind(since.map_or(i64::MIN, Time::millis))
         .bind(to_word(summarizer.engine))
         .bind(summarizer.model.as_deref().unwrap_or_default())
-        .bind(summarizer.prompt_version.as_deref().unwrap_or_default());
+        .bind(summarizer.version().unwrap_or_default());
         query.fetch_all(&self.pool).await?.iter().map(Item::from_row).collect()
     }
 

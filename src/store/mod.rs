@@ -19,6 +19,7 @@ mod jobs;
 mod keys;
 mod namespaces;
 mod nodes;
+mod notes;
 mod pipeline;
 mod readiness;
 mod sql;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    model::{Label, Node, NodeNumber, Period, Provenance, Span, Time},
+    model::{EngineName, Label, Node, NodeNumber, Period, Provenance, Span, Time},
     text::clip,
 };
 
@@ -46,6 +46,7 @@ impl Heading {
 
 pub(super) fn from_row(row: &AnyRow) -> Result<Node> {
     let Heading { number, parent, level, span, .. } = Heading::from_row(row)?;
+    let (engine, version): (_, Option<String>) = (row.word("engine")?, row.try_get("prompt_version")?);
     Ok(Node {
         number,
         parent,
@@ -58,9 +59,11 @@ pub(super) fn from_row(row: &AnyRow) -> Result<Node> {
         },
         period: row.time("ts_start")?.zip(row.time("ts_end")?).map(|(start, end)| Period { start, end }),
         provenance: Provenance {
-            engine: row.word("engine")?,
+            engine,
             model: row.try_get("model")?,
-            prompt_version: row.try_get("prompt_version")?,
+            prompt_version: version.clone().filter(|_| engine == EngineName::Llm),
+            engine_version: version.filter(|_| engine == EngineName::Extractive),
+            from_agent: Vec::new(),
             generated_at: Time::from_millis(row.try_get("generated_at")?),
         },
     })
@@ -118,7 +121,7 @@ impl Edit<'_> {
                     .bind(node.period.map(|period| period.end.millis()))
                     .bind(to_word(node.provenance.engine))
                     .bind(node.provenance.model.as_deref())
-                    .bind(node.provenance.prompt_version.as_deref())
+                    .bind(node.provenance.version())
                     .bind(node.provenance.generated_at.millis())
                     .bind(self.revision);
                 self.item.next_node = self.item.next_node.max(NodeNumber(node.number.0 + 1));

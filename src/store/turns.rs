@@ -227,6 +227,7 @@ impl Edit<'_> {
         item.intact_turns = item.intact_turns.min(kept);
         item.turns_version += 1;
         self.turns_from = Some(0);
+        self.remove_agent_notes();
         Ok(())
     }
 }

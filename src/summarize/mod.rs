@@ -16,6 +16,7 @@ mod rolling;
 mod run;
 mod session;
 mod sources;
+mod tally;
 
 pub use compact::{CompactInput, Compacted};
 pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::engine::{
-    ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, RequestContext, Run,
+    ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, RequestContext, Run, Scope,
     TrajectorySummarizer, Turns, bytes_of,
 };
 use crate::{error::Result, llm::Usage, runtime::cpu, text::Tokens, transcript::Fields};
@@ -19,10 +19,10 @@ impl ConversationSummarizer for ExtractiveEngine {
         cpu::aside(bytes_of(&turns), move || Ok(super::outline(&turns, focus.as_deref()))).await
     }
 
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>) -> Result<Label> {
+    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Label> {
         let focus = context.focus.clone();
         let bytes = parts.iter().map(|part| part.summary.len()).sum();
-        cpu::aside(bytes, move || Ok(super::overview(&parts, focus.as_deref()))).await
+        cpu::aside(bytes, move || Ok(super::overview_within(&parts, &scope, focus.as_deref()))).await
     }
 
     async fn fold(

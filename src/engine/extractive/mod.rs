@@ -23,6 +23,7 @@ mod segment;
 mod shifts;
 mod speech;
 mod statements;
+mod telling;
 mod titles;
 
 use crate::events::cues;
@@ -30,5 +31,8 @@ pub(super) use compaction::{Message, is_among_people, is_firm};
 use compaction::{fields, fold};
 pub(super) use engine::ExtractiveEngine;
 use outline::outline;
-use overview::overview;
+use overview::overview_within;
 use page::page;
+
+/// Raise it when trees would come out otherwise, so that `/resummarize` finds the old ones.
+pub(super) const VERSION: &str = "2";

@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{
     activity, highlights,
     keywords::{Keywords, keywords},
     overview::overview,
     reading::Reading,
-    segment,
+    segment, telling,
     titles::{self, LONGEST_TITLE},
 };
 use crate::{
     engine::{Label, Outline, Topic},
+    facts::Tally,
     model::Turn,
-    text::clip,
+    text::identifiers::clip,
 };
 
 /// Turns read at once. It keeps time linear, and memory flat, in the length of a session.
@@ -36,37 +37,43 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
         let unfinished = ranges.pop_if(|_| end < turns.len());
         for range in ranges {
             let mut label = label(&reading, range.clone(), TOPIC_SENTENCES);
-            label.title = used_titles.claim(&label, reading.lexicon.is_english);
+            label.title = used_titles.claim(&label.title);
             topics.push(Topic { start: offset + range.start, label });
         }
         match unfinished {
             Some(range) => offset += range.start,
             None => {
-                let overview = session_label(&topics, (offset == 0).then_some(&reading), focus);
-                return Outline { overview: Some(overview), topics };
+                return Outline {
+                    overview: (offset == 0).then(|| session_label(&topics, &reading, focus)).flatten(),
+                    topics,
+                };
             }
         }
     }
 }
 
 fn label(reading: &Reading, turns: Range<usize>, most_sentences: usize) -> Label {
-    let summary = highlights::summary(reading, turns.clone(), most_sentences);
+    let story = reading.is_assisted.then(|| Tally::of(&reading.turns[turns.clone()]).story());
+    // A focus asks for other sentences than those that tell the work.
+    let work = story.as_ref().filter(|_| reading.uses_tools && reading.focus.is_empty());
+    let told = work.and_then(|story| telling::summary(story, &telling::later_requests(&story.facts)));
+    let summary = told.unwrap_or_else(|| highlights::summary(reading, turns.clone(), most_sentences));
     if summary.is_empty() {
         return activity::label(&reading.turns[turns]);
     }
-    let Keywords { all: keywords, leading } = keywords(reading, turns.clone());
-    let title = reading
-        .opening(turns.clone())
-        .and_then(|request| titles::from_request(&request.statement.text, &keywords))
+    let Keywords { all: keywords, leading } = keywords(reading, turns);
+    let title = (story.as_ref().and_then(telling::title).filter(|title| !title.is_empty()))
         .or_else(|| titles::from_phrases(&leading, 3, reading.lexicon.is_english))
-        .unwrap_or_else(|| clip(&reading.sentences(turns)[0].statement.text, LONGEST_TITLE).into_owned());
+        .unwrap_or_else(|| titles::phrase(&summary));
     Label { title, summary, keywords }
 }
 
-/// `whole` is the reading of all the turns, if one window held them.
-fn session_label(topics: &[Topic], whole: Option<&Reading>, focus: Option<&str>) -> Label {
-    if let Some(reading) = whole.filter(|_| topics.len() <= 1) {
-        return label(reading, 0..reading.turns.len(), TLDR_SENTENCES);
+/// `None` where the session's story must tell it.
+fn session_label(topics: &[Topic], whole: &Reading, focus: Option<&str>) -> Option<Label> {
+    if topics.len() <= 1 {
+        return Some(label(whole, 0..whole.turns.len(), TLDR_SENTENCES));
+    } else if whole.is_assisted {
+        return None;
     }
     let mut labels: Vec<_> = topics.iter().map(|topic| topic.label.clone()).collect();
     while labels.len() > MOST_CHILDREN {
@@ -74,43 +81,23 @@ fn session_label(topics: &[Topic], whole: Option<&Reading>, focus: Option<&str>)
         labels = labels.chunks(group).map(|parts| overview(parts, focus)).collect();
     }
     let mut session = overview(&labels, focus);
-    // A task that fills most of a session names it, whatever small requests follow.
-    if let Some(reading) =
-        whole.filter(|reading| reading.is_assisted && topics[1].start * 2 > reading.turns.len())
-    {
-        let summary = highlights::summary(reading, 0..reading.turns.len(), TLDR_SENTENCES);
-        let summary = if summary.is_empty() { session.summary } else { summary };
-        return Label { title: topics[0].label.title.clone(), summary, keywords: session.keywords };
-    }
     // Topics are named by what sets them apart, so what they all share shows only in the turns.
-    if let Some(reading) = whole.filter(|reading| !reading.is_assisted || topics.len() > MOST_CHILDREN) {
-        let shared = keywords(reading, 0..reading.turns.len());
-        if let Some(title) = titles::from_phrases(&shared.leading, 3, reading.lexicon.is_english) {
-            (session.title, session.keywords) = (title, shared.all);
-        }
+    let shared = keywords(whole, 0..whole.turns.len());
+    if let Some(title) = titles::from_phrases(&shared.leading, 3, whole.lexicon.is_english) {
+        (session.title, session.keywords) = (title, shared.all);
     }
-    session
+    Some(session)
 }
 
 #[derive(Default)]
-struct UsedTitles {
-    taken: FxHashSet<String>,
-    repeats: FxHashMap<String, usize>,
-}
+struct UsedTitles(FxHashMap<String, usize>);
 
 impl UsedTitles {
-    /// The label's title if it is free, else one from its other keywords, else a numbered one.
-    fn claim(&mut self, label: &Label, is_english: bool) -> String {
-        let others = (2..label.keywords.len().min(5)).filter_map(|at| {
-            titles::from_phrases(&[label.keywords[0].clone(), label.keywords[at].clone()], 2, is_english)
-        });
-        let numbered = std::iter::repeat_with(|| {
-            let count = self.repeats.entry(label.title.clone()).or_insert(1);
-            *count += 1;
-            let number = format!(" ({count})");
-            format!("{}{number}", clip(&label.title, LONGEST_TITLE - number.len()))
-        });
-        let mut candidates = [label.title.clone()].into_iter().chain(others).chain(numbered);
-        candidates.find(|title| self.taken.insert(title.to_lowercase())).expect("numbers never run out")
+    /// With a number if it is taken.
+    fn claim(&mut self, title: &str) -> String {
+        match *self.0.entry(title.to_lowercase()).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => title.to_owned(),
+            uses => format!("{} ({uses})", clip(title, LONGEST_TITLE - 6)),
+        }
     }
 }

@@ -11,10 +11,11 @@ use super::{
     phrases::{Key, content},
     reading::focus_terms,
     statements::{Kind, sentences},
+    telling,
     titles::{self, LONGEST_TITLE},
 };
 use crate::{
-    engine::Label,
+    engine::{Label, Scope},
     model::Role,
     text::{clip, head, single_line},
 };
@@ -57,6 +58,19 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
     summary.extend(chosen.into_iter().map(|quote| quote.text));
     let summary = if summary.is_empty() { finished(&title) } else { summary.join(" ") };
     Label { title, summary, keywords }
+}
+
+/// In an agent's session the first task names them all, and the whole is told from its story.
+pub fn overview_within(parts: &[Label], session: &Scope, focus: Option<&str>) -> Label {
+    let mut label = overview(parts, focus);
+    if let Some((first, later)) = parts.split_first().filter(|_| session.story.has_agent) {
+        let titles: Vec<_> = later.iter().map(|part| part.title.clone()).collect();
+        let story = Some(&*session.story).filter(|_| session.is_whole);
+        label.title = story.and_then(telling::title).unwrap_or_else(|| short_title(first));
+        let told = story.filter(|_| focus.is_none()).and_then(|story| telling::summary(story, &titles));
+        label.summary = told.unwrap_or(label.summary);
+    }
+    label
 }
 
 fn short_title(part: &Label) -> String {

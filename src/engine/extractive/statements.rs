@@ -4,7 +4,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 pub(super) use super::cues::Kind;
 use super::{cues, lexicon, markup, speech};
-use crate::{model::Role, text::clip};
+use crate::{events::without_markers, model::Role, text::clip};
 
 /// Bytes read from each end of a huge turn. Its middle is nearly always pasted material.
 const READ_AT_EACH_END: usize = 6_000;
@@ -24,7 +24,7 @@ pub(super) struct Statement {
 /// The sentences of what the speaker said, in order.
 pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
     let mut found = Vec::new();
-    for block in markup::blocks(&both_ends(words)) {
+    for block in markup::blocks(&without_markers(&both_ends(words))) {
         for sentence in sentences(&speech::mend(&block.text)) {
             let sentence = sentence.trim_start_matches([',', ' ']);
             let text = clip(speech::without_opener(sentence), LONGEST_SENTENCE);

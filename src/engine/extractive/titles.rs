@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{cues::is_empty_word, keywords::stems};
-use crate::text::clip;
+use super::cues::is_empty_word;
+use crate::text::{identifiers::clip, single_line};
 
-pub(super) const LONGEST_TITLE: usize = 60;
+pub(super) const LONGEST_TITLE: usize = 80;
 
 static POLITE_LEAD: LazyLock<Regex> = LazyLock::new(|| {
-    let lead = r"(?i)^(?:(?:what about|how about|please|now|also|just|ok|next|then|first|by the way|let'?s|(?:can|could|would|will) (?:you|we)|help(?: me)?(?: to| with)?|(?:i|we)(?:['’]d| would| also| just| really)* (?:like|love|need|want|have to)(?: you)?(?: to)?|(?:i|we)(?:['’]m|['’]re| am| are) (?:looking|trying|hoping) (?:to|for)|i was (?:hoping to|wondering if you could)|(?:tell|give|show) me(?: about)?|know|assistance with|some|an?|the)[,:]? )+";
+    let lead = r"(?i)^(?:(?:what about|how about|please|now|also|just|ok|okay|yes|yeah|hi|hello|hey|so|next|then|first|by the way|let'?s|(?:can|could|would|will) (?:you|we)|help(?: me)?(?: to| with)?|(?:i|we)(?:['’]d| would| also| just| really)* (?:like|love|need|want|have to)(?: you)?(?: to)?|(?:i|we)(?:['’]m|['’]re| am| are) (?:looking|trying|hoping) (?:to|for)|i was (?:hoping to|wondering if you could)|(?:tell|give|show) me(?: about)?|i think|assistance with)[,:!]? )+";
     Regex::new(lead).expect("the pattern is valid")
 });
 
@@ -19,34 +19,34 @@ static CLAUSE_END: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(ends).expect("the pattern is valid")
 });
 
-/// "Can you move the standup to Friday, please?" gives "Move the standup to Friday". `None` unless
-/// the gist is short, stands on its own and holds one of the `keywords`.
-pub(super) fn from_request(request: &str, keywords: &[String]) -> Option<String> {
+pub(super) fn without_politeness(request: &str) -> &str {
     let request = request.trim_start_matches(['^', '>', ' ']);
     let gist = &request[POLITE_LEAD.find(request).map_or(0, |lead| lead.end())..];
-    let gist = gist.trim_end_matches(['.', '?', '!', ':', '。', '？', '！']);
-    let gist = gist.strip_suffix(" please").unwrap_or(gist).trim_end_matches(',');
-    let stands_alone = |text: &&str| {
-        let last = text.rsplit(' ').next().unwrap_or_default();
-        text.chars().count() <= LONGEST_TITLE
-            && text.matches('`').count().is_multiple_of(2)
-            && text.matches('(').count() == text.matches(')').count()
-            && (text.len() == gist.len() || !is_empty_word(last) && text.split(' ').count() > 2)
-    };
-    let clauses = || CLAUSE_END.find_iter(gist).map(|end| &gist[..end.start()]);
-    let main_clause = clauses().find(|clause| gist[clause.len()..].starts_with(", ") && clause.len() > 25);
-    let shortened = || main_clause.filter(stands_alone).or_else(|| clauses().filter(stands_alone).last());
-    let title = Some(gist).filter(stands_alone).or_else(shortened)?;
-    let first = title.split([' ', '\'', '’']).next()?.to_lowercase();
-    let is_personal = ["i", "we", "it", "that", "this", "they", "you", "yes", "no", "maybe", "here"]
-        .contains(&first.as_str());
-    let words = stems(title);
-    let names_topic = keywords.iter().any(|keyword| {
-        title.contains(keyword.as_str()) || stems(keyword).iter().any(|stem| words.contains(stem))
+    if gist.len() < request.len() && !request.starts_with(['W', 'w', 'H', 'h']) {
+        gist.trim_end_matches('?')
+    } else {
+        gist
+    }
+}
+
+/// "Can you move the standup to Friday, please?" gives "Move the standup to Friday".
+pub(super) fn phrase(request: &str) -> String {
+    static CLUTTER: LazyLock<Regex> = LazyLock::new(|| {
+        let clutter = r"(?i)https?://\S+|/\S*/|,? please(?-u:\b)|[,.]? (?:can|could) you (?:please )?(?:take a |have a )?(?:look|check|help)\W*$";
+        Regex::new(&clutter.replace(r"/\S*/", r"(?-u:\B)/\S*/")).expect("the pattern is valid")
     });
-    let is_question = request.ends_with('?') && request.starts_with(title) && title.len() == gist.len();
-    let mark = if is_question && title.chars().count() < LONGEST_TITLE { "?" } else { "" };
-    (names_topic && !is_personal && words.len() > 1).then(|| sentence_case(title) + mark)
+    let gist = single_line(&CLUTTER.replace_all(without_politeness(request), ""));
+    let gist = gist.trim_end_matches(['.', '!', ':', ',', ' ', '。', '！']);
+    let fits = |text: &&str| text.chars().count() <= LONGEST_TITLE;
+    let stands_alone = |clause: &&str| {
+        clause.len() > LONGEST_TITLE / 2
+            && clause.matches('`').count().is_multiple_of(2)
+            && clause.matches('(').count() == clause.matches(')').count()
+            && !is_empty_word(clause.rsplit(' ').next().unwrap_or_default())
+    };
+    let clauses = CLAUSE_END.find_iter(gist).map(|end| &gist[..end.start()]).take_while(fits);
+    let whole = Some(gist).filter(fits).or_else(|| clauses.filter(stands_alone).last());
+    sentence_case(&whole.map_or_else(|| clip(gist, LONGEST_TITLE), String::from))
 }
 
 /// As many of the first `most` phrases as fit: "Battery life, charger and cost".
@@ -54,7 +54,7 @@ pub(super) fn from_phrases(phrases: &[String], most: usize, is_english: bool) ->
     let joined = |count: usize| sentence_case(&listed(&phrases[..count], is_english));
     let fitting =
         (1..=most.min(phrases.len())).rev().map(joined).find(|title| title.chars().count() <= LONGEST_TITLE);
-    fitting.or_else(|| Some(clip(phrases.first()?, LONGEST_TITLE).into_owned()))
+    fitting.or_else(|| Some(clip(phrases.first()?, LONGEST_TITLE)))
 }
 
 pub(super) fn listed(items: &[String], is_english: bool) -> String {

@@ -1,6 +1,7 @@
 //! The engine that asks a model. Long input is read in order, all or nothing.
 
 mod answers;
+mod events;
 mod prompts;
 mod reading;
 mod script;
@@ -14,13 +15,15 @@ use reading::{Reading, Task};
 use script::section;
 
 use super::{
-    ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, RequestContext, Run,
-    TrajectorySummarizer, Turns, fit, pieces,
+    ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, RequestContext, Run, Scope,
+    TrajectorySummarizer, Turns, bytes_of, fit, pieces,
 };
 use crate::{
     error::Result,
+    facts::{Facts, Tally},
     llm::{Llm, Usage},
     model::{Role, Turn},
+    runtime::cpu,
     text::Tokens,
     transcript::Fields,
 };
@@ -78,6 +81,18 @@ fn earlier_as_turns(summary: &str) -> impl Iterator<Item = Turn> {
         .map(|piece| Turn { name: Some("earlier summary".into()), ..Turn::new(Role::System, piece) })
 }
 
+/// The turns as the request's prompts describe them.
+async fn shown(context: &RequestContext, turns: Turns) -> Result<Turns> {
+    if !context.prompts.read_events {
+        return Ok(turns);
+    }
+    cpu::over(bytes_of(&turns), move || Ok(Arc::new(events::retold(&turns)))).await
+}
+
+fn facts_section(reading: &Reading, facts: Option<&Facts>) -> String {
+    section("FACTS", &(reading.preface_room() / 3).clip(&facts.map(events::listed).unwrap_or_default()))
+}
+
 fn show_fields(fields: &Fields, room: Tokens) -> String {
     let mut fields = fields.clone();
     fit::fields(&mut fields, room);
@@ -96,9 +111,15 @@ impl ConversationSummarizer for ModelEngine {
             is_budget: false,
         };
         let mut reading = Reading::new(&self.llm, context, task);
+        let (stored, turns) = (turns.clone(), shown(context, turns).await?);
+        // The facts of all the turns would mislead a call that reads only some.
+        let is_one_part = context.prompts.read_events && bytes_of(&turns) / 4 < reading.preface_room().0;
+        let facts =
+            cpu::over(bytes_of(&stored), move || Ok(is_one_part.then(|| Tally::of(&stored).facts()))).await?;
+        let facts = facts_section(&reading, facts.as_ref());
         let (mut outline, mut start) = (Outline { overview: None, topics: Vec::new() }, 0);
         while start < turns.len() {
-            let (answer, read) = reading.next::<Topics>("", &turns, start).await?;
+            let (answer, read) = reading.next::<Topics>(&facts, &turns, start).await?;
             outline.overview = (read.len() == turns.len()).then(|| answer.overview());
             start = read.end;
             outline.topics.extend(answer.within(read));
@@ -106,14 +127,17 @@ impl ConversationSummarizer for ModelEngine {
         Ok(outline)
     }
 
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>) -> Result<Label> {
+    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Label> {
         let prompt = context.prompts.overview;
         let task =
             Task { purpose: "overview", prompt, heading: "PARTS", length: OVERVIEW_LENGTH, is_budget: false };
         let line = |part: &Label| format!("{}: {}", part.title, part.summary);
         let parts = Arc::new(parts.iter().map(|part| Turn::new(Role::System, line(part))).collect());
         let show = |so_far: &Overview, room| fit::text(&so_far.label().summary, room);
-        Ok(fold_parts(&mut Reading::new(&self.llm, context, task), "", "", parts, show).await?.label())
+        let mut reading = Reading::new(&self.llm, context, task);
+        let facts = Some(&scope.story.facts).filter(|_| scope.is_whole && context.prompts.read_events);
+        let facts = facts_section(&reading, facts);
+        Ok(fold_parts(&mut reading, &facts, "", parts, show).await?.label())
     }
 
     async fn fold(
@@ -125,7 +149,10 @@ impl ConversationSummarizer for ModelEngine {
     ) -> Result<String> {
         let mut reading =
             Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget));
-        fold_parts(&mut reading, "", &previous, turns, |so_far: &String, room| fit::text(so_far, room)).await
+        fold_parts(&mut reading, "", &previous, shown(context, turns).await?, |so_far: &String, room| {
+            fit::text(so_far, room)
+        })
+        .await
     }
 }
 
@@ -137,7 +164,14 @@ impl TrajectorySummarizer for ModelEngine {
         let stated = format!("{}\n{}", run.query, run.goal.as_deref().unwrap_or_default());
         let task = section("TASK", &(reading.preface_room() / 3).head_and_tail(&stated));
         let earlier = run.previous.as_ref().map(Fields::outline).unwrap_or_default();
-        fold_parts(&mut reading, &task, &earlier, Arc::new(run.steps.clone()), show_fields).await
+        fold_parts(
+            &mut reading,
+            &task,
+            &earlier,
+            shown(context, Arc::new(run.steps.clone())).await?,
+            show_fields,
+        )
+        .await
     }
 }
 

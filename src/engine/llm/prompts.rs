@@ -4,6 +4,8 @@ use crate::error::{Error, Result};
 
 pub(in crate::engine) struct Prompts {
     pub version: &'static str,
+    /// Whether they describe turns as [`events`](super::events) writes them, and not as they are stored.
+    pub(super) read_events: bool,
     pub(super) shared: &'static str,
     pub(super) outline: &'static str,
     pub(super) overview: &'static str,
@@ -13,9 +15,10 @@ pub(in crate::engine) struct Prompts {
 }
 
 macro_rules! version {
-    ($version:literal) => {
+    ($version:literal, read_events: $read_events:literal) => {
         Prompts {
             version: $version,
+            read_events: $read_events,
             shared: include_str!(concat!("prompts/", $version, "/shared.txt")),
             outline: include_str!(concat!("prompts/", $version, "/outline.txt")),
             overview: include_str!(concat!("prompts/", $version, "/overview.txt")),
@@ -27,9 +30,17 @@ macro_rules! version {
 }
 
 /// The default first.
-static VERSIONS: [Prompts; 1] = [version!("v1")];
+static VERSIONS: [Prompts; 2] = [version!("v2", read_events: true), version!("v1", read_events: false)];
 
 impl Prompts {
+    pub fn all() -> &'static [Self] {
+        &VERSIONS
+    }
+
+    pub fn first() -> &'static Self {
+        &VERSIONS[VERSIONS.len() - 1]
+    }
+
     pub fn named(version: Option<&str>) -> Result<&'static Self> {
         VERSIONS.iter().find(|prompts| version.is_none_or(|version| version == prompts.version)).ok_or_else(
             || {

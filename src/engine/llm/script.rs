@@ -45,6 +45,10 @@ impl Part {
     pub fn cut(turns: &[Turn], start: usize, room: Tokens) -> Self {
         let mut part = Self { turns: start..start, text: String::new(), tokens: Tokens::ZERO };
         for (number, turn) in turns.iter().enumerate().skip(start) {
+            if turn.text.is_empty() && !part.text.is_empty() {
+                part.turns.end += 1;
+                continue;
+            }
             let line = line(number, turn);
             let line = room.head_and_tail(&line);
             let tokens = Tokens::of(&line);

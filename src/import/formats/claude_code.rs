@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::Output;
 use crate::{
     error::{Error, Result},
-    model::{Role, Time},
+    model::{NoteKind, Role, Time},
     transcript::{Block, Message, json::Object, wrappers},
 };
 
@@ -40,6 +40,7 @@ impl Log {
         if kind == "summary" {
             self.summaries.extend(line.hint("summary").map(|summary| (line.hint("leafUuid"), summary)));
         } else if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
+            out.agent_wrote(NoteKind::Title, &line.hint("aiTitle").unwrap_or_default());
             if let Some(title) = line.hint(TITLES[rank].1).filter(|_| rank >= self.title_rank) {
                 (out.session.title, self.title_rank) = (Some(title), rank);
             }
@@ -63,6 +64,10 @@ impl Log {
             self.user_line(&queued, parts, time(), out);
         } else if let Some(text) = line.hint("content").filter(|_| is_local_command(line)) {
             self.user_line(line, vec![Block::Text(text)], time(), out);
+        } else if line.hint("subtype").as_deref() == Some("away_summary") {
+            let recap = line.hint("content").unwrap_or_default();
+            self.end_reply(out);
+            out.agent_wrote(NoteKind::Recap, recap.trim_end_matches("(disable recaps in /config)"));
         } else {
             out.passed_over += 1;
         }
@@ -74,6 +79,7 @@ impl Log {
         self.end_reply(out);
         let is_own = |leaf: &Option<String>| leaf.as_ref().is_none_or(|leaf| self.line_ids.contains(leaf));
         let summary = self.summaries.into_iter().rfind(|(leaf, _)| is_own(leaf));
+        summary.iter().for_each(|(_, summary)| out.agent_wrote(NoteKind::Title, summary));
         out.session.title = out.session.title.take().or(summary.map(|(_, summary)| summary));
     }
 
@@ -137,6 +143,7 @@ impl Log {
                     }
                     out.say(Role::Tool, vec![Block::Result { call_id, content, failed }], time);
                 }
+                Block::Text(text) if is_noise && is_recap => out.agent_wrote(NoteKind::Compaction, &text),
                 _ if is_noise => {}
                 Block::Text(text) => words.push(Block::Text(typed(&text, time, out))),
                 part => words.push(part),

@@ -5,7 +5,7 @@ use serde_json::{Value, value::RawValue};
 use super::Output;
 use crate::{
     error::Result,
-    model::{Role, Time},
+    model::{NoteKind, Role, Time},
     transcript::{
         Block, Message,
         json::{self, Object},
@@ -32,6 +32,12 @@ pub(super) fn read(line: &Object<'_>, whole: &RawValue, out: &mut Output) -> Res
         (Some("session_meta"), Some(meta)) => identify(&Object::parse(meta, "payload")?, out),
         (Some("response_item"), Some(item)) => read_item(item, time, out)?,
         (Some("event_msg"), Some(event)) => read_event(&Object::parse(event, "payload")?, time, out),
+        (Some("compacted"), Some(summary)) => {
+            out.agent_wrote(
+                NoteKind::Compaction,
+                &Object::parse(summary, "payload")?.hint("message").unwrap_or_default(),
+            );
+        }
         (Some(_), None) => read_item(whole, time, out)?,
         (None, None) if is_bare_header(line) => identify(line, out),
         _ => out.passed_over += 1,

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::files;
 use crate::{
-    model::{PackedTurn, Role, SessionId, Time},
+    model::{AgentNote, NoteKind, PackedTurn, Role, SessionId, Time},
     text,
     transcript::{Block, Message},
 };
@@ -38,6 +38,8 @@ pub struct Batch {
     pub is_unnamed: bool,
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
+    /// In the last batch.
+    pub notes: Vec<AgentNote>,
     pub start: usize,
     pub turns: Vec<PackedTurn>,
     pub is_last: bool,
@@ -74,6 +76,7 @@ pub(super) struct Session {
     pub id: Option<String>,
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
+    notes: Vec<AgentNote>,
     settled_id: Option<SessionId>,
     sent: usize,
     turns: Vec<PackedTurn>,
@@ -140,6 +143,12 @@ impl Output {
     pub fn note_branch(&mut self, branch: Option<String>) {
         let branch = branch.filter(|branch| !matches!(branch.as_str(), "" | "HEAD"));
         self.session.metadata.extend(branch.map(|branch| ("branch".into(), branch)));
+    }
+
+    /// What the agent's own model wrote of the turns so far.
+    pub fn agent_wrote(&mut self, kind: NoteKind, text: &str) {
+        let turns_before = self.session.sent + self.session.turns.len();
+        AgentNote { kind, text: text.into(), turns_before }.add_to(&mut self.session.notes);
     }
 
     pub fn ending(&self, unfinished: bool) -> Ending {
@@ -212,7 +221,9 @@ impl Output {
         let session = &mut self.session;
         let title = session.title.clone().filter(|title| !title.trim().is_empty());
         let (turns, metadata) = (mem::take(&mut session.turns), session.metadata.clone());
+        let notes = if is_last { mem::take(&mut session.notes) } else { Vec::new() };
         let batch = Batch {
+            notes,
             id: id.clone(),
             is_unnamed: session.id.as_ref().is_none_or(|id| id.trim().is_empty()),
             title,

@@ -185,8 +185,14 @@ impl Feed<'_> {
             [&listed.title, &listed.tldr].map(|text| abridged(text.as_deref().unwrap_or_default())).join("\n")
         };
         let mut written = Vec::new();
-        if before.is_none_or(|before| root(&before.listed) != root(&now.listed)) {
+        // Only a session that came from a file has notes, which count for its root.
+        let is_imported = item.metadata.contains_key("origin");
+        if is_imported || before.is_none_or(|before| root(&before.listed) != root(&now.listed)) {
             written.push((NodeNumber::ROOT, root(&now.listed)));
+        }
+        if is_imported {
+            let notes = self.snapshot.agent_notes(item.key).await?;
+            written.push((NodeNumber::ROOT, notes.iter().flat_map(|note| [&note.text, "\n"]).collect()));
         }
         let since = if before.is_some() { self.since } else { 0 };
         if item.tree_version > since {

@@ -177,12 +177,14 @@ impl Work<'_> {
     /// Those in this summarizer's style that stand for a beginning of the list, shortest first. Of
     /// those whose tail is over the budget, only the last is of any use.
     async fn stored_summaries(&self) -> Result<Vec<(usize, Stored)>> {
-        let (conversation, style, mut found) =
-            (&self.conversation, self.summarizer.style().hex(), Vec::new());
+        let (conversation, mut found) = (&self.conversation, Vec::new());
         for cut in (0..=conversation.len()).rev().filter(|cut| conversation.pairing.may_cut[*cut]) {
             let at_cut: Vec<Stored> = self.trail.summaries_at(&self.memory.store, cut).await?;
             found.extend(
-                at_cut.into_iter().filter(|stored| stored.style == style).map(|stored| (cut, stored)),
+                at_cut
+                    .into_iter()
+                    .filter(|stored| self.summarizer.accepts(&stored.style))
+                    .map(|stored| (cut, stored)),
             );
             if !found.is_empty() && conversation.tail_cost(cut) > conversation.input.token_budget {
                 break;

@@ -1,9 +1,12 @@
 //! Growing a tree at its end. Settled nodes keep their numbers and words.
 
+use std::sync::Arc;
+
 use super::grouping::{MOST_CHILDREN, groups};
 use crate::{
-    engine::{Outline, Summarizer},
+    engine::{Outline, Scope, Summarizer},
     error::Result,
+    facts::Story,
     model::{Label, Node, NodeNumber, Period, Span, Turn},
 };
 
@@ -15,6 +18,7 @@ const LONGEST_REOPENED: usize = 48;
 pub(super) struct Tree {
     levels: Vec<Vec<Node>>,
     next: NodeNumber,
+    story: Arc<Story>,
 }
 
 fn span_of(node: &Node) -> Span {
@@ -23,11 +27,11 @@ fn span_of(node: &Node) -> Span {
 
 impl Tree {
     /// `nodes` are ordered by level and span.
-    pub fn of(nodes: &[Node], next: NodeNumber) -> Self {
+    pub fn of(nodes: &[Node], next: NodeNumber, story: Arc<Story>) -> Self {
         let mut levels: Vec<Vec<Node>> =
             nodes.chunk_by(|a, b| a.level == b.level).map(<[Node]>::to_vec).rev().collect();
         levels.pop();
-        Self { levels, next }
+        Self { levels, next, story }
     }
 
     /// Drops the topics that are not settled, given that only the first `intact` turns are as
@@ -96,7 +100,14 @@ impl Tree {
                 Label { title: "Empty session".into(), summary: "No turns.".into(), keywords: Vec::new() }
             }
             (None, [only]) => only.label.clone(),
-            (None, top) => summarizer.overview(top.iter().map(|node| node.label.clone()).collect()).await?,
+            (None, top) => {
+                summarizer
+                    .overview(
+                        top.iter().map(|node| node.label.clone()).collect(),
+                        Scope { story: self.story, is_whole: true },
+                    )
+                    .await?
+            }
         };
         let mut nodes = vec![adopt(top, NodeNumber::ROOT, label, summarizer)];
         for (depth, level) in self.levels.into_iter().rev().enumerate() {
@@ -146,8 +157,12 @@ impl Tree {
                     Node { provenance, ..adopt(group, number, label, summarizer) }
                 }
                 _ => {
-                    let label =
-                        summarizer.overview(group.iter().map(|child| child.label.clone()).collect()).await?;
+                    let label = summarizer
+                        .overview(
+                            group.iter().map(|child| child.label.clone()).collect(),
+                            Scope { story: self.story.clone(), is_whole: false },
+                        )
+                        .await?;
                     adopt(group, number, label, summarizer)
                 }
             });

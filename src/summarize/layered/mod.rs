@@ -15,8 +15,9 @@ use super::{DurableStore, Strategy};
 use crate::{
     engine::{Grounding, Summarizer, Turns, bytes_of},
     error::{Code, Error, Result},
+    facts::Story,
     llm::Usage,
-    model::{Digest, ItemId, Node},
+    model::{AgentNote, Borrowed, Digest, ItemId, Node, NoteKind},
     store::{Item, JobKind, NewTurn, Precondition, no_such_item},
 };
 
@@ -46,6 +47,8 @@ pub(super) struct State {
     /// `None` where settled topics are in another style than the newest.
     pub style: Option<String>,
     pub grounding: Grounding,
+    #[serde(default)]
+    pub from_agent: Vec<Borrowed>,
 }
 
 pub struct Layered;
@@ -95,14 +98,17 @@ async fn refresh(
 ) -> Result<bool> {
     let state: State = item.state()?.unwrap_or_default();
     let style = Some(summarizer.style().hex());
-    let anew = rewrite == Rewrite::Always || rewrite == Rewrite::IfOtherStyle && state.style != style;
+    let old = items.store.nodes(item.key, usize::MAX).await?;
+    let is_outdated = |node: &Node| node.provenance.engine_version != summarizer.provenance().engine_version;
+    let is_other = state.style != style || old.iter().any(is_outdated);
+    let anew = rewrite == Rewrite::Always || rewrite == Rewrite::IfOtherStyle && is_other;
     if item.is_fresh() && !anew {
         return clear_failure(items, summarizer, item).await.map(|()| true);
     }
-    let old = items.store.nodes(item.key, usize::MAX).await?;
-    let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node);
+    let story = Arc::new(items.tally(summarizer.owner(), item).await?.story());
+    let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node, story.clone());
     let (resumed, mut reused) = tree.reopen(item.intact_turns, item.turn_count);
-    let mut settled = if resumed == 0 { String::new() } else { words(&old) };
+    let mut settled = if resumed == 0 { String::new() } else { words(&old) + &story.words() };
     let mut unsupported = if resumed == 0 { Vec::new() } else { state.grounding.unsupported };
     let (mut start, mut overview) = (resumed, None);
     let turns = loop {
@@ -122,7 +128,11 @@ async fn refresh(
         unsupported.extend(summarizer.ground(topics.clone(), settled.clone(), turns).await?.unsupported);
         settled.extend(["\n", &topics]);
     };
-    let nodes = tree.finish(summarizer, resumed, item.intact_turns < item.summarized_turns, overview).await?;
+    let mut nodes =
+        tree.finish(summarizer, resumed, item.intact_turns < item.summarized_turns, overview).await?;
+    let notes = items.store.agent_notes(item.key).await?;
+    let from_agent = borrow(&mut nodes[0], (item, &story), &notes, summarizer);
+    settled.extend(notes.iter().flat_map(|note| ["\n", &note.text]));
 
     let before: HashMap<_, _> = old.iter().map(|node| (node.number, node)).collect();
     let kept: HashSet<_> = nodes.iter().map(|node| node.number).collect();
@@ -135,8 +145,11 @@ async fn refresh(
         grounding.unsupported.sort();
         grounding.unsupported.dedup();
     }
-    let state =
-        State { style: style.filter(|style| resumed == 0 || state.style.as_ref() == Some(style)), grounding };
+    let state = State {
+        style: style.filter(|style| resumed == 0 || state.style.as_ref() == Some(style)),
+        grounding,
+        from_agent,
+    };
 
     let (seen, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
     let save = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
@@ -155,6 +168,32 @@ async fn refresh(
         })
     });
     save.await
+}
+
+/// The agent's own model has seen the whole session, so its title, and a recap that no turn has
+/// followed, say more than extracted sentences.
+fn borrow(
+    root: &mut Node,
+    (item, story): (&Item, &Story),
+    notes: &[AgentNote],
+    summarizer: &Summarizer,
+) -> Vec<Borrowed> {
+    let mut borrowed = Vec::new();
+    if let Some(title) =
+        notes.iter().find(|note| note.kind == NoteKind::Title && Some(&note.text) == item.title.as_ref())
+    {
+        root.label.title.clone_from(&title.text);
+        borrowed.push(Borrowed::Title);
+    }
+    let is_current = |note: &&AgentNote| {
+        story.facts.ending.as_ref().is_some_and(|end| end.message_index < note.turns_before)
+    };
+    let recap = notes.iter().rfind(|note| note.kind == NoteKind::Recap).filter(is_current);
+    if let Some(recap) = recap.filter(|_| summarizer.is_plain_extractive()) {
+        root.label.summary.clone_from(&recap.text);
+        borrowed.push(Borrowed::Tldr);
+    }
+    borrowed
 }
 
 fn words(nodes: &[Node]) -> String {

@@ -92,7 +92,7 @@ impl Strategy for FiveField {
         let trail = Trail::follow(&runs.store, item.as_ref(), steps.sent, &steps.turns).await?;
         let (task, style) = (steps.task(), summarizer.style().hex());
         let task_digest = Digest::default().text(&task).hex();
-        let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, &style).await?;
+        let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, summarizer).await?;
         let reusable = stored.iter().find(|stored| {
             from == steps.cover
                 && stored.pinned == pinned
@@ -140,16 +140,16 @@ impl Strategy for FiveField {
     }
 }
 
-/// The most steps, up to `cover`, that have summaries in `style`; and those, newest first.
+/// The most steps, up to `cover`, that have summaries that `summarizer` accepts; and those, newest first.
 async fn furthest_summaries(
     trail: &Trail,
     store: &Store,
     cover: usize,
-    style: &str,
+    summarizer: &Summarizer,
 ) -> Result<(usize, Vec<Stored>)> {
     for cut in (0..=cover).rev() {
         let mut found: Vec<Stored> = trail.summaries_at(store, cut).await?;
-        found.retain(|stored| stored.style == style);
+        found.retain(|stored| summarizer.accepts(&stored.style));
         if !found.is_empty() {
             return Ok((cut, found));
         }

@@ -1,9 +1,9 @@
 //! Stored sessions: writing their turns, and reading their summaries.
 
 mod briefing;
+mod facts;
 mod logs;
 mod resummarize;
-mod tallying;
 
 use std::{marker::PhantomData, ops::RangeInclusive};
 
@@ -210,9 +210,11 @@ impl Sessions {
         let (job, id) = (self.summary_job(self.summarizing.engines.choose(engine)?), id.item());
         let edit = self.items.edit(owner, &id, Precondition::None, move |edit| {
             Box::pin(async move {
-                let before = (edit.item.turn_count, edit.item.turns_version);
+                let before = (edit.item.turn_count, edit.item.turns_version, edit.item.intact_turns);
                 let value = work(edit).await?;
-                if let Some(job) = job.filter(|_| before != (edit.item.turn_count, edit.item.turns_version)) {
+                if let Some(job) = job.filter(|_| {
+                    before != (edit.item.turn_count, edit.item.turns_version, edit.item.intact_turns)
+                }) {
                     edit.queue_job(job);
                 }
                 Ok(value)
@@ -242,10 +244,6 @@ impl Sessions {
         item: ItemId,
         rewrite: Rewrite,
     ) -> Result<Usage> {
-        // First, since facts need no model.
-        if let Some(item) = self.items.item(&identity.owner, &item).await? {
-            self.tally(&identity.owner, &item).await?;
-        }
         self.summaries.run(identity, options, Transcript { item, turns: None, rewrite }).await
     }
 
@@ -310,7 +308,9 @@ impl Sessions {
                 drill_node_id: item.node_id(node.number),
             })
             .collect();
-        let (tldr, provenance) = root.map(|root| (root.label.summary, root.provenance)).unzip();
+        let State { grounding, from_agent, .. } = item.state()?.unwrap_or_default();
+        let (tldr, provenance) =
+            root.map(|root| (root.label.summary, Provenance { from_agent, ..root.provenance })).unzip();
         Ok(SessionRow {
             session_id: item.id.session(),
             tldr,
@@ -321,7 +321,7 @@ impl Sessions {
             turn_count: item.turn_count,
             drill_node_id: item.node_id(NodeNumber::ROOT),
             provenance,
-            grounding: item.state::<State>()?.unwrap_or_default().grounding,
+            grounding,
             error: item.error,
         })
     }

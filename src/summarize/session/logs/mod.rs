@@ -12,7 +12,8 @@ use utoipa::ToSchema;
 use super::{Masked, Sessions};
 use crate::{
     error::{Code, Error, Result},
-    model::{EngineName, Owner, PackedTurn, Role, SessionId},
+    model::{AgentNote, EngineName, Owner, PackedTurn, Role, SessionId},
+    runtime::cpu,
     store::{Edit, Metadata, NewTurn},
     text::Redactor,
 };
@@ -38,6 +39,8 @@ pub struct LogPart {
     /// Remove the stored turns that the log lacks.
     pub replace: Option<bool>,
     pub title: Option<String>,
+    /// With the last part.
+    pub notes: Option<Vec<AgentNote>>,
     /// Added to the session's own.
     #[schema(value_type = Option<HashMap<String, String>>)]
     pub metadata: Option<Metadata>,
@@ -82,6 +85,10 @@ impl Sessions {
             turns.into_iter().map(|turn| Ok(NewTurn::redacted(turn.checked()?, redactor))).collect()
         };
         let masked = self.masked((bytes, read), part.title.take(), part.metadata.take()).await?;
+        for note in part.notes.iter_mut().flatten() {
+            let (text, redactor) = (std::mem::take(&mut note.text), self.summarizing.redactor.clone());
+            note.text = cpu::over(text.len(), move || Ok(redactor.masked(text))).await?;
+        }
         let other_id =
             SessionId::likeness_of(&match masked.opening().filter(|_| part.is_unnamed == Some(true)) {
                 Some(at) => format!("{id}-{:012x}", masked.turns[at].fingerprint.value.cast_unsigned() >> 16),
@@ -155,6 +162,18 @@ impl Merge {
         if is_own || replaces || resume_at >= count || edit.item.turn_count > count {
             // A session that a client made passes to the first log that continues it.
             self.describe(edit, replaces || !edit.item.metadata.contains_key(ORIGIN));
+            // The session may have turns that the log has lost.
+            let lost = edit.item.turn_count.saturating_sub(after.sent as usize + turns.len());
+            let lost = if places.last().is_some_and(|last| last.is_none_or(|last| last + 1 == count)) {
+                lost
+            } else {
+                0
+            };
+            let placed = |note: &AgentNote| AgentNote {
+                turns_before: note.turns_before.saturating_add(lost),
+                ..note.clone()
+            };
+            edit.add_agent_notes(part.notes.iter().flatten().map(placed).collect()).await?;
         }
         Ok(Some(Progress { sent: after.sent.saturating_add(turns.len() as u32), position: resume_at as u32 }))
     }

@@ -1,13 +1,12 @@
-//! Keeping sessions' facts up to date. Whoever needs them first reads the turns that are new.
+//! Sessions with their facts.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{SessionEntry, Sessions};
 use crate::{
     error::Result,
-    facts::{FactFilter, Facts, Filterable, Tally},
-    model::{Digest, Owner, SessionId},
-    runtime::cpu,
+    facts::{FactFilter, Facts, Filterable},
+    model::{Owner, SessionId},
     store::{Item, ItemFilter, ItemKey, Listed, Page},
 };
 
@@ -16,37 +15,9 @@ const AT_ONCE: usize = 8;
 const SCANNED_AT_ONCE: usize = 200;
 
 impl Sessions {
-    pub(super) async fn tally(&self, owner: &Owner, item: &Item) -> Result<Tally> {
-        let _lock = self.items.lock(owner, &item.id, Digest::default().text("facts")).await;
-        let store = &self.items.store;
-        let stored = store.tally(item).await?;
-        let mut tally = match stored {
-            Some(tally) if tally.turns_read >= item.turn_count => return Ok(tally),
-            behind => behind.unwrap_or_default(),
-        };
-        while tally.turns_read < item.turn_count || tally.restart_if_rolled_back() {
-            let turns = store.abridged_turns(item.key, tally.turns_read..item.turn_count).await?;
-            if turns.is_empty() {
-                // They were deleted or replaced meanwhile.
-                return Ok(tally);
-            }
-            let bytes = turns.iter().map(|turn| turn.text.len()).sum();
-            tally = cpu::over(bytes, move || {
-                tally.read(&turns);
-                Ok(tally)
-            })
-            .await?;
-        }
-        // A read must work while writes fail.
-        if let Err(error) = store.save_tally(item, &tally).await {
-            tracing::warn!(%error, "cannot save a session's facts");
-        }
-        Ok(tally)
-    }
-
     pub(super) async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
         let [folder, project] = ["cwd", "project"].map(|key| item.metadata.get(key).map(String::as_str));
-        Ok(self.tally(owner, item).await?.facts().relative_to(folder, project))
+        Ok(self.items.tally(owner, item).await?.facts().relative_to(folder, project))
     }
 
     async fn with_facts(&self, owner: &Owner, sessions: Vec<Listed>) -> Result<Vec<(Listed, Filterable)>> {
@@ -57,7 +28,7 @@ impl Sessions {
             async move {
                 let filterable = match stored {
                     Some(filterable) => filterable,
-                    None => self.tally(owner, &listed.item).await?.filterable(),
+                    None => self.items.tally(owner, &listed.item).await?.filterable(),
                 };
                 Ok((listed, filterable))
             }
@@ -103,7 +74,7 @@ impl Sessions {
             let Some((_, last)) = items.last() else { return Ok(()) };
             before = last.key;
             for (owner, item) in &items {
-                self.tally(owner, item).await?;
+                self.items.tally(owner, item).await?;
             }
         }
     }

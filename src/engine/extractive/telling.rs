@@ -1,0 +1,284 @@
+//! An agent's work in a few sentences: what was asked, what was done, and how it ended.
+
+use super::{
+    highlights::finished,
+    statements::{Kind, Statement, statements},
+    titles,
+};
+use crate::{
+    events::{Call, cues::is_empty_word},
+    facts::{Deed, EndState, Facts, Story},
+    model::{Role, ToolCall},
+    text::identifiers::{self, clip},
+};
+
+const LONGEST_TELLING: usize = 600;
+const LONGEST_REQUEST: usize = 170;
+const LONGEST_SEQUEL: usize = 120;
+const LONGEST_SENTENCE: usize = 200;
+const MOST_NAMED: usize = 2;
+
+/// `later` names what was asked afterwards. `None` if nobody asked or did anything.
+pub(super) fn summary(story: &Story, later: &[String]) -> Option<String> {
+    let facts = &story.facts;
+    let asked = request(story).map(|words| finished(&format!("Asked: {words}")));
+    let (work, ending) = ([work(facts), commits(facts), actions(facts)], ending(facts));
+    let mut room =
+        LONGEST_TELLING.saturating_sub(length(asked.iter().chain(work.iter().flatten()).chain(&ending)));
+    let sequel = sequel(later).filter(|sequel| sequel.len() + LONGEST_SEQUEL <= room);
+    room -= length(sequel.iter());
+
+    // The last answer outdates the first, which is kept only as the answer to the first of several requests.
+    let first =
+        story.answers.first().filter(|_| story.answers.len() > 1 && facts.actions.iter().all(is_command));
+    let first = first.map(|answer| gist(answer, room / 2)).unwrap_or_default();
+    let mut last =
+        story.answers.last().map(|answer| gist(answer, room - length(first.iter()))).unwrap_or_default();
+    last.retain(|sentence| !first.contains(sentence));
+    let told: Vec<_> =
+        asked.into_iter().chain(first).chain(sequel).chain(last).chain(work.into_iter().flatten()).collect();
+    (!told.is_empty()).then(|| told.into_iter().chain(ending).collect::<Vec<_>>().join(" "))
+}
+
+/// The task as a phrase: in the user's words if they name it, or else in the agent's.
+pub(super) fn title(story: &Story) -> Option<String> {
+    let first = story.openings.first().and_then(|words| task(words).into_iter().next());
+    let stated = first.as_ref().filter(|sentence| names_a_task(sentence) && !is_stock(sentence));
+    let committed = || Some(story.facts.commits.first()?.subject.clone());
+    let answered = || {
+        let told = told(story.answers.first()?).find(|said| !said.text.starts_with("Verdict:"))?.text;
+        let verb = first.as_ref().filter(|first| is_stock(first)).and_then(|first| first.split(' ').next());
+        Some(verb.map_or(told.clone(), |verb| format!("{verb}: {told}")))
+    };
+    let later =
+        || story.openings.iter().flat_map(|words| task(words)).find(|sentence| names_a_task(sentence));
+    let is_review = first.as_ref().is_some_and(|first| first.to_lowercase().contains("review"));
+    let named =
+        stated.cloned().or_else(|| is_review.then(answered).flatten()).or_else(committed).or_else(later);
+    Some(titles::phrase(&named.or_else(answered).or(first)?))
+}
+
+/// The titles of the requests after the first that are tasks of their own.
+pub(super) fn later_requests(facts: &Facts) -> Vec<String> {
+    let asks = |said: &Statement| said.kind == Kind::Request && names_a_task(&said.text);
+    let tasks = facts
+        .requests
+        .iter()
+        .skip(1)
+        .filter_map(|request| statements(&request.text, Role::User).into_iter().find(asks));
+    tasks.map(|said| titles::phrase(&said.text)).collect()
+}
+
+fn length<'a>(sentences: impl Iterator<Item = &'a String>) -> usize {
+    sentences.map(|sentence| sentence.chars().count() + 1).sum()
+}
+
+/// A script without spaces has a word in every few bytes.
+fn weight(sentence: &str) -> usize {
+    let words = sentence
+        .split(|c: char| c.is_whitespace() || ",?!'’".contains(c))
+        .filter(|word| !word.contains("://"));
+    let words = words.map(|word| word.trim_matches(['.', ':']).to_lowercase());
+    words
+        .filter(|word| word.len() > 1 && !is_empty_word(word))
+        .map(|word| if word.is_ascii() { 1 } else { word.len().div_ceil(9) })
+        .sum()
+}
+
+fn names_a_task(sentence: &str) -> bool {
+    weight(&titles::phrase(sentence)) > 1
+}
+
+/// What a harness asks in the user's name, whatever the work is about.
+fn is_stock(sentence: &str) -> bool {
+    ["Review the code changes against", "Review the current code changes"]
+        .iter()
+        .any(|stock| sentence.starts_with(stock))
+}
+
+/// The sentences of a request, the one that states the task first.
+fn task(words: &str) -> Vec<String> {
+    let words = match words
+        .strip_prefix(['/', '$'])
+        .map(|command| command.split_once(char::is_whitespace).unwrap_or((command, "")))
+    {
+        Some((name, rest)) if !name.contains('/') => {
+            format!("{} {rest}", name.rsplit(':').next().unwrap_or(name).replace('-', " "))
+        }
+        _ => words.to_owned(),
+    };
+    let mut said: Vec<_> =
+        statements(&words, Role::User).into_iter().filter(|said| said.kind != Kind::Filler).take(8).collect();
+    // "Implement the following plan:" and "Context" only lead to what follows.
+    let leads_on = |said: &Statement| {
+        (said.text.ends_with(':') || said.is_aside) && weight(&said.text) < 2
+            || said.text.ends_with("following plan:")
+    };
+    if !said.iter().all(leads_on) {
+        let is_plan = said[0].text.ends_with("following plan:");
+        said.retain(|said| !leads_on(said));
+        if is_plan {
+            said[0].text = said[0].text.trim_start_matches("Plan: ").to_owned();
+            said[0].kind = Kind::Request;
+        }
+    }
+    let states_it =
+        |said: &Statement| matches!(said.kind, Kind::Request | Kind::Question) && names_a_task(&said.text);
+    let best = said
+        .iter()
+        .take(4)
+        .position(|said| states_it(said) && weight(&said.text) > 2)
+        .or(said.iter().position(|said| names_a_task(&said.text)));
+    if let Some(best) = best {
+        said[..=best].rotate_right(1);
+    }
+    said.into_iter().map(|said| said.text).collect()
+}
+
+fn request(story: &Story) -> Option<String> {
+    let mut tasks = story.openings.iter().map(|words| task(words)).filter(|task| !task.is_empty());
+    let first = tasks.clone().next();
+    let task = tasks.find(|task| weight(&task[0]) > 0).or(first)?;
+    let mut words = clip(titles::without_politeness(&task[0]), LONGEST_REQUEST);
+    for next in task.iter().skip(1).take(usize::from(!is_stock(&task[0])) * 2) {
+        if words.len() + next.len() > LONGEST_REQUEST && words.len() > LONGEST_REQUEST / 3 {
+            break;
+        }
+        words = clip(&format!("{} {next}", finished(&words)), LONGEST_REQUEST);
+    }
+    Some(words)
+}
+
+fn sequel(later: &[String]) -> Option<String> {
+    let mut used = 0;
+    let fits = |title: &&String| {
+        used += title.len() + 2;
+        used <= LONGEST_SEQUEL
+    };
+    let named: Vec<_> = later.iter().take_while(fits).map(|title| title.trim_end_matches('?')).collect();
+    let more = if named.len() < later.len() {
+        format!("; and {} more", later.len() - named.len())
+    } else {
+        String::new()
+    };
+    (!named.is_empty()).then(|| finished(&format!("Then: {}{more}", named.join("; "))))
+}
+
+/// The sentences of an answer that report something.
+fn told(answer: &str) -> impl Iterator<Item = Statement> {
+    statements(answer, Role::Assistant).into_iter().filter(|said| {
+        let is_heading =
+            said.text.ends_with(':') && weight(&said.text) < 5 || said.is_aside && weight(&said.text) < 4;
+        let announces =
+            ["Here's ", "Here is ", "Here are ", "Let me "].iter().any(|lead| said.text.starts_with(lead));
+        !matches!(said.kind, Kind::Filler | Kind::Question)
+            && !is_heading
+            && !announces
+            && weight(&said.text) > 1
+    })
+}
+
+/// An answer leads with its conclusion, so its first sentences are taken.
+fn gist(answer: &str, mut room: usize) -> Vec<String> {
+    let fit = |(at, said): (usize, Statement)| {
+        let sentence = finished(&clip(
+            &said.text,
+            if at == 0 { room.saturating_sub(2).clamp(40, LONGEST_SENTENCE) } else { LONGEST_SENTENCE },
+        ));
+        room = room.checked_sub(sentence.chars().count() + 1)?;
+        Some(sentence)
+    };
+    told(answer).take(3).enumerate().map_while(fit).collect()
+}
+
+fn and_more(named: Vec<String>, all: usize) -> String {
+    if all > named.len() {
+        format!("{} and {} more", named.join(", "), all - named.len())
+    } else {
+        named.join(", ")
+    }
+}
+
+fn work(facts: &Facts) -> Option<String> {
+    let short = |path: &str| {
+        format!("`{}`", &path[path.rmatch_indices(['/', '\\']).nth(1).map_or(0, |(at, _)| at + 1)..])
+    };
+    // A plan is the harness's own file.
+    let files: Vec<_> =
+        facts.files_changed.iter().filter(|file| !file.path.contains("/.claude/plans/")).collect();
+    let named = files
+        .iter()
+        .take(if files.len() > MOST_NAMED { 1 } else { MOST_NAMED })
+        .map(|file| short(&file.path));
+    let changed = (!files.is_empty()).then(|| format!("Changed {}", and_more(named.collect(), files.len())));
+    let check = facts.checks.iter().rev().find_map(|check| {
+        Some(format!("`{}` {}", clip(&check.command, 50), if check.passed? { "passes" } else { "fails" }))
+    });
+    changed
+        .into_iter()
+        .chain(check)
+        .reduce(|changed, check| format!("{changed}; {check}"))
+        .map(|work| work + ".")
+}
+
+fn commits(facts: &Facts) -> Option<String> {
+    let named = facts
+        .commits
+        .iter()
+        .take(MOST_NAMED)
+        .map(|commit| format!("{} \"{}\"", commit.sha, clip(&commit.subject, 72)));
+    let made = (!facts.commits.is_empty())
+        .then(|| format!("Committed {}.", and_more(named.collect(), facts.commits.len())));
+    // A comment's address says little.
+    let opened =
+        facts.links.iter().rfind(|link| !link.url.contains('#')).map(|link| format!("Opened {}.", link.url));
+    made.into_iter().chain(opened).reduce(|made, opened| format!("{made} {opened}"))
+}
+
+fn call_of(deed: &Deed) -> Call {
+    Call::read(0, ToolCall { id: None, name: &deed.tool, arguments: &deed.arguments })
+}
+
+fn is_command(deed: &Deed) -> bool {
+    call_of(deed).shown.starts_with('`')
+}
+
+/// The calls of functions that changed something, and those that never managed to.
+fn actions(facts: &Facts) -> Option<String> {
+    let functions: Vec<_> = facts.actions.iter().filter(|deed| !is_command(deed)).collect();
+    let list = |heading: &str, ok: bool| {
+        let stands =
+            |tool: &str| ok || !functions.iter().any(|other| other.ok == Some(true) && other.tool == tool);
+        let deeds = functions.iter().filter(|deed| deed.ok == Some(ok) && stands(&deed.tool));
+        let mut named: Vec<_> = deeds
+            .map(|deed| {
+                let subject = identifiers::find(&deed.arguments).next().filter(|found| found.start < 40);
+                let tool = deed.tool.rsplit("__").next().unwrap_or_default();
+                subject.map_or(tool.to_owned(), |subject| format!("{tool} {}", subject.text))
+            })
+            .collect();
+        named.dedup();
+        let all = named.len();
+        named.truncate(2 * MOST_NAMED);
+        (all > 0).then(|| format!("{heading}: {}.", and_more(named, all)))
+    };
+    list("Done", true)
+        .into_iter()
+        .chain(list("Failed", false))
+        .reduce(|done, failed| format!("{done} {failed}"))
+}
+
+fn ending(facts: &Facts) -> Option<String> {
+    let ending = facts.ending.as_ref()?;
+    let is_request = facts.requests.last().is_some_and(|last| last.message_index == ending.message_index);
+    let words = || clip(&ending.text.replace("**", ""), 110);
+    Some(finished(&match ending.state {
+        EndState::Answered => return None,
+        EndState::Asked => format!("Ended asking: {}", words()),
+        EndState::Interrupted => "Stopped by the user".into(),
+        EndState::Failed => format!("Stopped on an error: {}", words()),
+        EndState::Open if is_request && facts.requests.len() > 1 => format!("Not yet answered: {}", words()),
+        EndState::Open if is_request => "Not yet answered".into(),
+        EndState::Open => "Left in mid-work".into(),
+    }))
+}

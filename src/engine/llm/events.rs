@@ -1,0 +1,110 @@
+//! Turns and facts as a model is shown them: what was said and what came of each call, without the dumps.
+
+use std::fmt::Write;
+
+use crate::{
+    events::{self, Action, Call, Event, EventKind, Notice, Outcome, Status},
+    facts::Facts,
+    model::{Role, Turn},
+    text::{head_and_tail, identifiers::clip},
+};
+
+/// Data that was asked for may be needed again; of a program's output, mostly the verdict is.
+const LONGEST_DATA: usize = 2000;
+const LONGEST_OUTPUT: usize = 600;
+const MOST_OF_A_FACT: usize = 12;
+
+/// One for each of `turns`, so that their numbers stay.
+pub(super) fn retold(turns: &[Turn]) -> Vec<Turn> {
+    let mut lines = vec![Vec::new(); turns.len()];
+    for Event { turn, kind } in events::read(turns) {
+        let prose = turns[turn].prose();
+        lines[turn].push(match kind {
+            EventKind::Said(Role::User, words) if words.len() * 2 < prose.len() => {
+                format!("{words}\n(pasted) {}", head_and_tail(prose, LONGEST_DATA))
+            }
+            EventKind::Said(_, words) => words.into_owned(),
+            EventKind::Pasted(text) => format!("(pasted) {}", head_and_tail(text, LONGEST_DATA)),
+            EventKind::Notice(Notice::Instructions(text) | Notice::Failure(text)) => text.to_owned(),
+            EventKind::Notice(Notice::Interrupted) => "(the user stopped the agent)".into(),
+            EventKind::Notice(_) => continue,
+            EventKind::Tool(call, outcome) => call_line(&call, &outcome),
+        });
+    }
+    let turn = |(turn, lines): (&Turn, Vec<String>)| Turn {
+        name: turn.name.clone(),
+        ..Turn::new(turn.role, lines.join("\n"))
+    };
+    turns.iter().zip(lines).map(turn).collect()
+}
+
+fn call_line(call: &Call, outcome: &Outcome) -> String {
+    let is_command = call.shown.starts_with('`');
+    let status = match outcome.status {
+        Status::Pending => "no result",
+        Status::Running(_) => "still running",
+        Status::Ok => "ok",
+        Status::Failed => "failed",
+        Status::Refused => "stopped by the user",
+    };
+    let longest = match call.action() {
+        _ if outcome.status == Status::Refused => 0,
+        Action::Think | Action::Plan(_) | Action::Edit(_) | Action::Read(_)
+            if outcome.status == Status::Ok =>
+        {
+            0
+        }
+        Action::Lookup | Action::Ask | Action::Change | Action::Create if !is_command => LONGEST_DATA,
+        _ => LONGEST_OUTPUT,
+    };
+    let has_details = !is_command
+        && matches!(call.action(), Action::Plan(_) | Action::Change | Action::Create | Action::Finish);
+    let shown = if has_details {
+        format!("{} {}", call.tool, clip(&call.arguments, LONGEST_OUTPUT))
+    } else {
+        call.shown.clone()
+    };
+    match outcome.output.trim() {
+        output if longest == 0 || output.is_empty() => format!("{shown} -> {status}"),
+        output => {
+            format!("{shown} -> {status}: {}", events::without_markers(&head_and_tail(output, longest)))
+        }
+    }
+}
+
+/// A line for each kind that there is, with its newest entries.
+pub(super) fn listed(facts: &Facts) -> String {
+    let verdict =
+        |passed: Option<bool>| passed.map_or("no verdict", |passed| if passed { "ok" } else { "failed" });
+    let lists: [(&str, Vec<String>); 6] = [
+        ("files changed", facts.files_changed.iter().map(|file| file.path.clone()).collect()),
+        (
+            "checks",
+            facts
+                .checks
+                .iter()
+                .map(|check| format!("{} ({})", check.command, verdict(check.passed)))
+                .collect(),
+        ),
+        (
+            "commits",
+            facts.commits.iter().map(|commit| format!("{} {}", commit.sha, commit.subject)).collect(),
+        ),
+        (
+            "actions",
+            facts
+                .actions
+                .iter()
+                .map(|deed| format!("{} {} ({})", deed.tool, clip(&deed.arguments, 80), verdict(deed.ok)))
+                .collect(),
+        ),
+        ("links", facts.links.iter().map(|link| link.url.clone()).collect()),
+        ("ending", facts.ending.iter().map(|ending| format!("{:?}", ending.state).to_lowercase()).collect()),
+    ];
+    let mut text = String::new();
+    for (name, entries) in lists.iter().filter(|(_, entries)| !entries.is_empty()) {
+        let newest = &entries[entries.len().saturating_sub(MOST_OF_A_FACT)..];
+        writeln!(text, "{name}: {}", newest.join("; ")).expect("a string takes any text");
+    }
+    text
+}

@@ -1,0 +1,42 @@
+//! What an agent says, as its user sees it: without markers for a display, and never as JSON.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use super::pattern;
+
+/// Without terminal codes, Codex's `::directive{…}` and ChatGPT's marked spans, of which an entity leaves its name.
+pub fn without_markers(text: &str) -> Cow<'_, str> {
+    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+        let entity = r#"\x{e200}?entity\x{e202}?\["[^"]*", ?"([^"]*)"[^\]]*\]\x{e201}?"#;
+        pattern(&format!(
+            r"\x1b\[[0-9;:?]*[A-Za-z]|(?m:^ *)::[a-z][a-z-]*\{{.*\}}|{entity}|\x{{e200}}[^\x{{e201}}]*\x{{e201}}"
+        ))
+    });
+    MARKER.replace_all(text, |marker: &Captures| marker.get(1).map_or("", |name| name.as_str()).to_owned())
+}
+
+pub(super) fn words(reply: &str) -> Cow<'_, str> {
+    let json = reply.starts_with('{').then(|| serde_json::from_str::<Value>(reply).ok()).flatten();
+    json.map_or_else(|| without_markers(reply), |json| as_sentences(&json).into())
+}
+
+/// A structured answer's texts. A review's verdict comes first, and its findings go by their titles.
+fn as_sentences(answer: &Value) -> String {
+    let Some(findings) = answer["findings"].as_array() else {
+        let fields = answer.as_object().into_iter().flatten();
+        return fields.filter_map(|(key, value)| Some(format!("{key}: {}\n", value.as_str()?))).collect();
+    };
+    let verdict =
+        answer["overall_correctness"].as_str().map(|verdict| format!("{verdict}, ")).unwrap_or_default();
+    let count = match findings.len() {
+        0 => "no findings".into(),
+        1 => "1 finding".into(),
+        many => format!("{many} findings"),
+    };
+    let titles = findings.iter().filter_map(|finding| finding["title"].as_str());
+    let texts: Vec<_> = titles.chain(answer["overall_explanation"].as_str()).collect();
+    format!("Verdict: {verdict}{count}.\n{}", texts.join("\n"))
+}
