@@ -132,21 +132,27 @@ impl Call {
     fn with_fields(self, tool: Option<Tool>, fields: &Object<'_>) -> Self {
         let first = |keys: &[&str]| keys.iter().find_map(|key| fields.hint(key));
         let path = first(&["file_path", "path", "filename", "file", "notebook_path", "target_file"]);
-        let command = ["command", "cmd"].iter().find_map(|key| match fields.get::<Vec<String>>(key) {
-            Ok(Some(words)) if matches!(words.get(1).map(String::as_str), Some("-c" | "-lc")) => {
-                words.get(2).cloned()
-            }
-            Ok(Some(words)) if words.first().is_some_and(|word| word == "apply_patch") => {
-                Some(words.join(" <<END\n"))
-            }
-            Ok(words) => Some(words?.join(" ")),
-            Err(_) => fields.hint(key),
-        });
-        if let Some(steps) = plan(fields) {
+        let command =
+            ["command", "cmd", "keystrokes"].iter().find_map(|key| match fields.get::<Vec<String>>(key) {
+                Ok(Some(words)) if matches!(words.get(1).map(String::as_str), Some("-c" | "-lc")) => {
+                    words.get(2).cloned()
+                }
+                Ok(Some(words)) if words.first().is_some_and(|word| word == "apply_patch") => {
+                    Some(words.join(" <<END\n"))
+                }
+                Ok(words) => Some(words?.join(" ")),
+                Err(_) => fields.hint(key),
+            });
+        let (verb, words) = (tools::by_verb(&self.tool), tools::words_of(&self.tool));
+        let is_about =
+            |things: [&str; 2]| words.iter().any(|word| things.iter().any(|thing| word.starts_with(thing)));
+        if let Some(steps) = plan(fields).filter(|_| is_about(["todo", "plan"])) {
             return self.doing(Action::Plan(steps), "");
         }
         let action = match (tool, command, path) {
-            (Some(Tool::Shell(_)), Some(script), _) | (None, Some(script), None) => {
+            (Some(Tool::Shell(_)), Some(script), _) | (None, Some(script), None)
+                if tool.is_some() || verb.is_none() =>
+            {
                 return Self { flags_exit: tool == Some(Tool::Shell(true)), ..self }
                     .running(&script, first(&["workdir", "cwd"]));
             }
@@ -161,8 +167,8 @@ impl Call {
             }
             (Some(Tool::Edit), _, None) if self.tool != "create" => Action::Edit(Vec::new()),
             (tool, _, path) => {
-                let is_about_files = tool.is_some() || self.tool.to_lowercase().contains("file");
-                match (tool.unwrap_or_else(|| tools::by_verb(&self.tool)), path) {
+                let is_about_files = tool.is_some() || is_about(["file", "notebook"]);
+                match (tool.or(verb).unwrap_or(Tool::Change), path) {
                     (Tool::Read, Some(path)) => Action::Read(vec![path]),
                     (Tool::Edit | Tool::Editor | Tool::Patch, Some(path)) => Action::Edit(vec![path]),
                     (Tool::Create | Tool::Change, Some(path)) if is_about_files => Action::Edit(vec![path]),
@@ -189,7 +195,7 @@ impl Call {
             (Some(Tool::Edit), _) => Action::Edit(Vec::new()),
             (Some(Tool::Read), [path, ..]) => Action::Read(vec![path.clone()]),
             (Some(Tool::Shell(_)), _) => return self.running(text, None),
-            (None, _) if is_function => Action::of(tools::by_verb(&self.tool)),
+            (None, _) if is_function => Action::of(tools::by_verb(&self.tool).unwrap_or(Tool::Change)),
             (Some(tool), _) if self.tool != "python" => Action::of(tool),
             _ => {
                 let script = format!("{} {text}", self.tool);

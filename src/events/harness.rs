@@ -11,18 +11,17 @@ use crate::{
 };
 
 const INTERRUPTED: &str = "[Request interrupted";
-/// How the harness's whole messages begin where no tag marks them: recaps, caveats, and echoed commands.
-const OPENINGS: [&str; 5] = [
+/// How the harness's whole messages begin where no tag marks them: recaps and caveats.
+const OPENINGS: [&str; 4] = [
     "This session is being continued from a previous",
     "[Summary of the earlier conversation]",
     "Caveat: The messages below were generated",
     "Base directory for this skill:",
-    "! ",
 ];
 
 pub(super) enum Piece<'a> {
     Notice(Notice<'a>),
-    /// A slash command with its arguments.
+    /// A slash command, or a shell command after `!`, with its arguments.
     Command(String),
     Typed(&'a str),
 }
@@ -51,7 +50,8 @@ pub(super) fn pieces(turn: &Turn) -> Vec<Piece<'_>> {
 }
 
 fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
-    static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"^/[a-z][a-z0-9:_-]*(?:\s|$)"));
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:/[a-z][a-z0-9:_-]*(?:\s|$)|! )"));
+    const FOLDERS: [&str; 8] = ["/tmp ", "/var ", "/etc ", "/usr ", "/home ", "/opt ", "/dev ", "/srv "];
     if text.starts_with(CODEX_OPENINGS[0]) || text.ends_with("</INSTRUCTIONS>") {
         return pieces.push(Piece::Notice(Notice::Instructions(text)));
     } else if OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening)) {
@@ -86,7 +86,7 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
         });
     }
     let text = wrappers::trim(wrappers::trim(text, "system-reminder"), "environment_details").trim();
-    if COMMAND.is_match(text) && text.len() < 2000 {
+    if COMMAND.is_match(text) && text.len() < 2000 && !FOLDERS.iter().any(|folder| text.starts_with(folder)) {
         command.push(text);
     } else if !text.is_empty() {
         pieces.push(Piece::Typed(text));
@@ -101,7 +101,7 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
 pub(super) fn is_refusal(result: &str) -> bool {
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^(?:The user doesn't want to (?:proceed with this tool use|take this action)|\[Request interrupted|(?:Wall time: .*\n)?aborted by user|.{0,60}\brejected by user)",
+            r"^(?:The user doesn't want to (?:proceed with this tool use|take this action)|\[Request interrupted|(?:Wall time: .*\n)?aborted by user|(?:exec command|patch) rejected by user)",
         )
     });
     REFUSAL.is_match(result)

@@ -16,9 +16,11 @@ const LONGEST_DIGEST: usize = 300;
 
 /// How a tool, as opposed to what it shows, says that it failed.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?i)^(?:\[error\]|error\b|fatal:|failed\b|[a-z_]+ (?:[a-z]+ )?failed\b|<tool_use_error>|traceback \(most|your proposed edit has introduced|\{\s*"(?:error":\s*(?:["{]|true)|(?:ok|success)":\s*false|status":\s*"(?:error|failed)"))"#,
-    )
+    let words = r"\[error\]|error\b|fatal:|failed\b|[a-z_]+ (?:[a-z]+ )?failed\b|[a-z.]+(?:error|exception):|traceback \(most";
+    let abroad = r"(?:fehler|erreur|errore?|erro|ошибка|错误|エラー|오류) ?[:：]";
+    pattern(&format!(
+        r"(?i)^(?:{words}|{abroad}|<tool_use_error>|your proposed edit has introduced|\{{'error': '[^'])"
+    ))
 });
 static EXITED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?i)^(?:\[error\] )?(?:process )?exit(?:ed with)? (?:code|status):? (-?[0-9]+)"#)
@@ -65,25 +67,34 @@ pub struct Outcome<'a> {
     /// The output is a file or search hits, where an error message is only text.
     shows_content: bool,
     has_exit_code: bool,
+    /// Another command follows its checks.
+    goes_on: bool,
 }
 
 impl<'a> Outcome<'a> {
-    pub(super) const PENDING: Self =
-        Self { status: Status::Pending, output: "", shows_content: false, has_exit_code: false };
+    pub(super) const PENDING: Self = Self {
+        status: Status::Pending,
+        output: "",
+        shows_content: false,
+        has_exit_code: false,
+        goes_on: false,
+    };
 
     pub(super) fn read(call: &Call, result: &'a str, is_error: bool) -> Self {
         let (header, output, exit_failed) = unwrap(result);
         let shows_content = *call.action() < Action::Edit(Vec::new());
         let has_exit_code = (exit_failed.is_some() || call.flags_exit) && !call.hides_exit;
         let is_check = call.actions.iter().any(|action| matches!(action, Action::Check(_)));
-        // Without an exit code, a program's own words must do.
-        let is_judged_by_words = !has_exit_code
-            && (is_check
-                || matches!(call.action(), Action::Run(_)) && exit_failed.is_none() && !call.flags_exit);
-        let says_so = exit_failed.is_none()
-            && !call.flags_exit
-            && ERROR.is_match(result.trim_start())
-            && !is_file_content(call, result);
+        // Where no exit code speaks for it, a program's own words must do.
+        let has_no_exit_code = exit_failed.is_none() && !call.flags_exit;
+        let is_judged_by_words = match call.action() {
+            _ if is_check => !has_exit_code,
+            Action::Run(_) => has_no_exit_code,
+            action => *action >= Action::Commit && call.hides_exit,
+        };
+        let says_so = has_no_exit_code
+            && (ERROR.is_match(result.trim_start()) && !is_file_content(call, result)
+                || reports_error(call, output));
         // That is how grep says that nothing matches.
         let found_nothing =
             *call.action() == Action::Browse && exit_failed.is_some() && lines(output).next().is_none();
@@ -97,12 +108,19 @@ impl<'a> Outcome<'a> {
             None if is_judged_by_words && lines(output).any(|line| BROKE.is_match(line)) => Status::Failed,
             None => Status::Ok,
         };
-        Self { status, output, shows_content, has_exit_code }
+        let goes_on = is_check && !matches!(call.actions.last(), Some(Action::Check(_)));
+        Self { status, output, shows_content, has_exit_code, goes_on }
     }
 
     /// For a check; `None` where the result does not say.
     pub fn passed(&self) -> Option<bool> {
         match self.status {
+            Status::Failed
+                if self.goes_on
+                    && lines(self.output).any(|line| PASSED.is_match(line) && !BROKE.is_match(line)) =>
+            {
+                None
+            }
             Status::Failed => Some(false),
             Status::Ok if self.has_exit_code => Some(true),
             Status::Ok if lines(self.output).any(|line| LOCATED.is_match(line)) => None,
@@ -139,6 +157,20 @@ impl<'a> Outcome<'a> {
             (false, false) => digest,
         }
     }
+}
+
+/// In its JSON. A record that was looked up has a `status` of its own.
+fn reports_error(call: &Call, output: &str) -> bool {
+    let is_set =
+        |error: &Value| !matches!(error, Value::Null | Value::Bool(false)) && error != "" && error != 0;
+    let Some(answer) = json(output).filter(|_| !matches!(call.action(), Action::Read(_))) else {
+        return false;
+    };
+    is_set(&answer["error"])
+        || answer["ok"] == false
+        || answer["success"] == false
+        || answer["status"] == "error"
+        || answer["status"] == "failed" && *call.action() >= Action::Change
 }
 
 /// A log that was read may begin with an error, but a tool's own takes a line or two.

@@ -61,7 +61,7 @@ fn own_words(text: &str) -> Cow<'_, str> {
 fn is_output(line: &str) -> bool {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r#"^\s*(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[ T][0-9]|[0-9]{2}:[0-9]{2}:[0-9]{2}|\[[^\]]+\][ :]|[$❯⏺⎿] |(?:===|---) |(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|FAIL|PASS)\b|(?:error|warning|fatal|panic|hint|remote)(?:\[\S+\])?: |Traceback |File "|at \S+ ?\(|[A-Za-z.]+(?:Error|Exception): |\S+\.[a-z]+:[0-9]+:)"#,
+            r#"^\s*(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[ T][0-9]|[0-9]{2}:[0-9]{2}:[0-9]{2}|\[[^\]]{3,}\][ :]|[$❯⏺⎿] |(?:===|---) |(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|FAIL|PASS)\b|(?:error|warning|fatal|panic|hint|remote)(?:\[\S+\])?: |Traceback |File "|at \S+ ?\(|[A-Za-z.]+(?:Error|Exception): |\S+\.[a-z]+:[0-9]+:)"#,
         )
     });
     static LIST_ITEM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*(?:[-*•]|#+|[0-9]{1,2}[.)]) "));

@@ -99,7 +99,11 @@ impl Reader {
         match turn.role {
             _ if prose.is_empty() => {}
             Role::Assistant => add(EventKind::Said(Role::Assistant, reply::words(prose))),
-            Role::System => add(EventKind::Notice(harness::system_notice(prose))),
+            Role::System => {
+                // The harness has answered it.
+                self.command = None;
+                add(EventKind::Notice(harness::system_notice(prose)));
+            }
             Role::User => {
                 let mut words = Vec::new();
                 for piece in harness::pieces(turn) {

@@ -15,6 +15,8 @@ use crate::text::{clip, single_line};
 const MOST_COMMANDS: usize = 40;
 const LONGEST_COMMAND: usize = 200;
 const SCRATCH: [&str; 2] = ["/tmp/", "/var/folders/"];
+const WRITES_TO: &str = "\u{1}";
+const READS_FROM: &str = "\u{2}";
 /// They only say how the command after them is run.
 const WRAPPERS: [&str; 13] =
     ["env", "sudo", "time", "timeout", "command", "exec", "npx", "do", "then", "else", "if", "!", "{"];
@@ -23,6 +25,10 @@ const WRAPPERS: [&str; 13] =
 #[derive(Debug, Default, PartialEq)]
 struct Command {
     text: String,
+    /// The text, with each redirection that stands outside quotes as a word that no file has.
+    marked: String,
+    /// It is the last within brackets, where a `cd` ends.
+    ends_subshell: bool,
     /// Another one reads its output, and so hides its exit code.
     is_piped: bool,
     reads_pipe: bool,
@@ -41,15 +47,20 @@ pub(super) struct Script {
 pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
     let bare = without_here_documents(script);
     let mut read = Script { shown: opening(&bare), ..Script::default() };
-    for Command { text, is_piped, reads_pipe } in commands(&bare).into_iter().take(MOST_COMMANDS) {
-        let all = shlex::split(&text).unwrap_or_else(|| text.split_whitespace().map(String::from).collect());
+    let outer = folder.clone();
+    for Command { text, marked, ends_subshell, is_piped, reads_pipe } in
+        commands(&bare).into_iter().take(MOST_COMMANDS)
+    {
+        let all =
+            shlex::split(&marked).unwrap_or_else(|| marked.split_whitespace().map(String::from).collect());
         let (words, mut written) = without_redirections(&all);
         let words = unwrapped(&words);
         let operands =
             || words.iter().skip(1).copied().filter(|word| !word.starts_with('-') && !word.is_empty());
         let is_in_place = words.iter().any(|word| word.starts_with("-i") || *word == "--in-place");
         let sends = words.iter().any(|word| {
-            ["POST", "PUT", "PATCH", "DELETE", "-XPOST", "-XPUT", "-XPATCH", "-XDELETE"].contains(word)
+            ["POST", "PUT", "PATCH", "DELETE", "-XPOST", "-XPUT", "-XPATCH", "-XDELETE", "-d", "--data"]
+                .contains(word)
                 || words[0] == "gh"
                     && ["-f", "-F"].contains(word)
                     && !words.contains(&"graphql")
@@ -64,22 +75,22 @@ pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
                 None
             }
             ["apply_patch", ..] => Some(Action::Edit(patched_files(script))),
-            ["git", "commit", ..] => Some(Action::Commit),
+            ["git", "commit" | "revert" | "cherry-pick", ..] => Some(Action::Commit),
             ["rm" | "mv" | "tee" | "touch", ..] | ["git", "rm" | "mv", ..] => {
                 written.extend(operands().skip(usize::from(words[0] == "git")));
                 None
             }
-            ["cp", _, .., to] => {
+            ["cp", _, .., to] if !to.ends_with(['/', '.']) => {
                 written.push(to);
                 None
             }
-            ["sed", .., file] if is_in_place => {
-                written.push(file);
+            ["sed", ..] if is_in_place => {
+                written.extend(operands().skip(1).filter(|word| !word.starts_with("s/")));
                 None
             }
             _ if reads_pipe => None,
             _ => Some(match tools::program(&words) {
-                Tool::Lookup if sends => Action::Create,
+                Tool::Lookup if sends && matches!(words[0], "curl" | "gh") => Action::Create,
                 Tool::Read => Action::Read(
                     operands().filter(|word| is_file(word) && word.contains('.')).map(String::from).collect(),
                 ),
@@ -88,7 +99,7 @@ pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
                 tool => Action::of(tool),
             }),
         };
-        read.hides_exit |= is_piped && matches!(action, Some(Action::Check(_)));
+        read.hides_exit |= is_piped && action > Some(Action::Run(None));
         read.actions.extend(action);
         let written =
             written.into_iter().filter(|file| is_file(file)).map(|file| inside(folder.as_deref(), file));
@@ -97,6 +108,9 @@ pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
             .filter(|file| !file.contains('$') && !SCRATCH.iter().any(|folder| file.starts_with(folder)))
             .collect();
         read.actions.extend((!written.is_empty()).then_some(Action::Edit(written)));
+        if ends_subshell {
+            folder.clone_from(&outer);
+        }
     }
     read.hides_exit |= bare.contains("||") || bare.trim().contains([';', '\n']);
     read
@@ -104,10 +118,15 @@ pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
 
 pub(super) fn inside(folder: Option<&str>, path: &str) -> String {
     let is_absolute = path.starts_with(['/', '~', '$']) || path.get(1..2) == Some(":");
-    let path = path.trim_start_matches("./");
-    folder
-        .filter(|_| !is_absolute)
-        .map_or_else(|| path.to_owned(), |folder| format!("{}/{path}", folder.trim_end_matches('/')))
+    let mut path = path.trim_start_matches("./");
+    let Some(mut folder) = folder.filter(|_| !is_absolute).map(|folder| folder.trim_end_matches('/')) else {
+        return path.to_owned();
+    };
+    while let Some(rest) = path.strip_prefix("../").filter(|_| !folder.is_empty() && !folder.ends_with(".."))
+    {
+        (folder, path) = (folder.rsplit_once('/').map_or("", |(parent, _)| parent), rest);
+    }
+    if folder.is_empty() { path.to_owned() } else { format!("{folder}/{path}") }
 }
 
 fn is_file(word: &str) -> bool {
@@ -142,47 +161,54 @@ fn without_here_documents(script: &str) -> String {
 /// Splits at the operators that stand outside quotes.
 fn commands(script: &str) -> Vec<Command> {
     let (mut done, mut command, mut quote) = (Vec::new(), Command::default(), None);
-    let mut chars = script.chars().peekable();
+    let mut chars = script.chars().chain(['\n']).peekable();
     while let Some(c) = chars.next() {
         let is_redirection = c == '&' && (command.text.ends_with('>') || chars.peek() == Some(&'>'));
+        let escaped = chars.next_if(|_| c == '\\' && quote != Some('\''));
         match (quote, c) {
-            (None | Some('"'), '\\') => command.text.extend([c].into_iter().chain(chars.next())),
             (None, '#') if command.text.is_empty() || command.text.ends_with(' ') => {
                 while chars.next_if(|c| *c != '\n').is_some() {}
+                continue;
             }
             (None, ';' | '\n' | '&' | '|' | '(' | ')') if !is_redirection => {
                 let is_piped = chars.next_if_eq(&c).is_none() && c == '|';
-                let next = Command { reads_pipe: is_piped, ..Command::default() };
-                let Command { text, reads_pipe, .. } = std::mem::replace(&mut command, next);
-                done.extend((!text.trim().is_empty()).then(|| Command {
-                    text: text.trim().into(),
+                let ended =
+                    std::mem::replace(&mut command, Command { reads_pipe: is_piped, ..Command::default() });
+                done.push(Command {
+                    text: ended.text.trim().into(),
                     is_piped,
-                    reads_pipe,
-                }));
+                    ends_subshell: c == ')',
+                    ..ended
+                });
+                continue;
+            }
+            (None, '>' | '<') if command.text.ends_with(c) => {}
+            (None, '>' | '<') => {
+                let stream = [" 1", " 2", "&"].iter().any(|stream| command.marked.ends_with(stream));
+                command.marked.truncate(command.marked.len() - usize::from(stream));
+                command.marked.extend([" ", if c == '>' { WRITES_TO } else { READS_FROM }, " "]);
             }
             _ => {
                 if matches!(c, '"' | '\'') && quote.is_none_or(|open| open == c) {
                     quote = quote.xor(Some(c));
                 }
-                command.text.push(c);
+                command.marked.extend([c].into_iter().chain(escaped));
             }
         }
+        command.text.extend([c].into_iter().chain(escaped));
     }
-    done.extend((!command.text.trim().is_empty()).then_some(command));
+    done.push(command);
+    done.retain(|command| !command.text.is_empty());
     done
 }
 
 /// The other words, and the files that output goes to.
 fn without_redirections(all: &[String]) -> (Vec<&str>, Vec<&str>) {
-    static REDIRECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[0-9&]?>>?|<<?-?)(\S*)$"));
     let (mut words, mut written, mut all) = (Vec::new(), Vec::new(), all.iter().map(String::as_str));
     while let Some(word) = all.next() {
-        match REDIRECTION.captures(word).and_then(|found| found.get(1)).map(|target| target.as_str()) {
-            Some(target) => {
-                let target = if target.is_empty() { all.next() } else { Some(target) };
-                written.extend(target.filter(|_| !word.starts_with('<')));
-            }
-            None => words.push(word),
+        match word {
+            WRITES_TO | READS_FROM => written.extend(all.next().filter(|_| word == WRITES_TO)),
+            _ => words.push(word),
         }
     }
     (words, written)

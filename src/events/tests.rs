@@ -40,6 +40,12 @@ fn a_command_line_is_read_into_what_each_command_does() {
     for (script, expected) in [
         ("cd app && CI=1 timeout 60 go test ./... 2>&1 | tail -5", "[Check(CI=1 timeout 60 go test ./...)]"),
         ("npm run lint:fix; uv run pytest -q", "[Check(npm run lint:fix), Check(uv run pytest -q)]"),
+        ("mvn clean test; pytest --version; git push --dry-run", "[Check(mvn clean test), Lookup, Lookup]"),
+        (r#"grep -c ">seq" a.fa; echo hi>out.txt"#, "[Browse, Browse, Edit([out.txt])]"),
+        (
+            "(cd web && rm ../a.py b.py); sed -i 's/a/b/' c.py d.py",
+            "[Edit([a.py, web/b.py]), Edit([c.py, d.py])]",
+        ),
         ("go run ./cmd/test", "[Run(Some(go run ./cmd/test))]"),
         (commit, "[Run(None), Commit, Change]"),
         ("echo 'git commit' > notes.md; git log --grep commit", "[Browse, Edit([notes.md]), Lookup]"),
@@ -69,6 +75,9 @@ fn known_and_unknown_tools_get_an_action() {
         ("update_order_status", "{}", "[Change]"),
         ("mcp__list__createIssue", "{}", "[Create]"),
         ("web_search", "{}", "[Lookup]"),
+        ("shopping_list_add", "{}", "[Change]"),
+        ("update_profile", r#"{"path":"avatar"}"#, "[Change]"),
+        ("send_command", r#"{"command":"unlock"}"#, "[Change]"),
         ("refund", "{}", "[Change]"),
     ] {
         assert_eq!(actions(name, arguments), expected, "{name}");
@@ -141,4 +150,21 @@ fn what_was_rolled_back_did_not_happen() {
         instead
     ]);
     assert_eq!(told(messages), ["0 user: One", "4 user: Four"]);
+}
+
+#[test]
+fn a_result_fails_where_it_says_so_of_itself() {
+    let push = json!({"command": "git push 2>&1 | tail -3"});
+    for (name, input, text, status) in [
+        ("Bash", push, "error: failed to push some refs", "Failed"),
+        ("cancel_order", json!({}), r#"{"id":1,"error":"not found"}"#, "Failed"),
+        ("cancel_order", json!({}), "ValueError: no such order", "Failed"),
+        ("cancel_order", json!({}), "Fehler: unbekannt", "Failed"),
+        ("cancel_order", json!({}), r#"{"error":"","id":1}"#, "Ok"),
+        ("get_payment", json!({}), r#"{"status":"failed"}"#, "Ok"),
+        ("get_ticket", json!({}), "Status: rejected by user", "Ok"),
+    ] {
+        let told = told(json!([call("a", name, input), user(json!([result("a", text, false)]))]));
+        assert!(told[0].ends_with(status), "{text}: {told:?}");
+    }
 }

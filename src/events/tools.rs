@@ -59,7 +59,7 @@ const TOOLS: &[(Tool, &str)] = &[
     (Tool::Lookup, "calculator python code_interpreter browser web"),
 ];
 
-/// The first of these in a function's name decides.
+/// A function with none of these may well change something.
 const VERBS: &[(Tool, &str)] = &[
     (
         Tool::Lookup,
@@ -102,10 +102,7 @@ const PROGRAMS: &[(Tool, &str)] = &[
         "gh pr create,gh pr comment,gh issue create,gh issue comment,gh release create,gh repo create,gh gist create",
     ),
     (Tool::Create, "glab mr create,glab issue create"),
-    (
-        Tool::Change,
-        "git push,git merge,git rebase,git cherry-pick,git revert,git reset --hard,npm publish,cargo publish,docker push",
-    ),
+    (Tool::Change, "git push,git merge,git rebase,git reset --hard,npm publish,cargo publish,docker push"),
     (
         Tool::Change,
         "gh pr merge,gh pr edit,gh pr close,gh pr ready,gh pr review,gh issue close,gh issue edit",
@@ -128,34 +125,41 @@ pub(super) fn named(name: &str) -> Option<Tool> {
     find_in(TOOLS, name, ' ')
 }
 
-/// For any function, such as `get_user` or `mcp__tracker__createIssue`. One without a known verb may well change something.
-pub(super) fn by_verb(name: &str) -> Tool {
-    let mut spaced = String::new();
-    let name = name.rsplit("__").next().unwrap_or_default();
+/// The lower-case words of `get_user` or `mcp__tracker__createIssue`.
+pub(super) fn words_of(name: &str) -> Vec<String> {
+    let (mut spaced, name) = (String::new(), name.rsplit("__").next().unwrap_or_default());
     for (c, before) in name.chars().zip(" ".chars().chain(name.chars())).take(100) {
         spaced.extend((c.is_uppercase() && before.is_lowercase()).then_some(' '));
         spaced.push(if c.is_alphanumeric() { c.to_ascii_lowercase() } else { ' ' });
     }
-    spaced.split(' ').find_map(|verb| find_in(VERBS, verb, ' ')).unwrap_or(Tool::Change)
+    spaced.replace("check in", "add").split_whitespace().map(String::from).collect()
+}
+
+/// A function's verb is its first word, as in `get_update`, or else its last, as in `shopping_list_add`.
+pub(super) fn by_verb(name: &str) -> Option<Tool> {
+    let words = words_of(name);
+    words.first().into_iter().chain(words.iter().rev()).find_map(|verb| find_in(VERBS, verb, ' '))
 }
 
 /// `words` are a command's, its program without a folder.
 pub(super) fn program(words: &[&str]) -> Tool {
     let known =
         (1..=words.len().min(3)).rev().find_map(|count| find_in(PROGRAMS, &words[..count].join(" "), ','));
-    let is_check = |task: &&str| {
-        task.split([':', '-', '_', '.']).any(|word| CHECKS.split(' ').any(|check| check == word))
+    let is_check =
+        |task: &&str| task.split([':', '-', '_']).any(|word| CHECKS.split(' ').any(|check| check == word));
+    let runs_check = match words {
+        ["make"] | ["python" | "python3", "manage.py", "test", ..] => true,
+        ["go" | "cargo", "run", ..] | [_, "install" | "i" | "add" | "get" | "remove", ..] => false,
+        [program, tasks @ ..] => {
+            RUNNERS.split(' ').any(|runner| runner == *program)
+                && tasks.iter().take(4).filter(|task| !task.starts_with('-')).any(is_check)
+        }
+        [] => false,
     };
-    let is_runner = words.first().is_some_and(|program| RUNNERS.split(' ').any(|runner| runner == *program));
-    let mut tasks = words
-        .iter()
-        .skip(1)
-        .copied()
-        .filter(|word| !word.starts_with(['-', '.', '/']) && *word != "run")
-        .take(1);
     match known {
+        _ if words.iter().any(|word| ["--version", "--help", "--dry-run"].contains(word)) => Tool::Lookup,
         Some(tool) => tool,
-        None if is_runner && (tasks.any(|task| is_check(&task)) || words == ["make"]) => Tool::Check,
+        None if runs_check => Tool::Check,
         None => Tool::Run,
     }
 }

@@ -211,9 +211,11 @@ impl Tally {
             _ => self.end(turn, EndState::Open, &call.shown),
         }
         let does = |wanted: Action| call.actions.iter().filter(|action| **action == wanted).count();
-        for (sha, subject) in wording::commits(if does(Action::Commit) > 0 { outcome.output } else { "" })
-            .take(does(Action::Commit))
-        {
+        // A script that is run beside it may print the lines of commits of its own.
+        let runs_scripts =
+            call.actions.iter().any(|action| matches!(action, Action::Run(Some(_)) | Action::Check(_)));
+        let most = if runs_scripts || does(Action::Commit) == 0 { does(Action::Commit) } else { MOST_KEPT };
+        for (sha, subject) in wording::commits(outcome.output).take(most) {
             self.facts.commits.retain(|commit| commit.sha != sha);
             keep(
                 &mut self.facts.commits,

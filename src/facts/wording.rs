@@ -61,17 +61,19 @@ pub(super) fn asks_for_something(words: &str) -> bool {
 
 /// Whether a user takes their leave, and so expects nothing more.
 pub(super) fn is_parting(words: &str) -> bool {
-    let is_short = words.len() <= LONGEST_COURTESY;
-    let is_farewell = |(_, sentence): (Kind, &str)| {
-        let lower = sentence.to_lowercase();
-        ["thank", "bye", "cheers"].iter().any(|word| lower.contains(word))
+    let is_farewell = |(kind, sentence): (Kind, &str)| {
+        kind == Kind::Filler
+            && ["thank", "bye", "cheers"].iter().any(|word| sentence.to_lowercase().contains(word))
     };
-    let wants_more = |(kind, sentence): (Kind, &str)| {
-        matches!(kind, Kind::Request | Kind::Question)
-            || sentence.starts_with("Yes")
-            || sentence.starts_with("yes")
+    // "I'll keep the booking" closes a matter, and "The page is blank" opens one.
+    let closes = |(kind, sentence): (Kind, &str)| match kind {
+        _ if sentence.to_lowercase().starts_with("yes") => false,
+        Kind::Request | Kind::Question => false,
+        kind => kind == Kind::Filler || ["I ", "I'", "I’"].iter().any(|own| sentence.contains(own)),
     };
-    is_short && kinds(words, Role::User).any(is_farewell) && !kinds(words, Role::User).any(wants_more)
+    words.len() <= LONGEST_COURTESY
+        && kinds(words, Role::User).any(is_farewell)
+        && kinds(words, Role::User).all(closes)
 }
 
 /// The question that an agent's reply ends with, before any list of options.
@@ -95,20 +97,16 @@ pub(super) fn commits(output: &str) -> impl Iterator<Item = (&str, &str)> {
     LINE.captures_iter(output).map(|line| line.extract()).map(|(_, [sha, subject])| (sha, subject.trim()))
 }
 
-/// The addresses that the output of a creating call gives for what it made: a field, or a whole line.
+/// The addresses that the output of a creating call gives for what it made: a field, or the end of a line.
 pub(super) fn links(output: &str) -> Vec<String> {
-    let is_url = |text: &&str| {
-        (text.starts_with("https://") || text.starts_with("http://"))
-            && !text.contains(' ')
-            && text.len() < 2000
-    };
-    match serde_json::from_str::<Value>(output) {
-        Ok(made) => ["html_url", "web_url", "url"]
-            .iter()
-            .find_map(|key| made[key].as_str().filter(is_url))
-            .map(String::from)
-            .into_iter()
-            .collect(),
-        Err(_) => output.lines().map(str::trim).filter(is_url).take(20).map(String::from).collect(),
+    let is_url =
+        |text: &&str| (text.starts_with("https://") || text.starts_with("http://")) && text.len() < 2000;
+    if let Ok(made) = serde_json::from_str::<Value>(output) {
+        let url = ["html_url", "web_url", "url"].iter().find_map(|key| made[key].as_str().filter(is_url));
+        return url.map(String::from).into_iter().collect();
     }
+    // `git push` only suggests an address.
+    let lines = output.lines().filter(|line| !line.starts_with("remote:") && !line.starts_with("To "));
+    let ends = lines.filter_map(|line| line.split_whitespace().last()).map(|word| word.trim_end_matches('.'));
+    ends.filter(is_url).take(20).map(String::from).collect()
 }

@@ -69,7 +69,7 @@ impl Message {
             None => (Role::User, name.or_else(|| Some(role.trim().to_owned()))),
         };
         let key = if object.has("content") || !object.has("text") { "content" } else { "text" };
-        let takes_back = object.get("takes_back").ok().flatten().unwrap_or_default();
+        let takes_back = object.get("takes_back")?.unwrap_or_default();
         if let Some(blocks) = own_parts(object, role, key) {
             return Ok(Self { name, takes_back, ..Self::new(role, blocks) });
         }

@@ -29,14 +29,17 @@ async fn a_trimmed_rotated_or_edited_log_only_adds_unless_asked_to_replace() {
 #[tokio::test]
 async fn undated_turns_that_recur_after_a_rotation_are_new() {
     let (app, folder) = (TestApp::start().await, Folder::new());
-    for version in
-        [&["Ship?", "Yes", "Tag?", "No"][..], &["Tag?", "No", "Merge?", "Yes"], &["Sign?", "Yes", "Ship?"]]
-    {
+    for version in [
+        &["Ship?", "Yes", "Tag?", "No"][..],
+        &["Tag?", "No", "Merge?", "Yes"],
+        &["Sign?", "Yes", "Ship?"],
+        &["Merge?", "Never"],
+    ] {
         folder.write("a.json", json!({"id": "s1", "turns": chat(version)}).to_string());
         app.import(&folder).await.ok();
         app.import(&folder).await.ok();
     }
-    let all = ["Ship?", "Yes", "Tag?", "No", "Merge?", "Yes", "Sign?", "Yes", "Ship?"];
+    let all = ["Ship?", "Yes", "Tag?", "No", "Merge?", "Yes", "Sign?", "Yes", "Ship?", "Merge?", "Never"];
     assert_eq!(texts(&app, "s1").await, json!(all));
 }
 
@@ -134,4 +137,18 @@ async fn a_turn_with_empty_content_is_not_left_out_in_silence() {
     let printed = app.import(&Folder::with("a.jsonl", lines(&chat(&["One", "", "Two"])))).await;
     assert!(printed.succeeded && printed.err.contains("left out 1 turn with empty content"), "{printed:?}");
     assert!(text(&app.find("Two").await[0]).starts_with("a-"));
+}
+
+#[tokio::test]
+async fn a_rollout_without_its_header_and_a_chat_with_another_system_prompt_are_the_same_sessions() {
+    let id = "019d6d29-0000-7000-8000-000000000001";
+    let said = |text| json!({"timestamp": 1, "type": "response_item", "payload": {"type": "message", "role": "user", "content": text}});
+    let rollout = [json!({"type": "session_meta", "payload": {"id": id}}), said("One"), said("Two")];
+    let (app, folder) = (TestApp::start().await, Folder::new());
+    for (first_line, system) in [(0, "It is Monday."), (2, "It is Tuesday.")] {
+        folder.write(&format!("rollout-{id}.jsonl"), lines(&rollout[first_line..]));
+        folder.write("chat.json", json!({"system": system, "messages": chat(&["Hi", "Hello"])}).to_string());
+        app.import(&folder).await.ok();
+    }
+    assert_eq!(column(&app.get("/sessions").await.ok()["sessions"], "turn_count"), json!([4, 2]));
 }

@@ -2,7 +2,10 @@ use std::collections::HashSet;
 
 use proptest::prelude::*;
 
-use super::{overview::overview, {outline, overview, segment::LONGEST_TOPIC}};
+use super::{
+    overview::overview,
+    {outline, overview, segment::LONGEST_TOPIC},
+};
 use crate::{
     engine::{Label, Outline},
     model::{Role, Turn},

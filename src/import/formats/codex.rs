@@ -19,6 +19,13 @@ pub(super) fn recognizes(line: &Object<'_>) -> bool {
     line.has("payload") && kinds.contains(&kind.as_str()) || line.has("record_type") || is_bare_header(line)
 }
 
+/// A rollout that has lost its header still has its id at the end of its name.
+pub(super) fn id_in_name(first_line: &Object<'_>, stem: &str) -> Option<String> {
+    let has_header = first_line.hint("type").as_deref() == Some("session_meta") || is_bare_header(first_line);
+    let id = stem.get(stem.len().checked_sub(uuid::fmt::Hyphenated::LENGTH)?..)?;
+    (!has_header && uuid::Uuid::try_parse(id).is_ok()).then(|| id.to_owned())
+}
+
 /// Early rollouts have no envelope, and begin with this.
 fn is_bare_header(line: &Object<'_>) -> bool {
     let has_header_keys_only =

@@ -109,6 +109,7 @@ impl Reader {
         let (source, log) = if record.has("role") || record.has("call_id") {
             ("messages", Log::Messages)
         } else if codex::recognizes(record) {
+            self.out.session.id = codex::id_in_name(record, &self.out.stem);
             ("codex", Log::Codex)
         } else if claude_code::recognizes(record) {
             ("claude-code", Log::ClaudeCode(Box::default()))

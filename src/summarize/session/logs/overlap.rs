@@ -43,11 +43,12 @@ impl Overlap {
         for (place, fingerprint) in stored.iter().enumerate() {
             unclaimed.entry(*fingerprint).and_modify(|places| places.push_back(place));
         }
-        // Without their calls, results have lost their tool's name. They must not make the rest new.
-        let orphans = turns.iter().take_while(|new| new.turn.role == Role::Tool && start == 0).count();
+        // A system prompt changes, and results without their calls lose their tool's name. Neither makes the rest new.
+        let is_lead = |new: &&NewTurn| matches!(new.turn.role, Role::System | Role::Tool) && start == 0;
+        let lead = turns.iter().take_while(is_lead).count();
         let mut resume_at = Some(start);
         let place = |(at, new): (usize, &NewTurn)| {
-            let is_ordered = new.turn.timestamp.is_none() && at >= orphans;
+            let is_ordered = new.turn.timestamp.is_none() && at >= lead;
             let from = if is_ordered { resume_at? } else { 0 };
             let place = new.fingerprint.either().iter().find_map(|fingerprint| {
                 let places = unclaimed.get_mut(fingerprint)?;
@@ -58,7 +59,20 @@ impl Overlap {
             }
             place
         };
-        let places = turns.iter().enumerate().map(place).collect();
+        let mut places: Vec<_> = turns.iter().enumerate().map(place).collect();
+        // A turn or two from the middle of the session, and then new ones, were only said again.
+        let known = places[lead..].iter().take_while(|place| place.is_some()).count();
+        let matched = &mut places[lead..lead + known];
+        let is_amid =
+            matched.iter().flatten().all(|place| *place >= lead + known && place + 1 < stored.len());
+        if start == 0
+            && resume_at.is_none()
+            && known <= 2
+            && is_amid
+            && turns[lead..lead + known].iter().all(|new| new.turn.timestamp.is_none())
+        {
+            matched.fill(None);
+        }
         Self { places, completes_last: None, resume_at }
     }
 
@@ -66,6 +80,7 @@ impl Overlap {
     async fn mend_start(&mut self, edit: &mut Edit<'_>, turns: &[NewTurn]) -> Result<()> {
         let first =
             self.places.iter().take(MOST_PIECES).enumerate().find_map(|(at, place)| Some((at, (*place)?)));
+        let first = first.or((turns.len() <= MOST_PIECES).then_some((turns.len(), edit.item.turn_count)));
         let Some((pieces, place)) = first.filter(|(at, place)| (1..=*place).contains(at)) else {
             return Ok(());
         };
