@@ -20,6 +20,7 @@ mod prose;
 mod search_quality;
 mod search_speed;
 mod server;
+mod telling;
 mod topics;
 
 use std::path::PathBuf;
@@ -72,6 +73,11 @@ enum Benchmark {
         coding: PathBuf,
         tau_bench: PathBuf,
     },
+    /// Titles and TL;DRs of coding logs against a model's, beside the first request and the last answer
+    Telling {
+        /// A folder with `logs/` and `labels.json`
+        coding: PathBuf,
+    },
     /// Importing 300 MB of copies of some Claude Code or Codex logs, beside jq
     ImportSpeed {
         #[arg(required = true)]
@@ -117,6 +123,7 @@ async fn main() -> anyhow::Result<()> {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await
         }
         Benchmark::Facts { coding, tau_bench } => facts::run(&coding, &tau_bench).await,
+        Benchmark::Telling { coding } => telling::run(&coding).await,
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,
         Benchmark::Finding { locomo } => search_quality::finding(&locomo).await,

@@ -114,3 +114,9 @@ pub(super) fn reason_for_refusal(result: &str) -> Option<&str> {
     let typed = typed.split("\n\nNote: The user's next message").next().unwrap_or_default();
     Some(wrappers::trim(typed, "system-reminder").trim())
 }
+
+/// What the user typed or pasted, without what the harness added.
+pub fn entered(turn: &Turn) -> String {
+    let typed = |piece| if let Piece::Typed(text) = piece { Some(text) } else { None };
+    pieces(turn).into_iter().filter_map(typed).collect::<Vec<_>>().join("\n")
+}

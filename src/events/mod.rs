@@ -19,6 +19,7 @@ mod tools;
 use std::borrow::Cow;
 
 pub use call::{Action, Call, file_name};
+pub use harness::entered;
 pub use outcome::{Outcome, Status};
 pub use reader::Reader;
 pub use reply::without_markers;

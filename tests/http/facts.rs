@@ -26,7 +26,7 @@ fn edit(path: &str, is_error: bool) -> Vec<Value> {
     step("Edit", json!({"file_path": path}), if is_error { "String not found" } else { "Updated" }, is_error)
 }
 
-fn coding() -> Vec<Value> {
+pub fn coding() -> Vec<Value> {
     [
         chat(&[
             "<system-reminder>Be brief.</system-reminder>Retry uploads that time out.",
@@ -47,7 +47,7 @@ fn coding() -> Vec<Value> {
     .concat()
 }
 
-fn booking() -> Vec<Value> {
+pub fn booking() -> Vec<Value> {
     [
         chat(&["Cancel trip ZFA04Y and rebook me."]),
         step("get_reservation_details", json!({"id": "ZFA04Y"}), "{}", false),

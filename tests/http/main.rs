@@ -47,6 +47,7 @@ mod sessions;
 mod soak;
 mod stored_formats;
 mod support;
+mod telling;
 mod trajectory;
 mod turns;
 mod ui;

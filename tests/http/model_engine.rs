@@ -26,7 +26,7 @@ async fn all_three_compositions_use_one_system_and_one_user_message() {
         let provenance = &answer["provenance"];
         assert_eq!(
             [&provenance["engine"], &provenance["model"], &provenance["prompt_version"]],
-            ["llm", "mock", "v1"]
+            ["llm", "mock", "v2"]
         );
         assert_eq!(
             (&answer["usage"]["llm_calls"], &answer["usage"]["input_tokens"]),

@@ -142,7 +142,7 @@ async fn a_summary_in_place_of_the_covered_messages_is_built_on() {
         let summary = json!({"role": "user", "content": format!("So far: {:#}", answer["summary"])});
         messages.splice(1..number(&answer["covered_steps"]), [summary]);
     }
-    assert!(model.seen()[1..].iter().all(|prompt| prompt.turn_numbers().len() == 40));
+    assert!(model.seen()[1..].iter().all(|prompt| prompt.user.matches(" -> ok").count() == 20));
     for late_retry in requests {
         summarize(&app, late_retry).await;
     }

@@ -2,10 +2,7 @@ use std::collections::HashSet;
 
 use proptest::prelude::*;
 
-use super::{
-    overview::overview,
-    {outline, overview, segment::LONGEST_TOPIC},
-};
+use super::{outline, overview::overview, segment::LONGEST_TOPIC};
 use crate::{
     engine::{Label, Outline},
     model::{Role, Turn},
@@ -50,9 +47,9 @@ fn checked(turns: &[Turn]) -> Outline {
     assert!(bounds.windows(2).all(|pair| pair[0] < pair[1] && pair[1] - pair[0] <= LONGEST_TOPIC));
     let titles: HashSet<_> = found.topics.iter().map(|topic| &topic.label.title).collect();
     assert_eq!(titles.len(), found.topics.len());
-    for label in found.topics.iter().map(|topic| &topic.label).chain([found.overview.as_ref().unwrap()]) {
-        assert!((1..=60).contains(&label.title.trim().chars().count()), "{label:?}");
-        assert!((1..=450).contains(&label.summary.trim().chars().count()), "{label:?}");
+    for label in found.topics.iter().map(|topic| &topic.label).chain(&found.overview) {
+        assert!((1..=80).contains(&label.title.trim().chars().count()), "{label:?}");
+        assert!((1..=600).contains(&label.summary.trim().chars().count()), "{label:?}");
         assert!(label.keywords.len() <= 8);
     }
     found
@@ -62,10 +59,11 @@ fn checked(turns: &[Turn]) -> Outline {
 fn unrelated_requests_each_get_a_topic_named_after_them() {
     let found = checked(&chat(&ERRANDS.join("|")));
     assert_eq!(starts(&found), [0, 6, 12, 18, 24]);
-    assert_eq!(found.topics[0].label.title, "Ferry from Oban to Mull on Friday");
+    assert_eq!(found.topics[0].label.title, "A ferry from Oban to Mull on Friday");
     assert!(found.topics[0].label.summary.contains("booked under FR88K2"));
     assert!(!found.topics[0].label.summary.contains("Yes please"));
-    let tldr = found.overview.unwrap().summary;
+    let labels: Vec<_> = found.topics.into_iter().map(|topic| topic.label).collect();
+    let tldr = overview(&labels, None).summary;
     assert!(
         ["Oban", "sourdough", "load_config", "Anna", "ETF"].iter().all(|word| tldr.contains(word)),
         "{tldr}"
@@ -102,10 +100,7 @@ fn an_agent_log_is_told_by_its_request_and_outcome() {
     assert_eq!(starts(&found), [0]);
     let label = found.overview.unwrap();
     assert_eq!(label.title, "Fix the flaky upload test");
-    assert_eq!(
-        label.summary,
-        "User: Can you fix the flaky upload test? Assistant: I fixed a race in src/upload_queue.rs."
-    );
+    assert_eq!(label.summary, "Asked: fix the flaky upload test. I fixed a race in src/upload_queue.rs.");
 }
 
 #[test]

@@ -1,7 +1,13 @@
 //! An agent's work in a few sentences: what was asked, what was done, and how it ended.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+use rustc_hash::FxHashSet;
+
 use super::{
     highlights::finished,
+    keywords::stems,
     statements::{Kind, Statement, statements},
     titles,
 };
@@ -15,7 +21,10 @@ use crate::{
 const LONGEST_TELLING: usize = 600;
 const LONGEST_REQUEST: usize = 170;
 const LONGEST_SEQUEL: usize = 120;
-const LONGEST_SENTENCE: usize = 200;
+const LONGEST_SENTENCE: usize = 180;
+const VERDICT: &str = "Verdict:";
+/// They say that there is a task, but not which.
+const VAGUE: [&str; 6] = ["take", "look", "check", "help", "work", "try"];
 const MOST_NAMED: usize = 2;
 
 /// `later` names what was asked afterwards. `None` if nobody asked or did anything.
@@ -25,15 +34,22 @@ pub(super) fn summary(story: &Story, later: &[String]) -> Option<String> {
     let (work, ending) = ([work(facts), commits(facts), actions(facts)], ending(facts));
     let mut room =
         LONGEST_TELLING.saturating_sub(length(asked.iter().chain(work.iter().flatten()).chain(&ending)));
-    let sequel = sequel(later).filter(|sequel| sequel.len() + LONGEST_SEQUEL <= room);
+    let sequel = sequel(later).filter(|sequel| sequel.len() + LONGEST_SEQUEL / 2 <= room);
     room -= length(sequel.iter());
 
+    let about = story.openings.iter().chain(facts.commits.iter().map(|commit| &commit.subject));
+    let subject: FxHashSet<_> = about.flat_map(|text| stems(text)).collect();
     // The last answer outdates the first, which is kept only as the answer to the first of several requests.
     let first =
         story.answers.first().filter(|_| story.answers.len() > 1 && facts.actions.iter().all(is_command));
-    let first = first.map(|answer| gist(answer, room / 2)).unwrap_or_default();
-    let mut last =
-        story.answers.last().map(|answer| gist(answer, room - length(first.iter()))).unwrap_or_default();
+    let first = first
+        .map(|answer| gist(answer, &subject, (room / 2).max(LONGEST_SENTENCE).min(room)))
+        .unwrap_or_default();
+    let mut last = story
+        .answers
+        .last()
+        .map(|answer| gist(answer, &subject, room - length(first.iter())))
+        .unwrap_or_default();
     last.retain(|sentence| !first.contains(sentence));
     let told: Vec<_> =
         asked.into_iter().chain(first).chain(sequel).chain(last).chain(work.into_iter().flatten()).collect();
@@ -46,7 +62,9 @@ pub(super) fn title(story: &Story) -> Option<String> {
     let stated = first.as_ref().filter(|sentence| names_a_task(sentence) && !is_stock(sentence));
     let committed = || Some(story.facts.commits.first()?.subject.clone());
     let answered = || {
-        let told = told(story.answers.first()?).find(|said| !said.text.starts_with("Verdict:"))?.text;
+        let told = told(story.answers.first()?)
+            .find(|said| !said.text.starts_with(VERDICT) && weight(&said.text) > 3)?
+            .text;
         let verb = first.as_ref().filter(|first| is_stock(first)).and_then(|first| first.split(' ').next());
         Some(verb.map_or(told.clone(), |verb| format!("{verb}: {told}")))
     };
@@ -80,7 +98,7 @@ fn weight(sentence: &str) -> usize {
         .filter(|word| !word.contains("://"));
     let words = words.map(|word| word.trim_matches(['.', ':']).to_lowercase());
     words
-        .filter(|word| word.len() > 1 && !is_empty_word(word))
+        .filter(|word| word.len() > 1 && !is_empty_word(word) && !VAGUE.contains(&word.as_str()))
         .map(|word| if word.is_ascii() { 1 } else { word.len().div_ceil(9) })
         .sum()
 }
@@ -140,7 +158,8 @@ fn request(story: &Story) -> Option<String> {
     let first = tasks.clone().next();
     let task = tasks.find(|task| weight(&task[0]) > 0).or(first)?;
     let mut words = clip(titles::without_politeness(&task[0]), LONGEST_REQUEST);
-    for next in task.iter().skip(1).take(usize::from(!is_stock(&task[0])) * 2) {
+    for next in task.iter().skip(1).filter(|next| weight(next) > 0).take(usize::from(!is_stock(&task[0])) * 2)
+    {
         if words.len() + next.len() > LONGEST_REQUEST && words.len() > LONGEST_REQUEST / 3 {
             break;
         }
@@ -164,31 +183,39 @@ fn sequel(later: &[String]) -> Option<String> {
     (!named.is_empty()).then(|| finished(&format!("Then: {}{more}", named.join("; "))))
 }
 
-/// The sentences of an answer that report something.
+/// The sentences of an answer that report something. Checks and commits are told from the facts.
 fn told(answer: &str) -> impl Iterator<Item = Statement> {
+    static IDLE: LazyLock<Regex> = LazyLock::new(|| {
+        let idle = r"(?i-u)^(?:(?:now,? )?(?:here(?:'s| is| are)|committed|let me|i'll|i will|i (?:now )?have (?:a|all|the))\b|.{0,25}\b(?:pass(?:es|ed|ing)?|green)\b.{0,20}$)";
+        Regex::new(&idle.replace(".{", "(?u:.){")).expect("the pattern is valid")
+    });
     statements(answer, Role::Assistant).into_iter().filter(|said| {
-        let is_heading =
-            said.text.ends_with(':') && weight(&said.text) < 5 || said.is_aside && weight(&said.text) < 4;
-        let announces =
-            ["Here's ", "Here is ", "Here are ", "Let me "].iter().any(|lead| said.text.starts_with(lead));
+        let least = if said.text.ends_with(':') || said.is_aside { 4 } else { 2 };
         !matches!(said.kind, Kind::Filler | Kind::Question)
-            && !is_heading
-            && !announces
-            && weight(&said.text) > 1
+            && !IDLE.is_match(&said.text)
+            && weight(&said.text) >= least
     })
 }
 
-/// An answer leads with its conclusion, so its first sentences are taken.
-fn gist(answer: &str, mut room: usize) -> Vec<String> {
-    let fit = |(at, said): (usize, Statement)| {
-        let sentence = finished(&clip(
-            &said.text,
-            if at == 0 { room.saturating_sub(2).clamp(40, LONGEST_SENTENCE) } else { LONGEST_SENTENCE },
-        ));
-        room = room.checked_sub(sentence.chars().count() + 1)?;
-        Some(sentence)
+/// An answer's best sentences, whole and in order: the early ones, and those about the `subject`.
+fn gist(answer: &str, subject: &FxHashSet<String>, mut room: usize) -> Vec<String> {
+    let rate = |(at, said): (usize, Statement)| {
+        let shared = stems(&said.text)
+            .into_iter()
+            .filter(|stem| subject.contains(stem))
+            .collect::<FxHashSet<_>>()
+            .len();
+        let worth =
+            if said.text.starts_with(VERDICT) { f32::MAX } else { (2 + shared) as f32 / (3 + at) as f32 };
+        (worth, at, finished(&clip(&said.text, LONGEST_SENTENCE)))
     };
-    told(answer).take(3).enumerate().map_while(fit).collect()
+    let mut sentences: Vec<_> = told(answer).enumerate().map(rate).collect();
+    sentences.sort_by(|a, b| b.0.total_cmp(&a.0));
+    sentences.truncate(3);
+    sentences
+        .retain(|(_, _, text)| room.checked_sub(text.chars().count() + 1).map(|left| room = left).is_some());
+    sentences.sort_by_key(|(_, at, _)| *at);
+    sentences.into_iter().map(|(_, _, text)| text).collect()
 }
 
 fn and_more(named: Vec<String>, all: usize) -> String {
@@ -212,13 +239,24 @@ fn work(facts: &Facts) -> Option<String> {
         .map(|file| short(&file.path));
     let changed = (!files.is_empty()).then(|| format!("Changed {}", and_more(named.collect(), files.len())));
     let check = facts.checks.iter().rev().find_map(|check| {
-        Some(format!("`{}` {}", clip(&check.command, 50), if check.passed? { "passes" } else { "fails" }))
+        Some(format!(
+            "`{}` {}",
+            without_flags(&check.command),
+            if check.passed? { "passes" } else { "fails" }
+        ))
     });
     changed
         .into_iter()
         .chain(check)
         .reduce(|changed, check| format!("{changed}; {check}"))
         .map(|work| work + ".")
+}
+
+/// Of a long command, what stands before its first flag.
+fn without_flags(command: &str) -> String {
+    const LONGEST: usize = 45;
+    let bare = command.split(" -").next().filter(|_| command.len() > LONGEST).unwrap_or(command);
+    clip(bare, LONGEST)
 }
 
 fn commits(facts: &Facts) -> Option<String> {

@@ -10,7 +10,7 @@ use crate::text::{identifiers::clip, single_line};
 pub(super) const LONGEST_TITLE: usize = 80;
 
 static POLITE_LEAD: LazyLock<Regex> = LazyLock::new(|| {
-    let lead = r"(?i)^(?:(?:what about|how about|please|now|also|just|ok|okay|yes|yeah|hi|hello|hey|so|next|then|first|by the way|let'?s|(?:can|could|would|will) (?:you|we)|help(?: me)?(?: to| with)?|(?:i|we)(?:['’]d| would| also| just| really)* (?:like|love|need|want|have to)(?: you)?(?: to)?|(?:i|we)(?:['’]m|['’]re| am| are) (?:looking|trying|hoping) (?:to|for)|i was (?:hoping to|wondering if you could)|(?:tell|give|show) me(?: about)?|i think|assistance with)[,:!]? )+";
+    let lead = r"(?i)^(?:(?:what about|how about|please|now|also|just|ok|okay|yes|yeah|hi|hello|hey|so|next|then|first|by the way|let'?s|(?:can|could|would|will) (?:you|we)|help(?: me)?(?: to| with)?|(?:i|we)(?:['’]d| would| also| just| really)* (?:like|love|need|want|have to)(?: you)?(?: to)?|(?:i|we)(?:['’]m|['’]re| am| are) (?:looking|trying|hoping) (?:to|for)|i was (?:hoping to|wondering if you could)|(?:tell|give|show) me(?: about)?|i think|know|assistance with)[,:!]? )+";
     Regex::new(lead).expect("the pattern is valid")
 });
 
@@ -32,9 +32,19 @@ pub(super) fn without_politeness(request: &str) -> &str {
 /// "Can you move the standup to Friday, please?" gives "Move the standup to Friday".
 pub(super) fn phrase(request: &str) -> String {
     static CLUTTER: LazyLock<Regex> = LazyLock::new(|| {
-        let clutter = r"(?i)https?://\S+|/\S*/|,? please(?-u:\b)|[,.]? (?:can|could) you (?:please )?(?:take a |have a )?(?:look|check|help)\W*$";
-        Regex::new(&clutter.replace(r"/\S*/", r"(?-u:\B)/\S*/")).expect("the pattern is valid")
+        let courtesy = r",? please(?-u:\b)|[,.]? (?:can|could) you (?:please )?(?:take a |have a )?(?:look|check|help)\W*$";
+        Regex::new(&format!(r"(?i)https?://\S+|(?-u:\B)(?:/[^\s/]+){{2,}}/|{courtesy}"))
+            .expect("the pattern is valid")
     });
+    static WISH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i) (?:(?:can|could) (?:you|we)|i(?:'d like to| need to| want to)) ")
+            .expect("the pattern is valid")
+    });
+    // In a long sentence, the background comes first.
+    let wish = WISH.find(request).map(|wish| &request[wish.start()..]);
+    let request = wish
+        .filter(|wish| request.len() > LONGEST_TITLE && wish.len() > LONGEST_TITLE / 2)
+        .unwrap_or(request);
     let gist = single_line(&CLUTTER.replace_all(without_politeness(request), ""));
     let gist = gist.trim_end_matches(['.', '!', ':', ',', ' ', '。', '！']);
     let fits = |text: &&str| text.chars().count() <= LONGEST_TITLE;

@@ -18,11 +18,13 @@ const MOST_OF_A_FACT: usize = 12;
 pub(super) fn retold(turns: &[Turn]) -> Vec<Turn> {
     let mut lines = vec![Vec::new(); turns.len()];
     for Event { turn, kind } in events::read(turns) {
-        let prose = turns[turn].prose();
         lines[turn].push(match kind {
-            EventKind::Said(Role::User, words) if words.len() * 2 < prose.len() => {
-                format!("{words}\n(pasted) {}", head_and_tail(prose, LONGEST_DATA))
-            }
+            EventKind::Said(Role::User, words) => match events::entered(&turns[turn]) {
+                all if words.len() * 2 < all.len() => {
+                    format!("{words}\n(pasted) {}", head_and_tail(&all, LONGEST_DATA))
+                }
+                _ => words.into_owned(),
+            },
             EventKind::Said(_, words) => words.into_owned(),
             EventKind::Pasted(text) => format!("(pasted) {}", head_and_tail(text, LONGEST_DATA)),
             EventKind::Notice(Notice::Instructions(text) | Notice::Failure(text)) => text.to_owned(),

@@ -1,0 +1,133 @@
+//! What titles and TL;DRs say of an agent's work.
+
+use serde_json::{Value, json};
+
+use crate::{
+    facts::{booking, coding},
+    import_formats::{claude_line, with},
+    support::{Client, Folder, Model, Prompt, TestApp, chat, lines, text},
+};
+
+async fn told(client: &Client, turns: &[Value]) -> [String; 2] {
+    client.store("s1", turns).await;
+    let row = client.summarize("s1").await;
+    assert_eq!(row["grounding"]["unsupported"], json!([]));
+    [&client.get("/sessions/s1").await.ok()["title"], &row["tldr"]].map(|words| text(words).to_owned())
+}
+
+/// A request, one call, and the answer.
+fn exchange(request: &str, answer: &str) -> Vec<Value> {
+    let turns = chat(&[request, answer]);
+    [&turns[..1], &booking()[1..3], &turns[1..]].concat()
+}
+
+#[tokio::test]
+async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
+    let app = TestApp::start().await;
+    assert_eq!(
+        told(&app, &coding()).await,
+        [
+            "Retry uploads that time out",
+            "Asked: Retry uploads that time out. Changed `upload/client.go`; `go test ./...` passes. \
+             Committed 4f2a91c \"Retry uploads\". Opened https://example.com/pull/7. Ended asking: Shall I merge it?"
+        ]
+    );
+    assert_eq!(
+        told(&app, &booking()).await[1],
+        "Asked: Cancel trip ZFA04Y and rebook me. Done: cancel_reservation ZFA04Y. Failed: book_reservation. \
+         Stopped on an error: no seats."
+    );
+}
+
+#[tokio::test]
+async fn neither_a_stock_prompt_nor_json_nor_a_marker_reaches_a_summary() {
+    let app = TestApp::start().await;
+    let review = json!({"findings": [{"title": "The retry loop never backs off"}], "overall_correctness": "patch is incorrect"});
+    let [title, tldr] =
+        told(&app, &exchange("Review the code changes against the base branch 'main'.", &review.to_string()))
+            .await;
+    assert_eq!(title, "Review: The retry loop never backs off");
+    assert!(
+        tldr.ends_with("Verdict: patch is incorrect, 1 finding. The retry loop never backs off."),
+        "{tldr}"
+    );
+
+    let answer = "\u{1b}[32mThe ferry\u{1b}[0m now stops at \u{e200}entity\u{e202}[\"city\",\"Porto\",0]\u{e201} daily.\n::git-push{cwd=\"/w\"}";
+    let plan = "Implement the following plan:\n\n# Plan: Add a ferry stop\n\n## Context";
+    assert_eq!(
+        told(&app, &exchange(plan, answer)).await,
+        ["Add a ferry stop", "Asked: Add a ferry stop. The ferry now stops at Porto daily."]
+    );
+}
+
+#[tokio::test]
+async fn the_agents_own_notes_are_findable_and_a_current_recap_is_the_tldr() {
+    let mut log = vec![
+        claude_line("user", json!("Fix the timetable.")),
+        with(claude_line("user", json!("Earlier we discussed the quokka.")), "isCompactSummary", json!(true)),
+        claude_line("assistant", json!("The timetable lists the noon ferry now.")),
+        json!({"type": "ai-title", "sessionId": "s1", "aiTitle": "Noon ferry"}),
+    ];
+    let (app, folder) = (TestApp::start().await, Folder::new());
+    let row_of = async |log: &[Value]| {
+        folder.write("s1.jsonl", lines(log));
+        app.import(&folder).await.ok();
+        app.summarize("s1").await
+    };
+    assert_eq!(row_of(&log).await["provenance"]["from_agent"], json!(["title"]));
+    log.push(json!({"type": "system", "subtype": "away_summary", "content": "Wombat times are fixed. (disable recaps in /config)"}));
+    let row = row_of(&log).await;
+    assert_eq!((&row["tldr"], &row["turn_count"]), (&json!("Wombat times are fixed."), &json!(2)));
+    assert_eq!(row["provenance"]["from_agent"], json!(["title", "tldr"]));
+
+    log.push(claude_line("user", json!("Add the night ferry too.")));
+    assert_eq!(row_of(&log).await["provenance"]["from_agent"], json!(["title"]));
+    let other = TestApp::start().await;
+    other.import(&Folder::with("export.jsonl", app.get("/export").await.text)).await.ok();
+    for app in [&app, &other] {
+        assert_eq!([app.find("quokka").await, app.find("wombat").await], [json!(["s1"]), json!(["s1"])]);
+        assert!(
+            app.get("/drill_tree?node_id=conversation_session:s1&depth=full")
+                .await
+                .text
+                .contains("the quokka")
+        );
+    }
+    app.store("s1", &chat(&["Something else."])).await;
+    assert_eq!(app.find("quokka").await, json!([]));
+}
+
+#[tokio::test]
+async fn the_default_prompts_show_events_and_facts_and_the_first_ones_the_raw_turns() {
+    let (model, app) = Model::with_app(&[]).await;
+    app.store("s1", &coding()).await;
+    assert_eq!(app.summarize("s1").await["provenance"]["prompt_version"], "v2");
+    let shown = &model.seen()[0].user;
+    assert!(
+        shown.contains("commits: 4f2a91c Retry uploads")
+            && shown.contains("Edit(oauth.go) -> failed: String not found"),
+        "{shown}"
+    );
+    assert!(!shown.contains("[tool call]") && !shown.contains("system-reminder"), "{shown}");
+    model.behave(Prompt::succeed);
+    app.post("/sessions/s1/summary", json!({"prompt_version": "v1"})).await.ok();
+    assert!(model.seen()[0].user.contains("[tool call] Edit {"));
+
+    let request = json!({"messages": crate::compact::run(0..30), "token_budget": 1000});
+    let first = app.post("/compact", with(request.clone(), "prompt_version", json!("v1"))).await.ok();
+    let later = app.post("/compact", request).await.ok();
+    assert_eq!((&later["summary"], &later["usage"]["llm_calls"]), (&first["summary"], &json!(0)));
+}
+
+#[tokio::test]
+async fn trees_of_the_first_extractive_engine_are_redone_on_request() {
+    let app = crate::stored_formats::opened("1-resumed").await;
+    assert_eq!(app.post("/resummarize", json!({})).await.ok()["sessions"], 3);
+    app.until_idle().await;
+    let row = app.get("/sessions/claude/summary").await.ok();
+    assert!(
+        row["provenance"]["engine_version"] == "2" && text(&row["tldr"]).contains("Committed 1a2b3c4"),
+        "{row}"
+    );
+    assert_eq!(app.post("/resummarize", json!({})).await.ok()["sessions"], 0);
+}
