@@ -40,6 +40,22 @@ async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
 }
 
 #[tokio::test]
+async fn the_tests_count_before_a_linter_and_of_many_requests_the_last_is_named() {
+    let mut turns = chat(&["Add a ferry stop.", "The stop is in the timetable."]);
+    for town in ["Oban", "Tobermory", "Mallaig", "Ullapool"] {
+        turns.extend(chat(&[&format!("Add the ferry stop of {town} to the timetable."), "Done."]));
+    }
+    for command in ["cargo test", "cargo clippy"] {
+        let call = json!({"name": "Bash", "arguments": json!({"command": command}).to_string()});
+        turns.push(json!({"role": "assistant", "tool_calls": [{"id": command, "function": call}]}));
+        turns.push(json!({"role": "tool", "tool_call_id": command, "content": "Exit code: 0"}));
+    }
+    let [_, tldr] = told(&*TestApp::start().await, &turns).await;
+    assert!(tldr.contains("Then 4 more requests, the last: Add the ferry stop of Ullapool"), "{tldr}");
+    assert!(tldr.contains("`cargo test` passes"), "{tldr}");
+}
+
+#[tokio::test]
 async fn neither_a_stock_prompt_nor_json_nor_a_marker_reaches_a_summary() {
     let app = TestApp::start().await;
     let review = json!({"findings": [{"title": "The retry loop never backs off"}], "overall_correctness": "patch is incorrect"});

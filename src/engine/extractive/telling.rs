@@ -168,19 +168,15 @@ fn request(story: &Story) -> Option<String> {
     Some(words)
 }
 
+/// Of many requests the last is named, since the last answer is to that one.
 fn sequel(later: &[String]) -> Option<String> {
-    let mut used = 0;
-    let fits = |title: &&String| {
-        used += title.len() + 2;
-        used <= LONGEST_SEQUEL
-    };
-    let named: Vec<_> = later.iter().take_while(fits).map(|title| title.trim_end_matches('?')).collect();
-    let more = if named.len() < later.len() {
-        format!("; and {} more", later.len() - named.len())
+    let named: Vec<_> = later.iter().map(|title| title.trim_end_matches('?')).collect();
+    let (all, last) = (named.join("; "), named.last()?);
+    Some(finished(&if all.len() <= LONGEST_SEQUEL || named.len() == 1 {
+        format!("Then: {all}")
     } else {
-        String::new()
-    };
-    (!named.is_empty()).then(|| finished(&format!("Then: {}{more}", named.join("; "))))
+        format!("Then {} more requests, the last: {last}", named.len())
+    }))
 }
 
 /// The sentences of an answer that report something. Checks and commits are told from the facts.
@@ -238,13 +234,16 @@ fn work(facts: &Facts) -> Option<String> {
         .take(if files.len() > MOST_NAMED { 1 } else { MOST_NAMED })
         .map(|file| short(&file.path));
     let changed = (!files.is_empty()).then(|| format!("Changed {}", and_more(named.collect(), files.len())));
-    let check = facts.checks.iter().rev().find_map(|check| {
-        Some(format!(
-            "`{}` {}",
-            without_flags(&check.command),
-            if check.passed? { "passes" } else { "fails" }
-        ))
-    });
+    // A linter that passes says less than the tests before it.
+    let mut checks = facts.checks.iter().rev().filter_map(|check| Some((&check.command, check.passed?)));
+    let newest = checks.clone().next();
+    let check = newest
+        .filter(|(_, passed)| !passed)
+        .or_else(|| checks.find(|(command, _)| command.contains("test")))
+        .or(newest)
+        .map(|(command, passed)| {
+            format!("`{}` {}", without_flags(command), if passed { "passes" } else { "fails" })
+        });
     changed
         .into_iter()
         .chain(check)
