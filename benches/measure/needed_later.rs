@@ -81,8 +81,16 @@ fn newest(text: &str, budget: Tokens) -> &str {
         .unwrap_or(text.len())..]
 }
 
+/// `summary`, and the whole paths that its `under /folder/: a.rs b.rs` stands for.
+fn spelled_out(summary: &str) -> String {
+    let groups = summary.split("; ").filter_map(|group| group.strip_prefix("under ")?.split_once(": "));
+    let paths =
+        groups.flat_map(|(folder, names)| names.split(' ').map(move |name| format!(" {folder}{name}")));
+    paths.fold(summary.to_owned(), |all, path| all + &path)
+}
+
 async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens) -> Result<()> {
-    let mut kept = [0; 3];
+    let (mut kept, mut with_folder) = ([0; 3], [0; 3]);
     for (at, case) in cases.iter().enumerate() {
         let mut summaries = vec![newest(&case.text, max_tokens).to_owned()];
         for folds in [1, 10] {
@@ -98,8 +106,10 @@ async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens)
             }
             summaries.push(summary.as_str().unwrap_or_default().to_owned());
         }
-        for (kept, summary) in kept.iter_mut().zip(summaries) {
-            *kept += case.needed.iter().filter(|id| summary.contains(*id)).count();
+        for (column, summary) in summaries.iter().enumerate() {
+            let count = |text: &str| case.needed.iter().filter(|id| text.contains(*id)).count();
+            kept[column] += count(summary);
+            with_folder[column] += count(&spelled_out(summary));
         }
     }
     let needed: usize = cases.iter().map(|case| case.needed.len()).sum();
@@ -108,6 +118,8 @@ async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens)
         "{name}, {max_tokens} tokens, {} cuts, {needed} needed: newest text {newest:.1}%, recap {one:.1}%, in ten folds {ten:.1}%",
         cases.len()
     );
+    let [_, one, ten] = with_folder.map(|kept| 100.0 * kept as f64 / needed as f64);
+    println!("  with the paths listed under their folder: recap {one:.1}%, in ten folds {ten:.1}%");
     Ok(())
 }
 

@@ -82,8 +82,10 @@ pub fn write(ranked: &[Ranked<'_>], budget: Tokens) -> String {
     let mut chosen = choose(ranked, budget, None);
     if chosen.len() < ranked.len() {
         let folder = common_folder(&ranked[..ranked.len().min(chosen.len() * 2 + 4)]);
+        // More symbols are no reason to shorten a path.
+        let count = |chosen: &[(String, String)]| chosen.iter().filter(|(label, _)| label != SYMBOLS).count();
         let shortened = folder.map(|folder| choose(ranked, budget, Some(folder)));
-        chosen = shortened.filter(|shortened| shortened.len() > chosen.len()).unwrap_or(chosen);
+        chosen = shortened.filter(|shortened| count(shortened) > count(&chosen)).unwrap_or(chosen);
     }
     loop {
         let section = join(&chosen);
@@ -100,7 +102,7 @@ fn choose(ranked: &[Ranked<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(S
     let mut labels = rustc_hash::FxHashSet::default();
     let (mut used, mut misses) = (Tokens::of(MARK.trim_end()) - Tokens(1), 0);
     for entry in ranked {
-        let whole_until = budget * if entry.is_typed { 7 } else { 3 } / 10;
+        let whole_until = budget * if entry.is_typed { 8 } else { 6 } / 10;
         let folder = folder.filter(|_| used > whole_until && entry.kind == Some(Kind::Path));
         let within = folder.and_then(|folder| Some((folder, entry.text.strip_prefix(folder)?)));
         let (label, item) = match within {

@@ -55,7 +55,7 @@ fn paths_are_whole_while_there_is_room_and_shortened_ones_read_back_whole() {
     let turns = reads(14);
     let ledger = ledger_of(&turns);
     assert!(!ledger.render("", Tokens(400)).contains("under"));
-    let mut tight = ledger.render("", Tokens(135));
+    let mut tight = ledger.render("", Tokens(150));
     assert!(tight.contains("under /home/ana/work/shop/src/: part"), "{tight}");
     assert_eq!(ledger.missing_from(&tight), [""; 0]);
     assert_eq!(identifiers::unsupported(&tight, turns.iter().map(|turn| turn.text.as_str())), [""; 0]);
