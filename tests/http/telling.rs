@@ -52,7 +52,9 @@ async fn the_tests_count_before_a_linter_and_of_many_requests_the_last_is_named(
     }
     let [_, tldr] = told(&*TestApp::start().await, &turns).await;
     assert!(tldr.contains("Then 4 more requests, the last: Add the ferry stop of Ullapool"), "{tldr}");
-    assert!(tldr.contains("`cargo test` passes"), "{tldr}");
+    let end =
+        "`cargo test` passes. Left in mid-work, last asked: Add the ferry stop of Ullapool to the timetable.";
+    assert!(tldr.ends_with(end), "{tldr}");
 }
 
 #[tokio::test]

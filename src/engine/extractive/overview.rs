@@ -68,7 +68,12 @@ pub fn overview_within(parts: &[Label], session: &Scope, focus: Option<&str>) ->
         let story = Some(&*session.story).filter(|_| session.is_whole);
         label.title = story.and_then(telling::title).unwrap_or_else(|| short_title(first));
         let told = story.filter(|_| focus.is_none()).and_then(|story| telling::summary(story, &titles));
-        label.summary = told.unwrap_or(label.summary);
+        // A group of topics ends as its last one does.
+        let ended = later.last().filter(|_| focus.is_none()).and_then(|last| {
+            let work = &last.summary[last.summary.find(telling::ASKED)?..];
+            Some(format!("{} {work}", subject_list(&parts.iter().collect::<Vec<_>>())))
+        });
+        label.summary = told.or(ended).unwrap_or(label.summary);
     }
     label
 }

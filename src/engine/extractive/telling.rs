@@ -22,6 +22,7 @@ const LONGEST_TELLING: usize = 600;
 const LONGEST_REQUEST: usize = 170;
 const LONGEST_SEQUEL: usize = 120;
 const LONGEST_SENTENCE: usize = 180;
+pub(super) const ASKED: &str = "Asked: ";
 const VERDICT: &str = "Verdict:";
 /// They say that there is a task, but not which.
 const VAGUE: [&str; 6] = ["take", "look", "check", "help", "work", "try"];
@@ -30,7 +31,7 @@ const MOST_NAMED: usize = 2;
 /// `later` names what was asked afterwards. `None` if nobody asked or did anything.
 pub(super) fn summary(story: &Story, later: &[String]) -> Option<String> {
     let facts = &story.facts;
-    let asked = request(story).map(|words| finished(&format!("Asked: {words}")));
+    let asked = request(story).map(|words| finished(&format!("{ASKED}{words}")));
     let (work, ending) = ([work(facts), commits(facts), actions(facts)], ending(facts));
     let mut room =
         LONGEST_TELLING.saturating_sub(length(asked.iter().chain(work.iter().flatten()).chain(&ending)));
@@ -42,15 +43,11 @@ pub(super) fn summary(story: &Story, later: &[String]) -> Option<String> {
     // The last answer outdates the first, which is kept only as the answer to the first of several requests.
     let first =
         story.answers.first().filter(|_| story.answers.len() > 1 && facts.actions.iter().all(is_command));
-    let first = first
-        .map(|answer| gist(answer, &subject, (room / 2).max(LONGEST_SENTENCE).min(room)))
-        .unwrap_or_default();
-    let mut last = story
-        .answers
-        .last()
-        .map(|answer| gist(answer, &subject, room - length(first.iter())))
-        .unwrap_or_default();
-    last.retain(|sentence| !first.contains(sentence));
+    let share = if first.is_some() { room / 2 } else { room }.max(LONGEST_SENTENCE + 1);
+    let last = story.answers.last().map(|answer| gist(answer, &subject, share)).unwrap_or_default();
+    let room = room.saturating_sub(length(last.iter()));
+    let mut first = first.map(|answer| gist(answer, &subject, room)).unwrap_or_default();
+    first.retain(|sentence| !last.contains(sentence));
     let told: Vec<_> =
         asked.into_iter().chain(first).chain(sequel).chain(last).chain(work.into_iter().flatten()).collect();
     (!told.is_empty()).then(|| told.into_iter().chain(ending).collect::<Vec<_>>().join(" "))
@@ -309,13 +306,16 @@ fn ending(facts: &Facts) -> Option<String> {
     let ending = facts.ending.as_ref()?;
     let is_request = facts.requests.last().is_some_and(|last| last.message_index == ending.message_index);
     let words = || clip(&ending.text.replace("**", ""), 110);
+    // The first request is told already.
+    let latest = facts.requests.last().filter(|_| facts.requests.len() > 1);
+    let during = latest.map(|last| format!(", last asked: {}", clip(&last.text, 110))).unwrap_or_default();
     Some(finished(&match ending.state {
         EndState::Answered => return None,
         EndState::Asked => format!("Ended asking: {}", words()),
-        EndState::Interrupted => "Stopped by the user".into(),
+        EndState::Interrupted => format!("Stopped by the user{during}"),
         EndState::Failed => format!("Stopped on an error: {}", words()),
         EndState::Open if is_request && facts.requests.len() > 1 => format!("Not yet answered: {}", words()),
         EndState::Open if is_request => "Not yet answered".into(),
-        EndState::Open => "Left in mid-work".into(),
+        EndState::Open => format!("Left in mid-work{during}"),
     }))
 }
