@@ -131,7 +131,7 @@ impl Summarizer {
     /// Equal for summarizers that were asked for the same kind of summary. The extractive engine's
     /// version is no part of it, so that stored compactions outlast an upgrade.
     pub fn style(&self) -> Digest {
-        self.style_with(if self.model.is_some() { self.context.prompts } else { Prompts::first() })
+        self.style_with(if self.model.is_some() { self.context.prompts } else { Prompts::oldest() })
     }
 
     /// Whether a stored compaction in this style will do. Any prompts will, unless some were named.

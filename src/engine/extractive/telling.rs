@@ -179,8 +179,8 @@ fn sequel(later: &[String]) -> Option<String> {
 /// The sentences of an answer that report something. Checks and commits are told from the facts.
 fn told(answer: &str) -> impl Iterator<Item = Statement> {
     static IDLE: LazyLock<Regex> = LazyLock::new(|| {
-        let idle = r"(?i-u)^(?:(?:now,? )?(?:here(?:'s| is| are)|committed|let me|i'll|i will|i (?:now )?have (?:a|all|the))\b|.{0,25}\b(?:pass(?:es|ed|ing)?|green)\b.{0,20}$)";
-        Regex::new(&idle.replace(".{", "(?u:.){")).expect("the pattern is valid")
+        let idle = r"(?i-u)^(?:(?:now,? )?(?:here(?:'s| is| are)|committed|let me|i'll|i will|i (?:now )?have (?:a|all|the))\b|(?u:.){0,25}\b(?:pass(?:es|ed|ing)?|green)\b(?u:.){0,20}$)";
+        Regex::new(idle).expect("the pattern is valid")
     });
     statements(answer, Role::Assistant).into_iter().filter(|said| {
         let least = if said.text.ends_with(':') || said.is_aside { 4 } else { 2 };

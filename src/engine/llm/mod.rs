@@ -114,8 +114,10 @@ impl ConversationSummarizer for ModelEngine {
         let (stored, turns) = (turns.clone(), shown(context, turns).await?);
         // The facts of all the turns would mislead a call that reads only some.
         let is_one_part = context.prompts.read_events && bytes_of(&turns) / 4 < reading.preface_room().0;
-        let facts =
-            cpu::over(bytes_of(&stored), move || Ok(is_one_part.then(|| Tally::of(&stored).facts()))).await?;
+        let facts = match is_one_part {
+            true => Some(cpu::over(bytes_of(&stored), move || Ok(Tally::of(&stored).facts())).await?),
+            false => None,
+        };
         let facts = facts_section(&reading, facts.as_ref());
         let (mut outline, mut start) = (Outline { overview: None, topics: Vec::new() }, 0);
         while start < turns.len() {

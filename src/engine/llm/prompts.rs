@@ -37,7 +37,7 @@ impl Prompts {
         &VERSIONS
     }
 
-    pub fn first() -> &'static Self {
+    pub fn oldest() -> &'static Self {
         &VERSIONS[VERSIONS.len() - 1]
     }
 

@@ -98,9 +98,13 @@ async fn refresh(
 ) -> Result<bool> {
     let state: State = item.state()?.unwrap_or_default();
     let style = Some(summarizer.style().hex());
-    let old = items.store.nodes(item.key, usize::MAX).await?;
-    let is_outdated = |node: &Node| node.provenance.engine_version != summarizer.provenance().engine_version;
-    let is_other = state.style != style || old.iter().any(is_outdated);
+    // A fresh tree is read only where its engine's version matters.
+    let old = match !item.is_fresh() || rewrite != Rewrite::Never {
+        true => items.store.nodes(item.key, usize::MAX).await?,
+        false => Vec::new(),
+    };
+    let version = summarizer.provenance().engine_version;
+    let is_other = state.style != style || old.iter().any(|node| node.provenance.engine_version != version);
     let anew = rewrite == Rewrite::Always || rewrite == Rewrite::IfOtherStyle && is_other;
     if item.is_fresh() && !anew {
         return clear_failure(items, summarizer, item).await.map(|()| true);
