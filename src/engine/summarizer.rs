@@ -218,17 +218,25 @@ impl Summarizer {
         let previous = pinned::split(previous).1.to_owned();
         let bytes = bytes_of(&turns) + previous.len() + block.len();
 
-        let (mut earlier, read) = (previous.clone(), turns.clone());
-        let (ledger, record, earlier, share) = cpu::over(bytes, move || {
-            let mut ledger = Ledger::take_from(&mut earlier);
-            ledger.absorb(&read);
-            let mut record = Record::take_from(&mut earlier);
-            record.absorb(&read);
-            let record = record.within(room - LEAST_TASK);
-            let share = record.cost + ledger.share_of(room, record.cost);
-            Ok((ledger, record, earlier, share))
+        let mut earlier = previous.clone();
+        let (mut ledger, mut record, earlier) = cpu::over(previous.len(), move || {
+            Ok((Ledger::take_from(&mut earlier), Record::take_from(&mut earlier), earlier))
         })
         .await?;
+        let (for_ledger, for_record) = (turns.clone(), turns.clone());
+        let (ledger, record) = tokio::try_join!(
+            cpu::over(bytes, move || {
+                ledger.absorb(&for_ledger);
+                Ok(ledger)
+            }),
+            cpu::over(bytes, move || {
+                record.absorb(&for_record);
+                Ok(record.within(room - LEAST_TASK))
+            }),
+        )?;
+        let (share, ledger, record) =
+            cpu::over(bytes, move || Ok((record.cost + ledger.share_of(room, record.cost), ledger, record)))
+                .await?;
         let narrative = match block.is_empty() || room >= LEAST_NARRATIVE {
             true => self.engine.fold(&self.context, earlier, turns.clone(), room - share).await?,
             false => String::new(),

@@ -76,7 +76,7 @@ pub fn read(turns: &[Turn]) -> Vec<Event<'_>> {
     events
 }
 
-fn pattern(source: &str) -> regex::Regex {
+pub fn pattern(source: &str) -> regex::Regex {
     // Unicode word boundaries would put every text with an accent on the slow engine.
     regex::Regex::new(&source.replace(r"\b", r"(?-u:\b)")).expect("the pattern is valid")
 }

@@ -12,7 +12,7 @@ pub fn without_markers(text: &str) -> Cow<'_, str> {
     static MARKER: LazyLock<Regex> = LazyLock::new(|| {
         let entity = r#"\x{e200}?entity\x{e202}?\["[^"]*", ?"([^"]*)"[^\]]*\]\x{e201}?"#;
         pattern(&format!(
-            r"\x1b\[[0-9;:?]*[A-Za-z]|(?m:^ *)::[a-z][a-z-]*\{{.*\}}|{entity}|\x{{e200}}[^\x{{e201}}]*\x{{e201}}"
+            r"\x1b(?:\[[0-9;:?]*[A-Za-z]?)?|(?m:^ *)::[a-z][a-z-]*\{{.*\}}|{entity}|\x{{e200}}[^\x{{e201}}]*\x{{e201}}"
         ))
     });
     MARKER.replace_all(text, |marker: &Captures| marker.get(1).map_or("", |name| name.as_str()).to_owned())

@@ -129,7 +129,7 @@ impl Tally {
         }
         match kind {
             EventKind::Said(Role::Assistant, words) => {
-                self.reply = Some(clip(&words, LONGEST_PASSAGE));
+                self.reply = Some(wording::opening_and_close(&words, LONGEST_PASSAGE));
                 match wording::closing_question(&words) {
                     Some(question) => self.end(turn, EndState::Asked, question),
                     None => self.end(turn, EndState::Answered, &words),

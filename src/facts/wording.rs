@@ -110,3 +110,12 @@ pub(super) fn links(output: &str) -> Vec<String> {
     let ends = lines.filter_map(|line| line.split_whitespace().last()).map(|word| word.trim_end_matches('.'));
     ends.filter(is_url).take(20).map(String::from).collect()
 }
+
+/// The start of an answer and its last paragraph, which is where it says what is left.
+pub(super) fn opening_and_close(answer: &str, longest: usize) -> String {
+    let is_long = |(body, _): &(&str, &str)| body.len() > longest / 2;
+    let (body, close) = answer.trim_end().rsplit_once("\n\n").filter(is_long).unwrap_or((answer, ""));
+    let body = clip(body, longest);
+    let fence = if body.matches("```").count() % 2 == 1 { "\n```" } else { "" };
+    format!("{body}{fence}\n\n{}", clip(close, longest / 2)).trim_end().to_owned()
+}

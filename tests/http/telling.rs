@@ -144,8 +144,16 @@ async fn trees_of_the_first_extractive_engine_are_redone_on_request() {
     app.until_idle().await;
     let row = app.get("/sessions/claude/summary").await.ok();
     assert!(
-        row["provenance"]["engine_version"] == "2" && text(&row["tldr"]).contains("Committed 1a2b3c4"),
+        row["provenance"]["engine_version"] == "3" && text(&row["tldr"]).contains("Committed 1a2b3c4"),
         "{row}"
     );
     assert_eq!(app.post("/resummarize", json!({})).await.ok()["sessions"], 0);
+}
+
+#[tokio::test]
+async fn what_a_long_answer_leaves_open_at_its_end_is_told() {
+    let details = "The parser keeps its position in a cursor. ".repeat(60);
+    let answer = format!("I rewrote the parser.\n\n{details}\n\nThe integration tests were not run.");
+    let [_, tldr] = told(&*TestApp::start().await, &exchange("Rewrite the config parser.", &answer)).await;
+    assert!(tldr.ends_with(" Left open: The integration tests were not run."), "{tldr}");
 }

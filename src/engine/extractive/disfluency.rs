@@ -7,7 +7,7 @@ use regex::Regex;
 use super::cues::is_empty_word;
 
 fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?i-u){source}")).expect("the pattern is valid")
+    crate::events::pattern(&format!("(?i-u){source}"))
 }
 
 /// Talk about the meeting itself: who speaks, what comes next, and whether the equipment works.

@@ -26,14 +26,7 @@ pub(super) fn summary(reading: &Reading, turns: Range<usize>, most: usize) -> St
     let mut weights = term_weights(reading, sentences);
     let last_answer =
         sentences.iter().rev().find(|sentence| is_answer(reading, sentence)).map(|last| last.turn);
-    // Work ends in its results, so later answers count for more.
-    let lateness =
-        |at: usize| if reading.uses_tools { 1.0 + at as f32 / sentences.len() as f32 } else { 1.0 };
-    let merits = sentences
-        .iter()
-        .enumerate()
-        .map(|(at, sentence)| merit(reading, sentence, last_answer) * lateness(at));
-    let merits: Vec<_> = merits.collect();
+    let merits: Vec<_> = sentences.iter().map(|sentence| merit(reading, sentence, last_answer)).collect();
     let opening = reading.opening(turns);
     let mut next =
         opening.and_then(|opening| sentences.iter().position(|other| std::ptr::eq(other, opening)));
@@ -94,7 +87,7 @@ fn coverage(sentence: &Sentence, weights: &FxHashMap<Key, f32>) -> f32 {
 }
 
 fn is_answer(reading: &Reading, sentence: &Sentence) -> bool {
-    reading.is_assisted && !reading.is_prompt(sentence) && !reading.is_narration(sentence)
+    reading.is_assisted && !reading.is_prompt(sentence)
 }
 
 /// What a sentence is worth whatever its subject.
@@ -108,7 +101,6 @@ fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> 
         Kind::Request | Kind::Rule if is_prompt => 1.4,
         Kind::Question if is_prompt => 1.0,
         Kind::Question => 0.3,
-        Kind::Open if reading.is_narration(sentence) => 0.4,
         Kind::Decision | Kind::Outcome | Kind::Request | Kind::Rule | Kind::Open => 1.15,
         Kind::Plain | Kind::Filler => 1.0,
     };
@@ -127,7 +119,6 @@ fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> 
         (text.chars().count() > LONGEST_QUOTE, 0.4),
         (leans_on_context.contains(&first_word), 0.7),
         (is_prompt && sentence.place > 3, 0.4),
-        (reading.is_narration(sentence), 0.5),
         (is_answer(reading, sentence) && sentence.place == 0, 1.5),
         (last_answer == Some(sentence.turn), 1.4),
     ];

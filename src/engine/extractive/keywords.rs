@@ -10,7 +10,7 @@ use super::{
 };
 use crate::text::terms::{Kind, analyse, is_glyph};
 
-pub(super) const MOST_KEYWORDS: usize = 8;
+const MOST_KEYWORDS: usize = 8;
 const FEWEST_KEYWORDS: usize = 3;
 const CANDIDATES: usize = 60;
 /// A frequent phrase with less of its use than this in one topic is a subject of the whole session.

@@ -35,4 +35,4 @@ use overview::overview_within;
 use page::page;
 
 /// Raise it when trees would come out otherwise, so that `/resummarize` finds the old ones.
-pub(super) const VERSION: &str = "2";
+pub(super) const VERSION: &str = "3";

@@ -119,7 +119,7 @@ fn topics_of_an_agent_log_start_at_prompts() {
 fn long_sessions_keep_topics_short_and_titles_distinct() {
     let turns: Vec<_> = chat(&ERRANDS.join("|")).into_iter().chain(tool_steps(4_000)).collect();
     let found = checked(&turns);
-    assert_eq!(found.topics.last().unwrap().label.keywords, ["shell", "ninja"]);
+    assert_eq!(found.topics.last().unwrap().label.keywords, ["shell"]);
     assert_eq!(found, outline(&turns, None));
 }
 

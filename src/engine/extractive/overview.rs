@@ -1,6 +1,6 @@
 //! One label for several: a parent topic's, or the session's.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::{
     cues::classify,
@@ -8,8 +8,6 @@ use super::{
     highlights::{LONGEST_SUMMARY, finished},
     keywords::{distinct, stems},
     lexicon::Lexicon,
-    phrases::{Key, content},
-    reading::focus_terms,
     statements::{Kind, sentences},
     telling,
     titles::{self, LONGEST_TITLE},
@@ -26,8 +24,9 @@ const LONGEST_LIST: usize = 300;
 /// Labels consecutive `parts`, whoever wrote them: their subjects, then what matters most in them.
 pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
     let lexicon = Lexicon::new(parts.iter().map(|part| part.summary.as_str()), std::iter::empty());
-    let focus = focus_terms(focus, &lexicon);
-    let keywords = shared_keywords(parts, &lexicon, &focus);
+    let focus = stems(focus.unwrap_or_default());
+    let is_in_focus = |text: &str| stems(text).iter().any(|stem| focus.contains(stem));
+    let keywords = shared_keywords(parts, is_in_focus);
     let titled: Vec<_> = parts.iter().filter(|part| !part.title.trim().is_empty()).collect();
     let title = match titled[..] {
         [only] => Some(short_title(only)),
@@ -43,19 +42,11 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
 
     let mut summary: Vec<_> = (titled.len() > 1).then(|| subject_list(&titled)).into_iter().collect();
     let mut room = LONGEST_SUMMARY.saturating_sub(summary.iter().map(|list| list.chars().count()).sum());
-    let mut chosen: Vec<Quote> = Vec::new();
-    for quote in ranked_quotes(parts, &lexicon, &focus) {
-        let length = quote.text.chars().count() + 1;
-        let is_new = chosen
-            .iter()
-            .all(|other| other.text != quote.text && (other.part != quote.part || parts.len() == 1));
-        if length <= room && is_new && summary.len() + chosen.len() < 3 {
-            room -= length;
-            chosen.push(quote);
-        }
-    }
-    chosen.sort_by_key(|quote| quote.order);
-    summary.extend(chosen.into_iter().map(|quote| quote.text));
+    let mut chosen = quotes(parts, is_in_focus);
+    chosen.retain(|(_, text)| room.checked_sub(text.chars().count() + 1).map(|left| room = left).is_some());
+    chosen.truncate(3 - summary.len());
+    chosen.sort();
+    summary.extend(chosen.into_iter().map(|(_, text)| text));
     let summary = if summary.is_empty() { finished(&title) } else { summary.join(" ") };
     Label { title, summary, keywords }
 }
@@ -83,28 +74,19 @@ fn short_title(part: &Label) -> String {
 }
 
 /// Keywords that several parts share come first, then each part's best in turn.
-fn shared_keywords(parts: &[Label], lexicon: &Lexicon, focus: &FxHashSet<Key>) -> Vec<String> {
-    let vocabularies: Vec<FxHashSet<_>> = parts
-        .iter()
-        .map(|part| part.keywords.iter().chain([&part.title]).flat_map(|phrase| stems(phrase)).collect())
-        .collect();
+fn shared_keywords(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<String> {
+    let vocabulary = |part: &Label| stems(&format!("{} {}", part.title, part.keywords.join(" ")));
+    let vocabularies: Vec<_> = parts.iter().map(vocabulary).collect();
     let mut ranked = Vec::new();
     for part in parts {
-        let mentions = content(if part.keywords.is_empty() { &part.title } else { "" }, lexicon).mentions;
-        let from_title = mentions.iter().rev().map(|mention| &part.title[mention.range.clone()]);
         // What made it into a part's title has been judged fit for one.
-        let (mut phrases, title): (Vec<_>, _) = (
-            part.keywords.iter().map(String::as_str).chain(from_title).take(8).collect(),
-            part.title.to_lowercase(),
-        );
-        phrases.sort_by_key(|phrase| !title.contains(&phrase.to_lowercase()));
+        let mut phrases: Vec<_> = part.keywords.iter().take(8).collect();
+        phrases.sort_by_key(|phrase| !part.title.to_lowercase().contains(&phrase.to_lowercase()));
         for (rank, phrase) in phrases.into_iter().enumerate() {
             let words = stems(phrase);
-            let sharers =
-                vocabularies.iter().filter(|known| words.iter().all(|word| known.contains(word))).count();
-            let is_in_focus = content(phrase, lexicon).terms.iter().any(|(key, _)| focus.contains(key));
-            let score = sharers.max(1) as f32 / (rank as f32 + 2.0) * if is_in_focus { 4.0 } else { 1.0 };
-            ranked.push((score, phrase));
+            let sharers = vocabularies.iter().filter(|known| words.iter().all(|word| known.contains(word)));
+            let emphasis = if is_in_focus(phrase) { 4.0 } else { 1.0 };
+            ranked.push((sharers.count().max(1) as f32 / (rank as f32 + 2.0) * emphasis, phrase.as_str()));
         }
     }
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -129,83 +111,31 @@ fn subject_list(parts: &[&Label]) -> String {
     finished(&clip(&fitting.unwrap_or_else(|| by_keywords(1)), LONGEST_SUMMARY - 1))
 }
 
-struct Quote {
-    order: usize,
-    part: usize,
-    text: String,
-    score: f32,
-    /// It records a decision, or is what the reader asked about.
-    stands_alone: bool,
-}
-
-fn ranked_quotes(parts: &[Label], lexicon: &Lexicon, focus: &FxHashSet<Key>) -> Vec<Quote> {
-    let mut weights = FxHashMap::<Key, f32>::default();
-    for phrase in parts.iter().flat_map(|part| part.keywords.iter().chain([&part.title])) {
-        content(phrase, lexicon)
-            .terms
-            .iter()
-            .for_each(|(key, weight)| *weights.entry(*key).or_default() += weight);
-    }
+/// The best sentence of each part, with the part's place, best first. A sentence can stand alone if
+/// it opens its summary or names its speaker.
+fn quotes(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<(usize, String)> {
     let (mut quotes, mut people) = (Vec::new(), FxHashSet::default());
     for (at, part) in parts.iter().enumerate() {
         let summary = single_line(head(&part.summary, 4 * LONGEST_SUMMARY));
-        let summary = summary.replace(" User: ", "\nUser: ").replace(" Assistant: ", "\nAssistant: ");
-        let title = part.title.to_lowercase();
-        for (speaker, words) in attributed(&summary) {
-            let kind =
-                match classify(words, if speaker == Some("User") { Role::User } else { Role::Assistant }) {
-                    // The list of titles has said this already.
-                    _ if parts.len() > 1 && speaker.is_some() && words.to_lowercase().contains(&title) => 0.3,
-                    Kind::Decision | Kind::Outcome => 2.0,
-                    Kind::Request if quotes.is_empty() => 1.5,
-                    Kind::Question | Kind::Filler => 0.6,
-                    _ => 1.0,
-                };
-            let terms = content(words, lexicon).terms;
-            let held: f32 = terms.iter().filter_map(|(key, _)| weights.get(key)).sum();
-            let is_in_focus = terms.iter().any(|(key, _)| focus.contains(key));
-            let stands_alone = is_in_focus
-                || settles(words) && terms.iter().filter(|(_, weight)| *weight >= 1.0).count() > 1;
-            people.extend(speaker.map(str::to_owned));
-            let emphasis = if is_in_focus { 4.0 } else { 1.0 };
-            let lateness = 1.0 + 0.2 * at as f32 / parts.len() as f32;
-            let words = finished(&clip(words, LONGEST_LIST));
-            let text = speaker.map_or_else(|| words.clone(), |name| format!("{name}: {words}"));
-            quotes.push(Quote {
-                order: quotes.len(),
-                part: at,
-                text,
-                stands_alone,
-                score: kind * emphasis * lateness * (1.0 + held).sqrt(),
-            });
-        }
+        let said = sentences(&summary).into_iter().filter(|sentence| !sentence.starts_with(LIST_OPENER));
+        let rated = said.enumerate().filter_map(|(place, sentence)| {
+            let named = sentence.split_once(": ").filter(|(name, _)| name.split(' ').count() <= 4);
+            people.extend(named.map(|(name, _)| name.to_owned()));
+            let words = named.map_or(sentence, |(_, words)| words);
+            let rank = match classify(words, Role::Assistant) {
+                _ if is_in_focus(words) || settles(words) => 3,
+                Kind::Decision | Kind::Outcome => 2,
+                Kind::Question | Kind::Filler => 0,
+                _ => 1,
+            };
+            let about = part.keywords.iter().filter(|phrase| words.contains(*phrase)).count();
+            (place == 0 || named.is_some())
+                .then(|| (rank, about, at, finished(&clip(sentence, LONGEST_LIST))))
+        });
+        quotes.extend(rated.max());
     }
     // One remark out of a meeting misleads more than it tells.
-    quotes.retain(|quote| people.len() < 3 || parts.len() == 1 || quote.stands_alone);
-    quotes.sort_by(|a, b| b.score.total_cmp(&a.score));
-    quotes
-}
-
-/// The sentences of a summary, each with its speaker if it is a quote.
-fn attributed(summary: &str) -> Vec<(Option<&str>, &str)> {
-    let mut said: Vec<_> = summary.lines().flat_map(sentences).collect();
-    said.retain(|sentence| !sentence.starts_with(LIST_OPENER));
-    let Some(mut speaker) = said.first().and_then(|first| split_speaker(first)).map(|(name, _)| name) else {
-        return said.into_iter().map(|sentence| (None, sentence)).collect();
-    };
-    let is_role = |name: &str| matches!(name, "User" | "Assistant");
-    let mut quotes = Vec::new();
-    for sentence in said {
-        let named = split_speaker(sentence).filter(|(name, _)| is_role(name) || !is_role(speaker));
-        // Without a name of its own, a sentence is quoted only where there is no doubt whose it is.
-        if let Some((name, words)) = named.or(is_role(speaker).then_some((speaker, sentence))) {
-            speaker = name;
-            quotes.push((Some(name), words));
-        }
-    }
-    quotes
-}
-
-fn split_speaker(sentence: &str) -> Option<(&str, &str)> {
-    sentence.split_once(": ").filter(|(name, _)| name.split(' ').count() <= 4)
+    quotes.retain(|(rank, ..)| people.len() < 3 || parts.len() == 1 || *rank == 3);
+    quotes.sort_by(|a, b| b.cmp(a));
+    quotes.into_iter().map(|(.., at, text)| (at, text)).collect()
 }

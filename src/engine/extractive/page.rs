@@ -5,14 +5,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::statements::{Kind, Statement, statements};
+use super::{
+    compaction::subject,
+    statements::{Kind, Statement, statements},
+};
 use crate::{
     engine::{Entity, PageSummary},
     model::Turn,
-    text::{
-        identifiers,
-        terms::{self, analyse, is_stop_word},
-    },
+    text::{identifiers, terms::is_stop_word},
 };
 
 const SUMMARY_SENTENCES: usize = 3;
@@ -23,14 +23,6 @@ const FEWEST_TERMS: usize = 3;
 /// A long book. All terms of what is read are held at once.
 const MOST_PIECES: usize = 1000;
 
-fn content_terms(text: &str) -> FxHashSet<String> {
-    let mut found = FxHashSet::default();
-    analyse(text, |term| {
-        found.extend(matches!(term.kind, terms::Kind::Word | terms::Kind::Pair).then(|| term.text.to_owned()))
-    });
-    found
-}
-
 pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
     let (pieces, mut seen) = (&pieces[..pieces.len().min(MOST_PIECES)], FxHashSet::default());
     let sentences: Vec<Statement> = pieces
@@ -38,10 +30,10 @@ pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
         .flat_map(|piece| statements(&piece.text, piece.role))
         .filter(|s| seen.insert(s.text.clone()))
         .collect();
-    let terms: Vec<_> = sentences.iter().map(|sentence| content_terms(&sentence.text)).collect();
+    let terms: Vec<_> = sentences.iter().map(|sentence| subject(&sentence.text)).collect();
     let mut spread: FxHashMap<&str, f32> = FxHashMap::default();
     terms.iter().flatten().for_each(|term| *spread.entry(term).or_default() += 1.0);
-    let (titled, wanted) = (content_terms(title), content_terms(focus.unwrap_or_default()));
+    let (titled, wanted) = (subject(title), subject(focus.unwrap_or_default()));
 
     let worth = |at: usize| {
         let of_term = |term: &String| {
@@ -91,20 +83,8 @@ fn entities(sentences: &[Statement]) -> Vec<Entity> {
         Regex::new(r"\b((?:Dr|Mr|Mrs|Ms|Prof)\.? )?(\p{Lu}\p{L}+(?: (?:of |van |de )?\p{Lu}\p{L}+)*)\b")
             .expect("a valid pattern")
     });
-    const ORGANIZATIONS: &[&str] = &[
-        "Inc",
-        "Ltd",
-        "Corp",
-        "Corporation",
-        "GmbH",
-        "Company",
-        "University",
-        "Institute",
-        "Foundation",
-        "Agency",
-        "Council",
-        "Bank",
-    ];
+    const ORGANIZATIONS: &str =
+        "Inc Ltd Corp Corporation GmbH Company University Institute Foundation Agency Council Bank";
     let mut mentions: Vec<(&str, &str)> = Vec::new();
     for Statement { text, .. } in sentences.iter().filter(|sentence| !sentence.is_aside) {
         for found in NAME.captures_iter(text) {
@@ -118,7 +98,9 @@ fn entities(sentences: &[Statement]) -> Vec<Entity> {
             let kind = match found.get(1) {
                 _ if may_be_any_word || is_stop_word(&name.to_lowercase()) => continue,
                 Some(_) => "person",
-                None if name.split(' ').any(|word| ORGANIZATIONS.contains(&word)) => "organization",
+                None if name.split(' ').any(|word| ORGANIZATIONS.split(' ').any(|known| known == word)) => {
+                    "organization"
+                }
                 None => "name",
             };
             mentions.push((name, kind));

@@ -49,7 +49,7 @@ impl<'a> Reading<'a> {
         let names: FxHashSet<_> = spoken().filter_map(|(_, turn)| turn.name.as_deref()).collect();
         let lexicon = Lexicon::new(spoken().map(|(_, turn)| turn.prose()), names.iter().copied());
         let has_assistant = turns.iter().any(|turn| turn.role == Role::Assistant);
-        let uses_tools = turns.iter().any(is_tool_step);
+        let uses_tools = turns.iter().any(|turn| turn.role == Role::Tool || !turn.tools.is_empty());
         let mut reading = Self {
             turns,
             sentences: Vec::new(),
@@ -63,7 +63,7 @@ impl<'a> Reading<'a> {
                 .flat_map(|name| name.split_whitespace())
                 .map(str::to_lowercase)
                 .collect(),
-            focus: focus_terms(focus, &lexicon),
+            focus: content(focus.unwrap_or_default(), &lexicon).terms.iter().map(|(key, _)| *key).collect(),
             lexicon,
         };
         for Event { turn, kind } in events::read(turns) {
@@ -118,12 +118,6 @@ impl<'a> Reading<'a> {
         self.is_assisted && sentence.speaker == Role::User
     }
 
-    /// Whether an assistant said this on its way to a tool call, rather than as its answer.
-    pub fn is_narration(&self, sentence: &Sentence) -> bool {
-        let (turn, next) = (&self.turns[sentence.turn], self.turns.get(sentence.turn + 1));
-        turn.role == Role::Assistant && (is_tool_step(turn) || next.is_some_and(is_tool_step))
-    }
-
     /// The sentence that says best what the user came for, from the first prompt that says much.
     pub fn opening(&self, turns: Range<usize>) -> Option<&Sentence> {
         let prompts = || self.sentences(turns.clone()).iter().filter(|sentence| self.is_prompt(sentence));
@@ -142,14 +136,6 @@ impl<'a> Reading<'a> {
         let candidates = self.sentences(first.turn..first.turn + 1).iter();
         candidates.rev().max_by(|a, b| merit(a).total_cmp(&merit(b)))
     }
-}
-
-pub(super) fn focus_terms(focus: Option<&str>, lexicon: &Lexicon) -> FxHashSet<Key> {
-    content(focus.unwrap_or_default(), lexicon).terms.into_iter().map(|(key, _)| key).collect()
-}
-
-fn is_tool_step(turn: &Turn) -> bool {
-    turn.role == Role::Tool || !turn.tools.is_empty()
 }
 
 /// Code or data that was pasted without a fence.

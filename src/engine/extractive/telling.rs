@@ -12,7 +12,7 @@ use super::{
     titles,
 };
 use crate::{
-    events::{Call, cues::is_empty_word},
+    events::{Call, cues::is_empty_word, pattern},
     facts::{Deed, EndState, Facts, Story},
     model::{Role, ToolCall},
     text::identifiers::{self, clip},
@@ -32,7 +32,9 @@ const MOST_NAMED: usize = 2;
 pub(super) fn summary(story: &Story, later: &[String]) -> Option<String> {
     let facts = &story.facts;
     let asked = request(story).map(|words| finished(&format!("{ASKED}{words}")));
-    let (work, ending) = ([work(facts), commits(facts), actions(facts)], ending(facts));
+    let work = [work(facts), commits(facts), actions(facts)];
+    let open = story.answers.last().and_then(|answer| left_open(answer));
+    let ending = ending(facts).or_else(|| Some(format!("Left open: {}", open.as_ref()?)));
     let mut room =
         LONGEST_TELLING.saturating_sub(length(asked.iter().chain(work.iter().flatten()).chain(&ending)));
     let sequel = sequel(later).filter(|sequel| sequel.len() + LONGEST_SEQUEL / 2 <= room);
@@ -44,7 +46,8 @@ pub(super) fn summary(story: &Story, later: &[String]) -> Option<String> {
     let first =
         story.answers.first().filter(|_| story.answers.len() > 1 && facts.actions.iter().all(is_command));
     let share = if first.is_some() { room / 2 } else { room }.max(LONGEST_SENTENCE + 1);
-    let last = story.answers.last().map(|answer| gist(answer, &subject, share)).unwrap_or_default();
+    let mut last = story.answers.last().map(|answer| gist(answer, &subject, share)).unwrap_or_default();
+    last.retain(|sentence| ending.as_ref().is_none_or(|ending| !ending.ends_with(sentence)));
     let room = room.saturating_sub(length(last.iter()));
     let mut first = first.map(|answer| gist(answer, &subject, room)).unwrap_or_default();
     first.retain(|sentence| !last.contains(sentence));
@@ -179,8 +182,9 @@ fn sequel(later: &[String]) -> Option<String> {
 /// The sentences of an answer that report something. Checks and commits are told from the facts.
 fn told(answer: &str) -> impl Iterator<Item = Statement> {
     static IDLE: LazyLock<Regex> = LazyLock::new(|| {
-        let idle = r"(?i-u)^(?:(?:now,? )?(?:here(?:'s| is| are)|committed|let me|i'll|i will|i (?:now )?have (?:a|all|the))\b|(?u:.){0,25}\b(?:pass(?:es|ed|ing)?|green)\b(?u:.){0,20}$)";
-        Regex::new(idle).expect("the pattern is valid")
+        pattern(
+            r"(?i-u)^(?:(?:now,? )?(?:here(?:'s| is| are)|committed|let me|i'll|i will|i (?:now )?have (?:a|all|the))\b|(?u:.){0,25}\b(?:pass(?:es|ed|ing)?|green)\b(?u:.){0,20}$)",
+        )
     });
     statements(answer, Role::Assistant).into_iter().filter(|said| {
         let least = if said.text.ends_with(':') || said.is_aside { 4 } else { 2 };
@@ -209,6 +213,18 @@ fn gist(answer: &str, subject: &FxHashSet<String>, mut room: usize) -> Vec<Strin
         .retain(|(_, _, text)| room.checked_sub(text.chars().count() + 1).map(|left| room = left).is_some());
     sentences.sort_by_key(|(_, at, _)| *at);
     sentences.into_iter().map(|(_, _, text)| text).collect()
+}
+
+/// The last sentence in which an answer offers a further step, or says that one was not taken.
+fn left_open(answer: &str) -> Option<String> {
+    static LEFT: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)\bi can [a-z]+ |(?:not|n't) (?:yet )?(?:been )?(?:run|committed|pushed|tested|verified)\b|\b(?:next step|still (?:needs?|open|missing|fail))",
+        )
+    });
+    let said = statements(answer, Role::Assistant);
+    let open = said.iter().rfind(|said| !said.text.ends_with(':') && LEFT.is_match(&said.text))?;
+    Some(finished(&clip(&open.text, LONGEST_SENTENCE)))
 }
 
 fn and_more(named: Vec<String>, all: usize) -> String {

@@ -9,9 +9,8 @@ mod section;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::mentions::{Mention, SYMBOLS, Source};
-use super::plain;
 use crate::{
-    events::{EventKind, Reader},
+    events::{EventKind, Reader, without_markers},
     model::{Role, Turn},
     text::{
         Tokens, abridged,
@@ -161,7 +160,7 @@ impl Ledger {
         if !text.is_empty() {
             self.clock = self.clock.saturating_add(1);
             let text = abridged(text);
-            let text = plain::without_terminal_codes(&text);
+            let text = without_markers(&text);
             let found = mentions::read(&text, source).into_iter().chain(mentions::symbols(&text, source));
             found.for_each(|mention| self.note(mention));
         }

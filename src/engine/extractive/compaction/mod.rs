@@ -15,6 +15,7 @@ mod work;
 
 use self::progress::Progress;
 pub use self::{
+    note::subject,
     request::{Message, is_firm},
     talk::is_among_people,
 };
