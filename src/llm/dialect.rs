@@ -42,15 +42,6 @@ impl Dialect {
             "structured output",
             "output format",
         ];
-        const UNKNOWN: &[&str] = &[
-            "unsupported",
-            "not supported",
-            "unknown",
-            "unrecognized",
-            "unexpected",
-            "not permitted",
-            "extra_forbidden",
-        ];
         if !matches!(complaint.status, 400 | 404 | 422 | 501) {
             return None;
         }
@@ -61,7 +52,7 @@ impl Dialect {
                 ..self
             });
         }
-        if protocol != Protocol::Openai || !complaint.mentions(UNKNOWN) {
+        if protocol != Protocol::Openai || !complaint.refuses_a_field() {
             return None;
         }
         if !self.cap_switched && complaint.mentions(&[self.cap_name()]) {

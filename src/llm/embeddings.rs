@@ -1,6 +1,9 @@
 //! An OpenAI-compatible embeddings server, behind the same stack as a chat model.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
 
 use anyhow::Context;
 use serde::Deserialize;
@@ -8,7 +11,8 @@ use serde_json::json;
 use tower::{ServiceExt, service_fn};
 
 use super::{
-    Attempt, Body, Edge, Failure, Next, Reply, Request, Stack, Usage, endpoint::Endpoint, limits::Limits,
+    Attempt, Body, Edge, Failure, Next, Reply, Request, Stack, Usage, endpoint::Endpoint, failure::Complaint,
+    limits::Limits,
 };
 use crate::{
     config::{EmbedSettings, LlmSettings, Protocol},
@@ -16,6 +20,9 @@ use crate::{
     model::Identity,
     text::Tokens,
 };
+
+/// What Hugging Face's server takes by default. Others take as few as ten.
+const FIRST_BATCH: usize = 32;
 
 struct Texts(Vec<String>);
 
@@ -28,7 +35,18 @@ impl Body for Texts {
 }
 
 #[derive(Clone)]
-pub struct EmbeddingsServer(Stack<Texts>);
+pub struct EmbeddingsServer {
+    stack: Stack<Texts>,
+    /// The most texts that the server is known to take at once.
+    batch: Arc<AtomicUsize>,
+}
+
+struct Provider {
+    endpoint: Endpoint,
+    model: String,
+    /// It has refused an optional field.
+    is_strict: AtomicBool,
+}
 
 impl EmbeddingsServer {
     /// `None` if no URL is configured.
@@ -37,17 +55,20 @@ impl EmbeddingsServer {
         let access = (Protocol::Openai, settings.api_key.as_ref());
         let endpoint = Endpoint::new(url, "embeddings", access, edge.settings.timeout)
             .context("check RECAP_EMBED_URL and RECAP_EMBED_API_KEY")?;
-        let server = Arc::new((endpoint, settings.model.clone()));
+        let server = Arc::new(Provider { endpoint, model: settings.model.clone(), is_strict: false.into() });
         let provider = Next::new(service_fn(move |attempt| {
             let server = server.clone();
-            async move { call(&server.0, &server.1, &attempt).await }
+            async move { server.call(&attempt).await }
         }));
         // Searches must not use up the calls that summaries are allowed.
         let limits = Limits::new(
             &LlmSettings { calls_per_minute: None, ..edge.settings.clone() },
             edge.accounts.clone(),
         );
-        Ok(Some(Self(edge.stack(&settings.model, limits, provider))))
+        Ok(Some(Self {
+            stack: edge.stack(&settings.model, limits, provider),
+            batch: Arc::new(FIRST_BATCH.into()),
+        }))
     }
 
     /// A vector for each text, all of one length.
@@ -57,10 +78,40 @@ impl EmbeddingsServer {
         purpose: &'static str,
         texts: Vec<String>,
     ) -> Result<Vec<Vec<f32>>> {
+        let (mut vectors, mut batch) = (Vec::new(), self.batch.load(Relaxed));
+        let mut is_halved = false;
+        while vectors.len() < texts.len() {
+            let next = &texts[vectors.len()..texts.len().min(vectors.len() + batch)];
+            match self.embed_at_once(identity.clone(), purpose, next.to_vec()).await {
+                // Servers agree on no status or wording for too many texts.
+                Err(error)
+                    if next.len() > 1
+                        && matches!(
+                            error.upstream_kind(),
+                            Some(UpstreamKind::ContextExceeded | UpstreamKind::BadRequest)
+                        ) =>
+                {
+                    (batch, is_halved) = (next.len() / 2, true);
+                }
+                embedded => vectors.extend(embedded?),
+            }
+        }
+        if is_halved {
+            self.batch.fetch_min(batch, Relaxed);
+        }
+        Ok(vectors)
+    }
+
+    async fn embed_at_once(
+        &self,
+        identity: Identity,
+        purpose: &'static str,
+        texts: Vec<String>,
+    ) -> Result<Vec<Vec<f32>>> {
         let input_tokens = texts.iter().map(|text| Tokens::of(text)).sum();
         let (body, meter) = (Texts(texts), Arc::default());
         let request = Request { identity, purpose, body, input_tokens, output_cap: Tokens::ZERO, meter };
-        let reply = self.0.clone().oneshot(request).await.map_err(|failure| {
+        let reply = self.stack.clone().oneshot(request).await.map_err(|failure| {
             let mut error = Error::from(failure.clone());
             if error.upstream.is_some() {
                 let outcome = failure.outcome();
@@ -80,25 +131,38 @@ struct Embedding {
     embedding: Vec<f32>,
 }
 
-async fn call(endpoint: &Endpoint, model: &str, attempt: &Attempt<Texts>) -> Result<Reply<Texts>, Failure> {
-    let texts = &attempt.request.body.0;
-    let body = json!({"model": model, "input": texts, "encoding_format": "float", "user": attempt.end_user});
-    let (status, mut answer) = endpoint.post(&body, attempt.worst_case(), |_| false).await?;
-    let reported = answer["usage"]["prompt_tokens"].as_u64().map(|count| Tokens(count as usize));
-    let input_tokens = reported.unwrap_or(attempt.request.input_tokens);
-    let usage = Usage { llm_calls: 1, input_tokens, output_tokens: Tokens::ZERO };
-    let data = answer.get_mut("data").map(serde_json::Value::take).unwrap_or_default();
-    let mut data: Vec<Embedding> = serde_json::from_value(data).unwrap_or_default();
-    data.sort_by_key(|entry| entry.index);
-    let is_alike =
-        |entry: &Embedding| !entry.embedding.is_empty() && entry.embedding.len() == data[0].embedding.len();
-    if data.len() != texts.len() || !data.iter().all(is_alike) {
-        let failure = endpoint.failure(
-            UpstreamKind::Malformed,
-            Some(status),
-            "the body is not one vector for each text",
-        );
-        return Err(Failure { is_final: true, ..failure.costing(usage) });
+impl Provider {
+    async fn call(&self, attempt: &Attempt<Texts>) -> Result<Reply<Texts>, Failure> {
+        let (endpoint, texts, is_strict) =
+            (&self.endpoint, &attempt.request.body.0, self.is_strict.load(Relaxed));
+        let mut body = json!({"model": self.model, "input": texts});
+        if !is_strict {
+            (body["encoding_format"], body["user"]) = (json!("float"), json!(attempt.end_user));
+        }
+        let step_down = |complaint: &Complaint| {
+            let refuses =
+                !is_strict && complaint.refuses_a_field() && complaint.mentions(&["user", "encoding_format"]);
+            self.is_strict.fetch_or(refuses, Relaxed);
+            refuses
+        };
+        let (status, mut answer) = endpoint.post(&body, attempt.worst_case(), step_down).await?;
+        let reported = answer["usage"]["prompt_tokens"].as_u64().map(|count| Tokens(count as usize));
+        let input_tokens = reported.unwrap_or(attempt.request.input_tokens);
+        let usage = Usage { llm_calls: 1, input_tokens, output_tokens: Tokens::ZERO };
+        let data = answer.get_mut("data").map(serde_json::Value::take).unwrap_or_default();
+        let mut data: Vec<Embedding> = serde_json::from_value(data).unwrap_or_default();
+        data.sort_by_key(|entry| entry.index);
+        let is_alike = |entry: &Embedding| {
+            !entry.embedding.is_empty() && entry.embedding.len() == data[0].embedding.len()
+        };
+        if data.len() != texts.len() || !data.iter().all(is_alike) {
+            let failure = endpoint.failure(
+                UpstreamKind::Malformed,
+                Some(status),
+                "the body is not one vector for each text",
+            );
+            return Err(Failure { is_final: true, ..failure.costing(usage) });
+        }
+        Ok(Reply { answer: data.into_iter().map(|entry| entry.embedding).collect(), usage })
     }
-    Ok(Reply { answer: data.into_iter().map(|entry| entry.embedding).collect(), usage })
 }

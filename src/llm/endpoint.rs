@@ -77,8 +77,9 @@ impl Endpoint {
         let mut failure = self.failure(complaint.kind(), Some(status), &complaint.message);
         failure.error.retry_after = retry_after(&headers);
         failure.is_final = headers.get("x-should-retry").is_some_and(|value| value == "false");
+        failure.is_starved = complaint.spent_the_cap();
         failure.stepped_down = step_down(&complaint);
-        Err(failure)
+        Err(if failure.is_starved { failure.costing(worst_case) } else { failure })
     }
 
     /// No answer came. Unless the request never left, the provider may have done the work.

@@ -24,6 +24,8 @@ pub(super) struct Failure {
     pub stepped_down: bool,
     /// The server said not to try again.
     pub is_final: bool,
+    /// Reasoning spent the output cap, so the answer itself was not too long.
+    pub is_starved: bool,
     /// What to tell the model about its malformed answer.
     pub advice: Option<String>,
 }
@@ -42,7 +44,9 @@ impl Failure {
             }
             Kind::Refused => "refused to summarize this text",
             Kind::Truncated => "kept cutting its answer off at the output cap",
-            Kind::Empty => "kept answering with no text",
+            Kind::Empty => {
+                "kept answering with no text; a reasoning model may need a larger RECAP_LLM_CONTEXT_TOKENS"
+            }
             Kind::Malformed => "kept answering in the wrong form",
         };
         let upstream = Upstream { kind, status, message: clip(message, LONGEST_MESSAGE).into_owned() };
@@ -79,6 +83,7 @@ impl From<Error> for Failure {
             usage: Usage::default(),
             stepped_down: false,
             is_final: false,
+            is_starved: false,
             advice: None,
         }
     }
@@ -129,6 +134,24 @@ impl Complaint {
         phrases.iter().any(|phrase| self.clues.contains(phrase))
     }
 
+    /// OpenAI and Azure may say so with an error.
+    pub fn spent_the_cap(&self) -> bool {
+        self.mentions(&["model output limit was reached"])
+    }
+
+    pub fn refuses_a_field(&self) -> bool {
+        const UNKNOWN: &[&str] = &[
+            "unsupported",
+            "not supported",
+            "unknown",
+            "unrecognized",
+            "unexpected",
+            "not permitted",
+            "extra_forbidden",
+        ];
+        matches!(self.status, 400 | 404 | 422 | 501) && self.mentions(UNKNOWN)
+    }
+
     pub fn kind(&self) -> Kind {
         const OVERFLOW: &[&str] = &[
             "context_length_exceeded",
@@ -139,6 +162,12 @@ impl Complaint {
             "context limit",
             "exceeds the context length",
             "request_too_large",
+            "exceeds the maximum number of tokens allowed",
+            "is longer than the model's",
+            "maximum prompt length",
+            "should not exceed max_num_tokens",
+            "range of input length should be",
+            "input is too long",
         ];
         const SPENT: &[&str] = &[
             "insufficient_quota",
@@ -155,7 +184,10 @@ impl Complaint {
             401 => Kind::Auth,
             402 => Kind::Quota,
             _ if self.mentions(SPENT) => Kind::Quota,
+            // One request is over the tokens allowed in a minute, which no wait cures.
+            429 if self.mentions(&["request too large"]) => Kind::ContextExceeded,
             429 => Kind::RateLimited,
+            400 if self.spent_the_cap() => Kind::Empty,
             413 => Kind::ContextExceeded,
             _ if self.mentions(OVERFLOW) => Kind::ContextExceeded,
             400 | 403 if self.mentions(FILTERED) => Kind::Refused,

@@ -67,7 +67,10 @@ impl Edge<'_> {
             .map_request(move |request: Request<B>| {
                 Attempt::first(callers.of(&request.identity.owner), request)
             })
-            .layer(layer(retry::Retry { context: Tokens(self.settings.context_tokens as usize) }))
+            .layer(layer(retry::Retry {
+                context: Tokens(self.settings.context_tokens as usize),
+                reasoning: 0.into(),
+            }))
             .layer(layer(limits))
             .layer(layer(audit::Audit { accounts: self.accounts.clone(), model: model.to_owned() }))
             .service(provider);

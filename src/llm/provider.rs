@@ -88,7 +88,7 @@ impl Provider {
         }
         if self.endpoint.url.host_str() == Some("openrouter.ai") {
             // Otherwise it drops the middle of a long prompt for small models.
-            body["transforms"] = json!([]);
+            body["plugins"] = json!([{"id": "context-compression", "enabled": false}]);
         }
         body
     }
@@ -121,14 +121,18 @@ impl Provider {
                 &format!("the server read {read} prompt tokens of about {sent}"),
             ));
         }
+        let text = without_reasoning(&answer.text);
         match &answer.ending {
             Ending::Complete => {}
-            Ending::CutOff(reason) => return Err(fail(Kind::Truncated, reason)),
+            Ending::CutOff(reason) => {
+                let is_starved = text.is_empty() || Tokens::of(text) * 2 + Tokens(100) < usage.output_tokens;
+                let kind = if text.is_empty() { Kind::Empty } else { Kind::Truncated };
+                return Err(Failure { is_starved, ..fail(kind, reason) });
+            }
             Ending::OutOfContext(reason) => return Err(fail(Kind::ContextExceeded, reason)),
             Ending::Refused(reason) => return Err(fail(Kind::Refused, reason)),
             Ending::Broken(reason) => return Err(fail(Kind::Unavailable, reason)),
         }
-        let text = without_reasoning(&answer.text);
         if text.is_empty() {
             return Err(fail(Kind::Empty, "the answer has no text, or only reasoning"));
         }
@@ -155,10 +159,18 @@ fn was_cut(attempt: &Attempt, read: Tokens) -> bool {
 /// Drops reasoning that a server left inline. Some chat templates open the tag in the prompt, so
 /// that only its end is seen.
 fn without_reasoning(text: &str) -> &str {
-    let mut text = text.trim();
-    for (open, close) in
-        [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")]
-    {
+    const MARKS: [(&str, &str); 8] = [
+        ("<think>", "</think>"),
+        ("<thinking>", "</thinking>"),
+        ("<reasoning>", "</reasoning>"),
+        ("<thought>", "</thought>"),
+        ("[THINK]", "[/THINK]"),
+        ("<|channel>thought", "<channel|>"),
+        ("<|channel|>analysis", "<|channel|>final<|message|>"),
+        ("<|start|>assistant<|channel|>analysis", "<|channel|>final<|message|>"),
+    ];
+    let mut text = text.trim().trim_end_matches("<|return|>").trim_end_matches("<|end|>");
+    for (open, close) in MARKS {
         while let Some((before, answer)) = text.split_once(close)
             && (before.starts_with(open) || !before.contains(open) && !before.starts_with('{'))
         {

@@ -1,6 +1,9 @@
 //! Trying again: only what can succeed, and never a rejected request unchanged.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tower::ServiceExt;
@@ -21,6 +24,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Retry {
     pub context: Tokens,
+    /// What the model has needed beyond a first cap, for its reasoning. Later calls start with it.
+    pub reasoning: AtomicUsize,
 }
 
 impl Stage for Retry {
@@ -28,8 +33,14 @@ impl Stage for Retry {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_jitter();
         let mut pauses = backoff.with_max_times(MOST_ATTEMPTS - 1).build();
         let (mut bad_answers, mut refusals, mut timeouts) = (0, 0, 0);
+        let (first_cap, mut was_starved) = (attempt.output_cap, false);
+        self.raise_cap(&mut attempt, first_cap + Tokens(self.reasoning.load(Relaxed)));
         loop {
             let failure = match next.clone().oneshot(attempt.clone()).await {
+                Ok(reply) if was_starved => {
+                    self.reasoning.fetch_max((attempt.output_cap - first_cap).0, Relaxed);
+                    return Ok(reply);
+                }
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
@@ -56,6 +67,7 @@ impl Stage for Retry {
                 Some(kind @ (Kind::Truncated | Kind::Empty | Kind::Malformed))
                     if another(&mut bad_answers, MOST_BAD_ANSWERS) =>
                 {
+                    was_starved |= failure.is_starved;
                     self.ask_differently(&mut attempt, kind, &failure, bad_answers);
                 }
                 _ => return Err(failure),
@@ -65,6 +77,13 @@ impl Stage for Retry {
 }
 
 impl Retry {
+    /// As far as the window allows. Says whether that is any further.
+    fn raise_cap<B: Body>(&self, attempt: &mut Attempt<B>, wanted: Tokens) -> bool {
+        let before = attempt.output_cap;
+        attempt.output_cap = before.max(wanted.min(self.context - attempt.worst_case().input_tokens));
+        attempt.output_cap > before
+    }
+
     fn ask_differently<B: Body>(
         &self,
         attempt: &mut Attempt<B>,
@@ -72,6 +91,12 @@ impl Retry {
         failure: &Failure,
         bad_answers: usize,
     ) {
+        let cap = attempt.output_cap;
+        if failure.is_starved && self.raise_cap(attempt, cap * 3) {
+            return;
+        }
+        // Asking for less would shrink a summary that was never too long.
+        let kind = if failure.is_starved { Kind::Empty } else { kind };
         let advice = match kind {
             Kind::Malformed => format!("{}.", failure.advice.as_deref().unwrap_or("it was unreadable")),
             Kind::Truncated => "it ran past the length limit. Be much briefer.".to_owned(),
@@ -81,9 +106,7 @@ impl Retry {
             attempt.most_entries = Some(attempt.most_entries.map_or(8, |most| most / 2));
         }
         if kind != Kind::Malformed {
-            // Reasoning may have spent the cap.
-            let room = self.context - attempt.worst_case().input_tokens;
-            attempt.output_cap = attempt.output_cap.max(room.min(attempt.output_cap * 2));
+            self.raise_cap(attempt, cap * 2);
         }
         attempt.note = Some(format!("Your answer number {bad_answers} was rejected: {advice}"));
     }

@@ -38,6 +38,7 @@ mod process;
 mod providers;
 mod ranking;
 mod readme;
+mod reasoning;
 mod redaction;
 mod replicas;
 mod rolling;

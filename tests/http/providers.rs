@@ -62,6 +62,7 @@ fn spoiled(
 fn faults() -> Vec<Fault> {
     let openai =
         |status, error, kind, attempts| http(OpenAi, status, json!({"error": error}), kind, attempts);
+    let too_long = |status, message: &str| openai(status, json!({"message": message}), "context_exceeded", 1);
     let (message, content) = ("/choices/0/message", "/choices/0/message/content");
     let monthly_cap = json!({"type": "rate_limit_error", "message": "Monthly cap", "details": {"error_code": "enforced_spend_limit_reached"}});
     vec![
@@ -156,6 +157,14 @@ fn faults() -> Vec<Fault> {
             "rate_limited",
             6,
         ),
+        // Gemini, SGLang, xAI, DeepInfra, DashScope, Bedrock, and OpenAI's limit of tokens a minute
+        too_long(400, "The input token count (9) exceeds the maximum number of tokens allowed (8)."),
+        too_long(400, "The input (9 tokens) is longer than the model's context length (8 tokens)."),
+        too_long(400, "This model's maximum prompt length is 8 but the request contains 9 tokens."),
+        too_long(400, "Requested input length 9 should not exceed max_num_tokens 8"),
+        too_long(400, "Range of input length should be [1, 8]"),
+        too_long(400, "Input is too long for requested model."),
+        too_long(429, "Request too large for gpt-5 on tokens per min (TPM): Limit 8, Requested 9."),
         // A proxy in front of any of them
         Fault { message: None, ..http(OpenAi, 200, json!("<html>Welcome</html>"), "malformed", 4) },
         // Anthropic
@@ -265,24 +274,6 @@ async fn a_passing_fault_is_outlasted() {
             );
         }
     }
-}
-
-#[tokio::test]
-async fn reasoning_never_becomes_the_summary_and_gets_more_room_when_it_spends_the_cap() {
-    let (model, app) = Model::with_app(&[]).await;
-    model.behave(|prompt| {
-        let mut body = prompt.answer("<think>The user wants a summary.</think>\nThe real summary.");
-        if number(&prompt.body["max_tokens"]) < 2000 {
-            body["choices"][0] =
-                json!({"message": {"content": null, "reasoning_content": "Hmm"}, "finish_reason": "length"});
-        }
-        ResponseTemplate::new(200).set_body_json(body)
-    });
-    assert_eq!(
-        app.post("/summarize", json!({"turns": chat(&["Hello"])})).await.ok()["summary"],
-        "The real summary."
-    );
-    assert_eq!(model.seen().len(), 2);
 }
 
 #[tokio::test]

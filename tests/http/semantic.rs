@@ -229,3 +229,28 @@ async fn a_smaller_top_k_gives_the_beginning_of_a_larger_one() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_server_that_takes_few_texts_and_no_optional_field_still_gives_every_vector() {
+    let server = MockServer::start().await;
+    answer_with(&server, |request: &Request| {
+        let body: Value = request.body_json().unwrap();
+        match (body.get("user"), list(&body["input"]).len()) {
+            (Some(_), _) => {
+                ResponseTemplate::new(422).set_body_json(json!({"message": "user: extra_forbidden"}))
+            }
+            (_, 3..) => ResponseTemplate::new(400).set_body_json(json!({"message": "batch size is invalid"})),
+            _ => vectors(request),
+        }
+    })
+    .await;
+    let app = TestApp::with(&[&format!("--embed-url={}/v1", server.uri()), "--embed-model=first"]).await;
+    store_three(&app).await;
+    assert_eq!(app.until_idle().await["failed_jobs"], 0);
+    assert_eq!((app.find("canine").await, app.find("boat").await), (json!(["pet"]), json!(["trip"])));
+    let sizes: Vec<_> = received(&server).await.iter().map(|body| list(&body["input"]).len()).collect();
+    assert!(
+        sizes.iter().any(|size| *size > 2) && sizes.iter().rev().take(4).all(|size| *size <= 2),
+        "{sizes:?}"
+    );
+}
