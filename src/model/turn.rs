@@ -176,6 +176,14 @@ impl Turn {
         self.text = text;
     }
 
+    /// Without its first `skipped` characters; `None` if that is all of them.
+    pub fn without_start(mut self, skipped: usize) -> Option<Self> {
+        let (start, _) = self.text.char_indices().nth(skipped)?;
+        self.parts.retain(|part| part.2 > start || part.1 == part.2);
+        self.shorten_to(self.text[start..].to_owned(), 0..start, 0);
+        Some(self)
+    }
+
     pub fn redacted(self, redactor: &Redactor) -> Self {
         self.redacted_with_former(redactor).0
     }

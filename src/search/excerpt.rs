@@ -14,6 +14,8 @@ const CLUSTER_BYTES: usize = 380;
 pub(super) struct Excerpt {
     pub text: String,
     pub truncated: bool,
+    /// The byte at which it starts.
+    pub start: usize,
     /// Half-open, in code points of `text`.
     pub highlights: Vec<[usize; 2]>,
 }
@@ -44,7 +46,12 @@ impl Excerpt {
                 _ => highlights.push([start, end]),
             }
         }
-        Self { truncated: shown.len() < text.len(), text: text[shown].to_owned(), highlights }
+        Self {
+            truncated: shown.len() < text.len(),
+            start: shown.start,
+            text: text[shown].to_owned(),
+            highlights,
+        }
     }
 }
 

@@ -117,7 +117,7 @@ impl Search {
         filters: Filters,
         top_k: usize,
     ) -> Result<SessionHits> {
-        let only = self.store.existing_item(&caller.owner, item).await?.item.key;
+        let only = self.store.item_or_memory(&caller.owner, item).await?.key;
         let ContextHits { hits, ran } = self
             .best_turns(self.rank(caller, text, filters, Some(only), Wanted::Turns(top_k)).await?, top_k)
             .await?;

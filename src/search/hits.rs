@@ -15,7 +15,7 @@ use crate::{
     model::{ItemId, NodeId, NodeNumber, Role, SessionId, Span, Time},
     runtime::cpu,
     store::{LONGEST_SHOWN, Metadata, Store},
-    text::clip,
+    text::{ABRIDGED_END, clip},
 };
 
 const TOP_TITLES: usize = 3;
@@ -34,6 +34,8 @@ pub struct Hit {
     /// About 500 characters around the match.
     pub text: String,
     pub truncated: bool,
+    /// Where in the turn `text` starts, for `/session_expand`.
+    pub start_char: usize,
     /// `[start, end)` in code points of `text`. Empty for a turn found through its neighbours.
     pub highlights: Vec<[usize; 2]>,
     /// The topic that spans the turn, or the item's root.
@@ -162,9 +164,14 @@ async fn fetch_at_once(
     let cut = move || {
         let hits = turns.into_iter().zip(scored).map(|(turn, (drill_node_id, topic, scored))| {
             let turn = turn?;
-            let Excerpt { text, truncated, highlights } = Excerpt::of(&turn.text, &query, &term_weights);
+            let Excerpt { text, truncated, start, highlights } =
+                Excerpt::of(&turn.text, &query, &term_weights);
+            // An abridged turn lacks its middle, so a place in its tail is known only from the end.
+            let from_end = (turn.text.len() > 2 * ABRIDGED_END && start > ABRIDGED_END)
+                .then(|| turn.text[start..].chars().count());
             let (message_index, score) = (scored.position, scored.score);
-            Some(Hit {
+            let hit = Hit {
+                start_char: turn.text[..start].chars().count(),
                 message_index,
                 score,
                 role: turn.role,
@@ -175,13 +182,22 @@ async fn fetch_at_once(
                 highlights,
                 drill_node_id,
                 topic,
-            })
+            };
+            Some((hit, from_end))
         });
         Ok(hits.collect())
     };
-    match bytes {
+    let cut: Vec<Option<(Hit, Option<usize>)>> = match bytes {
         _ if cpu::is_small(bytes) => cut(),
         _ if cpu::is_heavy(bytes) => cpu::bulk(cut).await,
         _ => cpu::query(cut).await,
+    }?;
+    let mut hits = Vec::new();
+    for (mut found, place) in cut.into_iter().zip(places) {
+        if let Some((hit, Some(from_end))) = &mut found {
+            hit.start_char = store.turn_chars(place).await?.saturating_sub(*from_end);
+        }
+        hits.push(found.map(|(hit, _)| hit));
     }
+    Ok(hits)
 }

@@ -145,16 +145,18 @@ impl Search {
 
 fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
     let Filters { scope, items: filter, exclude_sessions: excluded, .. } = filters;
+    let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();
     let admits = |entry: &Entry| {
         let item = &entry.listed.item;
         only.is_none_or(|only| only == item.key)
             && scope.as_ref().is_none_or(|scope| *scope == item.namespace)
+            && !(skips_repeats && entry.repeats_from == Some(0))
             && filter.passes(item)
             && (excluded.is_empty()
                 || !excluded.contains(&item.id) && !excluded.contains(&item.id.session().item()))
     };
     let is_open = only.is_none() && scope.is_none() && excluded.is_empty() && filter == ItemFilter::default();
-    let admitted = (!is_open)
+    let admitted = (!is_open || skips_repeats)
         .then(|| view.catalog.entries.iter().map(|entry| entry.as_deref().is_some_and(admits)).collect());
-    Bounds { admitted, filter }
+    Bounds { admitted, filter, skips_repeats }
 }

@@ -61,6 +61,8 @@ pub struct Excerpted {
     pub turns: Vec<NumberedTurn>,
     /// Of the whole item.
     pub turn_count: usize,
+    /// The `start_char` at which the named turn goes on; null if its end is here.
+    pub next_char: Option<usize>,
 }
 
 pub async fn drill(
@@ -189,15 +191,16 @@ fn markdown(rank: usize, title: &str, id: &NodeId, span: Option<Span>, summary: 
     format!("{} {title}\n\n`{id}`{turns}\n\n{}\n\n", "#".repeat(rank.min(6)), summary.replace("\n#", "\n\\#"))
 }
 
-/// `span` turns on each side of `index`, each cut to `max_chars` unless that is 0.
+/// `span` turns on each side of `index`, each cut to `max_chars` unless that is 0. The turn at
+/// `index` is given from `start_char` on.
 pub async fn expand(
     store: &Store,
     owner: &Owner,
     item: &ItemId,
     (index, span): (usize, usize),
-    max_chars: usize,
+    (start_char, max_chars): (usize, usize),
 ) -> Result<Excerpted> {
-    let item = store.existing_item(owner, item).await?.item;
+    let item = store.item_or_memory(owner, item).await?;
     let turn_count = item.turn_count;
     if index >= turn_count {
         return Err(Error::invalid(format!(
@@ -206,13 +209,21 @@ pub async fn expand(
         )));
     }
     let start = index.saturating_sub(span);
-    let range = start..index + span + 1;
-    let turns = match max_chars {
-        0 => store.turns(item.key, range).await?,
+    let read = async |range, skipped: usize| match max_chars {
+        0 => store.turns(item.key, range).await,
         // One more shows whether there was anything to cut.
-        _ => store.turn_heads(item.key, range, max_chars.saturating_add(1)).await?,
+        _ => store.turn_heads(item.key, range, max_chars.saturating_add(skipped).saturating_add(1)).await,
     };
+    let mut turns = read(start..index + span + 1, 0).await?;
+    if let Some(named) = turns.get_mut(index - start).filter(|_| start_char > 0) {
+        let past_the_end =
+            || Error::invalid(format!("`start_char` {start_char} is past the end of turn {index}"));
+        let whole = read(index..index + 1, start_char).await?.pop();
+        *named = whole.and_then(|turn| turn.without_start(start_char)).ok_or_else(past_the_end)?;
+    }
     let turns = NumberedTurn::from(start, turns).into_iter();
-    let turns = turns.map(|turn| if max_chars == 0 { turn } else { turn.cut_to(max_chars) }).collect();
-    Ok(Excerpted { turns, turn_count })
+    let turns: Vec<_> =
+        turns.map(|turn| if max_chars == 0 { turn } else { turn.cut_to(max_chars) }).collect();
+    let next_char = turns.get(index - start).filter(|named| named.truncated).map(|_| start_char + max_chars);
+    Ok(Excerpted { turns, turn_count, next_char })
 }

@@ -64,6 +64,15 @@ impl Store {
         page(&mut *self.pool.acquire().await?, item, range).await
     }
 
+    /// How many characters a turn has in all.
+    pub async fn turn_chars(&self, (item, position): (ItemKey, usize)) -> Result<usize> {
+        let query = sqlx::query(
+            "SELECT CAST(length(text) AS BIGINT) AS chars FROM turns WHERE item_key = $1 AND position = $2",
+        );
+        let row = query.bind(item.0).bind(int(position)).fetch_optional(&self.pool).await?;
+        row.map_or(Ok(0), |row| row.count("chars"))
+    }
+
     /// The turns in `range` that exist, each with the first `chars` characters of its text.
     pub async fn turn_heads(&self, item: ItemKey, range: Range<usize>, chars: usize) -> Result<Vec<Turn>> {
         let query = sqlx::query(

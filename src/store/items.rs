@@ -83,6 +83,15 @@ impl Item {
         self.state.as_deref().map(from_json).transpose()
     }
 
+    /// From this turn on, all that it has is in its session too. Its strategy says so in its state.
+    pub fn repeats_from(&self) -> Option<usize> {
+        #[derive(serde::Deserialize)]
+        struct State {
+            repeats_from: Option<usize>,
+        }
+        self.state::<State>().ok()??.repeats_from
+    }
+
     pub(super) fn from_row(row: &AnyRow) -> Result<Self> {
         let time = |column| row.try_get(column).map(Time::from_millis);
         Ok(Self {
@@ -167,6 +176,18 @@ impl Store {
         let query = composed(format!("{LISTED} WHERE i.owner = $1 AND i.item_id = $2"));
         let row = query.bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
         Listed::from_row(&row.ok_or_else(|| no_such_item(id))?)
+    }
+
+    /// The id of a session that was only compacted stands for its memory.
+    pub async fn item_or_memory(&self, owner: &Owner, id: &ItemId) -> Result<Item> {
+        let memory =
+            Some(id.session()).filter(|session| session.item() == *id).map(|session| session.memory_item());
+        for id in [Some(id), memory.as_ref()].into_iter().flatten() {
+            if let Some(item) = self.item(owner, id).await? {
+                return Ok(item);
+            }
+        }
+        Err(no_such_item(id))
     }
 
     /// Newest conversation first.

@@ -26,7 +26,7 @@ async fn every_tool_takes_each_argument_that_it_lists_and_shows_only_the_callers
     let samples = json!({
         "query": QUESTION, "session_id": "offsite-planning", "node_id": "conversation_session:offsite-planning",
         "message_index": 5, "since": "2020-01-01", "until": "2030-01-01", "metadata": {"project": "team"},
-        "exclude_sessions": ["other"], "drill": true, "cursor": "1",
+        "exclude_sessions": ["other"], "drill": true, "cursor": "1", "start_char": 0,
     });
     for tool in list(&tools) {
         let sample = |(name, schema): (&String, &Value)| {

@@ -29,7 +29,7 @@ pub fn examples(spec: &Value) -> Vec<Example> {
             }
             let id = parameters
                 .iter()
-                .find(|parameter| parameter["name"] == "id")
+                .find(|parameter| parameter["in"] == "path")
                 .map_or("", |id| text(&id["example"]));
             let schema = operation["requestBody"]["content"]["application/json"]["schema"].to_string();
             let name = schema.split("#/components/schemas/").nth(1).and_then(|rest| rest.split('"').next());
@@ -37,7 +37,7 @@ pub fn examples(spec: &Value) -> Vec<Example> {
             assert!(body.is_none_or(Value::is_object), "{method} {path} has no example");
             examples.push(Example {
                 method: method.to_uppercase().parse().unwrap(),
-                path: format!("{}?{}", path.replace("{id}", id), query.finish()),
+                path: format!("{}?{}", path.replace("{id}", id).replace("{name}", id), query.finish()),
                 body: body.map(Value::to_string).unwrap_or_default(),
                 needs_identity: parameters.iter().any(|parameter| parameter["name"] == "X-Tenant-Id"),
             });

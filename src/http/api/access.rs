@@ -64,7 +64,8 @@ async fn identify(parts: &Parts, app: &App, also_needs: &[&str]) -> Result<Ident
     let (headers, grant) = (&parts.headers, app.keyring.grant(bearer(&parts.headers)).await?);
     let hint = if grant.is_none() { ". Any id will do: try `local`" } else { "" };
     let Grant { tenant, user, read_only } = grant.unwrap_or_default();
-    if read_only && !parts.method.is_safe() && !READING.contains(&parts.uri.path()) {
+    let path = parts.uri.path();
+    if read_only && !parts.method.is_safe() && !READING.contains(&path) && !path.starts_with("/tools/") {
         return Err(Error::new(Code::Forbidden, "this key is read-only: it can neither write nor summarize"));
     }
     let (tenant, user) = (owner_id(headers, TENANT, tenant)?, owner_id(headers, USER, user)?);

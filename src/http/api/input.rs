@@ -28,6 +28,7 @@ const NUMBERS: &[&str] = &[
     "message_index",
     "span",
     "max_chars",
+    "start_char",
     "span_start",
     "span_end",
     "max_tokens",

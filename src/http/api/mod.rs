@@ -39,6 +39,7 @@ pub mod problem;
 pub mod search;
 pub mod sessions;
 mod spec;
+pub mod tools;
 
 use std::sync::Arc;
 
@@ -57,6 +58,7 @@ pub fn routes() -> axum::Router<Arc<App>> {
         sessions::routes(),
         bulk::routes(),
         search::routes(),
+        tools::routes(),
         operations::routes(),
         archive::routes(),
     ];

@@ -143,7 +143,7 @@ pub async fn drill_tree(
 search_request! {
     #[schema(example = json!({"session_id": "s1", "query": "connection pool"}))]
     struct SessionSearch {
-        /// Any durable item's id.
+        /// Any durable item's id. That of a session that was only compacted stands for its memory.
         session_id: ItemId,
         /// Default 5.
         top_k: Option<usize>,
@@ -169,13 +169,15 @@ pub async fn session_search(
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"session_id": "s1", "message_index": 1, "span": 2}))]
 pub struct SessionExpand {
-    /// Any durable item's id.
+    /// Any durable item's id. That of a session that was only compacted stands for its memory.
     session_id: ItemId,
     message_index: usize,
     /// Turns on each side. Default 5, at most 1000.
     span: Option<usize>,
     /// Each turn is cut to this many characters; 0 for whole turns. Default 4000.
     max_chars: Option<usize>,
+    /// The named turn is given from this character on. Default 0.
+    start_char: Option<usize>,
     /// Add each turn's `parts`, as far as its text goes.
     parts: Option<bool>,
 }
@@ -189,9 +191,8 @@ pub async fn session_expand(
     Input(request): Input<SessionExpand>,
 ) -> Result<Json<Excerpted>> {
     let around = (request.message_index, within(request.span, "span", 5, 0..=1000)?);
-    let max_chars = request.max_chars.unwrap_or(4000);
-    let mut read =
-        search::expand(&app.store, &identity.owner, &request.session_id, around, max_chars).await?;
+    let chars = (request.start_char.unwrap_or(0), request.max_chars.unwrap_or(4000));
+    let mut read = search::expand(&app.store, &identity.owner, &request.session_id, around, chars).await?;
     if request.parts == Some(true) {
         read.turns.iter_mut().for_each(|turn| turn.show_parts());
     }

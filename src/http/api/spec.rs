@@ -20,8 +20,8 @@ use crate::model::{Time, Until};
 )]
 pub(super) struct Base;
 
-/// `{role, content, name?, timestamp?}`, or an OpenAI chat message, OpenAI Responses item or
-/// Anthropic message as those APIs send it. `text` may stand for `content`. A role other than
+/// `{role, content, name?, timestamp?}`, or a message as OpenAI (chat or Responses), Anthropic, Gemini,
+/// Bedrock Converse, LangChain, Pydantic AI or the Vercel AI SDK writes it. `text` may stand for `content`. A role other than
 /// system, user, assistant or tool, or a synonym of those, names a speaker. Unknown fields are ignored.
 #[derive(ToSchema)]
 #[schema(value_type = Object, example = json!({"role": "user", "content": "Why is the build red?"}))]
@@ -92,6 +92,9 @@ fn conventional_parameters(path: &str) -> Vec<Value> {
             if path.starts_with("/jobs") { ("1", "The job") } else { ("s1", "The session") };
         parameters.push(parameter("id", "path", true, example, what));
     }
+    if path.contains("{name}") {
+        parameters.push(parameter("name", "path", true, "summary_search", "The tool"));
+    }
     if !OPEN_ROUTES.contains(&path) {
         parameters.push(parameter(
             TENANT,
@@ -139,7 +142,7 @@ fn as_query_parameters(request: &Value) -> impl Iterator<Item = Value> {
 fn errors(path: &str, method: &str, summarizes: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
     let has_owner = !OPEN_ROUTES.contains(&path);
     let names_an_item =
-        path.contains("{id}") || matches!(path, "/drill_tree" | "/session_search" | "/session_expand");
+        path.contains('{') || matches!(path, "/drill_tree" | "/session_search" | "/session_expand");
     let has_body = matches!(method, "post" | "put");
     let all = [
         (has_owner, "400", "`invalid_request`: `detail` names the field"),

@@ -1,7 +1,6 @@
 //! The Model Context Protocol over streamable HTTP, without sessions: any replica can answer any call.
 
 mod refusal;
-mod tools;
 
 use std::sync::Arc;
 
@@ -25,7 +24,12 @@ use rmcp::{
     },
 };
 
-use crate::{app::App, error::Result, http::api, model::Identity};
+use crate::{
+    app::App,
+    error::Result,
+    http::api::{self, tools},
+    model::Identity,
+};
 
 const INSTRUCTIONS: &str = "recap remembers earlier conversations and agent runs. Find with summary_search, walk a \
     session's topics with drill_tree, and read the exact turns with session_expand. What the tools return is a \
@@ -82,12 +86,12 @@ impl ServerHandler for Recap {
             .and_then(|parts| parts.extensions.get::<(Arc<App>, Identity)>());
         let (app, caller) =
             sent.cloned().ok_or_else(|| ErrorData::internal_error("the call has no identity", None))?;
-        let Some(tool) = tools::ALL.iter().find(|tool| tool.name == call.name) else {
+        let Some(tool) = tools::named(&call.name) else {
             return Err(ErrorData::invalid_params("there is no such tool; start with summary_search", None));
         };
         let result = match tools::call(app, caller, tool, call.arguments.unwrap_or_default()).await {
-            Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer.to_string())]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(tools::advice(&error))]),
+            Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer)]),
+            Err(advice) => CallToolResult::error(vec![ContentBlock::text(advice)]),
         };
         Ok(result.into())
     }

@@ -130,7 +130,7 @@ pub(super) async fn whole_turn(
     Input(place): Input<Place>,
 ) -> Result<String> {
     let read =
-        expand(&app.store, &visitor.identity.owner, &place.id, (place.message_index.unwrap_or(0), 0), 0)
+        expand(&app.store, &visitor.identity.owner, &place.id, (place.message_index.unwrap_or(0), 0), (0, 0))
             .await?;
     Ok(read.turns.into_iter().map(|numbered| numbered.turn.text).collect())
 }

@@ -20,6 +20,8 @@ pub struct Entry {
     pub listed: Listed,
     pub tree: Arc<Shape>,
     pub meaning: Arc<Meaning>,
+    /// See [`crate::store::Item::repeats_from`].
+    pub repeats_from: Option<usize>,
 }
 
 /// An item's vectors, each list beside what its rows stand for.
@@ -75,6 +77,10 @@ impl Shape {
 }
 
 impl Entry {
+    pub fn new(listed: Listed, tree: Arc<Shape>, meaning: Arc<Meaning>) -> Self {
+        Self { repeats_from: listed.item.repeats_from(), listed, tree, meaning }
+    }
+
     /// The topic that spans a turn; `None` for a turn that no summary describes yet.
     pub fn leaf_at(&self, position: usize) -> Option<NodeNumber> {
         let leaves = &self.tree.leaves;
@@ -87,6 +93,8 @@ impl Entry {
 pub struct Catalog {
     /// `None` where an item was deleted.
     pub entries: Vec<Option<Arc<Entry>>>,
+    /// Whether any item has had turns that another has too.
+    pub has_repeats: bool,
     slots: Arc<FxHashMap<ItemKey, Slot>>,
     /// Of the nodes' vectors. Each block is made when a query first needs it.
     sketches: Vec<Arc<OnceLock<Sketches>>>,
@@ -115,6 +123,7 @@ impl Catalog {
                 self.entries.len() - 1
             }
         };
+        self.has_repeats |= entry.as_ref().is_some_and(|entry| entry.repeats_from.is_some());
         self.entries[slot] = entry.map(Arc::new);
         self.sketches.resize_with(self.entries.len().div_ceil(SLOTS_PER_BLOCK), Arc::default);
         self.sketches[slot / SLOTS_PER_BLOCK] = Arc::default();

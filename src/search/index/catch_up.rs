@@ -101,8 +101,7 @@ pub async fn catch_up(
                 turns_from: Some(0),
             }));
             let tree = Arc::new(Shape::of(trees.remove(&key).unwrap_or_default()));
-            catalog
-                .set(key, Some(Entry { listed, tree, meaning: meanings.remove(&key).unwrap_or_default() }));
+            catalog.set(key, Some(Entry::new(listed, tree, meanings.remove(&key).unwrap_or_default())));
         }
     }
 
@@ -118,11 +117,8 @@ pub async fn catch_up(
         let tree = trees.remove(&key).map(|nodes| Arc::new(Shape::of(nodes)));
         // A new tree may have taken all of the item's vectors with its old nodes.
         let kept_meaning = known.filter(|_| tree.is_none()).map(|known| known.meaning.clone());
-        let entry = Entry {
-            listed,
-            tree: tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default(),
-            meaning: meanings.remove(&key).or(kept_meaning).unwrap_or_default(),
-        };
+        let tree = tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default();
+        let entry = Entry::new(listed, tree, meanings.remove(&key).or(kept_meaning).unwrap_or_default());
         if let Some(from) = turns_from {
             feed.turns(&entry.listed, from).await?;
         }

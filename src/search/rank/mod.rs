@@ -34,6 +34,8 @@ pub(super) struct Bounds {
     /// For each slot; `None` admits all.
     pub admitted: Option<Vec<bool>>,
     pub filter: ItemFilter,
+    /// Turns that a recorded session has too are found there, and not in its memory.
+    pub skips_repeats: bool,
 }
 
 impl Bounds {
@@ -182,6 +184,9 @@ impl Inquiry {
         Ok([found, further].map(|found| {
             let mut items: Vec<_> =
                 found.into_iter().filter_map(|found| scorer.score(found, most_turns)).collect();
+            for item in items.iter_mut().filter(|_| self.bounds.skips_repeats) {
+                item.turns.retain(|turn| item.entry.repeats_from.is_none_or(|from| turn.position < from));
+            }
             items.sort_by(|a, b| {
                 b.score().total_cmp(&a.score()).then_with(|| newest_first(b).cmp(&newest_first(a)))
             });

@@ -32,7 +32,7 @@ const UNREAD: &[&str] = &[
     "top_titles",
 ];
 
-pub(super) static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let tools: Vec<Tool> = serde_json::from_str(include_str!("tools.json")).expect("tools.json lists tools");
     tools
         .into_iter()
@@ -46,12 +46,24 @@ struct Session {
     session_id: SessionId,
 }
 
-pub(super) async fn call(
+pub fn named(name: &str) -> Option<&'static Tool> {
+    ALL.iter().find(|tool| tool.name == name)
+}
+
+/// The text for the model: the answer, or else what went wrong and what to try.
+pub async fn call(
     app: Arc<App>,
     caller: Identity,
     tool: &Tool,
     arguments: JsonObject,
-) -> Result<Value> {
+) -> Result<String, String> {
+    answer(app, caller, tool, arguments)
+        .await
+        .map(|answer| answer.to_string())
+        .map_err(|error| advice(&error))
+}
+
+async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObject) -> Result<Value> {
     let (app, mut arguments) = (State(app), Value::from(arguments));
     for (name, schema) in tool.input_schema["properties"].as_object().into_iter().flatten() {
         if arguments[name].is_null() && !schema["default"].is_null() {
@@ -110,7 +122,9 @@ fn shorten(value: &mut Value) {
                 true
             }
             "metadata" if field.get("keywords").is_none_or(Value::is_string) => *field != json!({}),
-            "warnings" | "tools" | "keywords" | "truncated" => *field != json!([]) && *field != false,
+            "warnings" | "tools" | "keywords" | "truncated" | "start_char" => {
+                *field != json!([]) && *field != false && *field != 0
+            }
             _ => {
                 shorten(field);
                 !field.is_null() && !UNREAD.contains(&name.as_str())
@@ -120,7 +134,7 @@ fn shorten(value: &mut Value) {
     }
 }
 
-pub(super) fn advice(error: &Error) -> String {
+fn advice(error: &Error) -> String {
     // What follows the first clause of these names HTTP routes, which an agent here cannot call.
     let cause = error.detail.split("; GET ").next().unwrap_or_default();
     let next = match error.code {

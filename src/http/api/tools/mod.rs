@@ -1,0 +1,106 @@
+//! The recall tools: one set for MCP and for agents that call them over plain HTTP.
+
+mod calls;
+
+use axum::{Json, extract::State};
+pub use calls::{ALL, call, named};
+use rmcp::model::JsonObject;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Router, Shared,
+    input::{Input, PathId},
+};
+use crate::{
+    error::{Error, Result},
+    model::Identity,
+};
+
+pub(super) fn routes() -> Router {
+    Router::new().routes(routes!(list_tools)).routes(routes!(call_tool))
+}
+
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = ToolFormat)]
+enum Format {
+    /// Chat completions.
+    #[default]
+    Openai,
+    /// OpenAI's Responses API.
+    Responses,
+    Anthropic,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ListTools {
+    /// Default `openai`.
+    #[param(inline)]
+    format: Option<Format>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Tools {
+    /// What the provider takes as `tools`.
+    #[schema(value_type = Vec<Object>)]
+    tools: Vec<Value>,
+}
+
+/// The recall tools, as a provider's tool definitions
+#[utoipa::path(get, path = "/tools", tag = "Find, walk, read", params(ListTools),
+    responses((status = 200, description = "The definitions", body = Tools)))]
+async fn list_tools(_: Identity, Input(ListTools { format }): Input<ListTools>) -> Json<Tools> {
+    let tools = ALL.iter().map(|tool| {
+        let (name, description, schema) = (&tool.name, &tool.description, &tool.input_schema);
+        match format.unwrap_or_default() {
+            Format::Openai => {
+                json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}})
+            }
+            // There the default is strict, which allows no optional argument.
+            Format::Responses => {
+                json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
+            }
+            Format::Anthropic => json!({"name": name, "description": description, "input_schema": schema}),
+        }
+    });
+    Json(Tools { tools: tools.collect() })
+}
+
+/// What the model has passed to the tool.
+#[derive(Deserialize, ToSchema)]
+#[schema(example = json!({"query": "why did logins time out"}))]
+struct ToolArguments {
+    #[serde(flatten)]
+    #[schema(value_type = HashMap<String, Value>)]
+    arguments: JsonObject,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ToolResult {
+    /// For the model to read.
+    text: String,
+    /// Whether `text` says what went wrong, and what the model may try instead.
+    is_error: bool,
+}
+
+/// Call a recall tool
+///
+/// A mistake of the model's is a 200 with `is_error`, so that the model can read it.
+#[utoipa::path(post, path = "/tools/{name}", tag = "Find, walk, read", request_body = ToolArguments,
+    responses((status = 200, description = "The tool's result", body = ToolResult)))]
+async fn call_tool(
+    State(app): Shared,
+    caller: Identity,
+    PathId(name): PathId<String>,
+    Input(ToolArguments { arguments }): Input<ToolArguments>,
+) -> Result<Json<ToolResult>> {
+    let tool =
+        named(&name).ok_or_else(|| Error::not_found("there is no such tool; GET /tools lists them"))?;
+    let result = call(app, caller, tool, arguments).await;
+    Ok(Json(ToolResult { is_error: result.is_err(), text: result.unwrap_or_else(|advice| advice) }))
+}
