@@ -1,12 +1,16 @@
-//! The pieces of a message's content, in OpenAI's and Anthropic's spellings.
+//! The pieces of a message's content. OpenAI's and Anthropic's spellings of them are read here.
 
 use serde_json::value::RawValue;
 
+use super::{
+    Slot, Unseen,
+    json::{self, Object},
+    spellings::{bedrock, vercel},
+};
 use crate::{
     error::{Error, Result},
     model::ShownPart,
     text::Tokens,
-    transcript::json::{self, Object},
 };
 
 const IMAGE_TOKENS: Tokens = Tokens(1600);
@@ -21,6 +25,9 @@ pub enum Block {
     Attachment(String),
     /// Never stored, but it takes room in the caller's context.
     Reasoning(String),
+    /// Instructions that travel in another's message, and that must outlast it in a compacted list.
+    Lasting(String),
+    Unseen(Unseen),
     Call {
         id: Option<String>,
         name: String,
@@ -32,6 +39,8 @@ pub enum Block {
         call_id: Option<String>,
         content: Vec<Block>,
         failed: bool,
+        /// `None` where the provider would take no plain text instead.
+        slot: Option<Slot>,
     },
 }
 
@@ -42,63 +51,128 @@ impl Block {
     }
 
     fn read_nested(holder: &Object<'_>, key: &str, depth: usize) -> Result<Vec<Self>> {
+        Self::read_with(holder, key, depth, |block| Self::read_block(block, depth))
+    }
+
+    /// [`Block::read_all`] where `read` knows the objects. One of which it makes nothing stays JSON.
+    pub(super) fn read_with(
+        holder: &Object<'_>,
+        key: &str,
+        depth: usize,
+        read: impl Fn(&Object<'_>) -> Result<Vec<Self>>,
+    ) -> Result<Vec<Self>> {
         let Some(content) = holder.raw(key) else { return Ok(Vec::new()) };
         let values: Vec<&RawValue> = match content.get().as_bytes()[0] {
             b'[' if depth < DEEPEST_RESULT => holder.get(key)?.unwrap_or_default(),
             _ => return Ok(vec![Self::Text(json::to_text(content))]),
         };
-        let read = |(at, value): (usize, &RawValue)| {
-            if !value.get().starts_with('{') {
-                return Ok(Self::Text(json::to_text(value)));
+        let mut blocks = Vec::with_capacity(values.len());
+        for (at, value) in values.into_iter().enumerate() {
+            let count = blocks.len();
+            if value.get().starts_with('{') {
+                blocks.extend(read(&Object::parse(value, format!("{}[{at}]", holder.path_of(key)))?)?);
             }
-            let block = Object::parse(value, format!("{}[{at}]", holder.path_of(key)))?;
-            Ok(Self::read_block(&block, depth)?.unwrap_or_else(|| Self::Text(json::to_text(value))))
-        };
-        values.into_iter().enumerate().map(read).collect()
+            blocks.extend((blocks.len() == count).then(|| Self::Text(json::to_text(value))));
+        }
+        Ok(blocks)
     }
 
-    /// `None` for a block of no known kind, such as a row of a tool's own data.
-    pub fn read_block(block: &Object<'_>, depth: usize) -> Result<Option<Self>> {
+    /// Nothing for a block of no known kind, such as a row of a tool's own data.
+    pub fn read_block(block: &Object<'_>, depth: usize) -> Result<Vec<Self>> {
         let kind = block.hint("type").unwrap_or_default();
-        Ok(Some(match kind.as_str() {
+        let mut blocks = match kind.as_str() {
             "text" | "input_text" | "output_text" => match block.get("text")? {
-                Some(text) => Self::Text(text),
-                None if depth > 0 => return Ok(None),
+                Some(text) => vec![Self::Text(text)],
+                None if depth > 0 => Vec::new(),
                 None => return Err(Error::invalid(format!("`{}` is missing", block.path_of("text")))),
             },
-            "refusal" => Self::Text(block.hint("refusal").unwrap_or_default()),
-            "image" | "image_url" | "input_image" | "computer_screenshot" => Self::Image,
-            "input_audio" | "audio" | "output_audio" => Self::Attachment("[audio]".into()),
-            "file" | "input_file" | "document" if is_upload(block) => Self::file(block)?,
+            "refusal" => vec![Self::Text(block.hint("refusal").unwrap_or_default())],
+            "image" | "image_url" | "input_image" | "computer_screenshot" | "image_generation_call" => {
+                vec![Self::Image]
+            }
+            "input_audio" | "audio" | "output_audio" => Self::recording("[audio]", block),
+            "file" | "input_file" | "document" if is_upload(block) => Self::upload(block, depth)?,
             "thinking" | "redacted_thinking" | "reasoning" | "reasoning_text" | "summary_text" => {
-                Self::Reasoning(block.text(&["thinking", "text"]).unwrap_or_default())
+                let sealed = ["signature", "data", "encrypted_content"].iter().find_map(|key| block.raw(key));
+                Self::reasoning(block.text(&["thinking", "text", "reasoning"]), sealed)
             }
-            "compaction" => block.hint("content").map_or(Self::Attachment("[compaction]".into()), Self::Text),
-            "image_generation_call" => Self::Image,
-            "function_call" => Self::call(block, "")?,
-            kind if kind.ends_with("tool_use") => Self::call(block, kind)?,
-            kind if kind.ends_with("_call") => Self::call(block, kind.trim_end_matches("_call"))?,
-            kind if kind.ends_with("tool_result") => Self::result(block, "content", depth)?,
-            kind if kind.ends_with("_call_output") => Self::result(block, "output", depth)?,
+            "compaction" => match block.hint("content") {
+                Some(summary) => vec![Self::Text(summary), Self::Unseen(Unseen::Restart)],
+                None => vec![Self::Attachment("[compaction]".into())],
+            },
+            "function_call" => vec![Self::call(block, "")?],
+            kind if kind.ends_with("tool_use") => vec![Self::call(block, kind)?],
+            kind if kind.ends_with("_call") => vec![Self::call(block, kind.trim_end_matches("_call"))?],
+            kind if kind.ends_with("tool_result") => vec![Self::result(block, "content", depth)?],
+            kind if kind.ends_with("_call_output") => vec![Self::result(block, "output", depth)?],
             "web_search_result" => {
-                Self::Text(["title", "url"].map(|key| block.hint(key).unwrap_or_default()).join(" "))
+                let found = ["title", "url"].map(|key| block.hint(key).unwrap_or_default()).join(" ");
+                [Self::Text(found)].into_iter().chain(Self::sealed(block.raw("encrypted_content"))).collect()
             }
-            "" if block.fields().count() == 1 => return Ok(block.hint("text").map(Self::Text)),
-            _ => return Ok(None),
-        }))
+            "" if block.fields().count() == 1 && block.hint("text").is_some() => {
+                block.hint("text").map(Self::Text).into_iter().collect()
+            }
+            "" if depth == 0 => bedrock::block(block)?,
+            kind if depth == 0 => vercel::part(kind, block)?,
+            _ => Vec::new(),
+        };
+        // A call that a program made is valid only while that program is in the list.
+        if let Some(caller) = block.object("caller").ok().flatten().filter(|_| !blocks.is_empty()) {
+            blocks.extend(caller.text(&["caller_id", "tool_id"]).map(|id| Self::Unseen(Unseen::Tie(id))));
+        }
+        Ok(blocks)
     }
 
-    fn file(block: &Object<'_>) -> Result<Self> {
-        let inner = block.object("file").ok().flatten();
+    /// What is `sealed` holds the whole reasoning, of which `shown` may be only a summary.
+    pub(super) fn reasoning(shown: Option<String>, sealed: Option<&RawValue>) -> Vec<Self> {
+        let shown = shown.unwrap_or_default();
+        let more = sealed.map_or(0, |sealed| sealed.get().len().saturating_sub(shown.len()));
+        vec![Self::Reasoning(shown), Self::Unseen(Unseen::Sealed(more))]
+    }
+
+    pub(super) fn sealed(text: Option<&RawValue>) -> Option<Self> {
+        text.map(|text| Self::Unseen(Unseen::Sealed(text.get().len())))
+    }
+
+    /// All that is long in `holder` is the recording.
+    pub(super) fn recording(placeholder: &str, holder: &Object<'_>) -> Vec<Self> {
+        let length = holder.fields().map(|(_, value)| value.get().len()).sum();
+        vec![Self::Attachment(placeholder.into()), Self::Unseen(Unseen::Recording(length))]
+    }
+
+    /// `data` is in base64, if the message has it.
+    pub(super) fn file(name: Option<String>, data: Option<String>) -> Vec<Self> {
+        vec![Self::Attachment(placeholder(name)), Self::Unseen(Unseen::File(data.unwrap_or_default()))]
+    }
+
+    /// An image, a recording or a file, by the media type that `holder` gives.
+    pub(super) fn media(holder: &Object<'_>) -> Vec<Self> {
+        let media_type =
+            holder.text(&["media_type", "mediaType", "mime_type", "mimeType"]).unwrap_or_default();
+        match media_type.split('/').next().unwrap_or_default() {
+            "image" => vec![Self::Image],
+            kind @ ("audio" | "video") => Self::recording(&format!("[{kind}]"), holder),
+            _ => Self::file(holder.text(&["filename", "displayName", "display_name"]), holder.hint("data")),
+        }
+    }
+
+    fn upload(block: &Object<'_>, depth: usize) -> Result<Vec<Self>> {
+        let (inner, source) = (block.object("file").ok().flatten(), block.object("source").ok().flatten());
         let name = inner.as_ref().unwrap_or(block).text(&["filename", "title"]);
-        let placeholder =
-            name.map_or("[file]".into(), |name| format!("[file: {}]", crate::text::clip(&name, 100)));
-        let source = block.object("source").ok().flatten();
-        Ok(match source.filter(|source| source.hint("type").as_deref() == Some("text")) {
-            Some(source) => {
-                Self::Text(format!("{placeholder}\n{}", source.get::<String>("data")?.unwrap_or_default()))
+        let holder = source.as_ref().or(inner.as_ref()).unwrap_or(block);
+        Ok(match source.as_ref().and_then(|source| source.hint("type")).as_deref() {
+            Some("text") => {
+                let text: String = holder.get("data")?.unwrap_or_default();
+                vec![Self::Text(format!("{}\n{text}", placeholder(name)))]
             }
-            None => Self::Attachment(placeholder),
+            Some("content") => {
+                [vec![Self::Attachment(placeholder(name))], Self::read_nested(holder, "content", depth + 1)?]
+                    .concat()
+            }
+            _ if holder.hint("mediaType").is_some_and(|kind| kind.starts_with("image/")) => {
+                vec![Self::Attachment(placeholder(name)), Self::Unseen(Unseen::Sealed(4 * IMAGE_TOKENS.0))]
+            }
+            _ => Self::file(name, ["file_data", "data", "base64"].iter().find_map(|key| holder.hint(key))),
         })
     }
 
@@ -120,25 +194,69 @@ impl Block {
             arguments = json::one_line(&json::replace_broken_escapes(&arguments));
         }
         let kind = block.hint("type").unwrap_or_default();
-        let is_hosted = kind.ends_with("_tool_use") || kind.ends_with("_call") && !block.has("call_id");
+        let is_hosted = kind.ends_with("_tool_use")
+            || kind.ends_with("_call") && !block.has("call_id") && kind != "tool_call";
         let id = block.text(&["call_id", "tool_call_id", "id"]);
         Ok(Self::Call { id, name, arguments, awaits_result: !is_hosted })
     }
 
     pub fn result(block: &Object<'_>, key: &str, depth: usize) -> Result<Self> {
-        let screenshot = block.object(key).ok().flatten().and_then(|output| output.hint("type"));
-        let content = match screenshot.as_deref() {
-            Some("computer_screenshot") => vec![Self::Image],
+        let output = block.object(key).ok().flatten();
+        let content = match output.as_ref().and_then(|output| Some((output.hint("type")?, output))) {
+            Some((kind, _)) if kind == "computer_screenshot" => vec![Self::Image],
+            Some((kind, fetched)) if kind == "web_fetch_result" => {
+                let page =
+                    fetched.object("content")?.map(|page| Self::upload(&page, depth + 1)).transpose()?;
+                fetched.hint("url").map(Self::Text).into_iter().chain(page.into_iter().flatten()).collect()
+            }
             _ => Self::read_nested(block, key, depth + 1)?,
         };
-        let call_id = block.text(&["tool_use_id", "tool_call_id", "call_id", "source_call_id"]);
-        Ok(Self::Result { call_id, content, failed: block.is_true("is_error") })
+        let kind = block.hint("type").unwrap_or_default();
+        // A provider's own tools answer in shapes of their own, and a reference loads a deferred tool.
+        let takes_text = |output: &&RawValue| {
+            matches!(&*kind, "" | "tool" | "tool_result" | "function_call_output" | "custom_tool_call_output")
+                && !output.get().contains(r#""tool_reference""#)
+                || kind.ends_with("_call_output") && output.get().starts_with('"')
+        };
+        Ok(Self::Result {
+            call_id: block
+                .text(&["tool_use_id", "tool_call_id", "call_id", "source_call_id"])
+                .or_else(|| block.hint("id").filter(|_| kind == "local_shell_call_output")),
+            content,
+            failed: block.is_true("is_error"),
+            slot: block.raw(key).filter(takes_text).map(|output| Slot::of(output, Slot::BARE)),
+        })
+    }
+
+    /// A result that is one text, and that is in no provider's list.
+    pub fn plain_result(call_id: Option<String>, text: String, failed: bool) -> Self {
+        Self::Result { call_id, content: vec![Self::Text(text)], failed, slot: None }
+    }
+
+    /// Whether a turn shows anything of it.
+    pub fn is_shown(&self) -> bool {
+        !matches!(self, Self::Reasoning(_) | Self::Unseen(_))
+    }
+
+    /// Whether its cost is a guess.
+    pub fn is_estimated(&self) -> bool {
+        match self {
+            Self::Image | Self::Reasoning(_) => true,
+            Self::Unseen(unseen) => {
+                matches!(unseen, Unseen::Sealed(_) | Unseen::File(_) | Unseen::Recording(_))
+            }
+            Self::Result { content, .. } => content.iter().any(Self::is_estimated),
+            _ => false,
+        }
     }
 
     /// The room it takes in a model's context.
     pub fn cost(&self) -> Tokens {
         match self {
-            Self::Text(text) | Self::Attachment(text) | Self::Reasoning(text) => Tokens::of(text),
+            Self::Text(text) | Self::Attachment(text) | Self::Reasoning(text) | Self::Lasting(text) => {
+                Tokens::of(text)
+            }
+            Self::Unseen(unseen) => unseen.cost(),
             Self::Image => IMAGE_TOKENS,
             Self::Call { name, arguments, .. } => Tokens::of(name) + Tokens::of(arguments),
             Self::Result { content, .. } => content.iter().map(Self::cost).sum(),
@@ -154,14 +272,16 @@ impl From<ShownPart> for Block {
             ShownPart::Call { id, name, arguments } => {
                 Self::Call { awaits_result: id.is_some(), id, name, arguments }
             }
-            ShownPart::Result { call_id, text, is_error } => {
-                Self::Result { call_id, content: vec![Self::Text(text)], failed: is_error }
-            }
+            ShownPart::Result { call_id, text, is_error } => Self::plain_result(call_id, text, is_error),
         }
     }
 }
 
 /// Tools also return rows such as `{"type": "file", "path": …}`, which are data to keep.
 fn is_upload(block: &Object<'_>) -> bool {
-    ["file", "source", "file_data", "file_id", "file_url", "data"].iter().any(|key| block.has(key))
+    ["file", "source", "file_data", "file_id", "file_url", "data", "base64"].iter().any(|key| block.has(key))
+}
+
+fn placeholder(file_name: Option<String>) -> String {
+    file_name.map_or("[file]".into(), |name| format!("[file: {}]", crate::text::clip(&name, 100)))
 }

@@ -2,15 +2,19 @@
 
 use serde_json::value::RawValue;
 
-use super::{Block, render::render};
+use super::{
+    Block, Unseen,
+    render::render,
+    spellings::{Spelling, gemini, langchain, pydantic, responses, vercel},
+};
 use crate::{
     error::{Error, Result},
     model::{Part, PartKind, Role, ShownPart, Time, Turn, marks},
     text::Tokens,
-    transcript::json::{self, Object},
+    transcript::json::Object,
 };
 
-/// A plain turn, an OpenAI chat message, an OpenAI Responses item or an Anthropic message.
+/// One entry of a message list, in whatever spelling it came.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub role: Role,
@@ -24,6 +28,8 @@ pub struct Message {
     pub takes_back: usize,
     /// A Responses item without a role: only a piece of a reply.
     pub is_item: bool,
+    /// No summary can stand for it, so it must stay in a compacted list.
+    pub lasts: bool,
 }
 
 impl Message {
@@ -31,49 +37,67 @@ impl Message {
     pub const FRAMING: Tokens = Tokens(4);
 
     pub fn new(role: Role, blocks: Vec<Block>) -> Self {
-        Self { role, name: None, blocks, timestamp: None, tools: None, takes_back: 0, is_item: false }
-    }
-
-    /// Reads the list that a request calls `field`.
-    pub fn read_all(values: &[impl AsRef<RawValue>], field: &str) -> Result<Vec<Self>> {
-        let read = |(at, value): (usize, &RawValue)| Self::read(value, format!("{field}[{at}]"));
-        values.iter().map(AsRef::as_ref).enumerate().map(read).collect()
+        Self {
+            role,
+            name: None,
+            blocks,
+            timestamp: None,
+            tools: None,
+            takes_back: 0,
+            is_item: false,
+            lasts: false,
+        }
     }
 
     /// `path` is what errors call this message.
     pub fn read(value: &RawValue, path: impl Into<String>) -> Result<Self> {
         let object = Object::parse(value, path)?;
         let role = object.get::<String>("role")?.filter(|role| !role.trim().is_empty());
-        let mut message = match role {
-            Some(role) => Self::with_role(&object, &role)?,
-            None => Self { is_item: true, ..Self::responses_item(&object, value)? },
+        let mut message = match (Spelling::by_fields(&object), role) {
+            (Spelling::LangChain | Spelling::WrappedLangChain, _) => langchain::read(&object)?,
+            (Spelling::Pydantic, _) => return pydantic::read(&object).map(Self::with_role_of_content),
+            (Spelling::Gemini, role) => gemini::read(&object, role.as_deref().unwrap_or("user"))?,
+            (_, Some(role)) if !responses::adds_tools(&object) => Self::with_role(&object, &role)?,
+            _ => Self { is_item: true, ..responses::read(&object, value)? },
         };
         if object.hint("timestamp").is_none_or(|text| !text.is_empty()) {
             message.timestamp = object.get("timestamp")?;
         }
-        let is_result = |part: &Block| matches!(part, Block::Result { .. });
-        let is_blank = |part: &Block| matches!(part, Block::Text(text) if text.trim().is_empty());
-        if message.role == Role::User
-            && message.blocks.iter().any(is_result)
-            && message.blocks.iter().all(|part| is_result(part) || is_blank(part))
-        {
-            message.role = Role::Tool;
-        }
-        Ok(message)
+        Ok(message.with_role_of_content())
     }
 
-    fn with_role(object: &Object<'_>, role: &str) -> Result<Self> {
-        let name = object.get::<String>("name")?.filter(|name| !name.is_empty());
-        let (role, name) = match Role::read(role) {
-            Some(role) => (role, name),
-            None => (Role::User, name.or_else(|| Some(role.trim().to_owned()))),
+    fn with_role_of_content(mut self) -> Self {
+        let is_typed = |part: &Block| match part {
+            Block::Text(text) => !text.trim().is_empty(),
+            Block::Result { .. } | Block::Lasting(_) => false,
+            other => other.is_shown(),
         };
+        if self.role == Role::User && self.has_results() && !self.blocks.iter().any(is_typed) {
+            self.role = Role::Tool;
+        }
+        self
+    }
+
+    /// A word that is no role names a speaker.
+    pub(super) fn by(role: &str, name: Option<String>, blocks: Vec<Block>) -> Self {
+        let name = name.filter(|name| !name.is_empty());
+        match Role::read(role) {
+            Some(role) => Self { name, ..Self::new(role, blocks) },
+            None => {
+                Self { name: name.or_else(|| Some(role.trim().to_owned())), ..Self::new(Role::User, blocks) }
+            }
+        }
+    }
+
+    pub(super) fn with_role(object: &Object<'_>, role: &str) -> Result<Self> {
+        let Self { role, name, .. } = Self::by(role, object.get("name")?, Vec::new());
         let key = if object.has("content") || !object.has("text") { "content" } else { "text" };
         let takes_back = object.get("takes_back")?.unwrap_or_default();
         if let Some(blocks) = own_parts(object, role, key) {
             return Ok(Self { name, takes_back, ..Self::new(role, blocks) });
         }
         let mut blocks = match object.raw(key).map(|content| content.get().as_bytes()[0]) {
+            _ if role == Role::Tool && vercel::has_results(object) => Block::read_all(object, key)?,
             _ if role == Role::Tool && (object.has(key) || object.has("tool_call_id")) => {
                 vec![Block::result(object, key, 0)?]
             }
@@ -101,44 +125,49 @@ impl Message {
         Ok(Self { name, tools, takes_back, ..Self::new(role, blocks) })
     }
 
-    /// Responses items other than messages have a `type` and no role.
-    fn responses_item(item: &Object<'_>, whole: &RawValue) -> Result<Self> {
-        let is_message = item.has("content") || item.has("text");
-        let kind = match item.hint("type") {
-            Some(kind) if kind == "reasoning" => {
-                let summary = Block::read_all(item, "summary")?;
-                let blocks = summary.into_iter().filter(|part| matches!(part, Block::Reasoning(_)));
-                return Ok(Self::new(
-                    Role::Assistant,
-                    blocks.chain([Block::Reasoning(String::new())]).collect(),
-                ));
-            }
-            Some(kind) if kind != "message" && !is_message => kind,
-            _ => {
-                return Err(Error::invalid(format!(
-                    "`{}` is missing: give user, assistant, system, tool or a speaker's name",
-                    item.path_of("role")
-                )));
-            }
-        };
-        let part = match Block::read_block(item, 0)? {
-            Some(part) => part,
-            None if item.has("encrypted_content") => Block::Attachment(format!("[{kind}]")),
-            None => Block::Text(json::to_text(whole)),
-        };
-        if matches!(part, Block::Result { .. }) {
-            return Ok(Self::new(Role::Tool, vec![part]));
-        }
-        // The provider ran these tools itself, and put the outcome into the call.
-        let outcome = ["output", "outputs", "results", "error"].into_iter().find(|key| item.has(key));
-        let outcome =
-            outcome.filter(|_| matches!(part, Block::Call { .. })).map(|key| Block::result(item, key, 0));
-        Ok(Self::new(Role::Assistant, [part].into_iter().chain(outcome.transpose()?).collect()))
-    }
-
     /// The room it takes in a model's context.
     pub fn cost(&self) -> Tokens {
         Self::FRAMING + self.blocks.iter().map(Block::cost).sum()
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.blocks.iter().any(|block| matches!(block, Block::Result { .. }))
+    }
+
+    /// What the user typed.
+    pub fn typed(&self) -> Option<String> {
+        self.words().filter(|_| self.role == Role::User)
+    }
+
+    /// Its texts, without calls, results and attachments.
+    pub fn words(&self) -> Option<String> {
+        let texts = self
+            .blocks
+            .iter()
+            .filter_map(|block| if let Block::Text(text) = block { Some(&**text) } else { None });
+        Some(texts.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty())
+    }
+
+    /// A copy with no more than [`super::Pairing`] reads, and the tools' names.
+    pub fn hollow(&self) -> Self {
+        let hollow = |block: &Block| match block {
+            Block::Call { id, name, awaits_result, .. } => Block::Call {
+                id: id.clone(),
+                name: name.clone(),
+                arguments: String::new(),
+                awaits_result: *awaits_result,
+            },
+            Block::Result { call_id, .. } => Block::plain_result(call_id.clone(), String::new(), false),
+            Block::Unseen(Unseen::Anchor(_) | Unseen::Tie(_) | Unseen::Restart) => block.clone(),
+            Block::Reasoning(_) => Block::Reasoning(String::new()),
+            Block::Unseen(_) => Block::Unseen(Unseen::Sealed(0)),
+            _ => Block::Text(String::new()),
+        };
+        Self {
+            is_item: self.is_item,
+            lasts: self.lasts,
+            ..Self::new(self.role, self.blocks.iter().map(hollow).collect())
+        }
     }
 
     pub fn into_turn(self) -> Turn {

@@ -5,10 +5,16 @@ pub mod json;
 mod message;
 mod pairing;
 mod render;
+mod slot;
+mod spellings;
 mod trajectory;
+mod unseen;
 pub mod wrappers;
 
 pub use block::Block;
 pub use message::Message;
 pub use pairing::Pairing;
+pub use slot::Slot;
+pub use spellings::Spelling;
 pub use trajectory::{Fields, Trajectory};
+pub use unseen::Unseen;

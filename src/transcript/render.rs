@@ -15,15 +15,15 @@ pub(super) fn render(role: Role, blocks: Vec<Block>) -> (String, Vec<Part>) {
     for (place, block) in prose.into_iter().chain(traffic) {
         let (kind, mark, body) = match block {
             Block::Text(words) | Block::Attachment(words) if words.is_empty() => continue,
-            Block::Reasoning(_) => continue,
+            Block::Reasoning(_) | Block::Unseen(_) => continue,
             Block::Text(words) => (PartKind::Text, String::new(), words),
-            Block::Attachment(words) => (PartKind::Attachment, String::new(), words),
+            Block::Attachment(words) | Block::Lasting(words) => (PartKind::Attachment, String::new(), words),
             Block::Image => (PartKind::Attachment, String::new(), "[image]".into()),
             Block::Call { id, name, arguments, .. } => {
                 let mark = format!("{CALL}{name}{}", if arguments.is_empty() { "" } else { " " });
                 (PartKind::Call(id, name), mark, arguments)
             }
-            Block::Result { call_id, content, failed } => {
+            Block::Result { call_id, content, failed, .. } => {
                 let mark = [if role == Role::Tool { "" } else { RESULT }, if failed { ERROR } else { "" }];
                 (PartKind::Result(call_id, failed), mark.concat(), render(Role::Tool, content).0)
             }

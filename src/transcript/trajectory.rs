@@ -128,11 +128,7 @@ fn plain_step(step: &Object<'_>, words_key: &str) -> Result<Message> {
     parts.extend(step.raw("action").map(action));
     for (keys, failed) in [(&["llm_observation", "observation"][..], false), (&["error"], true)] {
         let text = step.text(keys).filter(|text| !failed || !matches!(text.as_str(), "" | "false"));
-        parts.extend(text.map(|text| Block::Result {
-            call_id: None,
-            content: vec![Block::Text(text)],
-            failed,
-        }));
+        parts.extend(text.map(|text| Block::plain_result(None, text, failed)));
     }
     if parts.is_empty() {
         return Err(Error::invalid(format!("`{}` is missing", step.path_of("action"))));

@@ -135,13 +135,13 @@ impl Log {
         let mut words = Vec::new();
         for part in parts {
             match part {
-                Block::Result { call_id, mut content, failed } => {
+                Block::Result { call_id, mut content, failed, .. } => {
                     for part in &mut content {
                         if let Block::Text(text) = part {
                             *text = wrappers::trim(text, REMINDER).into();
                         }
                     }
-                    out.say(Role::Tool, vec![Block::Result { call_id, content, failed }], time);
+                    out.say(Role::Tool, vec![Block::Result { call_id, content, failed, slot: None }], time);
                 }
                 Block::Text(text) if is_noise && is_recap => out.agent_wrote(NoteKind::Compaction, &text),
                 _ if is_noise => {}
@@ -171,7 +171,7 @@ impl Log {
 }
 
 fn is_written(block: &Block) -> bool {
-    !matches!(block, Block::Text(text) if text.trim().is_empty())
+    block.is_shown() && !matches!(block, Block::Text(text) if text.trim().is_empty())
 }
 
 fn is_queued(attachment: &Object<'_>) -> bool {

@@ -24,7 +24,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     error::{Error, Result},
-    transcript::{Message, json::Object},
+    transcript::{Message, Spelling, json::Object},
 };
 
 /// A file whose first records are all strange is something else.
@@ -113,6 +113,8 @@ impl Reader {
             ("codex", Log::Codex)
         } else if claude_code::recognizes(record) {
             ("claude-code", Log::ClaudeCode(Box::default()))
+        } else if Spelling::is_frameworks(record) {
+            ("messages", Log::Messages)
         } else {
             return Err(Error::invalid("neither a message with a `role` nor a conversation"));
         };

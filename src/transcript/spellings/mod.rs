@@ -1,0 +1,83 @@
+//! The ways in which frameworks and providers write a message, other than as `{role, content}`.
+//!
+//! Each file reads its spelling, and says how a summary is written in it.
+
+pub(super) mod bedrock;
+pub(super) mod gemini;
+pub(super) mod langchain;
+pub(super) mod pydantic;
+pub(super) mod responses;
+pub(super) mod vercel;
+
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::json::Object;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spelling {
+    /// `{role, content}` makes a user's message for OpenAI, Anthropic and the Vercel AI SDK.
+    Common,
+    LangChain,
+    /// As `messages_to_dict` writes it.
+    WrappedLangChain,
+    Pydantic,
+    Gemini,
+    Bedrock,
+}
+
+impl Spelling {
+    /// That of the list which has this message.
+    pub fn of(message: &RawValue) -> Self {
+        let Ok(message) = Object::parse(message, "") else { return Self::Common };
+        match Self::by_fields(&message) {
+            Self::Common if bedrock::wrote(&message) => Self::Bedrock,
+            spelling => spelling,
+        }
+    }
+
+    /// Bedrock differs only in its blocks.
+    pub(super) fn by_fields(message: &Object<'_>) -> Self {
+        match () {
+            () if pydantic::wrote(message) => Self::Pydantic,
+            () if gemini::wrote(message) => Self::Gemini,
+            () if !langchain::wrote(message) => Self::Common,
+            () if message.has("content") => Self::LangChain,
+            () => Self::WrappedLangChain,
+        }
+    }
+
+    /// Whether `message` is one of those that need no `role`.
+    pub fn is_frameworks(message: &Object<'_>) -> bool {
+        Self::by_fields(message) != Self::Common
+    }
+
+    /// Whether two user messages in a row are refused by some of its models, or merged into one.
+    pub fn alternates(self) -> bool {
+        matches!(self, Self::Gemini | Self::Bedrock | Self::Pydantic)
+    }
+
+    /// A system prompt that travels in the `newest` message.
+    pub fn instructions(self, newest: &RawValue) -> Option<String> {
+        Object::parse(newest, "").ok().filter(|_| self == Self::Pydantic)?.hint("instructions")
+    }
+
+    /// A user's message with `text`, after what must last of the `evicted` messages.
+    pub fn summary(self, text: &str, evicted: &[&RawValue], newest: &RawValue) -> Result<Vec<Box<RawValue>>> {
+        let message = match self {
+            Self::Pydantic => {
+                return pydantic::request(text, evicted, self.instructions(newest)).map(|one| vec![one]);
+            }
+            Self::Common => json!({"role": "user", "content": text}),
+            Self::LangChain => json!({"type": "human", "content": text}),
+            Self::WrappedLangChain => json!({"type": "human", "data": {"type": "human", "content": text}}),
+            Self::Gemini => json!({"role": "user", "parts": [{"text": text}]}),
+            Self::Bedrock => json!({"role": "user", "content": [{"text": text}]}),
+        };
+        let message = to_raw_value(&message).map_err(Error::internal)?;
+        Ok(evicted.iter().map(|item| (*item).to_owned()).chain([message]).collect())
+    }
+}
