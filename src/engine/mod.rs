@@ -35,6 +35,7 @@ use crate::{
 pub type Turns = Arc<Vec<Turn>>;
 
 /// What belongs to one request; the engines themselves are shared.
+#[derive(Clone)]
 struct RequestContext {
     identity: Identity,
     focus: Option<String>,

@@ -98,6 +98,7 @@ impl Engines {
     }
 }
 
+#[derive(Clone)]
 pub struct Summarizer {
     engine: Arc<dyn Engine>,
     name: EngineName,
@@ -109,6 +110,22 @@ pub struct Summarizer {
 impl Summarizer {
     pub fn owner(&self) -> &Owner {
         &self.context.identity.owner
+    }
+
+    /// For work that no caller is told the cost of.
+    pub fn with_own_meter(&self) -> Self {
+        Self { context: RequestContext { meter: Arc::default(), ..self.context.clone() }, ..self.clone() }
+    }
+
+    /// The extractive engine, asked for the same. `None` if this is it.
+    pub fn without_model(&self) -> Option<Self> {
+        self.model.as_ref().map(|_| Self {
+            engine: Arc::new(ExtractiveEngine),
+            name: EngineName::Extractive,
+            model: None,
+            context: RequestContext { language: None, ..self.context.clone() },
+            names_prompts: false,
+        })
     }
 
     pub fn provenance(&self) -> Provenance {

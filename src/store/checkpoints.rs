@@ -74,6 +74,20 @@ impl Edit<'_> {
         });
     }
 
+    /// The same `payload` under each of `digests`.
+    pub async fn save_checkpoints(
+        &mut self,
+        kind: &str,
+        digests: &[Digest],
+        payload: &(impl Serialize + Sync),
+    ) -> Result<()> {
+        for digests in digests.chunks(32) {
+            self.pipeline.flush().await?;
+            digests.iter().for_each(|digest| self.save_checkpoint(kind, *digest, payload));
+        }
+        Ok(())
+    }
+
     fn put_checkpoint(&mut self, Checkpoint { kind, digest, payload }: Checkpoint) {
         let upsert = Statement::new(
             "INSERT INTO checkpoints (item_key, kind, digest, payload) VALUES ($1, $2, $3, $4) \

@@ -40,6 +40,12 @@ pub struct NewTurn {
 }
 
 impl NewTurn {
+    /// For one that is masked already.
+    pub fn as_stored(turn: Turn) -> Self {
+        let value = turn.fingerprint();
+        Self { turn, fingerprint: Fingerprint { value, former: value } }
+    }
+
     pub fn redacted(turn: Turn, redactor: &Redactor) -> Self {
         let (turn, former) = turn.redacted_with_former(redactor);
         let value = turn.fingerprint();

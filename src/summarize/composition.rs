@@ -138,7 +138,12 @@ impl DurableStore {
 
     /// Waits until this process does no other `work` of that digest on the item.
     pub(super) async fn lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
-        self.gates.enter(owner, id, work).await
+        self.gates.gate(owner, id, work).lock_owned().await
+    }
+
+    /// `None` if that work is under way.
+    pub(super) fn try_lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> Option<OwnedMutexGuard<()>> {
+        self.gates.gate(owner, id, work).try_lock_owned().ok()
     }
 
     pub(super) async fn edit<T, F>(

@@ -6,29 +6,24 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-use tokio::sync::OwnedMutexGuard;
-
 use crate::model::{Digest, ItemId, Owner};
 
 #[derive(Clone, Default)]
 pub(super) struct Gates(Arc<Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>>);
 
 impl Gates {
-    pub async fn enter(&self, owner: &Owner, item: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
+    pub fn gate(&self, owner: &Owner, item: &ItemId, work: Digest) -> Arc<tokio::sync::Mutex<()>> {
         let key = work.text(owner.key()).text(item.as_str());
-        let gate = {
-            let mut gates = self.0.lock().expect("no panic under this lock");
-            if gates.len() == gates.capacity() {
-                gates.retain(|_, gate| gate.strong_count() > 0);
-                let in_use = gates.len();
-                gates.reserve(in_use);
-            }
-            gates.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let gate = Arc::default();
-                gates.insert(key, Arc::downgrade(&gate));
-                gate
-            })
-        };
-        gate.lock_owned().await
+        let mut gates = self.0.lock().expect("no panic under this lock");
+        if gates.len() == gates.capacity() {
+            gates.retain(|_, gate| gate.strong_count() > 0);
+            let in_use = gates.len();
+            gates.reserve(in_use);
+        }
+        gates.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let gate = Arc::default();
+            gates.insert(key, Arc::downgrade(&gate));
+            gate
+        })
     }
 }

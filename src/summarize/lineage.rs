@@ -5,10 +5,7 @@
 //! lineage, and so at the same summary. Turns are stored under their lineage too, once each and
 //! only ever appended: the same words at another place are another turn.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::Range,
-};
+use std::collections::{HashMap, HashSet};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -73,11 +70,10 @@ impl Trail {
         store: &Store,
         item: Option<&Item>,
         sent: Option<Sent>,
-        turns: &[NewTurn],
+        fingerprints: Vec<Fingerprint>,
     ) -> Result<Self> {
         let (item, mut known, mut cuts) = (item.map(|item| item.key), None, HashSet::new());
-        let fingerprints: Vec<_> = turns.iter().map(|new| new.fingerprint).collect();
-        let request = digest_of(sent, turns);
+        let request = digest_of(sent, &fingerprints);
         if let Some(item) = item {
             cuts.extend(store.checkpoint_digests(item, CUT).await?);
             // Later folds may have come to the same words, which must not mislead a retry.
@@ -116,13 +112,19 @@ impl Trail {
         Ok(summaries.into_iter().rev().collect())
     }
 
-    /// Those of the request's `turns` that are in `range`, as they are stored.
-    pub fn to_store(&self, turns: &[NewTurn], range: Range<usize>) -> Vec<NewTurn> {
-        let at_its_place = |at: usize| NewTurn {
-            turn: turns[at].turn.clone(),
-            fingerprint: self.lineage[at + 1].fingerprint(),
-        };
-        range.map(at_its_place).collect()
+    pub fn has_summaries_at(&self, cut: usize) -> bool {
+        self.lineage[cut].0.iter().any(|digest| self.cuts.contains(digest))
+    }
+
+    /// Stands for the turns before `cut`.
+    pub fn digest(&self, cut: usize) -> Digest {
+        self.lineage[cut].0[0]
+    }
+
+    /// The request's `turns` from `start` on, as they are stored.
+    pub fn to_store(&self, start: usize, turns: impl IntoIterator<Item = NewTurn>) -> Vec<NewTurn> {
+        let placed = turns.into_iter().zip(&self.lineage[start + 1..]);
+        placed.map(|(new, lineage)| NewTurn { fingerprint: lineage.fingerprint(), ..new }).collect()
     }
 
     pub fn cut(&self, cut: usize) -> Cut {
@@ -131,8 +133,8 @@ impl Trail {
 }
 
 /// Equal for a request and its retry.
-pub(super) fn digest_of(sent: Option<Sent>, turns: &[NewTurn]) -> Digest {
-    let fingerprints: Vec<_> = turns.iter().map(|new| new.fingerprint.value).collect();
+pub(super) fn digest_of(sent: Option<Sent>, turns: &[Fingerprint]) -> Digest {
+    let fingerprints: Vec<_> = turns.iter().map(|turn| turn.value).collect();
     sent.map_or(Digest::default(), |sent| sent.digest).json(&fingerprints)
 }
 

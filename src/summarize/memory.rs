@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     engine::{Grounding, pinned},
     error::Result,
-    model::{Label, Node, NodeNumber, Period, Provenance, Role, Span},
+    model::{Label, Node, NodeNumber, PartKind, Period, Provenance, Role, Span},
     store::{Edit, Item, NewTurn},
     text::{clip, head, single_line},
 };
@@ -22,17 +22,20 @@ pub(super) struct Folded<T> {
 
 /// The state of a session's rolling memory.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Pins {
+pub(super) struct MemoryState {
     pub pinned: Vec<String>,
+    /// See [`Item::repeats_from`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats_from: Option<usize>,
 }
 
-impl Pins {
-    /// Those that the request sent, or else those kept for the session, or else those that the
+impl MemoryState {
+    /// The pins that the request sent, or else those kept for the session, or else those that the
     /// `previous` summary brings from another session.
     pub fn in_force(sent: Option<Vec<String>>, item: Option<&Item>, previous: &str) -> Result<Self> {
         let kept = item.map(Item::state::<Self>).transpose()?.flatten().map(|pins| pins.pinned);
         let brought = || pinned::split(previous).0.map(|text| vec![text.to_owned()]);
-        Ok(Self { pinned: sent.or(kept).or_else(brought).unwrap_or_default() })
+        Ok(Self { pinned: sent.or(kept).or_else(brought).unwrap_or_default(), repeats_from: None })
     }
 }
 
@@ -72,7 +75,10 @@ pub(super) async fn save_fold(
 /// The first words of the user, or else of anyone.
 fn opening(turns: &[NewTurn]) -> Option<String> {
     let spoken = |role| {
-        turns.iter().map(|new| &new.turn).filter(move |turn| turn.role == role).map(|turn| turn.prose())
+        let turns = turns.iter().map(|new| &new.turn).filter(move |turn| turn.role == role);
+        turns.flat_map(|turn| {
+            turn.parts.iter().filter(|part| part.0 == PartKind::Text).map(|part| part.of(&turn.text))
+        })
     };
     let words = spoken(Role::User).chain(spoken(Role::Assistant)).find(|words| !words.trim().is_empty())?;
     Some(title_from(words))

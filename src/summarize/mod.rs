@@ -18,7 +18,7 @@ mod session;
 mod sources;
 mod tally;
 
-pub use compact::{CompactInput, Compacted};
+pub use compact::{CompactInput, Compacted, Correction, Measured, Recording, Scale};
 pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};
 pub use context::{ContextInput, SessionContext};
 pub use flat::{PageResults, TtlStore};
@@ -26,8 +26,8 @@ pub use layered::{Layered, Rewrite, Transcript};
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
 pub use session::{
-    Backlog, Imported, LogPart, Placement, Progress, SessionEntry, SessionRow, SessionWrite, Sessions,
-    TopicRow, Written,
+    Backlog, Imported, LogPart, Placement, Progress, Sequel, SessionEntry, SessionRow, SessionWrite,
+    Sessions, TopicRow, Written,
 };
 use sources::{EvictedTurns, MessageList, RunSteps};
 
@@ -54,7 +54,11 @@ impl Compositions {
             sessions,
             pages: summarizing.compose(pages::WebPages, flat::Flat, TtlStore::new(settings.page_ttl)),
             rolling: summarizing.compose(EvictedTurns, rolling::Rolling, memory.clone()),
-            compact: summarizing.compose(MessageList, compact::Compacting, memory),
+            compact: summarizing.compose(
+                MessageList::default(),
+                compact::Compacting { tasks: summarizing.tasks.clone() },
+                memory,
+            ),
             trajectory: summarizing.compose(
                 RunSteps,
                 run::FiveField,

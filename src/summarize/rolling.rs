@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{
     DurableStore, Outcome, Strategy,
-    memory::{Folded, Pins, save_fold},
+    memory::{Folded, MemoryState, save_fold},
 };
 use crate::{
     engine::{Grounding, Report, Summarizer},
@@ -89,7 +89,7 @@ impl Strategy for Rolling {
             return unchanged(summarizer, input, item.map(|_| memory.root(&id)));
         }
 
-        let pins = Pins::in_force(input.pinned, item.as_ref(), &previous)?;
+        let pins = MemoryState::in_force(input.pinned, item.as_ref(), &previous)?;
         let terms = summarizer.style().json(&(input.max_tokens, &pins.pinned)).hex();
         let is_new = stored.is_none();
         let plain = || Arc::new(turns.iter().map(|new| new.turn.clone()).collect());
@@ -144,7 +144,7 @@ async fn save(
     new_at: Option<i64>,
     (content, checkpoint): (Digest, Checkpoint),
     turns: Vec<NewTurn>,
-    pins: Pins,
+    pins: MemoryState,
 ) -> Result<Folded<String>> {
     let earlier: Option<Checkpoint> = if new_at == Some(edit.item.tree_version) {
         None

@@ -4,7 +4,12 @@ use std::marker::PhantomData;
 
 use serde_json::value::RawValue;
 
-use super::{CompactInput, FoldInput, RunInput, Source, compact::Conversation, rolling::Evicted, run::Steps};
+use super::{
+    CompactInput, FoldInput, RunInput, Source,
+    compact::{Conversation, Counts},
+    rolling::Evicted,
+    run::Steps,
+};
 use crate::{error::Result, store::NewTurn, text::Redactor, transcript::Message};
 
 pub(super) fn size_of(values: &[Box<RawValue>]) -> usize {
@@ -57,7 +62,8 @@ impl Source for EvictedTurns {
 }
 
 /// An agent's whole message list.
-pub struct MessageList;
+#[derive(Default)]
+pub struct MessageList(Counts);
 
 impl Source for MessageList {
     type Input = CompactInput;
@@ -70,7 +76,7 @@ impl Source for MessageList {
     }
 
     fn render(&self, input: CompactInput, redactor: &Redactor) -> Result<Conversation> {
-        Conversation::read(input, redactor)
+        Conversation::read(input, &self.0, redactor)
     }
 }
 

@@ -16,9 +16,10 @@ use super::{
 use crate::{
     error::{Error, Result},
     model::{Identity, SessionId},
+    store::Metadata,
     summarize::{
-        CompactInput, Compacted, ContextInput, FoldInput, Outcome, RollingSummary, RunInput, RunSummary,
-        SessionContext,
+        CompactInput, Compacted, ContextInput, Correction, FoldInput, Measured, Outcome, RollingSummary,
+        RunInput, RunSummary, Scale, Sequel, SessionContext,
     },
     text::Tokens,
 };
@@ -137,12 +138,12 @@ summarizing_request! {
         "token_budget": 8000,
     }))]
     struct CompactRequest {
-        /// OpenAI chat messages, OpenAI Responses items or Anthropic messages.
+        /// In any one spelling, which is also that of the answer.
         #[schema(value_type = Vec<TurnInput>)]
         messages: Vec<Box<RawValue>>,
         /// The result never exceeds it.
         token_budget: Tokens,
-        /// What a compacted list aims at. Default: half the budget.
+        /// What a compacted list aims at. Default: what cannot be compacted, and half of the rest of the budget.
         target_tokens: Option<Tokens>,
         /// Only counts against the budget.
         #[schema(value_type = Option<Value>)]
@@ -150,8 +151,21 @@ summarizing_request! {
         /// Only counts against the budget.
         #[schema(value_type = Option<Value>)]
         tools: Option<Box<RawValue>>,
+        /// The provider's own count, which corrects recap's.
+        measured: Option<Measured>,
         /// Text that appears verbatim in the summary; kept for the session until sent again.
         pinned: Option<Vec<String>>,
+        /// First replace old tool results by lines that point at them, and summarize only if that is not enough.
+        clear_results: Option<bool>,
+        /// Past four fifths of the budget, have the model write the next summary in the background.
+        prepare: Option<bool>,
+        /// If the model fails, give an extractive summary and say so in `warnings`.
+        fallback: Option<bool>,
+        /// Also keep the whole conversation as the session.
+        record: Option<bool>,
+        /// With `record`: added to the session's own.
+        #[schema(value_type = Option<HashMap<String, String>>)]
+        metadata: Option<Metadata>,
         /// Only estimate the cost: call no model and store nothing.
         dry_run: Option<bool>,
     }
@@ -178,7 +192,11 @@ async fn compact(
     if target_tokens.is_some_and(|target| target > token_budget) {
         return Err(Error::invalid("`target_tokens` must not be more than `token_budget`"));
     }
+    if request.metadata.is_some() && request.record != Some(true) {
+        return Err(Error::invalid("`metadata` is for a recorded session: also send `record` true"));
+    }
     let input = CompactInput {
+        owner: identity.owner.clone(),
         session,
         messages: request.messages,
         unrepaired: as_sent
@@ -188,10 +206,22 @@ async fn compact(
         target_tokens,
         system: request.system,
         tools: request.tools,
+        correction: request.measured.map_or(Correction::Scaled(Scale::default()), Correction::Measured),
         pinned: pins(request.pinned),
+        clear_results: request.clear_results.unwrap_or(false),
+        prepare: request.prepare.unwrap_or(false),
+        fallback: request.fallback.unwrap_or(false),
+        record: request.record.unwrap_or(false),
         dry_run: request.dry_run.unwrap_or(false),
     };
-    app.compositions.compact.run(identity, options, input).await.map(Json)
+    let mut outcome = app.compositions.compact.run(identity, options, input).await?;
+    if let Outcome::Done(compacted) = &mut outcome
+        && let Some(recording) = compacted.recording.take()
+    {
+        let sequel = Sequel { metadata: request.metadata, ..Sequel::default() };
+        app.compositions.sessions.record(recording, sequel).await?;
+    }
+    Ok(Json(outcome))
 }
 
 summarizing_request! {

@@ -1,9 +1,13 @@
 //! Choosing where to cut, and how much room the summary gets.
 
-use super::{Conversation, summary_message};
+use super::{
+    Conversation,
+    summary_message::{self, Pieces},
+};
 use crate::{
     engine::pinned,
     error::{Error, Result},
+    store::MAX_TURNS,
     text::Tokens,
     transcript::Message,
 };
@@ -17,57 +21,119 @@ const SEAMS: Tokens = Tokens(2);
 
 pub(super) struct Plan {
     pub cut: usize,
-    /// Whether the summary message quotes the last user turn.
+    /// Whether the summary message quotes the last user turn, and the message that it answers.
     pub quotes: bool,
+    pub quotes_answered: bool,
+    /// If it has room to say where the evicted turns are: the most that this could take.
+    pub longest_whereabouts: Option<String>,
+    /// A message of the newest group that is evicted for its size, and that size.
+    pub too_large: Option<(usize, Tokens)>,
     /// For the summary, pinned text included.
     pub room: Tokens,
 }
 
-/// The longest tail that leaves the summary its share of the target; failing that the newest
-/// group, if the budget allows; failing that no tail.
-pub(super) fn plan(conversation: &Conversation, pins: &[String]) -> Result<Plan> {
-    let budget = conversation.input.token_budget;
-    let target = conversation.input.target_tokens.unwrap_or(budget / 2);
-    let end = conversation.len();
-    let request = conversation.request_before(end);
-    let must_quote = conversation.must_quote();
-    let pinned = Tokens::of(&pinned::block(pins));
-    let frame = |quote| {
-        conversation.fixed
-            + Message::FRAMING
-            + Tokens::of(&summary_message::write("", quote))
-            + pinned
-            + SEAMS
-    };
-    let (plain, quoting) = (frame(None), frame(request.as_deref()));
-    let needs = |cut| conversation.tail_cost(cut) + if must_quote(cut) { quoting } else { plain };
+/// What a summary message and a tail cost before the summary has a word.
+pub(super) struct Planner<'a> {
+    conversation: &'a Conversation,
+    pinned: Tokens,
+    has_request: bool,
+    /// Of a list that is only a summary message: plain, with the last request, and with what that answers too.
+    frames: [Tokens; 3],
+    pub target: Tokens,
+    /// Of the target, for the summary.
+    share: Tokens,
+}
 
-    // Without an earlier summary to shorten, a cut at 0 would evict nothing.
-    let first = conversation.first_valid_cut().max(usize::from(conversation.earlier.is_none())).min(end);
-    let cuts: Vec<_> = (first..end).filter(|cut| conversation.pairing.may_cut[*cut]).collect();
-    let share =
-        ((target - conversation.fixed) * 2 / 5).min(LONGEST_SUMMARY).max(USEFUL_SUMMARY.min(budget / 5));
-    let on_target = cuts.iter().copied().find(|cut| needs(*cut) + share <= target);
-    // Anthropic wants a tool loop back with the thinking that opened it, which is worth the target.
-    let is_whole = conversation.keeps_thinking();
-    let roomy = |cut: &usize| is_whole(*cut) && needs(*cut) + share <= budget * 9 / 10;
-    let on_target = match on_target {
-        Some(cut) if is_whole(cut) => Some(cut),
-        _ => cuts.iter().copied().rfind(roomy).or(on_target),
-    };
-    let newest = cuts.last().copied().filter(|cut| needs(*cut) <= budget);
-    let cut = on_target.or(newest).unwrap_or(end);
-    if needs(cut) > budget {
-        let minimum = cuts
-            .last()
-            .map_or(needs(end), |newest| needs(*newest).min(needs(end)))
-            .min(conversation.tokens_before);
+impl<'a> Planner<'a> {
+    pub fn new(conversation: &'a Conversation, pins: &[String]) -> Self {
+        let [request, answered] = conversation.exchange_before(conversation.len());
+        let (request, answered) = (request.as_deref(), answered.as_deref());
+        let pinned = Tokens::of(&pinned::block(pins));
+        let frames = [(None, None), (request, None), (request, answered)].map(|(request, answered)| {
+            let text = Pieces { request, answered, ..Pieces::default() }.write();
+            conversation.fixed + Message::FRAMING + Tokens::of(&text) + pinned + SEAMS
+        });
+        let budget = conversation.budget;
+        let asked = conversation.input.target_tokens.map(|target| conversation.scale.ours(target));
+        let target = asked.unwrap_or(budget - (budget - frames[1]) / 2);
+        let share =
+            ((target - conversation.fixed) * 2 / 5).min(LONGEST_SUMMARY).max(USEFUL_SUMMARY.min(budget / 5));
+        Self { conversation, pinned, has_request: request.is_some(), frames, target, share }
+    }
+
+    /// The longest tail that leaves the summary its share of the target; failing that the newest
+    /// group, if the budget allows; failing that no tail. The last request is parted from what it
+    /// answers only if the budget leaves no choice.
+    pub fn plan(&self) -> Result<Plan> {
+        let (conversation, [plain, quoting, quoting_both]) = (self.conversation, self.frames);
+        let (budget, end, must_quote) = (conversation.budget, conversation.len(), conversation.must_quote());
+        let needs =
+            |cut, quoting| conversation.tail_cost(cut) + if must_quote(cut) { quoting } else { plain };
+        // Without an earlier summary to shorten, a cut at 0 would evict nothing.
+        let first = conversation.first_valid_cut().max(usize::from(conversation.earlier.is_none())).min(end);
+        let cuts: Vec<_> = (first..end).filter(|cut| conversation.may_cut(*cut)).collect();
+
+        // A quote is in every list until the user speaks again, so it must leave the work room.
+        let may_quote_both = quoting_both > quoting && quoting_both - quoting <= (budget - quoting) / 3;
+        let answered = conversation.last_request(end).and_then(|request| conversation.answered_by(request));
+        let keeps_both = |cut: &usize| {
+            if must_quote(*cut) { may_quote_both } else { answered.is_none_or(|at| *cut <= at) }
+        };
+        let together: Vec<_> = cuts.iter().copied().filter(keeps_both).collect();
+        let least_summary = self.share.min(USEFUL_SUMMARY) / 2;
+        let together = self.choose(&together, |cut| needs(cut, quoting_both), budget - least_summary);
+        // Far past the target, a long tail would be compacted again at once.
+        let is_last = |cut: &usize| {
+            conversation.last_request(end) == Some(end - 1)
+                || needs(*cut, quoting_both) + self.share <= budget * 9 / 10
+        };
+        let together = together.filter(|cut| (may_quote_both || answered.is_some()) && is_last(cut));
+        let cut = together.or_else(|| self.choose(&cuts, |cut| needs(cut, quoting), budget)).unwrap_or(end);
+        let quotes_answered = must_quote(cut) && may_quote_both && (together.is_some() || cut == end);
+        let needed = needs(cut, if quotes_answered { quoting_both } else { quoting });
+        if needed > budget {
+            let newest = cuts.last().map_or(needed, |newest| needs(*newest, quoting));
+            return Err(self.cannot_fit(needed.min(newest).min(conversation.tokens_before)));
+        }
+
+        let costs = (conversation.newest_group()..cut).map(|at| (at, conversation.at(at).cost));
+        let results = costs.filter(|(at, _)| conversation.at(*at).shape.has_results());
+        let too_large = results.max_by_key(|(_, cost)| *cost).filter(|(_, cost)| *cost > self.share);
+        let memory = conversation.input.session.memory_item();
+        let whereabouts =
+            summary_message::whereabouts(&memory, MAX_TURNS, too_large.map(|(_, cost)| (MAX_TURNS, cost)));
+        let pointing = Pieces { whereabouts: Some(&whereabouts), ..Pieces::default() }.write();
+        let pointer = Tokens::of(&pointing) - Tokens::of(&Pieces::default().write()) + SEAMS;
+        let pointer = if budget - needed >= pointer * 2 { pointer } else { Tokens::ZERO };
+        let words = (self.target - needed).min(LONGEST_SUMMARY + pointer).max(self.share).max(pointer * 2);
+        Ok(Plan {
+            cut,
+            quotes: self.has_request && must_quote(cut),
+            quotes_answered,
+            longest_whereabouts: (pointer > Tokens::ZERO).then_some(whereabouts),
+            too_large,
+            room: words.min(budget - needed) - pointer + self.pinned,
+        })
+    }
+
+    /// Of `cuts`, the first that is on target, or else the last if it `needs` no more than `most`.
+    fn choose(&self, cuts: &[usize], needs: impl Fn(usize) -> Tokens, most: Tokens) -> Option<usize> {
+        let on_target = cuts.iter().copied().find(|cut| needs(*cut) + self.share <= self.target);
+        // Anthropic wants a tool loop back with the thinking that opened it, which is worth the target.
+        let is_whole = self.conversation.keeps_thinking();
+        let roomy =
+            |cut: &usize| is_whole(*cut) && needs(*cut) + self.share <= self.conversation.budget * 9 / 10;
+        let whole = on_target.filter(|cut| is_whole(*cut)).or_else(|| cuts.iter().copied().rfind(roomy));
+        whole.or(on_target).or(cuts.last().copied().filter(|cut| needs(*cut) <= most))
+    }
+
+    fn cannot_fit(&self, minimum: Tokens) -> Error {
+        let (minimum, budget) =
+            (self.conversation.scale.theirs(minimum), self.conversation.input.token_budget);
         let detail = format!(
             "the system messages, `system`, `tools`, `pinned` and the last user message need {minimum} tokens, \
              more than `token_budget` ({budget}); raise it or shorten them"
         );
-        return Err(Error::cannot_fit(minimum.0, detail));
+        Error::cannot_fit(minimum.0, detail)
     }
-    let words = (target - needs(cut)).min(LONGEST_SUMMARY).max(share).min(budget - needs(cut));
-    Ok(Plan { cut, quotes: request.is_some() && must_quote(cut), room: words + pinned })
 }

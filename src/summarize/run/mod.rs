@@ -89,7 +89,13 @@ impl Strategy for FiveField {
         let pinned = steps.input.pinned.take().unwrap_or_else(|| old_pins.clone());
         let room = steps.summary_room(&pinned)?;
 
-        let trail = Trail::follow(&runs.store, item.as_ref(), steps.sent, &steps.turns).await?;
+        let trail = Trail::follow(
+            &runs.store,
+            item.as_ref(),
+            steps.sent,
+            steps.turns.iter().map(|new| new.fingerprint).collect(),
+        )
+        .await?;
         let (task, style) = (steps.task(), summarizer.style().hex());
         let task_digest = Digest::default().text(&task).hex();
         let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, summarizer).await?;
@@ -127,7 +133,7 @@ impl Strategy for FiveField {
 
         let Folded { summary: fields, provenance, grounding } = summary.folded.clone();
         let round = Round {
-            steps: trail.to_store(&steps.turns, 0..steps.turns.len()),
+            steps: trail.to_store(0, steps.turns.iter().cloned()),
             covered: from..steps.cover,
             cut: reusable.is_none().then(|| trail.cut(steps.cover)),
             title: title_from(&steps.query),

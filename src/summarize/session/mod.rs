@@ -3,12 +3,14 @@
 mod briefing;
 mod facts;
 mod logs;
+mod record;
 mod resummarize;
 
 use std::{marker::PhantomData, ops::RangeInclusive};
 
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
+pub use record::Sequel;
 pub use resummarize::Backlog;
 use serde::Serialize;
 use serde_json::value::RawValue;

@@ -1,0 +1,141 @@
+//! Old tool results, replaced by lines that say what each was and where it is.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::{json, value::RawValue};
+
+use super::Conversation;
+use crate::{
+    error::{Error, Result},
+    events::{self, EventKind, Status},
+    model::{ItemId, Turn},
+    store::MAX_TURNS,
+    text::Tokens,
+    transcript::Block,
+};
+
+const LONGEST_CALL: Tokens = Tokens(24);
+
+/// The stored turn that has a cleared result.
+pub(super) struct Pointer {
+    pub memory: ItemId,
+    pub place: usize,
+}
+
+impl Pointer {
+    fn line(&self, what: &str) -> String {
+        format!(
+            "[Cleared: {what}. session_expand has it: session_id {}, message_index {}]",
+            json!(self.memory),
+            self.place
+        )
+    }
+
+    /// `None` unless a result's `content` is such a line.
+    pub fn read(content: &[Block]) -> Option<Self> {
+        static LINE: LazyLock<Regex> = LazyLock::new(|| {
+            events::pattern(
+                r#"^\[Cleared: .*\. session_expand has it: session_id (".*"), message_index ([0-9]+)\]$"#,
+            )
+        });
+        let [Block::Text(text)] = content else { return None };
+        let line = LINE.captures(text)?;
+        Some(Self { memory: serde_json::from_str(&line[1]).ok()?, place: line[2].parse().ok()? })
+    }
+}
+
+/// The lines for the first `covered` messages of a tail. They are stored, so that they never change.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Cleared {
+    pub covered: usize,
+    /// Each message by its place in the tail, with a line for each of its outputs.
+    messages: Vec<(usize, Vec<String>)>,
+    pub saved: Tokens,
+}
+
+/// What is to be cleared, before it is known where it will be stored.
+pub(super) struct Draft {
+    cleared: Cleared,
+    cut: usize,
+    /// The messages that it adds, all of which are stored.
+    pub range: Range<usize>,
+    outputs: Vec<(usize, Vec<(String, Tokens)>)>,
+}
+
+/// The most that clearing the messages in `range` could save.
+pub(super) fn most_saved(conversation: &Conversation, range: Range<usize>) -> Tokens {
+    range.flat_map(|at| &conversation.at(at).outputs).map(|output| output.cost).sum()
+}
+
+impl Cleared {
+    /// Goes on, oldest first, until `excess` more is saved in the tail from `cut`. The model has
+    /// not seen the newest group's results, so those stay.
+    pub fn draft(self, conversation: &Conversation, cut: usize, mut excess: Tokens) -> Option<Draft> {
+        let range = cut + self.covered..conversation.newest_group();
+        if most_saved(conversation, range.clone()) < excess {
+            return None;
+        }
+        let turns: Vec<Turn> = range.clone().map(|at| conversation.turn(at).turn.clone()).collect();
+        let mut calls = vec![Vec::new(); turns.len()];
+        for event in events::read(&turns) {
+            if let EventKind::Tool(call, outcome) = event.kind
+                && outcome.status != Status::Pending
+            {
+                calls[event.turn].push((call.shown, outcome.status == Status::Failed));
+            }
+        }
+        let furthest = Pointer { memory: conversation.input.session.memory_item(), place: MAX_TURNS };
+        let mut outputs = Vec::new();
+        for (at, calls) in range.clone().zip(calls) {
+            let describe = |output: &super::counted::Output| {
+                let (call, failed) =
+                    calls.get(output.ordinal).map_or(("a tool", false), |(call, failed)| (call, *failed));
+                let (call, kind) = (crate::text::single_line(call), if failed { "error" } else { "output" });
+                (format!("{} tokens of {kind} from {}", output.cost, LONGEST_CALL.clip(&call)), output.cost)
+            };
+            let described: Vec<_> = conversation.at(at).outputs.iter().map(describe).collect();
+            let lines = described.iter().map(|(what, _)| Tokens::of(&furthest.line(what))).sum();
+            let saved = most_saved(conversation, at..at + 1) - lines;
+            outputs.extend((saved > Tokens::ZERO).then_some((at, described)));
+            excess = excess - saved;
+            if excess == Tokens::ZERO && conversation.pairing.may_cut[at + 1] {
+                return Some(Draft { cleared: self, cut, range: range.start..at + 1, outputs });
+            }
+        }
+        None
+    }
+
+    /// `tail` is the messages from `cut` on.
+    pub fn apply(&self, conversation: &Conversation, cut: usize, tail: &mut [Box<RawValue>]) -> Result<()> {
+        for (at, lines) in &self.messages {
+            let mut message = tail[*at].get().to_owned();
+            for (output, line) in conversation.at(cut + at).outputs.iter().zip(lines).rev() {
+                output.slot.fill(&mut message, line);
+            }
+            tail[*at] = RawValue::from_string(message).map_err(Error::internal)?;
+        }
+        Ok(())
+    }
+
+    /// Whether each line finds its output. Messages with equal turns may be spelled otherwise.
+    pub fn suits(&self, conversation: &Conversation, cut: usize) -> bool {
+        self.messages.iter().all(|(at, lines)| conversation.at(cut + at).outputs.len() == lines.len())
+    }
+}
+
+impl Draft {
+    /// `places` says where in `memory` each message of the range is.
+    pub fn finish(self, memory: &ItemId, places: &[usize]) -> Cleared {
+        let Self { mut cleared, cut, range, outputs } = self;
+        for (at, outputs) in outputs {
+            let pointer = Pointer { memory: memory.clone(), place: places[at - range.start] };
+            let lines: Vec<_> = outputs.iter().map(|(what, _)| pointer.line(what)).collect();
+            let before: Tokens = outputs.iter().map(|(_, cost)| *cost).sum();
+            cleared.saved += before - lines.iter().map(|line| Tokens::of(line)).sum();
+            cleared.messages.push((at - cut, lines));
+        }
+        Cleared { covered: range.end - cut, ..cleared }
+    }
+}

@@ -1,0 +1,172 @@
+//! What a message costs and how it is built, worked out once. An agent sends each many times.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use moka::sync::Cache;
+use serde_json::value::RawValue;
+
+use super::{clearing::Pointer, summary_message};
+use crate::{
+    error::{Error, Result},
+    model::{Digest, Owner, Role},
+    store::Fingerprint,
+    text::Tokens,
+    transcript::{
+        Block, Message, Slot,
+        json::{self, Object},
+    },
+};
+
+/// Of about 500 bytes each.
+const MOST_MESSAGES: u64 = 100_000;
+const MOST_PREAMBLES: u64 = 4096;
+const IDLE: Duration = Duration::from_secs(3600);
+/// The line that would stand for a shorter result saves too little.
+const WORTH_CLEARING: Tokens = Tokens(64);
+
+/// It holds none of the message's text.
+pub(super) struct Counted {
+    pub shape: Message,
+    /// Without `lasting`.
+    pub cost: Tokens,
+    /// The cost of what stays in the list when the message is evicted.
+    pub lasting: Tokens,
+    pub is_estimated: bool,
+    pub has_words: bool,
+    pub is_summary: bool,
+    /// The results that may be cleared.
+    pub outputs: Vec<Output>,
+    /// Where its results are, if they were cleared before.
+    pub pointer: Option<Pointer>,
+    pub fingerprint: OnceLock<Fingerprint>,
+}
+
+pub(super) struct Output {
+    /// Among the message's results.
+    pub ordinal: usize,
+    pub slot: Slot,
+    pub cost: Tokens,
+}
+
+/// The cost of `system` and `tools`.
+#[derive(Default)]
+pub(super) struct Preamble {
+    pub cost: Tokens,
+    /// Tools that stay out of the context until the model finds them, by name.
+    pub deferred: Vec<(String, Tokens)>,
+}
+
+impl Counted {
+    fn new(message: &Message, raw: &RawValue) -> Self {
+        let (mut cost, mut lasting, mut outputs, mut pointer) =
+            (Message::FRAMING, Tokens::ZERO, Vec::new(), None);
+        let mut results = 0..;
+        for block in &message.blocks {
+            let own = block.cost();
+            *(if matches!(block, Block::Lasting(_)) { &mut lasting } else { &mut cost }) += own;
+            if let Block::Result { content, slot, .. } = block {
+                let (ordinal, cleared) = (results.next().unwrap_or_default(), Pointer::read(content));
+                let slot = slot.as_ref().filter(|_| own >= WORTH_CLEARING && message.role != Role::Assistant);
+                outputs.extend(slot.map(|slot| Output { ordinal, slot: slot.within(raw), cost: own }));
+                pointer = pointer.or(cleared);
+            }
+        }
+        if pointer.is_some() {
+            outputs.clear();
+        }
+        let mut shown = message.blocks.iter().filter(|block| !matches!(block, Block::Lasting(_)));
+        let is_summary = message.role == Role::User
+            && matches!((shown.next(), shown.next()), (Some(Block::Text(text)), None) if summary_message::read(text).is_some());
+        let (cost, lasting) = if message.lasts { (Tokens::ZERO, cost + lasting) } else { (cost, lasting) };
+        Self {
+            shape: message.hollow(),
+            cost,
+            lasting,
+            is_estimated: message.blocks.iter().any(Block::is_estimated),
+            has_words: message
+                .blocks
+                .iter()
+                .any(|block| matches!(block, Block::Text(text) if !text.is_empty())),
+            is_summary,
+            outputs,
+            pointer,
+            fingerprint: OnceLock::new(),
+        }
+    }
+
+    pub fn is_request(&self) -> bool {
+        self.shape.role == Role::User && self.has_words && !self.is_summary
+    }
+}
+
+/// Keys are digests of the owner and the JSON, so that no timing tells one owner what another sent.
+pub struct Counts {
+    messages: Cache<Digest, Arc<Counted>>,
+    preambles: Cache<Digest, Arc<Preamble>>,
+}
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self {
+            messages: Cache::builder().max_capacity(MOST_MESSAGES).time_to_idle(IDLE).build(),
+            preambles: Cache::builder().max_capacity(MOST_PREAMBLES).time_to_idle(IDLE).build(),
+        }
+    }
+}
+
+impl Counts {
+    /// Each with the message itself, if it had to be read.
+    pub(super) fn messages(
+        &self,
+        owner: &Owner,
+        list: &[Box<RawValue>],
+    ) -> Result<Vec<(Arc<Counted>, Option<Message>)>> {
+        let seed = Digest::default().text(owner.key());
+        let count = |(at, raw): (usize, &RawValue)| {
+            let key = seed.text(raw.get());
+            if let Some(counted) = self.messages.get(&key) {
+                return Ok((counted, None));
+            }
+            let message = Message::read(raw, format!("messages[{at}]"))?;
+            let counted = Arc::new(Counted::new(&message, raw));
+            self.messages.insert(key, counted.clone());
+            Ok((counted, Some(message)))
+        };
+        list.iter().map(AsRef::as_ref).enumerate().map(count).collect()
+    }
+
+    pub(super) fn preamble(
+        &self,
+        owner: &Owner,
+        [system, tools]: [Option<&RawValue>; 2],
+    ) -> Result<Arc<Preamble>> {
+        let texts = [system, tools].map(|json| json.map_or("", RawValue::get));
+        let key = texts.into_iter().fold(Digest::default().text(owner.key()), Digest::text);
+        let count = || {
+            let mut preamble = tools.map(count_tools).unwrap_or_default();
+            preamble.cost += system.map(count_system).transpose()?.unwrap_or_default();
+            Ok(Arc::new(preamble))
+        };
+        self.preambles.try_get_with(key, count).map_err(Arc::unwrap_or_clone)
+    }
+}
+
+fn count_system(system: &RawValue) -> Result<Tokens> {
+    let holder =
+        RawValue::from_string(format!(r#"{{"system":{}}}"#, system.get())).map_err(Error::internal)?;
+    Ok(Message::new(Role::System, Block::read_all(&Object::parse(&holder, "")?, "system")?).cost())
+}
+
+fn count_tools(tools: &RawValue) -> Preamble {
+    let cost = |json: &RawValue| Tokens::of(&json::to_text(json));
+    let deferred = |tool: &RawValue| {
+        let definition = Object::parse(tool, "").ok().filter(|tool| tool.is_true("defer_loading"))?;
+        Some((definition.hint("name").unwrap_or_default(), cost(tool)))
+    };
+    let list: Vec<&RawValue> = serde_json::from_str(tools.get()).unwrap_or_default();
+    let deferred: Vec<_> = list.into_iter().filter_map(deferred).collect();
+    Preamble { cost: cost(tools) - deferred.iter().map(|(_, cost)| *cost).sum(), deferred }
+}

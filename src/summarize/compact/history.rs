@@ -1,0 +1,103 @@
+//! A list set against its session's memory: what its summary stands for, and what its cleared results were.
+
+use std::{collections::HashMap, ops::Range, sync::Arc};
+
+use super::Conversation;
+use crate::{
+    error::Result,
+    model::{Digest, PartKind, Turn},
+    runtime::cpu,
+    store::{Fingerprint, Item, NewTurn},
+    summarize::{
+        DurableStore, Source,
+        lineage::{self, Sent, Trail},
+        sources::MessageList,
+    },
+};
+
+pub(super) struct History {
+    pub conversation: Arc<Conversation>,
+    pub memory: Option<Item>,
+    pub trail: Trail,
+    /// The messages that came back cleared, as they were. With them the list has the lineage of the whole history.
+    originals: HashMap<usize, NewTurn>,
+    /// Their indices, in order.
+    pub came_cleared: Vec<usize>,
+    /// Digests of the whole request, and of how it opens.
+    pub request: Digest,
+    pub opening: Digest,
+}
+
+/// The quote and the pins, whose tokens are counted, may each be as long as a request.
+pub(super) async fn on_a_thread<T: Send + 'static>(
+    conversation: &Arc<Conversation>,
+    work: impl FnOnce(&Conversation) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let conversation = conversation.clone();
+    cpu::over(MessageList::size(&conversation.input), move || work(&conversation)).await
+}
+
+impl History {
+    pub async fn read(store: &DurableStore, conversation: Arc<Conversation>) -> Result<Arc<Self>> {
+        let input = &conversation.input;
+        let memory = store.item(&input.owner, &input.session.memory_item()).await?;
+        let originals = match &memory {
+            Some(memory) => originals(store, memory, &conversation).await?,
+            None => HashMap::new(),
+        };
+        let all = |conversation: &Conversation| {
+            Ok((0..conversation.len()).map(|at| conversation.fingerprint(at)).collect())
+        };
+        let is_known = (0..conversation.len()).all(|at| conversation.at(at).fingerprint.get().is_some());
+        let mut fingerprints: Vec<Fingerprint> =
+            if is_known { all(&conversation)? } else { on_a_thread(&conversation, all).await? };
+        originals.iter().for_each(|(at, original)| fingerprints[*at] = original.fingerprint);
+        let sent = conversation.earlier.as_ref().map(|earlier| Sent { digest: earlier.digest, before: 0 });
+        let [request, opening] = [fingerprints.len(), fingerprints.len().min(1)]
+            .map(|end| lineage::digest_of(sent, &fingerprints[..end]));
+        let trail = Trail::follow(&store.store, memory.as_ref(), sent, fingerprints).await?;
+        let came_cleared =
+            (0..conversation.len()).filter(|at| conversation.at(*at).pointer.is_some()).collect();
+        Ok(Arc::new(Self { conversation, memory, trail, originals, came_cleared, request, opening }))
+    }
+
+    /// The messages in `range` as they would be stored, each under its own fingerprint.
+    pub async fn turns(self: &Arc<Self>, range: Range<usize>) -> Result<Vec<NewTurn>> {
+        let history = self.clone();
+        let bytes = 4 * (self.conversation.tail_cost(range.start) - self.conversation.tail_cost(range.end)).0;
+        let turn =
+            move |at| history.originals.get(&at).unwrap_or_else(|| history.conversation.turn(at)).clone();
+        cpu::over(bytes, move || Ok(range.map(turn).collect())).await
+    }
+}
+
+async fn originals(
+    store: &DurableStore,
+    memory: &Item,
+    conversation: &Conversation,
+) -> Result<HashMap<usize, NewTurn>> {
+    let place_of = |at: usize| {
+        let pointer = conversation.at(at).pointer.as_ref()?;
+        (pointer.memory == memory.id && pointer.place < memory.turn_count).then_some((pointer.place, at))
+    };
+    let mut wanted: Vec<_> = (0..conversation.len()).filter_map(place_of).collect();
+    wanted.sort_unstable();
+    let mut found = HashMap::new();
+    // Calls lie between the results, and cost less to read than a query each.
+    for near in wanted.chunk_by(|a, b| b.0 - a.0 <= 8) {
+        let start = near[0].0;
+        let stored = store.store.turns(memory.key, start..near[near.len() - 1].0 + 1).await?;
+        for (place, at) in near {
+            // A tool may print a line that only looks like one of ours.
+            let original = stored
+                .get(place - start)
+                .filter(|stored| call_ids(stored).eq(call_ids(&conversation.turn(*at).turn)));
+            found.extend(original.map(|turn| (*at, NewTurn::as_stored(turn.clone()))));
+        }
+    }
+    Ok(found)
+}
+
+fn call_ids(turn: &Turn) -> impl Iterator<Item = &Option<String>> {
+    turn.parts.iter().filter_map(|part| if let PartKind::Result(id, _) = &part.0 { Some(id) } else { None })
+}

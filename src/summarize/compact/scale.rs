@@ -1,0 +1,70 @@
+//! Bringing recap's count of a list into line with the provider's.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::text::Tokens;
+
+const ONE: usize = 1000;
+/// No vocabulary needs more than twice our tokens. What is beyond that is something that we do not see.
+const MOST_PER_MILLE: usize = 2 * ONE;
+
+/// The provider's own count of the first `messages` of the list, with `system` and `tools`.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Measured {
+    pub messages: usize,
+    pub tokens: Tokens,
+}
+
+/// The provider counts `per_mille` thousandths of our count with `unseen` added. It never counts less.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scale {
+    per_mille: usize,
+    pub(super) unseen: Tokens,
+}
+
+impl Default for Scale {
+    fn default() -> Self {
+        Self { per_mille: ONE, unseen: Tokens::ZERO }
+    }
+}
+
+impl Scale {
+    /// From two counts of one list.
+    pub fn between(ours: Tokens, theirs: Tokens) -> Self {
+        let per_mille = ((theirs * ONE).0 / ours.0.max(1)).clamp(ONE, MOST_PER_MILLE);
+        let scale = Self { per_mille, unseen: Tokens::ZERO };
+        Self { unseen: scale.ours(theirs) - ours, ..scale }
+    }
+
+    pub(super) fn ours(self, theirs: Tokens) -> Tokens {
+        theirs * ONE / self.per_mille
+    }
+
+    pub(super) fn theirs(self, ours: Tokens) -> Tokens {
+        Tokens((ours * self.per_mille).0.div_ceil(ONE))
+    }
+}
+
+impl Measured {
+    /// Corrects the `costs` of the measured messages, each beside whether it is an estimate, and
+    /// the cost `beside` them. The error is sought in the estimates first.
+    pub(super) fn correct(self, costs: &mut [(Tokens, bool)], beside: &mut Tokens) -> Scale {
+        let sum = |costs: &[(Tokens, bool)], all: bool| -> Tokens {
+            costs.iter().filter(|(_, is_estimate)| all || *is_estimate).map(|(cost, _)| *cost).sum()
+        };
+        let (ours, estimated) = (*beside + sum(costs, true), sum(costs, false));
+        let scale = Scale { unseen: Tokens::ZERO, ..Scale::between(ours, self.tokens) };
+        let should = scale.ours(self.tokens);
+        let (all, from, to) = match ours - estimated {
+            exact if estimated > Tokens::ZERO && exact < should => (false, estimated, should - exact),
+            _ => (true, ours, should.min(ours)),
+        };
+        for (cost, _) in costs.iter_mut().filter(|(_, is_estimate)| all || *is_estimate) {
+            *cost = *cost * to.0 / from.0.max(1);
+        }
+        *beside = should - sum(costs, true);
+        scale
+    }
+}

@@ -1,0 +1,173 @@
+//! What is sent on of a list, and how one that was worked out before is found again.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{
+    Conversation,
+    clearing::{Cleared, most_saved},
+    history::{History, on_a_thread},
+    summary_message::Pieces,
+};
+use crate::{error::Result, model::Digest, store::Store, summarize::memory::Folded, text::Tokens};
+
+/// The lines of cleared results, keyed by [`Window::key_of_clearing`].
+pub(super) const CLEARED: &str = "cleared";
+
+/// The quotes are not stored: they are not redacted, and every request brings them along.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Stored {
+    pub style: String,
+    pub pinned: Vec<String>,
+    pub quotes: bool,
+    #[serde(default)]
+    pub quotes_answered: bool,
+    pub whereabouts: Option<String>,
+    #[serde(flatten)]
+    pub folded: Folded<String>,
+}
+
+impl Stored {
+    /// `exchange` is the request before the cut, and what it answers.
+    pub fn text(&self, [request, answered]: &[Option<String>; 2]) -> String {
+        let pieces = Pieces {
+            summary: &self.folded.summary,
+            whereabouts: self.whereabouts.as_deref(),
+            answered: answered.as_deref().filter(|_| self.quotes_answered),
+            request: request.as_deref().filter(|_| self.quotes),
+        };
+        pieces.write()
+    }
+
+    /// `None` if it would not make a valid list of `conversation`.
+    fn window(&self, conversation: &Conversation, cut: usize, pinned: &[String]) -> Option<Window> {
+        let exchange = conversation.exchange_before(cut);
+        let loses_request = conversation.must_quote()(cut) && !self.quotes && exchange[0].is_some();
+        let is_valid = self.pinned == pinned && !loses_request && cut >= conversation.first_valid_cut();
+        is_valid.then(|| Window::summarized(conversation, cut, self.text(&exchange), self.folded.clone()))
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Window {
+    /// The summary message's text. Without one, the list keeps all its messages.
+    pub summary: Option<(String, Folded<String>)>,
+    pub cut: usize,
+    pub cleared: Cleared,
+    uncleared: Tokens,
+}
+
+impl Window {
+    pub fn whole(conversation: &Conversation) -> Self {
+        Self { summary: None, cut: 0, cleared: Cleared::default(), uncleared: conversation.tokens_before }
+    }
+
+    pub fn summarized(conversation: &Conversation, cut: usize, text: String, folded: Folded<String>) -> Self {
+        Self {
+            uncleared: conversation.total(&text, cut),
+            summary: Some((text, folded)),
+            cut,
+            cleared: Cleared::default(),
+        }
+    }
+
+    pub fn total(&self) -> Tokens {
+        self.uncleared - self.cleared.saved
+    }
+
+    /// For clearing its tail up to the message `end`. Results that came back cleared need no lines.
+    pub fn key_of_clearing(&self, history: &History, end: usize) -> Digest {
+        let came_cleared = history.came_cleared.partition_point(|at| *at < end) as i64;
+        history.trail.digest(end).text(&history.trail.digest(self.cut).hex()).number(came_cleared)
+    }
+
+    pub fn messages(&self, conversation: &Conversation) -> Result<Vec<Box<RawValue>>> {
+        let mut list = conversation.list(self.summary.as_ref().map(|(text, _)| (text.as_str(), self.cut)))?;
+        let tail = list.len() - (conversation.len() - self.cut);
+        self.cleared.apply(conversation, self.cut, &mut list[tail..])?;
+        Ok(list)
+    }
+}
+
+/// What is stored for the beginnings of one list.
+pub(super) struct Precedents {
+    /// Each with its cut, shortest first.
+    pub summaries: Vec<(usize, Stored)>,
+    /// In the order in which they came about, so the first that fits is the one that the client has.
+    pub windows: Vec<Window>,
+}
+
+impl Precedents {
+    /// Only summaries in a style that `accepts` count. Of those that cannot fit, only the last is of any use.
+    pub async fn find(
+        store: &Store,
+        history: &Arc<History>,
+        pinned: &[String],
+        accepts: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let (conversation, mut summaries) = (&history.conversation, Vec::new());
+        let mut clearable = Tokens::ZERO;
+        for cut in (0..=conversation.len()).rev() {
+            if conversation.input.clear_results && cut < conversation.len() {
+                clearable += most_saved(conversation, cut..cut + 1);
+            }
+            if conversation.may_cut(cut) && history.trail.has_summaries_at(cut) {
+                let at_cut: Vec<Stored> = history.trail.summaries_at(store, cut).await?;
+                summaries.extend(
+                    at_cut.into_iter().filter(|stored| accepts(&stored.style)).map(|stored| (cut, stored)),
+                );
+            }
+            if !summaries.is_empty() && conversation.tail_cost(cut) - clearable > conversation.budget {
+                break;
+            }
+        }
+        summaries.reverse();
+        let pinned = pinned.to_vec();
+        let (windows, summaries) = on_a_thread(conversation, move |conversation| {
+            let whole = (conversation.first_valid_cut() == 0).then(|| Window::whole(conversation));
+            let stored =
+                summaries.iter().filter_map(|(cut, stored)| stored.window(conversation, *cut, &pinned));
+            Ok((whole.into_iter().chain(stored).collect(), summaries))
+        })
+        .await?;
+        let windows = if conversation.input.clear_results {
+            with_clearings(store, history, windows).await?
+        } else {
+            windows
+        };
+        Ok(Self { summaries, windows })
+    }
+
+    pub fn first_within(&self, budget: Tokens) -> Option<&Window> {
+        self.windows.iter().find(|window| window.total() <= budget)
+    }
+}
+
+/// After each of `windows`, its stored clearings that might fit, and its last one in any case.
+async fn with_clearings(store: &Store, history: &History, windows: Vec<Window>) -> Result<Vec<Window>> {
+    let (conversation, Some(memory)) = (&history.conversation, &history.memory) else { return Ok(windows) };
+    let known: std::collections::HashSet<_> =
+        store.checkpoint_digests(memory.key, CLEARED).await?.into_iter().collect();
+    let mut all = Vec::new();
+    for window in windows {
+        let ends = (window.cut + 1..conversation.len())
+            .filter(|end| !known.is_empty() && conversation.pairing.may_cut[*end]);
+        let keys: Vec<_> = ends
+            .map(|end| (end, window.key_of_clearing(history, end)))
+            .filter(|(_, key)| known.contains(key))
+            .collect();
+        all.push(window.clone());
+        for (end, key) in &keys {
+            let might_fit =
+                window.total() - most_saved(conversation, window.cut..*end) <= conversation.budget;
+            if might_fit || keys.last() == Some(&(*end, *key)) {
+                let cleared: Option<Cleared> = store.checkpoint(memory.key, CLEARED, *key).await?;
+                let cleared = cleared.filter(|cleared| cleared.suits(conversation, window.cut));
+                all.extend(cleared.map(|cleared| Window { cleared, ..window.clone() }));
+            }
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,284 @@
+//! Bringing a list within its budget: by what is stored, by clearing results, or by a new summary.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{
+    Conversation,
+    clearing::most_saved,
+    history::{History, on_a_thread},
+    plan::{Plan, Planner},
+    summary_message,
+    window::{CLEARED, Precedents, Stored, Window},
+};
+use crate::{
+    engine::{Summarizer, pinned},
+    error::{Code, Result},
+    llm::Usage,
+    model::{Digest, ItemId},
+    store::{Edit, NewTurn, Undertaking},
+    summarize::{
+        DurableStore, lineage,
+        memory::{Folded, MemoryState, save_fold},
+    },
+};
+
+pub(super) enum Fitted {
+    Window(Box<Window>),
+    Estimate(Usage),
+}
+
+pub(super) struct Work<'a> {
+    memory: &'a DurableStore,
+    summarizer: &'a Summarizer,
+    /// Stands in if the model fails.
+    fallback: Option<Summarizer>,
+    undertaking: Undertaking,
+    history: Arc<History>,
+    pinned: Vec<String>,
+    precedents: Precedents,
+    /// Why the fallback was needed just now.
+    pub failure: Option<String>,
+}
+
+impl<'a> Work<'a> {
+    pub async fn begin(
+        memory: &'a DurableStore,
+        summarizer: &'a Summarizer,
+        conversation: Arc<Conversation>,
+    ) -> Result<Self> {
+        let input = &conversation.input;
+        let undertaking = memory.store.undertake(&input.owner, &input.session).await?;
+        let history = History::read(memory, conversation.clone()).await?;
+        let earlier = conversation.earlier.as_ref().map_or("", |earlier| &earlier.summary);
+        let pinned = MemoryState::in_force(input.pinned.clone(), history.memory.as_ref(), earlier)?.pinned;
+        let fallback = summarizer.without_model().filter(|_| input.fallback);
+        let accepts = |style: &str| [summarizer].into_iter().chain(&fallback).any(|own| own.accepts(style));
+        let precedents = Precedents::find(&memory.store, &history, &pinned, accepts).await?;
+        Ok(Self { memory, summarizer, fallback, undertaking, history, pinned, precedents, failure: None })
+    }
+
+    fn conversation(&self) -> &Arc<Conversation> {
+        &self.history.conversation
+    }
+
+    fn id(&self) -> ItemId {
+        self.conversation().input.session.memory_item()
+    }
+
+    fn stored_window(&self) -> Option<Fitted> {
+        Some(Fitted::Window(Box::new(self.precedents.first_within(self.conversation().budget)?.clone())))
+    }
+
+    /// Looks again at what is stored, which whoever held the lock may have added to.
+    async fn refresh(&mut self) -> Result<()> {
+        let now = self.memory.item(self.summarizer.owner(), &self.id()).await?;
+        if now != self.history.memory {
+            let fresh = Self::begin(self.memory, self.summarizer, self.conversation().clone()).await?;
+            (self.history, self.pinned, self.precedents) = (fresh.history, fresh.pinned, fresh.precedents);
+        }
+        Ok(())
+    }
+
+    pub async fn fit(&mut self) -> Result<Fitted> {
+        if let Some(stored) = self.stored_window() {
+            return Ok(stored);
+        }
+        // A retry waits for the first try, and any later call for a summary that is being prepared.
+        let work =
+            if self.conversation().input.prepare { self.history.opening } else { self.history.request };
+        let _lock = self.memory.lock(self.summarizer.owner(), &self.id(), work).await;
+        self.refresh().await?;
+        match self.stored_window() {
+            Some(stored) => Ok(stored),
+            None => match self.clear().await? {
+                Some(cleared) => Ok(cleared),
+                None => self.fold(self.plan().await?).await,
+            },
+        }
+    }
+
+    /// Writes the summary that follows the window at `cut`, unless there is one or clearing will do.
+    pub async fn prepare(mut self, cut: usize) -> Result<()> {
+        let Some(_lock) = self.memory.try_lock(self.summarizer.owner(), &self.id(), self.history.opening)
+        else {
+            return Ok(());
+        };
+        self.refresh().await?;
+        let (conversation, pinned) = (self.conversation().clone(), self.pinned.clone());
+        let windows = &self.precedents.windows;
+        let is_prepared =
+            windows.iter().any(|window| window.cut > cut && window.total() <= conversation.budget);
+        let will_clear = match windows
+            .iter()
+            .find(|window| window.cut == cut)
+            .filter(|_| conversation.input.clear_results)
+        {
+            Some(window) => {
+                let least = window.total() - most_saved(&conversation, cut..conversation.len());
+                least
+                    <= on_a_thread(&conversation, move |conversation| {
+                        Ok(Planner::new(conversation, &pinned).target)
+                    })
+                    .await?
+                        * 4
+                        / 5
+            }
+            None => false,
+        };
+        if is_prepared || will_clear {
+            return Ok(());
+        }
+        // The call that needs the summary gives the model another chance.
+        self.fallback = None;
+        match self.plan().await? {
+            plan if plan.cut > cut && plan.cut < conversation.len() => self.fold(plan).await.map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    async fn plan(&self) -> Result<Plan> {
+        let pinned = self.pinned.clone();
+        on_a_thread(self.conversation(), move |conversation| Planner::new(conversation, &pinned).plan()).await
+    }
+
+    /// `None` unless clearing results reaches the target.
+    async fn clear(&self) -> Result<Option<Fitted>> {
+        let conversation = self.conversation();
+        let Some(mut window) =
+            self.precedents.windows.last().cloned().filter(|_| conversation.input.clear_results)
+        else {
+            return Ok(None);
+        };
+        let (cleared, cut, total, pinned) =
+            (window.cleared.clone(), window.cut, window.total(), self.pinned.clone());
+        let draft = on_a_thread(conversation, move |conversation| {
+            Ok(cleared.draft(conversation, cut, total - Planner::new(conversation, &pinned).target))
+        });
+        let Some(draft) = draft.await? else { return Ok(None) };
+        if conversation.input.dry_run {
+            return Ok(Some(Fitted::Estimate(self.summarizer.usage())));
+        }
+        let (key, id) = (window.key_of_clearing(&self.history, draft.range.end), self.id());
+        let keeping = self.keeping(draft.range.clone()).await?;
+        let edit =
+            self.memory.edit(self.summarizer.owner(), &id, self.undertaking.precondition, move |edit| {
+                Box::pin(async move {
+                    let places = keeping.store(edit).await?;
+                    let cleared = draft.finish(&edit.item.id, &places);
+                    edit.save_checkpoint(CLEARED, key, &cleared);
+                    Ok(cleared)
+                })
+            });
+        window.cleared = edit.await?;
+        Ok(Some(Fitted::Window(Box::new(window))))
+    }
+
+    async fn fold(&mut self, plan: Plan) -> Result<Fitted> {
+        let (conversation, cut) = (self.conversation().clone(), plan.cut);
+        let (from, previous) = match self.precedents.summaries.iter().rfind(|(at, _)| *at <= cut) {
+            Some((at, stored)) => (*at, stored.folded.summary.clone()),
+            None => {
+                (0, conversation.earlier.as_ref().map(|earlier| earlier.summary.clone()).unwrap_or_default())
+            }
+        };
+        let keeping = self.keeping(from..cut).await?;
+        let evicted: Arc<Vec<_>> = Arc::new(keeping.turns.iter().map(|new| new.turn.clone()).collect());
+        if conversation.input.dry_run {
+            return self.summarizer.estimate_turns(evicted, previous, plan.room).await.map(Fitted::Estimate);
+        }
+        let mut writer = self.summarizer;
+        let (summary, grounding) =
+            match (writer.fold(&previous, evicted.clone(), &self.pinned, plan.room).await, &self.fallback) {
+                (Err(error), Some(fallback)) if error.code != Code::CannotFit => {
+                    (writer, self.failure) = (fallback, Some(error.detail));
+                    writer.fold(&previous, evicted, &self.pinned, plan.room).await?
+                }
+                (written, _) => written?,
+            };
+        let stored = Stored {
+            style: writer.style().hex(),
+            pinned: self.pinned.clone(),
+            quotes: plan.quotes,
+            quotes_answered: plan.quotes_answered,
+            whereabouts: None,
+            folded: Folded {
+                summary: summary_message::defuse(summary),
+                grounding,
+                provenance: writer.provenance(),
+            },
+        };
+        let (text, folded) = self.save(stored, plan, from, keeping).await?;
+        let window =
+            move |conversation: &Conversation| Ok(Window::summarized(conversation, cut, text, folded));
+        Ok(Fitted::Window(Box::new(on_a_thread(&conversation, window).await?)))
+    }
+
+    /// Stores the summary with the turns that it adds, those `from` there on, and gives its message's text.
+    async fn save(
+        &self,
+        mut stored: Stored,
+        plan: Plan,
+        from: usize,
+        keeping: Keeping,
+    ) -> Result<(String, Folded<String>)> {
+        let (id, furthest) = (self.id(), plan.longest_whereabouts.clone());
+        let (exchange, mut stored) = on_a_thread(self.conversation(), move |conversation| {
+            let exchange = conversation.exchange_before(plan.cut);
+            stored.whereabouts = furthest;
+            if conversation.total(&stored.text(&exchange), plan.cut) > conversation.budget {
+                stored.folded.summary = pinned::block(&stored.pinned);
+            }
+            Ok((exchange, stored))
+        })
+        .await?;
+        let cut = self.history.trail.cut(plan.cut);
+        let edit =
+            self.memory.edit(self.summarizer.owner(), &id, self.undertaking.precondition, move |edit| {
+                Box::pin(async move {
+                    let (start, places) = (edit.item.summarized_turns, keeping.store(edit).await?);
+                    let too_large = plan
+                        .too_large
+                        .and_then(|(at, cost)| Some((*places.get(at.checked_sub(from)?)?, cost)));
+                    let last = places.last().copied().or(edit.item.turn_count.checked_sub(1));
+                    stored.whereabouts = stored
+                        .whereabouts
+                        .and(last)
+                        .map(|last| summary_message::whereabouts(&edit.item.id, last, too_large));
+                    let new = &keeping.turns[places.iter().take_while(|place| **place < start).count()..];
+                    let (text, folded) = (stored.text(&exchange), stored.folded.clone());
+                    save_fold(edit, (start..edit.item.turn_count, new), &folded.summary, &folded.provenance)
+                        .await?;
+                    cut.save(edit, Digest::default().text(&text), stored).await?;
+                    Ok((text, folded))
+                })
+            });
+        edit.await
+    }
+
+    async fn keeping(&self, range: Range<usize>) -> Result<Keeping> {
+        let turns = self.history.trail.to_store(range.start, self.history.turns(range).await?);
+        Ok(Keeping { turns, pinned: self.pinned.clone(), is_recorded: self.conversation().input.record })
+    }
+}
+
+/// Turns on their way into the memory.
+struct Keeping {
+    turns: Vec<NewTurn>,
+    pinned: Vec<String>,
+    is_recorded: bool,
+}
+
+impl Keeping {
+    /// Says where each turn is. Parallel agents share a beginning, and another style evicts the same messages.
+    async fn store(&self, edit: &mut Edit<'_>) -> Result<Vec<usize>> {
+        let (start, repeats_from) = (edit.item.turn_count, edit.item.repeats_from());
+        let known = edit.fingerprints(0..start).await?;
+        let places = lineage::store_once(edit, known, &self.turns).await?;
+        let repeats_from = match self.is_recorded {
+            true => repeats_from.or(Some(start)),
+            false => repeats_from.filter(|_| edit.item.turn_count == start),
+        };
+        edit.set_state(&MemoryState { pinned: self.pinned.clone(), repeats_from });
+        Ok(places)
+    }
+}
