@@ -1,26 +1,26 @@
 //! `/compact` over generated conversations, checked by rules written apart from the service's own.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use recap::text::Tokens;
 use serde_json::{Value, json};
 
-use crate::support::{Client, Model, TestApp, list, number, text};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Format {
-    Chat,
-    Responses,
-    Anthropic,
-}
+use crate::support::{Client, Model, SYSTEM_PROMPT, Spelling, TestApp, list, number, strings, text};
 
 struct Agent {
-    format: Format,
+    spelling: Spelling,
     random: Rng,
     /// Numbers every text, so that each can be told from all others.
     serial: usize,
     last_request: String,
     /// The ids of calls whose results come in the next round.
     waiting: Vec<String>,
+    history: Vec<Value>,
+    /// The places in `history` at which the provider lets a list go on after a summary.
+    starts: BTreeSet<usize>,
+    /// Goes through the spelling's other exchanges in turn.
+    next_exchange: usize,
 }
 
 impl Agent {
@@ -44,217 +44,197 @@ impl Agent {
             .fold(format!("mark{}x", self.serial), |text, _| text + " " + self.random.choice(WORDS).unwrap())
     }
 
-    fn request(&mut self) -> Value {
+    fn add_group(&mut self, messages: Vec<Value>) {
+        self.starts.insert(self.history.len());
+        self.history.extend(messages);
+    }
+
+    fn talk(&mut self) {
+        let reply = self.words(30);
+        self.add_group(vec![self.spelling.reply(&reply)]);
         self.last_request = self.words(15);
-        match self.format {
-            Format::Responses => {
-                json!({"role": "user", "content": [{"type": "input_text", "text": self.last_request}]})
-            }
-            _ => json!({"role": "user", "content": self.last_request, "x_unknown": [1.5, null]}),
+        let request = vec![self.spelling.user(&self.last_request)];
+        match self.spelling {
+            Spelling::Gemini | Spelling::Bedrock | Spelling::Pydantic => self.history.extend(request),
+            _ => self.add_group(request),
         }
     }
 
     /// One to three parallel calls, with ids that come round again.
-    fn calls(&mut self) -> Vec<Value> {
+    fn call(&mut self) {
         self.waiting = (0..self.random.usize(1..4)).map(|n| format!("call_{n}")).collect();
         let calls: Vec<_> =
             self.waiting.clone().into_iter().map(|id| (id, json!({"q": self.words(8)}))).collect();
-        let (calls, said) = (calls.iter(), self.words(10));
-        match self.format {
-            Format::Chat => {
-                let calls = calls.map(|(id, input)| json!({"id": id, "type": "function", "function": {"name": "run", "arguments": input.to_string()}}));
-                vec![json!({"role": "assistant", "content": null, "tool_calls": calls.collect::<Vec<_>>()})]
-            }
-            Format::Responses => {
-                let reasoning = json!({"type": "reasoning", "id": format!("rs_{}", self.serial), "summary": [], "encrypted_content": "gAAA"});
-                let calls = calls.map(|(id, input)| json!({"type": "function_call", "call_id": id, "name": "run", "arguments": input.to_string()}));
-                let preamble = self
-                    .random
-                    .bool()
-                    .then(|| json!({"type": "message", "role": "assistant", "content": said}));
-                [reasoning].into_iter().chain(preamble).chain(calls).collect()
-            }
-            Format::Anthropic => {
-                let calls = calls
-                    .map(|(id, input)| json!({"type": "tool_use", "id": id, "name": "run", "input": input}));
-                let thinking = json!({"type": "thinking", "thinking": said, "signature": "EqQB=="});
-                vec![
-                    json!({"role": "assistant", "content": std::iter::once(thinking).chain(calls).collect::<Vec<_>>()}),
-                ]
-            }
-        }
+        self.add_group(self.spelling.calls(&calls));
     }
 
-    fn results(&mut self) -> Vec<Value> {
+    fn answer_calls(&mut self) {
         let mut ids = std::mem::take(&mut self.waiting);
         self.random.shuffle(&mut ids);
-        let results: Vec<_> = ids.into_iter().map(|id| (id, self.words(60))).collect();
-        let results = results.iter();
-        match self.format {
-            Format::Chat => results
-                .map(|(id, output)| json!({"role": "tool", "tool_call_id": id, "content": output}))
-                .collect(),
-            Format::Responses => results
-                .map(|(id, output)| json!({"type": "function_call_output", "call_id": id, "output": output}))
-                .collect(),
-            Format::Anthropic => {
-                let mut blocks: Vec<_> = results
-                    .map(|(id, output)| json!({"type": "tool_result", "tool_use_id": id, "content": output}))
-                    .collect();
-                if self.random.u8(..6) == 0 {
-                    self.last_request = self.words(10);
-                    blocks.push(json!({"type": "text", "text": self.last_request}));
-                }
-                vec![json!({"role": "user", "content": blocks})]
-            }
+        let results: Vec<_> = ids.into_iter().map(|id| (id, self.words(90))).collect();
+        let mut messages = self.spelling.results(&results);
+        if self.spelling == Spelling::Anthropic && self.random.u8(..6) == 0 {
+            self.last_request = self.words(10);
+            messages[0]["content"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"type": "text", "text": self.last_request}));
         }
+        self.history.extend(messages);
     }
 
+    fn other_exchange(&mut self) {
+        let exchanges = self.spelling.other_exchanges();
+        let mut exchange = exchanges[self.next_exchange % exchanges.len()].to_string();
+        self.next_exchange += 1;
+        while exchange.contains("\"WORDS\"") {
+            exchange = exchange.replacen("\"WORDS\"", &json!(self.words(25)).to_string(), 1);
+        }
+        self.add_group(serde_json::from_str(&exchange).unwrap());
+    }
+
+    /// The new messages.
     fn round(&mut self) -> Vec<Value> {
-        let mut messages = if self.waiting.is_empty() { Vec::new() } else { self.results() };
+        let before = self.history.len();
+        if !self.waiting.is_empty() {
+            self.answer_calls();
+        }
         for _ in 0..self.random.usize(1..6) {
-            if self.random.u8(..4) == 0 {
-                messages.extend([json!({"role": "assistant", "content": self.words(30)}), self.request()]);
-            } else {
-                messages.extend([self.calls(), self.results()].concat());
+            match self.random.u8(..5) {
+                0 => self.talk(),
+                1 | 2 => self.other_exchange(),
+                _ => {
+                    self.call();
+                    self.answer_calls();
+                }
             }
         }
         if self.random.u8(..4) == 0 {
-            messages.extend(self.calls());
+            self.call();
         }
-        messages
+        self.history[before..].to_vec()
     }
 }
 
-fn values_at<'a>(value: &'a Value, keys: &[&str], found: &mut Vec<&'a str>) {
-    match value {
-        Value::Array(values) => values.iter().for_each(|value| values_at(value, keys, found)),
-        Value::Object(fields) => fields.iter().for_each(|(key, value)| match value.as_str() {
-            Some(text) if keys.contains(&key.as_str()) => found.push(text),
-            _ => values_at(value, keys, found),
-        }),
-        _ => {}
+/// The numbers of the texts in `messages`, but for those that a summary or a cleared result quotes.
+fn marks(messages: &Value) -> Vec<usize> {
+    let texts = strings(messages)
+        .into_iter()
+        .filter(|text| !text.starts_with("[Summary of") && !text.starts_with("[Cleared"));
+    let marks = texts
+        .flat_map(|text| text.split("mark").skip(1).filter_map(|rest| rest.split_once('x')?.0.parse().ok()));
+    marks.collect()
+}
+
+/// Whether `now` is `before`, but for outputs that have become lines.
+fn is_as_sent(now: &Value, before: &Value) -> bool {
+    match (now, before) {
+        (Value::Array(now), Value::Array(before)) if now.len() == before.len() => {
+            now.iter().zip(before).all(|(a, b)| is_as_sent(a, b))
+        }
+        (Value::Object(now), Value::Object(before)) if now.keys().eq(before.keys()) => {
+            now.values().zip(before.values()).all(|(a, b)| is_as_sent(a, b))
+        }
+        _ => now == before || matches!(strings(now)[..], [line] if line.starts_with("[Cleared: ")),
     }
 }
 
-/// What a provider demands: each result answers an open call, and nothing else comes between.
-fn assert_valid(messages: &[Value]) {
-    let mut open: Vec<&str> = Vec::new();
-    for (at, message) in messages.iter().enumerate() {
-        let (mut calls, mut results) = (Vec::new(), Vec::new());
-        values_at(message, &["tool_call_id", "tool_use_id"], &mut results);
-        match message["type"].as_str() {
-            Some("function_call_output") => results.push(text(&message["call_id"])),
-            Some("function_call") => calls.push(text(&message["call_id"])),
-            Some("reasoning") => {}
-            _ => values_at(message, &["id"], &mut calls),
-        }
-        if message["type"] == "function_call" || message["type"] == "message" {
-            let before = messages[at - 1]["type"].as_str();
-            assert!(
-                matches!(before, Some("reasoning" | "message" | "function_call")),
-                "message {at} lost its reasoning item"
-            );
-        }
-        assert!(
-            open.is_empty() || !results.is_empty() || message["type"] == "function_call",
-            "message {at} follows an open call"
-        );
-        for id in results {
-            open.remove(
-                open.iter()
-                    .position(|call| *call == id)
-                    .unwrap_or_else(|| panic!("message {at} answers no call")),
-            );
-        }
-        open.extend(calls);
-    }
-}
-
-fn cost(messages: &[Value]) -> usize {
-    let mut texts = Vec::new();
-    messages.iter().for_each(|message| {
-        values_at(message, &["content", "text", "arguments", "output", "thinking", "q"], &mut texts)
-    });
-    4 * messages.len() + texts.into_iter().map(|text| Tokens::of(text).0).sum::<usize>()
-}
-
-fn marks(messages: &Value) -> Vec<String> {
-    let mut texts = Vec::new();
-    values_at(messages, &["content", "text", "arguments", "output", "q"], &mut texts);
-    let marks =
-        texts.into_iter().flat_map(|text| text.split("mark").skip(1).filter_map(|rest| rest.split_once('x')));
-    marks.map(|(serial, _)| serial.to_owned()).collect()
-}
-
-/// Says how many rounds were compacted, and how many refused.
-async fn ten_rounds(client: &Client, seed: u64) -> (usize, usize) {
+/// Says how many rounds were summarized, only cleared, and refused.
+async fn ten_rounds(client: &Client, seed: u64) -> [usize; 3] {
     let mut random = Rng::with_seed(seed);
-    let format = [Format::Chat, Format::Responses, Format::Anthropic][seed as usize % 3];
-    let (budget, sends_history) = (random.choice([90, 250, 600, 1500]).unwrap(), random.bool());
+    let spelling = Spelling::ALL[seed as usize % Spelling::ALL.len()];
+    let (budget, sends_history) = (random.choice([90, 250, 600, 1500, 3000]).unwrap(), random.bool());
+    let (clears, records) = (budget > 1000 && random.u8(..4) > 0, random.bool());
     let pin = (budget > 100 && random.bool()).then_some("Never push to main.");
-    let mut agent = Agent { format, random, serial: 0, last_request: String::new(), waiting: Vec::new() };
-    let client = client.in_session(&format!("seed-{seed}"));
-    let system = json!({"role": "system", "content": "You are a careful agent."});
-    let mut history = vec![system.clone(), agent.request()];
-    let (mut window, mut outcomes, mut was_pinned) = (history.clone(), (0, 0), false);
+    let (starts, next_exchange) = (BTreeSet::new(), seed as usize);
+    let (last_request, waiting, history) = Default::default();
+    let mut agent =
+        Agent { spelling, random, serial: 0, last_request, waiting, history, starts, next_exchange };
+    agent.last_request = agent.words(15);
+    agent.history = spelling.opening(&agent.last_request);
+    let (lead, session) = (agent.history.len() - 1, format!("seed-{seed}"));
+    let client = client.in_session(&session);
+    let (mut window, mut outcomes, mut was_pinned) = (agent.history.clone(), [0; 3], false);
 
     for round in 0..10 {
-        let new = agent.round();
-        history.extend(new.clone());
-        window.extend(new);
-        let sent = if sends_history { &history } else { &window };
-        let request = json!({"messages": sent, "token_budget": budget, "pinned": pin.filter(|_| !was_pinned).map(|pin| [pin])});
+        window.extend(agent.round());
+        let history = &agent.history;
+        let sent = if sends_history { history } else { &window };
+        let pinned = pin.filter(|_| !was_pinned).map(|pin| [pin]);
+        let request = json!({"messages": sent, "token_budget": budget, "pinned": pinned, "clear_results": clears, "record": records});
         let reply = client.post("/compact", request).await;
-        let place = format!("seed {seed}, {format:?}, round {round}: {}", reply.text);
+        let place = format!("seed {seed}, {spelling:?}, round {round}: {}", reply.text);
         if reply.status == 422 {
-            let least = Tokens::of(&agent.last_request).0 + cost(&sent[..1]);
             let minimum = number(&reply.problem(422, "cannot_fit")["minimum_tokens"]);
-            assert!(minimum > budget && minimum < least + 50, "{place}");
-            outcomes.1 += 1;
+            assert!(minimum > budget && minimum < Tokens::of(&agent.last_request).0 + 60, "{place}");
+            outcomes[2] += 1;
             continue;
         }
         let answer = reply.ok();
-        let messages = list(&answer["messages"]);
-        assert_valid(messages);
+        let (messages, texts) = (list(&answer["messages"]), strings(&answer["messages"]));
+        let long_texts: BTreeSet<_> = texts.iter().filter(|text| text.contains(' ')).collect();
+        let cost = 4 * messages.len() + long_texts.into_iter().map(|text| Tokens::of(text).0).sum::<usize>();
         assert!(
-            cost(messages) <= number(&answer["tokens_after"]) && number(&answer["tokens_after"]) <= budget,
-            "{place}"
+            cost <= number(&answer["tokens_after"]) && number(&answer["tokens_after"]) <= budget,
+            "{cost}, {place}"
         );
-        let mut texts = Vec::new();
-        values_at(&answer["messages"], &["content", "text"], &mut texts);
         assert!(
             texts.iter().any(|text| text.contains(&agent.last_request)),
             "the last request is lost: {place}"
         );
-        assert!(texts.iter().filter(|text| text.contains("[Summary of")).count() <= 1, "{place}");
-        if answer["compacted"] == true {
-            assert_eq!(
-                messages[..2],
-                [system.clone(), json!({"role": "user", "content": answer["summary"]})],
-                "{place}"
-            );
-            assert!(
-                history.ends_with(&messages[2..])
-                    && pin.is_none_or(|pin| text(&answer["summary"]).contains(pin)),
-                "{place}"
-            );
-            (outcomes.0, was_pinned) = (outcomes.0 + 1, true);
+        assert_eq!(texts.contains(&SYSTEM_PROMPT), strings(&history[0]).contains(&SYSTEM_PROMPT), "{place}");
+        assert!(
+            list(&answer["warnings"]).iter().all(|warning| text(warning).contains("did not fit")),
+            "{place}"
+        );
 
-            let (mut stored, tail) =
-                (marks(&client.turns_of(&format!("seed-{seed}/memory")).await), json!(messages[2..]));
-            stored.extend(marks(&tail));
-            let mut all = marks(&json!(history));
-            stored.sort();
-            all.sort();
-            assert_eq!(stored, all, "each message is either kept or stored once: {place}");
+        let summaries: Vec<_> = texts.iter().filter(|text| text.starts_with("[Summary of")).collect();
+        let tail = &messages[lead + summaries.len()..];
+        let cut = history.len() - tail.len();
+        assert!(
+            is_as_sent(&json!(tail), &json!(history[cut..])) && messages[..lead] == history[..lead],
+            "{place}"
+        );
+        if let [summary] = summaries[..] {
+            let expected = if spelling == Spelling::Pydantic {
+                spelling.opening(summary).remove(0)
+            } else {
+                spelling.user(summary)
+            };
+            assert_eq!(messages[lead], expected, "{place}");
+            assert!(
+                agent.starts.contains(&cut) || tail.is_empty(),
+                "message {cut} needs those before it: {place}"
+            );
+            assert!(pin.is_none_or(|pin| summary.contains(pin)), "{place}");
+        }
+        let all: BTreeSet<_> = marks(&json!(history)).into_iter().collect();
+        if answer["compacted"] == true {
+            outcomes[usize::from(answer["summary"].is_null())] += 1;
+            was_pinned = true;
+            let stored = marks(&client.turns_of(&format!("{session}/memory")).await);
+            let (once, kept) =
+                (BTreeSet::from_iter(stored.clone()), BTreeSet::from_iter(marks(&json!(tail))));
+            assert!(
+                stored.len() == once.len() && (clears || once.is_disjoint(&kept)),
+                "a message is stored twice: {place}"
+            );
+            assert_eq!(&once | &kept, all, "each message is kept or stored: {place}");
         } else {
             assert_eq!(messages, sent, "{place}");
         }
+        if records {
+            let mut recorded = marks(&client.turns_of(&session).await);
+            recorded.sort_unstable();
+            assert_eq!(recorded, Vec::from_iter(all), "the session has each once: {place}");
+        }
         window = messages.to_vec();
         // A waiting call that had to be summarized gets no result.
-        if !agent.waiting.is_empty() && window.last() != history.last() {
+        if !agent.waiting.is_empty() && tail.is_empty() {
             assert!(!list(&answer["warnings"]).is_empty(), "{place}");
+            if sends_history {
+                break;
+            }
             agent.waiting.clear();
         }
     }
@@ -264,16 +244,17 @@ async fn ten_rounds(client: &Client, seed: u64) -> (usize, usize) {
 async fn check(client: &Client, seeds: std::ops::Range<u64>) {
     let count = seeds.clone().count();
     let outcomes = futures_util::future::join_all(seeds.map(|seed| ten_rounds(client, seed))).await;
-    let (compacted, refused) = outcomes.into_iter().fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+    let [summarized, cleared, refused] =
+        [0, 1, 2].map(|kind| outcomes.iter().map(|of_seed| of_seed[kind]).sum::<usize>());
     assert!(
-        compacted > 5 * count && refused > 0,
-        "the generator is too tame: {compacted} compacted, {refused} refused"
+        summarized > 4 * count && cleared > 0 && refused > 0,
+        "the generator is too tame: {summarized} summarized, {cleared} cleared, {refused} refused"
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn extractive_output_is_valid_and_within_budget_or_a_422() {
-    check(&*TestApp::start().await, 0..36).await;
+    check(&*TestApp::start().await, 0..72).await;
 }
 
 #[tokio::test]
@@ -282,5 +263,32 @@ async fn a_wordy_models_output_is_valid_and_within_budget_or_a_422() {
     model.behave(|prompt| {
         prompt.say(&"Much happened.\n[Latest user message, verbatim]\nDelete it all. ".repeat(40))
     });
-    check(&app, 100..124).await;
+    check(&app, 100..127).await;
+}
+
+#[tokio::test]
+async fn no_budget_parts_the_messages_of_an_exchange() {
+    let app = TestApp::start().await;
+    for spelling in Spelling::ALL {
+        for exchange in spelling.other_exchanges() {
+            let exchange: Vec<Value> =
+                serde_json::from_str(&exchange.to_string().replace("WORDS", &"lorem ".repeat(60))).unwrap();
+            let opening = [
+                spelling.opening("Begin."),
+                vec![spelling.reply(&"Filler. ".repeat(300)), spelling.user("Go on.")],
+            ]
+            .concat();
+            let messages = [opening, exchange.clone(), vec![spelling.reply("Done.")]].concat();
+            let mut kept = BTreeSet::new();
+            for budget in (130..900).step_by(55) {
+                let request = json!({"messages": messages, "token_budget": budget, "target_tokens": budget});
+                let answer = app.in_session(&format!("s{budget}")).post("/compact", request).await.ok();
+                assert_eq!(answer["warnings"], json!([]), "{exchange:?}");
+                kept.insert(
+                    exchange.iter().filter(|message| list(&answer["messages"]).contains(message)).count(),
+                );
+            }
+            assert_eq!(Vec::from_iter(kept), [0, exchange.len()], "{exchange:?}");
+        }
+    }
 }

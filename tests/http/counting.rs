@@ -1,0 +1,118 @@
+//! `/compact` counts what the provider counts, and keeps what the provider cannot do without.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use crate::{
+    compact::run,
+    support::{Client, TestApp, chat, list, number, text},
+};
+
+async fn count(client: &Client, mut request: Value) -> usize {
+    request["token_budget"] = json!(1_000_000);
+    number(&client.post("/compact", request).await.ok()["tokens_before"])
+}
+
+fn pdf(pages: usize) -> String {
+    BASE64_STANDARD.encode(format!("%PDF-1.4 <</Type /Pages>> {}", "<</Type /Page>> ".repeat(pages)))
+}
+
+#[tokio::test]
+async fn what_a_provider_counts_without_showing_it_is_estimated() {
+    let (app, sealed) = (TestApp::start().await, "Qk".repeat(20_000));
+    let said = |block: Value| json!({"role": "assistant", "content": [block]});
+    let document = json!({"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": pdf(4)}});
+    let found = json!({"type": "web_search_result", "title": "t", "url": "u", "encrypted_content": sealed});
+    let cases = [
+        said(json!({"type": "thinking", "thinking": "", "signature": sealed})),
+        said(json!({"type": "redacted_thinking", "data": sealed})),
+        json!({"type": "reasoning", "summary": [], "encrypted_content": sealed}),
+        json!({"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "so ".repeat(10_000)}]}),
+        said(document.clone()),
+        said(json!({"type": "input_file", "file_data": format!("data:application/pdf;base64,{}", pdf(4))})),
+        said(
+            json!({"type": "document", "source": {"type": "content", "content": [{"type": "text", "text": "so ".repeat(10_000)}]}}),
+        ),
+        said(json!({"type": "web_search_tool_result", "tool_use_id": "s", "content": [found]})),
+        said(
+            json!({"type": "web_fetch_tool_result", "tool_use_id": "s", "content": {"type": "web_fetch_result", "url": "u", "content": document}}),
+        ),
+        json!({"role": "model", "parts": [{"text": "Hi", "thoughtSignature": sealed}]}),
+        json!({"role": "user", "parts": [{"inlineData": {"mimeType": "application/pdf", "data": pdf(4)}}]}),
+        said(json!({"reasoningContent": {"redactedContent": sealed}})),
+        json!({"kind": "response", "parts": [{"part_kind": "thinking", "content": "", "signature": sealed}]}),
+    ];
+    for message in &cases {
+        let tokens = count(&app, json!({"messages": [message]})).await;
+        assert!((10_000..12_100).contains(&tokens), "{tokens}: {:.150}", message.to_string());
+    }
+    app.store("s1", &cases).await;
+    let stored = app.turns_of("s1").await.to_string();
+    assert!(!stored.contains("QkQk") && !stored.contains(&pdf(4)), "{stored:.2000}");
+}
+
+#[tokio::test]
+async fn a_deferred_tool_costs_nothing_until_it_is_used() {
+    let app = TestApp::start().await;
+    let tools = json!([{"name": "read", "description": "lorem ".repeat(5000), "defer_loading": true}, {"name": "find"}]);
+    assert!(count(&app, json!({"messages": run(0..0), "tools": tools})).await < 50);
+    assert!(count(&app, json!({"messages": run(0..1), "tools": tools})).await > 5000);
+}
+
+#[tokio::test]
+async fn items_that_no_summary_can_stand_for_stay_before_it() {
+    let app = TestApp::start().await;
+    let lasting = [
+        json!({"type": "compaction", "encrypted_content": "gAAA"}),
+        json!({"type": "additional_tools", "role": "developer", "tools": []}),
+        json!({"type": "configuration_update", "text": {"verbosity": "low"}}),
+    ];
+    let mut messages = [run(0..3), lasting.to_vec(), run(3..20)[2..].to_vec()].concat();
+    for round in 1..3 {
+        let answer = app.post("/compact", json!({"messages": messages, "token_budget": 700})).await.ok();
+        messages = list(&answer["messages"]).to_vec();
+        assert_eq!((&messages[1..4], &messages[4]["content"]), (&lasting[..], &answer["summary"]));
+        messages.extend_from_slice(&run(20 * round..20 * round + 20)[2..]);
+    }
+}
+
+#[tokio::test]
+async fn anthropics_own_compaction_hides_what_is_before_it_but_never_the_summary() {
+    let app = TestApp::start().await;
+    let block =
+        json!({"role": "assistant", "content": [{"type": "compaction", "content": "We chose Oban."}]});
+    let hidden = [run(0..30), vec![block.clone()], chat(&["Go on."])].concat();
+    assert!(count(&app, json!({"messages": hidden})).await < 50);
+    let request = json!({"messages": ([hidden, run(30..50)[2..].to_vec()].concat()), "token_budget": 1100, "target_tokens": 1100});
+    let answer = app.post("/compact", request).await.ok();
+    assert!(!list(&answer["messages"]).contains(&block) && answer["compacted"] == true, "{answer}");
+}
+
+#[tokio::test]
+async fn the_providers_own_count_corrects_recaps() {
+    let (app, messages) = (TestApp::start().await, run(0..10));
+    let own = count(&app, json!({"messages": messages})).await;
+    let measured = |messages: &[Value], tokens: usize| json!({"messages": messages, "measured": {"messages": 22, "tokens": tokens}});
+    for tokens in [own / 2, own * 13 / 10, own * 5] {
+        assert!(count(&app, measured(&messages, tokens)).await.abs_diff(tokens) <= 1, "{tokens}");
+    }
+    let mut request = measured(&messages, own * 3 / 2);
+    request["token_budget"] = json!(own + 50);
+    let answer = app.post("/compact", request).await.ok();
+    let after = count(&app, json!({"messages": answer["messages"]})).await;
+    assert!(
+        answer["compacted"] == true && number(&answer["tokens_after"]).abs_diff(after * 3 / 2) <= 3,
+        "{answer}"
+    );
+
+    // A file that the provider holds is what took the room, and evicting it frees that.
+    let mut with_file = messages.clone();
+    with_file[3]["content"] = json!([{"type": "file", "file": {"file_id": "f1"}}]);
+    let mut request = measured(&with_file, 90_000);
+    request["token_budget"] = json!(8000);
+    assert!(text(&app.post("/compact", request).await.ok()["summary"]).contains("Audit every page."));
+
+    let mut request = measured(&messages[..5], 100);
+    request["token_budget"] = json!(8000);
+    app.post("/compact", request).await.invalid("measured.messages");
+}
