@@ -194,21 +194,3 @@ async fn an_anthropic_tool_loop_keeps_the_thinking_that_opened_it() {
     let messages: Vec<_> = earlier.into_iter().chain((0..6).flat_map(|n| exchange(n, n == 0))).collect();
     assert_eq!(list(&compact(&app, &messages).await["messages"])[1..], messages[3..]);
 }
-
-#[tokio::test]
-#[ignore = "needs Python"]
-async fn the_python_example_runs_an_agent_loop_within_its_budget() {
-    let app = TestApp::start().await;
-    let mut python = tokio::process::Command::new("python3");
-    let python =
-        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/agent_loop.py")).env("RECAP_URL", &app.url);
-    let output = python.env("no_proxy", "*").output().await.unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert!(
-        printed.contains("compacted")
-            && printed.contains("Never issue a refund")
-            && printed.contains("recalled: ORD-1003"),
-        "{printed}"
-    );
-}

@@ -13,6 +13,7 @@ mod composition;
 mod context;
 mod counting;
 mod erasure;
+mod examples;
 mod export;
 mod facts;
 mod faults;

@@ -74,3 +74,15 @@ impl Folder {
 pub fn lines(records: &[Value]) -> String {
     records.iter().map(|record| format!("{record}\n")).collect()
 }
+
+/// Python on a script of this repository, with no proxy and no SDK's telemetry.
+pub fn python(script: &str) -> tokio::process::Command {
+    let mut python = tokio::process::Command::new("python3");
+    python.arg(format!("{}/{script}", env!("CARGO_MANIFEST_DIR"))).kill_on_drop(true).envs([
+        ("no_proxy", "*"),
+        ("PYTHONDONTWRITEBYTECODE", "1"),
+        ("OPENAI_AGENTS_DISABLE_TRACING", "1"),
+        ("LANGSMITH_TRACING", "false"),
+    ]);
+    python
+}

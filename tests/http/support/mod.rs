@@ -3,13 +3,18 @@ mod client;
 mod command;
 mod model;
 mod process;
+mod spelling;
+mod upstream;
+mod wire;
 
 pub use app::{Data, TestApp};
 pub use client::{Client, Reply};
-pub use command::{Folder, Printed, lines};
+pub use command::{Folder, Printed, lines, python};
 pub use model::{Model, Prompt, Protocol};
 pub use process::Server;
 use serde_json::{Value, json};
+pub use spelling::{SYSTEM_PROMPT, Spelling};
+pub use upstream::{Reaction, Said, Seen, Upstream};
 
 /// Alternating user and assistant turns.
 pub fn chat(texts: &[&str]) -> Vec<Value> {
@@ -49,4 +54,14 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }
     panic!("never happened: {what}");
+}
+
+/// Every string in `value`, in order.
+pub fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(values) => values.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
 }
