@@ -24,8 +24,10 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
     for size in [Tokens(200_000), Tokens(2_000_000)] {
         let (mut messages, mut parsed, mut tokens) = (Vec::new(), Vec::new(), Tokens::ZERO);
         for run in runs.iter().cycle() {
-            for message in run {
-                let read = Message::read(&serde_json::value::to_raw_value(message)?, "message")?;
+            for mut message in run.clone() {
+                // No two alike, since a message that was seen before is not counted again.
+                message["serial"] = json!(messages.len());
+                let read = Message::read(&serde_json::value::to_raw_value(&message)?, "message")?;
                 tokens += read.cost();
                 parsed.push(read);
                 messages.push(message);

@@ -28,12 +28,24 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
     let server = Server::start(&[]).await?;
     let runs: Vec<Value> = serde_json::from_slice(&std::fs::read(tau_bench)?)?;
     let (mut evicted, mut named, mut open) = (0, 0, 0);
+    // Right after a user's turn, and in the tool loop that follows: how many lists, and how many keep it.
+    let mut answers = [(0, 0); 2];
     for (number, run) in runs.iter().enumerate() {
         let run: Vec<_> = entries(&run["traj"]).cloned().collect();
         for end in (0..run.len()).filter(|at| run[*at]["role"] == "assistant") {
             let request = json!({"messages": run[..end], "token_budget": BUDGET});
             let answer = server.post("/compact", ("local", &number.to_string()), &request).await?;
             let Some(summary) = answer["summary"].as_str() else { continue };
+            if let Some(request) =
+                run[..end].iter().rposition(|message| message["role"] == "user").filter(|at| *at > 1)
+            {
+                let answered = &run[request - 1];
+                let is_kept = entries(&answer["messages"]).any(|kept| kept == answered)
+                    || summary.contains(text(&answered["content"]));
+                let counts = &mut answers[usize::from(request + 1 < end)];
+                *counts = (counts.0 + 1, counts.1 + usize::from(is_kept));
+            }
+            let summary = summary.split("\n[Earlier turns").next().unwrap_or_default();
             let summary = summary.split("\n[Latest user message").next().unwrap_or_default();
             // The system message and the summary stand before the tail.
             let cut = end + 2 - entries(&answer["messages"]).count();
@@ -61,5 +73,8 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
         }
     }
     println!("{evicted} evicted actions, counted at each model call: {named} named, {open} listed as open");
+    for (when, (lists, kept)) in ["right after it", "in the tool loop after it"].into_iter().zip(answers) {
+        println!("the message that the user answered, {when}: kept in {kept} of {lists} compacted lists");
+    }
     Ok(())
 }

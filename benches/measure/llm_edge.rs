@@ -10,7 +10,10 @@ use axum::{Json, body::Bytes, routing::post};
 use futures_util::future::try_join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Child,
+};
 
 use crate::server::{Server, cpu_time, http_client, percentile};
 
@@ -19,10 +22,25 @@ const CALLERS: usize = 256;
 const CALLS_EACH: usize = 50;
 const CALLS_ALONE: usize = 30;
 
-/// Runs in a process of its own, so that its CPU time can be told apart.
-pub async fn mock_provider() -> Result<()> {
-    let answer = async |body: Bytes| {
-        tokio::time::sleep(MODEL_TIME).await;
+/// A provider in a process of its own, so that its CPU time can be told apart.
+pub struct Mock {
+    pub url: String,
+    pub process: Child,
+}
+
+impl Mock {
+    pub async fn start(model_time: Duration) -> Result<Self> {
+        let mut command = tokio::process::Command::new(std::env::current_exe()?);
+        command.args(["mock-provider", &model_time.as_millis().to_string()]);
+        let mut process = command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let url = BufReader::new(process.stdout.take().context("no pipe")?).lines().next_line().await?;
+        Ok(Self { url: url.context("no mock")?, process })
+    }
+}
+
+pub async fn mock_provider(model_time: Duration) -> Result<()> {
+    let answer = async move |body: Bytes| {
+        tokio::time::sleep(model_time).await;
         let text = "The user wants the booking moved to a morning flight. The assistant found one and waits for a yes.";
         let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 22});
         Json(json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}], "usage": usage}))
@@ -64,13 +82,7 @@ async fn load(
 }
 
 pub async fn run(flags: &[String]) -> Result<()> {
-    let mut mock = tokio::process::Command::new(std::env::current_exe()?);
-    let mut mock = mock.arg("mock-provider").stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
-    let url = BufReader::new(mock.stdout.take().context("no pipe")?)
-        .lines()
-        .next_line()
-        .await?
-        .context("no mock")?;
+    let Mock { url, process: mock } = Mock::start(MODEL_TIME).await?;
     let settings = ["--llm-model=mock", "--llm-url", &url, "--llm-concurrency=256"];
     let server =
         Server::start(&settings.into_iter().chain(flags.iter().map(String::as_str)).collect::<Vec<_>>())

@@ -4,6 +4,7 @@
 mod against_claude;
 mod append_cost;
 mod append_rate;
+mod clearing;
 mod compaction_speed;
 mod data;
 mod delete_cost;
@@ -16,6 +17,7 @@ mod llm_edge;
 mod many_owners;
 mod needed_later;
 mod neighbours;
+mod preparing;
 mod prose;
 mod search_quality;
 mod search_speed;
@@ -23,7 +25,7 @@ mod server;
 mod telling;
 mod topics;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand};
 
@@ -53,13 +55,20 @@ enum Benchmark {
         #[arg(long, num_args = 1..)]
         logs: Vec<PathBuf>,
     },
-    /// How many of the actions that /compact evicts its summary still names
+    /// How many of the actions that /compact evicts its summary still names, and whether it keeps what the user answers
     DoneStaysDone { tau_bench: PathBuf },
     /// Files, symbols and requests in a summary, beside Claude Code's own at its compactions
     AgainstClaude {
         #[arg(required = true)]
         logs: Vec<PathBuf>,
     },
+    /// How many long sessions clear_results alone halves, and whether each result is read back
+    Clearing {
+        #[arg(required = true)]
+        logs: Vec<PathBuf>,
+    },
+    /// With prepare and a model that takes 2 s: the call that crosses the budget, beside ordinary ones
+    Preparing { tau_bench: PathBuf },
     /// /compact on 200,000 and 2,000,000 tokens, beside counting them
     CompactionSpeed {
         /// A JSON list of tau-bench runs
@@ -108,7 +117,7 @@ enum Benchmark {
     /// Deleting a session among a million turns, beside among ten thousand
     DeleteCost,
     #[command(hide = true)]
-    MockProvider,
+    MockProvider { millis: u64 },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -118,6 +127,8 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::NeededLater { tau_bench, logs } => needed_later::run(tau_bench.as_deref(), &logs).await,
         Benchmark::DoneStaysDone { tau_bench } => done_stays_done::run(&tau_bench).await,
         Benchmark::AgainstClaude { logs } => against_claude::run(&logs).await,
+        Benchmark::Clearing { logs } => clearing::run(&logs).await,
+        Benchmark::Preparing { tau_bench } => preparing::run(&tau_bench).await,
         Benchmark::CompactionSpeed { tau_bench } => compaction_speed::run(&tau_bench).await,
         Benchmark::Topics { tau_bench, tiage, locomo, qmsum } => {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await
@@ -136,6 +147,6 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Neighbours => neighbours::run().await,
         Benchmark::HeavyInput => heavy_input::run().await,
         Benchmark::DeleteCost => delete_cost::run().await,
-        Benchmark::MockProvider => llm_edge::mock_provider().await,
+        Benchmark::MockProvider { millis } => llm_edge::mock_provider(Duration::from_millis(millis)).await,
     }
 }

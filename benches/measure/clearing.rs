@@ -1,0 +1,79 @@
+//! How far `clear_results` alone gets with long coding sessions, and whether all of it comes back.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::{
+    data::{entries, text},
+    needed_later::{records, strings, turn},
+    server::Server,
+};
+
+const LONG: u64 = 50_000;
+
+/// The list that the agent would send. Claude Code writes each block of a reply on a line of its own.
+fn messages(records: Vec<Value>) -> Vec<Value> {
+    let mut messages: Vec<Value> = Vec::new();
+    for mut record in records.into_iter().filter(|record| record["isSidechain"] != true) {
+        let message = match text(&record["type"]) {
+            "response_item" => record["payload"].take(),
+            "user" | "assistant" => json!({"role": record["type"], "content": record["message"]["content"]}),
+            _ => continue,
+        };
+        let is_blocks = |message: &Value| message["content"].is_array() && message.get("type").is_none();
+        match messages
+            .last_mut()
+            .filter(|last| is_blocks(last) && is_blocks(&message) && last["role"] == message["role"])
+        {
+            Some(last) => {
+                last["content"] =
+                    entries(&last["content"]).chain(entries(&message["content"])).cloned().collect()
+            }
+            None if turn(&message).is_some() => messages.push(message),
+            None => {}
+        }
+    }
+    messages
+}
+
+pub async fn run(logs: &[PathBuf]) -> Result<()> {
+    // Unmasked, so that what comes back can be compared with what was sent.
+    let server = Server::start(&["--redact=false"]).await?;
+    let pointer = Regex::new(r#"^\[Cleared: .*session_id "(.*)", message_index (\d+)\]$"#)?;
+    let (mut long, mut halved, mut broken, mut cleared, mut whole) = (0, 0, 0, 0, 0);
+    for (number, log) in logs.iter().enumerate() {
+        let (sent, session) = (messages(records(log)?), number.to_string());
+        let caller = ("local", session.as_str());
+        let counted =
+            server.post("/compact", caller, &json!({"messages": sent, "token_budget": 10_000_000})).await?;
+        let Some(tokens) = counted["tokens_before"].as_u64().filter(|tokens| *tokens > LONG) else {
+            continue;
+        };
+        let request = json!({"messages": sent, "token_budget": tokens / 2, "target_tokens": tokens / 2, "clear_results": true});
+        let answer = server.post("/compact", caller, &request).await?;
+        long += 1;
+        if !answer["summary"].is_null() {
+            eprintln!("{}: {tokens} tokens, {}", log.display(), counted["warnings"]);
+            broken += usize::from(counted["warnings"] != json!([]));
+            continue;
+        }
+        halved += 1;
+        for (before, after) in sent.iter().zip(entries(&answer["messages"])) {
+            for line in strings(after).iter().filter_map(|line| pointer.captures(line)) {
+                let request = json!({"session_id": &line[1], "message_index": line[2].parse::<u64>()?, "span": 0, "max_chars": 0});
+                let read = server.post("/session_expand", caller, &request).await?;
+                cleared += 1;
+                whole +=
+                    usize::from(read["turns"][0]["text"] == turn(before).context("it was read before")?.text);
+            }
+        }
+    }
+    println!(
+        "{long} sessions over {LONG} tokens: {halved} halved by clearing alone; {broken} of the others have a broken pair"
+    );
+    println!("{cleared} cleared results: {whole} read back whole");
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! With `prepare` and a slow model: the call that crosses the budget, beside ordinary ones.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    data::{self, entries},
+    llm_edge::Mock,
+    server::{Server, percentile},
+};
+
+const MODEL_TIME: Duration = Duration::from_secs(2);
+/// The agent's own model and tools, between two calls.
+const STEP_TIME: Duration = Duration::from_millis(250);
+const BUDGET: usize = 20_000;
+const CROSSINGS: usize = 5;
+
+pub async fn run(tau_bench: &Path) -> Result<()> {
+    let mock = Mock::start(MODEL_TIME).await?;
+    let server = Server::start(&["--llm-model=mock", "--llm-url", &mock.url]).await?;
+    let history = data::tau_bench(tau_bench)?.concat();
+    for prepare in [false, true] {
+        let (mut window, mut ordinary, mut crossing) = (Vec::<Value>::new(), Vec::new(), Vec::new());
+        for message in &history {
+            if message["role"] == "assistant" && crossing.len() < CROSSINGS {
+                let request = json!({"messages": window, "token_budget": BUDGET, "prepare": prepare});
+                let started = Instant::now();
+                let answer = server.post("/compact", ("local", &prepare.to_string()), &request).await?;
+                let is_near = answer["tokens_before"].as_u64() > Some(BUDGET as u64 * 4 / 5);
+                match answer["compacted"] == true {
+                    true => crossing.push(started.elapsed()),
+                    false => ordinary.push(started.elapsed()),
+                }
+                window = entries(&answer["messages"]).cloned().collect();
+                tokio::time::sleep(if prepare && is_near { STEP_TIME } else { STEP_TIME / 25 }).await;
+            }
+            window.push(message.clone());
+        }
+        let (ordinary, longest) = (percentile(&mut ordinary, 0.5), percentile(&mut crossing, 1.0));
+        let crossing = percentile(&mut crossing, 0.5);
+        let [median, longest] = [crossing, longest].map(|time| time.div_duration_f64(ordinary));
+        println!(
+            "prepare {prepare}: an ordinary call {ordinary:.1?}, a crossing {crossing:.1?}, {median:.1} ×; the longest {longest:.1} ×"
+        );
+    }
+    Ok(())
+}
