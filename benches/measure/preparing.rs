@@ -16,7 +16,7 @@ use crate::{
 
 const MODEL_TIME: Duration = Duration::from_secs(2);
 /// The agent's own model and tools, between two calls.
-const STEP_TIME: Duration = Duration::from_millis(250);
+const STEP_TIME: Duration = Duration::from_secs(1);
 const BUDGET: usize = 20_000;
 const CROSSINGS: usize = 5;
 
@@ -37,7 +37,7 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
                     false => ordinary.push(started.elapsed()),
                 }
                 window = entries(&answer["messages"]).cloned().collect();
-                tokio::time::sleep(if prepare && is_near { STEP_TIME } else { STEP_TIME / 25 }).await;
+                tokio::time::sleep(if prepare && is_near { STEP_TIME } else { STEP_TIME / 100 }).await;
             }
             window.push(message.clone());
         }
