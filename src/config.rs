@@ -71,6 +71,42 @@ pub struct Settings {
 
     #[command(flatten, next_help_heading = "Semantic search")]
     pub embed: EmbedSettings,
+
+    #[command(flatten, next_help_heading = "Proxy")]
+    pub proxy: ProxySettings,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct ProxySettings {
+    /// Where /v1/chat/completions and /v1/responses go, ending in /v1 [default: they answer 404]
+    #[arg(long = "proxy-openai-url", env = "RECAP_PROXY_OPENAI_URL", value_name = "URL", hide_env_values = true,
+          value_parser = web_address)]
+    pub openai_url: Option<reqwest::Url>,
+
+    /// Where /v1/messages goes, ending in /v1 [default: it answers 404]
+    #[arg(long = "proxy-anthropic-url", env = "RECAP_PROXY_ANTHROPIC_URL", value_name = "URL", hide_env_values = true,
+          value_parser = web_address)]
+    pub anthropic_url: Option<reqwest::Url>,
+
+    /// Input tokens that a request to an upstream may have, unless its X-Token-Budget says otherwise
+    #[arg(long = "proxy-token-budget", env = "RECAP_PROXY_TOKEN_BUDGET", default_value = "100000",
+          value_parser = value_parser!(u32).range(10..))]
+    pub token_budget: u32,
+
+    /// Replace old tool results by pointers before summarizing anything
+    #[arg(long = "proxy-clear-results", env = "RECAP_PROXY_CLEAR_RESULTS", default_value = "false", num_args = 0..=1,
+          default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub clear_results: bool,
+
+    /// Have the model write the next summary before it is needed
+    #[arg(long = "proxy-prepare", env = "RECAP_PROXY_PREPARE", default_value = "false", num_args = 0..=1,
+          default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub prepare: bool,
+
+    /// Go on with an extractive summary if the model fails
+    #[arg(long = "proxy-fallback", env = "RECAP_PROXY_FALLBACK", default_value = "false", num_args = 0..=1,
+          default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub fallback: bool,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -290,6 +326,11 @@ impl Settings {
 fn duration(text: &str) -> Result<Duration, Error> {
     humantime::parse_duration(text)
         .map_err(|cause| Error::invalid(format!("{cause}; write it like 500ms, 30m or 2h")))
+}
+
+fn web_address(text: &str) -> Result<reqwest::Url, Error> {
+    let url = text.parse::<reqwest::Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| Error::invalid("write it like https://api.openai.com/v1"))
 }
 
 fn quiet_time(text: &str) -> Result<QuietTime, Error> {

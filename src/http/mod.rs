@@ -2,5 +2,6 @@
 
 mod api;
 mod mcp;
+mod proxy;
 pub mod server;
 mod ui;

@@ -1,6 +1,6 @@
 //! One HTTP exchange with a model server.
 
-use std::{error::Error as _, time::Duration};
+use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::{
@@ -85,13 +85,10 @@ impl Endpoint {
     /// No answer came. Unless the request never left, the provider may have done the work.
     fn lost(&self, worst_case: Usage, cause: reqwest::Error) -> Failure {
         let (never_left, timed_out) = (cause.is_connect(), cause.is_timeout());
-        let cause = cause.without_url();
-        let causes = std::iter::successors(cause.source(), |cause| (*cause).source());
-        let message = causes.fold(cause.to_string(), |message, cause| format!("{message}: {cause}"));
         let failure = if timed_out {
             Failure::timeout(self.timeout)
         } else {
-            self.failure(Kind::Unavailable, None, &message)
+            self.failure(Kind::Unavailable, None, &why_lost(cause))
         };
         if never_left { failure } else { failure.costing(worst_case) }
     }
@@ -102,4 +99,9 @@ impl Endpoint {
         let message = key.map_or_else(|| message.to_owned(), |key| message.replace(key, "[REDACTED]"));
         Failure::new(kind, status, &self.redactor.masked(message))
     }
+}
+
+/// With its causes, but not the URL, which may hold a password.
+pub fn why_lost(error: reqwest::Error) -> String {
+    format!("{:#}", anyhow::Error::new(error.without_url()))
 }

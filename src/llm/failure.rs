@@ -198,6 +198,13 @@ impl Complaint {
     }
 }
 
+/// Whether a provider's error says that the prompt is too long.
+pub fn is_overflow(status: u16, error: &[u8]) -> bool {
+    let json = serde_json::from_slice(error).unwrap_or_default();
+    Complaint::read(status, &String::from_utf8_lossy(error), &json)
+        .is_some_and(|complaint| complaint.kind() == Kind::ContextExceeded)
+}
+
 /// `retry-after-ms`, or `retry-after` as seconds or a date.
 pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();

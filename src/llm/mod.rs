@@ -22,7 +22,9 @@ use std::sync::Arc;
 
 pub use accounts::{Accounts, Meter, Record, Reservation, Usage};
 pub use embeddings::EmbeddingsServer;
+pub use endpoint::why_lost;
 use failure::Failure;
+pub use failure::is_overflow;
 use request::{Attempt, Body, Reply};
 pub use request::{Prompt, Request, Schema};
 use tower::{ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};

@@ -16,8 +16,8 @@ use crate::{
 
 pub const TENANT: &str = "X-Tenant-Id";
 pub const USER: &str = "X-User-Id";
-pub(super) const SESSION: &str = "X-Session-Id";
-pub(super) const RUN: &str = "X-Run-Id";
+pub const SESSION: &str = "X-Session-Id";
+pub const RUN: &str = "X-Run-Id";
 
 /// The routes that change nothing even by `POST`. Any other needs a key that may write.
 const READING: &[&str] =
@@ -61,7 +61,16 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 /// Fails unless the caller may do this, and has sent the headers that the route `also_needs`.
 async fn identify(parts: &Parts, app: &App, also_needs: &[&str]) -> Result<Identity> {
-    let (headers, grant) = (&parts.headers, app.keyring.grant(bearer(&parts.headers)).await?);
+    identify_by(bearer(&parts.headers), parts, app, also_needs).await
+}
+
+pub async fn identify_by(
+    key: Option<&str>,
+    parts: &Parts,
+    app: &App,
+    also_needs: &[&str],
+) -> Result<Identity> {
+    let (headers, grant) = (&parts.headers, app.keyring.grant(key).await?);
     let hint = if grant.is_none() { ". Any id will do: try `local`" } else { "" };
     let Grant { tenant, user, read_only } = grant.unwrap_or_default();
     let path = parts.uri.path();

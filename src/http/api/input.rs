@@ -87,6 +87,15 @@ fn from_body<T: DeserializeOwned>(body: &[u8]) -> Result<Repaired<T>> {
     Ok(Repaired(input, was_repaired.then(|| text.into_owned())))
 }
 
+pub fn refuse_too_many_values(json: &str) -> Result<()> {
+    match json::has_more_values_than(json, MOST_VALUES) {
+        true => {
+            Err(Error::invalid(format!("the body has more than {MOST_VALUES} JSON values; send it in parts")))
+        }
+        false => Ok(()),
+    }
+}
+
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     // serde would also fill a struct from a list.
     if !json.trim_start().starts_with('{') {
@@ -94,11 +103,7 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
             "the body must be one JSON object, such as {\"turns\": […]} or {\"query\": \"…\"}",
         ));
     }
-    if json::has_more_values_than(json, MOST_VALUES) {
-        return Err(Error::invalid(format!(
-            "the body has more than {MOST_VALUES} JSON values; send it in parts"
-        )));
-    }
+    refuse_too_many_values(json)?;
     let not_json = |cause: &serde_json::Error| Error::invalid(format!("the body is not valid JSON: {cause}"));
     let mut reader = serde_json::Deserializer::from_str(json);
     let input = serde_path_to_error::deserialize(&mut reader).map_err(|error| {

@@ -25,7 +25,7 @@ pub(super) fn top_k(value: Option<usize>, field: &str, default: usize) -> Result
     within(value, field, default, 1..=100)
 }
 
-pub(super) fn tokens(value: Tokens, field: &str) -> Result<Tokens> {
+pub fn tokens(value: Tokens, field: &str) -> Result<Tokens> {
     within(Some(value.0), field, 0, 1..=1_000_000_000).map(Tokens)
 }
 

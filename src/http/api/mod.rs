@@ -33,7 +33,7 @@ pub mod body;
 mod bulk;
 mod compaction;
 pub mod input;
-mod limits;
+pub mod limits;
 mod operations;
 pub mod problem;
 pub mod search;

@@ -33,7 +33,14 @@ pub(super) struct Problem {
     error: Error,
     /// Also in the `X-Request-Id` header and in the server's log.
     request_id: String,
+    #[serde(flatten)]
+    #[schema(ignore)]
+    addendum: Option<Addendum>,
 }
+
+/// Further fields for a problem's body, in its response's extensions.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Addendum(pub serde_json::Value);
 
 /// The body is written by [`trace`], which knows the request id.
 impl IntoResponse for Error {
@@ -76,11 +83,14 @@ pub async fn trace(request: Request, next: Next) -> Response {
             headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         let title = status.canonical_reason().unwrap_or("Error");
-        let problem = Problem { status: status.as_u16(), title, error, request_id: request_id.clone() };
+        let addendum = response.extensions_mut().remove();
+        let problem =
+            Problem { status: status.as_u16(), title, error, request_id: request_id.clone(), addendum };
         *response.body_mut() = Json(problem).into_response().into_body();
     }
-    response.headers_mut().extend(
-        HeaderValue::try_from(request_id).map(|id| (header::HeaderName::from_static(REQUEST_ID), id)),
-    );
+    // An upstream's own id stays.
+    if let Ok(id) = HeaderValue::try_from(request_id) {
+        response.headers_mut().entry(REQUEST_ID).or_insert(id);
+    }
     response
 }

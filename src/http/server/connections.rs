@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -10,12 +10,13 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, tcp::OwnedWriteHalf},
     sync::Semaphore,
     time::Instant,
 };
 use tokio_io_timeout::TimeoutWriter;
 
+use super::Peer;
 use crate::app::{App, GRACE};
 
 /// Beyond the requests under way. Further connections wait in the system's backlog.
@@ -27,7 +28,7 @@ const READ_BUFFER: usize = 128 << 10;
 pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(app.settings.client_timeout).max_buf_size(READ_BUFFER);
-    // A request whose client hangs up runs to its end, and counts against the limits until then.
+    // A request whose client hangs up runs to its end, unless it asks its `Peer`, and counts against the limits until then.
     http.half_close(true);
     let places = Arc::new(Semaphore::new(app.settings.max_requests as usize + MOST_IDLE_CONNECTIONS));
     let connections = GracefulShutdown::new();
@@ -35,9 +36,10 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     while let Some((place, accepted)) = app.stopping.run_until_cancelled(accept()).await {
         match accepted {
             Ok((stream, _)) => {
-                let stream = Box::pin(prepared(stream, app.settings.client_timeout));
-                let connection =
-                    http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+                let (peer, writer) = prepared(stream, app.settings.client_timeout);
+                let stream = TokioIo::new(tokio::io::join(peer.clone(), Box::pin(writer)));
+                let service = tower::Layer::layer(&Extension(peer), router.clone());
+                let connection = http.serve_connection(stream, TowerToHyperService::new(service));
                 let connection = connections.watch(connection);
                 tokio::spawn(async move { drop((connection.await, place)) });
             }
@@ -54,12 +56,13 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
 }
 
 /// A write fails once the client has taken nothing for `patience`.
-fn prepared(stream: TcpStream, patience: Duration) -> TimeoutWriter<TcpStream> {
+fn prepared(stream: TcpStream, patience: Duration) -> (Peer, TimeoutWriter<OwnedWriteHalf>) {
     let _ = stream.set_nodelay(true);
     // Linux would buffer megabytes and report room only when a third has gone, so a slow reader would seem to stand still.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
-    let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(patience));
-    stream
+    let (reader, writer) = stream.into_split();
+    let mut writer = TimeoutWriter::new(writer);
+    writer.set_timeout(Some(patience));
+    (Peer::new(reader), writer)
 }

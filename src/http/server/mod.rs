@@ -3,6 +3,7 @@
 mod connections;
 mod guards;
 mod origins;
+mod peer;
 
 use std::sync::Arc;
 
@@ -14,18 +15,20 @@ use axum::{
     routing::get,
 };
 pub use connections::serve;
+pub use peer::Peer;
 use tower_http::catch_panic::CatchPanicLayer;
 
 use crate::{
     app::App,
     error::{Code, Error},
-    http::{api, mcp, ui},
+    http::{api, mcp, proxy, ui},
 };
 
 pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
     let origins = origins::Origins::read(&app.settings.cors_origins)?;
     let router = api::routes()
         .merge(mcp::routes().layer(middleware::from_fn_with_state(origins.clone(), origins::refuse_foreign)))
+        .merge(proxy::routes(app)?)
         .merge(ui::routes())
         .route("/", get(async || Redirect::to("/ui")))
         .fallback(async || Error::not_found("there is no such route; /docs lists them"))

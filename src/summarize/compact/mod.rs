@@ -81,6 +81,9 @@ pub struct Compacted {
     pub warnings: Vec<String>,
     #[serde(flatten)]
     pub report: Report,
+    /// `tokens_after` by recap's own count.
+    #[serde(skip)]
+    pub own_tokens: Tokens,
     /// With `record`: for [`super::Sessions::record`].
     #[serde(skip)]
     pub recording: Option<Recording>,
@@ -139,6 +142,7 @@ impl Strategy for Compacting {
             summary,
             tokens_before: conversation.scale.theirs(conversation.tokens_before),
             tokens_after: conversation.scale.theirs(tokens_after),
+            own_tokens: tokens_after - conversation.scale.unseen,
             drill_node_id: compacted.then(|| memory.root(&input.session.memory_item())),
             warnings,
             report: summarizer.report(provenance, grounding),

@@ -33,9 +33,23 @@ impl Default for Scale {
 impl Scale {
     /// From two counts of one list.
     pub fn between(ours: Tokens, theirs: Tokens) -> Self {
-        let per_mille = ((theirs * ONE).0 / ours.0.max(1)).clamp(ONE, MOST_PER_MILLE);
+        let per_mille = Self::stretching(ours, theirs).per_mille.min(MOST_PER_MILLE);
         let scale = Self { per_mille, unseen: Tokens::ZERO };
         Self { unseen: scale.ours(theirs) - ours, ..scale }
+    }
+
+    /// The one by which a list that we count as `ours` takes `theirs`, however many that is.
+    pub fn stretching(ours: Tokens, theirs: Tokens) -> Self {
+        Self { per_mille: ((theirs * ONE).0 / ours.0.max(1)).max(ONE), unseen: Tokens::ZERO }
+    }
+
+    /// This one, or a higher one if it makes less than `theirs` of `ours`.
+    pub fn raised(self, ours: Tokens, theirs: Tokens) -> Self {
+        let raised = Self {
+            per_mille: Self::between(ours + self.unseen, theirs).per_mille.max(self.per_mille),
+            ..self
+        };
+        Self { unseen: self.unseen.max(raised.ours(theirs) - ours), ..raised }
     }
 
     pub(super) fn ours(self, theirs: Tokens) -> Tokens {

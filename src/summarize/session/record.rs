@@ -10,7 +10,7 @@ use crate::{
         Recording,
         sources::{read_turns, size_of},
     },
-    text::Redactor,
+    text::{Redactor, Tokens},
 };
 
 /// What is recorded beside the list.
@@ -20,10 +20,16 @@ pub struct Sequel {
     pub metadata: Option<Metadata>,
     /// The messages with which the model has answered the list.
     pub answer: Vec<Box<RawValue>>,
+    /// The input and output tokens that its provider reported. They add up in the metadata.
+    pub tokens: Option<[Tokens; 2]>,
 }
 
 impl Sessions {
-    pub async fn record(&self, recording: Recording, Sequel { metadata, answer }: Sequel) -> Result<()> {
+    pub async fn record(
+        &self,
+        recording: Recording,
+        Sequel { metadata, answer, tokens }: Sequel,
+    ) -> Result<()> {
         let (owner, id) = recording.session();
         let session = self.items.item(owner, &id.item()).await?;
         let unrecorded = recording.lacking_in(session.map(|session| session.key)).await?;
@@ -32,6 +38,12 @@ impl Sessions {
         let edit = self.change(owner, id, None, move |edit| {
             Box::pin(async move {
                 edit.item.metadata.extend(metadata.into_iter().flatten());
+                for (key, more) in
+                    ["input_tokens", "output_tokens"].into_iter().zip(tokens.into_iter().flatten())
+                {
+                    let sum = edit.item.metadata.entry(key.into()).or_default();
+                    *sum = (Tokens(sum.parse().unwrap_or(0)) + more).to_string();
+                }
                 unrecorded.append(edit, answer).await
             })
         });

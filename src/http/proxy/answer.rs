@@ -1,0 +1,270 @@
+//! Putting a model's answer together from the bytes that pass by.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::Protocol;
+use crate::{llm::is_overflow, text::Tokens, transcript::json};
+
+/// What is longer still reaches the client, but is not read.
+const LONGEST_ANSWER: usize = 64 << 20;
+
+/// The body of an answer that is not streamed, in any of the protocols.
+#[derive(Deserialize)]
+struct Whole {
+    #[serde(default)]
+    choices: Vec<Choice>,
+    content: Option<Box<RawValue>>,
+    #[serde(default)]
+    output: Vec<Box<RawValue>>,
+    status: Option<String>,
+    #[serde(default)]
+    usage: Value,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    message: Box<RawValue>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Default, PartialEq)]
+pub(super) enum Progress {
+    /// Nothing has come but that the request has arrived.
+    #[default]
+    Announced,
+    UnderWay,
+    Ended,
+}
+
+pub(super) struct Reading {
+    protocol: Protocol,
+    is_stream: bool,
+    /// The body so far, or the unfinished line of a stream.
+    pending: Vec<u8>,
+    length: usize,
+    pub progress: Progress,
+    /// The stream has failed because the prompt was too long.
+    pub overflowed: bool,
+    /// The provider has said that it is finished, and has reported no error.
+    is_whole: bool,
+    /// A chat message's text and calls, or Anthropic's blocks, by their index.
+    text: String,
+    pieces: BTreeMap<u64, Value>,
+    messages: Vec<Box<RawValue>>,
+    usage: serde_json::Map<String, Value>,
+}
+
+fn push(text: &mut Value, more: &Value) {
+    match (text, more.as_str()) {
+        (Value::String(text), Some(more)) => text.push_str(more),
+        (text, Some(more)) => *text = more.into(),
+        _ => {}
+    }
+}
+
+fn raw(value: &impl serde::Serialize) -> Option<Box<RawValue>> {
+    to_raw_value(value).ok()
+}
+
+impl Reading {
+    pub fn new(protocol: Protocol, is_stream: bool) -> Self {
+        let (pending, length, progress, overflowed, is_whole, text, pieces, messages, usage) =
+            Default::default();
+        Self {
+            protocol,
+            is_stream,
+            pending,
+            length,
+            progress,
+            overflowed,
+            is_whole,
+            text,
+            pieces,
+            messages,
+            usage,
+        }
+    }
+
+    pub fn read(&mut self, bytes: &[u8]) {
+        self.length += bytes.len();
+        if self.length > LONGEST_ANSWER {
+            (self.pending, self.is_whole) = (Vec::new(), false);
+        } else if !self.is_stream {
+            self.pending.extend_from_slice(bytes);
+        } else {
+            for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+                self.pending.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.read_line();
+                }
+            }
+        }
+    }
+
+    /// The body has come to its proper end.
+    pub fn end(&mut self) {
+        if self.is_stream {
+            return self.read_line();
+        }
+        let body = std::mem::take(&mut self.pending);
+        let Ok(whole) =
+            serde_json::from_str::<Whole>(&json::replace_broken_escapes(&String::from_utf8_lossy(&body)))
+        else {
+            return;
+        };
+        self.note_usage(&whole.usage);
+        self.is_whole = whole.status.is_none_or(|status| matches!(&*status, "completed" | "incomplete"));
+        self.messages = match self.protocol {
+            Protocol::Chat => {
+                let first = whole.choices.into_iter().next();
+                first
+                    .filter(|choice| choice.finish_reason.as_deref() != Some("error"))
+                    .map(|choice| choice.message)
+                    .into_iter()
+                    .collect()
+            }
+            Protocol::Responses => whole.output,
+            Protocol::Messages => {
+                let message = |content: Box<RawValue>| {
+                    RawValue::from_string(format!(r#"{{"role":"assistant","content":{content}}}"#)).ok()
+                };
+                whole.content.and_then(message).into_iter().collect()
+            }
+        };
+    }
+
+    fn read_line(&mut self) {
+        let line = std::mem::take(&mut self.pending);
+        let line = String::from_utf8_lossy(&line);
+        let Some(data) =
+            line.strip_prefix("data:").map(str::trim).filter(|_| self.progress != Progress::Ended)
+        else {
+            return;
+        };
+        let mut event: Value = serde_json::from_str(&json::replace_broken_escapes(data)).unwrap_or_default();
+        let kind = event["type"].as_str().unwrap_or_default().to_owned();
+        if matches!(&*kind, "error" | "response.failed")
+            || !event["error"].is_null()
+            || event["choices"][0]["finish_reason"] == "error"
+        {
+            let error = if kind == "response.failed" { &event["response"] } else { &event };
+            self.overflowed = is_overflow(400, error.to_string().as_bytes());
+            (self.progress, self.is_whole) = (Progress::Ended, false);
+            return;
+        }
+        if !matches!(&*kind, "response.created" | "response.queued" | "response.in_progress") {
+            self.progress = Progress::UnderWay;
+        }
+        match self.protocol {
+            Protocol::Chat if data == "[DONE]" => (self.progress, self.is_whole) = (Progress::Ended, true),
+            Protocol::Chat => self.read_chunk(&event),
+            Protocol::Responses if kind == "response.output_item.done" => {
+                self.messages.extend(raw(&event["item"]))
+            }
+            Protocol::Responses if matches!(&*kind, "response.completed" | "response.incomplete") => {
+                self.note_usage(&event["response"]["usage"]);
+                if let Some(output) =
+                    event["response"]["output"].as_array().filter(|output| !output.is_empty())
+                {
+                    self.messages = output.iter().filter_map(raw).collect();
+                }
+                (self.progress, self.is_whole) = (Progress::Ended, true);
+            }
+            Protocol::Responses => {}
+            Protocol::Messages => self.read_event(&kind, &mut event),
+        }
+    }
+
+    fn read_chunk(&mut self, chunk: &Value) {
+        self.note_usage(&chunk["usage"]);
+        let choices = chunk["choices"].as_array().into_iter().flatten();
+        for choice in choices.filter(|choice| choice["index"].as_u64().unwrap_or(0) == 0) {
+            let delta = &choice["delta"];
+            self.text.extend(["content", "refusal"].iter().filter_map(|key| delta[key].as_str()));
+            for call in delta["tool_calls"].as_array().into_iter().flatten() {
+                let index = call["index"].as_u64().unwrap_or(self.pieces.len() as u64);
+                let opening = || json!({"id": call["id"], "function": {"name": call["function"]["name"]}});
+                push(
+                    &mut self.pieces.entry(index).or_insert_with(opening)["function"]["arguments"],
+                    &call["function"]["arguments"],
+                );
+            }
+            self.is_whole |= choice["finish_reason"].is_string();
+        }
+    }
+
+    fn read_event(&mut self, kind: &str, event: &mut Value) {
+        let index = event["index"].as_u64().unwrap_or(0);
+        match kind {
+            "message_start" => self.note_usage(&event["message"]["usage"]),
+            "message_delta" => self.note_usage(&event["usage"]),
+            "message_stop" => (self.progress, self.is_whole) = (Progress::Ended, true),
+            "content_block_start" if event["content_block"].is_object() => {
+                drop(self.pieces.insert(index, event["content_block"].take()))
+            }
+            "content_block_delta" => {
+                let Some(block) = self.pieces.get_mut(&index) else { return };
+                for key in ["text", "partial_json", "content"]
+                    .into_iter()
+                    .filter(|key| event["delta"][key].is_string())
+                {
+                    push(&mut block[key], &event["delta"][key]);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn note_usage(&mut self, usage: &Value) {
+        let counts = usage.as_object().into_iter().flatten().filter(|(_, count)| count.is_u64());
+        self.usage.extend(counts.map(|(key, count)| (key.clone(), count.clone())));
+    }
+
+    /// The input and output tokens, if the provider has reported them.
+    pub fn tokens(&self) -> Option<[Tokens; 2]> {
+        let sum = |keys: &[&str]| {
+            keys.iter()
+                .filter_map(|key| self.usage.get(*key)?.as_u64())
+                .map(|count| Tokens(count as usize))
+                .sum()
+        };
+        // Only Anthropic counts cached tokens apart.
+        let cached = if self.protocol == Protocol::Messages {
+            sum(&["cache_creation_input_tokens", "cache_read_input_tokens"])
+        } else {
+            Tokens::ZERO
+        };
+        let [input, output] = match self.protocol {
+            Protocol::Chat => ["prompt_tokens", "completion_tokens"],
+            Protocol::Responses | Protocol::Messages => ["input_tokens", "output_tokens"],
+        };
+        (!self.usage.is_empty()).then(|| [sum(&[input]) + cached, sum(&[output])])
+    }
+
+    /// As the client will send them back. Half an answer gives none.
+    pub fn messages(&mut self) -> Vec<Box<RawValue>> {
+        let mut pieces: Vec<_> = std::mem::take(&mut self.pieces).into_values().collect();
+        let streamed = match self.protocol {
+            _ if !self.is_whole => return Vec::new(),
+            Protocol::Chat if self.is_stream => {
+                json!({"role": "assistant", "content": self.text, "tool_calls": pieces})
+            }
+            Protocol::Messages if self.is_stream => {
+                for block in &mut pieces {
+                    if let Some(input) = block["partial_json"].as_str().filter(|input| !input.is_empty()) {
+                        block["input"] = json::one_line(input).into();
+                    }
+                }
+                json!({"role": "assistant", "content": pieces})
+            }
+            _ => return std::mem::take(&mut self.messages),
+        };
+        raw(&streamed).into_iter().collect()
+    }
+}

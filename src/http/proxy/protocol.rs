@@ -1,0 +1,58 @@
+//! The three APIs, and how each words an error.
+
+use axum::{
+    http::{StatusCode, request::Parts},
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
+
+use crate::{
+    error::{Code, Error},
+    http::api::problem::Addendum,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Protocol {
+    Chat,
+    Responses,
+    /// Anthropic's.
+    Messages,
+}
+
+impl Protocol {
+    /// Whose API another path belongs to. Both have `/v1/models`.
+    pub fn guess(request: &Parts) -> Self {
+        let is_anthropics = request.headers.contains_key("anthropic-version")
+            || request.uri.path().starts_with("/v1/messages");
+        if is_anthropics { Self::Messages } else { Self::Chat }
+    }
+
+    /// recap's usual problem, with the fields that the provider's SDK reads.
+    pub fn refusal(self, error: Error) -> Response {
+        let is_too_long = error.code == Code::CannotFit;
+        let status = if is_too_long { 400 } else { error.code.status() };
+        let kind = match status {
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let cause =
+            error.upstream.as_ref().map(|upstream| format!(" ({})", upstream.message)).unwrap_or_default();
+        // Agents know an overflow by its first words or its code, and then compact by themselves.
+        let message =
+            if is_too_long { error.detail.clone() } else { format!("recap: {}{cause}", error.detail) };
+        let code = if is_too_long { json!("context_length_exceeded") } else { json!(error.code) };
+        let fields = match self {
+            Self::Messages => json!({"type": "error", "error": {"type": kind, "message": message}}),
+            Self::Chat | Self::Responses => {
+                json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
+            }
+        };
+        (StatusCode::from_u16(status).unwrap_or_default(), axum::Extension(Addendum(fields)), error)
+            .into_response()
+    }
+}
