@@ -39,6 +39,8 @@ mod pages;
 mod parts;
 mod process;
 mod providers;
+mod proxy;
+mod proxy_runs;
 mod ranking;
 mod readme;
 mod reasoning;

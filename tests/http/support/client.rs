@@ -94,16 +94,18 @@ impl Client {
         self.try_send(method, path, body).await.unwrap()
     }
 
+    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        let request = self.http.request(method, format!("{}{path}", self.url));
+        self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
+    }
+
     pub async fn try_send(
         &self,
         method: Method,
         path: &str,
         body: impl Into<reqwest::Body>,
     ) -> reqwest::Result<Reply> {
-        let request = self.http.request(method, format!("{}{path}", self.url)).body(body);
-        let request =
-            self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        let response = request.send().await?;
+        let response = self.request(method, path).body(body).send().await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Ok(Reply { status, headers, text: response.text().await? })
     }

@@ -5,7 +5,7 @@ mod model;
 mod process;
 mod spelling;
 mod upstream;
-mod wire;
+pub mod wire;
 
 pub use app::{Data, TestApp};
 pub use client::{Client, Reply};
@@ -14,7 +14,7 @@ pub use model::{Model, Prompt, Protocol};
 pub use process::Server;
 use serde_json::{Value, json};
 pub use spelling::{SYSTEM_PROMPT, Spelling};
-pub use upstream::{Reaction, Said, Seen, Upstream};
+pub use upstream::{Reaction, Said, Seen, Upstream, error};
 
 /// Alternating user and assistant turns.
 pub fn chat(texts: &[&str]) -> Vec<Value> {

@@ -12,10 +12,10 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
-use recap::text::Tokens;
+use recap::{text::Tokens, transcript::json::replace_broken_escapes};
 use serde_json::{Value, json};
 
-use super::{Spelling, list, strings, wire};
+use super::{Spelling, TestApp, list, strings, wire};
 
 /// One request as the provider saw it.
 #[derive(Clone, Debug)]
@@ -138,7 +138,8 @@ impl Upstream {
         let shared = script.clone();
         let answer = async move |uri: Uri, headers: HeaderMap, bytes: Bytes| {
             let mut script = shared.lock().unwrap();
-            let body = serde_json::from_slice(&bytes).unwrap_or_default();
+            let body = serde_json::from_str(&replace_broken_escapes(&String::from_utf8_lossy(&bytes)))
+                .unwrap_or_default();
             let mut seen =
                 Seen { ordinal: script.seen.len(), uri: uri.to_string(), headers, bytes, body, fault: None };
             seen.fault =
@@ -155,6 +156,18 @@ impl Upstream {
         let router = axum::Router::new().fallback(answer).layer(DefaultBodyLimit::disable());
         tokio::spawn(async move { axum::serve(listener, router).await });
         Self { url, script }
+    }
+
+    /// With a service that has it as both of its upstreams.
+    pub async fn with_proxy(flags: &[&str]) -> (Self, TestApp) {
+        let upstream = Self::start().await;
+        let urls = ["--proxy-openai-url", &upstream.url, "--proxy-anthropic-url", &upstream.url];
+        let app = TestApp::with(&[&urls, flags].concat()).await;
+        (upstream, app)
+    }
+
+    pub fn last(&self) -> Seen {
+        self.script.lock().unwrap().seen.last().unwrap().clone()
     }
 
     /// Also forgets the requests so far.
