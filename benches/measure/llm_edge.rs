@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use axum::{Json, body::Bytes, routing::post};
+use axum::{Json, body::Bytes, response::IntoResponse, routing::post, serve::ListenerExt};
 use futures_util::future::try_join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -40,15 +40,20 @@ impl Mock {
 
 pub async fn mock_provider(model_time: Duration) -> Result<()> {
     let answer = async move |body: Bytes| {
+        if body.starts_with(br#"{"model":"mock","stream":true"#) {
+            return crate::proxy::mock_stream(model_time).into_response();
+        }
         tokio::time::sleep(model_time).await;
         let text = "The user wants the booking moved to a morning flight. The assistant found one and waits for a yes.";
         let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 22});
         Json(json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}], "usage": usage}))
+            .into_response()
     };
     let socket = tokio::net::TcpSocket::new_v4()?;
     socket.bind("127.0.0.1:0".parse()?)?;
     let listener = socket.listen(1024)?;
     println!("http://{}/v1", listener.local_addr()?);
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     Ok(axum::serve(listener, axum::Router::new().route("/v1/chat/completions", post(answer))).await?)
 }
 

@@ -19,6 +19,7 @@ mod needed_later;
 mod neighbours;
 mod preparing;
 mod prose;
+mod proxy;
 mod search_quality;
 mod search_speed;
 mod server;
@@ -69,6 +70,8 @@ enum Benchmark {
     },
     /// With prepare and a model that takes 2 s: the call that crosses the budget, beside ordinary ones
     Preparing { tau_bench: PathBuf },
+    /// The proxy's time to first byte on a long history, and its rate with 256 streams, beside the provider's own
+    Proxy { tau_bench: PathBuf },
     /// /compact on 200,000 and 2,000,000 tokens, beside counting them
     CompactionSpeed {
         /// A JSON list of tau-bench runs
@@ -129,6 +132,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::AgainstClaude { logs } => against_claude::run(&logs).await,
         Benchmark::Clearing { logs } => clearing::run(&logs).await,
         Benchmark::Preparing { tau_bench } => preparing::run(&tau_bench).await,
+        Benchmark::Proxy { tau_bench } => proxy::run(&tau_bench).await,
         Benchmark::CompactionSpeed { tau_bench } => compaction_speed::run(&tau_bench).await,
         Benchmark::Topics { tau_bench, tiage, locomo, qmsum } => {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await
