@@ -88,6 +88,11 @@ impl Edit<'_> {
         Ok(())
     }
 
+    pub(super) fn remove_checkpoints(&mut self, kind: &str) {
+        let delete = Statement::new("DELETE FROM checkpoints WHERE item_key = $1 AND kind = $2");
+        self.pipeline.add(delete.bind(self.item.key.0).bind(kind));
+    }
+
     fn put_checkpoint(&mut self, Checkpoint { kind, digest, payload }: Checkpoint) {
         let upsert = Statement::new(
             "INSERT INTO checkpoints (item_key, kind, digest, payload) VALUES ($1, $2, $3, $4) \

@@ -44,7 +44,7 @@ pub use nodes::{Heading, LONGEST_SHOWN};
 pub use sql::Page;
 use sqlx::AnyPool;
 use tokio::sync::broadcast;
-pub use turns::{Fingerprint, MAX_TURNS, NewTurn};
+pub use turns::{Fingerprint, MAX_TURNS, NewTurn, RECORDED};
 pub use usage::{AuditEntry, DayUsage};
 pub use vectors::{NodeVectors, Unembedded};
 pub use watched::FileState;

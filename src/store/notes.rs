@@ -1,6 +1,6 @@
 //! An imported session's agent notes. They are a checkpoint, and so are exported and erased with it.
 
-use super::{Edit, ItemKey, Snapshot, Store, checkpoints, pipeline::Statement};
+use super::{Edit, ItemKey, Snapshot, Store, checkpoints};
 use crate::{
     error::Result,
     model::{AgentNote, Digest},
@@ -42,7 +42,6 @@ impl Edit<'_> {
 
     /// They may tell of turns that were removed.
     pub(super) fn remove_agent_notes(&mut self) {
-        let delete = Statement::new("DELETE FROM checkpoints WHERE item_key = $1 AND kind = $2");
-        self.pipeline.add(delete.bind(self.item.key.0).bind(NOTES));
+        self.remove_checkpoints(NOTES);
     }
 }

@@ -19,11 +19,14 @@ pub const MAX_TURNS: usize = 1_000_000;
 /// sqlx binds SQLite's `$n` by name, which is quadratic in the size of the statement.
 const ROWS_PER_INSERT: usize = 32;
 
+/// The kind of checkpoint by which a session knows the messages that it has recorded.
+pub const RECORDED: &str = "recorded";
+
 /// What a turn is known again by.
 #[derive(Clone, Copy, Debug)]
 pub struct Fingerprint {
     pub value: i64,
-    /// What the same turn may be stored with, if other secrets were masked then; else `value`.
+    /// What the same turn may be stored with, if it was read or masked otherwise then; else `value`.
     pub former: i64,
 }
 
@@ -234,6 +237,7 @@ impl Edit<'_> {
         item.turns_version += 1;
         self.turns_from = Some(0);
         self.remove_agent_notes();
+        self.remove_checkpoints(RECORDED);
         Ok(())
     }
 }

@@ -19,9 +19,18 @@ pub(super) fn size_of(values: &[Box<RawValue>]) -> usize {
 /// Reads a request's `turns`.
 pub(super) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Result<Vec<NewTurn>> {
     let read = |(at, value): (usize, &RawValue)| {
-        Ok(NewTurn::redacted(Message::read(value, format!("turns[{at}]"))?.into_turn(), redactor))
+        Ok(new_turn(Message::read(value, format!("turns[{at}]"))?, value, redactor))
     };
     values.iter().map(AsRef::as_ref).enumerate().map(read).collect()
+}
+
+/// The turn of a `message` that was read from `value`.
+pub(super) fn new_turn(message: Message, value: &RawValue, redactor: &Redactor) -> NewTurn {
+    let former =
+        message.as_formerly_read(value).map(|former| NewTurn::redacted(former.into_turn(), redactor));
+    let mut new = NewTurn::redacted(message.into_turn(), redactor);
+    new.fingerprint.former = former.map_or(new.fingerprint.former, |former| former.fingerprint.former);
+    new
 }
 
 /// A session whose turns are in the store, and so redacted, already. `T` names it and says what

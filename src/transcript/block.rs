@@ -50,7 +50,7 @@ impl Block {
         Self::read_nested(holder, key, 0)
     }
 
-    fn read_nested(holder: &Object<'_>, key: &str, depth: usize) -> Result<Vec<Self>> {
+    pub(super) fn read_nested(holder: &Object<'_>, key: &str, depth: usize) -> Result<Vec<Self>> {
         Self::read_with(holder, key, depth, |block| Self::read_block(block, depth))
     }
 
@@ -112,8 +112,9 @@ impl Block {
             "" if block.fields().count() == 1 && block.hint("text").is_some() => {
                 block.hint("text").map(Self::Text).into_iter().collect()
             }
-            "" if depth == 0 => bedrock::block(block)?,
-            kind if depth == 0 => vercel::part(kind, block)?,
+            // What only resembles one of these is a program's own data.
+            "" if depth == 0 => bedrock::block(block).unwrap_or_default(),
+            kind if depth == 0 => vercel::part(kind, block).unwrap_or_default(),
             _ => Vec::new(),
         };
         // A call that a program made is valid only while that program is in the list.

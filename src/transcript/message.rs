@@ -5,13 +5,13 @@ use serde_json::value::RawValue;
 use super::{
     Block, Unseen,
     render::render,
-    spellings::{Spelling, gemini, langchain, pydantic, responses, vercel},
+    spellings::{Spelling, bedrock, gemini, langchain, pydantic, responses, vercel},
 };
 use crate::{
     error::{Error, Result},
     model::{Part, PartKind, Role, ShownPart, Time, Turn, marks},
     text::Tokens,
-    transcript::json::Object,
+    transcript::json::{Object, to_text},
 };
 
 /// One entry of a message list, in whatever spelling it came.
@@ -66,6 +66,31 @@ impl Message {
         Ok(message.with_role_of_content())
     }
 
+    /// One that cannot be read is its JSON.
+    pub fn read_somehow(value: &RawValue) -> Self {
+        Self::read(value, "").unwrap_or_else(|_| {
+            let hint = |key| Object::parse(value, "").ok()?.hint(key);
+            let role = hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::User);
+            let block = match role {
+                Role::Tool => Block::plain_result(hint("tool_call_id"), to_text(value), false),
+                _ => Block::Text(to_text(value)),
+            };
+            Self::new(role, vec![block])
+        })
+    }
+
+    /// As formats 1 and 2 read it, if it has Bedrock's or the Vercel AI SDK's parts: they kept those as JSON.
+    pub fn as_formerly_read(&self, value: &RawValue) -> Option<Self> {
+        let object = Object::parse(value, "").ok().filter(|_| value.get().contains('['))?;
+        let role = Role::read(&object.hint("role")?)
+            .filter(|_| bedrock::wrote(&object) || vercel::wrote(&object))?;
+        let blocks = match role {
+            Role::Tool => vec![Block::result(&object, "content", 0).ok()?],
+            _ => Block::read_nested(&object, "content", 1).ok()?,
+        };
+        Some(Self { name: self.name.clone(), timestamp: self.timestamp, ..Self::new(role, blocks) })
+    }
+
     fn with_role_of_content(mut self) -> Self {
         let is_typed = |part: &Block| match part {
             Block::Text(text) => !text.trim().is_empty(),
@@ -97,7 +122,8 @@ impl Message {
             return Ok(Self { name, takes_back, ..Self::new(role, blocks) });
         }
         let mut blocks = match object.raw(key).map(|content| content.get().as_bytes()[0]) {
-            _ if role == Role::Tool && vercel::has_results(object) => Block::read_all(object, key)?,
+            // Its `tool` message is a list of results, where others' is one.
+            _ if role == Role::Tool && vercel::wrote(object) => Block::read_all(object, key)?,
             _ if role == Role::Tool && (object.has(key) || object.has("tool_call_id")) => {
                 vec![Block::result(object, key, 0)?]
             }

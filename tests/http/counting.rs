@@ -90,9 +90,9 @@ async fn anthropics_own_compaction_hides_what_is_before_it_but_never_the_summary
 
 #[tokio::test]
 async fn the_providers_own_count_corrects_recaps() {
-    let (app, messages) = (TestApp::start().await, run(0..10));
+    let (app, messages) = (TestApp::start().await, run(0..20));
     let own = count(&app, json!({"messages": messages})).await;
-    let measured = |messages: &[Value], tokens: usize| json!({"messages": messages, "measured": {"messages": 22, "tokens": tokens}});
+    let measured = |messages: &[Value], tokens: usize| json!({"messages": messages, "measured": {"messages": 42, "tokens": tokens}});
     for tokens in [own / 2, own * 13 / 10, own * 5] {
         assert!(count(&app, measured(&messages, tokens)).await.abs_diff(tokens) <= 1, "{tokens}");
     }
@@ -115,4 +115,15 @@ async fn the_providers_own_count_corrects_recaps() {
     let mut request = measured(&messages[..5], 100);
     request["token_budget"] = json!(8000);
     app.post("/compact", request).await.invalid("measured.messages");
+}
+
+#[tokio::test]
+async fn what_a_provider_adds_to_a_short_list_is_not_taken_for_its_vocabulary() {
+    let (app, messages) = (TestApp::start().await, run(0..30));
+    let [first, all] = [
+        count(&app, json!({"messages": messages[..2]})).await,
+        count(&app, json!({"messages": messages})).await,
+    ];
+    let measured = json!({"messages": 2, "tokens": first + 376});
+    assert_eq!(count(&app, json!({"messages": messages, "measured": measured})).await, all + 376);
 }

@@ -372,3 +372,77 @@ async fn a_client_that_hangs_up_before_any_answer_ends_the_upstream_call() {
     });
     assert!(ended.await.is_ok());
 }
+
+#[tokio::test]
+async fn a_lower_budget_is_kept_only_if_it_helped() {
+    let (upstream, app) = Upstream::with_proxy(&[]).await;
+    let ask = async || app.post(CHAT, json!({"messages": run(0..30)})).await;
+    upstream.behave(|_| Reaction::Respond(error(429, "Request too large for gpt-5 on tokens per min")));
+    assert_eq!([ask().await.status, ask().await.status], [429, 429]);
+    let sizes: Vec<_> = upstream.seen().iter().map(|seen| seen.tokens()).collect();
+    assert!(sizes[0] == sizes[2] && sizes[3] < sizes[1], "{sizes:?}");
+    upstream.behave(|_| Reaction::say("Done."));
+    assert_eq!(ask().await.headers["x-recap-compacted"], "false");
+}
+
+#[tokio::test]
+async fn a_message_that_recap_cannot_read_is_the_providers_to_judge() {
+    let (upstream, app) = Upstream::with_proxy(&["--proxy-token-budget", "1500"]).await;
+    let odd = [
+        json!({"role": "assistant", "content": null}),
+        json!({"role": "user", "content": "Go on.", "timestamp": "10:42 AM"}),
+    ];
+    for (steps, compacted) in [(1, "false"), (30, "true")] {
+        let messages = [run(0..steps), odd.to_vec()].concat();
+        let reply = app.post(CHAT, json!({"messages": messages})).await;
+        assert_eq!((reply.status, reply.headers["x-recap-compacted"].to_str().unwrap()), (200, compacted));
+        assert!(upstream.last().messages().ends_with(&odd));
+        app.post("/compact", json!({"messages": messages, "token_budget": 1500})).await.invalid("content");
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_trims_or_rewrites_its_history_has_each_message_stored_once() {
+    let (upstream, app) = Upstream::with_proxy(&[]).await;
+    for (session, turns) in [("trims", 21), ("rewrites", 30)] {
+        upstream.behave(|seen| Reaction::say(&format!("Answer {}.", seen.ordinal)));
+        let (client, mut history) = (app.in_session(session), Vec::new());
+        for n in 0..10 {
+            history.push(Spelling::Chat.user(&format!("Question {n}?")));
+            let mut sent = history.clone();
+            match session {
+                "trims" => drop(sent.drain(..sent.len().saturating_sub(5))),
+                _ => sent[0] = Spelling::Chat.user(&format!("It is {n} o'clock.")),
+            }
+            sent.insert(0, json!({"role": "system", "content": "Be brief."}));
+            history.push(
+                client.post(CHAT, json!({"messages": sent})).await.ok()["choices"][0]["message"].take(),
+            );
+        }
+        assert_eq!(app.get(&format!("/sessions/{session}")).await.ok()["turn_count"], turns);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_differs_in_a_sign_is_another_and_one_whose_keys_were_sorted_is_the_same() {
+    let (upstream, app) = Upstream::with_proxy(&[]).await;
+    let question = Spelling::Chat.user("Solve it.");
+    for answer in ["x = -5", "x = 5"] {
+        upstream.behave(move |_| Reaction::say(answer));
+        app.post(CHAT, json!({"messages": [question]})).await.ok();
+    }
+    let call = |index: usize, id: &str, arguments: &str| json!({"index": index, "id": id, "type": "function", "function": {"name": "run", "arguments": arguments}});
+    let calls = [call(0, "a", r#"{"y":1,"x":2}"#), call(0, "b", "{}")];
+    let stream =
+        format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": {"tool_calls": calls}}]}));
+    upstream.behave(move |_| {
+        Reaction::Respond(([("content-type", "text/event-stream")], stream.clone()).into_response())
+    });
+    app.post(CHAT, json!({"messages": [question], "stream": true})).await;
+    upstream.behave(|_| Reaction::say("Done."));
+    let echo =
+        json!({"role": "assistant", "tool_calls": [call(0, "a", r#"{"x": 2, "y": 1}"#), call(1, "b", "{}")]});
+    let results = Spelling::Chat.results(&[("a".into(), "1".into()), ("b".into(), "2".into())]);
+    app.post(CHAT, json!({"messages": [question, echo, results[0], results[1]]})).await.ok();
+    assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 7);
+}

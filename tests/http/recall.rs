@@ -216,3 +216,45 @@ async fn the_tools_come_in_each_providers_shape_and_a_mistake_is_told_to_the_mod
     let mistake = mistake.await.json();
     assert!(mistake["is_error"] == true && text(&mistake["text"]).contains("session_id"), "{mistake}");
 }
+
+#[tokio::test]
+async fn recording_agrees_with_other_writes_to_the_session() {
+    let app = TestApp::start().await;
+    let record = async |session: &str, messages: &[Value]| {
+        let request = json!({"messages": messages, "token_budget": 1000, "record": true});
+        app.in_session(session).post("/compact", request).await.ok();
+        number(&app.get(&format!("/sessions/{session}")).await.ok()["turn_count"])
+    };
+    let talk = chat(&["Again?", "Yes.", "Again?", "Yes.", "Again?", "Yes.", "Again?"]);
+    assert_eq!(record("a", &talk[..1]).await, 1);
+    app.post("/sessions/a/turns", json!({"turns": [talk[1]]})).await.ok();
+    assert_eq!([record("a", &talk[..3]).await, record("a", &talk[..5]).await], [3, 5]);
+    app.store("a", &talk[..1]).await;
+    assert_eq!(record("a", &talk).await, 7);
+
+    let compact = json!({"messages": run(0..30), "token_budget": 1000});
+    let compacted = app.in_session("b").post("/compact", compact).await.ok()["messages"].take();
+    app.store("b", &run(0..30)).await;
+    assert_eq!(record("b", list(&compacted)).await, 62);
+}
+
+#[tokio::test]
+async fn clearing_goes_by_the_providers_count_also_where_that_is_lower() {
+    let app = TestApp::start().await;
+    let steps = (0..40).flat_map(|n| step(Spelling::Chat, n));
+    let messages: Vec<_> = Spelling::Chat.opening("Read it all.").into_iter().chain(steps).collect();
+    let count = async |messages: Value| {
+        number(
+            &app.post("/compact", json!({"messages": messages, "token_budget": 999_999})).await.ok()["tokens_before"],
+        )
+    };
+    let own = count(json!(messages)).await;
+    for tenths in [6, 8] {
+        let measured = json!({"messages": messages.len(), "tokens": own * tenths / 10});
+        let request =
+            json!({"messages": messages, "token_budget": 8000, "clear_results": true, "measured": measured});
+        let mut answer = app.post("/compact", request).await.ok();
+        let real = count(answer["messages"].take()).await * tenths / 10;
+        assert!(answer["summary"].is_null() && real <= number(&answer["tokens_after"]), "{real} {answer}");
+    }
+}

@@ -90,3 +90,72 @@ async fn a_pydantic_summary_keeps_the_instructions_and_the_loaded_tools() {
     assert_eq!((&summary["parts"][1], &summary["instructions"]), (&delta, &json!("Be brief.")));
     assert!(text(&summary["parts"][2]["content"]).ends_with("Book it."));
 }
+
+#[tokio::test]
+async fn an_image_in_the_newest_message_stays_where_roles_must_alternate() {
+    let app = TestApp::start().await;
+    let prompt = json!({"part_kind": "user-prompt", "content": ["What is this?", {"kind": "image-url", "url": "a.png"}]});
+    for (spelling, newest) in [
+        (
+            Spelling::Gemini,
+            json!({"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": "AA"}}]}),
+        ),
+        (
+            Spelling::Bedrock,
+            json!({"role": "user", "content": [{"text": "And?"}, {"image": {"source": {"bytes": "AA"}}}]}),
+        ),
+        (Spelling::Pydantic, json!({"kind": "request", "parts": [prompt]})),
+    ] {
+        let session = format!("{spelling:?}");
+        let compact = async |messages: Value| {
+            let request = json!({"messages": messages, "token_budget": 5000, "record": true});
+            app.in_session(&session).post("/compact", request).await.ok()
+        };
+        let first =
+            compact(json!([spelling.user("Write."), spelling.reply(&"word ".repeat(4000)), newest])).await;
+        let messages = &first["messages"];
+        assert!(
+            messages[2] == newest
+                && (messages[1]["kind"] == "response"
+                    || messages[1]["role"].as_str().is_some_and(|role| role != "user")),
+            "{first}"
+        );
+        assert_eq!(compact(messages.clone()).await["tokens_before"], first["tokens_after"]);
+        assert_eq!(app.get(&format!("/sessions/{session}")).await.ok()["turn_count"], 3);
+    }
+}
+
+#[tokio::test]
+async fn an_empty_message_does_not_decide_the_spelling() {
+    let app = TestApp::start().await;
+    for (spelling, empty) in [
+        (Spelling::Gemini, json!({"role": "model", "parts": []})),
+        (Spelling::Gemini, json!({"role": "model"})),
+        (Spelling::Bedrock, json!({"role": "assistant", "content": []})),
+    ] {
+        let messages =
+            [spelling.user("Write."), spelling.reply(&"word ".repeat(4000)), spelling.user("More."), empty];
+        let answer = app.post("/compact", json!({"messages": messages, "token_budget": 1000})).await.ok();
+        assert_eq!(answer["messages"][0], spelling.user(answer["summary"].as_str().unwrap()));
+    }
+}
+
+#[tokio::test]
+async fn parts_that_were_stored_as_json_are_known_again_and_data_that_resembles_them_is_accepted() {
+    let app = TestApp::start().await;
+    let call = json!({"toolUse": {"toolUseId": "a", "name": "run", "input": {}}});
+    let result = json!({"type": "tool-result", "toolCallId": "a", "output": "plain"});
+    let turns = |call: Value, result: Value| json!([{"role": "assistant", "content": call}, {"role": "tool", "content": result}]);
+    let stored = turns(json!(call.to_string()), json!(result.to_string()));
+    for turns in [stored, turns(json!([call]), json!([result]))] {
+        app.post("/sessions/s1/turns", json!({"turns": turns, "start_index": 0})).await.ok();
+    }
+    let others = json!([
+        {"role": "user", "content": [{"document": {"source": "a.txt"}}]},
+        {"type": "system", "data": {"a": 1}},
+        {"type": "tool", "data": "x"},
+        {"type": "agent_message", "author": "a", "recipient": "b", "content": [{"type": "input_text", "text": "hi"}]},
+    ]);
+    app.post("/sessions/s1/turns", json!({"turns": others})).await.ok();
+    assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 6);
+}

@@ -212,6 +212,7 @@ async fn compact(
         prepare: request.prepare.unwrap_or(false),
         fallback: request.fallback.unwrap_or(false),
         record: request.record.unwrap_or(false),
+        forgives: false,
         dry_run: request.dry_run.unwrap_or(false),
     };
     let mut outcome = app.compositions.compact.run(identity, options, input).await?;

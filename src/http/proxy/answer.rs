@@ -188,8 +188,14 @@ impl Reading {
             let delta = &choice["delta"];
             self.text.extend(["content", "refusal"].iter().filter_map(|key| delta[key].as_str()));
             for call in delta["tool_calls"].as_array().into_iter().flatten() {
-                let index = call["index"].as_u64().unwrap_or(self.pieces.len() as u64);
-                let opening = || json!({"id": call["id"], "function": {"name": call["function"]["name"]}});
+                // Some servers give every call the same index, or none.
+                let id = call["id"].as_str().filter(|id| !id.is_empty());
+                let begun = self.pieces.iter().rfind(|(_, piece)| match id {
+                    Some(id) => piece["id"] == id,
+                    None => piece["index"] == call["index"],
+                });
+                let index = begun.map_or(self.pieces.len() as u64, |(index, _)| *index);
+                let opening = || json!({"id": call["id"], "index": call["index"], "function": {"name": call["function"]["name"]}});
                 push(
                     &mut self.pieces.entry(index).or_insert_with(opening)["function"]["arguments"],
                     &call["function"]["arguments"],

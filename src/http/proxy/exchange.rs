@@ -35,6 +35,9 @@ use crate::{
     transcript::{Block, Message},
 };
 
+/// No model's window is smaller, so a shorter prompt was refused for another reason.
+const SMALLEST_WINDOW: Tokens = Tokens(4000);
+
 /// How a session's provider counts, as far as its answers have shown.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Learned {
@@ -42,6 +45,8 @@ pub(super) struct Learned {
     /// From the first compaction on the scale only rises. If it fell, a list that was given up
     /// might fit again, and the prompt cache would be lost once more.
     only_rises: bool,
+    /// The size of a second try that failed too. The next one must be smaller still.
+    refused: Option<Tokens>,
 }
 
 /// A request with a conversation in it.
@@ -106,21 +111,21 @@ pub(super) async fn run(
         };
     let mut relay =
         ask(fitted.body.clone()).await.map(|answer| Relay::new(answer, peer.clone(), Some(protocol)));
+    let mut on_trial = None;
     if let Ok(first) = &mut relay
         && first.overflows(protocol).await
         && let Some(asked) = read().await?
         && let harder = exchange.after_overflow(fitted.own_tokens)
         && let Ok(smaller) = exchange.fit(&body, asked, harder.scale).await
     {
-        exchange.learn(harder);
-        fitted = smaller;
+        (fitted, on_trial) = (smaller, Some(harder));
         relay = ask(fitted.body.clone()).await.map(|answer| Relay::new(answer, peer.clone(), Some(protocol)));
     }
 
     let session =
         HeaderValue::from_bytes(exchange.named.session.as_str().as_bytes()).map_err(Error::internal)?;
     let Fitted { is_compacted, own_tokens, recording, .. } = fitted;
-    let epilogue = Epilogue { exchange, is_compacted, own_tokens, recording };
+    let epilogue = Epilogue { exchange, is_compacted, own_tokens, recording, on_trial };
     let mut response = match relay {
         Ok(relay) => relay.respond(Some(epilogue)),
         Err(error) => {
@@ -155,9 +160,10 @@ impl Exchange {
         self.proxy.learned.insert((self.caller.owner.clone(), self.named.session.clone()), learned);
     }
 
-    /// From now on the budget holds two thirds of what was `sent`.
+    /// With it the budget holds two thirds of what was `sent`.
     fn after_overflow(&self, sent: Tokens) -> Learned {
-        Learned { scale: Scale::stretching(sent * 2 / 3, self.budget), only_rises: true }
+        let sent = self.learned().refused.map_or(sent, |refused| refused.min(sent));
+        Learned { scale: Scale::stretching(sent * 2 / 3, self.budget), only_rises: true, refused: None }
     }
 
     async fn fit(&self, body: &Bytes, asked: Asked, scale: Scale) -> Result<Fitted> {
@@ -177,6 +183,7 @@ impl Exchange {
             prepare: settings.prepare,
             fallback: settings.fallback,
             record: true,
+            forgives: true,
             dry_run: false,
         };
         let outcome = app.compositions.compact.run(self.caller.clone(), Options::default(), input).await;
@@ -214,12 +221,14 @@ pub(super) struct Epilogue {
     is_compacted: bool,
     own_tokens: Tokens,
     recording: Option<Recording>,
+    /// What a second try assumed. It holds only if that try is answered.
+    on_trial: Option<Learned>,
 }
 
 impl Epilogue {
     /// It goes on if the client hangs up. If it fails, the conversation's next request records all that is missing.
     pub fn start(self, mut reading: Option<&mut Reading>) -> JoinHandle<()> {
-        let Self { exchange, is_compacted, own_tokens, recording } = self;
+        let Self { exchange, is_compacted, own_tokens, recording, on_trial } = self;
         let mut answer = reading.as_mut().map(|reading| reading.messages()).unwrap_or_default();
         let (tokens, overflowed) =
             reading.map_or((None, false), |reading| (reading.tokens(), reading.overflowed));
@@ -229,19 +238,22 @@ impl Epilogue {
             answer.retain(|raw| {
                 Message::read(raw, "").map(|message| ran_tools |= runs_tools(&message)).is_ok()
             });
-            let Learned { scale, only_rises } = exchange.learned();
-            let only_rises = only_rises || is_compacted;
+            let mut learned = match on_trial {
+                Some(harder) if !answer.is_empty() => harder,
+                Some(_) => Learned { refused: Some(own_tokens), ..exchange.learned() },
+                None if overflowed && own_tokens > SMALLEST_WINDOW => exchange.after_overflow(own_tokens),
+                None if answer.is_empty() => exchange.learned(),
+                None => Learned { refused: None, ..exchange.learned() },
+            };
             // A provider that runs tools reads the prompt several times, and reports the sum.
-            match tokens.filter(|_| !ran_tools) {
-                _ if overflowed => exchange.learn(exchange.after_overflow(own_tokens)),
-                Some([input, _]) => {
-                    // The next messages may cost it a little more than these.
-                    let input = if input > own_tokens { input * 103 / 100 } else { input };
-                    let scale = if only_rises { scale } else { Scale::default() }.raised(own_tokens, input);
-                    exchange.learn(Learned { scale, only_rises });
-                }
-                None => {}
+            if let Some([input, _]) = tokens.filter(|_| !ran_tools && !overflowed) {
+                // The next messages may cost it a little more than these.
+                let input = if input > own_tokens { input * 103 / 100 } else { input };
+                learned.only_rises |= is_compacted;
+                let least = if learned.only_rises { learned.scale } else { Scale::default() };
+                learned.scale = least.raised(own_tokens, input);
             }
+            exchange.learn(learned);
             let sequel = Sequel { metadata: Some(exchange.named.metadata.clone()), answer, tokens };
             if let Some(recording) = recording
                 && let Err(error) = exchange.proxy.app.compositions.sessions.record(recording, sequel).await

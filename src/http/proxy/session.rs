@@ -50,14 +50,15 @@ pub(super) async fn of(
     let session = match (&caller.session, own) {
         (Some(given), _) => given.clone(),
         (None, Some(own)) => SessionId::likeness_of(&own),
-        (None, None) => by_opening(app, asked)?,
+        (None, None) => by_opening(app, asked),
     };
 
     let turn = header(&["x-codex-turn-metadata"]).or(asked.client_metadata["x-codex-turn-metadata"].as_str());
     let turn: Value = turn.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    // Claude Code's conversations have tools, and what it asks on the side is one message without any.
+    // Claude Code's conversations have tools, and what it asks on the side is one message without
+    // any, perhaps with the start of its answer.
     let is_lone = source == "claude-code"
-        && asked.messages.len() == 1
+        && asked.messages.len() <= 2
         && asked.tools.as_ref().is_none_or(|tools| tools.get() == "[]");
     if turn["request_kind"].as_str().is_some_and(|kind| kind != "turn")
         || is_lone
@@ -75,14 +76,14 @@ pub(super) async fn of(
 }
 
 /// By what is said before the first answer. System prompts are left out, since many tell the time.
-fn by_opening(app: &App, asked: &Asked) -> Result<SessionId> {
+fn by_opening(app: &App, asked: &Asked) -> SessionId {
     let mut digest = Digest::default();
-    for (at, raw) in asked.messages.iter().enumerate().take(MOST_OPENING_MESSAGES) {
-        let message = Message::read(raw, format!("messages[{at}]"))?;
+    for raw in asked.messages.iter().take(MOST_OPENING_MESSAGES) {
+        let message = Message::read_somehow(raw);
         match message.role {
             Role::System => {}
             Role::User => {
-                let words = message.words().unwrap_or_default();
+                let words = message.words().unwrap_or_else(|| raw.get().into());
                 let masked = app.summarizing.redactor.masked(head(&words, OPENING_CHARS));
                 digest = digest.text(&masked).number(words.len() as i64);
             }
@@ -91,5 +92,5 @@ fn by_opening(app: &App, asked: &Asked) -> Result<SessionId> {
             Role::Assistant | Role::Tool => break,
         }
     }
-    Ok(SessionId::likeness_of(&format!("chat-{}", &digest.hex()[..16])))
+    SessionId::likeness_of(&format!("chat-{}", &digest.hex()[..16]))
 }

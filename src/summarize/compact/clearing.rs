@@ -52,6 +52,9 @@ pub(super) struct Cleared {
     pub covered: usize,
     /// Each message by its place in the tail, with a line for each of its outputs.
     messages: Vec<(usize, Vec<String>)>,
+    line_tokens: Tokens,
+    /// It depends on how the provider counts, which may differ from call to call.
+    #[serde(skip)]
     pub saved: Tokens,
 }
 
@@ -61,12 +64,14 @@ pub(super) struct Draft {
     cut: usize,
     /// The messages that it adds, all of which are stored.
     pub range: Range<usize>,
-    outputs: Vec<(usize, Vec<(String, Tokens)>)>,
+    /// Each message with what its outputs are, and their cost.
+    outputs: Vec<(usize, Vec<String>, Tokens)>,
 }
 
 /// The most that clearing the messages in `range` could save.
 pub(super) fn most_saved(conversation: &Conversation, range: Range<usize>) -> Tokens {
-    range.flat_map(|at| &conversation.at(at).outputs).map(|output| output.cost).sum()
+    let outputs = |at| conversation.at(at).outputs.iter().map(|output| output.cost).sum();
+    range.map(|at| conversation.corrected(at, outputs(at))).sum()
 }
 
 impl Cleared {
@@ -93,13 +98,13 @@ impl Cleared {
                 let (call, failed) =
                     calls.get(output.ordinal).map_or(("a tool", false), |(call, failed)| (call, *failed));
                 let (call, kind) = (crate::text::single_line(call), if failed { "error" } else { "output" });
-                (format!("{} tokens of {kind} from {}", output.cost, LONGEST_CALL.clip(&call)), output.cost)
+                format!("{} tokens of {kind} from {}", output.cost, LONGEST_CALL.clip(&call))
             };
             let described: Vec<_> = conversation.at(at).outputs.iter().map(describe).collect();
-            let lines = described.iter().map(|(what, _)| Tokens::of(&furthest.line(what))).sum();
-            let saved = most_saved(conversation, at..at + 1) - lines;
-            outputs.extend((saved > Tokens::ZERO).then_some((at, described)));
-            excess = excess - saved;
+            let lines = described.iter().map(|what| Tokens::of(&furthest.line(what))).sum();
+            let cost = most_saved(conversation, at..at + 1);
+            outputs.extend((cost > lines).then_some((at, described, cost)));
+            excess = excess - (cost - lines);
             if excess == Tokens::ZERO && conversation.pairing.may_cut[at + 1] {
                 return Some(Draft { cleared: self, cut, range: range.start..at + 1, outputs });
             }
@@ -119,9 +124,13 @@ impl Cleared {
         Ok(())
     }
 
-    /// Whether each line finds its output. Messages with equal turns may be spelled otherwise.
-    pub fn suits(&self, conversation: &Conversation, cut: usize) -> bool {
-        self.messages.iter().all(|(at, lines)| conversation.at(cut + at).outputs.len() == lines.len())
+    /// A stored one, for the tail from `cut`. `None` unless each line finds its output: messages
+    /// with equal turns may be spelled otherwise.
+    pub fn suited_to(self, conversation: &Conversation, cut: usize) -> Option<Self> {
+        let messages = || self.messages.iter().map(|(at, lines)| (cut + at, lines));
+        let suits = messages().all(|(at, lines)| conversation.at(at).outputs.len() == lines.len());
+        let cost: Tokens = messages().map(|(at, _)| most_saved(conversation, at..at + 1)).sum();
+        suits.then_some(Self { saved: cost - self.line_tokens, ..self })
     }
 }
 
@@ -129,11 +138,12 @@ impl Draft {
     /// `places` says where in `memory` each message of the range is.
     pub fn finish(self, memory: &ItemId, places: &[usize]) -> Cleared {
         let Self { mut cleared, cut, range, outputs } = self;
-        for (at, outputs) in outputs {
+        for (at, outputs, cost) in outputs {
             let pointer = Pointer { memory: memory.clone(), place: places[at - range.start] };
-            let lines: Vec<_> = outputs.iter().map(|(what, _)| pointer.line(what)).collect();
-            let before: Tokens = outputs.iter().map(|(_, cost)| *cost).sum();
-            cleared.saved += before - lines.iter().map(|line| Tokens::of(line)).sum();
+            let lines: Vec<_> = outputs.iter().map(|what| pointer.line(what)).collect();
+            let line_tokens = lines.iter().map(|line| Tokens::of(line)).sum();
+            cleared.line_tokens += line_tokens;
+            cleared.saved += cost - line_tokens;
             cleared.messages.push((at - cut, lines));
         }
         Cleared { covered: range.end - cut, ..cleared }

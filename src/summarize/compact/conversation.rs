@@ -9,9 +9,13 @@ use crate::{
     error::{Error, Result},
     model::{Digest, Role},
     store::{Fingerprint, NewTurn},
+    summarize::sources::new_turn,
     text::{Redactor, Tokens},
     transcript::{Block, Message, Pairing, Spelling, Unseen},
 };
+
+/// The assistant's turn between a summary and a user message, where roles must alternate.
+const BRIDGE: &str = "[The conversation goes on.]";
 
 /// A summary message that the client has sent back.
 pub(super) struct Earlier {
@@ -56,12 +60,15 @@ impl Conversation {
         counts: &Counts,
         redactor: &Redactor,
     ) -> Result<Self> {
-        let entries = counts.messages(&input.owner, &input.messages)?.into_iter();
+        let entries = counts.messages(&input.owner, &input.messages, input.forgives)?.into_iter();
         let entries: Vec<_> =
             entries.map(|(counted, message)| Entry { counted, message, turn: OnceLock::new() }).collect();
         let shapes = || entries.iter().map(|entry| &entry.counted.shape);
         let lead = shapes().take_while(|message| message.role == Role::System || message.lasts).count();
-        let spelling = input.messages.last().map_or(Spelling::Common, |newest| Spelling::of(newest));
+        // An empty message looks the same in several spellings.
+        let newest = entries.iter().rposition(|entry| entry.counted.cost > Message::FRAMING);
+        let spelling =
+            input.messages.get(newest.unwrap_or(0)).map_or(Spelling::Common, |raw| Spelling::of(raw));
 
         let restart = shapes().rposition(restarts).unwrap_or(0);
         let cost = |(at, Entry { counted, .. }): (usize, &Entry)| {
@@ -86,8 +93,7 @@ impl Conversation {
             .messages
             .get(lead)
             .filter(|_| entries[lead].counted.is_request() || entries[lead].counted.is_summary);
-        let opening =
-            opening.map(|raw| Message::read(raw, "")).transpose()?.and_then(|message| message.typed());
+        let opening = opening.and_then(|raw| Message::read_somehow(raw).typed());
         let earlier = opening.and_then(|text| {
             let pieces = summary_message::read(&text)?;
             Some(Earlier {
@@ -97,7 +103,10 @@ impl Conversation {
                 answered: pieces.answered.map(String::from),
             })
         });
-        let first = lead + usize::from(earlier.is_some());
+        let is_bridge = |raw: &RawValue| Message::read_somehow(raw).words().as_deref() == Some(BRIDGE);
+        let has_bridge =
+            spelling.alternates() && input.messages.get(lead + 1).is_some_and(|raw| is_bridge(raw));
+        let first = lead + if earlier.is_some() { 1 + usize::from(has_bridge) } else { 0 };
         Ok(Self {
             budget: scale.ours(input.token_budget),
             fixed: tokens_before - cost_from[lead],
@@ -129,15 +138,16 @@ impl Conversation {
 
     /// `place` counts in the whole list.
     fn message(&self, place: usize) -> Message {
-        let read =
-            || Message::read(&self.input.messages[place], "").expect("it was read when it was counted");
-        self.entries[place].message.clone().unwrap_or_else(read)
+        self.entries[place]
+            .message
+            .clone()
+            .unwrap_or_else(|| Message::read_somehow(&self.input.messages[place]))
     }
 
     fn turn_in_list(&self, place: usize) -> &NewTurn {
         self.entries[place]
             .turn
-            .get_or_init(|| NewTurn::redacted(self.message(place).into_turn(), &self.redactor))
+            .get_or_init(|| new_turn(self.message(place), &self.input.messages[place], &self.redactor))
     }
 
     /// The message as it would be stored.
@@ -207,10 +217,26 @@ impl Conversation {
         orphans.iter().chain(unanswered).chain(&rival).max().map_or(0, |broken| broken + 1)
     }
 
-    /// Whether a tail may follow the summary message from `cut` on.
+    /// Whether a tail may follow the summary message from `cut` on. Only an image or a file, which
+    /// no quote can stand for, is worth a bridge.
     pub(super) fn may_cut(&self, cut: usize) -> bool {
-        let is_users = cut < self.len() && self.at(cut).shape.role == Role::User;
-        self.pairing.may_cut[cut] && !(is_users && self.spelling.alternates())
+        self.pairing.may_cut[cut] && (!self.needs_bridge(cut) || self.at(cut).is_estimated)
+    }
+
+    fn needs_bridge(&self, cut: usize) -> bool {
+        self.spelling.alternates() && cut < self.len() && self.at(cut).shape.role == Role::User
+    }
+
+    /// Of all that follows the summary message.
+    pub(super) fn cost_after_summary(&self, cut: usize) -> Tokens {
+        let bridge =
+            if self.needs_bridge(cut) { Message::FRAMING + Tokens::of(BRIDGE) } else { Tokens::ZERO };
+        bridge + self.tail_cost(cut)
+    }
+
+    /// What a `part` of the message at `at` costs, if the provider's count has changed the whole's.
+    pub(super) fn corrected(&self, at: usize, part: Tokens) -> Tokens {
+        part * (self.cost_from[at] - self.cost_from[at + 1]).0 / self.at(at).cost.0.max(1)
     }
 
     pub(super) fn newest_group(&self) -> usize {
@@ -222,7 +248,7 @@ impl Conversation {
     }
 
     pub(super) fn total(&self, summary_message: &str, cut: usize) -> Tokens {
-        self.fixed + Message::FRAMING + Tokens::of(summary_message) + self.tail_cost(cut)
+        self.fixed + Message::FRAMING + Tokens::of(summary_message) + self.cost_after_summary(cut)
     }
 
     /// What was wrong with the list as it came, or is left open by cutting it at `cut`.
@@ -258,6 +284,7 @@ impl Conversation {
             .iter()
             .cloned()
             .chain(summary)
+            .chain(self.needs_bridge(cut).then(|| self.spelling.reply(BRIDGE)).transpose()?)
             .chain(received[tail..].iter().cloned())
             .collect())
     }

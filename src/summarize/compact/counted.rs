@@ -123,14 +123,19 @@ impl Counts {
         &self,
         owner: &Owner,
         list: &[Box<RawValue>],
+        forgives: bool,
     ) -> Result<Vec<(Arc<Counted>, Option<Message>)>> {
-        let seed = Digest::default().text(owner.key());
+        let seed = Digest::default().text(owner.key()).number(forgives.into());
         let count = |(at, raw): (usize, &RawValue)| {
             let key = seed.text(raw.get());
             if let Some(counted) = self.messages.get(&key) {
                 return Ok((counted, None));
             }
-            let message = Message::read(raw, format!("messages[{at}]"))?;
+            let message = if forgives {
+                Message::read_somehow(raw)
+            } else {
+                Message::read(raw, format!("messages[{at}]"))?
+            };
             let counted = Arc::new(Counted::new(&message, raw));
             self.messages.insert(key, counted.clone());
             Ok((counted, Some(message)))

@@ -55,6 +55,8 @@ pub struct CompactInput {
     pub prepare: bool,
     pub fallback: bool,
     pub record: bool,
+    /// Whether a message that cannot be read counts as its JSON, and is left for the provider to judge.
+    pub forgives: bool,
     pub dry_run: bool,
 }
 

@@ -67,8 +67,9 @@ impl<'a> Planner<'a> {
     pub fn plan(&self) -> Result<Plan> {
         let (conversation, [plain, quoting, quoting_both]) = (self.conversation, self.frames);
         let (budget, end, must_quote) = (conversation.budget, conversation.len(), conversation.must_quote());
-        let needs =
-            |cut, quoting| conversation.tail_cost(cut) + if must_quote(cut) { quoting } else { plain };
+        let needs = |cut, quoting| {
+            conversation.cost_after_summary(cut) + if must_quote(cut) { quoting } else { plain }
+        };
         // Without an earlier summary to shorten, a cut at 0 would evict nothing.
         let first = conversation.first_valid_cut().max(usize::from(conversation.earlier.is_none())).min(end);
         let cuts: Vec<_> = (first..end).filter(|cut| conversation.may_cut(*cut)).collect();

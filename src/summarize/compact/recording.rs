@@ -3,7 +3,10 @@
 //! The session notes the lineage of each turn that it has, so a whole history, a summary with the
 //! rest, a retry and a branch each add only what is new.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
     Conversation,
@@ -11,13 +14,22 @@ use super::{
 };
 use crate::{
     error::Result,
-    model::{Digest, Owner, SessionId},
-    store::{Edit, ItemKey, NewTurn, Store},
+    model::{Digest, Owner, Part, PartKind, Role, SessionId, Turn},
+    store::{Edit, ItemKey, NewTurn, RECORDED, Store},
     summarize::DurableStore,
 };
 
-/// Keyed by a lineage. It lists the likenesses of the answers that were stored after that turn.
-const RECORDED: &str = "recorded";
+/// As many of a session's last turns are looked for in a list that has lost its lineage.
+const LONGEST_OVERLAP: usize = 16;
+
+/// What a session notes under a turn's lineage.
+#[derive(Default, Serialize, Deserialize)]
+struct Mark {
+    /// How many turns it had when that one was recorded.
+    length: usize,
+    /// The likenesses of the answers that were stored after that turn.
+    answers: Vec<i64>,
+}
 
 /// A list that has yet to be recorded.
 pub struct Recording {
@@ -62,7 +74,7 @@ async fn recorded(store: &Store, session: ItemKey, history: &History) -> Result<
     let (mut known, mut unknown, mut stride) = (0, history.conversation.len() + 1, 2);
     while unknown - known > 1 {
         let probe = unknown.saturating_sub(stride).max(known.midpoint(unknown));
-        match store.checkpoint::<Vec<i64>>(session, RECORDED, history.trail.digest(probe)).await? {
+        match store.checkpoint::<Mark>(session, RECORDED, history.trail.digest(probe)).await? {
             Some(_) => known = probe,
             None => (unknown, stride) = (probe, stride * 2),
         }
@@ -70,38 +82,84 @@ async fn recorded(store: &Store, session: ItemKey, history: &History) -> Result<
     Ok(known)
 }
 
-/// Equal for an answer and for what a client makes of it, which may lay out a call's arguments anew.
-fn likeness(new: &NewTurn) -> i64 {
-    let letters: String = new.turn.text.chars().filter(|c| c.is_alphanumeric()).collect();
-    Digest::default().text(new.turn.role.as_str()).text(&letters).short()
+/// Equal for an answer and for what a client makes of it, which may lay it out anew.
+fn likeness(turn: &Turn) -> i64 {
+    let piece = |Part(kind, start, end): &Part| {
+        let text = &turn.text[*start..*end];
+        let PartKind::Call(_, tool) = kind else { return text.split_whitespace().collect() };
+        let mut arguments = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+        arguments.sort_all_objects();
+        format!("{tool}{}", if text.is_empty() { "{}".into() } else { arguments.to_string() })
+    };
+    Digest::default().text(turn.role.as_str()).text(&turn.parts.iter().map(piece).collect::<String>()).short()
+}
+
+/// Where in `new` the session ends, if its turns from `since` on came another way: through another
+/// route, or in a list that the client has since trimmed or rewritten.
+async fn overlap(edit: &mut Edit<'_>, since: usize, new: &[NewTurn]) -> Result<Option<usize>> {
+    let length = edit.item.turn_count;
+    let unexplained = since.max(length.saturating_sub(LONGEST_OVERLAP))..length;
+    if unexplained.is_empty() || new.is_empty() {
+        return Ok(None);
+    }
+    let last: Vec<_> = edit.turns(unexplained).await?.iter().map(likeness).collect();
+    let sent: Vec<_> = new.iter().map(|new| likeness(&new.turn)).collect();
+    let shared =
+        |end: usize| sent[..end].iter().rev().zip(last.iter().rev()).take_while(|(a, b)| a == b).count();
+    // One equal turn is chance, unless it comes first or is the answer before the newest message.
+    let is_telling = |&(shared, end): &(usize, usize)| {
+        shared > 1
+            || shared == 1 && (end == 1 || end + 1 == new.len() && new[end - 1].turn.role == Role::Assistant)
+    };
+    Ok((1..=new.len())
+        .rev()
+        .map(|end| (shared(end), end))
+        .filter(is_telling)
+        .max_by_key(|(shared, _)| *shared)
+        .map(|(_, end)| end))
+}
+
+/// Appends what the session lacks of `new`, which begins with its system messages if it `is_whole`.
+async fn append_rest(edit: &mut Edit<'_>, since: usize, mut new: Vec<NewTurn>, is_whole: bool) -> Result<()> {
+    // The session may have been written or imported before it was first recorded.
+    let stored = if is_whole { edit.already_stored(0, &new).await? } else { 0 };
+    new.drain(..stored);
+    if let Some(end) = overlap(edit, since.max(stored), &new).await? {
+        let known: HashSet<_> = edit.fingerprints(0..edit.item.turn_count).await?.into_iter().collect();
+        let rest = new.split_off(end);
+        new.pop();
+        new.retain(|new| !new.fingerprint.either().iter().any(|value| known.contains(value)));
+        new.extend(rest);
+    }
+    edit.append(&new).await
 }
 
 impl Unrecorded {
     /// `answer` follows the list.
     pub async fn append(self, edit: &mut Edit<'_>, answer: Vec<NewTurn>) -> Result<()> {
         let Self { mut lead, turns, lineage } = self;
-        let mut answers: Vec<i64> = edit.checkpoint(RECORDED, lineage[0]).await?.unwrap_or_default();
+        let mut mark: Mark = edit.checkpoint(RECORDED, lineage[0]).await?.unwrap_or_default();
         let mut known = 0;
         // Another request may have come between.
         while let Some(next) = lineage.get(known + 1)
             && let Some(later) = edit.checkpoint(RECORDED, *next).await?
         {
-            (known, answers, lead) = (known + 1, later, None);
+            (known, mark, lead) = (known + 1, later, None);
         }
-        let echoes = turns[known..].iter().take_while(|turn| answers.contains(&likeness(turn))).count();
-        // The session may have been written or imported before it was first recorded.
-        let is_new = lead.is_some();
-        let new: Vec<_> = lead.into_iter().flatten().chain(turns.into_iter().skip(known + echoes)).collect();
-        let stored = if is_new { edit.already_stored(0, &new).await? } else { 0 };
-        edit.append(&new[stored..]).await?;
+        let is_echo = |new: &&NewTurn| mark.answers.contains(&likeness(&new.turn));
+        let echoes = turns[known..].iter().take_while(is_echo).count();
+        let is_whole = lead.is_some();
+        let new = lead.into_iter().flatten().chain(turns.into_iter().skip(known + echoes)).collect();
+        append_rest(edit, mark.length + mark.answers.len(), new, is_whole).await?;
         if known + 1 < lineage.len() {
-            edit.save_checkpoints(RECORDED, &lineage[known + 1..], &[0; 0]).await?;
-            answers.clear();
+            mark = Mark { length: edit.item.turn_count, answers: Vec::new() };
+            edit.save_checkpoints(RECORDED, &lineage[known + 1..], &mark).await?;
         }
-        let likenesses: Vec<_> = answer.iter().map(likeness).collect();
-        if !likenesses.iter().all(|likeness| answers.contains(likeness)) {
+        let likenesses: Vec<_> = answer.iter().map(|new| likeness(&new.turn)).collect();
+        if !likenesses.iter().all(|likeness| mark.answers.contains(likeness)) {
             edit.append(&answer).await?;
-            edit.save_checkpoint(RECORDED, lineage[lineage.len() - 1], &[answers, likenesses].concat());
+            mark.answers.extend(likenesses);
+            edit.save_checkpoint(RECORDED, lineage[lineage.len() - 1], &mark);
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ use crate::text::Tokens;
 const ONE: usize = 1000;
 /// No vocabulary needs more than twice our tokens. What is beyond that is something that we do not see.
 const MOST_PER_MILLE: usize = 2 * ONE;
+/// In a shorter list, what a provider adds to every request would pass for another vocabulary.
+const SHORTEST_SAMPLE: Tokens = Tokens(1000);
 
 /// The provider's own count of the first `messages` of the list, with `system` and `tools`.
 #[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
@@ -33,7 +35,8 @@ impl Default for Scale {
 impl Scale {
     /// From two counts of one list.
     pub fn between(ours: Tokens, theirs: Tokens) -> Self {
-        let per_mille = Self::stretching(ours, theirs).per_mille.min(MOST_PER_MILLE);
+        let most = if ours < SHORTEST_SAMPLE { ONE } else { MOST_PER_MILLE };
+        let per_mille = Self::stretching(ours, theirs).per_mille.min(most);
         let scale = Self { per_mille, unseen: Tokens::ZERO };
         Self { unseen: scale.ours(theirs) - ours, ..scale }
     }

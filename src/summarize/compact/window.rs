@@ -80,7 +80,13 @@ impl Window {
     /// For clearing its tail up to the message `end`. Results that came back cleared need no lines.
     pub fn key_of_clearing(&self, history: &History, end: usize) -> Digest {
         let came_cleared = history.came_cleared.partition_point(|at| *at < end) as i64;
-        history.trail.digest(end).text(&history.trail.digest(self.cut).hex()).number(came_cleared)
+        let summary = self.summary.as_ref().map_or("", |(text, _)| text);
+        history
+            .trail
+            .digest(end)
+            .text(&history.trail.digest(self.cut).hex())
+            .text(summary)
+            .number(came_cleared)
     }
 
     pub fn messages(&self, conversation: &Conversation) -> Result<Vec<Box<RawValue>>> {
@@ -164,7 +170,7 @@ async fn with_clearings(store: &Store, history: &History, windows: Vec<Window>) 
                 window.total() - most_saved(conversation, window.cut..*end) <= conversation.budget;
             if might_fit || keys.last() == Some(&(*end, *key)) {
                 let cleared: Option<Cleared> = store.checkpoint(memory.key, CLEARED, *key).await?;
-                let cleared = cleared.filter(|cleared| cleared.suits(conversation, window.cut));
+                let cleared = cleared.and_then(|cleared| cleared.suited_to(conversation, window.cut));
                 all.extend(cleared.map(|cleared| Window { cleared, ..window.clone() }));
             }
         }

@@ -8,7 +8,7 @@ use crate::{
     },
 };
 
-pub(super) fn wrote(message: &Object<'_>) -> bool {
+pub fn wrote(message: &Object<'_>) -> bool {
     let is_its = |block: &Object<'_>| !block.has("type") && block.fields().count() == 1;
     let blocks = message.objects("content").unwrap_or_default();
     message.hint("role").as_deref() != Some("tool") && !blocks.is_empty() && blocks.iter().all(is_its)

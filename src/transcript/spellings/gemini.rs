@@ -8,7 +8,10 @@ use crate::{
 /// recap's own `parts` have a `type`.
 pub(super) fn wrote(message: &Object<'_>) -> bool {
     let is_its = |parts: Vec<Object<'_>>| parts.first().is_some_and(|part| !part.has("type"));
-    !message.has("content") && !message.has("text") && message.objects("parts").is_ok_and(is_its)
+    let is_silent = || message.fields().count() == 1 && message.hint("role").as_deref() == Some("model");
+    !message.has("content")
+        && !message.has("text")
+        && (message.objects("parts").is_ok_and(is_its) || is_silent())
 }
 
 pub fn read(content: &Object<'_>, role: &str) -> Result<Message> {

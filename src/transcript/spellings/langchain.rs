@@ -20,7 +20,8 @@ fn role(message: &Object<'_>) -> Option<&'static str> {
 pub(super) fn wrote(message: &Object<'_>) -> bool {
     // Of its kinds, only `chat` has a role.
     let has_own_role = message.has("role") && !message.has("additional_kwargs");
-    !has_own_role && (message.has("content") || message.has("data")) && role(message).is_some()
+    let is_wrapped = || message.object("data").ok().flatten().is_some_and(|data| data.has("content"));
+    !has_own_role && role(message).is_some() && (message.has("content") || is_wrapped())
 }
 
 pub fn read(entry: &Object<'_>) -> Result<Message> {

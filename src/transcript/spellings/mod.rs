@@ -65,6 +65,16 @@ impl Spelling {
         Object::parse(newest, "").ok().filter(|_| self == Self::Pydantic)?.hint("instructions")
     }
 
+    /// An assistant's message, for one that [alternates](Self::alternates).
+    pub fn reply(self, text: &str) -> Result<Box<RawValue>> {
+        let message = match self {
+            Self::Pydantic => json!({"kind": "response", "parts": [{"part_kind": "text", "content": text}]}),
+            Self::Gemini => json!({"role": "model", "parts": [{"text": text}]}),
+            _ => json!({"role": "assistant", "content": [{"text": text}]}),
+        };
+        to_raw_value(&message).map_err(Error::internal)
+    }
+
     /// A user's message with `text`, after what must last of the `evicted` messages.
     pub fn summary(self, text: &str, evicted: &[&RawValue], newest: &RawValue) -> Result<Vec<Box<RawValue>>> {
         let message = match self {

@@ -34,6 +34,7 @@ pub fn read(item: &Object<'_>, whole: &RawValue) -> Result<Message> {
         "additional_tools" | "configuration_update" => {
             return lasting(Role::System, Some(Block::Unseen(Unseen::Text(json::to_text(whole)))));
         }
+        "agent_message" => Block::read_all(item, "content")?,
         "item_reference" => vec![as_json(), anchor(Unseen::ANY_CALL)],
         "mcp_approval_request" => vec![as_json(), anchor(&item.hint("id").unwrap_or_default())],
         "program" => vec![Block::call(item, "program").map(hosted)?],
@@ -69,7 +70,9 @@ pub fn read(item: &Object<'_>, whole: &RawValue) -> Result<Message> {
 fn kind_of(item: &Object<'_>) -> Result<String> {
     let is_message = item.has("content") || item.hint("text").is_some();
     match item.hint("type") {
-        Some(kind) if kind == "reasoning" || kind != "message" && !is_message => Ok(kind),
+        Some(kind) if matches!(&*kind, "reasoning" | "agent_message") || kind != "message" && !is_message => {
+            Ok(kind)
+        }
         None if item.has("id") && item.fields().count() == 1 => Ok("item_reference".into()),
         _ => Err(Error::invalid(format!(
             "`{}` is missing: give user, assistant, system, tool or a speaker's name",

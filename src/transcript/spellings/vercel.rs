@@ -5,8 +5,8 @@ use crate::{
     transcript::{Block, Slot, Unseen, json::Object},
 };
 
-/// Its `tool` message is a list of results, where others' is one.
-pub fn has_results(message: &Object<'_>) -> bool {
+/// Only its tools' parts tell.
+pub fn wrote(message: &Object<'_>) -> bool {
     let is_its = |part: &Object<'_>| part.has("toolCallId") || part.has("approvalId");
     !message.has("tool_call_id") && message.objects("content").is_ok_and(|parts| parts.iter().any(is_its))
 }
@@ -33,10 +33,10 @@ pub fn part(kind: &str, part: &Object<'_>) -> Result<Vec<Block>> {
 }
 
 fn result(part: &Object<'_>, call_id: Option<String>) -> Result<Block> {
-    let Some(output) = part.object("output")? else {
+    let Some(output) = part.object("output").ok().flatten() else {
         return Ok(Block::plain_result(
             call_id,
-            part.text(&["result"]).unwrap_or_default(),
+            part.text(&["result", "output"]).unwrap_or_default(),
             part.is_true("isError"),
         ));
     };
