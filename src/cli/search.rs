@@ -46,6 +46,10 @@ pub struct Search {
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     metadata: Vec<(String, Value)>,
 
+    /// Only sessions that changed a path ending so
+    #[arg(long, value_name = "PATH")]
+    file: Option<String>,
+
     /// Only conversation_session, rolling_summary or trajectory
     #[arg(long, value_name = "NAMESPACE")]
     scope: Option<String>,
@@ -67,7 +71,7 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
     let request = json!({
         "query": search.query.join(" "), "method": search.method, "scope": search.scope,
         "top_k": search.top_k, "drill_top_k": search.top_k, "drill_per_item_top_k": search.turns,
-        "since": search.since, "until": search.until, "metadata": Map::from_iter(search.metadata),
+        "file": search.file, "since": search.since, "until": search.until, "metadata": Map::from_iter(search.metadata),
     });
     let found = client.send(client.request(Method::POST, &["summary_search"]).json(&request)).await?;
     let mut out = anstream::stdout().lock();
@@ -79,6 +83,12 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
         eprintln!("recap: {}", line(warning));
     }
     let items = entries(&found["candidate_items"]);
+    for (typed, searched) in found["corrected"].as_object().into_iter().flatten() {
+        writeln!(out, "{ASIDE}Searched for {} instead of {}.{ASIDE:#}", line(searched), printable(typed))?;
+    }
+    if found["weak"] == true && !items.is_empty() {
+        writeln!(out, "Nothing matches well. These come nearest:\n")?;
+    }
     let hits_of =
         |item: &Value| entries(&found["drilled"][item["item_id"].as_str().unwrap_or_default()]["hits"]);
     for item in items {

@@ -12,6 +12,8 @@ use crate::{
 const NODES_PER_SAVE: usize = 8;
 /// A summary leaves out the details that people ask for later, and all turns would take too long.
 const TURNS_PER_TOPIC: usize = 8;
+/// Where tools are called, the summary has the request and the outcome, and most turns only narrate.
+const TURNS_PER_TOPIC_OF_WORK: usize = 1;
 /// In bytes. Shorter turns are assent and greetings.
 const SHORTEST_TURN: usize = 24;
 
@@ -48,7 +50,7 @@ impl Search {
     /// What people and agents said in a leaf's span, without tool calls and output.
     async fn longest_turns(&self, item: ItemKey, leaf: &Unembedded) -> Result<Vec<(u32, String)>> {
         let mut unread = leaf.node.span.filter(|_| leaf.is_leaf).map_or(0..0, |span| span.range());
-        let mut longest = Vec::new();
+        let (mut longest, mut most) = (Vec::new(), TURNS_PER_TOPIC);
         while !unread.is_empty() {
             let turns = self.store.abridged_turns(item, unread.clone()).await?;
             if turns.is_empty() {
@@ -58,7 +60,10 @@ impl Search {
             let said = said.map(|(position, turn)| (position, turn.prose().trim().to_owned()));
             longest.extend(said.filter(|(_, prose)| prose.len() >= SHORTEST_TURN));
             longest.sort_by_key(|(_, prose)| Reverse(prose.len()));
-            longest.truncate(TURNS_PER_TOPIC);
+            if turns.iter().any(|turn| !turn.tools.is_empty()) {
+                most = TURNS_PER_TOPIC_OF_WORK;
+            }
+            longest.truncate(most);
             unread.start += turns.len();
         }
         Ok(longest)

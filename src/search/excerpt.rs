@@ -4,8 +4,14 @@ use std::{collections::VecDeque, ops::Range};
 
 use rustc_hash::FxHashMap;
 
-use super::query::Query;
-use crate::text::{head, terms::analyse};
+use super::{
+    query::Query,
+    readable::{self, Readable},
+};
+use crate::{
+    model::Turn,
+    text::{head, languages::analyse_in_its_language},
+};
 
 const EXCERPT_CHARS: usize = 500;
 /// Matches this close in bytes are sure to fit one excerpt with some text around them.
@@ -14,7 +20,7 @@ const CLUSTER_BYTES: usize = 380;
 pub(super) struct Excerpt {
     pub text: String,
     pub truncated: bool,
-    /// The byte at which it starts.
+    /// The byte of the turn at which it starts, or about.
     pub start: usize,
     /// Half-open, in code points of `text`.
     pub highlights: Vec<[usize; 2]>,
@@ -27,32 +33,70 @@ struct Match {
 }
 
 impl Excerpt {
-    /// `weights` says what each of the query's terms is worth.
-    pub fn of(text: &str, query: &Query, weights: &[f32]) -> Self {
-        let matches = matches(text, query);
-        let shown = if head(text, EXCERPT_CHARS).len() == text.len() {
-            0..text.len()
-        } else {
-            around(text, densest(&matches, weights))
-        };
-        let mut highlights: Vec<[usize; 2]> = Vec::new();
-        for Match { range, .. } in
-            matches.iter().filter(|found| found.range.start < shown.end && found.range.end > shown.start)
+    /// From what is said in the turn if that matches, or else from the call or result that matches
+    /// best. `weights` says what each of the query's terms is worth.
+    pub fn of(turn: &Turn, query: &Query, weights: &[f32]) -> Self {
+        let mut best: Option<(Readable, Vec<Match>, Range<usize>, i64)> = None;
+        let mut pieces = 0;
+        for piece in
+            readable::pieces(turn).filter(|piece| piece.heading.is_some() || !piece.text.trim().is_empty())
         {
-            let offset = |at: usize| text[shown.start..at.clamp(shown.start, shown.end)].chars().count();
-            let (start, end) = (offset(range.start), offset(range.end));
-            match highlights.last_mut() {
-                Some(last) if start <= last[1] => last[1] = last[1].max(end),
-                _ => highlights.push([start, end]),
+            let found = matches(&piece.text, query);
+            let (core, worth) = densest(&found, weights);
+            // Prose wins unless a tool's text has far more of the query.
+            let worth = if piece.source.1 == 0 && !turn.prose().is_empty() { 2 * worth } else { worth };
+            pieces += 1;
+            if best.as_ref().is_none_or(|(.., best)| worth > *best) {
+                best = Some((piece, found, core, worth));
             }
         }
+        let Some((Readable { heading, text, source: (source, offset) }, mut found, core, _)) = best else {
+            return Self { text: String::new(), truncated: false, start: 0, highlights: Vec::new() };
+        };
+        let mut shown = if head(&text, EXCERPT_CHARS).len() == text.len() {
+            0..text.len()
+        } else {
+            around(&text, core.clone())
+        };
+        let start = match text == source {
+            true => shown.start,
+            false => source
+                .find(text[core.start..].split_whitespace().next().unwrap_or_default())
+                .map_or(0, |at| {
+                    source.floor_char_boundary(at.saturating_sub(core.start - shown.start.min(core.start)))
+                }),
+        };
+        let (truncated, mut text) = (pieces > 1 || shown.len() < text.len() || heading.is_some(), text);
+        if let Some(heading) = heading {
+            let in_heading = matches(&heading, query);
+            let says_more = found.iter().any(|found| {
+                shown.contains(&found.range.start) && in_heading.iter().all(|own| own.what != found.what)
+            });
+            text = if says_more { format!("{heading}\n{}", &text[shown]) } else { heading }.into();
+            (found, shown) = (matches(&text, query), 0..text.len());
+        }
         Self {
-            truncated: shown.len() < text.len(),
-            start: shown.start,
+            highlights: highlights(&text, &shown, &found),
             text: text[shown].to_owned(),
-            highlights,
+            truncated,
+            start: offset + start,
         }
     }
+}
+
+fn highlights(text: &str, shown: &Range<usize>, matches: &[Match]) -> Vec<[usize; 2]> {
+    let mut highlights: Vec<[usize; 2]> = Vec::new();
+    for Match { range, .. } in
+        matches.iter().filter(|found| found.range.start < shown.end && found.range.end > shown.start)
+    {
+        let offset = |at: usize| text[shown.start..at.clamp(shown.start, shown.end)].chars().count();
+        let (start, end) = (offset(range.start), offset(range.end));
+        match highlights.last_mut() {
+            Some(last) if start <= last[1] => last[1] = last[1].max(end),
+            _ => highlights.push([start, end]),
+        }
+    }
+    highlights
 }
 
 /// `text` cut at the ends of its `highlights`. Each piece comes with whether it is one.
@@ -73,7 +117,7 @@ fn matches(text: &str, query: &Query) -> Vec<Match> {
     let longest_phrase = query.phrases.iter().map(Vec::len).max().unwrap_or(0);
     let mut recent: VecDeque<(String, usize)> = VecDeque::new();
     let wanted: FxHashMap<&str, _> = query.terms.iter().map(|term| &*term.text).zip(0..).collect();
-    analyse(text, |term| {
+    analyse_in_its_language(text, |term| {
         if let Some(&what) = wanted.get(term.text) {
             matches.push(Match { range: term.range.clone(), what });
         }
@@ -96,8 +140,8 @@ fn matches(text: &str, query: &Query) -> Vec<Match> {
     matches
 }
 
-/// The stretch whose distinct matches are worth most; the earliest of equals.
-fn densest(matches: &[Match], weights: &[f32]) -> Range<usize> {
+/// The stretch whose distinct matches are worth most, and that worth; the earliest of equals.
+fn densest(matches: &[Match], weights: &[f32]) -> (Range<usize>, i64) {
     let worth = |what: usize| weights.get(what).map_or(1_000_000, |weight| (weight * 100.0) as i64 + 1);
     let mut counts = vec![0_u32; matches.iter().map(|found| found.what + 1).max().unwrap_or(0)];
     let (mut best, mut best_worth, mut total, mut first) = (0..0, 0, 0, 0);
@@ -114,7 +158,7 @@ fn densest(matches: &[Match], weights: &[f32]) -> Range<usize> {
             (best, best_worth) = (matches[first].range.start..found.range.end, total);
         }
     }
-    best
+    (best, best_worth)
 }
 
 /// [`EXCERPT_CHARS`] characters with `core` among them, without half a word at either end.

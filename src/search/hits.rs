@@ -31,7 +31,7 @@ pub struct Hit {
     pub role: Role,
     pub name: Option<String>,
     pub timestamp: Option<Time>,
-    /// About 500 characters around the match.
+    /// About 500 characters around the match, made readable: a call as its tool and main argument, JSON as lines.
     pub text: String,
     pub truncated: bool,
     /// Where in the turn `text` starts, for `/session_expand`.
@@ -164,8 +164,7 @@ async fn fetch_at_once(
     let cut = move || {
         let hits = turns.into_iter().zip(scored).map(|(turn, (drill_node_id, topic, scored))| {
             let turn = turn?;
-            let Excerpt { text, truncated, start, highlights } =
-                Excerpt::of(&turn.text, &query, &term_weights);
+            let Excerpt { text, truncated, start, highlights } = Excerpt::of(&turn, &query, &term_weights);
             // An abridged turn lacks its middle, so a place in its tail is known only from the end.
             let from_end = (turn.text.len() > 2 * ABRIDGED_END && start > ABRIDGED_END)
                 .then(|| turn.text[start..].chars().count());

@@ -1,21 +1,27 @@
 //! Ranking a query by keyword, by meaning or by both, within its filters.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Search,
+    Hit, Search,
     index::{Entry, View},
+    marked_pieces,
     query::Query,
-    rank::{Bounds, Inquiry, Likeness, Named, Ranking, Scan, Wanted},
+    rank::{Bounds, Inquiry, Likeness, Ranking, Scan, Wanted},
+    spelling,
 };
 use crate::{
     error::{Code, Error, Result},
     model::{Identity, ItemId},
     runtime::cpu,
     store::{ItemFilter, ItemKey},
+    text::terms::analyse,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -34,6 +40,8 @@ pub struct Filters {
     pub items: ItemFilter,
     /// Also excludes those sessions' memory and runs.
     pub exclude_sessions: HashSet<ItemId>,
+    /// Only these sessions, with their memory and runs.
+    pub only_sessions: Option<HashSet<ItemId>>,
     pub method: Method,
 }
 
@@ -42,6 +50,10 @@ pub struct Ran {
     /// The method that ran.
     pub method: Method,
     pub warnings: Vec<String>,
+    /// Each word that the owner's data lacks, with what was searched instead.
+    pub corrected: BTreeMap<String, String>,
+    /// No result matches well, so what is asked for is probably not here.
+    pub weak: bool,
 }
 
 pub(super) struct Ranked {
@@ -51,6 +63,21 @@ pub(super) struct Ranked {
 }
 
 impl Ran {
+    /// The index has only stems. Where `hits` show a whole word with a guessed one, that is named.
+    pub(super) fn spell_out<'a>(&mut self, hits: impl Iterator<Item = &'a Hit> + Clone) {
+        for guess in self.corrected.values_mut() {
+            let marked = hits
+                .clone()
+                .flat_map(|hit| marked_pieces(&hit.text, &hit.highlights))
+                .filter(|(_, is_marked)| *is_marked);
+            let mut whole = None;
+            for (piece, _) in marked {
+                analyse(piece, |term| whole = whole.or((term.text == guess).then(|| &piece[term.range])));
+            }
+            *guess = whole.map_or(guess.clone(), str::to_lowercase);
+        }
+    }
+
     /// The default method goes on without vectors, and `semantic` cannot.
     fn do_without_vectors(&mut self, cause: &Error) -> Result<()> {
         if self.method == Method::Semantic {
@@ -90,34 +117,38 @@ impl Search {
         only: Option<ItemKey>,
         wanted: Wanted,
     ) -> Result<Ranked> {
-        let query = Arc::new(Query::parse(text)?);
+        Query::check(text)?;
         if let Some(scope) = &filters.scope {
             self.store.namespaces.check(scope, "scope")?;
         }
-        let mut ran = Ran { method: filters.method, warnings: Vec::new() };
+        let mut ran =
+            Ran { method: filters.method, warnings: Vec::new(), corrected: BTreeMap::new(), weak: true };
         if ran.method != Method::Keyword {
             self.embedder.check().or_else(|cause| ran.do_without_vectors(&cause))?;
         }
         let Some(view) = self.indexes.view(&caller.owner).await? else {
-            return Ok(Ranked { query, ranking: Ranking::default(), ran });
+            return Ok(Ranked { query: Arc::new(Query::parse(text, &[])), ranking: Ranking::default(), ran });
         };
-        let prepare = {
-            let query = query.clone();
-            move || {
-                Ok(Inquiry {
-                    named: Named::find(&view, &query)?,
-                    bounds: bounds(&view, filters, only),
-                    view,
-                    query,
-                })
+        let (text, corrects) = (text.to_owned(), ran.method != Method::Semantic);
+        let prepare = move || {
+            let mut query = Query::parse(&text, &view.languages);
+            if corrects {
+                spelling::correct(&view, &mut query)?;
             }
+            let bounds = bounds(&view, filters, only);
+            Inquiry::new(view, Arc::new(query), bounds)
         };
-        let ranking = if ran.method == Method::Keyword {
-            let rank = move || prepare().and_then(|inquiry| inquiry.rank(Scan::run(&inquiry)?, None, wanted));
+        let (query, ranking) = if ran.method == Method::Keyword {
+            let rank = move || {
+                let inquiry = prepare()?;
+                Ok((inquiry.query.clone(), inquiry.rank(Scan::run(&inquiry)?, None, wanted)?))
+            };
             cpu::query(rank).await?
         } else {
-            self.rank_with_vectors(caller, cpu::query(prepare).await?, &mut ran, wanted).await?
+            let inquiry = cpu::query(prepare).await?;
+            (inquiry.query.clone(), self.rank_with_vectors(caller, inquiry, &mut ran, wanted).await?)
         };
+        (ran.corrected, ran.weak) = (query.corrected.iter().cloned().collect(), !ranking.is_good);
         Ok(Ranked { query, ranking, ran })
     }
 
@@ -144,7 +175,7 @@ impl Search {
 }
 
 fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
-    let Filters { scope, items: filter, exclude_sessions: excluded, .. } = filters;
+    let Filters { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = filters;
     let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();
     let admits = |entry: &Entry| {
         let item = &entry.listed.item;
@@ -152,10 +183,15 @@ fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
             && scope.as_ref().is_none_or(|scope| *scope == item.namespace)
             && !(skips_repeats && entry.repeats_from == Some(0))
             && filter.passes(item)
+            && only_sessions.as_ref().is_none_or(|sessions| sessions.contains(&item.id.session().item()))
             && (excluded.is_empty()
                 || !excluded.contains(&item.id) && !excluded.contains(&item.id.session().item()))
     };
-    let is_open = only.is_none() && scope.is_none() && excluded.is_empty() && filter == ItemFilter::default();
+    let is_open = only.is_none()
+        && scope.is_none()
+        && excluded.is_empty()
+        && only_sessions.is_none()
+        && filter == ItemFilter::default();
     let admitted = (!is_open || skips_repeats)
         .then(|| view.catalog.entries.iter().map(|entry| entry.as_deref().is_some_and(admits)).collect());
     Bounds { admitted, filter, skips_repeats }

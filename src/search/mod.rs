@@ -10,6 +10,8 @@ mod index;
 mod method;
 mod query;
 mod rank;
+mod readable;
+mod spelling;
 mod walk;
 
 pub use excerpt::marked_pieces;

@@ -10,7 +10,11 @@ use super::dates::{NamedDays, asks_when};
 use crate::{
     error::{Error, Result},
     model::Time,
-    text::terms::{Kind, analyse, is_stop_word},
+    text::{
+        languages::Language,
+        terms::{Kind, analyse, is_stop_word},
+        unescaped,
+    },
 };
 
 const LONGEST_QUERY: usize = 8 * 1024;
@@ -33,14 +37,26 @@ pub(super) enum Purpose {
     Date,
 }
 
+#[derive(Clone)]
 pub(super) struct QueryTerm {
     pub text: String,
     pub kind: Kind,
     pub purpose: Purpose,
+    /// The bytes of the query that it was read from.
+    pub range: Range<usize>,
+    /// It stands in for a word that the owner's data lacks.
+    pub is_guessed: bool,
+}
+
+impl QueryTerm {
+    /// As opposed to a piece or a second reading of one, and to how it is asked.
+    pub fn is_subject(&self) -> bool {
+        self.purpose == Purpose::Subject && self.kind != Kind::Part
+    }
 }
 
 pub(super) struct Query {
-    text: String,
+    pub text: String,
     /// Distinct. Stop words are among them only if the query has nothing else.
     pub terms: Vec<QueryTerm>,
     /// Every word with its place, stop words too: "A" is half of "Speaker A".
@@ -52,22 +68,46 @@ pub(super) struct Query {
     pub dates: Vec<NamedDays>,
     pub asks_when: bool,
     pub is_lookup: bool,
+    /// Each word that was replaced, with the term that was searched instead.
+    pub corrected: Vec<(String, String)>,
 }
 
 impl Query {
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn check(text: &str) -> Result<()> {
         if text.trim().is_empty() {
             return Err(Error::invalid("`query` is blank: say what to look for"));
         }
         if text.len() > LONGEST_QUERY {
             return Err(Error::invalid(format!("`query` is longer than {LONGEST_QUERY} bytes")));
         }
-        let is_bare = !text.split_whitespace().any(|word| is_stop_word(&word.to_lowercase()));
+        Ok(())
+    }
+
+    /// `languages` are those other than English that it may be in.
+    pub fn parse(text: &str, languages: &[Language]) -> Self {
+        let text = &*unescaped(text);
+        let stop_words = |is_one: &dyn Fn(&str) -> bool| {
+            text.split(|c: char| !c.is_alphabetic()).filter(|word| is_one(word)).count()
+        };
+        let english = stop_words(&|word| is_stop_word(&word.to_lowercase()));
+        let votes: Vec<_> =
+            languages.iter().map(|language| stop_words(&|word| language.is_stop_word(word))).collect();
+        let most = votes.iter().copied().fold(english, usize::max);
+        // A few words without stop words may be in any language.
+        let likely =
+            languages.iter().zip(votes).filter(|(_, votes)| *votes == most && (most == 0 || english < most));
+        let languages: Vec<_> = likely.map(|(language, _)| *language).collect();
+        let is_bare = (languages.is_empty() || most == 0)
+            && !text.split_whitespace().any(|word| is_stop_word(&word.to_lowercase()));
         let is_lookup = text.split_whitespace().count() <= LONGEST_LOOKUP[usize::from(is_bare)];
         let dates = NamedDays::all_in(text, Time::now().date());
         let (mut terms, mut words, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         analyse(text, |term| {
-            let (text, kind) = (term.text.to_owned(), term.kind);
+            let word = &text[term.range.clone()];
+            let is_foreign_stop =
+                term.kind == Kind::Word && languages.iter().any(|language| language.is_stop_word(word));
+            let (text, kind) =
+                (term.text.to_owned(), if is_foreign_stop { Kind::StopWord } else { term.kind });
             words.extend(kind.is_positional().then(|| (text.clone(), term.range.clone())));
             let purpose = if dates.iter().any(|days| days.words.contains(&term.range.start)) {
                 Purpose::Date
@@ -77,7 +117,12 @@ impl Query {
                 Purpose::Subject
             };
             if seen.insert((text.clone(), kind == Kind::StopWord)) {
-                terms.push(QueryTerm { text, kind, purpose });
+                let own = QueryTerm { text, kind, purpose, range: term.range, is_guessed: false };
+                let stems =
+                    languages.iter().filter(|_| kind == Kind::Word).map(|language| language.stem(word));
+                let stems: Vec<_> =
+                    stems.map(|text| QueryTerm { text, kind: Kind::Part, ..own.clone() }).collect();
+                terms.extend([own].into_iter().chain(stems));
             }
         });
         if terms.iter().any(|term| term.kind != Kind::StopWord) {
@@ -98,7 +143,7 @@ impl Query {
         let neighbours =
             in_order.windows(2).map(|two| [two[0], two[1]]).filter(|[first, second]| first != second);
         let neighbours = neighbours.collect::<BTreeSet<_>>().into_iter().collect();
-        Ok(Self {
+        Self {
             text: text.to_owned(),
             terms,
             words,
@@ -107,7 +152,17 @@ impl Query {
             dates,
             asks_when: asks_when(text),
             is_lookup,
-        })
+            corrected: Vec::new(),
+        }
+    }
+
+    /// Searches `guess` in the place of the term `at`.
+    pub fn replace(&mut self, at: usize, guess: String) {
+        let QueryTerm { text: typed, range, .. } = self.terms[at].clone();
+        let words = self.words.iter_mut().map(|(word, _)| word).chain(self.phrases.iter_mut().flatten());
+        words.filter(|word| **word == typed).for_each(|word| word.clone_from(&guess));
+        self.corrected.push((self.text[range].to_owned(), guess.clone()));
+        (self.terms[at].text, self.terms[at].is_guessed) = (guess, true);
     }
 
     /// The query without its dates and `names`, which would blur what its vector says of the subject.

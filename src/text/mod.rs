@@ -1,11 +1,14 @@
 //! Plain text: tokens, search terms, identifiers, redaction. Nothing here knows about turns.
 
 mod clip;
+mod escapes;
 pub mod identifiers;
+pub mod languages;
 mod redact;
 pub mod terms;
 mod tokens;
 
 pub use clip::{ABRIDGED_END, ABRIDGED_GAP, abridged, clip, head, head_and_tail, middle, single_line};
+pub use escapes::unescaped;
 pub use redact::{MASK, Redactor, Secrets};
 pub use tokens::Tokens;

@@ -6,7 +6,9 @@ use std::{cell::RefCell, ops::Range, sync::LazyLock};
 
 use frostem::{Algorithm, Stemmer};
 use rustc_hash::{FxHashMap, FxHashSet};
-use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+use unicode_normalization::UnicodeNormalization;
+use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeEmoji, UnicodeGeneralCategory};
+use unicode_segmentation::UnicodeSegmentation;
 
 /// Longer runs are encoded data; their start is enough to find them by.
 const LONGEST_TERM: usize = 128;
@@ -26,7 +28,8 @@ pub enum Kind {
     Pair,
     /// Words joined by punctuation, kept whole: a path, file name, flag, version or symbol.
     Compound,
-    /// A piece of a word: a hump of `camelCase`, or the short form of a hash. Also a second reading.
+    /// A piece of a word: a hump of `camelCase`, or the short form of a hash. Also a second reading,
+    /// an emoji, and a figure such as `²`.
     Part,
 }
 
@@ -54,7 +57,7 @@ pub fn analyse(text: &str, mut emit: impl FnMut(Term<'_>)) {
     while let Some(next) = text[at..].chars().next() {
         at = if is_glyph(next) {
             scan.glyphs(at)
-        } else if next.is_alphanumeric() {
+        } else if starts_word(next) {
             scan.words(at)
         } else {
             scan.other(at, next)
@@ -76,9 +79,30 @@ pub fn is_glyph(c: char) -> bool {
         | '\u{FF66}'..='\u{FF9D}' | '\u{20000}'..='\u{323AF}')
 }
 
-fn is_word_char(c: char) -> bool {
+fn starts_word(c: char) -> bool {
     c.is_ascii_alphanumeric()
-        || !c.is_ascii() && (c.is_alphanumeric() || is_combining_mark(c)) && !is_glyph(c)
+        || !c.is_ascii()
+            && (c.general_category_group() == GeneralCategoryGroup::Letter || c.general_category() == GeneralCategory::DecimalNumber)
+            && !is_glyph(c)
+            // Unicode files an apostrophe and an emoji under letters.
+            && !matches!(c, 'ʼ' | 'ℹ')
+}
+
+/// Such as a soft hyphen or a zero-width space.
+fn is_invisible(c: char) -> bool {
+    !c.is_ascii() && c.general_category() == GeneralCategory::Format
+}
+
+/// It only says how the character before it is drawn.
+fn is_variation(c: char) -> bool {
+    matches!(c, '\u{FE00}'..='\u{FE0F}' | '\u{20E3}' | '\u{1F3FB}'..='\u{1F3FF}')
+}
+
+fn is_word_char(c: char) -> bool {
+    starts_word(c)
+        || !c.is_ascii()
+            && !is_glyph(c)
+            && (is_invisible(c) || c.general_category_group() == GeneralCategoryGroup::Mark)
 }
 
 struct Scan<'a, F> {
@@ -105,6 +129,11 @@ impl<F: FnMut(Term<'_>)> Scan<'_, F> {
                 at + 2
             }
             [b'\\', b'\\' | b'n' | b't' | b'r', ..] => at + 2,
+            _ if !mark.is_ascii() && (mark.is_numeric() || mark.is_emoji_char()) => {
+                let end = at + self.text[at..].graphemes(true).next().map_or(mark.len_utf8(), str::len);
+                self.unstemmed(at..end, Kind::Part);
+                end
+            }
             _ => at + mark.len_utf8(),
         }
     }
@@ -138,7 +167,7 @@ impl<F: FnMut(Term<'_>)> Scan<'_, F> {
             let joint = &text[end..end + joint];
             let joined = !joint.is_empty()
                 && !joint.contains("..")
-                && text[end + joint.len()..].starts_with(|c| is_word_char(c) && c.is_alphanumeric());
+                && text[end + joint.len()..].starts_with(starts_word);
             if !joined || joint.contains(['/', ':']) {
                 // People search for `auth.rs` as well as for `src/auth.rs:12`.
                 if segment_words > 1 && (joined || segment_words < words) {
@@ -170,7 +199,15 @@ impl<F: FnMut(Term<'_>)> Scan<'_, F> {
     fn word(&mut self, range: Range<usize>) {
         self.position += 1;
         self.stemmed(range.clone(), Kind::Word);
-        let word = self.text[range.clone()].as_bytes();
+        // Whether an invisible mark joins or parts, the reader cannot tell either.
+        let whole = &self.text[range.clone()];
+        if !whole.is_ascii() && whole.trim_end_matches(is_invisible).contains(is_invisible) {
+            for piece in whole.split(is_invisible).filter(|piece| !piece.is_empty()) {
+                let start = range.start + piece.as_ptr().addr() - whole.as_ptr().addr();
+                self.stemmed(start..start + piece.len(), Kind::Part);
+            }
+        }
+        let word = whole.as_bytes();
         let has_digit = word.iter().any(u8::is_ascii_digit);
         if has_digit && word.len() > SHORT_HASH && word.iter().all(u8::is_ascii_hexdigit) {
             if word.iter().any(u8::is_ascii_alphabetic) {
@@ -210,7 +247,7 @@ fn starts_hump(word: &[u8], at: usize) -> bool {
         && (word[at - 1].is_ascii_lowercase() || word[at - 1].is_ascii_alphanumeric() && before_lowercase)
 }
 
-fn fold(text: &str, folded: &mut String) {
+pub(super) fn fold(text: &str, folded: &mut String) {
     let text = &text[..text.floor_char_boundary(LONGEST_TERM)];
     folded.clear();
     if text.is_ascii() {
@@ -218,8 +255,13 @@ fn fold(text: &str, folded: &mut String) {
         folded.make_ascii_lowercase();
         return;
     }
-    // Only the accents of alphabets go: in Indic scripts and kana the marks tell words apart.
-    let bare = text.nfkd().filter(|c| !matches!(c, '\u{300}'..='\u{36F}')).nfc();
+    // The accents of alphabets go, and the vowel marks of Hebrew and Arabic. In Indic scripts and kana the marks tell words apart.
+    let is_optional = |c: char| {
+        matches!(c, '\u{300}'..='\u{36F}' | '\u{640}')
+            || ('\u{591}'..='\u{6ED}').contains(&c)
+                && c.general_category_group() == GeneralCategoryGroup::Mark
+    };
+    let bare = text.nfkd().filter(|c| !is_optional(*c) && !is_invisible(*c) && !is_variation(*c)).nfc();
     for c in bare.flat_map(char::to_lowercase) {
         match c {
             'ß' => folded.push_str("ss"),
@@ -230,6 +272,12 @@ fn fold(text: &str, folded: &mut String) {
             'đ' => folded.push('d'),
             'ı' => folded.push('i'),
             'ς' => folded.push('σ'),
+            // Persian and Arabic keyboards give different forms of these.
+            'ی' | 'ى' => folded.push('ي'),
+            'ک' => folded.push('ك'),
+            'ة' | 'ە' => folded.push('ه'),
+            'ٱ' => folded.push('ا'),
+            '٠'..='٩' | '۰'..='۹' => folded.extend(char::from_digit(c as u32 % 16, 10)),
             _ => folded.push(c),
         }
     }

@@ -80,7 +80,12 @@ async fn without_a_server_each_client_says_how_to_start_one() {
 
 #[test]
 fn every_command_and_setting_has_help_and_every_variable_is_in_the_manual() {
-    let manual = [include_str!("../../docs/settings.md"), include_str!("../../docs/models.md")].concat();
+    let manual = [
+        include_str!("../../docs/settings.md"),
+        include_str!("../../docs/models.md"),
+        include_str!("../../docs/proxy.md"),
+    ]
+    .concat();
     let mut commands = vec![recap::cli::Cli::command()];
     while let Some(command) = commands.pop() {
         assert!(command.get_about().is_some(), "{}", command.get_name());

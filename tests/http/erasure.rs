@@ -39,7 +39,7 @@ fn index_has_secret(data: &Data) -> bool {
                 let term = tantivy::Term::from_field_text(index.schema().get_field(name).unwrap(), SECRET);
                 reader.inverted_index(term.field()).ok()?.doc_freq(&term).ok()
             };
-            Some(in_field("turn")? + in_field("node")?)
+            ["said", "done", "seen", "node"].map(in_field).into_iter().sum()
         };
         holders() != Some(0)
     })

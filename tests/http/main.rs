@@ -17,6 +17,7 @@ mod examples;
 mod export;
 mod facts;
 mod faults;
+mod forgiving;
 mod governance;
 mod grounding;
 mod growth;

@@ -11,8 +11,9 @@ use super::{
     limits::{page, top_k, within},
 };
 use crate::{
+    app::App,
     error::Result,
-    model::{Identity, ItemId, Time, Until},
+    model::{Identity, ItemId, Owner, Time, Until},
     search::{self, ContextHits, Depth, Drilled, Excerpted, Filters, Findings, Funnel, Method, SessionHits},
     store::{ItemFilter, Metadata},
 };
@@ -45,19 +46,27 @@ macro_rules! search_request {
             /// Only sessions with these values. In a URL: `metadata.KEY=VALUE`.
             #[schema(value_type = Option<HashMap<String, String>>)]
             metadata: Option<Metadata>,
+            /// Only sessions that changed a path which ends in these names, or in this extension.
+            file: Option<String>,
             /// Sessions to leave out, with their memory and runs.
             exclude_sessions: Option<Vec<ItemId>>,
         }
 
         impl $name {
-            fn filters(&self, scope: Option<String>) -> Filters {
+            async fn filters(&self, app: &App, owner: &Owner, scope: Option<String>) -> Result<Filters> {
                 let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
-                Filters {
+                let items = ItemFilter { since: self.since, until, metadata };
+                let only_sessions = match &self.file {
+                    Some(file) => Some(app.compositions.sessions.that_changed(owner, &items, file).await?),
+                    None => None,
+                };
+                Ok(Filters {
                     scope,
-                    items: ItemFilter { since: self.since, until, metadata },
+                    items,
                     exclude_sessions: self.exclude_sessions.iter().flatten().cloned().collect(),
+                    only_sessions,
                     method: self.method.unwrap_or_default(),
-                }
+                })
             }
         }
     };
@@ -93,7 +102,7 @@ pub async fn summary_search(
         drilled_items: if request.drill == Some(false) { 0 } else { drilled_items },
         hits_per_item: top_k(request.drill_per_item_top_k, "drill_per_item_top_k", 5)?,
     };
-    let filters = request.filters(request.scope.clone());
+    let filters = request.filters(&app, &identity.owner, request.scope.clone()).await?;
     app.search.summaries(&identity, request.query, filters, funnel).await.map(Json)
 }
 
@@ -160,7 +169,13 @@ pub async fn session_search(
 ) -> Result<Json<SessionHits>> {
     let top_k = top_k(request.top_k, "top_k", 5)?;
     app.search
-        .within(&identity, &request.session_id, &request.query, request.filters(None), top_k)
+        .within(
+            &identity,
+            &request.session_id,
+            &request.query,
+            request.filters(&app, &identity.owner, None).await?,
+            top_k,
+        )
         .await
         .map(Json)
 }
@@ -217,6 +232,9 @@ pub async fn context_search(
     identity: Identity,
     Input(request): Input<ContextSearch>,
 ) -> Result<Json<ContextHits>> {
-    let (filters, top_k) = (request.filters(request.scope.clone()), top_k(request.top_k, "top_k", 10)?);
+    let (filters, top_k) = (
+        request.filters(&app, &identity.owner, request.scope.clone()).await?,
+        top_k(request.top_k, "top_k", 10)?,
+    );
     app.search.everywhere(&identity, &request.query, filters, top_k).await.map(Json)
 }

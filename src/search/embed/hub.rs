@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 use tokio::io::AsyncWriteExt;
 
-use super::local::{TOKENIZER, WEIGHTS};
+use super::local::{QUANTIZED_WEIGHTS, TOKENIZER, WEIGHTS};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -37,10 +37,18 @@ impl Place {
         match self {
             Self::Folder(folder) => Ok(folder.clone()),
             Self::Hub { files, copy } => {
-                for file in [TOKENIZER, WEIGHTS].into_iter().filter(|file| !copy.join(file).exists()) {
+                let get = async |file: &str| {
+                    if copy.join(file).exists() {
+                        return Ok(());
+                    }
                     tracing::info!(file, "downloading the embedding model");
                     let downloaded = download(format!("{files}/{file}"), &copy.join(file)).await;
-                    downloaded.with_context(|| format!("cannot download the embedding model's {file}"))?;
+                    downloaded.with_context(|| format!("cannot download the embedding model's {file}"))
+                };
+                get(TOKENIZER).await?;
+                // Not every model has them, and an earlier release may have fetched the others.
+                if get(QUANTIZED_WEIGHTS).await.is_err() {
+                    get(WEIGHTS).await?;
                 }
                 Ok(copy.clone())
             }

@@ -13,6 +13,8 @@ use crate::{
 
 pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const WEIGHTS: &str = "onnx/model.onnx";
+/// A quarter of the size, and faster.
+pub(super) const QUANTIZED_WEIGHTS: &str = "onnx/model_quantized.onnx";
 const MOST_TOKENS: usize = 96;
 /// More do not speed up one short text.
 const QUERY_THREADS: usize = 2;
@@ -32,8 +34,8 @@ impl LocalModel {
         let truncation = TruncationParams { max_length: MOST_TOKENS, ..TruncationParams::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|cause| anyhow!(cause))?;
         // The hub keeps the weights in `onnx/`, and an export puts them beside the tokenizer.
-        let weights =
-            Some(folder.join("model.onnx")).filter(|file| file.exists()).unwrap_or(folder.join(WEIGHTS));
+        let mut choices = ["model.onnx", QUANTIZED_WEIGHTS].into_iter().map(|file| folder.join(file));
+        let weights = choices.find(|file| file.exists()).unwrap_or(folder.join(WEIGHTS));
         let model = ModelOptions::with_all_ops().prepack_weights(true).load_file(weights);
         let model = model.with_context(|| unreadable(WEIGHTS))?;
         let [for_queries, for_passages] = [QUERY_THREADS, 1].map(ThreadPool::with_num_threads).map(Arc::new);

@@ -9,6 +9,7 @@ mod folder;
 mod schema;
 mod segment;
 mod view;
+mod voices;
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -21,9 +22,10 @@ pub(super) use catalog::{Entry, Slot};
 use catch_up::{Open, catch_up, with_folder};
 use folder::Folder;
 pub(super) use schema::LAYOUT;
-pub(super) use segment::{Run, SegmentMap, Speaker, Traits};
+pub(super) use segment::{Run, SegmentMap, Speaker, Traits, terms_starting};
 use tokio::sync::{Semaphore, broadcast::error::RecvError};
 pub(super) use view::{Totals, View};
+pub(super) use voices::Voice;
 
 use crate::{
     error::{Code, Error, Result},

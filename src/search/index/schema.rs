@@ -9,16 +9,17 @@ use tantivy::{
     tokenizer::{Token, TokenStream, Tokenizer},
 };
 
+use super::voices::voices;
 use crate::{
     error::Error,
     model::{NodeNumber, Role, Turn},
     search::dates::tells_when,
     store::{ItemKey, Revision},
-    text::{abridged, terms::analyse},
+    text::{abridged, languages::analyse_in_its_language},
 };
 
 /// Raise it with any change to the documents or the analyser: indexes of another format are rebuilt.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 pub const ANALYSER: &str = "recap";
 pub const ITEM: &str = "item";
 /// A turn's position or a node's number.
@@ -27,9 +28,9 @@ pub const SAID_AT: &str = "said_at";
 pub const SPEAKER: &str = "speaker";
 pub const MANNER: &str = "manner";
 /// Bits of [`MANNER`].
-pub const ASKS: u64 = 1;
-pub const SPOKEN: u64 = 2;
-pub const TELLS_WHEN: u64 = 4;
+pub const ASKS: u8 = 1;
+pub const SPOKEN: u8 = 2;
+pub const TELLS_WHEN: u8 = 4;
 
 /// The payload of every commit.
 #[derive(Serialize, Deserialize)]
@@ -41,7 +42,8 @@ pub struct Stamp {
 
 pub struct Layout {
     pub schema: Schema,
-    pub turn: Field,
+    /// For each [`super::Voice`].
+    pub turn: [Field; 3],
     pub node: Field,
     item: Field,
     place: Field,
@@ -59,7 +61,8 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
         TextOptions::default().set_indexing_options(indexing)
     };
     Layout {
-        turn: builder.add_text_field("turn", text(IndexRecordOption::WithFreqsAndPositions)),
+        turn: ["said", "done", "seen"]
+            .map(|name| builder.add_text_field(name, text(IndexRecordOption::WithFreqsAndPositions))),
         node: builder.add_text_field("node", text(IndexRecordOption::WithFreqs)),
         item: builder.add_i64_field(ITEM, FAST),
         place: builder.add_u64_field(PLACE, FAST),
@@ -104,16 +107,19 @@ fn document(item: ItemKey, place: u64, groups: &[Group], text_bytes: usize) -> T
 /// `turn` is abridged.
 pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocument {
     let mut document = document(item, position as u64, &[Group::Turns(item)], turn.text.len());
-    match &turn.name {
-        Some(tool) if turn.role == Role::Tool => document.add_text(LAYOUT.turn, tool),
-        Some(speaker) => document.add_text(LAYOUT.speaker, speaker),
-        None => {}
+    if let Some(speaker) = turn.name.as_ref().filter(|_| turn.role != Role::Tool) {
+        document.add_text(LAYOUT.speaker, speaker);
     }
-    document.add_text(LAYOUT.turn, &turn.text);
+    for (voice, text) in voices(turn) {
+        document.add_text(LAYOUT.turn[voice as usize], text);
+    }
     let prose = if turn.role == Role::System { "" } else { turn.prose().trim_end() };
     let manner =
         [(ASKS, prose.ends_with(['?', '？'])), (SPOKEN, !prose.is_empty()), (TELLS_WHEN, tells_when(prose))];
-    document.add_u64(LAYOUT.manner, manner.iter().filter(|(_, holds)| *holds).map(|(bit, _)| bit).sum());
+    document.add_u64(
+        LAYOUT.manner,
+        manner.iter().filter(|(_, holds)| *holds).map(|(bit, _)| u64::from(*bit)).sum(),
+    );
     turn.timestamp.iter().for_each(|at| document.add_i64(LAYOUT.said_at, at.millis()));
     document
 }
@@ -149,7 +155,7 @@ impl Tokenizer for Analyser {
         self.texts.clear();
         self.terms.clear();
         self.next = 0;
-        analyse(text, |term| {
+        analyse_in_its_language(text, |term| {
             self.texts.push_str(term.text);
             self.terms.push((self.texts.len() as u32, term.position as u32));
         });

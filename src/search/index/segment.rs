@@ -1,5 +1,6 @@
 //! What ranking needs to know of a segment's documents, decoded once.
 
+use rustc_hash::FxHashMap;
 use tantivy::{DocId, SegmentReader, fieldnorm::FieldNormReader, index::SegmentId};
 
 use super::{
@@ -10,7 +11,10 @@ use crate::{
     error::{Error, Result},
     model::Time,
     store::ItemKey,
-    text::terms::{Kind, analyse},
+    text::{
+        languages::Language,
+        terms::{Kind, analyse},
+    },
 };
 
 const UNDATED: i64 = i64::MIN;
@@ -21,22 +25,33 @@ pub struct Traits {
     said_at: i64,
     /// Indexes [`SegmentMap::speakers`], or lies beyond it.
     pub speaker: u32,
-    /// As tantivy encodes it.
-    pub length_code: u8,
-    /// It ends with a question.
-    pub asks: bool,
-    /// A person or an agent says something in it; it is not only tool use or instructions.
-    pub is_spoken: bool,
-    pub tells_when: bool,
+    /// Of each voice, as tantivy encodes them. A node has only the first.
+    pub length_codes: [u8; 3],
+    manner: u8,
 }
 
 impl Traits {
+    /// It ends with a question.
+    pub fn asks(&self) -> bool {
+        self.manner & ASKS != 0
+    }
+
+    /// A person or an agent says something in it; it is not only tool use or instructions.
+    pub fn is_spoken(&self) -> bool {
+        self.manner & SPOKEN != 0
+    }
+
+    pub fn tells_when(&self) -> bool {
+        self.manner & TELLS_WHEN != 0
+    }
+
     pub fn said_at(&self) -> Option<Time> {
         (self.said_at != UNDATED).then(|| Time::from_millis(self.said_at))
     }
 
-    pub fn terms(&self) -> u32 {
-        FieldNormReader::id_to_fieldnorm(self.length_code)
+    /// How many it has in each voice.
+    pub fn terms(&self) -> [u32; 3] {
+        self.length_codes.map(FieldNormReader::id_to_fieldnorm)
     }
 }
 
@@ -70,6 +85,13 @@ pub struct SegmentMap {
     pub(super) id: SegmentId,
     pub traits: Vec<Traits>,
     pub speakers: Vec<Speaker>,
+    /// How many turns it has, and how many of them have each voice.
+    pub turns: usize,
+    pub voiced: [usize; 3],
+    /// How many terms each item has here in each voice.
+    pub(super) terms_by_slot: FxHashMap<Slot, [f32; 3]>,
+    /// Those other than English that it has stems of.
+    pub(super) languages: Vec<Language>,
     runs_by_slot: Vec<Run>,
     /// Each run's slot, in the order of the documents.
     slots: Vec<Slot>,
@@ -86,8 +108,9 @@ struct Stride {
 impl SegmentMap {
     pub(super) fn read(segment: &SegmentReader, catalog: &Catalog) -> Result<Self> {
         let columns = segment.fast_fields();
-        let lengths =
-            [segment.get_fieldnorms_reader(LAYOUT.node)?, segment.get_fieldnorms_reader(LAYOUT.turn)?];
+        let node_lengths = segment.get_fieldnorms_reader(LAYOUT.node)?;
+        let [said, done, seen] = LAYOUT.turn.map(|field| segment.get_fieldnorms_reader(field));
+        let turn_lengths = [said?, done?, seen?];
         let (items, places) =
             (columns.i64(ITEM)?.first_or_default_col(0), columns.u64(PLACE)?.first_or_default_col(0));
         let (times, manners, names) =
@@ -111,7 +134,6 @@ impl SegmentMap {
                 speaker.slots.extend((speaker.slots.last() != Some(&slot)).then_some(slot));
             }
             let manner = manners.as_ref().and_then(|manners| manners.first(doc));
-            let has = |bit: u64| manner.is_some_and(|manner| manner & bit != 0);
             let (place, has_turns) = (places.get_val(doc) as u32, manner.is_some());
             strides.extend(
                 doc.is_multiple_of(STRIDE).then_some(Stride { runs_before: runs.len() as u32, starts: 0 }),
@@ -128,15 +150,43 @@ impl SegmentMap {
             traits.push(Traits {
                 said_at: times.as_ref().and_then(|times| times.first(doc)).unwrap_or(UNDATED),
                 speaker,
-                length_code: lengths[usize::from(has_turns)].fieldnorm_id(doc),
-                asks: has(ASKS),
-                is_spoken: has(SPOKEN),
-                tells_when: has(TELLS_WHEN),
+                length_codes: match has_turns {
+                    true => turn_lengths.each_ref().map(|lengths| lengths.fieldnorm_id(doc)),
+                    false => [node_lengths.fieldnorm_id(doc), 0, 0],
+                },
+                manner: manner.unwrap_or(0) as u8,
             });
+        }
+        let (mut turns, mut voiced, mut terms_by_slot) = (0, [0; 3], FxHashMap::<_, [f32; 3]>::default());
+        for run in runs.iter().filter(|run| run.has_turns) {
+            let sums = terms_by_slot.entry(run.slot).or_default();
+            for terms in traits[run.start as usize..run.end as usize].iter().map(Traits::terms) {
+                turns += 1;
+                for voice in 0..terms.len() {
+                    // A turn without any term counts as one in which nothing is said.
+                    voiced[voice] += usize::from(terms[voice] > 0 || voice == 0 && terms == [0; 3]);
+                    sums[voice] += terms[voice] as f32;
+                }
+            }
+        }
+        let mut languages = Vec::new();
+        for language in Language::all() {
+            languages.extend((!terms_starting(segment, &language.tag(), 1)?.is_empty()).then_some(language));
         }
         let slots = runs.iter().map(|run| run.slot).collect();
         runs.sort_by_key(|run| run.slot);
-        Ok(Self { id: segment.segment_id(), traits, speakers, runs_by_slot: runs, slots, strides })
+        Ok(Self {
+            id: segment.segment_id(),
+            traits,
+            speakers,
+            turns,
+            voiced,
+            terms_by_slot,
+            languages,
+            runs_by_slot: runs,
+            slots,
+            strides,
+        })
     }
 
     pub fn slot_of(&self, doc: DocId) -> Slot {
@@ -156,6 +206,21 @@ impl SegmentMap {
         let first = self.runs_by_slot.partition_point(|run| run.slot < slot);
         self.runs_by_slot[first..].iter().take_while(move |run| run.slot == slot)
     }
+}
+
+/// At most `most` of each field, each with the number of documents that have it.
+pub fn terms_starting(segment: &SegmentReader, start: &str, most: usize) -> Result<Vec<(String, u32)>> {
+    let mut found = Vec::new();
+    for field in LAYOUT.turn.into_iter().chain([LAYOUT.node]) {
+        let (inverted, limit) = (segment.inverted_index(field)?, found.len() + most);
+        let mut terms = inverted.terms().range().ge(start).into_stream().map_err(Error::internal)?;
+        while let Some((term, info)) =
+            terms.next().filter(|(term, _)| term.starts_with(start.as_bytes()) && found.len() < limit)
+        {
+            found.push((String::from_utf8_lossy(term).into_owned(), info.doc_freq));
+        }
+    }
+    Ok(found)
 }
 
 impl Speaker {

@@ -4,8 +4,14 @@ use std::{sync::Arc, time::Instant};
 
 use tantivy::{Searcher, SegmentReader};
 
-use super::{catalog::Catalog, segment::SegmentMap};
-use crate::{error::Result, model::Period, store::Revision};
+use super::{LAYOUT, Voice, catalog::Catalog, segment::SegmentMap};
+use crate::{
+    error::{Error, Result},
+    model::Period,
+    search::rank::weights,
+    store::Revision,
+    text::languages::Language,
+};
 
 /// How much there is of everything, for the averages that BM25 needs.
 #[derive(Default)]
@@ -13,8 +19,8 @@ pub struct Totals {
     pub items: usize,
     pub turns: usize,
     pub nodes: usize,
-    pub text_bytes: usize,
-    /// At each slot: its item's bytes of text, and its times.
+    pub text_bytes: f32,
+    /// At each slot: its item's bytes of text, each counted as its voice is, and its times.
     pub item_bytes: Vec<f32>,
     pub periods: Vec<Option<Period>>,
 }
@@ -30,6 +36,8 @@ pub struct View {
     pub maps: Vec<Arc<SegmentMap>>,
     /// For each segment. Most lose only nodes, when a summary is written again.
     pub has_deleted_turns: Vec<bool>,
+    /// Those other than English that the turns are in.
+    pub languages: Vec<Language>,
 }
 
 impl View {
@@ -51,15 +59,47 @@ impl View {
         let has_deleted_turns =
             maps.iter().zip(segments).map(|(map, segment)| map.has_deleted_turns(segment)).collect();
         let mut totals = Totals::default();
-        for entry in &catalog.entries {
-            totals.item_bytes.push(entry.as_ref().map_or(0.0, |entry| entry.listed.item.text_bytes as f32));
+        let mut terms = vec![(0.0, 0.0); catalog.entries.len()];
+        for (slot, by_voice) in maps.iter().flat_map(|map| &map.terms_by_slot) {
+            if let Some((all, counted)) = terms.get_mut(*slot as usize) {
+                *all += by_voice.iter().sum::<f32>();
+                *counted += Voice::ALL
+                    .iter()
+                    .map(|voice| by_voice[*voice as usize] * weights::of_voice(*voice))
+                    .sum::<f32>();
+            }
+        }
+        for (entry, (all, counted)) in catalog.entries.iter().zip(terms) {
+            let share = if all > 0.0 { counted / all } else { 1.0 };
+            let bytes = entry.as_ref().map_or(0.0, |entry| entry.listed.item.text_bytes as f32 * share);
+            totals.item_bytes.push(bytes);
             totals.periods.push(entry.as_ref().map(|entry| entry.listed.item.period));
             let Some(entry) = entry else { continue };
             totals.items += 1;
             totals.turns += entry.listed.item.turn_count;
-            totals.text_bytes += entry.listed.item.text_bytes;
+            totals.text_bytes += bytes;
             totals.nodes += entry.tree.nodes.len().max(1);
         }
-        Ok(Self { revision, taken, searcher, catalog, totals, maps, has_deleted_turns })
+        let languages = Language::all()
+            .filter(|language| maps.iter().any(|map| map.languages.contains(language)))
+            .collect();
+        Ok(Self { revision, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
+    }
+
+    /// In how many turns and nodes each of `terms` is.
+    pub fn holders(&self, terms: &[&str]) -> Result<Vec<u32>> {
+        let mut holders = vec![0; terms.len()];
+        for segment in self.searcher.segment_readers() {
+            for field in LAYOUT.turn.into_iter().chain([LAYOUT.node]) {
+                let inverted = segment.inverted_index(field)?;
+                for (term, holders) in
+                    terms.iter().zip(&mut holders).filter(|_| inverted.total_num_tokens() > 0)
+                {
+                    *holders +=
+                        inverted.terms().get(term).map_err(Error::internal)?.map_or(0, |info| info.doc_freq);
+                }
+            }
+        }
+        Ok(holders)
     }
 }

@@ -13,17 +13,18 @@ use super::{
 };
 use crate::{
     model::{NodeNumber, Period},
-    search::index::{Entry, Run, Slot, Traits},
+    search::index::{Entry, Run, Slot, Traits, Voice},
 };
 
 /// So many of the best items say what an item that is not embedded yet would probably score.
 const PEERS: usize = 5;
 
-/// A term's occurrences in one turn, divided by the turn's length factor.
+/// A term's occurrences in one turn, in one voice, by that voice's weight and length factor.
 pub(super) struct Match {
     pub document: DocAddress,
     pub position: u32,
     pub term: usize,
+    pub voice: Voice,
     pub count: f32,
 }
 
@@ -128,10 +129,46 @@ impl<'a> Scorer<'a> {
             nodes.entry(turn.node).and_modify(|best| *best = best.max(turn.score)).or_insert(turn.score);
         }
         turns.sort_by(|a, b| b.score.total_cmp(&a.score));
+        let is_meant = self.inquiry.meant.contains(&found.slot);
+        if is_meant {
+            let above_any_phrase = self.exact_match * (self.inquiry.query.phrases.len() + 2) as f32;
+            nodes.insert(NodeNumber::ROOT, above_any_phrase);
+        }
+        let is_good = is_meant || self.matches_well(&found, turns.first());
         turns.truncate(most);
         let mut nodes: Vec<_> = nodes.into_iter().collect();
         nodes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-        (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes })
+        (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes, is_good })
+    }
+
+    fn matches_well(&self, found: &Found, best: Option<&ScoredTurn>) -> bool {
+        self.share(found, best) >= weights::GOOD_SHARE
+            || found.nearest().is_some_and(|cosine| cosine >= weights::GOOD_COSINE)
+    }
+
+    /// How much of the worth of the query's subject the passage around the `best` turn has, or else a summary.
+    fn share(&self, found: &Found, best: Option<&ScoredTurn>) -> f32 {
+        let Inquiry { query, named, .. } = self.inquiry;
+        let is_near = |at: &&Match| {
+            best.is_some_and(|best| at.position.abs_diff(best.position as u32) <= weights::PASSAGE_TURNS)
+        };
+        let near: Vec<_> =
+            found.matches.iter().filter(is_near).map(|at| &query.terms[at.term].range).collect();
+        let subject = query
+            .terms
+            .iter()
+            .zip(self.term_weights)
+            .filter(|(term, _)| term.is_subject() && !named.names.contains(&term.text));
+        // A word is met by any of its readings.
+        let (worth, met) = subject.fold((0.0, 0.0), |(worth, met), (term, weight)| {
+            (worth + weight, met + weight * f32::from(near.contains(&&term.range)))
+        });
+        let in_summary = found.nodes.values().copied().fold(0.0, f32::max);
+        match best {
+            _ if worth == 0.0 => f32::from(!self.term_weights.is_empty()),
+            Some(_) => met / worth,
+            None => in_summary / worth,
+        }
     }
 
     fn meaning(&self, cosine: Option<f32>) -> f32 {
@@ -189,16 +226,17 @@ impl<'a> Scorer<'a> {
                 date: traits
                     .said_at()
                     .map_or(of_item.date, |at| self.inquiry.closeness(Period { start: at, end: at })),
-                tells_when: f32::from(self.inquiry.query.asks_when && traits.tells_when),
-                length: self.manner * weights::length(traits.terms()),
-                states: self.manner * f32::from(!traits.asks),
-                spoken: self.manner * f32::from(traits.is_spoken),
+                tells_when: f32::from(self.inquiry.query.asks_when && traits.tells_when()),
+                length: self.manner * weights::length(traits.terms()[Voice::Said as usize]),
+                states: self.manner * f32::from(!traits.asks()),
+                spoken: self.manner * f32::from(traits.is_spoken()),
                 own_meaning: self.meaning(own_cosine.or(topic_cosine)),
                 topic_meaning: self.meaning(topic_cosine),
                 ..of_item
             };
-            asked =
-                traits.asks.then(|| (position + 1, own.inside().iter().map(|found| terms[found.term]).sum()));
+            asked = traits
+                .asks()
+                .then(|| (position + 1, own.inside().iter().map(|found| terms[found.term]).sum()));
             let exact = found.phrases.get(&position).copied().unwrap_or(0.0);
             let (score, node) =
                 (signals.score() + exact * self.exact_match, leaf.unwrap_or(NodeNumber::ROOT));

@@ -71,6 +71,8 @@ pub(super) struct RankedItem {
     pub entry: Arc<Entry>,
     pub turns: Vec<ScoredTurn>,
     pub nodes: Vec<(NodeNumber, f32)>,
+    /// It has much of the query, is near it in meaning, or is what the query names.
+    is_good: bool,
 }
 
 impl RankedItem {
@@ -119,6 +121,8 @@ pub(super) struct Ranking {
     pub items: Vec<RankedItem>,
     /// What each of the query's terms is worth.
     pub term_weights: Vec<f32>,
+    /// Whether any of the first items matches well.
+    pub is_good: bool,
 }
 
 /// One query against one owner's index.
@@ -127,6 +131,8 @@ pub(super) struct Inquiry {
     pub query: Arc<Query>,
     pub bounds: Bounds,
     pub named: Named,
+    /// The items whose id or title the query is.
+    meant: Vec<Slot>,
 }
 
 fn idf(holders: usize, all: usize) -> f32 {
@@ -140,6 +146,20 @@ fn saturate(count: f32) -> f32 {
 }
 
 impl Inquiry {
+    pub fn new(view: Arc<View>, query: Arc<Query>, bounds: Bounds) -> Result<Self> {
+        let is_meant = |entry: &Entry| {
+            let (words, listed) = (query.text.trim(), &entry.listed);
+            listed.item.id.as_str() == words
+                || listed.title.as_ref().is_some_and(|title| title.eq_ignore_ascii_case(words))
+                    && bounds.admits_summaries(listed.item.period)
+        };
+        let slots = (0..).zip(&view.catalog.entries);
+        let meant =
+            slots.filter(|(slot, entry)| entry.as_deref().is_some_and(is_meant) && bounds.admits(*slot));
+        let meant = meant.map(|(slot, _)| slot).take(weights::LONG_LIST).collect();
+        Ok(Self { named: Named::find(&view, &query)?, view, query, bounds, meant })
+    }
+
     /// Fewer wanted give the beginning of what more would give. So the lead of any answer comes from
     /// one short list, and what a longer list adds can only follow it.
     pub fn rank(&self, scan: Scan, likeness: Option<&Likeness>, wanted: Wanted) -> Result<Ranking> {
@@ -160,7 +180,8 @@ impl Inquiry {
             items.extend(further.into_iter().map(|item| item.at_most(last_of_lead)));
             items.sort_by(|a, b| b.score().total_cmp(&a.score()));
         }
-        Ok(Ranking { items, term_weights: scan.term_weights })
+        let is_good = items.iter().take(weights::JUDGED_ITEMS).any(|item| item.is_good);
+        Ok(Ranking { items, term_weights: scan.term_weights, is_good })
     }
 
     /// The items of the first `short` slots and those of the others, each best first. No score depends on the others.
@@ -232,6 +253,10 @@ impl Inquiry {
             Some((by_words + per_speaker * speaker + per_date * date + per_meaning * meaning, slot as Slot))
         };
         let mut slots: Vec<_> = (0..scan.session.len()).filter_map(rough).collect();
+        if !self.meant.is_empty() {
+            slots.retain(|(_, slot)| !self.meant.contains(slot));
+            slots.extend(self.meant.iter().map(|slot| (f32::MAX, *slot)));
+        }
         let best_first = |a: &(f32, Slot), b: &(f32, Slot)| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1));
         if slots.len() > size {
             slots.select_nth_unstable_by(size, best_first);

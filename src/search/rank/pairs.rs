@@ -4,10 +4,16 @@
 
 use tantivy::{DocAddress, DocSet, Term, postings::Postings, schema::IndexRecordOption};
 
-use super::{Inquiry, Scan, idf, item::Found, saturate, scan::session_length, weights::PAIR_DISTANCE};
+use super::{
+    Inquiry, Scan, idf,
+    item::Found,
+    saturate,
+    scan::session_length,
+    weights::{self, PAIR_DISTANCE},
+};
 use crate::{
     error::{Error, Result},
-    search::index::LAYOUT,
+    search::index::{LAYOUT, Voice},
 };
 
 /// Sets each item's `pair_words`: BM25 with each pair as a term, as rare as it is in the first `sample` items.
@@ -18,21 +24,24 @@ pub(super) fn score_pairs(
     sample: usize,
 ) -> Result<()> {
     for pair in &inquiry.query.neighbours {
-        let mut turns = Vec::new();
-        for (seat, found) in shortlist.iter().enumerate() {
-            let mut first = None;
-            for at in found.matches.iter().filter(|at| pair.contains(&at.term)) {
-                turns
-                    .extend((first.replace(at.document) == Some(at.document)).then_some((at.document, seat)));
+        let mut counts = vec![0.0_f32; shortlist.len()];
+        for voice in Voice::ALL {
+            let mut turns = Vec::new();
+            for (seat, found) in shortlist.iter().enumerate() {
+                let mut first = None;
+                for at in found.matches.iter().filter(|at| at.voice == voice && pair.contains(&at.term)) {
+                    turns.extend(
+                        (first.replace(at.document) == Some(at.document)).then_some((at.document, seat)),
+                    );
+                }
+            }
+            turns.sort_unstable();
+            for turns in turns.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
+                count_in_segment(inquiry, (*pair, voice), turns, &mut counts)?;
             }
         }
-        if turns.is_empty() {
+        if counts.iter().all(|count| *count == 0.0) {
             continue;
-        }
-        turns.sort_unstable();
-        let mut counts = vec![0.0_f32; shortlist.len()];
-        for turns in turns.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
-            count_in_segment(inquiry, *pair, turns, &mut counts)?;
         }
         let holders = counts[..sample].iter().filter(|count| **count > 0.0).count();
         let weight = scan.boosts[pair[0]].min(scan.boosts[pair[1]]) * idf(holders, sample);
@@ -47,14 +56,14 @@ pub(super) fn score_pairs(
 
 fn count_in_segment(
     inquiry: &Inquiry,
-    pair: [usize; 2],
+    (pair, voice): ([usize; 2], Voice),
     turns: &[(DocAddress, usize)],
     counts: &mut [f32],
 ) -> Result<()> {
-    let inverted =
-        inquiry.view.searcher.segment_reader(turns[0].0.segment_ord).inverted_index(LAYOUT.turn)?;
+    let field = LAYOUT.turn[voice as usize];
+    let inverted = inquiry.view.searcher.segment_reader(turns[0].0.segment_ord).inverted_index(field)?;
     let [first, second] = pair.map(|term| {
-        let term = Term::from_field_text(LAYOUT.turn, &inquiry.query.terms[term].text);
+        let term = Term::from_field_text(field, &inquiry.query.terms[term].text);
         inverted.read_postings(&term, IndexRecordOption::WithFreqsAndPositions).map_err(Error::internal)
     });
     let (Some(mut first), Some(mut second)) = (first?, second?) else { return Ok(()) };
@@ -69,7 +78,7 @@ fn count_in_segment(
                 .get(after.partition_point(|next| next <= *at))
                 .is_some_and(|next| next - *at <= PAIR_DISTANCE)
         };
-        counts[*seat] += before.iter().filter(is_followed).count() as f32;
+        counts[*seat] += before.iter().filter(is_followed).count() as f32 * weights::of_voice(voice).sqrt();
     }
     Ok(())
 }

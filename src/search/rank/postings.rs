@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tantivy::{
     DocId, InvertedIndexReader, SegmentReader, Term,
-    query::{EnableScoring, PhraseQuery, Query as _, TermQuery, Weight},
+    query::{BooleanQuery, EnableScoring, PhraseQuery, Query, TermQuery, Weight},
     schema::IndexRecordOption,
 };
 
@@ -64,10 +64,13 @@ impl Postings {
 }
 
 pub(super) fn phrase_matcher(view: &View, phrase: &[String]) -> Result<Box<dyn Weight>> {
-    let terms: Vec<_> = phrase.iter().map(|text| Term::from_field_text(LAYOUT.turn, text)).collect();
-    let unscored = EnableScoring::disabled_from_searcher(&view.searcher);
-    Ok(match &terms[..] {
-        [only] => TermQuery::new(only.clone(), IndexRecordOption::Basic).weight(unscored)?,
-        _ => PhraseQuery::new(terms).weight(unscored)?,
-    })
+    let in_field = |field| -> Box<dyn Query> {
+        let terms: Vec<_> = phrase.iter().map(|text| Term::from_field_text(field, text)).collect();
+        match &terms[..] {
+            [only] => Box::new(TermQuery::new(only.clone(), IndexRecordOption::Basic)),
+            _ => Box::new(PhraseQuery::new(terms)),
+        }
+    };
+    Ok(BooleanQuery::union(LAYOUT.turn.map(in_field).into())
+        .weight(EnableScoring::disabled_from_searcher(&view.searcher))?)
 }

@@ -11,19 +11,21 @@ use super::{
 use crate::{
     error::Result,
     model::NodeNumber,
-    search::index::{LAYOUT, SegmentMap, Totals, View},
+    search::index::{LAYOUT, SegmentMap, Totals, View, Voice},
 };
 
 /// Sums for so many documents at a time stay in the processor's nearest cache.
 const CHUNK: usize = 4096;
 /// Rough sums are whole numbers, which compare faster; this is one in their units.
 const UNIT: f32 = 64.0;
+/// A mention in an item, in the units in which they are summed.
+const MENTION: f32 = 64.0;
 const PHRASE_WORTH: f32 = 10_000.0;
 
 #[derive(Clone, Copy)]
 enum Source {
     /// With the index of the query's term.
-    Turns(usize),
+    Turns(usize, Voice),
     Nodes,
     Phrase,
 }
@@ -54,42 +56,71 @@ impl Scan {
     }
 
     pub fn run(inquiry: &Inquiry) -> Result<Self> {
-        let Inquiry { view, query, bounds, named } = inquiry;
+        let Inquiry { view, query, bounds, named, .. } = inquiry;
         let (mut scan, totals) = (Self::blank(view), &view.totals);
-        let lengths: Vec<_> =
-            totals.item_bytes.iter().map(|bytes| session_length(totals, *bytes).recip()).collect();
+        let lengths: Vec<_> = totals
+            .item_bytes
+            .iter()
+            .map(|bytes| (MENTION * session_length(totals, *bytes)).recip())
+            .collect();
         let mut counts = vec![0_u32; lengths.len()];
         for (at, wanted) in query.terms.iter().enumerate() {
             let as_name = if named.names.contains(&wanted.text) { weights::NAME_AS_WORD } else { 1.0 };
             let boost = weights::of_term(wanted) * as_name;
-            let list = |source, field, documents| -> Result<List> {
+            let postings = |source, field| {
                 let term = Term::from_field_text(field, &wanted.text);
-                let postings = live(view, source, |segment, map| {
+                live(view, source, |segment, map| {
                     Postings::of_term(&*segment.inverted_index(field)?, map, &term)
-                })?;
-                let holders = postings.iter().map(|postings| postings.docs.len()).sum();
-                Ok(List { source, weight: boost * idf(holders, documents), postings })
+                })
             };
-            let (turns, nodes) = (
-                list(Source::Turns(at), LAYOUT.turn, totals.turns)?,
-                list(Source::Nodes, LAYOUT.node, totals.nodes)?,
-            );
-            for (slot, count) in
-                turns.postings.iter().flat_map(|postings| postings.slots.iter().zip(&postings.counts))
+            let holders =
+                |lists: &[Postings]| lists.iter().map(|postings| postings.docs.len()).sum::<usize>();
+            let (mut voices, nodes) = (Vec::new(), postings(Source::Nodes, LAYOUT.node)?);
+            for voice in Voice::ALL
+                .into_iter()
+                .filter(|voice| view.maps.iter().any(|map| map.voiced[*voice as usize] > 0))
             {
-                counts.get_mut(*slot as usize).into_iter().for_each(|sum| *sum += count);
+                voices.push((voice, postings(Source::Turns(at, voice), LAYOUT.turn[voice as usize])?));
+            }
+            for (voice, lists) in &voices {
+                let mention = (MENTION * weights::of_voice(*voice)) as u32;
+                for (slot, count) in
+                    lists.iter().flat_map(|postings| postings.slots.iter().zip(&postings.counts))
+                {
+                    counts
+                        .get_mut(*slot as usize)
+                        .into_iter()
+                        .for_each(|sum| *sum = sum.saturating_add(count * mention));
+                }
             }
             // A word that only a title or a model's summary has counts as said once.
-            for slot in nodes.postings.iter().flat_map(|postings| &postings.slots) {
-                counts.get_mut(*slot as usize).into_iter().for_each(|sum| *sum = 1.max(*sum));
+            for slot in nodes.iter().flat_map(|postings| &postings.slots) {
+                counts.get_mut(*slot as usize).into_iter().for_each(|sum| *sum = (MENTION as u32).max(*sum));
             }
-            let weight = boost * idf(counts.iter().filter(|count| **count > 0).count(), totals.items);
+            let items = counts
+                .iter()
+                .map(|count| (*count).min(MENTION as u32) as usize)
+                .sum::<usize>()
+                .div_ceil(MENTION as usize);
+            let weight = boost * idf(items, totals.items);
             for ((score, count), length) in scan.session.iter_mut().zip(&mut counts).zip(&lengths) {
-                *score += weight * saturate(std::mem::take(count).cast_signed() as f32 * length);
+                *score += weight
+                    * saturate(std::mem::take(count).min(i32::MAX as u32).cast_signed() as f32 * length);
             }
-            scan.term_weights.push(turns.weight);
+            let weight = boost * idf(voices.iter().map(|(_, lists)| holders(lists)).sum(), totals.turns);
+            scan.term_weights.push(weight);
             scan.boosts.push(boost);
-            scan.lists.extend([turns, nodes]);
+            let list = |(voice, postings)| List {
+                source: Source::Turns(at, voice),
+                weight: weight * weights::of_voice(voice).sqrt(),
+                postings,
+            };
+            scan.lists.extend(voices.into_iter().map(list));
+            scan.lists.push(List {
+                source: Source::Nodes,
+                weight: boost * idf(holders(&nodes), totals.nodes),
+                postings: nodes,
+            });
         }
         for phrase in &query.phrases {
             let matcher = phrase_matcher(view, phrase)?;
@@ -142,7 +173,14 @@ impl Scan {
 
     /// Gives each of the shortlisted items what was found in it.
     pub(super) fn hand_out(&self, view: &View, shortlist: &mut [Found]) -> Result<()> {
-        let turn_factors = length_factors(view, LAYOUT.turn, view.totals.turns, weights::TURN_LENGTH)?;
+        let indexed: usize = view.maps.iter().map(|map| map.turns).sum();
+        let [said, done, seen] = Voice::ALL.map(|voice| {
+            let voiced: usize = view.maps.iter().map(|map| map.voiced[voice as usize]).sum();
+            let turns = view.totals.turns * voiced / indexed.max(1);
+            let factors = length_factors(view, LAYOUT.turn[voice as usize], turns, weights::TURN_LENGTH);
+            factors.map(|factors| factors.map(|factor| factor * weights::of_voice(voice)))
+        });
+        let turn_factors = [said?, done?, seen?];
         let node_factors = length_factors(view, LAYOUT.node, view.totals.nodes, weights::NODE_LENGTH)?;
         for found in shortlist {
             for (segment, map) in view.maps.iter().enumerate() {
@@ -157,21 +195,22 @@ impl Scan {
                         let postings = &list.postings[segment];
                         for at in postings.within(run) {
                             let (doc, count) = (postings.docs[at], postings.counts[at] as f32);
-                            let (position, length) =
-                                (run.place_of(doc), usize::from(map.traits[doc as usize].length_code));
+                            let (position, lengths) =
+                                (run.place_of(doc), map.traits[doc as usize].length_codes.map(usize::from));
                             match list.source {
-                                Source::Turns(term) => {
+                                Source::Turns(term, voice) => {
                                     let document = DocAddress::new(segment as u32, doc);
                                     found.matches.push(Match {
                                         document,
                                         position,
                                         term,
-                                        count: count * turn_factors[length],
+                                        voice,
+                                        count: count * turn_factors[voice as usize][lengths[voice as usize]],
                                     });
                                 }
                                 Source::Nodes => {
                                     *found.nodes.entry(NodeNumber(position)).or_default() +=
-                                        list.weight * saturate(count * node_factors[length]);
+                                        list.weight * saturate(count * node_factors[lengths[0]]);
                                 }
                                 Source::Phrase => *found.phrases.entry(position).or_default() += 1.0,
                             }
@@ -205,7 +244,7 @@ fn live(
 
 /// What BM25 divides a count by, in an item with so many bytes.
 pub(super) fn session_length(totals: &Totals, bytes: f32) -> f32 {
-    let per_byte = totals.items as f32 / totals.text_bytes.max(1) as f32;
+    let per_byte = totals.items as f32 / totals.text_bytes.max(1.0);
     1.0 - weights::SESSION_LENGTH + weights::SESSION_LENGTH * per_byte * bytes
 }
 

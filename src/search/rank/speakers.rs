@@ -7,7 +7,7 @@ use super::weights::PART_OF_A_NAME;
 use crate::{
     error::Result,
     search::{
-        index::{LAYOUT, Speaker, View},
+        index::{LAYOUT, Speaker, View, Voice},
         query::Query,
     },
 };
@@ -41,7 +41,9 @@ impl Named {
         let mut names = Vec::new();
         for word in &taken {
             let bearers = whole.iter().filter(|speaker| speaker.words.iter().any(|(own, _)| own == *word));
-            let said = view.searcher.doc_freq(&Term::from_field_text(LAYOUT.turn, word))? as usize;
+            let said =
+                view.searcher.doc_freq(&Term::from_field_text(LAYOUT.turn[Voice::Said as usize], word))?
+                    as usize;
             names.extend(
                 (bearers.map(|speaker| speaker.turns).sum::<usize>() > said).then(|| word.to_string()),
             );

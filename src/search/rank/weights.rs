@@ -1,7 +1,10 @@
 //! Every number that ranking depends on. docs/benchmarks.md says how they were chosen.
 
 use crate::{
-    search::query::{Purpose, QueryTerm},
+    search::{
+        index::Voice,
+        query::{Purpose, QueryTerm},
+    },
     text::terms::Kind,
 };
 
@@ -101,6 +104,13 @@ pub const SHORTLIST_WITH_VECTORS: usize = 48;
 /// For the results after those: half as many again as the largest `top_k`.
 pub const LONG_LIST: usize = 150;
 
+/// A result is weak if the passage around its best turn has less of the query's worth than this,
+/// and its cosine is lower than the other.
+pub const GOOD_SHARE: f32 = 0.45;
+pub const GOOD_COSINE: f32 = 0.5;
+/// An answer is weak if so many of its first results are.
+pub const JUDGED_ITEMS: usize = 3;
+
 /// Things are told in the week after they happen more often than in the week before.
 pub const AFTER_A_DATE: f32 = 0.8;
 pub const DAYS_TO_HALVE_AFTER: f32 = 7.0;
@@ -121,9 +131,20 @@ pub fn length(terms: u32) -> f32 {
     (1.0 + terms.min(FULL_TURN) as f32).ln()
 }
 
+/// What one mention counts for. A file that was only read says little of what a session was about.
+pub fn of_voice(voice: Voice) -> f32 {
+    match voice {
+        Voice::Said => 1.0,
+        Voice::Done => 0.25,
+        Voice::Seen => 0.0625,
+    }
+}
+
 pub fn of_term(term: &QueryTerm) -> f32 {
     // The pieces of a symbol find it when it is half remembered, but the whole must win.
     let of_kind = if term.kind == Kind::Part { 0.5 } else { 1.0 };
+    // The word may have been meant as it was typed.
+    let of_kind = if term.is_guessed { 0.8 * of_kind } else { of_kind };
     // "Discuss" is about the asking, and a date mostly about the timestamp.
     if term.purpose == Purpose::Subject { of_kind } else { 0.3 * of_kind }
 }

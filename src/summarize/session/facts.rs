@@ -1,12 +1,14 @@
 //! Sessions with their facts.
 
+use std::collections::HashSet;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{SessionEntry, Sessions};
 use crate::{
     error::Result,
     facts::{FactFilter, Facts, Filterable},
-    model::{Owner, SessionId},
+    model::{ItemId, Owner, SessionId},
     store::{Item, ItemFilter, ItemKey, Listed, Page},
 };
 
@@ -64,6 +66,19 @@ impl Sessions {
                 return Ok((found.into_iter().map(Into::into).collect(), next));
             }
         }
+    }
+
+    /// All that pass `filter` and have changed a path which ends in `file`.
+    pub async fn that_changed(
+        &self,
+        owner: &Owner,
+        filter: &ItemFilter,
+        file: &str,
+    ) -> Result<HashSet<ItemId>> {
+        let by_facts = FactFilter { file: Some(file.to_owned()), ..FactFilter::default() };
+        let all = Page { limit: i32::MAX as usize, cursor: None };
+        let (sessions, _) = self.entries(owner, (filter, &by_facts), &all).await?;
+        Ok(sessions.iter().map(|entry| entry.session_id.item()).collect())
     }
 
     /// Reads the sessions that an earlier release stored, newest first.

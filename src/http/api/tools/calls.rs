@@ -89,6 +89,8 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
             "Nothing matched. Try other or fewer words and no filters, or list the sessions with \
                           drill_tree on `conversation_session`."
                 .into();
+    } else if answer["weak"] == true {
+        answer["hint"] = "Nothing matches well, so this is probably not in the record.".into();
     }
     Ok(answer)
 }
@@ -121,8 +123,9 @@ fn shorten(value: &mut Value) {
                 field.as_object_mut().into_iter().flatten().for_each(|(_, hits)| shorten(hits));
                 true
             }
+            "corrected" => *field != json!({}),
             "metadata" if field.get("keywords").is_none_or(Value::is_string) => *field != json!({}),
-            "warnings" | "tools" | "keywords" | "truncated" | "start_char" => {
+            "warnings" | "tools" | "keywords" | "truncated" | "start_char" | "weak" => {
                 *field != json!([]) && *field != false && *field != 0
             }
             _ => {

@@ -1,0 +1,111 @@
+//! What was probably meant by a word that the owner's data lacks.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    index::{View, terms_starting},
+    query::{Query, QueryTerm},
+};
+use crate::{
+    error::Result,
+    text::{
+        head,
+        terms::{Kind, analyse},
+    },
+};
+
+const MOST_GUESSES: usize = 6;
+/// In letters. The shorter a word, the more others are one slip from it.
+const SHORTEST: usize = 4;
+const SHORTEST_WITH_A_GAP: usize = 5;
+const SHORTEST_WITH_ANY_TYPO: usize = 6;
+const SHORTEST_STEM_WITH_TWO: usize = 7;
+const LONGEST: usize = 24;
+/// Of a field of a segment, for one word.
+const MOST_TERMS_READ: usize = 2000;
+/// What a stemmer takes off, such as "ation".
+const LONGEST_ENDING: usize = 5;
+
+pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
+    let holders = view.holders(&query.terms.iter().map(|term| &*term.text).collect::<Vec<_>>())?;
+    let is_known = |word: &QueryTerm| {
+        let mut speakers = view.maps.iter().flat_map(|map| &map.speakers).flat_map(|speaker| &speaker.words);
+        query.terms.iter().zip(&holders).any(|(reading, holders)| reading.range == word.range && *holders > 0)
+            || speakers.any(|(name, _)| *name == word.text)
+    };
+    let words =
+        query.terms.iter().enumerate().filter(|(_, term)| term.kind == Kind::Word && term.is_subject());
+    let unknown: Vec<_> =
+        words.filter(|(_, word)| !is_known(word)).map(|(at, _)| at).take(MOST_GUESSES).collect();
+    for at in unknown {
+        let (before, word) =
+            (&query.text[..query.terms[at].range.start], &query.text[query.terms[at].range.clone()]);
+        let is_quoted = before.matches(['"', '“', '”']).count() % 2 == 1;
+        let is_plain =
+            word.chars().all(char::is_alphabetic) && (SHORTEST..=LONGEST).contains(&word.chars().count());
+        if is_plain
+            && !is_quoted
+            && let Some(guess) = guess(view, &word.to_lowercase(), &query.terms[at].text)?
+            && query.terms.iter().all(|term| term.text != guess)
+        {
+            query.replace(at, guess);
+        }
+    }
+    Ok(())
+}
+
+/// The commonest term that `word` begins or is one typo from; else the commonest two typos from its `stem`.
+fn guess(view: &View, word: &str, stem: &str) -> Result<Option<String>> {
+    let stems = one_typo_from(word).into_iter().filter_map(|other| stem_of(&other));
+    let stems: BTreeSet<_> = stems.filter(|stem| stem.chars().count() >= SHORTEST).collect();
+    let holders = view.holders(&stems.iter().map(String::as_str).collect::<Vec<_>>())?;
+    let mut found: Vec<_> =
+        stems.into_iter().zip(holders).map(|(term, holders)| (true, holders, term)).collect();
+
+    let is_long = |term: &str| term.chars().count() >= SHORTEST_STEM_WITH_TWO;
+    let (start, mut alike) = (head(stem, if is_long(stem) { 3 } else { SHORTEST }), FxHashMap::default());
+    for segment in view.searcher.segment_readers() {
+        for (term, holders) in terms_starting(segment, start, MOST_TERMS_READ)? {
+            // "configurat" is longer than the stem of "configuration".
+            let is_past_its_stem =
+                term.len() > LONGEST_ENDING && word.strip_prefix(&term).is_some_and(|rest| rest.len() <= 3);
+            let is_begun = term.starts_with(word) || is_past_its_stem;
+            let is_alike =
+                is_begun || is_long(stem) && is_long(&term) && strsim::osa_distance(&term, stem) <= 2;
+            if is_alike && term.chars().all(char::is_alphabetic) {
+                *alike.entry((is_begun, term)).or_insert(0) += holders;
+            }
+        }
+    }
+    found.extend(alike.into_iter().map(|((is_near, term), holders)| (is_near, holders, term)));
+    Ok(found.into_iter().filter(|(_, holders, _)| *holders > 0).max().map(|(.., term)| term))
+}
+
+fn stem_of(word: &str) -> Option<String> {
+    let mut stem = None;
+    analyse(word, |term| stem = stem.take().or((term.kind == Kind::Word).then(|| term.text.to_owned())));
+    stem
+}
+
+/// A letter swapped with its neighbour, left out, added or mistyped. Few people mistype the first.
+fn one_typo_from(word: &str) -> Vec<String> {
+    let letters: Vec<_> = word.chars().collect();
+    let alphabet = if matches!(letters[0], 'а'..='я') { 'а'..='я' } else { 'a'..='z' };
+    let with = |replaced: Range<usize>, by: &[char]| {
+        Some(letters[..replaced.start].iter().chain(by).chain(letters.get(replaced.end..)?).collect())
+    };
+    let mut others = Vec::new();
+    for at in 1..=letters.len() {
+        others.extend(letters.get(at).and_then(|next| with(at - 1..at + 1, &[*next, letters[at - 1]])));
+        if letters.len() >= SHORTEST_WITH_A_GAP {
+            others.extend(alphabet.clone().filter_map(|letter| with(at..at, &[letter])));
+        }
+        if letters.len() >= SHORTEST_WITH_ANY_TYPO {
+            others.extend(with(at..at + 1, &[]));
+            others.extend(alphabet.clone().filter_map(|letter| with(at..at + 1, &[letter])));
+        }
+    }
+    others
+}
