@@ -10,6 +10,7 @@ mod data;
 mod delete_cost;
 mod done_stays_done;
 mod facts;
+mod finding_work;
 mod fts5;
 mod heavy_input;
 mod import_speed;
@@ -99,6 +100,13 @@ enum Benchmark {
     AppendCost { locomo: PathBuf },
     /// Whether LoCoMo's questions lead to their sessions and turns, beside FTS5
     Finding { locomo: PathBuf },
+    /// LoCoMo's questions with a typo, and asked of an owner who has no answer
+    Forgiving { locomo: PathBuf },
+    /// Whether commit subjects, titles and digests lead to their coding sessions, beside FTS5
+    FindingWork {
+        /// A folder with `logs/` and `labels.json`
+        coding: PathBuf,
+    },
     /// Whether QMSum's questions lead to their meetings and spans, beside FTS5
     Locating { qmsum: PathBuf },
     /// Searching a million turns, beside FTS5
@@ -142,6 +150,8 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,
         Benchmark::Finding { locomo } => search_quality::finding(&locomo).await,
+        Benchmark::Forgiving { locomo } => search_quality::forgiving(&locomo).await,
+        Benchmark::FindingWork { coding } => finding_work::run(&coding).await,
         Benchmark::Locating { qmsum } => search_quality::locating(&qmsum).await,
         Benchmark::SearchSpeed { locomo, qmsum, keep } => {
             search_speed::run(&locomo, &qmsum, keep.as_deref()).await

@@ -17,6 +17,7 @@ const METHODS: [&str; 4] = ["FTS5", "keyword", "semantic", "hybrid"];
 struct Found {
     sessions: Vec<usize>,
     turns: Vec<Place>,
+    is_weak: bool,
 }
 
 struct Corpus<'a> {
@@ -41,7 +42,7 @@ impl<'a> Corpus<'a> {
             for (session, _) in &turns {
                 sessions.extend((!sessions.contains(session)).then_some(*session));
             }
-            return Ok(Found { sessions, turns });
+            return Ok(Found { is_weak: turns.is_empty(), sessions, turns });
         }
         let request = json!({"query": query, "method": method, "drill_per_item_top_k": 10});
         let found = self.server.post("/summary_search", (&self.owner, "s"), &request).await?;
@@ -56,7 +57,11 @@ impl<'a> Corpus<'a> {
             }
         }
         hits.sort_by(|a, b| b.0.total_cmp(&a.0));
-        Ok(Found { sessions, turns: hits.into_iter().map(|(_, place)| place).collect() })
+        Ok(Found {
+            sessions,
+            turns: hits.into_iter().map(|(_, place)| place).collect(),
+            is_weak: found["weak"] == true,
+        })
     }
 }
 
@@ -106,7 +111,7 @@ pub async fn finding(locomo: &Path) -> Result<()> {
         let corpus = Corpus::load(&server, at.to_string(), &sessions).await?;
         for (scores, queries) in kinds.iter_mut().zip([&conversation.questions, &conversation.observations]) {
             for data::Question { text, evidence } in queries {
-                let measure = |Found { sessions, turns }| {
+                let measure = |Found { sessions, turns, .. }| {
                     let is_evidence = |session: &usize| evidence.iter().any(|place| place.0 == *session);
                     let hit_at = |rank| f64::from(sessions.iter().take(rank).any(is_evidence));
                     let found =
@@ -118,6 +123,51 @@ pub async fn finding(locomo: &Path) -> Result<()> {
         }
     }
     kinds.iter().for_each(|scores| scores.print(["hit@1", "hit@5", "turns@10"]));
+    Ok(())
+}
+
+/// `query` with an inner letter dropped or swapped in its rarest word of six letters or more.
+fn with_typo(query: &str, all: &str, random: &mut fastrand::Rng) -> String {
+    let words = query.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() >= 6);
+    let Some(word) = words.min_by_key(|word| all.matches(&word.to_lowercase()).count()) else {
+        return query.into();
+    };
+    let (mut letters, at) = (word.chars().collect::<Vec<_>>(), random.usize(1..word.len() - 2));
+    if random.bool() {
+        letters.swap(at, at + 1);
+    } else {
+        letters.remove(at);
+    }
+    query.replacen(word, &String::from_iter(letters), 1)
+}
+
+pub async fn forgiving(locomo: &Path) -> Result<()> {
+    let (server, conversations) = (Server::start(&[]).await?, data::locomo(locomo)?);
+    let mut corpora = Vec::new();
+    for (at, conversation) in conversations.iter().enumerate() {
+        let sessions: Vec<_> = conversation.sessions.iter().map(Vec::as_slice).collect();
+        corpora.push(Corpus::load(&server, at.to_string(), &sessions).await?);
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut elsewhere = Scores::of("asked of the next conversation's owner");
+    let [mut clean, mut mistyped] = ["questions", "with a typo"].map(Scores::of);
+    for (at, conversation) in conversations.iter().enumerate() {
+        let all = json!(conversation.sessions).to_string().to_lowercase();
+        for data::Question { text, evidence } in &conversation.questions {
+            let measure = |Found { sessions, is_weak, .. }| {
+                let is_right =
+                    sessions.first().is_some_and(|first| evidence.iter().any(|place| place.0 == *first));
+                [is_right, is_right && is_weak].map(f64::from)
+            };
+            clean.add(&corpora[at], text, measure).await?;
+            mistyped.add(&corpora[at], &with_typo(text, &all, &mut random), measure).await?;
+            let (other, measure) =
+                (&corpora[(at + 1) % corpora.len()], |found: Found| [f64::from(found.is_weak)]);
+            elsewhere.add(other, text, measure).await?;
+        }
+    }
+    [clean, mistyped].iter().for_each(|scores| scores.print(["hit@1", "hit@1 and weak"]));
+    elsewhere.print(["weak"]);
     Ok(())
 }
 

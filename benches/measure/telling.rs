@@ -27,7 +27,7 @@ fn f1(written: &str, reference: &str) -> f64 {
     200.0 * written.intersection(&reference).count() as f64 / (written.len() + reference.len()).max(1) as f64
 }
 
-fn is_agents_own(record: &Value) -> bool {
+pub fn is_agents_own(record: &Value) -> bool {
     ["ai-title", "custom-title", "summary"].contains(&text(&record["type"]))
         || record["subtype"] == "away_summary"
         || record["payload"]["type"] == "thread_name_updated"

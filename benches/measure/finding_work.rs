@@ -1,0 +1,76 @@
+//! Whether what a commit or a model said of a coding session finds it, and how long its vectors take.
+
+use std::{collections::HashMap, path::Path, time::Instant};
+
+use anyhow::{Result, ensure};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    data::{entries, text},
+    fts5::Fts5,
+    needed_later::records,
+    server::Server,
+    telling::is_agents_own,
+};
+
+pub async fn run(folder: &Path) -> Result<()> {
+    let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
+    let (logs, mut queries) = (tempfile::tempdir()?, [const { Vec::new() }; 2]);
+    for (session, label) in &labels {
+        let (own, kept): (Vec<_>, Vec<_>) =
+            records(&folder.join(format!("logs/{session}.jsonl.zst")))?.into_iter().partition(is_agents_own);
+        std::fs::write(
+            logs.path().join(format!("{session}.jsonl")),
+            kept.iter().map(|record| format!("{record}\n")).collect::<String>(),
+        )?;
+        queries[0].extend(entries(&label["subjects"]).map(|subject| (text(subject).to_owned(), session)));
+        let title = own.iter().rev().find_map(|record| record["aiTitle"].as_str());
+        let openings =
+            entries(&label["digests"]).filter_map(|digest| text(&digest["text"]).split(". ").next());
+        queries[1].extend(title.into_iter().chain(openings).map(|query| (query.to_owned(), session)));
+    }
+    let server = Server::start(&[]).await?;
+    let started = Instant::now();
+    ensure!(server.import(logs.path()).await?.0, "the import failed");
+    server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
+    println!("imported, summarized and embedded in {:.1?}", started.elapsed());
+
+    let owner = ("local", "s");
+    let listed: Value =
+        serde_json::from_str(&server.send(Method::GET, "/sessions?limit=1000", owner, String::new()).await?)?;
+    let (ids, mut sessions): (Vec<_>, _) =
+        (entries(&listed["sessions"]).map(|entry| text(&entry["session_id"])).collect(), Vec::new());
+    for id in &ids {
+        let (mut turns, mut cursor) = (Vec::new(), json!(""));
+        while let Some(from) = cursor.as_str() {
+            let path = format!("/sessions/{id}/turns?limit=1000&cursor={from}");
+            let mut page: Value =
+                serde_json::from_str(&server.send(Method::GET, &path, owner, String::new()).await?)?;
+            turns.extend(entries(&page["turns"]).map(|turn| json!({"content": turn["text"]})));
+            cursor = page["next_cursor"].take();
+        }
+        sessions.push(turns);
+    }
+    let baseline = Fts5::over(None, sessions.iter().map(Vec::as_slice))?;
+    for (kind, queries) in ["commit subjects", "titles and first sentences of digests"].iter().zip(queries) {
+        let mut first = HashMap::<_, usize>::new();
+        for (query, session) in &queries {
+            *first.entry("FTS5").or_default() +=
+                usize::from(baseline.search(query)?.first().is_some_and(|(at, _)| ids[*at] == *session));
+            for method in ["keyword", "semantic", "hybrid"] {
+                let found =
+                    server.post("/summary_search", owner, &json!({"query": query, "method": method})).await?;
+                *first.entry(method).or_default() +=
+                    usize::from(found["candidate_items"][0]["session_id"] == **session);
+            }
+        }
+        let share = |method| format!("{method} {:.1}", 100.0 * first[method] as f64 / queries.len() as f64);
+        println!(
+            "{} {kind}, hit@1: {}",
+            queries.len(),
+            ["FTS5", "keyword", "semantic", "hybrid"].map(share).join(", ")
+        );
+    }
+    Ok(())
+}
