@@ -67,6 +67,6 @@ for name, model, words in [("limited", "limited", 1), ("broken", "broken", 1), (
         print(f"{name}: no error")
     except (openai.APIStatusError, anthropic.APIStatusError) as error:
         print(f"{name}:", type(error).__name__, error.response.json()["error"]["message"].split(":")[0])
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - each SDK raises its own kind
         causes = f"{error!r} {error.__cause__!r}"
         print(f"{name}:", "raised" if "RemoteProtocolError" in causes else causes)
