@@ -165,13 +165,19 @@ impl Query {
         (self.terms[at].text, self.terms[at].is_guessed) = (guess, true);
     }
 
-    /// The query without its dates and `names`, which would blur what its vector says of the subject.
+    /// The corrected query without its dates and `names`, which would blur what its vector says of the subject.
     pub fn gist(&self, names: &[String]) -> String {
         let named = self.words.iter().filter(|(word, _)| names.contains(word)).map(|(_, range)| range);
         let left_out: Vec<_> = named.chain(self.dates.iter().map(|days| &days.words)).collect();
-        let kept =
-            self.text.char_indices().filter(|(at, _)| !left_out.iter().any(|range| range.contains(at)));
-        let gist = kept.map(|(_, c)| c).collect::<String>().replace(" 's", "").replace(" ’s", "");
+        let mut gist = String::new();
+        for (at, c) in self.text.char_indices() {
+            match self.terms.iter().find(|term| term.is_guessed && term.range.contains(&at)) {
+                Some(guess) if guess.range.start == at => gist.push_str(&guess.text),
+                None if !left_out.iter().any(|range| range.contains(&at)) => gist.push(c),
+                _ => {}
+            }
+        }
+        let gist = gist.replace(" 's", "").replace(" ’s", "");
         if gist.contains(char::is_alphanumeric) { gist } else { self.text.clone() }
     }
 }
