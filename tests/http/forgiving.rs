@@ -42,6 +42,15 @@ async fn what_was_asked_or_changed_comes_before_what_was_only_read() {
 }
 
 #[tokio::test]
+async fn a_rare_word_in_a_result_comes_before_a_common_one_in_the_request() {
+    let app = TestApp::start().await;
+    let state = |at| if at == 3 { "It was damaged in transit." } else { "It was delivered on time." };
+    let steps = (0..20).flat_map(|at| step("get_order", json!({"number": at}), state(at)));
+    app.store("audit", &[chat(&["Check every order from last week."]), steps.collect()].concat()).await;
+    assert_eq!(search(&app, "damaged order").await["hits"][0]["text"], state(3));
+}
+
+#[tokio::test]
 async fn a_sessions_id_or_title_finds_it_first() {
     let app = TestApp::start().await;
     app.put("/sessions/k7-plan", json!({"title": "Cache plan", "turns": chat(&["Hello there."])})).await.ok();

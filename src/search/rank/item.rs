@@ -227,7 +227,7 @@ impl<'a> Scorer<'a> {
                     .said_at()
                     .map_or(of_item.date, |at| self.inquiry.closeness(Period { start: at, end: at })),
                 tells_when: f32::from(self.inquiry.query.asks_when && traits.tells_when()),
-                length: self.manner * weights::length(traits.terms()[Voice::Said as usize]),
+                length: self.manner * weights::length(traits.terms().iter().sum()),
                 states: self.manner * f32::from(!traits.asks()),
                 spoken: self.manner * f32::from(traits.is_spoken()),
                 own_meaning: self.meaning(own_cosine.or(topic_cosine)),

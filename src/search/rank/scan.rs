@@ -24,8 +24,8 @@ const PHRASE_WORTH: f32 = 10_000.0;
 
 #[derive(Clone, Copy)]
 enum Source {
-    /// With the index of the query's term.
-    Turns(usize, Voice),
+    /// With the index of the query's term, and what a mention counts for in a turn.
+    Turns(usize, Voice, f32),
     Nodes,
     Phrase,
 }
@@ -80,7 +80,7 @@ impl Scan {
                 .into_iter()
                 .filter(|voice| view.maps.iter().any(|map| map.voiced[*voice as usize] > 0))
             {
-                voices.push((voice, postings(Source::Turns(at, voice), LAYOUT.turn[voice as usize])?));
+                voices.push((voice, postings(Source::Turns(at, voice, 1.0), LAYOUT.turn[voice as usize])?));
             }
             for (voice, lists) in &voices {
                 let mention = (MENTION * weights::of_voice(*voice)) as u32;
@@ -110,8 +110,15 @@ impl Scan {
             let weight = boost * idf(voices.iter().map(|(_, lists)| holders(lists)).sum(), totals.turns);
             scan.term_weights.push(weight);
             scan.boosts.push(boost);
+            // A word counts in full in the strongest voice that has it. Otherwise a rare word that only
+            // a tool printed would lose to any common word that a person said.
+            let is_heard = |lists: &[Postings]| {
+                lists.iter().flat_map(|list| &list.slots).any(|slot| bounds.admits(*slot))
+            };
+            let strongest = voices.iter().find(|(_, lists)| is_heard(lists));
+            let strongest = strongest.map_or(1.0, |(voice, _)| weights::of_voice(*voice));
             let list = |(voice, postings)| List {
-                source: Source::Turns(at, voice),
+                source: Source::Turns(at, voice, weights::of_voice(voice) / strongest),
                 weight: weight * weights::of_voice(voice).sqrt(),
                 postings,
             };
@@ -177,8 +184,7 @@ impl Scan {
         let [said, done, seen] = Voice::ALL.map(|voice| {
             let voiced: usize = view.maps.iter().map(|map| map.voiced[voice as usize]).sum();
             let turns = view.totals.turns * voiced / indexed.max(1);
-            let factors = length_factors(view, LAYOUT.turn[voice as usize], turns, weights::TURN_LENGTH);
-            factors.map(|factors| factors.map(|factor| factor * weights::of_voice(voice)))
+            length_factors(view, LAYOUT.turn[voice as usize], turns, weights::TURN_LENGTH)
         });
         let turn_factors = [said?, done?, seen?];
         let node_factors = length_factors(view, LAYOUT.node, view.totals.nodes, weights::NODE_LENGTH)?;
@@ -198,14 +204,16 @@ impl Scan {
                             let (position, lengths) =
                                 (run.place_of(doc), map.traits[doc as usize].length_codes.map(usize::from));
                             match list.source {
-                                Source::Turns(term, voice) => {
+                                Source::Turns(term, voice, worth) => {
                                     let document = DocAddress::new(segment as u32, doc);
                                     found.matches.push(Match {
                                         document,
                                         position,
                                         term,
                                         voice,
-                                        count: count * turn_factors[voice as usize][lengths[voice as usize]],
+                                        count: worth
+                                            * count
+                                            * turn_factors[voice as usize][lengths[voice as usize]],
                                     });
                                 }
                                 Source::Nodes => {
