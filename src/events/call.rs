@@ -131,7 +131,16 @@ impl Call {
 
     fn with_fields(self, tool: Option<Tool>, fields: &Object<'_>) -> Self {
         let first = |keys: &[&str]| keys.iter().find_map(|key| fields.hint(key));
-        let path = first(&["file_path", "path", "filename", "file", "notebook_path", "target_file"]);
+        let path = first(&[
+            "file_path",
+            "filePath",
+            "absolute_path",
+            "path",
+            "filename",
+            "file",
+            "notebook_path",
+            "target_file",
+        ]);
         let command =
             ["command", "cmd", "keystrokes"].iter().find_map(|key| match fields.get::<Vec<String>>(key) {
                 Ok(Some(words)) if matches!(words.get(1).map(String::as_str), Some("-c" | "-lc")) => {
@@ -160,7 +169,7 @@ impl Call {
                 fields.get("session_id").ok().flatten().map_or(Action::Browse, Action::Poll)
             }
             (Some(Tool::Patch), _, None) => {
-                Action::Edit(patched_files(&first(&["input", "patch"]).unwrap_or_default()))
+                Action::Edit(patched_files(&first(&["input", "patch", "patchText"]).unwrap_or_default()))
             }
             (Some(Tool::Editor), Some(operation), Some(path)) if operation == "view" => {
                 Action::Read(vec![path])

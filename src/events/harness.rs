@@ -7,7 +7,7 @@ use regex::Regex;
 use super::{Notice, pattern};
 use crate::{
     model::{PartKind, Role, Turn},
-    transcript::wrappers::{self, CODEX_OPENINGS, IDE_CONTEXT, IDE_REQUEST, ROLLED_BACK},
+    transcript::wrappers::{self, CODEX_OPENINGS, ROLLED_BACK},
 };
 
 const INTERRUPTED: &str = "[Request interrupted";
@@ -56,8 +56,8 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
         return pieces.push(Piece::Notice(Notice::Instructions(text)));
     } else if OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening)) {
         return pieces.push(Piece::Notice(Notice::Other));
-    } else if text.starts_with(IDE_CONTEXT) {
-        text = text.split_once(IDE_REQUEST).map_or(text, |(_, request)| request);
+    } else if let Some(request) = wrappers::after_preamble(text) {
+        text = request;
     } else if let Some(rest) = text.strip_prefix(INTERRUPTED) {
         pieces.push(Piece::Notice(Notice::Interrupted));
         text = rest.split_once(']').map_or("", |(_, typed)| typed);

@@ -47,6 +47,12 @@ const TOOLS: &[(Tool, &str)] = &[
     (Tool::Lookup, "spawn_agent wait_agent"),
     (Tool::Think, "update_plan send_input resume_agent close_agent"),
     (Tool::Ask, "request_user_input"),
+    // Cursor and opencode
+    (Tool::Edit, "Delete multiedit"),
+    (Tool::Patch, "ApplyPatch"),
+    (Tool::Lookup, "ReadLints webfetch websearch codesearch task"),
+    (Tool::Think, "todoread skill"),
+    (Tool::Ask, "AskQuestion question"),
     // SWE-agent
     (Tool::Shell(false), "bash"),
     (Tool::Editor, "str_replace_editor str_replace_based_edit_tool"),

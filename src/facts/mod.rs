@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use tally::Tally;
 use utoipa::ToSchema;
 
-pub const RULES: i64 = 3;
+pub const RULES: i64 = 4;
 
 /// Each list is in the order of the session, and keeps its newest 200.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

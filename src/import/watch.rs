@@ -5,7 +5,7 @@ use std::{
     fs::File,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, UNIX_EPOCH},
+    time::Duration,
 };
 
 use serde_json::value::RawValue;
@@ -89,7 +89,6 @@ impl Watcher {
 /// Its path, its key in the store, and its state.
 type ChangedFile = (PathBuf, String, FileState);
 
-/// A file's state is taken before it is read, so that what is written meanwhile counts as a change.
 fn changed_files(
     folders: &[PathBuf],
     known: &HashMap<String, FileState>,
@@ -99,7 +98,7 @@ fn changed_files(
         for found in formats::find(&folder) {
             match found {
                 Ok((path, metadata)) => {
-                    let (key, state) = (key_of(&path), state_of(&metadata));
+                    let (key, state) = (key_of(&path), formats::state_of(&metadata));
                     if known.get(&key) != Some(&state) {
                         changed.push((path, key, state));
                     }
@@ -113,14 +112,6 @@ fn changed_files(
 
 fn key_of(path: &Path) -> String {
     crate::model::Digest::default().text(&path.to_string_lossy()).hex()
-}
-
-fn state_of(metadata: &std::fs::Metadata) -> FileState {
-    let age = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    FileState {
-        bytes: metadata.len() as usize,
-        modified: Time::from_millis(0).after(age.unwrap_or_default()),
-    }
 }
 
 /// Writes as the routes do, so redaction applies.

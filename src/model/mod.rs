@@ -16,3 +16,6 @@ pub use part::{Part, PartKind, ShownPart};
 pub use time::{Time, Until};
 pub use tree::{Borrowed, EngineName, Label, Node, NodeId, NodeNumber, Period, Provenance};
 pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};
+
+/// The metadata key of a session that another agent started. `parent_session_id` alone may also be a fork's.
+pub const SUBAGENT: &str = "subagent";

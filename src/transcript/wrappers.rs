@@ -1,8 +1,12 @@
 //! The tags and headings in which harnesses wrap their own text.
 
 pub const ROLLED_BACK: &str = "[The user took back the last turns]";
-pub const IDE_CONTEXT: &str = "# Context from my IDE setup";
-pub const IDE_REQUEST: &str = "## My request for Codex:";
+/// What Codex's editors and app put before a request, and the headings under which it follows.
+const PREAMBLES: [&str; 3] =
+    ["# Context from my IDE setup", "# Files mentioned by the user:", "# Response annotations:"];
+const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:"];
+/// Claude Code's preview of an output that it keeps in a file.
+pub const PREVIEW: &str = "<persisted-output>";
 /// How Codex's user-role messages start, where no tag marks them.
 pub const CODEX_OPENINGS: [&str; 3] = [
     "# AGENTS.md instructions",
@@ -42,4 +46,10 @@ pub fn trim<'a>(mut text: &'a str, name: &str) -> &'a str {
         text = rest.trim_end();
     }
     text
+}
+
+/// What the user typed, if Codex has put a preamble before it.
+pub fn after_preamble(text: &str) -> Option<&str> {
+    PREAMBLES.iter().find(|preamble| text.trim_start().starts_with(*preamble))?;
+    REQUEST_HEADINGS.iter().find_map(|heading| Some(text.split_once(heading)?.1))
 }

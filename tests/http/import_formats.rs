@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Folder, TestApp, lines, list, text};
 
-async fn script(client: &Client, session: &str) -> Vec<String> {
+pub async fn script(client: &Client, session: &str) -> Vec<String> {
     let line = |turn: &Value| format!("{}: {}", text(&turn["role"]), text(&turn["text"]));
     list(&client.turns_of(session).await).iter().map(line).collect()
 }

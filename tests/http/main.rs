@@ -25,6 +25,7 @@ mod heavy_input;
 mod import;
 mod import_changes;
 mod import_formats;
+mod import_newer_formats;
 mod isolation;
 mod jobs;
 mod kept_turns;

@@ -29,7 +29,7 @@ fn time(object: &Object<'_>, key: &str) -> Option<Time> {
     object.get(key).ok().flatten()
 }
 
-fn file(name: Option<String>) -> Block {
+pub(super) fn file(name: Option<String>) -> Block {
     Block::Attachment(
         name.filter(|name| !name.is_empty()).map_or("[file]".into(), |name| format!("[file: {name}]")),
     )

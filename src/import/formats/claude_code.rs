@@ -1,8 +1,8 @@
 //! Claude Code's logs, in file order: following `parentUuid` would lose parallel tool results.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, path::Path};
 
-use super::Output;
+use super::{Output, files, records::LARGEST_RECORD};
 use crate::{
     error::{Error, Result},
     model::{NoteKind, Role, Time},
@@ -94,7 +94,7 @@ impl Log {
         if self.is_subagent.is_none() && line.is_true("isSidechain") {
             // A subagent's lines carry its parent's session id.
             out.session.id = line.hint("agentId").map(|agent| format!("agent-{agent}"));
-            out.note("parent_session_id", session.filter(|id| Some(id) != out.session.id.as_ref()));
+            out.note_spawner(session.filter(|id| Some(id) != out.session.id.as_ref()));
         } else if self.is_subagent != Some(true) && out.session.id != session {
             // A resumed log may begin with another session's lines, but is named after its own.
             if out.session.id.is_none() || session.as_ref() == Some(&out.stem) {
@@ -138,7 +138,8 @@ impl Log {
                 Block::Result { call_id, mut content, failed, .. } => {
                     for part in &mut content {
                         if let Block::Text(text) = part {
-                            *text = wrappers::trim(text, REMINDER).into();
+                            *text = whole_output(text, &out.path)
+                                .unwrap_or_else(|| wrappers::trim(text, REMINDER).into());
                         }
                     }
                     out.say(Role::Tool, vec![Block::Result { call_id, content, failed, slot: None }], time);
@@ -168,6 +169,17 @@ impl Log {
         self.prompts_follow.push(parent);
         rewound
     }
+}
+
+/// The output that a preview stands for. Only its name is taken from the log, which could name any file.
+fn whole_output(preview: &str, log: &Path) -> Option<String> {
+    let place = preview.strip_prefix(wrappers::PREVIEW)?.split_once("saved to: ")?.1.lines().next()?;
+    let (name, folder) = (Path::new(place.trim().rsplit(['/', '\\']).next()?).file_name()?, log.parent()?);
+    let session =
+        if folder.ends_with("subagents") { folder.parent()?.into() } else { folder.join(files::stem(log)) };
+    let path = session.join(files::TOOL_RESULTS).join(name);
+    path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST_RECORD as u64)?;
+    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).replace('\0', "\u{fffd}"))
 }
 
 fn is_written(block: &Block) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use super::{Output, chat_exports};
+use super::{Output, chat_exports, gemini, opencode};
 use crate::{
     error::Result,
     model::Role,
@@ -28,6 +28,10 @@ pub(super) fn reader_for(record: &Object<'_>) -> Option<Read> {
         |run, whole, out| atif(run, whole, 0, out)
     } else if is_list("trajectory") && (record.has("history") || record.has("info")) {
         |_, whole, out| swe_agent(whole, out)
+    } else if opencode::recognizes(record) {
+        |export, _, out| opencode::read(export, out)
+    } else if gemini::recognizes(record) {
+        return None;
     } else if is_list("turns") || is_list("messages") {
         |chat, _, out| conversation(chat, out)
     } else {
@@ -78,7 +82,7 @@ fn atif(run: &Object<'_>, whole: &RawValue, depth: usize, out: &mut Output) -> R
     let subagents: Vec<&RawValue> = run.get("subagent_trajectories")?.unwrap_or_default();
     for (at, subagent) in subagents.into_iter().enumerate().filter(|_| depth < DEEPEST_SUBAGENT) {
         out.end_session(true);
-        out.note("parent_session_id", id.clone());
+        out.note_spawner(id.clone());
         let path = run.path_of(&format!("subagent_trajectories[{at}]"));
         atif(&Object::parse(subagent, path)?, subagent, depth + 1, out)?;
     }

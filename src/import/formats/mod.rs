@@ -7,17 +7,25 @@
 mod chat_exports;
 mod claude_code;
 mod codex;
+mod cursor;
 mod documents;
 mod files;
+mod gemini;
+mod opencode;
 mod output;
 mod records;
 
-use std::{io, ops::ControlFlow, path::PathBuf};
+use std::{
+    fs::File,
+    io,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
 
-pub use files::{find, origin_of};
+pub use files::{find, origin_of, state_of, usual_folders};
 use futures_util::{Stream, stream};
 use output::Output;
-pub use output::{Batch, Ending, Found, Problem};
+pub use output::{Batch, Ending, Found, Problem, project_of};
 use records::Record;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
@@ -39,9 +47,13 @@ pub fn read<R: io::Read>(
     tokio::task::spawn_blocking(move || {
         let mut reader = Reader { out: Output::new(&path, sender), log: None, doubts: Some(Vec::new()) };
         let may_grow = files::is_json_lines(&path);
-        let outcome = open(&path)
-            .map_err(records::Stop::from)
-            .and_then(|file| records::each(file, may_grow, &mut |record| reader.take(record)));
+        let outcome = if files::is_zip(&path) {
+            reader.take_archive(&path)
+        } else {
+            open(&path)
+                .map_err(records::Stop::from)
+                .and_then(|file| records::each(file, may_grow, &mut |record| reader.take(record)))
+        };
         reader.finish(outcome);
     });
     stream::poll_fn(move |context| receiver.poll_recv(context))
@@ -50,7 +62,9 @@ pub fn read<R: io::Read>(
 /// A format that spreads one session over many records.
 enum Log {
     ClaudeCode(Box<claude_code::Log>),
-    Codex,
+    Codex(codex::Log),
+    Cursor(cursor::Log),
+    Gemini(gemini::Log),
     Messages,
     Export,
 }
@@ -63,6 +77,27 @@ struct Reader {
 }
 
 impl Reader {
+    /// An account's export. Its conversations are in one file, or in several numbered ones.
+    fn take_archive(&mut self, path: &Path) -> Result<bool, records::Stop> {
+        let mut archive =
+            zip::ZipArchive::new(io::BufReader::new(File::open(path)?)).map_err(io::Error::from)?;
+        let mut has_conversations = false;
+        for at in 0..archive.len() {
+            let name = archive.name_for_index(at).and_then(Result::ok).unwrap_or_default();
+            let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
+            if name.starts_with("conversations") && name.ends_with(".json") {
+                has_conversations = true;
+                records::each(archive.by_index(at).map_err(io::Error::from)?, false, &mut |record| {
+                    self.take(record)
+                })?;
+            }
+        }
+        if !has_conversations {
+            self.problem(Problem { line: None, reason: "no conversations.json".into() }, false);
+        }
+        Ok(false)
+    }
+
     fn take(&mut self, record: Record<'_>) -> ControlFlow<()> {
         match record {
             Record::Value(line, value) => {
@@ -97,7 +132,9 @@ impl Reader {
                 self.out.send(Found::Exported(self.out.line, value.to_owned()));
                 Ok(())
             }
-            Some(Log::Codex) => codex::read(&record, value, &mut self.out),
+            Some(Log::Codex(log)) => log.read(&record, value, &mut self.out),
+            Some(Log::Cursor(log)) => log.read(&record, &mut self.out),
+            Some(Log::Gemini(log)) => log.read(&record, &mut self.out),
             _ => Message::read(value, "").map(|message| self.out.push_whole(message)),
         }
     }
@@ -106,11 +143,15 @@ impl Reader {
         if record.has("recap_export") {
             return Ok(Log::Export);
         }
-        let (source, log) = if record.has("role") || record.has("call_id") {
+        let (source, log) = if cursor::recognizes(record) {
+            ("cursor", Log::Cursor(cursor::Log::start(&mut self.out)))
+        } else if gemini::recognizes(record) {
+            ("gemini-cli", Log::Gemini(Default::default()))
+        } else if record.has("role") || record.has("call_id") {
             ("messages", Log::Messages)
         } else if codex::recognizes(record) {
             self.out.session.id = codex::id_in_name(record, &self.out.stem);
-            ("codex", Log::Codex)
+            ("codex", Log::Codex(Default::default()))
         } else if claude_code::recognizes(record) {
             ("claude-code", Log::ClaudeCode(Box::default()))
         } else if Spelling::is_frameworks(record) {
@@ -123,8 +164,11 @@ impl Reader {
     }
 
     fn end_log(&mut self) {
-        if let Some(Log::ClaudeCode(log)) = self.log.take() {
-            log.end(&mut self.out);
+        match self.log.take() {
+            Some(Log::ClaudeCode(log)) => log.end(&mut self.out),
+            Some(Log::Codex(log)) => log.end(&mut self.out),
+            Some(Log::Gemini(log)) => log.end(&mut self.out),
+            _ => {}
         }
         self.out.end_session(true);
     }

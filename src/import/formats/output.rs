@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     io, mem,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde_json::value::RawValue;
@@ -11,9 +11,9 @@ use tokio::sync::mpsc;
 
 use super::files;
 use crate::{
-    model::{AgentNote, NoteKind, PackedTurn, Role, SessionId, Time},
+    model::{AgentNote, NoteKind, PackedTurn, Role, SUBAGENT, SessionId, Time},
     text,
-    transcript::{Block, Message},
+    transcript::{Block, Message, wrappers::ROLLED_BACK},
 };
 
 /// Even at six bytes an escape, a batch stays below the body limit.
@@ -76,6 +76,8 @@ pub(super) struct Session {
     pub id: Option<String>,
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
+    /// How many user turns it has had.
+    pub prompts: usize,
     notes: Vec<AgentNote>,
     settled_id: Option<SessionId>,
     sent: usize,
@@ -87,6 +89,8 @@ pub(super) struct Session {
 
 pub(super) struct Output {
     pub session: Session,
+    /// Absolute, for the formats that keep part of a session in other files.
+    pub path: PathBuf,
     pub stem: String,
     pub line: usize,
     pub passed_over: usize,
@@ -101,6 +105,7 @@ impl Output {
         let (stem, origin, session) = (files::stem(path), files::origin_of(path), Session::default());
         Self {
             session,
+            path: path.canonicalize().unwrap_or_else(|_| path.to_owned()),
             stem,
             line: 1,
             passed_over: 0,
@@ -137,6 +142,12 @@ impl Output {
     pub fn note_folder(&mut self, folder: Option<String>) {
         self.note("project", folder.as_deref().and_then(project_of).map(Into::into));
         self.note("cwd", folder);
+    }
+
+    /// The session that this one is a subagent of.
+    pub fn note_spawner(&mut self, parent: Option<String>) {
+        self.note(SUBAGENT, parent.as_ref().map(|_| "true".into()));
+        self.note("parent_session_id", parent);
     }
 
     /// The last one given stays, since work often begins on the main branch. `HEAD` is none.
@@ -205,6 +216,7 @@ impl Output {
             self.send_batch(false);
         }
         self.session.bytes += bytes;
+        self.session.prompts += usize::from(turn.role == Role::User);
         self.session.turns.push(turn.into());
     }
 
@@ -249,8 +261,17 @@ impl Output {
     }
 }
 
+/// The notice that the user took back their last `turns`.
+pub(super) fn rollback(turns: usize, timestamp: Option<Time>) -> Message {
+    Message {
+        timestamp,
+        takes_back: turns,
+        ..Message::new(Role::System, vec![Block::Text(ROLLED_BACK.into())])
+    }
+}
+
 /// The last name in a working folder of any system, or the repository's if that is a worktree.
-fn project_of(folder: &str) -> Option<&str> {
+pub fn project_of(folder: &str) -> Option<&str> {
     let names: Vec<_> = folder.split(['/', '\\']).filter(|name| !name.is_empty()).collect();
     let repository = (0..names.len()).find_map(|at| match names[at..] {
         // In the home folder, `.worktrees` holds those of any repository.

@@ -20,7 +20,7 @@ const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// Enough to see how a file is laid out.
 const HEAD_BYTES: usize = 64 * 1024;
 /// Reading a record takes a few times its size, and a small compressed file can hold any size.
-const LARGEST_RECORD: usize = 100 << 20;
+pub(super) const LARGEST_RECORD: usize = 100 << 20;
 /// Each costs memory however short it is.
 const MOST_VALUES: usize = 5_000_000;
 

@@ -18,6 +18,16 @@ pub fn read(content: &Object<'_>, role: &str) -> Result<Message> {
     Ok(Message::by(role, None, Block::read_with(content, "parts", 0, read_part)?))
 }
 
+impl Block {
+    /// Reads `holder[key]` as Gemini's SDKs take content: a string, a part, or a list of either.
+    pub fn read_gemini(holder: &Object<'_>, key: &str) -> Result<Vec<Self>> {
+        match holder.object(key) {
+            Ok(Some(part)) => read_part(&part),
+            _ => Self::read_with(holder, key, 0, read_part),
+        }
+    }
+}
+
 fn read_part(part: &Object<'_>) -> Result<Vec<Block>> {
     let mut blocks = Vec::new();
     for (key, value) in part.fields() {

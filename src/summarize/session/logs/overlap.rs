@@ -6,6 +6,7 @@ use crate::{
     error::Result,
     model::{Role, Turn},
     store::{Edit, NewTurn},
+    transcript::wrappers,
 };
 
 /// A log that is cut in the middle of a step begins with at most this many pieces of it.
@@ -30,6 +31,7 @@ impl Overlap {
             return Ok(Self { places, completes_last: None, resume_at: Some(start + turns.len()) });
         }
         let mut overlap = Self::by_fingerprint(&edit.fingerprints(0..count).await?, start, turns);
+        overlap.mend_other_readings(edit, start, turns).await?;
         overlap.mend_start(edit, turns).await?;
         overlap.mend_end(edit, start, turns).await?;
         Ok(overlap)
@@ -74,6 +76,24 @@ impl Overlap {
             matched.fill(None);
         }
         Self { places, completes_last: None, resume_at }
+    }
+
+    /// An unchanged line can read otherwise than when it was stored, and is then known by its neighbour.
+    async fn mend_other_readings(
+        &mut self,
+        edit: &mut Edit<'_>,
+        start: usize,
+        turns: &[NewTurn],
+    ) -> Result<()> {
+        let mut expected = Some(start);
+        for (place, new) in self.places.iter_mut().zip(turns) {
+            if let Some(at) = expected.filter(|at| place.is_none() && *at < edit.item.turn_count) {
+                let stored = edit.turns(at..at + 1).await?.pop();
+                *place = stored.filter(|stored| is_other_reading(stored, &new.turn)).map(|_| at);
+            }
+            expected = place.map(|place| place + 1);
+        }
+        Ok(())
     }
 
     /// A log whose beginning was cut off starts with pieces of stored turns.
@@ -122,4 +142,13 @@ fn holds(whole: &Turn, piece: &Turn) -> bool {
     whole.role == piece.role
         && piece.role != Role::User
         && piece.text.lines().all(|line| lines.any(|own| own == line))
+}
+
+/// A large output's file comes and goes, and earlier releases took Codex's preambles for the user's words.
+fn is_other_reading(stored: &Turn, new: &Turn) -> bool {
+    let has_preview = [stored, new].iter().any(|turn| turn.text.contains(wrappers::PREVIEW));
+    let had_preamble =
+        || wrappers::after_preamble(&stored.text).is_some_and(|typed| typed.trim() == new.text.trim());
+    (stored.role, stored.timestamp) == (new.role, new.timestamp)
+        && (new.role == Role::Tool && has_preview || had_preamble())
 }

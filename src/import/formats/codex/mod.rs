@@ -1,15 +1,22 @@
 //! Codex's rollouts. The conversation is in the response items, which the events only repeat.
 
+mod home;
+
+use std::{fs::File, ops::ControlFlow};
+
 use serde_json::{Value, value::RawValue};
 
-use super::Output;
+use super::{
+    Output,
+    records::{self, Record},
+};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     model::{NoteKind, Role, Time},
     transcript::{
         Block, Message,
         json::{self, Object},
-        wrappers::{self, CODEX_OPENINGS, IDE_CONTEXT, IDE_REQUEST, ROLLED_BACK},
+        wrappers::{self, CODEX_OPENINGS},
     },
 };
 
@@ -33,26 +40,102 @@ fn is_bare_header(line: &Object<'_>) -> bool {
     line.has("id") && line.has("timestamp") && has_header_keys_only
 }
 
-pub(super) fn read(line: &Object<'_>, whole: &RawValue, out: &mut Output) -> Result<()> {
-    let time = line.get("timestamp").ok().flatten();
-    match (line.hint("type").as_deref(), line.raw("payload")) {
-        (Some("session_meta"), Some(meta)) => identify(&Object::parse(meta, "payload")?, out),
-        (Some("response_item"), Some(item)) => read_item(item, time, out)?,
-        (Some("event_msg"), Some(event)) => read_event(&Object::parse(event, "payload")?, time, out),
-        (Some("compacted"), Some(summary)) => {
-            out.agent_wrote(
-                NoteKind::Compaction,
-                &Object::parse(summary, "payload")?.hint("message").unwrap_or_default(),
-            );
-        }
-        (Some(_), None) => read_item(whole, time, out)?,
-        (None, None) if is_bare_header(line) => identify(line, out),
-        _ => out.passed_over += 1,
-    }
-    Ok(())
+#[derive(Default)]
+pub(super) struct Log {
+    /// The number of the line in its thread, which may span files.
+    ordinal: u64,
+    /// A subagent's rollout begins with a copy of its parent's lines.
+    first_own: u64,
+    /// The ordinal of each user turn that is not taken back.
+    prompts: Vec<u64>,
 }
 
-/// A fork repeats its parent's header after its own.
+impl Log {
+    pub fn read(&mut self, line: &Object<'_>, whole: &RawValue, out: &mut Output) -> Result<()> {
+        let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompts);
+        self.ordinal = line.get("ordinal").ok().flatten().unwrap_or(self.ordinal.saturating_add(1));
+        let payload = |value| Object::parse(value, "payload");
+        match (line.hint("type").as_deref(), line.raw("payload")) {
+            (Some("session_meta"), Some(meta)) => return self.read_header(&payload(meta)?, time, out),
+            _ if self.ordinal < self.first_own && line.has("ordinal") => out.passed_over += 1,
+            (Some("response_item"), Some(item)) => read_item(item, time, out)?,
+            (Some("event_msg"), Some(event)) => self.read_event(&payload(event)?, time, out),
+            (Some("compacted"), Some(summary)) => {
+                out.agent_wrote(NoteKind::Compaction, &payload(summary)?.hint("message").unwrap_or_default());
+            }
+            (Some("inter_agent_communication"), Some(message)) => {
+                out.remark(&payload(message)?.hint("content").unwrap_or_default(), time);
+            }
+            (Some(_), None) => read_item(whole, time, out)?,
+            (None, None) if is_bare_header(line) => identify(line, out),
+            _ => out.passed_over += 1,
+        }
+        self.prompts.extend(std::iter::repeat_n(self.ordinal, out.session.prompts - prompts_before));
+        Ok(())
+    }
+
+    fn read_header(&mut self, meta: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
+        let is_first = out.session.id.is_none();
+        // A fork repeats its parent's header after its own.
+        if is_first {
+            identify(meta, out);
+            self.first_own = meta.get("subagent_history_start_ordinal").ok().flatten().unwrap_or(0);
+        }
+        let Some(base) = meta.object("history_base")?.filter(|_| meta.hint("id") == out.session.id) else {
+            return Ok(());
+        };
+        if is_first {
+            self.read_earlier(out)?;
+        }
+        let end: u64 = base.get("end_ordinal_exclusive")?.unwrap_or(u64::MAX);
+        let reverted = self.prompts.iter().filter(|ordinal| **ordinal >= end).count();
+        self.take_back(reverted, time, out);
+        Ok(())
+    }
+
+    /// After a revert, a thread goes on in a file that has only the new lines. Read after the earlier
+    /// files, it continues their session, in whatever order they are imported.
+    fn read_earlier(&mut self, out: &mut Output) -> Result<()> {
+        for path in home::earlier_rollouts(&out.path, out.session.id.as_deref().unwrap_or_default()) {
+            // What is wrong with a line is reported when its own file is imported.
+            let mut take = |record: Record<'_>| {
+                if let Record::Value(_, value) = record {
+                    let _ = Object::parse(value, "").and_then(|line| self.read(&line, value, out));
+                }
+                ControlFlow::Continue(())
+            };
+            let read =
+                File::open(&path).map_err(Into::into).and_then(|file| records::each(file, true, &mut take));
+            read.map_err(|_| {
+                Error::invalid(format!("cannot read {}, which this continues", path.display()))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn read_event(&mut self, event: &Object<'_>, time: Option<Time>, out: &mut Output) {
+        match event.hint("type").as_deref() {
+            Some("thread_name_updated") => out.session.title = event.hint("thread_name"),
+            Some("thread_rolled_back") => {
+                self.take_back(event.get("num_turns").ok().flatten().unwrap_or(1), time, out)
+            }
+            _ => out.passed_over += 1,
+        }
+    }
+
+    fn take_back(&mut self, turns: usize, time: Option<Time>, out: &mut Output) {
+        self.prompts.truncate(self.prompts.len().saturating_sub(turns));
+        if turns > 0 {
+            out.push(super::output::rollback(turns, time));
+        }
+    }
+
+    pub fn end(self, out: &mut Output) {
+        let name = out.session.id.as_ref().and_then(|thread| home::name_of(&out.path, thread));
+        out.session.title = name.or(out.session.title.take());
+    }
+}
+
 fn identify(meta: &Object<'_>, out: &mut Output) {
     if out.session.id.is_some() {
         return;
@@ -62,19 +145,8 @@ fn identify(meta: &Object<'_>, out: &mut Output) {
     out.note_branch(meta.object("git").ok().flatten().and_then(|git| git.hint("branch")));
     let source: Value = meta.get("source").ok().flatten().unwrap_or_default();
     let spawner = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str().map(Into::into);
-    out.note("parent_session_id", meta.hint("parent_thread_id").or(spawner).or(meta.hint("forked_from_id")));
-}
-
-fn read_event(event: &Object<'_>, time: Option<Time>, out: &mut Output) {
-    match event.hint("type").as_deref() {
-        Some("thread_name_updated") => out.session.title = event.hint("thread_name"),
-        Some("thread_rolled_back") => {
-            let notice = Message::new(Role::System, vec![Block::Text(ROLLED_BACK.into())]);
-            let takes_back = event.get("num_turns").ok().flatten().unwrap_or(1);
-            out.push(Message { timestamp: time, takes_back, ..notice });
-        }
-        _ => out.passed_over += 1,
-    }
+    out.note_spawner(meta.hint("parent_thread_id").or(spawner));
+    out.note("parent_session_id", meta.hint("forked_from_id"));
 }
 
 fn read_item(value: &RawValue, time: Option<Time>, out: &mut Output) -> Result<()> {
@@ -131,9 +203,7 @@ fn typed(mut text: &str, time: Option<Time>, out: &mut Output) -> String {
     if is_image_frame || CODEX_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
         return String::new();
     }
-    if text.trim_start().starts_with(IDE_CONTEXT) {
-        text = text.split_once(IDE_REQUEST).map_or(text, |(_, request)| request);
-    }
+    text = wrappers::after_preamble(text).unwrap_or(text);
     while let Some(element) = wrappers::leading(text) {
         match element.name {
             "user_shell_command" => {

@@ -1,0 +1,72 @@
+//! Cursor's agent transcripts. They have no tool results, and their place says whose they are.
+
+use std::path::Path;
+
+use jiff::{civil::DateTime, tz::Offset};
+
+use super::Output;
+use crate::{
+    error::{Error, Result},
+    model::{Role, Time},
+    transcript::{Block, json::Object, wrappers},
+};
+
+pub(super) fn recognizes(line: &Object<'_>) -> bool {
+    let has_content = line.object("message").is_ok_and(|message| message.is_some_and(|it| it.has("content")));
+    line.has("role") && has_content && !line.has("content") && !line.has("type")
+}
+
+pub(super) struct Log {
+    /// Only the user's messages say when.
+    latest: Option<Time>,
+}
+
+impl Log {
+    /// The file is `PROJECT/agent-transcripts/ID/ID.jsonl`, or in `ID/subagents/`.
+    pub fn start(out: &mut Output) -> Self {
+        let path = out.path.clone();
+        let above = |name| {
+            let folder = path.ancestors().find(|folder| folder.ends_with(name))?;
+            folder.parent().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned())
+        };
+        let project = above("agent-transcripts");
+        if project.is_some() || uuid::Uuid::try_parse(&out.stem).is_ok() {
+            out.session.id = Some(out.stem.clone());
+        }
+        out.note("project", project);
+        out.note_spawner(above("subagents"));
+        Self { latest: None }
+    }
+
+    pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
+        let Some(role) = line.hint("role").and_then(|role| Role::read(&role)) else {
+            out.passed_over += 1;
+            return Ok(());
+        };
+        let message = line.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
+        let mut parts = Block::read_all(&message, "content")?;
+        for part in &mut parts {
+            match part {
+                Block::Text(text) if role == Role::User => {
+                    self.latest = wrappers::inner(text, "timestamp").and_then(time).or(self.latest);
+                    *text = wrappers::inner(text, "user_query").unwrap_or(text).to_owned();
+                }
+                Block::Call { awaits_result, .. } => *awaits_result = false,
+                _ => {}
+            }
+        }
+        out.say(role, parts, self.latest);
+        Ok(())
+    }
+}
+
+/// As in `Tuesday, Apr 14, 2026, 3:05 PM (UTC+5:30)`.
+fn time(text: &str) -> Option<Time> {
+    let (local, offset) = text.strip_suffix(')')?.split_once(" (UTC")?;
+    let local = DateTime::strptime("%b %d, %Y, %I:%M %p", local.split_once(", ")?.1).ok()?;
+    let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
+    let hours = if hours.is_empty() { 0 } else { hours.parse::<i8>().ok()? };
+    let seconds =
+        i32::from(hours) * 3600 + i32::from(hours.signum()) * i32::from(minutes.parse::<u8>().ok()?) * 60;
+    Some(Time::from_millis(Offset::from_seconds(seconds).ok()?.to_timestamp(local).ok()?.as_millisecond()))
+}
