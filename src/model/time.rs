@@ -46,6 +46,29 @@ impl Time {
         TimeZone::UTC.to_datetime(self.timestamp()).date()
     }
 
+    /// In this machine's time zone.
+    pub fn local_date(self) -> civil::Date {
+        TimeZone::system().to_datetime(self.timestamp()).date()
+    }
+
+    /// The first and last moment of `today` or `yesterday` in this machine's time zone, or the moment `7d` ago.
+    pub fn relative(text: &str) -> Option<[Self; 2]> {
+        let (text, today) = (text.trim().to_lowercase(), Self::now().local_date());
+        let day = match text.as_str() {
+            "today" => today,
+            "yesterday" => today.yesterday().ok()?,
+            // A bare number is Unix time.
+            _ if !text.contains(char::is_alphabetic) => return None,
+            _ => {
+                let ago = humantime::parse_duration(text.trim_end_matches(" ago")).ok()?;
+                return Some([Self(Self::now().0.checked_sub(ago.as_millis().try_into().ok()?)?.max(0)); 2]);
+            }
+        };
+        let start =
+            |day: civil::Date| Some(TimeZone::system().to_timestamp(day.into()).ok()?.as_millisecond());
+        Some([Self(start(day)?), Self(start(day.tomorrow().ok()?)? - 1)])
+    }
+
     /// For people to read.
     pub fn to_minute(self) -> String {
         self.timestamp().strftime("%Y-%m-%d %H:%M UTC").to_string()

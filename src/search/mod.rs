@@ -14,7 +14,7 @@ mod readable;
 mod spelling;
 mod walk;
 
-pub use excerpt::marked_pieces;
+pub use excerpt::{marked_pieces, narrowed};
 pub use funnel::{ContextHits, Findings, Funnel, Search, SessionHits};
 pub use hits::Hit;
 pub use index::Indexes;

@@ -13,6 +13,7 @@ mod connect;
 mod edit;
 mod erase;
 mod facts;
+mod ids;
 mod items;
 mod job_lists;
 mod jobs;

@@ -9,7 +9,8 @@ use utoipa_axum::routes;
 use super::{Router, Shared, input::Input, limits::tokens};
 use crate::{
     error::Result,
-    model::{EngineName, Identity, Time},
+    model::{EngineName, Identity, SessionId, Time},
+    store::{ItemFilter, Metadata},
     summarize::{Backlog, PageResults},
     text::Tokens,
 };
@@ -50,6 +51,11 @@ async fn summarize_pages(
 struct BriefingRequest {
     /// Only sessions that ended at or after this time.
     since: Option<Time>,
+    #[param(ignore)]
+    #[param(value_type = Option<String>)]
+    metadata: Option<Metadata>,
+    /// Instead of recent sessions: this one's requests, rules, actions and files, for after a compaction.
+    session_id: Option<SessionId>,
     /// Default 1000.
     max_tokens: Option<Tokens>,
 }
@@ -61,6 +67,8 @@ struct Briefing {
 }
 
 /// Recent sessions' TL;DRs and topics with their node ids, for an agent's opening context
+///
+/// `metadata.KEY=VALUE` keeps the sessions with that value.
 #[utoipa::path(get, path = "/briefing", tag = "Sessions", params(BriefingRequest),
     responses((status = 200, description = "Newest first, within `max_tokens`", body = Briefing)))]
 async fn briefing(
@@ -69,9 +77,13 @@ async fn briefing(
     Input(request): Input<BriefingRequest>,
 ) -> Result<Json<Briefing>> {
     let budget = tokens(request.max_tokens.unwrap_or(Tokens(1000)), "max_tokens")?;
-    Ok(Json(Briefing {
-        text: app.compositions.sessions.briefing(&identity.owner, request.since, budget).await?,
-    }))
+    let filter =
+        ItemFilter { since: request.since, until: None, metadata: request.metadata.unwrap_or_default() };
+    let text = match request.session_id {
+        Some(session) => app.compositions.sessions.reminder(identity, &session, budget).await?,
+        None => app.compositions.sessions.briefing(&identity.owner, &filter, budget).await?,
+    };
+    Ok(Json(Briefing { text }))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -28,6 +28,7 @@ pub(super) fn routes() -> Router {
         .routes(routes!(append_turns, list_turns))
         .routes(routes!(summarize_session, get_summary))
         .routes(routes!(get_topics))
+        .routes(routes!(complete_id))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -104,7 +105,7 @@ async fn append_turns(
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct ListSessions {
+pub(super) struct ListSessions {
     /// Sessions that ended at or after this time.
     since: Option<Time>,
     /// Sessions that started at or before this time.
@@ -125,7 +126,7 @@ struct ListSessions {
 }
 
 #[derive(Serialize, ToSchema)]
-struct SessionList {
+pub(super) struct SessionList {
     sessions: Vec<SessionEntry>,
     next_cursor: Option<String>,
 }
@@ -135,7 +136,7 @@ struct SessionList {
 /// `metadata.KEY=VALUE` keeps the sessions with that value.
 #[utoipa::path(get, path = "/sessions", tag = "Sessions", params(ListSessions),
     responses((status = 200, description = "One page", body = SessionList)))]
-async fn list_sessions(
+pub(super) async fn list_sessions(
     State(app): Shared,
     identity: Identity,
     Input(list): Input<ListSessions>,
@@ -162,6 +163,37 @@ async fn get_session(
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<SessionEntry>> {
     app.compositions.sessions.described(&identity.owner, &id).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct CompleteId {
+    /// A session's, an item's or a node's id, in which a beginning may stand for the session's.
+    #[param(example = "s")]
+    id: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct CompletedId {
+    /// As it was sent, if no session's id begins so.
+    id: String,
+    /// For people to type: at present, no other session's id begins with it.
+    short_id: String,
+}
+
+/// Complete the beginning of a session's id
+///
+/// If several begin so, the 400 names some. The other routes take only whole ids.
+#[utoipa::path(get, path = "/complete_id", tag = "Sessions", params(CompleteId),
+    responses((status = 200, description = "The id, whole and short", body = CompletedId)))]
+async fn complete_id(
+    State(app): Shared,
+    Identity { owner, .. }: Identity,
+    Input(CompleteId { id }): Input<CompleteId>,
+) -> Result<Json<CompletedId>> {
+    let id = app.store.complete_id(&owner, &id).await?;
+    Ok(Json(CompletedId { short_id: app.store.short_id(&owner, &id).await?.to_owned(), id }))
 }
 
 /// Delete a session

@@ -1,10 +1,12 @@
-//! Recent sessions in a few lines each, for an agent's opening context.
+//! What an agent should know as it starts: recent sessions, or its own after a compaction.
 
 use super::Sessions;
 use crate::{
+    engine::Options,
     error::Result,
-    model::{Owner, Time},
-    store::{ItemFilter, Page},
+    facts::{EndState, Ending},
+    model::{EngineName, Identity, Owner, SUBAGENT, SessionId},
+    store::{ItemFilter, Listed, Page},
     text::{Tokens, clip, single_line},
 };
 
@@ -12,21 +14,13 @@ use crate::{
 const LEAST_PER_SESSION: usize = 12;
 
 impl Sessions {
-    /// Newest first, as many whole lines as fit `budget`.
-    pub async fn briefing(&self, owner: &Owner, since: Option<Time>, budget: Tokens) -> Result<String> {
-        let page = Page { limit: (budget.0 / LEAST_PER_SESSION).clamp(1, 1000), cursor: None };
+    /// Newest first, as many whole lines as fit `budget`. A subagent's work is told by its parent.
+    pub async fn briefing(&self, owner: &Owner, filter: &ItemFilter, budget: Tokens) -> Result<String> {
+        let page = Page { limit: (budget.0 / LEAST_PER_SESSION).clamp(50, 1000), cursor: None };
         let (mut text, mut used) = (String::new(), Tokens::ZERO);
-        for listed in self.list(owner, &ItemFilter { since, ..ItemFilter::default() }, &page).await?.0 {
-            let title = single_line(&clip(listed.title.as_deref().unwrap_or("Untitled"), 120));
-            let day = listed.item.period.end.date();
-            let row = self.row_of(listed, Default::default()).await?;
-            let tldr = row.tldr.as_deref().map_or("not summarized yet".into(), single_line);
-            let heading = format!("## {day}: {title} ({})\nTL;DR: {tldr}\n", row.drill_node_id);
-            let topics = row
-                .topics
-                .iter()
-                .map(|topic| format!("- {} ({})\n", single_line(&topic.title), topic.drill_node_id));
-            for lines in [heading].into_iter().chain(topics) {
+        let (sessions, _) = self.list(owner, filter, &page).await?;
+        for listed in sessions.into_iter().filter(|listed| !listed.item.metadata.contains_key(SUBAGENT)) {
+            for lines in self.lines_on(owner, listed).await? {
                 used += Tokens::of(&lines);
                 if used > budget {
                     return Ok(if text.is_empty() { budget.clip(&lines).into_owned() } else { text });
@@ -36,4 +30,46 @@ impl Sessions {
         }
         Ok(text)
     }
+
+    async fn lines_on(&self, owner: &Owner, listed: Listed) -> Result<Vec<String>> {
+        let title = single_line(&clip(listed.title.as_deref().unwrap_or("Untitled"), 120));
+        let (day, facts) = (listed.item.period.end.date(), self.facts(owner, &listed.item).await?);
+        let row = self.row_of(listed, facts).await?;
+        let tldr = row.tldr.as_deref().map_or("not summarized yet".into(), single_line);
+        let open = row.facts.ending.as_ref().and_then(left_open).unwrap_or_default();
+        let heading = format!("## {day}: {title} ({})\nTL;DR: {tldr}\n{open}", row.drill_node_id);
+        let topics = row
+            .topics
+            .iter()
+            .map(|topic| format!("- {} ({})\n", single_line(&topic.title), topic.drill_node_id));
+        Ok([heading].into_iter().chain(topics).collect())
+    }
+
+    /// The session's requests, rules, actions and files, as a compaction keeps them. It calls no model and stores nothing.
+    pub async fn reminder(&self, identity: Identity, session: &SessionId, budget: Tokens) -> Result<String> {
+        let item = self.entry(&identity.owner, session).await?.item;
+        let options = Options { engine: Some(EngineName::Extractive), ..Options::default() };
+        let summarizer = self.summarizing.engines.summarizer(identity, options)?;
+        let (mut summary, mut unread) = (String::new(), 0..item.turn_count);
+        loop {
+            let turns = self.items.store.abridged_turns(item.key, unread.clone()).await?;
+            if turns.is_empty() {
+                return Ok(summary);
+            }
+            unread.start += turns.len();
+            (summary, _) = summarizer.fold(&summary, turns.into(), &[], budget).await?;
+        }
+    }
+}
+
+fn left_open(Ending { state, text, .. }: &Ending) -> Option<String> {
+    let how = match state {
+        EndState::Answered => return None,
+        EndState::Asked => "the agent asked",
+        EndState::Interrupted => "the user interrupted it",
+        EndState::Failed => "it stopped on an error",
+        EndState::Open => "it stopped mid-work",
+    };
+    let text = single_line(&clip(text, 160));
+    Some(if text.is_empty() { format!("Left open: {how}.\n") } else { format!("Left open: {how}: {text}\n") })
 }

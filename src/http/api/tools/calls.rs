@@ -7,6 +7,7 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::brevity::{clip_texts, keep_headlines, keep_newest, shorten};
 use crate::{
     app::App,
     error::{Code, Error, Result},
@@ -14,23 +15,8 @@ use crate::{
         input::{Input, PathId},
         search, sessions,
     },
-    model::{Identity, SessionId},
+    model::{Identity, SessionId, Time},
 };
-
-const UNREAD: &[&str] = &[
-    "score",
-    "best_score",
-    "n_hits",
-    "highlights",
-    "level",
-    "namespace",
-    "provenance",
-    "grounding",
-    "domain",
-    "depth",
-    "query",
-    "top_titles",
-];
 
 pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let tools: Vec<Tool> = serde_json::from_str(include_str!("tools.json")).expect("tools.json lists tools");
@@ -64,14 +50,25 @@ pub async fn call(
 }
 
 async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObject) -> Result<Value> {
-    let (app, mut arguments) = (State(app), Value::from(arguments));
-    for (name, schema) in tool.input_schema["properties"].as_object().into_iter().flatten() {
-        if arguments[name].is_null() && !schema["default"].is_null() {
-            arguments[name] = schema["default"].clone();
-        }
-    }
+    let is_sized = arguments.get("top_k").is_some_and(|count| !count.is_null());
+    let (mut arguments, app) = (for_route(&app, &caller, tool, arguments).await?, State(app));
+    let is_search = tool.name.ends_with("_search");
+    let chars = arguments.as_object_mut().filter(|_| is_search).and_then(|it| it.shift_remove("max_chars"));
+    let chars =
+        chars.map(|chars| chars.as_u64().ok_or_else(|| Error::invalid("`max_chars` must be a whole number")));
+    let chars = chars.transpose()?;
     let mut answer = match &*tool.name {
-        "summary_search" => value(search::summary_search(app, caller, Input::from_json(&arguments)?).await?),
+        "summary_search" => {
+            let Json(mut found) = search::summary_search(app, caller, Input::from_json(&arguments)?).await?;
+            // The hits name their topics too.
+            found.stage1_hits.truncate(if is_sized { usize::MAX } else { 1 });
+            json!(found)
+        }
+        "session_list" => {
+            let mut list = value(sessions::list_sessions(app, caller, Input::from_json(&arguments)?).await?);
+            keep_headlines(&mut list);
+            list
+        }
         "drill_tree" => value(search::drill_tree(app, caller, Input::from_json(&arguments)?).await?),
         "session_search" => value(search::session_search(app, caller, Input::from_json(&arguments)?).await?),
         "session_expand" => value(search::session_expand(app, caller, Input::from_json(&arguments)?).await?),
@@ -83,67 +80,55 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
             row
         }
     };
+    if let Some(chars) = chars.filter(|chars| *chars > 0) {
+        clip_texts(&mut answer, chars as usize);
+    }
     shorten(&mut answer);
     if ["hits", "candidate_items"].iter().any(|list| answer[list] == json!([])) {
-        answer["hint"] =
-            "Nothing matched. Try other or fewer words and no filters, or list the sessions with \
-                          drill_tree on `conversation_session`."
-                .into();
+        answer["hint"] = "Nothing matched. Try other or fewer words and no filters, or session_list.".into();
     } else if answer["weak"] == true {
         answer["hint"] = "Nothing matches well, so this is probably not in the record.".into();
     }
     Ok(answer)
 }
 
+/// With the tool's defaults, and with what only a tool takes spelled out: beginnings of ids, `7d`, `project`.
+async fn for_route(app: &App, caller: &Identity, tool: &Tool, mut arguments: JsonObject) -> Result<Value> {
+    arguments.retain(|_, value| !value.is_null());
+    for (name, schema) in tool.input_schema["properties"].as_object().into_iter().flatten() {
+        if let Some(default) = schema.get("default") {
+            arguments.entry(name).or_insert(default.clone());
+        }
+    }
+    for name in ["session_id", "node_id"] {
+        if let Some(Value::String(id)) =
+            arguments.get_mut(name).filter(|id| id.as_str().is_some_and(|id| !id.contains('\0')))
+        {
+            *id = app.store.complete_id(&caller.owner, id).await?;
+        }
+    }
+    for (end, name) in ["since", "until"].into_iter().enumerate() {
+        if let Some(span) = arguments.get(name).and_then(Value::as_str).and_then(Time::relative) {
+            arguments.insert(name.into(), json!(span[end]));
+        }
+    }
+    if let Some(project) = arguments.shift_remove("project")
+        && let Value::Object(metadata) = arguments.entry("metadata").or_insert(json!({}))
+    {
+        metadata.insert("project".into(), project);
+    }
+    Ok(arguments.into())
+}
+
 fn value(Json(answer): Json<impl Serialize>) -> Value {
     json!(answer)
-}
-
-/// Of each list. How many went is said beside it.
-fn keep_newest(facts: &mut Value) {
-    const MOST: usize = 20;
-    for (name, mut fact) in facts.as_object_mut().map(std::mem::take).unwrap_or_default() {
-        let earlier =
-            fact.as_array_mut().map_or(0, |list| list.drain(..list.len().saturating_sub(MOST)).count());
-        if earlier > 0 {
-            facts[format!("earlier_{name}")] = earlier.into();
-        }
-        if fact != json!([]) {
-            facts[name] = fact;
-        }
-    }
-}
-
-fn shorten(value: &mut Value) {
-    match value {
-        Value::Array(entries) => entries.iter_mut().for_each(shorten),
-        Value::Object(fields) => fields.retain(|name, field| match name.as_str() {
-            // Their keys are the caller's own.
-            "drilled" => {
-                field.as_object_mut().into_iter().flatten().for_each(|(_, hits)| shorten(hits));
-                true
-            }
-            "corrected" => *field != json!({}),
-            "metadata" if field.get("keywords").is_none_or(Value::is_string) => *field != json!({}),
-            "warnings" | "tools" | "keywords" | "truncated" | "start_char" | "weak" => {
-                *field != json!([]) && *field != false && *field != 0
-            }
-            _ => {
-                shorten(field);
-                !field.is_null() && !UNREAD.contains(&name.as_str())
-            }
-        }),
-        _ => {}
-    }
 }
 
 fn advice(error: &Error) -> String {
     // What follows the first clause of these names HTTP routes, which an agent here cannot call.
     let cause = error.detail.split("; GET ").next().unwrap_or_default();
     let next = match error.code {
-        Code::NotFound => {
-            "Take the id from a summary_search result, or list the sessions with drill_tree on `conversation_session`."
-        }
+        Code::NotFound => "Take the id from a summary_search result, or from session_list.",
         Code::InvalidRequest => "Correct that argument and call again.",
         Code::SemanticUnavailable => "Call again without `method`.",
         _ => "The fault is the server's: try again in a moment.",

@@ -1,5 +1,6 @@
 //! The recall tools: one set for MCP and for agents that call them over plain HTTP.
 
+mod brevity;
 mod calls;
 
 use axum::{Json, extract::State};

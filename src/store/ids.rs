@@ -1,0 +1,58 @@
+//! Sessions' ids by their beginnings.
+
+use super::Store;
+use crate::{
+    error::{Error, Result},
+    model::Owner,
+    text::head,
+};
+
+/// An id up to this length is likely a name, and is shown whole.
+const LONGEST_NAME: usize = 20;
+const SHORTEST_SHOWN: usize = 8;
+const MOST_NAMED: usize = 5;
+
+impl Store {
+    /// `typed` is a session's, an item's or a node's id. Where only one session's id begins as the one
+    /// in it does, that is filled in.
+    pub async fn complete_id(&self, owner: &Owner, typed: &str) -> Result<String> {
+        let namespace = typed.split_once(':').filter(|(name, _)| self.namespaces.check(name, "").is_ok());
+        let (lead, rest) = typed.split_at(namespace.map_or(0, |(name, _)| name.len() + 1));
+        let (beginning, tail) = rest.split_at(rest.find(['/', '~']).unwrap_or(rest.len()));
+        if beginning.is_empty() || self.namespaces.check(typed, "").is_ok() {
+            return Ok(typed.to_owned());
+        }
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT session_id FROM summary_items WHERE owner = $1 AND session_id >= $2 AND session_id < $3 \
+             ORDER BY session_id LIMIT $4",
+        );
+        let query = query.bind(owner.key()).bind(beginning).bind(format!("{beginning}{}", char::MAX));
+        let ids: Vec<String> = query.bind(MOST_NAMED as i64).fetch_all(&self.pool).await?;
+        match &ids[..] {
+            [] => Ok(typed.to_owned()),
+            [first, others @ ..] if others.is_empty() || first == beginning => {
+                Ok(format!("{lead}{first}{tail}"))
+            }
+            _ => Err(Error::invalid(format!(
+                "several sessions' ids begin with `{beginning}`, such as {}",
+                ids.join(", ")
+            ))),
+        }
+    }
+
+    /// A beginning that no other session's id has at present.
+    pub async fn short_id<'a>(&self, owner: &Owner, id: &'a str) -> Result<&'a str> {
+        if id.chars().count() <= LONGEST_NAME || id.contains(['/', '~', ':']) {
+            return Ok(id);
+        }
+        let query = sqlx::query_as(
+            "SELECT (SELECT MAX(session_id) FROM summary_items WHERE owner = $1 AND session_id < $2), \
+             (SELECT MIN(session_id) FROM summary_items WHERE owner = $1 AND session_id > $2)",
+        );
+        let (before, after): (Option<String>, Option<String>) =
+            query.bind(owner.key()).bind(id).fetch_one(&self.pool).await?;
+        let shared = |other: String| other.chars().zip(id.chars()).take_while(|(a, b)| a == b).count();
+        let needed = before.into_iter().chain(after).map(shared).max().unwrap_or(0) + 1;
+        Ok(head(id, needed.max(SHORTEST_SHOWN)))
+    }
+}
