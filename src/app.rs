@@ -1,8 +1,11 @@
 //! The services, put together from the settings.
 
-use std::{fs::File, sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use futures_util::FutureExt;
 use serde::Serialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -17,6 +20,7 @@ use crate::{
     jobs::{self, Worker},
     llm::{Edge, Llm},
     model::{EngineName, Owner},
+    runtime::data_folder::{DataFolder, Lock},
     search::{
         Indexes, Search,
         embed::{Embedder, Readiness},
@@ -39,7 +43,7 @@ pub struct App {
     pub worker: Arc<Worker>,
     /// Cancelled when shutdown begins.
     pub stopping: CancellationToken,
-    data_dir_lock: File,
+    locks: Mutex<Vec<Lock>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -57,32 +61,52 @@ pub struct OwnerStatus {
 }
 
 impl App {
-    /// Opens the data, and starts the background work.
+    /// Claims the data folder, opens the data, and starts the background work.
     pub async fn start(settings: Settings) -> anyhow::Result<Arc<Self>> {
-        let redactor =
-            if settings.redact { Redactor::new(&settings.redact_patterns)? } else { Redactor::off() };
         let data_dir = settings.store.data_dir()?;
-        let data_dir_lock =
-            claim(&data_dir).with_context(|| format!("cannot use the data folder {}", data_dir.display()))?;
         // Loading the vocabulary takes a moment that no request should wait for.
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
-        let mut store = Store::open(&settings.store).await?;
+        let locks = DataFolder(data_dir.clone()).claim(settings.listen).await?;
+        let app = Self::open(settings, locks).await?;
+        let Self { settings, store, keyring, summarizing, compositions, search, worker, stopping, .. } =
+            &*app;
         if let Err(error) = store.clean_old_file().await {
             tracing::warn!(%error, "cannot rewrite the database, so deleted text may stay in it until the next start");
         }
-        let keyring = Keyring::new(store.clone());
         ensure!(
             settings.listen.ip().is_loopback() || settings.trust_headers || keyring.has_keys().await?,
             "{} is reachable from other machines, and anyone could claim any identity in the headers; make a key with \
              `recap key create`, listen on 127.0.0.1, or set RECAP_TRUST_HEADERS=true behind a gateway that sets them",
             settings.listen
         );
+        store.queue_missing_embeddings().await?;
+        vocabulary.await?;
+
+        worker.start(&summarizing.tasks, stopping);
+        let background = [
+            search.indexes.clone().follow_writes().boxed(),
+            jobs::sweep::run(store.clone(), search.indexes.clone(), data_dir.join("swept")).boxed(),
+            Watcher::new(&settings.watch, store.clone(), compositions.clone()).run().boxed(),
+            tally_backlog(compositions.clone()).boxed(),
+            search.embedder.clone().keep_loading().boxed(),
+        ];
+        for work in background {
+            summarizing.tasks.spawn(stopping.clone().run_until_cancelled_owned(work));
+        }
+        Ok(app)
+    }
+
+    /// With no background work. It may search only if one of the `locks` is that of the indexes.
+    pub(crate) async fn open(settings: Settings, locks: Vec<Lock>) -> anyhow::Result<Arc<Self>> {
+        let redactor =
+            if settings.redact { Redactor::new(&settings.redact_patterns)? } else { Redactor::off() };
+        let data_dir = settings.store.data_dir()?;
+        let mut store = Store::open(&settings.store).await?;
         let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
         let edge = Edge { settings: &settings.llm, accounts, hash_key };
         let llm = Llm::new(&edge)?;
         let embedder = Arc::new(Embedder::new(&settings.embed, &edge, &data_dir, redactor.clone())?);
         store.embedding_model = embedder.name.clone();
-        store.queue_missing_embeddings().await?;
         let summarizing = SummarizeContext {
             engines: Engines::new(llm, redactor.clone()),
             redactor,
@@ -90,33 +114,17 @@ impl App {
         };
         let compositions = Arc::new(Compositions::new(&summarizing, &store, &settings)?);
         let indexes = Indexes::new(store.clone(), data_dir.join("index"));
-        let search =
-            Arc::new(Search { store: store.clone(), indexes: indexes.clone(), embedder: embedder.clone() });
-        vocabulary.await?;
-
-        let (worker, stopping) =
-            (Worker::new(store.clone(), compositions.clone(), search.clone()), CancellationToken::new());
-        worker.start(&summarizing.tasks, &stopping);
-        let background = [
-            indexes.clone().follow_writes().boxed(),
-            jobs::sweep::run(store.clone(), indexes, data_dir.join("swept")).boxed(),
-            Watcher::new(&settings.watch, store.clone(), compositions.clone()).run().boxed(),
-            tally_backlog(compositions.clone()).boxed(),
-            async move { embedder.load().await }.boxed(),
-        ];
-        for work in background {
-            summarizing.tasks.spawn(stopping.clone().run_until_cancelled_owned(work));
-        }
+        let search = Arc::new(Search { store: store.clone(), indexes, embedder });
         Ok(Arc::new(Self {
+            keyring: Keyring::new(store.clone()),
+            worker: Worker::new(store.clone(), compositions.clone(), search.clone()),
             settings,
             store,
-            keyring,
             summarizing,
             compositions,
             search,
-            worker,
-            stopping,
-            data_dir_lock,
+            stopping: CancellationToken::new(),
+            locks: Mutex::new(locks),
         }))
     }
 
@@ -142,7 +150,10 @@ impl App {
         if tokio::time::timeout_at(deadline, finish).await.is_err() {
             tracing::warn!("stopping with work unfinished; it runs again after the next start or retry");
         }
-        let _ = self.data_dir_lock.unlock();
+        // A child process that is being started shares them, so closing alone might not free them.
+        for lock in self.locks.lock().expect("no panic under this lock").drain(..) {
+            let _ = lock.unlock();
+        }
     }
 }
 
@@ -150,11 +161,4 @@ async fn tally_backlog(compositions: Arc<Compositions>) {
     if let Err(error) = compositions.sessions.tally_backlog().await {
         tracing::warn!(%error, "cannot read old sessions' facts; each gets them when it is next asked for");
     }
-}
-
-/// Two servers would write over each other's indexes.
-fn claim(data_dir: &std::path::Path) -> anyhow::Result<File> {
-    let lock = File::create(data_dir.join("serve.lock"))?;
-    lock.try_lock().context("another recap is serving from it; give each its own RECAP_DATA_DIR")?;
-    Ok(lock)
 }

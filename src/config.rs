@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::Context;
-use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser, value_parser};
+use clap::{ArgAction, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, value_parser};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::sqlite::SqliteConnectOptions;
 
@@ -271,7 +271,7 @@ pub const SHORT_QUIET: Duration = Duration::from_secs(2);
 const SQLITE_FILE: &str = "summarization.db";
 
 impl StoreSettings {
-    fn data_path(&self) -> anyhow::Result<PathBuf> {
+    pub fn data_path(&self) -> anyhow::Result<PathBuf> {
         let platform = || Some(directories::ProjectDirs::from("", "", "recap")?.data_dir().to_owned());
         self.data_dir.clone().or_else(platform).context("this account has no home folder: set RECAP_DATA_DIR")
     }
@@ -317,6 +317,13 @@ impl StoreSettings {
 }
 
 impl Settings {
+    /// For a command that does a service's work itself.
+    pub fn from_variables() -> Result<Self, clap::Error> {
+        Self::from_arg_matches(
+            &Self::augment_args(clap::Command::new("recap")).try_get_matches_from(["recap"])?,
+        )
+    }
+
     pub fn quiet_time(&self) -> QuietTime {
         let default = if self.llm.model.is_some() { Duration::from_secs(300) } else { SHORT_QUIET };
         self.summarize_after.unwrap_or(QuietTime(Some(default)))

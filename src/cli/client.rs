@@ -1,6 +1,9 @@
-//! The commands' way to a running service.
+//! The commands' way to the routes: a running service's, or else their own on the data folder.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use clap::Args;
@@ -8,9 +11,12 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+use super::local::Local;
 use crate::{
+    config::{Settings, StoreSettings},
     error::{Code, Error, Result},
     model::{TenantId, UserId},
+    runtime::data_folder::{DataFolder, PAUSE, Service},
 };
 
 const LOCAL: &str = "local";
@@ -18,9 +24,9 @@ const TRIES_WHEN_OVERLOADED: usize = 30;
 
 #[derive(Args, Clone, Debug)]
 pub struct Connection {
-    /// Where the service runs
-    #[arg(long, env = "RECAP_URL", default_value = "http://127.0.0.1:8080", hide_env_values = true)]
-    url: Url,
+    /// Where the service runs [default: the one on the data folder, else one at 127.0.0.1:8080, else none is needed]
+    #[arg(long, env = "RECAP_URL", hide_env_values = true)]
+    url: Option<Url>,
 
     /// The service's API key, if it has keys
     #[arg(long, env = "RECAP_API_KEY", hide_env_values = true)]
@@ -33,31 +39,112 @@ pub struct Connection {
     /// User who owns the data [default: the key's, or `local`]
     #[arg(long, env = "RECAP_USER")]
     user: Option<UserId>,
+
+    #[command(flatten)]
+    store: StoreSettings,
+}
+
+/// What a command needs beside the database, if it works on the data folder itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Needs {
+    Nothing,
+    /// Other commands that search wait until it is closed.
+    Index,
+    IndexAndEmbedder,
+}
+
+impl Needs {
+    pub fn of_search(method: &str) -> Self {
+        if method == "keyword" { Self::Index } else { Self::IndexAndEmbedder }
+    }
 }
 
 pub(super) struct Client {
     http: reqwest::Client,
+    url: Url,
     connection: Connection,
+    pub local: Option<Local>,
+}
+
+impl Connection {
+    async fn find(&self, needs: Needs) -> anyhow::Result<(Url, Option<Local>)> {
+        if let Some(url) = &self.url {
+            return Ok((url.clone(), None));
+        }
+        let settings = Settings { store: self.store.clone(), ..Settings::from_variables()? };
+        let (folder, usual) = (DataFolder(self.store.data_path()?), url_of(settings.listen)?);
+        let mut has_asked = settings.listen.port() == 0;
+        let indexing = loop {
+            if let Service::Running(address) = folder.service().await? {
+                return Ok((address.map_or(Ok(usual), url_of)?, None));
+            } else if !std::mem::replace(&mut has_asked, true) && is_recap(&usual).await {
+                return Ok((usual, None));
+            }
+            self.store.data_dir()?;
+            if needs == Needs::Nothing {
+                break None;
+            }
+            // Whoever has it may be a service that has only just started.
+            match folder.try_indexing()? {
+                Some(lock) => break Some(lock),
+                None => tokio::time::sleep(PAUSE).await,
+            }
+        };
+        let local = Local::open(settings, indexing).await?;
+        if needs == Needs::IndexAndEmbedder {
+            // A search then says why it goes by keyword.
+            let _ = local.app.search.embedder.load(false).await;
+        }
+        Ok(("http://localhost".parse()?, Some(local)))
+    }
+}
+
+fn url_of(mut address: SocketAddr) -> anyhow::Result<Url> {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    Ok(format!("http://{address}").parse()?)
+}
+
+/// Any program may have that port, so it is sent no key and no identity. recap refuses that in its own words.
+async fn is_recap(url: &Url) -> bool {
+    let ask = async {
+        let answer =
+            http_client(url)?.get(url.join("status")?).timeout(Duration::from_secs(2)).send().await?;
+        anyhow::Ok(answer.json::<Error>().await?.code)
+    };
+    matches!(
+        ask.await,
+        Ok(Code::IdentityRequired | Code::Unauthorized | Code::Overloaded | Code::StoreUnavailable)
+    )
+}
+
+fn http_client(url: &Url) -> anyhow::Result<reqwest::Client> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "RECAP_URL must start with http:// or https://");
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+    if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
+        http = http.no_proxy();
+    }
+    if url.scheme() == "http" {
+        http = http.tls_certs_only([]);
+    }
+    Ok(http.read_timeout(Duration::from_secs(300)).build()?)
 }
 
 impl Client {
     /// Also gives the answer to `GET /status`, which proves that the service is there and takes us.
-    pub async fn connect(connection: Connection) -> anyhow::Result<(Self, Value)> {
-        let url = &connection.url;
-        ensure!(matches!(url.scheme(), "http" | "https"), "RECAP_URL must start with http:// or https://");
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()) {
-            http = http.no_proxy();
-        }
-        if url.scheme() == "http" {
-            http = http.tls_certs_only([]);
-        }
-        let mut client = Self { http: http.read_timeout(Duration::from_secs(300)).build()?, connection };
+    pub async fn connect(connection: Connection, needs: Needs) -> anyhow::Result<(Self, Value)> {
+        let (url, local) = connection.find(needs).await?;
+        let mut client = Self { http: http_client(&url)?, url, connection, local };
         loop {
             let outcome = client.send(client.request(Method::GET, &["status"])).await;
             // A key may fix the tenant and the user, so the defaults are sent only when asked for.
-            let Connection { tenant, user, url, .. } = &mut client.connection;
+            let Connection { tenant, user, .. } = &mut client.connection;
             match outcome {
                 Ok(status) => return Ok((client, status)),
                 Err(error) if error.code == Code::IdentityRequired && user.is_none() => {
@@ -66,16 +153,39 @@ impl Client {
                 Err(error) if error.code == Code::IdentityRequired && tenant.is_none() => {
                     *tenant = LOCAL.parse().ok();
                 }
-                Err(error) => {
-                    return Err(error).context(format!("cannot use {}", url.origin().ascii_serialization()));
-                }
+                Err(error) => return Err(error).context(format!("cannot use {}", client.place()?)),
             }
         }
     }
 
+    /// Where the data is, for messages.
+    pub fn place(&self) -> anyhow::Result<String> {
+        match self.local {
+            Some(_) => self.connection.store.database_name(),
+            None => Ok(self.url.origin().ascii_serialization()),
+        }
+    }
+
+    /// Do this before printing, which can block for as long as a pager is open.
+    pub async fn close(self) {
+        if let Some(local) = self.local {
+            local.close().await;
+        }
+    }
+
+    /// The whole id for the beginning of one, and the shortest beginning.
+    pub async fn complete(&self, id: &str) -> Result<[String; 2]> {
+        match self.send(self.request(Method::GET, &["complete_id"]).query(&[("id", id)])).await {
+            Ok(ids) => Ok(["id", "short_id"].map(|key| ids[key].as_str().unwrap_or(id).to_owned())),
+            // An earlier release's service.
+            Err(error) if error.code == Code::NotFound => Ok([id.to_owned(), id.to_owned()]),
+            Err(error) => Err(error),
+        }
+    }
+
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        let Connection { url, api_key, tenant, user } = &self.connection;
-        let mut url = url.clone();
+        let Connection { api_key, tenant, user, .. } = &self.connection;
+        let mut url = self.url.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
         let mut request = self.http.request(method, url);
         let owner = [
@@ -107,7 +217,11 @@ impl Client {
     pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
         let mut tries_left = TRIES_WHEN_OVERLOADED;
         loop {
-            let response = request.try_clone().expect("no body is a stream").send().await.map_err(lost)?;
+            let request = request.try_clone().expect("no body is a stream");
+            let response = match &self.local {
+                Some(local) => local.answer(request.build().map_err(lost)?).await?,
+                None => request.send().await.map_err(lost)?,
+            };
             let status = response.status();
             if status.is_success() {
                 return Ok(response);

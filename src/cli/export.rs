@@ -5,7 +5,7 @@ use clap::Args;
 use reqwest::Method;
 use tokio::io::AsyncWriteExt;
 
-use super::client::{Client, Connection};
+use super::client::{Client, Connection, Needs};
 
 #[derive(Args, Debug)]
 pub struct Export {
@@ -18,7 +18,7 @@ pub struct Export {
 }
 
 pub(super) async fn run(Export { connection, .. }: Export) -> anyhow::Result<()> {
-    let (client, _) = Client::connect(connection).await?;
+    let (client, _) = Client::connect(connection, Needs::Nothing).await?;
     let (mut response, mut out) =
         (client.open(client.request(Method::GET, &["export"])).await?, tokio::io::stdout());
     let cut_short = "the export was cut short, and is not whole; the service's log says why";

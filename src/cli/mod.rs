@@ -1,18 +1,29 @@
 //! The `recap` command.
 
+mod brief;
 mod client;
 mod export;
 mod facts;
+mod filter;
+mod hook;
 mod import;
 mod key;
+mod list;
+mod local;
+mod mcp;
+mod resume;
 mod search;
 mod serve;
 mod show;
 mod terminal;
 
-use std::{io, process::ExitCode, time::Duration};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Settings;
 
@@ -28,20 +39,44 @@ pub struct Cli {
 pub enum Command {
     /// Run the service
     Serve(Box<Settings>),
-    /// Send transcript files or folders to a running service
+    /// Store the sessions in transcript files or folders; by default, those of your coding agents
     Import(Box<import::Import>),
     /// Find sessions and the turns in them
     Search(Box<search::Search>),
+    /// Print the newest sessions, a line each
+    List(Box<list::List>),
     /// Print a session's topics, a topic's turns, or the turns around one turn
     Show(Box<show::Show>),
+    /// Print what was done lately and what was left open, for an agent's opening context
+    Brief(Box<brief::Brief>),
+    /// Print the command that reopens a session in its own agent
+    Resume(Box<resume::Resume>),
+    /// Offer the recall tools to an agent, by MCP over standard input and output
+    Mcp(Box<mcp::Mcp>),
+    /// For an agent's hooks: import its log, and give it context when a session starts
+    Hook(Box<hook::Hook>),
     /// Print all of an owner's data as JSON Lines, which `recap import` reads back
     Export(Box<export::Export>),
     /// Make, list and revoke API keys
     Key(Box<key::Key>),
+    /// Print a shell's completions
+    Completions {
+        /// The shell that is to read them
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    // Another status would show the agent an error, and clap's 2 would keep it from stopping.
+    let is_hook = std::env::args_os().nth(1).is_some_and(|command| command == "hook");
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) if is_hook => {
+            let _ = error.print();
+            return ExitCode::SUCCESS;
+        }
+        Err(error) => error.exit(),
+    };
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(async {
             match command {
@@ -49,6 +84,16 @@ pub fn main() -> ExitCode {
                 Command::Import(import) => import::run(*import).await,
                 Command::Search(search) => search::run(*search).await,
                 Command::Show(show) => show::run(*show).await,
+                Command::List(list) => list::run(*list).await,
+                Command::Brief(brief) => brief::run(*brief).await,
+                Command::Resume(resume) => resume::run(*resume).await,
+                Command::Mcp(mcp) => mcp::run(*mcp).await,
+                Command::Hook(hook) => hook::run(*hook).await,
+                Command::Completions { shell } => {
+                    let mut script = Vec::new();
+                    clap_complete::generate(shell, &mut Cli::command(), "recap", &mut script);
+                    Ok(io::stdout().write_all(&script)?)
+                }
                 Command::Export(export) => export::run(*export).await,
                 Command::Key(key) => key::run(*key).await,
             }
@@ -63,8 +108,8 @@ pub fn main() -> ExitCode {
     };
     match outcome {
         Err(error) if !reader_left(&error) => {
-            eprintln!("recap: {}", terminal::printable(&format!("{error:#}")));
-            ExitCode::FAILURE
+            terminal::tell("recap", format_args!("{error:#}"));
+            if is_hook { ExitCode::SUCCESS } else { ExitCode::FAILURE }
         }
         _ => ExitCode::SUCCESS,
     }

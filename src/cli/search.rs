@@ -4,17 +4,18 @@ use std::io::Write;
 
 use clap::Args;
 use reqwest::Method;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
-    client::{Client, Connection},
-    terminal::{ASIDE, HEADING, MATCH, entries, line, printable, quoted, turn_heading},
+    client::{Client, Connection, Needs},
+    filter::Filter,
+    list::short_ids,
+    terminal::{ASIDE, HEADING, MATCH, day, entries, line, printable, quoted, turn_heading},
 };
-use crate::{search::marked_pieces, text::head};
+use crate::search::{marked_pieces, narrowed};
 
-/// Of an excerpt's 500 characters a terminal shows so many, from a little before the first match.
+/// Of an excerpt's 500 characters a terminal shows so many.
 const SHOWN_CHARS: usize = 240;
-const LEAD_CHARS: usize = 60;
 
 #[derive(Args, Debug)]
 pub struct Search {
@@ -34,21 +35,8 @@ pub struct Search {
     #[arg(long, default_value = "hybrid", value_parser = ["hybrid", "keyword", "semantic"])]
     method: String,
 
-    /// Only from this date or time on
-    #[arg(long, value_name = "TIME")]
-    since: Option<String>,
-
-    /// Only up to and including this date or time
-    #[arg(long, value_name = "TIME")]
-    until: Option<String>,
-
-    /// Only sessions with this value, such as source=codex; repeat it for several
-    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
-    metadata: Vec<(String, Value)>,
-
-    /// Only sessions that changed a path ending so
-    #[arg(long, value_name = "PATH")]
-    file: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
 
     /// Only conversation_session, rolling_summary or trajectory
     #[arg(long, value_name = "NAMESPACE")]
@@ -62,18 +50,21 @@ pub struct Search {
     connection: Connection,
 }
 
-fn pair(text: &str) -> Result<(String, Value), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.into())).ok_or("write it as KEY=VALUE")
-}
-
 pub(super) async fn run(search: Search) -> anyhow::Result<()> {
-    let (client, status) = Client::connect(search.connection).await?;
-    let request = json!({
+    let (client, status) = Client::connect(search.connection, Needs::of_search(&search.method)).await?;
+    let mut request = json!({
         "query": search.query.join(" "), "method": search.method, "scope": search.scope,
         "top_k": search.top_k, "drill_top_k": search.top_k, "drill_per_item_top_k": search.turns,
-        "file": search.file, "since": search.since, "until": search.until, "metadata": Map::from_iter(search.metadata),
     });
+    for (name, value) in search.filter.parameters() {
+        match name.strip_prefix("metadata.") {
+            Some(key) => request["metadata"][key] = value.into(),
+            None => request[name] = value.into(),
+        }
+    }
     let found = client.send(client.request(Method::POST, &["summary_search"]).json(&request)).await?;
+    let ids = short_ids(&client, entries(&found["candidate_items"]), "item_id").await?;
+    client.close().await;
     let mut out = anstream::stdout().lock();
     if search.json {
         return Ok(writeln!(out, "{found}")?);
@@ -91,14 +82,11 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
     }
     let hits_of =
         |item: &Value| entries(&found["drilled"][item["item_id"].as_str().unwrap_or_default()]["hits"]);
-    for item in items {
-        let (id, day) = (line(&item["item_id"]), line(&item["ended_at"]));
+    for (item, id) in items.iter().zip(&ids) {
         let title = if item["title"].is_null() { "Not summarized yet".into() } else { line(&item["title"]) };
-        writeln!(
-            out,
-            "{HEADING}{title}{HEADING:#}  {ASIDE}{}  {id}{ASIDE:#}",
-            head(&day, "2026-03-01".len())
-        )?;
+        let about = [day(&item["ended_at"]), line(&item["metadata"]["project"]), id.clone()];
+        let about: Vec<_> = about.into_iter().filter(|part| !part.is_empty()).collect();
+        writeln!(out, "{HEADING}{title}{HEADING:#}  {ASIDE}{}{ASIDE:#}", about.join("  "))?;
         let mut topic = &item["title"];
         for hit in hits_of(item) {
             if std::mem::replace(&mut topic, &hit["topic"]) != topic && !topic.is_null() {
@@ -118,7 +106,7 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
                 .first()
                 .map(|hit| format!(" --turn {}", hit["message_index"]))
                 .unwrap_or_default();
-            writeln!(out, "{ASIDE}Read on: recap show {}{turn}{ASIDE:#}", quoted(&line(&item["item_id"])))?;
+            writeln!(out, "{ASIDE}Read on: recap show {}{turn}{ASIDE:#}", quoted(&ids[0]))?;
         }
     }
     Ok(())
@@ -127,10 +115,9 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
 fn excerpt(hit: &Value) -> anyhow::Result<String> {
     let highlights: Vec<[usize; 2]> = serde_json::from_value(hit["highlights"].clone())?;
     let text = hit["text"].as_str().unwrap_or_default();
-    let spare = text.chars().count().saturating_sub(SHOWN_CHARS);
-    let skipped = highlights.first().map_or(0, |[start, _]| start.saturating_sub(LEAD_CHARS)).min(spare);
-    let shown = head(&text[head(text, skipped).len()..], SHOWN_CHARS);
-    let highlights: Vec<_> = highlights.iter().map(|ends| ends.map(|end| end - skipped)).collect();
+    let (shown, skipped) = narrowed(text, &highlights, SHOWN_CHARS);
+    let highlights: Vec<_> =
+        highlights.iter().map(|ends| ends.map(|end| end.saturating_sub(skipped))).collect();
     let styled = |(piece, is_match): (&str, bool)| {
         if is_match && !piece.is_empty() {
             format!("{MATCH}{}{MATCH:#}", printable(piece))
@@ -140,5 +127,9 @@ fn excerpt(hit: &Value) -> anyhow::Result<String> {
     };
     let dots = |is_cut| if is_cut { "…" } else { "" };
     let middle: String = marked_pieces(shown, &highlights).into_iter().map(styled).collect();
-    Ok(format!("{}{middle}{}", dots(skipped > 0), dots(skipped < spare || hit["truncated"] == true)))
+    Ok(format!(
+        "{}{middle}{}",
+        dots(skipped > 0),
+        dots(text.chars().count() > skipped + SHOWN_CHARS || hit["truncated"] == true)
+    ))
 }

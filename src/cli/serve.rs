@@ -15,7 +15,7 @@ use crate::{
 /// tokio's default of 128 drops connections when a few hundred agents start at once.
 const BACKLOG: u32 = 4096;
 
-pub(super) async fn run(settings: Settings) -> anyhow::Result<()> {
+pub(super) async fn run(mut settings: Settings) -> anyhow::Result<()> {
     start_logging(settings.log_format);
     let address = settings.listen;
     let listen = || {
@@ -26,6 +26,7 @@ pub(super) async fn run(settings: Settings) -> anyhow::Result<()> {
     };
     let listener =
         listen().with_context(|| format!("cannot listen on {address}; choose another with --listen"))?;
+    settings.listen = listener.local_addr()?;
     let stop_signal = stop_signal()?;
     let app = App::start(settings).await?;
     let router = server::router(&app)?;

@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
-    client::{Client, Connection},
+    client::{Client, Connection, Needs},
     terminal::{ASIDE, HEADING, block, entries, line, quoted, turn_heading},
 };
 use crate::error::Code;
@@ -22,7 +22,7 @@ const TOPIC_CHARS: usize = 1500;
 
 #[derive(Args, Debug)]
 pub struct Show {
-    /// A session's id, or a node's such as conversation_session:s1~n3; conversation_session lists the sessions
+    /// A session's id or its beginning, or a node's id such as conversation_session:s1~n3
     #[arg(value_name = "NODE_OR_SESSION")]
     id: String,
 
@@ -43,7 +43,7 @@ pub struct Show {
 }
 
 pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyhow::Result<()> {
-    let (client, _) = Client::connect(connection).await?;
+    let (client, _) = Client::connect(connection, Needs::Nothing).await?;
     let mut node = find(&client, &id).await?;
     let session = node["node_id"].as_str().and_then(|id| id.strip_prefix("conversation_session:"));
     if let Some(session) = session.filter(|id| !id.contains('~') && turn.is_none()) {
@@ -100,6 +100,7 @@ pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyh
 }
 
 async fn find(client: &Client, id: &str) -> anyhow::Result<Value> {
+    let [id, _] = client.complete(id).await?;
     for prefix in PREFIXES {
         let request = json!({"node_id": format!("{prefix}{id}"), "depth": "summary", "limit": MOST_CHILDREN});
         match client.send(client.request(Method::POST, &["drill_tree"]).json(&request)).await {
@@ -107,7 +108,7 @@ async fn find(client: &Client, id: &str) -> anyhow::Result<Value> {
             found => return Ok(found?),
         }
     }
-    bail!("there is no session or node `{id}`; `recap show conversation_session` lists the sessions")
+    bail!("there is no session or node `{id}`; `recap list` shows the sessions")
 }
 
 fn ends(span: &Value) -> Option<(u64, u64)> {

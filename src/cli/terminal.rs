@@ -1,7 +1,11 @@
 //! Writing stored text to a terminal, which that text must not steer.
 
+use std::{fmt::Display, io::Write};
+
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
+
+use crate::model::Time;
 
 pub const HEADING: Style = Style::new().bold();
 pub const ASIDE: Style = Style::new().dimmed();
@@ -33,13 +37,24 @@ pub fn turn_heading(turn: &Value) -> String {
     )
 }
 
+/// A time of an answer, as its date here.
+pub fn day(time: &Value) -> String {
+    let time = time.as_str().and_then(|time| time.parse::<Time>().ok());
+    time.map(|time| time.local_date().to_string()).unwrap_or_default()
+}
+
 pub fn entries(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// As one word of a shell command.
 pub fn quoted(id: &str) -> String {
-    let is_plain = id.starts_with(char::is_alphanumeric)
+    let is_plain = id.starts_with(|c: char| c.is_alphanumeric() || c == '/')
         && id.chars().all(|c| c.is_alphanumeric() || "-_.:/~".contains(c));
     if is_plain { id.to_owned() } else { format!("'{}'", id.replace('\'', r"'\''")) }
+}
+
+/// A line on standard error. Unlike `eprintln`, it lets the work go on if nobody reads there any more.
+pub fn tell(place: impl Display, what: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(&format!("{place}: {what}")));
 }

@@ -1,7 +1,7 @@
 //! The surfaces on HTTP. Each parses, calls one service function, and renders.
 
-mod api;
-mod mcp;
+pub(crate) mod api;
+pub(crate) mod mcp;
 mod proxy;
 pub mod server;
 mod ui;

@@ -41,6 +41,8 @@ pub struct Report {
     pub sessions: usize,
     pub turns: usize,
     pub is_export: bool,
+    /// The destination passed over a session.
+    pub withheld: bool,
     /// The first few of `problem_count`.
     pub problems: Vec<Problem>,
     pub problem_count: usize,
@@ -148,7 +150,8 @@ pub async fn file(
                     report.renamed.push((asked_for, session_id));
                 }
             }
-            Ok(imported) => target = imported.map(|so_far| (so_far.session_id, Some(so_far.progress))),
+            Ok(Some(so_far)) => target = Some((so_far.session_id, Some(so_far.progress))),
+            Ok(None) => report.withheld = true,
             Err(Error { code: Code::InvalidRequest | Code::Conflict, detail, .. }) => {
                 report.add(Problem { line: None, reason: format!("session {id}: {detail}") });
             }
@@ -165,6 +168,7 @@ fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
         after,
         has_more: Some(!batch.is_last),
         replace: None,
+        skip_deleted: None,
         title: batch.title,
         notes: Some(batch.notes).filter(|notes| !notes.is_empty()),
         metadata: Some(batch.metadata),

@@ -19,7 +19,7 @@ use crate::{
     },
     model::{EngineName, Owner, SessionId, Time},
     runtime::cpu,
-    store::{FileState, Store},
+    store::{FileReader, FileState, Store},
     summarize::{Compositions, Imported, LogPart},
 };
 
@@ -60,7 +60,8 @@ impl Watcher {
 
     /// Imports the files that have changed, and says which paths could not be read.
     async fn look(&self) -> Result<HashMap<PathBuf, String>> {
-        let (folders, known) = (self.folders.clone(), self.store.watched_files(&self.owner).await?);
+        let (folders, known) =
+            (self.folders.clone(), self.store.known_files(&self.owner, FileReader::Watcher).await?);
         let (changed, mut failures) = cpu::blocking(move || Ok(changed_files(&folders, &known))).await?;
         for (path, key, state) in changed {
             let reading = formats::read(path.clone(), |path| File::open(path));
@@ -80,7 +81,7 @@ impl Watcher {
                 continue;
             }
             tracing::debug!(?path, report.sessions, report.turns, "read a watched file");
-            self.store.remember_file(&self.owner, key, state).await?;
+            self.store.remember_files(&self.owner, FileReader::Watcher, [(key, state)].into()).await?;
         }
         Ok(failures)
     }
@@ -129,8 +130,12 @@ impl Destination for LocalDestination<'_> {
     async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
         let ended = part.turns.iter().filter_map(|turn| turn.timestamp).max();
         let is_history = Time::now().since(ended.unwrap_or(self.modified)) > RECENT;
-        let part = LogPart { engine: is_history.then_some(EngineName::Extractive), ..part };
-        match self.watcher.compositions.sessions.import(&self.watcher.owner, id.clone(), part, true).await {
+        let part = LogPart {
+            engine: is_history.then_some(EngineName::Extractive),
+            skip_deleted: Some(true),
+            ..part
+        };
+        match self.watcher.compositions.sessions.import(&self.watcher.owner, id.clone(), part).await {
             Err(deleted) if deleted.code == Code::NotFound => Ok(None),
             outcome => outcome.map(Some),
         }

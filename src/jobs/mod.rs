@@ -30,11 +30,16 @@ use crate::{
 /// A dead process's job is free again after this long.
 const LEASE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(250);
-/// Model jobs mostly wait; extractive ones keep a core busy.
-const MODEL_JOBS: usize = 4;
-const EXTRACTIVE_JOBS: usize = 2;
-/// One embeds while the other reads and saves.
-const EMBEDDING_JOBS: usize = 2;
+
+/// How many jobs run at once.
+fn width(lane: Lane) -> usize {
+    match lane {
+        // They mostly wait.
+        Lane::Llm => 4,
+        // Each keeps a core busy; or one embeds while the other reads and saves.
+        Lane::Extractive | Lane::Embedder => 2,
+    }
+}
 
 struct Pause {
     until: Instant,
@@ -58,12 +63,10 @@ impl Worker {
 
     /// Works until `stop`.
     pub fn start(self: &Arc<Self>, tasks: &TaskTracker, stop: &CancellationToken) {
-        let lanes =
-            [(Lane::Extractive, EXTRACTIVE_JOBS), (Lane::Llm, MODEL_JOBS), (Lane::Embedder, EMBEDDING_JOBS)];
-        for (lane, width) in lanes {
+        for lane in [Lane::Extractive, Lane::Llm, Lane::Embedder] {
             let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
             tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
-                let (places, mut holds) = (Arc::new(Semaphore::new(width)), Holds::default());
+                let (places, mut holds) = (Arc::new(Semaphore::new(width(lane))), Holds::default());
                 loop {
                     match worker.round(lane, &places, &mut holds, &tracker, &stop).await {
                         Ok(true) => continue,
@@ -74,6 +77,16 @@ impl Worker {
                 }
             }));
         }
+    }
+
+    /// Runs the jobs that wait in `lane`, without their quiet time, and returns when none is left to start.
+    pub async fn drain(self: &Arc<Self>, lane: Lane) -> Result<()> {
+        self.store.hasten_jobs(lane).await?;
+        let (places, tasks) = (Arc::new(Semaphore::new(width(lane))), TaskTracker::new());
+        while self.round(lane, &places, &mut Holds::default(), &tasks, &CancellationToken::new()).await? {}
+        tasks.close();
+        tasks.wait().await;
+        Ok(())
     }
 
     /// Why this owner's jobs in `lane` are waiting, if they are.

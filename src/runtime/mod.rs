@@ -1,4 +1,5 @@
 //! What the process shares: its cores and its metrics.
 
 pub mod cpu;
+pub mod data_folder;
 pub mod metrics;

@@ -17,7 +17,7 @@ use sqlx::{
 use tokio::sync::broadcast;
 
 use super::{Namespaces, Store, clean_pages, writer::Writer};
-use crate::config::StoreSettings;
+use crate::{config::StoreSettings, runtime::data_folder::DataFolder};
 
 static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
@@ -43,6 +43,10 @@ impl Store {
         let (pool, writer) = match options.database_url.scheme() {
             "sqlite" => {
                 configure_sqlite();
+                let _alone = match &settings.database_url {
+                    None => Some(DataFolder(settings.data_dir()?).opening().await?),
+                    Some(_) => None,
+                };
                 let for_writes = sqlite_pool(options.clone(), pool_options(1)).await?;
                 migrate(&SQLITE, &for_writes).await?;
                 (sqlite_pool(options, pool_options(8)).await?, Writer::queued(for_writes)?)

@@ -11,6 +11,7 @@ use super::{
     Edit, ItemKey, Precondition, Store, Written, changes, no_such_item,
     pipeline::Statement,
     sql::{Columns, int},
+    watched,
     writer::Writer,
 };
 use crate::{
@@ -100,6 +101,8 @@ impl Store {
                     changes::record(&mut pipeline, owner, revision, ItemKey(row.try_get(0)?), None);
                     pipeline.flush().await?;
                 }
+                pipeline.add(watched::forget_imports(owner));
+                pipeline.flush().await?;
                 let note = Statement::new("UPDATE owners SET erased_at = $2, revision = $3 WHERE owner = $1");
                 pipeline.add(
                     note.bind(owner.key()).bind(Time::now().millis()).bind(revision + int(gone.len()) - 1),

@@ -138,6 +138,12 @@ impl Store {
         self.apply(queue.bind(model.to_string()).bind(Time::now().millis())).await.map(drop)
     }
 
+    pub async fn hasten_jobs(&self, lane: Lane) -> Result<()> {
+        let hasten =
+            sqlx::query("UPDATE jobs SET due_at = $2 WHERE lane = $1 AND state = 'queued' AND due_at > $2");
+        self.apply(hasten.bind(to_word(lane)).bind(Time::now().millis())).await.map(drop)
+    }
+
     /// The owners who have a job in `lane` that may be claimed now.
     pub async fn owners_with_due_jobs(&self, lane: Lane) -> Result<Vec<Owner>> {
         let query = sqlx::query(

@@ -48,7 +48,7 @@ use tokio::sync::broadcast;
 pub use turns::{Fingerprint, MAX_TURNS, NewTurn, RECORDED};
 pub use usage::{AuditEntry, DayUsage};
 pub use vectors::{NodeVectors, Unembedded};
-pub use watched::FileState;
+pub use watched::{FileReader, FileState};
 
 use crate::{error::Result, model::Owner};
 

@@ -1,5 +1,7 @@
 //! Getting an owner's data out, and in again.
 
+use std::collections::HashMap;
+
 use axum::{
     Json,
     body::Body,
@@ -8,7 +10,7 @@ use axum::{
     response::IntoResponse,
 };
 use futures_util::stream;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -18,14 +20,18 @@ use super::{
 };
 use crate::{
     archive::{self, Record, Restorer},
-    error::Result,
-    model::{Identity, SessionId},
-    store::{JobKind, JobOrder},
+    error::{Error, Result},
+    model::{Digest, Identity, SessionId},
+    store::{FileReader, FileState, JobKind, JobOrder},
     summarize::{Imported, LogPart},
 };
 
 pub(super) fn routes() -> Router {
-    Router::new().routes(routes!(export)).routes(routes!(import)).routes(routes!(import_log))
+    Router::new()
+        .routes(routes!(export))
+        .routes(routes!(import))
+        .routes(routes!(import_log))
+        .routes(routes!(list_imported_files, remember_imported_files))
 }
 
 /// All the owner's data
@@ -79,5 +85,43 @@ async fn import_log(
     PathId(id): PathId<SessionId>,
     Input(part): Input<LogPart>,
 ) -> Result<Json<Imported>> {
-    app.compositions.sessions.import(&identity.owner, id, part, false).await.map(Json)
+    app.compositions.sessions.import(&identity.owner, id, part).await.map(Json)
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"files": {"5f0c2d9e8b7a4c315f0c2d9e8b7a4c31": {"bytes": 2048, "modified": "2026-03-01T09:30:00Z"}}}))]
+pub struct ImportedFiles {
+    /// By 32 hexadecimal digits that stand for the file.
+    pub files: HashMap<String, FileState>,
+}
+
+impl ImportedFiles {
+    pub const MOST_AT_ONCE: usize = 1000;
+}
+
+/// The files that `recap import` need not read again while they are unchanged
+///
+/// Deleting a session, or replacing an imported one, empties the list.
+#[utoipa::path(get, path = "/import/files", tag = "Operations",
+    responses((status = 200, description = "Each as it was when it was read", body = ImportedFiles)))]
+async fn list_imported_files(State(app): Shared, identity: Identity) -> Result<Json<ImportedFiles>> {
+    Ok(Json(ImportedFiles { files: app.store.known_files(&identity.owner, FileReader::Importer).await? }))
+}
+
+/// Add up to 1,000 files to that list
+#[utoipa::path(post, path = "/import/files", tag = "Operations", request_body = ImportedFiles,
+    responses((status = 204, description = "They are on disk")))]
+async fn remember_imported_files(
+    State(app): Shared,
+    identity: Identity,
+    Input(ImportedFiles { files }): Input<ImportedFiles>,
+) -> Result<StatusCode> {
+    if files.len() > ImportedFiles::MOST_AT_ONCE || files.keys().any(|key| Digest::from_hex(key).is_none()) {
+        return Err(Error::invalid("`files` takes at most 1000 keys, each of 32 hexadecimal digits"));
+    }
+    app.store
+        .remember_files(&identity.owner, FileReader::Importer, files)
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }

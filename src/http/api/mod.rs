@@ -28,7 +28,7 @@ macro_rules! summarizing_request {
 }
 
 pub mod access;
-mod archive;
+pub mod archive;
 pub mod body;
 mod bulk;
 mod compaction;
@@ -52,7 +52,7 @@ use crate::app::App;
 type Router = utoipa_axum::router::OpenApiRouter<Arc<App>>;
 type Shared = State<Arc<App>>;
 
-pub fn routes() -> axum::Router<Arc<App>> {
+pub fn routes() -> Router {
     let routes = [
         compaction::routes(),
         sessions::routes(),
@@ -62,8 +62,12 @@ pub fn routes() -> axum::Router<Arc<App>> {
         operations::routes(),
         archive::routes(),
     ];
-    let (router, generated) =
-        routes.into_iter().fold(Router::with_openapi(spec::Base::openapi()), Router::merge).split_for_parts();
+    routes.into_iter().fold(Router::with_openapi(spec::Base::openapi()), Router::merge)
+}
+
+/// With `/openapi.json` and `/docs`.
+pub fn documented_routes() -> axum::Router<Arc<App>> {
+    let (router, generated) = routes().split_for_parts();
     // By default the page would send the document's address to a validator on the internet.
     let docs = SwaggerUi::new("/docs").external_url_unchecked("/openapi.json", spec::complete(&generated));
     router.merge(docs.config(Config::new(["/openapi.json"]).validator_url("none")))

@@ -26,11 +26,22 @@ use crate::{
 
 pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
     let origins = origins::Origins::read(&app.settings.cors_origins)?;
-    let router = api::routes()
+    let surfaces = api::documented_routes()
         .merge(mcp::routes().layer(middleware::from_fn_with_state(origins.clone(), origins::refuse_foreign)))
         .merge(proxy::routes(app)?)
         .merge(ui::routes())
-        .route("/", get(async || Redirect::to("/ui")))
+        .route("/", get(async || Redirect::to("/ui")));
+    // Outermost, so that a browser may read errors too.
+    Ok(origins.cors().into_iter().fold(guarded(surfaces, app), Router::layer))
+}
+
+/// Only the JSON routes, for a command's own process.
+pub fn api_router(app: &Arc<App>) -> Router {
+    guarded(api::routes().into(), app)
+}
+
+fn guarded(surfaces: Router<Arc<App>>, app: &Arc<App>) -> Router {
+    surfaces
         .fallback(async || Error::not_found("there is no such route; /docs lists them"))
         .method_not_allowed_fallback(async |method: Method| {
             Error::new(
@@ -43,7 +54,5 @@ pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
         }))
         .layer(middleware::from_fn_with_state(guards::Gate::new(app.clone()), guards::admit))
         .layer(middleware::from_fn(api::problem::trace))
-        .with_state(app.clone());
-    // Outermost, so that a browser may read errors too.
-    Ok(origins.cors().into_iter().fold(router, Router::layer))
+        .with_state(app.clone())
 }

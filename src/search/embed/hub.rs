@@ -33,7 +33,7 @@ impl Place {
     }
 
     /// The folder, with the files in it.
-    pub async fn fetch(&self) -> Result<PathBuf> {
+    pub async fn fetch(&self, may_download: bool) -> Result<PathBuf> {
         match self {
             Self::Folder(folder) => Ok(folder.clone()),
             Self::Hub { files, copy } => {
@@ -41,6 +41,7 @@ impl Place {
                     if copy.join(file).exists() {
                         return Ok(());
                     }
+                    ensure!(may_download, "the embedding model is not here yet; `recap import` downloads it");
                     tracing::info!(file, "downloading the embedding model");
                     let downloaded = download(format!("{files}/{file}"), &copy.join(file)).await;
                     downloaded.with_context(|| format!("cannot download the embedding model's {file}"))
@@ -63,7 +64,14 @@ async fn download(url: String, path: &Path) -> Result<()> {
     let mut response = response.map_err(reqwest::Error::without_url)?;
     let unfinished = path.with_extension("part");
     tokio::fs::create_dir_all(path.parent().context("a file has a folder")?).await?;
-    let mut file = tokio::fs::File::create(&unfinished).await?;
+    // Another process may be at it too.
+    let file = std::fs::File::options().append(true).create(true).open(&unfinished)?;
+    let file = tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??;
+    if path.exists() {
+        return Ok(());
+    }
+    file.set_len(0)?;
+    let mut file = tokio::fs::File::from_std(file);
     while let Some(chunk) = response.chunk().await? {
         file.write_all(&chunk).await?;
     }

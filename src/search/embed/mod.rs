@@ -89,28 +89,30 @@ impl Embedder {
     }
 
     /// Tries until the model is loaded, ever more slowly.
-    pub async fn load(&self) {
-        let Some(place) = &self.place else { return };
+    pub async fn keep_loading(self: Arc<Self>) {
         let mut pause = FIRST_RELOAD;
-        loop {
-            let loaded = async {
-                let folder = place.fetch().await?;
-                tokio::task::spawn_blocking(move || LocalModel::load(&folder)).await?
-            };
-            match loaded.await {
-                Ok(model) => {
-                    tracing::info!("semantic search is ready");
-                    return self.set(State::Local(Arc::new(model)));
-                }
-                Err(cause) => {
-                    let reason = format!("{cause}: {}", cause.root_cause());
-                    tracing::warn!(reason, "no semantic search for now; keyword search goes on");
-                    self.set(State::Unloadable(reason));
-                }
-            }
+        while let Err(reason) = self.load(true).await {
+            tracing::warn!(reason, "no semantic search for now; keyword search goes on");
             tokio::time::sleep(pause).await;
             pause = (pause * 4).min(SLOWEST_RELOAD);
         }
+    }
+
+    /// Says why it failed, as searches will from then on.
+    pub async fn load(&self, may_download: bool) -> Result<(), String> {
+        let Some(place) = &self.place else { return Ok(()) };
+        let loaded = async {
+            let folder = place.fetch(may_download).await?;
+            tokio::task::spawn_blocking(move || LocalModel::load(&folder)).await?
+        };
+        let model = loaded.await.map_err(|cause| match cause.source() {
+            Some(_) => format!("{cause}: {}", cause.root_cause()),
+            None => cause.to_string(),
+        });
+        let model = model.inspect_err(|reason| self.set(State::Unloadable(reason.clone())))?;
+        tracing::info!("semantic search is ready");
+        self.set(State::Local(Arc::new(model)));
+        Ok(())
     }
 
     pub fn readiness(&self) -> Readiness {

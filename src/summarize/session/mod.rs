@@ -167,7 +167,12 @@ impl Sessions {
         let Masked { turns, title, metadata } = self.masked(turns, title, metadata).await?;
         let edit = self.change(owner, &session_id, engine, move |edit| {
             Box::pin(async move {
+                let before = (edit.item.turn_count, edit.item.turns_version);
                 place(edit, placement, &turns).await?;
+                let has_lost_turns = edit.item.turn_count < before.0 || edit.item.turns_version != before.1;
+                if has_lost_turns && edit.item.metadata.contains_key(logs::ORIGIN) {
+                    edit.forget_imports();
+                }
                 edit.item.title = title.or(edit.item.title.take()).filter(|title| !title.is_empty());
                 edit.item.metadata = metadata.unwrap_or(std::mem::take(&mut edit.item.metadata));
                 Ok(edit.item.turn_count)

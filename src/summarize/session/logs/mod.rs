@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The metadata key that tells which file a session came from.
-const ORIGIN: &str = "origin";
+pub(super) const ORIGIN: &str = "origin";
 
 /// Consecutive turns of one session in a file.
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -38,6 +38,9 @@ pub struct LogPart {
     pub has_more: Option<bool>,
     /// Remove the stored turns that the log lacks.
     pub replace: Option<bool>,
+    /// Answer 404 for a session that was deleted, unless an import has brought it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_deleted: Option<bool>,
     pub title: Option<String>,
     /// With the last part.
     pub notes: Option<Vec<AgentNote>>,
@@ -66,19 +69,10 @@ pub struct Imported {
 struct Merge {
     part: LogPart,
     masked: Masked,
-    is_watched: bool,
 }
 
 impl Sessions {
-    /// A log that `is_watched` gets `not_found` for a session that was deleted, unless an import
-    /// has brought it back.
-    pub async fn import(
-        &self,
-        owner: &Owner,
-        id: SessionId,
-        mut part: LogPart,
-        is_watched: bool,
-    ) -> Result<Imported> {
+    pub async fn import(&self, owner: &Owner, id: SessionId, mut part: LogPart) -> Result<Imported> {
         let turns = std::mem::take(&mut part.turns);
         let bytes = turns.iter().map(|turn| turn.text.len()).sum();
         let read = move |redactor: &Redactor| {
@@ -98,7 +92,7 @@ impl Sessions {
         let has_moved = part.after.is_none()
             && (store.item(owner, &other_id.item()).await?.is_some()
                 || store.deletions(owner, &other_id).await? > 0);
-        let merge = Arc::new(Merge { part, masked, is_watched });
+        let merge = Arc::new(Merge { part, masked });
         let candidates = [(id, merge.part.after.is_none()), (other_id, false)];
         for (session_id, may_be_other) in candidates.into_iter().skip(usize::from(has_moved)) {
             let (engine, merge) = (merge.part.engine, merge.clone());
@@ -126,7 +120,7 @@ impl Merge {
         let (part, turns, count) = (&self.part, &self.masked.turns, edit.item.turn_count);
         let (after, replaces) = (part.after.unwrap_or_default(), part.replace == Some(true));
         let (start, is_own) = (after.position as usize, edit.item.metadata.get(ORIGIN) == Some(&part.origin));
-        if self.is_watched && !is_own && edit.was_deleted_once().await? {
+        if part.skip_deleted == Some(true) && !is_own && edit.was_deleted_once().await? {
             return Err(Error::not_found("the session was deleted"));
         } else if start > count || count == 0 && part.after.is_some() {
             return Err(Error::new(Code::Conflict, "the session was deleted or replaced during the import"));

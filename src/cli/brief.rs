@@ -1,0 +1,59 @@
+//! `recap brief`.
+
+use std::io::Write;
+
+use clap::Args;
+use reqwest::Method;
+
+use super::{
+    client::{Client, Connection, Needs},
+    filter,
+    terminal::block,
+};
+
+#[derive(Args, Debug)]
+pub struct Brief {
+    /// Instead of recent sessions: this one's requests, rules, actions and files
+    #[arg(conflicts_with_all = ["project", "since"])]
+    session: Option<String>,
+
+    /// Only this project: its folder's name, or a path such as .
+    #[arg(long, value_parser = filter::project)]
+    project: Option<String>,
+
+    /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, today
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+
+    /// Its greatest length
+    #[arg(long, default_value = "1000", value_name = "N")]
+    max_tokens: usize,
+
+    /// Print the answer of /briefing
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten, next_help_heading = "Service")]
+    connection: Connection,
+}
+
+pub(super) async fn run(brief: Brief) -> anyhow::Result<()> {
+    let (client, _) = Client::connect(brief.connection, Needs::Nothing).await?;
+    let session = match brief.session {
+        Some(typed) => client.complete(&typed).await?.into_iter().next(),
+        None => None,
+    };
+    let parameters = [
+        ("session_id", session),
+        ("metadata.project", brief.project),
+        ("since", brief.since.map(|since| filter::moment(&since, 0))),
+        ("max_tokens", Some(brief.max_tokens.to_string())),
+    ];
+    let briefing = client.send(client.request(Method::GET, &["briefing"]).query(&parameters)).await?;
+    if brief.json {
+        return Ok(writeln!(anstream::stdout(), "{briefing}")?);
+    } else if briefing["text"] == "" {
+        eprintln!("There is no such session. `recap list` shows what there is.");
+    }
+    Ok(write!(anstream::stdout(), "{}", block(&briefing["text"], ""))?)
+}

@@ -1,0 +1,74 @@
+//! What a service would do in the background after an import. If it is cut short, the next import goes on with it.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use indicatif::ProgressBar;
+use reqwest::Method;
+
+use crate::{
+    cli::{
+        client::Client,
+        local::Local,
+        terminal::{entries, line, tell},
+    },
+    model::EngineName,
+    runtime::data_folder::DataFolder,
+    store::Lane,
+};
+
+/// On a terminal, until it is dropped.
+fn spinner(doing: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(doing);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
+}
+
+pub(super) async fn summarize(Local { app, .. }: &Local, engine: EngineName) -> anyhow::Result<()> {
+    let _shown = spinner("Summarizing");
+    app.worker.drain(Lane::Extractive).await?;
+    if engine == EngineName::Llm {
+        app.worker.drain(Lane::Llm).await?;
+    }
+    Ok(())
+}
+
+/// So that the next search need not. If another process has the indexes open, that one does it.
+pub(super) async fn index(client: &Client, Local { app, .. }: &Local) -> anyhow::Result<()> {
+    let Some(_lock) = DataFolder(app.settings.store.data_dir()?).try_indexing()? else { return Ok(()) };
+    let _shown = spinner("Indexing");
+    let any_search = [("query", "recap"), ("method", "keyword")];
+    let searched = client.send(client.request(Method::GET, &["context_search"]).query(&any_search)).await;
+    app.search.indexes.close().await;
+    Ok(searched.map(drop)?)
+}
+
+/// A machine that is offline tries to download the model only when it `has_news`.
+pub(super) async fn embed(Local { app, .. }: &Local, has_news: bool) -> anyhow::Result<()> {
+    app.store.queue_missing_embeddings().await?;
+    if !has_news && app.store.owners_with_due_jobs(Lane::Embedder).await?.is_empty() {
+        return Ok(());
+    }
+    let shown = spinner("Preparing search by meaning; search by keyword works already");
+    match app.search.embedder.load(has_news).await {
+        Ok(()) => app.worker.drain(Lane::Embedder).await?,
+        Err(reason) if has_news => shown.suspend(|| tell("recap: search goes by keyword only", reason)),
+        Err(_) => {}
+    }
+    Ok(())
+}
+
+/// Fails if a summary could not be written.
+pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
+    let jobs = client.send(client.request(Method::GET, &["jobs"]).query(&[("limit", 1000)])).await?;
+    let mut failed =
+        entries(&jobs["jobs"]).iter().filter(|job| !job["error"].is_null() && job["kind"] != "embedding");
+    match failed.next() {
+        Some(job) => bail!(
+            "the turns are stored, but {} has no summary: {}",
+            line(&job["item_id"]),
+            line(&job["error"]["detail"])
+        ),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,77 @@
+//! Where an import's sessions go.
+
+use std::{cell::Cell, collections::HashMap};
+
+use reqwest::Method;
+use serde_json::value::RawValue;
+
+use crate::{
+    cli::client::Client,
+    error::{Code, Error, Result},
+    http::api::archive::ImportedFiles,
+    import::Destination,
+    model::{EngineName, SessionId},
+    store::FileState,
+    summarize::{Imported, LogPart},
+    text::Tokens,
+    transcript::Message,
+};
+
+pub(super) struct Service {
+    pub client: Client,
+    pub engine: EngineName,
+    pub replace: bool,
+    pub skip_deleted: bool,
+}
+
+impl Service {
+    /// `None` from an earlier release's service, which keeps no such list.
+    pub async fn known_files(&self) -> Result<Option<HashMap<String, FileState>>> {
+        match self.client.send(self.client.request(Method::GET, &["import", "files"])).await {
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            known => serde_json::from_value(known?["files"].take()).map_err(Error::internal),
+        }
+    }
+
+    pub async fn remember(&self, files: &[(String, FileState)]) -> Result<()> {
+        for files in files.chunks(ImportedFiles::MOST_AT_ONCE) {
+            let files = ImportedFiles { files: files.iter().cloned().collect() };
+            self.client.send(self.client.request(Method::POST, &["import", "files"]).json(&files)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Destination for Service {
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
+        let skip_deleted = self.skip_deleted.then_some(true);
+        let part = LogPart { engine: Some(self.engine), replace: Some(self.replace), skip_deleted, ..part };
+        let request = self.client.request(Method::POST, &["sessions", id.as_str(), "import"]);
+        match self.client.send(request.json(&part)).await {
+            Err(deleted) if deleted.code == Code::NotFound && self.skip_deleted => Ok(None),
+            imported => serde_json::from_value(imported?).map_err(Error::internal),
+        }
+    }
+
+    async fn restore(&self, record: &RawValue) -> Result<()> {
+        let request = self.client.request(Method::POST, &["import"]);
+        self.client.send(request.json(&HashMap::from([("record", record)]))).await.map(drop)
+    }
+}
+
+/// An empty service that only counts tokens.
+#[derive(Default)]
+pub(super) struct Estimate(pub Cell<usize>);
+
+impl Destination for Estimate {
+    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
+        let tokens: Tokens = part.turns.iter().map(|turn| Message::FRAMING + Tokens::of(&turn.text)).sum();
+        self.0.set(self.0.get() + tokens.0);
+        Ok(Some(Imported { session_id: id.clone(), progress: Default::default() }))
+    }
+
+    /// An export brings its summaries with it.
+    async fn restore(&self, _: &RawValue) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! `recap import`.
+
+mod chores;
+mod destinations;
+mod tally;
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    io::{Write, stdout},
+    path::{Path, PathBuf},
+};
+
+use anyhow::ensure;
+use clap::Args;
+use destinations::{Estimate, Service};
+use indicatif::{ProgressBar, ProgressStyle};
+use tally::{Tally, count};
+
+use super::{
+    client::{Client, Connection, Needs},
+    terminal::{printable, tell},
+};
+use crate::{
+    import::{
+        self, Destination, Report,
+        formats::{self, Ending},
+    },
+    model::{Digest, EngineName},
+    store::FileState,
+};
+
+#[derive(Args, Debug)]
+pub struct Import {
+    /// Transcript files, or folders to search for them [default: those of Claude Code, Codex, Gemini CLI and Cursor]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// Only count sessions, turns and tokens
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Make each session equal to its file, removing the stored turns that the file lacks. Reads unchanged files too
+    #[arg(long)]
+    replace: bool,
+
+    /// Do not bring deleted sessions back, as is the case without a PATH
+    #[arg(long)]
+    skip_deleted: bool,
+
+    /// What summarizes the new turns
+    #[arg(long, default_value = "extractive")]
+    engine: EngineName,
+
+    #[command(flatten, next_help_heading = "Service")]
+    connection: Connection,
+}
+
+pub(super) async fn run(
+    Import { paths, dry_run, replace, skip_deleted, engine, connection }: Import,
+) -> anyhow::Result<()> {
+    let is_routine = paths.is_empty();
+    let paths = if is_routine { formats::usual_folders() } else { paths };
+    if paths.is_empty() {
+        tell(
+            "recap",
+            "found no folder of Claude Code, Codex, Gemini CLI or Cursor; name a file or folder to import",
+        );
+    }
+    let tally = if dry_run {
+        let estimate = Estimate::default();
+        let (tally, _) = import_all(&paths, &HashMap::new(), &estimate).await?;
+        write!(
+            stdout(),
+            "Would import {}: about {} tokens.\n{}",
+            tally.totals(),
+            estimate.0.get(),
+            tally.omissions()
+        )?;
+        tally
+    } else {
+        let (client, status) = Client::connect(connection, Needs::Nothing).await?;
+        ensure!(
+            engine == EngineName::Extractive || status["engine"] == "llm",
+            "--engine llm needs a model: set RECAP_LLM_MODEL, for the service if there is one"
+        );
+        let service = Service { client, engine, replace, skip_deleted: skip_deleted || is_routine };
+        let tally = store(&paths, &service, is_routine).await;
+        service.client.close().await;
+        tally?
+    };
+    ensure!(tally.problems == 0, "{}, listed above", count(tally.problems, "problem"));
+    ensure!(
+        is_routine || !tally.found_nothing(),
+        "found no conversation; in a folder, recap reads .json, .jsonl, .ndjson, .traj, .zst and .zip files"
+    );
+    Ok(())
+}
+
+async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow::Result<Tally> {
+    let (client, known) = (&service.client, service.known_files().await?);
+    let unchanged = known.clone().filter(|_| !service.replace).unwrap_or_default();
+    let (tally, read) = import_all(paths, &unchanged, service).await?;
+    if known.is_some() {
+        service.remember(&read).await?;
+    }
+    if let Some(local) = &client.local {
+        chores::summarize(local, service.engine).await?;
+    }
+    let is_unasked = is_routine || client.local.is_some();
+    let place =
+        if is_unasked { format!("Stored in {}.\n", printable(&client.place()?)) } else { String::new() };
+    // `recap hook` reads one line and leaves.
+    let _ = write!(stdout(), "Imported {}.\n{}{place}", tally.totals(), tally.omissions());
+    if let Some(local) = &client.local {
+        chores::index(client, local).await?;
+        chores::embed(local, tally.sessions > 0).await?;
+        chores::check(client).await?;
+    }
+    Ok(tally)
+}
+
+/// Another release may read more out of the same file.
+fn key_of(path: &Path) -> String {
+    Digest::default().text(env!("CARGO_PKG_VERSION")).text(&formats::origin_of(path)).hex()
+}
+
+/// Also gives the files that need no reading again while they stay as they are.
+async fn import_all(
+    paths: &[PathBuf],
+    known: &HashMap<String, FileState>,
+    destination: &impl Destination,
+) -> anyhow::Result<(Tally, Vec<(String, FileState)>)> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+    let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let (mut tally, mut settled) = (Tally::default(), Vec::new());
+    let (named, mut states, mut files) = (paths.iter().collect::<HashSet<_>>(), HashMap::new(), Vec::new());
+    for found in paths.iter().flat_map(|path| formats::find(path)) {
+        match found {
+            Ok((path, metadata)) if !states.contains_key(&path) => {
+                // A pipe's size and time say nothing.
+                let state = metadata.is_file().then(|| (key_of(&path), formats::state_of(&metadata)));
+                if state.as_ref().is_some_and(|(key, state)| known.get(key) == Some(state)) {
+                    tally.unchanged += 1;
+                } else {
+                    bar.inc_length(metadata.len());
+                    files.push(path.clone());
+                }
+                states.insert(path, state);
+            }
+            Ok(_) => {}
+            Err((path, reason)) => bar.suspend(|| tally.problem(path.display(), reason)),
+        }
+    }
+    let read = |path| {
+        let bar = bar.clone();
+        formats::read(path, move |path| Ok(bar.wrap_read(File::open(path)?)))
+    };
+    let done = |path: PathBuf, report: Report, ending| {
+        let is_whole = matches!(ending, Ending::Read { .. }) && report.problem_count == 0 && !report.withheld;
+        settled.extend(
+            states.remove(&path).flatten().filter(|_| is_whole && report.sessions > 0 && !report.is_export),
+        );
+        bar.suspend(|| tally.add(path.display(), named.contains(&path), report, ending));
+    };
+    import::files(files, read, destination, done).await.map_err(|(path, error)| {
+        let stopped = format!("stopped at {}; the same command goes on from there", path.display());
+        anyhow::Error::new(error).context(printable(&stopped))
+    })?;
+    bar.finish_and_clear();
+    Ok((tally, settled))
+}

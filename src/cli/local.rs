@@ -1,0 +1,40 @@
+//! A service's work in the command's own process, on the data folder, through the same routes.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Router, body::Body, http};
+use tower::ServiceExt;
+
+use crate::{
+    app::{App, GRACE},
+    config::{QuietTime, Settings},
+    error::{Error, Result},
+    http::server,
+    runtime::data_folder::Lock,
+};
+
+pub(super) struct Local {
+    pub app: Arc<App>,
+    router: Router,
+}
+
+impl Local {
+    pub async fn open(mut settings: Settings, indexing: Option<Lock>) -> anyhow::Result<Self> {
+        // Nothing would be left to wait out a quiet time.
+        settings.summarize_after = Some(QuietTime(settings.quiet_time().0.map(|_| Duration::ZERO)));
+        let app = App::open(settings, Vec::from_iter(indexing)).await?;
+        Ok(Self { router: server::api_router(&app), app })
+    }
+
+    pub async fn answer(&self, request: reqwest::Request) -> Result<reqwest::Response> {
+        let request = http::Request::try_from(request).map_err(Error::internal)?.map(Body::new);
+        // On a task of its own, so that several requests use several cores.
+        let Ok(response) =
+            tokio::spawn(self.router.clone().oneshot(request)).await.map_err(Error::internal)?;
+        Ok(response.map(|body| reqwest::Body::wrap_stream(body.into_data_stream())).into())
+    }
+
+    pub async fn close(&self) {
+        self.app.stop(tokio::time::Instant::now() + GRACE).await;
+    }
+}
