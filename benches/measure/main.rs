@@ -6,6 +6,7 @@ mod append_cost;
 mod append_rate;
 mod clearing;
 mod compaction_speed;
+mod daily_use;
 mod data;
 mod delete_cost;
 mod done_stays_done;
@@ -107,6 +108,11 @@ enum Benchmark {
         /// A folder with `logs/` and `labels.json`
         coding: PathBuf,
     },
+    /// With no service: a second import beside the first, a search beside grep; and an MCP search's tokens
+    DailyUse {
+        /// A folder with `logs/` and `labels.json`
+        coding: PathBuf,
+    },
     /// Whether QMSum's questions lead to their meetings and spans, beside FTS5
     Locating { qmsum: PathBuf },
     /// Searching a million turns, beside FTS5
@@ -152,6 +158,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Finding { locomo } => search_quality::finding(&locomo).await,
         Benchmark::Forgiving { locomo } => search_quality::forgiving(&locomo).await,
         Benchmark::FindingWork { coding } => finding_work::run(&coding).await,
+        Benchmark::DailyUse { coding } => daily_use::run(&coding).await,
         Benchmark::Locating { qmsum } => search_quality::locating(&qmsum).await,
         Benchmark::SearchSpeed { locomo, qmsum, keep } => {
             search_speed::run(&locomo, &qmsum, keep.as_deref()).await

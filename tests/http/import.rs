@@ -19,6 +19,7 @@ async fn a_repeat_changes_nothing_and_an_unfinished_line_waits() {
     folder.write("s1.jsonl", whole);
     assert_eq!(app.import(&folder).await.ok(), "Imported 1 session with 2 turns from 1 file.\n");
     app.summarize("s1").await;
+    folder.write("s1.jsonl", log(&["One", "Two"]) + "\n");
     app.import(&folder).await.ok();
     let entry = app.get("/sessions/s1").await.ok();
     assert_eq!((&entry["status"], &entry["turn_count"]), (&json!("ok"), &json!(2)));
@@ -41,8 +42,8 @@ async fn a_bad_line_or_file_is_named_and_the_rest_goes_on() {
 async fn a_file_never_overwrites_another_conversation_of_the_same_id() {
     let app = TestApp::start().await;
     let folder = Folder::with("a.jsonl", log(&["First"]));
-    folder.write("b.jsonl", log(&["Second"]));
-    for _ in 0..2 {
+    for blank_lines in 0..2 {
+        folder.write("b.jsonl", log(&["Second"]) + &"\n".repeat(blank_lines));
         assert!(app.import(&folder).await.err.contains("holds another conversation"));
         assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
         assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["First"]));
@@ -69,8 +70,9 @@ async fn a_session_of_several_batches_arrives_whole_twice() {
     let app = TestApp::with(&["--redact=false"]).await;
     let large = " ".repeat(5 << 20) + "end";
     let turn = |at: usize| json!({"role": "user", "content": format!("{at}{large}")});
-    let folder = Folder::with("s1.json", json!({"id": "s1", "turns": [turn(0), turn(1)]}).to_string());
-    for _ in 0..2 {
+    let folder = Folder::new();
+    for padding in ["", " "] {
+        folder.write("s1.json", json!({"id": "s1", "turns": [turn(0), turn(1)]}).to_string() + padding);
         app.import(&folder).await.ok();
         assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 2);
     }

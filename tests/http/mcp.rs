@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Client, Printed, Reply, TestApp, chat, column, list, text};
+use crate::support::{Client, Home, Printed, Reply, TestApp, chat, column, list, python, text};
 
 const QUESTION: &str = "when does the airline need passport names?";
 
@@ -22,11 +22,11 @@ async fn call(client: &Client, tool: &str, arguments: Value) -> Result<Value, St
 async fn every_tool_takes_each_argument_that_it_lists_and_shows_only_the_callers_data() {
     let app = TestApp::with_examples().await;
     let tools = rpc(&app, "tools/list", json!({})).await.ok()["result"]["tools"].take();
-    assert_eq!(list(&tools).len(), 6);
+    assert_eq!(list(&tools).len(), 7);
     let samples = json!({
         "query": QUESTION, "session_id": "offsite-planning", "node_id": "conversation_session:offsite-planning",
         "message_index": 5, "since": "2020-01-01", "until": "2030-01-01", "metadata": {"project": "team"},
-        "exclude_sessions": ["other"], "drill": true, "cursor": "1", "start_char": 0,
+        "exclude_sessions": ["other"], "drill": true, "cursor": "1", "start_char": 0, "project": "team",
     });
     for tool in list(&tools) {
         let sample = |(name, schema): (&String, &Value)| {
@@ -35,11 +35,15 @@ async fn every_tool_takes_each_argument_that_it_lists_and_shows_only_the_callers
         };
         // None of these sessions changed a file.
         let properties = tool["inputSchema"]["properties"].as_object().unwrap().iter();
-        let arguments: Value = properties.filter(|(name, _)| *name != "file").map(sample).collect();
+        let mut arguments: Value = properties.filter(|(name, _)| *name != "file").map(sample).collect();
+        if tool["name"] == "session_list" {
+            arguments["cursor"] = format!("{0}_{0}", i64::MAX).into();
+        }
         let answer = call(&app, text(&tool["name"]), arguments.clone()).await.unwrap().to_string();
-        assert!(answer.contains("Berlin") && answer.len() < 5000 && !answer.contains("null"), "{answer}");
+        let secret = if tool["name"] == "session_list" { "Lisbon" } else { "Berlin" };
+        assert!(answer.contains(secret) && answer.len() < 5000 && !answer.contains("null"), "{answer}");
         let foreign = call(&app.as_owner("acme", "bob"), text(&tool["name"]), arguments).await;
-        assert!(!format!("{foreign:?}").contains("Berlin"));
+        assert!(!format!("{foreign:?}").contains(secret));
         assert_eq!(tool["annotations"]["readOnlyHint"], true);
     }
 }
@@ -58,7 +62,7 @@ async fn an_error_or_an_empty_result_says_what_to_try() {
     }
     assert!(
         text(&call(&app, "context_search", json!({"query": "quokka"})).await.unwrap()["hint"])
-            .contains("drill_tree")
+            .contains("session_list")
     );
     assert!(
         text(&rpc(&app, "tools/call", json!({"name": "nope"})).await.json()["error"]["message"])
@@ -133,12 +137,43 @@ async fn only_its_own_and_the_listed_origins_may_call() {
 #[ignore = "needs Python with the `mcp` package"]
 async fn the_official_python_client_goes_from_a_question_to_the_raw_turn() {
     let app = TestApp::with_examples().await;
-    let mut python = tokio::process::Command::new("python3");
-    python
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp_client.py"))
-        .args([&format!("{}/mcp", app.url), QUESTION]);
-    let printed = Printed::by(&mut python).await.ok();
-    let tools =
-        "context_search drill_tree session_expand session_search session_summary_get summary_search\n";
-    assert!(printed.starts_with(tools) && printed.contains("by 20 February"), "{printed}");
+    let home = Home::new().await;
+    let export = home.folder.write("export.jsonl", app.get("/export").await.text);
+    home.recap(&["import", export.to_str().unwrap()]).await.ok();
+    for server in [&format!("{}/mcp", app.url), env!("CARGO_BIN_EXE_recap")] {
+        let printed =
+            Printed::by(python("tests/mcp_client.py").args([server, QUESTION]).envs(home.settings()))
+                .await
+                .ok();
+        let tools = "context_search drill_tree session_expand session_list session_search session_summary_get summary_search\n";
+        assert!(printed.starts_with(tools) && printed.contains("by 20 February"), "{printed}");
+    }
+}
+
+#[tokio::test]
+async fn a_search_is_short_unless_asked_and_ids_may_be_cut_short() {
+    let app = TestApp::with_examples().await;
+    let long = format!(
+        "{} The otters are in the harbour. {}",
+        "Filler comes first. ".repeat(40),
+        "More follows. ".repeat(40)
+    );
+    app.put("/sessions/long-one", json!({"turns": chat(&[&long]), "metadata": {"project": "zoo"}}))
+        .await
+        .ok();
+    let hit = async |arguments| call(&app, "context_search", arguments).await.unwrap()["hits"][0].clone();
+    let short = hit(json!({"query": "otters", "project": "zoo", "since": "7d"})).await;
+    assert!(text(&short["text"]).len() == 240 && text(&short["text"]).contains("otters"), "{short}");
+    let from =
+        json!({"session_id": "long", "message_index": 0, "span": 0, "start_char": short["start_char"]});
+    let read = call(&app, "session_expand", from).await.unwrap();
+    assert!(text(&read["turns"][0]["text"]).starts_with(text(&short["text"])), "{read}");
+    assert!(text(&hit(json!({"query": "otters", "max_chars": 0})).await["text"]).len() > 400);
+    assert!(hit(json!({"query": "otters", "project": "team"})).await.is_null());
+    assert!(hit(json!({"query": "otters", "until": "yesterday"})).await.is_null());
+
+    let listed = call(&app, "session_list", json!({"project": "team"})).await.unwrap();
+    assert_eq!(column(&listed["sessions"], "session_id"), json!(["offsite-planning"]));
+    let node = call(&app, "drill_tree", json!({"node_id": "conversation_session:off"})).await.unwrap();
+    assert_eq!(node["node_id"], "conversation_session:offsite-planning");
 }

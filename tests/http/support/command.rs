@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Client, Server};
+use super::{Client, Data, Server};
 
 #[derive(Debug)]
 pub struct Printed {
@@ -67,6 +67,45 @@ impl Folder {
 
     pub fn path(&self) -> &str {
         self.0.path().to_str().unwrap()
+    }
+}
+
+/// An account with no service: its home folder, and recap's data.
+pub struct Home {
+    pub folder: Folder,
+    pub data: Data,
+}
+
+impl Home {
+    pub async fn new() -> Self {
+        Self { folder: Folder::new(), data: Data::new().await }
+    }
+
+    pub fn settings(&self) -> Vec<(&str, String)> {
+        let database = self.data.flags.iter().find_map(|flag| flag.strip_prefix("--database-url="));
+        let settings = [
+            ("HOME", self.folder.path()),
+            ("TZ", "UTC"),
+            ("RECAP_DATA_DIR", self.data.folder.path().to_str().unwrap()),
+            ("RECAP_LISTEN", "127.0.0.1:0"),
+            ("RECAP_EMBED_MODEL", "off"),
+        ];
+        let settings = settings.into_iter().chain(database.map(|url| ("RECAP_DATABASE_URL", url)));
+        settings.map(|(name, value)| (name, value.to_owned())).collect()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> tokio::process::Command {
+        let mut command = Server::command();
+        command.args(arguments).envs(self.settings());
+        command
+    }
+
+    pub async fn recap(&self, arguments: &[&str]) -> Printed {
+        Printed::by(&mut self.command(arguments)).await
+    }
+
+    pub async fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&Printed::by(self.command(arguments).arg("--json")).await.ok()).unwrap()
     }
 }
 

@@ -9,7 +9,7 @@ pub mod wire;
 
 pub use app::{Data, TestApp};
 pub use client::{Client, Reply};
-pub use command::{Folder, Printed, lines, python};
+pub use command::{Folder, Home, Printed, lines, python};
 pub use model::{Model, Prompt, Protocol};
 pub use process::Server;
 use serde_json::{Value, json};

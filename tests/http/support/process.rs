@@ -18,6 +18,8 @@ impl Server {
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RECAP_")) {
             command.env_remove(name);
         }
+        // No test may find a service of the developer's at the usual address.
+        command.env("RECAP_LISTEN", "127.0.0.1:0").env_remove("CLAUDE_CONFIG_DIR").env_remove("CODEX_HOME");
         command.kill_on_drop(true).stdin(Stdio::null());
         command
     }
@@ -31,7 +33,6 @@ impl Server {
         let mut command = Self::command();
         command
             .arg("serve")
-            .env("RECAP_LISTEN", "127.0.0.1:0")
             .args(&data.flags)
             .args(flags)
             .env("RECAP_EMBED_MODEL", "off")

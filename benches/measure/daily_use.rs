@@ -1,0 +1,76 @@
+//! The commands with no service, as whole processes, and what a search costs an agent.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use recap::text::Tokens;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::{
+    data::{entries, text},
+    server::{Server, percentile, recap_command},
+};
+
+async fn time(command: &mut Command) -> Result<Duration> {
+    let started = Instant::now();
+    // grep stops at the first match if its output goes nowhere, and exits with 1 if there is none.
+    let output = command.output().await?;
+    ensure!(
+        output.status.success() || output.stderr.is_empty(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(started.elapsed())
+}
+
+pub async fn run(folder: &Path) -> Result<()> {
+    let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
+    let (logs, data, mut queries) = (tempfile::tempdir()?, tempfile::tempdir()?, Vec::new());
+    for (session, label) in &labels {
+        let packed = std::fs::File::open(folder.join(format!("logs/{session}.jsonl.zst")))?;
+        std::fs::write(logs.path().join(format!("{session}.jsonl")), zstd::decode_all(packed)?)?;
+        let openings =
+            entries(&label["digests"]).filter_map(|digest| text(&digest["text"]).split(". ").next());
+        queries.extend(entries(&label["subjects"]).map(text).chain(openings));
+    }
+    let recap = |arguments: &[&str]| {
+        let mut command = recap_command();
+        command.args(arguments).env("RECAP_DATA_DIR", data.path()).env("RECAP_LISTEN", "127.0.0.1:0");
+        command
+    };
+    let first = time(recap(&["import"]).arg(logs.path())).await?;
+    let second = time(recap(&["import"]).arg(logs.path())).await?;
+    println!("import: {first:.1?}, then {second:.1?}: {:.3} of the first", second.div_duration_f64(first));
+
+    let mut times = [const { Vec::new() }; 3];
+    for query in &queries {
+        times[0].push(time(Command::new("grep").args(["-riF", "--", query]).arg(logs.path())).await?);
+        times[1].push(time(&mut recap(&["search", "--method=keyword", "--", query])).await?);
+        times[2].push(time(&mut recap(&["search", "--", query])).await?);
+    }
+    let [grep, keyword, hybrid] = times.map(|mut times| percentile(&mut times, 0.5));
+    let ratio = keyword.div_duration_f64(grep);
+    println!(
+        "{} queries, p50: grep {grep:.0?}, keyword {keyword:.0?} ({ratio:.2} × grep), hybrid {hybrid:.0?}",
+        queries.len()
+    );
+
+    let (server, mut costs, mut same) = (Server::on(data.path(), &[]).await?, Vec::new(), 0);
+    for query in &queries {
+        let ask = async |path| server.post(path, ("local", "s"), &json!({"query": query})).await;
+        let (route, tool) = (ask("/summary_search").await?, ask("/tools/summary_search").await?);
+        costs.push(Tokens::of(text(&tool["text"])).0);
+        let tool: Value = serde_json::from_str(text(&tool["text"]))?;
+        same += usize::from(tool["candidate_items"][0]["item_id"] == route["candidate_items"][0]["item_id"]);
+    }
+    costs.sort_unstable();
+    let (median, most) = (costs[costs.len() / 2], costs[costs.len() - 1]);
+    println!(
+        "the search tool: {median} tokens at the median, {most} at most; the route's first session for {same}"
+    );
+    Ok(())
+}

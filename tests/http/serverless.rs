@@ -1,0 +1,175 @@
+//! The commands on a data folder that no service has open.
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
+
+use crate::{
+    import_formats::claude_line,
+    support::{Home, Printed, Server, TestApp, column, eventually, lines, list},
+};
+
+pub const FERRY: &str = "3f2a91c0-0000-4000-8000-000000000001";
+const BUS: &str = "3f2a91c0-1111-4000-8000-000000000002";
+
+/// A Claude Code log in which the agent edits `timetable.rs` and ends with `answer`.
+pub fn log(id: &str, folder: &str, days_ago: i64, [request, answer]: [&str; 2]) -> String {
+    let edit = json!({"type": "tool_use", "id": "a", "name": "Edit", "input": {"file_path": format!("{folder}/timetable.rs")}});
+    let mut log = [
+        claude_line("user", json!(request)),
+        claude_line("assistant", json!([edit])),
+        claude_line("user", json!([{"type": "tool_result", "tool_use_id": "a", "content": "Done."}])),
+        claude_line("assistant", json!(answer)),
+    ];
+    for line in &mut log {
+        (line["sessionId"], line["cwd"]) = (json!(id), json!(folder));
+        line["timestamp"] = json!(jiff::Timestamp::now().as_second() - days_ago * 86_400);
+    }
+    lines(&log)
+}
+
+pub async fn with_two_logs() -> Home {
+    let home = Home::new().await;
+    let ferry =
+        ["Fix the late ferry. Never use npm.", "The ferry is on time now. Shall I open a pull request?"];
+    home.folder
+        .write(&format!(".claude/projects/ferry/{FERRY}.jsonl"), log(FERRY, "/srv/the ferry", 1, ferry));
+    let bus = ["Add a night bus.", "I added the night bus."];
+    home.folder.write(&format!(".claude/projects/bus/{BUS}.jsonl"), log(BUS, "/srv/bus", 30, bus));
+    home
+}
+
+fn found(answer: &Value) -> Value {
+    column(&answer["candidate_items"], "item_id")
+}
+
+#[tokio::test]
+async fn an_empty_home_folder_needs_no_other_step() {
+    let home = Home::new().await;
+    let plain = async |arguments: &[&str]| {
+        let mut command = Server::command();
+        Printed::by(command.args(arguments).env("HOME", home.folder.path()).env_remove("XDG_DATA_HOME")).await
+    };
+    let imported = plain(&["import"]).await;
+    assert!(
+        imported.err.contains("found no folder") && imported.out.contains(home.folder.path()),
+        "{imported:?}"
+    );
+    imported.ok();
+    assert!(plain(&["search", "ferry"]).await.ok().contains("`recap import` adds some"));
+}
+
+#[tokio::test]
+async fn a_days_use_goes_from_import_to_resume() {
+    let home = with_two_logs().await;
+    let imported = home.recap(&["import"]).await.ok();
+    assert!(imported.starts_with("Imported 2 sessions with 8 turns from 2 files.\nStored in "), "{imported}");
+    assert!(home.recap(&["import"]).await.ok().contains("from 0 files.\nSkipped 2 unchanged files."));
+
+    let listed = home.recap(&["list"]).await.ok();
+    let rows: Vec<Vec<_>> = listed
+        .lines()
+        .map(|row| row.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect())
+        .collect();
+    assert_eq!(
+        [rows[0][0], rows[0][2], rows[0][3], rows[0][4]],
+        ["3f2a91c0-0", "the ferry", "Fix the late ferry", "asked"]
+    );
+    assert_eq!([rows[1][0], rows[1][4]], ["3f2a91c0-1", "answered"]);
+    for (flags, ids) in [
+        (&["--since=7d"][..], json!([FERRY])),
+        (&["--since=yesterday", "--until=yesterday"], json!([FERRY])),
+        (&["--since=today"], json!([])),
+        (&["--until=2 weeks ago"], json!([BUS])),
+        (&["--project=bus", "--file=timetable.rs"], json!([BUS])),
+        (&["--file=table.rs"], json!([])),
+    ] {
+        assert_eq!(
+            column(&home.json(&[&["list"], flags].concat()).await["sessions"], "session_id"),
+            ids,
+            "{flags:?}"
+        );
+        assert_eq!(found(&home.json(&[&["search", "timetable"], flags].concat()).await), ids, "{flags:?}");
+    }
+
+    assert!(
+        home.recap(&["search", "night bus"]).await.ok().contains("Read on: recap show 3f2a91c0-1 --turn")
+    );
+    assert!(home.recap(&["show", "3f2a91c0-1", "--turn=0"]).await.ok().contains("Add a night bus."));
+    home.recap(&["show", "3f2a"]).await.fails_with(&format!("such as {FERRY}, {BUS}"));
+    assert_eq!(
+        home.recap(&["resume", "3f2a91c0-0"]).await.ok(),
+        format!("cd '/srv/the ferry' && claude --resume {FERRY}\n")
+    );
+    let brief = home.recap(&["brief", "--project=the ferry"]).await.ok();
+    assert!(
+        brief.contains("Left open: the agent asked: Shall I open a pull request?") && !brief.contains("bus"),
+        "{brief}"
+    );
+    assert!(home.recap(&["completions", "zsh"]).await.ok().contains("--skip-deleted"));
+}
+
+#[tokio::test]
+async fn commands_run_at_once_from_the_first_and_use_a_service_that_starts_later() {
+    let home = with_two_logs().await;
+    let commands =
+        [&["import"][..], &["import"], &["search", "ferry"], &["list"], &["search", "bus"], &["import"]];
+    join_all(commands.map(|command| home.recap(command)))
+        .await
+        .into_iter()
+        .for_each(|printed| drop(printed.ok()));
+    assert_eq!(column(&home.json(&["list"]).await["sessions"], "turn_count"), json!([4, 4]));
+
+    let (mut search, mut import) = (home.command(&["search", "ferry", "--json"]), home.command(&["import"]));
+    let (during, server) = tokio::join!(Printed::by(&mut search), Server::on(home.data, &[]));
+    assert!(during.ok().contains(FERRY));
+    assert!(Printed::by(&mut import).await.ok().contains(&format!("Stored in {}.", server.url)));
+    let _data = server.crash().await;
+    assert!(Printed::by(&mut search).await.ok().contains(FERRY));
+}
+
+#[tokio::test]
+async fn an_import_that_is_killed_is_completed_by_the_next() {
+    let home = Home::new().await;
+    for at in 0..60 {
+        let id = format!("s{at}");
+        home.folder.write(
+            &format!(".claude/projects/p/{id}.jsonl"),
+            log(&id, "/srv/p", 1, [&format!("Fix pier{at}."), "Fixed."]),
+        );
+    }
+    let mut import = home.command(&["import"]).stdout(std::process::Stdio::null()).spawn().unwrap();
+    eventually("something is stored", async || home.json(&["list"]).await["sessions"].get(0).map(drop)).await;
+    import.kill().await.unwrap();
+    home.recap(&["import"]).await.ok();
+    assert_eq!(column(&home.json(&["list", "-n100"]).await["sessions"], "turn_count"), json!(vec![4; 60]));
+    assert_eq!(found(&home.json(&["search", "pier59"]).await)[0], "s59");
+}
+
+#[tokio::test]
+async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_nothing() {
+    let (home, app, other) = (with_two_logs().await, TestApp::start().await, MockServer::start().await);
+    Mock::given(any())
+        .respond_with(ResponseTemplate::new(200).set_body_json(json!({"sessions": 0})))
+        .mount(&other)
+        .await;
+    let import = async |url: &str| {
+        let settings = [
+            ("RECAP_LISTEN", url.trim_start_matches("http://")),
+            ("RECAP_TENANT", "acme"),
+            ("RECAP_USER", "ann"),
+        ];
+        Printed::by(home.command(&["import"]).envs(settings)).await.ok()
+    };
+    assert!(!import(&other.uri()).await.contains("http://"));
+    let asked = other.received_requests().await.unwrap();
+    assert!(asked.len() == 1 && !asked[0].headers.contains_key("x-user-id"), "{asked:?}");
+    import(&app.url).await;
+    assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
+
+    // A routine import leaves a deleted session deleted, and one that names its file brings it back.
+    app.delete(&format!("/sessions/{BUS}")).await;
+    assert!(import(&app.url).await.contains("Left deleted sessions out of 1 file."));
+    app.import(&home.folder).await.ok();
+    assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
+}
