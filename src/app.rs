@@ -18,8 +18,8 @@ use crate::{
     error::{Error, Result},
     import::watch::Watcher,
     jobs::{self, Worker},
-    llm::{Edge, Llm},
-    model::{EngineName, Owner},
+    llm::{Edge, Llm, Outage, Outages},
+    model::{EngineName, Owners},
     runtime::data_folder::{DataFolder, Lock},
     search::{
         Indexes, Search,
@@ -41,6 +41,7 @@ pub struct App {
     pub compositions: Arc<Compositions>,
     pub search: Arc<Search>,
     pub worker: Arc<Worker>,
+    pub outages: Outages,
     /// Cancelled when shutdown begins.
     pub stopping: CancellationToken,
     locks: Mutex<Vec<Lock>>,
@@ -58,6 +59,8 @@ pub struct OwnerStatus {
     pub semantic: Readiness,
     /// Why background work with the model is waiting, if it is.
     pub paused: Option<Error>,
+    /// Each stays until a call to its model succeeds.
+    pub outages: Vec<Outage>,
 }
 
 impl App {
@@ -87,6 +90,7 @@ impl App {
             search.indexes.clone().follow_writes().boxed(),
             jobs::sweep::run(store.clone(), search.indexes.clone(), data_dir.join("swept")).boxed(),
             Watcher::new(&settings.watch, store.clone(), compositions.clone()).run().boxed(),
+            jobs::retention::run(store.clone(), settings.retention).boxed(),
             tally_backlog(compositions.clone()).boxed(),
             search.embedder.clone().keep_loading().boxed(),
         ];
@@ -103,7 +107,7 @@ impl App {
         let data_dir = settings.store.data_dir()?;
         let mut store = Store::open(&settings.store).await?;
         let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
-        let edge = Edge { settings: &settings.llm, accounts, hash_key };
+        let edge = Edge { settings: &settings.llm, accounts, hash_key, outages: Outages::default() };
         let llm = Llm::new(&edge)?;
         let embedder = Arc::new(Embedder::new(&settings.embed, &edge, &data_dir, redactor.clone())?);
         store.embedding_model = embedder.name.clone();
@@ -118,6 +122,7 @@ impl App {
         Ok(Arc::new(Self {
             keyring: Keyring::new(store.clone()),
             worker: Worker::new(store.clone(), compositions.clone(), search.clone()),
+            outages: edge.outages,
             settings,
             store,
             summarizing,
@@ -128,14 +133,24 @@ impl App {
         }))
     }
 
-    pub async fn status(&self, owner: &Owner) -> Result<OwnerStatus> {
-        let (sessions, turns) = self.compositions.sessions.totals(owner).await?;
+    pub async fn status(&self, owners: &Owners) -> Result<OwnerStatus> {
+        let (sessions, turns) = self.compositions.sessions.totals(owners).await?;
         let embedder = &self.search.embedder;
-        let (pending_jobs, failed_jobs) = self.store.job_counts(owner, embedder.will_embed()).await?;
-        let paused =
-            [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owner));
+        let (pending_jobs, failed_jobs) = self.store.job_counts(owners, embedder.will_embed()).await?;
+        let paused = [Lane::Llm, Lane::Embedder]
+            .into_iter()
+            .find_map(|lane| self.worker.pause_of(lane, owners.tenant()));
         let (engine, semantic) = (self.summarizing.engines.default_engine(), embedder.readiness());
-        Ok(OwnerStatus { sessions, turns, pending_jobs, failed_jobs, engine, semantic, paused })
+        Ok(OwnerStatus {
+            sessions,
+            turns,
+            pending_jobs,
+            failed_jobs,
+            engine,
+            semantic,
+            paused,
+            outages: self.outages.all(),
+        })
     }
 
     /// Gives work under way until `deadline` to finish. What was acknowledged is on disk either way.

@@ -54,6 +54,10 @@ pub struct Settings {
     #[arg(long, env = "RECAP_PAGE_TTL", default_value = "30m", value_parser = duration)]
     pub page_ttl: Duration,
 
+    /// Delete a session, memory or run this long after its last write, such as 90d [default: keep it]
+    #[arg(long, env = "RECAP_RETENTION", value_parser = retention)]
+    pub retention: Option<Duration>,
+
     /// Mask credentials before storage and before any model call
     #[arg(long, env = "RECAP_REDACT", default_value = "true", num_args = 0..=1,
           default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
@@ -333,6 +337,12 @@ impl Settings {
 fn duration(text: &str) -> Result<Duration, Error> {
     humantime::parse_duration(text)
         .map_err(|cause| Error::invalid(format!("{cause}; write it like 500ms, 30m or 2h")))
+}
+
+fn retention(text: &str) -> Result<Duration, Error> {
+    let refusal =
+        || Error::invalid("this would delete everything at once; leave it unset to keep everything");
+    Some(duration(text)?).filter(|span| !span.is_zero()).ok_or_else(refusal)
 }
 
 fn web_address(text: &str) -> Result<reqwest::Url, Error> {

@@ -56,7 +56,7 @@ impl Exporter {
 
     /// Says whether it was still there.
     async fn item(&self, key: ItemKey) -> Result<bool> {
-        let Some(mut snapshot) = self.store.snapshot(&self.owner).await? else { return Ok(false) };
+        let Some(mut snapshot) = self.store.snapshot(&(&self.owner).into()).await? else { return Ok(false) };
         let Some(item) = snapshot.item(key).await? else { return Ok(false) };
         let (mut nodes, checkpoints) =
             (snapshot.nodes_since(key, 0).await?, snapshot.checkpoints(key).await?);
@@ -70,7 +70,7 @@ impl Exporter {
                 || Error::new(Code::Conflict, "a long session was replaced during the export; export again");
             let mut snapshot = match first.take() {
                 Some(first) => first,
-                None => self.store.snapshot(&self.owner).await?.ok_or_else(changed)?,
+                None => self.store.snapshot(&(&self.owner).into()).await?.ok_or_else(changed)?,
             };
             snapshot
                 .item(key)

@@ -1,4 +1,4 @@
-//! Making API keys, and telling what one allows.
+//! Making API keys, telling what one allows, and signing a browser in with one.
 
 use std::{
     sync::{
@@ -13,23 +13,28 @@ use uuid::Uuid;
 
 use crate::{
     error::{Code, Error, Result},
-    model::Digest,
-    store::{Grant, Store},
+    model::{Digest, TenantId, Time, UserId},
+    store::{Grant, SignIn, Store},
 };
 
 /// A change of keys must apply within a second.
 const REMEMBERED_FOR: Duration = Duration::from_millis(400);
 const MOST_REMEMBERED: u64 = 10_000;
+pub const SIGNED_IN_FOR: Duration = Duration::from_secs(14 * 86_400);
 
 /// A key has 244 random bits, so a fast hash is as safe as a slow one.
 fn digest(key: &str) -> String {
     Digest::default().text(key).hex()
 }
 
+fn secret() -> String {
+    format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
+}
+
 /// Gives the key's id, which is part of it, and the key.
 pub async fn create(store: &Store, grant: &Grant) -> Result<(String, String)> {
     let id = format!("{:08x}", fastrand::u32(..));
-    let key = format!("recap_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+    let key = format!("recap_{id}_{}", secret());
     store.add_key(id.clone(), digest(&key), grant).await?;
     Ok((id, key))
 }
@@ -72,5 +77,23 @@ impl Keyring {
         grant
             .map(Some)
             .ok_or_else(|| refusal("this key is unknown or revoked; `recap key list` shows the keys"))
+    }
+
+    /// Gives a token that stands for `key` on the web page, and nowhere else.
+    pub async fn sign_in(&self, key: &str, tenant: Option<TenantId>, user: Option<UserId>) -> Result<String> {
+        self.grant(Some(key)).await?.ok_or_else(|| Error::invalid("this server needs no key"))?;
+        let (token, sign_in) = (secret(), SignIn { key_digest: digest(key.trim()), tenant, user });
+        self.store.add_sign_in(digest(&token), sign_in, Time::now().after(SIGNED_IN_FOR)).await?;
+        Ok(token)
+    }
+
+    /// `None` once it has expired or signed out, or its key is revoked.
+    pub async fn signed_in(&self, token: &str) -> Result<Option<(Grant, SignIn)>> {
+        let Some(sign_in) = self.store.sign_in(&digest(token)).await? else { return Ok(None) };
+        Ok(self.store.grant_of(&sign_in.key_digest).await?.map(|grant| (grant, sign_in)))
+    }
+
+    pub async fn sign_out(&self, token: &str) -> Result<()> {
+        self.store.remove_sign_in(digest(token)).await
     }
 }

@@ -68,6 +68,8 @@ impl Action {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Call {
     pub turn: usize,
+    /// Which of its turn's calls it is, if a [`super::Reader`] has seen it made.
+    pub nth: Option<usize>,
     pub tool: String,
     /// Clipped.
     pub arguments: String,

@@ -6,6 +6,7 @@
 
 mod call;
 pub mod cues;
+mod diff;
 mod harness;
 pub mod outcome;
 mod pasted;
@@ -19,6 +20,7 @@ mod tools;
 use std::borrow::Cow;
 
 pub use call::{Action, Call, file_name};
+pub use diff::diff;
 pub use harness::entered;
 pub use outcome::{Outcome, Status};
 pub use reader::Reader;

@@ -55,8 +55,8 @@ impl Reader {
         if turn.role != Role::User {
             self.hear(at, turn, &mut events);
         }
-        for call in turn.calls() {
-            self.open.push_back(Call::read(at, call));
+        for (nth, call) in turn.calls().enumerate() {
+            self.open.push_back(Call { nth: Some(nth), ..Call::read(at, call) });
         }
         for part in &turn.parts {
             if let PartKind::Result(call_id, is_error) = &part.0 {

@@ -116,16 +116,27 @@ pub enum EndState {
     Open,
 }
 
+impl EndState {
+    pub const ALL: [Self; 5] = [Self::Answered, Self::Asked, Self::Interrupted, Self::Failed, Self::Open];
+
+    pub fn as_str(self) -> &'static str {
+        ["answered", "asked", "interrupted", "failed", "open"][self as usize]
+    }
+}
+
 /// What a list of sessions shows of their facts, and filters by.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Filterable {
     pub ending: Option<EndState>,
     pub error_count: usize,
     files: Vec<String>,
-    action_tools: Vec<String>,
+    pub action_tools: Vec<String>,
+    /// The beginnings of the first requests.
+    #[serde(default)]
+    pub asked: String,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct FactFilter {
     pub file: Option<String>,
     pub ending: Option<EndState>,

@@ -16,6 +16,7 @@ use crate::{
 
 const MOST_KEPT: usize = 200;
 const OPENINGS: usize = 3;
+const LONGEST_ASKED: usize = 240;
 const LONGEST_PASSAGE: usize = 1000;
 /// A shorter reply says no more than "Done".
 const SHORTEST_ANSWER: usize = 25;
@@ -111,6 +112,7 @@ impl Tally {
         Filterable {
             ending: facts.ending.map(|ending| ending.state),
             error_count: self.error_count,
+            asked: self.openings.iter().map(|opening| clip(opening, LONGEST_ASKED) + "\n").collect(),
             files: facts.files_changed.into_iter().map(|file| file.path).collect(),
             action_tools: facts
                 .actions

@@ -4,6 +4,7 @@
 //! the item that it was written from.
 
 mod hold;
+pub mod retention;
 pub mod sweep;
 mod verdict;
 
@@ -21,7 +22,7 @@ use verdict::{Scope, Verdict};
 use crate::{
     engine::Options,
     error::{Error, Result},
-    model::{EngineName, Identity, Owner, TenantId},
+    model::{EngineName, Identity, Owner, Owners, TenantId},
     search::Search,
     store::{Job, JobEntry, JobKind, Lane, Store},
     summarize::{Compositions, ContextInput, Rewrite},
@@ -89,10 +90,10 @@ impl Worker {
         Ok(())
     }
 
-    /// Why this owner's jobs in `lane` are waiting, if they are.
-    pub fn pause_of(&self, lane: Lane, owner: &Owner) -> Option<Error> {
+    /// Why this tenant's jobs in `lane` are waiting, if they are.
+    pub fn pause_of(&self, lane: Lane, tenant: &TenantId) -> Option<Error> {
         let pauses = self.pauses.lock().expect("no panic under this lock");
-        let scopes = [None, Some(owner.tenant().clone())];
+        let scopes = [None, Some(tenant.clone())];
         let mut pause = scopes.into_iter().filter_map(|scope| pauses.get(&(lane, scope)));
         pause.find(|pause| pause.until > Instant::now()).map(|pause| pause.cause.clone())
     }
@@ -100,15 +101,19 @@ impl Worker {
     /// Runs a failed or waiting job now.
     pub async fn retry(&self, owner: &Owner, id: i64) -> Result<JobEntry> {
         let job = self.store.retry_job(owner, id).await?;
-        self.resume(None, owner);
+        self.resume(None, owner.tenant());
         Ok(job)
     }
 
-    /// Lets the owner's jobs try again at once: those in `only`, or all.
-    fn resume(&self, only: Option<Lane>, owner: &Owner) {
+    /// Runs all the jobs that have failed or wait, now.
+    pub async fn retry_all(&self, owners: &Owners) -> Result<()> {
+        self.store.retry_jobs(owners).await.map(|()| self.resume(None, owners.tenant()))
+    }
+
+    /// Lets the tenant's jobs try again at once: those in `only`, or all.
+    fn resume(&self, only: Option<Lane>, tenant: &TenantId) {
         self.pauses.lock().expect("no panic under this lock").retain(|(lane, scope), _| {
-            only.is_some_and(|only| only != *lane)
-                || scope.as_ref().is_some_and(|tenant| tenant != owner.tenant())
+            only.is_some_and(|only| only != *lane) || scope.as_ref().is_some_and(|other| other != tenant)
         });
     }
 
@@ -132,7 +137,7 @@ impl Worker {
             if is_in_the_way && holds.holds(&owner, Instant::now()) {
                 continue;
             }
-            let paused = self.pause_of(lane, &owner).is_some();
+            let paused = self.pause_of(lane, owner.tenant()).is_some();
             // A session's recovery probe keeps its own pace.
             let only = paused.then_some(JobKind::Recovery);
             if let Some(job) = self.store.claim_job(&owner, lane, only, LEASE).await? {
@@ -153,7 +158,7 @@ impl Worker {
             None => self.store.release_job(&job, None, Some(Duration::ZERO)).await,
             Some(Ok(())) => {
                 if job.kind != JobKind::Recovery {
-                    self.resume(Some(job.lane), &job.owner);
+                    self.resume(Some(job.lane), job.owner.tenant());
                 }
                 self.store.finish_job(&job).await
             }

@@ -1,7 +1,7 @@
 //! Clearing this process's files of deleted sessions, whichever replica deleted them.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     error::{Error, Result},
-    model::{Owner, Time},
+    model::{Owner, Owners, Time},
     search::Indexes,
     store::Store,
 };
@@ -41,13 +41,15 @@ struct Sweeper {
 
 impl Sweeper {
     async fn sweep(&mut self, mark: &Path) -> Result<()> {
-        let next = Time::from_millis(Time::now().millis() - MARGIN.as_millis() as i64);
+        let next = Time::now().before(MARGIN);
         let erasures = self.store.erasures_since(self.since).await?;
         let new: Vec<_> = erasures.iter().filter(|(owner, at)| self.done.get(owner) != Some(at)).collect();
         let mut outcome = if new.is_empty() { Ok(()) } else { self.store.empty_log().await };
-        for (owner, _) in &new {
+        let indexes: HashSet<_> =
+            new.iter().flat_map(|(owner, _)| [owner.into(), Owners::AllOf(owner.tenant().clone())]).collect();
+        for owners in &indexes {
             // One owner's trouble must not keep the others' text on disk.
-            outcome = outcome.and(self.indexes.purge(owner).await);
+            outcome = outcome.and(self.indexes.purge(owners).await);
         }
         outcome?;
         if !erasures.is_empty() {

@@ -1,13 +1,52 @@
-//! A row for every attempt, and its cost onto the tenant's account.
+//! A row for every attempt, its cost onto the tenant's account, and a note while a provider is down.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
 
+use serde::Serialize;
 use tower::ServiceExt;
+use utoipa::ToSchema;
 
 use super::{Accounts, Attempt, Body, Failure, Next, Record, Reply, Stage};
-use crate::{model::Time, runtime::metrics::METRICS};
+use crate::{error::Error, model::Time, runtime::metrics::METRICS};
+
+/// A model whose provider has failed every call since some time.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Outage {
+    pub model: String,
+    pub since: Time,
+    /// The latest.
+    pub error: Error,
+}
+
+/// As this process has met them.
+#[derive(Clone, Default)]
+pub struct Outages(Arc<Mutex<BTreeMap<String, Outage>>>);
+
+impl Outages {
+    pub fn all(&self) -> Vec<Outage> {
+        self.0.lock().expect("no panic under this lock").values().cloned().collect()
+    }
+
+    fn note(&self, model: &str, at: Time, failure: Option<&Error>) {
+        let mut outages = self.0.lock().expect("no panic under this lock");
+        match failure {
+            None => drop(outages.remove(model)),
+            // Every owner sees these, and the message of any other failure may quote a prompt.
+            Some(error) if error.is_outage() => {
+                let since = outages.get(model).map_or(at, |outage| outage.since);
+                outages.insert(model.into(), Outage { model: model.into(), since, error: error.clone() });
+            }
+            Some(_) => {}
+        }
+    }
+}
 
 pub(super) struct Audit {
+    pub outages: Outages,
     pub accounts: Arc<dyn Accounts>,
     pub model: String,
 }
@@ -27,6 +66,7 @@ impl Stage for Audit {
                 (failure.usage, outcome)
             }
         };
+        self.outages.note(&self.model, at, answer.as_ref().err().map(|failure| &*failure.error));
         request.meter.add(usage);
         METRICS.model_call(request.purpose, &outcome, latency, [usage.input_tokens.0, usage.output_tokens.0]);
         let (identity, purpose, model) = (request.identity.clone(), request.purpose, self.model.clone());

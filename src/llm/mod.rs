@@ -21,6 +21,7 @@ mod retry;
 use std::sync::Arc;
 
 pub use accounts::{Accounts, Meter, Record, Reservation, Usage};
+pub use audit::{Outage, Outages};
 pub use embeddings::EmbeddingsServer;
 pub use endpoint::why_lost;
 use failure::Failure;
@@ -60,6 +61,7 @@ pub struct Edge<'a> {
     pub accounts: Arc<dyn Accounts>,
     /// Callers are hashed under this key.
     pub hash_key: String,
+    pub outages: Outages,
 }
 
 impl Edge<'_> {
@@ -74,7 +76,11 @@ impl Edge<'_> {
                 reasoning: 0.into(),
             }))
             .layer(layer(limits))
-            .layer(layer(audit::Audit { accounts: self.accounts.clone(), model: model.to_owned() }))
+            .layer(layer(audit::Audit {
+                outages: self.outages.clone(),
+                accounts: self.accounts.clone(),
+                model: model.to_owned(),
+            }))
             .service(provider);
         BoxCloneSyncService::new(stack)
     }

@@ -130,6 +130,41 @@ impl Owner {
     }
 }
 
+/// Whose data a list, an overview or a search covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Owners {
+    One(Owner),
+    AllOf(TenantId),
+}
+
+impl Owners {
+    pub fn tenant(&self) -> &TenantId {
+        match self {
+            Self::One(owner) => owner.tenant(),
+            Self::AllOf(tenant) => tenant,
+        }
+    }
+
+    /// Names their index folder.
+    pub fn key(&self) -> String {
+        match self {
+            Self::One(owner) => owner.key().to_owned(),
+            Self::AllOf(tenant) => format!("tenant-{}", Digest::default().text(tenant.as_str()).hex()),
+        }
+    }
+
+    /// What tells one's results from the others', where there are others.
+    pub fn label(&self, member: &Owner) -> Option<UserId> {
+        matches!(self, Self::AllOf(_)).then(|| member.user.clone())
+    }
+}
+
+impl From<&Owner> for Owners {
+    fn from(owner: &Owner) -> Self {
+        Self::One(owner.clone())
+    }
+}
+
 /// The caller of one request. No model can be called without one.
 #[derive(Clone, Debug)]
 pub struct Identity {

@@ -10,7 +10,7 @@ mod tree;
 mod turn;
 
 pub use digest::Digest;
-pub use identity::{Identity, ItemId, Owner, RunId, SessionId, TenantId, UserId};
+pub use identity::{Identity, ItemId, Owner, Owners, RunId, SessionId, TenantId, UserId};
 pub use note::{AgentNote, NoteKind};
 pub use part::{Part, PartKind, ShownPart};
 pub use time::{Time, Until};

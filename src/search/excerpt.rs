@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     model::Turn,
-    text::{head, languages::analyse_in_its_language},
+    text::{
+        head,
+        languages::{Language, analyse_in_its_language},
+    },
 };
 
 const EXCERPT_CHARS: usize = 500;
@@ -97,6 +100,30 @@ fn highlights(text: &str, shown: &Range<usize>, matches: &[Match]) -> Vec<[usize
         }
     }
     highlights
+}
+
+/// Finds a query's words in a text, as a search does.
+pub struct Highlighter(Query);
+
+impl Highlighter {
+    /// The texts are in the language of `sample`.
+    pub fn new(query: &str, sample: &str) -> Self {
+        Self(Query::parse(query, Language::of(sample).as_slice()))
+    }
+
+    /// Ranges of bytes, in order and apart. The one where most is found close together has its worth, and the others 0.
+    pub fn find(&self, text: &str) -> Vec<(Range<usize>, i64)> {
+        let found = matches(text, &self.0);
+        let ((core, worth), mut ranges) = (densest(&found, &[]), Vec::<(Range<usize>, i64)>::new());
+        for Match { range, .. } in found {
+            match ranges.last_mut() {
+                Some((last, _)) if range.start <= last.end => last.end = last.end.max(range.end),
+                _ => ranges.push((range, 0)),
+            }
+        }
+        ranges.iter_mut().filter(|(range, _)| range.contains(&core.start)).for_each(|best| best.1 = worth);
+        ranges
+    }
 }
 
 /// `text` cut at the ends of its `highlights`. Each piece comes with whether it is one.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    model::{ItemId, NodeId, NodeNumber, Role, SessionId, Span, Time},
+    model::{ItemId, NodeId, NodeNumber, Role, SessionId, Span, Time, UserId},
     runtime::cpu,
     store::{LONGEST_SHOWN, Metadata, Store},
     text::{ABRIDGED_END, clip},
@@ -25,6 +25,9 @@ const TURNS_AT_ONCE: usize = 32;
 /// One turn.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Hit {
+    /// With `all_users`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<UserId>,
     pub message_index: usize,
     /// Comparable across the items of one answer.
     pub score: f32,
@@ -57,6 +60,9 @@ pub struct ContextHit {
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct NodeHit {
+    /// With `all_users`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<UserId>,
     pub drill_node_id: NodeId,
     pub namespace: String,
     pub item_id: ItemId,
@@ -70,6 +76,9 @@ pub struct NodeHit {
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Candidate {
+    /// With `all_users`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<UserId>,
     pub drill_node_id: NodeId,
     pub namespace: String,
     pub item_id: ItemId,
@@ -94,6 +103,7 @@ impl NodeHit {
         let listed = &ranked.entry.listed;
         let node = ranked.entry.tree.node(number).filter(|_| number != NodeNumber::ROOT);
         Self {
+            user_id: ranked.entry.user.clone(),
             drill_node_id: listed.item.node_id(number),
             namespace: listed.item.namespace.clone(),
             item_id: listed.item.id.clone(),
@@ -110,6 +120,7 @@ impl Candidate {
     pub(super) fn new(ranked: &RankedItem) -> Self {
         let (listed, item) = (&ranked.entry.listed, &ranked.entry.listed.item);
         Self {
+            user_id: ranked.entry.user.clone(),
             drill_node_id: item.node_id(NodeNumber::ROOT),
             namespace: item.namespace.clone(),
             item_id: item.id.clone(),
@@ -156,13 +167,14 @@ async fn fetch_at_once(
     let turns = store.turns_at(&places).await?;
     let place = |(ranked, turn): &(&RankedItem, ScoredTurn)| {
         let topic = ranked.entry.tree.node(turn.node).filter(|node| node.parent.is_some());
-        (ranked.entry.listed.item.node_id(turn.node), topic.map(|topic| topic.title.to_string()), *turn)
+        let title = topic.map(|topic| topic.title.to_string());
+        (ranked.entry.user.clone(), ranked.entry.listed.item.node_id(turn.node), title, *turn)
     };
     let scored: Vec<_> = wanted.iter().map(place).collect();
     let bytes = turns.iter().flatten().map(|turn| turn.text.len()).sum();
     let (query, term_weights) = (query.clone(), term_weights.to_vec());
     let cut = move || {
-        let hits = turns.into_iter().zip(scored).map(|(turn, (drill_node_id, topic, scored))| {
+        let hits = turns.into_iter().zip(scored).map(|(turn, (user_id, drill_node_id, topic, scored))| {
             let turn = turn?;
             let Excerpt { text, truncated, start, highlights } = Excerpt::of(&turn, &query, &term_weights);
             // An abridged turn lacks its middle, so a place in its tail is known only from the end.
@@ -170,6 +182,7 @@ async fn fetch_at_once(
                 .then(|| turn.text[start..].chars().count());
             let (message_index, score) = (scored.position, scored.score);
             let hit = Hit {
+                user_id,
                 start_char: turn.text[..start].chars().count(),
                 message_index,
                 score,

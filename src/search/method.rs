@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
-    model::{Identity, ItemId},
+    model::{Identity, ItemId, Owners, SessionId, UserId},
     runtime::cpu,
     store::{ItemFilter, ItemKey},
     text::terms::analyse,
@@ -36,12 +36,14 @@ pub enum Method {
 /// What every search takes.
 #[derive(Clone, Debug, Default)]
 pub struct Filters {
+    /// Default: the caller.
+    pub owners: Option<Owners>,
     pub scope: Option<String>,
     pub items: ItemFilter,
     /// Also excludes those sessions' memory and runs.
     pub exclude_sessions: HashSet<ItemId>,
-    /// Only these sessions, with their memory and runs.
-    pub only_sessions: Option<HashSet<ItemId>>,
+    /// Only these sessions, with their memory and runs. Each comes with its [`Owners::label`].
+    pub only_sessions: Option<HashSet<(Option<UserId>, SessionId)>>,
     pub method: Method,
 }
 
@@ -99,11 +101,12 @@ impl Search {
         only: Option<ItemKey>,
         wanted: Wanted,
     ) -> Result<Ranked> {
-        match self.rank_once(caller, text, filters.clone(), only, wanted).await {
+        let owners = filters.owners.clone().unwrap_or_else(|| (&caller.owner).into());
+        match self.rank_once((caller, &owners), text, filters.clone(), only, wanted).await {
             Err(error) if error.code == Code::Internal => {
                 tracing::warn!(%error, "a search failed; checking its index");
-                self.indexes.reopen(&caller.owner).await?;
-                self.rank_once(caller, text, filters, only, wanted).await
+                self.indexes.reopen(&owners).await?;
+                self.rank_once((caller, &owners), text, filters, only, wanted).await
             }
             ranked => ranked,
         }
@@ -111,7 +114,7 @@ impl Search {
 
     async fn rank_once(
         &self,
-        caller: &Identity,
+        (caller, owners): (&Identity, &Owners),
         text: &str,
         filters: Filters,
         only: Option<ItemKey>,
@@ -126,7 +129,7 @@ impl Search {
         if ran.method != Method::Keyword {
             self.embedder.check().or_else(|cause| ran.do_without_vectors(&cause))?;
         }
-        let Some(view) = self.indexes.view(&caller.owner).await? else {
+        let Some(view) = self.indexes.view(owners).await? else {
             return Ok(Ranked { query: Arc::new(Query::parse(text, &[])), ranking: Ranking::default(), ran });
         };
         let (text, corrects) = (text.to_owned(), ran.method != Method::Semantic);
@@ -183,7 +186,9 @@ fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
             && scope.as_ref().is_none_or(|scope| *scope == item.namespace)
             && !(skips_repeats && entry.repeats_from == Some(0))
             && filter.passes(item)
-            && only_sessions.as_ref().is_none_or(|sessions| sessions.contains(&item.id.session().item()))
+            && only_sessions
+                .as_ref()
+                .is_none_or(|sessions| sessions.contains(&(entry.user.clone(), item.id.session())))
             && (excluded.is_empty()
                 || !excluded.contains(&item.id) && !excluded.contains(&item.id.session().item()))
     };

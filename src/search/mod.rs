@@ -14,9 +14,10 @@ mod readable;
 mod spelling;
 mod walk;
 
-pub use excerpt::{marked_pieces, narrowed};
+pub use excerpt::{Highlighter, marked_pieces, narrowed};
 pub use funnel::{ContextHits, Findings, Funnel, Search, SessionHits};
 pub use hits::Hit;
 pub use index::Indexes;
-pub use method::{Filters, Method};
+pub use method::{Filters, Method, Ran};
+pub use readable::readable;
 pub use walk::{Depth, Drilled, Excerpted, drill, expand};

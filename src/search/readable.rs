@@ -20,7 +20,7 @@ pub(super) struct Readable<'a> {
 
 /// What is said comes first, and is there even if it is empty. Then come calls and results.
 pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
-    let said = Readable { heading: None, text: unescaped(turn.prose()), source: (turn.prose(), 0) };
+    let said = Readable { heading: None, text: readable(turn.prose()), source: (turn.prose(), 0) };
     let traffic = turn.parts.iter().filter_map(|part| {
         let source = part.of(&turn.text);
         let heading = match &part.0 {
@@ -32,20 +32,28 @@ pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
             PartKind::Text | PartKind::Attachment if turn.role == Role::Tool => None,
             _ => return None,
         };
-        let text = match source.starts_with(['{', '[']).then(|| serde_json::from_str(source).ok()).flatten() {
-            Some(json) => unescaped(&lines(&json, "")).trim_end().to_owned().into(),
-            None => unescaped(source),
-        };
-        Some(Readable { heading, text, source: (source, part.1) })
+        Some(Readable { heading, text: readable(source), source: (source, part.1) })
     });
     [said].into_iter().chain(traffic)
+}
+
+/// Without escapes, and JSON as lines.
+pub fn readable(source: &str) -> Cow<'_, str> {
+    match source.starts_with(['{', '[']).then(|| serde_json::from_str(source).ok()).flatten() {
+        Some(json) => unescaped(&lines(&json, "")).trim_end().to_owned().into(),
+        None => unescaped(source),
+    }
 }
 
 /// A line for each value, after its key.
 fn lines(json: &Value, key: &str) -> String {
     let value = match json {
-        Value::Object(fields) => return fields.iter().map(|(key, value)| lines(value, key)).collect(),
-        Value::Array(values) => return values.iter().map(|value| lines(value, key)).collect(),
+        Value::Object(fields) if !fields.is_empty() => {
+            return fields.iter().map(|(key, value)| lines(value, key)).collect();
+        }
+        Value::Array(values) if !values.is_empty() => {
+            return values.iter().map(|value| lines(value, key)).collect();
+        }
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };

@@ -4,19 +4,19 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use sqlx::{Any, AnyConnection, Row, Transaction};
+use sqlx::{Any, Row, Transaction, any::AnyRow};
 
 use super::{
     Heading, ItemKey, Listed, Store,
     items::LISTED,
     nodes,
     pipeline::{Pipeline, Statement},
-    sql::{composed, int},
+    sql::{Columns, among, composed, int},
     turns,
 };
 use crate::{
     error::Result,
-    model::{Node, Owner, Turn},
+    model::{Node, Owner, Owners, Turn, UserId},
 };
 
 /// An index further behind than this is rebuilt.
@@ -25,10 +25,36 @@ const PRUNE_EVERY: i64 = 10_000;
 
 /// The nonce tells this history from that of a restored or replaced database.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Revision {
-    #[serde(rename = "revision")]
-    pub number: i64,
-    pub nonce: i64,
+struct Revision {
+    number: i64,
+    nonce: i64,
+}
+
+/// Where each of some owners stands in their log.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Standing(BTreeMap<UserId, Revision>);
+
+/// Sums that change with the standing, and are much cheaper to ask for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mark([i64; 2]);
+
+/// Keeps a sum of nonces from overflowing.
+const MODULUS: i64 = 1_000_000_007;
+/// Each owner `o` with their newest change `c`.
+const NEWEST: &str = "owners o CROSS JOIN changes c WHERE c.owner = o.owner AND c.revision = o.revision";
+
+impl Standing {
+    pub fn mark(&self) -> Mark {
+        let add = |[numbers, nonces]: [i64; 2], one: &Revision| {
+            [numbers + one.number, nonces + one.nonce % MODULUS]
+        };
+        Mark(self.0.values().fold([0, 0], add))
+    }
+
+    /// The owner's revision; 0 for one who had not written.
+    pub fn of(&self, owner: &Owner) -> i64 {
+        self.0.get(owner.user()).map_or(0, |revision| revision.number)
+    }
 }
 
 /// Its one row is the new revision. It also locks the owner's row, so that revisions commit in order.
@@ -69,33 +95,38 @@ pub(super) fn record(
     }
 }
 
-async fn newest(connection: &mut AnyConnection, owner: &Owner) -> Result<Option<Revision>> {
-    let query =
-        sqlx::query_as("SELECT revision, nonce FROM changes WHERE owner = $1 ORDER BY revision DESC LIMIT 1");
-    let row = query.bind(owner.key()).fetch_optional(connection).await?;
-    Ok(row.map(|(number, nonce)| Revision { number, nonce }))
-}
-
 impl Store {
-    /// `None` for an owner who has never written.
-    pub async fn revision(&self, owner: &Owner) -> Result<Option<Revision>> {
-        newest(&mut *self.pool.acquire().await?, owner).await
+    /// `None` if none of them has ever written.
+    pub async fn mark(&self, owners: &Owners) -> Result<Option<Mark>> {
+        let (among, whose) = among(owners);
+        let query = composed(format!(
+            "SELECT CAST(COALESCE(SUM(c.revision), 0) AS BIGINT), \
+             CAST(COALESCE(SUM(c.nonce % {MODULUS}), 0) AS BIGINT) FROM {NEWEST} AND {among}"
+        ));
+        let row = query.bind(whose).fetch_one(&self.pool).await?;
+        Ok(Some(Mark([row.try_get(0)?, row.try_get(1)?])).filter(|mark| mark.0[0] > 0))
     }
 
-    pub async fn snapshot(&self, owner: &Owner) -> Result<Option<Snapshot>> {
+    pub async fn snapshot(&self, owners: &Owners) -> Result<Option<Snapshot>> {
         let begin =
             if self.writer.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
         let mut transaction = self.pool.begin_with(begin).await?;
-        let revision = newest(&mut transaction, owner).await?;
-        let (owner, embedding_model) = (owner.clone(), self.embedding_model.clone());
-        Ok(revision.map(|revision| Snapshot { revision, owner, embedding_model, transaction }))
+        let (among, whose) = among(owners);
+        let query = composed(format!("SELECT o.user_id, c.revision, c.nonce FROM {NEWEST} AND {among}"));
+        let read = |row: &AnyRow| {
+            Ok((row.word("user_id")?, Revision { number: row.try_get(1)?, nonce: row.try_get(2)? }))
+        };
+        let rows = query.bind(whose).fetch_all(&mut *transaction).await?;
+        let standing = Standing(rows.iter().map(read).collect::<Result<_>>()?);
+        let (owners, embedding_model) = (owners.clone(), self.embedding_model.clone());
+        Ok((!rows.is_empty()).then_some(Snapshot { standing, owners, embedding_model, transaction }))
     }
 }
 
-/// One owner's data as of one revision.
+/// Some owners' data as of one moment.
 pub struct Snapshot {
-    pub revision: Revision,
-    pub(super) owner: Owner,
+    pub standing: Standing,
+    pub owners: Owners,
     pub(super) embedding_model: Option<Arc<str>>,
     pub(super) transaction: Transaction<'static, Any>,
 }
@@ -110,32 +141,43 @@ pub struct ChangedItem {
 }
 
 impl Snapshot {
-    /// Whether `revision` is part of this database's history.
-    pub async fn descends_from(&mut self, revision: Revision) -> Result<bool> {
-        let query = sqlx::query_scalar("SELECT nonce FROM changes WHERE owner = $1 AND revision = $2");
-        let query = query.bind(self.owner.key()).bind(revision.number);
-        Ok(query.fetch_optional(&mut *self.transaction).await? == Some(revision.nonce))
+    /// Whether `earlier` is part of this database's history.
+    pub async fn descends_from(&mut self, earlier: &Standing) -> Result<bool> {
+        for (user, then) in earlier.0.iter().filter(|(user, then)| self.standing.0.get(user) != Some(then)) {
+            let owner = Owner::new(self.owners.tenant().clone(), user.clone());
+            let query = sqlx::query_scalar("SELECT nonce FROM changes WHERE owner = $1 AND revision = $2");
+            let query = query.bind(owner.key()).bind(then.number);
+            if query.fetch_optional(&mut *self.transaction).await? != Some(then.nonce) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
-    pub async fn all_items(&mut self) -> Result<Vec<Listed>> {
-        let query =
-            composed(format!("{LISTED} WHERE i.owner = $1 ORDER BY i.item_key")).bind(self.owner.key());
-        query.fetch_all(&mut *self.transaction).await?.iter().map(Listed::from_row).collect()
+    pub fn writers_since(&self, earlier: &Standing) -> Vec<Owner> {
+        let moved = self.standing.0.iter().filter(|(user, now)| earlier.0.get(user) != Some(now));
+        moved.map(|(user, _)| Owner::new(self.owners.tenant().clone(), user.clone())).collect()
     }
 
-    pub async fn changed_since(&mut self, revision: Revision) -> Result<Vec<ChangedItem>> {
+    /// With `revision` 0: every item, since the log may have been pruned.
+    pub async fn changed_since(&mut self, owner: &Owner, revision: i64) -> Result<Vec<ChangedItem>> {
+        if revision == 0 {
+            let query =
+                composed(format!("{LISTED} WHERE i.owner = $1 ORDER BY i.item_key")).bind(owner.key());
+            let whole = |now: Listed| ChangedItem { key: now.item.key, now: Some(now), turns_from: Some(0) };
+            let rows = query.fetch_all(&mut *self.transaction).await?;
+            return rows.iter().map(|row| Listed::from_row(row).map(whole)).collect();
+        }
         let log = sqlx::query_as(
             "SELECT item_key, MIN(turns_from) FROM changes WHERE owner = $1 AND revision > $2 GROUP BY item_key",
         );
         let log: Vec<(i64, Option<i64>)> =
-            log.bind(self.owner.key()).bind(revision.number).fetch_all(&mut *self.transaction).await?;
+            log.bind(owner.key()).bind(revision).fetch_all(&mut *self.transaction).await?;
         let query = composed(format!(
             "{LISTED} WHERE i.item_key IN (SELECT item_key FROM changes WHERE owner = $1 AND revision > $2)"
         ));
         let mut items = BTreeMap::new();
-        for row in
-            query.bind(self.owner.key()).bind(revision.number).fetch_all(&mut *self.transaction).await?
-        {
+        for row in query.bind(owner.key()).bind(revision).fetch_all(&mut *self.transaction).await? {
             let listed = Listed::from_row(&row)?;
             items.insert(listed.item.key.0, listed);
         }
@@ -159,7 +201,11 @@ impl Snapshot {
     }
 
     /// The headings of every tree that was saved after `revision`.
-    pub async fn trees_since(&mut self, revision: i64) -> Result<BTreeMap<ItemKey, Vec<Heading>>> {
+    pub async fn trees_since(
+        &mut self,
+        owner: &Owner,
+        revision: i64,
+    ) -> Result<BTreeMap<ItemKey, Vec<Heading>>> {
         let items = if revision == 0 {
             "SELECT item_key FROM summary_items WHERE owner = $1 AND tree_version > $2"
         } else {
@@ -171,7 +217,7 @@ impl Snapshot {
              FROM summary_nodes WHERE item_key IN ({items})"
         ));
         let mut trees: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        let mut rows = query.bind(self.owner.key()).bind(revision).fetch(&mut *self.transaction);
+        let mut rows = query.bind(owner.key()).bind(revision).fetch(&mut *self.transaction);
         while let Some(row) = rows.try_next().await? {
             trees.entry(ItemKey(row.try_get("item_key")?)).or_default().push(Heading::from_row(&row)?);
         }

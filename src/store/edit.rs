@@ -5,7 +5,7 @@ use serde::Serialize;
 use sqlx::{AnyConnection, Row};
 
 use super::{
-    Item, ItemKey, Store, Written, changes, erase, items,
+    Item, ItemKey, Metadata, Store, Written, changes, erase, items,
     pipeline::{Pipeline, Statement},
     sql::{int, to_json},
 };
@@ -38,13 +38,13 @@ impl Edit<'_> {
         self.item.state = Some(to_json(state));
     }
 
-    fn save(&mut self) {
+    fn save(&mut self, is_written: bool) {
         let item = &self.item;
         let update = Statement::new(
             "UPDATE summary_items SET title = $2, metadata = $3, turn_count = $4, text_bytes = $5, \
              started_at = $6, ended_at = $7, dated = $8, turns_version = $9, tree_version = $10, \
              summarized_turns = $11, intact_turns = $12, next_node = $13, error = $14, state = $15, \
-             vectors_version = $16 \
+             vectors_version = $16, written_at = COALESCE($17, written_at) \
              WHERE item_key = $1",
         )
         .bind(item.key.0)
@@ -62,7 +62,8 @@ impl Edit<'_> {
         .bind(i64::from(item.next_node.0))
         .bind(item.error.as_ref().map(to_json))
         .bind(item.state.as_deref())
-        .bind(item.vectors_version);
+        .bind(item.vectors_version)
+        .bind(is_written.then(|| Time::now().millis()));
         self.pipeline.add(update);
         changes::record(&mut self.pipeline, &self.owner, self.revision, item.key, self.turns_from);
     }
@@ -124,7 +125,7 @@ impl Store {
                 if before.as_ref() == Some(&edit.item) && edit.turns_from.is_none() {
                     edit.pipeline.add(changes::lower(&edit.owner));
                 } else {
-                    edit.save();
+                    edit.save(before.is_none_or(|before| content(&before) != content(&edit.item)));
                 }
                 Ok((value, edit.item.text_bytes.saturating_sub(bytes_before)))
             })
@@ -133,6 +134,11 @@ impl Store {
         let _ = self.written.send(Written { owner: owner.clone(), added_bytes });
         Ok(value)
     }
+}
+
+/// What a caller writes, as opposed to what recap derives.
+fn content(item: &Item) -> (usize, i64, &Option<String>, &Metadata) {
+    (item.turn_count, item.turns_version, &item.title, &item.metadata)
 }
 
 async fn create(connection: &mut AnyConnection, owner: &Owner, namespace: &str, id: &ItemId) -> Result<Item> {

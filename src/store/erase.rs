@@ -77,22 +77,52 @@ impl Store {
     pub async fn delete_session(&self, owner: &Owner, session: &SessionId) -> Result<()> {
         let named = (owner.clone(), session.clone());
         let is_under_way = self.under_way.lock().expect("no panic under this lock").contains_key(&named);
+        if !self.erase(named, None).await? && !is_under_way {
+            return Err(no_such_item(&session.item()));
+        }
+        Ok(())
+    }
+
+    /// Removes some of the items that were last written before `limit`, and says whether more may be left.
+    pub async fn delete_items_older_than(&self, limit: Time) -> Result<bool> {
+        let query = sqlx::query(
+            "SELECT DISTINCT o.tenant, o.user_id, i.session_id FROM summary_items i \
+             JOIN owners o ON o.owner = i.owner WHERE i.written_at < $1 LIMIT 1000",
+        );
+        let rows = query.bind(limit.millis()).fetch_all(&self.pool).await?;
+        for row in &rows {
+            let owner = Owner::new(row.word("tenant")?, row.word("user_id")?);
+            self.erase((owner, row.word("session_id")?), Some(limit)).await?;
+        }
+        Ok(!rows.is_empty())
+    }
+
+    /// Says whether there was any item to remove.
+    async fn erase(&self, named: (Owner, SessionId), written_before: Option<Time>) -> Result<bool> {
+        let owner = named.0.clone();
         let write = self.writer.write(move |mut pipeline| {
             Box::pin(async move {
                 let (owner, session) = &named;
                 pipeline.add(changes::raise(owner));
-                // Even if nothing is stored yet: another replica or a watcher may be about to.
-                let remember = Statement::new(
-                    "INSERT INTO deleted_sessions (owner, session_id) VALUES ($1, $2) \
-                     ON CONFLICT (owner, session_id) DO UPDATE SET deletions = deleted_sessions.deletions + 1",
-                );
-                pipeline.add(remember.bind(owner.key()).bind(session.as_str()));
                 let delete = Statement::new(
-                    "DELETE FROM summary_items WHERE owner = $1 AND session_id = $2 RETURNING item_key",
+                    "DELETE FROM summary_items WHERE owner = $1 AND session_id = $2 AND written_at < $3 \
+                     RETURNING item_key, item_id",
                 );
-                pipeline.add(delete.bind(owner.key()).bind(session.as_str()));
+                let limit = written_before.map_or(i64::MAX, Time::millis);
+                pipeline.add(delete.bind(owner.key()).bind(session.as_str()).bind(limit));
                 let rows = pipeline.flush().await?;
                 let (revision, gone): (i64, _) = (rows[0].try_get(0)?, &rows[1..]);
+                // Even if nothing is stored yet: another replica or a watcher may be about to. But
+                // an old run that expires must not fail the work under way in its session.
+                let is_session = |row: &AnyRow| row.try_get(1).is_ok_and(|id: &str| id == session.as_str());
+                if written_before.is_none() || gone.iter().any(is_session) {
+                    let remember = Statement::new(
+                        "INSERT INTO deleted_sessions (owner, session_id) VALUES ($1, $2) \
+                         ON CONFLICT (owner, session_id) DO UPDATE SET deletions = deleted_sessions.deletions + 1",
+                    );
+                    pipeline.add(remember.bind(owner.key()).bind(session.as_str()));
+                    pipeline.flush().await?;
+                }
                 if gone.is_empty() {
                     pipeline.add(changes::lower(owner));
                     return Ok(false);
@@ -110,11 +140,9 @@ impl Store {
                 Ok(true)
             })
         });
-        if !write.await? && !is_under_way {
-            return Err(no_such_item(&session.item()));
-        }
-        let _ = self.written.send(Written { owner: owner.clone(), added_bytes: 0 });
-        Ok(())
+        let was_there = write.await?;
+        let _ = self.written.send(Written { owner, added_bytes: 0 });
+        Ok(was_there)
     }
 
     /// The owners who have deleted a session since then, each with the last time.

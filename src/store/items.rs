@@ -8,11 +8,11 @@ use utoipa::ToSchema;
 
 use super::{
     Page, Store,
-    sql::{Columns, composed, from_json, int, to_word},
+    sql::{Columns, among, composed, from_json, int, to_word},
 };
 use crate::{
     error::{Error, Result},
-    model::{ItemId, NodeId, NodeNumber, Owner, Period, Provenance, Time},
+    model::{ItemId, NodeId, NodeNumber, Owner, Owners, Period, Provenance, Time},
 };
 
 pub type Metadata = BTreeMap<String, String>;
@@ -144,7 +144,7 @@ impl Listed {
 }
 
 /// Passes the items that overlap a time range and have all of some metadata.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ItemFilter {
     pub since: Option<Time>,
     pub until: Option<Time>,
@@ -253,12 +253,13 @@ impl Store {
     }
 
     /// How many items a namespace has, and how many turns they have.
-    pub async fn totals(&self, owner: &Owner, namespace: &str) -> Result<(usize, usize)> {
-        let query = sqlx::query(
+    pub async fn totals(&self, owners: &Owners, namespace: &str) -> Result<(usize, usize)> {
+        let (among, whose) = among(owners);
+        let query = composed(format!(
             "SELECT COUNT(*) AS items, CAST(COALESCE(SUM(turn_count), 0) AS BIGINT) AS turns \
-             FROM summary_items WHERE owner = $1 AND namespace = $2",
-        );
-        let row = query.bind(owner.key()).bind(namespace).fetch_one(&self.pool).await?;
+             FROM owners o CROSS JOIN summary_items i WHERE {among} AND i.owner = o.owner AND namespace = $2"
+        ));
+        let row = query.bind(whose).bind(namespace).fetch_one(&self.pool).await?;
         Ok((row.count("items")?, row.count("turns")?))
     }
 }

@@ -6,11 +6,11 @@ use utoipa::ToSchema;
 
 use super::{
     JobKind, JobState, Lane, Page, Store,
-    sql::{Columns, int, to_word},
+    sql::{Columns, among, composed, int, to_word},
 };
 use crate::{
     error::{Code, Error, Result},
-    model::{ItemId, Owner, Time},
+    model::{ItemId, Owner, Owners, Time, UserId},
 };
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -22,6 +22,12 @@ pub struct JobEntry {
     /// Failed attempts. Waiting out an outage, a bad key or a spent budget is none.
     pub attempts: usize,
     pub error: Option<Error>,
+}
+
+pub struct TitledJob {
+    pub job: JobEntry,
+    pub user: UserId,
+    pub title: Option<String>,
 }
 
 const ENTRIES: &str = "SELECT j.id, j.kind, i.item_id, j.state, j.attempts, j.error \
@@ -74,30 +80,49 @@ impl Store {
         Ok((jobs, next))
     }
 
-    /// Newest first.
-    pub async fn failed_jobs(&self, owner: &Owner, most: usize) -> Result<Vec<JobEntry>> {
-        let query = sqlx::query(
-            "SELECT j.*, i.item_id FROM jobs j JOIN summary_items i ON i.item_key = j.item_key \
-             WHERE j.owner = $1 AND j.state = 'failed' ORDER BY j.id DESC LIMIT $2",
-        );
-        query
-            .bind(owner.key())
-            .bind(int(most))
-            .fetch_all(&self.pool)
-            .await?
-            .iter()
-            .map(JobEntry::from_row)
-            .collect()
+    pub async fn retry_jobs(&self, owners: &Owners) -> Result<()> {
+        let (among, whose) = among(owners);
+        let retry = composed(format!(
+            "UPDATE jobs SET state = 'queued', attempts = 0, due_at = $2 \
+             WHERE owner IN (SELECT owner FROM owners o WHERE {among}) AND state <> 'running'"
+        ));
+        self.apply(retry.bind(whose.to_owned()).bind(Time::now().millis())).await.map(drop)
+    }
+
+    /// The oldest that have failed, or else the oldest that have not.
+    pub async fn titled_jobs(
+        &self,
+        owners: &Owners,
+        (failed, with_embeddings): (bool, bool),
+        most: usize,
+    ) -> Result<Vec<TitledJob>> {
+        let ((among, whose), is) = (among(owners), if failed { "=" } else { "<>" });
+        let query = composed(format!(
+            "SELECT j.*, o.user_id, i.item_id, COALESCE(i.title, n.title) AS title \
+             FROM owners o JOIN jobs j ON j.owner = o.owner JOIN summary_items i ON i.item_key = j.item_key \
+             LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0 \
+             WHERE {among} AND j.state {is} 'failed' AND j.kind NOT IN ('recovery', $2) ORDER BY j.id LIMIT $3"
+        ));
+        let read = |row: &AnyRow| {
+            Ok(TitledJob {
+                job: JobEntry::from_row(row)?,
+                user: row.word("user_id")?,
+                title: row.try_get("title")?,
+            })
+        };
+        let query = query.bind(whose).bind(hidden(with_embeddings)).bind(int(most));
+        query.fetch_all(&self.pool).await?.iter().map(read).collect()
     }
 
     /// How many jobs are still to do, and how many have failed.
-    pub async fn job_counts(&self, owner: &Owner, with_embeddings: bool) -> Result<(usize, usize)> {
-        let query = sqlx::query(
+    pub async fn job_counts(&self, owners: &Owners, with_embeddings: bool) -> Result<(usize, usize)> {
+        let (among, whose) = among(owners);
+        let query = composed(format!(
             "SELECT COUNT(CASE WHEN state <> 'failed' THEN 1 END) AS pending, \
-             COUNT(CASE WHEN state = 'failed' THEN 1 END) AS failed FROM jobs WHERE owner = $1 \
-             AND kind NOT IN ('recovery', $2)",
-        );
-        let row = query.bind(owner.key()).bind(hidden(with_embeddings)).fetch_one(&self.pool).await?;
+             COUNT(CASE WHEN state = 'failed' THEN 1 END) AS failed FROM owners o CROSS JOIN jobs j \
+             WHERE {among} AND j.owner = o.owner AND kind NOT IN ('recovery', $2)"
+        ));
+        let row = query.bind(whose).bind(hidden(with_embeddings)).fetch_one(&self.pool).await?;
         Ok((row.count("pending")?, row.count("failed")?))
     }
 

@@ -1,4 +1,4 @@
-//! API keys. Only a digest of each is stored.
+//! API keys, and the browsers that have signed in with one. Only a digest of each is stored.
 
 use sqlx::{Row, any::AnyRow};
 
@@ -14,6 +14,13 @@ pub struct Grant {
     pub tenant: Option<TenantId>,
     pub user: Option<UserId>,
     pub read_only: bool,
+}
+
+/// With the ids that were typed beside the key.
+pub struct SignIn {
+    pub key_digest: String,
+    pub tenant: Option<TenantId>,
+    pub user: Option<UserId>,
 }
 
 pub struct KeyEntry {
@@ -63,6 +70,35 @@ impl Store {
 
     pub async fn has_keys(&self) -> Result<bool> {
         Ok(sqlx::query("SELECT id FROM api_keys LIMIT 1").fetch_optional(&self.pool).await?.is_some())
+    }
+
+    pub async fn add_sign_in(&self, digest: String, sign_in: SignIn, expires_at: Time) -> Result<()> {
+        self.apply(sqlx::query("DELETE FROM sign_ins WHERE expires_at <= $1").bind(Time::now().millis()))
+            .await?;
+        let insert = sqlx::query(
+            "INSERT INTO sign_ins (digest, key_digest, tenant, user_id, expires_at) VALUES ($1, $2, $3, $4, $5)",
+        );
+        let insert =
+            insert.bind(digest).bind(sign_in.key_digest).bind(sign_in.tenant.map(|id| id.to_string()));
+        self.apply(insert.bind(sign_in.user.map(|id| id.to_string())).bind(expires_at.millis()))
+            .await
+            .map(drop)
+    }
+
+    pub async fn sign_in(&self, digest: &str) -> Result<Option<SignIn>> {
+        let query = sqlx::query("SELECT * FROM sign_ins WHERE digest = $1 AND expires_at > $2");
+        let read = |row: AnyRow| {
+            Ok(SignIn {
+                key_digest: row.try_get("key_digest")?,
+                tenant: row.word("tenant")?,
+                user: row.word("user_id")?,
+            })
+        };
+        query.bind(digest).bind(Time::now().millis()).fetch_optional(&self.pool).await?.map(read).transpose()
+    }
+
+    pub async fn remove_sign_in(&self, digest: String) -> Result<()> {
+        self.apply(sqlx::query("DELETE FROM sign_ins WHERE digest = $1").bind(digest)).await.map(drop)
     }
 
     /// `None` for an unknown or revoked key.

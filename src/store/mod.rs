@@ -33,13 +33,13 @@ mod writer;
 use std::sync::Arc;
 
 pub use archive::Checkpoint;
-pub use changes::{ChangedItem, Revision, Snapshot};
+pub use changes::{ChangedItem, Mark, Snapshot, Standing};
 pub use edit::{Edit, Precondition};
 pub use erase::Undertaking;
 pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item};
-pub use job_lists::JobEntry;
+pub use job_lists::{JobEntry, TitledJob};
 pub use jobs::{Job, JobKind, JobOrder, JobState, Lane};
-pub use keys::{Grant, KeyEntry};
+pub use keys::{Grant, KeyEntry, SignIn};
 pub use namespaces::Namespaces;
 pub use nodes::{Heading, LONGEST_SHOWN};
 pub use sql::Page;

@@ -1,5 +1,7 @@
 //! The nodes of summary trees.
 
+use std::ops::Range;
+
 use sqlx::{Row, any::AnyRow};
 
 use super::{
@@ -84,6 +86,17 @@ impl Store {
             .iter()
             .map(from_row)
             .collect()
+    }
+
+    /// The root's children, and those of each node that spans any of `turns`, in the order of the conversation.
+    pub async fn nodes_around(&self, item: ItemKey, turns: Range<usize>) -> Result<Vec<Node>> {
+        let query = sqlx::query(
+            "SELECT * FROM summary_nodes WHERE item_key = $1 AND parent IN (SELECT node FROM summary_nodes \
+             WHERE item_key = $1 AND (node = 0 OR span_start < $3 AND span_end >= $2)) \
+             ORDER BY COALESCE(span_start, 0), node",
+        );
+        let query = query.bind(item.0).bind(int(turns.start)).bind(int(turns.end));
+        query.fetch_all(&self.pool).await?.iter().map(from_row).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use sqlx::{Any, AssertSqlSafe, Row, any::AnyArguments, any::AnyRow};
 
 use crate::{
     error::{Code, Error, Result},
-    model::Time,
+    model::{Owners, Time},
 };
 
 pub(super) type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
@@ -96,6 +96,14 @@ pub(super) fn placeholders(first: usize, rows: usize, columns: usize) -> String 
 /// For statements put together from fixed pieces and [`placeholders`]; values are always bound.
 pub(super) fn composed<'q>(sql: String) -> Query<'q> {
     sqlx::query(AssertSqlSafe(sql))
+}
+
+/// A condition on the table `owners o`, and its `$1`.
+pub(super) fn among(owners: &Owners) -> (&'static str, &str) {
+    match owners {
+        Owners::One(owner) => ("o.owner = $1", owner.key()),
+        Owners::AllOf(tenant) => ("o.tenant = $1", tenant.as_str()),
+    }
 }
 
 pub(super) trait Columns {

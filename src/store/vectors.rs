@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    model::{Node, NodeNumber},
+    model::{Node, NodeNumber, Owner},
 };
 
 /// The nodes `n` that have no vector of their present words by model `$1`.
@@ -85,6 +85,7 @@ impl Snapshot {
     /// Calls `take` with the vectors of every item that got some, or a new tree, after `revision`.
     pub async fn vectors_since(
         &mut self,
+        owner: &Owner,
         revision: i64,
         mut take: impl FnMut(ItemKey, &[NodeVectors]) + Send,
     ) -> Result<()> {
@@ -98,8 +99,7 @@ impl Snapshot {
         let query = composed(format!(
             "SELECT * FROM node_vectors WHERE item_key IN ({items}) AND model = $3 ORDER BY item_key, node"
         ));
-        let mut rows =
-            query.bind(self.owner.key()).bind(revision).bind(&*model).fetch(&mut *self.transaction);
+        let mut rows = query.bind(owner.key()).bind(revision).bind(&*model).fetch(&mut *self.transaction);
         let (mut item, mut vectors) = (None, Vec::new());
         while let Some(row) = rows.try_next().await? {
             let key = ItemKey(row.try_get("item_key")?);

@@ -26,12 +26,17 @@ pub use layered::{Layered, Rewrite, Transcript};
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
 pub use session::{
-    Backlog, Imported, LogPart, Placement, Progress, Sequel, SessionEntry, SessionRow, SessionWrite,
-    Sessions, TopicRow, Written,
+    Backlog, Enrolled, Group, GroupBy, Imported, LogPart, Placement, Progress, Sequel, SessionEntry,
+    SessionRow, SessionWrite, Sessions, Sieve, TopicRow, Written,
 };
 use sources::{EvictedTurns, MessageList, RunSteps};
 
 use crate::{config::Settings, error::Result, store::Store};
+
+/// The durable namespaces.
+pub const SESSIONS: &str = "conversation_session";
+pub const MEMORIES: &str = "rolling_summary";
+pub const RUNS: &str = "trajectory";
 
 /// The compositions that recap comes with.
 pub struct Compositions {
@@ -44,12 +49,9 @@ pub struct Compositions {
 
 impl Compositions {
     pub fn new(summarizing: &SummarizeContext, store: &Store, settings: &Settings) -> Result<Self> {
-        let sessions = Sessions::new(
-            summarizing,
-            DurableStore::claim(store, "conversation_session")?,
-            settings.quiet_time(),
-        );
-        let memory = DurableStore::claim(store, "rolling_summary")?;
+        let sessions =
+            Sessions::new(summarizing, DurableStore::claim(store, SESSIONS)?, settings.quiet_time());
+        let memory = DurableStore::claim(store, MEMORIES)?;
         Ok(Self {
             sessions,
             pages: summarizing.compose(pages::WebPages, flat::Flat, TtlStore::new(settings.page_ttl)),
@@ -59,11 +61,7 @@ impl Compositions {
                 compact::Compacting { tasks: summarizing.tasks.clone() },
                 memory,
             ),
-            trajectory: summarizing.compose(
-                RunSteps,
-                run::FiveField,
-                DurableStore::claim(store, "trajectory")?,
-            ),
+            trajectory: summarizing.compose(RunSteps, run::FiveField, DurableStore::claim(store, RUNS)?),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Plain text: tokens, search terms, identifiers, redaction. Nothing here knows about turns.
 
 mod clip;
+pub mod clusters;
 mod escapes;
 pub mod identifiers;
 pub mod languages;

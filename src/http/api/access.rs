@@ -10,7 +10,7 @@ use axum::{
 use crate::{
     app::App,
     error::{Code, Error, Result},
-    model::{Identity, Owner, RunId, SessionId},
+    model::{Identity, Owner, Owners, RunId, SessionId},
     store::Grant,
 };
 
@@ -18,6 +18,8 @@ pub const TENANT: &str = "X-Tenant-Id";
 pub const USER: &str = "X-User-Id";
 pub const SESSION: &str = "X-Session-Id";
 pub const RUN: &str = "X-Run-Id";
+/// For /docs, which cannot know what a key leaves open.
+pub const DEFAULT_ID: &str = "X-Default-Id";
 
 /// The routes that change nothing even by `POST`. Any other needs a key that may write.
 const READING: &[&str] =
@@ -28,6 +30,35 @@ pub(super) struct InSession(pub Identity, pub SessionId);
 
 /// A caller that has named its session and run.
 pub(super) struct InRun(pub Identity, pub SessionId, pub RunId);
+
+/// A caller, and whether they may ask for their whole tenant.
+pub struct Reach {
+    pub identity: Identity,
+    pub has_tenant: bool,
+}
+
+impl Reach {
+    /// `grant` is `None` on a server without keys.
+    pub fn new(app: &App, identity: Identity, grant: Option<&Grant>) -> Self {
+        // A gateway vouches for one user at a time.
+        let has_tenant = !app.settings.trust_headers && grant.is_none_or(|grant| grant.user.is_none());
+        Self { identity, has_tenant }
+    }
+
+    pub fn own(identity: Identity) -> Self {
+        Self { identity, has_tenant: false }
+    }
+
+    pub fn owners(&self, all_users: Option<bool>) -> Result<Owners> {
+        let refusal = "`all_users` needs a key that names no user, and is not offered behind RECAP_TRUST_HEADERS \
+                       or to tools";
+        match all_users {
+            Some(true) if self.has_tenant => Ok(Owners::AllOf(self.identity.owner.tenant().clone())),
+            Some(true) => Err(Error::new(Code::Forbidden, refusal)),
+            _ => Ok((&self.identity.owner).into()),
+        }
+    }
+}
 
 pub fn id<T: FromStr<Err = String>>(headers: &HeaderMap, name: &str) -> Result<Option<T>> {
     let mut values = headers.get_all(name).iter().filter(|value| !value.is_empty());
@@ -70,14 +101,19 @@ pub async fn identify_by(
     app: &App,
     also_needs: &[&str],
 ) -> Result<Identity> {
-    let (headers, grant) = (&parts.headers, app.keyring.grant(key).await?);
-    let hint = if grant.is_none() { ". Any id will do: try `local`" } else { "" };
+    identity_under(app.keyring.grant(key).await?, parts, also_needs)
+}
+
+fn identity_under(grant: Option<Grant>, parts: &Parts, also_needs: &[&str]) -> Result<Identity> {
+    let (headers, has_key) = (&parts.headers, grant.is_some());
+    let hint = if has_key { "" } else { ". Any id will do: try `local`" };
     let Grant { tenant, user, read_only } = grant.unwrap_or_default();
     let path = parts.uri.path();
     if read_only && !parts.method.is_safe() && !READING.contains(&path) && !path.starts_with("/tools/") {
         return Err(Error::new(Code::Forbidden, "this key is read-only: it can neither write nor summarize"));
     }
-    let (tenant, user) = (owner_id(headers, TENANT, tenant)?, owner_id(headers, USER, user)?);
+    let tenant = owner_id(headers, TENANT, tenant)?.or(id(headers, DEFAULT_ID)?.filter(|_| has_key));
+    let user = owner_id(headers, USER, user)?.or(id(headers, DEFAULT_ID)?.filter(|_| has_key));
     let absent =
         also_needs.iter().copied().filter(|name| headers.get(*name).is_none_or(|value| value.is_empty()));
     let of_owner = [tenant.is_none().then_some(TENANT), user.is_none().then_some(USER)];
@@ -103,6 +139,15 @@ impl FromRequestParts<Arc<App>> for Identity {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         identify(parts, app, &[]).await
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Reach {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let grant = app.keyring.grant(bearer(&parts.headers)).await?;
+        Ok(Self::new(app, identity_under(grant.clone(), parts, &[])?, grant.as_ref()))
     }
 }
 

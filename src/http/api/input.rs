@@ -32,8 +32,9 @@ const NUMBERS: &[&str] = &[
     "span_start",
     "span_end",
     "max_tokens",
+    "page",
 ];
-const FLAGS: &[&str] = &["drill", "parts", "has_errors"];
+const FLAGS: &[&str] = &["drill", "parts", "has_errors", "all_users"];
 const LISTS: &[&str] = &["exclude_sessions"];
 
 /// The query string of a `GET`, or else the body, which is JSON whatever `Content-Type` says.

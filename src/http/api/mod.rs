@@ -34,6 +34,7 @@ mod bulk;
 mod compaction;
 pub mod input;
 pub mod limits;
+mod listing;
 mod operations;
 pub mod problem;
 pub mod search;
@@ -43,7 +44,7 @@ pub mod tools;
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::{Json, extract::State, routing::get};
 use utoipa::OpenApi;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
@@ -55,6 +56,7 @@ type Shared = State<Arc<App>>;
 pub fn routes() -> Router {
     let routes = [
         compaction::routes(),
+        listing::routes(),
         sessions::routes(),
         bulk::routes(),
         search::routes(),
@@ -68,7 +70,13 @@ pub fn routes() -> Router {
 /// With `/openapi.json` and `/docs`.
 pub fn documented_routes() -> axum::Router<Arc<App>> {
     let (router, generated) = routes().split_for_parts();
+    let documents = Arc::new([false, true].map(|has_keys| spec::complete(&generated, has_keys)));
+    let document = async move |State(app): Shared| {
+        // The document must also be readable while the database is down.
+        let has_keys = app.keyring.has_keys().await.unwrap_or(false);
+        Json(documents[usize::from(has_keys)].clone())
+    };
     // By default the page would send the document's address to a validator on the internet.
-    let docs = SwaggerUi::new("/docs").external_url_unchecked("/openapi.json", spec::complete(&generated));
-    router.merge(docs.config(Config::new(["/openapi.json"]).validator_url("none")))
+    let docs = SwaggerUi::new("/docs").config(Config::new(["/openapi.json"]).validator_url("none"));
+    router.route("/openapi.json", get(document)).merge(docs)
 }

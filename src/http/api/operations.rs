@@ -71,7 +71,7 @@ async fn metrics(State(app): Shared) -> impl IntoResponse {
 /// What the owner has stored, and what is still to do
 #[utoipa::path(get, path = "/status", tag = "Operations", responses((status = 200, description = "The counts", body = OwnerStatus)))]
 async fn status(State(app): Shared, Identity { owner, .. }: Identity) -> Result<Json<OwnerStatus>> {
-    app.status(&owner).await.map(Json)
+    app.status(&(&owner).into()).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -174,6 +174,6 @@ async fn rebuild_index(
     identity: Identity,
     Input(request): Input<RebuildIndex>,
 ) -> Result<Json<Rebuilt>> {
-    let documents = app.search.indexes.rebuild(&identity.owner).await?;
+    let documents = app.search.indexes.rebuild(&(&identity.owner).into()).await?;
     Ok(Json(Rebuilt { source: request.source.unwrap_or_default(), documents }))
 }

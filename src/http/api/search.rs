@@ -7,15 +7,18 @@ use utoipa_axum::routes;
 
 use super::{
     Router, Shared,
+    access::Reach,
     input::Input,
     limits::{page, top_k, within},
 };
 use crate::{
     app::App,
     error::Result,
-    model::{Identity, ItemId, Owner, Time, Until},
+    facts::FactFilter,
+    model::{Identity, ItemId, Owners, Time, Until},
     search::{self, ContextHits, Depth, Drilled, Excerpted, Filters, Findings, Funnel, Method, SessionHits},
     store::{ItemFilter, Metadata},
+    summarize::Sieve,
 };
 
 pub(super) fn routes() -> Router {
@@ -53,14 +56,18 @@ macro_rules! search_request {
         }
 
         impl $name {
-            async fn filters(&self, app: &App, owner: &Owner, scope: Option<String>) -> Result<Filters> {
+            async fn filters(&self, app: &App, owners: Owners, scope: Option<String>) -> Result<Filters> {
                 let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
                 let items = ItemFilter { since: self.since, until, metadata };
-                let only_sessions = match &self.file {
-                    Some(file) => Some(app.compositions.sessions.that_changed(owner, &items, file).await?),
-                    None => None,
-                };
+                let mut only_sessions = None;
+                if self.file.is_some() {
+                    let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
+                    let sieve = Sieve { items: items.clone(), facts };
+                    let passing = app.compositions.sessions.passing(&owners, &sieve).await?;
+                    only_sessions = Some(passing.iter().map(|one| one.session_among(&owners)).collect());
+                }
                 Ok(Filters {
+                    owners: Some(owners),
                     scope,
                     items,
                     exclude_sessions: self.exclude_sessions.iter().flatten().cloned().collect(),
@@ -85,6 +92,8 @@ search_request! {
         drill_top_k: Option<usize>,
         /// How many turns for each. Default 5.
         drill_per_item_top_k: Option<usize>,
+        /// Cover every user of the tenant. It needs a key that names no user, or a server without keys.
+        all_users: Option<bool>,
     }
 }
 
@@ -93,7 +102,7 @@ search_request! {
     responses((status = 200, description = "Nodes, items and turns, best first", body = Findings)))]
 pub async fn summary_search(
     State(app): Shared,
-    identity: Identity,
+    reach: Reach,
     Input(request): Input<SummarySearch>,
 ) -> Result<Json<Findings>> {
     let drilled_items = within(request.drill_top_k, "drill_top_k", 5, 0..=100)?;
@@ -102,8 +111,8 @@ pub async fn summary_search(
         drilled_items: if request.drill == Some(false) { 0 } else { drilled_items },
         hits_per_item: top_k(request.drill_per_item_top_k, "drill_per_item_top_k", 5)?,
     };
-    let filters = request.filters(&app, &identity.owner, request.scope.clone()).await?;
-    app.search.summaries(&identity, request.query, filters, funnel).await.map(Json)
+    let filters = request.filters(&app, reach.owners(request.all_users)?, request.scope.clone()).await?;
+    app.search.summaries(&reach.identity, request.query, filters, funnel).await.map(Json)
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -173,7 +182,7 @@ pub async fn session_search(
             &identity,
             &request.session_id,
             &request.query,
-            request.filters(&app, &identity.owner, None).await?,
+            request.filters(&app, (&identity.owner).into(), None).await?,
             top_k,
         )
         .await
@@ -233,7 +242,7 @@ pub async fn context_search(
     Input(request): Input<ContextSearch>,
 ) -> Result<Json<ContextHits>> {
     let (filters, top_k) = (
-        request.filters(&app, &identity.owner, request.scope.clone()).await?,
+        request.filters(&app, (&identity.owner).into(), request.scope.clone()).await?,
         top_k(request.top_k, "top_k", 10)?,
     );
     app.search.everywhere(&identity, &request.query, filters, top_k).await.map(Json)

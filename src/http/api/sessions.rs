@@ -14,16 +14,14 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    facts::{EndState, FactFilter},
     llm::Usage,
-    model::{EngineName, Identity, NumberedTurn, SessionId, Time, Until},
-    store::{ItemFilter, Metadata, Status},
+    model::{EngineName, Identity, NumberedTurn, SessionId},
+    store::{Metadata, Status},
     summarize::{Placement, Rewrite, SessionEntry, SessionRow, SessionWrite, TopicRow, Written},
 };
 
 pub(super) fn routes() -> Router {
     Router::new()
-        .routes(routes!(list_sessions))
         .routes(routes!(put_session, get_session, delete_session))
         .routes(routes!(append_turns, list_turns))
         .routes(routes!(summarize_session, get_summary))
@@ -100,58 +98,6 @@ async fn append_turns(
         engine,
     };
     app.compositions.sessions.write(&identity.owner, id, write).await.map(Json)
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub(super) struct ListSessions {
-    /// Sessions that ended at or after this time.
-    since: Option<Time>,
-    /// Sessions that started at or before this time.
-    until: Option<Until>,
-    #[param(ignore)]
-    #[param(value_type = Option<String>)]
-    metadata: Option<Metadata>,
-    /// Sessions that changed a path which ends in these names, or in this extension.
-    file: Option<String>,
-    ending: Option<EndState>,
-    /// Sessions with an action by this tool.
-    action: Option<String>,
-    /// Sessions with, or without, a call that failed.
-    has_errors: Option<bool>,
-    /// Default 50, at most 1000.
-    limit: Option<usize>,
-    cursor: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub(super) struct SessionList {
-    sessions: Vec<SessionEntry>,
-    next_cursor: Option<String>,
-}
-
-/// List sessions, newest conversation first
-///
-/// `metadata.KEY=VALUE` keeps the sessions with that value.
-#[utoipa::path(get, path = "/sessions", tag = "Sessions", params(ListSessions),
-    responses((status = 200, description = "One page", body = SessionList)))]
-pub(super) async fn list_sessions(
-    State(app): Shared,
-    identity: Identity,
-    Input(list): Input<ListSessions>,
-) -> Result<Json<SessionList>> {
-    let filter = ItemFilter {
-        since: list.since,
-        until: list.until.map(|until| until.0),
-        metadata: list.metadata.unwrap_or_default(),
-    };
-    let by_facts =
-        FactFilter { file: list.file, ending: list.ending, action: list.action, has_errors: list.has_errors };
-    let page = page(list.limit, list.cursor)?;
-    let (sessions, next_cursor) =
-        app.compositions.sessions.entries(&identity.owner, (&filter, &by_facts), &page).await?;
-    Ok(Json(SessionList { sessions, next_cursor }))
 }
 
 /// One session's entry

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use utoipa::{OpenApi, ToSchema};
 
 use super::{
-    access::{RUN, SESSION, TENANT, USER},
+    access::{DEFAULT_ID, RUN, SESSION, TENANT, USER},
     problem::{PROBLEM_JSON, Problem},
 };
 use crate::model::{Time, Until};
@@ -31,7 +31,7 @@ pub(super) struct TurnInput(Value);
 const OPEN_ROUTES: &[&str] = &["/healthz", "/readyz", "/metrics"];
 const SESSION_ROUTES: &[&str] = &["/summarize", "/compact", "/trajectory/summarize"];
 
-pub(super) fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
+pub(super) fn complete(generated: &utoipa::openapi::OpenApi, has_keys: bool) -> Value {
     let mut spec = json!(generated);
     spec["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
     let schemas = spec["components"]["schemas"].clone();
@@ -39,7 +39,7 @@ pub(super) fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
         for (method, operation) in operations.as_object_mut().into_iter().flatten() {
             let request = operation["requestBody"]["content"]["application/json"]["schema"].clone();
             let request = referenced(&request, &schemas);
-            let mut parameters = conventional_parameters(path);
+            let mut parameters = conventional_parameters(path, has_keys);
             parameters.extend(
                 operation["parameters"]
                     .as_array()
@@ -81,7 +81,7 @@ fn referenced<'a>(schema: &Value, schemas: &'a Value) -> &'a Value {
         .map_or(&Value::Null, |name| &schemas[name])
 }
 
-fn conventional_parameters(path: &str) -> Vec<Value> {
+fn conventional_parameters(path: &str, has_keys: bool) -> Vec<Value> {
     let parameter = |name, place, required, example, description| {
         let schema = json!({"type": "string", "minLength": 1, "maxLength": 256});
         json!({"name": name, "in": place, "required": required, "description": description, "schema": schema, "example": example})
@@ -96,14 +96,17 @@ fn conventional_parameters(path: &str) -> Vec<Value> {
         parameters.push(parameter("name", "path", true, "summary_search", "The tool"));
     }
     if !OPEN_ROUTES.contains(&path) {
-        parameters.push(parameter(
-            TENANT,
-            "header",
-            false,
-            "local",
-            "Required unless the key names a tenant",
-        ));
-        parameters.push(parameter(USER, "header", false, "local", "Required unless the key names a user"));
+        for (name, note) in [
+            (TENANT, "Required unless the key names a tenant"),
+            (USER, "Required unless the key names a user"),
+        ] {
+            let mut header = parameter(name, "header", false, "local", note);
+            // /docs sends every example, and a key for another owner would refuse these.
+            header.as_object_mut().filter(|_| has_keys).and_then(|header| header.remove("example"));
+            parameters.push(header);
+        }
+        let note = "Stands for a tenant or user that neither the key nor a header names";
+        parameters.extend(has_keys.then(|| parameter(DEFAULT_ID, "header", false, "local", note)));
     }
     if SESSION_ROUTES.contains(&path) {
         parameters.push(parameter(

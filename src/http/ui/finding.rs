@@ -1,73 +1,142 @@
-//! The front page: a search's results, or else the sessions.
+//! The front page: a search's results, or else the list.
 
-use std::sync::Arc;
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use askama::Template;
 use axum::{extract::State, response::Html};
-use serde::Deserialize;
 
-use super::{render, visitor::Visitor};
+use super::{
+    markup::plain_labels,
+    narrowing::{self, Narrowing},
+    render,
+    visitor::Visitor,
+};
 use crate::{
     app::App,
     error::Result,
+    facts::EndState,
     http::api::input::Input,
-    search::{Filters, Findings, Funnel, Hit, embed::Readiness, marked_pieces},
-    store::{ItemFilter, Page},
-    summarize::SessionEntry,
+    search::{Filters, Funnel, Hit, Ran, embed::Readiness, marked_pieces},
+    summarize::{Enrolled, MEMORIES, RUNS, SESSIONS},
 };
 
-const FUNNEL: Funnel = Funnel { top_k: 10, drilled_items: 10, hits_per_item: 3 };
-const SESSIONS_A_PAGE: usize = 50;
+const LISTED_A_PAGE: usize = 50;
+const FOUND_A_PAGE: usize = 10;
+/// Every page ranks as many, so that they agree on the order.
+const MOST_FOUND: usize = 100;
+const HITS_EACH: usize = 3;
+const SCOPES: [(&str, &str); 3] = [(SESSIONS, "Sessions"), (MEMORIES, "Memories"), (RUNS, "Runs")];
 
-#[derive(Deserialize)]
-pub(super) struct Asked {
-    q: Option<String>,
-    cursor: Option<String>,
+struct Paging {
+    /// From 1.
+    page: usize,
+    shown: Range<usize>,
+    total: usize,
+}
+
+impl Paging {
+    /// A page past the end stands for the last.
+    fn new(page: Option<usize>, size: usize, total: usize) -> Self {
+        let page = page.unwrap_or(1).clamp(1, total.div_ceil(size).max(1));
+        Self { page, shown: (page - 1) * size..total.min(page * size), total }
+    }
 }
 
 #[derive(Template)]
-#[template(path = "results.html")]
-struct Results {
-    visitor: Visitor,
-    query: String,
-    found: Findings,
+#[template(path = "finding.html")]
+struct Finding<'a> {
+    visitor: &'a Visitor,
+    projects: Vec<String>,
+    paging: Paging,
+    cards: Vec<(Arc<Enrolled>, Vec<Hit>)>,
+    /// `None` for the list.
+    ran: Option<Ran>,
 }
 
-impl Results {
-    fn hits_of(&self, item: &str) -> &[Hit] {
-        self.found.drilled.get(item).map_or(&[], |drilled| &drilled.hits)
+impl Finding<'_> {
+    /// A search covers every scope until one is chosen.
+    fn scope(&self) -> &str {
+        match self.visitor.address.get("scope") {
+            "" if self.ran.is_none() => SESSIONS,
+            scope => scope,
+        }
     }
 
-    fn pieces<'a>(&self, hit: &'a Hit) -> Vec<(&'a str, bool)> {
+    fn heading(&self) -> &str {
+        let listed = SCOPES.iter().find(|(scope, _)| self.ran.is_none() && *scope == self.scope());
+        listed.map_or("Results", |(_, heading)| heading)
+    }
+
+    fn link(&self, one: &Enrolled, hit: &Hit) -> String {
+        let guesses: Vec<_> = self.ran.iter().flat_map(|ran| ran.corrected.values()).cloned().collect();
+        let turn = self
+            .visitor
+            .item(Some(one.owner.user()), &one.listed.item.id)
+            .with("message_index", hit.message_index);
+        format!("{}#match", turn.with("q", self.visitor.address.get("q")).with("also", guesses.join(" ")))
+    }
+
+    fn pieces<'h>(&self, hit: &'h Hit) -> Vec<(&'h str, bool)> {
         marked_pieces(&hit.text, &hit.highlights)
     }
 }
 
-#[derive(Template)]
-#[template(path = "sessions.html")]
-struct Sessions {
-    visitor: Visitor,
-    query: String,
-    sessions: Vec<SessionEntry>,
-    older: Option<String>,
+/// The sessions that pass the filters.
+async fn sessions(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<Enrolled>>> {
+    let (sessions, sieve) = (&app.compositions.sessions, asked.sieve());
+    let Some(by) = &asked.group_by else { return sessions.passing(&visitor.owners, &sieve).await };
+    let groups = sessions.overview(&visitor.owners, &sieve, by).await?;
+    Ok(groups.into_iter().find(|group| group.key == asked.key).map(|group| group.members).unwrap_or_default())
 }
 
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(asked): Input<Asked>,
+    Input(asked): Input<Narrowing>,
 ) -> Result<Html<String>> {
-    if let Some(query) = asked.q.filter(|query| !query.trim().is_empty()) {
-        let mut found =
-            app.search.summaries(&visitor.identity, query.clone(), Filters::default(), FUNNEL).await?;
-        found.ran.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
-        return render(&Results { visitor, query, found });
+    asked.scope.iter().try_for_each(|scope| app.store.namespaces.check(scope, "scope"))?;
+    let (visitor, owners, sieve) = (&visitor, &visitor.owners, asked.sieve());
+    let projects = narrowing::projects(&app, visitor).await?;
+    let Some(query) = asked.q.clone().filter(|query| !query.trim().is_empty()) else {
+        let listed = match asked.scope.as_deref() {
+            None | Some(SESSIONS) => sessions(&app, visitor, &asked).await?,
+            Some(scope) => {
+                let roster = app.compositions.sessions.roster(owners).await?;
+                roster
+                    .iter()
+                    .filter(|one| one.listed.item.namespace == scope && sieve.passes(one))
+                    .cloned()
+                    .collect()
+            }
+        };
+        let paging = Paging::new(asked.page, LISTED_A_PAGE, listed.len());
+        let cards = listed[paging.shown.clone()].iter().map(|one| (one.clone(), Vec::new())).collect();
+        return render(&Finding { visitor, projects, paging, cards, ran: None });
+    };
+
+    let mut filters = Filters {
+        owners: Some(owners.clone()),
+        scope: asked.scope.clone(),
+        items: sieve.items,
+        ..Filters::default()
+    };
+    if sieve.facts != Default::default() || asked.group_by.is_some() {
+        let passing = sessions(&app, visitor, &asked).await?;
+        filters.only_sessions = Some(passing.iter().map(|one| one.session_among(owners)).collect());
     }
-    let page = Page { limit: SESSIONS_A_PAGE, cursor: asked.cursor };
-    let (listed, older) = app
-        .compositions
-        .sessions
-        .entries(&visitor.identity.owner, (&ItemFilter::default(), &Default::default()), &page)
-        .await?;
-    render(&Sessions { visitor, query: String::new(), sessions: listed, older })
+    let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MOST_FOUND).shown.end;
+    let funnel = Funnel { top_k: MOST_FOUND, drilled_items, hits_per_item: HITS_EACH };
+    let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;
+    found.ran.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
+    let roster = app.compositions.sessions.roster(owners).await?;
+    let by_id: HashMap<_, _> =
+        roster.iter().map(|one| ((owners.label(&one.owner), &one.listed.item.id), one)).collect();
+    let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());
+    let cards = found.candidate_items[paging.shown.clone()].iter().filter_map(|item| {
+        let hits = &mut found.drilled.get_mut(item.item_id.as_str())?.hits;
+        let one = by_id.get(&(item.user_id.clone(), &item.item_id))?;
+        Some((Arc::clone(one), hits.extract_if(.., |hit| hit.user_id == item.user_id).collect()))
+    });
+    let cards = cards.collect();
+    render(&Finding { visitor, projects, paging, cards, ran: Some(found.ran) })
 }

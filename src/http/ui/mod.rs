@@ -1,7 +1,13 @@
 //! The web page. It is plain HTML with no script at all, so stored text can only ever be text.
 
+mod address;
+mod fact_lists;
 mod finding;
+mod markup;
+mod narrowing;
+mod overview;
 mod session;
+mod transcript;
 mod usage;
 mod visitor;
 
@@ -25,19 +31,26 @@ use crate::{
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
 
 pub fn routes() -> Router<Arc<App>> {
-    Router::new()
-        .route("/ui", get(finding::page))
-        .route("/ui/", get(async || Redirect::to("/ui")))
-        .route("/ui/session", get(session::page))
-        .route("/ui/turn", get(session::whole_turn))
-        .route("/ui/usage", get(usage::page))
-        .route("/ui/jobs/{id}/retry", post(usage::retry))
-        .route("/ui/sign-in", post(visitor::sign_in))
-        .route("/ui/sign-out", post(visitor::sign_out))
-        .route(
-            "/ui/style.css",
-            get(async || ([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"))),
-        )
+    let no_such_page = async || Error::not_found("there is no such page");
+    // The sign-in form posts to the page that it stands in for. So the browser keeps the `#` part of a link.
+    let pages = [
+        ("/ui", get(finding::page)),
+        ("/ui/overview", get(overview::page)),
+        ("/ui/session", get(session::page)),
+        ("/ui/turn", get(session::whole_turn)),
+        ("/ui/usage", get(usage::page)),
+        ("/ui/sign-in", get(async || Redirect::to("/ui"))),
+    ];
+    let others = [
+        ("/ui/", get(async || Redirect::to("/ui"))),
+        ("/ui/jobs/retry", post(usage::retry_all)),
+        ("/ui/jobs/{id}/retry", post(usage::retry)),
+        ("/ui/sign-out", post(visitor::sign_out)),
+        ("/ui/style.css", get(async || ([(header::CONTENT_TYPE, "text/css")], include_str!("style.css")))),
+        ("/ui/{*rest}", get(no_such_page)),
+    ];
+    (pages.map(|(path, page)| (path, page.post(visitor::sign_in))).into_iter().chain(others))
+        .fold(Router::new(), |routes, (path, methods)| routes.route(path, methods.fallback(no_such_page)))
         .route_layer(middleware::from_fn(frame))
 }
 
@@ -50,12 +63,14 @@ fn render(page: &impl Template) -> Result<Html<String>> {
 struct Problem {
     detail: String,
     asks_for_key: bool,
+    /// Whether signing in can lead back to this address.
+    is_page: bool,
 }
 
 /// Refuses another site's forms, turns errors into pages, and sets the headers that every page has.
 async fn frame(request: Request, next: Next) -> Result<Response> {
     let is_foreign = request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin");
-    let is_reading = request.method().is_safe();
+    let (is_reading, is_page) = (request.method().is_safe(), !request.uri().path().starts_with("/ui/jobs/"));
     if is_foreign && !is_reading {
         return Err(Error::new(Code::Forbidden, "this form was sent from another site"));
     }
@@ -69,7 +84,7 @@ async fn frame(request: Request, next: Next) -> Result<Response> {
         };
         // Being asked for a key is no failure of the visitor's.
         let status = if asks_for_key && is_reading { StatusCode::OK } else { response.status() };
-        response = (status, render(&Problem { detail, asks_for_key })?).into_response();
+        response = (status, render(&Problem { detail, asks_for_key, is_page })?).into_response();
     }
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -1,4 +1,4 @@
-//! One session: its topics beside a page of its turns.
+//! One session, memory or run: its summary and facts, then its topics beside a page of its turns.
 
 use std::{ops::Range, sync::Arc};
 
@@ -6,29 +6,43 @@ use askama::Template;
 use axum::{extract::State, response::Html};
 use serde::Deserialize;
 
-use super::{render, visitor::Visitor};
+use super::{
+    address::Address,
+    fact_lists::{self, FactList},
+    markup::plain_labels,
+    render,
+    transcript::{self, Transcript},
+    visitor::Visitor,
+};
 use crate::{
     app::App,
     error::Result,
+    facts::Ending,
     http::api::input::Input,
-    model::{ItemId, Node, NodeNumber, NumberedTurn, Role, Span},
+    model::{ItemId, Node, NodeNumber, SUBAGENT, Span, Turn},
+    runtime::cpu,
     search::expand,
-    store::Listed,
-    text::{clip, head, single_line},
+    store::{Item, Listed},
+    summarize::{Enrolled, MEMORIES, RUNS, SESSIONS},
 };
 
 /// A page costs the same in a session of any length.
 const TURNS_A_PAGE: usize = 100;
-const LONGEST_SHOWN: usize = 20_000;
-/// Tool use longer than this many bytes is folded, and speech longer than the second number.
-const LONGEST_UNFOLDED: [usize; 2] = [240, 4000];
+/// Turns read on each side of it.
+const MARGIN: usize = 12;
 /// A memory has a topic for each fold. Of more than these, only those near the page are listed.
 const MOST_SIBLINGS: usize = 60;
+const MOST_RELATED: usize = 200;
+/// Of each list of facts or of related items. The rest are folded.
+const FIRST_SHOWN: usize = 4;
 
 #[derive(Deserialize)]
 pub(super) struct Place {
     id: ItemId,
     message_index: Option<usize>,
+    q: Option<String>,
+    /// The words that the search took for those of `q` that it lacked.
+    also: Option<String>,
 }
 
 struct Topic<'a> {
@@ -37,46 +51,56 @@ struct Topic<'a> {
     is_current: bool,
 }
 
-/// A stretch of a turn.
-struct Section<'a> {
-    text: &'a str,
-    is_tool_use: bool,
-    /// What stands for it while it is folded.
-    preview: Option<String>,
-}
-
 #[derive(Template)]
 #[template(path = "session.html")]
 struct SessionPage<'a> {
-    visitor: Visitor,
-    query: &'a str,
+    visitor: &'a Visitor,
+    /// This item's, without a turn.
+    address: Address,
     listed: Listed,
+    ending: Option<Ending>,
+    facts: Vec<FactList>,
+    related: Vec<(&'static str, Vec<Arc<Enrolled>>)>,
+    /// A run's task is a node that spans no turn.
+    tasks: Vec<&'a Node>,
     topics: Vec<Topic<'a>>,
     shown: Range<usize>,
-    turns: Vec<NumberedTurn>,
+    target: Option<usize>,
+    transcript: Transcript,
 }
 
 impl SessionPage<'_> {
-    fn sections<'t>(&self, numbered: &'t NumberedTurn) -> Vec<Section<'t>> {
-        let turn = &numbered.turn;
-        let (prose, rest) = turn.text.split_at(turn.prose().len());
-        let section = |(text, is_tool_use): (&'t str, bool)| {
-            let is_long =
-                text.len() > LONGEST_UNFOLDED[usize::from(!is_tool_use && turn.role != Role::System)];
-            let preview = is_long.then(|| clip(&single_line(head(text, 300)), 90).into_owned());
-            Section { text, is_tool_use, preview }
-        };
-        [(prose, false), (rest.trim_start(), true)]
-            .into_iter()
-            .filter(|(text, _)| !text.is_empty())
-            .map(section)
-            .collect()
-    }
-
     fn topic_starting_at(&self, turn: &usize) -> Option<&str> {
         let starting = self.topics.iter().rfind(|topic| topic.span.start == *turn);
         starting.map(|topic| topic.node.label.title.as_str())
     }
+
+    /// A hit's link leads to its turn where that has no word of the query.
+    fn stands_for_match(&self, turn: &usize) -> bool {
+        self.target == Some(*turn) && self.transcript.best_mark.is_none()
+    }
+}
+
+/// The items that belong with `item`, under their headings.
+fn related(roster: &[Arc<Enrolled>], item: &Item) -> Vec<(&'static str, Vec<Arc<Enrolled>>)> {
+    let (session, parent) = (item.id.session(), item.metadata.get("parent_session_id").map(String::as_str));
+    let heading = |other: &Item| match other.namespace.as_str() {
+        _ if other.key == item.key => None,
+        SESSIONS if other.id.as_str() == session.as_str() || Some(other.id.as_str()) == parent => {
+            Some("Part of")
+        }
+        SESSIONS => (other.metadata.get("parent_session_id")? == item.id.as_str())
+            .then(|| if other.metadata.contains_key(SUBAGENT) { "Subagents" } else { "Continued in" }),
+        MEMORIES => (other.id.session() == session).then_some("Memory"),
+        RUNS => (other.id.session() == session).then_some("Runs"),
+        _ => None,
+    };
+    let mut found: Vec<_> =
+        roster.iter().filter_map(|one| Some((heading(&one.listed.item)?, one))).take(MOST_RELATED).collect();
+    found.reverse();
+    found.sort_by_key(|(heading, _)| *heading);
+    let lists = found.chunk_by(|a, b| a.0 == b.0);
+    lists.map(|list| (list[0].0, list.iter().map(|(_, one)| Arc::clone(one)).collect())).collect()
 }
 
 /// The children of `parent`, and below each one on the page its own, in the order of the conversation.
@@ -108,20 +132,57 @@ fn timeline<'a>(
     topics
 }
 
+/// As much of each as a search reads.
+async fn turns_in(app: &App, item: &Item, range: Range<usize>) -> Result<Vec<Turn>> {
+    let mut turns = Vec::new();
+    while turns.len() < range.len() {
+        let more = app.store.abridged_turns(item.key, range.start + turns.len()..range.end).await?;
+        if more.is_empty() {
+            break;
+        }
+        turns.extend(more);
+    }
+    Ok(turns)
+}
+
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(place): Input<Place>,
+    Input(Place { id, message_index: target, q, also }): Input<Place>,
 ) -> Result<Html<String>> {
-    let listed = app.store.existing_item(&visitor.identity.owner, &place.id).await?;
-    let (key, count) = (listed.item.key, listed.item.turn_count);
-    let start = place.message_index.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_A_PAGE * TURNS_A_PAGE;
-    let shown = start..count.min(start + TURNS_A_PAGE);
-    let (nodes, turns) =
-        tokio::try_join!(app.store.nodes(key, usize::MAX), app.store.turns(key, shown.clone()))?;
-    let turns = NumberedTurn::from(start, turns).into_iter().map(|turn| turn.cut_to(LONGEST_SHOWN)).collect();
-    let topics = timeline(&nodes, (NodeNumber::ROOT, 0), &shown, place.message_index);
-    render(&SessionPage { visitor, query: "", listed, topics, shown, turns })
+    let (owner, sessions) = (&visitor.identity.owner, &app.compositions.sessions);
+    let listed = app.store.existing_item(owner, &id).await?;
+    let (item, count, owners) = (&listed.item, listed.item.turn_count, owner.into());
+    let start = target.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_A_PAGE * TURNS_A_PAGE;
+    let (shown, first) = (start..count.min(start + TURNS_A_PAGE), start.saturating_sub(MARGIN));
+    let (nodes, turns, facts, roster) = tokio::try_join!(
+        app.store.nodes_around(item.key, shown.clone()),
+        turns_in(&app, item, first..count.min(shown.end + MARGIN)),
+        sessions.facts(owner, item),
+        sessions.roster(&owners),
+    )?;
+    let (page, query) = (shown.clone(), [q, also].map(Option::unwrap_or_default).join(" "));
+    let bytes = turns.iter().map(|turn| turn.text.len()).sum();
+    let transcript =
+        cpu::over(bytes, move || Ok(transcript::read((first, &turns), page, target, &query))).await?;
+    let best_mark = transcript.best_mark.clone();
+    let Html(page) = render(&SessionPage {
+        visitor: &visitor,
+        address: visitor.item(None, &id),
+        ending: facts.ending.clone().filter(|_| item.namespace == SESSIONS),
+        facts: fact_lists::of(facts),
+        related: related(&roster, item),
+        tasks: nodes.iter().filter(|node| node.span.is_none()).collect(),
+        topics: timeline(&nodes, (NodeNumber::ROOT, 0), &shown, target),
+        listed,
+        shown,
+        target,
+        transcript,
+    })?;
+    Ok(Html(match best_mark {
+        Some(best) => page.replacen(&best, "<mark id=\"match\">", 1),
+        None => page,
+    }))
 }
 
 pub(super) async fn whole_turn(

@@ -1,4 +1,4 @@
-//! What the model has cost, and the jobs that have failed.
+//! What the model has cost, and the jobs that wait or have failed.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{
     app::{App, OwnerStatus},
     error::{Code, Error, Result},
     http::api::input::PathId,
-    store::{DayUsage, JobEntry},
+    store::{DayUsage, TitledJob},
 };
 
 const DAYS: usize = 30;
@@ -23,28 +23,27 @@ const MOST_JOBS: usize = 100;
 #[template(path = "usage.html")]
 struct UsagePage {
     visitor: Visitor,
-    query: String,
     status: OwnerStatus,
     budget: Option<usize>,
     days: Vec<DayUsage>,
-    failed: Vec<JobEntry>,
+    /// Each with its heading, and how many there are in all.
+    jobs: [(&'static str, usize, Vec<TitledJob>); 2],
 }
 
 pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Html<String>> {
-    let owner = &visitor.identity.owner;
-    let (status, days, failed) = tokio::try_join!(
-        app.status(owner),
-        app.store.usage_by_day(owner.tenant(), DAYS),
-        app.store.failed_jobs(owner, MOST_JOBS)
+    let (owners, embeds) = (&visitor.owners, app.search.embedder.will_embed());
+    let (status, days, failed, waiting) = tokio::try_join!(
+        app.status(owners),
+        app.store.usage_by_day(owners.tenant(), DAYS),
+        app.store.titled_jobs(owners, (true, embeds), MOST_JOBS),
+        app.store.titled_jobs(owners, (false, embeds), MOST_JOBS),
     )?;
-    render(&UsagePage {
-        query: String::new(),
-        status,
-        budget: app.settings.llm.daily_token_budget,
-        days,
-        failed,
-        visitor,
-    })
+    let jobs = [("Failed", status.failed_jobs, failed), ("Waiting", status.pending_jobs, waiting)];
+    render(&UsagePage { status, budget: app.settings.llm.daily_token_budget, days, jobs, visitor })
+}
+
+fn may_write(visitor: &Visitor) -> Result<()> {
+    if visitor.read_only { Err(Error::new(Code::Forbidden, "this key is read-only")) } else { Ok(()) }
 }
 
 pub(super) async fn retry(
@@ -52,8 +51,13 @@ pub(super) async fn retry(
     visitor: Visitor,
     PathId(id): PathId<i64>,
 ) -> Result<Redirect> {
-    if visitor.read_only {
-        return Err(Error::new(Code::Forbidden, "this key is read-only"));
-    }
-    app.worker.retry(&visitor.identity.owner, id).await.map(|_| Redirect::to("/ui/usage"))
+    may_write(&visitor)?;
+    app.worker.retry(&visitor.identity.owner, id).await?;
+    Ok(Redirect::to(&visitor.menu("/ui/usage").to_string()))
+}
+
+pub(super) async fn retry_all(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Redirect> {
+    may_write(&visitor)?;
+    app.worker.retry_all(&visitor.owners).await?;
+    Ok(Redirect::to(&visitor.menu("/ui/usage").to_string()))
 }

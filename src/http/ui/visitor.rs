@@ -1,92 +1,141 @@
-//! Whose data a browser sees. Its key is kept in a cookie that no script and no other site can use.
+//! Whose data a browser sees. Its cookie is a token for a sign-in, which no script can read.
 
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
 use axum::{
     extract::{FromRequestParts, Request, State},
-    http::{HeaderMap, header, request::Parts},
+    http::{HeaderMap, Uri, header, request::Parts},
     response::{IntoResponse, Redirect},
 };
 use cookie::{Cookie, CookieBuilder, SameSite};
 
+use super::address::Address;
 use crate::{
     app::App,
-    error::{Error, Result},
+    auth::SIGNED_IN_FOR,
+    error::{Code, Error, Result},
     http::api::{
-        access::{self, TENANT, USER},
+        access::{self, Reach, TENANT, USER},
         body,
     },
-    model::{Identity, Owner},
+    llm::Outage,
+    model::{Identity, ItemId, Owner, Owners, UserId},
 };
 
 const COOKIE: &str = "recap";
 
 pub(super) struct Visitor {
+    /// The owner that the address names, or else the visitor.
     pub identity: Identity,
+    /// Whose data the lists cover.
+    pub owners: Owners,
+    pub has_tenant: bool,
     pub has_key: bool,
     pub read_only: bool,
+    pub address: Address,
+    pub outages: Vec<Outage>,
+    /// An address without `user` means this one, whoever opens it.
+    implied_user: Option<UserId>,
 }
 
 impl Visitor {
-    /// `form` is the sign-in form as it was sent.
-    async fn admit(app: &App, headers: &HeaderMap, form: &[u8]) -> Result<Self> {
-        let form: HashMap<_, _> =
-            form_urlencoded::parse(form).filter(|(_, value)| !value.trim().is_empty()).collect();
-        let grant = app.keyring.grant(access::bearer(headers).or(form.get("key").map(AsRef::as_ref))).await?;
-        // Without keys, only a gateway's headers can name another owner.
-        let typed = |field| form.get(field).map(|value| value.trim()).filter(|_| grant.is_some());
-        let (tenant, user) =
-            (chosen(headers, TENANT, typed("tenant"))?, chosen(headers, USER, typed("user"))?);
-        let (has_key, grant, local) = (grant.is_some(), grant.unwrap_or_default(), &app.settings.watch);
-        let owner = Owner::new(
-            grant.tenant.or(tenant).unwrap_or_else(|| local.tenant.clone()),
-            grant.user.or(user).unwrap_or_else(|| local.user.clone()),
-        );
-        Ok(Self {
-            identity: Identity { owner, session: None, run: None },
-            has_key,
-            read_only: grant.read_only,
-        })
+    pub fn sees_all_users(&self) -> bool {
+        matches!(self.owners, Owners::AllOf(_))
+    }
+
+    /// A page of the menu, under the present filters.
+    pub fn menu(&self, path: &str) -> Address {
+        match self.address.path.as_str() {
+            "/ui/session" => Address::new(path),
+            _ => self.address.without("q scope group_by key").at(path),
+        }
+    }
+
+    /// What the search box keeps.
+    pub fn search(&self) -> Address {
+        if self.address.path == "/ui" { self.address.without("q") } else { self.menu("/ui") }
+    }
+
+    /// `user` is the present owner's by default.
+    pub fn item(&self, user: Option<&UserId>, id: &ItemId) -> Address {
+        let user = Some(user.unwrap_or(self.identity.owner.user()));
+        let named = user.filter(|_| user != self.implied_user.as_ref()).map_or("", UserId::as_str);
+        Address::new("/ui/session").with("id", id).with("user", named)
     }
 }
 
-fn chosen<T: FromStr<Err = String>>(
-    headers: &HeaderMap,
-    name: &str,
-    typed: Option<&str>,
-) -> Result<Option<T>> {
-    let typed = typed.map(str::parse).transpose().map_err(Error::invalid)?;
-    Ok(access::id(headers, name)?.or(typed))
+fn typed<T: FromStr<Err = String>>(field: &str, text: &str) -> Result<Option<T>> {
+    let id = (!text.is_empty()).then(|| text.parse()).transpose();
+    id.map_err(|reason| Error::invalid(format!("`{field}`: {reason}")))
+}
+
+fn token(headers: &HeaderMap) -> Option<String> {
+    let sent = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
+    let ours = sent.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE);
+    ours.map(|cookie| cookie.value().to_owned())
 }
 
 impl FromRequestParts<Arc<App>> for Visitor {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
-        let sent = parts.headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
-        let ours = sent.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE);
-        let form = ours.map(|cookie| cookie.value().to_owned()).unwrap_or_default();
-        Self::admit(app, &parts.headers, form.as_bytes()).await
+    async fn from_request_parts(Parts { headers, uri, .. }: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let signed_in = match token(headers).filter(|_| access::bearer(headers).is_none()) {
+            Some(token) => app.keyring.signed_in(&token).await?,
+            None => None,
+        };
+        let (grant, tenant, user) = match signed_in {
+            Some((grant, sign_in)) => (Some(grant), sign_in.tenant, sign_in.user),
+            None => (app.keyring.grant(access::bearer(headers)).await?, None, None),
+        };
+        let (fixed, local) = (grant.clone().unwrap_or_default(), &app.settings.watch);
+        let tenant = fixed.tenant.or(access::id(headers, TENANT)?).or(tenant).unwrap_or(local.tenant.clone());
+        let user = fixed.user.or(access::id(headers, USER)?).or(user);
+        let (is_nobody, own) = (grant.is_some() && user.is_none(), user.unwrap_or(local.user.clone()));
+
+        let address = Address::of(uri);
+        let named: Option<UserId> = typed("user", address.get("user"))?;
+        let owner = Owner::new(tenant, named.clone().unwrap_or(own.clone()));
+        let reach = Reach::new(app, Identity { owner, session: None, run: None }, grant.as_ref());
+        if !reach.has_tenant && *reach.identity.owner.user() != own {
+            return Err(Error::new(Code::Forbidden, "this link leads to another user's data"));
+        }
+        let wants_all = address.get("all_users") == "true" || is_nobody && reach.has_tenant;
+        Ok(Self {
+            owners: reach.owners(Some(wants_all && named.is_none()))?,
+            identity: reach.identity,
+            has_tenant: reach.has_tenant,
+            has_key: grant.is_some(),
+            read_only: fixed.read_only,
+            address,
+            outages: app.outages.all(),
+            implied_user: grant.is_none().then_some(own),
+        })
     }
 }
 
+/// `Lax`, so that a link from another site finds the visitor signed in. Such a site's forms do not.
 fn cookie(value: String) -> CookieBuilder<'static> {
-    Cookie::build((COOKIE, value)).path("/ui").http_only(true).same_site(SameSite::Strict)
+    Cookie::build((COOKIE, value)).path("/ui").http_only(true).same_site(SameSite::Lax)
 }
 
 pub(super) async fn sign_in(
     State(app): State<Arc<App>>,
-    headers: HeaderMap,
+    (headers, uri): (HeaderMap, Uri),
     request: Request,
 ) -> Result<impl IntoResponse> {
     let form = body::read(request).await?;
-    Visitor::admit(&app, &headers, &form).await?;
-    let value =
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(form_urlencoded::parse(&form)).finish();
+    let form: HashMap<_, _> = form_urlencoded::parse(&form).collect();
+    let field = |name| form.get(name).map_or("", |value| value.trim());
+    let (tenant, user) = (typed("tenant", field("tenant"))?, typed("user", field("user"))?);
+    let token = app.keyring.sign_in(field("key"), tenant, user).await?;
     let is_https = headers.get("x-forwarded-proto").is_some_and(|protocol| protocol == "https");
-    Ok(([(header::SET_COOKIE, cookie(value).secure(is_https).to_string())], Redirect::to("/ui")))
+    let cookie = cookie(token).secure(is_https).max_age(SIGNED_IN_FOR.try_into().map_err(Error::internal)?);
+    Ok(([(header::SET_COOKIE, cookie.to_string())], Redirect::to(&Address::of(&uri).to_string())))
 }
 
-pub(super) async fn sign_out() -> impl IntoResponse {
-    ([(header::SET_COOKIE, cookie(String::new()).removal().to_string())], Redirect::to("/ui"))
+pub(super) async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> Result<impl IntoResponse> {
+    if let Some(token) = token(&headers) {
+        app.keyring.sign_out(&token).await?;
+    }
+    Ok(([(header::SET_COOKIE, cookie(String::new()).removal().to_string())], Redirect::to("/ui")))
 }

@@ -1,11 +1,11 @@
-//! An owner's items, their trees and their vectors, as ranking keeps them in memory.
+//! An index's items, their trees and their vectors, as ranking keeps them in memory.
 
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    model::{NodeNumber, Span},
+    model::{NodeNumber, Span, UserId},
     search::embed::vectors::{Sketches, Vectors},
     store::{Heading, ItemKey, Listed, NodeVectors},
 };
@@ -17,6 +17,8 @@ const SLOTS_PER_BLOCK: usize = 128;
 pub type Slot = u32;
 
 pub struct Entry {
+    /// In an index of several users.
+    pub user: Option<UserId>,
     pub listed: Listed,
     pub tree: Arc<Shape>,
     pub meaning: Arc<Meaning>,
@@ -77,8 +79,8 @@ impl Shape {
 }
 
 impl Entry {
-    pub fn new(listed: Listed, tree: Arc<Shape>, meaning: Arc<Meaning>) -> Self {
-        Self { repeats_from: listed.item.repeats_from(), listed, tree, meaning }
+    pub fn new(user: Option<UserId>, listed: Listed, tree: Arc<Shape>, meaning: Arc<Meaning>) -> Self {
+        Self { repeats_from: listed.item.repeats_from(), user, listed, tree, meaning }
     }
 
     /// The topic that spans a turn; `None` for a turn that no summary describes yet.

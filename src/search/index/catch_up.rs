@@ -19,9 +19,9 @@ use super::{
 };
 use crate::{
     error::Result,
-    model::NodeNumber,
+    model::{NodeNumber, Owner},
     runtime::cpu,
-    store::{ChangedItem, Listed, Snapshot},
+    store::{ChangedItem, Listed, Snapshot, Standing},
     text::abridged,
 };
 
@@ -63,12 +63,11 @@ pub async fn catch_up(
             .flatten()
             .map(|folder| Arc::new(Mutex::new(folder)));
     }
-    let held = folder.as_ref().and_then(|folder| folder.lock().ok()?.revision);
-    let held = match held {
-        Some(held) if !rebuild && snapshot.descends_from(held).await? => Some(held),
+    let held = match folder.as_ref().and_then(|folder| folder.lock().ok()?.standing.clone()) {
+        Some(held) if !rebuild && snapshot.descends_from(&held).await? => Some(held),
         _ => None,
     };
-    let folder = match (folder, held) {
+    let folder = match (folder, &held) {
         (Some(folder), Some(_)) => folder,
         (unusable, _) => {
             if let Some(unusable) = unusable {
@@ -80,57 +79,19 @@ pub async fn catch_up(
         }
     };
 
-    let since = held.map_or(0, |held| held.number);
-    let in_memory = if earlier.is_some() { since } else { 0 };
-    let mut trees = snapshot.trees_since(in_memory).await?;
-    let mut meanings: HashMap<_, _> = HashMap::new();
-    snapshot
-        .vectors_since(in_memory, |item, vectors| drop(meanings.insert(item, Arc::new(Meaning::of(vectors)))))
-        .await?;
+    let held = held.unwrap_or_default();
     let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
-    let mut changed = match held {
-        Some(held) => snapshot.changed_since(held).await?,
-        None => Vec::new(),
-    };
-    if earlier.is_none() {
-        for listed in snapshot.all_items().await? {
-            let key = listed.item.key;
-            changed.extend(held.is_none().then(|| ChangedItem {
-                key,
-                now: Some(listed.clone()),
-                turns_from: Some(0),
-            }));
-            let tree = Arc::new(Shape::of(trees.remove(&key).unwrap_or_default()));
-            catalog.set(key, Some(Entry::new(listed, tree, meanings.remove(&key).unwrap_or_default())));
-        }
-    }
-
-    let mut feed = Feed { folder: &folder, snapshot, since, operations: Vec::new(), bytes: 0 };
-    for ChangedItem { key, now, turns_from } in changed {
-        let Some(listed) = now else {
-            feed.delete(Group::Turns(key));
-            feed.delete(Group::Nodes(key));
-            catalog.set(key, None);
-            continue;
-        };
-        let known = catalog.find(key);
-        let tree = trees.remove(&key).map(|nodes| Arc::new(Shape::of(nodes)));
-        // A new tree may have taken all of the item's vectors with its old nodes.
-        let kept_meaning = known.filter(|_| tree.is_none()).map(|known| known.meaning.clone());
-        let tree = tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default();
-        let entry = Entry::new(listed, tree, meanings.remove(&key).or(kept_meaning).unwrap_or_default());
-        if let Some(from) = turns_from {
-            feed.turns(&entry.listed, from).await?;
-        }
-        feed.nodes(&entry, earlier.as_ref().and_then(|view| view.catalog.find(key)).map(AsRef::as_ref))
-            .await?;
-        catalog.set(key, Some(entry));
+    let unknown = snapshot.writers_since(earlier.as_ref().map_or(&Standing::default(), |_| &held));
+    let mut feed = Feed { folder: &folder, snapshot, since: 0, operations: Vec::new(), bytes: 0 };
+    for owner in unknown {
+        feed.since = held.of(&owner);
+        feed.owner(&owner, &mut catalog, earlier.as_deref()).await?;
     }
     feed.flush().await?;
 
-    let revision = snapshot.revision;
+    let standing = snapshot.standing.clone();
     let commit = move |folder: &mut Folder| {
-        View::new(revision, taken, folder.commit(revision)?, catalog, earlier.as_deref())
+        View::new(standing.mark(), taken, folder.commit(standing)?, catalog, earlier.as_deref())
     };
     Ok(Open { view: Arc::new(with_folder(&folder, commit).await?), folder })
 }
@@ -139,13 +100,50 @@ pub async fn catch_up(
 struct Feed<'a> {
     folder: &'a SharedFolder,
     snapshot: &'a mut Snapshot,
-    /// The revision that the index holds; 0 if it is empty.
+    /// The revision that the index holds of the owner in hand; 0 if it has nothing of theirs.
     since: i64,
     operations: Vec<UserOperation>,
     bytes: usize,
 }
 
 impl Feed<'_> {
+    /// Without an `earlier` view, the catalog also lacks the items that have not changed.
+    async fn owner(&mut self, owner: &Owner, catalog: &mut Catalog, earlier: Option<&View>) -> Result<()> {
+        let (in_memory, user) = (earlier.map_or(0, |_| self.since), self.snapshot.owners.label(owner));
+        let mut trees = self.snapshot.trees_since(owner, in_memory).await?;
+        let mut meanings: HashMap<_, _> = HashMap::new();
+        let keep = |item, vectors: &[_]| drop(meanings.insert(item, Arc::new(Meaning::of(vectors))));
+        self.snapshot.vectors_since(owner, in_memory, keep).await?;
+        if in_memory < self.since {
+            for ChangedItem { key, now, .. } in self.snapshot.changed_since(owner, 0).await? {
+                let tree = Arc::new(Shape::of(trees.remove(&key).unwrap_or_default()));
+                let meaning = meanings.remove(&key).unwrap_or_default();
+                catalog.set(key, now.map(|listed| Entry::new(user.clone(), listed, tree, meaning)));
+            }
+        }
+        for ChangedItem { key, now, turns_from } in self.snapshot.changed_since(owner, self.since).await? {
+            let Some(listed) = now else {
+                self.delete(Group::Turns(key));
+                self.delete(Group::Nodes(key));
+                catalog.set(key, None);
+                continue;
+            };
+            let known = catalog.find(key);
+            let tree = trees.remove(&key).map(|nodes| Arc::new(Shape::of(nodes)));
+            // A new tree may have taken all of the item's vectors with its old nodes.
+            let kept_meaning = known.filter(|_| tree.is_none()).map(|known| known.meaning.clone());
+            let tree = tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default();
+            let meaning = meanings.remove(&key).or(kept_meaning).unwrap_or_default();
+            let entry = Entry::new(user.clone(), listed, tree, meaning);
+            if let Some(from) = turns_from {
+                self.turns(&entry.listed, from).await?;
+            }
+            self.nodes(&entry, earlier.and_then(|view| view.catalog.find(key)).map(AsRef::as_ref)).await?;
+            catalog.set(key, Some(entry));
+        }
+        Ok(())
+    }
+
     fn delete(&mut self, group: Group) {
         if self.since > 0 {
             self.operations.push(UserOperation::Delete(group.term()));

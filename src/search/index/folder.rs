@@ -1,4 +1,4 @@
-//! One owner's index files. Everything here blocks.
+//! One index's files. Everything here blocks.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use tantivy::{
 use super::schema::{ANALYSER, Analyser, FORMAT, LAYOUT, Stamp};
 use crate::{
     error::{Error, Result},
-    store::Revision,
+    store::Standing,
 };
 
 const WRITER_MEMORY: usize = 64 << 20;
@@ -24,7 +24,7 @@ pub struct Folder {
     queued_bytes: usize,
     has_uncommitted: bool,
     /// What the documents stand for; `None` for a new index.
-    pub revision: Option<Revision>,
+    pub standing: Option<Standing>,
 }
 
 impl Folder {
@@ -35,7 +35,7 @@ impl Folder {
         let is_usable = stamp.format == FORMAT
             && index.schema() == LAYOUT.schema
             && index.validate_checksum().ok()?.is_empty();
-        is_usable.then(|| Self::over(index, Some(stamp.revision)).ok())?
+        is_usable.then(|| Self::over(index, Some(stamp.standing)).ok())?
     }
 
     /// Removes whatever was there.
@@ -50,10 +50,10 @@ impl Folder {
         Self::over(Index::create_in_dir(path, LAYOUT.schema.clone())?, None)
     }
 
-    fn over(index: Index, revision: Option<Revision>) -> Result<Self> {
+    fn over(index: Index, standing: Option<Standing>) -> Result<Self> {
         index.tokenizers().register(ANALYSER, Analyser::default());
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self { index, reader, writer: None, queued_bytes: 0, has_uncommitted: false, revision })
+        Ok(Self { index, reader, writer: None, queued_bytes: 0, has_uncommitted: false, standing })
     }
 
     fn writer(&mut self) -> Result<&mut IndexWriter> {
@@ -85,18 +85,19 @@ impl Folder {
         Ok(())
     }
 
-    /// A revision that changed no document costs no commit: after a restart it is only read again.
-    pub fn commit(&mut self, revision: Revision) -> Result<Searcher> {
-        if self.has_uncommitted || self.revision.is_none() {
+    /// A write that changed no document costs no commit: after a restart it is only read again.
+    pub fn commit(&mut self, standing: Standing) -> Result<Searcher> {
+        if self.has_uncommitted || self.standing.is_none() {
             let mut commit = self.writer()?.prepare_commit()?;
             commit.set_payload(
-                &serde_json::to_string(&Stamp { format: FORMAT, revision }).map_err(Error::internal)?,
+                &serde_json::to_string(&Stamp { format: FORMAT, standing: standing.clone() })
+                    .map_err(Error::internal)?,
             );
             commit.commit()?;
             (self.has_uncommitted, self.queued_bytes) = (false, 0);
             self.reader.reload()?;
         }
-        self.revision = Some(revision);
+        self.standing = Some(standing);
         Ok(self.reader.searcher())
     }
 

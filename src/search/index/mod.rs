@@ -1,4 +1,5 @@
-//! The search indexes: one per owner, so that scores leak nothing between owners.
+//! The search indexes: one per owner, so that scores leak nothing between owners, and one for each
+//! tenant that has been searched as a whole.
 //!
 //! The database is the truth and an index is a cache. Only a bounded number are open, and fewer
 //! have a writer, since each writer takes threads and memory.
@@ -29,7 +30,7 @@ pub(super) use voices::Voice;
 
 use crate::{
     error::{Code, Error, Result},
-    model::Owner,
+    model::{Owner, Owners},
     store::{Store, Written},
 };
 
@@ -60,7 +61,7 @@ pub struct Indexes {
     store: Store,
     root: PathBuf,
     /// With when each was last asked for.
-    owners: Mutex<HashMap<Owner, (Arc<OwnerIndex>, Instant)>>,
+    owners: Mutex<HashMap<Owners, (Arc<OwnerIndex>, Instant)>>,
     /// Oldest first.
     idle_writers: Mutex<VecDeque<Arc<OwnerIndex>>>,
     catching_up: Arc<Semaphore>,
@@ -83,46 +84,46 @@ impl Indexes {
     }
 
     /// A view with every write that was acknowledged before this call; `None` if there never was one.
-    pub(super) async fn view(self: &Arc<Self>, owner: &Owner) -> Result<Option<Arc<View>>> {
+    pub(super) async fn view(self: &Arc<Self>, whose: &Owners) -> Result<Option<Arc<View>>> {
         let arrived = Instant::now();
-        let Some(revision) = self.store.revision(owner).await? else { return Ok(None) };
-        let latest = self.of(owner).latest.lock().expect("no panic under this lock").clone();
-        match latest.filter(|view| view.revision == revision) {
+        let Some(mark) = self.store.mark(whose).await? else { return Ok(None) };
+        let latest = self.of(whose).latest.lock().expect("no panic under this lock").clone();
+        match latest.filter(|view| view.mark == mark) {
             Some(view) => Ok(Some(view)),
-            None => self.update(owner, arrived, Update::CatchUp).await,
+            None => self.update(whose, arrived, Update::CatchUp).await,
         }
     }
 
     /// Builds the owner's index anew, and says how many documents it has.
-    pub async fn rebuild(self: &Arc<Self>, owner: &Owner) -> Result<u64> {
+    pub async fn rebuild(self: &Arc<Self>, whose: &Owners) -> Result<u64> {
         Ok(self
-            .update(owner, Instant::now(), Update::Rebuild)
+            .update(whose, Instant::now(), Update::Rebuild)
             .await?
             .map_or(0, |view| view.searcher.num_docs()))
     }
 
     /// Takes the words of deleted documents out of the owner's files. Searches go on meanwhile.
-    pub async fn purge(self: &Arc<Self>, owner: &Owner) -> Result<()> {
-        if !self.root.join(owner.key()).exists() {
+    pub async fn purge(self: &Arc<Self>, whose: &Owners) -> Result<()> {
+        if !self.root.join(whose.key()).exists() {
             return Ok(());
         }
-        let index = self.of(owner);
+        let index = self.of(whose);
         let with_open = async |work: fn(&mut Folder) -> Result<_>| match index.open.lock().await.as_ref() {
             Some(open) => with_folder(&open.folder, work).await,
             None => Ok(None),
         };
-        self.update(owner, Instant::now(), Update::CatchUp).await?;
+        self.update(whose, Instant::now(), Update::CatchUp).await?;
         if let Some(merge) = with_open(Folder::start_purge).await? {
             merge.await?;
         }
         with_open(|folder| folder.finish_purge().map(|()| None)).await?;
         // A new view lets go of the old files.
-        self.update(owner, Instant::now(), Update::CatchUp).await.map(drop)
+        self.update(whose, Instant::now(), Update::CatchUp).await.map(drop)
     }
 
     /// For an index that has failed a search: checks its files, and builds it anew if need be.
-    pub(super) async fn reopen(self: &Arc<Self>, owner: &Owner) -> Result<()> {
-        self.update(owner, Instant::now(), Update::Reopen).await.map(drop)
+    pub(super) async fn reopen(self: &Arc<Self>, whose: &Owners) -> Result<()> {
+        self.update(whose, Instant::now(), Update::Reopen).await.map(drop)
     }
 
     /// How long the oldest write of this process has waited to be indexed in the background.
@@ -165,7 +166,7 @@ impl Indexes {
             let started = Instant::now();
             for owner in changed.drain() {
                 *self.followed.lock().expect("no panic under this lock") = Some(owner.clone());
-                if let Err(error) = self.view(&owner).await {
+                if let Err(error) = self.view(&Owners::One(owner)).await {
                     tracing::warn!(%error, "cannot update a search index");
                 }
             }
@@ -186,15 +187,15 @@ impl Indexes {
         }
     }
 
-    fn of(&self, owner: &Owner) -> Arc<OwnerIndex> {
+    fn of(&self, whose: &Owners) -> Arc<OwnerIndex> {
         let mut owners = self.owners.lock().expect("no panic under this lock");
-        let (index, used) = owners.entry(owner.clone()).or_insert_with(|| (Arc::default(), Instant::now()));
+        let (index, used) = owners.entry(whose.clone()).or_insert_with(|| (Arc::default(), Instant::now()));
         *used = Instant::now();
         let index = index.clone();
         while owners.len() > MOST_OPEN {
             // One that is in use, or has a writer, must stay the only one for its folder.
             let unused = owners.iter().filter(|(_, (index, _))| Arc::strong_count(index) == 1);
-            let Some(oldest) = unused.min_by_key(|(_, (_, used))| *used).map(|(owner, _)| owner.clone())
+            let Some(oldest) = unused.min_by_key(|(_, (_, used))| *used).map(|(whose, _)| whose.clone())
             else {
                 break;
             };
@@ -206,11 +207,11 @@ impl Indexes {
     /// On a task of its own, so that a client that hangs up leaves no half-fed writer.
     async fn update(
         self: &Arc<Self>,
-        owner: &Owner,
+        whose: &Owners,
         arrived: Instant,
         how: Update,
     ) -> Result<Option<Arc<View>>> {
-        let (indexes, index, owner) = (self.clone(), self.of(owner), owner.clone());
+        let (indexes, index, whose) = (self.clone(), self.of(whose), whose.clone());
         let task = tokio::spawn(async move {
             let (mut open, rebuild) = (index.open.lock().await, how == Update::Rebuild);
             if let Some(open) =
@@ -222,11 +223,11 @@ impl Indexes {
             if let Some(suspect) = open.take_if(|_| how == Update::Reopen) {
                 let _ = with_folder(&suspect.folder, Folder::rest).await;
             }
-            *open = match indexes.advance(&owner, open.take(), rebuild).await {
+            *open = match indexes.advance(&whose, open.take(), rebuild).await {
                 Err(error) if error.code == Code::Internal => {
                     // Opening checks the files, and builds them anew only if they are at fault.
                     tracing::warn!(%error, "opening a search index again");
-                    let again = indexes.advance(&owner, None, rebuild).await;
+                    let again = indexes.advance(&whose, None, rebuild).await;
                     again.map_err(|error| Error::new(Code::StoreUnavailable, error.detail))?
                 }
                 advanced => advanced?,
@@ -250,10 +251,10 @@ impl Indexes {
         task.await.map_err(|_| Error::internal("indexing stopped unexpectedly"))?
     }
 
-    async fn advance(&self, owner: &Owner, open: Option<Open>, rebuild: bool) -> Result<Option<Open>> {
+    async fn advance(&self, whose: &Owners, open: Option<Open>, rebuild: bool) -> Result<Option<Open>> {
         let taken = Instant::now();
-        let Some(mut snapshot) = self.store.snapshot(owner).await? else { return Ok(None) };
-        catch_up(&self.root.join(owner.key()), open, rebuild, &mut snapshot, taken).await.map(Some)
+        let Some(mut snapshot) = self.store.snapshot(whose).await? else { return Ok(None) };
+        catch_up(&self.root.join(whose.key()), open, rebuild, &mut snapshot, taken).await.map(Some)
     }
 
     /// Gives the index whose writer should now be closed, if there are too many.

@@ -14,7 +14,7 @@ use crate::{
     error::Error,
     model::{NodeNumber, Role, Turn},
     search::dates::tells_when,
-    store::{ItemKey, Revision},
+    store::{ItemKey, Standing},
     text::{abridged, languages::analyse_in_its_language},
 };
 
@@ -36,8 +36,7 @@ pub const TELLS_WHEN: u8 = 4;
 #[derive(Serialize, Deserialize)]
 pub struct Stamp {
     pub format: u32,
-    #[serde(flatten)]
-    pub revision: Revision,
+    pub standing: Standing,
 }
 
 pub struct Layout {

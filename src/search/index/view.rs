@@ -1,4 +1,4 @@
-//! One owner's index as of one revision.
+//! One index as of one moment.
 
 use std::{sync::Arc, time::Instant};
 
@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
     model::Period,
     search::rank::weights,
-    store::Revision,
+    store::Mark,
     text::languages::Language,
 };
 
@@ -26,7 +26,7 @@ pub struct Totals {
 }
 
 pub struct View {
-    pub revision: Revision,
+    pub mark: Mark,
     /// Just before the database was read: every write acknowledged by then is in this view.
     pub taken: Instant,
     pub searcher: Searcher,
@@ -43,7 +43,7 @@ pub struct View {
 impl View {
     /// `earlier` must have the same slots as `catalog`.
     pub fn new(
-        revision: Revision,
+        mark: Mark,
         taken: Instant,
         searcher: Searcher,
         catalog: Catalog,
@@ -83,7 +83,7 @@ impl View {
         let languages = Language::all()
             .filter(|language| maps.iter().any(|map| map.languages.contains(language)))
             .collect();
-        Ok(Self { revision, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
+        Ok(Self { mark, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
     }
 
     /// In how many turns and nodes each of `terms` is.

@@ -1,28 +1,29 @@
 //! Sessions with their facts.
 
-use std::collections::HashSet;
-
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{SessionEntry, Sessions};
+use super::{Enrolled, SessionEntry, Sessions, Sieve};
 use crate::{
     error::Result,
     facts::{FactFilter, Facts, Filterable},
-    model::{ItemId, Owner, SessionId},
-    store::{Item, ItemFilter, ItemKey, Listed, Page},
+    model::{Owner, Owners, SessionId},
+    store::{Item, ItemKey, Listed, Page},
 };
 
 /// Their saves share a commit.
 const AT_ONCE: usize = 8;
-const SCANNED_AT_ONCE: usize = 200;
 
 impl Sessions {
-    pub(super) async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
+    pub async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
         let [folder, project] = ["cwd", "project"].map(|key| item.metadata.get(key).map(String::as_str));
         Ok(self.items.tally(owner, item).await?.facts().relative_to(folder, project))
     }
 
-    async fn with_facts(&self, owner: &Owner, sessions: Vec<Listed>) -> Result<Vec<(Listed, Filterable)>> {
+    pub(super) async fn with_facts(
+        &self,
+        owner: &Owner,
+        sessions: Vec<Listed>,
+    ) -> Result<Vec<(Listed, Filterable)>> {
         let keys: Vec<_> = sessions.iter().map(|listed| listed.item.key).collect();
         let mut filterables = self.items.store.filterables(&keys).await?;
         let complete = |listed: Listed| {
@@ -43,42 +44,28 @@ impl Sessions {
         Ok(self.with_facts(owner, vec![self.entry(owner, session).await?]).await?.remove(0).into())
     }
 
-    /// One page of the sessions that pass both filters.
     pub async fn entries(
         &self,
-        owner: &Owner,
-        (filter, by_facts): (&ItemFilter, &FactFilter),
+        owners: &Owners,
+        sieve: &Sieve,
         page: &Page,
     ) -> Result<(Vec<SessionEntry>, Option<String>)> {
-        let limit = if *by_facts == FactFilter::default() { page.rows_to_read() } else { SCANNED_AT_ONCE };
-        let (mut scan, mut found) = (Page { limit, cursor: page.cursor.clone() }, Vec::new());
-        loop {
-            let sessions;
-            (sessions, scan.cursor) = self.list(owner, filter, &scan).await?;
-            found.extend(
-                self.with_facts(owner, sessions)
-                    .await?
-                    .into_iter()
-                    .filter(|(_, filterable)| by_facts.passes(filterable)),
-            );
-            if scan.cursor.is_none() || found.len() >= page.rows_to_read() {
-                let next = page.finish(&mut found, |(listed, _)| listed.position());
-                return Ok((found.into_iter().map(Into::into).collect(), next));
-            }
+        // The database can page this without a look at the other sessions.
+        if let Owners::One(owner) = owners
+            && sieve.facts == FactFilter::default()
+        {
+            let (sessions, next) = self.list(owner, &sieve.items, page).await?;
+            return Ok((self.with_facts(owner, sessions).await?.into_iter().map(Into::into).collect(), next));
         }
-    }
-
-    /// All that pass `filter` and have changed a path which ends in `file`.
-    pub async fn that_changed(
-        &self,
-        owner: &Owner,
-        filter: &ItemFilter,
-        file: &str,
-    ) -> Result<HashSet<ItemId>> {
-        let by_facts = FactFilter { file: Some(file.to_owned()), ..FactFilter::default() };
-        let all = Page { limit: i32::MAX as usize, cursor: None };
-        let (sessions, _) = self.entries(owner, (filter, &by_facts), &all).await?;
-        Ok(sessions.iter().map(|entry| entry.session_id.item()).collect())
+        let (before, mut found) =
+            (page.position()?.unwrap_or([i64::MAX; 2]), self.passing(owners, sieve).await?);
+        found.retain(|one| one.listed.position() < before);
+        let next = page.finish(&mut found, |one| one.listed.position());
+        let entry = |one: &Enrolled| SessionEntry {
+            user_id: owners.label(&one.owner),
+            ..(one.listed.clone(), one.facts.clone()).into()
+        };
+        Ok((found.iter().map(|one| entry(one)).collect(), next))
     }
 
     /// Reads the sessions that an earlier release stored, newest first.

@@ -3,15 +3,20 @@
 mod briefing;
 mod facts;
 mod logs;
+mod overview;
 mod record;
 mod resummarize;
+mod roster;
+mod themes;
 
 use std::{marker::PhantomData, ops::RangeInclusive};
 
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
+pub use overview::{Group, GroupBy};
 pub use record::Sequel;
 pub use resummarize::Backlog;
+pub use roster::{Enrolled, Sieve};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -29,7 +34,8 @@ use crate::{
     facts::{EndState, Facts, Filterable},
     llm::Usage,
     model::{
-        EngineName, Identity, ItemId, NodeId, NodeNumber, NumberedTurn, Owner, Provenance, SessionId, Time,
+        EngineName, Identity, ItemId, NodeId, NodeNumber, NumberedTurn, Owner, Owners, Provenance, SessionId,
+        Time, UserId,
     },
     runtime::cpu,
     store::{
@@ -71,6 +77,9 @@ pub struct Written {
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct SessionEntry {
+    /// With `all_users`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<UserId>,
     pub session_id: SessionId,
     /// The caller's own, or else the summary's.
     pub title: Option<String>,
@@ -94,6 +103,7 @@ impl From<(Listed, Filterable)> for SessionEntry {
         let (session_id, status, turn_count) = (item.id.session(), item.status(), item.turn_count);
         let (started_at, ended_at) = (item.period.start, item.period.end);
         Self {
+            user_id: None,
             session_id,
             title,
             tldr,
@@ -145,6 +155,8 @@ pub struct Sessions {
     summaries: Composition<Stored<Transcript>, Layered>,
     pub context: Composition<Stored<ContextInput>, Windowed>,
     quiet: QuietTime,
+    rosters: roster::Rosters,
+    themes: themes::Themes,
 }
 
 impl Sessions {
@@ -155,6 +167,8 @@ impl Sessions {
             items,
             summarizing: summarizing.clone(),
             quiet,
+            rosters: Default::default(),
+            themes: Default::default(),
         }
     }
 
@@ -287,9 +301,9 @@ impl Sessions {
         Ok((turns, next))
     }
 
-    /// How many sessions the owner has, and how many turns they have.
-    pub async fn totals(&self, owner: &Owner) -> Result<(usize, usize)> {
-        self.items.store.totals(owner, self.items.namespace).await
+    /// How many sessions there are, and how many turns they have.
+    pub async fn totals(&self, owners: &Owners) -> Result<(usize, usize)> {
+        self.items.store.totals(owners, self.items.namespace).await
     }
 
     pub async fn row(&self, owner: &Owner, session: &SessionId) -> Result<SessionRow> {

@@ -12,8 +12,9 @@ use crate::{
     app::App,
     error::{Code, Error, Result},
     http::api::{
+        access::Reach,
         input::{Input, PathId},
-        search, sessions,
+        listing, search, sessions,
     },
     model::{Identity, SessionId, Time},
 };
@@ -59,13 +60,15 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
     let chars = chars.transpose()?;
     let mut answer = match &*tool.name {
         "summary_search" => {
-            let Json(mut found) = search::summary_search(app, caller, Input::from_json(&arguments)?).await?;
+            let Json(mut found) =
+                search::summary_search(app, Reach::own(caller), Input::from_json(&arguments)?).await?;
             // The hits name their topics too.
             found.stage1_hits.truncate(if is_sized { usize::MAX } else { 1 });
             json!(found)
         }
         "session_list" => {
-            let mut list = value(sessions::list_sessions(app, caller, Input::from_json(&arguments)?).await?);
+            let mut list =
+                value(listing::list_sessions(app, Reach::own(caller), Input::from_json(&arguments)?).await?);
             keep_headlines(&mut list);
             list
         }
@@ -129,7 +132,7 @@ fn advice(error: &Error) -> String {
     let cause = error.detail.split("; GET ").next().unwrap_or_default();
     let next = match error.code {
         Code::NotFound => "Take the id from a summary_search result, or from session_list.",
-        Code::InvalidRequest => "Correct that argument and call again.",
+        Code::InvalidRequest | Code::Forbidden => "Correct that argument and call again.",
         Code::SemanticUnavailable => "Call again without `method`.",
         _ => "The fault is the server's: try again in a moment.",
     };

@@ -1,0 +1,116 @@
+//! Sessions as a list and as an overview, under the same filters.
+
+use axum::{Json, extract::State};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{Router, Shared, access::Reach, input::Input, limits::page};
+use crate::{
+    error::Result,
+    facts::{EndState, FactFilter},
+    model::{Time, Until},
+    store::{ItemFilter, Metadata},
+    summarize::{Group, GroupBy, SessionEntry, Sieve},
+};
+
+pub(super) fn routes() -> Router {
+    Router::new().routes(routes!(list_sessions)).routes(routes!(overview))
+}
+
+/// A request with the list's filters. `flatten` cannot refuse unknown fields.
+macro_rules! sifting_request {
+    (struct $name:ident { $($fields:tt)* }) => {
+        #[derive(Deserialize, IntoParams)]
+        #[serde(deny_unknown_fields)]
+        #[into_params(parameter_in = Query)]
+        pub(super) struct $name {
+            /// Sessions that ended at or after this time.
+            since: Option<Time>,
+            /// Sessions that started at or before this time.
+            until: Option<Until>,
+            #[param(ignore)]
+            #[param(value_type = Option<String>)]
+            metadata: Option<Metadata>,
+            /// Sessions that changed a path which ends in these names, or in this extension.
+            file: Option<String>,
+            ending: Option<EndState>,
+            /// Sessions with an action by this tool.
+            action: Option<String>,
+            /// Sessions with, or without, a call that failed.
+            has_errors: Option<bool>,
+            /// Cover every user of the tenant. It needs a key that names no user, or a server without keys.
+            all_users: Option<bool>,
+            $($fields)*
+        }
+
+        impl $name {
+            fn sieve(&self) -> Sieve {
+                let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
+                let (file, action) = (self.file.clone(), self.action.clone());
+                Sieve {
+                    items: ItemFilter { since: self.since, until, metadata },
+                    facts: FactFilter { file, ending: self.ending, action, has_errors: self.has_errors },
+                }
+            }
+        }
+    };
+}
+
+sifting_request! {
+    struct ListSessions {
+        /// Default 50, at most 1000.
+        limit: Option<usize>,
+        cursor: Option<String>,
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct SessionList {
+    sessions: Vec<SessionEntry>,
+    next_cursor: Option<String>,
+}
+
+/// List sessions, newest conversation first
+///
+/// `metadata.KEY=VALUE` keeps the sessions with that value.
+#[utoipa::path(get, path = "/sessions", tag = "Sessions", params(ListSessions),
+    responses((status = 200, description = "One page", body = SessionList)))]
+pub(super) async fn list_sessions(
+    State(app): Shared,
+    reach: Reach,
+    Input(list): Input<ListSessions>,
+) -> Result<Json<SessionList>> {
+    let (owners, sieve) = (reach.owners(list.all_users)?, list.sieve());
+    let page = page(list.limit, list.cursor)?;
+    let (sessions, next_cursor) = app.compositions.sessions.entries(&owners, &sieve, &page).await?;
+    Ok(Json(SessionList { sessions, next_cursor }))
+}
+
+sifting_request! {
+    struct OverviewRequest {
+        /// `day` (the default: that of the last turn, in UTC), `user`, `action`, `theme` or `metadata.KEY`.
+        #[param(value_type = Option<String>)]
+        group_by: Option<GroupBy>,
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Overview {
+    groups: Vec<Group>,
+}
+
+/// Count sessions by day, user, action, theme or a metadata value
+///
+/// It takes the list's filters. A session counts once for each tool that it acted with.
+#[utoipa::path(get, path = "/overview", tag = "Sessions", params(OverviewRequest),
+    responses((status = 200, description = "Every group, largest first", body = Overview)))]
+async fn overview(
+    State(app): Shared,
+    reach: Reach,
+    Input(request): Input<OverviewRequest>,
+) -> Result<Json<Overview>> {
+    let (owners, sieve) = (reach.owners(request.all_users)?, request.sieve());
+    let by = request.group_by.unwrap_or_default();
+    Ok(Json(Overview { groups: app.compositions.sessions.overview(&owners, &sieve, &by).await? }))
+}

@@ -1,0 +1,52 @@
+//! A page's address, and the addresses that differ a little from it.
+
+use std::fmt;
+
+use axum::http::Uri;
+
+#[derive(Clone)]
+pub(super) struct Address {
+    pub path: String,
+    /// None has an empty value, which is what a form sends for a field left blank.
+    pub pairs: Vec<(String, String)>,
+}
+
+impl Address {
+    pub fn of(uri: &Uri) -> Self {
+        let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned();
+        Self { path: uri.path().into(), pairs: pairs.filter(|(_, value)| !value.is_empty()).collect() }
+    }
+
+    pub fn new(path: &str) -> Self {
+        Self { path: path.into(), pairs: Vec::new() }
+    }
+
+    /// Empty if absent.
+    pub fn get(&self, name: &str) -> &str {
+        self.pairs.iter().find(|pair| pair.0 == name).map_or("", |pair| &pair.1)
+    }
+
+    pub fn at(&self, path: &str) -> Self {
+        Self { path: path.into(), pairs: self.pairs.clone() }
+    }
+
+    /// `names` are separated by spaces. Any other list starts at its first page.
+    pub fn without(&self, names: &str) -> Self {
+        let mut other = self.clone();
+        other.pairs.retain(|(name, _)| name != "page" && !names.split(' ').any(|gone| gone == name));
+        other
+    }
+
+    pub fn with(&self, name: &str, value: impl fmt::Display) -> Self {
+        let (mut other, value) = (self.without(name), value.to_string());
+        other.pairs.extend((!value.is_empty()).then(|| (name.into(), value)));
+        other
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.pairs).finish();
+        write!(f, "{}{}{query}", self.path, if query.is_empty() { "" } else { "?" })
+    }
+}

@@ -1,0 +1,52 @@
+//! A session's facts as lines under plain headings.
+
+use crate::{events::Call, facts::Facts, model::ToolCall, text::clip};
+
+const LONGEST: usize = 200;
+
+pub(super) struct Fact {
+    pub turn: usize,
+    pub text: String,
+    pub verdict: &'static str,
+}
+
+pub(super) struct FactList {
+    pub heading: &'static str,
+    pub entries: Vec<Fact>,
+}
+
+fn list<T>(
+    heading: &'static str,
+    entries: Vec<T>,
+    tell: impl Fn(T) -> (usize, String, &'static str),
+) -> FactList {
+    let fact =
+        |(turn, text, verdict): (_, String, _)| Fact { turn, text: clip(&text, LONGEST).into(), verdict };
+    FactList { heading, entries: entries.into_iter().map(tell).map(fact).collect() }
+}
+
+/// Those that are not empty.
+pub(super) fn of(facts: Facts) -> Vec<FactList> {
+    let verdict = |succeeded: Option<bool>, word| {
+        succeeded.map_or("", |succeeded| if succeeded { word } else { "failed" })
+    };
+    let lists = [
+        list("Asked", facts.requests, |request| (request.message_index, request.text, "")),
+        list("Files changed", facts.files_changed, |file| (file.message_index, file.path, "")),
+        list("Checks", facts.checks, |check| {
+            (check.message_index, check.command, verdict(check.passed, "passed"))
+        }),
+        list("Commits", facts.commits, |commit| {
+            (commit.message_index, format!("{} {}", commit.sha, commit.subject), "")
+        }),
+        list("Actions", facts.actions, |deed| {
+            let call = Call::read(0, ToolCall { id: None, name: &deed.tool, arguments: &deed.arguments });
+            (deed.message_index, call.shown.trim_matches('`').into(), verdict(deed.ok, "done"))
+        }),
+        list("Errors", facts.errors, |error| {
+            (error.message_index, format!("{}: {}", error.tool, error.text), "")
+        }),
+        list("Links", facts.links, |link| (link.message_index, link.url, "")),
+    ];
+    lists.into_iter().filter(|list| !list.entries.is_empty()).collect()
+}

@@ -1,0 +1,120 @@
+//! Every item of some owners with its facts, in memory, for what looks at all of them at once.
+//!
+//! It follows the log of changes as an index does, so it has every write that was acknowledged.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use moka::future::Cache;
+use tokio::sync::Mutex;
+
+use super::Sessions;
+use crate::{
+    error::Result,
+    facts::{FactFilter, Filterable},
+    model::{Owner, Owners, SessionId, UserId},
+    store::{ItemFilter, ItemKey, Listed, Mark, Standing},
+};
+
+const MOST_KEPT: u64 = 128;
+const KEPT_FOR: Duration = Duration::from_secs(600);
+
+pub struct Enrolled {
+    pub owner: Owner,
+    pub listed: Listed,
+    /// Empty for what is no session.
+    pub facts: Filterable,
+}
+
+/// The filters of the list of sessions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sieve {
+    pub items: ItemFilter,
+    pub facts: FactFilter,
+}
+
+impl Enrolled {
+    /// Its session, as a search among `owners` knows it.
+    pub fn session_among(&self, owners: &Owners) -> (Option<UserId>, SessionId) {
+        (owners.label(&self.owner), self.listed.item.id.session())
+    }
+}
+
+impl Sieve {
+    pub fn passes(&self, one: &Enrolled) -> bool {
+        self.items.passes(&one.listed.item) && self.facts.passes(&one.facts)
+    }
+}
+
+/// Newest conversation first.
+pub type Roster = Arc<[Arc<Enrolled>]>;
+
+#[derive(Default)]
+struct Followed {
+    standing: Standing,
+    mark: Option<Mark>,
+    roster: Roster,
+}
+
+pub(super) struct Rosters(Cache<Owners, Arc<Mutex<Followed>>>);
+
+impl Default for Rosters {
+    fn default() -> Self {
+        Self(Cache::builder().max_capacity(MOST_KEPT).time_to_idle(KEPT_FOR).build())
+    }
+}
+
+impl Sessions {
+    /// With their memories and runs.
+    pub async fn roster(&self, owners: &Owners) -> Result<Roster> {
+        let Some(mark) = self.items.store.mark(owners).await? else { return Ok(Roster::default()) };
+        let followed = self.rosters.0.get_with_by_ref(owners, async { Arc::default() }).await;
+        let mut followed = followed.lock().await;
+        if followed.mark != Some(mark) {
+            *followed = self.follow(owners, &followed).await?;
+        }
+        Ok(followed.roster.clone())
+    }
+
+    /// Newest conversation first.
+    pub async fn passing(&self, owners: &Owners, sieve: &Sieve) -> Result<Vec<Arc<Enrolled>>> {
+        let roster = self.roster(owners).await?;
+        Ok(roster.iter().filter(|one| self.is_session(&one.listed) && sieve.passes(one)).cloned().collect())
+    }
+
+    fn is_session(&self, listed: &Listed) -> bool {
+        listed.item.namespace == self.items.namespace
+    }
+
+    async fn follow(&self, owners: &Owners, mut earlier: &Followed) -> Result<Followed> {
+        let blank = Followed::default();
+        let Some(mut snapshot) = self.items.store.snapshot(owners).await? else { return Ok(blank) };
+        if !snapshot.descends_from(&earlier.standing).await? {
+            earlier = &blank;
+        }
+        let mut changes = Vec::new();
+        for owner in snapshot.writers_since(&earlier.standing) {
+            changes.push((snapshot.changed_since(&owner, earlier.standing.of(&owner)).await?, owner));
+        }
+        // Reading facts may take long, and needs connections of its own.
+        let standing = snapshot.standing.clone();
+        drop(snapshot);
+
+        let mut by_key: HashMap<ItemKey, _> =
+            earlier.roster.iter().map(|one| (one.listed.item.key, one.clone())).collect();
+        for (changed, owner) in changes {
+            changed.iter().for_each(|changed| drop(by_key.remove(&changed.key)));
+            let (sessions, others): (_, Vec<_>) = changed
+                .into_iter()
+                .filter_map(|changed| changed.now)
+                .partition(|listed| self.is_session(listed));
+            let others = others.into_iter().map(|listed| (listed, Filterable::default()));
+            for (mut listed, facts) in self.with_facts(&owner, sessions).await?.into_iter().chain(others) {
+                listed.item.state = None;
+                by_key.insert(listed.item.key, Arc::new(Enrolled { owner: owner.clone(), listed, facts }));
+            }
+        }
+        let mut roster: Vec<_> = by_key.into_values().collect();
+        roster.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
+        Ok(Followed { mark: Some(standing.mark()), standing, roster: roster.into() })
+    }
+}

@@ -1,0 +1,87 @@
+//! The theme of each session, from its title and first requests.
+//!
+//! Themes that have been found are kept, and new sessions join them, so that a dashboard holds
+//! still while agents write.
+
+use std::{sync::Arc, time::Duration};
+
+use moka::future::Cache;
+use rustc_hash::FxHashMap;
+
+use super::Enrolled;
+use crate::{
+    error::Result,
+    model::Owners,
+    runtime::cpu,
+    store::{ItemFilter, ItemKey},
+    text::clusters::Clusters,
+};
+
+const MOST_KEPT: u64 = 64;
+const KEPT_FOR: Duration = Duration::from_secs(3600);
+
+/// It changes when turns are replaced.
+type Version = (ItemKey, i64);
+
+struct Found {
+    clusters: Clusters,
+    /// For each session that they were found in.
+    known: FxHashMap<Version, Option<Arc<str>>>,
+}
+
+pub(super) struct Themes(Cache<(Owners, ItemFilter), Arc<Found>>);
+
+impl Default for Themes {
+    fn default() -> Self {
+        Self(Cache::builder().max_capacity(MOST_KEPT).time_to_live(KEPT_FOR).build())
+    }
+}
+
+fn version(one: &Enrolled) -> Version {
+    (one.listed.item.key, one.listed.item.turns_version)
+}
+
+fn subject(one: &Enrolled) -> String {
+    format!("{}\n{}", one.listed.title.as_deref().unwrap_or_default(), one.facts.asked)
+}
+
+impl Found {
+    fn among(sessions: &[Arc<Enrolled>]) -> Self {
+        let subjects: Vec<_> = sessions.iter().map(|one| subject(one)).collect();
+        let clusters = Clusters::among(&subjects);
+        let themes = subjects.iter().map(|subject| clusters.name_for(subject));
+        Self { known: sessions.iter().map(|one| version(one)).zip(themes).collect(), clusters }
+    }
+
+    /// Not once a tenth is new, nor once any session has gone, whose words may be in a name.
+    fn suits(&self, sessions: &[Arc<Enrolled>]) -> bool {
+        let known = sessions.iter().filter(|one| self.known.contains_key(&version(one))).count();
+        known == self.known.len() && (sessions.len() - known) * 10 <= known
+    }
+}
+
+impl Themes {
+    /// For each of `sessions`, which are all that pass `filter`.
+    pub async fn of(
+        &self,
+        owners: &Owners,
+        filter: &ItemFilter,
+        sessions: &[Arc<Enrolled>],
+    ) -> Result<Vec<Option<Arc<str>>>> {
+        let (key, sessions) = ((owners.clone(), filter.clone()), Arc::<[_]>::from(sessions));
+        let found = match self.0.get(&key).await.filter(|found| found.suits(&sessions)) {
+            Some(found) => found,
+            None => {
+                let sessions = sessions.clone();
+                let found = cpu::bulk(move || Ok(Arc::new(Found::among(&sessions)))).await?;
+                self.0.insert(key, found.clone()).await;
+                found
+            }
+        };
+        let theme = move |one: &Arc<Enrolled>| match found.known.get(&version(one)) {
+            Some(theme) => theme.clone(),
+            None => found.clusters.name_for(&subject(one)),
+        };
+        cpu::query(move || Ok(sessions.iter().map(theme).collect())).await
+    }
+}
