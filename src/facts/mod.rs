@@ -80,6 +80,9 @@ pub struct Deed {
     pub tool: String,
     /// At most 2,000 characters.
     pub arguments: String,
+    /// In one line, for people.
+    #[serde(default)]
+    pub shown: String,
     /// Null while there is no result.
     pub ok: Option<bool>,
 }
@@ -131,9 +134,6 @@ pub struct Filterable {
     pub error_count: usize,
     files: Vec<String>,
     pub action_tools: Vec<String>,
-    /// The beginnings of the first requests.
-    #[serde(default)]
-    pub asked: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

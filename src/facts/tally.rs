@@ -16,7 +16,6 @@ use crate::{
 
 const MOST_KEPT: usize = 200;
 const OPENINGS: usize = 3;
-const LONGEST_ASKED: usize = 240;
 const LONGEST_PASSAGE: usize = 1000;
 /// A shorter reply says no more than "Done".
 const SHORTEST_ANSWER: usize = 25;
@@ -112,7 +111,6 @@ impl Tally {
         Filterable {
             ending: facts.ending.map(|ending| ending.state),
             error_count: self.error_count,
-            asked: self.openings.iter().map(|opening| clip(opening, LONGEST_ASKED) + "\n").collect(),
             files: facts.files_changed.into_iter().map(|file| file.path).collect(),
             action_tools: facts
                 .actions
@@ -241,6 +239,7 @@ impl Tally {
                 message_index: call.turn,
                 tool: call.tool.clone(),
                 arguments: call.arguments.clone(),
+                shown: call.shown.trim_matches('`').into(),
                 ok,
             };
             let is_its_start = |told: &Deed| {

@@ -14,10 +14,11 @@ const WRITABLE_MS: std::ops::RangeInclusive<i64> = -62_167_219_200_000..=253_402
 const SPELLINGS: &str = "expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, \
                          or Unix seconds or milliseconds";
 
-/// RFC 3339 in UTC. Input also takes other offsets, no offset (UTC), a space for the `T`, a bare
-/// date, and Unix seconds or milliseconds.
+/// RFC 3339 in UTC, such as 2026-03-01T09:30:00Z. Input also takes other offsets, no offset (UTC), a
+/// space for the `T`, a bare date, and Unix seconds or milliseconds.
+// It has no `example`, since /docs would send that as a filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
-#[schema(value_type = String, example = "2026-03-01T09:30:00Z")]
+#[schema(value_type = String)]
 pub struct Time(i64);
 
 impl Time {
@@ -132,7 +133,7 @@ impl<'de> Deserialize<'de> for Time {
 
 /// The inclusive end of a range. A bare date includes that whole day.
 #[derive(Clone, Copy, Debug, ToSchema)]
-#[schema(value_type = String, example = "2026-03-31")]
+#[schema(value_type = String)]
 pub struct Until(pub Time);
 
 impl<'de> Deserialize<'de> for Until {

@@ -24,28 +24,35 @@ type Vector = Vec<(usize, f32)>;
 type Centre = Vec<f32>;
 
 pub struct Clusters {
-    /// Each term's number and weight.
+    /// Each term's number and rarity.
     vocabulary: FxHashMap<String, (usize, f32)>,
     centres: Vec<Centre>,
     names: Vec<Arc<str>>,
 }
 
-/// Each once, with a word that it was read from. Ids and figures tell no subject.
-fn terms(text: &str) -> Vec<(String, &str)> {
-    let (mut terms, language) = (Vec::new(), Language::of(text));
-    analyse(text, |term| {
-        let word = &text[term.range];
-        let is_telling = term.kind == Kind::Word
-            && word.len() > 2
-            && !word.contains(char::is_numeric)
-            && !language.is_some_and(|language| language.is_stop_word(word));
-        if is_telling || term.kind == Kind::Pair {
-            terms.push((term.text.to_owned(), word));
-        }
-    });
-    terms.sort_unstable();
-    terms.dedup_by(|a, b| a.0 == b.0);
-    terms
+struct Use<'a> {
+    term: String,
+    /// A word that it was read from.
+    word: &'a str,
+    count: usize,
+}
+
+/// Each term once. Ids, figures and addresses tell no subject, and nor do the names in `ann_lee_42`.
+fn terms(text: &str) -> Vec<Use<'_>> {
+    let (mut found, language) = (Vec::new(), Language::of(text));
+    let is_id = |run: &str| run.is_ascii() && (run.contains(char::is_numeric) || run.contains("://"));
+    for run in text.split_whitespace().filter(|run| !is_id(run)) {
+        analyse(run, |term| {
+            let word = &run[term.range];
+            let is_stop_word = || language.is_some_and(|language| language.is_stop_word(word));
+            if term.kind == Kind::Word && word.len() > 2 && !is_stop_word() || term.kind == Kind::Pair {
+                found.push((term.text.to_owned(), word));
+            }
+        });
+    }
+    found.sort_unstable();
+    let uses = found.chunk_by(|a, b| a.0 == b.0);
+    uses.map(|same| Use { term: same[0].0.clone(), word: same[0].1, count: same.len() }).collect()
 }
 
 fn normalize<'a>(weights: impl Iterator<Item = &'a mut f32>) {
@@ -96,12 +103,14 @@ impl Clusters {
     pub fn among(texts: &[String]) -> Self {
         let stride = texts.len().div_ceil(MOST_SAMPLED).max(1);
         let sample: Vec<_> = texts.iter().step_by(stride).map(|text| terms(text)).collect();
-        let mut uses: Vec<_> = sample.iter().flatten().collect();
+        let mut uses: Vec<_> = sample.iter().flatten().map(|one| (&one.term, one.word)).collect();
         uses.sort_unstable();
         let (mut vocabulary, mut words) = (FxHashMap::default(), Vec::new());
-        // A word that only one text has joins it to no other.
-        for uses in uses.chunk_by(|a, b| a.0 == b.0).filter(|uses| uses.len() > 1) {
-            let rarity = ((sample.len() + 1) as f32 / uses.len() as f32).ln();
+        // A word that one text has joins it to no other, and one that most have parts it from none.
+        for uses in
+            uses.chunk_by(|a, b| a.0 == b.0).filter(|uses| (2..=sample.len() / 2).contains(&uses.len()))
+        {
+            let rarity = (sample.len() as f32 / uses.len() as f32).ln();
             vocabulary.insert(uses[0].0.clone(), (words.len(), rarity));
             let commonest = uses.chunk_by(|a, b| a == b).max_by_key(|same| same.len()).unwrap_or(uses);
             words.push(commonest[0].1.to_lowercase());
@@ -134,9 +143,12 @@ impl Clusters {
         (cosine >= LEAST_LIKENESS).then(|| self.names[at].clone())
     }
 
-    fn vector(&self, terms: &[(String, &str)]) -> Vector {
-        let mut vector: Vector =
-            terms.iter().filter_map(|(term, _)| self.vocabulary.get(term).copied()).collect();
+    fn vector(&self, terms: &[Use]) -> Vector {
+        // Undamped, rare words such as the names of places would make the clusters.
+        let weigh = |one: &Use| {
+            self.vocabulary.get(&one.term).map(|(at, rarity)| (*at, (one.count as f32 * rarity).sqrt()))
+        };
+        let mut vector: Vector = terms.iter().filter_map(weigh).collect();
         normalize(vector.iter_mut().map(|(_, weight)| weight));
         vector
     }

@@ -1,6 +1,6 @@
 //! A session's facts as lines under plain headings.
 
-use crate::{events::Call, facts::Facts, model::ToolCall, text::clip};
+use crate::{facts::Facts, text::clip};
 
 const LONGEST: usize = 200;
 
@@ -39,10 +39,7 @@ pub(super) fn of(facts: Facts) -> Vec<FactList> {
         list("Commits", facts.commits, |commit| {
             (commit.message_index, format!("{} {}", commit.sha, commit.subject), "")
         }),
-        list("Actions", facts.actions, |deed| {
-            let call = Call::read(0, ToolCall { id: None, name: &deed.tool, arguments: &deed.arguments });
-            (deed.message_index, call.shown.trim_matches('`').into(), verdict(deed.ok, "done"))
-        }),
+        list("Actions", facts.actions, |deed| (deed.message_index, deed.shown, verdict(deed.ok, "done"))),
         list("Errors", facts.errors, |error| {
             (error.message_index, format!("{}: {}", error.tool, error.text), "")
         }),

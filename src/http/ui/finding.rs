@@ -6,7 +6,7 @@ use askama::Template;
 use axum::{extract::State, response::Html};
 
 use super::{
-    markup::plain_labels,
+    markup,
     narrowing::{self, Narrowing},
     render,
     visitor::Visitor,

@@ -114,8 +114,9 @@ impl Pen {
     }
 }
 
-/// A run's summary has the API's names for its fields.
-pub(super) fn plain_labels(summary: &str) -> String {
+/// With its code set as code. It has no link, so it may stand in one.
+pub(super) fn summary(summary: &str) -> Markup {
+    // A run's summary has the API's names for its fields.
     let label = |line| match line {
         "goals:" => "Goals:",
         "pending:" => "Still to do:",
@@ -124,5 +125,15 @@ pub(super) fn plain_labels(summary: &str) -> String {
         "note:" => "Note:",
         other => other,
     };
-    summary.lines().map(label).collect::<Vec<_>>().join("\n")
+    let text = summary.lines().map(label).collect::<Vec<_>>().join("\n");
+    let (mut markup, mut rest) = (Markup::default(), text.as_str());
+    while let Some((before, after)) = rest.split_once('`')
+        && let Some((code, after)) = after.split_once('`')
+    {
+        markup.push(before);
+        markup.0 += &format!("<code>{}</code>", Pen::default().plain(code));
+        rest = after;
+    }
+    markup.push(rest);
+    markup
 }

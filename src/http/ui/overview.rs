@@ -21,7 +21,7 @@ use crate::{
 };
 
 const FEWEST_DAYS: i32 = 14;
-const MOST_DAYS: i32 = 120;
+const MOST_DAYS: i32 = 366;
 /// Until a table is asked for whole.
 const FIRST_ROWS: usize = 8;
 /// Each `group_by` with its heading, and what stands for the sessions that are in no group.

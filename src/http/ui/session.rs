@@ -7,10 +7,8 @@ use axum::{extract::State, response::Html};
 use serde::Deserialize;
 
 use super::{
-    address::Address,
     fact_lists::{self, FactList},
-    markup::plain_labels,
-    render,
+    markup, render,
     transcript::{self, Transcript},
     visitor::Visitor,
 };
@@ -56,7 +54,7 @@ struct Topic<'a> {
 struct SessionPage<'a> {
     visitor: &'a Visitor,
     /// This item's, without a turn.
-    address: Address,
+    address: String,
     listed: Listed,
     ending: Option<Ending>,
     facts: Vec<FactList>,
@@ -155,20 +153,22 @@ pub(super) async fn page(
     let (item, count, owners) = (&listed.item, listed.item.turn_count, owner.into());
     let start = target.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_A_PAGE * TURNS_A_PAGE;
     let (shown, first) = (start..count.min(start + TURNS_A_PAGE), start.saturating_sub(MARGIN));
-    let (nodes, turns, facts, roster) = tokio::try_join!(
+    let transcript = async {
+        let turns = turns_in(&app, item, first..count.min(shown.end + MARGIN)).await?;
+        let (page, query) = (shown.clone(), [q, also].map(Option::unwrap_or_default).join(" "));
+        let bytes = turns.iter().map(|turn| turn.text.len()).sum();
+        cpu::over(bytes, move || Ok(transcript::read((first, &turns), page, target, &query))).await
+    };
+    let (transcript, nodes, facts, roster) = tokio::try_join!(
+        transcript,
         app.store.nodes_around(item.key, shown.clone()),
-        turns_in(&app, item, first..count.min(shown.end + MARGIN)),
         sessions.facts(owner, item),
         sessions.roster(&owners),
     )?;
-    let (page, query) = (shown.clone(), [q, also].map(Option::unwrap_or_default).join(" "));
-    let bytes = turns.iter().map(|turn| turn.text.len()).sum();
-    let transcript =
-        cpu::over(bytes, move || Ok(transcript::read((first, &turns), page, target, &query))).await?;
     let best_mark = transcript.best_mark.clone();
     let Html(page) = render(&SessionPage {
         visitor: &visitor,
-        address: visitor.item(None, &id),
+        address: visitor.item(None, &id).to_string(),
         ending: facts.ending.clone().filter(|_| item.namespace == SESSIONS),
         facts: fact_lists::of(facts),
         related: related(&roster, item),

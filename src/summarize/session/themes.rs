@@ -1,4 +1,4 @@
-//! The theme of each session, from its title and first requests.
+//! The theme of each session, from its title and TL;DR.
 //!
 //! Themes that have been found are kept, and new sessions join them, so that a dashboard holds
 //! still while agents write.
@@ -13,10 +13,11 @@ use crate::{
     error::Result,
     model::Owners,
     runtime::cpu,
-    store::{ItemFilter, ItemKey},
-    text::clusters::Clusters,
+    store::{ItemFilter, ItemKey, Listed},
+    text::{clusters::Clusters, head},
 };
 
+const LONGEST_READ: usize = 1000;
 const MOST_KEPT: u64 = 64;
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 
@@ -41,22 +42,25 @@ fn version(one: &Enrolled) -> Version {
     (one.listed.item.key, one.listed.item.turns_version)
 }
 
-fn subject(one: &Enrolled) -> String {
-    format!("{}\n{}", one.listed.title.as_deref().unwrap_or_default(), one.facts.asked)
+fn subject(one: &Enrolled) -> Option<String> {
+    let Listed { title, tldr, .. } = &one.listed;
+    Some(format!("{}\n{}", head(title.as_ref()?, LONGEST_READ), head(tldr.as_ref()?, LONGEST_READ)))
 }
 
 impl Found {
     fn among(sessions: &[Arc<Enrolled>]) -> Self {
-        let subjects: Vec<_> = sessions.iter().map(|one| subject(one)).collect();
+        let (versions, subjects): (Vec<_>, Vec<_>) =
+            sessions.iter().filter_map(|one| Some((version(one), subject(one)?))).unzip();
         let clusters = Clusters::among(&subjects);
         let themes = subjects.iter().map(|subject| clusters.name_for(subject));
-        Self { known: sessions.iter().map(|one| version(one)).zip(themes).collect(), clusters }
+        Self { known: versions.into_iter().zip(themes).collect(), clusters }
     }
 
     /// Not once a tenth is new, nor once any session has gone, whose words may be in a name.
     fn suits(&self, sessions: &[Arc<Enrolled>]) -> bool {
         let known = sessions.iter().filter(|one| self.known.contains_key(&version(one))).count();
-        known == self.known.len() && (sessions.len() - known) * 10 <= known
+        let summarized = sessions.iter().filter(|one| one.listed.tldr.is_some()).count();
+        known == self.known.len() && summarized * 10 <= known * 11
     }
 }
 
@@ -80,7 +84,7 @@ impl Themes {
         };
         let theme = move |one: &Arc<Enrolled>| match found.known.get(&version(one)) {
             Some(theme) => theme.clone(),
-            None => found.clusters.name_for(&subject(one)),
+            None => found.clusters.name_for(&subject(one)?),
         };
         cpu::query(move || Ok(sessions.iter().map(theme).collect())).await
     }
