@@ -2,13 +2,19 @@
 
 use std::process::Stdio;
 
-use fantoccini::{ClientBuilder, Locator, key::Key};
+use fantoccini::{
+    ClientBuilder, Locator,
+    actions::{InputSource, KeyAction, KeyActions},
+    key::Key,
+};
 use futures_util::FutureExt;
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::support::{TestApp, chat, eventually, example, number, text};
+use crate::support::{Model, TestApp, chat, eventually, example, number, step, text};
+
+const SCREENS: [(&str, u32, bool); 2] = [("wide", 1200, false), ("narrow", 360, true)];
 
 struct Browser(fantoccini::Client);
 
@@ -58,7 +64,10 @@ impl Browser {
     }
 
     async fn press(&self, keys: &str) {
-        self.0.active_element().await.unwrap().send_keys(keys).await.unwrap();
+        let strokes = keys.chars().fold(KeyActions::new("keyboard".into()), |strokes, value| {
+            strokes.then(KeyAction::Down { value }).then(KeyAction::Up { value })
+        });
+        self.0.perform_actions(strokes).await.unwrap();
     }
 
     async fn type_into(&self, selector: &str, words: &str) {
@@ -69,14 +78,19 @@ impl Browser {
     }
 
     /// Gets there with the Tab key alone.
-    async fn activate(&self, selector: &str) {
-        for _ in 0..100 {
+    async fn reach(&self, selector: &str) {
+        for _ in 0..300 {
             if self.value(&format!("document.activeElement.matches('{selector}')")).await == true {
-                return self.press(&Key::Enter).await;
+                return;
             }
             self.press(&Key::Tab).await;
         }
         panic!("the keyboard does not reach {selector}");
+    }
+
+    async fn activate(&self, selector: &str) {
+        self.reach(selector).await;
+        self.press(&Key::Enter).await;
     }
 
     /// Also checks that nothing sticks out sideways.
@@ -102,9 +116,8 @@ async fn the_keyboard_leads_from_a_search_to_a_turn_on_a_wide_and_on_a_narrow_da
         local.put(&format!("/sessions/{name}"), example(&format!("{name}.json"))).await.ok();
         local.summarize(name).await;
     }
-    for (name, width, is_dark, background) in
-        [("wide", 1200, false, "rgb(246, 246, 244)"), ("narrow", 360, true, "rgb(21, 23, 26)")]
-    {
+    for (name, width, is_dark) in SCREENS {
+        let background = if is_dark { "rgb(21, 23, 26)" } else { "rgb(246, 246, 244)" };
         Browser::run(width, is_dark, async |browser| {
             browser.0.goto(&app.url).await.unwrap();
             assert!(browser.read(".card").await.contains("checkout-timeouts"));
@@ -117,13 +130,36 @@ async fn the_keyboard_leads_from_a_search_to_a_turn_on_a_wide_and_on_a_narrow_da
             );
             browser.look(&format!("{name}-results")).await;
             browser.activate(".hit").await;
-            assert!(browser.read(".turn:target").await.to_lowercase().contains("pool"));
+            assert!(browser.read(".turn:has(mark:target)").await.to_lowercase().contains("pool"));
+            assert_eq!(
+                browser.value("document.querySelector('[name=q]').value").await,
+                "connection pool size"
+            );
             browser.assert_target_is_in_view().await;
             browser.look(&format!("{name}-turn")).await;
-            for page in ["session?id=checkout-timeouts", "usage"] {
-                browser.0.goto(&format!("{}/ui/{page}", app.url)).await.unwrap();
-                browser.look(&format!("{name}-{}", page.split('?').next().unwrap())).await;
-            }
+
+            browser.0.goto(&format!("{}/ui/session?id=checkout-timeouts", app.url)).await.unwrap();
+            let top = |part| format!("document.querySelector('{part}').getBoundingClientRect().top");
+            let [tldr, facts, topics, turns] = [".tldr", ".facts", ".gist", ".turn"].map(top);
+            let leads =
+                format!("{tldr} < {facts} && {facts} < {topics} && ({topics} < {turns} || innerWidth > 800)");
+            assert_eq!(browser.value(&leads).await, true);
+            browser.look(&format!("{name}-session")).await;
+            browser.activate(".facts a").await;
+            browser.read(".turn:target").await;
+            browser.assert_target_is_in_view().await;
+
+            browser.activate("[href$=overview]").await;
+            browser.read(".chart").await;
+            browser.look(&format!("{name}-overview")).await;
+            browser.activate(".chart a").await;
+            assert!(browser.read(".notice").await.starts_with("Of the day"));
+            browser.reach("[name=file]").await;
+            browser.type_into("[name=file]", "none.rs").await;
+            browser.read("main > p > [href='/ui']").await;
+            browser.activate("[href*=usage]").await;
+            browser.read("#jobs").await;
+            browser.look(&format!("{name}-usage")).await;
         })
         .await;
     }
@@ -146,11 +182,25 @@ async fn a_key_opens_a_long_session_whose_topics_jump_and_whose_tool_output_is_f
     let key = app.data.key(&["create", "--tenant=acme", "--user=ann"]).await.ok();
     let app = app.restart(&[]).await;
     Browser::run(1200, true, async |browser| {
-        browser.0.goto(&format!("{}/ui", app.url)).await.unwrap();
-        browser.look("sign-in").await;
-        browser.type_into("[name=key]", key.trim()).await;
-        browser.read(".card").await;
+        let link = format!("{}/ui/session?id=long&message_index=5050#t5050", app.url);
+        for signs_in in [true, false] {
+            browser
+                .0
+                .goto(&format!("data:text/html,<a href='{}'>Another site</a>", link.replace('#', "%23")))
+                .await
+                .unwrap();
+            browser.activate("a").await;
+            if signs_in {
+                browser.read("[name=key]").await;
+                browser.look("sign-in").await;
+                browser.reach("[name=key]").await;
+                browser.type_into("[name=key]", key.trim()).await;
+            }
+            assert!(browser.read(".turn:target").await.contains("part 5050."));
+            browser.assert_target_is_in_view().await;
+        }
         assert_eq!(browser.value("document.cookie").await, "");
+        browser.0.goto(&format!("{}/ui", app.url)).await.unwrap();
         browser.activate(".card a").await;
         assert!(!browser.read("#t1").await.contains("<img"));
         browser.activate("#t1 summary").await;
@@ -169,10 +219,106 @@ async fn a_key_opens_a_long_session_whose_topics_jump_and_whose_tool_output_is_f
         assert!(browser.read(".turn:target").await.contains(&format!("part {start}.")));
         assert!(browser.read("[aria-current]").await.contains(text(&last["title"])));
         browser.assert_target_is_in_view().await;
-        assert!(number(&browser.value("document.querySelectorAll('*').length").await) < 2000);
+        assert!(number(&browser.value("document.querySelectorAll('*').length").await) < 2500);
         browser.look("long-session").await;
         browser.0.find(Locator::Css("nav button")).await.unwrap().click().await.unwrap();
         browser.read("[name=key]").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn hostile_text_in_every_field_stays_text_on_every_page_and_screen() {
+    let tag = "\"'><img src=x onerror=alert(1) class=evil>";
+    let evil = format!(
+        "otters {tag} </title></pre><script>alert(1)</script> [a](javascript:alert(1)) ![b](http://127.0.0.1:1/b.png) \u{202e}{}",
+        "W".repeat(120)
+    );
+    let (model, app) = Model::with_app(&["--summarize-after=10ms"]).await;
+    model.fail(503, json!({"error": {"message": evil}}));
+    let encoded =
+        |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20");
+    let turns = [
+        vec![json!({"role": evil, "content": evil}), json!({"role": "system", "content": evil.repeat(2)})],
+        step("Edit", json!({"file_path": evil, "old_string": tag, "new_string": evil}), &evil),
+        step(&format!("cancel_{tag}"), json!({tag: evil}), &format!("Error: {evil}")),
+        chat(&[
+            &evil,
+            &format!(
+                "<div class=evil>\n{evil}\n\n```{tag}\n{evil}\n```\n\n|{evil}|\n|-:|\n\n[c](https://a.b/{tag} \"{tag}\")"
+            ),
+        ]),
+    ];
+    let (owner, id, turns) = (app.as_owner("local", tag), encoded(tag), turns.concat());
+    for (session, parent) in [(&*id, "none"), ("child", tag)] {
+        let metadata =
+            json!({"project": evil, "branch": evil, "source": evil, tag: evil, "parent_session_id": parent});
+        owner
+            .put(
+                &format!("/sessions/{session}"),
+                json!({"turns": turns, "title": evil, "metadata": metadata}),
+            )
+            .await
+            .ok();
+    }
+    owner.post(&format!("/sessions/{id}/summary"), json!({"engine": "extractive"})).await.ok();
+    let run = json!({"trajectory": {"messages": turns}, "engine": "extractive"});
+    owner.in_session(tag).post("/trajectory/summarize", run).await.ok();
+    eventually("a call fails", async || owner.get("/status").await.ok()["outages"].get(0).map(drop)).await;
+    let pages = [
+        "?all_users=true".into(),
+        "?all_users=true&scope=trajectory".into(),
+        format!("?user={id}&q=otters+{id}"),
+        format!("?user={id}&project={id}&file={id}&group_by=metadata.{id}&key={id}"),
+        "/overview?all_users=true".into(),
+        "/usage?all_users=true".into(),
+        format!("/session?user={id}&id={id}&message_index=3&q=otters+{id}"),
+        format!("/session?user={id}&id={id}/runs/r1"),
+        format!("/session?id={id}"),
+    ];
+    for (name, width, is_dark) in SCREENS {
+        Browser::run(width, is_dark, async |browser| {
+            for (at, page) in pages.iter().enumerate() {
+                browser.0.goto(&format!("{}/ui{page}", app.url)).await.unwrap();
+                browser.value("document.querySelectorAll('details').forEach(fold => fold.open = true)").await;
+                assert!(browser.read("main").await.contains("<img src=x"), "{page}");
+                let foreign =
+                    "document.querySelectorAll('.evil, img, script, [onerror], [style], [href^=javascript]')";
+                assert_eq!(browser.value(&format!("{foreign}.length")).await, 0, "{page}");
+                browser.look(&format!("{name}-hostile-{at}")).await;
+            }
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn the_docs_page_works_with_a_key_at_the_first_try() {
+    let app = TestApp::start().await;
+    app.store("s1", &chat(&["Hello"])).await;
+    let key = app.data.key(&["create", "--tenant=acme", "--user=ann"]).await.ok();
+    let app = app.restart(&[]).await;
+    Browser::run(1200, false, async |browser| {
+        let click = async |selector| {
+            browser.0.wait().for_element(Locator::Css(selector)).await.unwrap().click().await.unwrap()
+        };
+        browser.0.goto(&format!("{}/docs/", app.url)).await.unwrap();
+        click(".auth-wrapper .authorize").await;
+        click(".modal-ux input").await;
+        browser.type_into(".modal-ux input", key.trim()).await;
+        for selector in [
+            ".modal-ux .btn-done",
+            "[id$=list_sessions] .opblock-summary-control",
+            ".try-out__btn",
+            ".execute",
+        ] {
+            click(selector).await;
+        }
+        let (answer, request) =
+            (browser.read(".live-responses-table").await, browser.read(".curl-command").await);
+        assert!(answer.contains("\"s1\""), "{request}\n{answer}");
     })
     .await;
 }

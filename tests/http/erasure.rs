@@ -20,6 +20,7 @@ async fn fill(client: &Client) {
         client.find("Friday").await;
     }
     client.post("/trajectory/summarize", json!({"trajectory": {"messages": chat(&[&said])}})).await.ok();
+    client.get("/summary_search?query=Friday&all_users=true").await.ok();
     // One segment with both sessions, so that the delete cannot just drop files.
     client.post("/ir_index", json!({})).await.ok();
 }

@@ -70,7 +70,7 @@ async fn a_coding_sessions_facts_are_the_same_however_its_turns_arrive_and_need_
             {"message_index": 14, "command": "make lint", "passed": null},
         ],
         "commits": [{"message_index": 18, "sha": "4f2a91c", "subject": "Retry uploads"}],
-        "actions": [{"message_index": 19, "tool": "Bash", "arguments": r#"{"command":"gh pr create --fill"}"#, "ok": true}],
+        "actions": [{"message_index": 19, "tool": "Bash", "arguments": r#"{"command":"gh pr create --fill"}"#, "shown": "gh pr create --fill", "ok": true}],
         "errors": [
             {"message_index": 6, "tool": "Edit", "text": "String not found"},
             {"message_index": 8, "tool": "Bash", "text": "--- FAIL: TestRetry"},

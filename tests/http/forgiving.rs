@@ -65,7 +65,13 @@ async fn a_sessions_id_or_title_finds_it_first() {
 async fn an_excerpt_has_no_json_escape_or_terminal_code() {
     let app = with_work().await;
     app.store("json", &step("fetch", json!({}), r#"{"city": "Z\u00fcrich", "note": "two\nlines"}"#)).await;
+    app.store(
+        "review",
+        &[json!({"role": "assistant", "content": r#"{"findings": [], "verdict": "sound"}"#})],
+    )
+    .await;
     for (query, excerpt) in [
+        ("verdict", "findings: []\nverdict: sound"),
         ("deadlock", "deadlock in scheduler"),
         ("vet", "Bash `go vet ./...`"),
         ("zürich", "city: Zürich\nnote: two\nlines"),

@@ -5,8 +5,18 @@ use serde_json::json;
 
 use crate::{
     openapi::{Example, examples},
-    support::{Model, chat, column},
+    support::{Model, TestApp, chat, column},
 };
+
+const WHOLE_TENANT: [&str; 7] = [
+    "/sessions?all_users=true",
+    "/overview?all_users=true&group_by=theme",
+    "/overview?all_users=true&group_by=metadata.k",
+    "/summary_search?all_users=true&query=pool",
+    "/ui?all_users=true",
+    "/ui?all_users=true&q=pool",
+    "/ui?user=c",
+];
 
 #[tokio::test]
 async fn no_route_shows_or_changes_another_owners_data() {
@@ -66,6 +76,13 @@ async fn no_route_shows_or_changes_another_owners_data() {
             );
         }
     }
+    for path in WHOLE_TENANT {
+        assert!(app.as_owner("ab", "other").get(path).await.text.contains("Classified"), "{path}");
+        for (tenant, user) in [("a", "bc"), ("other", "c"), ("AB", "C")] {
+            let reply = app.as_owner(tenant, user).get(path).await;
+            assert!(reply.status == 200 && !reply.text.contains("Classified"), "{path}: {reply:?}");
+        }
+    }
     for node in [
         "conversation_session:Classified",
         "conversation_session:Classified~n1",
@@ -75,6 +92,45 @@ async fn no_route_shows_or_changes_another_owners_data() {
     }
     assert!(model.seen().iter().all(|prompt| !prompt.user.contains("Classified")));
     assert_eq!(state().await, before);
+}
+
+#[tokio::test]
+async fn a_whole_tenant_is_closed_to_tools_behind_a_gateway_and_to_a_key_that_names_a_user() {
+    let app = TestApp::start().await;
+    let session = json!({"turns": chat(&["Classified pool"]), "metadata": {"k": "Classified"}});
+    app.as_owner("acme", "c").put("/sessions/Classified", session).await.ok();
+    for (tool, arguments) in [
+        ("summary_search", json!({"query": "pool", "all_users": true})),
+        ("session_list", json!({"all_users": true})),
+    ] {
+        let reply = app.post(&format!("/tools/{tool}"), arguments).await.text;
+        assert!(reply.contains("`all_users` needs") && !reply.contains("Classified"), "{reply}");
+    }
+    let statuses = async |client: crate::support::Client| {
+        let replies = join_all(WHOLE_TENANT.map(async |path| client.get(path).await)).await;
+        let seen = replies.iter().map(|reply| (reply.status, reply.text.contains("Classified")));
+        seen.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>()
+    };
+    let app = app.restart(&["--trust-headers"]).await;
+    assert_eq!(statuses(app.in_session("s1")).await, [(403, false)]);
+
+    let key = async |flags: &[&str]| app.data.key(&[&["create"], flags].concat()).await.ok();
+    let (user, tenant) =
+        (key(&["--tenant=acme", "--user=ann"]).await, key(&["--tenant=acme", "--read-only"]).await);
+    let (other, any) = (key(&["--tenant=other"]).await, key(&["--all-tenants"]).await);
+    let app = app.restart(&[]).await;
+    for (key, tenant, expected) in [
+        (&user, "acme", (403, false)),
+        (&tenant, "acme", (200, true)),
+        (&other, "other", (200, false)),
+        (&any, "other", (200, false)),
+        (&any, "acme", (200, true)),
+    ] {
+        assert_eq!(statuses(app.with_key(key).as_owner(tenant, "ann")).await, [expected], "{tenant}");
+    }
+    assert!(statuses(app.with_key(&other).as_owner("acme", "ann")).await.iter().all(|(_, leaks)| !leaks));
+    let app = app.restart(&["--trust-headers"]).await;
+    assert_eq!(statuses(app.with_key(&tenant).as_owner("acme", "ann")).await, [(403, false)]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

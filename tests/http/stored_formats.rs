@@ -1,5 +1,7 @@
 //! What each release stored must open in every later one. The files in `tests/formats` never change.
 
+use std::time::Duration;
+
 use recap::model::Time;
 use serde_json::{Value, json};
 
@@ -162,4 +164,15 @@ async fn a_database_from_a_newer_release_is_refused() {
     let mut serve = Server::command();
     serve.args(["serve", "--listen=127.0.0.1:0", "--embed-model=off"]).args(&data.flags);
     Printed::by(&mut serve).await.fails_with("from a newer release");
+}
+
+#[tokio::test]
+async fn an_older_item_counts_from_the_upgrade_and_one_of_format_3_from_its_write() {
+    let lately = Time::now().before(Duration::from_secs(300));
+    for (format, limit, sessions) in [("2", lately, 3), ("3", Time::from_millis(1_798_375_944_001), 0)] {
+        let app = opened(format).await;
+        assert_eq!(app.get("/sessions/claude/summary").await.ok()["status"], "ok");
+        app.app.store.delete_items_older_than(limit).await.unwrap();
+        assert_eq!(app.get("/status").await.ok()["sessions"], sessions);
+    }
 }

@@ -22,6 +22,15 @@ pub fn chat(texts: &[&str]) -> Vec<Value> {
     roles.zip(texts).map(|(role, text)| json!({"role": role, "content": text})).collect()
 }
 
+/// An agent's call, and its result.
+pub fn step(tool: &str, arguments: Value, result: &str) -> Vec<Value> {
+    let call = json!({"id": "c", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
+    vec![
+        json!({"role": "assistant", "tool_calls": [call]}),
+        json!({"role": "tool", "tool_call_id": "c", "content": result}),
+    ]
+}
+
 /// A request body from `examples/`.
 pub fn example(name: &str) -> Value {
     let path = format!("{}/examples/{name}", env!("CARGO_MANIFEST_DIR"));

@@ -1,0 +1,118 @@
+//! Signing in to the web page, and its addresses.
+
+use reqwest::Method;
+
+use crate::support::{Client, TestApp, chat, list, text};
+
+const PAGES: [&str; 6] =
+    ["/ui", "/ui?q=otters", "/ui/overview", "/ui/session?id=s1", "/ui/turn?id=s1", "/ui/usage"];
+
+/// A browser with the cookie, and where it is sent on to.
+async fn sign_in(app: &Client, page: &str, form: String) -> (Client, String) {
+    let http =
+        reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let reply = http.post(format!("{}{page}", app.url)).body(form).send().await.unwrap();
+    let [cookie, location] = ["set-cookie", "location"].map(|name| reply.headers()[name].to_str().unwrap());
+    assert!(
+        cookie.contains("HttpOnly") && cookie.contains("SameSite=Lax") && !cookie.contains("recap_"),
+        "{cookie}"
+    );
+    let cookie = format!("other=1; {}", cookie.split(';').next().unwrap());
+    (app.without("X-Tenant-Id").without("X-User-Id").with("Cookie", &cookie), location.into())
+}
+
+async fn is_asked_for_a_key(browser: &Client, page: &str) -> bool {
+    browser.get(page).await.text.contains("name=\"key\"")
+}
+
+#[tokio::test]
+async fn with_no_key_it_opens_as_local_and_with_keys_it_shows_nothing_but_the_form() {
+    let app = TestApp::start().await;
+    app.as_owner("local", "local").store("s1", &chat(&["Local otters"])).await;
+    app.store("s1", &chat(&["Acme otters"])).await;
+    let browser = app.without("X-Tenant-Id").without("X-User-Id");
+    let forged = browser.with("Cookie", "recap=tenant=acme&user=ann").get("/ui/session?id=s1").await.text;
+    assert!(forged.contains("Local otters") && !forged.contains("Acme"));
+
+    let key = app.data.key(&["create", "--tenant=acme", "--read-only"]).await.ok();
+    let app = app.restart(&[]).await;
+    let browser = app.without("X-Tenant-Id").without("X-User-Id");
+    let (signed_in, _) =
+        sign_in(&app, "/ui/sign-in", format!("key={}&tenant=local&user=ann", key.trim())).await;
+    for page in PAGES {
+        for visitor in [&browser, &*app, &browser.with("Cookie", &format!("recap={}", key.trim()))] {
+            let html = visitor.get(page).await.text;
+            assert!(html.contains("name=\"key\"") && !html.contains("otters"), "{page}: {html}");
+        }
+        let reply = signed_in.get(page).await;
+        assert!(
+            reply.status == 200 && !reply.text.contains("Local") && !reply.text.contains("name=\"key\""),
+            "{reply:?}"
+        );
+    }
+    assert_eq!(signed_in.get("/ui/turn?id=s1").await.text, "Acme otters");
+    signed_in.get("/sessions").await.problem(401, "unauthorized");
+    for retry in ["/ui/jobs/1/retry", "/ui/jobs/retry"] {
+        assert_eq!(signed_in.send(Method::POST, retry, "").await.status, 403);
+    }
+    let refused = browser.send(Method::POST, "/ui", "key=wrong").await;
+    assert!(refused.status == 401 && refused.text.contains("unknown or revoked"));
+}
+
+#[tokio::test]
+async fn a_sign_in_leads_back_to_the_link_and_ends_with_sign_out_its_time_or_its_key() {
+    let app = TestApp::start().await;
+    app.store("s1", &chat(&["Acme otters"])).await;
+    let key = app.data.key(&["create", "--tenant=acme"]).await.ok();
+    let (app, link) = (app.restart(&[]).await, "/ui/session?id=s1&user=ann&message_index=0");
+    for end in ["sign-out", "time", "key"] {
+        let (browser, location) = sign_in(&app, link, format!("key={}", key.trim())).await;
+        assert_eq!(location, link);
+        assert!(browser.get(link).await.text.contains("Acme otters"));
+        // A key without a user opens on the whole tenant.
+        assert!(browser.get("/ui").await.text.contains("/ui/session?id=s1&#38;user=ann"));
+        match end {
+            "sign-out" => drop(browser.send(Method::POST, "/ui/sign-out", "").await),
+            "time" => app.data.sql("UPDATE sign_ins SET expires_at = 1").await,
+            _ => drop(app.data.key(&["revoke", key.split('_').nth(1).unwrap()]).await.ok()),
+        }
+        assert!(is_asked_for_a_key(&browser, link).await, "{end}");
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_address_gives_a_page() {
+    let app = TestApp::start().await;
+    for (method, path, status) in [
+        (Method::GET, "/ui/nowhere/at/all", 404),
+        (Method::POST, "/ui/nowhere", 404),
+        (Method::GET, "/ui/sign-out", 404),
+        (Method::GET, "/ui/session?id=none", 404),
+        (Method::GET, "/ui/session", 400),
+        (Method::GET, "/ui?since=soon", 400),
+        (Method::GET, "/ui?scope=none", 400),
+    ] {
+        let reply = app.send(method, path, "").await;
+        assert!(reply.status == status && reply.text.starts_with("<!doctype html>"), "{path}: {reply:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_headers_that_the_docs_page_fills_in_suit_every_kind_of_key() {
+    let app = TestApp::start().await;
+    let mut keys = Vec::new();
+    for flags in [&["--tenant=acme", "--user=ann"][..], &["--tenant=acme"], &["--all-tenants"]] {
+        keys.push(app.data.key(&[&["create"], flags].concat()).await.ok());
+    }
+    let app = app.restart(&[]).await;
+    let spec = app.get("/openapi.json").await.ok();
+    let parameters = list(&spec["paths"]["/sessions"]["get"]["parameters"]);
+    for key in keys {
+        let filled_in = parameters.iter().filter(|one| one["in"] == "header" && one["example"].is_string());
+        let request = filled_in
+            .fold(app.with_key(&key).request(Method::GET, "/sessions"), |request, header| {
+                request.header(text(&header["name"]), text(&header["example"]))
+            });
+        assert_eq!(request.send().await.unwrap().status(), 200);
+    }
+}
