@@ -7,6 +7,7 @@ mod append_rate;
 mod clearing;
 mod compaction_speed;
 mod daily_use;
+mod dashboard;
 mod data;
 mod delete_cost;
 mod done_stays_done;
@@ -123,6 +124,10 @@ enum Benchmark {
         #[arg(long)]
         keep: Option<PathBuf>,
     },
+    /// Whether tau-bench's runs with an action in common share a theme
+    Themes { tau_bench: PathBuf },
+    /// The overview and a search of 1,000 users, beside FTS5; a long session's page, beside a short one's
+    Dashboard { locomo: PathBuf, qmsum: PathBuf, tau_bench: PathBuf },
     /// 5,000 small owners under a limit of 1,024 open files
     ManyOwners,
     /// Single-turn appends from 64 clients, beside a plain loop of SQLite commits
@@ -162,6 +167,10 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Locating { qmsum } => search_quality::locating(&qmsum).await,
         Benchmark::SearchSpeed { locomo, qmsum, keep } => {
             search_speed::run(&locomo, &qmsum, keep.as_deref()).await
+        }
+        Benchmark::Themes { tau_bench } => dashboard::themes(&tau_bench).await,
+        Benchmark::Dashboard { locomo, qmsum, tau_bench } => {
+            dashboard::speed(&locomo, &qmsum, &tau_bench).await
         }
         Benchmark::ManyOwners => many_owners::run().await,
         Benchmark::AppendRate => append_rate::run().await,

@@ -25,6 +25,37 @@ const EVERY_NTH_QUESTION: usize = 3;
 const APPENDS: usize = 50;
 const OWNER: (&str, &str) = ("local", "s");
 
+/// A million turns, and questions about them.
+pub struct Corpus {
+    sources: Vec<Vec<Value>>,
+    questions: Vec<String>,
+}
+
+impl Corpus {
+    pub fn read(locomo: &Path, qmsum: &Path) -> Result<Self> {
+        let mut corpus = Self { sources: Vec::new(), questions: Vec::new() };
+        for conversation in data::locomo(locomo)? {
+            corpus.sources.push(conversation.sessions.concat());
+            corpus.questions.extend(conversation.questions.into_iter().map(|question| question.text));
+        }
+        for meeting in data::qmsum(qmsum)? {
+            corpus.sources.push(meeting.turns);
+            corpus.questions.extend(meeting.queries.into_iter().map(|query| query.0));
+        }
+        Ok(corpus)
+    }
+
+    pub fn sessions(&self) -> Vec<&[Value]> {
+        let stretches: Vec<_> = self.sources.iter().flat_map(|turns| turns.windows(TURNS)).collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..SESSIONS).map(|_| stretches[random.usize(..stretches.len())]).collect()
+    }
+
+    pub fn queries(&self) -> Vec<&String> {
+        self.questions.iter().step_by(EVERY_NTH_QUESTION).collect()
+    }
+}
+
 fn import(server: &Server, user: &str, file: &Path) -> Result<Child> {
     let mut command = recap_command();
     command.args(["import", "--url", &server.url, "--user", user]).arg(file);
@@ -85,16 +116,8 @@ async fn append_and_find(server: &Server) -> Result<[Duration; 2]> {
 }
 
 pub async fn run(locomo: &Path, qmsum: &Path, keep: Option<&Path>) -> Result<()> {
-    let (conversations, meetings) = (data::locomo(locomo)?, data::qmsum(qmsum)?);
-    let chats: Vec<_> = conversations.iter().map(|conversation| conversation.sessions.concat()).collect();
-    let sources = chats.iter().chain(meetings.iter().map(|meeting| &meeting.turns));
-    let stretches: Vec<&[Value]> = sources.flat_map(|turns| turns.windows(TURNS)).collect();
-    let mut random = fastrand::Rng::with_seed(1);
-    let sessions: Vec<_> = (0..SESSIONS).map(|_| stretches[random.usize(..stretches.len())]).collect();
-    let asked =
-        conversations.iter().flat_map(|conversation| &conversation.questions).map(|question| &question.text);
-    let asked = asked.chain(meetings.iter().flat_map(|meeting| &meeting.queries).map(|query| &query.0));
-    let queries: Vec<_> = asked.step_by(EVERY_NTH_QUESTION).collect();
+    let corpus = Corpus::read(locomo, qmsum)?;
+    let (sessions, queries) = (corpus.sessions(), corpus.queries());
 
     let scratch = tempfile::tempdir()?;
     let data = keep.unwrap_or(scratch.path());

@@ -1,0 +1,149 @@
+//! Themes, and what a dashboard's requests cost.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    data::{self, entries, text},
+    fts5::Fts5,
+    search_speed::Corpus,
+    server::{Server, percentile},
+};
+
+const USERS: usize = 1000;
+const ROUNDS: usize = 100;
+const CHANGING: [&str; 5] = ["book", "update", "cancel", "send", "transfer"];
+
+async fn get(server: &Server, path: &str) -> Result<String> {
+    server.send(Method::GET, path, ("local", "s"), String::new()).await
+}
+
+/// How long the first request takes, and the median of the later ones.
+async fn time(server: &Server, path: impl Fn(usize) -> String) -> Result<[Duration; 2]> {
+    let mut times = Vec::new();
+    for round in 0..=ROUNDS {
+        let (path, started) = (path(round), Instant::now());
+        get(server, &path).await?;
+        times.push(started.elapsed());
+    }
+    Ok([times.remove(0), percentile(&mut times, 0.5)])
+}
+
+pub async fn themes(tau_bench: &Path) -> Result<()> {
+    let (server, runs) = (Server::start(&["--embed-model=off"]).await?, data::tau_bench(tau_bench)?);
+    for (at, run) in runs.iter().enumerate() {
+        server.store("local", &at.to_string(), run).await?;
+    }
+    server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
+    let overview: Value = serde_json::from_str(&get(&server, "/overview?group_by=theme").await?)?;
+    let mut theme_of = HashMap::new();
+    for group in entries(&overview["groups"]) {
+        println!("{:4} {}", group["sessions"], group["key"]);
+        for id in entries(&group["session_ids"]).filter(|_| !group["key"].is_null()) {
+            theme_of.insert(text(id).parse::<usize>()?, &group["key"]);
+        }
+    }
+    let actions = |run: &'_ Vec<Value>| -> BTreeSet<String> {
+        let calls = run.iter().flat_map(|message| entries(&message["tool_calls"]));
+        let tools = calls.map(|call| text(&call["function"]["name"]));
+        tools.filter(|tool| CHANGING.iter().any(|verb| tool.starts_with(verb))).map(String::from).collect()
+    };
+    let actions: Vec<_> = runs.iter().map(actions).collect();
+    // Without and with an action in common: the pairs, and those in one theme.
+    let mut counts = [(0, 0); 2];
+    for (a, b) in (0..runs.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+        let (pairs, together) = &mut counts[usize::from(!actions[a].is_disjoint(&actions[b]))];
+        *pairs += 1;
+        *together += u32::from(theme_of.contains_key(&a) && theme_of.get(&a) == theme_of.get(&b));
+    }
+    let [other, same] = counts.map(|(pairs, together)| 100.0 * f64::from(together) / f64::from(pairs));
+    println!(
+        "in one theme: {same:.1}% of {} pairs with an action in common, {other:.1}% of {} without: {:.2} times",
+        counts[1].0,
+        counts[0].0,
+        same / other
+    );
+    Ok(())
+}
+
+pub async fn speed(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
+    let server = Server::start(&["--embed-model=off"]).await?;
+    let corpus = Corpus::read(locomo, qmsum)?;
+    let (sessions, queries) = (corpus.sessions(), corpus.queries());
+    let store =
+        async |at: usize| server.store(&(at % USERS).to_string(), &at.to_string(), sessions[at]).await;
+    stream::iter(0..sessions.len()).map(store).buffer_unordered(8).try_collect::<()>().await?;
+    for user in 0..USERS {
+        server.wait_until(&user.to_string(), |status| status["pending_jobs"] == 0).await?;
+    }
+    let question = |round: usize| queries[round * queries.len() / (ROUNDS + 1)];
+    let (fts5, mut times) = (Fts5::over(None, sessions.iter().copied())?, Vec::new());
+    for round in 1..=ROUNDS {
+        let started = Instant::now();
+        fts5.search(question(round))?;
+        times.push(started.elapsed());
+    }
+    let baseline = percentile(&mut times, 0.5);
+    println!("FTS5: {baseline:.1?}");
+    let report = |name: &str, [first, later]: [Duration; 2]| {
+        println!(
+            "{name}: {first:.1?} at first, then {later:.1?}: {:.2} of FTS5",
+            later.div_duration_f64(baseline)
+        )
+    };
+    for by in ["day", "user", "action", "theme"] {
+        report(by, time(&server, |_| format!("/overview?all_users=true&group_by={by}")).await?);
+    }
+    let search = |round| {
+        let query: String = form_urlencoded::byte_serialize(question(round).as_bytes()).collect();
+        format!("/summary_search?all_users=true&query={query}")
+    };
+    report("search", time(&server, search).await?);
+    let mut times = [const { Vec::new() }; 2];
+    for round in 1..=ROUNDS {
+        for (path, times) in ["/overview?all_users=true".into(), search(round)].iter().zip(&mut times) {
+            server
+                .post(
+                    "/sessions/1/turns",
+                    ("1", "s"),
+                    &json!({"turns": [{"role": "user", "content": question(round)}]}),
+                )
+                .await?;
+            let started = Instant::now();
+            get(&server, path).await?;
+            times.push(started.elapsed());
+        }
+    }
+    for (name, mut times) in ["day, after each write", "search, after each write"].into_iter().zip(times) {
+        report(name, [times[0], percentile(&mut times, 0.5)]);
+    }
+    println!("{} MB at most", server.peak_megabytes()?);
+    drop(server);
+    long_page(tau_bench).await
+}
+
+async fn long_page(tau_bench: &Path) -> Result<()> {
+    let server = Server::start(&["--embed-model=off"]).await?;
+    let runs = data::tau_bench(tau_bench)?.concat();
+    let turns: Vec<_> =
+        runs.iter().filter(|turn| turn["role"] != "system").cycle().take(10_000).cloned().collect();
+    server.store("local", "short", &turns[..100]).await?;
+    server.store("local", "long", &turns).await?;
+    server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
+    ensure!(get(&server, "/ui/session?id=long").await?.contains("Turns 0–99"));
+    let [_, short] = time(&server, |_| "/ui/session?id=short".into()).await?;
+    let [_, long] = time(&server, |_| "/ui/session?id=long".into()).await?;
+    println!(
+        "a session's page: {short:.1?} for 100 turns, {long:.1?} for 10,000: {:.2} times",
+        long.div_duration_f64(short)
+    );
+    Ok(())
+}
