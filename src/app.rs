@@ -137,9 +137,8 @@ impl App {
         let (sessions, turns) = self.compositions.sessions.totals(owners).await?;
         let embedder = &self.search.embedder;
         let (pending_jobs, failed_jobs) = self.store.job_counts(owners, embedder.will_embed()).await?;
-        let paused = [Lane::Llm, Lane::Embedder]
-            .into_iter()
-            .find_map(|lane| self.worker.pause_of(lane, owners.tenant()));
+        let paused =
+            [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owners));
         let (engine, semantic) = (self.summarizing.engines.default_engine(), embedder.readiness());
         Ok(OwnerStatus {
             sessions,
@@ -149,7 +148,7 @@ impl App {
             engine,
             semantic,
             paused,
-            outages: self.outages.all(),
+            outages: self.outages.seen_by(owners),
         })
     }
 

@@ -126,6 +126,17 @@ impl Error {
         matches!(self.upstream_kind(), Some(Auth | Quota | RateLimited | Unavailable))
     }
 
+    /// An outage as another owner than the caller may see it: a provider's 5xx may quote the prompt.
+    pub fn for_others(mut self) -> Self {
+        let may_quote = |upstream: &&mut Box<Upstream>| {
+            upstream.kind == UpstreamKind::Unavailable && upstream.status.is_some()
+        };
+        if let Some(upstream) = self.upstream.as_mut().filter(may_quote) {
+            upstream.message = "(its message was to another owner)".into();
+        }
+        self
+    }
+
     pub fn upstream_kind(&self) -> Option<UpstreamKind> {
         self.upstream.as_ref().map(|upstream| upstream.kind)
     }

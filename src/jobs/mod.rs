@@ -47,6 +47,7 @@ struct Pause {
     /// How many times in a row.
     count: u32,
     cause: Error,
+    caller: Owner,
 }
 
 pub struct Worker {
@@ -90,12 +91,13 @@ impl Worker {
         Ok(())
     }
 
-    /// Why this tenant's jobs in `lane` are waiting, if they are.
-    pub fn pause_of(&self, lane: Lane, tenant: &TenantId) -> Option<Error> {
+    /// Why these owners' jobs in `lane` are waiting, if they are.
+    pub fn pause_of(&self, lane: Lane, owners: &Owners) -> Option<Error> {
         let pauses = self.pauses.lock().expect("no panic under this lock");
-        let scopes = [None, Some(tenant.clone())];
+        let scopes = [None, Some(owners.tenant().clone())];
         let mut pause = scopes.into_iter().filter_map(|scope| pauses.get(&(lane, scope)));
-        pause.find(|pause| pause.until > Instant::now()).map(|pause| pause.cause.clone())
+        let Pause { cause, caller, .. } = pause.find(|pause| pause.until > Instant::now())?;
+        Some(if owners.include(caller) { cause.clone() } else { cause.clone().for_others() })
     }
 
     /// Runs a failed or waiting job now.
@@ -137,7 +139,7 @@ impl Worker {
             if is_in_the_way && holds.holds(&owner, Instant::now()) {
                 continue;
             }
-            let paused = self.pause_of(lane, owner.tenant()).is_some();
+            let paused = self.pause_of(lane, &(&owner).into()).is_some();
             // A session's recovery probe keeps its own pace.
             let only = paused.then_some(JobKind::Recovery);
             if let Some(job) = self.store.claim_job(&owner, lane, only, LEASE).await? {
@@ -221,7 +223,8 @@ impl Worker {
         // Jobs that were already running when the pause began do not lengthen it.
         let count = pauses.get(&key).map_or(0, |pause| pause.count + u32::from(pause.until <= now));
         let wait = verdict::pause_time(count, cause);
-        pauses.insert(key, Pause { until: now + wait, count, cause: cause.clone() });
+        pauses
+            .insert(key, Pause { until: now + wait, count, cause: cause.clone(), caller: job.owner.clone() });
         wait
     }
 }

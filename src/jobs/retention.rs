@@ -10,8 +10,11 @@ pub async fn run(store: Store, retention: Option<Duration>) {
     let Some(retention) = retention else { return };
     loop {
         match store.delete_items_older_than(Time::now().before(retention)).await {
-            Ok(true) => continue,
-            Ok(false) => {}
+            Ok(0) => {}
+            Ok(sessions) => {
+                tracing::info!(sessions, "deleted what was past RECAP_RETENTION");
+                continue;
+            }
             Err(error) => tracing::warn!(%error, "cannot delete what is past RECAP_RETENTION; trying again"),
         }
         tokio::time::sleep((retention / 4).min(LONGEST_PAUSE)).await;

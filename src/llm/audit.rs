@@ -11,7 +11,11 @@ use tower::ServiceExt;
 use utoipa::ToSchema;
 
 use super::{Accounts, Attempt, Body, Failure, Next, Record, Reply, Stage};
-use crate::{error::Error, model::Time, runtime::metrics::METRICS};
+use crate::{
+    error::Error,
+    model::{Owner, Owners, Time},
+    runtime::metrics::METRICS,
+};
 
 /// A model whose provider has failed every call since some time.
 #[derive(Clone, Serialize, ToSchema)]
@@ -20,6 +24,8 @@ pub struct Outage {
     pub since: Time,
     /// The latest.
     pub error: Error,
+    #[serde(skip)]
+    caller: Owner,
 }
 
 /// As this process has met them.
@@ -27,18 +33,22 @@ pub struct Outage {
 pub struct Outages(Arc<Mutex<BTreeMap<String, Outage>>>);
 
 impl Outages {
-    pub fn all(&self) -> Vec<Outage> {
-        self.0.lock().expect("no panic under this lock").values().cloned().collect()
+    pub fn seen_by(&self, owners: &Owners) -> Vec<Outage> {
+        let seen = |outage: Outage| match owners.include(&outage.caller) {
+            true => outage,
+            false => Outage { error: outage.error.for_others(), ..outage },
+        };
+        self.0.lock().expect("no panic under this lock").values().cloned().map(seen).collect()
     }
 
-    fn note(&self, model: &str, at: Time, failure: Option<&Error>) {
+    fn note(&self, model: &str, (caller, at): (&Owner, Time), failure: Option<&Error>) {
         let mut outages = self.0.lock().expect("no panic under this lock");
         match failure {
             None => drop(outages.remove(model)),
-            // Every owner sees these, and the message of any other failure may quote a prompt.
             Some(error) if error.is_outage() => {
                 let since = outages.get(model).map_or(at, |outage| outage.since);
-                outages.insert(model.into(), Outage { model: model.into(), since, error: error.clone() });
+                let (error, caller) = (error.clone(), caller.clone());
+                outages.insert(model.into(), Outage { model: model.into(), since, error, caller });
             }
             Some(_) => {}
         }
@@ -66,7 +76,11 @@ impl Stage for Audit {
                 (failure.usage, outcome)
             }
         };
-        self.outages.note(&self.model, at, answer.as_ref().err().map(|failure| &*failure.error));
+        self.outages.note(
+            &self.model,
+            (&request.identity.owner, at),
+            answer.as_ref().err().map(|failure| &*failure.error),
+        );
         request.meter.add(usage);
         METRICS.model_call(request.purpose, &outcome, latency, [usage.input_tokens.0, usage.output_tokens.0]);
         let (identity, purpose, model) = (request.identity.clone(), request.purpose, self.model.clone());

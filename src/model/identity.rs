@@ -145,6 +145,13 @@ impl Owners {
         }
     }
 
+    pub fn include(&self, owner: &Owner) -> bool {
+        match self {
+            Self::One(one) => one == owner,
+            Self::AllOf(tenant) => tenant == owner.tenant(),
+        }
+    }
+
     /// Names their index folder.
     pub fn key(&self) -> String {
         match self {

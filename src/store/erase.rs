@@ -83,8 +83,8 @@ impl Store {
         Ok(())
     }
 
-    /// Removes some of the items that were last written before `limit`, and says whether more may be left.
-    pub async fn delete_items_older_than(&self, limit: Time) -> Result<bool> {
+    /// Removes some of the items that were last written before `limit`, and says of how many sessions.
+    pub async fn delete_items_older_than(&self, limit: Time) -> Result<usize> {
         let query = sqlx::query(
             "SELECT DISTINCT o.tenant, o.user_id, i.session_id FROM summary_items i \
              JOIN owners o ON o.owner = i.owner WHERE i.written_at < $1 LIMIT 1000",
@@ -94,7 +94,7 @@ impl Store {
             let owner = Owner::new(row.word("tenant")?, row.word("user_id")?);
             self.erase((owner, row.word("session_id")?), Some(limit)).await?;
         }
-        Ok(!rows.is_empty())
+        Ok(rows.len())
     }
 
     /// Says whether there was any item to remove.

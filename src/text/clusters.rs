@@ -106,11 +106,9 @@ impl Clusters {
         let mut uses: Vec<_> = sample.iter().flatten().map(|one| (&one.term, one.word)).collect();
         uses.sort_unstable();
         let (mut vocabulary, mut words) = (FxHashMap::default(), Vec::new());
-        // A word that one text has joins it to no other, and one that most have parts it from none.
-        for uses in
-            uses.chunk_by(|a, b| a.0 == b.0).filter(|uses| (2..=sample.len() / 2).contains(&uses.len()))
-        {
-            let rarity = (sample.len() as f32 / uses.len() as f32).ln();
+        // A word that only one text has joins it to no other.
+        for uses in uses.chunk_by(|a, b| a.0 == b.0).filter(|uses| uses.len() > 1) {
+            let rarity = ((sample.len() + 1) as f32 / uses.len() as f32).ln();
             vocabulary.insert(uses[0].0.clone(), (words.len(), rarity));
             let commonest = uses.chunk_by(|a, b| a == b).max_by_key(|same| same.len()).unwrap_or(uses);
             words.push(commonest[0].1.to_lowercase());

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     openapi::{Example, examples},
-    support::{Model, TestApp, chat, column},
+    support::{Model, TestApp, chat, column, eventually},
 };
 
 const WHOLE_TENANT: [&str; 7] = [
@@ -131,6 +131,19 @@ async fn a_whole_tenant_is_closed_to_tools_behind_a_gateway_and_to_a_key_that_na
     assert!(statuses(app.with_key(&other).as_owner("acme", "ann")).await.iter().all(|(_, leaks)| !leaks));
     let app = app.restart(&["--trust-headers"]).await;
     assert_eq!(statuses(app.with_key(&tenant).as_owner("acme", "ann")).await, [(403, false)]);
+}
+
+#[tokio::test]
+async fn an_outage_is_told_to_everyone_but_a_message_that_may_quote_a_prompt_only_to_its_owner() {
+    let (model, app) = Model::with_app(&["--summarize-after=10ms"]).await;
+    model.fail(500, json!({"error": {"message": "choked on: Classified"}}));
+    app.store("s1", &chat(&["Classified"])).await;
+    let other = app.as_owner("acme", "bob");
+    let paused = async || Some(other.get("/status").await.ok()).filter(|status| status["paused"].is_object());
+    let status = eventually("the jobs pause", paused).await;
+    assert!(status["outages"][0].is_object() && !status.to_string().contains("Classified"), "{status}");
+    assert!(!other.get("/ui/usage").await.text.contains("Classified"));
+    assert!(app.get("/status").await.text.contains("choked on: Classified"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -125,3 +125,19 @@ async fn sessions_about_one_thing_share_a_theme_whose_name_keeps_no_deleted_word
     }
     assert!(!themes().await.to_string().contains("invoice"));
 }
+
+#[tokio::test]
+async fn a_subject_that_most_sessions_have_is_a_theme_and_a_new_summary_moves_its_session() {
+    let app = TestApp::start().await;
+    let [refund, login] =
+        ["Refund my broken toaster", "Reset the forgotten password"].map(|asked| chat(&[asked]));
+    for at in 0..11 {
+        app.store(&at.to_string(), if at < 8 { &refund } else { &login }).await;
+        app.summarize(&at.to_string()).await;
+    }
+    app.store("0", &login).await;
+    let [refund, login] = ["broken, toaster, refund", "forgotten, password, reset"];
+    assert_eq!(counts(&app, "group_by=theme").await, json!([[refund, 8], [login, 3]]));
+    app.summarize("0").await;
+    assert_eq!(counts(&app, "group_by=theme").await, json!([[refund, 7], [login, 4]]));
+}

@@ -92,12 +92,12 @@ async fn a_transcript_has_markdown_calls_as_lines_and_edits_as_diffs_and_a_hit_o
     let app = TestApp::start().await;
     let edit = json!({"file_path": "src/db.rs", "old_string": "let size = 2;\nopen();", "new_string": "let size = 20;\nopen();"});
     let answer = format!(
-        "**Fixed** in `db.rs`:\n\n- see [the docs](https://example.com/a)\n\n{}",
+        "**Fixed** in `db.rs`:\n\n- see [the docs](https://example.com/a) and [it](src/db.rs:4)\n\n{}",
         "More words. ".repeat(600)
     );
     let output = format!("the pool\n{}\nError: pool deadlock found", "noise\n".repeat(9000));
     let turns = [
-        chat(&["Please fix the pool size"]),
+        chat(&["Please fix __init__.py"]),
         step("Edit", edit, "ok"),
         step(
             "apply_patch",
@@ -119,6 +119,10 @@ async fn a_transcript_has_markdown_calls_as_lines_and_edits_as_diffs_and_a_hit_o
         [["-let size = 2;", "-old"], ["+let size = 20;", "+new"]]
     );
     assert_eq!(texts(&session, "#t7 :is(strong, code, li a)"), ["Fixed", "db.rs", "the docs"]);
+    assert_eq!(
+        texts(&session, "#t0 .said, #t7 li"),
+        ["Please fix __init__.py", "see the docs and it (src/db.rs:4)"]
+    );
     assert!(!session.select("#t7 details, details[open]").exists());
     for turn in 0..8 {
         assert!(
@@ -167,6 +171,12 @@ async fn a_session_leads_to_its_memory_runs_and_subagents_and_back() {
             page(&app, &related.attr("href").unwrap()).await.select(".related a[href$='id=s1']").exists()
         );
     }
+    let failing =
+        json!({"trajectory": {"messages": step("Bash", json!({"command": "make"}), "Exit code 2")}});
+    app.as_owner("acme", "bob").post("/trajectory/summarize", failing).await.ok();
+    let failed = page(&app, "/ui?scope=trajectory&all_users=true&has_errors=true").await;
+    assert_eq!(texts(&failed, ".card b"), ["bob"]);
+    assert_eq!(link(&page(&app, &link(&failed, ".card a")).await, "header nav a"), "/ui?user=bob");
     let runs = page(&app, &link(&page(&app, "/ui").await, ".tabs a:last-child")).await;
     let summary = texts(&page(&app, &link(&runs, ".card a")).await, ".tldr").concat();
     assert!(summary.starts_with("Goals:") && !summary.contains("facts:"), "{summary}");
@@ -205,13 +215,13 @@ async fn stored_text_stays_text_on_every_page() {
 async fn while_a_provider_hangs_every_page_says_so_until_retry_all_gets_an_answer() {
     let (model, app) = Model::with_app(&["--summarize-after=10ms", "--llm-timeout=300ms"]).await;
     model.behave(|prompt| prompt.succeed().set_delay(std::time::Duration::from_secs(60)));
-    app.put("/sessions/s1", json!({"turns": chat(&["Hello"]), "title": "Otter feeding"})).await.ok();
+    app.store("s1", &chat(&["Please feed the otters"])).await;
     eventually("a call times out", async || app.get("/status").await.ok()["outages"].get(0).map(drop)).await;
     for path in ["/ui", "/ui/overview", "/ui/session?id=s1", "/ui/usage"] {
         assert!(texts(&page(&app, path).await, "[role=alert]")[0].contains("no answer in time"), "{path}");
     }
     let usage = page(&app, "/ui/usage").await;
-    assert_eq!(texts(&usage, ".job a"), ["Otter feeding"]);
+    assert_eq!(texts(&usage, ".job a"), ["Please feed the otters"]);
     model.behave(crate::support::Prompt::succeed);
     let retry = usage.select("#jobs form").attr("action").unwrap().to_string();
     assert_eq!(app.send(Method::POST, &retry, "").await.status, 200);

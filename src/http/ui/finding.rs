@@ -81,9 +81,17 @@ impl Finding<'_> {
     }
 }
 
-/// The sessions that pass the filters.
-async fn sessions(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<Enrolled>>> {
+/// The items that pass the filters: sessions, unless another scope is chosen.
+async fn passing(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<Enrolled>>> {
     let (sessions, sieve) = (&app.compositions.sessions, asked.sieve());
+    if let Some(scope) = asked.scope.as_ref().filter(|scope| *scope != SESSIONS && asked.group_by.is_none()) {
+        let roster = sessions.roster(&visitor.owners).await?;
+        return Ok(roster
+            .iter()
+            .filter(|one| one.listed.item.namespace == *scope && sieve.passes(one))
+            .cloned()
+            .collect());
+    }
     let Some(by) = &asked.group_by else { return sessions.passing(&visitor.owners, &sieve).await };
     let groups = sessions.overview(&visitor.owners, &sieve, by).await?;
     Ok(groups.into_iter().find(|group| group.key == asked.key).map(|group| group.members).unwrap_or_default())
@@ -98,17 +106,7 @@ pub(super) async fn page(
     let (visitor, owners, sieve) = (&visitor, &visitor.owners, asked.sieve());
     let projects = narrowing::projects(&app, visitor).await?;
     let Some(query) = asked.q.clone().filter(|query| !query.trim().is_empty()) else {
-        let listed = match asked.scope.as_deref() {
-            None | Some(SESSIONS) => sessions(&app, visitor, &asked).await?,
-            Some(scope) => {
-                let roster = app.compositions.sessions.roster(owners).await?;
-                roster
-                    .iter()
-                    .filter(|one| one.listed.item.namespace == scope && sieve.passes(one))
-                    .cloned()
-                    .collect()
-            }
-        };
+        let listed = passing(&app, visitor, &asked).await?;
         let paging = Paging::new(asked.page, LISTED_A_PAGE, listed.len());
         let cards = listed[paging.shown.clone()].iter().map(|one| (one.clone(), Vec::new())).collect();
         return render(&Finding { visitor, projects, paging, cards, ran: None });
@@ -121,7 +119,7 @@ pub(super) async fn page(
         ..Filters::default()
     };
     if sieve.facts != Default::default() || asked.group_by.is_some() {
-        let passing = sessions(&app, visitor, &asked).await?;
+        let passing = passing(&app, visitor, &asked).await?;
         filters.only_sessions = Some(passing.iter().map(|one| one.session_among(owners)).collect());
     }
     let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MOST_FOUND).shown.end;

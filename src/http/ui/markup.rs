@@ -65,6 +65,15 @@ impl Pen {
         markup
     }
 
+    /// Most people type no Markdown, and it would eat the marks in `__init__.py` or `C:\.ssh`.
+    pub fn typed(&mut self, text: &str) -> Markup {
+        match text.lines().any(|line| ["```", "# ", "## "].iter().any(|start| line.starts_with(start))) {
+            true => self.markdown(text),
+            false if text.is_empty() => Markup::default(),
+            false => Markup(format!("<p class=\"text\">{}</p>", self.plain(text))),
+        }
+    }
+
     pub fn diff(&mut self, diff: &str) -> Markup {
         let line = |line: &str| match (line.bytes().next(), self.plain(line)) {
             (Some(b'+'), line) => format!("<ins>{line}</ins>"),
@@ -74,7 +83,7 @@ impl Pen {
         Markup(diff.split_inclusive('\n').map(line).collect())
     }
 
-    /// HTML in it stays text, an image becomes a link, and only web and mail addresses are linked.
+    /// HTML in it stays text, an image becomes a link, and any but a web or mail address is only shown.
     pub fn markdown(&mut self, text: &str) -> Markup {
         let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
         let (mut markup, mut open_links) = (Markup::default(), Vec::new());
@@ -92,14 +101,14 @@ impl Pen {
                 ) => {
                     let is_safe =
                         ["https://", "http://", "mailto:"].iter().any(|start| dest_url.starts_with(start));
-                    open_links.push(is_safe);
+                    open_links.push((!is_safe).then(|| format!(" ({dest_url})")));
                     let link = Tag::Link { link_type: LinkType::Inline, dest_url, title, id };
                     if is_safe { Event::Start(link) } else { ours(String::new()) }
                 }
-                Event::End(TagEnd::Link | TagEnd::Image) if open_links.pop() == Some(true) => {
-                    Event::End(TagEnd::Link)
-                }
-                Event::End(TagEnd::Link | TagEnd::Image) => ours(String::new()),
+                Event::End(TagEnd::Link | TagEnd::Image) => match open_links.pop().flatten() {
+                    Some(target) => ours(format!("<span class=\"aside\">{}</span>", self.plain(&target))),
+                    None => Event::End(TagEnd::Link),
+                },
                 // The page's own headings come first.
                 Event::Start(Tag::Heading { id, classes, attrs, .. }) => {
                     Event::Start(Tag::Heading { level: HeadingLevel::H4, id, classes, attrs })

@@ -55,6 +55,8 @@ struct SessionPage<'a> {
     visitor: &'a Visitor,
     /// This item's, without a turn.
     address: String,
+    /// The same for a turn as plain text.
+    raw: String,
     listed: Listed,
     ending: Option<Ending>,
     facts: Vec<FactList>,
@@ -169,7 +171,8 @@ pub(super) async fn page(
     let Html(page) = render(&SessionPage {
         visitor: &visitor,
         address: visitor.item(None, &id).to_string(),
-        ending: facts.ending.clone().filter(|_| item.namespace == SESSIONS),
+        raw: visitor.item(None, &id).at("/ui/turn").to_string(),
+        ending: facts.ending.clone().filter(|_| item.namespace != MEMORIES),
         facts: fact_lists::of(facts),
         related: related(&roster, item),
         tasks: nodes.iter().filter(|node| node.span.is_none()).collect(),

@@ -117,7 +117,10 @@ impl Scribe<'_> {
             true => (aside.len() > LONGEST_UNFOLDED)
                 .then(|| clip(&single_line(head(aside, 300)), 90).into_owned()),
         };
-        let (said, aside) = (self.write(&said, Pen::markdown), self.write(aside, Pen::plain));
+        let (said, aside) = (
+            self.write(&said, if turn.role == Role::User { Pen::typed } else { Pen::markdown }),
+            self.write(aside, Pen::plain),
+        );
         let step = |made| {
             let call = Call::read(index, made);
             let edits = call.actions.iter().any(|action| matches!(action, Action::Edit(_)));

@@ -13,10 +13,13 @@ use crate::{
     app::{App, OwnerStatus},
     error::{Code, Error, Result},
     http::api::input::PathId,
+    model::Owner,
     store::{DayUsage, TitledJob},
+    text::clip,
 };
 
 const DAYS: usize = 30;
+const LONGEST_TITLE: usize = 100;
 const MOST_JOBS: usize = 100;
 
 #[derive(Template)]
@@ -32,12 +35,21 @@ struct UsagePage {
 
 pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Html<String>> {
     let (owners, embeds) = (&visitor.owners, app.search.embedder.will_embed());
-    let (status, days, failed, waiting) = tokio::try_join!(
+    let (status, days, mut failed, mut waiting) = tokio::try_join!(
         app.status(owners),
         app.store.usage_by_day(owners.tenant(), DAYS),
         app.store.titled_jobs(owners, (true, embeds), MOST_JOBS),
         app.store.titled_jobs(owners, (false, embeds), MOST_JOBS),
     )?;
+    // While a provider is down, a new session has no summary to take a title from.
+    for TitledJob { job, user, title } in
+        failed.iter_mut().chain(&mut waiting).filter(|one| one.title.is_none())
+    {
+        let owner = Owner::new(owners.tenant().clone(), user.clone());
+        let Some(item) = app.store.item(&owner, &job.item_id).await? else { continue };
+        let requests = app.compositions.sessions.facts(&owner, &item).await?.requests;
+        *title = requests.first().map(|request| clip(&request.text, LONGEST_TITLE).into());
+    }
     let jobs = [("Failed", status.failed_jobs, failed), ("Waiting", status.pending_jobs, waiting)];
     render(&UsagePage { status, budget: app.settings.llm.daily_token_budget, days, jobs, visitor })
 }

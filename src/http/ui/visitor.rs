@@ -36,6 +36,7 @@ pub(super) struct Visitor {
     pub outages: Vec<Outage>,
     /// An address without `user` means this one, whoever opens it.
     implied_user: Option<UserId>,
+    starts_with_all_users: bool,
 }
 
 impl Visitor {
@@ -46,7 +47,8 @@ impl Visitor {
     /// A page of the menu, under the present filters.
     pub fn menu(&self, path: &str) -> Address {
         match self.address.path.as_str() {
-            "/ui/session" => Address::new(path),
+            "/ui/session" if self.starts_with_all_users => Address::new(path),
+            "/ui/session" => Address::new(path).with("user", self.address.get("user")),
             _ => self.address.without("q scope group_by key").at(path),
         }
     }
@@ -99,15 +101,18 @@ impl FromRequestParts<Arc<App>> for Visitor {
         if !reach.has_tenant && *reach.identity.owner.user() != own {
             return Err(Error::new(Code::Forbidden, "this link leads to another user's data"));
         }
-        let wants_all = address.get("all_users") == "true" || is_nobody && reach.has_tenant;
+        let starts_with_all_users = is_nobody && reach.has_tenant;
+        let wants_all = address.get("all_users") == "true" || starts_with_all_users;
+        let owners = reach.owners(Some(wants_all && named.is_none()))?;
         Ok(Self {
-            owners: reach.owners(Some(wants_all && named.is_none()))?,
             identity: reach.identity,
             has_tenant: reach.has_tenant,
             has_key: grant.is_some(),
             read_only: fixed.read_only,
             address,
-            outages: app.outages.all(),
+            outages: app.outages.seen_by(&owners),
+            owners,
+            starts_with_all_users,
             implied_user: grant.is_none().then_some(own),
         })
     }

@@ -102,7 +102,9 @@ impl Sessions {
                 GroupBy::User => add(Some(one.owner.user().as_str().into())),
                 GroupBy::Action if one.facts.action_tools.is_empty() => add(None),
                 GroupBy::Action => one.facts.action_tools.iter().for_each(|tool| add(Some(tool.into()))),
-                GroupBy::Metadata(key) => add(item.metadata.get(key).map(Into::into)),
+                GroupBy::Metadata(key) => {
+                    add(item.metadata.get(key).filter(|value| !value.is_empty()).map(Into::into))
+                }
                 GroupBy::Theme => add(themes[at].as_deref().map(Into::into)),
             }
         }

@@ -13,6 +13,7 @@ use crate::{
     facts::{FactFilter, Filterable},
     model::{Owner, Owners, SessionId, UserId},
     store::{ItemFilter, ItemKey, Listed, Mark, Standing},
+    summarize::MEMORIES,
 };
 
 const MOST_KEPT: u64 = 128;
@@ -21,7 +22,6 @@ const KEPT_FOR: Duration = Duration::from_secs(600);
 pub struct Enrolled {
     pub owner: Owner,
     pub listed: Listed,
-    /// Empty for what is no session.
     pub facts: Filterable,
 }
 
@@ -78,11 +78,11 @@ impl Sessions {
     /// Newest conversation first.
     pub async fn passing(&self, owners: &Owners, sieve: &Sieve) -> Result<Vec<Arc<Enrolled>>> {
         let roster = self.roster(owners).await?;
-        Ok(roster.iter().filter(|one| self.is_session(&one.listed) && sieve.passes(one)).cloned().collect())
-    }
-
-    fn is_session(&self, listed: &Listed) -> bool {
-        listed.item.namespace == self.items.namespace
+        Ok(roster
+            .iter()
+            .filter(|one| one.listed.item.namespace == self.items.namespace && sieve.passes(one))
+            .cloned()
+            .collect())
     }
 
     async fn follow(&self, owners: &Owners, mut earlier: &Followed) -> Result<Followed> {
@@ -103,12 +103,10 @@ impl Sessions {
             earlier.roster.iter().map(|one| (one.listed.item.key, one.clone())).collect();
         for (changed, owner) in changes {
             changed.iter().for_each(|changed| drop(by_key.remove(&changed.key)));
-            let (sessions, others): (_, Vec<_>) = changed
-                .into_iter()
-                .filter_map(|changed| changed.now)
-                .partition(|listed| self.is_session(listed));
-            let others = others.into_iter().map(|listed| (listed, Filterable::default()));
-            for (mut listed, facts) in self.with_facts(&owner, sessions).await?.into_iter().chain(others) {
+            let present = changed.into_iter().filter_map(|changed| changed.now).collect();
+            for (mut listed, mut facts) in self.with_facts(&owner, present).await? {
+                // A memory breaks off where its agent's context begins.
+                facts.ending.take_if(|_| listed.item.namespace == MEMORIES);
                 listed.item.state = None;
                 by_key.insert(listed.item.key, Arc::new(Enrolled { owner: owner.clone(), listed, facts }));
             }

@@ -26,8 +26,8 @@ type Version = (ItemKey, i64);
 
 struct Found {
     clusters: Clusters,
-    /// For each session that they were found in.
-    known: FxHashMap<Version, Option<Arc<str>>>,
+    /// For each session that they were found in: the version of its tree then, and its theme.
+    known: FxHashMap<Version, (i64, Option<Arc<str>>)>,
 }
 
 pub(super) struct Themes(Cache<(Owners, ItemFilter), Arc<Found>>);
@@ -49,11 +49,13 @@ fn subject(one: &Enrolled) -> Option<String> {
 
 impl Found {
     fn among(sessions: &[Arc<Enrolled>]) -> Self {
-        let (versions, subjects): (Vec<_>, Vec<_>) =
-            sessions.iter().filter_map(|one| Some((version(one), subject(one)?))).unzip();
+        let (summarized, subjects): (Vec<_>, Vec<_>) =
+            sessions.iter().filter_map(|one| Some((one, subject(one)?))).unzip();
         let clusters = Clusters::among(&subjects);
-        let themes = subjects.iter().map(|subject| clusters.name_for(subject));
-        Self { known: versions.into_iter().zip(themes).collect(), clusters }
+        let place = |(one, subject): (&Arc<Enrolled>, String)| {
+            (version(one), (one.listed.item.tree_version, clusters.name_for(&subject)))
+        };
+        Self { known: summarized.into_iter().zip(subjects).map(place).collect(), clusters }
     }
 
     /// Not once a tenth is new, nor once any session has gone, whose words may be in a name.
@@ -83,8 +85,8 @@ impl Themes {
             }
         };
         let theme = move |one: &Arc<Enrolled>| match found.known.get(&version(one)) {
-            Some(theme) => theme.clone(),
-            None => found.clusters.name_for(&subject(one)?),
+            Some((tree, theme)) if *tree == one.listed.item.tree_version => theme.clone(),
+            _ => found.clusters.name_for(&subject(one)?),
         };
         cpu::query(move || Ok(sessions.iter().map(theme).collect())).await
     }
