@@ -128,14 +128,14 @@ pub(super) fn summary(summary: &str) -> Markup {
     // A run's summary has the API's names for its fields.
     let label = |line| match line {
         "goals:" => "Goals:",
-        "pending:" => "Still to do:",
-        "facts:" => "Learned and done:",
-        "last_output_digest:" => "Last result:",
-        "note:" => "Note:",
+        "pending:" => "\nStill to do:",
+        "facts:" => "\nLearned and done:",
+        "last_output_digest:" => "\nLast result:",
+        "note:" => "\nNote:",
         other => other,
     };
     let text = summary.lines().map(label).collect::<Vec<_>>().join("\n");
-    let (mut markup, mut rest) = (Markup::default(), text.as_str());
+    let (mut markup, mut rest) = (Markup::default(), text.trim_start());
     while let Some((before, after)) = rest.split_once('`')
         && let Some((code, after)) = after.split_once('`')
     {
