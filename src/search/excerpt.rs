@@ -87,19 +87,23 @@ impl Excerpt {
     }
 }
 
-fn highlights(text: &str, shown: &Range<usize>, matches: &[Match]) -> Vec<[usize; 2]> {
-    let mut highlights: Vec<[usize; 2]> = Vec::new();
-    for Match { range, .. } in
-        matches.iter().filter(|found| found.range.start < shown.end && found.range.end > shown.start)
-    {
-        let offset = |at: usize| text[shown.start..at.clamp(shown.start, shown.end)].chars().count();
-        let (start, end) = (offset(range.start), offset(range.end));
-        match highlights.last_mut() {
-            Some(last) if start <= last[1] => last[1] = last[1].max(end),
-            _ => highlights.push([start, end]),
+/// Those that touch or overlap become one.
+fn joined(matches: &[Match]) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    for Match { range, .. } in matches {
+        match ranges.last_mut() {
+            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+            _ => ranges.push(range.clone()),
         }
     }
-    highlights
+    ranges
+}
+
+fn highlights(text: &str, shown: &Range<usize>, matches: &[Match]) -> Vec<[usize; 2]> {
+    let offset = |at: usize| text[shown.start..at.clamp(shown.start, shown.end)].chars().count();
+    let in_view =
+        joined(matches).into_iter().filter(|range| range.start < shown.end && range.end > shown.start);
+    in_view.map(|range| [range.start, range.end].map(offset)).collect()
 }
 
 /// Finds a query's words in a text, as a search does.
@@ -114,15 +118,10 @@ impl Highlighter {
     /// Ranges of bytes, in order and apart. The one where most is found close together has its worth, and the others 0.
     pub fn find(&self, text: &str) -> Vec<(Range<usize>, i64)> {
         let found = matches(text, &self.0);
-        let ((core, worth), mut ranges) = (densest(&found, &[]), Vec::<(Range<usize>, i64)>::new());
-        for Match { range, .. } in found {
-            match ranges.last_mut() {
-                Some((last, _)) if range.start <= last.end => last.end = last.end.max(range.end),
-                _ => ranges.push((range, 0)),
-            }
-        }
-        ranges.iter_mut().filter(|(range, _)| range.contains(&core.start)).for_each(|best| best.1 = worth);
-        ranges
+        let (core, worth) = densest(&found, &[]);
+        let weighed =
+            |range: Range<usize>| (range.clone(), if range.contains(&core.start) { worth } else { 0 });
+        joined(&found).into_iter().map(weighed).collect()
     }
 }
 

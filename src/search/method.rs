@@ -34,10 +34,9 @@ pub enum Method {
 }
 
 /// What every search takes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Filters {
-    /// Default: the caller.
-    pub owners: Option<Owners>,
+    pub owners: Owners,
     pub scope: Option<String>,
     pub items: ItemFilter,
     /// Also excludes those sessions' memory and runs.
@@ -101,12 +100,11 @@ impl Search {
         only: Option<ItemKey>,
         wanted: Wanted,
     ) -> Result<Ranked> {
-        let owners = filters.owners.clone().unwrap_or_else(|| (&caller.owner).into());
-        match self.rank_once((caller, &owners), text, filters.clone(), only, wanted).await {
+        match self.rank_once(caller, text, filters.clone(), only, wanted).await {
             Err(error) if error.code == Code::Internal => {
                 tracing::warn!(%error, "a search failed; checking its index");
-                self.indexes.reopen(&owners).await?;
-                self.rank_once((caller, &owners), text, filters, only, wanted).await
+                self.indexes.reopen(&filters.owners).await?;
+                self.rank_once(caller, text, filters, only, wanted).await
             }
             ranked => ranked,
         }
@@ -114,7 +112,7 @@ impl Search {
 
     async fn rank_once(
         &self,
-        (caller, owners): (&Identity, &Owners),
+        caller: &Identity,
         text: &str,
         filters: Filters,
         only: Option<ItemKey>,
@@ -129,7 +127,7 @@ impl Search {
         if ran.method != Method::Keyword {
             self.embedder.check().or_else(|cause| ran.do_without_vectors(&cause))?;
         }
-        let Some(view) = self.indexes.view(owners).await? else {
+        let Some(view) = self.indexes.view(&filters.owners).await? else {
             return Ok(Ranked { query: Arc::new(Query::parse(text, &[])), ranking: Ranking::default(), ran });
         };
         let (text, corrects) = (text.to_owned(), ran.method != Method::Semantic);

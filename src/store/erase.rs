@@ -141,7 +141,9 @@ impl Store {
             })
         });
         let was_there = write.await?;
-        let _ = self.written.send(Written { owner, added_bytes: 0 });
+        if was_there {
+            let _ = self.written.send(Written { owner, added_bytes: 0 });
+        }
         Ok(was_there)
     }
 

@@ -70,11 +70,11 @@ pub fn routes() -> Router {
 /// With `/openapi.json` and `/docs`.
 pub fn documented_routes() -> axum::Router<Arc<App>> {
     let (router, generated) = routes().split_for_parts();
-    let documents = Arc::new([false, true].map(|has_keys| spec::complete(&generated, has_keys)));
+    let generated = Arc::new(generated);
     let document = async move |State(app): Shared| {
         // The document must also be readable while the database is down.
         let has_keys = app.keyring.has_keys().await.unwrap_or(false);
-        Json(documents[usize::from(has_keys)].clone())
+        Json(spec::complete(&generated, has_keys))
     };
     // By default the page would send the document's address to a validator on the internet.
     let docs = SwaggerUi::new("/docs").config(Config::new(["/openapi.json"]).validator_url("none"));

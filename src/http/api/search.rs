@@ -18,7 +18,7 @@ use crate::{
     model::{Identity, ItemId, Owners, Time, Until},
     search::{self, ContextHits, Depth, Drilled, Excerpted, Filters, Findings, Funnel, Method, SessionHits},
     store::{ItemFilter, Metadata},
-    summarize::Sieve,
+    summarize::{SESSIONS, Sieve},
 };
 
 pub(super) fn routes() -> Router {
@@ -63,11 +63,11 @@ macro_rules! search_request {
                 if self.file.is_some() {
                     let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
                     let sieve = Sieve { items: items.clone(), facts };
-                    let passing = app.compositions.sessions.passing(&owners, &sieve).await?;
+                    let passing = app.compositions.sessions.passing(&owners, SESSIONS, &sieve).await?;
                     only_sessions = Some(passing.iter().map(|one| one.session_among(&owners)).collect());
                 }
                 Ok(Filters {
-                    owners: Some(owners),
+                    owners,
                     scope,
                     items,
                     exclude_sessions: self.exclude_sessions.iter().flatten().cloned().collect(),

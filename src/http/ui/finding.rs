@@ -84,15 +84,9 @@ impl Finding<'_> {
 /// The items that pass the filters: sessions, unless another scope is chosen.
 async fn passing(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<Enrolled>>> {
     let (sessions, sieve) = (&app.compositions.sessions, asked.sieve());
-    if let Some(scope) = asked.scope.as_ref().filter(|scope| *scope != SESSIONS && asked.group_by.is_none()) {
-        let roster = sessions.roster(&visitor.owners).await?;
-        return Ok(roster
-            .iter()
-            .filter(|one| one.listed.item.namespace == *scope && sieve.passes(one))
-            .cloned()
-            .collect());
-    }
-    let Some(by) = &asked.group_by else { return sessions.passing(&visitor.owners, &sieve).await };
+    let Some(by) = &asked.group_by else {
+        return sessions.passing(&visitor.owners, asked.scope.as_deref().unwrap_or(SESSIONS), &sieve).await;
+    };
     let groups = sessions.overview(&visitor.owners, &sieve, by).await?;
     Ok(groups.into_iter().find(|group| group.key == asked.key).map(|group| group.members).unwrap_or_default())
 }
@@ -112,16 +106,19 @@ pub(super) async fn page(
         return render(&Finding { visitor, projects, paging, cards, ran: None });
     };
 
-    let mut filters = Filters {
-        owners: Some(owners.clone()),
-        scope: asked.scope.clone(),
-        items: sieve.items,
-        ..Filters::default()
-    };
+    let mut only_sessions = None;
     if sieve.facts != Default::default() || asked.group_by.is_some() {
         let passing = passing(&app, visitor, &asked).await?;
-        filters.only_sessions = Some(passing.iter().map(|one| one.session_among(owners)).collect());
+        only_sessions = Some(passing.iter().map(|one| one.session_among(owners)).collect());
     }
+    let filters = Filters {
+        owners: owners.clone(),
+        scope: asked.scope.clone(),
+        items: sieve.items,
+        exclude_sessions: Default::default(),
+        only_sessions,
+        method: Default::default(),
+    };
     let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MOST_FOUND).shown.end;
     let funnel = Funnel { top_k: MOST_FOUND, drilled_items, hits_per_item: HITS_EACH };
     let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;

@@ -17,7 +17,7 @@ use crate::{
     error::{Error, Result},
     facts::EndState,
     http::api::input::Input,
-    summarize::{Group, GroupBy},
+    summarize::{Group, GroupBy, SESSIONS},
 };
 
 const FEWEST_DAYS: i32 = 14;
@@ -109,7 +109,7 @@ pub(super) async fn page(
     }
     render(&Overview {
         projects: narrowing::projects(&app, &visitor).await?,
-        all: Group::of(None, sessions.passing(owners, &sieve).await?),
+        all: Group::of(None, sessions.passing(owners, SESSIONS, &sieve).await?),
         chart: Chart::of(sessions.overview(owners, &sieve, &GroupBy::Day).await?),
         tables,
         visitor: &visitor,

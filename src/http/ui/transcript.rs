@@ -181,12 +181,11 @@ pub(super) fn read(
             anchor.get_or_insert((place, step.outputs.len()));
             step.outputs.push(Output { turn: index, is_anchor: false, text, is_cut: scribe.is_cut });
         }
-        if let Some(((turn, nth), output)) =
-            anchor.filter(|_| is_on_page && shown[index - page.start].is_empty())
-        {
-            shown[turn].steps[nth].outputs[output].is_anchor = true;
-        } else if is_on_page && shown[index - page.start].is_empty() {
-            shown[index - page.start].aside = pen.plain("(empty)");
+        if is_on_page && shown[index - page.start].is_empty() {
+            match anchor {
+                Some(((turn, nth), output)) => shown[turn].steps[nth].outputs[output].is_anchor = true,
+                None => shown[index - page.start].aside = pen.plain("(empty)"),
+            }
         }
         best_mark = best_mark.or(pen.best_mark());
     }

@@ -57,8 +57,10 @@ impl Sessions {
             let (sessions, next) = self.list(owner, &sieve.items, page).await?;
             return Ok((self.with_facts(owner, sessions).await?.into_iter().map(Into::into).collect(), next));
         }
-        let (before, mut found) =
-            (page.position()?.unwrap_or([i64::MAX; 2]), self.passing(owners, sieve).await?);
+        let (before, mut found) = (
+            page.position()?.unwrap_or([i64::MAX; 2]),
+            self.passing(owners, self.items.namespace, sieve).await?,
+        );
         found.retain(|one| one.listed.position() < before);
         let next = page.finish(&mut found, |one| one.listed.position());
         let entry = |one: &Enrolled| SessionEntry {

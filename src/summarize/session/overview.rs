@@ -81,8 +81,9 @@ impl Sessions {
     /// Largest first.
     pub async fn overview(&self, owners: &Owners, sieve: &Sieve, by: &GroupBy) -> Result<Vec<Group>> {
         // Themes are found before the facts are sifted, so that "failed" narrows a theme and does not replace it.
-        let sessions =
-            self.passing(owners, &Sieve { items: sieve.items.clone(), ..Sieve::default() }).await?;
+        let sessions = self
+            .passing(owners, self.items.namespace, &Sieve { items: sieve.items.clone(), ..Sieve::default() })
+            .await?;
         let themes = match by {
             GroupBy::Theme => self.themes.of(owners, &sieve.items, &sessions).await?,
             _ => Vec::new(),

@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     facts::{FactFilter, Filterable},
     model::{Owner, Owners, SessionId, UserId},
-    store::{ItemFilter, ItemKey, Listed, Mark, Standing},
+    store::{ItemFilter, ItemKey, Listed, Standing},
     summarize::MEMORIES,
 };
 
@@ -40,7 +40,7 @@ impl Enrolled {
 }
 
 impl Sieve {
-    pub fn passes(&self, one: &Enrolled) -> bool {
+    fn passes(&self, one: &Enrolled) -> bool {
         self.items.passes(&one.listed.item) && self.facts.passes(&one.facts)
     }
 }
@@ -51,7 +51,6 @@ pub type Roster = Arc<[Arc<Enrolled>]>;
 #[derive(Default)]
 struct Followed {
     standing: Standing,
-    mark: Option<Mark>,
     roster: Roster,
 }
 
@@ -69,18 +68,23 @@ impl Sessions {
         let Some(mark) = self.items.store.mark(owners).await? else { return Ok(Roster::default()) };
         let followed = self.rosters.0.get_with_by_ref(owners, async { Arc::default() }).await;
         let mut followed = followed.lock().await;
-        if followed.mark != Some(mark) {
+        if followed.standing.mark() != mark {
             *followed = self.follow(owners, &followed).await?;
         }
         Ok(followed.roster.clone())
     }
 
     /// Newest conversation first.
-    pub async fn passing(&self, owners: &Owners, sieve: &Sieve) -> Result<Vec<Arc<Enrolled>>> {
+    pub async fn passing(
+        &self,
+        owners: &Owners,
+        namespace: &str,
+        sieve: &Sieve,
+    ) -> Result<Vec<Arc<Enrolled>>> {
         let roster = self.roster(owners).await?;
         Ok(roster
             .iter()
-            .filter(|one| one.listed.item.namespace == self.items.namespace && sieve.passes(one))
+            .filter(|one| one.listed.item.namespace == namespace && sieve.passes(one))
             .cloned()
             .collect())
     }
@@ -113,6 +117,6 @@ impl Sessions {
         }
         let mut roster: Vec<_> = by_key.into_values().collect();
         roster.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
-        Ok(Followed { mark: Some(standing.mark()), standing, roster: roster.into() })
+        Ok(Followed { standing, roster: roster.into() })
     }
 }
