@@ -156,7 +156,7 @@ async fn the_keyboard_leads_from_a_search_to_a_turn_on_a_wide_and_on_a_narrow_da
             assert!(browser.read(".notice").await.starts_with("Of the day"));
             browser.reach("[name=file]").await;
             browser.type_into("[name=file]", "none.rs").await;
-            browser.read("main > p > [href='/ui']").await;
+            browser.read("main > p:not(.notice) > [href='/ui']").await;
             browser.activate("[href*=usage]").await;
             browser.read("#jobs").await;
             browser.look(&format!("{name}-usage")).await;
@@ -181,50 +181,52 @@ async fn a_key_opens_a_long_session_whose_topics_jump_and_whose_tool_output_is_f
     let last = topics.as_array().unwrap().last().unwrap();
     let key = app.data.key(&["create", "--tenant=acme", "--user=ann"]).await.ok();
     let app = app.restart(&[]).await;
-    Browser::run(1200, true, async |browser| {
-        let link = format!("{}/ui/session?id=long&message_index=5050#t5050", app.url);
-        for signs_in in [true, false] {
+    for (name, width, is_dark) in SCREENS {
+        Browser::run(width, is_dark, async |browser| {
+            let link = format!("{}/ui/session?id=long&message_index=5050#t5050", app.url);
+            for signs_in in [true, false] {
+                browser
+                    .0
+                    .goto(&format!("data:text/html,<a href='{}'>Another site</a>", link.replace('#', "%23")))
+                    .await
+                    .unwrap();
+                browser.activate("a").await;
+                if signs_in {
+                    browser.read("[name=key]").await;
+                    browser.look(&format!("{name}-sign-in")).await;
+                    browser.reach("[name=key]").await;
+                    browser.type_into("[name=key]", key.trim()).await;
+                }
+                assert!(browser.read(".turn:target").await.contains("part 5050."));
+                browser.assert_target_is_in_view().await;
+            }
+            assert_eq!(browser.value("document.cookie").await, "");
+            browser.0.goto(&format!("{}/ui", app.url)).await.unwrap();
+            browser.activate(".card a").await;
+            assert!(!browser.read("#t1").await.contains("<img"));
+            browser.activate("#t1 summary").await;
+            assert!(browser.read("#t1").await.contains("<img src=x onerror=alert(1)>"));
+            assert_eq!(browser.value("document.images.length").await, 0);
+
+            let start = number(&last["span_start"]);
             browser
                 .0
-                .goto(&format!("data:text/html,<a href='{}'>Another site</a>", link.replace('#', "%23")))
+                .find(Locator::Css(&format!(".level-1[href$='#t{start}']")))
+                .await
+                .unwrap()
+                .click()
                 .await
                 .unwrap();
-            browser.activate("a").await;
-            if signs_in {
-                browser.read("[name=key]").await;
-                browser.look("sign-in").await;
-                browser.reach("[name=key]").await;
-                browser.type_into("[name=key]", key.trim()).await;
-            }
-            assert!(browser.read(".turn:target").await.contains("part 5050."));
+            assert!(browser.read(".turn:target").await.contains(&format!("part {start}.")));
+            assert!(browser.read("[aria-current]").await.contains(text(&last["title"])));
             browser.assert_target_is_in_view().await;
-        }
-        assert_eq!(browser.value("document.cookie").await, "");
-        browser.0.goto(&format!("{}/ui", app.url)).await.unwrap();
-        browser.activate(".card a").await;
-        assert!(!browser.read("#t1").await.contains("<img"));
-        browser.activate("#t1 summary").await;
-        assert!(browser.read("#t1").await.contains("<img src=x onerror=alert(1)>"));
-        assert_eq!(browser.value("document.images.length").await, 0);
-
-        let start = number(&last["span_start"]);
-        browser
-            .0
-            .find(Locator::Css(&format!(".level-1[href$='#t{start}']")))
-            .await
-            .unwrap()
-            .click()
-            .await
-            .unwrap();
-        assert!(browser.read(".turn:target").await.contains(&format!("part {start}.")));
-        assert!(browser.read("[aria-current]").await.contains(text(&last["title"])));
-        browser.assert_target_is_in_view().await;
-        assert!(number(&browser.value("document.querySelectorAll('*').length").await) < 2500);
-        browser.look("long-session").await;
-        browser.0.find(Locator::Css("nav button")).await.unwrap().click().await.unwrap();
-        browser.read("[name=key]").await;
-    })
-    .await;
+            assert!(number(&browser.value("document.querySelectorAll('*').length").await) < 2500);
+            browser.look(&format!("{name}-long-session")).await;
+            browser.0.find(Locator::Css("nav button")).await.unwrap().click().await.unwrap();
+            browser.read("[name=key]").await;
+        })
+        .await;
+    }
 }
 
 #[tokio::test]
