@@ -128,6 +128,8 @@ async fn the_keyboard_leads_from_a_search_to_a_turn_on_a_wide_and_on_a_narrow_da
                 "connection pool size"
                     .contains(browser.read(".hit mark").await.to_lowercase().trim_end_matches('s'))
             );
+            let spacing = "getComputedStyle(document.querySelector('.hit mark')).whiteSpace";
+            assert_eq!(browser.value(spacing).await, "pre-line", "code keeps its line breaks");
             browser.look(&format!("{name}-results")).await;
             browser.activate(".hit").await;
             assert!(browser.read(".turn:has(mark:target)").await.to_lowercase().contains("pool"));
