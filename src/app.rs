@@ -25,6 +25,7 @@ use crate::{
         Indexes, Search,
         embed::{Embedder, Readiness},
     },
+    sessions::Sessions,
     store::{Lane, Store},
     summarize::{Compositions, SummarizeContext},
     text::{Redactor, Tokens},
@@ -38,7 +39,8 @@ pub struct App {
     pub store: Store,
     pub keyring: Keyring,
     pub summarizing: SummarizeContext,
-    pub compositions: Arc<Compositions>,
+    pub compositions: Compositions,
+    pub sessions: Arc<Sessions>,
     pub search: Arc<Search>,
     pub worker: Arc<Worker>,
     pub outages: Outages,
@@ -71,8 +73,7 @@ impl App {
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
         let locks = DataFolder(data_dir.clone()).claim(settings.listen).await?;
         let app = Self::open(settings, locks).await?;
-        let Self { settings, store, keyring, summarizing, compositions, search, worker, stopping, .. } =
-            &*app;
+        let Self { settings, store, keyring, summarizing, sessions, search, worker, stopping, .. } = &*app;
         if let Err(error) = store.clean_old_file().await {
             tracing::warn!(%error, "cannot rewrite the database, so deleted text may stay in it until the next start");
         }
@@ -89,9 +90,9 @@ impl App {
         let background = [
             search.indexes.clone().follow_writes().boxed(),
             jobs::sweep::run(store.clone(), search.indexes.clone(), data_dir.join("swept")).boxed(),
-            Watcher::new(&settings.watch, store.clone(), compositions.clone()).run().boxed(),
+            Watcher::new(&settings.watch, store.clone(), sessions.clone()).run().boxed(),
             jobs::retention::run(store.clone(), settings.retention).boxed(),
-            tally_backlog(compositions.clone()).boxed(),
+            tally_backlog(sessions.clone()).boxed(),
             search.embedder.clone().keep_loading().boxed(),
         ];
         for work in background {
@@ -116,17 +117,19 @@ impl App {
             redactor,
             tasks: TaskTracker::new(),
         };
-        let compositions = Arc::new(Compositions::new(&summarizing, &store, &settings)?);
+        let compositions = Compositions::new(&summarizing, &store, &settings)?;
+        let sessions = Arc::new(Sessions::new(&summarizing, &store, settings.quiet_time())?);
         let indexes = Indexes::new(store.clone(), data_dir.join("index"));
         let search = Arc::new(Search { store: store.clone(), indexes, embedder });
         Ok(Arc::new(Self {
             keyring: Keyring::new(store.clone()),
-            worker: Worker::new(store.clone(), compositions.clone(), search.clone()),
+            worker: Worker::new(store.clone(), sessions.clone(), search.clone()),
             outages: edge.outages,
             settings,
             store,
             summarizing,
             compositions,
+            sessions,
             search,
             stopping: CancellationToken::new(),
             locks: Mutex::new(locks),
@@ -134,7 +137,7 @@ impl App {
     }
 
     pub async fn status(&self, owners: &Owners) -> Result<OwnerStatus> {
-        let (sessions, turns) = self.compositions.sessions.totals(owners).await?;
+        let (sessions, turns) = self.sessions.totals(owners).await?;
         let embedder = &self.search.embedder;
         let (pending_jobs, failed_jobs) = self.store.job_counts(owners, embedder.will_embed()).await?;
         let paused =
@@ -171,8 +174,8 @@ impl App {
     }
 }
 
-async fn tally_backlog(compositions: Arc<Compositions>) {
-    if let Err(error) = compositions.sessions.tally_backlog().await {
+async fn tally_backlog(sessions: Arc<Sessions>) {
+    if let Err(error) = sessions.tally_backlog().await {
         tracing::warn!(%error, "cannot read old sessions' facts; each gets them when it is next asked for");
     }
 }

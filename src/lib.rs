@@ -36,6 +36,7 @@ mod import;
 mod jobs;
 mod llm;
 mod runtime;
+mod sessions;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -19,7 +19,7 @@ use crate::{
     archive::ItemRef,
     error::{Code, Error, Result},
     model::{ItemId, SessionId},
-    summarize::{Imported, LogPart, Progress},
+    sessions::{Imported, LogPart, Progress},
     transcript::json::Object,
 };
 

@@ -19,8 +19,8 @@ use crate::{
     },
     model::{EngineName, Owner, SessionId, Time},
     runtime::cpu,
+    sessions::{Imported, LogPart, Sessions},
     store::{FileReader, FileState, Store},
-    summarize::{Compositions, Imported, LogPart},
 };
 
 /// A conversation that ended longer ago is history, and spends no tokens.
@@ -31,13 +31,13 @@ pub struct Watcher {
     interval: Duration,
     owner: Owner,
     store: Store,
-    compositions: Arc<Compositions>,
+    sessions: Arc<Sessions>,
 }
 
 impl Watcher {
-    pub fn new(settings: &WatchSettings, store: Store, compositions: Arc<Compositions>) -> Self {
+    pub fn new(settings: &WatchSettings, store: Store, sessions: Arc<Sessions>) -> Self {
         let WatchSettings { folders, interval, tenant, user } = settings.clone();
-        Self { folders, interval, owner: Owner::new(tenant, user), store, compositions }
+        Self { folders, interval, owner: Owner::new(tenant, user), store, sessions }
     }
 
     pub async fn run(self) {
@@ -135,7 +135,7 @@ impl Destination for LocalDestination<'_> {
             skip_deleted: Some(true),
             ..part
         };
-        match self.watcher.compositions.sessions.import(&self.watcher.owner, id.clone(), part).await {
+        match self.watcher.sessions.import(&self.watcher.owner, id.clone(), part).await {
             Err(deleted) if deleted.code == Code::NotFound => Ok(None),
             outcome => outcome.map(Some),
         }

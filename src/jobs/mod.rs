@@ -24,8 +24,9 @@ use crate::{
     error::{Error, Result},
     model::{EngineName, Identity, Owner, Owners, TenantId},
     search::Search,
+    sessions::Sessions,
     store::{Job, JobEntry, JobKind, Lane, Store},
-    summarize::{Compositions, ContextInput, Rewrite},
+    summarize::{ContextInput, Rewrite},
 };
 
 /// A dead process's job is free again after this long.
@@ -52,15 +53,15 @@ struct Pause {
 
 pub struct Worker {
     store: Store,
-    compositions: Arc<Compositions>,
+    sessions: Arc<Sessions>,
     search: Arc<Search>,
     /// The jobs that wait: all of a lane's under `None`, or one tenant's.
     pauses: Mutex<HashMap<(Lane, Option<TenantId>), Pause>>,
 }
 
 impl Worker {
-    pub fn new(store: Store, compositions: Arc<Compositions>, search: Arc<Search>) -> Arc<Self> {
-        Arc::new(Self { store, compositions, search, pauses: Mutex::default() })
+    pub fn new(store: Store, sessions: Arc<Sessions>, search: Arc<Search>) -> Arc<Self> {
+        Arc::new(Self { store, sessions, search, pauses: Mutex::default() })
     }
 
     /// Works until `stop`.
@@ -190,7 +191,7 @@ impl Worker {
             _ => (job.kind == JobKind::Resummarize).then_some(EngineName::Llm),
         };
         let (options, item) = (Options { engine, ..Options::default() }, job.item.clone());
-        let sessions = &self.compositions.sessions;
+        let sessions = &self.sessions;
         match job.kind {
             JobKind::Summary => sessions.summarize(identity, options, item, Rewrite::Never).await.map(drop),
             JobKind::Resummarize => {

@@ -58,7 +58,7 @@ pub enum Outcome<T> {
 }
 
 impl<T> Outcome<T> {
-    pub(super) fn estimate(usage: Usage) -> Self {
+    pub(crate) fn estimate(usage: Usage) -> Self {
         Self::Estimate { dry_run: true, usage }
     }
 }
@@ -120,8 +120,8 @@ impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
 /// A namespace in the database. Its items can be searched and walked.
 #[derive(Clone)]
 pub struct DurableStore {
-    pub(super) store: Store,
-    pub(super) namespace: &'static str,
+    pub(crate) store: Store,
+    pub(crate) namespace: &'static str,
     gates: Gates,
 }
 
@@ -132,21 +132,21 @@ impl DurableStore {
         Ok(Self { store: store.clone(), namespace, gates: Gates::default() })
     }
 
-    pub(super) async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
+    pub(crate) async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
         Ok(self.store.item(owner, id).await?.filter(|item| item.namespace == self.namespace))
     }
 
     /// Waits until this process does no other `work` of that digest on the item.
-    pub(super) async fn lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
+    pub(crate) async fn lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
         self.gates.gate(owner, id, work).lock_owned().await
     }
 
     /// `None` if that work is under way.
-    pub(super) fn try_lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> Option<OwnedMutexGuard<()>> {
+    pub(crate) fn try_lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> Option<OwnedMutexGuard<()>> {
         self.gates.gate(owner, id, work).try_lock_owned().ok()
     }
 
-    pub(super) async fn edit<T, F>(
+    pub(crate) async fn edit<T, F>(
         &self,
         owner: &Owner,
         id: &ItemId,
@@ -160,7 +160,7 @@ impl DurableStore {
         self.store.edit(owner, (self.namespace, id), seen, work).await
     }
 
-    pub(super) fn root(&self, id: &ItemId) -> NodeId {
+    pub(crate) fn root(&self, id: &ItemId) -> NodeId {
         NodeId::new(self.namespace, id, NodeNumber::ROOT)
     }
 }

@@ -14,22 +14,19 @@ mod memory;
 mod pages;
 mod rolling;
 mod run;
-mod session;
 mod sources;
 mod tally;
 
 pub use compact::{CompactInput, Compacted, Correction, Measured, Recording, Scale};
 pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};
-pub use context::{ContextInput, SessionContext};
+pub use context::{ContextInput, SessionContext, Windowed};
 pub use flat::{PageResults, TtlStore};
+pub(crate) use layered::State as TreeState;
 pub use layered::{Layered, Rewrite, Transcript};
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
-pub use session::{
-    Backlog, Enrolled, Group, GroupBy, Imported, LogPart, Placement, Progress, Sequel, SessionEntry,
-    SessionRow, SessionWrite, Sessions, Sieve, TopicRow, Written,
-};
 use sources::{EvictedTurns, MessageList, RunSteps};
+pub(crate) use sources::{Stored, read_turns, size_of};
 
 use crate::{config::Settings, error::Result, store::Store};
 
@@ -38,9 +35,8 @@ pub const SESSIONS: &str = "conversation_session";
 pub const MEMORIES: &str = "rolling_summary";
 pub const RUNS: &str = "trajectory";
 
-/// The compositions that recap comes with.
+/// The compositions over what a request brings. Those over stored sessions are in `sessions`.
 pub struct Compositions {
-    pub sessions: Sessions,
     pub rolling: Composition<EvictedTurns, rolling::Rolling>,
     pub compact: Composition<MessageList, compact::Compacting>,
     pub trajectory: Composition<RunSteps, run::FiveField>,
@@ -49,11 +45,8 @@ pub struct Compositions {
 
 impl Compositions {
     pub fn new(summarizing: &SummarizeContext, store: &Store, settings: &Settings) -> Result<Self> {
-        let sessions =
-            Sessions::new(summarizing, DurableStore::claim(store, SESSIONS)?, settings.quiet_time());
         let memory = DurableStore::claim(store, MEMORIES)?;
         Ok(Self {
-            sessions,
             pages: summarizing.compose(pages::WebPages, flat::Flat, TtlStore::new(settings.page_ttl)),
             rolling: summarizing.compose(EvictedTurns, rolling::Rolling, memory.clone()),
             compact: summarizing.compose(

@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{error::Result, store::NewTurn, text::Redactor, transcript::Message};
 
-pub(super) fn size_of(values: &[Box<RawValue>]) -> usize {
+pub(crate) fn size_of(values: &[Box<RawValue>]) -> usize {
     values.iter().map(|value| value.get().len()).sum()
 }
 
 /// Reads a request's `turns`.
-pub(super) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Result<Vec<NewTurn>> {
+pub(crate) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Result<Vec<NewTurn>> {
     let read = |(at, value): (usize, &RawValue)| {
         Ok(new_turn(Message::read(value, format!("turns[{at}]"))?, value, redactor))
     };
@@ -25,7 +25,7 @@ pub(super) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Resul
 }
 
 /// The turn of a `message` that was read from `value`.
-pub(super) fn new_turn(message: Message, value: &RawValue, redactor: &Redactor) -> NewTurn {
+pub(crate) fn new_turn(message: Message, value: &RawValue, redactor: &Redactor) -> NewTurn {
     let former =
         message.as_formerly_read(value).map(|former| NewTurn::redacted(former.into_turn(), redactor));
     let mut new = NewTurn::redacted(message.into_turn(), redactor);
@@ -35,7 +35,7 @@ pub(super) fn new_turn(message: Message, value: &RawValue, redactor: &Redactor) 
 
 /// A session whose turns are in the store, and so redacted, already. `T` names it and says what
 /// is wanted of it.
-pub struct Stored<T>(pub(super) PhantomData<fn(T)>);
+pub struct Stored<T>(pub(crate) PhantomData<fn(T)>);
 
 impl<T: Send + 'static> Source for Stored<T> {
     type Input = T;

@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl DurableStore {
-    pub(super) async fn tally(&self, owner: &Owner, item: &Item) -> Result<Tally> {
+    pub(crate) async fn tally(&self, owner: &Owner, item: &Item) -> Result<Tally> {
         let _lock = self.lock(owner, &item.id, Digest::default().text("facts")).await;
         let store = &self.store;
         let stored = store.tally(item).await?;

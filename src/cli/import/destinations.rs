@@ -11,8 +11,8 @@ use crate::{
     http::api::archive::ImportedFiles,
     import::Destination,
     model::{EngineName, SessionId},
+    sessions::{Imported, LogPart},
     store::FileState,
-    summarize::{Imported, LogPart},
     text::Tokens,
     transcript::Message,
 };

@@ -22,8 +22,8 @@ use crate::{
     archive::{self, Record, Restorer},
     error::{Error, Result},
     model::{Digest, Identity, SessionId},
+    sessions::{Imported, LogPart},
     store::{FileReader, FileState, JobKind, JobOrder},
-    summarize::{Imported, LogPart},
 };
 
 pub(super) fn routes() -> Router {
@@ -68,7 +68,7 @@ async fn import(
     let restorer = Restorer {
         store: app.store.clone(),
         redactor: app.summarizing.redactor.clone(),
-        summary_job: app.compositions.sessions.history_job(),
+        summary_job: app.sessions.history_job(),
         recovery_job: JobOrder { kind: JobKind::Recovery, engine, quiet: Default::default() },
     };
     restorer.restore(&identity.owner, request.record).await.map(|()| StatusCode::NO_CONTENT)
@@ -85,7 +85,7 @@ async fn import_log(
     PathId(id): PathId<SessionId>,
     Input(part): Input<LogPart>,
 ) -> Result<Json<Imported>> {
-    app.compositions.sessions.import(&identity.owner, id, part).await.map(Json)
+    app.sessions.import(&identity.owner, id, part).await.map(Json)
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]

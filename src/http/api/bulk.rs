@@ -10,8 +10,9 @@ use super::{Router, Shared, input::Input, limits::tokens};
 use crate::{
     error::Result,
     model::{EngineName, Identity, SessionId, Time},
+    sessions::Backlog,
     store::{ItemFilter, Metadata},
-    summarize::{Backlog, PageResults},
+    summarize::PageResults,
     text::Tokens,
 };
 
@@ -80,8 +81,8 @@ async fn briefing(
     let filter =
         ItemFilter { since: request.since, until: None, metadata: request.metadata.unwrap_or_default() };
     let text = match request.session_id {
-        Some(session) => app.compositions.sessions.reminder(identity, &session, budget).await?,
-        None => app.compositions.sessions.briefing(&identity.owner, &filter, budget).await?,
+        Some(session) => app.sessions.reminder(identity, &session, budget).await?,
+        None => app.sessions.briefing(&identity.owner, &filter, budget).await?,
     };
     Ok(Json(Briefing { text }))
 }
@@ -107,5 +108,5 @@ async fn resummarize(
     Input(request): Input<ResummarizeRequest>,
 ) -> Result<Json<Backlog>> {
     let dry_run = request.dry_run.unwrap_or(false);
-    app.compositions.sessions.resummarize(identity, request.engine, request.since, dry_run).await.map(Json)
+    app.sessions.resummarize(identity, request.engine, request.since, dry_run).await.map(Json)
 }

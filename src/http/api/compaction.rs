@@ -16,10 +16,11 @@ use super::{
 use crate::{
     error::{Error, Result},
     model::{Identity, SessionId},
+    sessions::Sequel,
     store::Metadata,
     summarize::{
         CompactInput, Compacted, ContextInput, Correction, FoldInput, Measured, Outcome, RollingSummary,
-        RunInput, RunSummary, Scale, Sequel, SessionContext,
+        RunInput, RunSummary, Scale, SessionContext,
     },
     text::Tokens,
 };
@@ -220,7 +221,7 @@ async fn compact(
         && let Some(recording) = compacted.recording.take()
     {
         let sequel = Sequel { metadata: request.metadata, ..Sequel::default() };
-        app.compositions.sessions.record(recording, sequel).await?;
+        app.sessions.record(recording, sequel).await?;
     }
     Ok(Json(outcome))
 }
@@ -247,5 +248,5 @@ async fn context(
 ) -> Result<Json<SessionContext>> {
     let budget = tokens(request.token_budget.unwrap_or(Tokens(2000)), "token_budget")?;
     let input = ContextInput { item: session.item(), token_budget: Some(budget) };
-    app.compositions.sessions.context.run(identity.or_in(session), request.options(), input).await.map(Json)
+    app.sessions.context.run(identity.or_in(session), request.options(), input).await.map(Json)
 }

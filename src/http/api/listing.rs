@@ -10,8 +10,8 @@ use crate::{
     error::Result,
     facts::{EndState, FactFilter},
     model::{Time, Until},
+    sessions::{Group, GroupBy, SessionEntry, Sieve},
     store::{ItemFilter, Metadata},
-    summarize::{Group, GroupBy, SessionEntry, Sieve},
 };
 
 pub(super) fn routes() -> Router {
@@ -83,7 +83,7 @@ pub(super) async fn list_sessions(
 ) -> Result<Json<SessionList>> {
     let (owners, sieve) = (reach.owners(list.all_users)?, list.sieve());
     let page = page(list.limit, list.cursor)?;
-    let (sessions, next_cursor) = app.compositions.sessions.entries(&owners, &sieve, &page).await?;
+    let (sessions, next_cursor) = app.sessions.entries(&owners, &sieve, &page).await?;
     Ok(Json(SessionList { sessions, next_cursor }))
 }
 
@@ -112,5 +112,5 @@ async fn overview(
 ) -> Result<Json<Overview>> {
     let (owners, sieve) = (reach.owners(request.all_users)?, request.sieve());
     let by = request.group_by.unwrap_or_default();
-    Ok(Json(Overview { groups: app.compositions.sessions.overview(&owners, &sieve, &by).await? }))
+    Ok(Json(Overview { groups: app.sessions.overview(&owners, &sieve, &by).await? }))
 }

@@ -17,8 +17,9 @@ use crate::{
     facts::FactFilter,
     model::{Identity, ItemId, Owners, Time, Until},
     search::{self, ContextHits, Depth, Drilled, Excerpted, Filters, Findings, Funnel, Method, SessionHits},
+    sessions::Sieve,
     store::{ItemFilter, Metadata},
-    summarize::{SESSIONS, Sieve},
+    summarize::SESSIONS,
 };
 
 pub(super) fn routes() -> Router {
@@ -63,7 +64,7 @@ macro_rules! search_request {
                 if self.file.is_some() {
                     let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
                     let sieve = Sieve { items: items.clone(), facts };
-                    let passing = app.compositions.sessions.passing(&owners, SESSIONS, &sieve).await?;
+                    let passing = app.sessions.passing(&owners, SESSIONS, &sieve).await?;
                     only_sessions = Some(passing.iter().map(|one| one.session_among(&owners)).collect());
                 }
                 Ok(Filters {

@@ -16,8 +16,9 @@ use crate::{
     error::{Error, Result},
     llm::Usage,
     model::{EngineName, Identity, NumberedTurn, SessionId},
+    sessions::{Placement, SessionEntry, SessionRow, SessionWrite, TopicRow, Written},
     store::{Metadata, Status},
-    summarize::{Placement, Rewrite, SessionEntry, SessionRow, SessionWrite, TopicRow, Written},
+    summarize::Rewrite,
 };
 
 pub(super) fn routes() -> Router {
@@ -66,7 +67,7 @@ async fn put_session(
 ) -> Result<Json<Written>> {
     let placement = Placement::Replace(start_index.unwrap_or(0));
     let write = SessionWrite { turns, placement, title, metadata, engine };
-    app.compositions.sessions.write(&identity.owner, id, write).await.map(Json)
+    app.sessions.write(&identity.owner, id, write).await.map(Json)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -97,7 +98,7 @@ async fn append_turns(
         metadata: None,
         engine,
     };
-    app.compositions.sessions.write(&identity.owner, id, write).await.map(Json)
+    app.sessions.write(&identity.owner, id, write).await.map(Json)
 }
 
 /// One session's entry
@@ -108,7 +109,7 @@ async fn get_session(
     identity: Identity,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<SessionEntry>> {
-    app.compositions.sessions.described(&identity.owner, &id).await.map(Json)
+    app.sessions.described(&identity.owner, &id).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -189,8 +190,7 @@ async fn list_turns(
         return Err(Error::invalid("`span_start` must not be after `span_end`"));
     }
     let page = page(list.limit, list.cursor)?;
-    let (mut turns, next_cursor) =
-        app.compositions.sessions.turns(&identity.owner, &id, first..=last, &page).await?;
+    let (mut turns, next_cursor) = app.sessions.turns(&identity.owner, &id, first..=last, &page).await?;
     if list.parts == Some(true) {
         turns.iter_mut().for_each(NumberedTurn::show_parts);
     }
@@ -225,7 +225,7 @@ async fn summarize_session(
     PathId(id): PathId<SessionId>,
     Input(request): Input<SummaryRequest>,
 ) -> Result<Json<FreshSummary>> {
-    let (sessions, options) = (&app.compositions.sessions, request.options());
+    let (sessions, options) = (&app.sessions, request.options());
     let rewrite = match request.force {
         Some(true) => Rewrite::Always,
         _ if options == Default::default() => Rewrite::Never,
@@ -243,7 +243,7 @@ pub async fn get_summary(
     identity: Identity,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<SessionRow>> {
-    app.compositions.sessions.row(&identity.owner, &id).await.map(Json)
+    app.sessions.row(&identity.owner, &id).await.map(Json)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -262,7 +262,6 @@ async fn get_topics(
     identity: Identity,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<ChatTopics>> {
-    let SessionRow { tldr, topics, status, error, .. } =
-        app.compositions.sessions.row(&identity.owner, &id).await?;
+    let SessionRow { tldr, topics, status, error, .. } = app.sessions.row(&identity.owner, &id).await?;
     Ok(Json(ChatTopics { tldr, topics, status, error }))
 }

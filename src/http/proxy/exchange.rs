@@ -30,7 +30,8 @@ use crate::{
     },
     model::Identity,
     runtime::cpu,
-    summarize::{CompactInput, Correction, Outcome, Recording, Scale, Sequel},
+    sessions::Sequel,
+    summarize::{CompactInput, Correction, Outcome, Recording, Scale},
     text::Tokens,
     transcript::{Block, Message},
 };
@@ -256,7 +257,7 @@ impl Epilogue {
             exchange.learn(learned);
             let sequel = Sequel { metadata: Some(exchange.named.metadata.clone()), answer, tokens };
             if let Some(recording) = recording
-                && let Err(error) = exchange.proxy.app.compositions.sessions.record(recording, sequel).await
+                && let Err(error) = exchange.proxy.app.sessions.record(recording, sequel).await
             {
                 tracing::error!(code = ?error.code, "a proxied conversation could not be recorded");
             }

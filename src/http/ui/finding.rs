@@ -17,7 +17,8 @@ use crate::{
     facts::EndState,
     http::api::input::Input,
     search::{Filters, Funnel, Hit, Ran, embed::Readiness, marked_pieces},
-    summarize::{Enrolled, MEMORIES, RUNS, SESSIONS},
+    sessions::Enrolled,
+    summarize::{MEMORIES, RUNS, SESSIONS},
 };
 
 const LISTED_A_PAGE: usize = 50;
@@ -83,7 +84,7 @@ impl Finding<'_> {
 
 /// The items that pass the filters: sessions, unless another scope is chosen.
 async fn passing(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<Enrolled>>> {
-    let (sessions, sieve) = (&app.compositions.sessions, asked.sieve());
+    let (sessions, sieve) = (&app.sessions, asked.sieve());
     let Some(by) = &asked.group_by else {
         return sessions.passing(&visitor.owners, asked.scope.as_deref().unwrap_or(SESSIONS), &sieve).await;
     };
@@ -123,7 +124,7 @@ pub(super) async fn page(
     let funnel = Funnel { top_k: MOST_FOUND, drilled_items, hits_per_item: HITS_EACH };
     let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;
     found.ran.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
-    let roster = app.compositions.sessions.roster(owners).await?;
+    let roster = app.sessions.roster(owners).await?;
     let by_id: HashMap<_, _> =
         roster.iter().map(|one| ((owners.label(&one.owner), &one.listed.item.id), one)).collect();
     let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());

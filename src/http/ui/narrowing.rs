@@ -8,8 +8,8 @@ use crate::{
     error::Result,
     facts::{EndState, FactFilter},
     model::{Time, Until},
+    sessions::{GroupBy, Sieve},
     store::ItemFilter,
-    summarize::{GroupBy, Sieve},
 };
 
 const MOST_SUGGESTED: usize = 200;
@@ -44,6 +44,6 @@ impl Narrowing {
 /// For the form to suggest, the busiest first.
 pub(super) async fn projects(app: &App, visitor: &Visitor) -> Result<Vec<String>> {
     let by = GroupBy::Metadata("project".into());
-    let groups = app.compositions.sessions.overview(&visitor.owners, &Sieve::default(), &by).await?;
+    let groups = app.sessions.overview(&visitor.owners, &Sieve::default(), &by).await?;
     Ok(groups.into_iter().filter_map(|group| group.key).take(MOST_SUGGESTED).collect())
 }

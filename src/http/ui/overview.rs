@@ -17,7 +17,8 @@ use crate::{
     error::{Error, Result},
     facts::EndState,
     http::api::input::Input,
-    summarize::{Group, GroupBy, SESSIONS},
+    sessions::{Group, GroupBy},
+    summarize::SESSIONS,
 };
 
 const FEWEST_DAYS: i32 = 14;
@@ -96,7 +97,7 @@ pub(super) async fn page(
     visitor: Visitor,
     Input(asked): Input<Narrowing>,
 ) -> Result<Html<String>> {
-    let (sessions, owners, sieve) = (&app.compositions.sessions, &visitor.owners, asked.sieve());
+    let (sessions, owners, sieve) = (&app.sessions, &visitor.owners, asked.sieve());
     let mut tables = Vec::new();
     for [by, heading, none] in TABLES.into_iter().skip(usize::from(!visitor.sees_all_users())) {
         let group_by = GroupBy::try_from(by.to_owned()).map_err(Error::internal)?;

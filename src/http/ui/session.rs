@@ -20,8 +20,9 @@ use crate::{
     model::{ItemId, Node, NodeNumber, SUBAGENT, Span, Turn},
     runtime::cpu,
     search::expand,
+    sessions::Enrolled,
     store::{Item, Listed},
-    summarize::{Enrolled, MEMORIES, RUNS, SESSIONS},
+    summarize::{MEMORIES, RUNS, SESSIONS},
 };
 
 /// A page costs the same in a session of any length.
@@ -150,7 +151,7 @@ pub(super) async fn page(
     visitor: Visitor,
     Input(Place { id, message_index: target, q, also }): Input<Place>,
 ) -> Result<Html<String>> {
-    let (owner, sessions) = (&visitor.identity.owner, &app.compositions.sessions);
+    let (owner, sessions) = (&visitor.identity.owner, &app.sessions);
     let listed = app.store.existing_item(owner, &id).await?;
     let (item, count, owners) = (&listed.item, listed.item.turn_count, owner.into());
     let start = target.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_A_PAGE * TURNS_A_PAGE;

@@ -47,7 +47,7 @@ pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Resul
     {
         let owner = Owner::new(owners.tenant().clone(), user.clone());
         let Some(item) = app.store.item(&owner, &job.item_id).await? else { continue };
-        let requests = app.compositions.sessions.facts(&owner, &item).await?.requests;
+        let requests = app.sessions.facts(&owner, &item).await?.requests;
         *title = requests.first().map(|request| clip(&request.text, LONGEST_TITLE).into());
     }
     let jobs = [("Failed", status.failed_jobs, failed), ("Waiting", status.pending_jobs, waiting)];

@@ -38,7 +38,7 @@ pub struct Recording {
 }
 
 /// What a session lacked when it was last looked at.
-pub(in crate::summarize) struct Unrecorded {
+pub(crate) struct Unrecorded {
     /// The system messages, if the conversation is new to the session.
     lead: Option<Vec<NewTurn>>,
     turns: Vec<NewTurn>,
@@ -51,7 +51,7 @@ impl Recording {
         (&self.conversation.input.owner, &self.conversation.input.session)
     }
 
-    pub(in crate::summarize) async fn lacking_in(&self, session: Option<ItemKey>) -> Result<Unrecorded> {
+    pub(crate) async fn lacking_in(&self, session: Option<ItemKey>) -> Result<Unrecorded> {
         let history = History::read(&self.memory, self.conversation.clone()).await?;
         let end = self.conversation.len();
         let known = match session {

@@ -43,7 +43,7 @@ pub enum Rewrite {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct State {
+pub(crate) struct State {
     /// `None` where settled topics are in another style than the newest.
     pub style: Option<String>,
     pub grounding: Grounding,

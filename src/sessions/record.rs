@@ -6,10 +6,7 @@ use super::{Masked, Sessions};
 use crate::{
     error::Result,
     store::Metadata,
-    summarize::{
-        Recording,
-        sources::{read_turns, size_of},
-    },
+    summarize::{Recording, read_turns, size_of},
     text::{Redactor, Tokens},
 };
 

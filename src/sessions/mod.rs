@@ -21,12 +21,6 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{
-    Composition, ContextInput, DurableStore, Layered, Rewrite, SummarizeContext, Transcript,
-    context::Windowed,
-    layered::State,
-    sources::{Stored, read_turns, size_of},
-};
 use crate::{
     config::{QuietTime, SHORT_QUIET},
     engine::{Grounding, Options},
@@ -40,7 +34,11 @@ use crate::{
     runtime::cpu,
     store::{
         Edit, ItemFilter, JobKind, JobOrder, Listed, MAX_TURNS, Metadata, NewTurn, Page, Precondition,
-        Status, no_such_item,
+        Status, Store, no_such_item,
+    },
+    summarize::{
+        Composition, ContextInput, DurableStore, Layered, Rewrite, SESSIONS, Stored, SummarizeContext,
+        Transcript, TreeState, Windowed, read_turns, size_of,
     },
     text::Redactor,
 };
@@ -160,8 +158,9 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub(super) fn new(summarizing: &SummarizeContext, items: DurableStore, quiet: QuietTime) -> Self {
-        Self {
+    pub fn new(summarizing: &SummarizeContext, store: &Store, quiet: QuietTime) -> Result<Self> {
+        let items = DurableStore::claim(store, SESSIONS)?;
+        Ok(Self {
             summaries: summarizing.compose(Stored(PhantomData), Layered, items.clone()),
             context: summarizing.compose(Stored(PhantomData), Windowed, items.clone()),
             items,
@@ -169,7 +168,7 @@ impl Sessions {
             quiet,
             rosters: Default::default(),
             themes: Default::default(),
-        }
+        })
     }
 
     pub async fn write(&self, owner: &Owner, session_id: SessionId, write: SessionWrite) -> Result<Written> {
@@ -329,7 +328,7 @@ impl Sessions {
                 drill_node_id: item.node_id(node.number),
             })
             .collect();
-        let State { grounding, from_agent, .. } = item.state()?.unwrap_or_default();
+        let TreeState { grounding, from_agent, .. } = item.state()?.unwrap_or_default();
         let (tldr, provenance) =
             root.map(|root| (root.label.summary, Provenance { from_agent, ..root.provenance })).unzip();
         Ok(SessionRow {
