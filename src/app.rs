@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures_util::FutureExt;
 use serde::Serialize;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use utoipa::ToSchema;
 
@@ -17,22 +18,28 @@ use crate::{
     engine::Engines,
     error::{Error, Result},
     import::watch::Watcher,
-    jobs::{self, Worker},
+    jobs::{self, Worker, sweep::Sweeper},
     llm::{Edge, Llm, Outage, Outages},
-    model::{EngineName, Owners},
-    runtime::data_folder::{DataFolder, Lock},
+    model::{EngineName, Owner, Owners},
+    runtime::{
+        data_folder::{DataFolder, Lock, Service},
+        private,
+    },
     search::{
         Indexes, Search,
         embed::{Embedder, Readiness},
     },
     sessions::Sessions,
-    store::{Lane, Store},
+    store::{Lane, Redacted, Store},
     summarize::{Compositions, SummarizeContext},
     text::{Redactor, Tokens},
 };
 
 /// How long shutdown waits for work under way, such as a model call that hangs.
 pub const GRACE: Duration = Duration::from_secs(8);
+/// How much longer it waits to learn whether there is deleted text on disk, and then for that to be swept.
+const MAX_SWEEP_CHECK: Duration = Duration::from_secs(1);
+const MAX_LAST_SWEEP: Duration = Duration::from_secs(60);
 
 pub struct App {
     pub settings: Settings,
@@ -46,6 +53,8 @@ pub struct App {
     pub outages: Outages,
     /// Cancelled when shutdown begins.
     pub stopping: CancellationToken,
+    sweeper: Sweeper,
+    /// If there are any, that of the indexes is among them.
     locks: Mutex<Vec<Lock>>,
 }
 
@@ -71,12 +80,10 @@ impl App {
         let data_dir = settings.store.data_dir()?;
         // Loading the vocabulary takes a moment that no request should wait for.
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
-        let locks = DataFolder(data_dir.clone()).claim(settings.listen).await?;
+        let service = Service { address: settings.listen, database: settings.store.database_digest()? };
+        let locks = DataFolder(data_dir).claim(&service).await?;
         let app = Self::open(settings, locks).await?;
         let Self { settings, store, keyring, summarizing, sessions, search, worker, stopping, .. } = &*app;
-        if let Err(error) = store.clean_old_file().await {
-            tracing::warn!(%error, "cannot rewrite the database, so deleted text may stay in it until the next start");
-        }
         ensure!(
             settings.listen.ip().is_loopback() || settings.trust_headers || keyring.has_keys().await?,
             "{} is reachable from other machines, and anyone could claim any identity in the headers; make a key with \
@@ -89,7 +96,7 @@ impl App {
         worker.start(&summarizing.tasks, stopping);
         let background = [
             search.indexes.clone().follow_writes().boxed(),
-            jobs::sweep::run(store.clone(), search.indexes.clone(), data_dir.join("swept")).boxed(),
+            app.sweeper.clone().run().boxed(),
             Watcher::new(&settings.watch, store.clone(), sessions.clone()).run().boxed(),
             jobs::retention::run(store.clone(), settings.retention).boxed(),
             tally_backlog(sessions.clone()).boxed(),
@@ -107,6 +114,10 @@ impl App {
             if settings.redact { Redactor::new(&settings.redact_patterns)? } else { Redactor::off() };
         let data_dir = settings.store.data_dir()?;
         let mut store = Store::open(&settings.store).await?;
+        store
+            .upgrade(&redactor, settings.repository_locator())
+            .await
+            .context("cannot upgrade the stored data")?;
         let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
         let edge = Edge { settings: &settings.llm, accounts, hash_key, outages: Outages::default() };
         let llm = Llm::new(&edge)?;
@@ -117,9 +128,13 @@ impl App {
             redactor,
             tasks: TaskTracker::new(),
         };
-        let compositions = Compositions::new(&summarizing, &store, &settings)?;
         let sessions = Arc::new(Sessions::new(&summarizing, &store, settings.quiet_time())?);
-        let indexes = Indexes::new(store.clone(), data_dir.join("index"));
+        let compositions = Compositions::new(&summarizing, &store, &settings)?;
+        let index_dir = data_dir.join("index");
+        private::restrict(&index_dir);
+        let indexes = Indexes::new(store.clone(), index_dir);
+        let sweeper =
+            Sweeper { store: store.clone(), indexes: indexes.clone(), progress_file: data_dir.join("swept") };
         let search = Arc::new(Search { store: store.clone(), indexes, embedder });
         Ok(Arc::new(Self {
             keyring: Keyring::new(store.clone()),
@@ -132,6 +147,7 @@ impl App {
             sessions,
             search,
             stopping: CancellationToken::new(),
+            sweeper,
             locks: Mutex::new(locks),
         }))
     }
@@ -155,16 +171,51 @@ impl App {
         })
     }
 
-    /// Gives work under way until `deadline` to finish. What was acknowledged is on disk either way.
-    pub async fn stop(&self, deadline: tokio::time::Instant) {
+    /// Masks what `owner`, or anyone, has stored.
+    pub async fn redact(&self, owner: Option<&Owner>, dry_run: bool) -> Result<Redacted> {
+        if !self.settings.redact {
+            return Err(Error::invalid("RECAP_REDACT is false, so there are no rules to apply"));
+        }
+        self.store.redact(owner, &self.summarizing.redactor, dry_run).await
+    }
+
+    /// Takes deleted text off the disk now. If another process has the indexes open, that is left to it.
+    pub(crate) async fn sweep(&self) -> anyhow::Result<()> {
+        let Some(backlog) = self.sweeper.backlog().await? else { return Ok(()) };
+        if !self.locks.lock().expect("no panic under this lock").is_empty() {
+            return Ok(self.sweeper.sweep(backlog).await?);
+        }
+        let Some(lock) = DataFolder(self.settings.store.data_dir()?).try_indexing()? else { return Ok(()) };
+        let swept = self.sweeper.sweep(backlog).await;
+        self.search.indexes.close().await;
+        lock.unlock()?;
+        Ok(swept?)
+    }
+
+    /// A database that does not answer must not hold up a stop for as long as a sweep may.
+    async fn last_sweep(&self) -> anyhow::Result<()> {
+        let backlog = timeout(MAX_SWEEP_CHECK, self.sweeper.backlog()).await;
+        if backlog.context("the database does not answer")??.is_some() {
+            timeout(MAX_LAST_SWEEP, self.sweep()).await.context("the sweep takes too long")??;
+        }
+        Ok(())
+    }
+
+    /// Gives work under way until `deadline` to finish, and then sweeps. What was acknowledged is on disk
+    /// either way.
+    pub async fn stop(&self, deadline: Instant) {
         self.stopping.cancel();
         self.summarizing.tasks.close();
-        let finish = async {
-            self.summarizing.tasks.wait().await;
+        let has_finished = timeout_at(deadline, self.summarizing.tasks.wait()).await.is_ok();
+        let sweep_started = Instant::now();
+        if let Err(error) = self.last_sweep().await {
+            tracing::warn!(%error, "deleted text may stay on disk until the next start or command");
+        }
+        let close = async {
             self.search.indexes.close().await;
             self.store.close().await;
         };
-        if tokio::time::timeout_at(deadline, finish).await.is_err() {
+        if !has_finished || timeout_at(deadline + sweep_started.elapsed(), close).await.is_err() {
             tracing::warn!("stopping with work unfinished; it runs again after the next start or retry");
         }
         // A child process that is being started shares them, so closing alone might not free them.

@@ -1,6 +1,11 @@
 //! The service's settings. Each is a flag and a `RECAP_` variable.
 
-use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{
+    net::SocketAddr,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Context;
 use clap::{ArgAction, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, value_parser};
@@ -9,7 +14,8 @@ use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::{
     error::Error,
-    model::{TenantId, UserId},
+    model::{Digest, TenantId, UserId},
+    repository::Repository,
 };
 
 #[derive(Args, Clone, Debug)]
@@ -283,12 +289,7 @@ impl StoreSettings {
     /// Creates it if need be, for this account alone.
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
         let path = self.data_path()?;
-        let mut folder = std::fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder
-            .recursive(true)
-            .create(&path)
+        crate::runtime::private::create_folder(&path)
             .with_context(|| format!("cannot use the data folder {}", path.display()))?;
         Ok(path)
     }
@@ -311,6 +312,34 @@ impl StoreSettings {
         Ok((!exists).then_some(std::path::absolute(file)?))
     }
 
+    /// Whether a flag or a variable says where the data is.
+    pub fn is_explicit(&self) -> bool {
+        self.data_dir.is_some() || self.database_url.is_some()
+    }
+
+    /// A digest of the database's place, without its password, to tell whether two processes use the same.
+    pub fn database_digest(&self) -> anyhow::Result<String> {
+        let file_name = |file: &Path| {
+            let folder = std::path::absolute(file)?.parent().and_then(|folder| folder.canonicalize().ok());
+            anyhow::Ok(
+                folder.unwrap_or_default().join(file.file_name().unwrap_or_default()).display().to_string(),
+            )
+        };
+        let place = match self.database_url.as_ref().map(ExposeSecret::expose_secret) {
+            None => file_name(&self.data_path()?.join(SQLITE_FILE))?,
+            Some(url) if url.starts_with("sqlite:") => {
+                let options: SqliteConnectOptions = url.parse().context("RECAP_DATABASE_URL is not a URL")?;
+                file_name(options.get_filename())?
+            }
+            Some(url) => {
+                let url: reqwest::Url = url.parse().context("RECAP_DATABASE_URL is not a URL")?;
+                let options: Vec<_> = url.query_pairs().filter(|(name, _)| name != "password").collect();
+                format!("{} {:?} {:?} {} {options:?}", url.username(), url.host_str(), url.port(), url.path())
+            }
+        };
+        Ok(Digest::default().text(&place).hex())
+    }
+
     /// For messages: a URL may hold a password.
     pub fn database_name(&self) -> anyhow::Result<String> {
         match self.database_url {
@@ -321,6 +350,17 @@ impl StoreSettings {
 }
 
 impl Settings {
+    /// Whether every caller is on this machine, and speaks for themselves.
+    pub fn is_local(&self) -> bool {
+        self.listen.ip().is_loopback() && !self.trust_headers
+    }
+
+    /// What gives the repository of a folder that a caller names. Callers on other machines have
+    /// other folders, and must learn nothing of this one's.
+    pub(crate) fn repository_locator(&self) -> fn(&str) -> Repository {
+        if self.is_local() { Repository::find } else { Repository::guess }
+    }
+
     /// For a command that does a service's work itself.
     pub fn from_variables() -> Result<Self, clap::Error> {
         Self::from_arg_matches(

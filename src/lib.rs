@@ -28,6 +28,7 @@ pub mod text;
 #[doc(hidden)]
 pub mod transcript;
 
+mod align;
 mod archive;
 mod auth;
 mod events;
@@ -35,6 +36,7 @@ mod facts;
 mod import;
 mod jobs;
 mod llm;
+mod repository;
 mod runtime;
 mod sessions;
 

@@ -15,6 +15,7 @@ mod facts;
 mod finding_work;
 mod fts5;
 mod heavy_input;
+mod hook_cost;
 mod import_speed;
 mod llm_edge;
 mod many_owners;
@@ -98,6 +99,12 @@ enum Benchmark {
         #[arg(required = true)]
         logs: Vec<PathBuf>,
     },
+    /// The hook's CPU and memory for one more exchange in a long log and in a large archive, beside a short log alone
+    HookCost {
+        /// How many sessions the large archive has
+        #[arg(long, default_value = "100000")]
+        sessions: usize,
+    },
     /// Ten more turns on a session of 10,000, beside one of 100
     AppendCost { locomo: PathBuf },
     /// Whether LoCoMo's questions lead to their sessions and turns, beside FTS5
@@ -159,6 +166,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Facts { coding, tau_bench } => facts::run(&coding, &tau_bench).await,
         Benchmark::Telling { coding } => telling::run(&coding).await,
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
+        Benchmark::HookCost { sessions } => hook_cost::run(sessions).await,
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,
         Benchmark::Finding { locomo } => search_quality::finding(&locomo).await,
         Benchmark::Forgiving { locomo } => search_quality::forgiving(&locomo).await,

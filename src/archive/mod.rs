@@ -4,7 +4,6 @@
 //! Each record fits a request body, and storing it twice changes nothing.
 
 mod export;
-mod masking;
 mod restore;
 
 pub use export::export;
@@ -18,6 +17,7 @@ use crate::{
     store::{Checkpoint, Metadata},
 };
 
+/// That of the records, which has changed less often than the database's.
 const FORMAT: u32 = 2;
 
 /// An item's records come in this order.

@@ -2,15 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::{
-    FORMAT, ItemRef, KeptItem, KeptTurn, Record,
-    masking::{mask_json, mask_summary},
-};
+use super::{FORMAT, ItemRef, KeptItem, KeptTurn, Record};
 use crate::{
+    align::Policy,
     error::{Code, Error, Result},
-    model::{Node, NodeNumber, Owner, Turn},
+    model::{Node, NodeNumber, Owner},
+    repository::Repository,
     runtime::cpu,
-    store::{Checkpoint, Edit, Fingerprint, JobOrder, MAX_TURNS, NewTurn, Precondition, Store},
+    store::{Aliases, Checkpoint, Edit, JobOrder, MAX_TURNS, Masker, NewTurn, Precondition, Store, upgrade},
     text::Redactor,
 };
 
@@ -23,6 +22,7 @@ pub struct Restorer {
     /// The namespace of sessions, and the job for one whose summary is not up to date.
     pub summary_job: (&'static str, Option<JobOrder>),
     pub recovery_job: JobOrder,
+    pub locate: fn(&str) -> Repository,
 }
 
 impl Restorer {
@@ -45,31 +45,55 @@ impl Restorer {
             return Err(Error::invalid("`item_id`: a session's id may not contain `/`"));
         }
         let (redactor, whose) = (self.redactor, of.clone());
-        let record = cpu::bulk(move || checked(record, &redactor)).await?;
+        let (record, turns) = cpu::bulk(move || {
+            let mut record = checked(record, &redactor)?;
+            RestoredTurns::take_from(&mut record, &redactor).map(|turns| (record, turns))
+        })
+        .await?;
         let jobs = [self.summary_job.1.filter(|_| is_session), Some(self.recovery_job)];
         let edit = self.store.edit(owner, (&of.namespace, &of.item_id), Precondition::None, move |edit| {
-            Box::pin(apply(edit, whose, record, jobs))
+            Box::pin(apply(edit, whose, record, turns, jobs, self.locate))
         });
         edit.await
     }
 }
 
+/// A record's turns as today's release stores them.
+#[derive(Default)]
+struct RestoredTurns {
+    turns: Vec<NewTurn>,
+    aliases: Aliases,
+}
+
+impl RestoredTurns {
+    fn take_from(record: &mut Record, redactor: &Redactor) -> Result<Self> {
+        let mut restored = Self::default();
+        let Record::Turns { of, turns, .. } = record else { return Ok(restored) };
+        for KeptTurn { turn, fingerprint } in std::mem::take(turns) {
+            let exported = u64::from_str_radix(&fingerprint, 16);
+            let exported = exported.map_err(|_| Error::invalid("`fingerprint` is not hexadecimal"))?;
+            let (mut turn, mut fingerprint) = (turn.checked()?, exported.cast_signed());
+            upgrade::upgrade_parts(&mut turn);
+            if let Some(today) = upgrade::new_fingerprint(&turn, redactor) {
+                match upgrade::has_plain_fingerprints(&of.item_id) {
+                    true => fingerprint = today,
+                    false => restored.aliases.add(today, turn.fingerprint()),
+                }
+                turn = turn.redacted(redactor);
+            }
+            restored.turns.push(NewTurn { turn, fingerprint });
+        }
+        Ok(restored)
+    }
+}
+
 /// With credentials masked, since the server that wrote it may not have.
 fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
+    let masker = Masker::new(redactor);
     let fault = match &mut record {
-        Record::Turns { turns, .. } => {
-            let mask = |KeptTurn { turn, fingerprint }| {
-                Ok(KeptTurn { turn: turn.checked()?.redacted(redactor).into(), fingerprint })
-            };
-            *turns = std::mem::take(turns).into_iter().map(mask).collect::<Result<_>>()?;
-            None
-        }
         Record::Nodes { nodes, .. } => {
-            for label in nodes.iter_mut().map(|node| &mut node.label) {
-                mask_summary(&mut label.summary, redactor);
-                for text in [&mut label.title].into_iter().chain(&mut label.keywords) {
-                    redactor.mask(text);
-                }
+            for node in nodes.iter_mut() {
+                masker.mask_label(&mut node.label);
             }
             let mut numbers = HashSet::new();
             let is_sound = |node: &Node| {
@@ -84,22 +108,15 @@ fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
         }
         Record::Checkpoints { checkpoints, .. } => {
             let is_sound = |kept: &mut Checkpoint| {
-                mask_json(&mut kept.payload, redactor) && kept.kind.len() + kept.digest.len() < 200
+                masker.mask_json(&mut kept.payload).is_some() && kept.kind.len() + kept.digest.len() < 200
             };
             (!checkpoints.iter_mut().all(is_sound))
                 .then_some("`checkpoints` has one that recap did not write")
         }
         Record::Item(item) => {
-            for text in item.title.iter_mut().chain(item.metadata.values_mut()) {
-                redactor.mask(text);
-            }
-            if let Some(error) = &mut item.error {
-                redactor.mask(&mut error.detail);
-                if let Some(upstream) = &mut error.upstream {
-                    redactor.mask(&mut upstream.message);
-                }
-            }
-            let is_sound = item.state.as_mut().is_none_or(|state| mask_json(state, redactor))
+            masker.mask_all(item.title.iter_mut().chain(item.metadata.values_mut()));
+            item.error.as_mut().map(|error| masker.mask_error(error));
+            let is_sound = item.state.as_mut().is_none_or(|state| masker.mask_json(state).is_some())
                 && item.next_node < LAST_NODE
                 && item.intact_turns <= item.summarized_turns.min(item.of.turn_count);
             (!is_sound).then_some("`item` has a state or a count that recap did not write")
@@ -113,7 +130,9 @@ async fn apply(
     edit: &mut Edit<'_>,
     of: ItemRef,
     record: Record,
+    RestoredTurns { turns, aliases }: RestoredTurns,
     [summary, recovery]: [Option<JobOrder>; 2],
+    locate: fn(&str) -> Repository,
 ) -> Result<()> {
     let conflict = || {
         Error::new(
@@ -123,24 +142,12 @@ async fn apply(
     };
     let stored = edit.item.turn_count;
     match record {
-        Record::Turns { start, turns, .. } => {
-            let read = |KeptTurn { turn, fingerprint }| {
-                let turn = Turn::from(turn);
-                let fingerprint = u64::from_str_radix(&fingerprint, 16)
-                    .map_err(|_| Error::invalid("`fingerprint` is not hexadecimal"))?;
-                let fingerprint =
-                    Fingerprint { value: fingerprint.cast_signed(), former: turn.fingerprint() };
-                Ok(NewTurn { turn, fingerprint })
-            };
-            let turns = turns.into_iter().map(read).collect::<Result<Vec<_>>>()?;
-            if start > stored || stored > of.turn_count {
-                return Err(conflict());
-            }
-            let same = edit.already_stored(start, &turns).await?;
-            if same < turns.len() && start + same < stored {
-                return Err(conflict());
-            }
-            edit.append(&turns[same..]).await?;
+        Record::Turns { .. } if stored > of.turn_count => return Err(conflict()),
+        Record::Turns { start, .. } => {
+            let stored = edit.store_turns(&turns, Policy::Append { start: Some(start) }).await;
+            stored.map_err(|error| if error.code == Code::Conflict { conflict() } else { error })?;
+            edit.add_aliases(aliases).await?;
+            edit.forget_erased_turns();
         }
         _ if stored != of.turn_count => return Err(conflict()),
         // What was summarized here may be newer, or paid for.
@@ -156,6 +163,7 @@ async fn apply(
         Record::Item(kept) => {
             let is_degraded = kept.is_degraded;
             take_over(edit, *kept);
+            upgrade::upgrade_state(edit, locate).await?;
             let summary = summary.filter(|_| !edit.item.is_fresh() && stored > 0);
             for job in summary.into_iter().chain(recovery.filter(|_| is_degraded)) {
                 edit.queue_job(job);

@@ -8,6 +8,7 @@ use reqwest::Method;
 use super::{
     client::{Client, Connection, Needs},
     filter,
+    project::Project,
     terminal::block,
 };
 
@@ -17,9 +18,9 @@ pub struct Brief {
     #[arg(conflicts_with_all = ["project", "since"])]
     session: Option<String>,
 
-    /// Only this project: its folder's name, or a path such as .
-    #[arg(long, value_parser = filter::project)]
-    project: Option<String>,
+    /// Only this repository: its name, or a path in it such as .
+    #[arg(long, value_name = "PATH|NAME", value_parser = Project::parse)]
+    project: Option<Project>,
 
     /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, today
     #[arg(long, value_name = "TIME")]
@@ -45,11 +46,14 @@ pub(super) async fn run(brief: Brief) -> anyhow::Result<()> {
     };
     let parameters = [
         ("session_id", session),
-        ("metadata.project", brief.project),
         ("since", brief.since.map(|since| filter::moment(&since, 0))),
         ("max_tokens", Some(brief.max_tokens.to_string())),
     ];
-    let briefing = client.send(client.request(Method::GET, &["briefing"]).query(&parameters)).await?;
+    let mut request = client.request(Method::GET, &["briefing"]).query(&parameters);
+    if let Some(project) = brief.project {
+        request = request.query(&[project.parameter(&client).await?]);
+    }
+    let briefing = client.send(request).await?;
     if brief.json {
         return Ok(writeln!(anstream::stdout(), "{briefing}")?);
     } else if briefing["text"] == "" {

@@ -10,23 +10,26 @@ use clap::Args;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
+use tokio::net::TcpStream;
 
 use super::local::Local;
 use crate::{
     config::{Settings, StoreSettings},
     error::{Code, Error, Result},
-    model::{TenantId, UserId},
-    runtime::data_folder::{DataFolder, PAUSE, Service},
+    model::{Owner, TenantId, UserId},
+    runtime::data_folder::{DataFolder, PAUSE},
 };
 
 const LOCAL: &str = "local";
 const TRIES_WHEN_OVERLOADED: usize = 30;
+/// How long a service has to answer a request that costs it nothing.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args, Clone, Debug)]
 pub struct Connection {
-    /// Where the service runs [default: the one on the data folder, else one at 127.0.0.1:8080, else none is needed]
+    /// Where the service runs [default: the one on the data folder, else one at 127.0.0.1:8080 unless a folder or database is given, else none is needed]
     #[arg(long, env = "RECAP_URL", hide_env_values = true)]
-    url: Option<Url>,
+    pub(super) url: Option<Url>,
 
     /// The service's API key, if it has keys
     #[arg(long, env = "RECAP_API_KEY", hide_env_values = true)]
@@ -41,19 +44,25 @@ pub struct Connection {
     user: Option<UserId>,
 
     #[command(flatten)]
-    store: StoreSettings,
+    pub(super) store: StoreSettings,
 }
 
 /// What a command needs beside the database, if it works on the data folder itself.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Needs {
     Nothing,
+    /// The same, and an agent is waiting, so deleted text is left for the next command to sweep.
+    QuickAnswer,
     /// Other commands that search wait until it is closed.
     Index,
     IndexAndEmbedder,
 }
 
 impl Needs {
+    fn has_index(self) -> bool {
+        matches!(self, Self::Index | Self::IndexAndEmbedder)
+    }
+
     pub fn of_search(method: &str) -> Self {
         if method == "keyword" { Self::Index } else { Self::IndexAndEmbedder }
     }
@@ -73,15 +82,26 @@ impl Connection {
         }
         let settings = Settings { store: self.store.clone(), ..Settings::from_variables()? };
         let (folder, usual) = (DataFolder(self.store.data_path()?), url_of(settings.listen)?);
-        let mut has_asked = settings.listen.port() == 0;
+        // A recap at the usual address may have any data, so it cannot stand in for data that was named.
+        let mut may_ask = settings.listen.port() != 0 && !self.store.is_explicit();
         let indexing = loop {
-            if let Service::Running(address) = folder.service().await? {
-                return Ok((address.map_or(Ok(usual), url_of)?, None));
-            } else if !std::mem::replace(&mut has_asked, true) && is_recap(&usual).await {
+            if let Some(service) = folder.service().await? {
+                let has_our_data =
+                    self.store.database_url.is_none() || service.database == self.store.database_digest()?;
+                // A stopping service holds the folder but takes no connections. Only the indexes are its alone.
+                if has_our_data && (needs.has_index() || is_listening(service.address).await) {
+                    return Ok((url_of(service.address)?, None));
+                }
+                ensure!(
+                    !needs.has_index(),
+                    "a service with another database holds {}; give this database its own RECAP_DATA_DIR",
+                    folder.0.display()
+                );
+            } else if std::mem::take(&mut may_ask) && is_recap(&usual).await {
                 return Ok((usual, None));
             }
             self.store.data_dir()?;
-            if needs == Needs::Nothing {
+            if !needs.has_index() {
                 break None;
             }
             // Whoever has it may be a service that has only just started.
@@ -91,6 +111,9 @@ impl Connection {
             }
         };
         let local = Local::open(settings, indexing).await?;
+        if needs != Needs::QuickAnswer {
+            local.sweep().await;
+        }
         if needs == Needs::IndexAndEmbedder {
             // A search then says why it goes by keyword.
             let _ = local.app.search.embedder.load(false).await;
@@ -99,7 +122,8 @@ impl Connection {
     }
 }
 
-fn url_of(mut address: SocketAddr) -> anyhow::Result<Url> {
+/// The address at which this machine reaches a service that listens at `address`.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -107,7 +131,16 @@ fn url_of(mut address: SocketAddr) -> anyhow::Result<Url> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    Ok(format!("http://{address}").parse()?)
+    address
+}
+
+fn url_of(address: SocketAddr) -> anyhow::Result<Url> {
+    Ok(format!("http://{}", reachable(address)).parse()?)
+}
+
+/// A service that is slow to accept is still listening.
+async fn is_listening(address: SocketAddr) -> bool {
+    !matches!(tokio::time::timeout(PROBE_TIMEOUT, TcpStream::connect(reachable(address))).await, Ok(Err(_)))
 }
 
 /// Any program may have that port, so it is sent no key and no identity. recap refuses that in its own words.
@@ -139,14 +172,31 @@ fn http_client(url: &Url) -> anyhow::Result<reqwest::Client> {
 impl Client {
     /// Also gives the answer to `GET /status`, which proves that the service is there and takes us.
     pub async fn connect(connection: Connection, needs: Needs) -> anyhow::Result<(Self, Value)> {
+        Self::connect_by(connection, needs, |client| client.request(Method::GET, &["status"])).await
+    }
+
+    /// For a hook, which cannot afford `GET /status`: that counts all that is stored.
+    pub async fn connect_without_status(connection: Connection) -> anyhow::Result<Self> {
+        let probe = |client: &Self| {
+            client.request(Method::GET, &["audit"]).query(&[("limit", 1)]).timeout(PROBE_TIMEOUT)
+        };
+        Ok(Self::connect_by(connection, Needs::QuickAnswer, probe).await?.0)
+    }
+
+    /// `probe` is any request that needs an identity.
+    async fn connect_by(
+        connection: Connection,
+        needs: Needs,
+        probe: impl Fn(&Self) -> RequestBuilder,
+    ) -> anyhow::Result<(Self, Value)> {
         let (url, local) = connection.find(needs).await?;
         let mut client = Self { http: http_client(&url)?, url, connection, local };
         loop {
-            let outcome = client.send(client.request(Method::GET, &["status"])).await;
+            let outcome = client.send(probe(&client)).await;
             // A key may fix the tenant and the user, so the defaults are sent only when asked for.
             let Connection { tenant, user, .. } = &mut client.connection;
             match outcome {
-                Ok(status) => return Ok((client, status)),
+                Ok(answer) => return Ok((client, answer)),
                 Err(error) if error.code == Code::IdentityRequired && user.is_none() => {
                     *user = LOCAL.parse().ok()
                 }
@@ -156,6 +206,16 @@ impl Client {
                 Err(error) => return Err(error).context(format!("cannot use {}", client.place()?)),
             }
         }
+    }
+
+    /// Whose data the requests to `local` are about.
+    pub async fn owner(&self, local: &Local) -> anyhow::Result<Owner> {
+        let Connection { api_key, tenant, user, .. } = &self.connection;
+        let key = api_key.as_ref().map(ExposeSecret::expose_secret);
+        let grant = local.app.keyring.grant(key).await?.unwrap_or_default();
+        let tenant = grant.tenant.or(tenant.clone()).or(LOCAL.parse().ok());
+        let user = grant.user.or(user.clone()).or(LOCAL.parse().ok());
+        tenant.zip(user).map(|(tenant, user)| Owner::new(tenant, user)).context("no owner is named")
     }
 
     /// Where the data is, for messages.
@@ -175,12 +235,8 @@ impl Client {
 
     /// The whole id for the beginning of one, and the shortest beginning.
     pub async fn complete(&self, id: &str) -> Result<[String; 2]> {
-        match self.send(self.request(Method::GET, &["complete_id"]).query(&[("id", id)])).await {
-            Ok(ids) => Ok(["id", "short_id"].map(|key| ids[key].as_str().unwrap_or(id).to_owned())),
-            // An earlier release's service.
-            Err(error) if error.code == Code::NotFound => Ok([id.to_owned(), id.to_owned()]),
-            Err(error) => Err(error),
-        }
+        let ids = self.send(self.request(Method::GET, &["complete_id"]).query(&[("id", id)])).await?;
+        Ok(["id", "short_id"].map(|key| ids[key].as_str().unwrap_or(id).to_owned()))
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {

@@ -1,16 +1,15 @@
 //! The flags that narrow a list or a search.
 
-use std::path::Path;
-
 use clap::Args;
 
-use crate::{import::formats::project_of, model::Time};
+use super::{client::Client, project::Project};
+use crate::{error::Result, model::Time};
 
 #[derive(Args, Debug)]
 pub(super) struct Filter {
-    /// Only this project: its folder's name, or a path such as .
-    #[arg(long, value_parser = project)]
-    project: Option<String>,
+    /// Only this repository: its name, or a path in it such as .
+    #[arg(long, value_name = "PATH|NAME", value_parser = Project::parse)]
+    project: Option<Project>,
 
     /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, today
     #[arg(long, value_name = "TIME")]
@@ -29,12 +28,6 @@ pub(super) struct Filter {
     metadata: Vec<(String, String)>,
 }
 
-pub(super) fn project(typed: &str) -> std::io::Result<String> {
-    let is_path = typed.contains(['/', '\\']) || typed == "." || typed == "..";
-    let folder = if is_path { Path::new(typed).canonicalize()? } else { typed.into() };
-    Ok(project_of(&folder.to_string_lossy()).unwrap_or(typed).to_owned())
-}
-
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
 }
@@ -46,14 +39,18 @@ pub(super) fn moment(typed: &str, end: usize) -> String {
 
 impl Filter {
     /// As the routes' query parameters.
-    pub fn parameters(self) -> Vec<(String, String)> {
+    pub async fn parameters(self, client: &Client) -> Result<Vec<(String, String)>> {
+        let project = match self.project {
+            Some(project) => Some(project.parameter(client).await?),
+            None => None,
+        };
         let plain = [
             ("since", self.since.map(|since| moment(&since, 0))),
             ("until", self.until.map(|until| moment(&until, 1))),
             ("file", self.file),
-            ("metadata.project", self.project),
         ];
         let metadata = self.metadata.into_iter().map(|(key, value)| (format!("metadata.{key}"), value));
-        plain.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).chain(metadata).collect()
+        let plain = plain.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+        Ok(plain.chain(project).chain(metadata).collect())
     }
 }

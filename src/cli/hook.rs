@@ -1,31 +1,39 @@
 //! `recap hook`, for Claude Code and Codex. Whatever goes wrong, the agent goes on, and soon.
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+mod child;
+mod last_failure;
 
-use anyhow::{Context, bail};
+use std::{io::Write, path::PathBuf, time::Duration};
+
+use anyhow::{Context, anyhow};
 use clap::Args;
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Map, json};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    process::Command,
-    time::timeout,
+    io::AsyncReadExt,
+    time::{Instant, timeout, timeout_at},
 };
 
-use super::client::{Client, Connection, Needs};
-use crate::{import::formats::project_of, text::clip};
+use super::{
+    client::{Client, Connection},
+    project::stored_repository,
+    terminal::{printable, tell},
+};
+use crate::{
+    error::{Code, Error},
+    text::clip,
+};
 
-const PATIENCE: Duration = Duration::from_secs(4);
-const IMPORT_PATIENCE: Duration = Duration::from_secs(2);
-/// Codex gives this hook a second.
-const PATIENCE_AT_THE_END: Duration = Duration::from_millis(700);
-const LARGEST_INPUT: u64 = 16 << 20;
+/// How long a hook holds up the agent at most.
+const MAX_WAIT: Duration = Duration::from_secs(4);
+/// The agent has just waited far longer for the compaction, and needs the reminder. This applies
+/// only once the service or the database has answered.
+const MAX_WAIT_AFTER_COMPACTION: Duration = Duration::from_secs(20);
+/// Codex gives that hook a second.
+const MAX_WAIT_AT_SESSION_END: Duration = Duration::from_millis(700);
+const MAX_INPUT_BYTES: u64 = 16 << 20;
+const GAVE_UP: &str = "the hook gave up, so as not to hold up the agent";
 /// Past about 2,500 tokens or 10,000 characters, the agents show their model only a preview.
 const BRIEFING_TOKENS: &str = "1000";
 const REMINDER_TOKENS: &str = "1500";
@@ -33,6 +41,10 @@ const LONGEST_CONTEXT: usize = 9000;
 
 #[derive(Args, Debug)]
 pub struct Hook {
+    /// Be the child process that stores this log
+    #[arg(long, hide = true, value_name = "LOG")]
+    store_log: Option<PathBuf>,
+
     #[command(flatten, next_help_heading = "Service")]
     connection: Connection,
 }
@@ -47,77 +59,142 @@ struct Event {
     source: Option<String>,
 }
 
-pub(super) async fn run(Hook { connection }: Hook) -> anyhow::Result<()> {
-    timeout(PATIENCE, answer(connection)).await.context("the hook gave up, so as not to hold up the agent")?
+impl Event {
+    fn follows_compaction(&self) -> bool {
+        self.hook_event_name == "SessionStart" && self.source.as_deref() == Some("compact")
+    }
+
+    /// Whether the agent can be relied on to show this hook's `systemMessage`.
+    fn shows_messages(&self) -> bool {
+        !matches!(self.hook_event_name.as_str(), "SessionEnd" | "PreCompact" | "PostCompact")
+    }
 }
 
-async fn answer(connection: Connection) -> anyhow::Result<()> {
-    let mut input = Vec::new();
-    tokio::io::stdin().take(LARGEST_INPUT).read_to_end(&mut input).await?;
+/// What a hook prints.
+#[derive(Default)]
+struct Answer {
+    /// For the agent's model.
+    context: Option<String>,
+    /// For the user.
+    failures: Vec<String>,
+}
+
+impl Answer {
+    /// Prints nothing if there is nothing to say.
+    fn print(self) -> std::io::Result<()> {
+        let mut output = Map::new();
+        if let Some(context) = self.context {
+            let context = clip(&context, LONGEST_CONTEXT);
+            let for_agent = json!({"hookEventName": "SessionStart", "additionalContext": context});
+            output.insert("hookSpecificOutput".into(), for_agent);
+        }
+        if !self.failures.is_empty() {
+            let lines: Vec<_> = self.failures.iter().map(|it| printable(&format!("recap: {it}"))).collect();
+            output.insert("systemMessage".into(), lines.join("\n").into());
+        }
+        if output.is_empty() { Ok(()) } else { writeln!(std::io::stdout(), "{}", json!(output)) }
+    }
+}
+
+/// Tells the user of a flag or variable that keeps the hook from running.
+pub(super) fn report_usage(error: &clap::Error) {
+    let error = error.to_string();
+    let reason = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
+    let _ = Answer { context: None, failures: vec![format!("the hook stored nothing: {reason}")] }.print();
+}
+
+pub(super) async fn run(Hook { store_log, connection }: Hook) -> anyhow::Result<()> {
+    if let Some(log) = store_log {
+        return child::run(&log, connection).await;
+    }
+    let started = Instant::now();
+    let answer = match read_event().await {
+        Ok(event) => answer(&event, connection, started).await,
+        Err(error) => Answer { context: None, failures: vec![format!("the hook stored nothing: {error:#}")] },
+    };
+    answer.failures.iter().for_each(|failure| tell("recap", failure));
+    Ok(answer.print()?)
+}
+
+async fn read_event() -> anyhow::Result<Event> {
+    let (mut stdin, mut input) = (tokio::io::stdin().take(MAX_INPUT_BYTES), Vec::new());
+    timeout(MAX_WAIT, stdin.read_to_end(&mut input)).await.context(GAVE_UP)??;
     let (input, ..) = encoding_rs::UTF_8.decode(&input);
-    let event: Event = serde_json::from_str(&input).context("standard input is not a hook's JSON")?;
-    let patience = if event.hook_event_name == "SessionEnd" { PATIENCE_AT_THE_END } else { IMPORT_PATIENCE };
-    // A new session has no log yet.
-    let imported =
-        match event.transcript_path.as_ref().filter(|log| log.metadata().is_ok_and(|it| it.len() > 0)) {
-            Some(log) => timeout(patience, import(log)).await.unwrap_or(Ok(())),
-            None => Ok(()),
-        };
-    if event.hook_event_name == "SessionStart"
-        && let Some(context) = context(connection, &event).await?
-    {
-        let context = clip(&context, LONGEST_CONTEXT);
-        let output =
-            json!({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}});
-        writeln!(std::io::stdout(), "{output}")?;
-    }
-    imported
+    serde_json::from_str(&input).context("standard input is not a hook's JSON")
 }
 
-/// Returns when the log is stored and summarized. Its process goes on to index it, also if nobody waits.
-async fn import(log: &Path) -> anyhow::Result<()> {
-    let subagents = Some(log.with_extension("").join("subagents")).filter(|folder| folder.is_dir());
-    let mut command = Command::new(std::env::current_exe()?);
-    // The hook's own flags are those of the connection.
-    command
-        .args(["import", "--skip-deleted"])
-        .args(std::env::args_os().skip(2))
-        .arg("--")
-        .arg(log)
-        .args(subagents);
-    #[cfg(unix)]
-    command.process_group(0);
-    let mut import = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let said =
-        BufReader::new(import.stdout.take().context("the import has no output")?).lines().next_line().await?;
-    if said.is_none() {
-        bail!(
-            "the import failed: {}",
-            String::from_utf8_lossy(&import.wait_with_output().await?.stderr).trim()
-        );
+async fn answer(event: &Event, connection: Connection, started: Instant) -> Answer {
+    let (mut answer, store) = (Answer::default(), connection.store.clone());
+    let earlier_failure = event.shows_messages().then(|| last_failure::take(&store)).flatten();
+    // A new session has no log yet. Why any other cannot be read is for the child to say.
+    let log = event.transcript_path.as_ref().filter(|log| match log.metadata() {
+        Ok(file) => file.len() > 0,
+        Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
+    });
+    let child = log.map(|log| child::Child::spawn(log));
+
+    let mut max_wait = MAX_WAIT;
+    if event.follows_compaction()
+        && let Ok(Ok(client)) =
+            timeout_at(started + MAX_WAIT, Client::connect_without_status(connection.clone())).await
+    {
+        // Closing would sweep, which is for the child to do.
+        drop(client);
+        max_wait = MAX_WAIT_AFTER_COMPACTION;
     }
-    Ok(())
+    let wait = if event.hook_event_name == "SessionEnd" { MAX_WAIT_AT_SESSION_END } else { max_wait / 2 };
+    // A child that takes longer goes on by itself, and leaves a failure for the next hook.
+    let stored = match child {
+        Some(child) => timeout_at(started + wait, child.outcome()).await.ok(),
+        None => Some(Ok(())),
+    };
+    if let Some(Err(failure)) = &stored {
+        if event.shows_messages() {
+            last_failure::clear(&store, failure);
+        } else {
+            last_failure::save(&store, failure);
+        }
+        answer.failures.push(failure.clone());
+    }
+    if event.hook_event_name == "SessionStart" {
+        let context = timeout_at(started + max_wait, context(connection, event)).await;
+        match context.unwrap_or_else(|_| Err(anyhow!(GAVE_UP))) {
+            Ok(context) => answer.context = context,
+            // The session was deleted, or has no turns.
+            Err(error) if stored.is_some() && is_not_found(&error) => {}
+            Err(error) => answer.failures.push(format!("the agent got no context: {error:#}")),
+        }
+    }
+    let earlier_failure = earlier_failure.filter(|failure| !answer.failures.contains(failure));
+    answer.failures.extend(earlier_failure.map(|failure| format!("an earlier hook {failure}")));
+    answer
+}
+
+fn is_not_found(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Error>().is_some_and(|error| error.code == Code::NotFound)
 }
 
 /// Worded as a record: an agent may take orders from a hook for an injection.
 async fn context(connection: Connection, event: &Event) -> anyhow::Result<Option<String>> {
-    let project = event.cwd.as_deref().and_then(project_of);
-    let (lead, parameters) = match (event.source.as_deref(), event.session_id.as_deref(), project) {
-        (Some("compact"), Some(session), _) => (
+    let compacted = event.session_id.as_ref().filter(|_| event.source.as_deref() == Some("compact"));
+    let folder = event.cwd.as_deref().filter(|folder| !folder.is_empty());
+    let client = Client::connect_without_status(connection).await?;
+    let (lead, parameters) = match (compacted, folder) {
+        (Some(session), _) => (
             format!(
                 "recap's record of this session ({session}) up to the compaction. Its turns are kept whole."
             ),
-            [("session_id", session), ("max_tokens", REMINDER_TOKENS)],
+            [("session_id", session.clone()), ("max_tokens", REMINDER_TOKENS.into())],
         ),
-        (.., Some(project)) => (
-            format!(
-                "recap's record of recent sessions in {project}, newest first. `recap show ID` prints more of one."
-            ),
-            [("metadata.project", project), ("max_tokens", BRIEFING_TOKENS)],
-        ),
-        _ => return Ok(None),
+        (None, Some(folder)) => {
+            let repository = stored_repository(&client, folder).await?;
+            let lead = format!(
+                "recap's record of recent sessions in {repository}, newest first. `recap show ID` prints more of one."
+            );
+            (lead, [("metadata.repository", repository), ("max_tokens", BRIEFING_TOKENS.into())])
+        }
+        (None, None) => return Ok(None),
     };
-    let (client, _) = Client::connect(connection, Needs::Nothing).await?;
     let briefing = client.send(client.request(Method::GET, &["briefing"]).query(&parameters)).await?;
     Ok(briefing["text"].as_str().filter(|text| !text.is_empty()).map(|text| format!("{lead}\n\n{text}")))
 }

@@ -39,7 +39,7 @@ pub struct List {
 
 pub(super) async fn run(List { limit, filter, ending, json, connection }: List) -> anyhow::Result<()> {
     let (client, status) = Client::connect(connection, Needs::Nothing).await?;
-    let request = client.request(Method::GET, &["sessions"]).query(&filter.parameters());
+    let request = client.request(Method::GET, &["sessions"]).query(&filter.parameters(&client).await?);
     let listed =
         client.send(request.query(&[("limit", Some(limit.to_string())), ("ending", ending)])).await?;
     let (sessions, mut out) = (entries(&listed["sessions"]), anstream::stdout());

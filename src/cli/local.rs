@@ -5,11 +5,13 @@ use std::{sync::Arc, time::Duration};
 use axum::{Router, body::Body, http};
 use tower::ServiceExt;
 
+use super::terminal::tell;
 use crate::{
     app::{App, GRACE},
     config::{QuietTime, Settings},
     error::{Error, Result},
     http::server,
+    jobs::retention,
     runtime::data_folder::Lock,
 };
 
@@ -19,11 +21,24 @@ pub(super) struct Local {
 }
 
 impl Local {
+    /// Also deletes what is past retention, since no service is there to.
     pub async fn open(mut settings: Settings, indexing: Option<Lock>) -> anyhow::Result<Self> {
         // Nothing would be left to wait out a quiet time.
         settings.summarize_after = Some(QuietTime(settings.quiet_time().0.map(|_| Duration::ZERO)));
         let app = App::open(settings, Vec::from_iter(indexing)).await?;
+        if let Some(retention) = app.settings.retention
+            && let Err(error) = retention::delete_expired(&app.store, retention).await
+        {
+            tell("recap: cannot delete what is past RECAP_RETENTION", error);
+        }
         Ok(Self { router: server::api_router(&app), app })
+    }
+
+    /// Takes deleted text off the disk, as a service does every few seconds.
+    pub async fn sweep(&self) {
+        if let Err(error) = self.app.sweep().await {
+            tell("recap: deleted text stays on disk until the next command", error);
+        }
     }
 
     pub async fn answer(&self, request: reqwest::Request) -> Result<reqwest::Response> {

@@ -1,5 +1,6 @@
 //! `recap mcp`.
 
+use anyhow::Context;
 use clap::Args;
 use reqwest::Method;
 use rmcp::{
@@ -7,9 +8,12 @@ use rmcp::{
     model::{JsonObject, Tool},
     service::RequestContext,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::client::{Client, Connection, Needs};
+use super::{
+    client::{Client, Connection, Needs},
+    project::Project,
+};
 use crate::http::mcp::{Recap, Tools};
 
 #[derive(Args, Debug)]
@@ -29,10 +33,24 @@ impl Mcp {
         let method = arguments.get("method").and_then(Value::as_str).unwrap_or_default();
         let needs = if tool.name.ends_with("_search") { Needs::of_search(method) } else { Needs::Nothing };
         let (client, _) = Client::connect(self.connection.clone(), needs).await?;
-        let answer = client.send(client.request(Method::POST, &["tools", &tool.name]).json(&arguments)).await;
+        let answer = call_tool(&client, tool, arguments).await;
         client.close().await;
-        Ok(answer?)
+        answer
     }
+}
+
+/// A path in `project` is resolved here, since the service may run in another folder or on another machine.
+async fn call_tool(client: &Client, tool: &Tool, mut arguments: JsonObject) -> anyhow::Result<Value> {
+    arguments.retain(|_, value| !value.is_null());
+    if let Some(typed) = arguments.get("project").and_then(Value::as_str) {
+        let project = Project::parse(typed).with_context(|| format!("cannot find the `project` {typed}"))?;
+        let (key, value) = project.metadata(client).await?;
+        arguments.shift_remove("project");
+        if let Value::Object(metadata) = arguments.entry("metadata").or_insert(json!({})) {
+            metadata.insert(key.into(), value.into());
+        }
+    }
+    Ok(client.send(client.request(Method::POST, &["tools", &tool.name]).json(&arguments)).await?)
 }
 
 impl Tools for Mcp {

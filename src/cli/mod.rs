@@ -11,6 +11,8 @@ mod key;
 mod list;
 mod local;
 mod mcp;
+mod project;
+mod redact;
 mod resume;
 mod search;
 mod serve;
@@ -57,6 +59,8 @@ pub enum Command {
     Hook(Box<hook::Hook>),
     /// Print all of an owner's data as JSON Lines, which `recap import` reads back
     Export(Box<export::Export>),
+    /// Mask the secrets that today's rules find in what is already stored
+    Redact(Box<redact::Redact>),
     /// Make, list and revoke API keys
     Key(Box<key::Key>),
     /// Print a shell's completions
@@ -67,12 +71,16 @@ pub enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::runtime::private::restrict_new_files();
     // Another status would show the agent an error, and clap's 2 would keep it from stopping.
     let is_hook = std::env::args_os().nth(1).is_some_and(|command| command == "hook");
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(error) if is_hook => {
             let _ = error.print();
+            if error.use_stderr() {
+                hook::report_usage(&error);
+            }
             return ExitCode::SUCCESS;
         }
         Err(error) => error.exit(),
@@ -95,6 +103,7 @@ pub fn main() -> ExitCode {
                     Ok(io::stdout().write_all(&script)?)
                 }
                 Command::Export(export) => export::run(*export).await,
+                Command::Redact(redact) => redact::run(*redact).await,
                 Command::Key(key) => key::run(*key).await,
             }
         });

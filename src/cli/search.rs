@@ -56,7 +56,7 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
         "query": search.query.join(" "), "method": search.method, "scope": search.scope,
         "top_k": search.top_k, "drill_top_k": search.top_k, "drill_per_item_top_k": search.turns,
     });
-    for (name, value) in search.filter.parameters() {
+    for (name, value) in search.filter.parameters(&client).await? {
         match name.strip_prefix("metadata.") {
             Some(key) => request["metadata"][key] = value.into(),
             None => request[name] = value.into(),

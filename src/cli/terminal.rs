@@ -1,6 +1,9 @@
 //! Writing stored text to a terminal, which that text must not steer.
 
-use std::{fmt::Display, io::Write};
+use std::{
+    fmt::Display,
+    io::{IsTerminal, Write},
+};
 
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
@@ -57,4 +60,18 @@ pub fn quoted(id: &str) -> String {
 /// A line on standard error. Unlike `eprintln`, it lets the work go on if nobody reads there any more.
 pub fn tell(place: impl Display, what: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", printable(&format!("{place}: {what}")));
+}
+
+/// `1 turn` or `2 turns`.
+pub fn counted(count: usize, one: &str, several: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { several })
+}
+
+/// Asks before something that cannot be undone. Without a terminal it fails, so that no script does it unasked.
+pub fn confirm(question: &str) -> anyhow::Result<bool> {
+    anyhow::ensure!(
+        std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),
+        "{question} There is no terminal to ask at, so nothing was done; give --yes to go on"
+    );
+    Ok(dialoguer::Confirm::new().with_prompt(question).default(false).wait_for_newline(true).interact()?)
 }

@@ -16,7 +16,6 @@ use crate::{
 const LONGEST_SHOWN: usize = 90;
 const LONGEST_ARGUMENTS: usize = 2000;
 const MOST_VALUES: usize = 4;
-const MOST_FILES: usize = 500;
 
 /// In rising order of how much it says of a call that does several things.
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -248,7 +247,7 @@ pub fn file_name(path: &str) -> &str {
 pub(super) fn patched_files(patch: &str) -> Vec<String> {
     let heads = patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(": "));
     let named = heads.filter(|(what, _)| what.ends_with(" File") || *what == "Move to");
-    named.take(MOST_FILES).map(|(_, path)| path.trim().to_owned()).collect()
+    named.map(|(_, path)| path.trim().to_owned()).collect()
 }
 
 /// The arguments that say what a call is about: its texts, or its figures if it has none.

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{Notice, pattern};
 use crate::{
-    model::{PartKind, Role, Turn},
+    model::{PartKind, Turn},
     transcript::wrappers::{self, CODEX_OPENINGS, ROLLED_BACK},
 };
 
@@ -24,11 +24,6 @@ pub(super) enum Piece<'a> {
     /// A slash command, or a shell command after `!`, with its arguments.
     Command(String),
     Typed(&'a str),
-}
-
-/// How many user turns this one rolls back. Format 1 kept only the notice.
-pub(super) fn taken_back(turn: &Turn) -> Option<usize> {
-    turn.takes_back().or((turn.role == Role::System && turn.text == ROLLED_BACK).then_some(1))
 }
 
 pub(super) fn system_notice(text: &str) -> Notice<'_> {
@@ -119,4 +114,16 @@ pub(super) fn reason_for_refusal(result: &str) -> Option<&str> {
 pub fn entered(turn: &Turn) -> String {
     let typed = |piece| if let Piece::Typed(text) = piece { Some(text) } else { None };
     pieces(turn).into_iter().filter_map(typed).collect::<Vec<_>>().join("\n")
+}
+
+/// What the user typed or commanded in one text of their turn; `None` if all of it is the harness's.
+pub fn entered_in(text: &str) -> Option<String> {
+    let mut pieces = Vec::new();
+    read(text.trim(), &mut pieces);
+    let entered = pieces.iter().filter_map(|piece| match piece {
+        Piece::Typed(text) => Some(*text),
+        Piece::Command(command) => Some(command.as_str()),
+        Piece::Notice(_) => None,
+    });
+    Some(entered.collect::<Vec<_>>().join("\n")).filter(|entered| !entered.is_empty())
 }

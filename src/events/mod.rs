@@ -21,7 +21,7 @@ use std::borrow::Cow;
 
 pub use call::{Action, Call, file_name};
 pub use diff::diff;
-pub use harness::entered;
+pub use harness::{entered, entered_in};
 pub use outcome::{Outcome, Status};
 pub use reader::Reader;
 pub use reply::without_markers;

@@ -32,7 +32,7 @@ impl Reader {
     /// `at` is the turn's index.
     pub fn read<'a>(&mut self, at: usize, turn: &'a Turn) -> Vec<Event<'a>> {
         let mut events = Vec::new();
-        if let Some(start) = harness::taken_back(turn).and_then(|turns| self.roll_back(turns)) {
+        if let Some(start) = turn.takes_back().and_then(|turns| self.roll_back(turns)) {
             events.push(Event { turn: at, kind: EventKind::Notice(Notice::RolledBackTo(start)) });
         }
         let (has_results, has_calls) = (turn.results().next().is_some(), turn.calls().next().is_some());

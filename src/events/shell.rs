@@ -10,9 +10,12 @@ use super::{
     pattern,
     tools::{self, Tool},
 };
-use crate::text::{clip, single_line};
+use crate::text::{clip, head, single_line};
 
-const MOST_COMMANDS: usize = 40;
+/// Of a script's later commands, only the files that they change are noted.
+const MAX_COMMANDS: usize = 40;
+/// Each changed path repeats its folder, so a script of many `cd`s must not grow that without limit.
+const MAX_FOLDER_CHARS: usize = 1000;
 const LONGEST_COMMAND: usize = 200;
 const SCRATCH: [&str; 2] = ["/tmp/", "/var/folders/"];
 const WRITES_TO: &str = "\u{1}";
@@ -44,12 +47,14 @@ pub(super) struct Script {
 }
 
 /// `folder` is where it runs, if the call says so.
-pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
+pub(super) fn read(script: &str, folder: Option<String>) -> Script {
+    let mut folder = folder.map(|folder| head(&folder, MAX_FOLDER_CHARS).to_owned());
     let bare = without_here_documents(script);
     let mut read = Script { shown: opening(&bare), ..Script::default() };
     let outer = folder.clone();
-    for Command { text, marked, ends_subshell, is_piped, reads_pipe } in
-        commands(&bare).into_iter().take(MOST_COMMANDS)
+    let mut has_patched = false;
+    for (nth, Command { text, marked, ends_subshell, is_piped, reads_pipe }) in
+        commands(&bare).into_iter().enumerate()
     {
         let all =
             shlex::split(&marked).unwrap_or_else(|| marked.split_whitespace().map(String::from).collect());
@@ -71,10 +76,13 @@ pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
         let action = match words[..] {
             [] => None,
             ["cd", to, ..] => {
-                folder = Some(inside(folder.as_deref(), to));
+                folder = Some(head(&inside(folder.as_deref(), to), MAX_FOLDER_CHARS).to_owned());
                 None
             }
-            ["apply_patch", ..] => Some(Action::Edit(patched_files(script))),
+            // The first one stands for all of the script's patches.
+            ["apply_patch", ..] => {
+                (!std::mem::replace(&mut has_patched, true)).then(|| Action::Edit(patched_files(script)))
+            }
             ["git", "commit" | "revert" | "cherry-pick", ..] => Some(Action::Commit),
             ["rm" | "mv" | "tee" | "touch", ..] | ["git", "rm" | "mv", ..] => {
                 written.extend(operands().skip(usize::from(words[0] == "git")));
@@ -99,6 +107,7 @@ pub(super) fn read(script: &str, mut folder: Option<String>) -> Script {
                 tool => Action::of(tool),
             }),
         };
+        let action = action.filter(|action| nth < MAX_COMMANDS || matches!(action, Action::Edit(_)));
         read.hides_exit |= is_piped && action > Some(Action::Run(None));
         read.actions.extend(action);
         let written =

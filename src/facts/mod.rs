@@ -3,14 +3,16 @@
 //! Stored tallies go on from where they stopped, so raise [`RULES`] with any change to what is read
 //! from a turn, here or in `events`.
 
+mod taken_back;
 mod tally;
 mod wording;
 
 use serde::{Deserialize, Serialize};
+pub use taken_back::TakenBack;
 pub use tally::Tally;
 use utoipa::ToSchema;
 
-pub const RULES: i64 = 4;
+pub const RULES: i64 = 5;
 
 /// Each list is in the order of the session, and keeps its newest 200.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ChangedFile, Check, Commit, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Request, Story,
-    wording,
+    TakenBack, wording,
 };
 use crate::{
     events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status},
@@ -25,7 +25,10 @@ const JOINT: &str = " && ";
 pub struct Tally {
     pub turns_read: usize,
     facts: Facts,
+    /// What the filters read. Unlike the lists in `facts`, these are never cut.
     error_count: usize,
+    changed_paths: BTreeSet<String>,
+    action_tools: BTreeSet<String>,
     reader: Reader,
     /// The turns that were rolled back, in order.
     undone: Vec<Range<usize>>,
@@ -73,16 +76,25 @@ impl Tally {
         restarts
     }
 
-    /// With the calls that have no result yet.
-    pub fn facts(&self) -> Facts {
+    /// The turns that the user has taken back.
+    pub fn taken_back(&self) -> TakenBack {
+        TakenBack(self.undone.clone())
+    }
+
+    /// A copy that also counts the calls that have no result yet.
+    fn with_unanswered(&self) -> Self {
         let mut now = self.clone();
         self.reader.unanswered().for_each(|event| now.note(event, false));
-        let mut facts = now.facts;
+        let wordless = |message_index| Ending { message_index, state: EndState::Open, text: String::new() };
+        now.facts.ending = now.facts.ending.or(self.turns_read.checked_sub(1).map(wordless));
+        now
+    }
+
+    pub fn facts(&self) -> Facts {
+        let mut facts = self.with_unanswered().facts;
         facts.files_changed.sort_by_key(|file| file.message_index);
         facts.checks.sort_by_key(|check| check.message_index);
         facts.actions.sort_by_key(|action| action.message_index);
-        let wordless = |message_index| Ending { message_index, state: EndState::Open, text: String::new() };
-        facts.ending = facts.ending.or(self.turns_read.checked_sub(1).map(wordless));
         facts
     }
 
@@ -107,18 +119,12 @@ impl Tally {
     }
 
     pub fn filterable(&self) -> Filterable {
-        let facts = self.facts();
+        let now = self.with_unanswered();
         Filterable {
-            ending: facts.ending.map(|ending| ending.state),
-            error_count: self.error_count,
-            files: facts.files_changed.into_iter().map(|file| file.path).collect(),
-            action_tools: facts
-                .actions
-                .into_iter()
-                .map(|action| action.tool)
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect(),
+            ending: now.facts.ending.map(|ending| ending.state),
+            error_count: now.error_count,
+            files: now.changed_paths.into_iter().collect(),
+            action_tools: now.action_tools.into_iter().collect(),
         }
     }
 
@@ -247,6 +253,7 @@ impl Tally {
             };
             self.facts.actions.retain(|told| !(call.is_running() && is_its_start(told)));
             keep(&mut self.facts.actions, deed);
+            self.action_tools.insert(call.tool.clone());
         }
     }
 
@@ -256,6 +263,7 @@ impl Tally {
             .iter()
             .filter_map(|action| if let Action::Edit(paths) = action { Some(paths) } else { None });
         for path in edits.flatten() {
+            self.changed_paths.insert(path.clone());
             self.facts.files_changed.retain(|file| file.path != *path);
             keep(&mut self.facts.files_changed, ChangedFile { message_index: call.turn, path: path.clone() });
         }

@@ -1,5 +1,6 @@
 //! Bringing files in: [`formats`] reads them into sessions, which go to a destination in batches.
 
+mod bookmark;
 pub mod formats;
 pub mod watch;
 
@@ -8,6 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use bookmark::{Bookmark, resume};
 use formats::{Batch, Ending, Found, Problem};
 use futures_util::{
     Stream, StreamExt,
@@ -48,6 +50,10 @@ pub struct Report {
     pub problem_count: usize,
     /// Ids that named another conversation already, each with the id used instead.
     pub renamed: Vec<(SessionId, SessionId)>,
+    /// Where the file's sessions are stored.
+    pub stored: Vec<SessionId>,
+    /// For a log that can be read on from where this import ended.
+    pub bookmark: Option<Bookmark>,
 }
 
 impl Report {
@@ -109,13 +115,25 @@ async fn look_ahead(
 /// Fails only if the destination does; what is wrong with the file is in the report.
 pub async fn file(
     path: &Path,
-    mut reading: impl Stream<Item = Found> + Unpin,
+    reading: impl Stream<Item = Found> + Unpin,
     destination: &impl Destination,
 ) -> Result<(Report, Ending)> {
-    let (origin, mut report, mut target) = (formats::origin_of(path), Report::default(), None);
+    send(path, reading, None, destination).await
+}
+
+/// With the answer to an `earlier` import's last part, the reading goes on in that session. It then
+/// ends as [`Ending::Unreadable`] if the session has changed since.
+async fn send(
+    path: &Path,
+    mut reading: impl Stream<Item = Found> + Unpin,
+    earlier: Option<Imported>,
+    destination: &impl Destination,
+) -> Result<(Report, Ending)> {
+    let (origin, mut report, mut resumes) = (formats::origin_of(path), Report::default(), earlier.is_some());
+    let mut target = earlier.map(|earlier| (earlier.session_id, Some(earlier.progress)));
     let mut export: Option<Restoring> = None;
     loop {
-        let batch = match reading.next().await {
+        let mut batch = match reading.next().await {
             Some(Found::Batch(batch)) => batch,
             Some(Found::Problem(problem)) => {
                 report.add(problem);
@@ -141,17 +159,32 @@ pub async fn file(
         if batch.start == 0 {
             target = Some((batch.id.clone(), None));
         }
-        let Some((id, after)) = target.take() else { continue };
+        let position = batch.position.take();
+        let Some((id, after)) = target.take() else {
+            report.bookmark =
+                position.filter(|_| report.withheld).map(|it| Bookmark::withheld(*it, batch.id));
+            continue;
+        };
         let (asked_for, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
-        match destination.store(&id, part_of(batch, origin.clone(), after)).await {
-            Ok(Some(Imported { session_id, .. })) if is_last => {
+        let resumes = std::mem::take(&mut resumes);
+        let part = LogPart { resumes: resumes.then_some(true), ..part_of(batch, origin.clone(), after) };
+        match destination.store(&id, part).await {
+            Ok(Some(imported)) if is_last => {
                 (report.sessions, report.turns) = (report.sessions + 1, report.turns + end);
-                if session_id != asked_for {
-                    report.renamed.push((asked_for, session_id));
+                if imported.session_id != asked_for {
+                    report.renamed.push((asked_for, imported.session_id.clone()));
                 }
+                report.stored.push(imported.session_id.clone());
+                report.bookmark = position.map(|position| Bookmark { position: *position, imported });
+            }
+            Err(outdated) if resumes && outdated.code == Code::Conflict => {
+                return Ok((report, Ending::Unreadable(std::io::Error::other(outdated))));
             }
             Ok(Some(so_far)) => target = Some((so_far.session_id, Some(so_far.progress))),
-            Ok(None) => report.withheld = true,
+            Ok(None) => {
+                report.withheld = true;
+                report.bookmark = position.map(|position| Bookmark::withheld(*position, id));
+            }
             Err(Error { code: Code::InvalidRequest | Code::Conflict, detail, .. }) => {
                 report.add(Problem { line: None, reason: format!("session {id}: {detail}") });
             }
@@ -166,6 +199,7 @@ fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
         origin,
         is_unnamed: Some(batch.is_unnamed),
         after,
+        resumes: None,
         has_more: Some(!batch.is_last),
         replace: None,
         skip_deleted: None,

@@ -81,7 +81,7 @@ impl Watcher {
                 continue;
             }
             tracing::debug!(?path, report.sessions, report.turns, "read a watched file");
-            self.store.remember_files(&self.owner, FileReader::Watcher, [(key, state)].into()).await?;
+            self.store.remember_files(&self.owner, FileReader::Watcher, [(key, state.into())].into()).await?;
         }
         Ok(failures)
     }

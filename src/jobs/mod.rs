@@ -15,14 +15,14 @@ use std::{
 };
 
 use hold::Holds;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use verdict::{Scope, Verdict};
 
 use crate::{
     engine::Options,
     error::{Error, Result},
-    model::{EngineName, Identity, Owner, Owners, TenantId},
+    model::{EngineName, Identity, ItemId, Owner, Owners, TenantId},
     search::Search,
     sessions::Sessions,
     store::{Job, JobEntry, JobKind, Lane, Store},
@@ -92,6 +92,14 @@ impl Worker {
         Ok(())
     }
 
+    /// Runs one item's job in `lane`, if it has one, and leaves the rest of the queue alone.
+    pub async fn run_item(self: &Arc<Self>, owner: &Owner, item: &ItemId, lane: Lane) -> Result<()> {
+        if let Some(job) = self.store.claim_item_job(owner, item, lane, LEASE).await? {
+            self.clone().attend(job, CancellationToken::new()).await;
+        }
+        Ok(())
+    }
+
     /// Why these owners' jobs in `lane` are waiting, if they are.
     pub fn pause_of(&self, lane: Lane, owners: &Owners) -> Option<Error> {
         let pauses = self.pauses.lock().expect("no panic under this lock");
@@ -144,14 +152,18 @@ impl Worker {
             // A session's recovery probe keeps its own pace.
             let only = paused.then_some(JobKind::Recovery);
             if let Some(job) = self.store.claim_job(&owner, lane, only, LEASE).await? {
-                tasks.spawn(self.clone().attend(job, place, stop.clone()));
+                let work = self.clone().attend(job, stop.clone());
+                tasks.spawn(async move {
+                    work.await;
+                    drop(place);
+                });
                 started = true;
             }
         }
         Ok(started)
     }
 
-    async fn attend(self: Arc<Self>, mut job: Job, _place: OwnedSemaphorePermit, stop: CancellationToken) {
+    async fn attend(self: Arc<Self>, mut job: Job, stop: CancellationToken) {
         let outcome = tokio::select! {
             outcome = self.run(&job) => Some(outcome),
             () = self.keep_lease(&job) => return,

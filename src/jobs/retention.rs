@@ -2,21 +2,26 @@
 
 use std::time::Duration;
 
-use crate::{model::Time, store::Store};
+use crate::{error::Result, model::Time, store::Store};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 pub async fn run(store: Store, retention: Option<Duration>) {
     let Some(retention) = retention else { return };
     loop {
-        match store.delete_items_older_than(Time::now().before(retention)).await {
-            Ok(0) => {}
-            Ok(sessions) => {
-                tracing::info!(sessions, "deleted what was past RECAP_RETENTION");
-                continue;
-            }
-            Err(error) => tracing::warn!(%error, "cannot delete what is past RECAP_RETENTION; trying again"),
+        if let Err(error) = delete_expired(&store, retention).await {
+            tracing::warn!(%error, "cannot delete what is past RECAP_RETENTION; trying again");
         }
-        tokio::time::sleep((retention / 4).min(LONGEST_PAUSE)).await;
+        tokio::time::sleep((retention / 4).min(MAX_PAUSE)).await;
+    }
+}
+
+pub async fn delete_expired(store: &Store, retention: Duration) -> Result<()> {
+    let limit = Time::now().before(retention);
+    loop {
+        match store.delete_items_older_than(limit).await? {
+            0 => return Ok(()),
+            sessions => tracing::info!(sessions, "deleted what was past RECAP_RETENTION"),
+        }
     }
 }

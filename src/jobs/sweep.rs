@@ -1,11 +1,13 @@
-//! Clearing this process's files of deleted sessions, whichever replica deleted them.
+//! Taking deleted text out of the data folder's files, whichever process or replica deleted it.
 
 use std::{
-    collections::{HashMap, HashSet},
-    path::{Path, PathBuf},
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
+
+use serde::{Deserialize, Serialize};
 
 use crate::{
     error::{Error, Result},
@@ -16,46 +18,74 @@ use crate::{
 
 const PAUSE: Duration = Duration::from_secs(5);
 /// Replicas' clocks differ, and a delete commits some time after it has read the clock.
-const MARGIN: Duration = Duration::from_secs(120);
+const CLOCK_MARGIN: Duration = Duration::from_secs(120);
 
-/// `mark` is a file that says up to when all is swept, so that a restart misses nothing.
-pub async fn run(store: Store, indexes: Arc<Indexes>, mark: PathBuf) {
-    let swept = tokio::fs::read_to_string(&mark).await.ok().and_then(|time| time.parse().ok());
-    let mut sweeper =
-        Sweeper { store, indexes, since: swept.unwrap_or(Time::from_millis(0)), done: HashMap::new() };
-    loop {
-        tokio::time::sleep(PAUSE).await;
-        if let Err(error) = sweeper.sweep(&mark).await {
-            tracing::warn!(%error, "deleted text is still on disk; trying again");
-        }
-    }
+#[derive(Clone)]
+pub struct Sweeper {
+    pub store: Store,
+    pub indexes: Arc<Indexes>,
+    /// Holds the [`Progress`], for the next process. If it is lost, all is swept once more.
+    pub progress_file: PathBuf,
 }
 
-struct Sweeper {
-    store: Store,
-    indexes: Arc<Indexes>,
-    since: Time,
-    /// The last erasure of each owner that has been dealt with.
-    done: HashMap<Owner, Time>,
+/// Which erasures have been swept. Times are Unix milliseconds.
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    /// All before this time.
+    before: i64,
+    /// The later ones: each owner's key, with the time of their last.
+    later: BTreeMap<String, i64>,
+}
+
+/// Erasures that are still to sweep.
+pub struct Backlog {
+    owners: Vec<Owner>,
+    progress_after: Progress,
 }
 
 impl Sweeper {
-    async fn sweep(&mut self, mark: &Path) -> Result<()> {
-        let next = Time::now().before(MARGIN);
-        let erasures = self.store.erasures_since(self.since).await?;
-        let new: Vec<_> = erasures.iter().filter(|(owner, at)| self.done.get(owner) != Some(at)).collect();
-        let mut outcome = if new.is_empty() { Ok(()) } else { self.store.empty_log().await };
+    pub async fn run(self) {
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            let swept = async {
+                match self.backlog().await? {
+                    Some(backlog) => self.sweep(backlog).await,
+                    None => Ok(()),
+                }
+            };
+            if let Err(error) = swept.await {
+                tracing::warn!(%error, "deleted text is still on disk; trying again");
+            }
+        }
+    }
+
+    /// `None` if there is nothing to sweep. It costs one small file and one indexed query.
+    pub async fn backlog(&self) -> Result<Option<Backlog>> {
+        let saved = tokio::fs::read(&self.progress_file).await.unwrap_or_default();
+        let progress: Progress = serde_json::from_slice(&saved).unwrap_or_default();
+        let mut progress_after =
+            Progress { before: Time::now().before(CLOCK_MARGIN).millis(), later: BTreeMap::new() };
+        let mut owners = Vec::new();
+        for (owner, erased_at) in self.store.erasures_since(Time::from_millis(progress.before)).await? {
+            progress_after.later.insert(owner.key().to_owned(), erased_at.millis());
+            if progress.later.get(owner.key()) != Some(&erased_at.millis()) {
+                owners.push(owner);
+            }
+        }
+        Ok((!owners.is_empty()).then_some(Backlog { owners, progress_after }))
+    }
+
+    /// The caller must hold the lock of the data folder's indexes.
+    pub async fn sweep(&self, Backlog { owners, progress_after }: Backlog) -> Result<()> {
+        let mut outcome = self.store.empty_log().await;
         let indexes: HashSet<_> =
-            new.iter().flat_map(|(owner, _)| [owner.into(), Owners::AllOf(owner.tenant().clone())]).collect();
+            owners.iter().flat_map(|owner| [owner.into(), Owners::AllOf(owner.tenant().clone())]).collect();
         for owners in &indexes {
             // One owner's trouble must not keep the others' text on disk.
             outcome = outcome.and(self.indexes.purge(owners).await);
         }
         outcome?;
-        if !erasures.is_empty() {
-            tokio::fs::write(mark, next.to_string()).await.map_err(Error::internal)?;
-        }
-        (self.since, self.done) = (next, erasures.into_iter().collect());
-        Ok(())
+        let progress = serde_json::to_vec(&progress_after).map_err(Error::internal)?;
+        tokio::fs::write(&self.progress_file, progress).await.map_err(Error::internal)
     }
 }

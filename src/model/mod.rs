@@ -19,3 +19,9 @@ pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};
 
 /// The metadata key of a session that another agent started. `parent_session_id` alone may also be a fork's.
 pub const SUBAGENT: &str = "subagent";
+/// The metadata key that names the session which this one is a subagent of, or continues.
+pub const PARENT_SESSION: &str = "parent_session_id";
+/// The metadata key that tells which file a session came from.
+pub const ORIGIN: &str = "origin";
+/// The metadata key of the path of the repository that a session ran in.
+pub const REPOSITORY: &str = "repository";

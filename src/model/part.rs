@@ -58,7 +58,7 @@ impl Part {
         text.get(self.1..self.2.min(text.len())).unwrap_or_default()
     }
 
-    pub(super) fn shown(&self, text: &str) -> Option<ShownPart> {
+    pub fn shown(&self, text: &str) -> Option<ShownPart> {
         let text = (self.1 <= text.len()).then(|| self.of(text).to_owned())?;
         Some(match self.0.clone() {
             PartKind::Text => ShownPart::Text { text },

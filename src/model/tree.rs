@@ -19,6 +19,11 @@ pub struct Label {
 }
 
 impl Label {
+    /// Whether its words went with the turns that they told of. The next summary replaces it.
+    pub fn is_erased(&self) -> bool {
+        self.title.is_empty() && self.summary.is_empty()
+    }
+
     /// All that it says, for matching.
     pub fn words(&self) -> String {
         format!("{}\n{}\n{}", self.title, self.summary, self.keywords.join(", "))

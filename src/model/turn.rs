@@ -164,6 +164,12 @@ impl Turn {
             .find_map(|part| if let PartKind::TakesBack(turns) = part.0 { Some(turns) } else { None })
     }
 
+    /// 0 takes nothing back.
+    pub fn set_takes_back(&mut self, user_turns: usize) {
+        self.parts.retain(|part| !matches!(part.0, PartKind::TakesBack(_)));
+        self.parts.extend((user_turns > 0).then(|| Part::new(PartKind::TakesBack(user_turns), 0..0)));
+    }
+
     pub fn has_more_than_marks(&self) -> bool {
         let has_id =
             |part: &Part| matches!(part.0, PartKind::Call(Some(_), _) | PartKind::Result(Some(_), _));
@@ -184,12 +190,7 @@ impl Turn {
         Some(self)
     }
 
-    pub fn redacted(self, redactor: &Redactor) -> Self {
-        self.redacted_with_former(redactor).0
-    }
-
-    /// With the fingerprint that it had in format 1, if that masked less of it.
-    pub fn redacted_with_former(mut self, redactor: &Redactor) -> (Self, Option<i64>) {
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
         let in_parts = self.parts.iter_mut().flat_map(|part| match &mut part.0 {
             PartKind::Call(id, name) => [id.as_mut(), Some(name)],
             PartKind::Result(id, _) => [id.as_mut(), None],
@@ -199,22 +200,17 @@ impl Turn {
             redactor.mask(name);
         }
         let secrets = redactor.secrets(&self.text);
-        let former = secrets.in_format_1().map(|fewer| self.fingerprint_with(&fewer.masked(&self.text)));
         if !secrets.is_empty() {
             part::follow(&mut self.parts, secrets.ranges(), MASK.len());
             self.text = secrets.masked(&self.text);
         }
-        (self, former)
+        self
     }
 
     /// Equal for equal turns. It is stored, so its recipe never changes.
     pub fn fingerprint(&self) -> i64 {
-        self.fingerprint_with(&self.text)
-    }
-
-    fn fingerprint_with(&self, text: &str) -> i64 {
         let header = (self.role, &self.name, &self.tools, self.timestamp.map(Time::millis));
-        Digest::default().json(&header).text(text).short()
+        Digest::default().json(&header).text(&self.text).short()
     }
 }
 

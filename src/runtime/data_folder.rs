@@ -10,24 +10,29 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 /// Between two tries for a lock.
 pub const PAUSE: Duration = Duration::from_millis(20);
+
+const SERVICE_FILE: &str = "service.json";
 
 pub struct DataFolder(pub PathBuf);
 
 /// Held until it is dropped.
 pub type Lock = File;
 
-pub enum Service {
-    Absent,
-    /// A release that does not say where has no address.
-    Running(Option<SocketAddr>),
+/// What a service says of itself in its data folder.
+#[derive(Serialize, Deserialize)]
+pub struct Service {
+    pub address: SocketAddr,
+    /// A digest that stands for its database.
+    pub database: String,
 }
 
 impl DataFolder {
-    /// For a service at `address`. It waits for a command that has the indexes open.
-    pub async fn claim(&self, address: SocketAddr) -> Result<Vec<Lock>> {
+    /// Takes the folder for a service. It waits for a command that has the indexes open.
+    pub async fn claim(&self, service: &Service) -> Result<Vec<Lock>> {
         let serving = {
             let _alone = self.opening().await?;
             let serving = self.try_lock("serve.lock")?.with_context(|| {
@@ -36,24 +41,27 @@ impl DataFolder {
                     self.0.display()
                 )
             })?;
-            std::fs::write(self.0.join("address"), address.to_string()).with_context(|| self.unusable())?;
+            std::fs::write(self.0.join(SERVICE_FILE), serde_json::to_vec(service)?)
+                .with_context(|| self.unusable())?;
             serving
         };
         Ok(vec![serving, self.lock("index.lock").await?])
     }
 
-    pub async fn service(&self) -> Result<Service> {
+    /// The service that holds the folder, if one does.
+    pub async fn service(&self) -> Result<Option<Service>> {
         if !self.0.join("serve.lock").exists() {
-            return Ok(Service::Absent);
+            return Ok(None);
         }
         // Or else this look could make a service fail to start, or see the address of the one before.
         let _alone = self.opening().await?;
         if self.try_lock("serve.lock")?.is_some() {
-            return Ok(Service::Absent);
+            return Ok(None);
         }
-        Ok(Service::Running(
-            std::fs::read_to_string(self.0.join("address")).ok().and_then(|it| it.parse().ok()),
-        ))
+        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(self.0.join(SERVICE_FILE))?)?);
+        read().map(Some).with_context(|| {
+            format!("the service that holds {} has left no address; restart it", self.0.display())
+        })
     }
 
     pub fn try_indexing(&self) -> Result<Option<Lock>> {
@@ -63,6 +71,11 @@ impl DataFolder {
     /// Two processes must not create or migrate a SQLite file at once.
     pub async fn opening(&self) -> Result<Lock> {
         self.lock("open.lock").await
+    }
+
+    /// Held by a hook while it stores a log, so that the next one finds its bookmark. Logs share sixteen locks.
+    pub async fn storing(&self, log_key: &str) -> Result<Lock> {
+        self.lock(&format!("hook-{log_key:.1}.lock")).await
     }
 
     async fn lock(&self, name: &str) -> Result<Lock> {

@@ -3,3 +3,4 @@
 pub mod cpu;
 pub mod data_folder;
 pub mod metrics;
+pub mod private;

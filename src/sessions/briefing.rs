@@ -1,11 +1,10 @@
-//! What an agent should know as it starts: recent sessions, or its own after a compaction.
+//! What an agent should know as it starts: what recent sessions did and left open.
 
 use super::Sessions;
 use crate::{
-    engine::Options,
     error::Result,
     facts::{EndState, Ending},
-    model::{EngineName, Identity, Owner, SUBAGENT, SessionId},
+    model::Owner,
     store::{ItemFilter, Listed, Page},
     text::{Tokens, clip, single_line},
 };
@@ -18,8 +17,9 @@ impl Sessions {
     pub async fn briefing(&self, owner: &Owner, filter: &ItemFilter, budget: Tokens) -> Result<String> {
         let page = Page { limit: (budget.0 / LEAST_PER_SESSION).clamp(50, 1000), cursor: None };
         let (mut text, mut used) = (String::new(), Tokens::ZERO);
-        let (sessions, _) = self.list(owner, filter, &page).await?;
-        for listed in sessions.into_iter().filter(|listed| !listed.item.metadata.contains_key(SUBAGENT)) {
+        let filter = ItemFilter { without_subagents: true, ..filter.clone() };
+        let (sessions, _) = self.list(owner, &filter, &page).await?;
+        for listed in sessions {
             for lines in self.lines_on(owner, listed).await? {
                 used += Tokens::of(&lines);
                 if used > budget {
@@ -43,22 +43,6 @@ impl Sessions {
             .iter()
             .map(|topic| format!("- {} ({})\n", single_line(&topic.title), topic.drill_node_id));
         Ok([heading].into_iter().chain(topics).collect())
-    }
-
-    /// The session's requests, rules, actions and files, as a compaction keeps them. It calls no model and stores nothing.
-    pub async fn reminder(&self, identity: Identity, session: &SessionId, budget: Tokens) -> Result<String> {
-        let item = self.entry(&identity.owner, session).await?.item;
-        let options = Options { engine: Some(EngineName::Extractive), ..Options::default() };
-        let summarizer = self.summarizing.engines.summarizer(identity, options)?;
-        let (mut summary, mut unread) = (String::new(), 0..item.turn_count);
-        loop {
-            let turns = self.items.store.abridged_turns(item.key, unread.clone()).await?;
-            if turns.is_empty() {
-                return Ok(summary);
-            }
-            unread.start += turns.len();
-            (summary, _) = summarizer.fold(&summary, turns.into(), &[], budget).await?;
-        }
     }
 }
 

@@ -5,6 +5,7 @@ mod facts;
 mod logs;
 mod overview;
 mod record;
+mod reminder;
 mod resummarize;
 mod roster;
 mod themes;
@@ -14,7 +15,7 @@ use std::{marker::PhantomData, ops::RangeInclusive};
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
 pub use overview::{Group, GroupBy};
-pub use record::Sequel;
+pub use record::{Continuation, RecordedResponse};
 pub use resummarize::Backlog;
 pub use roster::{Enrolled, Sieve};
 use serde::Serialize;
@@ -22,14 +23,15 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::{
+    align::Policy,
     config::{QuietTime, SHORT_QUIET},
     engine::{Grounding, Options},
-    error::{Code, Error, Result},
+    error::{Error, Result},
     facts::{EndState, Facts, Filterable},
     llm::Usage,
     model::{
-        EngineName, Identity, ItemId, NodeId, NodeNumber, NumberedTurn, Owner, Owners, Provenance, SessionId,
-        Time, UserId,
+        EngineName, Identity, ItemId, Node, NodeId, NodeNumber, NumberedTurn, Owner, Owners, Provenance,
+        SessionId, Time, UserId,
     },
     runtime::cpu,
     store::{
@@ -45,7 +47,8 @@ use crate::{
 
 pub struct SessionWrite {
     pub turns: Vec<Box<RawValue>>,
-    pub placement: Placement,
+    /// [`Policy::Append`] or [`Policy::Replace`].
+    pub policy: Policy,
     pub title: Option<String>,
     pub metadata: Option<Metadata>,
     /// The engine that summarizes the change in the background.
@@ -57,14 +60,6 @@ struct Masked {
     pub turns: Vec<NewTurn>,
     pub title: Option<String>,
     pub metadata: Option<Metadata>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Placement {
-    /// Instead of the turns from this index on.
-    Replace(usize),
-    /// At the end, which the caller may name so that a retry is harmless.
-    Append(Option<usize>),
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -172,22 +167,26 @@ impl Sessions {
     }
 
     pub async fn write(&self, owner: &Owner, session_id: SessionId, write: SessionWrite) -> Result<Written> {
-        let SessionWrite { turns, placement, title, metadata, engine } = write;
+        let SessionWrite { turns, policy, title, metadata, engine } = write;
         if turns.len() > MAX_TURNS {
             return Err(Error::invalid(format!("`turns`: a session holds at most {MAX_TURNS} turns")));
         }
         let turns = (size_of(&turns), move |redactor: &Redactor| read_turns(&turns, redactor));
         let Masked { turns, title, metadata } = self.masked(turns, title, metadata).await?;
-        let edit = self.change(owner, &session_id, engine, move |edit| {
+        let edit = self.change(owner, &session_id, Precondition::None, engine, move |edit| {
             Box::pin(async move {
-                let before = (edit.item.turn_count, edit.item.turns_version);
-                place(edit, placement, &turns).await?;
-                let has_lost_turns = edit.item.turn_count < before.0 || edit.item.turns_version != before.1;
-                if has_lost_turns && edit.item.metadata.contains_key(logs::ORIGIN) {
-                    edit.forget_imports();
+                edit.store_turns(&turns, policy).await?;
+                let old_title = title.and_then(|title| {
+                    std::mem::replace(&mut edit.item.title, Some(title).filter(|title| !title.is_empty()))
+                });
+                let old_metadata =
+                    metadata.map(|metadata| std::mem::replace(&mut edit.item.metadata, metadata));
+                let is_gone = |(key, value): (&String, &String)| edit.item.metadata.get(key) != Some(value);
+                if old_title.is_some() && old_title != edit.item.title
+                    || old_metadata.iter().flatten().any(is_gone)
+                {
+                    edit.note_erasure();
                 }
-                edit.item.title = title.or(edit.item.title.take()).filter(|title| !title.is_empty());
-                edit.item.metadata = metadata.unwrap_or(std::mem::take(&mut edit.item.metadata));
                 Ok(edit.item.turn_count)
             })
         });
@@ -220,6 +219,7 @@ impl Sessions {
         &self,
         owner: &Owner,
         id: &SessionId,
+        precondition: Precondition,
         engine: Option<EngineName>,
         work: F,
     ) -> Result<T>
@@ -228,7 +228,7 @@ impl Sessions {
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
         let (job, id) = (self.summary_job(self.summarizing.engines.choose(engine)?), id.item());
-        let edit = self.items.edit(owner, &id, Precondition::None, move |edit| {
+        let edit = self.items.edit(owner, &id, precondition, move |edit| {
             Box::pin(async move {
                 let before = (edit.item.turn_count, edit.item.turns_version, edit.item.intact_turns);
                 let value = work(edit).await?;
@@ -313,8 +313,9 @@ impl Sessions {
 
     async fn row_of(&self, Listed { item, .. }: Listed, facts: Facts) -> Result<SessionRow> {
         let mut nodes = self.items.store.nodes(item.key, 1).await?.into_iter();
-        let root = nodes.next().filter(|_| item.has_tree());
-        let spanned = nodes.filter(|_| item.has_tree()).filter_map(|node| Some((node.span?, node)));
+        let is_shown = |node: &Node| item.has_tree() && !node.label.is_erased();
+        let root = nodes.next().filter(is_shown);
+        let spanned = nodes.filter(is_shown).filter_map(|node| Some((node.span?, node)));
         let topics: Vec<_> = (spanned.enumerate())
             .map(|(topic_index, (span, node))| TopicRow {
                 topic_index,
@@ -345,28 +346,4 @@ impl Sessions {
             error: item.error,
         })
     }
-}
-
-async fn place(edit: &mut Edit<'_>, placement: Placement, turns: &[NewTurn]) -> Result<()> {
-    let count = edit.item.turn_count;
-    let start = match placement {
-        Placement::Replace(start) if start <= count => return edit.replace_from(start, turns).await,
-        Placement::Replace(gap) => gap,
-        Placement::Append(start) => start.unwrap_or(count),
-    };
-    let conflict = |detail| Err(Error::new(Code::Conflict, detail));
-    if start > count {
-        return conflict(format!(
-            "`start_index` {start} leaves a gap: the session has {count} turns, so send them from {count} on"
-        ));
-    }
-    let same = edit.already_stored(start, turns).await?;
-    if same < turns.len() && start + same < count {
-        return conflict(format!(
-            "`start_index`: turn {} is stored with other content; PUT replaces a session",
-            start + same
-        ));
-    }
-    edit.fill_in_parts(start, &turns[..same]).await?;
-    edit.append(&turns[same..]).await
 }

@@ -1,49 +1,78 @@
 //! Sessions that a compacted conversation keeps up to date.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 
 use super::{Masked, Sessions};
 use crate::{
     error::Result,
-    store::Metadata,
+    model::{Digest, SessionId},
+    store::{ConversationEnd, Metadata, Precondition},
     summarize::{Recording, read_turns, size_of},
     text::{Redactor, Tokens},
 };
 
 /// What is recorded beside the list.
 #[derive(Default)]
-pub struct Sequel {
+pub struct RecordedResponse {
     /// Added to the session's own.
     pub metadata: Option<Metadata>,
     /// The messages with which the model has answered the list.
     pub answer: Vec<Box<RawValue>>,
     /// The input and output tokens that its provider reported. They add up in the metadata.
     pub tokens: Option<[Tokens; 2]>,
+    pub continuation: Option<Continuation>,
+}
+
+/// How a conversation without an id goes on.
+pub struct Continuation {
+    /// The end of the session that the list was found to extend; `None` for a new session.
+    pub extends: Option<Digest>,
+    pub end: ConversationEnd,
+    /// Where the conversation goes if another replica has extended the session meanwhile.
+    pub spare_id: SessionId,
 }
 
 impl Sessions {
-    pub async fn record(
-        &self,
-        recording: Recording,
-        Sequel { metadata, answer, tokens }: Sequel,
-    ) -> Result<()> {
-        let (owner, id) = recording.session();
-        let session = self.items.item(owner, &id.item()).await?;
-        let unrecorded = recording.lacking_in(session.map(|session| session.key)).await?;
+    pub async fn record(&self, recording: Recording, response: RecordedResponse) -> Result<()> {
+        let RecordedResponse { metadata, answer, tokens, continuation } = response;
         let answer = (size_of(&answer), move |redactor: &Redactor| read_turns(&answer, redactor));
         let Masked { turns: answer, metadata, .. } = self.masked(answer, None, metadata).await?;
-        let edit = self.change(owner, id, None, move |edit| {
-            Box::pin(async move {
-                edit.item.metadata.extend(metadata.into_iter().flatten());
-                for (key, more) in
-                    ["input_tokens", "output_tokens"].into_iter().zip(tokens.into_iter().flatten())
-                {
-                    let sum = edit.item.metadata.entry(key.into()).or_default();
-                    *sum = (Tokens(sum.parse().unwrap_or(0)) + more).to_string();
-                }
-                unrecorded.append(edit, answer).await
-            })
-        });
-        edit.await
+        let (owner, id) = recording.session();
+        let mut targets = vec![(id.clone(), continuation.as_ref().and_then(|going_on| going_on.extends))];
+        targets.extend(continuation.as_ref().map(|going_on| (going_on.spare_id.clone(), None)));
+        let end = Arc::new(continuation.map(|going_on| going_on.end));
+        for (id, extends) in targets {
+            let session = self.items.item(owner, &id.item()).await?;
+            let unrecorded = recording.lacking_in(session.map(|session| session.key), answer.clone()).await?;
+            let (metadata, end) = (metadata.clone(), end.clone());
+            let guard = Precondition::NotDeleted(recording.guard.clone());
+            let edit = self.change(owner, &id, guard, None, move |edit| {
+                Box::pin(async move {
+                    if let Some(history) = extends
+                        && !edit.conversation_ends_with(history).await?
+                    {
+                        edit.discard_if_empty();
+                        return Ok(false);
+                    }
+                    edit.item.metadata.extend(metadata.into_iter().flatten());
+                    add_tokens(&mut edit.item.metadata, tokens);
+                    end.iter().for_each(|end| edit.set_conversation_end(end));
+                    unrecorded.store(edit).await.map(|()| true)
+                })
+            });
+            if edit.await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn add_tokens(metadata: &mut Metadata, tokens: Option<[Tokens; 2]>) {
+    for (key, more) in ["input_tokens", "output_tokens"].into_iter().zip(tokens.into_iter().flatten()) {
+        let sum = metadata.entry(key.into()).or_default();
+        *sum = (Tokens(sum.parse().unwrap_or(0)) + more).to_string();
     }
 }

@@ -74,26 +74,19 @@ impl Edit<'_> {
         });
     }
 
-    /// The same `payload` under each of `digests`.
     pub async fn save_checkpoints(
         &mut self,
         kind: &str,
-        digests: &[Digest],
-        payload: &(impl Serialize + Sync),
+        payloads: &[(Digest, impl Serialize + Sync)],
     ) -> Result<()> {
-        for digests in digests.chunks(32) {
+        for payloads in payloads.chunks(32) {
             self.pipeline.flush().await?;
-            digests.iter().for_each(|digest| self.save_checkpoint(kind, *digest, payload));
+            payloads.iter().for_each(|(digest, payload)| self.save_checkpoint(kind, *digest, payload));
         }
         Ok(())
     }
 
-    pub(super) fn remove_checkpoints(&mut self, kind: &str) {
-        let delete = Statement::new("DELETE FROM checkpoints WHERE item_key = $1 AND kind = $2");
-        self.pipeline.add(delete.bind(self.item.key.0).bind(kind));
-    }
-
-    fn put_checkpoint(&mut self, Checkpoint { kind, digest, payload }: Checkpoint) {
+    pub(super) fn put_checkpoint(&mut self, Checkpoint { kind, digest, payload }: Checkpoint) {
         let upsert = Statement::new(
             "INSERT INTO checkpoints (item_key, kind, digest, payload) VALUES ($1, $2, $3, $4) \
              ON CONFLICT (item_key, kind, digest) DO UPDATE SET payload = excluded.payload",

@@ -3,22 +3,47 @@
 //! `secure_delete` zeroes a deleted row, but not the copies that SQLite leaves in the unused middle
 //! of a page when it rearranges one. So that space is zeroed whenever a page goes to the file, and
 //! a delete need not rewrite anything else. See <https://sqlite.org/fileformat.html#b_tree_pages>.
+//!
+//! This is a SQLite VFS. It knows a page with rows by its first byte, which is safe only up to
+//! [`MAX_PAGES`]. So it is not the default VFS, and only [`connect`] names it, which also sets that limit.
 
 use std::{
-    ffi::{c_char, c_int, c_void},
+    ffi::{CStr, c_char, c_int, c_void},
     ops::Range,
     ptr,
+    sync::Once,
 };
 
 use libsqlite3_sys::{
     SQLITE_OK, SQLITE_OPEN_MAIN_DB, sqlite3_file, sqlite3_io_methods, sqlite3_vfs, sqlite3_vfs_find,
     sqlite3_vfs_register,
 };
+use sqlx::{
+    AnyPool, AssertSqlSafe, Executor,
+    any::{AnyConnectOptions, AnyPoolOptions},
+};
 
+const VFS_NAME: &CStr = c"recap";
 /// The first byte of a page with rows.
 const TABLE_LEAF: u8 = 13;
 /// Overflow and free pages begin with a page's number. Up to here, none can pass for a leaf.
-pub(super) const MOST_PAGES: u32 = u32::from_be_bytes([TABLE_LEAF, 0, 0, 0]) - 1;
+const MAX_PAGES: u32 = u32::from_be_bytes([TABLE_LEAF, 0, 0, 0]) - 1;
+
+/// Opens a pool whose connections clean the pages that they write. Each first runs `pragmas`.
+pub(super) async fn connect(
+    pool: AnyPoolOptions,
+    mut options: AnyConnectOptions,
+    pragmas: &'static str,
+) -> sqlx::Result<AnyPool> {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(register);
+    options.database_url.query_pairs_mut().append_pair("vfs", &VFS_NAME.to_string_lossy());
+    let pool = pool.after_connect(move |connection, _| {
+        let pragmas = format!("{pragmas}; PRAGMA max_page_count = {MAX_PAGES}");
+        Box::pin(async move { connection.execute(AssertSqlSafe(pragmas)).await.map(drop) })
+    });
+    pool.connect_with(options).await
+}
 
 /// The space between a leaf's list of rows and the rows themselves.
 fn unused_middle(page: &[u8]) -> Option<Range<usize>> {
@@ -34,15 +59,14 @@ struct Wrapped<T> {
     system: *const T,
 }
 
-/// Makes it apply to every database that is opened from now on. Call it once.
-pub(super) fn install() {
+fn register() {
     // SAFETY: the default VFS lives as long as the process, and so does the leaked copy.
     unsafe {
         let system = sqlite3_vfs_find(ptr::null());
         let size = methods_offset(&*system) + size_of::<Wrapped<sqlite3_io_methods>>();
         let ours =
-            sqlite3_vfs { zName: c"recap".as_ptr(), szOsFile: size as c_int, xOpen: Some(open), ..*system };
-        sqlite3_vfs_register(Box::into_raw(Box::new(Wrapped { ours, system })).cast(), 1);
+            sqlite3_vfs { zName: VFS_NAME.as_ptr(), szOsFile: size as c_int, xOpen: Some(open), ..*system };
+        sqlite3_vfs_register(Box::into_raw(Box::new(Wrapped { ours, system })).cast(), 0);
     }
 }
 
@@ -58,7 +82,7 @@ unsafe extern "C" fn open(
     flags: c_int,
     granted: *mut c_int,
 ) -> c_int {
-    // SAFETY: `vfs` is the one from `install`, and `file` has the size that it asked for.
+    // SAFETY: `vfs` is the one from `register`, and `file` has the size that it asked for.
     unsafe {
         let system = (*vfs.cast::<Wrapped<sqlite3_vfs>>()).system;
         let status =
@@ -84,5 +108,24 @@ unsafe extern "C" fn write(file: *mut sqlite3_file, bytes: *const c_void, length
         }
         let system = (*(*file).pMethods.cast::<Wrapped<sqlite3_io_methods>>()).system;
         (*system).xWrite.expect("a file can be written")(file, page.as_ptr().cast(), length, at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_connections_that_have_the_page_limit_use_it() {
+        sqlx::any::install_default_drivers();
+        let folder = tempfile::TempDir::new().unwrap();
+        let url = format!("sqlite://{}/test.db?mode=rwc", folder.path().display());
+        let pool =
+            connect(AnyPoolOptions::new(), url.parse().unwrap(), "PRAGMA secure_delete = ON").await.unwrap();
+        let limit: i64 = sqlx::query_scalar("PRAGMA max_page_count").fetch_one(&pool).await.unwrap();
+        assert_eq!(limit, i64::from(MAX_PAGES));
+        // SAFETY: there is always a default VFS, and its name lives as long as the process.
+        let default = unsafe { CStr::from_ptr((*sqlite3_vfs_find(ptr::null())).zName) };
+        assert_ne!(default, VFS_NAME);
     }
 }

@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use secrecy::ExposeSecret;
 use sqlx::{
-    AnyPool, AssertSqlSafe, ConnectOptions,
+    AnyPool, ConnectOptions,
     any::{AnyConnectOptions, AnyPoolOptions},
     migrate::{MigrateError, Migrator},
     sqlite::SqliteConnectOptions,
@@ -17,7 +17,10 @@ use sqlx::{
 use tokio::sync::broadcast;
 
 use super::{Namespaces, Store, clean_pages, writer::Writer};
-use crate::{config::StoreSettings, runtime::data_folder::DataFolder};
+use crate::{
+    config::StoreSettings,
+    runtime::{data_folder::DataFolder, private},
+};
 
 static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
@@ -48,6 +51,7 @@ impl Store {
                     Some(_) => None,
                 };
                 let for_writes = sqlite_pool(options.clone(), pool_options(1)).await?;
+                restrict_files(&for_writes).await?;
                 migrate(&SQLITE, &for_writes).await?;
                 (sqlite_pool(options, pool_options(8)).await?, Writer::queued(for_writes)?)
             }
@@ -83,7 +87,6 @@ fn configure_sqlite() {
         unsafe {
             libsqlite3_sys::sqlite3_config(libsqlite3_sys::SQLITE_CONFIG_STMTJRNL_SPILL, SAVEPOINT_BYTES)
         };
-        clean_pages::install();
     });
 }
 
@@ -92,11 +95,23 @@ fn pool_options(size: u32) -> AnyPoolOptions {
 }
 
 async fn sqlite_pool(options: AnyConnectOptions, pool: AnyPoolOptions) -> anyhow::Result<AnyPool> {
-    let pool = pool.test_before_acquire(false).after_connect(|connection, _| {
-        let pragmas = format!("{SQLITE_PRAGMAS}; PRAGMA max_page_count = {}", clean_pages::MOST_PAGES);
-        Box::pin(async move { sqlx::Executor::execute(connection, AssertSqlSafe(pragmas)).await.map(drop) })
-    });
-    pool.connect_with(options).await.context("cannot open the SQLite database")
+    ensure!(
+        options.database_url.query_pairs().all(|(name, _)| name != "vfs"),
+        "RECAP_DATABASE_URL must not name a `vfs`: recap needs its own, to take deleted text off the disk"
+    );
+    let pool = clean_pages::connect(pool.test_before_acquire(false), options, SQLITE_PRAGMAS);
+    pool.await.context("cannot open the SQLite database")
+}
+
+/// Makes the database's files their owner's only. SQLite gives those that it adds later the database's mode.
+async fn restrict_files(pool: &AnyPool) -> anyhow::Result<()> {
+    // SQLite has resolved the URL and any symbolic link. A database in memory has no name.
+    let query = sqlx::query_scalar("SELECT file FROM pragma_database_list WHERE name = 'main'");
+    let file: String = query.fetch_one(pool).await.context("cannot open the SQLite database")?;
+    for suffix in ["", "-wal", "-shm"].into_iter().filter(|_| !file.is_empty()) {
+        private::restrict(format!("{file}{suffix}").as_ref());
+    }
+    Ok(())
 }
 
 async fn migrate(migrator: &Migrator, pool: &AnyPool) -> anyhow::Result<()> {

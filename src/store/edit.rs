@@ -5,7 +5,7 @@ use serde::Serialize;
 use sqlx::{AnyConnection, Row};
 
 use super::{
-    Item, ItemKey, Metadata, Store, Written, changes, erase, items,
+    DeleteGuard, Item, ItemKey, Metadata, Store, Written, changes, items,
     pipeline::{Pipeline, Statement},
     sql::{int, to_json},
 };
@@ -15,12 +15,13 @@ use crate::{
 };
 
 /// What the caller saw earlier. If it no longer holds, a delete has come between and must not be undone.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Precondition {
+    /// For a write that takes no time, or that may bring a deleted session back.
     None,
+    /// This very item is still there.
     Item(ItemKey),
-    /// How often the item's session has been deleted.
-    Deletions(i64),
+    NotDeleted(DeleteGuard),
 }
 
 /// An item under its owner's lock. Changes to `item` are saved when the edit ends.
@@ -31,9 +32,22 @@ pub struct Edit<'c> {
     pub(super) revision: i64,
     /// See the `changes` table.
     pub(super) turns_from: Option<usize>,
+    /// Whether a change counts as a caller's, so that the retention time starts anew.
+    pub(super) is_write: bool,
+    /// Whether a new item stays even without turns.
+    keeps_empty: bool,
 }
 
-impl Edit<'_> {
+impl<'c> Edit<'c> {
+    pub(super) fn new(item: Item, pipeline: Pipeline<'c>, owner: Owner, revision: i64) -> Self {
+        Self { item, pipeline, owner, revision, turns_from: None, is_write: true, keeps_empty: true }
+    }
+
+    /// The item is not created unless it gets turns.
+    pub fn discard_if_empty(&mut self) {
+        self.keeps_empty = false;
+    }
+
     pub fn set_state(&mut self, state: &impl Serialize) {
         self.item.state = Some(to_json(state));
     }
@@ -44,7 +58,8 @@ impl Edit<'_> {
             "UPDATE summary_items SET title = $2, metadata = $3, turn_count = $4, text_bytes = $5, \
              started_at = $6, ended_at = $7, dated = $8, turns_version = $9, tree_version = $10, \
              summarized_turns = $11, intact_turns = $12, next_node = $13, error = $14, state = $15, \
-             vectors_version = $16, written_at = COALESCE($17, written_at) \
+             vectors_version = $16, written_at = COALESCE($17, written_at), parent_session_id = $18, \
+             repository = $19 \
              WHERE item_key = $1",
         )
         .bind(item.key.0)
@@ -63,7 +78,9 @@ impl Edit<'_> {
         .bind(item.error.as_ref().map(to_json))
         .bind(item.state.as_deref())
         .bind(item.vectors_version)
-        .bind(is_written.then(|| Time::now().millis()));
+        .bind(is_written.then(|| Time::now().millis()))
+        .bind(item.parent().map(|parent| parent.to_string()))
+        .bind(items::repository_column(&item.metadata));
         self.pipeline.add(update);
         changes::record(&mut self.pipeline, &self.owner, self.revision, item.key, self.turns_from);
     }
@@ -90,17 +107,17 @@ impl Store {
                 let owner = for_write;
                 pipeline.add(changes::raise(&owner));
                 pipeline.add(Statement::new(items::BY_ID).bind(owner.key()).bind(id.as_str()));
-                if let Precondition::Deletions(_) = precondition {
-                    pipeline.add(erase::deletions(&owner, &id.session()));
+                if let Precondition::NotDeleted(guard) = &precondition {
+                    pipeline.add(guard.check());
                 }
                 let mut rows = pipeline.flush().await?;
-                let last = rows.pop_if(|_| matches!(precondition, Precondition::Deletions(_)));
+                let deletes = rows.pop_if(|_| matches!(precondition, Precondition::NotDeleted(_)));
                 let (revision, before) = (rows[0].try_get(0)?, rows.get(1).map(Item::from_row).transpose()?);
                 let holds = match precondition {
                     Precondition::None => true,
                     Precondition::Item(seen) => before.as_ref().is_some_and(|item| item.key == seen),
-                    Precondition::Deletions(seen) => {
-                        last.map(|row| row.try_get(0)).transpose()? == Some(seen)
+                    Precondition::NotDeleted(_) => {
+                        deletes.map(|row| row.try_get(0)).transpose()? == Some(0_i64)
                     }
                 };
                 if !holds {
@@ -117,15 +134,23 @@ impl Store {
                     None => create(pipeline.connection().await?, &owner, &namespace, &id).await?,
                 };
                 let bytes_before = item.text_bytes;
-                let mut edit = Edit { item, pipeline, owner, revision, turns_from: None };
+                let mut edit = Edit::new(item, pipeline, owner, revision);
                 let value = work(&mut edit).await?;
-                if embeds && edit.item.tree_version == revision {
+                let is_whole = edit.item.intact_turns == edit.item.summarized_turns;
+                if embeds && edit.item.tree_version == revision && is_whole {
                     edit.queue_embedding();
                 }
-                if before.as_ref() == Some(&edit.item) && edit.turns_from.is_none() {
+                if before.is_none() && !edit.keeps_empty && edit.item.turn_count == 0 {
+                    edit.pipeline.add(
+                        Statement::new("DELETE FROM summary_items WHERE item_key = $1").bind(edit.item.key.0),
+                    );
+                    edit.pipeline.add(changes::lower(&edit.owner));
+                } else if before.as_ref() == Some(&edit.item) && edit.turns_from.is_none() {
                     edit.pipeline.add(changes::lower(&edit.owner));
                 } else {
-                    edit.save(before.is_none_or(|before| content(&before) != content(&edit.item)));
+                    edit.save(
+                        before.is_none_or(|before| edit.is_write && content(&before) != content(&edit.item)),
+                    );
                 }
                 Ok((value, edit.item.text_bytes.saturating_sub(bytes_before)))
             })

@@ -12,10 +12,19 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    model::{ItemId, NodeId, NodeNumber, Owner, Owners, Period, Provenance, Time},
+    model::{
+        ItemId, NodeId, NodeNumber, Owner, Owners, PARENT_SESSION, Period, Provenance, REPOSITORY, SUBAGENT,
+        SessionId, Time,
+    },
+    text::head,
 };
 
 pub type Metadata = BTreeMap<String, String>;
+
+/// The session that one with this `metadata` is a subagent of.
+pub fn parent_in(metadata: &Metadata) -> Option<SessionId> {
+    metadata.get(SUBAGENT).and(metadata.get(PARENT_SESSION)).map(|parent| SessionId::likeness_of(parent))
+}
 
 /// Never used twice, even after a delete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,6 +83,17 @@ impl Item {
         }
     }
 
+    /// Widens its period to that of some of its turns.
+    pub fn cover(&mut self, period: Period) {
+        let whole = Period::around([period].into_iter().chain(self.dated.then_some(self.period)));
+        (self.period, self.dated) = (whole.unwrap_or(period), true);
+    }
+
+    /// The session that this one is a subagent of.
+    pub fn parent(&self) -> Option<SessionId> {
+        parent_in(&self.metadata)
+    }
+
     pub fn node_id(&self, number: NodeNumber) -> NodeId {
         NodeId::new(&self.namespace, &self.id, number)
     }
@@ -125,8 +145,8 @@ pub struct Listed {
     pub tldr: Option<String>,
 }
 
-pub(super) const LISTED: &str = "SELECT i.*, COALESCE(i.title, n.title) AS shown_title, n.summary AS tldr \
-    FROM summary_items i LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0";
+pub(super) const LISTED: &str = "SELECT i.*, COALESCE(i.title, NULLIF(n.title, '')) AS shown_title, \
+    NULLIF(n.summary, '') AS tldr FROM summary_items i LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0";
 
 impl Listed {
     /// In a list, for its cursor.
@@ -149,11 +169,13 @@ pub struct ItemFilter {
     pub since: Option<Time>,
     pub until: Option<Time>,
     pub metadata: Metadata,
+    pub without_subagents: bool,
 }
 
 impl ItemFilter {
     pub fn passes(&self, item: &Item) -> bool {
         self.overlaps(item.period)
+            && !(self.without_subagents && item.metadata.contains_key(SUBAGENT))
             && self.metadata.iter().all(|(key, value)| item.metadata.get(key) == Some(value))
     }
 
@@ -161,6 +183,24 @@ impl ItemFilter {
         self.since.is_none_or(|since| period.end >= since)
             && self.until.is_none_or(|until| period.start <= until)
     }
+}
+
+/// The value of the column `repository`. PostgreSQL indexes no long text and stores no NUL, so it may
+/// stand for several paths.
+pub(super) fn repository_column(metadata: &Metadata) -> Option<String> {
+    const MAX_CHARS: usize = 500;
+    metadata.get(REPOSITORY).map(|path| head(path, MAX_CHARS).replace('\0', "\u{fffd}"))
+}
+
+/// One batch of a list. `$8` is the repository, if the filter has one.
+fn list_query(filter: &ItemFilter) -> String {
+    let repository = if filter.metadata.contains_key(REPOSITORY) { "AND i.repository = $8" } else { "" };
+    let subagents = if filter.without_subagents { "AND i.parent_session_id IS NULL" } else { "" };
+    format!(
+        "{LISTED} WHERE i.owner = $1 AND i.namespace = $2 {repository} {subagents} \
+         AND (i.ended_at, i.item_key) < ($3, $4) AND i.ended_at >= $5 AND i.started_at <= $6 \
+         ORDER BY i.ended_at DESC, i.item_key DESC LIMIT $7"
+    )
 }
 
 pub(super) const BY_ID: &str = "SELECT * FROM summary_items WHERE owner = $1 AND item_id = $2";
@@ -199,23 +239,22 @@ impl Store {
         page: &Page,
     ) -> Result<(Vec<Listed>, Option<String>)> {
         let mut before = page.position()?.unwrap_or([i64::MAX; 2]);
-        // Metadata is matched here, since the two databases share no JSON syntax.
-        let batch = if filter.metadata.is_empty() { page.rows_to_read() } else { 2000 };
+        // Other metadata than the repository is matched here, since the two databases share no JSON syntax.
+        let is_all_in_sql = filter.metadata.keys().all(|key| key == REPOSITORY);
+        let batch = if is_all_in_sql { page.rows_to_read() } else { 2000 };
         let mut found = Vec::new();
         while found.len() < page.rows_to_read() {
-            let rows = composed(format!(
-                "{LISTED} WHERE i.owner = $1 AND i.namespace = $2 AND (i.ended_at, i.item_key) < ($3, $4) \
-                 AND i.ended_at >= $5 AND i.started_at <= $6 ORDER BY i.ended_at DESC, i.item_key DESC LIMIT $7"
-            ))
-            .bind(owner.key())
-            .bind(namespace)
-            .bind(before[0])
-            .bind(before[1])
-            .bind(filter.since.map_or(i64::MIN, Time::millis))
-            .bind(filter.until.map_or(i64::MAX, Time::millis))
-            .bind(int(batch))
-            .fetch_all(&self.pool)
-            .await?;
+            let query = composed(list_query(filter))
+                .bind(owner.key())
+                .bind(namespace)
+                .bind(before[0])
+                .bind(before[1])
+                .bind(filter.since.map_or(i64::MIN, Time::millis))
+                .bind(filter.until.map_or(i64::MAX, Time::millis))
+                .bind(int(batch));
+            let query =
+                repository_column(&filter.metadata).into_iter().fold(query, |query, path| query.bind(path));
+            let rows = query.fetch_all(&self.pool).await?;
             for row in &rows {
                 let listed = Listed::from_row(row)?;
                 before = listed.position();
@@ -252,6 +291,24 @@ impl Store {
         query.fetch_all(&self.pool).await?.iter().map(Item::from_row).collect()
     }
 
+    /// Some items of `owner` or of everyone, in the order of their keys from `first` on.
+    pub(super) async fn items_from(&self, owner: Option<&Owner>, first: i64) -> Result<Vec<(Owner, Item)>> {
+        let query = sqlx::query(
+            "SELECT i.*, o.tenant, o.user_id FROM summary_items i CROSS JOIN owners o \
+             WHERE o.owner = i.owner AND i.item_key >= $1 AND $2 IN ('', i.owner) ORDER BY i.item_key LIMIT 256",
+        );
+        let read =
+            |row: &AnyRow| Ok((Owner::new(row.word("tenant")?, row.word("user_id")?), Item::from_row(row)?));
+        query
+            .bind(first)
+            .bind(owner.map_or("", Owner::key))
+            .fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(read)
+            .collect()
+    }
+
     /// How many items a namespace has, and how many turns they have.
     pub async fn totals(&self, owners: &Owners, namespace: &str) -> Result<(usize, usize)> {
         let (among, whose) = among(owners);
@@ -266,4 +323,27 @@ impl Store {
 
 pub fn no_such_item(id: &ItemId) -> Error {
     Error::not_found(format!("this owner has no session `{id}`; GET /sessions lists them"))
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::{AssertSqlSafe, Connection, Row, SqliteConnection};
+
+    use super::{ItemFilter, REPOSITORY, list_query};
+
+    #[tokio::test]
+    async fn a_repositorys_newest_sessions_are_read_in_order_from_its_index() {
+        let mut database = SqliteConnection::connect("sqlite::memory:").await.unwrap();
+        sqlx::migrate!("migrations/sqlite").run(&mut database).await.unwrap();
+        let metadata = [(REPOSITORY.into(), "/srv/shop".into())].into();
+        let query = list_query(&ItemFilter { metadata, without_subagents: true, ..ItemFilter::default() });
+        let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {query}")));
+        let steps = (0..8).fold(explain, |query, _| query.bind(1)).fetch_all(&mut database).await.unwrap();
+        let plan = steps.iter().map(|step| step.get("detail")).collect::<Vec<String>>().join("\n");
+        assert!(
+            plan.contains("summary_items_by_repository (owner=? AND namespace=? AND repository=?"),
+            "{plan}"
+        );
+        assert!(!plan.contains("SCAN") && !plan.contains("TEMP B-TREE"), "{plan}");
+    }
 }

@@ -20,6 +20,9 @@ use crate::{
 
 /// A session that never falls quiet is still summarized this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(2 * 3600);
+/// The columns that make a [`Job`].
+const CLAIMED: &str = "id, kind, attempts, generation, \
+    (SELECT item_id FROM summary_items i WHERE i.item_key = jobs.item_key) AS item_id";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -169,11 +172,40 @@ impl Store {
             "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 WHERE state <> 'failed' AND due_at <= $3 AND id = \
              (SELECT id FROM jobs WHERE state <> 'failed' AND owner = $1 AND lane = $2 AND due_at <= $3 \
               AND kind = COALESCE($6, kind) ORDER BY due_at {order} LIMIT 1) \
-             RETURNING id, kind, attempts, generation, \
-             (SELECT item_id FROM summary_items i WHERE i.item_key = jobs.item_key) AS item_id",
+             RETURNING {CLAIMED}",
         ));
         let claim = claim.bind(owner.key().to_owned()).bind(to_word(lane)).bind(now.millis());
         let claim = claim.bind(lease).bind(now.after(lease_time).millis()).bind(only.map(to_word));
+        self.claim(claim, owner, lane, lease).await
+    }
+
+    /// Claims a job of this one item, without waiting for its quiet time.
+    pub async fn claim_item_job(
+        &self,
+        owner: &Owner,
+        item: &ItemId,
+        lane: Lane,
+        lease_time: Duration,
+    ) -> Result<Option<Job>> {
+        let (lease, now) = (fastrand::i64(..), Time::now());
+        let kind = if lane == Lane::Embedder { JobKind::Embedding } else { JobKind::Summary };
+        let claim = composed(format!(
+            "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 \
+             WHERE item_key = (SELECT item_key FROM summary_items WHERE owner = $1 AND item_id = $7) AND kind = $6 \
+             AND lane = $2 AND (state = 'queued' OR state = 'running' AND due_at <= $3) RETURNING {CLAIMED}",
+        ));
+        let claim = claim.bind(owner.key().to_owned()).bind(to_word(lane)).bind(now.millis()).bind(lease);
+        let claim = claim.bind(now.after(lease_time).millis()).bind(to_word(kind)).bind(item.to_string());
+        self.claim(claim, owner.clone(), lane, lease).await
+    }
+
+    async fn claim(
+        &self,
+        claim: Query<'static>,
+        owner: Owner,
+        lane: Lane,
+        lease: i64,
+    ) -> Result<Option<Job>> {
         let row = self.writer.write(|mut pipeline| {
             Box::pin(async move { Ok(claim.fetch_optional(pipeline.connection().await?).await?) })
         });

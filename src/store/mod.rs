@@ -5,11 +5,13 @@
 //! never waits for a model.
 
 mod abridged;
+mod aliases;
 mod archive;
 mod changes;
 mod checkpoints;
 mod clean_pages;
 mod connect;
+mod conversation_ends;
 mod edit;
 mod erase;
 mod facts;
@@ -18,13 +20,17 @@ mod items;
 mod job_lists;
 mod jobs;
 mod keys;
+mod masking;
 mod namespaces;
 mod nodes;
 mod notes;
 mod pipeline;
+mod planning;
 mod readiness;
 mod sql;
+mod tombstones;
 mod turns;
+pub mod upgrade;
 mod usage;
 mod vectors;
 mod watched;
@@ -32,23 +38,26 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use aliases::Aliases;
 pub use archive::Checkpoint;
 pub use changes::{ChangedItem, Mark, Snapshot, Standing};
+pub use conversation_ends::{ConversationEnd, StoredEnd};
 pub use edit::{Edit, Precondition};
-pub use erase::Undertaking;
-pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item};
+pub use items::{Item, ItemFilter, ItemKey, Listed, Metadata, Status, no_such_item, parent_in};
 pub use job_lists::{JobEntry, TitledJob};
 pub use jobs::{Job, JobKind, JobOrder, JobState, Lane};
 pub use keys::{Grant, KeyEntry, SignIn};
+pub use masking::{Masker, Redacted};
 pub use namespaces::Namespaces;
 pub use nodes::{Heading, LONGEST_SHOWN};
 pub use sql::Page;
 use sqlx::AnyPool;
 use tokio::sync::broadcast;
-pub use turns::{Fingerprint, MAX_TURNS, NewTurn, RECORDED};
+pub use tombstones::DeleteGuard;
+pub use turns::{MAX_TURNS, NewTurn};
 pub use usage::{AuditEntry, DayUsage};
 pub use vectors::{NodeVectors, Unembedded};
-pub use watched::{FileReader, FileState};
+pub use watched::{FileReader, FileState, KnownFile};
 
 use crate::{error::Result, model::Owner};
 
@@ -61,7 +70,7 @@ pub struct Store {
     writer: Arc<writer::Writer>,
     readiness: Arc<readiness::Readiness>,
     written: broadcast::Sender<Written>,
-    under_way: erase::UnderWay,
+    under_way: tombstones::UnderWay,
 }
 
 #[derive(Clone)]

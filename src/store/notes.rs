@@ -39,9 +39,4 @@ impl Edit<'_> {
         }
         Ok(())
     }
-
-    /// They may tell of turns that were removed.
-    pub(super) fn remove_agent_notes(&mut self) {
-        self.remove_checkpoints(NOTES);
-    }
 }

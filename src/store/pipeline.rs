@@ -74,6 +74,10 @@ impl<'c> Pipeline<'c> {
         Self { connection, waiting }
     }
 
+    pub fn reborrow(&mut self) -> Pipeline<'_> {
+        Pipeline::new(self.connection, self.waiting)
+    }
+
     /// It runs at the next [`Self::flush`] or when the write ends, and fails there.
     pub fn add(&mut self, statement: Statement) {
         self.waiting.push(statement);

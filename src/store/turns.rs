@@ -1,6 +1,6 @@
 //! The raw turns.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use sqlx::{AnyConnection, Row, any::AnyRow};
 
@@ -19,40 +19,22 @@ pub const MAX_TURNS: usize = 1_000_000;
 /// sqlx binds SQLite's `$n` by name, which is quadratic in the size of the statement.
 const ROWS_PER_INSERT: usize = 32;
 
-/// The kind of checkpoint by which a session knows the messages that it has recorded.
-pub const RECORDED: &str = "recorded";
-
-/// What a turn is known again by.
-#[derive(Clone, Copy, Debug)]
-pub struct Fingerprint {
-    pub value: i64,
-    /// What the same turn may be stored with, if it was read or masked otherwise then; else `value`.
-    pub former: i64,
-}
-
-impl Fingerprint {
-    pub fn either(self) -> [i64; 2] {
-        [self.value, self.former]
-    }
-}
-
+/// A turn on its way into the store, with its secrets masked.
 #[derive(Clone, Debug)]
 pub struct NewTurn {
     pub turn: Turn,
-    pub fingerprint: Fingerprint,
+    /// The turn's own fingerprint, or its lineage in a memory or a run.
+    pub fingerprint: i64,
 }
 
 impl NewTurn {
     /// For one that is masked already.
     pub fn as_stored(turn: Turn) -> Self {
-        let value = turn.fingerprint();
-        Self { turn, fingerprint: Fingerprint { value, former: value } }
+        Self { fingerprint: turn.fingerprint(), turn }
     }
 
     pub fn redacted(turn: Turn, redactor: &Redactor) -> Self {
-        let (turn, former) = turn.redacted_with_former(redactor);
-        let value = turn.fingerprint();
-        Self { turn, fingerprint: Fingerprint { value, former: former.unwrap_or(value) } }
+        Self::as_stored(turn.redacted(redactor))
     }
 }
 
@@ -65,6 +47,10 @@ pub(super) fn from_row(row: &AnyRow) -> Result<PackedTurn> {
         timestamp: row.time("said_at")?,
         parts: row.json("parts")?,
     })
+}
+
+fn stored_tools(turn: &Turn) -> Option<String> {
+    (!turn.tools.is_empty()).then(|| to_json(&turn.tools))
 }
 
 fn stored_parts(turn: &Turn) -> Option<String> {
@@ -120,63 +106,21 @@ impl Edit<'_> {
         read(self.pipeline.connection().await?, self.item.key, range).await
     }
 
-    pub async fn fingerprints(&mut self, range: Range<usize>) -> Result<Vec<i64>> {
-        if range.start >= range.end.min(self.item.turn_count) {
-            return Ok(Vec::new());
-        }
-        let query = sqlx::query_scalar(
-            "SELECT fingerprint FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
+    /// Writes `turn` over the one at `position`. What was derived from the turns is made anew.
+    pub(super) async fn rewrite_turn(&mut self, position: usize, old: &Turn, turn: &Turn) -> Result<()> {
+        let update = Statement::new(
+            "UPDATE turns SET name = $3, tools = $4, text = $5, parts = $6 WHERE item_key = $1 AND position = $2",
         );
-        let query = query.bind(self.item.key.0).bind(int(range.start)).bind(int(range.end));
-        Ok(query.fetch_all(self.pipeline.connection().await?).await?)
+        let update = update.bind(self.item.key.0).bind(int(position)).bind(turn.name.as_deref());
+        self.pipeline.add(update.bind(stored_tools(turn)).bind(turn.text.as_str()).bind(stored_parts(turn)));
+        self.pipeline.add(Statement::new("DELETE FROM facts WHERE item_key = $1").bind(self.item.key.0));
+        self.item.text_bytes = (self.item.text_bytes + turn.text.len()).saturating_sub(old.text.len());
+        self.turns_from = Some(0);
+        self.pipeline.flush().await.map(drop)
     }
 
-    /// How many of `turns` are already stored from `start` on.
-    pub async fn already_stored(&mut self, start: usize, turns: &[NewTurn]) -> Result<usize> {
-        let stored = self.fingerprints(start..start + turns.len()).await?;
-        Ok(stored
-            .iter()
-            .zip(turns)
-            .take_while(|(stored, new)| new.fingerprint.either().contains(stored))
-            .count())
-    }
-
-    /// Gives their parts to turns that were stored without, as in format 1. `turns` are stored from `start` on.
-    pub async fn fill_in_parts(&mut self, start: usize, turns: &[NewTurn]) -> Result<()> {
-        if turns.is_empty() {
-            return Ok(());
-        }
-        let query = sqlx::query_scalar(
-            "SELECT position FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3 AND parts IS NULL",
-        );
-        let query = query.bind(self.item.key.0).bind(int(start)).bind(int(start + turns.len()));
-        let bare: Vec<i64> = query.fetch_all(self.pipeline.connection().await?).await?;
-        for position in bare {
-            let NewTurn { turn, fingerprint } = &turns[position as usize - start];
-            // A text that was masked otherwise has other ranges.
-            if let Some(parts) = stored_parts(turn).filter(|_| fingerprint.value == fingerprint.former) {
-                let update =
-                    Statement::new("UPDATE turns SET parts = $3 WHERE item_key = $1 AND position = $2");
-                self.pipeline.add(update.bind(self.item.key.0).bind(position).bind(parts));
-                self.pipeline
-                    .add(Statement::new("DELETE FROM facts WHERE item_key = $1").bind(self.item.key.0));
-                self.pipeline.flush().await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes `turns` all there is from `start` on, writing only what differs.
-    pub async fn replace_from(&mut self, start: usize, turns: &[NewTurn]) -> Result<()> {
-        let same = self.already_stored(start, turns).await?;
-        self.fill_in_parts(start, &turns[..same]).await?;
-        if start + same < self.item.turn_count {
-            self.truncate(start + same).await?;
-        }
-        self.append(&turns[same..]).await
-    }
-
-    pub async fn append(&mut self, turns: &[NewTurn]) -> Result<()> {
+    /// Only a plan is appended: see [`Edit::store_turns`].
+    pub(super) async fn append(&mut self, turns: &[Cow<'_, NewTurn>]) -> Result<()> {
         if turns.is_empty() {
             return Ok(());
         }
@@ -194,14 +138,14 @@ impl Edit<'_> {
                 "INSERT INTO turns (item_key, position, fingerprint, role, name, tools, said_at, text, parts) VALUES {}",
                 placeholders(1, batch.len(), 9)
             ));
-            for NewTurn { turn, fingerprint } in batch {
+            for NewTurn { turn, fingerprint } in batch.iter().map(AsRef::as_ref) {
                 insert = insert
                     .bind(item.key.0)
                     .bind(int(item.turn_count))
-                    .bind(fingerprint.value)
+                    .bind(*fingerprint)
                     .bind(turn.role.as_str())
                     .bind(turn.name.as_deref())
-                    .bind((!turn.tools.is_empty()).then(|| to_json(&turn.tools)))
+                    .bind(stored_tools(turn))
                     .bind(turn.timestamp.map(Time::millis))
                     .bind(turn.text.as_str())
                     .bind(stored_parts(turn));
@@ -210,15 +154,15 @@ impl Edit<'_> {
             }
             self.pipeline.add(insert);
         }
-        let added = Period::of(turns.iter().map(|new| &new.turn));
-        match Period::around(added.into_iter().chain(item.dated.then_some(item.period))) {
-            Some(period) => (item.period, item.dated) = (period, true),
-            None => item.period.end = Time::now().max(item.period.start),
+        match Period::of(turns.iter().map(|new| &new.turn)) {
+            Some(period) => item.cover(period),
+            None if !item.dated => item.period.end = Time::now().max(item.period.start),
+            None => {}
         }
         Ok(())
     }
 
-    async fn truncate(&mut self, kept: usize) -> Result<()> {
+    pub(super) async fn truncate(&mut self, kept: usize) -> Result<()> {
         let item = &mut self.item;
         let delete = sqlx::query("DELETE FROM turns WHERE item_key = $1 AND position >= $2");
         delete.bind(item.key.0).bind(int(kept)).execute(self.pipeline.connection().await?).await?;
@@ -236,8 +180,6 @@ impl Edit<'_> {
         item.intact_turns = item.intact_turns.min(kept);
         item.turns_version += 1;
         self.turns_from = Some(0);
-        self.remove_agent_notes();
-        self.remove_checkpoints(RECORDED);
         Ok(())
     }
 }

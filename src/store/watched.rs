@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{
     Edit, Store,
     pipeline::Statement,
-    sql::{Columns, int},
+    sql::{Columns, composed, int, placeholders},
 };
 use crate::{
     error::Result,
@@ -20,6 +20,22 @@ use crate::{
 pub struct FileState {
     pub bytes: usize,
     pub modified: Time,
+}
+
+/// A file as it was when it was last read.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct KnownFile {
+    #[serde(flatten)]
+    pub state: FileState,
+    /// Where `recap hook` goes on reading it, in a form of that command's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bookmark: Option<String>,
+}
+
+impl From<FileState> for KnownFile {
+    fn from(state: FileState) -> Self {
+        Self { state, bookmark: None }
+    }
 }
 
 /// Each has its own memory.
@@ -57,31 +73,45 @@ impl Store {
             "SELECT file_key, bytes, modified_at FROM watched_files WHERE owner = $1 AND file_key LIKE $2 || '%'",
         );
         let prefix = reader.key_prefix();
-        let read = |row: &AnyRow| {
-            let (key, modified): (&str, _) =
-                (row.try_get("file_key")?, Time::from_millis(row.try_get("modified_at")?));
-            Ok((key[prefix.len()..].to_owned(), FileState { bytes: row.count("bytes")?, modified }))
-        };
-        query.bind(owner.key()).bind(prefix).fetch_all(&self.pool).await?.iter().map(read).collect()
+        let rows = query.bind(owner.key()).bind(prefix).fetch_all(&self.pool).await?;
+        rows.iter().map(|row| read_file(row, prefix)).collect()
+    }
+
+    /// Those of the files with these keys that were imported, with their bookmarks.
+    pub async fn imported_files(&self, owner: &Owner, keys: &[&str]) -> Result<HashMap<String, KnownFile>> {
+        let (prefix, mut files) = (FileReader::Importer.key_prefix(), HashMap::new());
+        for keys in keys.chunks(100) {
+            let query = composed(format!(
+                "SELECT * FROM watched_files WHERE owner = $1 AND file_key IN {}",
+                placeholders(2, 1, keys.len())
+            ));
+            let query =
+                keys.iter().fold(query.bind(owner.key()), |query, key| query.bind(format!("{prefix}{key}")));
+            for row in query.fetch_all(&self.pool).await? {
+                let (key, state) = read_file(&row, prefix)?;
+                files.insert(key, KnownFile { state, bookmark: row.try_get("bookmark")? });
+            }
+        }
+        Ok(files)
     }
 
     pub async fn remember_files(
         &self,
         owner: &Owner,
         reader: FileReader,
-        files: HashMap<String, FileState>,
+        files: HashMap<String, KnownFile>,
     ) -> Result<()> {
         let owner = owner.clone();
         let write = self.writer.write(move |mut pipeline| {
             Box::pin(async move {
-                for (key, state) in files {
+                for (key, KnownFile { state, bookmark }) in files {
                     let upsert = Statement::new(
-                        "INSERT INTO watched_files (owner, file_key, bytes, modified_at) VALUES ($1, $2, $3, $4) \
-                         ON CONFLICT (owner, file_key) \
-                         DO UPDATE SET bytes = excluded.bytes, modified_at = excluded.modified_at",
+                        "INSERT INTO watched_files (owner, file_key, bytes, modified_at, bookmark) \
+                         VALUES ($1, $2, $3, $4, $5) ON CONFLICT (owner, file_key) DO UPDATE SET \
+                         bytes = excluded.bytes, modified_at = excluded.modified_at, bookmark = excluded.bookmark",
                     );
                     let upsert = upsert.bind(owner.key()).bind(format!("{}{key}", reader.key_prefix()));
-                    pipeline.add(upsert.bind(int(state.bytes)).bind(state.modified.millis()));
+                    pipeline.add(upsert.bind(int(state.bytes)).bind(state.modified.millis()).bind(bookmark));
                     pipeline.flush().await?;
                 }
                 Ok(())
@@ -89,4 +119,11 @@ impl Store {
         });
         write.await
     }
+}
+
+/// A row's key without its `prefix`, and its state.
+fn read_file(row: &AnyRow, prefix: &str) -> Result<(String, FileState)> {
+    let (key, modified): (&str, _) =
+        (row.try_get("file_key")?, Time::from_millis(row.try_get("modified_at")?));
+    Ok((key[prefix.len()..].to_owned(), FileState { bytes: row.count("bytes")?, modified }))
 }

@@ -11,6 +11,7 @@ use super::{DurableStore, Strategy, memory::Folded};
 use crate::{
     engine::{Grounding, Report, Summarizer},
     error::{Error, Result},
+    facts::TakenBack,
     model::{Digest, ItemId, NumberedTurn, Role, Turn},
     runtime::cpu,
     store::{Item, JobKind, JobOrder, Precondition, no_such_item},
@@ -64,6 +65,9 @@ struct State {
     /// How many turns the summary stands for.
     cursor: usize,
     turns_version: i64,
+    /// Those of them that it leaves out.
+    #[serde(default)]
+    taken_back: TakenBack,
     budget: Tokens,
     health: Health,
     failures: usize,
@@ -82,12 +86,20 @@ impl State {
 struct Window {
     start: usize,
     turns: Vec<Turn>,
+    /// A turn that was taken back is not shown, and costs nothing.
     costs: Vec<Tokens>,
+    taken_back: TakenBack,
 }
 
 impl Window {
-    async fn read(sessions: &DurableStore, item: &Item, cursor: usize, budget: Tokens) -> Result<Self> {
-        let mut window = Self { start: item.turn_count, turns: Vec::new(), costs: Vec::new() };
+    async fn read(
+        sessions: &DurableStore,
+        item: &Item,
+        cursor: usize,
+        budget: Tokens,
+        taken_back: TakenBack,
+    ) -> Result<Self> {
+        let mut window = Self { start: item.turn_count, turns: Vec::new(), costs: Vec::new(), taken_back };
         while window.start > cursor && window.cost_from(window.start) <= budget {
             let from = window.start.saturating_sub(READ_BATCH).max(cursor);
             let turns = sessions.store.turns(item.key, from..window.start).await?;
@@ -99,7 +111,8 @@ impl Window {
             })
             .await?;
             window.turns.splice(..0, turns);
-            window.costs.splice(..0, costs);
+            let cost = |(at, cost)| if window.taken_back.contains(at) { Tokens::ZERO } else { cost };
+            window.costs.splice(..0, (from..).zip(costs).map(cost));
             window.start = from;
         }
         Ok(window)
@@ -145,11 +158,12 @@ impl Strategy for Windowed {
         let item = sessions.item(owner, id).await?.ok_or_else(|| no_such_item(id))?;
         let mut state: State =
             sessions.store.checkpoint(item.key, CHECKPOINT, Digest::default()).await?.unwrap_or_default();
-        if state.turns_version != item.turns_version {
+        let taken_back = sessions.tally(owner, &item).await?.taken_back();
+        if state.turns_version != item.turns_version || state.taken_back != taken_back.before(state.cursor) {
             (state.folded, state.cursor, state.turns_version) = (None, 0, item.turns_version);
         }
         let budget = input.token_budget.unwrap_or(state.budget);
-        let window = Window::read(sessions, &item, state.cursor, budget).await?;
+        let window = Window::read(sessions, &item, state.cursor, budget, taken_back).await?;
 
         let share = budget / 3;
         let all_fits = window.start == state.cursor
@@ -163,12 +177,13 @@ impl Strategy for Windowed {
                 window.first_within(budget - share, state.cursor).max(item.turn_count.saturating_sub(1));
             let end = with_slack.min(newest).max(state.cursor);
             let end = if is_probe { end.min(state.cursor + PROBE_TURNS) } else { end };
-            let turns = Arc::new(sessions.store.turns(item.key, state.cursor..end).await?);
+            let turns = sessions.store.turns(item.key, state.cursor..end).await?;
+            let turns = Arc::new(window.taken_back.remove_from(state.cursor, turns));
             let fold = summarizer.fold(state.summary(), turns, &[], share).await;
             state.after_fold(fold.map(|(summary, grounding)| {
                 (Folded { summary, grounding, provenance: summarizer.provenance() }, end)
             }));
-            state.budget = budget;
+            (state.budget, state.taken_back) = (budget, window.taken_back.before(state.cursor));
             save(sessions, summarizer, &item, state.clone()).await?;
         } else if all_fits && matches!(state.health, Health::Retry | Health::Recovering) && !is_probe {
             (state.health, state.failures, state.error) = (Health::Healthy, 0, None);
@@ -231,10 +246,12 @@ fn answer(summarizer: &Summarizer, state: State, window: Window, budget: Tokens)
         Some(folded) => summarizer.report(folded.provenance, folded.grounding),
         None => summarizer.report(summarizer.provenance(), Grounding::default()),
     };
+    let mut recent_turns = NumberedTurn::from(first, window.turns.into_iter().skip(first - window.start));
+    recent_turns.retain(|turn| !window.taken_back.contains(turn.message_index));
     SessionContext {
         summary,
         omitted_turns: first - state.cursor,
-        recent_turns: NumberedTurn::from(first, window.turns.into_iter().skip(first - window.start)),
+        recent_turns,
         tokens,
         health: state.health,
         error: state.error,

@@ -25,7 +25,7 @@ pub(crate) use layered::State as TreeState;
 pub use layered::{Layered, Rewrite, Transcript};
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
-use sources::{EvictedTurns, MessageList, RunSteps};
+use sources::{FoldedTurns, MessageList, RunSteps};
 pub(crate) use sources::{Stored, read_turns, size_of};
 
 use crate::{config::Settings, error::Result, store::Store};
@@ -37,7 +37,7 @@ pub const RUNS: &str = "trajectory";
 
 /// The compositions over what a request brings. Those over stored sessions are in `sessions`.
 pub struct Compositions {
-    pub rolling: Composition<EvictedTurns, rolling::Rolling>,
+    pub rolling: Composition<FoldedTurns, rolling::Rolling>,
     pub compact: Composition<MessageList, compact::Compacting>,
     pub trajectory: Composition<RunSteps, run::FiveField>,
     pub pages: Composition<pages::WebPages, flat::Flat>,
@@ -48,7 +48,7 @@ impl Compositions {
         let memory = DurableStore::claim(store, MEMORIES)?;
         Ok(Self {
             pages: summarizing.compose(pages::WebPages, flat::Flat, TtlStore::new(settings.page_ttl)),
-            rolling: summarizing.compose(EvictedTurns, rolling::Rolling, memory.clone()),
+            rolling: summarizing.compose(FoldedTurns, rolling::Rolling, memory.clone()),
             compact: summarizing.compose(
                 MessageList::default(),
                 compact::Compacting { tasks: summarizing.tasks.clone() },

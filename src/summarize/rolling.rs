@@ -11,10 +11,11 @@ use super::{
     memory::{Folded, MemoryState, save_fold},
 };
 use crate::{
+    align::Policy,
     engine::{Grounding, Report, Summarizer},
     error::{Error, Result},
     model::{Digest, NodeId, SessionId},
-    store::{Edit, NewTurn},
+    store::{Edit, NewTurn, Precondition},
     text::Tokens,
 };
 
@@ -32,8 +33,8 @@ pub struct FoldInput {
 
 pub struct Evicted {
     pub(super) input: FoldInput,
-    /// Masked, and as format 1 masked it.
-    pub(super) previous: [String; 2],
+    /// Masked.
+    pub(super) previous: String,
     pub(super) turns: Vec<NewTurn>,
 }
 
@@ -69,21 +70,25 @@ impl Strategy for Rolling {
     ) -> Result<Self::Answer> {
         let Evicted { input, previous, turns } = evicted;
         let (owner, id) = (summarizer.owner(), input.session.memory_item());
-        let undertaking = memory.store.undertake(owner, &input.session).await?;
-        let [content, former] = [0, 1].map(|which| {
-            let fingerprints = turns.iter().map(|new| new.fingerprint.either()[which]);
-            fingerprints.fold(Digest::default().text(&previous[which]), Digest::number)
-        });
-        let [previous, _] = previous;
+        let guard = memory.store.delete_guard(owner, &input.session, None).await?;
+        let fingerprints = || turns.iter().map(|new| new.fingerprint);
+        let content = fingerprints().fold(Digest::default().text(&previous), Digest::number);
         let _lock = memory.lock(owner, &id, content).await;
         let (item, mut stored) = memory
             .store
             .item_and_checkpoint::<Checkpoint>(owner, (memory.namespace, &id), (CHECKPOINT, content))
             .await?;
         let mut key = content;
-        if let Some(item) = item.as_ref().filter(|_| stored.is_none() && former != content) {
-            stored = memory.store.checkpoint(item.key, CHECKPOINT, former).await?;
-            key = if stored.is_some() { former } else { content };
+        if let Some(item) = item.as_ref().filter(|_| stored.is_none()) {
+            // It may have been folded before its secrets were known as such.
+            let (aliases, sent) =
+                (memory.store.aliases(Some(item)).await?, input.previous_summary.as_deref());
+            let former = fingerprints().map(|fingerprint| aliases.resolve(fingerprint));
+            let former = former.fold(Digest::default().text(sent.unwrap_or_default()), Digest::number);
+            if former != content {
+                stored = memory.store.checkpoint(item.key, CHECKPOINT, former).await?;
+                key = if stored.is_some() { former } else { content };
+            }
         }
         if turns.is_empty() {
             return unchanged(summarizer, input, item.map(|_| memory.root(&id)));
@@ -106,7 +111,7 @@ impl Strategy for Rolling {
                 let folded = Folded { summary, grounding, provenance: summarizer.provenance() };
                 let new_at = is_new.then(|| item.as_ref().map_or(0, |item| item.tree_version));
                 let checkpoint = (key, Checkpoint { terms, folded });
-                let save = memory.edit(owner, &id, undertaking.precondition, move |edit| {
+                let save = memory.edit(owner, &id, Precondition::NotDeleted(guard), move |edit| {
                     Box::pin(save(edit, new_at, checkpoint, turns, pins))
                 });
                 save.await?
@@ -158,7 +163,7 @@ async fn save(
         None => &turns[..],
     };
     let start = edit.item.turn_count;
-    edit.append(new_turns).await?;
+    edit.store_turns(new_turns, Policy::Append { start: None }).await?;
     let Folded { summary, provenance, .. } = &checkpoint.folded;
     save_fold(edit, (start..start + new_turns.len(), new_turns), summary, provenance).await?;
     edit.save_checkpoint(CHECKPOINT, content, &checkpoint);

@@ -19,18 +19,9 @@ pub(crate) fn size_of(values: &[Box<RawValue>]) -> usize {
 /// Reads a request's `turns`.
 pub(crate) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Result<Vec<NewTurn>> {
     let read = |(at, value): (usize, &RawValue)| {
-        Ok(new_turn(Message::read(value, format!("turns[{at}]"))?, value, redactor))
+        Ok(NewTurn::redacted(Message::read(value, format!("turns[{at}]"))?.into_turn(), redactor))
     };
     values.iter().map(AsRef::as_ref).enumerate().map(read).collect()
-}
-
-/// The turn of a `message` that was read from `value`.
-pub(crate) fn new_turn(message: Message, value: &RawValue, redactor: &Redactor) -> NewTurn {
-    let former =
-        message.as_formerly_read(value).map(|former| NewTurn::redacted(former.into_turn(), redactor));
-    let mut new = NewTurn::redacted(message.into_turn(), redactor);
-    new.fingerprint.former = former.map_or(new.fingerprint.former, |former| former.fingerprint.former);
-    new
 }
 
 /// A session whose turns are in the store, and so redacted, already. `T` names it and says what
@@ -51,9 +42,9 @@ impl<T: Send + 'static> Source for Stored<T> {
 }
 
 /// Turns that have left an agent's context.
-pub struct EvictedTurns;
+pub struct FoldedTurns;
 
-impl Source for EvictedTurns {
+impl Source for FoldedTurns {
     type Input = FoldInput;
     type Material = Evicted;
 
@@ -63,9 +54,7 @@ impl Source for EvictedTurns {
 
     fn render(&self, mut input: FoldInput, redactor: &Redactor) -> Result<Evicted> {
         let turns = read_turns(&std::mem::take(&mut input.turns), redactor)?;
-        let sent = input.previous_summary.as_deref().unwrap_or_default();
-        let secrets = redactor.secrets(sent);
-        let previous = [secrets.masked(sent), secrets.in_format_1().unwrap_or(secrets).masked(sent)];
+        let previous = redactor.masked(input.previous_summary.as_deref().unwrap_or_default());
         Ok(Evicted { input, previous, turns })
     }
 }

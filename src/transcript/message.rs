@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::{
     Block, Unseen,
     render::render,
-    spellings::{Spelling, bedrock, gemini, langchain, pydantic, responses, vercel},
+    spellings::{Spelling, gemini, langchain, pydantic, responses, vercel},
 };
 use crate::{
     error::{Error, Result},
@@ -79,16 +79,11 @@ impl Message {
         })
     }
 
-    /// As formats 1 and 2 read it, if it has Bedrock's or the Vercel AI SDK's parts: they kept those as JSON.
-    pub fn as_formerly_read(&self, value: &RawValue) -> Option<Self> {
-        let object = Object::parse(value, "").ok().filter(|_| value.get().contains('['))?;
-        let role = Role::read(&object.hint("role")?)
-            .filter(|_| bedrock::wrote(&object) || vercel::wrote(&object))?;
-        let blocks = match role {
-            Role::Tool => vec![Block::result(&object, "content", 0).ok()?],
-            _ => Block::read_nested(&object, "content", 1).ok()?,
-        };
-        Some(Self { name: self.name.clone(), timestamp: self.timestamp, ..Self::new(role, blocks) })
+    /// The message that has only the parts of `turn` with these `indices`.
+    pub fn from_parts_of(turn: &Turn, indices: &[usize]) -> Self {
+        let blocks = indices.iter().filter_map(|at| turn.parts[*at].shown(&turn.text)).map(Into::into);
+        let message = Self::new(turn.role, blocks.collect());
+        Self { name: turn.name.clone(), timestamp: turn.timestamp, ..message }.with_role_of_content()
     }
 
     fn with_role_of_content(mut self) -> Self {
@@ -208,8 +203,9 @@ impl Message {
             }
             tools = named;
         }
-        parts.extend((self.takes_back > 0).then(|| Part::new(PartKind::TakesBack(self.takes_back), 0..0)));
-        Turn { role, name: self.name, text, tools, timestamp: self.timestamp, parts }
+        let mut turn = Turn { role, name: self.name, text, tools, timestamp: self.timestamp, parts };
+        turn.set_takes_back(self.takes_back);
+        turn
     }
 }
 

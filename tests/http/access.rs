@@ -26,7 +26,7 @@ async fn every_route_in_the_document_checks_the_key_and_what_it_allows() {
     tokio::time::sleep(A_SECOND).await;
 
     let mut examples = examples(&app.get("/openapi.json").await.ok());
-    examples.sort_by_key(|example| !example.path.starts_with("/jobs"));
+    examples.sort_by_key(|example| (!example.path.starts_with("/jobs"), example.path.starts_with("/users")));
     for Example { method, path, body, needs_identity } in examples {
         let call =
             async |client: crate::support::Client| client.send(method.clone(), &path, body.clone()).await;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Data, Model, Server, TestApp, chat, eventually};
+use crate::support::{Client, Data, Model, Printed, Server, TestApp, chat, eventually};
 
 const SECRET: &str = "quokka4711";
 
@@ -133,4 +133,84 @@ async fn a_delete_during_a_sessions_first_fold_is_not_undone() {
         assert_eq!(app.find(SECRET).await, json!([]));
     }
     app.post("/summarize", json!({"turns": turns})).await.ok();
+}
+
+/// A command on the data folder, as the owner that [`fill`] writes for.
+async fn command(data: &Data, arguments: &[&str]) -> String {
+    let mut command = Server::command();
+    command.args(arguments).args(&data.flags).args(["--tenant=acme", "--user=ann"]);
+    let printed = Printed::by(command.env("RECAP_EMBED_MODEL", "off").env("RECAP_RETENTION", "12h")).await;
+    assert_eq!(printed.err, "");
+    printed.ok()
+}
+
+#[tokio::test]
+async fn a_stop_right_after_the_delete_leaves_no_word_and_the_sweep_is_not_done_again() {
+    let mut server = Server::start(&[]).await;
+    fill(&server).await;
+    assert!(index_has_secret(&server.data));
+    server.delete("/sessions/s1").await;
+    assert!(server.terminate().await);
+    assert!(server.data.files_with(SECRET).is_empty() && !index_has_secret(&server.data));
+
+    // A sweep would build this index anew.
+    let stamps: Vec<_> = server.data.files_with("\"segments\"");
+    assert!(!stamps.is_empty());
+    stamps.iter().for_each(|stamp| std::fs::remove_file(stamp).unwrap());
+    command(&server.data, &["list"]).await;
+    assert!(stamps.iter().all(|stamp| !stamp.exists()));
+}
+
+#[tokio::test]
+async fn after_a_kill_any_command_sweeps() {
+    for arguments in [&["list"][..], &["search", "Friday", "--method=keyword"]] {
+        let server = Server::start(&[]).await;
+        fill(&server).await;
+        server.delete("/sessions/s1").await;
+        let data = server.crash().await;
+        assert!(command(&data, arguments).await.contains("kept"));
+        assert!(data.files_with(SECRET).is_empty() && !index_has_secret(&data), "{arguments:?}");
+    }
+}
+
+#[tokio::test]
+async fn with_commands_alone_an_expired_session_goes_and_its_text_leaves_the_disk() {
+    let mut server = Server::start(&[]).await;
+    fill(&server).await;
+    assert!(server.terminate().await);
+    let data = &server.data;
+    assert!(command(data, &["list"]).await.contains("s1") && index_has_secret(data));
+    data.sql("UPDATE summary_items SET written_at = written_at - 86400000 WHERE session_id = 's1'").await;
+    let listed = command(data, &["list"]).await;
+    assert!(listed.contains("kept") && !listed.contains("s1"), "{listed}");
+    assert!(data.files_with(SECRET).is_empty() && !index_has_secret(data));
+}
+
+#[tokio::test]
+async fn no_correction_offers_a_word_that_was_deleted_or_replaced() {
+    let app = TestApp::start().await;
+    for (session, said) in [
+        ("kept", "Mind the walrusplan."),
+        ("put", "Mind the narwhalplan."),
+        ("deleted", "Mind the pangolinplan, and the walrusplan."),
+    ] {
+        app.store(session, &chat(&[said])).await;
+    }
+    app.summarize("deleted").await;
+    // One segment, so that no change can just drop its files.
+    app.post("/ir_index", json!({})).await.ok();
+    let corrected = async |typed: &str| {
+        app.get(&format!("/summary_search?query={typed}")).await.ok()["corrected"][typed].take()
+    };
+    // A word's beginning, one typo and two.
+    let typed = ["narw", "narwhalpaln", "narwhelplon", "pango", "pangolinpaln", "pangulinplon"];
+    for typed in typed {
+        assert!(corrected(typed).await.is_string(), "{typed}");
+    }
+    app.store("put", &chat(&["Mind the gap."])).await;
+    app.delete("/sessions/deleted").await;
+    for typed in typed {
+        assert_eq!(corrected(typed).await, json!(null), "{typed}");
+    }
+    assert_eq!(corrected("walr").await, "walrusplan");
 }

@@ -225,3 +225,35 @@ async fn sessions_of_format_1_get_their_facts_unasked() {
     );
     assert_eq!(column(&facts(&app, "codex").await["requests"], "text"), json!(["List the piers."]));
 }
+
+#[tokio::test]
+async fn the_filters_know_every_file_and_action_however_many_follow() {
+    let app = TestApp::start().await;
+    let patch: String = (0..600).map(|at| format!("*** Add File: patched{at}.rs\n+\n")).collect();
+    let script: String = (0..60).map(|at| format!("echo hello > scripted{at}.rs\n")).collect();
+    let mut turns = [
+        edit("/w/shop/first.rs", false),
+        step("cancel_order", json!({"order": 1}), "Cancelled", false),
+        step(
+            "apply_patch",
+            json!({"input": format!("*** Begin Patch\n{patch}*** End Patch")}),
+            "Done",
+            false,
+        ),
+        bash(&script, "", false),
+    ]
+    .concat();
+    app.store("s1", &turns).await;
+    // The later ones are added to stored facts.
+    facts(&app, "s1").await;
+    turns = (0..201).flat_map(|at| edit(&format!("/w/shop/later{at}.rs"), false)).collect();
+    turns.extend((0..201).flat_map(|at| step("send_email", json!({"to": at}), "Sent", false)));
+    app.post("/sessions/s1/turns", json!({"turns": turns})).await.ok();
+    for filter in
+        ["file=first.rs", "file=patched599.rs", "file=scripted59.rs", "file=later0.rs", "action=cancel_order"]
+    {
+        let listed = app.get(&format!("/sessions?{filter}")).await.ok();
+        assert_eq!(column(&listed["sessions"], "session_id"), json!(["s1"]), "{filter}");
+    }
+    assert_eq!(facts(&app, "s1").await["files_changed"].as_array().unwrap().len(), 200);
+}

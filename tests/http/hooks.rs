@@ -1,13 +1,15 @@
 //! `recap hook`, with the input that Claude Code and Codex document.
 
-use std::process::Stdio;
+use std::{io::Write, path::Path, process::Stdio};
 
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
 use crate::{
+    import_formats::{claude_line, with},
     serverless::{FERRY, with_two_logs},
-    support::{Home, column, eventually, lines, text},
+    support::{Data, Home, Server, column, eventually, lines, text},
 };
 
 /// What it printed, and what it said on standard error. It has exited with 0.
@@ -28,10 +30,59 @@ fn event(home: &Home, name: &str, own: Value) -> Value {
     event
 }
 
+/// What the agent shows its user of a hook's output.
+fn message(output: &str) -> String {
+    let output = serde_json::from_str::<Value>(output).unwrap_or_default();
+    output["systemMessage"].as_str().unwrap_or_default().to_owned()
+}
+
+fn stop(home: &Home) -> Value {
+    event(home, "Stop", json!({}))
+}
+
+/// An event with no log to store.
+fn idle(home: &Home) -> Value {
+    event(home, "Stop", json!({"transcript_path": null}))
+}
+
+/// The failure of a hook with this `input`. On a busy machine it comes late, so that a later hook reports it.
+async fn failure(home: &Home, flags: &[&str], mut input: Value) -> String {
+    eventually("a hook reports a failure", async || {
+        let (out, _) = hook(home, flags, std::mem::replace(&mut input, idle(home))).await;
+        Some(message(&out)).filter(|message| !message.is_empty())
+    })
+    .await
+}
+
+fn prompt(words: &str) -> String {
+    lines(&[with(claude_line("user", json!(words)), "sessionId", json!(FERRY))])
+}
+
+fn append(log: &Path, text: &str) {
+    std::fs::File::options().append(true).open(log).unwrap().write_all(text.as_bytes()).unwrap();
+}
+
+fn ferry_log(home: &Home) -> std::path::PathBuf {
+    text(&stop(home)["transcript_path"]).into()
+}
+
+/// Waits until the sessions, in the order of their ids, have these turn counts and statuses.
+async fn until_listed(home: &Home, wanted: &[(usize, &str)]) {
+    eventually(&format!("the sessions are {wanted:?}"), async || {
+        let mut sessions = home.json(&["list"]).await["sessions"].as_array()?.clone();
+        sessions.sort_by_key(|session| session["session_id"].to_string());
+        let found: Value = sessions.iter().map(|it| json!([it["turn_count"], it["status"]])).collect();
+        (found == json!(wanted)).then_some(())
+    })
+    .await
+}
+
 /// On a busy machine the hook may give up, and is asked again.
 async fn context(home: &Home, own: Value) -> String {
     let ask = async || {
-        serde_json::from_str::<Value>(&hook(home, &[], event(home, "SessionStart", own.clone())).await.0).ok()
+        serde_json::from_str::<Value>(&hook(home, &[], event(home, "SessionStart", own.clone())).await.0)
+            .ok()
+            .filter(|output| output.get("systemMessage").is_none())
     };
     let output = eventually("the hook gives context", ask).await;
     let context = text(&output["hookSpecificOutput"]["additionalContext"]);
@@ -109,6 +160,121 @@ async fn whatever_is_wrong_it_says_so_and_exits_with_0() {
         (&[&url], &start, "gave up"),
     ] {
         let (out, err) = hook(&home, flags, input).await;
-        assert!(out.is_empty() && err.contains(said), "{flags:?}: {err}");
+        assert!(message(&out).contains(said) && err.contains(said), "{flags:?}: {out} {err}");
     }
+}
+
+#[tokio::test]
+async fn a_hook_reads_only_what_was_appended_and_an_import_reads_a_changed_log_whole() {
+    let home = with_two_logs().await;
+    let (log, padding) = (ferry_log(&home), "Some words. ".repeat(2000));
+    append(&log, &[&*padding, "The middle.", &format!("{padding}!")].map(prompt).concat());
+    home.recap(&["import", log.to_str().unwrap()]).await.ok();
+
+    // Only a reading of the whole log would see this edit.
+    std::fs::write(&log, std::fs::read_to_string(&log).unwrap().replace("The middle.", "The centre."))
+        .unwrap();
+    let subagent = with(claude_line("user", json!("Look around.")), "isSidechain", json!(true));
+    let subagent = lines(&[with(subagent, "agentId", json!("a1"))]);
+    home.folder.write(&format!(".claude/projects/ferry/{FERRY}/subagents/agent-a1.jsonl"), subagent);
+    for (turns, words) in [(8, "Now the pier."), (9, "Now the gangway.")] {
+        append(&log, &prompt(words));
+        assert_eq!(hook(&home, &[], stop(&home)).await, Default::default());
+        until_listed(&home, &[(turns, "ok"), (1, "ok")]).await;
+    }
+    assert!(home.recap(&["search", "gangway"]).await.ok().contains("Now the gangway."));
+
+    append(&log, &prompt("Now the ramp."));
+    home.recap(&["import", log.to_str().unwrap()]).await.ok();
+    until_listed(&home, &[(11, "ok"), (1, "ok")]).await;
+}
+
+#[tokio::test]
+async fn a_hook_leaves_other_sessions_jobs_and_the_index_alone() {
+    let Home { folder, data } = with_two_logs().await;
+    let server = Server::on(data, &["--summarize-after=1h"]).await;
+    server.as_owner("local", "local").store("waiting", &[json!({"role": "user", "content": "Hello."})]).await;
+    let home = Home { folder, data: server.crash().await };
+    let index = home.data.folder.path().join("index");
+    let _ = std::fs::remove_dir_all(&index);
+
+    hook(&home, &[], stop(&home)).await;
+    until_listed(&home, &[(4, "ok"), (1, "pending")]).await;
+    assert!(!index.exists());
+}
+
+#[tokio::test]
+async fn a_broken_line_is_reported_once_by_the_hooks_and_each_time_by_an_import() {
+    let home = with_two_logs().await;
+    let log = ferry_log(&home);
+    append(&log, "{\"type\": quokka}\n");
+    let said = failure(&home, &[], stop(&home)).await;
+    assert!(said.contains("1 problem, from line 5 on") && !said.contains("quokka"), "{said}");
+
+    append(&log, &prompt("Now the pier."));
+    assert_eq!(hook(&home, &[], stop(&home)).await, Default::default());
+    until_listed(&home, &[(5, "ok")]).await;
+    home.recap(&["import", log.to_str().unwrap()]).await.fails_with(":5: not valid JSON");
+}
+
+#[tokio::test]
+async fn a_hook_without_the_key_tells_the_user_and_one_with_it_stores() {
+    let home = with_two_logs().await;
+    let created = home.data.key(&["create", "--tenant=acme", "--user=ann"]).await.ok();
+    let said = failure(&home, &[], stop(&home)).await;
+    assert!(said.contains("could not store") && said.contains("RECAP_API_KEY"), "{said}");
+    assert_eq!(hook(&home, &[], idle(&home)).await, Default::default());
+
+    // The agents discard what this hook prints.
+    hook(&home, &[], event(&home, "SessionEnd", json!({}))).await;
+    assert!(failure(&home, &[], idle(&home)).await.starts_with("recap: an earlier hook could not store"));
+
+    let key = format!("--api-key={}", created.trim());
+    hook(&home, &[&key], stop(&home)).await;
+    eventually("the log is summarized", async || {
+        (home.json(&["list", &key]).await["sessions"][0]["status"] == "ok").then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_failure_after_the_hook_has_returned_is_reported_by_the_next_hook_and_only_by_that() {
+    let (home, service) = (with_two_logs().await, MockServer::start().await);
+    let refusal =
+        ResponseTemplate::new(403).set_body_json(json!({"code": "forbidden", "detail": "not today"}));
+    Mock::given(any())
+        .respond_with(refusal.set_delay(std::time::Duration::from_secs(4)))
+        .mount(&service)
+        .await;
+    assert_eq!(hook(&home, &["--url", &service.uri()], stop(&home)).await, Default::default());
+    let said = failure(&home, &[], idle(&home)).await;
+    assert!(said.contains("an earlier hook could not store") && said.ends_with("not today"), "{said}");
+    assert_eq!(hook(&home, &[], idle(&home)).await, Default::default());
+}
+
+#[tokio::test]
+async fn a_hook_stores_its_turns_while_the_service_is_stopping() {
+    let Home { folder, data } = with_two_logs().await;
+    let same_data = data.flags.clone();
+    let same_data: Vec<_> = same_data.iter().map(String::as_str).collect();
+    let (home, mut server) = (Home { folder, data: Data::new().await }, Server::on(data, &[]).await);
+    // A request whose body never comes keeps the service from ending.
+    let mut unfinished =
+        server.raw("PUT /sessions/slow HTTP/1.1\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n").await;
+    unfinished.read_u8().await.unwrap();
+    let log = server.data.folder.path().join("log");
+
+    let hook_meanwhile = async {
+        let is_stopping =
+            async || std::fs::read_to_string(&log).unwrap().contains("shutting down").then_some(());
+        eventually("the service is stopping", is_stopping).await;
+        assert_eq!(hook(&home, &same_data, stop(&home)).await, Default::default());
+        eventually("the log is stored", async || {
+            (home.json(&[&["list"], &*same_data].concat()).await["sessions"][0]["turn_count"] == 4)
+                .then_some(())
+        })
+        .await;
+        drop(unfinished);
+    };
+    assert!(tokio::join!(server.terminate(), hook_meanwhile).0);
 }

@@ -36,7 +36,7 @@ struct World {
     deleted_sessions: BTreeSet<String>,
 }
 
-fn words_in(text: &str) -> Vec<String> {
+pub fn words_in(text: &str) -> Vec<String> {
     static WORD: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| Regex::new(r"w\d+x").unwrap());
     WORD.find_iter(text).map(|word| word.as_str().to_owned()).collect()
 }

@@ -67,7 +67,7 @@ async fn every_example_in_the_document_succeeds() {
     let app = TestApp::with(&["--summarize-after=1h"]).await;
     app.store("s1", &chat(&["Hello", "Hi"])).await;
     let mut examples = examples(&app.get("/openapi.json").await.ok());
-    examples.sort_by_key(|example| !example.path.starts_with("/jobs"));
+    examples.sort_by_key(|example| (!example.path.starts_with("/jobs"), example.path.starts_with("/users")));
     for Example { method, path, body, .. } in examples {
         let reply = app.send(method.clone(), &path, body).await;
         assert!(matches!(reply.status, 200 | 204), "{method} {path}: {}", reply.text);

@@ -137,7 +137,7 @@ async fn a_subject_that_most_sessions_have_is_a_theme_and_a_new_summary_moves_it
     }
     app.store("0", &login).await;
     let [refund, login] = ["broken, toaster, refund", "forgotten, password, reset"];
-    assert_eq!(counts(&app, "group_by=theme").await, json!([[refund, 8], [login, 3]]));
+    assert_eq!(counts(&app, "group_by=theme").await, json!([[refund, 7], [login, 3], [null, 1]]));
     app.summarize("0").await;
     assert_eq!(counts(&app, "group_by=theme").await, json!([[refund, 7], [login, 4]]));
 }

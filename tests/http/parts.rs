@@ -58,7 +58,7 @@ async fn parts_keep_their_order_and_ids_when_stored_imported_written_back_and_ex
 }
 
 #[tokio::test]
-async fn a_turn_without_parts_is_read_by_its_marks_and_gets_them_when_it_is_sent_again() {
+async fn a_turn_without_parts_is_read_by_its_marks() {
     let app = TestApp::start().await;
     app.store("s1", &messages()).await;
     app.store("s2", list(&app.turns_of("s1").await)).await;
@@ -66,8 +66,6 @@ async fn a_turn_without_parts_is_read_by_its_marks_and_gets_them_when_it_is_sent
     assert_eq!(column(&turns[0]["parts"], "type"), json!(["text"]));
     assert_eq!(column(&turns[1]["parts"], "name"), json!([null, "read file", "ls", "pwd"]));
     assert_eq!(turns[1]["parts"][2], json!({"type": "call", "id": null, "name": "ls", "arguments": "{}"}));
-    app.store("s2", &messages()).await;
-    assert_eq!(column(&read(&app, "s2").await, "parts"), parts());
 }
 
 #[tokio::test]

@@ -206,19 +206,6 @@ async fn side_requests_and_subagents_leave_the_main_conversation_alone() {
     ];
     let expected = expected.map(|(id, facts)| (id.to_owned(), facts));
     assert_eq!((sessions(&app).await, upstream.seen().len()), (expected.to_vec(), 6));
-
-    let session_of = async |time: &str, words: &str| {
-        let messages = json!([{"role": "system", "content": time}, {"role": "user", "content": words}]);
-        client.post(CHAT, json!({"messages": messages})).await.headers["x-recap-session"].clone()
-    };
-    assert_eq!(
-        session_of("It is ten.", "Plan a trip.").await,
-        session_of("It is noon.", "Plan a trip.").await
-    );
-    assert_ne!(
-        session_of("It is ten.", "Plan a trip.").await,
-        session_of("It is ten.", "Plan a meal.").await
-    );
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Model, TestApp, chat, text};
+use crate::support::{Folder, Model, Printed, Server, TestApp, chat, column, eventually, text};
 
 const COMMIT: &str = "9fceb02d0ae598e95dc970b74767f19372d61af8";
 const SECRET: &str = "q7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Z";
@@ -57,7 +57,7 @@ async fn no_secret_reaches_the_store_the_index_or_the_model() {
 }
 
 #[tokio::test]
-async fn pinned_text_is_never_altered_and_never_shown_to_the_model() {
+async fn pinned_text_is_masked_and_never_shown_to_the_model() {
     let (model, app) = Model::with_app(&[]).await;
     let pin = format!("Use password={SECRET}");
     let first = app.post("/summarize", json!({"turns": chat(&["One"]), "pinned": [pin]})).await.ok();
@@ -65,7 +65,11 @@ async fn pinned_text_is_never_altered_and_never_shown_to_the_model() {
         .post("/summarize", json!({"turns": chat(&["Two"]), "previous_summary": first["summary"]}))
         .await
         .ok();
-    assert_eq!(text(&second["summary"]).matches(&pin).count(), 1);
+    assert_eq!(text(&second["summary"]).matches("Use password=[REDACTED]").count(), 1);
+    let turns = chat(&["One", &"It is done. ".repeat(200), "Two"]);
+    app.post("/compact", json!({"messages": turns, "token_budget": 300, "pinned": [pin]})).await.ok();
+    app.post("/trajectory/summarize", json!({"trajectory": {"messages": turns}, "pinned": [pin]})).await.ok();
+    assert!(!app.get("/export").await.text.contains(SECRET) && app.data.files_with(SECRET).is_empty());
     assert!(model.seen().iter().all(|prompt| !prompt.user.contains("password")));
 }
 
@@ -97,10 +101,11 @@ async fn secrets_in_colour_markup_commands_and_cookies_are_masked_in_tool_calls_
 }
 
 #[tokio::test]
-async fn a_restored_export_is_masked_throughout_but_for_its_pins_and_digests() {
+async fn a_restored_export_is_masked_throughout_but_for_its_digests() {
     let source = TestApp::with(&["--redact=false"]).await;
     let target = TestApp::with(&["--redact-patterns=[0-9a-f]{32,}"]).await;
-    let (leak, pin) = (format!("We decided to deploy with password=\"{SECRET}\"."), "Use password=hunter2");
+    let (leak, pin) =
+        (format!("We decided to deploy with password=\"{SECRET}\"."), "Never deploy on a Friday.");
     let turns = chat(&[&leak, &"It is deployed. ".repeat(400), "And now?"]);
     source.store("s1", &turns).await;
     for (path, body) in [
@@ -118,7 +123,7 @@ async fn a_restored_export_is_masked_throughout_but_for_its_pins_and_digests() {
 
     let restored = target.get("/export").await.text;
     assert!(!restored.contains(SECRET) && target.data.files_with(SECRET).is_empty(), "{restored}");
-    let kept = regex::Regex::new(&format!("[0-9a-f]{{32,}}|{pin}")).unwrap();
+    let kept = regex::Regex::new(&format!("[1-9a-f][0-9a-f]{{31,}}|{pin}")).unwrap();
     let in_memory = |export: &str| -> Vec<String> {
         let records =
             export.lines().filter(|line| !line.starts_with(r#"{"nodes":{"of":{"namespace":"trajectory""#));
@@ -130,4 +135,61 @@ async fn a_restored_export_is_masked_throughout_but_for_its_pins_and_digests() {
         text(&target.post("/summarize", json!({"turns": chat(&["More"])})).await.ok()["summary"])
             .contains(pin)
     );
+}
+
+#[tokio::test]
+async fn passwords_are_masked_however_they_are_given() {
+    let app = TestApp::start().await;
+    let said = [
+        "password: swordfish",
+        "The password is Zx81kkqPw9",
+        "db.password = 'tide4711'",
+        "Uid=app;Pwd=buoy0815;",
+    ];
+    app.store("s1", &chat(&said)).await;
+    let masked = [
+        "password: [REDACTED]",
+        "The password is [REDACTED]",
+        "db.password = '[REDACTED]'",
+        "Uid=app;Pwd=[REDACTED];",
+    ];
+    assert_eq!(column(&app.turns_of("s1").await, "text"), json!(masked));
+}
+
+#[tokio::test]
+async fn redact_masks_what_is_stored_and_histories_still_match() {
+    let app = TestApp::with(&["--redact=false"]).await;
+    let turns = chat(&["Log in. The password is Zx81kkqPw9", &"I am logged in. ".repeat(200), "And now?"]);
+    let requests = [
+        ("/sessions/s1/turns", json!({"turns": turns, "start_index": 0})),
+        ("/sessions/s1/summary", json!({})),
+        ("/sessions/s1/context", json!({"token_budget": 300})),
+        ("/summarize", json!({"turns": turns})),
+        ("/compact", json!({"messages": turns, "token_budget": 400, "record": true})),
+        ("/trajectory/summarize", json!({"trajectory": {"messages": turns}})),
+    ];
+    let send_all = async |app: &TestApp| {
+        for (path, body) in &requests {
+            app.post(path, body.clone()).await.ok();
+        }
+        app.get("/export").await.text.matches("Log in. The password is").count()
+    };
+    let copies = send_all(&app).await;
+    let app = app.restart(&[]).await;
+    assert_eq!(send_all(&app).await, copies);
+
+    let redact = async |flag: &[&str]| {
+        Printed::by(Server::command().arg("redact").args(flag).args(&app.data.flags)).await
+    };
+    let found = "4 turns in 3 sessions, memories and runs";
+    assert_eq!(redact(&["--dry-run"]).await.ok(), format!("Secrets would be masked in {found}.\n"));
+    redact(&[]).await.fails_with("--yes");
+    assert!(app.get("/export").await.text.contains("Zx81kkqPw9"));
+    assert_eq!(redact(&["--yes"]).await.ok(), format!("Secrets were masked in {found}.\n"));
+    assert_eq!(app.recap(&["redact"]).await.ok(), "Nothing that is stored needs masking.\n");
+    assert_eq!((send_all(&app).await, app.find("Zx81kkqPw9").await), (copies, json!([])));
+    let is_gone = async || {
+        ["Zx81kkqPw9", "zx81kkqpw9"].iter().all(|secret| app.data.files_with(secret).is_empty()).then_some(())
+    };
+    eventually("the secret has left the disk", is_gone).await;
 }

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, Printed, Server, TestApp, chat, eventually, lines};
+use crate::{
+    support::{Folder, Printed, Server, TestApp, chat, column, eventually, lines},
+    watch,
+};
 
 const A_DAY_PASSES: &str = "UPDATE summary_items SET written_at = written_at - 86400000";
 
@@ -34,7 +37,7 @@ async fn an_item_goes_that_long_after_its_last_write_and_its_text_leaves_the_dis
 }
 
 #[tokio::test]
-async fn a_watched_log_does_not_bring_an_expired_session_back() {
+async fn a_watched_log_brings_only_its_new_turns_to_an_expired_session() {
     let log = |id: &str, said: &[&str]| lines(&[json!({"session_id": id, "turns": chat(said)})]);
     let folder = Folder::with("old.jsonl", log("old", &["Hello"]));
     let flags = ["--watch", folder.path(), "--watch-interval=50ms", "--tenant=acme", "--user=ann"];
@@ -46,12 +49,14 @@ async fn a_watched_log_does_not_bring_an_expired_session_back() {
     app.data.sql(A_DAY_PASSES).await;
     let app = app.restart(&[&flags[..], &["--retention=12h"]].concat()).await;
     until(&app, "/sessions/old", 404).await;
-    folder.write("old.jsonl", log("old", &["Hello", "Hi"]));
-    for later in ["second", "third"] {
-        folder.write(&format!("{later}.jsonl"), log(later, &["Hello"]));
-        until(&app, &format!("/sessions/{later}"), 200).await;
-    }
+    folder.write("old.jsonl", log("old", &["Hello"]) + "\n");
+    watch::until_next_look(&app, &folder, "z0").await;
     assert_eq!(app.get("/sessions/old").await.status, 404);
+    for (said, marker) in [(&["Hello", "Hi"][..], "z1"), (&["Hello", "Hi", "Bye"], "z2")] {
+        folder.write("old.jsonl", log("old", said));
+        watch::until_next_look(&app, &folder, marker).await;
+        assert_eq!(column(&app.turns_of("old").await, "text"), json!(said[1..]));
+    }
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
 use crate::{
     import_formats::claude_line,
-    support::{Home, Printed, Server, TestApp, column, eventually, lines, list},
+    support::{Data, Home, Printed, Server, TestApp, column, eventually, lines, list},
 };
 
 pub const FERRY: &str = "3f2a91c0-0000-4000-8000-000000000001";
@@ -159,7 +159,9 @@ async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_no
             ("RECAP_TENANT", "acme"),
             ("RECAP_USER", "ann"),
         ];
-        Printed::by(home.command(&["import"]).envs(settings)).await.ok()
+        let mut command = Server::command();
+        command.arg("import").envs(settings).env("HOME", home.folder.path()).env_remove("XDG_DATA_HOME");
+        Printed::by(command.env("RECAP_EMBED_MODEL", "off")).await.ok()
     };
     assert!(!import(&other.uri()).await.contains("http://"));
     let asked = other.received_requests().await.unwrap();
@@ -172,4 +174,32 @@ async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_no
     assert!(import(&app.url).await.contains("Left deleted sessions out of 1 file."));
     app.import(&home.folder).await.ok();
     assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
+}
+
+#[tokio::test]
+async fn a_command_that_is_given_its_data_never_goes_to_a_recap_with_other_data() {
+    let (home, other) = (with_two_logs().await, Server::start(&[]).await);
+    let import = async |flags: &[&str], variables: &[(&str, &str)]| {
+        let mut command = Server::command();
+        command.arg("import").args(flags).env("HOME", home.folder.path()).env_remove("XDG_DATA_HOME");
+        command.env("RECAP_LISTEN", other.url.trim_start_matches("http://")).env("RECAP_EMBED_MODEL", "off");
+        Printed::by(command.envs(variables.iter().copied())).await.ok()
+    };
+    let places = [(); 5].map(|()| Data::sqlite());
+    let folder = |at: usize| places[at].folder.path().to_str().unwrap();
+    let url = |at: usize| format!("{}?mode=rwc", places[at].url());
+    let others_folder = other.data.folder.path().to_str().unwrap();
+    import(&["--data-dir", folder(0)], &[]).await;
+    import(&[], &[("RECAP_DATA_DIR", folder(1))]).await;
+    import(&["--database-url", &url(2)], &[]).await;
+    import(&[], &[("RECAP_DATABASE_URL", &url(3))]).await;
+    import(&["--data-dir", others_folder, "--database-url", &url(4)], &[]).await;
+    assert!(places.iter().all(|data| !data.files_with("night bus").is_empty()));
+    let others_sessions =
+        async || other.as_owner("local", "local").get("/status").await.ok()["sessions"].clone();
+    assert_eq!(others_sessions().await, 0);
+
+    let imported = import(&["--data-dir", others_folder, "--database-url", &other.data.url()], &[]).await;
+    assert!(imported.contains(&format!("Stored in {}.", other.url)), "{imported}");
+    assert_eq!(others_sessions().await, 2);
 }

@@ -141,15 +141,19 @@ async fn an_empty_message_does_not_decide_the_spelling() {
 }
 
 #[tokio::test]
-async fn parts_that_were_stored_as_json_are_known_again_and_data_that_resembles_them_is_accepted() {
+async fn parts_that_were_stored_as_json_are_known_again_after_an_upgrade_and_data_that_resembles_them_is_accepted()
+ {
     let app = TestApp::start().await;
     let call = json!({"toolUse": {"toolUseId": "a", "name": "run", "input": {}}});
     let result = json!({"type": "tool-result", "toolCallId": "a", "output": "plain"});
     let turns = |call: Value, result: Value| json!([{"role": "assistant", "content": call}, {"role": "tool", "content": result}]);
     let stored = turns(json!(call.to_string()), json!(result.to_string()));
-    for turns in [stored, turns(json!([call]), json!([result]))] {
-        app.post("/sessions/s1/turns", json!({"turns": turns, "start_index": 0})).await.ok();
-    }
+    app.post("/sessions/s1/turns", json!({"turns": stored})).await.ok();
+    app.data.sql("DELETE FROM upgrades").await;
+    let app = app.restart(&[]).await;
+    app.post("/sessions/s1/turns", json!({"turns": turns(json!([call]), json!([result])), "start_index": 0}))
+        .await
+        .ok();
     let others = json!([
         {"role": "user", "content": [{"document": {"source": "a.txt"}}]},
         {"type": "system", "data": {"a": 1}},

@@ -1,9 +1,11 @@
 //! What each release stored must open in every later one. The files in `tests/formats` never change.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use recap::model::Time;
+use rusqlite::types::Value as Cell;
 use serde_json::{Value, json};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::support::{Client, Data, Printed, Server, TestApp, chat, column, list, text};
 
@@ -47,14 +49,57 @@ fn records_in(path: &str) -> Vec<Value> {
     records(&std::fs::read_to_string(fixture(path)).unwrap())
 }
 
+/// The fixture's database, or its rows on PostgreSQL as the same release would have left them there.
+async fn data_of(folder: &str) -> Data {
+    let (data, copy) = (Data::new().await, Data::sqlite());
+    let is_postgres = data.url().starts_with("postgres");
+    let file = if is_postgres { &copy } else { &data }.folder.path().join("summarization.db");
+    std::fs::copy(fixture(&format!("{folder}/summarization.db")), &file).unwrap();
+    if is_postgres {
+        copy_to_postgres(&file, &data.url()).await;
+    }
+    data
+}
+
+async fn copy_to_postgres(file: &Path, url: &str) {
+    let (sqlite, mut postgres) =
+        (rusqlite::Connection::open(file).unwrap(), PgConnection::connect(url).await.unwrap());
+    let version: i64 =
+        sqlite.query_row("SELECT MAX(version) FROM _sqlx_migrations", [], |row| row.get(0)).unwrap();
+    sqlx::migrate!("migrations/postgres").run_to(version, &mut postgres).await.unwrap();
+    let literal = |value: Cell| match value {
+        Cell::Integer(number) => number.to_string(),
+        Cell::Text(text) => format!("'{}'", text.replace('\'', "''")),
+        Cell::Blob(bytes) => format!("'\\x{}'", hex::encode(bytes)),
+        Cell::Null | Cell::Real(_) => "NULL".into(),
+    };
+    let mut script = String::new();
+    let mut tables = sqlite
+        .prepare(
+            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB '*sql*' ORDER BY rowid",
+        )
+        .unwrap();
+    for table in tables.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap) {
+        let mut select = sqlite.prepare(&format!("SELECT * FROM {table}")).unwrap();
+        let (columns, count) = (select.column_names().join(", "), select.column_count());
+        let values = |row: &rusqlite::Row| {
+            (0..count).map(|at| row.get(at).map(literal)).collect::<Result<Vec<_>, _>>()
+        };
+        for values in select.query_map([], values).unwrap() {
+            script += &format!(
+                "INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE VALUES ({});",
+                values.unwrap().join(", ")
+            );
+        }
+    }
+    for (table, key) in [("summary_items", "item_key"), ("jobs", "id"), ("llm_calls", "id")] {
+        script += &format!("SELECT setval(pg_get_serial_sequence('{table}', '{key}'), 1000);");
+    }
+    sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut postgres).await.unwrap();
+}
+
 pub async fn opened(folder: &str) -> TestApp {
-    let data = Data::sqlite();
-    std::fs::copy(
-        fixture(&format!("{folder}/summarization.db")),
-        data.folder.path().join("summarization.db"),
-    )
-    .unwrap();
-    TestApp::on(data, &[]).await
+    TestApp::on(data_of(folder).await, &[]).await
 }
 
 async fn restored(folder: &str) -> TestApp {
@@ -174,5 +219,27 @@ async fn an_older_item_counts_from_the_upgrade_and_one_of_format_3_from_its_writ
         assert_eq!(app.get("/sessions/claude/summary").await.ok()["status"], "ok");
         app.app.store.delete_items_older_than(limit).await.unwrap();
         assert_eq!(app.get("/status").await.ok()["sessions"], sessions);
+    }
+}
+
+/// Each item's id, and the texts of its turns.
+fn texts(export: &str) -> Vec<(Value, Value)> {
+    let turns = records(export).into_iter().filter_map(|mut record| record.get_mut("turns").map(Value::take));
+    turns.map(|record| (record["of"]["item_id"].clone(), column(&record["turns"], "text"))).collect()
+}
+
+#[tokio::test]
+async fn an_upgrade_changes_no_text_and_may_be_cut_off_and_run_again() {
+    for folder in ["1-resumed", "2"] {
+        let app = opened(folder).await;
+        let upgraded = app.get("/export").await.text;
+        assert_eq!(
+            texts(&upgraded),
+            texts(&std::fs::read_to_string(fixture(&format!("{folder}/export.jsonl"))).unwrap())
+        );
+        // As if it had been killed after the items were written, and before it had noted so.
+        app.data.sql("UPDATE upgrades SET next_item = 2").await;
+        let app = app.restart(&[]).await;
+        assert_eq!(records(&app.get("/export").await.text), records(&upgraded));
     }
 }

@@ -12,10 +12,12 @@ use crate::{
     import::Destination,
     model::{EngineName, SessionId},
     sessions::{Imported, LogPart},
-    store::FileState,
+    store::KnownFile,
     text::Tokens,
     transcript::Message,
 };
+
+const MAX_KEYS_IN_URL: usize = 100;
 
 pub(super) struct Service {
     pub client: Client,
@@ -25,16 +27,28 @@ pub(super) struct Service {
 }
 
 impl Service {
-    /// `None` from an earlier release's service, which keeps no such list.
-    pub async fn known_files(&self) -> Result<Option<HashMap<String, FileState>>> {
-        match self.client.send(self.client.request(Method::GET, &["import", "files"])).await {
-            Err(error) if error.code == Code::NotFound => Ok(None),
-            known => serde_json::from_value(known?["files"].take()).map_err(Error::internal),
-        }
+    /// Every file that was imported, without its bookmark.
+    pub async fn known_files(&self) -> Result<HashMap<String, KnownFile>> {
+        self.list_files(&[]).await
     }
 
-    pub async fn remember(&self, files: &[(String, FileState)]) -> Result<()> {
-        for files in files.chunks(ImportedFiles::MOST_AT_ONCE) {
+    /// Those of these files that were imported, with their bookmarks.
+    pub async fn look_up(&self, keys: &[&str]) -> Result<HashMap<String, KnownFile>> {
+        let mut files = HashMap::new();
+        for keys in keys.chunks(MAX_KEYS_IN_URL) {
+            files.extend(self.list_files(&[("keys", &keys.join(","))]).await?);
+        }
+        Ok(files)
+    }
+
+    async fn list_files(&self, query: &[(&str, &str)]) -> Result<HashMap<String, KnownFile>> {
+        let mut known =
+            self.client.send(self.client.request(Method::GET, &["import", "files"]).query(query)).await?;
+        serde_json::from_value(known["files"].take()).map_err(Error::internal)
+    }
+
+    pub async fn remember(&self, files: &[(String, KnownFile)]) -> Result<()> {
+        for files in files.chunks(ImportedFiles::MAX_FILES) {
             let files = ImportedFiles { files: files.iter().cloned().collect() };
             self.client.send(self.client.request(Method::POST, &["import", "files"]).json(&files)).await?;
         }

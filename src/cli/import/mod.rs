@@ -1,20 +1,23 @@
 //! `recap import`.
 
+pub(super) mod appended;
 mod chores;
 mod destinations;
+mod known_files;
 mod tally;
 
 use std::{
     collections::{HashMap, HashSet},
     fs::File,
     io::{Write, stdout},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::ensure;
 use clap::Args;
 use destinations::{Estimate, Service};
 use indicatif::{ProgressBar, ProgressStyle};
+use known_files::{key_of, to_remember};
 use tally::{Tally, count};
 
 use super::{
@@ -22,12 +25,9 @@ use super::{
     terminal::{printable, tell},
 };
 use crate::{
-    import::{
-        self, Destination, Report,
-        formats::{self, Ending},
-    },
-    model::{Digest, EngineName},
-    store::FileState,
+    import::{self, Destination, Report, formats},
+    model::EngineName,
+    store::KnownFile,
 };
 
 #[derive(Args, Debug)]
@@ -98,19 +98,17 @@ pub(super) async fn run(
 }
 
 async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow::Result<Tally> {
-    let (client, known) = (&service.client, service.known_files().await?);
-    let unchanged = known.clone().filter(|_| !service.replace).unwrap_or_default();
-    let (tally, read) = import_all(paths, &unchanged, service).await?;
-    if known.is_some() {
-        service.remember(&read).await?;
-    }
+    let client = &service.client;
+    let known = if service.replace { HashMap::new() } else { service.known_files().await? };
+    let (tally, read) = import_all(paths, &known, service).await?;
+    service.remember(&read).await?;
     if let Some(local) = &client.local {
         chores::summarize(local, service.engine).await?;
     }
     let is_unasked = is_routine || client.local.is_some();
     let place =
         if is_unasked { format!("Stored in {}.\n", printable(&client.place()?)) } else { String::new() };
-    // `recap hook` reads one line and leaves.
+    // The work below goes on even if nobody reads this.
     let _ = write!(stdout(), "Imported {}.\n{}{place}", tally.totals(), tally.omissions());
     if let Some(local) = &client.local {
         chores::index(client, local).await?;
@@ -120,17 +118,12 @@ async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow
     Ok(tally)
 }
 
-/// Another release may read more out of the same file.
-fn key_of(path: &Path) -> String {
-    Digest::default().text(env!("CARGO_PKG_VERSION")).text(&formats::origin_of(path)).hex()
-}
-
-/// Also gives the files that need no reading again while they stay as they are.
+/// Also gives what to remember of the files. A changed file is read whole, so that every edit and problem is found.
 async fn import_all(
     paths: &[PathBuf],
-    known: &HashMap<String, FileState>,
+    known: &HashMap<String, KnownFile>,
     destination: &impl Destination,
-) -> anyhow::Result<(Tally, Vec<(String, FileState)>)> {
+) -> anyhow::Result<(Tally, Vec<(String, KnownFile)>)> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
     let (mut tally, mut settled) = (Tally::default(), Vec::new());
@@ -140,7 +133,10 @@ async fn import_all(
             Ok((path, metadata)) if !states.contains_key(&path) => {
                 // A pipe's size and time say nothing.
                 let state = metadata.is_file().then(|| (key_of(&path), formats::state_of(&metadata)));
-                if state.as_ref().is_some_and(|(key, state)| known.get(key) == Some(state)) {
+                if state
+                    .as_ref()
+                    .is_some_and(|(key, state)| known.get(key).is_some_and(|known| known.state == *state))
+                {
                     tally.unchanged += 1;
                 } else {
                     bar.inc_length(metadata.len());
@@ -156,11 +152,10 @@ async fn import_all(
         let bar = bar.clone();
         formats::read(path, move |path| Ok(bar.wrap_read(File::open(path)?)))
     };
-    let done = |path: PathBuf, report: Report, ending| {
-        let is_whole = matches!(ending, Ending::Read { .. }) && report.problem_count == 0 && !report.withheld;
-        settled.extend(
-            states.remove(&path).flatten().filter(|_| is_whole && report.sessions > 0 && !report.is_export),
-        );
+    let done = |path: PathBuf, mut report: Report, ending| {
+        if let Some((key, state)) = states.remove(&path).flatten() {
+            settled.extend(to_remember(state, &mut report, &ending, false).map(|file| (key, file)));
+        }
         bar.suspend(|| tally.add(path.display(), named.contains(&path), report, ending));
     };
     import::files(files, read, destination, done).await.map_err(|(path, error)| {

@@ -35,6 +35,8 @@ pub(super) struct InRun(pub Identity, pub SessionId, pub RunId);
 pub struct Reach {
     pub identity: Identity,
     pub has_tenant: bool,
+    /// They have the tenant by a key, and not only because the server has none.
+    pub has_tenant_key: bool,
 }
 
 impl Reach {
@@ -42,11 +44,11 @@ impl Reach {
     pub fn new(app: &App, identity: Identity, grant: Option<&Grant>) -> Self {
         // A gateway vouches for one user at a time.
         let has_tenant = !app.settings.trust_headers && grant.is_none_or(|grant| grant.user.is_none());
-        Self { identity, has_tenant }
+        Self { identity, has_tenant, has_tenant_key: has_tenant && grant.is_some() }
     }
 
     pub fn own(identity: Identity) -> Self {
-        Self { identity, has_tenant: false }
+        Self { identity, has_tenant: false, has_tenant_key: false }
     }
 
     pub fn owners(&self, all_users: Option<bool>) -> Result<Owners> {

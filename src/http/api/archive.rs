@@ -11,7 +11,7 @@ use axum::{
 };
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
@@ -23,7 +23,7 @@ use crate::{
     error::{Error, Result},
     model::{Digest, Identity, SessionId},
     sessions::{Imported, LogPart},
-    store::{FileReader, FileState, JobKind, JobOrder},
+    store::{FileReader, JobKind, JobOrder, KnownFile, Redacted},
 };
 
 pub(super) fn routes() -> Router {
@@ -31,6 +31,7 @@ pub(super) fn routes() -> Router {
         .routes(routes!(export))
         .routes(routes!(import))
         .routes(routes!(import_log))
+        .routes(routes!(redact))
         .routes(routes!(list_imported_files, remember_imported_files))
 }
 
@@ -68,6 +69,7 @@ async fn import(
     let restorer = Restorer {
         store: app.store.clone(),
         redactor: app.summarizing.redactor.clone(),
+        locate: app.settings.repository_locator(),
         summary_job: app.sessions.history_job(),
         recovery_job: JobOrder { kind: JobKind::Recovery, engine, quiet: Default::default() },
     };
@@ -88,25 +90,69 @@ async fn import_log(
     app.sessions.import(&identity.owner, id, part).await.map(Json)
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"dry_run": true}))]
+struct RedactRequest {
+    /// Only count.
+    dry_run: Option<bool>,
+}
+
+/// Mask the secrets in what is already stored
+///
+/// Applies today's rules to all the owner's turns and summaries. It cannot be undone.
+#[utoipa::path(post, path = "/redact", tag = "Operations", request_body = RedactRequest,
+    responses((status = 200, description = "What was masked, or would be", body = Redacted)))]
+async fn redact(
+    State(app): Shared,
+    identity: Identity,
+    Input(request): Input<RedactRequest>,
+) -> Result<Json<Redacted>> {
+    app.redact(Some(&identity.owner), request.dry_run == Some(true)).await.map(Json)
+}
+
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"files": {"5f0c2d9e8b7a4c315f0c2d9e8b7a4c31": {"bytes": 2048, "modified": "2026-03-01T09:30:00Z"}}}))]
 pub struct ImportedFiles {
     /// By 32 hexadecimal digits that stand for the file.
-    pub files: HashMap<String, FileState>,
+    pub files: HashMap<String, KnownFile>,
 }
 
 impl ImportedFiles {
-    pub const MOST_AT_ONCE: usize = 1000;
+    pub const MAX_FILES: usize = 1000;
+    pub const MAX_BOOKMARK_BYTES: usize = 48 << 10;
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct FileKeys {
+    /// Only the files with these keys, separated by commas. Only then do they come with their bookmarks.
+    keys: Option<String>,
 }
 
 /// The files that `recap import` need not read again while they are unchanged
 ///
 /// Deleting a session, or replacing an imported one, empties the list.
-#[utoipa::path(get, path = "/import/files", tag = "Operations",
+#[utoipa::path(get, path = "/import/files", tag = "Operations", params(FileKeys),
     responses((status = 200, description = "Each as it was when it was read", body = ImportedFiles)))]
-async fn list_imported_files(State(app): Shared, identity: Identity) -> Result<Json<ImportedFiles>> {
-    Ok(Json(ImportedFiles { files: app.store.known_files(&identity.owner, FileReader::Importer).await? }))
+async fn list_imported_files(
+    State(app): Shared,
+    Identity { owner, .. }: Identity,
+    Input(FileKeys { keys }): Input<FileKeys>,
+) -> Result<Json<ImportedFiles>> {
+    let files = match keys {
+        Some(keys) => {
+            let keys: Vec<_> = keys.split(',').filter(|key| Digest::from_hex(key).is_some()).collect();
+            app.store.imported_files(&owner, &keys).await?
+        }
+        None => {
+            let all = app.store.known_files(&owner, FileReader::Importer).await?;
+            all.into_iter().map(|(key, state)| (key, state.into())).collect()
+        }
+    };
+    Ok(Json(ImportedFiles { files }))
 }
 
 /// Add up to 1,000 files to that list
@@ -117,8 +163,13 @@ async fn remember_imported_files(
     identity: Identity,
     Input(ImportedFiles { files }): Input<ImportedFiles>,
 ) -> Result<StatusCode> {
-    if files.len() > ImportedFiles::MOST_AT_ONCE || files.keys().any(|key| Digest::from_hex(key).is_none()) {
+    if files.len() > ImportedFiles::MAX_FILES || files.keys().any(|key| Digest::from_hex(key).is_none()) {
         return Err(Error::invalid("`files` takes at most 1000 keys, each of 32 hexadecimal digits"));
+    }
+    let mut bookmarks = files.values().filter_map(|file| file.bookmark.as_ref());
+    if bookmarks.any(|bookmark| bookmark.len() > ImportedFiles::MAX_BOOKMARK_BYTES || bookmark.contains('\0'))
+    {
+        return Err(Error::invalid("a `bookmark` takes at most 48 KiB of text, without NUL"));
     }
     app.store
         .remember_files(&identity.owner, FileReader::Importer, files)

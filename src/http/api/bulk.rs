@@ -78,8 +78,11 @@ async fn briefing(
     Input(request): Input<BriefingRequest>,
 ) -> Result<Json<Briefing>> {
     let budget = tokens(request.max_tokens.unwrap_or(Tokens(1000)), "max_tokens")?;
-    let filter =
-        ItemFilter { since: request.since, until: None, metadata: request.metadata.unwrap_or_default() };
+    let filter = ItemFilter {
+        since: request.since,
+        metadata: request.metadata.unwrap_or_default(),
+        ..ItemFilter::default()
+    };
     let text = match request.session_id {
         Some(session) => app.sessions.reminder(identity, &session, budget).await?,
         None => app.sessions.briefing(&identity.owner, &filter, budget).await?,

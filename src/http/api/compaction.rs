@@ -14,10 +14,12 @@ use super::{
     spec::TurnInput,
 };
 use crate::{
+    app::App,
     error::{Error, Result},
     model::{Identity, SessionId},
-    sessions::Sequel,
-    store::Metadata,
+    runtime::cpu,
+    sessions::RecordedResponse,
+    store::{Metadata, parent_in},
     summarize::{
         CompactInput, Compacted, ContextInput, Correction, FoldInput, Measured, Outcome, RollingSummary,
         RunInput, RunSummary, Scale, SessionContext,
@@ -33,8 +35,12 @@ pub(super) fn routes() -> Router {
         .routes(routes!(context))
 }
 
-fn pins(pinned: Option<Vec<String>>) -> Option<Vec<String>> {
-    pinned.map(|pinned| pinned.into_iter().filter(|pin| !pin.is_empty()).collect())
+/// Pins are stored, so their secrets are masked like any others.
+async fn pins(app: &App, pinned: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
+    let Some(pinned) = pinned else { return Ok(None) };
+    let (bytes, redactor) = (pinned.iter().map(String::len).sum(), app.summarizing.redactor.clone());
+    let pins = pinned.into_iter().filter(|pin| !pin.is_empty());
+    cpu::over(bytes, move || Ok(Some(pins.map(|pin| redactor.masked(pin)).collect()))).await
 }
 
 summarizing_request! {
@@ -54,7 +60,7 @@ summarizing_request! {
         turns: Option<Vec<Box<RawValue>>>,
         /// Default 500.
         max_tokens: Option<Tokens>,
-        /// Text that appears verbatim in the result; kept for the session until sent again.
+        /// Text that appears verbatim in the result, with its secrets masked; kept for the session until sent again.
         pinned: Option<Vec<String>>,
         /// Only estimate the cost: call no model and store nothing.
         dry_run: Option<bool>,
@@ -77,7 +83,7 @@ async fn summarize(
         previous_summary: request.previous_summary,
         turns: request.turns.unwrap_or_default(),
         max_tokens: tokens(request.max_tokens.unwrap_or(Tokens(500)), "max_tokens")?,
-        pinned: pins(request.pinned),
+        pinned: pins(&app, request.pinned).await?,
         dry_run: request.dry_run.unwrap_or(false),
     };
     app.compositions.rolling.run(identity, options, input).await.map(Json)
@@ -100,7 +106,7 @@ summarizing_request! {
         token_budget: Option<Tokens>,
         /// Default 1000.
         max_tokens: Option<Tokens>,
-        /// Text that leads `goals` verbatim; kept for the run until sent again.
+        /// Text that leads `goals` verbatim, with its secrets masked; kept for the run until sent again.
         pinned: Option<Vec<String>>,
         /// Only estimate the cost: call no model and store nothing.
         dry_run: Option<bool>,
@@ -124,7 +130,7 @@ async fn trajectory(
         trajectory: request.trajectory,
         token_budget: request.token_budget.map(|budget| tokens(budget, "token_budget")).transpose()?,
         max_tokens: tokens(request.max_tokens.unwrap_or(Tokens(1000)), "max_tokens")?,
-        pinned: pins(request.pinned),
+        pinned: pins(&app, request.pinned).await?,
         dry_run: request.dry_run.unwrap_or(false),
     };
     app.compositions.trajectory.run(identity, options, input).await.map(Json)
@@ -154,7 +160,7 @@ summarizing_request! {
         tools: Option<Box<RawValue>>,
         /// The provider's own count, which corrects recap's.
         measured: Option<Measured>,
-        /// Text that appears verbatim in the summary; kept for the session until sent again.
+        /// Text that appears verbatim in the summary, with its secrets masked; kept for the session until sent again.
         pinned: Option<Vec<String>>,
         /// First replace old tool results by lines that point at them, and summarize only if that is not enough.
         clear_results: Option<bool>,
@@ -196,6 +202,13 @@ async fn compact(
     if request.metadata.is_some() && request.record != Some(true) {
         return Err(Error::invalid("`metadata` is for a recorded session: also send `record` true"));
     }
+    let record = match request.record {
+        Some(true) => {
+            let parent = request.metadata.as_ref().and_then(parent_in);
+            Some(app.store.delete_guard(&identity.owner, &session, parent).await?)
+        }
+        _ => None,
+    };
     let input = CompactInput {
         owner: identity.owner.clone(),
         session,
@@ -208,11 +221,11 @@ async fn compact(
         system: request.system,
         tools: request.tools,
         correction: request.measured.map_or(Correction::Scaled(Scale::default()), Correction::Measured),
-        pinned: pins(request.pinned),
+        pinned: pins(&app, request.pinned).await?,
         clear_results: request.clear_results.unwrap_or(false),
         prepare: request.prepare.unwrap_or(false),
         fallback: request.fallback.unwrap_or(false),
-        record: request.record.unwrap_or(false),
+        record,
         forgives: false,
         dry_run: request.dry_run.unwrap_or(false),
     };
@@ -220,8 +233,8 @@ async fn compact(
     if let Outcome::Done(compacted) = &mut outcome
         && let Some(recording) = compacted.recording.take()
     {
-        let sequel = Sequel { metadata: request.metadata, ..Sequel::default() };
-        app.sessions.record(recording, sequel).await?;
+        let response = RecordedResponse { metadata: request.metadata, ..RecordedResponse::default() };
+        app.sessions.record(recording, response).await?;
     }
     Ok(Json(outcome))
 }

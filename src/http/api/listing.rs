@@ -49,7 +49,7 @@ macro_rules! sifting_request {
                 let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
                 let (file, action) = (self.file.clone(), self.action.clone());
                 Sieve {
-                    items: ItemFilter { since: self.since, until, metadata },
+                    items: ItemFilter { since: self.since, until, metadata, ..ItemFilter::default() },
                     facts: FactFilter { file, ending: self.ending, action, has_errors: self.has_errors },
                 }
             }

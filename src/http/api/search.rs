@@ -59,7 +59,7 @@ macro_rules! search_request {
         impl $name {
             async fn filters(&self, app: &App, owners: Owners, scope: Option<String>) -> Result<Filters> {
                 let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
-                let items = ItemFilter { since: self.since, until, metadata };
+                let items = ItemFilter { since: self.since, until, metadata, ..ItemFilter::default() };
                 let mut only_sessions = None;
                 if self.file.is_some() {
                     let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };

@@ -8,15 +8,17 @@ use utoipa_axum::routes;
 
 use super::{
     Router, Shared,
+    access::Reach,
     input::{Input, PathId},
     limits::page,
     spec::TurnInput,
 };
 use crate::{
-    error::{Error, Result},
+    align::Policy,
+    error::{Code, Error, Result},
     llm::Usage,
-    model::{EngineName, Identity, NumberedTurn, SessionId},
-    sessions::{Placement, SessionEntry, SessionRow, SessionWrite, TopicRow, Written},
+    model::{EngineName, Identity, NumberedTurn, Owner, SessionId, UserId},
+    sessions::{SessionEntry, SessionRow, SessionWrite, TopicRow, Written},
     store::{Metadata, Status},
     summarize::Rewrite,
 };
@@ -28,6 +30,7 @@ pub(super) fn routes() -> Router {
         .routes(routes!(summarize_session, get_summary))
         .routes(routes!(get_topics))
         .routes(routes!(complete_id))
+        .routes(routes!(delete_user))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -56,7 +59,8 @@ struct PutSession {
 
 /// Store a session
 ///
-/// Replaces its turns. The same turns change nothing, and more of them are an append.
+/// Replaces its turns. The same turns change nothing, and more of them are an append. Text that it removes
+/// leaves the summary at once, and the disk as after a delete.
 #[utoipa::path(put, path = "/sessions/{id}", tag = "Sessions", request_body = PutSession,
     responses((status = 200, description = "The session is on disk", body = Written)))]
 async fn put_session(
@@ -65,8 +69,8 @@ async fn put_session(
     PathId(id): PathId<SessionId>,
     Input(PutSession { turns, start_index, title, metadata, engine }): Input<PutSession>,
 ) -> Result<Json<Written>> {
-    let placement = Placement::Replace(start_index.unwrap_or(0));
-    let write = SessionWrite { turns, placement, title, metadata, engine };
+    let policy = Policy::Replace { start: start_index.unwrap_or(0), has_more: false };
+    let write = SessionWrite { turns, policy, title, metadata, engine };
     app.sessions.write(&identity.owner, id, write).await.map(Json)
 }
 
@@ -93,7 +97,7 @@ async fn append_turns(
 ) -> Result<Json<Written>> {
     let write = SessionWrite {
         turns,
-        placement: Placement::Append(start_index),
+        policy: Policy::Append { start: start_index },
         title: None,
         metadata: None,
         engine,
@@ -145,7 +149,7 @@ async fn complete_id(
 
 /// Delete a session
 ///
-/// Removes its turns, summaries, memory, runs, jobs and index entries.
+/// Removes its turns, summaries, memory, runs, jobs and index entries, and those of its subagents.
 #[utoipa::path(delete, path = "/sessions/{id}", tag = "Sessions", responses((status = 204, description = "It is gone")))]
 async fn delete_session(
     State(app): Shared,
@@ -153,6 +157,19 @@ async fn delete_session(
     PathId(id): PathId<SessionId>,
 ) -> Result<StatusCode> {
     app.store.delete_session(&identity.owner, &id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Erase a user
+///
+/// Removes all that this user of the tenant has stored: sessions, memories, runs and audit rows. The caller is
+/// that user, or holds a key for the whole tenant.
+#[utoipa::path(delete, path = "/users/{id}", tag = "Sessions", responses((status = 204, description = "It is gone")))]
+async fn delete_user(State(app): Shared, caller: Reach, PathId(user): PathId<UserId>) -> Result<StatusCode> {
+    let own = &caller.identity.owner;
+    if user != *own.user() && !caller.has_tenant_key {
+        return Err(Error::new(Code::Forbidden, "erasing another user needs a key for the whole tenant"));
+    }
+    app.store.delete_user(&Owner::new(own.tenant().clone(), user)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -88,8 +88,11 @@ fn conventional_parameters(path: &str, has_keys: bool) -> Vec<Value> {
     };
     let mut parameters = Vec::new();
     if path.contains("{id}") {
-        let (example, what) =
-            if path.starts_with("/jobs") { ("1", "The job") } else { ("s1", "The session") };
+        let (example, what) = match path.split('/').nth(1) {
+            Some("jobs") => ("1", "The job"),
+            Some("users") => ("ann", "The user"),
+            _ => ("s1", "The session"),
+        };
         parameters.push(parameter("id", "path", true, example, what));
     }
     if path.contains("{name}") {

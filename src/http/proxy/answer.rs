@@ -8,7 +8,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use super::Protocol;
+use super::{Protocol, sse};
 use crate::{llm::is_overflow, text::Tokens, transcript::json};
 
 /// What is longer still reaches the client, but is not read.
@@ -45,8 +45,9 @@ pub(super) enum Progress {
 pub(super) struct Reading {
     protocol: Protocol,
     is_stream: bool,
-    /// The body so far, or the unfinished line of a stream.
+    /// The body so far, if it is no stream.
     pending: Vec<u8>,
+    events: sse::Parser,
     length: usize,
     pub progress: Progress,
     /// The stream has failed because the prompt was too long.
@@ -80,6 +81,7 @@ impl Reading {
             protocol,
             is_stream,
             pending,
+            events: sse::Parser::default(),
             length,
             progress,
             overflowed,
@@ -94,15 +96,12 @@ impl Reading {
     pub fn read(&mut self, bytes: &[u8]) {
         self.length += bytes.len();
         if self.length > LONGEST_ANSWER {
-            (self.pending, self.is_whole) = (Vec::new(), false);
+            (self.pending, self.events, self.is_whole) = (Vec::new(), sse::Parser::default(), false);
         } else if !self.is_stream {
             self.pending.extend_from_slice(bytes);
         } else {
-            for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-                self.pending.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
-                    self.read_line();
-                }
+            for event in self.events.feed(bytes) {
+                self.read_sse(&event);
             }
         }
     }
@@ -110,11 +109,15 @@ impl Reading {
     /// The body has come to its proper end.
     pub fn end(&mut self) {
         if self.is_stream {
-            return self.read_line();
+            if let Some(event) = self.events.finish() {
+                self.read_sse(&event);
+            }
+            return;
         }
         let body = std::mem::take(&mut self.pending);
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         let Ok(whole) =
-            serde_json::from_str::<Whole>(&json::replace_broken_escapes(&String::from_utf8_lossy(&body)))
+            serde_json::from_str::<Whole>(&json::replace_broken_escapes(&String::from_utf8_lossy(body)))
         else {
             return;
         };
@@ -139,16 +142,25 @@ impl Reading {
         };
     }
 
-    fn read_line(&mut self) {
-        let line = std::mem::take(&mut self.pending);
-        let line = String::from_utf8_lossy(&line);
-        let Some(data) =
-            line.strip_prefix("data:").map(str::trim).filter(|_| self.progress != Progress::Ended)
-        else {
+    fn read_sse(&mut self, sse::Event { name, data }: &sse::Event) {
+        let parse = |data: &str| serde_json::from_str::<Value>(&json::replace_broken_escapes(data));
+        match parse(data) {
+            Ok(event) => self.read_data(name, data, event),
+            // `[DONE]`, or the events of a server that puts no blank line between them.
+            Err(_) => {
+                for line in data.lines().map(str::trim).filter(|line| !line.is_empty()) {
+                    self.read_data(name, line, parse(line).unwrap_or_default());
+                }
+            }
+        }
+    }
+
+    /// `event` is `data` as JSON, or null.
+    fn read_data(&mut self, name: &str, data: &str, mut event: Value) {
+        if self.progress == Progress::Ended {
             return;
-        };
-        let mut event: Value = serde_json::from_str(&json::replace_broken_escapes(data)).unwrap_or_default();
-        let kind = event["type"].as_str().unwrap_or_default().to_owned();
+        }
+        let kind = event["type"].as_str().unwrap_or(name).to_owned();
         if matches!(&*kind, "error" | "response.failed")
             || !event["error"].is_null()
             || event["choices"][0]["finish_reason"] == "error"

@@ -8,6 +8,7 @@ use axum::{
     http::{HeaderValue, header, request::Parts},
     response::Response,
 };
+use serde_json::value::RawValue;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
@@ -30,7 +31,7 @@ use crate::{
     },
     model::Identity,
     runtime::cpu,
-    sessions::Sequel,
+    sessions::RecordedResponse,
     summarize::{CompactInput, Correction, Outcome, Recording, Scale},
     text::Tokens,
     transcript::{Block, Message},
@@ -91,7 +92,7 @@ pub(super) async fn run(
     let ask = async |body| proxy.upstreams.ask(url.clone(), &parts, body, &peer).await;
     let asked = read().await?;
     let named = match &asked {
-        Some(asked) => session::of(&proxy.app, &caller, &parts.headers, asked).await?,
+        Some(asked) => session::of(proxy, &caller, &parts.headers, asked).await?,
         None => None,
     };
     let Some((asked, named)) = asked.zip(named) else {
@@ -183,7 +184,7 @@ impl Exchange {
             clear_results: settings.clear_results,
             prepare: settings.prepare,
             fallback: settings.fallback,
-            record: true,
+            record: Some(self.named.guard.clone()),
             forgives: true,
             dry_run: false,
         };
@@ -203,6 +204,21 @@ impl Exchange {
             own_tokens: compacted.own_tokens,
             recording: compacted.recording,
         })
+    }
+
+    async fn record(
+        &self,
+        recording: Recording,
+        answer: Vec<Box<RawValue>>,
+        tokens: Option<[Tokens; 2]>,
+    ) -> Result<()> {
+        let continuation = match &self.named.claim {
+            Some(claim) => Some(claim.continuation(answer.clone()).await?),
+            None => None,
+        };
+        let response =
+            RecordedResponse { metadata: Some(self.named.metadata.clone()), answer, tokens, continuation };
+        self.proxy.app.sessions.record(recording, response).await
     }
 
     fn reworded(&self, error: Error) -> Error {
@@ -255,11 +271,13 @@ impl Epilogue {
                 learned.scale = least.raised(own_tokens, input);
             }
             exchange.learn(learned);
-            let sequel = Sequel { metadata: Some(exchange.named.metadata.clone()), answer, tokens };
-            if let Some(recording) = recording
-                && let Err(error) = exchange.proxy.app.sessions.record(recording, sequel).await
-            {
-                tracing::error!(code = ?error.code, "a proxied conversation could not be recorded");
+            let Some(recording) = recording else { return };
+            match exchange.record(recording, answer, tokens).await {
+                // The session was deleted meanwhile.
+                Ok(()) | Err(Error { code: Code::Conflict, .. }) => {}
+                Err(error) => {
+                    tracing::error!(code = ?error.code, "a proxied conversation could not be recorded")
+                }
             }
         });
         app.summarizing.tasks.spawn(work.in_current_span())

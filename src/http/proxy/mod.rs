@@ -4,11 +4,13 @@
 //! recorded before the last bytes of its answer are handed on, so the next request finds it there.
 
 mod answer;
+mod conversations;
 mod exchange;
 mod protocol;
 mod relay;
 mod request;
 mod session;
+mod sse;
 mod upstream;
 
 use std::{sync::Arc, time::Duration};
@@ -23,7 +25,7 @@ use axum::{
 use moka::sync::Cache;
 use tower_http::decompression::RequestDecompressionLayer;
 
-use self::{exchange::Learned, protocol::Protocol, upstream::Upstreams};
+use self::{conversations::Conversations, exchange::Learned, protocol::Protocol, upstream::Upstreams};
 use crate::{
     app::App,
     error::{Code, Error, Result},
@@ -41,12 +43,15 @@ const IDLE: Duration = Duration::from_secs(24 * 3600);
 struct Proxy {
     app: Arc<App>,
     upstreams: Upstreams,
+    conversations: Conversations,
     learned: Cache<(Owner, SessionId), Learned>,
 }
 
 pub fn routes(app: &Arc<App>) -> anyhow::Result<Router<Arc<App>>> {
     let learned = Cache::builder().max_capacity(MOST_SESSIONS).time_to_idle(IDLE).build();
-    let proxy = Proxy { app: app.clone(), upstreams: Upstreams::new(&app.settings.proxy)?, learned };
+    let conversations = Conversations::new(app.store.clone(), app.summarizing.redactor.clone());
+    let proxy =
+        Proxy { app: app.clone(), upstreams: Upstreams::new(&app.settings.proxy)?, conversations, learned };
     let compacting = |protocol| {
         let decompression = RequestDecompressionLayer::new().pass_through_unaccepted(true);
         post(converse).layer((decompression, Extension(protocol))).fallback(pass_through)

@@ -32,6 +32,12 @@ struct Fields<'a> {
     max_tokens: Value,
     #[serde(default)]
     client_metadata: Value,
+    #[serde(default)]
+    user: Value,
+    #[serde(default)]
+    safety_identifier: Value,
+    #[serde(default)]
+    metadata: Value,
 }
 
 pub(super) struct Asked {
@@ -43,6 +49,8 @@ pub(super) struct Asked {
     pub model: Option<String>,
     pub max_tokens: Option<u64>,
     pub client_metadata: Value,
+    /// The fields by which a client tells its provider whom it serves.
+    pub end_user: [Value; 3],
     /// The bytes of the body that are the list.
     pub list: Range<usize>,
 }
@@ -84,6 +92,7 @@ impl Asked {
             model: fields.model.as_str().map(String::from),
             max_tokens: fields.max_tokens.as_u64(),
             client_metadata: fields.client_metadata,
+            end_user: [fields.user, fields.safety_identifier, fields.metadata["user_id"].clone()],
             list,
         }))
     }

@@ -3,28 +3,26 @@
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-use super::request::Asked;
+use super::{Proxy, conversations::Claim, request::Asked};
 use crate::{
-    app::App,
-    error::Result,
-    model::{Digest, Identity, Role, SessionId},
-    store::Metadata,
+    error::{Error, Result},
+    model::{Identity, PARENT_SESSION, SUBAGENT, SessionId},
+    store::{DeleteGuard, Metadata},
     text::head,
-    transcript::Message,
 };
 
-/// Enough to tell openings apart, with their lengths.
-const OPENING_CHARS: usize = 2000;
-const MOST_OPENING_MESSAGES: usize = 16;
-
+/// A request's session.
 pub(super) struct Named {
     pub session: SessionId,
     pub metadata: Metadata,
+    pub guard: DeleteGuard,
+    /// Set if the request has no session id.
+    pub claim: Option<Claim>,
 }
 
 /// `None` for what a harness asks beside its conversation, such as a title.
 pub(super) async fn of(
-    app: &App,
+    proxy: &Proxy,
     caller: &Identity,
     headers: &HeaderMap,
     asked: &Asked,
@@ -32,12 +30,18 @@ pub(super) async fn of(
     let header = |names: &[&str]| {
         names.iter().find_map(|name| headers.get(*name)?.to_str().ok().filter(|value| !value.is_empty()))
     };
+    let (store, owner) = (&proxy.app.store, &caller.owner);
     let (source, own, parent) = if let Some(session) = header(&["x-claude-code-session-id"]) {
-        let of_agent = |name| header(&[name]).map(|agent| format!("{session}-agent-{agent}"));
-        let own = of_agent("x-claude-code-agent-id");
-        let parent =
-            own.as_ref().map(|_| of_agent("x-claude-code-parent-agent-id").unwrap_or(session.into()));
-        ("claude-code", Some(own.unwrap_or(session.into())), parent)
+        // A subagent's log names it without its parent, and may have been stored first.
+        let id_of = async |agent: Option<&str>| {
+            let Some(agent) = agent else { return Ok(session.to_owned()) };
+            let logged = format!("agent-{agent}");
+            let is_logged = store.knows_session(owner, &SessionId::likeness_of(&logged)).await?;
+            Ok::<_, Error>(if is_logged { logged } else { format!("{session}-{logged}") })
+        };
+        let agent = header(&["x-claude-code-agent-id"]);
+        let parent = id_of(header(&["x-claude-code-parent-agent-id"])).await?;
+        ("claude-code", Some(id_of(agent).await?), agent.map(|_| parent))
     } else if let Some(thread) = header(&["thread-id", "thread_id", "session-id", "session_id"]) {
         let root = header(&["session-id", "session_id"]).unwrap_or(thread);
         let own = header(&["x-openai-subagent"])
@@ -47,11 +51,7 @@ pub(super) async fn of(
     } else {
         ("proxy", None, None)
     };
-    let session = match (&caller.session, own) {
-        (Some(given), _) => given.clone(),
-        (None, Some(own)) => SessionId::likeness_of(&own),
-        (None, None) => by_opening(app, asked),
-    };
+    let session = caller.session.clone().or(own.as_deref().map(SessionId::likeness_of));
 
     let turn = header(&["x-codex-turn-metadata"]).or(asked.client_metadata["x-codex-turn-metadata"].as_str());
     let turn: Value = turn.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
@@ -64,33 +64,26 @@ pub(super) async fn of(
         || is_lone
             && (asked.system.is_some()
                 || asked.max_tokens == Some(1)
-                || app.store.item(&caller.owner, &session.item()).await?.is_some())
+                || matches!(&session, Some(session) if store.item(owner, &session.item()).await?.is_some()))
     {
         return Ok(None);
     }
-    let parent = parent.map(|parent: String| SessionId::likeness_of(&parent).to_string());
-    let model = asked.model.as_deref().map(|model| head(model, 200).into());
-    let metadata = [("source", Some(source.into())), ("model", model), ("parent_session_id", parent)];
-    let metadata = metadata.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
-    Ok(Some(Named { session, metadata }))
-}
-
-/// By what is said before the first answer. System prompts are left out, since many tell the time.
-fn by_opening(app: &App, asked: &Asked) -> SessionId {
-    let mut digest = Digest::default();
-    for raw in asked.messages.iter().take(MOST_OPENING_MESSAGES) {
-        let message = Message::read_somehow(raw);
-        match message.role {
-            Role::System => {}
-            Role::User => {
-                let words = message.words().unwrap_or_else(|| raw.get().into());
-                let masked = app.summarizing.redactor.masked(head(&words, OPENING_CHARS));
-                digest = digest.text(&masked).number(words.len() as i64);
-            }
-            // A greeting may come first.
-            Role::Assistant | Role::Tool if digest == Digest::default() => {}
-            Role::Assistant | Role::Tool => break,
+    let (session, claim) = match session {
+        Some(session) => (session, None),
+        None => {
+            proxy.conversations.claim(owner, asked).await.map(|claim| (claim.session.clone(), Some(claim)))?
         }
-    }
-    SessionId::likeness_of(&format!("chat-{}", &digest.hex()[..16]))
+    };
+    // With one `X-Session-Id` on all its requests, a harness's subagents share their parent's session.
+    let parent =
+        parent.filter(|_| caller.session.is_none()).map(|parent: String| SessionId::likeness_of(&parent));
+    let metadata = [
+        ("source", Some(source.into())),
+        ("model", asked.model.as_deref().map(|model| head(model, 200).into())),
+        (PARENT_SESSION, parent.as_ref().map(SessionId::to_string)),
+        (SUBAGENT, parent.as_ref().map(|_| "true".into())),
+    ];
+    let metadata = metadata.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+    let guard = store.delete_guard(owner, &session, parent).await?;
+    Ok(Some(Named { session, metadata, guard, claim }))
 }

@@ -35,7 +35,12 @@ impl Narrowing {
         let metadata = self.project.iter().map(|project| ("project".into(), project.clone())).collect();
         let file = self.file.as_ref().map(|file| file.trim().to_owned());
         Sieve {
-            items: ItemFilter { since: self.since, until: self.until.map(|until| until.0), metadata },
+            items: ItemFilter {
+                since: self.since,
+                until: self.until.map(|until| until.0),
+                metadata,
+                ..ItemFilter::default()
+            },
             facts: FactFilter { file, ending: self.ending, action: None, has_errors: self.has_errors },
         }
     }

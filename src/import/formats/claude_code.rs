@@ -2,16 +2,20 @@
 
 use std::{collections::HashSet, path::Path};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Output, files, records::LARGEST_RECORD};
 use crate::{
     error::{Error, Result},
-    model::{NoteKind, Role, Time},
+    model::{Digest, NoteKind, Role, Time},
     transcript::{Block, Message, json::Object, wrappers},
 };
 
 const REMINDER: &str = "system-reminder";
 /// Line types and their fields, the weaker claim to be the title first.
 const TITLES: [(&str, &str); 2] = [("ai-title", "aiTitle"), ("custom-title", "customTitle")];
+/// How many prompts a rewind can take back.
+const MAX_REWOUND: usize = 1000;
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
     let is_message =
@@ -30,7 +34,55 @@ pub(super) struct Log {
     summaries: Vec<(Option<String>, String)>,
     line_ids: HashSet<String>,
     /// For each user turn that is not rewound, the line that it follows.
-    prompts_follow: Vec<Option<String>>,
+    prompts_follow: Vec<Option<IdHash>>,
+    /// An earlier reading has sent the open reply as a turn, so `reply` has none of its blocks.
+    is_reply_sent: bool,
+    /// The lines that an earlier reading's summaries sum up, and that it did not find.
+    awaited_lines: Vec<IdHash>,
+}
+
+/// A short digest of a line's id.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct IdHash(i64);
+
+impl IdHash {
+    fn of(id: &str) -> Self {
+        Self(Digest::default().text(id).short())
+    }
+}
+
+/// What a position keeps of a [`Log`]. It lacks the lines' ids, so a rewind or a summary line needs the whole log.
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
+    open_reply: Option<OpenReply>,
+    is_subagent: Option<bool>,
+    title_rank: usize,
+    prompts_follow: Vec<Option<IdHash>>,
+    awaited_lines: Vec<IdHash>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct OpenReply {
+    id: Option<String>,
+    timestamp: Option<Time>,
+    /// False while it has only reasoning.
+    is_sent: bool,
+}
+
+impl From<State> for Log {
+    fn from(State { open_reply, is_subagent, title_rank, prompts_follow, awaited_lines }: State) -> Self {
+        Self {
+            is_reply_sent: open_reply.as_ref().is_some_and(|reply| reply.is_sent),
+            reply: open_reply.map(|OpenReply { id, timestamp, .. }| {
+                (id, Message { timestamp, ..Message::new(Role::Assistant, Vec::new()) })
+            }),
+            is_subagent,
+            title_rank,
+            prompts_follow,
+            awaited_lines,
+            ..Self::default()
+        }
+    }
 }
 
 impl Log {
@@ -38,9 +90,11 @@ impl Log {
         let kind = line.hint("type").unwrap_or_default();
         let time = || line.get("timestamp").ok().flatten();
         if kind == "summary" {
+            out.needs_whole_log |= out.is_resumed();
             self.summaries.extend(line.hint("summary").map(|summary| (line.hint("leafUuid"), summary)));
         } else if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
-            out.agent_wrote(NoteKind::Title, &line.hint("aiTitle").unwrap_or_default());
+            let turns_before = out.turn_count().saturating_sub(usize::from(self.is_reply_sent));
+            out.agent_wrote_after(turns_before, NoteKind::Title, &line.hint("aiTitle").unwrap_or_default());
             if let Some(title) = line.hint(TITLES[rank].1).filter(|_| rank >= self.title_rank) {
                 (out.session.title, self.title_rank) = (Some(title), rank);
             }
@@ -71,22 +125,46 @@ impl Log {
         } else {
             out.passed_over += 1;
         }
-        self.line_ids.extend(line.hint("uuid"));
+        if let Some(id) = line.hint("uuid") {
+            out.needs_whole_log |=
+                !self.awaited_lines.is_empty() && self.awaited_lines.contains(&IdHash::of(&id));
+            self.line_ids.insert(id);
+        }
         Ok(())
     }
 
-    pub fn end(mut self, out: &mut Output) {
+    /// Gives no state if the last reply holds what neither a turn nor the state would keep.
+    pub fn end(mut self, out: &mut Output) -> Option<State> {
+        let shown = self.reply.iter().flat_map(|(_, reply)| &reply.blocks).any(Block::is_shown);
+        let is_sent = self.is_reply_sent || shown;
+        let open_reply = (self.reply.as_ref()).map(|(id, reply)| OpenReply {
+            id: id.clone(),
+            timestamp: reply.timestamp,
+            is_sent,
+        });
+        let turns_before = out.turn_count();
         self.end_reply(out);
-        let is_own = |leaf: &Option<String>| leaf.as_ref().is_none_or(|leaf| self.line_ids.contains(leaf));
-        let summary = self.summaries.into_iter().rfind(|(leaf, _)| is_own(leaf));
-        summary.iter().for_each(|(_, summary)| out.agent_wrote(NoteKind::Title, summary));
-        out.session.title = out.session.title.take().or(summary.map(|(_, summary)| summary));
+        let is_blank = shown && out.turn_count() == turns_before;
+
+        while let Some((leaf, summary)) = self.summaries.pop() {
+            if let Some(leaf) = leaf.filter(|leaf| !self.line_ids.contains(leaf)) {
+                self.awaited_lines.push(IdHash::of(&leaf));
+            } else {
+                out.agent_wrote(NoteKind::Title, &summary);
+                out.session.title.get_or_insert(summary);
+                break;
+            }
+        }
+        let Self { is_subagent, title_rank, mut prompts_follow, awaited_lines, .. } = self;
+        prompts_follow.drain(..prompts_follow.len().saturating_sub(MAX_REWOUND));
+        (!is_blank).then_some(State { open_reply, is_subagent, title_rank, prompts_follow, awaited_lines })
     }
 
     fn end_reply(&mut self, out: &mut Output) {
         if let Some((_, reply)) = self.reply.take() {
             out.push(reply);
         }
+        self.is_reply_sent = false;
     }
 
     fn identify(&mut self, line: &Object<'_>, out: &mut Output) {
@@ -98,6 +176,7 @@ impl Log {
         } else if self.is_subagent != Some(true) && out.session.id != session {
             // A resumed log may begin with another session's lines, but is named after its own.
             if out.session.id.is_none() || session.as_ref() == Some(&out.stem) {
+                out.needs_whole_log |= out.is_resumed();
                 let earlier = std::mem::replace(&mut out.session.id, session);
                 out.note("parent_session_id", earlier);
             }
@@ -117,6 +196,7 @@ impl Log {
     ) {
         let id = message.hint("id");
         if let Some((_, reply)) = self.reply.as_mut().filter(|(open, _)| id.is_some() && *open == id) {
+            out.needs_whole_log |= self.is_reply_sent;
             return reply.blocks.extend(parts);
         }
         self.end_reply(out);
@@ -154,17 +234,20 @@ impl Log {
         let is_delegated = line.is_true("isSidechain") && self.is_subagent == Some(false);
         let role = if is_recap || is_delegated { Role::System } else { Role::User };
         let is_prompt = role == Role::User && words.iter().any(is_written);
-        let takes_back = if is_prompt { self.rewound_by(line) } else { 0 };
+        let takes_back = if is_prompt { self.rewound_by(line, out) } else { 0 };
         out.push(Message { timestamp: time, takes_back, ..Message::new(role, words) });
     }
 
     /// After a rewind, the new prompt follows the same line as the first one that it replaces.
-    fn rewound_by(&mut self, prompt: &Object<'_>) -> usize {
-        const FURTHEST: usize = 1000;
+    fn rewound_by(&mut self, prompt: &Object<'_>, out: &mut Output) -> usize {
         let is_new = prompt.hint("uuid").is_some_and(|id| !self.line_ids.contains(&id));
-        let parent = prompt.hint("parentUuid").filter(|parent| is_new && self.line_ids.contains(parent));
-        let mut earlier = self.prompts_follow.iter().rev().take(FURTHEST);
+        // A resumed reading takes any parent for an earlier line, and leaves a match to a whole reading.
+        let is_known = |parent: &String| out.is_resumed() || self.line_ids.contains(parent);
+        let parent = prompt.hint("parentUuid").filter(|parent| is_new && is_known(parent));
+        let parent = parent.as_deref().map(IdHash::of);
+        let mut earlier = self.prompts_follow.iter().rev().take(MAX_REWOUND);
         let rewound = earlier.position(|line| line.is_some() && *line == parent).map_or(0, |after| after + 1);
+        out.needs_whole_log |= out.is_resumed() && rewound > 0;
         self.prompts_follow.truncate(self.prompts_follow.len() - rewound);
         self.prompts_follow.push(parent);
         rewound

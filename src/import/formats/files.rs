@@ -84,7 +84,7 @@ pub(super) fn stem(path: &Path) -> String {
     uncompressed(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub(super) fn is_json_lines(path: &Path) -> bool {
+pub fn is_json_lines(path: &Path) -> bool {
     has_ending(path, JSON_LINES)
 }
 

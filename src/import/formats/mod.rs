@@ -13,6 +13,7 @@ mod files;
 mod gemini;
 mod opencode;
 mod output;
+mod position;
 mod records;
 
 use std::{
@@ -22,11 +23,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use files::{find, origin_of, state_of, usual_folders};
+pub use files::{find, is_json_lines, origin_of, state_of, usual_folders};
 use futures_util::{Stream, stream};
 use output::Output;
-pub use output::{Batch, Ending, Found, Problem, project_of};
-use records::Record;
+pub use output::{Batch, Ending, Found, Problem};
+use position::LogState;
+pub use position::Position;
+use records::{End, LineStart, Record};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
@@ -43,17 +46,41 @@ pub fn read<R: io::Read>(
     path: PathBuf,
     open: impl FnOnce(&PathBuf) -> io::Result<R> + Send + 'static,
 ) -> impl Stream<Item = Found> + Unpin {
+    spawn_reader(path, move |path, reader| {
+        if files::is_zip(path) {
+            return reader.take_archive(path);
+        }
+        records::each(open(path)?, files::is_json_lines(path), &mut |record| reader.take(record))
+    })
+}
+
+/// Reads what follows `position`, as further batches of its session. It ends as
+/// [`Ending::Unreadable`] if only a reading from the start would give the right turns.
+pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = Found> + Unpin {
+    spawn_reader(path, move |path, reader| {
+        let file = position.open(path)?;
+        reader.out.restore(position.session);
+        reader.doubts = None;
+        reader.log = Some(match position.log {
+            LogState::ClaudeCode(state) => Log::ClaudeCode(Box::new(state.into())),
+            LogState::Codex(state) => Log::Codex(state.into()),
+        });
+        let end = records::each_from(file, position.next, &mut |record| reader.take(record))?;
+        if reader.out.needs_whole_log {
+            return Err(io::Error::other("a new line refers to an earlier one").into());
+        }
+        Ok(end)
+    })
+}
+
+fn spawn_reader(
+    path: PathBuf,
+    read: impl FnOnce(&PathBuf, &mut Reader) -> Result<End, records::Stop> + Send + 'static,
+) -> impl Stream<Item = Found> + Unpin {
     let (sender, mut receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let mut reader = Reader { out: Output::new(&path, sender), log: None, doubts: Some(Vec::new()) };
-        let may_grow = files::is_json_lines(&path);
-        let outcome = if files::is_zip(&path) {
-            reader.take_archive(&path)
-        } else {
-            open(&path)
-                .map_err(records::Stop::from)
-                .and_then(|file| records::each(file, may_grow, &mut |record| reader.take(record)))
-        };
+        let outcome = read(&path, &mut reader);
         reader.finish(outcome);
     });
     stream::poll_fn(move |context| receiver.poll_recv(context))
@@ -78,7 +105,7 @@ struct Reader {
 
 impl Reader {
     /// An account's export. Its conversations are in one file, or in several numbered ones.
-    fn take_archive(&mut self, path: &Path) -> Result<bool, records::Stop> {
+    fn take_archive(&mut self, path: &Path) -> Result<End, records::Stop> {
         let mut archive =
             zip::ZipArchive::new(io::BufReader::new(File::open(path)?)).map_err(io::Error::from)?;
         let mut has_conversations = false;
@@ -95,7 +122,7 @@ impl Reader {
         if !has_conversations {
             self.problem(Problem { line: None, reason: "no conversations.json".into() }, false);
         }
-        Ok(false)
+        Ok(End::default())
     }
 
     fn take(&mut self, record: Record<'_>) -> ControlFlow<()> {
@@ -107,11 +134,12 @@ impl Reader {
                 }
             }
             Record::Broken(problem) => self.problem(problem, true),
-            Record::EndOfList if matches!(self.log, Some(Log::Messages)) => self.end_log(),
+            Record::EndOfList if matches!(self.log, Some(Log::Messages)) => self.end_log(None),
             Record::EndOfList => {}
         }
         let is_hopeless = self.doubts.as_ref().is_some_and(|doubts| doubts.len() >= PATIENCE);
-        if is_hopeless || self.out.is_closed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        let stops = is_hopeless || self.out.needs_whole_log || self.out.is_closed();
+        if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn value(&mut self, value: &RawValue) -> Result<()> {
@@ -163,14 +191,20 @@ impl Reader {
         Ok(log)
     }
 
-    fn end_log(&mut self) {
-        match self.log.take() {
-            Some(Log::ClaudeCode(log)) => log.end(&mut self.out),
-            Some(Log::Codex(log)) => log.end(&mut self.out),
-            Some(Log::Gemini(log)) => log.end(&mut self.out),
-            _ => {}
-        }
-        self.out.end_session(true);
+    fn end_log(&mut self, next: Option<LineStart>) {
+        let state = match self.log.take() {
+            Some(Log::ClaudeCode(log)) => log.end(&mut self.out).map(LogState::ClaudeCode),
+            Some(Log::Codex(log)) => Some(LogState::Codex(log.end(&mut self.out))),
+            Some(Log::Gemini(log)) => {
+                log.end(&mut self.out);
+                None
+            }
+            _ => None,
+        };
+        let out = &mut self.out;
+        out.session.position =
+            next.zip(state).and_then(|(next, state)| Position::new(&out.path, next, out.state(), state));
+        out.end_session(true);
     }
 
     fn recognize(&mut self) {
@@ -187,15 +221,15 @@ impl Reader {
     }
 
     /// After a failure the open session is left out: its beginning must not replace the whole.
-    fn finish(mut self, outcome: Result<bool, records::Stop>) {
+    fn finish(mut self, outcome: Result<End, records::Stop>) {
         let ending = match outcome {
             Err(records::Stop::Unreadable(cause)) => Ending::Unreadable(cause),
             Err(records::Stop::Syntax(problem)) => {
                 self.out.send(Found::Problem(problem));
                 self.out.ending(false)
             }
-            Ok(unfinished) => {
-                self.end_log();
+            Ok(End { unfinished, next }) => {
+                self.end_log(next);
                 let doubts = self.doubts.take().unwrap_or_default();
                 let is_foreign = !doubts.is_empty() && doubts.iter().all(|(_, is_syntax)| !is_syntax);
                 if let Some((problem, _)) = doubts.into_iter().find(|(_, is_syntax)| *is_syntax) {

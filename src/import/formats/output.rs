@@ -6,12 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
-use super::files;
+use super::{Position, files};
 use crate::{
-    model::{AgentNote, NoteKind, PackedTurn, Role, SUBAGENT, SessionId, Time},
+    model::{AgentNote, NoteKind, PackedTurn, REPOSITORY, Role, SUBAGENT, SessionId, Time},
+    repository::{Repository, add_repository},
     text,
     transcript::{Block, Message, wrappers::ROLLED_BACK},
 };
@@ -22,6 +24,7 @@ const FRAMING_BYTES: usize = 128;
 /// What one turn may weigh as JSON, and what is kept of a heavier one.
 const HEAVIEST_TURN: usize = 60 << 20;
 const CHARS_KEPT: usize = 8_000_000;
+const MAX_SAVED_CALLS: usize = 200;
 
 pub enum Found {
     Batch(Batch),
@@ -43,6 +46,8 @@ pub struct Batch {
     pub start: usize,
     pub turns: Vec<PackedTurn>,
     pub is_last: bool,
+    /// In the last batch of a log that can be read on.
+    pub position: Option<Box<Position>>,
 }
 
 impl Batch {
@@ -78,6 +83,7 @@ pub(super) struct Session {
     pub metadata: BTreeMap<String, String>,
     /// How many user turns it has had.
     pub prompts: usize,
+    pub position: Option<Position>,
     notes: Vec<AgentNote>,
     settled_id: Option<SessionId>,
     sent: usize,
@@ -85,6 +91,21 @@ pub(super) struct Session {
     bytes: usize,
     /// The tool behind each call that awaits its result.
     open_calls: HashMap<String, String>,
+    /// Some open calls were too many to save in a position.
+    has_lost_calls: bool,
+    /// Its earlier turns were sent by an earlier reading.
+    is_resumed: bool,
+}
+
+/// What a [`Position`] keeps of a [`Session`]. The title, the notes and the metadata's values are
+/// stored already, and a part that lacks them leaves them as they are.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SessionState {
+    id: Option<String>,
+    turn_count: usize,
+    metadata_keys: Vec<String>,
+    open_calls: HashMap<String, String>,
+    has_lost_calls: bool,
 }
 
 pub(super) struct Output {
@@ -94,6 +115,8 @@ pub(super) struct Output {
     pub stem: String,
     pub line: usize,
     pub passed_over: usize,
+    /// A reading from a [`Position`] has met a line whose meaning depends on the lines before that.
+    pub needs_whole_log: bool,
     empty_turns: usize,
     origin: String,
     times_used: HashMap<String, usize>,
@@ -109,11 +132,45 @@ impl Output {
             stem,
             line: 1,
             passed_over: 0,
+            needs_whole_log: false,
             empty_turns: 0,
             origin,
             times_used: HashMap::new(),
             sender,
         }
+    }
+
+    pub fn state(&self) -> SessionState {
+        let Session { id, metadata, open_calls, has_lost_calls, .. } = &self.session;
+        let saved_calls = open_calls.iter().take(MAX_SAVED_CALLS);
+        SessionState {
+            id: id.clone(),
+            turn_count: self.turn_count(),
+            metadata_keys: metadata.keys().cloned().collect(),
+            open_calls: saved_calls.map(|(id, tool)| (id.clone(), tool.clone())).collect(),
+            has_lost_calls: *has_lost_calls || open_calls.len() > MAX_SAVED_CALLS,
+        }
+    }
+
+    pub fn restore(&mut self, state: SessionState) {
+        self.session = Session {
+            id: state.id,
+            sent: state.turn_count,
+            // An empty value holds the key's place against later values, and is not sent.
+            metadata: state.metadata_keys.into_iter().map(|key| (key, String::new())).collect(),
+            open_calls: state.open_calls,
+            has_lost_calls: state.has_lost_calls,
+            is_resumed: true,
+            ..Session::default()
+        };
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        self.session.is_resumed
+    }
+
+    pub fn turn_count(&self) -> usize {
+        self.session.sent + self.session.turns.len()
     }
 
     pub fn send(&self, found: Found) {
@@ -129,7 +186,7 @@ impl Output {
     }
 
     pub fn is_at_start(&self) -> bool {
-        self.session.sent == 0 && self.session.turns.is_empty()
+        self.turn_count() == 0
     }
 
     /// The first value given for a key stays.
@@ -139,9 +196,14 @@ impl Output {
         }
     }
 
+    /// The first folder given stays.
     pub fn note_folder(&mut self, folder: Option<String>) {
-        self.note("project", folder.as_deref().and_then(project_of).map(Into::into));
-        self.note("cwd", folder);
+        let is_first = !self.session.metadata.contains_key("cwd");
+        let Some(folder) = folder.filter(|folder| is_first && !folder.is_empty()) else { return };
+        let repository = Repository::find(&folder);
+        self.note("project", repository.name);
+        self.note(REPOSITORY, Some(repository.path));
+        self.note("cwd", Some(folder));
     }
 
     /// The session that this one is a subagent of.
@@ -158,7 +220,10 @@ impl Output {
 
     /// What the agent's own model wrote of the turns so far.
     pub fn agent_wrote(&mut self, kind: NoteKind, text: &str) {
-        let turns_before = self.session.sent + self.session.turns.len();
+        self.agent_wrote_after(self.turn_count(), kind, text);
+    }
+
+    pub fn agent_wrote_after(&mut self, turns_before: usize, kind: NoteKind, text: &str) {
         AgentNote { kind, text: text.into(), turns_before }.add_to(&mut self.session.notes);
     }
 
@@ -168,9 +233,9 @@ impl Output {
 
     /// A message as its sender wrote it, so that one which is left out is worth a word.
     pub fn push_whole(&mut self, message: Message) {
-        let before = self.session.sent + self.session.turns.len();
+        let before = self.turn_count();
         self.push(message);
-        self.empty_turns += usize::from(self.session.sent + self.session.turns.len() == before);
+        self.empty_turns += usize::from(self.turn_count() == before);
     }
 
     pub fn say(&mut self, role: Role, parts: Vec<Block>, timestamp: Option<Time>) {
@@ -190,6 +255,7 @@ impl Output {
                     open_calls.insert(id.clone(), name.clone());
                 }
                 Block::Result { call_id: Some(id), .. } => {
+                    self.needs_whole_log |= self.session.has_lost_calls && !open_calls.contains_key(id);
                     let tool = open_calls.remove(id).filter(|_| message.role == Role::Tool);
                     message.name = message.name.take().or(tool);
                 }
@@ -222,7 +288,7 @@ impl Output {
 
     /// Sends what is left of the session if it is `whole`, and starts another.
     pub fn end_session(&mut self, whole: bool) {
-        if whole && !self.session.turns.is_empty() {
+        if whole && (self.session.is_resumed || !self.session.turns.is_empty()) {
             self.send_batch(true);
         }
         self.session = Session::default();
@@ -231,8 +297,11 @@ impl Output {
     fn send_batch(&mut self, is_last: bool) {
         let id = self.session.settled_id.take().unwrap_or_else(|| self.choose_id());
         let session = &mut self.session;
+        // A file may give `cwd` among metadata of its own.
+        add_repository(&mut session.metadata, Repository::find);
         let title = session.title.clone().filter(|title| !title.trim().is_empty());
-        let (turns, metadata) = (mem::take(&mut session.turns), session.metadata.clone());
+        let (turns, mut metadata) = (mem::take(&mut session.turns), session.metadata.clone());
+        metadata.retain(|_, value| !(session.is_resumed && value.is_empty()));
         let notes = if is_last { mem::take(&mut session.notes) } else { Vec::new() };
         let batch = Batch {
             notes,
@@ -243,6 +312,7 @@ impl Output {
             start: session.sent,
             turns,
             is_last,
+            position: session.position.take().map(Box::new),
         };
         (session.settled_id, session.sent, session.bytes) = (Some(id), batch.end(), 0);
         self.send(Found::Batch(batch));
@@ -268,20 +338,4 @@ pub(super) fn rollback(turns: usize, timestamp: Option<Time>) -> Message {
         takes_back: turns,
         ..Message::new(Role::System, vec![Block::Text(ROLLED_BACK.into())])
     }
-}
-
-/// The last name in a working folder of any system, or the repository's if that is a worktree.
-pub fn project_of(folder: &str) -> Option<&str> {
-    let names: Vec<_> = folder.split(['/', '\\']).filter(|name| !name.is_empty()).collect();
-    let repository = (0..names.len()).find_map(|at| match names[at..] {
-        // In the home folder, `.worktrees` holds those of any repository.
-        ["home" | "Users", _, ".worktrees", ..] => names.last().copied(),
-        [repository, ".worktrees", _, ..] | [repository, ".claude", "worktrees", _, ..] => Some(repository),
-        [".codex", "worktrees", _, repository, ..] | [".cursor", "worktrees", repository, _, ..] => {
-            Some(repository)
-        }
-        [beside, _, ..] => beside.strip_suffix(".worktrees").filter(|repository| !repository.is_empty()),
-        _ => None,
-    });
-    repository.or(names.last().copied())
 }

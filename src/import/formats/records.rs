@@ -8,8 +8,9 @@ use std::{
     ops::ControlFlow,
 };
 
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Deserializer, value::RawValue};
 use values::{Place, Values};
 
@@ -43,10 +44,26 @@ impl From<io::Error> for Stop {
     }
 }
 
+/// A place in a file of JSON Lines, between two records.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct LineStart {
+    pub offset: u64,
+    pub line: usize,
+}
+
+/// How the records of a file ended.
+#[derive(Default)]
+pub(super) struct End {
+    /// The last line is still being written, and was left.
+    pub unfinished: bool,
+    /// Where a later reading can go on. Only uncompressed JSON Lines in UTF-8 have such a place.
+    pub next: Option<LineStart>,
+}
+
 type Take<'t> = &'t mut dyn FnMut(Record<'_>) -> ControlFlow<()>;
 
-/// Says whether an unfinished last line was left. A first line counts as that only if the file `may_grow`.
-pub(super) fn each(file: impl Read, may_grow: bool, take: Take<'_>) -> Result<bool, Stop> {
+/// A first line counts as unfinished only if the file `may_grow`.
+pub(super) fn each(file: impl Read, may_grow: bool, take: Take<'_>) -> Result<End, Stop> {
     let (magic, file) = peek(file, ZSTD_MAGIC.len())?;
     let bytes: Box<dyn Read> =
         if magic == ZSTD_MAGIC { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
@@ -54,10 +71,17 @@ pub(super) fn each(file: impl Read, may_grow: bool, take: Take<'_>) -> Result<bo
     let (head, text) = peek(text, HEAD_BYTES)?;
     let (head, text) = (head.trim_ascii(), BufReader::with_capacity(HEAD_BYTES, text));
     if is_one_value_a_line(head) {
-        Ok(lines(text, may_grow, take)?)
+        let (encoding, mark_bytes) = Encoding::for_bom(&magic).unwrap_or((UTF_8, 0));
+        let end = lines(text, LineStart { offset: mark_bytes as u64, line: 1 }, may_grow, take)?;
+        Ok(End { next: end.next.filter(|_| magic != ZSTD_MAGIC && encoding == UTF_8), ..end })
     } else {
-        stream(text, head.starts_with(b"["), take).map(|()| false)
+        stream(text, head.starts_with(b"["), take).map(|()| End::default())
     }
+}
+
+/// The remaining lines of a file that is open at `start`.
+pub(super) fn each_from(file: impl Read, start: LineStart, take: Take<'_>) -> Result<End, Stop> {
+    Ok(lines(BufReader::with_capacity(HEAD_BYTES, file), start, true, take)?)
 }
 
 fn peek(mut source: impl Read, length: usize) -> io::Result<(Vec<u8>, impl Read)> {
@@ -79,18 +103,19 @@ fn is_one_value_a_line(head: &[u8]) -> bool {
     }
 }
 
-fn lines(mut text: impl BufRead, may_grow: bool, take: Take<'_>) -> io::Result<bool> {
-    for line in 1.. {
-        let mut bytes = Vec::new();
+fn lines(mut text: impl BufRead, mut next: LineStart, may_grow: bool, take: Take<'_>) -> io::Result<End> {
+    loop {
+        let (start, line, mut bytes) = (next, next.line, Vec::new());
         if text.by_ref().take(LARGEST_RECORD as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
-            break;
+            return Ok(End { unfinished: false, next: Some(next) });
         }
         let is_ended = bytes.ends_with(b"\n");
+        next = LineStart { offset: start.offset + bytes.len() as u64, line: line + usize::from(is_ended) };
         if bytes.len() > LARGEST_RECORD && !is_ended {
             drop(bytes);
-            text.skip_until(b'\n')?;
+            next = LineStart { offset: next.offset + text.skip_until(b'\n')? as u64, line: line + 1 };
             if take(too_large(line)).is_break() {
-                break;
+                return Ok(End::default());
             }
             continue;
         }
@@ -99,23 +124,26 @@ fn lines(mut text: impl BufRead, may_grow: bool, take: Take<'_>) -> io::Result<b
         let repaired = json::replace_broken_escapes(decoded.trim_start_matches('\u{feff}').trim_ascii_end());
         let mut reason = matches!(decoded, Cow::Owned(_))
             .then(|| "not UTF-8, so some characters were replaced; save the file as UTF-8".to_owned());
-        for value in Deserializer::from_str(&repaired).into_iter() {
+        for (taken, value) in Deserializer::from_str(&repaired).into_iter().enumerate() {
             match value {
-                Ok(value) if take(record(line, value)).is_break() => return Ok(false),
+                Ok(value) if take(record(line, value)).is_break() => return Ok(End::default()),
                 Ok(_) => {}
-                Err(error) if error.is_eof() && !is_ended && (may_grow || line > 1) => return Ok(true),
+                Err(error) if error.is_eof() && !is_ended && (may_grow || line > 1) => {
+                    return Ok(End { unfinished: true, next: (taken == 0).then_some(start) });
+                }
                 Err(error) => {
                     reason = Some(not_json(&error, error.column()));
                     break;
                 }
             }
         }
-        if reason.is_some_and(|reason| take(Record::Broken(Problem { line: Some(line), reason })).is_break())
-        {
-            break;
+        // The rest of a broken last line may yet mend it, so no reading can go on after it.
+        if reason.is_some_and(|reason| {
+            take(Record::Broken(Problem { line: Some(line), reason })).is_break() || !is_ended
+        }) {
+            return Ok(End::default());
         }
     }
-    Ok(false)
 }
 
 fn record(line: usize, value: &RawValue) -> Record<'_> {

@@ -10,6 +10,7 @@ use tantivy::{
 use super::schema::{ANALYSER, Analyser, FORMAT, LAYOUT, Stamp};
 use crate::{
     error::{Error, Result},
+    runtime::private,
     store::Standing,
 };
 
@@ -44,7 +45,7 @@ impl Folder {
             if path.exists() {
                 std::fs::remove_dir_all(path)?;
             }
-            std::fs::create_dir_all(path)
+            private::create_folder(path)
         };
         fresh().map_err(|cause| Error::internal(format!("cannot create the search index: {cause}")))?;
         Self::over(Index::create_in_dir(path, LAYOUT.schema.clone())?, None)

@@ -37,6 +37,7 @@ use crate::{
 const MOST_OPEN: usize = 128;
 const MOST_CATCHING_UP: usize = 4;
 const MOST_IDLE_WRITERS: usize = 4;
+const MAX_PURGE_ATTEMPTS: usize = 3;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Beside this much new text a commit costs little, so waiting for more would save nothing.
@@ -104,7 +105,8 @@ impl Indexes {
 
     /// Takes the words of deleted documents out of the owner's files. Searches go on meanwhile.
     pub async fn purge(self: &Arc<Self>, whose: &Owners) -> Result<()> {
-        if !self.root.join(whose.key()).exists() {
+        let path = self.root.join(whose.key());
+        if !path.exists() {
             return Ok(());
         }
         let index = self.of(whose);
@@ -112,11 +114,25 @@ impl Indexes {
             Some(open) => with_folder(&open.folder, work).await,
             None => Ok(None),
         };
-        self.update(whose, Instant::now(), Update::CatchUp).await?;
-        if let Some(merge) = with_open(Folder::start_purge).await? {
-            merge.await?;
+        if self.update(whose, Instant::now(), Update::CatchUp).await?.is_none() {
+            // The database has nothing of these owners.
+            return tokio::fs::remove_dir_all(path).await.map_err(Error::internal);
         }
-        with_open(|folder| folder.finish_purge().map(|()| None)).await?;
+        // A merge fails if one that tantivy started takes any of its segments first.
+        for attempt in 1..=MAX_PURGE_ATTEMPTS {
+            let merged = async {
+                if let Some(merge) = with_open(Folder::start_purge).await? {
+                    merge.await?;
+                }
+                Ok::<_, Error>(())
+            };
+            let merged = merged.await;
+            with_open(|folder| folder.finish_purge().map(|()| None)).await?;
+            if merged.is_ok() || attempt == MAX_PURGE_ATTEMPTS {
+                merged?;
+                break;
+            }
+        }
         // A new view lets go of the old files.
         self.update(whose, Instant::now(), Update::CatchUp).await.map(drop)
     }

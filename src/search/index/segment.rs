@@ -1,7 +1,10 @@
 //! What ranking needs to know of a segment's documents, decoded once.
 
 use rustc_hash::FxHashMap;
-use tantivy::{DocId, SegmentReader, fieldnorm::FieldNormReader, index::SegmentId};
+use tantivy::{
+    DocId, DocSet, InvertedIndexReader, SegmentReader, TERMINATED, fieldnorm::FieldNormReader,
+    index::SegmentId, postings::TermInfo, schema::IndexRecordOption,
+};
 
 use super::{
     catalog::{Catalog, Slot},
@@ -208,7 +211,24 @@ impl SegmentMap {
     }
 }
 
-/// At most `most` of each field, each with the number of documents that have it.
+/// How many documents have a term, or 0 if all of those are deleted. Until a merge, the count includes deleted ones.
+pub(super) fn live_doc_freq(
+    segment: &SegmentReader,
+    inverted: &InvertedIndexReader,
+    term: &TermInfo,
+) -> Result<u32> {
+    if !segment.has_deletes() {
+        return Ok(term.doc_freq);
+    }
+    let mut postings =
+        inverted.read_postings_from_terminfo(term, IndexRecordOption::Basic).map_err(Error::internal)?;
+    while postings.doc() != TERMINATED && segment.is_deleted(postings.doc()) {
+        postings.advance();
+    }
+    Ok(if postings.doc() == TERMINATED { 0 } else { term.doc_freq })
+}
+
+/// At most `most` of each field, each with its [`live_doc_freq`].
 pub fn terms_starting(segment: &SegmentReader, start: &str, most: usize) -> Result<Vec<(String, u32)>> {
     let mut found = Vec::new();
     for field in LAYOUT.turn.into_iter().chain([LAYOUT.node]) {
@@ -217,7 +237,8 @@ pub fn terms_starting(segment: &SegmentReader, start: &str, most: usize) -> Resu
         while let Some((term, info)) =
             terms.next().filter(|(term, _)| term.starts_with(start.as_bytes()) && found.len() < limit)
         {
-            found.push((String::from_utf8_lossy(term).into_owned(), info.doc_freq));
+            found
+                .push((String::from_utf8_lossy(term).into_owned(), live_doc_freq(segment, &inverted, info)?));
         }
     }
     Ok(found)

@@ -4,7 +4,11 @@ use std::{sync::Arc, time::Instant};
 
 use tantivy::{Searcher, SegmentReader};
 
-use super::{LAYOUT, Voice, catalog::Catalog, segment::SegmentMap};
+use super::{
+    LAYOUT, Voice,
+    catalog::Catalog,
+    segment::{SegmentMap, live_doc_freq},
+};
 use crate::{
     error::{Error, Result},
     model::Period,
@@ -86,7 +90,7 @@ impl View {
         Ok(Self { mark, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
     }
 
-    /// In how many turns and nodes each of `terms` is.
+    /// In how many turns and nodes each of `terms` is. It is 0 for one that only deleted documents have.
     pub fn holders(&self, terms: &[&str]) -> Result<Vec<u32>> {
         let mut holders = vec![0; terms.len()];
         for segment in self.searcher.segment_readers() {
@@ -95,8 +99,9 @@ impl View {
                 for (term, holders) in
                     terms.iter().zip(&mut holders).filter(|_| inverted.total_num_tokens() > 0)
                 {
-                    *holders +=
-                        inverted.terms().get(term).map_err(Error::internal)?.map_or(0, |info| info.doc_freq);
+                    if let Some(info) = inverted.terms().get(term).map_err(Error::internal)? {
+                        *holders += live_doc_freq(segment, &inverted, &info)?;
+                    }
                 }
             }
         }

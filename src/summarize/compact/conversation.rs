@@ -8,8 +8,7 @@ use super::{CompactInput, Correction, Counts, Scale, counted::Counted, summary_m
 use crate::{
     error::{Error, Result},
     model::{Digest, Role},
-    store::{Fingerprint, NewTurn},
-    summarize::sources::new_turn,
+    store::NewTurn,
     text::{Redactor, Tokens},
     transcript::{Block, Message, Pairing, Spelling, Unseen},
 };
@@ -147,7 +146,7 @@ impl Conversation {
     fn turn_in_list(&self, place: usize) -> &NewTurn {
         self.entries[place]
             .turn
-            .get_or_init(|| new_turn(self.message(place), &self.input.messages[place], &self.redactor))
+            .get_or_init(|| NewTurn::redacted(self.message(place).into_turn(), &self.redactor))
     }
 
     /// The message as it would be stored.
@@ -159,7 +158,7 @@ impl Conversation {
         (0..self.lead).map(|place| self.turn_in_list(place))
     }
 
-    pub(super) fn fingerprint(&self, at: usize) -> Fingerprint {
+    pub(super) fn fingerprint(&self, at: usize) -> i64 {
         *self.at(at).fingerprint.get_or_init(|| self.turn(at).fingerprint)
     }
 

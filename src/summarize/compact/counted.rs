@@ -12,7 +12,6 @@ use super::{clearing::Pointer, summary_message};
 use crate::{
     error::{Error, Result},
     model::{Digest, Owner, Role},
-    store::Fingerprint,
     text::Tokens,
     transcript::{
         Block, Message, Slot,
@@ -41,7 +40,7 @@ pub(super) struct Counted {
     pub outputs: Vec<Output>,
     /// Where its results are, if they were cleared before.
     pub pointer: Option<Pointer>,
-    pub fingerprint: OnceLock<Fingerprint>,
+    pub fingerprint: OnceLock<i64>,
 }
 
 pub(super) struct Output {

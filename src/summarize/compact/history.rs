@@ -7,7 +7,7 @@ use crate::{
     error::Result,
     model::{Digest, PartKind, Turn},
     runtime::cpu,
-    store::{Fingerprint, Item, NewTurn},
+    store::{Item, NewTurn},
     summarize::{
         DurableStore, Source,
         lineage::{self, Sent, Trail},
@@ -49,10 +49,16 @@ impl History {
             Ok((0..conversation.len()).map(|at| conversation.fingerprint(at)).collect())
         };
         let is_known = (0..conversation.len()).all(|at| conversation.at(at).fingerprint.get().is_some());
-        let mut fingerprints: Vec<Fingerprint> =
+        let mut fingerprints: Vec<i64> =
             if is_known { all(&conversation)? } else { on_a_thread(&conversation, all).await? };
         originals.iter().for_each(|(at, original)| fingerprints[*at] = original.fingerprint);
-        let sent = conversation.earlier.as_ref().map(|earlier| Sent { digest: earlier.digest, before: 0 });
+        let aliases = store.store.aliases(memory.as_ref()).await?;
+        fingerprints.iter_mut().for_each(|fingerprint| *fingerprint = aliases.resolve(*fingerprint));
+        let sent = conversation.earlier.as_ref().map(|earlier| Sent {
+            digest: earlier.digest,
+            masked_digest: None,
+            before: 0,
+        });
         let [request, opening] = [fingerprints.len(), fingerprints.len().min(1)]
             .map(|end| lineage::digest_of(sent, &fingerprints[..end]));
         let trail = Trail::follow(&store.store, memory.as_ref(), sent, fingerprints).await?;

@@ -36,6 +36,7 @@ use crate::{
     error::Result,
     model::{EngineName, NodeId, Owner, SessionId},
     runtime::cpu,
+    store::DeleteGuard,
     text::Tokens,
 };
 
@@ -54,7 +55,8 @@ pub struct CompactInput {
     pub clear_results: bool,
     pub prepare: bool,
     pub fallback: bool,
-    pub record: bool,
+    /// Set if the list is to be recorded, from when its request began.
+    pub record: Option<DeleteGuard>,
     /// Whether a message that cannot be read counts as its JSON, and is left for the provider to judge.
     pub forgives: bool,
     pub dry_run: bool,
@@ -86,7 +88,7 @@ pub struct Compacted {
     /// `tokens_after` by recap's own count.
     #[serde(skip)]
     pub own_tokens: Tokens,
-    /// With `record`: for [`super::Sessions::record`].
+    /// With `record`: for [`crate::sessions::Sessions::record`].
     #[serde(skip)]
     pub recording: Option<Recording>,
 }
@@ -148,9 +150,11 @@ impl Strategy for Compacting {
             drill_node_id: compacted.then(|| memory.root(&input.session.memory_item())),
             warnings,
             report: summarizer.report(provenance, grounding),
-            recording: input
-                .record
-                .then(|| Recording { conversation: conversation.clone(), memory: memory.clone() }),
+            recording: input.record.clone().map(|guard| Recording {
+                conversation: conversation.clone(),
+                memory: memory.clone(),
+                guard,
+            }),
         }))
     }
 }

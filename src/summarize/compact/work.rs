@@ -15,7 +15,7 @@ use crate::{
     error::{Code, Result},
     llm::Usage,
     model::{Digest, ItemId},
-    store::{Edit, NewTurn, Undertaking},
+    store::{DeleteGuard, Edit, NewTurn, Precondition},
     summarize::{
         DurableStore, lineage,
         memory::{Folded, MemoryState, save_fold},
@@ -32,7 +32,7 @@ pub(super) struct Work<'a> {
     summarizer: &'a Summarizer,
     /// Stands in if the model fails.
     fallback: Option<Summarizer>,
-    undertaking: Undertaking,
+    guard: DeleteGuard,
     history: Arc<History>,
     pinned: Vec<String>,
     precedents: Precedents,
@@ -47,14 +47,17 @@ impl<'a> Work<'a> {
         conversation: Arc<Conversation>,
     ) -> Result<Self> {
         let input = &conversation.input;
-        let undertaking = memory.store.undertake(&input.owner, &input.session).await?;
+        let guard = match &input.record {
+            Some(guard) => guard.clone(),
+            None => memory.store.delete_guard(&input.owner, &input.session, None).await?,
+        };
         let history = History::read(memory, conversation.clone()).await?;
         let earlier = conversation.earlier.as_ref().map_or("", |earlier| &earlier.summary);
         let pinned = MemoryState::in_force(input.pinned.clone(), history.memory.as_ref(), earlier)?.pinned;
         let fallback = summarizer.without_model().filter(|_| input.fallback);
         let accepts = |style: &str| [summarizer].into_iter().chain(&fallback).any(|own| own.accepts(style));
         let precedents = Precedents::find(&memory.store, &history, &pinned, accepts).await?;
-        Ok(Self { memory, summarizer, fallback, undertaking, history, pinned, precedents, failure: None })
+        Ok(Self { memory, summarizer, fallback, guard, history, pinned, precedents, failure: None })
     }
 
     fn conversation(&self) -> &Arc<Conversation> {
@@ -159,16 +162,20 @@ impl<'a> Work<'a> {
             return Ok(Some(Fitted::Estimate(self.summarizer.usage())));
         }
         let (key, id) = (window.key_of_clearing(&self.history, draft.range.end), self.id());
-        let keeping = self.keeping(draft.range.clone()).await?;
-        let edit =
-            self.memory.edit(self.summarizer.owner(), &id, self.undertaking.precondition, move |edit| {
+        let evicted = self.evicted_turns(draft.range.clone()).await?;
+        let edit = self.memory.edit(
+            self.summarizer.owner(),
+            &id,
+            Precondition::NotDeleted(self.guard.clone()),
+            move |edit| {
                 Box::pin(async move {
-                    let places = keeping.store(edit).await?;
+                    let places = evicted.store(edit).await?;
                     let cleared = draft.finish(&edit.item.id, &places);
                     edit.save_checkpoint(CLEARED, key, &cleared);
                     Ok(cleared)
                 })
-            });
+            },
+        );
         window.cleared = edit.await?;
         Ok(Some(Fitted::Window(Box::new(window))))
     }
@@ -181,17 +188,17 @@ impl<'a> Work<'a> {
                 (0, conversation.earlier.as_ref().map(|earlier| earlier.summary.clone()).unwrap_or_default())
             }
         };
-        let keeping = self.keeping(from..cut).await?;
-        let evicted: Arc<Vec<_>> = Arc::new(keeping.turns.iter().map(|new| new.turn.clone()).collect());
+        let evicted = self.evicted_turns(from..cut).await?;
+        let turns: Arc<Vec<_>> = Arc::new(evicted.turns.iter().map(|new| new.turn.clone()).collect());
         if conversation.input.dry_run {
-            return self.summarizer.estimate_turns(evicted, previous, plan.room).await.map(Fitted::Estimate);
+            return self.summarizer.estimate_turns(turns, previous, plan.room).await.map(Fitted::Estimate);
         }
         let mut writer = self.summarizer;
         let (summary, grounding) =
-            match (writer.fold(&previous, evicted.clone(), &self.pinned, plan.room).await, &self.fallback) {
+            match (writer.fold(&previous, turns.clone(), &self.pinned, plan.room).await, &self.fallback) {
                 (Err(error), Some(fallback)) if error.code != Code::CannotFit => {
                     (writer, self.failure) = (fallback, Some(error.detail));
-                    writer.fold(&previous, evicted, &self.pinned, plan.room).await?
+                    writer.fold(&previous, turns, &self.pinned, plan.room).await?
                 }
                 (written, _) => written?,
             };
@@ -207,7 +214,7 @@ impl<'a> Work<'a> {
                 provenance: writer.provenance(),
             },
         };
-        let (text, folded) = self.save(stored, plan, from, keeping).await?;
+        let (text, folded) = self.save(stored, plan, from, evicted).await?;
         let window =
             move |conversation: &Conversation| Ok(Window::summarized(conversation, cut, text, folded));
         Ok(Fitted::Window(Box::new(on_a_thread(&conversation, window).await?)))
@@ -219,7 +226,7 @@ impl<'a> Work<'a> {
         mut stored: Stored,
         plan: Plan,
         from: usize,
-        keeping: Keeping,
+        evicted: EvictedTurns,
     ) -> Result<(String, Folded<String>)> {
         let (id, furthest) = (self.id(), plan.longest_whereabouts.clone());
         let (exchange, mut stored) = on_a_thread(self.conversation(), move |conversation| {
@@ -232,10 +239,13 @@ impl<'a> Work<'a> {
         })
         .await?;
         let cut = self.history.trail.cut(plan.cut);
-        let edit =
-            self.memory.edit(self.summarizer.owner(), &id, self.undertaking.precondition, move |edit| {
+        let edit = self.memory.edit(
+            self.summarizer.owner(),
+            &id,
+            Precondition::NotDeleted(self.guard.clone()),
+            move |edit| {
                 Box::pin(async move {
-                    let (start, places) = (edit.item.summarized_turns, keeping.store(edit).await?);
+                    let (start, places) = (edit.item.summarized_turns, evicted.store(edit).await?);
                     let too_large = plan
                         .too_large
                         .and_then(|(at, cost)| Some((*places.get(at.checked_sub(from)?)?, cost)));
@@ -244,36 +254,40 @@ impl<'a> Work<'a> {
                         .whereabouts
                         .and(last)
                         .map(|last| summary_message::whereabouts(&edit.item.id, last, too_large));
-                    let new = &keeping.turns[places.iter().take_while(|place| **place < start).count()..];
+                    let new = &evicted.turns[places.iter().take_while(|place| **place < start).count()..];
                     let (text, folded) = (stored.text(&exchange), stored.folded.clone());
                     save_fold(edit, (start..edit.item.turn_count, new), &folded.summary, &folded.provenance)
                         .await?;
                     cut.save(edit, Digest::default().text(&text), stored).await?;
                     Ok((text, folded))
                 })
-            });
+            },
+        );
         edit.await
     }
 
-    async fn keeping(&self, range: Range<usize>) -> Result<Keeping> {
+    async fn evicted_turns(&self, range: Range<usize>) -> Result<EvictedTurns> {
         let turns = self.history.trail.to_store(range.start, self.history.turns(range).await?);
-        Ok(Keeping { turns, pinned: self.pinned.clone(), is_recorded: self.conversation().input.record })
+        Ok(EvictedTurns {
+            turns,
+            pinned: self.pinned.clone(),
+            is_recorded: self.conversation().input.record.is_some(),
+        })
     }
 }
 
 /// Turns on their way into the memory.
-struct Keeping {
+struct EvictedTurns {
     turns: Vec<NewTurn>,
     pinned: Vec<String>,
     is_recorded: bool,
 }
 
-impl Keeping {
+impl EvictedTurns {
     /// Says where each turn is. Parallel agents share a beginning, and another style evicts the same messages.
     async fn store(&self, edit: &mut Edit<'_>) -> Result<Vec<usize>> {
         let (start, repeats_from) = (edit.item.turn_count, edit.item.repeats_from());
-        let known = edit.fingerprints(0..start).await?;
-        let places = lineage::store_once(edit, known, &self.turns).await?;
+        let places = lineage::store_once(edit, &self.turns).await?;
         let repeats_from = match self.is_recorded {
             true => repeats_from.or(Some(start)),
             false => repeats_from.filter(|_| edit.item.turn_count == start),

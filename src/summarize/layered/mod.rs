@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DurableStore, Strategy};
 use crate::{
+    align::Policy,
     engine::{Grounding, Summarizer, Turns, bytes_of},
     error::{Code, Error, Result},
     facts::Story,
@@ -70,7 +71,9 @@ impl Strategy for Layered {
         if let Some(turns) = transcript.turns {
             items
                 .edit(owner, id, Precondition::None, |edit| {
-                    Box::pin(async move { edit.replace_from(0, &turns).await })
+                    Box::pin(async move {
+                        edit.store_turns(&turns, Policy::Replace { start: 0, has_more: false }).await
+                    })
                 })
                 .await?;
         }

@@ -1,14 +1,12 @@
 //! The five-field strategy: a run's leading steps become goals, facts, pending work, the last
 //! output and a note. It resumes by [`lineage`].
 
-mod state;
 mod steps;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use state::State;
 pub use steps::Steps;
 use utoipa::ToSchema;
 
@@ -21,7 +19,7 @@ use crate::{
     engine::{Grounding, Report, Run, Summarizer},
     error::Result,
     model::{Digest, ItemId, Label, Node, NodeId, NodeNumber, Provenance},
-    store::{Edit, NewTurn, Store},
+    store::{Edit, Item, NewTurn, Precondition, Store},
     text::Tokens,
     transcript::Fields,
 };
@@ -59,10 +57,19 @@ pub struct RunSummary {
 struct Stored {
     style: String,
     pinned: Vec<String>,
-    /// A digest of the task that it was written for; not known of format 1's.
+    /// A digest of the task that it was written for, if that is known.
     task: Option<String>,
     #[serde(flatten)]
     folded: Folded<Fields>,
+}
+
+/// What a run keeps between calls.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    pinned: Vec<String>,
+    /// The steps before this position are under a fold's node, or were given up.
+    folded_to: usize,
 }
 
 pub struct FiveField;
@@ -82,20 +89,17 @@ impl Strategy for FiveField {
             return Ok(steps.answer(None, summarizer.report(summarizer.provenance(), Grounding::default())));
         }
         let (owner, id) = (summarizer.owner(), steps.input.item.clone());
-        let undertaking = runs.store.undertake(owner, &id.session()).await?;
+        let guard = runs.store.delete_guard(owner, &id.session(), None).await?;
         let _lock = runs.lock(owner, &id, Digest::default()).await;
         let item = runs.item(owner, &id).await?;
-        let old_pins = State::load(runs, owner, item.as_ref(), &steps).await?.pinned;
+        let old_pins =
+            item.as_ref().map(Item::state::<State>).transpose()?.flatten().unwrap_or_default().pinned;
         let pinned = steps.input.pinned.take().unwrap_or_else(|| old_pins.clone());
         let room = steps.summary_room(&pinned)?;
 
-        let trail = Trail::follow(
-            &runs.store,
-            item.as_ref(),
-            steps.sent,
-            steps.turns.iter().map(|new| new.fingerprint).collect(),
-        )
-        .await?;
+        let aliases = runs.store.aliases(item.as_ref()).await?;
+        let fingerprints = steps.turns.iter().map(|new| aliases.resolve(new.fingerprint)).collect();
+        let trail = Trail::follow(&runs.store, item.as_ref(), steps.sent, fingerprints).await?;
         let (task, style) = (steps.task(), summarizer.style().hex());
         let task_digest = Digest::default().text(&task).hex();
         let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, summarizer).await?;
@@ -140,7 +144,8 @@ impl Strategy for FiveField {
             task,
             summary,
         };
-        runs.edit(owner, &id, undertaking.precondition, move |edit| Box::pin(round.save(edit))).await?;
+        runs.edit(owner, &id, Precondition::NotDeleted(guard), move |edit| Box::pin(round.save(edit)))
+            .await?;
         Ok(steps
             .answer(Some((fields, steps.cover, runs.root(&id))), summarizer.report(provenance, grounding)))
     }
@@ -178,8 +183,8 @@ struct Round {
 impl Round {
     async fn save(self, edit: &mut Edit<'_>) -> Result<()> {
         let mut state: State = edit.item.state()?.unwrap_or_default();
-        let (count, stored) = (edit.item.turn_count, state.fingerprints(edit).await?);
-        let places = lineage::store_once(edit, stored, &self.steps).await?;
+        let count = edit.item.turn_count;
+        let places = lineage::store_once(edit, &self.steps).await?;
         if edit.item.title.is_none() && !self.title.is_empty() {
             edit.item.title = Some(self.title);
         }

@@ -53,12 +53,14 @@ impl Steps {
             Some(budget) => protected_tail(&steps, |start| cost_from[start] - task <= budget / 4),
         };
 
-        let sent = summary.as_ref().map(|summary| Sent { digest: digest_of(summary), before: 0 });
-        let sent = sent.or_else(|| summary_among(&steps));
+        let digest = summary.as_ref().map(digest_of);
         let (query, goal) = (redactor.masked(query), goal.map(|goal| redactor.masked(goal)));
         for entry in summary.iter_mut().flat_map(Fields::entries_mut) {
             redactor.mask(entry);
         }
+        let masked_digest = summary.as_ref().map(digest_of).filter(|masked| Some(*masked) != digest);
+        let sent =
+            digest.map(|digest| Sent { digest, masked_digest, before: 0 }).or_else(|| summary_among(&steps));
         let turns = steps.into_iter().map(|step| NewTurn::redacted(step.into_turn(), redactor)).collect();
         Ok(Self { input, query, goal, earlier: summary, sent, turns, cover, cost_from, tokens_before })
     }
@@ -124,7 +126,9 @@ fn summary_among(steps: &[Message]) -> Option<Sent> {
         serde_json::from_str::<Fields>(text.get(text.find('{')?..=text.rfind('}')?)?).ok()
     };
     let mut opening = (1..).zip(steps.iter().take(OPENING_MESSAGES));
-    opening.find_map(|(before, step)| Some(Sent { digest: digest_of(&held_by(step)?), before }))
+    opening.find_map(|(before, step)| {
+        Some(Sent { digest: digest_of(&held_by(step)?), masked_digest: None, before })
+    })
 }
 
 /// What a summary is known by when it is sent back.

@@ -1,8 +1,13 @@
 //! Secrets among a command's arguments. A short flag means one only for certain programs.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
-use super::{rule::Rule, value, web};
+use regex::Regex;
+
+use super::{
+    rule::{Rule, ascii},
+    value, web,
+};
 
 /// Up to the end of the line or the next command.
 const ARGUMENTS: &str = r#"(?:'[^'\n]*'|"[^"\n]*"|[^\n;|&`])*"#;
@@ -11,29 +16,79 @@ const SPACE: &str = r#"(?:[ \t]+|["'], ?["'])"#;
 const WORD: &str =
     r#"(?:'([^',\n][^'\n]*)'|"([^",}\]\n][^"\n]*)"|([^ \t\r\n'"`;|&<>\\-][^ \t\r\n'"`;|&<>\\]*))"#;
 
-pub(super) fn rules() -> Vec<Rule> {
-    let flag = |flag: &str| format!(r#"[ \t"'](?:{flag})(?:=|{SPACE})?{WORD}"#);
-    let attached = format!(r#"[ \t"']-p{WORD}"#);
-    let with_user = |flag: &str, mark: char| {
-        let user = format!(r#"[^ \t\r\n'"{mark}]*{mark}"#);
-        format!(r#"[ \t"'](?:{flag})(?:=|{SPACE})?(?:'{user}([^'\n]+)'|"{user}([^"\n]+)"|{user}{WORD})"#)
-    };
-    let programs = [
-        ("mysql[a-z]*|mariadb(?:-[a-z]+)?|7z[az]?|rar|unrar", attached),
-        ("curl", with_user("--(?:proxy-)?user|-[sSLkfiIv]*[uU]", ':')),
-        ("https?|xh", with_user("--auth|-a", ':')),
-        ("smbclient|rpcclient", with_user("--user|-U", '%')),
-        ("(?:docker|podman|nerdctl|buildah|skopeo|registry|oras|az|oc|cf) login", flag("-p")),
-        ("mongo(?:sh|dump|restore|export|import)|cqlsh|rabbitmqadmin", flag("-p")),
-        ("(?:redis|valkey)-(?:cli|benchmark)", flag("-a")),
-        ("sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|zip|unzip", flag("-P")),
-        ("ldap(?:search|add|modify|delete|whoami|passwd)", flag("-w")),
-        ("openssl", format!(r#"(?: pass:| -k ){WORD}|["']pass:([^"'\n]+)"#)),
-    ];
+/// How a program is given a password.
+enum Argument {
+    /// `-pSECRET`.
+    Attached,
+    /// After one of these flags.
+    Flag(&'static str),
+    /// After one of these flags, a user's name and the separator.
+    WithUser { flags: &'static str, separator: char },
+    /// `-passin pass:SECRET`.
+    OpenSsl,
+}
+
+const PROGRAMS: &[(&str, Argument)] = &[
+    ("mysql[a-z]*|mariadb(?:-[a-z]+)?|7z[az]?|rar|unrar", Argument::Attached),
+    ("curl", Argument::WithUser { flags: "--(?:proxy-)?user|-[sSLkfiIv]*[uU]", separator: ':' }),
+    ("https?|xh", Argument::WithUser { flags: "--auth|-a", separator: ':' }),
+    ("smbclient|rpcclient", Argument::WithUser { flags: "--user|-U", separator: '%' }),
+    ("(?:docker|podman|nerdctl|buildah|skopeo|registry|oras|az|oc|cf) login", Argument::Flag("-p")),
+    ("mongo(?:sh|dump|restore|export|import)|cqlsh|rabbitmqadmin", Argument::Flag("-p")),
+    ("(?:redis|valkey)-(?:cli|benchmark)", Argument::Flag("-a")),
+    ("sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|zip|unzip", Argument::Flag("-P")),
+    ("ldap(?:search|add|modify|delete|whoami|passwd)", Argument::Flag("-w")),
+    ("openssl", Argument::OpenSsl),
+];
+
+impl Argument {
+    fn pattern(&self) -> String {
+        match self {
+            Self::Attached => format!(r#"[ \t"']-p{WORD}"#),
+            Self::Flag(flags) => format!(r#"[ \t"'](?:{flags})(?:=|{SPACE})?{WORD}"#),
+            Self::WithUser { flags, separator } => {
+                let user = format!(r#"[^ \t\r\n'"{separator}]*{separator}"#);
+                format!(
+                    r#"[ \t"'](?:{flags})(?:=|{SPACE})?(?:'{user}([^'\n]+)'|"{user}([^"\n]+)"|{user}{WORD})"#
+                )
+            }
+            Self::OpenSsl => format!(r#"(?: pass:| -k ){WORD}|["']pass:([^"'\n]+)"#),
+        }
+    }
+}
+
+pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
+    static GENERAL_RULES: LazyLock<[Rule; 2]> = LazyLock::new(general_rules);
+    static PROGRAM_RULES: LazyLock<Vec<Rule>> = LazyLock::new(program_rules);
+    // Every program's rule needs one of these. Few texts have any, and one pass spares them a dozen.
+    static FLAG: LazyLock<Regex> = LazyLock::new(|| {
+        ascii(r#"[ \t"'](?:-(?:[pPawkb]|[sSLkfiIv]*[uU]|-(?:user|proxy-user|auth|cookie))|pass:)"#)
+    });
+    GENERAL_RULES.iter().for_each(|rule| rule.find(text, secrets));
+    if FLAG.is_match(text) {
+        PROGRAM_RULES.iter().for_each(|rule| rule.find(text, secrets));
+    }
+}
+
+fn program_rules() -> Vec<Rule> {
     let command = |program: &str| format!(r#"\b(?:{program})(?:\.exe)?((?:[ \t]|["'],){ARGUMENTS})"#);
-    let mut rules: Vec<_> = (programs.iter())
-        .map(|(program, flag)| Rule::unicode(flag, is_argument).within(&command(program)))
+    let mut rules: Vec<_> = (PROGRAMS.iter())
+        .map(|(program, argument)| Rule::unicode(&argument.pattern(), is_argument).within(&command(program)))
         .collect();
+    rules.extend([
+        // `mongo` is also the name of an image, among whose flags `-p` is a port.
+        Rule::unicode(&Argument::Flag("-p").pattern(), |text, start, secret| {
+            is_argument(text, start, secret.clone()) && text[secret].parse::<u16>().is_err()
+        })
+        .within(&command("mongo")),
+        web::cookies()
+            .within(&format!(r#"\bcurl {ARGUMENTS}?[ \t](?:-b|--cookie)[ =]*["']?{}"#, web::COOKIES)),
+    ]);
+    rules
+}
+
+/// Forms that mean a secret wherever they stand.
+fn general_rules() -> [Rule; 2] {
     let long_flag = "-(?:-|[a-z]+-)*(?:pass(?:word|wd|phrase)?|secret|token|api-?key|(?:secret|access)-key|oauth2-bearer)";
     let settings = [
         format!(r"sshpass(?:{SPACE}-v)?{SPACE}-p{SPACE}?{WORD}"),
@@ -44,18 +99,10 @@ pub(super) fn rules() -> Vec<Rule> {
     let named = format!(
         r"(?:-{long_flag}|-(?:store|key)pass|--requirepass|config(?:ure)? set [^ \n]*(?i:password|token|secret_access_key)) +{WORD}"
     );
-    rules.extend([
-        // `mongo` is also the name of an image, among whose flags `-p` is a port.
-        Rule::unicode(&flag("-p"), |text, start, secret| {
-            is_argument(text, start, secret.clone()) && text[secret].parse::<u16>().is_err()
-        })
-        .within(&command("mongo")),
-        web::cookies()
-            .within(&format!(r#"\bcurl {ARGUMENTS}?[ \t](?:-b|--cookie)[ =]*["']?{}"#, web::COOKIES)),
+    [
         Rule::unicode(&settings.join("|"), |text, _, secret| value::is_literal(&text[secret])),
         Rule::unicode(&named, follows_a_long_flag),
-    ]);
-    rules
+    ]
 }
 
 /// A program's name may be another's argument: `docker run --name mysql -p3306:3306`, `find mysql -print`.

@@ -1,8 +1,10 @@
 //! Masking credentials. Commit hashes and UUIDs are identifiers, not secrets, and stay.
 
 mod commands;
-mod format_1;
+mod connections;
+mod credentials;
 mod named;
+mod passwords;
 mod plain;
 mod rule;
 #[cfg(test)]
@@ -23,15 +25,18 @@ use crate::error::{Error, Result};
 
 pub const MASK: &str = "[REDACTED]";
 
-/// These and the rules for [`named`] secrets came after format 1. They read [`plain`] text.
-static LATER_RULES: LazyLock<Vec<Rule>> =
-    LazyLock::new(|| commands::rules().into_iter().chain(web::rules()).collect());
-/// Without its code, such a key may seem to be the end of the word before it.
+/// Raised whenever the rules mask more, so that what was stored under earlier rules can be told.
+const RULES_VERSION: i64 = 2;
+
+/// Real text needs three at most. An operator's pattern could match beside each new mask forever.
+const MAX_PASSES: usize = 8;
+
+/// A key right after a colour code, whose last letter would hide that the key starts a word.
 static COLOURED_KEY: LazyLock<Rule> = LazyLock::new(|| {
-    Rule::ascii(&format!("{}({})", plain::COLOUR_CODE, format_1::KEY_SHAPES.join("|")), always)
+    Rule::ascii(&format!("{}({})", plain::COLOUR_CODE, credentials::KEY_SHAPES.join("|")), always)
 });
 
-/// Holds the rules of format 1 and the operator's patterns, unless it is off.
+/// Holds the rules for [`credentials`] and the operator's patterns, unless it is off.
 #[derive(Clone)]
 pub struct Redactor(Option<Arc<[Rule]>>);
 
@@ -40,8 +45,6 @@ pub struct Redactor(Option<Arc<[Rule]>>);
 pub struct Secrets {
     /// Sorted, and none overlaps another.
     ranges: Vec<Range<usize>>,
-    /// Only where they differ from `ranges`.
-    format_1: Option<Vec<Range<usize>>>,
 }
 
 impl Redactor {
@@ -51,7 +54,7 @@ impl Redactor {
             .iter()
             .map(|pattern| pattern.trim_end_matches('\r'))
             .filter(|pattern| !pattern.is_empty());
-        let mut rules = format_1::rules();
+        let mut rules = credentials::rules();
         for pattern in own {
             let pattern = Regex::new(pattern)
                 .map_err(|cause| Error::invalid(format!("RECAP_REDACT_PATTERNS: {cause}")))?;
@@ -60,30 +63,29 @@ impl Redactor {
         Ok(Self(Some(rules.into())))
     }
 
+    /// Which built-in rules it applies; 0 for none.
+    pub fn rules_version(&self) -> i64 {
+        if self.0.is_some() { RULES_VERSION } else { 0 }
+    }
+
     pub fn off() -> Self {
         Self(None)
     }
 
+    /// Searches the masked text again until nothing is left, so masking twice changes nothing.
     pub fn secrets(&self, text: &str) -> Secrets {
-        let Some(rules) = &self.0 else { return Secrets::default() };
-        let mut found = Vec::new();
-        rules.iter().for_each(|rule| rule.find(text, &mut found));
-        let format_1 = merged(found);
-
-        let (plain, mut found) = (plain::of(text), Vec::new());
-        LATER_RULES.iter().for_each(|rule| rule.find(&plain, &mut found));
-        named::find(&plain, &mut found);
-        if let Cow::Owned(plain) = &plain {
-            rules.iter().for_each(|rule| rule.find(plain, &mut found));
-            found = merged(found);
-            plain::trace_back(text, &mut found);
-            if plain::has_colour(text) {
-                COLOURED_KEY.find(text, &mut found);
+        let mut secrets = Secrets::default();
+        let Some(rules) = &self.0 else { return secrets };
+        let mut masked = Cow::Borrowed(text);
+        for _ in 0..MAX_PASSES {
+            let found = search(rules, &masked);
+            if found.is_empty() {
+                break;
             }
+            secrets.add(found);
+            masked = secrets.masked(text).into();
         }
-        found.extend_from_slice(&format_1);
-        let ranges = merged(found);
-        Secrets { format_1: (format_1 != ranges).then_some(format_1), ranges }
+        secrets
     }
 
     /// Masks the secrets in `text`, and says how many there were. Masking twice changes nothing.
@@ -122,10 +124,69 @@ impl Secrets {
         masked + &text[copied..]
     }
 
-    /// What stored format 1 masked in the same text; `None` if that is the same.
-    pub fn in_format_1(&self) -> Option<Self> {
-        self.format_1.clone().map(|ranges| Self { ranges, format_1: None })
+    /// Adds what was `found` in the masked text: sorted ranges, none of which splits a mask.
+    fn add(&mut self, mut found: Vec<Range<usize>>) {
+        let mut known = self.ranges.iter().peekable();
+        // The end of the last mask passed, in the masked text and in the original.
+        let (mut masked_end, mut original_end) = (0, 0);
+        for place in found.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]) {
+            while let Some(secret) = known.next_if(|next| masked_end + (next.start - original_end) < *place) {
+                masked_end += secret.start - original_end + MASK.len();
+                original_end = secret.end;
+            }
+            *place = original_end + (*place - masked_end);
+        }
+        found.append(&mut self.ranges);
+        self.ranges = merged(found);
     }
+}
+
+/// One pass over `text`. The rules run in stages, and a stage runs only once those before it find
+/// nothing. It therefore reads the same text whether they masked it just now or before it was
+/// stored. A rule that masks more belongs in a new last stage, to keep that so.
+fn search(rules: &[Rule], text: &str) -> Vec<Range<usize>> {
+    let plain = plain::of(text);
+    let found = by_form(rules, text, &plain);
+    if found.is_empty() { by_context(text, &plain) } else { found }
+}
+
+/// The first stage: secrets of a known shape, or in a place that only holds secrets.
+fn by_form(rules: &[Rule], text: &str, plain: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    commands::find(plain, &mut found);
+    web::find(plain, &mut found);
+    named::find(plain, &mut found);
+    rules.iter().for_each(|rule| rule.find(plain, &mut found));
+    if plain.len() != text.len() {
+        found = plain::trace_back(text, merged(found));
+        rules.iter().for_each(|rule| rule.find(text, &mut found));
+        if plain::has_colour(text) {
+            COLOURED_KEY.find(text, &mut found);
+        }
+    }
+    not_yet_masked(text, found)
+}
+
+/// The second stage: passwords that must be told from the code and prose around them.
+fn by_context(text: &str, plain: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    passwords::find(plain, &mut found);
+    connections::find(plain, &mut found);
+    not_yet_masked(text, plain::trace_back(text, merged(found)))
+}
+
+/// Widens each range to take in whole the masks that it cuts, and drops those that are only a mask.
+fn not_yet_masked(text: &str, mut found: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    let mask_around = |place: usize| {
+        (place.saturating_sub(MASK.len() - 1)..place)
+            .find(|&start| text.as_bytes()[start..].starts_with(MASK.as_bytes()))
+    };
+    for range in &mut found {
+        range.start = mask_around(range.start).unwrap_or(range.start);
+        range.end = mask_around(range.end).map_or(range.end, |start| start + MASK.len());
+    }
+    found.retain(|range| &text[range.clone()] != MASK);
+    merged(found)
 }
 
 fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {

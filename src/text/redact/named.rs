@@ -5,8 +5,8 @@ use std::{ops::Range, sync::LazyLock};
 use regex::Regex;
 
 use super::{
-    format_1::SECRET_NAME,
-    rule::{Rule, unicode},
+    credentials::SECRET_NAME,
+    rule::{Rule, range_of, unicode},
     value,
 };
 
@@ -118,8 +118,7 @@ fn find_in_tables(text: &str, secrets: &mut Vec<Range<usize>>) {
                     Some(false) => value::is_key(cell),
                     None => false,
                 };
-                let start = cell.as_ptr().addr() - text.as_ptr().addr();
-                secrets.extend(is_secret.then_some(start..start + cell.len()));
+                secrets.extend(is_secret.then(|| range_of(text, cell)));
             }
         }
     }

@@ -50,9 +50,9 @@ pub(super) fn of(text: &str) -> Cow<'_, str> {
 }
 
 /// Moves sorted `ranges` of the plain text to their places in `text`. Codes at their edges stay outside.
-pub(super) fn trace_back(text: &str, ranges: &mut [Range<usize>]) {
+pub(super) fn trace_back(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
     let (mut spellings, mut ahead) = (spellings(text).peekable(), 0);
-    for range in ranges {
+    for range in &mut ranges {
         for (place, is_start) in [(&mut range.start, true), (&mut range.end, false)] {
             while let Some((spelling, meant)) = spellings.next_if(|(spelling, meant)| {
                 spelling.start < *place + ahead + usize::from(is_start && meant.is_none())
@@ -62,4 +62,5 @@ pub(super) fn trace_back(text: &str, ranges: &mut [Range<usize>]) {
             *place += ahead;
         }
     }
+    ranges
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use regex::{Regex, RegexBuilder};
+use regex::{Match, Regex, RegexBuilder};
 
 use super::MASK;
 
@@ -56,6 +56,17 @@ impl Rule {
             }
         }
     }
+}
+
+/// The first group of `pattern` that matched in `text`.
+pub(super) fn first_group<'a>(pattern: &Regex, text: &'a str) -> Option<Match<'a>> {
+    pattern.captures(text)?.iter().skip(1).flatten().next()
+}
+
+/// Where `part`, a slice of `text`, lies in it.
+pub(super) fn range_of(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
 }
 
 /// ASCII classes keep a pattern on the regex crate's fast path.

@@ -55,7 +55,7 @@ fn an_operators_pattern_masks_its_group_or_all_of_it() {
 
 /// Each `«…»` is a secret. They are also tried as a tool's JSON arguments, and as JSON inside those.
 #[track_caller]
-fn assert_masks(cases: &[&str]) {
+pub(super) fn assert_masks(cases: &[&str]) {
     let (redactor, marked) = (Redactor::new(&[]).unwrap(), Regex::new("«[^»]*»").unwrap());
     let in_json = |text: &str| serde_json::json!({"command": text, "timeout": "30s"}).to_string();
     let mut wrong = Vec::new();
@@ -194,16 +194,4 @@ fn what_only_looks_like_those_places_stays() {
         "http://localhost:3000/@scope/pkg@1.2.0 and http://host:${PORT}/users/ann@example.com",
         "Cookie: name=value, or `Cookie: session=${id}`. A cookie: small, sweet",
     ]);
-}
-
-#[test]
-fn what_format_1_masked_is_told_where_it_differs() {
-    let redactor = Redactor::new(&[r"ACME-\d+".into()]).unwrap();
-    for same in ["nothing", r"password=hunter2\nACME-1"] {
-        assert_eq!(redactor.secrets(same).in_format_1(), None);
-    }
-    let text = "ACME-1: token=a1b2c3d4e5 mysql -phunter2";
-    let secrets = redactor.secrets(text);
-    assert_eq!(secrets.masked(text), "[REDACTED]: token=[REDACTED] mysql -p[REDACTED]");
-    assert_eq!(secrets.in_format_1().unwrap().masked(text), "[REDACTED]: token=[REDACTED] mysql -phunter2");
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{MASK, format_1::is_no_reference, rule::unicode};
+use super::{MASK, credentials::is_no_reference, rule::unicode};
 
 /// Not `$PASSWORD`, `%s`, `[hidden]` or `…`.
 pub(super) fn is_literal(value: &str) -> bool {

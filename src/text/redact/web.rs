@@ -1,6 +1,6 @@
 //! Secrets in cookies and in addresses.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
 use super::{rule::Rule, value};
 
@@ -8,16 +8,23 @@ use super::{rule::Rule, value};
 pub(super) const COOKIES: &str =
     r#"([a-zA-Z0-9_.%-]+=(?:="[^ "\n;]+"|"[^ ",}\n;]+"|; *|(?i:expires)=[a-zA-Z0-9 ,:-]+|[^ \t\r\n"'`;])*)"#;
 
-pub(super) fn rules() -> Vec<Rule> {
+pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
+    static RULES: LazyLock<Vec<Rule>> = LazyLock::new(rules);
+    static GO_DSN: LazyLock<Rule> =
+        LazyLock::new(|| Rule::unicode(r#"[a-zA-Z0-9_]:([^ \t\r\n"'`:]+)@tcp\("#, is_no_port));
+    RULES.iter().for_each(|rule| rule.find(text, secrets));
+    // The pattern starts with no literal, so searching for it is slow.
+    if text.contains("@tcp(") {
+        GO_DSN.find(text, secrets);
+    }
+}
+
+fn rules() -> Vec<Rule> {
     let header = format!(r#"(?i:cookie)(?:["'*`]*:[ \t*`\["']*|["']?(?:\]? ?=|,) *["'`]){COOKIES}"#);
     let (user, any) = ("[a-zA-Z0-9_.%+~@-]*", r#"[^ \t\r\n"'`<>\\]"#);
     // A path may have an `@` too, so the first that a host follows is preferred to the last.
     let url = format!(r"://{user}:(?:({any}+?)@[a-zA-Z0-9_-]+[.:][a-zA-Z0-9]|({any}+)@[a-zA-Z0-9_\[])");
-    vec![
-        cookies().within(&header),
-        Rule::unicode(&url, is_no_port),
-        Rule::unicode(r#"[a-zA-Z0-9_]:([^ \t\r\n"'`:]+)@tcp\("#, is_no_port),
-    ]
+    vec![cookies().within(&header), Rule::unicode(&url, is_no_port)]
 }
 
 pub(super) fn cookies() -> Rule {

@@ -16,7 +16,10 @@ use crate::{
         input::{Input, PathId},
         listing, search, sessions,
     },
-    model::{Identity, SessionId, Time},
+    model::{Identity, REPOSITORY, SessionId, Time},
+    repository,
+    runtime::cpu,
+    store::{ItemFilter, Page},
 };
 
 pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
@@ -118,9 +121,34 @@ async fn for_route(app: &App, caller: &Identity, tool: &Tool, mut arguments: Jso
     if let Some(project) = arguments.shift_remove("project")
         && let Value::Object(metadata) = arguments.entry("metadata").or_insert(json!({}))
     {
-        metadata.insert("project".into(), project);
+        match project.as_str().filter(|project| repository::is_path(project)) {
+            Some(folder) => {
+                metadata.insert(REPOSITORY.into(), stored_repository(app, caller, folder).await?.into())
+            }
+            None => metadata.insert("project".into(), project),
+        };
     }
     Ok(arguments.into())
+}
+
+/// The folder's repository. Outside git, that is the nearest folder at or above it that has sessions.
+async fn stored_repository(app: &App, caller: &Identity, folder: &str) -> Result<String> {
+    if !repository::is_absolute(folder) || folder.len() > repository::MAX_PATH_BYTES {
+        return Err(Error::invalid(
+            "`project` must be a repository's name, or the absolute path of a folder in it",
+        ));
+    }
+    let (locate, folder) = (app.settings.repository_locator(), folder.to_owned());
+    let repository = cpu::blocking(move || Ok(locate(&folder))).await?;
+    for candidate in repository.candidates() {
+        let filter =
+            ItemFilter { metadata: [(REPOSITORY.into(), candidate.clone())].into(), ..ItemFilter::default() };
+        let (newest, _) = app.sessions.list(&caller.owner, &filter, &Page { limit: 1, cursor: None }).await?;
+        if !newest.is_empty() {
+            return Ok(candidate);
+        }
+    }
+    Ok(repository.path)
 }
 
 fn value(Json(answer): Json<impl Serialize>) -> Value {

@@ -3,12 +3,14 @@
 use std::{
     collections::HashMap,
     fs::File,
-    ops::ControlFlow,
+    io::{Seek, SeekFrom},
+    ops::{ControlFlow, Range},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
 };
 
 use moka::sync::Cache;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     import::formats::{
@@ -41,25 +43,49 @@ pub(super) fn earlier_rollouts(rollout: &Path, thread: &str) -> Vec<PathBuf> {
     earlier.into_iter().map(|(_, path)| path).collect()
 }
 
-pub(super) fn name_of(rollout: &Path, thread: &str) -> Option<String> {
-    type Names = Arc<HashMap<String, String>>;
-    /// By the index's place and length: it only grows, and every rollout asks.
-    static READ: LazyLock<Cache<(PathBuf, u64), Names>> = LazyLock::new(|| Cache::new(2));
-    let index = home_of(rollout)?.join("session_index.jsonl");
-    let key = (index.clone(), index.metadata().ok()?.len());
-    READ.optionally_get_with(key, || names_in(&index).map(Arc::new))?.get(thread).cloned()
+/// How far the index of threads' names has been read for one thread. Codex appends to it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct NamesRead {
+    offset: u64,
+    pub has_named_thread: bool,
 }
 
-fn names_in(index: &Path) -> Option<HashMap<String, String>> {
-    let mut names = HashMap::new();
+/// The names in a part of the index, by thread, and the offset at which that part ends.
+struct Names {
+    by_thread: HashMap<String, String>,
+    end: u64,
+}
+
+impl NamesRead {
+    /// The thread's last name in the entries that were not read yet.
+    pub fn read_on(&mut self, rollout: &Path, thread: &str) -> Option<String> {
+        /// By the index's place and the range of its bytes, since every rollout of an import asks.
+        type Key = (PathBuf, Range<u64>);
+        static READ: LazyLock<Cache<Key, Arc<Names>>> = LazyLock::new(|| Cache::new(2));
+        let index = home_of(rollout)?.join("session_index.jsonl");
+        let length = index.metadata().ok()?.len();
+        let start = if self.offset <= length { self.offset } else { 0 };
+        let read = || names_in(&index, start).map(Arc::new);
+        let names = READ.optionally_get_with((index.clone(), start..length), read)?;
+        let name = names.by_thread.get(thread).cloned();
+        self.offset = names.end;
+        self.has_named_thread |= name.is_some();
+        name
+    }
+}
+
+fn names_in(index: &Path, start: u64) -> Option<Names> {
+    let mut by_thread = HashMap::new();
     let mut take = |record: Record<'_>| {
         if let Record::Value(_, value) = record
             && let Ok(entry) = Object::parse(value, "")
         {
-            names.extend(entry.hint("id").zip(entry.hint("thread_name")));
+            by_thread.extend(entry.hint("id").zip(entry.hint("thread_name")));
         }
         ControlFlow::Continue(())
     };
-    records::each(File::open(index).ok()?, true, &mut take).ok()?;
-    Some(names)
+    let mut file = File::open(index).ok()?;
+    file.seek(SeekFrom::Start(start)).ok()?;
+    let end = records::each(file, true, &mut take).ok()?;
+    Some(Names { by_thread, end: start + end.next.map_or(0, |next| next.offset) })
 }

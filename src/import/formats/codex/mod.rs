@@ -4,6 +4,7 @@ mod home;
 
 use std::{fs::File, ops::ControlFlow};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::{
@@ -48,6 +49,21 @@ pub(super) struct Log {
     first_own: u64,
     /// The ordinal of each user turn that is not taken back.
     prompts: Vec<u64>,
+    names: home::NamesRead,
+}
+
+/// What a position keeps of a [`Log`]. It lacks the prompts, so a revert needs the whole log.
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
+    ordinal: u64,
+    first_own: u64,
+    names: home::NamesRead,
+}
+
+impl From<State> for Log {
+    fn from(State { ordinal, first_own, names }: State) -> Self {
+        Self { ordinal, first_own, names, prompts: Vec::new() }
+    }
 }
 
 impl Log {
@@ -76,6 +92,10 @@ impl Log {
 
     fn read_header(&mut self, meta: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
         let is_first = out.session.id.is_none();
+        if out.is_resumed() && (is_first || meta.has("history_base")) {
+            out.needs_whole_log = true;
+            return Ok(());
+        }
         // A fork repeats its parent's header after its own.
         if is_first {
             identify(meta, out);
@@ -130,9 +150,12 @@ impl Log {
         }
     }
 
-    pub fn end(self, out: &mut Output) {
-        let name = out.session.id.as_ref().and_then(|thread| home::name_of(&out.path, thread));
-        out.session.title = name.or(out.session.title.take());
+    pub fn end(self, out: &mut Output) -> State {
+        let Self { ordinal, first_own, mut names, .. } = self;
+        let name = out.session.id.as_ref().and_then(|thread| names.read_on(&out.path, thread));
+        // A name in the index wins over one in the rollout, also if an earlier reading found it.
+        out.session.title = name.or(out.session.title.take().filter(|_| !names.has_named_thread));
+        State { ordinal, first_own, names }
     }
 }
 
@@ -140,6 +163,7 @@ fn identify(meta: &Object<'_>, out: &mut Output) {
     if out.session.id.is_some() {
         return;
     }
+    out.needs_whole_log |= out.is_resumed();
     out.session.id = meta.hint("id");
     out.note_folder(meta.hint("cwd"));
     out.note_branch(meta.object("git").ok().flatten().and_then(|git| git.hint("branch")));

@@ -1,5 +1,5 @@
-//! The rules of stored format 1. Fingerprints were taken over what they left, so what they find
-//! never changes: a new rule goes beside them.
+//! The common forms of a credential: keys of known shapes, authorization headers, passwords in
+//! URLs, and values assigned to a secret's name.
 
 use std::ops::Range;
 

@@ -1,0 +1,204 @@
+//! Aligning an agent's log. It only adds: the log may have been trimmed or rewritten, and the session
+//! may have other writers.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use super::{
+    key::TurnKey,
+    matching::{self, Prefer},
+    plan::{Fate, Plan},
+    stored::{Stored, same_turns},
+};
+use crate::model::Role;
+
+/// A log that is cut in the middle of a step begins with at most this many turns of that step.
+const MAX_CUT_TURNS: usize = 32;
+/// How far behind the session's end a log keeps looking for turns that only the proxy has stored.
+const MAX_LAG_TURNS: usize = 256;
+
+/// Where one part of a log stands in its session.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LogCursor {
+    /// Where its first turn is looked for.
+    pub start: usize,
+    /// The log's earlier turns account for all stored ones before `start`, so these are not among them.
+    pub is_exact: bool,
+    /// Leave out the turns that were deleted or have expired.
+    pub skips_erased: bool,
+}
+
+impl LogCursor {
+    /// Whether the session has exactly these turns from `start` on, as far as both go. `same` says how many it has.
+    pub fn is_in_step(self, same: usize, incoming: usize, turn_count: usize) -> bool {
+        same == incoming || self.is_exact && self.start + same == turn_count
+    }
+}
+
+pub(super) fn align(stored: Stored<'_>, incoming: &[TurnKey], cursor: LogCursor) -> Plan {
+    let (keys, start) = (stored.keys, cursor.start - stored.first);
+    let same = same_turns(&keys[start..], incoming);
+    if cursor.is_in_step(same, incoming.len(), stored.turn_count) {
+        let fates = Fate::in_place(cursor.start, same, incoming.len());
+        return Plan {
+            resume_at: Some(cursor.start + incoming.len()),
+            ..Plan::new(stored.turn_count, fates)
+        };
+    }
+    let mut overlap = Overlap::by_fingerprint(keys, incoming, start, cursor.start == 0);
+    overlap.find_pieces();
+    overlap.mend_previews();
+    overlap.mend_start();
+    overlap.mend_end();
+    matching::skip_harness_text(keys, incoming, &mut overlap.plan.fates);
+    overlap.plan.resume_at = overlap.resume_at();
+    overlap.plan.shifted(stored.first)
+}
+
+/// How many of the log's first turns are among the `erased`, or come before one that is.
+pub(super) fn erased_turns(erased: &[TurnKey], incoming: &[TurnKey]) -> usize {
+    if erased.is_empty() {
+        return 0;
+    }
+    let stored = Stored { turn_count: erased.len(), keys: erased, ..Stored::default() };
+    let plan = align(stored, incoming, LogCursor::default());
+    plan.fates.iter().rposition(|fate| !fate.is_new()).map_or(0, |last| last + 1)
+}
+
+/// Positions count within `stored`, which reaches to the session's end.
+struct Overlap<'a> {
+    stored: &'a [TurnKey],
+    incoming: &'a [TurnKey],
+    start: usize,
+    plan: Plan,
+}
+
+impl<'a> Overlap<'a> {
+    /// A dated turn is known wherever it stands. Undated ones such as "yes" recur, so they count as
+    /// stored only in order, and up to the first that is not.
+    fn by_fingerprint(stored: &'a [TurnKey], incoming: &'a [TurnKey], start: usize, is_first: bool) -> Self {
+        let mut unclaimed: HashMap<_, _> =
+            incoming.iter().map(|key| (key.fingerprint, VecDeque::new())).collect();
+        for (place, key) in stored.iter().enumerate() {
+            unclaimed.entry(key.fingerprint).and_modify(|places| places.push_back(place));
+        }
+        // A system prompt changes, and results without their calls lose their tool's name. Neither makes the rest new.
+        let lead = incoming
+            .iter()
+            .take_while(|key| is_first && matches!(key.role, Role::System | Role::Tool))
+            .count();
+        let mut next = Some(start);
+        let place = |(at, key): (usize, &TurnKey)| {
+            let is_ordered = key.time.is_none() && at >= lead;
+            let from = if is_ordered { next? } else { 0 };
+            let places = unclaimed.get_mut(&key.fingerprint)?;
+            let place = std::iter::from_fn(|| places.pop_front()).find(|place| *place >= from);
+            if is_ordered {
+                next = place.map(|place| place + 1);
+            }
+            place
+        };
+        let mut places: Vec<_> = incoming.iter().enumerate().map(place).collect();
+        // A turn or two from the middle of the session, and then new ones, were only said again.
+        let known = places[lead..].iter().take_while(|place| place.is_some()).count();
+        let matched = &mut places[lead..lead + known];
+        let is_amid =
+            matched.iter().flatten().all(|place| *place >= lead + known && place + 1 < stored.len());
+        let is_undated = incoming[lead..lead + known].iter().all(|key| key.time.is_none());
+        if is_first && next.is_none() && known <= 2 && is_amid && is_undated {
+            matched.fill(None);
+        }
+        let fates = places.into_iter().map(|place| place.map_or(Fate::New, Fate::Stored)).collect();
+        Self { stored, incoming, start, plan: Plan::new(stored.len(), fates) }
+    }
+
+    /// Finds turns that another source has stored, and lines that now read otherwise than they did.
+    fn find_pieces(&mut self) {
+        let claimed: HashSet<_> = self.plan.fates.iter().filter_map(Fate::position).collect();
+        let is_free = |(place, key): &(usize, &TurnKey)| {
+            !claimed.contains(place) && (*place >= self.start || key.time.is_some())
+        };
+        let stored = self.stored.iter().enumerate().filter(is_free).collect();
+        let incoming =
+            self.incoming.iter().enumerate().filter(|(at, _)| self.plan.fates[*at].is_new()).collect();
+        let has_a_time = |stored: &TurnKey, new: &TurnKey| stored.time.or(new.time).is_some();
+        for found in matching::find(&stored, &incoming, Prefer::Earliest, has_a_time) {
+            self.plan.meets_other_source |=
+                self.stored[found.last].is_from_other_source(&self.incoming[found.turn]);
+            self.plan.fates[found.turn] = found.fate;
+        }
+    }
+
+    /// The file behind a large output's preview comes and goes, so that turn is known by its neighbour.
+    fn mend_previews(&mut self) {
+        let is_preview = |key: &TurnKey| key.content.as_ref().is_some_and(|content| content.is_preview);
+        let mut expected = Some(self.start);
+        for (fate, new) in self.plan.fates.iter_mut().zip(self.incoming) {
+            if let Some(place) = expected.filter(|_| *fate == Fate::New)
+                && let Some(stored) = self.stored.get(place)
+                && stored.role == new.role
+                && (stored.time == new.time || stored.is_from_other_source(new))
+                && (is_preview(stored) || is_preview(new))
+            {
+                *fate = Fate::Stored(place);
+            }
+            expected = fate.position().map(|place| place + 1);
+        }
+    }
+
+    /// A log whose beginning was cut off starts with parts of stored turns.
+    fn mend_start(&mut self) {
+        let mut opening = self.plan.fates.iter().take(MAX_CUT_TURNS).enumerate();
+        let first = opening.find_map(|(at, fate)| Some((at, fate.position()?)));
+        let first = first
+            .or((self.incoming.len() <= MAX_CUT_TURNS).then_some((self.incoming.len(), self.stored.len())));
+        let Some((cut_turns, place)) = first.filter(|(at, place)| at <= place) else { return };
+        for (at, place) in (place - cut_turns..place).enumerate() {
+            let (whole, cut) = (&self.stored[place], &self.incoming[at]);
+            // All the same words at another time were said again.
+            if !holds(whole, cut) || whole.time != cut.time && holds(cut, whole) {
+                break;
+            }
+            self.plan.fates[at] = Fate::Stored(place);
+        }
+    }
+
+    /// A reply takes several lines, so the log or the session may end with half of one.
+    fn mend_end(&mut self) {
+        let mut fates = self.plan.fates.iter().enumerate().rev();
+        let last = fates.find_map(|(at, fate)| Some((at + 1, fate.position()? + 1)));
+        let (at, place) = last.unwrap_or((0, self.start));
+        let (Some(new), Some(stored)) = (self.incoming.get(at), self.stored.get(place)) else { return };
+        if new.role != Role::Assistant || new.time != stored.time {
+            return;
+        }
+        if place + 1 == self.stored.len() && holds(new, stored) {
+            (self.plan.keep, self.plan.completes_last, self.plan.fates[at]) = (place, true, Fate::New);
+        } else if at + 1 == self.incoming.len() && holds(stored, new) {
+            self.plan.fates[at] = Fate::Stored(place);
+        }
+    }
+
+    /// After the last turn that was found, unless new ones follow it and no other source is ahead.
+    fn resume_at(&self) -> Option<usize> {
+        let after_found = self.plan.fates.iter().filter_map(Fate::position).map(|place| place + 1).max();
+        let after_found = after_found.unwrap_or(0).max(self.start);
+        let last = self.incoming.last()?;
+        let is_other_ahead = self.stored[after_found..].iter().any(|key| key.is_from_other_source(last));
+        match self.plan.fates.last()? {
+            Fate::Stored(place) if last.time.is_none() => Some(place + 1),
+            Fate::Stored(_) => Some(after_found),
+            _ if is_other_ahead && self.plan.meets_other_source => Some(after_found),
+            _ if is_other_ahead => Some(after_found.max(self.stored.len().saturating_sub(MAX_LAG_TURNS))),
+            _ => None,
+        }
+    }
+}
+
+/// Whether `whole` is by the same agent or tool, and has every line of `part`, in order.
+fn holds(whole: &TurnKey, part: &TurnKey) -> bool {
+    let (Some(whole_content), Some(part_content)) = (&whole.content, &part.content) else { return false };
+    let mut lines = whole_content.lines.iter();
+    whole.role == part.role
+        && !part_content.lines.is_empty()
+        && part_content.lines.iter().all(|line| lines.any(|own| own == line))
+}

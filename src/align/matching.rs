@@ -1,0 +1,232 @@
+//! Finding the pieces of incoming turns among those of stored ones, in order.
+
+use std::{collections::HashMap, ops::Range};
+
+use super::{
+    key::{Piece, PieceKind, TurnKey},
+    plan::Fate,
+};
+
+/// Of a piece that recurs, this many of the nearest places are tried, and as many of the farthest.
+const MAX_CANDIDATES: usize = 16;
+
+/// A piece, and the turn that has it.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    turn: usize,
+    key: &'a TurnKey,
+    piece: Piece,
+}
+
+impl Entry<'_> {
+    /// Two pieces are the same if they share one of these. The second holds where only the ids or
+    /// the masking differ.
+    fn hashes(&self) -> [i64; 2] {
+        [self.piece.hash, self.key.fingerprint.wrapping_add(self.piece.part as i64)]
+    }
+}
+
+/// Some turns of one side, each with its index.
+pub(super) type Turns<'a> = Vec<(usize, &'a TurnKey)>;
+
+fn entries<'a>(turns: &Turns<'a>) -> Vec<Entry<'a>> {
+    let of_turn = |&(turn, key): &(usize, &'a TurnKey)| {
+        key.pieces().iter().map(move |&piece| Entry { turn, key, piece })
+    };
+    turns.iter().flat_map(of_turn).collect()
+}
+
+/// Which stored place to take when several are equally good.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Prefer {
+    Earliest,
+    Latest,
+}
+
+/// Where the pieces of one incoming turn are stored.
+pub(super) struct Found {
+    pub turn: usize,
+    /// The stored turn that has the last of them.
+    pub last: usize,
+    /// [`Fate::Stored`], or [`Fate::NewParts`] if some are missing.
+    pub fate: Fate,
+}
+
+/// The incoming turns of which any piece is stored. Turns with two different times never match, nor
+/// do those that `may_match` refuses.
+pub(super) fn find(
+    stored: &Turns<'_>,
+    incoming: &Turns<'_>,
+    prefer: Prefer,
+    may_match: fn(&TurnKey, &TurnKey) -> bool,
+) -> Vec<Found> {
+    let mut matcher = Matcher::new(entries(stored), entries(incoming), may_match);
+    matcher.match_runs(prefer);
+    matcher.fill_gaps();
+    let pairs: Vec<_> = matcher.incoming.iter().zip(&matcher.places).collect();
+    let found = |pairs: &[(&Entry, &Option<usize>)]| {
+        let last = matcher.stored[pairs.iter().filter_map(|(_, place)| **place).max()?].turn;
+        let missing = pairs.iter().filter(|(_, place)| place.is_none()).map(|(entry, _)| entry.piece.part);
+        let missing: Vec<_> = missing.collect();
+        let fate = if missing.is_empty() { Fate::Stored(last) } else { Fate::NewParts(missing) };
+        Some(Found { turn: pairs[0].0.turn, last, fate })
+    };
+    pairs.chunk_by(|(a, _), (b, _)| a.turn == b.turn).filter_map(found).collect()
+}
+
+struct Matcher<'a> {
+    stored: Vec<Entry<'a>>,
+    incoming: Vec<Entry<'a>>,
+    may_match: fn(&TurnKey, &TurnKey) -> bool,
+    /// The stored entries with each hash, in order.
+    by_hash: HashMap<i64, Vec<usize>>,
+    /// At `n`: how many of the stored entries before `n` are requests.
+    requests_before: Vec<usize>,
+    is_taken: Vec<bool>,
+    /// For each incoming entry, the stored one that it is.
+    places: Vec<Option<usize>>,
+}
+
+impl<'a> Matcher<'a> {
+    fn new(
+        stored: Vec<Entry<'a>>,
+        incoming: Vec<Entry<'a>>,
+        may_match: fn(&TurnKey, &TurnKey) -> bool,
+    ) -> Self {
+        let (mut by_hash, mut requests_before) = (HashMap::<_, Vec<_>>::new(), vec![0]);
+        for (place, entry) in stored.iter().enumerate() {
+            entry.hashes().into_iter().for_each(|hash| by_hash.entry(hash).or_default().push(place));
+            requests_before
+                .push(requests_before[place] + usize::from(entry.piece.kind == PieceKind::Request));
+        }
+        let (is_taken, places) = (vec![false; stored.len()], vec![None; incoming.len()]);
+        Self { stored, incoming, may_match, by_hash, requests_before, is_taken, places }
+    }
+
+    fn is_match(&self, place: usize, at: usize) -> bool {
+        let (Some(stored), Some(new)) = (self.stored.get(place), self.incoming.get(at)) else { return false };
+        !self.is_taken[place]
+            && stored.hashes().iter().zip(new.hashes()).any(|(a, b)| *a == b)
+            && stored.key.time.zip(new.key.time).is_none_or(|(a, b)| a == b)
+            && (self.may_match)(stored.key, new.key)
+    }
+
+    /// Some of the free stored entries in `start..end` that the incoming one `at` may be.
+    fn candidates(&self, at: usize, start: usize, end: usize) -> impl Iterator<Item = usize> {
+        let lists = self.incoming[at].hashes().into_iter().filter_map(|hash| self.by_hash.get(&hash));
+        let some = move |places: &'_ Vec<usize>| {
+            let within = &places[places.partition_point(|place| *place < start)..];
+            let within = &within[..within.partition_point(|place| *place < end)];
+            let (near, far) = within.split_at(within.len().min(MAX_CANDIDATES));
+            [near, &far[far.len().saturating_sub(MAX_CANDIDATES)..]].concat()
+        };
+        lists.flat_map(some).filter(move |place| self.is_match(*place, at))
+    }
+
+    fn take(&mut self, place: usize, at: usize) {
+        (self.is_taken[place], self.places[at]) = (true, Some(place));
+    }
+
+    /// The longest run of equal pieces that begins with the incoming one `at`, among the stored ones
+    /// in `within` that are more than chance. Gives its length and its place.
+    fn best_run(&self, at: usize, within: Range<usize>, prefer: Prefer) -> Option<(usize, usize)> {
+        let run = |place: usize| {
+            (place..within.end).zip(at..).take_while(|(place, at)| self.is_match(*place, *at)).count()
+        };
+        let runs = self.candidates(at, within.start, within.end).map(|place| (run(place), place));
+        let is_latest = prefer == Prefer::Latest && within.start == 0;
+        runs.filter(|(length, place)| self.is_telling(at, within.start, *place, *length))
+            .max_by_key(|(length, place)| (*length, if is_latest { *place } else { usize::MAX - place }))
+    }
+
+    /// Where the longest run of all begins, on the incoming side and on the stored one.
+    fn anchor(&self, prefer: Prefer) -> Option<(usize, usize)> {
+        let (mut at, mut longest, mut anchor) = (0, 1, None);
+        while at < self.incoming.len() {
+            let (length, place) = self.best_run(at, 0..self.stored.len(), prefer).unwrap_or((1, 0));
+            if length > longest {
+                (longest, anchor) = (length, Some((at, place)));
+            }
+            at += length;
+        }
+        anchor
+    }
+
+    /// Goes forward through both sides, taking the longest run each time. What comes before the longest
+    /// of all is looked for only before it, so that a chance match cannot pass it over.
+    fn match_runs(&mut self, prefer: Prefer) {
+        let (anchor_at, anchor_place) = self.anchor(prefer).unwrap_or_default();
+        // `skipped_from` is where the stored entries begin that the last jump has passed over.
+        let (mut at, mut cursor, mut skipped_from) = (0, 0, None);
+        while at < self.incoming.len() {
+            // A log has each result right after its call, where a request has all calls first.
+            let is_tool = matches!(self.incoming[at].piece.kind, PieceKind::Tool { .. });
+            let passed = skipped_from
+                .filter(|_| is_tool && at != anchor_at)
+                .and_then(|from| self.candidates(at, from, cursor).min());
+            if let Some(place) = passed {
+                self.take(place, at);
+                at += 1;
+                continue;
+            }
+            let best = self.best_run(
+                at,
+                cursor..if at < anchor_at { anchor_place } else { self.stored.len() },
+                prefer,
+            );
+            let best = best.map(|(length, place)| {
+                (if at < anchor_at { length.min(anchor_at - at) } else { length }, place)
+            });
+            let Some((length, place)) = best else {
+                at += 1;
+                continue;
+            };
+            (0..length).for_each(|n| self.take(place + n, at + n));
+            let stays_in_exchange =
+                cursor > 0 && self.requests_before[cursor] == self.requests_before[place + length];
+            skipped_from = stays_in_exchange.then(|| skipped_from.unwrap_or(cursor));
+            (at, cursor) = (at + length, place + length);
+        }
+    }
+
+    /// Whether a run is more than chance: "yes" and "Done." recur.
+    fn is_telling(&self, at: usize, cursor: usize, place: usize, length: usize) -> bool {
+        let (stored, new) = (self.stored[place], self.incoming[at]);
+        length > 1
+            || place + 1 == self.stored.len()
+            || self.requests_before[cursor] == self.requests_before[place]
+            || stored.key.time.is_some() && new.key.time.is_some()
+            || new.piece.kind == PieceKind::Tool { has_unique_id: true }
+                && new.piece.hash == stored.piece.hash
+    }
+
+    /// Before a piece that was found, a single equal one in the same gap is enough.
+    fn fill_gaps(&mut self) {
+        let earlier = self.places.iter().scan(0, |start, place| {
+            *start = place.map_or(*start, |place| place + 1);
+            Some(*start)
+        });
+        let (starts, mut end): (Vec<_>, _) = (earlier.collect(), 0);
+        for at in (0..self.incoming.len()).rev() {
+            if self.places[at].is_none()
+                && let Some(place) = self.candidates(at, starts[at], end).max()
+            {
+                self.take(place, at);
+            }
+            end = self.places[at].unwrap_or(end);
+        }
+    }
+}
+
+/// Leaves out each new turn without pieces whose next turn with any is stored by another source.
+/// That source has the harness's text in its own way or not at all, and here it would be out of order.
+pub(super) fn skip_harness_text(stored: &[TurnKey], incoming: &[TurnKey], fates: &mut [Fate]) {
+    let mut is_covered = false;
+    for (key, fate) in incoming.iter().zip(fates).rev() {
+        if !key.pieces().is_empty() {
+            is_covered = fate.position().is_some_and(|place| stored[place].is_from_other_source(key));
+        } else if is_covered && *fate == Fate::New {
+            *fate = Fate::Skipped;
+        }
+    }
+}

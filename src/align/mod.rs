@@ -1,0 +1,77 @@
+//! Which of the turns that a writer brings are new.
+//!
+//! Every way of storing asks [`align`], and the store applies its [`Plan`] in the same transaction.
+//! It is a pure function of [`TurnKey`]s, which hold no text. Where it cannot tell whether a turn is
+//! stored, the turn is new: a repeat costs less than a loss.
+
+mod history;
+mod key;
+mod log;
+mod matching;
+mod plan;
+mod stored;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+pub use key::{TurnKey, content_hashes};
+pub use log::LogCursor;
+pub use plan::{Conflict, Fate, Plan, TakeBack};
+pub use stored::{Stored, same_turns};
+
+/// What a writer knows of where its turns belong.
+#[derive(Clone, Copy, Debug)]
+pub enum Policy {
+    /// Exactly from `start` on, or at the end. Turns that are there already must be the same.
+    Append { start: Option<usize> },
+    /// Instead of the turns from `start` on. If `has_more` is set, further turns will follow, so
+    /// stored ones go only from the first that differs.
+    Replace { start: usize, has_more: bool },
+    /// Anywhere. Each fingerprint stands for the turn and all before it, so it is stored once.
+    Lineage,
+    /// Consecutive turns of an agent's log, which may have been trimmed or rewritten.
+    Log(LogCursor),
+    /// A message list as a client sends it to a model, of which the last `answer_turns` are the
+    /// model's answer. `follows` is where the list's earlier messages end, if they are known and left out.
+    History { follows: Option<usize>, answer_turns: usize },
+}
+
+pub fn align(stored: Stored<'_>, incoming: &[TurnKey], policy: Policy) -> Result<Plan, Conflict> {
+    let Stored { turn_count, first, keys, erased } = stored;
+    let from = |start: usize| keys.get(start - first..).unwrap_or_default();
+    let plan = match policy {
+        Policy::Append { start: None } => Plan::new(turn_count, vec![Fate::New; incoming.len()]),
+        Policy::Append { start: Some(start) } | Policy::Replace { start, .. } if start > turn_count => {
+            return Err(Conflict::Gap { start, turn_count });
+        }
+        Policy::Append { start: Some(start) } => match same_turns(from(start), incoming) {
+            same if same < incoming.len() && start + same < turn_count => {
+                return Err(Conflict::Differs { position: start + same });
+            }
+            same => Plan::new(turn_count, Fate::in_place(start, same, incoming.len())),
+        },
+        Policy::Replace { start, has_more } => {
+            let same = same_turns(from(start), incoming);
+            let keep = if has_more && same == incoming.len() { turn_count } else { start + same };
+            Plan::new(keep, Fate::in_place(start, same, incoming.len()))
+        }
+        Policy::Lineage => by_lineage(keys, incoming),
+        Policy::Log(cursor) => {
+            let gone = log::erased_turns(erased, incoming);
+            log::align(stored, &incoming[gone..], cursor).after_erased(gone)
+        }
+        Policy::History { follows, answer_turns } => {
+            let (list, answer) = incoming.split_at(incoming.len() - answer_turns);
+            let gone = history::erased_turns(erased, list);
+            history::align(stored, &list[gone..], answer, follows.is_some()).after_erased(gone)
+        }
+    };
+    Ok(Plan { has_erased_turns: !erased.is_empty(), ..plan })
+}
+
+fn by_lineage(stored: &[TurnKey], incoming: &[TurnKey]) -> Plan {
+    let places: HashMap<_, _> = stored.iter().map(|key| key.fingerprint).zip(0..).collect();
+    let fate = |key: &TurnKey| places.get(&key.fingerprint).copied().map_or(Fate::New, Fate::Stored);
+    Plan::new(stored.len(), incoming.iter().map(fate).collect())
+}

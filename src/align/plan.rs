@@ -1,0 +1,121 @@
+//! What aligning decides.
+
+use crate::error::{Code, Error};
+
+/// What becomes of one incoming turn.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    /// The item has it at this position. If it is spread over several turns, this is the last.
+    Stored(usize),
+    New,
+    /// Only the parts with these indices are new.
+    NewParts(Vec<usize>),
+    /// A harness's own text, within a stretch that is stored as another source saw it.
+    Skipped,
+    /// It was deleted or has expired.
+    Erased,
+}
+
+impl Fate {
+    /// For `count` turns, of which the first `same` are stored from `start` on.
+    pub(super) fn in_place(start: usize, same: usize, count: usize) -> Vec<Self> {
+        (0..count).map(|at| if at < same { Self::Stored(start + at) } else { Self::New }).collect()
+    }
+
+    pub fn position(&self) -> Option<usize> {
+        if let Self::Stored(position) = self { Some(*position) } else { None }
+    }
+
+    pub fn is_new(&self) -> bool {
+        matches!(self, Self::New | Self::NewParts(_))
+    }
+}
+
+/// The stored turns that a resent history no longer has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TakeBack {
+    /// How many of the last user turns the first new turn takes back, with all that followed them.
+    pub user_turns: usize,
+    /// The positions of turns that took back what this history has again. They no longer do.
+    pub cancelled: Vec<usize>,
+}
+
+/// The change to one item.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// How many stored turns stay. The new ones follow them, in order.
+    pub keep: usize,
+    /// The one turn that goes was read while it was being written, and a new one is the whole of it.
+    pub completes_last: bool,
+    /// One for each incoming turn.
+    pub fates: Vec<Fate>,
+    pub take_back: Option<TakeBack>,
+    /// Some turns were found as another source stored them: a log's as the proxy did.
+    pub meets_other_source: bool,
+    /// Earlier turns of this session were deleted or have expired.
+    pub has_erased_turns: bool,
+    /// Where a log's next turn is looked for; `None` for after all that is stored then.
+    pub resume_at: Option<usize>,
+}
+
+impl Plan {
+    pub(super) fn new(keep: usize, fates: Vec<Fate>) -> Self {
+        Self {
+            keep,
+            completes_last: false,
+            fates,
+            take_back: None,
+            meets_other_source: false,
+            has_erased_turns: false,
+            resume_at: None,
+        }
+    }
+
+    /// For the same turns with `count` erased ones before them.
+    pub(super) fn after_erased(mut self, count: usize) -> Self {
+        self.fates.splice(..0, vec![Fate::Erased; count]);
+        self
+    }
+
+    /// For a plan that counts positions from `first`.
+    pub(super) fn shifted(mut self, first: usize) -> Self {
+        let stored = self.fates.iter_mut().filter_map(|fate| match fate {
+            Fate::Stored(position) => Some(position),
+            _ => None,
+        });
+        let cancelled = self.take_back.iter_mut().flat_map(|take_back| &mut take_back.cancelled);
+        for position in stored.chain(cancelled).chain(&mut self.resume_at).chain([&mut self.keep]) {
+            *position += first;
+        }
+        self
+    }
+
+    /// Whether the turns add nothing, or only go on from the last stored one.
+    pub fn is_continuation(&self) -> bool {
+        let Some(first_new) = self.fates.iter().position(Fate::is_new) else { return true };
+        let (known, new) = self.fates.split_at(first_new);
+        let follows_last = known.last().and_then(Fate::position).is_some_and(|last| last + 1 == self.keep);
+        (follows_last || self.completes_last) && new.iter().all(Fate::is_new)
+    }
+}
+
+/// Why turns cannot go where their writer says.
+#[derive(Debug, PartialEq)]
+pub enum Conflict {
+    Gap { start: usize, turn_count: usize },
+    Differs { position: usize },
+}
+
+impl From<Conflict> for Error {
+    fn from(conflict: Conflict) -> Self {
+        let detail = match conflict {
+            Conflict::Gap { start, turn_count } => format!(
+                "`start_index` {start} leaves a gap: the session has {turn_count} turns, so send them from {turn_count} on"
+            ),
+            Conflict::Differs { position } => {
+                format!("`start_index`: turn {position} is stored with other content; PUT replaces a session")
+            }
+        };
+        Self::new(Code::Conflict, detail)
+    }
+}

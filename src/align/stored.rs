@@ -1,0 +1,19 @@
+//! The stored side of an alignment.
+
+use super::key::TurnKey;
+
+/// What an item holds, as far as a policy needs to know.
+#[derive(Clone, Copy, Default)]
+pub struct Stored<'a> {
+    pub turn_count: usize,
+    /// The position of the first of `keys`.
+    pub first: usize,
+    pub keys: &'a [TurnKey],
+    /// What was deleted or has expired under the same id. A log or a history does not bring it back.
+    pub erased: &'a [TurnKey],
+}
+
+/// How many turns both begin with.
+pub fn same_turns(stored: &[TurnKey], incoming: &[TurnKey]) -> usize {
+    stored.iter().zip(incoming).take_while(|(stored, new)| stored.is_same_turn(new)).count()
+}

@@ -1,0 +1,116 @@
+//! A hook's import: what was appended to one session's log, and to its subagents' logs.
+
+use std::path::{Path, PathBuf};
+
+pub use super::known_files::key_of;
+use super::{
+    destinations::Service,
+    known_files::{SavedBookmark, to_remember},
+    tally::count,
+};
+use crate::{
+    cli::client::Client,
+    error::Result,
+    import::{
+        self, Report,
+        formats::{self, Ending},
+    },
+    model::{EngineName, SessionId},
+    store::FileState,
+};
+
+#[derive(Default)]
+pub struct Appended {
+    /// The sessions whose logs had changed.
+    pub sessions: Vec<SessionId>,
+    /// Of the session's own log, if that had changed.
+    pub growth: Option<Growth>,
+    /// The first thing that could not be stored. It does not quote the log.
+    pub problem: Option<String>,
+}
+
+pub struct Growth {
+    pub session: SessionId,
+    pub bytes_before: usize,
+    pub bytes: usize,
+}
+
+struct LogFile {
+    path: PathBuf,
+    key: String,
+    state: FileState,
+}
+
+/// Fails only if the service or the database does. It hands the client back for further work.
+pub async fn store(log: &Path, client: Client) -> anyhow::Result<(Client, Appended)> {
+    let service = Service { client, engine: EngineName::Extractive, replace: false, skip_deleted: true };
+    match store_in(log, &service).await {
+        Ok(appended) => Ok((service.client, appended)),
+        Err(error) => {
+            service.client.close().await;
+            Err(error.into())
+        }
+    }
+}
+
+async fn store_in(log: &Path, service: &Service) -> Result<Appended> {
+    let mut appended = Appended::default();
+    let files = find(log, &mut appended.problem);
+    let keys: Vec<_> = files.iter().map(|file| file.key.as_str()).collect();
+    let mut known = service.look_up(&keys).await?;
+    for LogFile { path, key, state } in files {
+        let known = known.remove(&key);
+        if known.as_ref().is_some_and(|known| known.state == state) {
+            continue;
+        }
+        let saved = known.as_ref().and_then(SavedBookmark::of);
+        if saved.as_ref().is_some_and(|saved| saved.state == state) {
+            continue;
+        }
+        // A file that has changed without growing was edited.
+        let saved = saved.filter(|saved| saved.state.bytes < state.bytes);
+        let had_gaps = saved.as_ref().is_some_and(|saved| saved.has_gaps);
+        let (mut report, ending) = import::resume(&path, saved.map(|saved| saved.bookmark), service).await?;
+        if let Some(file) = to_remember(state, &mut report, &ending, had_gaps) {
+            service.remember(&[(key, file)]).await?;
+        }
+        appended.problem = appended.problem.or(problem_with(&path, &report, &ending));
+        if let Some(session) = report.stored.first().filter(|_| path == log) {
+            let bytes_before = known.map_or(0, |known| known.state.bytes);
+            appended.growth = Some(Growth { session: session.clone(), bytes_before, bytes: state.bytes });
+        }
+        appended.sessions.append(&mut report.stored);
+    }
+    Ok(appended)
+}
+
+/// The log, and the logs in Claude Code's folder of its subagents.
+fn find(log: &Path, problem: &mut Option<String>) -> Vec<LogFile> {
+    let subagents = Some(log.with_extension("").join("subagents")).filter(|folder| folder.is_dir());
+    let mut files = Vec::new();
+    for found in formats::find(log).chain(subagents.iter().flat_map(|folder| formats::find(folder))) {
+        match found {
+            Ok((path, metadata)) if path == log || formats::is_json_lines(&path) => {
+                files.push(LogFile { key: key_of(&path), state: formats::state_of(&metadata), path });
+            }
+            Ok(_) => {}
+            Err((path, reason)) => {
+                problem.get_or_insert(format!("could not store {}: {reason}", path.display()));
+            }
+        }
+    }
+    files
+}
+
+fn problem_with(path: &Path, report: &Report, ending: &Ending) -> Option<String> {
+    let path = path.display();
+    match ending {
+        Ending::Unreadable(cause) => Some(format!("could not store {path}: {cause}")),
+        Ending::NotATranscript => Some(format!("could not store {path}: not a known transcript format")),
+        Ending::Read { .. } => report.problems.first().map(|first| {
+            let line = first.line.map(|line| format!(", from line {line} on")).unwrap_or_default();
+            let problems = count(report.problem_count, "problem");
+            format!("could not store all of {path}: {problems}{line}; `recap import` on that file says more")
+        }),
+    }
+}

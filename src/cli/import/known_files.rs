@@ -1,0 +1,59 @@
+//! What the commands have the service remember of a file that they have read.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    http::api::archive::ImportedFiles,
+    import::{
+        Bookmark, Report,
+        formats::{self, Ending},
+    },
+    model::{Digest, Time},
+    store::{FileState, KnownFile},
+};
+
+/// The content of [`KnownFile::bookmark`].
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedBookmark {
+    pub bookmark: Bookmark,
+    /// The file when the bookmark was made.
+    pub state: FileState,
+    /// Some lines before the bookmark are not stored.
+    pub has_gaps: bool,
+}
+
+impl SavedBookmark {
+    pub fn of(file: &KnownFile) -> Option<Self> {
+        serde_json::from_str(file.bookmark.as_ref()?).ok()
+    }
+}
+
+/// A file's key. It has the version in it, since another release may read more out of the same file.
+pub fn key_of(path: &Path) -> String {
+    Digest::default().text(env!("CARGO_PKG_VERSION")).text(&formats::origin_of(path)).hex()
+}
+
+/// What to remember of a file that had `state` before it was read, if anything. Takes the report's bookmark.
+pub(super) fn to_remember(
+    state: FileState,
+    report: &mut Report,
+    ending: &Ending,
+    had_gaps: bool,
+) -> Option<KnownFile> {
+    let has_session = report.sessions > 0 || report.withheld;
+    if !matches!(ending, Ending::Read { .. }) || !has_session || report.is_export {
+        return None;
+    }
+    let has_gaps = had_gaps || report.problem_count > 0 || report.withheld;
+    let bookmark = (report.bookmark.take())
+        .and_then(|bookmark| serde_json::to_string(&SavedBookmark { bookmark, state, has_gaps }).ok())
+        .filter(|bookmark| bookmark.len() <= ImportedFiles::MAX_BOOKMARK_BYTES);
+    if !has_gaps {
+        return Some(KnownFile { state, bookmark });
+    }
+    // Without its time the file never counts as unchanged, so `recap import` reads it again.
+    let state = FileState { modified: Time::from_millis(0), ..state };
+    bookmark.is_some().then_some(KnownFile { state, bookmark })
+}

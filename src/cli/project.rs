@@ -1,0 +1,67 @@
+//! What `--project`, a tool's `project` and a hook's folder stand for.
+
+use std::{io, path::Path};
+
+use reqwest::Method;
+
+use super::{client::Client, terminal::entries};
+use crate::{
+    error::Result,
+    model::REPOSITORY,
+    repository::{self, Repository},
+};
+
+#[derive(Clone, Debug)]
+pub(super) enum Project {
+    /// Every repository of this name.
+    Name(String),
+    /// The repository that this folder is in. The path is absolute.
+    Folder(String),
+}
+
+impl Project {
+    /// An absolute path need not exist: it may have been removed, or be another machine's.
+    pub fn parse(typed: &str) -> io::Result<Self> {
+        if repository::is_absolute(typed) {
+            return Ok(Self::Folder(typed.into()));
+        } else if !repository::is_path(typed) {
+            return Ok(Self::Name(typed.into()));
+        }
+        let in_home = Path::new(typed).strip_prefix("~").ok().zip(std::env::home_dir());
+        let folder = match in_home {
+            Some((rest, home)) => home.join(rest),
+            None => Path::new(typed).canonicalize()?,
+        };
+        Ok(Self::Folder(folder.to_string_lossy().into_owned()))
+    }
+
+    /// The metadata key and value that its sessions have.
+    pub async fn metadata(self, client: &Client) -> Result<(&'static str, String)> {
+        match self {
+            Self::Name(name) => Ok(("project", name)),
+            Self::Folder(folder) => Ok((REPOSITORY, stored_repository(client, &folder).await?)),
+        }
+    }
+
+    /// The same, as a route's query parameter.
+    pub async fn parameter(self, client: &Client) -> Result<(String, String)> {
+        let (key, value) = self.metadata(client).await?;
+        Ok((format!("metadata.{key}"), value))
+    }
+}
+
+/// The folder's repository. Outside git, that is the nearest folder at or above it that has sessions.
+pub(super) async fn stored_repository(client: &Client, folder: &str) -> Result<String> {
+    let repository = Repository::find(folder);
+    let candidates = repository.candidates();
+    if candidates.len() > 1 {
+        for candidate in candidates {
+            let newest = [("metadata.repository", &*candidate), ("limit", "1")];
+            let listed = client.send(client.request(Method::GET, &["sessions"]).query(&newest)).await?;
+            if !entries(&listed["sessions"]).is_empty() {
+                return Ok(candidate);
+            }
+        }
+    }
+    Ok(repository.path)
+}

@@ -1,0 +1,76 @@
+//! `recap redact`. Without `--url` it works on the whole database, whether or not a service runs.
+
+use anyhow::bail;
+use clap::Args;
+use reqwest::Method;
+use serde_json::json;
+
+use super::{
+    client::{Client, Connection, Needs},
+    local::Local,
+    terminal::{confirm, counted},
+};
+use crate::{config::Settings, runtime::data_folder::DataFolder, store::Redacted};
+
+#[derive(Args, Debug)]
+pub struct Redact {
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+
+    /// Only say how much would be masked
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten, next_help_heading = "Service")]
+    connection: Connection,
+}
+
+pub(super) async fn run(Redact { yes, dry_run, connection }: Redact) -> anyhow::Result<()> {
+    if connection.url.is_some() {
+        let (client, _) = Client::connect(connection, Needs::Nothing).await?;
+        let redact = async |dry_run: bool| {
+            let request = client.request(Method::POST, &["redact"]).json(&json!({"dry_run": dry_run}));
+            Ok(serde_json::from_value(client.send(request).await?)?)
+        };
+        return ask_and_mask(yes, dry_run, redact).await;
+    }
+    if let Some(file) = connection.store.missing_file()? {
+        bail!(
+            "there is no database at {}; give the service's --data-dir, --database-url or --url",
+            file.display()
+        );
+    }
+    // If a service has the indexes, it clears them. Otherwise closing does.
+    let indexing = DataFolder(connection.store.data_dir()?).try_indexing()?;
+    let local =
+        Local::open(Settings { store: connection.store, ..Settings::from_variables()? }, indexing).await?;
+    let outcome =
+        ask_and_mask(yes, dry_run, async |dry_run| Ok(local.app.redact(None, dry_run).await?)).await;
+    local.close().await;
+    outcome
+}
+
+async fn ask_and_mask(
+    yes: bool,
+    dry_run: bool,
+    redact: impl AsyncFn(bool) -> anyhow::Result<Redacted>,
+) -> anyhow::Result<()> {
+    let places = |Redacted { items, turns }| {
+        let items = counted(items, "session, memory or run", "sessions, memories and runs");
+        format!("{} in {items}", counted(turns, "turn", "turns"))
+    };
+    let only_counts = dry_run || !yes;
+    let found = redact(only_counts).await?;
+    if found.items == 0 {
+        println!("Nothing that is stored needs masking.");
+    } else if dry_run {
+        println!("Secrets would be masked in {}.", places(found));
+    } else if yes || confirm(&format!("Mask the secrets in {}? It cannot be undone.", places(found)))? {
+        println!(
+            "Secrets were masked in {}.",
+            places(if only_counts { redact(false).await? } else { found })
+        );
+    }
+    Ok(())
+}

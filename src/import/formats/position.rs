@@ -1,0 +1,64 @@
+//! Where the reading of a log ended, and what it takes to read on from there.
+//!
+//! A position is stored, so it holds no conversation text, and it does not grow with the log. A
+//! reader that meets a line which needs more than the position has sets `Output::needs_whole_log`.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{claude_code, codex, output::SessionState, records::LineStart};
+use crate::model::Digest;
+
+/// How much of each end of the part that was read goes into its checksum.
+const SAMPLE_BYTES: u64 = 16 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Position {
+    pub(super) next: LineStart,
+    checksum: String,
+    pub(super) session: SessionState,
+    pub(super) log: LogState,
+}
+
+/// The state of a format's reader, for the formats that can be read on.
+#[derive(Serialize, Deserialize)]
+pub(super) enum LogState {
+    ClaudeCode(claude_code::State),
+    Codex(codex::State),
+}
+
+impl Position {
+    /// `None` for what cannot be read again, such as a pipe.
+    pub(super) fn new(path: &Path, next: LineStart, session: SessionState, log: LogState) -> Option<Self> {
+        let mut file = path.is_file().then(|| File::open(path))?.ok()?;
+        Some(Self { checksum: checksum(&mut file, next.offset).ok()?, next, session, log })
+    }
+
+    /// Opens the file at this position. Fails if the file was changed other than by appending.
+    pub(super) fn open(&self, path: &Path) -> io::Result<File> {
+        let mut file = File::open(path)?;
+        if checksum(&mut file, self.next.offset)? != self.checksum {
+            return Err(io::Error::other("the log was rewritten"));
+        }
+        file.seek(SeekFrom::Start(self.next.offset))?;
+        Ok(file)
+    }
+}
+
+/// A digest of both ends of the file's first `length` bytes. An edit between them moves the second
+/// end, unless it keeps the length.
+fn checksum(file: &mut File, length: u64) -> io::Result<String> {
+    let mut sample = vec![0; length.min(SAMPLE_BYTES) as usize];
+    let mut digest = Digest::default();
+    for start in [0, length.saturating_sub(SAMPLE_BYTES)] {
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut sample)?;
+        digest = digest.text(&String::from_utf8_lossy(&sample));
+    }
+    Ok(digest.hex())
+}
