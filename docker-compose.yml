@@ -15,7 +15,7 @@ x-settings: &settings
 x-recap: &recap
   build: .
   restart: unless-stopped
-  stop_grace_period: 15s
+  stop_grace_period: 3m
 
 x-replica: &replica
   <<: *recap

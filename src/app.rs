@@ -35,7 +35,7 @@ use crate::{
     text::{Redactor, Tokens},
 };
 
-/// How long shutdown waits for work under way, such as a model call that hangs.
+/// How long shutdown waits for work that no client is waiting for, such as a job whose model call hangs.
 pub const GRACE: Duration = Duration::from_secs(8);
 /// How much longer it waits to learn whether there is deleted text on disk, and then for that to be swept.
 const MAX_SWEEP_CHECK: Duration = Duration::from_secs(1);
@@ -84,8 +84,10 @@ impl App {
         let locks = DataFolder(data_dir).claim(&service).await?;
         let app = Self::open(settings, locks).await?;
         let Self { settings, store, keyring, summarizing, sessions, search, worker, stopping, .. } = &*app;
+        // Asked in any case, so that the proxy knows it if the database goes away.
+        let has_keys = keyring.has_keys().await?;
         ensure!(
-            settings.listen.ip().is_loopback() || settings.trust_headers || keyring.has_keys().await?,
+            settings.listen.ip().is_loopback() || settings.trust_headers || has_keys,
             "{} is reachable from other machines, and anyone could claim any identity in the headers; make a key with \
              `recap key create`, listen on 127.0.0.1, or set RECAP_TRUST_HEADERS=true behind a gateway that sets them",
             settings.listen

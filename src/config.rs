@@ -40,6 +40,10 @@ pub struct Settings {
     #[arg(long, env = "RECAP_CLIENT_TIMEOUT", default_value = "30s", value_parser = duration)]
     pub client_timeout: Duration,
 
+    /// How long a stopping server waits for the answers under way
+    #[arg(long, env = "RECAP_SHUTDOWN_GRACE", default_value = "2m", value_parser = duration)]
+    pub shutdown_grace: Duration,
+
     /// MiB of large request bodies under way at once; further ones get 503
     #[arg(long, env = "RECAP_BODY_BUDGET_MB", default_value = "128", value_parser = value_parser!(u32).range(64..=1_000_000))]
     pub body_budget_mb: u32,

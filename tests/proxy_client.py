@@ -61,9 +61,9 @@ for step in range(30):
     history += answer + (results or [{"role": "user", "content": f"Go on <asked{step}>."}])
 print(step + 1, "steps")
 
-for name, model, words in [("limited", "limited", 1), ("broken", "broken", 1), ("too long", "mock", 5000)]:
+for name in ["limited", "broken"]:
     try:
-        ask([{"role": "user", "content": "Hello " * words}], name, model)
+        ask([{"role": "user", "content": "Hello"}], name, name)
         print(f"{name}: no error")
     except (openai.APIStatusError, anthropic.APIStatusError) as error:
         print(f"{name}:", type(error).__name__, error.response.json()["error"]["message"].split(":")[0])

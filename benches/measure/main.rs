@@ -24,6 +24,7 @@ mod neighbours;
 mod preparing;
 mod prose;
 mod proxy;
+mod replay;
 mod search_quality;
 mod search_speed;
 mod server;
@@ -76,6 +77,13 @@ enum Benchmark {
     Preparing { tau_bench: PathBuf },
     /// The proxy's time to first byte on a long history, and its rate with 256 streams, beside the provider's own
     Proxy { tau_bench: PathBuf },
+    /// The input cost that the proxy saves on the ten longest compacted Claude Code logs, beside their own compactions
+    Replay {
+        #[arg(required = true)]
+        logs: Vec<PathBuf>,
+        #[arg(long, default_value = "100000")]
+        budget: usize,
+    },
     /// /compact on 200,000 and 2,000,000 tokens, beside counting them
     CompactionSpeed {
         /// A JSON list of tau-bench runs
@@ -159,6 +167,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Clearing { logs } => clearing::run(&logs).await,
         Benchmark::Preparing { tau_bench } => preparing::run(&tau_bench).await,
         Benchmark::Proxy { tau_bench } => proxy::run(&tau_bench).await,
+        Benchmark::Replay { logs, budget } => replay::run(&logs, budget).await,
         Benchmark::CompactionSpeed { tau_bench } => compaction_speed::run(&tau_bench).await,
         Benchmark::Topics { tau_bench, tiage, locomo, qmsum } => {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await

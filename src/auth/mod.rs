@@ -54,6 +54,11 @@ impl Keyring {
         Self { store, has_keys: AtomicBool::new(false), last_look, grants }
     }
 
+    /// Whether the database has had a key whenever it was looked at.
+    pub fn had_keys(&self) -> bool {
+        self.has_keys.load(Ordering::Relaxed)
+    }
+
     pub async fn has_keys(&self) -> Result<bool> {
         if !self.has_keys.load(Ordering::Relaxed) {
             let found =

@@ -49,7 +49,8 @@ pub(super) async fn run(Resume { session, connection }: Resume) -> anyhow::Resul
     }
     // A second conversation under one id was stored with its file's `origin` added.
     let own = about("origin").and_then(|origin| id.strip_suffix(origin)?.strip_suffix('-')).unwrap_or(&id);
-    let id = parent.unwrap_or(own);
+    // The proxy names a subagent after the session that has it, so a nested one's parent begins so.
+    let id = parent.map_or(own, |parent| parent.split_once("-agent-").map_or(parent, |(session, _)| session));
     ensure!(!id.starts_with('-'), "the id `{id}` would be read as a flag");
     let folder = about("cwd").map(|folder| format!("cd {} && ", quoted(folder))).unwrap_or_default();
     Ok(writeln!(anstream::stdout(), "{}", printable(&format!("{folder}{command} {}", quoted(id))))?)

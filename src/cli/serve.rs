@@ -36,8 +36,15 @@ pub(super) async fn run(mut settings: Settings) -> anyhow::Result<()> {
     let stopping = app.stopping.clone();
     tokio::spawn(async move {
         stop_signal.await;
-        tracing::info!("shutting down");
+        tracing::info!(
+            "shutting down once the answers under way are finished; a second signal stops at once"
+        );
         stopping.cancel();
+        // What was acknowledged is on disk, so whoever will not wait for the answers need not.
+        if let Ok(again) = self::stop_signal() {
+            again.await;
+            std::process::exit(1);
+        }
     });
     server::serve(app, router, listener).await;
     Ok(())

@@ -10,13 +10,16 @@ use crate::{
     transcript::wrappers::{self, CODEX_OPENINGS, ROLLED_BACK},
 };
 
-const INTERRUPTED: &str = "[Request interrupted";
+pub(super) const INTERRUPTED: &str = "[Request interrupted";
+pub(super) const SKILL_OPENING: &str = "Base directory for this skill:";
+/// Claude Code puts this beside the result of a search for tools.
+pub(super) const TOOL_LOADED: &str = "Tool loaded.";
 /// How the harness's whole messages begin where no tag marks them: recaps and caveats.
 const OPENINGS: [&str; 4] = [
     "This session is being continued from a previous",
     "[Summary of the earlier conversation]",
     "Caveat: The messages below were generated",
-    "Base directory for this skill:",
+    SKILL_OPENING,
 ];
 
 pub(super) enum Piece<'a> {
@@ -49,7 +52,10 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
     const FOLDERS: [&str; 8] = ["/tmp ", "/var ", "/etc ", "/usr ", "/home ", "/opt ", "/dev ", "/srv "];
     if text.starts_with(CODEX_OPENINGS[0]) || text.ends_with("</INSTRUCTIONS>") {
         return pieces.push(Piece::Notice(Notice::Instructions(text)));
-    } else if OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening)) {
+    } else if text == TOOL_LOADED
+        || text.starts_with("<skill>")
+        || OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening))
+    {
         return pieces.push(Piece::Notice(Notice::Other));
     } else if let Some(request) = wrappers::after_preamble(text) {
         text = request;

@@ -13,6 +13,7 @@ mod pasted;
 mod reader;
 mod reply;
 mod shell;
+pub mod standing;
 #[cfg(test)]
 mod tests;
 mod tools;

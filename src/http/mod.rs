@@ -2,6 +2,8 @@
 
 pub(crate) mod api;
 pub(crate) mod mcp;
+mod origins;
+mod peer;
 mod proxy;
 pub mod server;
 mod ui;

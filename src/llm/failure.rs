@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::Usage;
+use super::{Usage, overflow::says_too_long};
 use crate::{
     error::{Code, Error, Upstream, UpstreamKind as Kind},
     model::Time,
@@ -153,22 +153,6 @@ impl Complaint {
     }
 
     pub fn kind(&self) -> Kind {
-        const OVERFLOW: &[&str] = &[
-            "context_length_exceeded",
-            "exceed_context_size",
-            "prompt is too long",
-            "maximum context length",
-            "context window",
-            "context limit",
-            "exceeds the context length",
-            "request_too_large",
-            "exceeds the maximum number of tokens allowed",
-            "is longer than the model's",
-            "maximum prompt length",
-            "should not exceed max_num_tokens",
-            "range of input length should be",
-            "input is too long",
-        ];
         const SPENT: &[&str] = &[
             "insufficient_quota",
             "credit_balance",
@@ -189,7 +173,7 @@ impl Complaint {
             429 => Kind::RateLimited,
             400 if self.spent_the_cap() => Kind::Empty,
             413 => Kind::ContextExceeded,
-            _ if self.mentions(OVERFLOW) => Kind::ContextExceeded,
+            _ if says_too_long(&self.clues) => Kind::ContextExceeded,
             400 | 403 if self.mentions(FILTERED) => Kind::Refused,
             403 => Kind::Auth,
             408 | 409 | 500.. => Kind::Unavailable,

@@ -14,6 +14,7 @@ mod endpoint;
 mod failure;
 mod limits;
 mod openai;
+mod overflow;
 mod provider;
 mod request;
 mod retry;

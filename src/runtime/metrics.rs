@@ -28,6 +28,8 @@ pub struct Metrics {
     model_calls: Family<Labels, Counter>,
     model_times: Durations,
     tokens: Family<Labels, Counter>,
+    proxy_skips: Family<Labels, Counter>,
+    proxy_events: Family<Labels, Counter>,
     jobs: Family<Labels, Gauge>,
     index_lag: Gauge<f64, AtomicU64>,
 }
@@ -46,6 +48,8 @@ impl Metrics {
             model_calls: Family::default(),
             model_times: durations(),
             tokens: Family::default(),
+            proxy_skips: Family::default(),
+            proxy_events: Family::default(),
             jobs: Family::default(),
             index_lag: Gauge::default(),
         };
@@ -59,6 +63,16 @@ impl Metrics {
         );
         registry.register("llm_call_duration_seconds", "Time of one attempt", all.model_times.clone());
         registry.register("llm_tokens", "Tokens spent", all.tokens.clone());
+        registry.register(
+            "proxy_skipped",
+            "Requests that went upstream as they came",
+            all.proxy_skips.clone(),
+        );
+        registry.register(
+            "proxy_events",
+            "What else an operator should know of proxied requests",
+            all.proxy_events.clone(),
+        );
         registry.register("jobs", "Background jobs in the database, of all replicas", all.jobs.clone());
         registry.register(
             "index_lag_seconds",
@@ -86,6 +100,14 @@ impl Metrics {
                 .get_or_create(&labels([("purpose", purpose), ("direction", direction)]))
                 .inc_by(tokens as u64);
         }
+    }
+
+    pub fn proxy_skip(&self, reason: &str) {
+        self.proxy_skips.get_or_create(&labels([("reason", reason)])).inc();
+    }
+
+    pub fn proxy_event(&self, event: &str) {
+        self.proxy_events.get_or_create(&labels([("event", event)])).inc();
     }
 
     /// `jobs` has a count for each lane and state.

@@ -18,12 +18,22 @@ use crate::error::{Code, Error, Result};
 
 /// Anyone may ask, so an answer is given again for this long.
 const FRESH: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_PING: Duration = Duration::from_secs(5);
 /// A full disk may have room left for one page, and yet for no client's write.
 const BYTES_IN_DOUBT: usize = 256 << 10;
 
-/// Gives its outcome, and when it ended.
-type Probe = Shared<BoxFuture<'static, (Result<()>, Instant)>>;
+/// How often work that waits for the database checks on it, and how long a write may then take.
+/// Together they stay under a second.
+const WATCH_EVERY: Duration = Duration::from_millis(150);
+const MAX_WRITE_TIME: Duration = Duration::from_millis(600);
+
+/// One trial write.
+#[derive(Clone)]
+struct Probe {
+    started: Instant,
+    /// With when it ended.
+    outcome: Shared<BoxFuture<'static, (Result<()>, Instant)>>,
+}
 
 #[derive(Default)]
 pub(super) struct Readiness {
@@ -35,7 +45,30 @@ impl Store {
     /// At most one probe is under way, however many ask and however long it hangs.
     pub async fn ping(&self) -> Result<()> {
         let late = || Error::new(Code::StoreUnavailable, "the database has taken no write for 5 seconds");
-        tokio::time::timeout(PATIENCE, self.probe()).await.map_err(|_| late())?.0
+        tokio::time::timeout(MAX_PING, self.probe(FRESH).outcome).await.map_err(|_| late())?.0
+    }
+
+    /// Returns once the database fails or holds up a write. It is for racing against work that may wait for it.
+    pub async fn until_stalled(&self) {
+        loop {
+            tokio::time::sleep(WATCH_EVERY).await;
+            let Probe { started, outcome } = self.probe(WATCH_EVERY);
+            if !matches!(
+                tokio::time::timeout_at((started + MAX_WRITE_TIME).into(), outcome).await,
+                Ok((Ok(()), _))
+            ) {
+                return;
+            }
+        }
+    }
+
+    /// Whether that is known already.
+    pub fn is_stalled(&self) -> bool {
+        let last = self.readiness.last.lock().expect("no panic under this lock");
+        last.as_ref().is_some_and(|probe| match probe.outcome.peek() {
+            Some((outcome, at)) => outcome.is_err() && at.elapsed() < FRESH,
+            None => probe.started.elapsed() > MAX_WRITE_TIME,
+        })
     }
 
     /// After the database has failed a request, an earlier probe's success no longer counts.
@@ -43,13 +76,14 @@ impl Store {
         self.readiness.is_doubted.store(true, Relaxed);
     }
 
-    fn probe(&self) -> Probe {
+    /// A new one, unless the last is under way or has ended within `max_age`.
+    fn probe(&self, max_age: Duration) -> Probe {
         let Readiness { last, is_doubted } = &*self.readiness;
         let mut last = last.lock().expect("no panic under this lock");
-        let has_failed = match last.as_ref().map(|probe| (probe, probe.peek())) {
+        let has_failed = match last.as_ref().map(|probe| (probe, probe.outcome.peek())) {
             Some((probe, None)) => return probe.clone(),
             Some((probe, Some((outcome, at))))
-                if at.elapsed() < FRESH && (outcome.is_err() || !is_doubted.load(Relaxed)) =>
+                if at.elapsed() < max_age && (outcome.is_err() || !is_doubted.load(Relaxed)) =>
             {
                 return probe.clone();
             }
@@ -58,9 +92,9 @@ impl Store {
         };
         let bytes = if is_doubted.swap(false, Relaxed) || has_failed { BYTES_IN_DOUBT } else { 1 };
         let store = self.clone();
-        let probe = async move { (store.write_and_remove(bytes).await, Instant::now()) }.boxed().shared();
-        tokio::spawn(probe.clone());
-        last.insert(probe).clone()
+        let outcome = async move { (store.write_and_remove(bytes).await, Instant::now()) }.boxed().shared();
+        tokio::spawn(outcome.clone());
+        last.insert(Probe { started: Instant::now(), outcome }).clone()
     }
 
     /// It leaves no row, but its pages reach the disk.

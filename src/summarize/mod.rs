@@ -17,7 +17,7 @@ mod run;
 mod sources;
 mod tally;
 
-pub use compact::{CompactInput, Compacted, Correction, Measured, Recording, Scale};
+pub use compact::{CompactInput, Compacted, Correction, Measured, Recording, Scale, Sizes};
 pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};
 pub use context::{ContextInput, SessionContext, Windowed};
 pub use flat::{PageResults, TtlStore};

@@ -67,7 +67,7 @@ impl Message {
     }
 
     /// One that cannot be read is its JSON.
-    pub fn read_somehow(value: &RawValue) -> Self {
+    pub fn parse_lenient(value: &RawValue) -> Self {
         Self::read(value, "").unwrap_or_else(|_| {
             let hint = |key| Object::parse(value, "").ok()?.hint(key);
             let role = hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::User);
@@ -170,8 +170,8 @@ impl Message {
     }
 
     /// A copy with no more than [`super::Pairing`] reads, and the tools' names.
-    pub fn hollow(&self) -> Self {
-        let hollow = |block: &Block| match block {
+    pub fn without_text(&self) -> Self {
+        let emptied = |block: &Block| match block {
             Block::Call { id, name, awaits_result, .. } => Block::Call {
                 id: id.clone(),
                 name: name.clone(),
@@ -187,7 +187,7 @@ impl Message {
         Self {
             is_item: self.is_item,
             lasts: self.lasts,
-            ..Self::new(self.role, self.blocks.iter().map(hollow).collect())
+            ..Self::new(self.role, self.blocks.iter().map(emptied).collect())
         }
     }
 

@@ -1,6 +1,7 @@
 //! Messages and runs as agents and providers write them, and how each becomes a turn.
 
 mod block;
+mod editing;
 pub mod json;
 mod message;
 mod pairing;
@@ -12,6 +13,7 @@ mod unseen;
 pub mod wrappers;
 
 pub use block::Block;
+pub use editing::{cache_mark, drop_thinking};
 pub use message::Message;
 pub use pairing::Pairing;
 pub use slot::Slot;

@@ -139,7 +139,8 @@ async fn broken_pairs_are_summarized_and_reported_and_a_waiting_call_is_kept() {
     let [call, result] = step(99);
     let broken = [run(0..20), vec![result, call.clone()], chat(&["Go on."]), vec![call.clone()]].concat();
     let answer = compact(&app, &broken).await;
-    assert_eq!(list(&answer["messages"])[2..], [chat(&["Go on."]).remove(0), call]);
+    assert_eq!(list(&answer["messages"])[2..], [call]);
+    assert!(text(&answer["summary"]).ends_with("verbatim]\nGo on."));
     let expected = [
         "messages[42] has a tool result without its call; it was summarized",
         "messages[43] has a tool call without its result; it was summarized",

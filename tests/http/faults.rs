@@ -203,7 +203,8 @@ async fn a_client_that_hangs_up_or_trickles_stores_nothing_and_is_cut_off() {
 async fn sigterm_ends_the_server_despite_a_hung_model_and_its_job_resumes() {
     let model = Model::start(Protocol::OpenAi).await;
     model.behave(|prompt| prompt.succeed().set_delay(Duration::from_secs(3600)));
-    let flags = [&model.flags()[..], &["--summarize-after=10ms", "--llm-timeout=1h"]].concat();
+    let flags =
+        [&model.flags()[..], &["--summarize-after=10ms", "--llm-timeout=1h", "--shutdown-grace=1s"]].concat();
     let mut server = Server::start(&flags).await;
     server.store("s1", &chat(&["Why is the build red?"])).await;
     let body = json!({"turns": chat(&["Hello"])}).to_string();

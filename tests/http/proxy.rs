@@ -15,8 +15,7 @@ use crate::{
     compact::run,
     proxy_runs::{PROTOCOLS, request},
     support::{
-        Client, Model, Reaction, Reply, Said, Spelling, TestApp, Upstream, chat, column, error, eventually,
-        text,
+        Client, Reaction, Reply, Said, Spelling, TestApp, Upstream, chat, column, error, eventually, text,
     },
 };
 
@@ -95,7 +94,7 @@ async fn the_providers_headers_pass_and_recaps_do_not_and_no_key_is_stored() {
         client.with("X-Recap-Key", key.trim()).with("X-Token-Budget", "500").with("Cookie", "recap=1");
     for reply in [
         say(&client, Spelling::Anthropic, "Hi").await,
-        client.post("/v1/messages/count_tokens?beta=true", json!({"a": 1})).await,
+        client.post("/v1/messages/batches?beta=true", json!({"a": 1})).await,
     ] {
         assert!(
             reply.status == 200
@@ -252,26 +251,6 @@ async fn an_overflow_is_compacted_harder_once_and_remembered() {
 
 #[tokio::test]
 async fn a_failure_of_recaps_has_the_providers_shape() {
-    let model = Model::start(crate::support::Protocol::OpenAi).await;
-    model.fail(401, json!({"error": {"message": "bad key"}}));
-    let (_upstream, app) =
-        Upstream::with_proxy(&[&model.flags()[..], &["--proxy-token-budget=500"]].concat()).await;
-    let reply = say(&app, Spelling::Anthropic, &"lorem ".repeat(600)).await;
-    assert!(reply.status == 400 && reply.json()["type"] == "error", "{reply:?}");
-    assert!(text(&reply.json()["error"]["message"]).starts_with("prompt is too long: 6"), "{reply:?}");
-    assert_eq!(
-        say(&app, Spelling::Chat, &"lorem ".repeat(600)).await.json()["error"]["code"],
-        "context_length_exceeded"
-    );
-    let reply = app.post(CHAT, json!({"messages": run(0..30)})).await;
-    assert!(reply.status == 502 && text(&reply.json()["error"]["message"]).contains("bad key"), "{reply:?}");
-
-    let (_upstream, app) = Upstream::with_proxy(
-        &[&model.flags()[..], &["--proxy-token-budget=500", "--proxy-fallback"]].concat(),
-    )
-    .await;
-    app.post(CHAT, json!({"messages": run(0..30)})).await.ok();
-
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let app =

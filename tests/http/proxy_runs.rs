@@ -182,7 +182,7 @@ async fn the_providers_own_sdks_work_through_it_and_see_its_failures() {
                 _ => Reaction::Say(work(seen.ordinal)),
             });
             let printed = Printed::by(python("tests/proxy_client.py").args([&app.url, api, mode])).await.ok();
-            let expected = "30 steps\nlimited: RateLimitError Slow down.\nbroken: raised\ntoo long: BadRequestError prompt is too long\n";
+            let expected = "30 steps\nlimited: RateLimitError Slow down.\nbroken: raised\n";
             assert_eq!(printed, expected, "{api}, {mode}");
             assert_accepted_and_cacheable(&upstream.seen()[..30]);
             let tags = tags(&app, "run").await;

@@ -94,19 +94,11 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 /// Fails unless the caller may do this, and has sent the headers that the route `also_needs`.
 async fn identify(parts: &Parts, app: &App, also_needs: &[&str]) -> Result<Identity> {
-    identify_by(bearer(&parts.headers), parts, app, also_needs).await
+    identity_under(app.keyring.grant(bearer(&parts.headers)).await?, parts, also_needs)
 }
 
-pub async fn identify_by(
-    key: Option<&str>,
-    parts: &Parts,
-    app: &App,
-    also_needs: &[&str],
-) -> Result<Identity> {
-    identity_under(app.keyring.grant(key).await?, parts, also_needs)
-}
-
-fn identity_under(grant: Option<Grant>, parts: &Parts, also_needs: &[&str]) -> Result<Identity> {
+/// `grant` is `None` on a server without keys.
+pub fn identity_under(grant: Option<Grant>, parts: &Parts, also_needs: &[&str]) -> Result<Identity> {
     let (headers, has_key) = (&parts.headers, grant.is_some());
     let hint = if has_key { "" } else { ". Any id will do: try `local`" };
     let Grant { tenant, user, read_only } = grant.unwrap_or_default();

@@ -25,6 +25,7 @@ use crate::{
         RunInput, RunSummary, Scale, SessionContext,
     },
     text::Tokens,
+    transcript::drop_thinking,
 };
 
 pub(super) fn routes() -> Router {
@@ -168,6 +169,8 @@ summarizing_request! {
         prepare: Option<bool>,
         /// If the model fails, give an extractive summary and say so in `warnings`.
         fallback: Option<bool>,
+        /// Leave signed thinking out of a compacted list. Current Claude models refuse it there, and older ones want it.
+        drop_thinking: Option<bool>,
         /// Also keep the whole conversation as the session.
         record: Option<bool>,
         /// With `record`: added to the session's own.
@@ -181,7 +184,7 @@ summarizing_request! {
 /// Fit a message list into a token budget
 ///
 /// Within budget the messages come back unchanged. Otherwise they are the leading system
-/// messages, one summary message, and the newest messages exactly as received.
+/// messages, one summary message, the system messages that still hold, and the newest messages exactly as received.
 #[utoipa::path(post, path = "/compact", tag = "Compaction", request_body = CompactRequest,
     responses((status = 200, description = "The messages to send on", body = Outcome<Compacted>)))]
 async fn compact(
@@ -226,10 +229,15 @@ async fn compact(
         prepare: request.prepare.unwrap_or(false),
         fallback: request.fallback.unwrap_or(false),
         record,
-        forgives: false,
+        is_proxied: false,
         dry_run: request.dry_run.unwrap_or(false),
     };
     let mut outcome = app.compositions.compact.run(identity, options, input).await?;
+    if let Outcome::Done(Compacted { compacted: true, messages, .. }) = &mut outcome
+        && request.drop_thinking == Some(true)
+    {
+        drop_thinking(messages, usize::MAX);
+    }
     if let Outcome::Done(compacted) = &mut outcome
         && let Some(recording) = compacted.recording.take()
     {

@@ -52,6 +52,8 @@ pub(super) struct Reading {
     pub progress: Progress,
     /// The stream has failed because the prompt was too long.
     pub overflowed: bool,
+    /// Its usage is the sum of several passes over the prompt.
+    pub has_passes: bool,
     /// The provider has said that it is finished, and has reported no error.
     is_whole: bool,
     /// A chat message's text and calls, or Anthropic's blocks, by their index.
@@ -85,6 +87,7 @@ impl Reading {
             length,
             progress,
             overflowed,
+            has_passes: false,
             is_whole,
             text,
             pieces,
@@ -240,6 +243,9 @@ impl Reading {
     }
 
     fn note_usage(&mut self, usage: &Value) {
+        let tool_uses = usage["server_tool_use"].as_object().into_iter().flat_map(|uses| uses.values());
+        self.has_passes |=
+            !usage["iterations"][1].is_null() || tool_uses.filter_map(Value::as_u64).any(|uses| uses > 0);
         let counts = usage.as_object().into_iter().flatten().filter(|(_, count)| count.is_u64());
         self.usage.extend(counts.map(|(key, count)| (key.clone(), count.clone())));
     }

@@ -85,7 +85,7 @@ impl Conversations {
         let (this, seed) = (self.clone(), Digest::default().text(owner.key()));
         let hash = move |raw: &RawValue| {
             this.hashed.get_with(seed.text(raw.get()), || {
-                let turn = Message::read_somehow(raw).into_turn().redacted(&this.redactor);
+                let turn = Message::parse_lenient(raw).into_turn().redacted(&this.redactor);
                 Arc::new(Hashed { role: turn.role, parts: content_hashes(&turn) })
             })
         };

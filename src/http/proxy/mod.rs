@@ -1,17 +1,23 @@
 //! The proxy: a provider's own request is compacted, sent to the operator's upstream and answered unchanged.
 //!
+//! An agent is never worse off for it: what recap cannot compact goes upstream as it came, and soon.
 //! No request chooses where it goes. The provider's key only passes through. The conversation is
 //! recorded before the last bytes of its answer are handed on, so the next request finds it there.
 
 mod answer;
+mod calibration;
 mod conversations;
+mod epilogue;
 mod exchange;
+mod fitting;
 mod protocol;
 mod relay;
 mod request;
 mod session;
+mod skip;
 mod sse;
 mod upstream;
+mod usage_filter;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,53 +31,65 @@ use axum::{
 use moka::sync::Cache;
 use tower_http::decompression::RequestDecompressionLayer;
 
-use self::{conversations::Conversations, exchange::Learned, protocol::Protocol, upstream::Upstreams};
+use self::{
+    calibration::Calibration, conversations::Conversations, exchange::Route, protocol::Protocol,
+    upstream::Upstreams,
+};
 use crate::{
     app::App,
     error::{Code, Error, Result},
-    http::{api::access, server::Peer},
+    http::{api::access, origins::Origins, peer::Peer},
     model::{Identity, Owner, SessionId},
+    store::Grant,
 };
 
 const KEY: &str = "x-recap-key";
 const TOKEN_BUDGET: &str = "X-Token-Budget";
 const SESSION: &str = "x-recap-session";
 const COMPACTED: &str = "x-recap-compacted";
-const MOST_SESSIONS: u64 = 100_000;
+const MAX_SESSIONS: u64 = 100_000;
 const IDLE: Duration = Duration::from_secs(24 * 3600);
 
 struct Proxy {
     app: Arc<App>,
+    origins: Origins,
     upstreams: Upstreams,
     conversations: Conversations,
-    learned: Cache<(Owner, SessionId), Learned>,
+    calibrations: Cache<(Owner, SessionId), Calibration>,
 }
 
-pub fn routes(app: &Arc<App>) -> anyhow::Result<Router<Arc<App>>> {
-    let learned = Cache::builder().max_capacity(MOST_SESSIONS).time_to_idle(IDLE).build();
-    let conversations = Conversations::new(app.store.clone(), app.summarizing.redactor.clone());
-    let proxy =
-        Proxy { app: app.clone(), upstreams: Upstreams::new(&app.settings.proxy)?, conversations, learned };
-    let compacting = |protocol| {
+pub(super) fn routes(app: &Arc<App>, origins: Origins) -> anyhow::Result<Router<Arc<App>>> {
+    let proxy = Proxy {
+        app: app.clone(),
+        origins,
+        upstreams: Upstreams::new(&app.settings.proxy)?,
+        conversations: Conversations::new(app.store.clone(), app.summarizing.redactor.clone()),
+        calibrations: Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(IDLE).build(),
+    };
+    let compacting = |protocol, only_counts| {
         let decompression = RequestDecompressionLayer::new().pass_through_unaccepted(true);
-        post(converse).layer((decompression, Extension(protocol))).fallback(pass_through)
+        post(converse)
+            .layer((decompression, Extension(Route { protocol, only_counts })))
+            .fallback(pass_through)
     };
     let routes = Router::new()
-        .route("/v1/chat/completions", compacting(Protocol::Chat))
-        .route("/v1/responses", compacting(Protocol::Responses))
-        .route("/v1/messages", compacting(Protocol::Messages))
+        .route("/v1/chat/completions", compacting(Protocol::Chat, false))
+        .route("/v1/responses", compacting(Protocol::Responses, false))
+        .route("/v1/responses/input_tokens", compacting(Protocol::Responses, true))
+        .route("/v1/messages", compacting(Protocol::Messages, false))
+        .route("/v1/messages/count_tokens", compacting(Protocol::Messages, true))
         .route("/v1/{*path}", any(pass_through));
     Ok(routes.with_state(Arc::new(proxy)))
 }
 
 async fn converse(
     State(proxy): State<Arc<Proxy>>,
-    Extension(protocol): Extension<Protocol>,
+    Extension(route): Extension<Route>,
     Extension(peer): Extension<Peer>,
     request: Request,
 ) -> Response {
-    let mut response =
-        exchange::run(&proxy, protocol, peer, request).await.unwrap_or_else(|error| protocol.refusal(error));
+    let answered = exchange::run(proxy, route, peer, request).await;
+    let mut response = answered.unwrap_or_else(|error| route.protocol.refusal(error));
     response.headers_mut().entry(COMPACTED).or_insert(HeaderValue::from_static("false"));
     response
 }
@@ -95,13 +113,33 @@ async fn pass_through(
 impl Proxy {
     /// `Authorization` is the provider's here.
     async fn identify(&self, parts: &Parts) -> Result<Identity> {
-        let key = parts.headers.get(KEY).and_then(|key| key.to_str().ok());
-        access::identify_by(key, parts, &self.app, &[]).await.map_err(|error| match error.code {
-            Code::Unauthorized if key.is_none() => Error::new(
+        let (settings, has) =
+            (&self.app.settings, |name| parts.headers.get(name).is_some_and(|value| !value.is_empty()));
+        let mut grant = self.grant(parts.headers.get(KEY).and_then(|key| key.to_str().ok())).await?;
+        if grant.is_none() && settings.is_local() && !has(access::TENANT) && !has(access::USER) {
+            // A browser lets any page send a request that needs no header of its own.
+            self.origins.check(&parts.headers)?;
+            let (tenant, user) = (Some(settings.watch.tenant.clone()), Some(settings.watch.user.clone()));
+            grant = Some(Grant { tenant, user, read_only: false });
+        }
+        access::identity_under(grant, parts, &[])
+    }
+
+    /// `None` on a server without keys. While the database is away, one that was last seen without any goes on so.
+    async fn grant(&self, key: Option<&str>) -> Result<Option<Grant>> {
+        let App { keyring, store, .. } = &*self.app;
+        let needs_check = key.is_some() || keyring.had_keys();
+        let granted = tokio::select! {
+            granted = keyring.grant(key) => granted,
+            () = store.until_stalled(), if !needs_check => Err(Error::new(Code::StoreUnavailable, "the database does not answer")),
+        };
+        match granted {
+            Err(error) if error.code == Code::Unauthorized && key.is_none() => Err(Error::new(
                 error.code,
                 "this server needs a recap key in `X-Recap-Key`; `recap key create` makes one",
-            ),
-            _ => error,
-        })
+            )),
+            Err(_) if !needs_check && !keyring.had_keys() => Ok(None),
+            granted => granted,
+        }
     }
 }

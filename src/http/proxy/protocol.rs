@@ -6,10 +6,7 @@ use axum::{
 };
 use serde_json::json;
 
-use crate::{
-    error::{Code, Error},
-    http::api::problem::Addendum,
-};
+use crate::{error::Error, http::api::problem::Addendum};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Protocol {
@@ -29,8 +26,7 @@ impl Protocol {
 
     /// recap's usual problem, with the fields that the provider's SDK reads.
     pub fn refusal(self, error: Error) -> Response {
-        let is_too_long = error.code == Code::CannotFit;
-        let status = if is_too_long { 400 } else { error.code.status() };
+        let status = error.code.status();
         let kind = match status {
             401 => "authentication_error",
             403 => "permission_error",
@@ -42,10 +38,7 @@ impl Protocol {
         };
         let cause =
             error.upstream.as_ref().map(|upstream| format!(" ({})", upstream.message)).unwrap_or_default();
-        // Agents know an overflow by its first words or its code, and then compact by themselves.
-        let message =
-            if is_too_long { error.detail.clone() } else { format!("recap: {}{cause}", error.detail) };
-        let code = if is_too_long { json!("context_length_exceeded") } else { json!(error.code) };
+        let (message, code) = (format!("recap: {}{cause}", error.detail), error.code);
         let fields = match self {
             Self::Messages => json!({"type": "error", "error": {"type": kind, "message": message}}),
             Self::Chat | Self::Responses => {

@@ -12,14 +12,23 @@ use futures_util::stream;
 use super::{
     Protocol,
     answer::{Progress, Reading},
-    exchange::Epilogue,
+    epilogue::Epilogue,
     upstream::end_to_end,
+    usage_filter::UsageFilter,
 };
-use crate::{http::server::Peer, llm::is_overflow};
+use crate::{http::peer::Peer, llm::is_overflow};
 
 /// The Responses API reports an overflow within its stream, right after announcing it.
 const WAIT_FOR_OVERFLOW: Duration = Duration::from_millis(250);
-const LONGEST_ERROR: usize = 1 << 20;
+const MAX_ERROR_BYTES: usize = 1 << 20;
+
+/// An error of the upstream's that another request may cure.
+pub(super) enum Refusal {
+    Overflow,
+    /// A thinking block's signature does not fit what precedes it.
+    Thinking,
+    StreamOptions,
+}
 
 /// Dropping it ends the upstream call.
 pub(super) struct Relay {
@@ -29,23 +38,30 @@ pub(super) struct Relay {
     ahead: VecDeque<io::Result<Option<Bytes>>>,
     is_stream: bool,
     reading: Option<Reading>,
+    usage_filter: Option<UsageFilter>,
     epilogue: Option<Epilogue>,
 }
 
 pub(super) fn unread(upstream: reqwest::Response, peer: Peer) -> Response {
-    Relay::new(upstream, peer, None).respond(None)
+    Relay::new(upstream, peer, None, false).respond(None)
 }
 
 impl Relay {
-    /// With a `protocol`, a successful answer is read too.
-    pub fn new(upstream: reqwest::Response, peer: Peer, protocol: Option<Protocol>) -> Self {
+    /// With a `protocol`, a successful answer is read too. If it `hides_usage`, a stream loses its count.
+    pub fn new(
+        upstream: reqwest::Response,
+        peer: Peer,
+        protocol: Option<Protocol>,
+        hides_usage: bool,
+    ) -> Self {
         let kind = upstream.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         // ChatGPT's backend gives its streams no type.
         let is_stream = kind.is_none_or(|kind| kind.starts_with("text/event-stream"));
         let reading = protocol
             .filter(|_| upstream.status().is_success())
             .map(|protocol| Reading::new(protocol, is_stream));
-        Self { upstream, peer, ahead: VecDeque::new(), is_stream, reading, epilogue: None }
+        let usage_filter = (hides_usage && is_stream && reading.is_some()).then(UsageFilter::default);
+        Self { upstream, peer, ahead: VecDeque::new(), is_stream, reading, usage_filter, epilogue: None }
     }
 
     /// Says whether more may come.
@@ -62,7 +78,11 @@ impl Relay {
             (Some(reading), Ok(None)) => reading.end(),
             _ => {}
         }
-        self.ahead.push_back(next);
+        match (&mut self.usage_filter, next) {
+            (Some(filter), Ok(Some(bytes))) => self.ahead.push_back(Ok(Some(filter.pass(&bytes)))),
+            (Some(filter), end) => self.ahead.extend([Ok(Some(filter.finish())), end]),
+            (None, next) => self.ahead.push_back(next),
+        }
         matches!(self.ahead.back(), Some(Ok(Some(_))))
     }
 
@@ -70,14 +90,27 @@ impl Relay {
         self.ahead.iter().flatten().flatten().map(AsRef::as_ref)
     }
 
-    /// Whether the upstream says that the prompt is too long. What it takes to see that is kept for the client.
-    pub async fn overflows(&mut self, protocol: Protocol) -> bool {
+    /// What it takes to see the refusal is kept for the client.
+    pub async fn refusal(&mut self, protocol: Protocol) -> Option<Refusal> {
         let status = self.upstream.status();
-        if status.is_client_error() {
-            while self.bytes_ahead().map(<[u8]>::len).sum::<usize>() < LONGEST_ERROR
+        if status.is_client_error() || status.is_server_error() {
+            while self.bytes_ahead().map(<[u8]>::len).sum::<usize>() < MAX_ERROR_BYTES
                 && self.read_ahead().await
             {}
-            return is_overflow(status.as_u16(), &self.bytes_ahead().collect::<Vec<_>>().concat());
+            let error = self.bytes_ahead().collect::<Vec<_>>().concat();
+            let words = String::from_utf8_lossy(&error);
+            return match status.as_u16() {
+                400 if words.contains("thinking")
+                    && ["signature", "block_binding"].iter().any(|word| words.contains(word)) =>
+                {
+                    Some(Refusal::Thinking)
+                }
+                status if is_overflow(status, &error) => Some(Refusal::Overflow),
+                400 | 422 if words.contains("stream_options") || words.contains("include_usage") => {
+                    Some(Refusal::StreamOptions)
+                }
+                _ => None,
+            };
         } else if protocol == Protocol::Responses && self.is_stream {
             let is_announced = |relay: &Self| {
                 relay.reading.as_ref().is_some_and(|reading| reading.progress == Progress::Announced)
@@ -87,7 +120,7 @@ impl Relay {
             })
             .await;
         }
-        self.reading.as_ref().is_some_and(|reading| reading.overflowed)
+        self.reading.as_ref().is_some_and(|reading| reading.overflowed).then_some(Refusal::Overflow)
     }
 
     async fn next(&mut self) -> Option<io::Result<Bytes>> {
@@ -97,7 +130,7 @@ impl Relay {
         let has_ended = self.reading.as_ref().is_some_and(|reading| reading.progress == Progress::Ended)
             || matches!(self.ahead.back(), Some(Err(_) | Ok(None)));
         if let Some(epilogue) = self.epilogue.take_if(|_| has_ended) {
-            let _ = epilogue.start(self.reading.as_mut()).await;
+            epilogue.start(self.reading.as_mut()).await;
         }
         if matches!(self.ahead.front(), Some(Err(_))) {
             // An error ends the connection at once, so what came before must be sent first.
@@ -107,7 +140,10 @@ impl Relay {
     }
 
     pub fn respond(mut self, epilogue: Option<Epilogue>) -> Response {
-        let (status, headers) = (self.upstream.status(), end_to_end(self.upstream.headers()));
+        let (status, mut headers) = (self.upstream.status(), end_to_end(self.upstream.headers()));
+        if self.usage_filter.is_some() {
+            headers.remove(header::CONTENT_LENGTH);
+        }
         self.epilogue = epilogue;
         let chunks = stream::unfold(self, async |mut relay| Some((relay.next().await?, relay)));
         let mut response = Response::new(Body::from_stream(chunks));

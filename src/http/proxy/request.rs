@@ -1,4 +1,4 @@
-//! A provider's request, of which only the message list is ever changed.
+//! A provider's request, of which only the message list and `stream_options` are ever changed.
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
@@ -7,10 +7,11 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::Protocol;
+use super::{Protocol, skip::Skip};
 use crate::{
     error::{Error, Result},
     http::api::input::refuse_too_many_values,
+    runtime::cpu,
     transcript::json::replace_broken_escapes,
 };
 
@@ -25,6 +26,13 @@ struct Fields<'a> {
     tools: Option<Box<RawValue>>,
     previous_response_id: Option<Box<RawValue>>,
     conversation: Option<Box<RawValue>>,
+    #[serde(default)]
+    thread: Value,
+    #[serde(default)]
+    stream: Value,
+    /// Also if it is null, since it would then be given twice.
+    #[serde(borrow, default, deserialize_with = "as_given")]
+    stream_options: Option<&'a RawValue>,
     context_management: Option<Box<RawValue>>,
     #[serde(default)]
     model: Value,
@@ -40,6 +48,30 @@ struct Fields<'a> {
     metadata: Value,
 }
 
+fn as_given<'a, D: serde::Deserializer<'a>>(value: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(value).map(Some)
+}
+
+/// A request's body as the client sent it.
+pub(super) struct Sent {
+    pub body: Bytes,
+    pub protocol: Protocol,
+}
+
+impl Sent {
+    /// Fails unless it holds a whole conversation. What is wrong with any other, its provider says best.
+    pub async fn read(&self) -> Result<Asked, Skip> {
+        let (body, protocol) = (self.body.clone(), self.protocol);
+        cpu::over(body.len() / 64, move || Ok(Asked::read(&body, protocol))).await?
+    }
+
+    /// For a second compaction. Keeping the messages for that would double what every request holds.
+    pub async fn read_again(&self) -> Result<Asked> {
+        self.read().await.map_err(|_| Error::internal("a body was read once, and not again"))
+    }
+}
+
+/// A request with a whole conversation.
 pub(super) struct Asked {
     pub messages: Vec<Box<RawValue>>,
     /// The messages before broken escapes were replaced, if any were.
@@ -51,55 +83,115 @@ pub(super) struct Asked {
     pub client_metadata: Value,
     /// The fields by which a client tells its provider whom it serves.
     pub end_user: [Value; 3],
-    /// The bytes of the body that are the list.
-    pub list: Range<usize>,
+    pub layout: Layout,
+}
+
+/// What is known of a body beside its messages.
+#[derive(Clone)]
+pub(super) struct Layout {
+    /// The bytes of the list, and how many messages that has.
+    list: Range<usize>,
+    pub messages: usize,
+    /// The bytes of `stream_options`' value.
+    stream_options: Option<Range<usize>>,
+    pub streams_without_usage: bool,
+    /// It asks the provider to clear or summarize some of the history.
+    pub lets_provider_shorten: bool,
 }
 
 impl Asked {
-    /// `None` unless the body holds a whole conversation. What is wrong with any other, its provider says best.
-    pub fn read(body: &[u8], protocol: Protocol) -> Result<Option<Self>> {
+    pub fn has_tools(&self) -> bool {
+        self.tools.as_ref().is_some_and(|tools| tools.get() != "[]")
+    }
+
+    fn read(body: &[u8], protocol: Protocol) -> Result<Self, Skip> {
         static HELD_BY_THE_PROVIDER: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#""type"\s*:\s*"(?:item_reference|compaction|compaction_trigger)""#)
                 .expect("a valid pattern")
         });
-        let Ok(sent) = std::str::from_utf8(body) else { return Ok(None) };
+        let sent = std::str::from_utf8(body).map_err(|_| Skip::UnknownShape)?;
         refuse_too_many_values(sent)?;
         // A replacement is as long as what it replaces.
         let repaired = replace_broken_escapes(sent);
-        let Ok(fields) = serde_json::from_str::<Fields>(&repaired) else { return Ok(None) };
-        let is_stateful = [&fields.previous_response_id, &fields.conversation, &fields.context_management]
-            .iter()
-            .any(|field| field.is_some());
-        let list = match protocol {
+        let fields = serde_json::from_str::<Fields>(&repaired).map_err(|_| Skip::UnknownShape)?;
+        let list = if protocol == Protocol::Responses { fields.input } else { fields.messages };
+        let is_held = match protocol {
             Protocol::Responses => {
-                fields.input.filter(|input| !is_stateful && !HELD_BY_THE_PROVIDER.is_match(input.get()))
+                [&fields.previous_response_id, &fields.conversation, &fields.context_management]
+                    .iter()
+                    .any(|field| field.is_some())
+                    || list.is_some_and(|input| HELD_BY_THE_PROVIDER.is_match(input.get()))
             }
-            Protocol::Chat | Protocol::Messages => fields.messages,
+            Protocol::Messages => !fields.thread.is_null() && fields.thread["type"] != "create",
+            Protocol::Chat => false,
         };
+        if is_held {
+            return Err(Skip::ProviderHistory);
+        }
         let split = |list: &str| {
             serde_json::from_str::<Vec<Box<RawValue>>>(list).ok().filter(|list| !list.is_empty())
         };
-        let Some((list, messages)) = list.and_then(|list| Some((list.get(), split(list.get())?))) else {
-            return Ok(None);
+        let (list, messages) =
+            list.and_then(|list| Some((list, split(list.get())?))).ok_or(Skip::UnknownShape)?;
+        let bytes_of = |value: &RawValue| {
+            let start = value.get().as_ptr().addr() - repaired.as_ptr().addr();
+            start..start + value.get().len()
         };
-        let start = list.as_ptr().addr() - repaired.as_ptr().addr();
-        let list = start..start + list.len();
-        Ok(Some(Self {
-            messages,
-            unrepaired: matches!(repaired, Cow::Owned(_)).then(|| split(&sent[list.clone()])).flatten(),
+        let options: Value =
+            fields.stream_options.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        let edits = fields.context_management.as_deref().map_or("", RawValue::get);
+        Ok(Self {
+            unrepaired: matches!(repaired, Cow::Owned(_)).then(|| split(&sent[bytes_of(list)])).flatten(),
             system: fields.system.or(fields.instructions),
             tools: fields.tools,
             model: fields.model.as_str().map(String::from),
             max_tokens: fields.max_tokens.as_u64(),
             client_metadata: fields.client_metadata,
             end_user: [fields.user, fields.safety_identifier, fields.metadata["user_id"].clone()],
-            list,
-        }))
+            layout: Layout {
+                list: bytes_of(list),
+                messages: messages.len(),
+                stream_options: fields.stream_options.map(bytes_of),
+                streams_without_usage: protocol == Protocol::Chat
+                    && fields.stream == true
+                    && options["include_usage"] != true,
+                lets_provider_shorten: edits.contains("clear_tool_uses") || edits.contains("compact"),
+            },
+            messages,
+        })
     }
 }
 
-/// `body` with `messages` in the place of its `list`.
-pub(super) fn with_messages(body: &[u8], list: Range<usize>, messages: &[Box<RawValue>]) -> Result<Bytes> {
-    let messages = serde_json::to_vec(messages).map_err(Error::internal)?;
-    Ok([&body[..list.start], &messages, &body[list.end..]].concat().into())
+impl Layout {
+    /// `body` with `messages` in the place of its list, and with `include_usage` if it `asks_usage`.
+    pub fn write(&self, body: &Bytes, messages: Option<&[Box<RawValue>]>, asks_usage: bool) -> Result<Bytes> {
+        let mut edits = Vec::new();
+        if let Some(messages) = messages {
+            edits.push((self.list.clone(), serde_json::to_string(messages).map_err(Error::internal)?));
+        }
+        if asks_usage {
+            let given =
+                self.stream_options.clone().and_then(|bytes| serde_json::from_slice(&body[bytes]).ok());
+            let mut options: serde_json::Map<_, _> = given.unwrap_or_default();
+            options.insert("include_usage".into(), true.into());
+            edits.push(match self.stream_options.clone() {
+                Some(bytes) => (bytes, Value::from(options).to_string()),
+                None => {
+                    (self.list.end..self.list.end, format!(r#","stream_options":{}"#, Value::from(options)))
+                }
+            });
+        }
+        if edits.is_empty() {
+            return Ok(body.clone());
+        }
+        edits.sort_by_key(|(bytes, _)| bytes.start);
+        let (mut edited, mut copied) = (Vec::new(), 0);
+        for (bytes, json) in edits {
+            edited.extend_from_slice(&body[copied..bytes.start]);
+            edited.extend_from_slice(json.as_bytes());
+            copied = bytes.end;
+        }
+        edited.extend_from_slice(&body[copied..]);
+        Ok(edited.into())
+    }
 }

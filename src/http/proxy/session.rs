@@ -6,10 +6,14 @@ use serde_json::Value;
 use super::{Proxy, conversations::Claim, request::Asked};
 use crate::{
     error::{Error, Result},
-    model::{Identity, PARENT_SESSION, SUBAGENT, SessionId},
+    model::{Identity, PARENT_SESSION, Role, SUBAGENT, SessionId},
     store::{DeleteGuard, Metadata},
     text::head,
+    transcript::Message,
 };
+
+/// A system prompt, an instruction and the text that it is about, or the start of an answer.
+const MAX_SIDE_MESSAGES: usize = 3;
 
 /// A request's session.
 pub(super) struct Named {
@@ -55,17 +59,26 @@ pub(super) async fn of(
 
     let turn = header(&["x-codex-turn-metadata"]).or(asked.client_metadata["x-codex-turn-metadata"].as_str());
     let turn: Value = turn.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    // Claude Code's conversations have tools, and what it asks on the side is one message without
-    // any, perhaps with the start of its answer.
-    let is_lone = source == "claude-code"
-        && asked.messages.len() <= 2
-        && asked.tools.as_ref().is_none_or(|tools| tools.get() == "[]");
-    if turn["request_kind"].as_str().is_some_and(|kind| kind != "turn")
-        || is_lone
-            && (asked.system.is_some()
-                || asked.max_tokens == Some(1)
-                || matches!(&session, Some(session) if store.item(owner, &session.item()).await?.is_some()))
-    {
+    // A coding agent's conversation has tools, and what it asks on the side is a message or two without any.
+    let is_lone = !asked.has_tools() && asked.messages.len() <= MAX_SIDE_MESSAGES;
+    let has_answer =
+        || asked.messages.iter().rev().skip(1).any(|raw| Message::parse_lenient(raw).role == Role::Assistant);
+    let is_side_request = match &session {
+        _ if turn["request_kind"].as_str().is_some_and(|kind| kind != "turn") => true,
+        Some(session) if is_lone && source != "codex" && !has_answer() => {
+            header(&["user-agent"]).is_some_and(|agent| agent.starts_with("opencode"))
+                || proxy
+                    .calibrations
+                    .get(&(owner.clone(), session.clone()))
+                    .is_some_and(|known| known.has_tools)
+                || source == "claude-code"
+                    && (asked.system.is_some()
+                        || asked.max_tokens == Some(1)
+                        || store.item(owner, &session.item()).await?.is_some())
+        }
+        _ => false,
+    };
+    if is_side_request {
         return Ok(None);
     }
     let (session, claim) = match session {

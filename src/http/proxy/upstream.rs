@@ -12,7 +12,7 @@ use super::{Protocol, TOKEN_BUDGET};
 use crate::{
     config::ProxySettings,
     error::{Code, Error, Result, Upstream, UpstreamKind},
-    http::{api::access, server::Peer},
+    http::{api::access, peer::Peer},
     llm::why_lost,
 };
 

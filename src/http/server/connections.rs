@@ -16,13 +16,17 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutWriter;
 
-use super::Peer;
-use crate::app::{App, GRACE};
+use crate::{
+    app::{App, GRACE},
+    http::peer::Peer,
+};
 
 /// Beyond the requests under way. Further connections wait in the system's backlog.
 const MOST_IDLE_CONNECTIONS: usize = 8192;
 /// Also the limit on a request's headers.
 const READ_BUFFER: usize = 128 << 10;
+/// For the database and the indexes, after the last answer.
+const TIME_TO_CLOSE: Duration = Duration::from_secs(2);
 
 /// Serves until `app.stopping` is cancelled, then lets requests and work under way finish.
 pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
@@ -50,9 +54,14 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
         }
     }
     drop(listener);
-    let deadline = Instant::now() + GRACE;
-    let _ = tokio::time::timeout_at(deadline, connections.shutdown()).await;
-    app.stop(deadline).await;
+    let (stopped, grace) = (Instant::now(), app.settings.shutdown_grace);
+    let is_cut_off = tokio::time::timeout(grace, connections.shutdown()).await.is_err();
+    app.stop(if is_cut_off {
+        Instant::now()
+    } else {
+        (stopped + GRACE.min(grace)).max(Instant::now() + TIME_TO_CLOSE)
+    })
+    .await;
 }
 
 /// A write fails once the client has taken nothing for `patience`.

@@ -1,6 +1,6 @@
 //! What a request must pass before any route sees it.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     extract::{Request, State},
@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::{
     app::App,
     error::{Code, Error, Result},
-    http::api::body::BodyBudget,
+    http::{api::body::BodyBudget, origins::is_loopback},
 };
 
 /// An overloaded server is still alive, and its operator needs the figures most then.
@@ -65,9 +65,4 @@ pub(super) async fn admit(
 fn has_foreign_host(request: &Request) -> bool {
     let host = request.headers().get(header::HOST).map(|host| Authority::try_from(host.as_bytes()));
     host.is_some_and(|host| !host.is_ok_and(|host| is_loopback(host.host())))
-}
-
-pub(super) fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

@@ -2,8 +2,6 @@
 
 mod connections;
 mod guards;
-mod origins;
-mod peer;
 
 use std::sync::Arc;
 
@@ -15,20 +13,19 @@ use axum::{
     routing::get,
 };
 pub use connections::serve;
-pub use peer::Peer;
 use tower_http::catch_panic::CatchPanicLayer;
 
 use crate::{
     app::App,
     error::{Code, Error},
-    http::{api, mcp, proxy, ui},
+    http::{api, mcp, origins, proxy, ui},
 };
 
 pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
     let origins = origins::Origins::read(&app.settings.cors_origins)?;
     let surfaces = api::documented_routes()
         .merge(mcp::routes().layer(middleware::from_fn_with_state(origins.clone(), origins::refuse_foreign)))
-        .merge(proxy::routes(app)?)
+        .merge(proxy::routes(app, origins.clone())?)
         .merge(ui::routes())
         .route("/", get(async || Redirect::to("/ui")));
     // Outermost, so that a browser may read errors too.

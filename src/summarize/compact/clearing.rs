@@ -16,7 +16,10 @@ use crate::{
     transcript::Block,
 };
 
-const LONGEST_CALL: Tokens = Tokens(24);
+const MAX_CALL: Tokens = Tokens(24);
+const BY_TOOL: &str = ". session_expand has it:";
+/// For an agent that lacks the tool.
+const BY_RECAP: &str = ". recap has it:";
 
 /// The stored turn that has a cleared result.
 pub(super) struct Pointer {
@@ -26,18 +29,14 @@ pub(super) struct Pointer {
 
 impl Pointer {
     fn line(&self, what: &str) -> String {
-        format!(
-            "[Cleared: {what}. session_expand has it: session_id {}, message_index {}]",
-            json!(self.memory),
-            self.place
-        )
+        format!("[Cleared: {what}{BY_TOOL} session_id {}, message_index {}]", json!(self.memory), self.place)
     }
 
     /// `None` unless a result's `content` is such a line.
     pub fn read(content: &[Block]) -> Option<Self> {
         static LINE: LazyLock<Regex> = LazyLock::new(|| {
             events::pattern(
-                r#"^\[Cleared: .*\. session_expand has it: session_id (".*"), message_index ([0-9]+)\]$"#,
+                r#"^\[Cleared: .*\. (?:session_expand|recap) has it: session_id (".*"), message_index ([0-9]+)\]$"#,
             )
         });
         let [Block::Text(text)] = content else { return None };
@@ -98,7 +97,7 @@ impl Cleared {
                 let (call, failed) =
                     calls.get(output.ordinal).map_or(("a tool", false), |(call, failed)| (call, *failed));
                 let (call, kind) = (crate::text::single_line(call), if failed { "error" } else { "output" });
-                format!("{} tokens of {kind} from {}", output.cost, LONGEST_CALL.clip(&call))
+                format!("{} tokens of {kind} from {}", output.cost, MAX_CALL.clip(&call))
             };
             let described: Vec<_> = conversation.at(at).outputs.iter().map(describe).collect();
             let lines = described.iter().map(|what| Tokens::of(&furthest.line(what))).sum();
@@ -117,7 +116,8 @@ impl Cleared {
         for (at, lines) in &self.messages {
             let mut message = tail[*at].get().to_owned();
             for (output, line) in conversation.at(cut + at).outputs.iter().zip(lines).rev() {
-                output.slot.fill(&mut message, line);
+                let holder = if conversation.recall_tools.expand { BY_TOOL } else { BY_RECAP };
+                output.slot.fill(&mut message, &line.replace(BY_TOOL, holder));
             }
             tail[*at] = RawValue::from_string(message).map_err(Error::internal)?;
         }

@@ -2,28 +2,23 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde_json::value::RawValue;
-
-use super::{CompactInput, Correction, Counts, Scale, counted::Counted, summary_message};
+use super::{
+    CompactInput, Correction, Counts, Scale,
+    carried::{self, Carried},
+    counted::Counted,
+    earlier::Earlier,
+    summary_message::{self, RecallTools},
+};
 use crate::{
     error::{Error, Result},
-    model::{Digest, Role},
+    model::Role,
     store::NewTurn,
     text::{Redactor, Tokens},
     transcript::{Block, Message, Pairing, Spelling, Unseen},
 };
 
 /// The assistant's turn between a summary and a user message, where roles must alternate.
-const BRIDGE: &str = "[The conversation goes on.]";
-
-/// A summary message that the client has sent back.
-pub(super) struct Earlier {
-    pub digest: Digest,
-    /// Redacted.
-    pub summary: String,
-    request: Option<String>,
-    answered: Option<String>,
-}
+pub(super) const BRIDGE: &str = "[The conversation goes on.]";
 
 struct Entry {
     counted: Arc<Counted>,
@@ -32,7 +27,7 @@ struct Entry {
     turn: OnceLock<NewTurn>,
 }
 
-/// The list is the leading system messages, perhaps a summary message, and the body. Indices here
+/// The list is the leading system messages, perhaps a summary message with what it carries, and the body. Indices here
 /// count within the body; a cut is the index of the first message kept. Costs are in recap's tokens.
 pub struct Conversation {
     pub(super) input: CompactInput,
@@ -44,11 +39,15 @@ pub struct Conversation {
     pub(super) earlier: Option<Earlier>,
     pub(super) pairing: Pairing,
     pub(super) spelling: Spelling,
+    pub(super) carried: Carried,
+    pub(super) recall_tools: RecallTools,
+    /// Whether a user's message may never follow another. If the client's never do, its server may insist.
+    alternates: bool,
     redactor: Redactor,
     entries: Vec<Entry>,
-    lead: usize,
+    pub(super) lead: usize,
     /// Where the body begins in the list.
-    first: usize,
+    pub(super) first: usize,
     /// At `n`: the cost of the body from `n` on.
     cost_from: Vec<Tokens>,
 }
@@ -59,7 +58,7 @@ impl Conversation {
         counts: &Counts,
         redactor: &Redactor,
     ) -> Result<Self> {
-        let entries = counts.messages(&input.owner, &input.messages, input.forgives)?.into_iter();
+        let entries = counts.messages(&input.owner, &input.messages, input.is_proxied)?.into_iter();
         let entries: Vec<_> =
             entries.map(|(counted, message)| Entry { counted, message, turn: OnceLock::new() }).collect();
         let shapes = || entries.iter().map(|entry| &entry.counted.shape);
@@ -75,6 +74,8 @@ impl Conversation {
         };
         let mut costs: Vec<_> = entries.iter().enumerate().map(cost).collect();
         let mut beside = beside_messages(&input, counts, spelling, &entries)?;
+        // Not corrected, so that what is carried does not change with each count of the provider's.
+        let room = input.token_budget - beside - costs[..lead].iter().map(|(cost, _)| *cost).sum();
         let scale = match input.correction {
             Correction::Scaled(scale) => scale,
             Correction::Measured(measured) => {
@@ -88,29 +89,43 @@ impl Conversation {
         }
         let tokens_before = beside + scale.unseen + cost_from[0];
 
-        let opening = input
-            .messages
-            .get(lead)
-            .filter(|_| entries[lead].counted.is_request() || entries[lead].counted.is_summary);
-        let opening = opening.and_then(|raw| Message::read_somehow(raw).typed());
-        let earlier = opening.and_then(|text| {
-            let pieces = summary_message::read(&text)?;
-            Some(Earlier {
-                digest: Digest::default().text(&text),
-                summary: redactor.masked(pieces.summary),
-                request: pieces.request.map(String::from),
-                answered: pieces.answered.map(String::from),
-            })
-        });
-        let is_bridge = |raw: &RawValue| Message::read_somehow(raw).words().as_deref() == Some(BRIDGE);
-        let has_bridge =
-            spelling.alternates() && input.messages.get(lead + 1).is_some_and(|raw| is_bridge(raw));
-        let first = lead + if earlier.is_some() { 1 + usize::from(has_bridge) } else { 0 };
+        let words = |place: usize| Message::parse_lenient(&input.messages[place]).words();
+        let opens = |entry: &&Entry| entry.counted.is_request || entry.counted.is_summary;
+        let earlier = entries.get(lead).filter(opens).and_then(|_| Earlier::read(&words(lead)?, redactor));
+        let (mut first, mut carried) = (lead, Vec::new());
+        let entries_of = |place: usize, first_cut, is_opening| {
+            let carriables = entries[place].counted.carriables.iter().cloned();
+            carriables.map(move |carriable| carried::Entry::new(carriable, place, first_cut, is_opening))
+        };
+        let role = |place: usize| entries.get(place).map(|entry| entry.counted.shape.role);
+        if let Some(earlier) = &earlier {
+            carried.extend(earlier.entries(lead));
+            first += 1;
+            for is_opening in earlier.messages() {
+                if role(first) == Some(Role::System) {
+                    carried.extend(entries_of(first, 0, is_opening));
+                    first += 1;
+                }
+            }
+            first +=
+                usize::from(role(first) == Some(Role::Assistant) && words(first).as_deref() == Some(BRIDGE));
+        }
+        let first_answer = (first..entries.len()).find(|place| role(*place) == Some(Role::Assistant));
+        for place in first..entries.len() {
+            let is_opening = earlier.is_none() && first_answer.is_none_or(|answer| place < answer);
+            carried.extend(entries_of(place, place + 1 - first, is_opening));
+        }
+        let is_request: Vec<_> = entries[first..].iter().map(|entry| entry.counted.is_request).collect();
+        let speakers: Vec<_> =
+            shapes().map(|message| message.role).filter(|role| *role != Role::System).collect();
         Ok(Self {
             budget: scale.ours(input.token_budget),
             fixed: tokens_before - cost_from[lead],
             pairing: Pairing::of(shapes().skip(first)),
             cost_from: cost_from.split_off(first),
+            carried: Carried::select(carried, &is_request, room),
+            recall_tools: recall_tools(&input, lead),
+            alternates: spelling.alternates() || !speakers.windows(2).any(|pair| pair == [Role::User; 2]),
             redactor: redactor.clone(),
             input,
             scale,
@@ -128,7 +143,12 @@ impl Conversation {
     }
 
     pub(super) fn at(&self, at: usize) -> &Counted {
-        &self.entries[self.first + at].counted
+        self.counted(self.first + at)
+    }
+
+    /// `place` counts in the whole list.
+    pub(super) fn counted(&self, place: usize) -> &Counted {
+        &self.entries[place].counted
     }
 
     fn body(&self) -> impl DoubleEndedIterator<Item = &Counted> + ExactSizeIterator {
@@ -136,11 +156,11 @@ impl Conversation {
     }
 
     /// `place` counts in the whole list.
-    fn message(&self, place: usize) -> Message {
+    pub(super) fn message(&self, place: usize) -> Message {
         self.entries[place]
             .message
             .clone()
-            .unwrap_or_else(|| Message::read_somehow(&self.input.messages[place]))
+            .unwrap_or_else(|| Message::parse_lenient(&self.input.messages[place]))
     }
 
     fn turn_in_list(&self, place: usize) -> &NewTurn {
@@ -164,7 +184,7 @@ impl Conversation {
 
     /// The index of the last user turn before `cut`; `None` if it is only quoted in the earlier summary, or absent.
     pub(super) fn last_request(&self, cut: usize) -> Option<usize> {
-        self.body().take(cut).rposition(Counted::is_request)
+        self.body().take(cut).rposition(|message| message.is_request)
     }
 
     /// The index of the assistant's words that the user turn at `request` answers.
@@ -182,7 +202,10 @@ impl Conversation {
         match (self.last_request(cut), &self.earlier) {
             (Some(request), _) => {
                 let answered = self.answered_by(request).and_then(words);
-                [words(request), answered.filter(|words| summary_message::is_quotable(words))]
+                [
+                    carried::typed_in(&self.message(self.first + request)),
+                    answered.filter(|words| summary_message::is_quotable(words)),
+                ]
             }
             (None, Some(earlier)) => [earlier.request.clone(), earlier.answered.clone()],
             (None, None) => [None, None],
@@ -222,15 +245,18 @@ impl Conversation {
         self.pairing.may_cut[cut] && (!self.needs_bridge(cut) || self.at(cut).is_estimated)
     }
 
-    fn needs_bridge(&self, cut: usize) -> bool {
-        self.spelling.alternates() && cut < self.len() && self.at(cut).shape.role == Role::User
+    /// Anthropic also wants an answer after a system message.
+    pub(super) fn needs_bridge(&self, cut: usize) -> bool {
+        (self.alternates || self.carried.has_messages(cut))
+            && cut < self.len()
+            && self.at(cut).shape.role == Role::User
     }
 
-    /// Of all that follows the summary message.
+    /// Of all but the summary message as it is stored.
     pub(super) fn cost_after_summary(&self, cut: usize) -> Tokens {
         let bridge =
             if self.needs_bridge(cut) { Message::FRAMING + Tokens::of(BRIDGE) } else { Tokens::ZERO };
-        bridge + self.tail_cost(cut)
+        self.carried.cost(cut) + bridge + self.tail_cost(cut)
     }
 
     /// What a `part` of the message at `at` costs, if the provider's count has changed the whole's.
@@ -270,23 +296,22 @@ impl Conversation {
         warnings
     }
 
-    /// The leading system messages, a summary message with its cut, and the tail, exactly as received.
-    /// Without a summary, the whole list.
-    pub(super) fn list(&self, summary: Option<(&str, usize)>) -> Result<Vec<Box<RawValue>>> {
-        let received = self.input.unrepaired.as_ref().unwrap_or(&self.input.messages);
-        let Some(((text, cut), newest)) = summary.zip(received.last()) else { return Ok(received.clone()) };
-        let tail = self.first + cut;
-        let lasting = (self.lead..tail).filter(|place| self.entries[*place].counted.lasting > Tokens::ZERO);
-        let lasting: Vec<_> = lasting.map(|place| &*self.input.messages[place]).collect();
-        let summary = self.spelling.summary(text, &lasting, newest)?;
-        Ok(received[..self.lead]
-            .iter()
-            .cloned()
-            .chain(summary)
-            .chain(self.needs_bridge(cut).then(|| self.spelling.reply(BRIDGE)).transpose()?)
-            .chain(received[tail..].iter().cloned())
-            .collect())
+    /// What no provider can count for much less, of a list with this `cut` that costs `total`.
+    pub(super) fn certain_cost(&self, total: Tokens, cut: usize) -> Tokens {
+        let estimates =
+            self.body().skip(cut).filter(|message| message.is_estimated).map(|message| message.cost);
+        // Providers write a tool's schema in fewer tokens than its JSON has.
+        total - estimates.sum() - self.fixed / 2
     }
+}
+
+/// A caller that does not say which tools it has may have any. Codex lists its own in a leading item.
+fn recall_tools(input: &CompactInput, lead: usize) -> RecallTools {
+    let is_unknown = input.tools.is_none() && !input.is_proxied;
+    let lists = input.messages[..lead].iter().filter(|message| message.get().contains("additional_tools"));
+    let lists: Vec<_> = lists.chain(&input.tools).collect();
+    let has = |name_end: &str| is_unknown || lists.iter().any(|list| list.get().contains(name_end));
+    RecallTools { search: has("session_search\""), expand: has("session_expand\"") }
 }
 
 fn restarts(message: &Message) -> bool {

@@ -6,22 +6,26 @@ use std::{
 };
 
 use moka::sync::Cache;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
-use super::{clearing::Pointer, summary_message};
+use super::{
+    carried::{self, Carriable},
+    clearing::Pointer,
+    summary_message,
+};
 use crate::{
     error::{Error, Result},
     model::{Digest, Owner, Role},
     text::Tokens,
     transcript::{
-        Block, Message, Slot,
+        Block, Message, Slot, cache_mark,
         json::{self, Object},
     },
 };
 
 /// Of about 500 bytes each.
-const MOST_MESSAGES: u64 = 100_000;
-const MOST_PREAMBLES: u64 = 4096;
+const MAX_MESSAGES: u64 = 100_000;
+const MAX_PREAMBLES: u64 = 4096;
 const IDLE: Duration = Duration::from_secs(3600);
 /// The line that would stand for a shorter result saves too little.
 const WORTH_CLEARING: Tokens = Tokens(64);
@@ -36,6 +40,11 @@ pub(super) struct Counted {
     pub is_estimated: bool,
     pub has_words: bool,
     pub is_summary: bool,
+    /// It has words of the user's own, and does not only come with a tool's result.
+    pub is_request: bool,
+    pub carriables: Vec<Carriable>,
+    /// What asks the provider to cache the list up to here.
+    pub cache_mark: Option<Value>,
     /// The results that may be cleared.
     pub outputs: Vec<Output>,
     /// Where its results are, if they were cleared before.
@@ -80,8 +89,12 @@ impl Counted {
         let is_summary = message.role == Role::User
             && matches!((shown.next(), shown.next()), (Some(Block::Text(text)), None) if summary_message::read(text).is_some());
         let (cost, lasting) = if message.lasts { (Tokens::ZERO, cost + lasting) } else { (cost, lasting) };
+        let (mut carriables, is_request) =
+            if is_summary { Default::default() } else { carried::read(message, raw) };
+        // What lasts anyway has its own way to.
+        carriables.retain(|carriable| carriable.source.is_some() || lasting == Tokens::ZERO);
         Self {
-            shape: message.hollow(),
+            shape: message.without_text(),
             cost,
             lasting,
             is_estimated: message.blocks.iter().any(Block::is_estimated),
@@ -90,14 +103,13 @@ impl Counted {
                 .iter()
                 .any(|block| matches!(block, Block::Text(text) if !text.is_empty())),
             is_summary,
+            is_request,
+            carriables,
+            cache_mark: cache_mark(raw),
             outputs,
             pointer,
             fingerprint: OnceLock::new(),
         }
-    }
-
-    pub fn is_request(&self) -> bool {
-        self.shape.role == Role::User && self.has_words && !self.is_summary
     }
 }
 
@@ -110,8 +122,8 @@ pub struct Counts {
 impl Default for Counts {
     fn default() -> Self {
         Self {
-            messages: Cache::builder().max_capacity(MOST_MESSAGES).time_to_idle(IDLE).build(),
-            preambles: Cache::builder().max_capacity(MOST_PREAMBLES).time_to_idle(IDLE).build(),
+            messages: Cache::builder().max_capacity(MAX_MESSAGES).time_to_idle(IDLE).build(),
+            preambles: Cache::builder().max_capacity(MAX_PREAMBLES).time_to_idle(IDLE).build(),
         }
     }
 }
@@ -131,7 +143,7 @@ impl Counts {
                 return Ok((counted, None));
             }
             let message = if forgives {
-                Message::read_somehow(raw)
+                Message::parse_lenient(raw)
             } else {
                 Message::read(raw, format!("messages[{at}]"))?
             };

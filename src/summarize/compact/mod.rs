@@ -3,13 +3,16 @@
 //! What a client was given once, it is given again for as long as that fits, so that the provider's
 //! prompt cache holds. Nothing leaves a list before it is stored.
 
+mod carried;
 mod clearing;
 mod conversation;
 mod counted;
+mod earlier;
 mod history;
 mod plan;
 mod recording;
 mod scale;
+mod splice;
 mod summary_message;
 mod window;
 mod work;
@@ -34,7 +37,7 @@ use super::{DurableStore, Outcome, Strategy};
 use crate::{
     engine::{Grounding, Report, Summarizer},
     error::Result,
-    model::{EngineName, NodeId, Owner, SessionId},
+    model::{Digest, EngineName, NodeId, Owner, SessionId},
     runtime::cpu,
     store::DeleteGuard,
     text::Tokens,
@@ -57,8 +60,9 @@ pub struct CompactInput {
     pub fallback: bool,
     /// Set if the list is to be recorded, from when its request began.
     pub record: Option<DeleteGuard>,
-    /// Whether a message that cannot be read counts as its JSON, and is left for the provider to judge.
-    pub forgives: bool,
+    /// It is a request to a provider. Then `tools` is all that it has, and a message that cannot be
+    /// read counts as its JSON, and is left for the provider to judge.
+    pub is_proxied: bool,
     pub dry_run: bool,
 }
 
@@ -85,12 +89,24 @@ pub struct Compacted {
     pub warnings: Vec<String>,
     #[serde(flatten)]
     pub report: Report,
-    /// `tokens_after` by recap's own count.
     #[serde(skip)]
-    pub own_tokens: Tokens,
+    pub sizes: Sizes,
     /// With `record`: for [`crate::sessions::Sessions::record`].
     #[serde(skip)]
     pub recording: Option<Recording>,
+}
+
+/// What the proxy needs to know of a list in order to read the provider's count of it.
+#[derive(Clone, Copy, Default)]
+pub struct Sizes {
+    /// `tokens_after` by recap's own count.
+    pub own: Tokens,
+    /// That without all that recap may have counted too high.
+    pub certain: Tokens,
+    /// What no compaction can remove, by the provider's count.
+    pub fixed: Tokens,
+    /// Changes whenever the list's beginning does; `None` if the list is as it came.
+    pub splice: Option<Digest>,
 }
 
 pub struct Compacting {
@@ -129,9 +145,20 @@ impl Strategy for Compacting {
             self.prepare(memory.clone(), summarizer.with_own_meter(), conversation.clone(), window.cut);
         }
 
-        let (messages, tokens_after) = (window.messages(&conversation)?, window.total());
+        let summary = window
+            .summary
+            .as_ref()
+            .map(|(stored, _)| conversation.summary_text(stored, window.cut))
+            .transpose()?;
+        let (messages, tokens_after) = (window.messages(&conversation, summary.as_deref())?, window.total());
+        let sizes = Sizes {
+            own: tokens_after - conversation.scale.unseen,
+            certain: conversation.certain_cost(tokens_after - conversation.scale.unseen, window.cut),
+            fixed: conversation.scale.theirs(conversation.fixed + conversation.carried.cost(window.cut)),
+            splice: compacted.then(|| Digest::default().json(&(&summary, window.cleared.covered))),
+        };
         let mut warnings = conversation.warnings(window.summary.as_ref().map(|_| window.cut));
-        let (summary, folded) = window.summary.unzip();
+        let (_, folded) = window.summary.unzip();
         let (provenance, grounding) = folded.map_or_else(
             || (summarizer.provenance(), Grounding::default()),
             |folded| (folded.provenance, folded.grounding),
@@ -146,7 +173,7 @@ impl Strategy for Compacting {
             summary,
             tokens_before: conversation.scale.theirs(conversation.tokens_before),
             tokens_after: conversation.scale.theirs(tokens_after),
-            own_tokens: tokens_after - conversation.scale.unseen,
+            sizes,
             drill_node_id: compacted.then(|| memory.root(&input.session.memory_item())),
             warnings,
             report: summarizer.report(provenance, grounding),

@@ -1,5 +1,7 @@
 //! Choosing where to cut, and how much room the summary gets.
 
+use std::ops::RangeInclusive;
+
 use super::{
     Conversation,
     summary_message::{self, Pieces},
@@ -12,8 +14,8 @@ use crate::{
     transcript::Message,
 };
 
-/// A summary longer than this is no longer a map.
-const LONGEST_SUMMARY: Tokens = Tokens(2000);
+/// A summary may take a twentieth of the budget, within these bounds. A longer one is no longer a map.
+const MAX_SUMMARY: RangeInclusive<usize> = 2000..=10_000;
 /// Worth going past the target for, though never past the budget.
 const USEFUL_SUMMARY: Tokens = Tokens(200);
 /// Tokens can split where the summary meets the lines around it.
@@ -42,6 +44,7 @@ pub(super) struct Planner<'a> {
     pub target: Tokens,
     /// Of the target, for the summary.
     share: Tokens,
+    max_summary: Tokens,
 }
 
 impl<'a> Planner<'a> {
@@ -55,10 +58,12 @@ impl<'a> Planner<'a> {
         });
         let budget = conversation.budget;
         let asked = conversation.input.target_tokens.map(|target| conversation.scale.ours(target));
-        let target = asked.unwrap_or(budget - (budget - frames[1]) / 2);
-        let share =
-            ((target - conversation.fixed) * 2 / 5).min(LONGEST_SUMMARY).max(USEFUL_SUMMARY.min(budget / 5));
-        Self { conversation, pinned, has_request: request.is_some(), frames, target, share }
+        let carried = conversation.carried.cost(conversation.len());
+        let target = asked.unwrap_or(budget - (budget - frames[1] - carried) / 2);
+        let max_summary = Tokens((budget.0 / 20).clamp(*MAX_SUMMARY.start(), *MAX_SUMMARY.end()));
+        let share = (target - conversation.fixed - carried) * 2 / 5;
+        let share = share.min(max_summary).max(USEFUL_SUMMARY.min(budget / 5));
+        Self { conversation, pinned, has_request: request.is_some(), frames, target, share, max_summary }
     }
 
     /// The longest tail that leaves the summary its share of the target; failing that the newest
@@ -106,7 +111,7 @@ impl<'a> Planner<'a> {
         let pointing = Pieces { whereabouts: Some(&whereabouts), ..Pieces::default() }.write();
         let pointer = Tokens::of(&pointing) - Tokens::of(&Pieces::default().write()) + SEAMS;
         let pointer = if budget - needed >= pointer * 2 { pointer } else { Tokens::ZERO };
-        let words = (self.target - needed).min(LONGEST_SUMMARY + pointer).max(self.share).max(pointer * 2);
+        let words = (self.target - needed).min(self.max_summary + pointer).max(self.share).max(pointer * 2);
         Ok(Plan {
             cut,
             quotes: self.has_request && must_quote(cut),
@@ -132,8 +137,8 @@ impl<'a> Planner<'a> {
         let (minimum, budget) =
             (self.conversation.scale.theirs(minimum), self.conversation.input.token_budget);
         let detail = format!(
-            "the system messages, `system`, `tools`, `pinned` and the last user message need {minimum} tokens, \
-             more than `token_budget` ({budget}); raise it or shorten them"
+            "the system messages, rule files, `system`, `tools`, `pinned` and the last user message need {minimum} \
+             tokens, more than `token_budget` ({budget}); raise it or shorten them"
         );
         Error::cannot_fit(minimum.0, detail)
     }

@@ -55,8 +55,13 @@ impl Scale {
         Self { unseen: self.unseen.max(raised.ours(theirs) - ours), ..raised }
     }
 
-    pub(super) fn ours(self, theirs: Tokens) -> Tokens {
+    pub fn ours(self, theirs: Tokens) -> Tokens {
         theirs * ONE / self.per_mille
+    }
+
+    /// What the provider should count for a list that we count as `ours`.
+    pub fn expected(self, ours: Tokens) -> Tokens {
+        self.theirs(ours + self.unseen)
     }
 
     pub(super) fn theirs(self, ours: Tokens) -> Tokens {

@@ -4,6 +4,8 @@ use crate::{engine::pinned, model::ItemId, text::Tokens};
 
 const HEADER: &str = "[Summary of the earlier conversation]\n";
 const WHERE_MARK: &str = "\n[Earlier turns are kept whole";
+/// What is carried has a label that begins so.
+const CARRIED_MARK: &str = "\n[Verbatim, ";
 const ANSWERED_MARK: &str = "\n[The assistant message that the user last answered, verbatim]\n";
 const QUOTE_MARK: &str = "\n[Latest user message, verbatim]\n";
 
@@ -12,16 +14,81 @@ const QUOTE_MARK: &str = "\n[Latest user message, verbatim]\n";
 pub(super) struct Pieces<'a> {
     pub summary: &'a str,
     pub whereabouts: Option<&'a str>,
+    /// What [`Label::write`] has written. It follows from the list, so it is never stored.
+    pub carried: Option<&'a str>,
     pub answered: Option<&'a str>,
     pub request: Option<&'a str>,
 }
 
 impl Pieces<'_> {
     pub fn write(self) -> String {
-        let marked =
-            [(WHERE_MARK, self.whereabouts), (ANSWERED_MARK, self.answered), (QUOTE_MARK, self.request)];
+        let marked = [
+            (WHERE_MARK, self.whereabouts),
+            (CARRIED_MARK, self.carried),
+            (ANSWERED_MARK, self.answered),
+            (QUOTE_MARK, self.request),
+        ];
         let marked = marked.into_iter().filter_map(|(mark, text)| Some([mark, text?]));
         [HEADER, self.summary].into_iter().chain(marked.flatten()).collect()
+    }
+}
+
+/// Says where a carried text was, or how many carried system messages follow the summary message.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Label {
+    Opening,
+    Later,
+    Aside,
+    /// Each of them by whether it is from the opening.
+    Message {
+        is_opening: bool,
+    },
+}
+
+impl Label {
+    const WORDS: [(Self, &str); 5] = [
+        (Self::Opening, "from the start of the conversation]\n"),
+        (Self::Later, "from later in the conversation]\n"),
+        (Self::Aside, "sent with a tool's result]\n"),
+        (Self::Message { is_opening: true }, "a system message from the start follows]"),
+        (Self::Message { is_opening: false }, "a later system message follows]"),
+    ];
+
+    /// `None` if nothing is carried.
+    pub fn write(carried: &[(Self, String)]) -> Option<String> {
+        let words =
+            |label: &Self| Self::WORDS.iter().find(|(own, _)| own == label).map_or("", |(_, words)| words);
+        let pieces = carried.iter().map(|(label, text)| format!("{}{}", words(label), defuse_marks(text)));
+        (!carried.is_empty()).then(|| pieces.collect::<Vec<_>>().join(CARRIED_MARK))
+    }
+
+    pub fn read(carried: &str) -> impl Iterator<Item = (Self, &str)> {
+        let read = |piece| {
+            Self::WORDS.iter().find_map(|(label, words)| Some((*label, str::strip_prefix(piece, words)?)))
+        };
+        carried.split(CARRIED_MARK).filter_map(read)
+    }
+}
+
+/// Which of the tools that read evicted turns back the agent has.
+#[derive(Clone, Copy)]
+pub(super) struct RecallTools {
+    pub search: bool,
+    pub expand: bool,
+}
+
+impl RecallTools {
+    pub const BOTH: Self = Self { search: true, expand: true };
+
+    /// What [`whereabouts`] wrote, naming only these.
+    pub fn named_in(self, whereabouts: &str) -> String {
+        let tools = match (self.search, self.expand) {
+            (true, true) => " for session_search and session_expand",
+            (true, false) => " for session_search",
+            (false, true) => " for session_expand",
+            (false, false) => " by recap",
+        };
+        format!("{tools}:{}", whereabouts.split_once(':').map_or("", |(_, place)| place))
     }
 }
 
@@ -33,7 +100,7 @@ pub(super) fn whereabouts(memory: &ItemId, last: usize, too_large: Option<(usize
         )
     });
     let (id, cut) = (serde_json::json!(memory), cut.unwrap_or_default());
-    format!(" for session_search and session_expand: session_id {id}, up to message_index {last}.{cut}]")
+    RecallTools::BOTH.named_in(&format!(": session_id {id}, up to message_index {last}.{cut}]"))
 }
 
 /// Whether it could be quoted without posing as the user's words.
@@ -45,13 +112,13 @@ pub(super) fn is_quotable(answered: &str) -> bool {
 pub(super) fn defuse(summary: String) -> String {
     let rest = pinned::split(&summary).1;
     let pins = &summary[..summary.len() - rest.len()];
-    let rest = [WHERE_MARK, ANSWERED_MARK, QUOTE_MARK]
-        .iter()
-        .map(|mark| mark.trim())
-        .fold(rest.to_owned(), |rest, mark| {
-            rest.replace(mark, &mark.replace('[', "(").replace(']', ")").to_lowercase())
-        });
-    format!("{pins}{rest}")
+    format!("{pins}{}", defuse_marks(rest))
+}
+
+fn defuse_marks(text: &str) -> String {
+    let marks = [WHERE_MARK, CARRIED_MARK, ANSWERED_MARK, QUOTE_MARK].map(str::trim);
+    let defused = |mark: &str| mark.replace('[', "(").replace(']', ")").to_lowercase();
+    marks.into_iter().fold(text.to_owned(), |text, mark| text.replace(mark, &defused(mark)))
 }
 
 /// `None` if `text` is no such message.
@@ -61,6 +128,7 @@ pub(super) fn read(text: &str) -> Option<Pieces<'_>> {
     }
     let (text, request) = split(text.strip_prefix(HEADER)?, QUOTE_MARK);
     let (text, answered) = split(text, ANSWERED_MARK);
+    let (text, carried) = split(text, CARRIED_MARK);
     let (summary, whereabouts) = split(text, WHERE_MARK);
-    Some(Pieces { summary, whereabouts, answered, request })
+    Some(Pieces { summary, whereabouts, carried, answered, request })
 }

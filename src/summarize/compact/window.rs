@@ -35,6 +35,7 @@ impl Stored {
         let pieces = Pieces {
             summary: &self.folded.summary,
             whereabouts: self.whereabouts.as_deref(),
+            carried: None,
             answered: answered.as_deref().filter(|_| self.quotes_answered),
             request: request.as_deref().filter(|_| self.quotes),
         };
@@ -52,7 +53,7 @@ impl Stored {
 
 #[derive(Clone)]
 pub(super) struct Window {
-    /// The summary message's text. Without one, the list keeps all its messages.
+    /// The summary message's text as it is stored. Without one, the list keeps all its messages.
     pub summary: Option<(String, Folded<String>)>,
     pub cut: usize,
     pub cleared: Cleared,
@@ -89,8 +90,9 @@ impl Window {
             .number(came_cleared)
     }
 
-    pub fn messages(&self, conversation: &Conversation) -> Result<Vec<Box<RawValue>>> {
-        let mut list = conversation.list(self.summary.as_ref().map(|(text, _)| (text.as_str(), self.cut)))?;
+    /// `summary` is the text that [`Conversation::summary_text`] has made of its own.
+    pub fn messages(&self, conversation: &Conversation, summary: Option<&str>) -> Result<Vec<Box<RawValue>>> {
+        let mut list = conversation.list(summary.map(|text| (text, self.cut)))?;
         let tail = list.len() - (conversation.len() - self.cut);
         self.cleared.apply(conversation, self.cut, &mut list[tail..])?;
         Ok(list)

@@ -10,7 +10,7 @@ pub(super) mod responses;
 pub(super) mod vercel;
 
 use serde_json::{
-    json,
+    Value, json,
     value::{RawValue, to_raw_value},
 };
 
@@ -65,25 +65,36 @@ impl Spelling {
         Object::parse(newest, "").ok().filter(|_| self == Self::Pydantic)?.hint("instructions")
     }
 
-    /// An assistant's message, for one that [alternates](Self::alternates).
+    /// An assistant's message.
     pub fn reply(self, text: &str) -> Result<Box<RawValue>> {
         let message = match self {
             Self::Pydantic => json!({"kind": "response", "parts": [{"part_kind": "text", "content": text}]}),
             Self::Gemini => json!({"role": "model", "parts": [{"text": text}]}),
-            _ => json!({"role": "assistant", "content": [{"text": text}]}),
+            Self::Bedrock => json!({"role": "assistant", "content": [{"text": text}]}),
+            Self::Common => json!({"role": "assistant", "content": text}),
+            Self::LangChain => json!({"type": "ai", "content": text}),
+            Self::WrappedLangChain => json!({"type": "ai", "data": {"type": "ai", "content": text}}),
         };
         to_raw_value(&message).map_err(Error::internal)
     }
 
     /// A user's message with `text`, after what must last of the `evicted` messages.
-    pub fn summary(self, text: &str, evicted: &[&RawValue], newest: &RawValue) -> Result<Vec<Box<RawValue>>> {
+    pub fn summary(
+        self,
+        text: &str,
+        cache_mark: Option<&Value>,
+        evicted: &[&RawValue],
+        newest: &RawValue,
+    ) -> Result<Vec<Box<RawValue>>> {
+        let content = cache_mark
+            .map_or(json!(text), |mark| json!([{"type": "text", "text": text, "cache_control": mark}]));
         let message = match self {
             Self::Pydantic => {
                 return pydantic::request(text, evicted, self.instructions(newest)).map(|one| vec![one]);
             }
-            Self::Common => json!({"role": "user", "content": text}),
-            Self::LangChain => json!({"type": "human", "content": text}),
-            Self::WrappedLangChain => json!({"type": "human", "data": {"type": "human", "content": text}}),
+            Self::Common => json!({"role": "user", "content": content}),
+            Self::LangChain => json!({"type": "human", "content": content}),
+            Self::WrappedLangChain => json!({"type": "human", "data": {"type": "human", "content": content}}),
             Self::Gemini => json!({"role": "user", "parts": [{"text": text}]}),
             Self::Bedrock => json!({"role": "user", "content": [{"text": text}]}),
         };

@@ -101,7 +101,13 @@ impl Seen {
             }
             let follows_item = at > 0
                 && self.messages()[at - 1].get("type").is_some_and(|kind| kind != "function_call_output");
-            if message["type"] == "function_call" && !follows_item {
+            let role = |at: usize| self.messages().get(at).and_then(|message| message["role"].as_str());
+            let is_misplaced = role(at) == Some("system")
+                && (!matches!(at.checked_sub(1).and_then(role), Some("user" | "system"))
+                    || role(at + 1) == Some("user"));
+            if is_misplaced && self.spelling() == Some(Spelling::Anthropic) {
+                return Err(format!("system message {at} must follow a user's and precede an answer"));
+            } else if message["type"] == "function_call" && !follows_item {
                 return Err(format!("message {at} lacks its reasoning item"));
             } else if !open.is_empty() && !answers && message["type"] != "function_call" {
                 return Err(format!("message {at} follows a call without a result"));
@@ -109,6 +115,9 @@ impl Seen {
             open.extend(calls);
         }
         match self.spelling() {
+            _ if self.body.to_string().matches("\"cache_control\":").count() > 4 => {
+                Err("at most 4 cache marks".into())
+            }
             _ if !open.is_empty() => Err("the last call has no result".into()),
             Some(Spelling::Anthropic) if list(&self.body["messages"])[0]["role"] != "user" => {
                 Err("the first message must be the user's".into())
@@ -158,11 +167,14 @@ impl Upstream {
         Self { url, script }
     }
 
-    /// With a service that has it as both of its upstreams.
+    /// They make it both of a service's upstreams.
+    pub fn flags(&self) -> [&str; 4] {
+        ["--proxy-openai-url", &self.url, "--proxy-anthropic-url", &self.url]
+    }
+
     pub async fn with_proxy(flags: &[&str]) -> (Self, TestApp) {
         let upstream = Self::start().await;
-        let urls = ["--proxy-openai-url", &upstream.url, "--proxy-anthropic-url", &upstream.url];
-        let app = TestApp::with(&[&urls, flags].concat()).await;
+        let app = TestApp::with(&[&upstream.flags(), flags].concat()).await;
         (upstream, app)
     }
 

@@ -110,7 +110,7 @@ fn anthropic(seen: &Seen, said: &Said) -> (Value, Vec<Value>) {
     }));
     let end = if said.calls.is_empty() { "end_turn" } else { "tool_use" };
     let message = |content: Vec<&Value>, end: Option<&str>, output_tokens: usize| {
-        let usage = json!({"input_tokens": 3, "cache_read_input_tokens": seen.tokens() - 3, "output_tokens": output_tokens});
+        let usage = json!({"input_tokens": 3, "cache_read_input_tokens": seen.tokens().saturating_sub(3), "output_tokens": output_tokens});
         json!({"id": format!("msg_{}", seen.ordinal), "type": "message", "role": "assistant", "model": "mock", "content": content, "stop_reason": end, "usage": usage})
     };
     let mut events = vec![

@@ -19,7 +19,7 @@ use tokio::{
 pub struct Peer(Arc<Mutex<OwnedReadHalf>>);
 
 impl Peer {
-    pub(super) fn new(reader: OwnedReadHalf) -> Self {
+    pub fn new(reader: OwnedReadHalf) -> Self {
         Self(Arc::new(Mutex::new(reader)))
     }
 

@@ -1,18 +1,17 @@
 //! Which web pages may call.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::{
     extract::{Request, State},
-    http::{HeaderName, HeaderValue, Uri, header},
+    http::{HeaderMap, HeaderName, HeaderValue, Uri, header},
     middleware::Next,
     response::Response,
 };
 use reqwest::Url;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use super::guards::is_loopback;
 use crate::{
     error::{Code, Error, Result},
     http::api::problem::REQUEST_ID,
@@ -42,6 +41,23 @@ impl Origins {
         }
     }
 
+    /// Fails for a request from a page that is neither this server's, this machine's nor allowed.
+    pub fn check(&self, headers: &HeaderMap) -> Result<()> {
+        let is_own = |origin: &HeaderValue| {
+            let origin = Uri::try_from(origin.as_bytes()).ok().filter(|origin| origin.scheme().is_some());
+            let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
+            (origin.as_ref().and_then(Uri::authority))
+                .is_some_and(|origin| is_loopback(origin.host()) || host.is_some_and(|host| origin == host))
+        };
+        if let Self::Listed(listed) = self
+            && !headers.get_all(header::ORIGIN).iter().all(|origin| listed.contains(origin) || is_own(origin))
+        {
+            let detail = "a page from this `Origin` may not call; add it to RECAP_CORS_ORIGINS";
+            return Err(Error::new(Code::Forbidden, detail));
+        }
+        Ok(())
+    }
+
     /// `None` if no origin is allowed.
     pub fn cors(&self) -> Option<CorsLayer> {
         let allowed = match self {
@@ -65,18 +81,11 @@ pub(super) async fn refuse_foreign(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    let headers = request.headers();
-    let is_own = |origin: &HeaderValue| {
-        let origin = Uri::try_from(origin.as_bytes()).ok().filter(|origin| origin.scheme().is_some());
-        let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-        (origin.as_ref().and_then(Uri::authority))
-            .is_some_and(|origin| is_loopback(origin.host()) || host.is_some_and(|host| origin == host))
-    };
-    if let Origins::Listed(listed) = &origins
-        && !headers.get_all(header::ORIGIN).iter().all(|origin| listed.contains(origin) || is_own(origin))
-    {
-        let detail = "a page from this `Origin` may not call; add it to RECAP_CORS_ORIGINS";
-        return Err(Error::new(Code::Forbidden, detail));
-    }
+    origins.check(request.headers())?;
     Ok(next.run(request).await)
+}
+
+pub(super) fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

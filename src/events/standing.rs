@@ -1,0 +1,195 @@
+//! What a harness tells its model once, and relies on from then on. It is known by its markup,
+//! never by what it says.
+
+use std::{ops::Range, sync::LazyLock};
+
+use regex::Regex;
+
+use super::{
+    harness::{INTERRUPTED, SKILL_OPENING, TOOL_LOADED},
+    pattern,
+};
+use crate::transcript::wrappers::{self, CODEX_OPENINGS};
+
+const REMINDER: &str = "system-reminder";
+
+/// For how long a harness's text holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// Until a later version replaces it: a rule file, the environment, a change of tools.
+    Rules,
+    /// While the agent follows it.
+    Skill,
+    /// Unknown: a directive for the rest of the conversation, or a remark on one moment.
+    Directive,
+}
+
+/// One element of a harness's text.
+#[derive(Debug, PartialEq)]
+pub struct Passage {
+    pub standing: Standing,
+    pub range: Range<usize>,
+    /// The parts that a later version may replace, each with what it is about. The rest is their frame.
+    pub sections: Vec<(String, Range<usize>)>,
+}
+
+/// A text of a user's message, taken apart.
+#[derive(Debug, Default, PartialEq)]
+pub struct Split {
+    pub passages: Vec<Passage>,
+    /// The user's own words, between the harness's.
+    pub typed: Range<usize>,
+    /// The harness says that the user has stopped the agent.
+    pub interrupts: bool,
+}
+
+impl Split {
+    pub fn of(text: &str) -> Self {
+        let (mut split, trimmed) = (Self { typed: 0..text.len(), ..Self::default() }, text.trim());
+        let whole = |standing, subject: &str| {
+            let passage =
+                Passage { standing, range: 0..text.len(), sections: vec![(subject.into(), 0..text.len())] };
+            Self { passages: vec![passage], ..Self::default() }
+        };
+        if trimmed.starts_with(SKILL_OPENING) {
+            return whole(Standing::Skill, trimmed.lines().next().unwrap_or_default());
+        } else if trimmed.starts_with(CODEX_OPENINGS[0]) && trimmed.ends_with("</INSTRUCTIONS>") {
+            return whole(Standing::Rules, CODEX_OPENINGS[0]);
+        } else if trimmed == TOOL_LOADED {
+            return Self::default();
+        } else if trimmed.starts_with(INTERRUPTED) {
+            (split.interrupts, split.typed.start) = (true, text.find(']').map_or(text.len(), |end| end + 1));
+        }
+        while let Some(element) =
+            wrappers::leading(&text[split.typed.clone()]).filter(|found| is_markup(found.name))
+        {
+            let start = split.typed.end - text[split.typed.clone()].trim_start().len();
+            split.typed.start = split.typed.end - element.rest.len();
+            split.passages.extend(passage(text, element.name, start..split.typed.start));
+        }
+        let leading = split.passages.len();
+        while let Some((name, range)) =
+            trailing(&text[..split.typed.end]).filter(|(_, range)| range.start >= split.typed.start)
+        {
+            split.typed.end = range.start;
+            split.passages.extend(passage(text, name, range));
+        }
+        split.passages[leading..].reverse();
+        if split.typed != (0..text.len()) {
+            let typed = &text[split.typed.clone()];
+            let start = split.typed.end - typed.trim_start().len();
+            split.typed = start..start + typed.trim().len();
+        }
+        split
+    }
+}
+
+/// Whether a harness wraps its own text in an element of this name. A user's may have any other.
+fn is_markup(name: &str) -> bool {
+    matches!(name, REMINDER | "skill" | "turn_aborted" | "user_info" | "rules")
+        || name.starts_with("environment_")
+        || name.starts_with("local-command-")
+        || ["_instructions", "notification", "session_context"]
+            .iter()
+            .any(|end| name.ends_with(end) && name.contains(['-', '_']))
+}
+
+/// The harness's element that `text` ends with.
+fn trailing(text: &str) -> Option<(&str, Range<usize>)> {
+    let text = text.trim_end();
+    let name =
+        text.strip_suffix('>')?.rsplit_once("</").map(|(_, name)| name).filter(|name| is_markup(name))?;
+    Some((name, text.rfind(&format!("<{name}>"))?..text.len()))
+}
+
+/// `None` for the notice of an event, which a summary can tell.
+fn passage(text: &str, name: &str, range: Range<usize>) -> Option<Passage> {
+    static RULE_FILE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?m)^Contents of ((?:[/~]|[A-Za-z]:\\).*?)(?: \([^()]*\))?:\r?$"));
+    let element = &text[range.clone()];
+    let (inner_start, inner_end) = (range.start + element.find('>')? + 1, range.start + element.rfind("</")?);
+    let as_one = |subject: &str| vec![(subject.to_owned(), range.clone())];
+    let (standing, sections) = match name {
+        REMINDER if RULE_FILE.is_match(element) => {
+            let heads: Vec<_> = RULE_FILE.captures_iter(element).collect();
+            let starts = || heads.iter().map(|head| range.start + head.get_match().start());
+            let ranges = starts().zip(starts().skip(1).chain([inner_end])).map(|(start, end)| start..end);
+            (Standing::Rules, heads.iter().map(|head| head[1].to_owned()).zip(ranges).collect())
+        }
+        REMINDER if element.contains("-notification>") => return None,
+        REMINDER => (Standing::Directive, as_one(element)),
+        "skill" => (Standing::Skill, as_one(wrappers::inner(element, "name").unwrap_or(element))),
+        // Codex repeats only the fields that have changed.
+        "environment_context" => {
+            let (mut fields, mut start) = (Vec::new(), inner_start);
+            while let Some(field) = wrappers::leading(&text[start..inner_end]) {
+                let end = inner_end - field.rest.len();
+                fields.push((format!("{name} {}", field.name), start..end));
+                start = end;
+            }
+            (Standing::Rules, if fields.is_empty() { as_one(name) } else { fields })
+        }
+        _ if name.ends_with("notification")
+            || name.starts_with("local-command-")
+            || name == "turn_aborted" =>
+        {
+            return None;
+        }
+        _ => (Standing::Rules, as_one(name)),
+    };
+    Some(Passage { standing, range, sections })
+}
+
+/// What a system message is about, if it is one element whose name says so.
+pub fn subject_of(system_text: &str) -> Option<&str> {
+    let element = wrappers::leading(system_text).filter(|element| element.rest.trim().is_empty())?;
+    (element.name != REMINDER && element.name.contains('_')).then_some(element.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The typed words, and each passage's standing with its sections' subjects.
+    fn split(text: &str) -> (&str, Vec<(Standing, Vec<String>)>) {
+        let Split { passages, typed, .. } = Split::of(text);
+        let subjects = |passage: Passage| {
+            (passage.standing, passage.sections.into_iter().map(|(subject, _)| subject).collect())
+        };
+        (&text[typed], passages.into_iter().map(subjects).collect())
+    }
+
+    #[test]
+    fn a_harnesss_elements_are_taken_from_both_ends_and_rule_files_by_their_paths() {
+        let rules = "<system-reminder>\nObey.\n\nContents of /a b/CLAUDE.md (project):\n\nTabs.\nContents of C:\\x.md:\nNo.\n</system-reminder>";
+        let text = format!("{rules}\nFix é.\n<environment_details>a</environment_details>\n");
+        let expected = [
+            (Standing::Rules, vec!["/a b/CLAUDE.md".into(), "C:\\x.md".into()]),
+            (Standing::Rules, vec!["environment_details".into()]),
+        ];
+        assert_eq!(split(&text), ("Fix é.", expected.to_vec()));
+    }
+
+    #[test]
+    fn a_users_own_tags_and_a_quoted_reminder_are_the_users_words() {
+        for text in [
+            " <div>a</div> ",
+            "<order_id>7</order_id>",
+            "<instructions>Go</instructions>",
+            "Why <system-reminder>a</system-reminder> here?",
+        ] {
+            assert_eq!(split(text), (text, Vec::new()));
+        }
+    }
+
+    #[test]
+    fn a_notice_is_neither_typed_nor_standing() {
+        for text in [
+            "Tool loaded.",
+            "[Request interrupted by user]",
+            "<system-reminder><task-notification>a</task-notification></system-reminder>",
+        ] {
+            assert_eq!(split(text), ("", Vec::new()));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What a session's answers have shown of its provider. It is kept in this process's memory.
+
+use std::time::Instant;
+
+use crate::{
+    model::Digest,
+    runtime::metrics::METRICS,
+    summarize::{Scale, Sizes},
+    text::Tokens,
+};
+
+/// No model's window is smaller, so a shorter prompt was refused for another reason.
+const MIN_WINDOW: Tokens = Tokens(4000);
+/// A server that cuts a prompt keeps at least this much: half of a window of 2,048.
+const MIN_TRUNCATED: Tokens = Tokens(1000);
+/// Smaller differences between two counts are noise.
+const MIN_DIFFERENCE: Tokens = Tokens(400);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Calibration {
+    pub counting: Counting,
+    /// The beginning of the list that was last sent; see [`Sizes::splice`].
+    pub splice: Option<Digest>,
+    pub was_spliced: bool,
+    /// Set once the provider has refused thinking from before a splice: how many of the client's
+    /// messages go without theirs.
+    pub stale_thinking: Option<usize>,
+    /// The provider does not know `stream_options`.
+    pub refuses_usage: bool,
+    /// Its conversation has tools, so a lone message without any is a side request.
+    pub has_tools: bool,
+    /// When recap's model last failed it, or was too slow.
+    pub model_failed: Option<Instant>,
+    pub was_warned_of_budget: bool,
+}
+
+/// How the provider counts, and how much it takes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counting {
+    pub scale: Scale,
+    /// From the first compaction on the scale only rises. If it fell, a list that was given up
+    /// might fit again, and the prompt cache would be lost once more.
+    only_rises: bool,
+    /// The size of a second try that failed too. The next one must be smaller still.
+    pub refused: Option<Tokens>,
+    /// The last count was far above what was expected, and was not believed.
+    is_in_doubt: bool,
+    /// [`Sizes::certain`] of the last list whose count kept up with it, and that count.
+    last: Option<(Tokens, Tokens)>,
+}
+
+impl Calibration {
+    /// Notes the list that is about to be sent, which stands for `messages` of the client's.
+    pub fn note_list(&mut self, splice: Option<Digest>, messages: usize) {
+        let is_new = std::mem::replace(&mut self.splice, splice) != splice;
+        self.was_spliced |= splice.is_some();
+        self.stale_thinking =
+            self.stale_thinking.map(|stale| if is_new { messages } else { stale.min(messages) });
+    }
+}
+
+impl Counting {
+    /// The one by which `budget` holds what we count as `own`.
+    pub fn limited_to(own: Tokens, budget: Tokens) -> Self {
+        Self { scale: Scale::stretching(own, budget), only_rises: true, ..Self::default() }
+    }
+
+    /// The most to send after a list of this size was too long.
+    pub fn size_after_overflow(self, sent: Tokens) -> Tokens {
+        self.refused.map_or(sent, |refused| refused.min(sent)) * 2 / 3
+    }
+
+    /// After an overflow that was reported too late for another try.
+    pub fn after_late_overflow(self, sent: Tokens, budget: Tokens) -> Self {
+        if sent > MIN_WINDOW { Self::limited_to(self.size_after_overflow(sent), budget) } else { self }
+    }
+
+    /// Ollama drops what does not fit and answers 200. Then its count is far too low, or stands still
+    /// while the list grows. One that falls to a fraction leaves out what was cached.
+    fn was_truncated(self, sent: Sizes, reported: Tokens) -> bool {
+        let (last_size, last_count) = self.last.unwrap_or((sent.certain, Tokens::ZERO));
+        let stands_still = sent.certain - last_size > MIN_DIFFERENCE && reported <= last_count;
+        reported >= MIN_TRUNCATED.max(last_count * 2 / 5)
+            && sent.certain - reported > MIN_DIFFERENCE
+            && (reported < sent.certain * 7 / 10 || stands_still)
+    }
+
+    /// Takes in that the provider has `reported` so many input tokens. `may_shorten` says that it was asked to drop some.
+    pub fn after_count(mut self, sent: Sizes, reported: Tokens, budget: Tokens, may_shorten: bool) -> Self {
+        if !may_shorten && self.was_truncated(sent, reported) {
+            METRICS.proxy_event("truncated");
+            tracing::warn!(
+                sent = sent.own.0,
+                read = reported.0,
+                "the upstream cut a prompt short, so this session now keeps below that; set RECAP_PROXY_TOKEN_BUDGET to its window"
+            );
+            return Self::limited_to(reported * 9 / 10, budget);
+        }
+        // A provider that reads the prompt twice reports the sum, and need not say so. It counts if it recurs.
+        let is_far_above = reported > self.scale.expected(sent.own) * 17 / 10 + MIN_TRUNCATED;
+        if is_far_above && !self.is_in_doubt && self.last.is_some() {
+            return Self { is_in_doubt: true, ..self };
+        }
+        // The next messages may cost it a little more than these.
+        let with_margin = if reported > sent.own { reported * 103 / 100 } else { reported };
+        self.only_rises |= sent.splice.is_some();
+        let least = if self.only_rises { self.scale } else { Scale::default() };
+        let stands_still = |(size, count): &(Tokens, Tokens)| *size <= sent.certain && reported <= *count;
+        let last = self.last.filter(stands_still).or(Some((sent.certain, reported)));
+        Self { scale: least.raised(sent.own, with_margin), is_in_doubt: false, last, ..self }
+    }
+}

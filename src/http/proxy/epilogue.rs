@@ -1,0 +1,108 @@
+//! What is left to do when an answer has ended, however it has: learn from it, and record it.
+
+use serde_json::value::RawValue;
+use tracing::Instrument;
+
+use super::{answer::Reading, calibration::Counting, fitting::Fitter};
+use crate::{
+    error::{Code, Error, Result},
+    http::api::body::BodyBudget,
+    runtime::{cpu, metrics::METRICS},
+    sessions::RecordedResponse,
+    summarize::{Recording, Sizes},
+    text::Tokens,
+    transcript::{Block, Message},
+};
+
+pub(super) struct Epilogue {
+    pub fitter: Fitter,
+    pub sent: Sizes,
+    pub recording: Recording,
+    /// What a second try assumed. It holds only if that try is answered.
+    pub on_trial: Option<Counting>,
+    /// The request lets the provider drop some of its history.
+    pub may_shorten: bool,
+    /// Recording keeps the messages in memory until it is done.
+    pub memory: Option<BodyBudget>,
+}
+
+/// What has come of an answer.
+#[derive(Default)]
+struct Answer {
+    messages: Vec<Box<RawValue>>,
+    tokens: Option<[Tokens; 2]>,
+    /// The provider has read the prompt several times, and `tokens` is the sum.
+    has_passes: bool,
+    overflowed: bool,
+}
+
+impl Epilogue {
+    /// It goes on by itself. The future ends with it, or when the database holds it up: the
+    /// conversation's next request records all that is missing.
+    pub fn start(self, reading: Option<&mut Reading>) -> impl Future<Output = ()> + use<> {
+        let answer = reading.map_or_else(Answer::default, |reading| Answer {
+            messages: reading.messages(),
+            tokens: reading.tokens(),
+            has_passes: reading.has_passes,
+            overflowed: reading.overflowed,
+        });
+        let (app, owner) = (self.fitter.proxy.app.clone(), self.fitter.caller.owner.clone());
+        let work = cpu::on_behalf_of(owner, async move {
+            match self.finish(answer).await {
+                // The session was deleted meanwhile.
+                Ok(()) | Err(Error { code: Code::Conflict, .. }) => {}
+                Err(error) => {
+                    METRICS.proxy_event("unrecorded");
+                    tracing::error!(code = ?error.code, "a proxied conversation could not be recorded");
+                }
+            }
+        });
+        let task = app.summarizing.tasks.spawn(work.in_current_span());
+        async move {
+            tokio::select! {
+                _ = task => {}
+                () = app.store.until_stalled() => {}
+            }
+        }
+    }
+
+    async fn finish(self, mut answer: Answer) -> Result<()> {
+        let runs_tools = |message: Message| {
+            message.blocks.iter().any(|block| matches!(block, Block::Call { awaits_result: false, .. }))
+        };
+        answer.messages.retain(|raw| {
+            Message::read(raw, "").map(|message| answer.has_passes |= runs_tools(message)).is_ok()
+        });
+        self.fitter.calibrate(|calibration| {
+            calibration.counting = self.counting_after(&answer, calibration.counting)
+        });
+        let Self { fitter: Fitter { proxy, named, .. }, recording, memory, .. } = self;
+        let continuation = match &named.claim {
+            Some(claim) => Some(claim.continuation(answer.messages.clone()).await?),
+            None => None,
+        };
+        let response = RecordedResponse {
+            metadata: Some(named.metadata),
+            answer: answer.messages,
+            tokens: answer.tokens,
+            continuation,
+        };
+        let recorded = proxy.app.sessions.record(recording, response).await;
+        drop((memory, named.claim));
+        recorded
+    }
+
+    fn counting_after(&self, answer: &Answer, mut counting: Counting) -> Counting {
+        let (is_answered, budget) = (!answer.messages.is_empty(), self.fitter.budget);
+        match self.on_trial {
+            Some(harder) if is_answered => counting = harder,
+            Some(_) => counting.refused = Some(self.sent.own),
+            None if answer.overflowed => counting = counting.after_late_overflow(self.sent.own, budget),
+            None => counting.refused = counting.refused.filter(|_| !is_answered),
+        }
+        match answer.tokens.filter(|_| !answer.has_passes && !answer.overflowed) {
+            Some([input, _]) => counting.after_count(self.sent, input, budget, self.may_shorten),
+            None => counting,
+        }
+    }
+}

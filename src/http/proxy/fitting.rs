@@ -1,0 +1,171 @@
+//! Bringing one request of a session within its budget.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::value::RawValue;
+
+use super::{
+    Proxy,
+    calibration::{Calibration, Counting},
+    request::{Asked, Sent},
+    session::Named,
+    skip::{Skip, or_skip},
+};
+use crate::{
+    engine::Options,
+    error::{Code, Error, Result},
+    model::Identity,
+    runtime::metrics::METRICS,
+    summarize::{CompactInput, Correction, Outcome, Recording, Scale, Sizes},
+    text::Tokens,
+};
+
+/// How long a request waits for its summary. The work goes on, and a later request finds it done.
+const MAX_WAIT: Duration = Duration::from_secs(20);
+/// For a while after the model has failed, the requests that follow hardly wait for it.
+const MAX_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
+const FAILURE_REMEMBERED: Duration = Duration::from_secs(60);
+/// No list is over it.
+const NO_BUDGET: Tokens = Tokens(u32::MAX as usize);
+
+/// A request with its session.
+pub(super) struct Fitter {
+    pub proxy: Arc<Proxy>,
+    pub caller: Identity,
+    pub named: Named,
+    pub budget: Tokens,
+}
+
+/// The list that goes upstream.
+#[derive(Default)]
+pub(super) struct Fitted {
+    /// `None` for the client's own.
+    pub messages: Option<Vec<Box<RawValue>>>,
+    pub sizes: Sizes,
+    pub recording: Option<Recording>,
+    pub skip: Option<Skip>,
+}
+
+impl Fitter {
+    pub fn calibration(&self) -> Calibration {
+        self.proxy
+            .calibrations
+            .get(&(self.caller.owner.clone(), self.named.session.clone()))
+            .unwrap_or_default()
+    }
+
+    pub fn calibrate(&self, change: impl FnOnce(&mut Calibration)) {
+        let mut calibration = self.calibration();
+        change(&mut calibration);
+        self.proxy.calibrations.insert((self.caller.owner.clone(), self.named.session.clone()), calibration);
+    }
+
+    /// The compacted list, or else the client's own, which is still recorded if that can be done.
+    pub async fn fit_or_skip(&self, sent: &Sent, asked: Asked) -> Fitted {
+        let store = &self.proxy.app.store;
+        let has_failed = self.calibration().model_failed.is_some_and(|at| at.elapsed() < FAILURE_REMEMBERED);
+        let patience = if has_failed { MAX_WAIT_AFTER_FAILURE } else { MAX_WAIT };
+        let fit = async {
+            Ok(tokio::time::timeout(patience, self.fit(sent, asked)).await.map_err(|_| Skip::Model)??)
+        };
+        let skip = match or_skip(store, fit).await {
+            Ok(fitted) => return fitted,
+            Err(Skip::Database) => return Fitted { skip: Some(Skip::Database), ..Fitted::default() },
+            Err(skip) => skip,
+        };
+        if skip == Skip::Model {
+            self.calibrate(|calibration| calibration.model_failed = Some(Instant::now()));
+        }
+        let whole = async { Ok(self.compact(sent.read_again().await?, NO_BUDGET, Scale::default()).await?) };
+        Fitted { skip: Some(skip), ..or_skip(store, whole).await.unwrap_or_default() }
+    }
+
+    async fn fit(&self, sent: &Sent, asked: Asked) -> Result<Fitted> {
+        let scale = self.calibration().counting.scale;
+        let fitted = match self.compact(asked, self.budget, scale).await {
+            // The provider has the last word on what was only inferred from its earlier counts.
+            Err(error) if error.code == Code::CannotFit && scale != Scale::default() => {
+                self.calibrate(|calibration| calibration.counting = Counting::default());
+                self.compact(sent.read_again().await?, self.budget, Scale::default()).await?
+            }
+            fitted => fitted?,
+        };
+        if fitted.messages.is_some() && fitted.sizes.fixed * 2 > self.budget {
+            self.warn_of_budget(fitted.sizes.fixed);
+        }
+        Ok(fitted)
+    }
+
+    /// For the try after an overflow of `refused` tokens: a shorter list, and the counting that gives it.
+    /// The provider has refused the request as it is, so this waits for a summary however long it takes.
+    pub async fn fit_harder(&self, sent: &Sent, refused: Tokens) -> Result<(Fitted, Counting), Skip> {
+        let fit = async |own: Tokens| {
+            let counting = Counting::limited_to(own, self.budget);
+            let fitted = self.compact(sent.read_again().await?, self.budget, counting.scale).await?;
+            Ok::<_, Error>((fitted, counting))
+        };
+        let own = self.calibration().counting.size_after_overflow(refused).min(self.budget);
+        let harder = async {
+            match fit(own).await {
+                // Most of it cannot be compacted, so the rest gives up half.
+                Err(Error { minimum_tokens: Some(least), .. }) => {
+                    let least = Scale::stretching(own, self.budget).ours(Tokens(least));
+                    Ok(fit((least + refused) / 2).await?)
+                }
+                fitted => Ok(fitted?),
+            }
+        };
+        let (fitted, counting) = or_skip(&self.proxy.app.store, harder).await?;
+        if fitted.sizes.own < refused { Ok((fitted, counting)) } else { Err(Skip::TooLarge) }
+    }
+
+    async fn compact(&self, asked: Asked, token_budget: Tokens, scale: Scale) -> Result<Fitted> {
+        let (app, settings) = (&self.proxy.app, &self.proxy.app.settings.proxy);
+        let input = CompactInput {
+            owner: self.caller.owner.clone(),
+            session: self.named.session.clone(),
+            messages: asked.messages,
+            unrepaired: asked.unrepaired,
+            token_budget,
+            target_tokens: None,
+            system: asked.system,
+            tools: asked.tools,
+            correction: Correction::Scaled(scale),
+            pinned: None,
+            clear_results: settings.clear_results,
+            prepare: settings.prepare,
+            fallback: settings.fallback,
+            record: Some(self.named.guard.clone()),
+            is_proxied: true,
+            dry_run: false,
+        };
+        let outcome = app.compositions.compact.run(self.caller.clone(), Options::default(), input).await;
+        let outcome = outcome
+            .inspect_err(|error| tracing::warn!(code = ?error.code, "the proxy cannot compact a request"));
+        let Outcome::Done(done) = outcome? else {
+            return Err(Error::internal("a compaction gave only an estimate"));
+        };
+        Ok(Fitted {
+            messages: done.compacted.then_some(done.messages),
+            sizes: done.sizes,
+            recording: done.recording,
+            skip: None,
+        })
+    }
+
+    fn warn_of_budget(&self, fixed: Tokens) {
+        METRICS.proxy_event("tight_budget");
+        if !self.calibration().was_warned_of_budget {
+            self.calibrate(|calibration| calibration.was_warned_of_budget = true);
+            tracing::warn!(
+                fixed = fixed.0,
+                budget = self.budget.0,
+                "a session's system prompt, tools and rule files take over half of its budget, so it is compacted \
+                 often and keeps little; raise RECAP_PROXY_TOKEN_BUDGET or X-Token-Budget"
+            );
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Stepping aside: why a request goes upstream as it came.
+
+use std::panic::AssertUnwindSafe;
+
+use axum::{http::HeaderValue, response::Response};
+use futures_util::FutureExt;
+
+use crate::{
+    error::{Code, Error},
+    runtime::metrics::METRICS,
+    store::Store,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Skip {
+    /// The database is away, locked or full.
+    Database,
+    /// What no compaction can remove is over the budget.
+    TooLarge,
+    /// recap's own model has failed, or is taking too long.
+    Model,
+    /// The provider holds the history, and the request has only its end.
+    ProviderHistory,
+    /// The body is no list of messages.
+    UnknownShape,
+    /// A bug, or a delete that came between.
+    Error,
+}
+
+impl From<Error> for Skip {
+    fn from(error: Error) -> Self {
+        match error.code {
+            Code::StoreUnavailable => Self::Database,
+            Code::CannotFit => Self::TooLarge,
+            Code::InvalidRequest | Code::TooLarge => Self::UnknownShape,
+            Code::Internal | Code::Conflict => Self::Error,
+            _ => Self::Model,
+        }
+    }
+}
+
+impl Skip {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Database => "database",
+            Self::TooLarge => "too-large",
+            Self::Model => "model",
+            Self::ProviderHistory => "provider-history",
+            Self::UnknownShape => "unknown-shape",
+            Self::Error => "error",
+        }
+    }
+
+    /// Tells the client, the log and the metrics.
+    pub fn report(self, response: &mut Response) {
+        let reason = self.word();
+        response.headers_mut().insert("x-recap-skipped", HeaderValue::from_static(reason));
+        METRICS.proxy_skip(reason);
+        tracing::warn!(reason, "the proxy skipped a request, which went upstream as it came");
+    }
+}
+
+/// Runs `work`, unless it panics or the database holds it up.
+pub(super) async fn or_skip<T>(
+    store: &Store,
+    work: impl Future<Output = Result<T, Skip>>,
+) -> Result<T, Skip> {
+    tokio::select! {
+        biased;
+        outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or(Err(Skip::Error)),
+        () = store.until_stalled() => Err(Skip::Database),
+    }
+}

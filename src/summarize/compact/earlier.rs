@@ -1,0 +1,58 @@
+//! A summary message that a client has sent back.
+
+use super::{
+    carried::{Carriable, Entry},
+    summary_message::{self, Label, Pieces, RecallTools},
+};
+use crate::{events::standing::Split, model::Digest, text::Redactor};
+
+pub(super) struct Earlier {
+    /// Of the message as it is stored: without what it carries, and naming all the recall tools.
+    pub digest: Digest,
+    /// Redacted.
+    pub summary: String,
+    pub request: Option<String>,
+    pub answered: Option<String>,
+    pub carried: Vec<(Label, String)>,
+}
+
+impl Earlier {
+    /// `None` if `text` is no summary message's.
+    pub fn read(text: &str, redactor: &Redactor) -> Option<Self> {
+        let pieces = summary_message::read(text)?;
+        let whereabouts = pieces.whereabouts.map(|whereabouts| RecallTools::BOTH.named_in(whereabouts));
+        let stored = Pieces { whereabouts: whereabouts.as_deref(), carried: None, ..pieces };
+        Some(Self {
+            digest: Digest::default().text(&stored.write()),
+            summary: redactor.masked(pieces.summary),
+            request: pieces.request.map(String::from),
+            answered: pieces.answered.map(String::from),
+            carried: pieces
+                .carried
+                .into_iter()
+                .flat_map(Label::read)
+                .map(|(label, text)| (label, text.into()))
+                .collect(),
+        })
+    }
+
+    /// For each system message that it says follows it: whether that is from the opening.
+    pub fn messages(&self) -> impl Iterator<Item = bool> {
+        self.carried.iter().filter_map(|(label, _)| {
+            if let Label::Message { is_opening } = label { Some(*is_opening) } else { None }
+        })
+    }
+
+    /// The texts that it carries, as those of the message at `place`. Each counts as a block of its own.
+    pub fn entries(&self, place: usize) -> impl Iterator<Item = Entry> {
+        self.carried.iter().enumerate().flat_map(move |(block, (label, text))| {
+            let carriables = match label {
+                Label::Aside => vec![Carriable::aside(block, text, 0..text.len())],
+                _ => Carriable::of_split(block, text, Split::of(text)),
+            };
+            carriables
+                .into_iter()
+                .map(move |carriable| Entry::new(carriable, place, 0, *label == Label::Opening))
+        })
+    }
+}
