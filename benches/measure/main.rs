@@ -77,7 +77,7 @@ enum Benchmark {
     Preparing { tau_bench: PathBuf },
     /// The proxy's time to first byte on a long history, and its rate with 256 streams, beside the provider's own
     Proxy { tau_bench: PathBuf },
-    /// The input cost that the proxy saves on the ten longest compacted Claude Code logs, beside their own compactions
+    /// The input cost that the proxy saves on the ten longest Claude Code logs, beside their own compactions
     Replay {
         #[arg(required = true)]
         logs: Vec<PathBuf>,

@@ -141,13 +141,13 @@ pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
     let server = Server::start(&flags).await?;
 
     let mut sessions = logs.iter().map(|log| Session::read(&records(log)?)).collect::<Result<Vec<_>>>()?;
-    sessions.retain(|session| !session.summaries.is_empty() && is_valid(&session.messages));
+    sessions.retain(|session| session.messages.len() > 1 && is_valid(&session.messages));
     sessions.sort_by_key(|session| {
         std::cmp::Reverse(session.messages.iter().map(|message| message.get().len()).sum::<usize>())
     });
     sessions.truncate(LOGS);
-    ensure!(!sessions.is_empty(), "none of these is a Claude Code log with a compaction");
-    let (mut costs, mut requests, mut invalid) = ([0.0; 3], 0, 0);
+    ensure!(!sessions.is_empty(), "none of these is a Claude Code log");
+    let (mut bills, mut requests, mut invalid) = (Vec::new(), 0, 0);
     for (number, session) in sessions.iter().enumerate() {
         let [mut whole, mut own, mut proxied] = <[Bill; 3]>::default();
         for length in session.requests() {
@@ -163,16 +163,20 @@ pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
             proxied.add(&sent.messages);
             (requests, invalid) = (requests + 1, invalid + usize::from(!is_valid(&sent.messages)));
         }
-        costs = [costs[0] + whole.cost, costs[1] + own.cost, costs[2] + proxied.cost];
+        bills.push((!session.summaries.is_empty(), [whole.cost, own.cost, proxied.cost]));
     }
-    let [own, proxied] = [costs[1], costs[2]].map(|cost| 100.0 * (1.0 - cost / costs[0]));
+    for (which, needs_compaction) in [("all", false), ("compacted by Claude Code", true)] {
+        let costs = || bills.iter().filter(|(is_compacted, _)| *is_compacted || !needs_compaction);
+        let [whole, own, proxied] = [0, 1, 2].map(|at| costs().map(|(_, costs)| costs[at]).sum::<f64>());
+        let [own, proxied] = [own, proxied].map(|cost| 100.0 * (1.0 - cost / whole));
+        println!(
+            "{which}, {} logs: the proxy saves {proxied:.1}%, and their own compactions {own:.1}%",
+            costs().count()
+        );
+    }
     let metrics = server.send(Method::GET, "/metrics", ("local", "s"), String::new()).await?;
     let skipped: Vec<_> =
         metrics.lines().filter(|line| line.starts_with("recap_proxy_skipped_total")).collect();
-    println!(
-        "{} logs, {requests} requests: at {budget} tokens the proxy saves {proxied:.1}%, and the logs' own compactions \
-         {own:.1}%; {invalid} invalid requests; skipped: {skipped:?}",
-        sessions.len()
-    );
+    println!("{requests} requests at {budget} tokens, {invalid} invalid; skipped: {skipped:?}");
     Ok(())
 }

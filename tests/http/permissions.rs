@@ -37,7 +37,7 @@ async fn new_and_existing_files_are_private_in_a_folder_that_is_not() {
     let server = Server::on(data, &[]).await;
     server.store("s1", &chat(&["Ferns"])).await;
     assert_eq!(server.find("ferns").await, json!(["s1"]));
-    assert_eq!(readable_by_others(server.data.folder.path()), [Path::new(""); 0]);
+    assert_eq!(readable_by_others(server.data.folder.path()), Vec::<PathBuf>::new());
 
     let data = server.crash().await;
     assert!(data.folder.path().join("summarization.db-wal").exists());
@@ -45,7 +45,7 @@ async fn new_and_existing_files_are_private_in_a_folder_that_is_not() {
     let server = Server::on(data, &[]).await;
     let mut readable = readable_by_others(server.data.folder.path());
     readable.retain(|file| file.metadata().unwrap().len() > 0 && !file.ends_with("service.json"));
-    assert_eq!(readable, [Path::new(""); 0]);
+    assert_eq!(readable, Vec::<PathBuf>::new());
     assert_eq!(server.data.folder.path().metadata().unwrap().permissions().mode() & 0o777, 0o755);
 }
 
@@ -59,6 +59,6 @@ async fn a_database_that_a_url_names_is_private_too() {
         let url = format!("--database-url=sqlite://{}/{name}", elsewhere.path().display());
         let app = TestApp::on(Data::sqlite(), &[&url]).await;
         app.store("s1", &chat(&["Ferns"])).await;
-        assert_eq!(readable_by_others(elsewhere.path()), [Path::new(""); 0], "{name}");
+        assert_eq!(readable_by_others(elsewhere.path()), Vec::<PathBuf>::new(), "{name}");
     }
 }

@@ -171,6 +171,25 @@ async fn format_2_opens_and_imports_with_its_parts_and_summaries() {
     }
 }
 
+/// Its exports are those of format 2.
+#[tokio::test]
+async fn format_3_opens_whole() {
+    let export = opened("3").await.get("/export").await.text;
+    assert_eq!(texts(&export), texts(&std::fs::read_to_string(fixture("2/export.jsonl")).unwrap()));
+    assert_eq!(sizes(&records(&export)), sizes(&records_in("2/export.jsonl")));
+}
+
+#[tokio::test]
+async fn format_4_opens_with_its_repositories_and_deletes() {
+    let app = opened("4").await;
+    let client = app.as_owner("local", "local");
+    client.recap(&["import", "--skip-deleted", &fixture("1-resumed/logs")]).await.ok();
+    let listed = client.get("/sessions").await.ok()["sessions"].take();
+    assert_eq!(column(&listed, "session_id"), json!(["claude"]));
+    assert_eq!(listed[0]["turn_count"], 6);
+    assert_eq!(listed[0]["metadata"]["repository"], "/home/ann/ferry");
+}
+
 #[tokio::test]
 async fn a_run_of_format_1_goes_on_from_its_summary() {
     let app = opened("1-resumed").await;
