@@ -13,11 +13,14 @@ use super::{
 use crate::{error::Code, model::SUBAGENT};
 
 /// By `source`.
-const COMMANDS: [(&str, &str); 4] = [
+const COMMANDS: [(&str, &str); 7] = [
     ("claude-code", "claude --resume"),
     ("codex", "codex resume"),
+    ("copilot-cli", "copilot --resume"),
     ("gemini-cli", "gemini --resume"),
     ("opencode", "opencode --session"),
+    ("pi", "pi --session"),
+    ("qwen-code", "qwen --resume"),
 ];
 
 #[derive(Args, Debug)]
@@ -39,10 +42,10 @@ pub(super) async fn run(Resume { session, connection }: Resume) -> anyhow::Resul
         entry => entry?,
     };
     let about = |key: &str| entry["metadata"][key].as_str();
-    let (_, command) =
-        COMMANDS.iter().find(|(source, _)| about("source") == Some(source)).with_context(|| {
-            format!("`{id}` is not from Claude Code, Codex, Gemini CLI or opencode; `recap show` prints it")
-        })?;
+    let (_, command) = COMMANDS
+        .iter()
+        .find(|(source, _)| about("source") == Some(source))
+        .with_context(|| format!("`{id}` is not from an agent that can reopen it; `recap show` prints it"))?;
     let parent = about(SUBAGENT).and(about("parent_session_id"));
     if parent.is_some() {
         eprintln!("That is a subagent's session, so this reopens its parent.");

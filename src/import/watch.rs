@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     fs::File,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -76,9 +76,15 @@ impl Watcher {
                     "a watched file has faults; `recap import` on it lists them"
                 );
             }
-            if let Ending::Unreadable(cause) = ending {
-                failures.insert(path, cause.to_string());
-                continue;
+            match ending {
+                Ending::Unreadable(cause) => {
+                    failures.insert(path, cause.to_string());
+                    continue;
+                }
+                Ending::NotATranscript { reason, may_be_log: true } => {
+                    tracing::warn!(?path, reason, "passed over a watched file");
+                }
+                _ => {}
             }
             tracing::debug!(?path, report.sessions, report.turns, "read a watched file");
             self.store.remember_files(&self.owner, FileReader::Watcher, [(key, state.into())].into()).await?;
@@ -99,7 +105,8 @@ fn changed_files(
         for found in formats::find(&folder) {
             match found {
                 Ok((path, metadata)) => {
-                    let (key, state) = (key_of(&path), formats::state_of(&metadata));
+                    let (key, state) =
+                        (formats::key_of(&path.to_string_lossy()), formats::state_of(&path, &metadata));
                     if known.get(&key) != Some(&state) {
                         changed.push((path, key, state));
                     }
@@ -109,10 +116,6 @@ fn changed_files(
         }
     }
     (changed, failures)
-}
-
-fn key_of(path: &Path) -> String {
-    crate::model::Digest::default().text(&path.to_string_lossy()).hex()
 }
 
 /// Writes as the routes do, so redaction applies.

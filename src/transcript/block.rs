@@ -55,7 +55,7 @@ impl Block {
     }
 
     /// [`Block::read_all`] where `read` knows the objects. One of which it makes nothing stays JSON.
-    pub(super) fn read_with(
+    pub(crate) fn read_with(
         holder: &Object<'_>,
         key: &str,
         depth: usize,

@@ -91,7 +91,7 @@ fn find(log: &Path, problem: &mut Option<String>) -> Vec<LogFile> {
     for found in formats::find(log).chain(subagents.iter().flat_map(|folder| formats::find(folder))) {
         match found {
             Ok((path, metadata)) if path == log || formats::is_json_lines(&path) => {
-                files.push(LogFile { key: key_of(&path), state: formats::state_of(&metadata), path });
+                files.push(LogFile { key: key_of(&path), state: formats::state_of(&path, &metadata), path });
             }
             Ok(_) => {}
             Err((path, reason)) => {
@@ -106,7 +106,9 @@ fn problem_with(path: &Path, report: &Report, ending: &Ending) -> Option<String>
     let path = path.display();
     match ending {
         Ending::Unreadable(cause) => Some(format!("could not store {path}: {cause}")),
-        Ending::NotATranscript => Some(format!("could not store {path}: not a known transcript format")),
+        Ending::NotATranscript { .. } => {
+            Some(format!("could not store {path}: not a known transcript format"))
+        }
         Ending::Read { .. } => report.problems.first().map(|first| {
             let line = first.line.map(|line| format!(", from line {line} on")).unwrap_or_default();
             let problems = count(report.problem_count, "problem");

@@ -10,7 +10,7 @@ use crate::{
         Bookmark, Report,
         formats::{self, Ending},
     },
-    model::{Digest, Time},
+    model::Time,
     store::{FileState, KnownFile},
 };
 
@@ -30,9 +30,9 @@ impl SavedBookmark {
     }
 }
 
-/// A file's key. It has the version in it, since another release may read more out of the same file.
+/// A file's key, the same from any folder.
 pub fn key_of(path: &Path) -> String {
-    Digest::default().text(env!("CARGO_PKG_VERSION")).text(&formats::origin_of(path)).hex()
+    formats::key_of(&formats::origin_of(path))
 }
 
 /// What to remember of a file that had `state` before it was read, if anything. Takes the report's bookmark.

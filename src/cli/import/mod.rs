@@ -32,7 +32,7 @@ use crate::{
 
 #[derive(Args, Debug)]
 pub struct Import {
-    /// Transcript files, or folders to search for them [default: those of Claude Code, Codex, Gemini CLI and Cursor]
+    /// Transcript files, or folders to search for them [default: those of Claude Code, Codex, Gemini CLI, Cursor, Copilot CLI, opencode, pi and Qwen Code]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -60,16 +60,13 @@ pub(super) async fn run(
     Import { paths, dry_run, replace, skip_deleted, engine, connection }: Import,
 ) -> anyhow::Result<()> {
     let is_routine = paths.is_empty();
-    let paths = if is_routine { formats::usual_folders() } else { paths };
+    let paths = if is_routine { formats::usual_places() } else { paths };
     if paths.is_empty() {
-        tell(
-            "recap",
-            "found no folder of Claude Code, Codex, Gemini CLI or Cursor; name a file or folder to import",
-        );
+        tell("recap", "found no folder of a coding agent that recap knows; name a file or folder to import");
     }
     let tally = if dry_run {
         let estimate = Estimate::default();
-        let (tally, _) = import_all(&paths, &HashMap::new(), &estimate).await?;
+        let (tally, _) = import_all(&paths, is_routine, &HashMap::new(), &estimate).await?;
         write!(
             stdout(),
             "Would import {}: about {} tokens.\n{}",
@@ -92,7 +89,7 @@ pub(super) async fn run(
     ensure!(tally.problems == 0, "{}, listed above", count(tally.problems, "problem"));
     ensure!(
         is_routine || !tally.found_nothing(),
-        "found no conversation; in a folder, recap reads .json, .jsonl, .ndjson, .traj, .zst and .zip files"
+        "found no conversation; in a folder, recap reads .json, .jsonl, .ndjson, .traj, .zst and .zip files, and opencode.db"
     );
     Ok(())
 }
@@ -100,7 +97,7 @@ pub(super) async fn run(
 async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow::Result<Tally> {
     let client = &service.client;
     let known = if service.replace { HashMap::new() } else { service.known_files().await? };
-    let (tally, read) = import_all(paths, &known, service).await?;
+    let (tally, read) = import_all(paths, is_routine, &known, service).await?;
     service.remember(&read).await?;
     if let Some(local) = &client.local {
         chores::summarize(local, service.engine).await?;
@@ -121,18 +118,20 @@ async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow
 /// Also gives what to remember of the files. A changed file is read whole, so that every edit and problem is found.
 async fn import_all(
     paths: &[PathBuf],
+    is_routine: bool,
     known: &HashMap<String, KnownFile>,
     destination: &impl Destination,
 ) -> anyhow::Result<(Tally, Vec<(String, KnownFile)>)> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
     let (mut tally, mut settled) = (Tally::default(), Vec::new());
-    let (named, mut states, mut files) = (paths.iter().collect::<HashSet<_>>(), HashMap::new(), Vec::new());
+    let named: HashSet<_> = paths.iter().filter(|_| !is_routine).collect();
+    let (mut seen, mut states, mut files) = (HashSet::new(), HashMap::new(), Vec::new());
     for found in paths.iter().flat_map(|path| formats::find(path)) {
         match found {
-            Ok((path, metadata)) if !states.contains_key(&path) => {
+            Ok((path, metadata)) if seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) => {
                 // A pipe's size and time say nothing.
-                let state = metadata.is_file().then(|| (key_of(&path), formats::state_of(&metadata)));
+                let state = metadata.is_file().then(|| (key_of(&path), formats::state_of(&path, &metadata)));
                 if state
                     .as_ref()
                     .is_some_and(|(key, state)| known.get(key).is_some_and(|known| known.state == *state))
@@ -163,5 +162,8 @@ async fn import_all(
         anyhow::Error::new(error).context(printable(&stopped))
     })?;
     bar.finish_and_clear();
+    if !is_routine {
+        tally.name_other_files();
+    }
     Ok((tally, settled))
 }

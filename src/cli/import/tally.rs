@@ -1,11 +1,19 @@
 //! What an import tells its user.
 
-use std::fmt::Display;
+use std::{collections::BTreeMap, fmt::Display};
 
 use crate::{
-    cli::terminal::tell,
+    cli::terminal::{printable, tell},
     import::{Report, formats::Ending},
 };
+
+/// Files that are plainly no logs are only counted once they are more than this.
+const MAX_OTHER_FILES_NAMED: usize = 10;
+
+struct OtherFile {
+    path: String,
+    reason: &'static str,
+}
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -15,7 +23,12 @@ pub(super) struct Tally {
     pub unchanged: usize,
     /// Files with a session that was deleted.
     withheld: usize,
-    other_files: usize,
+    /// Files that may be logs, in a format that recap does not know. Each is named.
+    unread_files: usize,
+    /// Files that plainly hold no conversation.
+    other_files: Vec<OtherFile>,
+    /// Records and parts by their unknown kind.
+    unknown: BTreeMap<String, usize>,
     passed_over: usize,
     unfinished: usize,
     pub problems: usize,
@@ -27,6 +40,8 @@ impl Tally {
         self.sessions += report.sessions;
         self.turns += report.turns;
         self.withheld += usize::from(report.withheld);
+        let gave_nothing =
+            report.sessions + report.problem_count == 0 && !report.is_export && !report.withheld;
         let unlisted = report.problem_count - report.problems.len();
         for problem in report.problems {
             let line = problem.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -40,7 +55,15 @@ impl Tally {
             tell(&path, format!("session {id} holds another conversation, so this one is {instead}"));
         }
         match ending {
-            Ending::Read { passed_over, empty_turns, unfinished } => {
+            Ending::Read { passed_over, unknown, empty_turns, unfinished } => {
+                if gave_nothing && !unknown.is_empty() {
+                    self.unread(&path, "none of its records is a message of a known kind");
+                } else if gave_nothing && !unfinished {
+                    self.other_files.push(OtherFile { path: path.to_string(), reason: "it has no messages" });
+                }
+                for (kind, number) in unknown {
+                    *self.unknown.entry(kind).or_default() += number;
+                }
                 self.passed_over += passed_over;
                 if empty_turns > 0 {
                     tell(&path, format!("left out {} with empty content", count(empty_turns, "turn")));
@@ -50,14 +73,26 @@ impl Tally {
                     tell(path, "the last line is unfinished, and waits for the next import");
                 }
             }
-            Ending::NotATranscript if was_named => {
-                self.problem(
-                    path,
-                    "not a known transcript format; a plain message needs `role` and `content`",
-                );
+            Ending::NotATranscript { reason, .. } if was_named => self.problem(path, reason),
+            Ending::NotATranscript { reason, may_be_log: true } => self.unread(path, reason),
+            Ending::NotATranscript { .. } => {
+                self.other_files
+                    .push(OtherFile { path: path.to_string(), reason: "it is not a conversation" });
             }
-            Ending::NotATranscript => self.other_files += 1,
             Ending::Unreadable(cause) => self.problem(path, cause),
+        }
+    }
+
+    fn unread(&mut self, path: impl Display, reason: &str) {
+        self.unread_files += 1;
+        tell(path, format!("passed over: {reason}"));
+    }
+
+    pub fn name_other_files(&self) {
+        if self.other_files.len() <= MAX_OTHER_FILES_NAMED {
+            for OtherFile { path, reason } in &self.other_files {
+                tell(path, format!("passed over: {reason}"));
+            }
         }
     }
 
@@ -72,12 +107,21 @@ impl Tally {
 
     /// A line for each kind of thing that was left out.
     pub fn omissions(&self) -> String {
-        let (files, records) = (count(self.other_files, "file"), count(self.passed_over, "record"));
+        let (files, records) = (count(self.other_files.len(), "file"), count(self.passed_over, "record"));
+        let kinds: Vec<_> = self.unknown.iter().map(|(kind, number)| format!("{kind} ({number})")).collect();
         let lines = [
             (self.unchanged, format!("Skipped {}.\n", count(self.unchanged, "unchanged file"))),
             (self.withheld, format!("Left deleted sessions out of {}.\n", count(self.withheld, "file"))),
             (
-                self.other_files + self.passed_over,
+                self.unread_files,
+                format!(
+                    "Passed over {} that recap cannot read, listed above.\n",
+                    count(self.unread_files, "file")
+                ),
+            ),
+            (kinds.len(), format!("Left out records of unknown kinds: {}.\n", printable(&kinds.join(", ")))),
+            (
+                self.other_files.len() + self.passed_over,
                 format!("Passed over {files} and {records} that hold no conversation.\n"),
             ),
         ];

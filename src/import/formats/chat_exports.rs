@@ -48,7 +48,7 @@ pub(super) fn chatgpt(chat: &Object<'_>, out: &mut Output) -> Result<()> {
     let mut latest = time(chat, "create_time");
     for node in branch(nodes, leaf.unwrap_or_default(), "parent") {
         latest = written(&node).or(latest);
-        match chatgpt_message(&node) {
+        match chatgpt_message(&node, out) {
             Ok(Some(message)) => out.push(Message { timestamp: latest, ..message }),
             Ok(None) => out.passed_over += 1,
             Err(error) => out.problem(error.detail),
@@ -57,7 +57,7 @@ pub(super) fn chatgpt(chat: &Object<'_>, out: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn chatgpt_message(node: &Object<'_>) -> Result<Option<Message>> {
+fn chatgpt_message(node: &Object<'_>, out: &mut Output) -> Result<Option<Message>> {
     static CITATION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\x{e200}\w*cite\x{e202}[^\x{e201}]*\x{e201}").expect("a valid pattern")
     });
@@ -87,6 +87,9 @@ fn chatgpt_message(node: &Object<'_>) -> Result<Option<Message>> {
                 (None, _) => file(None),
             },
         });
+    }
+    if parts.is_empty() && !content.has("parts") {
+        out.pass_over(&kind, &["text", "tether_browsing_display"]);
     }
     let attachments = metadata.and_then(|data| data.objects("attachments").ok()).unwrap_or_default();
     parts.extend(attachments.iter().map(|attachment| file(attachment.hint("name"))));
@@ -132,7 +135,11 @@ fn claude_ai_message(message: &Object<'_>, out: &mut Output) -> Result<()> {
     let role = message.hint("sender").and_then(|sender| Role::read(&sender)).unwrap_or(Role::System);
     let mut parts = Vec::new();
     for block in message.objects("content")? {
-        parts.extend(Block::read_block(&block, 1)?);
+        let read = Block::read_block(&block, 1)?;
+        if read.is_empty() {
+            out.pass_over(&block.hint("type").unwrap_or_default(), &["text", "token_budget"]);
+        }
+        parts.extend(read);
     }
     if parts.is_empty() {
         parts.extend(message.hint("text").map(Block::Text));

@@ -16,6 +16,21 @@ const REMINDER: &str = "system-reminder";
 const TITLES: [(&str, &str); 2] = [("ai-title", "aiTitle"), ("custom-title", "customTitle")];
 /// How many prompts a rewind can take back.
 const MAX_REWOUND: usize = 1000;
+/// Line types that hold no conversation.
+const BOOKKEEPING: &[&str] = &[
+    "system",
+    "attachment",
+    "progress",
+    "file-history-snapshot",
+    "queue-operation",
+    "last-prompt",
+    "permission-mode",
+    "mode",
+    "pr-link",
+    "frame-link",
+    "bridge-session",
+    "agent-name",
+];
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
     let is_message =
@@ -123,7 +138,7 @@ impl Log {
             self.end_reply(out);
             out.agent_wrote(NoteKind::Recap, recap.trim_end_matches("(disable recaps in /config)"));
         } else {
-            out.passed_over += 1;
+            out.pass_over(&kind, BOOKKEEPING);
         }
         if let Some(id) = line.hint("uuid") {
             out.needs_whole_log |=

@@ -4,12 +4,18 @@ use std::path::Path;
 
 use jiff::{civil::DateTime, tz::Offset};
 
-use super::Output;
+use super::{
+    Output,
+    output::{INTERRUPTED, api_error},
+};
 use crate::{
     error::{Error, Result},
     model::{Role, Time},
     transcript::{Block, json::Object, wrappers},
 };
+
+/// What Cursor logs in place of the model's thinking.
+const HIDDEN: &str = "[REDACTED]";
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
     let has_content = line.object("message").is_ok_and(|message| message.is_some_and(|it| it.has("content")));
@@ -40,17 +46,25 @@ impl Log {
 
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
         let Some(role) = line.hint("role").and_then(|role| Role::read(&role)) else {
-            out.passed_over += 1;
+            match (line.hint("type").unwrap_or_default().as_str(), line.hint("status").as_deref()) {
+                ("turn_ended", Some("aborted" | "cancelled")) => out.remark(INTERRUPTED, self.latest),
+                ("turn_ended", Some("error")) => out.remark(&failure(line.text(&["error"])), self.latest),
+                (kind, _) => out.pass_over(kind, &["turn_ended"]),
+            }
             return Ok(());
         };
         let message = line.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
         let mut parts = Block::read_all(&message, "content")?;
+        if role == Role::Assistant {
+            parts.retain(|part| !matches!(part, Block::Text(text) if without_hidden(text).is_empty() && !text.is_empty()));
+        }
         for part in &mut parts {
             match part {
                 Block::Text(text) if role == Role::User => {
                     self.latest = wrappers::inner(text, "timestamp").and_then(time).or(self.latest);
                     *text = wrappers::inner(text, "user_query").unwrap_or(text).to_owned();
                 }
+                Block::Text(text) if role == Role::Assistant => text.truncate(without_hidden(text).len()),
                 Block::Call { awaits_result, .. } => *awaits_result = false,
                 _ => {}
             }
@@ -58,6 +72,27 @@ impl Log {
         out.say(role, parts, self.latest);
         Ok(())
     }
+}
+
+fn without_hidden(mut text: &str) -> &str {
+    while let Some(before) = text.trim_end().strip_suffix(HIDDEN)
+        && !before.ends_with('=')
+    {
+        text = before.trim_end();
+    }
+    text
+}
+
+/// An abort is logged as an error too, with no text or one such as `User aborted request`.
+fn failure(error: Option<String>) -> String {
+    let text = error.as_deref().unwrap_or_default().trim().to_lowercase();
+    let is_by_user =
+        text.contains("user") && ["abort", "cancel", "interrupt"].iter().any(|it| text.contains(it));
+    let is_bare = matches!(
+        text.trim_start_matches("request ").trim_end_matches('.'),
+        "" | "aborted" | "cancelled" | "canceled"
+    );
+    if is_by_user || is_bare { INTERRUPTED.into() } else { api_error(error) }
 }
 
 /// As in `Tuesday, Apr 14, 2026, 3:05 PM (UTC+5:30)`.

@@ -1,13 +1,14 @@
 //! Finding transcript files, and telling them apart.
 
 use std::{
+    collections::HashSet,
     ffi::OsStr,
     fs::Metadata,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::{
     model::{Digest, Time},
@@ -19,46 +20,67 @@ const DOCUMENTS: [&str; 2] = ["json", "traj"];
 /// Where Claude Code keeps large outputs. They are read with the log that names them.
 pub(super) const TOOL_RESULTS: &str = "tool-results";
 
-/// Where this account's coding agents keep their logs, as far as those folders exist.
-pub fn usual_folders() -> Vec<PathBuf> {
-    let Some(home) = std::env::home_dir() else { return Vec::new() };
-    let own = |variable, default| {
-        std::env::var_os(variable)
-            .filter(|folder| !folder.is_empty())
-            .map_or(home.join(default), PathBuf::from)
-    };
-    let (claude, codex) = (own("CLAUDE_CONFIG_DIR", ".claude"), own("CODEX_HOME", ".codex"));
-    let mut folders = vec![claude.join("projects"), codex.join("sessions"), codex.join("archived_sessions")];
-    for (projects, logs) in [(".gemini/tmp", "chats"), (".cursor/projects", "agent-transcripts")] {
-        let projects = home.join(projects).read_dir().into_iter().flatten().flatten();
-        folders.extend(projects.map(|project| project.path().join(logs)));
-    }
-    folders.retain(|folder| folder.is_dir());
-    folders
-}
+/// Packed in a way that recap does not read. They are found so that the user is told.
+const UNREAD_PACKINGS: [&str; 3] = ["gz", "xz", "bz2"];
+/// Raise it when a reader gets more out of the same file, so that known files are read again.
+const READERS_REVISION: &str = "2";
+
+/// A file with its metadata, or a path with the reason why it cannot be read.
+type FoundFile = Result<(PathBuf, Metadata), (PathBuf, String)>;
 
 /// `path` itself if it is a file, or else the files below it that may be transcripts, by name.
-pub fn find(path: &Path) -> impl Iterator<Item = Result<(PathBuf, Metadata), (PathBuf, String)>> {
-    let failure = |error: walkdir::Error| {
-        let reason = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
-        (error.path().unwrap_or(path).to_owned(), reason)
+/// Links are followed, and each file is given once.
+pub fn find(path: &Path) -> impl Iterator<Item = FoundFile> {
+    // Without links: the folders down to the current entry, and all that was visited.
+    let (mut folders, mut visited) = (Vec::<PathBuf>::new(), HashSet::new());
+    let is_new = move |entry: &DirEntry| {
+        folders.truncate(entry.depth());
+        let real = match folders.last() {
+            Some(folder) if !entry.path_is_symlink() => folder.join(entry.file_name()),
+            _ => entry.path().canonicalize().unwrap_or_else(|_| entry.path().to_owned()),
+        };
+        let leads_up = folders.iter().any(|folder| folder.starts_with(&real));
+        folders.push(real.clone());
+        entry.depth() == 0 || !leads_up && is_wanted(entry) && visited.insert(real)
     };
-    let is_wanted = |entry: &walkdir::DirEntry| {
-        let is_json =
-            is_json_lines(entry.path()) || has_ending(entry.path(), DOCUMENTS) || is_zip(entry.path());
-        // macOS puts a binary `._NAME` beside each file in an archive.
-        let is_sidecar = entry.file_name().as_encoded_bytes().starts_with(b"._");
-        entry.depth() == 0 && !entry.path().is_dir() || is_json && !is_sidecar && entry.path().is_file()
-    };
-    let entries = WalkDir::new(path).sort_by_file_name().into_iter();
-    let entries = entries.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != TOOL_RESULTS);
-    entries.filter(move |entry| entry.as_ref().map_or(true, is_wanted)).map(move |entry| {
-        let path = entry.map_err(failure)?.into_path();
-        match path.metadata() {
-            Ok(metadata) => Ok((path, metadata)),
-            Err(cause) => Err((path, cause.to_string())),
+    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_new);
+    entries.filter_map(move |entry| match entry {
+        Ok(entry) if entry.file_type().is_dir() => None,
+        Ok(entry) => Some(match entry.path().metadata() {
+            Ok(metadata) => Ok((entry.into_path(), metadata)),
+            Err(cause) => Err((entry.into_path(), cause.to_string())),
+        }),
+        Err(error) => {
+            let (place, cause) = (error.path().unwrap_or(path), error.io_error()?);
+            let is_link = error.depth() > 0 && place.is_symlink();
+            let is_other_file = is_link && place.extension().is_some() && !may_be_transcript(place);
+            let reason =
+                if is_link { format!("cannot follow this link: {cause}") } else { cause.to_string() };
+            (!is_other_file).then(|| Err((place.to_owned(), reason)))
         }
     })
+}
+
+fn is_wanted(entry: &DirEntry) -> bool {
+    let (path, name) = (entry.path(), entry.file_name().as_encoded_bytes());
+    // Beside its events, a Copilot CLI session keeps copies of the user's files.
+    let is_copilots = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("session-state"))
+        && path.with_file_name("events.jsonl").exists();
+    // macOS puts a binary `._NAME` beside each file in an archive.
+    if name.starts_with(b"._") || name == TOOL_RESULTS.as_bytes() || is_copilots && !is_json_lines(path) {
+        return false;
+    }
+    entry.file_type().is_dir() || entry.file_type().is_file() && may_be_transcript(path)
+}
+
+fn may_be_transcript(path: &Path) -> bool {
+    is_json(path) || is_zip(path) || is_opencode_database(path) || is_packed_otherwise(path)
+}
+
+/// The key under which a file is remembered as read. `place` tells it from other files.
+/// Another release may read more out of the same file, and so has other keys.
+pub fn key_of(place: &str) -> String {
+    Digest::default().text(env!("CARGO_PKG_VERSION")).text(READERS_REVISION).text(place).hex()
 }
 
 /// A short name for the file's place, the same from any folder and after compression.
@@ -68,12 +90,38 @@ pub fn origin_of(path: &Path) -> String {
 }
 
 /// Take it before reading the file, so that what is written meanwhile counts as a change.
-pub fn state_of(metadata: &Metadata) -> FileState {
-    let age = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+pub fn state_of(path: &Path, metadata: &Metadata) -> FileState {
+    // A database's latest changes are only in its write-ahead log. Reading may create an empty one.
+    let log = is_database(path).then(|| write_ahead_log(path).metadata().ok()).flatten();
+    let files = || [metadata].into_iter().chain(log.as_ref().filter(|log| log.len() > 0));
+    let age = files().filter_map(|file| file.modified().ok()?.duration_since(UNIX_EPOCH).ok()).max();
     FileState {
-        bytes: metadata.len() as usize,
+        bytes: files().map(|file| file.len() as usize).sum(),
         modified: Time::from_millis(0).after(age.unwrap_or_default()),
     }
+}
+
+pub(super) fn write_ahead_log(database: &Path) -> PathBuf {
+    let mut path = database.canonicalize().unwrap_or_else(|_| database.to_owned()).into_os_string();
+    path.push("-wal");
+    path.into()
+}
+
+pub(super) fn is_database(path: &Path) -> bool {
+    has_ending(path, &["db", "sqlite", "sqlite3"])
+}
+
+/// Each of opencode's release channels has one, such as `opencode-beta.db`.
+pub(super) fn is_opencode_database(path: &Path) -> bool {
+    is_database(path) && stem(path).starts_with("opencode")
+}
+
+pub(super) fn is_packed_otherwise(path: &Path) -> bool {
+    has_ending(path, &UNREAD_PACKINGS) && is_json(&path.with_extension(""))
+}
+
+fn is_json(path: &Path) -> bool {
+    is_json_lines(path) || has_ending(path, &DOCUMENTS)
 }
 
 pub(super) fn is_zip(path: &Path) -> bool {
@@ -85,10 +133,10 @@ pub(super) fn stem(path: &Path) -> String {
 }
 
 pub fn is_json_lines(path: &Path) -> bool {
-    has_ending(path, JSON_LINES)
+    has_ending(path, &JSON_LINES)
 }
 
-fn has_ending(path: &Path, endings: [&str; 2]) -> bool {
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
     let path = uncompressed(path);
     path.extension().is_some_and(|found| endings.iter().any(|ending| found.eq_ignore_ascii_case(ending)))
 }

@@ -1,25 +1,52 @@
 //! Gemini CLI's chats. A later line may replace any earlier message, so none is sent before the end.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+};
 
 use serde_json::Value;
 
 use super::{Output, output::rollback};
 use crate::{
     error::Result,
-    model::{NoteKind, Role, Time},
-    transcript::{Block, Message, json::Object},
+    model::{Digest, NoteKind, Role, Time},
+    transcript::{Block, Message, json::Object, wrappers},
 };
+
+/// The elements in which the harness and its hooks add context to a user's message.
+const CONTEXTS: [&str; 2] = ["session_context", "hook_context"];
+/// How the summary of a compression begins.
+const SNAPSHOT_OPENINGS: [&str; 2] = ["<state_snapshot>", "<scratchpad>"];
+/// What the harness answers to its own messages, in the model's name.
+const STOCK_REPLIES: [&str; 2] =
+    ["Got it. Thanks for the additional context!", "Got it. Thanks for the context!"];
 
 pub(super) fn recognizes(header: &Object<'_>) -> bool {
     header.has("sessionId") && header.has("projectHash")
 }
 
+/// What one message of the log has become.
+#[derive(Default)]
+struct Step {
+    id: Option<String>,
+    /// A reply is followed by its calls' results.
+    messages: Vec<Message>,
+    /// A digest of its role and words, which a copy under another id has too.
+    likeness: Option<i64>,
+    /// The summary that a compression wrote.
+    snapshot: Option<String>,
+    /// The harness wrote it in the user's name.
+    is_injected: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Log {
-    /// What each of its messages has become: a reply is followed by its calls' results.
-    steps: Vec<Vec<Message>>,
+    steps: Vec<Step>,
+    /// The step of each message id. A copy's id leads to its original.
     places: HashMap<String, usize>,
+    /// The ids that the agent's history still has.
+    live_ids: HashSet<String>,
     /// The places of the user's messages that are not rewound.
     prompts: Vec<usize>,
     latest: Option<Time>,
@@ -32,13 +59,21 @@ impl Log {
             let kept =
                 self.prompts.partition_point(|at| self.places.get(&target).is_none_or(|target| at < target));
             let rewound = self.prompts.drain(kept..).count();
-            self.steps.extend((rewound > 0).then(|| vec![rollback(rewound, self.latest)]));
+            if rewound > 0 {
+                self.steps.push(Step { messages: vec![rollback(rewound, self.latest)], ..Step::default() });
+            }
         } else if let Some(patch) = line.object("$set")? {
             self.read_header(&patch, out)?;
+        } else if let Some(patch) = line.object("$patch")? {
+            // `updates` restate or shorten messages for the model. What was said stays.
+            for (key, _) in patch.fields().filter(|(key, _)| *key != "removeIds") {
+                out.pass_over(&format!("$patch.{key}"), &["$patch.updates", "$patch.orderIds"]);
+            }
+            self.remove(patch.get("removeIds")?.unwrap_or_default());
         } else if recognizes(line) {
             self.read_header(line, out)?;
         } else {
-            self.read_message(line)?;
+            self.read_message(line, out)?;
         }
         Ok(())
     }
@@ -46,41 +81,86 @@ impl Log {
     fn read_header(&mut self, header: &Object<'_>, out: &mut Output) -> Result<()> {
         out.session.id = out.session.id.take().or(header.hint("sessionId"));
         self.summary = header.hint("summary").or(self.summary.take());
-        for message in header.objects("messages")? {
-            self.read_message(&message).unwrap_or_else(|error| out.problem(error.detail));
+        if header.has("messages") {
+            // The list replaces the whole history.
+            let earlier = std::mem::take(&mut self.live_ids);
+            for message in header.objects("messages")? {
+                self.read_message(&message, out).unwrap_or_else(|error| out.problem(error.detail));
+            }
+            self.remove(earlier.difference(&self.live_ids).cloned().collect());
         }
         Ok(())
     }
 
-    fn read_message(&mut self, message: &Object<'_>) -> Result<()> {
+    /// A compression writes the messages that it keeps again under new ids, and then removes all the
+    /// old ids. The originals stay, since only they have their time and results, and the copies go.
+    fn remove(&mut self, ids: Vec<String>) {
+        let ids = ids.iter().filter(|id| self.places.contains_key(*id));
+        let mut removed: Vec<_> = ids
+            .map(|id| {
+                self.live_ids.remove(id);
+                self.places[id]
+            })
+            .collect();
+        removed.sort_unstable();
+        let Some(&last) = removed.last() else { return };
+        let mut originals: HashMap<_, Vec<_>> = HashMap::new();
+        for at in removed {
+            originals.entry(self.steps[at].likeness).or_default().push(at);
+        }
+        let mut copies = HashMap::new();
+        for (at, step) in self.steps.iter_mut().enumerate().skip(last + 1).rev() {
+            if step.likeness.is_some()
+                && let Some(original) = originals.get_mut(&step.likeness).and_then(Vec::pop)
+            {
+                *step = Step::default();
+                copies.insert(at, original);
+            }
+        }
+        self.prompts.retain(|at| !copies.contains_key(at));
+        for place in self.places.values_mut() {
+            *place = copies.get(place).copied().unwrap_or(*place);
+        }
+    }
+
+    fn read_message(&mut self, message: &Object<'_>, out: &mut Output) -> Result<()> {
         self.latest = message.get("timestamp").ok().flatten().or(self.latest);
         let role = match message.hint("type").as_deref() {
             Some("user") => Role::User,
             Some("gemini") => Role::Assistant,
             Some("error") => Role::System,
-            _ => return Ok(()),
-        };
-        // `content` has the files that `@` names pasted in.
-        let is_expanded = role == Role::User && message.has("displayContent");
-        let mut said = Block::read_gemini(message, if is_expanded { "displayContent" } else { "content" })?;
-        // Calls and results are taken from `toolCalls`, which has both.
-        said.retain(|block| !matches!(block, Block::Call { .. } | Block::Result { .. }));
-        let (is_prompt, mut results) = (role == Role::User && !said.is_empty(), Vec::new());
-        for call in message.objects("toolCalls")? {
-            let (id, name) = (call.hint("id"), call.hint("name").unwrap_or_default());
-            let arguments = call.text(&["args"]).unwrap_or_default();
-            said.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
-            results.extend(result(&call, id)?.map(|result| Message::new(Role::Tool, vec![result])));
-        }
-        let step = [Message::new(role, said)].into_iter().chain(results);
-        let step = step.map(|message| Message { timestamp: self.latest, ..message }).collect();
-        let end = self.steps.len();
-        match message.hint("id").map_or(end, |id| *self.places.entry(id).or_insert(end)) {
-            earlier if earlier < end => self.steps[earlier] = step,
-            _ => {
-                self.steps.push(step);
-                self.prompts.extend(is_prompt.then_some(end));
+            kind => {
+                let first_key = message.fields().next().map(|(key, _)| key);
+                out.pass_over(kind.or(first_key).unwrap_or_default(), &["info", "warning"]);
+                return Ok(());
             }
+        };
+        out.note_model(message.hint("model"));
+        let end = self.steps.len();
+        let place = message.hint("id").and_then(|id| self.places.get(&id).copied()).unwrap_or(end);
+        let follows_injected = place.checked_sub(1).is_some_and(|before| self.steps[before].is_injected);
+        let mut step = read_step(message, role, follows_injected)?;
+        step.id = message.hint("id");
+        let mut time = self.latest;
+        let original = self.steps.get(place).filter(|earlier| earlier.id != step.id);
+        let adds_nothing = original.is_some_and(|original| step.messages.len() <= original.messages.len());
+        if let Some(original) = original {
+            // Results may still be added to a copy.
+            step.id = original.id.clone();
+            time = original.messages.first().and_then(|message| message.timestamp);
+        }
+        step.messages.iter_mut().for_each(|message| message.timestamp = time);
+        if let Some(id) = message.hint("id") {
+            self.places.insert(id.clone(), place);
+            self.live_ids.insert(id);
+        }
+        if place == end {
+            let is_prompt =
+                step.messages.first().is_some_and(|it| role == Role::User && !it.blocks.is_empty());
+            self.prompts.extend(is_prompt.then_some(end));
+            self.steps.push(step);
+        } else if !adds_nothing {
+            self.steps[place] = step;
         }
         Ok(())
     }
@@ -92,10 +172,58 @@ impl Log {
             let parent = path.parent().filter(|folder| *folder != chats).and_then(Path::file_name);
             out.note_spawner(parent.map(|id| id.to_string_lossy().into()));
         }
-        self.steps.into_iter().flatten().for_each(|message| out.push(message));
+        for step in self.steps {
+            out.agent_wrote(NoteKind::Compaction, &step.snapshot.unwrap_or_default());
+            step.messages.into_iter().for_each(|message| out.push(message));
+        }
         out.agent_wrote(NoteKind::Title, self.summary.as_deref().unwrap_or_default());
         out.session.title = self.summary;
     }
+}
+
+fn read_step(message: &Object<'_>, role: Role, follows_injected: bool) -> Result<Step> {
+    let content = read_content(message, "content", role)?;
+    let words = content.words().unwrap_or_default();
+    let is_snapshot = SNAPSHOT_OPENINGS.iter().any(|opening| words.trim_start().starts_with(opening));
+    if role == Role::User && !message.has("displayContent") && is_snapshot {
+        let snapshot = wrappers::inner(&words, "state_snapshot").unwrap_or(&words);
+        return Ok(Step { snapshot: Some(snapshot.into()), is_injected: true, ..Step::default() });
+    }
+    if follows_injected && role == Role::Assistant && STOCK_REPLIES.contains(&words.trim()) {
+        return Ok(Step::default());
+    }
+    let letters: String = words.split_whitespace().collect();
+    let likeness = Digest::default().text(&message.hint("type").unwrap_or_default()).text(&letters).short();
+    let is_injected = role == Role::User && content.blocks.is_empty();
+    // `content` has the files that `@` names pasted in.
+    let is_expanded = role == Role::User && message.has("displayContent");
+    let mut messages =
+        vec![if is_expanded { read_content(message, "displayContent", role)? } else { content }];
+    for call in message.objects("toolCalls")? {
+        let (id, name) = (call.hint("id"), call.hint("name").unwrap_or_default());
+        let arguments = call.text(&["args"]).unwrap_or_default();
+        messages[0].blocks.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
+        messages.extend(result(&call, id)?.map(|result| Message::new(Role::Tool, vec![result])));
+    }
+    Ok(Step { messages, likeness: (!letters.is_empty()).then_some(likeness), is_injected, ..Step::default() })
+}
+
+/// Without added context, and without calls and results: those are taken from `toolCalls`, which has both.
+fn read_content(message: &Object<'_>, key: &str, role: Role) -> Result<Message> {
+    let mut blocks = Block::read_gemini(message, key)?;
+    blocks.retain_mut(|block| match block {
+        Block::Text(text) if role == Role::User => {
+            // Twice, since they come in either order.
+            let typed =
+                CONTEXTS.iter().chain(&CONTEXTS).fold(text.as_str(), |text, name| wrappers::trim(text, name));
+            let is_only_context = typed.len() < text.len() && typed.trim().is_empty();
+            *text = typed.to_owned();
+            !is_only_context
+        }
+        Block::Call { .. } | Block::Result { .. } => false,
+        _ => true,
+    });
+    Ok(Message::new(role, blocks))
 }
 
 fn result(call: &Object<'_>, call_id: Option<String>) -> Result<Option<Block>> {

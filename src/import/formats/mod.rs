@@ -4,27 +4,29 @@
 //! text is dropped, or becomes a `system` turn where it says what happened. Memory follows the
 //! largest record, not the file.
 
+mod archive;
+mod branches;
 mod chat_exports;
 mod claude_code;
 mod codex;
+mod copilot;
 mod cursor;
 mod documents;
 mod files;
 mod gemini;
+mod homes;
 mod opencode;
 mod output;
+mod pi;
 mod position;
+mod qwen;
 mod records;
 
-use std::{
-    fs::File,
-    io,
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io, ops::ControlFlow, path::PathBuf};
 
-pub use files::{find, is_json_lines, origin_of, state_of, usual_folders};
+pub use files::{find, is_json_lines, key_of, origin_of, state_of};
 use futures_util::{Stream, stream};
+pub use homes::usual_places;
 use output::Output;
 pub use output::{Batch, Ending, Found, Problem};
 use position::LogState;
@@ -40,6 +42,19 @@ use crate::{
 
 /// A file whose first records are all strange is something else.
 const PATIENCE: usize = 100;
+const UNKNOWN_FORMAT: &str = "not a known transcript format; a plain message needs `role` and `content`";
+/// A JSON document with none of these keys is plainly no conversation.
+const CONVERSATION_KEYS: [&str; 9] = [
+    r#""role""#,
+    r#""content""#,
+    r#""text""#,
+    r#""message""#,
+    r#""messages""#,
+    r#""prompt""#,
+    r#""sender""#,
+    r#""speaker""#,
+    r#""conversation""#,
+];
 
 /// Reads the file on a thread of its own, a little ahead of the receiver, until that is dropped.
 pub fn read<R: io::Read>(
@@ -48,7 +63,20 @@ pub fn read<R: io::Read>(
 ) -> impl Stream<Item = Found> + Unpin {
     spawn_reader(path, move |path, reader| {
         if files::is_zip(path) {
-            return reader.take_archive(path);
+            if !archive::each(File::open(path)?, &mut |record| reader.take(record))? {
+                reader.refusal = Some("not a known transcript format: the zip has no conversations.json");
+            }
+            return Ok(End::default());
+        }
+        if files::is_database(path) {
+            if !opencode::database::read(path, &mut reader.out)? {
+                reader.refusal = Some("not a known transcript format: the database is not opencode's");
+            }
+            return Ok(End::default());
+        }
+        if files::is_packed_otherwise(path) {
+            reader.refusal = Some("recap reads only zstd and zip compression; unpack it first");
+            return Ok(End::default());
         }
         records::each(open(path)?, files::is_json_lines(path), &mut |record| reader.take(record))
     })
@@ -79,7 +107,13 @@ fn spawn_reader(
 ) -> impl Stream<Item = Found> + Unpin {
     let (sender, mut receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
-        let mut reader = Reader { out: Output::new(&path, sender), log: None, doubts: Some(Vec::new()) };
+        let mut reader = Reader {
+            out: Output::new(&path, sender),
+            log: None,
+            doubts: Some(Vec::new()),
+            may_be_log: files::is_json_lines(&path),
+            refusal: None,
+        };
         let outcome = read(&path, &mut reader);
         reader.finish(outcome);
     });
@@ -90,8 +124,11 @@ fn spawn_reader(
 enum Log {
     ClaudeCode(Box<claude_code::Log>),
     Codex(codex::Log),
+    Copilot(copilot::Log),
     Cursor(cursor::Log),
     Gemini(gemini::Log),
+    Pi(pi::Log),
+    Qwen(qwen::Log),
     Messages,
     Export,
 }
@@ -101,30 +138,13 @@ struct Reader {
     log: Option<Log>,
     /// Until a record shows this to be a transcript: what went wrong, and whether it was the JSON.
     doubts: Option<Vec<(Problem, bool)>>,
+    /// Even if its format is unknown, it looks like a conversation.
+    may_be_log: bool,
+    /// Why a file that is not read as records is no transcript.
+    refusal: Option<&'static str>,
 }
 
 impl Reader {
-    /// An account's export. Its conversations are in one file, or in several numbered ones.
-    fn take_archive(&mut self, path: &Path) -> Result<End, records::Stop> {
-        let mut archive =
-            zip::ZipArchive::new(io::BufReader::new(File::open(path)?)).map_err(io::Error::from)?;
-        let mut has_conversations = false;
-        for at in 0..archive.len() {
-            let name = archive.name_for_index(at).and_then(Result::ok).unwrap_or_default();
-            let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
-            if name.starts_with("conversations") && name.ends_with(".json") {
-                has_conversations = true;
-                records::each(archive.by_index(at).map_err(io::Error::from)?, false, &mut |record| {
-                    self.take(record)
-                })?;
-            }
-        }
-        if !has_conversations {
-            self.problem(Problem { line: None, reason: "no conversations.json".into() }, false);
-        }
-        Ok(End::default())
-    }
-
     fn take(&mut self, record: Record<'_>) -> ControlFlow<()> {
         match record {
             Record::Value(line, value) => {
@@ -151,6 +171,8 @@ impl Reader {
                 self.out.end_session(outcome.is_ok());
                 return outcome;
             }
+            self.may_be_log =
+                self.may_be_log || CONVERSATION_KEYS.iter().any(|key| value.get().contains(key));
             self.log = Some(self.start_log(&record)?);
             self.recognize();
         }
@@ -161,6 +183,9 @@ impl Reader {
                 Ok(())
             }
             Some(Log::Codex(log)) => log.read(&record, value, &mut self.out),
+            Some(Log::Copilot(log)) => log.read(&record, &mut self.out),
+            Some(Log::Pi(log)) => log.read(&record, &mut self.out),
+            Some(Log::Qwen(log)) => log.read(&record, &mut self.out),
             Some(Log::Cursor(log)) => log.read(&record, &mut self.out),
             Some(Log::Gemini(log)) => log.read(&record, &mut self.out),
             _ => Message::read(value, "").map(|message| self.out.push_whole(message)),
@@ -177,6 +202,12 @@ impl Reader {
             ("gemini-cli", Log::Gemini(Default::default()))
         } else if record.has("role") || record.has("call_id") {
             ("messages", Log::Messages)
+        } else if copilot::recognizes(record) {
+            ("copilot-cli", Log::Copilot(Default::default()))
+        } else if pi::recognizes(record) {
+            ("pi", Log::Pi(Default::default()))
+        } else if qwen::recognizes(record) {
+            ("qwen-code", Log::Qwen(Default::default()))
         } else if codex::recognizes(record) {
             self.out.session.id = codex::id_in_name(record, &self.out.stem);
             ("codex", Log::Codex(Default::default()))
@@ -195,6 +226,10 @@ impl Reader {
         let state = match self.log.take() {
             Some(Log::ClaudeCode(log)) => log.end(&mut self.out).map(LogState::ClaudeCode),
             Some(Log::Codex(log)) => Some(LogState::Codex(log.end(&mut self.out))),
+            Some(Log::Copilot(log)) => {
+                log.end(&mut self.out);
+                None
+            }
             Some(Log::Gemini(log)) => {
                 log.end(&mut self.out);
                 None
@@ -235,7 +270,13 @@ impl Reader {
                 if let Some((problem, _)) = doubts.into_iter().find(|(_, is_syntax)| *is_syntax) {
                     self.out.send(Found::Problem(problem));
                 }
-                if is_foreign { Ending::NotATranscript } else { self.out.ending(unfinished) }
+                match self.refusal {
+                    Some(reason) => Ending::NotATranscript { reason, may_be_log: true },
+                    None if is_foreign => {
+                        Ending::NotATranscript { reason: UNKNOWN_FORMAT, may_be_log: self.may_be_log }
+                    }
+                    None => self.out.ending(unfinished),
+                }
             }
         };
         self.out.send(Found::End(ending));

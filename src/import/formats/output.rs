@@ -25,6 +25,10 @@ const FRAMING_BYTES: usize = 128;
 const HEAVIEST_TURN: usize = 60 << 20;
 const CHARS_KEPT: usize = 8_000_000;
 const MAX_SAVED_CALLS: usize = 200;
+const MAX_UNKNOWN_KINDS: usize = 20;
+const MAX_KIND_CHARS: usize = 60;
+/// The remark for a reply that the user stopped, in Claude Code's words.
+pub(super) const INTERRUPTED: &str = "[Request interrupted by user]";
 
 pub enum Found {
     Batch(Batch),
@@ -64,14 +68,20 @@ pub struct Problem {
 
 pub enum Ending {
     Read {
-        /// Records that are no part of a conversation, known to recap or not.
+        /// Records that are known to be no part of a conversation.
         passed_over: usize,
+        /// How many records and parts of each unknown kind were left out.
+        unknown: BTreeMap<String, usize>,
         /// Messages that their sender wrote with nothing in them.
         empty_turns: usize,
         /// The last line is still being written.
         unfinished: bool,
     },
-    NotATranscript,
+    NotATranscript {
+        reason: &'static str,
+        /// False for what is plainly something else, such as settings.
+        may_be_log: bool,
+    },
     Unreadable(io::Error),
 }
 
@@ -117,6 +127,7 @@ pub(super) struct Output {
     pub passed_over: usize,
     /// A reading from a [`Position`] has met a line whose meaning depends on the lines before that.
     pub needs_whole_log: bool,
+    unknown: BTreeMap<String, usize>,
     empty_turns: usize,
     origin: String,
     times_used: HashMap<String, usize>,
@@ -133,6 +144,7 @@ impl Output {
             line: 1,
             passed_over: 0,
             needs_whole_log: false,
+            unknown: BTreeMap::new(),
             empty_turns: 0,
             origin,
             times_used: HashMap::new(),
@@ -218,6 +230,29 @@ impl Output {
         self.session.metadata.extend(branch.map(|branch| ("branch".into(), branch)));
     }
 
+    /// The last one given stays.
+    pub fn note_model(&mut self, model: Option<String>) {
+        self.session.metadata.extend(model.filter(|it| !it.is_empty()).map(|model| ("model".into(), model)));
+    }
+
+    /// Leaves out a record or a part. Unless its kind is `known` to hold no conversation, the user is told.
+    /// A known kind that ends in a dot stands for all that begin with it.
+    pub fn pass_over(&mut self, kind: &str, known: &[&str]) {
+        if known.iter().any(|known| kind == *known || known.ends_with('.') && kind.starts_with(known)) {
+            self.passed_over += 1;
+            return;
+        }
+        let source = self.session.metadata.get("source").map_or("", String::as_str);
+        let mut name = match kind {
+            "" => format!("{source} without a type"),
+            kind => format!("{source} `{}`", text::clip(kind, MAX_KIND_CHARS)),
+        };
+        if self.unknown.len() >= MAX_UNKNOWN_KINDS && !self.unknown.contains_key(&name) {
+            name = format!("{source} of further kinds");
+        }
+        *self.unknown.entry(name).or_default() += 1;
+    }
+
     /// What the agent's own model wrote of the turns so far.
     pub fn agent_wrote(&mut self, kind: NoteKind, text: &str) {
         self.agent_wrote_after(self.turn_count(), kind, text);
@@ -228,7 +263,12 @@ impl Output {
     }
 
     pub fn ending(&self, unfinished: bool) -> Ending {
-        Ending::Read { passed_over: self.passed_over, empty_turns: self.empty_turns, unfinished }
+        Ending::Read {
+            passed_over: self.passed_over,
+            unknown: self.unknown.clone(),
+            empty_turns: self.empty_turns,
+            unfinished,
+        }
     }
 
     /// A message as its sender wrote it, so that one which is left out is worth a word.
@@ -328,6 +368,20 @@ impl Output {
         } else {
             SessionId::likeness_of(&format!("{id}-{times}"))
         }
+    }
+}
+
+/// The remark for a request that the provider failed, in Claude Code's words.
+pub(super) fn api_error(message: Option<String>) -> String {
+    message.filter(|it| !it.trim().is_empty()).map_or("API Error".into(), |it| format!("API Error: {it}"))
+}
+
+/// A command's output with the exit code that its log records beside it.
+pub(super) fn with_exit_code(code: Option<i64>, output: String) -> String {
+    match code {
+        Some(code) if output.is_empty() => format!("Exit code: {code}"),
+        Some(code) => format!("Exit code: {code}\n{output}"),
+        None => output,
     }
 }
 

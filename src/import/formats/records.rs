@@ -60,7 +60,7 @@ pub(super) struct End {
     pub next: Option<LineStart>,
 }
 
-type Take<'t> = &'t mut dyn FnMut(Record<'_>) -> ControlFlow<()>;
+pub(super) type Take<'t> = &'t mut dyn FnMut(Record<'_>) -> ControlFlow<()>;
 
 /// A first line counts as unfinished only if the file `may_grow`.
 pub(super) fn each(file: impl Read, may_grow: bool, take: Take<'_>) -> Result<End, Stop> {

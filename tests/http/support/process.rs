@@ -4,6 +4,20 @@ use tokio::process::{Child, Command};
 
 use super::{Client, app::Data, eventually};
 
+/// The variables that would lead an import to the developer's own logs.
+const AGENT_HOMES: [&str; 10] = [
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "COPILOT_HOME",
+    "GEMINI_CLI_HOME",
+    "OPENCODE_DB",
+    "PI_CODING_AGENT_DIR",
+    "PI_CODING_AGENT_SESSION_DIR",
+    "QWEN_HOME",
+    "QWEN_RUNTIME_DIR",
+    "XDG_DATA_HOME",
+];
+
 /// The real binary, with its log in a file.
 pub struct Server {
     child: Child,
@@ -19,7 +33,10 @@ impl Server {
             command.env_remove(name);
         }
         // No test may find a service of the developer's at the usual address.
-        command.env("RECAP_LISTEN", "127.0.0.1:0").env_remove("CLAUDE_CONFIG_DIR").env_remove("CODEX_HOME");
+        command.env("RECAP_LISTEN", "127.0.0.1:0");
+        for name in AGENT_HOMES {
+            command.env_remove(name);
+        }
         command.kill_on_drop(true).stdin(Stdio::null());
         command
     }

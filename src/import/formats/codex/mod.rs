@@ -21,6 +21,21 @@ use crate::{
     },
 };
 
+/// Types of lines and items that hold no conversation. The earliest logs have lines without one.
+const BOOKKEEPING: &[&str] = &[
+    "",
+    "turn_context",
+    "world_state",
+    "inter_agent_communication_metadata",
+    "security_risk_score",
+    "reasoning",
+    "compaction",
+    "ghost_snapshot",
+    "additional_tools",
+    "token_usage_record",
+    "message",
+];
+
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
     let kind = line.hint("type").unwrap_or_default();
     let kinds = ["session_meta", "response_item", "event_msg", "turn_context"];
@@ -84,7 +99,7 @@ impl Log {
             }
             (Some(_), None) => read_item(whole, time, out)?,
             (None, None) if is_bare_header(line) => identify(line, out),
-            _ => out.passed_over += 1,
+            (kind, _) => out.pass_over(kind.unwrap_or_default(), BOOKKEEPING),
         }
         self.prompts.extend(std::iter::repeat_n(self.ordinal, out.session.prompts - prompts_before));
         Ok(())
@@ -199,7 +214,7 @@ fn read_item(value: &RawValue, time: Option<Time>, out: &mut Output) -> Result<(
             unwrap_output(&mut result);
             out.say(Role::Tool, vec![result], time);
         }
-        _ => out.passed_over += 1,
+        _ => out.pass_over(&kind, BOOKKEEPING),
     }
     Ok(())
 }

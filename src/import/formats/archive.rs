@@ -1,0 +1,69 @@
+//! An account's export as a zip. Its conversations are in one file, in several numbered ones, or in a zip inside it.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, Read},
+};
+
+use zip::ZipArchive;
+
+use super::{
+    Problem, files,
+    records::{self, Record, Stop, Take},
+};
+
+const MAX_NESTING: usize = 2;
+/// A zip hardly shrinks when it is zipped again, so one that unpacks to more than this is left out.
+const MAX_EXPANSION: u64 = 20;
+const ALWAYS_UNPACKED_BYTES: u64 = 64 << 20;
+
+type Archive = ZipArchive<BufReader<File>>;
+
+/// Gives the records of its conversation files, and says whether it has any such file.
+pub(super) fn each(file: File, take: Take<'_>) -> Result<bool, Stop> {
+    each_in(open(file)?, 0, take)
+}
+
+fn open(file: File) -> io::Result<Archive> {
+    Ok(ZipArchive::new(BufReader::new(file))?)
+}
+
+fn each_in(mut archive: Archive, depth: usize, take: Take<'_>) -> Result<bool, Stop> {
+    let (mut has_conversations, mut inner_zips) = (false, Vec::new());
+    for at in 0..archive.len() {
+        let name = archive.name_for_index(at).and_then(Result::ok).unwrap_or_default();
+        let name = name.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
+        if name.starts_with("conversations") && name.ends_with(".json") {
+            has_conversations = true;
+            records::each(archive.by_index(at).map_err(io::Error::from)?, false, take)?;
+        } else if files::is_zip(name.as_ref()) && !name.starts_with("._") {
+            inner_zips.push((at, name));
+        }
+    }
+    // A zip beside the conversations is a file that the user uploaded.
+    if has_conversations || depth == MAX_NESTING {
+        return Ok(has_conversations);
+    }
+    for (at, name) in inner_zips {
+        match unpack(&mut archive, at) {
+            Ok(inner) => has_conversations |= each_in(inner, depth + 1, take)?,
+            Err(cause) => {
+                let problem = Problem { line: None, reason: format!("{name} in it: {cause}") };
+                if take(Record::Broken(problem)).is_break() {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(has_conversations)
+}
+
+/// A zip is read from its end, so an inner one is first copied to a temporary file without a name.
+fn unpack(archive: &mut Archive, at: usize) -> io::Result<Archive> {
+    let (entry, mut copy) = (archive.by_index(at)?, tempfile::tempfile()?);
+    let limit = entry.compressed_size().saturating_mul(MAX_EXPANSION).max(ALWAYS_UNPACKED_BYTES);
+    if io::copy(&mut entry.take(limit), &mut copy)? == limit {
+        return Err(io::Error::other("it is too large when unpacked; unpack it and import the result"));
+    }
+    open(copy)
+}

@@ -1,0 +1,127 @@
+//! opencode's sessions, from its database or as `opencode export` prints one. A tool part holds both the call and its result.
+
+pub(super) mod database;
+
+use super::{
+    Output,
+    output::{INTERRUPTED, api_error, with_exit_code},
+};
+use crate::{
+    error::{Error, Result},
+    model::{NoteKind, Role},
+    transcript::{Block, json::Object},
+};
+
+/// Parts that hold no words of the conversation, or repeat what a call has.
+const BOOKKEEPING: &[&str] = &[
+    "reasoning",
+    "step-start",
+    "step-finish",
+    "snapshot",
+    "patch",
+    "agent",
+    "subtask",
+    "retry",
+    "compaction",
+];
+
+struct Header {
+    id: Option<String>,
+    parent: Option<String>,
+    folder: Option<String>,
+    title: Option<String>,
+}
+
+/// Where a message comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Export,
+    Database,
+    /// The last of its session in the database, which opencode may still be writing.
+    DatabaseEnd,
+}
+
+pub(super) fn recognizes(export: &Object<'_>) -> bool {
+    let is_its =
+        |messages: Vec<Object<'_>>| messages.first().is_some_and(|it| it.has("info") && it.has("parts"));
+    export.has("info") && export.objects("messages").is_ok_and(is_its)
+}
+
+pub(super) fn read(export: &Object<'_>, out: &mut Output) -> Result<()> {
+    let info = required(export, "info")?;
+    let [id, parent, folder, title] = ["id", "parentID", "directory", "title"].map(|key| info.hint(key));
+    start_session(Header { id, parent, folder, title }, out);
+    for message in export.objects("messages")? {
+        required(&message, "info")
+            .and_then(|info| read_message(&info, &message.objects("parts")?, Origin::Export, out))
+            .unwrap_or_else(|error| out.problem(error.detail));
+    }
+    Ok(())
+}
+
+fn start_session(Header { id, parent, folder, title }: Header, out: &mut Output) {
+    out.session.id = id;
+    // Until its model has named it, a session is called after the time.
+    let is_stock =
+        |title: &str| ["New session - ", "Child session - "].iter().any(|it| title.starts_with(it));
+    out.session.title = title.filter(|title| !is_stock(title));
+    out.note("source", Some("opencode".into()));
+    out.note_folder(folder);
+    out.note_spawner(parent);
+}
+
+fn required<'a>(holder: &Object<'a>, key: &str) -> Result<Object<'a>> {
+    holder.object(key)?.ok_or_else(|| Error::invalid(format!("`{}` is missing", holder.path_of(key))))
+}
+
+fn read_message(info: &Object<'_>, parts: &[Object<'_>], origin: Origin, out: &mut Output) -> Result<()> {
+    let role = info.hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::System);
+    let time = info.object("time")?.and_then(|time| time.get("created").ok()?);
+    out.note_model(info.hint("modelID"));
+    let (mut said, mut results) = (Vec::new(), Vec::new());
+    for part in parts {
+        let text = || part.hint("text").unwrap_or_default();
+        match part.hint("type").unwrap_or_default().as_str() {
+            "text" if info.is_true("summary") => out.agent_wrote(NoteKind::Compaction, &text()),
+            "text" if part.is_true("synthetic") || part.is_true("ignored") => {}
+            "text" => said.push(Block::Text(text())),
+            "file" => said.push(super::chat_exports::file(part.hint("filename"))),
+            "tool" => {
+                let (id, state) = (part.hint("callID"), required(part, "state")?);
+                // Its arguments are still arriving.
+                if origin == Origin::DatabaseEnd && state.hint("status").as_deref() == Some("pending") {
+                    break;
+                }
+                let (name, arguments) =
+                    (part.hint("tool").unwrap_or_default(), state.text(&["input"]).unwrap_or_default());
+                said.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
+                results.push(read_result(&state, id, origin)?);
+            }
+            kind => out.pass_over(kind, BOOKKEEPING),
+        }
+    }
+    out.say(role, said, time);
+    // Results are stored in their calls' order, so those behind a running call wait for it.
+    let ready = results.into_iter().take_while(|result| result.is_some() || origin != Origin::DatabaseEnd);
+    ready.flatten().for_each(|result| out.say(Role::Tool, vec![result], time));
+    match info.object("error").ok().flatten() {
+        Some(error) if error.hint("name").as_deref() == Some("MessageAbortedError") => {
+            out.remark(INTERRUPTED, time);
+        }
+        Some(error) => {
+            let message = error.object("data").ok().flatten().and_then(|data| data.hint("message"));
+            out.remark(&api_error(message.or(error.hint("name"))), time);
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+fn read_result(state: &Object<'_>, call_id: Option<String>, origin: Origin) -> Result<Option<Block>> {
+    let exit_code = state.object("metadata")?.and_then(|metadata| metadata.get::<i64>("exit").ok()?);
+    let failed = state.has("error") || exit_code.is_some_and(|code| code != 0);
+    // An export's results are stored without the code already, and must be recognized when it is imported again.
+    let shown_code = exit_code.filter(|_| origin != Origin::Export);
+    let output = state.text(&["output", "error"]);
+    Ok(output.map(|output| Block::plain_result(call_id, with_exit_code(shown_code, output), failed)))
+}

@@ -1,0 +1,138 @@
+//! pi's sessions: a header, then entries that form a tree. They are read in file order.
+
+use super::{
+    Output,
+    branches::Branches,
+    output::{INTERRUPTED, api_error, rollback, with_exit_code},
+};
+use crate::{
+    error::{Error, Result},
+    model::{NoteKind, Role, Time},
+    transcript::{Block, json::Object, wrappers},
+};
+
+const BOOKKEEPING: &[&str] = &["model_change", "thinking_level_change", "label", "custom"];
+
+pub(super) fn recognizes(line: &Object<'_>) -> bool {
+    match line.hint("type").as_deref() {
+        Some("session") => line.has("id") && line.has("cwd"),
+        Some("message") => {
+            !line.has("role") && line.object("message").ok().flatten().is_some_and(|it| it.has("role"))
+        }
+        _ => false,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    branches: Branches,
+}
+
+impl Log {
+    pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
+        let (kind, time) = (line.hint("type").unwrap_or_default(), line.get("timestamp").ok().flatten());
+        if kind == "session" {
+            read_header(line, out);
+            return Ok(());
+        }
+        // The first version of the format has no ids, and no branches.
+        if line.has("id") {
+            let taken_back = self.branches.go_to(line.hint("parentId").as_deref());
+            if taken_back > 0 {
+                out.push(rollback(taken_back, time));
+            }
+        }
+        let prompts_before = out.session.prompts;
+        let outcome = read_entry(&kind, line, time, out);
+        self.branches.add(line.hint("id"), out.session.prompts > prompts_before);
+        outcome
+    }
+}
+
+fn read_header(header: &Object<'_>, out: &mut Output) {
+    out.session.id = out.session.id.take().or(header.hint("id"));
+    out.note_folder(header.hint("cwd"));
+    out.note_model(header.hint("modelId"));
+    // A fork names the file that it came from, `TIME_ID.jsonl`.
+    let file = header.text(&["parentSession", "branchedFrom"]).unwrap_or_default();
+    let parent = file.strip_suffix(".jsonl").and_then(|path| path.rsplit_once('_'));
+    out.note("parent_session_id", parent.map(|(_, id)| id.into()));
+}
+
+fn read_entry(kind: &str, entry: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
+    match kind {
+        "message" => {
+            let message = entry.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
+            read_message(&message, time.or(message.get("timestamp").ok().flatten()), out)?;
+        }
+        "compaction" | "branch_summary" => read_summary(entry, out),
+        "custom_message" => read_extension_message(entry, time, out)?,
+        "session_info" => out.session.title = entry.hint("name"),
+        _ => out.pass_over(kind, BOOKKEEPING),
+    }
+    Ok(())
+}
+
+fn read_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
+    match message.hint("role").unwrap_or_default().as_str() {
+        "user" => {
+            let mut blocks = Block::read_all(message, "content")?;
+            if let Some(Block::Text(text)) = blocks.first_mut()
+                && let Some(command) = skill_command(text)
+            {
+                *text = command;
+            }
+            out.say(Role::User, blocks, time);
+        }
+        "assistant" => {
+            let blocks =
+                Block::read_with(message, "content", 0, |block| match block.hint("type").as_deref() {
+                    Some("toolCall") => Ok(vec![Block::call(block, "")?]),
+                    _ => Block::read_block(block, 0),
+                })?;
+            out.note_model(message.hint("model"));
+            out.say(Role::Assistant, blocks, time);
+            match message.hint("stopReason").as_deref() {
+                Some("aborted") => out.remark(INTERRUPTED, time),
+                Some("error") => out.remark(&api_error(message.hint("errorMessage")), time),
+                _ => {}
+            }
+        }
+        "toolResult" => {
+            let (call_id, content) = (message.hint("toolCallId"), Block::read_all(message, "content")?);
+            let result = Block::Result { call_id, content, failed: message.is_true("isError"), slot: None };
+            out.say(Role::Tool, vec![result], time);
+        }
+        // A command that the user ran with `!`.
+        "bashExecution" => {
+            let command = format!("! {}", message.hint("command").unwrap_or_default());
+            out.say(Role::User, vec![Block::Text(command)], time);
+            let output = message.hint("output").unwrap_or_default();
+            out.remark(&with_exit_code(message.get("exitCode").ok().flatten(), output), time);
+        }
+        "custom" | "hookMessage" => read_extension_message(message, time, out)?,
+        "compactionSummary" | "branchSummary" => read_summary(message, out),
+        role => out.pass_over(role, &["system"]),
+    }
+    Ok(())
+}
+
+fn read_summary(holder: &Object<'_>, out: &mut Output) {
+    out.agent_wrote(NoteKind::Compaction, &holder.hint("summary").unwrap_or_default());
+}
+
+/// One that the user was not shown is context for the model.
+fn read_extension_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
+    if message.is_true("display") {
+        out.say(Role::System, Block::read_all(message, "content")?, time);
+    } else {
+        out.passed_over += 1;
+    }
+    Ok(())
+}
+
+/// What the user typed, where pi has replaced `/skill:NAME` with the skill's text.
+fn skill_command(text: &str) -> Option<String> {
+    let (name, _) = text.strip_prefix("<skill name=\"")?.split_once('"')?;
+    Some(format!("/skill:{name} {}", wrappers::leading(text)?.rest.trim()).trim_end().into())
+}

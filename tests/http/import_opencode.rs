@@ -1,0 +1,125 @@
+//! opencode's database, read while another connection writes to it.
+
+use std::path::Path;
+
+use rusqlite::{Connection, params};
+use serde_json::{Value, json};
+
+use crate::{
+    import_agents::{INTERRUPTED, about, outline, with},
+    import_formats::script,
+    support::{Folder, Home, TestApp, eventually},
+    watch,
+};
+
+/// Its changes stay in the `-wal` file until it is dropped.
+struct Opencode(Connection);
+
+impl Opencode {
+    fn create(path: &Path) -> Self {
+        let database = Connection::open(path).unwrap();
+        let schema = "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;
+            CREATE TABLE session (id TEXT PRIMARY KEY, parent_id TEXT, directory TEXT, title TEXT, time_created INTEGER);
+            CREATE TABLE message (id TEXT PRIMARY KEY, session_id TEXT, time_created INTEGER, data TEXT);
+            CREATE TABLE part (id TEXT PRIMARY KEY, message_id TEXT, data TEXT);
+            INSERT INTO session VALUES ('ses_1', NULL, '/srv/ferry', 'Pier', 1), ('ses_2', 'ses_1', '/srv/ferry', 'Look', 2);";
+        database.execute_batch(schema).unwrap();
+        let opencode = Self(database);
+        opencode.write("ses_1", 1, json!({"role": "user"}), &[words("Test the pier.")]);
+        opencode
+    }
+
+    fn write(&self, session: &str, number: i64, info: Value, parts: &[Value]) {
+        let (id, time) = (format!("msg_{number}"), 1_785_578_400_000 + number * 1000);
+        let info = with(info, json!({"time": {"created": time}})).to_string();
+        let change = self.0.unchecked_transaction().unwrap();
+        change.execute("REPLACE INTO message VALUES (?, ?, ?, ?)", params![id, session, time, info]).unwrap();
+        for (at, part) in parts.iter().enumerate() {
+            let row = params![format!("prt_{number}_{at}"), id, part.to_string()];
+            change.execute("REPLACE INTO part VALUES (?, ?, ?)", row).unwrap();
+        }
+        change.commit().unwrap();
+    }
+}
+
+fn words(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn bash(command: &str, state: Value) -> Value {
+    json!({"type": "tool", "tool": "bash", "callID": command, "state": with(state, json!({"input": {"command": command}}))})
+}
+
+#[tokio::test]
+async fn a_database_in_use_is_read_as_it_grows_and_is_not_changed() {
+    let (folder, app) = (Folder::new(), TestApp::start().await);
+    let path = folder.write("opencode.db", "");
+    let opencode = Opencode::create(&path);
+    let ended = |code| json!({"status": "completed", "output": "out", "metadata": {"exit": code}});
+    let reply = json!({"role": "assistant", "modelID": "gpt-5"});
+    opencode.write(
+        "ses_1",
+        2,
+        reply.clone(),
+        &[bash("make", json!({"status": "running"})), bash("ls", ended(0))],
+    );
+    opencode.write("ses_2", 3, json!({"role": "user"}), &[words("Look around.")]);
+    let bytes = std::fs::metadata(&path).unwrap().len();
+    opencode.0.execute_batch("BEGIN IMMEDIATE; DELETE FROM part").unwrap();
+    assert!(app.import(&folder).await.ok().starts_with("Imported 2 sessions with 3 turns"));
+    opencode.0.execute_batch("ROLLBACK").unwrap();
+    assert!(app.import(&folder).await.ok().contains("Skipped 1 unchanged file"));
+
+    opencode.write("ses_1", 2, reply.clone(), &[bash("make", ended(2))]);
+    opencode.write("ses_1", 4, with(reply, json!({"error": {"name": "MessageAbortedError"}})), &[]);
+    app.import(&folder).await.ok();
+    assert_eq!(
+        outline(&app, "ses_1").await,
+        [
+            "user: Test the pier.",
+            r#"assistant: bash{"command":"make"} + bash{"command":"ls"}"#,
+            "tool: FAILED Exit code: 2\nout",
+            "tool: Exit code: 0\nout",
+            INTERRUPTED,
+        ]
+    );
+    assert_eq!(
+        about(&app, "ses_1", &["source", "project", "model", "title", "ended_at"]).await,
+        json!(["opencode", "ferry", "gpt-5", "Pier", "2026-08-01T10:00:04Z"])
+    );
+    assert_eq!(about(&app, "ses_2", &["parent_session_id", "subagent"]).await, json!(["ses_1", "true"]));
+    assert_eq!(std::fs::metadata(&path).unwrap().len(), bytes);
+}
+
+#[tokio::test]
+async fn the_watcher_sees_a_change_that_is_only_in_the_write_ahead_log() {
+    let folder = Folder::new();
+    let opencode = Opencode::create(&folder.write("opencode.db", ""));
+    let app = TestApp::with(&watch::flags(&folder)).await;
+    watch::until_next_look(&app, &folder, "z").await;
+    opencode.write("ses_1", 2, json!({"role": "assistant"}), &[words("It holds.")]);
+    eventually("the reply is stored", async || (script(&app, "ses_1").await.len() == 2).then_some(())).await;
+}
+
+#[tokio::test]
+async fn it_is_found_without_a_path_and_what_is_damaged_is_named() {
+    let home = Home::new().await;
+    let path = home.folder.write(".local/share/opencode/opencode.db", "");
+    drop(Opencode::create(&path));
+    assert!(home.recap(&["import"]).await.ok().starts_with("Imported 1 session with 1 turn"));
+    assert!(home.recap(&["import"]).await.ok().contains("Skipped 1 unchanged file"));
+    assert_eq!(home.recap(&["resume", "ses_1"]).await.ok(), "cd /srv/ferry && opencode --session ses_1\n");
+
+    Connection::open(&path)
+        .unwrap()
+        .execute_batch("INSERT INTO part VALUES ('prt_9', 'msg_1', '{')")
+        .unwrap();
+    let printed = home.recap(&["import"]).await;
+    printed.fails_with("opencode.db: session ses_1, message msg_1: not valid JSON");
+    assert!(printed.out.starts_with("Imported 1 session with 1 turn"), "{printed:?}");
+
+    let (other, broken) =
+        (home.folder.write("other.db", ""), home.folder.write("broken.db", "x".repeat(200)));
+    home.recap(&["import", other.to_str().unwrap()]).await.fails_with("is not opencode's");
+    home.recap(&["import", broken.to_str().unwrap()]).await.fails_with("broken.db: file is not a database");
+}
