@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{
     import_formats::{claude_line, with},
-    support::{Client, Folder, Model, TestApp, chat, column, eventually, lines},
+    support::{Client, Data, Folder, Model, TestApp, chat, column, eventually, lines},
 };
 
 async fn facts(client: &Client, session: &str) -> Value {
@@ -214,7 +214,10 @@ async fn rewound_work_stays_stored_but_did_not_happen() {
 
 #[tokio::test]
 async fn sessions_of_format_1_get_their_facts_unasked() {
-    let app = crate::stored_formats::opened("1-resumed").await;
+    let data = Data::sqlite();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1-resumed/summarization.db");
+    std::fs::copy(fixture, data.folder.path().join("summarization.db")).unwrap();
+    let app = TestApp::on(data, &[]).await;
     let database = rusqlite::Connection::open(app.data_dir().join("summarization.db")).unwrap();
     let count = || database.query_row("SELECT COUNT(*) FROM facts", [], |row| row.get::<_, i64>(0)).unwrap();
     eventually("all have facts", async || (count() == 3).then_some(())).await;

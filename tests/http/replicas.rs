@@ -59,7 +59,7 @@ async fn concurrent_folds_of_one_session_lose_and_double_nothing() {
         let said = format!("Fold {:02}", at / 2);
         replicas[at % 2].post("/summarize", json!({"turns": chat(&[&said])})).await.ok();
         let mut messages = chat(&[&format!("Evicted {:02}", at / 2), &"filler ".repeat(900)]);
-        messages.extend(chat(&["And now?"]));
+        messages.extend(chat(&["And what is there to do now?"]));
         replicas[at % 2].post("/compact", json!({"messages": messages, "token_budget": 600})).await.ok();
     };
     join_all((0..24).map(fold)).await;
