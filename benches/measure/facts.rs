@@ -1,7 +1,7 @@
 //! Sessions' facts, beside a plain reading of their logs that shares no code with recap's.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::Path,
 };
 
@@ -60,20 +60,31 @@ fn edited(steps: &[Step]) -> Vec<&str> {
         .collect()
 }
 
-/// Those that a call of `git commit` printed, at once or when its process was asked for more.
-fn committed(steps: &[Step]) -> Result<BTreeSet<String>> {
+/// Those that a call of `git commit` printed, at once or when its process was asked for more; but for those that
+/// were amended, or made after a `cd` out of the log's folder.
+fn committed(steps: &[Step], log: &str) -> Result<BTreeSet<String>> {
     let (commits, line) =
         (Regex::new(r"git (-[cC] \S+ )*commit")?, Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,})\] ")?);
-    let (process, mut committing, mut made) =
-        (Regex::new(r"running with session ID (\d+)")?, BTreeSet::new(), BTreeSet::new());
+    let (process, moves) = (Regex::new(r"running with session ID (\d+)")?, Regex::new(r"^cd (/\S+)")?);
+    let own = Regex::new(r#""cwd": ?"([^"]+)""#)?
+        .captures(log)
+        .map(|found| found[1].to_owned())
+        .unwrap_or_default();
+    let (mut running, mut made) = (HashMap::<String, String>::new(), Vec::new());
     for (_, arguments, result) in steps {
         let command = [&arguments["command"], &arguments["cmd"]].map(text).concat();
-        if commits.is_match(&command) || committing.contains(&arguments["session_id"].to_string()) {
-            committing.extend(process.captures(result).map(|found| found[1].to_owned()));
-            made.extend(line.captures_iter(result).map(|found| found[1].to_owned()));
+        let command = running.get(&arguments["session_id"].to_string()).cloned().unwrap_or(command);
+        let is_elsewhere =
+            moves.captures(&command).is_some_and(|to| !to[1].starts_with(&own) && !own.starts_with(&to[1]));
+        if commits.is_match(&command) && !is_elsewhere {
+            running.extend(process.captures(result).map(|found| (found[1].to_owned(), command.clone())));
+            for found in line.captures_iter(result) {
+                made.pop_if(|_| command.contains("--amend"));
+                made.push(found[1].to_owned());
+            }
         }
     }
-    Ok(made)
+    Ok(made.into_iter().collect())
 }
 
 async fn facts(server: &Server, user: &str, session: &str) -> Result<Value> {
@@ -91,8 +102,9 @@ async fn coding(server: &Server, folder: &Path) -> Result<()> {
     let (mut files, mut commits, mut strays) = ([0; 2], [0; 2], 0);
     for (session, label) in &labels {
         let log = std::fs::File::open(folder.join(format!("logs/{session}.jsonl.zst")))?;
-        let (steps, facts) = (steps(&zstd::decode_all(log)?), facts(server, "local", session).await?);
-        let (edited, made) = (edited(&steps), committed(&steps)?);
+        let log = zstd::decode_all(log)?;
+        let (steps, facts) = (steps(&log), facts(server, "local", session).await?);
+        let (edited, made) = (edited(&steps), committed(&steps, &String::from_utf8_lossy(&log))?);
         for file in entries(&label["files"])
             .map(text)
             .filter(|file| edited.iter().any(|path| Path::new(path).ends_with(file)))
@@ -113,6 +125,78 @@ async fn coding(server: &Server, folder: &Path) -> Result<()> {
     share("committed files that an edit names", files);
     share("commits made", commits);
     println!("commits listed but not made: {strays}");
+    Ok(())
+}
+
+/// Adds the paths that the edit calls and the file events below `record` name, in any agent's log.
+fn named_files(record: &Value, files: &mut BTreeSet<String>) {
+    const EDITS: [&str; 8] =
+        ["edit", "multiedit", "write", "write_file", "replace", "strreplace", "create", "delete"];
+    let field = |holder: &'_ Value, keys: &[&str]| {
+        keys.iter().find_map(|key| holder.get(key)).cloned().unwrap_or_default()
+    };
+    if record.is_object() {
+        let tool = text(&field(record, &["name", "tool"])).to_lowercase();
+        let arguments = || field(record.get("state").unwrap_or(record), &["input", "arguments", "args"]);
+        if EDITS.contains(&tool.as_str()) {
+            files.extend(field(&arguments(), &["file_path", "filePath", "path"]).as_str().map(String::from));
+        } else if ["apply_patch", "applypatch", "exec"].contains(&tool.as_str()) {
+            let patch =
+                arguments().to_string().replace(r"\\n", "\n").replace(r"\n", "\n").replace(r"\\", "/");
+            let path =
+                |line| str::strip_prefix(line, "*** ")?.split_once(" File: ").map(|(_, path)| path.into());
+            files.extend(patch.lines().filter_map(path));
+        } else if ["patch_apply_end", "FileChange"].contains(&text(&record["type"])) {
+            files.extend(
+                record["changes"].as_object().into_iter().flat_map(|changes| changes.keys().cloned()),
+            );
+        }
+    }
+    let fields = record
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != "data" || record["type"] != "progress");
+    fields.map(|(_, inner)| inner).chain(entries(record)).for_each(|inner| named_files(inner, files));
+}
+
+/// An edit that failed names a file too, and counts as a miss.
+async fn by_agent(server: &Server, folder: &Path) -> Result<()> {
+    let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
+    let plain = |path: &str| {
+        format!(
+            "/{}",
+            path.replace('\\', "/").to_lowercase().trim_start_matches("./").trim_start_matches('/')
+        )
+    };
+    let mut counts = BTreeMap::<String, [usize; 2]>::new();
+    for (session, label) in &labels {
+        let mut paths =
+            ["jsonl", "json"].iter().map(|ending| folder.join(format!("logs/{session}.{ending}.zst")));
+        let log = zstd::decode_all(std::fs::File::open(paths.find(|path| path.exists()).context("a log")?)?)?;
+        let (log, mut named) = (String::from_utf8_lossy(&log), BTreeSet::new());
+        let records = serde_json::from_str(&log).map_or_else(
+            |_| log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
+            |all| vec![all],
+        );
+        records.iter().for_each(|record| named_files(record, &mut named));
+        let facts = facts(server, "varied", session).await?;
+        let listed: Vec<_> =
+            entries(&facts["files_changed"]).map(|file| plain(text(&file["path"]))).collect();
+        let has_scripts = log.contains(r#""name":"exec""#);
+        let agent = format!("{}{}", text(&label["agent"]), if has_scripts { ", script tool" } else { "" });
+        let count = counts.entry(agent).or_default();
+        for path in named.iter().map(|path| plain(path)).collect::<BTreeSet<_>>() {
+            let is_listed = listed.iter().any(|listed| path.ends_with(listed) || listed.ends_with(&path));
+            *count = [count[0] + usize::from(is_listed), count[1] + 1];
+            if !is_listed {
+                eprintln!("{session} lacks {path}");
+            }
+        }
+    }
+    counts
+        .into_iter()
+        .for_each(|(agent, count)| share(&format!("{agent}: files that an edit or event names"), count));
     Ok(())
 }
 
@@ -161,7 +245,7 @@ fn size(data: &Path) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(logs: &Path, tau_bench: &Path) -> Result<()> {
+pub async fn run(logs: &Path, varied: &Path, tau_bench: &Path) -> Result<()> {
     let data = tempfile::tempdir()?;
     let server = Server::on(data.path(), &["--embed-model=off"]).await?;
     ensure!(
@@ -175,5 +259,15 @@ pub async fn run(logs: &Path, tau_bench: &Path) -> Result<()> {
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
     coding(&server, logs).await?;
     size(data.path())?;
+    let mut import = recap_command();
+    ensure!(
+        import
+            .args(["import", "--user=varied", "--url", &server.url])
+            .arg(varied.join("logs"))
+            .status()
+            .await?
+            .success()
+    );
+    by_agent(&server, varied).await?;
     airline(&server, tau_bench).await
 }

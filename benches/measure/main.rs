@@ -95,6 +95,8 @@ enum Benchmark {
     Facts {
         /// A folder with `logs/` and `labels.json`
         coding: PathBuf,
+        /// The same, with each log's `agent`
+        varied: PathBuf,
         tau_bench: PathBuf,
     },
     /// Titles and TL;DRs of coding logs against a model's, beside the first request and the last answer
@@ -172,7 +174,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Topics { tau_bench, tiage, locomo, qmsum } => {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await
         }
-        Benchmark::Facts { coding, tau_bench } => facts::run(&coding, &tau_bench).await,
+        Benchmark::Facts { coding, varied, tau_bench } => facts::run(&coding, &varied, &tau_bench).await,
         Benchmark::Telling { coding } => telling::run(&coding).await,
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
         Benchmark::HookCost { sessions } => hook_cost::run(sessions).await,

@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::{
     events,
     model::{Digest, Part, PartKind, Role, Time, Turn},
-    transcript::wrappers,
+    text::MASK,
+    transcript::{script_events, wrappers},
 };
 
 /// Providers make ids at least this long at random. Shorter ones, such as `call_1`, are often reused.
@@ -35,9 +36,12 @@ pub(super) struct Content {
     pub own_fingerprint: i64,
     #[serde(skip)]
     pub takes_back: usize,
-    /// A hash of each line of an agent's or a tool's text.
+    /// A hash of each line of its parts.
     #[serde(skip)]
     pub lines: Vec<u64>,
+    /// It says that the agent was stopped.
+    #[serde(skip)]
+    pub is_stop_notice: bool,
     /// It stands for an output that the agent keeps in a file.
     #[serde(skip)]
     pub is_preview: bool,
@@ -71,13 +75,15 @@ impl TurnKey {
 
     /// Adds what only the text of the key's `turn` can tell.
     pub fn read_content(&mut self, turn: &Turn) {
-        let has_lines = matches!(turn.role, Role::Assistant | Role::Tool);
-        let lines = turn.text.lines().filter(|_| has_lines);
+        let lines = turn.parts.iter().flat_map(|part| part.of(&turn.text).lines());
+        // A mask at a line's end may be an agent's own placeholder, which its log's reader leaves out.
+        let lines = lines.map(|line| line.trim_end_matches(MASK).trim()).filter(|line| !line.is_empty());
         self.content = Some(Content {
             pieces: turn.parts.iter().enumerate().filter_map(|(at, part)| piece(turn, at, part)).collect(),
             own_fingerprint: turn.fingerprint(),
             takes_back: turn.takes_back().unwrap_or(0),
             lines: lines.map(|line| std::hash::BuildHasher::hash_one(&FxBuildHasher, line)).collect(),
+            is_stop_notice: turn.role == Role::System && events::is_stop_notice(&turn.text),
             is_preview: turn.role == Role::Tool && turn.text.contains(wrappers::PREVIEW),
         });
     }
@@ -116,9 +122,9 @@ fn piece(turn: &Turn, at: usize, part: &Part) -> Option<Piece> {
     };
     let (kind, hash) = match (&part.0, turn.role) {
         (PartKind::Call(id, _), _) => of_tool("call", id, &|| content_hash(turn, part, text)),
-        (PartKind::Result(id, _), _) => {
-            of_tool("result", id, &|| content_hash(turn, part, wrappers::trim(text, "system-reminder")))
-        }
+        (PartKind::Result(id, _), _) => of_tool("result", id, &|| {
+            content_hash(turn, part, wrappers::trim(script_events::split(text).0, "system-reminder"))
+        }),
         (PartKind::Text, Role::User) => {
             (PieceKind::Request, content_hash(turn, part, &events::entered_in(text)?))
         }

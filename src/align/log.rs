@@ -45,11 +45,13 @@ pub(super) fn align(stored: Stored<'_>, incoming: &[TurnKey], cursor: LogCursor)
         };
     }
     let mut overlap = Overlap::by_fingerprint(keys, incoming, start, cursor.start == 0);
+    overlap.find_revised();
     overlap.find_pieces();
     overlap.mend_previews();
     overlap.mend_start();
     overlap.mend_end();
     matching::skip_harness_text(keys, incoming, &mut overlap.plan.fates);
+    overlap.skip_past_notices();
     overlap.plan.resume_at = overlap.resume_at();
     overlap.plan.shifted(stored.first)
 }
@@ -109,6 +111,55 @@ impl<'a> Overlap<'a> {
         }
         let fates = places.into_iter().map(|place| place.map_or(Fate::New, Fate::Stored)).collect();
         Self { stored, incoming, start, plan: Plan::new(stored.len(), fates) }
+    }
+
+    /// Finds turns that stand at their place, but of which a later reader, or the agent, has made more or less.
+    fn find_revised(&mut self) {
+        let mut claimed: HashSet<_> = self.plan.fates.iter().filter_map(Fate::position).collect();
+        let is_blank = |key: &TurnKey| {
+            key.role == Role::Assistant && key.content.as_ref().is_some_and(|it| it.lines.is_empty())
+        };
+        let hashes = |key: &'a TurnKey| key.pieces().iter().map(|piece| piece.hash);
+        let free = self.stored.iter().enumerate().filter(|(place, _)| !claimed.contains(place));
+        let free_pieces: HashSet<_> = free.flat_map(|(_, key)| hashes(key)).collect();
+        let mut expected = Some(self.start);
+        for (at, new) in self.incoming.iter().enumerate() {
+            if let Some(from) = expected.filter(|_| self.plan.fates[at] == Fate::New)
+                && let Some(place) = (from..self.stored.len()).find(|place| !is_blank(&self.stored[*place]))
+                && !claimed.contains(&place)
+            {
+                let stored = &self.stored[place];
+                // A log's last reply is completed with what follows it.
+                let is_last_reply = place + 1 == self.stored.len() && new.role == Role::Assistant;
+                let is_the_users =
+                    at == 0 && (stored.role, new.role) == (Role::System, Role::User) && new.time.is_some();
+                // Another source may have stored the rest as a turn of its own.
+                let is_elsewhere =
+                    |hash| free_pieces.contains(&hash) && hashes(stored).all(|own| own != hash);
+                let is_fuller = is_the_users && has_lines(new, stored)
+                    || holds(new, stored) && !holds(stored, new) && !hashes(new).any(is_elsewhere);
+                let is_same =
+                    stored.fingerprint == new.fingerprint || holds(stored, new) && holds(new, stored);
+                if stored.time == new.time && (is_same || is_fuller && !is_last_reply) {
+                    claimed.insert(place);
+                    self.plan.fates[at] = Fate::Stored(place);
+                    self.plan.completed.extend(is_fuller.then_some(at));
+                }
+            }
+            if self.plan.fates[at] != Fate::New || !is_stop_notice(new) {
+                expected = self.plan.fates[at].position().map(|place| place + 1);
+            }
+        }
+    }
+
+    /// At the session's end, a notice from the middle of what is stored would say that it ended so.
+    fn skip_past_notices(&mut self) {
+        let known = self.plan.fates.iter().rposition(|fate| fate.position().is_some()).unwrap_or(0);
+        for (fate, new) in self.plan.fates[..known].iter_mut().zip(self.incoming) {
+            if *fate == Fate::New && is_stop_notice(new) {
+                *fate = Fate::Skipped;
+            }
+        }
     }
 
     /// Finds turns that another source has stored, and lines that now read otherwise than they did.
@@ -196,9 +247,18 @@ impl<'a> Overlap<'a> {
 
 /// Whether `whole` is by the same agent or tool, and has every line of `part`, in order.
 fn holds(whole: &TurnKey, part: &TurnKey) -> bool {
-    let (Some(whole_content), Some(part_content)) = (&whole.content, &part.content) else { return false };
-    let mut lines = whole_content.lines.iter();
-    whole.role == part.role
-        && !part_content.lines.is_empty()
+    whole.role == part.role && matches!(part.role, Role::Assistant | Role::Tool) && has_lines(whole, part)
+}
+
+/// An empty turn is part only of a result to the same call.
+fn has_lines(whole: &TurnKey, part: &TurnKey) -> bool {
+    let (Some(whole), Some(part_content)) = (&whole.content, &part.content) else { return false };
+    let is_same_result = || whole.pieces.iter().zip(&part_content.pieces).any(|(a, b)| a.hash == b.hash);
+    let mut lines = whole.lines.iter();
+    (!part_content.lines.is_empty() || is_same_result())
         && part_content.lines.iter().all(|line| lines.any(|own| own == line))
+}
+
+fn is_stop_notice(key: &TurnKey) -> bool {
+    key.content.as_ref().is_some_and(|content| content.is_stop_notice)
 }

@@ -10,7 +10,7 @@ pub enum Fate {
     New,
     /// Only the parts with these indices are new.
     NewParts(Vec<usize>),
-    /// A harness's own text, within a stretch that is stored as another source saw it.
+    /// A harness's own text, within a stretch that is stored without it.
     Skipped,
     /// It was deleted or has expired.
     Erased,
@@ -47,6 +47,9 @@ pub struct Plan {
     pub keep: usize,
     /// The one turn that goes was read while it was being written, and a new one is the whole of it.
     pub completes_last: bool,
+    /// The indices of the incoming turns that are stored, but now have more to them. Each is written over its
+    /// stored one.
+    pub completed: Vec<usize>,
     /// One for each incoming turn.
     pub fates: Vec<Fate>,
     pub take_back: Option<TakeBack>,
@@ -63,6 +66,7 @@ impl Plan {
         Self {
             keep,
             completes_last: false,
+            completed: Vec::new(),
             fates,
             take_back: None,
             meets_other_source: false,
@@ -74,6 +78,7 @@ impl Plan {
     /// For the same turns with `count` erased ones before them.
     pub(super) fn after_erased(mut self, count: usize) -> Self {
         self.fates.splice(..0, vec![Fate::Erased; count]);
+        self.completed.iter_mut().for_each(|at| *at += count);
         self
     }
 

@@ -66,6 +66,9 @@ impl Session {
     fn store(&mut self, incoming: Vec<Turn>, policy: Policy) -> Plan {
         let plan = self.plan(&incoming, policy).unwrap();
         self.turns.truncate(plan.keep);
+        for at in &plan.completed {
+            self.turns[plan.fates[*at].position().unwrap()] = incoming[*at].clone();
+        }
         for (fate, turn) in plan.fates.iter().zip(incoming) {
             match fate {
                 Fate::New => self.turns.push(turn),
@@ -295,4 +298,31 @@ fn an_early_chance_match_does_not_hide_the_real_overlap() {
         Session::of("U:c A:d U:e A:ok").proxy("U:a A:ok U:c A:d U:e A:ok U:g", "").texts(),
         "c d e ok a ok g"
     );
+}
+
+#[test]
+fn a_later_reader_completes_turns_in_place_and_adds_none_in_the_middle() {
+    let said = |role: &str, text: &str| turn(json!({"role": role, "content": text}));
+    let stored = [
+        ("user", "a"),
+        ("assistant", "[REDACTED]"),
+        ("assistant", "b\n\n[REDACTED]"),
+        ("tool", "c"),
+        ("user", "d"),
+    ];
+    let mut session =
+        Session { turns: stored.map(|(role, text)| said(role, text)).into(), erased: Vec::new() };
+    let read_now = [
+        ("user", "a"),
+        ("assistant", "b"),
+        ("tool", "Exit code: 0\nc"),
+        ("system", "[Request interrupted by user]"),
+        ("user", "d"),
+        ("assistant", "e"),
+    ];
+    for _ in 0..2 {
+        session
+            .store(read_now.map(|(role, text)| said(role, text)).into(), Policy::Log(LogCursor::default()));
+        assert_eq!(session.texts(), "a [REDACTED] b\n\n[REDACTED] Exit code: 0\nc d e");
+    }
 }

@@ -26,7 +26,7 @@ pub struct List {
     filter: Filter,
 
     /// Only sessions that ended so
-    #[arg(long, value_parser = ["answered", "asked", "interrupted", "failed", "open"])]
+    #[arg(long, value_parser = crate::facts::EndState::ALL.map(crate::facts::EndState::as_str))]
     ending: Option<String>,
 
     /// Print the answer of /sessions

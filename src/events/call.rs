@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    shell,
+    paths::{self, file_name},
+    script::Script,
+    shell::{self, CommandLine, Dialect, Setting},
     tools::{self, Tool},
 };
 use crate::{
@@ -13,9 +15,9 @@ use crate::{
     transcript::json::Object,
 };
 
-const LONGEST_SHOWN: usize = 90;
-const LONGEST_ARGUMENTS: usize = 2000;
-const MOST_VALUES: usize = 4;
+const MAX_SHOWN_CHARS: usize = 90;
+const MAX_ARGUMENT_CHARS: usize = 2000;
+const MAX_VALUES: usize = 4;
 
 /// In rising order of how much it says of a call that does several things.
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -23,8 +25,8 @@ pub enum Action {
     Think,
     /// Finds its way around.
     Browse,
-    /// Reads more from the process of this number.
-    Poll(u64),
+    /// Reads more from the process with this id.
+    Poll(String),
     /// Shows these files.
     Read(Vec<String>),
     /// Asks for data.
@@ -44,8 +46,10 @@ pub enum Action {
     Change,
     /// The same, and what it makes may have an address.
     Create,
-    /// Hands the work in, or over to someone else.
+    /// Hands the work in, or over to another agent.
     Finish,
+    /// Passes the conversation to a person.
+    HandOver,
 }
 
 impl Action {
@@ -57,6 +61,7 @@ impl Action {
             Tool::Read | Tool::Lookup => Self::Lookup,
             Tool::Ask => Self::Ask,
             Tool::Finish => Self::Finish,
+            Tool::HandOver => Self::HandOver,
             Tool::Create => Self::Create,
             Tool::Change | Tool::Edit | Tool::Editor | Tool::Patch => Self::Change,
             Tool::Run | Tool::Check | Tool::Shell(_) => Self::Run(None),
@@ -64,7 +69,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub turn: usize,
     /// Which of its turn's calls it is, if a [`super::Reader`] has seen it made.
@@ -79,18 +84,28 @@ pub struct Call {
     pub(super) id: Option<String>,
     /// Its harness flags any exit code but 0.
     pub(super) flags_exit: bool,
-    /// The exit code may be that of another command than its check.
-    pub(super) hides_exit: bool,
-    /// The number under which it is still running.
-    pub(super) process: Option<u64>,
+    /// For a command line.
+    pub line: Option<CommandLine>,
+    pub(super) script: Option<Script>,
+    /// The id under which it is still running.
+    pub(super) process: Option<String>,
 }
 
 impl Call {
-    pub fn read(turn: usize, ToolCall { id, name, arguments }: ToolCall<'_>) -> Self {
+    pub fn read(turn: usize, call: ToolCall<'_>) -> Self {
+        Self::read_in(None, turn, call)
+    }
+
+    /// `folder` is where an earlier call has left the shell.
+    pub(super) fn read_in(
+        folder: Option<&str>,
+        turn: usize,
+        ToolCall { id, name, arguments }: ToolCall<'_>,
+    ) -> Self {
         let call = Self {
             turn,
             tool: head(name, 200).into(),
-            arguments: crate::text::clip(arguments, LONGEST_ARGUMENTS).into(),
+            arguments: crate::text::clip(arguments, MAX_ARGUMENT_CHARS).into(),
             id: id.map(|id| head(id, 200).into()),
             ..Self::default()
         };
@@ -101,7 +116,14 @@ impl Call {
                 let mut inner = ["args", "arguments", "input", "parameters"]
                     .iter()
                     .filter_map(|key| json.object(key).ok()?);
-                call.with_fields(tool, inner.next().as_ref().unwrap_or(&json))
+                call.with_fields(tool, inner.next().as_ref().unwrap_or(&json), folder)
+            }
+            _ if name == "exec"
+                && (arguments.contains("tools.")
+                    || arguments.contains("text(")
+                    || arguments.contains("=>")) =>
+            {
+                call.with_script(Script::read(turn, arguments))
             }
             (tool, None) => call.with_text(tool, arguments),
         }
@@ -130,7 +152,7 @@ impl Call {
         head(echo, 300).lines().next().is_some_and(|line| line.contains(command))
     }
 
-    fn with_fields(self, tool: Option<Tool>, fields: &Object<'_>) -> Self {
+    fn with_fields(self, tool: Option<Tool>, fields: &Object<'_>, inherited_folder: Option<&str>) -> Self {
         let first = |keys: &[&str]| keys.iter().find_map(|key| fields.hint(key));
         let path = first(&[
             "file_path",
@@ -147,6 +169,7 @@ impl Call {
                 Ok(Some(words)) if matches!(words.get(1).map(String::as_str), Some("-c" | "-lc")) => {
                     words.get(2).cloned()
                 }
+                Ok(Some(words)) if words.iter().any(|word| word == "-Command") => words.last().cloned(),
                 Ok(Some(words)) if words.first().is_some_and(|word| word == "apply_patch") => {
                     Some(words.join(" <<END\n"))
                 }
@@ -163,11 +186,18 @@ impl Call {
             (Some(Tool::Shell(_)), Some(script), _) | (None, Some(script), None)
                 if tool.is_some() || verb.is_none() =>
             {
+                let folder = first(&["workdir", "cwd", "dir_path", "directory", "working_directory"]);
+                let is_windows = self.tool.eq_ignore_ascii_case("powershell")
+                    || !self.tool.eq_ignore_ascii_case("bash")
+                        && (folder.as_deref().is_some_and(paths::has_drive) || script.contains(":\\"));
+                let dialect = if is_windows { Dialect::PowerShell } else { Dialect::Posix };
                 return Self { flags_exit: tool == Some(Tool::Shell(true)), ..self }
-                    .running(&script, first(&["workdir", "cwd"]));
+                    .running(&script, Setting { dialect, folder, inherited_folder });
             }
             (Some(Tool::Poll), ..) => {
-                fields.get("session_id").ok().flatten().map_or(Action::Browse, Action::Poll)
+                let cell = fields.text(&["cell_id"]).map(|id| format!("cell{id}"));
+                cell.or(fields.text(&["session_id", "shellId", "sessionId"]))
+                    .map_or(Action::Browse, |id| Action::Poll(head(&id, 100).into()))
             }
             (Some(Tool::Patch), _, None) => {
                 Action::Edit(patched_files(&first(&["input", "patch", "patchText"]).unwrap_or_default()))
@@ -178,7 +208,7 @@ impl Call {
             (Some(Tool::Edit), _, None) if self.tool != "create" => Action::Edit(Vec::new()),
             (tool, _, path) => {
                 let is_about_files = tool.is_some() || is_about(["file", "notebook"]);
-                match (tool.or(verb).unwrap_or(Tool::Change), path) {
+                match (tool.unwrap_or_else(|| tools::guess(&self.tool)), path) {
                     (Tool::Read, Some(path)) => Action::Read(vec![path]),
                     (Tool::Edit | Tool::Editor | Tool::Patch, Some(path)) => Action::Edit(vec![path]),
                     (Tool::Create | Tool::Change, Some(path)) if is_about_files => Action::Edit(vec![path]),
@@ -204,44 +234,52 @@ impl Call {
             (Some(Tool::Edit), [path]) if self.tool == "create" => Action::Edit(vec![path.clone()]),
             (Some(Tool::Edit), _) => Action::Edit(Vec::new()),
             (Some(Tool::Read), [path, ..]) => Action::Read(vec![path.clone()]),
-            (Some(Tool::Shell(_)), _) => return self.running(text, None),
-            (None, _) if is_function => Action::of(tools::by_verb(&self.tool).unwrap_or(Tool::Change)),
+            (Some(Tool::Shell(_)), _) => return self.running(text, Setting::default()),
+            (None, _) if is_function => Action::of(tools::guess(&self.tool)),
             (Some(tool), _) if self.tool != "python" => Action::of(tool),
             _ => {
                 let script = format!("{} {text}", self.tool);
-                return self.running(&script, None);
+                return self.running(&script, Setting::default());
             }
         };
         self.doing(action, line.trim_matches(['(', ')']))
     }
 
-    fn doing(self, mut action: Action, values: &str) -> Self {
+    /// It does what its steps do, and is shown as those.
+    fn with_script(self, script: Script) -> Self {
+        let shown: Vec<_> = script.steps.iter().take(MAX_VALUES).map(|step| step.shown.as_str()).collect();
+        if shown.is_empty() {
+            return Self { script: Some(script), ..self.doing(Action::Lookup, "") };
+        }
+        let actions = script.steps.iter().flat_map(|step| step.actions.clone()).collect();
+        Self { shown: shown.join(", "), actions, script: Some(script), ..self }
+    }
+
+    pub(super) fn doing(self, mut action: Action, values: &str) -> Self {
         let shown = match &mut action {
             Action::Edit(files) | Action::Read(files) if !files.is_empty() => {
-                files.retain(|file| file.len() < 1000);
-                files.iter().take(MOST_VALUES).map(|file| file_name(file)).collect::<Vec<_>>().join(", ")
+                files.retain(|file| file.len() < paths::MAX_PATH_CHARS);
+                files.iter().take(MAX_VALUES).map(|file| file_name(file)).collect::<Vec<_>>().join(", ")
             }
             _ => values.to_owned(),
         };
         Self {
-            shown: format!("{}({})", self.tool, clip(&shown, LONGEST_SHOWN)),
+            shown: format!("{}({})", self.tool, clip(&shown, MAX_SHOWN_CHARS)),
             actions: vec![action],
             ..self
         }
     }
 
-    fn running(self, script: &str, folder: Option<String>) -> Self {
-        let shell::Script { actions, shown, hides_exit } = shell::read(script, folder);
-        let shown =
-            if shown.len() > LONGEST_SHOWN { shown.split(" | ").next().unwrap_or_default() } else { &shown };
-        let shown = format!("`{}`", clip(&single_line(&shown.replace('`', "'")), LONGEST_SHOWN));
-        Self { shown, actions, hides_exit, ..self }
+    fn running(self, script: &str, setting: Setting<'_>) -> Self {
+        let shell::Reading { actions, shown, line } = shell::read(script, setting);
+        let shown = if shown.len() > MAX_SHOWN_CHARS {
+            shown.split(" | ").next().unwrap_or_default()
+        } else {
+            &shown
+        };
+        let shown = format!("`{}`", clip(&single_line(&shown.replace('`', "'")), MAX_SHOWN_CHARS));
+        Self { shown, actions, line: Some(line), ..self }
     }
-}
-
-/// Without its folder.
-pub fn file_name(path: &str) -> &str {
-    head(path.rsplit(['/', '\\', '\n']).next().unwrap_or_default(), LONGEST_SHOWN)
 }
 
 pub(super) fn patched_files(patch: &str) -> Vec<String> {
@@ -257,11 +295,11 @@ fn values(fields: &Object<'_>, tool: &str) -> String {
         .filter_map(|(_, value)| serde_json::from_str::<String>(value.get()).ok())
         .filter(|text| !text.is_empty() && text != tool);
     let mut shown: Vec<_> =
-        texts.take(MOST_VALUES).map(|text| single_line(&clip(&text, LONGEST_SHOWN * 2 / 3))).collect();
+        texts.take(MAX_VALUES).map(|text| single_line(&clip(&text, MAX_SHOWN_CHARS * 2 / 3))).collect();
     if shown.is_empty() {
         let figures =
             fields.fields().map(|(_, value)| value.get()).filter(|value| value.parse::<f64>().is_ok());
-        shown.extend(figures.take(MOST_VALUES).map(String::from));
+        shown.extend(figures.take(MAX_VALUES).map(String::from));
     }
     shown.join(", ")
 }
@@ -273,7 +311,7 @@ fn plan(fields: &Object<'_>) -> Option<Vec<(String, bool)>> {
     let read = |step: &Value| {
         let text = ["content", "step", "title", "description"].iter().find_map(|key| step[key].as_str())?;
         let is_done = matches!(step["status"].as_str()?, "completed" | "done");
-        Some((single_line(&clip(text, 2 * LONGEST_SHOWN)), is_done))
+        Some((single_line(&clip(text, 2 * MAX_SHOWN_CHARS)), is_done))
     };
     steps.iter().take(30).map(read).collect()
 }

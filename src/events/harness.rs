@@ -12,10 +12,17 @@ use crate::{
 
 pub(super) const INTERRUPTED: &str = "[Request interrupted";
 pub(super) const SKILL_OPENING: &str = "Base directory for this skill:";
+const HANG_UP: &str = "###STOP###";
 /// Claude Code puts this beside the result of a search for tools.
 pub(super) const TOOL_LOADED: &str = "Tool loaded.";
-/// How the harness's whole messages begin where no tag marks them: recaps and caveats.
-const OPENINGS: [&str; 4] = [
+/// How the harness's whole messages begin where no tag marks them: recaps, caveats and complaints.
+const OPENINGS: [&str; 10] = [
+    "Unknown skill:",
+    "Unknown slash command:",
+    "Unknown command: /",
+    "Args from unknown skill:",
+    "Operation stopped by hook:",
+    "Stop hook feedback:",
     "This session is being continued from a previous",
     "[Summary of the earlier conversation]",
     "Caveat: The messages below were generated",
@@ -27,6 +34,13 @@ pub(super) enum Piece<'a> {
     /// A slash command, or a shell command after `!`, with its arguments.
     Command(String),
     Typed(&'a str),
+    /// What another agent of its team has sent. As a session's opening, it is the request.
+    FromTeammate(&'a str),
+}
+
+/// Whether a system turn says that the agent was stopped, by the user or by an error.
+pub fn is_stop_notice(text: &str) -> bool {
+    matches!(system_notice(text), Notice::Interrupted | Notice::Failure(_))
 }
 
 pub(super) fn system_notice(text: &str) -> Notice<'_> {
@@ -63,8 +77,8 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
         pieces.push(Piece::Notice(Notice::Interrupted));
         text = rest.split_once(']').map_or("", |(_, typed)| typed);
     }
-    // That is how a simulated user hangs up.
-    text = text.trim_end_matches("###STOP###");
+    let hangs_up = text.ends_with(HANG_UP);
+    text = text.trim_end_matches(HANG_UP);
     let mut command = Vec::new();
     // People write plain tags such as `<div>` too, but hardly ones of several words.
     while let Some(element) = wrappers::leading(text)
@@ -77,6 +91,7 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
                 command.push(inner);
                 continue;
             }
+            "teammate-message" => Piece::FromTeammate(inner),
             "turn_aborted" => Piece::Notice(Notice::Interrupted),
             "user_query" | "user_message" | "user_request" | "task_description" | "pr_description" => {
                 Piece::Typed(inner)
@@ -86,7 +101,8 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
             _ => Piece::Notice(Notice::Other),
         });
     }
-    let text = wrappers::trim(wrappers::trim(text, "system-reminder"), "environment_details").trim();
+    let text = wrappers::trim(wrappers::trim(text, "system-reminder"), "environment_details");
+    let text = wrappers::trim(text, "hook_context").trim();
     if COMMAND.is_match(text) && text.len() < 2000 && !FOLDERS.iter().any(|folder| text.starts_with(folder)) {
         command.push(text);
     } else if !text.is_empty() {
@@ -96,13 +112,14 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
     if command.first().is_some_and(|name| !name.starts_with("/compact")) {
         pieces.push(Piece::Command(crate::text::head(command.join(" ").trim(), 2000).to_owned()));
     }
+    pieces.extend(hangs_up.then_some(Piece::Notice(Notice::HungUp)));
 }
 
 /// Whether a result says that the user stopped the call.
 pub(super) fn is_refusal(result: &str) -> bool {
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^(?:The user doesn't want to (?:proceed with this tool use|take this action)|\[Request interrupted|(?:Wall time: .*\n)?aborted by user|(?:exec command|patch) rejected by user)",
+            r"^(?:The user doesn't want to (?:proceed with this tool use|take this action)|\[Request interrupted|(?:Wall time: .*\n)?aborted by user|(?:exec command|patch) rejected by user|The user rejected (?:this|permission)|\[Operation Cancelled\] Reason: User|Command was cancelled by user)",
         )
     });
     REFUSAL.is_match(result)
@@ -129,7 +146,7 @@ pub fn entered_in(text: &str) -> Option<String> {
     let entered = pieces.iter().filter_map(|piece| match piece {
         Piece::Typed(text) => Some(*text),
         Piece::Command(command) => Some(command.as_str()),
-        Piece::Notice(_) => None,
+        Piece::Notice(_) | Piece::FromTeammate(_) => None,
     });
     Some(entered.collect::<Vec<_>>().join("\n")).filter(|entered| !entered.is_empty())
 }

@@ -7,25 +7,32 @@
 mod call;
 pub mod cues;
 mod diff;
+mod gist;
 mod harness;
-pub mod outcome;
+mod outcome;
 mod pasted;
+pub mod paths;
 mod reader;
 mod reply;
+mod report;
+mod script;
 mod shell;
 pub mod standing;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod totals;
 
 use std::borrow::Cow;
 
-pub use call::{Action, Call, file_name};
+pub use call::{Action, Call};
 pub use diff::diff;
-pub use harness::{entered, entered_in};
-pub use outcome::{Outcome, Status};
+pub use harness::{entered, entered_in, is_stop_notice};
+pub use outcome::{Outcome, Status, Verdict};
+pub use paths::file_name;
 pub use reader::Reader;
 pub use reply::without_markers;
+pub use shell::{CommandLine, CommitCommand};
 
 use crate::model::{Role, Turn};
 
@@ -52,6 +59,8 @@ pub enum Notice<'a> {
     /// A system prompt, or a project's standing instructions.
     Instructions(&'a str),
     Interrupted,
+    /// A simulated user has ended the conversation.
+    HungUp,
     /// The model could not be called.
     Failure(&'a str),
     /// The turns from this one on did not happen.

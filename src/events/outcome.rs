@@ -1,18 +1,16 @@
-//! What a tool's output comes to: whether the call failed, and the line that says most.
+//! What a tool's result comes to: whether the call failed, and how each of its checks went.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Action, Call, harness, pattern};
-use crate::text::{identifiers::clip, single_line};
+use super::{Action, Call, gist, harness, pattern, report::Report, shell::CommandLine, totals::Totals};
 
-/// Bytes read from each end. Verdicts come first or last.
-const READ_AT_EACH_END: usize = 1500;
-const LONGEST_JSON: usize = 20_000;
-const LONGEST_GIST: usize = 150;
-const LONGEST_DIGEST: usize = 300;
+const MAX_GIST_CHARS: usize = 150;
+const MAX_DIGEST_CHARS: usize = 300;
+/// The shell's own codes for a command that it could not start, or that was stopped from outside.
+const NOT_RUN_TO_ITS_END: [i64; 7] = [-1, 124, 126, 127, 130, 137, 143];
 
 /// How a tool, as opposed to what it shows, says that it failed.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,28 +20,10 @@ static ERROR: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)^(?:{words}|{abroad}|<tool_use_error>|your proposed edit has introduced|\{{'error': '[^'])"
     ))
 });
-static EXITED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?i)^(?:\[error\] )?(?:process )?exit(?:ed with)? (?:code|status):? (-?[0-9]+)"#)
-});
-static BROKE: LazyLock<Regex> = LazyLock::new(|| {
+/// A result with which the harness says that the command did not run, or not to its end.
+static NOT_RUN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(?:[-E] +)?(?:E[0-9]+ )?(?:[A-Za-z.]*(?:Error|Exception):|(?:error|ERROR|fatal|panic)(?:\[[A-Z0-9]+\])?:|(?:--- )?FAIL|CONFLICT)|\b[1-9][0-9]* (?:tests? )?failed|command not found|No such file|Permission denied|panicked at",
-    )
-});
-/// A compiler's or linter's `file:line:column: message`.
-static LOCATED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^ :]+\.[a-z]+:[0-9]+:(?:[0-9]+:)? [A-Za-z]"));
-static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)\b[0-9]+ (?:tests? )?(?:passed|passing|issues|files? changed)|^(?:ok|pass|success)")
-});
-static PASSED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)\b[0-9]+ (?:tests? )?(?:passed|passing)|\b0 (?:issues|errors)|^(?:\[\S+\] )?(?:ok|pass|success|finished|test result: ok|all checks passed|build succe)",
-    )
-});
-/// Codex names the process, so that the agent can read on.
-static RUNNING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?m)^(?:Process running with session ID ([0-9]+)|Command (?:running in|was manually) background)",
+        r"^(?:<tool_use_error>|Permission (?:to use|for this)|PreToolUse|Hook |Command (?:timed out|aborted|was )|command timed out|This command requires)",
     )
 });
 
@@ -51,8 +31,9 @@ static RUNNING: LazyLock<Regex> = LazyLock::new(|| {
 pub enum Status {
     /// There is no result.
     Pending,
-    /// The result is only the start, of the process with this number.
-    Running(Option<u64>),
+    /// The result is only the start.
+    Running,
+    /// Nothing says that it failed.
     Ok,
     Failed,
     /// The user stopped the call.
@@ -62,94 +43,124 @@ pub enum Status {
 #[derive(Debug)]
 pub struct Outcome<'a> {
     pub status: Status,
-    /// Without a harness's header.
-    pub output: &'a str,
+    /// Without a harness's wrapping.
+    pub output: Cow<'a, str>,
+    /// Which of its turn's results it comes from. A script's result gives an outcome for each step.
+    pub nth_result: usize,
+    /// For the call's checks, in order.
+    pub verdicts: Vec<Verdict>,
+    /// Whether what the call was to change has changed; `None` where the result does not say.
+    pub has_succeeded: Option<bool>,
+    /// The output is that of several calls.
+    pub is_shared: bool,
+    exit_code: Option<i64>,
+    is_command: bool,
     /// The output is a file or search hits, where an error message is only text.
     shows_content: bool,
-    has_exit_code: bool,
-    /// Another command follows its checks.
-    goes_on: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Verdict {
+    /// Several, joined by `&&`, if the result does not say which of them failed.
+    pub command: String,
+    pub passed: Option<bool>,
 }
 
 impl<'a> Outcome<'a> {
-    pub(super) const PENDING: Self = Self {
-        status: Status::Pending,
-        output: "",
-        shows_content: false,
-        has_exit_code: false,
-        goes_on: false,
-    };
-
-    pub(super) fn read(call: &Call, result: &'a str, is_error: bool) -> Self {
-        let (header, output, exit_failed) = unwrap(result);
-        let shows_content = *call.action() < Action::Edit(Vec::new());
-        let has_exit_code = (exit_failed.is_some() || call.flags_exit) && !call.hides_exit;
-        let is_check = call.actions.iter().any(|action| matches!(action, Action::Check(_)));
-        // Where no exit code speaks for it, a program's own words must do.
-        let has_no_exit_code = exit_failed.is_none() && !call.flags_exit;
-        let is_judged_by_words = match call.action() {
-            _ if is_check => !has_exit_code,
-            Action::Run(_) => has_no_exit_code,
-            action => *action >= Action::Commit && call.hides_exit,
-        };
-        let says_so = has_no_exit_code
-            && (ERROR.is_match(result.trim_start()) && !is_file_content(call, result)
-                || reports_error(call, output));
-        // That is how grep says that nothing matches.
-        let found_nothing =
-            *call.action() == Action::Browse && exit_failed.is_some() && lines(output).next().is_none();
-        let status = match RUNNING.captures(header) {
-            _ if harness::is_refusal(result) && !matches!(call.action(), Action::Read(_) if !is_error) => {
-                Status::Refused
-            }
-            Some(running) => Status::Running(running.get(1).and_then(|number| number.as_str().parse().ok())),
-            None if found_nothing && !is_error => Status::Ok,
-            None if is_error || exit_failed == Some(true) || says_so => Status::Failed,
-            None if is_judged_by_words && lines(output).any(|line| BROKE.is_match(line)) => Status::Failed,
-            None => Status::Ok,
-        };
-        let goes_on = is_check && !matches!(call.actions.last(), Some(Action::Check(_)));
-        Self { status, output, shows_content, has_exit_code, goes_on }
+    pub(super) fn pending(call: &Call) -> Self {
+        Self {
+            status: Status::Pending,
+            has_succeeded: None,
+            ..Self::read(call, Report { is_running: true, ..Report::default() }, false)
+        }
     }
 
-    /// For a check; `None` where the result does not say.
-    pub fn passed(&self) -> Option<bool> {
-        match self.status {
-            Status::Failed
-                if self.goes_on
-                    && lines(self.output).any(|line| PASSED.is_match(line) && !BROKE.is_match(line)) =>
-            {
-                None
-            }
-            Status::Failed => Some(false),
-            Status::Ok if self.has_exit_code => Some(true),
-            Status::Ok if lines(self.output).any(|line| LOCATED.is_match(line)) => None,
-            Status::Ok => lines(self.output).any(|line| PASSED.is_match(line)).then_some(true),
+    pub(super) fn read(call: &Call, report: Report<'a>, is_error: bool) -> Self {
+        let output = &*report.output;
+        let is_refusal =
+            harness::is_refusal(output) && (is_error || !matches!(call.action(), Action::Read(_)));
+        let is_flagged = is_error && !NOT_RUN.is_match(output);
+        let flagged_code = is_flagged.then_some(1).or((call.flags_exit && !is_error).then_some(0));
+        let has_ended = !report.is_running && !is_refusal;
+        let exit_code = report.exit_code.or(flagged_code).filter(|_| has_ended);
+        let verdicts =
+            call.line.as_ref().map(|line| verdicts(line, &report, exit_code, has_ended)).unwrap_or_default();
+        // That is how grep says that nothing matches.
+        let found_nothing =
+            *call.action() == Action::Browse && report.exit_code == Some(1) && output.is_empty();
+        let has_failed_check = verdicts.iter().any(|verdict| verdict.passed == Some(false));
+        let says_so = says_it_failed(call, &report, exit_code);
+        let status = match exit_code {
+            _ if is_refusal => Status::Refused,
+            _ if report.is_running => Status::Running,
+            _ if found_nothing && !is_error => Status::Ok,
+            Some(code) if code != 0 => Status::Failed,
+            _ if is_error || has_failed_check || says_so => Status::Failed,
+            _ => Status::Ok,
+        };
+        let has_succeeded = match (status, &call.line) {
+            (Status::Ok, _) => (!report.is_bare && !report.is_shared).then_some(true),
+            (Status::Failed, Some(line)) if !line.ends_with_change && !says_so && exit_code.is_some() => None,
+            (Status::Failed, _) => Some(false),
             _ => None,
+        };
+        Self {
+            status,
+            nth_result: 0,
+            verdicts,
+            has_succeeded,
+            is_shared: report.is_shared,
+            exit_code: report.exit_code.or(exit_code.filter(|code| *code == 0)),
+            is_command: call.line.is_some() || report.exit_code.is_some(),
+            shows_content: *call.action() < Action::Edit(Vec::new()),
+            output: report.output,
         }
+    }
+
+    pub(super) fn of_result(self, nth_result: usize) -> Self {
+        Self { nth_result, ..self }
+    }
+
+    pub(super) fn into_owned(self) -> Outcome<'static> {
+        Outcome { output: self.output.into_owned().into(), ..self }
+    }
+
+    /// Whether the exit code is known to be 0, and nothing else says that the call failed.
+    pub fn has_exited_well(&self) -> bool {
+        self.exit_code == Some(0) && self.status == Status::Ok
+    }
+
+    /// Whether the call's checks have all passed; `None` where the result does not say, or it has none.
+    pub fn passed(&self) -> Option<bool> {
+        let has = |wanted| self.verdicts.iter().any(|verdict| verdict.passed == wanted);
+        if has(Some(false)) { Some(false) } else { (has(Some(true)) && !has(None)).then_some(true) }
     }
 
     /// The line that says most, which may be empty.
     pub fn gist(&self) -> String {
-        if let Some(json) = json(self.output) {
-            return flat(&json, LONGEST_GIST);
-        }
-        let lines: Vec<_> = lines(self.output).collect();
-        let telling = match self.status {
-            Status::Failed => {
-                [&LOCATED, &BROKE].iter().find_map(|sign| lines.iter().find(|line| sign.is_match(line)))
+        let start = || gist::start(&self.output, MAX_GIST_CHARS);
+        match self.status {
+            Status::Failed if self.is_command => {
+                let is_short = || match self.exit_code {
+                    Some(_) => gist::lines(&self.output).nth(1).is_none() && !self.shows_content,
+                    None => true,
+                };
+                gist::error_line(&self.output, MAX_GIST_CHARS)
+                    .or_else(|| is_short().then(start).filter(|text| !text.is_empty()))
+                    .or_else(|| {
+                        self.exit_code.filter(|code| *code != 0).map(|code| format!("Exit code {code}"))
+                    })
+                    .unwrap_or_else(start)
             }
-            _ if self.shows_content => None,
-            _ => lines.iter().rfind(|line| VERDICT.is_match(line)),
-        };
-        opening(telling.map_or(&lines[..], std::slice::from_ref).iter().copied(), LONGEST_GIST)
+            Status::Failed => start(),
+            _ if self.shows_content || gist::json(&self.output).is_some() => start(),
+            _ => gist::verdict_line(&self.output, MAX_GIST_CHARS).unwrap_or_else(start),
+        }
     }
 
     /// A little more than the gist, for the output that the agent saw last.
     pub fn digest(&self) -> String {
-        let (body, gist) = (self.output, self.gist());
-        let start = json(body)
-            .map_or_else(|| opening(lines(body), LONGEST_DIGEST), |json| flat(&json, LONGEST_DIGEST));
+        let (start, gist) = (gist::start(&self.output, MAX_DIGEST_CHARS), self.gist());
         let digest = if start.contains(gist.trim_end_matches('…')) { start } else { gist };
         match (self.status == Status::Failed, digest.is_empty()) {
             (true, _) => format!("Failed: {digest}").trim_end_matches([':', ' ']).to_owned(),
@@ -159,14 +170,77 @@ impl<'a> Outcome<'a> {
     }
 }
 
+/// Each from the exit code, if that speaks for it, or else from its runner's total.
+fn verdicts(
+    line: &CommandLine,
+    report: &Report<'_>,
+    exit_code: Option<i64>,
+    has_ended: bool,
+) -> Vec<Verdict> {
+    let has_totals = has_ended && !line.checks.is_empty() && !report.is_shared;
+    let totals = Totals::read(gist::lines(if has_totals { &report.output } else { "" }));
+    let has_failed = exit_code.is_some_and(|code| code != 0);
+    let was_cut_off =
+        report.may_be_running || exit_code.is_some_and(|code| NOT_RUN_TO_ITS_END.contains(&code));
+    let by_totals = |at: usize| {
+        let check = &line.checks[at];
+        let of_its_kind = line.checks.iter().filter(|other| other.runs_tests == check.runs_tests).count();
+        let is_alone = line.checks.len() == 1 && !line.runs_other_program;
+        totals
+            .verdict(check.runs_tests, is_alone, check.shows_end && !was_cut_off)
+            .filter(|_| of_its_kind == 1)
+    };
+    let mut verdicts: Vec<_> = (0..line.checks.len())
+        .map(|at| Verdict {
+            command: line.checks[at].command.clone(),
+            passed: if exit_code == Some(0) && line.checks[at].passes_on_success {
+                Some(true)
+            } else {
+                by_totals(at)
+            },
+        })
+        .collect();
+    if let Some(chain) = line.failing_chain.as_ref().filter(|_| has_failed && !was_cut_off) {
+        let in_chain = || verdicts.iter().zip(&line.checks).filter(|(_, check)| check.is_in_failing_chain);
+        if in_chain().all(|(verdict, _)| verdict.passed != Some(false)) {
+            let mut checks = line.checks.iter();
+            verdicts.retain(|_| checks.next().is_some_and(|check| !check.is_in_failing_chain));
+            verdicts.push(Verdict { command: chain.clone(), passed: Some(false) });
+        }
+    }
+    verdicts
+}
+
+/// Where no exit code speaks for a call, its own words must do. Those of a check count only in its totals.
+fn says_it_failed(call: &Call, report: &Report<'_>, exit_code: Option<i64>) -> bool {
+    let output = &*report.output;
+    let has_error_line = || gist::lines(output).any(|line| gist::BROKE.is_match(line));
+    match &call.line {
+        _ if report.is_shared => false,
+        Some(line) if !line.checks.is_empty() => false,
+        // `rtk` passes no exit code on.
+        Some(line) if *call.action() >= Action::Commit => {
+            (line.hides_exit || exit_code.is_none()) && !line.runs_other_program && has_error_line()
+                || gist::lines(output).any(|line| line.starts_with("FAILED: git "))
+        }
+        _ if exit_code.is_some() || report.is_bare => false,
+        _ => {
+            ERROR.is_match(output) && !is_file_content(call, output)
+                || reports_error(call, output)
+                || matches!(call.action(), Action::Run(_)) && call.line.is_some() && has_error_line()
+        }
+    }
+}
+
 /// In its JSON. A record that was looked up has a `status` of its own.
 fn reports_error(call: &Call, output: &str) -> bool {
     let is_set =
         |error: &Value| !matches!(error, Value::Null | Value::Bool(false)) && error != "" && error != 0;
-    let Some(answer) = json(output).filter(|_| !matches!(call.action(), Action::Read(_))) else {
+    let Some(answer) = gist::json(output).filter(|_| !matches!(call.action(), Action::Read(_))) else {
         return false;
     };
     is_set(&answer["error"])
+        || answer["isError"] == true
         || answer["ok"] == false
         || answer["success"] == false
         || answer["status"] == "error"
@@ -176,88 +250,4 @@ fn reports_error(call: &Call, output: &str) -> bool {
 /// A log that was read may begin with an error, but a tool's own takes a line or two.
 fn is_file_content(call: &Call, result: &str) -> bool {
     matches!(call.action(), Action::Read(_) | Action::Browse) && result.trim().lines().nth(2).is_some()
-}
-
-/// A harness's header or else the first line, the output without that header, and whether its exit code, if it has one, is a failure.
-fn unwrap(result: &str) -> (&str, &str, Option<bool>) {
-    let start = &result[..result.floor_char_boundary(READ_AT_EACH_END)];
-    let header_len = start.find("\nOutput:").map_or(0, |at| at + "\nOutput:".len());
-    let header = if header_len > 0 { &start[..header_len] } else { start.lines().next().unwrap_or_default() };
-    let exit = header.lines().rev().find_map(|line| EXITED.captures(line));
-    let is_header = exit.is_some() || header.contains("Wall time");
-    let body = if is_header && header_len > 0 { &result[header_len..] } else { result };
-    (header, body.trim().trim_start_matches("[error]").trim_start(), exit.map(|exit| &exit[1] != "0"))
-}
-
-fn lines(body: &str) -> impl Iterator<Item = &str> {
-    let (head, tail) = if body.len() <= 2 * READ_AT_EACH_END {
-        (body, "")
-    } else {
-        // Cuts fall between words, so that no identifier is halved.
-        let head = &body[..body.floor_char_boundary(READ_AT_EACH_END)];
-        let tail = &body[body.ceil_char_boundary(body.len() - READ_AT_EACH_END)..];
-        let head = head.rsplit_once(char::is_whitespace).map_or(head, |(whole, _)| whole);
-        (head, tail.split_once('\n').map_or("", |(_, whole)| whole))
-    };
-    let lines = head.lines().chain(tail.lines()).map(str::trim);
-    lines.filter(|line| line.contains(char::is_alphanumeric) && !EXITED.is_match(line))
-}
-
-fn opening<'a>(lines: impl Iterator<Item = &'a str>, max_chars: usize) -> String {
-    let mut text = String::new();
-    for line in lines.take(4) {
-        let line = line.trim_start_matches("<tool_use_error>").trim_end_matches("</tool_use_error>");
-        let line = line.strip_prefix("Error: ").or(line.strip_prefix("- ")).unwrap_or(line);
-        if !text.is_empty() && text.len() + line.len() > max_chars {
-            break;
-        }
-        text.push_str(if text.is_empty() {
-            ""
-        } else if text.ends_with(['.', ':']) {
-            " "
-        } else {
-            "; "
-        });
-        // JSON that was cut off, or too long to parse, still reads better without its marks.
-        match line.starts_with(['{', '[', '"']) && line.contains("\":") {
-            true => text.push_str(&single_line(&line.replace(['{', '}', '[', ']', '"'], ""))),
-            false => text.push_str(&single_line(line)),
-        }
-    }
-    clip(&text, max_chars)
-}
-
-fn json(body: &str) -> Option<Value> {
-    (body.starts_with(['{', '[']) && body.len() <= LONGEST_JSON).then(|| serde_json::from_str(body).ok())?
-}
-
-/// `key value, key value`, the outer fields first.
-fn flat(json: &Value, max_chars: usize) -> String {
-    let mut parts = Vec::new();
-    let mut queue = std::collections::VecDeque::from([("", json)]);
-    while let Some((key, value)) = queue.pop_front().filter(|_| parts.len() < 12) {
-        let shown = match value {
-            Value::Object(fields) => {
-                queue.extend(fields.iter().map(|(key, value)| (key.as_str(), value)));
-                continue;
-            }
-            Value::Array(items) if items.is_empty() => "none".to_owned(),
-            Value::Array(items) if items[0].is_object() || items[0].is_array() => {
-                queue.push_back(("", &items[0]));
-                if items.len() == 1 || !key.is_empty() || !parts.is_empty() {
-                    continue;
-                }
-                format!("{} results; first:", items.len())
-            }
-            Value::Array(items) => items.iter().take(8).map(scalar).collect::<Vec<_>>().join(" "),
-            Value::Null => continue,
-            value => scalar(value),
-        };
-        parts.push(format!("{key} {shown}").trim().to_owned());
-    }
-    clip(&parts.join(", ").replace("first:,", "first:"), max_chars)
-}
-
-fn scalar(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| single_line(&clip(text, LONGEST_DIGEST)))
 }

@@ -7,16 +7,33 @@ use serde::{Deserialize, Serialize};
 use super::{
     Action, Call, Event, EventKind, Notice, Outcome, Status,
     harness::{self, Piece},
-    pasted, reply,
+    pasted, paths, reply,
+    report::Report,
+    tools,
 };
-use crate::model::{PartKind, Role, Turn};
+use crate::{
+    model::{PartKind, Role, ToolCall, Turn},
+    text::head_and_tail,
+    transcript::script_events,
+};
 
 /// An older call will get no result any more.
-const MOST_OPEN: usize = 64;
-const FURTHEST_ROLLBACK: usize = 200;
+const MAX_OPEN_CALLS: usize = 64;
+const MAX_ROLLBACK: usize = 200;
+const MAX_EARLY_RESULTS: usize = 8;
+const MAX_EARLY_CHARS: usize = 4000;
+
+/// A result that the log has before its call.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct EarlyResult {
+    turn: usize,
+    call_id: String,
+    text: String,
+    is_error: bool,
+}
 
 /// All that later turns need of earlier ones. It is small, and can be stored.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reader {
     /// Calls that await their result, oldest first.
     open: VecDeque<Call>,
@@ -26,6 +43,13 @@ pub struct Reader {
     command: Option<(usize, String)>,
     user_turns: VecDeque<usize>,
     follows_result: bool,
+    /// Those since the agent's last turn.
+    early_results: Vec<EarlyResult>,
+    /// Where Claude Code's shell is, which keeps its folder from call to call.
+    shell_folder: Option<String>,
+    /// The agent has tools such as `Bash`, and so is one whose other tools begin with `mcp__` unless they are its own.
+    has_builtin_tools: bool,
+    has_request: bool,
 }
 
 impl Reader {
@@ -42,7 +66,7 @@ impl Reader {
             let (given_up, open) =
                 self.open.drain(..).partition(|call| call.id.is_none() && call.process.is_none());
             self.open = open;
-            events.extend(given_up.into_iter().map(unanswered));
+            events.extend(given_up.into_iter().flat_map(unanswered));
         }
         self.follows_result = has_results;
         if turn.role == Role::Assistant {
@@ -56,25 +80,49 @@ impl Reader {
             self.hear(at, turn, &mut events);
         }
         for (nth, call) in turn.calls().enumerate() {
-            self.open.push_back(Call { nth: Some(nth), ..Call::read(at, call) });
+            self.call(at, nth, call, &mut events);
         }
-        for part in &turn.parts {
-            if let PartKind::Result(call_id, is_error) = &part.0 {
-                self.answer(at, turn, (call_id.as_deref(), part.of(&turn.text), *is_error), &mut events);
+        if turn.role == Role::Assistant {
+            self.early_results.clear();
+        }
+        let results = turn.parts.iter().filter_map(|part| match &part.0 {
+            PartKind::Result(call_id, is_error) => Some((call_id.as_deref(), part.of(&turn.text), *is_error)),
+            _ => None,
+        });
+        for (nth_result, (call_id, result, is_error)) in results.enumerate() {
+            let tool = turn.name.as_deref().filter(|_| turn.role == Role::Tool);
+            let call = self.take_call(call_id, tool, result).unwrap_or_else(|| {
+                if let Some(id) =
+                    call_id.filter(|id| id.len() < 200 && self.early_results.len() < MAX_EARLY_RESULTS)
+                {
+                    let text = head_and_tail(result, MAX_EARLY_CHARS).into_owned();
+                    self.early_results.push(EarlyResult { turn: at, call_id: id.into(), text, is_error });
+                }
+                Call::unknown(at, tool)
+            });
+            for (call, outcome) in self.answer(call, result, is_error) {
+                let words = (outcome.status == Status::Refused)
+                    .then(|| harness::reason_for_refusal(result))
+                    .flatten();
+                events.push(Event {
+                    turn: at,
+                    kind: EventKind::Tool(Box::new(call), outcome.of_result(nth_result)),
+                });
+                events.extend(pasted::typed(words.as_slice()).map(|kind| Event { turn: at, kind }));
             }
         }
         if turn.role == Role::User {
             self.hear(at, turn, &mut events);
             self.user_turns.push_back(at);
-            self.user_turns.drain(..self.user_turns.len().saturating_sub(FURTHEST_ROLLBACK));
+            self.user_turns.drain(..self.user_turns.len().saturating_sub(MAX_ROLLBACK));
         }
-        events.extend(self.open.drain(..self.open.len().saturating_sub(MOST_OPEN)).map(unanswered));
+        events.extend(self.open.drain(..self.open.len().saturating_sub(MAX_OPEN_CALLS)).flat_map(unanswered));
         events
     }
 
     /// The calls that have no result so far.
     pub fn unanswered<'a>(&self) -> impl Iterator<Item = Event<'a>> {
-        self.open.iter().cloned().map(unanswered)
+        self.open.iter().cloned().flat_map(unanswered)
     }
 
     /// The calls of the turn `at`, which has just given these `events`.
@@ -98,61 +146,141 @@ impl Reader {
         let prose = turn.prose().trim();
         match turn.role {
             _ if prose.is_empty() => {}
-            Role::Assistant => add(EventKind::Said(Role::Assistant, reply::words(prose))),
+            Role::Assistant => match reply::words(prose) {
+                words if words.is_empty() => {}
+                words => add(EventKind::Said(Role::Assistant, words)),
+            },
             Role::System => {
                 // The harness has answered it.
                 self.command = None;
                 add(EventKind::Notice(harness::system_notice(prose)));
             }
             Role::User => {
-                let mut words = Vec::new();
+                let (mut words, mut hangs_up) = (Vec::new(), false);
                 for piece in harness::pieces(turn) {
                     match piece {
+                        Piece::Notice(Notice::HungUp) => hangs_up = true,
+                        Piece::FromTeammate(text) if !self.has_request => words.push(text),
+                        Piece::FromTeammate(_) => add(EventKind::Notice(Notice::Other)),
                         Piece::Notice(notice) => add(EventKind::Notice(notice)),
                         Piece::Command(command) => self.command = Some((at, command)),
                         Piece::Typed(text) => words.push(text),
                     }
                 }
                 if let Some(typed) = pasted::typed(&words) {
-                    self.command = None;
+                    (self.command, self.has_request) = (None, true);
                     add(typed);
+                }
+                if hangs_up {
+                    add(EventKind::Notice(Notice::HungUp));
                 }
             }
             Role::Tool => {}
         }
     }
 
-    fn answer<'a>(
-        &mut self,
-        at: usize,
-        turn: &Turn,
-        (call_id, result, is_error): (Option<&str>, &'a str, bool),
-        events: &mut Vec<Event<'a>>,
-    ) {
-        let tool = turn.name.as_deref().filter(|_| turn.role == Role::Tool);
-        let mut call = self.take_call(call_id, tool, result).unwrap_or_else(|| Call::unknown(at, tool));
-        if let Some(Action::Poll(process)) = call.actions.first() {
-            // What a process goes on to print belongs to the command that started it.
-            let started = self.open.iter().position(|started| started.process == Some(*process));
-            call = started.and_then(|started| self.open.remove(started)).unwrap_or(call);
+    fn call(&mut self, at: usize, nth: usize, made: ToolCall<'_>, events: &mut Vec<Event<'_>>) {
+        let folder = self.shell_folder.as_deref().filter(|_| made.name == "Bash");
+        let mut call = Call { nth: Some(nth), ..Call::read_in(folder, at, made) };
+        let is_builtin =
+            made.name.starts_with(char::is_uppercase) && made.name.chars().all(char::is_alphanumeric);
+        if is_builtin && tools::named(made.name).is_some() {
+            self.has_builtin_tools = true;
+        } else if is_builtin && self.has_builtin_tools && *call.action() >= Action::Change {
+            call.actions = vec![Action::Think];
         }
-        let outcome = Outcome::read(&call, result, is_error);
+        let Some(early) = self.early_results.iter().position(|early| Some(&*early.call_id) == made.id) else {
+            return self.open.push_back(call);
+        };
+        let EarlyResult { turn, text, is_error, .. } = self.early_results.remove(early);
+        for (call, outcome) in self.answer(call, &text, is_error) {
+            events.push(Event { turn, kind: EventKind::Tool(Box::new(call), outcome.into_owned()) });
+        }
+    }
+
+    /// One outcome, or for a script one for each step.
+    fn answer<'a>(&mut self, call: Call, result: &'a str, is_error: bool) -> Vec<(Call, Outcome<'a>)> {
+        let mut call = self.started_by(call);
+        let Some(mut script) = call.script.take() else {
+            let is_command = call.line.is_some() || matches!(call.action(), Action::Poll(_));
+            let report = Report::read(result, is_command);
+            return vec![self.settle(call, report, is_error)];
+        };
+        let (result, recorded) = script_events::split(result);
+        let report = Report::read(result, false);
+        let printed = result.split_once("\nOutput:").map_or(result, |(_, printed)| printed).trim();
+        let mut steps = script.take_recorded(call.turn, recorded, printed);
+        for (step, _) in steps.iter_mut() {
+            let started = self
+                .open
+                .iter()
+                .position(|open| open.is_running() && open.script.is_none() && open.shown == step.shown);
+            *step = started.and_then(|at| self.open.remove(at)).unwrap_or_else(|| step.clone());
+        }
+        let is_complete = result.starts_with("Script completed") && !is_error;
+        if is_complete {
+            steps.extend(script.finish(printed));
+        }
+        let settle = |(step, report): (Call, _)| {
+            let step = self.started_by(Call { nth: step.nth.or(call.nth), ..step });
+            self.settle(step, report, false)
+        };
+        let mut outcomes: Vec<_> = steps.into_iter().map(settle).collect();
+        if report.is_running {
+            self.open.push_back(Call {
+                process: report.process.clone(),
+                script: Some(script),
+                ..call.clone()
+            });
+        }
+        // Which of the other steps have run is not known, so the script as a whole does nothing.
+        if !is_complete || outcomes.is_empty() {
+            let (call, is_error) = (
+                Call { actions: vec![Action::Lookup], ..call },
+                is_error || result.starts_with("Script failed"),
+            );
+            let outcome = Outcome::read(&call, Report { is_bare: true, ..report }, is_error);
+            outcomes.push((call, outcome));
+        }
+        outcomes
+    }
+
+    /// What a process goes on to print belongs to the call that started it.
+    fn started_by(&mut self, call: Call) -> Call {
+        let (Some(Action::Poll(process)), None) = (call.actions.first(), &call.script) else { return call };
+        let started = self.open.iter().position(|started| started.process.as_ref() == Some(process));
+        started.and_then(|started| self.open.remove(started)).unwrap_or(call)
+    }
+
+    /// Notes what later calls depend on: the open file, the shell's folder, and a process that goes on.
+    fn settle<'a>(&mut self, mut call: Call, report: Report<'a>, is_error: bool) -> (Call, Outcome<'a>) {
+        let process = report.process.clone().or(call.process.clone().filter(|_| report.may_be_running));
+        let reset_folder = report.reset_folder.clone();
+        let outcome = Outcome::read(&call, report, is_error);
         for action in &mut call.actions {
             match action {
-                Action::Edit(files) if files.is_empty() => files.extend(self.open_file.clone()),
+                Action::Edit(files)
+                    if files.is_empty() && call.line.is_none() && call.tool != "apply_patch" =>
+                {
+                    files.extend(self.open_file.clone());
+                }
                 Action::Edit(files) | Action::Read(files) if outcome.status == Status::Ok => {
                     self.open_file = files.first().cloned();
                 }
                 _ => {}
             }
         }
-        if let Status::Running(Some(process)) = outcome.status {
-            self.open.push_back(Call { process: Some(process), ..call.clone() });
+        let moved_to = call.line.as_ref().filter(|_| call.tool == "Bash" && outcome.status == Status::Ok);
+        if let Some(folder) = reset_folder.or(moved_to.and_then(|line| line.last_folder.clone())) {
+            // Claude Code does not let the shell stay outside the project.
+            let is_outside =
+                folder.starts_with("..") || folder.contains(['$', '~']) || paths::is_scratch(&folder);
+            self.shell_folder = Some(folder).filter(|_| !is_outside);
         }
-        let words =
-            (outcome.status == Status::Refused).then(|| harness::reason_for_refusal(result)).flatten();
-        events.push(Event { turn: at, kind: EventKind::Tool(Box::new(call), outcome) });
-        events.extend(pasted::typed(words.as_slice()).map(|kind| Event { turn: at, kind }));
+        if process.is_some() {
+            self.open.push_back(Call { process, ..call.clone() });
+        }
+        (call, outcome)
     }
 
     /// By its id, which agents reuse; else the oldest that the result may be of.
@@ -168,6 +296,13 @@ impl Reader {
     }
 }
 
-fn unanswered<'a>(call: Call) -> Event<'a> {
-    Event { turn: call.turn, kind: EventKind::Tool(Box::new(call), Outcome::PENDING) }
+/// A script that has not ended has told of none of its steps.
+fn unanswered<'a>(mut call: Call) -> Vec<Event<'a>> {
+    let (nth, steps) =
+        (call.nth, call.script.take().map(|script| script.steps).filter(|steps| !steps.is_empty()));
+    let pending = |call: Call| {
+        let outcome = Outcome::pending(&call);
+        Event { turn: call.turn, kind: EventKind::Tool(Box::new(Call { nth, ..call }), outcome) }
+    };
+    steps.unwrap_or_else(|| vec![call]).into_iter().map(pending).collect()
 }

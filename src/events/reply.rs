@@ -19,6 +19,9 @@ pub fn without_markers(text: &str) -> Cow<'_, str> {
 }
 
 pub(super) fn words(reply: &str) -> Cow<'_, str> {
+    // Cursor logs its hidden thinking so.
+    let reply = reply.trim_end_matches("\n[REDACTED]").trim_end();
+    let reply = if reply == "[REDACTED]" { "" } else { reply };
     let json = reply.starts_with('{').then(|| serde_json::from_str::<Value>(reply).ok()).flatten();
     json.map_or_else(|| without_markers(reply), |json| as_sentences(&json).into())
 }

@@ -102,7 +102,7 @@ fn results_find_their_calls_in_any_order_and_through_a_running_process() {
         call("e", "Bash", json!({"command": "ls"})),
     ]);
     let expected = [
-        "3 `make` Running(Some(7))",
+        "3 `make` Running",
         "3 cancel_trip(T1) Failed",
         "3 Read(a.log) Ok",
         "3 tool() Ok",

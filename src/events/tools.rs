@@ -1,4 +1,4 @@
-//! What recap knows of tools and programs. A name that is not here is judged by its verb.
+//! What recap knows of tools. A name that is not here is judged by its verb.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Tool {
@@ -17,6 +17,7 @@ pub(super) enum Tool {
     Think,
     Ask,
     Finish,
+    HandOver,
     Check,
     /// Changes something beyond the working folder.
     Change,
@@ -37,21 +38,48 @@ const TOOLS: &[(Tool, &str)] = &[
         Tool::Think,
         "TodoWrite TaskCreate TaskUpdate TaskList TaskGet TaskStop KillShell Monitor Skill SlashCommand",
     ),
-    (Tool::Think, "ToolSearch EnterPlanMode"),
+    (
+        Tool::Think,
+        "ToolSearch EnterPlanMode EnterWorktree ExitWorktree ScheduleWakeup CronCreate CronDelete CronList",
+    ),
+    (Tool::Think, "TeamCreate TeamDelete PushNotification ReportFindings StructuredOutput KillBash"),
     (Tool::Ask, "AskUserQuestion ExitPlanMode"),
     // Codex
     (Tool::Shell(false), "shell shell_command exec_command local_shell container.exec"),
-    (Tool::Poll, "write_stdin"),
+    (Tool::Poll, "write_stdin wait"),
     (Tool::Patch, "apply_patch"),
     (Tool::Read, "view_image"),
-    (Tool::Lookup, "spawn_agent wait_agent"),
-    (Tool::Think, "update_plan send_input resume_agent close_agent"),
+    (Tool::Lookup, "spawn_agent wait_agent web__run read_thread_terminal"),
+    (
+        Tool::Think,
+        "update_plan send_input resume_agent close_agent followup_task interrupt_agent create_goal update_goal",
+    ),
     (Tool::Ask, "request_user_input"),
+    // Gemini CLI and Qwen Code
+    (Tool::Shell(false), "run_shell_command"),
+    (Tool::Lookup, "codebase_investigator invoke_agent delegate_to_agent agent cli_help"),
+    (
+        Tool::Think,
+        "write_todos todo_write save_memory activate_skill update_topic enter_plan_mode complete_task",
+    ),
+    (Tool::Think, "cron_create cron_delete task_stop monitor lsp"),
+    (Tool::Ask, "ask_user ask_user_question exit_plan_mode"),
+    // Copilot CLI and pi
+    (Tool::Shell(false), "powershell"),
+    (Tool::Poll, "read_bash write_bash read_powershell write_powershell"),
+    (Tool::Edit, "write"),
+    (Tool::Browse, "ls rg"),
+    (
+        Tool::Think,
+        "report_intent stop_bash stop_powershell update_todo store_memory task_complete write_agent sql",
+    ),
     // Cursor and opencode
-    (Tool::Edit, "Delete multiedit"),
+    (Tool::Shell(false), "Shell"),
+    (Tool::Run, "call_mcp_tool CallMcpTool"),
+    (Tool::Edit, "Delete StrReplace multiedit"),
     (Tool::Patch, "ApplyPatch"),
     (Tool::Lookup, "ReadLints webfetch websearch codesearch task"),
-    (Tool::Think, "todoread skill"),
+    (Tool::Think, "todoread todowrite skill CreatePlan SwitchMode"),
     (Tool::Ask, "AskQuestion question"),
     // SWE-agent
     (Tool::Shell(false), "bash"),
@@ -65,65 +93,25 @@ const TOOLS: &[(Tool, &str)] = &[
     (Tool::Lookup, "calculator python code_interpreter browser web"),
 ];
 
-/// A function with none of these may well change something.
 const VERBS: &[(Tool, &str)] = &[
     (
         Tool::Lookup,
-        "get list search find fetch lookup look query calculate compute show check describe retrieve resolve count",
+        "get list search find fetch lookup look query calculate compute show check describe retrieve resolve count ask",
     ),
     (Tool::Read, "read view open cat"),
     (Tool::Browse, "grep glob wait sleep"),
     (Tool::Edit, "edit write patch replace append"),
     (Tool::Create, "create post publish"),
-    (Tool::Finish, "transfer handoff escalate"),
-    (Tool::Change, "add book cancel delete modify remove send set update"),
+    (Tool::Finish, "handoff"),
+    (Tool::Change, "add book cancel delete modify remove send set update transfer"),
+    (Tool::Change, "reply merge close save upload insert move assign deploy push refund"),
 ];
 
-/// By a command's first words, the longest match first.
-const PROGRAMS: &[(Tool, &str)] = &[
-    (
-        Tool::Browse,
-        "ls,rg,grep,find,fd,pwd,wc,tree,cd,echo,printf,sleep,wait,which,export,set,true,test,[,sort,awk,jq,mkdir",
-    ),
-    (Tool::Read, "cat,sed,nl,head,tail,less"),
-    (
-        Tool::Lookup,
-        "git status,git diff,git log,git show,git grep,git blame,git branch,git rev-parse,git merge-base,git ls-files",
-    ),
-    (
-        Tool::Lookup,
-        "gh pr view,gh pr list,gh pr diff,gh pr checks,gh issue view,gh issue list,gh run,gh api,curl,diff",
-    ),
-    (Tool::Lookup, "docker ps,docker logs,kubectl get,kubectl describe,kubectl logs,go doc,go list"),
-    (
-        Tool::Check,
-        "pytest,tox,nox,unittest,mypy,pyright,ruff check,flake8,pylint,jest,vitest,mocha,tsc,eslint,rspec,rubocop,phpunit",
-    ),
-    (
-        Tool::Check,
-        "golangci-lint run,staticcheck,shellcheck,ctest,ninja,pre-commit run,playwright test,docker build",
-    ),
-    (
-        Tool::Create,
-        "gh pr create,gh pr comment,gh issue create,gh issue comment,gh release create,gh repo create,gh gist create",
-    ),
-    (Tool::Create, "glab mr create,glab issue create"),
-    (Tool::Change, "git push,git merge,git rebase,git reset --hard,npm publish,cargo publish,docker push"),
-    (
-        Tool::Change,
-        "gh pr merge,gh pr edit,gh pr close,gh pr ready,gh pr review,gh issue close,gh issue edit",
-    ),
-    (
-        Tool::Change,
-        "kubectl apply,kubectl delete,terraform apply,terraform destroy,helm install,helm upgrade",
-    ),
-];
+/// The people to whom a tool such as `transfer_to_human_agents` hands over.
+const PEOPLE: [&str; 8] =
+    ["human", "person", "operator", "representative", "live", "staff", "supervisor", "manager"];
 
-/// Programs that run a task by name, and the words by which a task is a check.
-const RUNNERS: &str = "go cargo npm pnpm yarn bun deno make just task mise mvn mvnw gradle gradlew dotnet swift mix rake bazel zig";
-const CHECKS: &str = "test tests build lint check clippy vet typecheck nextest verify compile";
-
-fn find_in(table: &[(Tool, &str)], name: &str, separator: char) -> Option<Tool> {
+pub(super) fn find_in(table: &[(Tool, &str)], name: &str, separator: char) -> Option<Tool> {
     table.iter().find(|(_, names)| names.split(separator).any(|known| known == name)).map(|(tool, _)| *tool)
 }
 
@@ -147,25 +135,25 @@ pub(super) fn by_verb(name: &str) -> Option<Tool> {
     words.first().into_iter().chain(words.iter().rev()).find_map(|verb| find_in(VERBS, verb, ' '))
 }
 
-/// `words` are a command's, its program without a folder.
-pub(super) fn program(words: &[&str]) -> Tool {
-    let known =
-        (1..=words.len().min(3)).rev().find_map(|count| find_in(PROGRAMS, &words[..count].join(" "), ','));
-    let is_check =
-        |task: &&str| task.split([':', '-', '_']).any(|word| CHECKS.split(' ').any(|check| check == word));
-    let runs_check = match words {
-        ["make"] | ["python" | "python3", "manage.py", "test", ..] => true,
-        ["go" | "cargo", "run", ..] | [_, "install" | "i" | "add" | "get" | "remove", ..] => false,
-        [program, tasks @ ..] => {
-            RUNNERS.split(' ').any(|runner| runner == *program)
-                && tasks.iter().take(4).filter(|task| !task.starts_with('-')).any(is_check)
+/// What a tool of no known name does. Most plain functions change something, but a coding agent's MCP tools
+/// are too various to assume so.
+pub(super) fn guess(name: &str) -> Tool {
+    let (words, server) = (words_of(name), name.rsplit_once("__").map(|(server, _)| server.to_lowercase()));
+    let has = |wanted: &[&str]| words.iter().any(|word| wanted.iter().any(|wanted| word.starts_with(wanted)));
+    match (by_verb(name), server) {
+        // A browser that the agent looks through, and the desktop app's own tools.
+        (_, Some(server))
+            if ["browser", "playwright", "chrome", "__ccd_"].iter().any(|it| server.contains(it)) =>
+        {
+            Tool::Run
         }
-        [] => false,
-    };
-    match known {
-        _ if words.iter().any(|word| ["--version", "--help", "--dry-run"].contains(word)) => Tool::Lookup,
-        Some(tool) => tool,
-        None if runs_check => Tool::Check,
-        None => Tool::Run,
+        _ if has(&["escalat"])
+            || has(&["transfer", "hand", "connect", "route", "forward"]) && has(&PEOPLE) =>
+        {
+            Tool::HandOver
+        }
+        (Some(tool), _) => tool,
+        (None, Some(_)) => Tool::Run,
+        (None, None) => Tool::Change,
     }
 }

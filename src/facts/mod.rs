@@ -3,19 +3,29 @@
 //! Stored tallies go on from where they stopped, so raise [`RULES`] with any change to what is read
 //! from a turn, here or in `events`.
 
+mod commits;
+mod place;
 mod taken_back;
 mod tally;
 mod wording;
 
+pub use place::Place;
 use serde::{Deserialize, Serialize};
 pub use taken_back::TakenBack;
 pub use tally::Tally;
 use utoipa::ToSchema;
 
-pub const RULES: i64 = 5;
+pub const RULES: i64 = 6;
+const MAX_ENTRIES: usize = 200;
+
+/// Adds to a list that keeps its newest entries.
+fn keep<T>(list: &mut Vec<T>, entry: T) {
+    list.push(entry);
+    list.drain(..list.len().saturating_sub(MAX_ENTRIES));
+}
 
 /// Each list is in the order of the session, and keeps its newest 200.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Facts {
     /// What a person asked for.
     pub requests: Vec<Request>,
@@ -23,7 +33,7 @@ pub struct Facts {
     pub files_changed: Vec<ChangedFile>,
     /// The last run of each test, build or lint command.
     pub checks: Vec<Check>,
-    /// Those that the session made.
+    /// Those that the session made in its repository. An amended one is listed once.
     pub commits: Vec<Commit>,
     /// Other calls that change something.
     pub actions: Vec<Deed>,
@@ -46,36 +56,37 @@ pub struct Story {
     pub answers: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Request {
     pub message_index: usize,
     pub text: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ChangedFile {
     pub message_index: usize,
     /// Relative to the session's folder where inside it.
     pub path: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Check {
     pub message_index: usize,
-    /// Those that failed in one call are joined by `&&`.
+    /// Several, joined by `&&`, if the result does not say which of them failed.
     pub command: String,
     /// Null where the result does not say.
     pub passed: Option<bool>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Commit {
     pub message_index: usize,
+    /// Empty if nothing has printed it.
     pub sha: String,
     pub subject: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Action)]
 pub struct Deed {
     pub message_index: usize,
@@ -85,24 +96,24 @@ pub struct Deed {
     /// In one line, for people.
     #[serde(default)]
     pub shown: String,
-    /// Null while there is no result.
+    /// Null while there is no result, or where that does not say.
     pub ok: Option<bool>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FailedCall {
     pub message_index: usize,
     pub tool: String,
     pub text: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Link {
     pub message_index: usize,
     pub url: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Ending {
     pub message_index: usize,
     pub state: EndState,
@@ -111,21 +122,24 @@ pub struct Ending {
 
 /// `answered`: the agent had the last word. `asked`: it waits for a reply to a question.
 /// `interrupted`: the user stopped it. `failed`: it stopped on an error. `open`: mid-work.
+/// `handed_over`: the agent passed the conversation to a person.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum EndState {
     Answered,
     Asked,
     Interrupted,
     Failed,
     Open,
+    HandedOver,
 }
 
 impl EndState {
-    pub const ALL: [Self; 5] = [Self::Answered, Self::Asked, Self::Interrupted, Self::Failed, Self::Open];
+    pub const ALL: [Self; 6] =
+        [Self::Answered, Self::Asked, Self::Interrupted, Self::Failed, Self::Open, Self::HandedOver];
 
     pub fn as_str(self) -> &'static str {
-        ["answered", "asked", "interrupted", "failed", "open"][self as usize]
+        ["answered", "asked", "interrupted", "failed", "open", "handed_over"][self as usize]
     }
 }
 
@@ -185,29 +199,5 @@ impl Story {
             .chain(commits)
             .chain(calls);
         all.flat_map(|text| ["\n", text]).collect()
-    }
-}
-
-impl Facts {
-    /// Shortens the paths inside `folder`. Where that is not known, `project` is taken for its name.
-    pub fn relative_to(mut self, folder: Option<&str>, project: Option<&str>) -> Self {
-        let is_separator = |c| c == '/' || c == '\\';
-        for ChangedFile { path, .. } in &mut self.files_changed {
-            let rest = match (folder, project) {
-                (Some(folder), _) => path.strip_prefix(folder.trim_end_matches(is_separator)),
-                (None, Some(project)) if path.starts_with('/') => {
-                    path.find(&format!("/{project}/")).map(|at| &path[at + 1 + project.len()..])
-                }
-                _ => None,
-            };
-            if let Some(relative) = rest.and_then(|rest| rest.strip_prefix(is_separator)) {
-                *path = relative.to_owned();
-            }
-        }
-        let mut seen = std::collections::HashSet::new();
-        self.files_changed.reverse();
-        self.files_changed.retain(|file| seen.insert(file.path.clone()));
-        self.files_changed.reverse();
-        self
     }
 }

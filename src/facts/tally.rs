@@ -5,26 +5,28 @@ use std::{collections::BTreeSet, ops::Range};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangedFile, Check, Commit, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Request, Story,
-    TakenBack, wording,
+    ChangedFile, Check, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Place, Request, Story,
+    TakenBack, commits::Commits, keep, wording,
 };
 use crate::{
-    events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status},
+    events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status, Verdict, paths},
     model::{Role, Turn},
     text::identifiers::clip,
 };
 
-const MOST_KEPT: usize = 200;
 const OPENINGS: usize = 3;
 const LONGEST_PASSAGE: usize = 1000;
 /// A shorter reply says no more than "Done".
 const SHORTEST_ANSWER: usize = 25;
+const MAX_SHOWN_CHARS: usize = 120;
 const JOINT: &str = " && ";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub turns_read: usize,
+    /// Without the commits.
     facts: Facts,
+    commits: Commits,
     /// What the filters read. Unlike the lists in `facts`, these are never cut.
     error_count: usize,
     changed_paths: BTreeSet<String>,
@@ -39,11 +41,9 @@ pub struct Tally {
     answers: Vec<String>,
     /// What the agent said last, until it is known to be an answer.
     reply: Option<String>,
-}
-
-fn keep<T>(list: &mut Vec<T>, entry: T) {
-    list.push(entry);
-    list.drain(..list.len().saturating_sub(MOST_KEPT));
+    /// The turn of the user's last words, and the ending before them.
+    last_said: Option<usize>,
+    ending_before: Option<Ending>,
 }
 
 impl Tally {
@@ -90,16 +90,18 @@ impl Tally {
         now
     }
 
-    pub fn facts(&self) -> Facts {
-        let mut facts = self.with_unanswered().facts;
+    pub fn facts(&self, place: &Place) -> Facts {
+        let Self { mut facts, commits, .. } = self.with_unanswered();
+        facts.commits = commits.of(place);
         facts.files_changed.sort_by_key(|file| file.message_index);
+        name_files(&mut facts.files_changed, place);
         facts.checks.sort_by_key(|check| check.message_index);
         facts.actions.sort_by_key(|action| action.message_index);
         facts
     }
 
-    pub fn story(mut self) -> Story {
-        let facts = self.facts();
+    pub fn story(mut self, place: &Place) -> Story {
+        let facts = self.facts(place);
         // Where the work breaks off before any answer, what was said on the way must do.
         if self.answers.is_empty()
             || facts.ending.as_ref().is_some_and(|ending| ending.state != EndState::Open)
@@ -137,6 +139,8 @@ impl Tally {
             EventKind::Said(Role::Assistant, words) => {
                 self.reply = Some(wording::opening_and_close(&words, LONGEST_PASSAGE));
                 match wording::closing_question(&words) {
+                    // The agent tells the user of it.
+                    _ if self.state() == Some(EndState::HandedOver) => {}
                     Some(question) => self.end(turn, EndState::Asked, question),
                     None => self.end(turn, EndState::Answered, &words),
                 }
@@ -148,6 +152,7 @@ impl Tally {
             EventKind::Notice(Notice::Interrupted) => {
                 self.end(turn, EndState::Interrupted, "The user stopped the agent.")
             }
+            EventKind::Notice(Notice::HungUp) => self.close(),
             EventKind::Notice(Notice::Failure(text)) => self.end(turn, EndState::Failed, text),
             EventKind::Notice(Notice::RolledBackTo(start))
                 if self.undone.last().is_none_or(|last| last.end < turn) =>
@@ -161,6 +166,27 @@ impl Tally {
         }
     }
 
+    fn state(&self) -> Option<EndState> {
+        self.facts.ending.as_ref().map(|ending| ending.state)
+    }
+
+    /// The user has left. Whatever they said last, nobody waits for an answer.
+    fn close(&mut self) {
+        let is_the_users = |ending: &Ending| self.last_said.is_some_and(|turn| turn == ending.message_index);
+        if let Some(ending) = self
+            .facts
+            .ending
+            .as_ref()
+            .filter(|ending| ending.state == EndState::Asked || is_the_users(ending))
+        {
+            let before =
+                self.ending_before.clone().filter(|_| is_the_users(ending)).unwrap_or_else(|| ending.clone());
+            let is_over = matches!(before.state, EndState::Asked | EndState::Open);
+            self.facts.ending =
+                Some(Ending { state: if is_over { EndState::Answered } else { before.state }, ..before });
+        }
+    }
+
     fn end(&mut self, message_index: usize, state: EndState, text: &str) {
         // A call that never got its result is told of late.
         if self.facts.ending.as_ref().is_none_or(|ending| ending.message_index <= message_index) {
@@ -170,7 +196,8 @@ impl Tally {
 
     /// `is_among_people`: most of what is said there is no request.
     fn hear_user(&mut self, message_index: usize, words: &str, is_among_people: bool) {
-        let state = self.facts.ending.as_ref().map(|ending| ending.state);
+        let state = self.state();
+        (self.last_said, self.ending_before) = (Some(message_index), self.facts.ending.clone());
         if matches!(state, Some(EndState::Answered | EndState::Asked)) {
             self.keep_answer();
         }
@@ -190,6 +217,9 @@ impl Tally {
             Some(ending) if parts && matches!(ending.state, EndState::Answered | EndState::Asked) => {
                 ending.state = EndState::Answered
             }
+            Some(ending) if ending.state == EndState::HandedOver && (parts || !asks) => {}
+            Some(ending) if parts && ending.state == EndState::Failed => {}
+            Some(_) if parts && self.has_agent => self.end(message_index, EndState::Answered, words),
             _ => self.end(message_index, EndState::Open, words),
         }
     }
@@ -204,53 +234,50 @@ impl Tally {
                     .filter(|gist| !gist.is_empty())
                     .unwrap_or_else(|| format!("{} failed", call.shown));
                 self.end(turn, EndState::Failed, &text);
+                // A result that came before its call is told of twice, first without that.
+                let is_its_own = |error: &mut FailedCall| error.message_index == turn && turn < call.turn;
+                self.error_count += usize::from(self.facts.errors.pop_if(is_its_own).is_none());
                 keep(
                     &mut self.facts.errors,
                     FailedCall { message_index: turn, tool: call.tool.clone(), text },
                 );
-                self.error_count += 1;
             }
             (Status::Pending, Action::Ask) => self.end(turn, EndState::Asked, &call.shown),
+            (Status::Ok | Status::Pending, Action::HandOver) => {
+                self.end(turn, EndState::HandedOver, &call.shown)
+            }
             (Status::Ok | Status::Pending, Action::Finish) => self.end(turn, EndState::Answered, &call.shown),
             // A process that still runs has been told of, at its last result.
             (Status::Pending, _) if call.is_running() => return,
-            _ => self.end(turn, EndState::Open, &call.shown),
+            _ => self.end(turn.max(call.turn), EndState::Open, &call.shown),
         }
-        let does = |wanted: Action| call.actions.iter().filter(|action| **action == wanted).count();
-        // A script that is run beside it may print the lines of commits of its own.
-        let runs_scripts =
-            call.actions.iter().any(|action| matches!(action, Action::Run(Some(_)) | Action::Check(_)));
-        let most = if runs_scripts || does(Action::Commit) == 0 { does(Action::Commit) } else { MOST_KEPT };
-        for (sha, subject) in wording::commits(outcome.output).take(most) {
-            self.facts.commits.retain(|commit| commit.sha != sha);
-            keep(
-                &mut self.facts.commits,
-                Commit { message_index: turn, sha: sha.into(), subject: wording::opening(subject) },
-            );
+        if let Some(line) = &call.line {
+            self.commits.note(turn, line, outcome);
         }
         self.note_checks(turn, call, outcome);
         if outcome.status != Status::Failed {
             self.note_files(call);
         }
-        if does(Action::Create) > 0 && outcome.status != Status::Failed {
-            for url in wording::links(outcome.output) {
+        if call.actions.contains(&Action::Create) && outcome.status != Status::Failed && !outcome.is_shared {
+            for url in wording::links(&outcome.output) {
                 self.facts.links.retain(|link| link.url != url);
                 keep(&mut self.facts.links, Link { message_index: turn, url });
             }
         }
         if *call.action() >= Action::Change {
-            let ok =
-                matches!(outcome.status, Status::Ok | Status::Failed).then_some(outcome.status == Status::Ok);
+            let change = call.line.as_ref().and_then(|line| line.change.as_ref());
             let deed = Deed {
                 message_index: call.turn,
                 tool: call.tool.clone(),
                 arguments: call.arguments.clone(),
-                shown: call.shown.trim_matches('`').into(),
-                ok,
+                shown: change.map_or_else(
+                    || call.shown.trim_matches('`').into(),
+                    |change| clip(change, MAX_SHOWN_CHARS),
+                ),
+                ok: outcome.has_succeeded,
             };
-            let is_its_start = |told: &Deed| {
-                told.ok.is_none() && (told.message_index, &told.arguments) == (call.turn, &call.arguments)
-            };
+            let is_its_start =
+                |told: &Deed| (told.message_index, &told.arguments) == (call.turn, &call.arguments);
             self.facts.actions.retain(|told| !(call.is_running() && is_its_start(told)));
             keep(&mut self.facts.actions, deed);
             self.action_tools.insert(call.tool.clone());
@@ -262,32 +289,55 @@ impl Tally {
             .actions
             .iter()
             .filter_map(|action| if let Action::Edit(paths) = action { Some(paths) } else { None });
-        for path in edits.flatten() {
+        for path in edits.flatten().map(|path| paths::join(None, path)).filter(|path| !path.is_empty()) {
             self.changed_paths.insert(path.clone());
-            self.facts.files_changed.retain(|file| file.path != *path);
-            keep(&mut self.facts.files_changed, ChangedFile { message_index: call.turn, path: path.clone() });
+            self.facts.files_changed.retain(|file| file.path != path);
+            keep(&mut self.facts.files_changed, ChangedFile { message_index: call.turn, path });
         }
     }
 
     fn note_checks(&mut self, message_index: usize, call: &Call, outcome: &Outcome) {
-        let checks = call.actions.iter().filter_map(|action| {
-            if let Action::Check(command) = action { Some(command.clone()) } else { None }
-        });
-        let commands: Vec<_> = checks.collect();
-        if commands.is_empty() {
-            return;
-        }
-        let is_rerun = |check: &Check| {
-            check.command.split(JOINT).any(|command| commands.iter().any(|now| now == command))
-        };
-        if self.facts.checks.iter().any(|check| check.message_index > message_index && is_rerun(check)) {
-            return;
-        }
-        self.facts.checks.retain(|check| !is_rerun(check));
-        // The result does not say which of several failed.
-        let passed = outcome.passed();
-        for command in if passed == Some(false) { vec![commands.join(JOINT)] } else { commands } {
-            keep(&mut self.facts.checks, Check { message_index, command, passed });
+        for Verdict { command, passed } in &outcome.verdicts {
+            let is_rerun = |check: &Check| {
+                let is_part = |whole: &str, part: &str| whole.split(JOINT).any(|own| own == part);
+                check.command == *command
+                    || is_part(&check.command, command)
+                    || is_part(command, &check.command)
+            };
+            // A process may go on printing after its total.
+            let stands = |check: &Check| {
+                check.message_index > message_index
+                    || call.is_running()
+                        && passed.is_none()
+                        && check.message_index > call.turn
+                        && check.passed.is_some()
+            };
+            if !self.facts.checks.iter().any(|check| is_rerun(check) && stands(check)) {
+                self.facts.checks.retain(|check| !is_rerun(check));
+                keep(
+                    &mut self.facts.checks,
+                    Check { message_index, command: command.clone(), passed: *passed },
+                );
+            }
         }
     }
+}
+
+/// Gives each file its one name, and keeps its last change.
+fn name_files(files: &mut Vec<ChangedFile>, place: &Place) {
+    let is_on_windows = place.is_on_windows() || files.iter().any(|file| paths::has_drive(&file.path));
+    files.iter_mut().for_each(|file| file.path = place.name(&file.path, is_on_windows));
+    // Where the session's folder is not known, a whole path stands for the relative one that it ends with.
+    let relative: Vec<_> =
+        files.iter().map(|file| file.path.clone()).filter(|path| !paths::is_absolute(path)).collect();
+    for file in files.iter_mut().filter(|file| !place.has_folder() && paths::is_absolute(&file.path)) {
+        let ends_so =
+            |end: &&String| file.path.strip_suffix(*end).is_some_and(|folder| folder.ends_with('/'));
+        file.path = relative.iter().filter(ends_so).max_by_key(|end| end.len()).unwrap_or(&file.path).clone();
+    }
+    let mut seen = BTreeSet::new();
+    files.reverse();
+    files
+        .retain(|file| seen.insert(if is_on_windows { file.path.to_lowercase() } else { file.path.clone() }));
+    files.reverse();
 }

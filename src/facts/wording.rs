@@ -1,8 +1,5 @@
 //! The facts that only wording shows.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -62,14 +59,31 @@ pub(super) fn asks_for_something(words: &str) -> bool {
 /// Whether a user takes their leave, and so expects nothing more.
 pub(super) fn is_parting(words: &str) -> bool {
     let is_farewell = |(kind, sentence): (Kind, &str)| {
-        kind == Kind::Filler
-            && ["thank", "bye", "cheers"].iter().any(|word| sentence.to_lowercase().contains(word))
+        !matches!(kind, Kind::Request | Kind::Question)
+            && (kind == Kind::Filler || sentence.len() < 25)
+            && [
+                "thank",
+                "bye",
+                "cheers",
+                "take care",
+                "that's all",
+                "that is all",
+                "have a ",
+                "good night",
+                "see you",
+            ]
+            .iter()
+            .any(|word| sentence.to_lowercase().contains(word))
     };
     // "I'll keep the booking" closes a matter, and "The page is blank" opens one.
     let closes = |(kind, sentence): (Kind, &str)| match kind {
         _ if sentence.to_lowercase().starts_with("yes") => false,
         Kind::Request | Kind::Question => false,
-        kind => kind == Kind::Filler || ["I ", "I'", "I’"].iter().any(|own| sentence.contains(own)),
+        kind => {
+            kind == Kind::Filler
+                || is_farewell((kind, sentence))
+                || ["I ", "I'", "I’"].iter().any(|own| sentence.contains(own))
+        }
     };
     words.len() <= LONGEST_COURTESY
         && kinds(words, Role::User).any(is_farewell)
@@ -90,18 +104,12 @@ pub(super) fn closing_question(words: &str) -> Option<&str> {
     })
 }
 
-/// Each as its hash and subject, from git's own line.
-pub(super) fn commits(output: &str) -> impl Iterator<Item = (&str, &str)> {
-    static LINE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,40})\] (.*)$").expect("a valid pattern"));
-    LINE.captures_iter(output).map(|line| line.extract()).map(|(_, [sha, subject])| (sha, subject.trim()))
-}
-
 /// The addresses that the output of a creating call gives for what it made: a field, or the end of a line.
 pub(super) fn links(output: &str) -> Vec<String> {
     let is_url =
         |text: &&str| (text.starts_with("https://") || text.starts_with("http://")) && text.len() < 2000;
     if let Ok(made) = serde_json::from_str::<Value>(output) {
+        let made = Some(&made["structuredContent"]).filter(|inner| inner.is_object()).unwrap_or(&made);
         let url = ["html_url", "web_url", "url"].iter().find_map(|key| made[key].as_str().filter(is_url));
         return url.map(String::from).into_iter().collect();
     }

@@ -49,6 +49,7 @@ impl Sessions {
 fn left_open(Ending { state, text, .. }: &Ending) -> Option<String> {
     let how = match state {
         EndState::Answered => return None,
+        EndState::HandedOver => "it was handed over to a person",
         EndState::Asked => "the agent asked",
         EndState::Interrupted => "the user interrupted it",
         EndState::Failed => "it stopped on an error",

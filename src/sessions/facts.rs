@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Enrolled, SessionEntry, Sessions, Sieve};
 use crate::{
     error::Result,
-    facts::{FactFilter, Facts, Filterable},
+    facts::{FactFilter, Facts, Filterable, Place},
     model::{Owner, Owners, SessionId},
     store::{Item, ItemKey, Listed, Page},
 };
@@ -15,8 +15,7 @@ const AT_ONCE: usize = 8;
 
 impl Sessions {
     pub async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
-        let [folder, project] = ["cwd", "project"].map(|key| item.metadata.get(key).map(String::as_str));
-        Ok(self.items.tally(owner, item).await?.facts().relative_to(folder, project))
+        Ok(self.items.tally(owner, item).await?.facts(&Place::of(&item.metadata)))
     }
 
     pub(super) async fn with_facts(

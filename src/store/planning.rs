@@ -6,6 +6,7 @@ use sqlx::{Row, any::AnyRow};
 
 use super::{
     Edit, NewTurn,
+    pipeline::Statement,
     sql::{Columns, int},
 };
 use crate::{
@@ -91,6 +92,11 @@ impl Edit<'_> {
                 self.erase_derived_from(plan.keep).await?;
             }
         }
+        for (position, new) in
+            plan.completed.iter().filter_map(|at| Some((plan.fates[*at].position()?, &turns[*at])))
+        {
+            self.complete_turn(position, new).await?;
+        }
         let (mut added, mut positions) = (Vec::new(), Vec::new());
         for (fate, new) in plan.fates.iter().zip(turns) {
             positions.push(if fate.is_new() { Some(plan.keep + added.len()) } else { fate.position() });
@@ -112,6 +118,19 @@ impl Edit<'_> {
         }
         self.append(&added).await?;
         Ok(positions)
+    }
+
+    async fn complete_turn(&mut self, position: usize, new: &NewTurn) -> Result<()> {
+        let old = self.turns(position..position + 1).await?.pop();
+        let old = old.ok_or_else(|| Error::internal("a planned turn is missing"))?;
+        let update = Statement::new(
+            "UPDATE turns SET role = $3, fingerprint = $4 WHERE item_key = $1 AND position = $2",
+        );
+        let update = update.bind(self.item.key.0).bind(int(position));
+        self.pipeline.add(update.bind(new.turn.role.as_str()).bind(new.fingerprint));
+        self.item.turns_version += 1;
+        self.item.intact_turns = self.item.intact_turns.min(position);
+        self.rewrite_turn(position, &old, &new.turn).await
     }
 
     async fn cancel_take_back(&mut self, position: usize) -> Result<()> {

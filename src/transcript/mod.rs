@@ -6,6 +6,7 @@ pub mod json;
 mod message;
 mod pairing;
 mod render;
+pub mod script_events;
 mod slot;
 mod spellings;
 mod trajectory;

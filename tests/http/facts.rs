@@ -5,24 +5,24 @@ use crate::{
     support::{Client, Data, Folder, Model, TestApp, chat, column, eventually, lines},
 };
 
-async fn facts(client: &Client, session: &str) -> Value {
+pub async fn facts(client: &Client, session: &str) -> Value {
     client.get(&format!("/sessions/{session}/summary")).await.ok()["facts"].take()
 }
 
-fn call(name: &str, input: Value) -> Value {
+pub fn call(name: &str, input: Value) -> Value {
     json!({"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": name, "input": input}]})
 }
 
-fn step(name: &str, input: Value, result: &str, is_error: bool) -> Vec<Value> {
+pub fn step(name: &str, input: Value, result: &str, is_error: bool) -> Vec<Value> {
     let result = json!({"type": "tool_result", "tool_use_id": "c", "content": result, "is_error": is_error});
     vec![call(name, input), json!({"role": "user", "content": [result]})]
 }
 
-fn bash(command: &str, result: &str, is_error: bool) -> Vec<Value> {
+pub fn bash(command: &str, result: &str, is_error: bool) -> Vec<Value> {
     step("Bash", json!({"command": command}), result, is_error)
 }
 
-fn edit(path: &str, is_error: bool) -> Vec<Value> {
+pub fn edit(path: &str, is_error: bool) -> Vec<Value> {
     step("Edit", json!({"file_path": path}), if is_error { "String not found" } else { "Updated" }, is_error)
 }
 
@@ -130,6 +130,23 @@ async fn each_way_of_ending_is_told_apart() {
         (vec![json!({"role": "system", "content": "API Error: 529 Overloaded"})], "failed"),
         ([reply("Shall I?"), chat(&["yes"])].concat(), "open"),
         (vec![call("Bash", json!({"command": "ls"}))], "open"),
+        (
+            [
+                step("transfer_to_human_agents", json!({}), "Done", false),
+                reply("A colleague takes over."),
+                chat(&["Thanks"]),
+            ]
+            .concat(),
+            "handed_over",
+        ),
+        (step("transfer_to_human_agents", json!({}), "Error: nobody is there", false), "failed"),
+        (step("transfer_funds", json!({"to": "savings"}), "Done", false), "open"),
+        (
+            [reply("Shall I also book a hotel?"), chat(&["No, that's all. Have a nice day!"])].concat(),
+            "answered",
+        ),
+        ([bash("make", "", false), chat(&["Thanks, bye!"])].concat(), "answered"),
+        ([reply("Anything more?"), chat(&["Das war alles, bis bald. ###STOP###"])].concat(), "answered"),
         (bash("npm i", refusal, true), "interrupted"),
     ];
     for (turns, state) in endings {

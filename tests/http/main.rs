@@ -19,6 +19,8 @@ mod erasure;
 mod examples;
 mod export;
 mod facts;
+mod facts_commands;
+mod facts_harnesses;
 mod faults;
 mod forgiving;
 mod governance;

@@ -53,7 +53,8 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
 }
 
 fn label(reading: &Reading, turns: Range<usize>, most_sentences: usize) -> Label {
-    let story = reading.is_assisted.then(|| Tally::of(&reading.turns[turns.clone()]).story());
+    let story =
+        reading.is_assisted.then(|| Tally::of(&reading.turns[turns.clone()]).story(&Default::default()));
     // A focus asks for other sentences than those that tell the work.
     let work = story.as_ref().filter(|_| reading.uses_tools && reading.focus.is_empty());
     let told = work.and_then(|story| telling::summary(story, &telling::later_requests(&story.facts)));

@@ -255,20 +255,13 @@ fn work(facts: &Facts) -> Option<String> {
         .or_else(|| checks.find(|(command, _)| command.contains("test")))
         .or(newest)
         .map(|(command, passed)| {
-            format!("`{}` {}", without_flags(command), if passed { "passes" } else { "fails" })
+            format!("`{}` {}", clip(command, 120), if passed { "passes" } else { "fails" })
         });
     changed
         .into_iter()
         .chain(check)
         .reduce(|changed, check| format!("{changed}; {check}"))
         .map(|work| work + ".")
-}
-
-/// Of a long command, what stands before its first flag.
-fn without_flags(command: &str) -> String {
-    const LONGEST: usize = 45;
-    let bare = command.split(" -").next().filter(|_| command.len() > LONGEST).unwrap_or(command);
-    clip(bare, LONGEST)
 }
 
 fn commits(facts: &Facts) -> Option<String> {
@@ -327,6 +320,7 @@ fn ending(facts: &Facts) -> Option<String> {
     let during = latest.map(|last| format!(", last asked: {}", clip(&last.text, 110))).unwrap_or_default();
     Some(finished(&match ending.state {
         EndState::Answered => return None,
+        EndState::HandedOver => "Handed over to a person".into(),
         EndState::Asked => format!("Ended asking: {}", words()),
         EndState::Interrupted => format!("Stopped by the user{during}"),
         EndState::Failed => format!("Stopped on an error: {}", words()),

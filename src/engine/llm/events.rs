@@ -44,7 +44,7 @@ fn call_line(call: &Call, outcome: &Outcome) -> String {
     let is_command = call.shown.starts_with('`');
     let status = match outcome.status {
         Status::Pending => "no result",
-        Status::Running(_) => "still running",
+        Status::Running => "still running",
         Status::Ok => "ok",
         Status::Failed => "failed",
         Status::Refused => "stopped by the user",

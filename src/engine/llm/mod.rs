@@ -115,7 +115,10 @@ impl ConversationSummarizer for ModelEngine {
         // The facts of all the turns would mislead a call that reads only some.
         let is_one_part = context.prompts.read_events && bytes_of(&turns) / 4 < reading.preface_room().0;
         let facts = match is_one_part {
-            true => Some(cpu::over(bytes_of(&stored), move || Ok(Tally::of(&stored).facts())).await?),
+            true => Some(
+                cpu::over(bytes_of(&stored), move || Ok(Tally::of(&stored).facts(&Default::default())))
+                    .await?,
+            ),
             false => None,
         };
         let facts = facts_section(&reading, facts.as_ref());

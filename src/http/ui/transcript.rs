@@ -75,14 +75,13 @@ impl Step {
     }
 }
 
-fn verdict(call: &Call, outcome: &Outcome) -> &'static str {
-    let is_check = call.actions.iter().any(|action| matches!(action, Action::Check(_)));
+fn verdict(outcome: &Outcome) -> &'static str {
     match outcome.status {
-        Status::Ok if is_check && outcome.passed() == Some(true) => "passed",
+        Status::Ok if outcome.passed() == Some(true) => "passed",
         Status::Ok => "done",
         Status::Failed => "failed",
         Status::Refused => "stopped",
-        Status::Running(_) | Status::Pending => "running",
+        Status::Running | Status::Pending => "running",
     }
 }
 
@@ -161,11 +160,13 @@ pub(super) fn read(
         let mut scribe = Scribe { pen: &mut pen, is_target, is_cut: turn.text.len() > 2 * ABRIDGED_END };
         shown.extend(is_on_page.then(|| scribe.turn(index, turn)));
         let answered = reader.read(index, turn).into_iter().filter_map(|event| match event.kind {
-            EventKind::Tool(call, outcome) if outcome.status != Status::Pending => Some((call, outcome)),
+            EventKind::Tool(call, outcome) if outcome.status != Status::Pending => {
+                Some((event.turn, call, outcome))
+            }
             _ => None,
         });
-        let mut anchor = None;
-        for ((call, outcome), result) in answered.zip(turn.results()) {
+        let (mut anchor, results, mut last_shown) = (None, turn.results().collect::<Vec<_>>(), None);
+        for (result_turn, call, outcome) in answered {
             let place = match call.nth.filter(|_| page.contains(&call.turn)) {
                 Some(nth) => (call.turn - page.start, nth),
                 None if !is_on_page => continue,
@@ -175,9 +176,17 @@ pub(super) fn read(
                     (index - page.start, steps.len() - 1)
                 }
             };
-            let (step, text) =
-                (&mut shown[place.0].steps[place.1], scribe.write(&readable(result), Pen::plain));
-            (step.verdict, step.is_open) = (verdict(&call, &outcome), step.is_open || is_target);
+            let step = &mut shown[place.0].steps[place.1];
+            // A script's steps share one result, and a result that came before its call is shown where it stands.
+            let is_shown = last_shown.replace(outcome.nth_result) == Some(outcome.nth_result);
+            if !is_shown || step.verdict != "failed" {
+                (step.verdict, step.is_open) = (verdict(&outcome), step.is_open || is_target);
+            }
+            let Some(result) = results.get(outcome.nth_result).filter(|_| !is_shown && result_turn == index)
+            else {
+                continue;
+            };
+            let text = scribe.write(&readable(result), Pen::plain);
             anchor.get_or_insert((place, step.outputs.len()));
             step.outputs.push(Output { turn: index, is_anchor: false, text, is_cut: scribe.is_cut });
         }

@@ -218,6 +218,7 @@ impl Log {
         if line.is_true("isApiErrorMessage") {
             out.say(Role::System, parts, timestamp);
         } else if message.hint("model").as_deref() != Some("<synthetic>") {
+            out.note_model(message.hint("model"));
             self.reply = Some((id, Message { timestamp, ..Message::new(Role::Assistant, parts) }));
         }
     }
@@ -305,6 +306,8 @@ fn typed(text: &str, time: Option<Time>, out: &mut Output) -> String {
         match element.name {
             "command-name" | "command-args" | "user-memory-input" => words.push(element.inner.trim()),
             "bash-input" => words.extend(["!", element.inner.trim()]),
+            // The log of an agent in a team opens with its task.
+            "teammate-message" if out.is_at_start() && words.is_empty() => words.push(element.inner.trim()),
             "bash-stdout" | "bash-stderr" | "teammate-message" => out.remark(element.inner, time),
             "task-notification" | "bash-notification" => {
                 let told = ["summary", "result"].map(|name| wrappers::inner(element.inner, name));

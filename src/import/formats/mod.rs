@@ -225,7 +225,7 @@ impl Reader {
     fn end_log(&mut self, next: Option<LineStart>) {
         let state = match self.log.take() {
             Some(Log::ClaudeCode(log)) => log.end(&mut self.out).map(LogState::ClaudeCode),
-            Some(Log::Codex(log)) => Some(LogState::Codex(log.end(&mut self.out))),
+            Some(Log::Codex(log)) => log.end(&mut self.out).map(LogState::Codex),
             Some(Log::Copilot(log)) => {
                 log.end(&mut self.out);
                 None

@@ -99,7 +99,11 @@ fn read_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> R
             }
         }
         "toolResult" => {
-            let (call_id, content) = (message.hint("toolCallId"), Block::read_all(message, "content")?);
+            let (call_id, mut content) = (message.hint("toolCallId"), Block::read_all(message, "content")?);
+            // Any other exit code is an error, and is named at the output's end.
+            if message.hint("toolName").as_deref() == Some("bash") && !message.is_true("isError") {
+                content.insert(0, Block::Text(with_exit_code(Some(0), String::new())));
+            }
             let result = Block::Result { call_id, content, failed: message.is_true("isError"), slot: None };
             out.say(Role::Tool, vec![result], time);
         }

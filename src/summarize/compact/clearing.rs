@@ -86,6 +86,7 @@ impl Cleared {
         for event in events::read(&turns) {
             if let EventKind::Tool(call, outcome) = event.kind
                 && outcome.status != Status::Pending
+                && outcome.nth_result == calls[event.turn].len()
             {
                 calls[event.turn].push((call.shown, outcome.status == Status::Failed));
             }

@@ -112,7 +112,9 @@ async fn refresh(
     if item.is_fresh() && !anew {
         return clear_failure(items, summarizer, item).await.map(|()| true);
     }
-    let story = Arc::new(items.tally(summarizer.owner(), item).await?.story());
+    let story = Arc::new(
+        items.tally(summarizer.owner(), item).await?.story(&crate::facts::Place::of(&item.metadata)),
+    );
     let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node, story.clone());
     let (resumed, mut reused) = tree.reopen(item.intact_turns, item.turn_count);
     let mut settled = if resumed == 0 { String::new() } else { words(&old) + &story.words() };

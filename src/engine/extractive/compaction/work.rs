@@ -23,8 +23,8 @@ pub fn read(progress: &mut Progress, call: &Call, outcome: &Outcome) {
                 }
             }
         }
-        (Status::Pending | Status::Running(_), _) if is_minor => {}
-        (Status::Pending | Status::Running(_), _) => tell(
+        (Status::Pending | Status::Running, _) if is_minor => {}
+        (Status::Pending | Status::Running, _) => tell(
             progress,
             shown,
             format!("Called {shown}"),

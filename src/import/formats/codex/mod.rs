@@ -1,6 +1,8 @@
-//! Codex's rollouts. The conversation is in the response items, which the events only repeat.
+//! Codex's rollouts. The conversation is in the response items, which the events repeat, but for
+//! what a script does.
 
 mod home;
+mod script;
 
 use std::{fs::File, ops::ControlFlow};
 
@@ -65,6 +67,7 @@ pub(super) struct Log {
     /// The ordinal of each user turn that is not taken back.
     prompts: Vec<u64>,
     names: home::NamesRead,
+    script_events: script::PendingEvents,
 }
 
 /// What a position keeps of a [`Log`]. It lacks the prompts, so a revert needs the whole log.
@@ -77,7 +80,7 @@ pub(super) struct State {
 
 impl From<State> for Log {
     fn from(State { ordinal, first_own, names }: State) -> Self {
-        Self { ordinal, first_own, names, prompts: Vec::new() }
+        Self { ordinal, first_own, names, ..Self::default() }
     }
 }
 
@@ -89,15 +92,19 @@ impl Log {
         match (line.hint("type").as_deref(), line.raw("payload")) {
             (Some("session_meta"), Some(meta)) => return self.read_header(&payload(meta)?, time, out),
             _ if self.ordinal < self.first_own && line.has("ordinal") => out.passed_over += 1,
-            (Some("response_item"), Some(item)) => read_item(item, time, out)?,
+            (Some("response_item"), Some(item)) => read_item(item, time, &mut self.script_events, out)?,
             (Some("event_msg"), Some(event)) => self.read_event(&payload(event)?, time, out),
+            (Some("turn_context"), Some(context)) => {
+                out.note_model(payload(context)?.hint("model"));
+                out.passed_over += 1;
+            }
             (Some("compacted"), Some(summary)) => {
                 out.agent_wrote(NoteKind::Compaction, &payload(summary)?.hint("message").unwrap_or_default());
             }
             (Some("inter_agent_communication"), Some(message)) => {
                 out.remark(&payload(message)?.hint("content").unwrap_or_default(), time);
             }
-            (Some(_), None) => read_item(whole, time, out)?,
+            (Some(_), None) => read_item(whole, time, &mut self.script_events, out)?,
             (None, None) if is_bare_header(line) => identify(line, out),
             (kind, _) => out.pass_over(kind.unwrap_or_default(), BOOKKEEPING),
         }
@@ -154,7 +161,10 @@ impl Log {
             Some("thread_rolled_back") => {
                 self.take_back(event.get("num_turns").ok().flatten().unwrap_or(1), time, out)
             }
-            _ => out.passed_over += 1,
+            _ => {
+                self.script_events.read(event);
+                out.passed_over += 1;
+            }
         }
     }
 
@@ -165,12 +175,13 @@ impl Log {
         }
     }
 
-    pub fn end(self, out: &mut Output) -> State {
-        let Self { ordinal, first_own, mut names, .. } = self;
+    /// Gives no state while events wait for their script's result.
+    pub fn end(self, out: &mut Output) -> Option<State> {
+        let Self { ordinal, first_own, mut names, script_events, .. } = self;
         let name = out.session.id.as_ref().and_then(|thread| names.read_on(&out.path, thread));
         // A name in the index wins over one in the rollout, also if an earlier reading found it.
         out.session.title = name.or(out.session.title.take().filter(|_| !names.has_named_thread));
-        State { ordinal, first_own, names }
+        script_events.is_empty().then_some(State { ordinal, first_own, names })
     }
 }
 
@@ -188,7 +199,12 @@ fn identify(meta: &Object<'_>, out: &mut Output) {
     out.note("parent_session_id", meta.hint("forked_from_id"));
 }
 
-fn read_item(value: &RawValue, time: Option<Time>, out: &mut Output) -> Result<()> {
+fn read_item(
+    value: &RawValue,
+    time: Option<Time>,
+    events: &mut script::PendingEvents,
+    out: &mut Output,
+) -> Result<()> {
     let item = Object::parse(value, "payload")?;
     let kind = item.hint("type").unwrap_or_default();
     match item.hint("role").as_deref() {
@@ -212,6 +228,7 @@ fn read_item(value: &RawValue, time: Option<Time>, out: &mut Output) -> Result<(
         None if kind.ends_with("_output") => {
             let mut result = Block::result(&item, if item.has("tools") { "tools" } else { "output" }, 0)?;
             unwrap_output(&mut result);
+            events.add_to(&mut result);
             out.say(Role::Tool, vec![result], time);
         }
         _ => out.pass_over(&kind, BOOKKEEPING),
@@ -224,9 +241,10 @@ fn unwrap_output(result: &mut Block) -> Option<()> {
     let Block::Result { content, failed, .. } = result else { return None };
     let [Block::Text(text)] = &mut content[..] else { return None };
     let mut wrapped = text.starts_with(r#"{"output":"#).then(|| embedded(text))??;
-    *failed |= wrapped["metadata"]["exit_code"].as_i64()? != 0;
+    let exit_code = wrapped["metadata"]["exit_code"].as_i64()?;
+    *failed |= exit_code != 0;
     if let Value::String(output) = wrapped["output"].take() {
-        *text = output;
+        *text = super::output::with_exit_code(Some(exit_code), output);
     }
     Some(())
 }

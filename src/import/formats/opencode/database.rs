@@ -6,7 +6,7 @@ use reqwest::Url;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 use serde_json::value::RawValue;
 
-use super::{Header, Origin, read_message, start_session};
+use super::{Header, read_message, start_session};
 use crate::{
     error::{Error, Result},
     import::formats::{Found, Output, Problem, files, records::LARGEST_RECORD},
@@ -94,10 +94,10 @@ fn read_messages(database: &Connection, session: &str, out: &mut Output) -> rusq
                 Err(error) => report(format!("{place}: {}", error.detail), out),
             }
         }
-        let origin = if at + 1 == ids.len() { Origin::DatabaseEnd } else { Origin::Database };
+        let may_grow = at + 1 == ids.len();
         let outcome = info.and_then(|info| {
             let parts: Vec<_> = values.iter().map(|it| Object::parse(it, "part")).collect::<Result<_>>()?;
-            read_message(&Object::parse(&info, "message")?, &parts, origin, out)
+            read_message(&Object::parse(&info, "message")?, &parts, may_grow, out)
         });
         if let Err(error) = outcome {
             report(format!("{place}: {}", error.detail), out);

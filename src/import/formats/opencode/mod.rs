@@ -32,15 +32,6 @@ struct Header {
     title: Option<String>,
 }
 
-/// Where a message comes from.
-#[derive(Clone, Copy, PartialEq)]
-enum Origin {
-    Export,
-    Database,
-    /// The last of its session in the database, which opencode may still be writing.
-    DatabaseEnd,
-}
-
 pub(super) fn recognizes(export: &Object<'_>) -> bool {
     let is_its =
         |messages: Vec<Object<'_>>| messages.first().is_some_and(|it| it.has("info") && it.has("parts"));
@@ -53,7 +44,7 @@ pub(super) fn read(export: &Object<'_>, out: &mut Output) -> Result<()> {
     start_session(Header { id, parent, folder, title }, out);
     for message in export.objects("messages")? {
         required(&message, "info")
-            .and_then(|info| read_message(&info, &message.objects("parts")?, Origin::Export, out))
+            .and_then(|info| read_message(&info, &message.objects("parts")?, false, out))
             .unwrap_or_else(|error| out.problem(error.detail));
     }
     Ok(())
@@ -74,7 +65,8 @@ fn required<'a>(holder: &Object<'a>, key: &str) -> Result<Object<'a>> {
     holder.object(key)?.ok_or_else(|| Error::invalid(format!("`{}` is missing", holder.path_of(key))))
 }
 
-fn read_message(info: &Object<'_>, parts: &[Object<'_>], origin: Origin, out: &mut Output) -> Result<()> {
+/// `may_grow`: it is the last of its session in the database, which opencode may still be writing.
+fn read_message(info: &Object<'_>, parts: &[Object<'_>], may_grow: bool, out: &mut Output) -> Result<()> {
     let role = info.hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::System);
     let time = info.object("time")?.and_then(|time| time.get("created").ok()?);
     out.note_model(info.hint("modelID"));
@@ -89,20 +81,20 @@ fn read_message(info: &Object<'_>, parts: &[Object<'_>], origin: Origin, out: &m
             "tool" => {
                 let (id, state) = (part.hint("callID"), required(part, "state")?);
                 // Its arguments are still arriving.
-                if origin == Origin::DatabaseEnd && state.hint("status").as_deref() == Some("pending") {
+                if may_grow && state.hint("status").as_deref() == Some("pending") {
                     break;
                 }
                 let (name, arguments) =
                     (part.hint("tool").unwrap_or_default(), state.text(&["input"]).unwrap_or_default());
                 said.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
-                results.push(read_result(&state, id, origin)?);
+                results.push(read_result(&state, id)?);
             }
             kind => out.pass_over(kind, BOOKKEEPING),
         }
     }
     out.say(role, said, time);
     // Results are stored in their calls' order, so those behind a running call wait for it.
-    let ready = results.into_iter().take_while(|result| result.is_some() || origin != Origin::DatabaseEnd);
+    let ready = results.into_iter().take_while(|result| result.is_some() || !may_grow);
     ready.flatten().for_each(|result| out.say(Role::Tool, vec![result], time));
     match info.object("error").ok().flatten() {
         Some(error) if error.hint("name").as_deref() == Some("MessageAbortedError") => {
@@ -117,11 +109,9 @@ fn read_message(info: &Object<'_>, parts: &[Object<'_>], origin: Origin, out: &m
     Ok(())
 }
 
-fn read_result(state: &Object<'_>, call_id: Option<String>, origin: Origin) -> Result<Option<Block>> {
+fn read_result(state: &Object<'_>, call_id: Option<String>) -> Result<Option<Block>> {
     let exit_code = state.object("metadata")?.and_then(|metadata| metadata.get::<i64>("exit").ok()?);
     let failed = state.has("error") || exit_code.is_some_and(|code| code != 0);
-    // An export's results are stored without the code already, and must be recognized when it is imported again.
-    let shown_code = exit_code.filter(|_| origin != Origin::Export);
     let output = state.text(&["output", "error"]);
-    Ok(output.map(|output| Block::plain_result(call_id, with_exit_code(shown_code, output), failed)))
+    Ok(output.map(|output| Block::plain_result(call_id, with_exit_code(exit_code, output), failed)))
 }

@@ -1,0 +1,232 @@
+//! Finding the `tools.NAME(LITERAL)` calls in a JavaScript program, without running it.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+
+const MAX_NESTING: usize = 16;
+/// Constants may double each other, so all their uses together are limited to this multiple of the source.
+const MAX_EXPANSION: usize = 4;
+
+#[derive(Debug, PartialEq)]
+enum Token<'s> {
+    Word(&'s str),
+    Text(String),
+    Sign(char),
+    /// A regular expression, or a template with a value in it.
+    Opaque,
+}
+
+pub(super) struct LiteralCall {
+    pub tool: String,
+    /// An object lacks the fields that are computed.
+    pub argument: Value,
+}
+
+/// The calls that the program is sure to make unless it fails: none in a block, a function or a condition.
+pub(super) fn calls(source: &str) -> Vec<LiteralCall> {
+    let tokens = tokens(source);
+    let mut parser =
+        Parser { tokens: &tokens, at: 0, constants: HashMap::new(), room: MAX_EXPANSION * source.len() };
+    let (mut calls, mut braces, mut brackets, mut is_conditional) = (Vec::new(), 0_usize, 0_usize, false);
+    for at in 0..tokens.len() {
+        let is_outermost = braces + brackets == 0;
+        match &tokens[at..] {
+            [Token::Sign('{'), ..] => braces += 1,
+            [Token::Sign('}'), ..] => braces = braces.saturating_sub(1),
+            [Token::Sign('(' | '['), ..] => brackets += 1,
+            [Token::Sign(')' | ']'), ..] => brackets = brackets.saturating_sub(1),
+            [Token::Sign(';'), ..] if is_outermost => is_conditional = false,
+            [Token::Word("const"), Token::Word(name), Token::Sign('='), ..] if is_outermost => {
+                is_conditional = false;
+                if let Some(value) = parser.value_at(at + 3) {
+                    parser.constants.insert(name, value);
+                }
+            }
+            [Token::Word("const" | "let" | "var"), ..] if is_outermost => is_conditional = false,
+            [Token::Word("if" | "else" | "for" | "while") | Token::Sign('?' | '&' | '|'), ..]
+            | [Token::Sign('='), Token::Sign('>'), ..] => is_conditional = true,
+            [Token::Word("tools"), Token::Sign('.'), Token::Word(tool), Token::Sign('('), ..]
+                if braces == 0 && !is_conditional =>
+            {
+                calls.extend(
+                    parser.value_at(at + 4).map(|argument| LiteralCall { tool: (*tool).into(), argument }),
+                );
+            }
+            _ => {}
+        }
+    }
+    calls
+}
+
+fn tokens(mut rest: &str) -> Vec<Token<'_>> {
+    let (mut tokens, is_in_word) = (Vec::new(), |c: char| c.is_alphanumeric() || c == '_' || c == '$');
+    while let Some(c) = rest.chars().next() {
+        let after = |end: &str| rest[2..].split_once(end).map_or("", |(_, after)| after);
+        rest = match c {
+            _ if c.is_whitespace() => rest.trim_start(),
+            '/' if rest.starts_with("//") => after("\n"),
+            '/' if rest.starts_with("/*") => after("*/"),
+            '/' if !matches!(tokens.last(), Some(Token::Word(_) | Token::Sign(')' | ']'))) => {
+                tokens.push(Token::Opaque);
+                quoted(rest).1
+            }
+            '"' | '\'' | '`' => {
+                let (inner, rest) = quoted(rest);
+                let is_raw = tokens.ends_with(&[Token::Word("String"), Token::Sign('.'), Token::Word("raw")]);
+                tokens.truncate(tokens.len() - if is_raw { 3 } else { 0 });
+                tokens.push(match c {
+                    '`' if inner.replace(r"\$", "").contains("${") => Token::Opaque,
+                    _ if is_raw => Token::Text(inner.into()),
+                    _ => Token::Text(unescaped(inner)),
+                });
+                rest
+            }
+            _ if is_in_word(c) => {
+                let (word, rest) = rest.split_at(rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()));
+                tokens.push(Token::Word(word));
+                rest
+            }
+            _ => {
+                tokens.push(Token::Sign(c));
+                &rest[c.len_utf8()..]
+            }
+        };
+    }
+    tokens
+}
+
+/// What stands between the text's first character and the next like it, and what follows.
+fn quoted(text: &str) -> (&str, &str) {
+    let (mark, mut is_escaped) = (text.as_bytes()[0], false);
+    let length = text.bytes().skip(1).position(|byte| {
+        let closes = byte == mark && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        closes
+    });
+    length.map_or(("", ""), |length| (&text[1..=length], &text[length + 2..]))
+}
+
+fn unescaped(text: &str) -> String {
+    let (mut plain, mut chars) = (String::with_capacity(text.len()), text.chars());
+    while let Some(c) = chars.next() {
+        plain.extend(match (c == '\\').then(|| chars.next()).flatten() {
+            None => Some(c),
+            Some('n') => Some('\n'),
+            Some('t') => Some('\t'),
+            Some('r' | '\n') => None,
+            Some('u') => u32::from_str_radix(&chars.by_ref().take(4).collect::<String>(), 16)
+                .ok()
+                .and_then(char::from_u32),
+            escaped => escaped,
+        });
+    }
+    plain
+}
+
+struct Parser<'t> {
+    tokens: &'t [Token<'t>],
+    at: usize,
+    constants: HashMap<&'t str, Value>,
+    /// How many more tokens and bytes of constants may be read.
+    room: usize,
+}
+
+impl<'t> Parser<'t> {
+    fn value_at(&mut self, at: usize) -> Option<Value> {
+        self.at = at;
+        self.value(0)
+    }
+
+    fn next(&mut self) -> Option<&'t Token<'t>> {
+        (self.at, self.room) = (self.at + 1, self.room.checked_sub(1)?);
+        self.tokens.get(self.at - 1)
+    }
+
+    fn skip(&mut self, expected: &[Token]) -> bool {
+        let is_there = self.tokens.get(self.at..).is_some_and(|rest| rest.starts_with(expected));
+        self.at += if is_there { expected.len() } else { 0 };
+        is_there
+    }
+
+    /// `None` unless all of the expression is literal.
+    fn value(&mut self, depth: usize) -> Option<Value> {
+        let mut value = self.operand(depth)?;
+        while self.skip(&[Token::Sign('+')]) {
+            let Value::String(text) = &mut value else { return None };
+            text.push_str(self.operand(depth)?.as_str()?);
+        }
+        let ends = matches!(
+            self.tokens.get(self.at),
+            None | Some(Token::Word(_) | Token::Sign(',' | ';' | ')' | ']' | '}'))
+        );
+        ends.then_some(value)
+    }
+
+    fn operand(&mut self, depth: usize) -> Option<Value> {
+        match self.next().filter(|_| depth < MAX_NESTING)? {
+            Token::Text(text) => Some(text.as_str().into()),
+            Token::Word(word) => serde_json::from_str(word).ok().or_else(|| self.constant(word)),
+            Token::Sign('[') => self.list(depth + 1),
+            Token::Sign('{') => self.object(depth + 1),
+            _ => None,
+        }
+    }
+
+    fn constant(&mut self, name: &str) -> Option<Value> {
+        let value = self.constants.get(name).filter(|_| self.room > 0)?;
+        let size = value.as_str().map_or_else(|| value.to_string().len(), str::len);
+        self.room = self.room.saturating_sub(size);
+        // Nesting must not add up from one constant to the next.
+        Some(value.clone()).filter(|value| value.is_string() || size < 2000)
+    }
+
+    fn list(&mut self, depth: usize) -> Option<Value> {
+        let mut items = Vec::new();
+        while !self.skip(&[Token::Sign(']')]) {
+            items.push(self.value(depth)?);
+            self.skip(&[Token::Sign(',')]);
+        }
+        if !self.skip(&[Token::Sign('.'), Token::Word("join"), Token::Sign('(')]) {
+            return Some(items.into());
+        }
+        let joint = self.value(depth).filter(|_| self.skip(&[Token::Sign(')')]))?;
+        let (joint, texts) =
+            (joint.as_str().filter(|joint| joint.len() < 8)?, items.iter().map(Value::as_str));
+        Some(texts.collect::<Option<Vec<_>>>()?.join(joint).into())
+    }
+
+    fn object(&mut self, depth: usize) -> Option<Value> {
+        let mut fields = Map::new();
+        while !self.skip(&[Token::Sign('}')]) {
+            let key = match self.next()? {
+                Token::Word(key) => *key,
+                Token::Text(key) => key,
+                _ => return None,
+            };
+            let start = self.at;
+            match if self.skip(&[Token::Sign(':')]) { self.value(depth) } else { self.constant(key) } {
+                Some(value) => drop(fields.insert(key.into(), value)),
+                // Without its folder, a command would be taken to run in the session's.
+                None if key == "workdir" => return None,
+                None => self.skip_expression(start)?,
+            }
+            self.skip(&[Token::Sign(',')]);
+        }
+        Some(fields.into())
+    }
+
+    /// Up to the comma or brace that ends the field which begins at `start`.
+    fn skip_expression(&mut self, start: usize) -> Option<()> {
+        let mut open = 0_usize;
+        self.at = start;
+        while open > 0 || !matches!(self.tokens.get(self.at)?, Token::Sign(',' | '}')) {
+            match self.next()? {
+                Token::Sign('(' | '[' | '{') => open += 1,
+                Token::Sign(')' | ']' | '}') => open = open.checked_sub(1)?,
+                _ => {}
+            }
+        }
+        Some(())
+    }
+}

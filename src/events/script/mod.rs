@@ -1,0 +1,142 @@
+//! Codex's `exec` tool, whose argument is a JavaScript program that calls the other tools.
+//!
+//! Each of those is a step, and an event of its own. What Codex has recorded of a step counts before what the
+//! program's text says.
+
+mod literal;
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Action, Call, pattern, report::Report};
+use crate::{model::ToolCall, transcript::script_events::ScriptEvent};
+
+const MAX_STEPS: usize = 40;
+/// How the JSON of a command's result begins, if the program prints that whole.
+const CHUNK: &str = r#"{"chunk_id":"#;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Script {
+    pub steps: Vec<Call>,
+    /// What the program prints before a command's exit code, and before the id of one that still runs.
+    exit_label: Option<String>,
+    process_label: Option<String>,
+}
+
+impl Script {
+    pub fn read(turn: usize, source: &str) -> Self {
+        static LABEL: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"`(?:\\n)?([^`$\\]{2,40})\$\{[A-Za-z_]+\.(exit_code|session_id)\}`"));
+        let label =
+            |field: &str| Some(LABEL.captures_iter(source).find(|found| &found[2] == field)?[1].to_owned());
+        let step = |literal::LiteralCall { tool, argument }| {
+            let is_whole = match tool.as_str() {
+                "exec_command" => argument["cmd"].is_string(),
+                "shell" | "shell_command" => !argument["command"].is_null(),
+                _ => tool != "exec",
+            };
+            is_whole.then(|| step(turn, &tool, &argument))
+        };
+        let steps = literal::calls(source).into_iter().filter_map(step).take(MAX_STEPS).collect();
+        Self { steps, exit_label: label("exit_code"), process_label: label("session_id") }
+    }
+
+    /// The steps that Codex has recorded, with their results. They are no longer expected in the program's output.
+    pub fn take_recorded<'a>(
+        &mut self,
+        turn: usize,
+        events: Vec<ScriptEvent>,
+        printed: &'a str,
+    ) -> Vec<(Call, Report<'a>)> {
+        let recorded = |event| match event {
+            ScriptEvent::Patch { changed } => {
+                self.steps.retain(|step| step.tool != "apply_patch");
+                let call = Call { turn, tool: "apply_patch".into(), ..Call::default() };
+                (call.doing(Action::Edit(changed), ""), Report::default())
+            }
+            ScriptEvent::Command { cmd, workdir, exit_code, output } => {
+                let call = step(turn, "exec_command", &json!({"cmd": cmd, "workdir": workdir}));
+                self.steps
+                    .retain(|step| step.shown != call.shown && !matches!(step.action(), Action::Poll(_)));
+                let output = output
+                    .map_or_else(|| chunks(printed).pop().map_or(printed.into(), |it| it.output), Cow::Owned);
+                (call, Report { output, exit_code: Some(exit_code), ..Report::default() })
+            }
+        };
+        events.into_iter().map(recorded).collect()
+    }
+
+    /// The steps of a program that has run to its end, each with its share of what that has `printed`.
+    pub fn finish<'a>(&self, printed: &'a str) -> Vec<(Call, Report<'a>)> {
+        let is_process = |step: &Call| step.line.is_some() || matches!(step.action(), Action::Poll(_));
+        let (processes, mut chunks) =
+            (self.steps.iter().filter(|step| is_process(step)).count(), chunks(printed));
+        chunks.truncate(if chunks.len() == processes { processes } else { 0 });
+        let mut chunks = chunks.into_iter();
+        let report = |step: &Call| match step {
+            _ if is_process(step) => chunks.next().unwrap_or_else(|| self.labelled(printed, processes > 1)),
+            _ if self.steps.len() == 1 => Report { output: printed.into(), ..Report::default() },
+            _ => Report { is_shared: step.tool != "apply_patch", ..Report::default() },
+        };
+        self.steps.iter().cloned().zip(self.steps.iter().map(report)).collect()
+    }
+
+    fn labelled<'a>(&self, printed: &'a str, is_shared: bool) -> Report<'a> {
+        let (output, last) = printed.rsplit_once('\n').unwrap_or(("", printed));
+        let after = |label: &Option<String>| {
+            last.strip_prefix(label.as_deref()?)?.parse::<i64>().ok().filter(|_| !is_shared)
+        };
+        match (after(&self.exit_label), after(&self.process_label)) {
+            (None, None) => {
+                let may_be_running = self.process_label.is_none() || is_shared;
+                Report {
+                    output: printed.into(),
+                    is_shared,
+                    may_be_running,
+                    is_bare: true,
+                    ..Report::default()
+                }
+            }
+            (exit_code, process) => Report {
+                output: output.into(),
+                exit_code,
+                is_running: process.is_some(),
+                process: process.map(|id| id.to_string()),
+                ..Report::default()
+            },
+        }
+    }
+}
+
+fn step(turn: usize, name: &str, argument: &Value) -> Call {
+    let arguments = argument.as_str().map_or_else(|| argument.to_string().into(), Cow::Borrowed);
+    Call::read(turn, ToolCall { id: None, name, arguments: &arguments })
+}
+
+/// The commands' results that are printed as JSON. A command's output is in that, or follows it.
+fn chunks(printed: &str) -> Vec<Report<'_>> {
+    static FIELD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^[^\\]{0,200}?"(exit_code|session_id)":(-?[0-9]+)"#));
+    let begins_line = |at: &usize| *at == 0 || printed[..*at].ends_with('\n');
+    let starts: Vec<_> = printed.match_indices(CHUNK).map(|(at, _)| at).filter(begins_line).collect();
+    let ends = starts.iter().skip(1).copied().chain([printed.len()]);
+    let read = |(start, end): (&usize, usize)| {
+        let chunk = &printed[*start..end];
+        let (line, after) = chunk.split_once('\n').unwrap_or((chunk, ""));
+        // A long one is cut in the middle, and then is no JSON.
+        let output = match serde_json::from_str::<Value>(line) {
+            Ok(fields) => fields["output"].as_str().map_or(after.into(), |output| output.to_owned().into()),
+            Err(_) => chunk.replace(r"\n", "\n").into(),
+        };
+        let found = FIELD.captures(line);
+        let field =
+            |name: &str| found.as_ref().filter(|found| &found[1] == name).map(|found| found[2].to_owned());
+        let (exit_code, process) =
+            (field("exit_code").and_then(|code| code.parse().ok()), field("session_id"));
+        Report { output, exit_code, is_running: process.is_some(), process, ..Report::default() }
+    };
+    starts.iter().zip(ends).map(read).collect()
+}

@@ -1,0 +1,195 @@
+//! Splitting a command line into commands and their words. Nothing is expanded.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::events::pattern;
+
+static HERE_DOCUMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:^|[^<])<<-? ?['"\\]?([A-Za-z_][A-Za-z0-9_]*)"#));
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Posix,
+    /// A backslash is part of a path there, and a backtick escapes.
+    PowerShell,
+}
+
+/// The operator after a command.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Joint {
+    And,
+    Or,
+    Pipe,
+    Background,
+    /// `;`, a line break, or the end.
+    #[default]
+    Next,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Command {
+    /// As it was written.
+    pub text: String,
+    /// Without quotes and redirections.
+    pub words: Vec<String>,
+    /// The files that its output goes to.
+    pub writes: Vec<String>,
+    /// The first line of its here-document.
+    pub document: Option<String>,
+    pub joint: Joint,
+    /// How many brackets are open around it.
+    pub depth: usize,
+}
+
+/// A command whose quote never closes is left out.
+pub(super) fn commands(script: &str, dialect: Dialect) -> Vec<Command> {
+    let (script, documents) = without_documents(script);
+    let mut commands = Splitter::default().split(&script, dialect);
+    let mut documents = documents.into_iter();
+    for command in &mut commands {
+        let count = HERE_DOCUMENT.find_iter(&command.text).count();
+        command.document = documents.by_ref().take(count).reduce(|first, _| first);
+    }
+    commands
+}
+
+/// The script without the text of its here-documents and here-strings, which is data; and the first line of each
+/// here-document. A here-string leaves its first line in its place.
+fn without_documents(script: &str) -> (String, Vec<String>) {
+    let (mut lines, mut kept, mut documents) = (script.lines(), String::new(), Vec::new());
+    while let Some(mut line) = lines.next() {
+        while let Some((before, end)) = [("@'", "'@"), ("@\"", "\"@")]
+            .iter()
+            .find_map(|(start, end)| Some((line.trim_end().strip_suffix(start)?, end)))
+        {
+            let first = lines.clone().next().unwrap_or_default();
+            kept.extend([before, "'", &first.replace('\'', r#"'"'"'"#), "'"]);
+            line = lines.find_map(|line| line.strip_prefix(end)).unwrap_or_default();
+        }
+        kept.extend([line, "\n"]);
+        for start in HERE_DOCUMENT.captures_iter(line) {
+            let text = lines.by_ref().take_while(|line| line.trim() != &start[1]);
+            documents.push(text.reduce(|first, _| first).unwrap_or_default().trim().to_owned());
+        }
+    }
+    (kept, documents)
+}
+
+/// What the next word is for.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Place {
+    #[default]
+    Argument,
+    Output,
+    Input,
+}
+
+#[derive(Default)]
+struct Splitter {
+    done: Vec<Command>,
+    command: Command,
+    word: Option<String>,
+    place: Place,
+    depth: usize,
+}
+
+impl Splitter {
+    fn split(mut self, script: &str, dialect: Dialect) -> Vec<Command> {
+        let escape = if dialect == Dialect::PowerShell { '`' } else { '\\' };
+        // `nesting` counts the brackets of `$(…)`, all of which is one word.
+        let (mut chars, mut quote, mut nesting) = (script.chars().peekable(), None, 0);
+        while let Some(c) = chars.next() {
+            match (quote, c) {
+                (None | Some('"'), _) if c == escape => {
+                    let Some(escaped) = chars.next().filter(|c| *c != '\n') else { continue };
+                    let is_literal = quote.is_some() && !"\"$`\\".contains(escaped);
+                    self.word
+                        .get_or_insert_default()
+                        .extend(is_literal.then_some(c).into_iter().chain([escaped]));
+                    self.command.text.extend([c, escaped]);
+                    continue;
+                }
+                (None, '"' | '\'') => quote = self.quote(Some(c)),
+                (Some(open), _) if c == open => quote = self.quote(None),
+                (Some(_), _) => self.letter(c),
+                (None, '(') if nesting > 0 || self.command.text.ends_with(['$', '<', '=', '@']) => {
+                    nesting += 1;
+                    self.letter(c);
+                }
+                (None, _) if nesting > 0 => {
+                    nesting -= usize::from(c == ')');
+                    self.letter(c);
+                }
+                (None, '#') if self.word.is_none() => {
+                    while chars.next_if(|c| *c != '\n').is_some() {}
+                    continue;
+                }
+                (None, ' ' | '\t') => self.end_word(),
+                // An arrow or a comparison, in text that is no shell's.
+                (None, '>') if self.command.text.ends_with(['-', '=']) || chars.peek() == Some(&'=') => {
+                    self.letter(c)
+                }
+                (None, '>' | '<') => {
+                    self.word.take_if(|stream| matches!(stream.as_str(), "1" | "2" | "&" | "*"));
+                    self.end_word();
+                    self.place = if c == '>' { Place::Output } else { Place::Input };
+                }
+                (None, '&') if self.command.text.ends_with('>') || chars.peek() == Some(&'>') => {
+                    self.letter(c)
+                }
+                (None, ';' | '\n' | '&' | '|' | '(' | ')') => {
+                    let is_doubled = matches!(c, '&' | '|') && chars.next_if_eq(&c).is_some();
+                    self.end_command(c, is_doubled);
+                    continue;
+                }
+                (None, _) => self.letter(c),
+            }
+            self.command.text.push(c);
+        }
+        self.done
+    }
+
+    fn letter(&mut self, c: char) {
+        self.word.get_or_insert_default().push(c);
+    }
+
+    /// Quotes make a word even if they are empty.
+    fn quote(&mut self, quote: Option<char>) -> Option<char> {
+        self.word.get_or_insert_default();
+        quote
+    }
+
+    fn end_word(&mut self) {
+        let Some(word) = self.word.take() else { return };
+        match std::mem::take(&mut self.place) {
+            Place::Argument => self.command.words.push(word),
+            Place::Output => self.command.writes.push(word),
+            Place::Input => {}
+        }
+    }
+
+    fn end_command(&mut self, operator: char, is_doubled: bool) {
+        self.end_word();
+        let joint = match (operator, is_doubled) {
+            ('&', true) => Joint::And,
+            ('|', true) => Joint::Or,
+            ('|', false) => Joint::Pipe,
+            ('&', false) => Joint::Background,
+            _ => Joint::Next,
+        };
+        let command = std::mem::take(&mut self.command);
+        if !command.words.is_empty() || !command.writes.is_empty() {
+            self.done.push(Command { text: command.text.trim().into(), joint, depth: self.depth, ..command });
+        } else if let Some(last) =
+            self.done.last_mut().filter(|last| last.depth > self.depth && joint != Joint::Next)
+        {
+            // The operator follows a closing bracket.
+            last.joint = joint;
+        }
+        self.place = Place::Argument;
+        self.depth = (self.depth + usize::from(operator == '(')).saturating_sub(usize::from(operator == ')'));
+    }
+}

@@ -1,0 +1,133 @@
+//! The commits that a session has made.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::{Commit, MAX_ENTRIES, Place, keep, place::below, wording};
+use crate::events::{CommandLine, CommitCommand, Outcome, pattern};
+
+/// What `git commit` prints: `[main (root-commit) 4f2a91c] Subject`.
+static MADE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^\[([^\]\s]+)[^\]\n]* ([0-9a-f]{7,40})\] (.*)$"));
+/// A line of `git log --oneline`.
+static LOGGED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^(?:\* )?([0-9a-f]{7,40}) (?:\([^)\n]*\) )?(.*)$"));
+/// What `rtk` prints in its place.
+static ABRIDGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ok (?:✓ )?([0-9a-f]{7,40})\b"));
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Made {
+    commit: Commit,
+    branch: Option<String>,
+    folder: Option<String>,
+    is_folder_inherited: bool,
+}
+
+/// Whether a commit is the session's depends on its metadata, which may change. So all are kept, with their folders.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Commits {
+    made: Vec<Made>,
+    new_repositories: Vec<String>,
+    new_worktrees: Vec<String>,
+}
+
+impl Commits {
+    pub fn note(&mut self, turn: usize, line: &CommandLine, outcome: &Outcome) {
+        for (known, new) in [
+            (&mut self.new_repositories, &line.new_repositories),
+            (&mut self.new_worktrees, &line.new_worktrees),
+        ] {
+            new.iter().for_each(|folder| keep(known, folder.clone()));
+        }
+        // A program that is run beside it may print the lines of commits of its own.
+        let is_alone = !line.runs_other_program && line.checks.is_empty();
+        let mut printed: Vec<_> = MADE
+            .captures_iter(&outcome.output)
+            .take(MAX_ENTRIES)
+            .map(|found| found.extract::<3>().1)
+            .collect();
+        let subjects: Vec<_> = line.commits.iter().filter_map(|command| command.subject.as_deref()).collect();
+        for (at, command) in line.commits.iter().enumerate() {
+            let own = match &command.subject {
+                Some(subject) => {
+                    printed.iter().position(|[.., shown]| shown.trim().starts_with(subject.as_str()))
+                }
+                None => None,
+            };
+            let is_unclaimed =
+                |[.., shown]: &[&str; 3]| !subjects.iter().any(|subject| shown.starts_with(subject));
+            let may_differ = is_alone || command.subject.as_ref().is_none_or(|subject| subject.contains('$'));
+            match own.or_else(|| printed.iter().position(is_unclaimed).filter(|_| may_differ)) {
+                Some(found) => {
+                    // A loop or a cherry-pick makes several.
+                    let is_last = at + 1 == line.commits.len() && is_alone;
+                    for [branch, sha, subject] in
+                        printed.drain(found..if is_last { printed.len() } else { found + 1 })
+                    {
+                        self.add(turn, command, Some(branch), sha, subject);
+                    }
+                }
+                None => self.note_quiet(turn, command, line, outcome),
+            }
+        }
+        if line.shows_log {
+            for made in self.made.iter_mut().filter(|made| made.commit.sha.is_empty()) {
+                made.commit.sha = logged(&outcome.output, &made.commit.subject).unwrap_or_default().into();
+            }
+        }
+    }
+
+    /// One whose line was not printed is shown by `git log` after it, or by the exit code.
+    fn note_quiet(&mut self, turn: usize, command: &CommitCommand, line: &CommandLine, outcome: &Outcome) {
+        let amended = self.made.last().filter(|_| command.amends).map(|made| made.commit.subject.clone());
+        let Some(subject) = command.subject.as_deref().map(wording::opening).or(amended) else { return };
+        let is_made = command.is_made_on_success
+            && outcome.has_exited_well()
+            && !outcome.output.contains("nothing to commit");
+        let abridged = || ABRIDGED.captures(&outcome.output).map(|found| found.extract::<1>().1[0]);
+        let sha = logged(&outcome.output, &subject).filter(|_| line.shows_log).or_else(abridged);
+        if sha.is_some() || is_made {
+            self.add(turn, command, None, sha.unwrap_or_default(), &subject);
+        }
+    }
+
+    fn add(&mut self, turn: usize, command: &CommitCommand, branch: Option<&str>, sha: &str, subject: &str) {
+        if !sha.is_empty() && self.made.iter().any(|made| made.commit.sha == sha) {
+            return;
+        }
+        let is_head = |made: &Made| branch.zip(made.branch.as_deref()).is_none_or(|(now, then)| now == then);
+        if let Some(amended) = self.made.iter().rposition(is_head).filter(|_| command.amends) {
+            self.made.remove(amended);
+        }
+        let made = Made {
+            commit: Commit { message_index: turn, sha: sha.into(), subject: wording::opening(subject) },
+            branch: branch.map(String::from),
+            folder: command.folder.clone(),
+            is_folder_inherited: command.is_folder_inherited,
+        };
+        keep(&mut self.made, made);
+    }
+
+    /// Those that were made in the session's repository.
+    pub fn of(&self, place: &Place) -> Vec<Commit> {
+        let absolute = |folder: &String| place.absolute(folder, place.is_on_windows());
+        let new_repositories: Vec<_> =
+            self.new_repositories.iter().map(absolute).filter(|it| !place.is_own_folder(it)).collect();
+        let new_worktrees: Vec<_> = self.new_worktrees.iter().map(absolute).collect();
+        let is_own = |made: &&Made| {
+            let Some(folder) = made.folder.as_ref().map(absolute) else { return true };
+            let is_in = |roots: &[String]| roots.iter().any(|root| below(&folder, root).is_some());
+            !is_in(&new_repositories)
+                && (made.is_folder_inherited || is_in(&new_worktrees) || place.is_in_repository(&folder))
+        };
+        self.made.iter().filter(is_own).map(|made| made.commit.clone()).collect()
+    }
+}
+
+/// The hash that a log gives for this subject.
+fn logged<'o>(output: &'o str, subject: &str) -> Option<&'o str> {
+    let mut lines = LOGGED.captures_iter(output).take(MAX_ENTRIES).map(|found| found.extract::<2>().1);
+    lines.find(|[_, shown]| wording::opening(shown) == subject).map(|[sha, _]| sha)
+}
