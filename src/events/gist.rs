@@ -22,7 +22,7 @@ static FAILED_TEST: LazyLock<Regex> = LazyLock::new(|| {
 /// A program's own error message, or a compiler's or linter's.
 pub(super) static BROKE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(?:\[\S+\] +|[-E] +)?(?:E[0-9]+ )?(?:[A-Za-z.]*(?:Error|Exception):|(?:error|fatal|panic)(?:\[[A-Z0-9]+\])?:|FAIL|CONFLICT|! \[(?:remote )?rejected)|command not found|No such file|Permission denied|panicked at",
+        r"^(?:\[\S+\] +|[-E] +)?(?:E[0-9]+ )?(?:[A-Za-z.]*(?:Error|Exception):|(?:error|fatal|panic)(?:\[[A-Z0-9]+\])?:|FAIL|CONFLICT|no changes added to commit|nothing to commit|! \[(?:remote )?rejected)|command not found|No such file|Permission denied|panicked at",
     )
 });
 static LOCATED: LazyLock<Regex> = LazyLock::new(|| {
@@ -41,6 +41,8 @@ static ECHO_OR_LOG: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:\[[^\]]+\] +)?[$>+] |^(?:\S+ ){0,3}(?:level=|\[)?(?:INFO|DEBUG|TRACE|WARN|WARNING|info|debug|warn|warning)\b|: warning:",
     )
 });
+/// The folders of a long path, which would leave its message no room.
+static FOLDERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[A-Z]:)?(?:[/\\][^\s/\\]+){3,}[/\\]"));
 static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)\b[0-9]+ (?:tests? )?(?:passed|passing|issues|files? changed)|^(?:ok|pass|success)")
 });
@@ -50,6 +52,8 @@ pub(super) fn error_line(output: &str, max_chars: usize) -> Option<String> {
     let lines: Vec<_> =
         lines(output).map(without_markers).filter(|line| !ECHO_OR_LOG.is_match(line)).collect();
     let lines: Vec<&str> = lines.iter().map(|line| line.trim()).collect();
+    // What a test run that passed has logged is no cause.
+    let lines = &lines[lines.iter().rposition(|line| *line == "0 fail").map_or(0, |at| at + 1)..];
     let first = |is_it: &dyn Fn(&str) -> bool| lines.iter().copied().find(|line| is_it(line));
     let found = first(&|line| FAILED_TEST.is_match(line))
         .or_else(|| first(&|line| LOCATED.is_match(line)))
@@ -91,6 +95,8 @@ fn opening<'a>(lines: impl Iterator<Item = &'a str>, max_chars: usize) -> String
     for line in lines.take(4) {
         let line = line.trim_start_matches("<tool_use_error>").trim_end_matches("</tool_use_error>");
         let line = line.strip_prefix("Error: ").or(line.strip_prefix("- ")).unwrap_or(line);
+        let line = if line.len() > max_chars { FOLDERS.replace_all(line, "…/") } else { line.into() };
+        let line = &*line;
         if !text.is_empty() && !text.ends_with(':') && text.len() + line.len() > max_chars {
             break;
         }

@@ -119,7 +119,7 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
 pub(super) fn is_refusal(result: &str) -> bool {
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^(?:The user doesn't want to (?:proceed with this tool use|take this action)|\[Request interrupted|(?:Wall time: .*\n)?aborted by user|(?:exec command|patch) rejected by user|The user rejected (?:this|permission)|\[Operation Cancelled\] Reason: User|Command was cancelled by user)",
+            r"^(?:The user doesn't want to (?:proceed with this tool use|take this action)|\[Request interrupted|(?:Wall time: .*\n)?aborted by user|(?:exec command|patch) rejected by user|The user rejected (?:this|permission)|\[Operation Cancelled\] Reason: (?:User|Operation cancelled)|Command was cancelled by user)",
         )
     });
     REFUSAL.is_match(result)

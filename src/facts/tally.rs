@@ -258,11 +258,13 @@ impl Tally {
         if outcome.status != Status::Failed {
             self.note_files(call);
         }
-        if call.actions.contains(&Action::Create) && outcome.status != Status::Failed && !outcome.is_shared {
-            for url in wording::links(&outcome.output) {
-                self.facts.links.retain(|link| link.url != url);
-                keep(&mut self.facts.links, Link { message_index: turn, url });
-            }
+        let may_link =
+            call.actions.contains(&Action::Create) && outcome.status != Status::Failed && !outcome.is_shared;
+        let links = if may_link { wording::links(&outcome.output) } else { Vec::new() };
+        let ok = outcome.has_succeeded.or((!links.is_empty()).then_some(true));
+        for url in links {
+            self.facts.links.retain(|link| link.url != url);
+            keep(&mut self.facts.links, Link { message_index: turn, url });
         }
         if *call.action() >= Action::Change {
             let change = call.line.as_ref().and_then(|line| line.change.as_ref());
@@ -274,7 +276,7 @@ impl Tally {
                     || call.shown.trim_matches('`').into(),
                     |change| clip(change, MAX_SHOWN_CHARS),
                 ),
-                ok: outcome.has_succeeded,
+                ok,
             };
             let is_its_start =
                 |told: &Deed| (told.message_index, &told.arguments) == (call.turn, &call.arguments);

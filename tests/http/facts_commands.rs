@@ -116,6 +116,7 @@ async fn a_file_has_one_name_and_none_is_invented() {
         bash("sed -E -i '' '1d' x.yml; rm -rf dist; [[ a > b ]] || touch maybe.txt", "", false),
         bash("cd web", "", false),
         bash("echo a > ./app.js", "", false),
+        bash("cd web && echo b >> app.js", "", false),
         edit("/w/shop/web/app.js", false),
     ];
     let files = facts_in(&app, "/w/shop", &on_unix).await["files_changed"].take();
@@ -133,6 +134,10 @@ async fn an_errors_text_is_the_line_that_says_what_went_wrong() {
         ("> shop@1 lint\n> tsc\nsrc/a.ts(3,1): error TS2304: No x.", "src/a.ts(3,1): error TS2304: No x."),
         ("level=info msg=\"failed files: none\"\na.go:3:1: x is unused\n1 issues:", "a.go:3:1: x is unused"),
         ("error: expected in this test\n(fail) adds up\n 1 fail", "(fail) adds up"),
+        (
+            &format!("/w/{}run.sh: cannot execute binary file", "folder/".repeat(30)),
+            "…/run.sh: cannot execute binary file",
+        ),
         ("Checking a\nChecking b\nChecking c", "Exit code 1"),
     ] {
         let facts =

@@ -144,6 +144,10 @@ impl Walk<'_> {
         let changed = programs::changed_files(&words);
         let action = match words[..] {
             ["cd" | "pushd" | "Set-Location" | "Push-Location", .., to] => {
+                // Not every agent's shell stays where it was left, and an agent knows whether its own does.
+                let is_there = !self.has_own_folder
+                    && folder.as_ref().is_some_and(|it| format!("/{it}").ends_with(&format!("/{to}")));
+                let to = if is_there { "." } else { to };
                 (self.folders[command.depth], self.has_own_folder) =
                     (Some(paths::join(folder.as_deref(), to)), true);
                 None
