@@ -101,7 +101,7 @@ impl App {
             app.sweeper.clone().run().boxed(),
             Watcher::new(&settings.watch, store.clone(), sessions.clone()).run().boxed(),
             jobs::retention::run(store.clone(), settings.retention).boxed(),
-            tally_backlog(sessions.clone()).boxed(),
+            update_old_sessions(sessions.clone()).boxed(),
             search.embedder.clone().keep_loading().boxed(),
         ];
         for work in background {
@@ -227,8 +227,11 @@ impl App {
     }
 }
 
-async fn tally_backlog(sessions: Arc<Sessions>) {
+async fn update_old_sessions(sessions: Arc<Sessions>) {
     if let Err(error) = sessions.tally_backlog().await {
         tracing::warn!(%error, "cannot read old sessions' facts; each gets them when it is next asked for");
+    }
+    if let Err(error) = sessions.redo_extractive().await {
+        tracing::warn!(%error, "cannot queue old extractive summaries; `POST /resummarize` redoes them");
     }
 }

@@ -50,20 +50,16 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
             // The system message and the summary stand before the tail.
             let cut = end + 2 - entries(&answer["messages"]).count();
             for (at, (tool, subject)) in (0..cut).filter_map(|at| Some((at, action(&run, at)?))) {
-                let pending = summary.lines().skip_while(|line| *line != "Open:").skip(1);
-                let mut pending = pending.take_while(|line| line.starts_with("- "));
-                // What is said of the reservation after the action is other work.
-                let is_later = |line: &str| {
-                    let words = line.split_once(": ").map_or(line, |(_, words)| words);
-                    let opening: String = words.chars().take(20).collect();
-                    run[at..cut].iter().any(|message| text(&message["content"]).contains(&opening))
-                };
                 let is_named = summary.lines().any(|line| {
                     line.contains(&tool) && line.contains(&subject) && !line.contains(" failed: ")
                 });
-                let is_open = pending.any(|line| {
-                    line.contains(&subject) && !line.starts_with("- Unresolved") && !is_later(line)
-                });
+                // Open is a to-do list, or a request from before the action that is said to have no answer.
+                let is_unanswered = |request: usize| {
+                    summary.contains(&format!("#{request}, the user's message has no answer"))
+                        && text(&run[request]["content"]).contains(&subject)
+                };
+                let is_listed = |line: &str| line.contains("to-do list") && line.contains(&subject);
+                let is_open = (0..at).any(is_unanswered) || summary.lines().any(is_listed);
                 if !is_named || is_open {
                     eprintln!("run {number} before message {end}: {tool} {subject}\n{summary}\n");
                 }

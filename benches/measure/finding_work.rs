@@ -10,8 +10,8 @@ use crate::{
     data::{entries, text},
     fts5::Fts5,
     needed_later::records,
+    references::is_agents_own,
     server::Server,
-    telling::is_agents_own,
 };
 
 pub async fn run(folder: &Path) -> Result<()> {

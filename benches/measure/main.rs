@@ -4,6 +4,7 @@
 mod against_claude;
 mod append_cost;
 mod append_rate;
+mod cards;
 mod clearing;
 mod compaction_speed;
 mod daily_use;
@@ -22,13 +23,14 @@ mod many_owners;
 mod needed_later;
 mod neighbours;
 mod preparing;
+mod probes;
 mod prose;
 mod proxy;
+mod references;
 mod replay;
 mod search_quality;
 mod search_speed;
 mod server;
-mod telling;
 mod topics;
 
 use std::{path::PathBuf, time::Duration};
@@ -99,10 +101,21 @@ enum Benchmark {
         varied: PathBuf,
         tau_bench: PathBuf,
     },
-    /// Titles and TL;DRs of coding logs against a model's, beside the first request and the last answer
-    Telling {
-        /// A folder with `logs/` and `labels.json`
-        coding: PathBuf,
+    /// Titles, TL;DRs and cards of coding logs, beside the first request and the last answer
+    Cards {
+        /// JSON Lines: a `session_id`, with patterns for its `subject` and its `key` points
+        references: PathBuf,
+        /// Folders with `logs/`
+        #[arg(required = true)]
+        sets: Vec<PathBuf>,
+    },
+    /// What a summary answers at Claude Code's compactions, beside Claude Code's own
+    Probes {
+        /// JSON Lines: a `session_id`, its `cut` and its `probes`
+        references: PathBuf,
+        /// Folders with `logs/`
+        #[arg(required = true)]
+        sets: Vec<PathBuf>,
     },
     /// Importing 300 MB of copies of some Claude Code or Codex logs, beside jq
     ImportSpeed {
@@ -175,7 +188,8 @@ async fn main() -> anyhow::Result<()> {
             topics::run(&tau_bench, &tiage, &locomo, &qmsum).await
         }
         Benchmark::Facts { coding, varied, tau_bench } => facts::run(&coding, &varied, &tau_bench).await,
-        Benchmark::Telling { coding } => telling::run(&coding).await,
+        Benchmark::Cards { references, sets } => cards::run(&references, &sets).await,
+        Benchmark::Probes { references, sets } => probes::run(&references, &sets).await,
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
         Benchmark::HookCost { sessions } => hook_cost::run(sessions).await,
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,

@@ -83,6 +83,10 @@ impl Server {
         Ok(text)
     }
 
+    pub async fn get(&self, path: &str, user: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.send(Method::GET, path, (user, "s"), String::new()).await?)?)
+    }
+
     pub async fn post(&self, path: &str, caller: (&str, &str), body: &Value) -> Result<Value> {
         Ok(serde_json::from_str(&self.send(Method::POST, path, caller, body.to_string()).await?)?)
     }

@@ -14,7 +14,7 @@ use super::{
 
 #[derive(Args, Debug)]
 pub struct Brief {
-    /// Instead of recent sessions: this one's requests, rules, actions and files
+    /// Instead of recent sessions: this one as a compaction would tell it
     #[arg(conflicts_with_all = ["project", "since"])]
     session: Option<String>,
 

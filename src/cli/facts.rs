@@ -1,4 +1,4 @@
-//! A session's facts in a terminal.
+//! A session's card and facts in a terminal.
 
 use std::io::{self, Write};
 
@@ -11,6 +11,23 @@ const MOST_SHOWN: usize = 10;
 const LONGEST_LINE: usize = 140;
 
 type Words<'a> = &'a dyn Fn(&Value) -> String;
+
+const CARD: [(&str, &str); 3] = [("Asked", "asked"), ("Outcome", "outcome"), ("Open", "open")];
+
+pub(super) fn has_card(card: &Value) -> bool {
+    CARD.iter().any(|(_, field)| !entries(&card[field]).is_empty())
+}
+
+pub(super) fn write_card(out: &mut impl Write, card: &Value) -> io::Result<()> {
+    for (heading, field) in CARD.iter().filter(|(_, field)| !entries(&card[field]).is_empty()) {
+        writeln!(out, "{HEADING}{heading}{HEADING:#}")?;
+        for entry in entries(&card[field]) {
+            let turn = entry["message_index"].as_u64().map_or("note".into(), |turn| format!("#{turn}"));
+            writeln!(out, "  {ASIDE}{turn:>5}{ASIDE:#}  {}", line(&entry["text"]))?;
+        }
+    }
+    writeln!(out)
+}
 
 pub(super) fn write(out: &mut impl Write, facts: &Value) -> io::Result<()> {
     let verdict = |passed: &Value, [yes, no]: [&'static str; 2]| {

@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     error::{Code, Error},
+    model::SessionId,
     text::clip,
 };
 
@@ -35,7 +36,7 @@ const MAX_WAIT_AT_SESSION_END: Duration = Duration::from_millis(700);
 const MAX_INPUT_BYTES: u64 = 16 << 20;
 const GAVE_UP: &str = "the hook gave up, so as not to hold up the agent";
 /// Past about 2,500 tokens or 10,000 characters, the agents show their model only a preview.
-const BRIEFING_TOKENS: &str = "1000";
+const BRIEFING_TOKENS: &str = "500";
 const REMINDER_TOKENS: &str = "1500";
 const LONGEST_CONTEXT: usize = 9000;
 
@@ -156,7 +157,8 @@ async fn answer(event: &Event, connection: Connection, started: Instant) -> Answ
         }
         answer.failures.push(failure.clone());
     }
-    if event.hook_event_name == "SessionStart" {
+    // A resumed session still has its briefing.
+    if event.hook_event_name == "SessionStart" && event.source.as_deref() != Some("resume") {
         let context = timeout_at(started + max_wait, context(connection, event)).await;
         match context.unwrap_or_else(|_| Err(anyhow!(GAVE_UP))) {
             Ok(context) => answer.context = context,
@@ -182,16 +184,21 @@ async fn context(connection: Connection, event: &Event) -> anyhow::Result<Option
     let (lead, parameters) = match (compacted, folder) {
         (Some(session), _) => (
             format!(
-                "recap's record of this session ({session}) up to the compaction. Its turns are kept whole."
+                "recap's record of this session ({session}) up to the compaction. Each #N is a turn, which `recap show ID --turn N` prints whole."
             ),
-            [("session_id", session.clone()), ("max_tokens", REMINDER_TOKENS.into())],
+            vec![("session_id", session.clone()), ("max_tokens", REMINDER_TOKENS.into())],
         ),
         (None, Some(folder)) => {
             let repository = stored_repository(&client, folder).await?;
             let lead = format!(
                 "recap's record of recent sessions in {repository}, newest first. `recap show ID` prints more of one."
             );
-            (lead, [("metadata.repository", repository), ("max_tokens", BRIEFING_TOKENS.into())])
+            let own = event.session_id.iter().map(|id| ("exclude", SessionId::likeness_of(id).to_string()));
+            (
+                lead,
+                own.chain([("metadata.repository", repository), ("max_tokens", BRIEFING_TOKENS.into())])
+                    .collect(),
+            )
         }
         (None, None) => return Ok(None),
     };

@@ -34,7 +34,7 @@ pub struct Show {
     #[arg(long, value_name = "N", default_value = "2", requires = "turn")]
     span: u64,
 
-    /// Print the answer of /drill_tree and a session's facts, or with --turn that of /session_expand
+    /// Print the answer of /drill_tree and a session's card and facts, or with --turn that of /session_expand
     #[arg(long)]
     json: bool,
 
@@ -47,9 +47,8 @@ pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyh
     let mut node = find(&client, &id).await?;
     let session = node["node_id"].as_str().and_then(|id| id.strip_prefix("conversation_session:"));
     if let Some(session) = session.filter(|id| !id.contains('~') && turn.is_none()) {
-        node["facts"] =
-            client.send(client.request(Method::GET, &["sessions", session, "summary"])).await?["facts"]
-                .take();
+        let mut row = client.send(client.request(Method::GET, &["sessions", session, "summary"])).await?;
+        (node["facts"], node["card"]) = (row["facts"].take(), row["card"].take());
     }
     let item = &node["metadata"]["item_id"];
     let expand = async |index: u64, span: u64, max_chars: usize| {
@@ -69,13 +68,19 @@ pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyh
     } else if json {
         return Ok(writeln!(out, "{node}")?);
     }
-    write_node(&mut out, &node, &node["metadata"]["source_ref"], "")?;
+    let has_card = super::facts::has_card(&node["card"]);
+    write_heading(&mut out, &node, &node["metadata"]["source_ref"], "")?;
+    match has_card {
+        true => super::facts::write_card(&mut out, &node["card"])?,
+        false => writeln!(out, "{}", block(&node["summary"], "  "))?,
+    }
     if !node["facts"].is_null() {
         super::facts::write(&mut out, &node["facts"])?;
     }
     let children = entries(&node["children"]);
     for child in children {
-        write_node(&mut out, child, &child["source_ref"], "  ")?;
+        write_heading(&mut out, child, &child["source_ref"], "  ")?;
+        writeln!(out, "{}", block(&child["summary"], "    "))?;
     }
     if !node["next_cursor"].is_null() {
         writeln!(
@@ -115,11 +120,10 @@ fn ends(span: &Value) -> Option<(u64, u64)> {
     span["span_start"].as_u64().zip(span["span_end"].as_u64())
 }
 
-fn write_node(out: &mut impl Write, node: &Value, span: &Value, indent: &str) -> std::io::Result<()> {
+fn write_heading(out: &mut impl Write, node: &Value, span: &Value, indent: &str) -> std::io::Result<()> {
     let title = if node["title"].is_null() { "Not summarized yet".into() } else { line(&node["title"]) };
     let turns = ends(span).map(|(start, end)| format!("turns {start}-{end}  ")).unwrap_or_default();
-    writeln!(out, "{indent}{HEADING}{title}{HEADING:#}  {ASIDE}{turns}{}{ASIDE:#}", line(&node["node_id"]))?;
-    writeln!(out, "{}", block(&node["summary"], &format!("{indent}  ")))
+    writeln!(out, "{indent}{HEADING}{title}{HEADING:#}  {ASIDE}{turns}{}{ASIDE:#}", line(&node["node_id"]))
 }
 
 fn write_turns(out: &mut impl Write, turns: &[Value]) -> std::io::Result<()> {

@@ -7,8 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{
     facts::Story,
-    model::{Label, Turn},
-    transcript::Fields,
+    model::{Card, Label},
 };
 
 /// An engine says only where a topic starts. Spans are derived from that, so they always tile.
@@ -22,9 +21,23 @@ pub struct Topic {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outline {
     /// Title and TL;DR of all the turns, if the engine saw them at once.
-    pub overview: Option<Label>,
+    pub overview: Option<Overview>,
     /// In order, the first starting at 0.
     pub topics: Vec<Topic>,
+}
+
+/// A label for several topics.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overview {
+    pub label: Label,
+    /// A model's, for a whole session.
+    pub card: Option<Card>,
+}
+
+impl From<Label> for Overview {
+    fn from(label: Label) -> Self {
+        Self { label, card: None }
+    }
 }
 
 /// The session that some topics are of.
@@ -33,16 +46,6 @@ pub struct Scope {
     pub story: Arc<Story>,
     /// The topics are all that it has.
     pub is_whole: bool,
-}
-
-/// The steps of a run that no summary covers yet.
-#[derive(Clone, Debug)]
-pub struct Run {
-    /// Empty where the task is a `user` turn among the steps, or is already in `previous`.
-    pub query: String,
-    pub goal: Option<String>,
-    pub previous: Option<Fields>,
-    pub steps: Vec<Turn>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -70,13 +73,5 @@ impl PageSummary {
             .map(String::as_str)
             .collect::<Vec<_>>()
             .join("\n")
-    }
-}
-
-impl Run {
-    /// About how much text it has.
-    pub(super) fn bytes(&self) -> usize {
-        let stated = self.previous.iter().flat_map(Fields::entries).chain([&self.query]).chain(&self.goal);
-        stated.map(String::len).sum::<usize>() + super::bytes_of(&self.steps)
     }
 }

@@ -1,24 +1,29 @@
 //! How a summary is written.
 //!
-//! An engine writes the words. What must not be left to a model is done around either engine by
-//! the [`Summarizer`]: pinned text, the record of rules and actions, the identifier ledger, the token
-//! budget and grounding. A failed model call never falls back to the extractive engine.
+//! An engine writes topics and titles. A fold's summary is rendered from a [`FoldState`], to which a model only
+//! adds its narrative. The [`Summarizer`] holds either to its budget and checks it against its source. A failed
+//! model call never falls back to the extractive engine.
 
+mod card;
 mod draft;
 mod extractive;
 mod fit;
+mod fold;
+mod folding;
 mod grounding;
-mod ledger;
 mod llm;
+mod passages;
 pub mod pinned;
 mod plain;
-mod record;
 mod summarizer;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use draft::{Entity, Outline, PageSummary, Run, Scope, Topic};
+pub use draft::{Entity, Outline, Overview, PageSummary, Scope, Topic};
+pub use extractive::VERSION as EXTRACTIVE_VERSION;
+pub use fold::{FoldState, Summary};
+pub use folding::{Fold, FoldRequest, Narrative};
 pub use grounding::Grounding;
 pub use summarizer::{Engines, Options, Report, Summarizer};
 
@@ -28,7 +33,6 @@ use crate::{
     llm::{Meter, Usage},
     model::{Identity, Turn},
     text::{Tokens, head},
-    transcript::Fields,
 };
 
 /// Shared, since CPU work moves to other threads.
@@ -45,33 +49,15 @@ struct RequestContext {
 }
 
 #[async_trait]
-trait ConversationSummarizer: Send + Sync {
+trait Engine: Send + Sync {
     /// `turns` is not empty.
     async fn outline(&self, context: &RequestContext, turns: Turns) -> Result<Outline>;
 
-    /// The label of a node whose children have these labels.
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Label>;
+    /// For a node whose children have these labels.
+    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Overview>;
 
-    async fn fold(
-        &self,
-        context: &RequestContext,
-        previous: String,
-        turns: Turns,
-        budget: Tokens,
-    ) -> Result<String>;
-}
-
-#[async_trait]
-trait TrajectorySummarizer: Send + Sync {
-    async fn fields(&self, context: &RequestContext, run: Arc<Run>, budget: Tokens) -> Result<Fields>;
-}
-
-#[async_trait]
-trait PageSummarizer: Send + Sync {
     async fn page(&self, context: &RequestContext, title: String, pieces: Turns) -> Result<PageSummary>;
-}
 
-trait Engine: ConversationSummarizer + TrajectorySummarizer + PageSummarizer {
     /// What summarizing `input` tokens into `budget` would spend.
     fn estimate(&self, context: &RequestContext, input: Tokens, budget: Tokens) -> Usage;
 }

@@ -6,18 +6,19 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Engine, Grounding, Label, Outline, PageSummary, RequestContext, Run, Scope, Turns, bytes_of,
+    Engine, Grounding, Label, Outline, Overview, PageSummary, RequestContext, Scope, Summary, Turns,
+    bytes_of, card,
     extractive::{self, ExtractiveEngine},
-    fit, grounding,
-    ledger::Ledger,
+    fold::Ledger,
+    grounding,
     llm::{ModelEngine, Prompts},
-    pieces, pinned,
-    record::{self, Record},
+    pieces,
 };
 use crate::{
     error::{Error, Result},
+    facts::Story,
     llm::{Llm, Usage},
-    model::{Digest, EngineName, Identity, Owner, Provenance, Role, Time, Turn},
+    model::{Card, Digest, EngineName, Identity, Owner, Provenance, Role, Time, Turn},
     runtime::cpu,
     text::{Redactor, Tokens},
     transcript::Fields,
@@ -25,12 +26,8 @@ use crate::{
 
 const LONGEST_FOCUS: usize = 8 * 1024;
 const LONGEST_LANGUAGE: usize = 100;
-/// With less room than this beside pinned text, no engine is asked for words.
-const LEAST_NARRATIVE: Tokens = Tokens(8);
-/// The task comes before the record.
-const LEAST_TASK: Tokens = Tokens(24);
 /// The five keys, and a few words for each.
-const LEAST_FIELDS: Tokens = Tokens(50);
+const MIN_FIELDS: Tokens = Tokens(50);
 
 /// What every summarizing call may ask for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -92,7 +89,7 @@ impl Engines {
             engine: model.map_or(Arc::new(ExtractiveEngine) as Arc<dyn Engine>, |model| model.clone()),
             name,
             names_prompts: options.prompt_version.is_some(),
-            model: model.map(|model| model.name().to_owned()),
+            model: model.cloned(),
             context: RequestContext { identity, focus, language, prompts, meter: Arc::default() },
         })
     }
@@ -102,8 +99,8 @@ impl Engines {
 pub struct Summarizer {
     engine: Arc<dyn Engine>,
     name: EngineName,
-    model: Option<String>,
-    context: RequestContext,
+    pub(super) model: Option<Arc<ModelEngine>>,
+    pub(super) context: RequestContext,
     names_prompts: bool,
 }
 
@@ -132,7 +129,7 @@ impl Summarizer {
         let prompt_version = self.model.as_ref().map(|_| self.context.prompts.version.to_owned());
         Provenance {
             engine: self.name,
-            model: self.model.clone(),
+            model: self.model.as_ref().map(|model| model.name().into()),
             engine_version: prompt_version.is_none().then(|| extractive::VERSION.into()),
             prompt_version,
             generated_at: Time::now(),
@@ -151,6 +148,11 @@ impl Summarizer {
         self.style_with(if self.model.is_some() { self.context.prompts } else { Prompts::oldest() })
     }
 
+    /// The [style](Self::style) of the extractive engine without a focus.
+    pub fn plain_style() -> Digest {
+        Digest::default().json(&(EngineName::Extractive, (), Prompts::oldest().version, (), ()))
+    }
+
     /// Whether a stored compaction in this style will do. Any prompts will, unless some were named.
     pub fn accepts(&self, style: &str) -> bool {
         let others = Prompts::all().iter().filter(|_| !self.names_prompts);
@@ -159,7 +161,13 @@ impl Summarizer {
 
     fn style_with(&self, prompts: &Prompts) -> Digest {
         let RequestContext { focus, language, .. } = &self.context;
-        Digest::default().json(&(self.name, &self.model, prompts.version, focus, language))
+        Digest::default().json(&(
+            self.name,
+            self.model.as_ref().map(|model| model.name()),
+            prompts.version,
+            focus,
+            language,
+        ))
     }
 
     pub fn usage(&self) -> Usage {
@@ -189,7 +197,7 @@ impl Summarizer {
         self.engine.outline(&self.context, turns).await
     }
 
-    pub async fn overview(&self, parts: Vec<Label>, scope: Scope) -> Result<Label> {
+    pub async fn overview(&self, parts: Vec<Label>, scope: Scope) -> Result<Overview> {
         self.engine.overview(&self.context, parts, scope).await
     }
 
@@ -215,131 +223,31 @@ impl Summarizer {
         .await
     }
 
-    /// A rolling summary within `budget`: the pinned block, the engine's words with the record, the ledger.
-    pub async fn fold(
-        &self,
-        previous: &str,
-        turns: Turns,
-        pins: &[String],
-        budget: Tokens,
-    ) -> Result<(String, Grounding)> {
-        let block = pinned::block(pins);
-        let (needed, block) = cpu::over(block.len(), move || Ok((Tokens::of(&block), block))).await?;
-        if needed > budget {
-            let detail = format!(
-                "`pinned` alone takes {needed} tokens, more than the {budget} allowed; pin less or allow more"
-            );
-            return Err(Error::cannot_fit(needed.0, detail));
+    /// A session's card. In an agent's session, the `root`'s TL;DR is a rendering of that. `cited` is a model's card.
+    pub fn conclude(&self, root: &mut Label, cited: Option<Card>, story: &Story) -> Card {
+        if let Some(card) = cited.filter(|card| !card.is_empty()) {
+            root.summary = card::of_sentences(&card);
+            return card;
+        } else if !story.has_agent {
+            return Card::default();
         }
-        let room = if block.is_empty() { budget } else { budget - needed - Tokens(1) };
-        let previous = pinned::split(previous).1.to_owned();
-        let bytes = bytes_of(&turns) + previous.len() + block.len();
-
-        let mut earlier = previous.clone();
-        let (mut ledger, mut record, earlier) = cpu::over(previous.len(), move || {
-            Ok((Ledger::take_from(&mut earlier), Record::take_from(&mut earlier), earlier))
-        })
-        .await?;
-        let (for_ledger, for_record) = (turns.clone(), turns.clone());
-        let (ledger, record) = tokio::try_join!(
-            cpu::over(bytes, move || {
-                ledger.absorb(&for_ledger);
-                Ok(ledger)
-            }),
-            cpu::over(bytes, move || {
-                record.absorb(&for_record);
-                Ok(record.within(room - LEAST_TASK))
-            }),
-        )?;
-        let (share, ledger, record) =
-            cpu::over(bytes, move || Ok((record.cost + ledger.share_of(room, record.cost), ledger, record)))
-                .await?;
-        let narrative = match block.is_empty() || room >= LEAST_NARRATIVE {
-            true => self.engine.fold(&self.context, earlier, turns.clone(), room - share).await?,
-            false => String::new(),
-        };
-
-        cpu::over(bytes, move || {
-            let narrative = fit::text(&record::defuse(&narrative), room - share);
-            let unsupported = grounding::unsupported(&narrative, sources(&previous, &turns));
-            let words = lines([&block, &pinned::defuse(&record.around(&narrative))]);
-            let section = ledger.render(&words, budget - Tokens::of(&words) - Tokens(2));
-            // Tokens can merge or split where two texts meet.
-            let whole = [lines([&words, &section]), words].into_iter().find(|summary| budget.holds(summary));
-            let summary = whole.unwrap_or(block);
-            let dropped = ledger.missing_from(&summary);
-            Ok((summary, Grounding { unsupported, dropped }))
-        })
-        .await
+        let told = card::tell(story);
+        if self.model.is_none() {
+            root.title = told.title.unwrap_or(std::mem::take(&mut root.title));
+        }
+        if self.is_plain_extractive() && !told.card.is_empty() {
+            root.summary = told.tldr;
+        }
+        told.card
     }
 
     /// The least that five fields with these pins can take.
     pub fn least_for_fields(pins: &[String]) -> Tokens {
-        LEAST_FIELDS + Self::cost_of_pins(pins)
-    }
-
-    fn cost_of_pins(pins: &[String]) -> Tokens {
-        pins.iter().map(|pin| Tokens::of(&serde_json::json!(pin).to_string()) + Tokens(1)).sum()
-    }
-
-    /// Five fields within `budget`, which is at least [`Summarizer::least_for_fields`]. The pins lead
-    /// `goals`, and the ledger ends `note`.
-    pub async fn fields(&self, mut run: Run, pins: &[String], budget: Tokens) -> Result<(Fields, Grounding)> {
-        let room = budget - Self::cost_of_pins(pins);
-        let earlier = run.previous.iter().flat_map(Fields::entries).chain([&run.query]).chain(&run.goal);
-        let earlier = lines(earlier);
-        let bytes = run.bytes();
-
-        let (ledger, record, run, share) = cpu::over(bytes, move || {
-            let mut ledger =
-                run.previous.as_mut().map(|fields| Ledger::take_from(&mut fields.note)).unwrap_or_default();
-            let stated = run.previous.iter().flat_map(Fields::entries).chain([&run.query]).chain(&run.goal);
-            ledger.absorb_text(&lines(stated));
-            ledger.absorb(&run.steps);
-            let mut record = run.previous.as_mut().map(Record::take_from_fields).unwrap_or_default();
-            [&run.query].into_iter().chain(&run.goal).for_each(|task| record.hear(task, false));
-            record.absorb(&run.steps);
-            let record = record.within(room - LEAST_FIELDS);
-            let share = (record.cost + ledger.share_of(room, record.cost)).min(room - LEAST_FIELDS);
-            Ok((ledger, record, Arc::new(run), share))
-        })
-        .await?;
-        let mut fields = self.engine.fields(&self.context, run.clone(), room - share).await?;
-
-        let pins = pins.to_vec();
-        cpu::over(bytes, move || {
-            fields.goals.retain(|goal| !pins.contains(goal));
-            fields.entries_mut().for_each(|entry| *entry = record::defuse(entry));
-            fit::fields(&mut fields, room - share);
-            let unsupported = grounding::unsupported(&lines(fields.entries()), sources(&earlier, &run.steps));
-            fields
-                .goals
-                .extend(record.rules.into_iter().filter(|rule| !pins.iter().any(|pin| rule.ends_with(pin))));
-            fields.facts.splice(..0, record.actions);
-            fit::fields(&mut fields, room);
-            fields.goals.splice(..0, pins);
-            // JSON escapes make the section cost more inside `note` than alone.
-            let (words, mut left) = (lines(fields.entries()), budget - fields.cost() - Tokens(2));
-            while left > Tokens::ZERO {
-                let noted =
-                    Fields { note: lines([&fields.note, &ledger.render(&words, left)]), ..fields.clone() };
-                match noted.cost() - budget {
-                    Tokens::ZERO => (fields, left) = (noted, Tokens::ZERO),
-                    excess => left = left - excess,
-                }
-            }
-            let dropped = ledger.missing_from(&lines(fields.entries()));
-            Ok((fields, Grounding { unsupported, dropped }))
-        })
-        .await
+        MIN_FIELDS + Fields::cost_of_frame(pins) - Fields::cost_of_frame(&[])
     }
 }
 
-fn lines<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
-    texts.into_iter().filter(|text| !text.is_empty()).map(String::as_str).collect::<Vec<_>>().join("\n")
-}
-
-fn sources<'a>(earlier: &'a str, turns: &'a [Turn]) -> impl Iterator<Item = &'a str> + Clone {
+pub(super) fn sources<'a>(earlier: &'a str, turns: &'a [Turn]) -> impl Iterator<Item = &'a str> + Clone {
     let said = turns.iter().flat_map(|turn| turn.name.as_deref().into_iter().chain([turn.text.as_str()]));
     said.chain([earlier])
 }

@@ -17,6 +17,7 @@ use crate::{
 
 const MAX_SHOWN_CHARS: usize = 90;
 const MAX_ARGUMENT_CHARS: usize = 2000;
+const MAX_PROPOSAL_CHARS: usize = 6000;
 const MAX_VALUES: usize = 4;
 
 /// In rising order of how much it says of a call that does several things.
@@ -33,8 +34,10 @@ pub enum Action {
     Lookup,
     /// Asks the user.
     Ask,
-    /// Sets the agent's plan: each step, and whether it is done.
-    Plan(Vec<(String, bool)>),
+    /// Sets the agent's to-do list.
+    Plan(Vec<Step>),
+    /// Adds a step to that list, or changes the one with this id. An empty text stays as it was.
+    PlanStep(Option<String>, Step),
     /// Writes or removes these files, or the one that is open.
     Edit(Vec<String>),
     /// Runs a program, with the command if that is worth running again.
@@ -50,6 +53,21 @@ pub enum Action {
     Finish,
     /// Passes the conversation to a person.
     HandOver,
+}
+
+/// An entry of a to-do list.
+#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Step {
+    pub text: String,
+    pub status: Option<StepStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum StepStatus {
+    Pending,
+    InProgress,
+    Done,
+    Dropped,
 }
 
 impl Action {
@@ -79,6 +97,8 @@ pub struct Call {
     pub arguments: String,
     /// `` `a command` `` or `tool(its, values)`.
     pub shown: String,
+    /// The arguments that say what a function's call is about.
+    pub values: Vec<String>,
     /// Several for a command line.
     pub actions: Vec<Action>,
     pub(super) id: Option<String>,
@@ -86,6 +106,10 @@ pub struct Call {
     pub(super) flags_exit: bool,
     /// For a command line.
     pub line: Option<CommandLine>,
+    /// The plan that it puts to the user, in Markdown.
+    pub proposal: Option<String>,
+    /// The title of the pull request that it opens.
+    pub title: Option<String>,
     pub(super) script: Option<Script>,
     /// The id under which it is still running.
     pub(super) process: Option<String>,
@@ -152,7 +176,12 @@ impl Call {
         head(echo, 300).lines().next().is_some_and(|line| line.contains(command))
     }
 
-    fn with_fields(self, tool: Option<Tool>, fields: &Object<'_>, inherited_folder: Option<&str>) -> Self {
+    fn with_fields(
+        mut self,
+        tool: Option<Tool>,
+        fields: &Object<'_>,
+        inherited_folder: Option<&str>,
+    ) -> Self {
         let first = |keys: &[&str]| keys.iter().find_map(|key| fields.hint(key));
         let path = first(&[
             "file_path",
@@ -182,6 +211,19 @@ impl Call {
         if let Some(steps) = plan(fields).filter(|_| is_about(["todo", "plan"])) {
             return self.doing(Action::Plan(steps), "");
         }
+        if matches!(self.tool.as_str(), "TaskCreate" | "TaskUpdate") {
+            let step = Step {
+                text: step_text(&first(&["subject"]).unwrap_or_default()),
+                status: first(&["status"]).map(|it| status(&it)),
+            };
+            return self
+                .doing(Action::PlanStep(fields.text(&["taskId"]).map(|id| head(&id, 40).into()), step), "");
+        }
+        let is_plan_file =
+            path.as_ref().is_some_and(|path| path.replace('\\', "/").contains(".claude/plans/"));
+        self.proposal = first(&[if is_plan_file { "content" } else { "plan" }])
+            .map(|plan| head(&plan, MAX_PROPOSAL_CHARS).into());
+        self.title = first(&["title"]).filter(|_| is_about(["pull", "merge"])).map(|title| step_text(&title));
         let action = match (tool, command, path) {
             (Some(Tool::Shell(_)), Some(script), _) | (None, Some(script), None)
                 if tool.is_some() || verb.is_none() =>
@@ -217,7 +259,8 @@ impl Call {
             }
         };
         let values = values(fields, &self.tool);
-        self.doing(action, &values)
+        let shown = values.join(", ");
+        Self { values, ..self }.doing(action, &shown)
     }
 
     /// A patch, a step of SWE-agent's, or a command line whose first word was taken for the tool.
@@ -242,7 +285,8 @@ impl Call {
                 return self.running(&script, Setting::default());
             }
         };
-        self.doing(action, line.trim_matches(['(', ')']))
+        let value = line.trim_matches(['(', ')']);
+        Self { values: vec![clip(value, MAX_SHOWN_CHARS)], ..self }.doing(action, value)
     }
 
     /// It does what its steps do, and is shown as those.
@@ -271,14 +315,14 @@ impl Call {
     }
 
     fn running(self, script: &str, setting: Setting<'_>) -> Self {
-        let shell::Reading { actions, shown, line } = shell::read(script, setting);
+        let shell::Reading { actions, shown, title, line } = shell::read(script, setting);
         let shown = if shown.len() > MAX_SHOWN_CHARS {
             shown.split(" | ").next().unwrap_or_default()
         } else {
             &shown
         };
         let shown = format!("`{}`", clip(&single_line(&shown.replace('`', "'")), MAX_SHOWN_CHARS));
-        Self { shown, actions, line: Some(line), ..self }
+        Self { shown, actions, title, line: Some(line), ..self }
     }
 }
 
@@ -289,7 +333,7 @@ pub(super) fn patched_files(patch: &str) -> Vec<String> {
 }
 
 /// The arguments that say what a call is about: its texts, or its figures if it has none.
-fn values(fields: &Object<'_>, tool: &str) -> String {
+fn values(fields: &Object<'_>, tool: &str) -> Vec<String> {
     let texts = fields
         .fields()
         .filter_map(|(_, value)| serde_json::from_str::<String>(value.get()).ok())
@@ -301,17 +345,29 @@ fn values(fields: &Object<'_>, tool: &str) -> String {
             fields.fields().map(|(_, value)| value.get()).filter(|value| value.parse::<f64>().is_ok());
         shown.extend(figures.take(MAX_VALUES).map(String::from));
     }
-    shown.join(", ")
+    shown
 }
 
 /// A list of steps that each have a status, as to-do tools take it.
-fn plan(fields: &Object<'_>) -> Option<Vec<(String, bool)>> {
+fn plan(fields: &Object<'_>) -> Option<Vec<Step>> {
     let steps: Vec<Value> =
         ["todos", "plan", "tasks", "steps"].iter().find_map(|key| fields.get(key).ok()?)?;
     let read = |step: &Value| {
         let text = ["content", "step", "title", "description"].iter().find_map(|key| step[key].as_str())?;
-        let is_done = matches!(step["status"].as_str()?, "completed" | "done");
-        Some((single_line(&clip(text, 2 * MAX_SHOWN_CHARS)), is_done))
+        Some(Step { text: step_text(text), status: Some(status(step["status"].as_str()?)) })
     };
     steps.iter().take(30).map(read).collect()
+}
+
+fn step_text(text: &str) -> String {
+    single_line(&clip(text, 2 * MAX_SHOWN_CHARS))
+}
+
+fn status(word: &str) -> StepStatus {
+    match word {
+        "completed" | "done" => StepStatus::Done,
+        "in_progress" => StepStatus::InProgress,
+        "deleted" | "cancelled" => StepStatus::Dropped,
+        _ => StepStatus::Pending,
+    }
 }

@@ -12,19 +12,25 @@ use crate::{
 
 pub(super) const INTERRUPTED: &str = "[Request interrupted";
 pub(super) const SKILL_OPENING: &str = "Base directory for this skill:";
+/// How the summaries begin that Claude Code, Codex and recap put in place of earlier turns.
+const SUMMARY_OPENINGS: [&str; 3] = [
+    "This session is being continued from a previous",
+    CODEX_OPENINGS[1],
+    "[Summary of the earlier conversation]",
+];
+/// Claude Code adds this to a plan that it sends in the user's name.
+const PLAN_TRAILER: &str = "\nIf you need specific details from before exiting plan mode";
 const HANG_UP: &str = "###STOP###";
 /// Claude Code puts this beside the result of a search for tools.
 pub(super) const TOOL_LOADED: &str = "Tool loaded.";
-/// How the harness's whole messages begin where no tag marks them: recaps, caveats and complaints.
-const OPENINGS: [&str; 10] = [
+/// How the harness's whole messages begin where no tag marks them: caveats and complaints.
+const OPENINGS: [&str; 8] = [
     "Unknown skill:",
     "Unknown slash command:",
     "Unknown command: /",
     "Args from unknown skill:",
     "Operation stopped by hook:",
     "Stop hook feedback:",
-    "This session is being continued from a previous",
-    "[Summary of the earlier conversation]",
     "Caveat: The messages below were generated",
     SKILL_OPENING,
 ];
@@ -46,10 +52,15 @@ pub fn is_stop_notice(text: &str) -> bool {
 pub(super) fn system_notice(text: &str) -> Notice<'_> {
     match text {
         ROLLED_BACK => Notice::Other,
+        _ if is_summary(text) => Notice::Summary(text),
         _ if text.starts_with(INTERRUPTED) => Notice::Interrupted,
         _ if text.starts_with("API Error") || text.starts_with("Prompt is too long") => Notice::Failure(text),
         _ => Notice::Instructions(text),
     }
+}
+
+fn is_summary(text: &str) -> bool {
+    SUMMARY_OPENINGS.iter().any(|opening| text.starts_with(opening))
 }
 
 /// What a user's turn is made of.
@@ -66,6 +77,8 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
     const FOLDERS: [&str; 8] = ["/tmp ", "/var ", "/etc ", "/usr ", "/home ", "/opt ", "/dev ", "/srv "];
     if text.starts_with(CODEX_OPENINGS[0]) || text.ends_with("</INSTRUCTIONS>") {
         return pieces.push(Piece::Notice(Notice::Instructions(text)));
+    } else if is_summary(text) {
+        return pieces.push(Piece::Notice(Notice::Summary(text)));
     } else if text == TOOL_LOADED
         || text.starts_with("<skill>")
         || OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening))
@@ -77,6 +90,7 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
         pieces.push(Piece::Notice(Notice::Interrupted));
         text = rest.split_once(']').map_or("", |(_, typed)| typed);
     }
+    text = text.split(PLAN_TRAILER).next().unwrap_or_default();
     let hangs_up = text.ends_with(HANG_UP);
     text = text.trim_end_matches(HANG_UP);
     let mut command = Vec::new();

@@ -25,11 +25,10 @@ mod totals;
 
 use std::borrow::Cow;
 
-pub use call::{Action, Call};
+pub use call::{Action, Call, Step, StepStatus};
 pub use diff::diff;
 pub use harness::{entered, entered_in, is_stop_notice};
 pub use outcome::{Outcome, Status, Verdict};
-pub use paths::file_name;
 pub use reader::Reader;
 pub use reply::without_markers;
 pub use shell::{CommandLine, CommitCommand};
@@ -58,6 +57,8 @@ pub enum EventKind<'a> {
 pub enum Notice<'a> {
     /// A system prompt, or a project's standing instructions.
     Instructions(&'a str),
+    /// What stands for earlier turns, as a harness or recap has written it.
+    Summary(&'a str),
     Interrupted,
     /// A simulated user has ended the conversation.
     HungUp,

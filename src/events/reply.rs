@@ -32,14 +32,11 @@ fn as_sentences(answer: &Value) -> String {
         let fields = answer.as_object().into_iter().flatten();
         return fields.filter_map(|(key, value)| Some(format!("{key}: {}\n", value.as_str()?))).collect();
     };
-    let verdict =
-        answer["overall_correctness"].as_str().map(|verdict| format!("{verdict}, ")).unwrap_or_default();
-    let count = match findings.len() {
-        0 => "no findings".into(),
-        1 => "1 finding".into(),
-        many => format!("{many} findings"),
-    };
     let titles = findings.iter().filter_map(|finding| finding["title"].as_str());
-    let texts: Vec<_> = titles.chain(answer["overall_explanation"].as_str()).collect();
-    format!("Verdict: {verdict}{count}.\n{}", texts.join("\n"))
+    let texts = answer["overall_correctness"]
+        .as_str()
+        .into_iter()
+        .chain(titles)
+        .chain(answer["overall_explanation"].as_str());
+    texts.collect::<Vec<_>>().join("\n\n")
 }

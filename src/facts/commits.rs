@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, MAX_ENTRIES, Place, keep, place::below, wording};
+use super::{Commit, Facts, Place, keep, place::below, wording};
 use crate::events::{CommandLine, CommitCommand, Outcome, pattern};
 
 /// What `git commit` prints: `[main (root-commit) 4f2a91c] Subject`.
@@ -45,7 +45,7 @@ impl Commits {
         let is_alone = !line.runs_other_program && line.checks.is_empty();
         let mut printed: Vec<_> = MADE
             .captures_iter(&outcome.output)
-            .take(MAX_ENTRIES)
+            .take(Facts::MAX_ENTRIES)
             .map(|found| found.extract::<3>().1)
             .collect();
         let subjects: Vec<_> = line.commits.iter().filter_map(|command| command.subject.as_deref()).collect();
@@ -128,6 +128,6 @@ impl Commits {
 
 /// The hash that a log gives for this subject.
 fn logged<'o>(output: &'o str, subject: &str) -> Option<&'o str> {
-    let mut lines = LOGGED.captures_iter(output).take(MAX_ENTRIES).map(|found| found.extract::<2>().1);
+    let mut lines = LOGGED.captures_iter(output).take(Facts::MAX_ENTRIES).map(|found| found.extract::<2>().1);
     lines.find(|[_, shown]| wording::opening(shown) == subject).map(|[sha, _]| sha)
 }

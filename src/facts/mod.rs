@@ -5,23 +5,29 @@
 
 mod commits;
 mod place;
+mod story;
 mod taken_back;
 mod tally;
 mod wording;
 
 pub use place::Place;
 use serde::{Deserialize, Serialize};
+pub use story::{Quote, Story};
 pub use taken_back::TakenBack;
 pub use tally::Tally;
 use utoipa::ToSchema;
 
-pub const RULES: i64 = 6;
-const MAX_ENTRIES: usize = 200;
+pub const RULES: i64 = 7;
+
+impl Facts {
+    /// Each list keeps this many, the newest.
+    pub const MAX_ENTRIES: usize = 200;
+}
 
 /// Adds to a list that keeps its newest entries.
 fn keep<T>(list: &mut Vec<T>, entry: T) {
     list.push(entry);
-    list.drain(..list.len().saturating_sub(MAX_ENTRIES));
+    list.drain(..list.len().saturating_sub(Facts::MAX_ENTRIES));
 }
 
 /// Each list is in the order of the session, and keeps its newest 200.
@@ -43,17 +49,6 @@ pub struct Facts {
     pub links: Vec<Link>,
     /// Null for a session without turns.
     pub ending: Option<Ending>,
-}
-
-/// The facts, with the few passages that a summary quotes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Story {
-    pub facts: Facts,
-    pub has_agent: bool,
-    /// The beginnings of the first requests.
-    pub openings: Vec<String>,
-    /// Those of the agent's first and last full answer, as opposed to what it says between calls.
-    pub answers: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -175,29 +170,4 @@ fn ends_so(path: &str, end: &str) -> bool {
     let end = end.trim_start_matches("./");
     path.strip_suffix(end)
         .is_some_and(|rest| rest.is_empty() || rest.ends_with('/') || end.starts_with(['.', '/']))
-}
-
-impl Story {
-    /// All that it says, for matching.
-    pub fn words(&self) -> String {
-        let facts = &self.facts;
-        let requests = facts.requests.iter().map(|request| &request.text);
-        let files =
-            facts.files_changed.iter().map(|file| &file.path).chain(facts.links.iter().map(|link| &link.url));
-        let commits = facts.commits.iter().flat_map(|commit| [&commit.sha, &commit.subject]);
-        let calls = facts
-            .actions
-            .iter()
-            .map(|action| &action.arguments)
-            .chain(facts.checks.iter().map(|check| &check.command));
-        let all = self
-            .openings
-            .iter()
-            .chain(&self.answers)
-            .chain(requests)
-            .chain(files)
-            .chain(commits)
-            .chain(calls);
-        all.flat_map(|text| ["\n", text]).collect()
-    }
 }

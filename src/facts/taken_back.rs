@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Turn;
+use crate::model::{Role, Turn};
 
 /// Ranges of turns, in order and apart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,11 +21,15 @@ impl TakenBack {
         Self(begun.map(|range| range.start..range.end.min(count)).collect())
     }
 
-    /// The others of `turns`, which begin at `start`. They no longer take anything back, since that has gone.
-    pub fn remove_from(&self, start: usize, turns: Vec<Turn>) -> Vec<Turn> {
-        let standing = (start..).zip(turns).filter(|(at, _)| !self.contains(*at));
-        let mut turns: Vec<_> = standing.map(|(_, turn)| turn).collect();
-        turns.iter_mut().for_each(|turn| turn.set_takes_back(0));
+    /// `turns`, which begin at `start`, with an empty one in place of each that was taken back. So the others keep
+    /// their numbers. They no longer take anything back, since that has gone.
+    pub fn blank_out(&self, start: usize, mut turns: Vec<Turn>) -> Vec<Turn> {
+        for (at, turn) in (start..).zip(&mut turns) {
+            if self.contains(at) {
+                *turn = Turn::new(Role::System, "");
+            }
+            turn.set_takes_back(0);
+        }
         turns
     }
 }

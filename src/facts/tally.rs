@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ChangedFile, Check, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Place, Request, Story,
-    TakenBack, commits::Commits, keep, wording,
+    TakenBack, commits::Commits, keep, story::Quotes, wording,
 };
 use crate::{
     events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status, Verdict, paths},
@@ -14,14 +14,10 @@ use crate::{
     text::identifiers::clip,
 };
 
-const OPENINGS: usize = 3;
-const LONGEST_PASSAGE: usize = 1000;
-/// A shorter reply says no more than "Done".
-const SHORTEST_ANSWER: usize = 25;
 const MAX_SHOWN_CHARS: usize = 120;
 const JOINT: &str = " && ";
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub turns_read: usize,
     /// Without the commits.
@@ -37,10 +33,7 @@ pub struct Tally {
     /// Some of those were counted before that was known.
     counts_undone: bool,
     has_agent: bool,
-    openings: Vec<String>,
-    answers: Vec<String>,
-    /// What the agent said last, until it is known to be an answer.
-    reply: Option<String>,
+    quotes: Quotes,
     /// The turn of the user's last words, and the ending before them.
     last_said: Option<usize>,
     ending_before: Option<Ending>,
@@ -58,13 +51,24 @@ impl Tally {
 
     /// `turns` are the next ones.
     pub fn read(&mut self, turns: &[Turn]) {
-        for turn in turns {
-            self.has_agent |= turn.role == Role::Assistant;
-            for event in self.reader.read(self.turns_read, turn) {
-                self.note(event, turn.name.is_some());
-            }
-            self.turns_read += 1;
+        turns.iter().for_each(|turn| self.read_and(turn, |_, _| {}));
+    }
+
+    /// Reads the next turn, and shows its events to `observe`, with the reader that has given them.
+    pub fn read_and(&mut self, turn: &Turn, observe: impl FnOnce(&[Event], &Reader)) {
+        self.has_agent |= turn.role == Role::Assistant;
+        let events = self.reader.read(self.turns_read, turn);
+        observe(&events, &self.reader);
+        events.into_iter().for_each(|event| self.note(event, turn.name.is_some()));
+        if turn.calls().next().is_some() {
+            self.quotes.agent_calls();
         }
+        self.turns_read += 1;
+    }
+
+    /// The calls that have no result so far.
+    pub fn unanswered(&self) -> impl Iterator<Item = Event<'_>> {
+        self.reader.unanswered()
     }
 
     /// After a rollback, which may uncover what later entries had replaced, the turns must be read anew.
@@ -100,24 +104,9 @@ impl Tally {
         facts
     }
 
-    pub fn story(mut self, place: &Place) -> Story {
+    pub fn story(self, place: &Place) -> Story {
         let facts = self.facts(place);
-        // Where the work breaks off before any answer, what was said on the way must do.
-        if self.answers.is_empty()
-            || facts.ending.as_ref().is_some_and(|ending| ending.state != EndState::Open)
-        {
-            self.keep_answer();
-        }
-        Story { facts, has_agent: self.has_agent, openings: self.openings, answers: self.answers }
-    }
-
-    fn keep_answer(&mut self) {
-        if let Some(answer) =
-            self.reply.take().filter(|reply| reply.len() >= SHORTEST_ANSWER && wording::tells(reply))
-        {
-            self.answers.truncate(1);
-            self.answers.push(answer);
-        }
+        self.quotes.into_story(facts, self.has_agent)
     }
 
     pub fn filterable(&self) -> Filterable {
@@ -137,7 +126,10 @@ impl Tally {
         }
         match kind {
             EventKind::Said(Role::Assistant, words) => {
-                self.reply = Some(wording::opening_and_close(&words, LONGEST_PASSAGE));
+                self.quotes.agent_says(turn, &words);
+                if let Some((_, plan)) = words.split_once("<proposed_plan>") {
+                    self.note_heading(plan);
+                }
                 match wording::closing_question(&words) {
                     // The agent tells the user of it.
                     _ if self.state() == Some(EndState::HandedOver) => {}
@@ -148,7 +140,10 @@ impl Tally {
             EventKind::Said(_, words) => {
                 self.hear_user(turn, &words, is_named && !self.has_agent && turn > 0)
             }
-            EventKind::Pasted(text) => self.end(turn, EndState::Open, text),
+            EventKind::Pasted(text) => {
+                self.quotes.end_answer();
+                self.end(turn, EndState::Open, text);
+            }
             EventKind::Notice(Notice::Interrupted) => {
                 self.end(turn, EndState::Interrupted, "The user stopped the agent.")
             }
@@ -198,9 +193,7 @@ impl Tally {
     fn hear_user(&mut self, message_index: usize, words: &str, is_among_people: bool) {
         let state = self.state();
         (self.last_said, self.ending_before) = (Some(message_index), self.facts.ending.clone());
-        if matches!(state, Some(EndState::Answered | EndState::Asked)) {
-            self.keep_answer();
-        }
+        self.quotes.end_answer();
         let parts = wording::is_parting(words);
         let asks = match is_among_people {
             true => wording::asks_for_something(words),
@@ -208,7 +201,7 @@ impl Tally {
         };
         if asks && !(parts && self.has_agent) {
             keep(&mut self.facts.requests, Request { message_index, text: wording::request(words) });
-            self.openings.extend((self.openings.len() < OPENINGS).then(|| clip(words, LONGEST_PASSAGE)));
+            self.quotes.request(message_index, words);
         }
         match &mut self.facts.ending {
             // The words came with a refusal.
@@ -251,6 +244,11 @@ impl Tally {
             (Status::Pending, _) if call.is_running() => return,
             _ => self.end(turn.max(call.turn), EndState::Open, &call.shown),
         }
+        let changes =
+            call.actions.iter().any(|action| matches!(action, Action::Edit(_)) || *action >= Action::Commit);
+        self.quotes.call(changes && outcome.status != Status::Failed);
+        call.title.iter().for_each(|title| self.quotes.heading(title));
+        call.proposal.iter().for_each(|plan| self.note_heading(plan));
         if let Some(line) = &call.line {
             self.commits.note(turn, line, outcome);
         }
@@ -283,6 +281,12 @@ impl Tally {
             self.facts.actions.retain(|told| !(call.is_running() && is_its_start(told)));
             keep(&mut self.facts.actions, deed);
             self.action_tools.insert(call.tool.clone());
+        }
+    }
+
+    fn note_heading(&mut self, plan: &str) {
+        if let Some(heading) = plan.trim_start().strip_prefix("# ").and_then(|rest| rest.lines().next()) {
+            self.quotes.heading(&wording::opening(heading));
         }
     }
 

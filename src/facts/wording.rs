@@ -49,7 +49,7 @@ pub(super) fn says_something(words: &str, follows_question: bool) -> bool {
 
 /// Whether an agent's reply is more than courtesies and questions.
 pub(super) fn tells(reply: &str) -> bool {
-    kinds(reply, Role::Assistant).any(|(kind, _)| !matches!(kind, Kind::Filler | Kind::Question))
+    kinds(head(reply, 600), Role::Assistant).any(|(kind, _)| !matches!(kind, Kind::Filler | Kind::Question))
 }
 
 pub(super) fn asks_for_something(words: &str) -> bool {
@@ -117,13 +117,4 @@ pub(super) fn links(output: &str) -> Vec<String> {
     let lines = output.lines().filter(|line| !line.starts_with("remote:") && !line.starts_with("To "));
     let ends = lines.filter_map(|line| line.split_whitespace().last()).map(|word| word.trim_end_matches('.'));
     ends.filter(is_url).take(20).map(String::from).collect()
-}
-
-/// The start of an answer and its last paragraph, which is where it says what is left.
-pub(super) fn opening_and_close(answer: &str, longest: usize) -> String {
-    let is_long = |(body, _): &(&str, &str)| body.len() > longest / 2;
-    let (body, close) = answer.trim_end().rsplit_once("\n\n").filter(is_long).unwrap_or((answer, ""));
-    let body = clip(body, longest);
-    let fence = if body.matches("```").count() % 2 == 1 { "\n```" } else { "" };
-    format!("{body}{fence}\n\n{}", clip(close, longest / 2)).trim_end().to_owned()
 }

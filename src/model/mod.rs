@@ -1,5 +1,6 @@
 //! The plain data that every layer speaks of: identity, time, turns and trees. It does no I/O.
 
+mod card;
 mod digest;
 mod identity;
 pub mod marks;
@@ -9,6 +10,7 @@ mod time;
 mod tree;
 mod turn;
 
+pub use card::{Card, CardLine};
 pub use digest::Digest;
 pub use identity::{Identity, ItemId, Owner, Owners, RunId, SessionId, TenantId, UserId};
 pub use note::{AgentNote, NoteKind};

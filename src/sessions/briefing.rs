@@ -3,58 +3,85 @@
 use super::Sessions;
 use crate::{
     error::Result,
-    facts::{EndState, Ending},
-    model::Owner,
+    facts::EndState,
+    model::{CardLine, NodeNumber, Owner, SessionId},
     store::{ItemFilter, Listed, Page},
+    summarize::TreeState,
     text::{Tokens, clip, single_line},
 };
 
 /// A session's heading takes more tokens than this.
-const LEAST_PER_SESSION: usize = 12;
+const MIN_PER_SESSION: usize = 12;
+const MAX_TITLE_CHARS: usize = 120;
+/// Further passages of a turn are quoted while its line is shorter than this.
+const LINE_CHARS: usize = 110;
 
 impl Sessions {
-    /// Newest first, as many whole lines as fit `budget`. A subagent's work is told by its parent.
-    pub async fn briefing(&self, owner: &Owner, filter: &ItemFilter, budget: Tokens) -> Result<String> {
-        let page = Page { limit: (budget.0 / LEAST_PER_SESSION).clamp(50, 1000), cursor: None };
+    /// Newest first, as many sessions as fit `budget`. A subagent's work is told by its parent.
+    pub async fn briefing(
+        &self,
+        owner: &Owner,
+        filter: &ItemFilter,
+        exclude: Option<&SessionId>,
+        budget: Tokens,
+    ) -> Result<String> {
+        let page = Page { limit: (budget.0 / MIN_PER_SESSION).clamp(50, 1000), cursor: None };
         let (mut text, mut used) = (String::new(), Tokens::ZERO);
         let filter = ItemFilter { without_subagents: true, ..filter.clone() };
         let (sessions, _) = self.list(owner, &filter, &page).await?;
-        for listed in sessions {
-            for lines in self.lines_on(owner, listed).await? {
-                used += Tokens::of(&lines);
-                if used > budget {
-                    return Ok(if text.is_empty() { budget.clip(&lines).into_owned() } else { text });
-                }
-                text += &lines;
+        for listed in sessions.into_iter().filter(|listed| Some(&listed.item.id.session()) != exclude) {
+            let lines = self.lines_on(owner, listed).await?;
+            used += Tokens::of(&lines);
+            if used > budget {
+                return Ok(if text.is_empty() { budget.clip(&lines).into_owned() } else { text });
             }
+            text += &lines;
         }
         Ok(text)
     }
 
-    async fn lines_on(&self, owner: &Owner, listed: Listed) -> Result<Vec<String>> {
-        let title = single_line(&clip(listed.title.as_deref().unwrap_or("Untitled"), 120));
-        let (day, facts) = (listed.item.period.end.date(), self.facts(owner, &listed.item).await?);
-        let row = self.row_of(listed, facts).await?;
-        let tldr = row.tldr.as_deref().map_or("not summarized yet".into(), single_line);
-        let open = row.facts.ending.as_ref().and_then(left_open).unwrap_or_default();
-        let heading = format!("## {day}: {title} ({})\nTL;DR: {tldr}\n{open}", row.drill_node_id);
-        let topics = row
-            .topics
-            .iter()
-            .map(|topic| format!("- {} ({})\n", single_line(&topic.title), topic.drill_node_id));
-        Ok([heading].into_iter().chain(topics).collect())
+    /// The title, the card's last word, and what is open.
+    async fn lines_on(&self, owner: &Owner, Listed { item, title, tldr }: Listed) -> Result<String> {
+        let (facts, card) =
+            (self.facts(owner, &item).await?, item.state::<TreeState>()?.and_then(|state| state.card));
+        let title = title.or_else(|| Some(facts.requests.first()?.text.clone())).unwrap_or("Untitled".into());
+        let (day, id) = (item.period.end.date(), item.node_id(NodeNumber::ROOT));
+        let mut text = format!("## {day}: {} ({id})\n", single_line(&clip(&title, MAX_TITLE_CHARS)));
+        let card = card.unwrap_or_default();
+        match last_turns_words(&card.outcome) {
+            // Later turns may have changed it.
+            Some(words) if !item.is_fresh() => text += &format!("Reported earlier: {words}\n"),
+            Some(words) => text += &format!("Reported: {words}\n"),
+            None if card.is_empty() => text.extend(tldr.map(|tldr| format!("{}\n", single_line(&tldr)))),
+            None => {}
+        }
+        let open = last_turns_words(&card.open).filter(|_| item.is_fresh());
+        let left_open = facts.ending.and_then(|ending| match ending.state {
+            EndState::Answered => open,
+            EndState::HandedOver => Some("it was handed over to a person.".into()),
+            EndState::Asked => Some(format!("the agent asked: {}", ending.text)),
+            EndState::Failed => Some(format!("it stopped on an error: {}", ending.text)),
+            EndState::Interrupted => Some(open.map_or("the user interrupted it.".into(), |it| {
+                format!("the user interrupted the work on: {it}")
+            })),
+            EndState::Open => Some(open.map_or("the record ends before an answer.".into(), |it| {
+                format!("there is no answer to: {it}")
+            })),
+        });
+        text.extend(left_open.map(|words| format!("Left open: {words}\n")));
+        Ok(text)
     }
 }
 
-fn left_open(Ending { state, text, .. }: &Ending) -> Option<String> {
-    let how = match state {
-        EndState::Answered => return None,
-        EndState::HandedOver => "it was handed over to a person",
-        EndState::Asked => "the agent asked",
-        EndState::Interrupted => "the user interrupted it",
-        EndState::Failed => "it stopped on an error",
-        EndState::Open => "it stopped mid-work",
-    };
-    let text = single_line(&clip(text, 160));
-    Some(if text.is_empty() { format!("Left open: {how}.\n") } else { format!("Left open: {how}: {text}\n") })
+/// The first of the lines that come from the last turn among them.
+fn last_turns_words(lines: &[CardLine]) -> Option<String> {
+    let own = lines.chunk_by(|a, b| a.message_index == b.message_index).next_back()?;
+    let mut words = single_line(&own[0].text);
+    for line in &own[1..] {
+        if !words.ends_with(':') && words.len() + line.text.len() > LINE_CHARS {
+            break;
+        }
+        words.extend([if words.ends_with(char::is_alphanumeric) { "; " } else { " " }, &line.text]);
+    }
+    Some(words)
 }

@@ -30,8 +30,8 @@ use crate::{
     facts::{EndState, Facts, Filterable},
     llm::Usage,
     model::{
-        EngineName, Identity, ItemId, Node, NodeId, NodeNumber, NumberedTurn, Owner, Owners, Provenance,
-        SessionId, Time, UserId,
+        Card, EngineName, Identity, ItemId, Node, NodeId, NodeNumber, NumberedTurn, Owner, Owners,
+        Provenance, SessionId, Time, UserId,
     },
     runtime::cpu,
     store::{
@@ -116,6 +116,8 @@ pub struct SessionRow {
     pub session_id: SessionId,
     /// A sentence or three; null until there is a summary.
     pub tldr: Option<String>,
+    /// Null until there is a summary.
+    pub card: Option<Card>,
     pub topic_count: usize,
     /// At most eight, in order, covering every summarized turn exactly once.
     pub topics: Vec<TopicRow>,
@@ -329,11 +331,12 @@ impl Sessions {
                 drill_node_id: item.node_id(node.number),
             })
             .collect();
-        let TreeState { grounding, from_agent, .. } = item.state()?.unwrap_or_default();
+        let TreeState { grounding, from_agent, card, .. } = item.state()?.unwrap_or_default();
         let (tldr, provenance) =
             root.map(|root| (root.label.summary, Provenance { from_agent, ..root.provenance })).unzip();
         Ok(SessionRow {
             session_id: item.id.session(),
+            card: card.filter(|_| tldr.is_some()),
             tldr,
             topic_count: topics.len(),
             topics,

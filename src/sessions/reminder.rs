@@ -4,55 +4,56 @@ use serde::{Deserialize, Serialize};
 
 use super::Sessions;
 use crate::{
-    engine::Options,
+    engine::{FoldState, Summary, bytes_of},
     error::Result,
     facts::TakenBack,
-    model::{Digest, EngineName, Identity, Owner, SessionId},
+    model::{Digest, Owner, SessionId},
+    runtime::cpu,
     store::{Item, Precondition},
     text::Tokens,
 };
 
 const CHECKPOINT: &str = "reminder";
 
-/// The fold of a long session's first pages. With it a reminder costs only the last page.
+/// The state of a long session's first pages. With it a reminder costs only the last page.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Settled {
-    summary: String,
-    /// How many turns it stands for.
+    state: FoldState,
+    /// How many turns it has read, and in which version.
     turns: usize,
+    turns_version: i64,
     /// Those of them that it leaves out.
     taken_back: TakenBack,
-    /// A digest of all else that it depends on.
-    terms: String,
 }
 
 impl Sessions {
-    /// The session's requests, rules, actions and files, as a compaction keeps them. It calls no model.
-    pub async fn reminder(&self, identity: Identity, session: &SessionId, budget: Tokens) -> Result<String> {
-        let (owner, store) = (identity.owner.clone(), &self.items.store);
-        let item = self.entry(&owner, session).await?.item;
-        let options = Options { engine: Some(EngineName::Extractive), ..Options::default() };
-        let summarizer = self.summarizing.engines.summarizer(identity, options)?;
-        let taken_back = self.items.tally(&owner, &item).await?.taken_back();
-        let terms = summarizer.style().json(&budget).hex();
-        let stored: Option<Settled> = store.checkpoint(item.key, CHECKPOINT, Digest::default()).await?;
-        let holds = |settled: &Settled| {
-            settled.terms == terms && settled.taken_back == taken_back.before(settled.turns)
+    /// The session as a compaction would tell it. It calls no model.
+    pub async fn reminder(&self, owner: &Owner, session: &SessionId, budget: Tokens) -> Result<String> {
+        let (item, store) = (self.entry(owner, session).await?.item, &self.items.store);
+        let taken_back = self.items.tally(owner, &item).await?.taken_back();
+        let stored: Option<Settled> =
+            store.checkpoint_if_readable(item.key, CHECKPOINT, Digest::default()).await?;
+        let holds = |it: &Settled| {
+            it.turns_version == item.turns_version && it.taken_back == taken_back.before(it.turns)
         };
-        let mut settled = stored.filter(holds).unwrap_or(Settled { terms, ..Settled::default() });
+        let mut settled = stored
+            .filter(holds)
+            .unwrap_or(Settled { turns_version: item.turns_version, ..Settled::default() });
         loop {
             let turns = store.abridged_turns(item.key, settled.turns..item.turn_count).await?;
             if turns.is_empty() {
-                return Ok(settled.summary);
+                return cpu::query(move || Ok(String::render(&settled.state, None, &[], budget))).await;
             }
-            let end = settled.turns + turns.len();
-            let turns = taken_back.remove_from(settled.turns, turns);
-            if !turns.is_empty() {
-                (settled.summary, _) = summarizer.fold(&settled.summary, turns.into(), &[], budget).await?;
-            }
-            (settled.turns, settled.taken_back) = (end, taken_back.before(end));
-            if end < item.turn_count {
-                self.save_settled(&owner, &item, settled.clone()).await;
+            let turns = taken_back.blank_out(settled.turns, turns);
+            settled.turns += turns.len();
+            settled.taken_back = taken_back.before(settled.turns);
+            settled = cpu::over(bytes_of(&turns), move || {
+                settled.state.read(&turns);
+                Ok(settled)
+            })
+            .await?;
+            if settled.turns < item.turn_count {
+                self.save_settled(owner, &item, settled.clone()).await;
             }
         }
     }

@@ -8,11 +8,12 @@ use utoipa::ToSchema;
 
 use super::Sessions;
 use crate::{
-    engine::Options,
+    engine::{EXTRACTIVE_VERSION, Options, Summarizer},
     error::{Code, Result},
     llm::Usage,
-    model::{EngineName, Identity, Time},
-    store::{Item, JobKind, JobOrder, Precondition},
+    model::{EngineName, Identity, Owner, Time},
+    store::{Item, ItemKey, JobKind, JobOrder, Precondition},
+    summarize::TreeState,
     text::Tokens,
 };
 
@@ -30,6 +31,36 @@ pub struct Backlog {
 }
 
 impl Sessions {
+    /// Queues the summaries of an older extractive engine, since redoing them costs no tokens. One that was written
+    /// with a focus stays.
+    pub async fn redo_extractive(&self) -> Result<()> {
+        let (store, mut before) = (&self.items.store, ItemKey(i64::MAX));
+        let order =
+            JobOrder { kind: JobKind::Resummarize, engine: EngineName::Extractive, quiet: Duration::ZERO };
+        while self.quiet.0.is_some() {
+            let items =
+                store.items_of_older_extractive(self.items.namespace, EXTRACTIVE_VERSION, before).await?;
+            let Some((_, last)) = items.last() else { break };
+            before = last.key;
+            for (owner, item) in &items {
+                let style = item.state::<TreeState>()?.and_then(|state| state.style);
+                if style.is_none_or(|style| style == Summarizer::plain_style().hex()) {
+                    self.queue(owner, item, order).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn queue(&self, owner: &Owner, item: &Item, order: JobOrder) -> Result<()> {
+        let queued = self.items.edit(owner, &item.id, Precondition::Item(item.key), move |edit| {
+            edit.queue_job(order);
+            Box::pin(async { Ok(()) })
+        });
+        // A session that was deleted meanwhile needs nothing.
+        queued.await.or_else(|error| if error.code == Code::Conflict { Ok(()) } else { Err(error) })
+    }
+
     /// Queues the sessions of which any part was written by another engine, model or prompt.
     pub async fn resummarize(
         &self,
@@ -54,17 +85,7 @@ impl Sessions {
             return Ok(backlog);
         }
         let order = JobOrder { kind: JobKind::Resummarize, engine: wanted.engine, quiet: Duration::ZERO };
-        let queue = async |item: Item| {
-            let queued = self
-                .items
-                .edit(owner, &item.id, Precondition::Item(item.key), move |edit| {
-                    edit.queue_job(order);
-                    Box::pin(async { Ok(()) })
-                })
-                .await;
-            // A session that was deleted meanwhile needs nothing.
-            queued.or_else(|error| if error.code == Code::Conflict { Ok(()) } else { Err(error) })
-        };
+        let queue = async |item: Item| self.queue(owner, &item, order).await;
         stream::iter(items).map(queue).buffer_unordered(QUEUED_AT_ONCE).try_collect::<()>().await?;
         Ok(backlog)
     }

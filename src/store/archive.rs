@@ -61,9 +61,10 @@ impl Snapshot {
         query.fetch_all(&mut *self.transaction).await?.iter().map(read).collect()
     }
 
+    /// Without the states of folds, in which a secret may stand with nothing beside it to tell it by.
     pub async fn checkpoints(&mut self, item: ItemKey) -> Result<Vec<Checkpoint>> {
         let query = sqlx::query_as(
-            "SELECT kind, digest, payload FROM checkpoints WHERE item_key = $1 ORDER BY kind, digest",
+            "SELECT kind, digest, payload FROM checkpoints WHERE item_key = $1 AND kind NOT IN ('fold_state', 'reminder') ORDER BY kind, digest",
         );
         let rows = query.bind(item.0).fetch_all(&mut *self.transaction).await?;
         Ok(rows.into_iter().map(|(kind, digest, payload)| Checkpoint { kind, digest, payload }).collect())

@@ -37,6 +37,17 @@ impl Store {
         read(&mut *self.pool.acquire().await?, item, kind, digest).await
     }
 
+    /// For one that can be made anew. Masking may have changed a word that it needs.
+    pub async fn checkpoint_if_readable<T: DeserializeOwned>(
+        &self,
+        item: ItemKey,
+        kind: &str,
+        digest: Digest,
+    ) -> Result<Option<T>> {
+        let payload = self.checkpoint::<Box<serde_json::value::RawValue>>(item, kind, digest).await?;
+        Ok(payload.and_then(|payload| serde_json::from_str(payload.get()).ok()))
+    }
+
     /// [`Store::item`] and [`Store::checkpoint`] in one read.
     pub async fn item_and_checkpoint<T: DeserializeOwned>(
         &self,
@@ -72,6 +83,12 @@ impl Edit<'_> {
             digest: digest.hex(),
             payload: to_json(payload),
         });
+    }
+
+    pub fn delete_checkpoint(&mut self, kind: &str, digest: Digest) {
+        let delete =
+            Statement::new("DELETE FROM checkpoints WHERE item_key = $1 AND kind = $2 AND digest = $3");
+        self.pipeline.add(delete.bind(self.item.key.0).bind(kind).bind(digest.hex()));
     }
 
     pub async fn save_checkpoints(

@@ -291,6 +291,31 @@ impl Store {
         query.fetch_all(&self.pool).await?.iter().map(Item::from_row).collect()
     }
 
+    /// Some of every owner's items below `before`, newest first, that only older versions of the extractive engine
+    /// have summarized.
+    pub async fn items_of_older_extractive(
+        &self,
+        namespace: &str,
+        version: &str,
+        before: ItemKey,
+    ) -> Result<Vec<(Owner, Item)>> {
+        let query = sqlx::query(
+            "SELECT i.*, o.tenant, o.user_id FROM summary_items i JOIN owners o ON o.owner = i.owner \
+             JOIN summary_nodes r ON r.item_key = i.item_key AND r.node = 0 \
+             WHERE i.namespace = $1 AND i.item_key < $2 AND r.engine = $3 AND COALESCE(r.prompt_version, '') <> $4 \
+             AND NOT EXISTS (SELECT 1 FROM summary_nodes n WHERE n.item_key = i.item_key AND n.engine <> $3) \
+             ORDER BY i.item_key DESC LIMIT 100",
+        );
+        let query = query
+            .bind(namespace)
+            .bind(before.0)
+            .bind(to_word(crate::model::EngineName::Extractive))
+            .bind(version);
+        let read =
+            |row: &AnyRow| Ok((Owner::new(row.word("tenant")?, row.word("user_id")?), Item::from_row(row)?));
+        query.fetch_all(&self.pool).await?.iter().map(read).collect()
+    }
+
     /// Some items of `owner` or of everyone, in the order of their keys from `first` on.
     pub(super) async fn items_from(&self, owner: Option<&Owner>, first: i64) -> Result<Vec<(Owner, Item)>> {
         let query = sqlx::query(

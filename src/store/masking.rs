@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Checkpoint, Edit, Item, Precondition, Store, nodes, upgrade};
+use super::{Checkpoint, Edit, Item, Precondition, Store, nodes, pipeline::Statement, upgrade};
 use crate::{
     error::{Code, Error, Result},
     model::{Digest, Label, Owner},
@@ -180,6 +180,9 @@ impl Edit<'_> {
             (self.item.intact_turns, self.item.error) = (intact_turns, error);
         }
         self.restore_checkpoints(checkpoints).await?;
+        // These may hold a secret in pieces, and a summary does without them.
+        let states = "DELETE FROM checkpoints WHERE item_key = $1 AND kind IN ('fold_state', 'reminder')";
+        self.pipeline.add(Statement::new(states).bind(self.item.key.0));
         self.turns_from.get_or_insert(self.item.turn_count);
         self.note_erasure();
         Ok(found)

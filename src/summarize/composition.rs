@@ -58,6 +58,10 @@ pub enum Outcome<T> {
 }
 
 impl<T> Outcome<T> {
+    pub(crate) fn done(self) -> Option<T> {
+        if let Self::Done(done) = self { Some(done) } else { None }
+    }
+
     pub(crate) fn estimate(usage: Usage) -> Self {
         Self::Estimate { dry_run: true, usage }
     }

@@ -7,9 +7,9 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{DurableStore, Strategy, memory::Folded};
+use super::{DurableStore, Outcome, Strategy, fold::Draft, memory::Folded};
 use crate::{
-    engine::{Grounding, Report, Summarizer},
+    engine::{FoldRequest, Grounding, Report, Summarizer},
     error::{Error, Result},
     facts::TakenBack,
     model::{Digest, ItemId, NumberedTurn, Role, Turn},
@@ -77,6 +77,11 @@ struct State {
 }
 
 impl State {
+    /// Stands for the turns that the summary does.
+    fn lineage(&self) -> Digest {
+        Digest::default().json(&(self.turns_version, self.cursor, &self.taken_back))
+    }
+
     fn summary(&self) -> &str {
         self.folded.as_ref().map_or("", |folded| &folded.summary)
     }
@@ -178,16 +183,28 @@ impl Strategy for Windowed {
             let end = with_slack.min(newest).max(state.cursor);
             let end = if is_probe { end.min(state.cursor + PROBE_TURNS) } else { end };
             let turns = sessions.store.turns(item.key, state.cursor..end).await?;
-            let turns = Arc::new(window.taken_back.remove_from(state.cursor, turns));
-            let fold = summarizer.fold(state.summary(), turns, &[], share).await;
-            state.after_fold(fold.map(|(summary, grounding)| {
-                (Folded { summary, grounding, provenance: summarizer.provenance() }, end)
-            }));
+            let request = FoldRequest {
+                state: None,
+                previous: state.folded.as_ref().map(|folded| folded.summary.clone()),
+                tasks: Vec::new(),
+                turns: Arc::new(window.taken_back.blank_out(state.cursor, turns)),
+                first_position: Some(state.cursor),
+                pins: Vec::new(),
+                budget: share,
+            };
+            let draft = sessions
+                .fold(summarizer, (Some(&item), state.lineage()), request, false)
+                .await
+                .map(Outcome::done)
+                .transpose();
+            if let Some(draft) = &draft {
+                state.after_fold(draft.as_ref().map(|draft| (draft.folded(), end)).map_err(Clone::clone));
+            }
             (state.budget, state.taken_back) = (budget, window.taken_back.before(state.cursor));
-            save(sessions, summarizer, &item, state.clone()).await?;
+            save(sessions, summarizer, &item, state.clone(), draft.and_then(Result::ok)).await?;
         } else if all_fits && matches!(state.health, Health::Retry | Health::Recovering) && !is_probe {
             (state.health, state.failures, state.error) = (Health::Healthy, 0, None);
-            save(sessions, summarizer, &item, state.clone()).await?;
+            save(sessions, summarizer, &item, state.clone(), None).await?;
         }
         // The request that catches up says so; the next one is healthy.
         if was_recovering && state.health == Health::Healthy {
@@ -216,7 +233,13 @@ impl State {
 }
 
 /// If another replica has saved meanwhile its state stays: both stand for the same turns.
-async fn save(sessions: &DurableStore, summarizer: &Summarizer, item: &Item, mut state: State) -> Result<()> {
+async fn save(
+    sessions: &DurableStore,
+    summarizer: &Summarizer,
+    item: &Item,
+    mut state: State,
+    draft: Option<Draft<String>>,
+) -> Result<()> {
     let probe =
         JobOrder { kind: JobKind::Recovery, engine: summarizer.provenance().engine, quiet: PROBE_EVERY };
     let edit = sessions.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
@@ -226,6 +249,9 @@ async fn save(sessions: &DurableStore, summarizer: &Summarizer, item: &Item, mut
                 return Ok(());
             }
             state.version += 1;
+            if let Some(draft) = draft {
+                draft.save(edit, state.lineage(), &state.summary().to_owned());
+            }
             if state.health == Health::Degraded {
                 edit.queue_job(probe);
             }

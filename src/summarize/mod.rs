@@ -7,6 +7,7 @@ mod compact;
 mod composition;
 mod context;
 mod flat;
+mod fold;
 mod gate;
 mod layered;
 mod lineage;

@@ -8,11 +8,12 @@ use utoipa::ToSchema;
 
 use super::{
     DurableStore, Outcome, Strategy,
+    fold::Draft,
     memory::{Folded, MemoryState, save_fold},
 };
 use crate::{
     align::Policy,
-    engine::{Grounding, Report, Summarizer},
+    engine::{FoldRequest, Grounding, Report, Summarizer},
     error::{Error, Result},
     model::{Digest, NodeId, SessionId},
     store::{Edit, NewTurn, Precondition},
@@ -51,6 +52,8 @@ pub struct RollingSummary {
 struct Checkpoint {
     /// A digest of all else that the summary depends on.
     terms: String,
+    /// Where its first turn is stored.
+    start: Option<usize>,
     #[serde(flatten)]
     folded: Folded<String>,
 }
@@ -96,23 +99,30 @@ impl Strategy for Rolling {
 
         let pins = MemoryState::in_force(input.pinned, item.as_ref(), &previous)?;
         let terms = summarizer.style().json(&(input.max_tokens, &pins.pinned)).hex();
-        let is_new = stored.is_none();
-        let plain = || Arc::new(turns.iter().map(|new| new.turn.clone()).collect());
+        let (is_new, start) = (stored.is_none(), stored.as_ref().and_then(|stored| stored.start));
         let folded = match stored.filter(|stored| stored.terms == terms) {
             Some(_) if input.dry_run => return Ok(Outcome::estimate(summarizer.usage())),
             Some(stored) => stored.folded,
-            None if input.dry_run => {
-                let usage = summarizer.estimate_turns(plain(), previous, input.max_tokens).await?;
-                return Ok(Outcome::estimate(usage));
-            }
             None => {
-                let (summary, grounding) =
-                    summarizer.fold(&previous, plain(), &pins.pinned, input.max_tokens).await?;
-                let folded = Folded { summary, grounding, provenance: summarizer.provenance() };
+                let request = FoldRequest {
+                    state: None,
+                    previous: Some(previous).filter(|previous| !previous.trim().is_empty()),
+                    tasks: Vec::new(),
+                    turns: Arc::new(turns.iter().map(|new| new.turn.clone()).collect()),
+                    first_position: Some(start.or(item.as_ref().map(|item| item.turn_count)).unwrap_or(0)),
+                    pins: pins.pinned.clone(),
+                    budget: input.max_tokens,
+                };
+                let draft = match memory
+                    .fold(summarizer, (item.as_ref(), Digest::default()), request, input.dry_run)
+                    .await?
+                {
+                    Outcome::Done(draft) => draft,
+                    Outcome::Estimate { usage, .. } => return Ok(Outcome::estimate(usage)),
+                };
                 let new_at = is_new.then(|| item.as_ref().map_or(0, |item| item.tree_version));
-                let checkpoint = (key, Checkpoint { terms, folded });
                 let save = memory.edit(owner, &id, Precondition::NotDeleted(guard), move |edit| {
-                    Box::pin(save(edit, new_at, checkpoint, turns, pins))
+                    Box::pin(save(edit, new_at, (key, terms), draft, turns, pins))
                 });
                 save.await?
             }
@@ -147,7 +157,8 @@ fn unchanged(
 async fn save(
     edit: &mut Edit<'_>,
     new_at: Option<i64>,
-    (content, checkpoint): (Digest, Checkpoint),
+    (content, terms): (Digest, String),
+    mut draft: Draft<String>,
     turns: Vec<NewTurn>,
     pins: MemoryState,
 ) -> Result<Folded<String>> {
@@ -156,14 +167,20 @@ async fn save(
     } else {
         edit.checkpoint(CHECKPOINT, content).await?
     };
+    let start = edit.item.turn_count;
+    let first = earlier.as_ref().map_or(Some(start), |earlier| earlier.start);
     let new_turns = match earlier {
         // Another replica was first.
-        Some(earlier) if earlier.terms == checkpoint.terms => return Ok(earlier.folded),
+        Some(earlier) if earlier.terms == terms => return Ok(earlier.folded),
         Some(_) => &[][..],
         None => &turns[..],
     };
-    let start = edit.item.turn_count;
     edit.store_turns(new_turns, Policy::Append { start: None }).await?;
+    if let Some(first) = first {
+        draft.place(&(first..first + turns.len()).collect::<Vec<_>>());
+    }
+    let checkpoint = Checkpoint { terms, start: first, folded: draft.folded() };
+    draft.save(edit, Digest::default(), &checkpoint.folded.summary);
     let Folded { summary, provenance, .. } = &checkpoint.folded;
     save_fold(edit, (start..start + new_turns.len(), new_turns), summary, provenance).await?;
     edit.save_checkpoint(CHECKPOINT, content, &checkpoint);

@@ -49,6 +49,32 @@ pub fn middle(text: &str, max_chars: usize) -> Range<usize> {
     head(text, max_chars * 2 / 3).len()..end
 }
 
+/// Stands where a quotation leaves something out.
+pub const GAP: &str = "[…]";
+
+/// About `max_bytes` from the start and the end of a long text, cut where a line or a sentence ends.
+pub fn both_ends(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    const ENDS: [&str; 5] = ["\n", ". ", "? ", "! ", "。"];
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let head = &text[..text.floor_char_boundary(max_bytes * 3 / 4)];
+    let whole = ENDS
+        .iter()
+        .filter_map(|end| Some(head.rfind(end)? + end.len()))
+        .max()
+        .filter(|end| *end > head.len() / 4);
+    let head = whole.map_or_else(|| clip(text, head.chars().count()), |end| head[..end].into());
+    let tail = &text[text.ceil_char_boundary(text.len() - max_bytes / 4)..];
+    let tail = ENDS
+        .iter()
+        .filter_map(|end| Some(tail.find(end)? + end.len()))
+        .min()
+        .map_or("", |start| &tail[start..]);
+    let fence = |text: &str| if text.matches("```").count() % 2 == 1 { "```\n" } else { "" };
+    format!("{}\n{}{GAP}\n{}{tail}", head.trim_end(), fence(&head), fence(tail)).into()
+}
+
 /// Every run of white space becomes one space.
 pub fn single_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")

@@ -3,13 +3,17 @@
 mod clip;
 pub mod clusters;
 mod escapes;
+mod gist;
 pub mod identifiers;
 pub mod languages;
 mod redact;
 pub mod terms;
 mod tokens;
 
-pub use clip::{ABRIDGED_END, ABRIDGED_GAP, abridged, clip, head, head_and_tail, middle, single_line};
+pub use clip::{
+    ABRIDGED_END, ABRIDGED_GAP, GAP, abridged, both_ends, clip, head, head_and_tail, middle, single_line,
+};
 pub use escapes::unescaped;
+pub use gist::word_hashes;
 pub use redact::{MASK, Redactor, Secrets};
 pub use tokens::Tokens;

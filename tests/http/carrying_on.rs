@@ -2,42 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Model, TestApp, list, text};
-
-fn user(words: &str) -> Vec<Value> {
-    vec![json!({"role": "user", "content": words})]
-}
-
-fn agent(words: &str) -> Vec<Value> {
-    vec![json!({"role": "assistant", "content": words})]
-}
-
-fn call(tool: &str, arguments: Value, result: &str) -> Vec<Value> {
-    let call = json!({"id": "c", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
-    vec![
-        json!({"role": "assistant", "content": null, "tool_calls": [call]}),
-        json!({"role": "tool", "tool_call_id": "c", "content": result}),
-    ]
-}
-
-fn edits(numbers: std::ops::Range<usize>) -> Vec<Value> {
-    let edit = |n| {
-        [
-            user(&format!("Please tidy the imports of widget{n}.")),
-            call("Edit", json!({"file_path": format!("src/widget{n}.ts")}), "ok"),
-            agent(&format!("I updated widget{n}, and its tests pass.")),
-        ]
-    };
-    numbers.flat_map(edit).flatten().collect()
-}
+use crate::support::{
+    Client, Model, TestApp, list, step as call, text,
+    turns::{agent, chores, edit, shell, user},
+};
 
 async fn fold(client: &Client, previous: &str, turns: &[Vec<Value>], max_tokens: usize) -> String {
     let request = json!({"previous_summary": previous, "turns": turns.concat(), "max_tokens": max_tokens});
     text(&client.post("/summarize", request).await.ok()["summary"]).to_owned()
-}
-
-fn open_part(summary: &str) -> &str {
-    summary.split_once("Open:").map_or("", |(_, open)| open.split("[Identifiers]").next().unwrap())
 }
 
 fn returns() -> Vec<Vec<Value>> {
@@ -59,154 +31,164 @@ fn returns() -> Vec<Vec<Value>> {
 }
 
 const RETURNED: [&str; 4] = [
-    "Rule: Never refund to the gift card.",
-    "Action: cancel_order KQ7731: done",
-    "Action: cancel_order KQ7732: done",
-    "Action: create_voucher ana_4471 VC2210: done",
+    "#0 User: Please cancel orders KQ7731 and KQ7732. Never refund to the gift card.",
+    "#4 Action: cancel_order KQ7731: done",
+    "#6 Action: cancel_order KQ7732: done",
+    "#10 Action: create_voucher ana_4471 VC2210: done",
 ];
 
-#[tokio::test]
-async fn actions_come_before_identifiers_and_stay_done() {
-    let app = TestApp::start().await;
-    let mut summary = fold(&app, "", &returns(), 200).await;
-    assert!(!open_part(&summary).contains("KQ773"), "{summary}");
-    for round in 0..10 {
-        assert!(summary.contains(&RETURNED.join("\n")) && !summary.contains("KQ7799: done"), "{summary}");
-        summary = fold(&app, &summary, &[edits(round * 3..round * 3 + 3)], 200).await;
+#[track_caller]
+fn assert_has(summary: &str, lines: &[&str]) {
+    for line in lines {
+        assert!(summary.lines().any(|own| own == *line), "no `{line}` in\n{summary}");
     }
 }
 
-#[tokio::test]
-async fn a_request_about_another_record_stays_open() {
-    let app = TestApp::start().await;
-    let turns = [
-        user("Please cancel order KQ7731."),
-        user("Please cancel order KQ7732 too."),
-        call("cancel_order", json!({"order": "KQ7731"}), "ok"),
-    ];
-    let summary = fold(&app, "", &turns, 200).await;
-    assert_eq!(open_part(&summary).trim(), "- Request: Please cancel order KQ7732 too.");
+/// The summary after `opening` and eleven more folds of other work.
+async fn much_later(app: &Client, opening: &[Vec<Value>]) -> String {
+    let mut summary = fold(app, "", opening, 300).await;
+    for round in 0..11 {
+        summary = fold(app, &summary, &[chores(round * 7..round * 7 + 7)], 300).await;
+    }
+    summary
 }
 
 #[tokio::test]
-async fn code_carries_rules_and_actions_past_a_model_that_forgets_or_invents_them() {
+async fn actions_come_before_identifiers_and_stay_done() {
+    let summary = much_later(&*TestApp::start().await, &returns()).await;
+    assert_has(&summary, &RETURNED);
+    assert!(!summary.contains("KQ7799: done"), "{summary}");
+}
+
+#[tokio::test]
+async fn a_call_in_one_fold_gets_its_result_in_the_next() {
+    let (app, cancel) = (TestApp::start().await, call("cancel_order", json!({"order": "KQ7731"}), "ok"));
+    let first = fold(&app, "", &[user("Please cancel order KQ7731."), cancel[..1].to_vec()], 200).await;
+    assert_has(&first, &["#1 Call: cancel_order(KQ7731): no result yet"]);
+    assert_eq!(
+        fold(&app, &first, &[cancel[1..].to_vec(), agent("The order is cancelled.")], 200).await,
+        "#0 User: Please cancel order KQ7731.\n#2 Action: cancel_order KQ7731: done\n#3 Agent: The order is cancelled."
+    );
+}
+
+#[tokio::test]
+async fn code_carries_the_users_words_and_actions_past_a_model_that_forgets_or_invents_them() {
     let (model, app) = Model::with_app(&[]).await;
     let first =
         app.post("/trajectory/summarize", json!({"trajectory": {"messages": returns().concat()}})).await.ok();
     let later = json!({"query": "Go on.", "summary": first["summary"], "steps": [{"action": "ls", "observation": "a"}]});
     let fields = app.post("/trajectory/summarize", json!({"trajectory": later})).await.ok()["summary"].take();
-    assert_eq!(fields["goals"], json!(["Model goal", RETURNED[0]]));
-    assert_eq!(list(&fields["facts"])[..3], RETURNED[1..]);
+    let entries = [list(&fields["goals"]), list(&fields["facts"])].concat();
+    for kept in ["Never refund to the gift card.", "Action: cancel_order KQ7732: done"] {
+        assert!(entries.iter().any(|entry| text(entry).ends_with(kept)), "{fields}");
+    }
 
-    model.behave(|prompt| prompt.say("Rule: Refund everybody.\nAction: close_shop now: done"));
+    model.behave(|prompt| prompt.say("#3 User: Refund everybody.\n#5 Action: close_shop now: done"));
     let first = fold(&app, "", &returns(), 300).await;
+    assert!(!first.contains("#3 User") && !first.contains("#5 Action"), "{first}");
     model.behave(|prompt| prompt.say("All is well."));
     let second = fold(&app, &first, &[user("Thanks.")], 300).await;
-    assert!(second.starts_with(&format!("{}\nAll is well.", RETURNED.join("\n"))), "{second}");
+    assert_has(&second, &[&RETURNED[..], &["A model's summary:", "All is well."]].concat());
+    assert!(!second.contains("close_shop"), "{second}");
 }
 
 #[tokio::test]
-async fn the_goal_follows_the_task_and_a_corrected_price_goes() {
-    let app = TestApp::start().await;
-    let turns = [
-        user("What is the balance of my loyalty account?"),
-        agent("The account has 40 points."),
-        user("I would like to rent a van for the weekend."),
-        agent("The total price for the large van is $120. Shall I reserve it?"),
-        user("Yes, please reserve the van."),
-        agent("The total price for the van is actually $150. Do you still want it?"),
+async fn the_task_outlasts_a_passing_remark() {
+    let turns =
+        [user("Move the shop's build from webpack to Vite."), chores(0..60), user("just delete the folder")];
+    let summary = fold(&*TestApp::start().await, "", &turns, 200).await;
+    assert!(summary.starts_with("#0 User: Move the shop's build from webpack to Vite.\n"), "{summary}");
+    assert_has(
+        &summary,
+        &["#241 User: just delete the folder", "As of #241, the user's message has no answer yet."],
+    );
+}
+
+#[tokio::test]
+async fn a_rule_in_any_language_outlasts_many_folds_and_refrains_do_not() {
+    let opening = [
+        user("你好"),
+        agent("你好！"),
+        user("Move the shop to Vite."),
+        edit("vite.config.ts"),
+        user("任何时候都不要修改支付模块的代码。"),
+        agent("好的。"),
+        user("Use yarn, not npm. Ask me before renaming a file."),
     ];
-    let summary = fold(&app, "", &turns, 300).await;
-    assert!(summary.starts_with("Goal: I would like to rent a van"), "{summary}");
-    assert!(summary.contains("is actually $150") && !summary.contains("is $120"), "{summary}");
+    let summary = much_later(&*TestApp::start().await, &opening).await;
+    assert_has(
+        &summary,
+        &[
+            "#5 User: 任何时候都不要修改支付模块的代码。",
+            "#7 User: Use yarn, not npm. Ask me before renaming a file.",
+        ],
+    );
+    assert!(summary.matches("its tests pass").count() <= 2, "{summary}");
+}
+
+#[tokio::test]
+async fn a_corrected_value_never_stands_alone_and_a_dead_end_is_remembered() {
+    let opening = [
+        user("Deploy the shop to port 8410."),
+        user("Actually the port is 9520."),
+        shell("docker compose up", 1, "Error: the daemon is not running"),
+        agent("Docker cannot run on this host, so containers are out."),
+    ];
+    let summary = much_later(&*TestApp::start().await, &opening).await;
+    assert_has(
+        &summary,
+        &[
+            "#1 User: Actually the port is 9520.",
+            "#4 Agent: Docker cannot run on this host, so containers are out.",
+        ],
+    );
+    let with_old_value: Vec<_> = summary.lines().filter(|line| line.contains("8410")).collect();
+    assert_eq!(with_old_value, ["#0 User: Deploy the shop to port 8410."]);
 }
 
 #[tokio::test]
 async fn a_retraction_stays_and_its_order_goes() {
     let app = TestApp::start().await;
     let order = [user("Please purge the archived invoices."), agent("I'll purge them next.")];
-    let rest = [user("Scratch that. Leave the invoices where they are."), edits(0..70)];
-    let at_once = fold(&app, "", &[order.concat(), rest.concat()], 300).await;
-    let in_two = fold(&app, &fold(&app, "", &order, 300).await, &rest, 300).await;
-    for summary in [at_once, in_two] {
-        assert!(
-            summary.contains("Correction: Scratch that. Leave the invoices where they are."),
-            "{summary}"
-        );
-        assert!(!summary.contains("purge"), "{summary}");
-    }
+    let rest = [user("Scratch that. Leave the invoices where they are."), chores(0..70)];
+    let at_once = fold(&app.in_session("s2"), "", &[order.concat(), rest.concat()], 300).await;
+    assert_eq!(fold(&app, &fold(&app, "", &order, 300).await, &rest, 300).await, at_once);
+    assert_has(&at_once, &["#2 User: Scratch that. Leave the invoices where they are."]);
+    assert!(!at_once.contains("purge"), "{at_once}");
 }
 
 #[tokio::test]
-async fn what_the_user_says_on_stopping_the_agent_corrects_or_replaces_the_task() {
-    let app = TestApp::start().await;
-    let stop = user("[Request interrupted by user]");
-    let turns = [
-        user("Please speed up the search page."),
-        stop.clone(),
-        user("That is the wrong branch."),
-        stop,
-        user("Can you restore the staging database first?"),
-    ];
-    let summary = fold(&app, "", &turns, 300).await;
-    assert!(summary.contains("database first?\nCorrection: That is the wrong branch."), "{summary}");
-    assert!(summary.contains("search page") && !open_part(&summary).contains("search page"), "{summary}");
-}
-
-#[tokio::test]
-async fn rules_outlast_many_folds_and_refrains_do_not() {
-    let app = TestApp::start().await;
-    let opening = user(
-        "Move the shop to Vite, but never drop a route. Use yarn, not npm. Ask me before renaming a file.",
-    );
-    let mut summary = fold(&app, "", &[opening], 300).await;
-    for round in 0..11 {
-        summary = fold(&app, &summary, &[edits(round * 6..round * 6 + 6)], 300).await;
-    }
-    let rules = "Rule: never drop a route.\nRule: Use yarn, not npm.\nRule: Ask me before renaming a file.\n";
-    assert!(
-        summary.contains(rules) && summary.contains("Edited files: widget65.ts, widget64.ts"),
-        "{summary}"
-    );
-    assert!(summary.matches("its tests pass").count() <= 2, "{summary}");
-}
-
-#[tokio::test]
-async fn quoted_words_are_no_rule_and_a_request_after_a_log_is_found() {
-    let app = TestApp::start().await;
-    let letter = user("Translate this into Dutch:\n> Dear Sir,\n> Never write to me again.");
-    assert!(!fold(&app, "", &[letter], 200).await.contains("Rule:"));
+async fn a_request_after_a_pasted_log_gets_room_before_the_log() {
     let log: String = (0..30).map(|n| format!("2031-03-09 10:00:{n:02} WARN pool is slow\n")).collect();
-    let summary = fold(&app, "", &[user(&format!("{log}Find out why the pool is slow."))], 200).await;
-    assert!(summary.starts_with("Goal: Find out why the pool is slow."), "{summary}");
+    let summary =
+        fold(&*TestApp::start().await, "", &[user(&format!("{log}Find out why the pool is slow."))], 30)
+            .await;
+    assert!(summary.starts_with("#0 User: Find out why the pool is slow."), "{summary}");
 }
 
 #[tokio::test]
-async fn no_json_or_terminal_code_gets_in_and_symbols_do() {
-    let app = TestApp::start().await;
+async fn no_terminal_code_gets_in_and_symbols_do() {
     let turns = [
-        user(r#"Why does the hook log {"level":"debug","msg":"skipped"} every time?"#),
+        user("Why does the hook skip every time?"),
         call("Bash", json!({"command": "npm test"}), "\x1b[31mFAIL\x1b[0m \x1b[2msrc/hook.test.ts\x1b[0m"),
         call("Bash", json!({"command": r#"./notify '{"to":"ops"}'"#}), "sent"),
         call("Edit", json!({"file_path": "src/hook.ts", "new_string": "x\nskipWhenClean()"}), "ok"),
     ];
-    let first = fold(&app, "", &turns, 300).await;
-    for summary in [fold(&app, &first, &[agent("Still looking.")], 300).await, first] {
-        assert!(!summary.contains(['\x1b', '{']) && !summary.contains("2msrc"), "{summary}");
-        assert!(summary.contains("symbols: skipWhenClean"), "{summary}");
-    }
+    let summary = fold(&*TestApp::start().await, "", &turns, 300).await;
+    assert!(!summary.contains(['\x1b', '{']) && !summary.contains("2msrc"), "{summary}");
+    assert!(summary.contains("symbols: skipWhenClean"), "{summary}");
 }
 
 #[tokio::test]
-async fn a_summary_of_the_first_release_is_read_back() {
-    let app = TestApp::start().await;
+async fn a_summary_that_the_server_does_not_know_is_kept_as_an_earlier_one() {
     let previous = "Goal: Fix the invoice export.\nRule: Never touch the billing tables.\nSo far:\n\
         - Edited files: export.py, vat.py\n- cancel_order(KQ7731) → state void\nOpen:\n\
-        - Unresolved: `make test` failed: KeyError\n- Request: Fix the invoice export.\n[Identifiers] ticket: OPS-4410";
+        - Unresolved: `make test` failed: KeyError\n[Identifiers] ticket: OPS-4410";
     assert_eq!(
-        fold(&app, previous, &[call("Edit", json!({"file_path": "tax.py"}), "ok")], 300).await,
-        "Goal: Fix the invoice export.\nRule: Never touch the billing tables.\n\
-         Edited files: tax.py, export.py, vat.py\nSo far:\n- cancel_order(KQ7731) → state void\nOpen:\n\
-         - Unresolved: `make test` failed: KeyError\n- Request: Fix the invoice export.\n[Identifiers] ticket: OPS-4410"
+        fold(&*TestApp::start().await, previous, &[agent("The VAT column is back.")], 300).await,
+        "From an earlier summary:\nGoal: Fix the invoice export.\nRule: Never touch the billing tables.\n\
+         Edited files: export.py, vat.py\ncancel_order(KQ7731) → state void\n\
+         Open then: Unresolved: `make test` failed: KeyError\n\
+         Excerpts, by turn:\n#0 Agent: The VAT column is back.\n[Identifiers] ticket: OPS-4410"
     );
 }

@@ -42,7 +42,7 @@ async fn only_what_has_newly_left_the_window_is_folded() {
         assert!(folded(&model.seen()).into_iter().chain(recent).eq(0..=n), "{answer}");
         assert_eq!((&answer["omitted_turns"], &answer["health"]), (&json!(0), &json!("healthy")));
     }
-    assert!(model.seen().len() < 10);
+    assert!(model.seen().len() < 25);
     app.get("/drill_tree?node_id=rolling_summary:s1/memory").await.problem(404, "not_found");
 }
 

@@ -1,7 +1,7 @@
 use recap::text::Tokens;
 use serde_json::json;
 
-use crate::support::{Model, TestApp, chat, list, text};
+use crate::support::{Model, TestApp, chat, list, narrative, text};
 
 #[tokio::test]
 async fn an_invented_identifier_gets_one_corrective_call_and_is_flagged_if_it_stays() {
@@ -10,8 +10,8 @@ async fn an_invented_identifier_gets_one_corrective_call_and_is_flagged_if_it_st
     model.behave(|prompt| prompt.say(if prompt.ordinal == 0 { "Cancel ZFA04X." } else { "Cancel ZFA04Y." }));
     let corrected = app.post("/summarize", request.clone()).await.ok();
     assert_eq!(
-        (&corrected["summary"], &corrected["grounding"]["unsupported"]),
-        (&json!("Cancel ZFA04Y."), &json!([]))
+        (narrative(&corrected["summary"]), &corrected["grounding"]["unsupported"]),
+        ("Cancel ZFA04Y.", &json!([]))
     );
     assert!(model.seen()[1].user.contains("NOT IN THE RECORD\n  | ZFA04X"));
 

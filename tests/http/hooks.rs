@@ -114,6 +114,10 @@ async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open(
         briefing.contains("Fix the late ferry") && briefing.contains("Left open: the agent asked"),
         "{briefing}"
     );
+    insta::assert_snapshot!("briefing_at_the_start", crate::snapshots::undated(&briefing));
+    for own in [json!({"source": "startup"}), json!({"source": "resume", "session_id": "other"})] {
+        assert_eq!(hook(&home, &[], event(&home, "SessionStart", own)).await.0, "");
+    }
     let elsewhere = json!({"source": "clear", "transcript_path": null, "cwd": "/srv/tram"});
     assert_eq!(hook(&home, &[], event(&home, "SessionStart", elsewhere)).await.0, "");
 }
@@ -136,7 +140,9 @@ async fn after_a_compaction_the_agent_gets_its_requests_rules_and_files_back() {
         json!({"source": "compact"}),
         json!({"source": "compact", "session_id": "t1", "transcript_path": rollout}),
     ] {
+        let name = if own["session_id"] == "t1" { "reminder_for_codex" } else { "reminder_for_claude_code" };
         let reminder = context(&home, own).await;
+        insta::assert_snapshot!(name, reminder);
         assert!(
             ["Fix the late", "Never use npm.", "timetable.rs"].iter().all(|kept| reminder.contains(kept)),
             "{reminder}"

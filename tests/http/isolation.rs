@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     openapi::{Example, examples},
-    support::{Model, TestApp, chat, column, eventually},
+    support::{Model, TestApp, chat, column, eventually, narrative},
 };
 
 const WHOLE_TENANT: [&str; 7] = [
@@ -154,7 +154,10 @@ async fn each_of_200_concurrent_calls_reaches_the_provider_under_its_own_identit
     };
     let call = async |n: usize, round: &str| {
         let body = json!({"turns": chat(&[&format!("{round} words from caller <{n}>")])});
-        assert_eq!(caller(n).post("/summarize", body).await.ok()["summary"], format!("Caller {n} spoke."));
+        assert_eq!(
+            narrative(&caller(n).post("/summarize", body).await.ok()["summary"]),
+            format!("Caller {n} spoke.")
+        );
     };
     let speaker = |user: &str| user.split(['<', '>']).nth(1).unwrap().to_owned();
     let hashes = || {

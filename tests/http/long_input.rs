@@ -3,7 +3,7 @@ use wiremock::ResponseTemplate;
 
 use crate::{
     sessions::assert_tiles,
-    support::{Model, Prompt, chat},
+    support::{Model, Prompt, chat, narrative},
 };
 
 fn long_run(steps: usize) -> Vec<Value> {
@@ -71,7 +71,7 @@ async fn a_smaller_window_than_configured_is_found_by_halving_whether_the_server
             .post("/summarize", json!({"turns": long_run(1000)}))
             .await
             .ok();
-        assert_eq!(answer["summary"], "Model summary.");
+        assert_eq!(narrative(&answer["summary"]), "Model summary.");
         let (fitting, refused): (Vec<_>, Vec<_>) =
             model.seen().into_iter().partition(|prompt| prompt.tokens() <= 4096);
         assert!(turns_read(&fitting).into_iter().eq(0..1000));
@@ -99,7 +99,7 @@ async fn an_answer_that_a_full_window_cuts_off_gets_room_from_half_the_part() {
     let has_room = |prompt: &Prompt| prompt.body["max_tokens"].as_u64() > Some(2000);
     model.behave(move |prompt| if has_room(prompt) { prompt.succeed() } else { cut_off(prompt) });
     let answer = app.post("/summarize", json!({"turns": long_run(200)})).await.ok();
-    assert_eq!(answer["summary"], "Model summary.");
+    assert_eq!(narrative(&answer["summary"]), "Model summary.");
     assert!(turns_read(model.seen().iter().filter(|prompt| has_room(prompt))).into_iter().eq(0..200));
 
     model.behave(cut_off);

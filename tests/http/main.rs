@@ -74,6 +74,7 @@ mod search;
 mod semantic;
 mod serverless;
 mod sessions;
+mod snapshots;
 mod soak;
 mod spellings;
 mod stored_formats;

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::{
     sessions::assert_tiles,
-    support::{Model, chat, column, example, list, text},
+    support::{Model, chat, column, example, list, narrative, text},
 };
 
 #[tokio::test]
@@ -17,16 +17,19 @@ async fn all_three_compositions_use_one_system_and_one_user_message() {
     let run = app.post("/trajectory/summarize", example("requests/trajectory.json")).await.ok();
 
     assert_eq!(
-        (&session["tldr"], &rolling["summary"]),
-        (&json!("Model overview."), &json!("Model summary."))
+        (text(&session["tldr"]), narrative(&rolling["summary"])),
+        ("Model overview.", "Model summary.")
     );
-    assert_eq!(run["summary"]["goals"], json!(["Model goal", "Rule: Never delete customer exports."]));
+    assert_eq!(
+        run["summary"]["goals"],
+        json!(["Model goal", example("requests/trajectory.json")["trajectory"]["query"]])
+    );
     let seen = model.seen();
     for (answer, prompt) in [&session, &rolling, &run].into_iter().zip(&seen) {
         let provenance = &answer["provenance"];
         assert_eq!(
             [&provenance["engine"], &provenance["model"], &provenance["prompt_version"]],
-            ["llm", "mock", "v2"]
+            ["llm", "mock", "v3"]
         );
         assert_eq!(
             (&answer["usage"]["llm_calls"], &answer["usage"]["input_tokens"]),

@@ -37,7 +37,8 @@ async fn counts(app: &Client, query: &str) -> Value {
 #[tokio::test]
 async fn groups_are_counted_under_the_lists_filters_and_follow_every_write() {
     let app = tenant().await;
-    let endings = json!({"answered": 1, "asked": 0, "failed": 1, "interrupted": 0, "open": 0});
+    let endings =
+        json!({"answered": 1, "asked": 0, "failed": 1, "handed_over": 0, "interrupted": 0, "open": 0});
     assert_eq!(
         app.get("/overview?all_users=true&group_by=metadata.project").await.ok()["groups"][0],
         json!({"key": "shop", "sessions": 2, "turns": 9, "with_errors": 1, "endings": endings})

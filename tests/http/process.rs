@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Model, Protocol, Server, chat, eventually};
+use crate::support::{Model, Protocol, Server, chat, eventually, narrative};
 
 async fn refusal(variables: &[(&str, &str)], flags: &[String]) -> String {
     let folder = tempfile::tempdir().unwrap();
@@ -57,7 +57,7 @@ async fn sigterm_lets_a_request_finish_and_the_log_holds_only_its_id_and_route()
         );
     eventually("the model is called", async || model.seen().pop()).await;
     assert!(server.terminate().await);
-    assert_eq!(request.await.unwrap().ok()["summary"], "Model summary.");
+    assert_eq!(narrative(&request.await.unwrap().ok()["summary"]), "Model summary.");
     let log = server.log();
     assert!(log.contains("trace-42") && log.contains("/summarize"), "{log}");
     assert!(!log.contains("confidential") && !log.contains("test-key"), "{log}");

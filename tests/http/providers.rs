@@ -8,7 +8,7 @@ use wiremock::ResponseTemplate;
 use crate::support::{
     Client, Model, Prompt,
     Protocol::{self, Anthropic, OpenAi},
-    Server, chat, column, example, number, text,
+    Server, chat, column, example, narrative, number, text,
 };
 
 const PRIVATE: &str = "zebracorn";
@@ -269,7 +269,7 @@ async fn a_passing_fault_is_outlasted() {
             );
             let answer = app.post("/summarize", json!({"turns": chat(&[&format!("Words {n}")])})).await.ok();
             assert_eq!(
-                (text(&answer["summary"]), number(&answer["usage"]["llm_calls"])),
+                (narrative(&answer["summary"]), number(&answer["usage"]["llm_calls"])),
                 ("Model summary.", 2)
             );
         }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use wiremock::ResponseTemplate;
 
-use crate::support::{Model, Prompt, chat, number};
+use crate::support::{Model, Prompt, chat, narrative, number};
 
 #[tokio::test]
 async fn reasoning_never_becomes_the_summary() {
@@ -21,7 +21,7 @@ async fn reasoning_never_becomes_the_summary() {
     {
         model.behave(move |prompt| prompt.say(answer));
         let folded = app.post("/summarize", json!({"turns": chat(&[&format!("Hello {at}")])})).await.ok();
-        assert_eq!(folded["summary"], "The real summary.", "{answer}");
+        assert_eq!(narrative(&folded["summary"]), "The real summary.", "{answer}");
     }
 }
 

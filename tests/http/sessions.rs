@@ -160,10 +160,12 @@ async fn a_briefing_lists_recent_sessions_with_node_ids_within_its_budget() {
         async |query: &str| text(&app.get(&format!("/briefing?{query}")).await.ok()["text"]).to_owned();
     let (whole, row) = (briefing("").await, app.summarize("offsite-planning").await);
     assert!(
-        whole.starts_with("## 2026-03-03: Checkout timeouts") && whole.contains(text(&row["tldr"])),
+        whole.starts_with("## 2026-03-03: Checkout timeouts")
+            && whole.contains(text(&row["card"]["outcome"].as_array().unwrap().last().unwrap()["text"])),
         "{whole}"
     );
-    assert!(list(&row["topics"]).iter().all(|topic| whole.contains(text(&topic["drill_node_id"]))));
+    assert_eq!(whole.matches(text(&row["drill_node_id"])).count(), 1);
+    assert!(!briefing("exclude=offsite-planning").await.contains("offsite"));
     assert!(!briefing("since=2026-03-01").await.contains("offsite"));
     for budget in [5, 150, 250] {
         let short = briefing(&format!("max_tokens={budget}")).await;

@@ -27,9 +27,9 @@ async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
     assert_eq!(
         told(&app, &coding()).await,
         [
-            "Retry uploads that time out",
-            "Asked: Retry uploads that time out. Changed `upload/client.go`; `go test ./...` passes. \
-             Committed 4f2a91c \"Retry uploads\". Opened https://example.com/pull/7. Ended asking: Shall I merge it?"
+            "Retry uploads",
+            "Asked: Retry uploads that time out. Committed: 4f2a91c \"Retry uploads\". Opened: https://example.com/pull/7 \
+             `go test ./...` passed when last run. Changed: `upload/client.go`. Ended asking: Shall I merge it?"
         ]
     );
     assert_eq!(
@@ -40,7 +40,7 @@ async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
 }
 
 #[tokio::test]
-async fn the_tests_count_before_a_linter_and_of_many_requests_the_last_is_named() {
+async fn the_tests_count_before_a_linter_and_no_requests_are_counted() {
     let mut turns = chat(&["Add a ferry stop.", "The stop is in the timetable."]);
     for town in ["Oban", "Tobermory", "Mallaig", "Ullapool"] {
         turns.extend(chat(&[&format!("Add the ferry stop of {town} to the timetable."), "Done."]));
@@ -51,10 +51,10 @@ async fn the_tests_count_before_a_linter_and_of_many_requests_the_last_is_named(
         turns.push(json!({"role": "tool", "tool_call_id": command, "content": "Exit code: 0"}));
     }
     let [_, tldr] = told(&*TestApp::start().await, &turns).await;
-    assert!(tldr.contains("Then 4 more requests, the last: Add the ferry stop of Ullapool"), "{tldr}");
-    let end =
-        "`cargo test` passes. Left in mid-work, last asked: Add the ferry stop of Ullapool to the timetable.";
+    let end = "`cargo test` passed when last run. Unanswered: Add the ferry stop of Ullapool to the timetable. \
+               The record ends before an answer.";
     assert!(tldr.ends_with(end), "{tldr}");
+    assert!(!tldr.contains("more requests"), "{tldr}");
 }
 
 #[tokio::test]
@@ -65,16 +65,13 @@ async fn neither_a_stock_prompt_nor_json_nor_a_marker_reaches_a_summary() {
         told(&app, &exchange("Review the code changes against the base branch 'main'.", &review.to_string()))
             .await;
     assert_eq!(title, "Review: The retry loop never backs off");
-    assert!(
-        tldr.ends_with("Verdict: patch is incorrect, 1 finding. The retry loop never backs off."),
-        "{tldr}"
-    );
+    assert!(tldr.ends_with("Answer: patch is incorrect; The retry loop never backs off."), "{tldr}");
 
     let answer = "\u{1b}[32mThe ferry\u{1b}[0m now stops at \u{e200}entity\u{e202}[\"city\",\"Porto\",0]\u{e201} daily.\n::git-push{cwd=\"/w\"}";
     let plan = "Implement the following plan:\n\n# Plan: Add a ferry stop\n\n## Context";
     assert_eq!(
         told(&app, &exchange(plan, answer)).await,
-        ["Add a ferry stop", "Asked: Add a ferry stop. The ferry now stops at Porto daily."]
+        ["Add a ferry stop", "Asked: Add a ferry stop. Answer: The ferry now stops at Porto daily."]
     );
 }
 
@@ -119,7 +116,7 @@ async fn the_agents_own_notes_are_findable_and_a_current_recap_is_the_tldr() {
 async fn the_default_prompts_show_events_and_facts_and_the_first_ones_the_raw_turns() {
     let (model, app) = Model::with_app(&[]).await;
     app.store("s1", &coding()).await;
-    assert_eq!(app.summarize("s1").await["provenance"]["prompt_version"], "v2");
+    assert_eq!(app.summarize("s1").await["provenance"]["prompt_version"], "v3");
     let shown = &model.seen()[0].user;
     assert!(
         shown.contains("commits: 4f2a91c Retry uploads")
@@ -138,16 +135,38 @@ async fn the_default_prompts_show_events_and_facts_and_the_first_ones_the_raw_tu
 }
 
 #[tokio::test]
-async fn trees_of_the_first_extractive_engine_are_redone_on_request() {
+async fn trees_of_an_older_extractive_engine_are_redone_unasked() {
     let app = crate::stored_formats::opened("1-resumed").await;
-    assert_eq!(app.post("/resummarize", json!({})).await.ok()["sessions"], 3);
-    app.until_idle().await;
-    let row = app.get("/sessions/claude/summary").await.ok();
+    let app = app.restart(&["--summarize-after=1ms"]).await;
+    let is_redone =
+        async || Some(app.get("/sessions/claude/summary").await.ok()).filter(|row| row["card"].is_object());
+    let row = crate::support::eventually("the tree is redone", is_redone).await;
     assert!(
-        row["provenance"]["engine_version"] == "3" && text(&row["tldr"]).contains("Committed 1a2b3c4"),
+        row["provenance"]["engine_version"] == "4" && text(&row["tldr"]).contains("Committed: 1a2b3c4"),
         "{row}"
     );
-    assert_eq!(app.post("/resummarize", json!({})).await.ok()["sessions"], 0);
+}
+
+#[tokio::test]
+async fn a_models_card_keeps_the_lines_that_cite_a_turn_and_invent_nothing() {
+    let (model, app) = Model::with_app(&[]).await;
+    model.behave(|prompt| {
+        let mut answer: Value = serde_json::from_str(&prompt.good_text()).unwrap();
+        answer["card"] = json!({
+            "asked": [{"text": "Cancel ZFA04Y.", "turn": 0}],
+            "outcome": [{"text": "ZFA04Y is cancelled.", "turn": 4}, {"text": "QQ7781X is booked.", "turn": 6}],
+            "open": [{"text": "Nothing.", "turn": 70}],
+        });
+        prompt.say(&answer.to_string())
+    });
+    app.store("s1", &booking()).await;
+    let row = app.summarize("s1").await;
+    let line = |text, turn| json!([{"text": text, "message_index": turn}]);
+    assert_eq!(
+        row["card"],
+        json!({"asked": line("Cancel ZFA04Y.", 0), "outcome": line("ZFA04Y is cancelled.", 4), "open": []})
+    );
+    assert_eq!(row["tldr"], "Asked: Cancel ZFA04Y. Outcome: ZFA04Y is cancelled.");
 }
 
 #[tokio::test]

@@ -99,7 +99,7 @@ async fn a_run_that_goes_on_pays_for_new_steps_and_one_that_differs_starts_over(
     );
     assert_eq!(
         (&longer["covered_steps"], &longer["summary"]["goals"]),
-        (&json!(13), &json!(["Rule one", "Model goal"]))
+        (&json!(13), &json!(["Rule one", "Model goal", "Audit"]))
     );
 
     summarize(&app, json!({"trajectory": {"query": "Audit", "steps": steps(1..5)}})).await;
@@ -211,7 +211,10 @@ async fn every_shape_gives_a_turn_per_step() {
     ];
     for ((trajectory, texts), run) in cases.into_iter().zip(["own", "atif", "swe"]) {
         let answer = summarize(&app.with("X-Run-Id", run), json!({"trajectory": trajectory})).await;
-        assert_eq!(answer["summary"]["goals"], json!(["Count files."]));
+        assert!(
+            matches!(list(&answer["summary"]["goals"]), [goal] if text(goal).ends_with("Count files.")),
+            "{answer}"
+        );
         assert_eq!(column(&app.turns_of(&format!("s1/runs/{run}")).await, "text"), texts);
     }
 }

@@ -26,6 +26,7 @@ fn spinner(doing: &'static str) -> ProgressBar {
 
 pub(super) async fn summarize(Local { app, .. }: &Local, engine: EngineName) -> anyhow::Result<()> {
     let _shown = spinner("Summarizing");
+    app.sessions.redo_extractive().await?;
     app.worker.drain(Lane::Extractive).await?;
     if engine == EngineName::Llm {
         app.worker.drain(Lane::Llm).await?;

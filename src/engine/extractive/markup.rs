@@ -38,7 +38,7 @@ fn is_prose(line: &str) -> bool {
         && line.contains(char::is_alphanumeric)
 }
 
-fn without_marker(mut line: &str) -> &str {
+pub(in crate::engine) fn without_marker(mut line: &str) -> &str {
     while let Some((marker, rest)) = line.split_once(' ') {
         let number = marker.strip_suffix(['.', ')']).filter(|number| (1..=2).contains(&number.len()));
         let is_marker = marker.chars().all(|c| "#>-*+•✅✓✔❌".contains(c))
@@ -53,7 +53,7 @@ fn without_marker(mut line: &str) -> &str {
 }
 
 /// Code spans stay as they are. Underscores stay too: `__init__` is more common than that emphasis.
-fn without_inline_markup(line: &str) -> String {
+pub(in crate::engine) fn without_inline_markup(line: &str) -> String {
     static MARKUP: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         let pattern =
             r"(`[^`]*`)|\*\*([^*/\s](?:[^*]*[^*/\s])?)\*\*|!?\[([^\[\]]+)\]\( ?[^()\s]*[/.#][^()\s]* ?\)";

@@ -43,13 +43,13 @@ fn a_meeting_is_quoted_for_its_substance_and_not_for_its_procedure() {
 
 #[test]
 fn a_quote_starts_with_a_capital_and_without_its_link_word() {
-    let summary = outline(&meeting([KITCHEN[2]]), None).overview.unwrap().summary;
+    let summary = outline(&meeting([KITCHEN[2]]), None).overview.unwrap().label.summary;
     assert!(summary.starts_with("Ines: Grease from"), "{summary}");
 }
 
 #[test]
 fn a_meetings_tldr_quotes_a_decision_or_nothing() {
-    let tldr = |lines: Vec<&str>| outline(&meeting(lines), None).overview.unwrap().summary;
+    let tldr = |lines: Vec<&str>| outline(&meeting(lines), None).overview.unwrap().label.summary;
     let decided = tldr([KITCHEN, PARKING, LIBRARY].concat());
     assert_eq!(decided.split_once(". ").unwrap().1, format!("Ravi: {}", KITCHEN[5]));
     let undecided = tldr([&KITCHEN[..5], &PARKING, &LIBRARY].concat());

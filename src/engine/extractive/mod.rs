@@ -3,7 +3,6 @@
 //! It quotes and never paraphrases, so identifiers stay exact, and equal input gives equal output.
 
 mod activity;
-mod compaction;
 mod disfluency;
 mod engine;
 mod highlights;
@@ -23,16 +22,16 @@ mod segment;
 mod shifts;
 mod speech;
 mod statements;
-mod telling;
 mod titles;
 
 use crate::events::cues;
-pub(super) use compaction::{Message, is_among_people, is_firm};
-use compaction::{fields, fold};
 pub(super) use engine::ExtractiveEngine;
+pub(super) use markup::{without_inline_markup, without_marker};
 use outline::outline;
 use overview::overview_within;
 use page::page;
+pub(super) use statements::sentences;
+pub(super) use titles::phrase as title_phrase;
 
-/// Raise it when trees would come out otherwise, so that `/resummarize` finds the old ones.
-pub(super) const VERSION: &str = "3";
+/// Raise it when trees would come out otherwise, so that the old ones are redone.
+pub const VERSION: &str = "4";

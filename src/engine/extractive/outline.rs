@@ -9,12 +9,12 @@ use super::{
     keywords::{Keywords, keywords},
     overview::overview,
     reading::Reading,
-    segment, telling,
+    segment,
     titles::{self, LONGEST_TITLE},
 };
 use crate::{
-    engine::{Label, Outline, Topic},
-    facts::Tally,
+    engine::{Label, Outline, Topic, card},
+    facts::{Place, Tally},
     model::Turn,
     text::identifiers::clip,
 };
@@ -44,7 +44,10 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
             Some(range) => offset += range.start,
             None => {
                 return Outline {
-                    overview: (offset == 0).then(|| session_label(&topics, &reading, focus)).flatten(),
+                    overview: (offset == 0)
+                        .then(|| session_label(&topics, &reading, focus))
+                        .flatten()
+                        .map(Into::into),
                     topics,
                 };
             }
@@ -53,17 +56,20 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
 }
 
 fn label(reading: &Reading, turns: Range<usize>, most_sentences: usize) -> Label {
-    let story =
-        reading.is_assisted.then(|| Tally::of(&reading.turns[turns.clone()]).story(&Default::default()));
+    let tell = || card::tell(&Tally::of(&reading.turns[turns.clone()]).story(&Place::default()));
+    let (told_title, tldr) = reading
+        .is_assisted
+        .then(tell)
+        .map(|told| (told.title, Some(told.tldr).filter(|_| !told.card.is_empty())))
+        .unwrap_or_default();
     // A focus asks for other sentences than those that tell the work.
-    let work = story.as_ref().filter(|_| reading.uses_tools && reading.focus.is_empty());
-    let told = work.and_then(|story| telling::summary(story, &telling::later_requests(&story.facts)));
-    let summary = told.unwrap_or_else(|| highlights::summary(reading, turns.clone(), most_sentences));
+    let tldr = tldr.filter(|_| reading.uses_tools && reading.focus.is_empty());
+    let summary = tldr.unwrap_or_else(|| highlights::summary(reading, turns.clone(), most_sentences));
     if summary.is_empty() {
         return activity::label(&reading.turns[turns]);
     }
     let Keywords { all: keywords, leading } = keywords(reading, turns);
-    let title = (story.as_ref().and_then(telling::title).filter(|title| !title.is_empty()))
+    let title = told_title
         .or_else(|| titles::from_phrases(&leading, 3, reading.lexicon.is_english))
         .unwrap_or_else(|| titles::phrase(&summary));
     Label { title, summary, keywords }

@@ -47,9 +47,11 @@ fn checked(turns: &[Turn]) -> Outline {
     assert!(bounds.windows(2).all(|pair| pair[0] < pair[1] && pair[1] - pair[0] <= LONGEST_TOPIC));
     let titles: HashSet<_> = found.topics.iter().map(|topic| &topic.label.title).collect();
     assert_eq!(titles.len(), found.topics.len());
-    for label in found.topics.iter().map(|topic| &topic.label).chain(&found.overview) {
+    for label in
+        found.topics.iter().map(|topic| &topic.label).chain(found.overview.as_ref().map(|it| &it.label))
+    {
         assert!((1..=80).contains(&label.title.trim().chars().count()), "{label:?}");
-        assert!((1..=600).contains(&label.summary.trim().chars().count()), "{label:?}");
+        assert!((1..=2000).contains(&label.summary.trim().chars().count()), "{label:?}");
         assert!(label.keywords.len() <= 8);
     }
     found
@@ -64,10 +66,7 @@ fn unrelated_requests_each_get_a_topic_named_after_them() {
     assert!(!found.topics[0].label.summary.contains("Yes please"));
     let labels: Vec<_> = found.topics.into_iter().map(|topic| topic.label).collect();
     let tldr = overview(&labels, None).summary;
-    assert!(
-        ["Oban", "sourdough", "load_config", "Anna", "ETF"].iter().all(|word| tldr.contains(word)),
-        "{tldr}"
-    );
+    assert!(["Oban", "flour", "load_config", "Anna", "ETF"].iter().all(|word| tldr.contains(word)), "{tldr}");
 }
 
 #[test]
@@ -98,9 +97,12 @@ fn an_agent_log_is_told_by_its_request_and_outcome() {
     turns.push(Turn::new(Role::Assistant, "I fixed a race in src/upload_queue.rs. Anything else you need?"));
     let found = checked(&turns);
     assert_eq!(starts(&found), [0]);
-    let label = found.overview.unwrap();
+    let label = found.overview.unwrap().label;
     assert_eq!(label.title, "Fix the flaky upload test");
-    assert_eq!(label.summary, "Asked: fix the flaky upload test. I fixed a race in src/upload_queue.rs.");
+    assert_eq!(
+        label.summary,
+        "Asked: Can you fix the flaky upload test? Answer: I fixed a race in src/upload_queue.rs."
+    );
 }
 
 #[test]
@@ -125,7 +127,7 @@ fn long_sessions_keep_topics_short_and_titles_distinct() {
 
 #[test]
 fn sessions_without_a_subject_say_so() {
-    let title = |role, text| checked(&[Turn::new(role, text)]).overview.unwrap().title;
+    let title = |role, text| checked(&[Turn::new(role, text)]).overview.unwrap().label.title;
     assert_eq!(title(Role::User, " "), "Empty conversation");
     assert_eq!(title(Role::User, "hi"), "hi");
     assert_eq!(title(Role::Tool, "exit 0"), "Tool output");
@@ -139,7 +141,7 @@ fn people_are_quoted_by_name_without_their_hesitations() {
         said("Tom", "Yeah ."),
         said("Ravi", "So we agreed to close the roof garden until March ."),
     ];
-    let label = checked(&turns).overview.unwrap();
+    let label = checked(&turns).overview.unwrap().label;
     assert!(label.title.starts_with("Roof garden"), "{label:?}");
     assert_eq!(
         label.summary,
@@ -160,7 +162,7 @@ fn chinese_gets_topics_and_keywords() {
 #[test]
 fn focus_brings_its_sentences_forward() {
     let turns = chat(ERRANDS[0]);
-    let tldr = |focus| outline(&turns, focus).overview.unwrap().summary;
+    let tldr = |focus| outline(&turns, focus).overview.unwrap().label.summary;
     assert!(!tldr(None).contains("nine"));
     assert!(tldr(Some("nine bicycles")).contains("bicycles"));
 }

@@ -9,7 +9,6 @@ use super::{
     keywords::{distinct, stems},
     lexicon::Lexicon,
     statements::{Kind, sentences},
-    telling,
     titles::{self, LONGEST_TITLE},
 };
 use crate::{
@@ -51,20 +50,17 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
     Label { title, summary, keywords }
 }
 
-/// In an agent's session the first task names them all, and the whole is told from its story.
+/// In an agent's session the first task names a group of topics, and the group ends as its last one does.
 pub fn overview_within(parts: &[Label], session: &Scope, focus: Option<&str>) -> Label {
     let mut label = overview(parts, focus);
-    if let Some((first, later)) = parts.split_first().filter(|_| session.story.has_agent) {
-        let titles: Vec<_> = later.iter().map(|part| part.title.clone()).collect();
-        let story = Some(&*session.story).filter(|_| session.is_whole);
-        label.title = story.and_then(telling::title).unwrap_or_else(|| short_title(first));
-        let told = story.filter(|_| focus.is_none()).and_then(|story| telling::summary(story, &titles));
-        // A group of topics ends as its last one does.
-        let ended = later.last().filter(|_| focus.is_none()).and_then(|last| {
-            let work = &last.summary[last.summary.find(telling::ASKED)?..];
-            Some(format!("{} {work}", subject_list(&parts.iter().collect::<Vec<_>>())))
-        });
-        label.summary = told.or(ended).unwrap_or(label.summary);
+    if let [first, .., last] = parts
+        && session.story.has_agent
+    {
+        label.title = short_title(first);
+        if focus.is_none() {
+            label.summary =
+                format!("{} In the last: {}", subject_list(&parts.iter().collect::<Vec<_>>()), last.summary);
+        }
     }
     label
 }

@@ -5,14 +5,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{
-    compaction::subject,
-    statements::{Kind, Statement, statements},
-};
+use super::statements::{Kind, Statement, statements};
 use crate::{
     engine::{Entity, PageSummary},
     model::Turn,
-    text::{identifiers, terms::is_stop_word},
+    text::{
+        Tokens, identifiers, single_line,
+        terms::{self, is_stop_word},
+    },
 };
 
 const SUMMARY_SENTENCES: usize = 3;
@@ -68,13 +68,23 @@ pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
     PageSummary {
         // A page of only code or tables has no sentences.
         summary: if summary.is_empty() {
-            super::fold("", pieces, crate::text::Tokens(80), focus)
+            identifiers::shorten(&single_line(pieces.first().map_or("", |piece| &piece.text)), Tokens(80))
         } else {
             summary
         },
         key_claims: best(CLAIMS, |text| if text.contains(|c: char| c.is_ascii_digit()) { 2.0 } else { 1.0 }),
         entities: entities(&sentences),
     }
+}
+
+fn subject(text: &str) -> FxHashSet<String> {
+    let mut stems = FxHashSet::default();
+    terms::analyse(text, |term| {
+        if matches!(term.kind, terms::Kind::Word | terms::Kind::Pair) {
+            stems.insert(term.text.to_owned());
+        }
+    });
+    stems
 }
 
 /// The most mentioned first. Without a model, a name's type is known only from a word beside it.

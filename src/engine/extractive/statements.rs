@@ -4,10 +4,14 @@ use unicode_segmentation::UnicodeSegmentation;
 
 pub(super) use super::cues::Kind;
 use super::{cues, lexicon, markup, speech};
-use crate::{events::without_markers, model::Role, text::clip};
+use crate::{
+    events::without_markers,
+    model::Role,
+    text::{both_ends, clip},
+};
 
-/// Bytes read from each end of a huge turn. Its middle is nearly always pasted material.
-const READ_AT_EACH_END: usize = 6_000;
+/// Read from the two ends of a huge turn. Its middle is nearly always pasted material.
+const MAX_READ_BYTES: usize = 12_000;
 const LONGEST_SENTENCE: usize = 400;
 const ABBREVIATIONS: [&str; 12] =
     ["mr", "mrs", "ms", "dr", "prof", "st", "vs", "etc", "approx", "inc", "hon", "cf"];
@@ -24,7 +28,7 @@ pub(super) struct Statement {
 /// The sentences of what the speaker said, in order.
 pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
     let mut found = Vec::new();
-    for block in markup::blocks(&without_markers(&both_ends(words))) {
+    for block in markup::blocks(&without_markers(&both_ends(words, MAX_READ_BYTES))) {
         for sentence in sentences(&speech::mend(&block.text)) {
             let sentence = sentence.trim_start_matches([',', ' ']);
             let text = clip(speech::without_opener(sentence), LONGEST_SENTENCE);
@@ -38,7 +42,7 @@ pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
 }
 
 /// Splits one line. Unicode's rules are corrected for URLs, abbreviations and lower-case chat.
-pub(super) fn sentences(line: &str) -> Vec<&str> {
+pub(in crate::engine) fn sentences(line: &str) -> Vec<&str> {
     let pieces = line.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". "));
     let (mut found, mut start, mut end, mut in_code) = (Vec::new(), 0, 0, false);
     for piece in pieces {
@@ -71,23 +75,6 @@ fn capitalized(sentence: &str) -> String {
         letter.make_ascii_uppercase();
     }
     text
-}
-
-fn both_ends(prose: &str) -> std::borrow::Cow<'_, str> {
-    if prose.len() <= 2 * READ_AT_EACH_END {
-        return prose.into();
-    }
-    // Cuts fall between words, so that no identifier is halved.
-    let head = &prose[..prose.floor_char_boundary(READ_AT_EACH_END)];
-    let head = head
-        .rsplit_once('\n')
-        .filter(|(kept, _)| kept.len() > head.len() / 2)
-        .map_or_else(|| head.rsplit_once(' ').map_or(head, |(kept, _)| kept), |(kept, _)| kept);
-    let tail = &prose[prose.ceil_char_boundary(prose.len() - READ_AT_EACH_END)..];
-    let tail = tail.split_once('\n').or_else(|| tail.split_once(' ')).map_or(tail, |(_, kept)| kept);
-    let left_out = &prose[head.len()..prose.len() - tail.len()];
-    let fence = if left_out.matches("```").count() % 2 == 1 { "```" } else { "" };
-    format!("{head}\n{fence}\n{tail}").into()
 }
 
 #[cfg(test)]

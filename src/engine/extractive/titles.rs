@@ -30,7 +30,7 @@ pub(super) fn without_politeness(request: &str) -> &str {
 }
 
 /// "Can you move the standup to Friday, please?" gives "Move the standup to Friday".
-pub(super) fn phrase(request: &str) -> String {
+pub(in crate::engine) fn phrase(request: &str) -> String {
     static CLUTTER: LazyLock<Regex> = LazyLock::new(|| {
         let courtesy = r",? please(?-u:\b)|[,.]? (?:can|could) you (?:please )?(?:take a |have a )?(?:look|check|help)\W*$";
         Regex::new(&format!(r"(?i)https?://\S+|(?-u:\B)(?:/[^\s/]+){{2,}}/|{courtesy}"))

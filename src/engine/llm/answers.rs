@@ -7,15 +7,17 @@ use std::{ops::Range, sync::LazyLock};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+use super::Prompts;
 use crate::{
-    engine::{Label, PageSummary, Topic},
+    engine::{Label, PageSummary, Topic, summarizer::sources},
     llm::Schema,
-    text::{clip, single_line},
+    model::{Card, CardLine, Turn},
+    text::{clip, identifiers, single_line},
     transcript::{Fields, json::replace_broken_escapes},
 };
 
 pub(super) trait Answer: Sized {
-    fn schema() -> Option<&'static Schema>;
+    fn schema(prompts: &Prompts) -> Option<&'static Schema>;
 
     /// Or else what is wrong with it.
     fn read(text: &str) -> Result<Self, String>;
@@ -62,7 +64,7 @@ fn label(title: &str, summary: &str, keywords: &[String]) -> Label {
 }
 
 impl Answer for String {
-    fn schema() -> Option<&'static Schema> {
+    fn schema(_: &Prompts) -> Option<&'static Schema> {
         None
     }
 
@@ -76,7 +78,7 @@ impl Answer for String {
 }
 
 impl Answer for Fields {
-    fn schema() -> Option<&'static Schema> {
+    fn schema(_: &Prompts) -> Option<&'static Schema> {
         static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema {
             name: "run_state",
             json: object(json!({
@@ -101,7 +103,7 @@ impl Answer for Fields {
 }
 
 impl Answer for PageSummary {
-    fn schema() -> Option<&'static Schema> {
+    fn schema(_: &Prompts) -> Option<&'static Schema> {
         static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
             let entities =
                 json!({"type": "array", "items": object(json!({"name": string(), "type": string()}))});
@@ -123,26 +125,73 @@ impl Answer for PageSummary {
     }
 }
 
+fn without_and_with_card(name: &'static str, mut properties: Value) -> [Schema; 2] {
+    let without = Schema { name, json: object(properties.clone()) };
+    let lines =
+        json!({"type": "array", "items": object(json!({"text": string(), "turn": {"type": "integer"}}))});
+    properties["card"] = object(json!({"asked": lines, "outcome": lines, "open": lines}));
+    [without, Schema { name, json: object(properties) }]
+}
+
+/// A card as a model writes it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Cited {
+    asked: Vec<Citation>,
+    outcome: Vec<Citation>,
+    open: Vec<Citation>,
+}
+
 #[derive(Deserialize)]
-pub(super) struct Overview {
+struct Citation {
+    text: String,
+    turn: i64,
+}
+
+impl Cited {
+    fn words(&self) -> String {
+        self.asked.iter().chain(&self.outcome).chain(&self.open).flat_map(|line| ["\n", &line.text]).collect()
+    }
+
+    /// Only the lines that cite a turn that `exists`, and whose identifiers are in `said` or `turns`.
+    pub fn checked(&self, exists: impl Fn(usize) -> bool, said: &str, turns: &[Turn]) -> Option<Card> {
+        const MAX_LINES: usize = 4;
+        let check = |Citation { text, turn }: &Citation| {
+            let (text, turn) = (single_line(text), usize::try_from(*turn).ok().filter(|turn| exists(*turn))?);
+            let is_sound = (1..=600).contains(&text.chars().count())
+                && identifiers::unsupported(&text, sources(said, turns)).is_empty();
+            is_sound.then_some(CardLine { text, message_index: Some(turn) })
+        };
+        let [asked, outcome, open] = [&self.asked, &self.outcome, &self.open]
+            .map(|lines| lines.iter().take(MAX_LINES).filter_map(check).collect());
+        Some(Card { asked, outcome, open }).filter(|card| !card.is_empty())
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Described {
+    #[serde(default)]
+    pub card: Cited,
     title: String,
     tldr: String,
     keywords: Vec<String>,
 }
 
-impl Overview {
+impl Described {
     pub fn label(&self) -> Label {
         label(&self.title, &self.tldr, &self.keywords)
     }
 }
 
-impl Answer for Overview {
-    fn schema() -> Option<&'static Schema> {
-        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema {
-            name: "overview",
-            json: object(json!({"title": string(), "tldr": string(), "keywords": strings()})),
+impl Answer for Described {
+    fn schema(prompts: &Prompts) -> Option<&'static Schema> {
+        static SCHEMAS: LazyLock<[Schema; 2]> = LazyLock::new(|| {
+            without_and_with_card(
+                "overview",
+                json!({"title": string(), "tldr": string(), "keywords": strings()}),
+            )
         });
-        Some(&SCHEMA)
+        Some(&SCHEMAS[usize::from(prompts.cite_turns)])
     }
 
     fn read(text: &str) -> Result<Self, String> {
@@ -151,12 +200,14 @@ impl Answer for Overview {
     }
 
     fn words(&self) -> String {
-        self.label().words()
+        self.label().words() + &self.card.words()
     }
 }
 
 #[derive(Deserialize)]
 pub(super) struct Topics {
+    #[serde(default)]
+    pub card: Cited,
     title: String,
     tldr: String,
     topics: Vec<Proposal>,
@@ -171,7 +222,7 @@ struct Proposal {
 }
 
 impl Topics {
-    pub fn overview(&self) -> Label {
+    pub fn label(&self) -> Label {
         let keywords: Vec<_> =
             self.topics.iter().filter_map(|topic| topic.keywords.first().cloned()).collect();
         label(&self.title, &self.tldr, &keywords)
@@ -201,18 +252,17 @@ impl Topics {
 }
 
 impl Answer for Topics {
-    fn schema() -> Option<&'static Schema> {
-        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+    fn schema(prompts: &Prompts) -> Option<&'static Schema> {
+        static SCHEMAS: LazyLock<[Schema; 2]> = LazyLock::new(|| {
             let topic = object(json!({
                 "start_turn": {"type": "integer"}, "title": string(), "summary": string(), "keywords": strings(),
             }));
-            let topics = json!({"type": "array", "items": topic});
-            Schema {
-                name: "topics",
-                json: object(json!({"title": string(), "tldr": string(), "topics": topics})),
-            }
+            without_and_with_card(
+                "topics",
+                json!({"title": string(), "tldr": string(), "topics": {"type": "array", "items": topic}}),
+            )
         });
-        Some(&SCHEMA)
+        Some(&SCHEMAS[usize::from(prompts.cite_turns)])
     }
 
     fn read(text: &str) -> Result<Self, String> {
@@ -227,6 +277,7 @@ impl Answer for Topics {
 
     fn words(&self) -> String {
         let topics = self.topics.iter().map(|topic| label(&topic.title, &topic.summary, &topic.keywords));
-        topics.chain([self.overview()]).map(|label| label.words()).collect::<Vec<_>>().join("\n")
+        topics.chain([self.label()]).map(|label| label.words()).collect::<Vec<_>>().join("\n")
+            + &self.card.words()
     }
 }

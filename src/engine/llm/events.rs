@@ -27,7 +27,9 @@ pub(super) fn retold(turns: &[Turn]) -> Vec<Turn> {
             },
             EventKind::Said(_, words) => words.into_owned(),
             EventKind::Pasted(text) => format!("(pasted) {}", head_and_tail(text, LONGEST_DATA)),
-            EventKind::Notice(Notice::Instructions(text) | Notice::Failure(text)) => text.to_owned(),
+            EventKind::Notice(Notice::Instructions(text) | Notice::Failure(text) | Notice::Summary(text)) => {
+                text.to_owned()
+            }
             EventKind::Notice(Notice::Interrupted) => "(the user stopped the agent)".into(),
             EventKind::Notice(_) => continue,
             EventKind::Tool(call, outcome) => call_line(&call, &outcome),

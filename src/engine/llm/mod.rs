@@ -8,19 +8,18 @@ mod script;
 
 use std::sync::Arc;
 
-use answers::{Answer, Overview, Topics};
+use answers::{Answer, Described, Topics};
 use async_trait::async_trait;
 pub(super) use prompts::Prompts;
 use reading::{Reading, Task};
 use script::section;
 
 use super::{
-    ConversationSummarizer, Engine, Label, Outline, PageSummarizer, PageSummary, RequestContext, Run, Scope,
-    TrajectorySummarizer, Turns, bytes_of, fit, pieces,
+    Engine, Label, Outline, Overview, PageSummary, RequestContext, Scope, Turns, bytes_of, fit, pieces,
 };
 use crate::{
     error::Result,
-    facts::{Facts, Tally},
+    facts::{Facts, Place, Story, Tally},
     llm::{Llm, Usage},
     model::{Role, Turn},
     runtime::cpu,
@@ -28,8 +27,8 @@ use crate::{
     transcript::Fields,
 };
 
-const OUTLINE_LENGTH: Tokens = Tokens(900);
-const OVERVIEW_LENGTH: Tokens = Tokens(150);
+const OUTLINE_LENGTH: Tokens = Tokens(1100);
+const OVERVIEW_LENGTH: Tokens = Tokens(350);
 const PAGE_LENGTH: Tokens = Tokens(400);
 const EARLIER: &str = "EARLIER SUMMARY";
 
@@ -44,6 +43,35 @@ impl ModelEngine {
 
     pub fn name(&self) -> &str {
         &self.llm.model
+    }
+
+    pub async fn fold(
+        &self,
+        context: &RequestContext,
+        earlier: &str,
+        turns: Turns,
+        budget: Tokens,
+    ) -> Result<String> {
+        let mut reading =
+            Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget));
+        fold_parts(&mut reading, "", earlier, shown(context, turns).await?, |so_far: &String, room| {
+            fit::text(so_far, room)
+        })
+        .await
+    }
+
+    pub async fn fields(
+        &self,
+        context: &RequestContext,
+        task: &str,
+        earlier: &str,
+        steps: Turns,
+        budget: Tokens,
+    ) -> Result<Fields> {
+        let mut reading =
+            Reading::new(&self.llm, context, running_summary("trajectory", context.prompts.fields, budget));
+        let task = section("TASK", &(reading.preface_room() / 3).head_and_tail(task));
+        fold_parts(&mut reading, &task, earlier, shown(context, steps).await?, show_fields).await
     }
 }
 
@@ -93,6 +121,33 @@ fn facts_section(reading: &Reading, facts: Option<&Facts>) -> String {
     section("FACTS", &(reading.preface_room() / 3).clip(&facts.map(events::listed).unwrap_or_default()))
 }
 
+/// The requests and answers that a card may cite, and their numbers. The first and the newest get the room.
+fn key_turns(story: &Story, room: Tokens) -> (String, Vec<usize>) {
+    const MAX_EACH: Tokens = Tokens(150);
+    let mut quotes: Vec<_> = story
+        .requests
+        .iter()
+        .map(|it| (it, "user"))
+        .chain(story.answers.iter().map(|it| (it, "assistant")))
+        .collect();
+    quotes.sort_by_key(|(quote, _)| std::cmp::Reverse(quote.turn));
+    let first = quotes.pop();
+    let (mut used, mut lines) = (Tokens::ZERO, std::collections::BTreeMap::new());
+    for (quote, role) in first.into_iter().chain(quotes) {
+        let line = format!(
+            "turn {}, {role}: {}",
+            quote.turn,
+            MAX_EACH.min(room / 3).clip(&crate::text::single_line(&quote.text))
+        );
+        used += Tokens::of(&line) + Tokens(3);
+        lines.extend((used <= room).then_some((quote.turn, line)));
+    }
+    (
+        section("KEY TURNS", &lines.values().map(String::as_str).collect::<Vec<_>>().join("\n")),
+        lines.into_keys().collect(),
+    )
+}
+
 fn show_fields(fields: &Fields, room: Tokens) -> String {
     let mut fields = fields.clone();
     fit::fields(&mut fields, room);
@@ -100,7 +155,7 @@ fn show_fields(fields: &Fields, room: Tokens) -> String {
 }
 
 #[async_trait]
-impl ConversationSummarizer for ModelEngine {
+impl Engine for ModelEngine {
     async fn outline(&self, context: &RequestContext, turns: Turns) -> Result<Outline> {
         let prompt = context.prompts.outline;
         let task = Task {
@@ -111,13 +166,13 @@ impl ConversationSummarizer for ModelEngine {
             is_budget: false,
         };
         let mut reading = Reading::new(&self.llm, context, task);
+        let original = turns.clone();
         let (stored, turns) = (turns.clone(), shown(context, turns).await?);
         // The facts of all the turns would mislead a call that reads only some.
         let is_one_part = context.prompts.read_events && bytes_of(&turns) / 4 < reading.preface_room().0;
         let facts = match is_one_part {
             true => Some(
-                cpu::over(bytes_of(&stored), move || Ok(Tally::of(&stored).facts(&Default::default())))
-                    .await?,
+                cpu::over(bytes_of(&stored), move || Ok(Tally::of(&stored).facts(&Place::default()))).await?,
             ),
             false => None,
         };
@@ -125,63 +180,34 @@ impl ConversationSummarizer for ModelEngine {
         let (mut outline, mut start) = (Outline { overview: None, topics: Vec::new() }, 0);
         while start < turns.len() {
             let (answer, read) = reading.next::<Topics>(&facts, &turns, start).await?;
-            outline.overview = (read.len() == turns.len()).then(|| answer.overview());
+            outline.overview = (read.len() == turns.len()).then(|| Overview {
+                label: answer.label(),
+                card: answer.card.checked(|turn| turn < original.len(), "", &original),
+            });
             start = read.end;
             outline.topics.extend(answer.within(read));
         }
         Ok(outline)
     }
 
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Label> {
+    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Overview> {
         let prompt = context.prompts.overview;
         let task =
             Task { purpose: "overview", prompt, heading: "PARTS", length: OVERVIEW_LENGTH, is_budget: false };
         let line = |part: &Label| format!("{}: {}", part.title, part.summary);
         let parts = Arc::new(parts.iter().map(|part| Turn::new(Role::System, line(part))).collect());
-        let show = |so_far: &Overview, room| fit::text(&so_far.label().summary, room);
+        let show = |so_far: &Described, room| fit::text(&so_far.label().summary, room);
         let mut reading = Reading::new(&self.llm, context, task);
         let facts = Some(&scope.story.facts).filter(|_| scope.is_whole && context.prompts.read_events);
         let facts = facts_section(&reading, facts);
-        Ok(fold_parts(&mut reading, &facts, "", parts, show).await?.label())
+        let story = Some(&*scope.story).filter(|_| scope.is_whole && context.prompts.cite_turns);
+        let (quoted, cited) =
+            story.map(|story| key_turns(story, reading.preface_room() / 3)).unwrap_or_default();
+        let answer = fold_parts(&mut reading, &format!("{facts}{quoted}"), "", parts, show).await?;
+        let card = answer.card.checked(|turn| cited.contains(&turn), &scope.story.words(), &[]);
+        Ok(Overview { label: answer.label(), card })
     }
 
-    async fn fold(
-        &self,
-        context: &RequestContext,
-        previous: String,
-        turns: Turns,
-        budget: Tokens,
-    ) -> Result<String> {
-        let mut reading =
-            Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget));
-        fold_parts(&mut reading, "", &previous, shown(context, turns).await?, |so_far: &String, room| {
-            fit::text(so_far, room)
-        })
-        .await
-    }
-}
-
-#[async_trait]
-impl TrajectorySummarizer for ModelEngine {
-    async fn fields(&self, context: &RequestContext, run: Arc<Run>, budget: Tokens) -> Result<Fields> {
-        let mut reading =
-            Reading::new(&self.llm, context, running_summary("trajectory", context.prompts.fields, budget));
-        let stated = format!("{}\n{}", run.query, run.goal.as_deref().unwrap_or_default());
-        let task = section("TASK", &(reading.preface_room() / 3).head_and_tail(&stated));
-        let earlier = run.previous.as_ref().map(Fields::outline).unwrap_or_default();
-        fold_parts(
-            &mut reading,
-            &task,
-            &earlier,
-            shown(context, Arc::new(run.steps.clone())).await?,
-            show_fields,
-        )
-        .await
-    }
-}
-
-#[async_trait]
-impl PageSummarizer for ModelEngine {
     async fn page(&self, context: &RequestContext, title: String, pieces: Turns) -> Result<PageSummary> {
         let task = Task {
             purpose: "page",
@@ -194,9 +220,7 @@ impl PageSummarizer for ModelEngine {
         let show = |so_far: &PageSummary, room| fit::text(&so_far.words(), room);
         fold_parts(&mut Reading::new(&self.llm, context, task), &title, "", pieces, show).await
     }
-}
 
-impl Engine for ModelEngine {
     fn estimate(&self, context: &RequestContext, input: Tokens, budget: Tokens) -> Usage {
         Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget))
             .estimate(input)

@@ -6,6 +6,8 @@ pub(in crate::engine) struct Prompts {
     pub version: &'static str,
     /// Whether they describe turns as [`events`](super::events) writes them, and not as they are stored.
     pub(super) read_events: bool,
+    /// Whether they ask for a card.
+    pub(super) cite_turns: bool,
     pub(super) shared: &'static str,
     pub(super) outline: &'static str,
     pub(super) overview: &'static str,
@@ -14,23 +16,40 @@ pub(in crate::engine) struct Prompts {
     pub(super) page: &'static str,
 }
 
+macro_rules! prompt {
+    ($version:literal, $name:literal) => {
+        include_str!(concat!("prompts/", $version, "/", $name, ".txt"))
+    };
+}
+
 macro_rules! version {
     ($version:literal, read_events: $read_events:literal) => {
         Prompts {
             version: $version,
             read_events: $read_events,
-            shared: include_str!(concat!("prompts/", $version, "/shared.txt")),
-            outline: include_str!(concat!("prompts/", $version, "/outline.txt")),
-            overview: include_str!(concat!("prompts/", $version, "/overview.txt")),
-            fold: include_str!(concat!("prompts/", $version, "/fold.txt")),
-            fields: include_str!(concat!("prompts/", $version, "/fields.txt")),
-            page: include_str!(concat!("prompts/", $version, "/page.txt")),
+            cite_turns: false,
+            shared: prompt!($version, "shared"),
+            outline: prompt!($version, "outline"),
+            overview: prompt!($version, "overview"),
+            fold: prompt!($version, "fold"),
+            fields: prompt!($version, "fields"),
+            page: prompt!($version, "page"),
         }
     };
 }
 
+const V2: Prompts = version!("v2", read_events: true);
+const V3: Prompts = Prompts {
+    version: "v3",
+    cite_turns: true,
+    outline: prompt!("v3", "outline"),
+    overview: prompt!("v3", "overview"),
+    fold: prompt!("v3", "fold"),
+    ..V2
+};
+
 /// The default first.
-static VERSIONS: [Prompts; 2] = [version!("v2", read_events: true), version!("v1", read_events: false)];
+static VERSIONS: [Prompts; 3] = [V3, V2, version!("v1", read_events: false)];
 
 impl Prompts {
     pub fn all() -> &'static [Self] {
@@ -58,9 +77,13 @@ mod tests {
 
     #[test]
     fn released_prompts_are_unchanged() {
-        let v1 = Prompts::named(Some("v1")).unwrap();
-        let snapshot =
-            Digest::default().json(&[v1.shared, v1.outline, v1.overview, v1.fold, v1.fields, v1.page]);
-        assert_eq!(snapshot.hex(), "b2585cf5c8a6d247f8ca406fc2d31365");
+        let digest = |version| {
+            let it = Prompts::named(Some(version)).unwrap();
+            Digest::default().json(&[it.shared, it.outline, it.overview, it.fold, it.fields, it.page]).hex()
+        };
+        assert_eq!(
+            ["v1", "v2"].map(digest),
+            ["b2585cf5c8a6d247f8ca406fc2d31365", "62d2b8e341f6efc3e3e0ffdb186a62e5"]
+        );
     }
 }

@@ -151,7 +151,12 @@ impl<'a> Reading<'a> {
         let request = Request {
             identity: self.context.identity.clone(),
             purpose: self.task.purpose,
-            body: Prompt { system, user, schema: A::schema(), check: |text| A::read(text).map(drop) },
+            body: Prompt {
+                system,
+                user,
+                schema: A::schema(self.context.prompts),
+                check: |text| A::read(text).map(drop),
+            },
             input_tokens,
             output_cap: self.output_cap,
             meter: self.context.meter.clone(),

@@ -83,6 +83,8 @@ pub(super) struct Reading {
     pub actions: Vec<Action>,
     /// The first line, without the `cd` before it.
     pub shown: String,
+    /// That of the pull request that it opens.
+    pub title: Option<String>,
     pub line: CommandLine,
 }
 
@@ -221,6 +223,12 @@ impl Walk<'_> {
             }
             ["git", "worktree", "add", rest @ ..] if folder.is_none() => {
                 line.new_worktrees.extend(positional(rest).next().map(|to| paths::join(None, to)));
+            }
+            ["gh", "pr", "create", rest @ ..] => {
+                let title = rest
+                    .windows(2)
+                    .find(|pair| matches!(pair[0], "--title" | "-t") && !pair[1].contains('$'));
+                self.reading.title = title.map(|pair| head(pair[1], MAX_COMMAND_CHARS).to_owned());
             }
             ["git", "log" | "show", ..] => line.shows_log = true,
             _ if is_filter => return None,

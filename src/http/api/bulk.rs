@@ -55,7 +55,9 @@ struct BriefingRequest {
     #[param(ignore)]
     #[param(value_type = Option<String>)]
     metadata: Option<Metadata>,
-    /// Instead of recent sessions: this one's requests, rules, actions and files, for after a compaction.
+    /// A session to leave out, such as the one that is being briefed.
+    exclude: Option<SessionId>,
+    /// Instead of recent sessions: this one as a compaction would tell it.
     session_id: Option<SessionId>,
     /// Default 1000.
     max_tokens: Option<Tokens>,
@@ -67,7 +69,7 @@ struct Briefing {
     text: String,
 }
 
-/// Recent sessions' TL;DRs and topics with their node ids, for an agent's opening context
+/// Recent sessions in a few lines each, for an agent's opening context
 ///
 /// `metadata.KEY=VALUE` keeps the sessions with that value.
 #[utoipa::path(get, path = "/briefing", tag = "Sessions", params(BriefingRequest),
@@ -84,8 +86,8 @@ async fn briefing(
         ..ItemFilter::default()
     };
     let text = match request.session_id {
-        Some(session) => app.sessions.reminder(identity, &session, budget).await?,
-        None => app.sessions.briefing(&identity.owner, &filter, budget).await?,
+        Some(session) => app.sessions.reminder(&identity.owner, &session, budget).await?,
+        None => app.sessions.briefing(&identity.owner, &filter, request.exclude.as_ref(), budget).await?,
     };
     Ok(Json(Briefing { text }))
 }

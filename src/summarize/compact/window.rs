@@ -9,9 +9,11 @@ use super::{
     Conversation,
     clearing::{Cleared, most_saved},
     history::{History, on_a_thread},
-    summary_message::Pieces,
+    summary_message::{self, Pieces},
 };
-use crate::{error::Result, model::Digest, store::Store, summarize::memory::Folded, text::Tokens};
+use crate::{
+    engine::pinned, error::Result, model::Digest, store::Store, summarize::memory::Folded, text::Tokens,
+};
 
 /// The lines of cleared results, keyed by [`Window::key_of_clearing`].
 pub(super) const CLEARED: &str = "cleared";
@@ -40,6 +42,14 @@ impl Stored {
             request: request.as_deref().filter(|_| self.quotes),
         };
         pieces.write()
+    }
+
+    /// Makes a new summary safe to put into the message. If that would break the budget, only the pins stay.
+    pub fn fit(&mut self, conversation: &Conversation, exchange: &[Option<String>; 2], cut: usize) {
+        self.folded.summary = summary_message::defuse(std::mem::take(&mut self.folded.summary));
+        if conversation.total(&self.text(exchange), cut) > conversation.budget {
+            self.folded.summary = pinned::block(&self.pinned);
+        }
     }
 
     /// `None` if it would not make a valid list of `conversation`.

@@ -11,13 +11,15 @@ use super::{
     window::{CLEARED, Precedents, Stored, Window},
 };
 use crate::{
-    engine::{Summarizer, pinned},
+    engine::{FoldRequest, Summarizer},
     error::{Code, Result},
     llm::Usage,
     model::{Digest, ItemId},
     store::{DeleteGuard, Edit, NewTurn, Precondition},
     summarize::{
-        DurableStore, lineage,
+        DurableStore, Outcome,
+        fold::Draft,
+        lineage,
         memory::{Folded, MemoryState, save_fold},
     },
 };
@@ -190,31 +192,40 @@ impl<'a> Work<'a> {
         };
         let evicted = self.evicted_turns(from..cut).await?;
         let turns: Arc<Vec<_>> = Arc::new(evicted.turns.iter().map(|new| new.turn.clone()).collect());
-        if conversation.input.dry_run {
-            return self.summarizer.estimate_turns(turns, previous, plan.room).await.map(Fitted::Estimate);
-        }
+        let resumes = (self.history.memory.as_ref(), self.history.trail.digest(from));
+        let request = || FoldRequest {
+            state: None,
+            previous: Some(previous.clone()).filter(|previous| !previous.is_empty()),
+            tasks: Vec::new(),
+            turns: turns.clone(),
+            first_position: None,
+            pins: self.pinned.clone(),
+            budget: plan.room,
+        };
         let mut writer = self.summarizer;
-        let (summary, grounding) =
-            match (writer.fold(&previous, turns.clone(), &self.pinned, plan.room).await, &self.fallback) {
-                (Err(error), Some(fallback)) if error.code != Code::CannotFit => {
-                    (writer, self.failure) = (fallback, Some(error.detail));
-                    writer.fold(&previous, turns, &self.pinned, plan.room).await?
-                }
-                (written, _) => written?,
-            };
+        let outcome = match (
+            self.memory.fold(writer, resumes, request(), conversation.input.dry_run).await,
+            &self.fallback,
+        ) {
+            (Err(error), Some(fallback)) if error.code != Code::CannotFit => {
+                (writer, self.failure) = (fallback, Some(error.detail));
+                self.memory.fold(writer, resumes, request(), false).await?
+            }
+            (outcome, _) => outcome?,
+        };
+        let draft = match outcome {
+            Outcome::Done(draft) => draft,
+            Outcome::Estimate { usage, .. } => return Ok(Fitted::Estimate(usage)),
+        };
         let stored = Stored {
             style: writer.style().hex(),
             pinned: self.pinned.clone(),
             quotes: plan.quotes,
             quotes_answered: plan.quotes_answered,
             whereabouts: None,
-            folded: Folded {
-                summary: summary_message::defuse(summary),
-                grounding,
-                provenance: writer.provenance(),
-            },
+            folded: draft.folded(),
         };
-        let (text, folded) = self.save(stored, plan, from, evicted).await?;
+        let (text, folded) = self.save(stored, draft, plan, from, evicted).await?;
         let window =
             move |conversation: &Conversation| Ok(Window::summarized(conversation, cut, text, folded));
         Ok(Fitted::Window(Box::new(on_a_thread(&conversation, window).await?)))
@@ -224,6 +235,7 @@ impl<'a> Work<'a> {
     async fn save(
         &self,
         mut stored: Stored,
+        mut draft: Draft<String>,
         plan: Plan,
         from: usize,
         evicted: EvictedTurns,
@@ -232,13 +244,12 @@ impl<'a> Work<'a> {
         let (exchange, mut stored) = on_a_thread(self.conversation(), move |conversation| {
             let exchange = conversation.exchange_before(plan.cut);
             stored.whereabouts = furthest;
-            if conversation.total(&stored.text(&exchange), plan.cut) > conversation.budget {
-                stored.folded.summary = pinned::block(&stored.pinned);
-            }
+            stored.fit(conversation, &exchange, plan.cut);
             Ok((exchange, stored))
         })
         .await?;
-        let cut = self.history.trail.cut(plan.cut);
+        let (cut, lineage) = (self.history.trail.cut(plan.cut), self.history.trail.digest(plan.cut));
+        let conversation = self.conversation().clone();
         let edit = self.memory.edit(
             self.summarizer.owner(),
             &id,
@@ -246,6 +257,11 @@ impl<'a> Work<'a> {
             move |edit| {
                 Box::pin(async move {
                     let (start, places) = (edit.item.summarized_turns, evicted.store(edit).await?);
+                    if draft.place(&places) {
+                        stored.folded = draft.folded();
+                        stored.fit(&conversation, &exchange, plan.cut);
+                    }
+                    draft.save(edit, lineage, &stored.folded.summary);
                     let too_large = plan
                         .too_large
                         .and_then(|(at, cost)| Some((*places.get(at.checked_sub(from)?)?, cost)));

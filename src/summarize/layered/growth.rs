@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::grouping::{MOST_CHILDREN, groups};
 use crate::{
-    engine::{Outline, Scope, Summarizer},
+    engine::{Outline, Overview, Scope, Summarizer},
     error::Result,
     facts::Story,
-    model::{Label, Node, NodeNumber, Period, Span, Turn},
+    model::{Card, Label, Node, NodeNumber, Period, Span, Turn},
 };
 
 /// The last topic may go on in new turns, so it is read again with them, unless it is longer than
@@ -81,8 +81,8 @@ impl Tree {
         summarizer: &Summarizer,
         resumed: usize,
         edited: bool,
-        overview: Option<Label>,
-    ) -> Result<Vec<Node>> {
+        overview: Option<Overview>,
+    ) -> Result<(Vec<Node>, Option<Card>)> {
         let mut height = 0;
         while self.levels.get(height).is_some_and(|level| level.len() > MOST_CHILDREN) {
             if self.levels.len() == height + 1 {
@@ -94,12 +94,13 @@ impl Tree {
         self.levels.truncate(height + 1);
 
         let top = self.levels.last_mut().map_or(&mut [][..], Vec::as_mut_slice);
-        let label = match (overview, &*top) {
-            (Some(label), _) => label,
+        let Overview { label, card } = match (overview, &*top) {
+            (Some(overview), _) => overview,
             (None, []) => {
                 Label { title: "Empty session".into(), summary: "No turns.".into(), keywords: Vec::new() }
+                    .into()
             }
-            (None, [only]) => only.label.clone(),
+            (None, [only]) => only.label.clone().into(),
             (None, top) => {
                 summarizer
                     .overview(
@@ -113,7 +114,7 @@ impl Tree {
         for (depth, level) in self.levels.into_iter().rev().enumerate() {
             nodes.extend(level.into_iter().map(|node| Node { level: depth + 1, ..node }));
         }
-        Ok(nodes)
+        Ok((nodes, card))
     }
 
     /// Gives parents to the nodes at `height` that belong to the last settled parent or come after it.
@@ -162,7 +163,8 @@ impl Tree {
                             group.iter().map(|child| child.label.clone()).collect(),
                             Scope { story: self.story.clone(), is_whole: false },
                         )
-                        .await?;
+                        .await?
+                        .label;
                     adopt(group, number, label, summarizer)
                 }
             });

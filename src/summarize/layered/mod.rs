@@ -16,9 +16,9 @@ use crate::{
     align::Policy,
     engine::{Grounding, Summarizer, Turns, bytes_of},
     error::{Code, Error, Result},
-    facts::Story,
+    facts::{Place, Story},
     llm::Usage,
-    model::{AgentNote, Borrowed, Digest, ItemId, Node, NoteKind},
+    model::{AgentNote, Borrowed, Card, CardLine, Digest, ItemId, Node, NoteKind},
     store::{Item, JobKind, NewTurn, Precondition, no_such_item},
 };
 
@@ -50,6 +50,7 @@ pub(crate) struct State {
     pub grounding: Grounding,
     #[serde(default)]
     pub from_agent: Vec<Borrowed>,
+    pub card: Option<Card>,
 }
 
 pub struct Layered;
@@ -112,12 +113,10 @@ async fn refresh(
     if item.is_fresh() && !anew {
         return clear_failure(items, summarizer, item).await.map(|()| true);
     }
-    let story = Arc::new(
-        items.tally(summarizer.owner(), item).await?.story(&crate::facts::Place::of(&item.metadata)),
-    );
+    let story = Arc::new(items.tally(summarizer.owner(), item).await?.story(&Place::of(&item.metadata)));
     let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node, story.clone());
     let (resumed, mut reused) = tree.reopen(item.intact_turns, item.turn_count);
-    let mut settled = if resumed == 0 { String::new() } else { words(&old) + &story.words() };
+    let mut settled = if resumed == 0 { story.words() } else { words(&old) + &story.words() };
     let mut unsupported = if resumed == 0 { Vec::new() } else { state.grounding.unsupported };
     let (mut start, mut overview) = (resumed, None);
     let turns = loop {
@@ -137,10 +136,11 @@ async fn refresh(
         unsupported.extend(summarizer.ground(topics.clone(), settled.clone(), turns).await?.unsupported);
         settled.extend(["\n", &topics]);
     };
-    let mut nodes =
+    let (mut nodes, cited) =
         tree.finish(summarizer, resumed, item.intact_turns < item.summarized_turns, overview).await?;
     let notes = items.store.agent_notes(item.key).await?;
-    let from_agent = borrow(&mut nodes[0], (item, &story), &notes, summarizer);
+    let mut card = summarizer.conclude(&mut nodes[0].label, cited, &story);
+    let from_agent = borrow((&mut nodes[0], &mut card), (item, &story), &notes, summarizer);
     settled.extend(notes.iter().flat_map(|note| ["\n", &note.text]));
 
     let before: HashMap<_, _> = old.iter().map(|node| (node.number, node)).collect();
@@ -158,6 +158,7 @@ async fn refresh(
         style: style.filter(|style| resumed == 0 || state.style.as_ref() == Some(style)),
         grounding,
         from_agent,
+        card: Some(card),
     };
 
     let (seen, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
@@ -182,7 +183,7 @@ async fn refresh(
 /// The agent's own model has seen the whole session, so its title, and a recap that no turn has
 /// followed, say more than extracted sentences.
 fn borrow(
-    root: &mut Node,
+    (root, card): (&mut Node, &mut Card),
     (item, story): (&Item, &Story),
     notes: &[AgentNote],
     summarizer: &Summarizer,
@@ -200,6 +201,7 @@ fn borrow(
     let recap = notes.iter().rfind(|note| note.kind == NoteKind::Recap).filter(is_current);
     if let Some(recap) = recap.filter(|_| summarizer.is_plain_extractive()) {
         root.label.summary.clone_from(&recap.text);
+        card.outcome = vec![CardLine { text: recap.text.clone(), message_index: None }];
         borrowed.push(Borrowed::Tldr);
     }
     borrowed

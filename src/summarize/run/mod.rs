@@ -12,11 +12,12 @@ use utoipa::ToSchema;
 
 use super::{
     DurableStore, Outcome, Strategy,
+    fold::Draft,
     lineage::{self, Cut, Trail},
     memory::{Folded, save_fold, title_from},
 };
 use crate::{
-    engine::{Grounding, Report, Run, Summarizer},
+    engine::{FoldRequest, Grounding, Report, Summarizer},
     error::Result,
     model::{Digest, ItemId, Label, Node, NodeId, NodeNumber, Provenance},
     store::{Edit, Item, NewTurn, Precondition, Store},
@@ -109,46 +110,59 @@ impl Strategy for FiveField {
                 && stored.task.as_ref().is_none_or(|task| *task == task_digest)
                 && stored.folded.summary.cost() <= room
         });
+        let mut draft = None;
         let summary = match reusable {
             Some(_) if steps.input.dry_run => return Ok(Outcome::estimate(summarizer.usage())),
             Some(stored) => stored.clone(),
             None => {
-                let (mut previous, then_pinned) = match stored.first().cloned() {
+                let (previous, then_pinned) = match stored.first().cloned() {
                     Some(stored) => (Some(stored.folded.summary), stored.pinned),
                     None => (steps.earlier.take(), old_pins),
                 };
-                if let Some(previous) = &mut previous {
-                    previous.goals.retain(|goal| !then_pinned.contains(goal) && !pinned.contains(goal));
-                }
-                let new_steps = steps.turns[from..steps.cover].iter().map(|new| new.turn.clone()).collect();
-                if steps.input.dry_run {
-                    let beside = task + &previous.as_ref().map(Fields::outline).unwrap_or_default();
-                    return Ok(Outcome::estimate(
-                        summarizer.estimate_turns(Arc::new(new_steps), beside, room).await?,
-                    ));
-                }
-                let run =
-                    Run { query: steps.query.clone(), goal: steps.goal.clone(), previous, steps: new_steps };
-                let (summary, grounding) = summarizer.fields(run, &pinned, room).await?;
-                let folded = Folded { summary, grounding, provenance: summarizer.provenance() };
+                let previous = previous.map(|previous| without_pins(previous, &then_pinned));
+                let request = FoldRequest {
+                    state: None,
+                    previous,
+                    tasks: [steps.query.clone()].into_iter().chain(steps.goal.clone()).collect(),
+                    turns: Arc::new(
+                        steps.turns[from..steps.cover].iter().map(|new| new.turn.clone()).collect(),
+                    ),
+                    first_position: None,
+                    pins: pinned.clone(),
+                    budget: room,
+                };
+                let folded = match runs
+                    .fold(summarizer, (item.as_ref(), trail.digest(from)), request, steps.input.dry_run)
+                    .await?
+                {
+                    Outcome::Done(done) => draft.insert(done).folded(),
+                    Outcome::Estimate { usage, .. } => return Ok(Outcome::estimate(usage)),
+                };
                 Stored { style, pinned, task: Some(task_digest), folded }
             }
         };
 
-        let Folded { summary: fields, provenance, grounding } = summary.folded.clone();
         let round = Round {
             steps: trail.to_store(0, steps.turns.iter().cloned()),
             covered: from..steps.cover,
             cut: reusable.is_none().then(|| trail.cut(steps.cover)),
+            draft: draft.map(|draft| (draft, trail.digest(steps.cover))),
             title: title_from(&steps.query),
             task,
             summary,
         };
-        runs.edit(owner, &id, Precondition::NotDeleted(guard), move |edit| Box::pin(round.save(edit)))
+        let Folded { summary: fields, provenance, grounding } = runs
+            .edit(owner, &id, Precondition::NotDeleted(guard), move |edit| Box::pin(round.save(edit)))
             .await?;
         Ok(steps
             .answer(Some((fields, steps.cover, runs.root(&id))), summarizer.report(provenance, grounding)))
     }
+}
+
+/// A summary is known by the rest, since the pins may change.
+fn without_pins(mut summary: Fields, pins: &[String]) -> Fields {
+    summary.goals.retain(|goal| !pins.contains(goal));
+    summary
 }
 
 /// The most steps, up to `cover`, that have summaries that `summarizer` accepts; and those, newest first.
@@ -175,16 +189,27 @@ struct Round {
     covered: std::ops::Range<usize>,
     /// `None` if the summary is stored already.
     cut: Option<Cut>,
+    /// A new summary, and the lineage that it stands for.
+    draft: Option<(Draft<Fields>, Digest)>,
     summary: Stored,
     title: String,
     task: String,
 }
 
 impl Round {
-    async fn save(self, edit: &mut Edit<'_>) -> Result<()> {
+    async fn save(mut self, edit: &mut Edit<'_>) -> Result<Folded<Fields>> {
         let mut state: State = edit.item.state()?.unwrap_or_default();
         let count = edit.item.turn_count;
         let places = lineage::store_once(edit, &self.steps).await?;
+        if let Some((mut draft, lineage)) = self.draft {
+            draft.place(&places[self.covered.clone()]);
+            self.summary.folded = draft.folded();
+            draft.save(
+                edit,
+                lineage,
+                &without_pins(self.summary.folded.summary.clone(), &self.summary.pinned),
+            );
+        }
         if edit.item.title.is_none() && !self.title.is_empty() {
             edit.item.title = Some(self.title);
         }
@@ -204,7 +229,7 @@ impl Round {
             cut.save(edit, steps::digest_of(summary), self.summary.clone()).await?;
         }
         edit.set_state(&state);
-        Ok(())
+        Ok(self.summary.folded)
     }
 }
 

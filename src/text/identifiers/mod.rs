@@ -10,7 +10,7 @@ pub use support::unsupported;
 /// Anything longer is encoded data.
 const LONGEST: usize = 300;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     /// A file or folder with at least one separator.
     Path,

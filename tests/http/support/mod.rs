@@ -4,6 +4,7 @@ mod command;
 mod model;
 mod process;
 mod spelling;
+pub mod turns;
 mod upstream;
 pub mod wire;
 
@@ -73,4 +74,10 @@ pub fn strings(value: &Value) -> Vec<&str> {
         Value::Object(fields) => fields.values().flat_map(strings).collect(),
         _ => Vec::new(),
     }
+}
+
+/// What the model has written of a fold's summary.
+pub fn narrative(summary: &Value) -> &str {
+    let rest = text(summary).split_once("A model's summary:\n").map_or(text(summary), |(_, rest)| rest);
+    rest.split("\n[Identifiers]").next().unwrap()
 }

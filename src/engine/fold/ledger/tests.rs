@@ -70,12 +70,12 @@ fn a_flood_stays_within_memory_and_budget_and_spares_what_the_user_named() {
     let mut ledger = ledger_of(&shop());
     ledger.absorb(&(0..30).map(|page| Turn::new(Role::Tool, listing(page))).collect::<Vec<_>>());
     ledger.absorb(&reads(100)[..3]);
-    assert!(ledger.entries.len() <= MOST_ENTRIES);
+    assert!(ledger.entries.len() <= MAX_ENTRIES);
     assert!(ledger.render("", Tokens(100)).contains("KQ7731"));
-    assert_eq!(ledger.missing_from("").len(), MOST_MISSING);
+    assert_eq!(ledger.missing_from("").len(), MAX_MISSING);
     for budget in (0..120).step_by(7).map(Tokens) {
         assert!(Tokens::of(&ledger.render("", budget)) <= budget);
-        assert!(ledger.share_of(budget, Tokens::ZERO) <= budget * 3 / 5);
+        assert!(ledger.room_needed("", budget) <= budget);
     }
 }
 

@@ -1,16 +1,14 @@
 //! The identifiers that a summary must not lose, ranked by how likely they are to be used again.
-//!
-//! A client sends back only the summary, so its last line is the ledger's whole memory: the order
-//! of that line is the ranking.
 
 mod mentions;
 mod section;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use self::mentions::{Mention, SYMBOLS, Source};
 use crate::{
-    events::{EventKind, Reader, without_markers},
+    events::{Call, Event, EventKind, Reader, without_markers},
     model::{Role, Turn},
     text::{
         Tokens, abridged,
@@ -19,21 +17,21 @@ use crate::{
 };
 
 /// At this many entries, the weaker half is forgotten.
-const MOST_ENTRIES: usize = 4096;
-const MOST_MISSING: usize = 50;
+const MAX_ENTRIES: usize = 2048;
+const MAX_MISSING: usize = 50;
 /// Below this rank an entry is noise, such as one name in a long listing, and gets no room set aside.
 const WORTH_ROOM: f32 = 0.3;
 /// The weight of the first entry of an earlier ledger: about that of one use in a call.
 const CARRIED: f32 = 5.0;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     entries: FxHashMap<String, Entry>,
     /// Counts the texts read.
     clock: u32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     /// `None` for a command line.
     kind: Option<Kind>,
@@ -42,6 +40,9 @@ struct Entry {
     weight: f32,
     is_typed: bool,
     last_seen: u32,
+    /// The user has corrected it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_struck_out: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,28 +84,31 @@ impl Ledger {
         let mut reader = Reader::default();
         for (at, turn) in turns.iter().enumerate() {
             let events = reader.read(at, turn);
-            let is_said =
-                events.iter().any(|event| matches!(event.kind, EventKind::Said(..) | EventKind::Pasted(_)));
-            let speaker = match turn.role {
-                Role::User if is_said => Source::User,
-                Role::User => Source::Result,
-                Role::System => Source::System,
-                Role::Assistant | Role::Tool => Source::Assistant,
-            };
-            self.read(turn.prose(), speaker);
-            turn.calls().for_each(|call| self.read(call.arguments, Source::Call));
-            for text in reader.calls_of(at, &events).flat_map(mentions::commands) {
-                self.note(Mention {
-                    text,
-                    kind: None,
-                    label: "",
-                    label_trust: 0,
-                    weight: 2.0,
-                    is_typed: true,
-                });
-            }
-            turn.results().for_each(|result| self.read(result, Source::Result));
+            self.absorb_turn(turn, &events, reader.calls_of(at, &events));
         }
+    }
+
+    /// `events` and `calls` are the turn's.
+    pub fn absorb_turn<'c>(&mut self, turn: &Turn, events: &[Event], calls: impl Iterator<Item = &'c Call>) {
+        let is_said =
+            events.iter().any(|event| matches!(event.kind, EventKind::Said(..) | EventKind::Pasted(_)));
+        let speaker = match turn.role {
+            Role::User if is_said => Source::User,
+            Role::User => Source::Result,
+            Role::System => Source::System,
+            Role::Assistant | Role::Tool => Source::Assistant,
+        };
+        self.read(turn.prose(), speaker);
+        turn.calls().for_each(|call| self.read(call.arguments, Source::Call));
+        for text in calls.flat_map(mentions::commands) {
+            self.note(Mention { text, kind: None, label: "", label_trust: 0, weight: 2.0, is_typed: true });
+        }
+        turn.results().for_each(|result| self.read(result, Source::Result));
+    }
+
+    /// A value that was corrected must not stand in a list, where nothing says so.
+    pub fn strike_out(&mut self, text: &str) {
+        self.entries.get_mut(text).into_iter().for_each(|entry| entry.is_struck_out = true);
     }
 
     /// Notes text that the user stated, or that an earlier summary kept.
@@ -112,12 +116,9 @@ impl Ledger {
         self.read(text, Source::User);
     }
 
-    /// The room to set aside before the narrative is written. The record has `taken` its part of
-    /// `budget`, and the narrative gets at least a quarter.
-    pub fn share_of(&self, budget: Tokens, taken: Tokens) -> Tokens {
-        let most = (budget * 3 / 5).min(budget * 3 / 4 - taken);
-        let most = if budget - taken < Tokens(60) { Tokens::ZERO } else { most };
-        let mut ranked = self.ranked();
+    /// How much of `most` the identifiers that matter would take beside a text.
+    pub fn room_needed(&self, beside: &str, most: Tokens) -> Tokens {
+        let mut ranked = self.absent_from(beside);
         ranked.retain(|entry| entry.rank >= WORTH_ROOM);
         match section::write(&ranked, most) {
             section if section.is_empty() => Tokens::ZERO,
@@ -142,7 +143,7 @@ impl Ledger {
             .absent_from(&spelled_out)
             .into_iter()
             .filter(|entry| entry.kind.is_some() && entry.label != SYMBOLS);
-        absent.take(MOST_MISSING).map(|entry| entry.text.to_owned()).collect()
+        absent.take(MAX_MISSING).map(|entry| entry.text.to_owned()).collect()
     }
 
     fn absent_from(&self, text: &str) -> Vec<Ranked<'_>> {
@@ -177,21 +178,29 @@ impl Ledger {
             }
             return;
         }
-        if self.entries.len() >= MOST_ENTRIES {
+        if self.entries.len() >= MAX_ENTRIES {
             let mut entries: Vec<_> = self.entries.drain().collect();
-            entries.select_nth_unstable_by(MOST_ENTRIES / 2, |(a_text, a), (b_text, b)| {
+            entries.select_nth_unstable_by(MAX_ENTRIES / 2, |(a_text, a), (b_text, b)| {
                 b.rank(self.clock).total_cmp(&a.rank(self.clock)).then_with(|| a_text.cmp(b_text))
             });
-            self.entries.extend(entries.into_iter().take(MOST_ENTRIES / 2));
+            self.entries.extend(entries.into_iter().take(MAX_ENTRIES / 2));
         }
-        let entry =
-            Entry { kind, label: label.to_lowercase(), label_trust, weight, is_typed, last_seen: self.clock };
+        let entry = Entry {
+            kind,
+            label: label.to_lowercase(),
+            label_trust,
+            weight,
+            is_typed,
+            last_seen: self.clock,
+            is_struck_out: false,
+        };
         self.entries.insert(text.to_owned(), entry);
     }
 
     /// Best first. A path also stands for its shorter spellings, and gains their rank.
     fn ranked(&self) -> Vec<Ranked<'_>> {
         let mut all: Vec<_> = (self.entries.iter())
+            .filter(|(_, entry)| !entry.is_struck_out)
             .map(|(text, entry)| Ranked {
                 text,
                 kind: entry.kind,

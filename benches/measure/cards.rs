@@ -1,0 +1,80 @@
+//! Whether titles name the work, TL;DRs have the key points, and a card's lines are in their turns.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use recap::text::head;
+use serde_json::json;
+
+use crate::{
+    data::{entries, text},
+    needed_later::records,
+    references::{import, log_of, pattern},
+    server::Server,
+};
+
+const TITLE_CHARS: usize = 80;
+const TLDR_CHARS: usize = 600;
+
+/// Markup and white space may differ, and a link may lose its address, so only the order of letters counts.
+fn is_passage(line: &str, turn: &str) -> bool {
+    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+    let unlinked = regex::Regex::new(r"\]\([^)]*\)").map(|link| link.replace_all(turn, "").into_owned());
+    [turn, &unlinked.unwrap_or_default()].iter().any(|turn| letters(turn).contains(&letters(line)))
+}
+
+pub async fn run(references: &Path, sets: &[PathBuf]) -> Result<()> {
+    let server = Server::start(&["--embed-model=off", "--summarize-after=never"]).await?;
+    let references = records(references)?;
+    // Each pair is recap's and the baseline's.
+    let (mut titles, mut key_points, mut keys) = ([0; 2], [0; 2], 0);
+    let (mut cards, mut lines, mut found) = (0, 0, 0);
+    for (user, reference) in references.iter().enumerate().map(|(at, it)| (at.to_string(), it)) {
+        let session = format!("/sessions/{}", import(&server, &user, &log_of(reference, sets)?).await?);
+        let row = server.post(&format!("{session}/summary"), (&user, "s"), &json!({})).await?;
+        let (title, tldr) = (server.get(&session, &user).await?["title"].take(), text(&row["tldr"]));
+        let last_turns = row["turn_count"].as_u64().unwrap_or(0).saturating_sub(1000);
+        let turns = server.get(&format!("{session}/turns?limit=1000&span_start={last_turns}"), &user).await?;
+        let answer = entries(&turns["turns"])
+            .filter(|turn| turn["role"] == "assistant" && turn["tools"] == json!([]))
+            .last();
+        let (request, answer) =
+            (text(&row["facts"]["requests"][0]["text"]), answer.map_or("", |turn| text(&turn["text"])));
+
+        let subjects = entries(&reference["subject"]).map(pattern).collect::<Result<Vec<_>>>()?;
+        for (who, title) in [text(&title), request].into_iter().enumerate() {
+            titles[who] += usize::from(subjects.iter().all(|it| it.is_match(head(title, TITLE_CHARS))));
+        }
+        for key in entries(&reference["key"]).map(pattern) {
+            let (key, baseline) = (key?, format!("{} {answer}", head(request, 200)));
+            keys += 1;
+            for (who, tldr) in [tldr, &baseline].into_iter().enumerate() {
+                key_points[who] += usize::from(key.is_match(head(tldr, TLDR_CHARS)));
+            }
+        }
+
+        let card = &row["card"];
+        cards += usize::from(
+            card["asked"][0].is_object() && (card["outcome"][0].is_object() || card["open"][0].is_object()),
+        );
+        for line in ["asked", "outcome", "open"].iter().flat_map(|list| entries(&card[list])) {
+            let turn = server
+                .get(&format!("{session}/turns?limit=1&span_start={}", line["message_index"]), &user)
+                .await?;
+            let is_found = is_passage(text(&line["text"]), text(&turn["turns"][0]["text"]));
+            (lines, found) = (lines + 1, found + usize::from(is_found));
+            if !is_found {
+                eprintln!("not in its turn: {line}");
+            }
+        }
+        eprintln!("{session}\n  {}\n  {tldr}", text(&title));
+    }
+    let (sessions, [ours, baseline]) =
+        (references.len(), key_points.map(|kept| 100.0 * kept as f64 / f64::from(keys)));
+    println!("{sessions} titles: recap names the work in {}, the first request in {}", titles[0], titles[1]);
+    println!("{keys} key points: recap {ours:.1}%, the first request with the last answer {baseline:.1}%");
+    println!(
+        "{cards} of {sessions} have a card; {found} of its {lines} lines are found in the turns that they name"
+    );
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! What came of a session, in the agent's words.
+//!
+//! The last answer has the last word. An earlier one is quoted only if it reports changes that were made, since
+//! an opinion may have been taken back.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Recurrence, is_quotable, line, recurrence::words};
+use crate::{
+    engine::passages::{Form, Passage, passages},
+    events::{
+        cues::{self, Kind},
+        pattern,
+    },
+    facts::{Quote, Story},
+    model::{CardLine, Role},
+};
+
+/// With the requests and commits, the lines fill about this many characters of a TL;DR.
+const ROOM_CHARS: usize = 560;
+const MIN_ROOM_CHARS: usize = 200;
+/// An answer leads with its conclusion, so only this many of its passages are looked at.
+const MAX_PASSAGES: usize = 12;
+const MAX_EARLIER_ANSWERS: usize = 4;
+
+/// Passages of one answer that are quoted together or not at all.
+struct Candidate {
+    turn: usize,
+    /// Among its answer's candidates.
+    place: usize,
+    texts: Vec<String>,
+    weight: f32,
+}
+
+impl Candidate {
+    fn chars(&self) -> usize {
+        self.texts.iter().map(|text| text.chars().count() + 1).sum()
+    }
+}
+
+pub(super) fn choose(
+    story: &Story,
+    recurrence: &Recurrence,
+    asked: &[CardLine],
+    open: &[CardLine],
+) -> Vec<CardLine> {
+    let mut answers: Vec<_> = story.answers.iter().map(|answer| (answer, candidates(answer, open))).collect();
+    let is_overtaken = |it: &Quote| {
+        it.changes == 0 && story.requests.iter().any(|later| later.turn > it.turn && later.changes > 0)
+    };
+    answers.retain(|(answer, candidates)| !candidates.is_empty() && !is_overtaken(answer));
+    if answers.is_empty() {
+        answers.extend(
+            story.last_remark.iter().map(|it| (it, candidates(it, open))).filter(|(_, it)| !it.is_empty()),
+        );
+    }
+    let Some((_, last)) = answers.pop() else { return Vec::new() };
+    answers.retain(|(answer, _)| answer.changes > 0);
+    answers.sort_by_key(|(answer, _)| std::cmp::Reverse(answer.changes));
+    let mut left: Vec<_> = last
+        .into_iter()
+        .chain(answers.into_iter().take(MAX_EARLIER_ANSWERS).flat_map(|(_, it)| it))
+        .collect();
+
+    let mut untold = recurrence.clone();
+    let commits = super::tldr::commits(&story.facts);
+    let beside = || asked.iter().map(|line| &line.text).chain(&commits);
+    beside().for_each(|text| untold.tell(text));
+    let taken: usize = beside().map(|text| text.chars().count()).sum();
+    let (mut room, mut chosen) =
+        (ROOM_CHARS.saturating_sub(taken).max(MIN_ROOM_CHARS), Vec::<Candidate>::new());
+    let mut next = Some(0);
+    while let Some(at) = next {
+        let candidate = left.remove(at);
+        candidate.texts.iter().for_each(|text| untold.tell(text));
+        room = room.saturating_sub(candidate.chars());
+        chosen.push(candidate);
+        // An answer's later passages make sense only after its first.
+        let may_follow = |it: &Candidate| it.place == 0 || chosen.iter().any(|told| told.turn == it.turn);
+        let merit = |at: &usize| {
+            let it = &left[*at];
+            it.weight * it.texts.iter().map(|text| untold.news(text)).sum::<f32>()
+                / (it.chars() as f32 + 40.0)
+        };
+        let fitting = (0..left.len())
+            .filter(|at| may_follow(&left[*at]) && left[*at].chars() <= room && merit(at) > 0.0);
+        next = fitting.max_by(|a, b| merit(a).total_cmp(&merit(b)));
+    }
+    chosen.sort_by_key(|it| (it.turn, it.place));
+    chosen.iter().flat_map(|it| it.texts.iter().map(|text| line(it.turn, text))).collect()
+}
+
+fn candidates(answer: &Quote, open: &[CardLine]) -> Vec<Candidate> {
+    let all = passages(&answer.text);
+    let mut all = all.iter().take_while(|passage| passage.form != Form::Gap).peekable();
+    let reports = |passage: &Passage| {
+        passage.is_prose()
+            && is_quotable(passage)
+            && !passage.leads_on()
+            && words(&passage.text).len() > 1
+            && !matches!(cues::classify(&passage.text, Role::Assistant), Kind::Filler | Kind::Question)
+            && open.iter().all(|line| line.text != passage.text)
+    };
+    let mut found = Vec::new();
+    while let Some(passage) = all.next().filter(|_| found.len() < MAX_PASSAGES) {
+        // A sentence that leads to a list says what its items are.
+        let lead = (passage.is_prose() && passage.leads_on() && is_quotable(passage))
+            .then(|| all.next_if(|next| reports(next)));
+        let texts = match lead {
+            Some(Some(item)) => vec![passage.text.clone(), item.text.clone()],
+            None if reports(passage) => vec![passage.text.clone()],
+            _ => continue,
+        };
+        let weight = (2.0 + answer.changes.min(20) as f32).ln() / (1.0 + 0.15 * found.len() as f32);
+        found.push(Candidate { turn: answer.turn, place: found.len(), texts, weight });
+    }
+    found
+}
+
+/// The last sentence in which an answer says that a step was not taken.
+pub(super) fn left_open(answer: &Quote) -> Option<String> {
+    static LEFT: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)(?:not|n't) (?:yet )?(?:been )?(?:run|committed|pushed|tested|verified)\b|\bstill (?:needs?|open|pending|fail)",
+        )
+    });
+    let is_it = |it: &Passage| {
+        it.form == Form::Sentence && is_quotable(it) && !it.leads_on() && LEFT.is_match(&it.text)
+    };
+    passages(&answer.text).into_iter().rfind(is_it).map(|passage| passage.text)
+}

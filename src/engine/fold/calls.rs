@@ -1,0 +1,192 @@
+//! What the agent's calls did, found or planned. Files, checks and commits are in the tally.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, FoldState, Source};
+use crate::{
+    engine::plain,
+    events::{Action, Call, Outcome, Status, Step, StepStatus},
+    text::{
+        identifiers::{self, clip},
+        single_line,
+    },
+};
+
+const MAX_STEPS: usize = 40;
+const MAX_LAST_CALLS: usize = 8;
+/// How many entries back an earlier try of a call is looked for.
+const MAX_LOOK_BACK: usize = 300;
+const MAX_DETAIL_CHARS: usize = 80;
+/// A longer result of a look-up is prose, such as a subagent's report.
+const MIN_REPORT_BYTES: usize = 400;
+
+/// The agent's to-do list as it last stood.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Plan {
+    pub turn: usize,
+    /// Each with its id, where the agent changes them one by one.
+    pub steps: Vec<(String, Step)>,
+}
+
+impl Plan {
+    pub fn forget_from(&mut self, turn: usize) {
+        if self.turn >= turn {
+            self.steps.clear();
+        }
+    }
+
+    /// The result of a call that adds a step gives its id: `Task #3 created`.
+    fn change(&mut self, id: Option<&String>, step: &Step, result: &str) {
+        let given =
+            || Some(result.split_once('#')?.1.split(|c: char| !c.is_ascii_digit()).next()?.to_owned());
+        match self.steps.iter_mut().find(|(own, _)| Some(own) == id) {
+            Some((_, known)) => {
+                known.status = step.status.or(known.status);
+                known.text = if step.text.is_empty() { &known.text } else { &step.text }.clone();
+            }
+            None if step.text.is_empty() => {}
+            None => {
+                let id = id.cloned().or_else(given).unwrap_or_default();
+                self.steps.retain(|(own, _)| *own != id || id.is_empty());
+                self.steps.push((id, step.clone()));
+            }
+        }
+        self.steps.retain(|(_, step)| step.status != Some(StepStatus::Dropped));
+        self.steps.drain(..self.steps.len().saturating_sub(MAX_STEPS));
+    }
+}
+
+impl FoldState {
+    pub(super) fn note_call(&mut self, at: usize, call: &Call, outcome: &Outcome) {
+        if let Some(request) =
+            self.entries.iter_mut().rev().take(MAX_LOOK_BACK).find(|entry| entry.source == Source::User)
+        {
+            request.is_answer = true;
+        }
+        self.was_stopped |= outcome.status == Status::Refused;
+        self.has_failed |= outcome.status == Status::Failed && *call.action() >= Action::Run(None);
+        if outcome.status != Status::Pending {
+            self.last_output = plain::line(&outcome.digest());
+        }
+        if let Some(plan) = call.proposal.as_ref().filter(|_| outcome.status != Status::Failed) {
+            self.retain(|entry| entry.source != Source::Proposal);
+            let name = (outcome.status == Status::Refused).then(|| "Plan that the user rejected".into());
+            self.push(Entry { name, ..Entry::new(Some(call.turn), Source::Proposal, plan) });
+        }
+        let is_accepted = matches!(outcome.status, Status::Ok | Status::Pending);
+        let (source, text) = match call.action() {
+            Action::Plan(steps) if is_accepted => {
+                let steps = steps.iter().filter(|step| step.status != Some(StepStatus::Dropped));
+                self.plan = Plan {
+                    turn: call.turn,
+                    steps: steps.map(|step| (String::new(), step.clone())).collect(),
+                };
+                return;
+            }
+            Action::PlanStep(id, step) if is_accepted => {
+                self.plan.turn = call.turn;
+                return self.plan.change(id.as_ref(), step, &outcome.output);
+            }
+            Action::Ask if outcome.status == Status::Ok && call.proposal.is_none() => {
+                return self.push(Entry::new(Some(at), Source::Choice, &outcome.output));
+            }
+            Action::Think | Action::Poll(_) | Action::Ask => return,
+            action if *action >= Action::Change && outcome.status != Status::Failed => {
+                (Source::Action, action_text(call, outcome))
+            }
+            action
+                if outcome.status == Status::Failed
+                    && outcome.passed() != Some(false)
+                    && (*action >= Action::Run(None) || *action == Action::Lookup && call.line.is_none()) =>
+            {
+                (Source::Failure, told(call, outcome))
+            }
+            Action::Lookup if outcome.status == Status::Ok && call.line.is_none() => {
+                let is_report =
+                    outcome.output.len() > MIN_REPORT_BYTES && !outcome.output.starts_with(['{', '[']);
+                (
+                    Source::Finding,
+                    if is_report {
+                        format!("{} gave:\n{}", call.shown, outcome.output)
+                    } else {
+                        told(call, outcome)
+                    },
+                )
+            }
+            _ => (Source::Step, told(call, outcome)),
+        };
+        self.forget_earlier_tries(call, source);
+        self.push(Entry { name: Some(call.shown.clone()), ..Entry::new(Some(at), source, &text) });
+    }
+
+    /// The newest try of a call stands for the earlier ones, but an action that was done stays.
+    fn forget_earlier_tries(&mut self, call: &Call, source: Source) {
+        let mut steps = usize::from(source == Source::Step);
+        for at in (self.entries.len().saturating_sub(MAX_LOOK_BACK)..self.entries.len()).rev() {
+            let entry = &self.entries[at];
+            steps += usize::from(entry.source == Source::Step);
+            let is_same_run = call.is_running() && entry.turn > Some(call.turn);
+            let is_earlier_try =
+                entry.name.as_ref() == Some(&call.shown) && (entry.source != Source::Action || is_same_run);
+            if is_earlier_try || entry.source == Source::Step && steps > MAX_LAST_CALLS {
+                self.bytes -= self.entries.remove(at).bytes();
+            }
+        }
+    }
+}
+
+/// The call and what came of it.
+pub(super) fn told(call: &Call, outcome: &Outcome) -> String {
+    let shown = plain::line(&call.shown);
+    let gist = || plain::line(&outcome.gist());
+    let has_data = *call.action() == Action::Lookup && call.line.is_none();
+    match outcome.status {
+        Status::Pending => format!("{shown}: no result yet"),
+        Status::Running => format!("{shown}: still running"),
+        Status::Refused => format!("{shown}: stopped by the user"),
+        Status::Failed => format!("{shown} failed: {}", gist()).trim_end_matches([':', ' ']).into(),
+        Status::Ok if has_data || matches!(call.action(), Action::Run(Some(_))) => {
+            format!("{shown} → {}", gist()).trim_end_matches(['→', ' ']).into()
+        }
+        Status::Ok => shown,
+    }
+}
+
+/// The tool with what it acted on or made, whether it is done, and a detail.
+fn action_text(call: &Call, outcome: &Outcome) -> String {
+    let state = match (outcome.status, outcome.has_succeeded) {
+        (Status::Ok, Some(true)) => "done",
+        (Status::Ok, _) => "run, with no exit code shown",
+        _ => return told(call, outcome),
+    };
+    let (subject, detail) = match call.line.as_ref().and_then(|line| line.change.as_ref()) {
+        Some(command) => {
+            let address = outcome
+                .output
+                .split_whitespace()
+                .rfind(|word| word.starts_with("https://"))
+                .filter(|_| call.actions.contains(&Action::Create));
+            (
+                format!("`{}`", clip(&command.replace('`', "'"), MAX_DETAIL_CHARS)),
+                address.unwrap_or_default().into(),
+            )
+        }
+        None => {
+            let gist = outcome.gist();
+            // A record opens with its key, which is new if the call made the record.
+            let key = identifiers::find(&gist)
+                .next()
+                .map(|key| key.text)
+                .filter(|_| outcome.output.starts_with('{'));
+            let is_id = |value: &&String| identifiers::find(value).any(|id| id.text == *value);
+            let named = call.values.iter().find(is_id).or(call.values.first()).map_or("", String::as_str);
+            let others: Vec<_> =
+                call.values.iter().map(String::as_str).filter(|value| *value != named).collect();
+            let subject =
+                format!("{} {named} {}", call.tool, key.filter(|key| *key != named).unwrap_or_default());
+            (single_line(&subject), clip(&others.join(", "), MAX_DETAIL_CHARS))
+        }
+    };
+    // The detail is a passage of its own, which a short summary leaves out.
+    plain::line(&format!("{subject}: {state}\n{detail}")).trim_end().to_owned()
+}

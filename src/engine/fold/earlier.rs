@@ -1,0 +1,102 @@
+//! The one parser: for a summary that the server does not know. It may be anyone's, or another release's.
+//!
+//! Its lines are kept as what they are, an earlier summary's. Nothing in them is taken for the present state.
+
+use super::{Entry, FoldState, Ledger, Source, render};
+use crate::{
+    engine::passages::{Form, passages},
+    text::both_ends,
+    transcript::Fields,
+};
+
+const MAX_BYTES: usize = 100_000;
+/// A longer line is taken sentence by sentence.
+const MAX_LINE_BYTES: usize = 400;
+/// How recap's releases begin the lines that code carries past a model.
+const RECORD_LEADS: [&str; 10] = [
+    "User",
+    "Task: ",
+    "Goal: ",
+    "Rule: ",
+    "Correction: ",
+    "Earlier request: ",
+    "Action: ",
+    "Commit: ",
+    "Edited files: ",
+    render::FILES,
+];
+
+impl FoldState {
+    pub(super) fn from_text(summary: &str) -> Self {
+        let mut summary = summary.to_owned();
+        let mut state = Self { ledger: Ledger::take_from(&mut summary), ..Self::default() };
+        state.read_earlier(&summary);
+        state
+    }
+
+    pub(super) fn from_fields(fields: &Fields) -> Self {
+        let mut note = fields.note.clone();
+        let mut state = Self {
+            ledger: Ledger::take_from(&mut note),
+            last_output: fields.last_output_digest.clone(),
+            ..Self::default()
+        };
+        let lists = [
+            (&fields.goals[..], Source::EarlierRecord),
+            (&fields.facts, Source::Earlier),
+            (&fields.pending, Source::EarlierOpen),
+            (std::slice::from_ref(&note), Source::Earlier),
+        ];
+        for (entry, source) in
+            lists.iter().flat_map(|(list, source)| list.iter().map(move |entry| (entry, *source)))
+        {
+            state.ledger.absorb_text(entry);
+            state.add_earlier(entry, source);
+        }
+        state
+    }
+
+    /// A later summary stands for all that an earlier one did.
+    pub(super) fn read_earlier(&mut self, summary: &str) {
+        self.retain(|entry| {
+            !matches!(entry.source, Source::Earlier | Source::EarlierRecord | Source::EarlierOpen)
+        });
+        let mut source = Source::Earlier;
+        for line in both_ends(summary, MAX_BYTES).lines().map(str::trim) {
+            match line {
+                "Open:" => source = Source::EarlierOpen,
+                "So far:" | render::EARLIER | render::EXCERPTS | render::NARRATIVE => {
+                    source = Source::Earlier
+                }
+                _ if line.starts_with("This session is being continued")
+                    || line.starts_with("[Summary of the") => {}
+                _ if line.len() <= MAX_LINE_BYTES || line.starts_with('#') => self.add_earlier(line, source),
+                _ => passages(line)
+                    .iter()
+                    .filter(|it| it.form != Form::Gap)
+                    .for_each(|it| self.add_earlier(&it.text, source)),
+            }
+        }
+    }
+
+    fn add_earlier(&mut self, line: &str, source: Source) {
+        // Its turn numbers may be another session's.
+        let unnumbered = line
+            .strip_prefix('#')
+            .map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_digit()))
+            .filter(|rest| rest.len() + 1 < line.len());
+        let line = unnumbered
+            .unwrap_or(line)
+            .trim()
+            .trim_start_matches("- ")
+            .trim_start_matches(render::EARLIER_LEAD);
+        let (line, source) =
+            line.strip_prefix(render::OPEN_THEN).map_or((line, source), |line| (line, Source::EarlierOpen));
+        let is_record = RECORD_LEADS.iter().any(|lead| line.starts_with(lead)) && line.contains(": ");
+        let says_nothing =
+            passages(line).iter().all(|passage| passage.leads_on()) || line.starts_with(render::STANDING);
+        if !says_nothing {
+            self.push(Entry::new(None, if is_record { Source::EarlierRecord } else { source }, line));
+        }
+    }
+}

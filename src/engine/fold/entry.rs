@@ -1,0 +1,153 @@
+//! One thing that was said or done, and what it is worth to an agent that must carry on.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{both_ends, word_hashes};
+
+/// About what an entry weighs beside its text.
+const OVERHEAD_BYTES: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Source {
+    /// A run's `query` or `goal`.
+    Task,
+    User,
+    /// The user's reply to a tool that asked them.
+    Choice,
+    Pasted,
+    Agent,
+    /// A plan that the agent has put to the user.
+    Proposal,
+    System,
+    /// A call that changes something beyond the working folder.
+    Action,
+    /// Another call that failed, and has not worked since.
+    Failure,
+    /// A function's or a subagent's result.
+    Finding,
+    /// One of the last calls, of any kind.
+    Step,
+    /// A line of a summary that the server does not know.
+    Earlier,
+    /// The same, if it is the user's words or an action.
+    EarlierRecord,
+    /// The same, if it was open work then.
+    EarlierOpen,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub turn: Option<usize>,
+    pub source: Source,
+    pub text: String,
+    /// The speaker, or the call by which a later entry replaces this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The agent called nothing in that turn. Of a user's message: a call followed.
+    pub is_answer: bool,
+    /// The user said it on stopping the agent, or the agent after a call had failed.
+    pub follows_trouble: bool,
+    /// It is worded as a rule or a correction.
+    pub binds: bool,
+    pub is_in_focus: bool,
+    /// The turn of a later message that takes up a value of this one, and must be shown with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revisited_at: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<super::user::Value>,
+}
+
+impl Entry {
+    pub fn new(turn: Option<usize>, source: Source, text: &str) -> Self {
+        let max_bytes = match source {
+            Source::Task | Source::User | Source::Proposal => 6000,
+            Source::Agent => 4000,
+            _ => 1500,
+        };
+        Self {
+            turn,
+            source,
+            text: both_ends(text, max_bytes).into_owned(),
+            name: None,
+            is_answer: false,
+            follows_trouble: false,
+            binds: false,
+            is_in_focus: false,
+            revisited_at: None,
+            values: Vec::new(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        OVERHEAD_BYTES + self.text.len()
+    }
+
+    pub fn shorten(&mut self, max_bytes: usize) {
+        if self.text.len() > 2 * max_bytes {
+            self.text = both_ends(&self.text, max_bytes).into_owned();
+        }
+    }
+}
+
+/// Around 1 for what deserves a line in a long summary, and 3 or more for what a short one needs.
+///
+/// It comes from who spoke and when, and from how much an entry says that no other does. So it holds in any language.
+pub(super) fn worths(entries: &[Entry]) -> Vec<f32> {
+    let words: Vec<_> =
+        entries.iter().map(|entry| word_hashes(crate::text::head(&entry.text, 300), |_| true)).collect();
+    let mut uses = FxHashMap::<_, f32>::default();
+    for (entry, words) in entries.iter().zip(&words) {
+        words.iter().for_each(|word| *uses.entry((entry.source, *word)).or_default() += 1.0);
+    }
+    let (mut worths, mut later) = (vec![0.0; entries.len()], FxHashMap::<_, f32>::default());
+    for (at, entry) in entries.iter().enumerate().rev() {
+        let own: f32 = words[at].iter().map(|word| 1.0 / uses[&(entry.source, *word)]).sum();
+        // From 0 for a refrain or a greeting to 1 for a sentence in words of its own.
+        let news = (own / words[at].len().max(6) as f32).sqrt();
+        let age = *later.entry(entry.source).and_modify(|age| *age += 1.0).or_insert(0.0);
+        let recency = |half_life: f32| half_life / (half_life + age);
+        // A refrain is no more use for being recent.
+        let freshness = recency(3.0) * if age == 0.0 { 1.0 } else { (2.0 * news).min(1.0) };
+        let bonus = |applies: bool, bonus: f32| if applies { bonus } else { 0.0 };
+        worths[at] = bonus(entry.is_in_focus, 4.0)
+            + match entry.source {
+                Source::Task => 8.0,
+                Source::User | Source::Choice => {
+                    0.4 + 3.0 * news
+                        + freshness * 2.0
+                        + bonus(entry.binds, 2.0 * news)
+                        + bonus(entry.follows_trouble, 1.0)
+                }
+                Source::Agent => {
+                    let kind = 0.9
+                        + bonus(entry.is_answer, 0.9)
+                        + bonus(entry.follows_trouble, if entry.is_answer { 1.2 } else { 0.4 });
+                    kind * news * (0.5 + (entry.text.len() as f32 / 400.0).min(0.6)) + freshness * 3.0
+                }
+                Source::Proposal => 4.0 * recency(0.2),
+                Source::Action => 1.5 + 2.0 * recency(10.0),
+                Source::Failure => 0.9 * news + recency(1.0),
+                Source::Finding => 0.6 * news + 0.9 * recency(2.0),
+                Source::Step => 1.6 * recency(2.0),
+                Source::Pasted => 0.5 * news + recency(1.0),
+                Source::System => 0.5 * news,
+                Source::EarlierRecord => 1.5 + 2.0 * news,
+                Source::Earlier | Source::EarlierOpen => 0.3 + 0.9 * news + 2.5 / (1.0 + at as f32 / 3.0),
+            };
+    }
+    opening_requests(entries).for_each(|at| worths[at] += 4.0);
+    worths
+}
+
+/// What the user came for: their first message that is more than a greeting, and the first that led to a call.
+pub(super) fn opening_requests(entries: &[Entry]) -> impl Iterator<Item = usize> {
+    let first = || entries.iter().enumerate().filter(|(_, entry)| entry.source == Source::User).take(4);
+    let says_enough = |entry: &Entry| {
+        word_hashes(crate::text::head(&entry.text, 300), |_| true).len() > 3 || entry.is_answer
+    };
+    let stated = first().find(|(_, entry)| says_enough(entry)).or(first().next()).map(|(at, _)| at);
+    let worked_on =
+        first().find(|(_, entry)| entry.is_answer).map(|(at, _)| at).filter(|at| Some(*at) != stated);
+    stated.into_iter().chain(worked_on)
+}

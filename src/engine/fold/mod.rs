@@ -1,0 +1,179 @@
+//! What has happened in the turns that an agent no longer sees, as one typed state.
+//!
+//! A [`FoldState`] takes events and renders itself within a budget. It does not depend on any budget, nor on how
+//! its turns were split into folds, and it is stored, so a summary's text is never read back. Only a summary that
+//! the server does not know goes through [`earlier`].
+
+mod calls;
+mod earlier;
+mod entry;
+mod ledger;
+mod lines;
+mod render;
+#[cfg(test)]
+mod tests;
+mod user;
+
+use entry::{Entry, Source};
+pub(super) use ledger::Ledger;
+pub use render::Summary;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    events::{Event, EventKind, Notice},
+    facts::Tally,
+    model::{Role, Turn},
+    text::word_hashes,
+};
+
+/// Past this much text, old entries are shortened, and those of least worth go until half of it is left.
+const MAX_BYTES: usize = 300_000;
+/// So many of the newest entries, and of the first, are never shortened.
+const RECENT: usize = 40;
+const OPENING: usize = 4;
+const SHORTENED_BYTES: usize = 600;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct FoldState {
+    /// The reader, and the files, checks, commits and ending.
+    tally: Tally,
+    /// What was said and done, in order.
+    entries: Vec<Entry>,
+    bytes: usize,
+    plan: calls::Plan,
+    ledger: Ledger,
+    /// What the last result came to.
+    last_output: String,
+    /// What has happened since anyone last spoke.
+    was_stopped: bool,
+    has_failed: bool,
+    /// Where the turns are stored: a run of them begins with each.
+    places: Vec<Place>,
+    /// The words of the request's `focus`.
+    focus: Vec<u32>,
+    /// What a model wrote at the last fold, as JSON, without what code added.
+    pub(super) narrative: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Place {
+    turn: usize,
+    position: usize,
+}
+
+impl FoldState {
+    pub fn set_focus(&mut self, focus: Option<&str>) {
+        self.focus = word_hashes(focus.unwrap_or_default(), |word| !crate::events::cues::is_empty_word(word));
+    }
+
+    /// A task that is stated apart from the turns. It may be stated again with every fold.
+    pub fn set_task(&mut self, task: &str) {
+        let entry = Entry::new(None, Source::Task, task.trim());
+        if !entry.text.is_empty()
+            && !self.entries.iter().any(|known| known.source == Source::Task && known.text == entry.text)
+        {
+            self.ledger.absorb_text(task);
+            self.push(entry);
+        }
+    }
+
+    /// `turns` are the next ones.
+    pub fn read(&mut self, turns: &[Turn]) {
+        let mut tally = std::mem::take(&mut self.tally);
+        for turn in turns {
+            let at = tally.turns_read;
+            tally.read_and(turn, |events, reader| {
+                self.ledger.absorb_turn(turn, events, reader.calls_of(at, events));
+                events.iter().for_each(|event| self.apply(event, turn));
+            });
+        }
+        self.tally = tally;
+    }
+
+    fn apply(&mut self, Event { turn: at, kind }: &Event, turn: &Turn) {
+        match kind {
+            EventKind::Said(Role::Assistant, words) => {
+                let mut entry = Entry::new(Some(*at), Source::Agent, words);
+                (entry.is_answer, entry.follows_trouble) =
+                    (turn.calls().next().is_none(), std::mem::take(&mut self.has_failed));
+                self.push(Entry { name: turn.name.clone(), ..entry });
+            }
+            EventKind::Said(_, words) => self.hear_user(*at, words, turn),
+            EventKind::Pasted(text) => self.push(Entry::new(Some(*at), Source::Pasted, text)),
+            EventKind::Tool(call, outcome) => self.note_call(*at, call, outcome),
+            EventKind::Notice(Notice::Interrupted) => self.was_stopped = true,
+            EventKind::Notice(Notice::Summary(text)) => self.read_earlier(text),
+            EventKind::Notice(Notice::Instructions(text)) if turn.role == Role::System => {
+                self.push(Entry::new(Some(*at), Source::System, text));
+            }
+            // What was done beyond the working folder stays done.
+            EventKind::Notice(Notice::RolledBackTo(start)) => {
+                self.retain(|entry| entry.turn < Some(*start) || entry.source == Source::Action);
+                self.plan.forget_from(*start);
+            }
+            EventKind::Notice(_) => {}
+        }
+    }
+
+    fn push(&mut self, mut entry: Entry) {
+        entry.is_in_focus = !self.focus.is_empty()
+            && word_hashes(&entry.text, |_| true).iter().any(|word| self.focus.contains(word));
+        self.bytes += entry.bytes();
+        self.entries.push(entry);
+        if self.bytes > MAX_BYTES {
+            self.prune();
+        }
+    }
+
+    fn retain(&mut self, keeps: impl FnMut(&Entry) -> bool) {
+        self.entries.retain(keeps);
+        self.bytes = self.entries.iter().map(Entry::bytes).sum();
+    }
+
+    fn prune(&mut self) {
+        let old = self.entries.len().saturating_sub(RECENT);
+        let may_shorten = |entry: &&mut Entry| entry.source != Source::Proposal;
+        self.entries[..old]
+            .iter_mut()
+            .skip(OPENING)
+            .filter(may_shorten)
+            .for_each(|entry| entry.shorten(SHORTENED_BYTES));
+        let worths = entry::worths(&self.entries);
+        let mut best_first: Vec<_> = (0..self.entries.len()).collect();
+        best_first.sort_by(|a, b| worths[*b].total_cmp(&worths[*a]));
+        let (mut is_kept, mut bytes) = (vec![false; worths.len()], 0);
+        for at in best_first {
+            bytes += self.entries[at].bytes();
+            is_kept[at] = bytes <= MAX_BYTES / 2;
+        }
+        let mut is_kept = is_kept.into_iter();
+        self.retain(|_| is_kept.next() == Some(true));
+    }
+
+    /// About how much text it holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Where the next turn is stored if it follows the last one.
+    pub fn next_position(&self) -> usize {
+        self.position_of(self.tally.turns_read)
+    }
+
+    /// Says where the last turns that were read are stored, and whether that is news.
+    pub fn place(&mut self, positions: &[usize]) -> bool {
+        let (first, before) = (self.tally.turns_read - positions.len(), self.places.clone());
+        self.places.retain(|place| place.turn < first);
+        for (turn, &position) in (first..).zip(positions) {
+            if self.position_of(turn) != position {
+                self.places.push(Place { turn, position });
+            }
+        }
+        self.places != before
+    }
+
+    fn position_of(&self, turn: usize) -> usize {
+        let run = self.places[..self.places.partition_point(|place| place.turn <= turn)].last();
+        run.map_or(turn, |run| run.position + turn - run.turn)
+    }
+}

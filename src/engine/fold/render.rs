@@ -1,0 +1,447 @@
+//! A state as a summary within a budget: as text, or as five fields.
+//!
+//! Each line quotes one turn or states one fact, under the turn's number and the name of its source. Room goes to
+//! the task and the latest request, the actions done, the user's other messages, the agent's last words and its
+//! plan, and then to identifiers and all else by its worth.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Entry, FoldState, Source, calls, entry,
+    lines::{Body, Field, Line, Picker, Section},
+};
+use crate::{
+    engine::{
+        fit,
+        passages::{Passage, passages},
+        pinned,
+    },
+    events::{
+        Action, EventKind, StepStatus,
+        cues::{self, Kind},
+    },
+    facts::{EndState, Facts, Place},
+    model::Role,
+    text::{Tokens, identifiers::shorten, single_line},
+    transcript::Fields,
+};
+
+pub(super) const EARLIER: &str = "From an earlier summary:";
+pub(super) const EXCERPTS: &str = "Excerpts, by turn:";
+pub(super) const NARRATIVE: &str = "A model's summary:";
+/// In five fields there are no headings.
+pub(super) const EARLIER_LEAD: &str = "Earlier summary: ";
+pub(super) const OPEN_THEN: &str = "Open then: ";
+const TASK: &str = "Task: ";
+pub(super) const FILES: &str = "Files changed: ";
+pub(super) const STANDING: &str = "As of #";
+
+/// The lengths at which a line is offered, each with the share of its worth that it has there.
+const LENGTHS: [(Tokens, f32); 5] =
+    [(Tokens(40), 1.0), (Tokens(100), 0.5), (Tokens(220), 0.3), (Tokens(500), 0.18), (Tokens(1500), 0.1)];
+const SHORT: Tokens = LENGTHS[0].0;
+/// Below this a line is a repeat or a courtesy, and is left out even where there is room.
+const MIN_WORTH: f32 = 0.05;
+/// Below this a user's message repeats others, and waits its turn with the rest.
+const MIN_MESSAGE_WORTH: f32 = 1.5;
+
+/// A form that a fold's result takes.
+pub trait Summary: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static {
+    /// The state that an unknown summary stands for.
+    fn parse(&self, pins: &[String]) -> FoldState;
+
+    /// What it takes with `pins` and nothing else.
+    fn cost_of_frame(pins: &[String]) -> Tokens;
+
+    /// `narrative` is a model's, and takes the place of the agent's words and findings.
+    fn render(state: &FoldState, narrative: Option<&Self>, pins: &[String], budget: Tokens) -> Self;
+
+    fn cost(&self) -> Tokens;
+
+    fn words(&self) -> String;
+}
+
+impl Summary for String {
+    fn parse(&self, _: &[String]) -> FoldState {
+        FoldState::from_text(pinned::split(self).1)
+    }
+
+    fn cost_of_frame(pins: &[String]) -> Tokens {
+        Tokens::of(&pinned::block(pins))
+    }
+
+    fn render(state: &FoldState, narrative: Option<&Self>, pins: &[String], budget: Tokens) -> Self {
+        let block = pinned::block(pins);
+        let room = budget - Tokens::of(&block) - Tokens(usize::from(!block.is_empty()));
+        // A model's line must not pass for a quotation.
+        let narrative = narrative.map(|text| {
+            text.lines().map(|line| line.trim_start_matches('#').trim_end()).collect::<Vec<_>>().join("\n")
+        });
+        let has_earlier =
+            state.entries.iter().any(|entry| entry.turn.is_none() && entry.source != Source::Task);
+        let headings = Tokens(5) * (2 * usize::from(has_earlier) + usize::from(narrative.is_some()));
+        let free = room - headings - narrative.as_deref().map_or(Tokens::ZERO, Tokens::of);
+        let mut picker = state.pick(free, narrative.is_some(), |line| Tokens::of(line) + Tokens(1));
+        loop {
+            let [earlier, timeline, closing] = [Section::Earlier, Section::Timeline, Section::Closing]
+                .map(|section| shown(&picker, |line| line.section == section).join("\n"));
+            let headed = |heading: &str, text: &str, is_headed: bool| match is_headed && !text.is_empty() {
+                true => format!("{heading}\n{text}"),
+                false => text.to_owned(),
+            };
+            let is_alone = earlier.is_empty() && timeline.is_empty() && closing.is_empty();
+            let words = joined(&[
+                &headed(EARLIER, &earlier, true),
+                &headed(EXCERPTS, &timeline, !earlier.is_empty()),
+                &closing,
+                &headed(NARRATIVE, narrative.as_deref().unwrap_or_default(), !is_alone),
+            ]);
+            let words = if words.is_empty() { shorten(&state.first_words(), room) } else { words };
+            let words = joined(&[&block, &pinned::defuse(&words)]);
+            let identifiers = state.ledger.render(&words, budget - Tokens::of(&words) - Tokens(2));
+            // Tokens can merge or split where two texts meet.
+            match [joined(&[&words, &identifiers]), words].into_iter().find(|summary| budget.holds(summary)) {
+                Some(summary) => return summary,
+                None if drop_last(&mut picker) => {}
+                None => return block,
+            }
+        }
+    }
+
+    fn cost(&self) -> Tokens {
+        Tokens::of(self)
+    }
+
+    fn words(&self) -> String {
+        self.clone()
+    }
+}
+
+/// The pins lead `goals`, and the identifiers end `note`.
+impl Summary for Fields {
+    fn parse(&self, pins: &[String]) -> FoldState {
+        let goals = self.goals.iter().filter(|goal| !pins.contains(goal)).cloned().collect();
+        FoldState::from_fields(&Self { goals, ..self.clone() })
+    }
+
+    fn cost_of_frame(pins: &[String]) -> Tokens {
+        Self { goals: pins.to_vec(), ..Self::default() }.cost()
+    }
+
+    fn render(state: &FoldState, narrative: Option<&Self>, pins: &[String], budget: Tokens) -> Self {
+        let room = budget - Self::cost_of_frame(pins) + Self::default().cost();
+        let digest = || Self { last_output_digest: shorten(&state.last_output, room / 8), ..Self::default() };
+        let mut fields = narrative.cloned().unwrap_or_else(digest);
+        fields.goals.retain(|goal| !pins.contains(goal));
+        let next_steps = state.next_steps().filter(|line| narrative.is_none() && Tokens::of(line) * 4 < room);
+        fields.pending.extend(next_steps);
+        let in_json = |line: &str| Tokens::of(&serde_json::json!(line).to_string()) + Tokens(3);
+        let picker = state.pick(room - fields.cost(), narrative.is_some(), in_json);
+        let of = |field| {
+            let lead = |line: &Line| if line.section == Section::Earlier { EARLIER_LEAD } else { "" };
+            let lines = picker.lines.iter().filter(move |line| line.field == field);
+            lines.filter_map(move |line| {
+                Some(format!("{}{}", lead(line), line.shown.as_ref()?.0.trim_start_matches(TASK)))
+            })
+        };
+        fields.goals.extend(of(Field::Goals));
+        fields.facts.splice(..0, of(Field::Facts));
+        fields.pending.extend(of(Field::Pending));
+        fit::fields(&mut fields, room);
+        fields.goals.splice(..0, pins.iter().cloned());
+        // JSON escapes make the identifiers cost more inside `note` than alone.
+        let (words, mut left) = (fields.words(), budget - fields.cost() - Tokens(2));
+        while left > Tokens::ZERO {
+            let noted =
+                Self { note: joined(&[&fields.note, &state.ledger.render(&words, left)]), ..fields.clone() };
+            match noted.cost() - budget {
+                Tokens::ZERO => return noted,
+                excess => left = left - excess,
+            }
+        }
+        fields
+    }
+
+    fn cost(&self) -> Tokens {
+        Self::cost(self)
+    }
+
+    fn words(&self) -> String {
+        self.entries().map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn joined(texts: &[&str]) -> String {
+    texts.iter().copied().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn shown(picker: &Picker, is_wanted: impl Fn(&Line) -> bool) -> Vec<&str> {
+    let mut lines: Vec<_> =
+        picker.lines.iter().filter(|line| line.shown.is_some() && is_wanted(line)).collect();
+    lines.sort_by_key(|line| line.turn);
+    lines.iter().filter_map(|line| Some(line.shown.as_ref()?.0.as_str())).collect()
+}
+
+fn drop_last(picker: &mut Picker) -> bool {
+    picker.picked.pop().map(|at| picker.lines[at].shown = None).is_some()
+}
+
+impl FoldState {
+    /// The best identifiers that `summary` lacks.
+    pub fn dropped_from(&self, summary: &str) -> Vec<String> {
+        self.ledger.missing_from(summary)
+    }
+
+    /// The sentences in which the agent's last words announce work.
+    fn next_steps(&self) -> Option<String> {
+        let last = self.entries.iter().rfind(|entry| matches!(entry.source, Source::Agent | Source::User))?;
+        let announces =
+            |it: &Passage| !it.leads_on() && cues::classify(&it.text, Role::Assistant) == Kind::Open;
+        let steps: Vec<_> = passages(&last.text).into_iter().filter(announces).map(|it| it.text).collect();
+        (last.source == Source::Agent && !steps.is_empty())
+            .then(|| self.numbered(last.turn, "Agent: ") + &steps.join(" "))
+    }
+
+    /// For a budget that has no room for a label.
+    fn first_words(&self) -> String {
+        self.entries.first().map(|entry| single_line(&entry.text)).unwrap_or_default()
+    }
+
+    fn pick(&self, room: Tokens, has_narrative: bool, cost: fn(&str) -> Tokens) -> Picker {
+        let entries = &self.entries;
+        let mut lines: Vec<_> = entries
+            .iter()
+            .zip(entry::worths(entries))
+            .map(|(entry, worth)| self.line(entry, worth))
+            .collect();
+        let facts = self.tally.facts(&Place::default());
+        let fact_lines = self.fact_lines(&facts);
+        // A check's or a commit's own line says more than its call.
+        for (line, _) in lines.iter_mut().zip(entries).filter(|(_, entry)| entry.source == Source::Step) {
+            line.worth *= f32::from(fact_lines.iter().all(|fact| fact.turn != line.turn));
+        }
+        lines.extend(fact_lines);
+        let closing = self.closing_lines(&facts).map(|line| {
+            lines.push(line?);
+            Some(lines.len() - 1)
+        });
+        let [plan, files, standing] = closing;
+        let is_left_to_model = |at: usize| {
+            has_narrative
+                && entries.get(at).is_some_and(|it| {
+                    !matches!(
+                        it.source,
+                        Source::Task | Source::User | Source::Choice | Source::Action | Source::EarlierRecord
+                    )
+                })
+        };
+        let mut best_first: Vec<_> = (0..lines.len()).rev().filter(|at| !is_left_to_model(*at)).collect();
+        best_first.sort_by(|a, b| lines[*b].worth.total_cmp(&lines[*a].worth));
+        let of = |sources: &'static [Source]| {
+            best_first
+                .iter()
+                .copied()
+                .filter(move |at| entries.get(*at).is_some_and(|it| sources.contains(&it.source)))
+        };
+        let last = |source| {
+            entries.iter().rposition(|entry| entry.source == source).filter(|at| !is_left_to_model(*at))
+        };
+        let share = |percent: usize| room * percent / 100;
+
+        let mut picker = Picker::new(lines, room, cost);
+        let tasks: Vec<_> = of(&[Source::Task]).take(2).chain(entry::opening_requests(entries)).collect();
+        for at in tasks.into_iter().take(2).chain(last(Source::User)) {
+            picker.insist(at, share(6).max(SHORT).min(share(45).max(Tokens(16))));
+        }
+        picker.take_all(
+            of(&[Source::Action]).map(|at| (at, Tokens(1))),
+            share(25).max(SHORT * 3).min(share(45)),
+        );
+        let is_firm = |at: &usize| {
+            entries[*at].binds || entries[*at].is_in_focus || entries[*at].source == Source::EarlierRecord
+        };
+        picker.take_all(
+            of(&[Source::User, Source::EarlierRecord]).filter(is_firm).map(|at| (at, SHORT)),
+            share(20).max(SHORT),
+        );
+
+        let for_identifiers = self.ledger.room_needed(
+            &shown(&picker, |_| true).join("\n"),
+            (Tokens(120) + share(22)).min(picker.left * 4 / 5),
+        );
+        picker.left = picker.left - for_identifiers;
+        picker.take_all(standing.map(|at| (at, SHORT)), picker.left / 3);
+        picker.take_all(last(Source::Agent).map(|at| (at, share(8).max(SHORT))), picker.left / 2);
+        let messages: Vec<_> = of(&[Source::User, Source::Choice])
+            .filter(|at| picker.lines[*at].worth >= MIN_MESSAGE_WORTH)
+            .collect();
+        picker.take_all(messages.into_iter().map(|at| (at, SHORT)), picker.left / 2);
+        picker.take_all(plan.map(|at| (at, share(14))), picker.left / 2);
+        picker.take_all(files.map(|at| (at, share(10))), picker.left / 3);
+        let offers = best_first
+            .iter()
+            .flat_map(|at| LENGTHS.map(|(length, part)| (picker.lines[*at].worth * part, *at, length)));
+        let mut offers: Vec<_> = offers.filter(|(worth, ..)| *worth >= MIN_WORTH).collect();
+        offers.sort_by(|(a, ..), (b, ..)| b.total_cmp(a));
+        picker.take_all(offers.into_iter().map(|(_, at, length)| (at, length)), picker.left);
+        picker
+    }
+
+    fn numbered(&self, turn: Option<usize>, label: &str) -> String {
+        turn.map_or_else(|| label.to_owned(), |turn| format!("#{} {label}", self.position_of(turn)))
+    }
+
+    fn line(&self, entry: &Entry, worth: f32) -> Line {
+        let name = |default: &str| {
+            format!(
+                "{}: ",
+                entry.name.as_deref().map_or(default.into(), |name| single_line(crate::text::head(name, 40)))
+            )
+        };
+        let named =
+            |role: &str| if entry.name.is_some() { format!("{role} {}", name(role)) } else { name(role) };
+        let (label, field) = match entry.source {
+            Source::Task => (TASK.into(), Field::Goals),
+            Source::User => (named("User"), Field::Goals),
+            Source::Choice => ("User, through a tool: ".into(), Field::Goals),
+            Source::Pasted => ("Pasted: ".into(), Field::Facts),
+            Source::Agent => (named("Agent"), Field::Facts),
+            Source::Proposal => (name("Agent's plan"), Field::Facts),
+            Source::System => ("System: ".into(), Field::Facts),
+            Source::Action => ("Action: ".into(), Field::Facts),
+            Source::Failure | Source::Finding | Source::Step => ("Call: ".into(), Field::Facts),
+            Source::Earlier => (String::new(), Field::Facts),
+            Source::EarlierRecord => {
+                (String::new(), if entry.text.starts_with("Action") { Field::Facts } else { Field::Goals })
+            }
+            Source::EarlierOpen => (OPEN_THEN.into(), Field::Pending),
+        };
+        let is_codes =
+            matches!(entry.source, Source::Action | Source::Failure | Source::Step | Source::EarlierRecord)
+                || entry.source == Source::Finding && !entry.text.contains('\n');
+        let revision = |turn| {
+            self.entries.iter().rposition(|later| later.turn == Some(turn) && later.source == Source::User)
+        };
+        Line {
+            section: if entry.turn.is_none() && entry.source != Source::Task {
+                Section::Earlier
+            } else {
+                Section::Timeline
+            },
+            field,
+            turn: entry.turn,
+            lead: self.numbered(entry.turn, &label),
+            body: if is_codes {
+                Body::Parts(entry.text.lines().map(single_line).collect())
+            } else {
+                Body::Message(entry.text.clone())
+            },
+            worth,
+            needs: entry.revisited_at.and_then(revision),
+            shown: None,
+        }
+    }
+
+    fn fact(&self, turn: usize, label: &str, text: String, worth: f32) -> Line {
+        let (section, field, turn, body) =
+            (Section::Timeline, Field::Facts, Some(turn), Body::Parts(vec![text]));
+        Line { section, field, turn, lead: self.numbered(turn, label), body, worth, needs: None, shown: None }
+    }
+
+    /// Commits, each check's last run, and the calls that have no result yet.
+    fn fact_lines(&self, facts: &Facts) -> Vec<Line> {
+        let (mut lines, taken_back) = (Vec::new(), self.tally.taken_back());
+        for (age, commit) in facts.commits.iter().rev().enumerate() {
+            let text = format!("{} {}", commit.sha, commit.subject).trim_start().to_owned();
+            lines.push(self.fact(commit.message_index, "Commit: ", text, 1.2 + 6.0 / (2.0 + age as f32)));
+        }
+        for (age, check) in facts.checks.iter().rev().enumerate() {
+            let error = facts.errors.iter().rfind(|error| error.message_index == check.message_index);
+            let (verdict, worth) = match (check.passed, error) {
+                (Some(true), _) => ("passed".into(), 2.0),
+                (Some(false), Some(error)) => (format!("failed: {}", error.text), 3.5),
+                (Some(false), None) => ("failed".into(), 3.5),
+                (None, _) => ("ran, with no verdict shown".into(), 0.6),
+            };
+            let text = format!("`{}` {verdict}", check.command);
+            let line = self.fact(check.message_index, "Check: ", text, worth / (1.0 + age as f32 / 2.0));
+            lines.push(Line {
+                field: if check.passed == Some(false) && age == 0 { Field::Pending } else { Field::Facts },
+                ..line
+            });
+        }
+        for event in self.tally.unanswered() {
+            if let EventKind::Tool(call, outcome) = &event.kind
+                && !call.is_running()
+                && *call.action() >= Action::Run(None)
+            {
+                let worth = if *call.action() >= Action::Commit { 4.0 } else { 1.0 };
+                lines.push(self.fact(event.turn, "Call: ", calls::told(call, outcome), worth));
+            }
+        }
+        lines.retain(|line| line.turn.is_none_or(|turn| !taken_back.contains(turn)));
+        lines
+    }
+
+    /// The plan, the changed files, and where the work stands.
+    fn closing_lines(&self, facts: &Facts) -> [Option<Line>; 3] {
+        let line = |field, lead: String, body, worth| Line {
+            section: Section::Closing,
+            field,
+            turn: None,
+            lead,
+            body,
+            worth,
+            needs: None,
+            shown: None,
+        };
+        // What is left comes first, so that a short summary has it.
+        let steps = [
+            (Some(StepStatus::InProgress), "in progress"),
+            (Some(StepStatus::Pending), "to do"),
+            (None, "to do"),
+            (Some(StepStatus::Done), "done"),
+        ];
+        let steps = steps.iter().flat_map(|(status, word)| {
+            self.plan
+                .steps
+                .iter()
+                .filter(move |(_, step)| step.status == *status)
+                .map(move |(_, step)| format!("[{word}] {}", step.text))
+        });
+        let plan = (!self.plan.steps.is_empty()).then(|| {
+            let lead = format!("The agent's to-do list at #{}: ", self.position_of(self.plan.turn));
+            line(Field::Pending, lead, Body::List(steps.collect()), 4.0)
+        });
+        let taken_back = self.tally.taken_back();
+        let files = facts.files_changed.iter().rev().filter(|file| !taken_back.contains(file.message_index));
+        let files: Vec<_> = files.map(|file| file.path.clone()).collect();
+        let files = (!files.is_empty()).then(|| line(Field::Facts, FILES.into(), Body::List(files), 1.5));
+        let standing = self.standing(facts).map(|words| {
+            let lead = format!("{STANDING}{}, ", self.position_of(self.tally.turns_read - 1));
+            line(Field::Pending, lead, Body::Parts(vec![words]), 3.0)
+        });
+        [plan, files, standing]
+    }
+
+    fn standing(&self, facts: &Facts) -> Option<String> {
+        let ending = facts.ending.as_ref().filter(|_| {
+            self.entries.iter().any(|entry| entry.turn.is_some() && entry.source != Source::User)
+        })?;
+        let request =
+            self.entries.iter().rfind(|entry| entry.source == Source::User).and_then(|entry| entry.turn);
+        let on_request = request.map_or("the task".into(), |turn| format!("#{}", self.position_of(turn)));
+        Some(match ending.state {
+            EndState::Answered => return None,
+            EndState::Asked => {
+                format!("the agent waits for a reply to #{}.", self.position_of(ending.message_index))
+            }
+            EndState::Interrupted => "the user has stopped the agent.".into(),
+            EndState::HandedOver => "the conversation is handed over to a person.".into(),
+            EndState::Open | EndState::Failed if request == Some(ending.message_index) => {
+                "the user's message has no answer yet.".into()
+            }
+            EndState::Open | EndState::Failed => format!("the agent is at work on {on_request}."),
+        })
+    }
+}

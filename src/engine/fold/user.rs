@@ -1,0 +1,113 @@
+//! The user's messages. All are kept as they were typed; English wording only moves some forward.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, FoldState, Source};
+use crate::{
+    events::{self, pattern},
+    model::{Role, Turn},
+    text::head,
+};
+
+const MAX_VALUES: usize = 6;
+/// How many entries back a value is looked for.
+const MAX_LOOK_BACK: usize = 600;
+
+pub(super) static RULE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i-u)\b(?:never|always|must|from now on|do not|don't|only use|make sure|ask me (?:before|first)|allergic|prefer)\b|, not ",
+    )
+});
+static CORRECTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i-u)\b(?:actually|instead|i meant|correction|my mistake|rather than|not [!-~]*[0-9])|^no[,.]|, not ",
+    )
+});
+static RETRACTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i-u)^(?:[a-z]+[,.!]? ){0,2}(?:scratch that|never ?mind|forget (?:that|it))\b")
+});
+
+/// A word with a digit in it, and the word that says what it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Value {
+    label: String,
+    text: String,
+}
+
+fn values(message: &str) -> Vec<Value> {
+    let is_edge = |c: char| c.is_ascii_punctuation() && c != '$';
+    let words = head(message, 600)
+        .split(|c: char| c.is_whitespace() || !c.is_ascii() && !c.is_lowercase() && !c.is_uppercase());
+    let (mut label, mut found) = ("", Vec::new());
+    for word in words.map(|word| word.trim_matches(is_edge)).filter(|word| (1..60).contains(&word.len())) {
+        if word.contains(|c: char| c.is_ascii_digit()) {
+            found.push(Value { label: label.to_lowercase(), text: word.into() });
+        } else if word.len() > 3 && !events::cues::is_empty_word(&word.to_lowercase()) {
+            label = word;
+        }
+    }
+    found.truncate(MAX_VALUES);
+    found
+}
+
+impl FoldState {
+    pub(super) fn hear_user(&mut self, at: usize, words: &str, turn: &Turn) {
+        let opening = head(words, 2000);
+        let (corrects, retracts) = (CORRECTS.is_match(opening), RETRACTS.is_match(opening));
+        if retracts {
+            self.forget_last_request();
+        }
+        let values = values(words);
+        self.note_revisits(at, &values, corrects);
+        self.push(Entry {
+            name: turn.name.clone().filter(|_| turn.role == Role::User),
+            follows_trouble: self.was_stopped,
+            binds: corrects || retracts || RULE.is_match(opening),
+            values,
+            ..Entry::new(Some(at), Source::User, words)
+        });
+        self.was_stopped = false;
+        if turn.role == Role::User && turn.prose().len() > words.len() {
+            let (entered, mut own) = (events::entered(turn), words.lines().map(str::trim).peekable());
+            let pasted = entered
+                .lines()
+                .filter(|line| own.next_if_eq(&line.trim()).is_none() && !line.trim().is_empty());
+            let pasted = pasted.collect::<Vec<_>>().join("\n");
+            if !pasted.is_empty() {
+                self.push(Entry::new(Some(at), Source::Pasted, &pasted));
+            }
+        }
+    }
+
+    /// With what the agent said to it. If work has followed, what is taken back may be only a part, so it stays.
+    fn forget_last_request(&mut self) {
+        let last = self
+            .entries
+            .iter()
+            .rfind(|entry| entry.source == Source::User)
+            .filter(|entry| !entry.is_answer && !entry.binds);
+        if let Some(from) = last.and_then(|entry| entry.turn) {
+            self.retain(|entry| entry.turn < Some(from));
+        }
+    }
+
+    /// A later message takes up a value if it gives another for the same thing, or names it beside a new one.
+    fn note_revisits(&mut self, at: usize, values: &[Value], corrects: bool) {
+        for earlier in self.entries.iter_mut().rev().take(if values.is_empty() { 0 } else { MAX_LOOK_BACK }) {
+            let is_new = |value: &Value| earlier.values.iter().all(|old| old.text != value.text);
+            let is_revisited = |old: &&Value| {
+                values.iter().any(|new| is_new(new) && !new.label.is_empty() && new.label == old.label)
+                    || values.iter().any(|new| new.text == old.text) && values.iter().any(is_new)
+            };
+            if let Some(old) = earlier.values.iter().find(is_revisited) {
+                earlier.revisited_at = Some(at);
+                if corrects {
+                    return self.ledger.strike_out(&old.text);
+                }
+            }
+        }
+    }
+}
