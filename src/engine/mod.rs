@@ -12,7 +12,6 @@ mod fold;
 mod folding;
 mod grounding;
 mod llm;
-mod passages;
 pub mod pinned;
 mod plain;
 mod summarizer;

@@ -64,8 +64,8 @@ impl Sessions {
             EndState::Interrupted => Some(open.map_or("the user interrupted it.".into(), |it| {
                 format!("the user interrupted the work on: {it}")
             })),
-            EndState::Open => Some(open.map_or("the record ends before an answer.".into(), |it| {
-                format!("there is no answer to: {it}")
+            EndState::Open => Some(open.map_or("the record ends before a final answer.".into(), |it| {
+                format!("there is no final answer to: {it}")
             })),
         });
         text.extend(left_open.map(|words| format!("Left open: {words}\n")));

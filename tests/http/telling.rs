@@ -29,7 +29,7 @@ async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
         [
             "Retry uploads",
             "Asked: Retry uploads that time out. Committed: 4f2a91c \"Retry uploads\". Opened: https://example.com/pull/7 \
-             `go test ./...` passed when last run. Changed: `upload/client.go`. Ended asking: Shall I merge it?"
+             `go test ./...` passed when last run. Edited: `upload/client.go`. Ended asking: Shall I merge it?"
         ]
     );
     assert_eq!(
@@ -51,8 +51,8 @@ async fn the_tests_count_before_a_linter_and_no_requests_are_counted() {
         turns.push(json!({"role": "tool", "tool_call_id": command, "content": "Exit code: 0"}));
     }
     let [_, tldr] = told(&*TestApp::start().await, &turns).await;
-    let end = "`cargo test` passed when last run. Unanswered: Add the ferry stop of Ullapool to the timetable. \
-               The record ends before an answer.";
+    let end = "`cargo test` passed when last run. Last asked: Add the ferry stop of Ullapool to the timetable. \
+               The record ends before a final answer.";
     assert!(tldr.ends_with(end), "{tldr}");
     assert!(!tldr.contains("more requests"), "{tldr}");
 }

@@ -9,9 +9,9 @@ use regex::Regex;
 
 use super::{Recurrence, is_quotable, line, recurrence::words};
 use crate::{
-    engine::passages::{Form, Passage, passages},
     events::{
         cues::{self, Kind},
+        passages::{Form, Passage, passages},
         pattern,
     },
     facts::{Quote, Story},
@@ -30,6 +30,8 @@ struct Candidate {
     turn: usize,
     /// Among its answer's candidates.
     place: usize,
+    /// The place of the one without which it would be misread.
+    needs: Option<usize>,
     texts: Vec<String>,
     weight: f32,
 }
@@ -77,8 +79,8 @@ pub(super) fn choose(
         candidate.texts.iter().for_each(|text| untold.tell(text));
         room = room.saturating_sub(candidate.chars());
         chosen.push(candidate);
-        // An answer's later passages make sense only after its first.
-        let may_follow = |it: &Candidate| it.place == 0 || chosen.iter().any(|told| told.turn == it.turn);
+        let is_chosen = |turn, place| chosen.iter().any(|told| (told.turn, told.place) == (turn, place));
+        let may_follow = |it: &Candidate| it.needs.is_none_or(|place| is_chosen(it.turn, place));
         let merit = |at: &usize| {
             let it = &left[*at];
             it.weight * it.texts.iter().map(|text| untold.news(text)).sum::<f32>()
@@ -94,27 +96,55 @@ pub(super) fn choose(
 
 fn candidates(answer: &Quote, open: &[CardLine]) -> Vec<Candidate> {
     let all = passages(&answer.text);
-    let mut all = all.iter().take_while(|passage| passage.form != Form::Gap).peekable();
+    let all = all.iter().take_while(|passage| passage.form != Form::Gap);
     let reports = |passage: &Passage| {
         passage.is_prose()
             && is_quotable(passage)
-            && !passage.leads_on()
             && words(&passage.text).len() > 1
             && !matches!(cues::classify(&passage.text, Role::Assistant), Kind::Filler | Kind::Question)
             && open.iter().all(|line| line.text != passage.text)
     };
-    let mut found = Vec::new();
-    while let Some(passage) = all.next().filter(|_| found.len() < MAX_PASSAGES) {
-        // A sentence that leads to a list says what its items are.
-        let lead = (passage.is_prose() && passage.leads_on() && is_quotable(passage))
-            .then(|| all.next_if(|next| reports(next)));
-        let texts = match lead {
-            Some(Some(item)) => vec![passage.text.clone(), item.text.clone()],
-            None if reports(passage) => vec![passage.text.clone()],
-            _ => continue,
-        };
-        let weight = (2.0 + answer.changes.min(20) as f32).ln() / (1.0 + 0.15 * found.len() as f32);
-        found.push(Candidate { turn: answer.turn, place: found.len(), texts, weight });
+    let qualifies = |it: &Passage| ["But ", "However"].iter().any(|word| it.text.starts_with(word));
+    let (mut found, mut texts) = (Vec::<Candidate>::new(), Vec::new());
+    // The first candidate under the last heading or colon, and the form of the passage before, if that is one.
+    let (mut opener, mut previous) = (None, None);
+    for passage in all {
+        if found.len() == MAX_PASSAGES {
+            break;
+        } else if passage.leads_on() || passage.form == Form::Code {
+            // A lead is quoted with what it leads to. A code block, which is not quoted, ends its reach.
+            texts.retain(|_| passage.form != Form::Code);
+            texts.extend(
+                Some(passage.text.clone())
+                    .filter(|it| passage.leads_on() && is_quotable(passage) && it.len() > 3),
+            );
+            (opener, previous) = (None, None);
+        } else if !reports(passage) {
+            previous = None;
+        } else if let Some(before) = found.last_mut().filter(|_| previous.is_some() && qualifies(passage)) {
+            before.texts.push(passage.text.clone());
+        } else {
+            let place = found.len();
+            let needs = match previous {
+                _ if !texts.is_empty() => (place > 0).then_some(0),
+                Some(Form::Item) if passage.form == Form::Item => opener,
+                Some(_) => Some(place - 1),
+                // What follows a passage that is left out may be about that.
+                None if place > 0 => continue,
+                None => None,
+            };
+            texts.push(passage.text.clone());
+            let weight = (2.0 + answer.changes.min(20) as f32).ln() / (1.0 + 0.15 * place as f32);
+            found.push(Candidate {
+                turn: answer.turn,
+                place,
+                needs,
+                texts: std::mem::take(&mut texts),
+                weight,
+            });
+            opener = opener.filter(|_| previous == Some(Form::Item)).or(Some(place));
+            previous = Some(passage.form);
+        }
     }
     found
 }

@@ -3,10 +3,8 @@
 
 use super::{Recurrence, recurrence::words};
 use crate::{
-    engine::{
-        extractive::title_phrase,
-        passages::{Form, Passage, passages},
-    },
+    engine::extractive::title_phrase,
+    events::passages::{Form, Passage, passages},
     facts::Story,
 };
 

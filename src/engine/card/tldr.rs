@@ -1,7 +1,7 @@
 //! A card as one string. Each turn's words have a label of their own, so that no two read as one text.
 
 use crate::{
-    engine::passages::join,
+    events::passages::join,
     facts::{Check, Deed, EndState, Facts, Quote, Story},
     model::{Card, CardLine},
     text::identifiers::{self, clip},
@@ -77,7 +77,7 @@ pub(super) fn commits(facts: &Facts) -> Option<String> {
 fn files(facts: &Facts) -> Option<String> {
     let last_names =
         |path: &str| format!("`{}`", &path[path.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1)..]);
-    counted("Changed", &facts.files_changed, 2, |file| last_names(&file.path))
+    counted("Edited", &facts.files_changed, 2, |file| last_names(&file.path))
 }
 
 /// The last check that failed, unless a broader one has passed since, and the last that passed after it.
@@ -132,8 +132,8 @@ fn ending(card: &Card, facts: &Facts) -> Option<String> {
         EndState::HandedOver => return Some("Handed over to a person.".into()),
         EndState::Interrupted => "Stopped by the user.".into(),
         EndState::Failed => format!("Stopped on an error: {}.", ending.text.trim_end_matches('.')),
-        EndState::Open => "The record ends before an answer.".into(),
+        EndState::Open => "The record ends before a final answer.".into(),
     };
-    let unanswered = labelled("Unanswered", &card.open).filter(|_| !card.asked.ends_with(&card.open));
+    let unanswered = labelled("Last asked", &card.open).filter(|_| !card.asked.ends_with(&card.open));
     Some(unanswered.map_or(how.clone(), |request| format!("{request} {how}")))
 }

@@ -8,7 +8,6 @@ mod engine;
 mod highlights;
 mod keywords;
 mod lexicon;
-mod markup;
 #[cfg(test)]
 mod meeting_tests;
 mod outline;
@@ -26,11 +25,9 @@ mod titles;
 
 use crate::events::cues;
 pub(super) use engine::ExtractiveEngine;
-pub(super) use markup::{without_inline_markup, without_marker};
 use outline::outline;
 use overview::overview_within;
 use page::page;
-pub(super) use statements::sentences;
 pub(super) use titles::phrase as title_phrase;
 
 /// Raise it when trees would come out otherwise, so that the old ones are redone.

@@ -8,11 +8,12 @@ use super::{
     highlights::{LONGEST_SUMMARY, finished},
     keywords::{distinct, stems},
     lexicon::Lexicon,
-    statements::{Kind, sentences},
+    statements::Kind,
     titles::{self, LONGEST_TITLE},
 };
 use crate::{
     engine::{Label, Scope},
+    events::passages::sentences,
     model::Role,
     text::{clip, head, single_line},
 };

@@ -1,11 +1,9 @@
 //! From a turn's prose to clean sentences, each with what it does in the conversation.
 
-use unicode_segmentation::UnicodeSegmentation;
-
 pub(super) use super::cues::Kind;
-use super::{cues, lexicon, markup, speech};
+use super::{cues, lexicon, speech};
 use crate::{
-    events::without_markers,
+    events::passages::{Form, blocks, sentences},
     model::Role,
     text::{both_ends, clip},
 };
@@ -13,8 +11,6 @@ use crate::{
 /// Read from the two ends of a huge turn. Its middle is nearly always pasted material.
 const MAX_READ_BYTES: usize = 12_000;
 const LONGEST_SENTENCE: usize = 400;
-const ABBREVIATIONS: [&str; 12] =
-    ["mr", "mrs", "ms", "dr", "prof", "st", "vs", "etc", "approx", "inc", "hon", "cf"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Statement {
@@ -28,40 +24,24 @@ pub(super) struct Statement {
 /// The sentences of what the speaker said, in order.
 pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
     let mut found = Vec::new();
-    for block in markup::blocks(&without_markers(&both_ends(words, MAX_READ_BYTES))) {
+    for block in blocks(&both_ends(words, MAX_READ_BYTES))
+        .into_iter()
+        .filter(|it| it.is_prose() || it.form == Form::Heading)
+    {
         for sentence in sentences(&speech::mend(&block.text)) {
             let sentence = sentence.trim_start_matches([',', ' ']);
             let text = clip(speech::without_opener(sentence), LONGEST_SENTENCE);
             if text.contains(char::is_alphanumeric) {
                 let kind = cues::classify(&text, speaker);
-                found.push(Statement { text: capitalized(&text), kind, is_aside: block.is_aside });
+                found.push(Statement {
+                    text: capitalized(&text),
+                    kind,
+                    is_aside: block.form != Form::Sentence,
+                });
             }
         }
     }
     found
-}
-
-/// Splits one line. Unicode's rules are corrected for URLs, abbreviations and lower-case chat.
-pub(in crate::engine) fn sentences(line: &str) -> Vec<&str> {
-    let pieces = line.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". "));
-    let (mut found, mut start, mut end, mut in_code) = (Vec::new(), 0, 0, false);
-    for piece in pieces {
-        end += piece.len();
-        in_code ^= piece.matches('`').count() % 2 == 1;
-        let inside_word = piece.ends_with(|c: char| c.is_ascii_graphic());
-        if end == line.len() || !(in_code || inside_word || ends_in_abbreviation(piece)) {
-            found.push(line[start..end].trim());
-            start = end;
-        }
-    }
-    found
-}
-
-fn ends_in_abbreviation(piece: &str) -> bool {
-    let Some(before) = piece.strip_suffix(". ") else { return false };
-    let word = before.rsplit([' ', '(']).next().unwrap_or_default();
-    let is_dotted = word.contains('.') && word.split('.').all(|part| part.len() <= 1);
-    is_dotted || ABBREVIATIONS.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
 /// Only an everyday word gets a capital: any other word may be a name such as `npm`.

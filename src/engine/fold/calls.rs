@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Entry, FoldState, Source};
 use crate::{
     engine::plain,
-    events::{Action, Call, Outcome, Status, Step, StepStatus},
+    events::{Action, Call, Event, EventKind, Outcome, Status, Step, StepStatus},
     text::{
         identifiers::{self, clip},
         single_line,
@@ -65,9 +65,6 @@ impl FoldState {
         }
         self.was_stopped |= outcome.status == Status::Refused;
         self.has_failed |= outcome.status == Status::Failed && *call.action() >= Action::Run(None);
-        if outcome.status != Status::Pending {
-            self.last_output = plain::line(&outcome.digest());
-        }
         if let Some(plan) = call.proposal.as_ref().filter(|_| outcome.status != Status::Failed) {
             self.retain(|entry| entry.source != Source::Proposal);
             let name = (outcome.status == Status::Refused).then(|| "Plan that the user rejected".into());
@@ -133,6 +130,14 @@ impl FoldState {
             }
         }
     }
+}
+
+pub(super) fn last_output(events: &[Event]) -> String {
+    let digest = events.iter().rev().find_map(|event| match &event.kind {
+        EventKind::Tool(_, outcome) if outcome.status != Status::Pending => Some(outcome.digest()),
+        _ => None,
+    });
+    plain::line(&digest.unwrap_or_default())
 }
 
 /// The call and what came of it.

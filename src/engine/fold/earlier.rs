@@ -4,7 +4,7 @@
 
 use super::{Entry, FoldState, Ledger, Source, render};
 use crate::{
-    engine::passages::{Form, passages},
+    events::passages::{Form, passages},
     text::both_ends,
     transcript::Fields,
 };

@@ -2,7 +2,7 @@
 
 use super::user::RULE;
 use crate::{
-    engine::passages::{Form, Passage, join, passages},
+    events::passages::{Form, Passage, join, passages},
     text::{GAP, Tokens, identifiers::shorten},
 };
 
@@ -82,10 +82,7 @@ fn excerpt(passages: &[Passage], max: Tokens, is_the_users: bool) -> (String, bo
         .map_or(1, |at| at + 1)
         .min(passages.len());
     let stands_alone = |at: &usize| passages[*at].form == Form::Sentence && !passages[*at].leads_on();
-    let last = (start..passages.len())
-        .next_back()
-        .filter(stands_alone)
-        .filter(|at| is_the_users || passages[*at].text.ends_with(['?', '？']));
+    let last = (start..passages.len()).next_back().filter(stands_alone);
     let rules = (start..passages.len())
         .filter(|at| is_the_users && stands_alone(at) && RULE.is_match(&passages[*at].text));
     let cost = |at: usize| Tokens::of(&passages[at].text) + Tokens(1);
@@ -124,7 +121,7 @@ pub(super) struct Picker {
     cost: fn(&str) -> Tokens,
     is_whole: Vec<bool>,
     /// The lines that are shown, in the order in which they got room.
-    pub picked: Vec<usize>,
+    picked: Vec<usize>,
 }
 
 impl Picker {
@@ -154,6 +151,18 @@ impl Picker {
                 return;
             }
         }
+    }
+
+    /// In the order of their turns.
+    pub fn shown(&self, is_wanted: impl Fn(&Line) -> bool) -> Vec<&str> {
+        let mut lines: Vec<_> = self.lines.iter().filter(|line| is_wanted(line)).collect();
+        lines.sort_by_key(|line| line.turn);
+        lines.iter().filter_map(|line| Some(line.shown.as_ref()?.0.as_str())).collect()
+    }
+
+    /// Says whether there was a line to drop.
+    pub fn drop_last(&mut self) -> bool {
+        self.picked.pop().map(|at| self.lines[at].shown = None).is_some()
     }
 
     /// Shows the line, or more of it, if that takes at most `room`. Says whether it is shown so.

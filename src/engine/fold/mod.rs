@@ -10,14 +10,15 @@ mod entry;
 mod ledger;
 mod lines;
 mod render;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod user;
 
 use entry::{Entry, Source};
 pub(super) use ledger::Ledger;
-pub use render::Summary;
 use serde::{Deserialize, Serialize};
+pub use summary::Summary;
 
 use crate::{
     events::{Event, EventKind, Notice},
@@ -80,9 +81,13 @@ impl FoldState {
     /// `turns` are the next ones.
     pub fn read(&mut self, turns: &[Turn]) {
         let mut tally = std::mem::take(&mut self.tally);
-        for turn in turns {
+        let last_result = turns.iter().rposition(|turn| turn.results().next().is_some());
+        for (nth, turn) in turns.iter().enumerate() {
             let at = tally.turns_read;
             tally.read_and(turn, |events, reader| {
+                if Some(nth) == last_result {
+                    self.last_output = calls::last_output(events);
+                }
                 self.ledger.absorb_turn(turn, events, reader.calls_of(at, events));
                 events.iter().for_each(|event| self.apply(event, turn));
             });

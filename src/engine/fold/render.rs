@@ -1,29 +1,22 @@
-//! A state as a summary within a budget: as text, or as five fields.
+//! The lines of a state's summary, and which of them get room.
 //!
 //! Each line quotes one turn or states one fact, under the turn's number and the name of its source. Room goes to
 //! the task and the latest request, the actions done, the user's other messages, the agent's last words and its
 //! plan, and then to identifiers and all else by its worth.
-
-use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Entry, FoldState, Source, calls, entry,
     lines::{Body, Field, Line, Picker, Section},
 };
 use crate::{
-    engine::{
-        fit,
-        passages::{Passage, passages},
-        pinned,
-    },
     events::{
         Action, EventKind, StepStatus,
         cues::{self, Kind},
+        passages::{Passage, passages},
     },
     facts::{EndState, Facts, Place},
     model::Role,
-    text::{Tokens, identifiers::shorten, single_line},
-    transcript::Fields,
+    text::{Tokens, single_line},
 };
 
 pub(super) const EARLIER: &str = "From an earlier summary:";
@@ -32,8 +25,8 @@ pub(super) const NARRATIVE: &str = "A model's summary:";
 /// In five fields there are no headings.
 pub(super) const EARLIER_LEAD: &str = "Earlier summary: ";
 pub(super) const OPEN_THEN: &str = "Open then: ";
-const TASK: &str = "Task: ";
-pub(super) const FILES: &str = "Files changed: ";
+pub(super) const TASK: &str = "Task: ";
+pub(super) const FILES: &str = "Files edited: ";
 pub(super) const STANDING: &str = "As of #";
 
 /// The lengths at which a line is offered, each with the share of its worth that it has there.
@@ -45,147 +38,6 @@ const MIN_WORTH: f32 = 0.05;
 /// Below this a user's message repeats others, and waits its turn with the rest.
 const MIN_MESSAGE_WORTH: f32 = 1.5;
 
-/// A form that a fold's result takes.
-pub trait Summary: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static {
-    /// The state that an unknown summary stands for.
-    fn parse(&self, pins: &[String]) -> FoldState;
-
-    /// What it takes with `pins` and nothing else.
-    fn cost_of_frame(pins: &[String]) -> Tokens;
-
-    /// `narrative` is a model's, and takes the place of the agent's words and findings.
-    fn render(state: &FoldState, narrative: Option<&Self>, pins: &[String], budget: Tokens) -> Self;
-
-    fn cost(&self) -> Tokens;
-
-    fn words(&self) -> String;
-}
-
-impl Summary for String {
-    fn parse(&self, _: &[String]) -> FoldState {
-        FoldState::from_text(pinned::split(self).1)
-    }
-
-    fn cost_of_frame(pins: &[String]) -> Tokens {
-        Tokens::of(&pinned::block(pins))
-    }
-
-    fn render(state: &FoldState, narrative: Option<&Self>, pins: &[String], budget: Tokens) -> Self {
-        let block = pinned::block(pins);
-        let room = budget - Tokens::of(&block) - Tokens(usize::from(!block.is_empty()));
-        // A model's line must not pass for a quotation.
-        let narrative = narrative.map(|text| {
-            text.lines().map(|line| line.trim_start_matches('#').trim_end()).collect::<Vec<_>>().join("\n")
-        });
-        let has_earlier =
-            state.entries.iter().any(|entry| entry.turn.is_none() && entry.source != Source::Task);
-        let headings = Tokens(5) * (2 * usize::from(has_earlier) + usize::from(narrative.is_some()));
-        let free = room - headings - narrative.as_deref().map_or(Tokens::ZERO, Tokens::of);
-        let mut picker = state.pick(free, narrative.is_some(), |line| Tokens::of(line) + Tokens(1));
-        loop {
-            let [earlier, timeline, closing] = [Section::Earlier, Section::Timeline, Section::Closing]
-                .map(|section| shown(&picker, |line| line.section == section).join("\n"));
-            let headed = |heading: &str, text: &str, is_headed: bool| match is_headed && !text.is_empty() {
-                true => format!("{heading}\n{text}"),
-                false => text.to_owned(),
-            };
-            let is_alone = earlier.is_empty() && timeline.is_empty() && closing.is_empty();
-            let words = joined(&[
-                &headed(EARLIER, &earlier, true),
-                &headed(EXCERPTS, &timeline, !earlier.is_empty()),
-                &closing,
-                &headed(NARRATIVE, narrative.as_deref().unwrap_or_default(), !is_alone),
-            ]);
-            let words = if words.is_empty() { shorten(&state.first_words(), room) } else { words };
-            let words = joined(&[&block, &pinned::defuse(&words)]);
-            let identifiers = state.ledger.render(&words, budget - Tokens::of(&words) - Tokens(2));
-            // Tokens can merge or split where two texts meet.
-            match [joined(&[&words, &identifiers]), words].into_iter().find(|summary| budget.holds(summary)) {
-                Some(summary) => return summary,
-                None if drop_last(&mut picker) => {}
-                None => return block,
-            }
-        }
-    }
-
-    fn cost(&self) -> Tokens {
-        Tokens::of(self)
-    }
-
-    fn words(&self) -> String {
-        self.clone()
-    }
-}
-
-/// The pins lead `goals`, and the identifiers end `note`.
-impl Summary for Fields {
-    fn parse(&self, pins: &[String]) -> FoldState {
-        let goals = self.goals.iter().filter(|goal| !pins.contains(goal)).cloned().collect();
-        FoldState::from_fields(&Self { goals, ..self.clone() })
-    }
-
-    fn cost_of_frame(pins: &[String]) -> Tokens {
-        Self { goals: pins.to_vec(), ..Self::default() }.cost()
-    }
-
-    fn render(state: &FoldState, narrative: Option<&Self>, pins: &[String], budget: Tokens) -> Self {
-        let room = budget - Self::cost_of_frame(pins) + Self::default().cost();
-        let digest = || Self { last_output_digest: shorten(&state.last_output, room / 8), ..Self::default() };
-        let mut fields = narrative.cloned().unwrap_or_else(digest);
-        fields.goals.retain(|goal| !pins.contains(goal));
-        let next_steps = state.next_steps().filter(|line| narrative.is_none() && Tokens::of(line) * 4 < room);
-        fields.pending.extend(next_steps);
-        let in_json = |line: &str| Tokens::of(&serde_json::json!(line).to_string()) + Tokens(3);
-        let picker = state.pick(room - fields.cost(), narrative.is_some(), in_json);
-        let of = |field| {
-            let lead = |line: &Line| if line.section == Section::Earlier { EARLIER_LEAD } else { "" };
-            let lines = picker.lines.iter().filter(move |line| line.field == field);
-            lines.filter_map(move |line| {
-                Some(format!("{}{}", lead(line), line.shown.as_ref()?.0.trim_start_matches(TASK)))
-            })
-        };
-        fields.goals.extend(of(Field::Goals));
-        fields.facts.splice(..0, of(Field::Facts));
-        fields.pending.extend(of(Field::Pending));
-        fit::fields(&mut fields, room);
-        fields.goals.splice(..0, pins.iter().cloned());
-        // JSON escapes make the identifiers cost more inside `note` than alone.
-        let (words, mut left) = (fields.words(), budget - fields.cost() - Tokens(2));
-        while left > Tokens::ZERO {
-            let noted =
-                Self { note: joined(&[&fields.note, &state.ledger.render(&words, left)]), ..fields.clone() };
-            match noted.cost() - budget {
-                Tokens::ZERO => return noted,
-                excess => left = left - excess,
-            }
-        }
-        fields
-    }
-
-    fn cost(&self) -> Tokens {
-        Self::cost(self)
-    }
-
-    fn words(&self) -> String {
-        self.entries().map(String::as_str).collect::<Vec<_>>().join("\n")
-    }
-}
-
-fn joined(texts: &[&str]) -> String {
-    texts.iter().copied().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
-}
-
-fn shown(picker: &Picker, is_wanted: impl Fn(&Line) -> bool) -> Vec<&str> {
-    let mut lines: Vec<_> =
-        picker.lines.iter().filter(|line| line.shown.is_some() && is_wanted(line)).collect();
-    lines.sort_by_key(|line| line.turn);
-    lines.iter().filter_map(|line| Some(line.shown.as_ref()?.0.as_str())).collect()
-}
-
-fn drop_last(picker: &mut Picker) -> bool {
-    picker.picked.pop().map(|at| picker.lines[at].shown = None).is_some()
-}
-
 impl FoldState {
     /// The best identifiers that `summary` lacks.
     pub fn dropped_from(&self, summary: &str) -> Vec<String> {
@@ -193,7 +45,7 @@ impl FoldState {
     }
 
     /// The sentences in which the agent's last words announce work.
-    fn next_steps(&self) -> Option<String> {
+    pub(super) fn next_steps(&self) -> Option<String> {
         let last = self.entries.iter().rfind(|entry| matches!(entry.source, Source::Agent | Source::User))?;
         let announces =
             |it: &Passage| !it.leads_on() && cues::classify(&it.text, Role::Assistant) == Kind::Open;
@@ -203,11 +55,11 @@ impl FoldState {
     }
 
     /// For a budget that has no room for a label.
-    fn first_words(&self) -> String {
+    pub(super) fn first_words(&self) -> String {
         self.entries.first().map(|entry| single_line(&entry.text)).unwrap_or_default()
     }
 
-    fn pick(&self, room: Tokens, has_narrative: bool, cost: fn(&str) -> Tokens) -> Picker {
+    pub(super) fn pick(&self, room: Tokens, has_narrative: bool, cost: fn(&str) -> Tokens) -> Picker {
         let entries = &self.entries;
         let mut lines: Vec<_> = entries
             .iter()
@@ -266,8 +118,8 @@ impl FoldState {
         );
 
         let for_identifiers = self.ledger.room_needed(
-            &shown(&picker, |_| true).join("\n"),
-            (Tokens(120) + share(22)).min(picker.left * 4 / 5),
+            &picker.shown(|_| true).join("\n"),
+            (Tokens(160) + share(19)).min(picker.left * 4 / 5),
         );
         picker.left = picker.left - for_identifiers;
         picker.take_all(standing.map(|at| (at, SHORT)), picker.left / 3);
@@ -355,13 +207,16 @@ impl FoldState {
             let text = format!("{} {}", commit.sha, commit.subject).trim_start().to_owned();
             lines.push(self.fact(commit.message_index, "Commit: ", text, 1.2 + 6.0 / (2.0 + age as f32)));
         }
+        let unanswered: Vec<_> = self.tally.unanswered().collect();
         for (age, check) in facts.checks.iter().rev().enumerate() {
             let error = facts.errors.iter().rfind(|error| error.message_index == check.message_index);
             let (verdict, worth) = match (check.passed, error) {
                 (Some(true), _) => ("passed".into(), 2.0),
                 (Some(false), Some(error)) => (format!("failed: {}", error.text), 3.5),
                 (Some(false), None) => ("failed".into(), 3.5),
-                (None, _) => ("ran, with no verdict shown".into(), 0.6),
+                (None, _) if unanswered.iter().any(|call| call.turn == check.message_index) => continue,
+                // The last one must be seen beside an earlier one that passed.
+                (None, _) => ("ran, with no verdict shown".into(), if age == 0 { 2.5 } else { 0.6 }),
             };
             let text = format!("`{}` {verdict}", check.command);
             let line = self.fact(check.message_index, "Check: ", text, worth / (1.0 + age as f32 / 2.0));
@@ -370,7 +225,7 @@ impl FoldState {
                 ..line
             });
         }
-        for event in self.tally.unanswered() {
+        for event in unanswered {
             if let EventKind::Tool(call, outcome) = &event.kind
                 && !call.is_running()
                 && *call.action() >= Action::Run(None)

@@ -9,7 +9,7 @@ use super::{Entry, FoldState, Source};
 use crate::{
     events::{self, pattern},
     model::{Role, Turn},
-    text::head,
+    text::{GAP, head},
 };
 
 const MAX_VALUES: usize = 6;
@@ -53,6 +53,17 @@ fn values(message: &str) -> Vec<Value> {
     found
 }
 
+/// What a message has beside the `words` that its user typed.
+fn pasted(turn: &Turn, words: &str) -> String {
+    if turn.role != Role::User || turn.prose().len() <= words.len() {
+        return String::new();
+    }
+    let (entered, mut own) = (events::entered(turn), words.lines().map(str::trim).peekable());
+    let others =
+        entered.lines().filter(|line| own.next_if_eq(&line.trim()).is_none() && !line.trim().is_empty());
+    others.collect::<Vec<_>>().join("\n")
+}
+
 impl FoldState {
     pub(super) fn hear_user(&mut self, at: usize, words: &str, turn: &Turn) {
         let opening = head(words, 2000);
@@ -62,23 +73,18 @@ impl FoldState {
         }
         let values = values(words);
         self.note_revisits(at, &values, corrects);
+        let pasted = pasted(turn, words);
+        let marked = if pasted.is_empty() { words.into() } else { format!("{words}\n{GAP}") };
         self.push(Entry {
             name: turn.name.clone().filter(|_| turn.role == Role::User),
             follows_trouble: self.was_stopped,
             binds: corrects || retracts || RULE.is_match(opening),
             values,
-            ..Entry::new(Some(at), Source::User, words)
+            ..Entry::new(Some(at), Source::User, &marked)
         });
         self.was_stopped = false;
-        if turn.role == Role::User && turn.prose().len() > words.len() {
-            let (entered, mut own) = (events::entered(turn), words.lines().map(str::trim).peekable());
-            let pasted = entered
-                .lines()
-                .filter(|line| own.next_if_eq(&line.trim()).is_none() && !line.trim().is_empty());
-            let pasted = pasted.collect::<Vec<_>>().join("\n");
-            if !pasted.is_empty() {
-                self.push(Entry::new(Some(at), Source::Pasted, &pasted));
-            }
+        if !pasted.is_empty() {
+            self.push(Entry::new(Some(at), Source::Pasted, &pasted));
         }
     }
 

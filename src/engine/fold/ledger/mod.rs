@@ -1,14 +1,16 @@
 //! The identifiers that a summary must not lose, ranked by how likely they are to be used again.
 
-mod mentions;
 mod section;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use self::mentions::{Mention, SYMBOLS, Source};
 use crate::{
-    events::{Call, Event, EventKind, Reader, without_markers},
+    events::{
+        Call, Event, EventKind, Reader,
+        mentions::{self, Mention, SYMBOLS, Source},
+        without_markers,
+    },
     model::{Role, Turn},
     text::{
         Tokens, abridged,
@@ -19,8 +21,8 @@ use crate::{
 /// At this many entries, the weaker half is forgotten.
 const MAX_ENTRIES: usize = 2048;
 const MAX_MISSING: usize = 50;
-/// Below this rank an entry is noise, such as one name in a long listing, and gets no room set aside.
-const WORTH_ROOM: f32 = 0.3;
+/// Below this rank an entry is noise, such as one name in a long listing.
+const MIN_RANK: f32 = 0.15;
 /// The weight of the first entry of an earlier ledger: about that of one use in a call.
 const CARRIED: f32 = 5.0;
 
@@ -119,7 +121,7 @@ impl Ledger {
     /// How much of `most` the identifiers that matter would take beside a text.
     pub fn room_needed(&self, beside: &str, most: Tokens) -> Tokens {
         let mut ranked = self.absent_from(beside);
-        ranked.retain(|entry| entry.rank >= WORTH_ROOM);
+        ranked.retain(|entry| entry.rank >= MIN_RANK);
         match section::write(&ranked, most) {
             section if section.is_empty() => Tokens::ZERO,
             section => most.min(Tokens::of(&section) + Tokens(2)),
@@ -129,7 +131,7 @@ impl Ledger {
     /// The section, on one line, without the identifiers that `beside` has. Empty if none is left or fits.
     pub fn render(&self, beside: &str, budget: Tokens) -> String {
         let mut absent = self.absent_from(beside);
-        absent.retain(|entry| entry.rank >= WORTH_ROOM / 2.0);
+        absent.retain(|entry| entry.rank >= MIN_RANK);
         section::write(&absent, budget)
     }
 

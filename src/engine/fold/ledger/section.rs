@@ -3,7 +3,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Ranked, mentions::SYMBOLS};
+use super::Ranked;
+use crate::events::mentions::SYMBOLS;
 use crate::text::{
     Tokens,
     identifiers::{self, Kind},

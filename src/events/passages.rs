@@ -1,13 +1,15 @@
 //! A message as the passages that can be quoted whole. Only their markup and white space change.
 
-use super::extractive::{sentences, without_inline_markup, without_marker};
-use crate::{
-    events::without_markers,
-    text::{GAP, single_line},
-};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::without_markers;
+use crate::text::{GAP, single_line};
+
+const ABBREVIATIONS: [&str; 12] =
+    ["mr", "mrs", "ms", "dr", "prof", "st", "vs", "etc", "approx", "inc", "hon", "cf"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Form {
+pub enum Form {
     Sentence,
     /// A sentence of a list item or a quotation.
     Item,
@@ -19,7 +21,7 @@ pub(super) enum Form {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Passage {
+pub struct Passage {
     pub text: String,
     pub form: Form,
 }
@@ -37,7 +39,8 @@ impl Passage {
     }
 }
 
-pub(super) fn passages(message: &str) -> Vec<Passage> {
+/// Paragraphs, items and lines, not yet split into sentences.
+pub fn blocks(message: &str) -> Vec<Passage> {
     let (mut blocks, mut in_code, mut is_wrapped) = (Vec::<Passage>::new(), false, false);
     for line in without_markers(message).lines().map(str::trim) {
         let is_fence = line.starts_with("~~~") || line.starts_with("```") && !line[3..].contains("```");
@@ -50,7 +53,13 @@ pub(super) fn passages(message: &str) -> Vec<Passage> {
                 is_wrapped = false;
                 continue;
             }
-            _ if in_code || line.starts_with(['|', '│', '{']) => Form::Code,
+            _ if in_code
+                || line.starts_with(['|', '│', '{'])
+                || line.ends_with(['{', '['])
+                || line.ends_with(");") && !line.contains(". ") =>
+            {
+                Form::Code
+            }
             _ if line.starts_with('#') && bare.len() < line.len() => Form::Heading,
             _ if bare.starts_with("**")
                 && bare.ends_with("**")
@@ -75,6 +84,10 @@ pub(super) fn passages(message: &str) -> Vec<Passage> {
             && line.len() > 50
             && !line.ends_with(['.', ':', '?', '!']);
     }
+    blocks
+}
+
+pub fn passages(message: &str) -> Vec<Passage> {
     let split = |block: Passage| match block.is_prose() {
         true => sentences(&block.text)
             .into_iter()
@@ -82,11 +95,11 @@ pub(super) fn passages(message: &str) -> Vec<Passage> {
             .collect(),
         false => vec![block],
     };
-    blocks.into_iter().flat_map(split).filter(|passage| !passage.text.is_empty()).collect()
+    blocks(message).into_iter().flat_map(split).filter(|passage| !passage.text.is_empty()).collect()
 }
 
 /// Adds a passage to a line, so that it does not run into the one before.
-pub(super) fn join(line: &mut String, passage: &str) {
+pub fn join(line: &mut String, passage: &str) {
     let has_ended = line
         .trim_end_matches(['"', '”', ')'])
         .ends_with(['.', ':', ';', ',', '?', '!', '…', ']', '。', '：', '？', '！']);
@@ -100,4 +113,51 @@ pub(super) fn join(line: &mut String, passage: &str) {
         },
         passage,
     ]);
+}
+
+/// Splits one line. Unicode's rules are corrected for URLs, abbreviations and lower-case chat.
+pub fn sentences(line: &str) -> Vec<&str> {
+    let pieces = line.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". "));
+    let (mut found, mut start, mut end, mut in_code) = (Vec::new(), 0, 0, false);
+    for piece in pieces {
+        end += piece.len();
+        in_code ^= piece.matches('`').count() % 2 == 1;
+        let inside_word = piece.ends_with(|c: char| c.is_ascii_graphic());
+        if end == line.len() || !(in_code || inside_word || ends_in_abbreviation(piece)) {
+            found.push(line[start..end].trim());
+            start = end;
+        }
+    }
+    found
+}
+
+fn ends_in_abbreviation(piece: &str) -> bool {
+    let Some(before) = piece.strip_suffix(". ") else { return false };
+    let word = before.rsplit([' ', '(']).next().unwrap_or_default();
+    let is_dotted = word.contains('.') && word.split('.').all(|part| part.len() <= 1);
+    is_dotted || ABBREVIATIONS.iter().any(|known| word.eq_ignore_ascii_case(known))
+}
+
+fn without_marker(mut line: &str) -> &str {
+    while let Some((marker, rest)) = line.split_once(' ') {
+        let number = marker.strip_suffix(['.', ')']).filter(|number| (1..=2).contains(&number.len()));
+        let is_marker = marker.chars().all(|c| "#>-*+•✅✓✔❌".contains(c))
+            || matches!(marker, "[" | "]" | "[x]")
+            || number.is_some_and(|number| number.bytes().all(|byte| byte.is_ascii_digit()));
+        if !is_marker {
+            break;
+        }
+        line = rest.trim_start();
+    }
+    line
+}
+
+/// Code spans stay as they are. Underscores stay too: `__init__` is more common than that emphasis.
+fn without_inline_markup(line: &str) -> String {
+    static MARKUP: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        let pattern =
+            r"(`[^`]*`)|\*\*([^*/\s](?:[^*]*[^*/\s])?)\*\*|!?\[([^\[\]]+)\]\( ?[^()\s]*[/.#][^()\s]* ?\)";
+        regex::Regex::new(pattern).expect("the pattern is valid")
+    });
+    MARKUP.replace_all(line, "$1$2$3").into_owned()
 }
