@@ -107,6 +107,11 @@ pub struct ProxySettings {
           value_parser = value_parser!(u32).range(10..))]
     pub token_budget: u32,
 
+    /// How long the database may take over a write before a request goes upstream without recap
+    #[arg(long = "proxy-database-timeout", env = "RECAP_PROXY_DATABASE_TIMEOUT", default_value = "600ms",
+          value_parser = duration)]
+    pub database_timeout: Duration,
+
     /// Replace old tool results by pointers before summarizing anything
     #[arg(long = "proxy-clear-results", env = "RECAP_PROXY_CLEAR_RESULTS", default_value = "false", num_args = 0..=1,
           default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]

@@ -22,10 +22,8 @@ const MAX_PING: Duration = Duration::from_secs(5);
 /// A full disk may have room left for one page, and yet for no client's write.
 const BYTES_IN_DOUBT: usize = 256 << 10;
 
-/// How often work that waits for the database checks on it, and how long a write may then take.
-/// Together they stay under a second.
+/// How often work that waits for the database checks on it.
 const WATCH_EVERY: Duration = Duration::from_millis(150);
-const MAX_WRITE_TIME: Duration = Duration::from_millis(600);
 
 /// One trial write.
 #[derive(Clone)]
@@ -48,26 +46,25 @@ impl Store {
         tokio::time::timeout(MAX_PING, self.probe(FRESH).outcome).await.map_err(|_| late())?.0
     }
 
-    /// Returns once the database fails or holds up a write. It is for racing against work that may wait for it.
-    pub async fn until_stalled(&self) {
+    /// Returns once the database fails a write, or holds it up for `timeout`. It is for racing against
+    /// work that may wait for the database.
+    pub async fn until_stalled(&self, timeout: Duration) {
         loop {
             tokio::time::sleep(WATCH_EVERY).await;
             let Probe { started, outcome } = self.probe(WATCH_EVERY);
-            if !matches!(
-                tokio::time::timeout_at((started + MAX_WRITE_TIME).into(), outcome).await,
-                Ok((Ok(()), _))
-            ) {
+            if !matches!(tokio::time::timeout_at((started + timeout).into(), outcome).await, Ok((Ok(()), _)))
+            {
                 return;
             }
         }
     }
 
     /// Whether that is known already.
-    pub fn is_stalled(&self) -> bool {
+    pub fn is_stalled(&self, timeout: Duration) -> bool {
         let last = self.readiness.last.lock().expect("no panic under this lock");
         last.as_ref().is_some_and(|probe| match probe.outcome.peek() {
             Some((outcome, at)) => outcome.is_err() && at.elapsed() < FRESH,
-            None => probe.started.elapsed() > MAX_WRITE_TIME,
+            None => probe.started.elapsed() > timeout,
         })
     }
 

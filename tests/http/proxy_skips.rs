@@ -10,7 +10,8 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use crate::{
     carried::{read, reads},
     support::{
-        Client, Data, Model, Protocol, Reaction, Reply, Server, TestApp, Upstream, chat, column, eventually,
+        Client, Data, Model, PATIENT_PROXY, Protocol, Reaction, Reply, Server, TestApp, Upstream, chat,
+        column, eventually,
     },
 };
 
@@ -39,11 +40,12 @@ async fn converse_without_database(client: &Client, upstream: &Upstream) {
 }
 
 async fn assert_catches_up(client: &Client) {
-    let is_compacted = async || {
-        (client.post(MESSAGES, history(13)).await.headers["x-recap-compacted"] == "true").then_some(())
+    let caught_up = async || {
+        let is_compacted = client.post(MESSAGES, history(13)).await.headers["x-recap-compacted"] == "true";
+        let texts = column(&client.get("/sessions/s1/turns").await.json()["turns"], "text").to_string();
+        (is_compacted && texts.contains("r12 lorem")).then_some(texts)
     };
-    eventually("the database is back", is_compacted).await;
-    let texts = column(&client.turns_of("s1").await, "text").to_string();
+    let texts = eventually("the database is back", caught_up).await;
     assert!((0..13).all(|step| texts.matches(&format!("r{step} lorem")).count() == 1), "{texts}");
 }
 
@@ -159,7 +161,7 @@ async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
         Reaction::Respond(([("content-type", "application/json")], Body::from_stream(late)).into_response())
     });
     let turns_after_stop = async |flags: &[&str]| {
-        let mut server = Server::start(&[&upstream.flags(), flags].concat()).await;
+        let mut server = Server::start(&[&upstream.flags()[..], &[PATIENT_PROXY], flags].concat()).await;
         let response = server.request(Method::POST, MESSAGES).json(&history(0)).send().await.unwrap();
         assert!(server.terminate().await);
         let is_whole = response.text().await.is_ok_and(|text| text.contains("At last."));
@@ -172,7 +174,8 @@ async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
 #[tokio::test]
 async fn the_operator_is_told_once_when_the_fixed_part_takes_most_of_the_budget() {
     let upstream = Upstream::start().await;
-    let server = Server::start(&[&upstream.flags()[..], &["--proxy-token-budget=4000"]].concat()).await;
+    let server =
+        Server::start(&[&upstream.flags()[..], &["--proxy-token-budget=4000", PATIENT_PROXY]].concat()).await;
     for (session, words, warnings) in [("a", 500, 0), ("b", 2800, 1), ("b", 2800, 1)] {
         let mut body = history(14);
         body["system"] = json!("lorem ".repeat(words));

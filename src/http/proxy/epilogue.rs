@@ -46,7 +46,7 @@ impl Epilogue {
             has_passes: reading.has_passes,
             overflowed: reading.overflowed,
         });
-        let (app, owner) = (self.fitter.proxy.app.clone(), self.fitter.caller.owner.clone());
+        let (proxy, owner) = (self.fitter.proxy.clone(), self.fitter.caller.owner.clone());
         let work = cpu::on_behalf_of(owner, async move {
             match self.finish(answer).await {
                 // The session was deleted meanwhile.
@@ -57,11 +57,11 @@ impl Epilogue {
                 }
             }
         });
-        let task = app.summarizing.tasks.spawn(work.in_current_span());
+        let task = proxy.app.summarizing.tasks.spawn(work.in_current_span());
         async move {
             tokio::select! {
                 _ = task => {}
-                () = app.store.until_stalled() => {}
+                () = proxy.until_stalled() => {}
             }
         }
     }

@@ -80,7 +80,7 @@ pub(super) async fn run(proxy: Arc<Proxy>, route: Route, peer: Peer, request: Re
 
     let layout = asked.layout.clone();
     let named = async { Ok(session::of(&proxy, &caller, &call.parts.headers, &asked).await?) };
-    let (fitter, fitted) = match or_skip(&proxy.app.store, named).await {
+    let (fitter, fitted) = match or_skip(&proxy, named).await {
         Ok(None) => return Ok(call.pass(mark_as_side_request).await),
         Ok(Some(named)) => {
             let caller = Identity { session: Some(named.session.clone()), ..caller };
@@ -201,7 +201,7 @@ impl Exchange {
         let session =
             fitter.as_ref().map(|fitter| HeaderValue::from_bytes(fitter.named.session.as_str().as_bytes()));
         let is_compacted = fitted.messages.is_some();
-        let cannot_store = (!is_compacted && call.proxy.app.store.is_stalled()).then_some(Skip::Database);
+        let cannot_store = (!is_compacted && call.proxy.is_stalled()).then_some(Skip::Database);
         let fitter = fitter.filter(|_| !route.only_counts);
         if let Some(fitter) = &fitter {
             fitter.calibrate(|stored| *stored = Calibration { counting: stored.counting, ..calibration });

@@ -65,13 +65,12 @@ impl Fitter {
 
     /// The compacted list, or else the client's own, which is still recorded if that can be done.
     pub async fn fit_or_skip(&self, sent: &Sent, asked: Asked) -> Fitted {
-        let store = &self.proxy.app.store;
         let has_failed = self.calibration().model_failed.is_some_and(|at| at.elapsed() < FAILURE_REMEMBERED);
         let patience = if has_failed { MAX_WAIT_AFTER_FAILURE } else { MAX_WAIT };
         let fit = async {
             Ok(tokio::time::timeout(patience, self.fit(sent, asked)).await.map_err(|_| Skip::Model)??)
         };
-        let skip = match or_skip(store, fit).await {
+        let skip = match or_skip(&self.proxy, fit).await {
             Ok(fitted) => return fitted,
             Err(Skip::Database) => return Fitted { skip: Some(Skip::Database), ..Fitted::default() },
             Err(skip) => skip,
@@ -80,7 +79,7 @@ impl Fitter {
             self.calibrate(|calibration| calibration.model_failed = Some(Instant::now()));
         }
         let whole = async { Ok(self.compact(sent.read_again().await?, NO_BUDGET, Scale::default()).await?) };
-        Fitted { skip: Some(skip), ..or_skip(store, whole).await.unwrap_or_default() }
+        Fitted { skip: Some(skip), ..or_skip(&self.proxy, whole).await.unwrap_or_default() }
     }
 
     async fn fit(&self, sent: &Sent, asked: Asked) -> Result<Fitted> {
@@ -118,7 +117,7 @@ impl Fitter {
                 fitted => Ok(fitted?),
             }
         };
-        let (fitted, counting) = or_skip(&self.proxy.app.store, harder).await?;
+        let (fitted, counting) = or_skip(&self.proxy, harder).await?;
         if fitted.sizes.own < refused { Ok((fitted, counting)) } else { Err(Skip::TooLarge) }
     }
 

@@ -111,6 +111,14 @@ async fn pass_through(
 }
 
 impl Proxy {
+    async fn until_stalled(&self) {
+        self.app.store.until_stalled(self.app.settings.proxy.database_timeout).await;
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.app.store.is_stalled(self.app.settings.proxy.database_timeout)
+    }
+
     /// `Authorization` is the provider's here.
     async fn identify(&self, parts: &Parts) -> Result<Identity> {
         let (settings, has) =
@@ -127,11 +135,11 @@ impl Proxy {
 
     /// `None` on a server without keys. While the database is away, one that was last seen without any goes on so.
     async fn grant(&self, key: Option<&str>) -> Result<Option<Grant>> {
-        let App { keyring, store, .. } = &*self.app;
+        let keyring = &self.app.keyring;
         let needs_check = key.is_some() || keyring.had_keys();
         let granted = tokio::select! {
             granted = keyring.grant(key) => granted,
-            () = store.until_stalled(), if !needs_check => Err(Error::new(Code::StoreUnavailable, "the database does not answer")),
+            () = self.until_stalled(), if !needs_check => Err(Error::new(Code::StoreUnavailable, "the database does not answer")),
         };
         match granted {
             Err(error) if error.code == Code::Unauthorized && key.is_none() => Err(Error::new(

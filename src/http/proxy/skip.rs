@@ -5,10 +5,10 @@ use std::panic::AssertUnwindSafe;
 use axum::{http::HeaderValue, response::Response};
 use futures_util::FutureExt;
 
+use super::Proxy;
 use crate::{
     error::{Code, Error},
     runtime::metrics::METRICS,
-    store::Store,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,12 +62,12 @@ impl Skip {
 
 /// Runs `work`, unless it panics or the database holds it up.
 pub(super) async fn or_skip<T>(
-    store: &Store,
+    proxy: &Proxy,
     work: impl Future<Output = Result<T, Skip>>,
 ) -> Result<T, Skip> {
     tokio::select! {
         biased;
         outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or(Err(Skip::Error)),
-        () = store.until_stalled() => Err(Skip::Database),
+        () = proxy.until_stalled() => Err(Skip::Database),
     }
 }

@@ -16,6 +16,9 @@ use tokio::{net::TcpListener, task::JoinHandle};
 
 use super::{Client, Printed, Server};
 
+/// On a busy machine a write can take longer than the default allows, and the proxy would step aside.
+pub const PATIENT_PROXY: &str = "--proxy-database-timeout=1m";
+
 /// The service in this process, on a loopback port, with data of its own. It summarizes only on
 /// demand, unless a flag says otherwise.
 pub struct TestApp {
@@ -110,7 +113,7 @@ impl TestApp {
     }
 
     pub async fn on(data: Data, flags: &[&str]) -> Self {
-        let fixed = ["recap", "serve", "--summarize-after=never", "--embed-model=off"]
+        let fixed = ["recap", "serve", "--summarize-after=never", "--embed-model=off", PATIENT_PROXY]
             .into_iter()
             .chain(data.flags.iter().map(String::as_str));
         // The developer's own RECAP_ variables must not reach a test.

@@ -8,7 +8,7 @@ pub mod turns;
 mod upstream;
 pub mod wire;
 
-pub use app::{Data, TestApp};
+pub use app::{Data, PATIENT_PROXY, TestApp};
 pub use client::{Client, Reply};
 pub use command::{Folder, Home, Printed, lines, python};
 pub use model::{Model, Prompt, Protocol};
