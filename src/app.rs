@@ -67,6 +67,8 @@ pub struct OwnerStatus {
     pub failed_jobs: usize,
     /// The default engine.
     pub engine: EngineName,
+    /// The name of the model behind `llm`.
+    pub model: Option<String>,
     pub semantic: Readiness,
     /// Why background work with the model is waiting, if it is.
     pub paused: Option<Error>,
@@ -130,7 +132,7 @@ impl App {
             redactor,
             tasks: TaskTracker::new(),
         };
-        let sessions = Arc::new(Sessions::new(&summarizing, &store, settings.quiet_time())?);
+        let sessions = Arc::new(Sessions::new(&summarizing, &store, &settings)?);
         let compositions = Compositions::new(&summarizing, &store, &settings)?;
         let index_dir = data_dir.join("index");
         private::restrict(&index_dir);
@@ -167,6 +169,7 @@ impl App {
             pending_jobs,
             failed_jobs,
             engine,
+            model: self.settings.llm.model.clone(),
             semantic,
             paused,
             outages: self.outages.seen_by(owners),

@@ -8,14 +8,18 @@ use std::{
 };
 
 use anyhow::Context;
-use clap::{ArgAction, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser, value_parser};
+use clap::{
+    ArgAction, ArgGroup, Args, FromArgMatches, ValueEnum,
+    builder::{BoolishValueParser, PathBufValueParser, TypedValueParser},
+    value_parser,
+};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::{
     error::Error,
     model::{Digest, TenantId, UserId},
-    repository::Repository,
+    repository::{self, Exclusions, Repository},
 };
 
 #[derive(Args, Clone, Debug)]
@@ -131,12 +135,17 @@ pub struct ProxySettings {
 #[derive(Args, Clone, Debug)]
 pub struct StoreSettings {
     /// Folder for summarization.db, index/ and models/ [default: the platform's data folder]
-    #[arg(long, env = "RECAP_DATA_DIR", global = true)]
-    data_dir: Option<PathBuf>,
+    #[arg(long, env = "RECAP_DATA_DIR", global = true, value_parser = PathBufValueParser::new().map(expand_home))]
+    pub(crate) data_dir: Option<PathBuf>,
 
     /// postgres://… to keep the data in PostgreSQL [default: SQLite in the data folder]
     #[arg(long, env = "RECAP_DATABASE_URL", global = true, hide_env_values = true)]
     pub database_url: Option<SecretString>,
+
+    /// Folders whose sessions are never stored: repeat the flag, or separate them with commas
+    #[arg(long, env = "RECAP_EXCLUDE", global = true, value_name = "DIR", value_delimiter = ',',
+          value_parser = excluded_folder)]
+    pub exclude: Vec<PathBuf>,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -186,7 +195,8 @@ pub struct EmbedSettings {
 #[derive(Args, Clone, Debug)]
 pub struct WatchSettings {
     /// Transcript folders to keep imported: repeat the flag, or separate them with commas
-    #[arg(long = "watch", env = "RECAP_WATCH", value_name = "DIR", value_delimiter = ',')]
+    #[arg(long = "watch", env = "RECAP_WATCH", value_name = "DIR", value_delimiter = ',',
+          value_parser = PathBufValueParser::new().map(expand_home))]
     pub folders: Vec<PathBuf>,
 
     /// Time between two looks at them
@@ -203,65 +213,88 @@ pub struct WatchSettings {
 }
 
 #[derive(Args, Clone, Debug)]
+#[command(group = ArgGroup::new("llm").args(["llm_model", "provider"]).multiple(true))]
 pub struct LlmSettings {
-    /// Model name; setting it makes `llm` the engine
-    #[arg(id = "llm_model", long = "llm-model", env = "RECAP_LLM_MODEL")]
+    /// Model name; setting it makes `llm` the engine [default: haiku with claude-code]
+    #[arg(
+        id = "llm_model",
+        long = "llm-model",
+        env = "RECAP_LLM_MODEL",
+        default_value_if("provider", CLAUDE_CODE, "haiku")
+    )]
     pub model: Option<String>,
 
-    /// Protocol to speak; `openai` covers any compatible server
-    #[arg(
-        long = "llm-provider",
-        env = "RECAP_LLM_PROVIDER",
-        default_value = "openai",
-        requires = "llm_model"
-    )]
-    pub provider: Protocol,
+    /// `openai` covers any compatible server, and `claude-code` runs your own `claude`
+    #[arg(long = "llm-provider", env = "RECAP_LLM_PROVIDER", default_value = "openai",
+          requires_ifs([("openai", "llm_model"), ("anthropic", "llm_model")]))]
+    pub provider: Provider,
 
     /// Base URL, ending in /v1 [default: the provider's own]
-    #[arg(long = "llm-url", env = "RECAP_LLM_URL", requires = "llm_model", hide_env_values = true)]
+    #[arg(long = "llm-url", env = "RECAP_LLM_URL", requires = "llm", hide_env_values = true)]
     pub url: Option<reqwest::Url>,
 
     /// The provider's API key
-    #[arg(long = "llm-api-key", env = "RECAP_LLM_API_KEY", requires = "llm_model", hide_env_values = true)]
+    #[arg(long = "llm-api-key", env = "RECAP_LLM_API_KEY", requires = "llm", hide_env_values = true)]
     pub api_key: Option<SecretString>,
 
     /// The model's context window; longer input is summarized in parts
     #[arg(long = "llm-context-tokens", env = "RECAP_LLM_CONTEXT_TOKENS", default_value = "32000",
-          requires = "llm_model", value_parser = value_parser!(u32).range(1000..))]
+          requires = "llm", value_parser = value_parser!(u32).range(1000..))]
     pub context_tokens: u32,
 
-    /// Time allowed for one attempt
-    #[arg(long = "llm-timeout", env = "RECAP_LLM_TIMEOUT", default_value = "60s", requires = "llm_model",
-          value_parser = duration)]
+    /// Time allowed for one attempt; 3m with claude-code
+    #[arg(long = "llm-timeout", env = "RECAP_LLM_TIMEOUT", default_value = "60s", requires = "llm",
+          default_value_if("provider", CLAUDE_CODE, "3m"),          value_parser = duration)]
     pub timeout: Duration,
 
-    /// Model calls under way at once
-    #[arg(long = "llm-concurrency", env = "RECAP_LLM_CONCURRENCY", default_value = "64", requires = "llm_model",
-          value_parser = value_parser!(u32).range(1..=100_000))]
+    /// Model calls under way at once; 4 with claude-code
+    #[arg(long = "llm-concurrency", env = "RECAP_LLM_CONCURRENCY", default_value = "64", requires = "llm",
+          default_value_if("provider", CLAUDE_CODE, "4"),          value_parser = value_parser!(u32).range(1..=100_000))]
     pub concurrency: u32,
 
     /// Calls of one tenant that may wait for a free place; further ones get 503 [default: 16 × concurrency]
-    #[arg(long = "llm-queue", env = "RECAP_LLM_QUEUE", requires = "llm_model")]
+    #[arg(long = "llm-queue", env = "RECAP_LLM_QUEUE", requires = "llm")]
     pub queue: Option<u32>,
 
     /// Model calls a minute, per tenant [default: no limit]
-    #[arg(long = "llm-calls-per-minute", env = "RECAP_LLM_CALLS_PER_MINUTE", requires = "llm_model")]
+    #[arg(long = "llm-calls-per-minute", env = "RECAP_LLM_CALLS_PER_MINUTE", requires = "llm")]
     pub calls_per_minute: Option<NonZeroU32>,
 
     /// Sampling temperature [default: none is sent]
-    #[arg(long = "llm-temperature", env = "RECAP_LLM_TEMPERATURE", requires = "llm_model")]
+    #[arg(long = "llm-temperature", env = "RECAP_LLM_TEMPERATURE", requires = "llm")]
     pub temperature: Option<f64>,
 
     /// Name of the output cap on an OpenAI-compatible server [default: max_completion_tokens for OpenAI itself]
-    #[arg(long = "llm-cap-field", env = "RECAP_LLM_CAP_FIELD", requires = "llm_model")]
+    #[arg(long = "llm-cap-field", env = "RECAP_LLM_CAP_FIELD", requires = "llm")]
     pub cap_field: Option<CapField>,
 
-    /// Input plus output tokens a tenant may spend in a UTC day [default: no limit]
-    #[arg(long, env = "RECAP_DAILY_TOKEN_BUDGET")]
+    /// Input plus output tokens a tenant may spend in a UTC day [default: no limit; 500000 with claude-code]
+    #[arg(long, env = "RECAP_DAILY_TOKEN_BUDGET", default_value_if("provider", CLAUDE_CODE, "500000"))]
     pub daily_token_budget: Option<usize>,
 }
 
+/// [`Provider::ClaudeCode`] as it is typed.
+pub const CLAUDE_CODE: &str = "claude-code";
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Provider {
+    Openai,
+    Anthropic,
+    ClaudeCode,
+}
+
+impl Provider {
+    /// `None` for a program.
+    pub fn protocol(self) -> Option<Protocol> {
+        match self {
+            Self::Openai => Some(Protocol::Openai),
+            Self::Anthropic => Some(Protocol::Anthropic),
+            Self::ClaudeCode => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
     Openai,
     Anthropic,
@@ -321,6 +354,10 @@ impl StoreSettings {
         Ok((!exists).then_some(std::path::absolute(file)?))
     }
 
+    pub(crate) fn exclusions(&self) -> Exclusions {
+        Exclusions::new(&self.exclude)
+    }
+
     /// Whether a flag or a variable says where the data is.
     pub fn is_explicit(&self) -> bool {
         self.data_dir.is_some() || self.database_url.is_some()
@@ -371,15 +408,29 @@ impl Settings {
     }
 
     /// For a command that does a service's work itself.
-    pub fn from_variables() -> Result<Self, clap::Error> {
-        Self::from_arg_matches(
-            &Self::augment_args(clap::Command::new("recap")).try_get_matches_from(["recap"])?,
-        )
+    pub fn from_variables_and(flags: &[&str]) -> Result<Self, clap::Error> {
+        let command = Self::augment_args(clap::Command::new("recap").no_binary_name(true));
+        Self::from_arg_matches(&command.try_get_matches_from(flags)?)
     }
 
     pub fn quiet_time(&self) -> QuietTime {
         let default = if self.llm.model.is_some() { Duration::from_secs(300) } else { SHORT_QUIET };
         self.summarize_after.unwrap_or(QuietTime(Some(default)))
+    }
+}
+
+/// No shell has done it for a file of settings, or after `=` or a comma.
+pub(crate) fn expand_home(path: PathBuf) -> PathBuf {
+    let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+    in_home.map(|(rest, home)| home.join(rest)).unwrap_or(path)
+}
+
+/// A relative path would name another folder for each hook.
+fn excluded_folder(text: &str) -> Result<PathBuf, Error> {
+    let folder = expand_home(text.trim().into());
+    match text.trim().is_empty() || repository::is_absolute(&folder.to_string_lossy()) {
+        true => Ok(folder),
+        false => Err(Error::invalid("RECAP_EXCLUDE takes whole paths, such as /srv/private or ~/clients")),
     }
 }
 

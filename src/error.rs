@@ -14,6 +14,7 @@ pub enum Code {
     IdentityRequired,
     Unauthorized,
     Forbidden,
+    Excluded,
     NotFound,
     MethodNotAllowed,
     NotAcceptable,
@@ -36,7 +37,7 @@ impl Code {
         match self {
             Self::InvalidRequest => 400,
             Self::IdentityRequired | Self::Unauthorized => 401,
-            Self::Forbidden => 403,
+            Self::Forbidden | Self::Excluded => 403,
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,
             Self::NotAcceptable => 406,

@@ -128,6 +128,7 @@ fn without_settings(program: &str) -> Command {
     {
         command.env_remove(name);
     }
+    command.env("RECAP_SETTINGS_FILE", concat!(env!("CARGO_TARGET_TMPDIR"), "/no-settings.env"));
     command.kill_on_drop(true).stdin(Stdio::null());
     command
 }

@@ -68,9 +68,9 @@ pub struct KeptTurn {
 /// The fields are those of [`Item`](crate::store::Item).
 #[derive(Serialize, Deserialize)]
 pub struct KeptItem {
-    of: ItemRef,
+    pub of: ItemRef,
     title: Option<String>,
-    metadata: Metadata,
+    pub metadata: Metadata,
     period: Period,
     turns_version: u32,
     summarized_turns: usize,

@@ -2,6 +2,7 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -45,6 +46,10 @@ pub struct Connection {
 
     #[command(flatten)]
     pub(super) store: StoreSettings,
+
+    /// Flags of `recap serve`, for when the command does that work itself.
+    #[arg(skip)]
+    pub(super) service_flags: Vec<&'static str>,
 }
 
 /// What a command needs beside the database, if it works on the data folder itself.
@@ -71,19 +76,47 @@ impl Needs {
 pub(super) struct Client {
     http: reqwest::Client,
     url: Url,
-    connection: Connection,
+    pub connection: Connection,
     pub local: Option<Local>,
 }
 
 impl Connection {
+    /// Those of a service that this process would run.
+    pub(super) fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(Settings { store: self.store.clone(), ..Settings::from_variables_and(&self.service_flags)? })
+    }
+
+    /// As the variables that would give it, with whole paths.
+    pub(super) fn variables(&self) -> Vec<(String, String)> {
+        let secret = |secret: &Option<SecretString>| secret.as_ref().map(|it| it.expose_secret().to_owned());
+        let whole = |path: &PathBuf| Some(std::path::absolute(path).ok()?.to_str()?.to_owned());
+        let excluded: Vec<_> = self.store.exclude.iter().filter_map(whole).collect();
+        let variables = [
+            ("RECAP_URL", self.url.as_ref().map(Url::to_string)),
+            ("RECAP_API_KEY", secret(&self.api_key)),
+            ("RECAP_TENANT", self.tenant.as_ref().map(TenantId::to_string)),
+            ("RECAP_USER", self.user.as_ref().map(UserId::to_string)),
+            ("RECAP_DATA_DIR", self.store.data_dir.as_ref().and_then(whole)),
+            ("RECAP_DATABASE_URL", secret(&self.store.database_url)),
+            ("RECAP_EXCLUDE", (!excluded.is_empty()).then(|| excluded.join(","))),
+        ];
+        variables.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
+
+    /// Whether a recap answers at the usual address, and would be used.
+    pub(super) async fn finds_service(&self) -> anyhow::Result<bool> {
+        let usual = self.settings()?.listen;
+        // One there may have any data, so it cannot stand in for data that was named.
+        Ok(usual.port() != 0 && !self.store.is_explicit() && is_recap(&url_of(usual)?).await)
+    }
+
     async fn find(&self, needs: Needs) -> anyhow::Result<(Url, Option<Local>)> {
         if let Some(url) = &self.url {
             return Ok((url.clone(), None));
         }
-        let settings = Settings { store: self.store.clone(), ..Settings::from_variables()? };
+        let settings = self.settings()?;
         let (folder, usual) = (DataFolder(self.store.data_path()?), url_of(settings.listen)?);
-        // A recap at the usual address may have any data, so it cannot stand in for data that was named.
-        let mut may_ask = settings.listen.port() != 0 && !self.store.is_explicit();
+        let mut may_ask = true;
         let indexing = loop {
             if let Some(service) = folder.service().await? {
                 let has_our_data =
@@ -97,7 +130,7 @@ impl Connection {
                     "a service with another database holds {}; give this database its own RECAP_DATA_DIR",
                     folder.0.display()
                 );
-            } else if std::mem::take(&mut may_ask) && is_recap(&usual).await {
+            } else if std::mem::take(&mut may_ask) && self.finds_service().await? {
                 return Ok((usual, None));
             }
             self.store.data_dir()?;

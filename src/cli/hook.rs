@@ -1,7 +1,8 @@
-//! `recap hook`, for Claude Code and Codex. Whatever goes wrong, the agent goes on, and soon.
+//! `recap hook`, for Claude Code, Codex and Cursor. Whatever goes wrong, the agent goes on, and soon.
 
 mod child;
-mod last_failure;
+pub(super) mod history;
+pub(super) mod last_failure;
 
 use std::{io::Write, path::PathBuf, time::Duration};
 
@@ -16,8 +17,10 @@ use tokio::{
 };
 
 use super::{
+    agents::Agent,
     client::{Client, Connection},
     project::stored_repository,
+    summarizer,
     terminal::{printable, tell},
 };
 use crate::{
@@ -46,6 +49,10 @@ pub struct Hook {
     #[arg(long, hide = true, value_name = "LOG")]
     store_log: Option<PathBuf>,
 
+    /// Be the process that has the model summarize sessions once they are quiet
+    #[arg(long, hide = true)]
+    summarize: bool,
+
     #[command(flatten, next_help_heading = "Service")]
     connection: Connection,
 }
@@ -58,9 +65,36 @@ struct Event {
     cwd: Option<String>,
     /// Why a session starts.
     source: Option<String>,
+    /// Cursor's, in place of `cwd` and `session_id`.
+    workspace_roots: Option<Vec<String>>,
+    conversation_id: Option<String>,
 }
 
 impl Event {
+    /// With Cursor's spellings changed to the others'.
+    fn normalized(mut self) -> Self {
+        if let Some(initial) = self.hook_event_name.get_mut(..1) {
+            initial.make_ascii_uppercase();
+        }
+        let cwd = self.folders().next().map(String::from);
+        Self { cwd, session_id: self.session_id.take().or(self.conversation_id.take()), ..self }
+    }
+
+    fn folders(&self) -> impl Iterator<Item = &str> {
+        let folders = self.cwd.iter().chain(self.workspace_roots.iter().flatten());
+        folders.map(String::as_str).filter(|folder| !folder.is_empty())
+    }
+
+    /// Only Codex names its logs so, or may have none.
+    fn agent(&self) -> Agent {
+        let log = self.transcript_path.as_ref().and_then(|log| log.file_name()?.to_str());
+        match log {
+            _ if self.workspace_roots.is_some() => Agent::Cursor,
+            Some(name) if !name.starts_with("rollout-") => Agent::Claude,
+            _ => Agent::Codex,
+        }
+    }
+
     fn follows_compaction(&self) -> bool {
         self.hook_event_name == "SessionStart" && self.source.as_deref() == Some("compact")
     }
@@ -76,16 +110,25 @@ impl Event {
 struct Answer {
     /// For the agent's model.
     context: Option<String>,
+    /// Cursor reads the context from a field of its own.
+    is_for_cursor: bool,
     /// For the user.
     failures: Vec<String>,
 }
 
 impl Answer {
+    fn stored_nothing(reason: &str) -> Self {
+        Self { failures: vec![format!("the hook stored nothing: {reason}")], ..Self::default() }
+    }
+
     /// Prints nothing if there is nothing to say.
     fn print(self) -> std::io::Result<()> {
         let mut output = Map::new();
         if let Some(context) = self.context {
             let context = clip(&context, LONGEST_CONTEXT);
+            if self.is_for_cursor {
+                output.insert("additional_context".into(), context.as_ref().into());
+            }
             let for_agent = json!({"hookEventName": "SessionStart", "additionalContext": context});
             output.insert("hookSpecificOutput".into(), for_agent);
         }
@@ -97,21 +140,22 @@ impl Answer {
     }
 }
 
-/// Tells the user of a flag or variable that keeps the hook from running.
-pub(super) fn report_usage(error: &clap::Error) {
-    let error = error.to_string();
+/// Tells the user of a flag, variable or setting that keeps the hook from running.
+pub(super) fn report_usage(error: &str) {
     let reason = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-    let _ = Answer { context: None, failures: vec![format!("the hook stored nothing: {reason}")] }.print();
+    let _ = Answer::stored_nothing(reason).print();
 }
 
-pub(super) async fn run(Hook { store_log, connection }: Hook) -> anyhow::Result<()> {
+pub(super) async fn run(Hook { store_log, summarize, connection }: Hook) -> anyhow::Result<()> {
     if let Some(log) = store_log {
         return child::run(&log, connection).await;
+    } else if summarize {
+        return summarizer::run(connection).await;
     }
     let started = Instant::now();
     let answer = match read_event().await {
         Ok(event) => answer(&event, connection, started).await,
-        Err(error) => Answer { context: None, failures: vec![format!("the hook stored nothing: {error:#}")] },
+        Err(error) => Answer::stored_nothing(&format!("{error:#}")),
     };
     answer.failures.iter().for_each(|failure| tell("recap", failure));
     Ok(answer.print()?)
@@ -121,11 +165,16 @@ async fn read_event() -> anyhow::Result<Event> {
     let (mut stdin, mut input) = (tokio::io::stdin().take(MAX_INPUT_BYTES), Vec::new());
     timeout(MAX_WAIT, stdin.read_to_end(&mut input)).await.context(GAVE_UP)??;
     let (input, ..) = encoding_rs::UTF_8.decode(&input);
-    serde_json::from_str(&input).context("standard input is not a hook's JSON")
+    serde_json::from_str(&input).map(Event::normalized).context("standard input is not a hook's JSON")
 }
 
 async fn answer(event: &Event, connection: Connection, started: Instant) -> Answer {
-    let (mut answer, store) = (Answer::default(), connection.store.clone());
+    let (store, exclusions) = (connection.store.clone(), connection.store.exclusions());
+    let mut answer = Answer { is_for_cursor: event.agent() == Agent::Cursor, ..Answer::default() };
+    if event.folders().any(|folder| exclusions.covers(folder)) {
+        history::note_run(&store, event.agent(), None);
+        return answer;
+    }
     let earlier_failure = event.shows_messages().then(|| last_failure::take(&store)).flatten();
     // A new session has no log yet. Why any other cannot be read is for the child to say.
     let log = event.transcript_path.as_ref().filter(|log| match log.metadata() {
@@ -167,6 +216,7 @@ async fn answer(event: &Event, connection: Connection, started: Instant) -> Answ
             Err(error) => answer.failures.push(format!("the agent got no context: {error:#}")),
         }
     }
+    history::note_run(&store, event.agent(), answer.failures.first());
     let earlier_failure = earlier_failure.filter(|failure| !answer.failures.contains(failure));
     answer.failures.extend(earlier_failure.map(|failure| format!("an earlier hook {failure}")));
     answer
@@ -179,9 +229,8 @@ fn is_not_found(error: &anyhow::Error) -> bool {
 /// Worded as a record: an agent may take orders from a hook for an injection.
 async fn context(connection: Connection, event: &Event) -> anyhow::Result<Option<String>> {
     let compacted = event.session_id.as_ref().filter(|_| event.source.as_deref() == Some("compact"));
-    let folder = event.cwd.as_deref().filter(|folder| !folder.is_empty());
     let client = Client::connect_without_status(connection).await?;
-    let (lead, parameters) = match (compacted, folder) {
+    let (lead, parameters) = match (compacted, &event.cwd) {
         (Some(session), _) => (
             format!(
                 "recap's record of this session ({session}) up to the compaction. Each #N is a turn, which `recap show ID --turn N` prints whole."

@@ -1,6 +1,6 @@
 //! A service's work in the command's own process, on the data folder, through the same routes.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{Router, body::Body, http};
 use tower::ServiceExt;
@@ -8,7 +8,7 @@ use tower::ServiceExt;
 use super::terminal::tell;
 use crate::{
     app::{App, GRACE},
-    config::{QuietTime, Settings},
+    config::Settings,
     error::{Error, Result},
     http::server,
     jobs::retention,
@@ -22,9 +22,7 @@ pub(super) struct Local {
 
 impl Local {
     /// Also deletes what is past retention, since no service is there to.
-    pub async fn open(mut settings: Settings, indexing: Option<Lock>) -> anyhow::Result<Self> {
-        // Nothing would be left to wait out a quiet time.
-        settings.summarize_after = Some(QuietTime(settings.quiet_time().0.map(|_| Duration::ZERO)));
+    pub async fn open(settings: Settings, indexing: Option<Lock>) -> anyhow::Result<Self> {
         let app = App::open(settings, Vec::from_iter(indexing)).await?;
         if let Some(retention) = app.settings.retention
             && let Err(error) = retention::delete_expired(&app.store, retention).await

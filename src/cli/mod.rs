@@ -1,7 +1,9 @@
 //! The `recap` command.
 
+mod agents;
 mod brief;
 mod client;
+mod config_file;
 mod export;
 mod facts;
 mod filter;
@@ -16,7 +18,11 @@ mod redact;
 mod resume;
 mod search;
 mod serve;
+mod settings_file;
+mod setup;
 mod show;
+mod status;
+mod summarizer;
 mod terminal;
 
 use std::{
@@ -39,6 +45,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Add hooks and MCP to your coding agents, and import their logs
+    Setup(Box<setup::Setup>),
+    /// Print what is set up, what is stored, and what is broken
+    Status(Box<status::Status>),
     /// Run the service
     Serve(Box<Settings>),
     /// Store the sessions in transcript files or folders; by default, those of your coding agents
@@ -74,12 +84,13 @@ pub fn main() -> ExitCode {
     crate::runtime::private::restrict_new_files();
     // Another status would show the agent an error, and clap's 2 would keep it from stopping.
     let is_hook = std::env::args_os().nth(1).is_some_and(|command| command == "hook");
+    let settings = settings_file::load(Cli::command);
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(error) if is_hook => {
             let _ = error.print();
             if error.use_stderr() {
-                hook::report_usage(&error);
+                hook::report_usage(&error.to_string());
             }
             return ExitCode::SUCCESS;
         }
@@ -88,6 +99,12 @@ pub fn main() -> ExitCode {
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(async {
             match command {
+                Command::Status(status) => status::run(*status, settings).await,
+                Command::Hook(_) if settings.is_err() => {
+                    settings.inspect_err(|error| hook::report_usage(&format!("{error:#}")))
+                }
+                _ if settings.is_err() => settings,
+                Command::Setup(setup) => setup::run(*setup).await,
                 Command::Serve(settings) => serve::run(*settings).await,
                 Command::Import(import) => import::run(*import).await,
                 Command::Search(search) => search::run(*search).await,

@@ -1,11 +1,12 @@
 //! What `--project`, a tool's `project` and a hook's folder stand for.
 
-use std::{io, path::Path};
+use std::io;
 
 use reqwest::Method;
 
 use super::{client::Client, terminal::entries};
 use crate::{
+    config::expand_home,
     error::Result,
     model::REPOSITORY,
     repository::{self, Repository},
@@ -27,11 +28,8 @@ impl Project {
         } else if !repository::is_path(typed) {
             return Ok(Self::Name(typed.into()));
         }
-        let in_home = Path::new(typed).strip_prefix("~").ok().zip(std::env::home_dir());
-        let folder = match in_home {
-            Some((rest, home)) => home.join(rest),
-            None => Path::new(typed).canonicalize()?,
-        };
+        let folder = expand_home(typed.into());
+        let folder = if folder.is_absolute() { folder } else { folder.canonicalize()? };
         Ok(Self::Folder(folder.to_string_lossy().into_owned()))
     }
 

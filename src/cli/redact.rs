@@ -8,9 +8,9 @@ use serde_json::json;
 use super::{
     client::{Client, Connection, Needs},
     local::Local,
-    terminal::{confirm, counted},
+    terminal::{ask, counted},
 };
-use crate::{config::Settings, runtime::data_folder::DataFolder, store::Redacted};
+use crate::{runtime::data_folder::DataFolder, store::Redacted};
 
 #[derive(Args, Debug)]
 pub struct Redact {
@@ -43,8 +43,7 @@ pub(super) async fn run(Redact { yes, dry_run, connection }: Redact) -> anyhow::
     }
     // If a service has the indexes, it clears them. Otherwise closing does.
     let indexing = DataFolder(connection.store.data_dir()?).try_indexing()?;
-    let local =
-        Local::open(Settings { store: connection.store, ..Settings::from_variables()? }, indexing).await?;
+    let local = Local::open(connection.settings()?, indexing).await?;
     let outcome =
         ask_and_mask(yes, dry_run, async |dry_run| Ok(local.app.redact(None, dry_run).await?)).await;
     local.close().await;
@@ -66,7 +65,7 @@ async fn ask_and_mask(
         println!("Nothing that is stored needs masking.");
     } else if dry_run {
         println!("Secrets would be masked in {}.", places(found));
-    } else if yes || confirm(&format!("Mask the secrets in {}? It cannot be undone.", places(found)))? {
+    } else if yes || ask(&format!("Mask the secrets in {}? It cannot be undone.", places(found)), false)? {
         println!(
             "Secrets were masked in {}.",
             places(if only_counts { redact(false).await? } else { found })

@@ -13,10 +13,11 @@ use super::{
 use crate::{error::Code, model::SUBAGENT};
 
 /// By `source`.
-const COMMANDS: [(&str, &str); 7] = [
+const COMMANDS: [(&str, &str); 8] = [
     ("claude-code", "claude --resume"),
     ("codex", "codex resume"),
     ("copilot-cli", "copilot --resume"),
+    ("cursor", "cursor-agent --resume"),
     ("gemini-cli", "gemini --resume"),
     ("opencode", "opencode --session"),
     ("pi", "pi --session"),

@@ -67,11 +67,11 @@ pub fn counted(count: usize, one: &str, several: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { several })
 }
 
-/// Asks before something that cannot be undone. Without a terminal it fails, so that no script does it unasked.
-pub fn confirm(question: &str) -> anyhow::Result<bool> {
+/// Without a terminal it fails, so that no script does anything unasked.
+pub fn ask(question: &str, default: bool) -> anyhow::Result<bool> {
     anyhow::ensure!(
         std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),
         "{question} There is no terminal to ask at, so nothing was done; give --yes to go on"
     );
-    Ok(dialoguer::Confirm::new().with_prompt(question).default(false).wait_for_newline(true).interact()?)
+    Ok(dialoguer::Confirm::new().with_prompt(question).default(default).wait_for_newline(true).interact()?)
 }

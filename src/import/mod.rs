@@ -2,6 +2,7 @@
 
 mod bookmark;
 pub mod formats;
+mod restoring;
 pub mod watch;
 
 use std::{
@@ -15,14 +16,14 @@ use futures_util::{
     Stream, StreamExt,
     stream::{self, FuturesOrdered},
 };
+use restoring::Restoring;
 use serde_json::value::RawValue;
 
 use crate::{
-    archive::ItemRef,
     error::{Code, Error, Result},
-    model::{ItemId, SessionId},
+    model::SessionId,
+    repository::Exclusions,
     sessions::{Imported, LogPart, Progress},
-    transcript::json::Object,
 };
 
 const PROBLEMS_KEPT: usize = 20;
@@ -31,6 +32,8 @@ const FILES_AT_ONCE: usize = 4;
 
 /// The service, over HTTP or from within.
 pub trait Destination {
+    fn exclusions(&self) -> &Exclusions;
+
     /// `None` passes over the rest of the session.
     async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>>;
 
@@ -43,8 +46,10 @@ pub struct Report {
     pub sessions: usize,
     pub turns: usize,
     pub is_export: bool,
-    /// The destination passed over a session.
+    /// The destination passed over a session, which was deleted or is excluded.
     pub withheld: bool,
+    /// How many sessions ran in an excluded folder.
+    pub excluded: usize,
     /// The first few of `problem_count`.
     pub problems: Vec<Problem>,
     pub problem_count: usize,
@@ -140,7 +145,14 @@ async fn send(
                 continue;
             }
             Some(Found::Exported(line, record)) => {
-                export.get_or_insert_default().restore(line, &record, destination, &mut report).await?;
+                let restoring = match &mut export {
+                    Some(restoring) => restoring,
+                    None => match Restoring::start(path, destination.exclusions()).await {
+                        Ok(restoring) => export.insert(restoring),
+                        Err(cause) => return Ok((report, Ending::Unreadable(cause))),
+                    },
+                };
+                restoring.restore(line, &record, destination, &mut report).await?;
                 continue;
             }
             Some(Found::End(ending)) => {
@@ -167,8 +179,14 @@ async fn send(
         };
         let (asked_for, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
         let resumes = std::mem::take(&mut resumes);
+        let exclusions = destination.exclusions();
+        let is_excluded = exclusions.covers_session(&batch.metadata)
+            || batch.folders.iter().any(|folder| exclusions.covers(folder));
         let part = LogPart { resumes: resumes.then_some(true), ..part_of(batch, origin.clone(), after) };
-        match destination.store(&id, part).await {
+        let stored = if is_excluded { Ok(None) } else { destination.store(&id, part).await };
+        report.excluded +=
+            usize::from(is_excluded || stored.as_ref().is_err_and(|error| error.code == Code::Excluded));
+        match stored {
             Ok(Some(imported)) if is_last => {
                 (report.sessions, report.turns) = (report.sessions + 1, report.turns + end);
                 if imported.session_id != asked_for {
@@ -181,7 +199,7 @@ async fn send(
                 return Ok((report, Ending::Unreadable(std::io::Error::other(outdated))));
             }
             Ok(Some(so_far)) => target = Some((so_far.session_id, Some(so_far.progress))),
-            Ok(None) => {
+            Ok(None) | Err(Error { code: Code::Excluded, .. }) => {
                 report.withheld = true;
                 report.bookmark = position.map(|position| Bookmark::withheld(*position, id));
             }
@@ -207,49 +225,6 @@ fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
         notes: Some(batch.notes).filter(|notes| !notes.is_empty()),
         metadata: Some(batch.metadata),
         engine: None,
-    }
-}
-
-#[derive(Default)]
-struct Restoring {
-    /// Its later records would put the export's summary over other turns.
-    refused: Option<ItemId>,
-    has_ended: bool,
-}
-
-impl Restoring {
-    async fn restore(
-        &mut self,
-        line: usize,
-        record: &RawValue,
-        destination: &impl Destination,
-        report: &mut Report,
-    ) -> Result<()> {
-        let fields = Object::parse(record, "")?;
-        self.has_ended = fields.has("end");
-        let of = fields
-            .fields()
-            .find_map(|(_, inner)| Object::parse(inner, "").ok()?.get::<ItemRef>("of").ok()?);
-        if of.as_ref().is_some_and(|of| Some(&of.item_id) == self.refused.as_ref()) {
-            return Ok(());
-        }
-        match destination.restore(record).await {
-            Ok(()) => {
-                for of in
-                    of.iter().filter(|of| fields.has("item") && of.item_id.session().item() == of.item_id)
-                {
-                    (report.sessions, report.turns) = (report.sessions + 1, report.turns + of.turn_count);
-                }
-                report.is_export = true;
-            }
-            Err(Error { code: Code::InvalidRequest | Code::Conflict | Code::TooLarge, detail, .. })
-                if !fields.has("recap_export") =>
-            {
-                report.add(Problem { line: Some(line), reason: detail });
-                self.refused = of.map(|of| of.item_id);
-            }
-            Err(error) => return Err(error),
-        }
-        Ok(())
+        is_live: None,
     }
 }

@@ -18,6 +18,7 @@ use crate::{
         formats::{self, Ending},
     },
     model::{EngineName, Owner, SessionId, Time},
+    repository::Exclusions,
     runtime::cpu,
     sessions::{Imported, LogPart, Sessions},
     store::{FileReader, FileState, Store},
@@ -125,6 +126,10 @@ struct LocalDestination<'w> {
 }
 
 impl Destination for LocalDestination<'_> {
+    fn exclusions(&self) -> &Exclusions {
+        &self.watcher.sessions.exclusions
+    }
+
     /// An export is passed over: it would bring deleted sessions back, and old summaries over new ones.
     async fn restore(&self, _: &RawValue) -> Result<()> {
         Ok(())

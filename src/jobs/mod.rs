@@ -21,7 +21,7 @@ use verdict::{Scope, Verdict};
 
 use crate::{
     engine::Options,
-    error::{Error, Result},
+    error::{Code, Error, Result},
     model::{EngineName, Identity, ItemId, Owner, Owners, TenantId},
     search::Search,
     sessions::Sessions,
@@ -90,6 +90,25 @@ impl Worker {
         tasks.close();
         tasks.wait().await;
         Ok(())
+    }
+
+    /// Runs each job in `lane` when it is due, until none is left or `stop`. It also ends, with the cause, when
+    /// the provider is down or the day's budget is spent.
+    pub async fn work_off(self: &Arc<Self>, lane: Lane, stop: &CancellationToken) -> Result<Option<Error>> {
+        let (places, tasks) = (Arc::new(Semaphore::new(width(lane))), TaskTracker::new());
+        let lasting_pause = || {
+            let pauses = self.pauses.lock().expect("no panic under this lock");
+            let mut causes = pauses.iter().filter(|((of, _), _)| *of == lane).map(|(_, pause)| &pause.cause);
+            causes.find(|cause| cause.is_outage() || cause.code == Code::BudgetExceeded).cloned()
+        };
+        while !stop.is_cancelled() && lasting_pause().is_none() && self.store.has_jobs(lane).await? {
+            if !self.round(lane, &places, &mut Holds::default(), &tasks, stop).await? {
+                tokio::time::sleep(POLL).await;
+            }
+        }
+        tasks.close();
+        tasks.wait().await;
+        Ok(lasting_pause())
     }
 
     /// Runs one item's job in `lane`, if it has one, and leaves the rest of the queue alone.

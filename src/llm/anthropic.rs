@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{
     Attempt,
+    answer::{Answer, Ending},
     dialect::{Dialect, JsonMode},
-    provider::{Answer, Ending},
 };
 
 pub(super) const VERSION: &str = "2023-06-01";
@@ -35,11 +35,16 @@ pub(super) fn answer(body: &Value) -> Option<Answer> {
         _ => Ending::Complete,
     };
     let usage = &body["usage"];
-    let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
     Some(Answer {
         text: Answer::text_of(&body["content"]),
         ending,
-        input_tokens: input.iter().filter_map(|part| usage[part].as_u64()).reduce(u64::saturating_add),
+        input_tokens: input_tokens(usage),
         output_tokens: usage["output_tokens"].as_u64(),
     })
+}
+
+/// With those read from the cache and written to it.
+pub(super) fn input_tokens(usage: &Value) -> Option<u64> {
+    let parts = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+    parts.iter().filter_map(|part| usage[part].as_u64()).reduce(u64::saturating_add)
 }

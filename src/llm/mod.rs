@@ -5,9 +5,12 @@
 //! whole, non-empty and accepted by the caller's own check.
 
 mod accounts;
+mod answer;
 mod anthropic;
 mod audit;
 mod caller;
+mod chat_api;
+pub mod claude_code;
 mod dialect;
 mod embeddings;
 mod endpoint;
@@ -15,7 +18,6 @@ mod failure;
 mod limits;
 mod openai;
 mod overflow;
-mod provider;
 mod request;
 mod retry;
 
@@ -100,11 +102,26 @@ impl Llm {
         let settings = edge.settings;
         let Some(model) = settings.model.clone() else { return Ok(None) };
         anyhow::ensure!(!model.trim().is_empty(), "RECAP_LLM_MODEL is empty: name a model, or unset it");
-        let provider = Arc::new(provider::Provider::new(settings, &model)?);
-        let provider = Next::new(service_fn(move |attempt| {
-            let provider = provider.clone();
-            async move { provider.call(&attempt).await }
-        }));
+        let provider = match settings.provider.protocol() {
+            Some(protocol) => {
+                let api = Arc::new(chat_api::ChatApi::new(settings, protocol, &model)?);
+                Next::new(service_fn(move |attempt| {
+                    let api = api.clone();
+                    async move { api.call(&attempt).await }
+                }))
+            }
+            None => {
+                anyhow::ensure!(
+                    settings.url.is_none() && settings.api_key.is_none(),
+                    "the provider claude-code uses `claude`'s own login: unset RECAP_LLM_URL and RECAP_LLM_API_KEY"
+                );
+                let claude = Arc::new(claude_code::ClaudeCode::new(&model, settings.timeout)?);
+                Next::new(service_fn(move |attempt| {
+                    let claude = claude.clone();
+                    async move { claude.call(&attempt).await }
+                }))
+            }
+        };
         let stack = edge.stack(&model, limits::Limits::new(settings, edge.accounts.clone()), provider);
         Ok(Some(Self { stack, model, context: Tokens(settings.context_tokens as usize) }))
     }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{
     Attempt,
+    answer::{Answer, Ending},
     dialect::{Dialect, JsonMode},
-    provider::{Answer, Ending},
 };
 
 pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {

@@ -3,6 +3,7 @@
 //! A repository is known by a path: that of its main worktree, or of the folder itself where there is no git.
 //! Its name is only for display, since unrelated repositories share names.
 
+mod exclusions;
 mod git;
 mod path;
 #[cfg(all(test, unix))]
@@ -13,6 +14,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use exclusions::Exclusions;
 use path::FolderPath;
 
 use crate::model::REPOSITORY;

@@ -42,6 +42,14 @@ impl FolderPath {
         self.names.last().map(String::as_str)
     }
 
+    /// Whether it is `folder` or lies under it. Windows ignores case.
+    pub fn is_within(&self, folder: &Self) -> bool {
+        let is_same = |(a, b): (&String, &String)| a == b || self.root != "/" && a.eq_ignore_ascii_case(b);
+        self.root == folder.root
+            && self.names.len() >= folder.names.len()
+            && self.names.iter().zip(&folder.names).all(is_same)
+    }
+
     fn first(&self, count: usize) -> Self {
         Self { root: self.root.clone(), names: self.names[..count].to_vec() }
     }

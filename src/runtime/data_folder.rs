@@ -68,6 +68,11 @@ impl DataFolder {
         self.try_lock("index.lock")
     }
 
+    /// Held by the one process that waits for sessions to go quiet.
+    pub fn try_summarizing(&self) -> Result<Option<Lock>> {
+        self.try_lock("model.lock")
+    }
+
     /// Two processes must not create or migrate a SQLite file at once.
     pub async fn opening(&self) -> Result<Lock> {
         self.lock("open.lock").await

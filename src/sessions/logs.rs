@@ -49,6 +49,10 @@ pub struct LogPart {
     pub metadata: Option<Metadata>,
     /// The engine that summarizes this change in the background. Default: the server's.
     pub engine: Option<EngineName>,
+    /// An agent is working in the session. In place of `engine`, it gets an extractive summary, and with the
+    /// provider `claude-code` the model's once it has gone quiet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_live: Option<bool>,
 }
 
 /// How far a log has come. The next part sends it back unchanged.
@@ -107,8 +111,12 @@ impl Sessions {
         let merge = Arc::new(Merge { part, masked });
         let candidates = [(id, merge.part.after.is_none()), (other_id, false)];
         for (session_id, may_be_other) in candidates.into_iter().skip(usize::from(has_moved)) {
-            let (engine, merge) = (merge.part.engine, merge.clone());
-            let work = self.change(owner, &session_id, Precondition::None, engine, move |edit| {
+            let jobs = match merge.part.is_live {
+                Some(true) => self.jobs_for_hook(owner, &session_id)?,
+                _ => self.jobs_for(merge.part.engine)?,
+            };
+            let merge = merge.clone();
+            let work = self.change(owner, &session_id, Precondition::None, jobs, move |edit| {
                 Box::pin(async move { merge.apply(edit, may_be_other).await })
             });
             if let Some(progress) = work.await? {

@@ -8,6 +8,7 @@ mod record;
 mod reminder;
 mod resummarize;
 mod roster;
+mod summary_jobs;
 mod themes;
 
 use std::{marker::PhantomData, ops::RangeInclusive};
@@ -20,23 +21,25 @@ pub use resummarize::Backlog;
 pub use roster::{Enrolled, Sieve};
 use serde::Serialize;
 use serde_json::value::RawValue;
+use summary_jobs::SummaryJobs;
 use utoipa::ToSchema;
 
 use crate::{
     align::Policy,
-    config::{QuietTime, SHORT_QUIET},
+    config::{Provider, QuietTime, Settings},
     engine::{Grounding, Options},
-    error::{Error, Result},
+    error::{Code, Error, Result},
     facts::{EndState, Facts, Filterable},
     llm::Usage,
     model::{
         Card, EngineName, Identity, ItemId, Node, NodeId, NodeNumber, NumberedTurn, Owner, Owners,
         Provenance, SessionId, Time, UserId,
     },
+    repository::Exclusions,
     runtime::cpu,
     store::{
-        Edit, ItemFilter, JobKind, JobOrder, Listed, MAX_TURNS, Metadata, NewTurn, Page, Precondition,
-        Status, Store, no_such_item,
+        Edit, ItemFilter, Listed, MAX_TURNS, Metadata, NewTurn, Page, Precondition, Status, Store,
+        no_such_item,
     },
     summarize::{
         Composition, ContextInput, DurableStore, Layered, Rewrite, SESSIONS, Stored, SummarizeContext,
@@ -150,19 +153,24 @@ pub struct Sessions {
     summaries: Composition<Stored<Transcript>, Layered>,
     pub context: Composition<Stored<ContextInput>, Windowed>,
     quiet: QuietTime,
+    /// Whether the model also summarizes the sessions that hooks bring.
+    model_follows_hooks: bool,
+    pub exclusions: Exclusions,
     rosters: roster::Rosters,
     themes: themes::Themes,
 }
 
 impl Sessions {
-    pub fn new(summarizing: &SummarizeContext, store: &Store, quiet: QuietTime) -> Result<Self> {
+    pub fn new(summarizing: &SummarizeContext, store: &Store, settings: &Settings) -> Result<Self> {
         let items = DurableStore::claim(store, SESSIONS)?;
         Ok(Self {
             summaries: summarizing.compose(Stored(PhantomData), Layered, items.clone()),
             context: summarizing.compose(Stored(PhantomData), Windowed, items.clone()),
             items,
             summarizing: summarizing.clone(),
-            quiet,
+            quiet: settings.quiet_time(),
+            model_follows_hooks: settings.llm.provider == Provider::ClaudeCode,
+            exclusions: settings.store.exclusions(),
             rosters: Default::default(),
             themes: Default::default(),
         })
@@ -175,7 +183,8 @@ impl Sessions {
         }
         let turns = (size_of(&turns), move |redactor: &Redactor| read_turns(&turns, redactor));
         let Masked { turns, title, metadata } = self.masked(turns, title, metadata).await?;
-        let edit = self.change(owner, &session_id, Precondition::None, engine, move |edit| {
+        let jobs = self.jobs_for(engine)?;
+        let edit = self.change(owner, &session_id, Precondition::None, jobs, move |edit| {
             Box::pin(async move {
                 edit.store_turns(&turns, policy).await?;
                 let old_title = title.and_then(|title| {
@@ -216,46 +225,35 @@ impl Sessions {
         .await
     }
 
-    /// Runs `work` on the session, and has `engine` summarize it if its turns have changed.
+    /// Runs `work` on the session, and queues its `jobs` if its turns have changed.
     async fn change<T, F>(
         &self,
         owner: &Owner,
         id: &SessionId,
         precondition: Precondition,
-        engine: Option<EngineName>,
+        jobs: SummaryJobs,
         work: F,
     ) -> Result<T>
     where
         T: Send + 'static,
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
-        let (job, id) = (self.summary_job(self.summarizing.engines.choose(engine)?), id.item());
+        let (exclusions, id) = (self.exclusions.clone(), id.item());
         let edit = self.items.edit(owner, &id, precondition, move |edit| {
             Box::pin(async move {
                 let before = (edit.item.turn_count, edit.item.turns_version, edit.item.intact_turns);
                 let value = work(edit).await?;
-                if let Some(job) = job.filter(|_| {
-                    before != (edit.item.turn_count, edit.item.turns_version, edit.item.intact_turns)
-                }) {
-                    edit.queue_job(job);
+                if exclusions.covers_session(&edit.item.metadata) {
+                    let detail = "this session ran in a folder of RECAP_EXCLUDE, so nothing was stored";
+                    return Err(Error::new(Code::Excluded, detail));
+                }
+                if before != (edit.item.turn_count, edit.item.turns_version, edit.item.intact_turns) {
+                    jobs.queue(edit)?;
                 }
                 Ok(value)
             })
         });
         edit.await
-    }
-
-    /// Their namespace, and the job that summarizes one at no cost.
-    pub fn history_job(&self) -> (&'static str, Option<JobOrder>) {
-        (self.items.namespace, self.summary_job(EngineName::Extractive))
-    }
-
-    fn summary_job(&self, engine: EngineName) -> Option<JobOrder> {
-        let quiet = self.quiet.0?;
-        // The long quiet time saves tokens, and imported history spends none.
-        let quiet =
-            if engine == self.summarizing.engines.default_engine() { quiet } else { quiet.min(SHORT_QUIET) };
-        Some(JobOrder { kind: JobKind::Summary, engine, quiet })
     }
 
     /// Brings the summary up to date, and says what that cost.

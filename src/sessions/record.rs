@@ -48,7 +48,7 @@ impl Sessions {
             let unrecorded = recording.lacking_in(session.map(|session| session.key), answer.clone()).await?;
             let (metadata, end) = (metadata.clone(), end.clone());
             let guard = Precondition::NotDeleted(recording.guard.clone());
-            let edit = self.change(owner, &id, guard, None, move |edit| {
+            let edit = self.change(owner, &id, guard, self.jobs_for(None)?, move |edit| {
                 Box::pin(async move {
                     if let Some(history) = extends
                         && !edit.conversation_ends_with(history).await?

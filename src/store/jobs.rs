@@ -147,6 +147,18 @@ impl Store {
         self.apply(hasten.bind(to_word(lane)).bind(Time::now().millis())).await.map(drop)
     }
 
+    /// Whether a summary is waiting or being written in `lane`.
+    pub async fn has_jobs(&self, lane: Lane) -> Result<bool> {
+        let query =
+            sqlx::query("SELECT 1 FROM jobs WHERE state <> 'failed' AND lane = $1 AND kind <> $2 LIMIT 1");
+        Ok(query
+            .bind(to_word(lane))
+            .bind(to_word(JobKind::Recovery))
+            .fetch_optional(&self.pool)
+            .await?
+            .is_some())
+    }
+
     /// The owners who have a job in `lane` that may be claimed now.
     pub async fn owners_with_due_jobs(&self, lane: Lane) -> Result<Vec<Owner>> {
         let query = sqlx::query(

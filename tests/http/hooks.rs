@@ -12,17 +12,6 @@ use crate::{
     support::{Data, Home, Server, column, eventually, lines, text},
 };
 
-/// What it printed, and what it said on standard error. It has exited with 0.
-async fn hook(home: &Home, flags: &[&str], input: impl ToString) -> (String, String) {
-    let mut command = home.command(&[&["hook"], flags].concat());
-    let mut hook =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let _ = hook.stdin.take().unwrap().write_all(input.to_string().as_bytes()).await;
-    let output = hook.wait_with_output().await.unwrap();
-    assert!(output.status.success(), "{output:?}");
-    (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
-}
-
 fn event(home: &Home, name: &str, own: Value) -> Value {
     let log = format!("{}/.claude/projects/ferry/{FERRY}.jsonl", home.folder.path());
     let mut event = json!({"session_id": FERRY, "transcript_path": log, "cwd": "/srv/the ferry", "hook_event_name": name});
@@ -48,7 +37,7 @@ fn idle(home: &Home) -> Value {
 /// The failure of a hook with this `input`. On a busy machine it comes late, so that a later hook reports it.
 async fn failure(home: &Home, flags: &[&str], mut input: Value) -> String {
     eventually("a hook reports a failure", async || {
-        let (out, _) = hook(home, flags, std::mem::replace(&mut input, idle(home))).await;
+        let (out, _) = home.hook(flags, std::mem::replace(&mut input, idle(home))).await;
         Some(message(&out)).filter(|message| !message.is_empty())
     })
     .await
@@ -80,7 +69,7 @@ async fn until_listed(home: &Home, wanted: &[(usize, &str)]) {
 /// On a busy machine the hook may give up, and is asked again.
 async fn context(home: &Home, own: Value) -> String {
     let ask = async || {
-        serde_json::from_str::<Value>(&hook(home, &[], event(home, "SessionStart", own.clone())).await.0)
+        serde_json::from_str::<Value>(&home.hook(&[], event(home, "SessionStart", own.clone())).await.0)
             .ok()
             .filter(|output| output.get("systemMessage").is_none())
     };
@@ -97,14 +86,14 @@ async fn context(home: &Home, own: Value) -> String {
 async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open() {
     let home = with_two_logs().await;
     let fresh = json!({"source": "startup", "session_id": "new", "transcript_path": "/nowhere/new.jsonl", "model": "m"});
-    assert_eq!(hook(&home, &[], event(&home, "SessionStart", fresh.clone())).await.0, "");
+    assert_eq!(home.hook(&[], event(&home, "SessionStart", fresh.clone())).await.0, "");
     for (name, own) in [
         ("Stop", json!({"stop_hook_active": false, "last_assistant_message": "Shall I?"})),
         ("PreCompact", json!({"trigger": "auto", "custom_instructions": ""})),
         ("PostCompact", json!({"trigger": "auto", "compact_summary": "So far."})),
         ("SessionEnd", json!({"reason": "prompt_input_exit"})),
     ] {
-        assert_eq!(hook(&home, &[], event(&home, name, own)).await, Default::default(), "{name}");
+        assert_eq!(home.hook(&[], event(&home, name, own)).await, Default::default(), "{name}");
     }
     let summarized =
         async || (column(&home.json(&["list"]).await["sessions"], "status") == json!(["ok"])).then_some(());
@@ -116,10 +105,10 @@ async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open(
     );
     insta::assert_snapshot!("briefing_at_the_start", crate::snapshots::undated(&briefing));
     for own in [json!({"source": "startup"}), json!({"source": "resume", "session_id": "other"})] {
-        assert_eq!(hook(&home, &[], event(&home, "SessionStart", own)).await.0, "");
+        assert_eq!(home.hook(&[], event(&home, "SessionStart", own)).await.0, "");
     }
     let elsewhere = json!({"source": "clear", "transcript_path": null, "cwd": "/srv/tram"});
-    assert_eq!(hook(&home, &[], event(&home, "SessionStart", elsewhere)).await.0, "");
+    assert_eq!(home.hook(&[], event(&home, "SessionStart", elsewhere)).await.0, "");
 }
 
 #[tokio::test]
@@ -165,7 +154,7 @@ async fn whatever_is_wrong_it_says_so_and_exits_with_0() {
         (&["--data-dir=/dev/null/data"], &start, "cannot use the data folder"),
         (&[&url], &start, "gave up"),
     ] {
-        let (out, err) = hook(&home, flags, input).await;
+        let (out, err) = home.hook(flags, input).await;
         assert!(message(&out).contains(said) && err.contains(said), "{flags:?}: {out} {err}");
     }
 }
@@ -185,7 +174,7 @@ async fn a_hook_reads_only_what_was_appended_and_an_import_reads_a_changed_log_w
     home.folder.write(&format!(".claude/projects/ferry/{FERRY}/subagents/agent-a1.jsonl"), subagent);
     for (turns, words) in [(8, "Now the pier."), (9, "Now the gangway.")] {
         append(&log, &prompt(words));
-        assert_eq!(hook(&home, &[], stop(&home)).await, Default::default());
+        assert_eq!(home.hook(&[], stop(&home)).await, Default::default());
         until_listed(&home, &[(turns, "ok"), (1, "ok")]).await;
     }
     assert!(home.recap(&["search", "gangway"]).await.ok().contains("Now the gangway."));
@@ -204,7 +193,7 @@ async fn a_hook_leaves_other_sessions_jobs_and_the_index_alone() {
     let index = home.data.folder.path().join("index");
     let _ = std::fs::remove_dir_all(&index);
 
-    hook(&home, &[], stop(&home)).await;
+    home.hook(&[], stop(&home)).await;
     until_listed(&home, &[(4, "ok"), (1, "pending")]).await;
     assert!(!index.exists());
 }
@@ -218,7 +207,7 @@ async fn a_broken_line_is_reported_once_by_the_hooks_and_each_time_by_an_import(
     assert!(said.contains("1 problem, from line 5 on") && !said.contains("quokka"), "{said}");
 
     append(&log, &prompt("Now the pier."));
-    assert_eq!(hook(&home, &[], stop(&home)).await, Default::default());
+    assert_eq!(home.hook(&[], stop(&home)).await, Default::default());
     until_listed(&home, &[(5, "ok")]).await;
     home.recap(&["import", log.to_str().unwrap()]).await.fails_with(":5: not valid JSON");
 }
@@ -229,14 +218,14 @@ async fn a_hook_without_the_key_tells_the_user_and_one_with_it_stores() {
     let created = home.data.key(&["create", "--tenant=acme", "--user=ann"]).await.ok();
     let said = failure(&home, &[], stop(&home)).await;
     assert!(said.contains("could not store") && said.contains("RECAP_API_KEY"), "{said}");
-    assert_eq!(hook(&home, &[], idle(&home)).await, Default::default());
+    assert_eq!(home.hook(&[], idle(&home)).await, Default::default());
 
     // The agents discard what this hook prints.
-    hook(&home, &[], event(&home, "SessionEnd", json!({}))).await;
+    home.hook(&[], event(&home, "SessionEnd", json!({}))).await;
     assert!(failure(&home, &[], idle(&home)).await.starts_with("recap: an earlier hook could not store"));
 
     let key = format!("--api-key={}", created.trim());
-    hook(&home, &[&key], stop(&home)).await;
+    home.hook(&[&key], stop(&home)).await;
     eventually("the log is summarized", async || {
         (home.json(&["list", &key]).await["sessions"][0]["status"] == "ok").then_some(())
     })
@@ -252,10 +241,10 @@ async fn a_failure_after_the_hook_has_returned_is_reported_by_the_next_hook_and_
         .respond_with(refusal.set_delay(std::time::Duration::from_secs(4)))
         .mount(&service)
         .await;
-    assert_eq!(hook(&home, &["--url", &service.uri()], stop(&home)).await, Default::default());
+    assert_eq!(home.hook(&["--url", &service.uri()], stop(&home)).await, Default::default());
     let said = failure(&home, &[], idle(&home)).await;
     assert!(said.contains("an earlier hook could not store") && said.ends_with("not today"), "{said}");
-    assert_eq!(hook(&home, &[], idle(&home)).await, Default::default());
+    assert_eq!(home.hook(&[], idle(&home)).await, Default::default());
 }
 
 #[tokio::test]
@@ -274,7 +263,7 @@ async fn a_hook_stores_its_turns_while_the_service_is_stopping() {
         let is_stopping =
             async || std::fs::read_to_string(&log).unwrap().contains("shutting down").then_some(());
         eventually("the service is stopping", is_stopping).await;
-        assert_eq!(hook(&home, &same_data, stop(&home)).await, Default::default());
+        assert_eq!(home.hook(&same_data, stop(&home)).await, Default::default());
         eventually("the log is stored", async || {
             (home.json(&[&["list"], &*same_data].concat()).await["sessions"][0]["turn_count"] == 4)
                 .then_some(())

@@ -8,6 +8,8 @@ mod bookmarks;
 mod browser;
 mod carried;
 mod carrying_on;
+#[cfg(unix)]
+mod claude_code;
 mod commands;
 mod compact;
 mod compact_properties;
@@ -17,6 +19,8 @@ mod counting;
 mod deletes;
 mod erasure;
 mod examples;
+#[cfg(unix)]
+mod exclusions;
 mod export;
 mod facts;
 mod facts_commands;
@@ -62,6 +66,8 @@ mod proxy_streams;
 mod ranking;
 mod readme;
 mod real_agents;
+#[cfg(unix)]
+mod real_setup;
 mod reasoning;
 mod recall;
 mod recording;
@@ -74,6 +80,8 @@ mod search;
 mod semantic;
 mod serverless;
 mod sessions;
+#[cfg(unix)]
+mod setup;
 mod snapshots;
 mod soak;
 mod spellings;

@@ -23,6 +23,64 @@ const PROMPTS: [&str; 2] =
 const READS_A_PROMPT: usize = 13;
 const BUDGET: usize = 30_000;
 
+/// Runs an agent in a home and a working folder, with no other variables than these.
+pub async fn run_agent(
+    command: &mut Command,
+    (home, work): (&Folder, &str),
+    variables: &[(&str, &str)],
+    prompt: &str,
+) {
+    command.current_dir(work).env_clear().envs(variables.iter().copied());
+    command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", home.path()).kill_on_drop(true);
+    let mut agent =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    agent.stdin.take().unwrap().write_all(prompt.as_bytes()).await.unwrap();
+    let output = agent.wait_with_output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+/// They point Claude Code at `url`, and at nothing else.
+pub fn claude_variables(url: &str) -> [(&str, &str); 6] {
+    [
+        ("ANTHROPIC_BASE_URL", url.trim_end_matches("/v1")),
+        ("ANTHROPIC_API_KEY", "made-up"),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("DISABLE_TELEMETRY", "1"),
+        ("DISABLE_AUTOUPDATER", "1"),
+        ("DISABLE_AUTO_COMPACT", "1"),
+    ]
+}
+
+pub const CODEX_VARIABLES: [(&str, &str); 1] = [("OPENAI_API_KEY", "made-up")];
+
+/// The same for Codex's `config.toml`.
+pub fn codex_settings(url: &str) -> String {
+    format!(
+        "model_provider = 'test'\ncheck_for_update_on_startup = false\n[analytics]\nenabled = false\n\
+         [features]\nplugins = false\napps = false\n\
+         [model_providers.test]\nname = 'test'\nbase_url = '{}/v1'\nenv_key = 'OPENAI_API_KEY'\n",
+        url.trim_end_matches("/v1")
+    )
+}
+
+/// A model's answer to Codex: a call of its script tool, or else words.
+pub fn to_codex(n: usize, script: Option<String>) -> Reaction {
+    let item = match script {
+        Some(script) => {
+            json!({"type": "custom_tool_call", "call_id": format!("call_0123456789abcdef{n}"), "name": "exec", "input": script})
+        }
+        None => {
+            json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": format!("Step {n}.")}]})
+        }
+    };
+    let events = [
+        json!({"type": "response.output_item.done", "item": item}),
+        json!({"type": "response.completed", "response": {"id": format!("resp_{n}")}}),
+    ];
+    let stream: String = events.iter().map(|event: &Value| format!("data: {event}\n\n")).collect();
+    Reaction::Respond(([("content-type", "text/event-stream")], stream).into_response())
+}
+
 struct Trial {
     upstream: Upstream,
     app: TestApp,
@@ -56,17 +114,8 @@ impl Trial {
     }
 
     async fn run(&self, program: &str, arguments: &[&str], variables: &[(&str, &str)], prompt: &str) {
-        let mut command = Command::new(program);
-        command.args(arguments).current_dir(self.work.path()).env_clear().envs(variables.iter().copied());
-        command
-            .env("PATH", std::env::var_os("PATH").unwrap())
-            .env("HOME", self.home.path())
-            .kill_on_drop(true);
-        let mut agent =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        agent.stdin.take().unwrap().write_all(prompt.as_bytes()).await.unwrap();
-        let output = agent.wait_with_output().await.unwrap();
-        assert!(output.status.success(), "{output:?}");
+        run_agent(Command::new(program).args(arguments), (&self.home, self.work.path()), variables, prompt)
+            .await;
     }
 
     async fn check(&self, logs: &str) {
@@ -105,14 +154,7 @@ async fn claude_code_keeps_its_rules_its_folder_and_the_latest_request() {
         let read = |file| (format!("toolu_0123456789abcdef{n}"), "Read", json!({"file_path": file}));
         Reaction::Say(Said { text: format!("Step {n}."), calls: file.map(read).into_iter().collect() })
     });
-    let variables = [
-        ("ANTHROPIC_BASE_URL", &*trial.app.url),
-        ("ANTHROPIC_API_KEY", "made-up"),
-        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-        ("DISABLE_TELEMETRY", "1"),
-        ("DISABLE_AUTOUPDATER", "1"),
-        ("DISABLE_AUTO_COMPACT", "1"),
-    ];
+    let variables = claude_variables(&trial.app.url);
     trial.run("claude", &["-p"], &variables, PROMPTS[0]).await;
     trial.run("claude", &["-p", "--continue"], &variables, PROMPTS[1]).await;
     trial.check(".claude/projects").await;
@@ -123,29 +165,14 @@ async fn claude_code_keeps_its_rules_its_folder_and_the_latest_request() {
 async fn codex_keeps_its_rules_its_folder_and_the_latest_request() {
     let trial = Trial::new().await;
     trial.script(|_, n, file| {
-        let item = match file {
-            // The script prints the text itself, so that it needs no sandbox for a shell.
-            Some(_) => {
-                let script = format!("for (let i = 0; i < 220; i++) text(`File {n} says on line ${{i}} that the light is lit.`)");
-                json!({"type": "custom_tool_call", "call_id": format!("call_0123456789abcdef{n}"), "name": "exec", "input": script})
-            }
-            None => json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": format!("Step {n}.")}]}),
-        };
-        let events = [
-            json!({"type": "response.output_item.done", "item": item}),
-            json!({"type": "response.completed", "response": {"id": format!("resp_{n}")}}),
-        ];
-        let stream: String = events.iter().map(|event: &Value| format!("data: {event}\n\n")).collect();
-        Reaction::Respond(([("content-type", "text/event-stream")], stream).into_response())
+        // The script prints the text itself, so that it needs no sandbox for a shell.
+        let script = format!(
+            "for (let i = 0; i < 220; i++) text(`File {n} says on line ${{i}} that the light is lit.`)"
+        );
+        to_codex(n, file.map(|_| script))
     });
-    let settings = format!(
-        "model_provider = 'recap'\ncheck_for_update_on_startup = false\n[analytics]\nenabled = false\n\
-         [features]\nplugins = false\napps = false\n\
-         [model_providers.recap]\nname = 'recap'\nbase_url = '{}/v1'\nenv_key = 'OPENAI_API_KEY'\n",
-        trial.app.url
-    );
-    trial.home.write(".codex/config.toml", settings);
-    let variables = [("OPENAI_API_KEY", "made-up")];
+    trial.home.write(".codex/config.toml", codex_settings(&trial.app.url));
+    let variables = CODEX_VARIABLES;
     trial.run("codex", &["exec", "--skip-git-repo-check", "-"], &variables, PROMPTS[0]).await;
     trial
         .run("codex", &["exec", "--skip-git-repo-check", "resume", "--last", "-"], &variables, PROMPTS[1])

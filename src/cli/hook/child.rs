@@ -21,6 +21,7 @@ use crate::{
     cli::{
         client::{Client, Connection},
         import::appended::{self, Appended},
+        summarizer,
     },
     error::{Code, Error},
     runtime::data_folder::DataFolder,
@@ -111,10 +112,11 @@ pub(super) async fn run(log: &Path, connection: Connection) -> anyhow::Result<()
     report(appended.problem.clone());
     drop(lock);
 
+    let started = summarizer::start(&client).await;
     let prepared = prepare_reminder(&client, &appended).await;
     let embedded = run_jobs(&client, &appended, Lane::Embedder).await;
     client.close().await;
-    summarized.and(prepared).and(embedded)
+    summarized.and(started).and(prepared).and(embedded)
 }
 
 async fn store(log: &Path, connection: &Connection) -> anyhow::Result<(Client, Appended)> {

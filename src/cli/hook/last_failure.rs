@@ -21,10 +21,13 @@ pub(super) fn save(store: &StoreSettings, failure: &str) {
     }
 }
 
+pub fn peek(store: &StoreSettings) -> Option<String> {
+    fs::read_to_string(path(store)?).ok()
+}
+
 pub(super) fn take(store: &StoreSettings) -> Option<String> {
-    let path = path(store)?;
-    let failure = fs::read_to_string(&path).ok()?;
-    let _ = fs::remove_file(path);
+    let failure = peek(store)?;
+    let _ = fs::remove_file(path(store)?);
     Some(failure)
 }
 

@@ -63,7 +63,7 @@ pub(super) async fn embed(Local { app, .. }: &Local, has_news: bool) -> anyhow::
 pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
     let jobs = client.send(client.request(Method::GET, &["jobs"]).query(&[("limit", 1000)])).await?;
     let mut failed =
-        entries(&jobs["jobs"]).iter().filter(|job| !job["error"].is_null() && job["kind"] != "embedding");
+        entries(&jobs["jobs"]).iter().filter(|job| !job["error"].is_null() && job["kind"] == "summary");
     match failed.next() {
         Some(job) => bail!(
             "the turns are stored, but {} has no summary: {}",

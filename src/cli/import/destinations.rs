@@ -11,6 +11,7 @@ use crate::{
     http::api::archive::ImportedFiles,
     import::Destination,
     model::{EngineName, SessionId},
+    repository::Exclusions,
     sessions::{Imported, LogPart},
     store::KnownFile,
     text::Tokens,
@@ -24,6 +25,9 @@ pub(super) struct Service {
     pub engine: EngineName,
     pub replace: bool,
     pub skip_deleted: bool,
+    /// A hook is importing.
+    pub is_live: bool,
+    pub exclusions: Exclusions,
 }
 
 impl Service {
@@ -57,9 +61,18 @@ impl Service {
 }
 
 impl Destination for Service {
+    fn exclusions(&self) -> &Exclusions {
+        &self.exclusions
+    }
+
     async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
-        let skip_deleted = self.skip_deleted.then_some(true);
-        let part = LogPart { engine: Some(self.engine), replace: Some(self.replace), skip_deleted, ..part };
+        let part = LogPart {
+            engine: Some(self.engine),
+            replace: Some(self.replace),
+            skip_deleted: self.skip_deleted.then_some(true),
+            is_live: self.is_live.then_some(true),
+            ..part
+        };
         let request = self.client.request(Method::POST, &["sessions", id.as_str(), "import"]);
         match self.client.send(request.json(&part)).await {
             Err(deleted) if deleted.code == Code::NotFound && self.skip_deleted => Ok(None),
@@ -74,13 +87,19 @@ impl Destination for Service {
 }
 
 /// An empty service that only counts tokens.
-#[derive(Default)]
-pub(super) struct Estimate(pub Cell<usize>);
+pub(super) struct Estimate {
+    pub tokens: Cell<usize>,
+    pub exclusions: Exclusions,
+}
 
 impl Destination for Estimate {
+    fn exclusions(&self) -> &Exclusions {
+        &self.exclusions
+    }
+
     async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
         let tokens: Tokens = part.turns.iter().map(|turn| Message::FRAMING + Tokens::of(&turn.text)).sum();
-        self.0.set(self.0.get() + tokens.0);
+        self.tokens.set(self.tokens.get() + tokens.0);
         Ok(Some(Imported { session_id: id.clone(), progress: Default::default() }))
     }
 

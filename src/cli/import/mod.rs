@@ -56,6 +56,14 @@ pub struct Import {
     connection: Connection,
 }
 
+impl Import {
+    /// As `recap import` with no arguments.
+    pub(super) fn routine(connection: Connection) -> Self {
+        let engine = EngineName::Extractive;
+        Self { paths: Vec::new(), dry_run: false, replace: false, skip_deleted: true, engine, connection }
+    }
+}
+
 pub(super) async fn run(
     Import { paths, dry_run, replace, skip_deleted, engine, connection }: Import,
 ) -> anyhow::Result<()> {
@@ -64,14 +72,15 @@ pub(super) async fn run(
     if paths.is_empty() {
         tell("recap", "found no folder of a coding agent that recap knows; name a file or folder to import");
     }
+    let exclusions = connection.store.exclusions();
     let tally = if dry_run {
-        let estimate = Estimate::default();
+        let estimate = Estimate { tokens: 0.into(), exclusions };
         let (tally, _) = import_all(&paths, is_routine, &HashMap::new(), &estimate).await?;
         write!(
             stdout(),
             "Would import {}: about {} tokens.\n{}",
             tally.totals(),
-            estimate.0.get(),
+            estimate.tokens.get(),
             tally.omissions()
         )?;
         tally
@@ -81,7 +90,8 @@ pub(super) async fn run(
             engine == EngineName::Extractive || status["engine"] == "llm",
             "--engine llm needs a model: set RECAP_LLM_MODEL, for the service if there is one"
         );
-        let service = Service { client, engine, replace, skip_deleted: skip_deleted || is_routine };
+        let skip_deleted = skip_deleted || is_routine;
+        let service = Service { client, engine, replace, skip_deleted, is_live: false, exclusions };
         let tally = store(&paths, &service, is_routine).await;
         service.client.close().await;
         tally?

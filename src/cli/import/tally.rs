@@ -23,6 +23,7 @@ pub(super) struct Tally {
     pub unchanged: usize,
     /// Files with a session that was deleted.
     withheld: usize,
+    excluded: usize,
     /// Files that may be logs, in a format that recap does not know. Each is named.
     unread_files: usize,
     /// Files that plainly hold no conversation.
@@ -39,7 +40,8 @@ impl Tally {
         self.files += usize::from(report.sessions > 0 || report.is_export);
         self.sessions += report.sessions;
         self.turns += report.turns;
-        self.withheld += usize::from(report.withheld);
+        self.withheld += usize::from(report.withheld && report.excluded == 0);
+        self.excluded += report.excluded;
         let gave_nothing =
             report.sessions + report.problem_count == 0 && !report.is_export && !report.withheld;
         let unlisted = report.problem_count - report.problems.len();
@@ -102,7 +104,7 @@ impl Tally {
     }
 
     pub fn found_nothing(&self) -> bool {
-        self.files + self.unfinished + self.unchanged + self.withheld == 0
+        self.files + self.unfinished + self.unchanged + self.withheld + self.excluded == 0
     }
 
     /// A line for each kind of thing that was left out.
@@ -112,6 +114,7 @@ impl Tally {
         let lines = [
             (self.unchanged, format!("Skipped {}.\n", count(self.unchanged, "unchanged file"))),
             (self.withheld, format!("Left deleted sessions out of {}.\n", count(self.withheld, "file"))),
+            (self.excluded, format!("Left out {} from excluded folders.\n", count(self.excluded, "session"))),
             (
                 self.unread_files,
                 format!(

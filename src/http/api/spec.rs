@@ -153,7 +153,11 @@ fn errors(path: &str, method: &str, summarizes: bool) -> impl Iterator<Item = (&
     let all = [
         (has_owner, "400", "`invalid_request`: `detail` names the field"),
         (has_owner, "401", "`identity_required`, naming every missing header; `unauthorized`: no valid key"),
-        (true, "403", "`forbidden`: the key does not allow it, or a foreign `Host` on a server without keys"),
+        (
+            true,
+            "403",
+            "`forbidden`: the key does not allow it, or a foreign `Host` on a server without keys; `excluded`: see RECAP_EXCLUDE",
+        ),
         (names_an_item, "404", "`not_found`: the owner has no such item"),
         (
             has_body && (summarizes || path.contains("{id}") || path == "/import"),

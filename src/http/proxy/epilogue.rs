@@ -49,8 +49,8 @@ impl Epilogue {
         let (proxy, owner) = (self.fitter.proxy.clone(), self.fitter.caller.owner.clone());
         let work = cpu::on_behalf_of(owner, async move {
             match self.finish(answer).await {
-                // The session was deleted meanwhile.
-                Ok(()) | Err(Error { code: Code::Conflict, .. }) => {}
+                // The session was deleted meanwhile, or its log has shown where it runs.
+                Ok(()) | Err(Error { code: Code::Conflict | Code::Excluded, .. }) => {}
                 Err(error) => {
                     METRICS.proxy_event("unrecorded");
                     tracing::error!(code = ?error.code, "a proxied conversation could not be recorded");

@@ -73,6 +73,9 @@ pub(super) async fn run(proxy: Arc<Proxy>, route: Route, peer: Peer, request: Re
     }
     let body = Bytes::from(body::read(Request::from_parts(parts.clone(), body)).await?);
     let call = Call { proxy: proxy.clone(), url, parts, peer, sent: Sent { body, protocol: route.protocol } };
+    if call.sent.is_excluded(&proxy.app.sessions.exclusions) {
+        return Ok(call.pass(|response| Skip::Excluded.report(response)).await);
+    }
     let asked = match call.sent.read().await {
         Ok(asked) => asked,
         Err(skip) => return Ok(call.pass(|response| skip.report(response)).await),

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use axum::body::Bytes;
-use regex::Regex;
+use regex::{Regex, bytes};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -11,6 +11,7 @@ use super::{Protocol, skip::Skip};
 use crate::{
     error::{Error, Result},
     http::api::input::refuse_too_many_values,
+    repository::Exclusions,
     runtime::cpu,
     transcript::json::replace_broken_escapes,
 };
@@ -63,6 +64,19 @@ impl Sent {
     pub async fn read(&self) -> Result<Asked, Skip> {
         let (body, protocol) = (self.body.clone(), self.protocol);
         cpu::over(body.len() / 64, move || Ok(Asked::read(&body, protocol))).await?
+    }
+
+    /// Whether it names an excluded working folder, as agents do in a line or a tag of their environment.
+    pub fn is_excluded(&self, exclusions: &Exclusions) -> bool {
+        static FOLDER: LazyLock<bytes::Regex> = LazyLock::new(|| {
+            bytes::Regex::new(r#"(?:[Ww]orking directory: |<cwd>)((?:[^"\\<]|\\[\\/u])+)"#)
+                .expect("a valid pattern")
+        });
+        let is_covered = |named: bytes::Captures| {
+            let folder = serde_json::from_slice::<String>(&[b"\"", &named[1], b"\""].concat());
+            folder.is_ok_and(|folder| exclusions.covers(folder.trim()))
+        };
+        !exclusions.is_empty() && FOLDER.captures_iter(&self.body).any(is_covered)
     }
 
     /// For a second compaction. Keeping the messages for that would double what every request holds.

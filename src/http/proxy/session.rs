@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Proxy, conversations::Claim, request::Asked};
 use crate::{
     error::{Error, Result},
+    llm::claude_code::OWN_SESSION_PREFIX,
     model::{Identity, PARENT_SESSION, Role, SUBAGENT, SessionId},
     store::{DeleteGuard, Metadata},
     text::head,
@@ -34,6 +35,9 @@ pub(super) async fn of(
     let header = |names: &[&str]| {
         names.iter().find_map(|name| headers.get(*name)?.to_str().ok().filter(|value| !value.is_empty()))
     };
+    if header(&["x-claude-code-session-id"]).is_some_and(|id| id.starts_with(OWN_SESSION_PREFIX)) {
+        return Ok(None);
+    }
     let (store, owner) = (&proxy.app.store, &caller.owner);
     let (source, own, parent) = if let Some(session) = header(&["x-claude-code-session-id"]) {
         // A subagent's log names it without its parent, and may have been stored first.

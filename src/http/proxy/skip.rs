@@ -23,6 +23,8 @@ pub(super) enum Skip {
     ProviderHistory,
     /// The body is no list of messages.
     UnknownShape,
+    /// The request names a folder of `RECAP_EXCLUDE` as its own.
+    Excluded,
     /// A bug, or a delete that came between.
     Error,
 }
@@ -47,6 +49,7 @@ impl Skip {
             Self::Model => "model",
             Self::ProviderHistory => "provider-history",
             Self::UnknownShape => "unknown-shape",
+            Self::Excluded => "excluded",
             Self::Error => "error",
         }
     }
@@ -56,7 +59,9 @@ impl Skip {
         let reason = self.word();
         response.headers_mut().insert("x-recap-skipped", HeaderValue::from_static(reason));
         METRICS.proxy_skip(reason);
-        tracing::warn!(reason, "the proxy skipped a request, which went upstream as it came");
+        if self != Self::Excluded {
+            tracing::warn!(reason, "the proxy skipped a request, which went upstream as it came");
+        }
     }
 }
 

@@ -39,6 +39,7 @@ impl Log {
         if project.is_some() || uuid::Uuid::try_parse(&out.stem).is_ok() {
             out.session.id = Some(out.stem.clone());
         }
+        out.session.folders.extend(project.clone());
         out.note("project", project);
         out.note_spawner(above("subagents"));
         Self { latest: None }

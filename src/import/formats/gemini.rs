@@ -80,6 +80,7 @@ impl Log {
 
     fn read_header(&mut self, header: &Object<'_>, out: &mut Output) -> Result<()> {
         out.session.id = out.session.id.take().or(header.hint("sessionId"));
+        out.session.folders.extend(header.hint("projectHash"));
         self.summary = header.hint("summary").or(self.summary.take());
         if header.has("messages") {
             // The list replaces the whole history.

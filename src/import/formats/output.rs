@@ -1,7 +1,7 @@
 //! What the readers make of a file: sessions under valid ids, in batches that fit a request.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     io, mem,
     path::{Path, PathBuf},
 };
@@ -45,6 +45,8 @@ pub struct Batch {
     pub is_unnamed: bool,
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
+    /// Every folder that it has run in since the batch before, or its agent's name for one.
+    pub folders: BTreeSet<String>,
     /// In the last batch.
     pub notes: Vec<AgentNote>,
     pub start: usize,
@@ -94,6 +96,7 @@ pub(super) struct Session {
     /// How many user turns it has had.
     pub prompts: usize,
     pub position: Option<Position>,
+    pub folders: BTreeSet<String>,
     notes: Vec<AgentNote>,
     settled_id: Option<SessionId>,
     sent: usize,
@@ -208,8 +211,9 @@ impl Output {
         }
     }
 
-    /// The first folder given stays.
+    /// The first folder given is the session's own.
     pub fn note_folder(&mut self, folder: Option<String>) {
+        self.session.folders.extend(folder.clone());
         let is_first = !self.session.metadata.contains_key("cwd");
         let Some(folder) = folder.filter(|folder| is_first && !folder.is_empty()) else { return };
         let repository = Repository::find(&folder);
@@ -349,6 +353,7 @@ impl Output {
             is_unnamed: session.id.as_ref().is_none_or(|id| id.trim().is_empty()),
             title,
             metadata,
+            folders: mem::take(&mut session.folders),
             start: session.sent,
             turns,
             is_last,

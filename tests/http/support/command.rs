@@ -1,9 +1,10 @@
 //! Running the `recap` command against a service, on files made for the test.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
 
 use super::{Client, Data, Server};
 
@@ -96,8 +97,31 @@ impl Home {
 
     pub fn command(&self, arguments: &[&str]) -> tokio::process::Command {
         let mut command = Server::command();
-        command.args(arguments).envs(self.settings());
+        command.args(arguments).envs(self.settings()).env("PATH", self.path("bin"));
+        command.env("RECAP_SETTINGS_FILE", self.path(".config/recap/settings.env"));
         command
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.0.path().join(name)
+    }
+
+    /// Puts a shell script on its `PATH`, which has no other programs.
+    #[cfg(unix)]
+    pub fn install(&self, program: &str, script: &str) {
+        let path = self.folder.write(&format!("bin/{program}"), format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    /// What `recap hook` printed, and what it said on standard error. It has exited with 0.
+    pub async fn hook(&self, flags: &[&str], input: impl ToString) -> (String, String) {
+        let mut command = self.command(&[&["hook"], flags].concat());
+        let mut hook =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let _ = hook.stdin.take().unwrap().write_all(input.to_string().as_bytes()).await;
+        let output = hook.wait_with_output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+        (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
     }
 
     pub async fn recap(&self, arguments: &[&str]) -> Printed {

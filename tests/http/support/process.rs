@@ -34,6 +34,7 @@ impl Server {
         }
         // No test may find a service of the developer's at the usual address.
         command.env("RECAP_LISTEN", "127.0.0.1:0");
+        command.env("RECAP_SETTINGS_FILE", concat!(env!("CARGO_TARGET_TMPDIR"), "/no-settings.env"));
         for name in AGENT_HOMES {
             command.env_remove(name);
         }

@@ -95,7 +95,9 @@ impl Log {
             (Some("response_item"), Some(item)) => read_item(item, time, &mut self.script_events, out)?,
             (Some("event_msg"), Some(event)) => self.read_event(&payload(event)?, time, out),
             (Some("turn_context"), Some(context)) => {
-                out.note_model(payload(context)?.hint("model"));
+                let context = payload(context)?;
+                out.note_model(context.hint("model"));
+                out.session.folders.extend(context.hint("cwd"));
                 out.passed_over += 1;
             }
             (Some("compacted"), Some(summary)) => {

@@ -1,21 +1,11 @@
-//! A chat model's provider: what is sent, and the checks on what comes back.
+//! The checks on a chat model's answer, whichever provider gave it.
 
-use std::sync::Mutex;
+use serde_json::Value;
 
-use anyhow::Context;
-use serde_json::{Value, json};
+use super::{Attempt, Failure, Reply, Usage};
+use crate::{error::UpstreamKind as Kind, text::Tokens};
 
-use super::{
-    Attempt, Failure, Reply, Usage, anthropic, dialect::Dialect, endpoint::Endpoint, failure::Complaint,
-    openai,
-};
-use crate::{
-    config::{LlmSettings, Protocol},
-    error::UpstreamKind as Kind,
-    text::Tokens,
-};
-
-/// A successful HTTP answer, in either protocol.
+/// What a provider has answered without an error.
 pub(super) struct Answer {
     pub text: String,
     pub ending: Ending,
@@ -38,82 +28,32 @@ impl Answer {
         let blocks = content.as_array().into_iter().flatten().filter(|block| block["type"] == "text");
         content.as_str().into_iter().chain(blocks.filter_map(|block| block["text"].as_str())).collect()
     }
-}
 
-pub(super) struct Provider {
-    endpoint: Endpoint,
-    protocol: Protocol,
-    model: String,
-    temperature: Option<f64>,
-    dialect: Mutex<Dialect>,
-}
-
-impl Provider {
-    pub fn new(settings: &LlmSettings, model: &str) -> anyhow::Result<Self> {
-        let protocol = settings.provider;
-        let (own_url, path) = match protocol {
-            Protocol::Openai => ("https://api.openai.com/v1", "chat/completions"),
-            Protocol::Anthropic => ("https://api.anthropic.com/v1", "messages"),
-        };
-        let url = settings.url.clone().map_or_else(|| own_url.parse(), Ok)?;
-        let dialect = Mutex::new(Dialect::new(url.host_str() == Some("api.openai.com"), settings.cap_field));
-        let endpoint = Endpoint::new(url, path, (protocol, settings.api_key.as_ref()), settings.timeout)
-            .context("check RECAP_LLM_URL and RECAP_LLM_API_KEY")?;
-        Ok(Self { endpoint, protocol, model: model.to_owned(), temperature: settings.temperature, dialect })
-    }
-
-    pub async fn call(&self, attempt: &Attempt) -> Result<Reply, Failure> {
-        let dialect = *self.dialect.lock().expect("no panic under this lock");
-        let step_down = |complaint: &Complaint| self.step_down(dialect, attempt, complaint);
-        let (status, json) =
-            self.endpoint.post(&self.body(attempt, dialect), attempt.worst_case(), step_down).await?;
-        let answer = match self.protocol {
-            Protocol::Openai => openai::answer(&json),
-            Protocol::Anthropic => anthropic::answer(&json),
-        };
-        let unreadable = || {
-            self.endpoint.failure(Kind::Malformed, Some(status), "the body is not an answer in this protocol")
-        };
-        self.accept(attempt, status, answer.ok_or_else(|| unreadable().costing(attempt.worst_case()))?)
-    }
-
-    fn body(&self, attempt: &Attempt, dialect: Dialect) -> Value {
-        let mut body = match self.protocol {
-            Protocol::Openai => openai::body(attempt, dialect),
-            Protocol::Anthropic => anthropic::body(attempt, dialect),
-        };
-        body["model"] = json!(self.model);
-        if let Some(temperature) = self.temperature {
-            body["temperature"] = json!(temperature);
+    /// What the provider has counted; zero where it has not.
+    pub fn reported_usage(&self) -> Usage {
+        let tokens = |count: Option<u64>| Tokens(count.unwrap_or(0) as usize);
+        Usage {
+            llm_calls: 1,
+            input_tokens: tokens(self.input_tokens),
+            output_tokens: tokens(self.output_tokens),
         }
-        if self.endpoint.url.host_str() == Some("openrouter.ai") {
-            // Otherwise it drops the middle of a long prompt for small models.
-            body["plugins"] = json!([{"id": "context-compression", "enabled": false}]);
-        }
-        body
     }
 
-    fn step_down(&self, used: Dialect, attempt: &Attempt, complaint: &Complaint) -> bool {
-        let lower = used.step_down(self.protocol, attempt.request.body.schema.is_some(), complaint);
-        let Some(lower) = lower.filter(|_| complaint.kind() != Kind::ContextExceeded) else { return false };
-        let mut current = self.dialect.lock().expect("no panic under this lock");
-        if *current == used {
-            tracing::info!(dialect = ?lower, "the model server refused a field; doing without it from now on");
-            *current = lower;
-        }
-        true
-    }
-
-    fn accept(&self, attempt: &Attempt, status: u16, answer: Answer) -> Result<Reply, Failure> {
+    /// The reply, if it is whole and passes the caller's check. `failure` words any other outcome.
+    pub fn accept(
+        self,
+        attempt: &Attempt,
+        failure: impl Fn(Kind, &str) -> Failure,
+    ) -> Result<Reply, Failure> {
         let request = &attempt.request;
         let reported =
             |count: Option<u64>| count.filter(|count| *count > 0).map(|count| Tokens(count as usize));
         let usage = Usage {
             llm_calls: 1,
-            input_tokens: reported(answer.input_tokens).unwrap_or(request.input_tokens),
-            output_tokens: reported(answer.output_tokens).unwrap_or_else(|| Tokens::of(&answer.text)),
+            input_tokens: reported(self.input_tokens).unwrap_or(request.input_tokens),
+            output_tokens: reported(self.output_tokens).unwrap_or_else(|| Tokens::of(&self.text)),
         };
-        let fail = |kind, message: &str| self.endpoint.failure(kind, Some(status), message).costing(usage);
+        let fail = |kind, message: &str| failure(kind, message).costing(usage);
         if was_cut(attempt, usage.input_tokens) {
             let (read, sent) = (usage.input_tokens, request.input_tokens);
             return Err(fail(
@@ -121,8 +61,8 @@ impl Provider {
                 &format!("the server read {read} prompt tokens of about {sent}"),
             ));
         }
-        let text = without_reasoning(&answer.text);
-        match &answer.ending {
+        let text = without_reasoning(&self.text);
+        match &self.ending {
             Ending::Complete => {}
             Ending::CutOff(reason) => {
                 let is_starved = text.is_empty() || Tokens::of(text) * 2 + Tokens(100) < usage.output_tokens;

@@ -1,0 +1,93 @@
+//! `RECAP_EXCLUDE`, on every way in.
+
+use serde_json::{Value, json};
+
+use crate::{
+    import_formats::{claude_line, with},
+    serverless::log,
+    setup::SETTINGS,
+    support::{Folder, Home, TestApp, Upstream, chat, column, eventually, lines},
+};
+
+const PRIVATE: &str = "quillwort";
+
+/// Logs of which only `open` may be stored. `birch` is excluded, and `link` leads to it.
+fn write_logs(home: &Folder) {
+    let birch = format!("{}/clients/birch", home.path());
+    home.write("clients/birch/api/README", "");
+    std::os::unix::fs::symlink(&birch, format!("{}/link", home.path())).unwrap();
+    let private = [PRIVATE, "Done."];
+    let moved =
+        with(with(claude_line("user", json!(PRIVATE)), "cwd", json!(birch)), "sessionId", json!("moved"));
+    for (id, content) in [
+        ("open", log("open", &format!("{birch}wood"), 1, ["Plant a hedge.", "Done."])),
+        ("under", log("under", &format!("{birch}/api"), 1, private)),
+        ("linked", log("linked", &format!("{}/link/api", home.path()), 1, private)),
+        ("worktree", log("worktree", &format!("{birch}.worktrees/fix"), 1, private)),
+        ("moved", log("moved", "/srv", 1, ["Look around.", "Done."]) + &lines(&[moved])),
+    ] {
+        home.write(&format!(".claude/projects/p/{id}.jsonl"), content);
+    }
+    let cursor = json!({"role": "user", "message": {"content": [{"type": "text", "text": PRIVATE}]}});
+    let project = birch[1..].replace(['/', '.'], "-");
+    home.write(&format!(".cursor/projects/{project}-api/agent-transcripts/c/c.jsonl"), lines(&[cursor]));
+}
+
+async fn stored(home: &Home) -> Value {
+    column(&home.json(&["list"]).await["sessions"], "session_id")
+}
+
+#[tokio::test]
+async fn imports_hooks_and_restores_leave_an_excluded_folder_out() {
+    let home = Home::new().await;
+    write_logs(&home.folder);
+    home.folder.write(SETTINGS, "RECAP_EXCLUDE=\"/nowhere, ~/clients/birch/\"");
+    assert!(home.recap(&["import", "--dry-run"]).await.ok().starts_with("Would import 1 session"));
+    assert!(home.recap(&["import"]).await.ok().contains("Left out 5 sessions from excluded folders."));
+    for id in ["under", "moved"] {
+        let log = home.path(&format!(".claude/projects/p/{id}.jsonl"));
+        home.recap(&["import", log.to_str().unwrap()]).await.ok();
+        let stop = json!({"hook_event_name": "Stop", "transcript_path": log, "cwd": "/srv"});
+        assert_eq!(home.hook(&[], stop).await, Default::default());
+    }
+    assert_eq!((stored(&home).await, home.data.files_with(PRIVATE)), (json!(["open"]), Vec::new()));
+
+    let other = Home::new().await;
+    let logs = ["open", "under"].map(|id| format!("{}/.claude/projects/p/{id}.jsonl", home.folder.path()));
+    other.recap(&["import", &logs[0], &logs[1]]).await.ok();
+    let export = home.folder.write("export.jsonl", other.recap(&["export"]).await.ok());
+    let said = home.recap(&["import", export.to_str().unwrap()]).await.ok();
+    assert!(said.contains("Left out 1 session from excluded folders."), "{said}");
+    assert_eq!((stored(&home).await, home.data.files_with(PRIVATE)), (json!(["open"]), Vec::new()));
+}
+
+#[tokio::test]
+async fn a_service_leaves_it_out_of_what_it_watches_and_is_sent() {
+    let folder = Folder::new();
+    write_logs(&folder);
+    let (birch, logs) = (format!("{}/clients/birch", folder.path()), format!("{}/.claude", folder.path()));
+    let app = TestApp::with(&["--exclude", &birch, "--watch", &logs, "--tenant=acme", "--user=ann"]).await;
+    let ids = async || column(&app.get("/sessions").await.ok()["sessions"], "session_id");
+    eventually("the open log is stored", async || (ids().await != json!([])).then_some(())).await;
+
+    let said = app.recap(&["import", &format!("{logs}/projects/p/under.jsonl")]).await.ok();
+    assert!(said.contains("Left out 1 session from excluded folders."), "{said}");
+    let session = json!({"turns": chat(&[PRIVATE]), "metadata": {"cwd": birch}});
+    app.put("/sessions/put", session).await.problem(403, "excluded");
+    assert_eq!(ids().await, json!(["open"]));
+}
+
+#[tokio::test]
+async fn the_proxy_passes_on_a_request_that_names_it_and_stores_nothing() {
+    let (upstream, app) = Upstream::with_proxy(&[r"--exclude=/srv/björk,C:\Private"]).await;
+    let request = |environment: &str| json!({"model": "mock", "max_tokens": 9, "messages": chat(&[&format!("{environment}\n{PRIVATE}")])});
+    for environment in [" - Primary working directory: /srv/björk/api", r"<cwd>C:\Private</cwd>"] {
+        let reply = app.post("/v1/messages", request(environment)).await;
+        assert_eq!((reply.status, reply.headers["x-recap-skipped"].to_str().unwrap()), (200, "excluded"));
+        assert_eq!(upstream.last().body, request(environment));
+    }
+    assert_eq!(app.get("/sessions").await.ok()["sessions"], json!([]));
+    assert!(app.data.files_with(PRIVATE).is_empty());
+    app.post("/v1/messages", request("<cwd>/srv/björkö</cwd>")).await.ok();
+    assert_eq!(column(&app.get("/sessions").await.ok()["sessions"], "session_id"), json!(["s1"]));
+}
