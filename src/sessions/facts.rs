@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Enrolled, SessionEntry, Sessions, Sieve};
+use super::{CachedItem, SessionEntry, SessionFilter, Sessions};
 use crate::{
     error::Result,
     facts::{FactFilter, Facts, Filterable, Place},
@@ -46,23 +46,23 @@ impl Sessions {
     pub async fn entries(
         &self,
         owners: &Owners,
-        sieve: &Sieve,
+        filter: &SessionFilter,
         page: &Page,
     ) -> Result<(Vec<SessionEntry>, Option<String>)> {
         // The database can page this without a look at the other sessions.
         if let Owners::One(owner) = owners
-            && sieve.facts == FactFilter::default()
+            && filter.facts == FactFilter::default()
         {
-            let (sessions, next) = self.list(owner, &sieve.items, page).await?;
+            let (sessions, next) = self.list(owner, &filter.items, page).await?;
             return Ok((self.with_facts(owner, sessions).await?.into_iter().map(Into::into).collect(), next));
         }
         let (before, mut found) = (
             page.position()?.unwrap_or([i64::MAX; 2]),
-            self.passing(owners, self.items.namespace, sieve).await?,
+            self.passing(owners, self.items.namespace, filter).await?,
         );
         found.retain(|one| one.listed.position() < before);
         let next = page.finish(&mut found, |one| one.listed.position());
-        let entry = |one: &Enrolled| SessionEntry {
+        let entry = |one: &CachedItem| SessionEntry {
             user_id: owners.label(&one.owner),
             ..(one.listed.clone(), one.facts.clone()).into()
         };

@@ -1,24 +1,24 @@
 //! Stored sessions: writing their turns, and reading their summaries.
 
 mod briefing;
+mod cache;
 mod facts;
 mod logs;
 mod overview;
 mod record;
 mod reminder;
 mod resummarize;
-mod roster;
 mod summary_jobs;
 mod themes;
 
 use std::{marker::PhantomData, ops::RangeInclusive};
 
+pub use cache::{CachedItem, SessionFilter};
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
 pub use overview::{Group, GroupBy};
 pub use record::{Continuation, RecordedResponse};
 pub use resummarize::Backlog;
-pub use roster::{Enrolled, Sieve};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use summary_jobs::SummaryJobs;
@@ -156,7 +156,7 @@ pub struct Sessions {
     /// Whether the model also summarizes the sessions that hooks bring.
     model_follows_hooks: bool,
     pub exclusions: Exclusions,
-    rosters: roster::Rosters,
+    caches: cache::ItemCaches,
     themes: themes::Themes,
 }
 
@@ -171,7 +171,7 @@ impl Sessions {
             quiet: settings.quiet_time(),
             model_follows_hooks: settings.llm.provider == Provider::ClaudeCode,
             exclusions: settings.store.exclusions(),
-            rosters: Default::default(),
+            caches: Default::default(),
             themes: Default::default(),
         })
     }

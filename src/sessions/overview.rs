@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Enrolled, Sessions, Sieve};
+use super::{CachedItem, SessionFilter, Sessions};
 use crate::{
     error::Result,
     facts::EndState,
@@ -58,11 +58,11 @@ pub struct Group {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_ids: Option<Vec<UserId>>,
     #[serde(skip)]
-    pub members: Vec<Arc<Enrolled>>,
+    pub members: Vec<Arc<CachedItem>>,
 }
 
 impl Group {
-    pub fn of(key: Option<String>, members: Vec<Arc<Enrolled>>) -> Self {
+    pub fn of(key: Option<String>, members: Vec<Arc<CachedItem>>) -> Self {
         let ended = |state| members.iter().filter(|one| one.facts.ending == Some(state)).count();
         Self {
             key,
@@ -79,18 +79,27 @@ impl Group {
 
 impl Sessions {
     /// Largest first.
-    pub async fn overview(&self, owners: &Owners, sieve: &Sieve, by: &GroupBy) -> Result<Vec<Group>> {
-        // Themes are found before the facts are sifted, so that "failed" narrows a theme and does not replace it.
+    pub async fn overview(
+        &self,
+        owners: &Owners,
+        filter: &SessionFilter,
+        by: &GroupBy,
+    ) -> Result<Vec<Group>> {
+        // Themes are found before the facts are filtered, so that "failed" narrows a theme and does not replace it.
         let sessions = self
-            .passing(owners, self.items.namespace, &Sieve { items: sieve.items.clone(), ..Sieve::default() })
+            .passing(
+                owners,
+                self.items.namespace,
+                &SessionFilter { items: filter.items.clone(), ..SessionFilter::default() },
+            )
             .await?;
         let themes = match by {
-            GroupBy::Theme => self.themes.of(owners, &sieve.items, &sessions).await?,
+            GroupBy::Theme => self.themes.of(owners, &filter.items, &sessions).await?,
             _ => Vec::new(),
         };
         let mut members: FxHashMap<Option<Cow<str>>, Vec<_>> = FxHashMap::default();
         let mut day = (i64::MIN, String::new());
-        for (at, one) in sessions.iter().enumerate().filter(|(_, one)| sieve.facts.passes(&one.facts)) {
+        for (at, one) in sessions.iter().enumerate().filter(|(_, one)| filter.facts.passes(&one.facts)) {
             let item = &one.listed.item;
             let mut add = |key| members.entry(key).or_default().push(one.clone());
             match by {

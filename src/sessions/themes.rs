@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use moka::future::Cache;
 use rustc_hash::FxHashMap;
 
-use super::Enrolled;
+use super::CachedItem;
 use crate::{
     error::Result,
     model::Owners,
@@ -38,28 +38,28 @@ impl Default for Themes {
     }
 }
 
-fn version(one: &Enrolled) -> Version {
+fn version(one: &CachedItem) -> Version {
     (one.listed.item.key, one.listed.item.turns_version)
 }
 
-fn subject(one: &Enrolled) -> Option<String> {
+fn subject(one: &CachedItem) -> Option<String> {
     let Listed { title, tldr, .. } = &one.listed;
     Some(format!("{}\n{}", head(title.as_ref()?, LONGEST_READ), head(tldr.as_ref()?, LONGEST_READ)))
 }
 
 impl Found {
-    fn among(sessions: &[Arc<Enrolled>]) -> Self {
+    fn among(sessions: &[Arc<CachedItem>]) -> Self {
         let (summarized, subjects): (Vec<_>, Vec<_>) =
             sessions.iter().filter_map(|one| Some((one, subject(one)?))).unzip();
         let clusters = Clusters::among(&subjects);
-        let place = |(one, subject): (&Arc<Enrolled>, String)| {
+        let place = |(one, subject): (&Arc<CachedItem>, String)| {
             (version(one), (one.listed.item.tree_version, clusters.name_for(&subject)))
         };
         Self { known: summarized.into_iter().zip(subjects).map(place).collect(), clusters }
     }
 
     /// Not once a tenth is new, nor once any session has gone, whose words may be in a name.
-    fn suits(&self, sessions: &[Arc<Enrolled>]) -> bool {
+    fn suits(&self, sessions: &[Arc<CachedItem>]) -> bool {
         let known = sessions.iter().filter(|one| self.known.contains_key(&version(one))).count();
         let summarized = sessions.iter().filter(|one| one.listed.tldr.is_some()).count();
         known == self.known.len() && summarized * 10 <= known * 11
@@ -72,7 +72,7 @@ impl Themes {
         &self,
         owners: &Owners,
         filter: &ItemFilter,
-        sessions: &[Arc<Enrolled>],
+        sessions: &[Arc<CachedItem>],
     ) -> Result<Vec<Option<Arc<str>>>> {
         let (key, sessions) = ((owners.clone(), filter.clone()), Arc::<[_]>::from(sessions));
         let found = match self.0.get(&key).await.filter(|found| found.suits(&sessions)) {
@@ -84,7 +84,7 @@ impl Themes {
                 found
             }
         };
-        let theme = move |one: &Arc<Enrolled>| match found.known.get(&version(one)) {
+        let theme = move |one: &Arc<CachedItem>| match found.known.get(&version(one)) {
             Some((tree, theme)) if *tree == one.listed.item.tree_version => theme.clone(),
             _ => found.clusters.name_for(&subject(one)?),
         };

@@ -10,7 +10,7 @@ use crate::{
     error::Result,
     facts::{EndState, FactFilter},
     model::{Time, Until},
-    sessions::{Group, GroupBy, SessionEntry, Sieve},
+    sessions::{Group, GroupBy, SessionEntry, SessionFilter},
     store::{ItemFilter, Metadata},
 };
 
@@ -19,7 +19,7 @@ pub(super) fn routes() -> Router {
 }
 
 /// A request with the list's filters. `flatten` cannot refuse unknown fields.
-macro_rules! sifting_request {
+macro_rules! filtering_request {
     (struct $name:ident { $($fields:tt)* }) => {
         #[derive(Deserialize, IntoParams)]
         #[serde(deny_unknown_fields)]
@@ -45,10 +45,10 @@ macro_rules! sifting_request {
         }
 
         impl $name {
-            fn sieve(&self) -> Sieve {
+            fn filter(&self) -> SessionFilter {
                 let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
                 let (file, action) = (self.file.clone(), self.action.clone());
-                Sieve {
+                SessionFilter {
                     items: ItemFilter { since: self.since, until, metadata, ..ItemFilter::default() },
                     facts: FactFilter { file, ending: self.ending, action, has_errors: self.has_errors },
                 }
@@ -57,7 +57,7 @@ macro_rules! sifting_request {
     };
 }
 
-sifting_request! {
+filtering_request! {
     struct ListSessions {
         /// Default 50, at most 1000.
         limit: Option<usize>,
@@ -81,13 +81,13 @@ pub(super) async fn list_sessions(
     reach: Reach,
     Input(list): Input<ListSessions>,
 ) -> Result<Json<SessionList>> {
-    let (owners, sieve) = (reach.owners(list.all_users)?, list.sieve());
+    let (owners, filter) = (reach.owners(list.all_users)?, list.filter());
     let page = page(list.limit, list.cursor)?;
-    let (sessions, next_cursor) = app.sessions.entries(&owners, &sieve, &page).await?;
+    let (sessions, next_cursor) = app.sessions.entries(&owners, &filter, &page).await?;
     Ok(Json(SessionList { sessions, next_cursor }))
 }
 
-sifting_request! {
+filtering_request! {
     struct OverviewRequest {
         /// `day` (the default: that of the last turn, in UTC), `user`, `action`, `theme` or `metadata.KEY`.
         #[param(value_type = Option<String>)]
@@ -110,7 +110,7 @@ async fn overview(
     reach: Reach,
     Input(request): Input<OverviewRequest>,
 ) -> Result<Json<Overview>> {
-    let (owners, sieve) = (reach.owners(request.all_users)?, request.sieve());
+    let (owners, filter) = (reach.owners(request.all_users)?, request.filter());
     let by = request.group_by.unwrap_or_default();
-    Ok(Json(Overview { groups: app.sessions.overview(&owners, &sieve, &by).await? }))
+    Ok(Json(Overview { groups: app.sessions.overview(&owners, &filter, &by).await? }))
 }

@@ -17,7 +17,7 @@ use crate::{
     facts::FactFilter,
     model::{Identity, ItemId, Owners, Time, Until},
     search::{self, ContextHits, Depth, Drilled, Excerpted, Filters, Findings, Funnel, Method, SessionHits},
-    sessions::Sieve,
+    sessions::SessionFilter,
     store::{ItemFilter, Metadata},
     summarize::SESSIONS,
 };
@@ -63,8 +63,8 @@ macro_rules! search_request {
                 let mut only_sessions = None;
                 if self.file.is_some() {
                     let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
-                    let sieve = Sieve { items: items.clone(), facts };
-                    let passing = app.sessions.passing(&owners, SESSIONS, &sieve).await?;
+                    let filter = SessionFilter { items: items.clone(), facts };
+                    let passing = app.sessions.passing(&owners, SESSIONS, &filter).await?;
                     only_sessions = Some(passing.iter().map(|one| one.session_among(&owners)).collect());
                 }
                 Ok(Filters {

@@ -17,7 +17,7 @@ use crate::{
     facts::EndState,
     http::api::input::Input,
     search::{Filters, Funnel, Hit, Ran, embed::Readiness, marked_pieces},
-    sessions::Enrolled,
+    sessions::CachedItem,
     summarize::{MEMORIES, RUNS, SESSIONS},
 };
 
@@ -49,7 +49,7 @@ struct Finding<'a> {
     visitor: &'a Visitor,
     projects: Vec<String>,
     paging: Paging,
-    cards: Vec<(Arc<Enrolled>, Vec<Hit>)>,
+    cards: Vec<(Arc<CachedItem>, Vec<Hit>)>,
     /// `None` for the list.
     ran: Option<Ran>,
 }
@@ -68,7 +68,7 @@ impl Finding<'_> {
         listed.map_or("Results", |(_, heading)| heading)
     }
 
-    fn link(&self, one: &Enrolled, hit: &Hit) -> String {
+    fn link(&self, one: &CachedItem, hit: &Hit) -> String {
         let guesses: Vec<_> = self.ran.iter().flat_map(|ran| ran.corrected.values()).cloned().collect();
         let turn = self
             .visitor
@@ -83,12 +83,12 @@ impl Finding<'_> {
 }
 
 /// The items that pass the filters: sessions, unless another scope is chosen.
-async fn passing(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<Enrolled>>> {
-    let (sessions, sieve) = (&app.sessions, asked.sieve());
+async fn passing(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<CachedItem>>> {
+    let (sessions, filter) = (&app.sessions, asked.filter());
     let Some(by) = &asked.group_by else {
-        return sessions.passing(&visitor.owners, asked.scope.as_deref().unwrap_or(SESSIONS), &sieve).await;
+        return sessions.passing(&visitor.owners, asked.scope.as_deref().unwrap_or(SESSIONS), &filter).await;
     };
-    let groups = sessions.overview(&visitor.owners, &sieve, by).await?;
+    let groups = sessions.overview(&visitor.owners, &filter, by).await?;
     Ok(groups.into_iter().find(|group| group.key == asked.key).map(|group| group.members).unwrap_or_default())
 }
 
@@ -98,7 +98,7 @@ pub(super) async fn page(
     Input(asked): Input<Narrowing>,
 ) -> Result<Html<String>> {
     asked.scope.iter().try_for_each(|scope| app.store.namespaces.check(scope, "scope"))?;
-    let (visitor, owners, sieve) = (&visitor, &visitor.owners, asked.sieve());
+    let (visitor, owners, filter) = (&visitor, &visitor.owners, asked.filter());
     let projects = narrowing::projects(&app, visitor).await?;
     let Some(query) = asked.q.clone().filter(|query| !query.trim().is_empty()) else {
         let listed = passing(&app, visitor, &asked).await?;
@@ -108,14 +108,14 @@ pub(super) async fn page(
     };
 
     let mut only_sessions = None;
-    if sieve.facts != Default::default() || asked.group_by.is_some() {
+    if filter.facts != Default::default() || asked.group_by.is_some() {
         let passing = passing(&app, visitor, &asked).await?;
         only_sessions = Some(passing.iter().map(|one| one.session_among(owners)).collect());
     }
     let filters = Filters {
         owners: owners.clone(),
         scope: asked.scope.clone(),
-        items: sieve.items,
+        items: filter.items,
         exclude_sessions: Default::default(),
         only_sessions,
         method: Default::default(),
@@ -124,9 +124,9 @@ pub(super) async fn page(
     let funnel = Funnel { top_k: MOST_FOUND, drilled_items, hits_per_item: HITS_EACH };
     let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;
     found.ran.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
-    let roster = app.sessions.roster(owners).await?;
+    let cache = app.sessions.cached(owners).await?;
     let by_id: HashMap<_, _> =
-        roster.iter().map(|one| ((owners.label(&one.owner), &one.listed.item.id), one)).collect();
+        cache.iter().map(|one| ((owners.label(&one.owner), &one.listed.item.id), one)).collect();
     let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());
     let cards = found.candidate_items[paging.shown.clone()].iter().filter_map(|item| {
         let hits = &mut found.drilled.get_mut(item.item_id.as_str())?.hits;

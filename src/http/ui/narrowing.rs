@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     facts::{EndState, FactFilter},
     model::{Time, Until},
-    sessions::{GroupBy, Sieve},
+    sessions::{GroupBy, SessionFilter},
     store::ItemFilter,
 };
 
@@ -31,10 +31,10 @@ pub(super) struct Narrowing {
 }
 
 impl Narrowing {
-    pub fn sieve(&self) -> Sieve {
+    pub fn filter(&self) -> SessionFilter {
         let metadata = self.project.iter().map(|project| ("project".into(), project.clone())).collect();
         let file = self.file.as_ref().map(|file| file.trim().to_owned());
-        Sieve {
+        SessionFilter {
             items: ItemFilter {
                 since: self.since,
                 until: self.until.map(|until| until.0),
@@ -49,6 +49,6 @@ impl Narrowing {
 /// For the form to suggest, the busiest first.
 pub(super) async fn projects(app: &App, visitor: &Visitor) -> Result<Vec<String>> {
     let by = GroupBy::Metadata("project".into());
-    let groups = app.sessions.overview(&visitor.owners, &Sieve::default(), &by).await?;
+    let groups = app.sessions.overview(&visitor.owners, &SessionFilter::default(), &by).await?;
     Ok(groups.into_iter().filter_map(|group| group.key).take(MOST_SUGGESTED).collect())
 }

@@ -97,11 +97,11 @@ pub(super) async fn page(
     visitor: Visitor,
     Input(asked): Input<Narrowing>,
 ) -> Result<Html<String>> {
-    let (sessions, owners, sieve) = (&app.sessions, &visitor.owners, asked.sieve());
+    let (sessions, owners, filter) = (&app.sessions, &visitor.owners, asked.filter());
     let mut tables = Vec::new();
     for [by, heading, none] in TABLES.into_iter().skip(usize::from(!visitor.sees_all_users())) {
         let group_by = GroupBy::try_from(by.to_owned()).map_err(Error::internal)?;
-        let mut groups = sessions.overview(owners, &sieve, &group_by).await?;
+        let mut groups = sessions.overview(owners, &filter, &group_by).await?;
         let kept = if asked.group_by == Some(group_by) { groups.len() } else { groups.len().min(FIRST_ROWS) };
         let left_out = groups.drain(kept..).count();
         if groups.iter().any(|group| group.key.is_some()) {
@@ -110,8 +110,8 @@ pub(super) async fn page(
     }
     render(&Overview {
         projects: narrowing::projects(&app, &visitor).await?,
-        all: Group::of(None, sessions.passing(owners, SESSIONS, &sieve).await?),
-        chart: Chart::of(sessions.overview(owners, &sieve, &GroupBy::Day).await?),
+        all: Group::of(None, sessions.passing(owners, SESSIONS, &filter).await?),
+        chart: Chart::of(sessions.overview(owners, &filter, &GroupBy::Day).await?),
         tables,
         visitor: &visitor,
     })

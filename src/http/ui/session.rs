@@ -20,7 +20,7 @@ use crate::{
     model::{ItemId, Node, NodeNumber, SUBAGENT, Span, Turn},
     runtime::cpu,
     search::expand,
-    sessions::Enrolled,
+    sessions::CachedItem,
     store::{Item, Listed},
     summarize::{MEMORIES, RUNS, SESSIONS},
 };
@@ -61,7 +61,7 @@ struct SessionPage<'a> {
     listed: Listed,
     ending: Option<Ending>,
     facts: Vec<FactList>,
-    related: Vec<(&'static str, Vec<Arc<Enrolled>>)>,
+    related: Vec<(&'static str, Vec<Arc<CachedItem>>)>,
     /// A run's task is a node that spans no turn.
     tasks: Vec<&'a Node>,
     topics: Vec<Topic<'a>>,
@@ -83,7 +83,7 @@ impl SessionPage<'_> {
 }
 
 /// The items that belong with `item`, under their headings.
-fn related(roster: &[Arc<Enrolled>], item: &Item) -> Vec<(&'static str, Vec<Arc<Enrolled>>)> {
+fn related(cache: &[Arc<CachedItem>], item: &Item) -> Vec<(&'static str, Vec<Arc<CachedItem>>)> {
     let (session, parent) = (item.id.session(), item.metadata.get("parent_session_id").map(String::as_str));
     let heading = |other: &Item| match other.namespace.as_str() {
         _ if other.key == item.key => None,
@@ -97,7 +97,7 @@ fn related(roster: &[Arc<Enrolled>], item: &Item) -> Vec<(&'static str, Vec<Arc<
         _ => None,
     };
     let mut found: Vec<_> =
-        roster.iter().filter_map(|one| Some((heading(&one.listed.item)?, one))).take(MOST_RELATED).collect();
+        cache.iter().filter_map(|one| Some((heading(&one.listed.item)?, one))).take(MOST_RELATED).collect();
     found.reverse();
     found.sort_by_key(|(heading, _)| *heading);
     let lists = found.chunk_by(|a, b| a.0 == b.0);
@@ -162,11 +162,11 @@ pub(super) async fn page(
         let bytes = turns.iter().map(|turn| turn.text.len()).sum();
         cpu::over(bytes, move || Ok(transcript::read((first, &turns), page, target, &query))).await
     };
-    let (transcript, nodes, facts, roster) = tokio::try_join!(
+    let (transcript, nodes, facts, cache) = tokio::try_join!(
         transcript,
         app.store.nodes_around(item.key, shown.clone()),
         sessions.facts(owner, item),
-        sessions.roster(&owners),
+        sessions.cached(&owners),
     )?;
     let best_mark = transcript.best_mark.clone();
     let Html(page) = render(&SessionPage {
@@ -175,7 +175,7 @@ pub(super) async fn page(
         raw: visitor.item(None, &id).at("/ui/turn").to_string(),
         ending: facts.ending.clone().filter(|_| item.namespace != MEMORIES),
         facts: fact_lists::of(facts),
-        related: related(&roster, item),
+        related: related(&cache, item),
         tasks: nodes.iter().filter(|node| node.span.is_none()).collect(),
         topics: timeline(&nodes, (NodeNumber::ROOT, 0), &shown, target),
         listed,

@@ -19,7 +19,7 @@ use crate::{
 const MOST_KEPT: u64 = 128;
 const KEPT_FOR: Duration = Duration::from_secs(600);
 
-pub struct Enrolled {
+pub struct CachedItem {
     pub owner: Owner,
     pub listed: Listed,
     pub facts: Filterable,
@@ -27,36 +27,36 @@ pub struct Enrolled {
 
 /// The filters of the list of sessions.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sieve {
+pub struct SessionFilter {
     pub items: ItemFilter,
     pub facts: FactFilter,
 }
 
-impl Enrolled {
+impl CachedItem {
     /// Its session, as a search among `owners` knows it.
     pub fn session_among(&self, owners: &Owners) -> (Option<UserId>, SessionId) {
         (owners.label(&self.owner), self.listed.item.id.session())
     }
 }
 
-impl Sieve {
-    fn passes(&self, one: &Enrolled) -> bool {
+impl SessionFilter {
+    fn passes(&self, one: &CachedItem) -> bool {
         self.items.passes(&one.listed.item) && self.facts.passes(&one.facts)
     }
 }
 
 /// Newest conversation first.
-pub type Roster = Arc<[Arc<Enrolled>]>;
+pub type ItemCache = Arc<[Arc<CachedItem>]>;
 
 #[derive(Default)]
 struct Followed {
     standing: Standing,
-    roster: Roster,
+    cache: ItemCache,
 }
 
-pub(super) struct Rosters(Cache<Owners, Arc<Mutex<Followed>>>);
+pub(super) struct ItemCaches(Cache<Owners, Arc<Mutex<Followed>>>);
 
-impl Default for Rosters {
+impl Default for ItemCaches {
     fn default() -> Self {
         Self(Cache::builder().max_capacity(MOST_KEPT).time_to_idle(KEPT_FOR).build())
     }
@@ -64,14 +64,14 @@ impl Default for Rosters {
 
 impl Sessions {
     /// With their memories and runs.
-    pub async fn roster(&self, owners: &Owners) -> Result<Roster> {
-        let Some(mark) = self.items.store.mark(owners).await? else { return Ok(Roster::default()) };
-        let followed = self.rosters.0.get_with_by_ref(owners, async { Arc::default() }).await;
+    pub async fn cached(&self, owners: &Owners) -> Result<ItemCache> {
+        let Some(mark) = self.items.store.mark(owners).await? else { return Ok(ItemCache::default()) };
+        let followed = self.caches.0.get_with_by_ref(owners, async { Arc::default() }).await;
         let mut followed = followed.lock().await;
         if followed.standing.mark() != mark {
             *followed = self.follow(owners, &followed).await?;
         }
-        Ok(followed.roster.clone())
+        Ok(followed.cache.clone())
     }
 
     /// Newest conversation first.
@@ -79,12 +79,12 @@ impl Sessions {
         &self,
         owners: &Owners,
         namespace: &str,
-        sieve: &Sieve,
-    ) -> Result<Vec<Arc<Enrolled>>> {
-        let roster = self.roster(owners).await?;
-        Ok(roster
+        filter: &SessionFilter,
+    ) -> Result<Vec<Arc<CachedItem>>> {
+        let cache = self.cached(owners).await?;
+        Ok(cache
             .iter()
-            .filter(|one| one.listed.item.namespace == namespace && sieve.passes(one))
+            .filter(|one| one.listed.item.namespace == namespace && filter.passes(one))
             .cloned()
             .collect())
     }
@@ -104,7 +104,7 @@ impl Sessions {
         drop(snapshot);
 
         let mut by_key: HashMap<ItemKey, _> =
-            earlier.roster.iter().map(|one| (one.listed.item.key, one.clone())).collect();
+            earlier.cache.iter().map(|one| (one.listed.item.key, one.clone())).collect();
         for (changed, owner) in changes {
             changed.iter().for_each(|changed| drop(by_key.remove(&changed.key)));
             let present = changed.into_iter().filter_map(|changed| changed.now).collect();
@@ -112,11 +112,11 @@ impl Sessions {
                 // A memory breaks off where its agent's context begins.
                 facts.ending.take_if(|_| listed.item.namespace == MEMORIES);
                 listed.item.state = None;
-                by_key.insert(listed.item.key, Arc::new(Enrolled { owner: owner.clone(), listed, facts }));
+                by_key.insert(listed.item.key, Arc::new(CachedItem { owner: owner.clone(), listed, facts }));
             }
         }
-        let mut roster: Vec<_> = by_key.into_values().collect();
-        roster.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
-        Ok(Followed { standing, roster: roster.into() })
+        let mut cache: Vec<_> = by_key.into_values().collect();
+        cache.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
+        Ok(Followed { standing, cache: cache.into() })
     }
 }
