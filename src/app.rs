@@ -20,7 +20,7 @@ use crate::{
     import::watch::Watcher,
     jobs::{self, Worker, sweep::Sweeper},
     llm::{Edge, Llm, Outage, Outages},
-    model::{EngineName, Owner, Owners},
+    model::{EngineName, Owner, Owners, UserId},
     runtime::{
         data_folder::{DataFolder, Lock, Service},
         private,
@@ -60,6 +60,7 @@ pub struct App {
 
 #[derive(Serialize, ToSchema)]
 pub struct OwnerStatus {
+    pub user_id: Option<UserId>,
     pub sessions: usize,
     pub turns: usize,
     /// Summaries and embeddings still to make, also those waiting for quiet, but not failed ones.
@@ -164,6 +165,7 @@ impl App {
             [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owners));
         let (engine, semantic) = (self.summarizing.engines.default_engine(), embedder.readiness());
         Ok(OwnerStatus {
+            user_id: if let Owners::One(owner) = owners { Some(owner.user().clone()) } else { None },
             sessions,
             turns,
             pending_jobs,

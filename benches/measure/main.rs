@@ -4,6 +4,7 @@
 mod against_claude;
 mod append_cost;
 mod append_rate;
+mod archive_size;
 mod cards;
 mod clearing;
 mod compaction_speed;
@@ -31,6 +32,7 @@ mod replay;
 mod search_quality;
 mod search_speed;
 mod server;
+mod spend;
 mod topics;
 
 use std::{path::PathBuf, time::Duration};
@@ -117,6 +119,20 @@ enum Benchmark {
         #[arg(required = true)]
         sets: Vec<PathBuf>,
     },
+    /// Sessions' tokens beside a plain count in their logs; the length of a report
+    Spend {
+        /// Folders with `logs/`
+        #[arg(required = true)]
+        sets: Vec<PathBuf>,
+    },
+    /// A week's report and list, a search and the overview in a large archive, beside one of 1,000 sessions
+    ArchiveSize {
+        #[arg(long, default_value = "100000")]
+        sessions: usize,
+        /// Keep the loaded data in this folder, and use it again if it is there
+        #[arg(long)]
+        keep: Option<PathBuf>,
+    },
     /// Importing 300 MB of copies of some Claude Code or Codex logs, beside jq
     ImportSpeed {
         #[arg(required = true)]
@@ -190,6 +206,8 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Facts { coding, varied, tau_bench } => facts::run(&coding, &varied, &tau_bench).await,
         Benchmark::Cards { references, sets } => cards::run(&references, &sets).await,
         Benchmark::Probes { references, sets } => probes::run(&references, &sets).await,
+        Benchmark::Spend { sets } => spend::run(&sets).await,
+        Benchmark::ArchiveSize { sessions, keep } => archive_size::run(sessions, keep.as_deref()).await,
         Benchmark::ImportSpeed { logs } => import_speed::run(&logs).await,
         Benchmark::HookCost { sessions } => hook_cost::run(sessions).await,
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,

@@ -62,6 +62,7 @@ impl Exporter {
             (snapshot.nodes_since(key, 0).await?, snapshot.checkpoints(key).await?);
         nodes.sort_by_key(|node| node.number);
         let is_degraded = snapshot.job_kinds(key).await?.contains(&JobKind::Recovery);
+        let charges = snapshot.charges(key).await?;
         let of = ItemRef { namespace: item.namespace, item_id: item.id, turn_count: item.turn_count };
 
         let (mut start, mut first) = (0, Some(snapshot));
@@ -109,6 +110,7 @@ impl Exporter {
             error: item.error,
             state: item.state,
             is_degraded,
+            charges,
         };
         self.write(Record::Item(Box::new(kept))).await.map(|()| true)
     }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::{
     error::Error,
-    model::{ItemId, Node, NodeNumber, PackedTurn, Period},
+    model::{Charge, ItemId, Node, NodeNumber, PackedTurn, Period},
     store::{Checkpoint, Metadata},
 };
 
@@ -80,4 +80,6 @@ pub struct KeptItem {
     state: Option<String>,
     /// Its context memory waits for the model to come back.
     is_degraded: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    charges: Vec<Charge>,
 }

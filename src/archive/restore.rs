@@ -9,7 +9,10 @@ use crate::{
     model::{Node, NodeNumber, Owner},
     repository::Repository,
     runtime::cpu,
-    store::{Aliases, Checkpoint, Edit, JobOrder, MAX_TURNS, Masker, NewTurn, Precondition, Store, upgrade},
+    store::{
+        Aliases, Checkpoint, Edit, JobOrder, MAX_TURNS, Masker, NewTurn, Precondition, PricedCharge, Store,
+        upgrade,
+    },
     text::Redactor,
 };
 
@@ -58,16 +61,20 @@ impl Restorer {
     }
 }
 
-/// A record's turns as today's release stores them.
+/// A record's turns and charges as today's release stores them.
 #[derive(Default)]
 struct RestoredTurns {
     turns: Vec<NewTurn>,
     aliases: Aliases,
+    charges: Vec<PricedCharge>,
 }
 
 impl RestoredTurns {
     fn take_from(record: &mut Record, redactor: &Redactor) -> Result<Self> {
         let mut restored = Self::default();
+        if let Record::Item(item) = record {
+            restored.charges = PricedCharge::all(std::mem::take(&mut item.charges));
+        }
         let Record::Turns { of, turns, .. } = record else { return Ok(restored) };
         for KeptTurn { turn, fingerprint } in std::mem::take(turns) {
             let exported = u64::from_str_radix(&fingerprint, 16);
@@ -130,7 +137,7 @@ async fn apply(
     edit: &mut Edit<'_>,
     of: ItemRef,
     record: Record,
-    RestoredTurns { turns, aliases }: RestoredTurns,
+    RestoredTurns { turns, aliases, charges }: RestoredTurns,
     [summary, recovery]: [Option<JobOrder>; 2],
     locate: fn(&str) -> Repository,
 ) -> Result<()> {
@@ -163,6 +170,7 @@ async fn apply(
         Record::Item(kept) => {
             let is_degraded = kept.is_degraded;
             take_over(edit, *kept);
+            edit.add_charges(&charges).await?;
             upgrade::upgrade_state(edit, locate).await?;
             let summary = summary.filter(|_| !edit.item.is_fresh() && stored > 0);
             for job in summary.into_iter().chain(recovery.filter(|_| is_degraded)) {

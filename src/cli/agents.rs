@@ -17,6 +17,7 @@ pub const SERVER: &str = "recap";
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Agent {
+    #[value(alias = "claude-code")]
     Claude,
     Codex,
     /// It runs the hooks in Claude Code's settings.

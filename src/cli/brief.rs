@@ -22,7 +22,7 @@ pub struct Brief {
     #[arg(long, value_name = "PATH|NAME", value_parser = Project::parse)]
     project: Option<Project>,
 
-    /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, today
+    /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, monday, "last week"
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
 
@@ -39,7 +39,7 @@ pub struct Brief {
 }
 
 pub(super) async fn run(brief: Brief) -> anyhow::Result<()> {
-    let (client, _) = Client::connect(brief.connection, Needs::Nothing).await?;
+    let client = Client::connect(brief.connection, Needs::Nothing).await?;
     let session = match brief.session {
         Some(typed) => client.complete(&typed).await?.into_iter().next(),
         None => None,

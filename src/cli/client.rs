@@ -6,12 +6,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use tokio::net::TcpStream;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use super::local::Local;
 use crate::{
@@ -203,33 +203,17 @@ fn http_client(url: &Url) -> anyhow::Result<reqwest::Client> {
 }
 
 impl Client {
-    /// Also gives the answer to `GET /status`, which proves that the service is there and takes us.
-    pub async fn connect(connection: Connection, needs: Needs) -> anyhow::Result<(Self, Value)> {
-        Self::connect_by(connection, needs, |client| client.request(Method::GET, &["status"])).await
-    }
-
-    /// For a hook, which cannot afford `GET /status`: that counts all that is stored.
-    pub async fn connect_without_status(connection: Connection) -> anyhow::Result<Self> {
-        let probe = |client: &Self| {
-            client.request(Method::GET, &["audit"]).query(&[("limit", 1)]).timeout(PROBE_TIMEOUT)
-        };
-        Ok(Self::connect_by(connection, Needs::QuickAnswer, probe).await?.0)
-    }
-
-    /// `probe` is any request that needs an identity.
-    async fn connect_by(
-        connection: Connection,
-        needs: Needs,
-        probe: impl Fn(&Self) -> RequestBuilder,
-    ) -> anyhow::Result<(Self, Value)> {
+    /// Proves that the service is there and takes us, by a request that costs it nothing.
+    pub async fn connect(connection: Connection, needs: Needs) -> anyhow::Result<Self> {
         let (url, local) = connection.find(needs).await?;
         let mut client = Self { http: http_client(&url)?, url, connection, local };
         loop {
-            let outcome = client.send(probe(&client)).await;
+            let probe = client.request(Method::GET, &["audit"]).query(&[("limit", 1)]).timeout(PROBE_TIMEOUT);
+            let outcome = client.send(probe).await;
             // A key may fix the tenant and the user, so the defaults are sent only when asked for.
             let Connection { tenant, user, .. } = &mut client.connection;
             match outcome {
-                Ok(answer) => return Ok((client, answer)),
+                Ok(_) => return Ok(client),
                 Err(error) if error.code == Code::IdentityRequired && user.is_none() => {
                     *user = LOCAL.parse().ok()
                 }
@@ -239,6 +223,34 @@ impl Client {
                 Err(error) => return Err(error).context(format!("cannot use {}", client.place()?)),
             }
         }
+    }
+
+    /// It counts all that is stored, so it takes as long as the archive is large.
+    pub async fn status(&self) -> Result<Value> {
+        self.send(self.request(Method::GET, &["status"])).await
+    }
+
+    /// The entry of the session whose id begins so.
+    pub async fn session(&self, typed: &str) -> anyhow::Result<Value> {
+        let [id, _] = self.complete(typed).await?;
+        match self.send(self.request(Method::GET, &["sessions", &id])).await {
+            Err(error) if error.code == Code::NotFound => {
+                bail!("there is no session `{id}`; `recap list` shows them")
+            }
+            entry => Ok(entry?),
+        }
+    }
+
+    /// Copies an answer to standard output as it comes.
+    pub async fn print(&self, request: RequestBuilder) -> anyhow::Result<()> {
+        let (mut response, mut out) = (self.open(request).await?, tokio::io::stdout());
+        let cut_short = "the output was cut short, and is not whole; the service's log says why";
+        while let Some(chunk) =
+            response.chunk().await.map_err(reqwest::Error::without_url).context(cut_short)?
+        {
+            out.write_all(&chunk).await?;
+        }
+        Ok(out.flush().await?)
     }
 
     /// Whose data the requests to `local` are about.

@@ -1,9 +1,7 @@
 //! `recap export`.
 
-use anyhow::Context;
 use clap::Args;
 use reqwest::Method;
-use tokio::io::AsyncWriteExt;
 
 use super::client::{Client, Connection, Needs};
 
@@ -18,12 +16,6 @@ pub struct Export {
 }
 
 pub(super) async fn run(Export { connection, .. }: Export) -> anyhow::Result<()> {
-    let (client, _) = Client::connect(connection, Needs::Nothing).await?;
-    let (mut response, mut out) =
-        (client.open(client.request(Method::GET, &["export"])).await?, tokio::io::stdout());
-    let cut_short = "the export was cut short, and is not whole; the service's log says why";
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url).context(cut_short)? {
-        out.write_all(&chunk).await?;
-    }
-    Ok(out.flush().await?)
+    let client = Client::connect(connection, Needs::Nothing).await?;
+    client.print(client.request(Method::GET, &["export"])).await
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{client::Client, project::Project};
-use crate::{error::Result, model::Time};
+use crate::{error::Result, facts::EndStates, model::Time};
 
 #[derive(Args, Debug)]
 pub(super) struct Filter {
@@ -11,7 +11,7 @@ pub(super) struct Filter {
     #[arg(long, value_name = "PATH|NAME", value_parser = Project::parse)]
     project: Option<Project>,
 
-    /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, today
+    /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, monday, "last week"
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
 
@@ -52,5 +52,26 @@ impl Filter {
         let metadata = self.metadata.into_iter().map(|(key, value)| (format!("metadata.{key}"), value));
         let plain = plain.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
         Ok(plain.chain(project).chain(metadata).collect())
+    }
+}
+
+/// Those of `list` and `report`.
+#[derive(Args, Debug)]
+pub(super) struct ListFilter {
+    #[command(flatten)]
+    filter: Filter,
+
+    /// Only sessions that ended in one of these ways: answered, asked, interrupted, failed, open, handed_over
+    #[arg(long, value_name = "ENDING,…", value_parser = |typed: &str| EndStates::try_from(typed.to_owned()))]
+    ending: Vec<EndStates>,
+}
+
+impl ListFilter {
+    pub async fn parameters(self, client: &Client) -> Result<Vec<(String, String)>> {
+        let endings: Vec<_> =
+            self.ending.iter().flat_map(|states| &states.0).map(|state| state.as_str()).collect();
+        let mut parameters = self.filter.parameters(client).await?;
+        parameters.extend((!endings.is_empty()).then(|| ("ending".into(), endings.join(","))));
+        Ok(parameters)
     }
 }

@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{
     agents::Agent,
-    client::{Client, Connection},
+    client::{Client, Connection, Needs},
     project::stored_repository,
     summarizer,
     terminal::{printable, tell},
@@ -186,7 +186,7 @@ async fn answer(event: &Event, connection: Connection, started: Instant) -> Answ
     let mut max_wait = MAX_WAIT;
     if event.follows_compaction()
         && let Ok(Ok(client)) =
-            timeout_at(started + MAX_WAIT, Client::connect_without_status(connection.clone())).await
+            timeout_at(started + MAX_WAIT, Client::connect(connection.clone(), Needs::QuickAnswer)).await
     {
         // Closing would sweep, which is for the child to do.
         drop(client);
@@ -229,7 +229,7 @@ fn is_not_found(error: &anyhow::Error) -> bool {
 /// Worded as a record: an agent may take orders from a hook for an injection.
 async fn context(connection: Connection, event: &Event) -> anyhow::Result<Option<String>> {
     let compacted = event.session_id.as_ref().filter(|_| event.source.as_deref() == Some("compact"));
-    let client = Client::connect_without_status(connection).await?;
+    let client = Client::connect(connection, Needs::QuickAnswer).await?;
     let (lead, parameters) = match (compacted, &event.cwd) {
         (Some(session), _) => (
             format!(

@@ -5,16 +5,18 @@ use std::io::Write;
 use clap::Args;
 use reqwest::Method;
 use serde_json::Value;
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
 
 use super::{
     client::{Client, Connection, Needs},
-    filter::Filter,
+    filter::ListFilter,
     terminal::{ASIDE, day, entries, line, printable},
 };
-use crate::{model::SUBAGENT, text::clip};
+use crate::{model::SUBAGENT, text::counted};
 
-const LONGEST_PROJECT: usize = 24;
-const LONGEST_TITLE: usize = 64;
+const PROJECT_COLUMNS: usize = 24;
+const TITLE_COLUMNS: usize = 64;
 
 #[derive(Args, Debug)]
 pub struct List {
@@ -23,11 +25,11 @@ pub struct List {
     limit: usize,
 
     #[command(flatten)]
-    filter: Filter,
+    filter: ListFilter,
 
-    /// Only sessions that ended so
-    #[arg(long, value_parser = crate::facts::EndState::ALL.map(crate::facts::EndState::as_str))]
-    ending: Option<String>,
+    /// Give each subagent a line of its own
+    #[arg(long)]
+    subagents: bool,
 
     /// Print the answer of /sessions
     #[arg(long)]
@@ -37,43 +39,56 @@ pub struct List {
     connection: Connection,
 }
 
-pub(super) async fn run(List { limit, filter, ending, json, connection }: List) -> anyhow::Result<()> {
-    let (client, status) = Client::connect(connection, Needs::Nothing).await?;
+pub(super) async fn run(List { limit, filter, subagents, json, connection }: List) -> anyhow::Result<()> {
+    let client = Client::connect(connection, Needs::Nothing).await?;
     let request = client.request(Method::GET, &["sessions"]).query(&filter.parameters(&client).await?);
-    let listed =
-        client.send(request.query(&[("limit", Some(limit.to_string())), ("ending", ending)])).await?;
+    let listed = client
+        .send(request.query(&[("limit", limit.to_string()), ("subagents", subagents.to_string())]))
+        .await?;
     let (sessions, mut out) = (entries(&listed["sessions"]), anstream::stdout());
     if json {
         return Ok(writeln!(out, "{listed}")?);
     }
     let ids = short_ids(&client, sessions, "session_id").await?;
-    let rows: Vec<_> = sessions.iter().zip(ids).map(|(session, id)| row(session, id)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let [ids, projects, titles] = [0, 2, 3].map(width);
-    for [id, day, project, title, ending] in &rows {
-        writeln!(
-            out,
-            "{id:ids$}  {ASIDE}{day}  {project:projects$}{ASIDE:#}  {title:titles$}  {ASIDE}{ending}{ASIDE:#}"
-        )?;
+    let rows: Vec<_> = sessions.iter().zip(ids).map(|(session, id)| row(session, id, subagents)).collect();
+    let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    for row in &rows {
+        let [id, day, project, title] =
+            [0, 1, 2, 3].map(|at| row[at].clone() + &" ".repeat(widths[at] - row[at].width()));
+        writeln!(out, "{id}  {ASIDE}{day}  {project}{ASIDE:#}  {title}  {ASIDE}{}{ASIDE:#}", row[4])?;
     }
-    if status["sessions"] == 0 {
-        eprintln!("There are no sessions yet. `recap import` adds some.");
-    } else if rows.is_empty() {
-        eprintln!("None of the {} sessions passes these filters.", status["sessions"]);
+    if rows.is_empty() {
+        match client.status().await?["sessions"].as_u64().unwrap_or(0) {
+            0 => eprintln!("There are no sessions yet. `recap import` adds some."),
+            all => eprintln!("None of the {all} sessions passes these filters."),
+        }
     } else if !listed["next_cursor"].is_null() {
         eprintln!("These are the newest {limit}; -n gives more, and --until earlier ones.");
     }
     Ok(())
 }
 
-fn row(session: &Value, id: String) -> [String; 5] {
+fn row(session: &Value, id: String, lists_subagents: bool) -> [String; 5] {
     let metadata = &session["metadata"];
     let title = session["title"].as_str().map_or("Not summarized yet".into(), printable);
     let title = if metadata[SUBAGENT].is_null() { title } else { format!("↳ {title}") };
     let project = metadata["project"].as_str().map_or("-".into(), printable);
-    let [project, title] =
-        [(project, LONGEST_PROJECT), (title, LONGEST_TITLE)].map(|(text, most)| clip(&text, most).into());
-    [id, day(&session["ended_at"]), project, title, line(&session["ending"])]
+    let folded = session["subagent_count"].as_u64().filter(|count| *count > 0 && !lists_subagents);
+    let folded = folded.map(|count| format!(", {}", counted(count as usize, "subagent", "subagents")));
+    let ending = line(&session["ending"]) + &folded.unwrap_or_default();
+    [id, day(&session["ended_at"]), fit(project, PROJECT_COLUMNS), fit(title, TITLE_COLUMNS), ending]
+}
+
+/// A Chinese character or an emoji takes two columns.
+fn fit(text: String, columns: usize) -> String {
+    if text.width() <= columns {
+        return text;
+    }
+    let ends = text.grapheme_indices(true).map(|(at, _)| at);
+    format!(
+        "{}…",
+        &text[..ends.take_while(|end| text[..*end].width() < columns).last().unwrap_or(0)].trim_end()
+    )
 }
 
 /// Of each entry's `field`, ready to print.

@@ -32,7 +32,7 @@ impl Mcp {
     async fn ask(&self, tool: &Tool, arguments: JsonObject) -> anyhow::Result<Value> {
         let method = arguments.get("method").and_then(Value::as_str).unwrap_or_default();
         let needs = if tool.name.ends_with("_search") { Needs::of_search(method) } else { Needs::Nothing };
-        let (client, _) = Client::connect(self.connection.clone(), needs).await?;
+        let client = Client::connect(self.connection.clone(), needs).await?;
         let answer = call_tool(&client, tool, arguments).await;
         client.close().await;
         answer

@@ -4,6 +4,7 @@ mod agents;
 mod brief;
 mod client;
 mod config_file;
+mod delete;
 mod export;
 mod facts;
 mod filter;
@@ -15,6 +16,7 @@ mod local;
 mod mcp;
 mod project;
 mod redact;
+mod report;
 mod resume;
 mod search;
 mod serve;
@@ -57,11 +59,13 @@ pub enum Command {
     Search(Box<search::Search>),
     /// Print the newest sessions, a line each
     List(Box<list::List>),
+    /// Print a period's work and its cost as Markdown; by default, the last seven days'
+    Report(Box<report::Report>),
     /// Print a session's topics, a topic's turns, or the turns around one turn
     Show(Box<show::Show>),
     /// Print what was done lately and what was left open, for an agent's opening context
     Brief(Box<brief::Brief>),
-    /// Print the command that reopens a session in its own agent
+    /// Print the command that reopens a session in its own agent, or carries it on in another
     Resume(Box<resume::Resume>),
     /// Offer the recall tools to an agent, by MCP over standard input and output
     Mcp(Box<mcp::Mcp>),
@@ -69,6 +73,8 @@ pub enum Command {
     Hook(Box<hook::Hook>),
     /// Print all of an owner's data as JSON Lines, which `recap import` reads back
     Export(Box<export::Export>),
+    /// Delete sessions for good
+    Delete(Box<delete::Delete>),
     /// Mask the secrets that today's rules find in what is already stored
     Redact(Box<redact::Redact>),
     /// Make, list and revoke API keys
@@ -110,6 +116,8 @@ pub fn main() -> ExitCode {
                 Command::Search(search) => search::run(*search).await,
                 Command::Show(show) => show::run(*show).await,
                 Command::List(list) => list::run(*list).await,
+                Command::Report(report) => report::run(*report).await,
+                Command::Delete(delete) => delete::run(*delete).await,
                 Command::Brief(brief) => brief::run(*brief).await,
                 Command::Resume(resume) => resume::run(*resume).await,
                 Command::Mcp(mcp) => mcp::run(*mcp).await,

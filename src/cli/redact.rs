@@ -28,7 +28,7 @@ pub struct Redact {
 
 pub(super) async fn run(Redact { yes, dry_run, connection }: Redact) -> anyhow::Result<()> {
     if connection.url.is_some() {
-        let (client, _) = Client::connect(connection, Needs::Nothing).await?;
+        let client = Client::connect(connection, Needs::Nothing).await?;
         let redact = async |dry_run: bool| {
             let request = client.request(Method::POST, &["redact"]).json(&json!({"dry_run": dry_run}));
             Ok(serde_json::from_value(client.send(request).await?)?)

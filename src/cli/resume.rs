@@ -2,15 +2,20 @@
 
 use std::io::Write;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::Args;
 use reqwest::Method;
+use serde_json::Value;
 
 use super::{
+    agents::Agent,
     client::{Client, Connection, Needs},
     terminal::{printable, quoted},
 };
-use crate::{error::Code, model::SUBAGENT};
+use crate::{
+    model::{ORIGIN, PARENT_SESSION, SUBAGENT},
+    repository,
+};
 
 /// By `source`.
 const COMMANDS: [(&str, &str); 8] = [
@@ -23,39 +28,76 @@ const COMMANDS: [(&str, &str); 8] = [
     ("pi", "pi --session"),
     ("qwen-code", "qwen --resume"),
 ];
+/// About a screen and a half to paste.
+const HAND_OVER_TOKENS: &str = "2000";
 
 #[derive(Args, Debug)]
 pub struct Resume {
     /// A session's id, or its beginning
     session: String,
 
+    /// Carry on in a new session of this agent, from a summary
+    #[arg(long = "in", value_name = "AGENT", ignore_case = true)]
+    agent: Option<Agent>,
+
     #[command(flatten, next_help_heading = "Service")]
     connection: Connection,
 }
 
-pub(super) async fn run(Resume { session, connection }: Resume) -> anyhow::Result<()> {
-    let (client, _) = Client::connect(connection, Needs::Nothing).await?;
-    let [id, _] = client.complete(&session).await?;
-    let entry = match client.send(client.request(Method::GET, &["sessions", &id])).await {
-        Err(error) if error.code == Code::NotFound => {
-            bail!("there is no session `{id}`; `recap list` shows them")
+pub(super) async fn run(Resume { session, agent, connection }: Resume) -> anyhow::Result<()> {
+    let client = Client::connect(connection, Needs::Nothing).await?;
+    let mut entry = client.session(&session).await?;
+    let command = match agent {
+        Some(agent) => format!("{} {}", agent.program(), quoted(&hand_over(&client, &entry).await?)),
+        None => {
+            let command = reopen(&entry)?;
+            if let Some(parent) = parent(&entry) {
+                eprintln!("That is a subagent's session, so this reopens its parent.");
+                entry = client.session(parent).await.unwrap_or(entry);
+            }
+            command
         }
-        entry => entry?,
     };
-    let about = |key: &str| entry["metadata"][key].as_str();
-    let (_, command) = COMMANDS
-        .iter()
-        .find(|(source, _)| about("source") == Some(source))
-        .with_context(|| format!("`{id}` is not from an agent that can reopen it; `recap show` prints it"))?;
-    let parent = about(SUBAGENT).and(about("parent_session_id"));
-    if parent.is_some() {
-        eprintln!("That is a subagent's session, so this reopens its parent.");
-    }
+    let folder = entry["metadata"]["cwd"].as_str().filter(|folder| repository::is_absolute(folder));
+    let folder = folder.map(|folder| format!("cd {} && ", quoted(&printable(folder)))).unwrap_or_default();
+    Ok(writeln!(anstream::stdout(), "{folder}{command}")?)
+}
+
+fn parent(entry: &Value) -> Option<&str> {
+    entry["metadata"][SUBAGENT].as_str().and(entry["metadata"][PARENT_SESSION].as_str())
+}
+
+fn reopen(entry: &Value) -> anyhow::Result<String> {
+    let (id, about) =
+        (entry["session_id"].as_str().unwrap_or_default(), |key| entry["metadata"][key].as_str());
+    let (_, command) = COMMANDS.iter().find(|(source, _)| about("source") == Some(source)).with_context(|| {
+        format!("`{id}` is not from an agent that can reopen it; --in carries it on in one, and `recap show` prints it")
+    })?;
     // A second conversation under one id was stored with its file's `origin` added.
-    let own = about("origin").and_then(|origin| id.strip_suffix(origin)?.strip_suffix('-')).unwrap_or(&id);
+    let own = about(ORIGIN).and_then(|origin| id.strip_suffix(origin)?.strip_suffix('-')).unwrap_or(id);
     // The proxy names a subagent after the session that has it, so a nested one's parent begins so.
-    let id = parent.map_or(own, |parent| parent.split_once("-agent-").map_or(parent, |(session, _)| session));
+    let id = parent(entry)
+        .map_or(own, |parent| parent.split_once("-agent-").map_or(parent, |(session, _)| session));
     ensure!(!id.starts_with('-'), "the id `{id}` would be read as a flag");
-    let folder = about("cwd").map(|folder| format!("cd {} && ", quoted(folder))).unwrap_or_default();
-    Ok(writeln!(anstream::stdout(), "{}", printable(&format!("{folder}{command} {}", quoted(id))))?)
+    Ok(format!("{command} {}", quoted(&printable(id))))
+}
+
+/// The first prompt of the new session.
+async fn hand_over(client: &Client, entry: &Value) -> anyhow::Result<String> {
+    let id = entry["session_id"].as_str().unwrap_or_default();
+    let query = [("session_id", id), ("max_tokens", HAND_OVER_TOKENS)];
+    let summary = client.send(client.request(Method::GET, &["briefing"]).query(&query)).await?;
+    let prompt = format!(
+        "Carry on the work of an earlier session. Check what state the files are in, and go on with what is open.\n\
+         Below is recap's record of that session, {id}. Each #N is a turn, which recap's session_expand tool or \
+         `recap show {} --turn N` gives whole.\n\n{}",
+        quoted(id),
+        summary["text"].as_str().unwrap_or_default()
+    );
+    // Claude Code would send along any file that the record names as `@path`.
+    let inert = |word: &str| if word.starts_with('@') { format!("\\{word}") } else { word.to_owned() };
+    let line = |line| {
+        printable(line).split_inclusive(|c: char| !c.is_ascii_graphic()).map(inert).collect::<String>()
+    };
+    Ok(prompt.lines().map(line).collect::<Vec<_>>().join("\n"))
 }

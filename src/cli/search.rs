@@ -51,7 +51,7 @@ pub struct Search {
 }
 
 pub(super) async fn run(search: Search) -> anyhow::Result<()> {
-    let (client, status) = Client::connect(search.connection, Needs::of_search(&search.method)).await?;
+    let client = Client::connect(search.connection, Needs::of_search(&search.method)).await?;
     let mut request = json!({
         "query": search.query.join(" "), "method": search.method, "scope": search.scope,
         "top_k": search.top_k, "drill_top_k": search.top_k, "drill_per_item_top_k": search.turns,
@@ -64,6 +64,15 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
     }
     let found = client.send(client.request(Method::POST, &["summary_search"]).json(&request)).await?;
     let ids = short_ids(&client, entries(&found["candidate_items"]), "item_id").await?;
+    let needs_status =
+        entries(&found["candidate_items"]).is_empty() || !entries(&found["warnings"]).is_empty();
+    let status = match &client.local {
+        Some(local) if needs_status && !ids.is_empty() => {
+            json!({"semantic": local.app.search.embedder.readiness()})
+        }
+        _ if needs_status => client.status().await?,
+        _ => Value::Null,
+    };
     client.close().await;
     let mut out = anstream::stdout().lock();
     if search.json {

@@ -34,6 +34,10 @@ pub struct Show {
     #[arg(long, value_name = "N", default_value = "2", requires = "turn")]
     span: u64,
 
+    /// Print the whole session as Markdown
+    #[arg(long, conflicts_with_all = ["turn", "json"])]
+    markdown: bool,
+
     /// Print the answer of /drill_tree and a session's card and facts, or with --turn that of /session_expand
     #[arg(long)]
     json: bool,
@@ -42,8 +46,13 @@ pub struct Show {
     connection: Connection,
 }
 
-pub(super) async fn run(Show { id, turn, span, json, connection }: Show) -> anyhow::Result<()> {
-    let (client, _) = Client::connect(connection, Needs::Nothing).await?;
+pub(super) async fn run(Show { id, turn, span, markdown, json, connection }: Show) -> anyhow::Result<()> {
+    let client = Client::connect(connection, Needs::Nothing).await?;
+    if markdown {
+        let session = client.session(id.trim_start_matches("conversation_session:")).await?;
+        let id = session["session_id"].as_str().unwrap_or_default();
+        return client.print(client.request(Method::GET, &["sessions", id, "markdown"])).await;
+    }
     let mut node = find(&client, &id).await?;
     let session = node["node_id"].as_str().and_then(|id| id.strip_prefix("conversation_session:"));
     if let Some(session) = session.filter(|id| !id.contains('~') && turn.is_none()) {

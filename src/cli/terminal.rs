@@ -9,6 +9,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
 use crate::model::Time;
+pub use crate::text::counted;
 
 pub const HEADING: Style = Style::new().bold();
 pub const ASIDE: Style = Style::new().dimmed();
@@ -50,21 +51,23 @@ pub fn entries(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// As one word of a shell command.
+/// As one word of a shell command. fish reads a backslash in quotes as an escape, so that stands outside them.
 pub fn quoted(id: &str) -> String {
     let is_plain = id.starts_with(|c: char| c.is_alphanumeric() || c == '/')
         && id.chars().all(|c| c.is_alphanumeric() || "-_.:/~".contains(c));
-    if is_plain { id.to_owned() } else { format!("'{}'", id.replace('\'', r"'\''")) }
+    if is_plain {
+        id.to_owned()
+    } else {
+        format!(
+            "'{}'",
+            id.split('\\').map(|piece| piece.replace('\'', r"'\''")).collect::<Vec<_>>().join(r"'\\'")
+        )
+    }
 }
 
 /// A line on standard error. Unlike `eprintln`, it lets the work go on if nobody reads there any more.
 pub fn tell(place: impl Display, what: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", printable(&format!("{place}: {what}")));
-}
-
-/// `1 turn` or `2 turns`.
-pub fn counted(count: usize, one: &str, several: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { several })
 }
 
 /// Without a terminal it fails, so that no script does anything unasked.

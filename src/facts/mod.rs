@@ -138,6 +138,26 @@ impl EndState {
     }
 }
 
+/// Some endings as people type them: separated by commas, in any case.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "String")]
+pub struct EndStates(pub Vec<EndState>);
+
+impl TryFrom<String> for EndStates {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        let read = |word: &str| {
+            let word = word.trim().to_lowercase().replace([' ', '-'], "_");
+            EndState::ALL.into_iter().find(|state| state.as_str() == word)
+        };
+        let states: Option<_> = typed.trim().trim_end_matches(',').split(',').map(read).collect();
+        states
+            .map(Self)
+            .ok_or_else(|| format!("expected some of {}", EndState::ALL.map(EndState::as_str).join(", ")))
+    }
+}
+
 /// What a list of sessions shows of their facts, and filters by.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Filterable {
@@ -150,7 +170,8 @@ pub struct Filterable {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FactFilter {
     pub file: Option<String>,
-    pub ending: Option<EndState>,
+    /// Any of them; all if empty.
+    pub endings: Vec<EndState>,
     pub action: Option<String>,
     pub has_errors: Option<bool>,
 }
@@ -158,7 +179,8 @@ pub struct FactFilter {
 impl FactFilter {
     pub fn passes(&self, filterable: &Filterable) -> bool {
         self.file.as_ref().is_none_or(|end| filterable.files.iter().any(|path| ends_so(path, end)))
-            && self.ending.is_none_or(|state| filterable.ending == Some(state))
+            && (self.endings.is_empty()
+                || filterable.ending.is_some_and(|state| self.endings.contains(&state)))
             && self.action.as_ref().is_none_or(|tool| filterable.action_tools.contains(tool))
             && self.has_errors.is_none_or(|wanted| wanted == (filterable.error_count > 0))
     }

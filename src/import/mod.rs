@@ -223,6 +223,7 @@ fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
         skip_deleted: None,
         title: batch.title,
         notes: Some(batch.notes).filter(|notes| !notes.is_empty()),
+        charges: Some(batch.charges).filter(|charges| !charges.is_empty()),
         metadata: Some(batch.metadata),
         engine: None,
         is_live: None,

@@ -6,15 +6,18 @@ mod identity;
 pub mod marks;
 mod note;
 mod part;
+mod spend;
 mod time;
 mod tree;
 mod turn;
+mod typed_time;
 
 pub use card::{Card, CardLine};
 pub use digest::Digest;
 pub use identity::{Identity, ItemId, Owner, Owners, RunId, SessionId, TenantId, UserId};
 pub use note::{AgentNote, NoteKind};
 pub use part::{Part, PartKind, ShownPart};
+pub use spend::{Charge, NANOS_PER_USD, Saving, Spend, TokenCounts, dollars};
 pub use time::{Time, Until};
 pub use tree::{Borrowed, EngineName, Label, Node, NodeId, NodeNumber, Period, Provenance};
 pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};

@@ -6,6 +6,8 @@ use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
+use super::typed_time;
+
 const DAY_MS: i64 = 86_400_000;
 /// As seconds this is the year 5138, as milliseconds 1973, so larger numbers are milliseconds.
 const FIRST_MILLISECOND_COUNT: f64 = 1e11;
@@ -22,6 +24,9 @@ const SPELLINGS: &str = "expected a time such as 2026-03-01T09:30:00Z, a date su
 pub struct Time(i64);
 
 impl Time {
+    pub const MIN: Self = Self(i64::MIN);
+    pub const MAX: Self = Self(i64::MAX);
+
     pub fn now() -> Self {
         Self(Timestamp::now().as_millisecond())
     }
@@ -56,22 +61,17 @@ impl Time {
         TimeZone::system().to_datetime(self.timestamp()).date()
     }
 
-    /// The first and last moment of `today` or `yesterday` in this machine's time zone, or the moment `7d` ago.
+    /// The first and last moment of a day, week or month as people [type](super::typed_time) it, in this machine's
+    /// time zone; or twice the moment `7d` ago.
     pub fn relative(text: &str) -> Option<[Self; 2]> {
-        let (text, today) = (text.trim().to_lowercase(), Self::now().local_date());
-        let day = match text.as_str() {
-            "today" => today,
-            "yesterday" => today.yesterday().ok()?,
-            // A bare number is Unix time.
-            _ if !text.contains(char::is_alphabetic) => return None,
-            _ => {
-                let ago = humantime::parse_duration(text.trim_end_matches(" ago")).ok()?;
-                return Some([Self(Self::now().0.checked_sub(ago.as_millis().try_into().ok()?)?.max(0)); 2]);
-            }
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+        let Some(days) = typed_time::days(&text, Self::now().local_date()) else {
+            let ago = typed_time::ago(&text)?.as_millis().try_into().ok()?;
+            return Some([Self(Self::now().0.checked_sub(ago)?.max(0)); 2]);
         };
         let start =
             |day: civil::Date| Some(TimeZone::system().to_timestamp(day.into()).ok()?.as_millisecond());
-        Some([Self(start(day)?), Self(start(day.tomorrow().ok()?)? - 1)])
+        Some([Self(start(days.start)?), Self(start(days.end)? - 1)])
     }
 
     /// For people to read.

@@ -64,6 +64,10 @@ pub struct Period {
 }
 
 impl Period {
+    pub fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
     pub fn of<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> Option<Self> {
         Self::around(
             turns.into_iter().filter_map(|turn| turn.timestamp).map(|at| Self { start: at, end: at }),

@@ -19,5 +19,4 @@ pub use funnel::{ContextHits, Findings, Funnel, Search, SessionHits};
 pub use hits::Hit;
 pub use index::Indexes;
 pub use method::{Filters, Method, Ran};
-pub use readable::readable;
 pub use walk::{Depth, Drilled, Excerpted, drill, expand};

@@ -2,12 +2,10 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
 use crate::{
     events::Call,
     model::{PartKind, Role, ToolCall, Turn},
-    text::unescaped,
+    text::readable,
 };
 
 pub(super) struct Readable<'a> {
@@ -35,27 +33,4 @@ pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
         Some(Readable { heading, text: readable(source), source: (source, part.1) })
     });
     [said].into_iter().chain(traffic)
-}
-
-/// Without escapes, and JSON as lines.
-pub fn readable(source: &str) -> Cow<'_, str> {
-    match source.starts_with(['{', '[']).then(|| serde_json::from_str(source).ok()).flatten() {
-        Some(json) => unescaped(&lines(&json, "")).trim_end().to_owned().into(),
-        None => unescaped(source),
-    }
-}
-
-/// A line for each value, after its key.
-fn lines(json: &Value, key: &str) -> String {
-    let value = match json {
-        Value::Object(fields) if !fields.is_empty() => {
-            return fields.iter().map(|(key, value)| lines(value, key)).collect();
-        }
-        Value::Array(values) if !values.is_empty() => {
-            return values.iter().map(|value| lines(value, key)).collect();
-        }
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    };
-    if key.is_empty() { value + "\n" } else { format!("{key}: {value}\n") }
 }

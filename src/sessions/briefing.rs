@@ -3,7 +3,7 @@
 use super::Sessions;
 use crate::{
     error::Result,
-    facts::EndState,
+    facts::{EndState, Ending},
     model::{CardLine, NodeNumber, Owner, SessionId},
     store::{ItemFilter, Listed, Page},
     summarize::TreeState,
@@ -29,7 +29,9 @@ impl Sessions {
         let (mut text, mut used) = (String::new(), Tokens::ZERO);
         let filter = ItemFilter { without_subagents: true, ..filter.clone() };
         let (sessions, _) = self.list(owner, &filter, &page).await?;
-        for listed in sessions.into_iter().filter(|listed| Some(&listed.item.id.session()) != exclude) {
+        let is_told =
+            |Listed { item, .. }: &Listed| item.parent().is_none() && Some(&item.id.session()) != exclude;
+        for listed in sessions.into_iter().filter(is_told) {
             let lines = self.lines_on(owner, listed).await?;
             used += Tokens::of(&lines);
             if used > budget {
@@ -56,25 +58,30 @@ impl Sessions {
             None => {}
         }
         let open = last_turns_words(&card.open).filter(|_| item.is_fresh());
-        let left_open = facts.ending.and_then(|ending| match ending.state {
-            EndState::Answered => open,
-            EndState::HandedOver => Some("it was handed over to a person.".into()),
-            EndState::Asked => Some(format!("the agent asked: {}", ending.text)),
-            EndState::Failed => Some(format!("it stopped on an error: {}", ending.text)),
-            EndState::Interrupted => Some(open.map_or("the user interrupted it.".into(), |it| {
-                format!("the user interrupted the work on: {it}")
-            })),
-            EndState::Open => Some(open.map_or("the record ends before a final answer.".into(), |it| {
-                format!("there is no final answer to: {it}")
-            })),
-        });
+        let left_open = facts.ending.and_then(|ending| left_open(&ending, open));
         text.extend(left_open.map(|words| format!("Left open: {words}\n")));
         Ok(text)
     }
 }
 
+/// How a session's ending leaves things. `open` is what its card says of that.
+pub(super) fn left_open(ending: &Ending, open: Option<String>) -> Option<String> {
+    match ending.state {
+        EndState::Answered => open,
+        EndState::HandedOver => Some("it was handed over to a person.".into()),
+        EndState::Asked => Some(format!("the agent asked: {}", ending.text)),
+        EndState::Failed => Some(format!("it stopped on an error: {}", ending.text)),
+        EndState::Interrupted => Some(open.map_or("the user interrupted it.".into(), |it| {
+            format!("the user interrupted the work on: {it}")
+        })),
+        EndState::Open => Some(open.map_or("the record ends before a final answer.".into(), |it| {
+            format!("there is no final answer to: {it}")
+        })),
+    }
+}
+
 /// The first of the lines that come from the last turn among them.
-fn last_turns_words(lines: &[CardLine]) -> Option<String> {
+pub(super) fn last_turns_words(lines: &[CardLine]) -> Option<String> {
     let own = lines.chunk_by(|a, b| a.message_index == b.message_index).next_back()?;
     let mut words = single_line(&own[0].text);
     for line in &own[1..] {

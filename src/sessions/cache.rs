@@ -5,6 +5,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use moka::future::Cache;
+use rustc_hash::FxHashMap;
 use tokio::sync::Mutex;
 
 use super::Sessions;
@@ -45,13 +46,53 @@ impl SessionFilter {
     }
 }
 
-/// Newest conversation first.
-pub type ItemCache = Arc<[Arc<CachedItem>]>;
+#[derive(Default)]
+pub struct ItemCache {
+    /// Newest conversation first.
+    pub items: Vec<Arc<CachedItem>>,
+    /// The parent of each subagent that has one here.
+    parents: FxHashMap<ItemKey, ItemKey>,
+    subagents: FxHashMap<ItemKey, Vec<Arc<CachedItem>>>,
+}
+
+impl ItemCache {
+    fn new(mut items: Vec<Arc<CachedItem>>) -> Self {
+        items.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
+        let mut by_parent = FxHashMap::<_, Vec<_>>::default();
+        for (one, parent) in items.iter().filter_map(|one| Some((one, one.listed.item.parent()?))) {
+            by_parent.entry((&one.owner, parent.item())).or_default().push(one.clone());
+        }
+        let (mut parents, mut subagents) = (FxHashMap::default(), FxHashMap::default());
+        for CachedItem { owner, listed: Listed { item, .. }, .. } in items.iter().map(AsRef::as_ref) {
+            if !by_parent.is_empty()
+                && let Some(mut own) = by_parent.remove(&(owner, item.id.clone()))
+            {
+                own.retain(|one| one.listed.item.key != item.key);
+                parents.extend(own.iter().map(|one| (one.listed.item.key, item.key)));
+                subagents.insert(item.key, own);
+            }
+        }
+        Self { items, parents, subagents }
+    }
+
+    pub fn passing<'c>(
+        &'c self,
+        namespace: &'c str,
+        filter: &'c SessionFilter,
+    ) -> impl Iterator<Item = &'c Arc<CachedItem>> {
+        self.items.iter().filter(move |one| {
+            let item = &one.listed.item;
+            item.namespace == namespace
+                && filter.passes(one)
+                && !(filter.items.without_subagents && self.parents.contains_key(&item.key))
+        })
+    }
+}
 
 #[derive(Default)]
 struct Followed {
     standing: Standing,
-    cache: ItemCache,
+    cache: Arc<ItemCache>,
 }
 
 pub(super) struct ItemCaches(Cache<Owners, Arc<Mutex<Followed>>>);
@@ -64,8 +105,8 @@ impl Default for ItemCaches {
 
 impl Sessions {
     /// With their memories and runs.
-    pub async fn cached(&self, owners: &Owners) -> Result<ItemCache> {
-        let Some(mark) = self.items.store.mark(owners).await? else { return Ok(ItemCache::default()) };
+    pub async fn cached(&self, owners: &Owners) -> Result<Arc<ItemCache>> {
+        let Some(mark) = self.items.store.mark(owners).await? else { return Ok(Arc::default()) };
         let followed = self.caches.0.get_with_by_ref(owners, async { Arc::default() }).await;
         let mut followed = followed.lock().await;
         if followed.standing.mark() != mark {
@@ -81,12 +122,7 @@ impl Sessions {
         namespace: &str,
         filter: &SessionFilter,
     ) -> Result<Vec<Arc<CachedItem>>> {
-        let cache = self.cached(owners).await?;
-        Ok(cache
-            .iter()
-            .filter(|one| one.listed.item.namespace == namespace && filter.passes(one))
-            .cloned()
-            .collect())
+        Ok(self.cached(owners).await?.passing(namespace, filter).cloned().collect())
     }
 
     async fn follow(&self, owners: &Owners, mut earlier: &Followed) -> Result<Followed> {
@@ -104,7 +140,7 @@ impl Sessions {
         drop(snapshot);
 
         let mut by_key: HashMap<ItemKey, _> =
-            earlier.cache.iter().map(|one| (one.listed.item.key, one.clone())).collect();
+            earlier.cache.items.iter().map(|one| (one.listed.item.key, one.clone())).collect();
         for (changed, owner) in changes {
             changed.iter().for_each(|changed| drop(by_key.remove(&changed.key)));
             let present = changed.into_iter().filter_map(|changed| changed.now).collect();
@@ -115,8 +151,6 @@ impl Sessions {
                 by_key.insert(listed.item.key, Arc::new(CachedItem { owner: owner.clone(), listed, facts }));
             }
         }
-        let mut cache: Vec<_> = by_key.into_values().collect();
-        cache.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
-        Ok(Followed { standing, cache: cache.into() })
+        Ok(Followed { standing, cache: Arc::new(ItemCache::new(by_key.into_values().collect())) })
     }
 }

@@ -1,17 +1,46 @@
 //! Sessions with their facts.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use std::sync::Arc;
 
-use super::{CachedItem, SessionEntry, SessionFilter, Sessions};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{CachedItem, SessionFilter, Sessions};
 use crate::{
     error::Result,
-    facts::{FactFilter, Facts, Filterable, Place},
-    model::{Owner, Owners, SessionId},
-    store::{Item, ItemKey, Listed, Page},
+    facts::{EndState, FactFilter, Facts, Filterable, Place},
+    model::{Owner, Owners, SessionId, Spend, Time, UserId},
+    store::{Item, ItemKey, Listed, Metadata, Page, Status},
 };
 
 /// Their saves share a commit.
 const AT_ONCE: usize = 8;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SessionEntry {
+    /// With `all_users`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<UserId>,
+    pub session_id: SessionId,
+    /// The caller's own, or else the summary's.
+    pub title: Option<String>,
+    pub tldr: Option<String>,
+    /// Null for a session without turns.
+    pub ending: Option<EndState>,
+    /// How many of its calls failed.
+    pub error_count: usize,
+    pub turn_count: usize,
+    /// With their own subagents.
+    pub subagent_count: usize,
+    /// Its own, without its subagents'. Null if its source reports no tokens.
+    pub spend: Option<Spend>,
+    /// From the turns' timestamps, or from their arrival if none has one.
+    pub started_at: Time,
+    pub ended_at: Time,
+    pub status: Status,
+    pub metadata: Metadata,
+}
 
 impl Sessions {
     pub async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
@@ -40,7 +69,9 @@ impl Sessions {
     }
 
     pub async fn described(&self, owner: &Owner, session: &SessionId) -> Result<SessionEntry> {
-        Ok(self.with_facts(owner, vec![self.entry(owner, session).await?]).await?.remove(0).into())
+        let (listed, facts) =
+            self.with_facts(owner, vec![self.entry(owner, session).await?]).await?.remove(0);
+        self.describe(&owner.into(), &CachedItem { owner: owner.clone(), listed, facts }).await
     }
 
     pub async fn entries(
@@ -49,24 +80,52 @@ impl Sessions {
         filter: &SessionFilter,
         page: &Page,
     ) -> Result<(Vec<SessionEntry>, Option<String>)> {
+        let ((sessions, next), mut entries) = (self.page(owners, filter, page).await?, Vec::new());
+        for session in sessions {
+            entries.push(self.describe(owners, &session).await?);
+        }
+        Ok((entries, next))
+    }
+
+    async fn describe(&self, owners: &Owners, session: &CachedItem) -> Result<SessionEntry> {
+        let (Listed { item, title, tldr }, facts) = (session.listed.clone(), &session.facts);
+        Ok(SessionEntry {
+            user_id: owners.label(&session.owner),
+            session_id: item.id.session(),
+            title,
+            tldr,
+            ending: facts.ending,
+            error_count: facts.error_count,
+            turn_count: item.turn_count,
+            subagent_count: self.items.store.subagents(&session.owner, &item).await?.len(),
+            started_at: item.period.start,
+            ended_at: item.period.end,
+            status: item.status(),
+            spend: item.spend,
+            metadata: item.metadata,
+        })
+    }
+
+    /// Newest conversation first.
+    pub(super) async fn page(
+        &self,
+        owners: &Owners,
+        filter: &SessionFilter,
+        page: &Page,
+    ) -> Result<(Vec<Arc<CachedItem>>, Option<String>)> {
         // The database can page this without a look at the other sessions.
         if let Owners::One(owner) = owners
             && filter.facts == FactFilter::default()
         {
             let (sessions, next) = self.list(owner, &filter.items, page).await?;
-            return Ok((self.with_facts(owner, sessions).await?.into_iter().map(Into::into).collect(), next));
+            let whole = |(listed, facts)| Arc::new(CachedItem { owner: owner.clone(), listed, facts });
+            return Ok((self.with_facts(owner, sessions).await?.into_iter().map(whole).collect(), next));
         }
-        let (before, mut found) = (
-            page.position()?.unwrap_or([i64::MAX; 2]),
-            self.passing(owners, self.items.namespace, filter).await?,
-        );
+        let before = page.position()?.unwrap_or([i64::MAX; 2]);
+        let mut found = self.passing(owners, self.items.namespace, filter).await?;
         found.retain(|one| one.listed.position() < before);
         let next = page.finish(&mut found, |one| one.listed.position());
-        let entry = |one: &CachedItem| SessionEntry {
-            user_id: owners.label(&one.owner),
-            ..(one.listed.clone(), one.facts.clone()).into()
-        };
-        Ok((found.iter().map(|one| entry(one)).collect(), next))
+        Ok((found, next))
     }
 
     /// Reads the sessions that an earlier release stored, newest first.

@@ -10,9 +10,9 @@ use super::{Masked, Sessions};
 use crate::{
     align::{Fate, LogCursor, Plan, Policy},
     error::{Code, Error, Result},
-    model::{AgentNote, EngineName, ORIGIN, Owner, PackedTurn, Period, Role, SessionId},
+    model::{AgentNote, Charge, EngineName, ORIGIN, Owner, PackedTurn, Period, Role, SessionId},
     runtime::cpu,
-    store::{Edit, Metadata, NewTurn, Precondition, parent_in},
+    store::{Edit, Metadata, NewTurn, Precondition, PricedCharge, parent_in},
     text::Redactor,
 };
 
@@ -44,6 +44,9 @@ pub struct LogPart {
     pub title: Option<String>,
     /// With the last part.
     pub notes: Option<Vec<AgentNote>>,
+    /// What the answers among the turns took. One that is stored already counts once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charges: Option<Vec<Charge>>,
     /// Added to the session's own.
     #[schema(value_type = Option<HashMap<String, String>>)]
     pub metadata: Option<Metadata>,
@@ -79,6 +82,7 @@ pub struct Imported {
 struct Merge {
     part: LogPart,
     masked: Masked,
+    charges: Vec<PricedCharge>,
 }
 
 impl Sessions {
@@ -108,7 +112,8 @@ impl Sessions {
                 None => format!("{id}-{}", part.origin),
             });
         let has_moved = part.after.is_none() && store.knows_session(owner, &other_id).await?;
-        let merge = Arc::new(Merge { part, masked });
+        let charges = priced(part.charges.take().unwrap_or_default()).await?;
+        let merge = Arc::new(Merge { part, masked, charges });
         let candidates = [(id, merge.part.after.is_none()), (other_id, false)];
         for (session_id, may_be_other) in candidates.into_iter().skip(usize::from(has_moved)) {
             let jobs = match merge.part.is_live {
@@ -124,6 +129,14 @@ impl Sessions {
             }
         }
         Err(Error::internal("a log found no session"))
+    }
+}
+
+pub(super) async fn priced(charges: Vec<Charge>) -> Result<Vec<PricedCharge>> {
+    if charges.is_empty() {
+        Ok(Vec::new())
+    } else {
+        cpu::blocking(move || Ok(PricedCharge::all(charges))).await
     }
 }
 
@@ -178,6 +191,16 @@ impl Merge {
             };
             edit.add_agent_notes(part.notes.iter().flatten().filter_map(placed).collect()).await?;
         }
+        if replaces && part.after.is_none() {
+            edit.remove_charges();
+        }
+        // What has expired stays gone.
+        let start = Some(edit.item.period.start).filter(|_| plan.has_erased_turns);
+        let charges = self
+            .charges
+            .iter()
+            .filter(|it| edit.item.turn_count > 0 && (start.is_none() || it.charge.at >= start));
+        edit.add_charges(&charges.cloned().collect::<Vec<_>>()).await?;
         Ok(Some(Progress {
             sent: after.sent.saturating_add(turns.len() as u32),
             position: resume_at as u32,

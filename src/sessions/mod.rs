@@ -4,9 +4,11 @@ mod briefing;
 mod cache;
 mod facts;
 mod logs;
+mod markdown;
 mod overview;
 mod record;
 mod reminder;
+mod report;
 mod resummarize;
 mod summary_jobs;
 mod themes;
@@ -14,6 +16,7 @@ mod themes;
 use std::{marker::PhantomData, ops::RangeInclusive};
 
 pub use cache::{CachedItem, SessionFilter};
+pub use facts::SessionEntry;
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
 pub use overview::{Group, GroupBy};
@@ -29,11 +32,11 @@ use crate::{
     config::{Provider, QuietTime, Settings},
     engine::{Grounding, Options},
     error::{Code, Error, Result},
-    facts::{EndState, Facts, Filterable},
+    facts::Facts,
     llm::Usage,
     model::{
         Card, EngineName, Identity, ItemId, Node, NodeId, NodeNumber, NumberedTurn, Owner, Owners,
-        Provenance, SessionId, Time, UserId,
+        Provenance, SessionId, Time,
     },
     repository::Exclusions,
     runtime::cpu,
@@ -69,49 +72,6 @@ struct Masked {
 pub struct Written {
     pub session_id: SessionId,
     pub turn_count: usize,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct SessionEntry {
-    /// With `all_users`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user_id: Option<UserId>,
-    pub session_id: SessionId,
-    /// The caller's own, or else the summary's.
-    pub title: Option<String>,
-    pub tldr: Option<String>,
-    /// Null for a session without turns.
-    pub ending: Option<EndState>,
-    /// How many of its calls failed.
-    pub error_count: usize,
-    pub turn_count: usize,
-    /// From the turns' timestamps, or from their arrival if none has one.
-    pub started_at: Time,
-    pub ended_at: Time,
-    pub status: Status,
-    pub metadata: Metadata,
-}
-
-impl From<(Listed, Filterable)> for SessionEntry {
-    fn from(
-        (Listed { item, title, tldr }, Filterable { ending, error_count, .. }): (Listed, Filterable),
-    ) -> Self {
-        let (session_id, status, turn_count) = (item.id.session(), item.status(), item.turn_count);
-        let (started_at, ended_at) = (item.period.start, item.period.end);
-        Self {
-            user_id: None,
-            session_id,
-            title,
-            tldr,
-            ending,
-            error_count,
-            turn_count,
-            started_at,
-            ended_at,
-            status,
-            metadata: item.metadata,
-        }
-    }
 }
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -10,7 +10,7 @@ use super::{CachedItem, SessionFilter, Sessions};
 use crate::{
     error::Result,
     facts::EndState,
-    model::{Owners, SessionId, UserId},
+    model::{Owners, SessionId, Spend, UserId},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -51,6 +51,10 @@ pub struct Group {
     pub with_errors: usize,
     /// How many ended in each state.
     pub endings: BTreeMap<&'static str, usize>,
+    /// Null if none of the sessions reports tokens.
+    pub spend: Option<Spend>,
+    /// How many of the sessions report none.
+    pub without_spend: usize,
     /// Of a theme, newest first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_ids: Option<Vec<SessionId>>,
@@ -70,6 +74,8 @@ impl Group {
             turns: members.iter().map(|one| one.listed.item.turn_count).sum(),
             with_errors: members.iter().filter(|one| one.facts.error_count > 0).count(),
             endings: EndState::ALL.map(|state| (state.as_str(), ended(state))).into(),
+            spend: Spend::total(members.iter().filter_map(|one| one.listed.item.spend.as_ref())),
+            without_spend: members.iter().filter(|one| one.listed.item.spend.is_none()).count(),
             session_ids: None,
             user_ids: None,
             members,

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use super::{Masked, Sessions};
+use super::{Masked, Sessions, logs::priced};
 use crate::{
     error::Result,
-    model::{Digest, SessionId},
+    model::{Charge, Digest, SessionId, TokenCounts},
     store::{ConversationEnd, Metadata, Precondition},
     summarize::{Recording, read_turns, size_of},
-    text::{Redactor, Tokens},
+    text::Redactor,
 };
 
 /// What is recorded beside the list.
@@ -20,8 +20,8 @@ pub struct RecordedResponse {
     pub metadata: Option<Metadata>,
     /// The messages with which the model has answered the list.
     pub answer: Vec<Box<RawValue>>,
-    /// The input and output tokens that its provider reported. They add up in the metadata.
-    pub tokens: Option<[Tokens; 2]>,
+    /// What its provider reported. The tokens also add up in the metadata.
+    pub charge: Option<Charge>,
     pub continuation: Option<Continuation>,
 }
 
@@ -36,7 +36,8 @@ pub struct Continuation {
 
 impl Sessions {
     pub async fn record(&self, recording: Recording, response: RecordedResponse) -> Result<()> {
-        let RecordedResponse { metadata, answer, tokens, continuation } = response;
+        let RecordedResponse { metadata, answer, charge, continuation } = response;
+        let charges = priced(Vec::from_iter(charge)).await?;
         let answer = (size_of(&answer), move |redactor: &Redactor| read_turns(&answer, redactor));
         let Masked { turns: answer, metadata, .. } = self.masked(answer, None, metadata).await?;
         let (owner, id) = recording.session();
@@ -46,7 +47,7 @@ impl Sessions {
         for (id, extends) in targets {
             let session = self.items.item(owner, &id.item()).await?;
             let unrecorded = recording.lacking_in(session.map(|session| session.key), answer.clone()).await?;
-            let (metadata, end) = (metadata.clone(), end.clone());
+            let (metadata, end, charges) = (metadata.clone(), end.clone(), charges.clone());
             let guard = Precondition::NotDeleted(recording.guard.clone());
             let edit = self.change(owner, &id, guard, self.jobs_for(None)?, move |edit| {
                 Box::pin(async move {
@@ -57,9 +58,10 @@ impl Sessions {
                         return Ok(false);
                     }
                     edit.item.metadata.extend(metadata.into_iter().flatten());
-                    add_tokens(&mut edit.item.metadata, tokens);
+                    charges.iter().for_each(|it| add_tokens(&mut edit.item.metadata, it.charge.tokens));
                     end.iter().for_each(|end| edit.set_conversation_end(end));
-                    unrecorded.store(edit).await.map(|()| true)
+                    unrecorded.store(edit).await?;
+                    edit.add_charges(&charges).await.map(|()| true)
                 })
             });
             if edit.await? {
@@ -70,9 +72,9 @@ impl Sessions {
     }
 }
 
-fn add_tokens(metadata: &mut Metadata, tokens: Option<[Tokens; 2]>) {
-    for (key, more) in ["input_tokens", "output_tokens"].into_iter().zip(tokens.into_iter().flatten()) {
+fn add_tokens(metadata: &mut Metadata, tokens: TokenCounts) {
+    for (key, more) in [("input_tokens", tokens.prompt()), ("output_tokens", tokens.output)] {
         let sum = metadata.entry(key.into()).or_default();
-        *sum = (Tokens(sum.parse().unwrap_or(0)) + more).to_string();
+        *sum = sum.parse::<u64>().unwrap_or(0).saturating_add(more.into()).to_string();
     }
 }

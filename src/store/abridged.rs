@@ -5,13 +5,13 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 use sqlx::{AnyConnection, Row, any::AnyRow};
 
 use super::{
-    ItemKey, Snapshot, Store,
+    Item, ItemKey, Snapshot, Store,
     sql::{Columns, composed, int},
     turns,
 };
 use crate::{
     error::Result,
-    model::Turn,
+    model::{Period, Turn},
     text::{ABRIDGED_END, ABRIDGED_GAP, abridged},
 };
 
@@ -62,6 +62,26 @@ impl Store {
     /// The first turns in `range`, abridged: a few megabytes at most, and none only if it has none.
     pub async fn abridged_turns(&self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
         page(&mut *self.pool.acquire().await?, item, range).await
+    }
+
+    /// From the first turn of `period` to its last. Turns without a time go with the one before them.
+    pub async fn turns_within(&self, item: &Item, period: Period) -> Result<Range<usize>> {
+        if period.contains(item.period) || !item.dated {
+            let overlaps = item.period.start <= period.end && period.start <= item.period.end;
+            return Ok(0..if overlaps { item.turn_count } else { 0 });
+        }
+        let query = sqlx::query_as(
+            "SELECT MIN(CASE WHEN said_at < $2 THEN position END), \
+             MIN(CASE WHEN said_at BETWEEN $2 AND $3 THEN position END), MIN(CASE WHEN said_at > $3 THEN position END) \
+             FROM turns WHERE item_key = $1",
+        );
+        let query = query.bind(item.key.0).bind(period.start.millis()).bind(period.end.millis());
+        let (before, within, after): (Option<i64>, Option<i64>, Option<i64>) =
+            query.fetch_one(&self.pool).await?;
+        let (Some(first), end) = (within, after.map_or(item.turn_count, |at| at as usize)) else {
+            return Ok(0..0);
+        };
+        Ok(before.map_or(0, |_| first as usize).min(end)..end)
     }
 
     /// How many characters a turn has in all.

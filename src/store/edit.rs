@@ -59,7 +59,7 @@ impl<'c> Edit<'c> {
              started_at = $6, ended_at = $7, dated = $8, turns_version = $9, tree_version = $10, \
              summarized_turns = $11, intact_turns = $12, next_node = $13, error = $14, state = $15, \
              vectors_version = $16, written_at = COALESCE($17, written_at), parent_session_id = $18, \
-             repository = $19 \
+             repository = $19, spend = $20 \
              WHERE item_key = $1",
         )
         .bind(item.key.0)
@@ -80,7 +80,8 @@ impl<'c> Edit<'c> {
         .bind(item.vectors_version)
         .bind(is_written.then(|| Time::now().millis()))
         .bind(item.parent().map(|parent| parent.to_string()))
-        .bind(items::repository_column(&item.metadata));
+        .bind(items::repository_column(&item.metadata))
+        .bind(item.spend.as_ref().map(to_json));
         self.pipeline.add(update);
         changes::record(&mut self.pipeline, &self.owner, self.revision, item.key, self.turns_from);
     }

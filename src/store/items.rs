@@ -1,6 +1,6 @@
 //! Items: anything that has turns and a summary tree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Row, any::AnyRow};
@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result},
     model::{
         ItemId, NodeId, NodeNumber, Owner, Owners, PARENT_SESSION, Period, Provenance, REPOSITORY, SUBAGENT,
-        SessionId, Time,
+        SessionId, Spend, Time,
     },
     text::head,
 };
@@ -51,6 +51,7 @@ pub struct Item {
     pub error: Option<Error>,
     /// JSON; see [`Item::state`].
     pub state: Option<String>,
+    pub spend: Option<Spend>,
 }
 
 /// `pending`: no summary yet. `stale`: the turns changed since. `error`: the last try failed, and
@@ -132,6 +133,7 @@ impl Item {
             next_node: NodeNumber(row.count("next_node")? as u32),
             error: row.json("error")?,
             state: row.try_get("state")?,
+            spend: row.json("spend")?,
         })
     }
 }
@@ -169,14 +171,19 @@ pub struct ItemFilter {
     pub since: Option<Time>,
     pub until: Option<Time>,
     pub metadata: Metadata,
+    /// Leaves out those whose parent is stored. [`Self::passes`] cannot know that.
     pub without_subagents: bool,
 }
 
 impl ItemFilter {
     pub fn passes(&self, item: &Item) -> bool {
-        self.overlaps(item.period)
-            && !(self.without_subagents && item.metadata.contains_key(SUBAGENT))
-            && self.metadata.iter().all(|(key, value)| item.metadata.get(key) == Some(value))
+        // People type a project's name, and do not mind its case.
+        let is_same =
+            |key: &str, a: &str, b: &str| a == b || key == "project" && a.to_lowercase() == b.to_lowercase();
+        let has = |(key, value): (&String, &String)| {
+            item.metadata.get(key).is_some_and(|own| is_same(key, own, value))
+        };
+        self.overlaps(item.period) && self.metadata.iter().all(has)
     }
 
     pub fn overlaps(&self, period: Period) -> bool {
@@ -195,7 +202,9 @@ pub(super) fn repository_column(metadata: &Metadata) -> Option<String> {
 /// One batch of a list. `$8` is the repository, if the filter has one.
 fn list_query(filter: &ItemFilter) -> String {
     let repository = if filter.metadata.contains_key(REPOSITORY) { "AND i.repository = $8" } else { "" };
-    let subagents = if filter.without_subagents { "AND i.parent_session_id IS NULL" } else { "" };
+    let has_no_parent = "AND (i.parent_session_id IS NULL OR NOT EXISTS (SELECT 1 FROM summary_items p \
+                         WHERE p.owner = i.owner AND p.item_id = i.parent_session_id AND p.item_key <> i.item_key))";
+    let subagents = if filter.without_subagents { has_no_parent } else { "" };
     format!(
         "{LISTED} WHERE i.owner = $1 AND i.namespace = $2 {repository} {subagents} \
          AND (i.ended_at, i.item_key) < ($3, $4) AND i.ended_at >= $5 AND i.started_at <= $6 \
@@ -266,6 +275,24 @@ impl Store {
         }
         let next = page.finish(&mut found, Listed::position);
         Ok((found, next))
+    }
+
+    /// With their own subagents, to any depth.
+    pub async fn subagents(&self, owner: &Owner, parent: &Item) -> Result<Vec<Item>> {
+        let (mut found, mut seen) = (Vec::<Item>::new(), HashSet::from([parent.key]));
+        let mut next = 0;
+        while let Some(id) =
+            if next == 0 { Some(&parent.id) } else { found.get(next - 1).map(|item| &item.id) }
+        {
+            let query =
+                sqlx::query("SELECT * FROM summary_items WHERE owner = $1 AND parent_session_id = $2");
+            for row in query.bind(owner.key()).bind(id.to_string()).fetch_all(&self.pool).await? {
+                let item = Item::from_row(&row)?;
+                found.extend(seen.insert(item.key).then_some(item));
+            }
+            next += 1;
+        }
+        Ok(found)
     }
 
     /// The items that have a node by another engine, model or prompt than `summarizer`'s.

@@ -6,6 +6,8 @@ mod escapes;
 mod gist;
 pub mod identifiers;
 pub mod languages;
+pub mod markdown;
+mod readable;
 mod redact;
 pub mod terms;
 mod tokens;
@@ -15,5 +17,11 @@ pub use clip::{
 };
 pub use escapes::unescaped;
 pub use gist::word_hashes;
+pub use readable::readable;
 pub use redact::{MASK, Redactor, Secrets};
 pub use tokens::Tokens;
+
+/// `1 turn` or `2 turns`.
+pub fn counted(count: usize, one: &str, several: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { several })
+}

@@ -101,6 +101,11 @@ impl<'a> Object<'a> {
         self.get(key).ok().flatten()
     }
 
+    /// Null if it is missing.
+    pub fn value(&self, key: &str) -> serde_json::Value {
+        self.get(key).ok().flatten().unwrap_or_default()
+    }
+
     pub fn is_true(&self, key: &str) -> bool {
         self.raw(key).is_some_and(|value| value.get() == "true")
     }

@@ -11,6 +11,7 @@ mod slot;
 mod spellings;
 mod trajectory;
 mod unseen;
+pub mod usage;
 pub mod wrappers;
 
 pub use block::Block;

@@ -15,14 +15,18 @@ async fn call(client: &Client, tool: &str, arguments: Value) -> Result<Value, St
     let result =
         rpc(client, "tools/call", json!({"name": tool, "arguments": arguments})).await.ok()["result"].take();
     let said = text(&result["content"][0]["text"]);
-    if result["isError"] == true { Err(said.to_owned()) } else { Ok(serde_json::from_str(said).unwrap()) }
+    if result["isError"] == true {
+        Err(said.to_owned())
+    } else {
+        Ok(serde_json::from_str(said).unwrap_or(said.into()))
+    }
 }
 
 #[tokio::test]
 async fn every_tool_takes_each_argument_that_it_lists_and_shows_only_the_callers_data() {
     let app = TestApp::with_examples().await;
     let tools = rpc(&app, "tools/list", json!({})).await.ok()["result"]["tools"].take();
-    assert_eq!(list(&tools).len(), 7);
+    assert_eq!(list(&tools).len(), 8);
     let samples = json!({
         "query": QUESTION, "session_id": "offsite-planning", "node_id": "conversation_session:offsite-planning",
         "message_index": 5, "since": "2020-01-01", "until": "2030-01-01", "metadata": {"project": "team"},
@@ -40,7 +44,8 @@ async fn every_tool_takes_each_argument_that_it_lists_and_shows_only_the_callers
             arguments["cursor"] = format!("{0}_{0}", i64::MAX).into();
         }
         let answer = call(&app, text(&tool["name"]), arguments.clone()).await.unwrap().to_string();
-        let secret = if tool["name"] == "session_list" { "Lisbon" } else { "Berlin" };
+        let secret =
+            if ["session_list", "report"].contains(&text(&tool["name"])) { "Lisbon" } else { "Berlin" };
         assert!(answer.contains(secret) && answer.len() < 5000 && !answer.contains("null"), "{answer}");
         let foreign = call(&app.as_owner("acme", "bob"), text(&tool["name"]), arguments).await;
         assert!(!format!("{foreign:?}").contains(secret));

@@ -222,3 +222,33 @@ async fn each_failure_of_the_real_claude_is_clear_and_leaves_no_child() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Claude Code and Codex"]
+async fn the_hand_over_reaches_the_other_agents_model_with_the_task_and_what_is_open() {
+    let (upstream, home, work) = (Upstream::start().await, Home::new().await, Folder::new());
+    let diary = work.write("diary.txt", "What the diary says.");
+    let said = [
+        &*format!("{FIRST} See @{}", diary.display()),
+        "The base is white now. Which colour should the top get?",
+    ];
+    home.folder.write(".claude/projects/p/s1.jsonl", log("s1", work.path(), 1, said));
+    home.folder.write(".codex/config.toml", codex_settings(&upstream.url));
+    home.recap(&["import"]).await.ok();
+    for (agent, headless) in [("claude", "claude -p"), ("codex", "codex exec --skip-git-repo-check")] {
+        upstream.behave(move |_| if agent == "codex" { to_codex(0, None) } else { Reaction::say("Red.") });
+        let printed = home.recap(&["resume", "s1", "--in", agent]).await.ok();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &printed.replacen(&format!("&& {agent}"), &format!("&& {headless}"), 1)]);
+        let variables = [&claude_variables(&upstream.url)[..], &CODEX_VARIABLES].concat();
+        run_agent(&mut shell, (&home.folder, home.folder.path()), &variables, "").await;
+        let first = upstream.seen().into_iter().find(|seen| !seen.messages().is_empty()).unwrap();
+        for wanted in [FIRST, "Which colour should the top get?", "recap show s1", work.path()] {
+            assert!(
+                holds(&first, wanted) && !holds(&first, "What the diary says"),
+                "{wanted}: {}",
+                first.body
+            );
+        }
+    }
+}

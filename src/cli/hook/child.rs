@@ -19,7 +19,7 @@ use tokio::{
 use super::{REMINDER_TOKENS, last_failure};
 use crate::{
     cli::{
-        client::{Client, Connection},
+        client::{Client, Connection, Needs},
         import::appended::{self, Appended},
         summarizer,
     },
@@ -127,8 +127,9 @@ async fn store(log: &Path, connection: &Connection) -> anyhow::Result<(Client, A
     };
     let mut tries_left = MAX_TRIES;
     loop {
-        let attempt =
-            async { appended::store(log, Client::connect_without_status(connection.clone()).await?).await };
+        let attempt = async {
+            appended::store(log, Client::connect(connection.clone(), Needs::QuickAnswer).await?).await
+        };
         tries_left -= 1;
         match attempt.await {
             Err(error) if tries_left > 0 && may_pass(&error) => tokio::time::sleep(RETRY_PAUSE).await,

@@ -85,7 +85,8 @@ pub(super) async fn run(
         )?;
         tally
     } else {
-        let (client, status) = Client::connect(connection, Needs::Nothing).await?;
+        let client = Client::connect(connection, Needs::Nothing).await?;
+        let status = client.status().await?;
         ensure!(
             engine == EngineName::Extractive || status["engine"] == "llm",
             "--engine llm needs a model: set RECAP_LLM_MODEL, for the service if there is one"

@@ -130,7 +130,7 @@ pub(super) fn hindrance(agent: Agent) -> Option<String> {
 
 /// A search for the newest session.
 async fn suggestion(connection: Connection) -> anyhow::Result<String> {
-    let (client, _) = Client::connect(connection, Needs::Nothing).await?;
+    let client = Client::connect(connection, Needs::Nothing).await?;
     let newest = client.send(client.request(Method::GET, &["sessions"]).query(&[("limit", 1)])).await;
     client.close().await;
     let title = newest?["sessions"][0]["title"].as_str().unwrap_or_default().to_lowercase();

@@ -55,7 +55,8 @@ pub async fn offer(
         receipt.apply(&change)?;
         println!("{VARIABLE}={CLAUDE_CODE} is now in {}.", change.file.display());
     }
-    let (client, status) = Client::connect(connection, Needs::Nothing).await?;
+    let client = Client::connect(connection, Needs::Nothing).await?;
+    let status = client.status().await?;
     let outcome = match status["model"].is_null() {
         true => {
             println!("The running service has no model. Restart it with that setting, and run this again.");

@@ -187,7 +187,8 @@ impl Findings {
             self.model = settings.model.map(|name| Model { name, today, daily_token_budget, paused: false });
             return Ok(());
         }
-        let (client, status) = Client::connect(connection, Needs::Nothing).await?;
+        let client = Client::connect(connection, Needs::Nothing).await?;
+        let status = client.status().await?;
         let usage = client.send(client.request(Method::GET, &["usage"])).await;
         let jobs = client.send(client.request(Method::GET, &["jobs"]).query(&[("limit", 1000)])).await;
         let (place, is_local) = (client.place()?, client.local.is_some());

@@ -22,14 +22,14 @@ const MAX_LINE_CHARS: usize = 400;
 /// A request up to this long is quoted whole.
 const REQUEST_CHARS: usize = 220;
 
-pub(super) struct Told {
+pub struct Told {
     pub title: Option<String>,
     pub card: Card,
     /// Empty if nobody asked or did anything.
     pub tldr: String,
 }
 
-pub(super) fn tell(story: &Story) -> Told {
+pub fn tell(story: &Story) -> Told {
     let recurrence = Recurrence::of(story);
     let title = title::choose(story, &recurrence);
     let (asked, open) = (asked(story, &recurrence, title.as_deref()), open(story));

@@ -34,7 +34,7 @@ const NUMBERS: &[&str] = &[
     "max_tokens",
     "page",
 ];
-const FLAGS: &[&str] = &["drill", "parts", "has_errors", "all_users"];
+const FLAGS: &[&str] = &["subagents", "drill", "parts", "has_errors", "all_users"];
 const LISTS: &[&str] = &["exclude_sessions"];
 
 /// The query string of a `GET`, or else the body, which is JSON whatever `Content-Type` says.

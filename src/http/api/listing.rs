@@ -1,4 +1,6 @@
-//! Sessions as a list and as an overview, under the same filters.
+//! Sessions as a list, an overview and a report, under the same filters.
+
+use std::time::Duration;
 
 use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};
@@ -7,15 +9,15 @@ use utoipa_axum::routes;
 
 use super::{Router, Shared, access::Reach, input::Input, limits::page};
 use crate::{
-    error::Result,
-    facts::{EndState, FactFilter},
-    model::{Time, Until},
+    error::{Error, Result},
+    facts::{EndStates, FactFilter},
+    model::{Period, Time, Until},
     sessions::{Group, GroupBy, SessionEntry, SessionFilter},
     store::{ItemFilter, Metadata},
 };
 
 pub(super) fn routes() -> Router {
-    Router::new().routes(routes!(list_sessions)).routes(routes!(overview))
+    Router::new().routes(routes!(list_sessions)).routes(routes!(overview)).routes(routes!(report))
 }
 
 /// A request with the list's filters. `flatten` cannot refuse unknown fields.
@@ -34,11 +36,15 @@ macro_rules! filtering_request {
             metadata: Option<Metadata>,
             /// Sessions that changed a path which ends in these names, or in this extension.
             file: Option<String>,
-            ending: Option<EndState>,
+            /// Some of `answered`, `asked`, `interrupted`, `failed`, `open` and `handed_over`, separated by commas.
+            #[param(value_type = Option<String>)]
+            ending: Option<EndStates>,
             /// Sessions with an action by this tool.
             action: Option<String>,
             /// Sessions with, or without, a call that failed.
             has_errors: Option<bool>,
+            /// `false` leaves out the subagents whose parent is stored.
+            subagents: Option<bool>,
             /// Cover every user of the tenant. It needs a key that names no user, or a server without keys.
             all_users: Option<bool>,
             $($fields)*
@@ -49,8 +55,8 @@ macro_rules! filtering_request {
                 let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
                 let (file, action) = (self.file.clone(), self.action.clone());
                 SessionFilter {
-                    items: ItemFilter { since: self.since, until, metadata, ..ItemFilter::default() },
-                    facts: FactFilter { file, ending: self.ending, action, has_errors: self.has_errors },
+                    items: ItemFilter { since: self.since, until, metadata, without_subagents: self.subagents == Some(false) },
+                    facts: FactFilter { file, endings: self.ending.clone().unwrap_or_default().0, action, has_errors: self.has_errors },
                 }
             }
         }
@@ -113,4 +119,41 @@ async fn overview(
     let (owners, filter) = (reach.owners(request.all_users)?, request.filter());
     let by = request.group_by.unwrap_or_default();
     Ok(Json(Overview { groups: app.sessions.overview(&owners, &filter, &by).await? }))
+}
+
+filtering_request! {
+    struct ReportRequest {
+        /// How many sessions it tells of: default 200, at most 1000. The total covers all.
+        limit: Option<usize>,
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct WorkReport {
+    /// Markdown.
+    pub text: String,
+}
+
+/// A period's work by repository, with its cost
+///
+/// It takes the list's filters, and by default the last seven days. Subagents count within their parents, and a
+/// session that spans an edge of the period gives only the work within it. No model is called.
+#[utoipa::path(get, path = "/report", tag = "Sessions", params(ReportRequest),
+    responses((status = 200, description = "The report", body = WorkReport)))]
+pub(super) async fn report(
+    State(app): Shared,
+    reach: Reach,
+    Input(request): Input<ReportRequest>,
+) -> Result<Json<WorkReport>> {
+    const DEFAULT_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
+    let (owners, mut filter) = (reach.owners(request.all_users)?, request.filter());
+    let end = filter.items.until.unwrap_or_else(Time::now);
+    let period = Period { start: filter.items.since.unwrap_or(end.before(DEFAULT_PERIOD)), end };
+    if period.start > period.end {
+        return Err(Error::invalid("`since` must not be after `until`, or in the future"));
+    }
+    filter.items =
+        ItemFilter { since: Some(period.start), until: Some(end), without_subagents: true, ..filter.items };
+    let limit = page(request.limit.or(Some(200)), None)?.limit;
+    Ok(Json(WorkReport { text: app.sessions.report(&owners, &filter, period, limit).await? }))
 }

@@ -1,6 +1,12 @@
 //! The routes of stored sessions.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -28,6 +34,7 @@ pub(super) fn routes() -> Router {
         .routes(routes!(put_session, get_session, delete_session))
         .routes(routes!(append_turns, list_turns))
         .routes(routes!(summarize_session, get_summary))
+        .routes(routes!(get_markdown))
         .routes(routes!(get_topics))
         .routes(routes!(complete_id))
         .routes(routes!(delete_user))
@@ -212,6 +219,20 @@ async fn list_turns(
         turns.iter_mut().for_each(NumberedTurn::show_parts);
     }
     Ok(Json(TurnList { turns, next_cursor }))
+}
+
+/// A whole session as Markdown
+///
+/// It opens with the title and the card. Calls and results are folded.
+#[utoipa::path(get, path = "/sessions/{id}/markdown", tag = "Sessions",
+    responses((status = 200, description = "The document", body = String, content_type = "text/markdown")))]
+async fn get_markdown(
+    State(app): Shared,
+    identity: Identity,
+    PathId(id): PathId<SessionId>,
+) -> Result<impl IntoResponse> {
+    let document = app.sessions.markdown(&identity.owner, &id).await?;
+    Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], Body::from_stream(document)))
 }
 
 summarizing_request! {

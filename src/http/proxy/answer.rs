@@ -9,7 +9,11 @@ use serde_json::{
 };
 
 use super::{Protocol, sse};
-use crate::{llm::is_overflow, text::Tokens, transcript::json};
+use crate::{
+    llm::is_overflow,
+    model::TokenCounts,
+    transcript::{json, usage},
+};
 
 /// What is longer still reaches the client, but is not read.
 const LONGEST_ANSWER: usize = 64 << 20;
@@ -25,6 +29,8 @@ struct Whole {
     status: Option<String>,
     #[serde(default)]
     usage: Value,
+    #[serde(default)]
+    model: Value,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +67,8 @@ pub(super) struct Reading {
     pieces: BTreeMap<u64, Value>,
     messages: Vec<Box<RawValue>>,
     usage: serde_json::Map<String, Value>,
+    /// The one that has answered, which a router may have chosen.
+    pub model: Option<String>,
 }
 
 fn push(text: &mut Value, more: &Value) {
@@ -93,6 +101,7 @@ impl Reading {
             pieces,
             messages,
             usage,
+            model: None,
         }
     }
 
@@ -124,7 +133,7 @@ impl Reading {
         else {
             return;
         };
-        self.note_usage(&whole.usage);
+        self.note_usage(&json!({"usage": whole.usage, "model": whole.model}));
         self.is_whole = whole.status.is_none_or(|status| matches!(&*status, "completed" | "incomplete"));
         self.messages = match self.protocol {
             Protocol::Chat => {
@@ -183,7 +192,7 @@ impl Reading {
                 self.messages.extend(raw(&event["item"]))
             }
             Protocol::Responses if matches!(&*kind, "response.completed" | "response.incomplete") => {
-                self.note_usage(&event["response"]["usage"]);
+                self.note_usage(&event["response"]);
                 if let Some(output) =
                     event["response"]["output"].as_array().filter(|output| !output.is_empty())
                 {
@@ -197,7 +206,7 @@ impl Reading {
     }
 
     fn read_chunk(&mut self, chunk: &Value) {
-        self.note_usage(&chunk["usage"]);
+        self.note_usage(chunk);
         let choices = chunk["choices"].as_array().into_iter().flatten();
         for choice in choices.filter(|choice| choice["index"].as_u64().unwrap_or(0) == 0) {
             let delta = &choice["delta"];
@@ -223,8 +232,8 @@ impl Reading {
     fn read_event(&mut self, kind: &str, event: &mut Value) {
         let index = event["index"].as_u64().unwrap_or(0);
         match kind {
-            "message_start" => self.note_usage(&event["message"]["usage"]),
-            "message_delta" => self.note_usage(&event["usage"]),
+            "message_start" => self.note_usage(&event["message"]),
+            "message_delta" => self.note_usage(event),
             "message_stop" => (self.progress, self.is_whole) = (Progress::Ended, true),
             "content_block_start" if event["content_block"].is_object() => {
                 drop(self.pieces.insert(index, event["content_block"].take()))
@@ -242,33 +251,25 @@ impl Reading {
         }
     }
 
-    fn note_usage(&mut self, usage: &Value) {
+    fn note_usage(&mut self, answer: &Value) {
+        let (usage, model) = (&answer["usage"], answer["model"].as_str().filter(|model| !model.is_empty()));
+        self.model = self.model.take().or(model.map(String::from));
         let tool_uses = usage["server_tool_use"].as_object().into_iter().flat_map(|uses| uses.values());
         self.has_passes |=
             !usage["iterations"][1].is_null() || tool_uses.filter_map(Value::as_u64).any(|uses| uses > 0);
-        let counts = usage.as_object().into_iter().flatten().filter(|(_, count)| count.is_u64());
+        let counts =
+            usage.as_object().into_iter().flatten().filter(|(_, count)| count.is_u64() || count.is_object());
         self.usage.extend(counts.map(|(key, count)| (key.clone(), count.clone())));
     }
 
-    /// The input and output tokens, if the provider has reported them.
-    pub fn tokens(&self) -> Option<[Tokens; 2]> {
-        let sum = |keys: &[&str]| {
-            keys.iter()
-                .filter_map(|key| self.usage.get(*key)?.as_u64())
-                .map(|count| Tokens(count as usize))
-                .sum()
-        };
-        // Only Anthropic counts cached tokens apart.
-        let cached = if self.protocol == Protocol::Messages {
-            sum(&["cache_creation_input_tokens", "cache_read_input_tokens"])
-        } else {
-            Tokens::ZERO
-        };
-        let [input, output] = match self.protocol {
-            Protocol::Chat => ["prompt_tokens", "completion_tokens"],
-            Protocol::Responses | Protocol::Messages => ["input_tokens", "output_tokens"],
-        };
-        (!self.usage.is_empty()).then(|| [sum(&[input]) + cached, sum(&[output])])
+    /// `None` if the provider has reported none.
+    pub fn tokens(&self) -> Option<TokenCounts> {
+        let counts = Value::Object(self.usage.clone());
+        self.usage.values().any(Value::is_u64).then(|| match self.protocol {
+            Protocol::Chat => usage::openai(&counts, "prompt", "completion"),
+            Protocol::Responses => usage::openai(&counts, "input", "output"),
+            Protocol::Messages => usage::anthropic(&counts),
+        })
     }
 
     /// As the client will send them back. Half an answer gives none.

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::saving::CacheUse;
 use crate::{
     model::Digest,
     runtime::metrics::METRICS,
@@ -19,6 +20,7 @@ const MIN_DIFFERENCE: Tokens = Tokens(400);
 #[derive(Clone, Copy, Default)]
 pub(super) struct Calibration {
     pub counting: Counting,
+    pub cache_use: CacheUse,
     /// The beginning of the list that was last sent; see [`Sizes::splice`].
     pub splice: Option<Digest>,
     pub was_spliced: bool,

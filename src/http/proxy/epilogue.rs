@@ -7,6 +7,7 @@ use super::{answer::Reading, calibration::Counting, fitting::Fitter};
 use crate::{
     error::{Code, Error, Result},
     http::api::body::BodyBudget,
+    model::{Charge, Time, TokenCounts},
     runtime::{cpu, metrics::METRICS},
     sessions::RecordedResponse,
     summarize::{Recording, Sizes},
@@ -30,7 +31,8 @@ pub(super) struct Epilogue {
 #[derive(Default)]
 struct Answer {
     messages: Vec<Box<RawValue>>,
-    tokens: Option<[Tokens; 2]>,
+    tokens: Option<TokenCounts>,
+    model: Option<String>,
     /// The provider has read the prompt several times, and `tokens` is the sum.
     has_passes: bool,
     overflowed: bool,
@@ -43,6 +45,7 @@ impl Epilogue {
         let answer = reading.map_or_else(Answer::default, |reading| Answer {
             messages: reading.messages(),
             tokens: reading.tokens(),
+            model: reading.model.take(),
             has_passes: reading.has_passes,
             overflowed: reading.overflowed,
         });
@@ -73,8 +76,14 @@ impl Epilogue {
         answer.messages.retain(|raw| {
             Message::read(raw, "").map(|message| answer.has_passes |= runs_tools(message)).is_ok()
         });
+        let (asked, mut charge) = (self.fitter.named.metadata.get("model"), None);
+        let model = answer.model.take().or(asked.cloned()).unwrap_or_default();
         self.fitter.calibrate(|calibration| {
-            calibration.counting = self.counting_after(&answer, calibration.counting)
+            calibration.counting = self.counting_after(&answer, calibration.counting);
+            charge = answer.tokens.map(|tokens| {
+                let saving = Some(calibration.cache_use.note(self.sent, tokens, &model));
+                Charge { id: fastrand::i64(..), at: Some(Time::now()), model, tokens, saving }
+            });
         });
         let Self { fitter: Fitter { proxy, named, .. }, recording, memory, .. } = self;
         let continuation = match &named.claim {
@@ -84,7 +93,7 @@ impl Epilogue {
         let response = RecordedResponse {
             metadata: Some(named.metadata),
             answer: answer.messages,
-            tokens: answer.tokens,
+            charge,
             continuation,
         };
         let recorded = proxy.app.sessions.record(recording, response).await;
@@ -101,7 +110,9 @@ impl Epilogue {
             None => counting.refused = counting.refused.filter(|_| !is_answered),
         }
         match answer.tokens.filter(|_| !answer.has_passes && !answer.overflowed) {
-            Some([input, _]) => counting.after_count(self.sent, input, budget, self.may_shorten),
+            Some(tokens) => {
+                counting.after_count(self.sent, Tokens(tokens.prompt() as usize), budget, self.may_shorten)
+            }
             None => counting,
         }
     }

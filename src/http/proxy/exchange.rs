@@ -207,7 +207,10 @@ impl Exchange {
         let cannot_store = (!is_compacted && call.proxy.is_stalled()).then_some(Skip::Database);
         let fitter = fitter.filter(|_| !route.only_counts);
         if let Some(fitter) = &fitter {
-            fitter.calibrate(|stored| *stored = Calibration { counting: stored.counting, ..calibration });
+            fitter.calibrate(|stored| {
+                *stored =
+                    Calibration { counting: stored.counting, cache_use: stored.cache_use, ..calibration }
+            });
         }
         let epilogue = fitter.zip(fitted.recording).map(|(fitter, recording)| Epilogue {
             fitter,

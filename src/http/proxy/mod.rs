@@ -13,6 +13,7 @@ mod fitting;
 mod protocol;
 mod relay;
 mod request;
+mod saving;
 mod session;
 mod skip;
 mod sse;

@@ -126,7 +126,7 @@ pub(super) async fn page(
     found.ran.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
     let cache = app.sessions.cached(owners).await?;
     let by_id: HashMap<_, _> =
-        cache.iter().map(|one| ((owners.label(&one.owner), &one.listed.item.id), one)).collect();
+        cache.items.iter().map(|one| ((owners.label(&one.owner), &one.listed.item.id), one)).collect();
     let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());
     let cards = found.candidate_items[paging.shown.clone()].iter().filter_map(|item| {
         let hits = &mut found.drilled.get_mut(item.item_id.as_str())?.hits;

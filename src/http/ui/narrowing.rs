@@ -6,7 +6,7 @@ use super::visitor::Visitor;
 use crate::{
     app::App,
     error::Result,
-    facts::{EndState, FactFilter},
+    facts::{EndStates, FactFilter},
     model::{Time, Until},
     sessions::{GroupBy, SessionFilter},
     store::ItemFilter,
@@ -20,7 +20,7 @@ pub(super) struct Narrowing {
     since: Option<Time>,
     until: Option<Until>,
     file: Option<String>,
-    ending: Option<EndState>,
+    ending: Option<EndStates>,
     has_errors: Option<bool>,
     /// With `key`, a group of the overview. Without it, the sessions that are in none.
     pub group_by: Option<GroupBy>,
@@ -41,7 +41,12 @@ impl Narrowing {
                 metadata,
                 ..ItemFilter::default()
             },
-            facts: FactFilter { file, ending: self.ending, action: None, has_errors: self.has_errors },
+            facts: FactFilter {
+                file,
+                endings: self.ending.clone().unwrap_or_default().0,
+                action: None,
+                has_errors: self.has_errors,
+            },
         }
     }
 }

@@ -175,7 +175,7 @@ pub(super) async fn page(
         raw: visitor.item(None, &id).at("/ui/turn").to_string(),
         ending: facts.ending.clone().filter(|_| item.namespace != MEMORIES),
         facts: fact_lists::of(facts),
-        related: related(&cache, item),
+        related: related(&cache.items, item),
         tasks: nodes.iter().filter(|node| node.span.is_none()).collect(),
         topics: timeline(&nodes, (NodeNumber::ROOT, 0), &shown, target),
         listed,

@@ -6,8 +6,8 @@ use super::markup::{Markup, Pen};
 use crate::{
     events::{self, Action, Call, EventKind, Outcome, Reader, Status},
     model::{Role, Time, Turn},
-    search::{Highlighter, readable},
-    text::{ABRIDGED_END, clip, head, single_line},
+    search::Highlighter,
+    text::{ABRIDGED_END, clip, head, readable, single_line},
 };
 
 /// Characters of one text, in any turn but the one that was asked for.

@@ -1,6 +1,9 @@
 //! Claude Code's logs, in file order: following `parentUuid` would lose parallel tool results.
 
-use std::{collections::HashSet, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +11,7 @@ use super::{Output, files, records::LARGEST_RECORD};
 use crate::{
     error::{Error, Result},
     model::{Digest, NoteKind, Role, Time},
-    transcript::{Block, Message, json::Object, wrappers},
+    transcript::{Block, Message, json::Object, usage, wrappers},
 };
 
 const REMINDER: &str = "system-reminder";
@@ -48,6 +51,8 @@ pub(super) struct Log {
     /// Each with the line that it sums up, which is often in another conversation's file.
     summaries: Vec<(Option<String>, String)>,
     line_ids: HashSet<String>,
+    /// When each reply's first line was written, by its id and the size of its prompt.
+    replies_began: HashMap<(Option<String>, u32), Option<Time>>,
     /// For each user turn that is not rewound, the line that it follows.
     prompts_follow: Vec<Option<IdHash>>,
     /// An earlier reading has sent the open reply as a turn, so `reply` has none of its blocks.
@@ -74,6 +79,8 @@ pub(super) struct State {
     title_rank: usize,
     prompts_follow: Vec<Option<IdHash>>,
     awaited_lines: Vec<IdHash>,
+    /// The newest entry of `replies_began`, whose reply may have further lines.
+    last_reply: Option<((Option<String>, u32), Option<Time>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,7 +92,9 @@ struct OpenReply {
 }
 
 impl From<State> for Log {
-    fn from(State { open_reply, is_subagent, title_rank, prompts_follow, awaited_lines }: State) -> Self {
+    fn from(
+        State { open_reply, is_subagent, title_rank, prompts_follow, awaited_lines, last_reply }: State,
+    ) -> Self {
         Self {
             is_reply_sent: open_reply.as_ref().is_some_and(|reply| reply.is_sent),
             reply: open_reply.map(|OpenReply { id, timestamp, .. }| {
@@ -95,6 +104,7 @@ impl From<State> for Log {
             title_rank,
             prompts_follow,
             awaited_lines,
+            replies_began: last_reply.into_iter().collect(),
             ..Self::default()
         }
     }
@@ -170,9 +180,17 @@ impl Log {
                 break;
             }
         }
-        let Self { is_subagent, title_rank, mut prompts_follow, awaited_lines, .. } = self;
+        let Self { is_subagent, title_rank, mut prompts_follow, awaited_lines, replies_began, .. } = self;
+        let last_reply = replies_began.into_iter().max_by_key(|(_, began)| *began);
         prompts_follow.drain(..prompts_follow.len().saturating_sub(MAX_REWOUND));
-        (!is_blank).then_some(State { open_reply, is_subagent, title_rank, prompts_follow, awaited_lines })
+        (!is_blank).then_some(State {
+            open_reply,
+            is_subagent,
+            title_rank,
+            prompts_follow,
+            awaited_lines,
+            last_reply,
+        })
     }
 
     fn end_reply(&mut self, out: &mut Output) {
@@ -210,6 +228,12 @@ impl Log {
         out: &mut Output,
     ) {
         let id = message.hint("id");
+        // Each line of a reply repeats its usage. Some servers give all their replies the same few ids.
+        let usage = usage::anthropic(&message.value("usage"));
+        let reply = (id.clone().or_else(|| line.hint("uuid")), usage.prompt());
+        let began = *self.replies_began.entry(reply.clone()).or_insert(timestamp);
+        let place = reply.0.is_none().then(|| (out.stem.clone(), out.line));
+        out.charge(("claude-code", reply, began, place), began, message.hint("model"), usage);
         if let Some((_, reply)) = self.reply.as_mut().filter(|(open, _)| id.is_some() && *open == id) {
             out.needs_whole_log |= self.is_reply_sent;
             return reply.blocks.extend(parts);

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     model::{NoteKind, Role},
-    transcript::{Block, Message, json::Object, wrappers},
+    transcript::{Block, Message, json::Object, usage, wrappers},
 };
 
 /// Events that repeat a message or say nothing of the conversation. A dot at the end stands for a family.
@@ -74,6 +74,13 @@ impl Log {
                 out.session.id = out.session.id.take().or(data.hint("sessionId"));
                 out.note_model(data.hint("selectedModel"));
                 data.object("context")?.iter().for_each(|context| note_place(context, out));
+            }
+            // Only these have the input. Each counts from the start or the last resume.
+            ("session.shutdown", None) => {
+                for (model, metrics) in data.value("modelMetrics").as_object().into_iter().flatten() {
+                    let identity = ("copilot-cli", event.hint("id"), timestamp, model);
+                    out.charge(identity, timestamp, Some(model.clone()), usage::copilot(&metrics["usage"]));
+                }
             }
             ("session.context_changed", None) => note_place(&data, out),
             ("session.model_change", None) => out.note_model(data.hint("newModel")),

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::{Output, output::rollback};
 use crate::{
     error::Result,
-    model::{Digest, NoteKind, Role, Time},
-    transcript::{Block, Message, json::Object, wrappers},
+    model::{Digest, NoteKind, Role, Time, TokenCounts},
+    transcript::{Block, Message, json::Object, usage, wrappers},
 };
 
 /// The elements in which the harness and its hooks add context to a user's message.
@@ -38,6 +38,8 @@ struct Step {
     snapshot: Option<String>,
     /// The harness wrote it in the user's name.
     is_injected: bool,
+    model: Option<String>,
+    tokens: TokenCounts,
 }
 
 #[derive(Default)]
@@ -142,12 +144,14 @@ impl Log {
         let follows_injected = place.checked_sub(1).is_some_and(|before| self.steps[before].is_injected);
         let mut step = read_step(message, role, follows_injected)?;
         step.id = message.hint("id");
+        (step.model, step.tokens) = (message.hint("model"), usage::gemini_cli(&message.value("tokens")));
         let mut time = self.latest;
         let original = self.steps.get(place).filter(|earlier| earlier.id != step.id);
         let adds_nothing = original.is_some_and(|original| step.messages.len() <= original.messages.len());
         if let Some(original) = original {
             // Results may still be added to a copy.
-            step.id = original.id.clone();
+            (step.id, step.model, step.tokens) =
+                (original.id.clone(), original.model.clone(), original.tokens);
             time = original.messages.first().and_then(|message| message.timestamp);
         }
         step.messages.iter_mut().for_each(|message| message.timestamp = time);
@@ -173,7 +177,10 @@ impl Log {
             let parent = path.parent().filter(|folder| *folder != chats).and_then(Path::file_name);
             out.note_spawner(parent.map(|id| id.to_string_lossy().into()));
         }
-        for step in self.steps {
+        for (place, step) in self.steps.into_iter().enumerate() {
+            let time = step.messages.first().and_then(|message| message.timestamp);
+            let id = step.id.ok_or_else(|| (out.session.id.clone(), place));
+            out.charge(("gemini-cli", id, time), time, step.model, step.tokens);
             out.agent_wrote(NoteKind::Compaction, &step.snapshot.unwrap_or_default());
             step.messages.into_iter().for_each(|message| out.push(message));
         }

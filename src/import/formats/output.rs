@@ -12,7 +12,10 @@ use tokio::sync::mpsc;
 
 use super::{Position, files};
 use crate::{
-    model::{AgentNote, NoteKind, PackedTurn, REPOSITORY, Role, SUBAGENT, SessionId, Time},
+    model::{
+        AgentNote, Charge, Digest, NoteKind, PackedTurn, REPOSITORY, Role, SUBAGENT, SessionId, Time,
+        TokenCounts,
+    },
     repository::{Repository, add_repository},
     text,
     transcript::{Block, Message, wrappers::ROLLED_BACK},
@@ -49,6 +52,7 @@ pub struct Batch {
     pub folders: BTreeSet<String>,
     /// In the last batch.
     pub notes: Vec<AgentNote>,
+    pub charges: Vec<Charge>,
     pub start: usize,
     pub turns: Vec<PackedTurn>,
     pub is_last: bool,
@@ -97,6 +101,7 @@ pub(super) struct Session {
     pub prompts: usize,
     pub position: Option<Position>,
     pub folders: BTreeSet<String>,
+    charges: Vec<Charge>,
     notes: Vec<AgentNote>,
     settled_id: Option<SessionId>,
     sent: usize,
@@ -239,6 +244,21 @@ impl Output {
         self.session.metadata.extend(model.filter(|it| !it.is_empty()).map(|model| ("model".into(), model)));
     }
 
+    /// Notes what one answer took. `identity` is the same in every log that repeats it, and differs for any other.
+    pub fn charge(
+        &mut self,
+        identity: impl Serialize,
+        at: Option<Time>,
+        model: Option<String>,
+        tokens: TokenCounts,
+    ) {
+        if tokens != TokenCounts::default() {
+            let (id, model) = (Digest::default().json(&identity).short(), model.unwrap_or_default());
+            self.session.bytes += 2 * FRAMING_BYTES + model.len();
+            self.session.charges.push(Charge { id, at, model, tokens, saving: None });
+        }
+    }
+
     /// Leaves out a record or a part. Unless its kind is `known` to hold no conversation, the user is told.
     /// A known kind that ends in a dot stands for all that begin with it.
     pub fn pass_over(&mut self, kind: &str, known: &[&str]) {
@@ -354,6 +374,7 @@ impl Output {
             title,
             metadata,
             folders: mem::take(&mut session.folders),
+            charges: mem::take(&mut session.charges),
             start: session.sent,
             turns,
             is_last,

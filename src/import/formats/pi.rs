@@ -8,7 +8,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     model::{NoteKind, Role, Time},
-    transcript::{Block, json::Object, wrappers},
+    transcript::{Block, json::Object, usage, wrappers},
 };
 
 const BOOKKEEPING: &[&str] = &["model_change", "thinking_level_change", "label", "custom"];
@@ -63,7 +63,10 @@ fn read_entry(kind: &str, entry: &Object<'_>, time: Option<Time>, out: &mut Outp
     match kind {
         "message" => {
             let message = entry.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
-            read_message(&message, time.or(message.get("timestamp").ok().flatten()), out)?;
+            let (time, tokens) =
+                (time.or(message.get("timestamp").ok().flatten()), usage::pi(&message.value("usage")));
+            out.charge(("pi", entry.hint("id"), time, tokens), time, message.hint("model"), tokens);
+            read_message(&message, time, out)?;
         }
         "compaction" | "branch_summary" => read_summary(entry, out),
         "custom_message" => read_extension_message(entry, time, out)?,

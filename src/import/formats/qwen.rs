@@ -4,7 +4,7 @@ use super::{Output, branches::Branches, output::rollback};
 use crate::{
     error::{Error, Result},
     model::{NoteKind, Role, Time},
-    transcript::{Block, Message, json::Object},
+    transcript::{Block, Message, json::Object, usage},
 };
 
 const BOOKKEEPING: &[&str] =
@@ -24,6 +24,12 @@ impl Log {
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
         identify(line, out);
         let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompts);
+        out.charge(
+            ("qwen-code", line.hint("uuid"), time),
+            time,
+            line.hint("model"),
+            usage::qwen(&line.value("usageMetadata")),
+        );
         let subtype = line.hint("subtype").unwrap_or_default();
         if subtype == "rewind" {
             let taken_back = self.branches.go_to(line.hint("parentUuid").as_deref());

@@ -99,6 +99,8 @@ pub struct Compacted {
 /// What the proxy needs to know of a list in order to read the provider's count of it.
 #[derive(Clone, Copy, Default)]
 pub struct Sizes {
+    /// `tokens_before` by recap's own count.
+    pub before: Tokens,
     /// `tokens_after` by recap's own count.
     pub own: Tokens,
     /// That without all that recap may have counted too high.
@@ -152,6 +154,7 @@ impl Strategy for Compacting {
             .transpose()?;
         let (messages, tokens_after) = (window.messages(&conversation, summary.as_deref())?, window.total());
         let sizes = Sizes {
+            before: conversation.tokens_before - conversation.scale.unseen,
             own: tokens_after - conversation.scale.unseen,
             certain: conversation.certain_cost(tokens_after - conversation.scale.unseen, window.cut),
             fixed: conversation.scale.theirs(conversation.fixed + conversation.carried.cost(window.cut)),

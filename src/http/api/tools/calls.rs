@@ -49,7 +49,7 @@ pub async fn call(
 ) -> Result<String, String> {
     answer(app, caller, tool, arguments)
         .await
-        .map(|answer| answer.to_string())
+        .map(|answer| answer.as_str().map_or_else(|| answer.to_string(), String::from))
         .map_err(|error| advice(&error))
 }
 
@@ -74,6 +74,11 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
                 value(listing::list_sessions(app, Reach::own(caller), Input::from_json(&arguments)?).await?);
             keep_headlines(&mut list);
             list
+        }
+        "report" => {
+            let Json(report) =
+                listing::report(app, Reach::own(caller), Input::from_json(&arguments)?).await?;
+            return Ok(report.text.into());
         }
         "drill_tree" => value(search::drill_tree(app, caller, Input::from_json(&arguments)?).await?),
         "session_search" => value(search::session_search(app, caller, Input::from_json(&arguments)?).await?),

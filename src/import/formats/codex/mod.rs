@@ -3,6 +3,7 @@
 
 mod home;
 mod script;
+mod usage;
 
 use std::{fs::File, ops::ControlFlow};
 
@@ -68,6 +69,7 @@ pub(super) struct Log {
     prompts: Vec<u64>,
     names: home::NamesRead,
     script_events: script::PendingEvents,
+    usage: usage::Usage,
 }
 
 /// What a position keeps of a [`Log`]. It lacks the prompts, so a revert needs the whole log.
@@ -76,11 +78,12 @@ pub(super) struct State {
     ordinal: u64,
     first_own: u64,
     names: home::NamesRead,
+    usage: usage::Usage,
 }
 
 impl From<State> for Log {
-    fn from(State { ordinal, first_own, names }: State) -> Self {
-        Self { ordinal, first_own, names, ..Self::default() }
+    fn from(State { ordinal, first_own, names, usage }: State) -> Self {
+        Self { ordinal, first_own, names, usage, ..Self::default() }
     }
 }
 
@@ -96,6 +99,7 @@ impl Log {
             (Some("event_msg"), Some(event)) => self.read_event(&payload(event)?, time, out),
             (Some("turn_context"), Some(context)) => {
                 let context = payload(context)?;
+                self.usage.model = context.hint("model").or(self.usage.model.take());
                 out.note_model(context.hint("model"));
                 out.session.folders.extend(context.hint("cwd"));
                 out.passed_over += 1;
@@ -121,6 +125,7 @@ impl Log {
             return Ok(());
         }
         // A fork repeats its parent's header after its own.
+        self.usage.thread = meta.hint("id");
         if is_first {
             identify(meta, out);
             self.first_own = meta.get("subagent_history_start_ordinal").ok().flatten().unwrap_or(0);
@@ -163,7 +168,10 @@ impl Log {
             Some("thread_rolled_back") => {
                 self.take_back(event.get("num_turns").ok().flatten().unwrap_or(1), time, out)
             }
-            _ => {
+            kind => {
+                if kind == Some("token_count") {
+                    self.usage.read(event, time, out);
+                }
                 self.script_events.read(event);
                 out.passed_over += 1;
             }
@@ -179,11 +187,11 @@ impl Log {
 
     /// Gives no state while events wait for their script's result.
     pub fn end(self, out: &mut Output) -> Option<State> {
-        let Self { ordinal, first_own, mut names, script_events, .. } = self;
+        let Self { ordinal, first_own, mut names, script_events, usage, .. } = self;
         let name = out.session.id.as_ref().and_then(|thread| names.read_on(&out.path, thread));
         // A name in the index wins over one in the rollout, also if an earlier reading found it.
         out.session.title = name.or(out.session.title.take().filter(|_| !names.has_named_thread));
-        script_events.is_empty().then_some(State { ordinal, first_own, names })
+        script_events.is_empty().then_some(State { ordinal, first_own, names, usage })
     }
 }
 

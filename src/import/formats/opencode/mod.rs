@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     model::{NoteKind, Role},
-    transcript::{Block, json::Object},
+    transcript::{Block, json::Object, usage},
 };
 
 /// Parts that hold no words of the conversation, or repeat what a call has.
@@ -70,6 +70,11 @@ fn read_message(info: &Object<'_>, parts: &[Object<'_>], may_grow: bool, out: &m
     let role = info.hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::System);
     let time = info.object("time")?.and_then(|time| time.get("created").ok()?);
     out.note_model(info.hint("modelID"));
+    // A fork's copy has a new id, but the same time and counts.
+    let tokens = usage::opencode(&info.value("tokens"));
+    let identity = time
+        .map_or_else(|| Err((out.session.id.clone(), out.turn_count())), |time| Ok((time, tokens.prompt())));
+    out.charge(("opencode", identity), time, info.hint("modelID"), tokens);
     let (mut said, mut results) = (Vec::new(), Vec::new());
     for part in parts {
         let text = || part.hint("text").unwrap_or_default();

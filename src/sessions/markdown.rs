@@ -1,0 +1,158 @@
+//! A whole session as one Markdown document.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::{Stream, StreamExt, stream};
+
+use super::Sessions;
+use crate::{
+    error::{Code, Error, Result},
+    events::{self, Call, EventKind, Reader, Status},
+    facts::TakenBack,
+    model::{Card, Owner, Role, SessionId, Turn, dollars},
+    runtime::cpu,
+    store::{Item, Listed},
+    summarize::TreeState,
+    text::{
+        clip,
+        markdown::{fenced, folded, inline, quoted, typed},
+        readable,
+    },
+};
+
+const MAX_SUMMARY_CHARS: usize = 100;
+/// About so much text is held at once.
+const PAGE_BYTES: usize = 4 << 20;
+
+/// Writes turns in their order.
+struct Writer {
+    reader: Reader,
+    taken_back: TakenBack,
+    next: usize,
+    /// Consecutive turns of the agent and its tools share a heading.
+    heading: String,
+}
+
+impl Sessions {
+    /// In pieces, so that a session of any length takes little memory.
+    pub async fn markdown(
+        self: &Arc<Self>,
+        owner: &Owner,
+        session: &SessionId,
+    ) -> Result<impl Stream<Item = Result<String>> + use<>> {
+        let listed = self.entry(owner, session).await?;
+        let taken_back = self.items.tally(owner, &listed.item).await?.taken_back();
+        let (opening, store, item) = (opening(&listed)?, self.items.store.clone(), listed.item);
+        let (key, count) = (item.key, item.turn_count);
+        let page = (PAGE_BYTES * count / item.text_bytes.max(1)).clamp(1, 500);
+        let writer = Writer { reader: Reader::default(), taken_back, next: 0, heading: String::new() };
+        let turns = stream::try_unfold(writer, move |mut writer| {
+            let store = store.clone();
+            async move {
+                if writer.next == count {
+                    return Ok(None);
+                }
+                let turns = store.turns(key, writer.next..count.min(writer.next + page)).await?;
+                if turns.is_empty() {
+                    return Err(Error::new(Code::Conflict, "the session was deleted or replaced meanwhile"));
+                }
+                let bytes = turns.iter().map(|turn| turn.text.len()).sum();
+                cpu::over(bytes, move || {
+                    Ok(Some((turns.iter().map(|turn| writer.turn(turn)).collect(), writer)))
+                })
+                .await
+            }
+        });
+        Ok(stream::iter([Ok(opening)]).chain(turns))
+    }
+}
+
+fn opening(Listed { item, title, tldr }: &Listed) -> Result<String> {
+    let mut text = format!("# {}\n\n{}\n", inline(title.as_deref().unwrap_or(item.id.as_str())), about(item));
+    let Card { asked, outcome, open } =
+        item.state::<TreeState>()?.and_then(|state| state.card).unwrap_or_default();
+    let lists = [("Asked", asked), ("Outcome", outcome), ("Open", open)];
+    if let Some(tldr) = tldr.as_ref().filter(|_| lists.iter().all(|(_, lines)| lines.is_empty())) {
+        text += &format!("\n**Summary:** {}\n", inline(tldr));
+    }
+    for (heading, lines) in lists.iter().filter(|(_, lines)| !lines.is_empty()) {
+        text += &format!("\n**{heading}**\n\n");
+        for line in lines {
+            let source = line.message_index.map_or("The agent's note".into(), |turn| format!("Turn {turn}"));
+            text += &format!("- {source}: {}\n", inline(&line.text));
+        }
+    }
+    if tldr.is_some() && !item.is_fresh() {
+        text += "\nThe turns have changed since this summary.\n";
+    }
+    Ok(text)
+}
+
+fn about(item: &Item) -> String {
+    let named = ["source", "project", "branch", "model"].iter().filter_map(|key| item.metadata.get(*key));
+    let cost =
+        item.spend.as_ref().filter(|spend| spend.unpriced_models.is_empty()).and_then(|spend| spend.cost_usd);
+    let parts = [format!("Session {}", inline(item.id.as_str())), item.period.start.to_minute()].into_iter();
+    let parts =
+        parts.chain(named.map(|value| inline(value))).chain(cost.map(|usd| dollars(usd) + " at list prices"));
+    parts.collect::<Vec<_>>().join(" · ")
+}
+
+impl Writer {
+    fn turn(&mut self, turn: &Turn) -> String {
+        let (index, mut blocks) = (self.next, Vec::new());
+        self.next += 1;
+        let speaker = match turn.role {
+            Role::User => turn.name.as_deref().unwrap_or("User"),
+            Role::Assistant => turn.name.as_deref().unwrap_or("Agent"),
+            Role::Tool => "Agent",
+            Role::System => "System",
+        };
+        let heading = inline(speaker) + if self.taken_back.contains(index) { " (taken back)" } else { "" };
+        if turn.role != Role::Tool && (turn.role == Role::User || heading != self.heading) {
+            let time = turn.timestamp.map(|at| format!(", {}", at.to_minute())).unwrap_or_default();
+            blocks.push(format!("## Turn {index}: {heading}{time}\n"));
+            self.heading = heading;
+        }
+        blocks.extend(prose(turn));
+        for made in turn.calls() {
+            let shown = Call::read(index, made).shown;
+            let summary = if shown.starts_with(made.name) {
+                shown
+            } else {
+                format!("{}: {}", made.name, shown.trim_matches('`'))
+            };
+            blocks.push(folded(&clip(&summary, MAX_SUMMARY_CHARS), &fenced(&readable(made.arguments))));
+        }
+        let mut summaries = HashMap::new();
+        for event in self.reader.read(index, turn) {
+            if let EventKind::Tool(call, outcome) = event.kind
+                && outcome.status != Status::Pending
+            {
+                let word = if outcome.status == Status::Failed { "Failure" } else { "Result" };
+                summaries
+                    .entry(outcome.nth_result)
+                    .or_insert(format!("{word} of {}, turn {index}", call.tool));
+            }
+        }
+        for (nth, result) in turn.results().enumerate() {
+            let summary = summaries.remove(&nth).unwrap_or(format!("Result, turn {index}"));
+            blocks.push(folded(&summary, &fenced(&readable(result))));
+        }
+        blocks.iter().flat_map(|block| ["\n", block]).collect()
+    }
+}
+
+fn prose(turn: &Turn) -> Vec<String> {
+    let prose = turn.prose().trim_matches('\n');
+    match turn.role {
+        _ if prose.trim().is_empty() => Vec::new(),
+        Role::Assistant => vec![quoted(prose)],
+        Role::User => match events::entered(turn) {
+            entered if entered.trim() == prose.trim() => vec![typed(prose)],
+            entered => vec![typed(&entered), folded("The whole turn, as it was sent", &fenced(prose))],
+        },
+        _ if prose.len() <= MAX_SUMMARY_CHARS => vec![typed(prose)],
+        _ => vec![folded(&clip(prose, MAX_SUMMARY_CHARS), &fenced(prose))],
+    }
+}

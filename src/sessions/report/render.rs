@@ -1,0 +1,112 @@
+//! A report as Markdown.
+
+use std::collections::HashSet;
+
+use super::{Report, Work};
+use crate::{
+    model::{ORIGIN, Period, Spend, dollars},
+    sessions::briefing::{last_turns_words, left_open},
+    text::{clip, counted, markdown::inline},
+};
+
+const MAX_TITLE_CHARS: usize = 120;
+const MAX_COMMITS: usize = 20;
+
+pub(super) fn markdown(report: &Report, period: Period) -> String {
+    let mut text = format!("# Work from {} to {}\n\n", period.start.to_minute(), period.end.to_minute());
+    if report.told.is_empty() {
+        return text + "No session has a turn in this period.\n";
+    }
+    text += &total(report);
+    let mut repositories = Vec::new();
+    for work in &report.told {
+        repositories.extend((!repositories.contains(&work.repository())).then(|| work.repository()));
+    }
+    // A resumed session may repeat the history of another.
+    let mut listed = HashSet::new();
+    for repository in &repositories {
+        let own: Vec<_> = report.told.iter().rev().filter(|work| work.repository() == *repository).collect();
+        let name = |work: &Work| work.item.metadata.get("project").or(work.repository()).cloned();
+        let is_shared =
+            report.told.iter().any(|work| work.repository() != *repository && name(work) == name(own[0]));
+        let heading =
+            if is_shared { repository.cloned() } else { name(own[0]) }.unwrap_or("No repository".into());
+        let spend = Spend::total(own.iter().filter_map(|work| work.spend.as_ref()));
+        let cost = cost(spend.as_ref()).map(|cost| format!(" ({cost})")).unwrap_or_default();
+        text += &format!("\n## {}{cost}\n\n", inline(&heading));
+        text.extend(own.into_iter().map(|work| session(work, &mut listed)));
+    }
+    text
+}
+
+fn total(Report { told, untold }: &Report) -> String {
+    let spends: Vec<_> = told.iter().map(|work| &work.spend).chain(untold).collect();
+    let mut text = counted(spends.len(), "session", "sessions") + ".";
+    if !untold.is_empty() {
+        text += &format!(" Only the newest {} are listed.", told.len());
+    }
+    let Some(spend) = Spend::total(spends.iter().copied().flatten()) else {
+        return text + " None reports its tokens, so the cost is unknown.\n";
+    };
+    let unpriced: Vec<_> = spend.unpriced_models.iter().map(|model| inline(model)).collect();
+    let silent = spends.iter().filter(|spend| spend.is_none()).count();
+    let gaps = [
+        (!unpriced.is_empty()).then(|| format!("models with no known price ({})", unpriced.join(", "))),
+        (silent > 0)
+            .then(|| counted(silent, "session with no token counts", "sessions with no token counts")),
+    ];
+    let gaps = gaps.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+    match spend.cost_usd {
+        Some(usd) => {
+            text += &format!(" Total cost: {} at list prices, which is not a plan's bill.", dollars(usd));
+            text.extend((!gaps.is_empty()).then(|| format!(" It leaves out {gaps}.")));
+        }
+        None => text += &format!(" The cost is unknown: there are only {gaps}."),
+    }
+    text.extend(spend.saved_usd.map(|usd| format!(" The proxy saved an estimated {}.", dollars(usd))));
+    text + "\n"
+}
+
+fn cost(spend: Option<&Spend>) -> Option<String> {
+    let at_least = if spend?.unpriced_models.is_empty() { "" } else { "over " };
+    Some(format!("{at_least}{}", dollars(spend?.cost_usd?)))
+}
+
+/// `listed` has the commits and links that the report has given so far.
+fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
+    let commits: Vec<_> =
+        work.commits.iter().filter(|it| it.sha.is_empty() || listed.insert(&it.sha)).collect();
+    let about = [
+        Some(inline(&work.short_id)),
+        work.user.as_ref().map(|user| inline(user.as_str())),
+        cost(work.spend.as_ref()),
+        (commits.len() < work.commits.len()).then(|| "shares earlier commits with a session above".into()),
+        (!work.item.dated && work.item.metadata.contains_key(ORIGIN)).then(|| "its log has no dates".into()),
+        work.began_earlier.then(|| "begun earlier".into()),
+        work.ending.is_none().then(|| "continued later".into()),
+    ];
+    let title = work.title.as_deref().map(str::trim).filter(|title| !title.is_empty()).unwrap_or("Untitled");
+    let about: Vec<_> = about.into_iter().flatten().collect();
+    let mut text = format!("- **{}** ({})\n", inline(&clip(title, MAX_TITLE_CHARS)), about.join(", "));
+    let mut add = |label: &str, words: &str| text += &format!("  - {label}: {}\n", inline(words));
+
+    if let Some(words) = last_turns_words(&work.card.outcome) {
+        add("Reported", &words);
+    }
+    for commit in commits.iter().take(MAX_COMMITS) {
+        add("Commit", &format!("{} {}", commit.sha, commit.subject));
+    }
+    if commits.len() > MAX_COMMITS {
+        add("Further commits", &(commits.len() - MAX_COMMITS).to_string());
+    }
+    // A comment's address says little.
+    for link in work.links.iter().filter(|link| !link.contains('#') && listed.insert(link)) {
+        add("Opened", link);
+    }
+    if let Some(words) =
+        work.ending.as_ref().and_then(|ending| left_open(ending, last_turns_words(&work.card.open)))
+    {
+        add("Left open", &words);
+    }
+    text
+}

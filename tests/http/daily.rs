@@ -1,0 +1,191 @@
+//! A programmer's daily commands: `report`, `list`, `show --markdown`, `resume --in` and `delete`.
+
+use serde_json::{Value, json};
+
+use crate::{
+    spend::{SONNET, exchange},
+    support::{Client, Folder, Printed, TestApp, chat, column, lines, step, text},
+};
+
+async fn put(app: &Client, id: &str, metadata: Value, turns: &[Vec<Value>]) {
+    let mut turns = turns.concat();
+    turns[0]["timestamp"] = json!("2026-03-03T12:00:00Z");
+    app.put(&format!("/sessions/{id}"), json!({"turns": turns, "metadata": metadata})).await.ok();
+}
+
+/// `long` runs from 1 to 9 March, and has a subagent that commits. `ticket` is another repository's.
+async fn with_a_week() -> TestApp {
+    let app = TestApp::start().await;
+    let long = [
+        exchange("long", 1, SONNET, ["Draw the winter timetable.", "The winter timetable is drawn."]),
+        exchange(
+            "long",
+            3,
+            SONNET,
+            ["Repaint the <b>lifeboats</b>.", "The lifeboats are repainted. Shall I order more paint?"],
+        ),
+        exchange("long", 9, SONNET, ["Sell the old anchor.", "The old anchor is sold."]),
+    ];
+    let folder = Folder::with("long.jsonl", long.concat());
+    let helper = exchange("long", 3, SONNET, ["Find the paint.", "It is in the shed."]);
+    folder.write(
+        "agent-1.jsonl",
+        helper.replace("{\"type\"", "{\"isSidechain\":true,\"agentId\":\"1\",\"type\""),
+    );
+    folder.write(
+        "local.jsonl",
+        exchange("local", 4, "our-own-model", ["Count the gulls.", "There are nine gulls."]),
+    );
+    app.import(&folder).await.ok();
+    let commit =
+        step("Bash", json!({"command": "git commit -m 'Mix the paint'"}), "[main 4f2a91c] Mix the paint");
+    app.post("/sessions/agent-1/turns", json!({"turns": commit})).await.ok();
+    let opened = step(
+        "Bash",
+        json!({"command": "gh pr create --title 'Sell tickets online'"}),
+        "https://github.com/acme/shop/pull/7",
+    );
+    let turns = [
+        chat(&["Sell tickets online."]),
+        opened,
+        chat(&["", "Tickets are sold online now. Shall I merge it?"])[1..].to_vec(),
+    ];
+    put(&app, "ticket", json!({"project": "售票处", "repository": "/srv/售票处"}), &turns).await;
+    app
+}
+
+#[tokio::test]
+async fn a_report_has_only_the_periods_work_with_subagents_within_their_parents() {
+    let app = with_a_week().await;
+    let report = app.recap(&["report", "--since=2026-03-02", "--until=2026-03-08"]).await.ok();
+    insta::assert_snapshot!("a_weeks_report", report);
+    let period = json!({"since": "2026-03-02", "until": "2026-03-08"});
+    assert_eq!(app.post("/tools/report", period).await.ok()["text"], report);
+
+    let report =
+        async |query: &str| text(&app.get(&format!("/report?{query}")).await.ok()["text"]).to_owned();
+    assert!(report("").await.ends_with("No session has a turn in this period.\n"));
+    assert!(
+        report("since=2026-03-05&until=2026-03-08")
+            .await
+            .ends_with("No session has a turn in this period.\n")
+    );
+    let newest = report("since=2026-03-01&limit=1&metadata.project=Ferry").await;
+    assert!(
+        newest.contains("2 sessions. Only the newest 1 are listed. Total cost: $0.24")
+            && !newest.contains("gulls"),
+        "{newest}"
+    );
+    app.get("/report?since=2026-03-02&until=2026-03-01").await.invalid("since");
+}
+
+#[tokio::test]
+async fn the_list_folds_subagents_keeps_its_columns_and_takes_lists_and_dates_as_typed() {
+    let app = with_a_week().await;
+    put(&app, "orphan", json!({"subagent": "true", "parent_session_id": "gone"}), &[chat(&["Wait"])]).await;
+    let listed = app.recap(&["list", "--since", "1 March 2026"]).await.ok();
+    let column_of_titles =
+        |line: &str| unicode_width::UnicodeWidthStr::width(line.split(['↳', 'N']).next().unwrap());
+    assert!(listed.lines().all(|line| column_of_titles(line) == column_of_titles(&listed)), "{listed}");
+    assert!(
+        listed.lines().count() == 4 && listed.lines().next().unwrap().ends_with("answered, 1 subagent"),
+        "{listed}"
+    );
+    assert_eq!(app.recap(&["list", "--subagents"]).await.ok().lines().count(), 5);
+    assert_eq!(app.recap(&["list", "--ending", "Open, asked"]).await.ok().lines().count(), 2);
+    assert_eq!(
+        app.recap(&["list", "--until", "last week", "--ending=open", "--ending=asked"])
+            .await
+            .ok()
+            .lines()
+            .count(),
+        2
+    );
+    app.recap(&["list", "--ending=done"]).await.fails_with("expected some of answered, asked");
+
+    for (query, count) in [("", 5), ("subagents=false", 4), ("subagents=false&has_errors=false", 4)] {
+        assert_eq!(
+            column(&app.get(&format!("/sessions?{query}")).await.ok()["sessions"], "subagent_count"),
+            json!([1, 0, 0, 0, 0][..count])
+        );
+        assert_eq!(
+            app.get(&format!("/overview?group_by=user&{query}")).await.ok()["groups"][0]["sessions"],
+            count
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_session_as_markdown_keeps_each_turn_in_its_place() {
+    let app = TestApp::start().await;
+    let turns = [
+        chat(&["# install deps\nFix pkg/__init__.py"]),
+        step("Bash", json!({"command": "cat </details>"}), "Exit code 1\n```\n</details>\u{1b}[2J"),
+        chat(&[
+            "",
+            "It is **fixed**: <img src=x> ![a](https://example.com/a)\n\n```python\nnever_closed()",
+            "Thanks!",
+        ])[1..]
+            .to_vec(),
+    ];
+    put(&app, "s1", json!({"project": "shop"}), &turns).await;
+    app.summarize("s1").await;
+    insta::assert_snapshot!("a_session_as_markdown", app.recap(&["show", "s", "--markdown"]).await.ok());
+    app.recap(&["show", "none", "--markdown"]).await.fails_with("there is no session `none`");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_command_that_carries_a_session_on_is_safe_to_paste() {
+    let (app, home) = (TestApp::start().await, crate::support::Home::new().await);
+    let folder = home.folder.write("it's $(touch hit) `touch hit`\\/README", "").with_file_name("");
+    let request = "Fix the ferry'; touch hit; echo '$(touch hit) \\' !! see @/etc/passwd \u{1b}[2J";
+    put(&app, "s1", json!({"cwd": folder}), &[chat(&[request, "Which of the two ferries?"])]).await;
+    for agent in ["claude", "codex"] {
+        home.install(agent, "printf '%s\\n' \"$#\" \"$PWD/\" \"$1\"");
+        let command = app.recap(&["resume", "s1", "--in", agent]).await.ok();
+        let mut shell = tokio::process::Command::new("/bin/sh");
+        let ran = Printed::by(shell.args(["-c", &command]).env("PATH", home.path("bin"))).await;
+        assert!(
+            ran.err.is_empty() && ran.out.starts_with(&format!("1\n{}\nCarry on", folder.display())),
+            "{ran:?}"
+        );
+        for wanted in [
+            "recap show s1 --turn N",
+            "Fix the ferry'; touch hit",
+            "Which of the two ferries?",
+            r"see \@/etc",
+        ] {
+            assert!(ran.out.contains(wanted) && !ran.out.contains('\u{1b}'), "{wanted}: {}", ran.out);
+        }
+    }
+    app.recap(&["resume", "s1"]).await.fails_with("--in carries it on");
+}
+
+#[tokio::test]
+async fn delete_asks_says_how_many_go_and_refuses_a_name_that_fits_two_repositories() {
+    let app = with_a_week().await;
+    let twin = json!({"type": "user", "sessionId": "twin", "cwd": "/opt/ferry", "message": {"role": "user", "content": "Hi"}});
+    app.import(&Folder::with("twin.jsonl", lines(&[twin]))).await.ok();
+    let left = async || app.get("/status").await.ok()["sessions"].take();
+    app.recap(&["delete", "lon", "agent-1"]).await.fails_with("Delete 2 sessions, 1 subagent among them?");
+    app.recap(&["delete", "--all"]).await.fails_with("Delete all 5 sessions");
+    app.recap(&["delete", "--project=ferry", "--yes"]).await.fails_with("/opt/ferry, /srv/ferry");
+    app.recap(&["delete", "--project=/srv/ferry/typo", "--yes"]).await.fails_with("no session belongs");
+    app.recap(&["delete", "ticket", "none", "--yes"]).await.fails_with("there is no session `none`");
+    app.recap(&["delete", "lo", "--yes"]).await.fails_with("local");
+    app.recap(&["delete", "--yes"]).await.fails_with("required");
+    assert_eq!(left().await, 5);
+
+    assert_eq!(
+        app.recap(&["delete", "--project=/srv/ferry", "--yes"]).await.ok(),
+        "Deleted 3 sessions, 1 subagent among them.\n"
+    );
+    assert_eq!(app.recap(&["delete", "tick", "--yes"]).await.ok(), "Deleted 1 session.\n");
+    app.as_owner("acme", "bob").store("his", &chat(&["Mine"])).await;
+    assert_eq!(app.recap(&["delete", "--all", "--yes"]).await.ok(), "Deleted 1 session.\n");
+    assert_eq!(
+        (left().await, &app.as_owner("acme", "bob").get("/status").await.ok()["sessions"]),
+        (json!(0), &json!(1))
+    );
+}
