@@ -57,20 +57,25 @@ pub async fn themes(tau_bench: &Path) -> Result<()> {
         tools.filter(|tool| CHANGING.iter().any(|verb| tool.starts_with(verb))).map(String::from).collect()
     };
     let actions: Vec<_> = runs.iter().map(actions).collect();
-    // Without and with an action in common: the pairs, and those in one theme.
-    let mut counts = [(0, 0); 2];
-    for (a, b) in (0..runs.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-        let (pairs, together) = &mut counts[usize::from(!actions[a].is_disjoint(&actions[b]))];
-        *pairs += 1;
-        *together += u32::from(theme_of.contains_key(&a) && theme_of.get(&a) == theme_of.get(&b));
-    }
-    let [other, same] = counts.map(|(pairs, together)| 100.0 * f64::from(together) / f64::from(pairs));
-    println!(
-        "in one theme: {same:.1}% of {} pairs with an action in common, {other:.1}% of {} without: {:.2} times",
-        counts[1].0,
-        counts[0].0,
-        same / other
-    );
+    let tasks: Vec<Value> = serde_json::from_str(&std::fs::read_to_string(tau_bench)?)?;
+    let compare = |likeness: &str, are_alike: &dyn Fn(usize, usize) -> bool| {
+        // Of the runs that differ, and of those that are alike: the pairs, and those in one theme.
+        let mut counts = [(0, 0); 2];
+        for (a, b) in (0..runs.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            let (pairs, together) = &mut counts[usize::from(are_alike(a, b))];
+            *pairs += 1;
+            *together += u32::from(theme_of.contains_key(&a) && theme_of.get(&a) == theme_of.get(&b));
+        }
+        let [other, same] = counts.map(|(pairs, together)| 100.0 * f64::from(together) / f64::from(pairs));
+        println!(
+            "in one theme: {same:.1}% of {} pairs {likeness}, {other:.1}% of {} others: {:.2} times",
+            counts[1].0,
+            counts[0].0,
+            same / other
+        );
+    };
+    compare("of one task", &|a, b| tasks[a]["task_id"] == tasks[b]["task_id"]);
+    compare("with an action in common", &|a, b| !actions[a].is_disjoint(&actions[b]));
     Ok(())
 }
 

@@ -140,7 +140,7 @@ pub(super) fn is_refusal(result: &str) -> bool {
 }
 
 /// What the user typed when they stopped it.
-pub(super) fn reason_for_refusal(result: &str) -> Option<&str> {
+pub fn reason_for_refusal(result: &str) -> Option<&str> {
     let (_, typed) =
         result.split_once("the user said:").or_else(|| result.split_once("reason for the rejection:"))?;
     let typed = typed.split("\n\nNote: The user's next message").next().unwrap_or_default();
@@ -151,6 +151,14 @@ pub(super) fn reason_for_refusal(result: &str) -> Option<&str> {
 pub fn entered(turn: &Turn) -> String {
     let typed = |piece| if let Piece::Typed(text) = piece { Some(text) } else { None };
     pieces(turn).into_iter().filter_map(typed).collect::<Vec<_>>().join("\n")
+}
+
+/// The same with their commands, for a reader. Only the harness's own text is left out.
+pub fn shown_as_typed(turn: &Turn) -> String {
+    let texts =
+        turn.parts.iter().filter(|part| part.0 == PartKind::Text).map(|part| part.of(&turn.text).trim());
+    let shown = |text: &str| entered_in(text).or_else(|| text.starts_with("/compact").then(|| text.into()));
+    texts.filter_map(shown).collect::<Vec<_>>().join("\n")
 }
 
 /// What the user typed or commanded in one text of their turn; `None` if all of it is the harness's.

@@ -29,7 +29,7 @@ use std::borrow::Cow;
 
 pub use call::{Action, Call, Step, StepStatus};
 pub use diff::diff;
-pub use harness::{entered, entered_in, is_stop_notice};
+pub use harness::{entered, entered_in, is_stop_notice, reason_for_refusal, shown_as_typed};
 pub use outcome::{Outcome, Status, Verdict};
 pub use reader::Reader;
 pub use reply::without_markers;

@@ -94,7 +94,12 @@ impl Commits {
     }
 
     fn add(&mut self, turn: usize, command: &CommitCommand, branch: Option<&str>, sha: &str, subject: &str) {
-        if !sha.is_empty() && self.made.iter().any(|made| made.commit.sha == sha) {
+        // A process that is polled ends without printing its commit again.
+        let is_last =
+            || self.made.last().is_some_and(|made| made.commit.subject == subject) && !command.amends;
+        let is_known =
+            if sha.is_empty() { is_last() } else { self.made.iter().any(|made| made.commit.sha == sha) };
+        if is_known {
             return;
         }
         let is_head = |made: &Made| branch.zip(made.branch.as_deref()).is_none_or(|(now, then)| now == then);

@@ -3,13 +3,17 @@
 //! Stored tallies go on from where they stopped, so raise [`RULES`] with any change to what is read
 //! from a turn, here or in `events`.
 
+mod causes;
 mod commits;
+mod filter;
 mod place;
 mod story;
 mod taken_back;
 mod tally;
 mod wording;
 
+pub use causes::Cause;
+pub use filter::{EndStates, FactFilter, FilePattern, Filterable};
 pub use place::Place;
 use serde::{Deserialize, Serialize};
 pub use story::{Quote, Story};
@@ -17,7 +21,7 @@ pub use taken_back::TakenBack;
 pub use tally::Tally;
 use utoipa::ToSchema;
 
-pub const RULES: i64 = 7;
+pub const RULES: i64 = 8;
 
 impl Facts {
     /// Each list keeps this many, the newest.
@@ -108,6 +112,15 @@ pub struct Link {
     pub url: String,
 }
 
+impl Link {
+    /// Whether it is of a pull request or an issue, and not of a comment on one, a release or a CI run.
+    pub fn is_ticket(&self) -> bool {
+        let kind = self.url.trim_end_matches('/').rsplit('/').nth(1).unwrap_or_default();
+        !self.url.contains('#')
+            && ["pull", "pulls", "pull-requests", "merge_requests", "issues"].contains(&kind)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Ending {
     pub message_index: usize,
@@ -136,60 +149,4 @@ impl EndState {
     pub fn as_str(self) -> &'static str {
         ["answered", "asked", "interrupted", "failed", "open", "handed_over"][self as usize]
     }
-}
-
-/// Some endings as people type them: separated by commas, in any case.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "String")]
-pub struct EndStates(pub Vec<EndState>);
-
-impl TryFrom<String> for EndStates {
-    type Error = String;
-
-    fn try_from(typed: String) -> Result<Self, String> {
-        let read = |word: &str| {
-            let word = word.trim().to_lowercase().replace([' ', '-'], "_");
-            EndState::ALL.into_iter().find(|state| state.as_str() == word)
-        };
-        let states: Option<_> = typed.trim().trim_end_matches(',').split(',').map(read).collect();
-        states
-            .map(Self)
-            .ok_or_else(|| format!("expected some of {}", EndState::ALL.map(EndState::as_str).join(", ")))
-    }
-}
-
-/// What a list of sessions shows of their facts, and filters by.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Filterable {
-    pub ending: Option<EndState>,
-    pub error_count: usize,
-    files: Vec<String>,
-    pub action_tools: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct FactFilter {
-    pub file: Option<String>,
-    /// Any of them; all if empty.
-    pub endings: Vec<EndState>,
-    pub action: Option<String>,
-    pub has_errors: Option<bool>,
-}
-
-impl FactFilter {
-    pub fn passes(&self, filterable: &Filterable) -> bool {
-        self.file.as_ref().is_none_or(|end| filterable.files.iter().any(|path| ends_so(path, end)))
-            && (self.endings.is_empty()
-                || filterable.ending.is_some_and(|state| self.endings.contains(&state)))
-            && self.action.as_ref().is_none_or(|tool| filterable.action_tools.contains(tool))
-            && self.has_errors.is_none_or(|wanted| wanted == (filterable.error_count > 0))
-    }
-}
-
-/// By whole names, so that `auth.rs` is not `oauth.rs`; or by an extension such as `.rs`.
-fn ends_so(path: &str, end: &str) -> bool {
-    let (path, end) = (path.replace('\\', "/"), end.replace('\\', "/"));
-    let end = end.trim_start_matches("./");
-    path.strip_suffix(end)
-        .is_some_and(|rest| rest.is_empty() || rest.ends_with('/') || end.starts_with(['.', '/']))
 }

@@ -6,15 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ChangedFile, Check, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Place, Request, Story,
-    TakenBack, commits::Commits, keep, story::Quotes, wording,
+    TakenBack, causes::Causes, commits::Commits, keep, story::Quotes, wording,
 };
 use crate::{
     events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status, Verdict, paths},
     model::{Role, Turn},
-    text::identifiers::clip,
+    text::{head, identifiers::clip},
 };
 
 const MAX_SHOWN_CHARS: usize = 120;
+const FIRST_REQUESTS: usize = 6;
+const FIRST_REQUEST_CHARS: usize = 200;
 const JOINT: &str = " && ";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub struct Tally {
     commits: Commits,
     /// What the filters read. Unlike the lists in `facts`, these are never cut.
     error_count: usize,
+    causes: Causes,
+    first_requests: Vec<String>,
     changed_paths: BTreeSet<String>,
     action_tools: BTreeSet<String>,
     reader: Reader,
@@ -114,6 +118,8 @@ impl Tally {
         Filterable {
             ending: now.facts.ending.map(|ending| ending.state),
             error_count: now.error_count,
+            causes: now.causes.list,
+            requests: now.first_requests,
             files: now.changed_paths.into_iter().collect(),
             action_tools: now.action_tools.into_iter().collect(),
         }
@@ -202,6 +208,9 @@ impl Tally {
         if asks && !(parts && self.has_agent) {
             keep(&mut self.facts.requests, Request { message_index, text: wording::request(words) });
             self.quotes.request(message_index, words);
+            if self.first_requests.len() < FIRST_REQUESTS {
+                self.first_requests.push(head(words, FIRST_REQUEST_CHARS).into());
+            }
         }
         match &mut self.facts.ending {
             // The words came with a refusal.
@@ -229,7 +238,11 @@ impl Tally {
                 self.end(turn, EndState::Failed, &text);
                 // A result that came before its call is told of twice, first without that.
                 let is_its_own = |error: &mut FailedCall| error.message_index == turn && turn < call.turn;
-                self.error_count += usize::from(self.facts.errors.pop_if(is_its_own).is_none());
+                match self.facts.errors.pop_if(is_its_own) {
+                    Some(_) => self.causes.remove_last(),
+                    None => self.error_count += 1,
+                }
+                self.causes.add(turn, &call.tool, &text, &call.arguments);
                 keep(
                     &mut self.facts.errors,
                     FailedCall { message_index: turn, tool: call.tool.clone(), text },

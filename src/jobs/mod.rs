@@ -25,7 +25,7 @@ use crate::{
     model::{EngineName, Identity, ItemId, Owner, Owners, TenantId},
     search::Search,
     sessions::Sessions,
-    store::{Job, JobEntry, JobKind, Lane, Store},
+    store::{Item, Job, JobEntry, JobKind, Lane, Store},
     summarize::{ContextInput, Rewrite},
 };
 
@@ -133,6 +133,15 @@ impl Worker {
         let job = self.store.retry_job(owner, id).await?;
         self.resume(None, owner.tenant());
         Ok(job)
+    }
+
+    /// Has a session's summary tried again now, whether a job or a request has failed at it.
+    pub async fn retry_summary(&self, owner: &Owner, item: &Item) -> Result<()> {
+        if !self.store.retry_summary(item.key).await? {
+            self.sessions.queue_summary(owner, item).await?;
+        }
+        self.resume(None, owner.tenant());
+        Ok(())
     }
 
     /// Runs all the jobs that have failed or wait, now.

@@ -50,14 +50,14 @@ impl Sessions {
         let (day, id) = (item.period.end.date(), item.node_id(NodeNumber::ROOT));
         let mut text = format!("## {day}: {} ({id})\n", single_line(&clip(&title, MAX_TITLE_CHARS)));
         let card = card.unwrap_or_default();
-        match last_turns_words(&card.outcome) {
+        match last_turns_words(&card.outcome, LINE_CHARS) {
             // Later turns may have changed it.
             Some(words) if !item.is_fresh() => text += &format!("Reported earlier: {words}\n"),
             Some(words) => text += &format!("Reported: {words}\n"),
             None if card.is_empty() => text.extend(tldr.map(|tldr| format!("{}\n", single_line(&tldr)))),
             None => {}
         }
-        let open = last_turns_words(&card.open).filter(|_| item.is_fresh());
+        let open = last_turns_words(&card.open, LINE_CHARS).filter(|_| item.is_fresh());
         let left_open = facts.ending.and_then(|ending| left_open(&ending, open));
         text.extend(left_open.map(|words| format!("Left open: {words}\n")));
         Ok(text)
@@ -80,12 +80,18 @@ pub(super) fn left_open(ending: &Ending, open: Option<String>) -> Option<String>
     }
 }
 
-/// The first of the lines that come from the last turn among them.
-pub(super) fn last_turns_words(lines: &[CardLine]) -> Option<String> {
+/// The first of the lines that come from the last turn among them, while they are shorter than `chars` in all.
+pub(super) fn last_turns_words(lines: &[CardLine], chars: usize) -> Option<String> {
+    let is_heading = |text: &str| {
+        text.ends_with(':') || text.ends_with(char::is_alphanumeric) && text.split(' ').count() <= 3
+    };
     let own = lines.chunk_by(|a, b| a.message_index == b.message_index).next_back()?;
     let mut words = single_line(&own[0].text);
-    for line in &own[1..] {
-        if !words.ends_with(':') && words.len() + line.text.len() > LINE_CHARS {
+    for (at, line) in own.iter().enumerate().skip(1) {
+        let with_next = own.get(at + 1).map(|next| line.text.len() + next.text.len());
+        // A heading says nothing without what it heads.
+        let length = if is_heading(&line.text) { with_next.unwrap_or(chars) } else { line.text.len() };
+        if !is_heading(&own[at - 1].text) && words.len() + length > chars {
             break;
         }
         words.extend([if words.ends_with(char::is_alphanumeric) { "; " } else { " " }, &line.text]);

@@ -2,21 +2,26 @@
 //!
 //! It follows the log of changes as an index does, so it has every write that was acknowledged.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use moka::future::Cache;
-use rustc_hash::FxHashMap;
-use tokio::sync::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::sync::{Mutex, OnceCell};
 
 use super::Sessions;
 use crate::{
     error::Result,
     facts::{FactFilter, Filterable},
-    model::{Owner, Owners, SessionId, UserId},
-    store::{ItemFilter, ItemKey, Listed, Standing},
+    model::{Owner, Owners, SessionId, Spend, UserId},
+    store::{Item, ItemFilter, ItemKey, Listed, Standing},
     summarize::MEMORIES,
 };
 
+const MAX_PROJECTS: usize = 200;
 const MOST_KEPT: u64 = 128;
 const KEPT_FOR: Duration = Duration::from_secs(600);
 
@@ -31,6 +36,8 @@ pub struct CachedItem {
 pub struct SessionFilter {
     pub items: ItemFilter,
     pub facts: FactFilter,
+    /// Among all of a tenant's.
+    pub user: Option<UserId>,
 }
 
 impl CachedItem {
@@ -40,19 +47,25 @@ impl CachedItem {
     }
 }
 
-impl SessionFilter {
-    fn passes(&self, one: &CachedItem) -> bool {
-        self.items.passes(&one.listed.item) && self.facts.passes(&one.facts)
-    }
-}
-
+/// All the items of some owners as of one moment.
 #[derive(Default)]
 pub struct ItemCache {
     /// Newest conversation first.
     pub items: Vec<Arc<CachedItem>>,
-    /// The parent of each subagent that has one here.
-    parents: FxHashMap<ItemKey, ItemKey>,
-    subagents: FxHashMap<ItemKey, Vec<Arc<CachedItem>>>,
+    /// Of each item, once they have been asked for.
+    pub(super) themes: OnceCell<Vec<Option<Arc<str>>>>,
+    /// By the parent's key.
+    families: FxHashMap<ItemKey, Family>,
+    /// The subagents whose parent is here.
+    folded: FxHashSet<ItemKey>,
+    projects: OnceLock<Vec<String>>,
+}
+
+/// A session's subagents, to any depth.
+pub struct Family {
+    pub subagents: Vec<Arc<CachedItem>>,
+    /// With the session's own.
+    pub spend: Option<Spend>,
 }
 
 impl ItemCache {
@@ -60,31 +73,48 @@ impl ItemCache {
         items.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
         let mut by_parent = FxHashMap::<_, Vec<_>>::default();
         for (one, parent) in items.iter().filter_map(|one| Some((one, one.listed.item.parent()?))) {
-            by_parent.entry((&one.owner, parent.item())).or_default().push(one.clone());
+            by_parent.entry((one.owner.key(), parent.to_string())).or_default().push(one);
         }
-        let (mut parents, mut subagents) = (FxHashMap::default(), FxHashMap::default());
-        for CachedItem { owner, listed: Listed { item, .. }, .. } in items.iter().map(AsRef::as_ref) {
-            if !by_parent.is_empty()
-                && let Some(mut own) = by_parent.remove(&(owner, item.id.clone()))
-            {
-                own.retain(|one| one.listed.item.key != item.key);
-                parents.extend(own.iter().map(|one| (one.listed.item.key, item.key)));
-                subagents.insert(item.key, own);
+        let children =
+            |one: &CachedItem| by_parent.get(&(one.owner.key(), one.listed.item.id.to_string())).cloned();
+        let (mut families, mut folded) = (FxHashMap::default(), FxHashSet::default());
+        for parent in items.iter().filter(|_| !by_parent.is_empty()) {
+            let Some(mut waiting) = children(parent) else { continue };
+            let (mut seen, mut subagents) = (FxHashSet::from_iter([parent.listed.item.key]), Vec::new());
+            while let Some(one) = waiting.pop() {
+                if seen.insert(one.listed.item.key) {
+                    waiting.extend(children(one).unwrap_or_default());
+                    subagents.push(one.clone());
+                }
             }
+            folded.extend(subagents.iter().map(|one| one.listed.item.key));
+            let spend = Spend::total(
+                subagents.iter().chain([parent]).filter_map(|one| one.listed.item.spend.as_ref()),
+            );
+            families.insert(parent.listed.item.key, Family { subagents, spend });
         }
-        Self { items, parents, subagents }
+        Self { items, families, folded, ..Self::default() }
     }
 
-    pub fn passing<'c>(
-        &'c self,
-        namespace: &'c str,
-        filter: &'c SessionFilter,
-    ) -> impl Iterator<Item = &'c Arc<CachedItem>> {
-        self.items.iter().filter(move |one| {
-            let item = &one.listed.item;
-            item.namespace == namespace
-                && filter.passes(one)
-                && !(filter.items.without_subagents && self.parents.contains_key(&item.key))
+    pub fn family(&self, parent: &Item) -> Option<&Family> {
+        self.families.get(&parent.key)
+    }
+
+    pub(super) fn passes(&self, one: &CachedItem, filter: &SessionFilter) -> bool {
+        filter.items.passes(&one.listed.item)
+            && filter.facts.passes(&one.facts)
+            && filter.user.as_ref().is_none_or(|user| user == one.owner.user())
+            && !(filter.items.without_subagents && self.folded.contains(&one.listed.item.key))
+    }
+
+    /// The names of the projects that were worked on last.
+    pub fn projects(&self) -> &[String] {
+        self.projects.get_or_init(|| {
+            let (names, mut seen) = (
+                self.items.iter().filter_map(|one| one.listed.item.metadata.get("project")),
+                FxHashSet::default(),
+            );
+            names.filter(|name| seen.insert(*name)).take(MAX_PROJECTS).cloned().collect()
         })
     }
 }
@@ -113,16 +143,6 @@ impl Sessions {
             *followed = self.follow(owners, &followed).await?;
         }
         Ok(followed.cache.clone())
-    }
-
-    /// Newest conversation first.
-    pub async fn passing(
-        &self,
-        owners: &Owners,
-        namespace: &str,
-        filter: &SessionFilter,
-    ) -> Result<Vec<Arc<CachedItem>>> {
-        Ok(self.cached(owners).await?.passing(namespace, filter).cloned().collect())
     }
 
     async fn follow(&self, owners: &Owners, mut earlier: &Followed) -> Result<Followed> {

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{CachedItem, SessionFilter, Sessions};
 use crate::{
     error::Result,
-    facts::{EndState, FactFilter, Facts, Filterable, Place},
+    facts::{EndState, FactFilter, Facts, Filterable, Place, Tally},
     model::{Owner, Owners, SessionId, Spend, Time, UserId},
     store::{Item, ItemKey, Listed, Metadata, Page, Status},
 };
@@ -30,6 +30,9 @@ pub struct SessionEntry {
     pub ending: Option<EndState>,
     /// How many of its calls failed.
     pub error_count: usize,
+    /// With the filter `error` or `failed_tool`: the turn of the latest such failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_at: Option<usize>,
     pub turn_count: usize,
     /// With their own subagents.
     pub subagent_count: usize,
@@ -43,6 +46,10 @@ pub struct SessionEntry {
 }
 
 impl Sessions {
+    pub async fn tally(&self, owner: &Owner, item: &Item) -> Result<Tally> {
+        self.items.tally(owner, item).await
+    }
+
     pub async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
         Ok(self.items.tally(owner, item).await?.facts(&Place::of(&item.metadata)))
     }
@@ -82,7 +89,8 @@ impl Sessions {
     ) -> Result<(Vec<SessionEntry>, Option<String>)> {
         let ((sessions, next), mut entries) = (self.page(owners, filter, page).await?, Vec::new());
         for session in sessions {
-            entries.push(self.describe(owners, &session).await?);
+            let failed_at = filter.facts.cause_in(&session.facts).map(|cause| cause.turn);
+            entries.push(SessionEntry { failed_at, ..self.describe(owners, &session).await? });
         }
         Ok((entries, next))
     }
@@ -96,6 +104,7 @@ impl Sessions {
             tldr,
             ending: facts.ending,
             error_count: facts.error_count,
+            failed_at: None,
             turn_count: item.turn_count,
             subagent_count: self.items.store.subagents(&session.owner, &item).await?.len(),
             started_at: item.period.start,
@@ -122,8 +131,9 @@ impl Sessions {
             return Ok((self.with_facts(owner, sessions).await?.into_iter().map(whole).collect(), next));
         }
         let before = page.position()?.unwrap_or([i64::MAX; 2]);
-        let mut found = self.passing(owners, self.items.namespace, filter).await?;
-        found.retain(|one| one.listed.position() < before);
+        let selection = self.select(owners, self.items.namespace, filter, false).await?;
+        let later = selection.items().skip_while(|one| one.listed.position() >= before);
+        let mut found = later.take(page.rows_to_read()).cloned().collect();
         let next = page.finish(&mut found, |one| one.listed.position());
         Ok((found, next))
     }

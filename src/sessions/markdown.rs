@@ -29,7 +29,7 @@ struct Writer {
     reader: Reader,
     taken_back: TakenBack,
     next: usize,
-    /// Consecutive turns of the agent and its tools share a heading.
+    /// Calls and results stand under the heading of what was said last.
     heading: String,
 }
 
@@ -109,12 +109,13 @@ impl Writer {
             Role::System => "System",
         };
         let heading = inline(speaker) + if self.taken_back.contains(index) { " (taken back)" } else { "" };
-        if turn.role != Role::Tool && (turn.role == Role::User || heading != self.heading) {
+        let prose = prose(turn);
+        if turn.role != Role::Tool && (!prose.is_empty() || heading != self.heading) {
             let time = turn.timestamp.map(|at| format!(", {}", at.to_minute())).unwrap_or_default();
             blocks.push(format!("## Turn {index}: {heading}{time}\n"));
             self.heading = heading;
         }
-        blocks.extend(prose(turn));
+        blocks.extend(prose);
         for made in turn.calls() {
             let shown = Call::read(index, made).shown;
             let summary = if shown.starts_with(made.name) {
@@ -147,8 +148,8 @@ fn prose(turn: &Turn) -> Vec<String> {
     let prose = turn.prose().trim_matches('\n');
     match turn.role {
         _ if prose.trim().is_empty() => Vec::new(),
-        Role::Assistant => vec![quoted(prose)],
-        Role::User => match events::entered(turn) {
+        Role::Assistant => vec![quoted(&events::without_markers(prose))],
+        Role::User => match events::shown_as_typed(turn) {
             entered if entered.trim() == prose.trim() => vec![typed(prose)],
             entered => vec![typed(&entered), folded("The whole turn, as it was sent", &fenced(prose))],
         },

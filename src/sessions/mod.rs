@@ -15,11 +15,11 @@ mod themes;
 
 use std::{marker::PhantomData, ops::RangeInclusive};
 
-pub use cache::{CachedItem, SessionFilter};
+pub use cache::{CachedItem, ItemCache, SessionFilter};
 pub use facts::SessionEntry;
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
-pub use overview::{Group, GroupBy};
+pub use overview::{Group, GroupBy, Selection};
 pub use record::{Continuation, RecordedResponse};
 pub use resummarize::Backlog;
 use serde::Serialize;

@@ -1,27 +1,32 @@
-//! Sessions counted in groups.
+//! Sessions that pass a filter, and their counts in groups.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::{CachedItem, SessionFilter, Sessions};
+use super::{CachedItem, SessionFilter, Sessions, cache::ItemCache};
 use crate::{
     error::Result,
-    facts::EndState,
-    model::{Owners, SessionId, Spend, UserId},
+    facts::{Cause, EndState},
+    model::{Owners, SessionId, Spend, Time, UserId},
 };
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const MAX_TREND_DAYS: u32 = 7;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum GroupBy {
-    /// On which it ended, in UTC.
+    /// On which it ended, in UTC; or the filter's last day, if it went on after that.
     #[default]
     Day,
     User,
     /// A session is in the group of each tool that it acted with.
     Action,
+    /// A session is in the group of each cause that a call of it failed by.
+    Error,
     Metadata(String),
     Theme,
 }
@@ -29,61 +34,268 @@ pub enum GroupBy {
 impl TryFrom<String> for GroupBy {
     type Error = &'static str;
 
-    fn try_from(name: String) -> Result<Self, Self::Error> {
+    fn try_from(name: String) -> Result<Self, &'static str> {
         Ok(match (name.as_str(), name.strip_prefix("metadata.")) {
             ("day", _) => Self::Day,
             ("user", _) => Self::User,
             ("action", _) => Self::Action,
+            ("error", _) => Self::Error,
             ("theme", _) => Self::Theme,
             (_, Some(key)) if !key.is_empty() => Self::Metadata(key.into()),
-            _ => return Err("expected `day`, `user`, `action`, `theme` or `metadata.KEY`"),
+            _ => return Err("expected `day`, `user`, `action`, `error`, `theme` or `metadata.KEY`"),
         })
     }
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct Group {
-    /// Null for the sessions that have no such value, action or theme.
+    /// Null for the sessions that have no such value, action, error or theme.
     pub key: Option<String>,
     pub sessions: usize,
     pub turns: usize,
-    /// How many of the sessions have a call that failed.
+    /// How many of the sessions have a call that failed, of any tool.
     pub with_errors: usize,
     /// How many ended in each state.
-    pub endings: BTreeMap<&'static str, usize>,
+    #[serde(serialize_with = "by_name")]
+    #[schema(value_type = HashMap<String, usize>)]
+    pub endings: [usize; EndState::ALL.len()],
     /// Null if none of the sessions reports tokens.
     pub spend: Option<Spend>,
     /// How many of the sessions report none.
     pub without_spend: usize,
+    #[serde(flatten)]
+    pub failures: Option<Failures>,
     /// Of a theme, newest first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_ids: Option<Vec<SessionId>>,
     /// Of a theme with `all_users`: whose each of `session_ids` is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_ids: Option<Vec<UserId>>,
-    #[serde(skip)]
-    pub members: Vec<Arc<CachedItem>>,
+}
+
+/// Of a group by `error` or `action`.
+#[derive(Default, Serialize, ToSchema)]
+pub struct Failures {
+    /// Those of this cause, or of this tool.
+    pub failed_calls: usize,
+    /// How many of the sessions have one of those.
+    pub failed_sessions: usize,
+    /// Of a cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Null where the sessions span too little time to tell.
+    pub trend: Option<Trend>,
+}
+
+/// Failed calls in the last `days` before the newest session's end, and in as many days before those.
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+pub struct Trend {
+    pub days: u32,
+    pub recent_calls: usize,
+    pub earlier_calls: usize,
+    /// There are half as many again for each session, and at least two more than the earlier rate would give.
+    pub is_growing: bool,
+}
+
+fn by_name<S: Serializer>(counts: &[usize; EndState::ALL.len()], serializer: S) -> Result<S::Ok, S::Error> {
+    EndState::ALL
+        .map(EndState::as_str)
+        .into_iter()
+        .zip(counts)
+        .collect::<BTreeMap<_, _>>()
+        .serialize(serializer)
 }
 
 impl Group {
-    pub fn of(key: Option<String>, members: Vec<Arc<CachedItem>>) -> Self {
-        let ended = |state| members.iter().filter(|one| one.facts.ending == Some(state)).count();
-        Self {
-            key,
-            sessions: members.len(),
-            turns: members.iter().map(|one| one.listed.item.turn_count).sum(),
-            with_errors: members.iter().filter(|one| one.facts.error_count > 0).count(),
-            endings: EndState::ALL.map(|state| (state.as_str(), ended(state))).into(),
-            spend: Spend::total(members.iter().filter_map(|one| one.listed.item.spend.as_ref())),
-            without_spend: members.iter().filter(|one| one.listed.item.spend.is_none()).count(),
-            session_ids: None,
-            user_ids: None,
-            members,
+    fn add(&mut self, one: &CachedItem, spend: Option<&Spend>) {
+        self.sessions += 1;
+        self.turns += one.listed.item.turn_count;
+        self.with_errors += usize::from(one.facts.error_count > 0);
+        one.facts.ending.into_iter().for_each(|state| self.endings[state as usize] += 1);
+        match spend {
+            Some(spend) => self.spend.get_or_insert_default().add(spend),
+            None => self.without_spend += 1,
         }
     }
 }
 
+/// The two spans of time that a [`Trend`] compares, and how many sessions ended in each.
+struct TrendWindows {
+    days: u32,
+    end: Time,
+    sessions: [usize; 2],
+}
+
+impl TrendWindows {
+    /// `ends` are newest first.
+    fn over(mut ends: impl DoubleEndedIterator<Item = Time> + Clone) -> Option<Self> {
+        let (end, oldest) = (ends.clone().next()?, ends.clone().next_back()?);
+        let days = (end.since(oldest).div_duration_f64(2 * DAY).ceil() as u32).min(MAX_TREND_DAYS);
+        let mut windows = Self { days, end, sessions: [0; 2] };
+        while let Some(window) = ends.next().and_then(|time| windows.of(time)) {
+            windows.sessions[window] += 1;
+        }
+        (windows.sessions[1] > 0).then_some(windows)
+    }
+
+    /// 0 for the recent one, and 1 for the earlier.
+    fn of(&self, time: Time) -> Option<usize> {
+        [1, 2].into_iter().position(|windows| self.end.since(time) < DAY * self.days * windows)
+    }
+
+    fn add(&self, trend: &mut Trend, time: Time, calls: usize) {
+        match self.of(time) {
+            Some(0) => trend.recent_calls += calls,
+            Some(_) => trend.earlier_calls += calls,
+            None => {}
+        }
+        let expected = (trend.earlier_calls * self.sessions[0]) as f64 / self.sessions[1] as f64;
+        (trend.days, trend.is_growing) =
+            (self.days, trend.recent_calls as f64 >= (1.5 * expected).max(expected + 2.0));
+    }
+}
+
+/// The cached items that pass a filter, newest conversation first.
+pub struct Selection {
+    cache: Arc<ItemCache>,
+    /// In the cache's items.
+    places: Vec<usize>,
+    until: Option<Time>,
+    adds_subagents_spend: bool,
+}
+
+impl Selection {
+    pub fn items(&self) -> impl DoubleEndedIterator<Item = &Arc<CachedItem>> + ExactSizeIterator + Clone {
+        self.places.iter().map(|at| &self.cache.items[*at])
+    }
+
+    pub fn cache(&self) -> &ItemCache {
+        &self.cache
+    }
+
+    /// Has the spend of subagents, which were left out, count in their parents'.
+    pub fn with_subagents_spend(self) -> Self {
+        Self { adds_subagents_spend: true, ..self }
+    }
+
+    pub fn spend<'s>(&'s self, one: &'s CachedItem) -> Option<&'s Spend> {
+        let family = self.cache.family(&one.listed.item).filter(|_| self.adds_subagents_spend);
+        family.map_or(one.listed.item.spend.as_ref(), |family| family.spend.as_ref())
+    }
+
+    pub fn keep_by_spend(&mut self, is_wanted: impl Fn(&Spend) -> bool) {
+        let passes = |at: &usize| self.spend(&self.cache.items[*at]).is_some_and(&is_wanted);
+        self.places = self.places.iter().copied().filter(passes).collect();
+    }
+
+    /// Keeps those in one group. `by` gives each session one key.
+    pub fn keep_group(&mut self, by: &GroupBy, key: Option<&str>) {
+        let mut days = DayNames::default();
+        self.places =
+            self.places.iter().copied().filter(|at| self.key(*at, by, &mut days).as_deref() == key).collect();
+    }
+
+    fn key(&self, at: usize, by: &GroupBy, days: &mut DayNames) -> Option<Cow<'_, str>> {
+        let CachedItem { owner, listed, .. } = &*self.cache.items[at];
+        match by {
+            GroupBy::Day => Some(days.of(listed.item.period.end.min(self.until.unwrap_or(Time::MAX))).into()),
+            GroupBy::User => Some(owner.user().as_str().into()),
+            GroupBy::Metadata(key) => {
+                listed.item.metadata.get(key).filter(|value| !value.is_empty()).map(Into::into)
+            }
+            GroupBy::Theme => self.cache.themes.get()?[at].as_deref().map(Into::into),
+            GroupBy::Action | GroupBy::Error => None,
+        }
+    }
+
+    pub fn total(&self) -> Group {
+        let mut all = Group::default();
+        self.items().for_each(|one| all.add(one, self.spend(one)));
+        all
+    }
+
+    /// Largest first. Themes must have been asked for with the selection.
+    pub fn groups(&self, by: &GroupBy) -> Vec<Group> {
+        let (mut groups, mut days) = (FxHashMap::<Option<Cow<str>>, Group>::default(), DayNames::default());
+        let windows = TrendWindows::over(self.items().map(|one| one.listed.item.period.end));
+        for (at, one) in self.places.iter().zip(self.items()) {
+            let (facts, spend) = (&one.facts, self.spend(one));
+            let mut add = |key, own_causes: Option<&mut dyn Iterator<Item = &Cause>>| {
+                let group = groups.entry(key).or_default();
+                group.add(one, spend);
+                let Some(causes) = own_causes else { return };
+                let (failures, mut calls) = (group.failures.get_or_insert_default(), 0);
+                for cause in causes {
+                    calls += cause.calls;
+                    if *by == GroupBy::Error && failures.tool.is_none() {
+                        (failures.tool, failures.message) =
+                            (Some(cause.tool().into()), Some(cause.message().into()));
+                    }
+                }
+                failures.failed_calls += calls;
+                failures.failed_sessions += usize::from(calls > 0);
+                windows.iter().for_each(|it| {
+                    it.add(failures.trend.get_or_insert_default(), one.listed.item.period.end, calls)
+                });
+            };
+            match by {
+                GroupBy::Action if !facts.action_tools.is_empty() => {
+                    for tool in &facts.action_tools {
+                        add(
+                            Some(tool.into()),
+                            Some(&mut facts.causes.iter().filter(|cause| cause.tool() == tool)),
+                        );
+                    }
+                }
+                GroupBy::Error if !facts.causes.is_empty() => {
+                    facts
+                        .causes
+                        .iter()
+                        .for_each(|cause| add(Some((&cause.key).into()), Some(&mut [cause].into_iter())));
+                }
+                GroupBy::Action | GroupBy::Error => add(None, Some(&mut std::iter::empty())),
+                _ => add(self.key(*at, by, &mut days), None),
+            }
+        }
+        let mut groups: Vec<_> =
+            groups.into_iter().map(|(key, group)| Group { key: key.map(Cow::into_owned), ..group }).collect();
+        groups.sort_unstable_by(|a, b| b.sessions.cmp(&a.sessions).then_with(|| a.key.cmp(&b.key)));
+        groups
+    }
+}
+
+/// Sessions come in the order of their days, and writing a date takes longer than all else in counting one.
+#[derive(Default)]
+struct DayNames(Option<(i64, String)>);
+
+impl DayNames {
+    fn of(&mut self, time: Time) -> String {
+        self.0.take_if(|(day, _)| *day != time.day_number());
+        self.0.get_or_insert_with(|| (time.day_number(), time.date().to_string())).1.clone()
+    }
+}
+
 impl Sessions {
+    pub async fn select(
+        &self,
+        owners: &Owners,
+        namespace: &str,
+        filter: &SessionFilter,
+        with_themes: bool,
+    ) -> Result<Selection> {
+        let cache = self.cached(owners).await?;
+        if with_themes {
+            cache.themes.get_or_try_init(|| self.themes.of(owners, cache.clone())).await?;
+        }
+        let passes = |at: &usize| {
+            cache.items[*at].listed.item.namespace == namespace && cache.passes(&cache.items[*at], filter)
+        };
+        let places = (0..cache.items.len()).filter(passes).collect();
+        Ok(Selection { cache, places, until: filter.items.until, adds_subagents_spend: false })
+    }
+
     /// Largest first.
     pub async fn overview(
         &self,
@@ -91,47 +303,16 @@ impl Sessions {
         filter: &SessionFilter,
         by: &GroupBy,
     ) -> Result<Vec<Group>> {
-        // Themes are found before the facts are filtered, so that "failed" narrows a theme and does not replace it.
-        let sessions = self
-            .passing(
-                owners,
-                self.items.namespace,
-                &SessionFilter { items: filter.items.clone(), ..SessionFilter::default() },
-            )
-            .await?;
-        let themes = match by {
-            GroupBy::Theme => self.themes.of(owners, &filter.items, &sessions).await?,
-            _ => Vec::new(),
-        };
-        let mut members: FxHashMap<Option<Cow<str>>, Vec<_>> = FxHashMap::default();
-        let mut day = (i64::MIN, String::new());
-        for (at, one) in sessions.iter().enumerate().filter(|(_, one)| filter.facts.passes(&one.facts)) {
-            let item = &one.listed.item;
-            let mut add = |key| members.entry(key).or_default().push(one.clone());
-            match by {
-                GroupBy::Day => {
-                    if day.0 != item.period.end.day_number() {
-                        day = (item.period.end.day_number(), item.period.end.date().to_string());
-                    }
-                    add(Some(day.1.clone().into()));
-                }
-                GroupBy::User => add(Some(one.owner.user().as_str().into())),
-                GroupBy::Action if one.facts.action_tools.is_empty() => add(None),
-                GroupBy::Action => one.facts.action_tools.iter().for_each(|tool| add(Some(tool.into()))),
-                GroupBy::Metadata(key) => {
-                    add(item.metadata.get(key).filter(|value| !value.is_empty()).map(Into::into))
-                }
-                GroupBy::Theme => add(themes[at].as_deref().map(Into::into)),
-            }
-        }
-        let mut groups: Vec<_> =
-            members.into_iter().map(|(key, members)| Group::of(key.map(Cow::into_owned), members)).collect();
-        groups.sort_unstable_by(|a, b| b.sessions.cmp(&a.sessions).then_with(|| a.key.cmp(&b.key)));
-        for Group { members, session_ids, user_ids, .. } in
-            groups.iter_mut().filter(|_| *by == GroupBy::Theme)
-        {
-            *session_ids = Some(members.iter().map(|one| one.listed.item.id.session()).collect());
-            *user_ids = members.iter().map(|one| owners.label(&one.owner)).collect();
+        let selection = self.select(owners, self.items.namespace, filter, *by == GroupBy::Theme).await?;
+        let mut groups = selection.groups(by);
+        for group in groups.iter_mut().filter(|_| *by == GroupBy::Theme) {
+            let has_theme = |at: &&usize| {
+                selection.key(**at, by, &mut DayNames::default()).as_deref() == group.key.as_deref()
+            };
+            let members: Vec<_> =
+                selection.places.iter().filter(has_theme).map(|at| &selection.cache.items[*at]).collect();
+            group.session_ids = Some(members.iter().map(|one| one.listed.item.id.session()).collect());
+            group.user_ids = members.iter().map(|one| owners.label(&one.owner)).collect();
         }
         Ok(groups)
     }

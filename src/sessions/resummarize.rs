@@ -52,6 +52,11 @@ impl Sessions {
         Ok(())
     }
 
+    pub async fn queue_summary(&self, owner: &Owner, item: &Item) -> Result<()> {
+        let engine = self.summarizing.engines.default_engine();
+        self.queue(owner, item, JobOrder { kind: JobKind::Summary, engine, quiet: Duration::ZERO }).await
+    }
+
     async fn queue(&self, owner: &Owner, item: &Item, order: JobOrder) -> Result<()> {
         let queued = self.items.edit(owner, &item.id, Precondition::Item(item.key), move |edit| {
             edit.queue_job(order);

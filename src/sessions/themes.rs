@@ -1,40 +1,50 @@
-//! The theme of each session, from its title and TL;DR.
+//! The theme of each session, from what was requested and done in it.
 //!
-//! Themes that have been found are kept, and new sessions join them, so that a dashboard holds
-//! still while agents write.
+//! Themes are found among all of the owners' sessions, whatever the filter, so that a theme and a filter combine.
+//! They are kept, and new sessions join them, so that a dashboard holds still while agents write.
 
 use std::{sync::Arc, time::Duration};
 
 use moka::future::Cache;
 use rustc_hash::FxHashMap;
 
-use super::CachedItem;
+use super::{CachedItem, cache::ItemCache};
 use crate::{
     error::Result,
     model::Owners,
     runtime::cpu,
-    store::{ItemFilter, ItemKey, Listed},
-    text::{clusters::Clusters, head},
+    store::ItemKey,
+    summarize::SESSIONS,
+    text::{
+        clusters::{Clusters, Subject},
+        head,
+    },
 };
 
-const LONGEST_READ: usize = 1000;
-const MOST_KEPT: u64 = 64;
+const MAX_TLDR_CHARS: usize = 1000;
+const MAX_KEPT: u64 = 64;
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 
-/// It changes when turns are replaced.
+/// An item's key and the version of its turns, which changes when they are replaced.
 type Version = (ItemKey, i64);
 
+/// The themes of some owners.
 struct Found {
     clusters: Clusters,
-    /// For each session that they were found in: the version of its tree then, and its theme.
-    known: FxHashMap<Version, (i64, Option<Arc<str>>)>,
+    /// The sessions that they were found in.
+    known: FxHashMap<Version, Known>,
 }
 
-pub(super) struct Themes(Cache<(Owners, ItemFilter), Arc<Found>>);
+struct Known {
+    tree_version: i64,
+    theme: Option<Arc<str>>,
+}
+
+pub(super) struct Themes(Cache<Owners, Arc<Found>>);
 
 impl Default for Themes {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(MOST_KEPT).time_to_live(KEPT_FOR).build())
+        Self(Cache::builder().max_capacity(MAX_KEPT).time_to_live(KEPT_FOR).build())
     }
 }
 
@@ -42,52 +52,57 @@ fn version(one: &CachedItem) -> Version {
     (one.listed.item.key, one.listed.item.turns_version)
 }
 
-fn subject(one: &CachedItem) -> Option<String> {
-    let Listed { title, tldr, .. } = &one.listed;
-    Some(format!("{}\n{}", head(title.as_ref()?, LONGEST_READ), head(tldr.as_ref()?, LONGEST_READ)))
+/// `None` until the session has a summary.
+fn subject(CachedItem { listed, facts, .. }: &CachedItem) -> Option<Subject<'_>> {
+    let tldr = listed.tldr.as_ref().filter(|_| listed.item.namespace == SESSIONS)?;
+    let mut requests = facts.requests.iter().map(String::as_str);
+    let main = listed.title.as_deref().into_iter().chain(requests.next()).collect();
+    let rest = if facts.requests.is_empty() { vec![head(tldr, MAX_TLDR_CHARS)] } else { requests.collect() };
+    Some(Subject { main, rest, actions: &facts.action_tools })
 }
 
 impl Found {
-    fn among(sessions: &[Arc<CachedItem>]) -> Self {
+    fn among(items: &[Arc<CachedItem>]) -> Self {
         let (summarized, subjects): (Vec<_>, Vec<_>) =
-            sessions.iter().filter_map(|one| Some((one, subject(one)?))).unzip();
+            items.iter().filter_map(|one| Some((one, subject(one)?))).unzip();
         let clusters = Clusters::among(&subjects);
-        let place = |(one, subject): (&Arc<CachedItem>, String)| {
-            (version(one), (one.listed.item.tree_version, clusters.name_for(&subject)))
+        let place = |(one, subject): (&Arc<CachedItem>, Subject)| {
+            (
+                version(one),
+                Known { tree_version: one.listed.item.tree_version, theme: clusters.name_for(&subject) },
+            )
         };
         Self { known: summarized.into_iter().zip(subjects).map(place).collect(), clusters }
     }
 
     /// Not once a tenth is new, nor once any session has gone, whose words may be in a name.
-    fn suits(&self, sessions: &[Arc<CachedItem>]) -> bool {
-        let known = sessions.iter().filter(|one| self.known.contains_key(&version(one))).count();
-        let summarized = sessions.iter().filter(|one| one.listed.tldr.is_some()).count();
-        known == self.known.len() && summarized * 10 <= known * 11
+    fn suits(&self, items: &[Arc<CachedItem>]) -> bool {
+        let known = items.iter().filter(|one| self.known.contains_key(&version(one))).count();
+        let is_summarized =
+            |one: &&Arc<CachedItem>| one.listed.tldr.is_some() && one.listed.item.namespace == SESSIONS;
+        known == self.known.len() && items.iter().filter(is_summarized).count() * 10 <= known * 11
+    }
+
+    fn theme_of(&self, one: &CachedItem) -> Option<Arc<str>> {
+        match self.known.get(&version(one)) {
+            Some(known) if known.tree_version == one.listed.item.tree_version => known.theme.clone(),
+            _ => self.clusters.name_for(&subject(one)?),
+        }
     }
 }
 
 impl Themes {
-    /// For each of `sessions`, which are all that pass `filter`.
-    pub async fn of(
-        &self,
-        owners: &Owners,
-        filter: &ItemFilter,
-        sessions: &[Arc<CachedItem>],
-    ) -> Result<Vec<Option<Arc<str>>>> {
-        let (key, sessions) = ((owners.clone(), filter.clone()), Arc::<[_]>::from(sessions));
-        let found = match self.0.get(&key).await.filter(|found| found.suits(&sessions)) {
+    /// For each of the `cache`'s items.
+    pub async fn of(&self, owners: &Owners, cache: Arc<ItemCache>) -> Result<Vec<Option<Arc<str>>>> {
+        let found = match self.0.get(owners).await.filter(|found| found.suits(&cache.items)) {
             Some(found) => found,
             None => {
-                let sessions = sessions.clone();
-                let found = cpu::bulk(move || Ok(Arc::new(Found::among(&sessions)))).await?;
-                self.0.insert(key, found.clone()).await;
+                let cache = cache.clone();
+                let found = cpu::bulk(move || Ok(Arc::new(Found::among(&cache.items)))).await?;
+                self.0.insert(owners.clone(), found.clone()).await;
                 found
             }
         };
-        let theme = move |one: &Arc<CachedItem>| match found.known.get(&version(one)) {
-            Some((tree, theme)) if *tree == one.listed.item.tree_version => theme.clone(),
-            _ => found.clusters.name_for(&subject(one)?),
-        };
-        cpu::query(move || Ok(sessions.iter().map(theme).collect())).await
+        cpu::query(move || Ok(cache.items.iter().map(|one| found.theme_of(one)).collect())).await
     }
 }

@@ -5,7 +5,7 @@ use sqlx::{Row, any::AnyRow};
 use utoipa::ToSchema;
 
 use super::{
-    JobKind, JobState, Lane, Page, Store,
+    ItemKey, JobKind, JobState, Lane, Page, Store,
     sql::{Columns, among, composed, int, to_word},
 };
 use crate::{
@@ -78,6 +78,15 @@ impl Store {
             query.fetch_all(&self.pool).await?.iter().map(JobEntry::from_row).collect::<Result<_>>()?;
         let next = page.finish(&mut jobs, |job| [job.id]);
         Ok((jobs, next))
+    }
+
+    /// Makes the item's summary jobs due now, and says whether it has any.
+    pub async fn retry_summary(&self, item: ItemKey) -> Result<bool> {
+        let retry = sqlx::query(
+            "UPDATE jobs SET state = 'queued', attempts = 0, due_at = $2 \
+             WHERE item_key = $1 AND state <> 'running' AND kind IN ('summary', 'resummarize')",
+        );
+        self.apply(retry.bind(item.0).bind(Time::now().millis())).await
     }
 
     pub async fn retry_jobs(&self, owners: &Owners) -> Result<()> {

@@ -122,6 +122,8 @@ async fn the_keyboard_leads_from_a_search_to_a_turn_on_a_wide_and_on_a_narrow_da
             browser.0.goto(&app.url).await.unwrap();
             assert!(browser.read(".card").await.contains("checkout-timeouts"));
             assert_eq!(browser.value("getComputedStyle(document.body).backgroundColor").await, background);
+            let first = browser.value("document.querySelector('.card').getBoundingClientRect().top").await;
+            assert!(first.as_f64().unwrap() < 350.0, "the filters push the content down to {first}");
             browser.look(&format!("{name}-sessions")).await;
             browser.type_into("[name=q]", "connection pool size").await;
             assert!(
@@ -155,10 +157,18 @@ async fn the_keyboard_leads_from_a_search_to_a_turn_on_a_wide_and_on_a_narrow_da
             browser.read(".chart").await;
             browser.look(&format!("{name}-overview")).await;
             browser.activate(".chart a").await;
-            assert!(browser.read(".notice").await.starts_with("Of the day"));
+            assert!(browser.read(".chips").await.starts_with("Day: "));
+            if width < 800 {
+                browser.activate(".filtering summary").await;
+            }
             browser.reach("[name=file]").await;
             browser.type_into("[name=file]", "none.rs").await;
-            browser.read("main > p:not(.notice) > [href='/ui']").await;
+            browser.read("main > p > [href='/ui']").await;
+            browser.0.back().await.unwrap();
+            assert!(
+                browser.read(".card").await.contains(" turns")
+                    && browser.read(".chips").await.starts_with("Day: ")
+            );
             browser.activate("[href*=usage]").await;
             browser.read("#jobs").await;
             browser.look(&format!("{name}-usage")).await;
@@ -206,6 +216,9 @@ async fn a_key_opens_a_long_session_whose_topics_jump_and_whose_tool_output_is_f
             browser.0.goto(&format!("{}/ui", app.url)).await.unwrap();
             browser.activate(".card a").await;
             assert!(!browser.read("#t1").await.contains("<img"));
+            let height = browser.value("document.querySelector('.timeline').scrollHeight").await;
+            assert!(number(&height) <= 800, "the topics are {height} tall");
+            browser.look(&format!("{name}-long-session-start")).await;
             browser.activate("#t1 summary").await;
             assert!(browser.read("#t1").await.contains("<img src=x onerror=alert(1)>"));
             assert_eq!(browser.value("document.images.length").await, 0);
@@ -213,7 +226,7 @@ async fn a_key_opens_a_long_session_whose_topics_jump_and_whose_tool_output_is_f
             let start = number(&last["span_start"]);
             browser
                 .0
-                .find(Locator::Css(&format!(".level-1[href$='#t{start}']")))
+                .find(Locator::Css(&format!(".timeline > details > summary [href$='#t{start}']")))
                 .await
                 .unwrap()
                 .click()
@@ -224,6 +237,8 @@ async fn a_key_opens_a_long_session_whose_topics_jump_and_whose_tool_output_is_f
             browser.assert_target_is_in_view().await;
             assert!(number(&browser.value("document.querySelectorAll('*').length").await) < 2500);
             browser.look(&format!("{name}-long-session")).await;
+            browser.0.goto(&format!("{}/ui/session?id=none", app.url)).await.unwrap();
+            assert_eq!(browser.read("nav button").await, "Sign out");
             browser.0.find(Locator::Css("nav button")).await.unwrap().click().await.unwrap();
             browser.read("[name=key]").await;
         })
@@ -274,10 +289,10 @@ async fn hostile_text_in_every_field_stays_text_on_every_page_and_screen() {
         "?all_users=true".into(),
         "?all_users=true&scope=trajectory".into(),
         format!("?user={id}&q=otters+{id}"),
-        format!("?user={id}&project={id}&file={id}&group_by=metadata.{id}&key={id}"),
+        format!("?user={id}&project={id}&file={id}&theme={id}&error={id}"),
         "/overview?all_users=true".into(),
         "/usage?all_users=true".into(),
-        format!("/session?user={id}&id={id}&message_index=3&q=otters+{id}"),
+        format!("/session?user={id}&id={id}&message_index=3&q=otters+{id}&find=otters+{id}"),
         format!("/session?user={id}&id={id}/runs/r1"),
         format!("/session?id={id}"),
     ];

@@ -1,9 +1,9 @@
 //! `recap hook`, with the input that Claude Code and Codex document.
 
-use std::{io::Write, path::Path, process::Stdio};
+use std::{io::Write, path::Path};
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
 use crate::{

@@ -41,7 +41,7 @@ async fn groups_are_counted_under_the_lists_filters_and_follow_every_write() {
         json!({"answered": 1, "asked": 0, "failed": 1, "handed_over": 0, "interrupted": 0, "open": 0});
     assert_eq!(
         app.get("/overview?all_users=true&group_by=metadata.project").await.ok()["groups"][0],
-        json!({"key": "shop", "sessions": 2, "turns": 9, "with_errors": 1, "endings": endings})
+        json!({"key": "shop", "sessions": 2, "turns": 9, "with_errors": 1, "endings": endings, "spend": null, "without_spend": 2})
     );
     for (query, expected) in [
         ("", json!([["2026-03-01", 1], ["2026-03-02", 1]])),
@@ -62,6 +62,39 @@ async fn groups_are_counted_under_the_lists_filters_and_follow_every_write() {
     assert_eq!(counts(&app.as_owner("nobody", "x"), "all_users=true&group_by=theme").await, json!([]));
     for wrong in ["week", "metadata."] {
         app.get(&format!("/overview?group_by={wrong}")).await.invalid("group_by");
+    }
+}
+
+#[tokio::test]
+async fn failed_calls_are_grouped_by_cause_and_a_groups_key_filters_the_list() {
+    let app = tenant().await;
+    let refund = |id: &str, days: u8| {
+        step("refund_order", json!({"id": id}), &format!("Error: order {id} is {days} days old"))
+    };
+    store(&app, "s3", (1, "shop"), [refund("QXB", 40), refund("B77", 95)].concat()).await;
+    store(&app, "s4", (2, "shop"), refund("C8", 31)).await;
+    let groups = app.get("/overview?group_by=error").await.ok()["groups"].take();
+    let shown = |group: &Value| {
+        json!(["key", "tool", "message", "sessions", "failed_calls"].map(|field| &group[field]))
+    };
+    assert_eq!(
+        Value::from_iter(list(&groups).iter().map(shown)),
+        json!([
+            ["refund_order: order … is … days old", "refund_order", "order … is … days old", 2, 3],
+            [null, null, null, 1, 0],
+            ["refund_order: too late", "refund_order", "too late", 1, 1]
+        ])
+    );
+    for (filter, expected) in [
+        (format!("error={}", text(&groups[0]["key"])), json!(["s4", "s3"])),
+        ("failed_tool=cancel_order".into(), json!([])),
+        ("failed_tool=Refund_Order&until=2026-03-01".into(), json!(["s3", "s1"])),
+    ] {
+        assert_eq!(
+            column(&app.get(&format!("/sessions?{filter}")).await.ok()["sessions"], "session_id"),
+            expected,
+            "{filter}"
+        );
     }
 }
 
@@ -104,7 +137,7 @@ async fn sessions_about_one_thing_share_a_theme_whose_name_keeps_no_deleted_word
     let app = TestApp::start().await;
     let subjects = ["refund the duplicate invoice", "reset a forgotten password", "track a delayed parcel"];
     for at in 0..12 {
-        let asked = format!("Please {} for account X{at}", subjects[at % 3]);
+        let asked = format!("{} for account X{at}", subjects[at % 3]);
         app.store(&format!("{}-{at}", at % 3), &chat(&[&asked, "It is done."])).await;
         app.summarize(&format!("{}-{at}", at % 3)).await;
     }
@@ -115,7 +148,7 @@ async fn sessions_about_one_thing_share_a_theme_whose_name_keeps_no_deleted_word
         let kinds: Vec<usize> =
             list(&theme["session_ids"]).iter().map(|id| text(id)[..1].parse().unwrap()).collect();
         assert_eq!(kinds, [kinds[0]; 4]);
-        assert!(text(&theme["key"]).split(", ").all(|word| subjects[kinds[0]].contains(word)), "{theme}");
+        assert!(subjects[kinds[0]].contains(text(&theme["key"])), "{theme}");
     }
     app.store("late", &chat(&["My parcel is delayed"])).await;
     app.summarize("late").await;
@@ -137,7 +170,7 @@ async fn a_subject_that_most_sessions_have_is_a_theme_and_a_new_summary_moves_it
         app.summarize(&at.to_string()).await;
     }
     app.store("0", &login).await;
-    let [refund, login] = ["broken, toaster, refund", "forgotten, password, reset"];
+    let [refund, login] = ["refund my broken toaster", "reset the forgotten password"];
     assert_eq!(counts(&app, "group_by=theme").await, json!([[refund, 7], [login, 3], [null, 1]]));
     app.summarize("0").await;
     assert_eq!(counts(&app, "group_by=theme").await, json!([[refund, 7], [login, 4]]));

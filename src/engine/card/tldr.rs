@@ -117,9 +117,8 @@ fn actions(facts: &Facts, ok: bool) -> Option<String> {
     counted(if ok { "Done" } else { "Failed" }, &deeds, MAX_NAMED + 1, |deed| name(deed))
 }
 
-/// A comment's address says little.
 fn link(facts: &Facts) -> Option<String> {
-    facts.links.iter().rfind(|link| !link.url.contains('#')).map(|link| format!("Opened: {}", link.url))
+    facts.links.iter().rfind(|link| link.is_ticket()).map(|link| format!("Opened: {}", link.url))
 }
 
 fn ending(card: &Card, facts: &Facts) -> Option<String> {

@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::{Router, Shared, access::Reach, input::Input, limits::page};
 use crate::{
     error::{Error, Result},
-    facts::{EndStates, FactFilter},
+    facts::{EndStates, FactFilter, FilePattern},
     model::{Period, Time, Until},
     sessions::{Group, GroupBy, SessionEntry, SessionFilter},
     store::{ItemFilter, Metadata},
@@ -34,8 +34,9 @@ macro_rules! filtering_request {
             #[param(ignore)]
             #[param(value_type = Option<String>)]
             metadata: Option<Metadata>,
-            /// Sessions that changed a path which ends in these names, or in this extension.
-            file: Option<String>,
+            /// Sessions that changed such a file: its name, a folder, an extension, or a pattern such as `src/**/*.go`.
+            #[param(value_type = Option<String>)]
+            file: Option<FilePattern>,
             /// Some of `answered`, `asked`, `interrupted`, `failed`, `open` and `handed_over`, separated by commas.
             #[param(value_type = Option<String>)]
             ending: Option<EndStates>,
@@ -43,6 +44,10 @@ macro_rules! filtering_request {
             action: Option<String>,
             /// Sessions with, or without, a call that failed.
             has_errors: Option<bool>,
+            /// Sessions with a call that failed so: the `key` of a group by `error`.
+            error: Option<String>,
+            /// Sessions with a call of this tool that failed.
+            failed_tool: Option<String>,
             /// `false` leaves out the subagents whose parent is stored.
             subagents: Option<bool>,
             /// Cover every user of the tenant. It needs a key that names no user, or a server without keys.
@@ -56,7 +61,15 @@ macro_rules! filtering_request {
                 let (file, action) = (self.file.clone(), self.action.clone());
                 SessionFilter {
                     items: ItemFilter { since: self.since, until, metadata, without_subagents: self.subagents == Some(false) },
-                    facts: FactFilter { file, endings: self.ending.clone().unwrap_or_default().0, action, has_errors: self.has_errors },
+                    facts: FactFilter {
+                        file,
+                        endings: self.ending.clone().unwrap_or_default().0,
+                        action,
+                        has_errors: self.has_errors,
+                        error: self.error.clone(),
+                        failed_tool: self.failed_tool.clone(),
+                    },
+                    user: None,
                 }
             }
         }
@@ -95,7 +108,7 @@ pub(super) async fn list_sessions(
 
 filtering_request! {
     struct OverviewRequest {
-        /// `day` (the default: that of the last turn, in UTC), `user`, `action`, `theme` or `metadata.KEY`.
+        /// `day` (the default: that of the last turn, in UTC), `user`, `action`, `error`, `theme` or `metadata.KEY`.
         #[param(value_type = Option<String>)]
         group_by: Option<GroupBy>,
     }
@@ -106,9 +119,10 @@ struct Overview {
     groups: Vec<Group>,
 }
 
-/// Count sessions by day, user, action, theme or a metadata value
+/// Count sessions by day, user, action, error, theme or a metadata value
 ///
-/// It takes the list's filters. A session counts once for each tool that it acted with.
+/// It takes the list's filters. A session counts once for each tool that it acted with, and once for each
+/// cause of its failed calls: a tool and its message, without ids, dates and amounts.
 #[utoipa::path(get, path = "/overview", tag = "Sessions", params(OverviewRequest),
     responses((status = 200, description = "Every group, largest first", body = Overview)))]
 async fn overview(

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     app::App,
     error::Result,
-    facts::FactFilter,
+    facts::{FactFilter, FilePattern},
     model::{Identity, ItemId, Owners, Time, Until},
     search::{self, ContextHits, Depth, Drilled, Excerpted, Filters, Findings, Funnel, Method, SessionHits},
     sessions::SessionFilter,
@@ -50,8 +50,9 @@ macro_rules! search_request {
             /// Only sessions with these values. In a URL: `metadata.KEY=VALUE`.
             #[schema(value_type = Option<HashMap<String, String>>)]
             metadata: Option<Metadata>,
-            /// Only sessions that changed a path which ends in these names, or in this extension.
-            file: Option<String>,
+            /// Only sessions that changed such a file: a name, a folder, an extension or a pattern with `*`, in any case.
+            #[schema(value_type = Option<String>)]
+            file: Option<FilePattern>,
             /// Sessions to leave out, with their memory and runs.
             exclude_sessions: Option<Vec<ItemId>>,
         }
@@ -63,9 +64,9 @@ macro_rules! search_request {
                 let mut only_sessions = None;
                 if self.file.is_some() {
                     let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
-                    let filter = SessionFilter { items: items.clone(), facts };
-                    let passing = app.sessions.passing(&owners, SESSIONS, &filter).await?;
-                    only_sessions = Some(passing.iter().map(|one| one.session_among(&owners)).collect());
+                    let filter = SessionFilter { items: items.clone(), facts, user: None };
+                    let passing = app.sessions.select(&owners, SESSIONS, &filter, false).await?;
+                    only_sessions = Some(passing.items().map(|one| one.session_among(&owners)).collect());
                 }
                 Ok(Filters {
                     owners,

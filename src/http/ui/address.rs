@@ -13,8 +13,12 @@ pub(super) struct Address {
 
 impl Address {
     pub fn of(uri: &Uri) -> Self {
-        let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned();
-        Self { path: uri.path().into(), pairs: pairs.filter(|(_, value)| !value.is_empty()).collect() }
+        Self::parse(uri.path(), uri.query().unwrap_or_default())
+    }
+
+    pub fn parse(path: &str, query: &str) -> Self {
+        let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
+        Self { path: path.into(), pairs: pairs.filter(|(_, value)| !value.is_empty()).collect() }
     }
 
     pub fn new(path: &str) -> Self {
@@ -24,6 +28,10 @@ impl Address {
     /// Empty if absent.
     pub fn get(&self, name: &str) -> &str {
         self.pairs.iter().find(|pair| pair.0 == name).map_or("", |pair| &pair.1)
+    }
+
+    pub fn query(&self) -> String {
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.pairs).finish()
     }
 
     pub fn at(&self, path: &str) -> Self {
@@ -46,7 +54,7 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.pairs).finish();
+        let query = self.query();
         write!(f, "{}{}{query}", self.path, if query.is_empty() { "" } else { "?" })
     }
 }

@@ -13,6 +13,9 @@ pub(super) struct Fact {
 pub(super) struct FactList {
     pub heading: &'static str,
     pub entries: Vec<Fact>,
+    /// The session has earlier ones, which are not kept.
+    pub is_cut: bool,
+    pub is_latest_first: bool,
 }
 
 fn list<T>(
@@ -22,7 +25,13 @@ fn list<T>(
 ) -> FactList {
     let fact =
         |(turn, text, verdict): (_, String, _)| Fact { turn, text: clip(&text, LONGEST).into(), verdict };
-    FactList { heading, entries: entries.into_iter().map(tell).map(fact).collect() }
+    let is_cut = entries.len() == Facts::MAX_ENTRIES;
+    FactList {
+        heading,
+        entries: entries.into_iter().map(tell).map(fact).collect(),
+        is_cut,
+        is_latest_first: false,
+    }
 }
 
 /// Those that are not empty.
@@ -30,8 +39,8 @@ pub(super) fn of(facts: Facts) -> Vec<FactList> {
     let verdict = |succeeded: Option<bool>, word| {
         succeeded.map_or("", |succeeded| if succeeded { word } else { "failed" })
     };
-    let lists = [
-        list("Asked", facts.requests, |request| (request.message_index, request.text, "")),
+    let mut lists = [
+        list("Requests", facts.requests, |request| (request.message_index, request.text, "")),
         list("Files changed", facts.files_changed, |file| (file.message_index, file.path, "")),
         list("Checks", facts.checks, |check| {
             (check.message_index, check.command, verdict(check.passed, "passed"))
@@ -45,5 +54,10 @@ pub(super) fn of(facts: Facts) -> Vec<FactList> {
         }),
         list("Links", facts.links, |link| (link.message_index, link.url, "")),
     ];
+    // Requests are read as a story, and the rest for how things stand.
+    for list in &mut lists[1..] {
+        list.entries.reverse();
+        list.is_latest_first = true;
+    }
     lists.into_iter().filter(|list| !list.entries.is_empty()).collect()
 }

@@ -31,14 +31,14 @@ impl Markup {
 
 /// Writes texts, and marks a query's words in them.
 #[derive(Default)]
-pub(super) struct Pen {
+pub(super) struct Highlighting {
     query: Option<Highlighter>,
     marks: usize,
     /// The worth and the number of the best mark.
     best: Option<(i64, usize)>,
 }
 
-impl Pen {
+impl Highlighting {
     pub fn marking(query: Highlighter) -> Self {
         Self { query: Some(query), ..Self::default() }
     }
@@ -65,12 +65,12 @@ impl Pen {
         markup
     }
 
-    /// Most people type no Markdown, and it would eat the marks in `__init__.py` or `C:\.ssh`.
+    /// Never as Markdown, which would eat the marks in `__init__.py` or `C:\.ssh`.
     pub fn typed(&mut self, text: &str) -> Markup {
-        match text.lines().any(|line| ["```", "# ", "## "].iter().any(|start| line.starts_with(start))) {
-            true => self.markdown(text),
-            false if text.is_empty() => Markup::default(),
-            false => Markup(format!("<p class=\"text\">{}</p>", self.plain(text))),
+        if text.is_empty() {
+            Markup::default()
+        } else {
+            Markup(format!("<p class=\"text\">{}</p>", self.plain(text)))
         }
     }
 
@@ -125,24 +125,37 @@ impl Pen {
 
 /// With its code set as code. It has no link, so it may stand in one.
 pub(super) fn summary(summary: &str) -> Markup {
-    // A run's summary has the API's names for its fields.
-    let label = |line| match line {
-        "goals:" => "Goals:",
-        "pending:" => "\nStill to do:",
-        "facts:" => "\nLearned and done:",
-        "last_output_digest:" => "\nLast result:",
-        "note:" => "\nNote:",
-        other => other,
-    };
-    let text = summary.lines().map(label).collect::<Vec<_>>().join("\n");
-    let (mut markup, mut rest) = (Markup::default(), text.trim_start());
+    let text = summary.lines().map(|line| field_label(line).unwrap_or(line)).collect::<Vec<_>>().join("\n");
+    let (mut markup, mut rest) = (Markup::default(), text.as_str());
     while let Some((before, after)) = rest.split_once('`')
         && let Some((code, after)) = after.split_once('`')
     {
         markup.push(before);
-        markup.0 += &format!("<code>{}</code>", Pen::default().plain(code));
+        markup.0 += &format!("<code>{}</code>", Highlighting::default().plain(code));
         rest = after;
     }
     markup.push(rest);
     markup
+}
+
+/// A run's summary has the API's names for its fields.
+fn field_label(line: &str) -> Option<&'static str> {
+    Some(match line {
+        "goals:" => "Goals:",
+        "pending:" => "Still to do:",
+        "facts:" => "Learned and done:",
+        "last_output_digest:" => "Last result:",
+        "note:" => "Note:",
+        _ => return None,
+    })
+}
+
+/// The summary of a run or a memory: a list of its lines, under a heading for each field.
+pub(super) fn outline(text: &str) -> Markup {
+    let line = |line: &str| match field_label(line) {
+        Some(label) => format!("</ul><h2>{label}</h2><ul>"),
+        None => format!("<li dir=\"auto\">{}</li>", summary(line.trim_start().trim_start_matches("- "))),
+    };
+    let lines: String = text.lines().filter(|line| !line.trim().is_empty()).map(line).collect();
+    Markup(format!("<ul>{lines}</ul>").replace("<ul></ul>", ""))
 }

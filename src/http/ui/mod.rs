@@ -2,11 +2,12 @@
 
 mod address;
 mod fact_lists;
-mod finding;
+mod filters;
+mod list;
 mod markup;
-mod narrowing;
 mod overview;
 mod session;
+mod subagents;
 mod transcript;
 mod usage;
 mod visitor;
@@ -26,6 +27,8 @@ use axum::{
 use crate::{
     app::App,
     error::{Code, Error, Result},
+    facts::EndState,
+    model::Period,
 };
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
@@ -34,10 +37,11 @@ pub fn routes() -> Router<Arc<App>> {
     let no_such_page = async || Error::not_found("there is no such page");
     // The sign-in form posts to the page that it stands in for. So the browser keeps the `#` part of a link.
     let pages = [
-        ("/ui", get(finding::page)),
+        ("/ui", get(list::page)),
         ("/ui/overview", get(overview::page)),
         ("/ui/session", get(session::page)),
         ("/ui/turn", get(session::whole_turn)),
+        ("/ui/markdown", get(session::markdown)),
         ("/ui/usage", get(usage::page)),
         ("/ui/sign-in", get(async || Redirect::to("/ui"))),
     ];
@@ -45,6 +49,7 @@ pub fn routes() -> Router<Arc<App>> {
         ("/ui/", get(async || Redirect::to("/ui"))),
         ("/ui/jobs/retry", post(usage::retry_all)),
         ("/ui/jobs/{id}/retry", post(usage::retry)),
+        ("/ui/jobs/retry-summary", post(session::retry)),
         ("/ui/sign-out", post(visitor::sign_out)),
         ("/ui/style.css", get(async || ([(header::CONTENT_TYPE, "text/css")], include_str!("style.css")))),
         ("/ui/{*rest}", get(no_such_page)),
@@ -52,6 +57,18 @@ pub fn routes() -> Router<Arc<App>> {
     (pages.map(|(path, page)| (path, page.post(visitor::sign_in))).into_iter().chain(others))
         .fold(Router::new(), |routes, (path, methods)| routes.route(path, methods.fallback(no_such_page)))
         .route_layer(middleware::from_fn(frame))
+}
+
+fn ending_label(state: &EndState) -> String {
+    state.as_str().replace('_', " ")
+}
+
+/// With its start, if that is on another day: a filter on dates passes it for any day between.
+fn period_label(period: &Period) -> String {
+    match period.start.date() == period.end.date() {
+        true => period.end.to_minute(),
+        false => format!("{} to {}", period.start.date(), period.end.to_minute()),
+    }
 }
 
 fn render(page: &impl Template) -> Result<Html<String>> {
@@ -65,6 +82,7 @@ struct Problem {
     asks_for_key: bool,
     /// Whether signing in can lead back to this address.
     is_page: bool,
+    is_signed_in: bool,
 }
 
 /// Refuses another site's forms, turns errors into pages, and sets the headers that every page has.
@@ -74,6 +92,7 @@ async fn frame(request: Request, next: Next) -> Result<Response> {
     if is_foreign && !is_reading {
         return Err(Error::new(Code::Forbidden, "this form was sent from another site"));
     }
+    let has_cookie = visitor::token(request.headers()).is_some();
     let mut response = next.run(request).await;
     if let Some(Error { code, detail, .. }) = response.extensions_mut().remove::<Error>() {
         let asks_for_key = response.status() == StatusCode::UNAUTHORIZED;
@@ -84,7 +103,11 @@ async fn frame(request: Request, next: Next) -> Result<Response> {
         };
         // Being asked for a key is no failure of the visitor's.
         let status = if asks_for_key && is_reading { StatusCode::OK } else { response.status() };
-        response = (status, render(&Problem { detail, asks_for_key, is_page })?).into_response();
+        response = (
+            status,
+            render(&Problem { detail, asks_for_key, is_page, is_signed_in: has_cookie && !asks_for_key })?,
+        )
+            .into_response();
     }
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -1,4 +1,4 @@
-//! The sessions by day, user, project, action and theme. Each figure leads to its list.
+//! What was asked for, what fails and what it costs. Each figure leads to the sessions that it counts.
 
 use std::sync::Arc;
 
@@ -8,38 +8,73 @@ use jiff::civil::Date;
 
 use super::{
     address::Address,
-    narrowing::{self, Narrowing},
+    filters::{Filters, group_by},
     render,
     visitor::Visitor,
 };
 use crate::{
     app::App,
-    error::{Error, Result},
+    error::Result,
     facts::EndState,
     http::api::input::Input,
-    sessions::{Group, GroupBy},
-    summarize::SESSIONS,
+    model::{REPOSITORY, Spend, dollars},
+    runtime::cpu,
+    sessions::{Group, GroupBy, Selection},
 };
 
-const FEWEST_DAYS: i32 = 14;
-const MOST_DAYS: i32 = 366;
-/// Until a table is asked for whole.
+const MIN_DAYS: i32 = 14;
+const MAX_DAYS: i32 = 366;
+/// Until a table is asked for whole, and then.
 const FIRST_ROWS: usize = 8;
-/// Each `group_by` with its heading, and what stands for the sessions that are in no group.
-const TABLES: [[&str; 3]; 4] = [
-    ["user", "By user", ""],
-    ["metadata.project", "By project", "No project"],
-    ["action", "By action", "No action"],
-    ["theme", "By theme", "No theme"],
+const MAX_ROWS: usize = 500;
+/// Each by its parameter, with its heading.
+const TABLES: [(&str, &str); 7] = [
+    ("theme", "What is asked for"),
+    ("error", "What fails, and why"),
+    ("action", "By action"),
+    ("user", "By user"),
+    (REPOSITORY, "By repository"),
+    ("project", "By project"),
+    ("model", "By the model that answered last"),
 ];
 
 struct Table {
     by: &'static str,
     heading: &'static str,
-    none: &'static str,
     groups: Vec<Group>,
     /// How many more there are.
     left_out: usize,
+}
+
+impl Table {
+    fn of(
+        selection: &Selection,
+        (by, heading): (&'static str, &'static str),
+        is_whole: bool,
+    ) -> Option<Self> {
+        let mut groups = selection.groups(&group_by(by));
+        groups.retain(|group| group.key.is_some() || group.failures.is_none());
+        if by == "error" {
+            groups.sort_by_key(|group| std::cmp::Reverse(group.failures.as_ref().map(|it| it.failed_calls)));
+        }
+        let has_any = groups.iter().any(|group| group.key.is_some());
+        let left_out = groups.drain(groups.len().min(if is_whole { MAX_ROWS } else { FIRST_ROWS })..).count();
+        has_any.then_some(Self { by, heading, groups, left_out })
+    }
+
+    fn label<'g>(&self, group: &'g Group) -> std::borrow::Cow<'g, str> {
+        match group.key.as_deref() {
+            Some(path) if self.by == REPOSITORY => {
+                path[path.rmatch_indices(['/', '\\']).nth(1).map_or(0, |(at, _)| at + 1)..].into()
+            }
+            Some(key) => key.into(),
+            None => format!("No {}", self.by).into(),
+        }
+    }
+
+    fn widest(&self) -> usize {
+        self.groups.iter().map(|group| group.sessions).max().unwrap_or(1)
+    }
 }
 
 struct Chart {
@@ -52,18 +87,61 @@ struct Chart {
     is_cut: bool,
 }
 
+/// A chart of an amount by day.
+struct Amounts<'c> {
+    heading: &'static str,
+    /// The value of the parameter `spend`.
+    kind: &'static str,
+    bars: Vec<(i32, &'c Group, f64)>,
+    highest: f64,
+    /// 0, unless some are negative.
+    lowest: f64,
+}
+
 impl Chart {
     fn of(groups: Vec<Group>) -> Option<Self> {
         let mut dated: Vec<(Date, _)> =
             groups.into_iter().filter_map(|group| Some((group.key.as_ref()?.parse().ok()?, group))).collect();
         dated.sort_unstable_by_key(|(day, _)| *day);
         let (oldest, last) = (dated.first()?.0, dated.last()?.0);
-        let days = ((last - oldest).get_days() + 1).clamp(FEWEST_DAYS, MOST_DAYS);
+        let days = ((last - oldest).get_days() + 1).clamp(MIN_DAYS, MAX_DAYS);
         let first = last.saturating_sub(jiff::Span::new().days(days - 1));
         dated.retain(|(day, _)| *day >= first);
         let bars: Vec<_> = dated.into_iter().map(|(day, group)| ((day - first).get_days(), group)).collect();
         let tallest = bars.iter().map(|(_, group)| group.sessions).max()?;
         Some(Self { first, last, days, tallest, bars, is_cut: oldest < first })
+    }
+
+    fn amounts(&self) -> Vec<Amounts<'_>> {
+        let chart = |heading, kind, amount: fn(&Spend) -> Option<f64>| {
+            let bars = self
+                .bars
+                .iter()
+                .filter_map(|(day, group)| Some((*day, group, amount(group.spend.as_ref()?)?)));
+            let (bars, extreme): (Vec<_>, _) =
+                (bars.collect(), |bars: &[(_, _, f64)], pick| bars.iter().map(|bar| bar.2).fold(0.0, pick));
+            let [highest, lowest] =
+                [f64::max, f64::min].map(|pick: fn(f64, f64) -> f64| extreme(&bars, pick));
+            (highest > lowest).then_some(Amounts { heading, kind, bars, highest, lowest })
+        };
+        let charts = [
+            chart("Cost", "cost", |spend| spend.cost_usd),
+            chart("Estimated saving", "saving", |spend| spend.saved_usd),
+        ];
+        charts.into_iter().flatten().collect()
+    }
+}
+
+impl Amounts<'_> {
+    /// In percent from the top.
+    fn height_of(&self, amount: f64) -> f64 {
+        100.0 * (self.highest - amount) / (self.highest - self.lowest)
+    }
+
+    /// A bar's top and its height.
+    fn bar(&self, amount: &f64) -> (f64, f64) {
+        let (top, bottom) = (self.height_of(amount.max(0.0)), self.height_of(amount.min(0.0)));
+        (top, bottom - top)
     }
 }
 
@@ -71,48 +149,72 @@ impl Chart {
 #[template(path = "overview.html")]
 struct Overview<'a> {
     visitor: &'a Visitor,
-    projects: Vec<String>,
+    projects: &'a [String],
     all: Group,
     chart: Option<Chart>,
     tables: Vec<Table>,
 }
 
 impl Overview<'_> {
+    /// The figures do not depend on the query.
+    fn everything(&self) -> Address {
+        self.visitor.menu("/ui").without("q")
+    }
+
     fn list(&self, by: &str, group: &Group) -> Address {
-        self.visitor.menu("/ui").with("group_by", by).with("key", group.key.as_deref().unwrap_or_default())
+        match &group.key {
+            Some(key) => self.everything().with(by, key),
+            None => self.everything().with(&format!("no_{by}"), true),
+        }
     }
 
     /// The states that any of the group ended in, each with the sessions before it and its own.
-    fn stacked(&self, group: &Group) -> Vec<(&'static str, usize, usize)> {
-        let counts = EndState::ALL.map(EndState::as_str).map(|state| (state, group.endings[state]));
+    fn stacked(&self, group: &Group) -> Vec<(EndState, usize, usize)> {
         let stack = |before: &mut usize, (state, count)| {
             Some((state, std::mem::replace(before, *before + count), count))
         };
-        counts.into_iter().filter(|(_, count)| *count > 0).scan(0, stack).collect()
+        EndState::ALL.into_iter().zip(group.endings).filter(|(_, count)| *count > 0).scan(0, stack).collect()
+    }
+
+    fn cost(&self, group: &Group) -> Option<String> {
+        let spend = group.spend.as_ref()?;
+        Some(format!(
+            "{}{}",
+            if spend.unpriced_models.is_empty() { "" } else { "over " },
+            dollars(spend.cost_usd?)
+        ))
+    }
+
+    fn unpriced(&self, spend: &Spend) -> String {
+        Vec::from_iter(spend.unpriced_models.iter().map(String::as_str)).join(", ")
+    }
+
+    fn saving(&self, group: &Group) -> Option<String> {
+        let spend = group.spend.as_ref()?;
+        spend.saved_usd.map(dollars).or(spend.saved_tokens.map(|tokens| format!("{tokens} tokens")))
     }
 }
 
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(asked): Input<Narrowing>,
+    Input(mut asked): Input<Filters>,
 ) -> Result<Html<String>> {
-    let (sessions, owners, filter) = (&app.sessions, &visitor.owners, asked.filter());
-    let mut tables = Vec::new();
-    for [by, heading, none] in TABLES.into_iter().skip(usize::from(!visitor.sees_all_users())) {
-        let group_by = GroupBy::try_from(by.to_owned()).map_err(Error::internal)?;
-        let mut groups = sessions.overview(owners, &filter, &group_by).await?;
-        let kept = if asked.group_by == Some(group_by) { groups.len() } else { groups.len().min(FIRST_ROWS) };
-        let left_out = groups.drain(kept..).count();
-        if groups.iter().any(|group| group.key.is_some()) {
-            tables.push(Table { by, heading, none, groups, left_out });
+    asked.scope = None;
+    let selection = asked.select(&app, &visitor, &asked.session_filter(&visitor), true).await?;
+    cpu::query(move || {
+        let mut tables: Vec<Table> = Vec::new();
+        for (by, heading) in TABLES {
+            let is_idle = by == "user" && !visitor.sees_all_users()
+                || by == "project" && tables.iter().any(|it| it.by == REPOSITORY);
+            tables.extend(
+                (!is_idle)
+                    .then(|| Table::of(&selection, (by, heading), visitor.address.get("whole") == by))
+                    .flatten(),
+            );
         }
-    }
-    render(&Overview {
-        projects: narrowing::projects(&app, &visitor).await?,
-        all: Group::of(None, sessions.passing(owners, SESSIONS, &filter).await?),
-        chart: Chart::of(sessions.overview(owners, &filter, &GroupBy::Day).await?),
-        tables,
-        visitor: &visitor,
+        let (all, chart) = (selection.total(), Chart::of(selection.groups(&GroupBy::Day)));
+        render(&Overview { visitor: &visitor, projects: selection.cache().projects(), all, chart, tables })
     })
+    .await
 }

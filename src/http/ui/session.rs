@@ -3,28 +3,36 @@
 use std::{ops::Range, sync::Arc};
 
 use askama::Template;
-use axum::{extract::State, response::Html};
+use axum::{
+    body::Body,
+    extract::State,
+    http::header,
+    response::{Html, IntoResponse, Redirect, Response},
+};
 use serde::Deserialize;
 
 use super::{
+    address::Address,
     fact_lists::{self, FactList},
     markup, render,
+    subagents::Subagent,
     transcript::{self, Transcript},
     visitor::Visitor,
 };
 use crate::{
     app::App,
-    error::Result,
-    facts::Ending,
+    error::{Error, Result},
+    facts::{self, Ending},
     http::api::input::Input,
-    model::{ItemId, Node, NodeNumber, SUBAGENT, Span, Turn},
+    model::{Card, CardLine, ItemId, Node, NodeNumber, Period, SUBAGENT, Span, Spend, Turn},
     runtime::cpu,
-    search::expand,
-    sessions::CachedItem,
+    search::{Filters, Hit, Method, SessionHits, expand},
+    sessions::{CachedItem, ItemCache},
     store::{Item, Listed},
-    summarize::{MEMORIES, RUNS, SESSIONS},
+    summarize::{MEMORIES, RUNS, SESSIONS, TreeState},
 };
 
+const MAX_HITS: usize = 20;
 /// A page costs the same in a session of any length.
 const TURNS_A_PAGE: usize = 100;
 /// Turns read on each side of it.
@@ -42,12 +50,18 @@ pub(super) struct Place {
     q: Option<String>,
     /// The words that the search took for those of `q` that it lacked.
     also: Option<String>,
+    /// What to search for in the session.
+    find: Option<String>,
+    /// Open it at the call that started this one.
+    subagent: Option<ItemId>,
 }
 
 struct Topic<'a> {
     node: &'a Node,
     span: Span,
     is_current: bool,
+    /// How many topics end after it: itself unless it has children here, and those that it is the last of.
+    ends: usize,
 }
 
 #[derive(Template)]
@@ -55,10 +69,14 @@ struct Topic<'a> {
 struct SessionPage<'a> {
     visitor: &'a Visitor,
     /// This item's, without a turn.
-    address: String,
+    address: Address,
     /// The same for a turn as plain text.
-    raw: String,
+    raw: Address,
     listed: Listed,
+    card: Vec<(&'static str, Vec<CardLine>)>,
+    spend: Option<Spend>,
+    found: Option<SessionHits>,
+    subagents: Vec<Subagent>,
     ending: Option<Ending>,
     facts: Vec<FactList>,
     related: Vec<(&'static str, Vec<Arc<CachedItem>>)>,
@@ -74,6 +92,22 @@ impl SessionPage<'_> {
     fn topic_starting_at(&self, turn: &usize) -> Option<&str> {
         let starting = self.topics.iter().rfind(|topic| topic.span.start == *turn);
         starting.map(|topic| topic.node.label.title.as_str())
+    }
+
+    /// A parent opens at the call that started this subagent.
+    fn related_link(&self, other: &Item) -> Address {
+        let is_parent = self.listed.item.parent().is_some_and(|parent| parent.item() == other.id);
+        self.visitor
+            .item(None, &other.id)
+            .with("subagent", if is_parent { self.listed.item.id.as_str() } else { "" })
+    }
+
+    fn hit_link(&self, hit: &Hit) -> String {
+        let find = self.visitor.address.get("find");
+        format!(
+            "{}#match",
+            self.address.with("message_index", hit.message_index).with("q", find).with("find", find)
+        )
     }
 
     /// A hit's link leads to its turn where that has no word of the query.
@@ -125,10 +159,12 @@ fn timeline<'a>(
             node,
             span,
             is_current: current.is_some_and(|turn| span.range().contains(&turn)),
+            ends: 0,
         });
         if span.start < shown.end && span.end >= shown.start {
             topics.extend(timeline(nodes, (node.number, node.level), shown, current));
         }
+        topics.last_mut().into_iter().for_each(|last| last.ends += 1);
     }
     topics
 }
@@ -146,33 +182,101 @@ async fn turns_in(app: &App, item: &Item, range: Range<usize>) -> Result<Vec<Tur
     Ok(turns)
 }
 
+/// Those of the item's own subagents that may have begun during `turns`.
+async fn subagents_during(
+    app: &App,
+    cache: &ItemCache,
+    item: &Item,
+    turns: &[Turn],
+) -> Result<Vec<Subagent>> {
+    let (period, mut found) = (Period::of(turns.iter()), Vec::new());
+    let may_have_begun = |one: &&Arc<CachedItem>| {
+        let own = &one.listed.item;
+        own.parent() == Some(item.id.session())
+            && (!own.dated
+                || item.turn_count <= TURNS_A_PAGE
+                || period.is_none_or(|it| (it.start..=it.end).contains(&own.period.start)))
+    };
+    for one in cache
+        .family(item)
+        .iter()
+        .flat_map(|family| &family.subagents)
+        .filter(may_have_begun)
+        .take(TURNS_A_PAGE)
+    {
+        found.push(Subagent::read(app, one).await?);
+    }
+    Ok(found)
+}
+
+async fn search(app: &App, visitor: &Visitor, id: &ItemId, query: &str) -> Result<SessionHits> {
+    let filters = Filters {
+        owners: (&visitor.identity.owner).into(),
+        scope: None,
+        items: Default::default(),
+        exclude_sessions: Default::default(),
+        only_sessions: None,
+        // A reader looks for words, as with a browser's own search.
+        method: Method::Keyword,
+    };
+    app.search.within(&visitor.identity, id, query, filters, MAX_HITS).await
+}
+
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(Place { id, message_index: target, q, also }): Input<Place>,
-) -> Result<Html<String>> {
-    let (owner, sessions) = (&visitor.identity.owner, &app.sessions);
-    let listed = app.store.existing_item(owner, &id).await?;
-    let (item, count, owners) = (&listed.item, listed.item.turn_count, owner.into());
+    Input(place): Input<Place>,
+) -> Result<Response> {
+    let Place { id, message_index: target, q, also, find, subagent } = place;
+    let (owner, address) = (&visitor.identity.owner, visitor.item(None, &id));
+    let (listed, cache) =
+        (app.store.existing_item(owner, &id).await?, app.sessions.cached(&owner.into()).await?);
+    let (item, count) = (&listed.item, listed.item.turn_count);
+    let mut family = cache.family(item).into_iter().flat_map(|family| &family.subagents);
+    if let Some(started) = family.find(|one| Some(&one.listed.item.id) == subagent.as_ref())
+        && let Some(turn) = Subagent::read(&app, started).await?.start_in(&app, item).await?
+    {
+        return Ok(Redirect::to(&format!("{}#t{turn}", address.with("message_index", turn))).into_response());
+    }
     let start = target.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_A_PAGE * TURNS_A_PAGE;
     let (shown, first) = (start..count.min(start + TURNS_A_PAGE), start.saturating_sub(MARGIN));
     let transcript = async {
         let turns = turns_in(&app, item, first..count.min(shown.end + MARGIN)).await?;
+        let subagents = subagents_during(&app, &cache, item, &turns).await?;
         let (page, query) = (shown.clone(), [q, also].map(Option::unwrap_or_default).join(" "));
         let bytes = turns.iter().map(|turn| turn.text.len()).sum();
-        cpu::over(bytes, move || Ok(transcript::read((first, &turns), page, target, &query))).await
+        cpu::over(bytes, move || {
+            Ok((transcript::read((first, &turns), page, target, &query, &subagents), subagents))
+        })
+        .await
     };
-    let (transcript, nodes, facts, cache) = tokio::try_join!(
+    let found = async {
+        match find.filter(|query| !query.trim().is_empty()) {
+            Some(query) => search(&app, &visitor, &id, &query).await.map(Some),
+            None => Ok(None),
+        }
+    };
+    let ((mut transcript, subagents), found, nodes, tally) = tokio::try_join!(
         transcript,
+        found,
         app.store.nodes_around(item.key, shown.clone()),
-        sessions.facts(owner, item),
-        sessions.cached(&owners),
+        app.sessions.tally(owner, item)
     )?;
+    let (facts, taken_back) = (tally.facts(&facts::Place::of(&item.metadata)), tally.taken_back());
+    transcript.turns.iter_mut().for_each(|turn| turn.is_taken_back = taken_back.contains(turn.index));
+    let state =
+        if item.namespace == SESSIONS && listed.tldr.is_some() { item.state::<TreeState>()? } else { None };
+    let Card { asked, outcome, open } = state.and_then(|state| state.card).unwrap_or_default();
+    let card = [("Asked", asked), ("Outcome", outcome), ("Left open", open)];
     let best_mark = transcript.best_mark.clone();
     let Html(page) = render(&SessionPage {
         visitor: &visitor,
-        address: visitor.item(None, &id).to_string(),
-        raw: visitor.item(None, &id).at("/ui/turn").to_string(),
+        raw: address.at("/ui/turn").without("from"),
+        address,
+        card: card.into_iter().filter(|(_, lines)| !lines.is_empty()).collect(),
+        spend: cache.family(item).map_or(item.spend.clone(), |family| family.spend.clone()),
+        found,
+        subagents,
         ending: facts.ending.clone().filter(|_| item.namespace != MEMORIES),
         facts: fact_lists::of(facts),
         related: related(&cache.items, item),
@@ -183,10 +287,29 @@ pub(super) async fn page(
         target,
         transcript,
     })?;
-    Ok(Html(match best_mark {
-        Some(best) => page.replacen(&best, "<mark id=\"match\">", 1),
-        None => page,
-    }))
+    Ok(Html(best_mark.map(|best| page.replacen(&best, "<mark id=\"match\">", 1)).unwrap_or(page))
+        .into_response())
+}
+
+pub(super) async fn markdown(
+    State(app): State<Arc<App>>,
+    visitor: Visitor,
+    Input(place): Input<Place>,
+) -> Result<Response> {
+    let document = app.sessions.markdown(&visitor.identity.owner, &place.id.session()).await?;
+    let name = place.id.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let headers = [
+        (header::CONTENT_TYPE, "text/markdown; charset=utf-8".into()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.md\"")),
+    ];
+    Ok((headers, Body::from_stream(document)).into_response())
+}
+
+pub(super) async fn retry(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Redirect> {
+    visitor.may_write()?;
+    let (owner, id) = (&visitor.identity.owner, visitor.address.get("id").parse().map_err(Error::invalid)?);
+    app.worker.retry_summary(owner, &app.sessions.entry(owner, &id).await?.item).await?;
+    Ok(Redirect::to(&visitor.address.at("/ui/session").with("retried", true).to_string()))
 }
 
 pub(super) async fn whole_turn(

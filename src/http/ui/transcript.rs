@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use super::markup::{Markup, Pen};
+use super::{
+    markup::{Highlighting, Markup},
+    subagents::Subagent,
+};
 use crate::{
-    events::{self, Action, Call, EventKind, Outcome, Reader, Status},
+    events::{self, Action, Call, EventKind, Outcome, Reader, Status, StepStatus},
     model::{Role, Time, Turn},
     search::Highlighter,
-    text::{ABRIDGED_END, clip, head, readable, single_line},
+    text::{ABRIDGED_END, clip, head, markdown, readable, single_line},
 };
 
 /// Characters of one text, in any turn but the one that was asked for.
@@ -27,6 +30,7 @@ pub(super) struct Shown {
     pub preview: Option<String>,
     pub steps: Vec<Step>,
     pub is_cut: bool,
+    pub is_taken_back: bool,
 }
 
 impl Shown {
@@ -36,13 +40,20 @@ impl Shown {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Step {
     pub tool: String,
     pub subject: String,
     pub verdict: &'static str,
     /// Its arguments, or their diff.
     pub input: Markup,
+    /// The plan that it puts to the user, or its to-do list. It stands in the place of `input`.
+    pub plan: Markup,
     pub outputs: Vec<Output>,
+    /// What the user said on refusing it.
+    pub refusal: Markup,
+    /// The place of the one that it started among the page's subagents.
+    pub subagent: Option<usize>,
     pub is_open: bool,
 }
 
@@ -56,7 +67,7 @@ pub(super) struct Output {
 
 pub(super) struct Transcript {
     pub turns: Vec<Shown>,
-    /// See [`Pen::best_mark`].
+    /// See [`Highlighting::best_mark`].
     pub best_mark: Option<String>,
 }
 
@@ -71,7 +82,7 @@ impl Step {
         // What a poll reads stands under the command that started the process.
         let verdict = if matches!(call.action(), Action::Poll(_)) { "" } else { "no result" };
         let (tool, subject) = (call.tool.clone(), subject.to_owned());
-        Self { tool, subject, verdict, input: Markup::default(), outputs: Vec::new(), is_open: false }
+        Self { tool, subject, verdict, ..Self::default() }
     }
 }
 
@@ -85,26 +96,47 @@ fn verdict(outcome: &Outcome) -> &'static str {
     }
 }
 
+/// As Markdown.
+fn plan_of(call: &Call) -> Option<String> {
+    let Action::Plan(steps) = call.action() else { return call.proposal.clone() };
+    let line = |step: &events::Step| {
+        let mark = match step.status {
+            Some(StepStatus::Done) => "☑",
+            Some(StepStatus::InProgress) => "▶",
+            Some(StepStatus::Dropped) => "☒",
+            _ => "☐",
+        };
+        format!("{mark} {}\n", markdown::inline(&step.text))
+    };
+    call.proposal.clone().or(Some(steps.iter().map(line).collect()))
+}
+
 /// Writes the texts of one turn.
-struct Scribe<'p> {
-    pen: &'p mut Pen,
+struct TurnWriter<'p> {
+    highlighting: &'p mut Highlighting,
+    subagents: &'p [Subagent],
     is_target: bool,
     is_cut: bool,
 }
 
-impl Scribe<'_> {
-    fn write(&mut self, text: &str, how: fn(&mut Pen, &str) -> Markup) -> Markup {
+impl TurnWriter<'_> {
+    fn write(&mut self, text: &str, how: fn(&mut Highlighting, &str) -> Markup) -> Markup {
         let kept = if self.is_target { text } else { head(text, LONGEST_SHOWN) };
         self.is_cut |= kept.len() < text.len();
-        how(self.pen, kept)
+        how(self.highlighting, kept)
     }
 
     fn turn(&mut self, index: usize, turn: &Turn) -> Shown {
         let prose = turn.prose().trim();
         let (said, aside) = match turn.role {
-            Role::Assistant => (readable(&events::without_markers(prose)).into_owned(), ""),
+            Role::Assistant => {
+                let said = events::without_markers(prose)
+                    .replace("<proposed_plan>", "")
+                    .replace("</proposed_plan>", "");
+                (readable(&said).into_owned(), "")
+            }
             Role::User => {
-                let typed = events::entered(turn);
+                let typed = events::shown_as_typed(turn);
                 let aside = if typed.trim() == prose { "" } else { prose };
                 (typed, aside)
             }
@@ -117,17 +149,29 @@ impl Scribe<'_> {
                 .then(|| clip(&single_line(head(aside, 300)), 90).into_owned()),
         };
         let (said, aside) = (
-            self.write(&said, if turn.role == Role::User { Pen::typed } else { Pen::markdown }),
-            self.write(aside, Pen::plain),
+            self.write(
+                &said,
+                if turn.role == Role::User { Highlighting::typed } else { Highlighting::markdown },
+            ),
+            self.write(aside, Highlighting::plain),
         );
         let step = |made| {
             let call = Call::read(index, made);
             let edits = call.actions.iter().any(|action| matches!(action, Action::Edit(_)));
             let input = match edits.then(|| events::diff(made.arguments)).flatten() {
-                Some(diff) => self.write(&diff, Pen::diff),
-                None => self.write(&readable(made.arguments), Pen::plain),
+                Some(diff) => self.write(&diff, Highlighting::diff),
+                None => self.write(&readable(made.arguments), Highlighting::plain),
             };
-            Step { input, is_open: self.is_target, ..Step::new(&call) }
+            let plan =
+                plan_of(&call).map(|plan| self.write(&plan, Highlighting::markdown)).unwrap_or_default();
+            let subagent = self.subagents.iter().position(|subagent| subagent.is_tasked_in(made.arguments));
+            Step {
+                input,
+                plan,
+                subagent,
+                is_open: self.is_target || call.proposal.is_some(),
+                ..Step::new(&call)
+            }
         };
         let steps = turn.calls().map(step).collect();
         let speaker = turn.name.clone().unwrap_or_else(|| turn.role.as_str().into());
@@ -141,6 +185,7 @@ impl Scribe<'_> {
             preview,
             steps,
             is_cut: self.is_cut,
+            is_taken_back: false,
         }
     }
 }
@@ -151,14 +196,23 @@ pub(super) fn read(
     page: Range<usize>,
     target: Option<usize>,
     query: &str,
+    subagents: &[Subagent],
 ) -> Transcript {
     let (mut reader, mut shown, mut best_mark) = (Reader::default(), Vec::<Shown>::new(), None);
     for (index, turn) in (first..).zip(turns) {
         let (is_target, is_on_page) = (target == Some(index), page.contains(&index));
-        let mut pen =
-            if is_target { Pen::marking(Highlighter::new(query, &turn.text)) } else { Pen::default() };
-        let mut scribe = Scribe { pen: &mut pen, is_target, is_cut: turn.text.len() > 2 * ABRIDGED_END };
-        shown.extend(is_on_page.then(|| scribe.turn(index, turn)));
+        let mut highlighting = if is_target {
+            Highlighting::marking(Highlighter::new(query, &turn.text))
+        } else {
+            Highlighting::default()
+        };
+        let mut writer = TurnWriter {
+            highlighting: &mut highlighting,
+            subagents,
+            is_target,
+            is_cut: turn.text.len() > 2 * ABRIDGED_END,
+        };
+        shown.extend(is_on_page.then(|| writer.turn(index, turn)));
         let answered = reader.read(index, turn).into_iter().filter_map(|event| match event.kind {
             EventKind::Tool(call, outcome) if outcome.status != Status::Pending => {
                 Some((event.turn, call, outcome))
@@ -186,17 +240,27 @@ pub(super) fn read(
             else {
                 continue;
             };
-            let text = scribe.write(&readable(result), Pen::plain);
+            let text = writer.write(&readable(result), Highlighting::plain);
+            if let Some(words) =
+                events::reason_for_refusal(result).filter(|_| outcome.status == Status::Refused)
+            {
+                step.refusal = writer.write(words, Highlighting::typed);
+            }
+            // Subagents may share a task, but not an id. A look-up that merely lists them starts none.
+            let mut named = (0..subagents.len()).filter(|at| subagents[*at].is_named_in(result));
+            if let (Some(only), None) = (named.next(), named.next()) {
+                step.subagent = Some(only);
+            }
             anchor.get_or_insert((place, step.outputs.len()));
-            step.outputs.push(Output { turn: index, is_anchor: false, text, is_cut: scribe.is_cut });
+            step.outputs.push(Output { turn: index, is_anchor: false, text, is_cut: writer.is_cut });
         }
         if is_on_page && shown[index - page.start].is_empty() {
             match anchor {
                 Some(((turn, nth), output)) => shown[turn].steps[nth].outputs[output].is_anchor = true,
-                None => shown[index - page.start].aside = pen.plain("(empty)"),
+                None => shown[index - page.start].aside = highlighting.plain("(empty)"),
             }
         }
-        best_mark = best_mark.or(pen.best_mark());
+        best_mark = best_mark.or(highlighting.best_mark());
     }
     Transcript { turns: shown, best_mark }
 }

@@ -11,7 +11,7 @@ use axum::{
 use super::{render, visitor::Visitor};
 use crate::{
     app::{App, OwnerStatus},
-    error::{Code, Error, Result},
+    error::Result,
     http::api::input::PathId,
     model::Owner,
     store::{DayUsage, TitledJob},
@@ -54,22 +54,18 @@ pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Resul
     render(&UsagePage { status, budget: app.settings.llm.daily_token_budget, days, jobs, visitor })
 }
 
-fn may_write(visitor: &Visitor) -> Result<()> {
-    if visitor.read_only { Err(Error::new(Code::Forbidden, "this key is read-only")) } else { Ok(()) }
-}
-
 pub(super) async fn retry(
     State(app): State<Arc<App>>,
     visitor: Visitor,
     PathId(id): PathId<i64>,
 ) -> Result<Redirect> {
-    may_write(&visitor)?;
+    visitor.may_write()?;
     app.worker.retry(&visitor.identity.owner, id).await?;
     Ok(Redirect::to(&visitor.menu("/ui/usage").to_string()))
 }
 
 pub(super) async fn retry_all(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Redirect> {
-    may_write(&visitor)?;
+    visitor.may_write()?;
     app.worker.retry_all(&visitor.owners).await?;
     Ok(Redirect::to(&visitor.menu("/ui/usage").to_string()))
 }

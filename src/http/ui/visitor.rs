@@ -29,6 +29,8 @@ pub(super) struct Visitor {
     pub identity: Identity,
     /// Whose data the lists cover.
     pub owners: Owners,
+    /// The same, unless a user is picked from all of them. Themes are found among these.
+    pub widest_owners: Owners,
     pub has_tenant: bool,
     pub has_key: bool,
     pub read_only: bool,
@@ -44,25 +46,45 @@ impl Visitor {
         matches!(self.owners, Owners::AllOf(_))
     }
 
-    /// A page of the menu, under the present filters.
-    pub fn menu(&self, path: &str) -> Address {
+    /// The address of the list or the overview that the visitor is at, or has come from. A session's page has it in
+    /// `from`, since its own `user` is the session's owner.
+    fn origin(&self) -> Address {
         match self.address.path.as_str() {
-            "/ui/session" if self.starts_with_all_users => Address::new(path),
-            "/ui/session" => Address::new(path).with("user", self.address.get("user")),
-            _ => self.address.without("q scope group_by key").at(path),
+            "/ui/session" if self.starts_with_all_users || !self.address.get("from").is_empty() => {
+                Address::parse("/ui", self.address.get("from"))
+            }
+            "/ui/session" => Address::new("/ui").with("user", self.address.get("user")),
+            _ => self.address.clone(),
         }
+    }
+
+    /// A page of the menu, under the present filters and query.
+    pub fn menu(&self, path: &str) -> Address {
+        self.origin().without("scope whole").at(path)
+    }
+
+    pub fn may_write(&self) -> Result<()> {
+        if self.read_only { Err(Error::new(Code::Forbidden, "this key is read-only")) } else { Ok(()) }
+    }
+
+    /// What the search box shows.
+    pub fn query(&self) -> String {
+        self.origin().get("q").into()
     }
 
     /// What the search box keeps.
     pub fn search(&self) -> Address {
-        if self.address.path == "/ui" { self.address.without("q") } else { self.menu("/ui") }
+        if self.address.path == "/ui" { self.address.without("q") } else { self.menu("/ui").without("q") }
     }
 
     /// `user` is the present owner's by default.
     pub fn item(&self, user: Option<&UserId>, id: &ItemId) -> Address {
         let user = Some(user.unwrap_or(self.identity.owner.user()));
         let named = user.filter(|_| user != self.implied_user.as_ref()).map_or("", UserId::as_str);
-        Address::new("/ui/session").with("id", id).with("user", named)
+        Address::new("/ui/session")
+            .with("id", id)
+            .with("user", named)
+            .with("from", self.origin().without("scope whole").query())
     }
 }
 
@@ -71,7 +93,7 @@ fn typed<T: FromStr<Err = String>>(field: &str, text: &str) -> Result<Option<T>>
     id.map_err(|reason| Error::invalid(format!("`{field}`: {reason}")))
 }
 
-fn token(headers: &HeaderMap) -> Option<String> {
+pub(super) fn token(headers: &HeaderMap) -> Option<String> {
     let sent = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
     let ours = sent.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE);
     ours.map(|cookie| cookie.value().to_owned())
@@ -105,6 +127,7 @@ impl FromRequestParts<Arc<App>> for Visitor {
         let wants_all = address.get("all_users") == "true" || starts_with_all_users;
         let owners = reach.owners(Some(wants_all && named.is_none()))?;
         Ok(Self {
+            widest_owners: reach.owners(Some(wants_all))?,
             identity: reach.identity,
             has_tenant: reach.has_tenant,
             has_key: grant.is_some(),

@@ -8,8 +8,8 @@ use super::{SessionFilter, Sessions};
 use crate::{
     engine::{self, bytes_of},
     error::Result,
-    facts::{Commit, Ending, Place, Story, Tally},
-    model::{Card, Owner, Owners, Period, REPOSITORY, Spend, UserId},
+    facts::{Commit, Ending, Link, Place, Story, Tally},
+    model::{Card, Owner, Owners, Period, Spend, UserId},
     runtime::cpu,
     store::{Item, Listed, Page},
     summarize::TreeState,
@@ -29,7 +29,7 @@ struct Work {
     ending: Option<Ending>,
     began_earlier: bool,
     commits: Vec<Commit>,
-    links: Vec<String>,
+    links: Vec<Link>,
     spend: Option<Spend>,
 }
 
@@ -39,12 +39,6 @@ struct Report {
     told: Vec<Work>,
     /// The spend of the sessions beyond the limit.
     untold: Vec<Option<Spend>>,
-}
-
-impl Work {
-    fn repository(&self) -> Option<&String> {
-        self.item.metadata.get(REPOSITORY).or(self.item.metadata.get("project"))
-    }
 }
 
 impl Sessions {
@@ -85,7 +79,7 @@ impl Sessions {
                         work.commits.iter().all(|it| (&it.sha, &it.subject) != (&new.sha, &new.subject))
                     });
                     work.commits.extend(facts.commits);
-                    work.links.extend(facts.links.into_iter().map(|link| link.url));
+                    work.links.extend(facts.links);
                 }
                 report.told.push(work);
             }
@@ -119,7 +113,7 @@ impl Sessions {
             ending: story.facts.ending.filter(|_| turns.end == item.turn_count),
             began_earlier: turns.start > 0,
             commits: story.facts.commits,
-            links: story.facts.links.into_iter().map(|link| link.url).collect(),
+            links: story.facts.links,
             spend: None,
         })
     }

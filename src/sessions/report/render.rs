@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use super::{Report, Work};
 use crate::{
-    model::{ORIGIN, Period, Spend, dollars},
+    model::{ORIGIN, Period, REPOSITORY, Spend, dollars},
     sessions::briefing::{last_turns_words, left_open},
     text::{clip, counted, markdown::inline},
 };
 
 const MAX_TITLE_CHARS: usize = 120;
+const LINE_CHARS: usize = 300;
 const MAX_COMMITS: usize = 20;
 
 pub(super) fn markdown(report: &Report, period: Period) -> String {
@@ -18,25 +19,38 @@ pub(super) fn markdown(report: &Report, period: Period) -> String {
         return text + "No session has a turn in this period.\n";
     }
     text += &total(report);
-    let mut repositories = Vec::new();
-    for work in &report.told {
-        repositories.extend((!repositories.contains(&work.repository())).then(|| work.repository()));
-    }
+    let (headings, mut done) = (headings(&report.told), HashSet::new());
     // A resumed session may repeat the history of another.
     let mut listed = HashSet::new();
-    for repository in &repositories {
-        let own: Vec<_> = report.told.iter().rev().filter(|work| work.repository() == *repository).collect();
-        let name = |work: &Work| work.item.metadata.get("project").or(work.repository()).cloned();
-        let is_shared =
-            report.told.iter().any(|work| work.repository() != *repository && name(work) == name(own[0]));
-        let heading =
-            if is_shared { repository.cloned() } else { name(own[0]) }.unwrap_or("No repository".into());
+    for heading in headings.iter().filter(|heading| done.insert(*heading)) {
+        let own = report.told.iter().zip(&headings).rev().filter(|(_, own)| *own == heading);
+        let own: Vec<_> = own.map(|(work, _)| work).collect();
         let spend = Spend::total(own.iter().filter_map(|work| work.spend.as_ref()));
         let cost = cost(spend.as_ref()).map(|cost| format!(" ({cost})")).unwrap_or_default();
-        text += &format!("\n## {}{cost}\n\n", inline(&heading));
+        text += &format!("\n## {}{cost}\n\n", inline(heading));
         text.extend(own.into_iter().map(|work| session(work, &mut listed)));
     }
     text
+}
+
+/// For each session: its repository's name, or its path where two share a name. A removed worktree no longer says
+/// whose it was.
+fn headings(told: &[Work]) -> Vec<String> {
+    let place = |work: &Work| [REPOSITORY, "project"].map(|key| work.item.metadata.get(key).cloned());
+    let is_worktree = |path: &String| path.contains("worktrees");
+    let places: HashSet<_> = told.iter().map(place).collect();
+    let heading = |work| match place(work) {
+        [Some(path), Some(name)] if is_worktree(&path) => format!("{name}, in worktrees"),
+        [Some(path), Some(name)] => {
+            let is_twin = |[other, its_name]: &[Option<String>; 2]| {
+                its_name.as_ref() == Some(&name)
+                    && other.as_ref().is_some_and(|it| *it != path && !is_worktree(it))
+            };
+            if places.iter().any(is_twin) { path } else { name }
+        }
+        [path, name] => path.or(name).unwrap_or("No repository".into()),
+    };
+    told.iter().map(heading).collect()
 }
 
 fn total(Report { told, untold }: &Report) -> String {
@@ -90,7 +104,7 @@ fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
     let mut text = format!("- **{}** ({})\n", inline(&clip(title, MAX_TITLE_CHARS)), about.join(", "));
     let mut add = |label: &str, words: &str| text += &format!("  - {label}: {}\n", inline(words));
 
-    if let Some(words) = last_turns_words(&work.card.outcome) {
+    if let Some(words) = last_turns_words(&work.card.outcome, LINE_CHARS) {
         add("Reported", &words);
     }
     for commit in commits.iter().take(MAX_COMMITS) {
@@ -99,12 +113,13 @@ fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
     if commits.len() > MAX_COMMITS {
         add("Further commits", &(commits.len() - MAX_COMMITS).to_string());
     }
-    // A comment's address says little.
-    for link in work.links.iter().filter(|link| !link.contains('#') && listed.insert(link)) {
-        add("Opened", link);
+    for link in work.links.iter().filter(|link| link.is_ticket() && listed.insert(&link.url)) {
+        add("Opened", &link.url);
     }
-    if let Some(words) =
-        work.ending.as_ref().and_then(|ending| left_open(ending, last_turns_words(&work.card.open)))
+    if let Some(words) = work
+        .ending
+        .as_ref()
+        .and_then(|ending| left_open(ending, last_turns_words(&work.card.open, LINE_CHARS)))
     {
         add("Left open", &words);
     }

@@ -1,6 +1,7 @@
 mod app;
 mod client;
 mod command;
+pub mod html;
 mod model;
 mod process;
 mod spelling;

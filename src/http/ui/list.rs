@@ -1,23 +1,18 @@
 //! The front page: a search's results, or else the list.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use askama::Template;
 use axum::{extract::State, response::Html};
 
-use super::{
-    markup,
-    narrowing::{self, Narrowing},
-    render,
-    visitor::Visitor,
-};
+use super::{address::Address, filters::Filters, markup, render, visitor::Visitor};
 use crate::{
     app::App,
     error::Result,
-    facts::EndState,
+    facts::{EndState, FactFilter},
     http::api::input::Input,
-    search::{Filters, Funnel, Hit, Ran, embed::Readiness, marked_pieces},
-    sessions::CachedItem,
+    search::{self, Funnel, Hit, Ran, embed::Readiness, marked_pieces},
+    sessions::{CachedItem, Selection},
     summarize::{MEMORIES, RUNS, SESSIONS},
 };
 
@@ -44,17 +39,19 @@ impl Paging {
 }
 
 #[derive(Template)]
-#[template(path = "finding.html")]
-struct Finding<'a> {
+#[template(path = "list.html")]
+struct List<'a> {
     visitor: &'a Visitor,
-    projects: Vec<String>,
+    projects: &'a [String],
+    selection: &'a Selection,
+    facts: &'a FactFilter,
     paging: Paging,
     cards: Vec<(Arc<CachedItem>, Vec<Hit>)>,
     /// `None` for the list.
     ran: Option<Ran>,
 }
 
-impl Finding<'_> {
+impl List<'_> {
     /// A search covers every scope until one is chosen.
     fn scope(&self) -> &str {
         match self.visitor.address.get("scope") {
@@ -66,6 +63,19 @@ impl Finding<'_> {
     fn heading(&self) -> &str {
         let listed = SCOPES.iter().find(|(scope, _)| self.ran.is_none() && *scope == self.scope());
         listed.map_or("Results", |(_, heading)| heading)
+    }
+
+    /// At the failed call, if the list is of a failure.
+    fn opening(&self, one: &CachedItem) -> String {
+        let page = self.visitor.item(Some(one.owner.user()), &one.listed.item.id);
+        match self.facts.cause_in(&one.facts) {
+            Some(cause) => format!("{}#t{}", page.with("message_index", cause.turn), cause.turn),
+            None => page.to_string(),
+        }
+    }
+
+    fn cleared(&self) -> Address {
+        Address::new("/ui").with("all_users", self.visitor.address.get("all_users"))
     }
 
     fn link(&self, one: &CachedItem, hit: &Hit) -> String {
@@ -82,42 +92,34 @@ impl Finding<'_> {
     }
 }
 
-/// The items that pass the filters: sessions, unless another scope is chosen.
-async fn passing(app: &App, visitor: &Visitor, asked: &Narrowing) -> Result<Vec<Arc<CachedItem>>> {
-    let (sessions, filter) = (&app.sessions, asked.filter());
-    let Some(by) = &asked.group_by else {
-        return sessions.passing(&visitor.owners, asked.scope.as_deref().unwrap_or(SESSIONS), &filter).await;
-    };
-    let groups = sessions.overview(&visitor.owners, &filter, by).await?;
-    Ok(groups.into_iter().find(|group| group.key == asked.key).map(|group| group.members).unwrap_or_default())
-}
-
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(asked): Input<Narrowing>,
+    Input(asked): Input<Filters>,
 ) -> Result<Html<String>> {
     asked.scope.iter().try_for_each(|scope| app.store.namespaces.check(scope, "scope"))?;
-    let (visitor, owners, filter) = (&visitor, &visitor.owners, asked.filter());
-    let projects = narrowing::projects(&app, visitor).await?;
-    let Some(query) = asked.q.clone().filter(|query| !query.trim().is_empty()) else {
-        let listed = passing(&app, visitor, &asked).await?;
-        let paging = Paging::new(asked.page, LISTED_A_PAGE, listed.len());
-        let cards = listed[paging.shown.clone()].iter().map(|one| (one.clone(), Vec::new())).collect();
-        return render(&Finding { visitor, projects, paging, cards, ran: None });
+    let (visitor, owners, mut filter) = (&visitor, &visitor.owners, asked.session_filter(&visitor));
+    let query = asked.q.clone().filter(|query| !query.trim().is_empty());
+    // What is looked for may be in a subagent's turns alone.
+    filter.items.without_subagents &= query.is_none();
+    let (selection, facts) = (&asked.select(&app, visitor, &filter, false).await?, &filter.facts);
+    let projects = selection.cache().projects();
+    let Some(query) = query else {
+        let paging = Paging::new(asked.page, LISTED_A_PAGE, selection.items().len());
+        let shown = selection.items().skip(paging.shown.start).take(paging.shown.len());
+        let cards = shown.map(|one| (one.clone(), Vec::new())).collect();
+        return render(&List { visitor, projects, selection, facts, paging, cards, ran: None });
     };
 
-    let mut only_sessions = None;
-    if filter.facts != Default::default() || asked.group_by.is_some() {
-        let passing = passing(&app, visitor, &asked).await?;
-        only_sessions = Some(passing.iter().map(|one| one.session_among(owners)).collect());
-    }
-    let filters = Filters {
+    // A search knows time and metadata itself, and then covers memories and runs that have no session.
+    let knows_all =
+        visitor.address.without("q scope project since until user all_users subagents").pairs.is_empty();
+    let filters = search::Filters {
         owners: owners.clone(),
         scope: asked.scope.clone(),
-        items: filter.items,
+        items: filter.items.clone(),
         exclude_sessions: Default::default(),
-        only_sessions,
+        only_sessions: (!knows_all).then(|| selection.items().map(|one| one.session_among(owners)).collect()),
         method: Default::default(),
     };
     let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MOST_FOUND).shown.end;
@@ -125,14 +127,17 @@ pub(super) async fn page(
     let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;
     found.ran.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
     let cache = app.sessions.cached(owners).await?;
-    let by_id: HashMap<_, _> =
-        cache.items.iter().map(|one| ((owners.label(&one.owner), &one.listed.item.id), one)).collect();
     let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());
     let cards = found.candidate_items[paging.shown.clone()].iter().filter_map(|item| {
         let hits = &mut found.drilled.get_mut(item.item_id.as_str())?.hits;
-        let one = by_id.get(&(item.user_id.clone(), &item.item_id))?;
-        Some((Arc::clone(one), hits.extract_if(.., |hit| hit.user_id == item.user_id).collect()))
+        let is_it = |one: &&Arc<CachedItem>| {
+            one.listed.item.id == item.item_id && owners.label(&one.owner) == item.user_id
+        };
+        Some((
+            cache.items.iter().find(is_it)?.clone(),
+            hits.extract_if(.., |hit| hit.user_id == item.user_id).collect(),
+        ))
     });
     let cards = cards.collect();
-    render(&Finding { visitor, projects, paging, cards, ran: Some(found.ran) })
+    render(&List { visitor, projects, selection, facts, paging, cards, ran: Some(found.ran) })
 }
