@@ -26,7 +26,7 @@ use crate::{
         private,
     },
     search::{
-        Indexes, Search,
+        Indexes, Loading, Search,
         embed::{Embedder, Readiness},
     },
     sessions::Sessions,
@@ -85,7 +85,7 @@ impl App {
         let vocabulary = tokio::task::spawn_blocking(|| Tokens::of("recap"));
         let service = Service { address: settings.listen, database: settings.store.database_digest()? };
         let locks = DataFolder(data_dir).claim(&service).await?;
-        let app = Self::open(settings, locks).await?;
+        let app = Self::open(settings, locks, Loading::AtOnce).await?;
         let Self { settings, store, keyring, summarizing, sessions, search, worker, stopping, .. } = &*app;
         // Asked in any case, so that the proxy knows it if the database goes away.
         let has_keys = keyring.has_keys().await?;
@@ -107,14 +107,20 @@ impl App {
             update_old_sessions(sessions.clone()).boxed(),
             search.embedder.clone().keep_loading().boxed(),
         ];
-        for work in background {
+        // Behind a gateway nobody may search a whole tenant.
+        let tenants = (!settings.trust_headers).then(|| search.indexes.clone().follow_tenants().boxed());
+        for work in background.into_iter().chain(tenants) {
             summarizing.tasks.spawn(stopping.clone().run_until_cancelled_owned(work));
         }
         Ok(app)
     }
 
     /// With no background work. It may search only if one of the `locks` is that of the indexes.
-    pub(crate) async fn open(settings: Settings, locks: Vec<Lock>) -> anyhow::Result<Arc<Self>> {
+    pub(crate) async fn open(
+        settings: Settings,
+        locks: Vec<Lock>,
+        loading: Loading,
+    ) -> anyhow::Result<Arc<Self>> {
         let redactor =
             if settings.redact { Redactor::new(&settings.redact_patterns)? } else { Redactor::off() };
         let data_dir = settings.store.data_dir()?;
@@ -137,7 +143,7 @@ impl App {
         let compositions = Compositions::new(&summarizing, &store, &settings)?;
         let index_dir = data_dir.join("index");
         private::restrict(&index_dir);
-        let indexes = Indexes::new(store.clone(), index_dir);
+        let indexes = Indexes::new(store.clone(), index_dir, loading);
         let sweeper =
             Sweeper { store: store.clone(), indexes: indexes.clone(), progress_file: data_dir.join("swept") };
         let search = Arc::new(Search { store: store.clone(), indexes, embedder });

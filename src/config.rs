@@ -148,6 +148,8 @@ pub struct StoreSettings {
     pub exclude: Vec<PathBuf>,
 }
 
+pub const DEFAULT_EMBED_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
+
 #[derive(Args, Clone, Debug)]
 pub struct EmbedSettings {
     /// A model's name on the Hugging Face hub, a folder, or `off`; with a URL, its name on that server
@@ -156,7 +158,7 @@ pub struct EmbedSettings {
         long = "embed-model",
         env = "RECAP_EMBED_MODEL",
         value_name = "MODEL",
-        default_value = "Xenova/all-MiniLM-L6-v2"
+        default_value = DEFAULT_EMBED_MODEL
     )]
     pub model: String,
 
@@ -190,6 +192,10 @@ pub struct EmbedSettings {
         hide_env_values = true
     )]
     pub hub: reqwest::Url,
+
+    /// That hub's token, for a private model or a higher rate limit
+    #[arg(long = "hub-token", env = "HF_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub hub_token: Option<SecretString>,
 }
 
 #[derive(Args, Clone, Debug)]

@@ -23,6 +23,7 @@ mod llm_edge;
 mod many_owners;
 mod needed_later;
 mod neighbours;
+mod paraphrases;
 mod preparing;
 mod probes;
 mod prose;
@@ -155,6 +156,16 @@ enum Benchmark {
         /// A folder with `logs/` and `labels.json`
         coding: PathBuf,
     },
+    /// Whether questions in a person's own words lead to their coding sessions, and when a search says `weak`
+    Paraphrases {
+        /// JSON Lines: a `session_id` and its `question`
+        references: PathBuf,
+        /// Two folders with `logs/`, from different repositories
+        coding: PathBuf,
+        varied: PathBuf,
+    },
+    /// Whether a pasted error finds its runs, and whether words that are spelled right are left alone
+    Pasted { tau_bench: PathBuf, qmsum: PathBuf },
     /// With no service: a second import beside the first, a search beside grep; and an MCP search's tokens
     DailyUse {
         /// A folder with `logs/` and `labels.json`
@@ -170,7 +181,7 @@ enum Benchmark {
         #[arg(long)]
         keep: Option<PathBuf>,
     },
-    /// Whether tau-bench's runs with an action in common share a theme
+    /// Whether tau-bench's runs of one task share a theme
     Themes { tau_bench: PathBuf },
     /// The overview and a search of 1,000 users, beside FTS5; a long session's page, beside a short one's
     Dashboard { locomo: PathBuf, qmsum: PathBuf, tau_bench: PathBuf },
@@ -213,6 +224,10 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::AppendCost { locomo } => append_cost::run(&locomo).await,
         Benchmark::Finding { locomo } => search_quality::finding(&locomo).await,
         Benchmark::Forgiving { locomo } => search_quality::forgiving(&locomo).await,
+        Benchmark::Paraphrases { references, coding, varied } => {
+            paraphrases::run(&references, &[coding, varied]).await
+        }
+        Benchmark::Pasted { tau_bench, qmsum } => paraphrases::pasted(&tau_bench, &qmsum).await,
         Benchmark::FindingWork { coding } => finding_work::run(&coding).await,
         Benchmark::DailyUse { coding } => daily_use::run(&coding).await,
         Benchmark::Locating { qmsum } => search_quality::locating(&qmsum).await,

@@ -83,7 +83,7 @@ async fn load(data: &Path, corpus: &Path) -> Result<u64> {
            FROM node_vectors v JOIN summary_nodes USING (item_key, node); \
          CREATE INDEX done_by_n ON done (is_root, n); \
          INSERT OR REPLACE INTO node_vectors SELECT item_key, node, done.model, revision, \
-           (SELECT json_group_array(value + span_start) FROM json_each(turns)), vectors FROM summary_nodes s CROSS JOIN done \
+           (SELECT json_group_array(value + span_start) FROM json_each(turns)), vectors, X'' FROM summary_nodes s CROSS JOIN done \
            WHERE is_root = (node = 0) AND n = s.rowid % (SELECT alike FROM done WHERE is_root = (node = 0)); \
          UPDATE summary_items SET vectors_version = tree_version; DELETE FROM jobs",
     )?;

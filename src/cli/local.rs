@@ -13,6 +13,7 @@ use crate::{
     http::server,
     jobs::retention,
     runtime::data_folder::Lock,
+    search::Loading,
 };
 
 pub(super) struct Local {
@@ -23,7 +24,7 @@ pub(super) struct Local {
 impl Local {
     /// Also deletes what is past retention, since no service is there to.
     pub async fn open(settings: Settings, indexing: Option<Lock>) -> anyhow::Result<Self> {
-        let app = App::open(settings, Vec::from_iter(indexing)).await?;
+        let app = App::open(settings, Vec::from_iter(indexing), Loading::AsNeeded).await?;
         if let Some(retention) = app.settings.retention
             && let Err(error) = retention::delete_expired(&app.store, retention).await
         {

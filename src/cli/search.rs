@@ -86,6 +86,13 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
     for (typed, searched) in found["corrected"].as_object().into_iter().flatten() {
         writeln!(out, "{ASIDE}Searched for {} instead of {}.{ASIDE:#}", line(searched), printable(typed))?;
     }
+    if let lacking @ [_, ..] = entries(&found["not_found"]) {
+        writeln!(
+            out,
+            "{ASIDE}No turn has: {}.{ASIDE:#}",
+            lacking.iter().map(line).collect::<Vec<_>>().join(", ")
+        )?;
+    }
     if found["weak"] == true && !items.is_empty() {
         writeln!(out, "Nothing matches well. These come nearest:\n")?;
     }

@@ -10,6 +10,10 @@ const MAX_ANSWER_BYTES: usize = 2400;
 /// Of each list. The first two and the last few always stay, and of the others those with most work.
 const MAX_QUOTES: usize = 40;
 const ALWAYS_KEPT: usize = 6;
+/// Of [`Story::key_passages`]. A shorter one is assent.
+const MIN_PASSAGE_BYTES: usize = 24;
+const MAX_KEY_QUOTES: usize = 16;
+const MAX_KEY_COMMITS: usize = 10;
 
 /// A message, or both its ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +41,18 @@ pub struct Story {
 }
 
 impl Story {
+    /// What says best what a session of work was about: its first requests, answers and commit subjects. A session
+    /// without calls has none.
+    pub fn key_passages(&self) -> Vec<&str> {
+        let [requests, answers] = [&self.requests, &self.answers].map(|quotes| {
+            quotes.iter().filter(|quote| quote.text.len() >= MIN_PASSAGE_BYTES).take(MAX_KEY_QUOTES)
+        });
+        let said = requests.chain(answers).chain(&self.last_remark).map(|quote| &*quote.text);
+        let commits = self.facts.commits.iter().take(MAX_KEY_COMMITS).map(|commit| &*commit.subject);
+        let has_calls = self.requests.iter().any(|request| request.calls > 0);
+        said.chain(commits).filter(|_| has_calls).collect()
+    }
+
     /// All that it says, for matching.
     pub fn words(&self) -> String {
         let facts = &self.facts;

@@ -22,6 +22,7 @@ use verdict::{Scope, Verdict};
 use crate::{
     engine::Options,
     error::{Code, Error, Result},
+    facts::Place,
     model::{EngineName, Identity, ItemId, Owner, Owners, TenantId},
     search::Search,
     sessions::Sessions,
@@ -237,13 +238,23 @@ impl Worker {
             JobKind::Resummarize => {
                 sessions.summarize(identity, options, item, Rewrite::IfOtherStyle).await.map(drop)
             }
-            JobKind::Embedding => self.search.embed_item(identity, &item).await,
+            JobKind::Embedding => self.embed(identity, &item).await,
             JobKind::Recovery => sessions
                 .context
                 .run(identity, options, ContextInput { item, token_budget: None })
                 .await
                 .map(drop),
         }
+    }
+
+    async fn embed(&self, identity: Identity, id: &ItemId) -> Result<()> {
+        let listed = self.store.existing_item(&identity.owner, id).await?;
+        let story = self
+            .sessions
+            .tally(&identity.owner, &listed.item)
+            .await?
+            .story(&Place::of(&listed.item.metadata));
+        self.search.embed_item(identity, &listed, &story.key_passages()).await
     }
 
     /// Returns only when the job has gone, or another process has it.

@@ -1,12 +1,12 @@
-//! Making the vectors of an item's nodes, and of the turns that say most in each topic.
+//! Making the vectors of an item's nodes, of the turns that say most in each topic, and of its key passages.
 
 use std::cmp::Reverse;
 
 use super::Search;
 use crate::{
     error::Result,
-    model::{Identity, ItemId, Role},
-    store::{ItemKey, NodeVectors, Precondition, Unembedded},
+    model::{Identity, NodeNumber, Role},
+    store::{ItemKey, Listed, NodeVectors, Precondition, Unembedded},
 };
 
 const NODES_PER_SAVE: usize = 8;
@@ -18,9 +18,10 @@ const TURNS_PER_TOPIC_OF_WORK: usize = 1;
 const SHORTEST_TURN: usize = 24;
 
 impl Search {
-    pub async fn embed_item(&self, identity: Identity, id: &ItemId) -> Result<()> {
+    /// `key_passages` say what the item was about, if it is a session of work.
+    pub async fn embed_item(&self, identity: Identity, listed: &Listed, key_passages: &[&str]) -> Result<()> {
         let Some(model) = self.embedder.name.clone() else { return Ok(()) };
-        let item = self.store.existing_item(&identity.owner, id).await?.item;
+        let (item, id) = (&listed.item, &listed.item.id);
         loop {
             let nodes = self.store.unembedded_nodes(item.key, &model, NODES_PER_SAVE).await?;
             if nodes.is_empty() {
@@ -33,11 +34,22 @@ impl Search {
                 let (node, label) = (unembedded.node.number, &unembedded.node.label);
                 texts.push(format!("{}. {}", label.title, label.summary));
                 texts.extend(said);
-                rows.push(NodeVectors { node, revision: unembedded.revision, turns, vectors: Vec::new() });
+                rows.push(NodeVectors {
+                    node,
+                    revision: unembedded.revision,
+                    turns,
+                    vectors: Vec::new(),
+                    passages: Vec::new(),
+                });
             }
             let mut vectors = self.embedder.passages(identity.clone(), &texts).await?.into_iter();
             for row in &mut rows {
                 row.vectors = vectors.by_ref().take(1 + row.turns.len()).flatten().collect();
+                if row.node == NodeNumber::ROOT && !key_passages.is_empty() {
+                    let texts = listed.title.as_deref().into_iter().chain(key_passages.iter().copied());
+                    let texts: Vec<_> = texts.map(String::from).collect();
+                    row.passages = self.embedder.passages(identity.clone(), &texts).await?.concat();
+                }
             }
             let (model, if_missing) = (model.clone(), Precondition::Item(item.key));
             let save = self.store.edit(&identity.owner, (&item.namespace, id), if_missing, move |edit| {

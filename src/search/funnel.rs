@@ -75,7 +75,7 @@ impl Search {
     ) -> Result<Findings> {
         let scope = filters.scope.clone();
         let wanted = Wanted::Items { count: funnel.top_k, turns_each: funnel.hits_per_item };
-        let Ranked { query, ranking, mut ran } = self.rank(caller, &text, filters, None, wanted).await?;
+        let Ranked { query, ranking, ran } = self.rank(caller, &text, filters, None, wanted).await?;
         let items = &ranking.items[..ranking.items.len().min(funnel.top_k)];
 
         let mut best_nodes: Vec<_> = items
@@ -99,7 +99,6 @@ impl Search {
         for ((ranked, _), hit) in wanted.iter().zip(turns) {
             drilled.entry(id(ranked)).or_default().hits.extend(hit);
         }
-        ran.spell_out(drilled.values().flat_map(|drilled| &drilled.hits));
         Ok(Findings {
             query: text,
             scope,
@@ -135,11 +134,7 @@ impl Search {
         self.best_turns(self.rank(caller, text, filters, None, Wanted::Turns(top_k)).await?, top_k).await
     }
 
-    async fn best_turns(
-        &self,
-        Ranked { query, ranking, mut ran }: Ranked,
-        top_k: usize,
-    ) -> Result<ContextHits> {
+    async fn best_turns(&self, Ranked { query, ranking, ran }: Ranked, top_k: usize) -> Result<ContextHits> {
         let mut wanted: Vec<_> = ranking
             .items
             .iter()
@@ -148,7 +143,6 @@ impl Search {
         wanted.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
         wanted.truncate(top_k);
         let found = hits::fetch(&self.store, &query, &ranking.term_weights, &wanted).await?;
-        ran.spell_out(found.iter().flatten());
         let hits = wanted.iter().zip(found).filter_map(|((ranked, _), hit)| {
             let item = &ranked.entry.listed.item;
             let (namespace, metadata) = (item.namespace.clone(), item.metadata.clone());

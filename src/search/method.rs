@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Hit, Search,
+    Search,
+    embed::vectors::Probe,
     index::{Entry, View},
-    marked_pieces,
+    partial,
     query::Query,
     rank::{Bounds, Inquiry, Likeness, Ranking, Scan, Wanted},
     spelling,
@@ -21,7 +22,6 @@ use crate::{
     model::{Identity, ItemId, Owners, SessionId, UserId},
     runtime::cpu,
     store::{ItemFilter, ItemKey},
-    text::terms::analyse,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -51,8 +51,10 @@ pub struct Ran {
     /// The method that ran.
     pub method: Method,
     pub warnings: Vec<String>,
-    /// Each word that the owner's data lacks, with what was searched instead.
+    /// Each mistyped word, with what was searched instead.
     pub corrected: BTreeMap<String, String>,
+    /// The other words of the query that the owner's data lacks.
+    pub not_found: Vec<String>,
     /// No result matches well, so what is asked for is probably not here.
     pub weak: bool,
 }
@@ -64,21 +66,6 @@ pub(super) struct Ranked {
 }
 
 impl Ran {
-    /// The index has only stems. Where `hits` show a whole word with a guessed one, that is named.
-    pub(super) fn spell_out<'a>(&mut self, hits: impl Iterator<Item = &'a Hit> + Clone) {
-        for guess in self.corrected.values_mut() {
-            let marked = hits
-                .clone()
-                .flat_map(|hit| marked_pieces(&hit.text, &hit.highlights))
-                .filter(|(_, is_marked)| *is_marked);
-            let mut whole = None;
-            for (piece, _) in marked {
-                analyse(piece, |term| whole = whole.or((term.text == guess).then(|| &piece[term.range])));
-            }
-            *guess = whole.map_or(guess.clone(), str::to_lowercase);
-        }
-    }
-
     /// The default method goes on without vectors, and `semantic` cannot.
     fn do_without_vectors(&mut self, cause: &Error) -> Result<()> {
         if self.method == Method::Semantic {
@@ -122,8 +109,13 @@ impl Search {
         if let Some(scope) = &filters.scope {
             self.store.namespaces.check(scope, "scope")?;
         }
-        let mut ran =
-            Ran { method: filters.method, warnings: Vec::new(), corrected: BTreeMap::new(), weak: true };
+        let mut ran = Ran {
+            method: filters.method,
+            warnings: Vec::new(),
+            corrected: BTreeMap::new(),
+            not_found: Vec::new(),
+            weak: true,
+        };
         if ran.method != Method::Keyword {
             self.embedder.check().or_else(|cause| ran.do_without_vectors(&cause))?;
         }
@@ -131,26 +123,49 @@ impl Search {
             return Ok(Ranked { query: Arc::new(Query::parse(text, &[])), ranking: Ranking::default(), ran });
         };
         let (text, corrects) = (text.to_owned(), ran.method != Method::Semantic);
+        let (parsed_in, bounded_by) = (view.clone(), filters.clone());
         let prepare = move || {
-            let mut query = Query::parse(&text, &view.languages);
+            let mut query = Query::parse(&text, &parsed_in.languages);
             if corrects {
-                spelling::correct(&view, &mut query)?;
+                spelling::correct(&parsed_in, &mut query)?;
             }
-            let bounds = bounds(&view, filters, only);
-            Inquiry::new(view, Arc::new(query), bounds)
+            let bounds = match parsed_in.catalog.is_partial() {
+                true => partial::bounds_by_time(&parsed_in, &bounded_by.items),
+                false => bounds(&parsed_in, bounded_by, only),
+            };
+            Inquiry::new(parsed_in, Arc::new(query), bounds)
         };
-        let (query, ranking) = if ran.method == Method::Keyword {
+        let (query, ranking) = if ran.method == Method::Keyword && !view.catalog.is_partial() {
             let rank = move || {
                 let inquiry = prepare()?;
                 Ok((inquiry.query.clone(), inquiry.rank(Scan::run(&inquiry)?, None, wanted)?))
             };
             cpu::query(rank).await?
         } else {
-            let inquiry = cpu::query(prepare).await?;
-            (inquiry.query.clone(), self.rank_with_vectors(caller, inquiry, &mut ran, wanted).await?)
+            let mut inquiry = cpu::query(prepare).await?;
+            let query = inquiry.query.clone();
+            if view.catalog.is_partial() {
+                let vector = self
+                    .vector(caller, &inquiry, &mut ran)
+                    .await?
+                    .map(|vector| (vector, ran.method == Method::Semantic));
+                let view = self.load_candidates(inquiry, vector, &filters, only).await?;
+                inquiry = Inquiry::new(view.clone(), query.clone(), bounds(&view, filters, only))?;
+            }
+            (query, self.rank_with_vectors(caller, inquiry, &mut ran, wanted).await?)
         };
-        (ran.corrected, ran.weak) = (query.corrected.iter().cloned().collect(), !ranking.is_good);
+        ran.corrected = spelling::as_words(&self.store, &query.corrected).await?;
+        (ran.not_found, ran.weak) = (query.not_found.clone(), !ranking.is_good);
         Ok(Ranked { query, ranking, ran })
+    }
+
+    /// `None` for a search by keyword, which one whose embedder fails becomes.
+    async fn vector(&self, caller: &Identity, inquiry: &Inquiry, ran: &mut Ran) -> Result<Option<Probe>> {
+        if ran.method == Method::Keyword {
+            return Ok(None);
+        }
+        let vector = self.embedder.query(caller, &inquiry.query.gist(&inquiry.named.names)).await;
+        vector.map(Some).or_else(|cause| ran.do_without_vectors(&cause).map(|()| None))
     }
 
     async fn rank_with_vectors(
@@ -161,21 +176,20 @@ impl Search {
         wanted: Wanted,
     ) -> Result<Ranking> {
         let (inquiry, is_alone) = (Arc::new(inquiry), ran.method == Method::Semantic);
-        let (gist, scanned) = (inquiry.query.gist(&inquiry.named.names), inquiry.clone());
+        let scanned = inquiry.clone();
         let scan =
             cpu::query(move || if is_alone { Ok(Scan::blank(&scanned.view)) } else { Scan::run(&scanned) });
-        let (vector, scan) = tokio::join!(self.embedder.query(caller, &gist), scan);
-        let vector = vector.map(Some).or_else(|cause| ran.do_without_vectors(&cause).map(|()| None))?;
+        let (vector, scan) = tokio::join!(self.vector(caller, &inquiry, ran), scan);
         cpu::query(move || {
             let likeness =
-                vector.map(|vector| Likeness::measure(&inquiry.view, &inquiry.bounds, vector, is_alone));
+                vector?.map(|vector| Likeness::measure(&inquiry.view, &inquiry.bounds, vector, is_alone));
             inquiry.rank(scan?, likeness.as_ref(), wanted)
         })
         .await
     }
 }
 
-fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
+pub(super) fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
     let Filters { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = filters;
     let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();
     let admits = |entry: &Entry| {
@@ -190,7 +204,8 @@ fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
             && (excluded.is_empty()
                 || !excluded.contains(&item.id) && !excluded.contains(&item.id.session().item()))
     };
-    let is_open = only.is_none()
+    let is_open = !view.catalog.is_partial()
+        && only.is_none()
         && scope.is_none()
         && excluded.is_empty()
         && only_sessions.is_none()

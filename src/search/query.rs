@@ -6,10 +6,14 @@ use std::{
     sync::LazyLock,
 };
 
-use super::dates::{NamedDays, asks_when};
+use super::{
+    dates::{NamedDays, asks_when},
+    korean,
+};
 use crate::{
     error::{Error, Result},
     model::Time,
+    store::ItemKey,
     text::{
         languages::Language,
         terms::{Kind, analyse, is_stop_word},
@@ -63,13 +67,23 @@ pub(super) struct Query {
     pub words: Vec<(String, Range<usize>)>,
     /// Terms that follow one another, but for stop words. They index `terms`.
     pub neighbours: Vec<[usize; 2]>,
-    /// Those in quotes, or else the whole of a lookup.
+    /// Those in quotes, and the whole query: it may be a pasted error, command or sentence.
     pub phrases: Vec<Vec<String>>,
     pub dates: Vec<NamedDays>,
     pub asks_when: bool,
     pub is_lookup: bool,
-    /// Each word that was replaced, with the term that was searched instead.
-    pub corrected: Vec<(String, String)>,
+    pub corrected: Vec<Correction>,
+    /// The words, as typed, that the owner's data lacks and that were not replaced.
+    pub not_found: Vec<String>,
+}
+
+/// A word that was replaced.
+pub(super) struct Correction {
+    pub typed: String,
+    /// The stem that was searched instead.
+    pub term: String,
+    /// A turn that has it, and so shows it as a word.
+    pub example: (ItemKey, usize),
 }
 
 impl Query {
@@ -102,6 +116,7 @@ impl Query {
         let is_lookup = text.split_whitespace().count() <= LONGEST_LOOKUP[usize::from(is_bare)];
         let dates = NamedDays::all_in(text, Time::now().date());
         let (mut terms, mut words, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let particles = korean::particles(text);
         analyse(text, |term| {
             let word = &text[term.range.clone()];
             let is_foreign_stop =
@@ -109,6 +124,13 @@ impl Query {
             let (text, kind) =
                 (term.text.to_owned(), if is_foreign_stop { Kind::StopWord } else { term.kind });
             words.extend(kind.is_positional().then(|| (text.clone(), term.range.clone())));
+            let particle = particles.iter().find(|particle| particle.contains(&(term.range.end - 1)));
+            let kind = match particle {
+                None => kind,
+                Some(particle) if particle.start <= term.range.start => return,
+                // The last syllable may be the word's own after all.
+                Some(_) => Kind::Part,
+            };
             let purpose = if dates.iter().any(|days| days.words.contains(&term.range.start)) {
                 Purpose::Date
             } else if !is_lookup && FRAMING.contains(&text) {
@@ -135,8 +157,11 @@ impl Query {
 
         let pieces: Vec<_> = text.split(['"', '“', '”']).collect();
         let quoted = pieces[..pieces.len() - 1].iter().skip(1).step_by(2);
-        let quoted = quoted.copied().chain((is_lookup && pieces.len() < 3).then_some(text));
-        let phrases = quoted.map(positional_terms).filter(|phrase| !phrase.is_empty()).collect();
+        let stem =
+            particles.first().filter(|_| !text.trim().contains(' ')).map(|particle| &text[..particle.start]);
+        let mut phrases: Vec<_> = quoted.copied().chain([text]).chain(stem).map(positional_terms).collect();
+        phrases.retain(|phrase| !phrase.is_empty());
+        phrases.dedup();
 
         let places: HashMap<_, _> = terms.iter().enumerate().map(|(at, term)| (&term.text, at)).collect();
         let in_order: Vec<_> = words.iter().filter_map(|(word, _)| places.get(word).copied()).collect();
@@ -153,15 +178,16 @@ impl Query {
             asks_when: asks_when(text),
             is_lookup,
             corrected: Vec::new(),
+            not_found: Vec::new(),
         }
     }
 
     /// Searches `guess` in the place of the term `at`.
-    pub fn replace(&mut self, at: usize, guess: String) {
+    pub fn replace(&mut self, at: usize, guess: String, example: (ItemKey, usize)) {
         let QueryTerm { text: typed, range, .. } = self.terms[at].clone();
         let words = self.words.iter_mut().map(|(word, _)| word).chain(self.phrases.iter_mut().flatten());
         words.filter(|word| **word == typed).for_each(|word| word.clone_from(&guess));
-        self.corrected.push((self.text[range].to_owned(), guess.clone()));
+        self.corrected.push(Correction { typed: self.text[range].to_owned(), term: guess.clone(), example });
         (self.terms[at].text, self.terms[at].is_guessed) = (guess, true);
     }
 

@@ -1,18 +1,26 @@
-//! What was probably meant by a word that the owner's data lacks.
+//! The words that the owner's data lacks, and what was probably meant by those that are typos.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::LazyLock,
+};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     index::{View, terms_starting},
-    query::{Query, QueryTerm},
+    query::{Correction, Query, QueryTerm},
 };
 use crate::{
     error::Result,
+    model::Turn,
+    store::Store,
     text::{
         head,
+        languages::analyse_in_its_language,
         terms::{Kind, analyse},
+        unescaped,
     },
 };
 
@@ -37,23 +45,52 @@ pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
     };
     let words =
         query.terms.iter().enumerate().filter(|(_, term)| term.kind == Kind::Word && term.is_subject());
-    let unknown: Vec<_> =
-        words.filter(|(_, word)| !is_known(word)).map(|(at, _)| at).take(MOST_GUESSES).collect();
-    for at in unknown {
+    let unknown: Vec<_> = words.filter(|(_, word)| !is_known(word)).map(|(at, _)| at).collect();
+    for (nth, at) in unknown.into_iter().enumerate() {
         let (before, word) =
             (&query.text[..query.terms[at].range.start], &query.text[query.terms[at].range.clone()]);
         let is_quoted = before.matches(['"', '“', '”']).count() % 2 == 1;
         let is_plain =
             word.chars().all(char::is_alphabetic) && (SHORTEST..=LONGEST).contains(&word.chars().count());
         if is_plain
+            && nth < MOST_GUESSES
             && !is_quoted
             && let Some(guess) = guess(view, &word.to_lowercase(), &query.terms[at].text)?
             && query.terms.iter().all(|term| term.text != guess)
+            && !is_english(&word.to_lowercase())
+            && let Some(example) = view.turn_with(&guess)?
         {
-            query.replace(at, guess);
+            query.replace(at, guess, example);
+        } else {
+            query.not_found.push(word.to_owned());
         }
     }
     Ok(())
+}
+
+fn is_english(word: &str) -> bool {
+    static WORDS: LazyLock<FxHashSet<&str>> =
+        LazyLock::new(|| random_word::all(random_word::Lang::En).iter().copied().collect());
+    WORDS.contains(word)
+}
+
+/// Each typed word with its correction as a turn spells it: the index has only stems.
+pub(super) async fn as_words(store: &Store, corrections: &[Correction]) -> Result<BTreeMap<String, String>> {
+    if corrections.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let examples =
+        store.turns_at(&Vec::from_iter(corrections.iter().map(|correction| correction.example))).await?;
+    let spell = |(Correction { typed, term, .. }, turn): (&Correction, Option<Turn>)| {
+        let turn = turn?;
+        let (text, mut word) =
+            (format!("{}\n{}", turn.name.unwrap_or_default(), unescaped(&turn.text)), None);
+        analyse_in_its_language(&text, |found| {
+            word = word.take().or_else(|| (found.text == term).then(|| text[found.range].to_lowercase()))
+        });
+        Some((typed.clone(), word.unwrap_or(term.clone())))
+    };
+    Ok(corrections.iter().zip(examples).filter_map(spell).collect())
 }
 
 /// The commonest term that `word` begins or is one typo from; else the commonest two typos from its `stem`.

@@ -7,21 +7,24 @@ use serde::{Deserialize, Serialize};
 use sqlx::{Any, Row, Transaction, any::AnyRow};
 
 use super::{
-    Heading, ItemKey, Listed, Store,
+    Heading, ItemKey, Listed, NodeVectors, Store,
     items::LISTED,
     nodes,
     pipeline::{Pipeline, Statement},
-    sql::{Columns, among, composed, int},
+    sql::{Columns, among, composed, int, placeholders},
     turns,
 };
 use crate::{
     error::Result,
-    model::{Node, Owner, Owners, Turn, UserId},
+    model::{Node, Owner, Owners, TenantId, Turn, UserId},
 };
 
 /// An index further behind than this is rebuilt.
 const KEPT_CHANGES: i64 = 200_000;
 const PRUNE_EVERY: i64 = 10_000;
+const KEYS_PER_QUERY: usize = 500;
+const HEADINGS: &str =
+    "SELECT item_key, node, parent, level, span_start, span_end, title, summary FROM summary_nodes";
 
 /// The nonce tells this history from that of a restored or replaced database.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,6 +110,19 @@ impl Store {
         Ok(Some(Mark([row.try_get(0)?, row.try_get(1)?])).filter(|mark| mark.0[0] > 0))
     }
 
+    /// The tenants that have several users and at least `min_turns` turns; of all tenants, or just the one.
+    pub async fn large_tenants(&self, only: Option<&TenantId>, min_turns: usize) -> Result<Vec<TenantId>> {
+        let query = composed(format!(
+            "SELECT t.tenant FROM (SELECT tenant FROM owners WHERE tenant {} $1 GROUP BY tenant HAVING COUNT(*) > 1) t \
+             WHERE $2 <= (SELECT SUM(i.turn_count) FROM owners o JOIN summary_items i ON i.owner = o.owner \
+             WHERE o.tenant = t.tenant)",
+            if only.is_some() { "=" } else { "<>" }
+        ));
+        let rows =
+            query.bind(only.map_or("", TenantId::as_str)).bind(int(min_turns)).fetch_all(&self.pool).await?;
+        rows.iter().map(|row| row.word("tenant")).collect()
+    }
+
     pub async fn snapshot(&self, owners: &Owners) -> Result<Option<Snapshot>> {
         let begin =
             if self.writer.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
@@ -140,7 +156,53 @@ pub struct ChangedItem {
     pub turns_from: Option<usize>,
 }
 
+/// An item with all that a search keeps of it in memory.
+pub struct SearchableItem {
+    pub user: UserId,
+    pub listed: Listed,
+    pub headings: Vec<Heading>,
+    pub vectors: Vec<NodeVectors>,
+}
+
 impl Snapshot {
+    /// Those of `keys` that still exist.
+    pub async fn searchable_items(&mut self, keys: &[ItemKey]) -> Result<Vec<SearchableItem>> {
+        let mut items = BTreeMap::new();
+        for keys in keys.chunks(KEYS_PER_QUERY) {
+            let mut rows = async |select: &str| {
+                let query = composed(format!("{select} item_key IN {}", placeholders(1, 1, keys.len())));
+                keys.iter()
+                    .fold(query, |query, key| query.bind(key.0))
+                    .fetch_all(&mut *self.transaction)
+                    .await
+            };
+            let with_user =
+                format!("SELECT l.*, o.user_id FROM ({LISTED}) l JOIN owners o ON o.owner = l.owner WHERE");
+            for row in rows(&with_user).await? {
+                let (user, listed) = (row.word("user_id")?, Listed::from_row(&row)?);
+                items.insert(
+                    listed.item.key.0,
+                    SearchableItem { user, listed, headings: Vec::new(), vectors: Vec::new() },
+                );
+            }
+            for row in rows(&format!("{HEADINGS} WHERE")).await? {
+                if let Some(item) = items.get_mut(&row.try_get("item_key")?) {
+                    item.headings.push(Heading::from_row(&row)?);
+                }
+            }
+            let Some(model) = &self.embedding_model else { continue };
+            for row in rows("SELECT * FROM node_vectors WHERE").await? {
+                if row.try_get::<String, _>("model")? == **model
+                    && let Some(item) = items.get_mut(&row.try_get("item_key")?)
+                {
+                    item.vectors.push(NodeVectors::from_row(&row)?);
+                }
+            }
+        }
+        items.values_mut().for_each(|item| item.vectors.sort_unstable_by_key(|vectors| vectors.node));
+        Ok(items.into_values().collect())
+    }
+
     /// Whether `earlier` is part of this database's history.
     pub async fn descends_from(&mut self, earlier: &Standing) -> Result<bool> {
         for (user, then) in earlier.0.iter().filter(|(user, then)| self.standing.0.get(user) != Some(then)) {
@@ -212,10 +274,7 @@ impl Snapshot {
             "SELECT i.item_key FROM changes c CROSS JOIN summary_items i \
              WHERE c.owner = $1 AND c.revision > $2 AND i.item_key = c.item_key AND i.tree_version = c.revision"
         };
-        let query = composed(format!(
-            "SELECT item_key, node, parent, level, span_start, span_end, title, summary \
-             FROM summary_nodes WHERE item_key IN ({items})"
-        ));
+        let query = composed(format!("{HEADINGS} WHERE item_key IN ({items})"));
         let mut trees: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let mut rows = query.bind(owner.key()).bind(revision).fetch(&mut *self.transaction);
         while let Some(row) = rows.try_next().await? {

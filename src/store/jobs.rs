@@ -161,9 +161,14 @@ impl Store {
 
     /// The owners who have a job in `lane` that may be claimed now.
     pub async fn owners_with_due_jobs(&self, lane: Lane) -> Result<Vec<Owner>> {
+        // It steps from owner to owner in the index. Reading every due job would make a long queue quadratic.
         let query = sqlx::query(
-            "SELECT tenant, user_id FROM owners WHERE owner IN \
-             (SELECT owner FROM jobs WHERE state <> 'failed' AND lane = $1 AND due_at <= $2) ORDER BY owner",
+            "WITH RECURSIVE queued (owner) AS (SELECT MIN(owner) FROM jobs WHERE state <> 'failed' AND lane = $1 \
+             UNION ALL SELECT (SELECT MIN(owner) FROM jobs WHERE state <> 'failed' AND lane = $1 AND owner > q.owner) \
+             FROM queued q WHERE q.owner IS NOT NULL) \
+             SELECT tenant, user_id FROM queued q CROSS JOIN owners o WHERE o.owner = q.owner AND EXISTS \
+             (SELECT 1 FROM jobs WHERE state <> 'failed' AND lane = $1 AND owner = q.owner AND due_at <= $2) \
+             ORDER BY o.owner",
         );
         let rows = query.bind(to_word(lane)).bind(Time::now().millis()).fetch_all(&self.pool).await?;
         rows.iter().map(|row| Ok(Owner::new(row.word("tenant")?, row.word("user_id")?))).collect()

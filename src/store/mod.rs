@@ -41,7 +41,7 @@ use std::sync::Arc;
 
 pub use aliases::Aliases;
 pub use archive::Checkpoint;
-pub use changes::{ChangedItem, Mark, Snapshot, Standing};
+pub use changes::{ChangedItem, Mark, SearchableItem, Snapshot, Standing};
 pub use charges::PricedCharge;
 pub use conversation_ends::{ConversationEnd, StoredEnd};
 pub use edit::{Edit, Precondition};

@@ -14,7 +14,7 @@ use crate::{
 
 /// The nodes `n` that have no vector of their present words by model `$1`.
 pub(super) const UNEMBEDDED: &str = "NOT EXISTS (SELECT 1 FROM node_vectors v WHERE v.item_key = n.item_key \
-    AND v.node = n.node AND v.model = $1 AND v.revision = n.revision)";
+    AND v.node = n.node AND v.model = $1 AND v.revision = n.revision AND (v.node > 0 OR v.passages IS NOT NULL))";
 
 pub struct Unembedded {
     pub node: Node,
@@ -30,15 +30,18 @@ pub struct NodeVectors {
     pub turns: Vec<u32>,
     /// The node's own and then those, quantized.
     pub vectors: Vec<u8>,
+    /// Of a root: those of the passages that say what its session was about.
+    pub passages: Vec<u8>,
 }
 
 impl NodeVectors {
-    fn from_row(row: &AnyRow) -> Result<Self> {
+    pub(super) fn from_row(row: &AnyRow) -> Result<Self> {
         Ok(Self {
             node: NodeNumber(row.count("node")? as u32),
             revision: row.try_get("revision")?,
             turns: row.json("turns")?.unwrap_or_default(),
             vectors: row.try_get("vectors")?,
+            passages: row.try_get::<Option<_>, _>("passages")?.unwrap_or_default(),
         })
     }
 }
@@ -61,18 +64,20 @@ impl Store {
 impl Edit<'_> {
     /// Leaves out the nodes that have changed or gone since they were read.
     pub async fn save_vectors(&mut self, model: &str, embedded: Vec<NodeVectors>) -> Result<()> {
-        for NodeVectors { node, revision, turns, vectors } in embedded {
+        for NodeVectors { node, revision, turns, vectors, passages } in embedded {
             let upsert = sqlx::query(
-                "INSERT INTO node_vectors (item_key, node, model, revision, turns, vectors) \
-                 SELECT item_key, node, $4, revision, $5, $6 FROM summary_nodes \
+                "INSERT INTO node_vectors (item_key, node, model, revision, turns, vectors, passages) \
+                 SELECT item_key, node, $4, revision, $5, $6, $7 FROM summary_nodes \
                  WHERE item_key = $1 AND node = $2 AND revision = $3 ON CONFLICT (item_key, node) DO UPDATE SET \
-                 model = excluded.model, revision = excluded.revision, turns = excluded.turns, vectors = excluded.vectors",
+                 model = excluded.model, revision = excluded.revision, turns = excluded.turns, \
+                 vectors = excluded.vectors, passages = excluded.passages",
             );
             let upsert = upsert.bind(self.item.key.0).bind(i64::from(node.0)).bind(revision);
             upsert
                 .bind(model)
                 .bind(to_json(&turns))
                 .bind(vectors)
+                .bind(passages)
                 .execute(self.pipeline.connection().await?)
                 .await?;
         }

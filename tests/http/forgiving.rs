@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, TestApp, chat, column, text};
+use crate::support::{Client, TestApp, chat, column, list, text};
 
 fn step(tool: &str, input: Value, output: &str) -> [Value; 2] {
     let call = json!({"type": "tool_use", "id": "c", "name": tool, "input": input});
@@ -108,9 +108,88 @@ async fn a_word_that_the_data_lacks_is_corrected_unless_it_is_quoted() {
 }
 
 #[tokio::test]
+async fn a_real_word_that_the_data_lacks_stays_and_a_correction_is_a_whole_word() {
+    let app = TestApp::start().await;
+    app.store("s1", &chat(&["Both chart the ingredients.", "They are configured."])).await;
+    for (query, corrected, not_found) in [
+        ("kubernetes helm chart ingress", json!({}), json!(["kubernetes", "helm", "ingress"])),
+        ("botched", json!({}), json!(["botched"])),
+        (
+            "ingredeints confgured",
+            json!({"ingredeints": "ingredients", "confgured": "configured"}),
+            json!([]),
+        ),
+    ] {
+        let found = app.post("/summary_search", json!({"query": query, "drill": false})).await.ok();
+        assert_eq!([&found["corrected"], &found["not_found"]], [&corrected, &not_found]);
+    }
+    assert!(app.recap(&["search", "helm chart"]).await.ok().starts_with("No turn has: helm.\n"));
+}
+
+#[tokio::test]
+async fn a_pasted_error_finds_the_turns_that_hold_it_before_those_that_say_its_words() {
+    let (app, error) = (TestApp::start().await, "gift card balance is not enough");
+    for at in 0..60 {
+        let said = chat(&["Is my gift card balance enough?", "The balance of your gift card is enough."]);
+        let failed =
+            [chat(&["Move my crossing."]), step("pay", json!({}), &format!("Error: {error}")).to_vec()]
+                .concat();
+        app.store(
+            &format!("{}{at}", if at % 10 == 0 { "failed" } else { "said" }),
+            if at % 10 == 0 { &failed } else { &said },
+        )
+        .await;
+    }
+    let found = app.post("/summary_search", json!({"query": error})).await.ok();
+    let kinds: Vec<_> =
+        list(&found["candidate_items"]).iter().map(|item| &text(&item["item_id"])[..4]).collect();
+    assert_eq!((kinds, &found["weak"]), ([&["fail"; 6][..], &["said"; 2]].concat(), &json!(false)));
+}
+
+#[tokio::test]
+async fn a_korean_particle_neither_hides_a_word_nor_matches_alone() {
+    let app = TestApp::start().await;
+    for (session, said) in [
+        ("server", "서버가 멈췄어요"),
+        ("book", "책이 없어요"),
+        ("particles", "학교에서 밥을 먹고 공원에서 놀았어요"),
+        ("cat", "고양이 사료"),
+    ] {
+        app.store(session, &chat(&[said])).await;
+    }
+    for (query, session) in
+        [("서버에서", "server"), ("책을", "book"), ("고양이", "cat"), ("서버에서 오류를", "server")]
+    {
+        assert_eq!(app.find(query).await, json!([session]), "{query}");
+    }
+}
+
+#[tokio::test]
+async fn a_session_comes_before_its_subagents_copy() {
+    let app = TestApp::start().await;
+    let turns = chat(&["Why does the nightly export run twice?"]);
+    app.store("parent", &[turns.clone(), chat(&["Go on with the rest"; 20])].concat()).await;
+    app.put(
+        "/sessions/copy",
+        json!({"turns": turns, "metadata": {"subagent": "review", "parent_session_id": "parent"}}),
+    )
+    .await
+    .ok();
+    assert_eq!(app.find("the export that ran twice").await, json!(["parent", "copy"]));
+}
+
+#[tokio::test]
 async fn a_search_says_when_nothing_matches_well() {
     let app = with_work().await;
+    let hash = "9fceb02d0ae598e95dc970b74767f19372d61af8";
+    app.store(
+        "log",
+        &step("Bash", json!({"command": "git log"}), &format!("commit {hash}\nmerge histories")),
+    )
+    .await;
     for (query, is_weak) in [
+        (hash, false),
+        ("fatal: refusing to merge unrelated histories", true),
         ("why do we retry the upload", false),
         ("upload.go", false),
         ("nosuchfile_zzz.go", true),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, TestApp, chat, column, list, step, text};
+use crate::support::{Client, TestApp, chat, column, eventually, list, step, text};
 
 async fn store(client: &Client, id: &str, (day, project): (u8, &str), mut turns: Vec<Value>) {
     turns[0]["timestamp"] = format!("2026-03-{day:02}T23:30:00Z").into();
@@ -130,6 +130,26 @@ async fn a_tenants_list_and_search_name_each_results_user_and_see_every_write() 
         app = app.restart(&[]).await;
         assert_eq!(users(&app, round).await, json!(["ann"]));
     }
+}
+
+#[tokio::test]
+async fn a_large_tenants_index_is_built_before_anyone_searches_it() {
+    let app = TestApp::start().await;
+    for (tenant, user, turns) in
+        [("small", "ann", 1), ("small", "bob", 1), ("acme", "ann", 10_000), ("acme", "bob", 10_000)]
+    {
+        app.as_owner(tenant, user).store("s1", &chat(&vec!["otter"; turns])).await;
+    }
+    let indexes = || std::fs::read_dir(app.data_dir().join("index")).map_or(0, Iterator::count);
+    eventually("each user and the large tenant has an index", async || (indexes() == 5).then_some(())).await;
+    assert_eq!(
+        column(
+            &app.get("/summary_search?all_users=true&query=otter").await.ok()["candidate_items"],
+            "item_id"
+        ),
+        json!(["s1", "s1"])
+    );
+    assert_eq!(indexes(), 5);
 }
 
 #[tokio::test]

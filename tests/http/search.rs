@@ -110,7 +110,7 @@ async fn an_excerpt_shows_a_match_deep_in_a_huge_turn() {
 }
 
 #[tokio::test]
-async fn a_quoted_phrase_ranks_first() {
+async fn a_phrase_ranks_first_with_or_without_quotes() {
     let app = TestApp::start().await;
     app.store("scattered", &chat(&["The size of a pool, the size of any pool.", "Size of pool?"])).await;
     app.store(
@@ -118,7 +118,8 @@ async fn a_quoted_phrase_ranks_first() {
         &chat(&["After a long and winding look at many other things we lowered the size of the pool."]),
     )
     .await;
-    assert_eq!(app.find("size of the pool").await[0], "scattered");
+    assert_eq!(app.find("the pool and its size").await[0], "scattered");
+    assert_eq!(app.find("size of the pool").await[0], "exact");
     let hits =
         app.post("/context_search", json!({"query": "\"size of the pool\""})).await.ok()["hits"].take();
     assert_eq!(

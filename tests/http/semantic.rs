@@ -1,9 +1,12 @@
 //! Search by meaning: through a mock embeddings server, and opt-in with the real model.
 
 use serde_json::{Value, json};
-use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers::path};
+use wiremock::{
+    Mock, MockServer, Request, ResponseTemplate,
+    matchers::{any, path},
+};
 
-use crate::support::{Client, TestApp, chat, column, eventually, list, text};
+use crate::support::{Client, Folder, Printed, Server, TestApp, chat, column, eventually, list, step, text};
 
 /// Words of one group point the same way, and all others nowhere.
 const MEANINGS: [&[&str]; 3] = [&["puppy", "canine"], &["invoice", "billing"], &["ferry", "boat"]];
@@ -145,14 +148,60 @@ async fn without_the_hub_the_server_says_so_and_goes_on() {
 }
 
 #[tokio::test]
+async fn a_download_is_pinned_and_checked_and_its_token_goes_to_the_hub_alone() {
+    let (hub, file_store) = (MockServer::start().await, MockServer::start().await);
+    let (commit, redirect) =
+        ("c".repeat(40), |to: String| ResponseTemplate::new(302).insert_header("location", to));
+    let told = redirect(format!("{}/first", file_store.uri())).insert_header("x-repo-commit", &*commit);
+    Mock::given(any())
+        .respond_with(told.insert_header("x-linked-etag", format!("\"{}\"", "0".repeat(64))))
+        .mount(&hub)
+        .await;
+    Mock::given(path("/first")).respond_with(redirect("/second".into())).mount(&file_store).await;
+    Mock::given(path("/second"))
+        .respond_with(ResponseTemplate::new(200).set_body_string("<html>"))
+        .mount(&file_store)
+        .await;
+    let default_commit = "751bff37182d3f1213fa05d7196b954e230abad9";
+    for (model, commit) in [("some/model", &*commit), ("Xenova/all-MiniLM-L6-v2", default_commit)] {
+        let app = TestApp::with(&[
+            &format!("--embed-model={model}"),
+            &format!("--hub-url={}", hub.uri()),
+            "--hub-token=hf_secret",
+        ])
+        .await;
+        eventually("it fails", async || {
+            (app.get("/status").await.ok()["semantic"] == "unavailable").then_some(())
+        })
+        .await;
+        let warning = app.get("/summary_search?query=ferry").await.ok()["warnings"][0].take();
+        assert!(
+            text(&warning).ends_with("tokenizer.json: the hub sent a file with another SHA-256"),
+            "{warning}"
+        );
+        assert!(!app.data_dir().join(format!("models/{model}/tokenizer.json")).exists());
+        let asked = hub.received_requests().await.unwrap().pop().unwrap();
+        assert_eq!(asked.url.path(), format!("/{model}/resolve/{commit}/tokenizer.json"));
+        assert_eq!(asked.headers["authorization"], "Bearer hf_secret");
+    }
+    let elsewhere = file_store.received_requests().await.unwrap();
+    assert!(
+        elsewhere.len() >= 4
+            && elsewhere.iter().all(|request| !request.headers.contains_key("authorization"))
+    );
+}
+
+#[tokio::test]
 #[ignore = "downloads the default embedding model"]
 async fn the_default_model_finds_paraphrases_from_the_hub_and_from_a_folder() {
     let hub = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
     let mut app =
         TestApp::with(&["--embed-model=Xenova/all-MiniLM-L6-v2", &format!("--hub-url={hub}")]).await;
     store_three(&app).await;
+    let hub_flags = ["--embed-model=Xenova/all-MiniLM-L6-v2", &format!("--hub-url={hub}")];
+    let tokenizer = app.data_dir().join("models/Xenova/all-MiniLM-L6-v2/tokenizer.json");
     let folder = format!("--embed-model={}/models/Xenova/all-MiniLM-L6-v2", app.data_dir().display());
-    for _ in ["hub", "folder"] {
+    for source in ["hub", "hub, after a bad answer", "folder"] {
         let is_ready = async || (app.get("/status").await.ok()["semantic"] == "ready").then_some(());
         eventually("the model is loaded", is_ready).await;
         app.until_idle().await;
@@ -165,8 +214,92 @@ async fn the_default_model_finds_paraphrases_from_the_hub_and_from_a_folder() {
             );
             assert_eq!(app.find(query).await[0], session, "{query}");
         }
-        app = app.restart(&[&folder]).await;
+        app = match source {
+            "hub" => app.restart_after(&hub_flags, |_| std::fs::write(&tokenizer, "<html>").unwrap()).await,
+            _ => app.restart(&[&folder]).await,
+        };
     }
+}
+
+#[tokio::test]
+#[ignore = "downloads the default embedding model"]
+async fn a_short_session_about_the_question_comes_before_a_long_one_that_has_its_words() {
+    let hub = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+    let app = TestApp::with(&["--embed-model=Xenova/all-MiniLM-L6-v2", &format!("--hub-url={hub}")]).await;
+    let work = |[request, answer]: [&str; 2]| {
+        let edit = step("Edit", json!({"file_path": "a.md"}), "ok");
+        [chat(&[request]), edit, vec![json!({"role": "assistant", "content": answer})]].concat()
+    };
+    app.store(
+        "short",
+        &work(["Write the changelog for version 2.4.", "The changelog lists what is new in version 2.4."]),
+    )
+    .await;
+    let others = [
+        ["Make the pool release its idle connections.", "It does so now, and the comment notes why."],
+        ["Why is the login page so slow today?", "The session table had no index on its token."],
+        ["Paint the checkout button a darker green.", "The button is dark green in both themes."],
+        ["Drop the unused columns of the orders table.", "A migration drops the three columns."],
+    ];
+    app.store("long", &others.map(work).concat()).await;
+    eventually("the model is loaded", async || {
+        (app.get("/status").await.ok()["semantic"] == "ready").then_some(())
+    })
+    .await;
+    for session in ["short", "long"] {
+        app.summarize(session).await;
+    }
+    app.until_idle().await;
+    assert_eq!(app.find("when did I draft the release notes").await[0], "short");
+    let found = app.get("/summary_search?query=the+page+about+sailing+lessons+in+the+harbour").await.ok();
+    assert_eq!(found["weak"], true);
+}
+
+#[tokio::test]
+async fn a_command_with_no_service_finds_what_the_service_does_in_a_large_archive() {
+    let (_server, url, app) = with_server().await;
+    let store = async |at: usize| {
+        let turns = chat(&[&format!("The invoice and the ferry{}.", " again".repeat(at % 7))]);
+        let metadata = json!({"project": if at == 5 { "rare" } else { "common" }});
+        app.put(&format!("/sessions/n{at}"), json!({"turns": turns, "metadata": metadata})).await.ok();
+    };
+    futures_util::future::join_all((0..450).map(store)).await;
+    let queries = [
+        &["canine"][..],
+        &["invoice ferry", "--metadata=project=rare"],
+        &["n77"],
+        &["puppy limping"],
+        &["kayak"],
+    ];
+    let first = |printed: String| {
+        serde_json::from_str::<Value>(&printed).unwrap()["candidate_items"][0]["item_id"].clone()
+    };
+    let expected = json!(["pet", "n5", "n77", "pet", null]);
+    for (query, expected) in queries.iter().zip(list(&expected)) {
+        assert_eq!(first(app.recap(&[&["search", "--json"], *query].concat()).await.ok()), *expected);
+    }
+    let data = app.stop().await;
+    let command = async |arguments: &[&str]| {
+        let url = url.trim_start_matches("--embed-url=");
+        let settings = [
+            ("RECAP_EMBED_URL", url),
+            ("RECAP_EMBED_MODEL", "first"),
+            ("RECAP_TENANT", "acme"),
+            ("RECAP_USER", "ann"),
+        ];
+        Printed::by(Server::command().args(arguments).args(&data.flags).envs(settings)).await.ok()
+    };
+    for (query, expected) in queries.iter().zip(list(&expected)) {
+        assert_eq!(first(command(&[&["search", "--json"], *query].concat()).await), *expected, "{query:?}");
+    }
+    let logs = Folder::with(
+        "new.json",
+        json!({"session_id": "new", "turns": chat(&["Sell the kayak"])}).to_string(),
+    );
+    command(&["delete", "--yes", "pet"]).await;
+    command(&["import", logs.path()]).await;
+    assert_eq!(first(command(&["search", "--json", "kayak"]).await), "new");
+    assert_eq!(first(command(&["search", "--json", "--method=keyword", "puppy"]).await), Value::Null);
 }
 
 #[tokio::test]

@@ -62,7 +62,7 @@ async fn it_tells_what_is_asked_for_and_what_fails_and_blames_a_tool_for_its_own
     assert_eq!(
         texts(&overview, "#error .group"),
         [
-            "book_cabin ferry … is full on … 7 sessions, 7 failed calls growing 6 in the last 3 days, 1 in as many before"
+            "book_cabin ferry … is full on … 7 sessions, 7 failed calls growing 6 in the 3 days to 2026-03-06, 1 in as many before"
         ]
     );
     assert_eq!(texts(&overview, "#action [href*=failed_tool]"), ["7 in which it failed"]);

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     app::App,
     error::{Error, Result},
-    facts::{self, Ending},
+    facts::{self, EndState, Ending},
     http::api::input::Input,
     model::{Card, CardLine, ItemId, Node, NodeNumber, Period, SUBAGENT, Span, Spend, Turn},
     runtime::cpu,
@@ -267,7 +267,10 @@ pub(super) async fn page(
     let state =
         if item.namespace == SESSIONS && listed.tldr.is_some() { item.state::<TreeState>()? } else { None };
     let Card { asked, outcome, open } = state.and_then(|state| state.card).unwrap_or_default();
-    let card = [("Asked", asked), ("Outcome", outcome), ("Left open", open)];
+    let failure = facts.ending.iter().filter(|ending| ending.state == EndState::Failed && !asked.is_empty());
+    let failure =
+        failure.map(|it| CardLine { text: it.text.clone(), message_index: Some(it.message_index) }).collect();
+    let card = [("Asked", asked), ("Outcome", outcome), ("Left open", open), ("Stopped on", failure)];
     let best_mark = transcript.best_mark.clone();
     let Html(page) = render(&SessionPage {
         visitor: &visitor,

@@ -1,6 +1,9 @@
-//! A sentence model in ONNX format, run in this process with mean pooling. Everything here blocks.
+//! A sentence model in ONNX format, run in this process with mean pooling.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, anyhow};
 use rten::{Model, ModelOptions, RunOptions, ThreadPool, Value};
@@ -27,7 +30,11 @@ pub(super) struct LocalModel {
 }
 
 impl LocalModel {
-    pub fn load(folder: &Path) -> anyhow::Result<Self> {
+    pub async fn load(folder: PathBuf) -> anyhow::Result<Self> {
+        tokio::task::spawn_blocking(move || Self::read(&folder)).await?
+    }
+
+    fn read(folder: &Path) -> anyhow::Result<Self> {
         let unreadable = |file| format!("cannot read {file} in the embedding model's folder");
         let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!(cause));
         let mut tokenizer = tokenizer.with_context(|| unreadable(TOKENIZER))?;

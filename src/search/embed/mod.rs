@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hub::Place;
+use hub::HubModel;
 use local::LocalModel;
 use serde::Serialize;
 use tracing::Instrument;
@@ -57,11 +57,17 @@ enum State {
     Server(EmbeddingsServer, Option<(Instant, Error)>),
 }
 
+/// Where a model that runs in this process comes from.
+enum Source {
+    Folder(PathBuf),
+    Hub(HubModel),
+}
+
 pub struct Embedder {
     /// Vectors stored under another name are made again. `None` if embedding is off.
     pub name: Option<Arc<str>>,
     state: Mutex<State>,
-    place: Option<Place>,
+    source: Option<Source>,
     redactor: Redactor,
 }
 
@@ -73,19 +79,19 @@ impl Embedder {
         redactor: Redactor,
     ) -> anyhow::Result<Self> {
         let model = settings.model.as_str();
-        let (state, place) = if model.eq_ignore_ascii_case("off") {
+        let (state, source) = if model.eq_ignore_ascii_case("off") {
             (State::Off, None)
         } else if let Some(server) = EmbeddingsServer::new(edge, settings)? {
             (State::Server(server, None), None)
         } else if Path::new(model).is_dir() {
-            (State::Loading, Some(Place::Folder(PathBuf::from(model))))
+            (State::Loading, Some(Source::Folder(PathBuf::from(model))))
         } else {
-            (State::Loading, Some(Place::on_hub(&settings.hub, model, &data_dir.join("models"))?))
+            (State::Loading, Some(Source::Hub(HubModel::new(settings, &data_dir.join("models"))?)))
         };
         // One name can stand for different weights on a server and in this process.
-        let kind = if place.is_some() { "local" } else { "server" };
+        let kind = if source.is_some() { "local" } else { "server" };
         let name = (!matches!(state, State::Off)).then(|| format!("{kind}:{model}").into());
-        Ok(Self { name, state: Mutex::new(state), place, redactor })
+        Ok(Self { name, state: Mutex::new(state), source, redactor })
     }
 
     /// Tries until the model is loaded, ever more slowly.
@@ -100,12 +106,12 @@ impl Embedder {
 
     /// Says why it failed, as searches will from then on.
     pub async fn load(&self, may_download: bool) -> Result<(), String> {
-        let Some(place) = &self.place else { return Ok(()) };
-        let loaded = async {
-            let folder = place.fetch(may_download).await?;
-            tokio::task::spawn_blocking(move || LocalModel::load(&folder)).await?
+        let loaded = match &self.source {
+            None => return Ok(()),
+            Some(Source::Folder(folder)) => LocalModel::load(folder.clone()).await,
+            Some(Source::Hub(model)) => model.load(may_download).await,
         };
-        let model = loaded.await.map_err(|cause| match cause.source() {
+        let model = loaded.map_err(|cause| match cause.source() {
             Some(_) => format!("{cause}: {}", cause.root_cause()),
             None => cause.to_string(),
         });

@@ -20,6 +20,17 @@ impl Vectors {
         Self { values, scales: rows.iter().map(|row| scale(row)).collect() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.scales.is_empty()
+    }
+
+    /// For [`Sketches::add`]: a byte that says how many words a row has, and then the rows' signs.
+    pub fn sketches(&self) -> Vec<u8> {
+        let width = (self.values.len() / self.scales.len().max(1)).max(1);
+        let rows = self.values.chunks_exact(width).flat_map(signs).flat_map(u64::to_le_bytes);
+        [width.div_ceil(64) as u8].into_iter().chain(rows).collect()
+    }
+
     /// Each row's cosine with `query`; none if their dimensions differ.
     pub fn cosines<'a>(&'a self, query: &'a Probe) -> impl Iterator<Item = f32> + 'a {
         let width = query.values.len().max(1);
@@ -38,10 +49,13 @@ pub struct Sketches {
 }
 
 impl Sketches {
-    pub fn add(&mut self, holder: u32, vectors: &Vectors) {
-        for row in vectors.values.chunks_exact((vectors.values.len() / vectors.scales.len().max(1)).max(1)) {
-            self.signs.extend(signs(row));
-            self.holders.push(holder);
+    /// `sketches` are from [`Vectors::sketches`]. Those of another width than the earlier ones are left out.
+    pub fn add(&mut self, holder: u32, sketches: &[u8]) {
+        let Some((&words, rows)) = sketches.split_first() else { return };
+        let (words, rows) = (usize::from(words), rows.as_chunks().0);
+        if words > 0 && self.signs.len() == words * self.holders.len() {
+            self.signs.extend(rows.iter().copied().map(u64::from_le_bytes));
+            self.holders.resize(self.signs.len() / words, holder);
         }
     }
 
@@ -110,7 +124,7 @@ mod tests {
     fn sketches_count_the_signs_that_differ() {
         let (mut sketches, query) = (Sketches::default(), Probe::new(&[1.0; 100]));
         let rows = [[1.0, 1.0], [1.0, -1.0]].map(|row| Vectors::quantize(&row.repeat(50)));
-        sketches.add(7, &Vectors::of(&rows.each_ref().map(Vec::as_slice)));
+        sketches.add(7, &Vectors::of(&rows.each_ref().map(Vec::as_slice)).sketches());
         assert_eq!(sketches.distances(&query).collect::<Vec<_>>(), [(7, 0), (7, 50)]);
         assert_eq!(query.rough_cosine(50), 0.0);
     }

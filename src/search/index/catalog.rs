@@ -4,10 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::stats::Stats;
 use crate::{
-    model::{NodeNumber, Span, UserId},
+    error::Result,
+    model::{NodeNumber, Owners, Span, UserId},
     search::embed::vectors::{Sketches, Vectors},
-    store::{Heading, ItemKey, Listed, NodeVectors},
+    store::{Heading, ItemKey, Listed, NodeVectors, SearchableItem},
 };
 
 /// A change to one item makes only its block's sketches anew.
@@ -33,14 +35,20 @@ pub struct Meaning {
     pub node_vectors: Vectors,
     pub turns: Vec<u32>,
     pub turn_vectors: Vectors,
+    /// Of a session of work: the root's own, and those of its key passages.
+    pub passage_vectors: Vectors,
 }
 
 impl Meaning {
     pub fn of(stored: &[NodeVectors]) -> Self {
-        let (mut of_nodes, mut of_turns) = (Vec::new(), Vec::new());
-        for NodeVectors { turns, vectors, .. } in stored {
-            let mut rows = vectors.chunks_exact((vectors.len() / (1 + turns.len())).max(1));
-            of_nodes.extend(rows.next());
+        let (mut of_nodes, mut of_turns, mut of_passages) = (Vec::new(), Vec::new(), Vec::new());
+        for NodeVectors { turns, vectors, passages, .. } in stored {
+            let width = (vectors.len() / (1 + turns.len())).max(1);
+            let mut rows = vectors.chunks_exact(width);
+            let own = rows.next();
+            of_nodes.extend(own);
+            of_passages
+                .extend(own.filter(|_| !passages.is_empty()).into_iter().chain(passages.chunks_exact(width)));
             of_turns.extend(rows);
         }
         Self {
@@ -48,6 +56,7 @@ impl Meaning {
             node_vectors: Vectors::of(&of_nodes),
             turns: stored.iter().flat_map(|stored| &stored.turns).copied().collect(),
             turn_vectors: Vectors::of(&of_turns),
+            passage_vectors: Vectors::of(&of_passages),
         }
     }
 }
@@ -83,6 +92,11 @@ impl Entry {
         Self { repeats_from: listed.item.repeats_from(), user, listed, tree, meaning }
     }
 
+    pub fn of(item: SearchableItem, owners: &Owners) -> Self {
+        let user = matches!(owners, Owners::AllOf(_)).then_some(item.user);
+        Self::new(user, item.listed, Arc::new(Shape::of(item.headings)), Arc::new(Meaning::of(&item.vectors)))
+    }
+
     /// The topic that spans a turn; `None` for a turn that no summary describes yet.
     pub fn leaf_at(&self, position: usize) -> Option<NodeNumber> {
         let leaves = &self.tree.leaves;
@@ -93,8 +107,10 @@ impl Entry {
 
 #[derive(Clone, Default)]
 pub struct Catalog {
-    /// `None` where an item was deleted.
+    /// `None` where an item was deleted, or is not loaded.
     pub entries: Vec<Option<Arc<Entry>>>,
+    /// For each slot of a partial catalog, whose entries are loaded only as a query needs them. Else empty.
+    unloaded: Arc<[Stats]>,
     /// Whether any item has had turns that another has too.
     pub has_repeats: bool,
     slots: Arc<FxHashMap<ItemKey, Slot>>,
@@ -103,6 +119,32 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// With no entry loaded. `read` shows it each item's stats and its nodes' sketches.
+    pub fn partial(read: impl FnOnce(&mut dyn FnMut(Stats, &[u8])) -> Result<()>) -> Result<Self> {
+        let (mut unloaded, mut blocks) = (Vec::new(), Vec::<Sketches>::new());
+        read(&mut |stats, sketches| {
+            blocks.resize_with(unloaded.len() / SLOTS_PER_BLOCK + 1, Sketches::default);
+            blocks[unloaded.len() / SLOTS_PER_BLOCK].add(unloaded.len() as Slot, sketches);
+            unloaded.push(stats);
+        })?;
+        Ok(Self {
+            entries: vec![None; unloaded.len()],
+            slots: Arc::new(unloaded.iter().map(|stats| stats.key).zip(0..).collect()),
+            unloaded: unloaded.into(),
+            has_repeats: false,
+            sketches: blocks.into_iter().map(|block| Arc::new(block.into())).collect(),
+        })
+    }
+
+    pub fn is_partial(&self) -> bool {
+        !self.unloaded.is_empty()
+    }
+
+    /// `None` where an item was deleted.
+    pub fn stats(&self, slot: Slot) -> Option<Stats> {
+        self.unloaded.get(slot as usize).copied().or_else(|| self.entry(slot).map(|entry| Stats::of(entry)))
+    }
+
     pub fn slot(&self, key: ItemKey) -> Option<Slot> {
         self.slots.get(&key).copied()
     }
@@ -138,7 +180,7 @@ impl Catalog {
             block.get_or_init(|| {
                 let mut sketches = Sketches::default();
                 for (slot, entry) in ((at * SLOTS_PER_BLOCK) as Slot..).zip(entries) {
-                    entry.iter().for_each(|entry| sketches.add(slot, &entry.meaning.node_vectors));
+                    entry.iter().for_each(|entry| sketches.add(slot, &entry.meaning.node_vectors.sketches()));
                 }
                 sketches
             })

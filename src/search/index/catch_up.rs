@@ -14,19 +14,30 @@ use tantivy::indexer::UserOperation;
 use super::{
     catalog::{Catalog, Entry, Meaning, Shape},
     folder::Folder,
-    schema::{Group, node_document, turn_document},
+    schema::{Group, node_document, stats_document, turn_document},
+    stats::Stats,
     view::View,
 };
 use crate::{
     error::Result,
     model::{NodeNumber, Owner},
     runtime::cpu,
-    store::{ChangedItem, Listed, Snapshot, Standing},
+    store::{ChangedItem, ItemKey, Listed, Snapshot, Standing},
     text::abridged,
 };
 
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_TURNS: usize = 2000;
+const BATCH_ITEMS: usize = 500;
+
+/// When the items of an index are read from the database.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loading {
+    /// For a service, which keeps them in memory for many searches.
+    AtOnce,
+    /// For a command, which searches once.
+    AsNeeded,
+}
 
 pub type SharedFolder = Arc<Mutex<Folder>>;
 
@@ -51,6 +62,7 @@ pub async fn catch_up(
     path: &Path,
     open: Option<Open>,
     rebuild: bool,
+    loading: Loading,
     snapshot: &mut Snapshot,
     taken: Instant,
 ) -> Result<Open> {
@@ -79,19 +91,28 @@ pub async fn catch_up(
         }
     };
 
-    let held = held.unwrap_or_default();
+    let is_partial = loading == Loading::AsNeeded && held.is_some();
+    let (held, earlier) =
+        (held.unwrap_or_default(), earlier.filter(|view| !is_partial && !view.catalog.is_partial()));
     let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
-    let unknown = snapshot.writers_since(earlier.as_ref().map_or(&Standing::default(), |_| &held));
+    let nothing = Standing::default();
+    let unknown = snapshot.writers_since(if earlier.is_some() || is_partial { &held } else { &nothing });
     let mut feed = Feed { folder: &folder, snapshot, since: 0, operations: Vec::new(), bytes: 0 };
     for owner in unknown {
         feed.since = held.of(&owner);
-        feed.owner(&owner, &mut catalog, earlier.as_deref()).await?;
+        match is_partial {
+            true => feed.changes_alone(&owner).await?,
+            false => feed.owner(&owner, &mut catalog, earlier.as_deref()).await?,
+        }
     }
     feed.flush().await?;
 
     let standing = snapshot.standing.clone();
     let commit = move |folder: &mut Folder| {
-        View::new(standing.mark(), taken, folder.commit(standing)?, catalog, earlier.as_deref())
+        let (mark, searcher) = (standing.mark(), folder.commit(standing)?);
+        let catalog =
+            if is_partial { Catalog::partial(|take| Stats::read_all(&searcher, take))? } else { catalog };
+        View::new(mark, taken, searcher, catalog, earlier.as_deref())
     };
     Ok(Open { view: Arc::new(with_folder(&folder, commit).await?), folder })
 }
@@ -123,8 +144,7 @@ impl Feed<'_> {
         }
         for ChangedItem { key, now, turns_from } in self.snapshot.changed_since(owner, self.since).await? {
             let Some(listed) = now else {
-                self.delete(Group::Turns(key));
-                self.delete(Group::Nodes(key));
+                self.delete_item(key);
                 catalog.set(key, None);
                 continue;
             };
@@ -135,13 +155,43 @@ impl Feed<'_> {
             let tree = tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default();
             let meaning = meanings.remove(&key).or(kept_meaning).unwrap_or_default();
             let entry = Entry::new(user.clone(), listed, tree, meaning);
-            if let Some(from) = turns_from {
-                self.turns(&entry.listed, from).await?;
-            }
-            self.nodes(&entry, earlier.and_then(|view| view.catalog.find(key)).map(AsRef::as_ref)).await?;
+            self.item(&entry, earlier.and_then(|view| view.catalog.find(key)).map(AsRef::as_ref), turns_from)
+                .await?;
             catalog.set(key, Some(entry));
         }
         Ok(())
+    }
+
+    /// The same, reading nothing of the items that have not changed.
+    async fn changes_alone(&mut self, owner: &Owner) -> Result<()> {
+        for changed in self.snapshot.changed_since(owner, self.since).await?.chunks(BATCH_ITEMS) {
+            changed.iter().filter(|item| item.now.is_none()).for_each(|item| self.delete_item(item.key));
+            let turns_from: HashMap<_, _> = changed.iter().map(|item| (item.key, item.turns_from)).collect();
+            for item in self.snapshot.searchable_items(&Vec::from_iter(turns_from.keys().copied())).await? {
+                let entry = Entry::of(item, &self.snapshot.owners);
+                self.item(&entry, None, turns_from[&entry.listed.item.key]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn item(&mut self, now: &Entry, before: Option<&Entry>, turns_from: Option<usize>) -> Result<()> {
+        if let Some(from) = turns_from {
+            self.turns(&now.listed, from).await?;
+        }
+        self.nodes(now, before).await?;
+        let (key, stats) = (now.listed.item.key, Stats::encode(now));
+        if before.is_none_or(|before| Stats::encode(before) != stats) {
+            self.delete(Group::Stats(key));
+            self.operations.push(UserOperation::Add(stats_document(key, &stats)));
+        }
+        Ok(())
+    }
+
+    fn delete_item(&mut self, key: ItemKey) {
+        [Group::Turns(key), Group::Nodes(key), Group::Stats(key)]
+            .into_iter()
+            .for_each(|group| self.delete(group));
     }
 
     fn delete(&mut self, group: Group) {

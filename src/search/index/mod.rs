@@ -1,5 +1,5 @@
 //! The search indexes: one per owner, so that scores leak nothing between owners, and one for each
-//! tenant that has been searched as a whole.
+//! tenant that is large, or has been searched as a whole.
 //!
 //! The database is the truth and an index is a cache. Only a bounded number are open, and fewer
 //! have a writer, since each writer takes threads and memory.
@@ -9,6 +9,8 @@ mod catch_up;
 mod folder;
 mod schema;
 mod segment;
+mod stats;
+mod tenants;
 mod view;
 mod voices;
 
@@ -20,6 +22,7 @@ use std::{
 };
 
 pub(super) use catalog::{Entry, Slot};
+pub use catch_up::Loading;
 use catch_up::{Open, catch_up, with_folder};
 use folder::Folder;
 pub(super) use schema::LAYOUT;
@@ -61,6 +64,7 @@ struct OwnerIndex {
 pub struct Indexes {
     store: Store,
     root: PathBuf,
+    loading: Loading,
     /// With when each was last asked for.
     owners: Mutex<HashMap<Owners, (Arc<OwnerIndex>, Instant)>>,
     /// Oldest first.
@@ -71,11 +75,12 @@ pub struct Indexes {
 }
 
 impl Indexes {
-    pub fn new(store: Store, root: PathBuf) -> Arc<Self> {
+    pub fn new(store: Store, root: PathBuf, loading: Loading) -> Arc<Self> {
         let catching_up = Arc::new(Semaphore::new(MOST_CATCHING_UP));
         Arc::new(Self {
             store,
             root,
+            loading,
             owners: Mutex::default(),
             idle_writers: Mutex::default(),
             catching_up,
@@ -95,12 +100,12 @@ impl Indexes {
         }
     }
 
-    /// Builds the owner's index anew, and says how many documents it has.
+    /// Builds the owner's index anew, and says how many turns and nodes it has.
     pub async fn rebuild(self: &Arc<Self>, whose: &Owners) -> Result<u64> {
         Ok(self
             .update(whose, Instant::now(), Update::Rebuild)
             .await?
-            .map_or(0, |view| view.searcher.num_docs()))
+            .map_or(0, |view| view.searcher.num_docs() - view.totals.items as u64))
     }
 
     /// Takes the words of deleted documents out of the owner's files. Searches go on meanwhile.
@@ -270,7 +275,9 @@ impl Indexes {
     async fn advance(&self, whose: &Owners, open: Option<Open>, rebuild: bool) -> Result<Option<Open>> {
         let taken = Instant::now();
         let Some(mut snapshot) = self.store.snapshot(whose).await? else { return Ok(None) };
-        catch_up(&self.root.join(whose.key()), open, rebuild, &mut snapshot, taken).await.map(Some)
+        catch_up(&self.root.join(whose.key()), open, rebuild, self.loading, &mut snapshot, taken)
+            .await
+            .map(Some)
     }
 
     /// Gives the index whose writer should now be closed, if there are too many.

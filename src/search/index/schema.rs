@@ -1,4 +1,4 @@
-//! The index's documents: one per turn and one per node, in separate fields.
+//! The index's documents: one per turn, one per node and one per item, in separate fields.
 
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Raise it with any change to the documents or the analyser: indexes of another format are rebuilt.
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;
 pub const ANALYSER: &str = "recap";
 pub const ITEM: &str = "item";
 /// A turn's position or a node's number.
@@ -27,6 +27,8 @@ pub const PLACE: &str = "place";
 pub const SAID_AT: &str = "said_at";
 pub const SPEAKER: &str = "speaker";
 pub const MANNER: &str = "manner";
+/// See [`super::stats::Stats::encode`].
+pub const STATS: &str = "stats";
 /// Bits of [`MANNER`].
 pub const ASKS: u8 = 1;
 pub const SPOKEN: u8 = 2;
@@ -49,6 +51,7 @@ pub struct Layout {
     said_at: Field,
     speaker: Field,
     manner: Field,
+    stats: Field,
     /// The sets that the document can be deleted with.
     group: Field,
 }
@@ -68,6 +71,7 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
         said_at: builder.add_i64_field(SAID_AT, FAST),
         speaker: builder.add_text_field(SPEAKER, FAST),
         manner: builder.add_u64_field(MANNER, FAST),
+        stats: builder.add_bytes_field(STATS, FAST),
         group: builder.add_bytes_field("group", INDEXED),
         schema: builder.build(),
     }
@@ -78,6 +82,7 @@ pub enum Group {
     Turns(ItemKey),
     Nodes(ItemKey),
     Node(ItemKey, NodeNumber),
+    Stats(ItemKey),
 }
 
 impl Group {
@@ -86,6 +91,7 @@ impl Group {
             Self::Turns(item) => (item, b't', 0),
             Self::Nodes(item) => (item, b'a', 0),
             Self::Node(item, number) => (item, b'n', number.0),
+            Self::Stats(item) => (item, b's', 0),
         };
         [&item.0.to_be_bytes()[..], &[tag], &number.to_be_bytes()].concat()
     }
@@ -128,6 +134,12 @@ pub fn node_document(item: ItemKey, number: NodeNumber, words: &str) -> TantivyD
     let mut document =
         document(item, number.0.into(), &[Group::Nodes(item), Group::Node(item, number)], words.len());
     document.add_text(LAYOUT.node, words);
+    document
+}
+
+pub fn stats_document(item: ItemKey, stats: &[u8]) -> TantivyDocument {
+    let mut document = document(item, 0, &[Group::Stats(item)], stats.len());
+    document.add_bytes(LAYOUT.stats, stats);
     document
 }
 

@@ -217,15 +217,21 @@ pub(super) fn live_doc_freq(
     inverted: &InvertedIndexReader,
     term: &TermInfo,
 ) -> Result<u32> {
-    if !segment.has_deletes() {
-        return Ok(term.doc_freq);
-    }
+    let is_live = !segment.has_deletes() || first_live_doc(segment, inverted, term)?.is_some();
+    Ok(if is_live { term.doc_freq } else { 0 })
+}
+
+pub(super) fn first_live_doc(
+    segment: &SegmentReader,
+    inverted: &InvertedIndexReader,
+    term: &TermInfo,
+) -> Result<Option<DocId>> {
     let mut postings =
         inverted.read_postings_from_terminfo(term, IndexRecordOption::Basic).map_err(Error::internal)?;
     while postings.doc() != TERMINATED && segment.is_deleted(postings.doc()) {
         postings.advance();
     }
-    Ok(if postings.doc() == TERMINATED { 0 } else { term.doc_freq })
+    Ok(Some(postings.doc()).filter(|doc| *doc != TERMINATED))
 }
 
 /// At most `most` of each field, each with its [`live_doc_freq`].

@@ -7,18 +7,18 @@ use tantivy::{Searcher, SegmentReader};
 use super::{
     LAYOUT, Voice,
     catalog::Catalog,
-    segment::{SegmentMap, live_doc_freq},
+    segment::{SegmentMap, first_live_doc, live_doc_freq},
 };
 use crate::{
     error::{Error, Result},
     model::Period,
     search::rank::weights,
-    store::Mark,
+    store::{ItemKey, Mark},
     text::languages::Language,
 };
 
 /// How much there is of everything, for the averages that BM25 needs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Totals {
     pub items: usize,
     pub turns: usize,
@@ -27,8 +27,10 @@ pub struct Totals {
     /// At each slot: its item's bytes of text, each counted as its voice is, and its times.
     pub item_bytes: Vec<f32>,
     pub periods: Vec<Option<Period>>,
+    pub has_passages: Vec<bool>,
 }
 
+#[derive(Clone)]
 pub struct View {
     pub mark: Mark,
     /// Just before the database was read: every write acknowledged by then is in this view.
@@ -73,21 +75,42 @@ impl View {
                     .sum::<f32>();
             }
         }
-        for (entry, (all, counted)) in catalog.entries.iter().zip(terms) {
-            let share = if all > 0.0 { counted / all } else { 1.0 };
-            let bytes = entry.as_ref().map_or(0.0, |entry| entry.listed.item.text_bytes as f32 * share);
+        for (slot, (all, counted)) in (0..).zip(terms) {
+            let (stats, share) = (catalog.stats(slot), if all > 0.0 { counted / all } else { 1.0 });
+            let bytes = stats.map_or(0.0, |stats| stats.text_bytes as f32 * share);
             totals.item_bytes.push(bytes);
-            totals.periods.push(entry.as_ref().map(|entry| entry.listed.item.period));
-            let Some(entry) = entry else { continue };
+            totals.periods.push(stats.map(|stats| stats.period));
+            totals.has_passages.push(stats.is_some_and(|stats| stats.has_passages));
+            let Some(stats) = stats else { continue };
             totals.items += 1;
-            totals.turns += entry.listed.item.turn_count;
+            totals.turns += stats.turns;
             totals.text_bytes += bytes;
-            totals.nodes += entry.tree.nodes.len().max(1);
+            totals.nodes += stats.nodes.max(1);
         }
         let languages = Language::all()
             .filter(|language| maps.iter().any(|map| map.languages.contains(language)))
             .collect();
         Ok(Self { mark, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
+    }
+
+    /// A turn that has `term`: its item and its position.
+    pub fn turn_with(&self, term: &str) -> Result<Option<(ItemKey, usize)>> {
+        for (segment, map) in self.searcher.segment_readers().iter().zip(&self.maps) {
+            for field in LAYOUT.turn {
+                let inverted = segment.inverted_index(field)?;
+                if let Some(info) = inverted.terms().get(term).map_err(Error::internal)?
+                    && let Some(doc) = first_live_doc(segment, &inverted, &info)?
+                    && let Some(run) =
+                        map.runs_of(map.slot_of(doc)).find(|run| (run.start..run.end).contains(&doc))
+                {
+                    return Ok(self
+                        .catalog
+                        .stats(run.slot)
+                        .map(|stats| (stats.key, run.place_of(doc) as usize)));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// In how many turns and nodes each of `terms` is. It is 0 for one that only deleted documents have.

@@ -7,12 +7,12 @@ use tantivy::DocAddress;
 
 use super::{
     Inquiry, Likeness, RankedItem, Scan, ScoredTurn,
-    meaning::{ItemLikeness, look_up},
+    meaning::{ItemLikeness, PassageLikeness, look_up},
     weights::{self, Signals},
     window::Window,
 };
 use crate::{
-    model::{NodeNumber, Period},
+    model::{NodeNumber, Period, SUBAGENT},
     search::index::{Entry, Run, Slot, Traits, Voice},
 };
 
@@ -62,6 +62,10 @@ impl Found {
         self.likeness.as_ref()?.nearest
     }
 
+    fn passages(&self) -> Option<PassageLikeness> {
+        self.likeness.as_ref()?.passages
+    }
+
     fn node_cosine(&self, number: NodeNumber) -> Option<f32> {
         look_up(&self.likeness.as_ref()?.nodes, number)
     }
@@ -81,6 +85,8 @@ struct Turn {
 pub(super) struct Scorer<'a> {
     inquiry: &'a Inquiry,
     term_weights: &'a [f32],
+    /// Their sum.
+    worth: f32,
     exact_match: f32,
     /// How much a turn's manner counts, from 0 to 1.
     manner: f32,
@@ -107,6 +113,7 @@ impl<'a> Scorer<'a> {
                 (worth / weights::TELLING_QUERY).min(1.0)
             },
             term_weights: &scan.term_weights,
+            worth,
             exact_match: weights::EXACT_MATCH + 10.0 * worth,
             usual_cosine: peers.iter().sum::<f32>() / peers.len().max(1) as f32,
             threshold: likeness.map_or(f32::MAX, |likeness| likeness.threshold),
@@ -121,6 +128,9 @@ impl<'a> Scorer<'a> {
             speaker_present: self.inquiry.named.present[found.slot as usize],
             date: self.inquiry.closeness(found.entry.listed.item.period),
             session_meaning: self.meaning(found.nearest()),
+            aboutness: found.passages().map_or(0.0, |passages| passages.aboutness),
+            whole_query: found.passages().map_or(0.0, |_| self.most_said_at_once(&found).powi(4)),
+            subagent: f32::from(found.entry.listed.item.metadata.contains_key(SUBAGENT)),
             ..Signals::default()
         };
         let mut turns = self.score_turns(&found, of_item);
@@ -134,24 +144,45 @@ impl<'a> Scorer<'a> {
             let above_any_phrase = self.exact_match * (self.inquiry.query.phrases.len() + 2) as f32;
             nodes.insert(NodeNumber::ROOT, above_any_phrase);
         }
-        let is_good = is_meant || self.matches_well(&found, turns.first());
+        let (is_good, is_work) =
+            (is_meant || self.matches_well(&found, turns.first()), found.passages().is_some());
         turns.truncate(most);
         let mut nodes: Vec<_> = nodes.into_iter().collect();
         nodes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-        (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes, is_good })
+        (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes, is_good, is_work })
+    }
+
+    /// The largest share of the query's worth that one turn says.
+    fn most_said_at_once(&self, found: &Found) -> f32 {
+        let worth = |turn: &[Match]| {
+            turn.iter().filter(|at| at.voice == Voice::Said).map(|at| self.term_weights[at.term]).sum()
+        };
+        found.matches.chunk_by(|a, b| a.position == b.position).map(worth).fold(0.0, f32::max)
+            / self.worth.max(f32::MIN_POSITIVE)
     }
 
     fn matches_well(&self, found: &Found, best: Option<&ScoredTurn>) -> bool {
-        self.share(found, best) >= weights::GOOD_SHARE
-            || found.nearest().is_some_and(|cosine| cosine >= weights::GOOD_COSINE)
+        let is_exact = found.phrases.values().any(|held| *held as usize == self.inquiry.query.phrases.len());
+        is_exact
+            || match found.passages() {
+                // Any stretch of a long log has most words, and some turn of it is near any query.
+                Some(passages) => {
+                    let words = found.session_words / self.worth.max(1.0);
+                    self.share(found, best, 0) >= weights::GOOD_SHARE_OF_ONE_TURN
+                        || weights::is_about(passages.aboutness, words)
+                }
+                None => {
+                    self.share(found, best, weights::PASSAGE_TURNS) >= weights::GOOD_SHARE
+                        || found.nearest().is_some_and(|cosine| cosine >= weights::GOOD_COSINE)
+                }
+            }
     }
 
-    /// How much of the worth of the query's subject the passage around the `best` turn has, or else a summary.
-    fn share(&self, found: &Found, best: Option<&ScoredTurn>) -> f32 {
+    /// How much of the worth of the query's subject is within `reach` turns of the `best`, or else in a summary.
+    fn share(&self, found: &Found, best: Option<&ScoredTurn>, reach: u32) -> f32 {
         let Inquiry { query, named, .. } = self.inquiry;
-        let is_near = |at: &&Match| {
-            best.is_some_and(|best| at.position.abs_diff(best.position as u32) <= weights::PASSAGE_TURNS)
-        };
+        let is_near =
+            |at: &&Match| best.is_some_and(|best| at.position.abs_diff(best.position as u32) <= reach);
         let near: Vec<_> =
             found.matches.iter().filter(is_near).map(|at| &query.terms[at.term].range).collect();
         let subject = query
@@ -187,7 +218,12 @@ impl<'a> Scorer<'a> {
             .iter()
             .flat_map(|likeness| &likeness.nodes)
             .filter(|node| node.1 >= self.threshold);
-        let alike = alike.filter(|_| self.inquiry.bounds.admits_summaries(found.entry.listed.item.period));
+        let root =
+            found.passages().filter(|passages| passages.highest >= self.threshold).map(|_| &NodeNumber::ROOT);
+        let alike = alike
+            .map(|node| &node.0)
+            .chain(root)
+            .filter(|_| self.inquiry.bounds.admits_summaries(found.entry.listed.item.period));
         let score = |number: &NodeNumber| {
             let (words, meaning) = (found.node_words(*number), self.meaning(found.node_cosine(*number)));
             let signals =
@@ -203,7 +239,7 @@ impl<'a> Scorer<'a> {
             };
             (*number, if no_turn_matches { as_turn } else { signals }.score())
         };
-        found.nodes.keys().chain(alike.map(|node| &node.0)).map(score).collect()
+        found.nodes.keys().chain(alike).map(score).collect()
     }
 
     fn score_turns(&self, found: &Found, of_item: Signals) -> Vec<ScoredTurn> {

@@ -1,6 +1,9 @@
 //! How near the query's vector is to an owner's nodes and turns.
 
-use super::{Bounds, weights::RELATED};
+use super::{
+    Bounds,
+    weights::{self, RELATED},
+};
 use crate::{
     model::NodeNumber,
     search::{
@@ -17,6 +20,8 @@ pub(in crate::search) struct Likeness {
     query: Probe,
     /// The cosine of each slot's nearest node.
     pub(super) nearest: Vec<Option<f32>>,
+    /// Each slot's [`weights::aboutness`], or 0.
+    pub(super) aboutness: Vec<f32>,
     /// From this cosine on, meaning alone makes a hit.
     pub(super) threshold: f32,
 }
@@ -26,6 +31,25 @@ pub(super) struct ItemLikeness {
     pub nodes: Vec<(NodeNumber, f32)>,
     pub turns: Vec<(u32, f32)>,
     pub nearest: Option<f32>,
+    /// Of a session of work.
+    pub passages: Option<PassageLikeness>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct PassageLikeness {
+    pub highest: f32,
+    pub aboutness: f32,
+}
+
+impl PassageLikeness {
+    fn of(entry: &Entry, query: &Probe) -> Option<Self> {
+        let add = |(highest, sum, count): (f32, f32, f32), cosine: f32| {
+            (highest.max(cosine), sum + cosine, count + 1.0)
+        };
+        let (highest, sum, count) =
+            entry.meaning.passage_vectors.cosines(query).fold((f32::MIN, 0.0, 0.0), add);
+        (count > 0.0).then(|| Self { highest, aboutness: weights::aboutness(highest, sum / count) })
+    }
 }
 
 impl Likeness {
@@ -41,15 +65,24 @@ impl Likeness {
         if embedded.len() > COMPARED_EXACTLY {
             embedded.select_nth_unstable(COMPARED_EXACTLY);
         }
-        let mut nearest = vec![None; distances.len()];
+        let (mut nearest, mut aboutness) = (vec![None; distances.len()], vec![0.0; distances.len()]);
         for (rank, (distance, slot)) in embedded.into_iter().enumerate() {
-            nearest[slot as usize] =
-                match view.catalog.entries[slot as usize].as_ref().filter(|_| rank < COMPARED_EXACTLY) {
-                    Some(entry) => entry.meaning.node_vectors.cosines(&query).reduce(f32::max),
-                    None => Some(query.rough_cosine(distance)),
-                };
+            let at = slot as usize;
+            if let Some(entry) = view.catalog.entries[at].as_ref().filter(|_| rank < COMPARED_EXACTLY) {
+                nearest[at] = entry.meaning.node_vectors.cosines(&query).reduce(f32::max);
+                aboutness[at] = PassageLikeness::of(entry, &query).map_or(0.0, |passages| passages.aboutness);
+            } else {
+                let cosine = *nearest[at].insert(query.rough_cosine(distance));
+                if view.totals.has_passages[at] {
+                    aboutness[at] = weights::aboutness(cosine, weights::MEAN_OF_HIGHEST * cosine);
+                }
+            }
         }
-        Self { query, nearest, threshold: if is_alone { f32::MIN } else { RELATED } }
+        Self { query, nearest, aboutness, threshold: if is_alone { f32::MIN } else { RELATED } }
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.threshold == f32::MIN
     }
 
     pub(super) fn of_item(&self, entry: &Entry) -> ItemLikeness {
@@ -61,7 +94,7 @@ impl Likeness {
         turns.retain(|(position, _)| (*position as usize) < entry.listed.item.intact_turns);
         turns.sort_unstable_by_key(|(position, _)| *position);
         let nearest = nodes.iter().map(|node| node.1).chain(turns.iter().map(|turn| turn.1)).reduce(f32::max);
-        ItemLikeness { nodes, turns, nearest }
+        ItemLikeness { nodes, turns, nearest, passages: PassageLikeness::of(entry, &self.query) }
     }
 }
 

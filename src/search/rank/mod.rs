@@ -73,6 +73,8 @@ pub(super) struct RankedItem {
     pub nodes: Vec<(NodeNumber, f32)>,
     /// It has much of the query, is near it in meaning, or is what the query names.
     is_good: bool,
+    /// It has key passages.
+    is_work: bool,
 }
 
 impl RankedItem {
@@ -180,7 +182,8 @@ impl Inquiry {
             items.extend(further.into_iter().map(|item| item.at_most(last_of_lead)));
             items.sort_by(|a, b| b.score().total_cmp(&a.score()));
         }
-        let is_good = items.iter().take(weights::JUDGED_ITEMS).any(|item| item.is_good);
+        let mut judged = items.iter().take(weights::JUDGED_ITEMS).enumerate();
+        let is_good = judged.any(|(rank, item)| item.is_good && (rank == 0 || !item.is_work));
         Ok(Ranking { items, term_weights: scan.term_weights, is_good })
     }
 
@@ -228,19 +231,20 @@ impl Inquiry {
     }
 
     /// Best first.
-    fn shortlist(&self, scan: &Scan, likeness: Option<&Likeness>, size: usize) -> Vec<Slot> {
+    pub fn shortlist(&self, scan: &Scan, likeness: Option<&Likeness>, size: usize) -> Vec<Slot> {
         let (is_dated, has_no_subject) = (!self.query.dates.is_empty(), self.has_no_subject());
         let meaning = |slot: usize| likeness.and_then(|all| all.nearest[slot]);
         // An item that is not embedded yet must not lose its place to those that are.
         let unknown = (0..scan.session.len()).filter_map(meaning).fold(0.0, f32::max);
         // The score is linear, so what each rough signal is worth need be worked out only once.
         let none = Signals::default();
-        let [per_word, per_session_word, per_speaker, per_date, per_meaning] = [
+        let [per_word, per_session_word, per_speaker, per_date, per_meaning, per_aboutness] = [
             Signals { own_words: 1.0, near_words: 1.0, passage_words: 1.0, ..none },
             Signals { session_words: 1.0, ..none },
             Signals { speaker: 1.0, speaker_present: 1.0, ..none },
             Signals { date: 1.0, ..none },
             Signals { own_meaning: 0.5, session_meaning: 1.0, ..none },
+            Signals { aboutness: 1.0, ..none },
         ]
         .map(|signals| signals.score());
         let rough = |slot: usize| {
@@ -250,7 +254,9 @@ impl Inquiry {
                 meaning(slot).or(matches.then_some(unknown)).filter(|_| self.bounds.admits(slot as Slot))?;
             let date = if is_dated { self.closeness(self.view.totals.periods[slot]?) } else { 0.0 };
             let by_words = per_word * words + per_session_word * scan.session[slot];
-            Some((by_words + per_speaker * speaker + per_date * date + per_meaning * meaning, slot as Slot))
+            let by_meaning =
+                per_meaning * meaning + per_aboutness * likeness.map_or(0.0, |all| all.aboutness[slot]);
+            Some((by_words + per_speaker * speaker + per_date * date + by_meaning, slot as Slot))
         };
         let mut slots: Vec<_> = (0..scan.session.len()).filter_map(rough).collect();
         if !self.meant.is_empty() {

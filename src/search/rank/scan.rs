@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::Result,
     model::NodeNumber,
-    search::index::{LAYOUT, SegmentMap, Totals, View, Voice},
+    search::index::{LAYOUT, Totals, View, Voice},
 };
 
 /// Sums for so many documents at a time stay in the processor's nearest cache.
@@ -69,8 +69,8 @@ impl Scan {
             let boost = weights::of_term(wanted) * as_name;
             let postings = |source, field| {
                 let term = Term::from_field_text(field, &wanted.text);
-                live(view, source, |segment, map| {
-                    Postings::of_term(&*segment.inverted_index(field)?, map, &term)
+                live(view, source, |at, segment| {
+                    Postings::of_term(&*segment.inverted_index(field)?, &view.maps[at], &term)
                 })
             };
             let holders =
@@ -131,8 +131,13 @@ impl Scan {
         }
         for phrase in &query.phrases {
             let matcher = phrase_matcher(view, phrase)?;
+            let terms: Vec<_> =
+                (0..query.terms.len()).filter(|at| phrase.contains(&query.terms[*at].text)).collect();
             let postings =
-                live(view, Source::Phrase, |segment, map| Postings::of_phrase(&*matcher, segment, map))?;
+                live(view, Source::Phrase, |at, segment| match scan.may_have_phrase(at, &terms) {
+                    true => Postings::of_phrase(&*matcher, segment, &view.maps[at]),
+                    false => Ok(Postings::default()),
+                })?;
             scan.lists.push(List { source: Source::Phrase, weight: PHRASE_WORTH, postings });
         }
         for list in scan.lists.iter_mut().filter(|_| bounds.is_timed()) {
@@ -146,6 +151,21 @@ impl Scan {
         }
         scan.find_best(view);
         Ok(scan)
+    }
+
+    /// Whether a turn of the segment has all of these terms in one voice. Most questions are no turn's words, and
+    /// reading the positions of their stop words would double a search's time.
+    fn may_have_phrase(&self, segment: usize, terms: &[usize]) -> bool {
+        let has_all = |wanted: Voice| {
+            let is_wanted = |list: &&List| matches!(list.source, Source::Turns(term, voice, _) if voice == wanted && terms.contains(&term));
+            let mut lists: Vec<_> =
+                self.lists.iter().filter(is_wanted).map(|list| &list.postings[segment].docs).collect();
+            lists.sort_unstable_by_key(|docs| docs.len());
+            lists.split_first().is_some_and(|(rarest, others)| {
+                rarest.iter().any(|doc| others.iter().all(|docs| docs.binary_search(doc).is_ok()))
+            })
+        };
+        terms.is_empty() || Voice::ALL.into_iter().any(has_all)
     }
 
     fn find_best(&mut self, view: &View) {
@@ -237,10 +257,10 @@ impl Scan {
 fn live(
     view: &View,
     source: Source,
-    read: impl Fn(&SegmentReader, &SegmentMap) -> Result<Postings>,
+    read: impl Fn(usize, &SegmentReader) -> Result<Postings>,
 ) -> Result<Vec<Postings>> {
     let read = |(at, segment): (usize, &SegmentReader)| {
-        let mut postings = read(segment, &view.maps[at])?;
+        let mut postings = read(at, segment)?;
         let may_be_deleted = matches!(source, Source::Nodes) || view.has_deleted_turns[at];
         if let Some(alive) = segment.alive_bitset().filter(|_| may_be_deleted) {
             postings.retain(|doc| alive.is_alive(doc));
@@ -259,8 +279,11 @@ pub(super) fn session_length(totals: &Totals, bytes: f32) -> f32 {
 /// What BM25 multiplies a count by, for each of tantivy's length codes.
 fn length_factors(view: &View, field: Field, documents: usize, strength: f32) -> Result<[f32; 256]> {
     let mut terms = 0.0;
-    for segment in view.searcher.segment_readers() {
-        let alive = segment.num_docs() as f32 / segment.max_doc().max(1) as f32;
+    for (segment, has_deleted_turns) in view.searcher.segment_readers().iter().zip(&view.has_deleted_turns) {
+        let alive = match field == LAYOUT.node || *has_deleted_turns {
+            true => segment.num_docs() as f32 / segment.max_doc().max(1) as f32,
+            false => 1.0,
+        };
         terms += segment.inverted_index(field)?.total_num_tokens() as f32 * alive;
     }
     let average = (terms / documents.max(1) as f32).max(1.0);

@@ -29,6 +29,11 @@ pub struct Signals {
     pub own_meaning: f32,
     pub topic_meaning: f32,
     pub session_meaning: f32,
+    /// Of a session of work: see [`aboutness`].
+    pub aboutness: f32,
+    /// Also of a session of work: the largest share of the query that one of its turns says, to the fourth power.
+    pub whole_query: f32,
+    pub subagent: f32,
 }
 
 impl Signals {
@@ -65,10 +70,25 @@ impl Signals {
             (4.5, self.own_meaning),
             (0.5, self.topic_meaning),
             (3.5, self.session_meaning),
+            // People remember a session of work by what it was about, and not by one of its turns.
+            (10.0, self.aboutness),
+            // Unless they remember one turn's words.
+            (12.0, self.whole_query),
+            // A subagent or a reviewer repeats its parent's words, and the parent is what people look for.
+            (-4.0, self.subagent),
         ];
         weighted.iter().map(|(weight, signal)| weight * signal).sum()
     }
 }
+
+/// From the highest and the mean cosine of a session's key passages. The mean keeps a long session from winning by
+/// its length. It is about 0 for a session that was meant, so that chats, which have no such passages, compete fairly.
+pub fn aboutness(highest: f32, mean: f32) -> f32 {
+    (highest - 0.42) + 2.0 * (mean - 0.26)
+}
+
+/// The mean is about this share of the highest.
+pub const MEAN_OF_HIGHEST: f32 = 0.6;
 
 /// Added for each phrase that a turn has, with ten times the query's worth: more than the signals
 /// can add up to.
@@ -108,7 +128,15 @@ pub const LONG_LIST: usize = 150;
 /// and its cosine is lower than the other.
 pub const GOOD_SHARE: f32 = 0.45;
 pub const GOOD_COSINE: f32 = 0.5;
-/// An answer is weak if so many of its first results are.
+/// A session of work is weak unless its best turn alone has this much, or it [`is_about`] the query.
+pub const GOOD_SHARE_OF_ONE_TURN: f32 = 0.8;
+
+/// `words` is the session's score for words, as a share of the query's worth.
+pub fn is_about(aboutness: f32, words: f32) -> bool {
+    aboutness + 1.33 * words >= 0.24
+}
+
+/// An answer is weak if its first result is, and also the chats among so many of its first.
 pub const JUDGED_ITEMS: usize = 3;
 
 /// Things are told in the week after they happen more often than in the week before.

@@ -143,11 +143,16 @@ impl TestApp {
 
     /// `meanwhile` gets the data folder while no server has it.
     pub async fn restart_after(self, flags: &[&str], meanwhile: impl FnOnce(&Path)) -> Self {
+        let data = self.stop().await;
+        meanwhile(data.folder.path());
+        Self::on(data, flags).await
+    }
+
+    pub async fn stop(self) -> Data {
         drop(self.client);
         self.app.stopping.cancel();
         self.server.await.unwrap();
-        meanwhile(self.data.folder.path());
-        Self::on(self.data, flags).await
+        self.data
     }
 
     pub fn data_dir(&self) -> &Path {

@@ -82,7 +82,7 @@ pub(super) fn shorten(value: &mut Value) {
             }
             "corrected" => *field != json!({}),
             "metadata" if field.get("keywords").is_none_or(Value::is_string) => *field != json!({}),
-            "warnings" | "tools" | "keywords" | "truncated" | "start_char" | "weak" => {
+            "warnings" | "not_found" | "tools" | "keywords" | "truncated" | "start_char" | "weak" => {
                 *field != json!([]) && *field != false && *field != 0
             }
             _ => {

@@ -1,0 +1,83 @@
+//! The few numbers that ranking needs of every item. The index keeps a copy, so that a command can search without
+//! reading every item from the database.
+
+use tantivy::Searcher;
+
+use super::{Entry, schema::STATS};
+use crate::{
+    error::{Error, Result},
+    model::{Period, Time},
+    store::ItemKey,
+};
+
+const NUMBERS: usize = 7;
+
+#[derive(Clone, Copy)]
+pub struct Stats {
+    pub key: ItemKey,
+    pub turns: usize,
+    pub text_bytes: usize,
+    pub nodes: usize,
+    pub period: Period,
+    pub has_passages: bool,
+}
+
+impl Stats {
+    pub fn of(entry: &Entry) -> Self {
+        let item = &entry.listed.item;
+        Self {
+            key: item.key,
+            turns: item.turn_count,
+            text_bytes: item.text_bytes,
+            nodes: entry.tree.nodes.len(),
+            period: item.period,
+            has_passages: !entry.meaning.passage_vectors.is_empty(),
+        }
+    }
+
+    /// An item's stats, followed by its nodes' sketches.
+    pub fn encode(entry: &Entry) -> Vec<u8> {
+        let Self { key, turns, text_bytes, nodes, period, has_passages } = Self::of(entry);
+        let [turns, text_bytes, nodes] = [turns, text_bytes, nodes].map(|count| count as i64);
+        let numbers: [i64; NUMBERS] = [
+            key.0,
+            turns,
+            text_bytes,
+            nodes,
+            period.start.millis(),
+            period.end.millis(),
+            has_passages.into(),
+        ];
+        numbers.into_iter().flat_map(i64::to_be_bytes).chain(entry.meaning.node_vectors.sketches()).collect()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let [key, turns, text_bytes, nodes, start, end, has_passages] =
+            bytes.as_chunks().0.first_chunk::<NUMBERS>()?.map(i64::from_be_bytes);
+        let [turns, text_bytes, nodes] = [turns, text_bytes, nodes].map(|count| count as usize);
+        let period = Period { start: Time::from_millis(start), end: Time::from_millis(end) };
+        let stats =
+            Self { key: ItemKey(key), turns, text_bytes, nodes, period, has_passages: has_passages > 0 };
+        Some((stats, &bytes[NUMBERS * size_of::<i64>()..]))
+    }
+
+    /// Calls `take` for each item of the index.
+    pub fn read_all(searcher: &Searcher, take: &mut dyn FnMut(Self, &[u8])) -> Result<()> {
+        for segment in searcher.segment_readers() {
+            let Some(column) = segment.fast_fields().bytes(STATS)? else { continue };
+            let mut is_alive = vec![false; column.num_terms()];
+            for ordinal in segment.doc_ids_alive().filter_map(|doc| column.ords().first(doc)) {
+                is_alive[ordinal as usize] = true;
+            }
+            let mut values = column.dictionary().stream().map_err(Error::internal)?;
+            while values.advance() {
+                if is_alive[values.term_ord() as usize] {
+                    let (stats, sketches) =
+                        Self::decode(values.key()).ok_or(Error::internal("an item's stats are cut off"))?;
+                    take(stats, sketches);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! Korean particles, which are written onto the end of a noun and say only what role it has.
+
+use std::ops::Range;
+
+/// The case markers and the commonest auxiliary particles, longest first.
+const PARTICLES: &str = "에서는 에서도 에서의 에게서 으로는 으로도 이라고 이라는 에서 에게 에는 에도 으로 부터 까지 처럼 보다 한테 하고 이랑 마다 \
+                         은 는 이 가 을 를 에 의 로 와 과 도 만 랑";
+
+/// The bytes of each particle that ends a word of `text`.
+pub(super) fn particles(text: &str) -> Vec<Range<usize>> {
+    let ending = |word: &str| {
+        let particle =
+            PARTICLES.split(' ').find(|particle| word.len() > particle.len() && word.ends_with(particle))?;
+        let end = word.as_ptr().addr() - text.as_ptr().addr() + word.len();
+        Some(end - particle.len()..end)
+    };
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_ascii()).filter_map(ending).collect()
+}

@@ -1,0 +1,88 @@
+//! Searching with a partial catalog: only the items that may be results are read from the database.
+
+use std::sync::Arc;
+
+use super::{
+    Search,
+    embed::vectors::Probe,
+    index::{Entry, View},
+    method::{Filters, bounds},
+    rank::{Bounds, Inquiry, Likeness, Scan},
+};
+use crate::{
+    error::Result,
+    model::{Owners, Period},
+    runtime::cpu,
+    store::{ItemFilter, ItemKey},
+};
+
+/// So many that pass the filters are loaded, the best by a rough score: enough for the longest list of results.
+const MIN_ADMITTED: usize = 400;
+
+impl Search {
+    /// The view of `inquiry`, with the entries that it needs. `vector` comes with whether words are ignored.
+    pub(super) async fn load_candidates(
+        &self,
+        inquiry: Inquiry,
+        vector: Option<(Probe, bool)>,
+        filters: &Filters,
+        only: Option<ItemKey>,
+    ) -> Result<Arc<View>> {
+        let mut view = View::clone(&inquiry.view);
+        let Some(mut snapshot) = self.store.snapshot(&filters.owners).await? else {
+            return Ok(Arc::new(view));
+        };
+        let named = match (&filters.owners, inquiry.query.text.trim().parse()) {
+            (Owners::One(owner), Ok(id)) => self.store.item(owner, &id).await?.map(|item| item.key),
+            _ => None,
+        };
+        let candidates = match only {
+            Some(only) => vec![only],
+            None => {
+                named.into_iter().chain(cpu::query(move || by_rough_score(&inquiry, vector)).await?).collect()
+            }
+        };
+        let (mut unread, mut batch_size, mut admitted) = (&candidates[..], MIN_ADMITTED + 1, 0);
+        while admitted < MIN_ADMITTED && !unread.is_empty() {
+            let batch;
+            (batch, unread) = unread.split_at(batch_size.min(unread.len()));
+            for item in snapshot.searchable_items(batch).await? {
+                // One that is newer than the index has no slot.
+                if view.catalog.slot(item.listed.item.key).is_some() {
+                    view.catalog.set(item.listed.item.key, Some(Entry::of(item, &filters.owners)));
+                }
+            }
+            admitted = bounds(&view, filters.clone(), only)
+                .admitted
+                .into_iter()
+                .flatten()
+                .filter(|passes| *passes)
+                .count();
+            batch_size *= 2;
+        }
+        Ok(Arc::new(view))
+    }
+}
+
+/// Of the filters, only those on time can be applied before an item is loaded.
+pub(super) fn bounds_by_time(view: &View, filter: &ItemFilter) -> Bounds {
+    let is_in_time = |period: &Option<Period>| period.is_some_and(|period| filter.overlaps(period));
+    Bounds {
+        admitted: Some(view.totals.periods.iter().map(is_in_time).collect()),
+        filter: filter.clone(),
+        skips_repeats: false,
+    }
+}
+
+/// Best first.
+fn by_rough_score(inquiry: &Inquiry, vector: Option<(Probe, bool)>) -> Result<Vec<ItemKey>> {
+    let Inquiry { view, bounds, .. } = inquiry;
+    let likeness = vector.map(|(vector, is_alone)| Likeness::measure(view, bounds, vector, is_alone));
+    let scan = if likeness.as_ref().is_some_and(Likeness::is_alone) {
+        Scan::blank(view)
+    } else {
+        Scan::run(inquiry)?
+    };
+    let slots = inquiry.shortlist(&scan, likeness.as_ref(), usize::MAX);
+    Ok(slots.into_iter().filter_map(|slot| Some(view.catalog.stats(slot)?.key)).collect())
+}
