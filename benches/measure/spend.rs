@@ -22,7 +22,7 @@ fn plain_count(records: &[Value]) -> u64 {
         let count = counts.entry(key).or_default();
         *count = tokens.max(*count);
     };
-    for record in records {
+    for (line, record) in records.iter().enumerate() {
         let message = &record["message"];
         if record["type"] == "assistant" {
             let kinds = [
@@ -38,7 +38,7 @@ fn plain_count(records: &[Value]) -> u64 {
             sum(&record["payload"]["info"]["total_token_usage"], &["/input_tokens", "/output_tokens"]),
         );
         note(
-            record["id"].to_string(),
+            record["id"].as_str().map_or(format!("line {line}"), String::from),
             sum(&message["usage"], &["/input", "/cacheRead", "/cacheWrite", "/output"]),
         );
         for (model, metrics) in record["data"]["modelMetrics"].as_object().into_iter().flatten() {

@@ -84,7 +84,7 @@ fn check(variables: &BTreeMap<String, String>, known: &BTreeSet<String>) -> anyh
 }
 
 fn variables_of(command: &clap::Command) -> BTreeSet<String> {
-    let own = command.get_arguments().filter_map(|argument| Some(argument.get_env()?.to_str()?));
+    let own = command.get_arguments().filter_map(|argument| argument.get_env()?.to_str());
     let own = own.chain(OTHER_VARIABLES).map(String::from);
     own.chain(command.get_subcommands().flat_map(variables_of)).collect()
 }

@@ -54,7 +54,9 @@ pub fn blocks(message: &str) -> Vec<Passage> {
                 continue;
             }
             _ if in_code
-                || line.starts_with(['|', '│', '{'])
+                || line.starts_with(['|', '│'])
+                || line.starts_with("{\"")
+                || line.starts_with("{ ")
                 || line.ends_with(['{', '['])
                 || line.ends_with(");") && !line.contains(". ") =>
             {

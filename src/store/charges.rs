@@ -1,7 +1,7 @@
 //! What each answer of an agent's model took. An answer counts once, however many logs repeat it, and also if
 //! the proxy has seen it too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use sqlx::{AnyConnection, Row, any::AnyRow};
 
@@ -107,8 +107,8 @@ impl Edit<'_> {
                 match stored.remove(&new.charge.id) {
                     Some((item, earlier)) if item == self.item.key => rows.push(new.merged_with(earlier)),
                     Some((item, earlier)) => {
-                        if !others.contains_key(&item) {
-                            others.insert(item, self.has_better_claim_than(item).await?);
+                        if let Entry::Vacant(unknown) = others.entry(item) {
+                            unknown.insert(self.has_better_claim_than(item).await?);
                         }
                         rows.extend(others[&item].then(|| new.merged_with(earlier)));
                     }

@@ -198,7 +198,7 @@ async fn each_failure_of_the_real_claude_is_clear_and_leaves_no_child() {
             Body::from_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>()).into_response(),
         )
     };
-    let failures: [(fn() -> Reaction, &str); 4] = [
+    let failures: [(fn() -> _, _); 4] = [
         (|| Reaction::Respond(error(401, "invalid x-api-key")), "`claude` is not logged in"),
         (|| Reaction::Respond(error(429, "slow down")), "`claude` has reached a limit of your plan"),
         (|| Reaction::say("It was about a ferry."), "`claude` answered in the wrong form"),

@@ -119,7 +119,7 @@ impl FoldState {
 
         let for_identifiers = self.ledger.room_needed(
             &picker.shown(|_| true).join("\n"),
-            (Tokens(160) + share(19)).min(picker.left * 4 / 5),
+            (Tokens(160) + share(19)).max(share(44).min(Tokens(440))).min(picker.left * 4 / 5),
         );
         picker.left = picker.left - for_identifiers;
         picker.take_all(standing.map(|at| (at, SHORT)), picker.left / 3);

@@ -51,8 +51,8 @@ pub(super) struct Log {
     /// Each with the line that it sums up, which is often in another conversation's file.
     summaries: Vec<(Option<String>, String)>,
     line_ids: HashSet<String>,
-    /// When each reply's first line was written, by its id and the size of its prompt.
-    replies_began: HashMap<(Option<String>, u32), Option<Time>>,
+    /// When each reply's first line was written.
+    replies_began: HashMap<ReplyKey, Option<Time>>,
     /// For each user turn that is not rewound, the line that it follows.
     prompts_follow: Vec<Option<IdHash>>,
     /// An earlier reading has sent the open reply as a turn, so `reply` has none of its blocks.
@@ -71,6 +71,9 @@ impl IdHash {
     }
 }
 
+/// A reply's id and the size of its prompt.
+type ReplyKey = (Option<String>, u32);
+
 /// What a position keeps of a [`Log`]. It lacks the lines' ids, so a rewind or a summary line needs the whole log.
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
@@ -80,7 +83,7 @@ pub(super) struct State {
     prompts_follow: Vec<Option<IdHash>>,
     awaited_lines: Vec<IdHash>,
     /// The newest entry of `replies_began`, whose reply may have further lines.
-    last_reply: Option<((Option<String>, u32), Option<Time>)>,
+    last_reply: Option<(ReplyKey, Option<Time>)>,
 }
 
 #[derive(Serialize, Deserialize)]
