@@ -21,7 +21,7 @@ pub use taken_back::TakenBack;
 pub use tally::Tally;
 use utoipa::ToSchema;
 
-pub const RULES: i64 = 8;
+pub const RULES: i64 = 9;
 
 impl Facts {
     /// Each list keeps this many, the newest.

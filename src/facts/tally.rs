@@ -17,6 +17,8 @@ use crate::{
 const MAX_SHOWN_CHARS: usize = 120;
 const FIRST_REQUESTS: usize = 6;
 const FIRST_REQUEST_CHARS: usize = 200;
+/// What Codex tells a subagent that begins with a copy of its parent's history.
+const FORKED: &str = "You are the newly spawned agent";
 const JOINT: &str = " && ";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,8 @@ pub struct Tally {
     undone: Vec<Range<usize>>,
     /// Some of those were counted before that was known.
     counts_undone: bool,
+    /// The turns before this one are a copy of a parent's history.
+    pub first_own_turn: usize,
     has_agent: bool,
     quotes: Quotes,
     /// The turn of the user's last words, and the ending before them.
@@ -189,7 +193,7 @@ impl Tally {
     }
 
     fn end(&mut self, message_index: usize, state: EndState, text: &str) {
-        // A call that never got its result is told of late.
+        // Unanswered calls are emitted after later events.
         if self.facts.ending.as_ref().is_none_or(|ending| ending.message_index <= message_index) {
             self.facts.ending = Some(Ending { message_index, state, text: wording::opening(text) });
         }
@@ -227,6 +231,9 @@ impl Tally {
     }
 
     fn note_tool(&mut self, turn: usize, call: &Call, outcome: &Outcome) {
+        if call.tool == "spawn_agent" && outcome.output.starts_with(FORKED) {
+            self.first_own_turn = turn + 1;
+        }
         match (outcome.status, call.action()) {
             (Status::Refused, _) => {
                 return self.end(turn, EndState::Interrupted, &format!("The user stopped {}.", call.shown));

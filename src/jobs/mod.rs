@@ -26,7 +26,7 @@ use crate::{
     model::{EngineName, Identity, ItemId, Owner, Owners, TenantId},
     search::Search,
     sessions::Sessions,
-    store::{Item, Job, JobEntry, JobKind, Lane, Store},
+    store::{Item, Job, JobEntry, JobKind, Lane, Listed, Store},
     summarize::{ContextInput, Rewrite},
 };
 
@@ -238,7 +238,7 @@ impl Worker {
             JobKind::Resummarize => {
                 sessions.summarize(identity, options, item, Rewrite::IfOtherStyle).await.map(drop)
             }
-            JobKind::Embedding => self.embed(identity, &item).await,
+            JobKind::Embedding => self.search.embed_item(identity, &item, || self.key_passages(job)).await,
             JobKind::Recovery => sessions
                 .context
                 .run(identity, options, ContextInput { item, token_budget: None })
@@ -247,14 +247,16 @@ impl Worker {
         }
     }
 
-    async fn embed(&self, identity: Identity, id: &ItemId) -> Result<()> {
-        let listed = self.store.existing_item(&identity.owner, id).await?;
-        let story = self
-            .sessions
-            .tally(&identity.owner, &listed.item)
-            .await?
-            .story(&Place::of(&listed.item.metadata));
-        self.search.embed_item(identity, &listed, &story.key_passages()).await
+    /// The story's, after the title.
+    async fn key_passages(&self, job: &Job) -> Result<Vec<String>> {
+        let Listed { item, title, .. } = self.store.existing_item(&job.owner, &job.item).await?;
+        let story = self.sessions.tally(&job.owner, &item).await?.story(&Place::of(&item.metadata));
+        let passages = story.key_passages();
+        Ok(title
+            .filter(|_| !passages.is_empty())
+            .into_iter()
+            .chain(passages.into_iter().map(String::from))
+            .collect())
     }
 
     /// Returns only when the job has gone, or another process has it.

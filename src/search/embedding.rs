@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::Search;
 use crate::{
     error::Result,
-    model::{Identity, NodeNumber, Role},
-    store::{ItemKey, Listed, NodeVectors, Precondition, Unembedded},
+    model::{Identity, ItemId, NodeNumber, Role},
+    store::{ItemKey, NodeVectors, Precondition, Unembedded},
 };
 
 const NODES_PER_SAVE: usize = 8;
@@ -18,10 +18,19 @@ const TURNS_PER_TOPIC_OF_WORK: usize = 1;
 const SHORTEST_TURN: usize = 24;
 
 impl Search {
-    /// `key_passages` say what the item was about, if it is a session of work.
-    pub async fn embed_item(&self, identity: Identity, listed: &Listed, key_passages: &[&str]) -> Result<()> {
+    /// `key_passages` reads what the item was about, if it is a session of work. It is called after the root's revision
+    /// is read, so that the vectors of text that has been removed meanwhile are not saved.
+    pub async fn embed_item<F>(
+        &self,
+        identity: Identity,
+        id: &ItemId,
+        key_passages: impl Fn() -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Vec<String>>>,
+    {
         let Some(model) = self.embedder.name.clone() else { return Ok(()) };
-        let (item, id) = (&listed.item, &listed.item.id);
+        let item = self.store.existing_item(&identity.owner, id).await?.item;
         loop {
             let nodes = self.store.unembedded_nodes(item.key, &model, NODES_PER_SAVE).await?;
             if nodes.is_empty() {
@@ -45,10 +54,10 @@ impl Search {
             let mut vectors = self.embedder.passages(identity.clone(), &texts).await?.into_iter();
             for row in &mut rows {
                 row.vectors = vectors.by_ref().take(1 + row.turns.len()).flatten().collect();
-                if row.node == NodeNumber::ROOT && !key_passages.is_empty() {
-                    let texts = listed.title.as_deref().into_iter().chain(key_passages.iter().copied());
-                    let texts: Vec<_> = texts.map(String::from).collect();
-                    row.passages = self.embedder.passages(identity.clone(), &texts).await?.concat();
+                if row.node == NodeNumber::ROOT
+                    && let texts @ [_, ..] = &key_passages().await?[..]
+                {
+                    row.passages = self.embedder.passages(identity.clone(), texts).await?.concat();
                 }
             }
             let (model, if_missing) = (model.clone(), Precondition::Item(item.key));

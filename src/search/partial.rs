@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{
     Search,
     embed::vectors::Probe,
-    index::{Entry, View},
+    index::{Entry, Slot, Stats, View},
     method::{Filters, bounds},
     rank::{Bounds, Inquiry, Likeness, Scan},
 };
 use crate::{
     error::Result,
-    model::{Owners, Period},
+    model::Period,
     runtime::cpu,
     store::{ItemFilter, ItemKey},
 };
@@ -32,15 +32,9 @@ impl Search {
         let Some(mut snapshot) = self.store.snapshot(&filters.owners).await? else {
             return Ok(Arc::new(view));
         };
-        let named = match (&filters.owners, inquiry.query.text.trim().parse()) {
-            (Owners::One(owner), Ok(id)) => self.store.item(owner, &id).await?.map(|item| item.key),
-            _ => None,
-        };
         let candidates = match only {
             Some(only) => vec![only],
-            None => {
-                named.into_iter().chain(cpu::query(move || by_rough_score(&inquiry, vector)).await?).collect()
-            }
+            None => cpu::query(move || by_rough_score(&inquiry, vector)).await?,
         };
         let (mut unread, mut batch_size, mut admitted) = (&candidates[..], MIN_ADMITTED + 1, 0);
         while admitted < MIN_ADMITTED && !unread.is_empty() {
@@ -74,7 +68,7 @@ pub(super) fn bounds_by_time(view: &View, filter: &ItemFilter) -> Bounds {
     }
 }
 
-/// Best first.
+/// Best first, after those whose id or title the query is.
 fn by_rough_score(inquiry: &Inquiry, vector: Option<(Probe, bool)>) -> Result<Vec<ItemKey>> {
     let Inquiry { view, bounds, .. } = inquiry;
     let likeness = vector.map(|(vector, is_alone)| Likeness::measure(view, bounds, vector, is_alone));
@@ -84,5 +78,11 @@ fn by_rough_score(inquiry: &Inquiry, vector: Option<(Probe, bool)>) -> Result<Ve
         Scan::run(inquiry)?
     };
     let slots = inquiry.shortlist(&scan, likeness.as_ref(), usize::MAX);
-    Ok(slots.into_iter().filter_map(|slot| Some(view.catalog.stats(slot)?.key)).collect())
+    let (name, all) = (Stats::name_hash(inquiry.query.text.trim()), 0..view.catalog.entries.len() as Slot);
+    let named =
+        all.filter_map(|slot| view.catalog.stats(slot)).filter(|stats| stats.name_hashes.contains(&name));
+    Ok(named
+        .chain(slots.into_iter().filter_map(|slot| view.catalog.stats(slot)))
+        .map(|stats| stats.key)
+        .collect())
 }

@@ -82,8 +82,14 @@ pub(super) struct Correction {
     pub typed: String,
     /// The stem that was searched instead.
     pub term: String,
-    /// A turn that has it, and so shows it as a word.
-    pub example: (ItemKey, usize),
+    pub spelling: Spelling,
+}
+
+/// How a stem is shown as a word.
+pub(super) enum Spelling {
+    Known(String),
+    /// As this turn has it.
+    InTurn(ItemKey, usize),
 }
 
 impl Query {
@@ -183,11 +189,11 @@ impl Query {
     }
 
     /// Searches `guess` in the place of the term `at`.
-    pub fn replace(&mut self, at: usize, guess: String, example: (ItemKey, usize)) {
+    pub fn replace(&mut self, at: usize, guess: String, spelling: Spelling) {
         let QueryTerm { text: typed, range, .. } = self.terms[at].clone();
         let words = self.words.iter_mut().map(|(word, _)| word).chain(self.phrases.iter_mut().flatten());
         words.filter(|word| **word == typed).for_each(|word| word.clone_from(&guess));
-        self.corrected.push(Correction { typed: self.text[range].to_owned(), term: guess.clone(), example });
+        self.corrected.push(Correction { typed: self.text[range].to_owned(), term: guess.clone(), spelling });
         (self.terms[at].text, self.terms[at].is_guessed) = (guess, true);
     }
 

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     index::{View, terms_starting},
-    query::{Correction, Query, QueryTerm},
+    query::{Correction, Query, QueryTerm, Spelling},
 };
 use crate::{
     error::Result,
@@ -58,9 +58,9 @@ pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
             && let Some(guess) = guess(view, &word.to_lowercase(), &query.terms[at].text)?
             && query.terms.iter().all(|term| term.text != guess)
             && !is_english(&word.to_lowercase())
-            && let Some(example) = view.turn_with(&guess)?
+            && let Some(spelling) = spelling_of(view, &word.to_lowercase(), &guess)?
         {
-            query.replace(at, guess, example);
+            query.replace(at, guess, spelling);
         } else {
             query.not_found.push(word.to_owned());
         }
@@ -74,23 +74,38 @@ fn is_english(word: &str) -> bool {
     WORDS.contains(word)
 }
 
-/// Each typed word with its correction as a turn spells it: the index has only stems.
+/// `None` for a stem that only a title or a summary has, and that is more than one typo from `typed`.
+fn spelling_of(view: &View, typed: &str, stem: &str) -> Result<Option<Spelling>> {
+    let in_turn = view.turn_with(stem)?.map(|(item, position)| Spelling::InTurn(item, position));
+    let has_stem = |word: &String| stem_of(word).is_some_and(|its| its == stem);
+    Ok(in_turn.or_else(|| one_typo_from(typed).into_iter().find(has_stem).map(Spelling::Known)))
+}
+
+/// Each typed word with its correction as a word: the index has only stems.
 pub(super) async fn as_words(store: &Store, corrections: &[Correction]) -> Result<BTreeMap<String, String>> {
-    if corrections.is_empty() {
-        return Ok(BTreeMap::new());
+    let mut words = BTreeMap::new();
+    for Correction { typed, term, spelling } in corrections {
+        let word = match spelling {
+            Spelling::Known(word) => Some(word.clone()),
+            Spelling::InTurn(item, position) => store
+                .turns_at(&[(*item, *position)])
+                .await?
+                .pop()
+                .flatten()
+                .and_then(|turn| word_in(&turn, term)),
+        };
+        words.insert(typed.clone(), word.unwrap_or(term.clone()));
     }
-    let examples =
-        store.turns_at(&Vec::from_iter(corrections.iter().map(|correction| correction.example))).await?;
-    let spell = |(Correction { typed, term, .. }, turn): (&Correction, Option<Turn>)| {
-        let turn = turn?;
-        let (text, mut word) =
-            (format!("{}\n{}", turn.name.unwrap_or_default(), unescaped(&turn.text)), None);
-        analyse_in_its_language(&text, |found| {
-            word = word.take().or_else(|| (found.text == term).then(|| text[found.range].to_lowercase()))
-        });
-        Some((typed.clone(), word.unwrap_or(term.clone())))
-    };
-    Ok(corrections.iter().zip(examples).filter_map(spell).collect())
+    Ok(words)
+}
+
+fn word_in(turn: &Turn, stem: &str) -> Option<String> {
+    let (text, mut word) =
+        (format!("{}\n{}", turn.name.as_deref().unwrap_or_default(), unescaped(&turn.text)), None);
+    analyse_in_its_language(&text, |term| {
+        word = word.take().or_else(|| (term.text == stem).then(|| text[term.range].to_lowercase()))
+    });
+    word
 }
 
 /// The commonest term that `word` begins or is one typo from; else the commonest two typos from its `stem`.

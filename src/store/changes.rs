@@ -143,7 +143,7 @@ impl Store {
 pub struct Snapshot {
     pub standing: Standing,
     pub owners: Owners,
-    pub(super) embedding_model: Option<Arc<str>>,
+    pub embedding_model: Option<Arc<str>>,
     pub(super) transaction: Transaction<'static, Any>,
 }
 

@@ -55,6 +55,27 @@ async fn with_a_week() -> TestApp {
 }
 
 #[tokio::test]
+async fn a_fork_is_reported_without_the_work_that_it_inherited() {
+    let app = TestApp::start().await;
+    let turns = [
+        chat(&["Mix the paint."]),
+        step("Bash", json!({"command": "git commit -m 'Mix the paint'"}), "[main 4f2a91c] Mix the paint"),
+        step(
+            "spawn_agent",
+            json!({}),
+            "You are the newly spawned agent. The prior conversation history was forked.",
+        ),
+        chat(&["Count the lifeboats.", "There are twelve lifeboats."]),
+    ];
+    put(&app, "fork", json!({}), &turns).await;
+    let report = app.recap(&["report", "--since=2026-03-02"]).await.ok();
+    assert!(
+        report.ends_with("- **Count the lifeboats** (fork)\n  - Reported: There are twelve lifeboats.\n"),
+        "{report}"
+    );
+}
+
+#[tokio::test]
 async fn a_report_has_only_the_periods_work_with_subagents_within_their_parents() {
     let app = with_a_week().await;
     let report = app.recap(&["report", "--since=2026-03-02", "--until=2026-03-08"]).await.ok();

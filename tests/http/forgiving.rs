@@ -123,6 +123,10 @@ async fn a_real_word_that_the_data_lacks_stays_and_a_correction_is_a_whole_word(
         let found = app.post("/summary_search", json!({"query": query, "drill": false})).await.ok();
         assert_eq!([&found["corrected"], &found["not_found"]], [&corrected, &not_found]);
     }
+    app.put("/sessions/titled", json!({"turns": chat(&["Go on"]), "title": "Terraform migration"}))
+        .await
+        .ok();
+    assert_eq!(search(&app, "terrafrom").await["corrected"], json!({"terrafrom": "terraform"}));
     assert!(app.recap(&["search", "helm chart"]).await.ok().starts_with("No turn has: helm.\n"));
 }
 
@@ -162,6 +166,8 @@ async fn a_korean_particle_neither_hides_a_word_nor_matches_alone() {
     {
         assert_eq!(app.find(query).await, json!([session]), "{query}");
     }
+    app.store("company", &chat(&["회사 결혼 경기"])).await;
+    assert_eq!(app.find("회의 결과 경로").await, json!([]));
 }
 
 #[tokio::test]

@@ -264,17 +264,21 @@ async fn a_command_with_no_service_finds_what_the_service_does_in_a_large_archiv
         app.put(&format!("/sessions/n{at}"), json!({"turns": turns, "metadata": metadata})).await.ok();
     };
     futures_util::future::join_all((0..450).map(store)).await;
+    app.put("/sessions/titled", json!({"turns": chat(&["Go on"]), "title": "The invoice and the ferry"}))
+        .await
+        .ok();
     let queries = [
         &["canine"][..],
         &["invoice ferry", "--metadata=project=rare"],
         &["n77"],
         &["puppy limping"],
         &["kayak"],
+        &["the invoice and the ferry"],
     ];
     let first = |printed: String| {
         serde_json::from_str::<Value>(&printed).unwrap()["candidate_items"][0]["item_id"].clone()
     };
-    let expected = json!(["pet", "n5", "n77", "pet", null]);
+    let expected = json!(["pet", "n5", "n77", "pet", null, "titled"]);
     for (query, expected) in queries.iter().zip(list(&expected)) {
         assert_eq!(first(app.recap(&[&["search", "--json"], *query].concat()).await.ok()), *expected);
     }
@@ -289,6 +293,11 @@ async fn a_command_with_no_service_finds_what_the_service_does_in_a_large_archiv
         ];
         Printed::by(Server::command().args(arguments).args(&data.flags).envs(settings)).await.ok()
     };
+    // An index that was built with no model has no sketches.
+    std::fs::remove_dir_all(data.folder.path().join("index")).unwrap();
+    let settings = [("RECAP_EMBED_MODEL", "off"), ("RECAP_TENANT", "acme"), ("RECAP_USER", "ann")];
+    Printed::by(Server::command().args(["search", "ferry"]).args(&data.flags).envs(settings)).await.ok();
+    assert_eq!(first(command(&["search", "--json", "canine"]).await), "pet");
     for (query, expected) in queries.iter().zip(list(&expected)) {
         assert_eq!(first(command(&[&["search", "--json"], *query].concat()).await), *expected, "{query:?}");
     }
@@ -300,6 +309,24 @@ async fn a_command_with_no_service_finds_what_the_service_does_in_a_large_archiv
     command(&["import", logs.path()]).await;
     assert_eq!(first(command(&["search", "--json", "kayak"]).await), "new");
     assert_eq!(first(command(&["search", "--json", "--method=keyword", "puppy"]).await), Value::Null);
+}
+
+#[tokio::test]
+async fn turns_that_are_replaced_while_they_are_embedded_leave_no_vector() {
+    let (server, _, app) = with_server().await;
+    let work = |request: &str| [chat(&[request]), step("Edit", json!({"file_path": "a.md"}), "ok")].concat();
+    answer_with(&server, |request: &Request| {
+        vectors(request).set_delay(std::time::Duration::from_millis(500))
+    })
+    .await;
+    app.store("work", &work("Write about the walrus and its tusks.")).await;
+    app.summarize("work").await;
+    eventually("embedding has begun", async || received(&server).await.pop()).await;
+    app.store("work", &work("Write about the narwhal and its horn.")).await;
+    app.summarize("work").await;
+    app.until_idle().await;
+    let last = received(&server).await.pop().unwrap().to_string();
+    assert!(last.contains("narwhal") && !last.contains("walrus"), "{last}");
 }
 
 #[tokio::test]

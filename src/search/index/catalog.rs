@@ -26,6 +26,7 @@ pub struct Entry {
     pub meaning: Arc<Meaning>,
     /// See [`crate::store::Item::repeats_from`].
     pub repeats_from: Option<usize>,
+    pub stats: Stats,
 }
 
 /// An item's vectors, each list beside what its rows stand for.
@@ -89,7 +90,18 @@ impl Shape {
 
 impl Entry {
     pub fn new(user: Option<UserId>, listed: Listed, tree: Arc<Shape>, meaning: Arc<Meaning>) -> Self {
-        Self { repeats_from: listed.item.repeats_from(), user, listed, tree, meaning }
+        let item = &listed.item;
+        let stats = Stats {
+            key: item.key,
+            turns: item.turn_count,
+            text_bytes: item.text_bytes,
+            nodes: tree.nodes.len(),
+            period: item.period,
+            has_passages: !meaning.passage_vectors.is_empty(),
+            name_hashes: [item.id.as_str(), listed.title.as_deref().unwrap_or_default()]
+                .map(Stats::name_hash),
+        };
+        Self { repeats_from: item.repeats_from(), stats, user, listed, tree, meaning }
     }
 
     pub fn of(item: SearchableItem, owners: &Owners) -> Self {
@@ -142,7 +154,7 @@ impl Catalog {
 
     /// `None` where an item was deleted.
     pub fn stats(&self, slot: Slot) -> Option<Stats> {
-        self.unloaded.get(slot as usize).copied().or_else(|| self.entry(slot).map(|entry| Stats::of(entry)))
+        self.unloaded.get(slot as usize).copied().or_else(|| self.entry(slot).map(|entry| entry.stats))
     }
 
     pub fn slot(&self, key: ItemKey) -> Option<Slot> {

@@ -91,7 +91,10 @@ pub async fn catch_up(
         }
     };
 
-    let is_partial = loading == Loading::AsNeeded && held.is_some();
+    let model = snapshot.embedding_model.clone();
+    let has_stale_sketches =
+        held.is_some() && model.is_some() && folder.lock().is_ok_and(|folder| folder.sketch_model != model);
+    let is_partial = loading == Loading::AsNeeded && held.is_some() && !has_stale_sketches;
     let (held, earlier) =
         (held.unwrap_or_default(), earlier.filter(|view| !is_partial && !view.catalog.is_partial()));
     let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
@@ -105,16 +108,24 @@ pub async fn catch_up(
             false => feed.owner(&owner, &mut catalog, earlier.as_deref()).await?,
         }
     }
+    for entry in catalog.entries.iter().flatten().filter(|_| has_stale_sketches) {
+        feed.operations.push(UserOperation::Delete(Group::Stats(entry.listed.item.key).term()));
+        feed.operations.push(UserOperation::Add(stats_document(entry.listed.item.key, &encode_stats(entry))));
+    }
     feed.flush().await?;
 
     let standing = snapshot.standing.clone();
     let commit = move |folder: &mut Folder| {
-        let (mark, searcher) = (standing.mark(), folder.commit(standing)?);
+        let (mark, searcher) = (standing.mark(), folder.commit(standing, model)?);
         let catalog =
             if is_partial { Catalog::partial(|take| Stats::read_all(&searcher, take))? } else { catalog };
         View::new(mark, taken, searcher, catalog, earlier.as_deref())
     };
     Ok(Open { view: Arc::new(with_folder(&folder, commit).await?), folder })
+}
+
+fn encode_stats(entry: &Entry) -> Vec<u8> {
+    entry.stats.encode(&entry.meaning.node_vectors.sketches())
 }
 
 /// Carries documents from the database to the index writer, in batches.
@@ -180,8 +191,8 @@ impl Feed<'_> {
             self.turns(&now.listed, from).await?;
         }
         self.nodes(now, before).await?;
-        let (key, stats) = (now.listed.item.key, Stats::encode(now));
-        if before.is_none_or(|before| Stats::encode(before) != stats) {
+        let (key, stats) = (now.listed.item.key, encode_stats(now));
+        if before.is_none_or(|before| encode_stats(before) != stats) {
             self.delete(Group::Stats(key));
             self.operations.push(UserOperation::Add(stats_document(key, &stats)));
         }

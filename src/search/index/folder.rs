@@ -1,6 +1,6 @@
 //! One index's files. Everything here blocks.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use tantivy::{
     FutureResult, Index, IndexReader, IndexWriter, ReloadPolicy, Searcher, SegmentMeta,
@@ -26,6 +26,8 @@ pub struct Folder {
     has_uncommitted: bool,
     /// What the documents stand for; `None` for a new index.
     pub standing: Option<Standing>,
+    /// See [`Stamp::sketch_model`].
+    pub sketch_model: Option<Arc<str>>,
 }
 
 impl Folder {
@@ -36,7 +38,7 @@ impl Folder {
         let is_usable = stamp.format == FORMAT
             && index.schema() == LAYOUT.schema
             && index.validate_checksum().ok()?.is_empty();
-        is_usable.then(|| Self::over(index, Some(stamp.standing)).ok())?
+        is_usable.then(|| Self::over(index, Some(stamp)).ok())?
     }
 
     /// Removes whatever was there.
@@ -51,10 +53,20 @@ impl Folder {
         Self::over(Index::create_in_dir(path, LAYOUT.schema.clone())?, None)
     }
 
-    fn over(index: Index, standing: Option<Standing>) -> Result<Self> {
+    fn over(index: Index, stamp: Option<Stamp>) -> Result<Self> {
+        let (standing, sketch_model) =
+            stamp.map_or((None, None), |stamp| (Some(stamp.standing), stamp.sketch_model));
         index.tokenizers().register(ANALYSER, Analyser::default());
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self { index, reader, writer: None, queued_bytes: 0, has_uncommitted: false, standing })
+        Ok(Self {
+            index,
+            reader,
+            writer: None,
+            queued_bytes: 0,
+            has_uncommitted: false,
+            standing,
+            sketch_model,
+        })
     }
 
     fn writer(&mut self) -> Result<&mut IndexWriter> {
@@ -87,15 +99,19 @@ impl Folder {
     }
 
     /// A write that changed no document costs no commit: after a restart it is only read again.
-    pub fn commit(&mut self, standing: Standing) -> Result<Searcher> {
+    pub fn commit(&mut self, standing: Standing, sketch_model: Option<Arc<str>>) -> Result<Searcher> {
         if self.has_uncommitted || self.standing.is_none() {
             let mut commit = self.writer()?.prepare_commit()?;
             commit.set_payload(
-                &serde_json::to_string(&Stamp { format: FORMAT, standing: standing.clone() })
-                    .map_err(Error::internal)?,
+                &serde_json::to_string(&Stamp {
+                    format: FORMAT,
+                    standing: standing.clone(),
+                    sketch_model: sketch_model.clone(),
+                })
+                .map_err(Error::internal)?,
             );
             commit.commit()?;
-            (self.has_uncommitted, self.queued_bytes) = (false, 0);
+            (self.has_uncommitted, self.queued_bytes, self.sketch_model) = (false, 0, sketch_model);
             self.reader.reload()?;
         }
         self.standing = Some(standing);

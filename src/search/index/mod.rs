@@ -27,6 +27,7 @@ use catch_up::{Open, catch_up, with_folder};
 use folder::Folder;
 pub(super) use schema::LAYOUT;
 pub(super) use segment::{Run, SegmentMap, Speaker, Traits, terms_starting};
+pub(super) use stats::Stats;
 use tokio::sync::{Semaphore, broadcast::error::RecvError};
 pub(super) use view::{Totals, View};
 pub(super) use voices::Voice;

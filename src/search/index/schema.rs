@@ -1,6 +1,6 @@
 //! The index's documents: one per turn, one per node and one per item, in separate fields.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use tantivy::{
@@ -39,6 +39,8 @@ pub const TELLS_WHEN: u8 = 4;
 pub struct Stamp {
     pub format: u32,
     pub standing: Standing,
+    /// The model that every item's sketches are of.
+    pub sketch_model: Option<Arc<str>>,
 }
 
 pub struct Layout {

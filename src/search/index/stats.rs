@@ -1,16 +1,19 @@
 //! The few numbers that ranking needs of every item. The index keeps a copy, so that a command can search without
 //! reading every item from the database.
 
+use std::hash::Hasher;
+
+use rustc_hash::FxHasher;
 use tantivy::Searcher;
 
-use super::{Entry, schema::STATS};
+use super::schema::STATS;
 use crate::{
     error::{Error, Result},
     model::{Period, Time},
     store::ItemKey,
 };
 
-const NUMBERS: usize = 7;
+const NUMBERS: usize = 9;
 
 #[derive(Clone, Copy)]
 pub struct Stats {
@@ -20,24 +23,14 @@ pub struct Stats {
     pub nodes: usize,
     pub period: Period,
     pub has_passages: bool,
+    /// Of its id and its title.
+    pub name_hashes: [i64; 2],
 }
 
 impl Stats {
-    pub fn of(entry: &Entry) -> Self {
-        let item = &entry.listed.item;
-        Self {
-            key: item.key,
-            turns: item.turn_count,
-            text_bytes: item.text_bytes,
-            nodes: entry.tree.nodes.len(),
-            period: item.period,
-            has_passages: !entry.meaning.passage_vectors.is_empty(),
-        }
-    }
-
-    /// An item's stats, followed by its nodes' sketches.
-    pub fn encode(entry: &Entry) -> Vec<u8> {
-        let Self { key, turns, text_bytes, nodes, period, has_passages } = Self::of(entry);
+    /// An item's stats, followed by its nodes' `sketches`.
+    pub fn encode(self, sketches: &[u8]) -> Vec<u8> {
+        let Self { key, turns, text_bytes, nodes, period, has_passages, name_hashes: [id, title] } = self;
         let [turns, text_bytes, nodes] = [turns, text_bytes, nodes].map(|count| count as i64);
         let numbers: [i64; NUMBERS] = [
             key.0,
@@ -47,18 +40,34 @@ impl Stats {
             period.start.millis(),
             period.end.millis(),
             has_passages.into(),
+            id,
+            title,
         ];
-        numbers.into_iter().flat_map(i64::to_be_bytes).chain(entry.meaning.node_vectors.sketches()).collect()
+        numbers.into_iter().flat_map(i64::to_be_bytes).chain(sketches.iter().copied()).collect()
     }
 
     fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
-        let [key, turns, text_bytes, nodes, start, end, has_passages] =
+        let [key, turns, text_bytes, nodes, start, end, has_passages, id, title] =
             bytes.as_chunks().0.first_chunk::<NUMBERS>()?.map(i64::from_be_bytes);
         let [turns, text_bytes, nodes] = [turns, text_bytes, nodes].map(|count| count as usize);
         let period = Period { start: Time::from_millis(start), end: Time::from_millis(end) };
-        let stats =
-            Self { key: ItemKey(key), turns, text_bytes, nodes, period, has_passages: has_passages > 0 };
+        let stats = Self {
+            key: ItemKey(key),
+            turns,
+            text_bytes,
+            nodes,
+            period,
+            has_passages: has_passages > 0,
+            name_hashes: [id, title],
+        };
         Some((stats, &bytes[NUMBERS * size_of::<i64>()..]))
+    }
+
+    /// Of an id or a title, in any case.
+    pub fn name_hash(name: &str) -> i64 {
+        let mut hasher = FxHasher::default();
+        name.bytes().for_each(|byte| hasher.write_u8(byte.to_ascii_lowercase()));
+        hasher.finish().cast_signed()
     }
 
     /// Calls `take` for each item of the index.

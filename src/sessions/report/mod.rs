@@ -61,18 +61,27 @@ impl Sessions {
                 let (mut spends, mut parts) = (Vec::new(), Vec::new());
                 for item in [&listed.item].into_iter().chain(&subagents) {
                     spends.extend(store.spend_within(item, period).await?);
-                    parts.push((item, store.turns_within(item, period).await?));
+                    let (turns, first_own) = (
+                        store.turns_within(item, period).await?,
+                        self.items.tally(owner, item).await?.first_own_turn,
+                    );
+                    parts.push((
+                        item,
+                        turns.start.max(first_own).min(turns.end)..turns.end,
+                        turns.start > first_own,
+                    ));
                 }
                 let spend = Spend::total(&spends);
-                if parts.iter().all(|(_, turns)| turns.is_empty()) {
+                if parts.iter().all(|(_, turns, _)| turns.is_empty()) {
                     continue;
                 } else if report.told.len() == limit {
                     report.untold.push(spend);
                     continue;
                 }
-                let own = self.work(owner, listed, parts.remove(0).1).await?;
-                let mut work = Work { spend, user: owners.label(owner), ..own };
-                for (item, turns) in parts {
+                let (_, own_turns, began_earlier) = parts.remove(0);
+                let own = self.work(owner, listed, own_turns).await?;
+                let mut work = Work { spend, began_earlier, user: owners.label(owner), ..own };
+                for (item, turns, _) in parts {
                     let mut facts = self.story(owner, item, turns).await?.facts;
                     // A subagent may begin with a copy of its parent's history.
                     facts.commits.retain(|new| {
@@ -111,7 +120,7 @@ impl Sessions {
             title,
             card,
             ending: story.facts.ending.filter(|_| turns.end == item.turn_count),
-            began_earlier: turns.start > 0,
+            began_earlier: false,
             commits: story.facts.commits,
             links: story.facts.links,
             spend: None,
