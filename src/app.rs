@@ -19,7 +19,7 @@ use crate::{
     error::{Error, Result},
     import::watch::Watcher,
     jobs::{self, Worker, sweep::Sweeper},
-    llm::{Edge, Llm, Outage, Outages},
+    llm::{Llm, Outage, Outages, SharedCallState},
     model::{EngineName, Owner, Owners, UserId},
     runtime::{
         data_folder::{DataFolder, Lock, Service},
@@ -130,7 +130,8 @@ impl App {
             .await
             .context("cannot upgrade the stored data")?;
         let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
-        let edge = Edge { settings: &settings.llm, accounts, hash_key, outages: Outages::default() };
+        let edge =
+            SharedCallState { settings: &settings.llm, accounts, hash_key, outages: Outages::default() };
         let llm = Llm::new(&edge)?;
         let embedder = Arc::new(Embedder::new(&settings.embed, &edge, &data_dir, redactor.clone())?);
         store.embedding_model = embedder.name.clone();

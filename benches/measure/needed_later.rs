@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{data, server::Server};
 
-const FEWEST_CHARS_BEFORE: usize = 3000;
+const MIN_CHARS_BEFORE: usize = 3000;
 
 pub fn turn(message: &Value) -> Option<Turn> {
     Some(Message::read(&serde_json::value::to_raw_value(message).ok()?, "message").ok()?.into_turn())
@@ -64,7 +64,7 @@ impl Case {
         });
         let needed: BTreeSet<_> =
             arguments.flat_map(|argument| named(&argument)).filter(|id| text.contains(id)).collect();
-        (!needed.is_empty() && text.chars().count() >= FEWEST_CHARS_BEFORE).then(|| Self {
+        (!needed.is_empty() && text.chars().count() >= MIN_CHARS_BEFORE).then(|| Self {
             before: turns[..cut].to_vec(),
             text,
             needed,

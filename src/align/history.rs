@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::{
     key::TurnKey,
     matching::{self, Prefer, Turns},
-    plan::{Fate, Plan, TakeBack},
-    stored::Stored,
+    plan::{AppendPlan, TakeBack, TurnDecision},
+    stored::StoredTurns,
 };
 use crate::model::Role;
 
@@ -19,7 +19,12 @@ fn any_turns(_: &TurnKey, _: &TurnKey) -> bool {
 }
 
 /// If the list `is_anchored`, its earlier messages are known, and the stored keys begin right after them.
-pub(super) fn align(stored: Stored<'_>, list: &[TurnKey], answer: &[TurnKey], is_anchored: bool) -> Plan {
+pub(super) fn align(
+    stored: StoredTurns<'_>,
+    list: &[TurnKey],
+    answer: &[TurnKey],
+    is_anchored: bool,
+) -> AppendPlan {
     let keys = stored.keys;
     let is_lone_question =
         !is_anchored && !answer.is_empty() && list.iter().all(|key| key.role != Role::Assistant);
@@ -31,7 +36,7 @@ pub(super) fn align(stored: Stored<'_>, list: &[TurnKey], answer: &[TurnKey], is
         found.turn + 1 == list.len() && is_edited(&list[found.turn], &keys[found.last], &found.fate)
     });
 
-    let mut fates = vec![Fate::New; list.len()];
+    let mut fates = vec![TurnDecision::New; list.len()];
     let (known, end) =
         (found.last().map_or(0, |found| found.turn + 1), found.iter().map(|found| found.last + 1).max());
     found.into_iter().for_each(|found| fates[found.turn] = found.fate);
@@ -42,14 +47,14 @@ pub(super) fn align(stored: Stored<'_>, list: &[TurnKey], answer: &[TurnKey], is
     let lead = list.iter().take_while(|key| !is_anchored && key.pieces().is_empty()).count();
     for (at, key) in list.iter().enumerate().take(known.max(lead)) {
         if key.pieces().is_empty() && !seen.insert(key.fingerprint) {
-            fates[at] = Fate::Skipped;
+            fates[at] = TurnDecision::Skipped;
         }
     }
     for at in known.max(lead)..list.len() {
         let is_next =
             |place: &usize| keys.get(*place).is_some_and(|key| key.fingerprint == list[at].fingerprint);
         let Some(place) = end.filter(is_next) else { break };
-        (fates[at], end) = (Fate::Stored(place), Some(place + 1));
+        (fates[at], end) = (TurnDecision::Stored(place), Some(place + 1));
     }
     matching::skip_harness_text(keys, list, &mut fates);
 
@@ -57,12 +62,12 @@ pub(super) fn align(stored: Stored<'_>, list: &[TurnKey], answer: &[TurnKey], is
     let goes_on = goes_on.into_iter().any(|(fate, key)| fate.is_new() && !key.pieces().is_empty());
     let answer_fates = match end.filter(|_| !goes_on) {
         Some(end) => answer_fates(keys, end, answer),
-        None => vec![Fate::New; answer.len()],
+        None => vec![TurnDecision::New; answer.len()],
     };
-    let branches = goes_on || answer_fates.contains(&Fate::New);
+    let branches = goes_on || answer_fates.contains(&TurnDecision::New);
     fates.extend(answer_fates);
     let take_back = end.filter(|_| branches).and_then(|end| take_back(keys, end));
-    Plan { take_back, ..Plan::new(keys.len(), fates) }.shifted(stored.first)
+    AppendPlan { take_back, ..AppendPlan::new(keys.len(), fates) }.shifted(stored.first)
 }
 
 /// How many of the list's first messages are among the last `erased` turns, or come before one that is.
@@ -90,7 +95,7 @@ fn last_exchange(stored: &[TurnKey]) -> usize {
 
 /// Whether the newest message shares some words with a stored one of the same client, and is still
 /// another. One that only adds to it is not: harnesses append to a message that got no answer.
-fn is_edited(new: &TurnKey, stored: &TurnKey, fate: &Fate) -> bool {
+fn is_edited(new: &TurnKey, stored: &TurnKey, fate: &TurnDecision) -> bool {
     let has_all = stored.pieces().iter().all(|old| new.pieces().iter().any(|piece| piece.hash == old.hash));
     new.is_request()
         && !stored.is_from_other_source(new)
@@ -100,7 +105,7 @@ fn is_edited(new: &TurnKey, stored: &TurnKey, fate: &Fate) -> bool {
 
 /// For the answer to a list that is stored up to `end`. It is new unless it is the last answer that
 /// this list got, as after a retry, or a log has been quicker.
-fn answer_fates(stored: &[TurnKey], end: usize, answer: &[TurnKey]) -> Vec<Fate> {
+fn answer_fates(stored: &[TurnKey], end: usize, answer: &[TurnKey]) -> Vec<TurnDecision> {
     let exchange = stored.iter().enumerate().skip(end).take_while(|(_, key)| !key.is_request());
     let mut earlier: Turns = exchange.filter(|(_, key)| !key.pieces().is_empty()).collect();
     if earlier.first().is_some_and(|(_, key)| key.time.is_none()) {
@@ -111,14 +116,14 @@ fn answer_fates(stored: &[TurnKey], end: usize, answer: &[TurnKey]) -> Vec<Fate>
     }
     let found = matching::find(&earlier, &numbered(answer, 0), Prefer::Earliest, any_turns);
     let is_logged = earlier.iter().any(|(_, key)| key.time.is_some());
-    let mut fates = vec![Fate::New; answer.len()];
+    let mut fates = vec![TurnDecision::New; answer.len()];
     found.into_iter().for_each(|found| fates[found.turn] = found.fate);
     let is_repeat = answer.iter().zip(&fates).all(|(key, fate)| key.pieces().is_empty() || !fate.is_new());
     if !is_repeat && !is_logged {
-        fates.fill(Fate::New);
+        fates.fill(TurnDecision::New);
     }
     for (_, fate) in answer.iter().zip(&mut fates).filter(|(key, _)| is_repeat && key.pieces().is_empty()) {
-        *fate = Fate::Skipped;
+        *fate = TurnDecision::Skipped;
     }
     fates
 }

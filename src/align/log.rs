@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use super::{
     key::TurnKey,
     matching::{self, Prefer},
-    plan::{Fate, Plan},
-    stored::{Stored, same_turns},
+    plan::{AppendPlan, TurnDecision},
+    stored::{StoredTurns, same_turns},
 };
 use crate::model::Role;
 
@@ -34,14 +34,14 @@ impl LogCursor {
     }
 }
 
-pub(super) fn align(stored: Stored<'_>, incoming: &[TurnKey], cursor: LogCursor) -> Plan {
+pub(super) fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], cursor: LogCursor) -> AppendPlan {
     let (keys, start) = (stored.keys, cursor.start - stored.first);
     let same = same_turns(&keys[start..], incoming);
     if cursor.is_in_step(same, incoming.len(), stored.turn_count) {
-        let fates = Fate::in_place(cursor.start, same, incoming.len());
-        return Plan {
+        let fates = TurnDecision::in_place(cursor.start, same, incoming.len());
+        return AppendPlan {
             resume_at: Some(cursor.start + incoming.len()),
-            ..Plan::new(stored.turn_count, fates)
+            ..AppendPlan::new(stored.turn_count, fates)
         };
     }
     let mut overlap = Overlap::by_fingerprint(keys, incoming, start, cursor.start == 0);
@@ -61,7 +61,7 @@ pub(super) fn erased_turns(erased: &[TurnKey], incoming: &[TurnKey]) -> usize {
     if erased.is_empty() {
         return 0;
     }
-    let stored = Stored { turn_count: erased.len(), keys: erased, ..Stored::default() };
+    let stored = StoredTurns { turn_count: erased.len(), keys: erased, ..StoredTurns::default() };
     let plan = align(stored, incoming, LogCursor::default());
     plan.fates.iter().rposition(|fate| !fate.is_new()).map_or(0, |last| last + 1)
 }
@@ -71,7 +71,7 @@ struct Overlap<'a> {
     stored: &'a [TurnKey],
     incoming: &'a [TurnKey],
     start: usize,
-    plan: Plan,
+    plan: AppendPlan,
 }
 
 impl<'a> Overlap<'a> {
@@ -109,13 +109,14 @@ impl<'a> Overlap<'a> {
         if is_first && next.is_none() && known <= 2 && is_amid && is_undated {
             matched.fill(None);
         }
-        let fates = places.into_iter().map(|place| place.map_or(Fate::New, Fate::Stored)).collect();
-        Self { stored, incoming, start, plan: Plan::new(stored.len(), fates) }
+        let fates =
+            places.into_iter().map(|place| place.map_or(TurnDecision::New, TurnDecision::Stored)).collect();
+        Self { stored, incoming, start, plan: AppendPlan::new(stored.len(), fates) }
     }
 
     /// Finds turns that stand at their place, but of which a later reader, or the agent, has made more or less.
     fn find_revised(&mut self) {
-        let mut claimed: HashSet<_> = self.plan.fates.iter().filter_map(Fate::position).collect();
+        let mut claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
         let is_blank = |key: &TurnKey| {
             key.role == Role::Assistant && key.content.as_ref().is_some_and(|it| it.lines.is_empty())
         };
@@ -124,7 +125,7 @@ impl<'a> Overlap<'a> {
         let free_pieces: HashSet<_> = free.flat_map(|(_, key)| hashes(key)).collect();
         let mut expected = Some(self.start);
         for (at, new) in self.incoming.iter().enumerate() {
-            if let Some(from) = expected.filter(|_| self.plan.fates[at] == Fate::New)
+            if let Some(from) = expected.filter(|_| self.plan.fates[at] == TurnDecision::New)
                 && let Some(place) = (from..self.stored.len()).find(|place| !is_blank(&self.stored[*place]))
                 && !claimed.contains(&place)
             {
@@ -142,11 +143,11 @@ impl<'a> Overlap<'a> {
                     stored.fingerprint == new.fingerprint || holds(stored, new) && holds(new, stored);
                 if stored.time == new.time && (is_same || is_fuller && !is_last_reply) {
                     claimed.insert(place);
-                    self.plan.fates[at] = Fate::Stored(place);
+                    self.plan.fates[at] = TurnDecision::Stored(place);
                     self.plan.completed.extend(is_fuller.then_some(at));
                 }
             }
-            if self.plan.fates[at] != Fate::New || !is_stop_notice(new) {
+            if self.plan.fates[at] != TurnDecision::New || !is_stop_notice(new) {
                 expected = self.plan.fates[at].position().map(|place| place + 1);
             }
         }
@@ -156,15 +157,15 @@ impl<'a> Overlap<'a> {
     fn skip_past_notices(&mut self) {
         let known = self.plan.fates.iter().rposition(|fate| fate.position().is_some()).unwrap_or(0);
         for (fate, new) in self.plan.fates[..known].iter_mut().zip(self.incoming) {
-            if *fate == Fate::New && is_stop_notice(new) {
-                *fate = Fate::Skipped;
+            if *fate == TurnDecision::New && is_stop_notice(new) {
+                *fate = TurnDecision::Skipped;
             }
         }
     }
 
     /// Finds turns that another source has stored, and lines that now read otherwise than they did.
     fn find_pieces(&mut self) {
-        let claimed: HashSet<_> = self.plan.fates.iter().filter_map(Fate::position).collect();
+        let claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
         let is_free = |(place, key): &(usize, &TurnKey)| {
             !claimed.contains(place) && (*place >= self.start || key.time.is_some())
         };
@@ -184,13 +185,13 @@ impl<'a> Overlap<'a> {
         let is_preview = |key: &TurnKey| key.content.as_ref().is_some_and(|content| content.is_preview);
         let mut expected = Some(self.start);
         for (fate, new) in self.plan.fates.iter_mut().zip(self.incoming) {
-            if let Some(place) = expected.filter(|_| *fate == Fate::New)
+            if let Some(place) = expected.filter(|_| *fate == TurnDecision::New)
                 && let Some(stored) = self.stored.get(place)
                 && stored.role == new.role
                 && (stored.time == new.time || stored.is_from_other_source(new))
                 && (is_preview(stored) || is_preview(new))
             {
-                *fate = Fate::Stored(place);
+                *fate = TurnDecision::Stored(place);
             }
             expected = fate.position().map(|place| place + 1);
         }
@@ -209,7 +210,7 @@ impl<'a> Overlap<'a> {
             if !holds(whole, cut) || whole.time != cut.time && holds(cut, whole) {
                 break;
             }
-            self.plan.fates[at] = Fate::Stored(place);
+            self.plan.fates[at] = TurnDecision::Stored(place);
         }
     }
 
@@ -223,21 +224,23 @@ impl<'a> Overlap<'a> {
             return;
         }
         if place + 1 == self.stored.len() && holds(new, stored) {
-            (self.plan.keep, self.plan.completes_last, self.plan.fates[at]) = (place, true, Fate::New);
+            (self.plan.keep, self.plan.completes_last, self.plan.fates[at]) =
+                (place, true, TurnDecision::New);
         } else if at + 1 == self.incoming.len() && holds(stored, new) {
-            self.plan.fates[at] = Fate::Stored(place);
+            self.plan.fates[at] = TurnDecision::Stored(place);
         }
     }
 
     /// After the last turn that was found, unless new ones follow it and no other source is ahead.
     fn resume_at(&self) -> Option<usize> {
-        let after_found = self.plan.fates.iter().filter_map(Fate::position).map(|place| place + 1).max();
+        let after_found =
+            self.plan.fates.iter().filter_map(TurnDecision::position).map(|place| place + 1).max();
         let after_found = after_found.unwrap_or(0).max(self.start);
         let last = self.incoming.last()?;
         let is_other_ahead = self.stored[after_found..].iter().any(|key| key.is_from_other_source(last));
         match self.plan.fates.last()? {
-            Fate::Stored(place) if last.time.is_none() => Some(place + 1),
-            Fate::Stored(_) => Some(after_found),
+            TurnDecision::Stored(place) if last.time.is_none() => Some(place + 1),
+            TurnDecision::Stored(_) => Some(after_found),
             _ if is_other_ahead && self.plan.meets_other_source => Some(after_found),
             _ if is_other_ahead => Some(after_found.max(self.stored.len().saturating_sub(MAX_LAG_TURNS))),
             _ => None,

@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Range};
 
 use super::{
     key::{Piece, PieceKind, TurnKey},
-    plan::Fate,
+    plan::TurnDecision,
 };
 
 /// Of a piece that recurs, this many of the nearest places are tried, and as many of the farthest.
@@ -44,12 +44,12 @@ pub(super) enum Prefer {
 }
 
 /// Where the pieces of one incoming turn are stored.
-pub(super) struct Found {
+pub(super) struct StoredPlaces {
     pub turn: usize,
     /// The stored turn that has the last of them.
     pub last: usize,
-    /// [`Fate::Stored`], or [`Fate::NewParts`] if some are missing.
-    pub fate: Fate,
+    /// [`TurnDecision::Stored`], or [`TurnDecision::NewParts`] if some are missing.
+    pub fate: TurnDecision,
 }
 
 /// The incoming turns of which any piece is stored. Turns with two different times never match, nor
@@ -59,7 +59,7 @@ pub(super) fn find(
     incoming: &Turns<'_>,
     prefer: Prefer,
     may_match: fn(&TurnKey, &TurnKey) -> bool,
-) -> Vec<Found> {
+) -> Vec<StoredPlaces> {
     let mut matcher = Matcher::new(entries(stored), entries(incoming), may_match);
     matcher.match_runs(prefer);
     matcher.fill_gaps();
@@ -68,8 +68,9 @@ pub(super) fn find(
         let last = matcher.stored[pairs.iter().filter_map(|(_, place)| **place).max()?].turn;
         let missing = pairs.iter().filter(|(_, place)| place.is_none()).map(|(entry, _)| entry.piece.part);
         let missing: Vec<_> = missing.collect();
-        let fate = if missing.is_empty() { Fate::Stored(last) } else { Fate::NewParts(missing) };
-        Some(Found { turn: pairs[0].0.turn, last, fate })
+        let fate =
+            if missing.is_empty() { TurnDecision::Stored(last) } else { TurnDecision::NewParts(missing) };
+        Some(StoredPlaces { turn: pairs[0].0.turn, last, fate })
     };
     pairs.chunk_by(|(a, _), (b, _)| a.turn == b.turn).filter_map(found).collect()
 }
@@ -220,13 +221,13 @@ impl<'a> Matcher<'a> {
 
 /// Leaves out each new turn without pieces whose next turn with any is stored by another source.
 /// That source has the harness's text in its own way or not at all, and here it would be out of order.
-pub(super) fn skip_harness_text(stored: &[TurnKey], incoming: &[TurnKey], fates: &mut [Fate]) {
+pub(super) fn skip_harness_text(stored: &[TurnKey], incoming: &[TurnKey], fates: &mut [TurnDecision]) {
     let mut is_covered = false;
     for (key, fate) in incoming.iter().zip(fates).rev() {
         if !key.pieces().is_empty() {
             is_covered = fate.position().is_some_and(|place| stored[place].is_from_other_source(key));
-        } else if is_covered && *fate == Fate::New {
-            *fate = Fate::Skipped;
+        } else if is_covered && *fate == TurnDecision::New {
+            *fate = TurnDecision::Skipped;
         }
     }
 }

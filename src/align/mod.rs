@@ -1,6 +1,6 @@
 //! Which of the turns that a writer brings are new.
 //!
-//! Every way of storing asks [`align`], and the store applies its [`Plan`] in the same transaction.
+//! Every way of storing asks [`align`], and the store applies its [`AppendPlan`] in the same transaction.
 //! It is a pure function of [`TurnKey`]s, which hold no text. Where it cannot tell whether a turn is
 //! stored, the turn is new: a repeat costs less than a loss.
 
@@ -17,8 +17,8 @@ use std::collections::HashMap;
 
 pub use key::{TurnKey, content_hashes};
 pub use log::LogCursor;
-pub use plan::{Conflict, Fate, Plan, TakeBack};
-pub use stored::{Stored, same_turns};
+pub use plan::{AppendPlan, Conflict, TakeBack, TurnDecision};
+pub use stored::{StoredTurns, same_turns};
 
 /// What a writer knows of where its turns belong.
 #[derive(Clone, Copy, Debug)]
@@ -37,11 +37,13 @@ pub enum Policy {
     History { follows: Option<usize>, answer_turns: usize },
 }
 
-pub fn align(stored: Stored<'_>, incoming: &[TurnKey], policy: Policy) -> Result<Plan, Conflict> {
-    let Stored { turn_count, first, keys, erased } = stored;
+pub fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], policy: Policy) -> Result<AppendPlan, Conflict> {
+    let StoredTurns { turn_count, first, keys, erased } = stored;
     let from = |start: usize| keys.get(start - first..).unwrap_or_default();
     let plan = match policy {
-        Policy::Append { start: None } => Plan::new(turn_count, vec![Fate::New; incoming.len()]),
+        Policy::Append { start: None } => {
+            AppendPlan::new(turn_count, vec![TurnDecision::New; incoming.len()])
+        }
         Policy::Append { start: Some(start) } | Policy::Replace { start, .. } if start > turn_count => {
             return Err(Conflict::Gap { start, turn_count });
         }
@@ -49,12 +51,12 @@ pub fn align(stored: Stored<'_>, incoming: &[TurnKey], policy: Policy) -> Result
             same if same < incoming.len() && start + same < turn_count => {
                 return Err(Conflict::Differs { position: start + same });
             }
-            same => Plan::new(turn_count, Fate::in_place(start, same, incoming.len())),
+            same => AppendPlan::new(turn_count, TurnDecision::in_place(start, same, incoming.len())),
         },
         Policy::Replace { start, has_more } => {
             let same = same_turns(from(start), incoming);
             let keep = if has_more && same == incoming.len() { turn_count } else { start + same };
-            Plan::new(keep, Fate::in_place(start, same, incoming.len()))
+            AppendPlan::new(keep, TurnDecision::in_place(start, same, incoming.len()))
         }
         Policy::Lineage => by_lineage(keys, incoming),
         Policy::Log(cursor) => {
@@ -67,11 +69,12 @@ pub fn align(stored: Stored<'_>, incoming: &[TurnKey], policy: Policy) -> Result
             history::align(stored, &list[gone..], answer, follows.is_some()).after_erased(gone)
         }
     };
-    Ok(Plan { has_erased_turns: !erased.is_empty(), ..plan })
+    Ok(AppendPlan { has_erased_turns: !erased.is_empty(), ..plan })
 }
 
-fn by_lineage(stored: &[TurnKey], incoming: &[TurnKey]) -> Plan {
+fn by_lineage(stored: &[TurnKey], incoming: &[TurnKey]) -> AppendPlan {
     let places: HashMap<_, _> = stored.iter().map(|key| key.fingerprint).zip(0..).collect();
-    let fate = |key: &TurnKey| places.get(&key.fingerprint).copied().map_or(Fate::New, Fate::Stored);
-    Plan::new(stored.len(), incoming.iter().map(fate).collect())
+    let fate =
+        |key: &TurnKey| places.get(&key.fingerprint).copied().map_or(TurnDecision::New, TurnDecision::Stored);
+    AppendPlan::new(stored.len(), incoming.iter().map(fate).collect())
 }

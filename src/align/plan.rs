@@ -4,7 +4,7 @@ use crate::error::{Code, Error};
 
 /// What becomes of one incoming turn.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
+pub enum TurnDecision {
     /// The item has it at this position. If it is spread over several turns, this is the last.
     Stored(usize),
     New,
@@ -16,7 +16,7 @@ pub enum Fate {
     Erased,
 }
 
-impl Fate {
+impl TurnDecision {
     /// For `count` turns, of which the first `same` are stored from `start` on.
     pub(super) fn in_place(start: usize, same: usize, count: usize) -> Vec<Self> {
         (0..count).map(|at| if at < same { Self::Stored(start + at) } else { Self::New }).collect()
@@ -42,7 +42,7 @@ pub struct TakeBack {
 
 /// The change to one item.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Plan {
+pub struct AppendPlan {
     /// How many stored turns stay. The new ones follow them, in order.
     pub keep: usize,
     /// The one turn that goes was read while it was being written, and a new one is the whole of it.
@@ -51,7 +51,7 @@ pub struct Plan {
     /// stored one.
     pub completed: Vec<usize>,
     /// One for each incoming turn.
-    pub fates: Vec<Fate>,
+    pub fates: Vec<TurnDecision>,
     pub take_back: Option<TakeBack>,
     /// Some turns were found as another source stored them: a log's as the proxy did.
     pub meets_other_source: bool,
@@ -61,8 +61,8 @@ pub struct Plan {
     pub resume_at: Option<usize>,
 }
 
-impl Plan {
-    pub(super) fn new(keep: usize, fates: Vec<Fate>) -> Self {
+impl AppendPlan {
+    pub(super) fn new(keep: usize, fates: Vec<TurnDecision>) -> Self {
         Self {
             keep,
             completes_last: false,
@@ -77,7 +77,7 @@ impl Plan {
 
     /// For the same turns with `count` erased ones before them.
     pub(super) fn after_erased(mut self, count: usize) -> Self {
-        self.fates.splice(..0, vec![Fate::Erased; count]);
+        self.fates.splice(..0, vec![TurnDecision::Erased; count]);
         self.completed.iter_mut().for_each(|at| *at += count);
         self
     }
@@ -85,7 +85,7 @@ impl Plan {
     /// For a plan that counts positions from `first`.
     pub(super) fn shifted(mut self, first: usize) -> Self {
         let stored = self.fates.iter_mut().filter_map(|fate| match fate {
-            Fate::Stored(position) => Some(position),
+            TurnDecision::Stored(position) => Some(position),
             _ => None,
         });
         let cancelled = self.take_back.iter_mut().flat_map(|take_back| &mut take_back.cancelled);
@@ -97,10 +97,11 @@ impl Plan {
 
     /// Whether the turns add nothing, or only go on from the last stored one.
     pub fn is_continuation(&self) -> bool {
-        let Some(first_new) = self.fates.iter().position(Fate::is_new) else { return true };
+        let Some(first_new) = self.fates.iter().position(TurnDecision::is_new) else { return true };
         let (known, new) = self.fates.split_at(first_new);
-        let follows_last = known.last().and_then(Fate::position).is_some_and(|last| last + 1 == self.keep);
-        (follows_last || self.completes_last) && new.iter().all(Fate::is_new)
+        let follows_last =
+            known.last().and_then(TurnDecision::position).is_some_and(|last| last + 1 == self.keep);
+        (follows_last || self.completes_last) && new.iter().all(TurnDecision::is_new)
     }
 }
 

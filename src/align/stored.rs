@@ -4,7 +4,7 @@ use super::key::TurnKey;
 
 /// What an item holds, as far as a policy needs to know.
 #[derive(Clone, Copy, Default)]
-pub struct Stored<'a> {
+pub struct StoredTurns<'a> {
     pub turn_count: usize,
     /// The position of the first of `keys`.
     pub first: usize,

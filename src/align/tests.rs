@@ -53,17 +53,17 @@ impl Session {
         Self { turns: turns(script), erased: Vec::new() }
     }
 
-    fn plan(&self, incoming: &[Turn], policy: Policy) -> Result<Plan, Conflict> {
+    fn plan(&self, incoming: &[Turn], policy: Policy) -> Result<AppendPlan, Conflict> {
         let first = if let Policy::History { follows: Some(follows), .. } = policy { follows } else { 0 };
         let stored = keys(&self.turns[first..]);
         align(
-            Stored { turn_count: self.turns.len(), first, keys: &stored, erased: &self.erased },
+            StoredTurns { turn_count: self.turns.len(), first, keys: &stored, erased: &self.erased },
             &keys(incoming),
             policy,
         )
     }
 
-    fn store(&mut self, incoming: Vec<Turn>, policy: Policy) -> Plan {
+    fn store(&mut self, incoming: Vec<Turn>, policy: Policy) -> AppendPlan {
         let plan = self.plan(&incoming, policy).unwrap();
         self.turns.truncate(plan.keep);
         for at in &plan.completed {
@@ -71,8 +71,10 @@ impl Session {
         }
         for (fate, turn) in plan.fates.iter().zip(incoming) {
             match fate {
-                Fate::New => self.turns.push(turn),
-                Fate::NewParts(parts) => self.turns.push(Message::from_parts_of(&turn, parts).into_turn()),
+                TurnDecision::New => self.turns.push(turn),
+                TurnDecision::NewParts(parts) => {
+                    self.turns.push(Message::from_parts_of(&turn, parts).into_turn())
+                }
                 _ => {}
             }
         }
@@ -107,7 +109,7 @@ impl Session {
 fn an_append_at_a_position_repeats_or_extends_and_never_overwrites() {
     let session = Session::of("U:a A:b");
     let at = |start, script| session.plan(&turns(script), Policy::Append { start: Some(start) });
-    assert_eq!(at(1, "A:b U:c").unwrap().fates, [Fate::Stored(1), Fate::New]);
+    assert_eq!(at(1, "A:b U:c").unwrap().fates, [TurnDecision::Stored(1), TurnDecision::New]);
     assert_eq!(at(0, "U:a A:x"), Err(Conflict::Differs { position: 1 }));
     assert_eq!(at(3, "U:c"), Err(Conflict::Gap { start: 3, turn_count: 2 }));
 }
@@ -123,7 +125,7 @@ fn a_replacement_keeps_what_is_the_same_and_one_in_parts_keeps_the_rest_for_now(
 #[test]
 fn a_lineage_is_stored_once_wherever_it_stands() {
     let plan = Session::of("U:a A:b").plan(&turns("A:b U:c"), Policy::Lineage).unwrap();
-    assert_eq!(plan.fates, [Fate::Stored(1), Fate::New]);
+    assert_eq!(plan.fates, [TurnDecision::Stored(1), TurnDecision::New]);
 }
 
 #[test]

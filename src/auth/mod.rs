@@ -19,7 +19,7 @@ use crate::{
 
 /// A change of keys must apply within a second.
 const REMEMBERED_FOR: Duration = Duration::from_millis(400);
-const MOST_REMEMBERED: u64 = 10_000;
+const MAX_CACHED_GRANTS: u64 = 10_000;
 pub const SIGNED_IN_FOR: Duration = Duration::from_secs(14 * 86_400);
 
 /// A key has 244 random bits, so a fast hash is as safe as a slow one.
@@ -50,7 +50,7 @@ pub struct Keyring {
 impl Keyring {
     pub fn new(store: Store) -> Self {
         let last_look = Cache::builder().time_to_live(REMEMBERED_FOR).build();
-        let grants = Cache::builder().time_to_live(REMEMBERED_FOR).max_capacity(MOST_REMEMBERED).build();
+        let grants = Cache::builder().time_to_live(REMEMBERED_FOR).max_capacity(MAX_CACHED_GRANTS).build();
         Self { store, has_keys: AtomicBool::new(false), last_look, grants }
     }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::terminal::{ASIDE, HEADING, entries, line};
 use crate::text::clip;
 
-const MOST_SHOWN: usize = 10;
-const LONGEST_LINE: usize = 140;
+const MAX_SHOWN: usize = 10;
+const MAX_LINE_CHARS: usize = 140;
 
 type Words<'a> = &'a dyn Fn(&Value) -> String;
 
@@ -53,11 +53,11 @@ pub(super) fn write(out: &mut impl Write, facts: &Value) -> io::Result<()> {
     ];
     for (heading, field, words) in lists {
         let all = entries(&facts[field]);
-        let (earlier, shown) = all.split_at(all.len().saturating_sub(MOST_SHOWN));
+        let (earlier, shown) = all.split_at(all.len().saturating_sub(MAX_SHOWN));
         let note = if earlier.is_empty() {
             String::new()
         } else {
-            format!("  the last {MOST_SHOWN} of {}; --json has all", all.len())
+            format!("  the last {MAX_SHOWN} of {}; --json has all", all.len())
         };
         if !shown.is_empty() {
             writeln!(out, "{HEADING}{heading}{HEADING:#}{ASIDE}{note}{ASIDE:#}")?;
@@ -77,6 +77,6 @@ fn write_one(out: &mut impl Write, fact: &Value, words: &str) -> io::Result<()> 
         out,
         "  {ASIDE}{:>5}{ASIDE:#}  {}",
         format!("#{}", fact["message_index"]),
-        clip(words, LONGEST_LINE)
+        clip(words, MAX_LINE_CHARS)
     )
 }

@@ -21,7 +21,7 @@ use super::{
     client::{Client, Connection, Needs},
     project::stored_repository,
     summarizer,
-    terminal::{printable, tell},
+    terminal::{printable, report_problem},
 };
 use crate::{
     error::{Code, Error},
@@ -41,7 +41,7 @@ const GAVE_UP: &str = "the hook gave up, so as not to hold up the agent";
 /// Past about 2,500 tokens or 10,000 characters, the agents show their model only a preview.
 const BRIEFING_TOKENS: &str = "500";
 const REMINDER_TOKENS: &str = "1500";
-const LONGEST_CONTEXT: usize = 9000;
+const MAX_CONTEXT_CHARS: usize = 9000;
 
 #[derive(Args, Debug)]
 pub struct Hook {
@@ -125,7 +125,7 @@ impl Answer {
     fn print(self) -> std::io::Result<()> {
         let mut output = Map::new();
         if let Some(context) = self.context {
-            let context = clip(&context, LONGEST_CONTEXT);
+            let context = clip(&context, MAX_CONTEXT_CHARS);
             if self.is_for_cursor {
                 output.insert("additional_context".into(), context.as_ref().into());
             }
@@ -157,7 +157,7 @@ pub(super) async fn run(Hook { store_log, summarize, connection }: Hook) -> anyh
         Ok(event) => answer(&event, connection, started).await,
         Err(error) => Answer::stored_nothing(&format!("{error:#}")),
     };
-    answer.failures.iter().for_each(|failure| tell("recap", failure));
+    answer.failures.iter().for_each(|failure| report_problem("recap", failure));
     Ok(answer.print()?)
 }
 
@@ -242,7 +242,7 @@ async fn context(connection: Connection, event: &Event) -> anyhow::Result<Option
             let lead = format!(
                 "recap's record of recent sessions in {repository}, newest first. `recap show ID` prints more of one."
             );
-            let own = event.session_id.iter().map(|id| ("exclude", SessionId::likeness_of(id).to_string()));
+            let own = event.session_id.iter().map(|id| ("exclude", SessionId::sanitized(id).to_string()));
             (
                 lead,
                 own.chain([("metadata.repository", repository), ("max_tokens", BRIEFING_TOKENS.into())])

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{Router, body::Body, http};
 use tower::ServiceExt;
 
-use super::terminal::tell;
+use super::terminal::report_problem;
 use crate::{
     app::{App, GRACE},
     config::Settings,
@@ -28,7 +28,7 @@ impl Local {
         if let Some(retention) = app.settings.retention
             && let Err(error) = retention::delete_expired(&app.store, retention).await
         {
-            tell("recap: cannot delete what is past RECAP_RETENTION", error);
+            report_problem("recap: cannot delete what is past RECAP_RETENTION", error);
         }
         Ok(Self { router: server::api_router(&app), app })
     }
@@ -36,7 +36,7 @@ impl Local {
     /// Takes deleted text off the disk, as a service does every few seconds.
     pub async fn sweep(&self) {
         if let Err(error) = self.app.sweep().await {
-            tell("recap: deleted text stays on disk until the next command", error);
+            report_problem("recap: deleted text stays on disk until the next command", error);
         }
     }
 

@@ -142,7 +142,7 @@ pub fn main() -> ExitCode {
     };
     match outcome {
         Err(error) if !reader_left(&error) => {
-            terminal::tell("recap", format_args!("{error:#}"));
+            terminal::report_problem("recap", format_args!("{error:#}"));
             if is_hook { ExitCode::SUCCESS } else { ExitCode::FAILURE }
         }
         _ => ExitCode::SUCCESS,

@@ -15,7 +15,7 @@ use crate::error::Code;
 
 /// A node id says its namespace; for a bare id each is tried.
 const PREFIXES: [&str; 4] = ["", "conversation_session:", "rolling_summary:", "trajectory:"];
-const MOST_CHILDREN: usize = 200;
+const MAX_CHILDREN: usize = 200;
 /// Of a topic's turns so many are shown, each cut to so many characters.
 const TOPIC_TURNS: u64 = 41;
 const TOPIC_CHARS: usize = 1500;
@@ -94,7 +94,7 @@ pub(super) async fn run(Show { id, turn, span, markdown, json, connection }: Sho
     if !node["next_cursor"].is_null() {
         writeln!(
             out,
-            "{ASIDE}These are the first {MOST_CHILDREN}; `recap search` finds the others.{ASIDE:#}"
+            "{ASIDE}These are the first {MAX_CHILDREN}; `recap search` finds the others.{ASIDE:#}"
         )?;
     }
     if let Some((start, end)) = ends(&node["metadata"]["source_ref"]).filter(|_| children.is_empty()) {
@@ -116,7 +116,7 @@ pub(super) async fn run(Show { id, turn, span, markdown, json, connection }: Sho
 async fn find(client: &Client, id: &str) -> anyhow::Result<Value> {
     let [id, _] = client.complete(id).await?;
     for prefix in PREFIXES {
-        let request = json!({"node_id": format!("{prefix}{id}"), "depth": "summary", "limit": MOST_CHILDREN});
+        let request = json!({"node_id": format!("{prefix}{id}"), "depth": "summary", "limit": MAX_CHILDREN});
         match client.send(client.request(Method::POST, &["drill_tree"]).json(&request)).await {
             Err(error) if matches!(error.code, Code::NotFound | Code::InvalidRequest) => {}
             found => return Ok(found?),

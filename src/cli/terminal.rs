@@ -66,7 +66,7 @@ pub fn quoted(id: &str) -> String {
 }
 
 /// A line on standard error. Unlike `eprintln`, it lets the work go on if nobody reads there any more.
-pub fn tell(place: impl Display, what: impl Display) {
+pub fn report_problem(place: impl Display, what: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", printable(&format!("{place}: {what}")));
 }
 

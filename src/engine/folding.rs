@@ -53,11 +53,12 @@ impl<S: Summary> Fold<S> {
 /// A form of summary that a model can write.
 pub trait Narrative: Summary {
     #[doc(hidden)]
-    fn write(writer: Writer<'_>, earlier: Option<Self>) -> impl Future<Output = Result<Self>> + Send;
+    fn write(writer: NarrativeWriter<'_>, earlier: Option<Self>)
+    -> impl Future<Output = Result<Self>> + Send;
 }
 
 /// A model, and what it is to read.
-pub struct Writer<'a> {
+pub struct NarrativeWriter<'a> {
     model: &'a ModelEngine,
     context: &'a RequestContext,
     tasks: &'a [String],
@@ -67,7 +68,7 @@ pub struct Writer<'a> {
 
 impl Narrative for String {
     async fn write(
-        Writer { model, context, turns, budget, .. }: Writer<'_>,
+        NarrativeWriter { model, context, turns, budget, .. }: NarrativeWriter<'_>,
         earlier: Option<Self>,
     ) -> Result<Self> {
         let earlier = pinned::split(earlier.as_deref().unwrap_or_default()).1;
@@ -77,7 +78,7 @@ impl Narrative for String {
 
 impl Narrative for Fields {
     async fn write(
-        Writer { model, context, tasks, turns, budget }: Writer<'_>,
+        NarrativeWriter { model, context, tasks, turns, budget }: NarrativeWriter<'_>,
         earlier: Option<Self>,
     ) -> Result<Self> {
         let earlier = earlier.as_ref().map(Self::outline).unwrap_or_default();
@@ -124,8 +125,13 @@ impl Summarizer {
         {
             let room = (budget + S::default().cost() - fold.summary.cost() - Tokens(6))
                 .max(MIN_NARRATIVE.min(budget));
-            let writer =
-                Writer { model, context: &self.context, tasks: &tasks, turns: turns.clone(), budget: room };
+            let writer = NarrativeWriter {
+                model,
+                context: &self.context,
+                tasks: &tasks,
+                turns: turns.clone(),
+                budget: room,
+            };
             fold.narrative = Some(S::write(writer, earlier).await?);
         }
         cpu::over(bytes, move || {

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::text::identifiers;
 
 /// Shorter quotes are mostly names and labels.
-const FEWEST_QUOTED_WORDS: usize = 3;
+const MIN_QUOTED_WORDS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Grounding {
@@ -27,7 +27,7 @@ pub(super) fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a s
     let mut unsupported = identifiers::unsupported(summary, sources.clone());
     let quotes = QUOTATION.captures_iter(summary).map(|found| found.extract::<1>().1[0]);
     let mut quotes: Vec<_> =
-        quotes.filter(|quote| quote.split_whitespace().count() >= FEWEST_QUOTED_WORDS).collect();
+        quotes.filter(|quote| quote.split_whitespace().count() >= MIN_QUOTED_WORDS).collect();
     quotes.retain(|quote| !sources.clone().any(|source| source.contains(quote)));
     if !quotes.is_empty() {
         let source: String = sources.map(letters).collect();

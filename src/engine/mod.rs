@@ -19,7 +19,7 @@ mod summarizer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use card::tell;
+pub use card::summarize_story;
 pub use draft::{Entity, Outline, Overview, PageSummary, Scope, Topic};
 pub use extractive::VERSION as EXTRACTIVE_VERSION;
 pub use fold::{FoldState, Summary};

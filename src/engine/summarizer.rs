@@ -24,8 +24,8 @@ use crate::{
     transcript::Fields,
 };
 
-const LONGEST_FOCUS: usize = 8 * 1024;
-const LONGEST_LANGUAGE: usize = 100;
+const MAX_FOCUS_LENGTH: usize = 8 * 1024;
+const MAX_LANGUAGE_LENGTH: usize = 100;
 /// The five keys, and a few words for each.
 const MIN_FIELDS: Tokens = Tokens(50);
 
@@ -83,8 +83,9 @@ impl Engines {
             }
             text => Ok(text.filter(|text| !text.trim().is_empty()).map(|text| self.redactor.masked(text))),
         };
-        let focus = steering(options.focus, "focus", LONGEST_FOCUS)?;
-        let language = steering(options.language, "language", LONGEST_LANGUAGE)?.filter(|_| model.is_some());
+        let focus = steering(options.focus, "focus", MAX_FOCUS_LENGTH)?;
+        let language =
+            steering(options.language, "language", MAX_LANGUAGE_LENGTH)?.filter(|_| model.is_some());
         Ok(Summarizer {
             engine: model.map_or(Arc::new(ExtractiveEngine) as Arc<dyn Engine>, |model| model.clone()),
             name,
@@ -231,7 +232,7 @@ impl Summarizer {
         } else if !story.has_agent {
             return Card::default();
         }
-        let told = card::tell(story);
+        let told = card::summarize_story(story);
         if self.model.is_none() {
             root.title = told.title.unwrap_or(std::mem::take(&mut root.title));
         }

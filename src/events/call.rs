@@ -6,7 +6,7 @@ use serde_json::{Value, value::RawValue};
 use super::{
     paths::{self, file_name},
     script::Script,
-    shell::{self, CommandLine, Dialect, Setting},
+    shell::{self, CommandLine, Dialect, ShellContext},
     tools::{self, Tool},
 };
 use crate::{
@@ -234,7 +234,7 @@ impl Call {
                         && (folder.as_deref().is_some_and(paths::has_drive) || script.contains(":\\"));
                 let dialect = if is_windows { Dialect::PowerShell } else { Dialect::Posix };
                 return Self { flags_exit: tool == Some(Tool::Shell(true)), ..self }
-                    .running(&script, Setting { dialect, folder, inherited_folder });
+                    .running(&script, ShellContext { dialect, folder, inherited_folder });
             }
             (Some(Tool::Poll), ..) => {
                 let cell = fields.text(&["cell_id"]).map(|id| format!("cell{id}"));
@@ -277,12 +277,12 @@ impl Call {
             (Some(Tool::Edit), [path]) if self.tool == "create" => Action::Edit(vec![path.clone()]),
             (Some(Tool::Edit), _) => Action::Edit(Vec::new()),
             (Some(Tool::Read), [path, ..]) => Action::Read(vec![path.clone()]),
-            (Some(Tool::Shell(_)), _) => return self.running(text, Setting::default()),
+            (Some(Tool::Shell(_)), _) => return self.running(text, ShellContext::default()),
             (None, _) if is_function => Action::of(tools::guess(&self.tool)),
             (Some(tool), _) if self.tool != "python" => Action::of(tool),
             _ => {
                 let script = format!("{} {text}", self.tool);
-                return self.running(&script, Setting::default());
+                return self.running(&script, ShellContext::default());
             }
         };
         let value = line.trim_matches(['(', ')']);
@@ -314,8 +314,8 @@ impl Call {
         }
     }
 
-    fn running(self, script: &str, setting: Setting<'_>) -> Self {
-        let shell::Reading { actions, shown, title, line } = shell::read(script, setting);
+    fn running(self, script: &str, setting: ShellContext<'_>) -> Self {
+        let shell::ParsedCommands { actions, shown, title, line } = shell::read(script, setting);
         let shown = if shown.len() > MAX_SHOWN_CHARS {
             shown.split(" | ").next().unwrap_or_default()
         } else {

@@ -8,7 +8,7 @@ use similar::TextDiff;
 const BEFORE: [&str; 4] = ["old_string", "old_str", "oldString", "oldText"];
 const AFTER: [&str; 6] = ["new_string", "new_str", "newString", "newText", "content", "file_text"];
 /// After this long, a longer diff than the shortest will do.
-const PATIENCE: Duration = Duration::from_millis(20);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// From the arguments of a call that edits: lines that begin with `+`, `-` or anything else.
 pub fn diff(arguments: &str) -> Option<String> {
@@ -29,6 +29,6 @@ fn replacement(fields: &serde_json::Map<String, Value>) -> Option<String> {
     let first = |keys: &[&str]| keys.iter().find_map(|key| fields.get(*key)?.as_str());
     let [before, after] =
         [first(&BEFORE).unwrap_or_default(), first(&AFTER)?].map(|text| Vec::from_iter(text.lines()));
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&before, &after);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&before, &after);
     Some(diff.iter_all_changes().map(|change| format!("{}{}\n", change.tag(), change.value())).collect())
 }

@@ -12,14 +12,14 @@ use crate::{
 
 /// How far before an identifier its label may start, in bytes.
 const LABEL_REACH: usize = 40;
-const LONGEST_LABEL: usize = 24;
-const LONGEST_COMMAND: usize = 80;
+const MAX_LABEL_BYTES: usize = 24;
+const MAX_COMMAND_BYTES: usize = 80;
 /// Longer arguments hold a file's content, whose words the agent did not pick as names.
-const LONGEST_ARGUMENTS: usize = 600;
+const MAX_ARGUMENTS_BYTES: usize = 600;
 /// The more identifiers a text has beyond this, the less each counts: it is a listing or a paste.
 const CROWD: f32 = 12.0;
 /// More amounts than this in one text are a price list, which says nothing without its items.
-const MOST_AMOUNTS: usize = 3;
+const MAX_AMOUNTS: usize = 3;
 /// The weight of a symbol, which can be searched for again, unlike an id.
 const SYMBOL: f32 = 0.15;
 pub const SYMBOLS: &str = "symbols";
@@ -62,8 +62,10 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
         let is_string = is_json && gap.ends_with('"') && after.starts_with('"') && !after.starts_with("\":");
         let is_value =
             is_string || source == Source::Assistant && gap.ends_with('(') && after.starts_with([')', ',']);
-        let is_content =
-            source == Source::Call && !is_value && text.len() > LONGEST_ARGUMENTS && !gap.ends_with("File: ");
+        let is_content = source == Source::Call
+            && !is_value
+            && text.len() > MAX_ARGUMENTS_BYTES
+            && !gap.ends_with("File: ");
         let weight = weight(&found, if is_content { Source::Result } else { source }, is_value);
         // A bare list of names is there to be looked up one by one.
         let is_listed = is_string
@@ -83,7 +85,7 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
     }
     let is_amount = |mention: &Mention<'_>| mention.kind == Some(Kind::Amount);
     let is_price_list =
-        source != Source::User && mentions.iter().filter(|mention| is_amount(mention)).count() > MOST_AMOUNTS;
+        source != Source::User && mentions.iter().filter(|mention| is_amount(mention)).count() > MAX_AMOUNTS;
     mentions.retain(|mention| mention.weight > 0.0 && !(is_price_list && is_amount(mention)));
     let crowding = (mentions.len() as f32 / CROWD).max(1.0);
     let crowding = if source == Source::Result { crowding } else { crowding.sqrt() };
@@ -221,7 +223,7 @@ fn label_in(gap: &str) -> (&str, u8) {
     let clause =
         if is_whole || clause.len() < near.len() { clause } else { clause.trim_start_matches(is_letter) };
     let is_label = |word: &&str| {
-        (3..=LONGEST_LABEL).contains(&word.len())
+        (3..=MAX_LABEL_BYTES).contains(&word.len())
             && !word.contains(char::is_numeric)
             && !is_stop_word(&word.to_lowercase())
     };
@@ -237,7 +239,7 @@ pub fn commands(call: &Call) -> impl Iterator<Item = &str> {
     });
     commands.filter(|command| {
         command.contains(' ')
-            && command.len() <= LONGEST_COMMAND
+            && command.len() <= MAX_COMMAND_BYTES
             && !command.contains(['`', ',', '<', '$', '"', '\'', '\\'])
     })
 }

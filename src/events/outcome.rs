@@ -5,7 +5,9 @@ use std::{borrow::Cow, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Action, Call, gist, harness, pattern, report::Report, shell::CommandLine, totals::Totals};
+use super::{
+    Action, Call, gist, harness, pattern, report::CommandResult, shell::CommandLine, totals::Totals,
+};
 
 const MAX_GIST_CHARS: usize = 150;
 const MAX_DIGEST_CHARS: usize = 300;
@@ -71,11 +73,11 @@ impl<'a> Outcome<'a> {
         Self {
             status: Status::Pending,
             has_succeeded: None,
-            ..Self::read(call, Report { is_running: true, ..Report::default() }, false)
+            ..Self::read(call, CommandResult { is_running: true, ..CommandResult::default() }, false)
         }
     }
 
-    pub(super) fn read(call: &Call, report: Report<'a>, is_error: bool) -> Self {
+    pub(super) fn read(call: &Call, report: CommandResult<'a>, is_error: bool) -> Self {
         let output = &*report.output;
         let is_refusal =
             harness::is_refusal(output) && (is_error || !matches!(call.action(), Action::Read(_)));
@@ -173,7 +175,7 @@ impl<'a> Outcome<'a> {
 /// Each from the exit code, if that speaks for it, or else from its runner's total.
 fn verdicts(
     line: &CommandLine,
-    report: &Report<'_>,
+    report: &CommandResult<'_>,
     exit_code: Option<i64>,
     has_ended: bool,
 ) -> Vec<Verdict> {
@@ -212,7 +214,7 @@ fn verdicts(
 }
 
 /// Where no exit code speaks for a call, its own words must do. Those of a check count only in its totals.
-fn says_it_failed(call: &Call, report: &Report<'_>, exit_code: Option<i64>) -> bool {
+fn says_it_failed(call: &Call, report: &CommandResult<'_>, exit_code: Option<i64>) -> bool {
     let output = &*report.output;
     let has_error_line = || gist::lines(output).any(|line| gist::BROKE.is_match(line));
     match &call.line {

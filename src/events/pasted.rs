@@ -8,9 +8,9 @@ use super::{EventKind, pattern};
 use crate::model::Role;
 
 /// Fewer lines of code or output are part of what the user says.
-const SHORTEST_PASTE: usize = 3;
+const MIN_PASTED_LINES: usize = 3;
 /// A log has the odd sentence in it.
-const LONGEST_GAP: usize = 1;
+const MAX_GAP_LINES: usize = 1;
 
 /// The event for the `texts` of one message, if there are any.
 pub(super) fn typed<'a>(texts: &[&'a str]) -> Option<EventKind<'a>> {
@@ -28,7 +28,7 @@ fn own_words(text: &str) -> Cow<'_, str> {
     let (mut is_own, mut in_fence) = (vec![true; lines.len()], false);
     let (mut output, mut gap) = (Vec::new(), 0);
     let end_paste = |output: &mut Vec<usize>, is_own: &mut [bool]| {
-        if output.len() >= SHORTEST_PASTE {
+        if output.len() >= MIN_PASTED_LINES {
             is_own[output[0]..=output[output.len() - 1]].fill(false);
         }
         output.clear();
@@ -42,8 +42,8 @@ fn own_words(text: &str) -> Cow<'_, str> {
             gap = 0;
         } else if !line.trim().is_empty() {
             // After an empty line, words are the user's again.
-            gap += if at > 0 && lines[at - 1].trim().is_empty() { LONGEST_GAP + 1 } else { 1 };
-            if gap > LONGEST_GAP {
+            gap += if at > 0 && lines[at - 1].trim().is_empty() { MAX_GAP_LINES + 1 } else { 1 };
+            if gap > MAX_GAP_LINES {
                 end_paste(&mut output, &mut is_own);
             }
         }

@@ -8,7 +8,7 @@ use super::{
     Action, Call, Event, EventKind, Notice, Outcome, Status,
     harness::{self, Piece},
     pasted, paths, reply,
-    report::Report,
+    report::CommandResult,
     tools,
 };
 use crate::{
@@ -203,11 +203,11 @@ impl Reader {
         let mut call = self.started_by(call);
         let Some(mut script) = call.script.take() else {
             let is_command = call.line.is_some() || matches!(call.action(), Action::Poll(_));
-            let report = Report::read(result, is_command);
+            let report = CommandResult::read(result, is_command);
             return vec![self.settle(call, report, is_error)];
         };
         let (result, recorded) = script_events::split(result);
-        let report = Report::read(result, false);
+        let report = CommandResult::read(result, false);
         let printed = result.split_once("\nOutput:").map_or(result, |(_, printed)| printed).trim();
         let mut steps = script.take_recorded(call.turn, recorded, printed);
         for (step, _) in steps.iter_mut() {
@@ -239,7 +239,7 @@ impl Reader {
                 Call { actions: vec![Action::Lookup], ..call },
                 is_error || result.starts_with("Script failed"),
             );
-            let outcome = Outcome::read(&call, Report { is_bare: true, ..report }, is_error);
+            let outcome = Outcome::read(&call, CommandResult { is_bare: true, ..report }, is_error);
             outcomes.push((call, outcome));
         }
         outcomes
@@ -253,7 +253,12 @@ impl Reader {
     }
 
     /// Notes what later calls depend on: the open file, the shell's folder, and a process that goes on.
-    fn settle<'a>(&mut self, mut call: Call, report: Report<'a>, is_error: bool) -> (Call, Outcome<'a>) {
+    fn settle<'a>(
+        &mut self,
+        mut call: Call,
+        report: CommandResult<'a>,
+        is_error: bool,
+    ) -> (Call, Outcome<'a>) {
         let process = report.process.clone().or(call.process.clone().filter(|_| report.may_be_running));
         let reset_folder = report.reset_folder.clone();
         let outcome = Outcome::read(&call, report, is_error);

@@ -27,7 +27,7 @@ static LAST_LINE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Report<'a> {
+pub(super) struct CommandResult<'a> {
     pub output: Cow<'a, str>,
     pub exit_code: Option<i64>,
     pub is_running: bool,
@@ -43,7 +43,7 @@ pub(super) struct Report<'a> {
     pub reset_folder: Option<String>,
 }
 
-impl<'a> Report<'a> {
+impl<'a> CommandResult<'a> {
     /// Only a command's result is looked at for more than a header, since a file may end in any way.
     pub fn read(result: &'a str, is_command: bool) -> Self {
         let text = result.trim().trim_start_matches("[error]").trim_start();

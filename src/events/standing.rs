@@ -15,7 +15,7 @@ const REMINDER: &str = "system-reminder";
 
 /// For how long a harness's text holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum Lifetime {
     /// Until a later version replaces it: a rule file, the environment, a change of tools.
     Rules,
     /// While the agent follows it.
@@ -26,8 +26,8 @@ pub enum Standing {
 
 /// One element of a harness's text.
 #[derive(Debug, PartialEq)]
-pub struct Passage {
-    pub standing: Standing,
+pub struct HarnessElement {
+    pub standing: Lifetime,
     pub range: Range<usize>,
     /// The parts that a later version may replace, each with what it is about. The rest is their frame.
     pub sections: Vec<(String, Range<usize>)>,
@@ -36,7 +36,7 @@ pub struct Passage {
 /// A text of a user's message, taken apart.
 #[derive(Debug, Default, PartialEq)]
 pub struct Split {
-    pub passages: Vec<Passage>,
+    pub passages: Vec<HarnessElement>,
     /// The user's own words, between the harness's.
     pub typed: Range<usize>,
     /// The harness says that the user has stopped the agent.
@@ -47,14 +47,17 @@ impl Split {
     pub fn of(text: &str) -> Self {
         let (mut split, trimmed) = (Self { typed: 0..text.len(), ..Self::default() }, text.trim());
         let whole = |standing, subject: &str| {
-            let passage =
-                Passage { standing, range: 0..text.len(), sections: vec![(subject.into(), 0..text.len())] };
+            let passage = HarnessElement {
+                standing,
+                range: 0..text.len(),
+                sections: vec![(subject.into(), 0..text.len())],
+            };
             Self { passages: vec![passage], ..Self::default() }
         };
         if trimmed.starts_with(SKILL_OPENING) {
-            return whole(Standing::Skill, trimmed.lines().next().unwrap_or_default());
+            return whole(Lifetime::Skill, trimmed.lines().next().unwrap_or_default());
         } else if trimmed.starts_with(CODEX_OPENINGS[0]) && trimmed.ends_with("</INSTRUCTIONS>") {
-            return whole(Standing::Rules, CODEX_OPENINGS[0]);
+            return whole(Lifetime::Rules, CODEX_OPENINGS[0]);
         } else if trimmed == TOOL_LOADED {
             return Self::default();
         } else if trimmed.starts_with(INTERRUPTED) {
@@ -103,7 +106,7 @@ fn trailing(text: &str) -> Option<(&str, Range<usize>)> {
 }
 
 /// `None` for the notice of an event, which a summary can tell.
-fn passage(text: &str, name: &str, range: Range<usize>) -> Option<Passage> {
+fn passage(text: &str, name: &str, range: Range<usize>) -> Option<HarnessElement> {
     static RULE_FILE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?m)^Contents of ((?:[/~]|[A-Za-z]:\\).*?)(?: \([^()]*\))?:\r?$"));
     let element = &text[range.clone()];
@@ -114,11 +117,11 @@ fn passage(text: &str, name: &str, range: Range<usize>) -> Option<Passage> {
             let heads: Vec<_> = RULE_FILE.captures_iter(element).collect();
             let starts = || heads.iter().map(|head| range.start + head.get_match().start());
             let ranges = starts().zip(starts().skip(1).chain([inner_end])).map(|(start, end)| start..end);
-            (Standing::Rules, heads.iter().map(|head| head[1].to_owned()).zip(ranges).collect())
+            (Lifetime::Rules, heads.iter().map(|head| head[1].to_owned()).zip(ranges).collect())
         }
         REMINDER if element.contains("-notification>") => return None,
-        REMINDER => (Standing::Directive, as_one(element)),
-        "skill" => (Standing::Skill, as_one(wrappers::inner(element, "name").unwrap_or(element))),
+        REMINDER => (Lifetime::Directive, as_one(element)),
+        "skill" => (Lifetime::Skill, as_one(wrappers::inner(element, "name").unwrap_or(element))),
         // Codex repeats only the fields that have changed.
         "environment_context" => {
             let (mut fields, mut start) = (Vec::new(), inner_start);
@@ -127,7 +130,7 @@ fn passage(text: &str, name: &str, range: Range<usize>) -> Option<Passage> {
                 fields.push((format!("{name} {}", field.name), start..end));
                 start = end;
             }
-            (Standing::Rules, if fields.is_empty() { as_one(name) } else { fields })
+            (Lifetime::Rules, if fields.is_empty() { as_one(name) } else { fields })
         }
         _ if name.ends_with("notification")
             || name.starts_with("local-command-")
@@ -135,9 +138,9 @@ fn passage(text: &str, name: &str, range: Range<usize>) -> Option<Passage> {
         {
             return None;
         }
-        _ => (Standing::Rules, as_one(name)),
+        _ => (Lifetime::Rules, as_one(name)),
     };
-    Some(Passage { standing, range, sections })
+    Some(HarnessElement { standing, range, sections })
 }
 
 /// What a system message is about, if it is one element whose name says so.
@@ -151,9 +154,9 @@ mod tests {
     use super::*;
 
     /// The typed words, and each passage's standing with its sections' subjects.
-    fn split(text: &str) -> (&str, Vec<(Standing, Vec<String>)>) {
+    fn split(text: &str) -> (&str, Vec<(Lifetime, Vec<String>)>) {
         let Split { passages, typed, .. } = Split::of(text);
-        let subjects = |passage: Passage| {
+        let subjects = |passage: HarnessElement| {
             (passage.standing, passage.sections.into_iter().map(|(subject, _)| subject).collect())
         };
         (&text[typed], passages.into_iter().map(subjects).collect())
@@ -164,8 +167,8 @@ mod tests {
         let rules = "<system-reminder>\nObey.\n\nContents of /a b/CLAUDE.md (project):\n\nTabs.\nContents of C:\\x.md:\nNo.\n</system-reminder>";
         let text = format!("{rules}\nFix é.\n<environment_details>a</environment_details>\n");
         let expected = [
-            (Standing::Rules, vec!["/a b/CLAUDE.md".into(), "C:\\x.md".into()]),
-            (Standing::Rules, vec!["environment_details".into()]),
+            (Lifetime::Rules, vec!["/a b/CLAUDE.md".into(), "C:\\x.md".into()]),
+            (Lifetime::Rules, vec!["environment_details".into()]),
         ];
         assert_eq!(split(&text), ("Fix é.", expected.to_vec()));
     }

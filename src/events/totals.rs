@@ -16,18 +16,18 @@ enum Subject {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Says {
+enum RunnerVerdict {
     Failed,
     Passed,
     /// One package or step has passed. That stands for the run only if its end is in view.
     PartPassed,
 }
 
-use Says::{Failed, PartPassed, Passed};
+use RunnerVerdict::{Failed, PartPassed, Passed};
 use Subject::{Other, Task, Tests};
 
 /// `N` stands for a number above 0. A line that matches a failure is not a pass as well.
-const TOTALS: &[(Subject, Says, &str)] = &[
+const TOTALS: &[(Subject, RunnerVerdict, &str)] = &[
     // pytest
     (Tests, Failed, r"(?:=+ )?(?:\d+ [a-z]+, )*N (?:failed|errors?)(?:, \d+ [a-z]+)* in [\d.]+s"),
     (Tests, Passed, r"(?:=+ )?N passed(?:, \d+ [a-z]+)* in [\d.]+s"),
@@ -89,7 +89,7 @@ const TOTALS: &[(Subject, Says, &str)] = &[
 ];
 
 /// The totals in one output.
-pub(super) struct Totals(Vec<(Subject, Says)>);
+pub(super) struct Totals(Vec<(Subject, RunnerVerdict)>);
 
 impl Totals {
     pub fn read<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
@@ -118,7 +118,7 @@ impl Totals {
         if self.0.iter().any(|(subject, says)| *says == Failed && (is_own(*subject) || is_alone)) {
             return Some(false);
         }
-        let passes = |(subject, says): &(Subject, Says)| {
+        let passes = |(subject, says): &(Subject, RunnerVerdict)| {
             is_own(*subject) && (*says == Passed || *says == PartPassed && shows_end)
         };
         let has_other_failure = self.0.contains(&(Task, Failed));

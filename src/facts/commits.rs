@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, Facts, Place, keep, place::below, wording};
+use super::{Commit, Facts, Workspace, keep, place::below, wording};
 use crate::events::{CommandLine, CommitCommand, Outcome, pattern};
 
 /// What `git commit` prints: `[main (root-commit) 4f2a91c] Subject`.
@@ -18,7 +18,7 @@ static LOGGED: LazyLock<Regex> =
 static ABRIDGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ok (?:✓ )?([0-9a-f]{7,40})\b"));
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Made {
+struct CommitMade {
     commit: Commit,
     branch: Option<String>,
     folder: Option<String>,
@@ -28,7 +28,7 @@ struct Made {
 /// Whether a commit is the session's depends on its metadata, which may change. So all are kept, with their folders.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Commits {
-    made: Vec<Made>,
+    made: Vec<CommitMade>,
     new_repositories: Vec<String>,
     new_worktrees: Vec<String>,
 }
@@ -102,11 +102,12 @@ impl Commits {
         if is_known {
             return;
         }
-        let is_head = |made: &Made| branch.zip(made.branch.as_deref()).is_none_or(|(now, then)| now == then);
+        let is_head =
+            |made: &CommitMade| branch.zip(made.branch.as_deref()).is_none_or(|(now, then)| now == then);
         if let Some(amended) = self.made.iter().rposition(is_head).filter(|_| command.amends) {
             self.made.remove(amended);
         }
-        let made = Made {
+        let made = CommitMade {
             commit: Commit { message_index: turn, sha: sha.into(), subject: wording::opening(subject) },
             branch: branch.map(String::from),
             folder: command.folder.clone(),
@@ -116,12 +117,12 @@ impl Commits {
     }
 
     /// Those that were made in the session's repository.
-    pub fn of(&self, place: &Place) -> Vec<Commit> {
+    pub fn of(&self, place: &Workspace) -> Vec<Commit> {
         let absolute = |folder: &String| place.absolute(folder, place.is_on_windows());
         let new_repositories: Vec<_> =
             self.new_repositories.iter().map(absolute).filter(|it| !place.is_own_folder(it)).collect();
         let new_worktrees: Vec<_> = self.new_worktrees.iter().map(absolute).collect();
-        let is_own = |made: &&Made| {
+        let is_own = |made: &&CommitMade| {
             let Some(folder) = made.folder.as_ref().map(absolute) else { return true };
             let is_in = |roots: &[String]| roots.iter().any(|root| below(&folder, root).is_some());
             !is_in(&new_repositories)

@@ -7,7 +7,7 @@ use super::{Cause, EndState};
 
 /// What lists and overviews show of a session's facts, and filter by.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Filterable {
+pub struct FilterableFacts {
     pub ending: Option<EndState>,
     pub error_count: usize,
     pub causes: Vec<Cause>,
@@ -30,7 +30,7 @@ pub struct FactFilter {
 }
 
 impl FactFilter {
-    pub fn passes(&self, facts: &Filterable) -> bool {
+    pub fn passes(&self, facts: &FilterableFacts) -> bool {
         self.file.as_ref().is_none_or(|pattern| facts.files.iter().any(|path| pattern.0.is_match(path)))
             && (self.endings.is_empty() || facts.ending.is_some_and(|state| self.endings.contains(&state)))
             && self
@@ -42,7 +42,7 @@ impl FactFilter {
     }
 
     /// The failure that it asks for, if it asks for one.
-    pub fn cause_in<'f>(&self, facts: &'f Filterable) -> Option<&'f Cause> {
+    pub fn cause_in<'f>(&self, facts: &'f FilterableFacts) -> Option<&'f Cause> {
         let is_wanted = |cause: &&Cause| {
             self.error.as_ref().is_none_or(|key| *key == cause.key)
                 && self.failed_tool.as_ref().is_none_or(|tool| cause.tool().eq_ignore_ascii_case(tool))

@@ -7,18 +7,18 @@ mod causes;
 mod commits;
 mod filter;
 mod place;
+mod state;
 mod story;
 mod taken_back;
-mod tally;
 mod wording;
 
 pub use causes::Cause;
-pub use filter::{EndStates, FactFilter, FilePattern, Filterable};
-pub use place::Place;
+pub use filter::{EndStates, FactFilter, FilePattern, FilterableFacts};
+pub use place::Workspace;
 use serde::{Deserialize, Serialize};
+pub use state::FactsState;
 pub use story::{Quote, Story};
 pub use taken_back::TakenBack;
-pub use tally::Tally;
 use utoipa::ToSchema;
 
 pub const RULES: i64 = 9;
@@ -46,7 +46,7 @@ pub struct Facts {
     /// Those that the session made in its repository. An amended one is listed once.
     pub commits: Vec<Commit>,
     /// Other calls that change something.
-    pub actions: Vec<Deed>,
+    pub actions: Vec<RecordedAction>,
     /// Calls that failed.
     pub errors: Vec<FailedCall>,
     /// Pull requests, issues and the like that it created.
@@ -87,7 +87,7 @@ pub struct Commit {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Action)]
-pub struct Deed {
+pub struct RecordedAction {
     pub message_index: usize,
     pub tool: String,
     /// At most 2,000 characters.

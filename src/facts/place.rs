@@ -6,13 +6,13 @@ use crate::{events::paths, model::REPOSITORY, repository::Repository};
 
 /// As far as the session's metadata says. The paths are [joined](paths::join).
 #[derive(Clone, Default)]
-pub struct Place {
+pub struct Workspace {
     folder: Option<String>,
     repository: Option<String>,
     project: Option<String>,
 }
 
-impl Place {
+impl Workspace {
     pub fn of(metadata: &BTreeMap<String, String>) -> Self {
         let path =
             |key| metadata.get(key).map(|path| paths::join(None, path)).filter(|path| !path.is_empty());

@@ -12,9 +12,9 @@ use crate::{
     text::{head, identifiers::clip, single_line},
 };
 
-const LONGEST_TEXT: usize = 300;
+const MAX_TEXT_CHARS: usize = 300;
 /// Past this, nobody is only agreeing or saying goodbye.
-const LONGEST_COURTESY: usize = 400;
+const MAX_COURTESY_BYTES: usize = 400;
 
 fn kinds(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &str)> {
     let sentences: Vec<_> = words.unicode_sentences().collect();
@@ -23,13 +23,13 @@ fn kinds(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &
 
 /// On one line.
 pub(super) fn opening(text: &str) -> String {
-    clip(&single_line(&without_markers(head(text, 4 * LONGEST_TEXT))), LONGEST_TEXT)
+    clip(&single_line(&without_markers(head(text, 4 * MAX_TEXT_CHARS))), MAX_TEXT_CHARS)
 }
 
 /// With the last sentence of a long one, since a request often comes after its background.
 pub(super) fn request(words: &str) -> String {
     let (start, end) =
-        (opening(words), &words[words.floor_char_boundary(words.len().saturating_sub(2 * LONGEST_TEXT))..]);
+        (opening(words), &words[words.floor_char_boundary(words.len().saturating_sub(2 * MAX_TEXT_CHARS))..]);
     let last = end
         .unicode_sentences()
         .skip(1)
@@ -43,7 +43,7 @@ pub(super) fn request(words: &str) -> String {
 pub(super) fn says_something(words: &str, follows_question: bool) -> bool {
     let longest_option = if follows_question { 6 } else { 2 };
     let is_option = !words.contains(' ') && words.len() <= longest_option;
-    words.len() > LONGEST_COURTESY
+    words.len() > MAX_COURTESY_BYTES
         || !is_option && kinds(words, Role::User).any(|(kind, _)| kind != Kind::Filler)
 }
 
@@ -85,7 +85,7 @@ pub(super) fn is_parting(words: &str) -> bool {
                 || ["I ", "I'", "I’"].iter().any(|own| sentence.contains(own))
         }
     };
-    words.len() <= LONGEST_COURTESY
+    words.len() <= MAX_COURTESY_BYTES
         && kinds(words, Role::User).any(is_farewell)
         && kinds(words, Role::User).all(closes)
 }

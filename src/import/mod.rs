@@ -11,12 +11,12 @@ use std::{
 };
 
 pub use bookmark::{Bookmark, resume};
-use formats::{Batch, Ending, Found, Problem};
+use formats::{Batch, Ending, Problem, ReadEvent};
 use futures_util::{
     Stream, StreamExt,
     stream::{self, FuturesOrdered},
 };
-use restoring::Restoring;
+use restoring::RestoreProgress;
 use serde_json::value::RawValue;
 
 use crate::{
@@ -71,7 +71,7 @@ impl Report {
 }
 
 /// Imports a few files at once, and tells `done` of each in order. An error comes with its file.
-pub async fn files<R: Stream<Item = Found> + Unpin>(
+pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
     paths: Vec<PathBuf>,
     read: impl Fn(PathBuf) -> R,
     destination: &impl Destination,
@@ -107,11 +107,11 @@ pub async fn files<R: Stream<Item = Found> + Unpin>(
 
 /// The id of the file's session, if one batch is all that it holds; and the reading, still whole.
 async fn look_ahead(
-    mut reading: impl Stream<Item = Found> + Unpin,
-) -> (Option<SessionId>, impl Stream<Item = Found> + Unpin) {
+    mut reading: impl Stream<Item = ReadEvent> + Unpin,
+) -> (Option<SessionId>, impl Stream<Item = ReadEvent> + Unpin) {
     let first: Vec<_> = reading.by_ref().take(2).collect().await;
     let only_session = match &first[..] {
-        [Found::Batch(batch), Found::End(_)] => Some(batch.id.clone()),
+        [ReadEvent::Batch(batch), ReadEvent::End(_)] => Some(batch.id.clone()),
         _ => None,
     };
     (only_session, stream::iter(first).chain(reading))
@@ -120,7 +120,7 @@ async fn look_ahead(
 /// Fails only if the destination does; what is wrong with the file is in the report.
 pub async fn file(
     path: &Path,
-    reading: impl Stream<Item = Found> + Unpin,
+    reading: impl Stream<Item = ReadEvent> + Unpin,
     destination: &impl Destination,
 ) -> Result<(Report, Ending)> {
     send(path, reading, None, destination).await
@@ -130,24 +130,24 @@ pub async fn file(
 /// ends as [`Ending::Unreadable`] if the session has changed since.
 async fn send(
     path: &Path,
-    mut reading: impl Stream<Item = Found> + Unpin,
+    mut reading: impl Stream<Item = ReadEvent> + Unpin,
     earlier: Option<Imported>,
     destination: &impl Destination,
 ) -> Result<(Report, Ending)> {
     let (origin, mut report, mut resumes) = (formats::origin_of(path), Report::default(), earlier.is_some());
     let mut target = earlier.map(|earlier| (earlier.session_id, Some(earlier.progress)));
-    let mut export: Option<Restoring> = None;
+    let mut export: Option<RestoreProgress> = None;
     loop {
         let mut batch = match reading.next().await {
-            Some(Found::Batch(batch)) => batch,
-            Some(Found::Problem(problem)) => {
+            Some(ReadEvent::Batch(batch)) => batch,
+            Some(ReadEvent::Problem(problem)) => {
                 report.add(problem);
                 continue;
             }
-            Some(Found::Exported(line, record)) => {
+            Some(ReadEvent::Exported(line, record)) => {
                 let restoring = match &mut export {
                     Some(restoring) => restoring,
-                    None => match Restoring::start(path, destination.exclusions()).await {
+                    None => match RestoreProgress::start(path, destination.exclusions()).await {
                         Ok(restoring) => export.insert(restoring),
                         Err(cause) => return Ok((report, Ending::Unreadable(cause))),
                     },
@@ -155,7 +155,7 @@ async fn send(
                 restoring.restore(line, &record, destination, &mut report).await?;
                 continue;
             }
-            Some(Found::End(ending)) => {
+            Some(ReadEvent::End(ending)) => {
                 if export.is_some_and(|export| !export.has_ended) {
                     report.add(Problem {
                         line: None,

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Destination, Report,
-    formats::{self, Found, Problem},
+    formats::{self, Problem, ReadEvent},
 };
 use crate::{
     archive::{ItemRef, Record},
@@ -19,14 +19,14 @@ use crate::{
 
 /// How far one export has been read.
 #[derive(Default)]
-pub(super) struct Restoring {
+pub(super) struct RestoreProgress {
     excluded: HashSet<SessionId>,
     /// Its later records would put the export's summary over other turns.
     refused: Option<ItemId>,
     pub has_ended: bool,
 }
 
-impl Restoring {
+impl RestoreProgress {
     /// An item's folder comes after its turns, so with any `exclusions` the file is read once beforehand.
     pub async fn start(path: &Path, exclusions: &Exclusions) -> io::Result<Self> {
         if exclusions.is_empty() {
@@ -37,7 +37,7 @@ impl Restoring {
         let (mut reading, mut excluded) =
             (formats::read(path.into(), |path| File::open(path)), HashSet::new());
         while let Some(found) = reading.next().await {
-            if let Found::Exported(_, record) = found
+            if let ReadEvent::Exported(_, record) = found
                 && let Ok(Record::Item(item)) = serde_json::from_str(record.get())
                 && exclusions.covers_session(&item.metadata)
             {

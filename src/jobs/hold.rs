@@ -8,13 +8,13 @@ use std::{
 use crate::model::Owner;
 
 /// Writing that goes on for longer is a steady load, which summaries must keep up with.
-const LONGEST_HOLD: Duration = Duration::from_secs(30);
+const MAX_HOLD: Duration = Duration::from_secs(30);
 
 /// When each owner's backlog in one lane was first held back.
 #[derive(Default)]
-pub(super) struct Holds(HashMap<Owner, Instant>);
+pub(super) struct BacklogHolds(HashMap<Owner, Instant>);
 
-impl Holds {
+impl BacklogHolds {
     /// An owner whose backlog has been worked off may be held again.
     pub fn keep_only(&mut self, with_due_jobs: &[Owner]) {
         self.0.retain(|owner, _| with_due_jobs.contains(owner));
@@ -22,7 +22,7 @@ impl Holds {
 
     /// Whether the jobs of an owner whose turns are being indexed should wait.
     pub fn holds(&mut self, owner: &Owner, now: Instant) -> bool {
-        now < *self.0.entry(owner.clone()).or_insert(now) + LONGEST_HOLD
+        now < *self.0.entry(owner.clone()).or_insert(now) + MAX_HOLD
     }
 }
 
@@ -34,10 +34,10 @@ mod tests {
     fn a_backlog_is_held_for_a_while_and_the_next_one_anew() {
         let [busy, other] =
             ["busy", "other"].map(|user| Owner::new("local".parse().unwrap(), user.parse().unwrap()));
-        let (mut holds, start) = (Holds::default(), Instant::now());
-        assert!(holds.holds(&busy, start) && holds.holds(&busy, start + LONGEST_HOLD / 2));
+        let (mut holds, start) = (BacklogHolds::default(), Instant::now());
+        assert!(holds.holds(&busy, start) && holds.holds(&busy, start + MAX_HOLD / 2));
 
-        let later = start + LONGEST_HOLD;
+        let later = start + MAX_HOLD;
         holds.keep_only(&[busy.clone(), other.clone()]);
         assert_eq!([&busy, &other].map(|owner| holds.holds(owner, later)), [false, true]);
 

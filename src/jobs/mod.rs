@@ -14,19 +14,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hold::Holds;
+use hold::BacklogHolds;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use verdict::{Scope, Verdict};
+use verdict::{FailureVerdict, PauseScope};
 
 use crate::{
     engine::Options,
     error::{Code, Error, Result},
-    facts::Place,
+    facts::Workspace,
     model::{EngineName, Identity, ItemId, Owner, Owners, TenantId},
     search::Search,
     sessions::Sessions,
-    store::{Item, Job, JobEntry, JobKind, Lane, Listed, Store},
+    store::{Item, Job, JobEntry, JobKind, Lane, ListedItem, Store},
     summarize::{ContextInput, Rewrite},
 };
 
@@ -70,7 +70,7 @@ impl Worker {
         for lane in [Lane::Extractive, Lane::Llm, Lane::Embedder] {
             let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
             tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
-                let (places, mut holds) = (Arc::new(Semaphore::new(width(lane))), Holds::default());
+                let (places, mut holds) = (Arc::new(Semaphore::new(width(lane))), BacklogHolds::default());
                 loop {
                     match worker.round(lane, &places, &mut holds, &tracker, &stop).await {
                         Ok(true) => continue,
@@ -87,7 +87,10 @@ impl Worker {
     pub async fn drain(self: &Arc<Self>, lane: Lane) -> Result<()> {
         self.store.hasten_jobs(lane).await?;
         let (places, tasks) = (Arc::new(Semaphore::new(width(lane))), TaskTracker::new());
-        while self.round(lane, &places, &mut Holds::default(), &tasks, &CancellationToken::new()).await? {}
+        while self
+            .round(lane, &places, &mut BacklogHolds::default(), &tasks, &CancellationToken::new())
+            .await?
+        {}
         tasks.close();
         tasks.wait().await;
         Ok(())
@@ -103,7 +106,7 @@ impl Worker {
             causes.find(|cause| cause.is_outage() || cause.code == Code::BudgetExceeded).cloned()
         };
         while !stop.is_cancelled() && lasting_pause().is_none() && self.store.has_jobs(lane).await? {
-            if !self.round(lane, &places, &mut Holds::default(), &tasks, stop).await? {
+            if !self.round(lane, &places, &mut BacklogHolds::default(), &tasks, stop).await? {
                 tokio::time::sleep(POLL).await;
             }
         }
@@ -162,7 +165,7 @@ impl Worker {
         self: &Arc<Self>,
         lane: Lane,
         places: &Arc<Semaphore>,
-        holds: &mut Holds,
+        holds: &mut BacklogHolds,
         tasks: &TaskTracker,
         stop: &CancellationToken,
     ) -> Result<bool> {
@@ -208,10 +211,10 @@ impl Worker {
             }
             Some(Err(error)) => {
                 tracing::warn!(kind = ?job.kind, code = ?error.code, upstream = ?error.upstream_kind(), "a job failed");
-                let wait = match Verdict::on(&error) {
-                    Verdict::Moot => return drop(self.store.finish_job(&job).await),
-                    Verdict::Pause(scope) => Some(self.pause(&job, scope, &error)),
-                    Verdict::Count => {
+                let wait = match FailureVerdict::on(&error) {
+                    FailureVerdict::Moot => return drop(self.store.finish_job(&job).await),
+                    FailureVerdict::Pause(scope) => Some(self.pause(&job, scope, &error)),
+                    FailureVerdict::Count => {
                         job.attempts += 1;
                         verdict::back_off(job.attempts)
                     }
@@ -249,8 +252,8 @@ impl Worker {
 
     /// The story's, after the title.
     async fn key_passages(&self, job: &Job) -> Result<Vec<String>> {
-        let Listed { item, title, .. } = self.store.existing_item(&job.owner, &job.item).await?;
-        let story = self.sessions.tally(&job.owner, &item).await?.story(&Place::of(&item.metadata));
+        let ListedItem { item, title, .. } = self.store.existing_item(&job.owner, &job.item).await?;
+        let story = self.sessions.tally(&job.owner, &item).await?.story(&Workspace::of(&item.metadata));
         let passages = story.key_passages();
         Ok(title
             .filter(|_| !passages.is_empty())
@@ -270,8 +273,8 @@ impl Worker {
     }
 
     /// Says for how long.
-    fn pause(&self, job: &Job, scope: Scope, cause: &Error) -> Duration {
-        let key = (job.lane, (scope == Scope::Tenant).then(|| job.owner.tenant().clone()));
+    fn pause(&self, job: &Job, scope: PauseScope, cause: &Error) -> Duration {
+        let key = (job.lane, (scope == PauseScope::Tenant).then(|| job.owner.tenant().clone()));
         let mut pauses = self.pauses.lock().expect("no panic under this lock");
         let now = Instant::now();
         // Jobs that were already running when the pause began do not lengthen it.

@@ -24,13 +24,13 @@ const CLOCK_MARGIN: Duration = Duration::from_secs(120);
 pub struct Sweeper {
     pub store: Store,
     pub indexes: Arc<Indexes>,
-    /// Holds the [`Progress`], for the next process. If it is lost, all is swept once more.
+    /// Holds the [`SweepProgress`], for the next process. If it is lost, all is swept once more.
     pub progress_file: PathBuf,
 }
 
 /// Which erasures have been swept. Times are Unix milliseconds.
 #[derive(Default, Serialize, Deserialize)]
-struct Progress {
+struct SweepProgress {
     /// All before this time.
     before: i64,
     /// The later ones: each owner's key, with the time of their last.
@@ -38,9 +38,9 @@ struct Progress {
 }
 
 /// Erasures that are still to sweep.
-pub struct Backlog {
+pub struct SweepBacklog {
     owners: Vec<Owner>,
-    progress_after: Progress,
+    progress_after: SweepProgress,
 }
 
 impl Sweeper {
@@ -60,11 +60,11 @@ impl Sweeper {
     }
 
     /// `None` if there is nothing to sweep. It costs one small file and one indexed query.
-    pub async fn backlog(&self) -> Result<Option<Backlog>> {
+    pub async fn backlog(&self) -> Result<Option<SweepBacklog>> {
         let saved = tokio::fs::read(&self.progress_file).await.unwrap_or_default();
-        let progress: Progress = serde_json::from_slice(&saved).unwrap_or_default();
+        let progress: SweepProgress = serde_json::from_slice(&saved).unwrap_or_default();
         let mut progress_after =
-            Progress { before: Time::now().before(CLOCK_MARGIN).millis(), later: BTreeMap::new() };
+            SweepProgress { before: Time::now().before(CLOCK_MARGIN).millis(), later: BTreeMap::new() };
         let mut owners = Vec::new();
         for (owner, erased_at) in self.store.erasures_since(Time::from_millis(progress.before)).await? {
             progress_after.later.insert(owner.key().to_owned(), erased_at.millis());
@@ -72,11 +72,11 @@ impl Sweeper {
                 owners.push(owner);
             }
         }
-        Ok((!owners.is_empty()).then_some(Backlog { owners, progress_after }))
+        Ok((!owners.is_empty()).then_some(SweepBacklog { owners, progress_after }))
     }
 
     /// The caller must hold the lock of the data folder's indexes.
-    pub async fn sweep(&self, Backlog { owners, progress_after }: Backlog) -> Result<()> {
+    pub async fn sweep(&self, SweepBacklog { owners, progress_after }: SweepBacklog) -> Result<()> {
         let mut outcome = self.store.empty_log().await;
         let indexes: HashSet<_> =
             owners.iter().flat_map(|owner| [owner.into(), Owners::AllOf(owner.tenant().clone())]).collect();

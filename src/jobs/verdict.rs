@@ -4,33 +4,33 @@ use std::time::Duration;
 
 use crate::error::{Code, Error};
 
-const MOST_ATTEMPTS: usize = 3;
+const MAX_ATTEMPTS: usize = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
+pub(super) enum PauseScope {
     Everyone,
     Tenant,
 }
 
-pub(super) enum Verdict {
+pub(super) enum FailureVerdict {
     /// The item is gone.
     Moot,
     /// No job would fare better, so none loses an attempt.
-    Pause(Scope),
+    Pause(PauseScope),
     /// The fault may lie with this item.
     Count,
 }
 
-impl Verdict {
+impl FailureVerdict {
     pub fn on(error: &Error) -> Self {
         match error.code {
             Code::NotFound => Self::Moot,
-            Code::BudgetExceeded | Code::RateLimited | Code::Overloaded => Self::Pause(Scope::Tenant),
-            Code::StoreUnavailable => Self::Pause(Scope::Everyone),
-            _ if error.is_outage() => Self::Pause(Scope::Everyone),
+            Code::BudgetExceeded | Code::RateLimited | Code::Overloaded => Self::Pause(PauseScope::Tenant),
+            Code::StoreUnavailable => Self::Pause(PauseScope::Everyone),
+            _ if error.is_outage() => Self::Pause(PauseScope::Everyone),
             _ => Self::Count,
         }
     }
@@ -38,12 +38,12 @@ impl Verdict {
 
 /// `None` once the attempts are used up.
 pub(super) fn back_off(attempts: usize) -> Option<Duration> {
-    (attempts < MOST_ATTEMPTS).then(|| FIRST_BACK_OFF * 4_u32.pow(attempts as u32 - 1))
+    (attempts < MAX_ATTEMPTS).then(|| FIRST_BACK_OFF * 4_u32.pow(attempts as u32 - 1))
 }
 
 /// Even a spent budget is tried again within a minute, since an operator may have raised it.
 pub(super) fn pause_time(earlier_pauses: u32, cause: &Error) -> Duration {
     let doubled = FIRST_PAUSE * 2_u32.pow(earlier_pauses.min(8));
     let asked = cause.retry_after.filter(|_| cause.code != Code::BudgetExceeded);
-    doubled.min(LONGEST_PAUSE).max(asked.unwrap_or_default().min(Duration::from_secs(3600)))
+    doubled.min(MAX_PAUSE).max(asked.unwrap_or_default().min(Duration::from_secs(3600)))
 }

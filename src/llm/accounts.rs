@@ -62,7 +62,7 @@ pub struct Reservation {
 }
 
 /// One finished attempt, without its content.
-pub struct Record {
+pub struct CallRecord {
     pub identity: Identity,
     pub reservation: Reservation,
     pub at: Time,
@@ -80,5 +80,5 @@ pub trait Accounts: Send + Sync {
     async fn reserve(&self, tenant: &TenantId, reservation: Reservation, budget: Tokens) -> Result<bool>;
 
     /// Swaps the reservation for what was really spent, and writes the audit row.
-    async fn settle(&self, record: Record) -> Result<()>;
+    async fn settle(&self, record: CallRecord) -> Result<()>;
 }

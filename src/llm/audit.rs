@@ -10,7 +10,7 @@ use serde::Serialize;
 use tower::ServiceExt;
 use utoipa::ToSchema;
 
-use super::{Accounts, Attempt, Body, Failure, Next, Record, Reply, Stage};
+use super::{Accounts, Attempt, Body, CallRecord, Failure, Next, Reply, Stage};
 use crate::{
     error::Error,
     model::{Owner, Owners, Time},
@@ -85,7 +85,7 @@ impl Stage for Audit {
         METRICS.model_call(request.purpose, &outcome, latency, [usage.input_tokens.0, usage.output_tokens.0]);
         let (identity, purpose, model) = (request.identity.clone(), request.purpose, self.model.clone());
         self.accounts
-            .settle(Record { identity, reservation, at, purpose, model, usage, latency, outcome })
+            .settle(CallRecord { identity, reservation, at, purpose, model, usage, latency, outcome })
             .await?;
         answer
     }

@@ -11,8 +11,8 @@ use serde_json::json;
 use tower::{ServiceExt, service_fn};
 
 use super::{
-    Attempt, Body, Edge, Failure, Next, Reply, Request, Stack, Usage, endpoint::Endpoint, failure::Complaint,
-    limits::Limits,
+    Attempt, Body, Failure, Next, Reply, Request, SharedCallState, Stack, Usage, endpoint::Endpoint,
+    failure::Complaint, limits::Limits,
 };
 use crate::{
     config::{EmbedSettings, LlmSettings, Protocol},
@@ -50,7 +50,7 @@ struct Provider {
 
 impl EmbeddingsServer {
     /// `None` if no URL is configured.
-    pub fn new(edge: &Edge, settings: &EmbedSettings) -> anyhow::Result<Option<Self>> {
+    pub fn new(edge: &SharedCallState, settings: &EmbedSettings) -> anyhow::Result<Option<Self>> {
         let Some(url) = settings.url.clone() else { return Ok(None) };
         let access = (Protocol::Openai, settings.api_key.as_ref());
         let endpoint = Endpoint::new(url, "embeddings", access, edge.settings.timeout)

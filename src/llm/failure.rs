@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Error pages of proxies can be long.
-const LONGEST_MESSAGE: usize = 4000;
+const MAX_MESSAGE_CHARS: usize = 4000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
@@ -49,7 +49,7 @@ impl Failure {
             }
             Kind::Malformed => "kept answering in the wrong form",
         };
-        let upstream = Upstream { kind, status, message: clip(message, LONGEST_MESSAGE).into_owned() };
+        let upstream = Upstream { kind, status, message: clip(message, MAX_MESSAGE_CHARS).into_owned() };
         let error = Error::new(Code::LlmFailed, format!("the model provider {advice}"));
         let usage = Usage { llm_calls: 1, ..Usage::default() };
         Self { usage, ..Error { upstream: Some(Box::new(upstream)), ..error }.into() }

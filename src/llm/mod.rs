@@ -23,7 +23,7 @@ mod retry;
 
 use std::sync::Arc;
 
-pub use accounts::{Accounts, Meter, Record, Reservation, Usage};
+pub use accounts::{Accounts, CallRecord, Meter, Reservation, Usage};
 pub use audit::{Outage, Outages};
 pub use embeddings::EmbeddingsServer;
 pub use endpoint::why_lost;
@@ -59,7 +59,7 @@ fn layer<S: Stage, B: Body>(stage: S) -> impl tower::Layer<Next<B>, Service = Ne
 }
 
 /// What all calls to any model share.
-pub struct Edge<'a> {
+pub struct SharedCallState<'a> {
     pub settings: &'a LlmSettings,
     pub accounts: Arc<dyn Accounts>,
     /// Callers are hashed under this key.
@@ -67,7 +67,7 @@ pub struct Edge<'a> {
     pub outages: Outages,
 }
 
-impl Edge<'_> {
+impl SharedCallState<'_> {
     fn stack<B: Body>(&self, model: &str, limits: limits::Limits, provider: Next<B>) -> Stack<B> {
         let callers = caller::CallerHash::new(&self.hash_key);
         let stack = ServiceBuilder::new()
@@ -98,7 +98,7 @@ pub struct Llm {
 
 impl Llm {
     /// `None` if no model is configured.
-    pub fn new(edge: &Edge) -> anyhow::Result<Option<Self>> {
+    pub fn new(edge: &SharedCallState) -> anyhow::Result<Option<Self>> {
         let settings = edge.settings;
         let Some(model) = settings.model.clone() else { return Ok(None) };
         anyhow::ensure!(!model.trim().is_empty(), "RECAP_LLM_MODEL is empty: name a model, or unset it");

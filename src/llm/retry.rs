@@ -14,13 +14,13 @@ use crate::{
     text::Tokens,
 };
 
-const MOST_ATTEMPTS: usize = 6;
+const MAX_ATTEMPTS: usize = 6;
 /// Bad answers are paid for, so they get fewer tries than an outage.
-const MOST_BAD_ANSWERS: usize = 4;
-const MOST_REFUSALS: usize = 2;
-const MOST_TIMEOUTS: usize = 2;
+const MAX_BAD_ANSWERS: usize = 4;
+const MAX_REFUSALS: usize = 2;
+const MAX_TIMEOUTS: usize = 2;
 /// A caller is better told to come back than kept waiting longer.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Retry {
     pub context: Tokens,
@@ -31,7 +31,7 @@ pub(super) struct Retry {
 impl Stage for Retry {
     async fn call<B: Body>(&self, mut attempt: Attempt<B>, next: Next<B>) -> Result<Reply<B>, Failure> {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_jitter();
-        let mut pauses = backoff.with_max_times(MOST_ATTEMPTS - 1).build();
+        let mut pauses = backoff.with_max_times(MAX_ATTEMPTS - 1).build();
         let (mut bad_answers, mut refusals, mut timeouts) = (0, 0, 0);
         let (first_cap, mut was_starved) = (attempt.output_cap, false);
         self.raise_cap(&mut attempt, first_cap + Tokens(self.reasoning.load(Relaxed)));
@@ -52,20 +52,20 @@ impl Stage for Retry {
             match failure.error.upstream_kind() {
                 _ if failure.stepped_down => {}
                 _ if failure.is_final => return Err(failure),
-                _ if failure.error.code == Code::LlmTimeout && !another(&mut timeouts, MOST_TIMEOUTS) => {
+                _ if failure.error.code == Code::LlmTimeout && !another(&mut timeouts, MAX_TIMEOUTS) => {
                     return Err(failure);
                 }
                 Some(Kind::RateLimited | Kind::Unavailable) => match failure.error.retry_after {
-                    Some(wait) if wait > LONGEST_RETRY_AFTER => return Err(failure),
+                    Some(wait) if wait > MAX_RETRY_AFTER => return Err(failure),
                     Some(wait) => tokio::time::sleep(wait.mul_f64(1.0 + fastrand::f64() / 5.0)).await,
                     None => tokio::time::sleep(pause).await,
                 },
-                Some(Kind::Refused) if another(&mut refusals, MOST_REFUSALS) => {
+                Some(Kind::Refused) if another(&mut refusals, MAX_REFUSALS) => {
                     let note = "You are only asked to describe a record, neutrally. Leave out any detail that you cannot repeat.";
                     attempt.note = Some(note.into());
                 }
                 Some(kind @ (Kind::Truncated | Kind::Empty | Kind::Malformed))
-                    if another(&mut bad_answers, MOST_BAD_ANSWERS) =>
+                    if another(&mut bad_answers, MAX_BAD_ANSWERS) =>
                 {
                     was_starved |= failure.is_starved;
                     self.ask_differently(&mut attempt, kind, &failure, bad_answers);

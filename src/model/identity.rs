@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::model::Digest;
 
-const LONGEST_ID: usize = 256;
+const MAX_ID_LENGTH: usize = 256;
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident, longest $longest:expr, without $reserved:expr) => {
@@ -45,16 +45,16 @@ macro_rules! id {
     };
 }
 
-id!(TenantId, longest LONGEST_ID, without "");
-id!(UserId, longest LONGEST_ID, without "");
+id!(TenantId, longest MAX_ID_LENGTH, without "");
+id!(UserId, longest MAX_ID_LENGTH, without "");
 id!(
     /// 1-256 printable characters, without `/` or `~`.
-    SessionId, longest LONGEST_ID, without "/~"
+    SessionId, longest MAX_ID_LENGTH, without "/~"
 );
-id!(RunId, longest LONGEST_ID, without "/~");
+id!(RunId, longest MAX_ID_LENGTH, without "/~");
 id!(
     /// A session's id, `{session}/memory` or `{session}/runs/{run}`.
-    ItemId, longest 3 * LONGEST_ID, without "~"
+    ItemId, longest 3 * MAX_ID_LENGTH, without "~"
 );
 
 fn check(id: &str, longest: usize, reserved: &str) -> Result<(), String> {
@@ -68,16 +68,13 @@ fn check(id: &str, longest: usize, reserved: &str) -> Result<(), String> {
 }
 
 impl SessionId {
-    /// `id` itself if the API takes it, or else a likeness of it that no other id leads to.
-    pub fn likeness_of(id: &str) -> Self {
+    /// `id` itself if the API takes it, or else a sanitized form of it that no other id leads to.
+    pub fn sanitized(id: &str) -> Self {
         // A URL cannot carry `.` or `..` as a name.
         id.parse().ok().filter(|_| !matches!(id, "." | "..")).unwrap_or_else(|| {
-            let likeness =
-                crate::text::head(id, 200).replace(|c: char| c.is_control() || "/~".contains(c), "-");
+            let plain = crate::text::head(id, 200).replace(|c: char| c.is_control() || "/~".contains(c), "-");
             let digest = Digest::default().text(id).hex();
-            format!("{likeness}-{}", &digest[..12])
-                .parse()
-                .expect("short, printable and without reserved signs")
+            format!("{plain}-{}", &digest[..12]).parse().expect("short, printable and without reserved signs")
         })
     }
 

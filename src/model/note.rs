@@ -23,12 +23,12 @@ pub enum NoteKind {
 impl AgentNote {
     /// Adds it unless it is there, and drops the oldest notes beyond what a request can carry.
     pub fn add_to(self, notes: &mut Vec<Self>) {
-        const MOST: usize = 100;
-        const LONGEST: usize = 30_000;
-        let text = crate::text::clip(self.text.trim(), LONGEST).into_owned();
+        const MAX_NOTES: usize = 100;
+        const MAX_NOTE_CHARS: usize = 30_000;
+        let text = crate::text::clip(self.text.trim(), MAX_NOTE_CHARS).into_owned();
         if !text.is_empty() && !notes.iter().any(|note| note.kind == self.kind && note.text == text) {
             notes.push(Self { text, ..self });
-            notes.drain(..notes.len().saturating_sub(MOST));
+            notes.drain(..notes.len().saturating_sub(MAX_NOTES));
         }
     }
 }

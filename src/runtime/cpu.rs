@@ -44,7 +44,7 @@ struct Lane {
 impl Lane {
     fn new(name: &str, niceness: i32) -> Self {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let threads = runtime.thread_name(name).on_thread_start(move || give_way(niceness)).build();
+        let threads = runtime.thread_name(name).on_thread_start(move || lower_priority(niceness)).build();
         Self {
             threads: threads.expect("it needs no resource yet"),
             places: Semaphore::new(2 * cores()),
@@ -78,13 +78,13 @@ fn cores() -> usize {
 
 /// From now on this thread, and those that it starts, give way to others; 19 is the most.
 /// Linux only: elsewhere the call would slow the whole process.
-pub fn give_way(#[cfg_attr(not(target_os = "linux"), expect(unused_variables))] niceness: i32) {
+pub fn lower_priority(#[cfg_attr(not(target_os = "linux"), expect(unused_variables))] niceness: i32) {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setpriority_process(None, niceness);
 }
 
 /// From now on this thread, when woken, lets the running one finish first. Linux only.
-pub fn wake_gently() {
+pub fn set_batch_scheduling() {
     #[cfg(target_os = "linux")]
     // SAFETY: the call only reads the parameter, which outlives it; all zeros is a valid one.
     unsafe {

@@ -15,7 +15,7 @@ const TURNS_PER_TOPIC: usize = 8;
 /// Where tools are called, the summary has the request and the outcome, and most turns only narrate.
 const TURNS_PER_TOPIC_OF_WORK: usize = 1;
 /// In bytes. Shorter turns are assent and greetings.
-const SHORTEST_TURN: usize = 24;
+const MIN_TURN_BYTES: usize = 24;
 
 impl Search {
     /// `key_passages` reads what the item was about, if it is a session of work. It is called after the root's revision
@@ -79,7 +79,7 @@ impl Search {
             }
             let said = (unread.start as u32..).zip(&turns).filter(|(_, turn)| turn.role != Role::System);
             let said = said.map(|(position, turn)| (position, turn.prose().trim().to_owned()));
-            longest.extend(said.filter(|(_, prose)| prose.len() >= SHORTEST_TURN));
+            longest.extend(said.filter(|(_, prose)| prose.len() >= MIN_TURN_BYTES));
             longest.sort_by_key(|(_, prose)| Reverse(prose.len()));
             if turns.iter().any(|turn| !turn.tools.is_empty()) {
                 most = TURNS_PER_TOPIC_OF_WORK;

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{
     Indexes,
     hits::{self, Candidate, ContextHit, Hit, NodeHit},
-    method::{Filters, Ran, Ranked},
+    method::{Filters, Ranked, SearchMetadata},
     rank::{RankedItem, Wanted},
 };
 use crate::{
@@ -31,7 +31,7 @@ pub struct Findings {
     pub query: String,
     pub scope: Option<String>,
     #[serde(flatten)]
-    pub ran: Ran,
+    pub search_metadata: SearchMetadata,
     /// The best nodes.
     pub stage1_hits: Vec<NodeHit>,
     /// The best items, best first.
@@ -49,14 +49,14 @@ pub struct Hits {
 pub struct SessionHits {
     pub hits: Vec<Hit>,
     #[serde(flatten)]
-    pub ran: Ran,
+    pub search_metadata: SearchMetadata,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ContextHits {
     pub hits: Vec<ContextHit>,
     #[serde(flatten)]
-    pub ran: Ran,
+    pub search_metadata: SearchMetadata,
 }
 
 pub struct Search {
@@ -75,7 +75,8 @@ impl Search {
     ) -> Result<Findings> {
         let scope = filters.scope.clone();
         let wanted = Wanted::Items { count: funnel.top_k, turns_each: funnel.hits_per_item };
-        let Ranked { query, ranking, ran } = self.rank(caller, &text, filters, None, wanted).await?;
+        let Ranked { query, ranking, search_metadata } =
+            self.rank(caller, &text, filters, None, wanted).await?;
         let items = &ranking.items[..ranking.items.len().min(funnel.top_k)];
 
         let mut best_nodes: Vec<_> = items
@@ -102,7 +103,7 @@ impl Search {
         Ok(Findings {
             query: text,
             scope,
-            ran,
+            search_metadata,
             stage1_hits: best_nodes.into_iter().map(|(ranked, node)| NodeHit::new(ranked, node)).collect(),
             candidate_items: items.iter().map(Candidate::new).collect(),
             drilled,
@@ -118,10 +119,10 @@ impl Search {
         top_k: usize,
     ) -> Result<SessionHits> {
         let only = self.store.item_or_memory(&caller.owner, item).await?.key;
-        let ContextHits { hits, ran } = self
+        let ContextHits { hits, search_metadata } = self
             .best_turns(self.rank(caller, text, filters, Some(only), Wanted::Turns(top_k)).await?, top_k)
             .await?;
-        Ok(SessionHits { hits: hits.into_iter().map(|found| found.hit).collect(), ran })
+        Ok(SessionHits { hits: hits.into_iter().map(|found| found.hit).collect(), search_metadata })
     }
 
     pub async fn everywhere(
@@ -134,7 +135,11 @@ impl Search {
         self.best_turns(self.rank(caller, text, filters, None, Wanted::Turns(top_k)).await?, top_k).await
     }
 
-    async fn best_turns(&self, Ranked { query, ranking, ran }: Ranked, top_k: usize) -> Result<ContextHits> {
+    async fn best_turns(
+        &self,
+        Ranked { query, ranking, search_metadata }: Ranked,
+        top_k: usize,
+    ) -> Result<ContextHits> {
         let mut wanted: Vec<_> = ranking
             .items
             .iter()
@@ -154,6 +159,6 @@ impl Search {
                 metadata,
             })
         });
-        Ok(ContextHits { hits: hits.collect(), ran })
+        Ok(ContextHits { hits: hits.collect(), search_metadata })
     }
 }

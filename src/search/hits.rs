@@ -14,7 +14,7 @@ use crate::{
     error::Result,
     model::{ItemId, NodeId, NodeNumber, Role, SessionId, Span, Time, UserId},
     runtime::cpu,
-    store::{LONGEST_SHOWN, Metadata, Store},
+    store::{MAX_SHOWN_CHARS, Metadata, Store},
     text::{ABRIDGED_END, clip},
 };
 
@@ -95,7 +95,7 @@ pub struct Candidate {
 }
 
 fn shortened(summary: Option<&String>) -> Option<String> {
-    summary.map(|summary| clip(summary, LONGEST_SHOWN).into_owned())
+    summary.map(|summary| clip(summary, MAX_SHOWN_CHARS).into_owned())
 }
 
 impl NodeHit {

@@ -10,11 +10,11 @@ use utoipa::ToSchema;
 
 use super::{
     Search,
-    embed::vectors::Probe,
-    index::{Entry, View},
+    embed::vectors::QueryVector,
+    index::{CatalogEntry, View},
     partial,
     query::Query,
-    rank::{Bounds, Inquiry, Likeness, Ranking, Scan, Wanted},
+    rank::{BoundQuery, Bounds, Ranking, Scan, Similarity, Wanted},
     spelling,
 };
 use crate::{
@@ -47,7 +47,8 @@ pub struct Filters {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub struct Ran {
+#[schema(as = Ran)]
+pub struct SearchMetadata {
     /// The method that ran.
     pub method: Method,
     pub warnings: Vec<String>,
@@ -62,10 +63,10 @@ pub struct Ran {
 pub(super) struct Ranked {
     pub query: Arc<Query>,
     pub ranking: Ranking,
-    pub ran: Ran,
+    pub search_metadata: SearchMetadata,
 }
 
-impl Ran {
+impl SearchMetadata {
     /// The default method goes on without vectors, and `semantic` cannot.
     fn do_without_vectors(&mut self, cause: &Error) -> Result<()> {
         if self.method == Method::Semantic {
@@ -109,20 +110,24 @@ impl Search {
         if let Some(scope) = &filters.scope {
             self.store.namespaces.check(scope, "scope")?;
         }
-        let mut ran = Ran {
+        let mut search_metadata = SearchMetadata {
             method: filters.method,
             warnings: Vec::new(),
             corrected: BTreeMap::new(),
             not_found: Vec::new(),
             weak: true,
         };
-        if ran.method != Method::Keyword {
-            self.embedder.check().or_else(|cause| ran.do_without_vectors(&cause))?;
+        if search_metadata.method != Method::Keyword {
+            self.embedder.check().or_else(|cause| search_metadata.do_without_vectors(&cause))?;
         }
         let Some(view) = self.indexes.view(&filters.owners).await? else {
-            return Ok(Ranked { query: Arc::new(Query::parse(text, &[])), ranking: Ranking::default(), ran });
+            return Ok(Ranked {
+                query: Arc::new(Query::parse(text, &[])),
+                ranking: Ranking::default(),
+                search_metadata,
+            });
         };
-        let (text, corrects) = (text.to_owned(), ran.method != Method::Semantic);
+        let (text, corrects) = (text.to_owned(), search_metadata.method != Method::Semantic);
         let (parsed_in, bounded_by) = (view.clone(), filters.clone());
         let prepare = move || {
             let mut query = Query::parse(&text, &parsed_in.languages);
@@ -133,57 +138,62 @@ impl Search {
                 true => partial::bounds_by_time(&parsed_in, &bounded_by.items),
                 false => bounds(&parsed_in, bounded_by, only),
             };
-            Inquiry::new(parsed_in, Arc::new(query), bounds)
+            BoundQuery::new(parsed_in, Arc::new(query), bounds)
         };
-        let (query, ranking) = if ran.method == Method::Keyword && !view.catalog.is_partial() {
+        let (query, ranking) = if search_metadata.method == Method::Keyword && !view.catalog.is_partial() {
             let rank = move || {
-                let inquiry = prepare()?;
-                Ok((inquiry.query.clone(), inquiry.rank(Scan::run(&inquiry)?, None, wanted)?))
+                let bound_query = prepare()?;
+                Ok((bound_query.query.clone(), bound_query.rank(Scan::run(&bound_query)?, None, wanted)?))
             };
             cpu::query(rank).await?
         } else {
-            let mut inquiry = cpu::query(prepare).await?;
-            let query = inquiry.query.clone();
+            let mut bound_query = cpu::query(prepare).await?;
+            let query = bound_query.query.clone();
             if view.catalog.is_partial() {
                 let vector = self
-                    .vector(caller, &inquiry, &mut ran)
+                    .vector(caller, &bound_query, &mut search_metadata)
                     .await?
-                    .map(|vector| (vector, ran.method == Method::Semantic));
-                let view = self.load_candidates(inquiry, vector, &filters, only).await?;
-                inquiry = Inquiry::new(view.clone(), query.clone(), bounds(&view, filters, only))?;
+                    .map(|vector| (vector, search_metadata.method == Method::Semantic));
+                let view = self.load_candidates(bound_query, vector, &filters, only).await?;
+                bound_query = BoundQuery::new(view.clone(), query.clone(), bounds(&view, filters, only))?;
             }
-            (query, self.rank_with_vectors(caller, inquiry, &mut ran, wanted).await?)
+            (query, self.rank_with_vectors(caller, bound_query, &mut search_metadata, wanted).await?)
         };
-        ran.corrected = spelling::as_words(&self.store, &query.corrected).await?;
-        (ran.not_found, ran.weak) = (query.not_found.clone(), !ranking.is_good);
-        Ok(Ranked { query, ranking, ran })
+        search_metadata.corrected = spelling::as_words(&self.store, &query.corrected).await?;
+        (search_metadata.not_found, search_metadata.weak) = (query.not_found.clone(), !ranking.is_good);
+        Ok(Ranked { query, ranking, search_metadata })
     }
 
     /// `None` for a search by keyword, which one whose embedder fails becomes.
-    async fn vector(&self, caller: &Identity, inquiry: &Inquiry, ran: &mut Ran) -> Result<Option<Probe>> {
-        if ran.method == Method::Keyword {
+    async fn vector(
+        &self,
+        caller: &Identity,
+        bound_query: &BoundQuery,
+        search_metadata: &mut SearchMetadata,
+    ) -> Result<Option<QueryVector>> {
+        if search_metadata.method == Method::Keyword {
             return Ok(None);
         }
-        let vector = self.embedder.query(caller, &inquiry.query.gist(&inquiry.named.names)).await;
-        vector.map(Some).or_else(|cause| ran.do_without_vectors(&cause).map(|()| None))
+        let vector = self.embedder.query(caller, &bound_query.query.gist(&bound_query.named.names)).await;
+        vector.map(Some).or_else(|cause| search_metadata.do_without_vectors(&cause).map(|()| None))
     }
 
     async fn rank_with_vectors(
         &self,
         caller: &Identity,
-        inquiry: Inquiry,
-        ran: &mut Ran,
+        bound_query: BoundQuery,
+        search_metadata: &mut SearchMetadata,
         wanted: Wanted,
     ) -> Result<Ranking> {
-        let (inquiry, is_alone) = (Arc::new(inquiry), ran.method == Method::Semantic);
-        let scanned = inquiry.clone();
+        let (bound_query, is_alone) = (Arc::new(bound_query), search_metadata.method == Method::Semantic);
+        let scanned = bound_query.clone();
         let scan =
             cpu::query(move || if is_alone { Ok(Scan::blank(&scanned.view)) } else { Scan::run(&scanned) });
-        let (vector, scan) = tokio::join!(self.vector(caller, &inquiry, ran), scan);
+        let (vector, scan) = tokio::join!(self.vector(caller, &bound_query, search_metadata), scan);
         cpu::query(move || {
-            let likeness =
-                vector?.map(|vector| Likeness::measure(&inquiry.view, &inquiry.bounds, vector, is_alone));
-            inquiry.rank(scan?, likeness.as_ref(), wanted)
+            let similarity = vector?
+                .map(|vector| Similarity::measure(&bound_query.view, &bound_query.bounds, vector, is_alone));
+            bound_query.rank(scan?, similarity.as_ref(), wanted)
         })
         .await
     }
@@ -192,7 +202,7 @@ impl Search {
 pub(super) fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
     let Filters { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = filters;
     let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();
-    let admits = |entry: &Entry| {
+    let admits = |entry: &CatalogEntry| {
         let item = &entry.listed.item;
         only.is_none_or(|only| only == item.key)
             && scope.as_ref().is_none_or(|scope| *scope == item.namespace)

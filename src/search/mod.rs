@@ -20,5 +20,5 @@ pub use excerpt::{Highlighter, marked_pieces, narrowed};
 pub use funnel::{ContextHits, Findings, Funnel, Search, SessionHits};
 pub use hits::Hit;
 pub use index::{Indexes, Loading};
-pub use method::{Filters, Method, Ran};
+pub use method::{Filters, Method, SearchMetadata};
 pub use walk::{Depth, Drilled, Excerpted, drill, expand};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{
     Search,
-    embed::vectors::Probe,
-    index::{Entry, Slot, Stats, View},
+    embed::vectors::QueryVector,
+    index::{CatalogEntry, ItemStats, Slot, View},
     method::{Filters, bounds},
-    rank::{Bounds, Inquiry, Likeness, Scan},
+    rank::{BoundQuery, Bounds, Scan, Similarity},
 };
 use crate::{
     error::Result,
@@ -20,21 +20,21 @@ use crate::{
 const MIN_ADMITTED: usize = 400;
 
 impl Search {
-    /// The view of `inquiry`, with the entries that it needs. `vector` comes with whether words are ignored.
+    /// The view of `bound`, with the entries that it needs. `vector` comes with whether words are ignored.
     pub(super) async fn load_candidates(
         &self,
-        inquiry: Inquiry,
-        vector: Option<(Probe, bool)>,
+        bound_query: BoundQuery,
+        vector: Option<(QueryVector, bool)>,
         filters: &Filters,
         only: Option<ItemKey>,
     ) -> Result<Arc<View>> {
-        let mut view = View::clone(&inquiry.view);
+        let mut view = View::clone(&bound_query.view);
         let Some(mut snapshot) = self.store.snapshot(&filters.owners).await? else {
             return Ok(Arc::new(view));
         };
         let candidates = match only {
             Some(only) => vec![only],
-            None => cpu::query(move || by_rough_score(&inquiry, vector)).await?,
+            None => cpu::query(move || by_rough_score(&bound_query, vector)).await?,
         };
         let (mut unread, mut batch_size, mut admitted) = (&candidates[..], MIN_ADMITTED + 1, 0);
         while admitted < MIN_ADMITTED && !unread.is_empty() {
@@ -43,7 +43,7 @@ impl Search {
             for item in snapshot.searchable_items(batch).await? {
                 // One that is newer than the index has no slot.
                 if view.catalog.slot(item.listed.item.key).is_some() {
-                    view.catalog.set(item.listed.item.key, Some(Entry::of(item, &filters.owners)));
+                    view.catalog.set(item.listed.item.key, Some(CatalogEntry::of(item, &filters.owners)));
                 }
             }
             admitted = bounds(&view, filters.clone(), only)
@@ -69,16 +69,17 @@ pub(super) fn bounds_by_time(view: &View, filter: &ItemFilter) -> Bounds {
 }
 
 /// Best first, after those whose id or title the query is.
-fn by_rough_score(inquiry: &Inquiry, vector: Option<(Probe, bool)>) -> Result<Vec<ItemKey>> {
-    let Inquiry { view, bounds, .. } = inquiry;
-    let likeness = vector.map(|(vector, is_alone)| Likeness::measure(view, bounds, vector, is_alone));
-    let scan = if likeness.as_ref().is_some_and(Likeness::is_alone) {
+fn by_rough_score(bound_query: &BoundQuery, vector: Option<(QueryVector, bool)>) -> Result<Vec<ItemKey>> {
+    let BoundQuery { view, bounds, .. } = bound_query;
+    let similarity = vector.map(|(vector, is_alone)| Similarity::measure(view, bounds, vector, is_alone));
+    let scan = if similarity.as_ref().is_some_and(Similarity::is_alone) {
         Scan::blank(view)
     } else {
-        Scan::run(inquiry)?
+        Scan::run(bound_query)?
     };
-    let slots = inquiry.shortlist(&scan, likeness.as_ref(), usize::MAX);
-    let (name, all) = (Stats::name_hash(inquiry.query.text.trim()), 0..view.catalog.entries.len() as Slot);
+    let slots = bound_query.shortlist(&scan, similarity.as_ref(), usize::MAX);
+    let (name, all) =
+        (ItemStats::name_hash(bound_query.query.text.trim()), 0..view.catalog.entries.len() as Slot);
     let named =
         all.filter_map(|slot| view.catalog.stats(slot)).filter(|stats| stats.name_hashes.contains(&name));
     Ok(named

@@ -21,10 +21,10 @@ use crate::{
     },
 };
 
-const LONGEST_QUERY: usize = 8 * 1024;
+const MAX_QUERY_BYTES: usize = 8 * 1024;
 /// A lookup names a thing, and a question asks about one. A query is a lookup up to this many
 /// words, or up to the second number if none is a stop word.
-const LONGEST_LOOKUP: [usize; 2] = [2, 4];
+const MAX_LOOKUP_WORDS: [usize; 2] = [2, 4];
 
 /// Words with which people ask about a conversation, whatever it was about.
 static FRAMING: LazyLock<Vec<String>> = LazyLock::new(|| {
@@ -97,8 +97,8 @@ impl Query {
         if text.trim().is_empty() {
             return Err(Error::invalid("`query` is blank: say what to look for"));
         }
-        if text.len() > LONGEST_QUERY {
-            return Err(Error::invalid(format!("`query` is longer than {LONGEST_QUERY} bytes")));
+        if text.len() > MAX_QUERY_BYTES {
+            return Err(Error::invalid(format!("`query` is longer than {MAX_QUERY_BYTES} bytes")));
         }
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Query {
         let languages: Vec<_> = likely.map(|(language, _)| *language).collect();
         let is_bare = (languages.is_empty() || most == 0)
             && !text.split_whitespace().any(|word| is_stop_word(&word.to_lowercase()));
-        let is_lookup = text.split_whitespace().count() <= LONGEST_LOOKUP[usize::from(is_bare)];
+        let is_lookup = text.split_whitespace().count() <= MAX_LOOKUP_WORDS[usize::from(is_bare)];
         let dates = NamedDays::all_in(text, Time::now().date());
         let (mut terms, mut words, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         let particles = korean::particles(text);

@@ -24,17 +24,17 @@ use crate::{
     },
 };
 
-const MOST_GUESSES: usize = 6;
+const MAX_GUESSES: usize = 6;
 /// In letters. The shorter a word, the more others are one slip from it.
-const SHORTEST: usize = 4;
-const SHORTEST_WITH_A_GAP: usize = 5;
-const SHORTEST_WITH_ANY_TYPO: usize = 6;
-const SHORTEST_STEM_WITH_TWO: usize = 7;
-const LONGEST: usize = 24;
+const MIN_LETTERS: usize = 4;
+const MIN_LETTERS_FOR_OMISSION: usize = 5;
+const MIN_LETTERS_FOR_ANY_TYPO: usize = 6;
+const MIN_LETTERS_FOR_TWO_TYPOS: usize = 7;
+const MAX_LETTERS: usize = 24;
 /// Of a field of a segment, for one word.
-const MOST_TERMS_READ: usize = 2000;
+const MAX_TERMS_READ: usize = 2000;
 /// What a stemmer takes off, such as "ation".
-const LONGEST_ENDING: usize = 5;
+const MAX_SUFFIX_BYTES: usize = 5;
 
 pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
     let holders = view.holders(&query.terms.iter().map(|term| &*term.text).collect::<Vec<_>>())?;
@@ -50,10 +50,10 @@ pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
         let (before, word) =
             (&query.text[..query.terms[at].range.start], &query.text[query.terms[at].range.clone()]);
         let is_quoted = before.matches(['"', '“', '”']).count() % 2 == 1;
-        let is_plain =
-            word.chars().all(char::is_alphabetic) && (SHORTEST..=LONGEST).contains(&word.chars().count());
+        let is_plain = word.chars().all(char::is_alphabetic)
+            && (MIN_LETTERS..=MAX_LETTERS).contains(&word.chars().count());
         if is_plain
-            && nth < MOST_GUESSES
+            && nth < MAX_GUESSES
             && !is_quoted
             && let Some(guess) = guess(view, &word.to_lowercase(), &query.terms[at].text)?
             && query.terms.iter().all(|term| term.text != guess)
@@ -111,18 +111,18 @@ fn word_in(turn: &Turn, stem: &str) -> Option<String> {
 /// The commonest term that `word` begins or is one typo from; else the commonest two typos from its `stem`.
 fn guess(view: &View, word: &str, stem: &str) -> Result<Option<String>> {
     let stems = one_typo_from(word).into_iter().filter_map(|other| stem_of(&other));
-    let stems: BTreeSet<_> = stems.filter(|stem| stem.chars().count() >= SHORTEST).collect();
+    let stems: BTreeSet<_> = stems.filter(|stem| stem.chars().count() >= MIN_LETTERS).collect();
     let holders = view.holders(&stems.iter().map(String::as_str).collect::<Vec<_>>())?;
     let mut found: Vec<_> =
         stems.into_iter().zip(holders).map(|(term, holders)| (true, holders, term)).collect();
 
-    let is_long = |term: &str| term.chars().count() >= SHORTEST_STEM_WITH_TWO;
-    let (start, mut alike) = (head(stem, if is_long(stem) { 3 } else { SHORTEST }), FxHashMap::default());
+    let is_long = |term: &str| term.chars().count() >= MIN_LETTERS_FOR_TWO_TYPOS;
+    let (start, mut alike) = (head(stem, if is_long(stem) { 3 } else { MIN_LETTERS }), FxHashMap::default());
     for segment in view.searcher.segment_readers() {
-        for (term, holders) in terms_starting(segment, start, MOST_TERMS_READ)? {
+        for (term, holders) in terms_starting(segment, start, MAX_TERMS_READ)? {
             // "configurat" is longer than the stem of "configuration".
             let is_past_its_stem =
-                term.len() > LONGEST_ENDING && word.strip_prefix(&term).is_some_and(|rest| rest.len() <= 3);
+                term.len() > MAX_SUFFIX_BYTES && word.strip_prefix(&term).is_some_and(|rest| rest.len() <= 3);
             let is_begun = term.starts_with(word) || is_past_its_stem;
             let is_alike =
                 is_begun || is_long(stem) && is_long(&term) && strsim::osa_distance(&term, stem) <= 2;
@@ -151,10 +151,10 @@ fn one_typo_from(word: &str) -> Vec<String> {
     let mut others = Vec::new();
     for at in 1..=letters.len() {
         others.extend(letters.get(at).and_then(|next| with(at - 1..at + 1, &[*next, letters[at - 1]])));
-        if letters.len() >= SHORTEST_WITH_A_GAP {
+        if letters.len() >= MIN_LETTERS_FOR_OMISSION {
             others.extend(alphabet.clone().filter_map(|letter| with(at..at, &[letter])));
         }
-        if letters.len() >= SHORTEST_WITH_ANY_TYPO {
+        if letters.len() >= MIN_LETTERS_FOR_ANY_TYPO {
             others.extend(with(at..at + 1, &[]));
             others.extend(alphabet.clone().filter_map(|letter| with(at..at + 1, &[letter])));
         }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     error::{Error, Result},
     model::{AgentNote, ItemId, Label, Node, NodeId, NodeNumber, NumberedTurn, Owner, Provenance, Span},
-    store::{ItemFilter, Listed, Page, Status, Store},
+    store::{ItemFilter, ListedItem, Page, Status, Store},
 };
 
 /// `index` gives the children's titles, `summary` adds their summaries, `full` adds `full_text`.
@@ -161,7 +161,7 @@ async fn drill_namespace(
     page: &Page,
 ) -> Result<Drilled> {
     let (items, next_cursor) = store.list_items(owner, namespace, &ItemFilter::default(), page).await?;
-    let child = |Listed { item, title, tldr }| Child {
+    let child = |ListedItem { item, title, tldr }| Child {
         node_id: item.node_id(NodeNumber::ROOT),
         title,
         summary: tldr.filter(|_| depth != Depth::Index),

@@ -5,7 +5,7 @@ use crate::{
     error::Result,
     facts::{EndState, Ending},
     model::{CardLine, NodeNumber, Owner, SessionId},
-    store::{ItemFilter, Listed, Page},
+    store::{ItemFilter, ListedItem, Page},
     summarize::TreeState,
     text::{Tokens, clip, single_line},
 };
@@ -29,8 +29,9 @@ impl Sessions {
         let (mut text, mut used) = (String::new(), Tokens::ZERO);
         let filter = ItemFilter { without_subagents: true, ..filter.clone() };
         let (sessions, _) = self.list(owner, &filter, &page).await?;
-        let is_told =
-            |Listed { item, .. }: &Listed| item.parent().is_none() && Some(&item.id.session()) != exclude;
+        let is_told = |ListedItem { item, .. }: &ListedItem| {
+            item.parent().is_none() && Some(&item.id.session()) != exclude
+        };
         for listed in sessions.into_iter().filter(is_told) {
             let lines = self.lines_on(owner, listed).await?;
             used += Tokens::of(&lines);
@@ -43,7 +44,7 @@ impl Sessions {
     }
 
     /// The title, the card's last word, and what is open.
-    async fn lines_on(&self, owner: &Owner, Listed { item, title, tldr }: Listed) -> Result<String> {
+    async fn lines_on(&self, owner: &Owner, ListedItem { item, title, tldr }: ListedItem) -> Result<String> {
         let (facts, card) =
             (self.facts(owner, &item).await?, item.state::<TreeState>()?.and_then(|state| state.card));
         let title = title.or_else(|| Some(facts.requests.first()?.text.clone())).unwrap_or("Untitled".into());

@@ -15,20 +15,20 @@ use tokio::sync::{Mutex, OnceCell};
 use super::Sessions;
 use crate::{
     error::Result,
-    facts::{FactFilter, Filterable},
+    facts::{FactFilter, FilterableFacts},
     model::{Owner, Owners, SessionId, Spend, UserId},
-    store::{Item, ItemFilter, ItemKey, Listed, Standing},
+    store::{Item, ItemFilter, ItemKey, ListedItem, Revisions},
     summarize::MEMORIES,
 };
 
 const MAX_PROJECTS: usize = 200;
-const MOST_KEPT: u64 = 128;
+const MAX_CACHES: u64 = 128;
 const KEPT_FOR: Duration = Duration::from_secs(600);
 
 pub struct CachedItem {
     pub owner: Owner,
-    pub listed: Listed,
-    pub facts: Filterable,
+    pub listed: ListedItem,
+    pub facts: FilterableFacts,
 }
 
 /// The filters of the list of sessions.
@@ -121,7 +121,7 @@ impl ItemCache {
 
 #[derive(Default)]
 struct Followed {
-    standing: Standing,
+    revisions: Revisions,
     cache: Arc<ItemCache>,
 }
 
@@ -129,17 +129,17 @@ pub(super) struct ItemCaches(Cache<Owners, Arc<Mutex<Followed>>>);
 
 impl Default for ItemCaches {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(MOST_KEPT).time_to_idle(KEPT_FOR).build())
+        Self(Cache::builder().max_capacity(MAX_CACHES).time_to_idle(KEPT_FOR).build())
     }
 }
 
 impl Sessions {
     /// With their memories and runs.
     pub async fn cached(&self, owners: &Owners) -> Result<Arc<ItemCache>> {
-        let Some(mark) = self.items.store.mark(owners).await? else { return Ok(Arc::default()) };
+        let Some(checksum) = self.items.store.checksum(owners).await? else { return Ok(Arc::default()) };
         let followed = self.caches.0.get_with_by_ref(owners, async { Arc::default() }).await;
         let mut followed = followed.lock().await;
-        if followed.standing.mark() != mark {
+        if followed.revisions.checksum() != checksum {
             *followed = self.follow(owners, &followed).await?;
         }
         Ok(followed.cache.clone())
@@ -148,15 +148,15 @@ impl Sessions {
     async fn follow(&self, owners: &Owners, mut earlier: &Followed) -> Result<Followed> {
         let blank = Followed::default();
         let Some(mut snapshot) = self.items.store.snapshot(owners).await? else { return Ok(blank) };
-        if !snapshot.descends_from(&earlier.standing).await? {
+        if !snapshot.descends_from(&earlier.revisions).await? {
             earlier = &blank;
         }
         let mut changes = Vec::new();
-        for owner in snapshot.writers_since(&earlier.standing) {
-            changes.push((snapshot.changed_since(&owner, earlier.standing.of(&owner)).await?, owner));
+        for owner in snapshot.writers_since(&earlier.revisions) {
+            changes.push((snapshot.changed_since(&owner, earlier.revisions.of(&owner)).await?, owner));
         }
         // Reading facts may take long, and needs connections of its own.
-        let standing = snapshot.standing.clone();
+        let revisions = snapshot.revisions.clone();
         drop(snapshot);
 
         let mut by_key: HashMap<ItemKey, _> =
@@ -171,6 +171,6 @@ impl Sessions {
                 by_key.insert(listed.item.key, Arc::new(CachedItem { owner: owner.clone(), listed, facts }));
             }
         }
-        Ok(Followed { standing, cache: Arc::new(ItemCache::new(by_key.into_values().collect())) })
+        Ok(Followed { revisions, cache: Arc::new(ItemCache::new(by_key.into_values().collect())) })
     }
 }

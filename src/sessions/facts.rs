@@ -9,9 +9,9 @@ use utoipa::ToSchema;
 use super::{CachedItem, SessionFilter, Sessions};
 use crate::{
     error::Result,
-    facts::{EndState, FactFilter, Facts, Filterable, Place, Tally},
+    facts::{EndState, FactFilter, Facts, FactsState, FilterableFacts, Workspace},
     model::{Owner, Owners, SessionId, Spend, Time, UserId},
-    store::{Item, ItemKey, Listed, Metadata, Page, Status},
+    store::{Item, ItemKey, ListedItem, Metadata, Page, Status},
 };
 
 /// Their saves share a commit.
@@ -46,22 +46,22 @@ pub struct SessionEntry {
 }
 
 impl Sessions {
-    pub async fn tally(&self, owner: &Owner, item: &Item) -> Result<Tally> {
+    pub async fn tally(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
         self.items.tally(owner, item).await
     }
 
     pub async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
-        Ok(self.items.tally(owner, item).await?.facts(&Place::of(&item.metadata)))
+        Ok(self.items.tally(owner, item).await?.facts(&Workspace::of(&item.metadata)))
     }
 
     pub(super) async fn with_facts(
         &self,
         owner: &Owner,
-        sessions: Vec<Listed>,
-    ) -> Result<Vec<(Listed, Filterable)>> {
+        sessions: Vec<ListedItem>,
+    ) -> Result<Vec<(ListedItem, FilterableFacts)>> {
         let keys: Vec<_> = sessions.iter().map(|listed| listed.item.key).collect();
         let mut filterables = self.items.store.filterables(&keys).await?;
-        let complete = |listed: Listed| {
+        let complete = |listed: ListedItem| {
             let stored = filterables.remove(&listed.item.key);
             async move {
                 let filterable = match stored {
@@ -96,7 +96,7 @@ impl Sessions {
     }
 
     async fn describe(&self, owners: &Owners, session: &CachedItem) -> Result<SessionEntry> {
-        let (Listed { item, title, tldr }, facts) = (session.listed.clone(), &session.facts);
+        let (ListedItem { item, title, tldr }, facts) = (session.listed.clone(), &session.facts);
         Ok(SessionEntry {
             user_id: owners.label(&session.owner),
             session_id: item.id.session(),

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Masked, Sessions};
 use crate::{
-    align::{Fate, LogCursor, Plan, Policy},
+    align::{AppendPlan, LogCursor, Policy, TurnDecision},
     error::{Code, Error, Result},
     model::{AgentNote, Charge, EngineName, ORIGIN, Owner, PackedTurn, Period, Role, SessionId},
     runtime::cpu,
@@ -101,13 +101,13 @@ impl Sessions {
         let mut id = id;
         // The proxy names a subagent after its parent, and its log does not.
         if let Some(parent) = masked.metadata.as_ref().and_then(parent_in).filter(|_| part.after.is_none()) {
-            let proxied = SessionId::likeness_of(&format!("{parent}-{id}"));
+            let proxied = SessionId::sanitized(&format!("{parent}-{id}"));
             if !store.knows_session(owner, &id).await? && store.knows_session(owner, &proxied).await? {
                 id = proxied;
             }
         }
         let other_id =
-            SessionId::likeness_of(&match masked.opening().filter(|_| part.is_unnamed == Some(true)) {
+            SessionId::sanitized(&match masked.opening().filter(|_| part.is_unnamed == Some(true)) {
                 Some(at) => format!("{id}-{:012x}", masked.turns[at].fingerprint.cast_unsigned() >> 16),
                 None => format!("{id}-{}", part.origin),
             });
@@ -163,7 +163,8 @@ impl Merge {
             plan.fates.last().is_some_and(|last| last.is_new() || last.position() == count.checked_sub(1));
         if replaces {
             let policy = Policy::Replace { start: cursor.start, has_more: part.has_more == Some(true) };
-            plan = Plan { resume_at: Some(cursor.start + turns.len()), ..edit.plan(turns, policy).await? };
+            plan =
+                AppendPlan { resume_at: Some(cursor.start + turns.len()), ..edit.plan(turns, policy).await? };
         }
         edit.apply(&plan, turns).await?;
         let resume_at = plan.resume_at.unwrap_or(edit.item.turn_count);
@@ -175,7 +176,7 @@ impl Merge {
         {
             // A session that a client made passes to the first log that continues it.
             self.describe(edit, replaces || !edit.item.metadata.contains_key(ORIGIN));
-            let kept = turns.iter().zip(&plan.fates).filter(|(_, fate)| **fate != Fate::Erased);
+            let kept = turns.iter().zip(&plan.fates).filter(|(_, fate)| **fate != TurnDecision::Erased);
             if let Some(period) =
                 Period::of(kept.map(|(new, _)| &new.turn)).filter(|_| plan.meets_other_source)
             {
@@ -242,7 +243,7 @@ impl Merge {
         })
     }
 
-    fn is_same_conversation(&self, edit: &Edit<'_>, plan: &Plan, is_own: bool) -> bool {
+    fn is_same_conversation(&self, edit: &Edit<'_>, plan: &AppendPlan, is_own: bool) -> bool {
         let is_certain = self.part.is_unnamed != Some(true) || self.part.replace == Some(true);
         let opens_alike = self.masked.opening().is_some_and(|at| !plan.fates[at].is_new());
         // The proxy takes its id from the same agent that wrote the log.

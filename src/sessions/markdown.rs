@@ -11,7 +11,7 @@ use crate::{
     facts::TakenBack,
     model::{Card, Owner, Role, SessionId, Turn, dollars},
     runtime::cpu,
-    store::{Item, Listed},
+    store::{Item, ListedItem},
     summarize::TreeState,
     text::{
         clip,
@@ -25,7 +25,7 @@ const MAX_SUMMARY_CHARS: usize = 100;
 const PAGE_BYTES: usize = 4 << 20;
 
 /// Writes turns in their order.
-struct Writer {
+struct MarkdownWriter {
     reader: Reader,
     taken_back: TakenBack,
     next: usize,
@@ -45,7 +45,8 @@ impl Sessions {
         let (opening, store, item) = (opening(&listed)?, self.items.store.clone(), listed.item);
         let (key, count) = (item.key, item.turn_count);
         let page = (PAGE_BYTES * count / item.text_bytes.max(1)).clamp(1, 500);
-        let writer = Writer { reader: Reader::default(), taken_back, next: 0, heading: String::new() };
+        let writer =
+            MarkdownWriter { reader: Reader::default(), taken_back, next: 0, heading: String::new() };
         let turns = stream::try_unfold(writer, move |mut writer| {
             let store = store.clone();
             async move {
@@ -67,7 +68,7 @@ impl Sessions {
     }
 }
 
-fn opening(Listed { item, title, tldr }: &Listed) -> Result<String> {
+fn opening(ListedItem { item, title, tldr }: &ListedItem) -> Result<String> {
     let mut text = format!("# {}\n\n{}\n", inline(title.as_deref().unwrap_or(item.id.as_str())), about(item));
     let Card { asked, outcome, open } =
         item.state::<TreeState>()?.and_then(|state| state.card).unwrap_or_default();
@@ -98,7 +99,7 @@ fn about(item: &Item) -> String {
     parts.collect::<Vec<_>>().join(" · ")
 }
 
-impl Writer {
+impl MarkdownWriter {
     fn turn(&mut self, turn: &Turn) -> String {
         let (index, mut blocks) = (self.next, Vec::new());
         self.next += 1;

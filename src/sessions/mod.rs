@@ -41,11 +41,11 @@ use crate::{
     repository::Exclusions,
     runtime::cpu,
     store::{
-        Edit, ItemFilter, Listed, MAX_TURNS, Metadata, NewTurn, Page, Precondition, Status, Store,
+        Edit, ItemFilter, ListedItem, MAX_TURNS, Metadata, NewTurn, Page, Precondition, Status, Store,
         no_such_item,
     },
     summarize::{
-        Composition, ContextInput, DurableStore, Layered, Rewrite, SESSIONS, Stored, SummarizeContext,
+        Composition, ContextInput, DurableStore, Layered, Rewrite, SESSIONS, StoredSession, SummarizeContext,
         Transcript, TreeState, Windowed, read_turns, size_of,
     },
     text::Redactor,
@@ -110,8 +110,8 @@ pub struct TopicRow {
 pub struct Sessions {
     items: DurableStore,
     summarizing: SummarizeContext,
-    summaries: Composition<Stored<Transcript>, Layered>,
-    pub context: Composition<Stored<ContextInput>, Windowed>,
+    summaries: Composition<StoredSession<Transcript>, Layered>,
+    pub context: Composition<StoredSession<ContextInput>, Windowed>,
     quiet: QuietTime,
     /// Whether the model also summarizes the sessions that hooks bring.
     model_follows_hooks: bool,
@@ -124,8 +124,8 @@ impl Sessions {
     pub fn new(summarizing: &SummarizeContext, store: &Store, settings: &Settings) -> Result<Self> {
         let items = DurableStore::claim(store, SESSIONS)?;
         Ok(Self {
-            summaries: summarizing.compose(Stored(PhantomData), Layered, items.clone()),
-            context: summarizing.compose(Stored(PhantomData), Windowed, items.clone()),
+            summaries: summarizing.compose(StoredSession(PhantomData), Layered, items.clone()),
+            context: summarizing.compose(StoredSession(PhantomData), Windowed, items.clone()),
             items,
             summarizing: summarizing.clone(),
             quiet: settings.quiet_time(),
@@ -227,7 +227,7 @@ impl Sessions {
         self.summaries.run(identity, options, Transcript { item, turns: None, rewrite }).await
     }
 
-    pub async fn entry(&self, owner: &Owner, session: &SessionId) -> Result<Listed> {
+    pub async fn entry(&self, owner: &Owner, session: &SessionId) -> Result<ListedItem> {
         let listed = self.items.store.existing_item(owner, &session.item()).await?;
         (listed.item.namespace == self.items.namespace)
             .then_some(listed)
@@ -239,7 +239,7 @@ impl Sessions {
         owner: &Owner,
         filter: &ItemFilter,
         page: &Page,
-    ) -> Result<(Vec<Listed>, Option<String>)> {
+    ) -> Result<(Vec<ListedItem>, Option<String>)> {
         self.items.store.list_items(owner, self.items.namespace, filter, page).await
     }
 
@@ -271,7 +271,7 @@ impl Sessions {
         self.row_of(listed, facts).await
     }
 
-    async fn row_of(&self, Listed { item, .. }: Listed, facts: Facts) -> Result<SessionRow> {
+    async fn row_of(&self, ListedItem { item, .. }: ListedItem, facts: Facts) -> Result<SessionRow> {
         let mut nodes = self.items.store.nodes(item.key, 1).await?.into_iter();
         let is_shown = |node: &Node| item.has_tree() && !node.label.is_erased();
         let root = nodes.next().filter(is_shown);

@@ -17,7 +17,7 @@ const CHECKPOINT: &str = "reminder";
 
 /// The state of a long session's first pages. With it a reminder costs only the last page.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Settled {
+struct EarlyPagesState {
     state: FoldState,
     /// How many turns it has read, and in which version.
     turns: usize,
@@ -31,14 +31,14 @@ impl Sessions {
     pub async fn reminder(&self, owner: &Owner, session: &SessionId, budget: Tokens) -> Result<String> {
         let (item, store) = (self.entry(owner, session).await?.item, &self.items.store);
         let taken_back = self.items.tally(owner, &item).await?.taken_back();
-        let stored: Option<Settled> =
+        let stored: Option<EarlyPagesState> =
             store.checkpoint_if_readable(item.key, CHECKPOINT, Digest::default()).await?;
-        let holds = |it: &Settled| {
+        let holds = |it: &EarlyPagesState| {
             it.turns_version == item.turns_version && it.taken_back == taken_back.before(it.turns)
         };
         let mut settled = stored
             .filter(holds)
-            .unwrap_or(Settled { turns_version: item.turns_version, ..Settled::default() });
+            .unwrap_or(EarlyPagesState { turns_version: item.turns_version, ..EarlyPagesState::default() });
         loop {
             let turns = store.abridged_turns(item.key, settled.turns..item.turn_count).await?;
             if turns.is_empty() {
@@ -59,7 +59,7 @@ impl Sessions {
     }
 
     /// A reminder must work while writes fail, so a failure is only logged.
-    async fn save_settled(&self, owner: &Owner, item: &Item, settled: Settled) {
+    async fn save_settled(&self, owner: &Owner, item: &Item, settled: EarlyPagesState) {
         let seen = item.turns_version;
         let save = self.items.edit(owner, &item.id, Precondition::Item(item.key), move |edit| {
             if edit.item.turns_version == seen {

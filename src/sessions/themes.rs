@@ -29,18 +29,18 @@ const KEPT_FOR: Duration = Duration::from_secs(3600);
 type Version = (ItemKey, i64);
 
 /// The themes of some owners.
-struct Found {
+struct OwnerThemes {
     clusters: Clusters,
     /// The sessions that they were found in.
-    known: FxHashMap<Version, Known>,
+    known: FxHashMap<Version, KnownTheme>,
 }
 
-struct Known {
+struct KnownTheme {
     tree_version: i64,
     theme: Option<Arc<str>>,
 }
 
-pub(super) struct Themes(Cache<Owners, Arc<Found>>);
+pub(super) struct Themes(Cache<Owners, Arc<OwnerThemes>>);
 
 impl Default for Themes {
     fn default() -> Self {
@@ -61,7 +61,7 @@ fn subject(CachedItem { listed, facts, .. }: &CachedItem) -> Option<Subject<'_>>
     Some(Subject { main, rest, actions: &facts.action_tools })
 }
 
-impl Found {
+impl OwnerThemes {
     fn among(items: &[Arc<CachedItem>]) -> Self {
         let (summarized, subjects): (Vec<_>, Vec<_>) =
             items.iter().filter_map(|one| Some((one, subject(one)?))).unzip();
@@ -69,7 +69,7 @@ impl Found {
         let place = |(one, subject): (&Arc<CachedItem>, Subject)| {
             (
                 version(one),
-                Known { tree_version: one.listed.item.tree_version, theme: clusters.name_for(&subject) },
+                KnownTheme { tree_version: one.listed.item.tree_version, theme: clusters.name_for(&subject) },
             )
         };
         Self { known: summarized.into_iter().zip(subjects).map(place).collect(), clusters }
@@ -98,7 +98,7 @@ impl Themes {
             Some(found) => found,
             None => {
                 let cache = cache.clone();
-                let found = cpu::bulk(move || Ok(Arc::new(Found::among(&cache.items)))).await?;
+                let found = cpu::bulk(move || Ok(Arc::new(OwnerThemes::among(&cache.items)))).await?;
                 self.0.insert(owners.clone(), found.clone()).await;
                 found
             }

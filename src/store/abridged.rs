@@ -17,14 +17,14 @@ use crate::{
 
 const PAGE_TURNS: usize = 1000;
 const PAGE_BYTES: usize = 2 << 20;
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_CHARS: usize = 200;
 
 /// A turn's columns for [`from_row`]. SQL cuts by characters, so it leaves at least enough.
 pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
     let (end, whole) = (ABRIDGED_END, 2 * ABRIDGED_END);
     // Bytes come first, since they are known without reading the text.
     format!(
-        "role, substr(name, 1, {LONGEST_NAME}) AS name, tools, said_at, parts, CAST(octet_length(text) AS BIGINT) AS bytes, \
+        "role, substr(name, 1, {MAX_NAME_CHARS}) AS name, tools, said_at, parts, CAST(octet_length(text) AS BIGINT) AS bytes, \
          CASE WHEN octet_length(text) <= {whole} THEN text WHEN length(text) <= {whole} THEN text \
          ELSE substr(text, 1, {end}) || '{ABRIDGED_GAP}' || substr(text, length(text) - {end} + 1) END AS text"
     )

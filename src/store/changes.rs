@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{Any, Row, Transaction, any::AnyRow};
 
 use super::{
-    Heading, ItemKey, Listed, NodeVectors, Store,
+    Heading, ItemKey, ListedItem, NodeVectors, Store,
     items::LISTED,
     nodes,
     pipeline::{Pipeline, Statement},
@@ -35,23 +35,23 @@ struct Revision {
 
 /// Where each of some owners stands in their log.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Standing(BTreeMap<UserId, Revision>);
+pub struct Revisions(BTreeMap<UserId, Revision>);
 
 /// Sums that change with the standing, and are much cheaper to ask for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Mark([i64; 2]);
+pub struct RevisionChecksum([i64; 2]);
 
 /// Keeps a sum of nonces from overflowing.
 const MODULUS: i64 = 1_000_000_007;
 /// Each owner `o` with their newest change `c`.
 const NEWEST: &str = "owners o CROSS JOIN changes c WHERE c.owner = o.owner AND c.revision = o.revision";
 
-impl Standing {
-    pub fn mark(&self) -> Mark {
+impl Revisions {
+    pub fn checksum(&self) -> RevisionChecksum {
         let add = |[numbers, nonces]: [i64; 2], one: &Revision| {
             [numbers + one.number, nonces + one.nonce % MODULUS]
         };
-        Mark(self.0.values().fold([0, 0], add))
+        RevisionChecksum(self.0.values().fold([0, 0], add))
     }
 
     /// The owner's revision; 0 for one who had not written.
@@ -100,14 +100,14 @@ pub(super) fn record(
 
 impl Store {
     /// `None` if none of them has ever written.
-    pub async fn mark(&self, owners: &Owners) -> Result<Option<Mark>> {
+    pub async fn checksum(&self, owners: &Owners) -> Result<Option<RevisionChecksum>> {
         let (among, whose) = among(owners);
         let query = composed(format!(
             "SELECT CAST(COALESCE(SUM(c.revision), 0) AS BIGINT), \
              CAST(COALESCE(SUM(c.nonce % {MODULUS}), 0) AS BIGINT) FROM {NEWEST} AND {among}"
         ));
         let row = query.bind(whose).fetch_one(&self.pool).await?;
-        Ok(Some(Mark([row.try_get(0)?, row.try_get(1)?])).filter(|mark| mark.0[0] > 0))
+        Ok(Some(RevisionChecksum([row.try_get(0)?, row.try_get(1)?])).filter(|checksum| checksum.0[0] > 0))
     }
 
     /// The tenants that have several users and at least `min_turns` turns; of all tenants, or just the one.
@@ -133,15 +133,15 @@ impl Store {
             Ok((row.word("user_id")?, Revision { number: row.try_get(1)?, nonce: row.try_get(2)? }))
         };
         let rows = query.bind(whose).fetch_all(&mut *transaction).await?;
-        let standing = Standing(rows.iter().map(read).collect::<Result<_>>()?);
+        let revisions = Revisions(rows.iter().map(read).collect::<Result<_>>()?);
         let (owners, embedding_model) = (owners.clone(), self.embedding_model.clone());
-        Ok((!rows.is_empty()).then_some(Snapshot { standing, owners, embedding_model, transaction }))
+        Ok((!rows.is_empty()).then_some(Snapshot { revisions, owners, embedding_model, transaction }))
     }
 }
 
 /// Some owners' data as of one moment.
 pub struct Snapshot {
-    pub standing: Standing,
+    pub revisions: Revisions,
     pub owners: Owners,
     pub embedding_model: Option<Arc<str>>,
     pub(super) transaction: Transaction<'static, Any>,
@@ -151,7 +151,7 @@ pub struct Snapshot {
 pub struct ChangedItem {
     pub key: ItemKey,
     /// `None` if it was deleted.
-    pub now: Option<Listed>,
+    pub now: Option<ListedItem>,
     /// The first turn that is new; 0 also voids those indexed before.
     pub turns_from: Option<usize>,
 }
@@ -159,7 +159,7 @@ pub struct ChangedItem {
 /// An item with all that a search keeps of it in memory.
 pub struct SearchableItem {
     pub user: UserId,
-    pub listed: Listed,
+    pub listed: ListedItem,
     pub headings: Vec<Heading>,
     pub vectors: Vec<NodeVectors>,
 }
@@ -179,7 +179,7 @@ impl Snapshot {
             let with_user =
                 format!("SELECT l.*, o.user_id FROM ({LISTED}) l JOIN owners o ON o.owner = l.owner WHERE");
             for row in rows(&with_user).await? {
-                let (user, listed) = (row.word("user_id")?, Listed::from_row(&row)?);
+                let (user, listed) = (row.word("user_id")?, ListedItem::from_row(&row)?);
                 items.insert(
                     listed.item.key.0,
                     SearchableItem { user, listed, headings: Vec::new(), vectors: Vec::new() },
@@ -204,8 +204,8 @@ impl Snapshot {
     }
 
     /// Whether `earlier` is part of this database's history.
-    pub async fn descends_from(&mut self, earlier: &Standing) -> Result<bool> {
-        for (user, then) in earlier.0.iter().filter(|(user, then)| self.standing.0.get(user) != Some(then)) {
+    pub async fn descends_from(&mut self, earlier: &Revisions) -> Result<bool> {
+        for (user, then) in earlier.0.iter().filter(|(user, then)| self.revisions.0.get(user) != Some(then)) {
             let owner = Owner::new(self.owners.tenant().clone(), user.clone());
             let query = sqlx::query_scalar("SELECT nonce FROM changes WHERE owner = $1 AND revision = $2");
             let query = query.bind(owner.key()).bind(then.number);
@@ -216,8 +216,8 @@ impl Snapshot {
         Ok(true)
     }
 
-    pub fn writers_since(&self, earlier: &Standing) -> Vec<Owner> {
-        let moved = self.standing.0.iter().filter(|(user, now)| earlier.0.get(user) != Some(now));
+    pub fn writers_since(&self, earlier: &Revisions) -> Vec<Owner> {
+        let moved = self.revisions.0.iter().filter(|(user, now)| earlier.0.get(user) != Some(now));
         moved.map(|(user, _)| Owner::new(self.owners.tenant().clone(), user.clone())).collect()
     }
 
@@ -226,9 +226,10 @@ impl Snapshot {
         if revision == 0 {
             let query =
                 composed(format!("{LISTED} WHERE i.owner = $1 ORDER BY i.item_key")).bind(owner.key());
-            let whole = |now: Listed| ChangedItem { key: now.item.key, now: Some(now), turns_from: Some(0) };
+            let whole =
+                |now: ListedItem| ChangedItem { key: now.item.key, now: Some(now), turns_from: Some(0) };
             let rows = query.fetch_all(&mut *self.transaction).await?;
-            return rows.iter().map(|row| Listed::from_row(row).map(whole)).collect();
+            return rows.iter().map(|row| ListedItem::from_row(row).map(whole)).collect();
         }
         let log = sqlx::query_as(
             "SELECT item_key, MIN(turns_from) FROM changes WHERE owner = $1 AND revision > $2 GROUP BY item_key",
@@ -240,7 +241,7 @@ impl Snapshot {
         ));
         let mut items = BTreeMap::new();
         for row in query.bind(owner.key()).bind(revision).fetch_all(&mut *self.transaction).await? {
-            let listed = Listed::from_row(&row)?;
+            let listed = ListedItem::from_row(&row)?;
             items.insert(listed.item.key.0, listed);
         }
         let changed = |(key, from): (i64, Option<i64>)| ChangedItem {

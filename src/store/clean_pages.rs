@@ -54,7 +54,7 @@ fn unused_middle(page: &[u8]) -> Option<Range<usize>> {
 
 /// The system's own, behind a copy in which one function is ours.
 #[repr(C)]
-struct Wrapped<T> {
+struct WrappedMethods<T> {
     ours: T,
     system: *const T,
 }
@@ -63,16 +63,16 @@ fn register() {
     // SAFETY: the default VFS lives as long as the process, and so does the leaked copy.
     unsafe {
         let system = sqlite3_vfs_find(ptr::null());
-        let size = methods_offset(&*system) + size_of::<Wrapped<sqlite3_io_methods>>();
+        let size = methods_offset(&*system) + size_of::<WrappedMethods<sqlite3_io_methods>>();
         let ours =
             sqlite3_vfs { zName: VFS_NAME.as_ptr(), szOsFile: size as c_int, xOpen: Some(open), ..*system };
-        sqlite3_vfs_register(Box::into_raw(Box::new(Wrapped { ours, system })).cast(), 0);
+        sqlite3_vfs_register(Box::into_raw(Box::new(WrappedMethods { ours, system })).cast(), 0);
     }
 }
 
 /// A file's methods lie behind what the system keeps of it.
 fn methods_offset(system: &sqlite3_vfs) -> usize {
-    (system.szOsFile as usize).next_multiple_of(align_of::<Wrapped<sqlite3_io_methods>>())
+    (system.szOsFile as usize).next_multiple_of(align_of::<WrappedMethods<sqlite3_io_methods>>())
 }
 
 unsafe extern "C" fn open(
@@ -84,14 +84,18 @@ unsafe extern "C" fn open(
 ) -> c_int {
     // SAFETY: `vfs` is the one from `register`, and `file` has the size that it asked for.
     unsafe {
-        let system = (*vfs.cast::<Wrapped<sqlite3_vfs>>()).system;
+        let system = (*vfs.cast::<WrappedMethods<sqlite3_vfs>>()).system;
         let status =
             (*system).xOpen.expect("a VFS opens files")(system.cast_mut(), name, file, flags, granted);
         // The log's pages have checksums, and it is emptied after a delete.
         if status == SQLITE_OK && flags & SQLITE_OPEN_MAIN_DB != 0 {
-            let methods = file.byte_add(methods_offset(&*system)).cast::<Wrapped<sqlite3_io_methods>>();
+            let methods =
+                file.byte_add(methods_offset(&*system)).cast::<WrappedMethods<sqlite3_io_methods>>();
             let system = (*file).pMethods;
-            methods.write(Wrapped { ours: sqlite3_io_methods { xWrite: Some(write), ..*system }, system });
+            methods.write(WrappedMethods {
+                ours: sqlite3_io_methods { xWrite: Some(write), ..*system },
+                system,
+            });
             (*file).pMethods = methods.cast();
         }
         status
@@ -106,7 +110,7 @@ unsafe extern "C" fn write(file: *mut sqlite3_file, bytes: *const c_void, length
         if let Some(middle) = unused_middle(&page) {
             page[middle].fill(0);
         }
-        let system = (*(*file).pMethods.cast::<Wrapped<sqlite3_io_methods>>()).system;
+        let system = (*(*file).pMethods.cast::<WrappedMethods<sqlite3_io_methods>>()).system;
         (*system).xWrite.expect("a file can be written")(file, page.as_ptr().cast(), length, at)
     }
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    facts::{Filterable, RULES, Tally},
+    facts::{FactsState, FilterableFacts, RULES},
     model::Owner,
 };
 
@@ -19,7 +19,7 @@ const ARE_CURRENT: &str = "f.item_key = i.item_key AND f.rules = $1 AND f.turns_
 
 impl Store {
     /// One that can be read on from.
-    pub async fn tally(&self, item: &Item) -> Result<Option<Tally>> {
+    pub async fn tally(&self, item: &Item) -> Result<Option<FactsState>> {
         let query = sqlx::query_scalar(
             "SELECT tally FROM facts WHERE item_key = $1 AND turns_version = $2 AND rules = $3",
         );
@@ -29,7 +29,7 @@ impl Store {
     }
 
     /// Unless the item has been deleted or its turns replaced meanwhile.
-    pub async fn save_tally(&self, item: &Item, tally: &Tally) -> Result<()> {
+    pub async fn save_tally(&self, item: &Item, tally: &FactsState) -> Result<()> {
         let upsert = sqlx::query(
             "INSERT INTO facts (item_key, turn_count, turns_version, rules, filterable, tally) \
              SELECT item_key, $3, turns_version, $4, $5, $6 FROM summary_items WHERE item_key = $1 AND turns_version = $2 \
@@ -41,7 +41,7 @@ impl Store {
     }
 
     /// Of those `items` whose facts are up to date.
-    pub async fn filterables(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, Filterable>> {
+    pub async fn filterables(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, FilterableFacts>> {
         let mut filterables = HashMap::new();
         for items in items.chunks(100) {
             let query = composed(format!(

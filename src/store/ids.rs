@@ -8,9 +8,9 @@ use crate::{
 };
 
 /// An id up to this length is likely a name, and is shown whole.
-const LONGEST_NAME: usize = 20;
-const SHORTEST_SHOWN: usize = 8;
-const MOST_NAMED: usize = 5;
+const MAX_UNSHORTENED_CHARS: usize = 20;
+const MIN_SHOWN_CHARS: usize = 8;
+const MAX_NAMED: usize = 5;
 
 impl Store {
     /// `typed` is a session's, an item's or a node's id. Where only one session's id begins as the one
@@ -27,7 +27,7 @@ impl Store {
              ORDER BY session_id LIMIT $4",
         );
         let query = query.bind(owner.key()).bind(beginning).bind(format!("{beginning}{}", char::MAX));
-        let ids: Vec<String> = query.bind(MOST_NAMED as i64).fetch_all(&self.pool).await?;
+        let ids: Vec<String> = query.bind(MAX_NAMED as i64).fetch_all(&self.pool).await?;
         match &ids[..] {
             [] => Ok(typed.to_owned()),
             [first, others @ ..] if others.is_empty() || first == beginning => {
@@ -42,7 +42,7 @@ impl Store {
 
     /// A beginning that no other session's id has at present.
     pub async fn short_id<'a>(&self, owner: &Owner, id: &'a str) -> Result<&'a str> {
-        if id.chars().count() <= LONGEST_NAME || id.contains(['/', '~', ':']) {
+        if id.chars().count() <= MAX_UNSHORTENED_CHARS || id.contains(['/', '~', ':']) {
             return Ok(id);
         }
         let query = sqlx::query_as(
@@ -53,6 +53,6 @@ impl Store {
             query.bind(owner.key()).bind(id).fetch_one(&self.pool).await?;
         let shared = |other: String| other.chars().zip(id.chars()).take_while(|(a, b)| a == b).count();
         let needed = before.into_iter().chain(after).map(shared).max().unwrap_or(0) + 1;
-        Ok(head(id, needed.max(SHORTEST_SHOWN)))
+        Ok(head(id, needed.max(MIN_SHOWN_CHARS)))
     }
 }

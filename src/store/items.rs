@@ -23,7 +23,7 @@ pub type Metadata = BTreeMap<String, String>;
 
 /// The session that one with this `metadata` is a subagent of.
 pub fn parent_in(metadata: &Metadata) -> Option<SessionId> {
-    metadata.get(SUBAGENT).and(metadata.get(PARENT_SESSION)).map(|parent| SessionId::likeness_of(parent))
+    metadata.get(SUBAGENT).and(metadata.get(PARENT_SESSION)).map(|parent| SessionId::sanitized(parent))
 }
 
 /// Never used twice, even after a delete.
@@ -140,7 +140,7 @@ impl Item {
 
 /// An item with what its root says.
 #[derive(Clone, Debug)]
-pub struct Listed {
+pub struct ListedItem {
     pub item: Item,
     /// The caller's own title, or else the summary's.
     pub title: Option<String>,
@@ -150,7 +150,7 @@ pub struct Listed {
 pub(super) const LISTED: &str = "SELECT i.*, COALESCE(i.title, NULLIF(n.title, '')) AS shown_title, \
     NULLIF(n.summary, '') AS tldr FROM summary_items i LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0";
 
-impl Listed {
+impl ListedItem {
     /// In a list, for its cursor.
     pub fn position(&self) -> [i64; 2] {
         [self.item.period.end.millis(), self.item.key.0]
@@ -221,10 +221,10 @@ impl Store {
     }
 
     /// Another owner's item is as absent as one that never was.
-    pub async fn existing_item(&self, owner: &Owner, id: &ItemId) -> Result<Listed> {
+    pub async fn existing_item(&self, owner: &Owner, id: &ItemId) -> Result<ListedItem> {
         let query = composed(format!("{LISTED} WHERE i.owner = $1 AND i.item_id = $2"));
         let row = query.bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
-        Listed::from_row(&row.ok_or_else(|| no_such_item(id))?)
+        ListedItem::from_row(&row.ok_or_else(|| no_such_item(id))?)
     }
 
     /// The id of a session that was only compacted stands for its memory.
@@ -246,7 +246,7 @@ impl Store {
         namespace: &str,
         filter: &ItemFilter,
         page: &Page,
-    ) -> Result<(Vec<Listed>, Option<String>)> {
+    ) -> Result<(Vec<ListedItem>, Option<String>)> {
         let mut before = page.position()?.unwrap_or([i64::MAX; 2]);
         // Other metadata than the repository is matched here, since the two databases share no JSON syntax.
         let is_all_in_sql = filter.metadata.keys().all(|key| key == REPOSITORY);
@@ -265,7 +265,7 @@ impl Store {
                 repository_column(&filter.metadata).into_iter().fold(query, |query, path| query.bind(path));
             let rows = query.fetch_all(&self.pool).await?;
             for row in &rows {
-                let listed = Listed::from_row(row)?;
+                let listed = ListedItem::from_row(row)?;
                 before = listed.position();
                 found.extend(filter.passes(&listed.item).then_some(listed));
             }
@@ -273,7 +273,7 @@ impl Store {
                 break;
             }
         }
-        let next = page.finish(&mut found, Listed::position);
+        let next = page.finish(&mut found, ListedItem::position);
         Ok((found, next))
     }
 

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A session that never falls quiet is still summarized this often.
-const LONGEST_WAIT: Duration = Duration::from_secs(2 * 3600);
+const MAX_WAIT: Duration = Duration::from_secs(2 * 3600);
 /// The columns that make a [`Job`].
 const CLAIMED: &str = "id, kind, attempts, generation, \
     (SELECT item_id FROM summary_items i WHERE i.item_key = jobs.item_key) AS item_id";
@@ -88,7 +88,7 @@ pub struct Job {
 impl Edit<'_> {
     /// Queues the job, or restarts its quiet time. A running one runs again afterwards.
     pub fn queue_job(&mut self, order: JobOrder) {
-        self.queue(order.kind, order.engine.into(), Time::now().after(order.quiet.min(LONGEST_WAIT)));
+        self.queue(order.kind, order.engine.into(), Time::now().after(order.quiet.min(MAX_WAIT)));
     }
 
     /// Due a moment after the conversation's end: one that goes on waits for a pause, and history not at all.
@@ -116,7 +116,7 @@ impl Edit<'_> {
         .bind(to_word(kind))
         .bind(to_word(lane))
         .bind(due.millis())
-        .bind(Time::now().after(LONGEST_WAIT).millis());
+        .bind(Time::now().after(MAX_WAIT).millis());
         self.pipeline.add(upsert);
     }
 

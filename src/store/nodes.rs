@@ -18,7 +18,7 @@ use crate::{
 const ROWS_PER_STATEMENT: usize = 16;
 
 /// A rolling summary can be pages long, and hits go into an agent's context.
-pub const LONGEST_SHOWN: usize = 500;
+pub const MAX_SHOWN_CHARS: usize = 500;
 
 /// A node's place and the start of its words.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ impl Heading {
             level: row.count("level")?,
             span: span.map(|(start, end)| Span { start: start as usize, end: end as usize }),
             title: row.try_get::<&str, _>("title")?.into(),
-            summary: clip(row.try_get("summary")?, LONGEST_SHOWN).into(),
+            summary: clip(row.try_get("summary")?, MAX_SHOWN_CHARS).into(),
         })
     }
 }

@@ -10,7 +10,7 @@ use super::{
     sql::{Columns, int},
 };
 use crate::{
-    align::{self, Fate, Plan, Policy, Stored, TakeBack, TurnKey},
+    align::{self, AppendPlan, Policy, StoredTurns, TakeBack, TurnDecision, TurnKey},
     error::{Error, Result},
     model::Role,
     transcript::Message,
@@ -37,7 +37,7 @@ impl Edit<'_> {
     }
 
     /// What storing `turns` would change. Stored text is read only where fingerprints do not decide.
-    pub async fn plan(&mut self, turns: &[NewTurn], policy: Policy) -> Result<Plan> {
+    pub async fn plan(&mut self, turns: &[NewTurn], policy: Policy) -> Result<AppendPlan> {
         let key = |new: &NewTurn| TurnKey::new(new.fingerprint, new.turn.role, new.turn.timestamp);
         let (mut incoming, turn_count) = (turns.iter().map(key).collect::<Vec<_>>(), self.item.turn_count);
         let erased = match policy {
@@ -81,11 +81,11 @@ impl Edit<'_> {
                 (first, self.keys_to_end(first, first, reach(turns.len()), |_| true).await?)
             }
         };
-        Ok(align::align(Stored { turn_count, first, keys: &keys, erased: &erased }, &incoming, policy)?)
+        Ok(align::align(StoredTurns { turn_count, first, keys: &keys, erased: &erased }, &incoming, policy)?)
     }
 
     /// `plan` must have been made for `turns` in this edit.
-    pub async fn apply(&mut self, plan: &Plan, turns: &[NewTurn]) -> Result<Vec<Option<usize>>> {
+    pub async fn apply(&mut self, plan: &AppendPlan, turns: &[NewTurn]) -> Result<Vec<Option<usize>>> {
         if plan.keep < self.item.turn_count {
             self.truncate(plan.keep).await?;
             if !plan.completes_last {
@@ -101,11 +101,11 @@ impl Edit<'_> {
         for (fate, new) in plan.fates.iter().zip(turns) {
             positions.push(if fate.is_new() { Some(plan.keep + added.len()) } else { fate.position() });
             added.extend(match fate {
-                Fate::New => Some(Cow::Borrowed(new)),
-                Fate::NewParts(parts) => {
+                TurnDecision::New => Some(Cow::Borrowed(new)),
+                TurnDecision::NewParts(parts) => {
                     Some(Cow::Owned(NewTurn::as_stored(Message::from_parts_of(&new.turn, parts).into_turn())))
                 }
-                Fate::Stored(_) | Fate::Skipped | Fate::Erased => None,
+                TurnDecision::Stored(_) | TurnDecision::Skipped | TurnDecision::Erased => None,
             });
         }
         if let Some((TakeBack { user_turns, cancelled }, first)) =

@@ -27,7 +27,7 @@ const WATCH_EVERY: Duration = Duration::from_millis(150);
 
 /// One trial write.
 #[derive(Clone)]
-struct Probe {
+struct TrialWrite {
     started: Instant,
     /// With when it ended.
     outcome: Shared<BoxFuture<'static, (Result<()>, Instant)>>,
@@ -35,7 +35,7 @@ struct Probe {
 
 #[derive(Default)]
 pub(super) struct Readiness {
-    last: Mutex<Option<Probe>>,
+    last: Mutex<Option<TrialWrite>>,
     is_doubted: AtomicBool,
 }
 
@@ -51,7 +51,7 @@ impl Store {
     pub async fn until_stalled(&self, timeout: Duration) {
         loop {
             tokio::time::sleep(WATCH_EVERY).await;
-            let Probe { started, outcome } = self.probe(WATCH_EVERY);
+            let TrialWrite { started, outcome } = self.probe(WATCH_EVERY);
             if !matches!(tokio::time::timeout_at((started + timeout).into(), outcome).await, Ok((Ok(()), _)))
             {
                 return;
@@ -69,12 +69,12 @@ impl Store {
     }
 
     /// After the database has failed a request, an earlier probe's success no longer counts.
-    pub fn doubt(&self) {
+    pub fn invalidate(&self) {
         self.readiness.is_doubted.store(true, Relaxed);
     }
 
     /// A new one, unless the last is under way or has ended within `max_age`.
-    fn probe(&self, max_age: Duration) -> Probe {
+    fn probe(&self, max_age: Duration) -> TrialWrite {
         let Readiness { last, is_doubted } = &*self.readiness;
         let mut last = last.lock().expect("no panic under this lock");
         let has_failed = match last.as_ref().map(|probe| (probe, probe.outcome.peek())) {
@@ -91,7 +91,7 @@ impl Store {
         let store = self.clone();
         let outcome = async move { (store.write_and_remove(bytes).await, Instant::now()) }.boxed().shared();
         tokio::spawn(outcome.clone());
-        last.insert(Probe { started: Instant::now(), outcome }).clone()
+        last.insert(TrialWrite { started: Instant::now(), outcome }).clone()
     }
 
     /// It leaves no row, but its pages reach the disk.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    llm::{Accounts, Record, Reservation, Usage},
+    llm::{Accounts, CallRecord, Reservation, Usage},
     model::{Owner, TenantId, Time},
     text::Tokens,
 };
@@ -60,7 +60,7 @@ impl Accounts for Store {
         self.apply(reserve.bind(int(reservation.tokens.0)).bind(int(budget.0))).await
     }
 
-    async fn settle(&self, record: Record) -> Result<()> {
+    async fn settle(&self, record: CallRecord) -> Result<()> {
         let (identity, reservation, usage) = (&record.identity, record.reservation, record.usage);
         let total = Statement::new(
             "INSERT INTO daily_usage (tenant, day, llm_calls, input_tokens, output_tokens) VALUES ($1, $2, 1, $3, $4) \

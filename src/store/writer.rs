@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Small enough that the callers of one batch can prepare their next writes while another is written.
-const LARGEST_BATCH: usize = 32;
+const MAX_BATCH_WRITES: usize = 32;
 
 /// Called with the commit's outcome, to answer the caller.
 type Acknowledge = Box<dyn FnOnce(Result<()>) + Send>;
@@ -36,9 +36,9 @@ impl Writer {
             (pool.clone(), tokio::runtime::Builder::new_current_thread().enable_time().build()?);
         let work = async move {
             // SQLite's thread wakes this one after every statement, and has more of them to run.
-            cpu::wake_gently();
+            cpu::set_batch_scheduling();
             let mut batch = Vec::new();
-            while waiting.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
+            while waiting.recv_many(&mut batch, MAX_BATCH_WRITES).await > 0 {
                 // On a task of its own, so that a panic costs one batch and not the writer.
                 let _ =
                     tokio::spawn(commit(for_thread.clone(), "BEGIN IMMEDIATE", std::mem::take(&mut batch)))

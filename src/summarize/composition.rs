@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use utoipa::ToSchema;
 
-use super::gate::Gates;
+use super::gate::ItemLocks;
 use crate::{
     engine::{Engines, Options, Summarizer},
     error::{Error, Result},
@@ -126,14 +126,14 @@ impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
 pub struct DurableStore {
     pub(crate) store: Store,
     pub(crate) namespace: &'static str,
-    gates: Gates,
+    gates: ItemLocks,
 }
 
 impl DurableStore {
     /// Fails if the namespace is taken, or could not be told apart in a node id.
     pub fn claim(store: &Store, namespace: &'static str) -> Result<Self> {
         store.namespaces.register(namespace)?;
-        Ok(Self { store: store.clone(), namespace, gates: Gates::default() })
+        Ok(Self { store: store.clone(), namespace, gates: ItemLocks::default() })
     }
 
     pub(crate) async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {

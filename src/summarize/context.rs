@@ -88,7 +88,7 @@ impl State {
 }
 
 /// The newest turns after the cursor, as many as `budget` could hold.
-struct Window {
+struct RecentTurns {
     start: usize,
     turns: Vec<Turn>,
     /// A turn that was taken back is not shown, and costs nothing.
@@ -96,7 +96,7 @@ struct Window {
     taken_back: TakenBack,
 }
 
-impl Window {
+impl RecentTurns {
     async fn read(
         sessions: &DurableStore,
         item: &Item,
@@ -168,7 +168,7 @@ impl Strategy for Windowed {
             (state.folded, state.cursor, state.turns_version) = (None, 0, item.turns_version);
         }
         let budget = input.token_budget.unwrap_or(state.budget);
-        let window = Window::read(sessions, &item, state.cursor, budget, taken_back).await?;
+        let window = RecentTurns::read(sessions, &item, state.cursor, budget, taken_back).await?;
 
         let share = budget / 3;
         let all_fits = window.start == state.cursor
@@ -262,7 +262,7 @@ async fn save(
     edit.await
 }
 
-fn answer(summarizer: &Summarizer, state: State, window: Window, budget: Tokens) -> SessionContext {
+fn answer(summarizer: &Summarizer, state: State, window: RecentTurns, budget: Tokens) -> SessionContext {
     // Only a summary written for a larger budget, and not refolded since, needs cutting.
     let summary = budget.clip(state.summary()).into_owned();
     let summary_tokens = Tokens::of(&summary);

@@ -19,7 +19,7 @@ use crate::{
 /// Each gets a model call of its own, so that one page's text cannot steer another's summary.
 const AT_ONCE: usize = 8;
 /// A few kilobytes each.
-const MOST_KEPT: u64 = 20_000;
+const MAX_CACHED_SUMMARIES: u64 = 20_000;
 
 pub struct Document {
     pub url: String,
@@ -67,7 +67,10 @@ pub struct TtlStore {
 
 impl TtlStore {
     pub fn new(lifetime: Duration) -> Self {
-        Self { kept: Cache::builder().time_to_live(lifetime).max_capacity(MOST_KEPT).build(), lifetime }
+        Self {
+            kept: Cache::builder().time_to_live(lifetime).max_capacity(MAX_CACHED_SUMMARIES).build(),
+            lifetime,
+        }
     }
 
     async fn summary(&self, summarizer: &Summarizer, Document { url, content }: Document) -> PageResult {

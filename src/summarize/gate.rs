@@ -9,9 +9,9 @@ use std::{
 use crate::model::{Digest, ItemId, Owner};
 
 #[derive(Clone, Default)]
-pub(super) struct Gates(Arc<Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>>);
+pub(super) struct ItemLocks(Arc<Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>>);
 
-impl Gates {
+impl ItemLocks {
     pub fn gate(&self, owner: &Owner, item: &ItemId, work: Digest) -> Arc<tokio::sync::Mutex<()>> {
         let key = work.text(owner.key()).text(item.as_str());
         let mut gates = self.0.lock().expect("no panic under this lock");

@@ -26,7 +26,7 @@ const SUMMARIES_PER_CUT: usize = 8;
 
 /// A summary that a request has sent back.
 #[derive(Clone, Copy)]
-pub(super) struct Sent {
+pub(super) struct SentSummary {
     pub digest: Digest,
     /// With its secrets masked, if it has any. A restore may know it only so.
     pub masked_digest: Option<Digest>,
@@ -35,7 +35,7 @@ pub(super) struct Sent {
 }
 
 /// A request's turns, set against what an item holds.
-pub(super) struct Trail {
+pub(super) struct TurnAlignment {
     /// At `n`: the lineage of a cut before turn `n`.
     lineage: Vec<Digest>,
     item: Option<ItemKey>,
@@ -44,11 +44,11 @@ pub(super) struct Trail {
     resumed: Option<(Digest, Digest)>,
 }
 
-impl Trail {
+impl TurnAlignment {
     pub async fn follow(
         store: &Store,
         item: Option<&Item>,
-        sent: Option<Sent>,
+        sent: Option<SentSummary>,
         fingerprints: Vec<i64>,
     ) -> Result<Self> {
         let (item, mut known, mut cuts) = (item.map(|item| item.key), None, HashSet::new());
@@ -114,7 +114,7 @@ impl Trail {
 }
 
 /// Equal for a request and its retry.
-pub(super) fn digest_of(sent: Option<Sent>, fingerprints: &[i64]) -> Digest {
+pub(super) fn digest_of(sent: Option<SentSummary>, fingerprints: &[i64]) -> Digest {
     sent.map_or(Digest::default(), |sent| sent.digest).json(&fingerprints)
 }
 

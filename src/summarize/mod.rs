@@ -18,7 +18,7 @@ mod run;
 mod sources;
 mod tally;
 
-pub use compact::{CompactInput, Compacted, Correction, Measured, Recording, Scale, Sizes};
+pub use compact::{CompactInput, Compacted, Correction, ProviderCount, Recording, Sizes, TokenScale};
 pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};
 pub use context::{ContextInput, SessionContext, Windowed};
 pub use flat::{PageResults, TtlStore};
@@ -27,7 +27,7 @@ pub use layered::{Layered, Rewrite, Transcript};
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
 use sources::{FoldedTurns, MessageList, RunSteps};
-pub(crate) use sources::{Stored, read_turns, size_of};
+pub(crate) use sources::{StoredSession, read_turns, size_of};
 
 use crate::{config::Settings, error::Result, store::Store};
 

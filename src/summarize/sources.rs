@@ -26,9 +26,9 @@ pub(crate) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Resul
 
 /// A session whose turns are in the store, and so redacted, already. `T` names it and says what
 /// is wanted of it.
-pub struct Stored<T>(pub(crate) PhantomData<fn(T)>);
+pub struct StoredSession<T>(pub(crate) PhantomData<fn(T)>);
 
-impl<T: Send + 'static> Source for Stored<T> {
+impl<T: Send + 'static> Source for StoredSession<T> {
     type Input = T;
     type Material = T;
 

@@ -3,14 +3,14 @@
 use super::DurableStore;
 use crate::{
     error::Result,
-    facts::Tally,
+    facts::FactsState,
     model::{Digest, Owner},
     runtime::cpu,
     store::Item,
 };
 
 impl DurableStore {
-    pub(crate) async fn tally(&self, owner: &Owner, item: &Item) -> Result<Tally> {
+    pub(crate) async fn tally(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
         let _lock = self.lock(owner, &item.id, Digest::default().text("facts")).await;
         let store = &self.store;
         let stored = store.tally(item).await?;

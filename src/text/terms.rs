@@ -11,7 +11,7 @@ use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeEmoji, Un
 use unicode_segmentation::UnicodeSegmentation;
 
 /// Longer runs are encoded data; their start is enough to find them by.
-const LONGEST_TERM: usize = 128;
+const MAX_TERM_BYTES: usize = 128;
 /// As git abbreviates a commit.
 const SHORT_HASH: usize = 7;
 const CACHED_STEMS: usize = 50_000;
@@ -52,7 +52,8 @@ pub struct Term<'a> {
 
 /// Calls `emit` with every term of `text`.
 pub fn analyse(text: &str, mut emit: impl FnMut(Term<'_>)) {
-    let mut scan = Scan { text, emit: &mut emit, position: 0, folded: String::new(), stem: String::new() };
+    let mut scan =
+        TermScanner { text, emit: &mut emit, position: 0, folded: String::new(), stem: String::new() };
     let mut at = 0;
     while let Some(next) = text[at..].chars().next() {
         at = if is_glyph(next) {
@@ -105,7 +106,7 @@ fn is_word_char(c: char) -> bool {
             && (is_invisible(c) || c.general_category_group() == GeneralCategoryGroup::Mark)
 }
 
-struct Scan<'a, F> {
+struct TermScanner<'a, F> {
     text: &'a str,
     emit: &'a mut F,
     position: usize,
@@ -113,7 +114,7 @@ struct Scan<'a, F> {
     stem: String,
 }
 
-impl<F: FnMut(Term<'_>)> Scan<'_, F> {
+impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
     /// Steps over punctuation, and returns where it ends.
     fn other(&mut self, at: usize, mark: char) -> usize {
         match self.text.as_bytes()[at..] {
@@ -213,7 +214,7 @@ impl<F: FnMut(Term<'_>)> Scan<'_, F> {
             if word.iter().any(u8::is_ascii_alphabetic) {
                 self.unstemmed(range.start..range.start + SHORT_HASH, Kind::Part);
             }
-        } else if word.len() <= LONGEST_TERM / 2 && word[1..].iter().any(u8::is_ascii_uppercase) {
+        } else if word.len() <= MAX_TERM_BYTES / 2 && word[1..].iter().any(u8::is_ascii_uppercase) {
             let mut hump = 0;
             for at in 1..=word.len() {
                 let ends = if at == word.len() { hump > 0 } else { starts_hump(word, at) };
@@ -248,7 +249,7 @@ fn starts_hump(word: &[u8], at: usize) -> bool {
 }
 
 pub(super) fn fold(text: &str, folded: &mut String) {
-    let text = &text[..text.floor_char_boundary(LONGEST_TERM)];
+    let text = &text[..text.floor_char_boundary(MAX_TERM_BYTES)];
     folded.clear();
     if text.is_ascii() {
         folded.push_str(text);

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::{clip, head_and_tail};
 
 /// Byte-pair counting is very slow on long unbroken runs, so they are counted in slices.
-const LONGEST_RUN: usize = 4096;
+const MAX_RUN_BYTES: usize = 4096;
 
 /// A number of `o200k_base` tokens.
 #[derive(
@@ -77,7 +77,7 @@ fn piece_counts(text: &str) -> impl Iterator<Item = (&str, Tokens)> {
     let vocabulary = bpe_openai::o200k_base();
     let slices = vocabulary.split(text).flat_map(|mut run| {
         std::iter::from_fn(move || {
-            let (slice, rest) = run.split_at(run.floor_char_boundary(LONGEST_RUN));
+            let (slice, rest) = run.split_at(run.floor_char_boundary(MAX_RUN_BYTES));
             run = rest;
             (!slice.is_empty()).then_some(slice)
         })

@@ -1,11 +1,11 @@
-//! The pieces of a message's content. OpenAI's and Anthropic's spellings of them are read here.
+//! The pieces of a message's content. OpenAI's and Anthropic's formats of them are read here.
 
 use serde_json::value::RawValue;
 
 use super::{
-    Slot, Unseen,
+    TextSlot, Unseen,
+    formats::{bedrock, vercel},
     json::{self, Object},
-    spellings::{bedrock, vercel},
 };
 use crate::{
     error::{Error, Result},
@@ -40,7 +40,7 @@ pub enum Block {
         content: Vec<Block>,
         failed: bool,
         /// `None` where the provider would take no plain text instead.
-        slot: Option<Slot>,
+        slot: Option<TextSlot>,
     },
 }
 
@@ -177,7 +177,7 @@ impl Block {
         })
     }
 
-    /// A call in any spelling. Built-in tools have no name of their own, and go by `default_name`.
+    /// A call in any format. Built-in tools have no name of their own, and go by `default_name`.
     pub fn call(block: &Object<'_>, default_name: &str) -> Result<Self> {
         let nested = block.object("function")?.or(block.object("custom")?);
         let call = nested.as_ref().unwrap_or(block);
@@ -225,7 +225,7 @@ impl Block {
                 .or_else(|| block.hint("id").filter(|_| kind == "local_shell_call_output")),
             content,
             failed: block.is_true("is_error"),
-            slot: block.raw(key).filter(takes_text).map(|output| Slot::of(output, Slot::BARE)),
+            slot: block.raw(key).filter(takes_text).map(|output| TextSlot::of(output, TextSlot::BARE)),
         })
     }
 

@@ -1,11 +1,11 @@
-//! Reading a message in any accepted spelling, and flattening it into a turn.
+//! Reading a message in any accepted format, and flattening it into a turn.
 
 use serde_json::value::RawValue;
 
 use super::{
     Block, Unseen,
+    formats::{MessageFormat, gemini, langchain, pydantic, responses, vercel},
     render::render,
-    spellings::{Spelling, gemini, langchain, pydantic, responses, vercel},
 };
 use crate::{
     error::{Error, Result},
@@ -14,7 +14,7 @@ use crate::{
     transcript::json::{Object, to_text},
 };
 
-/// One entry of a message list, in whatever spelling it came.
+/// One entry of a message list, in whatever format it came.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub role: Role,
@@ -53,10 +53,10 @@ impl Message {
     pub fn read(value: &RawValue, path: impl Into<String>) -> Result<Self> {
         let object = Object::parse(value, path)?;
         let role = object.get::<String>("role")?.filter(|role| !role.trim().is_empty());
-        let mut message = match (Spelling::by_fields(&object), role) {
-            (Spelling::LangChain | Spelling::WrappedLangChain, _) => langchain::read(&object)?,
-            (Spelling::Pydantic, _) => return pydantic::read(&object).map(Self::with_role_of_content),
-            (Spelling::Gemini, role) => gemini::read(&object, role.as_deref().unwrap_or("user"))?,
+        let mut message = match (MessageFormat::by_fields(&object), role) {
+            (MessageFormat::LangChain | MessageFormat::WrappedLangChain, _) => langchain::read(&object)?,
+            (MessageFormat::Pydantic, _) => return pydantic::read(&object).map(Self::with_role_of_content),
+            (MessageFormat::Gemini, role) => gemini::read(&object, role.as_deref().unwrap_or("user"))?,
             (_, Some(role)) if !responses::adds_tools(&object) => Self::with_role(&object, &role)?,
             _ => Self { is_item: true, ..responses::read(&object, value)? },
         };

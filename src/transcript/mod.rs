@@ -2,13 +2,13 @@
 
 mod block;
 mod editing;
+mod formats;
 pub mod json;
 mod message;
 mod pairing;
 mod render;
 pub mod script_events;
 mod slot;
-mod spellings;
 mod trajectory;
 mod unseen;
 pub mod usage;
@@ -16,9 +16,9 @@ pub mod wrappers;
 
 pub use block::Block;
 pub use editing::{cache_mark, drop_thinking};
+pub use formats::MessageFormat;
 pub use message::Message;
 pub use pairing::Pairing;
-pub use slot::Slot;
-pub use spellings::Spelling;
+pub use slot::TextSlot;
 pub use trajectory::{Fields, Trajectory};
 pub use unseen::Unseen;

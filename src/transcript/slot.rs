@@ -6,13 +6,13 @@ use serde_json::value::RawValue;
 
 /// It holds addresses, and so means something only beside the text that it was read from.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Slot {
+pub struct TextSlot {
     bytes: Range<usize>,
-    /// The JSON before and after a string that makes it an output in this spelling.
+    /// The JSON before and after a string that makes it an output in this format.
     wrapping: [&'static str; 2],
 }
 
-impl Slot {
+impl TextSlot {
     pub(super) const BARE: [&str; 2] = ["", ""];
 
     pub(super) fn of(output: &RawValue, wrapping: [&'static str; 2]) -> Self {

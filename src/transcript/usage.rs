@@ -1,4 +1,4 @@
-//! Token counts in each provider's and each agent's spelling. What is missing or is no count is zero.
+//! Token counts in each provider's and each agent's format. What is missing or is no count is zero.
 
 use serde_json::Value;
 

@@ -5,8 +5,8 @@ use std::{fs, io::Write};
 use serde_json::{Value, json};
 
 use crate::{
+    commands_without_service::{FERRY, log, with_two_logs},
     import_formats::{claude_line, with},
-    serverless::{FERRY, log, with_two_logs},
     setup::{SETTINGS, status},
     support::{Home, eventually, lines, text},
 };

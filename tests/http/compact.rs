@@ -38,7 +38,7 @@ async fn within_budget_the_bytes_come_back_and_nothing_is_stored() {
         reply.text.starts_with(&format!(r#"{{"compacted":false,"messages":[{message}],"summary":null"#)),
         "{reply:?}"
     );
-    assert_eq!(app.app.store.mark(&recap::model::Owners::AllOf("acme".parse().unwrap())).await, Ok(None));
+    assert_eq!(app.app.store.checksum(&recap::model::Owners::AllOf("acme".parse().unwrap())).await, Ok(None));
     assert!(model.seen().is_empty());
 }
 

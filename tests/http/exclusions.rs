@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
+    commands_without_service::log,
     import_formats::{claude_line, with},
-    serverless::log,
     setup::SETTINGS,
     support::{Folder, Home, TestApp, Upstream, chat, column, eventually, lines},
 };

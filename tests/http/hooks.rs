@@ -7,8 +7,8 @@ use tokio::io::AsyncReadExt;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
 use crate::{
+    commands_without_service::{FERRY, with_two_logs},
     import_formats::{claude_line, with},
-    serverless::{FERRY, with_two_logs},
     support::{Data, Home, Server, column, eventually, lines, text},
 };
 

@@ -6,7 +6,7 @@ use axum::{Json, response::IntoResponse};
 use serde_json::{Value, json};
 
 use crate::{
-    carried::{read, reads},
+    compact_harness_text::{read, reads},
     support::{Client, Reaction, Said, Seen, Upstream, chat, error, list, wire},
 };
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::{
-    carried::{read, reads},
+    compact_harness_text::{read, reads},
     support::{
         Client, Data, Model, PATIENT_PROXY, Protocol, Reaction, Reply, Server, TestApp, Upstream, chat,
         column, eventually,

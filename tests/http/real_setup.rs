@@ -9,8 +9,8 @@ use tokio::process::Command;
 
 use crate::{
     claude_code::{AT_ONCE, has_ended, summary},
+    commands_without_service::log,
     real_agents::{CODEX_VARIABLES, claude_variables, codex_settings, run_agent, to_codex},
-    serverless::log,
     setup::{OWN_SETTINGS, SETTINGS, status},
     support::{
         Folder, Home, Printed, Reaction, Said, Seen, Upstream, error, eventually, list, strings, text,

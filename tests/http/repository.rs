@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::{
-    serverless::log,
+    commands_without_service::log,
     support::{Folder, Home, Printed, TestApp, chat, column, eventually, lines, text},
 };
 

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    serverless::{FERRY, with_two_logs},
+    commands_without_service::{FERRY, with_two_logs},
     support::{Home, Printed, column, eventually, list, text},
 };
 

@@ -10,7 +10,7 @@ use crate::{
     cli::{
         client::Client,
         local::Local,
-        terminal::{entries, line, tell},
+        terminal::{entries, line, report_problem},
     },
     model::EngineName,
     runtime::data_folder::DataFolder,
@@ -53,7 +53,9 @@ pub(super) async fn embed(Local { app, .. }: &Local, has_news: bool) -> anyhow::
     let shown = spinner("Preparing search by meaning; search by keyword works already");
     match app.search.embedder.load(has_news).await {
         Ok(()) => app.worker.drain(Lane::Embedder).await?,
-        Err(reason) if has_news => shown.suspend(|| tell("recap: search goes by keyword only", reason)),
+        Err(reason) if has_news => {
+            shown.suspend(|| report_problem("recap: search goes by keyword only", reason))
+        }
         Err(_) => {}
     }
     Ok(())

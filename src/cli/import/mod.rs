@@ -18,11 +18,11 @@ use clap::Args;
 use destinations::{Estimate, Service};
 use indicatif::{ProgressBar, ProgressStyle};
 use known_files::{key_of, to_remember};
-use tally::{Tally, count};
+use tally::{ImportCounts, count};
 
 use super::{
     client::{Client, Connection, Needs},
-    terminal::{printable, tell},
+    terminal::{printable, report_problem},
 };
 use crate::{
     import::{self, Destination, Report, formats},
@@ -70,7 +70,10 @@ pub(super) async fn run(
     let is_routine = paths.is_empty();
     let paths = if is_routine { formats::usual_places() } else { paths };
     if paths.is_empty() {
-        tell("recap", "found no folder of a coding agent that recap knows; name a file or folder to import");
+        report_problem(
+            "recap",
+            "found no folder of a coding agent that recap knows; name a file or folder to import",
+        );
     }
     let exclusions = connection.store.exclusions();
     let tally = if dry_run {
@@ -105,7 +108,7 @@ pub(super) async fn run(
     Ok(())
 }
 
-async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow::Result<Tally> {
+async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow::Result<ImportCounts> {
     let client = &service.client;
     let known = if service.replace { HashMap::new() } else { service.known_files().await? };
     let (tally, read) = import_all(paths, is_routine, &known, service).await?;
@@ -132,10 +135,10 @@ async fn import_all(
     is_routine: bool,
     known: &HashMap<String, KnownFile>,
     destination: &impl Destination,
-) -> anyhow::Result<(Tally, Vec<(String, KnownFile)>)> {
+) -> anyhow::Result<(ImportCounts, Vec<(String, KnownFile)>)> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-    let (mut tally, mut settled) = (Tally::default(), Vec::new());
+    let (mut tally, mut settled) = (ImportCounts::default(), Vec::new());
     let named: HashSet<_> = paths.iter().filter(|_| !is_routine).collect();
     let (mut seen, mut states, mut files) = (HashSet::new(), HashMap::new(), Vec::new());
     for found in paths.iter().flat_map(|path| formats::find(path)) {

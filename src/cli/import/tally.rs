@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Display};
 
 use crate::{
-    cli::terminal::{printable, tell},
+    cli::terminal::{printable, report_problem},
     import::{Report, formats::Ending},
 };
 
@@ -16,7 +16,7 @@ struct OtherFile {
 }
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct ImportCounts {
     files: usize,
     pub sessions: usize,
     turns: usize,
@@ -35,7 +35,7 @@ pub(super) struct Tally {
     pub problems: usize,
 }
 
-impl Tally {
+impl ImportCounts {
     pub fn add(&mut self, path: impl Display, was_named: bool, report: Report, ending: Ending) {
         self.files += usize::from(report.sessions > 0 || report.is_export);
         self.sessions += report.sessions;
@@ -51,10 +51,13 @@ impl Tally {
         }
         if unlisted > 0 {
             self.problems += unlisted;
-            tell(&path, format!("and {}", count(unlisted, "further problem")));
+            report_problem(&path, format!("and {}", count(unlisted, "further problem")));
         }
         for (id, instead) in report.renamed {
-            tell(&path, format!("session {id} holds another conversation, so this one is {instead}"));
+            report_problem(
+                &path,
+                format!("session {id} holds another conversation, so this one is {instead}"),
+            );
         }
         match ending {
             Ending::Read { passed_over, unknown, empty_turns, unfinished } => {
@@ -68,11 +71,14 @@ impl Tally {
                 }
                 self.passed_over += passed_over;
                 if empty_turns > 0 {
-                    tell(&path, format!("left out {} with empty content", count(empty_turns, "turn")));
+                    report_problem(
+                        &path,
+                        format!("left out {} with empty content", count(empty_turns, "turn")),
+                    );
                 }
                 if unfinished {
                     self.unfinished += 1;
-                    tell(path, "the last line is unfinished, and waits for the next import");
+                    report_problem(path, "the last line is unfinished, and waits for the next import");
                 }
             }
             Ending::NotATranscript { reason, .. } if was_named => self.problem(path, reason),
@@ -87,20 +93,20 @@ impl Tally {
 
     fn unread(&mut self, path: impl Display, reason: &str) {
         self.unread_files += 1;
-        tell(path, format!("passed over: {reason}"));
+        report_problem(path, format!("passed over: {reason}"));
     }
 
     pub fn name_other_files(&self) {
         if self.other_files.len() <= MAX_OTHER_FILES_NAMED {
             for OtherFile { path, reason } in &self.other_files {
-                tell(path, format!("passed over: {reason}"));
+                report_problem(path, format!("passed over: {reason}"));
             }
         }
     }
 
     pub fn problem(&mut self, place: impl Display, reason: impl Display) {
         self.problems += 1;
-        tell(place, reason);
+        report_problem(place, reason);
     }
 
     pub fn found_nothing(&self) -> bool {

@@ -15,7 +15,7 @@ use super::{
     agents::Agent,
     client::{Client, Connection, Needs},
     import::{self, Import},
-    terminal::{self, counted, printable, tell},
+    terminal::{self, counted, printable, report_problem},
 };
 use crate::text::terms::is_stop_word;
 
@@ -101,7 +101,7 @@ pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
 }
 
 fn report(error: &anyhow::Error) {
-    tell("recap", format_args!("{error:#}"));
+    report_problem("recap", format_args!("{error:#}"));
 }
 
 /// Says how many files cannot be changed.
@@ -113,7 +113,7 @@ fn show(plan: &Plan) -> usize {
         }
     }
     let errors = plan.iter().filter_map(|change| change.as_ref().err());
-    errors.inspect(|error| tell("recap", format_args!("{error:#}; it is left as it is"))).count()
+    errors.inspect(|error| report_problem("recap", format_args!("{error:#}; it is left as it is"))).count()
 }
 
 /// What the user must still do before `agent` runs the hooks.

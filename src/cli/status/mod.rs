@@ -37,13 +37,13 @@ pub struct Status {
 }
 
 #[derive(Default, Serialize)]
-struct Findings {
+struct StatusReport {
     ok: bool,
     agents: Vec<AgentStatus>,
     settings_file: Option<PathBuf>,
     excluded: Vec<PathBuf>,
     /// Null if it cannot be opened.
-    stored: Option<Stored>,
+    stored: Option<StoredData>,
     model: Option<Model>,
     last_failure: Option<Failure>,
     /// What is broken now, each with what to do.
@@ -61,7 +61,7 @@ struct AgentStatus {
 }
 
 #[derive(Default, Serialize)]
-struct Stored {
+struct StoredData {
     place: String,
     sessions: u64,
     turns: u64,
@@ -91,7 +91,8 @@ pub(super) async fn run(
 ) -> anyhow::Result<()> {
     let mut excluded = connection.store.exclude.clone();
     excluded.retain(|folder| !folder.as_os_str().is_empty());
-    let mut findings = Findings { settings_file: settings_file::path(), excluded, ..Findings::default() };
+    let mut findings =
+        StatusReport { settings_file: settings_file::path(), excluded, ..StatusReport::default() };
     findings.look_at_agents(&connection.store);
     // Without its settings, it would look at other data than the user's.
     let outcome = match settings {
@@ -108,7 +109,7 @@ pub(super) async fn run(
     Ok(())
 }
 
-impl Findings {
+impl StatusReport {
     fn look_at_agents(&mut self, store: &StoreSettings) {
         let receipt = Receipt::read().map_err(|error| self.problems.push(format!("{error:#}"))).ok();
         let cursor = Last::Run.read(store, Agent::Cursor).map(|_| Agent::Cursor);
@@ -181,7 +182,7 @@ impl Findings {
         if let Some(file) = store.missing_file()?.filter(|_| connection.url.is_none())
             && !connection.finds_service().await?
         {
-            self.stored = Some(Stored { place: file.display().to_string(), ..Stored::default() });
+            self.stored = Some(StoredData { place: file.display().to_string(), ..StoredData::default() });
             let (today, daily_token_budget) =
                 (Value::Null, settings.daily_token_budget.map(|tokens| tokens as u64));
             self.model = settings.model.map(|name| Model { name, today, daily_token_budget, paused: false });
@@ -197,7 +198,7 @@ impl Findings {
 
         let count = |key: &str| status[key].as_u64().unwrap_or(0);
         let (pending_jobs, failed_jobs) = (count("pending_jobs"), count("failed_jobs"));
-        self.stored = Some(Stored {
+        self.stored = Some(StoredData {
             place,
             sessions: count("sessions"),
             turns: count("turns"),

@@ -2,18 +2,18 @@
 
 use std::{io::Write, time::Duration};
 
-use super::{AgentStatus, Findings, Model, Stored};
+use super::{AgentStatus, Model, StatusReport, StoredData};
 use crate::{
     cli::terminal::{HEADING, counted, printable},
     model::Time,
 };
 
-pub(super) fn write(out: &mut impl Write, findings: &Findings) -> std::io::Result<()> {
+pub(super) fn write(out: &mut impl Write, findings: &StatusReport) -> std::io::Result<()> {
     let mut rows: Vec<_> = findings.agents.iter().map(|agent| (agent.name, describe_agent(agent))).collect();
     if rows.is_empty() {
         rows.push(("Agents", "found neither Claude Code nor Codex".into()));
     }
-    if let Some(Stored { place, sessions, turns, pending_jobs, .. }) = &findings.stored {
+    if let Some(StoredData { place, sessions, turns, pending_jobs, .. }) = &findings.stored {
         let [sessions, turns, jobs] = [sessions, turns, pending_jobs].map(|count| *count as usize);
         let (sessions, turns) = (counted(sessions, "session", "sessions"), counted(turns, "turn", "turns"));
         rows.push(("Stored", format!("{sessions} with {turns}, in {place}")));

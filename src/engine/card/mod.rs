@@ -22,20 +22,20 @@ const MAX_LINE_CHARS: usize = 400;
 /// A request up to this long is quoted whole.
 const REQUEST_CHARS: usize = 220;
 
-pub struct Told {
+pub struct CardSummary {
     pub title: Option<String>,
     pub card: Card,
     /// Empty if nobody asked or did anything.
     pub tldr: String,
 }
 
-pub fn tell(story: &Story) -> Told {
+pub fn summarize_story(story: &Story) -> CardSummary {
     let recurrence = Recurrence::of(story);
     let title = title::choose(story, &recurrence);
     let (asked, open) = (asked(story, &recurrence, title.as_deref()), open(story));
     let outcome = outcome::choose(story, &recurrence, &asked, &open);
     let card = Card { asked, outcome, open };
-    Told { title, tldr: tldr::of_quotes(&card, story), card }
+    CardSummary { title, tldr: tldr::of_quotes(&card, story), card }
 }
 
 fn line(turn: usize, text: &str) -> CardLine {

@@ -2,7 +2,7 @@
 
 use crate::{
     events::passages::join,
-    facts::{Check, Deed, EndState, Facts, Quote, Story},
+    facts::{Check, EndState, Facts, Quote, RecordedAction, Story},
     model::{Card, CardLine},
     text::identifiers::{self, clip},
 };
@@ -106,9 +106,10 @@ fn check(facts: &Facts) -> Option<String> {
 /// The calls of functions that changed something, or those that never managed to.
 fn actions(facts: &Facts, ok: bool) -> Option<String> {
     let functions = || facts.actions.iter().filter(|deed| deed.shown.starts_with(&format!("{}(", deed.tool)));
-    let stands =
-        |deed: &&Deed| ok || !functions().any(|other| other.ok == Some(true) && other.tool == deed.tool);
-    let name = |deed: &Deed| {
+    let stands = |deed: &&RecordedAction| {
+        ok || !functions().any(|other| other.ok == Some(true) && other.tool == deed.tool)
+    };
+    let name = |deed: &RecordedAction| {
         let subject = identifiers::find(&deed.arguments).next().filter(|found| found.start < 40);
         let tool = deed.tool.rsplit("__").next().unwrap_or_default();
         subject.map_or(tool.to_owned(), |subject| format!("{tool} {}", subject.text))

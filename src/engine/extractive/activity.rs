@@ -3,7 +3,7 @@
 use super::{
     highlights::finished,
     keywords::distinct,
-    titles::{LONGEST_TITLE, listed},
+    titles::{MAX_TITLE_CHARS, listed},
 };
 use crate::{
     engine::Label,
@@ -11,19 +11,19 @@ use crate::{
     text::{clip, head, single_line},
 };
 
-const LONGEST_EXCERPT: usize = 140;
+const MAX_EXCERPT_CHARS: usize = 140;
 
 pub(super) fn label(turns: &[Turn]) -> Label {
     let count = if turns.len() == 1 { "1 turn".to_owned() } else { format!("{} turns", turns.len()) };
     let excerpt =
-        |text: &str| clip(&single_line(head(text.trim_start(), 1_000)), LONGEST_EXCERPT).into_owned();
+        |text: &str| clip(&single_line(head(text.trim_start(), 1_000)), MAX_EXCERPT_CHARS).into_owned();
     let written = || turns.iter().filter(|turn| !turn.text.trim().is_empty());
     let keywords = distinct(turns.iter().flat_map(|turn| &turn.tools).map(String::as_str));
     let first = written().find(|turn| turn.role != Role::System).or_else(|| written().next());
     let (title, summary) = match first.map(|first| (first.role, excerpt(&first.text))) {
         None => ("Empty conversation".into(), format!("{count} without text")),
         _ if !keywords.is_empty() => {
-            let names = clip(&listed(&keywords, true), LONGEST_EXCERPT).into_owned();
+            let names = clip(&listed(&keywords, true), MAX_EXCERPT_CHARS).into_owned();
             let result = turns.iter().rev().flat_map(Turn::results).find(|result| !result.trim().is_empty());
             let result = result.map(|result| format!(" Last result: {}", excerpt(result)));
             (
@@ -39,5 +39,5 @@ pub(super) fn label(turns: &[Turn]) -> Label {
         }
         Some((_, start)) => (start.clone(), format!("{count} with no clear subject, starting: {start}")),
     };
-    Label { title: clip(&title, LONGEST_TITLE).into_owned(), summary: finished(&summary), keywords }
+    Label { title: clip(&title, MAX_TITLE_CHARS).into_owned(), summary: finished(&summary), keywords }
 }

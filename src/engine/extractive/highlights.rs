@@ -7,21 +7,21 @@ use rustc_hash::FxHashMap;
 use super::{
     disfluency::{is_procedural, settles, stumbles},
     phrases::Key,
-    reading::{Reading, Sentence},
+    reading::{AnalysedTurns, Sentence},
     statements::Kind,
     titles::sentence_case,
 };
 use crate::{model::Role, text::clip};
 
-pub(super) const LONGEST_SUMMARY: usize = 450;
+pub(super) const MAX_SUMMARY_CHARS: usize = 450;
 /// Leaves room for an answer beside the longest request.
-const LONGEST_QUOTE: usize = 220;
-const LONGEST_NAME: usize = 30;
+const MAX_QUOTE_CHARS: usize = 220;
+const MAX_NAME_CHARS: usize = 30;
 /// A summary of this length takes only sentences that are nearly as good as its best.
 const ENOUGH: usize = 200;
 
 /// At most `most` sentences in the order in which they were said. Empty if nobody said anything.
-pub(super) fn summary(reading: &Reading, turns: Range<usize>, most: usize) -> String {
+pub(super) fn summary(reading: &AnalysedTurns, turns: Range<usize>, most: usize) -> String {
     let sentences = reading.sentences(turns.clone());
     let mut weights = term_weights(reading, sentences);
     let last_answer =
@@ -33,7 +33,7 @@ pub(super) fn summary(reading: &Reading, turns: Range<usize>, most: usize) -> St
     let (mut chosen, mut used, mut best_score) = (Vec::new(), 0, 0.0f32);
     let cost = |at: usize| {
         let name = speaker(reading, &sentences[at]).chars().count();
-        sentences[at].statement.text.chars().count().min(LONGEST_QUOTE) + name + ": . ".len()
+        sentences[at].statement.text.chars().count().min(MAX_QUOTE_CHARS) + name + ": . ".len()
     };
     while chosen.len() < most {
         if let Some(at) = next {
@@ -47,7 +47,7 @@ pub(super) fn summary(reading: &Reading, turns: Range<usize>, most: usize) -> St
         }
         let lacks_answer = chosen.len() == 1 && opening.is_some() && last_answer.is_some();
         let is_eligible = |at: &usize| {
-            used + cost(*at) <= LONGEST_SUMMARY
+            used + cost(*at) <= MAX_SUMMARY_CHARS
                 && !(lacks_answer && reading.is_prompt(&sentences[*at]))
                 && !chosen.iter().any(|other| other == at || repeats(&sentences[*at], &sentences[*other]))
         };
@@ -69,7 +69,7 @@ pub(super) fn summary(reading: &Reading, turns: Range<usize>, most: usize) -> St
     render(reading, chosen.iter().map(|at| &sentences[*at]))
 }
 
-fn term_weights(reading: &Reading, sentences: &[Sentence]) -> FxHashMap<Key, f32> {
+fn term_weights(reading: &AnalysedTurns, sentences: &[Sentence]) -> FxHashMap<Key, f32> {
     let mut weights = FxHashMap::<Key, f32>::default();
     for (key, weight) in sentences.iter().flat_map(|sentence| &sentence.content.terms) {
         *weights.entry(*key).or_default() += weight * weight;
@@ -86,12 +86,12 @@ fn coverage(sentence: &Sentence, weights: &FxHashMap<Key, f32>) -> f32 {
     (held / (sentence.statement.text.len() as f32 + 60.0)).powf(0.8)
 }
 
-fn is_answer(reading: &Reading, sentence: &Sentence) -> bool {
+fn is_answer(reading: &AnalysedTurns, sentence: &Sentence) -> bool {
     reading.is_assisted && !reading.is_prompt(sentence)
 }
 
 /// What a sentence is worth whatever its subject.
-fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> f32 {
+fn merit(reading: &AnalysedTurns, sentence: &Sentence, last_answer: Option<usize>) -> f32 {
     let (text, is_prompt) = (sentence.statement.text.as_str(), reading.is_prompt(sentence));
     let kind = match sentence.statement.kind {
         _ if !reading.is_assisted && is_procedural(text) => 0.02,
@@ -116,7 +116,7 @@ fn merit(reading: &Reading, sentence: &Sentence, last_answer: Option<usize>) -> 
         (is_fragment, 0.6),
         (!reading.is_assisted && stumbles(text), 0.2),
         (!reading.is_assisted && text.len() < 60, 0.6),
-        (text.chars().count() > LONGEST_QUOTE, 0.4),
+        (text.chars().count() > MAX_QUOTE_CHARS, 0.4),
         (leans_on_context.contains(&first_word), 0.7),
         (is_prompt && sentence.place > 3, 0.4),
         (is_answer(reading, sentence) && sentence.place == 0, 1.5),
@@ -132,19 +132,19 @@ fn repeats(sentence: &Sentence, earlier: &Sentence) -> bool {
     shared * 4 >= terms.len() * 3 && !reports_it_done
 }
 
-fn speaker<'a>(reading: &Reading<'a>, sentence: &Sentence) -> std::borrow::Cow<'a, str> {
+fn speaker<'a>(reading: &AnalysedTurns<'a>, sentence: &Sentence) -> std::borrow::Cow<'a, str> {
     let turn = &reading.turns[sentence.turn];
     clip(
         turn.name.as_deref().unwrap_or(if turn.role == Role::User { "User" } else { "Assistant" }),
-        LONGEST_NAME,
+        MAX_NAME_CHARS,
     )
 }
 
-fn render<'a>(reading: &Reading, sentences: impl Iterator<Item = &'a Sentence>) -> String {
+fn render<'a>(reading: &AnalysedTurns, sentences: impl Iterator<Item = &'a Sentence>) -> String {
     let (mut quotes, mut previous) = (Vec::new(), None);
     for sentence in sentences {
         let name = speaker(reading, sentence);
-        let text = finished(&clip(&sentence.statement.text, LONGEST_QUOTE));
+        let text = finished(&clip(&sentence.statement.text, MAX_QUOTE_CHARS));
         // With an assistant, a first word in lower case may be a name such as `npm`.
         let text = if reading.is_assisted { text } else { sentence_case(&text) };
         quotes.push(if previous.as_ref() == Some(&name) { text } else { format!("{name}: {text}") });

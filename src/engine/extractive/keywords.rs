@@ -6,18 +6,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     phrases::{Key, content},
-    reading::Reading,
+    reading::AnalysedTurns,
 };
 use crate::text::terms::{Kind, analyse, is_glyph};
 
-const MOST_KEYWORDS: usize = 8;
-const FEWEST_KEYWORDS: usize = 3;
+const MAX_KEYWORDS: usize = 8;
+const MIN_KEYWORDS: usize = 3;
 const CANDIDATES: usize = 60;
 /// A frequent phrase with less of its use than this in one topic is a subject of the whole session.
 const OWN_SHARE: f32 = 0.5;
 
 #[derive(Default)]
-struct Tally<'a> {
+struct PhraseCounts<'a> {
     surface: &'a str,
     /// Whether `surface` may owe its capital to the start of a sentence.
     opens_sentence: bool,
@@ -39,9 +39,9 @@ pub(super) struct Keywords {
     pub leading: Vec<String>,
 }
 
-pub(super) fn keywords(reading: &Reading, turns: Range<usize>) -> Keywords {
+pub(super) fn keywords(reading: &AnalysedTurns, turns: Range<usize>) -> Keywords {
     let opening = reading.opening(turns.clone());
-    let mut tallies = FxHashMap::<Key, Tally>::default();
+    let mut tallies = FxHashMap::<Key, PhraseCounts>::default();
     for sentence in reading.sentences(turns) {
         let emphasis = match () {
             () if opening.is_some_and(|opening| std::ptr::eq(opening, sentence)) => 3.0,
@@ -51,10 +51,10 @@ pub(super) fn keywords(reading: &Reading, turns: Range<usize>) -> Keywords {
         };
         for mention in &sentence.content.mentions {
             let first_seen = tallies.len();
-            let tally = tallies.entry(mention.key).or_insert(Tally {
+            let tally = tallies.entry(mention.key).or_insert(PhraseCounts {
                 first_seen,
                 total: reading.phrase_totals[&mention.key],
-                ..Tally::default()
+                ..PhraseCounts::default()
             });
             if tally.surface.is_empty() || tally.opens_sentence {
                 tally.surface = &sentence.statement.text[mention.range.clone()];
@@ -68,7 +68,7 @@ pub(super) fn keywords(reading: &Reading, turns: Range<usize>) -> Keywords {
             tally.length_bonus = mention.length_bonus;
         }
     }
-    let score = |tally: &Tally| {
+    let score = |tally: &PhraseCounts| {
         let share = tally.weight / tally.total;
         let fixedness = if tally.turns > 1 { tally.length_bonus } else { 0.7 * tally.length_bonus.powf(0.3) };
         let terms = || content(tally.surface, &reading.lexicon).terms;
@@ -81,21 +81,21 @@ pub(super) fn keywords(reading: &Reading, turns: Range<usize>) -> Keywords {
     let worthy = ranked.iter().take_while(|(score, _)| *score > 0.25 * ranked[0].0).count().min(CANDIDATES);
     let best = |count| distinct(ranked.iter().take(count).map(|(_, tally)| tally.surface));
     let all: Vec<_> = Some(best(worthy))
-        .filter(|found| found.len() >= FEWEST_KEYWORDS)
-        .unwrap_or_else(|| best(CANDIDATES).into_iter().take(FEWEST_KEYWORDS).collect());
+        .filter(|found| found.len() >= MIN_KEYWORDS)
+        .unwrap_or_else(|| best(CANDIDATES).into_iter().take(MIN_KEYWORDS).collect());
     let leading =
         Some(leading(reading, &ranked[..ranked.len().min(CANDIDATES)])).filter(|found| !found.is_empty());
     Keywords { leading: leading.unwrap_or_else(|| all.iter().take(2).cloned().collect()), all }
 }
 
 /// Nouns that belong to these turns more than to the others. A third must be as good as the first two.
-fn leading(reading: &Reading, ranked: &[(f32, &Tally)]) -> Vec<String> {
-    let is_everywhere = |tally: &Tally| tally.weight < OWN_SHARE * tally.total && tally.total > 4.0;
-    let is_phrase = |tally: &Tally| tally.surface.contains(' ');
+fn leading(reading: &AnalysedTurns, ranked: &[(f32, &PhraseCounts)]) -> Vec<String> {
+    let is_everywhere = |tally: &PhraseCounts| tally.weight < OWN_SHARE * tally.total && tally.total > 4.0;
+    let is_phrase = |tally: &PhraseCounts| tally.surface.contains(' ');
     // "Remote" is no better than "remote control".
     let everywhere = ranked.iter().filter(|(_, tally)| is_everywhere(tally) && is_phrase(tally));
     let everywhere: FxHashSet<_> = everywhere.flat_map(|(_, tally)| stems(tally.surface)).collect();
-    let names_subject = |tally: &Tally| {
+    let names_subject = |tally: &PhraseCounts| {
         let is_adjective =
             ["ional", "ical", "ful", "ous", "ionate"].iter().any(|end| tally.surface.ends_with(end));
         let is_noun = !reading.lexicon.is_english || tally.noun_uses * 3 >= tally.turns && !is_adjective;
@@ -133,7 +133,7 @@ pub(super) fn distinct<'a>(phrases: impl Iterator<Item = &'a str>) -> Vec<String
         }
         is_new
     };
-    phrases.filter(is_new).take(MOST_KEYWORDS).map(str::to_owned).collect()
+    phrases.filter(is_new).take(MAX_KEYWORDS).map(str::to_owned).collect()
 }
 
 /// A path or symbol counts as one word.

@@ -8,22 +8,22 @@ use super::{
     activity, highlights,
     keywords::{Keywords, keywords},
     overview::overview,
-    reading::Reading,
+    reading::AnalysedTurns,
     segment,
-    titles::{self, LONGEST_TITLE},
+    titles::{self, MAX_TITLE_CHARS},
 };
 use crate::{
     engine::{Label, Outline, Topic, card},
-    facts::{Place, Tally},
+    facts::{FactsState, Workspace},
     model::Turn,
     text::identifiers::clip,
 };
 
 /// Turns read at once. It keeps time linear, and memory flat, in the length of a session.
-const WINDOW: usize = 8 * segment::LONGEST_TOPIC;
+const WINDOW: usize = 8 * segment::MAX_TOPIC_MASS;
 const TOPIC_SENTENCES: usize = 5;
 const TLDR_SENTENCES: usize = 3;
-const MOST_CHILDREN: usize = 8;
+const MAX_CHILDREN: usize = 8;
 
 /// Splits `turns` into topics. Sentences and phrases that share words with `focus` are favoured.
 pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
@@ -31,7 +31,7 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
     let mut offset = 0;
     loop {
         let end = turns.len().min(offset + WINDOW);
-        let reading = Reading::new(&turns[offset..end], focus);
+        let reading = AnalysedTurns::new(&turns[offset..end], focus);
         let mut ranges = segment::topics(&reading);
         // The window may have cut its last topic short, so the next one reads that again.
         let unfinished = ranges.pop_if(|_| end < turns.len());
@@ -55,8 +55,9 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
     }
 }
 
-fn label(reading: &Reading, turns: Range<usize>, most_sentences: usize) -> Label {
-    let tell = || card::tell(&Tally::of(&reading.turns[turns.clone()]).story(&Place::default()));
+fn label(reading: &AnalysedTurns, turns: Range<usize>, most_sentences: usize) -> Label {
+    let tell =
+        || card::summarize_story(&FactsState::of(&reading.turns[turns.clone()]).story(&Workspace::default()));
     let (told_title, tldr) = reading
         .is_assisted
         .then(tell)
@@ -76,15 +77,15 @@ fn label(reading: &Reading, turns: Range<usize>, most_sentences: usize) -> Label
 }
 
 /// `None` where the session's story must tell it.
-fn session_label(topics: &[Topic], whole: &Reading, focus: Option<&str>) -> Option<Label> {
+fn session_label(topics: &[Topic], whole: &AnalysedTurns, focus: Option<&str>) -> Option<Label> {
     if topics.len() <= 1 {
         return Some(label(whole, 0..whole.turns.len(), TLDR_SENTENCES));
     } else if whole.is_assisted {
         return None;
     }
     let mut labels: Vec<_> = topics.iter().map(|topic| topic.label.clone()).collect();
-    while labels.len() > MOST_CHILDREN {
-        let group = labels.len().div_ceil(MOST_CHILDREN).min(MOST_CHILDREN);
+    while labels.len() > MAX_CHILDREN {
+        let group = labels.len().div_ceil(MAX_CHILDREN).min(MAX_CHILDREN);
         labels = labels.chunks(group).map(|parts| overview(parts, focus)).collect();
     }
     let mut session = overview(&labels, focus);
@@ -104,7 +105,7 @@ impl UsedTitles {
     fn claim(&mut self, title: &str) -> String {
         match *self.0.entry(title.to_lowercase()).and_modify(|uses| *uses += 1).or_insert(1) {
             1 => title.to_owned(),
-            uses => format!("{} ({uses})", clip(title, LONGEST_TITLE - 6)),
+            uses => format!("{} ({uses})", clip(title, MAX_TITLE_CHARS - 6)),
         }
     }
 }

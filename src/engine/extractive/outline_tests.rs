@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use proptest::prelude::*;
 
-use super::{outline, overview::overview, segment::LONGEST_TOPIC};
+use super::{outline, overview::overview, segment::MAX_TOPIC_MASS};
 use crate::{
     engine::{Label, Outline},
     model::{Role, Turn},
@@ -44,7 +44,7 @@ fn checked(turns: &[Turn]) -> Outline {
     let found = outline(turns, None);
     let bounds = [starts(&found), vec![turns.len()]].concat();
     assert_eq!(bounds[0], 0);
-    assert!(bounds.windows(2).all(|pair| pair[0] < pair[1] && pair[1] - pair[0] <= LONGEST_TOPIC));
+    assert!(bounds.windows(2).all(|pair| pair[0] < pair[1] && pair[1] - pair[0] <= MAX_TOPIC_MASS));
     let titles: HashSet<_> = found.topics.iter().map(|topic| &topic.label.title).collect();
     assert_eq!(titles.len(), found.topics.len());
     for label in

@@ -5,11 +5,11 @@ use rustc_hash::FxHashSet;
 use super::{
     cues::classify,
     disfluency::settles,
-    highlights::{LONGEST_SUMMARY, finished},
+    highlights::{MAX_SUMMARY_CHARS, finished},
     keywords::{distinct, stems},
     lexicon::Lexicon,
     statements::Kind,
-    titles::{self, LONGEST_TITLE},
+    titles::{self, MAX_TITLE_CHARS},
 };
 use crate::{
     engine::{Label, Scope},
@@ -19,7 +19,7 @@ use crate::{
 };
 
 const LIST_OPENER: &str = "Topics: ";
-const LONGEST_LIST: usize = 300;
+const MAX_LIST_CHARS: usize = 300;
 
 /// Labels consecutive `parts`, whoever wrote them: their subjects, then what matters most in them.
 pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
@@ -31,7 +31,8 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
     let title = match titled[..] {
         [only] => Some(short_title(only)),
         [first, second]
-            if first.title != second.title && first.title.len() + second.title.len() + 2 <= LONGEST_TITLE =>
+            if first.title != second.title
+                && first.title.len() + second.title.len() + 2 <= MAX_TITLE_CHARS =>
         {
             Some(format!("{}; {}", short_title(first).trim_end_matches(['.', '?']), short_title(second)))
         }
@@ -41,7 +42,7 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
         title.or_else(|| titled.first().map(|part| short_title(part))).unwrap_or("Conversation".into());
 
     let mut summary: Vec<_> = (titled.len() > 1).then(|| subject_list(&titled)).into_iter().collect();
-    let mut room = LONGEST_SUMMARY.saturating_sub(summary.iter().map(|list| list.chars().count()).sum());
+    let mut room = MAX_SUMMARY_CHARS.saturating_sub(summary.iter().map(|list| list.chars().count()).sum());
     let mut chosen = quotes(parts, is_in_focus);
     chosen.retain(|(_, text)| room.checked_sub(text.chars().count() + 1).map(|left| room = left).is_some());
     chosen.truncate(3 - summary.len());
@@ -67,7 +68,7 @@ pub fn overview_within(parts: &[Label], session: &Scope, focus: Option<&str>) ->
 }
 
 fn short_title(part: &Label) -> String {
-    clip(&single_line(&part.title), LONGEST_TITLE).into_owned()
+    clip(&single_line(&part.title), MAX_TITLE_CHARS).into_owned()
 }
 
 /// Keywords that several parts share come first, then each part's best in turn.
@@ -104,8 +105,8 @@ fn subject_list(parts: &[&Label]) -> String {
         })
     };
     let by_titles = list(&|part| short_title(part).trim_end_matches(['.', '?', '!']).to_owned());
-    let fitting = [by_titles, by_keywords(2)].into_iter().find(|list| list.chars().count() <= LONGEST_LIST);
-    finished(&clip(&fitting.unwrap_or_else(|| by_keywords(1)), LONGEST_SUMMARY - 1))
+    let fitting = [by_titles, by_keywords(2)].into_iter().find(|list| list.chars().count() <= MAX_LIST_CHARS);
+    finished(&clip(&fitting.unwrap_or_else(|| by_keywords(1)), MAX_SUMMARY_CHARS - 1))
 }
 
 /// The best sentence of each part, with the part's place, best first. A sentence can stand alone if
@@ -113,7 +114,7 @@ fn subject_list(parts: &[&Label]) -> String {
 fn quotes(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<(usize, String)> {
     let (mut quotes, mut people) = (Vec::new(), FxHashSet::default());
     for (at, part) in parts.iter().enumerate() {
-        let summary = single_line(head(&part.summary, 4 * LONGEST_SUMMARY));
+        let summary = single_line(head(&part.summary, 4 * MAX_SUMMARY_CHARS));
         let said = sentences(&summary).into_iter().filter(|sentence| !sentence.starts_with(LIST_OPENER));
         let rated = said.enumerate().filter_map(|(place, sentence)| {
             let named = sentence.split_once(": ").filter(|(name, _)| name.split(' ').count() <= 4);
@@ -127,7 +128,7 @@ fn quotes(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<(usize, St
             };
             let about = part.keywords.iter().filter(|phrase| words.contains(*phrase)).count();
             (place == 0 || named.is_some())
-                .then(|| (rank, about, at, finished(&clip(sentence, LONGEST_LIST))))
+                .then(|| (rank, about, at, finished(&clip(sentence, MAX_LIST_CHARS))))
         });
         quotes.extend(rated.max());
     }

@@ -19,12 +19,12 @@ const SUMMARY_SENTENCES: usize = 3;
 const CLAIMS: usize = 5;
 const ENTITIES: usize = 12;
 /// With fewer content words, a line is a heading or a caption.
-const FEWEST_TERMS: usize = 3;
+const MIN_TERMS: usize = 3;
 /// A long book. All terms of what is read are held at once.
-const MOST_PIECES: usize = 1000;
+const MAX_PIECES: usize = 1000;
 
 pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
-    let (pieces, mut seen) = (&pieces[..pieces.len().min(MOST_PIECES)], FxHashSet::default());
+    let (pieces, mut seen) = (&pieces[..pieces.len().min(MAX_PIECES)], FxHashSet::default());
     let sentences: Vec<Statement> = pieces
         .iter()
         .flat_map(|piece| statements(&piece.text, piece.role))
@@ -43,7 +43,7 @@ pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
         };
         let is_sentence =
             !sentences[at].is_aside && !matches!(sentences[at].kind, Kind::Filler | Kind::Question);
-        let form = if is_sentence && terms[at].len() >= FEWEST_TERMS { 1.0 } else { 0.2 };
+        let form = if is_sentence && terms[at].len() >= MIN_TERMS { 1.0 } else { 0.2 };
         // Pages tend to say the main thing first.
         let lead = 1.0 + 1.0 / (1.0 + at as f32);
         form * lead * terms[at].iter().map(of_term).sum::<f32>() / (terms[at].len().max(1) as f32).sqrt()

@@ -7,9 +7,9 @@ use rustc_hash::FxBuildHasher;
 use super::lexicon::{Class, Lexicon, is_grammar_glyph};
 use crate::text::terms::{Kind, analyse, is_glyph};
 
-const MOST_WORDS: usize = 3;
-const MOST_GLYPHS: usize = 8;
-const LONGEST_PHRASE: usize = 40;
+const MAX_WORDS: usize = 3;
+const MAX_GLYPHS: usize = 8;
+const MAX_PHRASE_BYTES: usize = 40;
 const DETERMINERS: [&str; 14] =
     ["the", "a", "an", "my", "our", "your", "their", "his", "her", "its", "some", "any", "each", "new"];
 const PREPOSITIONS: [&str; 10] =
@@ -166,7 +166,7 @@ fn belong_together(text: &str, a: &Token, b: &Token) -> bool {
 /// Every short stretch of the run is a candidate, and the whole run the likeliest.
 fn mention_run(text: &str, run: &[Token], before: &str, mentions: &mut Vec<Mention>) {
     let shape = run[0].shape;
-    let lengths = if shape == Shape::Glyph { 2..=MOST_GLYPHS } else { 1..=MOST_WORDS };
+    let lengths = if shape == Shape::Glyph { 2..=MAX_GLYPHS } else { 1..=MAX_WORDS };
     let is_noun = is_any(before, &DETERMINERS) || is_any(before, &PREPOSITIONS);
     for tokens in lengths.flat_map(|length| run.windows(length)) {
         let mut range = tokens[0].range.start..tokens[tokens.len() - 1].range.end;
@@ -175,7 +175,7 @@ fn mention_run(text: &str, run: &[Token], before: &str, mentions: &mut Vec<Menti
         }
         let phrase = &text[range.clone()];
         let is_short_number = phrase.starts_with(char::is_numeric) && phrase.len() < 7;
-        if phrase.len() > LONGEST_PHRASE || !phrase.contains(char::is_alphabetic) || is_short_number {
+        if phrase.len() > MAX_PHRASE_BYTES || !phrase.contains(char::is_alphabetic) || is_short_number {
             continue;
         }
         let is_whole = tokens.len() == run.len();

@@ -24,7 +24,7 @@ pub(super) struct Sentence {
     pub is_in_focus: bool,
 }
 
-pub(super) struct Reading<'a> {
+pub(super) struct AnalysedTurns<'a> {
     pub turns: &'a [Turn],
     /// What users and assistants said, without filler.
     sentences: Vec<Sentence>,
@@ -42,7 +42,7 @@ pub(super) struct Reading<'a> {
     pub focus: FxHashSet<Key>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> AnalysedTurns<'a> {
     pub fn new(turns: &'a [Turn], focus: Option<&str>) -> Self {
         let spoken =
             || turns.iter().enumerate().filter(|(_, turn)| matches!(turn.role, Role::User | Role::Assistant));

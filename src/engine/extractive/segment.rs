@@ -7,13 +7,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{phrases::Key, reading::Reading, shifts::start_costs};
+use super::{phrases::Key, reading::AnalysedTurns, shifts::start_costs};
 
-pub(super) const LONGEST_TOPIC: usize = 400;
+pub(super) const MAX_TOPIC_MASS: usize = 400;
 /// Among people, a topic of more turns than this pays for its length: it is likely to be two.
 const AMPLE_TOPIC: usize = 120;
 /// Bounds the work that one long turn causes.
-const MOST_TERMS: usize = 64;
+const MAX_TERMS: usize = 64;
 /// Up to this many turns, a chat that keeps returning to its opening request is one topic.
 const SHORT_CHAT: usize = 80;
 /// What a new topic must gain in cohesion, in a chat whose turns weigh `SHORT_CHAT_MASS` in all.
@@ -26,14 +26,14 @@ const BREVITY_COSTS: [f32; 3] = [1.0, 0.2, 0.1];
 type Vector = Vec<(usize, f32)>;
 
 /// Ranges of turns that tile the reading.
-pub(super) fn topics(reading: &Reading) -> Vec<Range<usize>> {
+pub(super) fn topics(reading: &AnalysedTurns) -> Vec<Range<usize>> {
     let (vectors, term_count) = vectors(reading);
     let costs = start_costs(reading);
     let mass: f32 = vectors.iter().flatten().map(|(_, weight)| weight * weight).sum();
     // People drift from remark to remark, so a longer talk gets longer topics. Requests stay apart.
     let growth = if reading.is_assisted { 0.3 } else { 0.7 };
     let price =
-        START_PRICE * (mass.clamp(SHORT_CHAT_MASS, LONGEST_TOPIC as f32) / SHORT_CHAT_MASS).powf(growth);
+        START_PRICE * (mass.clamp(SHORT_CHAT_MASS, MAX_TOPIC_MASS as f32) / SHORT_CHAT_MASS).powf(growth);
     let sprawl = if reading.is_assisted { 0.0 } else { 0.25 * price };
     let stretches = cut(&vectors, term_count, &costs, price, sprawl);
     if has_one_subject(reading, &stretches) {
@@ -42,7 +42,7 @@ pub(super) fn topics(reading: &Reading) -> Vec<Range<usize>> {
     join_similar(stretches, &vectors, &costs)
 }
 
-fn vectors(reading: &Reading) -> (Vec<Vector>, usize) {
+fn vectors(reading: &AnalysedTurns) -> (Vec<Vector>, usize) {
     let mut numbers = FxHashMap::<Key, usize>::default();
     let vector = |at: usize| {
         let sentences = reading.sentences(at..at + 1).iter();
@@ -52,7 +52,7 @@ fn vectors(reading: &Reading) -> (Vec<Vector>, usize) {
         let weigh = |uses: &[(Key, f32)]| (uses[0].0, uses[0].1 * (uses.len() as f32).sqrt());
         let mut terms: Vec<_> = terms.chunk_by(|a, b| a.0 == b.0).map(weigh).collect();
         terms.sort_by(|a, b| b.1.total_cmp(&a.1));
-        terms.truncate(MOST_TERMS);
+        terms.truncate(MAX_TERMS);
         // A turn of a word or two is weak evidence, and gets a vector shorter than one.
         let substance: f32 = terms.iter().map(|(_, weight)| weight * weight).sum();
         terms.iter_mut().for_each(|(key, weight)| *weight *= reading.rarity(*key));
@@ -77,7 +77,7 @@ fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32, sprawl:
         let before = best[start].0 - f64::from(price * costs[start]);
         let mut squares = 0.0f32;
         sum.fill(0.0);
-        for (end, vector) in (start + 1..).zip(vectors[start..].iter().take(LONGEST_TOPIC)) {
+        for (end, vector) in (start + 1..).zip(vectors[start..].iter().take(MAX_TOPIC_MASS)) {
             for &(term, weight) in vector {
                 squares += weight * (2.0 * sum[term] + weight);
                 sum[term] += weight;
@@ -103,7 +103,7 @@ fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32, sprawl:
 }
 
 /// Whether the words of the opening request keep coming up in nearly all the later stretches.
-fn has_one_subject(reading: &Reading, stretches: &[Range<usize>]) -> bool {
+fn has_one_subject(reading: &AnalysedTurns, stretches: &[Range<usize>]) -> bool {
     if reading.turns.len() > SHORT_CHAT || reading.uses_tools || stretches.len() < 3 {
         return false;
     }
@@ -132,7 +132,7 @@ impl Stretch {
     /// Above one where the two are one topic. Long stretches share more words by chance, and are worth
     /// telling apart even when related, so they must be more alike.
     fn affinity(&self, next: &Self, costs: &[f32]) -> f32 {
-        if self.turns.len() + next.turns.len() > LONGEST_TOPIC {
+        if self.turns.len() + next.turns.len() > MAX_TOPIC_MASS {
             return 0.0;
         }
         let dot = |a: &Self, b: &Self| -> f32 {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::reading::Reading;
+use super::reading::AnalysedTurns;
 use crate::{model::Role, text::head};
 
 /// Paid only where a topic would otherwise grow too long.
@@ -22,11 +22,11 @@ static REPLIES: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// For each turn, what starting a topic there costs, as a multiple of the usual price.
-pub(super) fn start_costs(reading: &Reading) -> Vec<f32> {
+pub(super) fn start_costs(reading: &AnalysedTurns) -> Vec<f32> {
     (0..reading.turns.len()).map(|at| start_cost(reading, at)).collect()
 }
 
-fn start_cost(reading: &Reading, at: usize) -> f32 {
+fn start_cost(reading: &AnalysedTurns, at: usize) -> f32 {
     let uses_tools = reading.uses_tools;
     let (turn, said) = (&reading.turns[at], reading.sentences(at..at + 1));
     let Some(previous) = reading.turns[..at].last() else { return 0.0 };

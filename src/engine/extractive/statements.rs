@@ -10,7 +10,7 @@ use crate::{
 
 /// Read from the two ends of a huge turn. Its middle is nearly always pasted material.
 const MAX_READ_BYTES: usize = 12_000;
-const LONGEST_SENTENCE: usize = 400;
+const MAX_SENTENCE_CHARS: usize = 400;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Statement {
@@ -30,7 +30,7 @@ pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
     {
         for sentence in sentences(&speech::mend(&block.text)) {
             let sentence = sentence.trim_start_matches([',', ' ']);
-            let text = clip(speech::without_opener(sentence), LONGEST_SENTENCE);
+            let text = clip(speech::without_opener(sentence), MAX_SENTENCE_CHARS);
             if text.contains(char::is_alphanumeric) {
                 let kind = cues::classify(&text, speaker);
                 found.push(Statement {

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::cues::is_empty_word;
 use crate::text::{identifiers::clip, single_line};
 
-pub(super) const LONGEST_TITLE: usize = 80;
+pub(super) const MAX_TITLE_CHARS: usize = 80;
 
 static POLITE_LEAD: LazyLock<Regex> = LazyLock::new(|| {
     let lead = r"(?i)^(?:(?:what about|how about|please|now|also|just|ok|okay|yes|yeah|hi|hello|hey|so|next|then|first|by the way|let'?s|(?:can|could|would|will) (?:you|we)|help(?: me)?(?: to| with)?|(?:i|we)(?:['’]d| would| also| just| really)* (?:like|love|need|want|have to)(?: you)?(?: to)?|(?:i|we)(?:['’]m|['’]re| am| are) (?:looking|trying|hoping) (?:to|for)|i was (?:hoping to|wondering if you could)|(?:tell|give|show) me(?: about)?|i think|know|assistance with)[,:!]? )+";
@@ -43,28 +43,30 @@ pub(in crate::engine) fn phrase(request: &str) -> String {
     // In a long sentence, the background comes first.
     let wish = WISH.find(request).map(|wish| &request[wish.start()..]);
     let request = wish
-        .filter(|wish| request.len() > LONGEST_TITLE && wish.len() > LONGEST_TITLE / 2)
+        .filter(|wish| request.len() > MAX_TITLE_CHARS && wish.len() > MAX_TITLE_CHARS / 2)
         .unwrap_or(request);
     let gist = single_line(&CLUTTER.replace_all(without_politeness(request), ""));
     let gist = gist.trim_end_matches(['.', '!', ':', ',', ' ', '。', '！']);
-    let fits = |text: &&str| text.chars().count() <= LONGEST_TITLE;
+    let fits = |text: &&str| text.chars().count() <= MAX_TITLE_CHARS;
     let stands_alone = |clause: &&str| {
-        clause.len() > LONGEST_TITLE / 2
+        clause.len() > MAX_TITLE_CHARS / 2
             && clause.matches('`').count().is_multiple_of(2)
             && clause.matches('(').count() == clause.matches(')').count()
             && !is_empty_word(clause.rsplit(' ').next().unwrap_or_default())
     };
     let clauses = CLAUSE_END.find_iter(gist).map(|end| &gist[..end.start()]).take_while(fits);
     let whole = Some(gist).filter(fits).or_else(|| clauses.filter(stands_alone).last());
-    sentence_case(&whole.map_or_else(|| clip(gist, LONGEST_TITLE), String::from))
+    sentence_case(&whole.map_or_else(|| clip(gist, MAX_TITLE_CHARS), String::from))
 }
 
 /// As many of the first `most` phrases as fit: "Battery life, charger and cost".
 pub(super) fn from_phrases(phrases: &[String], most: usize, is_english: bool) -> Option<String> {
     let joined = |count: usize| sentence_case(&listed(&phrases[..count], is_english));
-    let fitting =
-        (1..=most.min(phrases.len())).rev().map(joined).find(|title| title.chars().count() <= LONGEST_TITLE);
-    fitting.or_else(|| Some(clip(phrases.first()?, LONGEST_TITLE)))
+    let fitting = (1..=most.min(phrases.len()))
+        .rev()
+        .map(joined)
+        .find(|title| title.chars().count() <= MAX_TITLE_CHARS);
+    fitting.or_else(|| Some(clip(phrases.first()?, MAX_TITLE_CHARS)))
 }
 
 pub(super) fn listed(items: &[String], is_english: bool) -> String {

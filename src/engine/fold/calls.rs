@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, FoldState, Source};
+use super::{EntrySource, FoldEntry, FoldState};
 use crate::{
     engine::plain,
     events::{Action, Call, Event, EventKind, Outcome, Status, Step, StepStatus},
@@ -22,13 +22,13 @@ const MIN_REPORT_BYTES: usize = 400;
 
 /// The agent's to-do list as it last stood.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(super) struct TodoList {
     pub turn: usize,
     /// Each with its id, where the agent changes them one by one.
     pub steps: Vec<(String, Step)>,
 }
 
-impl Plan {
+impl TodoList {
     pub fn forget_from(&mut self, turn: usize) {
         if self.turn >= turn {
             self.steps.clear();
@@ -59,22 +59,22 @@ impl Plan {
 impl FoldState {
     pub(super) fn note_call(&mut self, at: usize, call: &Call, outcome: &Outcome) {
         if let Some(request) =
-            self.entries.iter_mut().rev().take(MAX_LOOK_BACK).find(|entry| entry.source == Source::User)
+            self.entries.iter_mut().rev().take(MAX_LOOK_BACK).find(|entry| entry.source == EntrySource::User)
         {
             request.is_answer = true;
         }
         self.was_stopped |= outcome.status == Status::Refused;
         self.has_failed |= outcome.status == Status::Failed && *call.action() >= Action::Run(None);
         if let Some(plan) = call.proposal.as_ref().filter(|_| outcome.status != Status::Failed) {
-            self.retain(|entry| entry.source != Source::Proposal);
+            self.retain(|entry| entry.source != EntrySource::Proposal);
             let name = (outcome.status == Status::Refused).then(|| "Plan that the user rejected".into());
-            self.push(Entry { name, ..Entry::new(Some(call.turn), Source::Proposal, plan) });
+            self.push(FoldEntry { name, ..FoldEntry::new(Some(call.turn), EntrySource::Proposal, plan) });
         }
         let is_accepted = matches!(outcome.status, Status::Ok | Status::Pending);
         let (source, text) = match call.action() {
             Action::Plan(steps) if is_accepted => {
                 let steps = steps.iter().filter(|step| step.status != Some(StepStatus::Dropped));
-                self.plan = Plan {
+                self.plan = TodoList {
                     turn: call.turn,
                     steps: steps.map(|step| (String::new(), step.clone())).collect(),
                 };
@@ -85,24 +85,24 @@ impl FoldState {
                 return self.plan.change(id.as_ref(), step, &outcome.output);
             }
             Action::Ask if outcome.status == Status::Ok && call.proposal.is_none() => {
-                return self.push(Entry::new(Some(at), Source::Choice, &outcome.output));
+                return self.push(FoldEntry::new(Some(at), EntrySource::Choice, &outcome.output));
             }
             Action::Think | Action::Poll(_) | Action::Ask => return,
             action if *action >= Action::Change && outcome.status != Status::Failed => {
-                (Source::Action, action_text(call, outcome))
+                (EntrySource::Action, action_text(call, outcome))
             }
             action
                 if outcome.status == Status::Failed
                     && outcome.passed() != Some(false)
                     && (*action >= Action::Run(None) || *action == Action::Lookup && call.line.is_none()) =>
             {
-                (Source::Failure, told(call, outcome))
+                (EntrySource::Failure, told(call, outcome))
             }
             Action::Lookup if outcome.status == Status::Ok && call.line.is_none() => {
                 let is_report =
                     outcome.output.len() > MIN_REPORT_BYTES && !outcome.output.starts_with(['{', '[']);
                 (
-                    Source::Finding,
+                    EntrySource::Finding,
                     if is_report {
                         format!("{} gave:\n{}", call.shown, outcome.output)
                     } else {
@@ -110,22 +110,22 @@ impl FoldState {
                     },
                 )
             }
-            _ => (Source::Step, told(call, outcome)),
+            _ => (EntrySource::Step, told(call, outcome)),
         };
         self.forget_earlier_tries(call, source);
-        self.push(Entry { name: Some(call.shown.clone()), ..Entry::new(Some(at), source, &text) });
+        self.push(FoldEntry { name: Some(call.shown.clone()), ..FoldEntry::new(Some(at), source, &text) });
     }
 
     /// The newest try of a call stands for the earlier ones, but an action that was done stays.
-    fn forget_earlier_tries(&mut self, call: &Call, source: Source) {
-        let mut steps = usize::from(source == Source::Step);
+    fn forget_earlier_tries(&mut self, call: &Call, source: EntrySource) {
+        let mut steps = usize::from(source == EntrySource::Step);
         for at in (self.entries.len().saturating_sub(MAX_LOOK_BACK)..self.entries.len()).rev() {
             let entry = &self.entries[at];
-            steps += usize::from(entry.source == Source::Step);
+            steps += usize::from(entry.source == EntrySource::Step);
             let is_same_run = call.is_running() && entry.turn > Some(call.turn);
-            let is_earlier_try =
-                entry.name.as_ref() == Some(&call.shown) && (entry.source != Source::Action || is_same_run);
-            if is_earlier_try || entry.source == Source::Step && steps > MAX_LAST_CALLS {
+            let is_earlier_try = entry.name.as_ref() == Some(&call.shown)
+                && (entry.source != EntrySource::Action || is_same_run);
+            if is_earlier_try || entry.source == EntrySource::Step && steps > MAX_LAST_CALLS {
                 self.bytes -= self.entries.remove(at).bytes();
             }
         }

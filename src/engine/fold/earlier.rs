@@ -2,7 +2,7 @@
 //!
 //! Its lines are kept as what they are, an earlier summary's. Nothing in them is taken for the present state.
 
-use super::{Entry, FoldState, Ledger, Source, render};
+use super::{EntrySource, FoldEntry, FoldState, Ledger, render};
 use crate::{
     events::passages::{Form, passages},
     text::both_ends,
@@ -42,10 +42,10 @@ impl FoldState {
             ..Self::default()
         };
         let lists = [
-            (&fields.goals[..], Source::EarlierRecord),
-            (&fields.facts, Source::Earlier),
-            (&fields.pending, Source::EarlierOpen),
-            (std::slice::from_ref(&note), Source::Earlier),
+            (&fields.goals[..], EntrySource::EarlierRecord),
+            (&fields.facts, EntrySource::Earlier),
+            (&fields.pending, EntrySource::EarlierOpen),
+            (std::slice::from_ref(&note), EntrySource::Earlier),
         ];
         for (entry, source) in
             lists.iter().flat_map(|(list, source)| list.iter().map(move |entry| (entry, *source)))
@@ -59,14 +59,17 @@ impl FoldState {
     /// A later summary stands for all that an earlier one did.
     pub(super) fn read_earlier(&mut self, summary: &str) {
         self.retain(|entry| {
-            !matches!(entry.source, Source::Earlier | Source::EarlierRecord | Source::EarlierOpen)
+            !matches!(
+                entry.source,
+                EntrySource::Earlier | EntrySource::EarlierRecord | EntrySource::EarlierOpen
+            )
         });
-        let mut source = Source::Earlier;
+        let mut source = EntrySource::Earlier;
         for line in both_ends(summary, MAX_BYTES).lines().map(str::trim) {
             match line {
-                "Open:" => source = Source::EarlierOpen,
+                "Open:" => source = EntrySource::EarlierOpen,
                 "So far:" | render::EARLIER | render::EXCERPTS | render::NARRATIVE => {
-                    source = Source::Earlier
+                    source = EntrySource::Earlier
                 }
                 _ if line.starts_with("This session is being continued")
                     || line.starts_with("[Summary of the") => {}
@@ -79,7 +82,7 @@ impl FoldState {
         }
     }
 
-    fn add_earlier(&mut self, line: &str, source: Source) {
+    fn add_earlier(&mut self, line: &str, source: EntrySource) {
         // Its turn numbers may be another session's.
         let unnumbered = line
             .strip_prefix('#')
@@ -90,13 +93,18 @@ impl FoldState {
             .trim()
             .trim_start_matches("- ")
             .trim_start_matches(render::EARLIER_LEAD);
-        let (line, source) =
-            line.strip_prefix(render::OPEN_THEN).map_or((line, source), |line| (line, Source::EarlierOpen));
+        let (line, source) = line
+            .strip_prefix(render::OPEN_THEN)
+            .map_or((line, source), |line| (line, EntrySource::EarlierOpen));
         let is_record = RECORD_LEADS.iter().any(|lead| line.starts_with(lead)) && line.contains(": ");
         let says_nothing =
             passages(line).iter().all(|passage| passage.leads_on()) || line.starts_with(render::STANDING);
         if !says_nothing {
-            self.push(Entry::new(None, if is_record { Source::EarlierRecord } else { source }, line));
+            self.push(FoldEntry::new(
+                None,
+                if is_record { EntrySource::EarlierRecord } else { source },
+                line,
+            ));
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::text::{both_ends, word_hashes};
 const OVERHEAD_BYTES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum Source {
+pub(super) enum EntrySource {
     /// A run's `query` or `goal`.
     Task,
     User,
@@ -37,9 +37,9 @@ pub(super) enum Source {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct FoldEntry {
     pub turn: Option<usize>,
-    pub source: Source,
+    pub source: EntrySource,
     pub text: String,
     /// The speaker, or the call by which a later entry replaces this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,14 +55,14 @@ pub(super) struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revisited_at: Option<usize>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<super::user::Value>,
+    pub values: Vec<super::user::LabelledValue>,
 }
 
-impl Entry {
-    pub fn new(turn: Option<usize>, source: Source, text: &str) -> Self {
+impl FoldEntry {
+    pub fn new(turn: Option<usize>, source: EntrySource, text: &str) -> Self {
         let max_bytes = match source {
-            Source::Task | Source::User | Source::Proposal => 6000,
-            Source::Agent => 4000,
+            EntrySource::Task | EntrySource::User | EntrySource::Proposal => 6000,
+            EntrySource::Agent => 4000,
             _ => 1500,
         };
         Self {
@@ -93,7 +93,7 @@ impl Entry {
 /// Around 1 for what deserves a line in a long summary, and 3 or more for what a short one needs.
 ///
 /// It comes from who spoke and when, and from how much an entry says that no other does. So it holds in any language.
-pub(super) fn worths(entries: &[Entry]) -> Vec<f32> {
+pub(super) fn worths(entries: &[FoldEntry]) -> Vec<f32> {
     let words: Vec<_> =
         entries.iter().map(|entry| word_hashes(crate::text::head(&entry.text, 300), |_| true)).collect();
     let mut uses = FxHashMap::<_, f32>::default();
@@ -112,28 +112,30 @@ pub(super) fn worths(entries: &[Entry]) -> Vec<f32> {
         let bonus = |applies: bool, bonus: f32| if applies { bonus } else { 0.0 };
         worths[at] = bonus(entry.is_in_focus, 4.0)
             + match entry.source {
-                Source::Task => 8.0,
-                Source::User | Source::Choice => {
+                EntrySource::Task => 8.0,
+                EntrySource::User | EntrySource::Choice => {
                     0.4 + 3.0 * news
                         + freshness * 2.0
                         + bonus(entry.binds, 2.0 * news)
                         + bonus(entry.follows_trouble, 1.0)
                 }
-                Source::Agent => {
+                EntrySource::Agent => {
                     let kind = 0.9
                         + bonus(entry.is_answer, 0.9)
                         + bonus(entry.follows_trouble, if entry.is_answer { 1.2 } else { 0.4 });
                     kind * news * (0.5 + (entry.text.len() as f32 / 400.0).min(0.6)) + freshness * 3.0
                 }
-                Source::Proposal => 4.0 * recency(0.2),
-                Source::Action => 1.5 + 2.0 * recency(10.0),
-                Source::Failure => 0.9 * news + recency(1.0),
-                Source::Finding => 0.6 * news + 0.9 * recency(2.0),
-                Source::Step => 1.6 * recency(2.0),
-                Source::Pasted => 0.5 * news + recency(1.0),
-                Source::System => 0.5 * news,
-                Source::EarlierRecord => 1.5 + 2.0 * news,
-                Source::Earlier | Source::EarlierOpen => 0.3 + 0.9 * news + 2.5 / (1.0 + at as f32 / 3.0),
+                EntrySource::Proposal => 4.0 * recency(0.2),
+                EntrySource::Action => 1.5 + 2.0 * recency(10.0),
+                EntrySource::Failure => 0.9 * news + recency(1.0),
+                EntrySource::Finding => 0.6 * news + 0.9 * recency(2.0),
+                EntrySource::Step => 1.6 * recency(2.0),
+                EntrySource::Pasted => 0.5 * news + recency(1.0),
+                EntrySource::System => 0.5 * news,
+                EntrySource::EarlierRecord => 1.5 + 2.0 * news,
+                EntrySource::Earlier | EntrySource::EarlierOpen => {
+                    0.3 + 0.9 * news + 2.5 / (1.0 + at as f32 / 3.0)
+                }
             };
     }
     opening_requests(entries).for_each(|at| worths[at] += 4.0);
@@ -141,9 +143,9 @@ pub(super) fn worths(entries: &[Entry]) -> Vec<f32> {
 }
 
 /// What the user came for: their first message that is more than a greeting, and the first that led to a call.
-pub(super) fn opening_requests(entries: &[Entry]) -> impl Iterator<Item = usize> {
-    let first = || entries.iter().enumerate().filter(|(_, entry)| entry.source == Source::User).take(4);
-    let says_enough = |entry: &Entry| {
+pub(super) fn opening_requests(entries: &[FoldEntry]) -> impl Iterator<Item = usize> {
+    let first = || entries.iter().enumerate().filter(|(_, entry)| entry.source == EntrySource::User).take(4);
+    let says_enough = |entry: &FoldEntry| {
         word_hashes(crate::text::head(&entry.text, 300), |_| true).len() > 3 || entry.is_answer
     };
     let stated = first().find(|(_, entry)| says_enough(entry)).or(first().next()).map(|(at, _)| at);

@@ -15,14 +15,14 @@ mod summary;
 mod tests;
 mod user;
 
-use entry::{Entry, Source};
+use entry::{EntrySource, FoldEntry};
 pub(super) use ledger::Ledger;
 use serde::{Deserialize, Serialize};
 pub use summary::Summary;
 
 use crate::{
     events::{Event, EventKind, Notice},
-    facts::Tally,
+    facts::FactsState,
     model::{Role, Turn},
     text::word_hashes,
 };
@@ -37,11 +37,11 @@ const SHORTENED_BYTES: usize = 600;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FoldState {
     /// The reader, and the files, checks, commits and ending.
-    tally: Tally,
+    tally: FactsState,
     /// What was said and done, in order.
-    entries: Vec<Entry>,
+    entries: Vec<FoldEntry>,
     bytes: usize,
-    plan: calls::Plan,
+    plan: calls::TodoList,
     ledger: Ledger,
     /// What the last result came to.
     last_output: String,
@@ -49,7 +49,7 @@ pub struct FoldState {
     was_stopped: bool,
     has_failed: bool,
     /// Where the turns are stored: a run of them begins with each.
-    places: Vec<Place>,
+    places: Vec<TurnPosition>,
     /// The words of the request's `focus`.
     focus: Vec<u32>,
     /// What a model wrote at the last fold, as JSON, without what code added.
@@ -57,7 +57,7 @@ pub struct FoldState {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Place {
+struct TurnPosition {
     turn: usize,
     position: usize,
 }
@@ -69,9 +69,9 @@ impl FoldState {
 
     /// A task that is stated apart from the turns. It may be stated again with every fold.
     pub fn set_task(&mut self, task: &str) {
-        let entry = Entry::new(None, Source::Task, task.trim());
+        let entry = FoldEntry::new(None, EntrySource::Task, task.trim());
         if !entry.text.is_empty()
-            && !self.entries.iter().any(|known| known.source == Source::Task && known.text == entry.text)
+            && !self.entries.iter().any(|known| known.source == EntrySource::Task && known.text == entry.text)
         {
             self.ledger.absorb_text(task);
             self.push(entry);
@@ -98,29 +98,29 @@ impl FoldState {
     fn apply(&mut self, Event { turn: at, kind }: &Event, turn: &Turn) {
         match kind {
             EventKind::Said(Role::Assistant, words) => {
-                let mut entry = Entry::new(Some(*at), Source::Agent, words);
+                let mut entry = FoldEntry::new(Some(*at), EntrySource::Agent, words);
                 (entry.is_answer, entry.follows_trouble) =
                     (turn.calls().next().is_none(), std::mem::take(&mut self.has_failed));
-                self.push(Entry { name: turn.name.clone(), ..entry });
+                self.push(FoldEntry { name: turn.name.clone(), ..entry });
             }
             EventKind::Said(_, words) => self.hear_user(*at, words, turn),
-            EventKind::Pasted(text) => self.push(Entry::new(Some(*at), Source::Pasted, text)),
+            EventKind::Pasted(text) => self.push(FoldEntry::new(Some(*at), EntrySource::Pasted, text)),
             EventKind::Tool(call, outcome) => self.note_call(*at, call, outcome),
             EventKind::Notice(Notice::Interrupted) => self.was_stopped = true,
             EventKind::Notice(Notice::Summary(text)) => self.read_earlier(text),
             EventKind::Notice(Notice::Instructions(text)) if turn.role == Role::System => {
-                self.push(Entry::new(Some(*at), Source::System, text));
+                self.push(FoldEntry::new(Some(*at), EntrySource::System, text));
             }
             // What was done beyond the working folder stays done.
             EventKind::Notice(Notice::RolledBackTo(start)) => {
-                self.retain(|entry| entry.turn < Some(*start) || entry.source == Source::Action);
+                self.retain(|entry| entry.turn < Some(*start) || entry.source == EntrySource::Action);
                 self.plan.forget_from(*start);
             }
             EventKind::Notice(_) => {}
         }
     }
 
-    fn push(&mut self, mut entry: Entry) {
+    fn push(&mut self, mut entry: FoldEntry) {
         entry.is_in_focus = !self.focus.is_empty()
             && word_hashes(&entry.text, |_| true).iter().any(|word| self.focus.contains(word));
         self.bytes += entry.bytes();
@@ -130,14 +130,14 @@ impl FoldState {
         }
     }
 
-    fn retain(&mut self, keeps: impl FnMut(&Entry) -> bool) {
+    fn retain(&mut self, keeps: impl FnMut(&FoldEntry) -> bool) {
         self.entries.retain(keeps);
-        self.bytes = self.entries.iter().map(Entry::bytes).sum();
+        self.bytes = self.entries.iter().map(FoldEntry::bytes).sum();
     }
 
     fn prune(&mut self) {
         let old = self.entries.len().saturating_sub(RECENT);
-        let may_shorten = |entry: &&mut Entry| entry.source != Source::Proposal;
+        let may_shorten = |entry: &&mut FoldEntry| entry.source != EntrySource::Proposal;
         self.entries[..old]
             .iter_mut()
             .skip(OPENING)
@@ -171,7 +171,7 @@ impl FoldState {
         self.places.retain(|place| place.turn < first);
         for (turn, &position) in (first..).zip(positions) {
             if self.position_of(turn) != position {
-                self.places.push(Place { turn, position });
+                self.places.push(TurnPosition { turn, position });
             }
         }
         self.places != before

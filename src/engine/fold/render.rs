@@ -5,7 +5,7 @@
 //! plan, and then to identifiers and all else by its worth.
 
 use super::{
-    Entry, FoldState, Source, calls, entry,
+    EntrySource, FoldEntry, FoldState, calls, entry,
     lines::{Body, Field, Line, Picker, Section},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         cues::{self, Kind},
         passages::{Passage, passages},
     },
-    facts::{EndState, Facts, Place},
+    facts::{EndState, Facts, Workspace},
     model::Role,
     text::{Tokens, single_line},
 };
@@ -46,11 +46,14 @@ impl FoldState {
 
     /// The sentences in which the agent's last words announce work.
     pub(super) fn next_steps(&self) -> Option<String> {
-        let last = self.entries.iter().rfind(|entry| matches!(entry.source, Source::Agent | Source::User))?;
+        let last = self
+            .entries
+            .iter()
+            .rfind(|entry| matches!(entry.source, EntrySource::Agent | EntrySource::User))?;
         let announces =
             |it: &Passage| !it.leads_on() && cues::classify(&it.text, Role::Assistant) == Kind::Open;
         let steps: Vec<_> = passages(&last.text).into_iter().filter(announces).map(|it| it.text).collect();
-        (last.source == Source::Agent && !steps.is_empty())
+        (last.source == EntrySource::Agent && !steps.is_empty())
             .then(|| self.numbered(last.turn, "Agent: ") + &steps.join(" "))
     }
 
@@ -66,10 +69,11 @@ impl FoldState {
             .zip(entry::worths(entries))
             .map(|(entry, worth)| self.line(entry, worth))
             .collect();
-        let facts = self.tally.facts(&Place::default());
+        let facts = self.tally.facts(&Workspace::default());
         let fact_lines = self.fact_lines(&facts);
         // A check's or a commit's own line says more than its call.
-        for (line, _) in lines.iter_mut().zip(entries).filter(|(_, entry)| entry.source == Source::Step) {
+        for (line, _) in lines.iter_mut().zip(entries).filter(|(_, entry)| entry.source == EntrySource::Step)
+        {
             line.worth *= f32::from(fact_lines.iter().all(|fact| fact.turn != line.turn));
         }
         lines.extend(fact_lines);
@@ -83,13 +87,17 @@ impl FoldState {
                 && entries.get(at).is_some_and(|it| {
                     !matches!(
                         it.source,
-                        Source::Task | Source::User | Source::Choice | Source::Action | Source::EarlierRecord
+                        EntrySource::Task
+                            | EntrySource::User
+                            | EntrySource::Choice
+                            | EntrySource::Action
+                            | EntrySource::EarlierRecord
                     )
                 })
         };
         let mut best_first: Vec<_> = (0..lines.len()).rev().filter(|at| !is_left_to_model(*at)).collect();
         best_first.sort_by(|a, b| lines[*b].worth.total_cmp(&lines[*a].worth));
-        let of = |sources: &'static [Source]| {
+        let of = |sources: &'static [EntrySource]| {
             best_first
                 .iter()
                 .copied()
@@ -101,19 +109,22 @@ impl FoldState {
         let share = |percent: usize| room * percent / 100;
 
         let mut picker = Picker::new(lines, room, cost);
-        let tasks: Vec<_> = of(&[Source::Task]).take(2).chain(entry::opening_requests(entries)).collect();
-        for at in tasks.into_iter().take(2).chain(last(Source::User)) {
+        let tasks: Vec<_> =
+            of(&[EntrySource::Task]).take(2).chain(entry::opening_requests(entries)).collect();
+        for at in tasks.into_iter().take(2).chain(last(EntrySource::User)) {
             picker.insist(at, share(6).max(SHORT).min(share(45).max(Tokens(16))));
         }
         picker.take_all(
-            of(&[Source::Action]).map(|at| (at, Tokens(1))),
+            of(&[EntrySource::Action]).map(|at| (at, Tokens(1))),
             share(25).max(SHORT * 3).min(share(45)),
         );
         let is_firm = |at: &usize| {
-            entries[*at].binds || entries[*at].is_in_focus || entries[*at].source == Source::EarlierRecord
+            entries[*at].binds
+                || entries[*at].is_in_focus
+                || entries[*at].source == EntrySource::EarlierRecord
         };
         picker.take_all(
-            of(&[Source::User, Source::EarlierRecord]).filter(is_firm).map(|at| (at, SHORT)),
+            of(&[EntrySource::User, EntrySource::EarlierRecord]).filter(is_firm).map(|at| (at, SHORT)),
             share(20).max(SHORT),
         );
 
@@ -123,8 +134,8 @@ impl FoldState {
         );
         picker.left = picker.left - for_identifiers;
         picker.take_all(standing.map(|at| (at, SHORT)), picker.left / 3);
-        picker.take_all(last(Source::Agent).map(|at| (at, share(8).max(SHORT))), picker.left / 2);
-        let messages: Vec<_> = of(&[Source::User, Source::Choice])
+        picker.take_all(last(EntrySource::Agent).map(|at| (at, share(8).max(SHORT))), picker.left / 2);
+        let messages: Vec<_> = of(&[EntrySource::User, EntrySource::Choice])
             .filter(|at| picker.lines[*at].worth >= MIN_MESSAGE_WORTH)
             .collect();
         picker.take_all(messages.into_iter().map(|at| (at, SHORT)), picker.left / 2);
@@ -143,7 +154,7 @@ impl FoldState {
         turn.map_or_else(|| label.to_owned(), |turn| format!("#{} {label}", self.position_of(turn)))
     }
 
-    fn line(&self, entry: &Entry, worth: f32) -> Line {
+    fn line(&self, entry: &FoldEntry, worth: f32) -> Line {
         let name = |default: &str| {
             format!(
                 "{}: ",
@@ -153,29 +164,34 @@ impl FoldState {
         let named =
             |role: &str| if entry.name.is_some() { format!("{role} {}", name(role)) } else { name(role) };
         let (label, field) = match entry.source {
-            Source::Task => (TASK.into(), Field::Goals),
-            Source::User => (named("User"), Field::Goals),
-            Source::Choice => ("User, through a tool: ".into(), Field::Goals),
-            Source::Pasted => ("Pasted: ".into(), Field::Facts),
-            Source::Agent => (named("Agent"), Field::Facts),
-            Source::Proposal => (name("Agent's plan"), Field::Facts),
-            Source::System => ("System: ".into(), Field::Facts),
-            Source::Action => ("Action: ".into(), Field::Facts),
-            Source::Failure | Source::Finding | Source::Step => ("Call: ".into(), Field::Facts),
-            Source::Earlier => (String::new(), Field::Facts),
-            Source::EarlierRecord => {
+            EntrySource::Task => (TASK.into(), Field::Goals),
+            EntrySource::User => (named("User"), Field::Goals),
+            EntrySource::Choice => ("User, through a tool: ".into(), Field::Goals),
+            EntrySource::Pasted => ("Pasted: ".into(), Field::Facts),
+            EntrySource::Agent => (named("Agent"), Field::Facts),
+            EntrySource::Proposal => (name("Agent's plan"), Field::Facts),
+            EntrySource::System => ("System: ".into(), Field::Facts),
+            EntrySource::Action => ("Action: ".into(), Field::Facts),
+            EntrySource::Failure | EntrySource::Finding | EntrySource::Step => {
+                ("Call: ".into(), Field::Facts)
+            }
+            EntrySource::Earlier => (String::new(), Field::Facts),
+            EntrySource::EarlierRecord => {
                 (String::new(), if entry.text.starts_with("Action") { Field::Facts } else { Field::Goals })
             }
-            Source::EarlierOpen => (OPEN_THEN.into(), Field::Pending),
+            EntrySource::EarlierOpen => (OPEN_THEN.into(), Field::Pending),
         };
-        let is_codes =
-            matches!(entry.source, Source::Action | Source::Failure | Source::Step | Source::EarlierRecord)
-                || entry.source == Source::Finding && !entry.text.contains('\n');
+        let is_codes = matches!(
+            entry.source,
+            EntrySource::Action | EntrySource::Failure | EntrySource::Step | EntrySource::EarlierRecord
+        ) || entry.source == EntrySource::Finding && !entry.text.contains('\n');
         let revision = |turn| {
-            self.entries.iter().rposition(|later| later.turn == Some(turn) && later.source == Source::User)
+            self.entries
+                .iter()
+                .rposition(|later| later.turn == Some(turn) && later.source == EntrySource::User)
         };
         Line {
-            section: if entry.turn.is_none() && entry.source != Source::Task {
+            section: if entry.turn.is_none() && entry.source != EntrySource::Task {
                 Section::Earlier
             } else {
                 Section::Timeline
@@ -281,10 +297,10 @@ impl FoldState {
 
     fn standing(&self, facts: &Facts) -> Option<String> {
         let ending = facts.ending.as_ref().filter(|_| {
-            self.entries.iter().any(|entry| entry.turn.is_some() && entry.source != Source::User)
+            self.entries.iter().any(|entry| entry.turn.is_some() && entry.source != EntrySource::User)
         })?;
         let request =
-            self.entries.iter().rfind(|entry| entry.source == Source::User).and_then(|entry| entry.turn);
+            self.entries.iter().rfind(|entry| entry.source == EntrySource::User).and_then(|entry| entry.turn);
         let on_request = request.map_or("the task".into(), |turn| format!("#{}", self.position_of(turn)));
         Some(match ending.state {
             EndState::Answered => return None,

@@ -3,7 +3,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    FoldState, Source,
+    EntrySource, FoldState,
     lines::{Field, Line, Section},
     render::{EARLIER, EARLIER_LEAD, EXCERPTS, NARRATIVE, TASK},
 };
@@ -46,7 +46,7 @@ impl Summary for String {
             text.lines().map(|line| line.trim_start_matches('#').trim_end()).collect::<Vec<_>>().join("\n")
         });
         let has_earlier =
-            state.entries.iter().any(|entry| entry.turn.is_none() && entry.source != Source::Task);
+            state.entries.iter().any(|entry| entry.turn.is_none() && entry.source != EntrySource::Task);
         let headings = Tokens(5) * (2 * usize::from(has_earlier) + usize::from(narrative.is_some()));
         let free = room - headings - narrative.as_deref().map_or(Tokens::ZERO, Tokens::of);
         let mut picker = state.pick(free, narrative.is_some(), |line| Tokens::of(line) + Tokens(1));

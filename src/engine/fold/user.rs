@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, FoldState, Source};
+use super::{EntrySource, FoldEntry, FoldState};
 use crate::{
     events::{self, pattern},
     model::{Role, Turn},
@@ -32,19 +32,19 @@ static RETRACTS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A word with a digit in it, and the word that says what it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Value {
+pub(super) struct LabelledValue {
     label: String,
     text: String,
 }
 
-fn values(message: &str) -> Vec<Value> {
+fn values(message: &str) -> Vec<LabelledValue> {
     let is_edge = |c: char| c.is_ascii_punctuation() && c != '$';
     let words = head(message, 600)
         .split(|c: char| c.is_whitespace() || !c.is_ascii() && !c.is_lowercase() && !c.is_uppercase());
     let (mut label, mut found) = ("", Vec::new());
     for word in words.map(|word| word.trim_matches(is_edge)).filter(|word| (1..60).contains(&word.len())) {
         if word.contains(|c: char| c.is_ascii_digit()) {
-            found.push(Value { label: label.to_lowercase(), text: word.into() });
+            found.push(LabelledValue { label: label.to_lowercase(), text: word.into() });
         } else if word.len() > 3 && !events::cues::is_empty_word(&word.to_lowercase()) {
             label = word;
         }
@@ -75,16 +75,16 @@ impl FoldState {
         self.note_revisits(at, &values, corrects);
         let pasted = pasted(turn, words);
         let marked = if pasted.is_empty() { words.into() } else { format!("{words}\n{GAP}") };
-        self.push(Entry {
+        self.push(FoldEntry {
             name: turn.name.clone().filter(|_| turn.role == Role::User),
             follows_trouble: self.was_stopped,
             binds: corrects || retracts || RULE.is_match(opening),
             values,
-            ..Entry::new(Some(at), Source::User, &marked)
+            ..FoldEntry::new(Some(at), EntrySource::User, &marked)
         });
         self.was_stopped = false;
         if !pasted.is_empty() {
-            self.push(Entry::new(Some(at), Source::Pasted, &pasted));
+            self.push(FoldEntry::new(Some(at), EntrySource::Pasted, &pasted));
         }
     }
 
@@ -93,7 +93,7 @@ impl FoldState {
         let last = self
             .entries
             .iter()
-            .rfind(|entry| entry.source == Source::User)
+            .rfind(|entry| entry.source == EntrySource::User)
             .filter(|entry| !entry.is_answer && !entry.binds);
         if let Some(from) = last.and_then(|entry| entry.turn) {
             self.retain(|entry| entry.turn < Some(from));
@@ -101,10 +101,10 @@ impl FoldState {
     }
 
     /// A later message takes up a value if it gives another for the same thing, or names it beside a new one.
-    fn note_revisits(&mut self, at: usize, values: &[Value], corrects: bool) {
+    fn note_revisits(&mut self, at: usize, values: &[LabelledValue], corrects: bool) {
         for earlier in self.entries.iter_mut().rev().take(if values.is_empty() { 0 } else { MAX_LOOK_BACK }) {
-            let is_new = |value: &Value| earlier.values.iter().all(|old| old.text != value.text);
-            let is_revisited = |old: &&Value| {
+            let is_new = |value: &LabelledValue| earlier.values.iter().all(|old| old.text != value.text);
+            let is_revisited = |old: &&LabelledValue| {
                 values.iter().any(|new| is_new(new) && !new.label.is_empty() && new.label == old.label)
                     || values.iter().any(|new| new.text == old.text) && values.iter().any(is_new)
             };

@@ -136,7 +136,7 @@ fn without_and_with_card(name: &'static str, mut properties: Value) -> [Schema; 
 /// A card as a model writes it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Cited {
+pub(super) struct CitedCard {
     asked: Vec<Citation>,
     outcome: Vec<Citation>,
     open: Vec<Citation>,
@@ -148,7 +148,7 @@ struct Citation {
     turn: i64,
 }
 
-impl Cited {
+impl CitedCard {
     fn words(&self) -> String {
         self.asked.iter().chain(&self.outcome).chain(&self.open).flat_map(|line| ["\n", &line.text]).collect()
     }
@@ -169,21 +169,21 @@ impl Cited {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Described {
+pub(super) struct OverviewAnswer {
     #[serde(default)]
-    pub card: Cited,
+    pub card: CitedCard,
     title: String,
     tldr: String,
     keywords: Vec<String>,
 }
 
-impl Described {
+impl OverviewAnswer {
     pub fn label(&self) -> Label {
         label(&self.title, &self.tldr, &self.keywords)
     }
 }
 
-impl Answer for Described {
+impl Answer for OverviewAnswer {
     fn schema(prompts: &Prompts) -> Option<&'static Schema> {
         static SCHEMAS: LazyLock<[Schema; 2]> = LazyLock::new(|| {
             without_and_with_card(
@@ -205,23 +205,23 @@ impl Answer for Described {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Topics {
+pub(super) struct TopicsAnswer {
     #[serde(default)]
-    pub card: Cited,
+    pub card: CitedCard,
     title: String,
     tldr: String,
-    topics: Vec<Proposal>,
+    topics: Vec<ProposedTopic>,
 }
 
 #[derive(Deserialize)]
-struct Proposal {
+struct ProposedTopic {
     start_turn: i64,
     title: String,
     summary: String,
     keywords: Vec<String>,
 }
 
-impl Topics {
+impl TopicsAnswer {
     pub fn label(&self) -> Label {
         let keywords: Vec<_> =
             self.topics.iter().filter_map(|topic| topic.keywords.first().cloned()).collect();
@@ -233,7 +233,7 @@ impl Topics {
         self.topics.sort_by_key(|topic| topic.start_turn);
         let mut topics: Vec<Topic> = Vec::new();
         for proposal in self.topics {
-            let Proposal { start_turn, title, summary, keywords } = proposal;
+            let ProposedTopic { start_turn, title, summary, keywords } = proposal;
             let start = usize::try_from(start_turn).unwrap_or(0);
             match topics.last_mut() {
                 None => topics.push(Topic { start: turns.start, label: label(&title, &summary, &keywords) }),
@@ -251,7 +251,7 @@ impl Topics {
     }
 }
 
-impl Answer for Topics {
+impl Answer for TopicsAnswer {
     fn schema(prompts: &Prompts) -> Option<&'static Schema> {
         static SCHEMAS: LazyLock<[Schema; 2]> = LazyLock::new(|| {
             let topic = object(json!({

@@ -10,9 +10,9 @@ use crate::{
 };
 
 /// Data that was asked for may be needed again; of a program's output, mostly the verdict is.
-const LONGEST_DATA: usize = 2000;
-const LONGEST_OUTPUT: usize = 600;
-const MOST_OF_A_FACT: usize = 12;
+const MAX_DATA_CHARS: usize = 2000;
+const MAX_OUTPUT_CHARS: usize = 600;
+const MAX_ENTRIES_PER_FACT: usize = 12;
 
 /// One for each of `turns`, so that their numbers stay.
 pub(super) fn retold(turns: &[Turn]) -> Vec<Turn> {
@@ -21,12 +21,12 @@ pub(super) fn retold(turns: &[Turn]) -> Vec<Turn> {
         lines[turn].push(match kind {
             EventKind::Said(Role::User, words) => match events::entered(&turns[turn]) {
                 all if words.len() * 2 < all.len() => {
-                    format!("{words}\n(pasted) {}", head_and_tail(&all, LONGEST_DATA))
+                    format!("{words}\n(pasted) {}", head_and_tail(&all, MAX_DATA_CHARS))
                 }
                 _ => words.into_owned(),
             },
             EventKind::Said(_, words) => words.into_owned(),
-            EventKind::Pasted(text) => format!("(pasted) {}", head_and_tail(text, LONGEST_DATA)),
+            EventKind::Pasted(text) => format!("(pasted) {}", head_and_tail(text, MAX_DATA_CHARS)),
             EventKind::Notice(Notice::Instructions(text) | Notice::Failure(text) | Notice::Summary(text)) => {
                 text.to_owned()
             }
@@ -58,13 +58,13 @@ fn call_line(call: &Call, outcome: &Outcome) -> String {
         {
             0
         }
-        Action::Lookup | Action::Ask | Action::Change | Action::Create if !is_command => LONGEST_DATA,
-        _ => LONGEST_OUTPUT,
+        Action::Lookup | Action::Ask | Action::Change | Action::Create if !is_command => MAX_DATA_CHARS,
+        _ => MAX_OUTPUT_CHARS,
     };
     let has_details = !is_command
         && matches!(call.action(), Action::Plan(_) | Action::Change | Action::Create | Action::Finish);
     let shown = if has_details {
-        format!("{} {}", call.tool, clip(&call.arguments, LONGEST_OUTPUT))
+        format!("{} {}", call.tool, clip(&call.arguments, MAX_OUTPUT_CHARS))
     } else {
         call.shown.clone()
     };
@@ -107,7 +107,7 @@ pub(super) fn listed(facts: &Facts) -> String {
     ];
     let mut text = String::new();
     for (name, entries) in lists.iter().filter(|(_, entries)| !entries.is_empty()) {
-        let newest = &entries[entries.len().saturating_sub(MOST_OF_A_FACT)..];
+        let newest = &entries[entries.len().saturating_sub(MAX_ENTRIES_PER_FACT)..];
         writeln!(text, "{name}: {}", newest.join("; ")).expect("a string takes any text");
     }
     text

@@ -8,10 +8,10 @@ mod script;
 
 use std::sync::Arc;
 
-use answers::{Answer, Described, Topics};
+use answers::{Answer, OverviewAnswer, TopicsAnswer};
 use async_trait::async_trait;
 pub(super) use prompts::Prompts;
-use reading::{Reading, Task};
+use reading::{ChunkedReader, Task};
 use script::section;
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    facts::{Facts, Place, Story, Tally},
+    facts::{Facts, FactsState, Story, Workspace},
     llm::{Llm, Usage},
     model::{Role, Turn},
     runtime::cpu,
@@ -53,7 +53,7 @@ impl ModelEngine {
         budget: Tokens,
     ) -> Result<String> {
         let mut reading =
-            Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget));
+            ChunkedReader::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget));
         fold_parts(&mut reading, "", earlier, shown(context, turns).await?, |so_far: &String, room| {
             fit::text(so_far, room)
         })
@@ -68,8 +68,11 @@ impl ModelEngine {
         steps: Turns,
         budget: Tokens,
     ) -> Result<Fields> {
-        let mut reading =
-            Reading::new(&self.llm, context, running_summary("trajectory", context.prompts.fields, budget));
+        let mut reading = ChunkedReader::new(
+            &self.llm,
+            context,
+            running_summary("trajectory", context.prompts.fields, budget),
+        );
         let task = section("TASK", &(reading.preface_room() / 3).head_and_tail(task));
         fold_parts(&mut reading, &task, earlier, shown(context, steps).await?, show_fields).await
     }
@@ -82,7 +85,7 @@ fn running_summary(purpose: &'static str, prompt: &'static str, budget: Tokens) 
 /// Reads every turn into a running summary, which `show` writes into the next call. An `earlier`
 /// summary too long for one call is itself read first, in pieces.
 async fn fold_parts<A: Answer>(
-    reading: &mut Reading<'_>,
+    reading: &mut ChunkedReader<'_>,
     task: &str,
     earlier: &str,
     turns: Turns,
@@ -117,7 +120,7 @@ async fn shown(context: &RequestContext, turns: Turns) -> Result<Turns> {
     cpu::over(bytes_of(&turns), move || Ok(Arc::new(events::retold(&turns)))).await
 }
 
-fn facts_section(reading: &Reading, facts: Option<&Facts>) -> String {
+fn facts_section(reading: &ChunkedReader, facts: Option<&Facts>) -> String {
     section("FACTS", &(reading.preface_room() / 3).clip(&facts.map(events::listed).unwrap_or_default()))
 }
 
@@ -165,21 +168,25 @@ impl Engine for ModelEngine {
             length: OUTLINE_LENGTH,
             is_budget: false,
         };
-        let mut reading = Reading::new(&self.llm, context, task);
+        let mut reading = ChunkedReader::new(&self.llm, context, task);
         let original = turns.clone();
         let (stored, turns) = (turns.clone(), shown(context, turns).await?);
         // The facts of all the turns would mislead a call that reads only some.
         let is_one_part = context.prompts.read_events && bytes_of(&turns) / 4 < reading.preface_room().0;
         let facts = match is_one_part {
             true => Some(
-                cpu::over(bytes_of(&stored), move || Ok(Tally::of(&stored).facts(&Place::default()))).await?,
+                cpu::over(
+                    bytes_of(&stored),
+                    move || Ok(FactsState::of(&stored).facts(&Workspace::default())),
+                )
+                .await?,
             ),
             false => None,
         };
         let facts = facts_section(&reading, facts.as_ref());
         let (mut outline, mut start) = (Outline { overview: None, topics: Vec::new() }, 0);
         while start < turns.len() {
-            let (answer, read) = reading.next::<Topics>(&facts, &turns, start).await?;
+            let (answer, read) = reading.next::<TopicsAnswer>(&facts, &turns, start).await?;
             outline.overview = (read.len() == turns.len()).then(|| Overview {
                 label: answer.label(),
                 card: answer.card.checked(|turn| turn < original.len(), "", &original),
@@ -196,8 +203,8 @@ impl Engine for ModelEngine {
             Task { purpose: "overview", prompt, heading: "PARTS", length: OVERVIEW_LENGTH, is_budget: false };
         let line = |part: &Label| format!("{}: {}", part.title, part.summary);
         let parts = Arc::new(parts.iter().map(|part| Turn::new(Role::System, line(part))).collect());
-        let show = |so_far: &Described, room| fit::text(&so_far.label().summary, room);
-        let mut reading = Reading::new(&self.llm, context, task);
+        let show = |so_far: &OverviewAnswer, room| fit::text(&so_far.label().summary, room);
+        let mut reading = ChunkedReader::new(&self.llm, context, task);
         let facts = Some(&scope.story.facts).filter(|_| scope.is_whole && context.prompts.read_events);
         let facts = facts_section(&reading, facts);
         let story = Some(&*scope.story).filter(|_| scope.is_whole && context.prompts.cite_turns);
@@ -218,11 +225,11 @@ impl Engine for ModelEngine {
         };
         let title = section("TITLE", &Tokens(40).clip(&title));
         let show = |so_far: &PageSummary, room| fit::text(&so_far.words(), room);
-        fold_parts(&mut Reading::new(&self.llm, context, task), &title, "", pieces, show).await
+        fold_parts(&mut ChunkedReader::new(&self.llm, context, task), &title, "", pieces, show).await
     }
 
     fn estimate(&self, context: &RequestContext, input: Tokens, budget: Tokens) -> Usage {
-        Reading::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget))
+        ChunkedReader::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget))
             .estimate(input)
     }
 }

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     answers::Answer,
-    script::{Part, section},
+    script::{TurnChunk, section},
 };
 use crate::{
     engine::{RequestContext, Turns, bytes_of, grounding},
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// With the first try, as many attempts as any call gets.
-const MOST_HALVINGS: usize = 5;
+const MAX_HALVINGS: usize = 5;
 /// A part this small is not what overflows.
 const SMALLEST_PART: Tokens = Tokens(40);
 /// Kept free for the sections of a corrective call.
@@ -32,7 +32,7 @@ pub(super) struct Task {
     pub is_budget: bool,
 }
 
-pub(super) struct Reading<'a> {
+pub(super) struct ChunkedReader<'a> {
     llm: &'a Llm,
     context: &'a RequestContext,
     task: Task,
@@ -47,7 +47,7 @@ pub(super) struct Reading<'a> {
     largest_part: Tokens,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> ChunkedReader<'a> {
     pub fn new(llm: &'a Llm, context: &'a RequestContext, mut task: Task) -> Self {
         // A running summary is read and written in every call, and must leave room for turns.
         let length = task.length.min(llm.context / 8);
@@ -94,14 +94,15 @@ impl<'a> Reading<'a> {
             let room = (self.room - preface_tokens).min(self.largest_part).max(SMALLEST_PART);
             let source = turns.clone();
             let near = &turns[start..turns.len().min(start + 1000)];
-            let part = cpu::over(bytes_of(near), move || Ok(Part::cut(&source[..end], start, room))).await?;
+            let part =
+                cpu::over(bytes_of(near), move || Ok(TurnChunk::cut(&source[..end], start, room))).await?;
             let user = format!("{}{preface}{}\n{}", self.steering, self.task.heading, part.text);
             match self.ask(user, self.fixed + preface_tokens + part.tokens).await {
                 Err(error)
                     if matches!(
                         error.upstream_kind(),
                         Some(UpstreamKind::ContextExceeded | UpstreamKind::InputCut)
-                    ) && halvings < MOST_HALVINGS
+                    ) && halvings < MAX_HALVINGS
                         && part.tokens > SMALLEST_PART =>
                 {
                     halvings += 1;

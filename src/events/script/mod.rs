@@ -11,7 +11,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Action, Call, pattern, report::Report};
+use super::{Action, Call, pattern, report::CommandResult};
 use crate::{model::ToolCall, transcript::script_events::ScriptEvent};
 
 const MAX_STEPS: usize = 40;
@@ -50,12 +50,12 @@ impl Script {
         turn: usize,
         events: Vec<ScriptEvent>,
         printed: &'a str,
-    ) -> Vec<(Call, Report<'a>)> {
+    ) -> Vec<(Call, CommandResult<'a>)> {
         let recorded = |event| match event {
             ScriptEvent::Patch { changed } => {
                 self.steps.retain(|step| step.tool != "apply_patch");
                 let call = Call { turn, tool: "apply_patch".into(), ..Call::default() };
-                (call.doing(Action::Edit(changed), ""), Report::default())
+                (call.doing(Action::Edit(changed), ""), CommandResult::default())
             }
             ScriptEvent::Command { cmd, workdir, exit_code, output } => {
                 let call = step(turn, "exec_command", &json!({"cmd": cmd, "workdir": workdir}));
@@ -63,14 +63,14 @@ impl Script {
                     .retain(|step| step.shown != call.shown && !matches!(step.action(), Action::Poll(_)));
                 let output = output
                     .map_or_else(|| chunks(printed).pop().map_or(printed.into(), |it| it.output), Cow::Owned);
-                (call, Report { output, exit_code: Some(exit_code), ..Report::default() })
+                (call, CommandResult { output, exit_code: Some(exit_code), ..CommandResult::default() })
             }
         };
         events.into_iter().map(recorded).collect()
     }
 
     /// The steps of a program that has run to its end, each with its share of what that has `printed`.
-    pub fn finish<'a>(&self, printed: &'a str) -> Vec<(Call, Report<'a>)> {
+    pub fn finish<'a>(&self, printed: &'a str) -> Vec<(Call, CommandResult<'a>)> {
         let is_process = |step: &Call| step.line.is_some() || matches!(step.action(), Action::Poll(_));
         let (processes, mut chunks) =
             (self.steps.iter().filter(|step| is_process(step)).count(), chunks(printed));
@@ -78,13 +78,15 @@ impl Script {
         let mut chunks = chunks.into_iter();
         let report = |step: &Call| match step {
             _ if is_process(step) => chunks.next().unwrap_or_else(|| self.labelled(printed, processes > 1)),
-            _ if self.steps.len() == 1 => Report { output: printed.into(), ..Report::default() },
-            _ => Report { is_shared: step.tool != "apply_patch", ..Report::default() },
+            _ if self.steps.len() == 1 => {
+                CommandResult { output: printed.into(), ..CommandResult::default() }
+            }
+            _ => CommandResult { is_shared: step.tool != "apply_patch", ..CommandResult::default() },
         };
         self.steps.iter().cloned().zip(self.steps.iter().map(report)).collect()
     }
 
-    fn labelled<'a>(&self, printed: &'a str, is_shared: bool) -> Report<'a> {
+    fn labelled<'a>(&self, printed: &'a str, is_shared: bool) -> CommandResult<'a> {
         let (output, last) = printed.rsplit_once('\n').unwrap_or(("", printed));
         let after = |label: &Option<String>| {
             last.strip_prefix(label.as_deref()?)?.parse::<i64>().ok().filter(|_| !is_shared)
@@ -92,20 +94,20 @@ impl Script {
         match (after(&self.exit_label), after(&self.process_label)) {
             (None, None) => {
                 let may_be_running = self.process_label.is_none() || is_shared;
-                Report {
+                CommandResult {
                     output: printed.into(),
                     is_shared,
                     may_be_running,
                     is_bare: true,
-                    ..Report::default()
+                    ..CommandResult::default()
                 }
             }
-            (exit_code, process) => Report {
+            (exit_code, process) => CommandResult {
                 output: output.into(),
                 exit_code,
                 is_running: process.is_some(),
                 process: process.map(|id| id.to_string()),
-                ..Report::default()
+                ..CommandResult::default()
             },
         }
     }
@@ -117,7 +119,7 @@ fn step(turn: usize, name: &str, argument: &Value) -> Call {
 }
 
 /// The commands' results that are printed as JSON. A command's output is in that, or follows it.
-fn chunks(printed: &str) -> Vec<Report<'_>> {
+fn chunks(printed: &str) -> Vec<CommandResult<'_>> {
     static FIELD: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"^[^\\]{0,200}?"(exit_code|session_id)":(-?[0-9]+)"#));
     let begins_line = |at: &usize| *at == 0 || printed[..*at].ends_with('\n');
@@ -136,7 +138,13 @@ fn chunks(printed: &str) -> Vec<Report<'_>> {
             |name: &str| found.as_ref().filter(|found| &found[1] == name).map(|found| found[2].to_owned());
         let (exit_code, process) =
             (field("exit_code").and_then(|code| code.parse().ok()), field("session_id"));
-        Report { output, exit_code, is_running: process.is_some(), process, ..Report::default() }
+        CommandResult {
+            output,
+            exit_code,
+            is_running: process.is_some(),
+            process,
+            ..CommandResult::default()
+        }
     };
     starts.iter().zip(ends).map(read).collect()
 }

@@ -6,7 +6,7 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 pub(super) use words::Dialect;
-use words::{Command, Joint};
+use words::{Command, Operator};
 
 use super::{
     Action,
@@ -70,7 +70,7 @@ pub struct CommitCommand {
 
 /// Where and by which shell a command line is run.
 #[derive(Default)]
-pub(super) struct Setting<'a> {
+pub(super) struct ShellContext<'a> {
     pub dialect: Dialect,
     /// As the call gives it.
     pub folder: Option<String>,
@@ -79,7 +79,7 @@ pub(super) struct Setting<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct ParsedCommands {
     pub actions: Vec<Action>,
     /// The first line, without the `cd` before it.
     pub shown: String,
@@ -88,19 +88,19 @@ pub(super) struct Reading {
     pub line: CommandLine,
 }
 
-pub(super) fn read(script: &str, setting: Setting<'_>) -> Reading {
+pub(super) fn read(script: &str, setting: ShellContext<'_>) -> ParsedCommands {
     let commands = words::commands(script, setting.dialect);
     let start =
         setting.folder.as_deref().or(setting.inherited_folder).map(|folder| paths::join(None, folder));
     let mut walk = Walk {
         script,
         commands: &commands,
-        reading: Reading { shown: opening(script), ..Reading::default() },
+        reading: ParsedCommands { shown: opening(script), ..ParsedCommands::default() },
         folders: vec![start.clone()],
         has_own_folder: setting.folder.is_some(),
         and_chain_to_end: commands
             .windows(2)
-            .rposition(|pair| !matches!(pair[0].joint, Joint::And | Joint::Pipe))
+            .rposition(|pair| !matches!(pair[0].joint, Operator::And | Operator::Pipe))
             .map_or(0, |at| at + 1),
         ..Walk::default()
     };
@@ -117,7 +117,7 @@ pub(super) fn read(script: &str, setting: Setting<'_>) -> Reading {
 struct Walk<'a> {
     script: &'a str,
     commands: &'a [Command],
-    reading: Reading,
+    reading: ParsedCommands,
     /// The shell's folder, and that of each open subshell.
     folders: Vec<Option<String>>,
     has_own_folder: bool,
@@ -200,7 +200,7 @@ impl Walk<'_> {
 
     fn program(&mut self, at: usize, words: &[&str], folder: Option<String>) -> Option<Action> {
         let (command, is_proven) = (&self.commands[at], self.succeeds_on_success(at));
-        let is_filter = at > 0 && self.commands[at - 1].joint == Joint::Pipe;
+        let is_filter = at > 0 && self.commands[at - 1].joint == Operator::Pipe;
         let operands =
             || words.iter().skip(1).copied().filter(|word| !word.starts_with('-') && !word.is_empty());
         let line = &mut self.reading.line;
@@ -241,7 +241,7 @@ impl Walk<'_> {
             ),
             Tool::Check => {
                 let mut filters =
-                    self.commands[at..].windows(2).take_while(|pair| pair[0].joint == Joint::Pipe);
+                    self.commands[at..].windows(2).take_while(|pair| pair[0].joint == Operator::Pipe);
                 let keeps_end = |filter: &Command| {
                     filter.words.first().is_some_and(|name| ["tail", "tee", "cat"].contains(&name.as_str()))
                 };
@@ -264,27 +264,28 @@ impl Walk<'_> {
     }
 
     fn is_sure_to_run(&self, at: usize) -> bool {
-        self.blocks == 0 && (at == 0 || self.commands[at - 1].joint != Joint::Or)
+        self.blocks == 0 && (at == 0 || self.commands[at - 1].joint != Operator::Or)
     }
 
     /// Whether its own exit code is its pipeline's.
     fn gives_exit_code(&self, at: usize) -> bool {
         let Command { joint, words, .. } = &self.commands[at];
         self.is_sure_to_run(at)
-            && (*joint != Joint::Pipe || self.pipes_fail)
-            && self.commands.last().is_some_and(|last| last.joint != Joint::Background)
+            && (*joint != Operator::Pipe || self.pipes_fail)
+            && self.commands.last().is_some_and(|last| last.joint != Operator::Background)
             && words.first().is_some_and(|word| word != "!")
     }
 
     fn succeeds_on_success(&self, at: usize) -> bool {
-        let ends_pipeline = self.commands[at..].iter().take(MAX_COMMANDS).find(|it| it.joint != Joint::Pipe);
-        let stops_script = self.stops_on_error && ends_pipeline.is_some_and(|it| it.joint == Joint::Next);
+        let ends_pipeline =
+            self.commands[at..].iter().take(MAX_COMMANDS).find(|it| it.joint != Operator::Pipe);
+        let stops_script = self.stops_on_error && ends_pipeline.is_some_and(|it| it.joint == Operator::Next);
         self.gives_exit_code(at) && (at >= self.and_chain_to_end || stops_script)
     }
 
     /// Keeps track of whose failure a failing exit code would be.
     fn follow_exit(&mut self, at: usize, words: &[&str], action: Option<&Action>) {
-        let is_filter = at > 0 && self.commands[at - 1].joint == Joint::Pipe;
+        let is_filter = at > 0 && self.commands[at - 1].joint == Operator::Pipe;
         let is_proven = self.succeeds_on_success(at);
         if is_filter
             || matches!(words, [] | ["cd" | "echo" | "printf" | "export" | "set" | "Set-Location", ..])

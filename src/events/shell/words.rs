@@ -19,7 +19,7 @@ pub enum Dialect {
 
 /// The operator after a command.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Joint {
+pub(super) enum Operator {
     And,
     Or,
     Pipe,
@@ -39,7 +39,7 @@ pub(super) struct Command {
     pub writes: Vec<String>,
     /// The first line of its here-document.
     pub document: Option<String>,
-    pub joint: Joint,
+    pub joint: Operator,
     /// How many brackets are open around it.
     pub depth: usize,
 }
@@ -80,7 +80,7 @@ fn without_documents(script: &str) -> (String, Vec<String>) {
 
 /// What the next word is for.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum WordRole {
     #[default]
     Argument,
     Output,
@@ -92,7 +92,7 @@ struct Splitter {
     done: Vec<Command>,
     command: Command,
     word: Option<String>,
-    place: Place,
+    place: WordRole,
     depth: usize,
 }
 
@@ -135,7 +135,7 @@ impl Splitter {
                 (None, '>' | '<') => {
                     self.word.take_if(|stream| matches!(stream.as_str(), "1" | "2" | "&" | "*"));
                     self.end_word();
-                    self.place = if c == '>' { Place::Output } else { Place::Input };
+                    self.place = if c == '>' { WordRole::Output } else { WordRole::Input };
                 }
                 (None, '&') if self.command.text.ends_with('>') || chars.peek() == Some(&'>') => {
                     self.letter(c)
@@ -165,31 +165,31 @@ impl Splitter {
     fn end_word(&mut self) {
         let Some(word) = self.word.take() else { return };
         match std::mem::take(&mut self.place) {
-            Place::Argument => self.command.words.push(word),
-            Place::Output => self.command.writes.push(word),
-            Place::Input => {}
+            WordRole::Argument => self.command.words.push(word),
+            WordRole::Output => self.command.writes.push(word),
+            WordRole::Input => {}
         }
     }
 
     fn end_command(&mut self, operator: char, is_doubled: bool) {
         self.end_word();
         let joint = match (operator, is_doubled) {
-            ('&', true) => Joint::And,
-            ('|', true) => Joint::Or,
-            ('|', false) => Joint::Pipe,
-            ('&', false) => Joint::Background,
-            _ => Joint::Next,
+            ('&', true) => Operator::And,
+            ('|', true) => Operator::Or,
+            ('|', false) => Operator::Pipe,
+            ('&', false) => Operator::Background,
+            _ => Operator::Next,
         };
         let command = std::mem::take(&mut self.command);
         if !command.words.is_empty() || !command.writes.is_empty() {
             self.done.push(Command { text: command.text.trim().into(), joint, depth: self.depth, ..command });
         } else if let Some(last) =
-            self.done.last_mut().filter(|last| last.depth > self.depth && joint != Joint::Next)
+            self.done.last_mut().filter(|last| last.depth > self.depth && joint != Operator::Next)
         {
             // The operator follows a closing bracket.
             last.joint = joint;
         }
-        self.place = Place::Argument;
+        self.place = WordRole::Argument;
         self.depth = (self.depth + usize::from(operator == '(')).saturating_sub(usize::from(operator == ')'));
     }
 }

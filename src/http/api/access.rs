@@ -32,14 +32,14 @@ pub(super) struct InSession(pub Identity, pub SessionId);
 pub(super) struct InRun(pub Identity, pub SessionId, pub RunId);
 
 /// A caller, and whether they may ask for their whole tenant.
-pub struct Reach {
+pub struct AccessScope {
     pub identity: Identity,
     pub has_tenant: bool,
     /// They have the tenant by a key, and not only because the server has none.
     pub has_tenant_key: bool,
 }
 
-impl Reach {
+impl AccessScope {
     /// `grant` is `None` on a server without keys.
     pub fn new(app: &App, identity: Identity, grant: Option<&Grant>) -> Self {
         // A gateway vouches for one user at a time.
@@ -136,7 +136,7 @@ impl FromRequestParts<Arc<App>> for Identity {
     }
 }
 
-impl FromRequestParts<Arc<App>> for Reach {
+impl FromRequestParts<Arc<App>> for AccessScope {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {

@@ -20,8 +20,8 @@ use crate::error::{Code, Error, Result};
 const BODY_LIMIT: usize = 64 << 20;
 /// Bodies up to this size never wait for large ones. The limit on requests bounds them.
 const SMALL_BODY: usize = 64 << 10;
-const SLOWEST_BYTES_A_SECOND: f64 = 65_536.0;
-const LONGEST_DRAIN: Duration = Duration::from_secs(5);
+const MIN_BYTES_PER_SECOND: f64 = 65_536.0;
+const MAX_DRAIN: Duration = Duration::from_secs(5);
 
 /// One request's claim on the memory for bodies. It is held until the request is answered.
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl BodyBudget {
                 self.claim(chunk.len())?;
             }
             body.extend_from_slice(&chunk);
-            let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_BYTES_A_SECOND);
+            let earned = Duration::from_secs_f64(chunk.len() as f64 / MIN_BYTES_PER_SECOND);
             deadline = (deadline + earned).min(Instant::now() + self.patience);
         }
         Ok(body)
@@ -88,7 +88,7 @@ pub async fn read(request: Request) -> Result<Vec<u8>> {
     let body = allowance.receive(&mut chunks).await;
     if body.as_ref().is_err_and(|error| error.code != Code::InvalidRequest) {
         // Most clients read no answer before they have sent all, and would only see a reset.
-        tokio::spawn(timeout(LONGEST_DRAIN, async move { while let Some(Ok(_)) = chunks.next().await {} }));
+        tokio::spawn(timeout(MAX_DRAIN, async move { while let Some(Ok(_)) = chunks.next().await {} }));
     }
     body
 }

@@ -21,8 +21,8 @@ use crate::{
     sessions::RecordedResponse,
     store::{Metadata, parent_in},
     summarize::{
-        CompactInput, Compacted, ContextInput, Correction, FoldInput, Measured, Outcome, RollingSummary,
-        RunInput, RunSummary, Scale, SessionContext,
+        CompactInput, Compacted, ContextInput, Correction, FoldInput, Outcome, ProviderCount, RollingSummary,
+        RunInput, RunSummary, SessionContext, TokenScale,
     },
     text::Tokens,
     transcript::drop_thinking,
@@ -160,7 +160,7 @@ summarizing_request! {
         #[schema(value_type = Option<Value>)]
         tools: Option<Box<RawValue>>,
         /// The provider's own count, which corrects recap's.
-        measured: Option<Measured>,
+        measured: Option<ProviderCount>,
         /// Text that appears verbatim in the summary, with its secrets masked; kept for the session until sent again.
         pinned: Option<Vec<String>>,
         /// First replace old tool results by lines that point at them, and summarize only if that is not enough.
@@ -223,7 +223,7 @@ async fn compact(
         target_tokens,
         system: request.system,
         tools: request.tools,
-        correction: request.measured.map_or(Correction::Scaled(Scale::default()), Correction::Measured),
+        correction: request.measured.map_or(Correction::Scaled(TokenScale::default()), Correction::Measured),
         pinned: pins(&app, request.pinned).await?,
         clear_results: request.clear_results.unwrap_or(false),
         prepare: request.prepare.unwrap_or(false),

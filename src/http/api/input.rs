@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Each costs memory however short it is. A million turns of a few fields fit.
-const MOST_VALUES: usize = 5_000_000;
+const MAX_VALUES: usize = 5_000_000;
 
 /// The parameters that are not strings, for reading a query string as the JSON it stands for.
 const NUMBERS: &[&str] = &[
@@ -89,9 +89,9 @@ fn from_body<T: DeserializeOwned>(body: &[u8]) -> Result<Repaired<T>> {
 }
 
 pub fn refuse_too_many_values(json: &str) -> Result<()> {
-    match json::has_more_values_than(json, MOST_VALUES) {
+    match json::has_more_values_than(json, MAX_VALUES) {
         true => {
-            Err(Error::invalid(format!("the body has more than {MOST_VALUES} JSON values; send it in parts")))
+            Err(Error::invalid(format!("the body has more than {MAX_VALUES} JSON values; send it in parts")))
         }
         false => Ok(()),
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Router, Shared, access::Reach, input::Input, limits::page};
+use super::{Router, Shared, access::AccessScope, input::Input, limits::page};
 use crate::{
     error::{Error, Result},
     facts::{EndStates, FactFilter, FilePattern},
@@ -97,10 +97,10 @@ pub(super) struct SessionList {
     responses((status = 200, description = "One page", body = SessionList)))]
 pub(super) async fn list_sessions(
     State(app): Shared,
-    reach: Reach,
+    access_scope: AccessScope,
     Input(list): Input<ListSessions>,
 ) -> Result<Json<SessionList>> {
-    let (owners, filter) = (reach.owners(list.all_users)?, list.filter());
+    let (owners, filter) = (access_scope.owners(list.all_users)?, list.filter());
     let page = page(list.limit, list.cursor)?;
     let (sessions, next_cursor) = app.sessions.entries(&owners, &filter, &page).await?;
     Ok(Json(SessionList { sessions, next_cursor }))
@@ -127,10 +127,10 @@ struct Overview {
     responses((status = 200, description = "Every group, largest first", body = Overview)))]
 async fn overview(
     State(app): Shared,
-    reach: Reach,
+    access_scope: AccessScope,
     Input(request): Input<OverviewRequest>,
 ) -> Result<Json<Overview>> {
-    let (owners, filter) = (reach.owners(request.all_users)?, request.filter());
+    let (owners, filter) = (access_scope.owners(request.all_users)?, request.filter());
     let by = request.group_by.unwrap_or_default();
     Ok(Json(Overview { groups: app.sessions.overview(&owners, &filter, &by).await? }))
 }
@@ -156,11 +156,11 @@ pub(super) struct WorkReport {
     responses((status = 200, description = "The report", body = WorkReport)))]
 pub(super) async fn report(
     State(app): Shared,
-    reach: Reach,
+    access_scope: AccessScope,
     Input(request): Input<ReportRequest>,
 ) -> Result<Json<WorkReport>> {
     const DEFAULT_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
-    let (owners, mut filter) = (reach.owners(request.all_users)?, request.filter());
+    let (owners, mut filter) = (access_scope.owners(request.all_users)?, request.filter());
     let end = filter.items.until.unwrap_or_else(Time::now);
     let period = Period { start: filter.items.since.unwrap_or(end.before(DEFAULT_PERIOD)), end };
     if period.start > period.end {

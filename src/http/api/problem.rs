@@ -35,12 +35,12 @@ pub(super) struct Problem {
     request_id: String,
     #[serde(flatten)]
     #[schema(ignore)]
-    addendum: Option<Addendum>,
+    addendum: Option<ProblemFields>,
 }
 
 /// Further fields for a problem's body, in its response's extensions.
 #[derive(Clone, Serialize, ToSchema)]
-pub struct Addendum(pub serde_json::Value);
+pub struct ProblemFields(pub serde_json::Value);
 
 /// The body is written by [`trace`], which knows the request id.
 impl IntoResponse for Error {

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 
 use super::{
     Router, Shared,
-    access::Reach,
+    access::AccessScope,
     input::Input,
     limits::{page, top_k, within},
 };
@@ -104,7 +104,7 @@ search_request! {
     responses((status = 200, description = "Nodes, items and turns, best first", body = Findings)))]
 pub async fn summary_search(
     State(app): Shared,
-    reach: Reach,
+    access_scope: AccessScope,
     Input(request): Input<SummarySearch>,
 ) -> Result<Json<Findings>> {
     let drilled_items = within(request.drill_top_k, "drill_top_k", 5, 0..=100)?;
@@ -113,8 +113,9 @@ pub async fn summary_search(
         drilled_items: if request.drill == Some(false) { 0 } else { drilled_items },
         hits_per_item: top_k(request.drill_per_item_top_k, "drill_per_item_top_k", 5)?,
     };
-    let filters = request.filters(&app, reach.owners(request.all_users)?, request.scope.clone()).await?;
-    app.search.summaries(&reach.identity, request.query, filters, funnel).await.map(Json)
+    let filters =
+        request.filters(&app, access_scope.owners(request.all_users)?, request.scope.clone()).await?;
+    app.search.summaries(&access_scope.identity, request.query, filters, funnel).await.map(Json)
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]

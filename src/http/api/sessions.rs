@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use super::{
     Router, Shared,
-    access::Reach,
+    access::AccessScope,
     input::{Input, PathId},
     limits::page,
     spec::TurnInput,
@@ -171,7 +171,11 @@ async fn delete_session(
 /// Removes all that this user of the tenant has stored: sessions, memories, runs and audit rows. The caller is
 /// that user, or holds a key for the whole tenant.
 #[utoipa::path(delete, path = "/users/{id}", tag = "Sessions", responses((status = 204, description = "It is gone")))]
-async fn delete_user(State(app): Shared, caller: Reach, PathId(user): PathId<UserId>) -> Result<StatusCode> {
+async fn delete_user(
+    State(app): Shared,
+    caller: AccessScope,
+    PathId(user): PathId<UserId>,
+) -> Result<StatusCode> {
     let own = &caller.identity.owner;
     if user != *own.user() && !caller.has_tenant_key {
         return Err(Error::new(Code::Forbidden, "erasing another user needs a key for the whole tenant"));

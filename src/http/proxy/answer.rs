@@ -16,11 +16,11 @@ use crate::{
 };
 
 /// What is longer still reaches the client, but is not read.
-const LONGEST_ANSWER: usize = 64 << 20;
+const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// The body of an answer that is not streamed, in any of the protocols.
 #[derive(Deserialize)]
-struct Whole {
+struct UnstreamedBody {
     #[serde(default)]
     choices: Vec<Choice>,
     content: Option<Box<RawValue>>,
@@ -40,7 +40,7 @@ struct Choice {
 }
 
 #[derive(Default, PartialEq)]
-pub(super) enum Progress {
+pub(super) enum ItemProgress {
     /// Nothing has come but that the request has arrived.
     #[default]
     Announced,
@@ -48,14 +48,14 @@ pub(super) enum Progress {
     Ended,
 }
 
-pub(super) struct Reading {
+pub(super) struct AnswerReader {
     protocol: Protocol,
     is_stream: bool,
     /// The body so far, if it is no stream.
     pending: Vec<u8>,
-    events: sse::Parser,
+    events: sse::SseParser,
     length: usize,
-    pub progress: Progress,
+    pub progress: ItemProgress,
     /// The stream has failed because the prompt was too long.
     pub overflowed: bool,
     /// Its usage is the sum of several passes over the prompt.
@@ -83,7 +83,7 @@ fn raw(value: &impl serde::Serialize) -> Option<Box<RawValue>> {
     to_raw_value(value).ok()
 }
 
-impl Reading {
+impl AnswerReader {
     pub fn new(protocol: Protocol, is_stream: bool) -> Self {
         let (pending, length, progress, overflowed, is_whole, text, pieces, messages, usage) =
             Default::default();
@@ -91,7 +91,7 @@ impl Reading {
             protocol,
             is_stream,
             pending,
-            events: sse::Parser::default(),
+            events: sse::SseParser::default(),
             length,
             progress,
             overflowed,
@@ -107,8 +107,8 @@ impl Reading {
 
     pub fn read(&mut self, bytes: &[u8]) {
         self.length += bytes.len();
-        if self.length > LONGEST_ANSWER {
-            (self.pending, self.events, self.is_whole) = (Vec::new(), sse::Parser::default(), false);
+        if self.length > MAX_ANSWER_BYTES {
+            (self.pending, self.events, self.is_whole) = (Vec::new(), sse::SseParser::default(), false);
         } else if !self.is_stream {
             self.pending.extend_from_slice(bytes);
         } else {
@@ -128,9 +128,9 @@ impl Reading {
         }
         let body = std::mem::take(&mut self.pending);
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-        let Ok(whole) =
-            serde_json::from_str::<Whole>(&json::replace_broken_escapes(&String::from_utf8_lossy(body)))
-        else {
+        let Ok(whole) = serde_json::from_str::<UnstreamedBody>(&json::replace_broken_escapes(
+            &String::from_utf8_lossy(body),
+        )) else {
             return;
         };
         self.note_usage(&json!({"usage": whole.usage, "model": whole.model}));
@@ -154,7 +154,7 @@ impl Reading {
         };
     }
 
-    fn read_sse(&mut self, sse::Event { name, data }: &sse::Event) {
+    fn read_sse(&mut self, sse::SseEvent { name, data }: &sse::SseEvent) {
         let parse = |data: &str| serde_json::from_str::<Value>(&json::replace_broken_escapes(data));
         match parse(data) {
             Ok(event) => self.read_data(name, data, event),
@@ -169,7 +169,7 @@ impl Reading {
 
     /// `event` is `data` as JSON, or null.
     fn read_data(&mut self, name: &str, data: &str, mut event: Value) {
-        if self.progress == Progress::Ended {
+        if self.progress == ItemProgress::Ended {
             return;
         }
         let kind = event["type"].as_str().unwrap_or(name).to_owned();
@@ -179,14 +179,16 @@ impl Reading {
         {
             let error = if kind == "response.failed" { &event["response"] } else { &event };
             self.overflowed = is_overflow(400, error.to_string().as_bytes());
-            (self.progress, self.is_whole) = (Progress::Ended, false);
+            (self.progress, self.is_whole) = (ItemProgress::Ended, false);
             return;
         }
         if !matches!(&*kind, "response.created" | "response.queued" | "response.in_progress") {
-            self.progress = Progress::UnderWay;
+            self.progress = ItemProgress::UnderWay;
         }
         match self.protocol {
-            Protocol::Chat if data == "[DONE]" => (self.progress, self.is_whole) = (Progress::Ended, true),
+            Protocol::Chat if data == "[DONE]" => {
+                (self.progress, self.is_whole) = (ItemProgress::Ended, true)
+            }
             Protocol::Chat => self.read_chunk(&event),
             Protocol::Responses if kind == "response.output_item.done" => {
                 self.messages.extend(raw(&event["item"]))
@@ -198,7 +200,7 @@ impl Reading {
                 {
                     self.messages = output.iter().filter_map(raw).collect();
                 }
-                (self.progress, self.is_whole) = (Progress::Ended, true);
+                (self.progress, self.is_whole) = (ItemProgress::Ended, true);
             }
             Protocol::Responses => {}
             Protocol::Messages => self.read_event(&kind, &mut event),
@@ -234,7 +236,7 @@ impl Reading {
         match kind {
             "message_start" => self.note_usage(&event["message"]),
             "message_delta" => self.note_usage(event),
-            "message_stop" => (self.progress, self.is_whole) = (Progress::Ended, true),
+            "message_stop" => (self.progress, self.is_whole) = (ItemProgress::Ended, true),
             "content_block_start" if event["content_block"].is_object() => {
                 drop(self.pieces.insert(index, event["content_block"].take()))
             }

@@ -6,7 +6,7 @@ use super::saving::CacheUse;
 use crate::{
     model::Digest,
     runtime::metrics::METRICS,
-    summarize::{Scale, Sizes},
+    summarize::{Sizes, TokenScale},
     text::Tokens,
 };
 
@@ -39,7 +39,7 @@ pub(super) struct Calibration {
 /// How the provider counts, and how much it takes.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counting {
-    pub scale: Scale,
+    pub scale: TokenScale,
     /// From the first compaction on the scale only rises. If it fell, a list that was given up
     /// might fit again, and the prompt cache would be lost once more.
     only_rises: bool,
@@ -64,7 +64,7 @@ impl Calibration {
 impl Counting {
     /// The one by which `budget` holds what we count as `own`.
     pub fn limited_to(own: Tokens, budget: Tokens) -> Self {
-        Self { scale: Scale::stretching(own, budget), only_rises: true, ..Self::default() }
+        Self { scale: TokenScale::stretching(own, budget), only_rises: true, ..Self::default() }
     }
 
     /// The most to send after a list of this size was too long.
@@ -106,7 +106,7 @@ impl Counting {
         // The next messages may cost it a little more than these.
         let with_margin = if reported > sent.own { reported * 103 / 100 } else { reported };
         self.only_rises |= sent.splice.is_some();
-        let least = if self.only_rises { self.scale } else { Scale::default() };
+        let least = if self.only_rises { self.scale } else { TokenScale::default() };
         let stands_still = |(size, count): &(Tokens, Tokens)| *size <= sent.certain && reported <= *count;
         let last = self.last.filter(stands_still).or(Some((sent.certain, reported)));
         Self { scale: least.raised(sent.own, with_margin), is_in_doubt: false, last, ..self }

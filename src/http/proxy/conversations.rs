@@ -11,7 +11,7 @@ use std::{
 use moka::sync::Cache;
 use serde_json::value::RawValue;
 
-use super::{IDLE, request::Asked};
+use super::{IDLE, request::ConversationRequest};
 use crate::{
     align::content_hashes,
     error::Result,
@@ -28,7 +28,7 @@ const MAX_CACHED_MESSAGES: u64 = 100_000;
 const MAX_NEW_STEPS: usize = 16;
 
 /// A message without its text.
-struct Hashed {
+struct HashedMessage {
     role: Role,
     parts: Vec<i64>,
 }
@@ -40,7 +40,7 @@ pub(super) struct Conversations {
     store: Store,
     redactor: Redactor,
     /// By a digest of the owner and the JSON. A client sends each message many times.
-    hashed: Cache<Digest, Arc<Hashed>>,
+    hashed: Cache<Digest, Arc<HashedMessage>>,
     claimed: Claimed,
 }
 
@@ -69,7 +69,7 @@ fn with_any_answer(history: Digest) -> Digest {
 }
 
 fn new_id() -> SessionId {
-    SessionId::likeness_of(&format!(
+    SessionId::sanitized(&format!(
         "chat-{}",
         &Digest::default().text(&uuid::Uuid::new_v4().to_string()).hex()[..16]
     ))
@@ -81,19 +81,19 @@ impl Conversations {
         Self { store, redactor, hashed, claimed: Claimed::default() }
     }
 
-    async fn hash(&self, owner: &Owner, messages: Vec<Box<RawValue>>) -> Result<Vec<Arc<Hashed>>> {
+    async fn hash(&self, owner: &Owner, messages: Vec<Box<RawValue>>) -> Result<Vec<Arc<HashedMessage>>> {
         let (this, seed) = (self.clone(), Digest::default().text(owner.key()));
         let hash = move |raw: &RawValue| {
             this.hashed.get_with(seed.text(raw.get()), || {
                 let turn = Message::parse_lenient(raw).into_turn().redacted(&this.redactor);
-                Arc::new(Hashed { role: turn.role, parts: content_hashes(&turn) })
+                Arc::new(HashedMessage { role: turn.role, parts: content_hashes(&turn) })
             })
         };
         let bytes = messages.iter().map(|raw| raw.get().len()).sum();
         cpu::over(bytes, move || Ok(messages.iter().map(|raw| hash(raw)).collect())).await
     }
 
-    pub async fn claim(&self, owner: &Owner, asked: &Asked) -> Result<Claim> {
+    pub async fn claim(&self, owner: &Owner, asked: &ConversationRequest) -> Result<Claim> {
         let messages = self.hash(owner, asked.messages.clone()).await?;
         let seed = Digest::default().text(owner.key()).json(&asked.end_user);
         let lead = messages.iter().take_while(|message| message.role == Role::System);
@@ -126,7 +126,7 @@ impl Conversations {
 
 /// The digest of all `messages`, and their last prefixes, longest first. System messages are left
 /// out, since clients move and rewrite them.
-fn prefixes(seed: Digest, messages: &[Arc<Hashed>]) -> (Digest, Vec<Prefix>) {
+fn prefixes(seed: Digest, messages: &[Arc<HashedMessage>]) -> (Digest, Vec<Prefix>) {
     let (mut history, mut prefixes, mut last, mut is_answered) = (seed, Vec::new(), None, false);
     for message in messages.iter().filter(|message| message.role != Role::System && !message.parts.is_empty())
     {

@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 use tracing::Instrument;
 
-use super::{answer::Reading, calibration::Counting, fitting::Fitter};
+use super::{answer::AnswerReader, calibration::Counting, fitting::Fitter};
 use crate::{
     error::{Code, Error, Result},
     http::api::body::BodyBudget,
@@ -15,7 +15,7 @@ use crate::{
     transcript::{Block, Message},
 };
 
-pub(super) struct Epilogue {
+pub(super) struct AfterAnswer {
     pub fitter: Fitter,
     pub sent: Sizes,
     pub recording: Recording,
@@ -29,7 +29,7 @@ pub(super) struct Epilogue {
 
 /// What has come of an answer.
 #[derive(Default)]
-struct Answer {
+struct AnswerOutcome {
     messages: Vec<Box<RawValue>>,
     tokens: Option<TokenCounts>,
     model: Option<String>,
@@ -38,11 +38,11 @@ struct Answer {
     overflowed: bool,
 }
 
-impl Epilogue {
+impl AfterAnswer {
     /// It goes on by itself. The future ends with it, or when the database holds it up: the
     /// conversation's next request records all that is missing.
-    pub fn start(self, reading: Option<&mut Reading>) -> impl Future<Output = ()> + use<> {
-        let answer = reading.map_or_else(Answer::default, |reading| Answer {
+    pub fn start(self, reading: Option<&mut AnswerReader>) -> impl Future<Output = ()> + use<> {
+        let answer = reading.map_or_else(AnswerOutcome::default, |reading| AnswerOutcome {
             messages: reading.messages(),
             tokens: reading.tokens(),
             model: reading.model.take(),
@@ -69,7 +69,7 @@ impl Epilogue {
         }
     }
 
-    async fn finish(self, mut answer: Answer) -> Result<()> {
+    async fn finish(self, mut answer: AnswerOutcome) -> Result<()> {
         let runs_tools = |message: Message| {
             message.blocks.iter().any(|block| matches!(block, Block::Call { awaits_result: false, .. }))
         };
@@ -101,7 +101,7 @@ impl Epilogue {
         recorded
     }
 
-    fn counting_after(&self, answer: &Answer, mut counting: Counting) -> Counting {
+    fn counting_after(&self, answer: &AnswerOutcome, mut counting: Counting) -> Counting {
         let (is_answered, budget) = (!answer.messages.is_empty(), self.fitter.budget);
         match self.on_trial {
             Some(harder) if is_answered => counting = harder,

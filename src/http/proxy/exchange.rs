@@ -13,10 +13,10 @@ use reqwest::Url;
 use super::{
     COMPACTED, Protocol, Proxy, SESSION, TOKEN_BUDGET,
     calibration::{Calibration, Counting},
-    epilogue::Epilogue,
+    epilogue::AfterAnswer,
     fitting::{Fitted, Fitter},
     relay::{self, Refusal, Relay},
-    request::{Layout, Sent},
+    request::{BodyLayout, ClientBody},
     session,
     skip::{Skip, or_skip},
 };
@@ -45,14 +45,14 @@ struct Call {
     url: Url,
     parts: Parts,
     peer: Peer,
-    sent: Sent,
+    sent: ClientBody,
 }
 
 /// A request with a whole conversation in it.
 struct Exchange {
     call: Call,
     route: Route,
-    layout: Layout,
+    layout: BodyLayout,
     /// `None` if its session could not be found.
     fitter: Option<Fitter>,
     fitted: Fitted,
@@ -72,7 +72,8 @@ pub(super) async fn run(proxy: Arc<Proxy>, route: Route, peer: Peer, request: Re
         ));
     }
     let body = Bytes::from(body::read(Request::from_parts(parts.clone(), body)).await?);
-    let call = Call { proxy: proxy.clone(), url, parts, peer, sent: Sent { body, protocol: route.protocol } };
+    let call =
+        Call { proxy: proxy.clone(), url, parts, peer, sent: ClientBody { body, protocol: route.protocol } };
     if call.sent.is_excluded(&proxy.app.sessions.exclusions) {
         return Ok(call.pass(|response| Skip::Excluded.report(response)).await);
     }
@@ -212,7 +213,7 @@ impl Exchange {
                     Calibration { counting: stored.counting, cache_use: stored.cache_use, ..calibration }
             });
         }
-        let epilogue = fitter.zip(fitted.recording).map(|(fitter, recording)| Epilogue {
+        let epilogue = fitter.zip(fitted.recording).map(|(fitter, recording)| AfterAnswer {
             fitter,
             sent: fitted.sizes,
             recording,

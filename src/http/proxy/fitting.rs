@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use super::{
     Proxy,
     calibration::{Calibration, Counting},
-    request::{Asked, Sent},
-    session::Named,
+    request::{ClientBody, ConversationRequest},
+    session::RequestSession,
     skip::{Skip, or_skip},
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     error::{Code, Error, Result},
     model::Identity,
     runtime::metrics::METRICS,
-    summarize::{CompactInput, Correction, Outcome, Recording, Scale, Sizes},
+    summarize::{CompactInput, Correction, Outcome, Recording, Sizes, TokenScale},
     text::Tokens,
 };
 
@@ -35,7 +35,7 @@ const NO_BUDGET: Tokens = Tokens(u32::MAX as usize);
 pub(super) struct Fitter {
     pub proxy: Arc<Proxy>,
     pub caller: Identity,
-    pub named: Named,
+    pub named: RequestSession,
     pub budget: Tokens,
 }
 
@@ -64,7 +64,7 @@ impl Fitter {
     }
 
     /// The compacted list, or else the client's own, which is still recorded if that can be done.
-    pub async fn fit_or_skip(&self, sent: &Sent, asked: Asked) -> Fitted {
+    pub async fn fit_or_skip(&self, sent: &ClientBody, asked: ConversationRequest) -> Fitted {
         let has_failed = self.calibration().model_failed.is_some_and(|at| at.elapsed() < FAILURE_REMEMBERED);
         let patience = if has_failed { MAX_WAIT_AFTER_FAILURE } else { MAX_WAIT };
         let fit = async {
@@ -78,17 +78,18 @@ impl Fitter {
         if skip == Skip::Model {
             self.calibrate(|calibration| calibration.model_failed = Some(Instant::now()));
         }
-        let whole = async { Ok(self.compact(sent.read_again().await?, NO_BUDGET, Scale::default()).await?) };
+        let whole =
+            async { Ok(self.compact(sent.read_again().await?, NO_BUDGET, TokenScale::default()).await?) };
         Fitted { skip: Some(skip), ..or_skip(&self.proxy, whole).await.unwrap_or_default() }
     }
 
-    async fn fit(&self, sent: &Sent, asked: Asked) -> Result<Fitted> {
+    async fn fit(&self, sent: &ClientBody, asked: ConversationRequest) -> Result<Fitted> {
         let scale = self.calibration().counting.scale;
         let fitted = match self.compact(asked, self.budget, scale).await {
             // The provider has the last word on what was only inferred from its earlier counts.
-            Err(error) if error.code == Code::CannotFit && scale != Scale::default() => {
+            Err(error) if error.code == Code::CannotFit && scale != TokenScale::default() => {
                 self.calibrate(|calibration| calibration.counting = Counting::default());
-                self.compact(sent.read_again().await?, self.budget, Scale::default()).await?
+                self.compact(sent.read_again().await?, self.budget, TokenScale::default()).await?
             }
             fitted => fitted?,
         };
@@ -100,7 +101,7 @@ impl Fitter {
 
     /// For the try after an overflow of `refused` tokens: a shorter list, and the counting that gives it.
     /// The provider has refused the request as it is, so this waits for a summary however long it takes.
-    pub async fn fit_harder(&self, sent: &Sent, refused: Tokens) -> Result<(Fitted, Counting), Skip> {
+    pub async fn fit_harder(&self, sent: &ClientBody, refused: Tokens) -> Result<(Fitted, Counting), Skip> {
         let fit = async |own: Tokens| {
             let counting = Counting::limited_to(own, self.budget);
             let fitted = self.compact(sent.read_again().await?, self.budget, counting.scale).await?;
@@ -111,7 +112,7 @@ impl Fitter {
             match fit(own).await {
                 // Most of it cannot be compacted, so the rest gives up half.
                 Err(Error { minimum_tokens: Some(least), .. }) => {
-                    let least = Scale::stretching(own, self.budget).ours(Tokens(least));
+                    let least = TokenScale::stretching(own, self.budget).ours(Tokens(least));
                     Ok(fit((least + refused) / 2).await?)
                 }
                 fitted => Ok(fitted?),
@@ -121,7 +122,12 @@ impl Fitter {
         if fitted.sizes.own < refused { Ok((fitted, counting)) } else { Err(Skip::TooLarge) }
     }
 
-    async fn compact(&self, asked: Asked, token_budget: Tokens, scale: Scale) -> Result<Fitted> {
+    async fn compact(
+        &self,
+        asked: ConversationRequest,
+        token_budget: Tokens,
+        scale: TokenScale,
+    ) -> Result<Fitted> {
         let (app, settings) = (&self.proxy.app, &self.proxy.app.settings.proxy);
         let input = CompactInput {
             owner: self.caller.owner.clone(),

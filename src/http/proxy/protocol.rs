@@ -6,7 +6,7 @@ use axum::{
 };
 use serde_json::json;
 
-use crate::{error::Error, http::api::problem::Addendum};
+use crate::{error::Error, http::api::problem::ProblemFields};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Protocol {
@@ -45,7 +45,7 @@ impl Protocol {
                 json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
             }
         };
-        (StatusCode::from_u16(status).unwrap_or_default(), axum::Extension(Addendum(fields)), error)
+        (StatusCode::from_u16(status).unwrap_or_default(), axum::Extension(ProblemFields(fields)), error)
             .into_response()
     }
 }

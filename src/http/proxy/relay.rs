@@ -11,8 +11,8 @@ use futures_util::stream;
 
 use super::{
     Protocol,
-    answer::{Progress, Reading},
-    epilogue::Epilogue,
+    answer::{AnswerReader, ItemProgress},
+    epilogue::AfterAnswer,
     upstream::end_to_end,
     usage_filter::UsageFilter,
 };
@@ -37,9 +37,9 @@ pub(super) struct Relay {
     /// What has come and is not handed on yet. `None` is the end.
     ahead: VecDeque<io::Result<Option<Bytes>>>,
     is_stream: bool,
-    reading: Option<Reading>,
+    reading: Option<AnswerReader>,
     usage_filter: Option<UsageFilter>,
-    epilogue: Option<Epilogue>,
+    epilogue: Option<AfterAnswer>,
 }
 
 pub(super) fn unread(upstream: reqwest::Response, peer: Peer) -> Response {
@@ -59,7 +59,7 @@ impl Relay {
         let is_stream = kind.is_none_or(|kind| kind.starts_with("text/event-stream"));
         let reading = protocol
             .filter(|_| upstream.status().is_success())
-            .map(|protocol| Reading::new(protocol, is_stream));
+            .map(|protocol| AnswerReader::new(protocol, is_stream));
         let usage_filter = (hides_usage && is_stream && reading.is_some()).then(UsageFilter::default);
         Self { upstream, peer, ahead: VecDeque::new(), is_stream, reading, usage_filter, epilogue: None }
     }
@@ -113,7 +113,7 @@ impl Relay {
             };
         } else if protocol == Protocol::Responses && self.is_stream {
             let is_announced = |relay: &Self| {
-                relay.reading.as_ref().is_some_and(|reading| reading.progress == Progress::Announced)
+                relay.reading.as_ref().is_some_and(|reading| reading.progress == ItemProgress::Announced)
             };
             let _ = tokio::time::timeout(WAIT_FOR_OVERFLOW, async {
                 while is_announced(self) && self.read_ahead().await {}
@@ -127,7 +127,7 @@ impl Relay {
         // Which chunk of a whole answer is the last shows only when the next is asked for.
         let wanted = if self.is_stream || self.epilogue.is_none() { 1 } else { 2 };
         while self.ahead.len() < wanted && self.read_ahead().await {}
-        let has_ended = self.reading.as_ref().is_some_and(|reading| reading.progress == Progress::Ended)
+        let has_ended = self.reading.as_ref().is_some_and(|reading| reading.progress == ItemProgress::Ended)
             || matches!(self.ahead.back(), Some(Err(_) | Ok(None)));
         if let Some(epilogue) = self.epilogue.take_if(|_| has_ended) {
             epilogue.start(self.reading.as_mut()).await;
@@ -139,7 +139,7 @@ impl Relay {
         self.ahead.pop_front()?.transpose()
     }
 
-    pub fn respond(mut self, epilogue: Option<Epilogue>) -> Response {
+    pub fn respond(mut self, epilogue: Option<AfterAnswer>) -> Response {
         let (status, mut headers) = (self.upstream.status(), end_to_end(self.upstream.headers()));
         if self.usage_filter.is_some() {
             headers.remove(header::CONTENT_LENGTH);

@@ -54,16 +54,16 @@ fn as_given<'a, D: serde::Deserializer<'a>>(value: D) -> Result<Option<&'a RawVa
 }
 
 /// A request's body as the client sent it.
-pub(super) struct Sent {
+pub(super) struct ClientBody {
     pub body: Bytes,
     pub protocol: Protocol,
 }
 
-impl Sent {
+impl ClientBody {
     /// Fails unless it holds a whole conversation. What is wrong with any other, its provider says best.
-    pub async fn read(&self) -> Result<Asked, Skip> {
+    pub async fn read(&self) -> Result<ConversationRequest, Skip> {
         let (body, protocol) = (self.body.clone(), self.protocol);
-        cpu::over(body.len() / 64, move || Ok(Asked::read(&body, protocol))).await?
+        cpu::over(body.len() / 64, move || Ok(ConversationRequest::read(&body, protocol))).await?
     }
 
     /// Whether it names an excluded working folder, as agents do in a line or a tag of their environment.
@@ -80,13 +80,13 @@ impl Sent {
     }
 
     /// For a second compaction. Keeping the messages for that would double what every request holds.
-    pub async fn read_again(&self) -> Result<Asked> {
+    pub async fn read_again(&self) -> Result<ConversationRequest> {
         self.read().await.map_err(|_| Error::internal("a body was read once, and not again"))
     }
 }
 
 /// A request with a whole conversation.
-pub(super) struct Asked {
+pub(super) struct ConversationRequest {
     pub messages: Vec<Box<RawValue>>,
     /// The messages before broken escapes were replaced, if any were.
     pub unrepaired: Option<Vec<Box<RawValue>>>,
@@ -97,12 +97,12 @@ pub(super) struct Asked {
     pub client_metadata: Value,
     /// The fields by which a client tells its provider whom it serves.
     pub end_user: [Value; 3],
-    pub layout: Layout,
+    pub layout: BodyLayout,
 }
 
 /// What is known of a body beside its messages.
 #[derive(Clone)]
-pub(super) struct Layout {
+pub(super) struct BodyLayout {
     /// The bytes of the list, and how many messages that has.
     list: Range<usize>,
     pub messages: usize,
@@ -113,7 +113,7 @@ pub(super) struct Layout {
     pub lets_provider_shorten: bool,
 }
 
-impl Asked {
+impl ConversationRequest {
     pub fn has_tools(&self) -> bool {
         self.tools.as_ref().is_some_and(|tools| tools.get() != "[]")
     }
@@ -162,7 +162,7 @@ impl Asked {
             max_tokens: fields.max_tokens.as_u64(),
             client_metadata: fields.client_metadata,
             end_user: [fields.user, fields.safety_identifier, fields.metadata["user_id"].clone()],
-            layout: Layout {
+            layout: BodyLayout {
                 list: bytes_of(list),
                 messages: messages.len(),
                 stream_options: fields.stream_options.map(bytes_of),
@@ -176,7 +176,7 @@ impl Asked {
     }
 }
 
-impl Layout {
+impl BodyLayout {
     /// `body` with `messages` in the place of its list, and with `include_usage` if it `asks_usage`.
     pub fn write(&self, body: &Bytes, messages: Option<&[Box<RawValue>]>, asks_usage: bool) -> Result<Bytes> {
         let mut edits = Vec::new();

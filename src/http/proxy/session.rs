@@ -3,7 +3,7 @@
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-use super::{Proxy, conversations::Claim, request::Asked};
+use super::{Proxy, conversations::Claim, request::ConversationRequest};
 use crate::{
     error::{Error, Result},
     llm::claude_code::OWN_SESSION_PREFIX,
@@ -17,7 +17,7 @@ use crate::{
 const MAX_SIDE_MESSAGES: usize = 3;
 
 /// A request's session.
-pub(super) struct Named {
+pub(super) struct RequestSession {
     pub session: SessionId,
     pub metadata: Metadata,
     pub guard: DeleteGuard,
@@ -30,8 +30,8 @@ pub(super) async fn of(
     proxy: &Proxy,
     caller: &Identity,
     headers: &HeaderMap,
-    asked: &Asked,
-) -> Result<Option<Named>> {
+    asked: &ConversationRequest,
+) -> Result<Option<RequestSession>> {
     let header = |names: &[&str]| {
         names.iter().find_map(|name| headers.get(*name)?.to_str().ok().filter(|value| !value.is_empty()))
     };
@@ -44,7 +44,7 @@ pub(super) async fn of(
         let id_of = async |agent: Option<&str>| {
             let Some(agent) = agent else { return Ok(session.to_owned()) };
             let logged = format!("agent-{agent}");
-            let is_logged = store.knows_session(owner, &SessionId::likeness_of(&logged)).await?;
+            let is_logged = store.knows_session(owner, &SessionId::sanitized(&logged)).await?;
             Ok::<_, Error>(if is_logged { logged } else { format!("{session}-{logged}") })
         };
         let agent = header(&["x-claude-code-agent-id"]);
@@ -59,7 +59,7 @@ pub(super) async fn of(
     } else {
         ("proxy", None, None)
     };
-    let session = caller.session.clone().or(own.as_deref().map(SessionId::likeness_of));
+    let session = caller.session.clone().or(own.as_deref().map(SessionId::sanitized));
 
     let turn = header(&["x-codex-turn-metadata"]).or(asked.client_metadata["x-codex-turn-metadata"].as_str());
     let turn: Value = turn.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
@@ -93,7 +93,7 @@ pub(super) async fn of(
     };
     // With one `X-Session-Id` on all its requests, a harness's subagents share their parent's session.
     let parent =
-        parent.filter(|_| caller.session.is_none()).map(|parent: String| SessionId::likeness_of(&parent));
+        parent.filter(|_| caller.session.is_none()).map(|parent: String| SessionId::sanitized(&parent));
     let metadata = [
         ("source", Some(source.into())),
         ("model", asked.model.as_deref().map(|model| head(model, 200).into())),
@@ -102,5 +102,5 @@ pub(super) async fn of(
     ];
     let metadata = metadata.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
     let guard = store.delete_guard(owner, &session, parent).await?;
-    Ok(Some(Named { session, metadata, guard, claim }))
+    Ok(Some(RequestSession { session, metadata, guard, claim }))
 }

@@ -6,7 +6,7 @@
 use std::mem::take;
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Event {
+pub(super) struct SseEvent {
     /// Empty if it has none.
     pub name: String,
     pub data: String,
@@ -14,17 +14,17 @@ pub(super) struct Event {
 
 /// Takes a stream's bytes in pieces that may end anywhere.
 #[derive(Default)]
-pub(super) struct Parser {
+pub(super) struct SseParser {
     line: Vec<u8>,
-    event: Event,
+    event: SseEvent,
     is_past_first_line: bool,
     /// A line feed that comes next belongs to the line break before it.
     follows_carriage_return: bool,
 }
 
-impl Parser {
+impl SseParser {
     /// The events that these bytes complete.
-    pub fn feed(&mut self, bytes: &[u8]) -> Vec<Event> {
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<SseEvent> {
         let mut events = Vec::new();
         for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
             match piece {
@@ -41,11 +41,11 @@ impl Parser {
     }
 
     /// The last event, if the stream has ended without a blank line.
-    pub fn finish(&mut self) -> Option<Event> {
+    pub fn finish(&mut self) -> Option<SseEvent> {
         self.end_line().or_else(|| self.end_line())
     }
 
-    fn end_line(&mut self) -> Option<Event> {
+    fn end_line(&mut self) -> Option<SseEvent> {
         let bytes = take(&mut self.line);
         let line = String::from_utf8_lossy(&bytes);
         let line = line.strip_prefix('\u{feff}').filter(|_| !self.is_past_first_line).unwrap_or(&line);
@@ -68,7 +68,7 @@ impl Parser {
 
 #[cfg(test)]
 mod tests {
-    use super::{Event, Parser};
+    use super::{SseEvent, SseParser};
 
     #[test]
     fn a_stream_gives_the_same_events_wherever_it_is_split() {
@@ -91,13 +91,13 @@ mod tests {
             "data: last",
         ];
         let expected = [("", "café\n indented\n"), ("second", "{\"a\": 1}"), ("", "last")]
-            .map(|(name, data)| Event { name: name.into(), data: data.into() });
+            .map(|(name, data)| SseEvent { name: name.into(), data: data.into() });
         for line_break in ["\n", "\r", "\r\n"] {
             for breaks_at_end in 0..3 {
                 let stream = (lines.join(line_break) + &line_break.repeat(breaks_at_end)).into_bytes();
                 let halves = (0..=stream.len()).map(|at| vec![&stream[..at], &[], &stream[at..]]);
                 for pieces in halves.chain([stream.chunks(1).collect()]) {
-                    let mut parser = Parser::default();
+                    let mut parser = SseParser::default();
                     let mut events: Vec<_> = pieces.iter().flat_map(|piece| parser.feed(piece)).collect();
                     events.extend(parser.finish());
                     assert_eq!(events, expected, "{pieces:?}");

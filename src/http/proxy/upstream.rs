@@ -18,7 +18,7 @@ use crate::{
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 /// Longer than the SDKs wait.
-const LONGEST_SILENCE: Duration = Duration::from_secs(900);
+const READ_TIMEOUT: Duration = Duration::from_secs(900);
 /// They speak of one connection.
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
@@ -49,7 +49,7 @@ impl Upstreams {
         // Reading the system's certificates takes a while.
         let client = if openai.is_none() && anthropic.is_none() { client.tls_certs_only([]) } else { client };
         Ok(Self {
-            client: client.connect_timeout(TIME_TO_CONNECT).read_timeout(LONGEST_SILENCE).build()?,
+            client: client.connect_timeout(TIME_TO_CONNECT).read_timeout(READ_TIMEOUT).build()?,
             openai,
             anthropic,
         })

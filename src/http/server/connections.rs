@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Beyond the requests under way. Further connections wait in the system's backlog.
-const MOST_IDLE_CONNECTIONS: usize = 8192;
+const MAX_IDLE_CONNECTIONS: usize = 8192;
 /// Also the limit on a request's headers.
 const READ_BUFFER: usize = 128 << 10;
 /// For the database and the indexes, after the last answer.
@@ -34,7 +34,7 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     http.timer(TokioTimer::new()).header_read_timeout(app.settings.client_timeout).max_buf_size(READ_BUFFER);
     // A request whose client hangs up runs to its end, unless it asks its `Peer`, and counts against the limits until then.
     http.half_close(true);
-    let places = Arc::new(Semaphore::new(app.settings.max_requests as usize + MOST_IDLE_CONNECTIONS));
+    let places = Arc::new(Semaphore::new(app.settings.max_requests as usize + MAX_IDLE_CONNECTIONS));
     let connections = GracefulShutdown::new();
     let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
     while let Some((place, accepted)) = app.stopping.run_until_cancelled(accept()).await {

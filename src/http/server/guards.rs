@@ -19,13 +19,13 @@ use crate::{
 /// An overloaded server is still alive, and its operator needs the figures most then.
 const NEVER_SHED: &[&str] = &["/healthz", "/metrics"];
 
-pub(super) struct Gate {
+pub(super) struct RequestLimiter {
     app: Arc<App>,
     requests: Semaphore,
     body_bytes: Arc<Semaphore>,
 }
 
-impl Gate {
+impl RequestLimiter {
     pub fn new(app: Arc<App>) -> Arc<Self> {
         let requests = Semaphore::new(app.settings.max_requests as usize);
         let body_bytes = Arc::new(Semaphore::new((app.settings.body_budget_mb as usize) << 20));
@@ -34,7 +34,7 @@ impl Gate {
 }
 
 pub(super) async fn admit(
-    State(gate): State<Arc<Gate>>,
+    State(gate): State<Arc<RequestLimiter>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
@@ -57,7 +57,7 @@ pub(super) async fn admit(
     if !is_probe
         && response.extensions().get::<Error>().is_some_and(|error| error.code == Code::StoreUnavailable)
     {
-        gate.app.store.doubt();
+        gate.app.store.invalidate();
     }
     Ok(response)
 }

@@ -49,7 +49,7 @@ fn guarded(surfaces: Router<Arc<App>>, app: &Arc<App>) -> Router {
         .layer(CatchPanicLayer::custom(|_| {
             Error::internal("the request stopped unexpectedly").into_response()
         }))
-        .layer(middleware::from_fn_with_state(guards::Gate::new(app.clone()), guards::admit))
+        .layer(middleware::from_fn_with_state(guards::RequestLimiter::new(app.clone()), guards::admit))
         .layer(middleware::from_fn(api::problem::trace))
         .with_state(app.clone())
 }

@@ -2,7 +2,7 @@
 
 use crate::{facts::Facts, text::clip};
 
-const LONGEST: usize = 200;
+const MAX_FACT_CHARS: usize = 200;
 
 pub(super) struct Fact {
     pub turn: usize,
@@ -23,8 +23,11 @@ fn list<T>(
     entries: Vec<T>,
     tell: impl Fn(T) -> (usize, String, &'static str),
 ) -> FactList {
-    let fact =
-        |(turn, text, verdict): (_, String, _)| Fact { turn, text: clip(&text, LONGEST).into(), verdict };
+    let fact = |(turn, text, verdict): (_, String, _)| Fact {
+        turn,
+        text: clip(&text, MAX_FACT_CHARS).into(),
+        verdict,
+    };
     let is_cut = entries.len() == Facts::MAX_ENTRIES;
     FactList {
         heading,

@@ -40,7 +40,7 @@ const LABELS: [(&str, &str); 20] = [
 ];
 
 #[derive(Deserialize)]
-pub(super) struct Filters {
+pub(super) struct FilterParams {
     project: Option<String>,
     since: Option<Time>,
     until: Option<Until>,
@@ -88,7 +88,7 @@ pub(super) fn group_by(name: &str) -> GroupBy {
     GroupBy::try_from(name.to_owned()).unwrap_or(GroupBy::Metadata(name.into()))
 }
 
-impl Filters {
+impl FilterParams {
     pub fn session_filter(&self, visitor: &Visitor) -> SessionFilter {
         SessionFilter {
             items: ItemFilter {

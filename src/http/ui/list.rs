@@ -5,13 +5,13 @@ use std::{ops::Range, sync::Arc};
 use askama::Template;
 use axum::{extract::State, response::Html};
 
-use super::{address::Address, filters::Filters, markup, render, visitor::Visitor};
+use super::{address::Address, filters::FilterParams, markup, render, visitor::Visitor};
 use crate::{
     app::App,
     error::Result,
     facts::{EndState, FactFilter},
     http::api::input::Input,
-    search::{self, Funnel, Hit, Ran, embed::Readiness, marked_pieces},
+    search::{self, Funnel, Hit, SearchMetadata, embed::Readiness, marked_pieces},
     sessions::{CachedItem, Selection},
     summarize::{MEMORIES, RUNS, SESSIONS},
 };
@@ -19,7 +19,7 @@ use crate::{
 const LISTED_A_PAGE: usize = 50;
 const FOUND_A_PAGE: usize = 10;
 /// Every page ranks as many, so that they agree on the order.
-const MOST_FOUND: usize = 100;
+const MAX_RESULTS: usize = 100;
 const HITS_EACH: usize = 3;
 const SCOPES: [(&str, &str); 3] = [(SESSIONS, "Sessions"), (MEMORIES, "Memories"), (RUNS, "Runs")];
 
@@ -40,7 +40,7 @@ impl Paging {
 
 #[derive(Template)]
 #[template(path = "list.html")]
-struct List<'a> {
+struct ListPage<'a> {
     visitor: &'a Visitor,
     projects: &'a [String],
     selection: &'a Selection,
@@ -48,20 +48,21 @@ struct List<'a> {
     paging: Paging,
     cards: Vec<(Arc<CachedItem>, Vec<Hit>)>,
     /// `None` for the list.
-    ran: Option<Ran>,
+    search_metadata: Option<SearchMetadata>,
 }
 
-impl List<'_> {
+impl ListPage<'_> {
     /// A search covers every scope until one is chosen.
     fn scope(&self) -> &str {
         match self.visitor.address.get("scope") {
-            "" if self.ran.is_none() => SESSIONS,
+            "" if self.search_metadata.is_none() => SESSIONS,
             scope => scope,
         }
     }
 
     fn heading(&self) -> &str {
-        let listed = SCOPES.iter().find(|(scope, _)| self.ran.is_none() && *scope == self.scope());
+        let listed =
+            SCOPES.iter().find(|(scope, _)| self.search_metadata.is_none() && *scope == self.scope());
         listed.map_or("Results", |(_, heading)| heading)
     }
 
@@ -79,7 +80,12 @@ impl List<'_> {
     }
 
     fn link(&self, one: &CachedItem, hit: &Hit) -> String {
-        let guesses: Vec<_> = self.ran.iter().flat_map(|ran| ran.corrected.values()).cloned().collect();
+        let guesses: Vec<_> = self
+            .search_metadata
+            .iter()
+            .flat_map(|search_metadata| search_metadata.corrected.values())
+            .cloned()
+            .collect();
         let turn = self
             .visitor
             .item(Some(one.owner.user()), &one.listed.item.id)
@@ -95,7 +101,7 @@ impl List<'_> {
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(asked): Input<Filters>,
+    Input(asked): Input<FilterParams>,
 ) -> Result<Html<String>> {
     asked.scope.iter().try_for_each(|scope| app.store.namespaces.check(scope, "scope"))?;
     let (visitor, owners, mut filter) = (&visitor, &visitor.owners, asked.session_filter(&visitor));
@@ -108,7 +114,15 @@ pub(super) async fn page(
         let paging = Paging::new(asked.page, LISTED_A_PAGE, selection.items().len());
         let shown = selection.items().skip(paging.shown.start).take(paging.shown.len());
         let cards = shown.map(|one| (one.clone(), Vec::new())).collect();
-        return render(&List { visitor, projects, selection, facts, paging, cards, ran: None });
+        return render(&ListPage {
+            visitor,
+            projects,
+            selection,
+            facts,
+            paging,
+            cards,
+            search_metadata: None,
+        });
     };
 
     // A search knows time and metadata itself, and then covers memories and runs that have no session.
@@ -122,10 +136,10 @@ pub(super) async fn page(
         only_sessions: (!knows_all).then(|| selection.items().map(|one| one.session_among(owners)).collect()),
         method: Default::default(),
     };
-    let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MOST_FOUND).shown.end;
-    let funnel = Funnel { top_k: MOST_FOUND, drilled_items, hits_per_item: HITS_EACH };
+    let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MAX_RESULTS).shown.end;
+    let funnel = Funnel { top_k: MAX_RESULTS, drilled_items, hits_per_item: HITS_EACH };
     let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;
-    found.ran.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
+    found.search_metadata.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
     let cache = app.sessions.cached(owners).await?;
     let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());
     let cards = found.candidate_items[paging.shown.clone()].iter().filter_map(|item| {
@@ -139,5 +153,13 @@ pub(super) async fn page(
         ))
     });
     let cards = cards.collect();
-    render(&List { visitor, projects, selection, facts, paging, cards, ran: Some(found.ran) })
+    render(&ListPage {
+        visitor,
+        projects,
+        selection,
+        facts,
+        paging,
+        cards,
+        search_metadata: Some(found.search_metadata),
+    })
 }

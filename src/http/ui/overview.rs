@@ -8,7 +8,7 @@ use jiff::civil::Date;
 
 use super::{
     address::Address,
-    filters::{Filters, group_by},
+    filters::{FilterParams, group_by},
     render,
     visitor::Visitor,
 };
@@ -147,7 +147,7 @@ impl Amounts<'_> {
 
 #[derive(Template)]
 #[template(path = "overview.html")]
-struct Overview<'a> {
+struct OverviewPage<'a> {
     visitor: &'a Visitor,
     projects: &'a [String],
     all: Group,
@@ -155,7 +155,7 @@ struct Overview<'a> {
     tables: Vec<Table>,
 }
 
-impl Overview<'_> {
+impl OverviewPage<'_> {
     /// The figures do not depend on the query.
     fn everything(&self) -> Address {
         self.visitor.menu("/ui").without("q")
@@ -198,7 +198,7 @@ impl Overview<'_> {
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(mut asked): Input<Filters>,
+    Input(mut asked): Input<FilterParams>,
 ) -> Result<Html<String>> {
     asked.scope = None;
     let selection = asked.select(&app, &visitor, &asked.session_filter(&visitor), true).await?;
@@ -214,7 +214,13 @@ pub(super) async fn page(
             );
         }
         let (all, chart) = (selection.total(), Chart::of(selection.groups(&GroupBy::Day)));
-        render(&Overview { visitor: &visitor, projects: selection.cache().projects(), all, chart, tables })
+        render(&OverviewPage {
+            visitor: &visitor,
+            projects: selection.cache().projects(),
+            all,
+            chart,
+            tables,
+        })
     })
     .await
 }

@@ -28,7 +28,7 @@ use crate::{
     runtime::cpu,
     search::{Filters, Hit, Method, SessionHits, expand},
     sessions::{CachedItem, ItemCache},
-    store::{Item, Listed},
+    store::{Item, ListedItem},
     summarize::{MEMORIES, RUNS, SESSIONS, TreeState},
 };
 
@@ -38,13 +38,13 @@ const TURNS_A_PAGE: usize = 100;
 /// Turns read on each side of it.
 const MARGIN: usize = 12;
 /// A memory has a topic for each fold. Of more than these, only those near the page are listed.
-const MOST_SIBLINGS: usize = 60;
-const MOST_RELATED: usize = 200;
+const MAX_SIBLINGS: usize = 60;
+const MAX_RELATED: usize = 200;
 /// Of each list of facts or of related items. The rest are folded.
 const FIRST_SHOWN: usize = 4;
 
 #[derive(Deserialize)]
-pub(super) struct Place {
+pub(super) struct SessionParams {
     id: ItemId,
     message_index: Option<usize>,
     q: Option<String>,
@@ -72,7 +72,7 @@ struct SessionPage<'a> {
     address: Address,
     /// The same for a turn as plain text.
     raw: Address,
-    listed: Listed,
+    listed: ListedItem,
     card: Vec<(&'static str, Vec<CardLine>)>,
     spend: Option<Spend>,
     found: Option<SessionHits>,
@@ -131,7 +131,7 @@ fn related(cache: &[Arc<CachedItem>], item: &Item) -> Vec<(&'static str, Vec<Arc
         _ => None,
     };
     let mut found: Vec<_> =
-        cache.iter().filter_map(|one| Some((heading(&one.listed.item)?, one))).take(MOST_RELATED).collect();
+        cache.iter().filter_map(|one| Some((heading(&one.listed.item)?, one))).take(MAX_RELATED).collect();
     found.reverse();
     found.sort_by_key(|(heading, _)| *heading);
     let lists = found.chunk_by(|a, b| a.0 == b.0);
@@ -152,8 +152,8 @@ fn timeline<'a>(
     let mut topics = Vec::new();
     for (node, span) in children
         .into_iter()
-        .take(before + on_page + MOST_SIBLINGS / 2)
-        .skip(before.saturating_sub(MOST_SIBLINGS / 2))
+        .take(before + on_page + MAX_SIBLINGS / 2)
+        .skip(before.saturating_sub(MAX_SIBLINGS / 2))
     {
         topics.push(Topic {
             node,
@@ -225,9 +225,9 @@ async fn search(app: &App, visitor: &Visitor, id: &ItemId, query: &str) -> Resul
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(place): Input<Place>,
+    Input(place): Input<SessionParams>,
 ) -> Result<Response> {
-    let Place { id, message_index: target, q, also, find, subagent } = place;
+    let SessionParams { id, message_index: target, q, also, find, subagent } = place;
     let (owner, address) = (&visitor.identity.owner, visitor.item(None, &id));
     let (listed, cache) =
         (app.store.existing_item(owner, &id).await?, app.sessions.cached(&owner.into()).await?);
@@ -262,7 +262,7 @@ pub(super) async fn page(
         app.store.nodes_around(item.key, shown.clone()),
         app.sessions.tally(owner, item)
     )?;
-    let (facts, taken_back) = (tally.facts(&facts::Place::of(&item.metadata)), tally.taken_back());
+    let (facts, taken_back) = (tally.facts(&facts::Workspace::of(&item.metadata)), tally.taken_back());
     transcript.turns.iter_mut().for_each(|turn| turn.is_taken_back = taken_back.contains(turn.index));
     let state =
         if item.namespace == SESSIONS && listed.tldr.is_some() { item.state::<TreeState>()? } else { None };
@@ -297,7 +297,7 @@ pub(super) async fn page(
 pub(super) async fn markdown(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(place): Input<Place>,
+    Input(place): Input<SessionParams>,
 ) -> Result<Response> {
     let document = app.sessions.markdown(&visitor.identity.owner, &place.id.session()).await?;
     let name = place.id.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -318,7 +318,7 @@ pub(super) async fn retry(State(app): State<Arc<App>>, visitor: Visitor) -> Resu
 pub(super) async fn whole_turn(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(place): Input<Place>,
+    Input(place): Input<SessionParams>,
 ) -> Result<String> {
     let read =
         expand(&app.store, &visitor.identity.owner, &place.id, (place.message_index.unwrap_or(0), 0), (0, 0))

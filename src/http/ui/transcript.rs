@@ -14,11 +14,11 @@ use crate::{
 };
 
 /// Characters of one text, in any turn but the one that was asked for.
-const LONGEST_SHOWN: usize = 20_000;
+const MAX_SHOWN_CHARS: usize = 20_000;
 /// Bytes of a harness's text.
-const LONGEST_UNFOLDED: usize = 240;
+const MAX_UNFOLDED_BYTES: usize = 240;
 
-pub(super) struct Shown {
+pub(super) struct TurnView {
     pub index: usize,
     pub role: Role,
     pub speaker: String,
@@ -28,12 +28,12 @@ pub(super) struct Shown {
     pub aside: Markup,
     /// What stands for that while it is folded.
     pub preview: Option<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<CallView>,
     pub is_cut: bool,
     pub is_taken_back: bool,
 }
 
-impl Shown {
+impl TurnView {
     /// As is a turn whose results all stand under their calls.
     pub fn is_empty(&self) -> bool {
         self.said.is_empty() && self.aside.is_empty() && self.steps.is_empty()
@@ -41,7 +41,7 @@ impl Shown {
 }
 
 #[derive(Default)]
-pub(super) struct Step {
+pub(super) struct CallView {
     pub tool: String,
     pub subject: String,
     pub verdict: &'static str,
@@ -49,7 +49,7 @@ pub(super) struct Step {
     pub input: Markup,
     /// The plan that it puts to the user, or its to-do list. It stands in the place of `input`.
     pub plan: Markup,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<ResultView>,
     /// What the user said on refusing it.
     pub refusal: Markup,
     /// The place of the one that it started among the page's subagents.
@@ -57,7 +57,7 @@ pub(super) struct Step {
     pub is_open: bool,
 }
 
-pub(super) struct Output {
+pub(super) struct ResultView {
     pub turn: usize,
     /// Links to its turn lead here.
     pub is_anchor: bool,
@@ -66,12 +66,12 @@ pub(super) struct Output {
 }
 
 pub(super) struct Transcript {
-    pub turns: Vec<Shown>,
+    pub turns: Vec<TurnView>,
     /// See [`Highlighting::best_mark`].
     pub best_mark: Option<String>,
 }
 
-impl Step {
+impl CallView {
     fn new(call: &Call) -> Self {
         let subject = match call.shown.strip_prefix(&call.tool) {
             Some(values) => {
@@ -121,12 +121,12 @@ struct TurnWriter<'p> {
 
 impl TurnWriter<'_> {
     fn write(&mut self, text: &str, how: fn(&mut Highlighting, &str) -> Markup) -> Markup {
-        let kept = if self.is_target { text } else { head(text, LONGEST_SHOWN) };
+        let kept = if self.is_target { text } else { head(text, MAX_SHOWN_CHARS) };
         self.is_cut |= kept.len() < text.len();
         how(self.highlighting, kept)
     }
 
-    fn turn(&mut self, index: usize, turn: &Turn) -> Shown {
+    fn turn(&mut self, index: usize, turn: &Turn) -> TurnView {
         let prose = turn.prose().trim();
         let (said, aside) = match turn.role {
             Role::Assistant => {
@@ -145,7 +145,7 @@ impl TurnWriter<'_> {
         let preview = match said.is_empty() {
             _ if aside.is_empty() || self.is_target => None,
             false => Some("The whole turn, as it was sent".into()),
-            true => (aside.len() > LONGEST_UNFOLDED)
+            true => (aside.len() > MAX_UNFOLDED_BYTES)
                 .then(|| clip(&single_line(head(aside, 300)), 90).into_owned()),
         };
         let (said, aside) = (
@@ -165,17 +165,17 @@ impl TurnWriter<'_> {
             let plan =
                 plan_of(&call).map(|plan| self.write(&plan, Highlighting::markdown)).unwrap_or_default();
             let subagent = self.subagents.iter().position(|subagent| subagent.is_tasked_in(made.arguments));
-            Step {
+            CallView {
                 input,
                 plan,
                 subagent,
                 is_open: self.is_target || call.proposal.is_some(),
-                ..Step::new(&call)
+                ..CallView::new(&call)
             }
         };
         let steps = turn.calls().map(step).collect();
         let speaker = turn.name.clone().unwrap_or_else(|| turn.role.as_str().into());
-        Shown {
+        TurnView {
             index,
             role: turn.role,
             speaker,
@@ -198,7 +198,7 @@ pub(super) fn read(
     query: &str,
     subagents: &[Subagent],
 ) -> Transcript {
-    let (mut reader, mut shown, mut best_mark) = (Reader::default(), Vec::<Shown>::new(), None);
+    let (mut reader, mut shown, mut best_mark) = (Reader::default(), Vec::<TurnView>::new(), None);
     for (index, turn) in (first..).zip(turns) {
         let (is_target, is_on_page) = (target == Some(index), page.contains(&index));
         let mut highlighting = if is_target {
@@ -226,7 +226,7 @@ pub(super) fn read(
                 None if !is_on_page => continue,
                 None => {
                     let steps = &mut shown[index - page.start].steps;
-                    steps.push(Step::new(&call));
+                    steps.push(CallView::new(&call));
                     (index - page.start, steps.len() - 1)
                 }
             };
@@ -252,7 +252,7 @@ pub(super) fn read(
                 step.subagent = Some(only);
             }
             anchor.get_or_insert((place, step.outputs.len()));
-            step.outputs.push(Output { turn: index, is_anchor: false, text, is_cut: writer.is_cut });
+            step.outputs.push(ResultView { turn: index, is_anchor: false, text, is_cut: writer.is_cut });
         }
         if is_on_page && shown[index - page.start].is_empty() {
             match anchor {

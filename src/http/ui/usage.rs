@@ -19,8 +19,8 @@ use crate::{
 };
 
 const DAYS: usize = 30;
-const LONGEST_TITLE: usize = 100;
-const MOST_JOBS: usize = 100;
+const MAX_TITLE_CHARS: usize = 100;
+const MAX_JOBS: usize = 100;
 
 #[derive(Template)]
 #[template(path = "usage.html")]
@@ -38,8 +38,8 @@ pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Resul
     let (status, days, mut failed, mut waiting) = tokio::try_join!(
         app.status(owners),
         app.store.usage_by_day(owners.tenant(), DAYS),
-        app.store.titled_jobs(owners, (true, embeds), MOST_JOBS),
-        app.store.titled_jobs(owners, (false, embeds), MOST_JOBS),
+        app.store.titled_jobs(owners, (true, embeds), MAX_JOBS),
+        app.store.titled_jobs(owners, (false, embeds), MAX_JOBS),
     )?;
     // While a provider is down, a new session has no summary to take a title from.
     for TitledJob { job, user, title } in
@@ -48,7 +48,7 @@ pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Resul
         let owner = Owner::new(owners.tenant().clone(), user.clone());
         let Some(item) = app.store.item(&owner, &job.item_id).await? else { continue };
         let requests = app.sessions.facts(&owner, &item).await?.requests;
-        *title = requests.first().map(|request| clip(&request.text, LONGEST_TITLE).into());
+        *title = requests.first().map(|request| clip(&request.text, MAX_TITLE_CHARS).into());
     }
     let jobs = [("Failed", status.failed_jobs, failed), ("Waiting", status.pending_jobs, waiting)];
     render(&UsagePage { status, budget: app.settings.llm.daily_token_budget, days, jobs, visitor })

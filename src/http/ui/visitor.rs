@@ -15,7 +15,7 @@ use crate::{
     auth::SIGNED_IN_FOR,
     error::{Code, Error, Result},
     http::api::{
-        access::{self, Reach, TENANT, USER},
+        access::{self, AccessScope, TENANT, USER},
         body,
     },
     llm::Outage,
@@ -119,17 +119,18 @@ impl FromRequestParts<Arc<App>> for Visitor {
         let address = Address::of(uri);
         let named: Option<UserId> = typed("user", address.get("user"))?;
         let owner = Owner::new(tenant, named.clone().unwrap_or(own.clone()));
-        let reach = Reach::new(app, Identity { owner, session: None, run: None }, grant.as_ref());
-        if !reach.has_tenant && *reach.identity.owner.user() != own {
+        let access_scope =
+            AccessScope::new(app, Identity { owner, session: None, run: None }, grant.as_ref());
+        if !access_scope.has_tenant && *access_scope.identity.owner.user() != own {
             return Err(Error::new(Code::Forbidden, "this link leads to another user's data"));
         }
-        let starts_with_all_users = is_nobody && reach.has_tenant;
+        let starts_with_all_users = is_nobody && access_scope.has_tenant;
         let wants_all = address.get("all_users") == "true" || starts_with_all_users;
-        let owners = reach.owners(Some(wants_all && named.is_none()))?;
+        let owners = access_scope.owners(Some(wants_all && named.is_none()))?;
         Ok(Self {
-            widest_owners: reach.owners(Some(wants_all))?,
-            identity: reach.identity,
-            has_tenant: reach.has_tenant,
+            widest_owners: access_scope.owners(Some(wants_all))?,
+            identity: access_scope.identity,
+            has_tenant: access_scope.has_tenant,
             has_key: grant.is_some(),
             read_only: fixed.read_only,
             address,

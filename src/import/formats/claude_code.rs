@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Output, files, records::LARGEST_RECORD};
+use super::{Output, files, records::MAX_RECORD_BYTES};
 use crate::{
     error::{Error, Result},
     model::{Digest, NoteKind, Role, Time},
@@ -304,7 +304,7 @@ fn whole_output(preview: &str, log: &Path) -> Option<String> {
     let session =
         if folder.ends_with("subagents") { folder.parent()?.into() } else { folder.join(files::stem(log)) };
     let path = session.join(files::TOOL_RESULTS).join(name);
-    path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST_RECORD as u64)?;
+    path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_RECORD_BYTES as u64)?;
     Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).replace('\0', "\u{fffd}"))
 }
 

@@ -33,7 +33,7 @@ struct Step {
     /// A reply is followed by its calls' results.
     messages: Vec<Message>,
     /// A digest of its role and words, which a copy under another id has too.
-    likeness: Option<i64>,
+    content_hash: Option<i64>,
     /// The summary that a compression wrote.
     snapshot: Option<String>,
     /// The harness wrote it in the user's name.
@@ -109,12 +109,12 @@ impl Log {
         let Some(&last) = removed.last() else { return };
         let mut originals: HashMap<_, Vec<_>> = HashMap::new();
         for at in removed {
-            originals.entry(self.steps[at].likeness).or_default().push(at);
+            originals.entry(self.steps[at].content_hash).or_default().push(at);
         }
         let mut copies = HashMap::new();
         for (at, step) in self.steps.iter_mut().enumerate().skip(last + 1).rev() {
-            if step.likeness.is_some()
-                && let Some(original) = originals.get_mut(&step.likeness).and_then(Vec::pop)
+            if step.content_hash.is_some()
+                && let Some(original) = originals.get_mut(&step.content_hash).and_then(Vec::pop)
             {
                 *step = Step::default();
                 copies.insert(at, original);
@@ -201,7 +201,8 @@ fn read_step(message: &Object<'_>, role: Role, follows_injected: bool) -> Result
         return Ok(Step::default());
     }
     let letters: String = words.split_whitespace().collect();
-    let likeness = Digest::default().text(&message.hint("type").unwrap_or_default()).text(&letters).short();
+    let content_hash =
+        Digest::default().text(&message.hint("type").unwrap_or_default()).text(&letters).short();
     let is_injected = role == Role::User && content.blocks.is_empty();
     // `content` has the files that `@` names pasted in.
     let is_expanded = role == Role::User && message.has("displayContent");
@@ -213,7 +214,12 @@ fn read_step(message: &Object<'_>, role: Role, follows_injected: bool) -> Result
         messages[0].blocks.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
         messages.extend(result(&call, id)?.map(|result| Message::new(Role::Tool, vec![result])));
     }
-    Ok(Step { messages, likeness: (!letters.is_empty()).then_some(likeness), is_injected, ..Step::default() })
+    Ok(Step {
+        messages,
+        content_hash: (!letters.is_empty()).then_some(content_hash),
+        is_injected,
+        ..Step::default()
+    })
 }
 
 /// Without added context, and without calls and results: those are taken from `toolCalls`, which has both.

@@ -28,7 +28,7 @@ pub use files::{find, is_json_lines, key_of, origin_of, state_of};
 use futures_util::{Stream, stream};
 pub use homes::usual_places;
 use output::Output;
-pub use output::{Batch, Ending, Found, Problem};
+pub use output::{Batch, Ending, Problem, ReadEvent};
 use position::LogState;
 pub use position::Position;
 use records::{End, LineStart, Record};
@@ -37,11 +37,11 @@ use tokio::sync::mpsc;
 
 use crate::{
     error::{Error, Result},
-    transcript::{Message, Spelling, json::Object},
+    transcript::{Message, MessageFormat, json::Object},
 };
 
 /// A file whose first records are all strange is something else.
-const PATIENCE: usize = 100;
+const MAX_UNRECOGNIZED_RECORDS: usize = 100;
 const UNKNOWN_FORMAT: &str = "not a known transcript format; a plain message needs `role` and `content`";
 /// A JSON document with none of these keys is plainly no conversation.
 const CONVERSATION_KEYS: [&str; 9] = [
@@ -60,7 +60,7 @@ const CONVERSATION_KEYS: [&str; 9] = [
 pub fn read<R: io::Read>(
     path: PathBuf,
     open: impl FnOnce(&PathBuf) -> io::Result<R> + Send + 'static,
-) -> impl Stream<Item = Found> + Unpin {
+) -> impl Stream<Item = ReadEvent> + Unpin {
     spawn_reader(path, move |path, reader| {
         if files::is_zip(path) {
             if !archive::each(File::open(path)?, &mut |record| reader.take(record))? {
@@ -84,7 +84,7 @@ pub fn read<R: io::Read>(
 
 /// Reads what follows `position`, as further batches of its session. It ends as
 /// [`Ending::Unreadable`] if only a reading from the start would give the right turns.
-pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = Found> + Unpin {
+pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = ReadEvent> + Unpin {
     spawn_reader(path, move |path, reader| {
         let file = position.open(path)?;
         reader.out.restore(position.session);
@@ -104,7 +104,7 @@ pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = Found>
 fn spawn_reader(
     path: PathBuf,
     read: impl FnOnce(&PathBuf, &mut Reader) -> Result<End, records::Stop> + Send + 'static,
-) -> impl Stream<Item = Found> + Unpin {
+) -> impl Stream<Item = ReadEvent> + Unpin {
     let (sender, mut receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let mut reader = Reader {
@@ -157,7 +157,7 @@ impl Reader {
             Record::EndOfList if matches!(self.log, Some(Log::Messages)) => self.end_log(None),
             Record::EndOfList => {}
         }
-        let is_hopeless = self.doubts.as_ref().is_some_and(|doubts| doubts.len() >= PATIENCE);
+        let is_hopeless = self.doubts.as_ref().is_some_and(|doubts| doubts.len() >= MAX_UNRECOGNIZED_RECORDS);
         let stops = is_hopeless || self.out.needs_whole_log || self.out.is_closed();
         if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
@@ -179,7 +179,7 @@ impl Reader {
         match &mut self.log {
             Some(Log::ClaudeCode(log)) => log.read(&record, &mut self.out),
             Some(Log::Export) => {
-                self.out.send(Found::Exported(self.out.line, value.to_owned()));
+                self.out.send(ReadEvent::Exported(self.out.line, value.to_owned()));
                 Ok(())
             }
             Some(Log::Codex(log)) => log.read(&record, value, &mut self.out),
@@ -213,7 +213,7 @@ impl Reader {
             ("codex", Log::Codex(Default::default()))
         } else if claude_code::recognizes(record) {
             ("claude-code", Log::ClaudeCode(Box::default()))
-        } else if Spelling::is_frameworks(record) {
+        } else if MessageFormat::is_frameworks(record) {
             ("messages", Log::Messages)
         } else {
             return Err(Error::invalid("neither a message with a `role` nor a conversation"));
@@ -244,14 +244,14 @@ impl Reader {
 
     fn recognize(&mut self) {
         for (problem, _) in self.doubts.take().into_iter().flatten() {
-            self.out.send(Found::Problem(problem));
+            self.out.send(ReadEvent::Problem(problem));
         }
     }
 
     fn problem(&mut self, problem: Problem, is_syntax: bool) {
         match &mut self.doubts {
             Some(doubts) => doubts.push((problem, is_syntax)),
-            None => self.out.send(Found::Problem(problem)),
+            None => self.out.send(ReadEvent::Problem(problem)),
         }
     }
 
@@ -260,7 +260,7 @@ impl Reader {
         let ending = match outcome {
             Err(records::Stop::Unreadable(cause)) => Ending::Unreadable(cause),
             Err(records::Stop::Syntax(problem)) => {
-                self.out.send(Found::Problem(problem));
+                self.out.send(ReadEvent::Problem(problem));
                 self.out.ending(false)
             }
             Ok(End { unfinished, next }) => {
@@ -268,7 +268,7 @@ impl Reader {
                 let doubts = self.doubts.take().unwrap_or_default();
                 let is_foreign = !doubts.is_empty() && doubts.iter().all(|(_, is_syntax)| !is_syntax);
                 if let Some((problem, _)) = doubts.into_iter().find(|(_, is_syntax)| *is_syntax) {
-                    self.out.send(Found::Problem(problem));
+                    self.out.send(ReadEvent::Problem(problem));
                 }
                 match self.refusal {
                     Some(reason) => Ending::NotATranscript { reason, may_be_log: true },
@@ -279,6 +279,6 @@ impl Reader {
                 }
             }
         };
-        self.out.send(Found::End(ending));
+        self.out.send(ReadEvent::End(ending));
     }
 }

@@ -33,7 +33,7 @@ const MAX_KIND_CHARS: usize = 60;
 /// The remark for a reply that the user stopped, in Claude Code's words.
 pub(super) const INTERRUPTED: &str = "[Request interrupted by user]";
 
-pub enum Found {
+pub enum ReadEvent {
     Batch(Batch),
     /// A record of recap's own export, with its line.
     Exported(usize, Box<RawValue>),
@@ -139,11 +139,11 @@ pub(super) struct Output {
     empty_turns: usize,
     origin: String,
     times_used: HashMap<String, usize>,
-    sender: mpsc::Sender<Found>,
+    sender: mpsc::Sender<ReadEvent>,
 }
 
 impl Output {
-    pub fn new(path: &Path, sender: mpsc::Sender<Found>) -> Self {
+    pub fn new(path: &Path, sender: mpsc::Sender<ReadEvent>) -> Self {
         let (stem, origin, session) = (files::stem(path), files::origin_of(path), Session::default());
         Self {
             session,
@@ -193,7 +193,7 @@ impl Output {
         self.session.sent + self.session.turns.len()
     }
 
-    pub fn send(&self, found: Found) {
+    pub fn send(&self, found: ReadEvent) {
         let _ = self.sender.blocking_send(found);
     }
 
@@ -202,7 +202,7 @@ impl Output {
     }
 
     pub fn problem(&self, reason: String) {
-        self.send(Found::Problem(Problem { line: Some(self.line), reason }));
+        self.send(ReadEvent::Problem(Problem { line: Some(self.line), reason }));
     }
 
     pub fn is_at_start(&self) -> bool {
@@ -381,7 +381,7 @@ impl Output {
             position: session.position.take().map(Box::new),
         };
         (session.settled_id, session.sent, session.bytes) = (Some(id), batch.end(), 0);
-        self.send(Found::Batch(batch));
+        self.send(ReadEvent::Batch(batch));
     }
 
     fn choose_id(&mut self) -> SessionId {
@@ -389,11 +389,7 @@ impl Output {
         let id = own.unwrap_or_else(|| format!("{}-{}", self.stem, self.origin));
         let times = self.times_used.entry(id.clone()).or_default();
         *times += 1;
-        if *times == 1 {
-            SessionId::likeness_of(&id)
-        } else {
-            SessionId::likeness_of(&format!("{id}-{times}"))
-        }
+        if *times == 1 { SessionId::sanitized(&id) } else { SessionId::sanitized(&format!("{id}-{times}")) }
     }
 }
 

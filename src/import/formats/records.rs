@@ -12,7 +12,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Deserializer, value::RawValue};
-use values::{Place, Values};
+use values::{LineAndColumn, Values};
 
 use super::Problem;
 use crate::transcript::json;
@@ -21,9 +21,9 @@ const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// Enough to see how a file is laid out.
 const HEAD_BYTES: usize = 64 * 1024;
 /// Reading a record takes a few times its size, and a small compressed file can hold any size.
-pub(super) const LARGEST_RECORD: usize = 100 << 20;
+pub(super) const MAX_RECORD_BYTES: usize = 100 << 20;
 /// Each costs memory however short it is.
-const MOST_VALUES: usize = 5_000_000;
+const MAX_VALUES: usize = 5_000_000;
 
 pub(super) enum Record<'a> {
     /// With the line on which it starts.
@@ -106,12 +106,12 @@ fn is_one_value_a_line(head: &[u8]) -> bool {
 fn lines(mut text: impl BufRead, mut next: LineStart, may_grow: bool, take: Take<'_>) -> io::Result<End> {
     loop {
         let (start, line, mut bytes) = (next, next.line, Vec::new());
-        if text.by_ref().take(LARGEST_RECORD as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
+        if text.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
             return Ok(End { unfinished: false, next: Some(next) });
         }
         let is_ended = bytes.ends_with(b"\n");
         next = LineStart { offset: start.offset + bytes.len() as u64, line: line + usize::from(is_ended) };
-        if bytes.len() > LARGEST_RECORD && !is_ended {
+        if bytes.len() > MAX_RECORD_BYTES && !is_ended {
             drop(bytes);
             next = LineStart { offset: next.offset + text.skip_until(b'\n')? as u64, line: line + 1 };
             if take(too_large(line)).is_break() {
@@ -147,15 +147,15 @@ fn lines(mut text: impl BufRead, mut next: LineStart, may_grow: bool, take: Take
 }
 
 fn record(line: usize, value: &RawValue) -> Record<'_> {
-    if json::has_more_values_than(value.get(), MOST_VALUES) {
-        let reason = format!("a record of more than {MOST_VALUES} JSON values was left out");
+    if json::has_more_values_than(value.get(), MAX_VALUES) {
+        let reason = format!("a record of more than {MAX_VALUES} JSON values was left out");
         return Record::Broken(Problem { line: Some(line), reason });
     }
     Record::Value(line, value)
 }
 
 fn too_large(line: usize) -> Record<'static> {
-    let reason = format!("a record of more than {} MiB was left out", LARGEST_RECORD >> 20);
+    let reason = format!("a record of more than {} MiB was left out", MAX_RECORD_BYTES >> 20);
     Record::Broken(Problem { line: Some(line), reason })
 }
 
@@ -194,9 +194,9 @@ fn expect(values: &mut Values<impl BufRead>, sign: u8, what: &str) -> Result<(),
 
 fn entry(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlow<()>, Stop> {
     values.peek()?;
-    let Place { line, column } = values.place;
-    let bytes = values.next(LARGEST_RECORD + 1)?;
-    let is_cut = bytes.len() > LARGEST_RECORD;
+    let LineAndColumn { line, column } = values.place;
+    let bytes = values.next(MAX_RECORD_BYTES + 1)?;
+    let is_cut = bytes.len() > MAX_RECORD_BYTES;
     let value: &RawValue = match serde_json::from_slice(&bytes) {
         // A lost quote or bracket only seems to make a value long.
         Err(error) if error.is_syntax() || !is_cut => {

@@ -18,7 +18,7 @@ pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const WEIGHTS: &str = "onnx/model.onnx";
 /// A quarter of the size, and faster.
 pub(super) const QUANTIZED_WEIGHTS: &str = "onnx/model_quantized.onnx";
-const MOST_TOKENS: usize = 96;
+const MAX_TOKENS: usize = 96;
 /// More do not speed up one short text.
 const QUERY_THREADS: usize = 2;
 
@@ -38,7 +38,7 @@ impl LocalModel {
         let unreadable = |file| format!("cannot read {file} in the embedding model's folder");
         let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!(cause));
         let mut tokenizer = tokenizer.with_context(|| unreadable(TOKENIZER))?;
-        let truncation = TruncationParams { max_length: MOST_TOKENS, ..TruncationParams::default() };
+        let truncation = TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|cause| anyhow!(cause))?;
         // The hub keeps the weights in `onnx/`, and an export puts them beside the tokenizer.
         let mut choices = ["model.onnx", QUANTIZED_WEIGHTS].into_iter().map(|file| folder.join(file));
@@ -46,7 +46,7 @@ impl LocalModel {
         let model = ModelOptions::with_all_ops().prepack_weights(true).load_file(weights);
         let model = model.with_context(|| unreadable(WEIGHTS))?;
         let [for_queries, for_passages] = [QUERY_THREADS, 1].map(ThreadPool::with_num_threads).map(Arc::new);
-        for_passages.run(|| cpu::give_way(19));
+        for_passages.run(|| cpu::lower_priority(19));
         let loaded = Self { model, tokenizer, for_queries, for_passages };
         loaded.run("recap", &loaded.for_queries).context("the embedding model does not embed text")?;
         Ok(loaded)

@@ -21,21 +21,21 @@ use utoipa::ToSchema;
 use crate::{
     config::EmbedSettings,
     error::{Code, Error, Result},
-    llm::{Edge, EmbeddingsServer},
+    llm::{EmbeddingsServer, SharedCallState},
     model::Identity,
     runtime::cpu,
-    search::embed::vectors::{Probe, Vectors},
+    search::embed::vectors::{QueryVector, Vectors},
     text::{Redactor, head},
 };
 
 /// About 64 tokens. A core embeds about 1,200 a second, and the opening of a text says most.
-const LONGEST_PASSAGE: usize = 300;
-const LONGEST_QUERY: usize = 600;
+const MAX_PASSAGE_CHARS: usize = 300;
+const MAX_QUERY_CHARS: usize = 600;
 /// A search waits this long for the server, and then does without it for a while.
-const SERVER_PATIENCE: Duration = Duration::from_secs(3);
-const SERVER_REST: Duration = Duration::from_secs(5);
-const FIRST_RELOAD: Duration = Duration::from_secs(5);
-const SLOWEST_RELOAD: Duration = Duration::from_secs(3600);
+const SERVER_TIMEOUT: Duration = Duration::from_secs(3);
+const SERVER_COOLDOWN: Duration = Duration::from_secs(5);
+const FIRST_RELOAD_PAUSE: Duration = Duration::from_secs(5);
+const MAX_RELOAD_PAUSE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -74,7 +74,7 @@ pub struct Embedder {
 impl Embedder {
     pub fn new(
         settings: &EmbedSettings,
-        edge: &Edge,
+        edge: &SharedCallState,
         data_dir: &Path,
         redactor: Redactor,
     ) -> anyhow::Result<Self> {
@@ -96,11 +96,11 @@ impl Embedder {
 
     /// Tries until the model is loaded, ever more slowly.
     pub async fn keep_loading(self: Arc<Self>) {
-        let mut pause = FIRST_RELOAD;
+        let mut pause = FIRST_RELOAD_PAUSE;
         while let Err(reason) = self.load(true).await {
             tracing::warn!(reason, "no semantic search for now; keyword search goes on");
             tokio::time::sleep(pause).await;
-            pause = (pause * 4).min(SLOWEST_RELOAD);
+            pause = (pause * 4).min(MAX_RELOAD_PAUSE);
         }
     }
 
@@ -141,39 +141,38 @@ impl Embedder {
             State::Off => "RECAP_EMBED_MODEL is off".to_owned(),
             State::Loading => "the embedding model is still loading".to_owned(),
             State::Unloadable(reason) => reason,
-            State::Server(_, Some((at, error))) if at.elapsed() < SERVER_REST => error.detail,
+            State::Server(_, Some((at, error))) if at.elapsed() < SERVER_COOLDOWN => error.detail,
             State::Local(_) | State::Server(..) => return Ok(()),
         };
         Err(Error::new(Code::SemanticUnavailable, reason))
     }
 
-    pub async fn query(self: &Arc<Self>, identity: &Identity, text: &str) -> Result<Probe> {
+    pub async fn query(self: &Arc<Self>, identity: &Identity, text: &str) -> Result<QueryVector> {
         self.check()?;
-        let text = head(&self.redactor.masked(text), LONGEST_QUERY).to_owned();
+        let text = head(&self.redactor.masked(text), MAX_QUERY_CHARS).to_owned();
         let embedded = if let State::Local(model) = self.state() {
             cpu::query(move || model.query(&text)).await?
         } else {
             // On a task of its own, so that a call that is given up on is still audited.
             let (embedder, identity) = (self.clone(), identity.clone());
             let call = async move { embedder.ask_server(identity, "embed_query", vec![text]).await };
-            let Ok(answer) =
-                tokio::time::timeout(SERVER_PATIENCE, tokio::spawn(call.in_current_span())).await
+            let Ok(answer) = tokio::time::timeout(SERVER_TIMEOUT, tokio::spawn(call.in_current_span())).await
             else {
-                let detail = format!("the embeddings server gave no vector within {SERVER_PATIENCE:?}");
+                let detail = format!("the embeddings server gave no vector within {SERVER_TIMEOUT:?}");
                 let error = Error::new(Code::SemanticUnavailable, detail);
                 self.note(Some(&error));
                 return Err(error);
             };
             answer.map_err(Error::internal)??.concat()
         };
-        Ok(Probe::new(&embedded))
+        Ok(QueryVector::new(&embedded))
     }
 
     /// A quantized vector for each text. This is background work, and yields to queries.
     pub async fn passages(&self, identity: Identity, texts: &[String]) -> Result<Vec<Vec<u8>>> {
         // Text stored while redaction was off may still hold a credential.
         let prepare =
-            |text: &String| head(&self.redactor.masked(head(text, 8192)), LONGEST_PASSAGE).to_owned();
+            |text: &String| head(&self.redactor.masked(head(text, 8192)), MAX_PASSAGE_CHARS).to_owned();
         let texts: Vec<_> = texts.iter().map(prepare).collect();
         let embedded = match self.state() {
             State::Local(model) => {

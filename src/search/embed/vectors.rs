@@ -32,7 +32,7 @@ impl Vectors {
     }
 
     /// Each row's cosine with `query`; none if their dimensions differ.
-    pub fn cosines<'a>(&'a self, query: &'a Probe) -> impl Iterator<Item = f32> + 'a {
+    pub fn cosines<'a>(&'a self, query: &'a QueryVector) -> impl Iterator<Item = f32> + 'a {
         let width = query.values.len().max(1);
         let rows = if self.values.len() == width * self.scales.len() { &self.values[..] } else { &[] };
         let cosine = move |(row, scale): (&[i8], &f32)| dot(row, &query.values) as f32 * scale * query.scale;
@@ -60,7 +60,7 @@ impl Sketches {
     }
 
     /// Each row's holder, and in how many dimensions its sign is not the query's.
-    pub fn distances<'a>(&'a self, query: &'a Probe) -> impl Iterator<Item = (u32, u32)> + 'a {
+    pub fn distances<'a>(&'a self, query: &'a QueryVector) -> impl Iterator<Item = (u32, u32)> + 'a {
         let distance = |row: &[u64]| row.iter().zip(&query.signs).map(|(a, b)| (a ^ b).count_ones()).sum();
         self.holders.iter().copied().zip(self.signs.chunks_exact(query.signs.len().max(1)).map(distance))
     }
@@ -71,13 +71,13 @@ fn signs<T: Default + PartialOrd>(row: &[T]) -> impl Iterator<Item = u64> {
 }
 
 /// A query's vector, in the form that multiplies fastest.
-pub struct Probe {
+pub struct QueryVector {
     values: Vec<i16>,
     signs: Vec<u64>,
     scale: f32,
 }
 
-impl Probe {
+impl QueryVector {
     pub fn new(vector: &[f32]) -> Self {
         let bytes = Vectors::quantize(vector);
         let values: Vec<_> = bytes.iter().map(|byte| byte.cast_signed().into()).collect();
@@ -112,17 +112,17 @@ mod tests {
     fn cosines_survive_quantizing_and_another_width_has_none() {
         let rows = [[3.0, 4.0], [-0.04, 0.03], [0.0, 0.0]].map(|row| Vectors::quantize(&row.repeat(20)));
         let stored = Vectors::of(&rows.each_ref().map(Vec::as_slice));
-        let query = Probe::new(&[1.0, 0.0].repeat(20));
+        let query = QueryVector::new(&[1.0, 0.0].repeat(20));
         assert_eq!(
             stored.cosines(&query).map(|cosine| (cosine * 100.0).round()).collect::<Vec<_>>(),
             [60.0, -80.0, 0.0]
         );
-        assert_eq!(stored.cosines(&Probe::new(&[1.0, 0.0])).count(), 0);
+        assert_eq!(stored.cosines(&QueryVector::new(&[1.0, 0.0])).count(), 0);
     }
 
     #[test]
     fn sketches_count_the_signs_that_differ() {
-        let (mut sketches, query) = (Sketches::default(), Probe::new(&[1.0; 100]));
+        let (mut sketches, query) = (Sketches::default(), QueryVector::new(&[1.0; 100]));
         let rows = [[1.0, 1.0], [1.0, -1.0]].map(|row| Vectors::quantize(&row.repeat(50)));
         sketches.add(7, &Vectors::of(&rows.each_ref().map(Vec::as_slice)).sketches());
         assert_eq!(sketches.distances(&query).collect::<Vec<_>>(), [(7, 0), (7, 50)]);

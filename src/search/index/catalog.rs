@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::stats::Stats;
+use super::stats::ItemStats;
 use crate::{
     error::Result,
     model::{NodeNumber, Owners, Span, UserId},
     search::embed::vectors::{Sketches, Vectors},
-    store::{Heading, ItemKey, Listed, NodeVectors, SearchableItem},
+    store::{Heading, ItemKey, ListedItem, NodeVectors, SearchableItem},
 };
 
 /// A change to one item makes only its block's sketches anew.
@@ -18,20 +18,20 @@ const SLOTS_PER_BLOCK: usize = 128;
 /// An item's place in the catalog. It stays the same for as long as the index is open.
 pub type Slot = u32;
 
-pub struct Entry {
+pub struct CatalogEntry {
     /// In an index of several users.
     pub user: Option<UserId>,
-    pub listed: Listed,
-    pub tree: Arc<Shape>,
-    pub meaning: Arc<Meaning>,
+    pub listed: ListedItem,
+    pub tree: Arc<TreeShape>,
+    pub meaning: Arc<ItemVectors>,
     /// See [`crate::store::Item::repeats_from`].
     pub repeats_from: Option<usize>,
-    pub stats: Stats,
+    pub stats: ItemStats,
 }
 
 /// An item's vectors, each list beside what its rows stand for.
 #[derive(Default)]
-pub struct Meaning {
+pub struct ItemVectors {
     pub nodes: Vec<NodeNumber>,
     pub node_vectors: Vectors,
     pub turns: Vec<u32>,
@@ -40,7 +40,7 @@ pub struct Meaning {
     pub passage_vectors: Vectors,
 }
 
-impl Meaning {
+impl ItemVectors {
     pub fn of(stored: &[NodeVectors]) -> Self {
         let (mut of_nodes, mut of_turns, mut of_passages) = (Vec::new(), Vec::new(), Vec::new());
         for NodeVectors { turns, vectors, passages, .. } in stored {
@@ -64,14 +64,14 @@ impl Meaning {
 
 /// A tree as hits show it, so that they need no second look at the database.
 #[derive(Default)]
-pub struct Shape {
+pub struct TreeShape {
     /// By number.
     pub nodes: Vec<Heading>,
     /// In the order of the conversation.
     pub leaves: Vec<(NodeNumber, Span)>,
 }
 
-impl Shape {
+impl TreeShape {
     pub fn of(mut nodes: Vec<Heading>) -> Self {
         nodes.sort_unstable_by_key(|node| node.number);
         nodes.shrink_to_fit();
@@ -88,10 +88,15 @@ impl Shape {
     }
 }
 
-impl Entry {
-    pub fn new(user: Option<UserId>, listed: Listed, tree: Arc<Shape>, meaning: Arc<Meaning>) -> Self {
+impl CatalogEntry {
+    pub fn new(
+        user: Option<UserId>,
+        listed: ListedItem,
+        tree: Arc<TreeShape>,
+        meaning: Arc<ItemVectors>,
+    ) -> Self {
         let item = &listed.item;
-        let stats = Stats {
+        let stats = ItemStats {
             key: item.key,
             turns: item.turn_count,
             text_bytes: item.text_bytes,
@@ -99,14 +104,19 @@ impl Entry {
             period: item.period,
             has_passages: !meaning.passage_vectors.is_empty(),
             name_hashes: [item.id.as_str(), listed.title.as_deref().unwrap_or_default()]
-                .map(Stats::name_hash),
+                .map(ItemStats::name_hash),
         };
         Self { repeats_from: item.repeats_from(), stats, user, listed, tree, meaning }
     }
 
     pub fn of(item: SearchableItem, owners: &Owners) -> Self {
         let user = matches!(owners, Owners::AllOf(_)).then_some(item.user);
-        Self::new(user, item.listed, Arc::new(Shape::of(item.headings)), Arc::new(Meaning::of(&item.vectors)))
+        Self::new(
+            user,
+            item.listed,
+            Arc::new(TreeShape::of(item.headings)),
+            Arc::new(ItemVectors::of(&item.vectors)),
+        )
     }
 
     /// The topic that spans a turn; `None` for a turn that no summary describes yet.
@@ -120,9 +130,9 @@ impl Entry {
 #[derive(Clone, Default)]
 pub struct Catalog {
     /// `None` where an item was deleted, or is not loaded.
-    pub entries: Vec<Option<Arc<Entry>>>,
+    pub entries: Vec<Option<Arc<CatalogEntry>>>,
     /// For each slot of a partial catalog, whose entries are loaded only as a query needs them. Else empty.
-    unloaded: Arc<[Stats]>,
+    unloaded: Arc<[ItemStats]>,
     /// Whether any item has had turns that another has too.
     pub has_repeats: bool,
     slots: Arc<FxHashMap<ItemKey, Slot>>,
@@ -132,7 +142,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// With no entry loaded. `read` shows it each item's stats and its nodes' sketches.
-    pub fn partial(read: impl FnOnce(&mut dyn FnMut(Stats, &[u8])) -> Result<()>) -> Result<Self> {
+    pub fn partial(read: impl FnOnce(&mut dyn FnMut(ItemStats, &[u8])) -> Result<()>) -> Result<Self> {
         let (mut unloaded, mut blocks) = (Vec::new(), Vec::<Sketches>::new());
         read(&mut |stats, sketches| {
             blocks.resize_with(unloaded.len() / SLOTS_PER_BLOCK + 1, Sketches::default);
@@ -153,7 +163,7 @@ impl Catalog {
     }
 
     /// `None` where an item was deleted.
-    pub fn stats(&self, slot: Slot) -> Option<Stats> {
+    pub fn stats(&self, slot: Slot) -> Option<ItemStats> {
         self.unloaded.get(slot as usize).copied().or_else(|| self.entry(slot).map(|entry| entry.stats))
     }
 
@@ -161,15 +171,15 @@ impl Catalog {
         self.slots.get(&key).copied()
     }
 
-    pub fn entry(&self, slot: Slot) -> Option<&Arc<Entry>> {
+    pub fn entry(&self, slot: Slot) -> Option<&Arc<CatalogEntry>> {
         self.entries.get(slot as usize)?.as_ref()
     }
 
-    pub fn find(&self, key: ItemKey) -> Option<&Arc<Entry>> {
+    pub fn find(&self, key: ItemKey) -> Option<&Arc<CatalogEntry>> {
         self.entry(self.slot(key)?)
     }
 
-    pub fn set(&mut self, key: ItemKey, entry: Option<Entry>) {
+    pub fn set(&mut self, key: ItemKey, entry: Option<CatalogEntry>) {
         let slot = match self.slot(key) {
             Some(slot) => slot as usize,
             None if entry.is_none() => return,

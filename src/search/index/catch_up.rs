@@ -12,17 +12,17 @@ use std::{
 use tantivy::indexer::UserOperation;
 
 use super::{
-    catalog::{Catalog, Entry, Meaning, Shape},
-    folder::Folder,
-    schema::{Group, node_document, stats_document, turn_document},
-    stats::Stats,
+    catalog::{Catalog, CatalogEntry, ItemVectors, TreeShape},
+    folder::IndexFolder,
+    schema::{DeleteGroup, node_document, stats_document, turn_document},
+    stats::ItemStats,
     view::View,
 };
 use crate::{
     error::Result,
     model::{NodeNumber, Owner},
     runtime::cpu,
-    store::{ChangedItem, ItemKey, Listed, Snapshot, Standing},
+    store::{ChangedItem, ItemKey, ListedItem, Revisions, Snapshot},
     text::abridged,
 };
 
@@ -39,11 +39,11 @@ pub enum Loading {
     AsNeeded,
 }
 
-pub type SharedFolder = Arc<Mutex<Folder>>;
+pub type SharedFolder = Arc<Mutex<IndexFolder>>;
 
 pub async fn with_folder<T: Send + 'static>(
     folder: &SharedFolder,
-    work: impl FnOnce(&mut Folder) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&mut IndexFolder) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let folder = folder.clone();
     // A folder whose lock is poisoned has failed, and is about to be dropped.
@@ -52,7 +52,7 @@ pub async fn with_folder<T: Send + 'static>(
 
 /// An index that is open, and its latest view.
 #[derive(Clone)]
-pub struct Open {
+pub struct OpenIndex {
     pub folder: SharedFolder,
     pub view: Arc<View>,
 }
@@ -60,22 +60,22 @@ pub struct Open {
 /// `taken` is from just before `snapshot` began.
 pub async fn catch_up(
     path: &Path,
-    open: Option<Open>,
+    open: Option<OpenIndex>,
     rebuild: bool,
     loading: Loading,
     snapshot: &mut Snapshot,
     taken: Instant,
-) -> Result<Open> {
+) -> Result<OpenIndex> {
     let (mut folder, mut earlier) = open.map(|open| (open.folder, open.view)).unzip();
     if folder.is_none() && !rebuild {
         let path = path.to_owned();
-        folder = cpu::blocking(move || Ok(Folder::open(&path)))
+        folder = cpu::blocking(move || Ok(IndexFolder::open(&path)))
             .await
             .ok()
             .flatten()
             .map(|folder| Arc::new(Mutex::new(folder)));
     }
-    let held = match folder.as_ref().and_then(|folder| folder.lock().ok()?.standing.clone()) {
+    let held = match folder.as_ref().and_then(|folder| folder.lock().ok()?.revisions.clone()) {
         Some(held) if !rebuild && snapshot.descends_from(&held).await? => Some(held),
         _ => None,
     };
@@ -83,11 +83,11 @@ pub async fn catch_up(
         (Some(folder), Some(_)) => folder,
         (unusable, _) => {
             if let Some(unusable) = unusable {
-                let _ = with_folder(&unusable, Folder::rest).await;
+                let _ = with_folder(&unusable, IndexFolder::rest).await;
             }
             earlier = None;
             let path = path.to_owned();
-            Arc::new(Mutex::new(cpu::blocking(move || Folder::create(&path)).await?))
+            Arc::new(Mutex::new(cpu::blocking(move || IndexFolder::create(&path)).await?))
         }
     };
 
@@ -98,9 +98,9 @@ pub async fn catch_up(
     let (held, earlier) =
         (held.unwrap_or_default(), earlier.filter(|view| !is_partial && !view.catalog.is_partial()));
     let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
-    let nothing = Standing::default();
+    let nothing = Revisions::default();
     let unknown = snapshot.writers_since(if earlier.is_some() || is_partial { &held } else { &nothing });
-    let mut feed = Feed { folder: &folder, snapshot, since: 0, operations: Vec::new(), bytes: 0 };
+    let mut feed = DocumentFeed { folder: &folder, snapshot, since: 0, operations: Vec::new(), bytes: 0 };
     for owner in unknown {
         feed.since = held.of(&owner);
         match is_partial {
@@ -109,27 +109,27 @@ pub async fn catch_up(
         }
     }
     for entry in catalog.entries.iter().flatten().filter(|_| has_stale_sketches) {
-        feed.operations.push(UserOperation::Delete(Group::Stats(entry.listed.item.key).term()));
+        feed.operations.push(UserOperation::Delete(DeleteGroup::Stats(entry.listed.item.key).term()));
         feed.operations.push(UserOperation::Add(stats_document(entry.listed.item.key, &encode_stats(entry))));
     }
     feed.flush().await?;
 
-    let standing = snapshot.standing.clone();
-    let commit = move |folder: &mut Folder| {
-        let (mark, searcher) = (standing.mark(), folder.commit(standing, model)?);
+    let revisions = snapshot.revisions.clone();
+    let commit = move |folder: &mut IndexFolder| {
+        let (checksum, searcher) = (revisions.checksum(), folder.commit(revisions, model)?);
         let catalog =
-            if is_partial { Catalog::partial(|take| Stats::read_all(&searcher, take))? } else { catalog };
-        View::new(mark, taken, searcher, catalog, earlier.as_deref())
+            if is_partial { Catalog::partial(|take| ItemStats::read_all(&searcher, take))? } else { catalog };
+        View::new(checksum, taken, searcher, catalog, earlier.as_deref())
     };
-    Ok(Open { view: Arc::new(with_folder(&folder, commit).await?), folder })
+    Ok(OpenIndex { view: Arc::new(with_folder(&folder, commit).await?), folder })
 }
 
-fn encode_stats(entry: &Entry) -> Vec<u8> {
+fn encode_stats(entry: &CatalogEntry) -> Vec<u8> {
     entry.stats.encode(&entry.meaning.node_vectors.sketches())
 }
 
 /// Carries documents from the database to the index writer, in batches.
-struct Feed<'a> {
+struct DocumentFeed<'a> {
     folder: &'a SharedFolder,
     snapshot: &'a mut Snapshot,
     /// The revision that the index holds of the owner in hand; 0 if it has nothing of theirs.
@@ -138,19 +138,19 @@ struct Feed<'a> {
     bytes: usize,
 }
 
-impl Feed<'_> {
+impl DocumentFeed<'_> {
     /// Without an `earlier` view, the catalog also lacks the items that have not changed.
     async fn owner(&mut self, owner: &Owner, catalog: &mut Catalog, earlier: Option<&View>) -> Result<()> {
         let (in_memory, user) = (earlier.map_or(0, |_| self.since), self.snapshot.owners.label(owner));
         let mut trees = self.snapshot.trees_since(owner, in_memory).await?;
         let mut meanings: HashMap<_, _> = HashMap::new();
-        let keep = |item, vectors: &[_]| drop(meanings.insert(item, Arc::new(Meaning::of(vectors))));
+        let keep = |item, vectors: &[_]| drop(meanings.insert(item, Arc::new(ItemVectors::of(vectors))));
         self.snapshot.vectors_since(owner, in_memory, keep).await?;
         if in_memory < self.since {
             for ChangedItem { key, now, .. } in self.snapshot.changed_since(owner, 0).await? {
-                let tree = Arc::new(Shape::of(trees.remove(&key).unwrap_or_default()));
+                let tree = Arc::new(TreeShape::of(trees.remove(&key).unwrap_or_default()));
                 let meaning = meanings.remove(&key).unwrap_or_default();
-                catalog.set(key, now.map(|listed| Entry::new(user.clone(), listed, tree, meaning)));
+                catalog.set(key, now.map(|listed| CatalogEntry::new(user.clone(), listed, tree, meaning)));
             }
         }
         for ChangedItem { key, now, turns_from } in self.snapshot.changed_since(owner, self.since).await? {
@@ -160,12 +160,12 @@ impl Feed<'_> {
                 continue;
             };
             let known = catalog.find(key);
-            let tree = trees.remove(&key).map(|nodes| Arc::new(Shape::of(nodes)));
+            let tree = trees.remove(&key).map(|nodes| Arc::new(TreeShape::of(nodes)));
             // A new tree may have taken all of the item's vectors with its old nodes.
             let kept_meaning = known.filter(|_| tree.is_none()).map(|known| known.meaning.clone());
             let tree = tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default();
             let meaning = meanings.remove(&key).or(kept_meaning).unwrap_or_default();
-            let entry = Entry::new(user.clone(), listed, tree, meaning);
+            let entry = CatalogEntry::new(user.clone(), listed, tree, meaning);
             self.item(&entry, earlier.and_then(|view| view.catalog.find(key)).map(AsRef::as_ref), turns_from)
                 .await?;
             catalog.set(key, Some(entry));
@@ -179,41 +179,46 @@ impl Feed<'_> {
             changed.iter().filter(|item| item.now.is_none()).for_each(|item| self.delete_item(item.key));
             let turns_from: HashMap<_, _> = changed.iter().map(|item| (item.key, item.turns_from)).collect();
             for item in self.snapshot.searchable_items(&Vec::from_iter(turns_from.keys().copied())).await? {
-                let entry = Entry::of(item, &self.snapshot.owners);
+                let entry = CatalogEntry::of(item, &self.snapshot.owners);
                 self.item(&entry, None, turns_from[&entry.listed.item.key]).await?;
             }
         }
         Ok(())
     }
 
-    async fn item(&mut self, now: &Entry, before: Option<&Entry>, turns_from: Option<usize>) -> Result<()> {
+    async fn item(
+        &mut self,
+        now: &CatalogEntry,
+        before: Option<&CatalogEntry>,
+        turns_from: Option<usize>,
+    ) -> Result<()> {
         if let Some(from) = turns_from {
             self.turns(&now.listed, from).await?;
         }
         self.nodes(now, before).await?;
         let (key, stats) = (now.listed.item.key, encode_stats(now));
         if before.is_none_or(|before| encode_stats(before) != stats) {
-            self.delete(Group::Stats(key));
+            self.delete(DeleteGroup::Stats(key));
             self.operations.push(UserOperation::Add(stats_document(key, &stats)));
         }
         Ok(())
     }
 
     fn delete_item(&mut self, key: ItemKey) {
-        [Group::Turns(key), Group::Nodes(key), Group::Stats(key)]
+        [DeleteGroup::Turns(key), DeleteGroup::Nodes(key), DeleteGroup::Stats(key)]
             .into_iter()
             .for_each(|group| self.delete(group));
     }
 
-    fn delete(&mut self, group: Group) {
+    fn delete(&mut self, group: DeleteGroup) {
         if self.since > 0 {
             self.operations.push(UserOperation::Delete(group.term()));
         }
     }
 
-    async fn turns(&mut self, Listed { item, .. }: &Listed, from: usize) -> Result<()> {
+    async fn turns(&mut self, ListedItem { item, .. }: &ListedItem, from: usize) -> Result<()> {
         if from == 0 {
-            self.delete(Group::Turns(item.key));
+            self.delete(DeleteGroup::Turns(item.key));
         }
         let mut position = from;
         while position < item.turn_count {
@@ -234,9 +239,9 @@ impl Feed<'_> {
     }
 
     /// With the item as it was `before`, only what differs is written.
-    async fn nodes(&mut self, now: &Entry, before: Option<&Entry>) -> Result<()> {
+    async fn nodes(&mut self, now: &CatalogEntry, before: Option<&CatalogEntry>) -> Result<()> {
         let item = &now.listed.item;
-        let root = |listed: &Listed| {
+        let root = |listed: &ListedItem| {
             [&listed.title, &listed.tldr].map(|text| abridged(text.as_deref().unwrap_or_default())).join("\n")
         };
         let mut written = Vec::new();
@@ -271,9 +276,9 @@ impl Feed<'_> {
                     .filter(|number| now.tree.node(*number).is_none());
                 let outdated: Vec<_> =
                     written.iter().map(|(number, _)| *number).filter(was_there).chain(gone).collect();
-                outdated.into_iter().for_each(|number| self.delete(Group::Node(item.key, number)));
+                outdated.into_iter().for_each(|number| self.delete(DeleteGroup::Node(item.key, number)));
             }
-            None => self.delete(Group::Nodes(item.key)),
+            None => self.delete(DeleteGroup::Nodes(item.key)),
         }
         let documents = written.iter().filter(|(_, words)| !words.trim().is_empty());
         self.operations.extend(

@@ -7,34 +7,34 @@ use tantivy::{
     indexer::{IndexWriterOptions, UserOperation},
 };
 
-use super::schema::{ANALYSER, Analyser, FORMAT, LAYOUT, Stamp};
+use super::schema::{ANALYSER, Analyser, CommitPayload, FORMAT, LAYOUT};
 use crate::{
     error::{Error, Result},
     runtime::private,
-    store::Standing,
+    store::Revisions,
 };
 
 const WRITER_MEMORY: usize = 64 << 20;
 /// tantivy bounds its queue by documents, and a turn can be megabytes.
-const MOST_QUEUED_BYTES: usize = 64 << 20;
+const MAX_QUEUED_BYTES: usize = 64 << 20;
 
-pub struct Folder {
+pub struct IndexFolder {
     index: Index,
     reader: IndexReader,
     writer: Option<IndexWriter>,
     queued_bytes: usize,
     has_uncommitted: bool,
     /// What the documents stand for; `None` for a new index.
-    pub standing: Option<Standing>,
-    /// See [`Stamp::sketch_model`].
+    pub revisions: Option<Revisions>,
+    /// See [`CommitPayload::sketch_model`].
     pub sketch_model: Option<Arc<str>>,
 }
 
-impl Folder {
+impl IndexFolder {
     /// `None` if the index is missing, damaged or of another format.
     pub fn open(path: &Path) -> Option<Self> {
         let index = Index::open_in_dir(path).ok()?;
-        let stamp: Stamp = serde_json::from_str(&index.load_metas().ok()?.payload?).ok()?;
+        let stamp: CommitPayload = serde_json::from_str(&index.load_metas().ok()?.payload?).ok()?;
         let is_usable = stamp.format == FORMAT
             && index.schema() == LAYOUT.schema
             && index.validate_checksum().ok()?.is_empty();
@@ -53,9 +53,9 @@ impl Folder {
         Self::over(Index::create_in_dir(path, LAYOUT.schema.clone())?, None)
     }
 
-    fn over(index: Index, stamp: Option<Stamp>) -> Result<Self> {
-        let (standing, sketch_model) =
-            stamp.map_or((None, None), |stamp| (Some(stamp.standing), stamp.sketch_model));
+    fn over(index: Index, stamp: Option<CommitPayload>) -> Result<Self> {
+        let (revisions, sketch_model) =
+            stamp.map_or((None, None), |stamp| (Some(stamp.revisions), stamp.sketch_model));
         index.tokenizers().register(ANALYSER, Analyser::default());
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
         Ok(Self {
@@ -64,7 +64,7 @@ impl Folder {
             writer: None,
             queued_bytes: 0,
             has_uncommitted: false,
-            standing,
+            revisions,
             sketch_model,
         })
     }
@@ -90,7 +90,7 @@ impl Folder {
             self.writer()?.run([operation])?;
         }
         self.queued_bytes += bytes;
-        if self.queued_bytes > MOST_QUEUED_BYTES {
+        if self.queued_bytes > MAX_QUEUED_BYTES {
             // Waits for the queue to drain, and publishes nothing.
             self.writer()?.prepare_commit()?;
             self.queued_bytes = 0;
@@ -99,13 +99,13 @@ impl Folder {
     }
 
     /// A write that changed no document costs no commit: after a restart it is only read again.
-    pub fn commit(&mut self, standing: Standing, sketch_model: Option<Arc<str>>) -> Result<Searcher> {
-        if self.has_uncommitted || self.standing.is_none() {
+    pub fn commit(&mut self, revisions: Revisions, sketch_model: Option<Arc<str>>) -> Result<Searcher> {
+        if self.has_uncommitted || self.revisions.is_none() {
             let mut commit = self.writer()?.prepare_commit()?;
             commit.set_payload(
-                &serde_json::to_string(&Stamp {
+                &serde_json::to_string(&CommitPayload {
                     format: FORMAT,
-                    standing: standing.clone(),
+                    revisions: revisions.clone(),
                     sketch_model: sketch_model.clone(),
                 })
                 .map_err(Error::internal)?,
@@ -114,7 +114,7 @@ impl Folder {
             (self.has_uncommitted, self.queued_bytes, self.sketch_model) = (false, 0, sketch_model);
             self.reader.reload()?;
         }
-        self.standing = Some(standing);
+        self.revisions = Some(revisions);
         Ok(self.reader.searcher())
     }
 

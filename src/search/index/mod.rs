@@ -21,13 +21,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(super) use catalog::{Entry, Slot};
+pub(super) use catalog::{CatalogEntry, Slot};
 pub use catch_up::Loading;
-use catch_up::{Open, catch_up, with_folder};
-use folder::Folder;
+use catch_up::{OpenIndex, catch_up, with_folder};
+use folder::IndexFolder;
 pub(super) use schema::LAYOUT;
-pub(super) use segment::{Run, SegmentMap, Speaker, Traits, terms_starting};
-pub(super) use stats::Stats;
+pub(super) use segment::{DocumentRun, DocumentTraits, SegmentMap, Speaker, terms_starting};
+pub(super) use stats::ItemStats;
 use tokio::sync::{Semaphore, broadcast::error::RecvError};
 pub(super) use view::{Totals, View};
 pub(super) use voices::Voice;
@@ -38,12 +38,12 @@ use crate::{
     store::{Store, Written},
 };
 
-const MOST_OPEN: usize = 128;
-const MOST_CATCHING_UP: usize = 4;
-const MOST_IDLE_WRITERS: usize = 4;
+const MAX_OPEN_INDEXES: usize = 128;
+const MAX_CONCURRENT_CATCH_UPS: usize = 4;
+const MAX_IDLE_WRITERS: usize = 4;
 const MAX_PURGE_ATTEMPTS: usize = 3;
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// Beside this much new text a commit costs little, so waiting for more would save nothing.
 const WORTH_A_COMMIT: usize = 4 << 20;
 
@@ -57,7 +57,7 @@ enum Update {
 #[derive(Default)]
 struct OwnerIndex {
     /// Held for the whole of a catch-up, so that waiters share its commit.
-    open: tokio::sync::Mutex<Option<Open>>,
+    open: tokio::sync::Mutex<Option<OpenIndex>>,
     /// Readable meanwhile.
     latest: Mutex<Option<Arc<View>>>,
 }
@@ -77,7 +77,7 @@ pub struct Indexes {
 
 impl Indexes {
     pub fn new(store: Store, root: PathBuf, loading: Loading) -> Arc<Self> {
-        let catching_up = Arc::new(Semaphore::new(MOST_CATCHING_UP));
+        let catching_up = Arc::new(Semaphore::new(MAX_CONCURRENT_CATCH_UPS));
         Arc::new(Self {
             store,
             root,
@@ -93,9 +93,9 @@ impl Indexes {
     /// A view with every write that was acknowledged before this call; `None` if there never was one.
     pub(super) async fn view(self: &Arc<Self>, whose: &Owners) -> Result<Option<Arc<View>>> {
         let arrived = Instant::now();
-        let Some(mark) = self.store.mark(whose).await? else { return Ok(None) };
+        let Some(checksum) = self.store.checksum(whose).await? else { return Ok(None) };
         let latest = self.of(whose).latest.lock().expect("no panic under this lock").clone();
-        match latest.filter(|view| view.mark == mark) {
+        match latest.filter(|view| view.checksum == checksum) {
             Some(view) => Ok(Some(view)),
             None => self.update(whose, arrived, Update::CatchUp).await,
         }
@@ -116,7 +116,8 @@ impl Indexes {
             return Ok(());
         }
         let index = self.of(whose);
-        let with_open = async |work: fn(&mut Folder) -> Result<_>| match index.open.lock().await.as_ref() {
+        let with_open = async |work: fn(&mut IndexFolder) -> Result<_>| match index.open.lock().await.as_ref()
+        {
             Some(open) => with_folder(&open.folder, work).await,
             None => Ok(None),
         };
@@ -127,7 +128,7 @@ impl Indexes {
         // A merge fails if one that tantivy started takes any of its segments first.
         for attempt in 1..=MAX_PURGE_ATTEMPTS {
             let merged = async {
-                if let Some(merge) = with_open(Folder::start_purge).await? {
+                if let Some(merge) = with_open(IndexFolder::start_purge).await? {
                     merge.await?;
                 }
                 Ok::<_, Error>(())
@@ -167,7 +168,7 @@ impl Indexes {
         let (mut changed, mut last_round) = (HashSet::new(), Duration::ZERO);
         loop {
             // Under heavy writing, fewer and larger commits leave more of the CPU to requests.
-            let pause = tokio::time::sleep((last_round * 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+            let pause = tokio::time::sleep((last_round * 8).clamp(MIN_PAUSE, MAX_PAUSE));
             tokio::pin!(pause);
             let mut waiting_bytes = 0;
             while waiting_bytes < WORTH_A_COMMIT || !writes.is_empty() {
@@ -204,7 +205,7 @@ impl Indexes {
         let owners = std::mem::take(&mut *self.owners.lock().expect("no panic under this lock"));
         for (index, _) in owners.into_values() {
             if let Some(open) = index.open.lock().await.take() {
-                let _ = with_folder(&open.folder, Folder::rest).await;
+                let _ = with_folder(&open.folder, IndexFolder::rest).await;
             }
         }
     }
@@ -214,7 +215,7 @@ impl Indexes {
         let (index, used) = owners.entry(whose.clone()).or_insert_with(|| (Arc::default(), Instant::now()));
         *used = Instant::now();
         let index = index.clone();
-        while owners.len() > MOST_OPEN {
+        while owners.len() > MAX_OPEN_INDEXES {
             // One that is in use, or has a writer, must stay the only one for its folder.
             let unused = owners.iter().filter(|(_, (index, _))| Arc::strong_count(index) == 1);
             let Some(oldest) = unused.min_by_key(|(_, (_, used))| *used).map(|(whose, _)| whose.clone())
@@ -243,7 +244,7 @@ impl Indexes {
             }
             let place = indexes.catching_up.clone().acquire_owned().await.map_err(Error::internal)?;
             if let Some(suspect) = open.take_if(|_| how == Update::Reopen) {
-                let _ = with_folder(&suspect.folder, Folder::rest).await;
+                let _ = with_folder(&suspect.folder, IndexFolder::rest).await;
             }
             *open = match indexes.advance(&whose, open.take(), rebuild).await {
                 Err(error) if error.code == Code::Internal => {
@@ -263,7 +264,7 @@ impl Indexes {
                     if let Ok(open) = surplus.open.try_lock()
                         && let Some(open) = open.as_ref()
                     {
-                        let _ = with_folder(&open.folder, Folder::rest).await;
+                        let _ = with_folder(&open.folder, IndexFolder::rest).await;
                     }
                     drop(place);
                 });
@@ -273,7 +274,12 @@ impl Indexes {
         task.await.map_err(|_| Error::internal("indexing stopped unexpectedly"))?
     }
 
-    async fn advance(&self, whose: &Owners, open: Option<Open>, rebuild: bool) -> Result<Option<Open>> {
+    async fn advance(
+        &self,
+        whose: &Owners,
+        open: Option<OpenIndex>,
+        rebuild: bool,
+    ) -> Result<Option<OpenIndex>> {
         let taken = Instant::now();
         let Some(mut snapshot) = self.store.snapshot(whose).await? else { return Ok(None) };
         catch_up(&self.root.join(whose.key()), open, rebuild, self.loading, &mut snapshot, taken)
@@ -286,6 +292,6 @@ impl Indexes {
         let mut idle = self.idle_writers.lock().expect("no panic under this lock");
         idle.retain(|other| !Arc::ptr_eq(other, &index));
         idle.push_back(index);
-        (idle.len() > MOST_IDLE_WRITERS).then(|| idle.pop_front())?
+        (idle.len() > MAX_IDLE_WRITERS).then(|| idle.pop_front())?
     }
 }

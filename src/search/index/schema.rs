@@ -14,7 +14,7 @@ use crate::{
     error::Error,
     model::{NodeNumber, Role, Turn},
     search::dates::tells_when,
-    store::{ItemKey, Standing},
+    store::{ItemKey, Revisions},
     text::{abridged, languages::analyse_in_its_language},
 };
 
@@ -36,9 +36,9 @@ pub const TELLS_WHEN: u8 = 4;
 
 /// The payload of every commit.
 #[derive(Serialize, Deserialize)]
-pub struct Stamp {
+pub struct CommitPayload {
     pub format: u32,
-    pub standing: Standing,
+    pub revisions: Revisions,
     /// The model that every item's sketches are of.
     pub sketch_model: Option<Arc<str>>,
 }
@@ -80,14 +80,14 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy)]
-pub enum Group {
+pub enum DeleteGroup {
     Turns(ItemKey),
     Nodes(ItemKey),
     Node(ItemKey, NodeNumber),
     Stats(ItemKey),
 }
 
-impl Group {
+impl DeleteGroup {
     fn bytes(self) -> Vec<u8> {
         let (item, tag, number) = match self {
             Self::Turns(item) => (item, b't', 0),
@@ -103,7 +103,7 @@ impl Group {
     }
 }
 
-fn document(item: ItemKey, place: u64, groups: &[Group], text_bytes: usize) -> TantivyDocument {
+fn document(item: ItemKey, place: u64, groups: &[DeleteGroup], text_bytes: usize) -> TantivyDocument {
     let mut document = TantivyDocument::with_capacity(text_bytes + 96);
     document.add_i64(LAYOUT.item, item.0);
     document.add_u64(LAYOUT.place, place);
@@ -113,7 +113,7 @@ fn document(item: ItemKey, place: u64, groups: &[Group], text_bytes: usize) -> T
 
 /// `turn` is abridged.
 pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocument {
-    let mut document = document(item, position as u64, &[Group::Turns(item)], turn.text.len());
+    let mut document = document(item, position as u64, &[DeleteGroup::Turns(item)], turn.text.len());
     if let Some(speaker) = turn.name.as_ref().filter(|_| turn.role != Role::Tool) {
         document.add_text(LAYOUT.speaker, speaker);
     }
@@ -133,14 +133,18 @@ pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocu
 
 pub fn node_document(item: ItemKey, number: NodeNumber, words: &str) -> TantivyDocument {
     let words = abridged(words);
-    let mut document =
-        document(item, number.0.into(), &[Group::Nodes(item), Group::Node(item, number)], words.len());
+    let mut document = document(
+        item,
+        number.0.into(),
+        &[DeleteGroup::Nodes(item), DeleteGroup::Node(item, number)],
+        words.len(),
+    );
     document.add_text(LAYOUT.node, words);
     document
 }
 
 pub fn stats_document(item: ItemKey, stats: &[u8]) -> TantivyDocument {
-    let mut document = document(item, 0, &[Group::Stats(item)], stats.len());
+    let mut document = document(item, 0, &[DeleteGroup::Stats(item)], stats.len());
     document.add_bytes(LAYOUT.stats, stats);
     document
 }

@@ -24,7 +24,7 @@ const UNDATED: i64 = i64::MIN;
 const STRIDE: DocId = u32::BITS;
 
 #[derive(Clone, Copy)]
-pub struct Traits {
+pub struct DocumentTraits {
     said_at: i64,
     /// Indexes [`SegmentMap::speakers`], or lies beyond it.
     pub speaker: u32,
@@ -33,7 +33,7 @@ pub struct Traits {
     manner: u8,
 }
 
-impl Traits {
+impl DocumentTraits {
     /// It ends with a question.
     pub fn asks(&self) -> bool {
         self.manner & ASKS != 0
@@ -68,7 +68,7 @@ pub struct Speaker {
 
 /// Consecutive documents for consecutive turns, or nodes, of one item.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct DocumentRun {
     pub start: DocId,
     pub end: DocId,
     pub slot: Slot,
@@ -77,7 +77,7 @@ pub struct Run {
     pub has_turns: bool,
 }
 
-impl Run {
+impl DocumentRun {
     pub fn place_of(&self, doc: DocId) -> u32 {
         self.first_place + (doc - self.start)
     }
@@ -86,7 +86,7 @@ impl Run {
 /// Runs stand in for a table of every document's item, which would not fit the processor's cache.
 pub struct SegmentMap {
     pub(super) id: SegmentId,
-    pub traits: Vec<Traits>,
+    pub traits: Vec<DocumentTraits>,
     pub speakers: Vec<Speaker>,
     /// How many turns it has, and how many of them have each voice.
     pub turns: usize,
@@ -95,7 +95,7 @@ pub struct SegmentMap {
     pub(super) terms_by_slot: FxHashMap<Slot, [f32; 3]>,
     /// Those other than English that it has stems of.
     pub(super) languages: Vec<Language>,
-    runs_by_slot: Vec<Run>,
+    runs_by_slot: Vec<DocumentRun>,
     /// Each run's slot, in the order of the documents.
     slots: Vec<Slot>,
     strides: Vec<Stride>,
@@ -119,7 +119,7 @@ impl SegmentMap {
         let (times, manners, names) =
             (columns.column_opt::<i64>(SAID_AT)?, columns.column_opt::<u64>(MANNER)?, columns.str(SPEAKER)?);
         let (mut traits, mut speakers) = (Vec::with_capacity(segment.max_doc() as usize), Vec::new());
-        let (mut runs, mut strides) = (Vec::<Run>::new(), Vec::new());
+        let (mut runs, mut strides) = (Vec::<DocumentRun>::new(), Vec::new());
         if let Some(names) = &names {
             let mut name = String::new();
             for ordinal in 0..names.num_terms() as u64 {
@@ -147,10 +147,10 @@ impl SegmentMap {
                 }
                 _ => {
                     strides[(doc / STRIDE) as usize].starts |= 1 << (doc % STRIDE);
-                    runs.push(Run { start: doc, end: doc + 1, slot, first_place: place, has_turns });
+                    runs.push(DocumentRun { start: doc, end: doc + 1, slot, first_place: place, has_turns });
                 }
             }
-            traits.push(Traits {
+            traits.push(DocumentTraits {
                 said_at: times.as_ref().and_then(|times| times.first(doc)).unwrap_or(UNDATED),
                 speaker,
                 length_codes: match has_turns {
@@ -163,7 +163,7 @@ impl SegmentMap {
         let (mut turns, mut voiced, mut terms_by_slot) = (0, [0; 3], FxHashMap::<_, [f32; 3]>::default());
         for run in runs.iter().filter(|run| run.has_turns) {
             let sums = terms_by_slot.entry(run.slot).or_default();
-            for terms in traits[run.start as usize..run.end as usize].iter().map(Traits::terms) {
+            for terms in traits[run.start as usize..run.end as usize].iter().map(DocumentTraits::terms) {
                 turns += 1;
                 for voice in 0..terms.len() {
                     // A turn without any term counts as one in which nothing is said.
@@ -205,7 +205,7 @@ impl SegmentMap {
     }
 
     /// Deleted documents are among them.
-    pub fn runs_of(&self, slot: Slot) -> impl Iterator<Item = &Run> {
+    pub fn runs_of(&self, slot: Slot) -> impl Iterator<Item = &DocumentRun> {
         let first = self.runs_by_slot.partition_point(|run| run.slot < slot);
         self.runs_by_slot[first..].iter().take_while(move |run| run.slot == slot)
     }

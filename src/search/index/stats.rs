@@ -16,7 +16,7 @@ use crate::{
 const NUMBERS: usize = 9;
 
 #[derive(Clone, Copy)]
-pub struct Stats {
+pub struct ItemStats {
     pub key: ItemKey,
     pub turns: usize,
     pub text_bytes: usize,
@@ -27,7 +27,7 @@ pub struct Stats {
     pub name_hashes: [i64; 2],
 }
 
-impl Stats {
+impl ItemStats {
     /// An item's stats, followed by its nodes' `sketches`.
     pub fn encode(self, sketches: &[u8]) -> Vec<u8> {
         let Self { key, turns, text_bytes, nodes, period, has_passages, name_hashes: [id, title] } = self;

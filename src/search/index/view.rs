@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     model::Period,
     search::rank::weights,
-    store::{ItemKey, Mark},
+    store::{ItemKey, RevisionChecksum},
     text::languages::Language,
 };
 
@@ -32,7 +32,7 @@ pub struct Totals {
 
 #[derive(Clone)]
 pub struct View {
-    pub mark: Mark,
+    pub checksum: RevisionChecksum,
     /// Just before the database was read: every write acknowledged by then is in this view.
     pub taken: Instant,
     pub searcher: Searcher,
@@ -49,7 +49,7 @@ pub struct View {
 impl View {
     /// `earlier` must have the same slots as `catalog`.
     pub fn new(
-        mark: Mark,
+        checksum: RevisionChecksum,
         taken: Instant,
         searcher: Searcher,
         catalog: Catalog,
@@ -90,7 +90,7 @@ impl View {
         let languages = Language::all()
             .filter(|language| maps.iter().any(|map| map.languages.contains(language)))
             .collect();
-        Ok(Self { mark, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
+        Ok(Self { checksum, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
     }
 
     /// A turn that has `term`: its item and its position.

@@ -6,14 +6,14 @@ use rustc_hash::FxHashMap;
 use tantivy::DocAddress;
 
 use super::{
-    Inquiry, Likeness, RankedItem, Scan, ScoredTurn,
-    meaning::{ItemLikeness, PassageLikeness, look_up},
+    BoundQuery, RankedItem, Scan, ScoredTurn, Similarity,
+    meaning::{ItemSimilarity, PassageSimilarity, look_up},
     weights::{self, Signals},
-    window::Window,
+    window::SlidingBm25,
 };
 use crate::{
     model::{NodeNumber, Period, SUBAGENT},
-    search::index::{Entry, Run, Slot, Traits, Voice},
+    search::index::{CatalogEntry, DocumentRun, DocumentTraits, Slot, Voice},
 };
 
 /// So many of the best items say what an item that is not embedded yet would probably score.
@@ -29,28 +29,28 @@ pub(super) struct Match {
 }
 
 /// What the first pass found in one item.
-pub(super) struct Found {
+pub(super) struct ItemMatches {
     pub slot: Slot,
-    entry: Arc<Entry>,
+    entry: Arc<CatalogEntry>,
     session_words: f32,
     pub pair_words: f32,
-    likeness: Option<ItemLikeness>,
+    similarity: Option<ItemSimilarity>,
     /// Both in the order of their turns. A run comes with its segment.
-    pub runs: Vec<(usize, Run)>,
+    pub runs: Vec<(usize, DocumentRun)>,
     pub matches: Vec<Match>,
     pub nodes: FxHashMap<NodeNumber, f32>,
     /// How many of the quoted phrases each turn has.
     pub phrases: FxHashMap<u32, f32>,
 }
 
-impl Found {
-    pub fn new(slot: Slot, entry: &Arc<Entry>, scan: &Scan, likeness: Option<&Likeness>) -> Self {
+impl ItemMatches {
+    pub fn new(slot: Slot, entry: &Arc<CatalogEntry>, scan: &Scan, similarity: Option<&Similarity>) -> Self {
         Self {
             slot,
             entry: entry.clone(),
             session_words: scan.session[slot as usize],
             pair_words: 0.0,
-            likeness: likeness.map(|likeness| likeness.of_item(entry)),
+            similarity: similarity.map(|similarity| similarity.of_item(entry)),
             runs: Vec::new(),
             matches: Vec::new(),
             nodes: FxHashMap::default(),
@@ -59,15 +59,15 @@ impl Found {
     }
 
     fn nearest(&self) -> Option<f32> {
-        self.likeness.as_ref()?.nearest
+        self.similarity.as_ref()?.nearest
     }
 
-    fn passages(&self) -> Option<PassageLikeness> {
-        self.likeness.as_ref()?.passages
+    fn passages(&self) -> Option<PassageSimilarity> {
+        self.similarity.as_ref()?.passages
     }
 
     fn node_cosine(&self, number: NodeNumber) -> Option<f32> {
-        look_up(&self.likeness.as_ref()?.nodes, number)
+        look_up(&self.similarity.as_ref()?.nodes, number)
     }
 
     fn node_words(&self, number: NodeNumber) -> f32 {
@@ -76,14 +76,14 @@ impl Found {
 }
 
 /// A turn that may be a hit.
-struct Turn {
+struct CandidateTurn {
     position: u32,
-    traits: Traits,
+    traits: DocumentTraits,
     speaker: f32,
 }
 
 pub(super) struct Scorer<'a> {
-    inquiry: &'a Inquiry,
+    bound_query: &'a BoundQuery,
     term_weights: &'a [f32],
     /// Their sum.
     worth: f32,
@@ -98,15 +98,15 @@ pub(super) struct Scorer<'a> {
 impl<'a> Scorer<'a> {
     /// `shortlist` is best first.
     pub fn new(
-        inquiry: &'a Inquiry,
+        bound_query: &'a BoundQuery,
         scan: &'a Scan,
-        likeness: Option<&Likeness>,
-        shortlist: &[Found],
+        similarity: Option<&Similarity>,
+        shortlist: &[ItemMatches],
     ) -> Self {
-        let peers: Vec<_> = shortlist.iter().filter_map(Found::nearest).take(PEERS).collect();
+        let peers: Vec<_> = shortlist.iter().filter_map(ItemMatches::nearest).take(PEERS).collect();
         let worth: f32 = scan.term_weights.iter().sum();
         Self {
-            inquiry,
+            bound_query,
             manner: if scan.term_weights.is_empty() {
                 1.0
             } else {
@@ -116,17 +116,17 @@ impl<'a> Scorer<'a> {
             worth,
             exact_match: weights::EXACT_MATCH + 10.0 * worth,
             usual_cosine: peers.iter().sum::<f32>() / peers.len().max(1) as f32,
-            threshold: likeness.map_or(f32::MAX, |likeness| likeness.threshold),
+            threshold: similarity.map_or(f32::MAX, |similarity| similarity.threshold),
         }
     }
 
-    pub fn score(&self, found: Found, most: usize) -> Option<RankedItem> {
+    pub fn score(&self, found: ItemMatches, most: usize) -> Option<RankedItem> {
         let of_item = Signals {
             session_words: found.session_words,
             pair_words: found.pair_words,
             root_words: found.node_words(NodeNumber::ROOT),
-            speaker_present: self.inquiry.named.present[found.slot as usize],
-            date: self.inquiry.closeness(found.entry.listed.item.period),
+            speaker_present: self.bound_query.named.present[found.slot as usize],
+            date: self.bound_query.closeness(found.entry.listed.item.period),
             session_meaning: self.meaning(found.nearest()),
             aboutness: found.passages().map_or(0.0, |passages| passages.aboutness),
             whole_query: found.passages().map_or(0.0, |_| self.most_said_at_once(&found).powi(4)),
@@ -139,9 +139,9 @@ impl<'a> Scorer<'a> {
             nodes.entry(turn.node).and_modify(|best| *best = best.max(turn.score)).or_insert(turn.score);
         }
         turns.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let is_meant = self.inquiry.meant.contains(&found.slot);
+        let is_meant = self.bound_query.meant.contains(&found.slot);
         if is_meant {
-            let above_any_phrase = self.exact_match * (self.inquiry.query.phrases.len() + 2) as f32;
+            let above_any_phrase = self.exact_match * (self.bound_query.query.phrases.len() + 2) as f32;
             nodes.insert(NodeNumber::ROOT, above_any_phrase);
         }
         let (is_good, is_work) =
@@ -153,7 +153,7 @@ impl<'a> Scorer<'a> {
     }
 
     /// The largest share of the query's worth that one turn says.
-    fn most_said_at_once(&self, found: &Found) -> f32 {
+    fn most_said_at_once(&self, found: &ItemMatches) -> f32 {
         let worth = |turn: &[Match]| {
             turn.iter().filter(|at| at.voice == Voice::Said).map(|at| self.term_weights[at.term]).sum()
         };
@@ -161,8 +161,9 @@ impl<'a> Scorer<'a> {
             / self.worth.max(f32::MIN_POSITIVE)
     }
 
-    fn matches_well(&self, found: &Found, best: Option<&ScoredTurn>) -> bool {
-        let is_exact = found.phrases.values().any(|held| *held as usize == self.inquiry.query.phrases.len());
+    fn matches_well(&self, found: &ItemMatches, best: Option<&ScoredTurn>) -> bool {
+        let is_exact =
+            found.phrases.values().any(|held| *held as usize == self.bound_query.query.phrases.len());
         is_exact
             || match found.passages() {
                 // Any stretch of a long log has most words, and some turn of it is near any query.
@@ -179,8 +180,8 @@ impl<'a> Scorer<'a> {
     }
 
     /// How much of the worth of the query's subject is within `reach` turns of the `best`, or else in a summary.
-    fn share(&self, found: &Found, best: Option<&ScoredTurn>, reach: u32) -> f32 {
-        let Inquiry { query, named, .. } = self.inquiry;
+    fn share(&self, found: &ItemMatches, best: Option<&ScoredTurn>, reach: u32) -> f32 {
+        let BoundQuery { query, named, .. } = self.bound_query;
         let is_near =
             |at: &&Match| best.is_some_and(|best| at.position.abs_diff(best.position as u32) <= reach);
         let near: Vec<_> =
@@ -209,21 +210,21 @@ impl<'a> Scorer<'a> {
     /// Where `no_turn_matches`, a node stands in for an ordinary turn with its words.
     fn score_nodes(
         &self,
-        found: &Found,
+        found: &ItemMatches,
         of_item: Signals,
         no_turn_matches: bool,
     ) -> FxHashMap<NodeNumber, f32> {
         let alike = found
-            .likeness
+            .similarity
             .iter()
-            .flat_map(|likeness| &likeness.nodes)
+            .flat_map(|similarity| &similarity.nodes)
             .filter(|node| node.1 >= self.threshold);
         let root =
             found.passages().filter(|passages| passages.highest >= self.threshold).map(|_| &NodeNumber::ROOT);
         let alike = alike
             .map(|node| &node.0)
             .chain(root)
-            .filter(|_| self.inquiry.bounds.admits_summaries(found.entry.listed.item.period));
+            .filter(|_| self.bound_query.bounds.admits_summaries(found.entry.listed.item.period));
         let score = |number: &NodeNumber| {
             let (words, meaning) = (found.node_words(*number), self.meaning(found.node_cosine(*number)));
             let signals =
@@ -242,16 +243,17 @@ impl<'a> Scorer<'a> {
         found.nodes.keys().chain(alike).map(score).collect()
     }
 
-    fn score_turns(&self, found: &Found, of_item: Signals) -> Vec<ScoredTurn> {
+    fn score_turns(&self, found: &ItemMatches, of_item: Signals) -> Vec<ScoredTurn> {
         let terms = self.term_weights;
         let [mut own, mut near, mut passage] = [0, weights::NEAR_TURNS, weights::PASSAGE_TURNS]
-            .map(|reach| Window::new(terms, &found.matches, reach));
+            .map(|reach| SlidingBm25::new(terms, &found.matches, reach));
         // The turn that would answer the last question, and what that question's matches are worth.
         let mut asked = None;
-        let mut score = |Turn { position, traits, speaker }: Turn| {
+        let mut score = |CandidateTurn { position, traits, speaker }: CandidateTurn| {
             let leaf = found.entry.leaf_at(position as usize);
             let topic_cosine = leaf.and_then(|leaf| found.node_cosine(leaf));
-            let own_cosine = found.likeness.as_ref().and_then(|likeness| look_up(&likeness.turns, position));
+            let own_cosine =
+                found.similarity.as_ref().and_then(|similarity| look_up(&similarity.turns, position));
             let signals = Signals {
                 own_words: own.score_at(position),
                 near_words: near.score_at(position),
@@ -261,8 +263,8 @@ impl<'a> Scorer<'a> {
                 speaker,
                 date: traits
                     .said_at()
-                    .map_or(of_item.date, |at| self.inquiry.closeness(Period { start: at, end: at })),
-                tells_when: f32::from(self.inquiry.query.asks_when && traits.tells_when()),
+                    .map_or(of_item.date, |at| self.bound_query.closeness(Period { start: at, end: at })),
+                tells_when: f32::from(self.bound_query.query.asks_when && traits.tells_when()),
                 length: self.manner * weights::length(traits.terms().iter().sum()),
                 states: self.manner * f32::from(!traits.asks()),
                 spoken: self.manner * f32::from(traits.is_spoken()),
@@ -282,15 +284,15 @@ impl<'a> Scorer<'a> {
     }
 
     /// In the order of the conversation.
-    fn candidates(&self, found: &Found) -> Vec<Turn> {
+    fn candidates(&self, found: &ItemMatches) -> Vec<CandidateTurn> {
         // The answer to a question may be the turn beside a match.
-        let reach = u32::from(!self.inquiry.query.is_lookup);
+        let reach = u32::from(!self.bound_query.query.is_lookup);
         let matched =
             found.matches.iter().flat_map(|at| at.position.saturating_sub(reach)..=at.position + reach);
         let mut positions: Vec<_> = matched.chain(found.phrases.keys().copied()).collect();
-        if let Some(likeness) = &found.likeness {
+        if let Some(similarity) = &found.similarity {
             let is_alike = |cosine: &f32| *cosine >= self.threshold;
-            positions.extend(likeness.turns.iter().filter(|turn| is_alike(&turn.1)).map(|turn| turn.0));
+            positions.extend(similarity.turns.iter().filter(|turn| is_alike(&turn.1)).map(|turn| turn.0));
             let is_near = |number| found.node_cosine(number).is_some_and(|cosine| is_alike(&cosine));
             let topics = found.entry.tree.leaves.iter().filter(|(number, _)| is_near(*number));
             positions.extend(topics.map(|(_, span)| span.start as u32));
@@ -298,19 +300,19 @@ impl<'a> Scorer<'a> {
         positions.sort_unstable();
         positions.dedup();
 
-        let Inquiry { view, named, bounds, .. } = self.inquiry;
+        let BoundQuery { view, named, bounds, .. } = self.bound_query;
         // With no word to go by, a named speaker's or day's turns are the hits.
-        let has_no_subject = self.inquiry.has_no_subject();
+        let has_no_subject = self.bound_query.has_no_subject();
         let by_speaker = named.present[found.slot as usize] > 0.0 && (has_no_subject || reach == 0);
-        let by_date =
-            has_no_subject && self.inquiry.closeness(found.entry.listed.item.period) > weights::NEAR_A_DATE;
+        let by_date = has_no_subject
+            && self.bound_query.closeness(found.entry.listed.item.period) > weights::NEAR_A_DATE;
         let (mut turns, mut wanted) = (Vec::with_capacity(positions.len()), &positions[..]);
         for (segment, run) in &found.runs {
             let mut add = |position: u32, needs_speaker: bool| {
                 let traits = view.maps[*segment].traits[(run.start + position - run.first_place) as usize];
                 let speaker = named.speakers[*segment].get(traits.speaker as usize).copied().unwrap_or(0.0);
                 if bounds.is_in_time(&traits) && (speaker > 0.0 || !needs_speaker) {
-                    turns.push(Turn { position, traits, speaker });
+                    turns.push(CandidateTurn { position, traits, speaker });
                 }
             };
             let all = run.first_place..run.place_of(run.end);

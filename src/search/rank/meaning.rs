@@ -7,8 +7,8 @@ use super::{
 use crate::{
     model::NodeNumber,
     search::{
-        embed::vectors::Probe,
-        index::{Entry, Slot, View},
+        embed::vectors::QueryVector,
+        index::{CatalogEntry, Slot, View},
     },
 };
 
@@ -16,8 +16,8 @@ use crate::{
 const COMPARED_EXACTLY: usize = 256;
 
 /// Only nodes are compared for every item; turns wait for the shortlist.
-pub(in crate::search) struct Likeness {
-    query: Probe,
+pub(in crate::search) struct Similarity {
+    query: QueryVector,
     /// The cosine of each slot's nearest node.
     pub(super) nearest: Vec<Option<f32>>,
     /// Each slot's [`weights::aboutness`], or 0.
@@ -26,23 +26,23 @@ pub(in crate::search) struct Likeness {
     pub(super) threshold: f32,
 }
 
-pub(super) struct ItemLikeness {
+pub(super) struct ItemSimilarity {
     /// Each sorted by its key.
     pub nodes: Vec<(NodeNumber, f32)>,
     pub turns: Vec<(u32, f32)>,
     pub nearest: Option<f32>,
     /// Of a session of work.
-    pub passages: Option<PassageLikeness>,
+    pub passages: Option<PassageSimilarity>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct PassageLikeness {
+pub(super) struct PassageSimilarity {
     pub highest: f32,
     pub aboutness: f32,
 }
 
-impl PassageLikeness {
-    fn of(entry: &Entry, query: &Probe) -> Option<Self> {
+impl PassageSimilarity {
+    fn of(entry: &CatalogEntry, query: &QueryVector) -> Option<Self> {
         let add = |(highest, sum, count): (f32, f32, f32), cosine: f32| {
             (highest.max(cosine), sum + cosine, count + 1.0)
         };
@@ -52,9 +52,9 @@ impl PassageLikeness {
     }
 }
 
-impl Likeness {
+impl Similarity {
     /// With `is_alone` there are no words to go by, so the nearest are hits however far they are.
-    pub fn measure(view: &View, bounds: &Bounds, query: Probe, is_alone: bool) -> Self {
+    pub fn measure(view: &View, bounds: &Bounds, query: QueryVector, is_alone: bool) -> Self {
         let mut distances = vec![u32::MAX; view.catalog.entries.len()];
         for (slot, distance) in view.catalog.sketches().flat_map(|block| block.distances(&query)) {
             distances[slot as usize] = distances[slot as usize].min(distance);
@@ -70,7 +70,8 @@ impl Likeness {
             let at = slot as usize;
             if let Some(entry) = view.catalog.entries[at].as_ref().filter(|_| rank < COMPARED_EXACTLY) {
                 nearest[at] = entry.meaning.node_vectors.cosines(&query).reduce(f32::max);
-                aboutness[at] = PassageLikeness::of(entry, &query).map_or(0.0, |passages| passages.aboutness);
+                aboutness[at] =
+                    PassageSimilarity::of(entry, &query).map_or(0.0, |passages| passages.aboutness);
             } else {
                 let cosine = *nearest[at].insert(query.rough_cosine(distance));
                 if view.totals.has_passages[at] {
@@ -85,7 +86,7 @@ impl Likeness {
         self.threshold == f32::MIN
     }
 
-    pub(super) fn of_item(&self, entry: &Entry) -> ItemLikeness {
+    pub(super) fn of_item(&self, entry: &CatalogEntry) -> ItemSimilarity {
         let meaning = &entry.meaning;
         let nodes: Vec<_> =
             meaning.nodes.iter().copied().zip(meaning.node_vectors.cosines(&self.query)).collect();
@@ -94,7 +95,7 @@ impl Likeness {
         turns.retain(|(position, _)| (*position as usize) < entry.listed.item.intact_turns);
         turns.sort_unstable_by_key(|(position, _)| *position);
         let nearest = nodes.iter().map(|node| node.1).chain(turns.iter().map(|turn| turn.1)).reduce(f32::max);
-        ItemLikeness { nodes, turns, nearest, passages: PassageLikeness::of(entry, &self.query) }
+        ItemSimilarity { nodes, turns, nearest, passages: PassageSimilarity::of(entry, &self.query) }
     }
 }
 

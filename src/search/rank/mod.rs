@@ -13,14 +13,14 @@ mod window;
 
 use std::sync::Arc;
 
-use item::{Found, Scorer};
-pub(super) use meaning::Likeness;
+use item::{ItemMatches, Scorer};
+pub(super) use meaning::Similarity;
 pub(super) use scan::Scan;
-pub(super) use speakers::Named;
+pub(super) use speakers::NamedSpeakers;
 use weights::Signals;
 
 use super::{
-    index::{Entry, Slot, Traits, View},
+    index::{CatalogEntry, DocumentTraits, Slot, View},
     query::{Purpose, Query},
 };
 use crate::{
@@ -53,7 +53,7 @@ impl Bounds {
     }
 
     /// A turn without a timestamp goes by its item, which has passed already.
-    fn is_in_time(&self, turn: &Traits) -> bool {
+    fn is_in_time(&self, turn: &DocumentTraits) -> bool {
         turn.said_at().is_none_or(|at| self.filter.overlaps(Period { start: at, end: at }))
     }
 }
@@ -68,7 +68,7 @@ pub(super) struct ScoredTurn {
 
 /// Its lists are best first, and `nodes` is not empty.
 pub(super) struct RankedItem {
-    pub entry: Arc<Entry>,
+    pub entry: Arc<CatalogEntry>,
     pub turns: Vec<ScoredTurn>,
     pub nodes: Vec<(NodeNumber, f32)>,
     /// It has much of the query, is near it in meaning, or is what the query names.
@@ -128,11 +128,11 @@ pub(super) struct Ranking {
 }
 
 /// One query against one owner's index.
-pub(super) struct Inquiry {
+pub(super) struct BoundQuery {
     pub view: Arc<View>,
     pub query: Arc<Query>,
     pub bounds: Bounds,
-    pub named: Named,
+    pub named: NamedSpeakers,
     /// The items whose id or title the query is.
     meant: Vec<Slot>,
 }
@@ -147,9 +147,9 @@ fn saturate(count: f32) -> f32 {
     count * (weights::K1 + 1.0) / (count + weights::K1)
 }
 
-impl Inquiry {
+impl BoundQuery {
     pub fn new(view: Arc<View>, query: Arc<Query>, bounds: Bounds) -> Result<Self> {
-        let is_meant = |entry: &Entry| {
+        let is_meant = |entry: &CatalogEntry| {
             let (words, listed) = (query.text.trim(), &entry.listed);
             listed.item.id.as_str() == words
                 || listed.title.as_ref().is_some_and(|title| title.eq_ignore_ascii_case(words))
@@ -159,16 +159,16 @@ impl Inquiry {
         let meant =
             slots.filter(|(slot, entry)| entry.as_deref().is_some_and(is_meant) && bounds.admits(*slot));
         let meant = meant.map(|(slot, _)| slot).take(weights::LONG_LIST).collect();
-        Ok(Self { named: Named::find(&view, &query)?, view, query, bounds, meant })
+        Ok(Self { named: NamedSpeakers::find(&view, &query)?, view, query, bounds, meant })
     }
 
     /// Fewer wanted give the beginning of what more would give. So the lead of any answer comes from
     /// one short list, and what a longer list adds can only follow it.
-    pub fn rank(&self, scan: Scan, likeness: Option<&Likeness>, wanted: Wanted) -> Result<Ranking> {
-        let short = if likeness.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
-        let (slots, lead) = (self.shortlist(&scan, likeness, weights::LONG_LIST), short * 2 / 3);
+    pub fn rank(&self, scan: Scan, similarity: Option<&Similarity>, wanted: Wanted) -> Result<Ranking> {
+        let short = if similarity.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
+        let (slots, lead) = (self.shortlist(&scan, similarity, weights::LONG_LIST), short * 2 / 3);
         let score = |seats: usize| {
-            self.score(&scan, likeness, (&slots[..seats.min(slots.len())], short), wanted.turns_per_item())
+            self.score(&scan, similarity, (&slots[..seats.min(slots.len())], short), wanted.turns_per_item())
         };
         let seats = if wanted.count() <= lead { short } else { slots.len() };
         let [mut items, mut further] = score(seats)?;
@@ -191,17 +191,19 @@ impl Inquiry {
     fn score(
         &self,
         scan: &Scan,
-        likeness: Option<&Likeness>,
+        similarity: Option<&Similarity>,
         (slots, short): (&[Slot], usize),
         most_turns: usize,
     ) -> Result<[Vec<RankedItem>; 2]> {
         let mut found: Vec<_> = (slots.iter())
-            .filter_map(|slot| Some(Found::new(*slot, self.view.catalog.entry(*slot)?, scan, likeness)))
+            .filter_map(|slot| {
+                Some(ItemMatches::new(*slot, self.view.catalog.entry(*slot)?, scan, similarity))
+            })
             .collect();
         let short = slots.iter().take(short).filter(|slot| self.view.catalog.entry(**slot).is_some()).count();
         scan.hand_out(&self.view, &mut found)?;
         pairs::score_pairs(self, scan, &mut found, short)?;
-        let scorer = Scorer::new(self, scan, likeness, &found[..short]);
+        let scorer = Scorer::new(self, scan, similarity, &found[..short]);
         let newest_first =
             |item: &RankedItem| (item.entry.listed.item.period.end, item.entry.listed.item.key);
         let further = found.split_off(short);
@@ -231,9 +233,9 @@ impl Inquiry {
     }
 
     /// Best first.
-    pub fn shortlist(&self, scan: &Scan, likeness: Option<&Likeness>, size: usize) -> Vec<Slot> {
+    pub fn shortlist(&self, scan: &Scan, similarity: Option<&Similarity>, size: usize) -> Vec<Slot> {
         let (is_dated, has_no_subject) = (!self.query.dates.is_empty(), self.has_no_subject());
-        let meaning = |slot: usize| likeness.and_then(|all| all.nearest[slot]);
+        let meaning = |slot: usize| similarity.and_then(|all| all.nearest[slot]);
         // An item that is not embedded yet must not lose its place to those that are.
         let unknown = (0..scan.session.len()).filter_map(meaning).fold(0.0, f32::max);
         // The score is linear, so what each rough signal is worth need be worked out only once.
@@ -255,7 +257,7 @@ impl Inquiry {
             let date = if is_dated { self.closeness(self.view.totals.periods[slot]?) } else { 0.0 };
             let by_words = per_word * words + per_session_word * scan.session[slot];
             let by_meaning =
-                per_meaning * meaning + per_aboutness * likeness.map_or(0.0, |all| all.aboutness[slot]);
+                per_meaning * meaning + per_aboutness * similarity.map_or(0.0, |all| all.aboutness[slot]);
             Some((by_words + per_speaker * speaker + per_date * date + by_meaning, slot as Slot))
         };
         let mut slots: Vec<_> = (0..scan.session.len()).filter_map(rough).collect();

@@ -5,8 +5,8 @@
 use tantivy::{DocAddress, DocSet, Term, postings::Postings, schema::IndexRecordOption};
 
 use super::{
-    Inquiry, Scan, idf,
-    item::Found,
+    BoundQuery, Scan, idf,
+    item::ItemMatches,
     saturate,
     scan::session_length,
     weights::{self, PAIR_DISTANCE},
@@ -18,12 +18,12 @@ use crate::{
 
 /// Sets each item's `pair_words`: BM25 with each pair as a term, as rare as it is in the first `sample` items.
 pub(super) fn score_pairs(
-    inquiry: &Inquiry,
+    bound_query: &BoundQuery,
     scan: &Scan,
-    shortlist: &mut [Found],
+    shortlist: &mut [ItemMatches],
     sample: usize,
 ) -> Result<()> {
-    for pair in &inquiry.query.neighbours {
+    for pair in &bound_query.query.neighbours {
         let mut counts = vec![0.0_f32; shortlist.len()];
         for voice in Voice::ALL {
             let mut turns = Vec::new();
@@ -37,7 +37,7 @@ pub(super) fn score_pairs(
             }
             turns.sort_unstable();
             for turns in turns.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
-                count_in_segment(inquiry, (*pair, voice), turns, &mut counts)?;
+                count_in_segment(bound_query, (*pair, voice), turns, &mut counts)?;
             }
         }
         if counts.iter().all(|count| *count == 0.0) {
@@ -46,7 +46,7 @@ pub(super) fn score_pairs(
         let holders = counts[..sample].iter().filter(|count| **count > 0.0).count();
         let weight = scan.boosts[pair[0]].min(scan.boosts[pair[1]]) * idf(holders, sample);
         for (found, count) in shortlist.iter_mut().zip(counts) {
-            let totals = &inquiry.view.totals;
+            let totals = &bound_query.view.totals;
             found.pair_words +=
                 weight * saturate(count / session_length(totals, totals.item_bytes[found.slot as usize]));
         }
@@ -55,15 +55,15 @@ pub(super) fn score_pairs(
 }
 
 fn count_in_segment(
-    inquiry: &Inquiry,
+    bound_query: &BoundQuery,
     (pair, voice): ([usize; 2], Voice),
     turns: &[(DocAddress, usize)],
     counts: &mut [f32],
 ) -> Result<()> {
     let field = LAYOUT.turn[voice as usize];
-    let inverted = inquiry.view.searcher.segment_reader(turns[0].0.segment_ord).inverted_index(field)?;
+    let inverted = bound_query.view.searcher.segment_reader(turns[0].0.segment_ord).inverted_index(field)?;
     let [first, second] = pair.map(|term| {
-        let term = Term::from_field_text(field, &inquiry.query.terms[term].text);
+        let term = Term::from_field_text(field, &bound_query.query.terms[term].text);
         inverted.read_postings(&term, IndexRecordOption::WithFreqsAndPositions).map_err(Error::internal)
     });
     let (Some(mut first), Some(mut second)) = (first?, second?) else { return Ok(()) };

@@ -10,7 +10,7 @@ use tantivy::{
 
 use crate::{
     error::{Error, Result},
-    search::index::{LAYOUT, Run, SegmentMap, Slot, View},
+    search::index::{DocumentRun, LAYOUT, SegmentMap, Slot, View},
 };
 
 /// Three lists of one length, in the order of the documents.
@@ -57,7 +57,7 @@ impl Postings {
     }
 
     /// Indexes the lists.
-    pub fn within(&self, run: &Run) -> Range<usize> {
+    pub fn within(&self, run: &DocumentRun) -> Range<usize> {
         let start = self.docs.partition_point(|doc| *doc < run.start);
         start..start + self.docs[start..].iter().take_while(|doc| **doc < run.end).count()
     }

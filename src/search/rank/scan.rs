@@ -3,8 +3,8 @@
 use tantivy::{DocAddress, SegmentReader, Term, fieldnorm::FieldNormReader, schema::Field};
 
 use super::{
-    Inquiry, idf,
-    item::{Found, Match},
+    BoundQuery, idf,
+    item::{ItemMatches, Match},
     postings::{Postings, phrase_matcher},
     saturate, weights,
 };
@@ -23,15 +23,15 @@ const MENTION: f32 = 64.0;
 const PHRASE_WORTH: f32 = 10_000.0;
 
 #[derive(Clone, Copy)]
-enum Source {
+enum PostingSource {
     /// With the index of the query's term, and what a mention counts for in a turn.
     Turns(usize, Voice, f32),
     Nodes,
     Phrase,
 }
 
-struct List {
-    source: Source,
+struct PostingList {
+    source: PostingSource,
     weight: f32,
     /// For each segment.
     postings: Vec<Postings>,
@@ -39,7 +39,7 @@ struct List {
 
 #[derive(Default)]
 pub(in crate::search) struct Scan {
-    lists: Vec<List>,
+    lists: Vec<PostingList>,
     /// For each query term: its weight in a turn, and that without its idf.
     pub(super) term_weights: Vec<f32>,
     pub(super) boosts: Vec<f32>,
@@ -55,8 +55,8 @@ impl Scan {
         Self { best: zeros.clone(), session: zeros, ..Self::default() }
     }
 
-    pub fn run(inquiry: &Inquiry) -> Result<Self> {
-        let Inquiry { view, query, bounds, named, .. } = inquiry;
+    pub fn run(bound_query: &BoundQuery) -> Result<Self> {
+        let BoundQuery { view, query, bounds, named, .. } = bound_query;
         let (mut scan, totals) = (Self::blank(view), &view.totals);
         let lengths: Vec<_> = totals
             .item_bytes
@@ -75,12 +75,15 @@ impl Scan {
             };
             let holders =
                 |lists: &[Postings]| lists.iter().map(|postings| postings.docs.len()).sum::<usize>();
-            let (mut voices, nodes) = (Vec::new(), postings(Source::Nodes, LAYOUT.node)?);
+            let (mut voices, nodes) = (Vec::new(), postings(PostingSource::Nodes, LAYOUT.node)?);
             for voice in Voice::ALL
                 .into_iter()
                 .filter(|voice| view.maps.iter().any(|map| map.voiced[*voice as usize] > 0))
             {
-                voices.push((voice, postings(Source::Turns(at, voice, 1.0), LAYOUT.turn[voice as usize])?));
+                voices.push((
+                    voice,
+                    postings(PostingSource::Turns(at, voice, 1.0), LAYOUT.turn[voice as usize])?,
+                ));
             }
             for (voice, lists) in &voices {
                 let mention = (MENTION * weights::of_voice(*voice)) as u32;
@@ -117,14 +120,14 @@ impl Scan {
             };
             let strongest = voices.iter().find(|(_, lists)| is_heard(lists));
             let strongest = strongest.map_or(1.0, |(voice, _)| weights::of_voice(*voice));
-            let list = |(voice, postings)| List {
-                source: Source::Turns(at, voice, weights::of_voice(voice) / strongest),
+            let list = |(voice, postings)| PostingList {
+                source: PostingSource::Turns(at, voice, weights::of_voice(voice) / strongest),
                 weight: weight * weights::of_voice(voice).sqrt(),
                 postings,
             };
             scan.lists.extend(voices.into_iter().map(list));
-            scan.lists.push(List {
-                source: Source::Nodes,
+            scan.lists.push(PostingList {
+                source: PostingSource::Nodes,
                 weight: boost * idf(holders(&nodes), totals.nodes),
                 postings: nodes,
             });
@@ -134,17 +137,17 @@ impl Scan {
             let terms: Vec<_> =
                 (0..query.terms.len()).filter(|at| phrase.contains(&query.terms[*at].text)).collect();
             let postings =
-                live(view, Source::Phrase, |at, segment| match scan.may_have_phrase(at, &terms) {
+                live(view, PostingSource::Phrase, |at, segment| match scan.may_have_phrase(at, &terms) {
                     true => Postings::of_phrase(&*matcher, segment, &view.maps[at]),
                     false => Ok(Postings::default()),
                 })?;
-            scan.lists.push(List { source: Source::Phrase, weight: PHRASE_WORTH, postings });
+            scan.lists.push(PostingList { source: PostingSource::Phrase, weight: PHRASE_WORTH, postings });
         }
         for list in scan.lists.iter_mut().filter(|_| bounds.is_timed()) {
             for (postings, map) in list.postings.iter_mut().zip(&view.maps) {
                 let period = |doc| *totals.periods.get(map.slot_of(doc) as usize)?;
                 postings.retain(|doc| match list.source {
-                    Source::Nodes => period(doc).is_some_and(|period| bounds.admits_summaries(period)),
+                    PostingSource::Nodes => period(doc).is_some_and(|period| bounds.admits_summaries(period)),
                     _ => bounds.is_in_time(&map.traits[doc as usize]),
                 });
             }
@@ -157,7 +160,7 @@ impl Scan {
     /// reading the positions of their stop words would double a search's time.
     fn may_have_phrase(&self, segment: usize, terms: &[usize]) -> bool {
         let has_all = |wanted: Voice| {
-            let is_wanted = |list: &&List| matches!(list.source, Source::Turns(term, voice, _) if voice == wanted && terms.contains(&term));
+            let is_wanted = |list: &&PostingList| matches!(list.source, PostingSource::Turns(term, voice, _) if voice == wanted && terms.contains(&term));
             let mut lists: Vec<_> =
                 self.lists.iter().filter(is_wanted).map(|list| &list.postings[segment].docs).collect();
             lists.sort_unstable_by_key(|docs| docs.len());
@@ -199,7 +202,7 @@ impl Scan {
     }
 
     /// Gives each of the shortlisted items what was found in it.
-    pub(super) fn hand_out(&self, view: &View, shortlist: &mut [Found]) -> Result<()> {
+    pub(super) fn hand_out(&self, view: &View, shortlist: &mut [ItemMatches]) -> Result<()> {
         let indexed: usize = view.maps.iter().map(|map| map.turns).sum();
         let [said, done, seen] = Voice::ALL.map(|voice| {
             let voiced: usize = view.maps.iter().map(|map| map.voiced[voice as usize]).sum();
@@ -215,8 +218,10 @@ impl Scan {
                     if run.has_turns && !view.searcher.segment_readers()[segment].is_deleted(run.start) {
                         found.runs.push((segment, *run));
                     }
-                    for list in
-                        self.lists.iter().filter(|list| matches!(list.source, Source::Nodes) != run.has_turns)
+                    for list in self
+                        .lists
+                        .iter()
+                        .filter(|list| matches!(list.source, PostingSource::Nodes) != run.has_turns)
                     {
                         let postings = &list.postings[segment];
                         for at in postings.within(run) {
@@ -224,7 +229,7 @@ impl Scan {
                             let (position, lengths) =
                                 (run.place_of(doc), map.traits[doc as usize].length_codes.map(usize::from));
                             match list.source {
-                                Source::Turns(term, voice, worth) => {
+                                PostingSource::Turns(term, voice, worth) => {
                                     let document = DocAddress::new(segment as u32, doc);
                                     found.matches.push(Match {
                                         document,
@@ -236,11 +241,11 @@ impl Scan {
                                             * turn_factors[voice as usize][lengths[voice as usize]],
                                     });
                                 }
-                                Source::Nodes => {
+                                PostingSource::Nodes => {
                                     *found.nodes.entry(NodeNumber(position)).or_default() +=
                                         list.weight * saturate(count * node_factors[lengths[0]]);
                                 }
-                                Source::Phrase => *found.phrases.entry(position).or_default() += 1.0,
+                                PostingSource::Phrase => *found.phrases.entry(position).or_default() += 1.0,
                             }
                         }
                     }
@@ -256,12 +261,12 @@ impl Scan {
 /// What `read` gives for each segment, without deleted documents.
 fn live(
     view: &View,
-    source: Source,
+    source: PostingSource,
     read: impl Fn(usize, &SegmentReader) -> Result<Postings>,
 ) -> Result<Vec<Postings>> {
     let read = |(at, segment): (usize, &SegmentReader)| {
         let mut postings = read(at, segment)?;
-        let may_be_deleted = matches!(source, Source::Nodes) || view.has_deleted_turns[at];
+        let may_be_deleted = matches!(source, PostingSource::Nodes) || view.has_deleted_turns[at];
         if let Some(alive) = segment.alive_bitset().filter(|_| may_be_deleted) {
             postings.retain(|doc| alive.is_alive(doc));
         }

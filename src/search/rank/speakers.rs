@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-pub(in crate::search) struct Named {
+pub(in crate::search) struct NamedSpeakers {
     /// How surely each speaker of each segment is meant, from 0 to 1.
     pub(super) speakers: Vec<Vec<f32>>,
     /// The same for the surest speaker of each slot.
@@ -21,7 +21,7 @@ pub(in crate::search) struct Named {
     pub names: Vec<String>,
 }
 
-impl Named {
+impl NamedSpeakers {
     pub fn find(view: &View, query: &Query) -> Result<Self> {
         let asked: FxHashSet<_> = query.words.iter().map(|(word, _)| word.as_str()).collect();
         let is_telling = |(word, is_stop): &(String, bool)| !is_stop && asked.contains(word.as_str());

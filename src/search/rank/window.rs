@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{item::Match, saturate};
 
-pub(super) struct Window<'a> {
+pub(super) struct SlidingBm25<'a> {
     term_weights: &'a [f32],
     /// In the order of their turns.
     matches: &'a [Match],
@@ -14,7 +14,7 @@ pub(super) struct Window<'a> {
     score: f32,
 }
 
-impl<'a> Window<'a> {
+impl<'a> SlidingBm25<'a> {
     pub fn new(term_weights: &'a [f32], matches: &'a [Match], reach: u32) -> Self {
         Self { term_weights, matches, reach, counts: vec![0.0; term_weights.len()], inside: 0..0, score: 0.0 }
     }

@@ -8,10 +8,10 @@ use super::{SessionFilter, Sessions};
 use crate::{
     engine::{self, bytes_of},
     error::Result,
-    facts::{Commit, Ending, Link, Place, Story, Tally},
+    facts::{Commit, Ending, FactsState, Link, Story, Workspace},
     model::{Card, Owner, Owners, Period, Spend, UserId},
     runtime::cpu,
-    store::{Item, Listed, Page},
+    store::{Item, ListedItem, Page},
     summarize::TreeState,
 };
 
@@ -99,7 +99,7 @@ impl Sessions {
     }
 
     /// The stored summary serves only where it is of exactly these `turns`.
-    async fn work(&self, owner: &Owner, listed: &Listed, turns: Range<usize>) -> Result<Work> {
+    async fn work(&self, owner: &Owner, listed: &ListedItem, turns: Range<usize>) -> Result<Work> {
         let (item, is_whole) = (&listed.item, turns == (0..listed.item.turn_count));
         let story = self.story(owner, item, turns.clone()).await?;
         // The cache of items keeps no state.
@@ -109,7 +109,7 @@ impl Sessions {
         let (title, card) = match stored {
             Some(card) => (listed.title.clone(), card),
             None => {
-                let told = engine::tell(&story);
+                let told = engine::summarize_story(&story);
                 (item.title.clone().filter(|_| is_whole).or(told.title).or(listed.title.clone()), told.card)
             }
         };
@@ -129,11 +129,11 @@ impl Sessions {
 
     /// In that of only some `turns`, they are numbered from 0.
     async fn story(&self, owner: &Owner, item: &Item, turns: Range<usize>) -> Result<Story> {
-        let (place, whole) = (Place::of(&item.metadata), self.items.tally(owner, item).await?);
+        let (place, whole) = (Workspace::of(&item.metadata), self.items.tally(owner, item).await?);
         if turns == (0..item.turn_count) {
             return Ok(whole.story(&place));
         }
-        let (taken_back, mut tally) = (whole.taken_back(), Tally::default());
+        let (taken_back, mut tally) = (whole.taken_back(), FactsState::default());
         loop {
             let start = turns.start + tally.turns_read;
             let page = taken_back

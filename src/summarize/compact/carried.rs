@@ -10,7 +10,7 @@ use std::{
 use serde_json::value::RawValue;
 
 use crate::{
-    events::standing::{Passage, Split, Standing, subject_of},
+    events::standing::{HarnessElement, Lifetime, Split, subject_of},
     model::{Digest, Role},
     text::Tokens,
     transcript::{Block, Message, json::Object},
@@ -23,7 +23,7 @@ const MAX_SHORT_DIRECTIVE: Tokens = Tokens(128);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
-    Harness(Standing),
+    Harness(Lifetime),
     /// Words beside a tool's result, which may be the user's or a harness's. The newest stay until the next request.
     Aside,
 }
@@ -92,7 +92,7 @@ impl Carriable {
         let key = Digest::default().json(&settings);
         let key = subjects.map_or_else(|| key.json(&message.words()), |subjects| key.json(&subjects));
         Self {
-            kind: Kind::Harness(if is_rule { Standing::Rules } else { Standing::Directive }),
+            kind: Kind::Harness(if is_rule { Lifetime::Rules } else { Lifetime::Directive }),
             source: None,
             sections: vec![Section { key, range: 0..0, cost: message.cost() }],
             frame_cost: LABEL_COST,
@@ -105,7 +105,7 @@ impl Carriable {
             cost: Tokens::of(&text[range.clone()]) + Tokens(1),
             range,
         };
-        let carriable = |passage: Passage| {
+        let carriable = |passage: HarnessElement| {
             let sections: Vec<_> = passage.sections.into_iter().map(section).collect();
             let frame = without(text, &passage.range, sections.iter().map(|section| &section.range));
             let (kind, frame_cost) = (Kind::Harness(passage.standing), Tokens::of(&frame) + LABEL_COST);
@@ -201,8 +201,8 @@ impl Selection {
     /// The share of the budget that the entry counts against, if it is not kept at any cost.
     fn share_of(&mut self, at: usize) -> Option<&mut Tokens> {
         match (self.entries[at].carriable.kind, self.entries[at].is_opening) {
-            (Kind::Harness(Standing::Skill), _) => Some(&mut self.skill_cost),
-            (Kind::Harness(Standing::Directive), false) => Some(&mut self.directive_cost),
+            (Kind::Harness(Lifetime::Skill), _) => Some(&mut self.skill_cost),
+            (Kind::Harness(Lifetime::Directive), false) => Some(&mut self.directive_cost),
             _ => None,
         }
     }
@@ -238,7 +238,7 @@ impl Selection {
             {
                 // A repeat of what was said at the start takes its place, and must last as that would.
                 entry.is_opening |= self.entries[earlier.0].is_opening
-                    && entry.carriable.kind == Kind::Harness(Standing::Directive);
+                    && entry.carriable.kind == Kind::Harness(Lifetime::Directive);
                 self.replace(earlier, cut);
             }
         }
@@ -252,11 +252,11 @@ impl Selection {
         };
         *share += cost;
         match kind {
-            Kind::Harness(Standing::Skill) if cost <= room / 3 => self.skills.push_back(at),
-            Kind::Harness(Standing::Directive) if cost <= MAX_SHORT_DIRECTIVE => {
+            Kind::Harness(Lifetime::Skill) if cost <= room / 3 => self.skills.push_back(at),
+            Kind::Harness(Lifetime::Directive) if cost <= MAX_SHORT_DIRECTIVE => {
                 self.short_directives.push_back(at)
             }
-            Kind::Harness(Standing::Directive) if cost <= room / 8 => self.long_directives.push_back(at),
+            Kind::Harness(Lifetime::Directive) if cost <= room / 8 => self.long_directives.push_back(at),
             _ => self.remove(at, cut),
         }
         while self.skill_cost > room / 3

@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::{
-    CompactInput, Correction, Counts, Scale,
+    CompactInput, Correction, Counts, TokenScale,
     carried::{self, Carried},
-    counted::Counted,
-    earlier::Earlier,
+    counted::CountedMessage,
+    earlier::EarlierSummary,
     summary_message::{self, RecallTools},
 };
 use crate::{
@@ -14,14 +14,14 @@ use crate::{
     model::Role,
     store::NewTurn,
     text::{Redactor, Tokens},
-    transcript::{Block, Message, Pairing, Spelling, Unseen},
+    transcript::{Block, Message, MessageFormat, Pairing, Unseen},
 };
 
 /// The assistant's turn between a summary and a user message, where roles must alternate.
 pub(super) const BRIDGE: &str = "[The conversation goes on.]";
 
 struct Entry {
-    counted: Arc<Counted>,
+    counted: Arc<CountedMessage>,
     /// If it was read to be counted.
     message: Option<Message>,
     turn: OnceLock<NewTurn>,
@@ -31,14 +31,14 @@ struct Entry {
 /// count within the body; a cut is the index of the first message kept. Costs are in recap's tokens.
 pub struct Conversation {
     pub(super) input: CompactInput,
-    pub(super) scale: Scale,
+    pub(super) scale: TokenScale,
     pub(super) budget: Tokens,
     pub(super) tokens_before: Tokens,
     /// The cost of `system`, `tools`, the leading system messages and whatever else must last.
     pub(super) fixed: Tokens,
-    pub(super) earlier: Option<Earlier>,
+    pub(super) earlier: Option<EarlierSummary>,
     pub(super) pairing: Pairing,
-    pub(super) spelling: Spelling,
+    pub(super) format: MessageFormat,
     pub(super) carried: Carried,
     pub(super) recall_tools: RecallTools,
     /// Whether a user's message may never follow another. If the client's never do, its server may insist.
@@ -63,17 +63,19 @@ impl Conversation {
             entries.map(|(counted, message)| Entry { counted, message, turn: OnceLock::new() }).collect();
         let shapes = || entries.iter().map(|entry| &entry.counted.shape);
         let lead = shapes().take_while(|message| message.role == Role::System || message.lasts).count();
-        // An empty message looks the same in several spellings.
+        // An empty message looks the same in several formats.
         let newest = entries.iter().rposition(|entry| entry.counted.cost > Message::FRAMING);
-        let spelling =
-            input.messages.get(newest.unwrap_or(0)).map_or(Spelling::Common, |raw| Spelling::of(raw));
+        let format = input
+            .messages
+            .get(newest.unwrap_or(0))
+            .map_or(MessageFormat::Common, |raw| MessageFormat::of(raw));
 
         let restart = shapes().rposition(restarts).unwrap_or(0);
         let cost = |(at, Entry { counted, .. }): (usize, &Entry)| {
             (if (lead..restart).contains(&at) { Tokens::ZERO } else { counted.cost }, counted.is_estimated)
         };
         let mut costs: Vec<_> = entries.iter().enumerate().map(cost).collect();
-        let mut beside = beside_messages(&input, counts, spelling, &entries)?;
+        let mut beside = beside_messages(&input, counts, format, &entries)?;
         // Not corrected, so that what is carried does not change with each count of the provider's.
         let room = input.token_budget - beside - costs[..lead].iter().map(|(cost, _)| *cost).sum();
         let scale = match input.correction {
@@ -91,7 +93,8 @@ impl Conversation {
 
         let words = |place: usize| Message::parse_lenient(&input.messages[place]).words();
         let opens = |entry: &&Entry| entry.counted.is_request || entry.counted.is_summary;
-        let earlier = entries.get(lead).filter(opens).and_then(|_| Earlier::read(&words(lead)?, redactor));
+        let earlier =
+            entries.get(lead).filter(opens).and_then(|_| EarlierSummary::read(&words(lead)?, redactor));
         let (mut first, mut carried) = (lead, Vec::new());
         let entries_of = |place: usize, first_cut, is_opening| {
             let carriables = entries[place].counted.carriables.iter().cloned();
@@ -125,13 +128,13 @@ impl Conversation {
             cost_from: cost_from.split_off(first),
             carried: Carried::select(carried, &is_request, room),
             recall_tools: recall_tools(&input, lead),
-            alternates: spelling.alternates() || !speakers.windows(2).any(|pair| pair == [Role::User; 2]),
+            alternates: format.alternates() || !speakers.windows(2).any(|pair| pair == [Role::User; 2]),
             redactor: redactor.clone(),
             input,
             scale,
             tokens_before,
             earlier,
-            spelling,
+            format,
             entries,
             lead,
             first,
@@ -142,16 +145,16 @@ impl Conversation {
         self.entries.len() - self.first
     }
 
-    pub(super) fn at(&self, at: usize) -> &Counted {
+    pub(super) fn at(&self, at: usize) -> &CountedMessage {
         self.counted(self.first + at)
     }
 
     /// `place` counts in the whole list.
-    pub(super) fn counted(&self, place: usize) -> &Counted {
+    pub(super) fn counted(&self, place: usize) -> &CountedMessage {
         &self.entries[place].counted
     }
 
-    fn body(&self) -> impl DoubleEndedIterator<Item = &Counted> + ExactSizeIterator {
+    fn body(&self) -> impl DoubleEndedIterator<Item = &CountedMessage> + ExactSizeIterator {
         self.entries[self.first..].iter().map(|entry| &*entry.counted)
     }
 
@@ -322,7 +325,7 @@ fn restarts(message: &Message) -> bool {
 fn beside_messages(
     input: &CompactInput,
     counts: &Counts,
-    spelling: Spelling,
+    format: MessageFormat,
     entries: &[Entry],
 ) -> Result<Tokens> {
     let preamble = counts.preamble(&input.owner, [input.system.as_deref(), input.tools.as_deref()])?;
@@ -331,7 +334,7 @@ fn beside_messages(
         blocks.any(|block| matches!(block, Block::Call { name, .. } if name == tool))
     };
     let found = preamble.deferred.iter().filter(|(tool, _)| is_called(tool)).map(|(_, cost)| *cost);
-    let instructions = input.messages.last().and_then(|newest| spelling.instructions(newest));
+    let instructions = input.messages.last().and_then(|newest| format.instructions(newest));
     let lasting = entries.iter().map(|entry| entry.counted.lasting);
     Ok(preamble.cost + found.chain(lasting).chain(instructions.as_deref().map(Tokens::of)).sum())
 }

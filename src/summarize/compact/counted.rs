@@ -18,7 +18,7 @@ use crate::{
     model::{Digest, Owner, Role},
     text::Tokens,
     transcript::{
-        Block, Message, Slot, cache_mark,
+        Block, Message, TextSlot, cache_mark,
         json::{self, Object},
     },
 };
@@ -31,7 +31,7 @@ const IDLE: Duration = Duration::from_secs(3600);
 const WORTH_CLEARING: Tokens = Tokens(64);
 
 /// It holds none of the message's text.
-pub(super) struct Counted {
+pub(super) struct CountedMessage {
     pub shape: Message,
     /// Without `lasting`.
     pub cost: Tokens,
@@ -55,7 +55,7 @@ pub(super) struct Counted {
 pub(super) struct Output {
     /// Among the message's results.
     pub ordinal: usize,
-    pub slot: Slot,
+    pub slot: TextSlot,
     pub cost: Tokens,
 }
 
@@ -67,7 +67,7 @@ pub(super) struct Preamble {
     pub deferred: Vec<(String, Tokens)>,
 }
 
-impl Counted {
+impl CountedMessage {
     fn new(message: &Message, raw: &RawValue) -> Self {
         let (mut cost, mut lasting, mut outputs, mut pointer) =
             (Message::FRAMING, Tokens::ZERO, Vec::new(), None);
@@ -115,7 +115,7 @@ impl Counted {
 
 /// Keys are digests of the owner and the JSON, so that no timing tells one owner what another sent.
 pub struct Counts {
-    messages: Cache<Digest, Arc<Counted>>,
+    messages: Cache<Digest, Arc<CountedMessage>>,
     preambles: Cache<Digest, Arc<Preamble>>,
 }
 
@@ -135,7 +135,7 @@ impl Counts {
         owner: &Owner,
         list: &[Box<RawValue>],
         forgives: bool,
-    ) -> Result<Vec<(Arc<Counted>, Option<Message>)>> {
+    ) -> Result<Vec<(Arc<CountedMessage>, Option<Message>)>> {
         let seed = Digest::default().text(owner.key()).number(forgives.into());
         let count = |(at, raw): (usize, &RawValue)| {
             let key = seed.text(raw.get());
@@ -147,7 +147,7 @@ impl Counts {
             } else {
                 Message::read(raw, format!("messages[{at}]"))?
             };
-            let counted = Arc::new(Counted::new(&message, raw));
+            let counted = Arc::new(CountedMessage::new(&message, raw));
             self.messages.insert(key, counted.clone());
             Ok((counted, Some(message)))
         };

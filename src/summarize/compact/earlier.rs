@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{events::standing::Split, model::Digest, text::Redactor};
 
-pub(super) struct Earlier {
+pub(super) struct EarlierSummary {
     /// Of the message as it is stored: without what it carries, and naming all the recall tools.
     pub digest: Digest,
     /// Redacted.
@@ -16,7 +16,7 @@ pub(super) struct Earlier {
     pub carried: Vec<(Label, String)>,
 }
 
-impl Earlier {
+impl EarlierSummary {
     /// `None` if `text` is no summary message's.
     pub fn read(text: &str, redactor: &Redactor) -> Option<Self> {
         let pieces = summary_message::read(text)?;

@@ -10,7 +10,7 @@ use crate::{
     store::{Item, NewTurn},
     summarize::{
         DurableStore, Source,
-        lineage::{self, Sent, Trail},
+        lineage::{self, SentSummary, TurnAlignment},
         sources::MessageList,
     },
 };
@@ -18,7 +18,7 @@ use crate::{
 pub(super) struct History {
     pub conversation: Arc<Conversation>,
     pub memory: Option<Item>,
-    pub trail: Trail,
+    pub trail: TurnAlignment,
     /// The messages that came back cleared, as they were. With them the list has the lineage of the whole history.
     originals: HashMap<usize, NewTurn>,
     /// Their indices, in order.
@@ -54,14 +54,14 @@ impl History {
         originals.iter().for_each(|(at, original)| fingerprints[*at] = original.fingerprint);
         let aliases = store.store.aliases(memory.as_ref()).await?;
         fingerprints.iter_mut().for_each(|fingerprint| *fingerprint = aliases.resolve(*fingerprint));
-        let sent = conversation.earlier.as_ref().map(|earlier| Sent {
+        let sent = conversation.earlier.as_ref().map(|earlier| SentSummary {
             digest: earlier.digest,
             masked_digest: None,
             before: 0,
         });
         let [request, opening] = [fingerprints.len(), fingerprints.len().min(1)]
             .map(|end| lineage::digest_of(sent, &fingerprints[..end]));
-        let trail = Trail::follow(&store.store, memory.as_ref(), sent, fingerprints).await?;
+        let trail = TurnAlignment::follow(&store.store, memory.as_ref(), sent, fingerprints).await?;
         let came_cleared =
             (0..conversation.len()).filter(|at| conversation.at(*at).pointer.is_some()).collect();
         Ok(Arc::new(Self { conversation, memory, trail, originals, came_cleared, request, opening }))

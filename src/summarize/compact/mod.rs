@@ -22,7 +22,7 @@ use std::sync::Arc;
 pub use conversation::Conversation;
 pub use counted::Counts;
 pub use recording::Recording;
-pub use scale::{Measured, Scale};
+pub use scale::{ProviderCount, TokenScale};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio_util::task::TaskTracker;
@@ -30,7 +30,7 @@ use tracing::Instrument;
 use utoipa::ToSchema;
 
 use self::{
-    window::Window,
+    window::CompactionWindow,
     work::{Fitted, Work},
 };
 use super::{DurableStore, Outcome, Strategy};
@@ -69,8 +69,8 @@ pub struct CompactInput {
 /// What is known of how the provider counts.
 #[derive(Clone, Copy)]
 pub enum Correction {
-    Measured(Measured),
-    Scaled(Scale),
+    Measured(ProviderCount),
+    Scaled(TokenScale),
 }
 
 #[derive(Serialize, ToSchema)]
@@ -137,7 +137,7 @@ impl Strategy for Compacting {
                 Fitted::Estimate(usage) => return Ok(Outcome::estimate(usage)),
             }
         } else {
-            Window::whole(&conversation)
+            CompactionWindow::whole(&conversation)
         };
         if input.dry_run {
             return Ok(Outcome::estimate(summarizer.usage()));

@@ -21,7 +21,7 @@ const USEFUL_SUMMARY: Tokens = Tokens(200);
 /// Tokens can split where the summary meets the lines around it.
 const SEAMS: Tokens = Tokens(2);
 
-pub(super) struct Plan {
+pub(super) struct CutPlan {
     pub cut: usize,
     /// Whether the summary message quotes the last user turn, and the message that it answers.
     pub quotes: bool,
@@ -69,7 +69,7 @@ impl<'a> Planner<'a> {
     /// The longest tail that leaves the summary its share of the target; failing that the newest
     /// group, if the budget allows; failing that no tail. The last request is parted from what it
     /// answers only if the budget leaves no choice.
-    pub fn plan(&self) -> Result<Plan> {
+    pub fn plan(&self) -> Result<CutPlan> {
         let (conversation, [plain, quoting, quoting_both]) = (self.conversation, self.frames);
         let (budget, end, must_quote) = (conversation.budget, conversation.len(), conversation.must_quote());
         let needs = |cut, quoting| {
@@ -112,7 +112,7 @@ impl<'a> Planner<'a> {
         let pointer = Tokens::of(&pointing) - Tokens::of(&Pieces::default().write()) + SEAMS;
         let pointer = if budget - needed >= pointer * 2 { pointer } else { Tokens::ZERO };
         let words = (self.target - needed).min(self.max_summary + pointer).max(self.share).max(pointer * 2);
-        Ok(Plan {
+        Ok(CutPlan {
             cut,
             quotes: self.has_request && must_quote(cut),
             quotes_answered,

@@ -7,35 +7,35 @@ use crate::text::Tokens;
 
 const ONE: usize = 1000;
 /// No vocabulary needs more than twice our tokens. What is beyond that is something that we do not see.
-const MOST_PER_MILLE: usize = 2 * ONE;
+const MAX_PER_MILLE: usize = 2 * ONE;
 /// In a shorter list, what a provider adds to every request would pass for another vocabulary.
-const SHORTEST_SAMPLE: Tokens = Tokens(1000);
+const MIN_SAMPLE_TOKENS: Tokens = Tokens(1000);
 
 /// The provider's own count of the first `messages` of the list, with `system` and `tools`.
 #[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Measured {
+pub struct ProviderCount {
     pub messages: usize,
     pub tokens: Tokens,
 }
 
 /// The provider counts `per_mille` thousandths of our count with `unseen` added. It never counts less.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Scale {
+pub struct TokenScale {
     per_mille: usize,
     pub(super) unseen: Tokens,
 }
 
-impl Default for Scale {
+impl Default for TokenScale {
     fn default() -> Self {
         Self { per_mille: ONE, unseen: Tokens::ZERO }
     }
 }
 
-impl Scale {
+impl TokenScale {
     /// From two counts of one list.
     pub fn between(ours: Tokens, theirs: Tokens) -> Self {
-        let most = if ours < SHORTEST_SAMPLE { ONE } else { MOST_PER_MILLE };
+        let most = if ours < MIN_SAMPLE_TOKENS { ONE } else { MAX_PER_MILLE };
         let per_mille = Self::stretching(ours, theirs).per_mille.min(most);
         let scale = Self { per_mille, unseen: Tokens::ZERO };
         Self { unseen: scale.ours(theirs) - ours, ..scale }
@@ -69,15 +69,15 @@ impl Scale {
     }
 }
 
-impl Measured {
+impl ProviderCount {
     /// Corrects the `costs` of the measured messages, each beside whether it is an estimate, and
     /// the cost `beside` them. The error is sought in the estimates first.
-    pub(super) fn correct(self, costs: &mut [(Tokens, bool)], beside: &mut Tokens) -> Scale {
+    pub(super) fn correct(self, costs: &mut [(Tokens, bool)], beside: &mut Tokens) -> TokenScale {
         let sum = |costs: &[(Tokens, bool)], all: bool| -> Tokens {
             costs.iter().filter(|(_, is_estimate)| all || *is_estimate).map(|(cost, _)| *cost).sum()
         };
         let (ours, estimated) = (*beside + sum(costs, true), sum(costs, false));
-        let scale = Scale { unseen: Tokens::ZERO, ..Scale::between(ours, self.tokens) };
+        let scale = TokenScale { unseen: Tokens::ZERO, ..TokenScale::between(ours, self.tokens) };
         let should = scale.ours(self.tokens);
         let (all, from, to) = match ours - estimated {
             exact if estimated > Tokens::ZERO && exact < should => (false, estimated, should - exact),

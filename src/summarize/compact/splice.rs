@@ -60,9 +60,9 @@ impl Conversation {
         Ok(received[..self.lead]
             .iter()
             .cloned()
-            .chain(self.spelling.summary(text, cache_mark, &lasting, newest)?)
+            .chain(self.format.summary(text, cache_mark, &lasting, newest)?)
             .chain(carried.iter().map(|place| received[*place].clone()))
-            .chain(self.needs_bridge(cut).then(|| self.spelling.reply(BRIDGE)).transpose()?)
+            .chain(self.needs_bridge(cut).then(|| self.format.reply(BRIDGE)).transpose()?)
             .chain(received[evicted.end..].iter().cloned())
             .collect())
     }

@@ -15,12 +15,12 @@ use crate::{
     engine::pinned, error::Result, model::Digest, store::Store, summarize::memory::Folded, text::Tokens,
 };
 
-/// The lines of cleared results, keyed by [`Window::key_of_clearing`].
+/// The lines of cleared results, keyed by [`CompactionWindow::key_of_clearing`].
 pub(super) const CLEARED: &str = "cleared";
 
 /// The quotes are not stored: they are not redacted, and every request brings them along.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct StoredCompaction {
     pub style: String,
     pub pinned: Vec<String>,
     pub quotes: bool,
@@ -31,7 +31,7 @@ pub(super) struct Stored {
     pub folded: Folded<String>,
 }
 
-impl Stored {
+impl StoredCompaction {
     /// `exchange` is the request before the cut, and what it answers.
     pub fn text(&self, [request, answered]: &[Option<String>; 2]) -> String {
         let pieces = Pieces {
@@ -53,16 +53,18 @@ impl Stored {
     }
 
     /// `None` if it would not make a valid list of `conversation`.
-    fn window(&self, conversation: &Conversation, cut: usize, pinned: &[String]) -> Option<Window> {
+    fn window(&self, conversation: &Conversation, cut: usize, pinned: &[String]) -> Option<CompactionWindow> {
         let exchange = conversation.exchange_before(cut);
         let loses_request = conversation.must_quote()(cut) && !self.quotes && exchange[0].is_some();
         let is_valid = self.pinned == pinned && !loses_request && cut >= conversation.first_valid_cut();
-        is_valid.then(|| Window::summarized(conversation, cut, self.text(&exchange), self.folded.clone()))
+        is_valid.then(|| {
+            CompactionWindow::summarized(conversation, cut, self.text(&exchange), self.folded.clone())
+        })
     }
 }
 
 #[derive(Clone)]
-pub(super) struct Window {
+pub(super) struct CompactionWindow {
     /// The summary message's text as it is stored. Without one, the list keeps all its messages.
     pub summary: Option<(String, Folded<String>)>,
     pub cut: usize,
@@ -70,7 +72,7 @@ pub(super) struct Window {
     uncleared: Tokens,
 }
 
-impl Window {
+impl CompactionWindow {
     pub fn whole(conversation: &Conversation) -> Self {
         Self { summary: None, cut: 0, cleared: Cleared::default(), uncleared: conversation.tokens_before }
     }
@@ -110,14 +112,14 @@ impl Window {
 }
 
 /// What is stored for the beginnings of one list.
-pub(super) struct Precedents {
+pub(super) struct StoredCompactions {
     /// Each with its cut, shortest first.
-    pub summaries: Vec<(usize, Stored)>,
+    pub summaries: Vec<(usize, StoredCompaction)>,
     /// In the order in which they came about, so the first that fits is the one that the client has.
-    pub windows: Vec<Window>,
+    pub windows: Vec<CompactionWindow>,
 }
 
-impl Precedents {
+impl StoredCompactions {
     /// Only summaries in a style that `accepts` count. Of those that cannot fit, only the last is of any use.
     pub async fn find(
         store: &Store,
@@ -132,7 +134,7 @@ impl Precedents {
                 clearable += most_saved(conversation, cut..cut + 1);
             }
             if conversation.may_cut(cut) && history.trail.has_summaries_at(cut) {
-                let at_cut: Vec<Stored> = history.trail.summaries_at(store, cut).await?;
+                let at_cut: Vec<StoredCompaction> = history.trail.summaries_at(store, cut).await?;
                 summaries.extend(
                     at_cut.into_iter().filter(|stored| accepts(&stored.style)).map(|stored| (cut, stored)),
                 );
@@ -144,7 +146,7 @@ impl Precedents {
         summaries.reverse();
         let pinned = pinned.to_vec();
         let (windows, summaries) = on_a_thread(conversation, move |conversation| {
-            let whole = (conversation.first_valid_cut() == 0).then(|| Window::whole(conversation));
+            let whole = (conversation.first_valid_cut() == 0).then(|| CompactionWindow::whole(conversation));
             let stored =
                 summaries.iter().filter_map(|(cut, stored)| stored.window(conversation, *cut, &pinned));
             Ok((whole.into_iter().chain(stored).collect(), summaries))
@@ -158,13 +160,17 @@ impl Precedents {
         Ok(Self { summaries, windows })
     }
 
-    pub fn first_within(&self, budget: Tokens) -> Option<&Window> {
+    pub fn first_within(&self, budget: Tokens) -> Option<&CompactionWindow> {
         self.windows.iter().find(|window| window.total() <= budget)
     }
 }
 
 /// After each of `windows`, its stored clearings that might fit, and its last one in any case.
-async fn with_clearings(store: &Store, history: &History, windows: Vec<Window>) -> Result<Vec<Window>> {
+async fn with_clearings(
+    store: &Store,
+    history: &History,
+    windows: Vec<CompactionWindow>,
+) -> Result<Vec<CompactionWindow>> {
     let (conversation, Some(memory)) = (&history.conversation, &history.memory) else { return Ok(windows) };
     let known: std::collections::HashSet<_> =
         store.checkpoint_digests(memory.key, CLEARED).await?.into_iter().collect();
@@ -183,7 +189,7 @@ async fn with_clearings(store: &Store, history: &History, windows: Vec<Window>) 
             if might_fit || keys.last() == Some(&(*end, *key)) {
                 let cleared: Option<Cleared> = store.checkpoint(memory.key, CLEARED, *key).await?;
                 let cleared = cleared.and_then(|cleared| cleared.suited_to(conversation, window.cut));
-                all.extend(cleared.map(|cleared| Window { cleared, ..window.clone() }));
+                all.extend(cleared.map(|cleared| CompactionWindow { cleared, ..window.clone() }));
             }
         }
     }

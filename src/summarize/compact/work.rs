@@ -6,9 +6,9 @@ use super::{
     Conversation,
     clearing::most_saved,
     history::{History, on_a_thread},
-    plan::{Plan, Planner},
+    plan::{CutPlan, Planner},
     summary_message,
-    window::{CLEARED, Precedents, Stored, Window},
+    window::{CLEARED, CompactionWindow, StoredCompaction, StoredCompactions},
 };
 use crate::{
     engine::{FoldRequest, Summarizer},
@@ -25,7 +25,7 @@ use crate::{
 };
 
 pub(super) enum Fitted {
-    Window(Box<Window>),
+    Window(Box<CompactionWindow>),
     Estimate(Usage),
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Work<'a> {
     guard: DeleteGuard,
     history: Arc<History>,
     pinned: Vec<String>,
-    precedents: Precedents,
+    precedents: StoredCompactions,
     /// Why the fallback was needed just now.
     pub failure: Option<String>,
 }
@@ -58,7 +58,7 @@ impl<'a> Work<'a> {
         let pinned = MemoryState::in_force(input.pinned.clone(), history.memory.as_ref(), earlier)?.pinned;
         let fallback = summarizer.without_model().filter(|_| input.fallback);
         let accepts = |style: &str| [summarizer].into_iter().chain(&fallback).any(|own| own.accepts(style));
-        let precedents = Precedents::find(&memory.store, &history, &pinned, accepts).await?;
+        let precedents = StoredCompactions::find(&memory.store, &history, &pinned, accepts).await?;
         Ok(Self { memory, summarizer, fallback, guard, history, pinned, precedents, failure: None })
     }
 
@@ -141,7 +141,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    async fn plan(&self) -> Result<Plan> {
+    async fn plan(&self) -> Result<CutPlan> {
         let pinned = self.pinned.clone();
         on_a_thread(self.conversation(), move |conversation| Planner::new(conversation, &pinned).plan()).await
     }
@@ -182,7 +182,7 @@ impl<'a> Work<'a> {
         Ok(Some(Fitted::Window(Box::new(window))))
     }
 
-    async fn fold(&mut self, plan: Plan) -> Result<Fitted> {
+    async fn fold(&mut self, plan: CutPlan) -> Result<Fitted> {
         let (conversation, cut) = (self.conversation().clone(), plan.cut);
         let (from, previous) = match self.precedents.summaries.iter().rfind(|(at, _)| *at <= cut) {
             Some((at, stored)) => (*at, stored.folded.summary.clone()),
@@ -217,7 +217,7 @@ impl<'a> Work<'a> {
             Outcome::Done(draft) => draft,
             Outcome::Estimate { usage, .. } => return Ok(Fitted::Estimate(usage)),
         };
-        let stored = Stored {
+        let stored = StoredCompaction {
             style: writer.style().hex(),
             pinned: self.pinned.clone(),
             quotes: plan.quotes,
@@ -226,17 +226,18 @@ impl<'a> Work<'a> {
             folded: draft.folded(),
         };
         let (text, folded) = self.save(stored, draft, plan, from, evicted).await?;
-        let window =
-            move |conversation: &Conversation| Ok(Window::summarized(conversation, cut, text, folded));
+        let window = move |conversation: &Conversation| {
+            Ok(CompactionWindow::summarized(conversation, cut, text, folded))
+        };
         Ok(Fitted::Window(Box::new(on_a_thread(&conversation, window).await?)))
     }
 
     /// Stores the summary with the turns that it adds, those `from` there on, and gives its message's text.
     async fn save(
         &self,
-        mut stored: Stored,
+        mut stored: StoredCompaction,
         mut draft: Draft<String>,
-        plan: Plan,
+        plan: CutPlan,
         from: usize,
         evicted: EvictedTurns,
     ) -> Result<(String, Folded<String>)> {

@@ -7,7 +7,7 @@ use crate::{
     text::terms::{Kind, analyse},
 };
 
-pub(super) const MOST_CHILDREN: usize = 8;
+pub(super) const MAX_CHILDREN: usize = 8;
 /// Leaves some room for later topics to join a parent.
 const USUAL_CHILDREN: usize = 6;
 
@@ -15,15 +15,15 @@ const USUAL_CHILDREN: usize = 6;
 /// 64 labels give at most eight groups, so that a tree is no deeper than it must be.
 pub(super) fn groups(labels: &[&Label]) -> Vec<Range<usize>> {
     let count = labels.len();
-    if count <= MOST_CHILDREN {
+    if count <= MAX_CHILDREN {
         return std::iter::once(0..count).collect();
     }
-    let wanted = match count <= MOST_CHILDREN * MOST_CHILDREN {
-        true => count.div_ceil(3).clamp(5, MOST_CHILDREN),
+    let wanted = match count <= MAX_CHILDREN * MAX_CHILDREN {
+        true => count.div_ceil(3).clamp(5, MAX_CHILDREN),
         false => count.div_ceil(USUAL_CHILDREN),
     };
     let terms: Vec<_> = labels.iter().map(|label| terms_of(label)).collect();
-    let likeness = |at: usize| {
+    let similarity = |at: usize| {
         let (a, b) = (&terms[at - 1], &terms[at]);
         a.intersection(b).count() as f32 / (a.len() + b.len()).max(1) as f32
     };
@@ -31,10 +31,10 @@ pub(super) fn groups(labels: &[&Label]) -> Vec<Range<usize>> {
     let (mut groups, mut start) = (Vec::with_capacity(wanted), 0);
     for later_groups in (1..wanted).rev() {
         let (left, even) = (count - start, (count - start) / (later_groups + 1));
-        let least = left.saturating_sub(later_groups * MOST_CHILDREN).max(even.saturating_sub(1)).max(1);
-        let most = (left - later_groups).min(even + 2).min(MOST_CHILDREN).max(least);
+        let least = left.saturating_sub(later_groups * MAX_CHILDREN).max(even.saturating_sub(1)).max(1);
+        let most = (left - later_groups).min(even + 2).min(MAX_CHILDREN).max(least);
         let ends = start + least..=start + most;
-        let end = ends.min_by(|a, b| likeness(*a).total_cmp(&likeness(*b))).unwrap_or(start + least);
+        let end = ends.min_by(|a, b| similarity(*a).total_cmp(&similarity(*b))).unwrap_or(start + least);
         groups.push(start..end);
         start = end;
     }
@@ -64,8 +64,8 @@ mod tests {
             let labels: Vec<_> = (0..count).map(label).collect();
             let groups = groups(&labels.iter().collect::<Vec<_>>());
             assert!(groups.iter().cloned().flatten().eq(0..count));
-            assert!(groups.iter().all(|group| (1..=MOST_CHILDREN).contains(&group.len())), "{groups:?}");
-            assert!(count > 64 || groups.len() <= MOST_CHILDREN);
+            assert!(groups.iter().all(|group| (1..=MAX_CHILDREN).contains(&group.len())), "{groups:?}");
+            assert!(count > 64 || groups.len() <= MAX_CHILDREN);
         }
     }
 }

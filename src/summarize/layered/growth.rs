@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::grouping::{MOST_CHILDREN, groups};
+use super::grouping::{MAX_CHILDREN, groups};
 use crate::{
     engine::{Outline, Overview, Scope, Summarizer},
     error::Result,
@@ -12,7 +12,7 @@ use crate::{
 
 /// The last topic may go on in new turns, so it is read again with them, unless it is longer than
 /// this. That bounds the cost of an append.
-const LONGEST_REOPENED: usize = 48;
+const MAX_REOPENED_TURNS: usize = 48;
 
 /// The nodes below the root, level by level from the leaves up. All leaves are equally deep.
 pub(super) struct Tree {
@@ -40,7 +40,7 @@ impl Tree {
         let Some(leaves) = self.levels.first_mut() else { return (0, None) };
         let mut settled = leaves.partition_point(|leaf| span_of(leaf).end < intact);
         let only_grew = settled == leaves.len() && intact < turn_count;
-        if only_grew && leaves.last().is_some_and(|last| span_of(last).turn_count() <= LONGEST_REOPENED) {
+        if only_grew && leaves.last().is_some_and(|last| span_of(last).turn_count() <= MAX_REOPENED_TURNS) {
             settled -= 1;
         }
         // The topic that starts at the same turn keeps the id.
@@ -84,7 +84,7 @@ impl Tree {
         overview: Option<Overview>,
     ) -> Result<(Vec<Node>, Option<Card>)> {
         let mut height = 0;
-        while self.levels.get(height).is_some_and(|level| level.len() > MOST_CHILDREN) {
+        while self.levels.get(height).is_some_and(|level| level.len() > MAX_CHILDREN) {
             if self.levels.len() == height + 1 {
                 self.levels.push(Vec::new());
             }
@@ -136,8 +136,8 @@ impl Tree {
         // A parent that exists fills up before the next one starts, so its children stay put.
         let ranges = match continues {
             true => (0..open.len())
-                .step_by(MOST_CHILDREN)
-                .map(|at| at..open.len().min(at + MOST_CHILDREN))
+                .step_by(MAX_CHILDREN)
+                .map(|at| at..open.len().min(at + MAX_CHILDREN))
                 .collect(),
             false => groups(&open.iter().map(|child| &child.label).collect::<Vec<_>>()),
         };

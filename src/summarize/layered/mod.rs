@@ -16,14 +16,14 @@ use crate::{
     align::Policy,
     engine::{Grounding, Summarizer, Turns, bytes_of},
     error::{Code, Error, Result},
-    facts::{Place, Story},
+    facts::{Story, Workspace},
     llm::Usage,
     model::{AgentNote, Borrowed, Card, CardLine, Digest, ItemId, Node, NoteKind},
     store::{Item, JobKind, NewTurn, Precondition, no_such_item},
 };
 
 /// A summary is tried again this often when its turns are replaced under it.
-const MOST_TRIES: usize = 3;
+const MAX_ATTEMPTS: usize = 3;
 /// A longer session is read a stretch at a time, and a topic ends with each stretch.
 const STRETCH_BYTES: usize = 16 << 20;
 
@@ -78,7 +78,7 @@ impl Strategy for Layered {
                 })
                 .await?;
         }
-        for _ in 0..MOST_TRIES {
+        for _ in 0..MAX_ATTEMPTS {
             let item = items.item(owner, id).await?.ok_or_else(|| no_such_item(id))?;
             match refresh(items, summarizer, &item, transcript.rewrite).await {
                 Ok(true) => return Ok(summarizer.usage()),
@@ -113,7 +113,7 @@ async fn refresh(
     if item.is_fresh() && !anew {
         return clear_failure(items, summarizer, item).await.map(|()| true);
     }
-    let story = Arc::new(items.tally(summarizer.owner(), item).await?.story(&Place::of(&item.metadata)));
+    let story = Arc::new(items.tally(summarizer.owner(), item).await?.story(&Workspace::of(&item.metadata)));
     let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node, story.clone());
     let (resumed, mut reused) = tree.reopen(item.intact_turns, item.turn_count);
     let mut settled = if resumed == 0 { story.words() } else { words(&old) + &story.words() };

@@ -11,27 +11,27 @@ use html5ever::{
 };
 use regex::Regex;
 
-const MOST_ELEMENTS: usize = 100_000;
+const MAX_ELEMENTS: usize = 100_000;
 /// Browsers flatten at about this depth.
 const DEEPEST_NESTING: usize = 512;
 /// The parser compares each of an element's attributes with all before it.
-const MOST_ATTRIBUTES: usize = 500;
+const MAX_ATTRIBUTES: usize = 500;
 /// Whatever a page holds is read again for each element around it, so the cost is the sum of its
 /// tags' depths. This allows the most elements at a depth of 25.
-const MOST_WORK: usize = 2 * MOST_ELEMENTS * 25;
+const MAX_WORK: usize = 2 * MAX_ELEMENTS * 25;
 const BYTES_WORTH_A_TAG: usize = 256;
 
 /// The title and the main text, without menus, scripts and footers.
 pub(super) fn main_text(html: &str) -> Result<(String, String), String> {
     let document = parse(html).map_err(|excess| format!("{excess}; send its `text`"))?;
     let config =
-        Config { text_mode: TextMode::Formatted, max_elements_to_parse: MOST_ELEMENTS, ..Config::default() };
+        Config { text_mode: TextMode::Formatted, max_elements_to_parse: MAX_ELEMENTS, ..Config::default() };
     match Readability::with_document(document, None, Some(config)).and_then(|mut page| page.parse()) {
         Ok(article) if !article.text_content.trim().is_empty() => {
             Ok((article.title, article.text_content.to_string()))
         }
         Err(ReadabilityError::TooManyElements(..)) => {
-            Err(format!("has more than {MOST_ELEMENTS} elements; send its `text`"))
+            Err(format!("has more than {MAX_ELEMENTS} elements; send its `text`"))
         }
         _ => Err("has no readable text".into()),
     }
@@ -40,7 +40,7 @@ pub(super) fn main_text(html: &str) -> Result<(String, String), String> {
 /// A tag at a time, since only the parser knows which elements are open.
 fn parse(html: &str) -> Result<Document, String> {
     if has_too_many_attributes(html) {
-        return Err(format!("has an element with more than {MOST_ATTRIBUTES} attributes"));
+        return Err(format!("has an element with more than {MAX_ATTRIBUTES} attributes"));
     }
     let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
     let mut parser =
@@ -53,7 +53,7 @@ fn parse(html: &str) -> Result<Document, String> {
         work += open.0.get() * (1 + piece.len() / BYTES_WORTH_A_TAG);
         if open.0.get() > DEEPEST_NESTING {
             return Err(format!("is nested more than {DEEPEST_NESTING} deep"));
-        } else if work > MOST_WORK {
+        } else if work > MAX_WORK {
             return Err("has too many elements for how deeply they are nested".into());
         }
     }
@@ -84,7 +84,7 @@ fn has_too_many_attributes(html: &str) -> bool {
         at = found.end();
         let mut words = word.find_iter(found.as_str()).map(|word| word.as_str());
         let name = words.next().unwrap_or_default().to_ascii_lowercase();
-        let attributes = if name.starts_with('!') { 0 } else { words.take(MOST_ATTRIBUTES + 1).count() };
+        let attributes = if name.starts_with('!') { 0 } else { words.take(MAX_ATTRIBUTES + 1).count() };
         match &*name {
             // All tags of these names add to one element.
             "html" | "body" => merged += attributes,
@@ -94,7 +94,7 @@ fn has_too_many_attributes(html: &str) -> bool {
             }
             _ => {}
         }
-        if attributes.max(merged) > MOST_ATTRIBUTES {
+        if attributes.max(merged) > MAX_ATTRIBUTES {
             return true;
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     transcript::json::Object,
 };
 
-const MOST_PAGES: usize = 100;
+const MAX_PAGES: usize = 100;
 
 pub struct WebPages;
 
@@ -25,9 +25,9 @@ impl Source for WebPages {
     }
 
     fn render(&self, pages: Self::Input, redactor: &Redactor) -> Result<Vec<Document>> {
-        if pages.len() > MOST_PAGES {
+        if pages.len() > MAX_PAGES {
             return Err(Error::invalid(format!(
-                "`pages` has {} entries; send at most {MOST_PAGES}",
+                "`pages` has {} entries; send at most {MAX_PAGES}",
                 pages.len()
             )));
         }

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::{
     DurableStore, Outcome, Strategy,
     fold::Draft,
-    lineage::{self, Cut, Trail},
+    lineage::{self, Cut, TurnAlignment},
     memory::{Folded, save_fold, title_from},
 };
 use crate::{
@@ -55,7 +55,7 @@ pub struct RunSummary {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Stored {
+struct RunCheckpoint {
     style: String,
     pinned: Vec<String>,
     /// A digest of the task that it was written for, if that is known.
@@ -100,7 +100,7 @@ impl Strategy for FiveField {
 
         let aliases = runs.store.aliases(item.as_ref()).await?;
         let fingerprints = steps.turns.iter().map(|new| aliases.resolve(new.fingerprint)).collect();
-        let trail = Trail::follow(&runs.store, item.as_ref(), steps.sent, fingerprints).await?;
+        let trail = TurnAlignment::follow(&runs.store, item.as_ref(), steps.sent, fingerprints).await?;
         let (task, style) = (steps.task(), summarizer.style().hex());
         let task_digest = Digest::default().text(&task).hex();
         let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, summarizer).await?;
@@ -138,7 +138,7 @@ impl Strategy for FiveField {
                     Outcome::Done(done) => draft.insert(done).folded(),
                     Outcome::Estimate { usage, .. } => return Ok(Outcome::estimate(usage)),
                 };
-                Stored { style, pinned, task: Some(task_digest), folded }
+                RunCheckpoint { style, pinned, task: Some(task_digest), folded }
             }
         };
 
@@ -167,13 +167,13 @@ fn without_pins(mut summary: Fields, pins: &[String]) -> Fields {
 
 /// The most steps, up to `cover`, that have summaries that `summarizer` accepts; and those, newest first.
 async fn furthest_summaries(
-    trail: &Trail,
+    trail: &TurnAlignment,
     store: &Store,
     cover: usize,
     summarizer: &Summarizer,
-) -> Result<(usize, Vec<Stored>)> {
+) -> Result<(usize, Vec<RunCheckpoint>)> {
     for cut in (0..=cover).rev() {
-        let mut found: Vec<Stored> = trail.summaries_at(store, cut).await?;
+        let mut found: Vec<RunCheckpoint> = trail.summaries_at(store, cut).await?;
         found.retain(|stored| summarizer.accepts(&stored.style));
         if !found.is_empty() {
             return Ok((cut, found));
@@ -191,7 +191,7 @@ struct Round {
     cut: Option<Cut>,
     /// A new summary, and the lineage that it stands for.
     draft: Option<(Draft<Fields>, Digest)>,
-    summary: Stored,
+    summary: RunCheckpoint,
     title: String,
     task: String,
 }

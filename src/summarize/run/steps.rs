@@ -6,7 +6,7 @@ use crate::{
     error::{Error, Result},
     model::{Digest, NodeId},
     store::NewTurn,
-    summarize::{Outcome, lineage::Sent},
+    summarize::{Outcome, lineage::SentSummary},
     text::{Redactor, Tokens},
     transcript::{Block, Fields, Message, Pairing, Trajectory},
 };
@@ -23,7 +23,7 @@ pub struct Steps {
     pub(super) goal: Option<String>,
     /// The trajectory's `summary`.
     pub(super) earlier: Option<Fields>,
-    pub(super) sent: Option<Sent>,
+    pub(super) sent: Option<SentSummary>,
     pub(super) turns: Vec<NewTurn>,
     /// How many steps to cover; 0 for none.
     pub(super) cover: usize,
@@ -59,8 +59,9 @@ impl Steps {
             redactor.mask(entry);
         }
         let masked_digest = summary.as_ref().map(digest_of).filter(|masked| Some(*masked) != digest);
-        let sent =
-            digest.map(|digest| Sent { digest, masked_digest, before: 0 }).or_else(|| summary_among(&steps));
+        let sent = digest
+            .map(|digest| SentSummary { digest, masked_digest, before: 0 })
+            .or_else(|| summary_among(&steps));
         let turns = steps.into_iter().map(|step| NewTurn::redacted(step.into_turn(), redactor)).collect();
         Ok(Self { input, query, goal, earlier: summary, sent, turns, cover, cost_from, tokens_before })
     }
@@ -120,14 +121,14 @@ fn protected_tail(steps: &[Message], fit: impl Fn(usize) -> bool) -> usize {
 }
 
 /// The summary that a caller has put in place of the messages that it covers.
-fn summary_among(steps: &[Message]) -> Option<Sent> {
+fn summary_among(steps: &[Message]) -> Option<SentSummary> {
     let held_by = |step: &Message| {
         let [Block::Text(text)] = &step.blocks[..] else { return None };
         serde_json::from_str::<Fields>(text.get(text.find('{')?..=text.rfind('}')?)?).ok()
     };
     let mut opening = (1..).zip(steps.iter().take(OPENING_MESSAGES));
     opening.find_map(|(before, step)| {
-        Some(Sent { digest: digest_of(&held_by(step)?), masked_digest: None, before })
+        Some(SentSummary { digest: digest_of(&held_by(step)?), masked_digest: None, before })
     })
 }
 

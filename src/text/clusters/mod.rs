@@ -13,7 +13,7 @@ const MAX_SAMPLED: usize = 2000;
 const STARTS: u64 = 5;
 const MAX_ROUNDS: usize = 20;
 /// A subject that is less like every centre belongs to none.
-const MIN_LIKENESS: f32 = 0.08;
+const MIN_SIMILARITY: f32 = 0.08;
 /// Beside 1 for each kind of text. With more, all that ends in a hand-over is one cluster.
 const ACTIONS_WEIGHT: f32 = 0.5;
 const MAX_NAME_WORDS: usize = 5;
@@ -77,11 +77,11 @@ fn centre_of<'a>(vectors: impl Iterator<Item = &'a Vector>, terms: usize) -> Cen
 /// The centres, and how near the vectors are to them in all.
 fn k_means(vectors: &[Vector], count: usize, terms: usize, seed: u64) -> (Vec<Centre>, f32) {
     let (mut random, mut centres) = (fastrand::Rng::with_seed(seed), Vec::new());
-    let likeness = |centres: &[Centre], vector| nearest(centres, vector).map_or(0.0, |(_, cosine)| cosine);
+    let similarity = |centres: &[Centre], vector| nearest(centres, vector).map_or(0.0, |(_, cosine)| cosine);
     for _ in 0..count {
         // Of a few, the one least like those so far; the least like of all would be an oddity.
         let few = std::iter::repeat_with(|| random.choice(vectors)).take(4).flatten();
-        let next = few.min_by(|a, b| likeness(&centres, a).total_cmp(&likeness(&centres, b)));
+        let next = few.min_by(|a, b| similarity(&centres, a).total_cmp(&similarity(&centres, b)));
         centres.push(centre_of(next.into_iter(), terms));
     }
     let mut homes = Vec::new();
@@ -94,7 +94,7 @@ fn k_means(vectors: &[Vector], count: usize, terms: usize, seed: u64) -> (Vec<Ce
         let members = |at| vectors.iter().zip(&homes).filter(move |(_, home)| **home == Some(at));
         centres = (0..count).map(|at| centre_of(members(at).map(|(vector, _)| vector), terms)).collect();
     }
-    let fit = vectors.iter().map(|vector| likeness(&centres, vector)).sum();
+    let fit = vectors.iter().map(|vector| similarity(&centres, vector)).sum();
     (centres, fit)
 }
 
@@ -152,7 +152,7 @@ impl Clusters {
     /// That of the cluster which `subject` belongs to.
     pub fn name_for(&self, subject: &Subject) -> Option<Arc<str>> {
         let (at, cosine) = nearest(&self.centres, &self.vector(subject))?;
-        self.names[at].clone().filter(|_| cosine >= MIN_LIKENESS)
+        self.names[at].clone().filter(|_| cosine >= MIN_SIMILARITY)
     }
 
     fn vector(&self, subject: &Subject) -> Vector {

@@ -8,7 +8,7 @@ pub use clipping::{clip, shorten};
 pub use support::unsupported;
 
 /// Anything longer is encoded data.
-const LONGEST: usize = 300;
+const MAX_IDENTIFIER_BYTES: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
@@ -78,7 +78,7 @@ impl<'a> Iterator for Finder<'a> {
                     None
                 }
             };
-            if let Some((text, kind)) = found.filter(|(text, _)| text.len() <= LONGEST) {
+            if let Some((text, kind)) = found.filter(|(text, _)| text.len() <= MAX_IDENTIFIER_BYTES) {
                 return Some(Identifier { text, kind, start });
             }
         }
@@ -110,7 +110,10 @@ impl<'a> Finder<'a> {
         let mark = usize::from(rest.starts_with('#'));
         let joins = |c| matches!(c, '_' | '-' | '.' | '@' | '~' | '+') || c == '/' && !in_parts;
         let run = &rest[..mark + prefix(&rest[mark..], |c| is_letter_or_digit(c) || joins(c)).len()];
-        let run = run.find("...").filter(|_| run.len() <= LONGEST).map_or(run, |dots| &run[..dots + 3]);
+        let run = run
+            .find("...")
+            .filter(|_| run.len() <= MAX_IDENTIFIER_BYTES)
+            .map_or(run, |dots| &run[..dots + 3]);
         let after = &rest[run.len()..];
         if after.starts_with("://")
             && letters > 0
@@ -126,7 +129,7 @@ impl<'a> Finder<'a> {
         }
         self.at += run.len();
         let word = run.trim_end_matches(['.', '-', '_', '@', '~', '+']);
-        if word.len() > LONGEST {
+        if word.len() > MAX_IDENTIFIER_BYTES {
             return None;
         }
         if !word.contains('/') {

@@ -18,7 +18,7 @@ pub fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a str>) ->
     if claims.is_empty() {
         return Vec::new();
     }
-    let mut wanted = Wanted::default();
+    let mut wanted = PrefixTrie::default();
     for (start, end) in claims.iter().flat_map(readings) {
         wanted.add(start);
         wanted.add(end);
@@ -86,9 +86,9 @@ fn readings<'a>(claim: &Identifier<'a>) -> Vec<(&'a str, &'a str)> {
 
 /// A hash of letters and digits, whatever their case.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Spelling(u64);
+struct LetterHash(u64);
 
-impl Spelling {
+impl LetterHash {
     fn then(self, bytes: &[u8]) -> Self {
         let mix = |hash: u64, byte: &u8| {
             (hash.rotate_left(5) ^ u64::from(byte.to_ascii_lowercase())).wrapping_mul(0x9E37_79B9_7F4A_7C15)
@@ -114,24 +114,24 @@ fn is_point(bytes: &[u8], at: usize) -> bool {
 
 /// Every prefix of every piece, and whether a source has it: a trie, so one pass finds them all.
 #[derive(Default)]
-struct Wanted(FxHashMap<Spelling, bool>);
+struct PrefixTrie(FxHashMap<LetterHash, bool>);
 
-impl Wanted {
+impl PrefixTrie {
     fn add(&mut self, piece: &str) {
-        self.0.extend(Spelling::prefixes(piece).map(|prefix| (prefix, false)));
+        self.0.extend(LetterHash::prefixes(piece).map(|prefix| (prefix, false)));
     }
 
     fn was_seen(&self, piece: &str) -> bool {
-        Spelling::prefixes(piece).last().is_none_or(|whole| self.0[&whole])
+        LetterHash::prefixes(piece).last().is_none_or(|whole| self.0[&whole])
     }
 
-    fn mark(&mut self, spelling: Spelling) -> bool {
+    fn mark(&mut self, spelling: LetterHash) -> bool {
         self.0.get_mut(&spelling).map(|seen| *seen = true).is_some()
     }
 
     fn look_in(&mut self, source: &str) {
         let bytes = source.as_bytes();
-        let mut open: Vec<Spelling> = Vec::new();
+        let mut open: Vec<LetterHash> = Vec::new();
         let mut at = 0;
         while at < bytes.len() {
             let len = bytes[at..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
@@ -143,7 +143,7 @@ impl Wanted {
             if at > 0 && is_point(bytes, at - 1) {
                 open.iter_mut().for_each(|spelling| *spelling = spelling.then(b"."));
             }
-            open.push(Spelling::default());
+            open.push(LetterHash::default());
             open.retain_mut(|spelling| {
                 *spelling = spelling.then(word);
                 self.mark(*spelling)
@@ -153,13 +153,13 @@ impl Wanted {
                 if at > 0 && bytes[at - 1] == b'\\' { escape_len(&source[at - 1..]) - 1 } else { 0 };
             let marked = usize::from(matches!(word[escaped..], [b'v' | b'V', b'0'..=b'9', ..]));
             for skipped in [escaped, marked * (escaped + 1)].into_iter().filter(|skipped| *skipped > 0) {
-                let spelling = Spelling::default().then(&word[skipped..]);
+                let spelling = LetterHash::default().then(&word[skipped..]);
                 open.extend(self.mark(spelling).then_some(spelling));
             }
             let word = &word[escaped..];
             if word.len() > *SHORT_HASHES.start() && word.iter().all(u8::is_ascii_hexdigit) {
                 for short in SHORT_HASHES.filter_map(|len| word.get(..len)) {
-                    self.mark(Spelling::default().then(short));
+                    self.mark(LetterHash::default().then(short));
                 }
             }
             at += len;

@@ -28,13 +28,13 @@ const CARRIED: f32 = 5.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
-    entries: FxHashMap<String, Entry>,
+    entries: FxHashMap<String, LedgerEntry>,
     /// Counts the texts read.
     clock: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Entry {
+struct LedgerEntry {
     /// `None` for a command line.
     kind: Option<Kind>,
     label: String,
@@ -48,7 +48,7 @@ struct Entry {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Ranked<'a> {
+struct RankedIdentifier<'a> {
     text: &'a str,
     kind: Option<Kind>,
     label: &'a str,
@@ -148,7 +148,7 @@ impl Ledger {
         absent.take(MAX_MISSING).map(|entry| entry.text.to_owned()).collect()
     }
 
-    fn absent_from(&self, text: &str) -> Vec<Ranked<'_>> {
+    fn absent_from(&self, text: &str) -> Vec<RankedIdentifier<'_>> {
         let present = identifiers::find(text).flat_map(|found| endings(found.text));
         let present: FxHashSet<_> = present.chain(mentions::symbols_in(text)).collect();
         let mut ranked = self.ranked();
@@ -187,7 +187,7 @@ impl Ledger {
             });
             self.entries.extend(entries.into_iter().take(MAX_ENTRIES / 2));
         }
-        let entry = Entry {
+        let entry = LedgerEntry {
             kind,
             label: label.to_lowercase(),
             label_trust,
@@ -200,10 +200,10 @@ impl Ledger {
     }
 
     /// Best first. A path also stands for its shorter spellings, and gains their rank.
-    fn ranked(&self) -> Vec<Ranked<'_>> {
+    fn ranked(&self) -> Vec<RankedIdentifier<'_>> {
         let mut all: Vec<_> = (self.entries.iter())
             .filter(|(_, entry)| !entry.is_struck_out)
-            .map(|(text, entry)| Ranked {
+            .map(|(text, entry)| RankedIdentifier {
                 text,
                 kind: entry.kind,
                 label: &entry.label,
@@ -211,8 +211,9 @@ impl Ledger {
                 is_typed: entry.is_typed,
             })
             .collect();
-        let best_first =
-            |a: &Ranked<'_>, b: &Ranked<'_>| b.rank.total_cmp(&a.rank).then_with(|| a.text.cmp(b.text));
+        let best_first = |a: &RankedIdentifier<'_>, b: &RankedIdentifier<'_>| {
+            b.rank.total_cmp(&a.rank).then_with(|| a.text.cmp(b.text))
+        };
         all.sort_unstable_by(best_first);
         let mut longer = FxHashMap::default();
         for (at, entry) in all.iter().enumerate().filter(|(_, entry)| entry.kind == Some(Kind::Path)) {
@@ -236,7 +237,7 @@ impl Ledger {
     }
 }
 
-impl Entry {
+impl LedgerEntry {
     fn rank(&self, clock: u32) -> f32 {
         let recency = (self.last_seen as f32 + 1.0) / (clock as f32 + 1.0);
         // Handles and commits go stale, while work returns to a file long after.

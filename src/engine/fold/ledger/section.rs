@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Ranked;
+use super::RankedIdentifier;
 use crate::events::mentions::SYMBOLS;
 use crate::text::{
     Tokens,
@@ -13,11 +13,11 @@ use crate::text::{
 const MARK: &str = "[Identifiers] ";
 const UNDER: &str = "under ";
 /// A shorter folder saves less than naming it costs.
-const SHORTEST_FOLDER: usize = 12;
+const MIN_FOLDER_BYTES: usize = 12;
 /// After this many entries that were too long for the room left, the rest is not tried.
-const MOST_MISSES: usize = 8;
+const MAX_MISSES: usize = 8;
 
-pub struct Item {
+pub struct LedgerItem {
     pub text: String,
     pub label: String,
     pub is_command: bool,
@@ -28,7 +28,7 @@ pub struct Item {
 }
 
 /// Removes every section from `summary`, and returns their items.
-pub fn take(summary: &mut String) -> Vec<Item> {
+pub fn take(summary: &mut String) -> Vec<LedgerItem> {
     let (mut items, mut rest) = (Vec::new(), String::new());
     for line in summary.split_inclusive('\n') {
         match line.rsplit_once(MARK).and_then(|(before, section)| Some((before, parse(section.trim_end())?)))
@@ -48,7 +48,7 @@ pub fn take(summary: &mut String) -> Vec<Item> {
 }
 
 /// `None` for prose that only looks like a section.
-fn parse(section: &str) -> Option<Vec<Item>> {
+fn parse(section: &str) -> Option<Vec<LedgerItem>> {
     let mut items = Vec::new();
     for (group_at, group) in section.split("; ").enumerate() {
         let (label, list) = group.split_once(": ").filter(|(label, _)| !label.contains('`'))?;
@@ -65,7 +65,7 @@ fn parse(section: &str) -> Option<Vec<Item>> {
             {
                 return None;
             }
-            items.push(Item {
+            items.push(LedgerItem {
                 text: [folder.unwrap_or_default(), text].concat(),
                 label: label.to_owned(),
                 is_command: is_commands,
@@ -79,7 +79,7 @@ fn parse(section: &str) -> Option<Vec<Item>> {
 
 /// As many entries as fit. An exact copy of a path is the safest, so the common folder is left
 /// out only when room is short, and last from the best paths and those that calls spell out.
-pub fn write(ranked: &[Ranked<'_>], budget: Tokens) -> String {
+pub fn write(ranked: &[RankedIdentifier<'_>], budget: Tokens) -> String {
     let mut chosen = choose(ranked, budget, None);
     if chosen.len() < ranked.len() {
         let folder = common_folder(&ranked[..ranked.len().min(chosen.len() * 2 + 4)]);
@@ -98,7 +98,7 @@ pub fn write(ranked: &[Ranked<'_>], budget: Tokens) -> String {
 }
 
 /// Pairs of a label and an item, best first.
-fn choose(ranked: &[Ranked<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(String, String)> {
+fn choose(ranked: &[RankedIdentifier<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(String, String)> {
     let mut chosen = Vec::new();
     let mut labels = rustc_hash::FxHashSet::default();
     let (mut used, mut misses) = (Tokens::of(MARK.trim_end()) - Tokens(1), 0);
@@ -117,7 +117,7 @@ fn choose(ranked: &[Ranked<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(S
             used += cost;
             labels.insert(label.clone());
             chosen.push((label, item));
-        } else if misses == MOST_MISSES {
+        } else if misses == MAX_MISSES {
             break;
         } else {
             misses += 1;
@@ -126,7 +126,7 @@ fn choose(ranked: &[Ranked<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(S
     chosen
 }
 
-fn label<'a>(entry: &Ranked<'a>) -> &'a str {
+fn label<'a>(entry: &RankedIdentifier<'a>) -> &'a str {
     match entry.kind {
         None => "ran",
         Some(Kind::Path | Kind::File) => "files",
@@ -156,10 +156,10 @@ fn join(chosen: &[(String, String)]) -> String {
 
 /// The folder whose removal saves the most. One that a call named on its own, such as a working
 /// directory, is preferred, because paths within it are then spelled as the agent spells them.
-fn common_folder<'a>(ranked: &[Ranked<'a>]) -> Option<&'a str> {
+fn common_folder<'a>(ranked: &[RankedIdentifier<'a>]) -> Option<&'a str> {
     let mut savings: FxHashMap<&str, usize> = FxHashMap::default();
     for entry in ranked.iter().filter(|entry| entry.kind == Some(Kind::Path)) {
-        for (at, _) in entry.text.match_indices('/').filter(|(at, _)| *at >= SHORTEST_FOLDER) {
+        for (at, _) in entry.text.match_indices('/').filter(|(at, _)| *at >= MIN_FOLDER_BYTES) {
             savings.entry(&entry.text[..=at]).and_modify(|saved| *saved += at).or_insert(0);
         }
     }

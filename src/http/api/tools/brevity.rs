@@ -58,10 +58,11 @@ pub(super) fn keep_headlines(list: &mut Value) {
 
 /// Of each list. How many went is said beside it.
 pub(super) fn keep_newest(facts: &mut Value) {
-    const MOST: usize = 20;
+    const MAX_FACT_ENTRIES: usize = 20;
     for (name, mut fact) in facts.as_object_mut().map(std::mem::take).unwrap_or_default() {
-        let earlier =
-            fact.as_array_mut().map_or(0, |list| list.drain(..list.len().saturating_sub(MOST)).count());
+        let earlier = fact
+            .as_array_mut()
+            .map_or(0, |list| list.drain(..list.len().saturating_sub(MAX_FACT_ENTRIES)).count());
         if earlier > 0 {
             facts[format!("earlier_{name}")] = earlier.into();
         }

@@ -12,7 +12,7 @@ use crate::{
     app::App,
     error::{Code, Error, Result},
     http::api::{
-        access::Reach,
+        access::AccessScope,
         input::{Input, PathId},
         listing, search, sessions,
     },
@@ -64,20 +64,21 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
     let mut answer = match &*tool.name {
         "summary_search" => {
             let Json(mut found) =
-                search::summary_search(app, Reach::own(caller), Input::from_json(&arguments)?).await?;
+                search::summary_search(app, AccessScope::own(caller), Input::from_json(&arguments)?).await?;
             // The hits name their topics too.
             found.stage1_hits.truncate(if is_sized { usize::MAX } else { 1 });
             json!(found)
         }
         "session_list" => {
-            let mut list =
-                value(listing::list_sessions(app, Reach::own(caller), Input::from_json(&arguments)?).await?);
+            let mut list = value(
+                listing::list_sessions(app, AccessScope::own(caller), Input::from_json(&arguments)?).await?,
+            );
             keep_headlines(&mut list);
             list
         }
         "report" => {
             let Json(report) =
-                listing::report(app, Reach::own(caller), Input::from_json(&arguments)?).await?;
+                listing::report(app, AccessScope::own(caller), Input::from_json(&arguments)?).await?;
             return Ok(report.text.into());
         }
         "drill_tree" => value(search::drill_tree(app, caller, Input::from_json(&arguments)?).await?),

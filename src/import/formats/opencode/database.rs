@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::{Header, read_message, start_session};
 use crate::{
     error::{Error, Result},
-    import::formats::{Found, Output, Problem, files, records::LARGEST_RECORD},
+    import::formats::{Output, Problem, ReadEvent, files, records::MAX_RECORD_BYTES},
     transcript::json::{self, Object},
 };
 
@@ -80,7 +80,7 @@ fn read_messages(database: &Connection, session: &str, out: &mut Output) -> rusq
         .prepare("SELECT id FROM message WHERE session_id = ?1 ORDER BY time_created, id")?
         .query_map([session], |row| row.get(0))?
         .collect::<rusqlite::Result<_>>()?;
-    let data = format!("CASE WHEN octet_length(data) <= {LARGEST_RECORD} THEN CAST(data AS BLOB) END");
+    let data = format!("CASE WHEN octet_length(data) <= {MAX_RECORD_BYTES} THEN CAST(data AS BLOB) END");
     let mut message = database.prepare(&format!("SELECT {data} FROM message WHERE id = ?1"))?;
     let mut parts =
         database.prepare(&format!("SELECT {data} FROM part WHERE message_id = ?1 ORDER BY id"))?;
@@ -109,7 +109,7 @@ fn read_messages(database: &Connection, session: &str, out: &mut Output) -> rusq
 /// The JSON in a row's first column. The inner error concerns only that row.
 fn parse(row: &Row<'_>) -> rusqlite::Result<Result<Box<RawValue>>> {
     let Some(bytes) = row.get::<_, Option<Vec<u8>>>(0)? else {
-        let reason = format!("a row that is empty or over {} MiB was left out", LARGEST_RECORD >> 20);
+        let reason = format!("a row that is empty or over {} MiB was left out", MAX_RECORD_BYTES >> 20);
         return Ok(Err(Error::invalid(reason)));
     };
     Ok(RawValue::from_string(json::replace_broken_escapes(&String::from_utf8_lossy(&bytes)).into_owned())
@@ -117,5 +117,5 @@ fn parse(row: &Row<'_>) -> rusqlite::Result<Result<Box<RawValue>>> {
 }
 
 fn report(reason: String, out: &Output) {
-    out.send(Found::Problem(Problem { line: None, reason }));
+    out.send(ReadEvent::Problem(Problem { line: None, reason }));
 }

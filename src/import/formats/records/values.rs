@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct LineAndColumn {
     pub line: usize,
     /// How many of the line's bytes lie before.
     pub column: usize,
@@ -11,12 +11,12 @@ pub(super) struct Place {
 
 pub(super) struct Values<R> {
     text: R,
-    pub place: Place,
+    pub place: LineAndColumn,
 }
 
 impl<R: BufRead> Values<R> {
     pub fn new(text: R) -> Self {
-        Self { text, place: Place { line: 1, column: 0 } }
+        Self { text, place: LineAndColumn { line: 1, column: 0 } }
     }
 
     /// Steps over white space, and gives the byte that follows.
@@ -39,7 +39,7 @@ impl<R: BufRead> Values<R> {
 
     /// Steps over the value that starts here, and gives at most `most` bytes of it.
     pub fn next(&mut self, most: usize) -> io::Result<Vec<u8>> {
-        let (mut kept, mut scan) = (Vec::new(), Scan::default());
+        let (mut kept, mut scan) = (Vec::new(), JsonScanner::default());
         loop {
             let buffer = self.text.fill_buf()?;
             let end = scan.end_in(buffer);
@@ -66,14 +66,14 @@ impl<R: BufRead> Values<R> {
 }
 
 #[derive(Default)]
-struct Scan {
+struct JsonScanner {
     has_begun: bool,
     depth: usize,
     in_string: bool,
     is_escaped: bool,
 }
 
-impl Scan {
+impl JsonScanner {
     /// `None` if the value may go on after `bytes`.
     fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;

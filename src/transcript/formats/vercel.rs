@@ -2,7 +2,7 @@
 
 use crate::{
     error::Result,
-    transcript::{Block, Slot, Unseen, json::Object},
+    transcript::{Block, TextSlot, Unseen, json::Object},
 };
 
 /// Only its tools' parts tell.
@@ -53,6 +53,6 @@ fn result(part: &Object<'_>, call_id: Option<String>) -> Result<Block> {
     };
     let failed = kind.starts_with("error") || kind == "execution-denied";
     let opening = if failed { r#"{"type":"error-text","value":"# } else { r#"{"type":"text","value":"# };
-    let slot = part.raw("output").map(|output| Slot::of(output, [opening, "}"]));
+    let slot = part.raw("output").map(|output| TextSlot::of(output, [opening, "}"]));
     Ok(Block::Result { call_id, content, failed, slot })
 }

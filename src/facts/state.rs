@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, ops::Range};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangedFile, Check, Deed, EndState, Ending, Facts, FailedCall, Filterable, Link, Place, Request, Story,
-    TakenBack, causes::Causes, commits::Commits, keep, story::Quotes, wording,
+    ChangedFile, Check, EndState, Ending, Facts, FailedCall, FilterableFacts, Link, RecordedAction, Request,
+    Story, TakenBack, Workspace, causes::Causes, commits::Commits, keep, story::Quotes, wording,
 };
 use crate::{
     events::{Action, Call, Event, EventKind, Notice, Outcome, Reader, Status, Verdict, paths},
@@ -22,7 +22,7 @@ const FORKED: &str = "You are the newly spawned agent";
 const JOINT: &str = " && ";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct FactsState {
     pub turns_read: usize,
     /// Without the commits.
     facts: Facts,
@@ -47,7 +47,7 @@ pub struct Tally {
     ending_before: Option<Ending>,
 }
 
-impl Tally {
+impl FactsState {
     pub fn of(turns: &[Turn]) -> Self {
         let mut tally = Self::default();
         tally.read(turns);
@@ -102,7 +102,7 @@ impl Tally {
         now
     }
 
-    pub fn facts(&self, place: &Place) -> Facts {
+    pub fn facts(&self, place: &Workspace) -> Facts {
         let Self { mut facts, commits, .. } = self.with_unanswered();
         facts.commits = commits.of(place);
         facts.files_changed.sort_by_key(|file| file.message_index);
@@ -112,14 +112,14 @@ impl Tally {
         facts
     }
 
-    pub fn story(self, place: &Place) -> Story {
+    pub fn story(self, place: &Workspace) -> Story {
         let facts = self.facts(place);
         self.quotes.into_story(facts, self.has_agent)
     }
 
-    pub fn filterable(&self) -> Filterable {
+    pub fn filterable(&self) -> FilterableFacts {
         let now = self.with_unanswered();
-        Filterable {
+        FilterableFacts {
             ending: now.facts.ending.map(|ending| ending.state),
             error_count: now.error_count,
             causes: now.causes.list,
@@ -286,7 +286,7 @@ impl Tally {
         }
         if *call.action() >= Action::Change {
             let change = call.line.as_ref().and_then(|line| line.change.as_ref());
-            let deed = Deed {
+            let deed = RecordedAction {
                 message_index: call.turn,
                 tool: call.tool.clone(),
                 arguments: call.arguments.clone(),
@@ -297,7 +297,7 @@ impl Tally {
                 ok,
             };
             let is_its_start =
-                |told: &Deed| (told.message_index, &told.arguments) == (call.turn, &call.arguments);
+                |told: &RecordedAction| (told.message_index, &told.arguments) == (call.turn, &call.arguments);
             self.facts.actions.retain(|told| !(call.is_running() && is_its_start(told)));
             keep(&mut self.facts.actions, deed);
             self.action_tools.insert(call.tool.clone());
@@ -350,7 +350,7 @@ impl Tally {
 }
 
 /// Gives each file its one name, and keeps its last change.
-fn name_files(files: &mut Vec<ChangedFile>, place: &Place) {
+fn name_files(files: &mut Vec<ChangedFile>, place: &Workspace) {
     let is_on_windows = place.is_on_windows() || files.iter().any(|file| paths::has_drive(&file.path));
     files.iter_mut().for_each(|file| file.path = place.name(&file.path, is_on_windows));
     // Where the session's folder is not known, a whole path stands for the relative one that it ends with.

@@ -8,8 +8,8 @@ use recap::model::Time;
 use serde_json::json;
 
 use crate::{
-    kept_turns::words_in,
     recording::Agent,
+    storage_properties::words_in,
     support::{Folder, Said, TestApp, Upstream, lines},
 };
 

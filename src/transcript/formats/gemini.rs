@@ -2,7 +2,7 @@
 
 use crate::{
     error::Result,
-    transcript::{Block, Message, Slot, json::Object},
+    transcript::{Block, Message, TextSlot, json::Object},
 };
 
 /// recap's own `parts` have a `type`.
@@ -71,6 +71,7 @@ fn function_response(result: &Object<'_>) -> Result<Block> {
         content.extend(data.iter().flat_map(Block::media));
     }
     let wrapping = [if failed { r#"{"error":"# } else { r#"{"output":"# }, "}"];
-    let slot = result.raw("response").filter(|_| content.len() == 1).map(|output| Slot::of(output, wrapping));
+    let slot =
+        result.raw("response").filter(|_| content.len() == 1).map(|output| TextSlot::of(output, wrapping));
     Ok(Block::Result { call_id: result.hint("id"), content, failed, slot })
 }

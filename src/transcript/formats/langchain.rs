@@ -35,7 +35,7 @@ pub fn read(entry: &Object<'_>) -> Result<Message> {
         let arguments = arguments.unwrap_or_default();
         message.blocks.push(Block::Call { id: call.hint("id"), name, arguments, awaits_result: true });
     }
-    // `content` may have the calls as well, in the provider's spelling.
+    // `content` may have the calls as well, in the provider's format.
     let mut ids = HashSet::new();
     message
         .blocks

@@ -3,7 +3,7 @@
 use crate::{
     error::Result,
     transcript::{
-        Block, Slot,
+        Block, TextSlot,
         json::{Object, to_text},
     },
 };
@@ -30,7 +30,7 @@ pub fn block(block: &Object<'_>) -> Result<Vec<Block>> {
             call_id: inner.hint("toolUseId"),
             content: Block::read_with(&inner, "content", 1, content)?,
             failed: inner.hint("status").as_deref() == Some("error"),
-            slot: inner.raw("content").map(|output| Slot::of(output, [r#"[{"text":"#, "}]"])),
+            slot: inner.raw("content").map(|output| TextSlot::of(output, [r#"[{"text":"#, "}]"])),
         }],
         "reasoningContent" => match inner.object("reasoningText")? {
             Some(shown) => Block::reasoning(shown.hint("text"), shown.raw("signature")),

@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     model::Role,
     transcript::{
-        Block, Message, Slot,
+        Block, Message, TextSlot,
         json::{Object, to_text},
     },
 };
@@ -63,7 +63,10 @@ fn read_part(part: &Object<'_>, role: Role) -> Result<Vec<Block>> {
                 content: content()?,
                 failed: kind == "retry-prompt"
                     || part.hint("outcome").is_some_and(|outcome| outcome != "success"),
-                slot: part.raw("content").filter(|_| is_free_text).map(|output| Slot::of(output, Slot::BARE)),
+                slot: part
+                    .raw("content")
+                    .filter(|_| is_free_text)
+                    .map(|output| TextSlot::of(output, TextSlot::BARE)),
             }]
         }
         // The framework's words to the model, not the user's.

@@ -1,6 +1,6 @@
 //! The ways in which frameworks and providers write a message, other than as `{role, content}`.
 //!
-//! Each file reads its spelling, and says how a summary is written in it.
+//! Each file reads its format, and says how a summary is written in it.
 
 pub(super) mod bedrock;
 pub(super) mod gemini;
@@ -18,7 +18,7 @@ use super::json::Object;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Spelling {
+pub enum MessageFormat {
     /// `{role, content}` makes a user's message for OpenAI, Anthropic and the Vercel AI SDK.
     Common,
     LangChain,
@@ -29,13 +29,13 @@ pub enum Spelling {
     Bedrock,
 }
 
-impl Spelling {
+impl MessageFormat {
     /// That of the list which has this message.
     pub fn of(message: &RawValue) -> Self {
         let Ok(message) = Object::parse(message, "") else { return Self::Common };
         match Self::by_fields(&message) {
             Self::Common if bedrock::wrote(&message) => Self::Bedrock,
-            spelling => spelling,
+            format => format,
         }
     }
 
