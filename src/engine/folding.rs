@@ -1,8 +1,10 @@
 //! One fold: the state reads its turns, a model may write a narrative, and the summary is rendered.
 
 use super::{
-    FoldState, Grounding, RequestContext, Summarizer, Summary, Turns, bytes_of, fit, grounding,
-    llm::ModelEngine, pinned, summarizer::sources,
+    FoldState, Grounding, RequestContext, Summarizer, Summary, Turns, bytes_of, fit,
+    grounding::{self, sources},
+    llm::ModelEngine,
+    pinned,
 };
 use crate::{
     error::{Error, Result},

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::text::identifiers;
+use crate::{model::Turn, text::identifiers};
 
 /// Shorter quotes are mostly names and labels.
 const MIN_QUOTED_WORDS: usize = 3;
@@ -42,6 +42,11 @@ pub(super) fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a s
 /// Case, spacing and punctuation do not make a quotation false.
 fn letters(text: &str) -> String {
     text.replace(r"\n", "").chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub(super) fn sources<'a>(earlier: &'a str, turns: &'a [Turn]) -> impl Iterator<Item = &'a str> + Clone {
+    let said = turns.iter().flat_map(|turn| turn.name.as_deref().into_iter().chain([turn.text.as_str()]));
+    said.chain([earlier])
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::{
     bytes_of, card,
     extractive::{self, ExtractiveEngine},
     fold::Ledger,
-    grounding,
+    grounding::{self, sources},
     llm::{ModelEngine, Prompts},
     pieces,
 };
@@ -246,9 +246,4 @@ impl Summarizer {
     pub fn least_for_fields(pins: &[String]) -> Tokens {
         MIN_FIELDS + Fields::cost_of_frame(pins) - Fields::cost_of_frame(&[])
     }
-}
-
-pub(super) fn sources<'a>(earlier: &'a str, turns: &'a [Turn]) -> impl Iterator<Item = &'a str> + Clone {
-    let said = turns.iter().flat_map(|turn| turn.name.as_deref().into_iter().chain([turn.text.as_str()]));
-    said.chain([earlier])
 }

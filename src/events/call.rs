@@ -1,11 +1,17 @@
 //! What a tool call sets out to do.
 
+use std::{borrow::Cow, sync::LazyLock};
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::{
+    Action, Step, StepStatus,
+    action::patched_files,
     paths::{self, file_name},
-    script::Script,
+    pattern,
+    script::literal,
     shell::{self, CommandLine, Dialect, ShellContext},
     tools::{self, Tool},
 };
@@ -18,74 +24,8 @@ use crate::{
 const MAX_SHOWN_CHARS: usize = 90;
 const MAX_ARGUMENT_CHARS: usize = 2000;
 const MAX_PROPOSAL_CHARS: usize = 6000;
+const MAX_SCRIPT_STEPS: usize = 40;
 const MAX_VALUES: usize = 4;
-
-/// In rising order of how much it says of a call that does several things.
-#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub enum Action {
-    Think,
-    /// Finds its way around.
-    Browse,
-    /// Reads more from the process with this id.
-    Poll(String),
-    /// Shows these files.
-    Read(Vec<String>),
-    /// Asks for data.
-    Lookup,
-    /// Asks the user.
-    Ask,
-    /// Sets the agent's to-do list.
-    Plan(Vec<Step>),
-    /// Adds a step to that list, or changes the one with this id. An empty text stays as it was.
-    PlanStep(Option<String>, Step),
-    /// Writes or removes these files, or the one that is open.
-    Edit(Vec<String>),
-    /// Runs a program, with the command if that is worth running again.
-    Run(Option<String>),
-    /// Runs this test, build or lint command.
-    Check(String),
-    Commit,
-    /// Changes something beyond the working folder.
-    Change,
-    /// The same, and what it makes may have an address.
-    Create,
-    /// Hands the work in, or over to another agent.
-    Finish,
-    /// Passes the conversation to a person.
-    HandOver,
-}
-
-/// An entry of a to-do list.
-#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub struct Step {
-    pub text: String,
-    pub status: Option<StepStatus>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-pub enum StepStatus {
-    Pending,
-    InProgress,
-    Done,
-    Dropped,
-}
-
-impl Action {
-    /// Without any detail.
-    pub(super) fn of(tool: Tool) -> Self {
-        match tool {
-            Tool::Think => Self::Think,
-            Tool::Browse | Tool::Poll => Self::Browse,
-            Tool::Read | Tool::Lookup => Self::Lookup,
-            Tool::Ask => Self::Ask,
-            Tool::Finish => Self::Finish,
-            Tool::HandOver => Self::HandOver,
-            Tool::Create => Self::Create,
-            Tool::Change | Tool::Edit | Tool::Editor | Tool::Patch => Self::Change,
-            Tool::Run | Tool::Check | Tool::Shell(_) => Self::Run(None),
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -326,12 +266,6 @@ impl Call {
     }
 }
 
-pub(super) fn patched_files(patch: &str) -> Vec<String> {
-    let heads = patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(": "));
-    let named = heads.filter(|(what, _)| what.ends_with(" File") || *what == "Move to");
-    named.map(|(_, path)| path.trim().to_owned()).collect()
-}
-
 /// The arguments that say what a call is about: its texts, or its figures if it has none.
 fn values(fields: &Object<'_>, tool: &str) -> Vec<String> {
     let texts = fields
@@ -369,5 +303,40 @@ fn status(word: &str) -> StepStatus {
         "in_progress" => StepStatus::InProgress,
         "deleted" | "cancelled" => StepStatus::Dropped,
         _ => StepStatus::Pending,
+    }
+}
+
+/// A program that Codex runs as one call, and the calls that it makes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Script {
+    pub steps: Vec<Call>,
+    /// What the program prints before a command's exit code, and before the id of one that still runs.
+    pub exit_label: Option<String>,
+    pub process_label: Option<String>,
+}
+
+impl Script {
+    pub fn read(turn: usize, source: &str) -> Self {
+        static LABEL: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"`(?:\\n)?([^`$\\]{2,40})\$\{[A-Za-z_]+\.(exit_code|session_id)\}`"));
+        let label =
+            |field: &str| Some(LABEL.captures_iter(source).find(|found| &found[2] == field)?[1].to_owned());
+        let step = |literal::LiteralCall { tool, argument }| {
+            let is_whole = match tool.as_str() {
+                "exec_command" => argument["cmd"].is_string(),
+                "shell" | "shell_command" => !argument["command"].is_null(),
+                _ => tool != "exec",
+            };
+            is_whole.then(|| Call::of_script(turn, &tool, &argument))
+        };
+        let steps = literal::calls(source).into_iter().filter_map(step).take(MAX_SCRIPT_STEPS).collect();
+        Self { steps, exit_label: label("exit_code"), process_label: label("session_id") }
+    }
+}
+
+impl Call {
+    pub(super) fn of_script(turn: usize, name: &str, argument: &Value) -> Self {
+        let arguments = argument.as_str().map_or_else(|| argument.to_string().into(), Cow::Borrowed);
+        Self::read(turn, ToolCall { id: None, name, arguments: &arguments })
     }
 }

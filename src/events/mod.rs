@@ -4,16 +4,20 @@
 //! first, and wording only where there is none. Turns may come in any windows, so a result may
 //! lack its call, and a call its result.
 
+mod action;
 mod call;
 pub mod cues;
 mod diff;
+mod event;
 mod gist;
 mod harness;
 pub mod mentions;
+mod notice;
 mod outcome;
 pub mod passages;
 mod pasted;
 pub mod paths;
+mod pattern;
 mod reader;
 mod reply;
 mod report;
@@ -25,51 +29,19 @@ mod tests;
 mod tools;
 mod totals;
 
-use std::borrow::Cow;
-
-pub use call::{Action, Call, Step, StepStatus};
+pub use action::{Action, Step, StepStatus};
+pub use call::Call;
 pub use diff::diff;
+pub use event::{Event, EventKind};
 pub use harness::{entered, entered_in, is_stop_notice, reason_for_refusal, shown_as_typed};
+pub use notice::Notice;
 pub use outcome::{Outcome, Status, Verdict};
+pub use pattern::pattern;
 pub use reader::Reader;
 pub use reply::without_markers;
 pub use shell::{CommandLine, CommitCommand};
 
-use crate::model::{Role, Turn};
-
-#[derive(Debug)]
-pub struct Event<'a> {
-    /// The turn that shows it. For a tool that is its result's, if it has one.
-    pub turn: usize,
-    pub kind: EventKind<'a>,
-}
-
-#[derive(Debug)]
-pub enum EventKind<'a> {
-    /// The speaker's own words. A user's are without what they quoted or pasted.
-    Said(Role, Cow<'a, str>),
-    /// A user's message that has no words of their own.
-    Pasted(&'a str),
-    Notice(Notice<'a>),
-    Tool(Box<Call>, Outcome<'a>),
-}
-
-/// What a harness reports, often in the user's name.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Notice<'a> {
-    /// A system prompt, or a project's standing instructions.
-    Instructions(&'a str),
-    /// What stands for earlier turns, as a harness or recap has written it.
-    Summary(&'a str),
-    Interrupted,
-    /// A simulated user has ended the conversation.
-    HungUp,
-    /// The model could not be called.
-    Failure(&'a str),
-    /// The turns from this one on did not happen.
-    RolledBackTo(usize),
-    Other,
-}
+use crate::model::Turn;
 
 /// The events of `turns`, in order, without those that were rolled back.
 pub fn read(turns: &[Turn]) -> Vec<Event<'_>> {
@@ -89,9 +61,4 @@ pub fn read(turns: &[Turn]) -> Vec<Event<'_>> {
     }
     events.extend(reader.unanswered());
     events
-}
-
-pub fn pattern(source: &str) -> regex::Regex {
-    // Unicode word boundaries would put every text with an accent on the slow engine.
-    regex::Regex::new(&source.replace(r"\b", r"(?-u:\b)")).expect("the pattern is valid")
 }

@@ -1,15 +1,9 @@
 //! Importing only what was appended to a log since its last import.
 
-use std::{fs::File, path::Path};
-
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Destination, Report,
-    formats::{self, Ending, Position},
-};
+use super::formats::Position;
 use crate::{
-    error::Result,
     model::SessionId,
     sessions::{Imported, Progress},
 };
@@ -27,21 +21,4 @@ impl Bookmark {
     pub(super) fn withheld(position: Position, session_id: SessionId) -> Self {
         Self { position, imported: Imported { session_id, progress: Progress::default() } }
     }
-}
-
-/// Imports the file from its bookmark on; or from its start, if the bookmark does not fit the file,
-/// its new lines or the session.
-pub async fn resume(
-    path: &Path,
-    bookmark: Option<Bookmark>,
-    destination: &impl Destination,
-) -> Result<(Report, Ending)> {
-    if let Some(Bookmark { position, imported }) = bookmark {
-        let reading = formats::read_from(path.to_owned(), position);
-        let (report, ending) = super::send(path, reading, Some(imported), destination).await?;
-        if matches!(ending, Ending::Read { .. }) {
-            return Ok((report, ending));
-        }
-    }
-    super::file(path, formats::read(path.to_owned(), |path| File::open(path)), destination).await
 }

@@ -1,74 +1,34 @@
 //! Bringing files in: [`formats`] reads them into sessions, which go to a destination in batches.
 
 mod bookmark;
+mod destination;
 pub mod formats;
 mod restoring;
 pub mod watch;
 
 use std::{
     collections::HashSet,
+    fs::File,
     path::{Path, PathBuf},
 };
 
-pub use bookmark::{Bookmark, resume};
+pub use bookmark::Bookmark;
+pub use destination::{Destination, Report};
 use formats::{Batch, Ending, Problem, ReadEvent};
 use futures_util::{
     Stream, StreamExt,
     stream::{self, FuturesOrdered},
 };
 use restoring::RestoreProgress;
-use serde_json::value::RawValue;
 
 use crate::{
     error::{Code, Error, Result},
     model::SessionId,
-    repository::Exclusions,
     sessions::{Imported, LogPart, Progress},
 };
 
-const PROBLEMS_KEPT: usize = 20;
 /// While the service commits one, it can read and redact the others.
 const FILES_AT_ONCE: usize = 4;
-
-/// The service, over HTTP or from within.
-pub trait Destination {
-    fn exclusions(&self) -> &Exclusions;
-
-    /// `None` passes over the rest of the session.
-    async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>>;
-
-    /// Takes a record of recap's own export.
-    async fn restore(&self, record: &RawValue) -> Result<()>;
-}
-
-#[derive(Default)]
-pub struct Report {
-    pub sessions: usize,
-    pub turns: usize,
-    pub is_export: bool,
-    /// The destination passed over a session, which was deleted or is excluded.
-    pub withheld: bool,
-    /// How many sessions ran in an excluded folder.
-    pub excluded: usize,
-    /// The first few of `problem_count`.
-    pub problems: Vec<Problem>,
-    pub problem_count: usize,
-    /// Ids that named another conversation already, each with the id used instead.
-    pub renamed: Vec<(SessionId, SessionId)>,
-    /// Where the file's sessions are stored.
-    pub stored: Vec<SessionId>,
-    /// For a log that can be read on from where this import ended.
-    pub bookmark: Option<Bookmark>,
-}
-
-impl Report {
-    fn add(&mut self, problem: Problem) {
-        self.problem_count += 1;
-        if self.problems.len() < PROBLEMS_KEPT {
-            self.problems.push(problem);
-        }
-    }
-}
 
 /// Imports a few files at once, and tells `done` of each in order. An error comes with its file.
 pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
@@ -228,4 +188,21 @@ fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
         engine: None,
         is_live: None,
     }
+}
+
+/// Imports the file from its bookmark on; or from its start, if the bookmark does not fit the file,
+/// its new lines or the session.
+pub async fn resume(
+    path: &Path,
+    bookmark: Option<Bookmark>,
+    destination: &impl Destination,
+) -> Result<(Report, Ending)> {
+    if let Some(Bookmark { position, imported }) = bookmark {
+        let reading = formats::read_from(path.to_owned(), position);
+        let (report, ending) = send(path, reading, Some(imported), destination).await?;
+        if matches!(ending, Ending::Read { .. }) {
+            return Ok((report, ending));
+        }
+    }
+    file(path, formats::read(path.to_owned(), |path| File::open(path)), destination).await
 }

@@ -4,7 +4,6 @@
 //! shared; all that belongs to one call travels in its [`Request`]. A reply that comes out is
 //! whole, non-empty and accepted by the caller's own check.
 
-mod accounts;
 mod answer;
 mod anthropic;
 mod audit;
@@ -20,10 +19,10 @@ mod openai;
 mod overflow;
 mod request;
 mod retry;
+mod stage;
 
 use std::sync::Arc;
 
-pub use accounts::{Accounts, CallRecord, Meter, Reservation, Usage};
 pub use audit::{Outage, Outages};
 pub use embeddings::EmbeddingsServer;
 pub use endpoint::why_lost;
@@ -31,21 +30,14 @@ use failure::Failure;
 pub use failure::is_overflow;
 use request::{Attempt, Body, Reply};
 pub use request::{Prompt, Request, Schema};
+use stage::{Next, Stage};
 use tower::{ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};
 
 use crate::{config::LlmSettings, error::Result, text::Tokens};
 
-type Stack<B> = BoxCloneSyncService<Request<B>, Reply<B>, Failure>;
-/// The stages below a stage.
-type Next<B> = BoxCloneSyncService<Attempt<B>, Reply<B>, Failure>;
+pub use crate::model::accounts::{Accounts, CallRecord, Meter, Reservation, Usage};
 
-trait Stage: Send + Sync + 'static {
-    fn call<B: Body>(
-        &self,
-        attempt: Attempt<B>,
-        next: Next<B>,
-    ) -> impl Future<Output = Result<Reply<B>, Failure>> + Send;
-}
+type Stack<B> = BoxCloneSyncService<Request<B>, Reply<B>, Failure>;
 
 fn layer<S: Stage, B: Body>(stage: S) -> impl tower::Layer<Next<B>, Service = Next<B>> {
     let stage = Arc::new(stage);

@@ -1,11 +1,13 @@
 //! The plain data that every layer speaks of: identity, time, turns and trees. It does no I/O.
 
+pub mod accounts;
 mod card;
 mod digest;
 mod identity;
 pub mod marks;
 mod note;
 mod part;
+mod role;
 mod spend;
 mod time;
 mod tree;
@@ -17,10 +19,11 @@ pub use digest::Digest;
 pub use identity::{Identity, ItemId, Owner, Owners, RunId, SessionId, TenantId, UserId};
 pub use note::{AgentNote, NoteKind};
 pub use part::{Part, PartKind, ShownPart};
+pub use role::Role;
 pub use spend::{Charge, NANOS_PER_USD, Saving, Spend, TokenCounts, dollars};
 pub use time::{Time, Until};
 pub use tree::{Borrowed, EngineName, Label, Node, NodeId, NodeNumber, Period, Provenance};
-pub use turn::{NumberedTurn, PackedTurn, Role, Span, ToolCall, Turn};
+pub use turn::{NumberedTurn, PackedTurn, Span, ToolCall, Turn};
 
 /// The metadata key of a session that another agent started. `parent_session_id` alone may also be a fork's.
 pub const SUBAGENT: &str = "subagent";

@@ -5,43 +5,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Part, PartKind, ShownPart, marks, part};
+use super::{Part, PartKind, Role, ShownPart, marks, part};
 use crate::{
     error::{Error, Result},
     model::{Digest, Time},
     text::{MASK, Redactor, head},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    System,
-    User,
-    Assistant,
-    Tool,
-}
-
-impl Role {
-    /// `None` for a word that names a speaker instead of a role.
-    pub fn read(word: &str) -> Option<Self> {
-        match word.trim().to_ascii_lowercase().as_str() {
-            "system" | "developer" => Some(Self::System),
-            "user" | "human" => Some(Self::User),
-            "assistant" | "ai" | "model" | "agent" => Some(Self::Assistant),
-            "tool" | "function" => Some(Self::Tool),
-            _ => None,
-        }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::System => "system",
-            Self::User => "user",
-            Self::Assistant => "assistant",
-            Self::Tool => "tool",
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Turn {

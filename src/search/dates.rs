@@ -5,7 +5,6 @@ use std::{ops::Range, sync::LazyLock};
 use jiff::{Span, ToSpan, civil::Date};
 use regex::{Captures, Regex};
 
-use super::rank::weights::{AFTER_A_DATE, DAYS_TO_HALVE_AFTER, DAYS_TO_HALVE_BEFORE, sharpness};
 use crate::model::{Period, Time};
 
 /// So many halvings leave nothing of a date's weight.
@@ -141,6 +140,22 @@ impl NamedDays {
 
 fn day_number(date: Date) -> i64 {
     date.duration_since(Date::constant(1970, 1, 1)).as_hours() / 24
+}
+
+/// Things are told in the week after they happen more often than in the week before.
+const AFTER_A_DATE: f32 = 0.8;
+
+const DAYS_TO_HALVE_AFTER: f32 = 7.0;
+
+const DAYS_TO_HALVE_BEFORE: f32 = 2.5;
+
+/// A day singles out a session; a year hardly does.
+fn sharpness(days: f32) -> f32 {
+    match days {
+        ..=7.0 => 1.0,
+        ..=31.0 => 0.75,
+        _ => 0.3,
+    }
 }
 
 #[cfg(test)]

@@ -1,21 +1,19 @@
 //! The three searches: summaries down to turns, one item's turns, and all turns.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Indexes,
+    Filters, Search,
     hits::{self, Candidate, ContextHit, Hit, NodeHit},
-    method::{Filters, Ranked, SearchMetadata},
+    method::{Ranked, SearchMetadata},
     rank::{RankedItem, Wanted},
 };
 use crate::{
     error::Result,
     model::{Identity, ItemId},
-    search::embed::Embedder,
-    store::Store,
 };
 
 /// How wide each stage of a summary search is.
@@ -57,12 +55,6 @@ pub struct ContextHits {
     pub hits: Vec<ContextHit>,
     #[serde(flatten)]
     pub search_metadata: SearchMetadata,
-}
-
-pub struct Search {
-    pub store: Store,
-    pub indexes: Arc<Indexes>,
-    pub embedder: Arc<Embedder>,
 }
 
 impl Search {

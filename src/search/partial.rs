@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{
     Search,
     embed::vectors::QueryVector,
+    filters::{Filters, bounds},
     index::{CatalogEntry, ItemStats, Slot, View},
-    method::{Filters, bounds},
     rank::{BoundQuery, Bounds, Scan, Similarity},
 };
 use crate::{

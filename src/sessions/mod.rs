@@ -3,6 +3,7 @@
 mod briefing;
 mod cache;
 mod facts;
+mod job_choice;
 mod logs;
 mod markdown;
 mod overview;

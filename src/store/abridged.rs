@@ -5,8 +5,8 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 use sqlx::{AnyConnection, Row, any::AnyRow};
 
 use super::{
-    Item, ItemKey, Snapshot, Store,
-    sql::{Columns, composed, int},
+    Item, ItemKey, Store,
+    sql::{Columns, composed, int, placeholders},
     turns,
 };
 use crate::{
@@ -43,7 +43,11 @@ pub(super) fn from_row(row: &AnyRow) -> Result<Turn> {
     Ok(turn)
 }
 
-async fn page(connection: &mut AnyConnection, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
+pub(super) async fn page(
+    connection: &mut AnyConnection,
+    item: ItemKey,
+    range: Range<usize>,
+) -> Result<Vec<Turn>> {
     // The LIMIT also keeps SQLite from merging that query into the window's, which would copy each text.
     let query = composed(format!(
         "WITH sizes AS (\
@@ -105,9 +109,28 @@ impl Store {
     }
 }
 
-impl Snapshot {
-    /// As [`Store::abridged_turns`].
-    pub async fn abridged_turns(&mut self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
-        page(&mut self.transaction, item, range).await
+impl Store {
+    /// The turn at each of `places`, abridged, or `None` where it has gone.
+    pub async fn turns_at(&self, places: &[(ItemKey, usize)]) -> Result<Vec<Option<Turn>>> {
+        let mut turns = vec![None; places.len()];
+        for (places, turns) in places.chunks(50).zip(turns.chunks_mut(50)) {
+            let mut query = composed(format!(
+                "WITH wanted (item_key, position) AS (VALUES {}) \
+                 SELECT t.item_key, t.position, {} \
+                 FROM wanted w CROSS JOIN turns t WHERE t.item_key = w.item_key AND t.position = w.position",
+                placeholders(1, places.len(), 2),
+                *COLUMNS
+            ));
+            for (item, position) in places {
+                query = query.bind(item.0).bind(int(*position));
+            }
+            for row in query.fetch_all(&self.pool).await? {
+                let place = (ItemKey(row.try_get("item_key")?), row.count("position")?);
+                if let Some(at) = places.iter().position(|wanted| *wanted == place) {
+                    turns[at] = Some(from_row(&row)?);
+                }
+            }
+        }
+        Ok(turns)
     }
 }

@@ -13,6 +13,7 @@ mod checkpoints;
 mod clean_pages;
 mod connect;
 mod conversation_ends;
+mod delete_guard;
 mod edit;
 mod erase;
 mod facts;
@@ -28,6 +29,7 @@ mod notes;
 mod pipeline;
 mod planning;
 mod readiness;
+mod snapshot;
 mod sql;
 mod tombstones;
 mod turns;
@@ -41,9 +43,10 @@ use std::sync::Arc;
 
 pub use aliases::Aliases;
 pub use archive::Checkpoint;
-pub use changes::{ChangedItem, RevisionChecksum, Revisions, SearchableItem, Snapshot};
+pub use changes::{RevisionChecksum, Revisions};
 pub use charges::PricedCharge;
 pub use conversation_ends::{ConversationEnd, StoredEnd};
+pub use delete_guard::DeleteGuard;
 pub use edit::{Edit, Precondition};
 pub use items::{Item, ItemFilter, ItemKey, ListedItem, Metadata, Status, no_such_item, parent_in};
 pub use job_lists::{JobEntry, TitledJob};
@@ -52,10 +55,10 @@ pub use keys::{Grant, KeyEntry, SignIn};
 pub use masking::{Masker, Redacted};
 pub use namespaces::Namespaces;
 pub use nodes::{Heading, MAX_SHOWN_CHARS};
+pub use snapshot::{ChangedItem, SearchableItem, Snapshot};
 pub use sql::Page;
 use sqlx::AnyPool;
 use tokio::sync::broadcast;
-pub use tombstones::DeleteGuard;
 pub use turns::{MAX_TURNS, NewTurn};
 pub use usage::{AuditEntry, DayUsage};
 pub use vectors::{NodeVectors, Unembedded};
@@ -72,7 +75,7 @@ pub struct Store {
     writer: Arc<writer::Writer>,
     readiness: Arc<readiness::Readiness>,
     written: broadcast::Sender<Written>,
-    under_way: tombstones::UnderWay,
+    under_way: delete_guard::UnderWay,
 }
 
 #[derive(Clone)]

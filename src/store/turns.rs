@@ -7,7 +7,7 @@ use sqlx::{AnyConnection, Row, any::AnyRow};
 use super::{
     Edit, ItemKey, Store,
     pipeline::Statement,
-    sql::{Columns, composed, int, placeholders, to_json},
+    sql::{Columns, int, placeholders, to_json},
 };
 use crate::{
     error::{Error, Result},
@@ -74,30 +74,6 @@ impl Store {
     /// The turns in `range` that exist.
     pub async fn turns(&self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
         read(&mut *self.pool.acquire().await?, item, range).await
-    }
-
-    /// The turn at each of `places`, abridged, or `None` where it has gone.
-    pub async fn turns_at(&self, places: &[(ItemKey, usize)]) -> Result<Vec<Option<Turn>>> {
-        let mut turns = vec![None; places.len()];
-        for (places, turns) in places.chunks(50).zip(turns.chunks_mut(50)) {
-            let mut query = composed(format!(
-                "WITH wanted (item_key, position) AS (VALUES {}) \
-                 SELECT t.item_key, t.position, {} \
-                 FROM wanted w CROSS JOIN turns t WHERE t.item_key = w.item_key AND t.position = w.position",
-                placeholders(1, places.len(), 2),
-                *super::abridged::COLUMNS
-            ));
-            for (item, position) in places {
-                query = query.bind(item.0).bind(int(*position));
-            }
-            for row in query.fetch_all(&self.pool).await? {
-                let place = (ItemKey(row.try_get("item_key")?), row.count("position")?);
-                if let Some(at) = places.iter().position(|wanted| *wanted == place) {
-                    turns[at] = Some(super::abridged::from_row(&row)?);
-                }
-            }
-        }
-        Ok(turns)
     }
 }
 

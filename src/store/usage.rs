@@ -12,8 +12,10 @@ use super::{
 };
 use crate::{
     error::Result,
-    llm::{Accounts, CallRecord, Reservation, Usage},
-    model::{Owner, TenantId, Time},
+    model::{
+        Owner, TenantId, Time,
+        accounts::{Accounts, CallRecord, Reservation, Usage},
+    },
     text::Tokens,
 };
 

@@ -1,15 +1,14 @@
 //! The embeddings of nodes and their turns. They go with their node.
 
-use futures_util::TryStreamExt;
 use sqlx::{Row, any::AnyRow};
 
 use super::{
-    Edit, ItemKey, Snapshot, Store, nodes,
+    Edit, ItemKey, Store, nodes,
     sql::{Columns, composed, int, to_json},
 };
 use crate::{
     error::Result,
-    model::{Node, NodeNumber, Owner},
+    model::{Node, NodeNumber},
 };
 
 /// The nodes `n` that have no vector of their present words by model `$1`.
@@ -82,38 +81,6 @@ impl Edit<'_> {
                 .await?;
         }
         self.item.vectors_version = self.revision;
-        Ok(())
-    }
-}
-
-impl Snapshot {
-    /// Calls `take` with the vectors of every item that got some, or a new tree, after `revision`.
-    pub async fn vectors_since(
-        &mut self,
-        owner: &Owner,
-        revision: i64,
-        mut take: impl FnMut(ItemKey, &[NodeVectors]) + Send,
-    ) -> Result<()> {
-        let Some(model) = self.embedding_model.clone() else { return Ok(()) };
-        let items = if revision == 0 {
-            "SELECT item_key FROM summary_items WHERE owner = $1 AND vectors_version > $2"
-        } else {
-            "SELECT i.item_key FROM changes c CROSS JOIN summary_items i WHERE c.owner = $1 AND c.revision > $2 \
-             AND i.item_key = c.item_key AND c.revision IN (i.vectors_version, i.tree_version)"
-        };
-        let query = composed(format!(
-            "SELECT * FROM node_vectors WHERE item_key IN ({items}) AND model = $3 ORDER BY item_key, node"
-        ));
-        let mut rows = query.bind(owner.key()).bind(revision).bind(&*model).fetch(&mut *self.transaction);
-        let (mut item, mut vectors) = (None, Vec::new());
-        while let Some(row) = rows.try_next().await? {
-            let key = ItemKey(row.try_get("item_key")?);
-            if let Some(finished) = item.replace(key).filter(|last| *last != key) {
-                take(finished, &std::mem::take(&mut vectors));
-            }
-            vectors.push(NodeVectors::from_row(&row)?);
-        }
-        item.into_iter().for_each(|last| take(last, &vectors));
         Ok(())
     }
 }

@@ -2,11 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use super::{
-    Block, Unseen,
-    formats::{MessageFormat, gemini, langchain, pydantic, responses, vercel},
-    render::render,
-};
+use super::{Block, Unseen, formats::vercel, render::render};
 use crate::{
     error::{Error, Result},
     model::{Part, PartKind, Role, ShownPart, Time, Turn, marks},
@@ -49,23 +45,6 @@ impl Message {
         }
     }
 
-    /// `path` is what errors call this message.
-    pub fn read(value: &RawValue, path: impl Into<String>) -> Result<Self> {
-        let object = Object::parse(value, path)?;
-        let role = object.get::<String>("role")?.filter(|role| !role.trim().is_empty());
-        let mut message = match (MessageFormat::by_fields(&object), role) {
-            (MessageFormat::LangChain | MessageFormat::WrappedLangChain, _) => langchain::read(&object)?,
-            (MessageFormat::Pydantic, _) => return pydantic::read(&object).map(Self::with_role_of_content),
-            (MessageFormat::Gemini, role) => gemini::read(&object, role.as_deref().unwrap_or("user"))?,
-            (_, Some(role)) if !responses::adds_tools(&object) => Self::with_role(&object, &role)?,
-            _ => Self { is_item: true, ..responses::read(&object, value)? },
-        };
-        if object.hint("timestamp").is_none_or(|text| !text.is_empty()) {
-            message.timestamp = object.get("timestamp")?;
-        }
-        Ok(message.with_role_of_content())
-    }
-
     /// One that cannot be read is its JSON.
     pub fn parse_lenient(value: &RawValue) -> Self {
         Self::read(value, "").unwrap_or_else(|_| {
@@ -86,7 +65,7 @@ impl Message {
         Self { name: turn.name.clone(), timestamp: turn.timestamp, ..message }.with_role_of_content()
     }
 
-    fn with_role_of_content(mut self) -> Self {
+    pub(super) fn with_role_of_content(mut self) -> Self {
         let is_typed = |part: &Block| match part {
             Block::Text(text) => !text.trim().is_empty(),
             Block::Result { .. } | Block::Lasting(_) => false,

@@ -6,6 +6,7 @@ mod formats;
 pub mod json;
 mod message;
 mod pairing;
+mod read;
 mod render;
 pub mod script_events;
 mod slot;

@@ -55,7 +55,7 @@ pub(super) struct FoldEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revisited_at: Option<usize>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<super::user::LabelledValue>,
+    pub values: Vec<LabelledValue>,
 }
 
 impl FoldEntry {
@@ -152,4 +152,11 @@ pub(super) fn opening_requests(entries: &[FoldEntry]) -> impl Iterator<Item = us
     let worked_on =
         first().find(|(_, entry)| entry.is_answer).map(|(at, _)| at).filter(|at| Some(*at) != stated);
     stated.into_iter().chain(worked_on)
+}
+
+/// A word with a digit in it, and the word that says what it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct LabelledValue {
+    pub(super) label: String,
+    pub(super) text: String,
 }

@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 
-use super::{EntrySource, FoldEntry, FoldState};
+use super::{EntrySource, FoldEntry, FoldState, entry::LabelledValue};
 use crate::{
     events::{self, pattern},
     model::{Role, Turn},
@@ -29,13 +28,6 @@ static CORRECTS: LazyLock<Regex> = LazyLock::new(|| {
 static RETRACTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i-u)^(?:[a-z]+[,.!]? ){0,2}(?:scratch that|never ?mind|forget (?:that|it))\b")
 });
-
-/// A word with a digit in it, and the word that says what it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct LabelledValue {
-    label: String,
-    text: String,
-}
 
 fn values(message: &str) -> Vec<LabelledValue> {
     let is_edge = |c: char| c.is_ascii_punctuation() && c != '$';

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Prompts;
 use crate::{
-    engine::{Label, PageSummary, Topic, summarizer::sources},
+    engine::{Label, PageSummary, Topic, grounding::sources},
     llm::Schema,
     model::{Card, CardLine, Turn},
     text::{clip, identifiers, single_line},

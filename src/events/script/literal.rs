@@ -17,14 +17,14 @@ enum Token<'s> {
     Opaque,
 }
 
-pub(super) struct LiteralCall {
+pub(in crate::events) struct LiteralCall {
     pub tool: String,
     /// An object lacks the fields that are computed.
     pub argument: Value,
 }
 
 /// The calls that the program is sure to make unless it fails: none in a block, a function or a condition.
-pub(super) fn calls(source: &str) -> Vec<LiteralCall> {
+pub(in crate::events) fn calls(source: &str) -> Vec<LiteralCall> {
     let tokens = tokens(source);
     let mut parser =
         Parser { tokens: &tokens, at: 0, constants: HashMap::new(), room: MAX_EXPANSION * source.len() };

@@ -3,47 +3,20 @@
 //! Each of those is a step, and an event of its own. What Codex has recorded of a step counts before what the
 //! program's text says.
 
-mod literal;
+pub(super) mod literal;
 
 use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Action, Call, pattern, report::CommandResult};
-use crate::{model::ToolCall, transcript::script_events::ScriptEvent};
+use super::{Action, Call, call::Script, pattern, report::CommandResult};
+use crate::transcript::script_events::ScriptEvent;
 
-const MAX_STEPS: usize = 40;
 /// How the JSON of a command's result begins, if the program prints that whole.
 const CHUNK: &str = r#"{"chunk_id":"#;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Script {
-    pub steps: Vec<Call>,
-    /// What the program prints before a command's exit code, and before the id of one that still runs.
-    exit_label: Option<String>,
-    process_label: Option<String>,
-}
-
 impl Script {
-    pub fn read(turn: usize, source: &str) -> Self {
-        static LABEL: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"`(?:\\n)?([^`$\\]{2,40})\$\{[A-Za-z_]+\.(exit_code|session_id)\}`"));
-        let label =
-            |field: &str| Some(LABEL.captures_iter(source).find(|found| &found[2] == field)?[1].to_owned());
-        let step = |literal::LiteralCall { tool, argument }| {
-            let is_whole = match tool.as_str() {
-                "exec_command" => argument["cmd"].is_string(),
-                "shell" | "shell_command" => !argument["command"].is_null(),
-                _ => tool != "exec",
-            };
-            is_whole.then(|| step(turn, &tool, &argument))
-        };
-        let steps = literal::calls(source).into_iter().filter_map(step).take(MAX_STEPS).collect();
-        Self { steps, exit_label: label("exit_code"), process_label: label("session_id") }
-    }
-
     /// The steps that Codex has recorded, with their results. They are no longer expected in the program's output.
     pub fn take_recorded<'a>(
         &mut self,
@@ -58,7 +31,7 @@ impl Script {
                 (call.doing(Action::Edit(changed), ""), CommandResult::default())
             }
             ScriptEvent::Command { cmd, workdir, exit_code, output } => {
-                let call = step(turn, "exec_command", &json!({"cmd": cmd, "workdir": workdir}));
+                let call = Call::of_script(turn, "exec_command", &json!({"cmd": cmd, "workdir": workdir}));
                 self.steps
                     .retain(|step| step.shown != call.shown && !matches!(step.action(), Action::Poll(_)));
                 let output = output
@@ -111,11 +84,6 @@ impl Script {
             },
         }
     }
-}
-
-fn step(turn: usize, name: &str, argument: &Value) -> Call {
-    let arguments = argument.as_str().map_or_else(|| argument.to_string().into(), Cow::Borrowed);
-    Call::read(turn, ToolCall { id: None, name, arguments: &arguments })
 }
 
 /// The commands' results that are printed as JSON. A command's output is in that, or follows it.

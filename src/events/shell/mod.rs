@@ -10,7 +10,7 @@ use words::{Command, Operator};
 
 use super::{
     Action,
-    call::patched_files,
+    action::patched_files,
     paths::{self, is_scratch},
     tools::Tool,
 };

@@ -29,9 +29,10 @@ use futures_util::{Stream, stream};
 pub use homes::usual_places;
 use output::Output;
 pub use output::{Batch, Ending, Problem, ReadEvent};
-use position::LogState;
+use position::LineStart;
 pub use position::Position;
-use records::{End, LineStart, Record};
+use records::{End, Record};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
@@ -89,7 +90,7 @@ pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = ReadEv
         let file = position.open(path)?;
         reader.out.restore(position.session);
         reader.doubts = None;
-        reader.log = Some(match position.log {
+        reader.log = Some(match serde_json::from_value(position.log).map_err(io::Error::other)? {
             LogState::ClaudeCode(state) => Log::ClaudeCode(Box::new(state.into())),
             LogState::Codex(state) => Log::Codex(state.into()),
         });
@@ -281,4 +282,11 @@ impl Reader {
         };
         self.out.send(ReadEvent::End(ending));
     }
+}
+
+/// The state of a format's reader, for the formats that can be read on.
+#[derive(Serialize, Deserialize)]
+enum LogState {
+    ClaudeCode(claude_code::State),
+    Codex(codex::State),
 }

@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
-use super::{Position, files};
+use super::{Position, files, position::SessionState};
 use crate::{
     model::{
         AgentNote, Charge, Digest, NoteKind, PackedTurn, REPOSITORY, Role, SUBAGENT, SessionId, Time,
@@ -113,17 +113,6 @@ pub(super) struct Session {
     has_lost_calls: bool,
     /// Its earlier turns were sent by an earlier reading.
     is_resumed: bool,
-}
-
-/// What a [`Position`] keeps of a [`Session`]. The title, the notes and the metadata's values are
-/// stored already, and a part that lacks them leaves them as they are.
-#[derive(Serialize, Deserialize)]
-pub(super) struct SessionState {
-    id: Option<String>,
-    turn_count: usize,
-    metadata_keys: Vec<String>,
-    open_calls: HashMap<String, String>,
-    has_lost_calls: bool,
 }
 
 pub(super) struct Output {

@@ -4,6 +4,7 @@
 //! reader that meets a line which needs more than the position has sets `Output::needs_whole_log`.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
     path::Path,
@@ -11,7 +12,6 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{claude_code, codex, output::SessionState, records::LineStart};
 use crate::model::Digest;
 
 /// How much of each end of the part that was read goes into its checksum.
@@ -22,21 +22,25 @@ pub struct Position {
     pub(super) next: LineStart,
     checksum: String,
     pub(super) session: SessionState,
-    pub(super) log: LogState,
-}
-
-/// The state of a format's reader, for the formats that can be read on.
-#[derive(Serialize, Deserialize)]
-pub(super) enum LogState {
-    ClaudeCode(claude_code::State),
-    Codex(codex::State),
+    /// The state of the format's reader.
+    pub(super) log: serde_json::Value,
 }
 
 impl Position {
     /// `None` for what cannot be read again, such as a pipe.
-    pub(super) fn new(path: &Path, next: LineStart, session: SessionState, log: LogState) -> Option<Self> {
+    pub(super) fn new(
+        path: &Path,
+        next: LineStart,
+        session: SessionState,
+        log: impl Serialize,
+    ) -> Option<Self> {
         let mut file = path.is_file().then(|| File::open(path))?.ok()?;
-        Some(Self { checksum: checksum(&mut file, next.offset).ok()?, next, session, log })
+        Some(Self {
+            checksum: checksum(&mut file, next.offset).ok()?,
+            next,
+            session,
+            log: serde_json::to_value(log).ok()?,
+        })
     }
 
     /// Opens the file at this position. Fails if the file was changed other than by appending.
@@ -61,4 +65,22 @@ fn checksum(file: &mut File, length: u64) -> io::Result<String> {
         digest = digest.text(&String::from_utf8_lossy(&sample));
     }
     Ok(digest.hex())
+}
+
+/// What a [`Position`] keeps of a [`Session`]. The title, the notes and the metadata's values are
+/// stored already, and a part that lacks them leaves them as they are.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SessionState {
+    pub(super) id: Option<String>,
+    pub(super) turn_count: usize,
+    pub(super) metadata_keys: Vec<String>,
+    pub(super) open_calls: HashMap<String, String>,
+    pub(super) has_lost_calls: bool,
+}
+
+/// A place in a file of JSON Lines, between two records.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct LineStart {
+    pub offset: u64,
+    pub line: usize,
 }

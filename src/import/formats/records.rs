@@ -10,11 +10,11 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::{Deserializer, value::RawValue};
 use values::{LineAndColumn, Values};
 
-use super::Problem;
+use super::{Problem, position::LineStart};
 use crate::transcript::json;
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
@@ -42,13 +42,6 @@ impl From<io::Error> for Stop {
     fn from(cause: io::Error) -> Self {
         Self::Unreadable(cause)
     }
-}
-
-/// A place in a file of JSON Lines, between two records.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct LineStart {
-    pub offset: u64,
-    pub line: usize,
 }
 
 /// How the records of a file ended.

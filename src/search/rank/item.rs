@@ -1,79 +1,21 @@
 //! The second pass: the turns and nodes of one shortlisted item.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
-use tantivy::DocAddress;
 
 use super::{
     BoundQuery, RankedItem, Scan, ScoredTurn, Similarity,
-    meaning::{ItemSimilarity, PassageSimilarity, look_up},
+    matches::{ItemMatches, Match},
+    meaning::look_up,
     weights::{self, Signals},
     window::SlidingBm25,
 };
 use crate::{
     model::{NodeNumber, Period, SUBAGENT},
-    search::index::{CatalogEntry, DocumentRun, DocumentTraits, Slot, Voice},
+    search::index::{DocumentTraits, Voice},
 };
 
 /// So many of the best items say what an item that is not embedded yet would probably score.
 const PEERS: usize = 5;
-
-/// A term's occurrences in one turn, in one voice, by that voice's weight and length factor.
-pub(super) struct Match {
-    pub document: DocAddress,
-    pub position: u32,
-    pub term: usize,
-    pub voice: Voice,
-    pub count: f32,
-}
-
-/// What the first pass found in one item.
-pub(super) struct ItemMatches {
-    pub slot: Slot,
-    entry: Arc<CatalogEntry>,
-    session_words: f32,
-    pub pair_words: f32,
-    similarity: Option<ItemSimilarity>,
-    /// Both in the order of their turns. A run comes with its segment.
-    pub runs: Vec<(usize, DocumentRun)>,
-    pub matches: Vec<Match>,
-    pub nodes: FxHashMap<NodeNumber, f32>,
-    /// How many of the quoted phrases each turn has.
-    pub phrases: FxHashMap<u32, f32>,
-}
-
-impl ItemMatches {
-    pub fn new(slot: Slot, entry: &Arc<CatalogEntry>, scan: &Scan, similarity: Option<&Similarity>) -> Self {
-        Self {
-            slot,
-            entry: entry.clone(),
-            session_words: scan.session[slot as usize],
-            pair_words: 0.0,
-            similarity: similarity.map(|similarity| similarity.of_item(entry)),
-            runs: Vec::new(),
-            matches: Vec::new(),
-            nodes: FxHashMap::default(),
-            phrases: FxHashMap::default(),
-        }
-    }
-
-    fn nearest(&self) -> Option<f32> {
-        self.similarity.as_ref()?.nearest
-    }
-
-    fn passages(&self) -> Option<PassageSimilarity> {
-        self.similarity.as_ref()?.passages
-    }
-
-    fn node_cosine(&self, number: NodeNumber) -> Option<f32> {
-        look_up(&self.similarity.as_ref()?.nodes, number)
-    }
-
-    fn node_words(&self, number: NodeNumber) -> f32 {
-        self.nodes.get(&number).copied().unwrap_or(0.0)
-    }
-}
 
 /// A turn that may be a hit.
 struct CandidateTurn {

@@ -2,94 +2,29 @@
 //!
 //! A scan gives every item a rough score, and only the best few dozen are scored turn by turn.
 
+mod bound_query;
 mod item;
+mod matches;
 mod meaning;
 mod pairs;
 mod postings;
+mod ranked;
 mod scan;
 mod speakers;
 pub(super) mod weights;
 mod window;
 
-use std::sync::Arc;
-
-use item::{ItemMatches, Scorer};
+pub(super) use bound_query::{BoundQuery, Bounds};
+use item::Scorer;
+use matches::ItemMatches;
 pub(super) use meaning::Similarity;
+pub(super) use ranked::{RankedItem, ScoredTurn};
 pub(super) use scan::Scan;
 pub(super) use speakers::NamedSpeakers;
 use weights::Signals;
 
-use super::{
-    index::{CatalogEntry, DocumentTraits, Slot, View},
-    query::{Purpose, Query},
-};
-use crate::{
-    error::Result,
-    model::{NodeNumber, Period},
-    store::ItemFilter,
-};
-
-/// What may be found. It is applied before any cut to the best.
-pub(super) struct Bounds {
-    /// For each slot; `None` admits all.
-    pub admitted: Option<Vec<bool>>,
-    pub filter: ItemFilter,
-    /// Turns that a recorded session has too are found there, and not in its memory.
-    pub skips_repeats: bool,
-}
-
-impl Bounds {
-    fn admits(&self, slot: Slot) -> bool {
-        self.admitted.as_ref().is_none_or(|admitted| admitted.get(slot as usize) == Some(&true))
-    }
-
-    fn is_timed(&self) -> bool {
-        self.filter.since.is_some() || self.filter.until.is_some()
-    }
-
-    /// A summary may tell of any of its item's turns, so it counts only if all of them are in time.
-    fn admits_summaries(&self, item: Period) -> bool {
-        [item.start, item.end].iter().all(|at| self.filter.overlaps(Period { start: *at, end: *at }))
-    }
-
-    /// A turn without a timestamp goes by its item, which has passed already.
-    fn is_in_time(&self, turn: &DocumentTraits) -> bool {
-        turn.said_at().is_none_or(|at| self.filter.overlaps(Period { start: at, end: at }))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct ScoredTurn {
-    pub position: usize,
-    pub score: f32,
-    /// The topic that spans it, or the root.
-    pub node: NodeNumber,
-}
-
-/// Its lists are best first, and `nodes` is not empty.
-pub(super) struct RankedItem {
-    pub entry: Arc<CatalogEntry>,
-    pub turns: Vec<ScoredTurn>,
-    pub nodes: Vec<(NodeNumber, f32)>,
-    /// It has much of the query, is near it in meaning, or is what the query names.
-    is_good: bool,
-    /// It has key passages.
-    is_work: bool,
-}
-
-impl RankedItem {
-    pub fn score(&self) -> f32 {
-        self.nodes[0].1
-    }
-
-    fn at_most(mut self, highest: f32) -> Self {
-        let turns = self.turns.iter_mut().map(|turn| &mut turn.score);
-        for score in turns.chain(self.nodes.iter_mut().map(|node| &mut node.1)) {
-            *score = score.min(highest);
-        }
-        self
-    }
-}
+use super::index::Slot;
+use crate::error::Result;
 
 /// What an answer lists, and how many at most.
 #[derive(Clone, Copy)]
@@ -127,41 +62,7 @@ pub(super) struct Ranking {
     pub is_good: bool,
 }
 
-/// One query against one owner's index.
-pub(super) struct BoundQuery {
-    pub view: Arc<View>,
-    pub query: Arc<Query>,
-    pub bounds: Bounds,
-    pub named: NamedSpeakers,
-    /// The items whose id or title the query is.
-    meant: Vec<Slot>,
-}
-
-fn idf(holders: usize, all: usize) -> f32 {
-    let holders = holders.min(all) as f32;
-    (1.0 + (all as f32 - holders + 0.5) / (holders + 0.5)).ln()
-}
-
-/// `count` is already divided by the length factor of its text.
-fn saturate(count: f32) -> f32 {
-    count * (weights::K1 + 1.0) / (count + weights::K1)
-}
-
 impl BoundQuery {
-    pub fn new(view: Arc<View>, query: Arc<Query>, bounds: Bounds) -> Result<Self> {
-        let is_meant = |entry: &CatalogEntry| {
-            let (words, listed) = (query.text.trim(), &entry.listed);
-            listed.item.id.as_str() == words
-                || listed.title.as_ref().is_some_and(|title| title.eq_ignore_ascii_case(words))
-                    && bounds.admits_summaries(listed.item.period)
-        };
-        let slots = (0..).zip(&view.catalog.entries);
-        let meant =
-            slots.filter(|(slot, entry)| entry.as_deref().is_some_and(is_meant) && bounds.admits(*slot));
-        let meant = meant.map(|(slot, _)| slot).take(weights::LONG_LIST).collect();
-        Ok(Self { named: NamedSpeakers::find(&view, &query)?, view, query, bounds, meant })
-    }
-
     /// Fewer wanted give the beginning of what more would give. So the lead of any answer comes from
     /// one short list, and what a longer list adds can only follow it.
     pub fn rank(&self, scan: Scan, similarity: Option<&Similarity>, wanted: Wanted) -> Result<Ranking> {
@@ -197,7 +98,12 @@ impl BoundQuery {
     ) -> Result<[Vec<RankedItem>; 2]> {
         let mut found: Vec<_> = (slots.iter())
             .filter_map(|slot| {
-                Some(ItemMatches::new(*slot, self.view.catalog.entry(*slot)?, scan, similarity))
+                Some(ItemMatches::new(
+                    *slot,
+                    self.view.catalog.entry(*slot)?,
+                    scan.session[*slot as usize],
+                    similarity,
+                ))
             })
             .collect();
         let short = slots.iter().take(short).filter(|slot| self.view.catalog.entry(**slot).is_some()).count();
@@ -218,18 +124,6 @@ impl BoundQuery {
             });
             items
         }))
-    }
-
-    /// Whether the query says only who or when, as "what did Ana say yesterday" does.
-    fn has_no_subject(&self) -> bool {
-        self.query
-            .terms
-            .iter()
-            .all(|term| term.purpose != Purpose::Subject || self.named.names.contains(&term.text))
-    }
-
-    fn closeness(&self, period: Period) -> f32 {
-        self.query.dates.iter().map(|days| days.closeness(period)).fold(0.0, f32::max)
     }
 
     /// Best first.

@@ -5,11 +5,10 @@
 use tantivy::{DocAddress, DocSet, Term, postings::Postings, schema::IndexRecordOption};
 
 use super::{
-    BoundQuery, Scan, idf,
-    item::ItemMatches,
-    saturate,
+    BoundQuery, Scan,
+    matches::ItemMatches,
     scan::session_length,
-    weights::{self, PAIR_DISTANCE},
+    weights::{self, PAIR_DISTANCE, idf, saturate},
 };
 use crate::{
     error::{Error, Result},

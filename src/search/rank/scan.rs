@@ -3,10 +3,10 @@
 use tantivy::{DocAddress, SegmentReader, Term, fieldnorm::FieldNormReader, schema::Field};
 
 use super::{
-    BoundQuery, idf,
-    item::{ItemMatches, Match},
+    BoundQuery,
+    matches::{ItemMatches, Match},
     postings::{Postings, phrase_matcher},
-    saturate, weights,
+    weights::{self, idf, saturate},
 };
 use crate::{
     error::Result,

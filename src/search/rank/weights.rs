@@ -1,4 +1,4 @@
-//! Every number that ranking depends on. docs/benchmarks.md says how they were chosen.
+//! Every number that ranking depends on, but for how near two dates are. docs/benchmarks.md says how they were chosen.
 
 use crate::{
     search::{
@@ -139,21 +139,8 @@ pub fn is_about(aboutness: f32, words: f32) -> bool {
 /// An answer is weak if its first result is, and also the chats among so many of its first.
 pub const JUDGED_ITEMS: usize = 3;
 
-/// Things are told in the week after they happen more often than in the week before.
-pub const AFTER_A_DATE: f32 = 0.8;
-pub const DAYS_TO_HALVE_AFTER: f32 = 7.0;
-pub const DAYS_TO_HALVE_BEFORE: f32 = 2.5;
 /// From this closeness on, a query that names only a date finds a session.
 pub const NEAR_A_DATE: f32 = 0.25;
-
-/// A day singles out a session; a year hardly does.
-pub fn sharpness(days: f32) -> f32 {
-    match days {
-        ..=7.0 => 1.0,
-        ..=31.0 => 0.75,
-        _ => 0.3,
-    }
-}
 
 pub fn length(terms: u32) -> f32 {
     (1.0 + terms.min(FULL_TURN) as f32).ln()
@@ -175,4 +162,14 @@ pub fn of_term(term: &QueryTerm) -> f32 {
     let of_kind = if term.is_guessed { 0.8 * of_kind } else { of_kind };
     // "Discuss" is about the asking, and a date mostly about the timestamp.
     if term.purpose == Purpose::Subject { of_kind } else { 0.3 * of_kind }
+}
+
+pub fn idf(holders: usize, all: usize) -> f32 {
+    let holders = holders.min(all) as f32;
+    (1.0 + (all as f32 - holders + 0.5) / (holders + 0.5)).ln()
+}
+
+/// `count` is already divided by the length factor of its text.
+pub fn saturate(count: f32) -> f32 {
+    count * (K1 + 1.0) / (count + K1)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{item::Match, saturate};
+use super::{matches::Match, weights::saturate};
 
 pub(super) struct SlidingBm25<'a> {
     term_weights: &'a [f32],

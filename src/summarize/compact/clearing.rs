@@ -1,49 +1,25 @@
 //! Old tool results, replaced by lines that say what each was and where it is.
 
-use std::{ops::Range, sync::LazyLock};
+use std::ops::Range;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::{json, value::RawValue};
+use serde_json::value::RawValue;
 
-use super::Conversation;
+use super::{
+    Conversation,
+    pointer::{BY_TOOL, Pointer},
+};
 use crate::{
     error::{Error, Result},
     events::{self, EventKind, Status},
     model::{ItemId, Turn},
     store::MAX_TURNS,
     text::Tokens,
-    transcript::Block,
 };
 
 const MAX_CALL: Tokens = Tokens(24);
-const BY_TOOL: &str = ". session_expand has it:";
 /// For an agent that lacks the tool.
 const BY_RECAP: &str = ". recap has it:";
-
-/// The stored turn that has a cleared result.
-pub(super) struct Pointer {
-    pub memory: ItemId,
-    pub place: usize,
-}
-
-impl Pointer {
-    fn line(&self, what: &str) -> String {
-        format!("[Cleared: {what}{BY_TOOL} session_id {}, message_index {}]", json!(self.memory), self.place)
-    }
-
-    /// `None` unless a result's `content` is such a line.
-    pub fn read(content: &[Block]) -> Option<Self> {
-        static LINE: LazyLock<Regex> = LazyLock::new(|| {
-            events::pattern(
-                r#"^\[Cleared: .*\. (?:session_expand|recap) has it: session_id (".*"), message_index ([0-9]+)\]$"#,
-            )
-        });
-        let [Block::Text(text)] = content else { return None };
-        let line = LINE.captures(text)?;
-        Some(Self { memory: serde_json::from_str(&line[1]).ok()?, place: line[2].parse().ok()? })
-    }
-}
 
 /// The lines for the first `covered` messages of a tail. They are stored, so that they never change.
 #[derive(Clone, Default, Serialize, Deserialize)]

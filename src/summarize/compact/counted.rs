@@ -10,7 +10,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     carried::{self, Carriable},
-    clearing::Pointer,
+    pointer::Pointer,
     summary_message,
 };
 use crate::{

@@ -9,7 +9,9 @@ mod conversation;
 mod counted;
 mod earlier;
 mod history;
+mod input;
 mod plan;
+mod pointer;
 mod recording;
 mod scale;
 mod splice;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 
 pub use conversation::Conversation;
 pub use counted::Counts;
+pub use input::{CompactInput, Correction};
 pub use recording::Recording;
 pub use scale::{ProviderCount, TokenScale};
 use serde::Serialize;
@@ -37,41 +40,10 @@ use super::{DurableStore, Outcome, Strategy};
 use crate::{
     engine::{Grounding, Report, Summarizer},
     error::Result,
-    model::{Digest, EngineName, NodeId, Owner, SessionId},
+    model::{Digest, EngineName, NodeId},
     runtime::cpu,
-    store::DeleteGuard,
     text::Tokens,
 };
-
-pub struct CompactInput {
-    pub owner: Owner,
-    pub session: SessionId,
-    pub messages: Vec<Box<RawValue>>,
-    /// The messages before broken escapes were replaced, if any were.
-    pub unrepaired: Option<Vec<Box<RawValue>>>,
-    pub token_budget: Tokens,
-    pub target_tokens: Option<Tokens>,
-    pub system: Option<Box<RawValue>>,
-    pub tools: Option<Box<RawValue>>,
-    pub correction: Correction,
-    pub pinned: Option<Vec<String>>,
-    pub clear_results: bool,
-    pub prepare: bool,
-    pub fallback: bool,
-    /// Set if the list is to be recorded, from when its request began.
-    pub record: Option<DeleteGuard>,
-    /// It is a request to a provider. Then `tools` is all that it has, and a message that cannot be
-    /// read counts as its JSON, and is left for the provider to judge.
-    pub is_proxied: bool,
-    pub dry_run: bool,
-}
-
-/// What is known of how the provider counts.
-#[derive(Clone, Copy)]
-pub enum Correction {
-    Measured(ProviderCount),
-    Scaled(TokenScale),
-}
 
 #[derive(Serialize, ToSchema)]
 pub struct Compacted {

@@ -1,14 +1,14 @@
 //! The five-field strategy: a run's leading steps become goals, facts, pending work, the last
 //! output and a note. It resumes by [`lineage`].
 
+mod input;
 mod steps;
 
 use std::sync::Arc;
 
+pub use input::{RunInput, RunSummary};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 pub use steps::Steps;
-use utoipa::ToSchema;
 
 use super::{
     DurableStore, Outcome, Strategy,
@@ -17,42 +17,15 @@ use super::{
     memory::{Folded, save_fold, title_from},
 };
 use crate::{
-    engine::{FoldRequest, Grounding, Report, Summarizer},
+    engine::{FoldRequest, Grounding, Summarizer},
     error::Result,
-    model::{Digest, ItemId, Label, Node, NodeId, NodeNumber, Provenance},
+    model::{Digest, Label, Node, NodeNumber, Provenance},
     store::{Edit, Item, NewTurn, Precondition, Store},
-    text::Tokens,
     transcript::Fields,
 };
 
 /// Says that the tree has a task, keyed by its text.
 const TASK: &str = "task";
-
-pub struct RunInput {
-    pub item: ItemId,
-    pub trajectory: Box<RawValue>,
-    pub token_budget: Option<Tokens>,
-    pub max_tokens: Tokens,
-    pub pinned: Option<Vec<String>>,
-    pub dry_run: bool,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct RunSummary {
-    pub compacted: bool,
-    pub summary: Option<Fields>,
-    /// How many leading steps the summary stands for.
-    pub covered_steps: usize,
-    pub tokens_before: Tokens,
-    /// The task, the summary and the steps that it does not cover.
-    pub tokens_after: Tokens,
-    /// False if the task and the protected tail alone leave no room in `token_budget`.
-    pub within_budget: bool,
-    /// The root of the stored run; null if nothing was compacted.
-    pub drill_node_id: Option<NodeId>,
-    #[serde(flatten)]
-    pub report: Report,
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 struct RunCheckpoint {

@@ -19,11 +19,10 @@ use std::{
 };
 
 use regex::Regex;
+pub use rule::MASK;
 use rule::{Rule, always};
 
 use crate::error::{Error, Result};
-
-pub const MASK: &str = "[REDACTED]";
 
 /// Raised whenever the rules mask more, so that what was stored under earlier rules can be told.
 const RULES_VERSION: i64 = 2;

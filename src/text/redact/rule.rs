@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use regex::{Match, Regex, RegexBuilder};
 
-use super::MASK;
+pub const MASK: &str = "[REDACTED]";
 
 /// Given the text, where the match starts and where the secret lies.
 type Confirm = fn(&str, usize, Range<usize>) -> bool;

@@ -1,0 +1,18 @@
+//! What a harness reports, as opposed to what a person or an agent says.
+
+/// What a harness reports, often in the user's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Notice<'a> {
+    /// A system prompt, or a project's standing instructions.
+    Instructions(&'a str),
+    /// What stands for earlier turns, as a harness or recap has written it.
+    Summary(&'a str),
+    Interrupted,
+    /// A simulated user has ended the conversation.
+    HungUp,
+    /// The model could not be called.
+    Failure(&'a str),
+    /// The turns from this one on did not happen.
+    RolledBackTo(usize),
+    Other,
+}

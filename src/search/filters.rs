@@ -1,0 +1,63 @@
+//! What a search covers.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    index::{CatalogEntry, View},
+    rank::Bounds,
+};
+use crate::{
+    model::{ItemId, Owners, SessionId, UserId},
+    store::{ItemFilter, ItemKey},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    Keyword,
+    Semantic,
+    #[default]
+    Hybrid,
+}
+
+/// What every search takes.
+#[derive(Clone, Debug)]
+pub struct Filters {
+    pub owners: Owners,
+    pub scope: Option<String>,
+    pub items: ItemFilter,
+    /// Also excludes those sessions' memory and runs.
+    pub exclude_sessions: HashSet<ItemId>,
+    /// Only these sessions, with their memory and runs. Each comes with its [`Owners::label`].
+    pub only_sessions: Option<HashSet<(Option<UserId>, SessionId)>>,
+    pub method: Method,
+}
+
+pub(super) fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
+    let Filters { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = filters;
+    let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();
+    let admits = |entry: &CatalogEntry| {
+        let item = &entry.listed.item;
+        only.is_none_or(|only| only == item.key)
+            && scope.as_ref().is_none_or(|scope| *scope == item.namespace)
+            && !(skips_repeats && entry.repeats_from == Some(0))
+            && filter.passes(item)
+            && only_sessions
+                .as_ref()
+                .is_none_or(|sessions| sessions.contains(&(entry.user.clone(), item.id.session())))
+            && (excluded.is_empty()
+                || !excluded.contains(&item.id) && !excluded.contains(&item.id.session().item()))
+    };
+    let is_open = !view.catalog.is_partial()
+        && only.is_none()
+        && scope.is_none()
+        && excluded.is_empty()
+        && only_sessions.is_none()
+        && filter == ItemFilter::default();
+    let admitted = (!is_open || skips_repeats)
+        .then(|| view.catalog.entries.iter().map(|entry| entry.as_deref().is_some_and(admits)).collect());
+    Bounds { admitted, filter, skips_repeats }
+}

@@ -1,0 +1,38 @@
+//! An item and its turns, with their scores.
+
+use std::sync::Arc;
+
+use crate::{model::NodeNumber, search::index::CatalogEntry};
+
+#[derive(Clone, Copy)]
+pub(in crate::search) struct ScoredTurn {
+    pub position: usize,
+    pub score: f32,
+    /// The topic that spans it, or the root.
+    pub node: NodeNumber,
+}
+
+/// Its lists are best first, and `nodes` is not empty.
+pub(in crate::search) struct RankedItem {
+    pub entry: Arc<CatalogEntry>,
+    pub turns: Vec<ScoredTurn>,
+    pub nodes: Vec<(NodeNumber, f32)>,
+    /// It has much of the query, is near it in meaning, or is what the query names.
+    pub(super) is_good: bool,
+    /// It has key passages.
+    pub(super) is_work: bool,
+}
+
+impl RankedItem {
+    pub fn score(&self) -> f32 {
+        self.nodes[0].1
+    }
+
+    pub(super) fn at_most(mut self, highest: f32) -> Self {
+        let turns = self.turns.iter_mut().map(|turn| &mut turn.score);
+        for score in turns.chain(self.nodes.iter_mut().map(|node| &mut node.1)) {
+            *score = score.min(highest);
+        }
+        self
+    }
+}

@@ -1,0 +1,86 @@
+//! Letting a delete win over work that is under way.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use super::{Store, pipeline::Statement};
+use crate::{
+    error::Result,
+    model::{Owner, SessionId},
+};
+
+/// How many delete guards each session has in this process.
+#[derive(Clone, Default)]
+pub(super) struct UnderWay(Arc<Mutex<HashMap<(Owner, SessionId), usize>>>);
+
+impl UnderWay {
+    pub fn has(&self, owner: &Owner, session: &SessionId) -> bool {
+        self.0.lock().expect("no panic under this lock").contains_key(&(owner.clone(), session.clone()))
+    }
+}
+
+/// Taken when slow work begins that will store something in a session, which need not exist yet.
+/// An edit under it fails if the session, its parent or its user has been deleted since.
+#[derive(Clone)]
+pub struct DeleteGuard(Arc<Guarded>);
+
+struct Guarded {
+    /// The owner's count of deletes when the work began.
+    deletions: i64,
+    session: (Owner, SessionId),
+    parent: Option<SessionId>,
+    under_way: UnderWay,
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        let mut under_way = self.under_way.0.lock().expect("no panic under this lock");
+        match under_way.get_mut(&self.session) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(under_way.remove(&self.session)),
+        }
+    }
+}
+
+impl DeleteGuard {
+    /// Its one row is the number of deletes that have come between.
+    pub(super) fn check(&self) -> Statement {
+        let Guarded { deletions, session: (owner, session), parent, .. } = &*self.0;
+        let query = Statement::new(
+            "SELECT (SELECT COUNT(*) FROM deleted_sessions WHERE owner = $1 AND session_id IN ($2, $3) AND deletions > $4) \
+             + (SELECT COUNT(*) FROM owners WHERE owner = $1 AND user_deletion > $4)",
+        );
+        query
+            .bind(owner.key())
+            .bind(session.as_str())
+            .bind(parent.as_ref().unwrap_or(session).as_str())
+            .bind(*deletions)
+    }
+}
+
+impl Store {
+    /// `parent` is the session that this one is a subagent of.
+    pub async fn delete_guard(
+        &self,
+        owner: &Owner,
+        session: &SessionId,
+        parent: Option<SessionId>,
+    ) -> Result<DeleteGuard> {
+        let query = sqlx::query_scalar("SELECT deletions FROM owners WHERE owner = $1").bind(owner.key());
+        let deletions = query.fetch_optional(&self.pool).await?.unwrap_or(0);
+        let (session, under_way) = ((owner.clone(), session.clone()), self.under_way.clone());
+        *under_way.0.lock().expect("no panic under this lock").entry(session.clone()).or_default() += 1;
+        Ok(DeleteGuard(Arc::new(Guarded { deletions, session, parent, under_way })))
+    }
+
+    /// Whether a session of this id is stored, or once was.
+    pub async fn knows_session(&self, owner: &Owner, session: &SessionId) -> Result<bool> {
+        let query = sqlx::query(
+            "SELECT 1 FROM summary_items WHERE owner = $1 AND item_id = $2 \
+             UNION ALL SELECT 1 FROM deleted_sessions WHERE owner = $1 AND session_id = $2",
+        );
+        Ok(query.bind(owner.key()).bind(session.as_str()).fetch_optional(&self.pool).await?.is_some())
+    }
+}
