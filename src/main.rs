@@ -10,6 +10,7 @@ fn main() -> std::process::ExitCode {
 
 /// SQLite allocates from glibc, which would keep freed blocks of up to 32 MiB for each connection.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code)]
 fn give_large_blocks_back() {
     for threshold in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
         // SAFETY: the call takes two numbers, and no other thread runs yet.

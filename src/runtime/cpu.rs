@@ -86,6 +86,7 @@ pub fn lower_priority(#[cfg_attr(not(target_os = "linux"), expect(unused_variabl
 /// From now on this thread, when woken, lets the running one finish first. Linux only.
 pub fn set_batch_scheduling() {
     #[cfg(target_os = "linux")]
+    #[expect(unsafe_code)]
     // SAFETY: the call only reads the parameter, which outlives it; all zeros is a valid one.
     unsafe {
         libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());

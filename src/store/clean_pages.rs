@@ -7,6 +7,8 @@
 //! This is a SQLite VFS. It knows a page with rows by its first byte, which is safe only up to
 //! [`MAX_PAGES`]. So it is not the default VFS, and only [`connect`] names it, which also sets that limit.
 
+#![expect(unsafe_code)]
+
 use std::{
     ffi::{CStr, c_char, c_int, c_void},
     ops::Range,

@@ -82,6 +82,7 @@ fn configure_sqlite() {
     /// and takes a piece of 128 KiB or more for a full disk.
     const SAVEPOINT_BYTES: c_int = 127 << 10;
     static BEFORE_ANY_CONNECTION: Once = Once::new();
+    #[expect(unsafe_code)]
     BEFORE_ANY_CONNECTION.call_once(|| {
         // SAFETY: the option takes one int, and no connection is opened until this has returned.
         unsafe {
