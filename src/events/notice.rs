@@ -1,4 +1,4 @@
-//! What a harness reports, as opposed to what a person or an agent says.
+//! The events that are neither words nor calls.
 
 /// What a harness reports, often in the user's name.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -20,7 +20,7 @@ use crate::{
 const MIN_ADMITTED: usize = 400;
 
 impl Search {
-    /// The view of `bound`, with the entries that it needs. `vector` comes with whether words are ignored.
+    /// The view of `bound_query`, with the entries that it needs. `vector` comes with whether words are ignored.
     pub(super) async fn load_candidates(
         &self,
         bound_query: BoundQuery,

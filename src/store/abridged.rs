@@ -107,9 +107,7 @@ impl Store {
         let rows = query.bind(int(chars.min(i32::MAX as usize))).fetch_all(&self.pool).await?;
         rows.iter().map(|row| turns::from_row(row).map(Into::into)).collect()
     }
-}
 
-impl Store {
     /// The turn at each of `places`, abridged, or `None` where it has gone.
     pub async fn turns_at(&self, places: &[(ItemKey, usize)]) -> Result<Vec<Option<Turn>>> {
         let mut turns = vec![None; places.len()];

@@ -19,7 +19,6 @@ use crate::{
 };
 
 const KEYS_PER_QUERY: usize = 500;
-
 const HEADINGS: &str =
     "SELECT item_key, node, parent, level, span_start, span_end, title, summary FROM summary_nodes";
 
@@ -46,6 +45,23 @@ pub struct SearchableItem {
     pub listed: ListedItem,
     pub headings: Vec<Heading>,
     pub vectors: Vec<NodeVectors>,
+}
+
+impl Store {
+    pub async fn snapshot(&self, owners: &Owners) -> Result<Option<Snapshot>> {
+        let begin =
+            if self.writer.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
+        let mut transaction = self.pool.begin_with(begin).await?;
+        let (among, whose) = among(owners);
+        let query = composed(format!("SELECT o.user_id, c.revision, c.nonce FROM {NEWEST} AND {among}"));
+        let read = |row: &AnyRow| {
+            Ok((row.word("user_id")?, Revision { number: row.try_get(1)?, nonce: row.try_get(2)? }))
+        };
+        let rows = query.bind(whose).fetch_all(&mut *transaction).await?;
+        let revisions = Revisions(rows.iter().map(read).collect::<Result<_>>()?);
+        let (owners, embedding_model) = (owners.clone(), self.embedding_model.clone());
+        Ok((!rows.is_empty()).then_some(Snapshot { revisions, owners, embedding_model, transaction }))
+    }
 }
 
 impl Snapshot {
@@ -167,26 +183,7 @@ impl Snapshot {
         }
         Ok(trees)
     }
-}
 
-impl Store {
-    pub async fn snapshot(&self, owners: &Owners) -> Result<Option<Snapshot>> {
-        let begin =
-            if self.writer.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
-        let mut transaction = self.pool.begin_with(begin).await?;
-        let (among, whose) = among(owners);
-        let query = composed(format!("SELECT o.user_id, c.revision, c.nonce FROM {NEWEST} AND {among}"));
-        let read = |row: &AnyRow| {
-            Ok((row.word("user_id")?, Revision { number: row.try_get(1)?, nonce: row.try_get(2)? }))
-        };
-        let rows = query.bind(whose).fetch_all(&mut *transaction).await?;
-        let revisions = Revisions(rows.iter().map(read).collect::<Result<_>>()?);
-        let (owners, embedding_model) = (owners.clone(), self.embedding_model.clone());
-        Ok((!rows.is_empty()).then_some(Snapshot { revisions, owners, embedding_model, transaction }))
-    }
-}
-
-impl Snapshot {
     /// Calls `take` with the vectors of every item that got some, or a new tree, after `revision`.
     pub async fn vectors_since(
         &mut self,
@@ -216,9 +213,7 @@ impl Snapshot {
         item.into_iter().for_each(|last| take(last, &vectors));
         Ok(())
     }
-}
 
-impl Snapshot {
     /// As [`Store::abridged_turns`].
     pub async fn abridged_turns(&mut self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
         abridged::page(&mut self.transaction, item, range).await

@@ -1,4 +1,4 @@
-//! The pieces of a message's content. OpenAI's and Anthropic's formats of them are read here.
+//! The pieces of a message's content.
 
 use serde_json::value::RawValue;
 

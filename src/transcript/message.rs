@@ -1,4 +1,4 @@
-//! Reading a message in any accepted format, and flattening it into a turn.
+//! A message of any accepted format, and flattening it into a turn.
 
 use serde_json::value::RawValue;
 

@@ -1,4 +1,4 @@
-//! What the first pass found in one shortlisted item.
+//! What the scan hands to the scoring of each shortlisted item.
 
 use std::sync::Arc;
 

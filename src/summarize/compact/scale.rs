@@ -14,6 +14,7 @@ const MIN_SAMPLE_TOKENS: Tokens = Tokens(1000);
 /// The provider's own count of the first `messages` of the list, with `system` and `tools`.
 #[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = Measured)]
 pub struct ProviderCount {
     pub messages: usize,
     pub tokens: Tokens,
