@@ -150,7 +150,7 @@ async fn the_official_python_client_goes_from_a_question_to_the_raw_turn() {
             Printed::by(python("tests/mcp_client.py").args([server, QUESTION]).envs(home.settings()))
                 .await
                 .ok();
-        let tools = "context_search drill_tree session_expand session_list session_search session_summary_get summary_search\n";
+        let tools = "context_search drill_tree report session_expand session_list session_search session_summary_get summary_search\n";
         assert!(printed.starts_with(tools) && printed.contains("by 20 February"), "{printed}");
     }
 }
