@@ -12,7 +12,7 @@ use crate::{config::expand_home, runtime::private};
 
 pub const PATH_VARIABLE: &str = "RECAP_SETTINGS_FILE";
 /// What recap reads without a flag for it.
-const OTHER_VARIABLES: [&str; 2] = ["RUST_LOG", "HF_TOKEN"];
+const OTHER_VARIABLES: [&str; 1] = ["RUST_LOG"];
 
 /// `None` for an account without a home folder.
 pub fn path() -> Option<PathBuf> {

@@ -108,6 +108,12 @@ impl Spend {
         Some(total)
     }
 
+    /// The cost as people read it: "over $1.20" where a model has no price.
+    pub fn cost_label(&self) -> Option<String> {
+        let over = if self.unpriced_models.is_empty() { "" } else { "over " };
+        Some(format!("{over}{}", dollars(self.cost_usd?)))
+    }
+
     pub fn add(&mut self, other: &Self) {
         fn known_sum<T: Copy + std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
             a.into_iter().chain(b).reduce(T::add)

@@ -122,17 +122,20 @@ impl Search {
             };
             cpu::query(rank).await?
         } else {
-            let mut bound_query = cpu::query(prepare).await?;
-            let query = bound_query.query.clone();
-            if view.catalog.is_partial() {
-                let vector = self
-                    .vector(caller, &bound_query, &mut search_metadata)
-                    .await?
-                    .map(|vector| (vector, search_metadata.method == Method::Semantic));
-                let view = self.load_candidates(bound_query, vector, &filters, only).await?;
-                bound_query = BoundQuery::new(view.clone(), query.clone(), bounds(&view, filters, only))?;
-            }
-            (query, self.rank_with_vectors(caller, bound_query, &mut search_metadata, wanted).await?)
+            let (bound_query, is_alone) =
+                (Arc::new(cpu::query(prepare).await?), search_metadata.method == Method::Semantic);
+            let (query, vector) =
+                (bound_query.query.clone(), self.vector(caller, &bound_query, &mut search_metadata));
+            let ranking = if view.catalog.is_partial() {
+                let vector = vector.await?;
+                let view =
+                    self.load_candidates(bound_query, vector.clone(), is_alone, &filters, only).await?;
+                let loaded = BoundQuery::new(view.clone(), query.clone(), bounds(&view, filters, only))?;
+                rank_with_vector(Arc::new(loaded), async { Ok(vector) }, is_alone, wanted).await?
+            } else {
+                rank_with_vector(bound_query.clone(), vector, is_alone, wanted).await?
+            };
+            (query, ranking)
         };
         search_metadata.corrected = spelling::as_words(&self.store, &query.corrected).await?;
         (search_metadata.not_found, search_metadata.weak) = (query.not_found.clone(), !ranking.is_good);
@@ -152,24 +155,23 @@ impl Search {
         let vector = self.embedder.query(caller, &bound_query.query.gist(&bound_query.named.names)).await;
         vector.map(Some).or_else(|cause| search_metadata.do_without_vectors(&cause).map(|()| None))
     }
+}
 
-    async fn rank_with_vectors(
-        &self,
-        caller: &Identity,
-        bound_query: BoundQuery,
-        search_metadata: &mut SearchMetadata,
-        wanted: Wanted,
-    ) -> Result<Ranking> {
-        let (bound_query, is_alone) = (Arc::new(bound_query), search_metadata.method == Method::Semantic);
-        let scanned = bound_query.clone();
-        let scan =
-            cpu::query(move || if is_alone { Ok(Scan::blank(&scanned.view)) } else { Scan::run(&scanned) });
-        let (vector, scan) = tokio::join!(self.vector(caller, &bound_query, search_metadata), scan);
-        cpu::query(move || {
-            let similarity = vector?
-                .map(|vector| Similarity::measure(&bound_query.view, &bound_query.bounds, vector, is_alone));
-            bound_query.rank(scan?, similarity.as_ref(), wanted)
-        })
-        .await
-    }
+/// The words are scanned while the `vector` is made. With `is_alone` they are ignored.
+async fn rank_with_vector(
+    bound_query: Arc<BoundQuery>,
+    vector: impl Future<Output = Result<Option<QueryVector>>>,
+    is_alone: bool,
+    wanted: Wanted,
+) -> Result<Ranking> {
+    let scanned = bound_query.clone();
+    let scan =
+        cpu::query(move || if is_alone { Ok(Scan::blank(&scanned.view)) } else { Scan::run(&scanned) });
+    let (vector, scan) = tokio::join!(vector, scan);
+    cpu::query(move || {
+        let similarity = vector?
+            .map(|vector| Similarity::measure(&bound_query.view, &bound_query.bounds, vector, is_alone));
+        bound_query.rank(scan?, similarity.as_ref(), wanted)
+    })
+    .await
 }

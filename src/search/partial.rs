@@ -20,11 +20,12 @@ use crate::{
 const MIN_ADMITTED: usize = 400;
 
 impl Search {
-    /// The view of `bound_query`, with the entries that it needs. `vector` comes with whether words are ignored.
+    /// The view of `bound_query`, with the entries that it needs. With `is_alone` words are ignored.
     pub(super) async fn load_candidates(
         &self,
-        bound_query: BoundQuery,
-        vector: Option<(QueryVector, bool)>,
+        bound_query: Arc<BoundQuery>,
+        vector: Option<QueryVector>,
+        is_alone: bool,
         filters: &Filters,
         only: Option<ItemKey>,
     ) -> Result<Arc<View>> {
@@ -34,7 +35,7 @@ impl Search {
         };
         let candidates = match only {
             Some(only) => vec![only],
-            None => cpu::query(move || by_rough_score(&bound_query, vector)).await?,
+            None => cpu::query(move || by_rough_score(&bound_query, vector, is_alone)).await?,
         };
         let (mut unread, mut batch_size, mut admitted) = (&candidates[..], MIN_ADMITTED + 1, 0);
         while admitted < MIN_ADMITTED && !unread.is_empty() {
@@ -69,14 +70,14 @@ pub(super) fn bounds_by_time(view: &View, filter: &ItemFilter) -> Bounds {
 }
 
 /// Best first, after those whose id or title the query is.
-fn by_rough_score(bound_query: &BoundQuery, vector: Option<(QueryVector, bool)>) -> Result<Vec<ItemKey>> {
+fn by_rough_score(
+    bound_query: &BoundQuery,
+    vector: Option<QueryVector>,
+    is_alone: bool,
+) -> Result<Vec<ItemKey>> {
     let BoundQuery { view, bounds, .. } = bound_query;
-    let similarity = vector.map(|(vector, is_alone)| Similarity::measure(view, bounds, vector, is_alone));
-    let scan = if similarity.as_ref().is_some_and(Similarity::is_alone) {
-        Scan::blank(view)
-    } else {
-        Scan::run(bound_query)?
-    };
+    let similarity = vector.map(|vector| Similarity::measure(view, bounds, vector, is_alone));
+    let scan = if is_alone { Scan::blank(view) } else { Scan::run(bound_query)? };
     let slots = bound_query.shortlist(&scan, similarity.as_ref(), usize::MAX);
     let (name, all) =
         (ItemStats::name_hash(bound_query.query.text.trim()), 0..view.catalog.entries.len() as Slot);

@@ -45,8 +45,7 @@ impl Sessions {
 
     /// The title, the card's last word, and what is open.
     async fn lines_on(&self, owner: &Owner, ListedItem { item, title, tldr }: ListedItem) -> Result<String> {
-        let (facts, card) =
-            (self.facts(owner, &item).await?, item.state::<TreeState>()?.and_then(|state| state.card));
+        let (facts, card) = (self.facts(owner, &item).await?, TreeState::card_of(&item)?);
         let title = title.or_else(|| Some(facts.requests.first()?.text.clone())).unwrap_or("Untitled".into());
         let (day, id) = (item.period.end.date(), item.node_id(NodeNumber::ROOT));
         let mut text = format!("## {day}: {} ({id})\n", single_line(&clip(&title, MAX_TITLE_CHARS)));

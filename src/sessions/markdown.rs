@@ -70,8 +70,7 @@ impl Sessions {
 
 fn opening(ListedItem { item, title, tldr }: &ListedItem) -> Result<String> {
     let mut text = format!("# {}\n\n{}\n", inline(title.as_deref().unwrap_or(item.id.as_str())), about(item));
-    let Card { asked, outcome, open } =
-        item.state::<TreeState>()?.and_then(|state| state.card).unwrap_or_default();
+    let Card { asked, outcome, open } = TreeState::card_of(item)?.unwrap_or_default();
     let lists = [("Asked", asked), ("Outcome", outcome), ("Open", open)];
     if let Some(tldr) = tldr.as_ref().filter(|_| lists.iter().all(|(_, lines)| lines.is_empty())) {
         text += &format!("\n**Summary:** {}\n", inline(tldr));

@@ -177,12 +177,7 @@ impl OverviewPage<'_> {
     }
 
     fn cost(&self, group: &Group) -> Option<String> {
-        let spend = group.spend.as_ref()?;
-        Some(format!(
-            "{}{}",
-            if spend.unpriced_models.is_empty() { "" } else { "over " },
-            dollars(spend.cost_usd?)
-        ))
+        group.spend.as_ref()?.cost_label()
     }
 
     fn unpriced(&self, spend: &Spend) -> String {

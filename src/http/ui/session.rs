@@ -264,9 +264,9 @@ pub(super) async fn page(
     )?;
     let (facts, taken_back) = (tally.facts(&facts::Workspace::of(&item.metadata)), tally.taken_back());
     transcript.turns.iter_mut().for_each(|turn| turn.is_taken_back = taken_back.contains(turn.index));
-    let state =
-        if item.namespace == SESSIONS && listed.tldr.is_some() { item.state::<TreeState>()? } else { None };
-    let Card { asked, outcome, open } = state.and_then(|state| state.card).unwrap_or_default();
+    let card =
+        if item.namespace == SESSIONS && listed.tldr.is_some() { TreeState::card_of(item)? } else { None };
+    let Card { asked, outcome, open } = card.unwrap_or_default();
     let failure = facts.ending.iter().filter(|ending| ending.state == EndState::Failed && !asked.is_empty());
     let failure =
         failure.map(|it| CardLine { text: it.text.clone(), message_index: Some(it.message_index) }).collect();

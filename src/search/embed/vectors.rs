@@ -71,6 +71,7 @@ fn signs<T: Default + PartialOrd>(row: &[T]) -> impl Iterator<Item = u64> {
 }
 
 /// A query's vector, in the form that multiplies fastest.
+#[derive(Clone)]
 pub struct QueryVector {
     values: Vec<i16>,
     signs: Vec<u64>,

@@ -82,10 +82,6 @@ impl Similarity {
         Self { query, nearest, aboutness, threshold: if is_alone { f32::MIN } else { RELATED } }
     }
 
-    pub fn is_alone(&self) -> bool {
-        self.threshold == f32::MIN
-    }
-
     pub(super) fn of_item(&self, entry: &CatalogEntry) -> ItemSimilarity {
         let meaning = &entry.meaning;
         let nodes: Vec<_> =

@@ -33,6 +33,14 @@ struct Work {
     spend: Option<Spend>,
 }
 
+/// A session's or a subagent's own turns within the period.
+struct Part<'i> {
+    item: &'i Item,
+    turns: Range<usize>,
+    /// Of all its turns.
+    facts: FactsState,
+}
+
 #[derive(Default)]
 struct Report {
     /// Newest first.
@@ -61,28 +69,22 @@ impl Sessions {
                 let (mut spends, mut parts) = (Vec::new(), Vec::new());
                 for item in [&listed.item].into_iter().chain(&subagents) {
                     spends.extend(store.spend_within(item, period).await?);
-                    let (turns, first_own) = (
-                        store.turns_within(item, period).await?,
-                        self.items.tally(owner, item).await?.first_own_turn,
-                    );
-                    parts.push((
-                        item,
-                        turns.start.max(first_own).min(turns.end)..turns.end,
-                        turns.start > first_own,
-                    ));
+                    let (turns, facts) =
+                        (store.turns_within(item, period).await?, self.items.tally(owner, item).await?);
+                    let turns = turns.start.max(facts.first_own_turn).min(turns.end)..turns.end;
+                    parts.push(Part { item, turns, facts });
                 }
                 let spend = Spend::total(&spends);
-                if parts.iter().all(|(_, turns, _)| turns.is_empty()) {
+                if parts.iter().all(|part| part.turns.is_empty()) {
                     continue;
                 } else if report.told.len() == limit {
                     report.untold.push(spend);
                     continue;
                 }
-                let (_, own_turns, began_earlier) = parts.remove(0);
-                let own = self.work(owner, listed, own_turns).await?;
-                let mut work = Work { spend, began_earlier, user: owners.label(owner), ..own };
-                for (item, turns, _) in parts {
-                    let mut facts = self.story(owner, item, turns).await?.facts;
+                let own = self.work(owner, listed, parts.remove(0)).await?;
+                let mut work = Work { spend, user: owners.label(owner), ..own };
+                for part in parts {
+                    let mut facts = self.story(part).await?.facts;
                     // A subagent may begin with a copy of its parent's history.
                     facts.commits.retain(|new| {
                         work.commits.iter().all(|it| (&it.sha, &it.subject) != (&new.sha, &new.subject))
@@ -98,14 +100,14 @@ impl Sessions {
         }
     }
 
-    /// The stored summary serves only where it is of exactly these `turns`.
-    async fn work(&self, owner: &Owner, listed: &ListedItem, turns: Range<usize>) -> Result<Work> {
+    /// The stored summary serves only where it is of exactly the part's turns.
+    async fn work(&self, owner: &Owner, listed: &ListedItem, part: Part<'_>) -> Result<Work> {
+        let (turns, began_earlier) = (part.turns.clone(), part.turns.start > part.facts.first_own_turn);
         let (item, is_whole) = (&listed.item, turns == (0..listed.item.turn_count));
-        let story = self.story(owner, item, turns.clone()).await?;
+        let story = self.story(part).await?;
         // The cache of items keeps no state.
         let stored = self.items.item(owner, &item.id).await?.filter(|item| is_whole && item.is_fresh());
-        let stored =
-            stored.map(|item| item.state::<TreeState>()).transpose()?.flatten().and_then(|state| state.card);
+        let stored = stored.as_ref().map_or(Ok(None), TreeState::card_of)?;
         let (title, card) = match stored {
             Some(card) => (listed.title.clone(), card),
             None => {
@@ -120,7 +122,7 @@ impl Sessions {
             title,
             card,
             ending: story.facts.ending.filter(|_| turns.end == item.turn_count),
-            began_earlier: false,
+            began_earlier,
             commits: story.facts.commits,
             links: story.facts.links,
             spend: None,
@@ -128,8 +130,8 @@ impl Sessions {
     }
 
     /// In that of only some `turns`, they are numbered from 0.
-    async fn story(&self, owner: &Owner, item: &Item, turns: Range<usize>) -> Result<Story> {
-        let (place, whole) = (Workspace::of(&item.metadata), self.items.tally(owner, item).await?);
+    async fn story(&self, Part { item, turns, facts: whole }: Part<'_>) -> Result<Story> {
+        let place = Workspace::of(&item.metadata);
         if turns == (0..item.turn_count) {
             return Ok(whole.story(&place));
         }

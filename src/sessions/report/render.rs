@@ -26,7 +26,8 @@ pub(super) fn markdown(report: &Report, period: Period) -> String {
         let own = report.told.iter().zip(&headings).rev().filter(|(_, own)| *own == heading);
         let own: Vec<_> = own.map(|(work, _)| work).collect();
         let spend = Spend::total(own.iter().filter_map(|work| work.spend.as_ref()));
-        let cost = cost(spend.as_ref()).map(|cost| format!(" ({cost})")).unwrap_or_default();
+        let cost =
+            spend.as_ref().and_then(Spend::cost_label).map(|cost| format!(" ({cost})")).unwrap_or_default();
         text += &format!("\n## {}{cost}\n\n", inline(heading));
         text.extend(own.into_iter().map(|work| session(work, &mut listed)));
     }
@@ -81,11 +82,6 @@ fn total(Report { told, untold }: &Report) -> String {
     text + "\n"
 }
 
-fn cost(spend: Option<&Spend>) -> Option<String> {
-    let at_least = if spend?.unpriced_models.is_empty() { "" } else { "over " };
-    Some(format!("{at_least}{}", dollars(spend?.cost_usd?)))
-}
-
 /// `listed` has the commits and links that the report has given so far.
 fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
     let commits: Vec<_> =
@@ -93,7 +89,7 @@ fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
     let about = [
         Some(inline(&work.short_id)),
         work.user.as_ref().map(|user| inline(user.as_str())),
-        cost(work.spend.as_ref()),
+        work.spend.as_ref().and_then(Spend::cost_label),
         (commits.len() < work.commits.len()).then(|| "shares earlier commits with a session above".into()),
         (!work.item.dated && work.item.metadata.contains_key(ORIGIN)).then(|| "its log has no dates".into()),
         work.began_earlier.then(|| "begun earlier".into()),

@@ -53,6 +53,13 @@ pub(crate) struct State {
     pub card: Option<Card>,
 }
 
+impl State {
+    /// `None` before the session's first summary.
+    pub fn card_of(item: &Item) -> Result<Option<Card>> {
+        Ok(item.state::<Self>()?.and_then(|state| state.card))
+    }
+}
+
 pub struct Layered;
 
 impl Strategy for Layered {
