@@ -20,9 +20,9 @@ pub(super) fn text(text: &str, budget: Tokens) -> String {
 
 /// Gives up the oldest facts first, and the goals and the next step last.
 pub(super) fn fields(fields: &mut Fields, budget: Tokens) {
-    let longest_entry = (budget / 3).max(Tokens(8));
+    let max_entry = (budget / 3).max(Tokens(8));
     if fields.cost() > budget {
-        fields.entries_mut().for_each(|entry| *entry = text(entry, longest_entry));
+        fields.entries_mut().for_each(|entry| *entry = text(entry, max_entry));
     }
     while fields.cost() > budget {
         // In steps that follow the length, so that a long list takes few counts.

@@ -99,14 +99,14 @@ impl Summarizer {
         // A stored state may be large however few the new turns are.
         let bytes = bytes + state.as_ref().map_or(0, FoldState::bytes);
         let (focus, has_model) = (self.context.focus.clone(), self.model.is_some());
-        let (new_turns, new_tasks, unknown) = (turns.clone(), tasks.clone(), previous.clone());
+        let (new_turns, new_tasks, previous_summary) = (turns.clone(), tasks.clone(), previous.clone());
         let (mut fold, frame) = cpu::over(bytes, move || {
             let frame = S::cost_of_frame(&pins);
             if frame > budget {
                 let detail = format!("`pinned` alone takes {frame} tokens, more than the {budget} allowed; pin less or allow more");
                 return Err(Error::cannot_fit(frame.0, detail));
             }
-            let mut state = state.or_else(|| Some(unknown?.parse(&pins))).unwrap_or_default();
+            let mut state = state.or_else(|| Some(previous_summary?.parse(&pins))).unwrap_or_default();
             let first = first_position.unwrap_or(state.next_position());
             state.set_focus(focus.as_deref());
             new_tasks.iter().for_each(|task| state.set_task(task));
@@ -114,8 +114,8 @@ impl Summarizer {
             state.place(&(first..first + new_turns.len()).collect::<Vec<_>>());
             // With a model, this is only code's part, which leaves the model at least two fifths.
             let free = budget - frame;
-            let own = if has_model { frame + (free * 3 / 5).min(free - USEFUL_NARRATIVE) } else { budget };
-            let summary = S::render(&state, has_model.then(S::default).as_ref(), &pins, own);
+            let code_budget = if has_model { frame + (free * 3 / 5).min(free - USEFUL_NARRATIVE) } else { budget };
+            let summary = S::render(&state, has_model.then(S::default).as_ref(), &pins, code_budget);
             Ok((Fold { summary, grounding: Grounding::default(), state, narrative: None, pins, budget }, frame))
         })
         .await?;

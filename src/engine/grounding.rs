@@ -30,17 +30,17 @@ pub(super) fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a s
         quotes.filter(|quote| quote.split_whitespace().count() >= MIN_QUOTED_WORDS).collect();
     quotes.retain(|quote| !sources.clone().any(|source| source.contains(quote)));
     if !quotes.is_empty() {
-        let source: String = sources.map(letters).collect();
-        let is_there = |quote: &str| {
-            quote.split('…').flat_map(|part| part.split("...")).all(|part| source.contains(&letters(part)))
+        let source: String = sources.map(normalize).collect();
+        let is_in_source = |quote: &str| {
+            quote.split('…').flat_map(|part| part.split("...")).all(|part| source.contains(&normalize(part)))
         };
-        unsupported.extend(quotes.into_iter().filter(|quote| !is_there(quote)).map(String::from));
+        unsupported.extend(quotes.into_iter().filter(|quote| !is_in_source(quote)).map(String::from));
     }
     unsupported
 }
 
 /// Case, spacing and punctuation do not make a quotation false.
-fn letters(text: &str) -> String {
+fn normalize(text: &str) -> String {
     text.replace(r"\n", "").chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 

@@ -5,13 +5,13 @@
 //! model call never falls back to the extractive engine.
 
 mod card;
-mod draft;
 mod extractive;
 mod fit;
 mod fold;
 mod folding;
 mod grounding;
 mod llm;
+mod output;
 pub mod pinned;
 mod plain;
 mod summarizer;
@@ -20,11 +20,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use card::summarize_story;
-pub use draft::{Entity, Outline, Overview, PageSummary, Scope, Topic};
 pub use extractive::VERSION as EXTRACTIVE_VERSION;
 pub use fold::{FoldState, Summary};
 pub use folding::{Fold, FoldRequest, Narrative};
 pub use grounding::Grounding;
+pub use output::{Entity, Outline, Overview, PageSummary, Scope, Topic};
 pub use summarizer::{Engines, Options, Report, Summarizer};
 
 pub use crate::model::Label;
@@ -68,12 +68,12 @@ pub fn bytes_of(turns: &[Turn]) -> usize {
 }
 
 /// A long text as turns of at most `max_chars`, ending at a line, a sentence or else a word.
-fn pieces(mut text: &str, max_chars: usize) -> impl Iterator<Item = &str> {
+fn split_text(mut text: &str, max_chars: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let most = head(text, max_chars);
-        let end = |mark: &&str| Some(most.rfind(mark)? + mark.len()).filter(|end| *end > most.len() / 4);
-        let end = ["\n", ". ", "。", " "].iter().find_map(end).filter(|_| most.len() < text.len());
-        let (piece, rest) = text.split_at(end.unwrap_or(most.len()));
+        let window = head(text, max_chars);
+        let end = |mark: &&str| Some(window.rfind(mark)? + mark.len()).filter(|end| *end > window.len() / 4);
+        let end = ["\n", ". ", "。", " "].iter().find_map(end).filter(|_| window.len() < text.len());
+        let (piece, rest) = text.split_at(end.unwrap_or(window.len()));
         text = rest;
         (!piece.is_empty()).then_some(piece)
     })

@@ -17,6 +17,6 @@ pub fn split(summary: &str) -> (Option<&str>, &str) {
 }
 
 /// Keeps words from the transcript from posing as the block's edges.
-pub(super) fn defuse(narrative: &str) -> String {
+pub(super) fn escape_tags(narrative: &str) -> String {
     narrative.replace("pinned>", "pinned)")
 }

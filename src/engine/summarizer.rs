@@ -12,7 +12,7 @@ use super::{
     fold::Ledger,
     grounding::{self, sources},
     llm::{ModelEngine, Prompts},
-    pieces,
+    split_text,
 };
 use crate::{
     error::{Error, Result},
@@ -77,19 +77,19 @@ impl Engines {
         let name = self.choose(options.engine)?;
         let prompts = Prompts::named(options.prompt_version.as_deref())?;
         let model = self.model.as_ref().filter(|_| name == EngineName::Llm);
-        let steering = |text: Option<String>, field, longest| match text {
-            Some(text) if text.len() > longest => {
-                Err(Error::invalid(format!("`{field}` is longer than {longest} bytes")))
+        let checked_option = |text: Option<String>, field, max_bytes| match text {
+            Some(text) if text.len() > max_bytes => {
+                Err(Error::invalid(format!("`{field}` is longer than {max_bytes} bytes")))
             }
             text => Ok(text.filter(|text| !text.trim().is_empty()).map(|text| self.redactor.masked(text))),
         };
-        let focus = steering(options.focus, "focus", MAX_FOCUS_LENGTH)?;
+        let focus = checked_option(options.focus, "focus", MAX_FOCUS_LENGTH)?;
         let language =
-            steering(options.language, "language", MAX_LANGUAGE_LENGTH)?.filter(|_| model.is_some());
+            checked_option(options.language, "language", MAX_LANGUAGE_LENGTH)?.filter(|_| model.is_some());
         Ok(Summarizer {
             engine: model.map_or(Arc::new(ExtractiveEngine) as Arc<dyn Engine>, |model| model.clone()),
             name,
-            names_prompts: options.prompt_version.is_some(),
+            has_named_prompts: options.prompt_version.is_some(),
             model: model.cloned(),
             context: RequestContext { identity, focus, language, prompts, meter: Arc::default() },
         })
@@ -102,7 +102,7 @@ pub struct Summarizer {
     name: EngineName,
     pub(super) model: Option<Arc<ModelEngine>>,
     pub(super) context: RequestContext,
-    names_prompts: bool,
+    has_named_prompts: bool,
 }
 
 impl Summarizer {
@@ -122,7 +122,7 @@ impl Summarizer {
             name: EngineName::Extractive,
             model: None,
             context: RequestContext { language: None, ..self.context.clone() },
-            names_prompts: false,
+            has_named_prompts: false,
         })
     }
 
@@ -156,7 +156,7 @@ impl Summarizer {
 
     /// Whether a stored compaction in this style will do. Any prompts will, unless some were named.
     pub fn accepts(&self, style: &str) -> bool {
-        let others = Prompts::all().iter().filter(|_| !self.names_prompts);
+        let others = Prompts::all().iter().filter(|_| !self.has_named_prompts);
         others.map(|prompts| self.style_with(prompts)).chain([self.style()]).any(|own| own.hex() == style)
     }
 
@@ -206,7 +206,7 @@ impl Summarizer {
         const PIECE_CHARS: usize = 1500;
         let bytes = text.len();
         let cut =
-            move || Ok(pieces(&text, PIECE_CHARS).map(|piece| Turn::new(Role::System, piece)).collect());
+            move || Ok(split_text(&text, PIECE_CHARS).map(|piece| Turn::new(Role::System, piece)).collect());
         let pieces: Turns = Arc::new(cpu::over(bytes, cut).await?);
         let summary = self.engine.page(&self.context, title.clone(), pieces.clone()).await?;
         let grounding = self.ground(summary.words(), title, pieces).await?;
@@ -217,7 +217,7 @@ impl Summarizer {
     pub async fn ground(&self, summary: String, earlier: String, turns: Turns) -> Result<Grounding> {
         cpu::over(bytes_of(&turns) + summary.len() + earlier.len(), move || {
             let mut ledger = Ledger::default();
-            ledger.absorb(&turns);
+            ledger.read_turns(&turns);
             let unsupported = grounding::unsupported(&summary, sources(&earlier, &turns));
             Ok(Grounding { unsupported, dropped: ledger.missing_from(&summary) })
         })
@@ -227,19 +227,19 @@ impl Summarizer {
     /// A session's card. In an agent's session, the `root`'s TL;DR is a rendering of that. `cited` is a model's card.
     pub fn conclude(&self, root: &mut Label, cited: Option<Card>, story: &Story) -> Card {
         if let Some(card) = cited.filter(|card| !card.is_empty()) {
-            root.summary = card::of_sentences(&card);
+            root.summary = card::from_model_card(&card);
             return card;
         } else if !story.has_agent {
             return Card::default();
         }
-        let told = card::summarize_story(story);
+        let quoted = card::summarize_story(story);
         if self.model.is_none() {
-            root.title = told.title.unwrap_or(std::mem::take(&mut root.title));
+            root.title = quoted.title.unwrap_or(std::mem::take(&mut root.title));
         }
-        if self.is_plain_extractive() && !told.card.is_empty() {
-            root.summary = told.tldr;
+        if self.is_plain_extractive() && !quoted.card.is_empty() {
+            root.summary = quoted.tldr;
         }
-        told.card
+        quoted.card
     }
 
     /// The least that five fields with these pins can take.

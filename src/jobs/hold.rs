@@ -21,7 +21,7 @@ impl BacklogHolds {
     }
 
     /// Whether the jobs of an owner whose turns are being indexed should wait.
-    pub fn holds(&mut self, owner: &Owner, now: Instant) -> bool {
+    pub fn should_wait(&mut self, owner: &Owner, now: Instant) -> bool {
         now < *self.0.entry(owner.clone()).or_insert(now) + MAX_HOLD
     }
 }
@@ -35,13 +35,13 @@ mod tests {
         let [busy, other] =
             ["busy", "other"].map(|user| Owner::new("local".parse().unwrap(), user.parse().unwrap()));
         let (mut holds, start) = (BacklogHolds::default(), Instant::now());
-        assert!(holds.holds(&busy, start) && holds.holds(&busy, start + MAX_HOLD / 2));
+        assert!(holds.should_wait(&busy, start) && holds.should_wait(&busy, start + MAX_HOLD / 2));
 
         let later = start + MAX_HOLD;
         holds.keep_only(&[busy.clone(), other.clone()]);
-        assert_eq!([&busy, &other].map(|owner| holds.holds(owner, later)), [false, true]);
+        assert_eq!([&busy, &other].map(|owner| holds.should_wait(owner, later)), [false, true]);
 
         holds.keep_only(&[other]);
-        assert!(holds.holds(&busy, later));
+        assert!(holds.should_wait(&busy, later));
     }
 }

@@ -32,10 +32,10 @@ use crate::{
 
 /// A dead process's job is free again after this long.
 const LEASE: Duration = Duration::from_secs(30);
-const POLL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// How many jobs run at once.
-fn width(lane: Lane) -> usize {
+fn concurrency(lane: Lane) -> usize {
     match lane {
         // They mostly wait.
         Lane::Llm => 4,
@@ -70,14 +70,15 @@ impl Worker {
         for lane in [Lane::Extractive, Lane::Llm, Lane::Embedder] {
             let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
             tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
-                let (places, mut holds) = (Arc::new(Semaphore::new(width(lane))), BacklogHolds::default());
+                let (permits, mut holds) =
+                    (Arc::new(Semaphore::new(concurrency(lane))), BacklogHolds::default());
                 loop {
-                    match worker.round(lane, &places, &mut holds, &tracker, &stop).await {
+                    match worker.start_due_jobs(lane, &permits, &mut holds, &tracker, &stop).await {
                         Ok(true) => continue,
                         Ok(false) => {}
                         Err(error) => tracing::warn!(%error, "cannot claim jobs"),
                     }
-                    tokio::time::sleep(POLL).await;
+                    tokio::time::sleep(POLL_INTERVAL).await;
                 }
             }));
         }
@@ -86,9 +87,9 @@ impl Worker {
     /// Runs the jobs that wait in `lane`, without their quiet time, and returns when none is left to start.
     pub async fn drain(self: &Arc<Self>, lane: Lane) -> Result<()> {
         self.store.hasten_jobs(lane).await?;
-        let (places, tasks) = (Arc::new(Semaphore::new(width(lane))), TaskTracker::new());
+        let (permits, tasks) = (Arc::new(Semaphore::new(concurrency(lane))), TaskTracker::new());
         while self
-            .round(lane, &places, &mut BacklogHolds::default(), &tasks, &CancellationToken::new())
+            .start_due_jobs(lane, &permits, &mut BacklogHolds::default(), &tasks, &CancellationToken::new())
             .await?
         {}
         tasks.close();
@@ -99,15 +100,18 @@ impl Worker {
     /// Runs each job in `lane` when it is due, until none is left or `stop`. It also ends, with the cause, when
     /// the provider is down or the day's budget is spent.
     pub async fn work_off(self: &Arc<Self>, lane: Lane, stop: &CancellationToken) -> Result<Option<Error>> {
-        let (places, tasks) = (Arc::new(Semaphore::new(width(lane))), TaskTracker::new());
+        let (permits, tasks) = (Arc::new(Semaphore::new(concurrency(lane))), TaskTracker::new());
         let lasting_pause = || {
             let pauses = self.pauses.lock().expect("no panic under this lock");
-            let mut causes = pauses.iter().filter(|((of, _), _)| *of == lane).map(|(_, pause)| &pause.cause);
+            let mut causes = pauses
+                .iter()
+                .filter(|((paused_lane, _), _)| *paused_lane == lane)
+                .map(|(_, pause)| &pause.cause);
             causes.find(|cause| cause.is_outage() || cause.code == Code::BudgetExceeded).cloned()
         };
         while !stop.is_cancelled() && lasting_pause().is_none() && self.store.has_jobs(lane).await? {
-            if !self.round(lane, &places, &mut BacklogHolds::default(), &tasks, stop).await? {
-                tokio::time::sleep(POLL).await;
+            if !self.start_due_jobs(lane, &permits, &mut BacklogHolds::default(), &tasks, stop).await? {
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
         }
         tasks.close();
@@ -118,7 +122,7 @@ impl Worker {
     /// Runs one item's job in `lane`, if it has one, and leaves the rest of the queue alone.
     pub async fn run_item(self: &Arc<Self>, owner: &Owner, item: &ItemId, lane: Lane) -> Result<()> {
         if let Some(job) = self.store.claim_item_job(owner, item, lane, LEASE).await? {
-            self.clone().attend(job, CancellationToken::new()).await;
+            self.clone().run_claimed(job, CancellationToken::new()).await;
         }
         Ok(())
     }
@@ -161,10 +165,10 @@ impl Worker {
     }
 
     /// Starts one job for each owner in turn, so that one's backlog cannot starve another.
-    async fn round(
+    async fn start_due_jobs(
         self: &Arc<Self>,
         lane: Lane,
-        places: &Arc<Semaphore>,
+        permits: &Arc<Semaphore>,
         holds: &mut BacklogHolds,
         tasks: &TaskTracker,
         stop: &CancellationToken,
@@ -175,19 +179,19 @@ impl Worker {
         let (owners, mut started) = (self.store.owners_with_due_jobs(lane).await?, false);
         holds.keep_only(&owners);
         for owner in owners {
-            let place = places.clone().acquire_owned().await.map_err(Error::internal)?;
-            let is_in_the_way = lane != Lane::Llm && self.search.indexes.is_following(&owner);
-            if is_in_the_way && holds.holds(&owner, Instant::now()) {
+            let permit = permits.clone().acquire_owned().await.map_err(Error::internal)?;
+            let would_slow_indexing = lane != Lane::Llm && self.search.indexes.is_following(&owner);
+            if would_slow_indexing && holds.should_wait(&owner, Instant::now()) {
                 continue;
             }
             let paused = self.pause_of(lane, &(&owner).into()).is_some();
             // A session's recovery probe keeps its own pace.
             let only = paused.then_some(JobKind::Recovery);
             if let Some(job) = self.store.claim_job(&owner, lane, only, LEASE).await? {
-                let work = self.clone().attend(job, stop.clone());
+                let work = self.clone().run_claimed(job, stop.clone());
                 tasks.spawn(async move {
                     work.await;
-                    drop(place);
+                    drop(permit);
                 });
                 started = true;
             }
@@ -195,7 +199,7 @@ impl Worker {
         Ok(started)
     }
 
-    async fn attend(self: Arc<Self>, mut job: Job, stop: CancellationToken) {
+    async fn run_claimed(self: Arc<Self>, mut job: Job, stop: CancellationToken) {
         let outcome = tokio::select! {
             outcome = self.run(&job) => Some(outcome),
             () = self.keep_lease(&job) => return,
@@ -211,10 +215,10 @@ impl Worker {
             }
             Some(Err(error)) => {
                 tracing::warn!(kind = ?job.kind, code = ?error.code, upstream = ?error.upstream_kind(), "a job failed");
-                let wait = match FailureVerdict::on(&error) {
-                    FailureVerdict::Moot => return drop(self.store.finish_job(&job).await),
+                let wait = match FailureVerdict::for_error(&error) {
+                    FailureVerdict::Obsolete => return drop(self.store.finish_job(&job).await),
                     FailureVerdict::Pause(scope) => Some(self.pause(&job, scope, &error)),
-                    FailureVerdict::Count => {
+                    FailureVerdict::CountAttempt => {
                         job.attempts += 1;
                         verdict::back_off(job.attempts)
                     }

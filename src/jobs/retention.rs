@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{error::Result, model::Time, store::Store};
 
-const MAX_PAUSE: Duration = Duration::from_secs(60);
+const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn run(store: Store, retention: Option<Duration>) {
     let Some(retention) = retention else { return };
@@ -12,14 +12,14 @@ pub async fn run(store: Store, retention: Option<Duration>) {
         if let Err(error) = delete_expired(&store, retention).await {
             tracing::warn!(%error, "cannot delete what is past RECAP_RETENTION; trying again");
         }
-        tokio::time::sleep((retention / 4).min(MAX_PAUSE)).await;
+        tokio::time::sleep((retention / 4).min(MAX_INTERVAL)).await;
     }
 }
 
 pub async fn delete_expired(store: &Store, retention: Duration) -> Result<()> {
-    let limit = Time::now().before(retention);
+    let cutoff = Time::now().before(retention);
     loop {
-        match store.delete_items_older_than(limit).await? {
+        match store.delete_items_older_than(cutoff).await? {
             0 => return Ok(()),
             sessions => tracing::info!(sessions, "deleted what was past RECAP_RETENTION"),
         }

@@ -16,7 +16,7 @@ use crate::{
     store::Store,
 };
 
-const PAUSE: Duration = Duration::from_secs(5);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// Replicas' clocks differ, and a delete commits some time after it has read the clock.
 const CLOCK_MARGIN: Duration = Duration::from_secs(120);
 
@@ -46,7 +46,7 @@ pub struct SweepBacklog {
 impl Sweeper {
     pub async fn run(self) {
         loop {
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(SWEEP_INTERVAL).await;
             let swept = async {
                 match self.backlog().await? {
                     Some(backlog) => self.sweep(backlog).await,

@@ -17,21 +17,21 @@ pub(super) enum PauseScope {
 
 pub(super) enum FailureVerdict {
     /// The item is gone.
-    Moot,
+    Obsolete,
     /// No job would fare better, so none loses an attempt.
     Pause(PauseScope),
     /// The fault may lie with this item.
-    Count,
+    CountAttempt,
 }
 
 impl FailureVerdict {
-    pub fn on(error: &Error) -> Self {
+    pub fn for_error(error: &Error) -> Self {
         match error.code {
-            Code::NotFound => Self::Moot,
+            Code::NotFound => Self::Obsolete,
             Code::BudgetExceeded | Code::RateLimited | Code::Overloaded => Self::Pause(PauseScope::Tenant),
             Code::StoreUnavailable => Self::Pause(PauseScope::Everyone),
             _ if error.is_outage() => Self::Pause(PauseScope::Everyone),
-            _ => Self::Count,
+            _ => Self::CountAttempt,
         }
     }
 }

@@ -8,13 +8,13 @@ use crate::{error::UpstreamKind as Kind, text::Tokens};
 /// What a provider has answered without an error.
 pub(super) struct Answer {
     pub text: String,
-    pub ending: Ending,
+    pub stop_reason: StopReason,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
 }
 
 /// Why the model stopped, in the provider's words.
-pub(super) enum Ending {
+pub(super) enum StopReason {
     Complete,
     CutOff(String),
     OutOfContext(String),
@@ -53,8 +53,8 @@ impl Answer {
             input_tokens: reported(self.input_tokens).unwrap_or(request.input_tokens),
             output_tokens: reported(self.output_tokens).unwrap_or_else(|| Tokens::of(&self.text)),
         };
-        let fail = |kind, message: &str| failure(kind, message).costing(usage);
-        if was_cut(attempt, usage.input_tokens) {
+        let fail = |kind, message: &str| failure(kind, message).with_usage(usage);
+        if was_input_cut(attempt, usage.input_tokens) {
             let (read, sent) = (usage.input_tokens, request.input_tokens);
             return Err(fail(
                 Kind::InputCut,
@@ -62,16 +62,17 @@ impl Answer {
             ));
         }
         let text = without_reasoning(&self.text);
-        match &self.ending {
-            Ending::Complete => {}
-            Ending::CutOff(reason) => {
-                let is_starved = text.is_empty() || Tokens::of(text) * 2 + Tokens(100) < usage.output_tokens;
+        match &self.stop_reason {
+            StopReason::Complete => {}
+            StopReason::CutOff(reason) => {
+                let reasoning_used_cap =
+                    text.is_empty() || Tokens::of(text) * 2 + Tokens(100) < usage.output_tokens;
                 let kind = if text.is_empty() { Kind::Empty } else { Kind::Truncated };
-                return Err(Failure { is_starved, ..fail(kind, reason) });
+                return Err(Failure { reasoning_used_cap, ..fail(kind, reason) });
             }
-            Ending::OutOfContext(reason) => return Err(fail(Kind::ContextExceeded, reason)),
-            Ending::Refused(reason) => return Err(fail(Kind::Refused, reason)),
-            Ending::Broken(reason) => return Err(fail(Kind::Unavailable, reason)),
+            StopReason::OutOfContext(reason) => return Err(fail(Kind::ContextExceeded, reason)),
+            StopReason::Refused(reason) => return Err(fail(Kind::Refused, reason)),
+            StopReason::Broken(reason) => return Err(fail(Kind::Unavailable, reason)),
         }
         if text.is_empty() {
             return Err(fail(Kind::Empty, "the answer has no text, or only reasoning"));
@@ -89,7 +90,7 @@ impl Answer {
 
 /// Ollama keeps about half of its window and answers 200. No vocabulary is so much thriftier than
 /// the lower of two estimates.
-fn was_cut(attempt: &Attempt, read: Tokens) -> bool {
+fn was_input_cut(attempt: &Attempt, read: Tokens) -> bool {
     let request = &attempt.request;
     let by_length = Tokens((request.body.system.chars().count() + request.body.user.chars().count()) / 4);
     let sent = request.input_tokens.min(by_length);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Attempt,
-    answer::{Answer, Ending},
+    answer::{Answer, StopReason},
     dialect::{Dialect, JsonMode},
 };
 
@@ -26,18 +26,18 @@ pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
 /// `None` if the body is no message.
 pub(super) fn answer(body: &Value) -> Option<Answer> {
     body["content"].as_array()?;
-    let ending = match body["stop_reason"].as_str() {
-        Some("refusal") => Ending::Refused("stop_reason: refusal".into()),
-        Some(reason @ ("max_tokens" | "pause_turn")) => Ending::CutOff(format!("stop_reason: {reason}")),
+    let stop_reason = match body["stop_reason"].as_str() {
+        Some("refusal") => StopReason::Refused("stop_reason: refusal".into()),
+        Some(reason @ ("max_tokens" | "pause_turn")) => StopReason::CutOff(format!("stop_reason: {reason}")),
         Some(reason @ "model_context_window_exceeded") => {
-            Ending::OutOfContext(format!("stop_reason: {reason}"))
+            StopReason::OutOfContext(format!("stop_reason: {reason}"))
         }
-        _ => Ending::Complete,
+        _ => StopReason::Complete,
     };
     let usage = &body["usage"];
     Some(Answer {
         text: Answer::text_of(&body["content"]),
-        ending,
+        stop_reason,
         input_tokens: input_tokens(usage),
         output_tokens: usage["output_tokens"].as_u64(),
     })

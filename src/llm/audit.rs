@@ -41,7 +41,7 @@ impl Outages {
         self.0.lock().expect("no panic under this lock").values().cloned().map(seen).collect()
     }
 
-    fn note(&self, model: &str, (caller, at): (&Owner, Time), failure: Option<&Error>) {
+    fn record(&self, model: &str, (caller, at): (&Owner, Time), failure: Option<&Error>) {
         let mut outages = self.0.lock().expect("no panic under this lock");
         match failure {
             None => drop(outages.remove(model)),
@@ -76,7 +76,7 @@ impl Stage for Audit {
                 (failure.usage, outcome)
             }
         };
-        self.outages.note(
+        self.outages.record(
             &self.model,
             (&request.identity.owner, at),
             answer.as_ref().err().map(|failure| &*failure.error),

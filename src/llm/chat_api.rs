@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::{
-    Attempt, Failure, Reply, anthropic, dialect::Dialect, endpoint::Endpoint, failure::Complaint, openai,
+    Attempt, Failure, Reply, anthropic, dialect::Dialect, endpoint::Endpoint, failure::ProviderError, openai,
 };
 use crate::{
     config::{LlmSettings, Protocol},
@@ -36,9 +36,9 @@ impl ChatApi {
 
     pub async fn call(&self, attempt: &Attempt) -> Result<Reply, Failure> {
         let dialect = *self.dialect.lock().expect("no panic under this lock");
-        let step_down = |complaint: &Complaint| self.step_down(dialect, attempt, complaint);
+        let downgrade = |provider_error: &ProviderError| self.downgrade(dialect, attempt, provider_error);
         let (status, json) =
-            self.endpoint.post(&self.body(attempt, dialect), attempt.worst_case(), step_down).await?;
+            self.endpoint.post(&self.body(attempt, dialect), attempt.worst_case(), downgrade).await?;
         let answer = match self.protocol {
             Protocol::Openai => openai::answer(&json),
             Protocol::Anthropic => anthropic::answer(&json),
@@ -46,7 +46,7 @@ impl ChatApi {
         let unreadable = || {
             self.endpoint.failure(Kind::Malformed, Some(status), "the body is not an answer in this protocol")
         };
-        let answer = answer.ok_or_else(|| unreadable().costing(attempt.worst_case()))?;
+        let answer = answer.ok_or_else(|| unreadable().with_usage(attempt.worst_case()))?;
         answer.accept(attempt, |kind, message| self.endpoint.failure(kind, Some(status), message))
     }
 
@@ -66,9 +66,11 @@ impl ChatApi {
         body
     }
 
-    fn step_down(&self, used: Dialect, attempt: &Attempt, complaint: &Complaint) -> bool {
-        let lower = used.step_down(self.protocol, attempt.request.body.schema.is_some(), complaint);
-        let Some(lower) = lower.filter(|_| complaint.kind() != Kind::ContextExceeded) else { return false };
+    fn downgrade(&self, used: Dialect, attempt: &Attempt, provider_error: &ProviderError) -> bool {
+        let lower = used.downgrade(self.protocol, attempt.request.body.schema.is_some(), provider_error);
+        let Some(lower) = lower.filter(|_| provider_error.kind() != Kind::ContextExceeded) else {
+            return false;
+        };
         let mut current = self.dialect.lock().expect("no panic under this lock");
         if *current == used {
             tracing::info!(dialect = ?lower, "the model server refused a field; doing without it from now on");

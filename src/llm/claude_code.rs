@@ -13,9 +13,9 @@ use tokio::{io::AsyncWriteExt, process::Command};
 
 use super::{
     Attempt, Failure, Reply,
-    answer::{Answer, Ending},
+    answer::{Answer, StopReason},
     anthropic,
-    failure::Complaint,
+    failure::ProviderError,
 };
 use crate::{error::UpstreamKind as Kind, text::Redactor};
 
@@ -35,7 +35,7 @@ const FLAGS: [&str; 9] = [
     "json",
 ];
 /// It comes first, since `claude` takes a leading `/` for a command.
-const LEAD: &str = "The input follows.\n\n";
+const INPUT_PREFIX: &str = "The input follows.\n\n";
 /// A login or a plan's limit does not mend itself sooner.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(3600);
 
@@ -48,7 +48,7 @@ pub(super) struct ClaudeCode {
 
 /// What `--output-format json` prints.
 #[derive(Deserialize)]
-struct Printed {
+struct JsonOutput {
     is_error: bool,
     subtype: Option<String>,
     result: Option<String>,
@@ -68,27 +68,27 @@ impl ClaudeCode {
             Ok(Ok(output)) => output,
             Ok(Err(cause)) => {
                 let advice = "cannot be run; install Claude Code, or put it on the PATH";
-                return Err(self.failure_with(advice, Kind::Unavailable, None, &cause.to_string()));
+                return Err(self.final_failure(advice, Kind::Unavailable, None, &cause.to_string()));
             }
             Err(_) => {
                 return Err(Failure { is_final: true, ..Failure::timeout(self.timeout) }
-                    .costing(attempt.worst_case()));
+                    .with_usage(attempt.worst_case()));
             }
         };
-        let Ok(printed) = serde_json::from_slice::<Printed>(&output.stdout) else {
+        let Ok(printed) = serde_json::from_slice::<JsonOutput>(&output.stdout) else {
             let message = format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
             let advice = "printed no result; see whether `claude -p hi` works, and update it";
-            return Err(self.failure_with(advice, Kind::Unavailable, None, &message));
+            return Err(self.final_failure(advice, Kind::Unavailable, None, &message));
         };
         let text = printed.structured_output.as_ref().map(Value::to_string).or(printed.result.clone());
         let answer = Answer {
             text: text.unwrap_or_default(),
-            ending: Ending::Complete,
+            stop_reason: StopReason::Complete,
             input_tokens: anthropic::input_tokens(&printed.usage),
             output_tokens: printed.usage["output_tokens"].as_u64(),
         };
         match printed.is_error {
-            true => Err(self.refusal(&printed).costing(answer.reported_usage())),
+            true => Err(self.classify_error(&printed).with_usage(answer.reported_usage())),
             false => answer.accept(attempt, |kind, message| self.failure(kind, None, message)),
         }
     }
@@ -104,7 +104,7 @@ impl ClaudeCode {
         let mut input = child.stdin.take().expect("it is piped");
         let write = async move {
             // One that ends without reading says why in its output.
-            let _ = input.write_all([LEAD, &attempt.request.body.user].concat().as_bytes()).await;
+            let _ = input.write_all([INPUT_PREFIX, &attempt.request.body.user].concat().as_bytes()).await;
         };
         tokio::join!(write, child.wait_with_output()).1
     }
@@ -141,14 +141,16 @@ impl ClaudeCode {
     }
 
     /// Where no provider has answered, there is no status.
-    fn refusal(&self, printed: &Printed) -> Failure {
+    fn classify_error(&self, printed: &JsonOutput) -> Failure {
         let message = printed.result.as_deref().or(printed.subtype.as_deref()).unwrap_or_default();
         let status = printed.api_error_status;
-        let kind = match Complaint::read(status.unwrap_or(503), message, &Value::Null) {
+        let kind = match ProviderError::read(status.unwrap_or(503), message, &Value::Null) {
             _ if message.contains("structured_output") => Kind::Malformed,
             _ if status.is_none() && message.contains("/login") => Kind::Auth,
             _ if status.is_none() && message.contains("output token maximum") => Kind::Truncated,
-            complaint => complaint.map_or(Kind::Unavailable, |complaint| complaint.kind()),
+            provider_error => {
+                provider_error.map_or(Kind::Unavailable, |provider_error| provider_error.kind())
+            }
         };
         self.failure(kind, status, message)
     }
@@ -163,11 +165,11 @@ impl ClaudeCode {
             // The retry stage asks for something else, and has its own advice.
             _ => return Failure::new(kind, status, &self.redactor.masked(message.to_owned())),
         };
-        self.failure_with(advice, kind, status, message)
+        self.final_failure(advice, kind, status, message)
     }
 
     /// Final, since `claude` has asked again itself where that could help, and each call counts against a plan.
-    fn failure_with(&self, advice: &str, kind: Kind, status: Option<u16>, message: &str) -> Failure {
+    fn final_failure(&self, advice: &str, kind: Kind, status: Option<u16>, message: &str) -> Failure {
         let mut failure = Failure::new(kind, status, &self.redactor.masked(message.to_owned()));
         failure.error.detail = format!("`{PROGRAM}` {advice}");
         failure.error.retry_after =

@@ -1,6 +1,6 @@
 //! The optional fields that a server turns out to accept.
 
-use super::failure::Complaint;
+use super::failure::ProviderError;
 use crate::config::{CapField, Protocol};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +33,12 @@ impl Dialect {
     }
 
     /// The dialect without what the server complained of; `None` if it complained of something else.
-    pub fn step_down(self, protocol: Protocol, asked_for_json: bool, complaint: &Complaint) -> Option<Self> {
+    pub fn downgrade(
+        self,
+        protocol: Protocol,
+        asked_for_json: bool,
+        provider_error: &ProviderError,
+    ) -> Option<Self> {
         const JSON: &[&str] = &[
             "response_format",
             "json_schema",
@@ -42,20 +47,20 @@ impl Dialect {
             "structured output",
             "output format",
         ];
-        if !matches!(complaint.status, 400 | 404 | 422 | 501) {
+        if !matches!(provider_error.status, 400 | 404 | 422 | 501) {
             return None;
         }
-        if asked_for_json && self.json_mode != JsonMode::Prompted && complaint.mentions(JSON) {
+        if asked_for_json && self.json_mode != JsonMode::Prompted && provider_error.mentions(JSON) {
             let has_object_mode = protocol == Protocol::Openai && self.json_mode == JsonMode::Schema;
             return Some(Self {
                 json_mode: if has_object_mode { JsonMode::Object } else { JsonMode::Prompted },
                 ..self
             });
         }
-        if protocol != Protocol::Openai || !complaint.refuses_a_field() {
+        if protocol != Protocol::Openai || !provider_error.refuses_a_field() {
             return None;
         }
-        if !self.cap_switched && complaint.mentions(&[self.cap_name()]) {
+        if !self.cap_switched && provider_error.mentions(&[self.cap_name()]) {
             let cap_field = match self.cap_field {
                 CapField::MaxTokens => CapField::MaxCompletionTokens,
                 CapField::MaxCompletionTokens => CapField::MaxTokens,
@@ -63,7 +68,7 @@ impl Dialect {
             return Some(Self { cap_field, cap_switched: true, ..self });
         }
         self.user_field
-            .filter(|field| complaint.mentions(&[field]))
+            .filter(|field| provider_error.mentions(&[field]))
             .map(|_| Self { user_field: None, ..self })
     }
 

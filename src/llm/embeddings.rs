@@ -12,7 +12,7 @@ use tower::{ServiceExt, service_fn};
 
 use super::{
     Attempt, Body, Failure, Next, Reply, Request, SharedCallState, Stack, Usage, endpoint::Endpoint,
-    failure::Complaint, limits::Limits,
+    failure::ProviderError, limits::Limits,
 };
 use crate::{
     config::{EmbedSettings, LlmSettings, Protocol},
@@ -50,10 +50,10 @@ struct Provider {
 
 impl EmbeddingsServer {
     /// `None` if no URL is configured.
-    pub fn new(edge: &SharedCallState, settings: &EmbedSettings) -> anyhow::Result<Option<Self>> {
+    pub fn new(shared: &SharedCallState, settings: &EmbedSettings) -> anyhow::Result<Option<Self>> {
         let Some(url) = settings.url.clone() else { return Ok(None) };
         let access = (Protocol::Openai, settings.api_key.as_ref());
-        let endpoint = Endpoint::new(url, "embeddings", access, edge.settings.timeout)
+        let endpoint = Endpoint::new(url, "embeddings", access, shared.settings.timeout)
             .context("check RECAP_EMBED_URL and RECAP_EMBED_API_KEY")?;
         let server = Arc::new(Provider { endpoint, model: settings.model.clone(), is_strict: false.into() });
         let provider = Next::new(service_fn(move |attempt| {
@@ -62,11 +62,11 @@ impl EmbeddingsServer {
         }));
         // Searches must not use up the calls that summaries are allowed.
         let limits = Limits::new(
-            &LlmSettings { calls_per_minute: None, ..edge.settings.clone() },
-            edge.accounts.clone(),
+            &LlmSettings { calls_per_minute: None, ..shared.settings.clone() },
+            shared.accounts.clone(),
         );
         Ok(Some(Self {
-            stack: edge.stack(&settings.model, limits, provider),
+            stack: shared.stack(&settings.model, limits, provider),
             batch: Arc::new(FIRST_BATCH.into()),
         }))
     }
@@ -139,13 +139,14 @@ impl Provider {
         if !is_strict {
             (body["encoding_format"], body["user"]) = (json!("float"), json!(attempt.end_user));
         }
-        let step_down = |complaint: &Complaint| {
-            let refuses =
-                !is_strict && complaint.refuses_a_field() && complaint.mentions(&["user", "encoding_format"]);
+        let downgrade = |provider_error: &ProviderError| {
+            let refuses = !is_strict
+                && provider_error.refuses_a_field()
+                && provider_error.mentions(&["user", "encoding_format"]);
             self.is_strict.fetch_or(refuses, Relaxed);
             refuses
         };
-        let (status, mut answer) = endpoint.post(&body, attempt.worst_case(), step_down).await?;
+        let (status, mut answer) = endpoint.post(&body, attempt.worst_case(), downgrade).await?;
         let reported = answer["usage"]["prompt_tokens"].as_u64().map(|count| Tokens(count as usize));
         let input_tokens = reported.unwrap_or(attempt.request.input_tokens);
         let usage = Usage { llm_calls: 1, input_tokens, output_tokens: Tokens::ZERO };
@@ -161,7 +162,7 @@ impl Provider {
                 Some(status),
                 "the body is not one vector for each text",
             );
-            return Err(Failure { is_final: true, ..failure.costing(usage) });
+            return Err(Failure { is_final: true, ..failure.with_usage(usage) });
         }
         Ok(Reply { answer: data.into_iter().map(|entry| entry.embedding).collect(), usage })
     }

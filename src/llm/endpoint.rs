@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{
     Failure, Usage, anthropic,
-    failure::{Complaint, retry_after},
+    failure::{ProviderError, retry_after},
 };
 use crate::{
     config::Protocol, error::UpstreamKind as Kind, text::Redactor, transcript::json::replace_broken_escapes,
@@ -66,31 +66,34 @@ impl Endpoint {
         &self,
         body: &Value,
         worst_case: Usage,
-        step_down: impl FnOnce(&Complaint) -> bool,
+        downgrade: impl FnOnce(&ProviderError) -> bool,
     ) -> Result<(u16, Value), Failure> {
-        let lost = |cause| self.lost(worst_case, cause);
-        let response = self.client.post(self.url.clone()).json(body).send().await.map_err(lost)?;
+        let transport_failure = |cause| self.transport_failure(worst_case, cause);
+        let response =
+            self.client.post(self.url.clone()).json(body).send().await.map_err(transport_failure)?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let body = response.text().await.map_err(lost)?;
+        let body = response.text().await.map_err(transport_failure)?;
         let json: Value = serde_json::from_str(&replace_broken_escapes(&body)).unwrap_or_default();
-        let Some(complaint) = Complaint::read(status, &body, &json) else { return Ok((status, json)) };
-        let mut failure = self.failure(complaint.kind(), Some(status), &complaint.message);
+        let Some(provider_error) = ProviderError::read(status, &body, &json) else {
+            return Ok((status, json));
+        };
+        let mut failure = self.failure(provider_error.kind(), Some(status), &provider_error.message);
         failure.error.retry_after = retry_after(&headers);
         failure.is_final = headers.get("x-should-retry").is_some_and(|value| value == "false");
-        failure.is_starved = complaint.spent_the_cap();
-        failure.stepped_down = step_down(&complaint);
-        Err(if failure.is_starved { failure.costing(worst_case) } else { failure })
+        failure.reasoning_used_cap = provider_error.hit_output_cap();
+        failure.is_downgraded = downgrade(&provider_error);
+        Err(if failure.reasoning_used_cap { failure.with_usage(worst_case) } else { failure })
     }
 
     /// No answer came. Unless the request never left, the provider may have done the work.
-    fn lost(&self, worst_case: Usage, cause: reqwest::Error) -> Failure {
+    fn transport_failure(&self, worst_case: Usage, cause: reqwest::Error) -> Failure {
         let (never_left, timed_out) = (cause.is_connect(), cause.is_timeout());
         let failure = if timed_out {
             Failure::timeout(self.timeout)
         } else {
             self.failure(Kind::Unavailable, None, &why_lost(cause))
         };
-        if never_left { failure } else { failure.costing(worst_case) }
+        if never_left { failure } else { failure.with_usage(worst_case) }
     }
 
     pub fn failure(&self, kind: Kind, status: Option<u16>, message: &str) -> Failure {

@@ -21,11 +21,11 @@ pub(super) struct Failure {
     /// What the attempt cost all the same.
     pub usage: Usage,
     /// The server refused a field, which the next attempt will do without.
-    pub stepped_down: bool,
+    pub is_downgraded: bool,
     /// The server said not to try again.
     pub is_final: bool,
     /// Reasoning spent the output cap, so the answer itself was not too long.
-    pub is_starved: bool,
+    pub reasoning_used_cap: bool,
     /// What to tell the model about its malformed answer.
     pub advice: Option<String>,
 }
@@ -63,7 +63,7 @@ impl Failure {
         failure
     }
 
-    pub fn costing(self, usage: Usage) -> Self {
+    pub fn with_usage(self, usage: Usage) -> Self {
         Self { usage, ..self }
     }
 
@@ -81,9 +81,9 @@ impl From<Error> for Failure {
         Self {
             error: Box::new(error),
             usage: Usage::default(),
-            stepped_down: false,
+            is_downgraded: false,
             is_final: false,
-            is_starved: false,
+            reasoning_used_cap: false,
             advice: None,
         }
     }
@@ -96,15 +96,15 @@ impl From<Failure> for Error {
 }
 
 /// An error as a provider states it.
-pub(super) struct Complaint {
+pub(super) struct ProviderError {
     pub message: String,
     /// The HTTP status, or the one inside the body where a gateway has already sent 200.
     pub status: u16,
     /// Message, type, code and parameter in lower case: providers disagree on which says what.
-    clues: String,
+    searchable_text: String,
 }
 
-impl Complaint {
+impl ProviderError {
     /// `None` for a successful answer.
     pub fn read(status: u16, body: &str, json: &Value) -> Option<Self> {
         let error = [&json["error"], &json["choices"][0]["error"]].into_iter().find(|error| !error.is_null());
@@ -122,20 +122,20 @@ impl Complaint {
             &error["details"]["error_code"],
             &error["metadata"]["raw"],
         ];
-        let clues = labels
+        let searchable_text = labels
             .iter()
             .filter_map(|label| label.as_str())
             .fold(message.clone(), |all, label| all + " " + label);
         let status = if succeeded { inner_status.unwrap_or(502) } else { status };
-        Some(Self { message, status, clues: clues.to_lowercase() })
+        Some(Self { message, status, searchable_text: searchable_text.to_lowercase() })
     }
 
     pub fn mentions(&self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.clues.contains(phrase))
+        phrases.iter().any(|phrase| self.searchable_text.contains(phrase))
     }
 
     /// OpenAI and Azure may say so with an error.
-    pub fn spent_the_cap(&self) -> bool {
+    pub fn hit_output_cap(&self) -> bool {
         self.mentions(&["model output limit was reached"])
     }
 
@@ -171,9 +171,9 @@ impl Complaint {
             // One request is over the tokens allowed in a minute, which no wait cures.
             429 if self.mentions(&["request too large"]) => Kind::ContextExceeded,
             429 => Kind::RateLimited,
-            400 if self.spent_the_cap() => Kind::Empty,
+            400 if self.hit_output_cap() => Kind::Empty,
             413 => Kind::ContextExceeded,
-            _ if says_too_long(&self.clues) => Kind::ContextExceeded,
+            _ if says_too_long(&self.searchable_text) => Kind::ContextExceeded,
             400 | 403 if self.mentions(FILTERED) => Kind::Refused,
             403 => Kind::Auth,
             408 | 409 | 500.. => Kind::Unavailable,
@@ -185,8 +185,8 @@ impl Complaint {
 /// Whether a provider's error says that the prompt is too long.
 pub fn is_overflow(status: u16, error: &[u8]) -> bool {
     let json = serde_json::from_slice(error).unwrap_or_default();
-    Complaint::read(status, &String::from_utf8_lossy(error), &json)
-        .is_some_and(|complaint| complaint.kind() == Kind::ContextExceeded)
+    ProviderError::read(status, &String::from_utf8_lossy(error), &json)
+        .is_some_and(|provider_error| provider_error.kind() == Kind::ContextExceeded)
 }
 
 /// `retry-after-ms`, or `retry-after` as seconds or a date.

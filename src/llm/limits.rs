@@ -23,10 +23,10 @@ pub(super) struct Limits {
     daily_budget: Option<Tokens>,
     rate: Option<DefaultKeyedRateLimiter<TenantId>>,
     /// Shared by all tenants, first come first served.
-    places: Semaphore,
+    permits: Semaphore,
     concurrency: usize,
-    queue: usize,
-    longest_wait: Duration,
+    max_queued: usize,
+    max_wait: Duration,
     lanes: Mutex<HashMap<TenantId, Weak<Semaphore>>>,
 }
 
@@ -39,10 +39,10 @@ impl Limits {
             rate: settings
                 .calls_per_minute
                 .map(|calls| DefaultKeyedRateLimiter::keyed(Quota::per_minute(calls))),
-            places: Semaphore::new(concurrency),
+            permits: Semaphore::new(concurrency),
             concurrency,
-            queue: settings.queue.map_or(16 * concurrency, |queue| queue as usize),
-            longest_wait: settings.timeout,
+            max_queued: settings.queue.map_or(16 * concurrency, |queue| queue as usize),
+            max_wait: settings.timeout,
             lanes: Mutex::default(),
         }
     }
@@ -63,7 +63,7 @@ impl Limits {
     fn join_lane(&self, tenant: &TenantId) -> Result<Arc<Semaphore>> {
         let mut lanes = self.lanes.lock().expect("no panic under this lock");
         match lanes.get(tenant).and_then(Weak::upgrade) {
-            Some(lane) if Arc::strong_count(&lane) > self.concurrency + self.queue => Err(overloaded()),
+            Some(lane) if Arc::strong_count(&lane) > self.concurrency + self.max_queued => Err(overloaded()),
             Some(lane) => Ok(lane),
             None => {
                 lanes.retain(|_, lane| lane.strong_count() > 0);
@@ -96,8 +96,8 @@ impl Stage for Limits {
         let tenant = attempt.request.identity.owner.tenant().clone();
         let lane = self.join_lane(&tenant)?;
         self.check_rate(&tenant)?;
-        let turn = async { (lane.acquire().await, self.places.acquire().await) };
-        let _places = tokio::time::timeout(self.longest_wait, turn).await.map_err(|_| overloaded())?;
+        let acquire = async { (lane.acquire().await, self.permits.acquire().await) };
+        let _permits = tokio::time::timeout(self.max_wait, acquire).await.map_err(|_| overloaded())?;
         attempt.reservation = self.reserve(&tenant, attempt.worst_case().total()).await?;
         next.oneshot(attempt).await
     }

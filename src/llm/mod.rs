@@ -68,7 +68,7 @@ impl SharedCallState<'_> {
             })
             .layer(layer(retry::Retry {
                 context: Tokens(self.settings.context_tokens as usize),
-                reasoning: 0.into(),
+                reasoning_tokens: 0.into(),
             }))
             .layer(layer(limits))
             .layer(layer(audit::Audit {
@@ -90,8 +90,8 @@ pub struct Llm {
 
 impl Llm {
     /// `None` if no model is configured.
-    pub fn new(edge: &SharedCallState) -> anyhow::Result<Option<Self>> {
-        let settings = edge.settings;
+    pub fn new(shared: &SharedCallState) -> anyhow::Result<Option<Self>> {
+        let settings = shared.settings;
         let Some(model) = settings.model.clone() else { return Ok(None) };
         anyhow::ensure!(!model.trim().is_empty(), "RECAP_LLM_MODEL is empty: name a model, or unset it");
         let provider = match settings.provider.protocol() {
@@ -114,7 +114,7 @@ impl Llm {
                 }))
             }
         };
-        let stack = edge.stack(&model, limits::Limits::new(settings, edge.accounts.clone()), provider);
+        let stack = shared.stack(&model, limits::Limits::new(settings, shared.accounts.clone()), provider);
         Ok(Some(Self { stack, model, context: Tokens(settings.context_tokens as usize) }))
     }
 

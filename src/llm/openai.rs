@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Attempt,
-    answer::{Answer, Ending},
+    answer::{Answer, StopReason},
     dialect::{Dialect, JsonMode},
 };
 
@@ -22,7 +22,7 @@ pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
     match (attempt.request.body.schema, dialect.json_mode) {
         (Some(schema), JsonMode::Schema) => {
             let format =
-                json!({"name": schema.name, "strict": true, "schema": schema.bounded(attempt.most_entries)});
+                json!({"name": schema.name, "strict": true, "schema": schema.bounded(attempt.max_entries)});
             body["response_format"] = json!({"type": "json_schema", "json_schema": format});
         }
         (Some(_), JsonMode::Object) => body["response_format"] = json!({"type": "json_object"}),
@@ -36,16 +36,18 @@ pub(super) fn answer(body: &Value) -> Option<Answer> {
     let choice = body["choices"].as_array()?.first().unwrap_or(&Value::Null);
     let message = &choice["message"];
     let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
-    let ending = match (refusal, choice["finish_reason"].as_str()) {
-        (Some(refusal), _) => Ending::Refused(refusal.into()),
-        (_, Some("content_filter")) => Ending::Refused("finish_reason: content_filter".into()),
-        (_, Some(reason @ ("length" | "model_length"))) => Ending::CutOff(format!("finish_reason: {reason}")),
-        (_, Some(reason @ ("error" | "abort"))) => Ending::Broken(format!("finish_reason: {reason}")),
-        _ => Ending::Complete,
+    let stop_reason = match (refusal, choice["finish_reason"].as_str()) {
+        (Some(refusal), _) => StopReason::Refused(refusal.into()),
+        (_, Some("content_filter")) => StopReason::Refused("finish_reason: content_filter".into()),
+        (_, Some(reason @ ("length" | "model_length"))) => {
+            StopReason::CutOff(format!("finish_reason: {reason}"))
+        }
+        (_, Some(reason @ ("error" | "abort"))) => StopReason::Broken(format!("finish_reason: {reason}")),
+        _ => StopReason::Complete,
     };
     Some(Answer {
         text: Answer::text_of(&message["content"]),
-        ending,
+        stop_reason,
         input_tokens: body["usage"]["prompt_tokens"].as_u64(),
         output_tokens: body["usage"]["completion_tokens"].as_u64(),
     })

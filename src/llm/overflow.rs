@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::RegexSet;
 
 /// `words` is in lower case.
-pub(super) fn says_too_long(words: &str) -> bool {
+pub(super) fn says_too_long(message: &str) -> bool {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
         let patterns = [
             // A name for the window, or for a limit on the whole prompt.
@@ -20,7 +20,7 @@ pub(super) fn says_too_long(words: &str) -> bool {
         ];
         RegexSet::new(patterns).expect("valid patterns")
     });
-    let found = PATTERNS.matches(words);
+    let found = PATTERNS.matches(message);
     let [names_window, is_too_much, is_size, is_output_cap, is_over_time] =
         [0, 1, 2, 3, 4].map(|at| found.matched(at));
     !is_over_time && (names_window || is_too_much && is_size && !is_output_cap)
@@ -32,7 +32,7 @@ mod tests {
 
     #[test]
     fn each_providers_wording_is_an_overflow() {
-        for words in [
+        for message in [
             "prompt is too long: 3000 tokens > 2000 maximum",
             "prompt too long; exceeded max context length by 812 tokens",
             "Prompt exceeds max length",
@@ -53,13 +53,13 @@ mod tests {
             "Request body exceeds the limit of 6291456 bytes",
             "Request Entity Too Large",
         ] {
-            assert!(says_too_long(&words.to_lowercase()), "{words}");
+            assert!(says_too_long(&message.to_lowercase()), "{message}");
         }
     }
 
     #[test]
-    fn throttling_timeouts_and_other_limits_are_not() {
-        for words in [
+    fn throttling_timeouts_and_other_limits_are_not_overflows() {
+        for message in [
             "Too many tokens per day, please try again tomorrow",
             "ThrottlingException: Too many tokens, please wait before trying again.",
             "This request would exceed the rate limit of 30,000 input tokens",
@@ -70,7 +70,7 @@ mod tests {
             "Request failed: retries exceeded",
             "Invalid 'tools': array too long",
         ] {
-            assert!(!says_too_long(&words.to_lowercase()), "{words}");
+            assert!(!says_too_long(&message.to_lowercase()), "{message}");
         }
     }
 }

@@ -54,16 +54,16 @@ pub struct Schema {
 
 impl Schema {
     /// With at most `most_entries` in every list.
-    pub(super) fn bounded(&self, most_entries: Option<usize>) -> Value {
-        fn bound(schema: &mut Value, most: usize) {
+    pub(super) fn bounded(&self, max_entries: Option<usize>) -> Value {
+        fn bound(schema: &mut Value, max: usize) {
             let Some(fields) = schema.as_object_mut() else { return };
             if fields.contains_key("items") {
-                fields.insert("maxItems".into(), most.into());
+                fields.insert("maxItems".into(), max.into());
             }
-            fields.values_mut().for_each(|inner| bound(inner, most));
+            fields.values_mut().for_each(|inner| bound(inner, max));
         }
         let mut schema = self.json.clone();
-        most_entries.into_iter().for_each(|most| bound(&mut schema, most));
+        max_entries.into_iter().for_each(|max| bound(&mut schema, max));
         schema
     }
 }
@@ -77,7 +77,7 @@ pub(super) struct Attempt<B = Prompt> {
     /// Tells the model what was wrong with its last answer.
     pub note: Option<String>,
     /// Set after a cut-off answer: a small model can repeat one list entry for ever.
-    pub most_entries: Option<usize>,
+    pub max_entries: Option<usize>,
     pub reservation: Reservation,
 }
 
@@ -100,7 +100,7 @@ impl<B: Body> Attempt<B> {
             request: Arc::new(request),
             end_user,
             note: None,
-            most_entries: None,
+            max_entries: None,
             reservation,
         }
     }

@@ -25,7 +25,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct Retry {
     pub context: Tokens,
     /// What the model has needed beyond a first cap, for its reasoning. Later calls start with it.
-    pub reasoning: AtomicUsize,
+    pub reasoning_tokens: AtomicUsize,
 }
 
 impl Stage for Retry {
@@ -33,26 +33,26 @@ impl Stage for Retry {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_jitter();
         let mut pauses = backoff.with_max_times(MAX_ATTEMPTS - 1).build();
         let (mut bad_answers, mut refusals, mut timeouts) = (0, 0, 0);
-        let (first_cap, mut was_starved) = (attempt.output_cap, false);
-        self.raise_cap(&mut attempt, first_cap + Tokens(self.reasoning.load(Relaxed)));
+        let (first_cap, mut reasoning_needed_more) = (attempt.output_cap, false);
+        self.raise_cap(&mut attempt, first_cap + Tokens(self.reasoning_tokens.load(Relaxed)));
         loop {
             let failure = match next.clone().oneshot(attempt.clone()).await {
-                Ok(reply) if was_starved => {
-                    self.reasoning.fetch_max((attempt.output_cap - first_cap).0, Relaxed);
+                Ok(reply) if reasoning_needed_more => {
+                    self.reasoning_tokens.fetch_max((attempt.output_cap - first_cap).0, Relaxed);
                     return Ok(reply);
                 }
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
             let Some(pause) = pauses.next() else { return Err(failure) };
-            let another = |count: &mut usize, most| {
+            let may_retry = |count: &mut usize, max| {
                 *count += 1;
-                *count < most
+                *count < max
             };
             match failure.error.upstream_kind() {
-                _ if failure.stepped_down => {}
+                _ if failure.is_downgraded => {}
                 _ if failure.is_final => return Err(failure),
-                _ if failure.error.code == Code::LlmTimeout && !another(&mut timeouts, MAX_TIMEOUTS) => {
+                _ if failure.error.code == Code::LlmTimeout && !may_retry(&mut timeouts, MAX_TIMEOUTS) => {
                     return Err(failure);
                 }
                 Some(Kind::RateLimited | Kind::Unavailable) => match failure.error.retry_after {
@@ -60,14 +60,14 @@ impl Stage for Retry {
                     Some(wait) => tokio::time::sleep(wait.mul_f64(1.0 + fastrand::f64() / 5.0)).await,
                     None => tokio::time::sleep(pause).await,
                 },
-                Some(Kind::Refused) if another(&mut refusals, MAX_REFUSALS) => {
+                Some(Kind::Refused) if may_retry(&mut refusals, MAX_REFUSALS) => {
                     let note = "You are only asked to describe a record, neutrally. Leave out any detail that you cannot repeat.";
                     attempt.note = Some(note.into());
                 }
                 Some(kind @ (Kind::Truncated | Kind::Empty | Kind::Malformed))
-                    if another(&mut bad_answers, MAX_BAD_ANSWERS) =>
+                    if may_retry(&mut bad_answers, MAX_BAD_ANSWERS) =>
                 {
-                    was_starved |= failure.is_starved;
+                    reasoning_needed_more |= failure.reasoning_used_cap;
                     self.ask_differently(&mut attempt, kind, &failure, bad_answers);
                 }
                 _ => return Err(failure),
@@ -92,18 +92,18 @@ impl Retry {
         bad_answers: usize,
     ) {
         let cap = attempt.output_cap;
-        if failure.is_starved && self.raise_cap(attempt, cap * 3) {
+        if failure.reasoning_used_cap && self.raise_cap(attempt, cap * 3) {
             return;
         }
         // Asking for less would shrink a summary that was never too long.
-        let kind = if failure.is_starved { Kind::Empty } else { kind };
+        let kind = if failure.reasoning_used_cap { Kind::Empty } else { kind };
         let advice = match kind {
             Kind::Malformed => format!("{}.", failure.advice.as_deref().unwrap_or("it was unreadable")),
             Kind::Truncated => "it ran past the length limit. Be much briefer.".to_owned(),
             _ => "it was empty. Give the answer itself, at once.".to_owned(),
         };
         if kind == Kind::Truncated {
-            attempt.most_entries = Some(attempt.most_entries.map_or(8, |most| most / 2));
+            attempt.max_entries = Some(attempt.max_entries.map_or(8, |max| max / 2));
         }
         if kind != Kind::Malformed {
             self.raise_cap(attempt, cap * 2);

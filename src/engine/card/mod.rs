@@ -5,8 +5,8 @@ mod recurrence;
 mod title;
 mod tldr;
 
-use recurrence::{Recurrence, words};
-pub(super) use tldr::of_sentences;
+use recurrence::{Recurrence, content_words};
+pub(super) use tldr::from_model_card;
 
 use crate::{
     events::{
@@ -32,13 +32,13 @@ pub struct CardSummary {
 pub fn summarize_story(story: &Story) -> CardSummary {
     let recurrence = Recurrence::of(story);
     let title = title::choose(story, &recurrence);
-    let (asked, open) = (asked(story, &recurrence, title.as_deref()), open(story));
+    let (asked, open) = (asked_lines(story, &recurrence, title.as_deref()), open_lines(story));
     let outcome = outcome::choose(story, &recurrence, &asked, &open);
     let card = Card { asked, outcome, open };
-    CardSummary { title, tldr: tldr::of_quotes(&card, story), card }
+    CardSummary { title, tldr: tldr::from_quoted_card(&card, story), card }
 }
 
-fn line(turn: usize, text: &str) -> CardLine {
+fn card_line(turn: usize, text: &str) -> CardLine {
     CardLine { text: text.into(), message_index: Some(turn) }
 }
 
@@ -48,10 +48,10 @@ fn is_quotable(passage: &Passage) -> bool {
 
 /// The passages that state a request: all of a short one. In a long one, what people ask stands at the start or
 /// the end, and what they paste in between.
-fn statement(request: &Quote) -> Vec<CardLine> {
+fn request_lines(request: &Quote) -> Vec<CardLine> {
     let all = passages(&request.text);
     if let Some(heading) = title::plan_heading(&all) {
-        return vec![line(request.turn, heading)];
+        return vec![card_line(request.turn, heading)];
     }
     let kind = |passage: &Passage| cues::classify(&passage.text, Role::User);
     let says_something =
@@ -69,45 +69,48 @@ fn statement(request: &Quote) -> Vec<CardLine> {
         at if said[at].leads_on() => at..=last.min(at + 1),
         at => at..=at,
     };
-    said[range].iter().map(|passage| line(request.turn, &passage.text)).collect()
+    said[range].iter().map(|passage| card_line(request.turn, &passage.text)).collect()
 }
 
 /// The first request that names something, and a later one if that is what the title names.
-fn asked(story: &Story, recurrence: &Recurrence, title: Option<&str>) -> Vec<CardLine> {
+fn asked_lines(story: &Story, recurrence: &Recurrence, title: Option<&str>) -> Vec<CardLine> {
     let names_something = |request: &&Quote| recurrence.names_something(&request.text);
     let first = story.requests.iter().take(3).find(|request| request.calls > 0 || names_something(request));
     let Some(first) = first.or(story.requests.first()) else { return Vec::new() };
-    let (opening, subject) = (statement(first), words(title.unwrap_or_default()));
+    let (opening, subject) = (request_lines(first), content_words(title.unwrap_or_default()));
     let shared = |lines: &[CardLine]| {
-        subject.iter().filter(|word| lines.iter().any(|line| words(&line.text).contains(word))).count()
+        subject
+            .iter()
+            .filter(|word| lines.iter().any(|line| content_words(&line.text).contains(word)))
+            .count()
     };
     let later = story.requests.iter().rev().filter(|request| request.turn > first.turn && request.calls > 0);
-    let main = later.map(statement).max_by_key(|lines| shared(lines));
+    let main = later.map(request_lines).max_by_key(|lines| shared(lines));
     let main =
         main.filter(|lines| shared(lines) > shared(&opening) + 1 && shared(lines) * 2 >= subject.len());
     [opening, main.unwrap_or_default()].concat()
 }
 
 /// The question that waits for a reply, the request that has had no answer, or what the last answer says is left.
-fn open(story: &Story) -> Vec<CardLine> {
+fn open_lines(story: &Story) -> Vec<CardLine> {
     let Some(ending) = &story.facts.ending else { return Vec::new() };
     let last_answer = story.answers.last();
     let unanswered =
         story.requests.last().filter(|request| last_answer.is_none_or(|answer| answer.turn < request.turn));
     match ending.state {
         EndState::Asked if !ending.text.ends_with(['…', ')']) => {
-            vec![line(ending.message_index, &ending.text)]
+            vec![card_line(ending.message_index, &ending.text)]
         }
         EndState::Answered | EndState::Asked => {
             let answer = last_answer.filter(|_| unanswered.is_none());
             answer
-                .and_then(|answer| Some(line(answer.turn, &outcome::left_open(answer)?)))
+                .and_then(|answer| Some(card_line(answer.turn, &outcome::left_open(answer)?)))
                 .into_iter()
                 .collect()
         }
         EndState::HandedOver => Vec::new(),
         EndState::Open | EndState::Interrupted | EndState::Failed => {
-            unanswered.map(statement).unwrap_or_default()
+            unanswered.map(request_lines).unwrap_or_default()
         }
     }
 }

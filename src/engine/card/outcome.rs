@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Recurrence, is_quotable, line, recurrence::words};
+use super::{Recurrence, card_line, is_quotable, recurrence::content_words};
 use crate::{
     events::{
         cues::{self, Kind},
@@ -29,7 +29,7 @@ const MAX_EARLIER_ANSWERS: usize = 4;
 struct Candidate {
     turn: usize,
     /// Among its answer's candidates.
-    place: usize,
+    index: usize,
     /// The place of the one without which it would be misread.
     needs: Option<usize>,
     texts: Vec<String>,
@@ -49,10 +49,10 @@ pub(super) fn choose(
     open: &[CardLine],
 ) -> Vec<CardLine> {
     let mut answers: Vec<_> = story.answers.iter().map(|answer| (answer, candidates(answer, open))).collect();
-    let is_overtaken = |it: &Quote| {
+    let is_superseded = |it: &Quote| {
         it.changes == 0 && story.requests.iter().any(|later| later.turn > it.turn && later.changes > 0)
     };
-    answers.retain(|(answer, candidates)| !candidates.is_empty() && !is_overtaken(answer));
+    answers.retain(|(answer, candidates)| !candidates.is_empty() && !is_superseded(answer));
     if answers.is_empty() {
         answers.extend(
             story.last_remark.iter().map(|it| (it, candidates(it, open))).filter(|(_, it)| !it.is_empty()),
@@ -61,37 +61,37 @@ pub(super) fn choose(
     let Some((_, last)) = answers.pop() else { return Vec::new() };
     answers.retain(|(answer, _)| answer.changes > 0);
     answers.sort_by_key(|(answer, _)| std::cmp::Reverse(answer.changes));
-    let mut left: Vec<_> = last
+    let mut remaining: Vec<_> = last
         .into_iter()
         .chain(answers.into_iter().take(MAX_EARLIER_ANSWERS).flat_map(|(_, it)| it))
         .collect();
 
-    let mut untold = recurrence.clone();
+    let mut uncovered = recurrence.clone();
     let commits = super::tldr::commits(&story.facts);
     let beside = || asked.iter().map(|line| &line.text).chain(&commits);
-    beside().for_each(|text| untold.tell(text));
+    beside().for_each(|text| uncovered.mark_covered(text));
     let taken: usize = beside().map(|text| text.chars().count()).sum();
     let (mut room, mut chosen) =
         (ROOM_CHARS.saturating_sub(taken).max(MIN_ROOM_CHARS), Vec::<Candidate>::new());
     let mut next = Some(0);
     while let Some(at) = next {
-        let candidate = left.remove(at);
-        candidate.texts.iter().for_each(|text| untold.tell(text));
+        let candidate = remaining.remove(at);
+        candidate.texts.iter().for_each(|text| uncovered.mark_covered(text));
         room = room.saturating_sub(candidate.chars());
         chosen.push(candidate);
-        let is_chosen = |turn, place| chosen.iter().any(|told| (told.turn, told.place) == (turn, place));
-        let may_follow = |it: &Candidate| it.needs.is_none_or(|place| is_chosen(it.turn, place));
+        let is_chosen = |turn, index| chosen.iter().any(|other| (other.turn, other.index) == (turn, index));
+        let may_follow = |it: &Candidate| it.needs.is_none_or(|index| is_chosen(it.turn, index));
         let merit = |at: &usize| {
-            let it = &left[*at];
-            it.weight * it.texts.iter().map(|text| untold.news(text)).sum::<f32>()
+            let it = &remaining[*at];
+            it.weight * it.texts.iter().map(|text| uncovered.novelty(text)).sum::<f32>()
                 / (it.chars() as f32 + 40.0)
         };
-        let fitting = (0..left.len())
-            .filter(|at| may_follow(&left[*at]) && left[*at].chars() <= room && merit(at) > 0.0);
+        let fitting = (0..remaining.len())
+            .filter(|at| may_follow(&remaining[*at]) && remaining[*at].chars() <= room && merit(at) > 0.0);
         next = fitting.max_by(|a, b| merit(a).total_cmp(&merit(b)));
     }
-    chosen.sort_by_key(|it| (it.turn, it.place));
-    chosen.iter().flat_map(|it| it.texts.iter().map(|text| line(it.turn, text))).collect()
+    chosen.sort_by_key(|it| (it.turn, it.index));
+    chosen.iter().flat_map(|it| it.texts.iter().map(|text| card_line(it.turn, text))).collect()
 }
 
 fn candidates(answer: &Quote, open: &[CardLine]) -> Vec<Candidate> {
@@ -100,7 +100,7 @@ fn candidates(answer: &Quote, open: &[CardLine]) -> Vec<Candidate> {
     let reports = |passage: &Passage| {
         passage.is_prose()
             && is_quotable(passage)
-            && words(&passage.text).len() > 1
+            && content_words(&passage.text).len() > 1
             && !matches!(cues::classify(&passage.text, Role::Assistant), Kind::Filler | Kind::Question)
             && open.iter().all(|line| line.text != passage.text)
     };
@@ -124,25 +124,25 @@ fn candidates(answer: &Quote, open: &[CardLine]) -> Vec<Candidate> {
         } else if let Some(before) = found.last_mut().filter(|_| previous.is_some() && qualifies(passage)) {
             before.texts.push(passage.text.clone());
         } else {
-            let place = found.len();
+            let index = found.len();
             let needs = match previous {
-                _ if !texts.is_empty() => (place > 0).then_some(0),
+                _ if !texts.is_empty() => (index > 0).then_some(0),
                 Some(Form::Item) if passage.form == Form::Item => opener,
-                Some(_) => Some(place - 1),
+                Some(_) => Some(index - 1),
                 // What follows a passage that is left out may be about that.
-                None if place > 0 => continue,
+                None if index > 0 => continue,
                 None => None,
             };
             texts.push(passage.text.clone());
-            let weight = (2.0 + answer.changes.min(20) as f32).ln() / (1.0 + 0.15 * place as f32);
+            let weight = (2.0 + answer.changes.min(20) as f32).ln() / (1.0 + 0.15 * index as f32);
             found.push(Candidate {
                 turn: answer.turn,
-                place,
+                index,
                 needs,
                 texts: std::mem::take(&mut texts),
                 weight,
             });
-            opener = opener.filter(|_| previous == Some(Form::Item)).or(Some(place));
+            opener = opener.filter(|_| previous == Some(Form::Item)).or(Some(index));
             previous = Some(passage.form);
         }
     }
@@ -156,8 +156,8 @@ pub(super) fn left_open(answer: &Quote) -> Option<String> {
             r"(?i)(?:not|n't) (?:yet )?(?:been )?(?:run|committed|pushed|tested|verified)\b|\bstill (?:needs?|open|pending|fail)",
         )
     });
-    let is_it = |it: &Passage| {
+    let says_not_done = |it: &Passage| {
         it.form == Form::Sentence && is_quotable(it) && !it.leads_on() && LEFT.is_match(&it.text)
     };
-    passages(&answer.text).into_iter().rfind(is_it).map(|passage| passage.text)
+    passages(&answer.text).into_iter().rfind(says_not_done).map(|passage| passage.text)
 }

@@ -1,7 +1,7 @@
 //! A session's title: of its requests, commit subjects, pull requests' titles and plans' headings, the one whose
 //! words recur most.
 
-use super::{Recurrence, recurrence::words};
+use super::{Recurrence, recurrence::content_words};
 use crate::{
     engine::extractive::title_phrase,
     events::passages::{Form, Passage, passages},
@@ -9,12 +9,12 @@ use crate::{
 };
 
 /// A commit's subject, a pull request's title or a plan's heading was written to name the work. A request was not.
-const NAMED: f32 = 2.0;
+const NAMED_WEIGHT: f32 = 2.0;
 /// How much less each later request or commit counts.
 const DECAY: f32 = 0.1;
 
 pub(super) fn choose(story: &Story, recurrence: &Recurrence) -> Option<String> {
-    if let Some(verdict) = review(story) {
+    if let Some(verdict) = review_verdict(story) {
         return Some(title_phrase(&format!("Review: {verdict}")));
     }
     let mut candidates = Vec::new();
@@ -22,39 +22,39 @@ pub(super) fn choose(story: &Story, recurrence: &Recurrence) -> Option<String> {
         let all = passages(&request.text);
         let prose = all.iter().filter(|passage| passage.is_prose()).take(3).enumerate();
         match plan_heading(&all) {
-            Some(heading) => candidates.push((heading.to_owned(), 1.2 * NAMED, nth as f32)),
+            Some(heading) => candidates.push((heading.to_owned(), 1.2 * NAMED_WEIGHT, nth as f32)),
             None => candidates
                 .extend(prose.map(|(at, it)| (without_slash(&it.text), 1.0, nth as f32 + at as f32 / 2.0))),
         }
     }
     let subjects = story.facts.commits.iter().enumerate();
-    candidates.extend(subjects.map(|(nth, commit)| (commit.subject.clone(), NAMED, nth as f32)));
-    candidates.extend(story.headings.iter().map(|heading| (heading.clone(), 1.2 * NAMED, 0.0)));
-    let rate = |(text, weight, place): (String, f32, f32)| {
+    candidates.extend(subjects.map(|(nth, commit)| (commit.subject.clone(), NAMED_WEIGHT, nth as f32)));
+    candidates.extend(story.headings.iter().map(|heading| (heading.clone(), 1.2 * NAMED_WEIGHT, 0.0)));
+    let rate = |(text, weight, order): (String, f32, f32)| {
         let title = title_phrase(text.trim_start_matches("Plan: "));
         // Where nothing recurs, the one that says more wins over a greeting.
-        let length = words(&title).len().min(5) as f32 / 10.0;
-        ((recurrence.density(&title) + length) * weight / (1.0 + DECAY * place), title)
+        let length = content_words(&title).len().min(5) as f32 / 10.0;
+        ((recurrence.density(&title) + length) * weight / (1.0 + DECAY * order), title)
     };
     let rated = candidates.into_iter().map(rate).filter(|(_, title)| !title.is_empty());
     rated.rev().max_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, title)| title)
 }
 
 /// Codex asks for every review in the same words, so only the answer tells them apart: its verdict, then findings.
-fn review(story: &Story) -> Option<String> {
+fn review_verdict(story: &Story) -> Option<String> {
     let stock = ["Review the code changes against", "Review the current code changes"];
     let [request] = &story.requests[..] else { return None };
     let answer =
         story.answers.last().filter(|_| stock.iter().any(|words| request.text.starts_with(words)))?;
     let mut passages = passages(&answer.text).into_iter().filter(Passage::is_prose).take(2);
-    passages.find(|it| words(&it.text).len() > 2).map(|it| it.text)
+    passages.find(|it| content_words(&it.text).len() > 2).map(|it| it.text)
 }
 
 /// The heading that a request opens with, or that its first line leads to.
 pub(super) fn plan_heading(request: &[Passage]) -> Option<&str> {
     let heading =
         request.iter().take(2).take_while(|it| it.leads_on()).find(|it| it.form == Form::Heading)?;
-    Some(heading.text.trim_start_matches("Plan: ")).filter(|text| words(text).len() > 1)
+    Some(heading.text.trim_start_matches("Plan: ")).filter(|text| content_words(text).len() > 1)
 }
 
 /// `/fix-issue 12` as "fix issue 12".

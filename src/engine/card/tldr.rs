@@ -11,22 +11,22 @@ const MAX_NAMED: usize = 3;
 const MAX_COMMAND_CHARS: usize = 120;
 
 /// For a model's card.
-pub(in crate::engine) fn of_sentences(card: &Card) -> String {
+pub(in crate::engine) fn from_model_card(card: &Card) -> String {
     let lists = [("Asked", &card.asked), ("Outcome", &card.outcome), ("Open", &card.open)];
     lists.iter().filter_map(|(label, lines)| labelled(label, lines)).collect::<Vec<_>>().join(" ")
 }
 
 /// With the facts that no passage need state.
-pub(super) fn of_quotes(card: &Card, story: &Story) -> String {
+pub(super) fn from_quoted_card(card: &Card, story: &Story) -> String {
     let by_turn = |lines: &'_ [CardLine]| {
         lines.chunk_by(|a, b| a.message_index == b.message_index).map(<[_]>::to_vec).collect::<Vec<_>>()
     };
     let (asked, outcome, facts) = (by_turn(&card.asked), by_turn(&card.outcome), &story.facts);
     let asked_label = |at| if at == 0 { "Asked" } else { "Later asked" };
-    let is = |quote: Option<&Quote>, at: usize| quote.map(|it| it.turn) == outcome[at][0].message_index;
+    let is_from = |quote: Option<&Quote>, at: usize| quote.map(|it| it.turn) == outcome[at][0].message_index;
     let outcome_label = |at: usize| match at {
-        _ if is(story.last_remark.as_ref(), at) => "Said in mid-work",
-        _ if !is(story.answers.last(), at) => "Reported",
+        _ if is_from(story.last_remark.as_ref(), at) => "Said in mid-work",
+        _ if !is_from(story.answers.last(), at) => "Reported",
         _ if story.answers.len() == 1 => "Answer",
         _ => "Last answer",
     };
@@ -54,44 +54,44 @@ fn labelled(label: &str, lines: &[CardLine]) -> Option<String> {
 }
 
 /// `label: a, b and 3 more.`
-fn listed(label: &str, mut names: Vec<String>, max_named: usize) -> Option<String> {
+fn name_list(label: &str, mut names: Vec<String>, max_named: usize) -> Option<String> {
     let more = names.split_off(names.len().min(max_named)).len();
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
     (!names.is_empty()).then(|| format!("{label}: {}{more}.", names.join(", ")))
 }
 
 /// A list of facts keeps only its newest, so a full one cannot be counted.
-fn counted<T>(label: &str, list: &[T], max_named: usize, name: impl Fn(&T) -> String) -> Option<String> {
+fn fact_list<T>(label: &str, list: &[T], max_named: usize, name: impl Fn(&T) -> String) -> Option<String> {
     match list.len() < Facts::MAX_ENTRIES {
-        true => listed(label, list.iter().map(name).collect(), max_named),
+        true => name_list(label, list.iter().map(name).collect(), max_named),
         false => Some(format!("{label}: {} and many more.", name(&list[0]))),
     }
 }
 
 pub(super) fn commits(facts: &Facts) -> Option<String> {
-    counted("Committed", &facts.commits, 2, |commit| {
+    fact_list("Committed", &facts.commits, 2, |commit| {
         format!("{} \"{}\"", commit.sha, commit.subject).trim_start().into()
     })
 }
 
 fn files(facts: &Facts) -> Option<String> {
-    let last_names =
+    let short_path =
         |path: &str| format!("`{}`", &path[path.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at + 1)..]);
-    counted("Edited", &facts.files_changed, 2, |file| last_names(&file.path))
+    fact_list("Edited", &facts.files_changed, 2, |file| short_path(&file.path))
 }
 
 /// The last check that failed, unless a broader one has passed since, and the last that passed after it.
 fn check(facts: &Facts) -> Option<String> {
-    let with = |verdict| facts.checks.iter().rev().filter(move |check| check.passed == Some(verdict));
-    let after = |turn| with(true).filter(move |check| Some(check.message_index) > turn);
-    let stands = |failed: &&Check| {
+    let with_verdict = |verdict| facts.checks.iter().rev().filter(move |check| check.passed == Some(verdict));
+    let passed_after = |turn| with_verdict(true).filter(move |check| Some(check.message_index) > turn);
+    let still_fails = |failed: &&Check| {
         let program = failed.command.split(' ').next();
         let is_broader =
             |it: &Check| it.command.len() <= failed.command.len() && it.command.split(' ').next() == program;
-        !after(Some(failed.message_index)).any(is_broader)
+        !passed_after(Some(failed.message_index)).any(is_broader)
     };
-    let failed = with(false).find(stands);
-    let passed = || after(failed.map(|check| check.message_index));
+    let failed = with_verdict(false).find(still_fails);
+    let passed = || passed_after(failed.map(|check| check.message_index));
     let passed = passed().find(|check| check.command.contains("test")).or(passed().next());
     let named = |check: &Check| format!("`{}`", clip(&check.command, MAX_COMMAND_CHARS));
     match (failed.map(named), passed.map(named)) {
@@ -105,17 +105,18 @@ fn check(facts: &Facts) -> Option<String> {
 
 /// The calls of functions that changed something, or those that never managed to.
 fn actions(facts: &Facts, ok: bool) -> Option<String> {
-    let functions = || facts.actions.iter().filter(|deed| deed.shown.starts_with(&format!("{}(", deed.tool)));
-    let stands = |deed: &&RecordedAction| {
-        ok || !functions().any(|other| other.ok == Some(true) && other.tool == deed.tool)
+    let functions =
+        || facts.actions.iter().filter(|action| action.shown.starts_with(&format!("{}(", action.tool)));
+    let is_reported = |action: &&RecordedAction| {
+        ok || !functions().any(|other| other.ok == Some(true) && other.tool == action.tool)
     };
-    let name = |deed: &RecordedAction| {
-        let subject = identifiers::find(&deed.arguments).next().filter(|found| found.start < 40);
-        let tool = deed.tool.rsplit("__").next().unwrap_or_default();
+    let name = |action: &RecordedAction| {
+        let subject = identifiers::find(&action.arguments).next().filter(|found| found.start < 40);
+        let tool = action.tool.rsplit("__").next().unwrap_or_default();
         subject.map_or(tool.to_owned(), |subject| format!("{tool} {}", subject.text))
     };
-    let deeds: Vec<_> = functions().filter(|deed| deed.ok == Some(ok)).filter(stands).collect();
-    counted(if ok { "Done" } else { "Failed" }, &deeds, MAX_NAMED + 1, |deed| name(deed))
+    let matching: Vec<_> = functions().filter(|action| action.ok == Some(ok)).filter(is_reported).collect();
+    fact_list(if ok { "Done" } else { "Failed" }, &matching, MAX_NAMED + 1, |action| name(action))
 }
 
 fn link(facts: &Facts) -> Option<String> {

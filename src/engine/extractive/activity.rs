@@ -1,9 +1,9 @@
 //! A truthful label for turns in which no user or assistant says anything of substance.
 
 use super::{
-    highlights::finished,
+    highlights::with_full_stop,
     keywords::distinct,
-    titles::{MAX_TITLE_CHARS, listed},
+    titles::{MAX_TITLE_CHARS, join_list},
 };
 use crate::{
     engine::Label,
@@ -23,7 +23,7 @@ pub(super) fn label(turns: &[Turn]) -> Label {
     let (title, summary) = match first.map(|first| (first.role, excerpt(&first.text))) {
         None => ("Empty conversation".into(), format!("{count} without text")),
         _ if !keywords.is_empty() => {
-            let names = clip(&listed(&keywords, true), MAX_EXCERPT_CHARS).into_owned();
+            let names = clip(&join_list(&keywords, true), MAX_EXCERPT_CHARS).into_owned();
             let result = turns.iter().rev().flat_map(Turn::results).find(|result| !result.trim().is_empty());
             let result = result.map(|result| format!(" Last result: {}", excerpt(result)));
             (
@@ -39,5 +39,5 @@ pub(super) fn label(turns: &[Turn]) -> Label {
         }
         Some((_, start)) => (start.clone(), format!("{count} with no clear subject, starting: {start}")),
     };
-    Label { title: clip(&title, MAX_TITLE_CHARS).into_owned(), summary: finished(&summary), keywords }
+    Label { title: clip(&title, MAX_TITLE_CHARS).into_owned(), summary: with_full_stop(&summary), keywords }
 }

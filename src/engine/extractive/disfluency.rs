@@ -37,7 +37,7 @@ pub(super) fn is_procedural(text: &str) -> bool {
 }
 
 /// Whether speech holds filler or the stump of a word, starts over, or breaks off.
-pub(super) fn stumbles(text: &str) -> bool {
+pub(super) fn is_disfluent(text: &str) -> bool {
     let words: Vec<_> = text.split(' ').map(|word| word.trim_end_matches([',', '.'])).collect();
     let is_stump = |word: &&str| {
         let is_consonant = |byte: u8| byte.is_ascii_lowercase() && !b"aeiouy".contains(&byte);
@@ -54,6 +54,6 @@ pub(super) fn stumbles(text: &str) -> bool {
 }
 
 /// Whether a sentence cleanly states something that was settled, as opposed to weighed.
-pub(super) fn settles(text: &str) -> bool {
-    SETTLED.is_match(text) && !HEDGE.is_match(text) && !is_procedural(text) && !stumbles(text)
+pub(super) fn states_decision(text: &str) -> bool {
+    SETTLED.is_match(text) && !HEDGE.is_match(text) && !is_procedural(text) && !is_disfluent(text)
 }

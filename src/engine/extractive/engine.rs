@@ -22,7 +22,7 @@ impl Engine for ExtractiveEngine {
     async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Overview> {
         let focus = context.focus.clone();
         let bytes = parts.iter().map(|part| part.summary.len()).sum();
-        cpu::aside(bytes, move || Ok(super::overview_within(&parts, &scope, focus.as_deref()).into())).await
+        cpu::aside(bytes, move || Ok(super::session_overview(&parts, &scope, focus.as_deref()).into())).await
     }
 
     async fn page(&self, context: &RequestContext, title: String, pieces: Turns) -> Result<PageSummary> {

@@ -5,14 +5,14 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
+    analysis::AnalysedTurns,
     phrases::{Key, content},
-    reading::AnalysedTurns,
 };
 use crate::text::terms::{Kind, analyse, is_glyph};
 
 const MAX_KEYWORDS: usize = 8;
 const MIN_KEYWORDS: usize = 3;
-const CANDIDATES: usize = 60;
+const MAX_CANDIDATES: usize = 60;
 /// A frequent phrase with less of its use than this in one topic is a subject of the whole session.
 const OWN_SHARE: f32 = 0.5;
 
@@ -39,83 +39,87 @@ pub(super) struct Keywords {
     pub leading: Vec<String>,
 }
 
-pub(super) fn keywords(reading: &AnalysedTurns, turns: Range<usize>) -> Keywords {
-    let opening = reading.opening(turns.clone());
-    let mut tallies = FxHashMap::<Key, PhraseCounts>::default();
-    for sentence in reading.sentences(turns) {
+pub(super) fn keywords(analysed: &AnalysedTurns, turns: Range<usize>) -> Keywords {
+    let opening = analysed.opening(turns.clone());
+    let mut phrases_by_key = FxHashMap::<Key, PhraseCounts>::default();
+    for sentence in analysed.sentences(turns) {
         let emphasis = match () {
             () if opening.is_some_and(|opening| std::ptr::eq(opening, sentence)) => 3.0,
-            () if reading.is_prompt(sentence) && sentence.place < 4 => 1.5,
+            () if analysed.is_prompt(sentence) && sentence.index_in_turn < 4 => 1.5,
             () if sentence.statement.is_aside => 0.6,
             () => 1.0,
         };
         for mention in &sentence.content.mentions {
-            let first_seen = tallies.len();
-            let tally = tallies.entry(mention.key).or_insert(PhraseCounts {
+            let first_seen = phrases_by_key.len();
+            let counts = phrases_by_key.entry(mention.key).or_insert(PhraseCounts {
                 first_seen,
-                total: reading.phrase_totals[&mention.key],
+                total: analysed.phrase_totals[&mention.key],
                 ..PhraseCounts::default()
             });
-            if tally.surface.is_empty() || tally.opens_sentence {
-                tally.surface = &sentence.statement.text[mention.range.clone()];
-                tally.opens_sentence = mention.range.start == 0 || sentence.statement.is_aside;
+            if counts.surface.is_empty() || counts.opens_sentence {
+                counts.surface = &sentence.statement.text[mention.range.clone()];
+                counts.opens_sentence = mention.range.start == 0 || sentence.statement.is_aside;
             }
-            let is_new_turn = tally.last_turn.replace(sentence.turn) != Some(sentence.turn);
-            tally.turns += usize::from(is_new_turn);
-            tally.weight += mention.weight;
-            tally.noun_uses += usize::from(mention.is_noun);
-            tally.emphasis += mention.weight * emphasis * if is_new_turn { 1.0 } else { 0.5 };
-            tally.length_bonus = mention.length_bonus;
+            let is_new_turn = counts.last_turn.replace(sentence.turn) != Some(sentence.turn);
+            counts.turns += usize::from(is_new_turn);
+            counts.weight += mention.weight;
+            counts.noun_uses += usize::from(mention.is_noun);
+            counts.emphasis += mention.weight * emphasis * if is_new_turn { 1.0 } else { 0.5 };
+            counts.length_bonus = mention.length_bonus;
         }
     }
-    let score = |tally: &PhraseCounts| {
-        let share = tally.weight / tally.total;
-        let fixedness = if tally.turns > 1 { tally.length_bonus } else { 0.7 * tally.length_bonus.powf(0.3) };
-        let terms = || content(tally.surface, &reading.lexicon).terms;
+    let score = |counts: &PhraseCounts| {
+        let share = counts.weight / counts.total;
+        let fixedness =
+            if counts.turns > 1 { counts.length_bonus } else { 0.7 * counts.length_bonus.powf(0.3) };
+        let terms = || content(counts.surface, &analysed.lexicon).terms;
         let is_in_focus =
-            !reading.focus.is_empty() && terms().iter().any(|(key, _)| reading.focus.contains(key));
-        tally.emphasis.powf(0.75) * share.sqrt() * fixedness * if is_in_focus { 3.0 } else { 1.0 }
+            !analysed.focus.is_empty() && terms().iter().any(|(key, _)| analysed.focus.contains(key));
+        counts.emphasis.powf(0.75) * share.sqrt() * fixedness * if is_in_focus { 3.0 } else { 1.0 }
     };
-    let mut ranked: Vec<_> = tallies.values().map(|tally| (score(tally), tally)).collect();
+    let mut ranked: Vec<_> = phrases_by_key.values().map(|counts| (score(counts), counts)).collect();
     ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.first_seen.cmp(&b.1.first_seen)));
-    let worthy = ranked.iter().take_while(|(score, _)| *score > 0.25 * ranked[0].0).count().min(CANDIDATES);
-    let best = |count| distinct(ranked.iter().take(count).map(|(_, tally)| tally.surface));
+    let worthy =
+        ranked.iter().take_while(|(score, _)| *score > 0.25 * ranked[0].0).count().min(MAX_CANDIDATES);
+    let best = |count| distinct(ranked.iter().take(count).map(|(_, counts)| counts.surface));
     let all: Vec<_> = Some(best(worthy))
         .filter(|found| found.len() >= MIN_KEYWORDS)
-        .unwrap_or_else(|| best(CANDIDATES).into_iter().take(MIN_KEYWORDS).collect());
-    let leading =
-        Some(leading(reading, &ranked[..ranked.len().min(CANDIDATES)])).filter(|found| !found.is_empty());
+        .unwrap_or_else(|| best(MAX_CANDIDATES).into_iter().take(MIN_KEYWORDS).collect());
+    let leading = Some(title_phrases(analysed, &ranked[..ranked.len().min(MAX_CANDIDATES)]))
+        .filter(|found| !found.is_empty());
     Keywords { leading: leading.unwrap_or_else(|| all.iter().take(2).cloned().collect()), all }
 }
 
 /// Nouns that belong to these turns more than to the others. A third must be as good as the first two.
-fn leading(reading: &AnalysedTurns, ranked: &[(f32, &PhraseCounts)]) -> Vec<String> {
-    let is_everywhere = |tally: &PhraseCounts| tally.weight < OWN_SHARE * tally.total && tally.total > 4.0;
-    let is_phrase = |tally: &PhraseCounts| tally.surface.contains(' ');
+fn title_phrases(analysed: &AnalysedTurns, ranked: &[(f32, &PhraseCounts)]) -> Vec<String> {
+    let is_everywhere =
+        |counts: &PhraseCounts| counts.weight < OWN_SHARE * counts.total && counts.total > 4.0;
+    let is_phrase = |counts: &PhraseCounts| counts.surface.contains(' ');
     // "Remote" is no better than "remote control".
-    let everywhere = ranked.iter().filter(|(_, tally)| is_everywhere(tally) && is_phrase(tally));
-    let everywhere: FxHashSet<_> = everywhere.flat_map(|(_, tally)| stems(tally.surface)).collect();
-    let names_subject = |tally: &PhraseCounts| {
+    let everywhere = ranked.iter().filter(|(_, counts)| is_everywhere(counts) && is_phrase(counts));
+    let everywhere: FxHashSet<_> = everywhere.flat_map(|(_, counts)| stems(counts.surface)).collect();
+    let names_subject = |counts: &PhraseCounts| {
         let is_adjective =
-            ["ional", "ical", "ful", "ous", "ionate"].iter().any(|end| tally.surface.ends_with(end));
-        let is_noun = !reading.lexicon.is_english || tally.noun_uses * 3 >= tally.turns && !is_adjective;
+            ["ional", "ical", "ful", "ous", "ionate"].iter().any(|end| counts.surface.ends_with(end));
+        let is_noun = !analysed.lexicon.is_english || counts.noun_uses * 3 >= counts.turns && !is_adjective;
         is_noun
-            && !is_everywhere(tally)
-            && !reading.names_speaker(tally.surface)
-            && !stems(tally.surface).iter().all(|stem| everywhere.contains(stem))
+            && !is_everywhere(counts)
+            && !analysed.names_speaker(counts.surface)
+            && !stems(counts.surface).iter().all(|stem| everywhere.contains(stem))
     };
-    let mut fit: Vec<_> = ranked.iter().filter(|(_, tally)| names_subject(tally)).copied().collect();
+    let mut subjects: Vec<_> = ranked.iter().filter(|(_, counts)| names_subject(counts)).copied().collect();
     // Two words that keep coming together say more than one.
-    fit.iter_mut()
-        .filter(|(_, tally)| is_phrase(tally) && tally.turns > 1)
+    subjects
+        .iter_mut()
+        .filter(|(_, counts)| is_phrase(counts) && counts.turns > 1)
         .for_each(|(score, _)| *score *= 1.3);
-    fit.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut phrases = distinct(fit.iter().map(|(_, tally)| tally.surface));
+    subjects.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut phrases = distinct(subjects.iter().map(|(_, counts)| counts.surface));
     let is_strong = |phrase: &String| {
-        fit.iter().any(|(score, tally)| {
-            tally.surface == phrase
-                && *score > 0.6 * fit[0].0
-                && tally.noun_uses > if is_phrase(tally) { 1 } else { 3 }
+        subjects.iter().any(|(score, counts)| {
+            counts.surface == phrase
+                && *score > 0.6 * subjects[0].0
+                && counts.noun_uses > if is_phrase(counts) { 1 } else { 3 }
         })
     };
     phrases.truncate(if phrases.get(2).is_some_and(is_strong) { 3 } else { 2 });

@@ -3,6 +3,7 @@
 //! It quotes and never paraphrases, so identifiers stay exact, and equal input gives equal output.
 
 mod activity;
+mod analysis;
 mod disfluency;
 mod engine;
 mod highlights;
@@ -16,17 +17,16 @@ mod outline_tests;
 mod overview;
 mod page;
 mod phrases;
-mod reading;
 mod segment;
-mod shifts;
 mod speech;
+mod start_costs;
 mod statements;
 mod titles;
 
 use crate::events::cues;
 pub(super) use engine::ExtractiveEngine;
 use outline::outline;
-use overview::overview_within;
+use overview::session_overview;
 use page::page;
 pub(super) use titles::phrase as title_phrase;
 

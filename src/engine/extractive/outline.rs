@@ -5,10 +5,11 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    activity, highlights,
+    activity,
+    analysis::AnalysedTurns,
+    highlights,
     keywords::{Keywords, keywords},
     overview::overview,
-    reading::AnalysedTurns,
     segment,
     titles::{self, MAX_TITLE_CHARS},
 };
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// Turns read at once. It keeps time linear, and memory flat, in the length of a session.
-const WINDOW: usize = 8 * segment::MAX_TOPIC_MASS;
+const WINDOW_TURNS: usize = 8 * segment::MAX_TOPIC_TURNS;
 const TOPIC_SENTENCES: usize = 5;
 const TLDR_SENTENCES: usize = 3;
 const MAX_CHILDREN: usize = 8;
@@ -30,13 +31,13 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
     let (mut topics, mut used_titles) = (Vec::new(), UsedTitles::default());
     let mut offset = 0;
     loop {
-        let end = turns.len().min(offset + WINDOW);
-        let reading = AnalysedTurns::new(&turns[offset..end], focus);
-        let mut ranges = segment::topics(&reading);
+        let end = turns.len().min(offset + WINDOW_TURNS);
+        let analysed = AnalysedTurns::new(&turns[offset..end], focus);
+        let mut ranges = segment::topics(&analysed);
         // The window may have cut its last topic short, so the next one reads that again.
         let unfinished = ranges.pop_if(|_| end < turns.len());
         for range in ranges {
-            let mut label = label(&reading, range.clone(), TOPIC_SENTENCES);
+            let mut label = label(&analysed, range.clone(), TOPIC_SENTENCES);
             label.title = used_titles.claim(&label.title);
             topics.push(Topic { start: offset + range.start, label });
         }
@@ -45,7 +46,7 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
             None => {
                 return Outline {
                     overview: (offset == 0)
-                        .then(|| session_label(&topics, &reading, focus))
+                        .then(|| session_label(&topics, &analysed, focus))
                         .flatten()
                         .map(Into::into),
                     topics,
@@ -55,23 +56,24 @@ pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
     }
 }
 
-fn label(reading: &AnalysedTurns, turns: Range<usize>, most_sentences: usize) -> Label {
-    let tell =
-        || card::summarize_story(&FactsState::of(&reading.turns[turns.clone()]).story(&Workspace::default()));
-    let (told_title, tldr) = reading
-        .is_assisted
-        .then(tell)
-        .map(|told| (told.title, Some(told.tldr).filter(|_| !told.card.is_empty())))
+fn label(analysed: &AnalysedTurns, turns: Range<usize>, max_sentences: usize) -> Label {
+    let summarize = || {
+        card::summarize_story(&FactsState::of(&analysed.turns[turns.clone()]).story(&Workspace::default()))
+    };
+    let (card_title, tldr) = analysed
+        .is_assistant_chat
+        .then(summarize)
+        .map(|quoted| (quoted.title, Some(quoted.tldr).filter(|_| !quoted.card.is_empty())))
         .unwrap_or_default();
     // A focus asks for other sentences than those that tell the work.
-    let tldr = tldr.filter(|_| reading.uses_tools && reading.focus.is_empty());
-    let summary = tldr.unwrap_or_else(|| highlights::summary(reading, turns.clone(), most_sentences));
+    let tldr = tldr.filter(|_| analysed.uses_tools && analysed.focus.is_empty());
+    let summary = tldr.unwrap_or_else(|| highlights::summary(analysed, turns.clone(), max_sentences));
     if summary.is_empty() {
-        return activity::label(&reading.turns[turns]);
+        return activity::label(&analysed.turns[turns]);
     }
-    let Keywords { all: keywords, leading } = keywords(reading, turns);
-    let title = told_title
-        .or_else(|| titles::from_phrases(&leading, 3, reading.lexicon.is_english))
+    let Keywords { all: keywords, leading } = keywords(analysed, turns);
+    let title = card_title
+        .or_else(|| titles::from_phrases(&leading, 3, analysed.lexicon.is_english))
         .unwrap_or_else(|| titles::phrase(&summary));
     Label { title, summary, keywords }
 }
@@ -80,7 +82,7 @@ fn label(reading: &AnalysedTurns, turns: Range<usize>, most_sentences: usize) ->
 fn session_label(topics: &[Topic], whole: &AnalysedTurns, focus: Option<&str>) -> Option<Label> {
     if topics.len() <= 1 {
         return Some(label(whole, 0..whole.turns.len(), TLDR_SENTENCES));
-    } else if whole.is_assisted {
+    } else if whole.is_assistant_chat {
         return None;
     }
     let mut labels: Vec<_> = topics.iter().map(|topic| topic.label.clone()).collect();

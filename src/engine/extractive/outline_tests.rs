@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use proptest::prelude::*;
 
-use super::{outline, overview::overview, segment::MAX_TOPIC_MASS};
+use super::{outline, overview::overview, segment::MAX_TOPIC_TURNS};
 use crate::{
     engine::{Label, Outline},
     model::{Role, Turn},
@@ -40,11 +40,11 @@ fn starts(outline: &Outline) -> Vec<usize> {
 }
 
 /// The outline, checked for what holds of every outline.
-fn checked(turns: &[Turn]) -> Outline {
+fn checked_outline(turns: &[Turn]) -> Outline {
     let found = outline(turns, None);
     let bounds = [starts(&found), vec![turns.len()]].concat();
     assert_eq!(bounds[0], 0);
-    assert!(bounds.windows(2).all(|pair| pair[0] < pair[1] && pair[1] - pair[0] <= MAX_TOPIC_MASS));
+    assert!(bounds.windows(2).all(|pair| pair[0] < pair[1] && pair[1] - pair[0] <= MAX_TOPIC_TURNS));
     let titles: HashSet<_> = found.topics.iter().map(|topic| &topic.label.title).collect();
     assert_eq!(titles.len(), found.topics.len());
     for label in
@@ -59,7 +59,7 @@ fn checked(turns: &[Turn]) -> Outline {
 
 #[test]
 fn unrelated_requests_each_get_a_topic_named_after_them() {
-    let found = checked(&chat(&ERRANDS.join("|")));
+    let found = checked_outline(&chat(&ERRANDS.join("|")));
     assert_eq!(starts(&found), [0, 6, 12, 18, 24]);
     assert_eq!(found.topics[0].label.title, "A ferry from Oban to Mull on Friday");
     assert!(found.topics[0].label.summary.contains("booked under FR88K2"));
@@ -80,11 +80,11 @@ fn a_long_chat_about_one_thing_is_one_topic() {
         )
     };
     let turns = chat(&aspects.split_whitespace().map(exchange).collect::<Vec<_>>().join("|"));
-    assert_eq!(starts(&checked(&turns)), [0]);
+    assert_eq!(starts(&checked_outline(&turns)), [0]);
 }
 
 #[test]
-fn an_agent_log_is_told_by_its_request_and_outcome() {
+fn an_agent_log_is_summarized_by_its_request_and_outcome() {
     let mut turns = vec![
         Turn::new(Role::System, "You are a careful engineer. Always follow the handbook."),
         Turn::new(
@@ -95,7 +95,7 @@ fn an_agent_log_is_told_by_its_request_and_outcome() {
     ];
     turns.extend(tool_steps(300));
     turns.push(Turn::new(Role::Assistant, "I fixed a race in src/upload_queue.rs. Anything else you need?"));
-    let found = checked(&turns);
+    let found = checked_outline(&turns);
     assert_eq!(starts(&found), [0]);
     let label = found.overview.unwrap().label;
     assert_eq!(label.title, "Fix the flaky upload test");
@@ -114,20 +114,20 @@ fn topics_of_an_agent_log_start_at_prompts() {
             [said[0].clone(), said[1].clone()].into_iter().chain(tool_steps(40)).chain([said[3].clone()]),
         );
     }
-    assert_eq!(starts(&checked(&turns)), [0, 43, 86]);
+    assert_eq!(starts(&checked_outline(&turns)), [0, 43, 86]);
 }
 
 #[test]
 fn long_sessions_keep_topics_short_and_titles_distinct() {
     let turns: Vec<_> = chat(&ERRANDS.join("|")).into_iter().chain(tool_steps(4_000)).collect();
-    let found = checked(&turns);
+    let found = checked_outline(&turns);
     assert_eq!(found.topics.last().unwrap().label.keywords, ["shell"]);
     assert_eq!(found, outline(&turns, None));
 }
 
 #[test]
 fn sessions_without_a_subject_say_so() {
-    let title = |role, text| checked(&[Turn::new(role, text)]).overview.unwrap().label.title;
+    let title = |role, text| checked_outline(&[Turn::new(role, text)]).overview.unwrap().label.title;
     assert_eq!(title(Role::User, " "), "Empty conversation");
     assert_eq!(title(Role::User, "hi"), "hi");
     assert_eq!(title(Role::Tool, "exit 0"), "Tool output");
@@ -141,7 +141,7 @@ fn people_are_quoted_by_name_without_their_hesitations() {
         said("Tom", "Yeah ."),
         said("Ravi", "So we agreed to close the roof garden until March ."),
     ];
-    let label = checked(&turns).overview.unwrap().label;
+    let label = checked_outline(&turns).overview.unwrap().label;
     assert!(label.title.starts_with("Roof garden"), "{label:?}");
     assert_eq!(
         label.summary,
@@ -151,7 +151,7 @@ fn people_are_quoted_by_name_without_their_hesitations() {
 
 #[test]
 fn chinese_gets_topics_and_keywords() {
-    let found = checked(&chat(
+    let found = checked_outline(&chat(
         "缓存经常超时，怎么解决？|缓存超时是连接池太小造成的。|连接池调大了，缓存还是超时。|请检查缓存的慢查询。|\
          下周去东京，有什么酒店推荐？|东京新宿的酒店很方便。|新宿的酒店贵吗？|新宿的酒店每晚一千元。",
     ));
@@ -195,6 +195,6 @@ proptest! {
         said in prop::collection::vec((0..4usize, "(\\PC|[ \n`*<>_./:?-]|the |fix |缓存|İß){0,120}"), 1..12),
     ) {
         let roles = [Role::System, Role::User, Role::Assistant, Role::Tool];
-        checked(&said.into_iter().map(|(role, text)| Turn::new(roles[role], text)).collect::<Vec<_>>());
+        checked_outline(&said.into_iter().map(|(role, text)| Turn::new(roles[role], text)).collect::<Vec<_>>());
     }
 }

@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::{
     cues::classify,
-    disfluency::settles,
-    highlights::{MAX_SUMMARY_CHARS, finished},
+    disfluency::states_decision,
+    highlights::{MAX_SUMMARY_CHARS, with_full_stop},
     keywords::{distinct, stems},
     lexicon::Lexicon,
     statements::Kind,
@@ -48,12 +48,12 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
     chosen.truncate(3 - summary.len());
     chosen.sort();
     summary.extend(chosen.into_iter().map(|(_, text)| text));
-    let summary = if summary.is_empty() { finished(&title) } else { summary.join(" ") };
+    let summary = if summary.is_empty() { with_full_stop(&title) } else { summary.join(" ") };
     Label { title, summary, keywords }
 }
 
 /// In an agent's session the first task names a group of topics, and the group ends as its last one does.
-pub fn overview_within(parts: &[Label], session: &Scope, focus: Option<&str>) -> Label {
+pub fn session_overview(parts: &[Label], session: &Scope, focus: Option<&str>) -> Label {
     let mut label = overview(parts, focus);
     if let [first, .., last] = parts
         && session.story.has_agent
@@ -98,15 +98,15 @@ fn subject_list(parts: &[&Label]) -> String {
         let names = parts.iter().map(|part| name(part)).filter(|name| seen.insert(name.to_lowercase()));
         format!("{LIST_OPENER}{}", names.collect::<Vec<_>>().join("; "))
     };
-    let by_keywords = |most: usize| {
-        list(&|part| match &part.keywords[..most.min(part.keywords.len())] {
+    let by_keywords = |max_keywords: usize| {
+        list(&|part| match &part.keywords[..max_keywords.min(part.keywords.len())] {
             [] => short_title(part),
             keywords => keywords.join(", "),
         })
     };
     let by_titles = list(&|part| short_title(part).trim_end_matches(['.', '?', '!']).to_owned());
     let fitting = [by_titles, by_keywords(2)].into_iter().find(|list| list.chars().count() <= MAX_LIST_CHARS);
-    finished(&clip(&fitting.unwrap_or_else(|| by_keywords(1)), MAX_SUMMARY_CHARS - 1))
+    with_full_stop(&clip(&fitting.unwrap_or_else(|| by_keywords(1)), MAX_SUMMARY_CHARS - 1))
 }
 
 /// The best sentence of each part, with the part's place, best first. A sentence can stand alone if
@@ -116,19 +116,19 @@ fn quotes(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<(usize, St
     for (at, part) in parts.iter().enumerate() {
         let summary = single_line(head(&part.summary, 4 * MAX_SUMMARY_CHARS));
         let said = sentences(&summary).into_iter().filter(|sentence| !sentence.starts_with(LIST_OPENER));
-        let rated = said.enumerate().filter_map(|(place, sentence)| {
+        let rated = said.enumerate().filter_map(|(index, sentence)| {
             let named = sentence.split_once(": ").filter(|(name, _)| name.split(' ').count() <= 4);
             people.extend(named.map(|(name, _)| name.to_owned()));
             let words = named.map_or(sentence, |(_, words)| words);
             let rank = match classify(words, Role::Assistant) {
-                _ if is_in_focus(words) || settles(words) => 3,
+                _ if is_in_focus(words) || states_decision(words) => 3,
                 Kind::Decision | Kind::Outcome => 2,
                 Kind::Question | Kind::Filler => 0,
                 _ => 1,
             };
-            let about = part.keywords.iter().filter(|phrase| words.contains(*phrase)).count();
-            (place == 0 || named.is_some())
-                .then(|| (rank, about, at, finished(&clip(sentence, MAX_LIST_CHARS))))
+            let keyword_count = part.keywords.iter().filter(|phrase| words.contains(*phrase)).count();
+            (index == 0 || named.is_some())
+                .then(|| (rank, keyword_count, at, with_full_stop(&clip(sentence, MAX_LIST_CHARS))))
         });
         quotes.extend(rated.max());
     }

@@ -16,8 +16,8 @@ use crate::{
 };
 
 const SUMMARY_SENTENCES: usize = 3;
-const CLAIMS: usize = 5;
-const ENTITIES: usize = 12;
+const MAX_CLAIMS: usize = 5;
+const MAX_ENTITIES: usize = 12;
 /// With fewer content words, a line is a heading or a caption.
 const MIN_TERMS: usize = 3;
 /// A long book. All terms of what is read are held at once.
@@ -30,16 +30,16 @@ pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
         .flat_map(|piece| statements(&piece.text, piece.role))
         .filter(|s| seen.insert(s.text.clone()))
         .collect();
-    let terms: Vec<_> = sentences.iter().map(|sentence| subject(&sentence.text)).collect();
-    let mut spread: FxHashMap<&str, f32> = FxHashMap::default();
-    terms.iter().flatten().for_each(|term| *spread.entry(term).or_default() += 1.0);
-    let (titled, wanted) = (subject(title), subject(focus.unwrap_or_default()));
+    let terms: Vec<_> = sentences.iter().map(|sentence| content_stems(&sentence.text)).collect();
+    let mut sentences_with_term: FxHashMap<&str, f32> = FxHashMap::default();
+    terms.iter().flatten().for_each(|term| *sentences_with_term.entry(term).or_default() += 1.0);
+    let (title_terms, focus_terms) = (content_stems(title), content_stems(focus.unwrap_or_default()));
 
     let worth = |at: usize| {
         let of_term = |term: &String| {
-            spread[term.as_str()].ln_1p()
-                + f32::from(titled.contains(term))
-                + 10.0 * f32::from(wanted.contains(term))
+            sentences_with_term[term.as_str()].ln_1p()
+                + f32::from(title_terms.contains(term))
+                + 10.0 * f32::from(focus_terms.contains(term))
         };
         let is_sentence =
             !sentences[at].is_aside && !matches!(sentences[at].kind, Kind::Filler | Kind::Question);
@@ -72,12 +72,15 @@ pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
         } else {
             summary
         },
-        key_claims: best(CLAIMS, |text| if text.contains(|c: char| c.is_ascii_digit()) { 2.0 } else { 1.0 }),
+        key_claims: best(
+            MAX_CLAIMS,
+            |text| if text.contains(|c: char| c.is_ascii_digit()) { 2.0 } else { 1.0 },
+        ),
         entities: entities(&sentences),
     }
 }
 
-fn subject(text: &str) -> FxHashSet<String> {
+fn content_stems(text: &str) -> FxHashSet<String> {
     let mut stems = FxHashSet::default();
     terms::analyse(text, |term| {
         if matches!(term.kind, terms::Kind::Word | terms::Kind::Pair) {
@@ -131,7 +134,7 @@ fn entities(sentences: &[Statement]) -> Vec<Entity> {
     mentions.retain(|(name, _)| counts.remove(name).is_some());
     mentions
         .into_iter()
-        .take(ENTITIES)
+        .take(MAX_ENTITIES)
         .map(|(name, kind)| Entity { name: name.into(), kind: kind.into() })
         .collect()
 }

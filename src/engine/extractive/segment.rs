@@ -7,15 +7,15 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{phrases::Key, reading::AnalysedTurns, shifts::start_costs};
+use super::{analysis::AnalysedTurns, phrases::Key, start_costs::start_costs};
 
-pub(super) const MAX_TOPIC_MASS: usize = 400;
+pub(super) const MAX_TOPIC_TURNS: usize = 400;
 /// Among people, a topic of more turns than this pays for its length: it is likely to be two.
-const AMPLE_TOPIC: usize = 120;
+const LONG_TOPIC_TURNS: usize = 120;
 /// Bounds the work that one long turn causes.
 const MAX_TERMS: usize = 64;
 /// Up to this many turns, a chat that keeps returning to its opening request is one topic.
-const SHORT_CHAT: usize = 80;
+const SHORT_CHAT_TURNS: usize = 80;
 /// What a new topic must gain in cohesion, in a chat whose turns weigh `SHORT_CHAT_MASS` in all.
 const START_PRICE: f32 = 0.8;
 const SHORT_CHAT_MASS: f32 = 16.0;
@@ -26,26 +26,26 @@ const BREVITY_COSTS: [f32; 3] = [1.0, 0.2, 0.1];
 type Vector = Vec<(usize, f32)>;
 
 /// Ranges of turns that tile the reading.
-pub(super) fn topics(reading: &AnalysedTurns) -> Vec<Range<usize>> {
-    let (vectors, term_count) = vectors(reading);
-    let costs = start_costs(reading);
+pub(super) fn topics(analysed: &AnalysedTurns) -> Vec<Range<usize>> {
+    let (vectors, term_count) = vectors(analysed);
+    let costs = start_costs(analysed);
     let mass: f32 = vectors.iter().flatten().map(|(_, weight)| weight * weight).sum();
     // People drift from remark to remark, so a longer talk gets longer topics. Requests stay apart.
-    let growth = if reading.is_assisted { 0.3 } else { 0.7 };
+    let growth = if analysed.is_assistant_chat { 0.3 } else { 0.7 };
     let price =
-        START_PRICE * (mass.clamp(SHORT_CHAT_MASS, MAX_TOPIC_MASS as f32) / SHORT_CHAT_MASS).powf(growth);
-    let sprawl = if reading.is_assisted { 0.0 } else { 0.25 * price };
-    let stretches = cut(&vectors, term_count, &costs, price, sprawl);
-    if has_one_subject(reading, &stretches) {
+        START_PRICE * (mass.clamp(SHORT_CHAT_MASS, MAX_TOPIC_TURNS as f32) / SHORT_CHAT_MASS).powf(growth);
+    let length_price = if analysed.is_assistant_chat { 0.0 } else { 0.25 * price };
+    let stretches = cut(&vectors, term_count, &costs, price, length_price);
+    if has_one_subject(analysed, &stretches) {
         return std::iter::once(0..vectors.len()).collect();
     }
     join_similar(stretches, &vectors, &costs)
 }
 
-fn vectors(reading: &AnalysedTurns) -> (Vec<Vector>, usize) {
+fn vectors(analysed: &AnalysedTurns) -> (Vec<Vector>, usize) {
     let mut numbers = FxHashMap::<Key, usize>::default();
     let vector = |at: usize| {
-        let sentences = reading.sentences(at..at + 1).iter();
+        let sentences = analysed.sentences(at..at + 1).iter();
         let mut terms: Vec<_> =
             sentences.flat_map(|sentence| sentence.content.terms.iter().copied()).collect();
         terms.sort_unstable_by_key(|(key, _)| *key);
@@ -55,7 +55,7 @@ fn vectors(reading: &AnalysedTurns) -> (Vec<Vector>, usize) {
         terms.truncate(MAX_TERMS);
         // A turn of a word or two is weak evidence, and gets a vector shorter than one.
         let substance: f32 = terms.iter().map(|(_, weight)| weight * weight).sum();
-        terms.iter_mut().for_each(|(key, weight)| *weight *= reading.rarity(*key));
+        terms.iter_mut().for_each(|(key, weight)| *weight *= analysed.idf(*key));
         let squares: f32 = terms.iter().map(|(_, weight)| weight * weight).sum();
         let scale = (substance / (substance + 1.0) / squares).sqrt();
         let numbered = terms.into_iter().map(|(key, weight)| {
@@ -64,12 +64,18 @@ fn vectors(reading: &AnalysedTurns) -> (Vec<Vector>, usize) {
         });
         numbered.collect()
     };
-    let vectors = (0..reading.turns.len()).map(vector).collect();
+    let vectors = (0..analysed.turns.len()).map(vector).collect();
     (vectors, numbers.len())
 }
 
 /// Maximises the summed lengths of the stretches' vectors, less the price of each start.
-fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32, sprawl: f32) -> Vec<Range<usize>> {
+fn cut(
+    vectors: &[Vector],
+    term_count: usize,
+    costs: &[f32],
+    price: f32,
+    length_price: f32,
+) -> Vec<Range<usize>> {
     let mut best = vec![(f64::MIN, 0); vectors.len() + 1];
     best[0].0 = 0.0;
     let mut sum = vec![0.0; term_count];
@@ -77,15 +83,15 @@ fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32, sprawl:
         let before = best[start].0 - f64::from(price * costs[start]);
         let mut squares = 0.0f32;
         sum.fill(0.0);
-        for (end, vector) in (start + 1..).zip(vectors[start..].iter().take(MAX_TOPIC_MASS)) {
+        for (end, vector) in (start + 1..).zip(vectors[start..].iter().take(MAX_TOPIC_TURNS)) {
             for &(term, weight) in vector {
                 squares += weight * (2.0 * sum[term] + weight);
                 sum[term] += weight;
             }
             // Where no words decide, as among tool calls, a slight cost of length keeps stretches even.
             let brevity = price * BREVITY_COSTS.get(end - start - 1).unwrap_or(&0.0);
-            let excess = (end - start).saturating_sub(AMPLE_TOPIC) as f32 / AMPLE_TOPIC as f32;
-            let score = before + f64::from(squares.sqrt() - brevity - sprawl * excess * excess)
+            let excess = (end - start).saturating_sub(LONG_TOPIC_TURNS) as f32 / LONG_TOPIC_TURNS as f32;
+            let score = before + f64::from(squares.sqrt() - brevity - length_price * excess * excess)
                 - 1e-7 * ((end - start) as f64).powi(2);
             if score > best[end].0 {
                 best[end] = (score, start);
@@ -103,13 +109,13 @@ fn cut(vectors: &[Vector], term_count: usize, costs: &[f32], price: f32, sprawl:
 }
 
 /// Whether the words of the opening request keep coming up in nearly all the later stretches.
-fn has_one_subject(reading: &AnalysedTurns, stretches: &[Range<usize>]) -> bool {
-    if reading.turns.len() > SHORT_CHAT || reading.uses_tools || stretches.len() < 3 {
+fn has_one_subject(analysed: &AnalysedTurns, stretches: &[Range<usize>]) -> bool {
+    if analysed.turns.len() > SHORT_CHAT_TURNS || analysed.uses_tools || stretches.len() < 3 {
         return false;
     }
-    let Some(opening) = reading.opening(stretches[0].clone()) else { return false };
+    let Some(opening) = analysed.opening(stretches[0].clone()) else { return false };
     let returns_to_it = |stretch: &&Range<usize>| {
-        let mut terms = reading.sentences((*stretch).clone()).iter().flat_map(|said| &said.content.terms);
+        let mut terms = analysed.sentences((*stretch).clone()).iter().flat_map(|said| &said.content.terms);
         terms.any(|term| term.1 >= 1.0 && opening.content.terms.contains(term))
     };
     stretches[1..].iter().filter(returns_to_it).count() * 4 >= (stretches.len() - 1) * 3
@@ -132,7 +138,7 @@ impl Stretch {
     /// Above one where the two are one topic. Long stretches share more words by chance, and are worth
     /// telling apart even when related, so they must be more alike.
     fn affinity(&self, next: &Self, costs: &[f32]) -> f32 {
-        if self.turns.len() + next.turns.len() > MAX_TOPIC_MASS {
+        if self.turns.len() + next.turns.len() > MAX_TOPIC_TURNS {
             return 0.0;
         }
         let dot = |a: &Self, b: &Self| -> f32 {

@@ -10,7 +10,7 @@ const HESITATION: &str = "[Uu]hh?|[Uu]h?mm?|[Ee]rm|[Hh]mm|[Mm]m-hmm|[Uu]h-huh|[M
 const NOISE: &str = "laugh|laughter|inaudible|crosstalk|pause|cough|vocalsound|disfmarker";
 
 /// One line without hesitations, stutters, annotations and a tokenizer's spaces.
-pub(super) fn mend(line: &str) -> String {
+pub(super) fn clean_up(line: &str) -> String {
     static SPOKEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(&format!(
             r"(?:(?:^| )(?:, )?(?:(?:{HESITATION})\b|\{{[a-z]+\}}))+(?: ?,)*| , (?:you know|I mean) ,"
@@ -84,13 +84,13 @@ mod tests {
     #[test]
     fn transcribed_speech_becomes_readable() {
         let spoken = "Um , we we do n't {gap} need the , uh , the b big L_E_D_ , do we ?";
-        assert_eq!(mend(spoken), "we don't need the big LED, do we?");
+        assert_eq!(clean_up(spoken), "we don't need the big LED, do we?");
     }
 
     #[test]
     fn written_text_is_left_alone() {
         for line in ["Run `git add .` in {root} with MAX_N_ set", "Wir treffen uns um acht.", "a 5 mm gap"] {
-            assert_eq!(mend(line), line);
+            assert_eq!(clean_up(line), line);
         }
     }
 

@@ -28,7 +28,7 @@ pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
         .into_iter()
         .filter(|it| it.is_prose() || it.form == Form::Heading)
     {
-        for sentence in sentences(&speech::mend(&block.text)) {
+        for sentence in sentences(&speech::clean_up(&block.text)) {
             let sentence = sentence.trim_start_matches([',', ' ']);
             let text = clip(speech::without_opener(sentence), MAX_SENTENCE_CHARS);
             if text.contains(char::is_alphanumeric) {

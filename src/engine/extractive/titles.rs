@@ -60,16 +60,16 @@ pub(in crate::engine) fn phrase(request: &str) -> String {
 }
 
 /// As many of the first `most` phrases as fit: "Battery life, charger and cost".
-pub(super) fn from_phrases(phrases: &[String], most: usize, is_english: bool) -> Option<String> {
-    let joined = |count: usize| sentence_case(&listed(&phrases[..count], is_english));
-    let fitting = (1..=most.min(phrases.len()))
+pub(super) fn from_phrases(phrases: &[String], max_phrases: usize, is_english: bool) -> Option<String> {
+    let joined = |count: usize| sentence_case(&join_list(&phrases[..count], is_english));
+    let fitting = (1..=max_phrases.min(phrases.len()))
         .rev()
         .map(joined)
         .find(|title| title.chars().count() <= MAX_TITLE_CHARS);
     fitting.or_else(|| Some(clip(phrases.first()?, MAX_TITLE_CHARS)))
 }
 
-pub(super) fn listed(items: &[String], is_english: bool) -> String {
+pub(super) fn join_list(items: &[String], is_english: bool) -> String {
     match items {
         [others @ .., last] if is_english && !others.is_empty() => {
             format!("{} and {last}", others.join(", "))

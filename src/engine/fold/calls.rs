@@ -36,18 +36,18 @@ impl TodoList {
     }
 
     /// The result of a call that adds a step gives its id: `Task #3 created`.
-    fn change(&mut self, id: Option<&String>, step: &Step, result: &str) {
-        let given =
+    fn update_step(&mut self, id: Option<&String>, step: &Step, result: &str) {
+        let id_in_result =
             || Some(result.split_once('#')?.1.split(|c: char| !c.is_ascii_digit()).next()?.to_owned());
-        match self.steps.iter_mut().find(|(own, _)| Some(own) == id) {
+        match self.steps.iter_mut().find(|(step_id, _)| Some(step_id) == id) {
             Some((_, known)) => {
                 known.status = step.status.or(known.status);
                 known.text = if step.text.is_empty() { &known.text } else { &step.text }.clone();
             }
             None if step.text.is_empty() => {}
             None => {
-                let id = id.cloned().or_else(given).unwrap_or_default();
-                self.steps.retain(|(own, _)| *own != id || id.is_empty());
+                let id = id.cloned().or_else(id_in_result).unwrap_or_default();
+                self.steps.retain(|(step_id, _)| *step_id != id || id.is_empty());
                 self.steps.push((id, step.clone()));
             }
         }
@@ -82,7 +82,7 @@ impl FoldState {
             }
             Action::PlanStep(id, step) if is_accepted => {
                 self.plan.turn = call.turn;
-                return self.plan.change(id.as_ref(), step, &outcome.output);
+                return self.plan.update_step(id.as_ref(), step, &outcome.output);
             }
             Action::Ask if outcome.status == Status::Ok && call.proposal.is_none() => {
                 return self.push(FoldEntry::new(Some(at), EntrySource::Choice, &outcome.output));
@@ -96,7 +96,7 @@ impl FoldState {
                     && outcome.passed() != Some(false)
                     && (*action >= Action::Run(None) || *action == Action::Lookup && call.line.is_none()) =>
             {
-                (EntrySource::Failure, told(call, outcome))
+                (EntrySource::Failure, call_text(call, outcome))
             }
             Action::Lookup if outcome.status == Status::Ok && call.line.is_none() => {
                 let is_report =
@@ -106,11 +106,11 @@ impl FoldState {
                     if is_report {
                         format!("{} gave:\n{}", call.shown, outcome.output)
                     } else {
-                        told(call, outcome)
+                        call_text(call, outcome)
                     },
                 )
             }
-            _ => (EntrySource::Step, told(call, outcome)),
+            _ => (EntrySource::Step, call_text(call, outcome)),
         };
         self.forget_earlier_tries(call, source);
         self.push(FoldEntry { name: Some(call.shown.clone()), ..FoldEntry::new(Some(at), source, &text) });
@@ -141,7 +141,7 @@ pub(super) fn last_output(events: &[Event]) -> String {
 }
 
 /// The call and what came of it.
-pub(super) fn told(call: &Call, outcome: &Outcome) -> String {
+pub(super) fn call_text(call: &Call, outcome: &Outcome) -> String {
     let shown = plain::line(&call.shown);
     let gist = || plain::line(&outcome.gist());
     let has_data = *call.action() == Action::Lookup && call.line.is_none();
@@ -162,7 +162,7 @@ fn action_text(call: &Call, outcome: &Outcome) -> String {
     let state = match (outcome.status, outcome.has_succeeded) {
         (Status::Ok, Some(true)) => "done",
         (Status::Ok, _) => "run, with no exit code shown",
-        _ => return told(call, outcome),
+        _ => return call_text(call, outcome),
     };
     let (subject, detail) = match call.line.as_ref().and_then(|line| line.change.as_ref()) {
         Some(command) => {

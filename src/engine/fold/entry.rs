@@ -104,37 +104,37 @@ pub(super) fn worths(entries: &[FoldEntry]) -> Vec<f32> {
     for (at, entry) in entries.iter().enumerate().rev() {
         let own: f32 = words[at].iter().map(|word| 1.0 / uses[&(entry.source, *word)]).sum();
         // From 0 for a refrain or a greeting to 1 for a sentence in words of its own.
-        let news = (own / words[at].len().max(6) as f32).sqrt();
+        let novelty = (own / words[at].len().max(6) as f32).sqrt();
         let age = *later.entry(entry.source).and_modify(|age| *age += 1.0).or_insert(0.0);
         let recency = |half_life: f32| half_life / (half_life + age);
         // A refrain is no more use for being recent.
-        let freshness = recency(3.0) * if age == 0.0 { 1.0 } else { (2.0 * news).min(1.0) };
+        let freshness = recency(3.0) * if age == 0.0 { 1.0 } else { (2.0 * novelty).min(1.0) };
         let bonus = |applies: bool, bonus: f32| if applies { bonus } else { 0.0 };
         worths[at] = bonus(entry.is_in_focus, 4.0)
             + match entry.source {
                 EntrySource::Task => 8.0,
                 EntrySource::User | EntrySource::Choice => {
-                    0.4 + 3.0 * news
+                    0.4 + 3.0 * novelty
                         + freshness * 2.0
-                        + bonus(entry.binds, 2.0 * news)
+                        + bonus(entry.binds, 2.0 * novelty)
                         + bonus(entry.follows_trouble, 1.0)
                 }
                 EntrySource::Agent => {
                     let kind = 0.9
                         + bonus(entry.is_answer, 0.9)
                         + bonus(entry.follows_trouble, if entry.is_answer { 1.2 } else { 0.4 });
-                    kind * news * (0.5 + (entry.text.len() as f32 / 400.0).min(0.6)) + freshness * 3.0
+                    kind * novelty * (0.5 + (entry.text.len() as f32 / 400.0).min(0.6)) + freshness * 3.0
                 }
                 EntrySource::Proposal => 4.0 * recency(0.2),
                 EntrySource::Action => 1.5 + 2.0 * recency(10.0),
-                EntrySource::Failure => 0.9 * news + recency(1.0),
-                EntrySource::Finding => 0.6 * news + 0.9 * recency(2.0),
+                EntrySource::Failure => 0.9 * novelty + recency(1.0),
+                EntrySource::Finding => 0.6 * novelty + 0.9 * recency(2.0),
                 EntrySource::Step => 1.6 * recency(2.0),
-                EntrySource::Pasted => 0.5 * news + recency(1.0),
-                EntrySource::System => 0.5 * news,
-                EntrySource::EarlierRecord => 1.5 + 2.0 * news,
+                EntrySource::Pasted => 0.5 * novelty + recency(1.0),
+                EntrySource::System => 0.5 * novelty,
+                EntrySource::EarlierRecord => 1.5 + 2.0 * novelty,
                 EntrySource::Earlier | EntrySource::EarlierOpen => {
-                    0.3 + 0.9 * news + 2.5 / (1.0 + at as f32 / 3.0)
+                    0.3 + 0.9 * novelty + 2.5 / (1.0 + at as f32 / 3.0)
                 }
             };
     }

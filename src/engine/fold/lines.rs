@@ -53,7 +53,7 @@ pub(super) struct Line {
 impl Line {
     /// As much as `max` allows, and whether that is all. A first passage that is longer is given whole.
     fn excerpt(&self, max: Tokens) -> (String, bool) {
-        let (parts, joint) = match &self.body {
+        let (parts, separator) = match &self.body {
             Body::Message(text) => return excerpt(&passages(text), max, self.field == Field::Goals),
             Body::Parts(parts) => (parts, "; "),
             Body::List(names) => (names, ", "),
@@ -66,14 +66,14 @@ impl Line {
         let count = fitting.count().max(1).min(parts.len());
         let is_cut_list = count < parts.len() && matches!(self.body, Body::List(_));
         (
-            format!("{}{}", parts[..count].join(joint), if is_cut_list { " and more" } else { "" }),
+            format!("{}{}", parts[..count].join(separator), if is_cut_list { " and more" } else { "" }),
             count == parts.len(),
         )
     }
 }
 
 /// A message's start and its last sentence, then a user's rules, then the rest in order.
-fn excerpt(passages: &[Passage], max: Tokens, is_the_users: bool) -> (String, bool) {
+fn excerpt(passages: &[Passage], max: Tokens, is_from_user: bool) -> (String, bool) {
     // A heading or a colon needs what follows.
     let start = passages
         .iter()
@@ -84,7 +84,7 @@ fn excerpt(passages: &[Passage], max: Tokens, is_the_users: bool) -> (String, bo
     let stands_alone = |at: &usize| passages[*at].form == Form::Sentence && !passages[*at].leads_on();
     let last = (start..passages.len()).next_back().filter(stands_alone);
     let rules = (start..passages.len())
-        .filter(|at| is_the_users && stands_alone(at) && RULE.is_match(&passages[*at].text));
+        .filter(|at| is_from_user && stands_alone(at) && RULE.is_match(&passages[*at].text));
     let cost = |at: usize| Tokens::of(&passages[at].text) + Tokens(1);
     let (mut is_kept, mut used) = (vec![false; passages.len()], (0..start).map(cost).sum::<Tokens>());
     is_kept[..start].fill(true);
@@ -130,7 +130,7 @@ impl Picker {
     }
 
     /// A line that the summary cannot do without: its first passage is cut if nothing else fits `max`.
-    pub fn insist(&mut self, at: usize, max: Tokens) {
+    pub fn require(&mut self, at: usize, max: Tokens) {
         let max = max.min(self.left);
         if self.lines[at].shown.is_none() && !self.take(at, max, (max * 3 / 2).min(self.left)) {
             let line = &self.lines[at];

@@ -5,10 +5,10 @@
 //! the server does not know goes through [`earlier`].
 
 mod calls;
-mod earlier;
 mod entry;
 mod ledger;
 mod lines;
+mod parse;
 mod render;
 mod summary;
 #[cfg(test)]
@@ -30,8 +30,8 @@ use crate::{
 /// Past this much text, old entries are shortened, and those of least worth go until half of it is left.
 const MAX_BYTES: usize = 300_000;
 /// So many of the newest entries, and of the first, are never shortened.
-const RECENT: usize = 40;
-const OPENING: usize = 4;
+const RECENT_ENTRIES: usize = 40;
+const OPENING_ENTRIES: usize = 4;
 const SHORTENED_BYTES: usize = 600;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -73,26 +73,26 @@ impl FoldState {
         if !entry.text.is_empty()
             && !self.entries.iter().any(|known| known.source == EntrySource::Task && known.text == entry.text)
         {
-            self.ledger.absorb_text(task);
+            self.ledger.read_text(task);
             self.push(entry);
         }
     }
 
     /// `turns` are the next ones.
     pub fn read(&mut self, turns: &[Turn]) {
-        let mut tally = std::mem::take(&mut self.tally);
+        let mut facts = std::mem::take(&mut self.tally);
         let last_result = turns.iter().rposition(|turn| turn.results().next().is_some());
         for (nth, turn) in turns.iter().enumerate() {
-            let at = tally.turns_read;
-            tally.read_and(turn, |events, reader| {
+            let at = facts.turns_read;
+            facts.read_and(turn, |events, reader| {
                 if Some(nth) == last_result {
                     self.last_output = calls::last_output(events);
                 }
-                self.ledger.absorb_turn(turn, events, reader.calls_of(at, events));
+                self.ledger.read_turn(turn, events, reader.calls_of(at, events));
                 events.iter().for_each(|event| self.apply(event, turn));
             });
         }
-        self.tally = tally;
+        self.tally = facts;
     }
 
     fn apply(&mut self, Event { turn: at, kind }: &Event, turn: &Turn) {
@@ -103,7 +103,7 @@ impl FoldState {
                     (turn.calls().next().is_none(), std::mem::take(&mut self.has_failed));
                 self.push(FoldEntry { name: turn.name.clone(), ..entry });
             }
-            EventKind::Said(_, words) => self.hear_user(*at, words, turn),
+            EventKind::Said(_, words) => self.note_user_message(*at, words, turn),
             EventKind::Pasted(text) => self.push(FoldEntry::new(Some(*at), EntrySource::Pasted, text)),
             EventKind::Tool(call, outcome) => self.note_call(*at, call, outcome),
             EventKind::Notice(Notice::Interrupted) => self.was_stopped = true,
@@ -136,11 +136,11 @@ impl FoldState {
     }
 
     fn prune(&mut self) {
-        let old = self.entries.len().saturating_sub(RECENT);
+        let old = self.entries.len().saturating_sub(RECENT_ENTRIES);
         let may_shorten = |entry: &&mut FoldEntry| entry.source != EntrySource::Proposal;
         self.entries[..old]
             .iter_mut()
-            .skip(OPENING)
+            .skip(OPENING_ENTRIES)
             .filter(may_shorten)
             .for_each(|entry| entry.shorten(SHORTENED_BYTES));
         let worths = entry::worths(&self.entries);
@@ -168,7 +168,7 @@ impl FoldState {
     /// Says where the last turns that were read are stored, and whether that is news.
     pub fn place(&mut self, positions: &[usize]) -> bool {
         let (first, before) = (self.tally.turns_read - positions.len(), self.places.clone());
-        self.places.retain(|place| place.turn < first);
+        self.places.retain(|run| run.turn < first);
         for (turn, &position) in (first..).zip(positions) {
             if self.position_of(turn) != position {
                 self.places.push(TurnPosition { turn, position });
@@ -178,7 +178,7 @@ impl FoldState {
     }
 
     fn position_of(&self, turn: usize) -> usize {
-        let run = self.places[..self.places.partition_point(|place| place.turn <= turn)].last();
+        let run = self.places[..self.places.partition_point(|run| run.turn <= turn)].last();
         run.map_or(turn, |run| run.position + turn - run.turn)
     }
 }

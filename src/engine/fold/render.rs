@@ -27,7 +27,7 @@ pub(super) const EARLIER_LEAD: &str = "Earlier summary: ";
 pub(super) const OPEN_THEN: &str = "Open then: ";
 pub(super) const TASK: &str = "Task: ";
 pub(super) const FILES: &str = "Files edited: ";
-pub(super) const STANDING: &str = "As of #";
+pub(super) const STATUS_LEAD: &str = "As of #";
 
 /// The lengths at which a line is offered, each with the share of its worth that it has there.
 const LENGTHS: [(Tokens, f32); 5] =
@@ -54,11 +54,11 @@ impl FoldState {
             |it: &Passage| !it.leads_on() && cues::classify(&it.text, Role::Assistant) == Kind::Open;
         let steps: Vec<_> = passages(&last.text).into_iter().filter(announces).map(|it| it.text).collect();
         (last.source == EntrySource::Agent && !steps.is_empty())
-            .then(|| self.numbered(last.turn, "Agent: ") + &steps.join(" "))
+            .then(|| self.numbered_lead(last.turn, "Agent: ") + &steps.join(" "))
     }
 
     /// For a budget that has no room for a label.
-    pub(super) fn first_words(&self) -> String {
+    pub(super) fn first_entry_text(&self) -> String {
         self.entries.first().map(|entry| single_line(&entry.text)).unwrap_or_default()
     }
 
@@ -81,7 +81,7 @@ impl FoldState {
             lines.push(line?);
             Some(lines.len() - 1)
         });
-        let [plan, files, standing] = closing;
+        let [plan, files, status_line] = closing;
         let is_left_to_model = |at: usize| {
             has_narrative
                 && entries.get(at).is_some_and(|it| {
@@ -97,7 +97,7 @@ impl FoldState {
         };
         let mut best_first: Vec<_> = (0..lines.len()).rev().filter(|at| !is_left_to_model(*at)).collect();
         best_first.sort_by(|a, b| lines[*b].worth.total_cmp(&lines[*a].worth));
-        let of = |sources: &'static [EntrySource]| {
+        let best_of = |sources: &'static [EntrySource]| {
             best_first
                 .iter()
                 .copied()
@@ -110,21 +110,23 @@ impl FoldState {
 
         let mut picker = Picker::new(lines, room, cost);
         let tasks: Vec<_> =
-            of(&[EntrySource::Task]).take(2).chain(entry::opening_requests(entries)).collect();
+            best_of(&[EntrySource::Task]).take(2).chain(entry::opening_requests(entries)).collect();
         for at in tasks.into_iter().take(2).chain(last(EntrySource::User)) {
-            picker.insist(at, share(6).max(SHORT).min(share(45).max(Tokens(16))));
+            picker.require(at, share(6).max(SHORT).min(share(45).max(Tokens(16))));
         }
         picker.take_all(
-            of(&[EntrySource::Action]).map(|at| (at, Tokens(1))),
+            best_of(&[EntrySource::Action]).map(|at| (at, Tokens(1))),
             share(25).max(SHORT * 3).min(share(45)),
         );
-        let is_firm = |at: &usize| {
+        let is_priority = |at: &usize| {
             entries[*at].binds
                 || entries[*at].is_in_focus
                 || entries[*at].source == EntrySource::EarlierRecord
         };
         picker.take_all(
-            of(&[EntrySource::User, EntrySource::EarlierRecord]).filter(is_firm).map(|at| (at, SHORT)),
+            best_of(&[EntrySource::User, EntrySource::EarlierRecord])
+                .filter(is_priority)
+                .map(|at| (at, SHORT)),
             share(20).max(SHORT),
         );
 
@@ -133,9 +135,9 @@ impl FoldState {
             (Tokens(160) + share(19)).max(share(44).min(Tokens(440))).min(picker.left * 4 / 5),
         );
         picker.left = picker.left - for_identifiers;
-        picker.take_all(standing.map(|at| (at, SHORT)), picker.left / 3);
+        picker.take_all(status_line.map(|at| (at, SHORT)), picker.left / 3);
         picker.take_all(last(EntrySource::Agent).map(|at| (at, share(8).max(SHORT))), picker.left / 2);
-        let messages: Vec<_> = of(&[EntrySource::User, EntrySource::Choice])
+        let messages: Vec<_> = best_of(&[EntrySource::User, EntrySource::Choice])
             .filter(|at| picker.lines[*at].worth >= MIN_MESSAGE_WORTH)
             .collect();
         picker.take_all(messages.into_iter().map(|at| (at, SHORT)), picker.left / 2);
@@ -150,7 +152,7 @@ impl FoldState {
         picker
     }
 
-    fn numbered(&self, turn: Option<usize>, label: &str) -> String {
+    fn numbered_lead(&self, turn: Option<usize>, label: &str) -> String {
         turn.map_or_else(|| label.to_owned(), |turn| format!("#{} {label}", self.position_of(turn)))
     }
 
@@ -181,7 +183,7 @@ impl FoldState {
             }
             EntrySource::EarlierOpen => (OPEN_THEN.into(), Field::Pending),
         };
-        let is_codes = matches!(
+        let is_generated = matches!(
             entry.source,
             EntrySource::Action | EntrySource::Failure | EntrySource::Step | EntrySource::EarlierRecord
         ) || entry.source == EntrySource::Finding && !entry.text.contains('\n');
@@ -198,8 +200,8 @@ impl FoldState {
             },
             field,
             turn: entry.turn,
-            lead: self.numbered(entry.turn, &label),
-            body: if is_codes {
+            lead: self.numbered_lead(entry.turn, &label),
+            body: if is_generated {
                 Body::Parts(entry.text.lines().map(single_line).collect())
             } else {
                 Body::Message(entry.text.clone())
@@ -210,10 +212,19 @@ impl FoldState {
         }
     }
 
-    fn fact(&self, turn: usize, label: &str, text: String, worth: f32) -> Line {
+    fn fact_line(&self, turn: usize, label: &str, text: String, worth: f32) -> Line {
         let (section, field, turn, body) =
             (Section::Timeline, Field::Facts, Some(turn), Body::Parts(vec![text]));
-        Line { section, field, turn, lead: self.numbered(turn, label), body, worth, needs: None, shown: None }
+        Line {
+            section,
+            field,
+            turn,
+            lead: self.numbered_lead(turn, label),
+            body,
+            worth,
+            needs: None,
+            shown: None,
+        }
     }
 
     /// Commits, each check's last run, and the calls that have no result yet.
@@ -221,7 +232,12 @@ impl FoldState {
         let (mut lines, taken_back) = (Vec::new(), self.tally.taken_back());
         for (age, commit) in facts.commits.iter().rev().enumerate() {
             let text = format!("{} {}", commit.sha, commit.subject).trim_start().to_owned();
-            lines.push(self.fact(commit.message_index, "Commit: ", text, 1.2 + 6.0 / (2.0 + age as f32)));
+            lines.push(self.fact_line(
+                commit.message_index,
+                "Commit: ",
+                text,
+                1.2 + 6.0 / (2.0 + age as f32),
+            ));
         }
         let unanswered: Vec<_> = self.tally.unanswered().collect();
         for (age, check) in facts.checks.iter().rev().enumerate() {
@@ -235,7 +251,7 @@ impl FoldState {
                 (None, _) => ("ran, with no verdict shown".into(), if age == 0 { 2.5 } else { 0.6 }),
             };
             let text = format!("`{}` {verdict}", check.command);
-            let line = self.fact(check.message_index, "Check: ", text, worth / (1.0 + age as f32 / 2.0));
+            let line = self.fact_line(check.message_index, "Check: ", text, worth / (1.0 + age as f32 / 2.0));
             lines.push(Line {
                 field: if check.passed == Some(false) && age == 0 { Field::Pending } else { Field::Facts },
                 ..line
@@ -247,7 +263,7 @@ impl FoldState {
                 && *call.action() >= Action::Run(None)
             {
                 let worth = if *call.action() >= Action::Commit { 4.0 } else { 1.0 };
-                lines.push(self.fact(event.turn, "Call: ", calls::told(call, outcome), worth));
+                lines.push(self.fact_line(event.turn, "Call: ", calls::call_text(call, outcome), worth));
             }
         }
         lines.retain(|line| line.turn.is_none_or(|turn| !taken_back.contains(turn)));
@@ -288,14 +304,14 @@ impl FoldState {
         let files = facts.files_changed.iter().rev().filter(|file| !taken_back.contains(file.message_index));
         let files: Vec<_> = files.map(|file| file.path.clone()).collect();
         let files = (!files.is_empty()).then(|| line(Field::Facts, FILES.into(), Body::List(files), 1.5));
-        let standing = self.standing(facts).map(|words| {
-            let lead = format!("{STANDING}{}, ", self.position_of(self.tally.turns_read - 1));
+        let status_line = self.status_text(facts).map(|words| {
+            let lead = format!("{STATUS_LEAD}{}, ", self.position_of(self.tally.turns_read - 1));
             line(Field::Pending, lead, Body::Parts(vec![words]), 3.0)
         });
-        [plan, files, standing]
+        [plan, files, status_line]
     }
 
-    fn standing(&self, facts: &Facts) -> Option<String> {
+    fn status_text(&self, facts: &Facts) -> Option<String> {
         let ending = facts.ending.as_ref().filter(|_| {
             self.entries.iter().any(|entry| entry.turn.is_some() && entry.source != EntrySource::User)
         })?;

@@ -58,17 +58,20 @@ impl Summary for String {
                 false => text.to_owned(),
             };
             let is_alone = earlier.is_empty() && timeline.is_empty() && closing.is_empty();
-            let words = joined(&[
+            let words = join_lines(&[
                 &headed(EARLIER, &earlier, true),
                 &headed(EXCERPTS, &timeline, !earlier.is_empty()),
                 &closing,
                 &headed(NARRATIVE, narrative.as_deref().unwrap_or_default(), !is_alone),
             ]);
-            let words = if words.is_empty() { shorten(&state.first_words(), room) } else { words };
-            let words = joined(&[&block, &pinned::defuse(&words)]);
+            let words = if words.is_empty() { shorten(&state.first_entry_text(), room) } else { words };
+            let words = join_lines(&[&block, &pinned::escape_tags(&words)]);
             let identifiers = state.ledger.render(&words, budget - Tokens::of(&words) - Tokens(2));
             // Tokens can merge or split where two texts meet.
-            match [joined(&[&words, &identifiers]), words].into_iter().find(|summary| budget.holds(summary)) {
+            match [join_lines(&[&words, &identifiers]), words]
+                .into_iter()
+                .find(|summary| budget.holds(summary))
+            {
                 Some(summary) => return summary,
                 None if picker.drop_last() => {}
                 None => return block,
@@ -103,25 +106,27 @@ impl Summary for Fields {
         fields.goals.retain(|goal| !pins.contains(goal));
         let next_steps = state.next_steps().filter(|line| narrative.is_none() && Tokens::of(line) * 4 < room);
         fields.pending.extend(next_steps);
-        let in_json = |line: &str| Tokens::of(&serde_json::json!(line).to_string()) + Tokens(3);
-        let picker = state.pick(room - fields.cost(), narrative.is_some(), in_json);
-        let of = |field| {
+        let cost_in_json = |line: &str| Tokens::of(&serde_json::json!(line).to_string()) + Tokens(3);
+        let picker = state.pick(room - fields.cost(), narrative.is_some(), cost_in_json);
+        let lines_in = |field| {
             let lead = |line: &Line| if line.section == Section::Earlier { EARLIER_LEAD } else { "" };
             let lines = picker.lines.iter().filter(move |line| line.field == field);
             lines.filter_map(move |line| {
                 Some(format!("{}{}", lead(line), line.shown.as_ref()?.0.trim_start_matches(TASK)))
             })
         };
-        fields.goals.extend(of(Field::Goals));
-        fields.facts.splice(..0, of(Field::Facts));
-        fields.pending.extend(of(Field::Pending));
+        fields.goals.extend(lines_in(Field::Goals));
+        fields.facts.splice(..0, lines_in(Field::Facts));
+        fields.pending.extend(lines_in(Field::Pending));
         fit::fields(&mut fields, room);
         fields.goals.splice(..0, pins.iter().cloned());
         // JSON escapes make the identifiers cost more inside `note` than alone.
         let (words, mut left) = (fields.words(), budget - fields.cost() - Tokens(2));
         while left > Tokens::ZERO {
-            let noted =
-                Self { note: joined(&[&fields.note, &state.ledger.render(&words, left)]), ..fields.clone() };
+            let noted = Self {
+                note: join_lines(&[&fields.note, &state.ledger.render(&words, left)]),
+                ..fields.clone()
+            };
             match noted.cost() - budget {
                 Tokens::ZERO => return noted,
                 excess => left = left - excess,
@@ -139,6 +144,6 @@ impl Summary for Fields {
     }
 }
 
-fn joined(texts: &[&str]) -> String {
+fn join_lines(texts: &[&str]) -> String {
     texts.iter().copied().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -56,7 +56,7 @@ fn a_long_system_prompt_leaves_room_for_the_conversation() {
 }
 
 #[test]
-fn what_a_harness_sends_as_the_user_is_not_the_users() {
+fn harness_messages_are_not_quoted_as_the_users() {
     let turns = [
         user("# Project notes\n<INSTRUCTIONS>\nThis is a shop.\nNever commit secrets.\n</INSTRUCTIONS>"),
         user("<environment_context>\nThe shell is zsh.\n</environment_context>"),

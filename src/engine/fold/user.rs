@@ -29,7 +29,7 @@ static RETRACTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i-u)^(?:[a-z]+[,.!]? ){0,2}(?:scratch that|never ?mind|forget (?:that|it))\b")
 });
 
-fn values(message: &str) -> Vec<LabelledValue> {
+fn labelled_values(message: &str) -> Vec<LabelledValue> {
     let is_edge = |c: char| c.is_ascii_punctuation() && c != '$';
     let words = head(message, 600)
         .split(|c: char| c.is_whitespace() || !c.is_ascii() && !c.is_lowercase() && !c.is_uppercase());
@@ -46,7 +46,7 @@ fn values(message: &str) -> Vec<LabelledValue> {
 }
 
 /// What a message has beside the `words` that its user typed.
-fn pasted(turn: &Turn, words: &str) -> String {
+fn pasted_text(turn: &Turn, words: &str) -> String {
     if turn.role != Role::User || turn.prose().len() <= words.len() {
         return String::new();
     }
@@ -57,15 +57,15 @@ fn pasted(turn: &Turn, words: &str) -> String {
 }
 
 impl FoldState {
-    pub(super) fn hear_user(&mut self, at: usize, words: &str, turn: &Turn) {
+    pub(super) fn note_user_message(&mut self, at: usize, words: &str, turn: &Turn) {
         let opening = head(words, 2000);
         let (corrects, retracts) = (CORRECTS.is_match(opening), RETRACTS.is_match(opening));
         if retracts {
             self.forget_last_request();
         }
-        let values = values(words);
+        let values = labelled_values(words);
         self.note_revisits(at, &values, corrects);
-        let pasted = pasted(turn, words);
+        let pasted = pasted_text(turn, words);
         let marked = if pasted.is_empty() { words.into() } else { format!("{words}\n{GAP}") };
         self.push(FoldEntry {
             name: turn.name.clone().filter(|_| turn.role == Role::User),

@@ -51,14 +51,14 @@ fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         .ok_or_else(wrong)
 }
 
-fn filled<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
+fn require_non_empty<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
     let all_filled = texts.into_iter().all(|text| !text.trim().is_empty());
     all_filled.then_some(()).ok_or_else(|| "a title or summary in the answer is empty".into())
 }
 
 /// Bounded, since a tree's nodes are read many at a time.
 fn label(title: &str, summary: &str, keywords: &[String]) -> Label {
-    let tidy = |text: &str, longest| clip(&single_line(text), longest).into_owned();
+    let tidy = |text: &str, max_chars| clip(&single_line(text), max_chars).into_owned();
     let keywords = keywords.iter().map(|keyword| tidy(keyword, 80)).filter(|keyword| !keyword.is_empty());
     Label { title: tidy(title, 120), summary: tidy(summary, 1000), keywords: keywords.take(8).collect() }
 }
@@ -117,7 +117,7 @@ impl Answer for PageSummary {
 
     fn read(text: &str) -> Result<Self, String> {
         let page: Self = from_json(text)?;
-        filled([&page.summary]).map(|()| page)
+        require_non_empty([&page.summary]).map(|()| page)
     }
 
     fn words(&self) -> String {
@@ -125,7 +125,7 @@ impl Answer for PageSummary {
     }
 }
 
-fn without_and_with_card(name: &'static str, mut properties: Value) -> [Schema; 2] {
+fn schemas_without_and_with_card(name: &'static str, mut properties: Value) -> [Schema; 2] {
     let without = Schema { name, json: object(properties.clone()) };
     let lines =
         json!({"type": "array", "items": object(json!({"text": string(), "turn": {"type": "integer"}}))});
@@ -154,7 +154,7 @@ impl CitedCard {
     }
 
     /// Only the lines that cite a turn that `exists`, and whose identifiers are in `said` or `turns`.
-    pub fn checked(&self, exists: impl Fn(usize) -> bool, said: &str, turns: &[Turn]) -> Option<Card> {
+    pub fn verified(&self, exists: impl Fn(usize) -> bool, said: &str, turns: &[Turn]) -> Option<Card> {
         const MAX_LINES: usize = 4;
         let check = |Citation { text, turn }: &Citation| {
             let (text, turn) = (single_line(text), usize::try_from(*turn).ok().filter(|turn| exists(*turn))?);
@@ -186,7 +186,7 @@ impl OverviewAnswer {
 impl Answer for OverviewAnswer {
     fn schema(prompts: &Prompts) -> Option<&'static Schema> {
         static SCHEMAS: LazyLock<[Schema; 2]> = LazyLock::new(|| {
-            without_and_with_card(
+            schemas_without_and_with_card(
                 "overview",
                 json!({"title": string(), "tldr": string(), "keywords": strings()}),
             )
@@ -196,7 +196,7 @@ impl Answer for OverviewAnswer {
 
     fn read(text: &str) -> Result<Self, String> {
         let overview: Self = from_json(text)?;
-        filled([&overview.title, &overview.tldr]).map(|()| overview)
+        require_non_empty([&overview.title, &overview.tldr]).map(|()| overview)
     }
 
     fn words(&self) -> String {
@@ -229,7 +229,7 @@ impl TopicsAnswer {
     }
 
     /// The proposals as topics that tile `turns`, whatever numbers the model gave.
-    pub fn within(mut self, turns: Range<usize>) -> Vec<Topic> {
+    pub fn into_topics(mut self, turns: Range<usize>) -> Vec<Topic> {
         self.topics.sort_by_key(|topic| topic.start_turn);
         let mut topics: Vec<Topic> = Vec::new();
         for proposal in self.topics {
@@ -257,7 +257,7 @@ impl Answer for TopicsAnswer {
             let topic = object(json!({
                 "start_turn": {"type": "integer"}, "title": string(), "summary": string(), "keywords": strings(),
             }));
-            without_and_with_card(
+            schemas_without_and_with_card(
                 "topics",
                 json!({"title": string(), "tldr": string(), "topics": {"type": "array", "items": topic}}),
             )
@@ -271,7 +271,7 @@ impl Answer for TopicsAnswer {
             return Err("the answer has no topics".into());
         }
         let topics = answer.topics.iter().flat_map(|topic| [&topic.title, &topic.summary]);
-        filled(topics.chain([&answer.title, &answer.tldr]))?;
+        require_non_empty(topics.chain([&answer.title, &answer.tldr]))?;
         Ok(answer)
     }
 

@@ -15,7 +15,7 @@ const MAX_OUTPUT_CHARS: usize = 600;
 const MAX_ENTRIES_PER_FACT: usize = 12;
 
 /// One for each of `turns`, so that their numbers stay.
-pub(super) fn retold(turns: &[Turn]) -> Vec<Turn> {
+pub(super) fn render_turns(turns: &[Turn]) -> Vec<Turn> {
     let mut lines = vec![Vec::new(); turns.len()];
     for Event { turn, kind } in events::read(turns) {
         lines[turn].push(match kind {
@@ -51,7 +51,7 @@ fn call_line(call: &Call, outcome: &Outcome) -> String {
         Status::Failed => "failed",
         Status::Refused => "stopped by the user",
     };
-    let longest = match call.action() {
+    let max_chars = match call.action() {
         _ if outcome.status == Status::Refused => 0,
         Action::Think | Action::Plan(_) | Action::Edit(_) | Action::Read(_)
             if outcome.status == Status::Ok =>
@@ -69,15 +69,15 @@ fn call_line(call: &Call, outcome: &Outcome) -> String {
         call.shown.clone()
     };
     match outcome.output.trim() {
-        output if longest == 0 || output.is_empty() => format!("{shown} -> {status}"),
+        output if max_chars == 0 || output.is_empty() => format!("{shown} -> {status}"),
         output => {
-            format!("{shown} -> {status}: {}", events::without_markers(&head_and_tail(output, longest)))
+            format!("{shown} -> {status}: {}", events::without_markers(&head_and_tail(output, max_chars)))
         }
     }
 }
 
 /// A line for each kind that there is, with its newest entries.
-pub(super) fn listed(facts: &Facts) -> String {
+pub(super) fn render_facts(facts: &Facts) -> String {
     let verdict =
         |passed: Option<bool>| passed.map_or("no verdict", |passed| if passed { "ok" } else { "failed" });
     let lists: [(&str, Vec<String>); 6] = [
@@ -99,7 +99,9 @@ pub(super) fn listed(facts: &Facts) -> String {
             facts
                 .actions
                 .iter()
-                .map(|deed| format!("{} {} ({})", deed.tool, clip(&deed.arguments, 80), verdict(deed.ok)))
+                .map(|action| {
+                    format!("{} {} ({})", action.tool, clip(&action.arguments, 80), verdict(action.ok))
+                })
                 .collect(),
         ),
         ("links", facts.links.iter().map(|link| link.url.clone()).collect()),

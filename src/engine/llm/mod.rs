@@ -1,21 +1,21 @@
 //! The engine that asks a model. Long input is read in order, all or nothing.
 
 mod answers;
+mod chunked_reader;
 mod events;
 mod prompts;
-mod reading;
-mod script;
+mod user_message;
 
 use std::sync::Arc;
 
 use answers::{Answer, OverviewAnswer, TopicsAnswer};
 use async_trait::async_trait;
+use chunked_reader::{ChunkedReader, Task};
 pub(super) use prompts::Prompts;
-use reading::{ChunkedReader, Task};
-use script::section;
+use user_message::section;
 
 use super::{
-    Engine, Label, Outline, Overview, PageSummary, RequestContext, Scope, Turns, bytes_of, fit, pieces,
+    Engine, Label, Outline, Overview, PageSummary, RequestContext, Scope, Turns, bytes_of, fit, split_text,
 };
 use crate::{
     error::Result,
@@ -52,11 +52,18 @@ impl ModelEngine {
         turns: Turns,
         budget: Tokens,
     ) -> Result<String> {
-        let mut reading =
-            ChunkedReader::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget));
-        fold_parts(&mut reading, "", earlier, shown(context, turns).await?, |so_far: &String, room| {
-            fit::text(so_far, room)
-        })
+        let mut reader = ChunkedReader::new(
+            &self.llm,
+            context,
+            running_summary_task("fold", context.prompts.fold, budget),
+        );
+        fold_chunks(
+            &mut reader,
+            "",
+            earlier,
+            turns_for_model(context, turns).await?,
+            |so_far: &String, room| fit::text(so_far, room),
+        )
         .await
     }
 
@@ -68,30 +75,30 @@ impl ModelEngine {
         steps: Turns,
         budget: Tokens,
     ) -> Result<Fields> {
-        let mut reading = ChunkedReader::new(
+        let mut reader = ChunkedReader::new(
             &self.llm,
             context,
-            running_summary("trajectory", context.prompts.fields, budget),
+            running_summary_task("trajectory", context.prompts.fields, budget),
         );
-        let task = section("TASK", &(reading.preface_room() / 3).head_and_tail(task));
-        fold_parts(&mut reading, &task, earlier, shown(context, steps).await?, show_fields).await
+        let task = section("TASK", &(reader.preface_room() / 3).head_and_tail(task));
+        fold_chunks(&mut reader, &task, earlier, turns_for_model(context, steps).await?, show_fields).await
     }
 }
 
-fn running_summary(purpose: &'static str, prompt: &'static str, budget: Tokens) -> Task {
+fn running_summary_task(purpose: &'static str, prompt: &'static str, budget: Tokens) -> Task {
     Task { purpose, prompt, heading: "TRANSCRIPT", length: budget, is_budget: true }
 }
 
 /// Reads every turn into a running summary, which `show` writes into the next call. An `earlier`
 /// summary too long for one call is itself read first, in pieces.
-async fn fold_parts<A: Answer>(
-    reading: &mut ChunkedReader<'_>,
+async fn fold_chunks<A: Answer>(
+    reader: &mut ChunkedReader<'_>,
     task: &str,
     earlier: &str,
     turns: Turns,
     show: fn(&A, Tokens) -> String,
 ) -> Result<A> {
-    let room = reading.preface_room() - Tokens::of(task);
+    let room = reader.preface_room() - Tokens::of(task);
     let (mut shown, turns) = match room.holds(earlier) {
         true => (earlier.to_owned(), turns),
         false => (String::new(), Arc::new(earlier_as_turns(earlier).chain(turns.iter().cloned()).collect())),
@@ -99,7 +106,7 @@ async fn fold_parts<A: Answer>(
     let mut start = 0;
     loop {
         let preface = format!("{task}{}", section(EARLIER, &shown));
-        let (summary, read) = reading.next::<A>(&preface, &turns, start).await?;
+        let (summary, read) = reader.read_chunk::<A>(&preface, &turns, start).await?;
         if read.end >= turns.len() {
             return Ok(summary);
         }
@@ -108,20 +115,20 @@ async fn fold_parts<A: Answer>(
 }
 
 fn earlier_as_turns(summary: &str) -> impl Iterator<Item = Turn> {
-    pieces(summary, 400)
+    split_text(summary, 400)
         .map(|piece| Turn { name: Some("earlier summary".into()), ..Turn::new(Role::System, piece) })
 }
 
 /// The turns as the request's prompts describe them.
-async fn shown(context: &RequestContext, turns: Turns) -> Result<Turns> {
+async fn turns_for_model(context: &RequestContext, turns: Turns) -> Result<Turns> {
     if !context.prompts.read_events {
         return Ok(turns);
     }
-    cpu::over(bytes_of(&turns), move || Ok(Arc::new(events::retold(&turns)))).await
+    cpu::over(bytes_of(&turns), move || Ok(Arc::new(events::render_turns(&turns)))).await
 }
 
-fn facts_section(reading: &ChunkedReader, facts: Option<&Facts>) -> String {
-    section("FACTS", &(reading.preface_room() / 3).clip(&facts.map(events::listed).unwrap_or_default()))
+fn facts_section(reader: &ChunkedReader, facts: Option<&Facts>) -> String {
+    section("FACTS", &(reader.preface_room() / 3).clip(&facts.map(events::render_facts).unwrap_or_default()))
 }
 
 /// The requests and answers that a card may cite, and their numbers. The first and the newest get the room.
@@ -168,12 +175,12 @@ impl Engine for ModelEngine {
             length: OUTLINE_LENGTH,
             is_budget: false,
         };
-        let mut reading = ChunkedReader::new(&self.llm, context, task);
+        let mut reader = ChunkedReader::new(&self.llm, context, task);
         let original = turns.clone();
-        let (stored, turns) = (turns.clone(), shown(context, turns).await?);
+        let (stored, turns) = (turns.clone(), turns_for_model(context, turns).await?);
         // The facts of all the turns would mislead a call that reads only some.
-        let is_one_part = context.prompts.read_events && bytes_of(&turns) / 4 < reading.preface_room().0;
-        let facts = match is_one_part {
+        let is_one_chunk = context.prompts.read_events && bytes_of(&turns) / 4 < reader.preface_room().0;
+        let facts = match is_one_chunk {
             true => Some(
                 cpu::over(
                     bytes_of(&stored),
@@ -183,16 +190,16 @@ impl Engine for ModelEngine {
             ),
             false => None,
         };
-        let facts = facts_section(&reading, facts.as_ref());
+        let facts = facts_section(&reader, facts.as_ref());
         let (mut outline, mut start) = (Outline { overview: None, topics: Vec::new() }, 0);
         while start < turns.len() {
-            let (answer, read) = reading.next::<TopicsAnswer>(&facts, &turns, start).await?;
+            let (answer, read) = reader.read_chunk::<TopicsAnswer>(&facts, &turns, start).await?;
             outline.overview = (read.len() == turns.len()).then(|| Overview {
                 label: answer.label(),
-                card: answer.card.checked(|turn| turn < original.len(), "", &original),
+                card: answer.card.verified(|turn| turn < original.len(), "", &original),
             });
             start = read.end;
-            outline.topics.extend(answer.within(read));
+            outline.topics.extend(answer.into_topics(read));
         }
         Ok(outline)
     }
@@ -204,14 +211,14 @@ impl Engine for ModelEngine {
         let line = |part: &Label| format!("{}: {}", part.title, part.summary);
         let parts = Arc::new(parts.iter().map(|part| Turn::new(Role::System, line(part))).collect());
         let show = |so_far: &OverviewAnswer, room| fit::text(&so_far.label().summary, room);
-        let mut reading = ChunkedReader::new(&self.llm, context, task);
+        let mut reader = ChunkedReader::new(&self.llm, context, task);
         let facts = Some(&scope.story.facts).filter(|_| scope.is_whole && context.prompts.read_events);
-        let facts = facts_section(&reading, facts);
+        let facts = facts_section(&reader, facts);
         let story = Some(&*scope.story).filter(|_| scope.is_whole && context.prompts.cite_turns);
         let (quoted, cited) =
-            story.map(|story| key_turns(story, reading.preface_room() / 3)).unwrap_or_default();
-        let answer = fold_parts(&mut reading, &format!("{facts}{quoted}"), "", parts, show).await?;
-        let card = answer.card.checked(|turn| cited.contains(&turn), &scope.story.words(), &[]);
+            story.map(|story| key_turns(story, reader.preface_room() / 3)).unwrap_or_default();
+        let answer = fold_chunks(&mut reader, &format!("{facts}{quoted}"), "", parts, show).await?;
+        let card = answer.card.verified(|turn| cited.contains(&turn), &scope.story.words(), &[]);
         Ok(Overview { label: answer.label(), card })
     }
 
@@ -225,11 +232,11 @@ impl Engine for ModelEngine {
         };
         let title = section("TITLE", &Tokens(40).clip(&title));
         let show = |so_far: &PageSummary, room| fit::text(&so_far.words(), room);
-        fold_parts(&mut ChunkedReader::new(&self.llm, context, task), &title, "", pieces, show).await
+        fold_chunks(&mut ChunkedReader::new(&self.llm, context, task), &title, "", pieces, show).await
     }
 
     fn estimate(&self, context: &RequestContext, input: Tokens, budget: Tokens) -> Usage {
-        ChunkedReader::new(&self.llm, context, running_summary("fold", context.prompts.fold, budget))
+        ChunkedReader::new(&self.llm, context, running_summary_task("fold", context.prompts.fold, budget))
             .estimate(input)
     }
 }

@@ -24,7 +24,7 @@ const MAX_MISSING: usize = 50;
 /// Below this rank an entry is noise, such as one name in a long listing.
 const MIN_RANK: f32 = 0.15;
 /// The weight of the first entry of an earlier ledger: about that of one use in a call.
-const CARRIED: f32 = 5.0;
+const CARRIED_WEIGHT: f32 = 5.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -65,7 +65,7 @@ impl Ledger {
             let kind = identifiers::find(&item.text).next().map_or(Kind::File, |found| found.kind);
             let kind = (!item.is_command).then_some(if item.label == SYMBOLS { Kind::Code } else { kind });
             // Partly undoes what ranking will do for the kind, which the order already reflects.
-            let weight = CARRIED / (1.0 + item.place as f32 / 4.0) / reuse(kind).sqrt();
+            let weight = CARRIED_WEIGHT / (1.0 + item.position as f32 / 4.0) / reuse_rate(kind).sqrt();
             // Work returns to a file again and again, while a record is dealt with once.
             let weight = if kind == Some(Kind::Path) { 2.0 * weight } else { weight };
             let weight = if item.label == SYMBOLS { weight / 4.0 } else { weight };
@@ -78,20 +78,20 @@ impl Ledger {
                 is_typed: item.is_whole,
             });
         }
-        ledger.read(summary, Source::Assistant);
+        ledger.note_mentions(summary, Source::Assistant);
         ledger
     }
 
-    pub fn absorb(&mut self, turns: &[Turn]) {
+    pub fn read_turns(&mut self, turns: &[Turn]) {
         let mut reader = Reader::default();
         for (at, turn) in turns.iter().enumerate() {
             let events = reader.read(at, turn);
-            self.absorb_turn(turn, &events, reader.calls_of(at, &events));
+            self.read_turn(turn, &events, reader.calls_of(at, &events));
         }
     }
 
     /// `events` and `calls` are the turn's.
-    pub fn absorb_turn<'c>(&mut self, turn: &Turn, events: &[Event], calls: impl Iterator<Item = &'c Call>) {
+    pub fn read_turn<'c>(&mut self, turn: &Turn, events: &[Event], calls: impl Iterator<Item = &'c Call>) {
         let is_said =
             events.iter().any(|event| matches!(event.kind, EventKind::Said(..) | EventKind::Pasted(_)));
         let speaker = match turn.role {
@@ -100,12 +100,12 @@ impl Ledger {
             Role::System => Source::System,
             Role::Assistant | Role::Tool => Source::Assistant,
         };
-        self.read(turn.prose(), speaker);
-        turn.calls().for_each(|call| self.read(call.arguments, Source::Call));
+        self.note_mentions(turn.prose(), speaker);
+        turn.calls().for_each(|call| self.note_mentions(call.arguments, Source::Call));
         for text in calls.flat_map(mentions::commands) {
             self.note(Mention { text, kind: None, label: "", label_trust: 0, weight: 2.0, is_typed: true });
         }
-        turn.results().for_each(|result| self.read(result, Source::Result));
+        turn.results().for_each(|result| self.note_mentions(result, Source::Result));
     }
 
     /// A value that was corrected must not stand in a list, where nothing says so.
@@ -114,17 +114,17 @@ impl Ledger {
     }
 
     /// Notes text that the user stated, or that an earlier summary kept.
-    pub fn absorb_text(&mut self, text: &str) {
-        self.read(text, Source::User);
+    pub fn read_text(&mut self, text: &str) {
+        self.note_mentions(text, Source::User);
     }
 
     /// How much of `most` the identifiers that matter would take beside a text.
-    pub fn room_needed(&self, beside: &str, most: Tokens) -> Tokens {
+    pub fn room_needed(&self, beside: &str, max: Tokens) -> Tokens {
         let mut ranked = self.absent_from(beside);
         ranked.retain(|entry| entry.rank >= MIN_RANK);
-        match section::write(&ranked, most) {
+        match section::write(&ranked, max) {
             section if section.is_empty() => Tokens::ZERO,
-            section => most.min(Tokens::of(&section) + Tokens(2)),
+            section => max.min(Tokens::of(&section) + Tokens(2)),
         }
     }
 
@@ -149,7 +149,7 @@ impl Ledger {
     }
 
     fn absent_from(&self, text: &str) -> Vec<RankedIdentifier<'_>> {
-        let present = identifiers::find(text).flat_map(|found| endings(found.text));
+        let present = identifiers::find(text).flat_map(|found| path_suffixes(found.text));
         let present: FxHashSet<_> = present.chain(mentions::symbols_in(text)).collect();
         let mut ranked = self.ranked();
         ranked.retain(|entry| match entry.kind {
@@ -159,7 +159,7 @@ impl Ledger {
         ranked
     }
 
-    fn read(&mut self, text: &str, source: Source) {
+    fn note_mentions(&mut self, text: &str, source: Source) {
         if !text.is_empty() {
             self.clock = self.clock.saturating_add(1);
             let text = abridged(text);
@@ -217,8 +217,8 @@ impl Ledger {
         all.sort_unstable_by(best_first);
         let mut longer = FxHashMap::default();
         for (at, entry) in all.iter().enumerate().filter(|(_, entry)| entry.kind == Some(Kind::Path)) {
-            for ending in endings(entry.text).skip(1) {
-                longer.entry(ending).or_insert(at);
+            for suffix in path_suffixes(entry.text).skip(1) {
+                longer.entry(suffix).or_insert(at);
             }
         }
         let mut shortest_first: Vec<_> = (0..all.len()).collect();
@@ -246,12 +246,12 @@ impl LedgerEntry {
             Some(Kind::Path) => 0.85,
             _ => 0.7,
         };
-        (self.weight * reuse(self.kind)).sqrt() * (lasting + (1.0 - lasting) * recency * recency)
+        (self.weight * reuse_rate(self.kind)).sqrt() * (lasting + (1.0 - lasting) * recency * recency)
     }
 }
 
 /// How often a kind is typed again, compared with a record's id.
-fn reuse(kind: Option<Kind>) -> f32 {
+fn reuse_rate(kind: Option<Kind>) -> f32 {
     match kind {
         Some(Kind::Code | Kind::Path) => 1.0,
         Some(Kind::Url | Kind::Email | Kind::Number | Kind::Capitals | Kind::Version) => 0.6,
@@ -262,7 +262,7 @@ fn reuse(kind: Option<Kind>) -> f32 {
 }
 
 /// A text, and what follows each `/` in it.
-fn endings(text: &str) -> impl Iterator<Item = &str> {
+fn path_suffixes(text: &str) -> impl Iterator<Item = &str> {
     std::iter::once(text).chain(text.match_indices('/').map(|(at, _)| &text[at + 1..]))
 }
 

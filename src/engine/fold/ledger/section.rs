@@ -24,7 +24,7 @@ pub struct LedgerItem {
     /// It was not shortened by a common folder.
     pub is_whole: bool,
     /// About where it stood in the ranking.
-    pub place: usize,
+    pub position: usize,
 }
 
 /// Removes every section from `summary`, and returns their items.
@@ -54,7 +54,7 @@ fn parse(section: &str) -> Option<Vec<LedgerItem>> {
         let (label, list) = group.split_once(": ").filter(|(label, _)| !label.contains('`'))?;
         let folder = label.strip_prefix(UNDER);
         // Paths are shortened only once the better ones have been written whole.
-        let first_place = if folder.is_some() { items.len() } else { group_at };
+        let first_position = if folder.is_some() { items.len() } else { group_at };
         let is_commands = list.starts_with('`');
         let texts = list.split(if is_commands { '`' } else { ' ' }).filter(|text| !text.trim().is_empty());
         for (at, text) in texts.enumerate() {
@@ -70,7 +70,7 @@ fn parse(section: &str) -> Option<Vec<LedgerItem>> {
                 label: label.to_owned(),
                 is_command: is_commands,
                 is_whole: folder.is_none(),
-                place: first_place + at,
+                position: first_position + at,
             });
         }
     }

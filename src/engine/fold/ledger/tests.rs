@@ -2,7 +2,7 @@ use super::*;
 
 fn ledger_of(turns: &[Turn]) -> Ledger {
     let mut ledger = Ledger::default();
-    ledger.absorb(turns);
+    ledger.read_turns(turns);
     ledger
 }
 
@@ -68,8 +68,8 @@ fn paths_are_whole_while_there_is_room_and_shortened_ones_read_back_whole() {
 fn a_flood_stays_within_memory_and_budget_and_spares_what_the_user_named() {
     let listing = |page| (0..500).map(|at| format!("logs/{page}/{at}.txt\n")).collect::<String>();
     let mut ledger = ledger_of(&shop());
-    ledger.absorb(&(0..30).map(|page| Turn::new(Role::Tool, listing(page))).collect::<Vec<_>>());
-    ledger.absorb(&reads(100)[..3]);
+    ledger.read_turns(&(0..30).map(|page| Turn::new(Role::Tool, listing(page))).collect::<Vec<_>>());
+    ledger.read_turns(&reads(100)[..3]);
     assert!(ledger.entries.len() <= MAX_ENTRIES);
     assert!(ledger.render("", Tokens(100)).contains("KQ7731"));
     assert_eq!(ledger.missing_from("").len(), MAX_MISSING);

@@ -50,7 +50,7 @@ impl FoldState {
         for (entry, source) in
             lists.iter().flat_map(|(list, source)| list.iter().map(move |entry| (entry, *source)))
         {
-            state.ledger.absorb_text(entry);
+            state.ledger.read_text(entry);
             state.add_earlier(entry, source);
         }
         state
@@ -98,7 +98,7 @@ impl FoldState {
             .map_or((line, source), |line| (line, EntrySource::EarlierOpen));
         let is_record = RECORD_LEADS.iter().any(|lead| line.starts_with(lead)) && line.contains(": ");
         let says_nothing =
-            passages(line).iter().all(|passage| passage.leads_on()) || line.starts_with(render::STANDING);
+            passages(line).iter().all(|passage| passage.leads_on()) || line.starts_with(render::STATUS_LEAD);
         if !says_nothing {
             self.push(FoldEntry::new(
                 None,

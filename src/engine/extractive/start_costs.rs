@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::reading::AnalysedTurns;
+use super::analysis::AnalysedTurns;
 use crate::{model::Role, text::head};
 
 /// Paid only where a topic would otherwise grow too long.
@@ -22,15 +22,15 @@ static REPLIES: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// For each turn, what starting a topic there costs, as a multiple of the usual price.
-pub(super) fn start_costs(reading: &AnalysedTurns) -> Vec<f32> {
-    (0..reading.turns.len()).map(|at| start_cost(reading, at)).collect()
+pub(super) fn start_costs(analysed: &AnalysedTurns) -> Vec<f32> {
+    (0..analysed.turns.len()).map(|at| start_cost(analysed, at)).collect()
 }
 
-fn start_cost(reading: &AnalysedTurns, at: usize) -> f32 {
-    let uses_tools = reading.uses_tools;
-    let (turn, said) = (&reading.turns[at], reading.sentences(at..at + 1));
-    let Some(previous) = reading.turns[..at].last() else { return 0.0 };
-    if reading.is_assisted && turn.role != Role::User || uses_tools && said.is_empty() {
+fn start_cost(analysed: &AnalysedTurns, at: usize) -> f32 {
+    let uses_tools = analysed.uses_tools;
+    let (turn, said) = (&analysed.turns[at], analysed.sentences(at..at + 1));
+    let Some(previous) = analysed.turns[..at].last() else { return 0.0 };
+    if analysed.is_assistant_chat && turn.role != Role::User || uses_tools && said.is_empty() {
         return match turn.role {
             Role::Assistant if !uses_tools => 2.0,
             Role::Assistant if !said.is_empty() => LAST_RESORT,
@@ -49,7 +49,7 @@ fn start_cost(reading: &AnalysedTurns, at: usize) -> f32 {
         // "Push it" and "keep going" carry the same work on.
         (uses_tools && said.iter().map(|sentence| sentence.content.terms.len()).sum::<usize>() < 3, 2.5),
         // Someone takes the floor after a mere "okay".
-        (!reading.is_assisted && turn.text.len() > 150 && previous.text.len() < 30, 0.7),
+        (!analysed.is_assistant_chat && turn.text.len() > 150 && previous.text.len() < 30, 0.7),
         (previous.prose().trim_end().ends_with(['?', '？']), 1.15),
     ];
     factors.iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product()

@@ -18,7 +18,7 @@ pub(super) struct Sentence {
     pub turn: usize,
     pub speaker: Role,
     /// How many sentences with content come before it in its turn.
-    pub place: usize,
+    pub index_in_turn: usize,
     pub statement: Statement,
     pub content: Content,
     pub is_in_focus: bool,
@@ -29,12 +29,12 @@ pub(super) struct AnalysedTurns<'a> {
     /// What users and assistants said, without filler.
     sentences: Vec<Sentence>,
     /// The number of turns that use each term.
-    spread: FxHashMap<Key, f32>,
+    turns_with_term: FxHashMap<Key, f32>,
     spoken_turns: f32,
     /// The summed weight of each phrase.
     pub phrase_totals: FxHashMap<Key, f32>,
     /// Whether users ask and an assistant answers, as opposed to people talking.
-    pub is_assisted: bool,
+    pub is_assistant_chat: bool,
     pub uses_tools: bool,
     pub lexicon: Lexicon,
     /// The lower-case words of the speakers' names.
@@ -50,13 +50,13 @@ impl<'a> AnalysedTurns<'a> {
         let lexicon = Lexicon::new(spoken().map(|(_, turn)| turn.prose()), names.iter().copied());
         let has_assistant = turns.iter().any(|turn| turn.role == Role::Assistant);
         let uses_tools = turns.iter().any(|turn| turn.role == Role::Tool || !turn.tools.is_empty());
-        let mut reading = Self {
+        let mut analysed = Self {
             turns,
             sentences: Vec::new(),
-            spread: FxHashMap::default(),
+            turns_with_term: FxHashMap::default(),
             spoken_turns: 0.0,
             phrase_totals: FxHashMap::default(),
-            is_assisted: uses_tools || has_assistant && names.len() < 3,
+            is_assistant_chat: uses_tools || has_assistant && names.len() < 3,
             uses_tools,
             name_words: names
                 .iter()
@@ -68,14 +68,14 @@ impl<'a> AnalysedTurns<'a> {
         };
         for Event { turn, kind } in events::read(turns) {
             match kind {
-                EventKind::Said(speaker, words) => reading.add(turn, speaker, &words),
-                EventKind::Pasted(text) => reading.add(turn, Role::User, text),
+                EventKind::Said(speaker, words) => analysed.add(turn, speaker, &words),
+                EventKind::Pasted(text) => analysed.add(turn, Role::User, text),
                 _ => {}
             }
         }
         // A slash command counts only once the agent has taken it up.
-        reading.sentences.sort_by_key(|sentence| sentence.turn);
-        reading
+        analysed.sentences.sort_by_key(|sentence| sentence.turn);
+        analysed
     }
 
     fn add(&mut self, at: usize, speaker: Role, words: &str) {
@@ -93,11 +93,18 @@ impl<'a> AnalysedTurns<'a> {
                 *self.phrase_totals.entry(mention.key).or_default() += mention.weight;
             }
             let is_in_focus = content.terms.iter().any(|(key, _)| self.focus.contains(key));
-            let place = self.sentences.len() - first;
-            self.sentences.push(Sentence { turn: at, speaker, place, statement, content, is_in_focus });
+            let index_in_turn = self.sentences.len() - first;
+            self.sentences.push(Sentence {
+                turn: at,
+                speaker,
+                index_in_turn,
+                statement,
+                content,
+                is_in_focus,
+            });
         }
         self.spoken_turns += f32::from(!terms.is_empty());
-        terms.into_iter().for_each(|key| *self.spread.entry(key).or_default() += 1.0);
+        terms.into_iter().for_each(|key| *self.turns_with_term.entry(key).or_default() += 1.0);
     }
 
     pub fn sentences(&self, turns: Range<usize>) -> &[Sentence] {
@@ -106,8 +113,8 @@ impl<'a> AnalysedTurns<'a> {
     }
 
     /// Inverse document frequency, with turns as the documents.
-    pub fn rarity(&self, term: Key) -> f32 {
-        (1.0 + self.spoken_turns / self.spread.get(&term).unwrap_or(&1.0)).ln()
+    pub fn idf(&self, term: Key) -> f32 {
+        (1.0 + self.spoken_turns / self.turns_with_term.get(&term).unwrap_or(&1.0)).ln()
     }
 
     pub fn names_speaker(&self, phrase: &str) -> bool {
@@ -115,7 +122,7 @@ impl<'a> AnalysedTurns<'a> {
     }
 
     pub fn is_prompt(&self, sentence: &Sentence) -> bool {
-        self.is_assisted && sentence.speaker == Role::User
+        self.is_assistant_chat && sentence.speaker == Role::User
     }
 
     /// The sentence that says best what the user came for, from the first prompt that says much.
@@ -131,7 +138,7 @@ impl<'a> AnalysedTurns<'a> {
                 _ => 1.0,
             };
             let substance: f32 = sentence.content.terms.iter().map(|(_, weight)| weight).sum();
-            kind * substance.min(2.5) / (1.0 + 0.3 * sentence.place as f32)
+            kind * substance.min(2.5) / (1.0 + 0.3 * sentence.index_in_turn as f32)
         };
         let candidates = self.sentences(first.turn..first.turn + 1).iter();
         candidates.rev().max_by(|a, b| merit(a).total_cmp(&merit(b)))

@@ -14,7 +14,7 @@ fn is_line_break(c: char) -> bool {
     matches!(c, '\n' | '\r' | '\u{b}' | '\u{c}' | '\u{1c}'..='\u{1e}' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-fn continued(text: &str) -> String {
+fn with_continuations(text: &str) -> String {
     text.split(is_line_break).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(CONTINUATION)
 }
 
@@ -23,14 +23,19 @@ pub(super) fn section(heading: &str, text: &str) -> String {
     if text.trim().is_empty() {
         String::new()
     } else {
-        format!("{heading}{CONTINUATION}{}\n\n", continued(text))
+        format!("{heading}{CONTINUATION}{}\n\n", with_continuations(text))
     }
 }
 
 fn line(number: usize, turn: &Turn) -> String {
     let name =
         turn.name.as_deref().map(|name| format!(" {}", serde_json::json!(single_line(&clip(name, 60)))));
-    format!("[{number}] {}{}: {}\n", turn.role.as_str(), name.unwrap_or_default(), continued(&turn.text))
+    format!(
+        "[{number}] {}{}: {}\n",
+        turn.role.as_str(),
+        name.unwrap_or_default(),
+        with_continuations(&turn.text)
+    )
 }
 
 /// The turns that one call reads.
@@ -43,23 +48,23 @@ pub(super) struct TurnChunk {
 impl TurnChunk {
     /// As many turns from `start` on as fit `room`, and at least one: its head and tail if need be.
     pub fn cut(turns: &[Turn], start: usize, room: Tokens) -> Self {
-        let mut part = Self { turns: start..start, text: String::new(), tokens: Tokens::ZERO };
+        let mut chunk = Self { turns: start..start, text: String::new(), tokens: Tokens::ZERO };
         for (number, turn) in turns.iter().enumerate().skip(start) {
-            if turn.text.is_empty() && !part.text.is_empty() {
-                part.turns.end += 1;
+            if turn.text.is_empty() && !chunk.text.is_empty() {
+                chunk.turns.end += 1;
                 continue;
             }
             let line = line(number, turn);
             let line = room.head_and_tail(&line);
             let tokens = Tokens::of(&line);
-            if part.tokens + tokens > room && !part.turns.is_empty() {
+            if chunk.tokens + tokens > room && !chunk.turns.is_empty() {
                 break;
             }
-            part.text.push_str(&line);
-            part.tokens += tokens;
-            part.turns.end += 1;
+            chunk.text.push_str(&line);
+            chunk.tokens += tokens;
+            chunk.turns.end += 1;
         }
-        part
+        chunk
     }
 }
 

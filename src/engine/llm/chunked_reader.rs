@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     answers::Answer,
-    script::{TurnChunk, section},
+    user_message::{TurnChunk, section},
 };
 use crate::{
     engine::{RequestContext, Turns, bytes_of, grounding},
@@ -17,7 +17,7 @@ use crate::{
 /// With the first try, as many attempts as any call gets.
 const MAX_HALVINGS: usize = 5;
 /// A part this small is not what overflows.
-const SMALLEST_PART: Tokens = Tokens(40);
+const MIN_CHUNK: Tokens = Tokens(40);
 /// Kept free for the sections of a corrective call.
 const CORRECTION_ROOM: Tokens = Tokens(120);
 
@@ -39,12 +39,12 @@ pub(super) struct ChunkedReader<'a> {
     system: String,
     steering: String,
     /// Of `system` and `steering`.
-    fixed: Tokens,
+    fixed_tokens: Tokens,
     output_cap: Tokens,
     /// For the preface and the turns of one call.
     room: Tokens,
     /// Set once the server has shown that its window is smaller than configured.
-    largest_part: Tokens,
+    max_chunk: Tokens,
 }
 
 impl<'a> ChunkedReader<'a> {
@@ -60,12 +60,12 @@ impl<'a> ChunkedReader<'a> {
             })
             .concat();
         // Our prompts are English prose, for which this errs high and saves counting them each call.
-        let fixed = Tokens(system.len() / 4) + Tokens::of(&steering);
+        let fixed_tokens = Tokens(system.len() / 4) + Tokens::of(&steering);
         let output_cap = (length * 2 + Tokens(256)).min(llm.context / 4);
         // Other vocabularies need up to a third more tokens than ours.
-        let room = (llm.context - output_cap) * 3 / 4 - fixed - CORRECTION_ROOM;
-        let room = room.max(SMALLEST_PART * 2);
-        Self { llm, context, task, system, steering, fixed, output_cap, room, largest_part: room }
+        let room = (llm.context - output_cap) * 3 / 4 - fixed_tokens - CORRECTION_ROOM;
+        let room = room.max(MIN_CHUNK * 2);
+        Self { llm, context, task, system, steering, fixed_tokens, output_cap, room, max_chunk: room }
     }
 
     /// The most that a preface may take.
@@ -77,12 +77,12 @@ impl<'a> ChunkedReader<'a> {
         let length = self.task.length.min(self.output_cap);
         let carried = length.min(self.preface_room());
         let llm_calls = if input <= self.room { 1 } else { input.0.div_ceil((self.room - carried).0) };
-        let input_tokens = input + self.fixed * llm_calls + carried * (llm_calls - 1);
+        let input_tokens = input + self.fixed_tokens * llm_calls + carried * (llm_calls - 1);
         Usage { llm_calls, input_tokens, output_tokens: length * llm_calls }
     }
 
     /// Reads `preface` and as many turns from `start` on as fit, and says which those were.
-    pub async fn next<A: Answer>(
+    pub async fn read_chunk<A: Answer>(
         &mut self,
         preface: &str,
         turns: &Turns,
@@ -91,33 +91,33 @@ impl<'a> ChunkedReader<'a> {
         let preface_tokens = Tokens::of(preface);
         let (mut halvings, mut end) = (0, turns.len());
         loop {
-            let room = (self.room - preface_tokens).min(self.largest_part).max(SMALLEST_PART);
+            let room = (self.room - preface_tokens).min(self.max_chunk).max(MIN_CHUNK);
             let source = turns.clone();
             let near = &turns[start..turns.len().min(start + 1000)];
-            let part =
+            let chunk =
                 cpu::over(bytes_of(near), move || Ok(TurnChunk::cut(&source[..end], start, room))).await?;
-            let user = format!("{}{preface}{}\n{}", self.steering, self.task.heading, part.text);
-            match self.ask(user, self.fixed + preface_tokens + part.tokens).await {
+            let user = format!("{}{preface}{}\n{}", self.steering, self.task.heading, chunk.text);
+            match self.ask(user, self.fixed_tokens + preface_tokens + chunk.tokens).await {
                 Err(error)
                     if matches!(
                         error.upstream_kind(),
                         Some(UpstreamKind::ContextExceeded | UpstreamKind::InputCut)
                     ) && halvings < MAX_HALVINGS
-                        && part.tokens > SMALLEST_PART =>
+                        && chunk.tokens > MIN_CHUNK =>
                 {
                     halvings += 1;
-                    self.largest_part = part.tokens / 2;
+                    self.max_chunk = chunk.tokens / 2;
                 }
                 // A full window leaves the output cap no room to grow. Once is enough, as each try is paid for.
                 Err(error)
                     if error.upstream_kind() == Some(UpstreamKind::Truncated)
                         && end == turns.len()
-                        && part.turns.len() > 1
-                        && part.tokens > room / 2 =>
+                        && chunk.turns.len() > 1
+                        && chunk.tokens > room / 2 =>
                 {
-                    end = start + part.turns.len() / 2;
+                    end = start + chunk.turns.len() / 2;
                 }
-                answer => return Ok((answer?, part.turns)),
+                answer => return Ok((answer?, chunk.turns)),
             }
         }
     }
