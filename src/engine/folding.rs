@@ -73,7 +73,7 @@ impl Narrative for String {
         NarrativeWriter { model, context, turns, budget, .. }: NarrativeWriter<'_>,
         earlier: Option<Self>,
     ) -> Result<Self> {
-        let earlier = pinned::split(earlier.as_deref().unwrap_or_default()).1;
+        let (_, earlier) = pinned::split(earlier.as_deref().unwrap_or_default());
         Ok(fit::text(&model.fold(context, earlier, turns, budget).await?, budget))
     }
 }
@@ -98,8 +98,11 @@ impl Summarizer {
         let bytes = bytes_of(&turns) + earlier_words.len() + pins.iter().map(String::len).sum::<usize>();
         // A stored state may be large however few the new turns are.
         let bytes = bytes + state.as_ref().map_or(0, FoldState::bytes);
-        let (focus, has_model) = (self.context.focus.clone(), self.model.is_some());
-        let (new_turns, new_tasks, previous_summary) = (turns.clone(), tasks.clone(), previous.clone());
+        let focus = self.context.focus.clone();
+        let has_model = self.model.is_some();
+        let new_turns = turns.clone();
+        let new_tasks = tasks.clone();
+        let previous_summary = previous.clone();
         let (mut fold, frame) = cpu::over(bytes, move || {
             let frame = S::cost_of_frame(&pins);
             if frame > budget {

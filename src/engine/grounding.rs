@@ -25,7 +25,10 @@ pub(super) fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a s
         Regex::new(r#"(?:^|[\s(:])["“«]([^\s"“”«»][^"“”«»\n]*)["”»]"#).expect("a valid pattern")
     });
     let mut unsupported = identifiers::unsupported(summary, sources.clone());
-    let quotes = QUOTATION.captures_iter(summary).map(|found| found.extract::<1>().1[0]);
+    let quotes = QUOTATION.captures_iter(summary).map(|found| {
+        let (_, [quote]) = found.extract();
+        quote
+    });
     let mut quotes: Vec<_> =
         quotes.filter(|quote| quote.split_whitespace().count() >= MIN_QUOTED_WORDS).collect();
     quotes.retain(|quote| !sources.clone().any(|source| source.contains(quote)));

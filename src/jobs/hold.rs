@@ -34,7 +34,8 @@ mod tests {
     fn a_backlog_is_held_for_a_while_and_the_next_one_anew() {
         let [busy, other] =
             ["busy", "other"].map(|user| Owner::new("local".parse().unwrap(), user.parse().unwrap()));
-        let (mut holds, start) = (BacklogHolds::default(), Instant::now());
+        let mut holds = BacklogHolds::default();
+        let start = Instant::now();
         assert!(holds.should_wait(&busy, start) && holds.should_wait(&busy, start + MAX_HOLD / 2));
 
         let later = start + MAX_HOLD;

@@ -68,10 +68,12 @@ impl Worker {
     /// Works until `stop`.
     pub fn start(self: &Arc<Self>, tasks: &TaskTracker, stop: &CancellationToken) {
         for lane in [Lane::Extractive, Lane::Llm, Lane::Embedder] {
-            let (worker, tracker, stop) = (self.clone(), tasks.clone(), stop.clone());
+            let worker = self.clone();
+            let tracker = tasks.clone();
+            let stop = stop.clone();
             tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
-                let (permits, mut holds) =
-                    (Arc::new(Semaphore::new(concurrency(lane))), BacklogHolds::default());
+                let permits = Arc::new(Semaphore::new(concurrency(lane)));
+                let mut holds = BacklogHolds::default();
                 loop {
                     match worker.start_due_jobs(lane, &permits, &mut holds, &tracker, &stop).await {
                         Ok(true) => continue,
@@ -87,7 +89,8 @@ impl Worker {
     /// Runs the jobs that wait in `lane`, without their quiet time, and returns when none is left to start.
     pub async fn drain(self: &Arc<Self>, lane: Lane) -> Result<()> {
         self.store.hasten_jobs(lane).await?;
-        let (permits, tasks) = (Arc::new(Semaphore::new(concurrency(lane))), TaskTracker::new());
+        let permits = Arc::new(Semaphore::new(concurrency(lane)));
+        let tasks = TaskTracker::new();
         while self
             .start_due_jobs(lane, &permits, &mut BacklogHolds::default(), &tasks, &CancellationToken::new())
             .await?
@@ -100,7 +103,8 @@ impl Worker {
     /// Runs each job in `lane` when it is due, until none is left or `stop`. It also ends, with the cause, when
     /// the provider is down or the day's budget is spent.
     pub async fn work_off(self: &Arc<Self>, lane: Lane, stop: &CancellationToken) -> Result<Option<Error>> {
-        let (permits, tasks) = (Arc::new(Semaphore::new(concurrency(lane))), TaskTracker::new());
+        let permits = Arc::new(Semaphore::new(concurrency(lane)));
+        let tasks = TaskTracker::new();
         let lasting_pause = || {
             let pauses = self.pauses.lock().expect("no panic under this lock");
             let mut causes = pauses
@@ -176,7 +180,8 @@ impl Worker {
         if lane == Lane::Embedder && self.search.embedder.check().is_err() {
             return Ok(false);
         }
-        let (owners, mut started) = (self.store.owners_with_due_jobs(lane).await?, false);
+        let owners = self.store.owners_with_due_jobs(lane).await?;
+        let mut started = false;
         holds.keep_only(&owners);
         for owner in owners {
             let permit = permits.clone().acquire_owned().await.map_err(Error::internal)?;
@@ -238,7 +243,8 @@ impl Worker {
             Lane::Extractive => Some(EngineName::Extractive),
             _ => (job.kind == JobKind::Resummarize).then_some(EngineName::Llm),
         };
-        let (options, item) = (Options { engine, ..Options::default() }, job.item.clone());
+        let options = Options { engine, ..Options::default() };
+        let item = job.item.clone();
         let sessions = &self.sessions;
         match job.kind {
             JobKind::Summary => sessions.summarize(identity, options, item, Rewrite::Never).await.map(drop),

@@ -41,13 +41,14 @@ impl Outages {
         self.0.lock().expect("no panic under this lock").values().cloned().map(seen).collect()
     }
 
-    fn record(&self, model: &str, (caller, at): (&Owner, Time), failure: Option<&Error>) {
+    fn record(&self, model: &str, caller: &Owner, at: Time, failure: Option<&Error>) {
         let mut outages = self.0.lock().expect("no panic under this lock");
         match failure {
             None => drop(outages.remove(model)),
             Some(error) if error.is_outage() => {
                 let since = outages.get(model).map_or(at, |outage| outage.since);
-                let (error, caller) = (error.clone(), caller.clone());
+                let error = error.clone();
+                let caller = caller.clone();
                 outages.insert(model.into(), Outage { model: model.into(), since, error, caller });
             }
             Some(_) => {}
@@ -63,8 +64,10 @@ pub(super) struct Audit {
 
 impl Stage for Audit {
     async fn call<B: Body>(&self, attempt: Attempt<B>, next: Next<B>) -> Result<Reply<B>, Failure> {
-        let (request, reservation) = (attempt.request.clone(), attempt.reservation);
-        let (at, started) = (Time::now(), Instant::now());
+        let request = attempt.request.clone();
+        let reservation = attempt.reservation;
+        let at = Time::now();
+        let started = Instant::now();
         let answer = next.oneshot(attempt).await;
         let latency = started.elapsed();
         let (usage, outcome) = match &answer {
@@ -78,12 +81,15 @@ impl Stage for Audit {
         };
         self.outages.record(
             &self.model,
-            (&request.identity.owner, at),
+            &request.identity.owner,
+            at,
             answer.as_ref().err().map(|failure| &*failure.error),
         );
         request.meter.add(usage);
         METRICS.model_call(request.purpose, &outcome, latency, [usage.input_tokens.0, usage.output_tokens.0]);
-        let (identity, purpose, model) = (request.identity.clone(), request.purpose, self.model.clone());
+        let identity = request.identity.clone();
+        let purpose = request.purpose;
+        let model = self.model.clone();
         self.accounts
             .settle(CallRecord { identity, reservation, at, purpose, model, usage, latency, outcome })
             .await?;

@@ -29,7 +29,7 @@ impl ChatApi {
         };
         let url = settings.url.clone().map_or_else(|| own_url.parse(), Ok)?;
         let dialect = Mutex::new(Dialect::new(url.host_str() == Some("api.openai.com"), settings.cap_field));
-        let endpoint = Endpoint::new(url, path, (protocol, settings.api_key.as_ref()), settings.timeout)
+        let endpoint = Endpoint::new(url, path, protocol, settings.api_key.as_ref(), settings.timeout)
             .context("check RECAP_LLM_URL and RECAP_LLM_API_KEY")?;
         Ok(Self { endpoint, protocol, model: model.to_owned(), temperature: settings.temperature, dialect })
     }

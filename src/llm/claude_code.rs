@@ -106,7 +106,8 @@ impl ClaudeCode {
             // One that ends without reading says why in its output.
             let _ = input.write_all([INPUT_PREFIX, &attempt.request.body.user].concat().as_bytes()).await;
         };
-        tokio::join!(write, child.wait_with_output()).1
+        let ((), output) = tokio::join!(write, child.wait_with_output());
+        output
     }
 
     fn command(&self, attempt: &Attempt, system: &Path) -> io::Result<Command> {

@@ -52,8 +52,8 @@ impl EmbeddingsServer {
     /// `None` if no URL is configured.
     pub fn new(shared: &SharedCallState, settings: &EmbedSettings) -> anyhow::Result<Option<Self>> {
         let Some(url) = settings.url.clone() else { return Ok(None) };
-        let access = (Protocol::Openai, settings.api_key.as_ref());
-        let endpoint = Endpoint::new(url, "embeddings", access, shared.settings.timeout)
+        let api_key = settings.api_key.as_ref();
+        let endpoint = Endpoint::new(url, "embeddings", Protocol::Openai, api_key, shared.settings.timeout)
             .context("check RECAP_EMBED_URL and RECAP_EMBED_API_KEY")?;
         let server = Arc::new(Provider { endpoint, model: settings.model.clone(), is_strict: false.into() });
         let provider = Next::new(service_fn(move |attempt| {
@@ -78,7 +78,8 @@ impl EmbeddingsServer {
         purpose: &'static str,
         texts: Vec<String>,
     ) -> Result<Vec<Vec<f32>>> {
-        let (mut vectors, mut batch) = (Vec::new(), self.batch.load(Relaxed));
+        let mut vectors = Vec::new();
+        let mut batch = self.batch.load(Relaxed);
         let mut is_halved = false;
         while vectors.len() < texts.len() {
             let next = &texts[vectors.len()..texts.len().min(vectors.len() + batch)];
@@ -109,7 +110,8 @@ impl EmbeddingsServer {
         texts: Vec<String>,
     ) -> Result<Vec<Vec<f32>>> {
         let input_tokens = texts.iter().map(|text| Tokens::of(text)).sum();
-        let (body, meter) = (Texts(texts), Arc::default());
+        let body = Texts(texts);
+        let meter = Arc::default();
         let request = Request { identity, purpose, body, input_tokens, output_cap: Tokens::ZERO, meter };
         let reply = self.stack.clone().oneshot(request).await.map_err(|failure| {
             let mut error = Error::from(failure.clone());
@@ -133,8 +135,9 @@ struct Embedding {
 
 impl Provider {
     async fn call(&self, attempt: &Attempt<Texts>) -> Result<Reply<Texts>, Failure> {
-        let (endpoint, texts, is_strict) =
-            (&self.endpoint, &attempt.request.body.0, self.is_strict.load(Relaxed));
+        let endpoint = &self.endpoint;
+        let texts = &attempt.request.body.0;
+        let is_strict = self.is_strict.load(Relaxed);
         let mut body = json!({"model": self.model, "input": texts});
         if !is_strict {
             (body["encoding_format"], body["user"]) = (json!("float"), json!(attempt.end_user));

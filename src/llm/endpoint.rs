@@ -31,7 +31,8 @@ impl Endpoint {
     pub fn new(
         mut url: Url,
         path: &str,
-        (protocol, api_key): (Protocol, Option<&SecretString>),
+        protocol: Protocol,
+        api_key: Option<&SecretString>,
         timeout: Duration,
     ) -> anyhow::Result<Self> {
         anyhow::ensure!(
@@ -56,7 +57,8 @@ impl Endpoint {
         }
         // A redirect would carry the conversation, and `x-api-key`, to another host.
         let client = Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
-        let (api_key, redactor) = (api_key.map(SecretString::from), Redactor::new(&[])?);
+        let api_key = api_key.map(SecretString::from);
+        let redactor = Redactor::new(&[])?;
         Ok(Self { client: client.timeout(timeout).build()?, url, timeout, api_key, redactor })
     }
 
@@ -71,7 +73,8 @@ impl Endpoint {
         let transport_failure = |cause| self.transport_failure(worst_case, cause);
         let response =
             self.client.post(self.url.clone()).json(body).send().await.map_err(transport_failure)?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let body = response.text().await.map_err(transport_failure)?;
         let json: Value = serde_json::from_str(&replace_broken_escapes(&body)).unwrap_or_default();
         let Some(provider_error) = ProviderError::read(status, &body, &json) else {
@@ -87,7 +90,8 @@ impl Endpoint {
 
     /// No answer came. Unless the request never left, the provider may have done the work.
     fn transport_failure(&self, worst_case: Usage, cause: reqwest::Error) -> Failure {
-        let (never_left, timed_out) = (cause.is_connect(), cause.is_timeout());
+        let never_left = cause.is_connect();
+        let timed_out = cause.is_timeout();
         let failure = if timed_out {
             Failure::timeout(self.timeout)
         } else {

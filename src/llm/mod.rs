@@ -44,7 +44,8 @@ fn layer<S: Stage, B: Body>(stage: S) -> impl tower::Layer<Next<B>, Service = Ne
     layer_fn(move |next: Next<B>| {
         let stage = stage.clone();
         Next::new(service_fn(move |attempt| {
-            let (stage, next) = (stage.clone(), next.clone());
+            let stage = stage.clone();
+            let next = next.clone();
             async move { stage.call(attempt, next).await }
         }))
     })

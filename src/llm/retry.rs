@@ -33,7 +33,8 @@ impl Stage for Retry {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(150)).with_jitter();
         let mut pauses = backoff.with_max_times(MAX_ATTEMPTS - 1).build();
         let (mut bad_answers, mut refusals, mut timeouts) = (0, 0, 0);
-        let (first_cap, mut reasoning_needed_more) = (attempt.output_cap, false);
+        let first_cap = attempt.output_cap;
+        let mut reasoning_needed_more = false;
         self.raise_cap(&mut attempt, first_cap + Tokens(self.reasoning_tokens.load(Relaxed)));
         loop {
             let failure = match next.clone().oneshot(attempt.clone()).await {

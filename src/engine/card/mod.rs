@@ -32,7 +32,8 @@ pub struct CardSummary {
 pub fn summarize_story(story: &Story) -> CardSummary {
     let recurrence = Recurrence::of(story);
     let title = title::choose(story, &recurrence);
-    let (asked, open) = (asked_lines(story, &recurrence, title.as_deref()), open_lines(story));
+    let asked = asked_lines(story, &recurrence, title.as_deref());
+    let open = open_lines(story);
     let outcome = outcome::choose(story, &recurrence, &asked, &open);
     let card = Card { asked, outcome, open };
     CardSummary { title, tldr: tldr::from_quoted_card(&card, story), card }
@@ -77,7 +78,8 @@ fn asked_lines(story: &Story, recurrence: &Recurrence, title: Option<&str>) -> V
     let names_something = |request: &&Quote| recurrence.names_something(&request.text);
     let first = story.requests.iter().take(3).find(|request| request.calls > 0 || names_something(request));
     let Some(first) = first.or(story.requests.first()) else { return Vec::new() };
-    let (opening, subject) = (request_lines(first), content_words(title.unwrap_or_default()));
+    let opening = request_lines(first);
+    let subject = content_words(title.unwrap_or_default());
     let shared = |lines: &[CardLine]| {
         subject
             .iter()

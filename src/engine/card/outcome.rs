@@ -71,8 +71,8 @@ pub(super) fn choose(
     let beside = || asked.iter().map(|line| &line.text).chain(&commits);
     beside().for_each(|text| uncovered.mark_covered(text));
     let taken: usize = beside().map(|text| text.chars().count()).sum();
-    let (mut room, mut chosen) =
-        (ROOM_CHARS.saturating_sub(taken).max(MIN_ROOM_CHARS), Vec::<Candidate>::new());
+    let mut room = ROOM_CHARS.saturating_sub(taken).max(MIN_ROOM_CHARS);
+    let mut chosen = Vec::<Candidate>::new();
     let mut next = Some(0);
     while let Some(at) = next {
         let candidate = remaining.remove(at);
@@ -105,7 +105,8 @@ fn candidates(answer: &Quote, open: &[CardLine]) -> Vec<Candidate> {
             && open.iter().all(|line| line.text != passage.text)
     };
     let qualifies = |it: &Passage| ["But ", "However"].iter().any(|word| it.text.starts_with(word));
-    let (mut found, mut texts) = (Vec::<Candidate>::new(), Vec::new());
+    let mut found = Vec::<Candidate>::new();
+    let mut texts = Vec::new();
     // The first candidate under the last heading or colon, and the form of the passage before, if that is one.
     let (mut opener, mut previous) = (None, None);
     for passage in all {

@@ -13,6 +13,14 @@ const NAMED_WEIGHT: f32 = 2.0;
 /// How much less each later request or commit counts.
 const DECAY: f32 = 0.1;
 
+/// A text that could become the title.
+struct Candidate {
+    text: String,
+    weight: f32,
+    /// How many requests or commits come before it. Each earlier passage of its own request adds a half.
+    order: f32,
+}
+
 pub(super) fn choose(story: &Story, recurrence: &Recurrence) -> Option<String> {
     if let Some(verdict) = review_verdict(story) {
         return Some(title_phrase(&format!("Review: {verdict}")));
@@ -22,15 +30,30 @@ pub(super) fn choose(story: &Story, recurrence: &Recurrence) -> Option<String> {
         let all = passages(&request.text);
         let prose = all.iter().filter(|passage| passage.is_prose()).take(3).enumerate();
         match plan_heading(&all) {
-            Some(heading) => candidates.push((heading.to_owned(), 1.2 * NAMED_WEIGHT, nth as f32)),
-            None => candidates
-                .extend(prose.map(|(at, it)| (without_slash(&it.text), 1.0, nth as f32 + at as f32 / 2.0))),
+            Some(heading) => candidates.push(Candidate {
+                text: heading.to_owned(),
+                weight: 1.2 * NAMED_WEIGHT,
+                order: nth as f32,
+            }),
+            None => candidates.extend(prose.map(|(at, it)| Candidate {
+                text: without_slash(&it.text),
+                weight: 1.0,
+                order: nth as f32 + at as f32 / 2.0,
+            })),
         }
     }
     let subjects = story.facts.commits.iter().enumerate();
-    candidates.extend(subjects.map(|(nth, commit)| (commit.subject.clone(), NAMED_WEIGHT, nth as f32)));
-    candidates.extend(story.headings.iter().map(|heading| (heading.clone(), 1.2 * NAMED_WEIGHT, 0.0)));
-    let rate = |(text, weight, order): (String, f32, f32)| {
+    candidates.extend(subjects.map(|(nth, commit)| Candidate {
+        text: commit.subject.clone(),
+        weight: NAMED_WEIGHT,
+        order: nth as f32,
+    }));
+    candidates.extend(story.headings.iter().map(|heading| Candidate {
+        text: heading.clone(),
+        weight: 1.2 * NAMED_WEIGHT,
+        order: 0.0,
+    }));
+    let rate = |Candidate { text, weight, order }| {
         let title = title_phrase(text.trim_start_matches("Plan: "));
         // Where nothing recurs, the one that says more wins over a greeting.
         let length = content_words(&title).len().min(5) as f32 / 10.0;

@@ -21,7 +21,9 @@ pub(super) fn from_quoted_card(card: &Card, story: &Story) -> String {
     let by_turn = |lines: &'_ [CardLine]| {
         lines.chunk_by(|a, b| a.message_index == b.message_index).map(<[_]>::to_vec).collect::<Vec<_>>()
     };
-    let (asked, outcome, facts) = (by_turn(&card.asked), by_turn(&card.outcome), &story.facts);
+    let asked = by_turn(&card.asked);
+    let outcome = by_turn(&card.outcome);
+    let facts = &story.facts;
     let asked_label = |at| if at == 0 { "Asked" } else { "Later asked" };
     let is_from = |quote: Option<&Quote>, at: usize| quote.map(|it| it.turn) == outcome[at][0].message_index;
     let outcome_label = |at: usize| match at {

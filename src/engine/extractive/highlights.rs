@@ -30,7 +30,9 @@ pub(super) fn summary(analysed: &AnalysedTurns, turns: Range<usize>, max_sentenc
     let opening = analysed.opening(turns);
     let mut next =
         opening.and_then(|opening| sentences.iter().position(|other| std::ptr::eq(other, opening)));
-    let (mut chosen, mut used, mut best_score) = (Vec::new(), 0, 0.0f32);
+    let mut chosen = Vec::new();
+    let mut used = 0;
+    let mut best_score = 0.0f32;
     let cost = |at: usize| {
         let name = speaker(analysed, &sentences[at]).chars().count();
         sentences[at].statement.text.chars().count().min(MAX_QUOTE_CHARS) + name + ": . ".len()
@@ -92,7 +94,8 @@ fn is_answer(analysed: &AnalysedTurns, sentence: &Sentence) -> bool {
 
 /// What a sentence is worth whatever its subject.
 fn merit(analysed: &AnalysedTurns, sentence: &Sentence, last_answer: Option<usize>) -> f32 {
-    let (text, is_prompt) = (sentence.statement.text.as_str(), analysed.is_prompt(sentence));
+    let text = sentence.statement.text.as_str();
+    let is_prompt = analysed.is_prompt(sentence);
     let kind = match sentence.statement.kind {
         _ if !analysed.is_assistant_chat && is_procedural(text) => 0.02,
         _ if !analysed.is_assistant_chat && states_decision(text) && sentence.content.terms.len() > 2 => 4.0,
@@ -141,7 +144,8 @@ fn speaker<'a>(analysed: &AnalysedTurns<'a>, sentence: &Sentence) -> std::borrow
 }
 
 fn render<'a>(analysed: &AnalysedTurns, sentences: impl Iterator<Item = &'a Sentence>) -> String {
-    let (mut quotes, mut previous) = (Vec::new(), None);
+    let mut quotes = Vec::new();
+    let mut previous = None;
     for sentence in sentences {
         let name = speaker(analysed, sentence);
         let text = with_full_stop(&clip(&sentence.statement.text, MAX_QUOTE_CHARS));

@@ -78,9 +78,11 @@ pub(super) fn keywords(analysed: &AnalysedTurns, turns: Range<usize>) -> Keyword
         counts.emphasis.powf(0.75) * share.sqrt() * fixedness * if is_in_focus { 3.0 } else { 1.0 }
     };
     let mut ranked: Vec<_> = phrases_by_key.values().map(|counts| (score(counts), counts)).collect();
-    ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.first_seen.cmp(&b.1.first_seen)));
-    let worthy =
-        ranked.iter().take_while(|(score, _)| *score > 0.25 * ranked[0].0).count().min(MAX_CANDIDATES);
+    ranked.sort_unstable_by(|(a_score, a), (b_score, b)| {
+        b_score.total_cmp(a_score).then(a.first_seen.cmp(&b.first_seen))
+    });
+    let top_score = ranked.first().map_or(0.0, |(score, _)| *score);
+    let worthy = ranked.iter().take_while(|(score, _)| *score > 0.25 * top_score).count().min(MAX_CANDIDATES);
     let best = |count| distinct(ranked.iter().take(count).map(|(_, counts)| counts.surface));
     let all: Vec<_> = Some(best(worthy))
         .filter(|found| found.len() >= MIN_KEYWORDS)
@@ -113,12 +115,13 @@ fn title_phrases(analysed: &AnalysedTurns, ranked: &[(f32, &PhraseCounts)]) -> V
         .iter_mut()
         .filter(|(_, counts)| is_phrase(counts) && counts.turns > 1)
         .for_each(|(score, _)| *score *= 1.3);
-    subjects.sort_by(|a, b| b.0.total_cmp(&a.0));
+    subjects.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    let top_score = subjects.first().map_or(0.0, |(score, _)| *score);
     let mut phrases = distinct(subjects.iter().map(|(_, counts)| counts.surface));
     let is_strong = |phrase: &String| {
         subjects.iter().any(|(score, counts)| {
             counts.surface == phrase
-                && *score > 0.6 * subjects[0].0
+                && *score > 0.6 * top_score
                 && counts.noun_uses > if is_phrase(counts) { 1 } else { 3 }
         })
     };

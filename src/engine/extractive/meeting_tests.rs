@@ -51,7 +51,8 @@ fn a_quote_starts_with_a_capital_and_without_its_link_word() {
 fn a_meetings_tldr_quotes_a_decision_or_nothing() {
     let tldr = |lines: Vec<&str>| outline(&meeting(lines), None).overview.unwrap().label.summary;
     let decided = tldr([KITCHEN, PARKING, LIBRARY].concat());
-    assert_eq!(decided.split_once(". ").unwrap().1, format!("Ravi: {}", KITCHEN[5]));
+    let (_, quote) = decided.split_once(". ").unwrap();
+    assert_eq!(quote, format!("Ravi: {}", KITCHEN[5]));
     let undecided = tldr([&KITCHEN[..5], &PARKING, &LIBRARY].concat());
     assert!(undecided.starts_with("Topics: ") && !undecided.contains(". "), "{undecided}");
 }

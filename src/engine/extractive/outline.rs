@@ -28,7 +28,8 @@ const MAX_CHILDREN: usize = 8;
 
 /// Splits `turns` into topics. Sentences and phrases that share words with `focus` are favoured.
 pub fn outline(turns: &[Turn], focus: Option<&str>) -> Outline {
-    let (mut topics, mut used_titles) = (Vec::new(), UsedTitles::default());
+    let mut topics = Vec::new();
+    let mut used_titles = UsedTitles::default();
     let mut offset = 0;
     loop {
         let end = turns.len().min(offset + WINDOW_TURNS);

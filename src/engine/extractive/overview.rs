@@ -87,7 +87,7 @@ fn shared_keywords(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<S
             ranked.push((sharers.count().max(1) as f32 / (rank as f32 + 2.0) * emphasis, phrase.as_str()));
         }
     }
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     distinct(ranked.into_iter().map(|(_, phrase)| phrase))
 }
 
@@ -109,10 +109,20 @@ fn subject_list(parts: &[&Label]) -> String {
     with_full_stop(&clip(&fitting.unwrap_or_else(|| by_keywords(1)), MAX_SUMMARY_CHARS - 1))
 }
 
+/// A sentence of a part's summary. Quotes compare by their fields in this order, and the greater is the better.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RatedQuote {
+    rank: u8,
+    keyword_count: usize,
+    part: usize,
+    text: String,
+}
+
 /// The best sentence of each part, with the part's place, best first. A sentence can stand alone if
 /// it opens its summary or names its speaker.
 fn quotes(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<(usize, String)> {
-    let (mut quotes, mut people) = (Vec::new(), FxHashSet::default());
+    let mut quotes = Vec::new();
+    let mut people = FxHashSet::default();
     for (at, part) in parts.iter().enumerate() {
         let summary = single_line(head(&part.summary, 4 * MAX_SUMMARY_CHARS));
         let said = sentences(&summary).into_iter().filter(|sentence| !sentence.starts_with(LIST_OPENER));
@@ -127,13 +137,17 @@ fn quotes(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<(usize, St
                 _ => 1,
             };
             let keyword_count = part.keywords.iter().filter(|phrase| words.contains(*phrase)).count();
-            (index == 0 || named.is_some())
-                .then(|| (rank, keyword_count, at, with_full_stop(&clip(sentence, MAX_LIST_CHARS))))
+            (index == 0 || named.is_some()).then(|| RatedQuote {
+                rank,
+                keyword_count,
+                part: at,
+                text: with_full_stop(&clip(sentence, MAX_LIST_CHARS)),
+            })
         });
         quotes.extend(rated.max());
     }
     // One remark out of a meeting misleads more than it tells.
-    quotes.retain(|(rank, ..)| people.len() < 3 || parts.len() == 1 || *rank == 3);
+    quotes.retain(|quote| people.len() < 3 || parts.len() == 1 || quote.rank == 3);
     quotes.sort_by(|a, b| b.cmp(a));
-    quotes.into_iter().map(|(.., at, text)| (at, text)).collect()
+    quotes.into_iter().map(|quote| (quote.part, quote.text)).collect()
 }

@@ -24,7 +24,8 @@ const MIN_TERMS: usize = 3;
 const MAX_PIECES: usize = 1000;
 
 pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
-    let (pieces, mut seen) = (&pieces[..pieces.len().min(MAX_PIECES)], FxHashSet::default());
+    let pieces = &pieces[..pieces.len().min(MAX_PIECES)];
+    let mut seen = FxHashSet::default();
     let sentences: Vec<Statement> = pieces
         .iter()
         .flat_map(|piece| statements(&piece.text, piece.role))
@@ -33,7 +34,8 @@ pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
     let terms: Vec<_> = sentences.iter().map(|sentence| content_stems(&sentence.text)).collect();
     let mut sentences_with_term: FxHashMap<&str, f32> = FxHashMap::default();
     terms.iter().flatten().for_each(|term| *sentences_with_term.entry(term).or_default() += 1.0);
-    let (title_terms, focus_terms) = (content_stems(title), content_stems(focus.unwrap_or_default()));
+    let title_terms = content_stems(title);
+    let focus_terms = content_stems(focus.unwrap_or_default());
 
     let worth = |at: usize| {
         let of_term = |term: &String| {
@@ -51,8 +53,8 @@ pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
     let best = |count: usize, bonus: fn(&str) -> f32| {
         let mut ranked: Vec<_> =
             (0..sentences.len()).map(|at| (worth(at) * bonus(&sentences[at].text), at)).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let good_enough = ranked.first().map_or(0.0, |best| best.0 / 5.0);
+        ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+        let good_enough = ranked.first().map_or(0.0, |(worth, _)| worth / 5.0);
         let mut chosen: Vec<usize> = Vec::new();
         for (_, at) in ranked.into_iter().take_while(|(worth, _)| *worth >= good_enough) {
             let repeats =
@@ -90,6 +92,11 @@ fn content_stems(text: &str) -> FxHashSet<String> {
     stems
 }
 
+struct EntityMention<'a> {
+    name: &'a str,
+    kind: &'static str,
+}
+
 /// The most mentioned first. Without a model, a name's type is known only from a word beside it.
 fn entities(sentences: &[Statement]) -> Vec<Entity> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -98,7 +105,7 @@ fn entities(sentences: &[Statement]) -> Vec<Entity> {
     });
     const ORGANIZATIONS: &str =
         "Inc Ltd Corp Corporation GmbH Company University Institute Foundation Agency Council Bank";
-    let mut mentions: Vec<(&str, &str)> = Vec::new();
+    let mut mentions: Vec<EntityMention> = Vec::new();
     for Statement { text, .. } in sentences.iter().filter(|sentence| !sentence.is_aside) {
         for found in NAME.captures_iter(text) {
             let whole = found.get(2).map_or("", |name| name.as_str());
@@ -116,25 +123,26 @@ fn entities(sentences: &[Statement]) -> Vec<Entity> {
                 }
                 None => "name",
             };
-            mentions.push((name, kind));
+            mentions.push(EntityMention { name, kind });
         }
-        mentions.extend(identifiers::find(text).filter_map(|found| match found.kind {
-            identifiers::Kind::Url => Some((found.text, "url")),
-            identifiers::Kind::Version => Some((found.text, "version")),
-            identifiers::Kind::Amount => Some((found.text, "amount")),
-            identifiers::Kind::Code | identifiers::Kind::Path | identifiers::Kind::Email => {
-                Some((found.text, "identifier"))
-            }
-            _ => None,
+        mentions.extend(identifiers::find(text).filter_map(|found| {
+            let kind = match found.kind {
+                identifiers::Kind::Url => "url",
+                identifiers::Kind::Version => "version",
+                identifiers::Kind::Amount => "amount",
+                identifiers::Kind::Code | identifiers::Kind::Path | identifiers::Kind::Email => "identifier",
+                _ => return None,
+            };
+            Some(EntityMention { name: found.text, kind })
         }));
     }
     let mut counts: FxHashMap<&str, usize> = FxHashMap::default();
-    mentions.iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
-    mentions.sort_by_key(|(name, _)| std::cmp::Reverse(counts[name]));
-    mentions.retain(|(name, _)| counts.remove(name).is_some());
+    mentions.iter().for_each(|mention| *counts.entry(mention.name).or_default() += 1);
+    mentions.sort_by_key(|mention| std::cmp::Reverse(counts[mention.name]));
+    mentions.retain(|mention| counts.remove(mention.name).is_some());
     mentions
         .into_iter()
         .take(MAX_ENTITIES)
-        .map(|(name, kind)| Entity { name: name.into(), kind: kind.into() })
+        .map(|EntityMention { name, kind }| Entity { name: name.into(), kind: kind.into() })
         .collect()
 }

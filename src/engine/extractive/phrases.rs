@@ -58,10 +58,12 @@ struct Token {
 }
 
 pub(super) fn content(text: &str, lexicon: &Lexicon) -> Content {
-    let (mut found, mut tokens) = (Content::default(), Vec::<Token>::new());
+    let mut found = Content::default();
+    let mut tokens = Vec::<Token>::new();
     let mut lower = String::new();
     analyse(text, |term| {
-        let (key, range) = (FxBuildHasher.hash_one(term.text), term.range);
+        let key = FxBuildHasher.hash_one(term.text);
+        let range = term.range;
         let surface = &text[range.clone()];
         match term.kind {
             Kind::Word | Kind::StopWord => {

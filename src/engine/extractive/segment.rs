@@ -49,9 +49,12 @@ fn vectors(analysed: &AnalysedTurns) -> (Vec<Vector>, usize) {
         let mut terms: Vec<_> =
             sentences.flat_map(|sentence| sentence.content.terms.iter().copied()).collect();
         terms.sort_unstable_by_key(|(key, _)| *key);
-        let weigh = |uses: &[(Key, f32)]| (uses[0].0, uses[0].1 * (uses.len() as f32).sqrt());
-        let mut terms: Vec<_> = terms.chunk_by(|a, b| a.0 == b.0).map(weigh).collect();
-        terms.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let weigh = |uses: &[(Key, f32)]| {
+            let (key, weight) = uses[0];
+            (key, weight * (uses.len() as f32).sqrt())
+        };
+        let mut terms: Vec<_> = terms.chunk_by(|(a, _), (b, _)| a == b).map(weigh).collect();
+        terms.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         terms.truncate(MAX_TERMS);
         // A turn of a word or two is weak evidence, and gets a vector shorter than one.
         let substance: f32 = terms.iter().map(|(_, weight)| weight * weight).sum();
@@ -68,6 +71,14 @@ fn vectors(analysed: &AnalysedTurns) -> (Vec<Vector>, usize) {
     (vectors, numbers.len())
 }
 
+/// The best segmentation found of the turns before some index.
+#[derive(Clone, Copy)]
+struct BestCut {
+    score: f64,
+    /// Where its last stretch starts.
+    last_start: usize,
+}
+
 /// Maximises the summed lengths of the stretches' vectors, less the price of each start.
 fn cut(
     vectors: &[Vector],
@@ -76,11 +87,11 @@ fn cut(
     price: f32,
     length_price: f32,
 ) -> Vec<Range<usize>> {
-    let mut best = vec![(f64::MIN, 0); vectors.len() + 1];
-    best[0].0 = 0.0;
+    let mut best = vec![BestCut { score: f64::MIN, last_start: 0 }; vectors.len() + 1];
+    best[0].score = 0.0;
     let mut sum = vec![0.0; term_count];
     for start in 0..vectors.len() {
-        let before = best[start].0 - f64::from(price * costs[start]);
+        let before = best[start].score - f64::from(price * costs[start]);
         let mut squares = 0.0f32;
         sum.fill(0.0);
         for (end, vector) in (start + 1..).zip(vectors[start..].iter().take(MAX_TOPIC_TURNS)) {
@@ -93,16 +104,16 @@ fn cut(
             let excess = (end - start).saturating_sub(LONG_TOPIC_TURNS) as f32 / LONG_TOPIC_TURNS as f32;
             let score = before + f64::from(squares.sqrt() - brevity - length_price * excess * excess)
                 - 1e-7 * ((end - start) as f64).powi(2);
-            if score > best[end].0 {
-                best[end] = (score, start);
+            if score > best[end].score {
+                best[end] = BestCut { score, last_start: start };
             }
         }
     }
     let mut stretches = Vec::new();
     let mut end = vectors.len();
     while end > 0 {
-        stretches.push(best[end].1..end);
-        end = best[end].1;
+        stretches.push(best[end].last_start..end);
+        end = best[end].last_start;
     }
     stretches.reverse();
     stretches
@@ -116,7 +127,7 @@ fn has_one_subject(analysed: &AnalysedTurns, stretches: &[Range<usize>]) -> bool
     let Some(opening) = analysed.opening(stretches[0].clone()) else { return false };
     let returns_to_it = |stretch: &&Range<usize>| {
         let mut terms = analysed.sentences((*stretch).clone()).iter().flat_map(|said| &said.content.terms);
-        terms.any(|term| term.1 >= 1.0 && opening.content.terms.contains(term))
+        terms.any(|term @ (_, weight)| *weight >= 1.0 && opening.content.terms.contains(term))
     };
     stretches[1..].iter().filter(returns_to_it).count() * 4 >= (stretches.len() - 1) * 3
 }

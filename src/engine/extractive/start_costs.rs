@@ -28,7 +28,8 @@ pub(super) fn start_costs(analysed: &AnalysedTurns) -> Vec<f32> {
 
 fn start_cost(analysed: &AnalysedTurns, at: usize) -> f32 {
     let uses_tools = analysed.uses_tools;
-    let (turn, said) = (&analysed.turns[at], analysed.sentences(at..at + 1));
+    let turn = &analysed.turns[at];
+    let said = analysed.sentences(at..at + 1);
     let Some(previous) = analysed.turns[..at].last() else { return 0.0 };
     if analysed.is_assistant_chat && turn.role != Role::User || uses_tools && said.is_empty() {
         return match turn.role {

@@ -37,8 +37,10 @@ impl TodoList {
 
     /// The result of a call that adds a step gives its id: `Task #3 created`.
     fn update_step(&mut self, id: Option<&String>, step: &Step, result: &str) {
-        let id_in_result =
-            || Some(result.split_once('#')?.1.split(|c: char| !c.is_ascii_digit()).next()?.to_owned());
+        let id_in_result = || {
+            let (_, after) = result.split_once('#')?;
+            Some(after.split(|c: char| !c.is_ascii_digit()).next()?.to_owned())
+        };
         match self.steps.iter_mut().find(|(step_id, _)| Some(step_id) == id) {
             Some((_, known)) => {
                 known.status = step.status.or(known.status);

@@ -100,7 +100,8 @@ pub(super) fn worths(entries: &[FoldEntry]) -> Vec<f32> {
     for (entry, words) in entries.iter().zip(&words) {
         words.iter().for_each(|word| *uses.entry((entry.source, *word)).or_default() += 1.0);
     }
-    let (mut worths, mut later) = (vec![0.0; entries.len()], FxHashMap::<_, f32>::default());
+    let mut worths = vec![0.0; entries.len()];
+    let mut later = FxHashMap::<_, f32>::default();
     for (at, entry) in entries.iter().enumerate().rev() {
         let own: f32 = words[at].iter().map(|word| 1.0 / uses[&(entry.source, *word)]).sum();
         // From 0 for a refrain or a greeting to 1 for a sentence in words of its own.

@@ -47,7 +47,13 @@ pub(super) struct Line {
     /// The line that must be shown if this one is.
     pub needs: Option<usize>,
     /// With its cost, once it has got room.
-    pub shown: Option<(String, Tokens)>,
+    pub shown: Option<ShownText>,
+}
+
+/// A line as the summary shows it, with its lead.
+pub(super) struct ShownText {
+    pub text: String,
+    cost: Tokens,
 }
 
 impl Line {
@@ -86,7 +92,8 @@ fn excerpt(passages: &[Passage], max: Tokens, is_from_user: bool) -> (String, bo
     let rules = (start..passages.len())
         .filter(|at| is_from_user && stands_alone(at) && RULE.is_match(&passages[*at].text));
     let cost = |at: usize| Tokens::of(&passages[at].text) + Tokens(1);
-    let (mut is_kept, mut used) = (vec![false; passages.len()], (0..start).map(cost).sum::<Tokens>());
+    let mut is_kept = vec![false; passages.len()];
+    let mut used = (0..start).map(cost).sum::<Tokens>();
     is_kept[..start].fill(true);
     let mut keep = |at: usize| {
         if !is_kept[at] && used + cost(at) <= max {
@@ -135,7 +142,8 @@ impl Picker {
         if self.lines[at].shown.is_none() && !self.take(at, max, (max * 3 / 2).min(self.left)) {
             let line = &self.lines[at];
             let room = max - (self.cost)(&line.lead);
-            let text = shorten(&line.excerpt(max).0, room);
+            let (excerpt, _) = line.excerpt(max);
+            let text = shorten(&excerpt, room);
             if room >= MIN_CUT && text.len() > '…'.len_utf8() {
                 self.show(at, &text, self.left);
             }
@@ -144,7 +152,8 @@ impl Picker {
 
     /// Takes lines in order, each up to its length, until they have used `share`.
     pub fn take_all(&mut self, wanted: impl IntoIterator<Item = (usize, Tokens)>, share: Tokens) {
-        let (floor, mut misses) = (self.left - share, 0);
+        let floor = self.left - share;
+        let mut misses = 0;
         for (at, max) in wanted {
             misses += usize::from(!self.take(at, max, self.left - floor));
             if misses > MAX_MISSES || self.left - floor < MIN_CUT {
@@ -157,7 +166,7 @@ impl Picker {
     pub fn shown(&self, is_wanted: impl Fn(&Line) -> bool) -> Vec<&str> {
         let mut lines: Vec<_> = self.lines.iter().filter(|line| is_wanted(line)).collect();
         lines.sort_by_key(|line| line.turn);
-        lines.iter().filter_map(|line| Some(line.shown.as_ref()?.0.as_str())).collect()
+        lines.iter().filter_map(|line| Some(line.shown.as_ref()?.text.as_str())).collect()
     }
 
     /// Says whether there was a line to drop.
@@ -179,7 +188,7 @@ impl Picker {
             self.is_whole[needed] = is_whole;
         }
         let room = room - (before - self.left);
-        let paid = self.lines[at].shown.as_ref().map_or(Tokens::ZERO, |(_, cost)| *cost);
+        let paid = self.lines[at].shown.as_ref().map_or(Tokens::ZERO, |shown| shown.cost);
         let (text, is_whole) =
             self.lines[at].excerpt(max.min(room + paid - (self.cost)(&self.lines[at].lead) - Tokens(3)));
         let is_shown = self.show(at, &text, room);
@@ -190,13 +199,15 @@ impl Picker {
     fn show(&mut self, at: usize, text: &str, room: Tokens) -> bool {
         let line = &mut self.lines[at];
         let whole = format!("{}{text}", line.lead);
-        let (cost, paid) = ((self.cost)(&whole), line.shown.as_ref().map(|(_, cost)| *cost));
+        let cost = (self.cost)(&whole);
+        let paid = line.shown.as_ref().map(|shown| shown.cost);
         let more = cost - paid.unwrap_or_default();
         if text.is_empty() || more > room {
             return false;
         } else if paid.is_none_or(|paid| cost > paid) {
             self.picked.extend(paid.is_none().then_some(at));
-            (line.shown, self.left) = (Some((whole, cost)), self.left - more);
+            line.shown = Some(ShownText { text: whole, cost });
+            self.left = self.left - more;
         }
         true
     }

@@ -99,8 +99,8 @@ impl FoldState {
         match kind {
             EventKind::Said(Role::Assistant, words) => {
                 let mut entry = FoldEntry::new(Some(*at), EntrySource::Agent, words);
-                (entry.is_answer, entry.follows_trouble) =
-                    (turn.calls().next().is_none(), std::mem::take(&mut self.has_failed));
+                entry.is_answer = turn.calls().next().is_none();
+                entry.follows_trouble = std::mem::take(&mut self.has_failed);
                 self.push(FoldEntry { name: turn.name.clone(), ..entry });
             }
             EventKind::Said(_, words) => self.note_user_message(*at, words, turn),
@@ -146,7 +146,8 @@ impl FoldState {
         let worths = entry::worths(&self.entries);
         let mut best_first: Vec<_> = (0..self.entries.len()).collect();
         best_first.sort_by(|a, b| worths[*b].total_cmp(&worths[*a]));
-        let (mut is_kept, mut bytes) = (vec![false; worths.len()], 0);
+        let mut is_kept = vec![false; worths.len()];
+        let mut bytes = 0;
         for at in best_first {
             bytes += self.entries[at].bytes();
             is_kept[at] = bytes <= MAX_BYTES / 2;
@@ -167,7 +168,8 @@ impl FoldState {
 
     /// Says where the last turns that were read are stored, and whether that is news.
     pub fn place(&mut self, positions: &[usize]) -> bool {
-        let (first, before) = (self.tally.turns_read - positions.len(), self.places.clone());
+        let first = self.tally.turns_read - positions.len();
+        let before = self.places.clone();
         self.places.retain(|run| run.turn < first);
         for (turn, &position) in (first..).zip(positions) {
             if self.position_of(turn) != position {

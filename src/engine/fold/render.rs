@@ -29,14 +29,21 @@ pub(super) const TASK: &str = "Task: ";
 pub(super) const FILES: &str = "Files edited: ";
 pub(super) const STATUS_LEAD: &str = "As of #";
 
+const SHORT: Tokens = Tokens(40);
 /// The lengths at which a line is offered, each with the share of its worth that it has there.
 const LENGTHS: [(Tokens, f32); 5] =
-    [(Tokens(40), 1.0), (Tokens(100), 0.5), (Tokens(220), 0.3), (Tokens(500), 0.18), (Tokens(1500), 0.1)];
-const SHORT: Tokens = LENGTHS[0].0;
+    [(SHORT, 1.0), (Tokens(100), 0.5), (Tokens(220), 0.3), (Tokens(500), 0.18), (Tokens(1500), 0.1)];
 /// Below this a line is a repeat or a courtesy, and is left out even where there is room.
 const MIN_WORTH: f32 = 0.05;
 /// Below this a user's message repeats others, and waits its turn with the rest.
 const MIN_MESSAGE_WORTH: f32 = 1.5;
+
+/// A line at one of the [`LENGTHS`], with what it is worth at that length.
+struct Offer {
+    line: usize,
+    length: Tokens,
+    worth: f32,
+}
 
 impl FoldState {
     /// The best identifiers that `summary` lacks.
@@ -143,12 +150,12 @@ impl FoldState {
         picker.take_all(messages.into_iter().map(|at| (at, SHORT)), picker.left / 2);
         picker.take_all(plan.map(|at| (at, share(14))), picker.left / 2);
         picker.take_all(files.map(|at| (at, share(10))), picker.left / 3);
-        let offers = best_first
-            .iter()
-            .flat_map(|at| LENGTHS.map(|(length, part)| (picker.lines[*at].worth * part, *at, length)));
-        let mut offers: Vec<_> = offers.filter(|(worth, ..)| *worth >= MIN_WORTH).collect();
-        offers.sort_by(|(a, ..), (b, ..)| b.total_cmp(a));
-        picker.take_all(offers.into_iter().map(|(_, at, length)| (at, length)), picker.left);
+        let offers = best_first.iter().flat_map(|at| {
+            LENGTHS.map(|(length, part)| Offer { line: *at, length, worth: picker.lines[*at].worth * part })
+        });
+        let mut offers: Vec<_> = offers.filter(|offer| offer.worth >= MIN_WORTH).collect();
+        offers.sort_by(|a, b| b.worth.total_cmp(&a.worth));
+        picker.take_all(offers.into_iter().map(|offer| (offer.line, offer.length)), picker.left);
         picker
     }
 
@@ -213,8 +220,10 @@ impl FoldState {
     }
 
     fn fact_line(&self, turn: usize, label: &str, text: String, worth: f32) -> Line {
-        let (section, field, turn, body) =
-            (Section::Timeline, Field::Facts, Some(turn), Body::Parts(vec![text]));
+        let section = Section::Timeline;
+        let field = Field::Facts;
+        let turn = Some(turn);
+        let body = Body::Parts(vec![text]);
         Line {
             section,
             field,
@@ -229,7 +238,8 @@ impl FoldState {
 
     /// Commits, each check's last run, and the calls that have no result yet.
     fn fact_lines(&self, facts: &Facts) -> Vec<Line> {
-        let (mut lines, taken_back) = (Vec::new(), self.tally.taken_back());
+        let mut lines = Vec::new();
+        let taken_back = self.tally.taken_back();
         for (age, commit) in facts.commits.iter().rev().enumerate() {
             let text = format!("{} {}", commit.sha, commit.subject).trim_start().to_owned();
             lines.push(self.fact_line(

@@ -31,7 +31,8 @@ pub trait Summary: Clone + Default + Send + Sync + Serialize + DeserializeOwned 
 
 impl Summary for String {
     fn parse(&self, _: &[String]) -> FoldState {
-        FoldState::from_text(pinned::split(self).1)
+        let (_, unpinned) = pinned::split(self);
+        FoldState::from_text(unpinned)
     }
 
     fn cost_of_frame(pins: &[String]) -> Tokens {
@@ -112,7 +113,7 @@ impl Summary for Fields {
             let lead = |line: &Line| if line.section == Section::Earlier { EARLIER_LEAD } else { "" };
             let lines = picker.lines.iter().filter(move |line| line.field == field);
             lines.filter_map(move |line| {
-                Some(format!("{}{}", lead(line), line.shown.as_ref()?.0.trim_start_matches(TASK)))
+                Some(format!("{}{}", lead(line), line.shown.as_ref()?.text.trim_start_matches(TASK)))
             })
         };
         fields.goals.extend(lines_in(Field::Goals));
@@ -121,7 +122,8 @@ impl Summary for Fields {
         fit::fields(&mut fields, room);
         fields.goals.splice(..0, pins.iter().cloned());
         // JSON escapes make the identifiers cost more inside `note` than alone.
-        let (words, mut left) = (fields.words(), budget - fields.cost() - Tokens(2));
+        let words = fields.words();
+        let mut left = budget - fields.cost() - Tokens(2);
         while left > Tokens::ZERO {
             let noted = Self {
                 note: join_lines(&[&fields.note, &state.ledger.render(&words, left)]),

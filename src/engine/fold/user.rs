@@ -33,7 +33,8 @@ fn labelled_values(message: &str) -> Vec<LabelledValue> {
     let is_edge = |c: char| c.is_ascii_punctuation() && c != '$';
     let words = head(message, 600)
         .split(|c: char| c.is_whitespace() || !c.is_ascii() && !c.is_lowercase() && !c.is_uppercase());
-    let (mut label, mut found) = ("", Vec::new());
+    let mut label = "";
+    let mut found = Vec::new();
     for word in words.map(|word| word.trim_matches(is_edge)).filter(|word| (1..60).contains(&word.len())) {
         if word.contains(|c: char| c.is_ascii_digit()) {
             found.push(LabelledValue { label: label.to_lowercase(), text: word.into() });
@@ -50,7 +51,8 @@ fn pasted_text(turn: &Turn, words: &str) -> String {
     if turn.role != Role::User || turn.prose().len() <= words.len() {
         return String::new();
     }
-    let (entered, mut own) = (events::entered(turn), words.lines().map(str::trim).peekable());
+    let entered = events::entered(turn);
+    let mut own = words.lines().map(str::trim).peekable();
     let others =
         entered.lines().filter(|line| own.next_if_eq(&line.trim()).is_none() && !line.trim().is_empty());
     others.collect::<Vec<_>>().join("\n")
@@ -59,7 +61,8 @@ fn pasted_text(turn: &Turn, words: &str) -> String {
 impl FoldState {
     pub(super) fn note_user_message(&mut self, at: usize, words: &str, turn: &Turn) {
         let opening = head(words, 2000);
-        let (corrects, retracts) = (CORRECTS.is_match(opening), RETRACTS.is_match(opening));
+        let corrects = CORRECTS.is_match(opening);
+        let retracts = RETRACTS.is_match(opening);
         if retracts {
             self.forget_last_request();
         }

@@ -157,7 +157,8 @@ impl CitedCard {
     pub fn verified(&self, exists: impl Fn(usize) -> bool, said: &str, turns: &[Turn]) -> Option<Card> {
         const MAX_LINES: usize = 4;
         let check = |Citation { text, turn }: &Citation| {
-            let (text, turn) = (single_line(text), usize::try_from(*turn).ok().filter(|turn| exists(*turn))?);
+            let text = single_line(text);
+            let turn = usize::try_from(*turn).ok().filter(|turn| exists(*turn))?;
             let is_sound = (1..=600).contains(&text.chars().count())
                 && identifiers::unsupported(&text, sources(said, turns)).is_empty();
             is_sound.then_some(CardLine { text, message_index: Some(turn) })

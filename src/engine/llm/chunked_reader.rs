@@ -89,7 +89,8 @@ impl<'a> ChunkedReader<'a> {
         start: usize,
     ) -> Result<(A, Range<usize>)> {
         let preface_tokens = Tokens::of(preface);
-        let (mut halvings, mut end) = (0, turns.len());
+        let mut halvings = 0;
+        let mut end = turns.len();
         loop {
             let room = (self.room - preface_tokens).min(self.max_chunk).max(MIN_CHUNK);
             let source = turns.clone();
@@ -125,7 +126,8 @@ impl<'a> ChunkedReader<'a> {
     /// One call, and one more if the answer has invented something or is far too long.
     async fn ask<A: Answer>(&self, user: String, input_tokens: Tokens) -> Result<A> {
         let answer: A = self.call(self.system.clone(), user.clone(), input_tokens).await?;
-        let (words, user) = (answer.words(), Arc::new(user));
+        let words = answer.words();
+        let user = Arc::new(user);
         let too_long = self.task.is_budget && !(self.task.length * 5 / 4).holds(&words);
         let source = user.clone();
         let invented =

@@ -142,7 +142,8 @@ fn key_turns(story: &Story, room: Tokens) -> (String, Vec<usize>) {
         .collect();
     quotes.sort_by_key(|(quote, _)| std::cmp::Reverse(quote.turn));
     let first = quotes.pop();
-    let (mut used, mut lines) = (Tokens::ZERO, std::collections::BTreeMap::new());
+    let mut used = Tokens::ZERO;
+    let mut lines = std::collections::BTreeMap::new();
     for (quote, role) in first.into_iter().chain(quotes) {
         let line = format!(
             "turn {}, {role}: {}",
@@ -177,7 +178,8 @@ impl Engine for ModelEngine {
         };
         let mut reader = ChunkedReader::new(&self.llm, context, task);
         let original = turns.clone();
-        let (stored, turns) = (turns.clone(), turns_for_model(context, turns).await?);
+        let stored = turns.clone();
+        let turns = turns_for_model(context, turns).await?;
         // The facts of all the turns would mislead a call that reads only some.
         let is_one_chunk = context.prompts.read_events && bytes_of(&turns) / 4 < reader.preface_room().0;
         let facts = match is_one_chunk {
@@ -191,7 +193,8 @@ impl Engine for ModelEngine {
             false => None,
         };
         let facts = facts_section(&reader, facts.as_ref());
-        let (mut outline, mut start) = (Outline { overview: None, topics: Vec::new() }, 0);
+        let mut outline = Outline { overview: None, topics: Vec::new() };
+        let mut start = 0;
         while start < turns.len() {
             let (answer, read) = reader.read_chunk::<TopicsAnswer>(&facts, &turns, start).await?;
             outline.overview = (read.len() == turns.len()).then(|| Overview {

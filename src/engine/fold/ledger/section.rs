@@ -27,9 +27,16 @@ pub struct LedgerItem {
     pub position: usize,
 }
 
+/// An identifier that has got room, spelled as the section will show it.
+struct ChosenItem {
+    label: String,
+    text: String,
+}
+
 /// Removes every section from `summary`, and returns their items.
 pub fn take(summary: &mut String) -> Vec<LedgerItem> {
-    let (mut items, mut rest) = (Vec::new(), String::new());
+    let mut items = Vec::new();
+    let mut rest = String::new();
     for line in summary.split_inclusive('\n') {
         match line.rsplit_once(MARK).and_then(|(before, section)| Some((before, parse(section.trim_end())?)))
         {
@@ -84,7 +91,7 @@ pub fn write(ranked: &[RankedIdentifier<'_>], budget: Tokens) -> String {
     if chosen.len() < ranked.len() {
         let folder = common_folder(&ranked[..ranked.len().min(chosen.len() * 2 + 4)]);
         // More symbols are no reason to shorten a path.
-        let count = |chosen: &[(String, String)]| chosen.iter().filter(|(label, _)| label != SYMBOLS).count();
+        let count = |chosen: &[ChosenItem]| chosen.iter().filter(|item| item.label != SYMBOLS).count();
         let shortened = folder.map(|folder| choose(ranked, budget, Some(folder)));
         chosen = shortened.filter(|shortened| count(shortened) > count(&chosen)).unwrap_or(chosen);
     }
@@ -98,10 +105,11 @@ pub fn write(ranked: &[RankedIdentifier<'_>], budget: Tokens) -> String {
 }
 
 /// Pairs of a label and an item, best first.
-fn choose(ranked: &[RankedIdentifier<'_>], budget: Tokens, folder: Option<&str>) -> Vec<(String, String)> {
+fn choose(ranked: &[RankedIdentifier<'_>], budget: Tokens, folder: Option<&str>) -> Vec<ChosenItem> {
     let mut chosen = Vec::new();
     let mut labels = rustc_hash::FxHashSet::default();
-    let (mut used, mut misses) = (Tokens::of(MARK.trim_end()) - Tokens(1), 0);
+    let mut used = Tokens::of(MARK.trim_end()) - Tokens(1);
+    let mut misses = 0;
     for entry in ranked {
         let whole_until = budget * if entry.is_typed { 8 } else { 6 } / 10;
         let folder = folder.filter(|_| used > whole_until && entry.kind == Some(Kind::Path));
@@ -116,7 +124,7 @@ fn choose(ranked: &[RankedIdentifier<'_>], budget: Tokens, folder: Option<&str>)
         if used + cost <= budget {
             used += cost;
             labels.insert(label.clone());
-            chosen.push((label, item));
+            chosen.push(ChosenItem { label, text: item });
         } else if misses == MAX_MISSES {
             break;
         } else {
@@ -141,14 +149,14 @@ fn label<'a>(entry: &RankedIdentifier<'a>) -> &'a str {
     }
 }
 
-fn join(chosen: &[(String, String)]) -> String {
+fn join(chosen: &[ChosenItem]) -> String {
     let mut groups: Vec<String> = Vec::new();
     let mut group_of = FxHashMap::default();
-    for (label, item) in chosen {
+    for ChosenItem { label, text } in chosen {
         let at = *group_of.entry(label).or_insert(groups.len());
         match groups.get_mut(at) {
-            Some(group) => group.extend([" ", item]),
-            None => groups.push(format!("{label}: {item}")),
+            Some(group) => group.extend([" ", text]),
+            None => groups.push(format!("{label}: {text}")),
         }
     }
     if groups.is_empty() { String::new() } else { format!("{MARK}{}", groups.join("; ")) }
