@@ -1,4 +1,4 @@
-//! Holding an engine's words to their budget.
+//! Truncating a summary, as text or as five fields, to its token budget.
 
 use crate::{
     text::{Tokens, identifiers::shorten},
@@ -18,14 +18,14 @@ pub(super) fn text(text: &str, budget: Tokens) -> String {
     }
 }
 
-/// Gives up the oldest facts first, and the goals and the next step last.
+/// Cuts `fields` down to `budget`. The oldest facts go first, and the goals and the next step last.
 pub(super) fn fields(fields: &mut Fields, budget: Tokens) {
     let max_entry = (budget / 3).max(Tokens(8));
     if fields.cost() > budget {
         fields.entries_mut().for_each(|entry| *entry = text(entry, max_entry));
     }
     while fields.cost() > budget {
-        // In steps that follow the length, so that a long list takes few counts.
+        // A long list loses several entries at a time, so that tokens are counted only a few times.
         let step = |list: &Vec<String>| list.len().div_ceil(8);
         if !fields.facts.is_empty() {
             fields.facts.drain(..step(&fields.facts));

@@ -15,11 +15,12 @@ use crate::{
 
 /// With less room than this beside pinned text, no model is asked.
 const MIN_NARRATIVE: Tokens = Tokens(8);
-/// What a model gets at least of a budget that has that much.
+/// The least room that a model's narrative gets, if the budget has that much.
 const USEFUL_NARRATIVE: Tokens = Tokens(50);
 
+/// The input of one fold: the previous summary, and the turns to add to it.
 pub struct FoldRequest<S> {
-    /// What `previous` stands for, if the server knows.
+    /// The state that `previous` was rendered from, if the server has it.
     pub state: Option<FoldState>,
     pub previous: Option<S>,
     /// A run's query and goal.
@@ -42,7 +43,8 @@ pub struct Fold<S> {
 }
 
 impl<S: Summary> Fold<S> {
-    /// Says where its turns have been stored. If that is not where they were expected, the summary's numbers change.
+    /// Records where the fold's turns were stored. If that is not where they were expected, it renders the
+    /// summary again with the right turn numbers, and returns true.
     pub fn place(&mut self, positions: &[usize]) -> bool {
         let has_moved = self.state.place(positions);
         if has_moved {
@@ -115,7 +117,7 @@ impl Summarizer {
             new_tasks.iter().for_each(|task| state.set_task(task));
             state.read(&new_turns);
             state.place(&(first..first + new_turns.len()).collect::<Vec<_>>());
-            // With a model, this is only code's part, which leaves the model at least two fifths.
+            // With a model, this renders only code's part, which leaves the model at least two fifths.
             let free = budget - frame;
             let code_budget = if has_model { frame + (free * 3 / 5).min(free - USEFUL_NARRATIVE) } else { budget };
             let summary = S::render(&state, has_model.then(S::default).as_ref(), &pins, code_budget);

@@ -1,4 +1,4 @@
-//! Checking a summary against its source.
+//! Grounding: checking a summary's identifiers and quotations against its source, to find invented ones.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{model::Turn, text::identifiers};
 
-/// Shorter quotes are mostly names and labels.
+/// The fewest words of a quotation that is checked. Shorter ones are mostly names and labels.
 const MIN_QUOTED_WORDS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -42,11 +42,12 @@ pub(super) fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a s
     unsupported
 }
 
-/// Case, spacing and punctuation do not make a quotation false.
+/// Only the letters and digits, in lower case: case, spacing and punctuation do not make a quotation false.
 fn normalize(text: &str) -> String {
     text.replace(r"\n", "").chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// The texts that a summary may draw on: the turns, their speakers' names and the `earlier` summary.
 pub(super) fn sources<'a>(earlier: &'a str, turns: &'a [Turn]) -> impl Iterator<Item = &'a str> + Clone {
     let said = turns.iter().flat_map(|turn| turn.name.as_deref().into_iter().chain([turn.text.as_str()]));
     said.chain([earlier])

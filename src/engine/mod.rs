@@ -35,10 +35,10 @@ use crate::{
     text::{Tokens, head},
 };
 
-/// Shared, since CPU work moves to other threads.
+/// A list of turns. It is shared, since CPU work moves to other threads.
 pub type Turns = Arc<Vec<Turn>>;
 
-/// What belongs to one request; the engines themselves are shared.
+/// The caller, options and usage meter of one request. The engines themselves are shared.
 #[derive(Clone)]
 struct RequestContext {
     identity: Identity,
@@ -48,12 +48,13 @@ struct RequestContext {
     meter: Arc<Meter>,
 }
 
+/// A writer of topics, overviews and page summaries: the extractive engine, or a model.
 #[async_trait]
 trait Engine: Send + Sync {
-    /// `turns` is not empty.
+    /// Divides `turns`, which is not empty, into labelled topics.
     async fn outline(&self, context: &RequestContext, turns: Turns) -> Result<Outline>;
 
-    /// For a node whose children have these labels.
+    /// Labels a node whose children have the labels `parts`.
     async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Overview>;
 
     async fn page(&self, context: &RequestContext, title: String, pieces: Turns) -> Result<PageSummary>;
@@ -62,12 +63,12 @@ trait Engine: Send + Sync {
     fn estimate(&self, context: &RequestContext, input: Tokens, budget: Tokens) -> Usage;
 }
 
-/// What the turns weigh in memory and in work, which an empty one takes too.
+/// The turns' size in bytes, as a measure of memory and of work. An empty turn takes some too.
 pub fn bytes_of(turns: &[Turn]) -> usize {
     turns.iter().map(|turn| size_of::<Turn>() + turn.text.len()).sum()
 }
 
-/// A long text as turns of at most `max_chars`, ending at a line, a sentence or else a word.
+/// Splits a long text into pieces of at most `max_chars`, each ending at a line, a sentence or else a word.
 fn split_text(mut text: &str, max_chars: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let window = head(text, max_chars);

@@ -1,4 +1,4 @@
-//! What the engines are given and what they hand back.
+//! What the engines return (topics, outlines and page summaries), and the session that they are given as context.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::{
     model::{Card, Label},
 };
 
-/// An engine says only where a topic starts. Spans are derived from that, so they always tile.
+/// A topic's start and label. An engine gives no end: spans are derived from the starts, so they always tile.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topic {
     /// An index into the turns that the engine was given.
@@ -18,11 +18,12 @@ pub struct Topic {
     pub label: Label,
 }
 
+/// Some turns divided into topics.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outline {
     /// Title and TL;DR of all the turns, if the engine saw them at once.
     pub overview: Option<Overview>,
-    /// In order, the first starting at 0.
+    /// The topics in order. The first starts at 0.
     pub topics: Vec<Topic>,
 }
 
@@ -30,7 +31,7 @@ pub struct Outline {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Overview {
     pub label: Label,
-    /// A model's, for a whole session.
+    /// The card that a model wrote, if the overview is of a whole session.
     pub card: Option<Card>,
 }
 
@@ -40,11 +41,11 @@ impl From<Label> for Overview {
     }
 }
 
-/// The session that some topics are of.
+/// The session that the topics of an overview belong to.
 #[derive(Clone)]
 pub struct Scope {
     pub story: Arc<Story>,
-    /// The topics are all that it has.
+    /// Whether the topics cover the whole session.
     pub is_whole: bool,
 }
 

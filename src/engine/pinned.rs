@@ -1,9 +1,9 @@
-//! Text that a rolling summary carries verbatim, in a block at its start that no engine sees.
+//! Pinned text, which a rolling summary carries verbatim in a block at its start that no engine sees.
 
 const OPEN: &str = "<pinned>\n";
 const CLOSE: &str = "\n</pinned>";
 
-/// Empty if nothing is pinned.
+/// The `<pinned>` block, or an empty string if nothing is pinned.
 pub fn block(pinned: &[String]) -> String {
     if pinned.is_empty() { String::new() } else { format!("{OPEN}{}{CLOSE}", pinned.join("\n")) }
 }
@@ -16,7 +16,7 @@ pub fn split(summary: &str) -> (Option<&str>, &str) {
     }
 }
 
-/// Keeps words from the transcript from posing as the block's edges.
+/// Breaks any `pinned` tag in `narrative`, so that words from the transcript cannot pose as the block's edges.
 pub(super) fn escape_tags(narrative: &str) -> String {
     narrative.replace("pinned>", "pinned)")
 }

@@ -1,4 +1,4 @@
-//! Text for a summary, without what only a program would read.
+//! Stripping markers and JSON, which only a program would read, from text that goes into a summary.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::events::without_markers;
 
-/// Without markers, and without JSON objects, whose identifiers the ledger keeps.
+/// `text` without markers and JSON objects. The ledger keeps the objects' identifiers.
 pub fn line(text: &str) -> String {
     static JSON: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"\{ ?\\?"(?:.*\}|.*)"#).expect("the pattern is valid"));

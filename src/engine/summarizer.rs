@@ -1,4 +1,4 @@
-//! An engine at work for one request, with what code adds around it.
+//! Choosing the engine for a request, and the [`Summarizer`] that runs it and adds provenance and grounding.
 
 use std::sync::Arc;
 
@@ -26,10 +26,10 @@ use crate::{
 
 const MAX_FOCUS_LENGTH: usize = 8 * 1024;
 const MAX_LANGUAGE_LENGTH: usize = 100;
-/// The five keys, and a few words for each.
+/// The smallest budget for five fields: their keys, and a few words for each.
 const MIN_FIELDS: Tokens = Tokens(50);
 
-/// What every summarizing call may ask for.
+/// The options that every summarizing call accepts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     pub engine: Option<EngineName>,
@@ -47,6 +47,7 @@ pub struct Report {
     pub grounding: Grounding,
 }
 
+/// The engines that this server has. It makes a [`Summarizer`] for each request.
 #[derive(Clone)]
 pub struct Engines {
     model: Option<Arc<ModelEngine>>,
@@ -58,7 +59,7 @@ impl Engines {
         Self { model: llm.map(|llm| Arc::new(ModelEngine::new(llm))), redactor }
     }
 
-    /// The engine that `asked` means here.
+    /// The engine that was `asked` for, or else the default. Fails if that needs a model and there is none.
     pub fn choose(&self, asked: Option<EngineName>) -> Result<EngineName> {
         match (asked, &self.model) {
             (Some(EngineName::Llm), None) => Err(Error::invalid(
@@ -96,12 +97,14 @@ impl Engines {
     }
 }
 
+/// An engine with the caller and options of one request.
 #[derive(Clone)]
 pub struct Summarizer {
     engine: Arc<dyn Engine>,
     name: EngineName,
     pub(super) model: Option<Arc<ModelEngine>>,
     pub(super) context: RequestContext,
+    /// Whether the request named a `prompt_version`.
     has_named_prompts: bool,
 }
 
@@ -110,12 +113,12 @@ impl Summarizer {
         &self.context.identity.owner
     }
 
-    /// For work that no caller is told the cost of.
+    /// A copy with a new usage meter, for work whose cost is reported to no caller.
     pub fn with_own_meter(&self) -> Self {
         Self { context: RequestContext { meter: Arc::default(), ..self.context.clone() }, ..self.clone() }
     }
 
-    /// The extractive engine, asked for the same. `None` if this is it.
+    /// A copy that uses the extractive engine. `None` if this one already does.
     pub fn without_model(&self) -> Option<Self> {
         self.model.as_ref().map(|_| Self {
             engine: Arc::new(ExtractiveEngine),
@@ -138,13 +141,13 @@ impl Summarizer {
         }
     }
 
-    /// Whether it needs no model, and was asked for nothing in particular.
+    /// Whether this is the extractive engine without a focus.
     pub fn is_plain_extractive(&self) -> bool {
         self.model.is_none() && self.context.focus.is_none()
     }
 
-    /// Equal for summarizers that were asked for the same kind of summary. The extractive engine's
-    /// version is no part of it, so that stored compactions outlast an upgrade.
+    /// A digest of the engine and options, equal for summarizers that were asked for the same kind of summary.
+    /// The extractive engine's version is no part of it, so that stored compactions outlast an upgrade.
     pub fn style(&self) -> Digest {
         self.style_with(if self.model.is_some() { self.context.prompts } else { Prompts::oldest() })
     }
@@ -154,7 +157,7 @@ impl Summarizer {
         Digest::default().json(&(EngineName::Extractive, (), Prompts::oldest().version, (), ()))
     }
 
-    /// Whether a stored compaction in this style will do. Any prompts will, unless some were named.
+    /// Whether a stored compaction in this style can be reused. Any prompt version will do, unless one was named.
     pub fn accepts(&self, style: &str) -> bool {
         let others = Prompts::all().iter().filter(|_| !self.has_named_prompts);
         others.map(|prompts| self.style_with(prompts)).chain([self.style()]).any(|own| own.hex() == style)
@@ -224,7 +227,8 @@ impl Summarizer {
         .await
     }
 
-    /// A session's card. In an agent's session, the `root`'s TL;DR is a rendering of that. `cited` is a model's card.
+    /// Returns a session's card: `cited`, which a model wrote, or else one quoted from the story. In an agent's
+    /// session, it also sets the `root`'s TL;DR to a rendering of the card.
     pub fn conclude(&self, root: &mut Label, cited: Option<Card>, story: &Story) -> Card {
         if let Some(card) = cited.filter(|card| !card.is_empty()) {
             root.summary = card::from_model_card(&card);
@@ -242,7 +246,7 @@ impl Summarizer {
         quoted.card
     }
 
-    /// The least that five fields with these pins can take.
+    /// The smallest budget for five fields with these pins.
     pub fn least_for_fields(pins: &[String]) -> Tokens {
         MIN_FIELDS + Fields::cost_of_frame(pins) - Fields::cost_of_frame(&[])
     }

@@ -1,4 +1,4 @@
-//! Jobs that need the CPU let an owner's new turns become findable first, but not for ever.
+//! Holding back an owner's CPU-heavy jobs for a limited time, so that their new turns are indexed for search first.
 
 use std::{
     collections::HashMap,
@@ -7,7 +7,8 @@ use std::{
 
 use crate::model::Owner;
 
-/// Writing that goes on for longer is a steady load, which summaries must keep up with.
+/// The longest that a backlog is held. Writing that goes on for longer is a steady load, which summaries must
+/// keep up with.
 const MAX_HOLD: Duration = Duration::from_secs(30);
 
 /// When each owner's backlog in one lane was first held back.
@@ -15,7 +16,7 @@ const MAX_HOLD: Duration = Duration::from_secs(30);
 pub(super) struct BacklogHolds(HashMap<Owner, Instant>);
 
 impl BacklogHolds {
-    /// An owner whose backlog has been worked off may be held again.
+    /// Forgets the owners without due jobs, so that their next backlog may be held again.
     pub fn keep_only(&mut self, with_due_jobs: &[Owner]) {
         self.0.retain(|owner, _| with_due_jobs.contains(owner));
     }

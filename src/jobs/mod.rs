@@ -1,4 +1,4 @@
-//! The worker: claims due jobs, runs them, and decides what a failure means.
+//! The background worker: claims due jobs, runs them, and decides what a failure means.
 //!
 //! A job runs at least once. It saves once, because a summary is saved only over the version of
 //! the item that it was written from.
@@ -30,33 +30,36 @@ use crate::{
     summarize::{ContextInput, Rewrite},
 };
 
-/// A dead process's job is free again after this long.
+/// The length of a job's lease. A dead process's job is free again after this long.
 const LEASE: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// How many jobs run at once.
 fn concurrency(lane: Lane) -> usize {
     match lane {
-        // They mostly wait.
+        // These jobs mostly wait for the provider.
         Lane::Llm => 4,
         // Each keeps a core busy; or one embeds while the other reads and saves.
         Lane::Extractive | Lane::Embedder => 2,
     }
 }
 
+/// A time for which jobs wait, after a failure that any of them would meet.
 struct Pause {
     until: Instant,
-    /// How many times in a row.
+    /// How many pauses in a row came before this one.
     count: u32,
     cause: Error,
+    /// The owner whose job failed. Others are not shown a message that may quote the prompt.
     caller: Owner,
 }
 
+/// Runs the queued jobs of every lane.
 pub struct Worker {
     store: Store,
     sessions: Arc<Sessions>,
     search: Arc<Search>,
-    /// The jobs that wait: all of a lane's under `None`, or one tenant's.
+    /// The pauses by lane and tenant. One under `None` stops all of the lane's jobs.
     pauses: Mutex<HashMap<(Lane, Option<TenantId>), Pause>>,
 }
 
@@ -65,7 +68,7 @@ impl Worker {
         Arc::new(Self { store, sessions, search, pauses: Mutex::default() })
     }
 
-    /// Works until `stop`.
+    /// Spawns a task for each lane, which runs jobs until `stop`.
     pub fn start(self: &Arc<Self>, tasks: &TaskTracker, stop: &CancellationToken) {
         for lane in [Lane::Extractive, Lane::Llm, Lane::Embedder] {
             let worker = self.clone();
@@ -147,7 +150,7 @@ impl Worker {
         Ok(job)
     }
 
-    /// Has a session's summary tried again now, whether a job or a request has failed at it.
+    /// Retries a session's summary now, whether a job or a request has failed at it.
     pub async fn retry_summary(&self, owner: &Owner, item: &Item) -> Result<()> {
         if !self.store.retry_summary(item.key).await? {
             self.sessions.queue_summary(owner, item).await?;
@@ -161,14 +164,15 @@ impl Worker {
         self.store.retry_jobs(owners).await.map(|()| self.resume(None, owners.tenant()))
     }
 
-    /// Lets the tenant's jobs try again at once: those in `only`, or all.
+    /// Ends the pauses that hold up the tenant's jobs: in the lane `only`, or in all.
     fn resume(&self, only: Option<Lane>, tenant: &TenantId) {
         self.pauses.lock().expect("no panic under this lock").retain(|(lane, scope), _| {
             only.is_some_and(|only| only != *lane) || scope.as_ref().is_some_and(|other| other != tenant)
         });
     }
 
-    /// Starts one job for each owner in turn, so that one's backlog cannot starve another.
+    /// Starts one job for each owner in turn, so that one's backlog cannot starve another. Returns whether any
+    /// started.
     async fn start_due_jobs(
         self: &Arc<Self>,
         lane: Lane,
@@ -204,6 +208,7 @@ impl Worker {
         Ok(started)
     }
 
+    /// Runs a claimed job while renewing its lease, then finishes it or releases it to be tried again.
     async fn run_claimed(self: Arc<Self>, mut job: Job, stop: CancellationToken) {
         let outcome = tokio::select! {
             outcome = self.run(&job) => Some(outcome),
@@ -260,7 +265,7 @@ impl Worker {
         }
     }
 
-    /// The story's, after the title.
+    /// The item's title and its story's key passages, to be embedded. Empty if the story has none.
     async fn key_passages(&self, job: &Job) -> Result<Vec<String>> {
         let ListedItem { item, title, .. } = self.store.existing_item(&job.owner, &job.item).await?;
         let story = self.sessions.tally(&job.owner, &item).await?.story(&Workspace::of(&item.metadata));
@@ -272,7 +277,7 @@ impl Worker {
             .collect())
     }
 
-    /// Returns only when the job has gone, or another process has it.
+    /// Keeps renewing the job's lease. Returns only when the job has gone, or another process has it.
     async fn keep_lease(&self, job: &Job) {
         loop {
             tokio::time::sleep(LEASE / 3).await;
@@ -282,7 +287,7 @@ impl Worker {
         }
     }
 
-    /// Says for how long.
+    /// Pauses the job's lane for `scope`, and returns for how long.
     fn pause(&self, job: &Job, scope: PauseScope, cause: &Error) -> Duration {
         let key = (job.lane, (scope == PauseScope::Tenant).then(|| job.owner.tenant().clone()));
         let mut pauses = self.pauses.lock().expect("no panic under this lock");

@@ -1,4 +1,4 @@
-//! Deleting the items that nobody has written to for too long.
+//! Retention: deleting the expired items, which nobody has written to for too long.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Taking deleted text out of the data folder's files, whichever process or replica deleted it.
+//! The sweep: taking deleted text out of the data folder's files, whichever process or replica deleted it.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -17,9 +17,11 @@ use crate::{
 };
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
-/// Replicas' clocks differ, and a delete commits some time after it has read the clock.
+/// How far back erasures are looked for again. Replicas' clocks differ, and a delete commits some time after it
+/// has read the clock.
 const CLOCK_MARGIN: Duration = Duration::from_secs(120);
 
+/// Purges deleted text from the database's write-ahead log and from the search indexes.
 #[derive(Clone)]
 pub struct Sweeper {
     pub store: Store,
@@ -31,9 +33,9 @@ pub struct Sweeper {
 /// Which erasures have been swept. Times are Unix milliseconds.
 #[derive(Default, Serialize, Deserialize)]
 struct SweepProgress {
-    /// All before this time.
+    /// Every erasure before this time has been swept.
     before: i64,
-    /// The later ones: each owner's key, with the time of their last.
+    /// The later erasures that have been swept: each owner's key, with the time of their last.
     later: BTreeMap<String, i64>,
 }
 
@@ -59,7 +61,7 @@ impl Sweeper {
         }
     }
 
-    /// `None` if there is nothing to sweep. It costs one small file and one indexed query.
+    /// The erasures to sweep, or `None` if there are none. Asking costs one small file and one indexed query.
     pub async fn backlog(&self) -> Result<Option<SweepBacklog>> {
         let saved = tokio::fs::read(&self.progress_file).await.unwrap_or_default();
         let progress: SweepProgress = serde_json::from_slice(&saved).unwrap_or_default();
@@ -75,7 +77,7 @@ impl Sweeper {
         Ok((!owners.is_empty()).then_some(SweepBacklog { owners, progress_after }))
     }
 
-    /// The caller must hold the lock of the data folder's indexes.
+    /// Sweeps the backlog and saves the progress. The caller must hold the lock of the data folder's indexes.
     pub async fn sweep(&self, SweepBacklog { owners, progress_after }: SweepBacklog) -> Result<()> {
         let mut outcome = self.store.empty_log().await;
         let indexes: HashSet<_> =

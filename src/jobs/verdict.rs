@@ -1,4 +1,4 @@
-//! What a job's failure means for the job and for the queue.
+//! The retry policy for jobs: whether a failure ends the job, pauses its queue or costs an attempt, and the backoff.
 
 use std::time::Duration;
 
@@ -9,18 +9,20 @@ const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
+/// Whose jobs a pause stops.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PauseScope {
     Everyone,
     Tenant,
 }
 
+/// What to do with a job that has failed.
 pub(super) enum FailureVerdict {
-    /// The item is gone.
+    /// The item is gone, so the job is dropped.
     Obsolete,
-    /// No job would fare better, so none loses an attempt.
+    /// No job would fare better, so the queue pauses and none loses an attempt.
     Pause(PauseScope),
-    /// The fault may lie with this item.
+    /// The fault may lie with this item, so the job loses an attempt.
     CountAttempt,
 }
 
@@ -36,12 +38,13 @@ impl FailureVerdict {
     }
 }
 
-/// `None` once the attempts are used up.
+/// The wait before a job's next attempt. `None` once the attempts are used up.
 pub(super) fn back_off(attempts: usize) -> Option<Duration> {
     (attempts < MAX_ATTEMPTS).then(|| FIRST_BACK_OFF * 4_u32.pow(attempts as u32 - 1))
 }
 
-/// Even a spent budget is tried again within a minute, since an operator may have raised it.
+/// How long a queue pauses: twice as long each time, or as long as `cause` asks. Even a spent budget is tried
+/// again within a minute, since an operator may have raised it.
 pub(super) fn pause_time(earlier_pauses: u32, cause: &Error) -> Duration {
     let doubled = FIRST_PAUSE * 2_u32.pow(earlier_pauses.min(8));
     let asked = cause.retry_after.filter(|_| cause.code != Code::BudgetExceeded);

@@ -23,13 +23,13 @@ pub(super) enum StopReason {
 }
 
 impl Answer {
-    /// A string, or the `text` blocks of a list. Reasoning is never read.
+    /// The text of a message's `content`: a string, or the `text` blocks of a list. Reasoning is never read.
     pub fn text_of(content: &Value) -> String {
         let blocks = content.as_array().into_iter().flatten().filter(|block| block["type"] == "text");
         content.as_str().into_iter().chain(blocks.filter_map(|block| block["text"].as_str())).collect()
     }
 
-    /// What the provider has counted; zero where it has not.
+    /// The usage that the provider reported, with zero where it gave no count.
     pub fn reported_usage(&self) -> Usage {
         let tokens = |count: Option<u64>| Tokens(count.unwrap_or(0) as usize);
         Usage {
@@ -88,8 +88,8 @@ impl Answer {
     }
 }
 
-/// Ollama keeps about half of its window and answers 200. No vocabulary is so much thriftier than
-/// the lower of two estimates.
+/// Whether the server silently truncated the prompt, as Ollama does: it keeps about half of its window and
+/// answers 200. No tokenizer needs so many fewer tokens than the lower of our two estimates.
 fn was_input_cut(attempt: &Attempt, read: Tokens) -> bool {
     let request = &attempt.request;
     let by_length = Tokens((request.body.system.chars().count() + request.body.user.chars().count()) / 4);
@@ -124,7 +124,7 @@ fn without_reasoning(text: &str) -> &str {
     text
 }
 
-/// Local models have no refusal field: they apologise in the answer.
+/// Whether `text` is a refusal. Local models have no refusal field: they apologise in the answer.
 fn is_refusal(text: &str) -> bool {
     const OPENINGS: &[&str] = &[
         "i'm sorry, but i",

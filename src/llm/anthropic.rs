@@ -1,4 +1,4 @@
-//! Anthropic's messages.
+//! Requests and responses of Anthropic's Messages API.
 
 use serde_json::{Value, json};
 
@@ -23,7 +23,7 @@ pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
     body
 }
 
-/// `None` if the body is no message.
+/// Parses a response. `None` if the body is not a message.
 pub(super) fn answer(body: &Value) -> Option<Answer> {
     body["content"].as_array()?;
     let stop_reason = match body["stop_reason"].as_str() {
@@ -43,7 +43,7 @@ pub(super) fn answer(body: &Value) -> Option<Answer> {
     })
 }
 
-/// With those read from the cache and written to it.
+/// The input tokens, including those read from the prompt cache and written to it.
 pub(super) fn input_tokens(usage: &Value) -> Option<u64> {
     let parts = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
     parts.iter().filter_map(|part| usage[part].as_u64()).reduce(u64::saturating_add)

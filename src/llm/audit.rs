@@ -1,4 +1,4 @@
-//! A row for every attempt, its cost onto the tenant's account, and a note while a provider is down.
+//! The audit stage: it records every attempt, charges its cost to the tenant, and tracks provider outages.
 
 use std::{
     collections::BTreeMap,
@@ -28,11 +28,12 @@ pub struct Outage {
     caller: Owner,
 }
 
-/// As this process has met them.
+/// The present outages that this process has met, by model.
 #[derive(Clone, Default)]
 pub struct Outages(Arc<Mutex<BTreeMap<String, Outage>>>);
 
 impl Outages {
+    /// The outages as `owners` may see them: without a provider's message that may quote another's prompt.
     pub fn seen_by(&self, owners: &Owners) -> Vec<Outage> {
         let seen = |outage: Outage| match owners.include(&outage.caller) {
             true => outage,

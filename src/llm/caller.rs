@@ -1,10 +1,11 @@
-//! The caller's name at the provider: stable, and meaningless without this database's key.
+//! The pseudonymous user id that is sent to the provider: stable, and meaningless without this database's key.
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::model::Owner;
 
+/// A keyed hash from an owner to their id at the provider.
 #[derive(Clone)]
 pub(super) struct CallerHash(Hmac<Sha256>);
 

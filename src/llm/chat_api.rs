@@ -13,6 +13,7 @@ use crate::{
     error::UpstreamKind as Kind,
 };
 
+/// A client of an OpenAI-compatible or Anthropic chat API.
 pub(super) struct ChatApi {
     endpoint: Endpoint,
     protocol: Protocol,
@@ -60,12 +61,13 @@ impl ChatApi {
             body["temperature"] = json!(temperature);
         }
         if self.endpoint.url.host_str() == Some("openrouter.ai") {
-            // Otherwise it drops the middle of a long prompt for small models.
+            // Otherwise OpenRouter drops the middle of a long prompt for small models.
             body["plugins"] = json!([{"id": "context-compression", "enabled": false}]);
         }
         body
     }
 
+    /// Stops sending the optional field that the server rejected. Returns whether the error was about one.
     fn downgrade(&self, used: Dialect, attempt: &Attempt, provider_error: &ProviderError) -> bool {
         let lower = used.downgrade(self.protocol, attempt.request.body.schema.is_some(), provider_error);
         let Some(lower) = lower.filter(|_| provider_error.kind() != Kind::ContextExceeded) else {

@@ -34,15 +34,16 @@ const FLAGS: [&str; 9] = [
     "--output-format",
     "json",
 ];
-/// It comes first, since `claude` takes a leading `/` for a command.
+/// The text put before every input, since `claude` takes a leading `/` for a command.
 const INPUT_PREFIX: &str = "The input follows.\n\n";
-/// A login or a plan's limit does not mend itself sooner.
+/// How long to wait after a failed login or a plan's limit, which does not mend itself sooner.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(3600);
 
+/// The provider that runs `claude -p` for each call.
 pub(super) struct ClaudeCode {
     model: String,
     timeout: Duration,
-    /// For error messages, whatever the setting for conversations is.
+    /// Masks secrets in error messages, whatever the setting for conversations is.
     redactor: Redactor,
 }
 
@@ -103,7 +104,7 @@ impl ClaudeCode {
         let _group = ProcessGroup(child.id());
         let mut input = child.stdin.take().expect("it is piped");
         let write = async move {
-            // One that ends without reading says why in its output.
+            // A child that ends without reading says why in its output.
             let _ = input.write_all([INPUT_PREFIX, &attempt.request.body.user].concat().as_bytes()).await;
         };
         let ((), output) = tokio::join!(write, child.wait_with_output());
@@ -141,7 +142,7 @@ impl ClaudeCode {
         Ok(command)
     }
 
-    /// Where no provider has answered, there is no status.
+    /// The failure for an error that `claude` printed. It has no HTTP status if no provider answered.
     fn classify_error(&self, printed: &JsonOutput) -> Failure {
         let message = printed.result.as_deref().or(printed.subtype.as_deref()).unwrap_or_default();
         let status = printed.api_error_status;
@@ -169,7 +170,8 @@ impl ClaudeCode {
         self.final_failure(advice, kind, status, message)
     }
 
-    /// Final, since `claude` has asked again itself where that could help, and each call counts against a plan.
+    /// A failure that is not retried, since `claude` has asked again itself where that could help, and each call
+    /// counts against a plan.
     fn final_failure(&self, advice: &str, kind: Kind, status: Option<u16>, message: &str) -> Failure {
         let mut failure = Failure::new(kind, status, &self.redactor.masked(message.to_owned()));
         failure.error.detail = format!("`{PROGRAM}` {advice}");

@@ -1,8 +1,9 @@
-//! The optional fields that a server turns out to accept.
+//! A server's dialect: the optional request fields that it turns out to accept.
 
 use super::failure::ProviderError;
 use crate::config::{CapField, Protocol};
 
+/// How a server is asked for JSON, from the strictest way to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum JsonMode {
     Schema,
@@ -12,6 +13,7 @@ pub(super) enum JsonMode {
     Prompted,
 }
 
+/// The optional fields that are sent to one server. It is downgraded when the server rejects one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Dialect {
     pub json_mode: JsonMode,
@@ -32,7 +34,7 @@ impl Dialect {
         Self { json_mode: JsonMode::Schema, cap_field, user_field: Some(user_field), cap_switched: false }
     }
 
-    /// The dialect without what the server complained of; `None` if it complained of something else.
+    /// The dialect without the field that the server rejected. `None` if the error is about something else.
     pub fn downgrade(
         self,
         protocol: Protocol,

@@ -21,9 +21,10 @@ use crate::{
     text::Tokens,
 };
 
-/// What Hugging Face's server takes by default. Others take as few as ten.
+/// The batch size that is tried first: what Hugging Face's server takes by default. Others take as few as ten.
 const FIRST_BATCH: usize = 32;
 
+/// The body of an embeddings request.
 struct Texts(Vec<String>);
 
 impl Body for Texts {
@@ -34,6 +35,7 @@ impl Body for Texts {
     }
 }
 
+/// A client of an embeddings server, which learns the batch size that the server takes.
 #[derive(Clone)]
 pub struct EmbeddingsServer {
     stack: Stack<Texts>,
@@ -41,15 +43,16 @@ pub struct EmbeddingsServer {
     batch: Arc<AtomicUsize>,
 }
 
+/// The last stage of the stack, which makes the HTTP call.
 struct Provider {
     endpoint: Endpoint,
     model: String,
-    /// It has refused an optional field.
+    /// Whether the server has refused an optional field.
     is_strict: AtomicBool,
 }
 
 impl EmbeddingsServer {
-    /// `None` if no URL is configured.
+    /// Builds the client. `None` if no URL is configured.
     pub fn new(shared: &SharedCallState, settings: &EmbedSettings) -> anyhow::Result<Option<Self>> {
         let Some(url) = settings.url.clone() else { return Ok(None) };
         let api_key = settings.api_key.as_ref();

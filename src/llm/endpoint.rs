@@ -18,12 +18,13 @@ use crate::{
     config::Protocol, error::UpstreamKind as Kind, text::Redactor, transcript::json::replace_broken_escapes,
 };
 
+/// A model server's URL, with an HTTP client that sends its API key.
 pub(super) struct Endpoint {
     client: Client,
     pub url: Url,
     timeout: Duration,
     api_key: Option<SecretString>,
-    /// For error messages, whatever the setting for conversations is.
+    /// Masks secrets in error messages, whatever the setting for conversations is.
     redactor: Redactor,
 }
 
@@ -62,8 +63,8 @@ impl Endpoint {
         Ok(Self { client: client.timeout(timeout).build()?, url, timeout, api_key, redactor })
     }
 
-    /// The status and body of a successful answer. `step_down` hears of any other, and says
-    /// whether the next attempt will differ.
+    /// Posts `body`, and returns the status and body of a successful answer. `downgrade` is given any provider
+    /// error, and says whether the next attempt will differ.
     pub async fn post(
         &self,
         body: &Value,
@@ -88,7 +89,8 @@ impl Endpoint {
         Err(if failure.reasoning_used_cap { failure.with_usage(worst_case) } else { failure })
     }
 
-    /// No answer came. Unless the request never left, the provider may have done the work.
+    /// The failure for a request that got no answer. Unless it never left, it costs the `worst_case`, since the
+    /// provider may have done the work.
     fn transport_failure(&self, worst_case: Usage, cause: reqwest::Error) -> Failure {
         let never_left = cause.is_connect();
         let timed_out = cause.is_timeout();
@@ -100,6 +102,7 @@ impl Endpoint {
         if never_left { failure } else { failure.with_usage(worst_case) }
     }
 
+    /// A failure whose message has the API key and other secrets masked.
     pub fn failure(&self, kind: Kind, status: Option<u16>, message: &str) -> Failure {
         // A key of a few letters is a local server's dummy, and would match ordinary words.
         let key = self.api_key.as_ref().map(ExposeSecret::expose_secret).filter(|key| key.len() >= 8);
@@ -108,7 +111,7 @@ impl Endpoint {
     }
 }
 
-/// With its causes, but not the URL, which may hold a password.
+/// Describes a transport error with its causes, but not the URL, which may hold a password.
 pub fn why_lost(error: reqwest::Error) -> String {
     format!("{:#}", anyhow::Error::new(error.without_url()))
 }

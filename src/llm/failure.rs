@@ -1,4 +1,4 @@
-//! Sorting failures into the kinds that callers see.
+//! Classifying a provider's errors into the kinds that callers see.
 
 use std::time::Duration;
 
@@ -12,19 +12,20 @@ use crate::{
     text::clip,
 };
 
-/// Error pages of proxies can be long.
+/// The most that is kept of a provider's message. Error pages of proxies can be long.
 const MAX_MESSAGE_CHARS: usize = 4000;
 
+/// A failed attempt: the error, with what the retry and audit stages need to know of it.
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub error: Box<Error>,
     /// What the attempt cost all the same.
     pub usage: Usage,
-    /// The server refused a field, which the next attempt will do without.
+    /// Whether the server refused a field, which the next attempt will do without.
     pub is_downgraded: bool,
-    /// The server said not to try again.
+    /// Whether it must not be retried, as when the server said so.
     pub is_final: bool,
-    /// Reasoning spent the output cap, so the answer itself was not too long.
+    /// Whether reasoning spent the output cap, so that the answer itself was not too long.
     pub reasoning_used_cap: bool,
     /// What to tell the model about its malformed answer.
     pub advice: Option<String>,
@@ -67,7 +68,7 @@ impl Failure {
         Self { usage, ..self }
     }
 
-    /// For the audit row.
+    /// The failure's name in the audit row.
     pub fn outcome(&self) -> String {
         match self.error.code {
             Code::LlmTimeout => "timeout".into(),
@@ -105,7 +106,7 @@ pub(super) struct ProviderError {
 }
 
 impl ProviderError {
-    /// `None` for a successful answer.
+    /// Parses the error in a response. `None` for a successful answer.
     pub fn read(status: u16, body: &str, json: &Value) -> Option<Self> {
         let error = [&json["error"], &json["choices"][0]["error"]].into_iter().find(|error| !error.is_null());
         let succeeded = (200..300).contains(&status);
@@ -134,7 +135,7 @@ impl ProviderError {
         phrases.iter().any(|phrase| self.searchable_text.contains(phrase))
     }
 
-    /// OpenAI and Azure may say so with an error.
+    /// Whether the output cap was reached, which OpenAI and Azure may report as an error.
     pub fn hit_output_cap(&self) -> bool {
         self.mentions(&["model output limit was reached"])
     }
@@ -189,7 +190,7 @@ pub fn is_overflow(status: u16, error: &[u8]) -> bool {
         .is_some_and(|provider_error| provider_error.kind() == Kind::ContextExceeded)
 }
 
-/// `retry-after-ms`, or `retry-after` as seconds or a date.
+/// The wait that a response asks for: `retry-after-ms`, or `retry-after` as seconds or a date.
 pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     let number =

@@ -1,4 +1,4 @@
-//! What a tenant may ask of the model: calls a minute, a place in the queue, tokens a day.
+//! Limits on a tenant's model calls: the rate limit, concurrency and its queue, and the daily token budget.
 
 use std::{
     collections::HashMap,
@@ -18,11 +18,12 @@ use crate::{
     text::Tokens,
 };
 
+/// The stage that enforces the limits.
 pub(super) struct Limits {
     accounts: Arc<dyn Accounts>,
     daily_budget: Option<Tokens>,
     rate: Option<DefaultKeyedRateLimiter<TenantId>>,
-    /// Shared by all tenants, first come first served.
+    /// A permit for each call under way. All tenants share them, first come first served.
     permits: Semaphore,
     concurrency: usize,
     max_queued: usize,
@@ -58,8 +59,9 @@ impl Limits {
         })
     }
 
-    /// A tenant's backlog waits in its own lane, so another tenant's call is never behind all of it.
-    /// Each call that is waiting or under way holds one reference to the lane.
+    /// Returns the tenant's own semaphore, or fails if its queue is full. A backlog waits in that lane, so
+    /// another tenant's call is never behind all of it. Each call that is waiting or under way holds one
+    /// reference to the lane.
     fn join_lane(&self, tenant: &TenantId) -> Result<Arc<Semaphore>> {
         let mut lanes = self.lanes.lock().expect("no panic under this lock");
         match lanes.get(tenant).and_then(Weak::upgrade) {

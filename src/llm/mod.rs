@@ -1,4 +1,4 @@
-//! The edge to the model provider.
+//! The client for LLM and embeddings providers.
 //!
 //! Every call passes one stack: identity, retry, limits, audit, provider. It is built once and
 //! shared; all that belongs to one call travels in its [`Request`]. A reply that comes out is
@@ -51,7 +51,7 @@ fn layer<S: Stage, B: Body>(stage: S) -> impl tower::Layer<Next<B>, Service = Ne
     })
 }
 
-/// What all calls to any model share.
+/// The settings, accounts and outages that the calls to all models share.
 pub struct SharedCallState<'a> {
     pub settings: &'a LlmSettings,
     pub accounts: Arc<dyn Accounts>,
@@ -82,15 +82,17 @@ impl SharedCallState<'_> {
     }
 }
 
+/// The configured chat model, behind the stack.
 #[derive(Clone)]
 pub struct Llm {
     stack: Stack<Prompt>,
     pub model: String,
+    /// The size of the model's context window.
     pub context: Tokens,
 }
 
 impl Llm {
-    /// `None` if no model is configured.
+    /// Builds the client. `None` if no model is configured.
     pub fn new(shared: &SharedCallState) -> anyhow::Result<Option<Self>> {
         let settings = shared.settings;
         let Some(model) = settings.model.clone() else { return Ok(None) };

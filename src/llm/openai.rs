@@ -31,7 +31,7 @@ pub(super) fn body(attempt: &Attempt, dialect: Dialect) -> Value {
     body
 }
 
-/// `None` if the body is no chat completion.
+/// Parses a response. `None` if the body is not a chat completion.
 pub(super) fn answer(body: &Value) -> Option<Answer> {
     let choice = body["choices"].as_array()?.first().unwrap_or(&Value::Null);
     let message = &choice["message"];

@@ -1,10 +1,10 @@
-//! Whether an error's words say that the prompt is too long. Few providers have a code for that.
+//! Detecting a context overflow from an error's message. Few providers have a code for a prompt that is too long.
 
 use std::sync::LazyLock;
 
 use regex::RegexSet;
 
-/// `words` is in lower case.
+/// Whether `message`, which is in lower case, says that the prompt is too long.
 pub(super) fn says_too_long(message: &str) -> bool {
     static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
         let patterns = [

@@ -1,4 +1,4 @@
-//! What travels down the stack, and what comes back.
+//! The requests and attempts that go down the stack, and the replies that come back.
 
 use std::sync::Arc;
 
@@ -13,25 +13,27 @@ use crate::{
 /// Says what is wrong with an answer, in words that are shown to the model and quote nothing.
 pub type Check = fn(&str) -> Result<(), String>;
 
+/// One call to a model, with who makes it and why.
 pub struct Request<B = Prompt> {
     pub identity: Identity,
-    /// For the audit row.
+    /// What the call is for, as the audit row names it.
     pub purpose: &'static str,
     pub body: B,
     pub input_tokens: Tokens,
-    /// Well above the length asked for, since reasoning spends it too.
+    /// The limit on output tokens. It is well above the length asked for, since reasoning spends it too.
     pub output_cap: Tokens,
     pub meter: Arc<Meter>,
 }
 
-/// What a model is asked.
+/// The content of a request: a chat prompt, or texts to embed.
 pub(super) trait Body: Send + Sync + 'static {
     type Answer: Send + 'static;
 
-    /// What the provider adds to the input.
+    /// The tokens that the provider adds to the input.
     fn framing(&self) -> Tokens;
 }
 
+/// A chat model's two messages, and the form that its answer must have.
 pub struct Prompt {
     pub system: String,
     pub user: String,
@@ -47,13 +49,14 @@ impl Body for Prompt {
     }
 }
 
+/// A named JSON Schema for structured output.
 pub struct Schema {
     pub name: &'static str,
     pub json: Value,
 }
 
 impl Schema {
-    /// With at most `most_entries` in every list.
+    /// The schema, with at most `max_entries` in every list.
     pub(super) fn bounded(&self, max_entries: Option<usize>) -> Value {
         fn bound(schema: &mut Value, max: usize) {
             let Some(fields) = schema.as_object_mut() else { return };
@@ -71,12 +74,13 @@ impl Schema {
 /// One try at a request.
 pub(super) struct Attempt<B = Prompt> {
     pub request: Arc<Request<B>>,
-    /// Stands for the caller at the provider.
+    /// The hash that stands for the caller at the provider.
     pub end_user: String,
     pub output_cap: Tokens,
     /// Tells the model what was wrong with its last answer.
     pub note: Option<String>,
-    /// Set after a cut-off answer: a small model can repeat one list entry for ever.
+    /// The limit on each list in the answer. It is set after a cut-off answer, since a small model can repeat one
+    /// list entry for ever.
     pub max_entries: Option<usize>,
     pub reservation: Reservation,
 }
@@ -105,7 +109,7 @@ impl<B: Body> Attempt<B> {
         }
     }
 
-    /// The most it can cost. Other vocabularies need more tokens than ours.
+    /// The most that the attempt can cost. Other vocabularies need more tokens than ours.
     pub fn worst_case(&self) -> Usage {
         let input = self.request.input_tokens;
         let input_tokens = input + input / 3 + self.request.body.framing();
@@ -114,12 +118,13 @@ impl<B: Body> Attempt<B> {
 }
 
 impl Attempt {
-    /// The note joins our instructions, not the transcript.
+    /// The system prompt with the note, which belongs with our instructions and not with the transcript.
     pub fn system(&self) -> String {
         self.note.iter().fold(self.request.body.system.clone(), |system, note| format!("{system}\n\n{note}"))
     }
 }
 
+/// An accepted answer, and what it cost.
 pub(super) struct Reply<B: Body = Prompt> {
     pub answer: B::Answer,
     pub usage: Usage,

@@ -1,4 +1,4 @@
-//! Trying again: only what can succeed, and never a rejected request unchanged.
+//! The retry stage, with backoff. It retries only what can succeed, and never a rejected request unchanged.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
@@ -19,12 +19,14 @@ const MAX_ATTEMPTS: usize = 6;
 const MAX_BAD_ANSWERS: usize = 4;
 const MAX_REFUSALS: usize = 2;
 const MAX_TIMEOUTS: usize = 2;
-/// A caller is better told to come back than kept waiting longer.
+/// The longest `Retry-After` that is waited for. Past it, a caller is better told to come back.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Retry {
+    /// The size of the model's context window.
     pub context: Tokens,
-    /// What the model has needed beyond a first cap, for its reasoning. Later calls start with it.
+    /// The output tokens that the model has needed beyond a first cap, for its reasoning. Later calls start with
+    /// them.
     pub reasoning_tokens: AtomicUsize,
 }
 
@@ -78,13 +80,14 @@ impl Stage for Retry {
 }
 
 impl Retry {
-    /// As far as the window allows. Says whether that is any further.
+    /// Raises the output cap towards `wanted`, as far as the window allows. Returns whether it rose.
     fn raise_cap<B: Body>(&self, attempt: &mut Attempt<B>, wanted: Tokens) -> bool {
         let before = attempt.output_cap;
         attempt.output_cap = before.max(wanted.min(self.context - attempt.worst_case().input_tokens));
         attempt.output_cap > before
     }
 
+    /// Changes the attempt after a bad answer: a higher cap, shorter lists, or a note on what was wrong.
     fn ask_differently<B: Body>(
         &self,
         attempt: &mut Attempt<B>,

@@ -1,4 +1,4 @@
-//! A step that every call to a model passes through.
+//! The middleware trait of the stack.
 
 use tower::util::BoxCloneSyncService;
 
@@ -11,6 +11,7 @@ use crate::error::Result;
 /// The stages below a stage.
 pub(super) type Next<B> = BoxCloneSyncService<Attempt<B>, Reply<B>, Failure>;
 
+/// A step that every call to a model passes through: retry, limits or audit.
 pub(super) trait Stage: Send + Sync + 'static {
     fn call<B: Body>(
         &self,

@@ -17,11 +17,12 @@ use crate::{
     model::{Card, CardLine, Role},
 };
 
-/// A longer sentence is not quoted, since it would have to be cut.
+/// The longest sentence that is quoted. A longer one would have to be cut.
 const MAX_LINE_CHARS: usize = 400;
 /// A request up to this long is quoted whole.
 const REQUEST_CHARS: usize = 220;
 
+/// A session's title, card and TL;DR, written without a model.
 pub struct CardSummary {
     pub title: Option<String>,
     pub card: Card,

@@ -1,4 +1,4 @@
-//! What came of a session, in the agent's words.
+//! The card's outcome: what came of a session, quoted from the agent's answers.
 //!
 //! The last answer has the last word. An earlier one is quoted only if it reports changes that were made, since
 //! an opinion may have been taken back.
@@ -28,9 +28,9 @@ const MAX_EARLIER_ANSWERS: usize = 4;
 /// Passages of one answer that are quoted together or not at all.
 struct Candidate {
     turn: usize,
-    /// Among its answer's candidates.
+    /// Its index among its answer's candidates.
     index: usize,
-    /// The place of the one without which it would be misread.
+    /// The index of the candidate without which it would be misread.
     needs: Option<usize>,
     texts: Vec<String>,
     weight: f32,
@@ -42,6 +42,7 @@ impl Candidate {
     }
 }
 
+/// The outcome's lines: the last answer's first candidate, then those that add most for their length.
 pub(super) fn choose(
     story: &Story,
     recurrence: &Recurrence,

@@ -4,10 +4,11 @@ use rustc_hash::FxHashMap;
 
 use crate::{events::cues::is_empty_word, facts::Story, text::word_hashes};
 
-/// For each word, how many of those texts have it.
+/// For each word, the number of requests, answers, commit subjects and headings that have it.
 #[derive(Clone)]
 pub(super) struct Recurrence(FxHashMap<u32, f32>);
 
+/// The hashes of the words that say something about the subject.
 pub(super) fn content_words(text: &str) -> Vec<u32> {
     word_hashes(text, |word| !is_empty_word(word))
 }
@@ -31,7 +32,7 @@ impl Recurrence {
         elsewhere / (words.len().max(4) as f32).sqrt()
     }
 
-    /// A greeting or a "go on" has too few words, or none that come up again.
+    /// Whether `text` names a subject. A greeting or a "go on" has too few words, or none that come up again.
     pub fn names_something(&self, text: &str) -> bool {
         let words = content_words(text);
         let recurring =
@@ -39,7 +40,7 @@ impl Recurrence {
         words.len() > 5 || words.len() > 2 && recurring > 1
     }
 
-    /// What the text would add to those that were [told](Self::tell).
+    /// How much `text` would add to the texts that were [covered](Self::mark_covered).
     pub fn novelty(&self, text: &str) -> f32 {
         content_words(text).iter().filter_map(|word| self.0.get(word)).map(|count| count.sqrt()).sum()
     }

@@ -8,7 +8,8 @@ use crate::{
     facts::Story,
 };
 
-/// A commit's subject, a pull request's title or a plan's heading was written to name the work. A request was not.
+/// The weight of a commit's subject, a pull request's title or a plan's heading. Unlike a request, each was
+/// written to name the work.
 const NAMED_WEIGHT: f32 = 2.0;
 /// How much less each later request or commit counts.
 const DECAY: f32 = 0.1;
@@ -63,7 +64,8 @@ pub(super) fn choose(story: &Story, recurrence: &Recurrence) -> Option<String> {
     rated.rev().max_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, title)| title)
 }
 
-/// Codex asks for every review in the same words, so only the answer tells them apart: its verdict, then findings.
+/// The verdict that opens the answer, if the session is a Codex review. Codex asks for every review in the same
+/// words, so only the answer tells them apart.
 fn review_verdict(story: &Story) -> Option<String> {
     let stock = ["Review the code changes against", "Review the current code changes"];
     let [request] = &story.requests[..] else { return None };

@@ -1,4 +1,4 @@
-//! A card as one string. Each turn's words have a label of their own, so that no two read as one text.
+//! The TL;DR: a card as one string. Each turn's words have a label of their own, so that no two read as one text.
 
 use crate::{
     events::passages::join,
@@ -10,13 +10,14 @@ use crate::{
 const MAX_NAMED: usize = 3;
 const MAX_COMMAND_CHARS: usize = 120;
 
-/// For a model's card.
+/// The TL;DR of a card that a model wrote.
 pub(in crate::engine) fn from_model_card(card: &Card) -> String {
     let lists = [("Asked", &card.asked), ("Outcome", &card.outcome), ("Open", &card.open)];
     lists.iter().filter_map(|(label, lines)| labelled(label, lines)).collect::<Vec<_>>().join(" ")
 }
 
-/// With the facts that no passage need state.
+/// The TL;DR of a card of quoted passages. It adds the commits, actions, checks and files, which the passages may
+/// not mention.
 pub(super) fn from_quoted_card(card: &Card, story: &Story) -> String {
     let by_turn = |lines: &'_ [CardLine]| {
         lines.chunk_by(|a, b| a.message_index == b.message_index).map(<[_]>::to_vec).collect::<Vec<_>>()
@@ -62,7 +63,7 @@ fn name_list(label: &str, mut names: Vec<String>, max_named: usize) -> Option<St
     (!names.is_empty()).then(|| format!("{label}: {}{more}.", names.join(", ")))
 }
 
-/// A list of facts keeps only its newest, so a full one cannot be counted.
+/// Like [`name_list`], for a list of facts. That keeps only its newest entries, so a full one is not counted.
 fn fact_list<T>(label: &str, list: &[T], max_named: usize, name: impl Fn(&T) -> String) -> Option<String> {
     match list.len() < Facts::MAX_ENTRIES {
         true => name_list(label, list.iter().map(name).collect(), max_named),

@@ -1,4 +1,4 @@
-//! A truthful label for turns in which no user or assistant says anything of substance.
+//! The fallback label, for turns in which no user or assistant says anything of substance.
 
 use super::{
     highlights::with_full_stop,

@@ -1,4 +1,4 @@
-//! A stretch of turns, read once into what segmenting and labelling need.
+//! Analysing turns once into the sentences and term statistics that segmenting and labelling need.
 
 use std::ops::Range;
 
@@ -14,6 +14,7 @@ use crate::{
     model::{Role, Turn},
 };
 
+/// A sentence with content, and where it was said.
 pub(super) struct Sentence {
     pub turn: usize,
     pub speaker: Role,
@@ -24,6 +25,7 @@ pub(super) struct Sentence {
     pub is_in_focus: bool,
 }
 
+/// A stretch of turns with its sentences and term statistics.
 pub(super) struct AnalysedTurns<'a> {
     pub turns: &'a [Turn],
     /// What users and assistants said, without filler.
@@ -145,7 +147,7 @@ impl<'a> AnalysedTurns<'a> {
     }
 }
 
-/// Code or data that was pasted without a fence.
+/// Whether a sentence is code or data that was pasted without a fence.
 fn is_code(sentence: &str) -> bool {
     let unquoted = || sentence.split('`').step_by(2);
     let symbols: usize =

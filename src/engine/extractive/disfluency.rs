@@ -1,4 +1,4 @@
-//! Whether something that a person said aloud is fit to quote.
+//! Judging whether a spoken sentence is fit to quote: disfluencies, procedural talk and decisions in meetings.
 
 use std::sync::LazyLock;
 

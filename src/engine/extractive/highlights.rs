@@ -1,4 +1,4 @@
-//! The few sentences that say what was asked, decided and done in a stretch of turns.
+//! Key sentences: the few that say what was asked, decided and done in a stretch of turns.
 
 use std::ops::Range;
 
@@ -14,13 +14,13 @@ use super::{
 use crate::{model::Role, text::clip};
 
 pub(super) const MAX_SUMMARY_CHARS: usize = 450;
-/// Leaves room for an answer beside the longest request.
+/// The longest quote. It leaves room for an answer beside the longest request.
 const MAX_QUOTE_CHARS: usize = 220;
 const MAX_NAME_CHARS: usize = 30;
 /// A summary of this length takes only sentences that are nearly as good as its best.
 const ENOUGH_CHARS: usize = 200;
 
-/// At most `most` sentences in the order in which they were said. Empty if nobody said anything.
+/// At most `max_sentences` key sentences, in the order in which they were said. Empty if nobody said anything.
 pub(super) fn summary(analysed: &AnalysedTurns, turns: Range<usize>, max_sentences: usize) -> String {
     let sentences = analysed.sentences(turns.clone());
     let mut weights = term_weights(analysed, sentences);

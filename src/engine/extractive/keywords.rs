@@ -1,4 +1,4 @@
-//! The phrases that set a stretch of turns apart.
+//! Keywords: the phrases that set a stretch of turns apart.
 
 use std::ops::Range;
 
@@ -16,8 +16,10 @@ const MAX_CANDIDATES: usize = 60;
 /// A frequent phrase with less of its use than this in one topic is a subject of the whole session.
 const OWN_SHARE: f32 = 0.5;
 
+/// How one phrase is used in a stretch of turns.
 #[derive(Default)]
 struct PhraseCounts<'a> {
+    /// The phrase as a speaker wrote it.
     surface: &'a str,
     /// Whether `surface` may owe its capital to the start of a sentence.
     opens_sentence: bool,
@@ -32,8 +34,9 @@ struct PhraseCounts<'a> {
     total: f32,
 }
 
+/// The key phrases of a stretch of turns.
 pub(super) struct Keywords {
-    /// Best first, as the speakers wrote them, no two with a word in common.
+    /// The keywords, best first, as the speakers wrote them, no two with a word in common.
     pub all: Vec<String>,
     /// The two or three that make the title.
     pub leading: Vec<String>,
@@ -92,7 +95,8 @@ pub(super) fn keywords(analysed: &AnalysedTurns, turns: Range<usize>) -> Keyword
     Keywords { leading: leading.unwrap_or_else(|| all.iter().take(2).cloned().collect()), all }
 }
 
-/// Nouns that belong to these turns more than to the others. A third must be as good as the first two.
+/// The phrases for a title: two nouns that belong to these turns more than to the others, and a third if it is
+/// about as good.
 fn title_phrases(analysed: &AnalysedTurns, ranked: &[(f32, &PhraseCounts)]) -> Vec<String> {
     let is_everywhere =
         |counts: &PhraseCounts| counts.weight < OWN_SHARE * counts.total && counts.total > 4.0;
@@ -143,7 +147,7 @@ pub(super) fn distinct<'a>(phrases: impl Iterator<Item = &'a str>) -> Vec<String
     phrases.filter(is_new).take(MAX_KEYWORDS).map(str::to_owned).collect()
 }
 
-/// A path or symbol counts as one word.
+/// The stems of the words in `text`. A path or symbol counts as one word.
 pub(super) fn stems(text: &str) -> Vec<String> {
     let is_identifier = !text.contains([' ']) && text.contains(['/', '.', '_']) && !text.contains(is_glyph);
     if is_identifier {

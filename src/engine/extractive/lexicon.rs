@@ -1,4 +1,4 @@
-//! Which words can name a subject.
+//! Stop words and everyday words: which words can name a subject.
 //!
 //! A short conversation is too small to show by counting that "need" is common and "visa" is not,
 //! so everyday English is listed here. Other languages get their stop words.
@@ -11,6 +11,7 @@ use stop_words::Language;
 use super::cues::is_empty_word;
 use crate::text::terms::analyse;
 
+/// How much a word says about a subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
     /// Grammar, small talk, and everyday adjectives and adverbs.
@@ -65,6 +66,7 @@ const LANGUAGES: [Language; 14] = {
 /// Chinese characters that are grammar, and so part the words around them.
 const GRAMMAR_GLYPHS: &str = "的了是在我你您他她它们这那吗呢吧啊和与或也都就还把被给让请很有没不么什怎个到去";
 
+/// Classifies words, given the languages and speakers of one conversation.
 #[derive(Default)]
 pub(super) struct Lexicon {
     /// Stop words of the other languages in use, and the speakers' names.
@@ -118,13 +120,14 @@ impl Lexicon {
     }
 }
 
-/// By spelling, not by stem: "important" is empty, but "import" is not.
+/// Whether a word is an everyday adjective or adverb. It goes by spelling, not by stem: "important" is one, but
+/// "import" is not.
 pub(super) fn is_modifier(lower_case: &str) -> bool {
     static WORDS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| MODIFIERS.split_whitespace().collect());
     WORDS.contains(lower_case)
 }
 
-/// Hiragana spells the grammar of Japanese.
+/// Whether a Chinese or Japanese character is grammar. Hiragana spells the grammar of Japanese.
 pub(super) fn is_grammar_glyph(glyph: char) -> bool {
     ('\u{3041}'..='\u{309F}').contains(&glyph) || GRAMMAR_GLYPHS.contains(glyph)
 }

@@ -1,3 +1,5 @@
+//! Tests of the outlines of meetings, in which several people talk.
+
 use super::outline;
 use crate::model::{Role, Turn};
 

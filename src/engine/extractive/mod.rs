@@ -1,4 +1,4 @@
-//! The engine that needs no model.
+//! The extractive engine, which needs no model.
 //!
 //! It quotes and never paraphrases, so identifiers stay exact, and equal input gives equal output.
 
@@ -30,5 +30,5 @@ use overview::session_overview;
 use page::page;
 pub(super) use titles::phrase as title_phrase;
 
-/// Raise it when trees would come out otherwise, so that the old ones are redone.
+/// The engine's version. Raise it when trees would come out otherwise, so that the old ones are redone.
 pub const VERSION: &str = "4";

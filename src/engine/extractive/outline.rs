@@ -20,7 +20,7 @@ use crate::{
     text::identifiers::clip,
 };
 
-/// Turns read at once. It keeps time linear, and memory flat, in the length of a session.
+/// How many turns are analysed at once. The limit keeps time linear, and memory flat, in the length of a session.
 const WINDOW_TURNS: usize = 8 * segment::MAX_TOPIC_TURNS;
 const TOPIC_SENTENCES: usize = 5;
 const TLDR_SENTENCES: usize = 3;
@@ -79,7 +79,7 @@ fn label(analysed: &AnalysedTurns, turns: Range<usize>, max_sentences: usize) ->
     Label { title, summary, keywords }
 }
 
-/// `None` where the session's story must tell it.
+/// The label of the whole session. `None` where that must come from the session's story.
 fn session_label(topics: &[Topic], whole: &AnalysedTurns, focus: Option<&str>) -> Option<Label> {
     if topics.len() <= 1 {
         return Some(label(whole, 0..whole.turns.len(), TLDR_SENTENCES));
@@ -100,11 +100,12 @@ fn session_label(topics: &[Topic], whole: &AnalysedTurns, focus: Option<&str>) -
     Some(session)
 }
 
+/// How often each title has been used, in lower case.
 #[derive(Default)]
 struct UsedTitles(FxHashMap<String, usize>);
 
 impl UsedTitles {
-    /// With a number if it is taken.
+    /// Returns `title`, with a number added if it is already taken.
     fn claim(&mut self, title: &str) -> String {
         match *self.0.entry(title.to_lowercase()).and_modify(|uses| *uses += 1).or_insert(1) {
             1 => title.to_owned(),

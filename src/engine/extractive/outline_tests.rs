@@ -1,3 +1,5 @@
+//! Tests of the topics and labels of chats and agents' logs.
+
 use std::collections::HashSet;
 
 use proptest::prelude::*;

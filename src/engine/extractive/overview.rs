@@ -1,4 +1,4 @@
-//! One label for several: a parent topic's, or the session's.
+//! The overview: one label for several topics, as their parent's or the session's.
 
 use rustc_hash::FxHashSet;
 
@@ -52,7 +52,8 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
     Label { title, summary, keywords }
 }
 
-/// In an agent's session the first task names a group of topics, and the group ends as its last one does.
+/// Like [`overview`], but in an agent's session the first task names the group of topics, and the group ends as
+/// its last one does.
 pub fn session_overview(parts: &[Label], session: &Scope, focus: Option<&str>) -> Label {
     let mut label = overview(parts, focus);
     if let [first, .., last] = parts
@@ -71,7 +72,7 @@ fn short_title(part: &Label) -> String {
     clip(&single_line(&part.title), MAX_TITLE_CHARS).into_owned()
 }
 
-/// Keywords that several parts share come first, then each part's best in turn.
+/// The parts' keywords: first those that several parts share, then each part's best in turn.
 fn shared_keywords(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<String> {
     let vocabulary = |part: &Label| stems(&format!("{} {}", part.title, part.keywords.join(" ")));
     let vocabularies: Vec<_> = parts.iter().map(vocabulary).collect();
@@ -91,7 +92,7 @@ fn shared_keywords(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<S
     distinct(ranked.into_iter().map(|(_, phrase)| phrase))
 }
 
-/// Every part by its title, or by its leading keywords where the titles are too long.
+/// Lists every part by its title, or by its leading keywords where the titles are too long.
 fn subject_list(parts: &[&Label]) -> String {
     let list = |name: &dyn Fn(&Label) -> String| {
         let mut seen = FxHashSet::default();
@@ -118,8 +119,8 @@ struct RatedQuote {
     text: String,
 }
 
-/// The best sentence of each part, with the part's place, best first. A sentence can stand alone if
-/// it opens its summary or names its speaker.
+/// The best sentence of each part, after the part's index, best first. A sentence can stand alone if it opens its
+/// summary or names its speaker.
 fn quotes(parts: &[Label], is_in_focus: impl Fn(&str) -> bool) -> Vec<(usize, String)> {
     let mut quotes = Vec::new();
     let mut people = FxHashSet::default();

@@ -1,4 +1,4 @@
-//! A web page's most central sentences, and the names in it.
+//! Summarizing a web page: its most central sentences, and the named entities in it.
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ const MAX_CLAIMS: usize = 5;
 const MAX_ENTITIES: usize = 12;
 /// With fewer content words, a line is a heading or a caption.
 const MIN_TERMS: usize = 3;
-/// A long book. All terms of what is read are held at once.
+/// How many pieces of a page are read: about a long book. All their terms are held in memory at once.
 const MAX_PIECES: usize = 1000;
 
 pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
@@ -97,7 +97,7 @@ struct EntityMention<'a> {
     kind: &'static str,
 }
 
-/// The most mentioned first. Without a model, a name's type is known only from a word beside it.
+/// The named entities, the most mentioned first. Without a model, a name's type is known only from a word beside it.
 fn entities(sentences: &[Statement]) -> Vec<Entity> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\b((?:Dr|Mr|Mrs|Ms|Prof)\.? )?(\p{Lu}\p{L}+(?: (?:of |van |de )?\p{Lu}\p{L}+)*)\b")

@@ -24,9 +24,10 @@ const BEFORE_ADJECTIVES: [&str; 12] =
 /// A hash of a stem, or of the stems of a phrase.
 pub(super) type Key = u64;
 
+/// One occurrence of a candidate phrase in a sentence.
 pub(super) struct Mention {
     pub key: Key,
-    /// Bytes of the sentence.
+    /// Its byte range in the sentence.
     pub range: Range<usize>,
     /// How much it looks like the name of a subject here.
     pub weight: f32,
@@ -36,13 +37,15 @@ pub(super) struct Mention {
     pub is_noun: bool,
 }
 
+/// The terms and candidate phrases of a sentence.
 #[derive(Default)]
 pub(super) struct Content {
-    /// Each word that carries meaning, once, with how much.
+    /// Each word that carries meaning, once, with its weight.
     pub terms: Vec<(Key, f32)>,
     pub mentions: Vec<Mention>,
 }
 
+/// A token's form: a word, a character of a script without spaces, or an identifier.
 #[derive(Clone, Copy, PartialEq)]
 enum Shape {
     Word,
@@ -118,7 +121,7 @@ pub(super) fn content(text: &str, lexicon: &Lexicon) -> Content {
     found
 }
 
-/// As "New" does in "to New York".
+/// Whether a word starts a proper name, as "New" does in "to New York".
 fn starts_name(text: &str, word: &Range<usize>) -> bool {
     let starts_capital = |text: &str| text.starts_with(char::is_uppercase);
     text[..word.start].strip_suffix(' ').is_some_and(|before| before.ends_with(char::is_lowercase))
@@ -130,7 +133,8 @@ fn is_any(word: &str, list: &[&str]) -> bool {
     list.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
-/// Judges each word by its neighbours: "to book" and "book the" are verbs, "the change" is a noun.
+/// Marks verbs as empty words, judging by their neighbours: "to book" and "book the" are verbs, "the change" is a
+/// noun.
 fn drop_verbs(text: &str, tokens: &mut [Token]) {
     for at in 0..tokens.len() {
         let Token { class, shape, ref range, .. } = tokens[at];
@@ -165,7 +169,7 @@ fn belong_together(text: &str, a: &Token, b: &Token) -> bool {
         }
 }
 
-/// Every short stretch of the run is a candidate, and the whole run the likeliest.
+/// Adds a mention for every short stretch of `run`. The whole run is the likeliest phrase.
 fn mention_run(text: &str, run: &[Token], before: &str, mentions: &mut Vec<Mention>) {
     let shape = run[0].shape;
     let lengths = if shape == Shape::Glyph { 2..=MAX_GLYPHS } else { 1..=MAX_WORDS };
@@ -218,14 +222,15 @@ fn mention_run(text: &str, run: &[Token], before: &str, mentions: &mut Vec<Menti
     }
 }
 
-/// As the name does in "Thanks, Ravi!".
+/// Whether a word addresses someone, as the name does in "Thanks, Ravi!".
 fn addresses_someone(text: &str, word: &Range<usize>, before: &str) -> bool {
     (text[..word.start].ends_with(", ") || is_any(before, &["hi", "hey", "hello", "thanks"]))
         && text[word.start..].starts_with(char::is_uppercase)
         && text[word.end..].starts_with([',', '.', '!', '?'])
 }
 
-/// The analyser starts and ends at letters, but `/etc/hosts`, `.env.local` and `__init__.py` do not.
+/// Widens `range` to an identifier's outer punctuation. The analyser starts and ends at letters, but
+/// `/etc/hosts`, `.env.local` and `__init__.py` do not.
 fn with_outer_marks(text: &str, range: Range<usize>) -> Range<usize> {
     let start = text[..range.start].trim_end_matches(['/', '.', '_', '~', '#', '@', '$', '-']).len();
     start..text.len() - text[range.end..].trim_start_matches(['_', '/']).len()

@@ -1,4 +1,4 @@
-//! Where topics start.
+//! Topic segmentation: finding where topics start.
 //!
 //! Dynamic programming cuts the turns into the stretches whose TF-IDF vectors agree best. That finds
 //! the seams but always finds some, so neighbours that share their vocabulary are then joined again.
@@ -12,7 +12,7 @@ use super::{analysis::AnalysedTurns, phrases::Key, start_costs::start_costs};
 pub(super) const MAX_TOPIC_TURNS: usize = 400;
 /// Among people, a topic of more turns than this pays for its length: it is likely to be two.
 const LONG_TOPIC_TURNS: usize = 120;
-/// Bounds the work that one long turn causes.
+/// The most terms in a turn's vector. It bounds the work that one long turn causes.
 const MAX_TERMS: usize = 64;
 /// Up to this many turns, a chat that keeps returning to its opening request is one topic.
 const SHORT_CHAT_TURNS: usize = 80;
@@ -22,10 +22,10 @@ const SHORT_CHAT_MASS: f32 = 16.0;
 /// The extra price of a topic of one, two or three turns.
 const BREVITY_COSTS: [f32; 3] = [1.0, 0.2, 0.1];
 
-/// Weights by term number.
+/// A turn's sparse TF-IDF vector: weights by term number.
 type Vector = Vec<(usize, f32)>;
 
-/// Ranges of turns that tile the reading.
+/// The topics, as ranges that tile the analysed turns.
 pub(super) fn topics(analysed: &AnalysedTurns) -> Vec<Range<usize>> {
     let (vectors, term_count) = vectors(analysed);
     let costs = start_costs(analysed);
@@ -79,7 +79,7 @@ struct BestCut {
     last_start: usize,
 }
 
-/// Maximises the summed lengths of the stretches' vectors, less the price of each start.
+/// Cuts the turns into the stretches whose vectors have the greatest summed length, less the price of each start.
 fn cut(
     vectors: &[Vector],
     term_count: usize,
@@ -132,6 +132,7 @@ fn has_one_subject(analysed: &AnalysedTurns, stretches: &[Range<usize>]) -> bool
     stretches[1..].iter().filter(returns_to_it).count() * 4 >= (stretches.len() - 1) * 3
 }
 
+/// A range of turns with the sum of their vectors.
 struct Stretch {
     turns: Range<usize>,
     sum: FxHashMap<usize, f32>,
@@ -146,8 +147,8 @@ impl Stretch {
         Self { turns, sum }
     }
 
-    /// Above one where the two are one topic. Long stretches share more words by chance, and are worth
-    /// telling apart even when related, so they must be more alike.
+    /// The similarity to the `next` stretch, above one where the two are one topic. Long stretches share more
+    /// words by chance, and are worth telling apart even when related, so they must be more alike.
     fn affinity(&self, next: &Self, costs: &[f32]) -> f32 {
         if self.turns.len() + next.turns.len() > MAX_TOPIC_TURNS {
             return 0.0;

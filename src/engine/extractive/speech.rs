@@ -53,7 +53,7 @@ pub(super) fn without_opener(sentence: &str) -> &str {
         pattern(&format!("^(?:{apology})?(?i-u:(?:{before_comma})[,!]+ |(?:{link})[,!]* )*"))
     });
     let rest = &sentence[OPENER.find(sentence).map_or(0, |opener| opener.end())..];
-    // "So far", "well done".
+    // "So far" and "well done" only look like openers.
     if ["far ", "far,", "done", "known"].iter().any(|next| rest.starts_with(next)) { sentence } else { rest }
 }
 

@@ -1,4 +1,4 @@
-//! What a turn's role, time and first words say about whether a new topic starts with it.
+//! The cost of a topic boundary at each turn, from the turn's role, time and first words.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::Regex;
 use super::analysis::AnalysedTurns;
 use crate::{model::Role, text::head};
 
-/// Paid only where a topic would otherwise grow too long.
+/// A cost so high that it is paid only where a topic would otherwise grow too long.
 const LAST_RESORT: f32 = 1_000.0;
 const LONG_PAUSE_MILLIS: i64 = 60 * 60 * 1_000;
 

@@ -1,4 +1,4 @@
-//! From a turn's prose to clean sentences, each with what it does in the conversation.
+//! Splitting a turn's prose into clean sentences, each classified by what it does in the conversation.
 
 pub(super) use super::cues::Kind;
 use super::{cues, lexicon, speech};
@@ -8,16 +8,17 @@ use crate::{
     text::{both_ends, clip},
 };
 
-/// Read from the two ends of a huge turn. Its middle is nearly always pasted material.
+/// How much of a huge turn is read, from its two ends. Its middle is nearly always pasted material.
 const MAX_READ_BYTES: usize = 12_000;
 const MAX_SENTENCE_CHARS: usize = 400;
 
+/// A cleaned sentence and its kind, such as a request or a decision.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Statement {
     /// One line in the speaker's own words, identifiers untouched.
     pub text: String,
     pub kind: Kind,
-    /// From a heading, list item or quotation, so it may not stand on its own.
+    /// Whether it comes from a heading, list item or quotation, and so may not stand on its own.
     pub is_aside: bool,
 }
 
@@ -44,7 +45,7 @@ pub(super) fn statements(words: &str, speaker: Role) -> Vec<Statement> {
     found
 }
 
-/// Only an everyday word gets a capital: any other word may be a name such as `npm`.
+/// Capitalizes the first word if it is an everyday one. Any other word may be a name such as `npm`.
 fn capitalized(sentence: &str) -> String {
     let first = sentence.split([' ', '\'', ',']).next().unwrap_or_default();
     let mut text = sentence.to_owned();

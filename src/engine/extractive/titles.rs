@@ -29,7 +29,7 @@ pub(super) fn without_politeness(request: &str) -> &str {
     }
 }
 
-/// "Can you move the standup to Friday, please?" gives "Move the standup to Friday".
+/// A title from a request: "Can you move the standup to Friday, please?" gives "Move the standup to Friday".
 pub(in crate::engine) fn phrase(request: &str) -> String {
     static CLUTTER: LazyLock<Regex> = LazyLock::new(|| {
         let courtesy = r",? please(?-u:\b)|[,.]? (?:can|could) you (?:please )?(?:take a |have a )?(?:look|check|help)\W*$";
@@ -59,7 +59,7 @@ pub(in crate::engine) fn phrase(request: &str) -> String {
     sentence_case(&whole.map_or_else(|| clip(gist, MAX_TITLE_CHARS), String::from))
 }
 
-/// As many of the first `most` phrases as fit: "Battery life, charger and cost".
+/// A title from as many of the first `max_phrases` as fit: "Battery life, charger and cost".
 pub(super) fn from_phrases(phrases: &[String], max_phrases: usize, is_english: bool) -> Option<String> {
     let joined = |count: usize| sentence_case(&join_list(&phrases[..count], is_english));
     let fitting = (1..=max_phrases.min(phrases.len()))
@@ -78,7 +78,7 @@ pub(super) fn join_list(items: &[String], is_english: bool) -> String {
     }
 }
 
-/// Only a plain word gets a capital: `iOS` and `load_config` keep their spelling.
+/// Capitalizes the first word if it is a plain one: `iOS` and `load_config` keep their spelling.
 pub(super) fn sentence_case(text: &str) -> String {
     let first = text.split([' ', ',', '\'', '’']).next().unwrap_or_default();
     let mut letters = text.chars();

@@ -1,4 +1,4 @@
-//! What the agent's calls did, found or planned. Files, checks and commits are in the tally.
+//! Fold entries for tool calls: what they did, found or planned. Files, checks and commits are in the `FactsState`.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,7 @@ const MIN_REPORT_BYTES: usize = 400;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct TodoList {
     pub turn: usize,
-    /// Each with its id, where the agent changes them one by one.
+    /// The steps, each after its id. The id is empty unless the agent changes steps one by one.
     pub steps: Vec<(String, Step)>,
 }
 
@@ -35,7 +35,7 @@ impl TodoList {
         }
     }
 
-    /// The result of a call that adds a step gives its id: `Task #3 created`.
+    /// Updates or adds one step. The `result` of a call that adds a step gives its id: `Task #3 created`.
     fn update_step(&mut self, id: Option<&String>, step: &Step, result: &str) {
         let id_in_result = || {
             let (_, after) = result.split_once('#')?;
@@ -118,7 +118,8 @@ impl FoldState {
         self.push(FoldEntry { name: Some(call.shown.clone()), ..FoldEntry::new(Some(at), source, &text) });
     }
 
-    /// The newest try of a call stands for the earlier ones, but an action that was done stays.
+    /// Removes the earlier tries of `call`, for which the newest stands, and all but the last few steps. An
+    /// action that was done stays.
     fn forget_earlier_tries(&mut self, call: &Call, source: EntrySource) {
         let mut steps = usize::from(source == EntrySource::Step);
         for at in (self.entries.len().saturating_sub(MAX_LOOK_BACK)..self.entries.len()).rev() {
@@ -142,7 +143,7 @@ pub(super) fn last_output(events: &[Event]) -> String {
     plain::line(&digest.unwrap_or_default())
 }
 
-/// The call and what came of it.
+/// One line with the call and what came of it.
 pub(super) fn call_text(call: &Call, outcome: &Outcome) -> String {
     let shown = plain::line(&call.shown);
     let gist = || plain::line(&outcome.gist());
@@ -159,7 +160,7 @@ pub(super) fn call_text(call: &Call, outcome: &Outcome) -> String {
     }
 }
 
-/// The tool with what it acted on or made, whether it is done, and a detail.
+/// An action's text: the tool with what it acted on or made, whether it is done, and a detail.
 fn action_text(call: &Call, outcome: &Outcome) -> String {
     let state = match (outcome.status, outcome.has_succeeded) {
         (Status::Ok, Some(true)) => "done",

@@ -1,13 +1,14 @@
-//! One thing that was said or done, and what it is worth to an agent that must carry on.
+//! The entries of a fold's state, and what each is worth to an agent that must carry on.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{both_ends, word_hashes};
 
-/// About what an entry weighs beside its text.
+/// The approximate size of an entry without its text.
 const OVERHEAD_BYTES: usize = 100;
 
+/// Who or what an entry comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum EntrySource {
     /// A run's `query` or `goal`.
@@ -30,12 +31,13 @@ pub(super) enum EntrySource {
     Step,
     /// A line of a summary that the server does not know.
     Earlier,
-    /// The same, if it is the user's words or an action.
+    /// A line of such a summary that holds the user's words or an action.
     EarlierRecord,
-    /// The same, if it was open work then.
+    /// A line of such a summary that was open work then.
     EarlierOpen,
 }
 
+/// One thing that was said or done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct FoldEntry {
     pub turn: Option<usize>,
@@ -44,11 +46,11 @@ pub(super) struct FoldEntry {
     /// The speaker, or the call by which a later entry replaces this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The agent called nothing in that turn. Of a user's message: a call followed.
+    /// For the agent's message, whether its turn has no call. For a user's message, whether a call followed.
     pub is_answer: bool,
-    /// The user said it on stopping the agent, or the agent after a call had failed.
+    /// Whether the user said it on stopping the agent, or the agent after a call had failed.
     pub follows_trouble: bool,
-    /// It is worded as a rule or a correction.
+    /// Whether it is worded as a rule or a correction.
     pub binds: bool,
     pub is_in_focus: bool,
     /// The turn of a later message that takes up a value of this one, and must be shown with it.
@@ -90,9 +92,10 @@ impl FoldEntry {
     }
 }
 
-/// Around 1 for what deserves a line in a long summary, and 3 or more for what a short one needs.
+/// Scores each entry: around 1 for what deserves a line in a long summary, and 3 or more for what a short one needs.
 ///
-/// It comes from who spoke and when, and from how much an entry says that no other does. So it holds in any language.
+/// A score comes from who spoke and when, and from how much an entry says that no other does. So it holds in any
+/// language.
 pub(super) fn worths(entries: &[FoldEntry]) -> Vec<f32> {
     let words: Vec<_> =
         entries.iter().map(|entry| word_hashes(crate::text::head(&entry.text, 300), |_| true)).collect();
@@ -143,7 +146,8 @@ pub(super) fn worths(entries: &[FoldEntry]) -> Vec<f32> {
     worths
 }
 
-/// What the user came for: their first message that is more than a greeting, and the first that led to a call.
+/// The indexes of what the user came for: their first message that is more than a greeting, and the first that
+/// led to a call.
 pub(super) fn opening_requests(entries: &[FoldEntry]) -> impl Iterator<Item = usize> {
     let first = || entries.iter().enumerate().filter(|(_, entry)| entry.source == EntrySource::User).take(4);
     let says_enough = |entry: &FoldEntry| {

@@ -1,4 +1,4 @@
-//! The lines that a summary could have, and how much of each gets in.
+//! The candidate lines of a fold's summary, and the [`Picker`] that fits them into the token budget.
 
 use super::user::RULE;
 use crate::{
@@ -19,6 +19,7 @@ pub(super) enum Field {
     Pending,
 }
 
+/// The part of a text summary that a line belongs in.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Section {
     Earlier,
@@ -27,15 +28,17 @@ pub(super) enum Section {
     Closing,
 }
 
+/// A line's text, by the way in which it can be shortened.
 pub(super) enum Body {
-    /// Quoted by whole passages.
+    /// A message, which is quoted by whole passages.
     Message(String),
-    /// Code's own words, in parts of which the later ones may go.
+    /// Text that code wrote, in parts of which the later ones may go.
     Parts(Vec<String>),
-    /// Names, of which it says how many are left out.
+    /// A list of names, which ends in "and more" if some are left out.
     List(Vec<String>),
 }
 
+/// A line that the summary could have.
 pub(super) struct Line {
     pub section: Section,
     pub field: Field,
@@ -46,7 +49,7 @@ pub(super) struct Line {
     pub worth: f32,
     /// The line that must be shown if this one is.
     pub needs: Option<usize>,
-    /// With its cost, once it has got room.
+    /// The line's text and cost, once it has got room.
     pub shown: Option<ShownText>,
 }
 
@@ -57,7 +60,8 @@ pub(super) struct ShownText {
 }
 
 impl Line {
-    /// As much as `max` allows, and whether that is all. A first passage that is longer is given whole.
+    /// As much of the body as `max` allows, and whether that is all of it. A first passage that is longer is
+    /// given whole.
     fn excerpt(&self, max: Tokens) -> (String, bool) {
         let (parts, separator) = match &self.body {
             Body::Message(text) => return excerpt(&passages(text), max, self.field == Field::Goals),
@@ -78,7 +82,8 @@ impl Line {
     }
 }
 
-/// A message's start and its last sentence, then a user's rules, then the rest in order.
+/// An excerpt of a message within `max`, and whether it is whole. Room goes to the start and the last sentence,
+/// then to a user's rules, then to the rest in order.
 fn excerpt(passages: &[Passage], max: Tokens, is_from_user: bool) -> (String, bool) {
     // A heading or a colon needs what follows.
     let start = passages
@@ -120,11 +125,11 @@ fn excerpt(passages: &[Passage], max: Tokens, is_from_user: bool) -> (String, bo
     (text, is_kept.iter().all(|is_kept| *is_kept))
 }
 
-/// Hands out the room.
+/// Chooses which lines are shown, and how much of each, within a token budget.
 pub(super) struct Picker {
     pub lines: Vec<Line>,
     pub left: Tokens,
-    /// What a line takes in the summary's form.
+    /// Counts a line's tokens in the summary's form, text or JSON.
     cost: fn(&str) -> Tokens,
     is_whole: Vec<bool>,
     /// The lines that are shown, in the order in which they got room.
@@ -136,7 +141,7 @@ impl Picker {
         Self { is_whole: vec![false; lines.len()], lines, left: room, cost, picked: Vec::new() }
     }
 
-    /// A line that the summary cannot do without: its first passage is cut if nothing else fits `max`.
+    /// Shows a line that the summary cannot do without. Its first passage is cut if nothing else fits `max`.
     pub fn require(&mut self, at: usize, max: Tokens) {
         let max = max.min(self.left);
         if self.lines[at].shown.is_none() && !self.take(at, max, (max * 3 / 2).min(self.left)) {
@@ -162,14 +167,14 @@ impl Picker {
         }
     }
 
-    /// In the order of their turns.
+    /// The texts of the shown lines that are wanted, in the order of their turns.
     pub fn shown(&self, is_wanted: impl Fn(&Line) -> bool) -> Vec<&str> {
         let mut lines: Vec<_> = self.lines.iter().filter(|line| is_wanted(line)).collect();
         lines.sort_by_key(|line| line.turn);
         lines.iter().filter_map(|line| Some(line.shown.as_ref()?.text.as_str())).collect()
     }
 
-    /// Says whether there was a line to drop.
+    /// Drops the line that got room last. Returns whether there was one.
     pub fn drop_last(&mut self) -> bool {
         self.picked.pop().map(|at| self.lines[at].shown = None).is_some()
     }

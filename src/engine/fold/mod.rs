@@ -1,8 +1,8 @@
-//! What has happened in the turns that an agent no longer sees, as one typed state.
+//! The state of a compaction: what has happened in the turns that an agent no longer sees.
 //!
 //! A [`FoldState`] takes events and renders itself within a budget. It does not depend on any budget, nor on how
 //! its turns were split into folds, and it is stored, so a summary's text is never read back. Only a summary that
-//! the server does not know goes through [`earlier`].
+//! the server does not know goes through [`parse`].
 
 mod calls;
 mod entry;
@@ -29,33 +29,36 @@ use crate::{
 
 /// Past this much text, old entries are shortened, and those of least worth go until half of it is left.
 const MAX_BYTES: usize = 300_000;
-/// So many of the newest entries, and of the first, are never shortened.
+/// How many of the newest entries, and of the first, are never shortened.
 const RECENT_ENTRIES: usize = 40;
 const OPENING_ENTRIES: usize = 4;
 const SHORTENED_BYTES: usize = 600;
 
+/// All that a summary is rendered from. It is stored as JSON, under these field names.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FoldState {
-    /// The reader, and the files, checks, commits and ending.
+    /// The event reader, and the facts: files, checks, commits and ending.
     tally: FactsState,
     /// What was said and done, in order.
     entries: Vec<FoldEntry>,
     bytes: usize,
     plan: calls::TodoList,
     ledger: Ledger,
-    /// What the last result came to.
+    /// A digest of the last tool result.
     last_output: String,
-    /// What has happened since anyone last spoke.
+    /// Whether the user has stopped the agent since their last message.
     was_stopped: bool,
+    /// Whether a call has failed since the agent's last message.
     has_failed: bool,
-    /// Where the turns are stored: a run of them begins with each.
+    /// Where the turns are stored. Each element begins a run of consecutive positions.
     places: Vec<TurnPosition>,
-    /// The words of the request's `focus`.
+    /// The hashes of the words of the request's `focus`.
     focus: Vec<u32>,
     /// What a model wrote at the last fold, as JSON, without what code added.
     pub(super) narrative: Option<serde_json::Value>,
 }
 
+/// A turn's number among those that the state has read, and its position in the stored item.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct TurnPosition {
     turn: usize,
@@ -67,7 +70,8 @@ impl FoldState {
         self.focus = word_hashes(focus.unwrap_or_default(), |word| !crate::events::cues::is_empty_word(word));
     }
 
-    /// A task that is stated apart from the turns. It may be stated again with every fold.
+    /// Adds a task that is stated apart from the turns. A task that the state already has is ignored, so every
+    /// fold may repeat it.
     pub fn set_task(&mut self, task: &str) {
         let entry = FoldEntry::new(None, EntrySource::Task, task.trim());
         if !entry.text.is_empty()
@@ -78,7 +82,7 @@ impl FoldState {
         }
     }
 
-    /// `turns` are the next ones.
+    /// Adds `turns`, which follow those read so far.
     pub fn read(&mut self, turns: &[Turn]) {
         let mut facts = std::mem::take(&mut self.tally);
         let last_result = turns.iter().rposition(|turn| turn.results().next().is_some());
@@ -135,6 +139,7 @@ impl FoldState {
         self.bytes = self.entries.iter().map(FoldEntry::bytes).sum();
     }
 
+    /// Shortens old entries, and drops those of least worth until half of [`MAX_BYTES`] is left.
     fn prune(&mut self) {
         let old = self.entries.len().saturating_sub(RECENT_ENTRIES);
         let may_shorten = |entry: &&mut FoldEntry| entry.source != EntrySource::Proposal;
@@ -156,7 +161,7 @@ impl FoldState {
         self.retain(|_| is_kept.next() == Some(true));
     }
 
-    /// About how much text it holds.
+    /// The approximate size of the entries.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -166,7 +171,7 @@ impl FoldState {
         self.position_of(self.tally.turns_read)
     }
 
-    /// Says where the last turns that were read are stored, and whether that is news.
+    /// Records where the last turns that were read are stored. Returns whether that changed any position.
     pub fn place(&mut self, positions: &[usize]) -> bool {
         let first = self.tally.turns_read - positions.len();
         let before = self.places.clone();

@@ -1,4 +1,4 @@
-//! The one parser: for a summary that the server does not know. It may be anyone's, or another release's.
+//! Parsing a summary that the server does not know into a state. The summary may be anyone's, or another release's.
 //!
 //! Its lines are kept as what they are, an earlier summary's. Nothing in them is taken for the present state.
 
@@ -56,7 +56,8 @@ impl FoldState {
         state
     }
 
-    /// A later summary stands for all that an earlier one did.
+    /// Adds the lines of `summary` in place of any earlier summary's, since a later one stands for all that those
+    /// said.
     pub(super) fn read_earlier(&mut self, summary: &str) {
         self.retain(|entry| {
             !matches!(
@@ -83,7 +84,7 @@ impl FoldState {
     }
 
     fn add_earlier(&mut self, line: &str, source: EntrySource) {
-        // Its turn numbers may be another session's.
+        // The turn number is dropped, since it may be another session's.
         let unnumbered = line
             .strip_prefix('#')
             .map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_digit()))

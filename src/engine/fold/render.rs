@@ -1,4 +1,4 @@
-//! The lines of a state's summary, and which of them get room.
+//! Rendering a fold's state: the lines of its summary, and the order in which they get room.
 //!
 //! Each line quotes one turn or states one fact, under the turn's number and the name of its source. Room goes to
 //! the task and the latest request, the actions done, the user's other messages, the agent's last words and its
@@ -22,7 +22,7 @@ use crate::{
 pub(super) const EARLIER: &str = "From an earlier summary:";
 pub(super) const EXCERPTS: &str = "Excerpts, by turn:";
 pub(super) const NARRATIVE: &str = "A model's summary:";
-/// In five fields there are no headings.
+/// The prefix of an earlier summary's line in five fields, which have no headings.
 pub(super) const EARLIER_LEAD: &str = "Earlier summary: ";
 pub(super) const OPEN_THEN: &str = "Open then: ";
 pub(super) const TASK: &str = "Task: ";
@@ -64,11 +64,12 @@ impl FoldState {
             .then(|| self.numbered_lead(last.turn, "Agent: ") + &steps.join(" "))
     }
 
-    /// For a budget that has no room for a label.
+    /// The first entry's bare text, for a budget that has no room for a label.
     pub(super) fn first_entry_text(&self) -> String {
         self.entries.first().map(|entry| single_line(&entry.text)).unwrap_or_default()
     }
 
+    /// Builds every candidate line, and shares `room` among them in order of priority.
     pub(super) fn pick(&self, room: Tokens, has_narrative: bool, cost: fn(&str) -> Tokens) -> Picker {
         let entries = &self.entries;
         let mut lines: Vec<_> = entries
@@ -236,7 +237,7 @@ impl FoldState {
         }
     }
 
-    /// Commits, each check's last run, and the calls that have no result yet.
+    /// The lines for commits, each check's last run, and the calls that have no result yet.
     fn fact_lines(&self, facts: &Facts) -> Vec<Line> {
         let mut lines = Vec::new();
         let taken_back = self.tally.taken_back();
@@ -280,7 +281,7 @@ impl FoldState {
         lines
     }
 
-    /// The plan, the changed files, and where the work stands.
+    /// The lines for the plan, the changed files, and where the work stands.
     fn closing_lines(&self, facts: &Facts) -> [Option<Line>; 3] {
         let line = |field, lead: String, body, worth| Line {
             section: Section::Closing,

@@ -15,13 +15,13 @@ use crate::{
 
 /// A form that a fold's result takes.
 pub trait Summary: Clone + Default + Send + Sync + Serialize + DeserializeOwned + 'static {
-    /// The state that an unknown summary stands for.
+    /// Parses a summary that the server does not know into a state.
     fn parse(&self, pins: &[String]) -> FoldState;
 
-    /// What it takes with `pins` and nothing else.
+    /// The tokens of a summary that has `pins` and nothing else.
     fn cost_of_frame(pins: &[String]) -> Tokens;
 
-    /// `narrative` is a model's, and takes the place of the agent's words and findings.
+    /// Renders `state` within `budget`. A model's `narrative` takes the place of the agent's words and findings.
     fn render(state: &FoldState, narrative: Option<&Self>, pins: &[String], budget: Tokens) -> Self;
 
     fn cost(&self) -> Tokens;

@@ -1,3 +1,5 @@
+//! Tests of folding turns into a state and rendering it within a budget.
+
 use proptest::prelude::*;
 
 use super::*;

@@ -1,4 +1,5 @@
-//! The user's messages. All are kept as they were typed; English wording only moves some forward.
+//! Fold entries for the user's messages. All are kept as they were typed; English cues for rules and corrections
+//! only rank some higher.
 
 use std::sync::LazyLock;
 
@@ -83,7 +84,8 @@ impl FoldState {
         }
     }
 
-    /// With what the agent said to it. If work has followed, what is taken back may be only a part, so it stays.
+    /// Removes the user's last request and the agent's replies to it. If work has followed, what is taken back
+    /// may be only a part, so the request stays.
     fn forget_last_request(&mut self) {
         let last = self
             .entries
@@ -95,7 +97,8 @@ impl FoldState {
         }
     }
 
-    /// A later message takes up a value if it gives another for the same thing, or names it beside a new one.
+    /// Marks the earlier entries whose values the message at `at` takes up: it gives another value for the same
+    /// thing, or names the old one beside a new one.
     fn note_revisits(&mut self, at: usize, values: &[LabelledValue], corrects: bool) {
         for earlier in self.entries.iter_mut().rev().take(if values.is_empty() { 0 } else { MAX_LOOK_BACK }) {
             let is_new = |value: &LabelledValue| earlier.values.iter().all(|old| old.text != value.text);

@@ -16,10 +16,11 @@ use crate::{
     transcript::{Fields, json::replace_broken_escapes},
 };
 
+/// A type that a model's answer is parsed into.
 pub(super) trait Answer: Sized {
     fn schema(prompts: &Prompts) -> Option<&'static Schema>;
 
-    /// Or else what is wrong with it.
+    /// Parses the answer, or says what is wrong with it.
     fn read(text: &str) -> Result<Self, String>;
 
     /// The words that could be invented, and that count against the budget.
@@ -56,7 +57,7 @@ fn require_non_empty<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<
     all_filled.then_some(()).ok_or_else(|| "a title or summary in the answer is empty".into())
 }
 
-/// Bounded, since a tree's nodes are read many at a time.
+/// A label with each field clipped, since a tree's nodes are read many at a time.
 fn label(title: &str, summary: &str, keywords: &[String]) -> Label {
     let tidy = |text: &str, max_chars| clip(&single_line(text), max_chars).into_owned();
     let keywords = keywords.iter().map(|keyword| tidy(keyword, 80)).filter(|keyword| !keyword.is_empty());
@@ -142,6 +143,7 @@ pub(super) struct CitedCard {
     open: Vec<Citation>,
 }
 
+/// A line of a model's card, with the turn that it cites.
 #[derive(Deserialize)]
 struct Citation {
     text: String,
@@ -153,7 +155,7 @@ impl CitedCard {
         self.asked.iter().chain(&self.outcome).chain(&self.open).flat_map(|line| ["\n", &line.text]).collect()
     }
 
-    /// Only the lines that cite a turn that `exists`, and whose identifiers are in `said` or `turns`.
+    /// The card with only the lines that cite a turn that `exists`, and whose identifiers are in `said` or `turns`.
     pub fn verified(&self, exists: impl Fn(usize) -> bool, said: &str, turns: &[Turn]) -> Option<Card> {
         const MAX_LINES: usize = 4;
         let check = |Citation { text, turn }: &Citation| {
@@ -169,6 +171,7 @@ impl CitedCard {
     }
 }
 
+/// A model's answer to the overview prompt.
 #[derive(Deserialize)]
 pub(super) struct OverviewAnswer {
     #[serde(default)]
@@ -205,6 +208,7 @@ impl Answer for OverviewAnswer {
     }
 }
 
+/// A model's answer to the outline prompt.
 #[derive(Deserialize)]
 pub(super) struct TopicsAnswer {
     #[serde(default)]
@@ -241,7 +245,7 @@ impl TopicsAnswer {
                 Some(last) if start > last.start && turns.contains(&start) => {
                     topics.push(Topic { start, label: label(&title, &summary, &keywords) });
                 }
-                // It has no turns of its own, but its words are about some of these.
+                // This proposal has no turns of its own, so its summary joins the previous topic's.
                 Some(Topic { label: last, .. }) if !last.summary.contains(&summary) => {
                     *last = label(&last.title, &format!("{} {summary}", last.summary), &last.keywords);
                 }

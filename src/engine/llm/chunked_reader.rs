@@ -1,4 +1,4 @@
-//! Taking the model through input of any length, one part at a time.
+//! Chunking: taking the model through input of any length, one context window at a time.
 
 use std::{ops::Range, sync::Arc};
 
@@ -14,13 +14,14 @@ use crate::{
     text::{Tokens, clip},
 };
 
-/// With the first try, as many attempts as any call gets.
+/// How often an overflowing chunk is halved. With the first try, that is as many attempts as any call gets.
 const MAX_HALVINGS: usize = 5;
-/// A part this small is not what overflows.
+/// A chunk this small is not halved, since it is not what overflows.
 const MIN_CHUNK: Tokens = Tokens(40);
-/// Kept free for the sections of a corrective call.
+/// The room kept free for the sections of a corrective call.
 const CORRECTION_ROOM: Tokens = Tokens(120);
 
+/// What the model is asked to do with each chunk.
 #[derive(Clone, Copy)]
 pub(super) struct Task {
     pub purpose: &'static str,
@@ -32,18 +33,20 @@ pub(super) struct Task {
     pub is_budget: bool,
 }
 
+/// Makes the model calls of one task, sizing each chunk of turns to fit the context window.
 pub(super) struct ChunkedReader<'a> {
     llm: &'a Llm,
     context: &'a RequestContext,
     task: Task,
     system: String,
+    /// The FOCUS and LANGUAGE sections.
     steering: String,
-    /// Of `system` and `steering`.
+    /// The tokens of `system` and `steering`.
     fixed_tokens: Tokens,
     output_cap: Tokens,
-    /// For the preface and the turns of one call.
+    /// The room for the preface and the turns of one call.
     room: Tokens,
-    /// Set once the server has shown that its window is smaller than configured.
+    /// The largest chunk to send. It is lowered once the server has shown that its window is smaller than configured.
     max_chunk: Tokens,
 }
 
@@ -81,7 +84,7 @@ impl<'a> ChunkedReader<'a> {
         Usage { llm_calls, input_tokens, output_tokens: length * llm_calls }
     }
 
-    /// Reads `preface` and as many turns from `start` on as fit, and says which those were.
+    /// Sends `preface` and as many turns from `start` on as fit. Returns the answer and the range of those turns.
     pub async fn read_chunk<A: Answer>(
         &mut self,
         preface: &str,

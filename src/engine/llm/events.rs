@@ -9,12 +9,13 @@ use crate::{
     text::{head_and_tail, identifiers::clip},
 };
 
-/// Data that was asked for may be needed again; of a program's output, mostly the verdict is.
+/// How much of a result is shown. Data that was asked for may be needed again; of a program's output, mostly only
+/// the verdict is.
 const MAX_DATA_CHARS: usize = 2000;
 const MAX_OUTPUT_CHARS: usize = 600;
 const MAX_ENTRIES_PER_FACT: usize = 12;
 
-/// One for each of `turns`, so that their numbers stay.
+/// Rewrites each turn as its events. None is left out, so that the turns keep their numbers.
 pub(super) fn render_turns(turns: &[Turn]) -> Vec<Turn> {
     let mut lines = vec![Vec::new(); turns.len()];
     for Event { turn, kind } in events::read(turns) {
@@ -76,7 +77,7 @@ fn call_line(call: &Call, outcome: &Outcome) -> String {
     }
 }
 
-/// A line for each kind that there is, with its newest entries.
+/// A line for each kind of fact that the session has, with its newest entries.
 pub(super) fn render_facts(facts: &Facts) -> String {
     let verdict =
         |passed: Option<bool>| passed.map_or("no verdict", |passed| if passed { "ok" } else { "failed" });

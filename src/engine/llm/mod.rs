@@ -1,4 +1,4 @@
-//! The engine that asks a model. Long input is read in order, all or nothing.
+//! The LLM engine, which asks a model. Long input is read in chunks, in order, and one failed chunk fails it all.
 
 mod answers;
 mod chunked_reader;
@@ -119,7 +119,7 @@ fn earlier_as_turns(summary: &str) -> impl Iterator<Item = Turn> {
         .map(|piece| Turn { name: Some("earlier summary".into()), ..Turn::new(Role::System, piece) })
 }
 
-/// The turns as the request's prompts describe them.
+/// The turns in the form that the request's prompts describe: as events, or as stored.
 async fn turns_for_model(context: &RequestContext, turns: Turns) -> Result<Turns> {
     if !context.prompts.read_events {
         return Ok(turns);

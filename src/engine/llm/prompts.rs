@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 
+/// One version of all the prompts.
 pub(in crate::engine) struct Prompts {
     pub version: &'static str,
     /// Whether they describe turns as [`events`](super::events) writes them, and not as they are stored.
@@ -48,7 +49,7 @@ const V3: Prompts = Prompts {
     ..V2
 };
 
-/// The default first.
+/// Every version, the default first.
 static VERSIONS: [Prompts; 3] = [V3, V2, version!("v1", read_events: false)];
 
 impl Prompts {

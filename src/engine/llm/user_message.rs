@@ -9,7 +9,7 @@ use crate::{
 
 const CONTINUATION: &str = "\n  | ";
 
-/// Everything that a model might read as a line break.
+/// Whether a model might read `c` as a line break.
 fn is_line_break(c: char) -> bool {
     matches!(c, '\n' | '\r' | '\u{b}' | '\u{c}' | '\u{1c}'..='\u{1e}' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
@@ -18,7 +18,7 @@ fn with_continuations(text: &str) -> String {
     text.split(is_line_break).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(CONTINUATION)
 }
 
-/// Empty for empty `text`.
+/// `text` under `heading`, or an empty string if `text` is blank.
 pub(super) fn section(heading: &str, text: &str) -> String {
     if text.trim().is_empty() {
         String::new()

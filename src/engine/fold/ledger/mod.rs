@@ -1,4 +1,4 @@
-//! The identifiers that a summary must not lose, ranked by how likely they are to be used again.
+//! The ledger: the identifiers that a summary must not lose, ranked by how likely they are to be used again.
 
 mod section;
 
@@ -26,6 +26,7 @@ const MIN_RANK: f32 = 0.15;
 /// The weight of the first entry of an earlier ledger: about that of one use in a call.
 const CARRIED_WEIGHT: f32 = 5.0;
 
+/// The identifiers and commands seen so far, keyed by their text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     entries: FxHashMap<String, LedgerEntry>,
@@ -33,6 +34,7 @@ pub struct Ledger {
     clock: u32,
 }
 
+/// What is known of one identifier or command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct LedgerEntry {
     /// `None` for a command line.
@@ -42,11 +44,12 @@ struct LedgerEntry {
     weight: f32,
     is_typed: bool,
     last_seen: u32,
-    /// The user has corrected it.
+    /// Whether the user has corrected it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_struck_out: bool,
 }
 
+/// A ledger entry with its text and its present rank.
 #[derive(Clone, Copy, Debug)]
 struct RankedIdentifier<'a> {
     text: &'a str,
@@ -90,7 +93,7 @@ impl Ledger {
         }
     }
 
-    /// `events` and `calls` are the turn's.
+    /// Notes the identifiers and commands of one turn, whose `events` and `calls` are given.
     pub fn read_turn<'c>(&mut self, turn: &Turn, events: &[Event], calls: impl Iterator<Item = &'c Call>) {
         let is_said =
             events.iter().any(|event| matches!(event.kind, EventKind::Said(..) | EventKind::Pasted(_)));
@@ -108,7 +111,7 @@ impl Ledger {
         turn.results().for_each(|result| self.note_mentions(result, Source::Result));
     }
 
-    /// A value that was corrected must not stand in a list, where nothing says so.
+    /// Hides a value that the user has corrected, since a list of identifiers cannot say that one is wrong.
     pub fn strike_out(&mut self, text: &str) {
         self.entries.get_mut(text).into_iter().for_each(|entry| entry.is_struck_out = true);
     }
@@ -118,7 +121,7 @@ impl Ledger {
         self.note_mentions(text, Source::User);
     }
 
-    /// How much of `most` the identifiers that matter would take beside a text.
+    /// The tokens, up to `max`, that the identifiers that matter would take, without those that `beside` has.
     pub fn room_needed(&self, beside: &str, max: Tokens) -> Tokens {
         let mut ranked = self.absent_from(beside);
         ranked.retain(|entry| entry.rank >= MIN_RANK);
@@ -199,7 +202,7 @@ impl Ledger {
         self.entries.insert(text.to_owned(), entry);
     }
 
-    /// Best first. A path also stands for its shorter spellings, and gains their rank.
+    /// The entries, best first. A path also stands for its shorter spellings, and gains their rank.
     fn ranked(&self) -> Vec<RankedIdentifier<'_>> {
         let mut all: Vec<_> = (self.entries.iter())
             .filter(|(_, entry)| !entry.is_struck_out)

@@ -12,16 +12,17 @@ use crate::text::{
 
 const MARK: &str = "[Identifiers] ";
 const UNDER: &str = "under ";
-/// A shorter folder saves less than naming it costs.
+/// The shortest folder that is left out of paths. A shorter one saves less than naming it costs.
 const MIN_FOLDER_BYTES: usize = 12;
 /// After this many entries that were too long for the room left, the rest is not tried.
 const MAX_MISSES: usize = 8;
 
+/// An identifier or a command, parsed from a summary's section.
 pub struct LedgerItem {
     pub text: String,
     pub label: String,
     pub is_command: bool,
-    /// It was not shortened by a common folder.
+    /// Whether it was written whole, and not shortened by a common folder.
     pub is_whole: bool,
     /// About where it stood in the ranking.
     pub position: usize,
@@ -54,7 +55,7 @@ pub fn take(summary: &mut String) -> Vec<LedgerItem> {
     items
 }
 
-/// `None` for prose that only looks like a section.
+/// Parses a section's items. `None` for prose that only looks like a section.
 fn parse(section: &str) -> Option<Vec<LedgerItem>> {
     let mut items = Vec::new();
     for (group_at, group) in section.split("; ").enumerate() {
@@ -84,8 +85,8 @@ fn parse(section: &str) -> Option<Vec<LedgerItem>> {
     Some(items)
 }
 
-/// As many entries as fit. An exact copy of a path is the safest, so the common folder is left
-/// out only when room is short, and last from the best paths and those that calls spell out.
+/// Renders as many entries as fit. An exact copy of a path is the safest, so the common folder is left out only
+/// when room is short, and last from the best paths and those that calls spell out.
 pub fn write(ranked: &[RankedIdentifier<'_>], budget: Tokens) -> String {
     let mut chosen = choose(ranked, budget, None);
     if chosen.len() < ranked.len() {
@@ -104,7 +105,7 @@ pub fn write(ranked: &[RankedIdentifier<'_>], budget: Tokens) -> String {
     }
 }
 
-/// Pairs of a label and an item, best first.
+/// The items that fit `budget`, best first.
 fn choose(ranked: &[RankedIdentifier<'_>], budget: Tokens, folder: Option<&str>) -> Vec<ChosenItem> {
     let mut chosen = Vec::new();
     let mut labels = rustc_hash::FxHashSet::default();

@@ -1,3 +1,5 @@
+//! Tests of the ledger's ranking, and of rendering and parsing its section.
+
 use super::*;
 
 fn ledger_of(turns: &[Turn]) -> Ledger {
