@@ -18,7 +18,8 @@ fn any_turns(_: &TurnKey, _: &TurnKey) -> bool {
     true
 }
 
-/// If the list `is_anchored`, its earlier messages are known, and the stored keys begin right after them.
+/// Plans the storing of a message list and its answer. If the list `is_anchored`, its earlier messages are
+/// known, and the stored keys begin right after them.
 pub(super) fn align(
     stored: StoredTurns<'_>,
     list: &[TurnKey],
@@ -40,7 +41,7 @@ pub(super) fn align(
     let (known, end) =
         (found.last().map_or(0, |found| found.turn + 1), found.iter().map(|found| found.last + 1).max());
     found.into_iter().for_each(|found| fates[found.turn] = found.fate);
-    // Where the stored turns begin that the list does not have.
+    // The position of the first stored turn that the list does not have.
     let mut end = end.or(is_anchored.then_some(0));
 
     let mut seen: HashSet<_> = keys.iter().map(|key| key.fingerprint).collect();
@@ -103,7 +104,7 @@ fn is_edited(new: &TurnKey, stored: &TurnKey, fate: &TurnDecision) -> bool {
         && (!has_all || fate.position().is_some() && stored.pieces().len() == new.pieces().len())
 }
 
-/// For the answer to a list that is stored up to `end`. It is new unless it is the last answer that
+/// Aligns the answer to a list that is stored up to `end`. The answer is new unless it is the last answer that
 /// this list got, as after a retry, or a log has been quicker.
 fn answer_fates(stored: &[TurnKey], end: usize, answer: &[TurnKey]) -> Vec<TurnDecision> {
     let exchange = stored.iter().enumerate().skip(end).take_while(|(_, key)| !key.is_request());
@@ -128,7 +129,7 @@ fn answer_fates(stored: &[TurnKey], end: usize, answer: &[TurnKey]) -> Vec<TurnD
     fates
 }
 
-/// What a list takes back that goes on from `end`, and so lacks the stored turns after it.
+/// The rollback implied by a list that continues from `end`, and so lacks the stored turns after it.
 fn take_back(stored: &[TurnKey], end: usize) -> Option<TakeBack> {
     let lacking = &stored[end..];
     // A log also has what never went to the model, such as a local command.

@@ -1,4 +1,4 @@
-//! What a turn is known again by.
+//! Turn keys: the fingerprints and content hashes by which a resent turn is recognized.
 
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
@@ -14,10 +14,10 @@ use crate::{
 /// Providers make ids at least this long at random. Shorter ones, such as `call_1`, are often reused.
 const MIN_UNIQUE_ID_CHARS: usize = 16;
 
-/// A turn without its text.
+/// What alignment knows of a turn: its role, time and hashes, but no text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TurnKey {
-    /// Equal for turns with the same role, speaker, time and text.
+    /// A hash that is equal for turns with the same role, speaker, time and text.
     pub fingerprint: i64,
     pub role: Role,
     pub time: Option<Time>,
@@ -26,12 +26,13 @@ pub struct TurnKey {
     pub(super) content: Option<Content>,
 }
 
+/// The part of a [`TurnKey`] that takes reading the turn's text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Content {
-    /// None for a harness's own text, and for a turn without any text.
+    /// Empty for a harness's own text, and for a turn without any text.
     pub pieces: Vec<Piece>,
-    /// The fingerprint of the turn as it stands. The stored one may be a lineage, or be of the turn
-    /// under other masking rules.
+    /// The fingerprint of the turn as it reads today. The stored one may be a lineage, or be of the turn under
+    /// other masking rules.
     #[serde(skip)]
     pub own_fingerprint: i64,
     #[serde(skip)]
@@ -39,10 +40,10 @@ pub(super) struct Content {
     /// A hash of each line of its parts.
     #[serde(skip)]
     pub lines: Vec<u64>,
-    /// It says that the agent was stopped.
+    /// The turn says that the agent was stopped.
     #[serde(skip)]
     pub is_stop_notice: bool,
-    /// It stands for an output that the agent keeps in a file.
+    /// The turn stands for an output that the agent keeps in a file.
     #[serde(skip)]
     pub is_preview: bool,
 }
@@ -54,7 +55,7 @@ pub(super) struct Piece {
     /// Its index among the turn's parts.
     pub part: usize,
     pub kind: PieceKind,
-    /// Of its id if that is unique, or else of its content.
+    /// A hash of its id if that is unique, or else of its content.
     pub hash: i64,
 }
 
@@ -88,7 +89,7 @@ impl TurnKey {
         });
     }
 
-    /// Keeps no more of a user's turn than that there was one: a short text could be guessed from its hash.
+    /// Reduces a user's turn to its role, because a short text could be guessed from its hash.
     pub fn without_user_text(self) -> Self {
         if self.role == Role::User { Self::new(0, Role::User, None) } else { self }
     }
@@ -107,7 +108,8 @@ impl TurnKey {
         self.pieces().iter().any(|piece| piece.kind == PieceKind::Request)
     }
 
-    /// Logs date their turns and requests do not, so this tells the two sources apart.
+    /// Whether one turn comes from a log and the other from a request. Logs date their turns and requests do
+    /// not.
     pub(super) fn is_from_other_source(&self, other: &Self) -> bool {
         self.time.is_some() != other.time.is_some()
     }

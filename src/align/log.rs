@@ -1,5 +1,5 @@
-//! Aligning an agent's log. It only adds: the log may have been trimmed or rewritten, and the session
-//! may have other writers.
+//! Aligning an agent's log with its session. Turns are only added: the log may have been trimmed or rewritten,
+//! and the session may have other writers.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -16,7 +16,7 @@ const MAX_CUT_TURNS: usize = 32;
 /// How far behind the session's end a log keeps looking for turns that only the proxy has stored.
 const MAX_LAG_TURNS: usize = 256;
 
-/// Where one part of a log stands in its session.
+/// The position of one batch of a log's turns in its session.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LogCursor {
     /// Where its first turn is looked for.
@@ -66,7 +66,8 @@ pub(super) fn erased_turns(erased: &[TurnKey], incoming: &[TurnKey]) -> usize {
     plan.fates.iter().rposition(|fate| !fate.is_new()).map_or(0, |last| last + 1)
 }
 
-/// Positions count within `stored`, which reaches to the session's end.
+/// The search for a log's turns among the stored ones, and the plan so far. Positions count within `stored`,
+/// which reaches to the session's end.
 struct Overlap<'a> {
     stored: &'a [TurnKey],
     incoming: &'a [TurnKey],
@@ -75,8 +76,8 @@ struct Overlap<'a> {
 }
 
 impl<'a> Overlap<'a> {
-    /// A dated turn is known wherever it stands. Undated ones such as "yes" recur, so they count as
-    /// stored only in order, and up to the first that is not.
+    /// Matches turns by fingerprint. A dated turn matches at any position. Undated ones such as "yes" recur, so
+    /// they count as stored only in order, and up to the first that is not.
     fn by_fingerprint(stored: &'a [TurnKey], incoming: &'a [TurnKey], start: usize, is_first: bool) -> Self {
         let mut unclaimed: HashMap<_, _> =
             incoming.iter().map(|key| (key.fingerprint, VecDeque::new())).collect();
@@ -114,7 +115,8 @@ impl<'a> Overlap<'a> {
         Self { stored, incoming, start, plan: AppendPlan::new(stored.len(), fates) }
     }
 
-    /// Finds turns that stand at their place, but of which a later reader, or the agent, has made more or less.
+    /// Matches turns that are at their expected position, but that a later log reader, or the agent, has
+    /// lengthened or shortened.
     fn find_revised(&mut self) {
         let mut claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
         let is_blank = |key: &TurnKey| {
@@ -153,7 +155,8 @@ impl<'a> Overlap<'a> {
         }
     }
 
-    /// At the session's end, a notice from the middle of what is stored would say that it ended so.
+    /// Skips new stop notices from the middle of what is stored. Appended, they would say that the session
+    /// ended so.
     fn skip_past_notices(&mut self) {
         let known = self.plan.fates.iter().rposition(|fate| fate.position().is_some()).unwrap_or(0);
         for (fate, new) in self.plan.fates[..known].iter_mut().zip(self.incoming) {
@@ -163,7 +166,8 @@ impl<'a> Overlap<'a> {
         }
     }
 
-    /// Finds turns that another source has stored, and lines that now read otherwise than they did.
+    /// Finds turns that another source has stored, and log lines that parse differently than when they were
+    /// stored.
     fn find_pieces(&mut self) {
         let claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
         let is_free = |(place, key): &(usize, &TurnKey)| {
@@ -180,7 +184,7 @@ impl<'a> Overlap<'a> {
         }
     }
 
-    /// The file behind a large output's preview comes and goes, so that turn is known by its neighbour.
+    /// Matches a large output with its preview by position, because the file behind a preview comes and goes.
     fn mend_previews(&mut self) {
         let is_preview = |key: &TurnKey| key.content.as_ref().is_some_and(|content| content.is_preview);
         let mut expected = Some(self.start);
@@ -197,7 +201,7 @@ impl<'a> Overlap<'a> {
         }
     }
 
-    /// A log whose beginning was cut off starts with parts of stored turns.
+    /// Matches the first turns of a log whose beginning was cut off, which are parts of stored turns.
     fn mend_start(&mut self) {
         let mut opening = self.plan.fates.iter().take(MAX_CUT_TURNS).enumerate();
         let first = opening.find_map(|(at, fate)| Some((at, fate.position()?)));
@@ -214,7 +218,8 @@ impl<'a> Overlap<'a> {
         }
     }
 
-    /// A reply takes several lines, so the log or the session may end with half of one.
+    /// Matches half a reply with the whole of it. A reply takes several lines, so the log or the session may
+    /// end with half of one.
     fn mend_end(&mut self) {
         let mut fates = self.plan.fates.iter().enumerate().rev();
         let last = fates.find_map(|(at, fate)| Some((at + 1, fate.position()? + 1)));
@@ -231,7 +236,8 @@ impl<'a> Overlap<'a> {
         }
     }
 
-    /// After the last turn that was found, unless new ones follow it and no other source is ahead.
+    /// Where the log's next turn is looked for: after the last turn that was found, unless new ones follow it
+    /// and no other source is ahead.
     fn resume_at(&self) -> Option<usize> {
         let after_found =
             self.plan.fates.iter().filter_map(TurnDecision::position).map(|place| place + 1).max();
@@ -253,7 +259,7 @@ fn holds(whole: &TurnKey, part: &TurnKey) -> bool {
     whole.role == part.role && matches!(part.role, Role::Assistant | Role::Tool) && has_lines(whole, part)
 }
 
-/// An empty turn is part only of a result to the same call.
+/// Whether `whole` has every line of `part`, in order. An empty turn is part only of a result to the same call.
 fn has_lines(whole: &TurnKey, part: &TurnKey) -> bool {
     let (Some(whole), Some(part_content)) = (&whole.content, &part.content) else { return false };
     let is_same_result = || whole.pieces.iter().zip(&part_content.pieces).any(|(a, b)| a.hash == b.hash);

@@ -1,4 +1,4 @@
-//! Finding the pieces of incoming turns among those of stored ones, in order.
+//! Sequence matching: finding the pieces of incoming turns among those of stored ones, in order.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -7,7 +7,7 @@ use super::{
     plan::TurnDecision,
 };
 
-/// Of a piece that recurs, this many of the nearest places are tried, and as many of the farthest.
+/// How many of the nearest positions of a recurring piece are tried, and how many of the farthest.
 const MAX_CANDIDATES: usize = 16;
 
 /// A piece, and the turn that has it.
@@ -19,8 +19,8 @@ struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// Two pieces are the same if they share one of these. The second holds where only the ids or
-    /// the masking differ.
+    /// The piece's two hashes. Two pieces are the same if they share either. The second holds where only the
+    /// ids or the masking differ.
     fn hashes(&self) -> [i64; 2] {
         [self.piece.hash, self.key.fingerprint.wrapping_add(self.piece.part as i64)]
     }
@@ -36,7 +36,7 @@ fn entries<'a>(turns: &Turns<'a>) -> Vec<Entry<'a>> {
     turns.iter().flat_map(of_turn).collect()
 }
 
-/// Which stored place to take when several are equally good.
+/// Which stored position to take when several are equally good.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Prefer {
     Earliest,
@@ -75,6 +75,7 @@ pub(super) fn find(
     pairs.chunk_by(|(a, _), (b, _)| a.turn == b.turn).filter_map(found).collect()
 }
 
+/// Pairs incoming entries with stored ones.
 struct Matcher<'a> {
     stored: Vec<Entry<'a>>,
     incoming: Vec<Entry<'a>>,
@@ -84,7 +85,7 @@ struct Matcher<'a> {
     /// At `n`: how many of the stored entries before `n` are requests.
     requests_before: Vec<usize>,
     is_taken: Vec<bool>,
-    /// For each incoming entry, the stored one that it is.
+    /// For each incoming entry, the stored one that it matches.
     places: Vec<Option<usize>>,
 }
 
@@ -112,7 +113,7 @@ impl<'a> Matcher<'a> {
             && (self.may_match)(stored.key, new.key)
     }
 
-    /// Some of the free stored entries in `start..end` that the incoming one `at` may be.
+    /// Some of the free stored entries in `start..end` that the incoming one `at` may match.
     fn candidates(&self, at: usize, start: usize, end: usize) -> impl Iterator<Item = usize> {
         let lists = self.incoming[at].hashes().into_iter().filter_map(|hash| self.by_hash.get(&hash));
         let some = move |places: &'_ Vec<usize>| {
@@ -201,7 +202,8 @@ impl<'a> Matcher<'a> {
                 && new.piece.hash == stored.piece.hash
     }
 
-    /// Before a piece that was found, a single equal one in the same gap is enough.
+    /// Matches the entries between runs. Before a piece that was found, a single equal one in the same gap is
+    /// enough.
     fn fill_gaps(&mut self) {
         let earlier = self.places.iter().scan(0, |start, place| {
             *start = place.map_or(*start, |place| place + 1);
@@ -219,8 +221,9 @@ impl<'a> Matcher<'a> {
     }
 }
 
-/// Leaves out each new turn without pieces whose next turn with any is stored by another source.
-/// That source has the harness's text in its own way or not at all, and here it would be out of order.
+/// Skips a harness's own text: each new turn without pieces, if the next turn that has pieces is stored by
+/// another source. That source has the harness's text in its own way or not at all, and here it would be out of
+/// order.
 pub(super) fn skip_harness_text(stored: &[TurnKey], incoming: &[TurnKey], fates: &mut [TurnDecision]) {
     let mut is_covered = false;
     for (key, fate) in incoming.iter().zip(fates).rev() {

@@ -1,4 +1,4 @@
-//! Which of the turns that a writer brings are new.
+//! Alignment, or deduplication: deciding which of the turns that a writer brings are new.
 //!
 //! Every way of storing asks [`align`], and the store applies its [`AppendPlan`] in the same transaction.
 //! It is a pure function of [`TurnKey`]s, which hold no text. Where it cannot tell whether a turn is
@@ -23,12 +23,13 @@ pub use stored::{StoredTurns, same_turns};
 /// What a writer knows of where its turns belong.
 #[derive(Clone, Copy, Debug)]
 pub enum Policy {
-    /// Exactly from `start` on, or at the end. Turns that are there already must be the same.
+    /// The turns go exactly from `start` on, or at the end. Turns that are there already must be the same.
     Append { start: Option<usize> },
-    /// Instead of the turns from `start` on. If `has_more` is set, further turns will follow, so
-    /// stored ones go only from the first that differs.
+    /// The turns replace those from `start` on. If `has_more` is set, further turns will follow, so stored ones
+    /// go only from the first that differs.
     Replace { start: usize, has_more: bool },
-    /// Anywhere. Each fingerprint stands for the turn and all before it, so it is stored once.
+    /// The turns may be stored anywhere. Each fingerprint stands for the turn and all before it, so it is
+    /// stored once.
     Lineage,
     /// Consecutive turns of an agent's log, which may have been trimmed or rewritten.
     Log(LogCursor),

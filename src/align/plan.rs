@@ -1,4 +1,4 @@
-//! What aligning decides.
+//! The result of aligning: a decision for each incoming turn, or a conflict.
 
 use crate::error::{Code, Error};
 
@@ -12,12 +12,12 @@ pub enum TurnDecision {
     NewParts(Vec<usize>),
     /// A harness's own text, within a stretch that is stored without it.
     Skipped,
-    /// It was deleted or has expired.
+    /// The turn was deleted or has expired.
     Erased,
 }
 
 impl TurnDecision {
-    /// For `count` turns, of which the first `same` are stored from `start` on.
+    /// The decisions for `count` turns, of which the first `same` are stored from `start` on.
     pub(super) fn in_place(start: usize, same: usize, count: usize) -> Vec<Self> {
         (0..count).map(|at| if at < same { Self::Stored(start + at) } else { Self::New }).collect()
     }
@@ -45,15 +45,14 @@ pub struct TakeBack {
 pub struct AppendPlan {
     /// How many stored turns stay. The new ones follow them, in order.
     pub keep: usize,
-    /// The one turn that goes was read while it was being written, and a new one is the whole of it.
+    /// The last stored turn was read while it was being written. It goes, and a new turn is the whole of it.
     pub completes_last: bool,
-    /// The indices of the incoming turns that are stored, but now have more to them. Each is written over its
-    /// stored one.
+    /// The indices of the incoming turns that are stored, but have grown. Each is written over its stored one.
     pub completed: Vec<usize>,
-    /// One for each incoming turn.
+    /// A decision for each incoming turn.
     pub fates: Vec<TurnDecision>,
     pub take_back: Option<TakeBack>,
-    /// Some turns were found as another source stored them: a log's as the proxy did.
+    /// Some turns matched those that another source has stored, such as a log's that the proxy has recorded.
     pub meets_other_source: bool,
     /// Earlier turns of this session were deleted or have expired.
     pub has_erased_turns: bool,
@@ -75,14 +74,14 @@ impl AppendPlan {
         }
     }
 
-    /// For the same turns with `count` erased ones before them.
+    /// Prepends the decisions for `count` erased turns.
     pub(super) fn after_erased(mut self, count: usize) -> Self {
         self.fates.splice(..0, vec![TurnDecision::Erased; count]);
         self.completed.iter_mut().for_each(|at| *at += count);
         self
     }
 
-    /// For a plan that counts positions from `first`.
+    /// Makes the positions absolute, in a plan that counts them from `first`.
     pub(super) fn shifted(mut self, first: usize) -> Self {
         let stored = self.fates.iter_mut().filter_map(|fate| match fate {
             TurnDecision::Stored(position) => Some(position),

@@ -1,4 +1,4 @@
-//! The stored side of an alignment.
+//! The stored turns that incoming ones are aligned with.
 
 use super::key::TurnKey;
 
@@ -9,11 +9,12 @@ pub struct StoredTurns<'a> {
     /// The position of the first of `keys`.
     pub first: usize,
     pub keys: &'a [TurnKey],
-    /// What was deleted or has expired under the same id. A log or a history does not bring it back.
+    /// The turns that were deleted or have expired under the same id. A log or a history does not bring them
+    /// back.
     pub erased: &'a [TurnKey],
 }
 
-/// How many turns both begin with.
+/// How many equal turns both lists begin with.
 pub fn same_turns(stored: &[TurnKey], incoming: &[TurnKey]) -> usize {
     stored.iter().zip(incoming).take_while(|(stored, new)| stored.is_same_turn(new)).count()
 }

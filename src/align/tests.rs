@@ -1,4 +1,4 @@
-//! Each test plays some writers against a session that is a plain list of turns.
+//! Tests of alignment. Each test plays some writers against a session that is a plain list of turns.
 
 use serde_json::{Value, json, value::to_raw_value};
 
@@ -12,7 +12,7 @@ fn turn(message: Value) -> Turn {
     Message::read(&to_raw_value(&message).unwrap(), "").unwrap().into_turn()
 }
 
-/// `U:`, `A:` or `S:` and a word for each turn. `@n` after the word is its time.
+/// Builds turns from a script: `U:`, `A:` or `S:` and a word for each turn. `@n` after the word is its time.
 fn turns(script: &str) -> Vec<Turn> {
     let read = |word: &str| {
         let (role, text) = word.split_once(':').unwrap();
@@ -96,7 +96,7 @@ impl Session {
         self
     }
 
-    /// Its texts. `<n` follows one that takes back `n` user turns.
+    /// The turns' texts. `<n` follows one that takes back `n` user turns.
     fn texts(&self) -> String {
         let text = |turn: &Turn| {
             turn.text.clone() + &turn.takes_back().map_or(String::new(), |count| format!("<{count}"))

@@ -1,14 +1,15 @@
-//! What a tool call does.
+//! Actions: what a tool call does, such as reading, editing or committing.
 
 use serde::{Deserialize, Serialize};
 
 use super::tools::Tool;
 
-/// In rising order of how much it says of a call that does several things.
+/// One effect of a tool call. The variants rise in significance, and the greatest describes a call that has
+/// several.
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Action {
     Think,
-    /// Finds its way around.
+    /// Lists or searches files.
     Browse,
     /// Reads more from the process with this id.
     Poll(String),
@@ -31,7 +32,7 @@ pub enum Action {
     Commit,
     /// Changes something beyond the working folder.
     Change,
-    /// The same, and what it makes may have an address.
+    /// Like `Change`, and what it makes may have a URL.
     Create,
     /// Hands the work in, or over to another agent.
     Finish,
@@ -55,7 +56,7 @@ pub enum StepStatus {
 }
 
 impl Action {
-    /// Without any detail.
+    /// The action for a kind of tool, without details such as files.
     pub(super) fn of(tool: Tool) -> Self {
         match tool {
             Tool::Think => Self::Think,
@@ -71,6 +72,7 @@ impl Action {
     }
 }
 
+/// The paths that an `apply_patch` patch names.
 pub(super) fn patched_files(patch: &str) -> Vec<String> {
     let heads = patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(": "));
     let named = heads.filter(|(what, _)| what.ends_with(" File") || *what == "Move to");

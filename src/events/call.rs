@@ -1,4 +1,4 @@
-//! What a tool call sets out to do.
+//! Parsing a tool call's name and arguments into what it sets out to do.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -27,24 +27,25 @@ const MAX_PROPOSAL_CHARS: usize = 6000;
 const MAX_SCRIPT_STEPS: usize = 40;
 const MAX_VALUES: usize = 4;
 
+/// A tool call, with the actions that its arguments ask for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub turn: usize,
     /// Which of its turn's calls it is, if a [`super::Reader`] has seen it made.
     pub nth: Option<usize>,
     pub tool: String,
-    /// Clipped.
+    /// The arguments, clipped.
     pub arguments: String,
-    /// `` `a command` `` or `tool(its, values)`.
+    /// The call for display: `` `a command` `` or `tool(its, values)`.
     pub shown: String,
     /// The arguments that say what a function's call is about.
     pub values: Vec<String>,
-    /// Several for a command line.
+    /// What the call does. There may be several actions for a command line.
     pub actions: Vec<Action>,
     pub(super) id: Option<String>,
     /// Its harness flags any exit code but 0.
     pub(super) flags_exit: bool,
-    /// For a command line.
+    /// The parsed command line, for a call to a shell.
     pub line: Option<CommandLine>,
     /// The plan that it puts to the user, in Markdown.
     pub proposal: Option<String>,
@@ -60,7 +61,7 @@ impl Call {
         Self::read_in(None, turn, call)
     }
 
-    /// `folder` is where an earlier call has left the shell.
+    /// Like [`Call::read`]. `folder` is where an earlier call has left the shell.
     pub(super) fn read_in(
         folder: Option<&str>,
         turn: usize,
@@ -93,23 +94,23 @@ impl Call {
         }
     }
 
-    /// For a result whose call is not in view.
+    /// A stand-in call for a result whose call is not in view.
     pub(super) fn unknown(turn: usize, tool: Option<&str>) -> Self {
         let tool = head(tool.unwrap_or("tool"), 200).into();
         Self { turn, tool, ..Self::default() }.doing(Action::Lookup, "")
     }
 
-    /// What it mainly does.
+    /// The most significant of its actions.
     pub fn action(&self) -> &Action {
         self.actions.iter().reduce(|a, b| if b > a { b } else { a }).unwrap_or(&Action::Browse)
     }
 
-    /// Whether an earlier result has said that it goes on.
+    /// Whether an earlier result has said that the call is still running.
     pub fn is_running(&self) -> bool {
         self.process.is_some()
     }
 
-    /// Some results begin with their command.
+    /// Whether `result` may be this call's. Some results begin with their command.
     pub(super) fn may_print(&self, result: &str) -> bool {
         let Some(echo) = result.strip_prefix("Command: ") else { return true };
         let command = self.shown.trim_matches(['`', '…']).split(['\'', '"']).next().unwrap_or_default();
@@ -203,7 +204,8 @@ impl Call {
         Self { values, ..self }.doing(action, &shown)
     }
 
-    /// A patch, a step of SWE-agent's, or a command line whose first word was taken for the tool.
+    /// Reads arguments that are no JSON: a patch, a step of SWE-agent's, or a command line whose first word was
+    /// taken for the tool.
     fn with_text(self, tool: Option<Tool>, text: &str) -> Self {
         let line = text.lines().next().unwrap_or_default();
         let words = shlex::split(line).unwrap_or_default();
@@ -229,7 +231,7 @@ impl Call {
         Self { values: vec![clip(value, MAX_SHOWN_CHARS)], ..self }.doing(action, value)
     }
 
-    /// It does what its steps do, and is shown as those.
+    /// Makes this the call of a script, which does what its steps do and is shown as those.
     fn with_script(self, script: Script) -> Self {
         let shown: Vec<_> = script.steps.iter().take(MAX_VALUES).map(|step| step.shown.as_str()).collect();
         if shown.is_empty() {

@@ -1,4 +1,4 @@
-//! What a sentence does in a conversation, judged by its wording.
+//! Classifying a sentence by its wording, as a request, rule, decision, outcome or question.
 //!
 //! The cues are English. A sentence in another language is a question or a plain statement.
 
@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 
 use crate::{model::Role, text::terms::is_stop_word};
 
+/// What a sentence does in a conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// Something that a person wants done.
@@ -46,7 +47,7 @@ const REFUSAL: &str = r"\b(?:(?:i|we) (?:cannot|can't|won't be able)|not (?:allo
 const DID: &str = r"(?:i|we)(?:'ve| have)? (?:also |just |now )?(?:\w{2,}[^e\W]ed|found|made|wrote|written|ran|built|sent|set up)\b|(?:done|found|wrote|built|ran|\w{2,}[^e\W]ed)(?:[.:!]| (?:the|a|an|all|it|and|in|as|to|`|\d))";
 const WISH: &str = r"\b(?:please|(?:can|could|would|will) (?:you|we)|i(?:'d| would)(?: \w+)? (?:like|love) (?:to|you|a|an|some)|i (?:\w+ )?(?:want|need)|i'm (?:looking|trying|hoping) (?:to|for)|help me|how (?:do|can|should) i)\b";
 
-/// In the order in which `classify` takes them apart.
+/// All cue patterns, in the order in which `classify` destructures their matches.
 static CUES: LazyLock<RegexSet> = LazyLock::new(|| {
     let leading = |cue: &str| format!("{LEAD_IN}(?:{cue})");
     let command = leading(&format!("(?:{COMMANDS}) "));
@@ -83,7 +84,7 @@ pub fn classify(sentence: &str, role: Role) -> Kind {
     }
 }
 
-/// Whether a lower-case word says nothing about the subject: grammar, or the small change of talk.
+/// Whether a lower-case word says nothing about the subject: a stop word, or small talk.
 pub fn is_empty_word(word: &str) -> bool {
     const SMALL_TALK: &str = "absolutely actually ah ahead alright also amazing anyway awesome basically bye \
         certainly cheers continue cool correct could course definitely done exactly excellent fine get glad go going \

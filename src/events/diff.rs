@@ -1,4 +1,4 @@
-//! What an edit changes.
+//! The diff of a file edit, from the arguments of its tool call.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const AFTER: [&str; 6] = ["new_string", "new_str", "newString", "newText", "cont
 /// After this long, a longer diff than the shortest will do.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(20);
 
-/// From the arguments of a call that edits: lines that begin with `+`, `-` or anything else.
+/// The diff for a call that edits, as lines that begin with `+`, `-` or anything else.
 pub fn diff(arguments: &str) -> Option<String> {
     let Ok(Value::Object(fields)) = serde_json::from_str(arguments) else { return patch(arguments) };
     if let Some(edits) = fields.get("edits").and_then(Value::as_array) {

@@ -1,4 +1,4 @@
-//! The few words of an output that say most.
+//! The gist of a tool's output: its error line, its verdict or its first lines.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{pattern, without_markers};
 use crate::text::{identifiers::clip, single_line};
 
-/// Bytes read from each end. Verdicts come first or last.
+/// How many bytes are read from each end of an output. Verdicts come first or last.
 const BYTES_PER_END: usize = 8000;
 const MAX_JSON_BYTES: usize = 20_000;
 const MAX_VALUE_CHARS: usize = 300;
@@ -25,6 +25,7 @@ pub(super) static BROKE: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:\[\S+\] +|[-E] +)?(?:E[0-9]+ )?(?:[A-Za-z.]*(?:Error|Exception):|(?:error|fatal|panic)(?:\[[A-Z0-9]+\])?:|FAIL|CONFLICT|no changes added to commit|nothing to commit|! \[(?:remote )?rejected)|command not found|No such file|Permission denied|panicked at",
     )
 });
+/// A diagnostic that gives a file and a line.
 static LOCATED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:\[\S+\] +)?(?:(?:[A-Z]:)?[^ :]+\.[a-z]+(?::[0-9]+:[0-9]+:?|:[0-9]+: (?:error|[A-Z]+[0-9])|\([0-9,]+\):) ?[^ 0-9]|[0-9]+:[0-9]+ +(?:✓ )?error |[×✖] [A-Za-z])",
@@ -70,12 +71,12 @@ pub(super) fn verdict_line(output: &str, max_chars: usize) -> Option<String> {
     Some(opening([lines(output).filter(|line| VERDICT.is_match(line)).last()?].into_iter(), max_chars))
 }
 
-/// Its first lines, or the first fields of its JSON.
+/// An output's first lines, or the first fields of its JSON.
 pub(super) fn start(output: &str, max_chars: usize) -> String {
     json(output).map_or_else(|| opening(lines(output), max_chars), |json| flat(&json, max_chars))
 }
 
-/// Those with any words, from both ends.
+/// The lines that have any words, from both ends of `body`.
 pub(super) fn lines(body: &str) -> impl Iterator<Item = &str> {
     let (head, tail) = if body.len() <= 2 * BYTES_PER_END {
         (body, "")
@@ -90,6 +91,7 @@ pub(super) fn lines(body: &str) -> impl Iterator<Item = &str> {
     lines.filter(|line| line.contains(char::is_alphanumeric))
 }
 
+/// Joins the first few `lines` into one of at most `max_chars`.
 fn opening<'a>(lines: impl Iterator<Item = &'a str>, max_chars: usize) -> String {
     let mut text = String::new();
     for line in lines.take(4) {
@@ -120,7 +122,7 @@ pub(super) fn json(body: &str) -> Option<Value> {
     (body.starts_with(['{', '[']) && body.len() <= MAX_JSON_BYTES).then(|| serde_json::from_str(body).ok())?
 }
 
-/// `key value, key value`, the outer fields first.
+/// Flattens JSON to `key value, key value`, the outer fields first.
 fn flat(json: &Value, max_chars: usize) -> String {
     let mut parts = Vec::new();
     let mut queue = std::collections::VecDeque::from([("", json)]);

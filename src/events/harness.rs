@@ -1,4 +1,4 @@
-//! What agents' harnesses write, in their own name or the user's.
+//! Recognizing the text that agents' harnesses write, in their own name or the user's.
 
 use std::sync::LazyLock;
 
@@ -35,6 +35,7 @@ const OPENINGS: [&str; 8] = [
     SKILL_OPENING,
 ];
 
+/// A stretch of a user's turn, by who wrote it.
 pub(super) enum Piece<'a> {
     Notice(Notice<'a>),
     /// A slash command, or a shell command after `!`, with its arguments.
@@ -63,7 +64,7 @@ fn is_summary(text: &str) -> bool {
     SUMMARY_OPENINGS.iter().any(|opening| text.starts_with(opening))
 }
 
-/// What a user's turn is made of.
+/// Splits a user's turn into what the user and the harness wrote.
 pub(super) fn pieces(turn: &Turn) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     for part in turn.parts.iter().filter(|part| part.0 == PartKind::Text) {
@@ -139,7 +140,7 @@ pub(super) fn is_refusal(result: &str) -> bool {
     REFUSAL.is_match(result)
 }
 
-/// What the user typed when they stopped it.
+/// What the user typed when they stopped a call.
 pub fn reason_for_refusal(result: &str) -> Option<&str> {
     let (_, typed) =
         result.split_once("the user said:").or_else(|| result.split_once("reason for the rejection:"))?;
@@ -153,7 +154,7 @@ pub fn entered(turn: &Turn) -> String {
     pieces(turn).into_iter().filter_map(typed).collect::<Vec<_>>().join("\n")
 }
 
-/// The same with their commands, for a reader. Only the harness's own text is left out.
+/// What the user typed or pasted, with their commands, for display. Only the harness's own text is left out.
 pub fn shown_as_typed(turn: &Turn) -> String {
     let texts =
         turn.parts.iter().filter(|part| part.0 == PartKind::Text).map(|part| part.of(&turn.text).trim());

@@ -1,4 +1,4 @@
-//! What one text says about its identifiers: how much each counts, and a word for what it is.
+//! The identifiers that a text mentions, each with a weight and a label that says what it is.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,6 +24,7 @@ const MAX_AMOUNTS: usize = 3;
 const SYMBOL: f32 = 0.15;
 pub const SYMBOLS: &str = "symbols";
 
+/// Where a text comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
     System,
@@ -33,12 +34,13 @@ pub enum Source {
     Result,
 }
 
+/// An identifier in a text, with its importance there.
 pub struct Mention<'a> {
     pub text: &'a str,
     /// `None` for a command line.
     pub kind: Option<Kind>,
     pub label: &'a str,
-    /// A field's name says more than whatever word came before.
+    /// How far to trust the label: a field's name says more than whatever word came before.
     pub label_trust: u8,
     pub weight: f32,
     /// Whether an agent wrote it into a call in just this spelling.
@@ -128,7 +130,7 @@ pub fn symbols_in(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Without the `./` of a listing, the `a/` of a diff, or the `-12-` that grep puts before a line.
+/// The path without the `./` of a listing, the `a/` of a diff, or the `-12-` that grep puts before a line.
 fn plain_path(path: &str) -> &str {
     let is_line = |at: &usize| {
         let has_ending =
@@ -140,7 +142,8 @@ fn plain_path(path: &str) -> &str {
     plain.filter(|plain| plain.contains('/')).unwrap_or(path)
 }
 
-/// `is_value`: it is a whole JSON string or a bracketed argument, so some program takes it as a name.
+/// The importance of an identifier, by its source and shape. `is_value`: it is a whole JSON string or a
+/// bracketed argument, so some program takes it as a name.
 fn weight(found: &Identifier<'_>, source: Source, is_value: bool) -> f32 {
     let by_source = match source {
         Source::User => 6.0,
@@ -186,7 +189,7 @@ fn weight(found: &Identifier<'_>, source: Source, is_value: bool) -> f32 {
     by_source * by_shape
 }
 
-/// What only looks like an identifier. `after` is the text that follows it.
+/// Whether `found` only looks like an identifier. `after` is the text that follows it.
 fn is_noise(found: &Identifier<'_>, after: &str, source: Source, is_value: bool) -> bool {
     let is_output = source == Source::Result;
     match found.kind {
@@ -205,7 +208,7 @@ fn is_noise(found: &Identifier<'_>, after: &str, source: Source, is_value: bool)
     }
 }
 
-/// Like `address2`, `protocol-v2` or `fetchRequestV2`.
+/// Whether a code is only a word with a number, like `address2`, `protocol-v2` or `fetchRequestV2`.
 fn is_numbered_word(code: &str) -> bool {
     let has_word = code.split(|c: char| !c.is_lowercase()).any(|letters| letters.len() > 3);
     has_word

@@ -1,4 +1,4 @@
-//! What happened, read from the parts of turns. Events are derived, never stored.
+//! Events: what happened, read from the parts of turns. Events are derived, never stored.
 //!
 //! This is the only place that knows what a harness writes or what a tool does. It reads structure
 //! first, and wording only where there is none. Turns may come in any windows, so a result may

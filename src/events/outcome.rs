@@ -1,4 +1,4 @@
-//! What a tool's result comes to: whether the call failed, and how each of its checks went.
+//! The outcome of a tool call: whether the call failed, and how each of its checks went.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -14,7 +14,7 @@ const MAX_DIGEST_CHARS: usize = 300;
 /// The shell's own codes for a command that it could not start, or that was stopped from outside.
 const NOT_RUN_TO_ITS_END: [i64; 7] = [-1, 124, 126, 127, 130, 137, 143];
 
-/// How a tool, as opposed to what it shows, says that it failed.
+/// The start of a tool's own error message, as opposed to an error in the content that it shows.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"\[error\]|error\b|fatal:|failed\b|[a-z_]+ (?:[a-z]+ )?failed\b|[a-z.]+(?:error|exception):|traceback \(most";
     let abroad = r"(?:fehler|erreur|errore?|erro|ошибка|错误|エラー|오류) ?[:：]";
@@ -29,11 +29,12 @@ static NOT_RUN: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// How a tool call ended, or that it has not.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Status {
     /// There is no result.
     Pending,
-    /// The result is only the start.
+    /// The result is only the start of the output.
     Running,
     /// Nothing says that it failed.
     Ok,
@@ -42,14 +43,15 @@ pub enum Status {
     Refused,
 }
 
+/// A tool's result, interpreted.
 #[derive(Debug)]
 pub struct Outcome<'a> {
     pub status: Status,
-    /// Without a harness's wrapping.
+    /// The output, without a harness's wrapping.
     pub output: Cow<'a, str>,
     /// Which of its turn's results it comes from. A script's result gives an outcome for each step.
     pub nth_result: usize,
-    /// For the call's checks, in order.
+    /// A verdict for each of the call's checks, in order.
     pub verdicts: Vec<Verdict>,
     /// Whether what the call was to change has changed; `None` where the result does not say.
     pub has_succeeded: Option<bool>,
@@ -61,9 +63,10 @@ pub struct Outcome<'a> {
     shows_content: bool,
 }
 
+/// Whether one test, build or lint command passed.
 #[derive(Debug, PartialEq)]
 pub struct Verdict {
-    /// Several, joined by `&&`, if the result does not say which of them failed.
+    /// The command, or several joined by `&&`, if the result does not say which of them failed.
     pub command: String,
     pub passed: Option<bool>,
 }
@@ -172,7 +175,7 @@ impl<'a> Outcome<'a> {
     }
 }
 
-/// Each from the exit code, if that speaks for it, or else from its runner's total.
+/// A verdict for each check: from the exit code, if that speaks for it, or else from its runner's total.
 fn verdicts(
     line: &CommandLine,
     report: &CommandResult<'_>,
@@ -213,7 +216,8 @@ fn verdicts(
     verdicts
 }
 
-/// Where no exit code speaks for a call, its own words must do. Those of a check count only in its totals.
+/// Whether the output itself reports a failure, which must do where no exit code speaks for a call. A check's
+/// output counts only in its totals.
 fn says_it_failed(call: &Call, report: &CommandResult<'_>, exit_code: Option<i64>) -> bool {
     let output = &*report.output;
     let has_error_line = || gist::lines(output).any(|line| gist::BROKE.is_match(line));
@@ -234,7 +238,7 @@ fn says_it_failed(call: &Call, report: &CommandResult<'_>, exit_code: Option<i64
     }
 }
 
-/// In its JSON. A record that was looked up has a `status` of its own.
+/// Whether a JSON output reports an error. A record that was looked up has a `status` of its own.
 fn reports_error(call: &Call, output: &str) -> bool {
     let is_set =
         |error: &Value| !matches!(error, Value::Null | Value::Bool(false)) && error != "" && error != 0;
@@ -249,7 +253,8 @@ fn reports_error(call: &Call, output: &str) -> bool {
         || answer["status"] == "failed" && *call.action() >= Action::Change
 }
 
-/// A log that was read may begin with an error, but a tool's own takes a line or two.
+/// Whether a result is a file's content or a listing. A log that was read may begin with an error, but a tool's
+/// own takes a line or two.
 fn is_file_content(call: &Call, result: &str) -> bool {
     matches!(call.action(), Action::Read(_) | Action::Browse) && result.trim().lines().nth(2).is_some()
 }

@@ -1,4 +1,5 @@
-//! A message as the passages that can be quoted whole. Only their markup and white space change.
+//! Splitting a message into sentences and other passages that can be quoted whole. Only their markup and white
+//! space change.
 
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -8,6 +9,7 @@ use crate::text::{GAP, single_line};
 const ABBREVIATIONS: [&str; 12] =
     ["mr", "mrs", "ms", "dr", "prof", "st", "vs", "etc", "approx", "inc", "hon", "cf"];
 
+/// The Markdown construct that a passage comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     Sentence,
@@ -20,6 +22,7 @@ pub enum Form {
     Gap,
 }
 
+/// A sentence, heading or line of code of a message.
 #[derive(Clone, Debug)]
 pub struct Passage {
     pub text: String,
@@ -27,7 +30,7 @@ pub struct Passage {
 }
 
 impl Passage {
-    /// Whether it says nothing without what follows.
+    /// Whether the passage says nothing without what follows.
     pub fn leads_on(&self) -> bool {
         self.form == Form::Heading
             || self.text.ends_with([':', '：'])
@@ -39,7 +42,7 @@ impl Passage {
     }
 }
 
-/// Paragraphs, items and lines, not yet split into sentences.
+/// A message's paragraphs, items and lines, not yet split into sentences.
 pub fn blocks(message: &str) -> Vec<Passage> {
     let (mut blocks, mut in_code, mut is_wrapped) = (Vec::<Passage>::new(), false, false);
     for line in without_markers(message).lines().map(str::trim) {
@@ -117,7 +120,7 @@ pub fn join(line: &mut String, passage: &str) {
     ]);
 }
 
-/// Splits one line. Unicode's rules are corrected for URLs, abbreviations and lower-case chat.
+/// Splits one line into sentences. Unicode's rules are corrected for URLs, abbreviations and lower-case chat.
 pub fn sentences(line: &str) -> Vec<&str> {
     let pieces = line.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". "));
     let (mut found, mut start, mut end, mut in_code) = (Vec::new(), 0, 0, false);
@@ -154,7 +157,8 @@ fn without_marker(mut line: &str) -> &str {
     line
 }
 
-/// Code spans stay as they are. Underscores stay too: `__init__` is more common than that emphasis.
+/// Strips bold and links. Code spans stay as they are. Underscores stay too: `__init__` is more common than
+/// that emphasis.
 fn without_inline_markup(line: &str) -> String {
     static MARKUP: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         let pattern =

@@ -1,4 +1,4 @@
-//! Telling a user's own words from what they quote or paste, by the shape of its lines.
+//! Separating a user's own words from what they quote or paste, by the shape of its lines.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -9,7 +9,7 @@ use crate::model::Role;
 
 /// Fewer lines of code or output are part of what the user says.
 const MIN_PASTED_LINES: usize = 3;
-/// A log has the odd sentence in it.
+/// How many lines of prose a paste may have in a row: a log has the odd sentence in it.
 const MAX_GAP_LINES: usize = 1;
 
 /// The event for the `texts` of one message, if there are any.

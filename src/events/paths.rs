@@ -1,13 +1,15 @@
-//! Paths as calls name them. They may be of any system, so `std::path` cannot read them.
+//! Joining and normalizing the paths in tool calls. They may be of any system, so `std::path` cannot read them.
 
 use crate::text::head;
 
-/// Each changed path repeats its folder, so a script of many `cd`s must not grow that without limit.
+/// The limit on a joined path. Each changed path repeats its folder, so a script of many `cd`s must not grow
+/// that without limit.
 pub(super) const MAX_PATH_CHARS: usize = 1000;
 const MAX_NAME_CHARS: usize = 90;
 const SCRATCH: [&str; 4] = ["/tmp/", "/var/tmp/", "/var/folders/", "/dev/shm/"];
 
-/// `path` as seen from `folder`, in one spelling: forward slashes, a capital drive, and no `.` or needless `..`.
+/// Resolves `path` against `folder`, and normalizes it: forward slashes, a capital drive, and no `.` or
+/// needless `..`.
 pub fn join(folder: Option<&str>, path: &str) -> String {
     let whole = match folder.filter(|folder| !folder.is_empty() && !is_absolute(path)) {
         Some(folder) => format!("{folder}/{path}"),
@@ -29,7 +31,7 @@ pub fn join(folder: Option<&str>, path: &str) -> String {
     joined
 }
 
-/// A variable may stand for an absolute path too.
+/// Whether `path` is absolute, or starts with a variable that may be.
 pub fn is_absolute(path: &str) -> bool {
     path.starts_with(['/', '\\', '~', '$']) || has_drive(path)
 }
@@ -44,7 +46,7 @@ pub fn is_scratch(path: &str) -> bool {
     SCRATCH.iter().any(|folder| path.starts_with(folder)) || path.contains("/AppData/Local/Temp/")
 }
 
-/// Without its folder.
+/// The path without its folder.
 pub fn file_name(path: &str) -> &str {
     head(path.rsplit(['/', '\\', '\n']).next().unwrap_or_default(), MAX_NAME_CHARS)
 }

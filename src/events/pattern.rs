@@ -1,4 +1,4 @@
-//! Compiling a pattern of our own.
+//! Compiling the built-in regular expressions.
 
 pub fn pattern(source: &str) -> regex::Regex {
     // Unicode word boundaries would put every text with an accent on the slow engine.

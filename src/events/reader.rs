@@ -1,4 +1,4 @@
-//! Reading turn by turn: pairing calls with results, and telling who speaks.
+//! The event reader, which goes turn by turn: pairing calls with results, and telling who speaks.
 
 use std::collections::VecDeque;
 
@@ -17,7 +17,7 @@ use crate::{
     transcript::script_events,
 };
 
-/// An older call will get no result any more.
+/// How many calls may await a result. An older call will get no result any more.
 const MAX_OPEN_CALLS: usize = 64;
 const MAX_ROLLBACK: usize = 200;
 const MAX_EARLY_RESULTS: usize = 8;
@@ -32,7 +32,7 @@ struct EarlyResult {
     is_error: bool,
 }
 
-/// All that later turns need of earlier ones. It is small, and can be stored.
+/// Reads turns into events, and keeps what later turns need of earlier ones. It is small, and can be stored.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reader {
     /// Calls that await their result, oldest first.
@@ -43,7 +43,7 @@ pub struct Reader {
     command: Option<(usize, String)>,
     user_turns: VecDeque<usize>,
     follows_result: bool,
-    /// Those since the agent's last turn.
+    /// The early results since the agent's last turn.
     early_results: Vec<EarlyResult>,
     /// Where Claude Code's shell is, which keeps its folder from call to call.
     shell_folder: Option<String>,
@@ -53,7 +53,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// `at` is the turn's index.
+    /// The events of the next turn. `at` is the turn's index.
     pub fn read<'a>(&mut self, at: usize, turn: &'a Turn) -> Vec<Event<'a>> {
         let mut events = Vec::new();
         if let Some(start) = turn.takes_back().and_then(|turns| self.roll_back(turns)) {
@@ -133,7 +133,7 @@ impl Reader {
         ended.chain(&self.open).filter(move |call| call.turn == at)
     }
 
-    /// Says from which turn on.
+    /// Rolls back the last `user_turns` user turns, and returns the index of the first.
     fn roll_back(&mut self, user_turns: usize) -> Option<usize> {
         let start = self.user_turns.drain(self.user_turns.len().saturating_sub(user_turns)..).next()?;
         self.open.retain(|call| call.turn < start);
@@ -141,6 +141,7 @@ impl Reader {
         Some(start)
     }
 
+    /// Adds the events for what was said in `turn`, as opposed to its calls and results.
     fn hear<'a>(&mut self, at: usize, turn: &'a Turn, events: &mut Vec<Event<'a>>) {
         let mut add = |kind| events.push(Event { turn: at, kind });
         let prose = turn.prose().trim();
@@ -198,7 +199,7 @@ impl Reader {
         }
     }
 
-    /// One outcome, or for a script one for each step.
+    /// Reads a call's result into one outcome, or for a script one for each step.
     fn answer<'a>(&mut self, call: Call, result: &'a str, is_error: bool) -> Vec<(Call, Outcome<'a>)> {
         let mut call = self.started_by(call);
         let Some(mut script) = call.script.take() else {
@@ -245,14 +246,16 @@ impl Reader {
         outcomes
     }
 
-    /// What a process goes on to print belongs to the call that started it.
+    /// For a poll, the call that started the process, since the output belongs to that. Otherwise `call`
+    /// itself.
     fn started_by(&mut self, call: Call) -> Call {
         let (Some(Action::Poll(process)), None) = (call.actions.first(), &call.script) else { return call };
         let started = self.open.iter().position(|started| started.process.as_ref() == Some(process));
         started.and_then(|started| self.open.remove(started)).unwrap_or(call)
     }
 
-    /// Notes what later calls depend on: the open file, the shell's folder, and a process that goes on.
+    /// Reads the outcome, and notes what later calls depend on: the open file, the shell's folder, and a
+    /// process that goes on.
     fn settle<'a>(
         &mut self,
         mut call: Call,
@@ -288,7 +291,8 @@ impl Reader {
         (call, outcome)
     }
 
-    /// By its id, which agents reuse; else the oldest that the result may be of.
+    /// Removes the open call that a result answers: the newest with its id, since agents reuse ids, or else the
+    /// oldest that fits.
     fn take_call(&mut self, id: Option<&str>, tool: Option<&str>, result: &str) -> Option<Call> {
         let waiting = || self.open.iter().enumerate().filter(|(_, call)| call.process.is_none());
         let by_id = waiting().rfind(|(_, call)| id.is_some() && call.id.as_deref() == id);
@@ -301,7 +305,8 @@ impl Reader {
     }
 }
 
-/// A script that has not ended has told of none of its steps.
+/// The events for a call without a result. A script that has not ended gives one for each step, since it has
+/// reported none.
 fn unanswered<'a>(mut call: Call) -> Vec<Event<'a>> {
     let (nth, steps) =
         (call.nth, call.script.take().map(|script| script.steps).filter(|steps| !steps.is_empty()));

@@ -1,4 +1,4 @@
-//! What an agent says, as its user sees it: without markers for a display, and never as JSON.
+//! An agent's reply, as its user sees it: without markers for a display, and never as JSON.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::pattern;
 
-/// Without terminal codes, Codex's `::directive{…}` and ChatGPT's marked spans, of which an entity leaves its name.
+/// The text without terminal codes, Codex's `::directive{…}` and ChatGPT's marked spans, of which an entity
+/// leaves its name.
 pub fn without_markers(text: &str) -> Cow<'_, str> {
     static MARKER: LazyLock<Regex> = LazyLock::new(|| {
         let entity = r#"\x{e200}?entity\x{e202}?\["[^"]*", ?"([^"]*)"[^\]]*\]\x{e201}?"#;

@@ -1,4 +1,4 @@
-//! A command's result as each harness wraps it, taken apart into output and exit code.
+//! Parsing a command's result, as each harness wraps it, into output and exit code.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -13,7 +13,8 @@ const MAX_HEADER_BYTES: usize = 1500;
 static EXIT_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)^(?:\[error\] )?(?:error: )?(?:process )?exit(?:ed with)? (?:code|status):? (-?[0-9]+)")
 });
-/// Codex names the process or the script, so that the agent can read on.
+/// A line that says that a command is still running. Codex names the process or the script, so that the agent
+/// can read on.
 static RUNNING_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?m)^(?:Process running with session ID ([0-9]+)|Script running with (cell) ID ([0-9]+)|Command (?:(?:is )?running in|was manually|moved to) background)",
@@ -26,6 +27,7 @@ static LAST_LINE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A tool's result without the harness's wrapping, and what that wrapping said.
 #[derive(Clone, Debug, Default)]
 pub(super) struct CommandResult<'a> {
     pub output: Cow<'a, str>,
@@ -35,7 +37,7 @@ pub(super) struct CommandResult<'a> {
     pub process: Option<String>,
     /// A script has printed the command's output alone, so nothing says how the command went.
     pub is_bare: bool,
-    /// Nor whether it has ended.
+    /// Nothing says whether the command has ended.
     pub may_be_running: bool,
     /// The output is that of several calls.
     pub is_shared: bool,
@@ -44,7 +46,7 @@ pub(super) struct CommandResult<'a> {
 }
 
 impl<'a> CommandResult<'a> {
-    /// Only a command's result is looked at for more than a header, since a file may end in any way.
+    /// Unwraps a result. Only a command's is searched for more than a header, since a file may end in any way.
     pub fn read(result: &'a str, is_command: bool) -> Self {
         let text = result.trim().trim_start_matches("[error]").trim_start();
         let wrapped =
@@ -59,7 +61,7 @@ impl<'a> CommandResult<'a> {
         report
     }
 
-    /// Codex's lines up to `Output:`, or Claude Code's first line.
+    /// Parses a header: Codex's lines up to `Output:`, or Claude Code's first line.
     fn with_header(text: &'a str) -> Self {
         let start = &text[..text.floor_char_boundary(MAX_HEADER_BYTES)];
         let (header, output) = match start.find("\nOutput:").filter(|at| start[..*at].contains("Wall time")) {
@@ -82,7 +84,7 @@ impl<'a> CommandResult<'a> {
         }
     }
 
-    /// As JSON or in tags.
+    /// Parses a result that is given as JSON or in tags.
     fn with_fields(text: &'a str) -> Option<Self> {
         if let Some(code) = wrappers::leading(text).filter(|element| element.name == "returncode") {
             let output = wrappers::inner(code.rest, "output").unwrap_or(code.rest).into();

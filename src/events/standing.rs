@@ -1,5 +1,5 @@
-//! What a harness tells its model once, and relies on from then on. It is known by its markup,
-//! never by what it says.
+//! The context that a harness injects into user messages: rule files, skills and reminders, which it sends once
+//! and relies on from then on. It is known by its markup, never by what it says.
 
 use std::{ops::Range, sync::LazyLock};
 
@@ -33,7 +33,7 @@ pub struct HarnessElement {
     pub sections: Vec<(String, Range<usize>)>,
 }
 
-/// A text of a user's message, taken apart.
+/// A text of a user's message, split into the harness's elements and the user's own words.
 #[derive(Debug, Default, PartialEq)]
 pub struct Split {
     pub passages: Vec<HarnessElement>,
@@ -105,7 +105,7 @@ fn trailing(text: &str) -> Option<(&str, Range<usize>)> {
     Some((name, text.rfind(&format!("<{name}>"))?..text.len()))
 }
 
-/// `None` for the notice of an event, which a summary can tell.
+/// Parses the element `name` at `range`. `None` for the notice of an event, which a summary can cover.
 fn passage(text: &str, name: &str, range: Range<usize>) -> Option<HarnessElement> {
     static RULE_FILE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?m)^Contents of ((?:[/~]|[A-Za-z]:\\).*?)(?: \([^()]*\))?:\r?$"));
@@ -153,7 +153,7 @@ pub fn subject_of(system_text: &str) -> Option<&str> {
 mod tests {
     use super::*;
 
-    /// The typed words, and each passage's standing with its sections' subjects.
+    /// The typed words, and each element's lifetime with its sections' subjects.
     fn split(text: &str) -> (&str, Vec<(Lifetime, Vec<String>)>) {
         let Split { passages, typed, .. } = Split::of(text);
         let subjects = |passage: HarnessElement| {

@@ -1,3 +1,5 @@
+//! Tests of reading turns into events.
+
 use serde_json::{Value, json};
 
 use super::*;

@@ -1,12 +1,13 @@
-//! What recap knows of tools. A name that is not here is judged by its verb.
+//! Classifying agents' tools by name. A name that is not here is judged by its verb.
 
+/// A kind of tool or program, by what it does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Tool {
     /// Runs a command line. `true` if a result without an error flag means that it exited with 0.
     Shell(bool),
     /// Reads more from a running command.
     Poll,
-    /// Its `command` says whether it views or edits.
+    /// An editor whose `command` says whether it views or edits.
     Editor,
     Patch,
     Edit,
@@ -21,7 +22,7 @@ pub(super) enum Tool {
     Check,
     /// Changes something beyond the working folder.
     Change,
-    /// Makes something that has an address.
+    /// Makes something that has a URL.
     Create,
     /// A program whose effect is not known, or does not matter.
     Run,
@@ -129,7 +130,8 @@ pub(super) fn words_of(name: &str) -> Vec<String> {
     spaced.replace("check in", "add").split_whitespace().map(String::from).collect()
 }
 
-/// A function's verb is its first word, as in `get_update`, or else its last, as in `shopping_list_add`.
+/// Classifies a function by its verb, which is its first word, as in `get_update`, or else its last, as in
+/// `shopping_list_add`.
 pub(super) fn by_verb(name: &str) -> Option<Tool> {
     let words = words_of(name);
     words.first().into_iter().chain(words.iter().rev()).find_map(|verb| find_in(VERBS, verb, ' '))

@@ -1,4 +1,4 @@
-//! The lines in which test runners, builds and linters sum up their own run.
+//! Parsing the summary lines of test runners, builds and linters for a pass or a failure.
 
 use std::sync::LazyLock;
 
@@ -6,6 +6,7 @@ use regex::{Regex, RegexSet};
 
 use super::{pattern, without_markers};
 
+/// What a summary line reports on.
 #[derive(Clone, Copy, PartialEq)]
 enum Subject {
     Tests,
@@ -15,6 +16,7 @@ enum Subject {
     Task,
 }
 
+/// What a summary line says of the run.
 #[derive(Clone, Copy, PartialEq)]
 enum RunnerVerdict {
     Failed,
@@ -26,7 +28,8 @@ enum RunnerVerdict {
 use RunnerVerdict::{Failed, PartPassed, Passed};
 use Subject::{Other, Task, Tests};
 
-/// `N` stands for a number above 0. A line that matches a failure is not a pass as well.
+/// The patterns of summary lines. `N` stands for a number above 0. A line that matches a failure is not a pass
+/// as well.
 const TOTALS: &[(Subject, RunnerVerdict, &str)] = &[
     // pytest
     (Tests, Failed, r"(?:=+ )?(?:\d+ [a-z]+, )*N (?:failed|errors?)(?:, \d+ [a-z]+)* in [\d.]+s"),
@@ -111,7 +114,8 @@ impl Totals {
         Self(lines.filter(|line| line.len() < 300).filter_map(total).collect())
     }
 
-    /// For one check. `is_alone`: no other check has written to this output. `shows_end`: its last lines are there.
+    /// Whether one check passed. `is_alone`: no other check has written to this output. `shows_end`: its last
+    /// lines are there.
     pub fn verdict(&self, runs_tests: bool, is_alone: bool, shows_end: bool) -> Option<bool> {
         let own = if runs_tests { Tests } else { Other };
         let is_own = |subject: Subject| subject == own || subject == Task && is_alone;

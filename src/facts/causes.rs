@@ -1,20 +1,21 @@
-//! Failed calls by cause: a tool, and its message without what varies from call to call.
+//! Grouping failed calls by cause: a tool, and its message without what varies from call to call.
 
 use serde::{Deserialize, Serialize};
 
 use crate::text::identifiers::{self, Kind};
 
-/// Of one session. The failures of further ones count under their tool alone.
+/// The limit on one session's causes. The failures of further ones count under their tool alone.
 const MAX_CAUSES: usize = 100;
 const GAP: &str = "…";
 
+/// A group of failed calls with the same tool and message template.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cause {
     /// The tool, a colon and the message.
     pub key: String,
     tool_bytes: usize,
     pub calls: usize,
-    /// The turn of the latest.
+    /// The turn of the latest call.
     pub turn: usize,
 }
 
@@ -28,6 +29,7 @@ impl Cause {
     }
 }
 
+/// The causes of one session's failed calls.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Causes {
     pub list: Vec<Cause>,

@@ -1,4 +1,4 @@
-//! The commits that a session has made.
+//! Finding the git commits that a session has made, in its commands and their output.
 
 use std::sync::LazyLock;
 
@@ -14,9 +14,10 @@ static MADE: LazyLock<Regex> =
 /// A line of `git log --oneline`.
 static LOGGED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^(?:\* )?([0-9a-f]{7,40}) (?:\([^)\n]*\) )?(.*)$"));
-/// What `rtk` prints in its place.
+/// What `rtk` prints in place of git's commit line.
 static ABRIDGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ok (?:✓ )?([0-9a-f]{7,40})\b"));
 
+/// A commit, with the branch and folder in which it was made.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct CommitMade {
     commit: Commit,
@@ -25,7 +26,8 @@ struct CommitMade {
     is_folder_inherited: bool,
 }
 
-/// Whether a commit is the session's depends on its metadata, which may change. So all are kept, with their folders.
+/// All commits made so far. Whether a commit is the session's depends on its metadata, which may change. So all
+/// are kept, with their folders.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Commits {
     made: Vec<CommitMade>,
@@ -79,7 +81,7 @@ impl Commits {
         }
     }
 
-    /// One whose line was not printed is shown by `git log` after it, or by the exit code.
+    /// Records a commit whose line was not printed, if a `git log` after it or the exit code shows it.
     fn note_quiet(&mut self, turn: usize, command: &CommitCommand, line: &CommandLine, outcome: &Outcome) {
         let amended = self.made.last().filter(|_| command.amends).map(|made| made.commit.subject.clone());
         let Some(subject) = command.subject.as_deref().map(wording::opening).or(amended) else { return };
@@ -116,7 +118,7 @@ impl Commits {
         keep(&mut self.made, made);
     }
 
-    /// Those that were made in the session's repository.
+    /// The commits that were made in the session's repository.
     pub fn of(&self, place: &Workspace) -> Vec<Commit> {
         let absolute = |folder: &String| place.absolute(folder, place.is_on_windows());
         let new_repositories: Vec<_> =

@@ -1,7 +1,7 @@
-//! What happened in a session, tallied from its events. No model has a part in it.
+//! Facts: what happened in a session, derived from its events. No model has a part in it.
 //!
-//! Stored tallies go on from where they stopped, so raise [`RULES`] with any change to what is read
-//! from a turn, here or in `events`.
+//! A stored [`FactsState`] resumes where it stopped, so raise [`RULES`] with any change to what is read from a
+//! turn, here or in `events`.
 
 mod causes;
 mod commits;
@@ -21,10 +21,11 @@ pub use story::{Quote, Story};
 pub use taken_back::TakenBack;
 use utoipa::ToSchema;
 
+/// The version of the rules by which facts are derived.
 pub const RULES: i64 = 9;
 
 impl Facts {
-    /// Each list keeps this many, the newest.
+    /// How many entries each list keeps, the newest.
     pub const MAX_ENTRIES: usize = 200;
 }
 
@@ -113,7 +114,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// Whether it is of a pull request or an issue, and not of a comment on one, a release or a CI run.
+    /// Whether the link is to a pull request or an issue, and not to a comment on one, a release or a CI run.
     pub fn is_ticket(&self) -> bool {
         let kind = self.url.trim_end_matches('/').rsplit('/').nth(1).unwrap_or_default();
         !self.url.contains('#')

@@ -1,10 +1,10 @@
-//! Where a session ran, and how its paths are named from there.
+//! A session's workspace: its folder and repository, and paths relative to them.
 
 use std::collections::BTreeMap;
 
 use crate::{events::paths, model::REPOSITORY, repository::Repository};
 
-/// As far as the session's metadata says. The paths are [joined](paths::join).
+/// Where a session ran, as far as its metadata says. The paths are [joined](paths::join).
 #[derive(Clone, Default)]
 pub struct Workspace {
     folder: Option<String>,
@@ -27,8 +27,8 @@ impl Workspace {
         self.folder.as_deref().is_some_and(paths::has_drive)
     }
 
-    /// A file's one name: relative to the session's folder where it is inside that. Where the folder is not known,
-    /// the project's name is taken for its name.
+    /// A file's normalized path: relative to the session's folder where it is inside that. Where the folder is
+    /// not known, the project's name is taken for the folder's.
     pub(super) fn name(&self, path: &str, is_on_windows: bool) -> String {
         let path = self.absolute(path, is_on_windows);
         let rest = match (&self.folder, &self.project) {

@@ -1,4 +1,4 @@
-//! Facts that grow turn by turn.
+//! The state from which a session's facts are derived, updated turn by turn.
 
 use std::{collections::BTreeSet, ops::Range};
 
@@ -21,10 +21,11 @@ const FIRST_REQUEST_CHARS: usize = 200;
 const FORKED: &str = "You are the newly spawned agent";
 const JOINT: &str = " && ";
 
+/// The facts of the turns read so far, with all that is needed to read on. It is stored with the session.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct FactsState {
     pub turns_read: usize,
-    /// Without the commits.
+    /// The facts so far, without the commits.
     facts: Facts,
     commits: Commits,
     /// What the filters read. Unlike the lists in `facts`, these are never cut.
@@ -36,7 +37,7 @@ pub struct FactsState {
     reader: Reader,
     /// The turns that were rolled back, in order.
     undone: Vec<Range<usize>>,
-    /// Some of those were counted before that was known.
+    /// Some rolled-back turns were counted before the rollback was read.
     counts_undone: bool,
     /// The turns before this one are a copy of a parent's history.
     pub first_own_turn: usize,
@@ -57,7 +58,7 @@ impl FactsState {
         tally
     }
 
-    /// `turns` are the next ones.
+    /// Reads the next `turns`.
     pub fn read(&mut self, turns: &[Turn]) {
         turns.iter().for_each(|turn| self.read_and(turn, |_, _| {}));
     }
@@ -79,7 +80,8 @@ impl FactsState {
         self.reader.unanswered()
     }
 
-    /// After a rollback, which may uncover what later entries had replaced, the turns must be read anew.
+    /// Resets the state after a rollback, and says whether the turns must be read anew. A rollback may uncover
+    /// what later entries had replaced.
     pub fn restart_if_rolled_back(&mut self) -> bool {
         let restarts = self.counts_undone;
         if restarts {
@@ -141,7 +143,7 @@ impl FactsState {
                     self.note_heading(plan);
                 }
                 match wording::closing_question(&words) {
-                    // The agent tells the user of it.
+                    // The agent only tells the user of the hand-over.
                     _ if self.state() == Some(EndState::HandedOver) => {}
                     Some(question) => self.end(turn, EndState::Asked, question),
                     None => self.end(turn, EndState::Answered, &words),
@@ -175,7 +177,7 @@ impl FactsState {
         self.facts.ending.as_ref().map(|ending| ending.state)
     }
 
-    /// The user has left. Whatever they said last, nobody waits for an answer.
+    /// Sets the ending after the user has left. Whatever they said last, nobody waits for an answer.
     fn close(&mut self) {
         let is_the_users = |ending: &Ending| self.last_said.is_some_and(|turn| turn == ending.message_index);
         if let Some(ending) = self
@@ -199,7 +201,8 @@ impl FactsState {
         }
     }
 
-    /// `is_among_people`: most of what is said there is no request.
+    /// Records a user's message. `is_among_people`: it is from a chat between people, where most messages are
+    /// no request.
     fn hear_user(&mut self, message_index: usize, words: &str, is_among_people: bool) {
         let state = self.state();
         (self.last_said, self.ending_before) = (Some(message_index), self.facts.ending.clone());
@@ -243,7 +246,7 @@ impl FactsState {
                     .filter(|gist| !gist.is_empty())
                     .unwrap_or_else(|| format!("{} failed", call.shown));
                 self.end(turn, EndState::Failed, &text);
-                // A result that came before its call is told of twice, first without that.
+                // A result that came before its call is emitted twice, first without the call.
                 let is_its_own = |error: &mut FailedCall| error.message_index == turn && turn < call.turn;
                 match self.facts.errors.pop_if(is_its_own) {
                     Some(_) => self.causes.remove_last(),
@@ -260,7 +263,7 @@ impl FactsState {
                 self.end(turn, EndState::HandedOver, &call.shown)
             }
             (Status::Ok | Status::Pending, Action::Finish) => self.end(turn, EndState::Answered, &call.shown),
-            // A process that still runs has been told of, at its last result.
+            // A process that still runs was recorded at its last result.
             (Status::Pending, _) if call.is_running() => return,
             _ => self.end(turn.max(call.turn), EndState::Open, &call.shown),
         }
@@ -349,7 +352,7 @@ impl FactsState {
     }
 }
 
-/// Gives each file its one name, and keeps its last change.
+/// Normalizes each file's path, and keeps only its last change.
 fn name_files(files: &mut Vec<ChangedFile>, place: &Workspace) {
     let is_on_windows = place.is_on_windows() || files.iter().any(|file| paths::has_drive(&file.path));
     files.iter_mut().for_each(|file| file.path = place.name(&file.path, is_on_windows));

@@ -1,4 +1,4 @@
-//! The passages that a title and a card are chosen from.
+//! A session's story: the requests and answers that a title and a card are chosen from.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,15 +7,16 @@ use crate::text::both_ends;
 
 const MAX_REQUEST_BYTES: usize = 1200;
 const MAX_ANSWER_BYTES: usize = 2400;
-/// Of each list. The first two and the last few always stay, and of the others those with most work.
+/// The limit on each list of quotes. The first two and the last few always stay, and of the others those with
+/// most work.
 const MAX_QUOTES: usize = 40;
 const ALWAYS_KEPT: usize = 6;
-/// Of [`Story::key_passages`]. A shorter one is assent.
+/// The minimum length of one of [`Story::key_passages`]. A shorter one is only assent.
 const MIN_PASSAGE_BYTES: usize = 24;
 const MAX_KEY_QUOTES: usize = 16;
 const MAX_KEY_COMMITS: usize = 10;
 
-/// A message, or both its ends.
+/// A request or an answer: the whole message, or both ends of a long one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quote {
     pub turn: usize,
@@ -26,7 +27,7 @@ pub struct Quote {
     pub changes: usize,
 }
 
-/// The facts, with what was said.
+/// A session's facts, with its main requests and answers.
 #[derive(Clone, Debug, Default)]
 pub struct Story {
     pub facts: Facts,
@@ -34,15 +35,15 @@ pub struct Story {
     pub requests: Vec<Quote>,
     /// What the agent said when it stopped working, as opposed to between calls.
     pub answers: Vec<Quote>,
-    /// What it said last, if it went on working after that.
+    /// What the agent said last, if it went on working after that.
     pub last_remark: Option<Quote>,
     /// The titles of pull requests and the headings of plans.
     pub headings: Vec<String>,
 }
 
 impl Story {
-    /// What says best what a session of work was about: its first requests, answers and commit subjects. A session
-    /// without calls has none.
+    /// The passages that say best what a session of work was about: its first requests, answers and commit
+    /// subjects. A session without calls has none.
     pub fn key_passages(&self) -> Vec<&str> {
         let [requests, answers] = [&self.requests, &self.answers].map(|quotes| {
             quotes.iter().filter(|quote| quote.text.len() >= MIN_PASSAGE_BYTES).take(MAX_KEY_QUOTES)
@@ -53,7 +54,7 @@ impl Story {
         said.chain(commits).filter(|_| has_calls).collect()
     }
 
-    /// All that it says, for matching.
+    /// All of its text, for matching.
     pub fn words(&self) -> String {
         let facts = &self.facts;
         let said =
@@ -81,7 +82,7 @@ pub(super) struct Quotes {
     /// What the agent said last, until it is known to be an answer.
     said: Option<Quote>,
     has_called_since: bool,
-    /// Since the last answer.
+    /// The calls since the last answer.
     calls: usize,
     changes: usize,
 }
@@ -101,7 +102,7 @@ impl Quotes {
         (self.said, self.has_called_since) = (Some(Quote { turn, text, calls: 0, changes: 0 }), false);
     }
 
-    /// The agent's turn has a call, whose result may come much later.
+    /// Notes that the agent's turn has a call, whose result may come much later.
     pub fn agent_calls(&mut self) {
         self.has_called_since = true;
     }
@@ -119,7 +120,7 @@ impl Quotes {
         }
     }
 
-    /// The agent has the floor no longer.
+    /// Ends the agent's turn to speak. What it said last becomes an answer, unless a call followed.
     pub fn end_answer(&mut self) {
         if let Some(said) =
             self.said.take_if(|_| !self.has_called_since).filter(|said| super::wording::tells(&said.text))

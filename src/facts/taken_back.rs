@@ -1,4 +1,5 @@
-//! The turns that a user has taken back. They stay stored, but no longer say what the user wants.
+//! The turns that a user has taken back with a rollback or a rewind. They stay stored, but no longer say what
+//! the user wants.
 
 use std::ops::Range;
 
@@ -6,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Role, Turn};
 
-/// Ranges of turns, in order and apart.
+/// The rolled-back turns, as sorted ranges that do not overlap.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TakenBack(pub(super) Vec<Range<usize>>);
 
@@ -15,7 +16,7 @@ impl TakenBack {
         self.0.get(self.0.partition_point(|range| range.end <= turn)).is_some_and(|range| range.start <= turn)
     }
 
-    /// Only those among the first `count` turns.
+    /// The rolled-back turns among the first `count` turns.
     pub fn before(&self, count: usize) -> Self {
         let begun = self.0.iter().take_while(|range| range.start < count);
         Self(begun.map(|range| range.start..range.end.min(count)).collect())

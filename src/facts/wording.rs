@@ -1,4 +1,4 @@
-//! The facts that only wording shows.
+//! The facts that only a message's wording shows: requests, goodbyes, closing questions and links.
 
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
@@ -13,7 +13,7 @@ use crate::{
 };
 
 const MAX_TEXT_CHARS: usize = 300;
-/// Past this, nobody is only agreeing or saying goodbye.
+/// In a longer message, nobody is only agreeing or saying goodbye.
 const MAX_COURTESY_BYTES: usize = 400;
 
 fn kinds(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &str)> {
@@ -21,12 +21,13 @@ fn kinds(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &
     sentences.into_iter().map(move |sentence| (cues::classify(sentence.trim(), speaker), sentence.trim()))
 }
 
-/// On one line.
+/// The start of `text`, on one line.
 pub(super) fn opening(text: &str) -> String {
     clip(&single_line(&without_markers(head(text, 4 * MAX_TEXT_CHARS))), MAX_TEXT_CHARS)
 }
 
-/// With the last sentence of a long one, since a request often comes after its background.
+/// The start of a request, with the last sentence of a long one, since a request often comes after its
+/// background.
 pub(super) fn request(words: &str) -> String {
     let (start, end) =
         (opening(words), &words[words.floor_char_boundary(words.len().saturating_sub(2 * MAX_TEXT_CHARS))..]);
@@ -56,7 +57,7 @@ pub(super) fn asks_for_something(words: &str) -> bool {
     kinds(head(words, 2000), Role::User).any(|(kind, _)| kind == Kind::Request)
 }
 
-/// Whether a user takes their leave, and so expects nothing more.
+/// Whether a user says goodbye, and so expects nothing more.
 pub(super) fn is_parting(words: &str) -> bool {
     let is_farewell = |(kind, sentence): (Kind, &str)| {
         !matches!(kind, Kind::Request | Kind::Question)
@@ -104,7 +105,7 @@ pub(super) fn closing_question(words: &str) -> Option<&str> {
     })
 }
 
-/// The addresses that the output of a creating call gives for what it made: a field, or the end of a line.
+/// The URLs that the output of a creating call gives for what it made: a field, or the end of a line.
 pub(super) fn links(output: &str) -> Vec<String> {
     let is_url =
         |text: &&str| (text.starts_with("https://") || text.starts_with("http://")) && text.len() < 2000;

@@ -1,4 +1,4 @@
-//! Counting what calls cost.
+//! Accounting for recap's own LLM calls: token usage, daily budgets and audit records.
 
 use std::{ops::Add, sync::Mutex, time::Duration};
 
@@ -61,7 +61,7 @@ pub struct Reservation {
     pub tokens: Tokens,
 }
 
-/// One finished attempt, without its content.
+/// The audit record of one finished LLM attempt, without its content.
 pub struct CallRecord {
     pub identity: Identity,
     pub reservation: Reservation,
@@ -73,10 +73,10 @@ pub struct CallRecord {
     pub outcome: String,
 }
 
-/// Where spending is kept, across restarts and replicas.
+/// The storage for token budgets and audit records, shared across restarts and replicas.
 #[async_trait]
 pub trait Accounts: Send + Sync {
-    /// Holds the tokens if the day's total stays within `budget`, in one step.
+    /// Reserves the tokens if the day's total stays within `budget`, in one step.
     async fn reserve(&self, tenant: &TenantId, reservation: Reservation, budget: Tokens) -> Result<bool>;
 
     /// Swaps the reservation for what was really spent, and writes the audit row.

@@ -1,4 +1,4 @@
-//! A session in a few lines, each with the turn that it comes from.
+//! The card: a session in a few lines, each with the turn that it comes from.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

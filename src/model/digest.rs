@@ -1,4 +1,4 @@
-//! Content digests. They are stored, so the recipe never changes.
+//! Content digests, from SHA-256. They are stored, so the recipe never changes.
 
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
@@ -35,7 +35,7 @@ impl Digest {
         hex::FromHex::from_hex(text).ok().map(Self)
     }
 
-    /// Short enough for a BIGINT column.
+    /// The first eight bytes, which fit a BIGINT column.
     pub fn short(self) -> i64 {
         i64::from_le_bytes(*self.0.first_chunk().expect("16 bytes"))
     }

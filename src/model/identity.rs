@@ -1,4 +1,4 @@
-//! Who is calling, and the ids that callers choose.
+//! The caller's identity, the owners of data, and the ids of tenants, users, sessions, runs and items.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -99,7 +99,7 @@ impl ItemId {
     }
 }
 
-/// Sees its own data and nothing else.
+/// A tenant and a user. An owner sees its own data and nothing else.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
     tenant: TenantId,
@@ -121,7 +121,7 @@ impl Owner {
         &self.user
     }
 
-    /// Names the owner's rows and index folder. It is stored, so its recipe never changes.
+    /// The key that names the owner's rows and index folder. It is stored, so its recipe never changes.
     pub fn key(&self) -> &str {
         &self.key
     }
@@ -149,7 +149,7 @@ impl Owners {
         }
     }
 
-    /// Names their index folder.
+    /// The name of their index folder.
     pub fn key(&self) -> String {
         match self {
             Self::One(owner) => owner.key().to_owned(),
@@ -157,7 +157,7 @@ impl Owners {
         }
     }
 
-    /// What tells one's results from the others', where there are others.
+    /// The user id that labels `member`'s results in a tenant-wide view; `None` for a single owner.
     pub fn label(&self, member: &Owner) -> Option<UserId> {
         matches!(self, Self::AllOf(_)).then(|| member.user.clone())
     }
@@ -183,7 +183,7 @@ impl Identity {
         Self { session: self.session.or(Some(session)), ..self }
     }
 
-    /// For background work on `item`.
+    /// The identity for background work on `item`.
     pub fn working_on(owner: Owner, item: &ItemId) -> Self {
         Self { owner, session: Some(item.session()), run: None }
     }

@@ -1,4 +1,5 @@
-//! A turn's text: the speaker's words, then a marked line for each call and result.
+//! The marks in a turn's text, such as `[tool call]`. The text is the speaker's words, then a marked line for
+//! each call and result.
 //!
 //! Fingerprints are made of this text, and rows without parts are read by its marks, so neither
 //! direction may ever change.
@@ -9,7 +10,8 @@ pub const CALL: &str = "[tool call] ";
 pub const RESULT: &str = "[tool result] ";
 pub const ERROR: &str = "[error] ";
 
-/// The parts of a text that has lost its own. A marked line is a call only if it names the next of `tools`.
+/// Parses the parts out of a text that has no stored ones. A marked line is a call only if it names the next of
+/// `tools`.
 pub fn parse(role: Role, text: &str, tools: &[String]) -> Vec<Part> {
     let result = |start: usize| {
         let failed = text[start..].starts_with(ERROR);

@@ -1,4 +1,4 @@
-//! The plain data that every layer speaks of: identity, time, turns and trees. It does no I/O.
+//! The plain data types that every layer shares: identity, time, turns and trees. It does no I/O.
 
 pub mod accounts;
 mod card;

@@ -1,4 +1,4 @@
-//! What an agent's own model wrote about its session.
+//! Agent notes: the titles, recaps and compaction summaries that an agent's own model wrote about its session.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -21,7 +21,7 @@ pub enum NoteKind {
 }
 
 impl AgentNote {
-    /// Adds it unless it is there, and drops the oldest notes beyond what a request can carry.
+    /// Adds the note to `notes` unless it is there, and drops the oldest notes beyond what a request can carry.
     pub fn add_to(self, notes: &mut Vec<Self>) {
         const MAX_NOTES: usize = 100;
         const MAX_NOTE_CHARS: usize = 30_000;

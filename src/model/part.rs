@@ -1,23 +1,25 @@
-//! What a turn is made of. A part is a range of the turn's text, so the text is kept, masked and
-//! erased once.
+//! The parts of a turn: text, attachments, tool calls and results. A part is a range of the turn's text, so the
+//! text is kept, masked and erased once.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Its kind, and the bytes at which it starts and ends. The database and exports hold it so.
+/// A range of a turn's text: its kind, and the bytes at which it starts and ends. The database and exports hold
+/// it as this tuple.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part(pub PartKind, pub usize, pub usize);
 
+/// What a [`Part`] holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PartKind {
     Text,
     Attachment,
-    /// Its id and its tool. The range is the arguments.
+    /// A tool call, with its id and its tool's name. The range is the arguments.
     Call(Option<String>, String),
-    /// Its call's id, and whether its sender flagged it as failed.
+    /// A tool result, with its call's id, and whether its sender flagged it as failed.
     Result(Option<String>, bool),
     /// This many earlier user turns were rolled back, with all that followed them. The range is empty.
     TakesBack(usize),
@@ -53,7 +55,7 @@ impl Part {
         Self(kind, range.start, range.end)
     }
 
-    /// As much of it as `text` has, which may have been cut.
+    /// The part's slice of `text`, or what is left of it if `text` was cut.
     pub fn of<'t>(&self, text: &'t str) -> &'t str {
         text.get(self.1..self.2.min(text.len())).unwrap_or_default()
     }
@@ -74,7 +76,7 @@ impl Part {
 pub(super) fn follow(parts: &mut [Part], replaced: &[Range<usize>], length: usize) {
     let mut removed = vec![0];
     replaced.iter().for_each(|range| removed.push(removed[removed.len() - 1] + range.len()));
-    // A part that begins or ends within a replaced range gets all that stands in its place.
+    // A part that begins or ends within a replaced range gets all of the replacement.
     let moved = |at: usize, is_end: bool| {
         let before = replaced.partition_point(|range| range.end <= at);
         let within = replaced.get(before).filter(|range| range.start < at);

@@ -1,4 +1,4 @@
-//! Who speaks in a turn.
+//! The role of a turn's author: system, user, assistant or tool.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -13,7 +13,8 @@ pub enum Role {
 }
 
 impl Role {
-    /// `None` for a word that names a speaker instead of a role.
+    /// Parses a role's name in any provider's wording. `None` for a word that names a speaker instead of a
+    /// role.
     pub fn read(word: &str) -> Option<Self> {
         match word.trim().to_ascii_lowercase().as_str() {
             "system" | "developer" => Some(Self::System),

@@ -1,4 +1,4 @@
-//! What agents' own model calls took, as their providers counted it, and what that costs at list prices.
+//! Token usage and cost of agents' own model calls, as their providers counted it, at list prices.
 
 use std::{
     collections::BTreeSet,
@@ -72,7 +72,7 @@ pub struct Spend {
 }
 
 impl TokenCounts {
-    /// From a provider whose count of the `prompt` includes the cached tokens.
+    /// Builds the counts for a provider whose count of the `prompt` includes the cached tokens.
     pub fn of_prompt(prompt: u32, cache_read: u32, cache_write: u32, output: u32) -> Self {
         let input = prompt.saturating_sub(cache_read).saturating_sub(cache_write);
         Self { input, cache_read, cache_write, cache_write_1h: 0, output }
@@ -82,7 +82,7 @@ impl TokenCounts {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
     }
 
-    /// In billionths of a dollar, at the price of that time. `None` if the model has no known price.
+    /// The cost in billionths of a dollar, at the price of that time. `None` if the model has no known price.
     pub fn cost(self, model: &str, at: Option<Time>) -> Option<i64> {
         let usage = Usage::from([
             (UsageKey::INPUT_TOKENS, self.prompt().into()),
@@ -100,7 +100,7 @@ impl TokenCounts {
 }
 
 impl Spend {
-    /// `None` if there is nothing to add up.
+    /// The sum of `all`; `None` if there is nothing to add up.
     pub fn total<'s>(all: impl IntoIterator<Item = &'s Self>) -> Option<Self> {
         let mut all = all.into_iter();
         let mut total = all.next()?.clone();
@@ -134,7 +134,7 @@ impl Spend {
     }
 }
 
-/// For people. An amount never reads as nothing unless it is.
+/// Formats an amount for people. An amount never reads as nothing unless it is.
 pub fn dollars(usd: f64) -> String {
     let sign = if usd < 0.0 { "-" } else { "" };
     let decimals = if usd != 0.0 && usd.abs() < 0.01 { 4 } else { 2 };

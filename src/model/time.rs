@@ -1,4 +1,4 @@
-//! Points in time: read in every spelling the API lists, written as RFC 3339 in UTC.
+//! Timestamps: parsed from every format that the API lists, written as RFC 3339 in UTC.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -9,9 +9,9 @@ use utoipa::ToSchema;
 use super::typed_time;
 
 const DAY_MS: i64 = 86_400_000;
-/// As seconds this is the year 5138, as milliseconds 1973, so larger numbers are milliseconds.
+/// Unix times from this number on are milliseconds: as seconds it is the year 5138, as milliseconds 1973.
 const FIRST_MILLISECOND_COUNT: f64 = 1e11;
-/// RFC 3339 has four digits for the year.
+/// The times that can be written: RFC 3339 has four digits for the year.
 const WRITABLE_MS: std::ops::RangeInclusive<i64> = -62_167_219_200_000..=253_402_128_000_000;
 const SPELLINGS: &str = "expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, \
                          or Unix seconds or milliseconds";
@@ -47,7 +47,7 @@ impl Time {
         Self(self.0.saturating_sub(i64::try_from(span.as_millis()).unwrap_or(i64::MAX)))
     }
 
-    /// Zero if `earlier` is in fact later.
+    /// The time since `earlier`. Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
     }
@@ -56,7 +56,7 @@ impl Time {
         TimeZone::UTC.to_datetime(self.timestamp()).date()
     }
 
-    /// In this machine's time zone.
+    /// The date in this machine's time zone.
     pub fn local_date(self) -> civil::Date {
         TimeZone::system().to_datetime(self.timestamp()).date()
     }
@@ -74,12 +74,12 @@ impl Time {
         Some([Self(start(days.start)?), Self(start(days.end)? - 1)])
     }
 
-    /// For people to read.
+    /// Formats the time for people, to the minute.
     pub fn to_minute(self) -> String {
         self.timestamp().strftime("%Y-%m-%d %H:%M UTC").to_string()
     }
 
-    /// Since 1970, in UTC.
+    /// The number of days since 1970, in UTC.
     pub fn day_number(self) -> i64 {
         self.0.div_euclid(DAY_MS)
     }

@@ -10,7 +10,7 @@ use utoipa::{
 
 use crate::model::{ItemId, Span, Time, Turn};
 
-/// The words of one node.
+/// The title, summary and keywords of one node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     pub title: String,
@@ -19,12 +19,12 @@ pub struct Label {
 }
 
 impl Label {
-    /// Whether its words went with the turns that they told of. The next summary replaces it.
+    /// Whether the text was erased along with the turns that it summarized. The next summary replaces it.
     pub fn is_erased(&self) -> bool {
         self.title.is_empty() && self.summary.is_empty()
     }
 
-    /// All that it says, for matching.
+    /// All of its text, for matching.
     pub fn words(&self) -> String {
         format!("{}\n{}\n{}", self.title, self.summary, self.keywords.join(", "))
     }
@@ -37,18 +37,18 @@ pub struct NodeNumber(pub u32);
 impl NodeNumber {
     pub const ROOT: Self = Self(0);
 
-    /// Hands out this number and moves on to the next.
+    /// Returns this number and moves on to the next.
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self(self.0 + 1))
     }
 }
 
-/// Exports hold it in this shape, so its fields keep their names.
+/// An entry of a summary tree. Exports hold it in this shape, so its fields keep their names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub number: NodeNumber,
     pub parent: Option<NodeNumber>,
-    /// The root is at 0.
+    /// The depth in the tree. The root is at 0.
     pub level: usize,
     pub label: Label,
     pub span: Option<Span>,
@@ -110,13 +110,13 @@ pub enum Borrowed {
 }
 
 impl Provenance {
-    /// Of the prompts or of the extractive engine, whichever wrote it. One column holds either.
+    /// The version of the prompts or of the extractive engine, whichever wrote it. One column holds either.
     pub fn version(&self) -> Option<&str> {
         self.prompt_version.as_deref().or(self.engine_version.as_deref())
     }
 }
 
-/// `namespace:item` for an item's root, `namespace:item~n3` for a node below it.
+/// A node's public id: `namespace:item` for an item's root, `namespace:item~n3` for a node below it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeId {
     pub namespace: String,

@@ -1,4 +1,4 @@
-//! One message as recap keeps it, and a range of them.
+//! Turns, which are messages as recap stores them, and spans of turns.
 
 use std::ops::Range;
 
@@ -70,7 +70,7 @@ impl From<PackedTurn> for Turn {
 }
 
 impl PackedTurn {
-    /// For one that a caller has sent: its parts must lie in its text.
+    /// Unpacks a turn that a caller has sent, and checks that its parts lie in its text.
     pub fn checked(self) -> Result<Turn> {
         if self.parts.iter().flatten().any(|Part(_, start, end)| self.text.get(*start..*end).is_none()) {
             return Err(Error::invalid("`parts` has a range that is not in the turn's `text`"));
@@ -79,6 +79,7 @@ impl PackedTurn {
     }
 }
 
+/// A tool call, borrowed from its turn.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ToolCall<'a> {
     pub id: Option<&'a str>,
@@ -118,7 +119,7 @@ impl Turn {
         })
     }
 
-    /// Tool output.
+    /// The output of each tool result.
     pub fn results(&self) -> impl Iterator<Item = &str> {
         self.parts
             .iter()
@@ -126,32 +127,34 @@ impl Turn {
             .map(|part| part.of(&self.text))
     }
 
-    /// See [`PartKind::TakesBack`].
+    /// How many earlier user turns this one rolls back. See [`PartKind::TakesBack`].
     pub fn takes_back(&self) -> Option<usize> {
         self.parts
             .iter()
             .find_map(|part| if let PartKind::TakesBack(turns) = part.0 { Some(turns) } else { None })
     }
 
-    /// 0 takes nothing back.
+    /// Sets how many earlier user turns this one rolls back. 0 takes nothing back.
     pub fn set_takes_back(&mut self, user_turns: usize) {
         self.parts.retain(|part| !matches!(part.0, PartKind::TakesBack(_)));
         self.parts.extend((user_turns > 0).then(|| Part::new(PartKind::TakesBack(user_turns), 0..0)));
     }
 
+    /// Whether the parts must be stored, because [`marks::parse`] could not recover them from the text.
     pub fn has_more_than_marks(&self) -> bool {
         let has_id =
             |part: &Part| matches!(part.0, PartKind::Call(Some(_), _) | PartKind::Result(Some(_), _));
         self.parts.iter().any(has_id) || self.parts != marks::parse(self.role, &self.text, &self.tools)
     }
 
-    /// Takes `text`: the one that the parts are of, with its `middle` replaced by `length` other bytes.
+    /// Replaces the text with `text`, in which `middle` has become `length` other bytes, and moves the parts
+    /// along.
     pub fn shorten_to(&mut self, text: String, middle: Range<usize>, length: usize) {
         part::follow(&mut self.parts, &[middle], length);
         self.text = text;
     }
 
-    /// Without its first `skipped` characters; `None` if that is all of them.
+    /// The turn without its first `skipped` characters; `None` if that is all of them.
     pub fn without_start(mut self, skipped: usize) -> Option<Self> {
         let (start, _) = self.text.char_indices().nth(skipped)?;
         self.parts.retain(|part| part.2 > start || part.1 == part.2);
@@ -176,7 +179,7 @@ impl Turn {
         self
     }
 
-    /// Equal for equal turns. It is stored, so its recipe never changes.
+    /// A hash that is equal for equal turns. It is stored, so its recipe never changes.
     pub fn fingerprint(&self) -> i64 {
         let header = (self.role, &self.name, &self.tools, self.timestamp.map(Time::millis));
         Digest::default().json(&header).text(&self.text).short()

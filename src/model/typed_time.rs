@@ -1,4 +1,4 @@
-//! Days and spans of time as people type them, in lower case with single spaces.
+//! Parsing relative times such as `yesterday` and `3 days ago`. The input is in lower case with single spaces.
 
 use std::{ops::Range, time::Duration};
 
@@ -8,7 +8,8 @@ use jiff::{
     fmt::strtime::{self, BrokenDownTime},
 };
 
-/// `today`, `last week`, `monday`, `5 march` and the like. Without a year or a week, it is the latest such day.
+/// Parses `today`, `last week`, `monday`, `5 march` and the like. Without a year or a week, it is the latest
+/// such day.
 pub(super) fn days(text: &str, today: Date) -> Option<Range<Date>> {
     let (which, unit) = text.split_once(' ').unwrap_or_default();
     let (start, length) = match unit {
@@ -55,7 +56,7 @@ fn day(text: &str, today: Date) -> Option<Date> {
     }
 }
 
-/// `7d`, `3 days ago`, `a week ago`, `last 2 weeks`. A bare number is Unix time, and none of these.
+/// Parses `7d`, `3 days ago`, `a week ago`, `last 2 weeks`. A bare number is Unix time, and none of these.
 pub(super) fn ago(text: &str) -> Option<Duration> {
     let span = text.trim_end_matches(" ago").trim_start_matches("last ").trim_start_matches("past ");
     let span = ["a ", "an "]

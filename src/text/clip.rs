@@ -1,10 +1,10 @@
-//! Shortening text by characters.
+//! Truncating text by characters.
 
 use std::{borrow::Cow, ops::Range};
 
 /// The bytes that count at each end of a huge text. Its middle is nearly always data.
 pub const ABRIDGED_END: usize = 600_000;
-/// Has no words, so that no search finds it.
+/// The mark for a huge text's missing middle. It has no words, so that no search finds it.
 pub const ABRIDGED_GAP: &str = "\n[…]\n";
 
 /// As much of `text` as is indexed and summarized.
@@ -49,7 +49,7 @@ pub fn middle(text: &str, max_chars: usize) -> Range<usize> {
     head(text, max_chars * 2 / 3).len()..end
 }
 
-/// Stands where a quotation leaves something out.
+/// The mark for where a quotation leaves something out.
 pub const GAP: &str = "[…]";
 
 /// About `max_bytes` from the start and the end of a long text, cut where a line or a sentence ends.

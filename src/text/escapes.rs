@@ -1,10 +1,10 @@
-//! Text as a terminal or a JSON reader would show it.
+//! Unescaping: text as a terminal or a JSON reader would show it.
 
 use std::{borrow::Cow, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-/// Without terminal codes, and with `\uXXXX` spelled out.
+/// The text without terminal codes, and with `\uXXXX` decoded.
 pub fn unescaped(text: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         let terminal = r"(?:\x1b|\\+u001[bB])(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))?";

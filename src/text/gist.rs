@@ -1,4 +1,4 @@
-//! A rough and quick reading of what a text is about, in any language.
+//! Word hashes: a rough and quick signature of what a text is about, in any language.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::terms::is_glyph;
 
-/// So many letters stand for a word, which does for a stem.
+/// How many of a word's first letters serve as its stem.
 const STEM_LETTERS: usize = 5;
 
 /// A hash for each distinct word that `counts`, and for each pair of characters in a script without spaces.

@@ -1,4 +1,4 @@
-//! Stems and stop words of languages other than English.
+//! Language detection, and the stems and stop words of languages other than English.
 //!
 //! A text is analysed as English whatever it is. One in another language gets that language's
 //! stems besides, under a tag, so that they meet only each other.
@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::terms::{Kind, Term, analyse, fold, is_stop_word};
 
-/// So many words of a text say what language it is in.
+/// How many of a text's words are read to detect its language.
 const SAMPLE: usize = 40;
 /// With this many English stop words and no other, the rest is not read.
 const SURELY_ENGLISH: usize = 2;
@@ -29,7 +29,7 @@ const LANGUAGES: [(&str, Algorithm); 11] = [
     ("fi", Algorithm::Finnish),
 ];
 
-/// Each with a bit for every language that has it.
+/// The stop words, each with a bit for every language that has it.
 static STOP_WORDS: LazyLock<FxHashMap<&str, u16>> = LazyLock::new(|| {
     let mut words = FxHashMap::default();
     for (bit, (code, _)) in LANGUAGES.iter().enumerate() {
@@ -38,6 +38,7 @@ static STOP_WORDS: LazyLock<FxHashMap<&str, u16>> = LazyLock::new(|| {
     words
 });
 
+/// A supported language other than English.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Language(usize);
 
@@ -46,7 +47,7 @@ impl Language {
         (0..LANGUAGES.len()).map(Self)
     }
 
-    /// By its stop words. `None` for English, and where too few tell.
+    /// Detects a text's language by its stop words. `None` for English, and where there are too few.
     pub fn of(text: &str) -> Option<Self> {
         let (mut english, mut seen, mut votes) = (0, FxHashSet::default(), [0; LANGUAGES.len()]);
         let words = text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).take(SAMPLE);

@@ -1,4 +1,4 @@
-//! A call's arguments or a result as a person would want to read them.
+//! Pretty-printing a call's arguments or a result for people.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::unescaped;
 
-/// Without escapes, and JSON as a line for each value. What is nested is indented under its key.
+/// The text without escapes, and JSON as a line for each value. What is nested is indented under its key.
 pub fn readable(source: &str) -> Cow<'_, str> {
     let Some(json) = source.starts_with(['{', '[']).then(|| serde_json::from_str(source).ok()).flatten()
     else {
@@ -17,7 +17,7 @@ pub fn readable(source: &str) -> Cow<'_, str> {
     unescaped(&lines).trim_end().to_owned().into()
 }
 
-/// `lead` goes before the first line, and `indent` before the others.
+/// Appends `json` to `lines`. `lead` goes before the first line, and `indent` before the others.
 fn write(lines: &mut String, json: &Value, lead: &str, indent: &str) {
     let start = |at: usize| if at == 0 { lead } else { indent };
     let deeper = format!("{indent}  ");

@@ -1,4 +1,4 @@
-//! The one analyser, for turns, summaries and queries alike.
+//! The one analyser (tokenizer and stemmer), for turns, summaries and queries alike.
 //!
 //! Changing the terms it yields changes what an index means: raise the index format with it.
 
@@ -12,10 +12,11 @@ use unicode_segmentation::UnicodeSegmentation;
 
 /// Longer runs are encoded data; their start is enough to find them by.
 const MAX_TERM_BYTES: usize = 128;
-/// As git abbreviates a commit.
+/// The length to which git abbreviates a commit.
 const SHORT_HASH: usize = 7;
 const CACHED_STEMS: usize = 50_000;
 
+/// What a [`Term`] is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A run of letters and digits, folded and stemmed.
@@ -40,13 +41,14 @@ impl Kind {
     }
 }
 
+/// A search term, and where it is in its text.
 #[derive(Debug)]
 pub struct Term<'a> {
     pub text: &'a str,
     pub kind: Kind,
-    /// Bytes of the analysed text.
+    /// Its byte range in the analysed text.
     pub range: Range<usize>,
-    /// Never decreases from one term to the next.
+    /// Its position for phrase queries, which never decreases from one term to the next.
     pub position: usize,
 }
 
@@ -89,12 +91,12 @@ fn starts_word(c: char) -> bool {
             && !matches!(c, 'ʼ' | 'ℹ')
 }
 
-/// Such as a soft hyphen or a zero-width space.
+/// Whether `c` is a format character, such as a soft hyphen or a zero-width space.
 fn is_invisible(c: char) -> bool {
     !c.is_ascii() && c.general_category() == GeneralCategory::Format
 }
 
-/// It only says how the character before it is drawn.
+/// Whether `c` only says how the character before it is drawn.
 fn is_variation(c: char) -> bool {
     matches!(c, '\u{FE00}'..='\u{FE0F}' | '\u{20E3}' | '\u{1F3FB}'..='\u{1F3FF}')
 }
@@ -106,6 +108,7 @@ fn is_word_char(c: char) -> bool {
             && (is_invisible(c) || c.general_category_group() == GeneralCategoryGroup::Mark)
 }
 
+/// The state of one run of [`analyse`].
 struct TermScanner<'a, F> {
     text: &'a str,
     emit: &'a mut F,
@@ -241,13 +244,14 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
     }
 }
 
-/// `parseHTTPHeader` has humps at `H` and at `He`.
+/// Whether a part of a camel-case word starts at `at`. `parseHTTPHeader` has humps at `H` and at `He`.
 fn starts_hump(word: &[u8], at: usize) -> bool {
     let before_lowercase = word.get(at + 1).is_some_and(u8::is_ascii_lowercase) && word.len() > at + 2;
     word[at].is_ascii_uppercase()
         && (word[at - 1].is_ascii_lowercase() || word[at - 1].is_ascii_alphanumeric() && before_lowercase)
 }
 
+/// Writes `text` to `folded` in lower case and without accents.
 pub(super) fn fold(text: &str, folded: &mut String) {
     let text = &text[..text.floor_char_boundary(MAX_TERM_BYTES)];
     folded.clear();
@@ -310,7 +314,8 @@ fn stem(word: &str, stem: &mut String) -> bool {
     })
 }
 
-/// A question asks what someone did "buy", and its answer says "bought": no stemmer joins those.
+/// The base form of an irregular word. A question asks what someone did "buy", and its answer says "bought": no
+/// stemmer joins those.
 fn base_form(word: &str) -> &str {
     static BASES: LazyLock<FxHashMap<&str, &str>> = LazyLock::new(|| {
         let entries = include_str!("irregular.txt").lines().filter_map(|line| line.split_once(' '));

@@ -1,4 +1,4 @@
-//! The pieces of a message's content.
+//! Content blocks: the text, images, tool calls and results in a message.
 
 use serde_json::value::RawValue;
 
@@ -16,13 +16,14 @@ const IMAGE_TOKENS: Tokens = Tokens(1600);
 /// Real results nest twice; the bound keeps a crafted body from costing quadratic time.
 const DEEPEST_RESULT: usize = 4;
 
+/// One piece of a message's content, in a form common to all message formats.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Block {
     Text(String),
     Image,
     /// A short placeholder for a file, a sound or a block that recap cannot read.
     Attachment(String),
-    /// Never stored, but it takes room in the caller's context.
+    /// The model's reasoning. It is never stored, but it takes room in the caller's context.
     Reasoning(String),
     /// Instructions that travel in another's message, and that must outlast it in a compacted list.
     Lasting(String),
@@ -31,14 +32,15 @@ pub enum Block {
         id: Option<String>,
         name: String,
         arguments: String,
-        /// False for a tool that the provider runs itself.
+        /// Whether a result must follow. False for a tool that the provider runs itself.
         awaits_result: bool,
     },
     Result {
         call_id: Option<String>,
         content: Vec<Block>,
         failed: bool,
-        /// `None` where the provider would take no plain text instead.
+        /// Where the output is in the message's JSON. `None` where the provider would take no plain text
+        /// instead.
         slot: Option<TextSlot>,
     },
 }
@@ -76,7 +78,8 @@ impl Block {
         Ok(blocks)
     }
 
-    /// What is `sealed` holds the whole reasoning, of which `shown` may be only a summary.
+    /// The blocks for a model's reasoning. `sealed` holds the whole reasoning, of which `shown` may be only a
+    /// summary.
     pub(super) fn reasoning(shown: Option<String>, sealed: Option<&RawValue>) -> Vec<Self> {
         let shown = shown.unwrap_or_default();
         let more = sealed.map_or(0, |sealed| sealed.get().len().saturating_sub(shown.len()));
@@ -87,13 +90,14 @@ impl Block {
         text.map(|text| Self::Unseen(Unseen::Sealed(text.get().len())))
     }
 
-    /// All that is long in `holder` is the recording.
+    /// The blocks for audio or video. All of `holder` counts as the recording, since nothing else in it is
+    /// long.
     pub(super) fn recording(placeholder: &str, holder: &Object<'_>) -> Vec<Self> {
         let length = holder.fields().map(|(_, value)| value.get().len()).sum();
         vec![Self::Attachment(placeholder.into()), Self::Unseen(Unseen::Recording(length))]
     }
 
-    /// `data` is in base64, if the message has it.
+    /// The blocks for an attached file. `data` is in base64, if the message has it.
     pub(super) fn file(name: Option<String>, data: Option<String>) -> Vec<Self> {
         vec![Self::Attachment(placeholder(name)), Self::Unseen(Unseen::File(data.unwrap_or_default()))]
     }
@@ -186,7 +190,7 @@ impl Block {
         Self::Result { call_id, content: vec![Self::Text(text)], failed, slot: None }
     }
 
-    /// Whether a turn shows anything of it.
+    /// Whether the block appears in a turn's text.
     pub fn is_shown(&self) -> bool {
         !matches!(self, Self::Reasoning(_) | Self::Unseen(_))
     }
@@ -203,7 +207,7 @@ impl Block {
         }
     }
 
-    /// The room it takes in a model's context.
+    /// The tokens that the block takes in a model's context.
     pub fn cost(&self) -> Tokens {
         match self {
             Self::Text(text) | Self::Attachment(text) | Self::Reasoning(text) | Self::Lasting(text) => {

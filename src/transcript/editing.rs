@@ -1,4 +1,5 @@
-//! What a provider ties to a message's place in its list, and what must therefore change with a splice.
+//! Cache marks and signed thinking. A provider ties both to a message's position, so they must change when its
+//! list is spliced.
 
 use serde_json::{Value, value::RawValue};
 
@@ -24,7 +25,7 @@ pub fn drop_thinking(messages: &mut Vec<Box<RawValue>>, count: usize) -> bool {
     had_any
 }
 
-/// `None` if it has no thinking, and `Some(None)` if it has nothing else.
+/// The message without its thinking. `None` if it has no thinking, and `Some(None)` if it has nothing else.
 fn without_thinking(message: &RawValue) -> Option<Option<Box<RawValue>>> {
     let is_thinking = |block: &&RawValue| {
         Object::parse(block, "").is_ok_and(|block| {

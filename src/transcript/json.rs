@@ -96,12 +96,13 @@ impl<'a> Object<'a> {
             .map_err(|error| Error::invalid(format!("`{}`: {}", self.path_of(key), reason(&error))))
     }
 
-    /// For hints that a stranger's format may spell differently: anything but a string is absent.
+    /// The field if it is a string, for hints that another program's format may give another type. Anything
+    /// else counts as absent.
     pub fn hint(&self, key: &str) -> Option<String> {
         self.get(key).ok().flatten()
     }
 
-    /// Null if it is missing.
+    /// The field as a `Value`, which is null if it is missing.
     pub fn value(&self, key: &str) -> serde_json::Value {
         self.get(key).ok().flatten().unwrap_or_default()
     }
@@ -131,7 +132,7 @@ impl<'a> Object<'a> {
     }
 }
 
-/// Counts without building anything.
+/// Whether `json` has more than `most` values. It counts them without parsing.
 pub fn has_more_values_than(json: &str, most: usize) -> bool {
     let (mut in_string, mut is_escaped) = (false, false);
     let starts_value = |byte: &u8| {
@@ -183,9 +184,11 @@ pub fn in_plain_words(message: &str) -> String {
     PATTERNS.iter().zip(WORDS).fold(message.to_owned(), reword)
 }
 
+/// An object's key, borrowed unless it has escapes.
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// An object's entries in order, with their values unparsed.
 struct Fields<'a>(Vec<(Key<'a>, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {

@@ -17,14 +17,14 @@ pub struct Message {
     pub name: Option<String>,
     pub blocks: Vec<Block>,
     pub timestamp: Option<Time>,
-    /// Set by a turn that was read from recap and is written back without its parts: its calls are
-    /// marked text by now.
+    /// The names of the tools called, for a turn that was read from recap and is written back without its
+    /// parts. Its calls are then only marked text.
     pub tools: Option<Vec<String>>,
     /// See [`PartKind::TakesBack`].
     pub takes_back: usize,
-    /// A Responses item without a role: only a piece of a reply.
+    /// Whether it is a Responses item without a role: only a piece of a reply.
     pub is_item: bool,
-    /// No summary can stand for it, so it must stay in a compacted list.
+    /// No summary can replace the message, so it must stay in a compacted list.
     pub lasts: bool,
 }
 
@@ -45,7 +45,7 @@ impl Message {
         }
     }
 
-    /// One that cannot be read is its JSON.
+    /// Like [`Message::read`], but a message that cannot be read becomes its JSON as text.
     pub fn parse_lenient(value: &RawValue) -> Self {
         Self::read(value, "").unwrap_or_else(|_| {
             let hint = |key| Object::parse(value, "").ok()?.hint(key);
@@ -65,6 +65,7 @@ impl Message {
         Self { name: turn.name.clone(), timestamp: turn.timestamp, ..message }.with_role_of_content()
     }
 
+    /// Makes a user's message that has only tool results a tool's.
     pub(super) fn with_role_of_content(mut self) -> Self {
         let is_typed = |part: &Block| match part {
             Block::Text(text) => !text.trim().is_empty(),
@@ -77,7 +78,7 @@ impl Message {
         self
     }
 
-    /// A word that is no role names a speaker.
+    /// A message by `role`. A word that is no role names a speaker.
     pub(super) fn by(role: &str, name: Option<String>, blocks: Vec<Block>) -> Self {
         let name = name.filter(|name| !name.is_empty());
         match Role::read(role) {
@@ -125,7 +126,7 @@ impl Message {
         Ok(Self { name, tools, takes_back, ..Self::new(role, blocks) })
     }
 
-    /// The room it takes in a model's context.
+    /// The tokens that the message takes in a model's context.
     pub fn cost(&self) -> Tokens {
         Self::FRAMING + self.blocks.iter().map(Block::cost).sum()
     }

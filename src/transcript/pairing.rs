@@ -1,4 +1,4 @@
-//! Where a message list may be cut without parting a tool call from its results.
+//! Pairing tool calls with results, to find where a message list may be cut without separating them.
 
 use std::collections::HashMap;
 
@@ -25,7 +25,7 @@ impl Pairing {
         let mut orphans = Vec::new();
         // Agents reuse ids, so a result answers the nearest earlier open call.
         let mut open: HashMap<Option<&str>, Vec<usize>> = HashMap::default();
-        // Where each was last seen, and whether a result may still name it.
+        // Where each anchor was last seen, and whether a result may still name it.
         let mut anchors: HashMap<&str, (usize, bool)> = HashMap::default();
         let mut earliest_partner: Vec<usize> = (0..messages.len()).collect();
         for (at, message) in messages.iter().enumerate() {
@@ -80,8 +80,8 @@ impl Pairing {
 }
 
 impl Message {
-    /// Responses splits one reply into items: reasoning, then words, then parallel calls. The
-    /// provider wants those that follow a reasoning item back together with it.
+    /// Whether `next` continues the same reply. Responses splits one reply into items: reasoning, then words,
+    /// then parallel calls. The provider wants those that follow a reasoning item back together with it.
     fn leads_into(&self, next: &Message) -> bool {
         let only_reasons = !self.blocks.is_empty() && !self.blocks.iter().any(Block::is_shown);
         // What an item refers to may be reasoning, or one of several calls.

@@ -1,4 +1,4 @@
-//! Telling which format a message or a block is in, and reading it so.
+//! Detecting the format of a message or a block, and parsing it.
 
 use serde_json::value::RawValue;
 
@@ -11,7 +11,8 @@ use super::{
 use crate::error::{Error, Result};
 
 impl Block {
-    /// Nothing for a block of no known kind, such as a row of a tool's own data.
+    /// Parses one content block. The list is empty for a block of no known kind, such as a row of a tool's own
+    /// data.
     pub fn read_block(block: &Object<'_>, depth: usize) -> Result<Vec<Self>> {
         let kind = block.hint("type").unwrap_or_default();
         let mut blocks = match kind.as_str() {
@@ -59,13 +60,14 @@ impl Block {
     }
 }
 
-/// Tools also return rows such as `{"type": "file", "path": …}`, which are data to keep.
+/// Whether a block is an attached file. Tools also return rows such as `{"type": "file", "path": …}`, which are
+/// data to keep.
 fn is_upload(block: &Object<'_>) -> bool {
     ["file", "source", "file_data", "file_id", "file_url", "data", "base64"].iter().any(|key| block.has(key))
 }
 
 impl Message {
-    /// `path` is what errors call this message.
+    /// Parses a message of any format. `path` is what errors call this message.
     pub fn read(value: &RawValue, path: impl Into<String>) -> Result<Self> {
         let object = Object::parse(value, path)?;
         let role = object.get::<String>("role")?.filter(|role| !role.trim().is_empty());

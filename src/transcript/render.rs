@@ -6,7 +6,7 @@ use crate::model::{
     marks::{CALL, ERROR, RESULT},
 };
 
-/// The text, and its parts in the order of `blocks`. A `tool` turn is all result, and has no such mark.
+/// Renders the text, and its parts in the order of `blocks`. A `tool` turn is all result, and has no such mark.
 pub(super) fn render(role: Role, blocks: Vec<Block>) -> (String, Vec<Part>) {
     let is_traffic = |block: &Block| matches!(block, Block::Call { .. } | Block::Result { .. });
     let (traffic, prose): (Vec<_>, Vec<_>) =

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 const OPENING: &str = "<script_events>\n";
 const CLOSING: &str = "</script_events>";
 
+/// A command or a patch that a script ran.
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(untagged)]
 pub enum ScriptEvent {
@@ -13,7 +14,7 @@ pub enum ScriptEvent {
         cmd: String,
         workdir: Option<String>,
         exit_code: i64,
-        /// Absent where the result has it, and no other command's.
+        /// The command's output. Absent where the result has it, and no other command's.
         #[serde(skip_serializing_if = "Option::is_none")]
         output: Option<String>,
     },

@@ -1,4 +1,4 @@
-//! An agent's run in any accepted shape, as one message per step.
+//! Trajectories: an agent's run in any accepted shape, as one message per step.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -28,7 +28,7 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// The room it takes when the caller puts it into a prompt as JSON.
+    /// The tokens that the summary takes when the caller puts it into a prompt as JSON.
     pub fn cost(&self) -> Tokens {
         Tokens::of(&serde_json::to_string(self).expect("strings serialize"))
     }
@@ -46,7 +46,7 @@ impl Fields {
         lists.chain([&mut self.last_output_digest, &mut self.note])
     }
 
-    /// As text, for a reader or a model.
+    /// The summary as text, for a reader or a model.
     pub fn outline(&self) -> String {
         let single = std::slice::from_ref;
         let fields = [
@@ -74,6 +74,7 @@ impl Fields {
     }
 }
 
+/// An agent's run: its task and its steps.
 #[derive(Debug)]
 pub struct Trajectory {
     /// The task, where the shape states it apart from the steps.
@@ -85,7 +86,7 @@ pub struct Trajectory {
 }
 
 impl Trajectory {
-    /// `path` is what errors call this document.
+    /// Parses a run of any accepted shape. `path` is what errors call this document.
     pub fn read(value: &RawValue, path: &str) -> Result<Self> {
         let run = Object::parse(value, path)?;
         let mut query = run.get::<String>("query")?;
@@ -136,7 +137,8 @@ fn plain_step(step: &Object<'_>, words_key: &str) -> Result<Message> {
     Ok(Message::new(Role::Assistant, parts))
 }
 
-/// An action is any JSON. Its tool is the name it gives, or the first word of a command line.
+/// Reads a step's action as a tool call. An action is any JSON. Its tool is the name it gives, or the first
+/// word of a command line.
 fn action(action: &RawValue) -> Block {
     let text = json::to_text(action);
     let (name, arguments) = match Object::parse(action, "") {
@@ -162,7 +164,7 @@ fn action(action: &RawValue) -> Block {
     }
 }
 
-/// The task is only in `history`, after the system prompt and any demonstration.
+/// The task of a SWE-agent run. It is only in `history`, after the system prompt and any demonstration.
 fn swe_agent_task(run: &Object<'_>) -> Result<Option<String>> {
     let history = run.objects("history")?;
     let is_task =

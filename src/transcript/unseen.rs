@@ -1,4 +1,4 @@
-//! What a provider counts or insists on, though no reader sees it. None of it is stored.
+//! Hidden content: what a provider counts or insists on, though no reader sees it. None of it is stored.
 
 use std::sync::LazyLock;
 
@@ -7,20 +7,21 @@ use regex::bytes::Regex;
 
 use crate::text::Tokens;
 
-/// Anthropic gives 1,500 to 3,000 for a page's text and picture.
+/// The tokens of a PDF's page. Anthropic gives 1,500 to 3,000 for a page's text and picture.
 const PAGE: Tokens = Tokens(3000);
-/// For a PDF whose list of pages is compressed.
+/// The assumed size of a page, for a PDF whose list of pages is compressed.
 const BYTES_A_PAGE: usize = 20_000;
 /// Compressed speech takes about 16 KB and 32 tokens a second.
 const BYTES_OF_SOUND_A_TOKEN: usize = 500;
 
+/// A block that costs tokens or links messages, but is in no turn's text.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unseen {
-    /// Such as a tool's definition.
+    /// Hidden text, such as a tool's definition.
     Text(String),
     /// The length of encrypted text, in base64.
     Sealed(usize),
-    /// In base64 or as a data URL. Anything else only refers to the file.
+    /// A file, in base64 or as a data URL. Anything else only refers to the file.
     File(String),
     /// The length of a sound or a video, in base64.
     Recording(usize),
@@ -33,10 +34,10 @@ pub enum Unseen {
 }
 
 impl Unseen {
-    /// Stands for any call that the provider holds, whose id the list does not show.
+    /// The anchor for any call that the provider holds, whose id the list does not show.
     pub const ANY_CALL: &str = "";
 
-    /// Errs high.
+    /// An estimate of its tokens, which errs high.
     pub fn cost(&self) -> Tokens {
         match self {
             Self::Text(text) => Tokens::of(text),

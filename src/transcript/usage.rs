@@ -1,4 +1,4 @@
-//! Token counts in each provider's and each agent's format. What is missing or is no count is zero.
+//! Parsing token usage in each provider's and each agent's format. What is missing or is no count is zero.
 
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ pub fn anthropic(usage: &Value) -> TokenCounts {
     }
 }
 
-/// Chat completions and the Responses API differ only in their words for `input` and `output`.
+/// OpenAI's usage. Chat completions and the Responses API differ only in their words for `input` and `output`.
 pub fn openai(usage: &Value, input: &str, output: &str) -> TokenCounts {
     let (details, tokens) =
         (&usage[format!("{input}_tokens_details")], |word| count(&usage[format!("{word}_tokens")]));
@@ -26,7 +26,7 @@ pub fn openai(usage: &Value, input: &str, output: &str) -> TokenCounts {
     TokenCounts::of_prompt(tokens(input), read, written, tokens(output))
 }
 
-/// Codex's running totals pass any 32-bit number, so this is what they have grown by since `before`.
+/// The growth of Codex's running totals since `before`. The totals themselves outgrow 32 bits.
 pub fn codex(total: &Value, before: &Value) -> TokenCounts {
     let [prompt, read, written, output] = CODEX_KEYS.map(|key| {
         count(&total[key].as_u64().unwrap_or(0).saturating_sub(before[key].as_u64().unwrap_or(0)).into())
@@ -48,7 +48,7 @@ pub fn gemini_cli(tokens: &Value) -> TokenCounts {
     TokenCounts::of_prompt(sum("input", "tool"), count(&tokens["cached"]), 0, sum("output", "thoughts"))
 }
 
-/// Whether `output` has the reasoning in it depends on the version, and only the total tells.
+/// opencode's usage. Whether `output` has the reasoning in it depends on the version, and only the total tells.
 pub fn opencode(tokens: &Value) -> TokenCounts {
     let (cache_read, cache_write) = (count(&tokens["cache"]["read"]), count(&tokens["cache"]["write"]));
     let output = count(&tokens["output"]);
@@ -67,7 +67,7 @@ pub fn pi(usage: &Value) -> TokenCounts {
     TokenCounts { input, cache_read, cache_write, cache_write_1h: 0, output }
 }
 
-/// All of the total that is not the prompt is output, with or without a count of thoughts.
+/// Qwen Code's usage. All of the total that is not the prompt is output, with or without a count of thoughts.
 pub fn qwen(usage: &Value) -> TokenCounts {
     let prompt = count(&usage["promptTokenCount"]);
     let output =

@@ -28,7 +28,7 @@ pub fn leading(text: &str) -> Option<Leading<'_>> {
     Some(Leading { name, inner, rest })
 }
 
-/// What the first element of that name holds, wherever it stands.
+/// What the first element of that name holds, anywhere in the text.
 pub fn inner<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let (_, after) = text.split_once(&format!("<{name}>"))?;
     Some(after.split_once(&format!("</{name}>"))?.0.trim())

@@ -8,6 +8,7 @@ const MAX_NESTING: usize = 16;
 /// Constants may double each other, so all their uses together are limited to this multiple of the source.
 const MAX_EXPANSION: usize = 4;
 
+/// A JavaScript token.
 #[derive(Debug, PartialEq)]
 enum Token<'s> {
     Word(&'s str),
@@ -17,9 +18,10 @@ enum Token<'s> {
     Opaque,
 }
 
+/// A call to a tool whose argument is written out in the program.
 pub(in crate::events) struct LiteralCall {
     pub tool: String,
-    /// An object lacks the fields that are computed.
+    /// The argument. An object lacks the fields that are computed.
     pub argument: Value,
 }
 
@@ -96,7 +98,7 @@ fn tokens(mut rest: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-/// What stands between the text's first character and the next like it, and what follows.
+/// Splits off the string that `text` starts with. Its first character is the quote.
 fn quoted(text: &str) -> (&str, &str) {
     let (mark, mut is_escaped) = (text.as_bytes()[0], false);
     let length = text.bytes().skip(1).position(|byte| {
@@ -124,6 +126,7 @@ fn unescaped(text: &str) -> String {
     plain
 }
 
+/// Evaluates literal expressions into JSON.
 struct Parser<'t> {
     tokens: &'t [Token<'t>],
     at: usize,
@@ -149,7 +152,7 @@ impl<'t> Parser<'t> {
         is_there
     }
 
-    /// `None` unless all of the expression is literal.
+    /// Parses an expression; `None` unless all of the expression is literal.
     fn value(&mut self, depth: usize) -> Option<Value> {
         let mut value = self.operand(depth)?;
         while self.skip(&[Token::Sign('+')]) {
@@ -216,7 +219,7 @@ impl<'t> Parser<'t> {
         Some(fields.into())
     }
 
-    /// Up to the comma or brace that ends the field which begins at `start`.
+    /// Skips to the comma or brace that ends the field which begins at `start`.
     fn skip_expression(&mut self, start: usize) -> Option<()> {
         let mut open = 0_usize;
         self.at = start;

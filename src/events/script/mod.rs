@@ -1,7 +1,7 @@
 //! Codex's `exec` tool, whose argument is a JavaScript program that calls the other tools.
 //!
-//! Each of those is a step, and an event of its own. What Codex has recorded of a step counts before what the
-//! program's text says.
+//! Each of those calls is a step, and an event of its own. What Codex has recorded of a step takes precedence
+//! over what the program's text says.
 
 pub(super) mod literal;
 
@@ -59,6 +59,7 @@ impl Script {
         self.steps.iter().cloned().zip(self.steps.iter().map(report)).collect()
     }
 
+    /// Reads a step's exit code or process id from the label that the program prints on its last line.
     fn labelled<'a>(&self, printed: &'a str, is_shared: bool) -> CommandResult<'a> {
         let (output, last) = printed.rsplit_once('\n').unwrap_or(("", printed));
         let after = |label: &Option<String>| {

@@ -1,5 +1,5 @@
-//! What a command line does. This is no shell: it finds the commands, the files that they name outright, and
-//! which of them the line's exit code speaks for.
+//! Parsing what a shell command line does. This is no shell: it finds the commands, the files that they name
+//! outright, and which of them the line's exit code speaks for.
 
 mod programs;
 mod words;
@@ -16,27 +16,28 @@ use super::{
 };
 use crate::text::{clip, head, single_line};
 
-/// Of a script's later commands, only the files that they change are noted.
+/// How many of a script's commands are classified. Of later ones, only the files that they change are noted.
 const MAX_COMMANDS: usize = 40;
 const MAX_COMMAND_CHARS: usize = 200;
 
-/// What a command line's result has to be read with.
+/// What is known of a command line before it runs, and is needed to interpret its result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CommandLine {
     pub checks: Vec<CheckCommand>,
     pub commits: Vec<CommitCommand>,
-    /// The folders in which it makes a repository of its own.
+    /// The folders in which the line makes a repository of its own.
     pub new_repositories: Vec<String>,
     pub new_worktrees: Vec<String>,
     /// The commands, joined by `&&`, of which a failing exit code means that one has failed. It ends with a check.
     pub(super) failing_chain: Option<String>,
-    /// It runs a program that may print anything, such as another runner's totals.
+    /// The line runs a program that may print anything, such as another runner's totals.
     pub runs_other_program: bool,
     /// Whether it prints commits with `git log`.
     pub shows_log: bool,
     /// A command that changes something may fail although the exit code is 0.
     pub(super) hides_exit: bool,
-    /// What it changes comes last, so a failing exit code is its own or kept it from running.
+    /// The command that changes something comes last, so a failing exit code is its own or kept it from
+    /// running.
     pub(super) ends_with_change: bool,
     /// The last of its commands that changes something beyond the working folder.
     pub change: Option<String>,
@@ -44,6 +45,7 @@ pub struct CommandLine {
     pub(super) last_folder: Option<String>,
 }
 
+/// A test, build or lint command within a command line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckCommand {
     pub command: String,
@@ -55,6 +57,7 @@ pub struct CheckCommand {
     pub(super) shows_end: bool,
 }
 
+/// A git command within a command line that makes a commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CommitCommand {
     /// Where it runs, if that is known not to be simply the session's folder.
@@ -72,18 +75,19 @@ pub struct CommitCommand {
 #[derive(Default)]
 pub(super) struct ShellContext<'a> {
     pub dialect: Dialect,
-    /// As the call gives it.
+    /// The working folder, as the call gives it.
     pub folder: Option<String>,
     /// Where an earlier call has left the shell.
     pub inherited_folder: Option<&'a str>,
 }
 
+/// The result of parsing a command line.
 #[derive(Default)]
 pub(super) struct ParsedCommands {
     pub actions: Vec<Action>,
     /// The first line, without the `cd` before it.
     pub shown: String,
-    /// That of the pull request that it opens.
+    /// The title of the pull request that it opens.
     pub title: Option<String>,
     pub line: CommandLine,
 }
@@ -113,6 +117,7 @@ pub(super) fn read(script: &str, setting: ShellContext<'_>) -> ParsedCommands {
     reading
 }
 
+/// The state of one pass over a line's commands.
 #[derive(Default)]
 struct Walk<'a> {
     script: &'a str,
@@ -124,7 +129,7 @@ struct Walk<'a> {
     has_patched: bool,
     /// The first of the commands that `&&` joins up to the end.
     and_chain_to_end: usize,
-    /// Those of them that may well fail.
+    /// The commands of that chain that may well fail.
     chain: Vec<String>,
     stops_on_error: bool,
     pipes_fail: bool,
@@ -183,7 +188,7 @@ impl Walk<'_> {
         self.reading.actions.extend((!written.is_empty()).then_some(Action::Edit(written)));
     }
 
-    /// Also gives the folder that the command works in.
+    /// Strips git's global options, and also returns the folder that the command works in.
     fn without_git_options<'w>(&self, mut words: Vec<&'w str>) -> (Vec<&'w str>, Option<String>) {
         let mut folder = self.folders.last().cloned().flatten();
         for _ in 0..MAX_COMMANDS {
@@ -267,7 +272,7 @@ impl Walk<'_> {
         self.blocks == 0 && (at == 0 || self.commands[at - 1].joint != Operator::Or)
     }
 
-    /// Whether its own exit code is its pipeline's.
+    /// Whether the exit code of the command `at` is its pipeline's.
     fn gives_exit_code(&self, at: usize) -> bool {
         let Command { joint, words, .. } = &self.commands[at];
         self.is_sure_to_run(at)
@@ -276,6 +281,7 @@ impl Walk<'_> {
             && words.first().is_some_and(|word| word != "!")
     }
 
+    /// Whether an exit code of 0 for the whole line proves that the command `at` succeeded.
     fn succeeds_on_success(&self, at: usize) -> bool {
         let ends_pipeline =
             self.commands[at..].iter().take(MAX_COMMANDS).find(|it| it.joint != Operator::Pipe);

@@ -1,11 +1,11 @@
-//! What recap knows of programs.
+//! Classifying shell commands by program, and finding the files that they change.
 
 use crate::events::tools::{Tool, find_in};
 
-/// They only say how the command after them is run.
+/// Words that only say how the command after them is run.
 const WRAPPERS: &str = "env sudo time timeout command exec nice xcrun npx bunx uvx rtk do then else if ! {";
 
-/// By a command's first words, the longest match first.
+/// The kinds of programs, by a command's first words, the longest match first.
 const PROGRAMS: &[(Tool, &str)] = &[
     (
         Tool::Browse,
@@ -55,7 +55,7 @@ const CHECKER_ENDINGS: [&str; 3] = ["lint", "-check", "-tsc"];
 const TEST_WORDS: [&str; 10] =
     ["test", "spec", "jest", "mocha", "pester", "bats", "phpunit", "tox", "nox", "ava"];
 
-/// From the program's bare name on, without what only prepares its run.
+/// A command's words from the program's bare name on, without what only prepares its run.
 pub(super) fn unwrapped(words: &[String]) -> Vec<&str> {
     let words: Vec<_> = words.iter().map(String::as_str).collect();
     let mut rest = &words[..];
@@ -85,7 +85,7 @@ pub(super) fn unwrapped(words: &[String]) -> Vec<&str> {
     [&[name], arguments].concat()
 }
 
-/// `words` are [`unwrapped`].
+/// What kind of program a command runs. `words` are [`unwrapped`].
 pub(super) fn kind(words: &[&str]) -> Tool {
     let known =
         (1..=words.len().min(3)).rev().find_map(|count| find_in(PROGRAMS, &words[..count].join(" "), ','));
@@ -162,7 +162,7 @@ pub(super) fn changed_files<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
     })
 }
 
-/// `None` unless it edits in place.
+/// The files that `sed` edits; `None` unless it edits in place.
 fn edited_by_sed<'w>(arguments: &[&'w str]) -> Option<Vec<&'w str>> {
     let (mut is_in_place, mut has_script, mut operands) = (false, false, Vec::new());
     let mut arguments = arguments.iter().copied().peekable();

@@ -1,4 +1,4 @@
-//! Splitting a command line into commands and their words. Nothing is expanded.
+//! A shell lexer: splitting a command line into commands and their words. Nothing is expanded.
 
 use std::sync::LazyLock;
 
@@ -9,6 +9,7 @@ use crate::events::pattern;
 static HERE_DOCUMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:^|[^<])<<-? ?['"\\]?([A-Za-z_][A-Za-z0-9_]*)"#));
 
+/// The shell whose quoting rules apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Dialect {
     #[default]
@@ -29,11 +30,12 @@ pub(super) enum Operator {
     Next,
 }
 
+/// One simple command of a command line.
 #[derive(Debug, Default)]
 pub(super) struct Command {
-    /// As it was written.
+    /// The command as it was written.
     pub text: String,
-    /// Without quotes and redirections.
+    /// Its words, without quotes and redirections.
     pub words: Vec<String>,
     /// The files that its output goes to.
     pub writes: Vec<String>,
@@ -44,7 +46,7 @@ pub(super) struct Command {
     pub depth: usize,
 }
 
-/// A command whose quote never closes is left out.
+/// Splits a script into its commands. A command whose quote never closes is left out.
 pub(super) fn commands(script: &str, dialect: Dialect) -> Vec<Command> {
     let (script, documents) = without_documents(script);
     let mut commands = Splitter::default().split(&script, dialect);
@@ -87,6 +89,7 @@ enum WordRole {
     Input,
 }
 
+/// The lexer's state.
 #[derive(Default)]
 struct Splitter {
     done: Vec<Command>,
@@ -156,7 +159,7 @@ impl Splitter {
         self.word.get_or_insert_default().push(c);
     }
 
-    /// Quotes make a word even if they are empty.
+    /// Opens or closes a quote. Quotes make a word even if they are empty.
     fn quote(&mut self, quote: Option<char>) -> Option<char> {
         self.word.get_or_insert_default();
         quote

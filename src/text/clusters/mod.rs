@@ -1,4 +1,5 @@
-//! Grouping subjects by their words: k-means by cosine over TF-IDF. The same subjects give the same groups.
+//! Clustering sessions' subjects by their words: k-means by cosine over TF-IDF. The same subjects give the same
+//! groups.
 
 mod words;
 
@@ -8,19 +9,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use words::{Role, Word, words};
 
 const MAX_CLUSTERS: usize = 24;
-/// More would hardly move the centres.
+/// How many subjects are clustered. More would hardly move the centres.
 const MAX_SAMPLED: usize = 2000;
 const STARTS: u64 = 5;
 const MAX_ROUNDS: usize = 20;
 /// A subject that is less like every centre belongs to none.
 const MIN_SIMILARITY: f32 = 0.08;
-/// Beside 1 for each kind of text. With more, all that ends in a hand-over is one cluster.
+/// The weight of the tools used, beside 1 for each kind of text. With more, all that ends in a hand-over is one
+/// cluster.
 const ACTIONS_WEIGHT: f32 = 0.5;
 const MAX_NAME_WORDS: usize = 5;
 
-/// Terms by their numbers, with weights whose squares add up to 1.
+/// A sparse vector: terms by their numbers, with weights whose squares add up to 1.
 type Vector = Vec<(usize, f32)>;
-/// A weight for every term.
+/// A cluster's centroid: a weight for every term.
 type Centre = Vec<f32>;
 
 /// What a session is about.
@@ -32,13 +34,15 @@ pub struct Subject<'a> {
     pub actions: &'a [String],
 }
 
+/// Named clusters, fitted to some subjects.
 pub struct Clusters {
     vocabulary: FxHashMap<String, Term>,
     centres: Vec<Centre>,
-    /// Two clusters with one name are one.
+    /// A name for each centre. Two clusters with one name are one.
     names: Vec<Option<Arc<str>>>,
 }
 
+/// A term of the vocabulary, with its index and inverse document frequency.
 struct Term {
     number: usize,
     rarity: f32,
@@ -60,7 +64,7 @@ fn normalize<'a>(weights: impl Iterator<Item = &'a mut f32>) {
     weights.into_iter().for_each(|weight| *weight /= length);
 }
 
-/// With its cosine.
+/// The index of the nearest centre, with its cosine.
 fn nearest(centres: &[Centre], vector: &Vector) -> Option<(usize, f32)> {
     let cosines =
         centres.iter().map(|centre| vector.iter().map(|(term, weight)| centre[*term] * weight).sum());
@@ -74,7 +78,7 @@ fn centre_of<'a>(vectors: impl Iterator<Item = &'a Vector>, terms: usize) -> Cen
     centre
 }
 
-/// The centres, and how near the vectors are to them in all.
+/// Runs k-means once. Returns the centres, and how near the vectors are to them in all.
 fn k_means(vectors: &[Vector], count: usize, terms: usize, seed: u64) -> (Vec<Centre>, f32) {
     let (mut random, mut centres) = (fastrand::Rng::with_seed(seed), Vec::new());
     let similarity = |centres: &[Centre], vector| nearest(centres, vector).map_or(0.0, |(_, cosine)| cosine);
@@ -98,7 +102,8 @@ fn k_means(vectors: &[Vector], count: usize, terms: usize, seed: u64) -> (Vec<Ce
     (centres, fit)
 }
 
-/// The terms that join some of the `sample`. The names of people and places, which mostly have a capital, do not.
+/// The terms that several subjects share, of those in the `sample`. The names of people and places, which
+/// mostly have a capital, are left out.
 fn vocabulary_of(sample: &[&Subject]) -> FxHashMap<String, Term> {
     // How many subjects have each, and how many more of its uses have a capital than have none.
     let mut counts = BTreeMap::<String, (usize, isize)>::new();
@@ -149,7 +154,7 @@ impl Clusters {
         clusters
     }
 
-    /// That of the cluster which `subject` belongs to.
+    /// The name of the cluster which `subject` belongs to.
     pub fn name_for(&self, subject: &Subject) -> Option<Arc<str>> {
         let (at, cosine) = nearest(&self.centres, &self.vector(subject))?;
         self.names[at].clone().filter(|_| cosine >= MIN_SIMILARITY)
@@ -180,7 +185,8 @@ impl Clusters {
         sum.into_iter().collect()
     }
 
-    /// The phrase whose words weigh most in the `centre`, and that most `members` have, after its terms.
+    /// Names a cluster by the phrase whose words weigh most in the `centre`, and that most `members` have.
+    /// Returns the phrase's terms and its text.
     fn name(&self, centre: &Centre, members: &[&Subject]) -> Option<(Vec<String>, Arc<str>)> {
         #[derive(Default)]
         struct Phrase {

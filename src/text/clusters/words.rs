@@ -1,13 +1,14 @@
-//! The words of a text that may tell its subject.
+//! Splitting a text into the words that clustering uses.
 
 use crate::text::{
     languages::Language,
     terms::{Kind, analyse},
 };
 
+/// A word of a text, with its search term.
 pub(super) struct Word<'t> {
     pub term: String,
-    /// Bytes of the text.
+    /// A byte offset into the text.
     pub start: usize,
     pub spelled: &'t str,
     pub role: Role,
@@ -15,16 +16,18 @@ pub(super) struct Word<'t> {
     pub follows_on: bool,
 }
 
+/// What a word may contribute to a cluster's name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     Content,
-    /// Such as "the": it may stand within a phrase.
+    /// A stop word such as "the", which may appear within a phrase.
     Filler,
-    /// It has a capital in the middle of a sentence.
+    /// A word with a capital in the middle of a sentence.
     Capitalized,
 }
 
-/// Ids, figures and addresses tell no subject, and nor do the names in `ann_lee_42`.
+/// The words that may show a text's subject. Ids, figures and addresses do not, and nor do the names in
+/// `ann_lee_42`.
 pub(super) fn words(text: &str) -> Vec<Word<'_>> {
     let (mut words, language) = (Vec::<Word>::new(), Language::of(text));
     // German gives every noun a capital.

@@ -1,4 +1,5 @@
-//! Paths, URLs, versions, and words such as `OPS-7731` that only an exact copy can stand for.
+//! Finding identifiers: paths, URLs, versions, and words such as `OPS-7731` that only an exact copy can stand
+//! for.
 
 mod clipping;
 mod shape;
@@ -10,6 +11,7 @@ pub use support::unsupported;
 /// Anything longer is encoded data.
 const MAX_IDENTIFIER_BYTES: usize = 300;
 
+/// The shape of an identifier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     /// A file or folder with at least one separator.
@@ -29,10 +31,11 @@ pub enum Kind {
     /// Five or more digits, or fewer after a `#`.
     Number,
     Amount,
-    /// In ISO form.
+    /// A date in ISO form.
     Date,
 }
 
+/// An identifier found in a text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identifier<'a> {
     pub text: &'a str,
@@ -46,6 +49,7 @@ pub fn find(text: &str) -> impl Iterator<Item = Identifier<'_>> {
     Finder { text, at: 0, in_parts_until: 0 }
 }
 
+/// The iterator behind [`find`].
 struct Finder<'a> {
     text: &'a str,
     at: usize,
@@ -155,7 +159,8 @@ fn prefix(text: &str, belongs: impl Fn(char) -> bool) -> &str {
     &text[..text.find(|c| !belongs(c)).unwrap_or(text.len())]
 }
 
-/// Later scripts put no space between an identifier and the words around it.
+/// Whether `c` is a digit or a letter up to Cyrillic. Later scripts put no space between an identifier and the
+/// words around it.
 fn is_letter_or_digit(c: char) -> bool {
     c.is_ascii_alphanumeric() || ('\u{C0}'..'\u{530}').contains(&c) && c.is_alphabetic()
 }

@@ -1,4 +1,4 @@
-//! Telling an identifier from an ordinary word by its spelling.
+//! Distinguishing an identifier from an ordinary word by its spelling.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::Kind;
 
-/// Without a folder, only a known ending tells `main.py` from `self.value`.
+/// Known file extensions. Without a folder, only a known ending tells `main.py` from `self.value`.
 const ENDINGS: &str = "bash bat bin c cc cfg cjs com conf cpp crt cs csproj css csv dart db dll doc docx env \
     erl ex exe exs gif gitignore go gradle graphql gz h hpp hs htm html ini io ipynb jar java jpeg jpg js json \
     jsonl jsx kt kts lock log lua md mdx mjs mod mov mp3 mp4 net nix org parquet pdf pem php pkl png ppt pptx \
@@ -74,7 +74,7 @@ fn with_digits(word: &str) -> Option<Kind> {
     (!is_prose || is_key || is_numbered).then_some(Kind::Code)
 }
 
-/// A number, perhaps with a unit: `3rd`, `250ms`, `16GB`, `10AM`, `1920x1080`.
+/// Whether a word is a number, perhaps with a unit: `3rd`, `250ms`, `16GB`, `10AM`, `1920x1080`.
 fn is_quantity(word: &str) -> bool {
     let unit = word.trim_start_matches(|c: char| c.is_ascii_digit());
     let is_unit = unit.len() <= 3 || unit.bytes().all(|byte| byte.is_ascii_lowercase());
@@ -100,7 +100,7 @@ fn is_version(word: &str) -> bool {
     numbers.split('.').all(is_number) && numbers.split('.').count() >= least
 }
 
-/// `openssl-3.0.2` or `python3.12`.
+/// Whether a word is like `openssl-3.0.2` or `python3.12`.
 fn is_named_version(word: &str) -> bool {
     let name = word.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     name.len() > 2

@@ -1,7 +1,7 @@
 //! Checking a summary's identifiers against its sources.
 //!
-//! An alarm costs a model call, so spelling is compared loosely: an identifier is supported if
-//! its letters and digits equal those of whole, neighbouring words in a source.
+//! A false alarm costs a model call, so spelling is compared loosely: an identifier is supported if its letters
+//! and digits equal those of whole, neighbouring words in a source.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,7 +30,8 @@ pub fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a str>) ->
     claims.into_iter().filter(|claim| !is_supported(claim)).map(|claim| claim.text.to_owned()).collect()
 }
 
-/// A writer may work out or reformat a figure, name a technology, and put any word in capitals.
+/// Whether an identifier needs support. A writer may work out or reformat a figure, name a technology, and put
+/// any word in capitals.
 fn is_checked(claim: &Identifier<'_>) -> bool {
     let text = claim.text;
     match claim.kind {
@@ -96,7 +97,7 @@ impl LetterHash {
         Self(bytes.iter().fold(self.0, mix))
     }
 
-    /// This spelling after each byte of `piece` that counts.
+    /// The hash after each byte of `piece` that counts.
     fn prefixes(piece: &str) -> impl Iterator<Item = Self> {
         let bytes = piece.as_bytes();
         let counted = (0..bytes.len()).filter(|&at| bytes[at].is_ascii_alphanumeric() || is_point(bytes, at));
@@ -107,7 +108,7 @@ impl LetterHash {
     }
 }
 
-/// A dot between digits counts, or any `123` would support `1.2.3`.
+/// Whether the byte `at` is a dot between digits. Such a dot counts, or any `123` would support `1.2.3`.
 fn is_point(bytes: &[u8], at: usize) -> bool {
     at > 0 && matches!(bytes[at - 1..], [b'0'..=b'9', b'.', b'0'..=b'9', ..])
 }

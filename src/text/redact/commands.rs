@@ -9,9 +9,9 @@ use super::{
     value, web,
 };
 
-/// Up to the end of the line or the next command.
+/// A command's arguments, up to the end of the line or the next command.
 const ARGUMENTS: &str = r#"(?:'[^'\n]*'|"[^"\n]*"|[^\n;|&`])*"#;
-/// Also between the strings of a JSON list.
+/// The space between arguments, also between the strings of a JSON list.
 const SPACE: &str = r#"(?:[ \t]+|["'], ?["'])"#;
 const WORD: &str =
     r#"(?:'([^',\n][^'\n]*)'|"([^",}\]\n][^"\n]*)"|([^ \t\r\n'"`;|&<>\\-][^ \t\r\n'"`;|&<>\\]*))"#;
@@ -105,7 +105,8 @@ fn general_rules() -> [Rule; 2] {
     ]
 }
 
-/// A program's name may be another's argument: `docker run --name mysql -p3306:3306`, `find mysql -print`.
+/// Whether the match is a password and no other flag. A program's name may be another's argument: `docker run
+/// --name mysql -p3306:3306`, `find mysql -print`.
 fn is_argument(text: &str, _: usize, secret: Range<usize>) -> bool {
     let value = &text[secret];
     let is_ports =
@@ -114,7 +115,8 @@ fn is_argument(text: &str, _: usize, secret: Range<usize>) -> bool {
     !is_ports && !is_of_find && value::is_literal(value)
 }
 
-/// Help texts have the same flags: `--db-password PASSWORD`, `--pass through`.
+/// Whether the word after a long flag is a secret. Help texts have the same flags: `--db-password PASSWORD`,
+/// `--pass through`.
 fn follows_a_long_flag(text: &str, start: usize, secret: Range<usize>) -> bool {
     let (lead, value) = (&text[start..secret.start], &text[secret]);
     let is_quoted = lead.ends_with(['"', '\'']) && !value.starts_with(' ');

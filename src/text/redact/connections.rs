@@ -1,5 +1,5 @@
-//! Passwords before the `@` of a database's address. Its path rarely has an `@`, so unlike in a web
-//! address the password runs to the last one, whatever characters it holds.
+//! Passwords in connection strings, before the `@` of a database's address. Its path rarely has an `@`, so
+//! unlike in a web address the password runs to the last one, whatever characters it holds.
 
 use std::{ops::Range, sync::LazyLock};
 
@@ -30,7 +30,7 @@ pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     }
 }
 
-/// `scheme://user:password`.
+/// The password in `scheme://user:password`.
 fn in_url(address: &str) -> Option<&str> {
     static WEB_SCHEME: LazyLock<Regex> =
         LazyLock::new(|| unicode(r"(?:https?|wss?|git|ssh|file|docker|oci)$"));
@@ -44,7 +44,7 @@ fn in_url(address: &str) -> Option<&str> {
     (!is_path && !user.contains(['/', '[', '?', '{']) && !NO_PASSWORD.is_match(password)).then_some(password)
 }
 
-/// `user:password` with no scheme, before `tcp(…)`, `unix(…)`, `/database` or `host:port`.
+/// The password in `user:password` with no scheme, before `tcp(…)`, `unix(…)`, `/database` or `host:port`.
 fn in_dsn<'a>(address: &'a str, host: &str) -> Option<&'a str> {
     static TARGET: LazyLock<Regex> = LazyLock::new(|| {
         unicode(r"^(?:(?:tcp[46]?|unix|cloudsql)?\([a-zA-Z0-9/:]|/[a-zA-Z]|[a-zA-Z0-9_.-]+:[0-9]{2,5}\b)")
@@ -57,7 +57,7 @@ fn in_dsn<'a>(address: &'a str, host: &str) -> Option<&'a str> {
     Some(first_group(&USER_INFO, address)?.as_str())
 }
 
-/// `jdbc:oracle:thin:user/password` and `sqlplus user/password`.
+/// The password in `jdbc:oracle:thin:user/password` and `sqlplus user/password`.
 fn in_oracle_login(before: &str) -> Option<&str> {
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
         unicode(

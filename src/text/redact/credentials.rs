@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::rule::{Rule, always};
 
-/// Keys that their issuers made recognisable.
+/// The patterns of API keys that their issuers made recognisable.
 pub(super) const KEY_SHAPES: &[&str] = &[
     r"sk-(?:ant|proj|or|svcacct|admin)-[\w-]{16,}",
     r"sk-[A-Za-z0-9]{20,}[\w-]*",
@@ -27,13 +27,13 @@ pub(super) const KEY_SHAPES: &[&str] = &[
     r"SG\.[\w-]{16,}\.[\w-]{16,}",
     r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
 ];
-/// Without its END line, a key that was cut off runs for as long as it looks like one.
+/// A PEM private key. Without its END line, a key that was cut off runs for as long as it looks like one.
 const PRIVATE_KEY: &str = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:(?:[\w\s+/=\\:,.]|-\w|→)*-----END [A-Z0-9 ]*-----|(?:(?:\s|\\[nr])*[A-Za-z0-9+/=]{16,})*)";
 const AUTHORIZATION: &str =
     r#"(?i:bearer +|authorization\\?["']?: *\\?["']?(?:basic|token) +)([\w.~+/-]{8,}=*)"#;
 const URL_PASSWORD: &str = r#"://[\w.%+~-]*:([!$-&(-.0-9:;=@-\[\]-~]+)@[\w\[]"#;
 pub(super) const SECRET_NAME: &str = r"(?i:pass(?:word|wd|phrase)|_pwd|_pass|secret|token|(?:api|access|account|private|secret|signing|encryption)[_-]?key(?:_base)?)";
-/// In double or single quotes, also inside a JSON string, or bare.
+/// An assigned value: in double or single quotes, also inside a JSON string, or bare.
 const ASSIGNED: &str = r#"\\?["']?[ \t]*(?::=|=>|[:=])[ \t]*(?:\\?"((?u:[^"\\\n])+)|'((?u:[^'\n])+)|([!#-&*+\-./0-9:?-Z^_a-z~][!#-&(-+\-./0-9:=?-\[^_a-z~]*))"#;
 const FLAG: &str = r"--(?:password|token|api-key|secret) +([!#-&*+./0-9:?-Z^_a-z~][!#-&(-\[\]-~]*)";
 
@@ -48,7 +48,7 @@ pub(super) fn rules() -> Vec<Rule> {
     ]
 }
 
-/// `task-…` is no key, but one that follows `\n` in a JSON string is.
+/// Whether the match starts a word. `task-…` is no key, but one that follows `\n` in a JSON string is.
 fn starts_a_word(text: &str, start: usize, _: Range<usize>) -> bool {
     match text.as_bytes()[..start] {
         [.., b'\\', b'n' | b't' | b'r'] | [.., b'%', _, _] | [] => true,
@@ -56,7 +56,7 @@ fn starts_a_word(text: &str, start: usize, _: Range<usize>) -> bool {
     }
 }
 
-/// `$DB_PASSWORD`, `<password>` and `****` only stand for a secret.
+/// Whether the match is no placeholder. `$DB_PASSWORD`, `<password>` and `****` only stand for a secret.
 pub(super) fn is_no_reference(text: &str, _: usize, secret: Range<usize>) -> bool {
     let value = &text[secret];
     let variable = value.strip_prefix('$').is_some_and(|name| {
@@ -67,7 +67,7 @@ pub(super) fn is_no_reference(text: &str, _: usize, secret: Range<usize>) -> boo
     !variable && !value.starts_with(['<', '{']) && !value.bytes().all(|byte| b"*.x".contains(&byte))
 }
 
-/// Tells "Bearer 8f3a…" from "bearer authentication".
+/// Whether the match is no ordinary word, which tells "Bearer 8f3a…" from "bearer authentication".
 fn is_no_plain_word(text: &str, start: usize, secret: Range<usize>) -> bool {
     let word = text[secret.clone()].trim_end_matches('.');
     let is_plain =
@@ -75,7 +75,8 @@ fn is_no_plain_word(text: &str, start: usize, secret: Range<usize>) -> bool {
     !is_plain && is_no_reference(text, start, secret)
 }
 
-/// Source code assigns to the same names: `token = next_token()`, `password: String`.
+/// Whether an assigned value is a secret. Source code assigns to the same names: `token = next_token()`,
+/// `password: String`.
 fn is_assigned_secret(text: &str, start: usize, secret: Range<usize>) -> bool {
     let (lead, value) = (&text[start..secret.start], &text[secret.clone()]);
     let is_password = lead.to_ascii_lowercase().contains("pass") || lead.to_ascii_lowercase().contains("pwd");

@@ -1,4 +1,4 @@
-//! Masking credentials. Commit hashes and UUIDs are identifiers, not secrets, and stay.
+//! Redaction: masking secrets and credentials. Commit hashes and UUIDs are identifiers, not secrets, and stay.
 
 mod commands;
 mod connections;
@@ -24,10 +24,12 @@ use rule::{Rule, always};
 
 use crate::error::{Error, Result};
 
-/// Raised whenever the rules mask more, so that what was stored under earlier rules can be told.
+/// The version of the built-in rules. Raise it whenever they mask more, so that text stored under earlier rules
+/// can be recognized.
 const RULES_VERSION: i64 = 2;
 
-/// Real text needs three at most. An operator's pattern could match beside each new mask forever.
+/// How often a text is searched again. Real text needs three at most. An operator's pattern could match beside
+/// each new mask forever.
 const MAX_PASSES: usize = 8;
 
 /// A key right after a colour code, whose last letter would hide that the key starts a word.
@@ -35,14 +37,14 @@ static COLOURED_KEY: LazyLock<Rule> = LazyLock::new(|| {
     Rule::ascii(&format!("{}({})", plain::COLOUR_CODE, credentials::KEY_SHAPES.join("|")), always)
 });
 
-/// Holds the rules for [`credentials`] and the operator's patterns, unless it is off.
+/// Masks secrets. It holds the rules for [`credentials`] and the operator's patterns, unless it is off.
 #[derive(Clone)]
 pub struct Redactor(Option<Arc<[Rule]>>);
 
 /// Where the secrets of one text lie.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Secrets {
-    /// Sorted, and none overlaps another.
+    /// Byte ranges, sorted, and none overlaps another.
     ranges: Vec<Range<usize>>,
 }
 
@@ -62,7 +64,7 @@ impl Redactor {
         Ok(Self(Some(rules.into())))
     }
 
-    /// Which built-in rules it applies; 0 for none.
+    /// The version of the built-in rules that it applies; 0 for none.
     pub fn rules_version(&self) -> i64 {
         if self.0.is_some() { RULES_VERSION } else { 0 }
     }
@@ -71,7 +73,8 @@ impl Redactor {
         Self(None)
     }
 
-    /// Searches the masked text again until nothing is left, so masking twice changes nothing.
+    /// Finds the secrets in `text`. It searches the masked text again until nothing is left, so masking twice
+    /// changes nothing.
     pub fn secrets(&self, text: &str) -> Secrets {
         let mut secrets = Secrets::default();
         let Some(rules) = &self.0 else { return secrets };
@@ -112,7 +115,7 @@ impl Secrets {
         &self.ranges
     }
 
-    /// `text` is the one that they were found in.
+    /// Masks these secrets in `text`, which must be the text that they were found in.
     pub fn masked(&self, text: &str) -> String {
         let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
         for secret in &self.ranges {

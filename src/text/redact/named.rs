@@ -15,9 +15,9 @@ const PASSWORD_ABROAD: &str = "(?i:passwort|kennwort|mot[ _]de[ _]passe|contrase
     κωδικός πρόσβασης|mật khẩu|kata sandi|密码|密碼|口令|パスワード|暗証番号|비밀번호|암호|รหัสผ่าน|पासवर्ड|\
     كلمة المرور|كلمة السر|رمز عبور|סיסמה)";
 const KEY_IN_WORDS: &str = "(?i:(?:api|access|private|secret|signing|encryption) key|密钥|密鑰|令牌)";
-/// In quotes, backticks or bold, or else one word without the punctuation that follows it.
+/// A value in quotes, backticks or bold, or else one word without the punctuation that follows it.
 const VALUE: &str = r#"(?:"([^"\n]+)"|'([^'\n]+)'|\**`([^`\n]+)`|\*\*([^*\n]+)\*\*|([[!-~À-ԯ]--["'`<|\\]]*[[!-~À-ԯ]--["'`<|\\.,;:)}\]]]))"#;
-/// Between two fields. A file may be shown with line numbers, or as a diff.
+/// What lies between two fields. A file may be shown with line numbers, or as a diff.
 const GAP: &str = r"[ \t\r\n,+0-9→]*";
 
 pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
@@ -65,13 +65,15 @@ fn name() -> String {
     format!("(?:(?-u:{SECRET_NAME})|{PASSWORD_ABROAD}|{KEY_IN_WORDS})")
 }
 
-/// People choose passwords, so these may be short, or plain words.
+/// Whether `lead` names a password and not a key. People choose passwords, so these may be short, or plain
+/// words.
 fn names_a_password(lead: &str) -> bool {
     static PASSWORD: LazyLock<Regex> = LazyLock::new(|| unicode(&format!("(?i:pass|pwd)|{PASSWORD_ABROAD}")));
     PASSWORD.is_match(lead)
 }
 
-/// Prose follows the same labels: `**Password:** at least eight characters`.
+/// Whether the value after a label is a secret. Prose follows the same labels: `**Password:** at least eight
+/// characters`.
 fn follows_a_label(text: &str, start: usize, secret: Range<usize>) -> bool {
     let (lead, value) = (&text[start..secret.start], &text[secret.clone()]);
     if !names_a_password(lead) {
@@ -96,7 +98,7 @@ fn fills_a_field(text: &str, start: usize, secret: Range<usize>) -> bool {
         || is_variable && value.len() >= 8 && value::is_setting(value)
 }
 
-/// In a Markdown table, a secret stands to the right of its name or anywhere below it.
+/// Finds secrets in Markdown tables: to the right of their name, or anywhere below it.
 fn find_in_tables(text: &str, secrets: &mut Vec<Range<usize>>) {
     static TABLE: LazyLock<Regex> = LazyLock::new(|| unicode(r"\|[^\n]*(?:\n[ \t+0-9→]*\|[^\n]*)*"));
     static NAME: LazyLock<Regex> = LazyLock::new(|| unicode(&format!(r"{}[ *`:]*(?:\||$)", name())));

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::rule::ascii;
 
-/// Also as JSON, a shell or `cat -v` spells it.
+/// A terminal's colour code, also as JSON, a shell or `cat -v` spells it.
 pub(super) const COLOUR_CODE: &str =
     r"(?:\x1b|\\+(?:u001[bB]|u\{1[bB]\}|x1[bB]|0?33|[eE])|\^\[)(?:\[[0-9;:?]*[A-Za-z]|\(B)";
 
@@ -38,7 +38,7 @@ fn spellings(text: &str) -> impl Iterator<Item = (Range<usize>, Option<char>)> {
     })
 }
 
-/// Borrowed if it is plain already.
+/// The text without colour codes and escapes. It is borrowed if it is plain already.
 pub(super) fn of(text: &str) -> Cow<'_, str> {
     let (mut plain, mut copied) = (String::new(), 0);
     for (spelling, meant) in spellings(text) {
@@ -49,7 +49,7 @@ pub(super) fn of(text: &str) -> Cow<'_, str> {
     if copied == 0 { text.into() } else { (plain + &text[copied..]).into() }
 }
 
-/// Moves sorted `ranges` of the plain text to their places in `text`. Codes at their edges stay outside.
+/// Moves sorted `ranges` of the plain text to their positions in `text`. Codes at their edges stay outside.
 pub(super) fn trace_back(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
     let (mut spellings, mut ahead) = (spellings(text).peekable(), 0);
     for range in &mut ranges {

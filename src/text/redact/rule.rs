@@ -1,4 +1,4 @@
-//! A pattern, and a second look at what it finds.
+//! A redaction rule: a pattern, and a check that confirms each match.
 
 use std::ops::Range;
 
@@ -6,11 +6,12 @@ use regex::{Match, Regex, RegexBuilder};
 
 pub const MASK: &str = "[REDACTED]";
 
-/// Given the text, where the match starts and where the secret lies.
+/// Confirms a match, given the text, where the match starts and where the secret lies.
 type Confirm = fn(&str, usize, Range<usize>) -> bool;
 
+/// One way to find secrets.
 pub(super) struct Rule {
-    /// Finds its first group that matched, or else the whole match.
+    /// The secret is the pattern's first group that matched, or else the whole match.
     pattern: Regex,
     confirm: Confirm,
     /// If set, the pattern is tried only on this one's first group.
@@ -69,12 +70,12 @@ pub(super) fn range_of(text: &str, part: &str) -> Range<usize> {
     start..start + part.len()
 }
 
-/// ASCII classes keep a pattern on the regex crate's fast path.
+/// Compiles a pattern with ASCII classes, which keep it on the regex crate's fast path.
 pub(super) fn ascii(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).unicode(false).build().expect("a valid pattern")
 }
 
-/// Of all that Unicode brings, only its word boundary leaves the fast path.
+/// Compiles a Unicode pattern with ASCII word boundaries. Only Unicode's word boundary leaves the fast path.
 pub(super) fn unicode(pattern: &str) -> Regex {
     Regex::new(&pattern.replace(r"\b", r"(?-u:\b)")).expect("a valid pattern")
 }

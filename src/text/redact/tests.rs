@@ -1,3 +1,5 @@
+//! Tests of the redaction rules.
+
 use super::*;
 
 fn masked(text: &str) -> String {
@@ -53,7 +55,8 @@ fn an_operators_pattern_masks_its_group_or_all_of_it() {
     assert_eq!(text, "[REDACTED] with pin [REDACTED]");
 }
 
-/// Each `«…»` is a secret. They are also tried as a tool's JSON arguments, and as JSON inside those.
+/// Asserts that each `«…»` is masked, and nothing else. The cases are also tried as a tool's JSON arguments,
+/// and as JSON inside those.
 #[track_caller]
 pub(super) fn assert_masks(cases: &[&str]) {
     let (redactor, marked) = (Redactor::new(&[]).unwrap(), Regex::new("«[^»]*»").unwrap());

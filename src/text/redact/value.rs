@@ -1,4 +1,4 @@
-//! Telling a secret from the code, prose and placeholders that stand in the same places.
+//! Distinguishing a secret from the code, prose and placeholders that appear in the same places.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{MASK, credentials::is_no_reference, rule::unicode};
 
-/// Not `$PASSWORD`, `%s`, `[hidden]` or `…`.
+/// Whether a value is no placeholder such as `$PASSWORD`, `%s`, `[hidden]` or `…`.
 pub(super) fn is_literal(value: &str) -> bool {
     static STAND_IN: LazyLock<Regex> = LazyLock::new(|| {
         unicode(r"^(?:\[.*\]|\$[a-zA-Z_]+|\$[0-9]|%[a-z]|%[A-Z_]+%|X+|[^\p{L}\p{N}]*)$|[$#]\{|\{\{|^\$env:")
@@ -17,7 +17,7 @@ pub(super) fn is_literal(value: &str) -> bool {
         && !STAND_IN.is_match(value)
 }
 
-/// What a field may be set to, where nothing but a password is expected.
+/// Whether a value may be a secret in a field where nothing but a password is expected.
 pub(super) fn is_setting(value: &str) -> bool {
     static CODE_OR_TERM: LazyLock<Regex> = LazyLock::new(|| {
         let code = [
@@ -34,19 +34,20 @@ pub(super) fn is_setting(value: &str) -> bool {
     value.len() >= 4 && is_literal(value) && !CODE_OR_TERM.is_match(value)
 }
 
-/// One word that no language has.
+/// Whether a value is one word with digits or symbols, which no language has.
 pub(super) fn is_password(value: &str) -> bool {
     let is_odd = |c: char| c.is_ascii_digit() || "!#$%&*+=?@^~".contains(c);
     is_one_word(value) && value.trim_end_matches(['!', '?']).contains(is_odd) && is_setting(value)
 }
 
-/// One word that could as well be prose. A capitalised one is more often a heading.
+/// Whether a value is one word that may be a password, though it could as well be prose. A capitalised one is
+/// more often a heading.
 pub(super) fn is_word_as_password(value: &str) -> bool {
     let is_heading = value.starts_with(char::is_uppercase) && value.chars().skip(1).all(char::is_lowercase);
     value.len() >= 6 && value.is_ascii() && is_one_word(value) && !is_heading && is_setting(value)
 }
 
-/// A machine made it, so it is long and mixed.
+/// Whether a value looks like a generated key: long and mixed.
 pub(super) fn is_key(value: &str) -> bool {
     let capitals = value.bytes().filter(u8::is_ascii_uppercase).count();
     let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic)
@@ -54,7 +55,7 @@ pub(super) fn is_key(value: &str) -> bool {
     value.len() >= 8 && is_mixed && is_one_word(value) && is_setting(value)
 }
 
-/// Scripts from beyond Cyrillic do not all part their words with spaces.
+/// Whether a value is a single word. Scripts from beyond Cyrillic do not all part their words with spaces.
 fn is_one_word(value: &str) -> bool {
     !value.contains(|c: char| c.is_whitespace() || c > 'ԯ')
 }

@@ -1,10 +1,10 @@
-//! Secrets in cookies and in addresses.
+//! Secrets in cookies and in URLs.
 
 use std::{ops::Range, sync::LazyLock};
 
 use super::{rule::Rule, value};
 
-/// Pairs and attributes, as one group. Only a date has spaces in it.
+/// A cookie header's pairs and attributes, as one group. Only a date has spaces in it.
 pub(super) const COOKIES: &str =
     r#"([a-zA-Z0-9_.%-]+=(?:="[^ "\n;]+"|"[^ ",}\n;]+"|; *|(?i:expires)=[a-zA-Z0-9 ,:-]+|[^ \t\r\n"'`;])*)"#;
 
@@ -31,7 +31,7 @@ pub(super) fn cookies() -> Rule {
     Rule::unicode(r#"[a-zA-Z0-9_.%-]+="?([^ ";]+)"#, identifies)
 }
 
-/// `theme=dark` and `Path=/account` let nobody in.
+/// Whether a cookie may authenticate its holder. `theme=dark` and `Path=/account` let nobody in.
 fn identifies(text: &str, start: usize, secret: Range<usize>) -> bool {
     let (name, value) = (text[start..secret.start].to_ascii_lowercase(), &text[secret]);
     let is_attribute = ["path=", "domain=", "expires=", "max-age=", "samesite="].contains(&&*name);
@@ -40,7 +40,7 @@ fn identifies(text: &str, start: usize, secret: Range<usize>) -> bool {
     !is_attribute && value::is_literal(value) && (is_telling || value.len() >= 12 || value::is_key(value))
 }
 
-/// `localhost:3000/@scope/package` has no password.
+/// Whether the match is a password and not a port: `localhost:3000/@scope/package` has no password.
 fn is_no_port(text: &str, _: usize, secret: Range<usize>) -> bool {
     let value = &text[secret];
     let port = value.split(['/', '?', '#', ',', ';', ')', ']']).next().unwrap_or_default();

@@ -45,7 +45,7 @@ pub fn block(block: &Object<'_>) -> Result<Vec<Block>> {
     })
 }
 
-/// What a message and a tool's result may both hold.
+/// Parses the blocks that a message and a tool's result may both hold.
 fn content(block: &Object<'_>) -> Result<Vec<Block>> {
     let Some((kind, value)) = block.fields().next() else { return Ok(Vec::new()) };
     let inner = || Object::parse(value, block.path_of(kind));

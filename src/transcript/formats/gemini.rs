@@ -5,7 +5,7 @@ use crate::{
     transcript::{Block, Message, TextSlot, json::Object},
 };
 
-/// recap's own `parts` have a `type`.
+/// Whether a message is in this format. recap's own `parts` have a `type`.
 pub(super) fn wrote(message: &Object<'_>) -> bool {
     let is_its = |parts: Vec<Object<'_>>| parts.first().is_some_and(|part| !part.has("type"));
     let is_silent = || message.fields().count() == 1 && message.hint("role").as_deref() == Some("model");
@@ -57,7 +57,8 @@ fn read_part(part: &Object<'_>) -> Result<Vec<Block>> {
     Ok(blocks)
 }
 
-/// `response` is always an object. By convention a lone value stands under `output`, `result` or `error`.
+/// Parses a tool result. `response` is always an object. By convention a lone value stands under `output`,
+/// `result` or `error`.
 fn function_response(result: &Object<'_>) -> Result<Block> {
     let response = result.object("response").ok().flatten();
     let failed = response.as_ref().is_some_and(|response| response.has("error"));

@@ -1,4 +1,5 @@
-//! The ways in which frameworks and providers write a message, other than as `{role, content}`.
+//! Message formats: the ways in which frameworks and providers write a message, other than as `{role,
+//! content}`.
 //!
 //! Each file reads its format, and says how a summary is written in it.
 
@@ -17,12 +18,13 @@ use serde_json::{
 use super::json::Object;
 use crate::error::{Error, Result};
 
+/// The format of a message list.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MessageFormat {
     /// `{role, content}` makes a user's message for OpenAI, Anthropic and the Vercel AI SDK.
     Common,
     LangChain,
-    /// As `messages_to_dict` writes it.
+    /// LangChain's messages as `messages_to_dict` writes them.
     WrappedLangChain,
     Pydantic,
     Gemini,
@@ -30,7 +32,7 @@ pub enum MessageFormat {
 }
 
 impl MessageFormat {
-    /// That of the list which has this message.
+    /// The format of the list which has this message.
     pub fn of(message: &RawValue) -> Self {
         let Ok(message) = Object::parse(message, "") else { return Self::Common };
         match Self::by_fields(&message) {
@@ -39,7 +41,7 @@ impl MessageFormat {
         }
     }
 
-    /// Bedrock differs only in its blocks.
+    /// The format by a message's top-level fields. That misses Bedrock, which differs only in its blocks.
     pub(super) fn by_fields(message: &Object<'_>) -> Self {
         match () {
             () if pydantic::wrote(message) => Self::Pydantic,
@@ -50,7 +52,7 @@ impl MessageFormat {
         }
     }
 
-    /// Whether `message` is one of those that need no `role`.
+    /// Whether `message` is in a framework's format, which needs no `role`.
     pub fn is_frameworks(message: &Object<'_>) -> bool {
         Self::by_fields(message) != Self::Common
     }
@@ -65,7 +67,7 @@ impl MessageFormat {
         Object::parse(newest, "").ok().filter(|_| self == Self::Pydantic)?.hint("instructions")
     }
 
-    /// An assistant's message.
+    /// An assistant's message with `text`, in this format.
     pub fn reply(self, text: &str) -> Result<Box<RawValue>> {
         let message = match self {
             Self::Pydantic => json!({"kind": "response", "parts": [{"part_kind": "text", "content": text}]}),

@@ -15,7 +15,8 @@ use crate::{
     },
 };
 
-/// Without them an agent would lose its system prompt, and the tools that it has loaded.
+/// The kinds of part that must survive compaction. Without them an agent would lose its system prompt, and the
+/// tools that it has loaded.
 const LASTING: [&str; 4] = ["system-prompt", "tool-availability-delta", "instruction-baseline", "capability"];
 
 pub(super) fn wrote(message: &Object<'_>) -> bool {

@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// The one item that has a role and no content.
+/// Whether this is `additional_tools`, the one item that has a role and no content.
 pub fn adds_tools(item: &Object<'_>) -> bool {
     item.has("tools") && item.hint("type").as_deref() == Some("additional_tools")
 }
@@ -89,7 +89,7 @@ fn reasoning(item: &Object<'_>) -> Result<Message> {
     Ok(Message::new(Role::Assistant, Block::reasoning(Some(texts.collect()), item.raw("encrypted_content"))))
 }
 
-/// Its result comes from the provider, so the list may go on without one.
+/// Marks a call as run by the provider, so that the list may go on without its result.
 fn hosted(mut call: Block) -> Block {
     if let Block::Call { awaits_result, .. } = &mut call {
         *awaits_result = false;

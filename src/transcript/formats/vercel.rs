@@ -1,11 +1,11 @@
-//! The parts of the Vercel AI SDK's `ModelMessage` that no provider spells so.
+//! The parts of the Vercel AI SDK's `ModelMessage` that differ from every provider's.
 
 use crate::{
     error::Result,
     transcript::{Block, TextSlot, Unseen, json::Object},
 };
 
-/// Only its tools' parts tell.
+/// Whether a message is in this format. Only its tool parts show that.
 pub fn wrote(message: &Object<'_>) -> bool {
     let is_its = |part: &Object<'_>| part.has("toolCallId") || part.has("approvalId");
     !message.has("tool_call_id") && message.objects("content").is_ok_and(|parts| parts.iter().any(is_its))

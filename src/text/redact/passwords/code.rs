@@ -15,7 +15,7 @@ use crate::text::redact::{
 const WRAPPERS: &str = r"(?:(?:new +|&)?(?:[a-zA-Z_]+(?:::|\.))*(?:Some|Ok|String|Secret[a-zA-Z]*|SecureString|from|new|of|Of|valueOf|Borrowed|str|bytes|\[\]byte|[pP]tr|StringPtr|GetBytes|Password)\( *|ConvertTo-SecureString +(?:-String +)?)*";
 /// One argument of a call, with its comma.
 const ARGUMENT: &str = r#"[ \t\r\n]*(?:"[^"\n]*"|'[^'\n]*'|[a-zA-Z0-9_.$&]+) *,"#;
-/// With the prefixes of raw, byte and wide strings.
+/// A string literal, with the prefixes of raw, byte and wide strings.
 const LITERAL: &str =
     r##"(?:[bruBRLN@]{1,2}#*)?(?:"""([^"\n]+)"""|'''([^'\n]+)'''|"([^"\n]+)"|'([^'\n]+)'|`([^`\n]+)`)"##;
 
@@ -35,7 +35,7 @@ pub(super) fn literal<'a>(mention: &Mention<'a>) -> Option<&'a str> {
         ];
         unicode(&format!("^(?:{}){WRAPPERS}{LITERAL}", leads.join("|")))
     });
-    // Their argument is a prompt, a label or a user's name.
+    // Functions whose argument is a prompt, a label or a user's name.
     static NO_SETTER: LazyLock<Regex> = LazyLock::new(|| {
         ascii(
             r"(?i)(?:^|[._])(?:get|read|prompt|ask|fetch|find|load|lookup|delete|remove|forgot|reset|request|send|generate|test|invalid)[a-z_]*$",
@@ -107,7 +107,7 @@ pub(super) fn literal_with_quote<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     Some(first_group(&VALUE, mention.after).filter(|_| mention.kind == Kind::Password)?.as_str())
 }
 
-/// Well-known calls and statements that take a password by its position, without naming it.
+/// The passwords in well-known calls and statements that take one by its position, without naming it.
 pub(super) fn positional_arguments(text: &str) -> impl Iterator<Item = &str> {
     static CALLEE: LazyLock<Regex> = LazyLock::new(|| {
         ascii(concat!(

@@ -11,8 +11,8 @@ use crate::text::redact::{
     value,
 };
 
-/// `Uid=ann;Pwd=…;`, `?user=ann&password=…` and `host=db password=…`. The separator before the name
-/// says where the value ends, so any value counts, and one that is masked in part is masked whole.
+/// The password in `Uid=ann;Pwd=…;`, `?user=ann&password=…` and `host=db password=…`. The separator before the
+/// name says where the value ends, so any value counts, and one that is masked in part is masked whole.
 pub(super) fn in_connection_string<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static OTHER_KEY: LazyLock<Regex> = LazyLock::new(|| {
         ascii(
@@ -61,7 +61,7 @@ pub(super) fn in_connection_string<'a>(mention: &Mention<'a>) -> Option<&'a str>
     is_password.then_some(password)
 }
 
-/// `password: swordfish` and `password = swordfish`.
+/// The password in `password: swordfish` and `password = swordfish`.
 pub(super) fn setting<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static VALUE: LazyLock<Regex> = LazyLock::new(|| {
         unicode(
@@ -150,7 +150,7 @@ fn is_declared(word: &str, before: &str) -> bool {
     })
 }
 
-/// `echo ann:swordfish | chpasswd`.
+/// The password in `echo ann:swordfish | chpasswd`.
 pub(super) fn piped<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static VALUE: LazyLock<Regex> =
         LazyLock::new(|| unicode(r#"echo +["']?[^ :\n]+:([^\n"'|]*[^ \n"'|])["']? *\| *(?:sudo )?$"#));
@@ -160,7 +160,8 @@ pub(super) fn piped<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     Some(first_group(&VALUE, mention.before)?.as_str()).filter(|password| value::is_literal(password))
 }
 
-/// `--password swordfish`, a Dockerfile's `ENV DB_PASSWORD swordfish` and Redis's `requirepass swordfish`.
+/// The password in `--password swordfish`, a Dockerfile's `ENV DB_PASSWORD swordfish` and Redis's `requirepass
+/// swordfish`.
 pub(super) fn argument<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static VALUE: LazyLock<Regex> = LazyLock::new(|| unicode(r#"^(?: |["'], ?["'])([^ \t\r\n"'`;,)]+)"#));
     // A help text goes on: `--password overrides the file`.

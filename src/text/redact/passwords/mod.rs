@@ -29,18 +29,20 @@ struct Mention<'a> {
     kind: Kind,
 }
 
+/// What kind of secret a name is for.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Password,
-    /// `pass`, `pw` and `pwd` have other meanings, and the word lists are only English. So after
-    /// these and foreign names, a plain word is not taken for a password.
+    /// Perhaps a password. `pass`, `pw` and `pwd` have other meanings, and the word lists are only English. So
+    /// after these and foreign names, a plain word is not taken for a password.
     Uncertain,
-    /// An API key or a token. It stands in the same places, but a machine made it.
+    /// An API key or a token. It appears in the same places, but a machine made it.
     Key,
 }
 
 impl<'a> Mention<'a> {
-    /// `word` is where a word for password was found. `None` if it is part of another, as in `bypass`.
+    /// The mention around `word`, the range of a word for password. `None` if it is part of another, as in
+    /// `bypass`.
     fn at(text: &'a str, word: Range<usize>) -> Option<Self> {
         static OWNER: LazyLock<Regex> = LazyLock::new(|| {
             ascii(
@@ -83,7 +85,7 @@ impl<'a> Mention<'a> {
         Some(Self { before, name: &text[start..word.end], after: &text[word.end..to], kind })
     }
 
-    /// What stands before the name on its line.
+    /// The text before the name on its line.
     fn line(&self) -> &'a str {
         self.before.rsplit('\n').next().unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Passwords told in a sentence.
+//! Passwords stated in a sentence.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use crate::text::redact::{
     value,
 };
 
-/// "The password for the database is …", "set the password to …", "with password …".
+/// A password after its name: "the password for the database is …", "set the password to …", "with password …".
 pub(super) fn told_after<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static LINK: LazyLock<Regex> = LazyLock::new(|| {
         let word = r"[^ \t\r\n]*[^ \t\r\n.,;:!?]";
@@ -66,7 +66,7 @@ pub(super) fn told_after<'a>(mention: &Mention<'a>) -> Option<&'a str> {
         })
 }
 
-/// "Use … as the password", "… is my password".
+/// A password before its name: "use … as the password", "… is my password".
 pub(super) fn told_before<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static VALUE: LazyLock<Regex> = LazyLock::new(|| {
         unicode(
@@ -81,7 +81,7 @@ pub(super) fn told_before<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     (words::is_unmistakable(password) || is_quoted && words::is_plain_password(password)).then_some(password)
 }
 
-/// The password at the start of `text`, if that is what stands there.
+/// The password at the start of `text`, if that is what is there.
 fn password_at(text: &str, allows_plain: bool) -> Option<&str> {
     static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
         unicode(r#"^\**(?:"([^"\n]+)"|'([^'\n]+)'|`([^`\n]+)`|[“‘„]([^”’“\n]+)[”’“]|\*\*([^*\n]+)\*\*)"#)

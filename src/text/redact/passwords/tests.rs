@@ -1,3 +1,5 @@
+//! Tests of the passwords that are found by their context.
+
 use crate::text::redact::{MASK, Redactor, Secrets, by_form, credentials, plain, tests::assert_masks};
 
 const SETTINGS: &[&str] = &[

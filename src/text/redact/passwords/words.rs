@@ -1,4 +1,4 @@
-//! Telling a password from the words that programs and people write about one.
+//! Distinguishing a password from the words that programs and people write about one.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use crate::text::redact::{
     value,
 };
 
-/// What variables, types and placeholders for a password are made of.
+/// The words that variables, types and placeholders for a password are made of.
 const CODE_WORDS: &str = "password passwords passwd passphrase passcode pass pwd pw secret secrets token key \
     hash digest salt cred creds credential credentials auth str string text char chars byte bytes buf buffer \
     int integer bool boolean number any unknown never void object option optional maybe type field input param \
@@ -29,7 +29,7 @@ const FUNCTION_WORDS: &str = "a an the this that these those it its they them th
     other same some such too very also again already always still just now never often once here please instead \
     something anything nothing everything one unless until like per using";
 
-/// What is said about a password, rather than being one.
+/// Words that describe a password, rather than being one.
 const DESCRIPTIONS: &str = "wrong right correct incorrect valid invalid good fine okay great better best worse \
     weak weaker strong stronger short shorter long longer large small simple easy hard complex common unique \
     random safe unsafe secure insecure private public clear empty blank missing absent present gone lost stolen \
@@ -56,7 +56,7 @@ fn parts(value: &str) -> impl Iterator<Item = &str> {
     PART.find_iter(value).map(|part| part.as_str())
 }
 
-/// A variable, a type or a placeholder: `newPassword`, `SecretStr`, `your-password-here`.
+/// Whether a value is a variable, a type or a placeholder: `newPassword`, `SecretStr`, `your-password-here`.
 pub(super) fn is_reference(value: &str) -> bool {
     // People choose `MySecretPassword`, and no program names a type so.
     !value.starts_with("My")
@@ -65,7 +65,7 @@ pub(super) fn is_reference(value: &str) -> bool {
         && parts(value).any(|part| is_in(CODE_WORDS, part))
 }
 
-/// A value with digits or symbols that is no version, file, address or algorithm.
+/// Whether a value has digits or symbols, and is no version, file, address or algorithm.
 pub(super) fn is_unmistakable(value: &str) -> bool {
     static TERM: LazyLock<Regex> = LazyLock::new(|| {
         let terms = [
@@ -79,7 +79,7 @@ pub(super) fn is_unmistakable(value: &str) -> bool {
     value::is_password(value) && !value.contains(MASK) && !TERM.is_match(value)
 }
 
-/// Letters that are neither a name from code nor a remark: `swordfish`, `blue-monkey`.
+/// Whether a value is letters that are neither a name from code nor a remark: `swordfish`, `blue-monkey`.
 pub(super) fn is_plain_password(value: &str) -> bool {
     value.starts_with(char::is_alphabetic)
         && value.chars().all(|c| c.is_alphabetic() && c <= 'ԯ' || "-_!".contains(c))
@@ -100,12 +100,12 @@ pub(super) fn is_plain_password_in_prose(value: &str) -> bool {
     is_plain_password(value) && !value.contains('_') && !ADJECTIVE.is_match(value)
 }
 
-/// A label or a message: `Enter your password`.
+/// Whether a value is a label or a message: `Enter your password`.
 pub(super) fn is_sentence(value: &str) -> bool {
     value.ends_with(':') || parts(value).any(|word| is_in(FUNCTION_WORDS, word) || is_in(CODE_WORDS, word))
 }
 
-/// Several words that make no sentence: `correct horse battery staple`.
+/// Whether a value is several words that make no sentence: `correct horse battery staple`.
 pub(super) fn is_passphrase(value: &str) -> bool {
     let words = || value.split(' ');
     words().count() >= 3
