@@ -122,10 +122,11 @@ fn piece(turn: &Turn, at: usize, part: &Part) -> Option<Piece> {
         let hash = unique_id.map_or_else(content, |id| Digest::default().text(label).text(id).short());
         (PieceKind::Tool { has_unique_id: unique_id.is_some() }, hash)
     };
-    let (kind, hash) = match (&part.0, turn.role) {
+    let (kind, hash) = match (part.kind(), turn.role) {
         (PartKind::Call(id, _), _) => of_tool("call", id, &|| content_hash(turn, part, text)),
         (PartKind::Result(id, _), _) => of_tool("result", id, &|| {
-            content_hash(turn, part, wrappers::trim(script_events::split(text).0, "system-reminder"))
+            let (printed, _) = script_events::split(text);
+            content_hash(turn, part, wrappers::trim(printed, "system-reminder"))
         }),
         (PartKind::Text, Role::User) => {
             (PieceKind::Request, content_hash(turn, part, &events::entered_in(text)?))
@@ -142,7 +143,7 @@ fn piece(turn: &Turn, at: usize, part: &Part) -> Option<Piece> {
 /// of it, which may lay it out anew, regroup it and drop its ids.
 pub fn content_hashes(turn: &Turn) -> Vec<i64> {
     let is_empty =
-        |part: &Part| !matches!(part.0, PartKind::Call(..)) && part.of(&turn.text).trim().is_empty();
+        |part: &Part| !matches!(part.kind(), PartKind::Call(..)) && part.of(&turn.text).trim().is_empty();
     let parts = turn.parts.iter().filter(|part| !is_empty(part));
     parts.map(|part| content_hash(turn, part, part.of(&turn.text))).collect()
 }
@@ -150,7 +151,7 @@ pub fn content_hashes(turn: &Turn) -> Vec<i64> {
 fn content_hash(turn: &Turn, part: &Part, text: &str) -> i64 {
     let without_space = || text.split_whitespace().collect::<String>();
     let digest = Digest::default();
-    let digest = match &part.0 {
+    let digest = match part.kind() {
         PartKind::Call(_, tool) => {
             let text = if text.is_empty() { "{}" } else { text };
             let mut arguments = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));

@@ -70,9 +70,18 @@ pub(super) fn find(
         let missing: Vec<_> = missing.collect();
         let fate =
             if missing.is_empty() { TurnDecision::Stored(last) } else { TurnDecision::NewParts(missing) };
-        Some(StoredPlaces { turn: pairs[0].0.turn, last, fate })
+        let (first, _) = pairs[0];
+        Some(StoredPlaces { turn: first.turn, last, fate })
     };
     pairs.chunk_by(|(a, _), (b, _)| a.turn == b.turn).filter_map(found).collect()
+}
+
+/// Consecutive entries that are equal on both sides.
+#[derive(Clone, Copy, Default)]
+struct Run {
+    incoming_start: usize,
+    stored_start: usize,
+    length: usize,
 }
 
 /// Pairs incoming entries with stored ones.
@@ -130,24 +139,28 @@ impl<'a> Matcher<'a> {
     }
 
     /// The longest run of equal pieces that begins with the incoming one `at`, among the stored ones
-    /// in `within` that are more than chance. Gives its length and its place.
-    fn best_run(&self, at: usize, within: Range<usize>, prefer: Prefer) -> Option<(usize, usize)> {
-        let run = |place: usize| {
-            (place..within.end).zip(at..).take_while(|(place, at)| self.is_match(*place, *at)).count()
+    /// in `within` that are more than chance.
+    fn best_run(&self, at: usize, within: Range<usize>, prefer: Prefer) -> Option<Run> {
+        let run_from = |stored_start: usize| {
+            let pairs = (stored_start..within.end).zip(at..);
+            let length = pairs.take_while(|(place, at)| self.is_match(*place, *at)).count();
+            Run { incoming_start: at, stored_start, length }
         };
-        let runs = self.candidates(at, within.start, within.end).map(|place| (run(place), place));
+        let runs = self.candidates(at, within.start, within.end).map(run_from);
         let is_latest = prefer == Prefer::Latest && within.start == 0;
-        runs.filter(|(length, place)| self.is_telling(at, within.start, *place, *length))
-            .max_by_key(|(length, place)| (*length, if is_latest { *place } else { usize::MAX - place }))
+        runs.filter(|run| self.is_telling(at, within.start, run.stored_start, run.length)).max_by_key(|run| {
+            (run.length, if is_latest { run.stored_start } else { usize::MAX - run.stored_start })
+        })
     }
 
-    /// Where the longest run of all begins, on the incoming side and on the stored one.
-    fn anchor(&self, prefer: Prefer) -> Option<(usize, usize)> {
+    /// The longest run of all, if any has more than one entry.
+    fn anchor(&self, prefer: Prefer) -> Option<Run> {
         let (mut at, mut longest, mut anchor) = (0, 1, None);
         while at < self.incoming.len() {
-            let (length, place) = self.best_run(at, 0..self.stored.len(), prefer).unwrap_or((1, 0));
+            let run = self.best_run(at, 0..self.stored.len(), prefer);
+            let length = run.map_or(1, |run| run.length);
             if length > longest {
-                (longest, anchor) = (length, Some((at, place)));
+                (longest, anchor) = (length, run);
             }
             at += length;
         }
@@ -157,7 +170,8 @@ impl<'a> Matcher<'a> {
     /// Goes forward through both sides, taking the longest run each time. What comes before the longest
     /// of all is looked for only before it, so that a chance match cannot pass it over.
     fn match_runs(&mut self, prefer: Prefer) {
-        let (anchor_at, anchor_place) = self.anchor(prefer).unwrap_or_default();
+        let Run { incoming_start: anchor_at, stored_start: anchor_place, .. } =
+            self.anchor(prefer).unwrap_or_default();
         // `skipped_from` is where the stored entries begin that the last jump has passed over.
         let (mut at, mut cursor, mut skipped_from) = (0, 0, None);
         while at < self.incoming.len() {
@@ -176,13 +190,11 @@ impl<'a> Matcher<'a> {
                 cursor..if at < anchor_at { anchor_place } else { self.stored.len() },
                 prefer,
             );
-            let best = best.map(|(length, place)| {
-                (if at < anchor_at { length.min(anchor_at - at) } else { length }, place)
-            });
-            let Some((length, place)) = best else {
+            let Some(Run { stored_start: place, length, .. }) = best else {
                 at += 1;
                 continue;
             };
+            let length = if at < anchor_at { length.min(anchor_at - at) } else { length };
             (0..length).for_each(|n| self.take(place + n, at + n));
             let stays_in_exchange =
                 cursor > 0 && self.requests_before[cursor] == self.requests_before[place + length];

@@ -16,11 +16,8 @@ fn turn(message: Value) -> Turn {
 fn turns(script: &str) -> Vec<Turn> {
     let read = |word: &str| {
         let (role, text) = word.split_once(':').unwrap();
-        let role = [("U", "user"), ("A", "assistant"), ("S", "system")]
-            .iter()
-            .find(|pair| pair.0 == role)
-            .unwrap()
-            .1;
+        let roles = [("U", "user"), ("A", "assistant"), ("S", "system")];
+        let (_, role) = roles.into_iter().find(|(letter, _)| *letter == role).unwrap();
         let (text, time) =
             text.split_once('@').map_or((text, None), |(text, time)| (text, time.parse().ok()));
         Turn { timestamp: time.map(Time::from_millis), ..turn(json!({"role": role, "content": text})) }
@@ -187,7 +184,8 @@ fn calls_and_results_are_known_however_they_are_grouped_wrapped_and_ordered() {
         for (turns, policy) in [first, 1 - first, first].map(|which| writers[which].clone()) {
             session.store(turns, policy);
         }
-        assert_eq!(session.turns, writers[first].0);
+        let (first_turns, _) = &writers[first];
+        assert_eq!(&session.turns, first_turns);
     }
 }
 

@@ -67,7 +67,7 @@ fn is_summary(text: &str) -> bool {
 /// Splits a user's turn into what the user and the harness wrote.
 pub(super) fn pieces(turn: &Turn) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
-    for part in turn.parts.iter().filter(|part| part.0 == PartKind::Text) {
+    for part in turn.parts.iter().filter(|part| *part.kind() == PartKind::Text) {
         read(part.of(&turn.text).trim(), &mut pieces);
     }
     pieces
@@ -156,8 +156,11 @@ pub fn entered(turn: &Turn) -> String {
 
 /// What the user typed or pasted, with their commands, for display. Only the harness's own text is left out.
 pub fn shown_as_typed(turn: &Turn) -> String {
-    let texts =
-        turn.parts.iter().filter(|part| part.0 == PartKind::Text).map(|part| part.of(&turn.text).trim());
+    let texts = turn
+        .parts
+        .iter()
+        .filter(|part| *part.kind() == PartKind::Text)
+        .map(|part| part.of(&turn.text).trim());
     let shown = |text: &str| entered_in(text).or_else(|| text.starts_with("/compact").then(|| text.into()));
     texts.filter_map(shown).collect::<Vec<_>>().join("\n")
 }

@@ -85,7 +85,7 @@ impl Reader {
         if turn.role == Role::Assistant {
             self.early_results.clear();
         }
-        let results = turn.parts.iter().filter_map(|part| match &part.0 {
+        let results = turn.parts.iter().filter_map(|part| match part.kind() {
             PartKind::Result(call_id, is_error) => Some((call_id.as_deref(), part.of(&turn.text), *is_error)),
             _ => None,
         });

@@ -140,9 +140,9 @@ impl<'a> CommandResult<'a> {
             }
             output = before;
         }
-        let output = output
-            .strip_prefix("Output: ")
-            .or_else(|| Some(output.strip_prefix("Command: ")?.split_once("\nOutput: ")?.1))?;
+        let output = output.strip_prefix("Output: ").or_else(|| {
+            output.strip_prefix("Command: ")?.split_once("\nOutput: ").map(|(_, output)| output)
+        })?;
         Some(Self {
             output: output.trim_start_matches("(empty)").trim().into(),
             exit_code,

@@ -109,7 +109,8 @@ impl Totals {
         let total = |line: &str| {
             let line = without_markers(line);
             let first = SET.matches(TASK.replace(line.trim(), "").trim()).into_iter().next()?;
-            Some((TOTALS[first].0, TOTALS[first].1))
+            let (subject, says, _) = TOTALS[first];
+            Some((subject, says))
         };
         Self(lines.filter(|line| line.len() < 300).filter_map(total).collect())
     }

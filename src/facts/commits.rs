@@ -17,6 +17,13 @@ static LOGGED: LazyLock<Regex> =
 /// What `rtk` prints in place of git's commit line.
 static ABRIDGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ok (?:✓ )?([0-9a-f]{7,40})\b"));
 
+/// The line that `git commit` prints.
+struct PrintedCommit<'o> {
+    branch: &'o str,
+    sha: &'o str,
+    subject: &'o str,
+}
+
 /// A commit, with the branch and folder in which it was made.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct CommitMade {
@@ -48,24 +55,25 @@ impl Commits {
         let mut printed: Vec<_> = MADE
             .captures_iter(&outcome.output)
             .take(Facts::MAX_ENTRIES)
-            .map(|found| found.extract::<3>().1)
+            .map(|found| found.extract())
+            .map(|(_, [branch, sha, subject])| PrintedCommit { branch, sha, subject })
             .collect();
         let subjects: Vec<_> = line.commits.iter().filter_map(|command| command.subject.as_deref()).collect();
         for (at, command) in line.commits.iter().enumerate() {
             let own = match &command.subject {
                 Some(subject) => {
-                    printed.iter().position(|[.., shown]| shown.trim().starts_with(subject.as_str()))
+                    printed.iter().position(|shown| shown.subject.trim().starts_with(subject.as_str()))
                 }
                 None => None,
             };
             let is_unclaimed =
-                |[.., shown]: &[&str; 3]| !subjects.iter().any(|subject| shown.starts_with(subject));
+                |shown: &PrintedCommit| !subjects.iter().any(|subject| shown.subject.starts_with(subject));
             let may_differ = is_alone || command.subject.as_ref().is_none_or(|subject| subject.contains('$'));
             match own.or_else(|| printed.iter().position(is_unclaimed).filter(|_| may_differ)) {
                 Some(found) => {
                     // A loop or a cherry-pick makes several.
                     let is_last = at + 1 == line.commits.len() && is_alone;
-                    for [branch, sha, subject] in
+                    for PrintedCommit { branch, sha, subject } in
                         printed.drain(found..if is_last { printed.len() } else { found + 1 })
                     {
                         self.add(turn, command, Some(branch), sha, subject);
@@ -88,7 +96,8 @@ impl Commits {
         let is_made = command.is_made_on_success
             && outcome.has_exited_well()
             && !outcome.output.contains("nothing to commit");
-        let abridged = || ABRIDGED.captures(&outcome.output).map(|found| found.extract::<1>().1[0]);
+        let abridged =
+            || ABRIDGED.captures(&outcome.output).map(|found| found.extract()).map(|(_, [sha])| sha);
         let sha = logged(&outcome.output, &subject).filter(|_| line.shows_log).or_else(abridged);
         if sha.is_some() || is_made {
             self.add(turn, command, None, sha.unwrap_or_default(), &subject);
@@ -136,6 +145,6 @@ impl Commits {
 
 /// The hash that a log gives for this subject.
 fn logged<'o>(output: &'o str, subject: &str) -> Option<&'o str> {
-    let mut lines = LOGGED.captures_iter(output).take(Facts::MAX_ENTRIES).map(|found| found.extract::<2>().1);
-    lines.find(|[_, shown]| wording::opening(shown) == subject).map(|[sha, _]| sha)
+    let mut lines = LOGGED.captures_iter(output).take(Facts::MAX_ENTRIES).map(|found| found.extract());
+    lines.find_map(|(_, [sha, shown])| (wording::opening(shown) == subject).then_some(sha))
 }

@@ -108,9 +108,11 @@ impl Quotes {
     }
 
     pub fn call(&mut self, is_change: bool) {
-        (self.calls, self.changes) = (self.calls + 1, self.changes + usize::from(is_change));
+        self.calls += 1;
+        self.changes += usize::from(is_change);
         if let Some(request) = self.requests.last_mut() {
-            (request.calls, request.changes) = (request.calls + 1, request.changes + usize::from(is_change));
+            request.calls += 1;
+            request.changes += usize::from(is_change);
         }
     }
 

@@ -101,7 +101,7 @@ pub(super) fn closing_question(words: &str) -> Option<&str> {
     let last = lines.clone().next()?;
     [last].into_iter().chain(lines.find(|line| !is_option(line))).find_map(|line| {
         let mut sentences = kinds(line.trim_matches('*'), Role::Assistant).rev().take(2);
-        Some(sentences.find(|(kind, _)| *kind == Kind::Question)?.1)
+        sentences.find(|(kind, _)| *kind == Kind::Question).map(|(_, question)| question)
     })
 }
 

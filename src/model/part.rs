@@ -55,14 +55,21 @@ impl Part {
         Self(kind, range.start, range.end)
     }
 
+    pub fn kind(&self) -> &PartKind {
+        let Self(kind, ..) = self;
+        kind
+    }
+
     /// The part's slice of `text`, or what is left of it if `text` was cut.
     pub fn of<'t>(&self, text: &'t str) -> &'t str {
-        text.get(self.1..self.2.min(text.len())).unwrap_or_default()
+        let Self(_, start, end) = *self;
+        text.get(start..end.min(text.len())).unwrap_or_default()
     }
 
     pub fn shown(&self, text: &str) -> Option<ShownPart> {
-        let text = (self.1 <= text.len()).then(|| self.of(text).to_owned())?;
-        Some(match self.0.clone() {
+        let Self(kind, start, _) = self;
+        let text = (*start <= text.len()).then(|| self.of(text).to_owned())?;
+        Some(match kind.clone() {
             PartKind::Text => ShownPart::Text { text },
             PartKind::Attachment => ShownPart::Attachment { text },
             PartKind::Call(id, name) => ShownPart::Call { id, name, arguments: text },

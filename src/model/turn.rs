@@ -104,14 +104,15 @@ impl Turn {
 
     /// What the speaker said or typed, without tool calls and results. The text begins with it.
     pub fn prose(&self) -> &str {
-        let is_said =
-            |part: &&Part| matches!(part.0, PartKind::Text | PartKind::Attachment) && self.role != Role::Tool;
-        let end = self.parts.iter().filter(is_said).map(|part| part.2).max().unwrap_or(0);
+        let is_said = |part: &&Part| {
+            matches!(part.kind(), PartKind::Text | PartKind::Attachment) && self.role != Role::Tool
+        };
+        let end = self.parts.iter().filter(is_said).map(|Part(.., end)| *end).max().unwrap_or(0);
         &self.text[..self.text.floor_char_boundary(end)]
     }
 
     pub fn calls(&self) -> impl Iterator<Item = ToolCall<'_>> {
-        self.parts.iter().filter_map(|part| match &part.0 {
+        self.parts.iter().filter_map(|part| match part.kind() {
             PartKind::Call(id, name) => {
                 Some(ToolCall { id: id.as_deref(), name, arguments: part.of(&self.text) })
             }
@@ -123,7 +124,7 @@ impl Turn {
     pub fn results(&self) -> impl Iterator<Item = &str> {
         self.parts
             .iter()
-            .filter(|part| matches!(part.0, PartKind::Result(..)))
+            .filter(|part| matches!(part.kind(), PartKind::Result(..)))
             .map(|part| part.of(&self.text))
     }
 
@@ -131,19 +132,19 @@ impl Turn {
     pub fn takes_back(&self) -> Option<usize> {
         self.parts
             .iter()
-            .find_map(|part| if let PartKind::TakesBack(turns) = part.0 { Some(turns) } else { None })
+            .find_map(|part| if let PartKind::TakesBack(turns) = part.kind() { Some(*turns) } else { None })
     }
 
     /// Sets how many earlier user turns this one rolls back. 0 takes nothing back.
     pub fn set_takes_back(&mut self, user_turns: usize) {
-        self.parts.retain(|part| !matches!(part.0, PartKind::TakesBack(_)));
+        self.parts.retain(|part| !matches!(part.kind(), PartKind::TakesBack(_)));
         self.parts.extend((user_turns > 0).then(|| Part::new(PartKind::TakesBack(user_turns), 0..0)));
     }
 
     /// Whether the parts must be stored, because [`marks::parse`] could not recover them from the text.
     pub fn has_more_than_marks(&self) -> bool {
         let has_id =
-            |part: &Part| matches!(part.0, PartKind::Call(Some(_), _) | PartKind::Result(Some(_), _));
+            |part: &Part| matches!(part.kind(), PartKind::Call(Some(_), _) | PartKind::Result(Some(_), _));
         self.parts.iter().any(has_id) || self.parts != marks::parse(self.role, &self.text, &self.tools)
     }
 
@@ -157,13 +158,13 @@ impl Turn {
     /// The turn without its first `skipped` characters; `None` if that is all of them.
     pub fn without_start(mut self, skipped: usize) -> Option<Self> {
         let (start, _) = self.text.char_indices().nth(skipped)?;
-        self.parts.retain(|part| part.2 > start || part.1 == part.2);
+        self.parts.retain(|Part(_, from, to)| *to > start || from == to);
         self.shorten_to(self.text[start..].to_owned(), 0..start, 0);
         Some(self)
     }
 
     pub fn redacted(mut self, redactor: &Redactor) -> Self {
-        let in_parts = self.parts.iter_mut().flat_map(|part| match &mut part.0 {
+        let in_parts = self.parts.iter_mut().flat_map(|Part(kind, ..)| match kind {
             PartKind::Call(id, name) => [id.as_mut(), Some(name)],
             PartKind::Result(id, _) => [id.as_mut(), None],
             _ => [None, None],

@@ -72,7 +72,8 @@ impl Language {
 
     /// What all of its stems begin with. No other term has a space in it.
     pub fn tag(self) -> String {
-        format!(" {}", LANGUAGES[self.0].0)
+        let (code, _) = LANGUAGES[self.0];
+        format!(" {code}")
     }
 
     pub fn is_stop_word(self, word: &str) -> bool {
@@ -80,8 +81,9 @@ impl Language {
     }
 
     pub fn stem(self, word: &str) -> String {
+        let (_, algorithm) = LANGUAGES[self.0];
         let mut folded = String::new();
-        fold(&Stemmer::new(LANGUAGES[self.0].1).stem(&word.to_lowercase()), &mut folded);
+        fold(&Stemmer::new(algorithm).stem(&word.to_lowercase()), &mut folded);
         self.tag() + &folded
     }
 }

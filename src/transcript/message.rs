@@ -2,7 +2,11 @@
 
 use serde_json::value::RawValue;
 
-use super::{Block, Unseen, formats::vercel, render::render};
+use super::{
+    Block, Unseen,
+    formats::vercel,
+    render::{Rendered, render},
+};
 use crate::{
     error::{Error, Result},
     model::{Part, PartKind, Role, ShownPart, Time, Turn, marks},
@@ -173,9 +177,9 @@ impl Message {
 
     pub fn into_turn(self) -> Turn {
         let (role, is_one_piece) = (self.role, self.blocks.len() == 1);
-        let (text, mut parts) = render(role, self.blocks);
+        let Rendered { text, mut parts } = render(role, self.blocks);
         let tool =
-            |part: &Part| if let PartKind::Call(_, tool) = &part.0 { Some(tool.clone()) } else { None };
+            |part: &Part| if let PartKind::Call(_, tool) = part.kind() { Some(tool.clone()) } else { None };
         let mut tools: Vec<_> = parts.iter().filter_map(tool).collect();
         if let Some(named) = self.tools.filter(|_| tools.is_empty()) {
             if is_one_piece && matches!(parts[..], [Part(PartKind::Text | PartKind::Result(None, _), ..)]) {
@@ -194,6 +198,6 @@ impl Message {
 fn own_parts(object: &Object<'_>, role: Role, key: &str) -> Option<Vec<Block>> {
     let parts: Vec<ShownPart> = object.get("parts").ok()??;
     let blocks: Vec<Block> = parts.into_iter().map(Into::into).collect();
-    let agrees = !object.has(key) || object.hint(key) == Some(render(role, blocks.clone()).0);
+    let agrees = !object.has(key) || object.hint(key) == Some(render(role, blocks.clone()).text);
     (agrees && !object.has("tool_calls") && !object.has("tool_call_id")).then_some(blocks)
 }

@@ -6,8 +6,14 @@ use crate::model::{
     marks::{CALL, ERROR, RESULT},
 };
 
-/// Renders the text, and its parts in the order of `blocks`. A `tool` turn is all result, and has no such mark.
-pub(super) fn render(role: Role, blocks: Vec<Block>) -> (String, Vec<Part>) {
+/// A turn's text, and its parts in the order of the message's blocks.
+pub(super) struct Rendered {
+    pub text: String,
+    pub parts: Vec<Part>,
+}
+
+/// Flattens `blocks`. A `tool` turn is all result, and has no such mark.
+pub(super) fn render(role: Role, blocks: Vec<Block>) -> Rendered {
     let is_traffic = |block: &Block| matches!(block, Block::Call { .. } | Block::Result { .. });
     let (traffic, prose): (Vec<_>, Vec<_>) =
         blocks.into_iter().enumerate().partition(|(_, block)| is_traffic(block));
@@ -25,7 +31,7 @@ pub(super) fn render(role: Role, blocks: Vec<Block>) -> (String, Vec<Part>) {
             }
             Block::Result { call_id, content, failed, .. } => {
                 let mark = [if role == Role::Tool { "" } else { RESULT }, if failed { ERROR } else { "" }];
-                (PartKind::Result(call_id, failed), mark.concat(), render(Role::Tool, content).0)
+                (PartKind::Result(call_id, failed), mark.concat(), render(Role::Tool, content).text)
             }
         };
         if !text.is_empty() && mark.len() + body.len() > 0 {
@@ -36,5 +42,5 @@ pub(super) fn render(role: Role, blocks: Vec<Block>) -> (String, Vec<Part>) {
         text = if text.is_empty() { body } else { text + &body };
     }
     parts.sort_by_key(|(place, _)| *place);
-    (text, parts.into_iter().map(|(_, part)| part).collect())
+    Rendered { text, parts: parts.into_iter().map(|(_, part)| part).collect() }
 }

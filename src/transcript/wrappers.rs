@@ -31,7 +31,8 @@ pub fn leading(text: &str) -> Option<Leading<'_>> {
 /// What the first element of that name holds, anywhere in the text.
 pub fn inner<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let (_, after) = text.split_once(&format!("<{name}>"))?;
-    Some(after.split_once(&format!("</{name}>"))?.0.trim())
+    let (inner, _) = after.split_once(&format!("</{name}>"))?;
+    Some(inner.trim())
 }
 
 /// The text without the elements of that name at its two ends. One in the middle is a quotation.
@@ -51,5 +52,5 @@ pub fn trim<'a>(mut text: &'a str, name: &str) -> &'a str {
 /// What the user typed, if Codex has put a preamble before it.
 pub fn after_preamble(text: &str) -> Option<&str> {
     PREAMBLES.iter().find(|preamble| text.trim_start().starts_with(*preamble))?;
-    REQUEST_HEADINGS.iter().find_map(|heading| Some(text.split_once(heading)?.1))
+    REQUEST_HEADINGS.iter().find_map(|heading| text.split_once(heading).map(|(_, request)| request))
 }

@@ -71,10 +71,10 @@ fn tokens(mut rest: &str) -> Vec<Token<'_>> {
             '/' if rest.starts_with("/*") => after("*/"),
             '/' if !matches!(tokens.last(), Some(Token::Word(_) | Token::Sign(')' | ']'))) => {
                 tokens.push(Token::Opaque);
-                quoted(rest).1
+                quoted(rest).rest
             }
             '"' | '\'' | '`' => {
-                let (inner, rest) = quoted(rest);
+                let Quoted { inner, rest } = quoted(rest);
                 let is_raw = tokens.ends_with(&[Token::Word("String"), Token::Sign('.'), Token::Word("raw")]);
                 tokens.truncate(tokens.len() - if is_raw { 3 } else { 0 });
                 tokens.push(match c {
@@ -98,15 +98,22 @@ fn tokens(mut rest: &str) -> Vec<Token<'_>> {
     tokens
 }
 
+/// A string without its quotes, and the text after it.
+#[derive(Default)]
+struct Quoted<'s> {
+    inner: &'s str,
+    rest: &'s str,
+}
+
 /// Splits off the string that `text` starts with. Its first character is the quote.
-fn quoted(text: &str) -> (&str, &str) {
+fn quoted(text: &str) -> Quoted<'_> {
     let (mark, mut is_escaped) = (text.as_bytes()[0], false);
     let length = text.bytes().skip(1).position(|byte| {
         let closes = byte == mark && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;
         closes
     });
-    length.map_or(("", ""), |length| (&text[1..=length], &text[length + 2..]))
+    length.map(|length| Quoted { inner: &text[1..=length], rest: &text[length + 2..] }).unwrap_or_default()
 }
 
 fn unescaped(text: &str) -> String {

@@ -68,7 +68,7 @@ fn normalize<'a>(weights: impl Iterator<Item = &'a mut f32>) {
 fn nearest(centres: &[Centre], vector: &Vector) -> Option<(usize, f32)> {
     let cosines =
         centres.iter().map(|centre| vector.iter().map(|(term, weight)| centre[*term] * weight).sum());
-    cosines.enumerate().max_by(|a: &(_, f32), b| a.1.total_cmp(&b.1))
+    cosines.enumerate().max_by(|(_, a): &(_, f32), (_, b)| a.total_cmp(b))
 }
 
 fn centre_of<'a>(vectors: impl Iterator<Item = &'a Vector>, terms: usize) -> Centre {
@@ -105,8 +105,14 @@ fn k_means(vectors: &[Vector], count: usize, terms: usize, seed: u64) -> (Vec<Ce
 /// The terms that several subjects share, of those in the `sample`. The names of people and places, which
 /// mostly have a capital, are left out.
 fn vocabulary_of(sample: &[&Subject]) -> FxHashMap<String, Term> {
-    // How many subjects have each, and how many more of its uses have a capital than have none.
-    let mut counts = BTreeMap::<String, (usize, isize)>::new();
+    #[derive(Default)]
+    struct Count {
+        /// How many subjects have the term.
+        subjects: usize,
+        /// How many more of its uses have a capital than have none.
+        capitals: isize,
+    }
+    let mut counts = BTreeMap::<String, Count>::new();
     for subject in sample {
         let mut seen = FxHashSet::default();
         let capital = |word: &Word| match word.role {
@@ -117,15 +123,16 @@ fn vocabulary_of(sample: &[&Subject]) -> FxHashMap<String, Term> {
             subject.words().filter(|word| word.role != Role::Filler).map(|word| (capital(&word), word.term));
         for (capital, term) in words.chain(subject.action_terms().map(|term| (0, term))) {
             let is_new = seen.insert(term.clone());
-            let (holders, capitals) = counts.entry(term).or_default();
-            (*holders, *capitals) = (*holders + usize::from(is_new), *capitals + capital);
+            let count = counts.entry(term).or_default();
+            count.subjects += usize::from(is_new);
+            count.capitals += capital;
         }
     }
-    let joining = counts.into_iter().filter(|(_, (holders, capitals))| *holders > 1 && *capitals <= 0);
+    let joining = counts.into_iter().filter(|(_, count)| count.subjects > 1 && count.capitals <= 0);
     let rarity = |holders: usize| ((sample.len() + 1) as f32 / holders as f32).ln();
     joining
         .enumerate()
-        .map(|(number, (term, (holders, _)))| (term, Term { number, rarity: rarity(holders) }))
+        .map(|(number, (term, count))| (term, Term { number, rarity: rarity(count.subjects) }))
         .collect()
 }
 
@@ -139,7 +146,8 @@ impl Clusters {
         let count =
             ((vectors.len() as f32).sqrt().ceil() as usize).min(MAX_CLUSTERS).min(vectors.len().div_ceil(4));
         let tries = (0..STARTS).map(|seed| k_means(&vectors, count, clusters.vocabulary.len(), seed));
-        clusters.centres = tries.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(best, _)| best).unwrap_or_default();
+        clusters.centres =
+            tries.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(best, _)| best).unwrap_or_default();
         let mut members = vec![Vec::new(); count];
         for (subject, vector) in sample.into_iter().zip(&vectors) {
             nearest(&clusters.centres, vector).into_iter().for_each(|(at, _)| members[at].push(subject));
@@ -226,7 +234,7 @@ impl Clusters {
             }
         }
         let worth = |phrase: &Phrase| phrase.weight * (phrase.holders.len() as f32 - 0.9).sqrt();
-        let (terms, best) = phrases.into_iter().max_by(|a, b| worth(&a.1).total_cmp(&worth(&b.1)))?;
+        let (terms, best) = phrases.into_iter().max_by(|(_, a), (_, b)| worth(a).total_cmp(&worth(b)))?;
         best.spellings.into_iter().max_by_key(|(_, uses)| *uses).map(|(spelled, _)| (terms, spelled.into()))
     }
 }

@@ -17,7 +17,11 @@ const ENDINGS: &str = "bash bat bin c cc cfg cjs com conf cpp crt cs csproj css 
 pub fn of_word(word: &str) -> Option<(&str, Kind)> {
     if let Some(rest) = word.strip_prefix('#') {
         let is_ticket = rest.len() > 1 && is_number(rest);
-        let kind = if is_ticket { Kind::Number } else { of_word(rest).filter(|(id, _)| *id == rest)?.1 };
+        let kind = if is_ticket {
+            Kind::Number
+        } else {
+            of_word(rest).filter(|(id, _)| *id == rest).map(|(_, kind)| kind)?
+        };
         return Some((word, kind));
     }
     if word.len() < 4 {

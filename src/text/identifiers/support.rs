@@ -19,13 +19,15 @@ pub fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a str>) ->
         return Vec::new();
     }
     let mut wanted = PrefixTrie::default();
-    for (start, end) in claims.iter().flat_map(readings) {
+    for Reading { start, end } in claims.iter().flat_map(readings) {
         wanted.add(start);
         wanted.add(end);
     }
     sources.for_each(|source| wanted.look_in(source));
     let is_supported = |claim: &Identifier<'_>| {
-        readings(claim).into_iter().any(|(start, end)| wanted.was_seen(start) && wanted.was_seen(end))
+        readings(claim)
+            .into_iter()
+            .any(|Reading { start, end }| wanted.was_seen(start) && wanted.was_seen(end))
     };
     claims.into_iter().filter(|claim| !is_supported(claim)).map(|claim| claim.text.to_owned()).collect()
 }
@@ -57,24 +59,39 @@ fn is_unpronounceable(word: &str) -> bool {
             || word.split(['A', 'E', 'I', 'O', 'U', 'Y']).any(|consonants| consonants.len() > 4))
 }
 
-/// The ways to support a claim, each as two pieces that the sources must both have.
-fn readings<'a>(claim: &Identifier<'a>) -> Vec<(&'a str, &'a str)> {
+/// One way to support a claim: two pieces that the sources must both have.
+struct Reading<'a> {
+    start: &'a str,
+    end: &'a str,
+}
+
+impl<'a> Reading<'a> {
+    fn whole(text: &'a str) -> Self {
+        Self { start: text, end: "" }
+    }
+}
+
+fn readings<'a>(claim: &Identifier<'a>) -> Vec<Reading<'a>> {
     let text = claim.text;
-    let mut readings = vec![(text, "")];
+    let mut readings = vec![Reading::whole(text)];
     match claim.kind {
         // A folder and a path within it are often given apart.
-        Kind::Path => readings.extend(text.match_indices(['/', '\\']).map(|(at, _)| text.split_at(at))),
-        Kind::Url => readings.extend(text.split_once("://").map(|(_, address)| (address, ""))),
-        Kind::Version => readings.push((text.trim_start_matches(|c: char| !c.is_ascii_digit()), "")),
+        Kind::Path => readings.extend(
+            text.match_indices(['/', '\\']).map(|(at, _)| Reading { start: &text[..at], end: &text[at..] }),
+        ),
+        Kind::Url => readings.extend(text.split_once("://").map(|(_, address)| Reading::whole(address))),
+        Kind::Version => {
+            readings.push(Reading::whole(text.trim_start_matches(|c: char| !c.is_ascii_digit())))
+        }
         // `AB123-CD456` and `ZFA04Y-related` join words; `OPS-7731` is one.
         Kind::Code => {
             let is_code = |part: &str| find(part).next().is_some_and(|found| found.kind == Kind::Code);
             let is_word = |part: &str| part.bytes().all(|byte| byte.is_ascii_lowercase());
             for (at, _) in text.match_indices('-') {
                 match (&text[..at], &text[at + 1..]) {
-                    (start, end) if is_code(start) && is_code(end) => readings.push((start, end)),
+                    (start, end) if is_code(start) && is_code(end) => readings.push(Reading { start, end }),
                     (code, word) | (word, code) if is_code(code) && is_word(word) => {
-                        readings.push((code, ""))
+                        readings.push(Reading::whole(code))
                     }
                     _ => {}
                 }
