@@ -38,8 +38,8 @@ pub(super) fn align(
     });
 
     let mut fates = vec![TurnDecision::New; list.len()];
-    let (known, end) =
-        (found.last().map_or(0, |found| found.turn + 1), found.iter().map(|found| found.last + 1).max());
+    let known = found.last().map_or(0, |found| found.turn + 1);
+    let end = found.iter().map(|found| found.last + 1).max();
     found.into_iter().for_each(|found| fates[found.turn] = found.fate);
     // The position of the first stored turn that the list does not have.
     let mut end = end.or(is_anchored.then_some(0));
@@ -55,7 +55,8 @@ pub(super) fn align(
         let is_next =
             |place: &usize| keys.get(*place).is_some_and(|key| key.fingerprint == list[at].fingerprint);
         let Some(place) = end.filter(is_next) else { break };
-        (fates[at], end) = (TurnDecision::Stored(place), Some(place + 1));
+        fates[at] = TurnDecision::Stored(place);
+        end = Some(place + 1);
     }
     matching::skip_harness_text(keys, list, &mut fates);
 

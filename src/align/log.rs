@@ -35,7 +35,8 @@ impl LogCursor {
 }
 
 pub(super) fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], cursor: LogCursor) -> AppendPlan {
-    let (keys, start) = (stored.keys, cursor.start - stored.first);
+    let keys = stored.keys;
+    let start = cursor.start - stored.first;
     let same = same_turns(&keys[start..], incoming);
     if cursor.is_in_step(same, incoming.len(), stored.turn_count) {
         let fates = TurnDecision::in_place(cursor.start, same, incoming.len());
@@ -229,8 +230,9 @@ impl<'a> Overlap<'a> {
             return;
         }
         if place + 1 == self.stored.len() && holds(new, stored) {
-            (self.plan.keep, self.plan.completes_last, self.plan.fates[at]) =
-                (place, true, TurnDecision::New);
+            self.plan.keep = place;
+            self.plan.completes_last = true;
+            self.plan.fates[at] = TurnDecision::New;
         } else if at + 1 == self.incoming.len() && holds(stored, new) {
             self.plan.fates[at] = TurnDecision::Stored(place);
         }

@@ -104,13 +104,15 @@ impl<'a> Matcher<'a> {
         incoming: Vec<Entry<'a>>,
         may_match: fn(&TurnKey, &TurnKey) -> bool,
     ) -> Self {
-        let (mut by_hash, mut requests_before) = (HashMap::<_, Vec<_>>::new(), vec![0]);
+        let mut by_hash = HashMap::<_, Vec<_>>::new();
+        let mut requests_before = vec![0];
         for (place, entry) in stored.iter().enumerate() {
             entry.hashes().into_iter().for_each(|hash| by_hash.entry(hash).or_default().push(place));
             requests_before
                 .push(requests_before[place] + usize::from(entry.piece.kind == PieceKind::Request));
         }
-        let (is_taken, places) = (vec![false; stored.len()], vec![None; incoming.len()]);
+        let is_taken = vec![false; stored.len()];
+        let places = vec![None; incoming.len()];
         Self { stored, incoming, may_match, by_hash, requests_before, is_taken, places }
     }
 
@@ -135,7 +137,8 @@ impl<'a> Matcher<'a> {
     }
 
     fn take(&mut self, place: usize, at: usize) {
-        (self.is_taken[place], self.places[at]) = (true, Some(place));
+        self.is_taken[place] = true;
+        self.places[at] = Some(place);
     }
 
     /// The longest run of equal pieces that begins with the incoming one `at`, among the stored ones
@@ -155,12 +158,15 @@ impl<'a> Matcher<'a> {
 
     /// The longest run of all, if any has more than one entry.
     fn anchor(&self, prefer: Prefer) -> Option<Run> {
-        let (mut at, mut longest, mut anchor) = (0, 1, None);
+        let mut at = 0;
+        let mut longest = 1;
+        let mut anchor = None;
         while at < self.incoming.len() {
             let run = self.best_run(at, 0..self.stored.len(), prefer);
             let length = run.map_or(1, |run| run.length);
             if length > longest {
-                (longest, anchor) = (length, run);
+                longest = length;
+                anchor = run;
             }
             at += length;
         }
@@ -173,7 +179,9 @@ impl<'a> Matcher<'a> {
         let Run { incoming_start: anchor_at, stored_start: anchor_place, .. } =
             self.anchor(prefer).unwrap_or_default();
         // `skipped_from` is where the stored entries begin that the last jump has passed over.
-        let (mut at, mut cursor, mut skipped_from) = (0, 0, None);
+        let mut at = 0;
+        let mut cursor = 0;
+        let mut skipped_from = None;
         while at < self.incoming.len() {
             // A log has each result right after its call, where a request has all calls first.
             let is_tool = matches!(self.incoming[at].piece.kind, PieceKind::Tool { .. });
@@ -199,7 +207,8 @@ impl<'a> Matcher<'a> {
             let stays_in_exchange =
                 cursor > 0 && self.requests_before[cursor] == self.requests_before[place + length];
             skipped_from = stays_in_exchange.then(|| skipped_from.unwrap_or(cursor));
-            (at, cursor) = (at + length, place + length);
+            at = at + length;
+            cursor = place + length;
         }
     }
 
@@ -221,7 +230,8 @@ impl<'a> Matcher<'a> {
             *start = place.map_or(*start, |place| place + 1);
             Some(*start)
         });
-        let (starts, mut end): (Vec<_>, _) = (earlier.collect(), 0);
+        let starts: Vec<_> = earlier.collect();
+        let mut end = 0;
         for at in (0..self.incoming.len()).rev() {
             if self.places[at].is_none()
                 && let Some(place) = self.candidates(at, starts[at], end).max()

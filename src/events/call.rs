@@ -146,7 +146,8 @@ impl Call {
                 Ok(words) => Some(words?.join(" ")),
                 Err(_) => fields.hint(key),
             });
-        let (verb, words) = (tools::by_verb(&self.tool), tools::words_of(&self.tool));
+        let verb = tools::by_verb(&self.tool);
+        let words = tools::words_of(&self.tool);
         let is_about =
             |things: [&str; 2]| words.iter().any(|word| things.iter().any(|thing| word.starts_with(thing)));
         if let Some(steps) = plan(fields).filter(|_| is_about(["todo", "plan"])) {

@@ -99,7 +99,8 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
     while let Some(element) = wrappers::leading(text)
         .filter(|found| found.name.contains(['-', '_']) || found.name == "INSTRUCTIONS")
     {
-        let (name, inner) = (element.name.to_lowercase(), element.inner.trim());
+        let name = element.name.to_lowercase();
+        let inner = element.inner.trim();
         text = element.rest;
         pieces.push(match name.as_str() {
             "command-name" | "command-args" => {

@@ -52,7 +52,8 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
     let mut place_of = FxHashMap::default();
     let is_json = text.starts_with(['{', '[']);
     let mut mentions: Vec<Mention<'_>> = Vec::new();
-    let (mut previous_end, mut label) = (0, ("", 0));
+    let mut previous_end = 0;
+    let mut label = ("", 0);
     for found in identifiers::find(text) {
         let gap = &text[previous_end.min(found.start)..found.start];
         // The items of a list share its label.

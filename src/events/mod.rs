@@ -45,7 +45,8 @@ use crate::model::Turn;
 
 /// The events of `turns`, in order, without those that were rolled back.
 pub fn read(turns: &[Turn]) -> Vec<Event<'_>> {
-    let (mut reader, mut events) = (Reader::default(), Vec::<Event>::new());
+    let mut reader = Reader::default();
+    let mut events = Vec::<Event>::new();
     let mut first_of_turn = Vec::with_capacity(turns.len());
     for (at, turn) in turns.iter().enumerate() {
         first_of_turn.push(events.len());

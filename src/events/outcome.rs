@@ -165,7 +165,8 @@ impl<'a> Outcome<'a> {
 
     /// A little more than the gist, for the output that the agent saw last.
     pub fn digest(&self) -> String {
-        let (start, gist) = (gist::start(&self.output, MAX_DIGEST_CHARS), self.gist());
+        let start = gist::start(&self.output, MAX_DIGEST_CHARS);
+        let gist = self.gist();
         let digest = if start.contains(gist.trim_end_matches('…')) { start } else { gist };
         match (self.status == Status::Failed, digest.is_empty()) {
             (true, _) => format!("Failed: {digest}").trim_end_matches([':', ' ']).to_owned(),

@@ -44,7 +44,9 @@ impl Passage {
 
 /// A message's paragraphs, items and lines, not yet split into sentences.
 pub fn blocks(message: &str) -> Vec<Passage> {
-    let (mut blocks, mut in_code, mut is_wrapped) = (Vec::<Passage>::new(), false, false);
+    let mut blocks = Vec::<Passage>::new();
+    let mut in_code = false;
+    let mut is_wrapped = false;
     for line in without_markers(message).lines().map(str::trim) {
         let is_fence = line.starts_with("~~~") || line.starts_with("```") && !line[3..].contains("```");
         let is_tag = line.starts_with('<') && line.ends_with('>') && !line.contains(' ');
@@ -123,7 +125,10 @@ pub fn join(line: &mut String, passage: &str) {
 /// Splits one line into sentences. Unicode's rules are corrected for URLs, abbreviations and lower-case chat.
 pub fn sentences(line: &str) -> Vec<&str> {
     let pieces = line.split_sentence_bounds().flat_map(|piece| piece.split_inclusive(". "));
-    let (mut found, mut start, mut end, mut in_code) = (Vec::new(), 0, 0, false);
+    let mut found = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
+    let mut in_code = false;
     for piece in pieces {
         end += piece.len();
         in_code ^= piece.matches('`').count() % 2 == 1;

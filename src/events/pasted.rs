@@ -25,8 +25,10 @@ fn own_words(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let lines: Vec<_> = text.lines().collect();
-    let (mut is_own, mut in_fence) = (vec![true; lines.len()], false);
-    let (mut output, mut gap) = (Vec::new(), 0);
+    let mut is_own = vec![true; lines.len()];
+    let mut in_fence = false;
+    let mut output = Vec::new();
+    let mut gap = 0;
     let end_paste = |output: &mut Vec<usize>, is_own: &mut [bool]| {
         if output.len() >= MIN_PASTED_LINES {
             is_own[output[0]..=output[output.len() - 1]].fill(false);

@@ -59,7 +59,8 @@ impl Reader {
         if let Some(start) = turn.takes_back().and_then(|turns| self.roll_back(turns)) {
             events.push(Event { turn: at, kind: EventKind::Notice(Notice::RolledBackTo(start)) });
         }
-        let (has_results, has_calls) = (turn.results().next().is_some(), turn.calls().next().is_some());
+        let has_results = turn.results().next().is_some();
+        let has_calls = turn.calls().next().is_some();
         let moves_on = !has_results && (self.follows_result || !turn.prose().trim().is_empty());
         if moves_on || has_results && has_calls {
             // These are paired by their order, so one that got no result must not wait on.
@@ -157,7 +158,8 @@ impl Reader {
                 add(EventKind::Notice(harness::system_notice(prose)));
             }
             Role::User => {
-                let (mut words, mut hangs_up) = (Vec::new(), false);
+                let mut words = Vec::new();
+                let mut hangs_up = false;
                 for piece in harness::pieces(turn) {
                     match piece {
                         Piece::Notice(Notice::HungUp) => hangs_up = true,
@@ -169,7 +171,8 @@ impl Reader {
                     }
                 }
                 if let Some(typed) = pasted::typed(&words) {
-                    (self.command, self.has_request) = (None, true);
+                    self.command = None;
+                    self.has_request = true;
                     add(typed);
                 }
                 if hangs_up {
@@ -236,10 +239,8 @@ impl Reader {
         }
         // Which of the other steps have run is not known, so the script as a whole does nothing.
         if !is_complete || outcomes.is_empty() {
-            let (call, is_error) = (
-                Call { actions: vec![Action::Lookup], ..call },
-                is_error || result.starts_with("Script failed"),
-            );
+            let call = Call { actions: vec![Action::Lookup], ..call };
+            let is_error = is_error || result.starts_with("Script failed");
             let outcome = Outcome::read(&call, CommandResult { is_bare: true, ..report }, is_error);
             outcomes.push((call, outcome));
         }
@@ -308,8 +309,8 @@ impl Reader {
 /// The events for a call without a result. A script that has not ended gives one for each step, since it has
 /// reported none.
 fn unanswered<'a>(mut call: Call) -> Vec<Event<'a>> {
-    let (nth, steps) =
-        (call.nth, call.script.take().map(|script| script.steps).filter(|steps| !steps.is_empty()));
+    let nth = call.nth;
+    let steps = call.script.take().map(|script| script.steps).filter(|steps| !steps.is_empty());
     let pending = |call: Call| {
         let outcome = Outcome::pending(&call);
         Event { turn: call.turn, kind: EventKind::Tool(Box::new(Call { nth, ..call }), outcome) }

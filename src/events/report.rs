@@ -56,7 +56,8 @@ impl<'a> CommandResult<'a> {
             && let Some((output, folder)) =
                 output.rsplit_once("Shell cwd was reset to ").filter(|(_, it)| !it.contains('\n'))
         {
-            (report.output, report.reset_folder) = (output.trim_end().into(), Some(folder.into()));
+            report.output = output.trim_end().into();
+            report.reset_folder = Some(folder.into());
         }
         report
     }
@@ -114,7 +115,8 @@ impl<'a> CommandResult<'a> {
             .map_or(text, str::trim);
         let (mut output, last) = text.rsplit_once('\n').unwrap_or(("", text));
         if let Some(found) = LAST_LINE.captures(last) {
-            let (exit_code, process) = (found.get(1), found.get(2).map(|id| id.as_str().to_owned()));
+            let exit_code = found.get(1);
+            let process = found.get(2).map(|id| id.as_str().to_owned());
             let exit_code = exit_code.and_then(|code| code.as_str().parse().ok());
             return Some(Self {
                 output: output.trim().into(),

@@ -45,7 +45,8 @@ pub struct Split {
 
 impl Split {
     pub fn of(text: &str) -> Self {
-        let (mut split, trimmed) = (Self { typed: 0..text.len(), ..Self::default() }, text.trim());
+        let mut split = Self { typed: 0..text.len(), ..Self::default() };
+        let trimmed = text.trim();
         let whole = |standing, subject: &str| {
             let passage = HarnessElement {
                 standing,
@@ -61,7 +62,8 @@ impl Split {
         } else if trimmed == TOOL_LOADED {
             return Self::default();
         } else if trimmed.starts_with(INTERRUPTED) {
-            (split.interrupts, split.typed.start) = (true, text.find(']').map_or(text.len(), |end| end + 1));
+            split.interrupts = true;
+            split.typed.start = text.find(']').map_or(text.len(), |end| end + 1);
         }
         while let Some(element) =
             wrappers::leading(&text[split.typed.clone()]).filter(|found| is_markup(found.name))
@@ -124,7 +126,8 @@ fn passage(text: &str, name: &str, range: Range<usize>) -> Option<HarnessElement
         "skill" => (Lifetime::Skill, as_one(wrappers::inner(element, "name").unwrap_or(element))),
         // Codex repeats only the fields that have changed.
         "environment_context" => {
-            let (mut fields, mut start) = (Vec::new(), inner_start);
+            let mut fields = Vec::new();
+            let mut start = inner_start;
             while let Some(field) = wrappers::leading(&text[start..inner_end]) {
                 let end = inner_end - field.rest.len();
                 fields.push((format!("{name} {}", field.name), start..end));

@@ -122,7 +122,8 @@ pub(super) fn named(name: &str) -> Option<Tool> {
 
 /// The lower-case words of `get_user` or `mcp__tracker__createIssue`.
 pub(super) fn words_of(name: &str) -> Vec<String> {
-    let (mut spaced, name) = (String::new(), name.rsplit("__").next().unwrap_or_default());
+    let mut spaced = String::new();
+    let name = name.rsplit("__").next().unwrap_or_default();
     for (c, before) in name.chars().zip(" ".chars().chain(name.chars())).take(100) {
         spaced.extend((c.is_uppercase() && before.is_lowercase()).then_some(' '));
         spaced.push(if c.is_alphanumeric() { c.to_ascii_lowercase() } else { ' ' });
@@ -140,7 +141,8 @@ pub(super) fn by_verb(name: &str) -> Option<Tool> {
 /// What a tool of no known name does. Most plain functions change something, but a coding agent's MCP tools
 /// are too various to assume so.
 pub(super) fn guess(name: &str) -> Tool {
-    let (words, server) = (words_of(name), name.rsplit_once("__").map(|(server, _)| server.to_lowercase()));
+    let words = words_of(name);
+    let server = name.rsplit_once("__").map(|(server, _)| server.to_lowercase());
     let has = |wanted: &[&str]| words.iter().any(|word| wanted.iter().any(|wanted| word.starts_with(wanted)));
     match (by_verb(name), server) {
         // A browser that the agent looks through, and the desktop app's own tools.

@@ -61,7 +61,8 @@ impl Causes {
 fn template(message: &str, arguments: &str) -> String {
     let words: Vec<_> = message.split_whitespace().collect();
     let bare = |at: usize| words.get(at).map_or("", |word| word.trim_matches(|c: char| !c.is_alphanumeric()));
-    let (mut kept, mut open_quote) = (Vec::<String>::new(), None);
+    let mut kept = Vec::<String>::new();
+    let mut open_quote = None;
     for (at, word) in words.iter().enumerate() {
         let has_digit = |at| bare(at).contains(|c: char| c.is_ascii_digit());
         let before = at.checked_sub(1).map_or(String::new(), |before| bare(before).to_lowercase());

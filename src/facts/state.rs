@@ -205,7 +205,8 @@ impl FactsState {
     /// no request.
     fn hear_user(&mut self, message_index: usize, words: &str, is_among_people: bool) {
         let state = self.state();
-        (self.last_said, self.ending_before) = (Some(message_index), self.facts.ending.clone());
+        self.last_said = Some(message_index);
+        self.ending_before = self.facts.ending.clone();
         self.quotes.end_answer();
         let parts = wording::is_parting(words);
         let asks = match is_among_people {

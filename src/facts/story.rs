@@ -99,7 +99,8 @@ impl Quotes {
             self.end_answer();
         }
         let text = both_ends(words, MAX_ANSWER_BYTES).into_owned();
-        (self.said, self.has_called_since) = (Some(Quote { turn, text, calls: 0, changes: 0 }), false);
+        self.said = Some(Quote { turn, text, calls: 0, changes: 0 });
+        self.has_called_since = false;
     }
 
     /// Notes that the agent's turn has a call, whose result may come much later.
@@ -127,7 +128,8 @@ impl Quotes {
         if let Some(said) =
             self.said.take_if(|_| !self.has_called_since).filter(|said| super::wording::tells(&said.text))
         {
-            let (calls, changes) = (std::mem::take(&mut self.calls), std::mem::take(&mut self.changes));
+            let calls = std::mem::take(&mut self.calls);
+            let changes = std::mem::take(&mut self.changes);
             keep(&mut self.answers, Quote { calls, changes, ..said });
         }
     }

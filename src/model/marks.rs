@@ -20,7 +20,8 @@ pub fn parse(role: Role, text: &str, tools: &[String]) -> Vec<Part> {
     if role == Role::Tool {
         return vec![result(0)];
     }
-    let (mut parts, mut tools) = (vec![Part::new(PartKind::Text, 0..text.len())], tools.iter().peekable());
+    let mut parts = vec![Part::new(PartKind::Text, 0..text.len())];
+    let mut tools = tools.iter().peekable();
     let starts_a_line = |at: &usize| *at == 0 || text.as_bytes()[at - 1] == b'\n';
     for at in text.match_indices("[tool ").map(|(at, _)| at).filter(starts_a_line) {
         let arguments = |tool: &str| {

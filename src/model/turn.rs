@@ -90,8 +90,8 @@ pub struct ToolCall<'a> {
 
 impl Turn {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        let (text, kind) =
-            (text.into(), if role == Role::Tool { PartKind::Result(None, false) } else { PartKind::Text });
+        let text = text.into();
+        let kind = if role == Role::Tool { PartKind::Result(None, false) } else { PartKind::Text };
         Self {
             role,
             name: None,

@@ -12,7 +12,9 @@ const STEM_LETTERS: usize = 5;
 /// A hash for each distinct word that `counts`, and for each pair of characters in a script without spaces.
 /// Digits and addresses are left out, and a name in camel case is its words.
 pub fn word_hashes(text: &str, counts: impl Fn(&str) -> bool) -> Vec<u32> {
-    let (mut hashes, mut word, mut before) = (Vec::new(), String::new(), ' ');
+    let mut hashes = Vec::new();
+    let mut word = String::new();
+    let mut before = ' ';
     let hash = |letters: &mut dyn Iterator<Item = char>| {
         let mut hasher = FxBuildHasher.build_hasher();
         letters.for_each(|letter| hasher.write_u32(letter.into()));

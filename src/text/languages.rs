@@ -49,7 +49,9 @@ impl Language {
 
     /// Detects a text's language by its stop words. `None` for English, and where there are too few.
     pub fn of(text: &str) -> Option<Self> {
-        let (mut english, mut seen, mut votes) = (0, FxHashSet::default(), [0; LANGUAGES.len()]);
+        let mut english = 0;
+        let mut seen = FxHashSet::default();
+        let mut votes = [0; LANGUAGES.len()];
         let words = text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).take(SAMPLE);
         for word in words.map(str::to_lowercase) {
             let others =
@@ -92,7 +94,9 @@ impl Language {
 pub fn analyse_in_its_language(text: &str, mut emit: impl FnMut(Term<'_>)) {
     let Some(language) = Language::of(text) else { return analyse(text, emit) };
     analyse(text, |term| {
-        let (word, range, position) = (&text[term.range.clone()], term.range.clone(), term.position);
+        let word = &text[term.range.clone()];
+        let range = term.range.clone();
+        let position = term.position;
         let has_stem = term.kind == Kind::Word
             && word.len() <= 64
             && word.chars().all(char::is_alphabetic)

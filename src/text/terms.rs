@@ -144,7 +144,8 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
 
     /// Reads a run of glyphs, and returns where it ends.
     fn glyphs(&mut self, start: usize) -> usize {
-        let (mut previous, mut at) = (None, start);
+        let mut previous = None;
+        let mut at = start;
         for glyph in self.text[start..].chars().take_while(|c| is_glyph(*c)) {
             let end = at + glyph.len_utf8();
             self.position += 1;
@@ -152,7 +153,8 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
             if let Some(previous) = previous {
                 self.unstemmed(previous..end, Kind::Pair);
             }
-            (previous, at) = (Some(at), end);
+            previous = Some(at);
+            at = end;
         }
         at
     }
@@ -160,7 +162,8 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
     /// Reads words for as long as punctuation joins them, and returns where they end.
     fn words(&mut self, start: usize) -> usize {
         let text = self.text;
-        let (mut at, mut words) = (start, 0);
+        let mut at = start;
+        let mut words = 0;
         let (mut segment_start, mut segment_words) = (start, 0);
         loop {
             let end = text[at..].find(|c| !is_word_char(c)).map_or(text.len(), |len| at + len);

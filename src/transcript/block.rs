@@ -114,7 +114,8 @@ impl Block {
     }
 
     pub(super) fn upload(block: &Object<'_>, depth: usize) -> Result<Vec<Self>> {
-        let (inner, source) = (block.object("file").ok().flatten(), block.object("source").ok().flatten());
+        let inner = block.object("file").ok().flatten();
+        let source = block.object("source").ok().flatten();
         let name = inner.as_ref().unwrap_or(block).text(&["filename", "title"]);
         let holder = source.as_ref().or(inner.as_ref()).unwrap_or(block);
         Ok(match source.as_ref().and_then(|source| source.hint("type")).as_deref() {

@@ -15,7 +15,8 @@ pub fn cache_mark(message: &RawValue) -> Option<Value> {
 /// Takes the signed thinking out of the first `count` messages, and leaves all else byte for byte.
 /// A message that has nothing else goes. Says whether there was any.
 pub fn drop_thinking(messages: &mut Vec<Box<RawValue>>, count: usize) -> bool {
-    let (mut places, mut had_any) = (0.., false);
+    let mut places = 0..;
+    let mut had_any = false;
     messages.retain_mut(|message| {
         let is_early = places.next().is_some_and(|at| at < count);
         let Some(rest) = is_early.then(|| without_thinking(message)).flatten() else { return true };
@@ -37,8 +38,8 @@ fn without_thinking(message: &RawValue) -> Option<Option<Box<RawValue>>> {
     let blocks: Vec<&RawValue> = serde_json::from_str(content.get()).ok()?;
     let (thinking, rest): (Vec<_>, Vec<_>) = blocks.into_iter().partition(is_thinking);
     thinking.first()?;
-    let (mut json, start) =
-        (message.get().to_owned(), content.get().as_ptr().addr() - message.get().as_ptr().addr());
+    let mut json = message.get().to_owned();
+    let start = content.get().as_ptr().addr() - message.get().as_ptr().addr();
     json.replace_range(start..start + content.get().len(), &serde_json::to_string(&rest).ok()?);
     Some(RawValue::from_string(json).ok().filter(|_| !rest.is_empty()))
 }

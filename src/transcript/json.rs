@@ -134,7 +134,8 @@ impl<'a> Object<'a> {
 
 /// Whether `json` has more than `most` values. It counts them without parsing.
 pub fn has_more_values_than(json: &str, most: usize) -> bool {
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     let starts_value = |byte: &u8| {
         in_string ^= *byte == b'"' && !is_escaped;
         is_escaped = *byte == b'\\' && !is_escaped;

@@ -176,7 +176,8 @@ impl Message {
     }
 
     pub fn into_turn(self) -> Turn {
-        let (role, is_one_piece) = (self.role, self.blocks.len() == 1);
+        let role = self.role;
+        let is_one_piece = self.blocks.len() == 1;
         let Rendered { text, mut parts } = render(role, self.blocks);
         let tool =
             |part: &Part| if let PartKind::Call(_, tool) = part.kind() { Some(tool.clone()) } else { None };

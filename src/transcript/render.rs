@@ -17,7 +17,8 @@ pub(super) fn render(role: Role, blocks: Vec<Block>) -> Rendered {
     let is_traffic = |block: &Block| matches!(block, Block::Call { .. } | Block::Result { .. });
     let (traffic, prose): (Vec<_>, Vec<_>) =
         blocks.into_iter().enumerate().partition(|(_, block)| is_traffic(block));
-    let (mut text, mut parts) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut parts = Vec::new();
     for (place, block) in prose.into_iter().chain(traffic) {
         let (kind, mark, body) = match block {
             Block::Text(words) | Block::Attachment(words) if words.is_empty() => continue,

@@ -20,8 +20,8 @@ pub fn anthropic(usage: &Value) -> TokenCounts {
 
 /// OpenAI's usage. Chat completions and the Responses API differ only in their words for `input` and `output`.
 pub fn openai(usage: &Value, input: &str, output: &str) -> TokenCounts {
-    let (details, tokens) =
-        (&usage[format!("{input}_tokens_details")], |word| count(&usage[format!("{word}_tokens")]));
+    let details = &usage[format!("{input}_tokens_details")];
+    let tokens = |word| count(&usage[format!("{word}_tokens")]);
     let (read, written) = (count(&details["cached_tokens"]), count(&details["cache_write_tokens"]));
     TokenCounts::of_prompt(tokens(input), read, written, tokens(output))
 }

@@ -30,7 +30,10 @@ pub(in crate::events) fn calls(source: &str) -> Vec<LiteralCall> {
     let tokens = tokens(source);
     let mut parser =
         Parser { tokens: &tokens, at: 0, constants: HashMap::new(), room: MAX_EXPANSION * source.len() };
-    let (mut calls, mut braces, mut brackets, mut is_conditional) = (Vec::new(), 0_usize, 0_usize, false);
+    let mut calls = Vec::new();
+    let mut braces = 0_usize;
+    let mut brackets = 0_usize;
+    let mut is_conditional = false;
     for at in 0..tokens.len() {
         let is_outermost = braces + brackets == 0;
         match &tokens[at..] {
@@ -62,7 +65,8 @@ pub(in crate::events) fn calls(source: &str) -> Vec<LiteralCall> {
 }
 
 fn tokens(mut rest: &str) -> Vec<Token<'_>> {
-    let (mut tokens, is_in_word) = (Vec::new(), |c: char| c.is_alphanumeric() || c == '_' || c == '$');
+    let mut tokens = Vec::new();
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
     while let Some(c) = rest.chars().next() {
         let after = |end: &str| rest[2..].split_once(end).map_or("", |(_, after)| after);
         rest = match c {
@@ -107,7 +111,8 @@ struct Quoted<'s> {
 
 /// Splits off the string that `text` starts with. Its first character is the quote.
 fn quoted(text: &str) -> Quoted<'_> {
-    let (mark, mut is_escaped) = (text.as_bytes()[0], false);
+    let mark = text.as_bytes()[0];
+    let mut is_escaped = false;
     let length = text.bytes().skip(1).position(|byte| {
         let closes = byte == mark && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;
@@ -117,7 +122,8 @@ fn quoted(text: &str) -> Quoted<'_> {
 }
 
 fn unescaped(text: &str) -> String {
-    let (mut plain, mut chars) = (String::with_capacity(text.len()), text.chars());
+    let mut plain = String::with_capacity(text.len());
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         plain.extend(match (c == '\\').then(|| chars.next()).flatten() {
             None => Some(c),
@@ -201,8 +207,8 @@ impl<'t> Parser<'t> {
             return Some(items.into());
         }
         let joint = self.value(depth).filter(|_| self.skip(&[Token::Sign(')')]))?;
-        let (joint, texts) =
-            (joint.as_str().filter(|joint| joint.len() < 8)?, items.iter().map(Value::as_str));
+        let joint = joint.as_str().filter(|joint| joint.len() < 8)?;
+        let texts = items.iter().map(Value::as_str);
         Some(texts.collect::<Option<Vec<_>>>()?.join(joint).into())
     }
 

@@ -45,8 +45,8 @@ impl Script {
     /// The steps of a program that has run to its end, each with its share of what that has `printed`.
     pub fn finish<'a>(&self, printed: &'a str) -> Vec<(Call, CommandResult<'a>)> {
         let is_process = |step: &Call| step.line.is_some() || matches!(step.action(), Action::Poll(_));
-        let (processes, mut chunks) =
-            (self.steps.iter().filter(|step| is_process(step)).count(), chunks(printed));
+        let processes = self.steps.iter().filter(|step| is_process(step)).count();
+        let mut chunks = chunks(printed);
         chunks.truncate(if chunks.len() == processes { processes } else { 0 });
         let mut chunks = chunks.into_iter();
         let report = |step: &Call| match step {
@@ -105,8 +105,8 @@ fn chunks(printed: &str) -> Vec<CommandResult<'_>> {
         let found = FIELD.captures(line);
         let field =
             |name: &str| found.as_ref().filter(|found| &found[1] == name).map(|found| found[2].to_owned());
-        let (exit_code, process) =
-            (field("exit_code").and_then(|code| code.parse().ok()), field("session_id"));
+        let exit_code = field("exit_code").and_then(|code| code.parse().ok());
+        let process = field("session_id");
         CommandResult {
             output,
             exit_code,

@@ -155,8 +155,8 @@ impl Walk<'_> {
                 let is_there = !self.has_own_folder
                     && folder.as_ref().is_some_and(|it| format!("/{it}").ends_with(&format!("/{to}")));
                 let to = if is_there { "." } else { to };
-                (self.folders[command.depth], self.has_own_folder) =
-                    (Some(paths::join(folder.as_deref(), to)), true);
+                self.folders[command.depth] = Some(paths::join(folder.as_deref(), to));
+                self.has_own_folder = true;
                 None
             }
             ["set", ..] => {
@@ -204,7 +204,8 @@ impl Walk<'_> {
     }
 
     fn program(&mut self, at: usize, words: &[&str], folder: Option<String>) -> Option<Action> {
-        let (command, is_proven) = (&self.commands[at], self.succeeds_on_success(at));
+        let command = &self.commands[at];
+        let is_proven = self.succeeds_on_success(at);
         let is_filter = at > 0 && self.commands[at - 1].joint == Operator::Pipe;
         let operands =
             || words.iter().skip(1).copied().filter(|word| !word.starts_with('-') && !word.is_empty());
@@ -300,7 +301,8 @@ impl Walk<'_> {
             return;
         }
         let counts = self.gives_exit_code(at) && (at >= self.and_chain_to_end || is_proven);
-        let (line, is_change) = (&mut self.reading.line, action >= Some(&Action::Commit));
+        let line = &mut self.reading.line;
+        let is_change = action >= Some(&Action::Commit);
         line.hides_exit |= is_change && !is_proven;
         line.ends_with_change = is_change && counts;
         match line.checks.last_mut().filter(|_| counts && matches!(action, Some(Action::Check(_)))) {

@@ -164,7 +164,9 @@ pub(super) fn changed_files<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
 
 /// The files that `sed` edits; `None` unless it edits in place.
 fn edited_by_sed<'w>(arguments: &[&'w str]) -> Option<Vec<&'w str>> {
-    let (mut is_in_place, mut has_script, mut operands) = (false, false, Vec::new());
+    let mut is_in_place = false;
+    let mut has_script = false;
+    let mut operands = Vec::new();
     let mut arguments = arguments.iter().copied().peekable();
     while let Some(word) = arguments.next() {
         match word.strip_prefix('-') {

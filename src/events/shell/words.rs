@@ -61,7 +61,9 @@ pub(super) fn commands(script: &str, dialect: Dialect) -> Vec<Command> {
 /// The script without the text of its here-documents and here-strings, which is data; and the first line of each
 /// here-document. A here-string leaves its first line in its place.
 fn without_documents(script: &str) -> (String, Vec<String>) {
-    let (mut lines, mut kept, mut documents) = (script.lines(), String::new(), Vec::new());
+    let mut lines = script.lines();
+    let mut kept = String::new();
+    let mut documents = Vec::new();
     while let Some(mut line) = lines.next() {
         while let Some((before, end)) = [("@'", "'@"), ("@\"", "\"@")]
             .iter()
@@ -103,7 +105,9 @@ impl Splitter {
     fn split(mut self, script: &str, dialect: Dialect) -> Vec<Command> {
         let escape = if dialect == Dialect::PowerShell { '`' } else { '\\' };
         // `nesting` counts the brackets of `$(…)`, all of which is one word.
-        let (mut chars, mut quote, mut nesting) = (script.chars().peekable(), None, 0);
+        let mut chars = script.chars().peekable();
+        let mut quote = None;
+        let mut nesting = 0;
         while let Some(c) = chars.next() {
             match (quote, c) {
                 (None | Some('"'), _) if c == escape => {

@@ -80,7 +80,8 @@ fn centre_of<'a>(vectors: impl Iterator<Item = &'a Vector>, terms: usize) -> Cen
 
 /// Runs k-means once. Returns the centres, and how near the vectors are to them in all.
 fn k_means(vectors: &[Vector], count: usize, terms: usize, seed: u64) -> (Vec<Centre>, f32) {
-    let (mut random, mut centres) = (fastrand::Rng::with_seed(seed), Vec::new());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut centres = Vec::new();
     let similarity = |centres: &[Centre], vector| nearest(centres, vector).map_or(0.0, |(_, cosine)| cosine);
     for _ in 0..count {
         // Of a few, the one least like those so far; the least like of all would be an oddity.
@@ -209,7 +210,8 @@ impl Clusters {
         {
             let words = words(text);
             for (at, first) in words.iter().enumerate().filter(|(_, word)| word.role != Role::Filler) {
-                let (mut terms, mut sum) = (Vec::new(), 0.0);
+                let mut terms = Vec::new();
+                let mut sum = 0.0;
                 let fits = |(nth, word): &(usize, &Word)| {
                     (*nth == 0 || word.follows_on) && (word.role == Role::Filler || weight(word).is_some())
                 };

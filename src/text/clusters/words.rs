@@ -29,7 +29,8 @@ pub(super) enum Role {
 /// The words that may show a text's subject. Ids, figures and addresses do not, and nor do the names in
 /// `ann_lee_42`.
 pub(super) fn words(text: &str) -> Vec<Word<'_>> {
-    let (mut words, language) = (Vec::<Word>::new(), Language::of(text));
+    let mut words = Vec::<Word>::new();
+    let language = Language::of(text);
     // German gives every noun a capital.
     let has_capital_nouns =
         language.is_some_and(|language| language.is_stop_word("und") && language.is_stop_word("nicht"));
@@ -42,7 +43,8 @@ pub(super) fn words(text: &str) -> Vec<Word<'_>> {
             if !matches!(term.kind, Kind::Word | Kind::StopWord | Kind::Pair) {
                 return;
             }
-            let (start, spelled) = (offset + term.range.start, &run[term.range]);
+            let start = offset + term.range.start;
+            let spelled = &run[term.range];
             let is_filler = term.kind == Kind::StopWord
                 || spelled.len() <= 2
                 || language.is_some_and(|it| it.is_stop_word(spelled));

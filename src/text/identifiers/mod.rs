@@ -104,7 +104,8 @@ impl<'a> Finder<'a> {
     }
 
     fn run(&mut self) -> Option<(&'a str, Kind)> {
-        let (start, rest) = (self.at, &self.text[self.at..]);
+        let start = self.at;
+        let rest = &self.text[self.at..];
         let letters = rest.bytes().take_while(u8::is_ascii_lowercase).count();
         if letters > 0 && matches!(rest.as_bytes().get(letters), Some(b' ' | b',' | b'\n' | b'(')) {
             self.at += letters + 1;

@@ -56,7 +56,8 @@ pub fn of_word(word: &str) -> Option<(&str, Kind)> {
 
 fn with_digits(word: &str) -> Option<Kind> {
     let count = |wanted: fn(&u8) -> bool| word.bytes().filter(wanted).count();
-    let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
+    let digits = count(u8::is_ascii_digit);
+    let capitals = count(u8::is_ascii_uppercase);
     if count(u8::is_ascii_alphabetic) == 0 {
         // A phone or account number, but not a range such as 2019-2024.
         return (digits >= 9 && word.matches('-').count() >= 2).then_some(Kind::Number);

@@ -117,7 +117,8 @@ impl Secrets {
 
     /// Masks these secrets in `text`, which must be the text that they were found in.
     pub fn masked(&self, text: &str) -> String {
-        let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
+        let mut masked = String::with_capacity(text.len());
+        let mut copied = 0;
         for secret in &self.ranges {
             masked.push_str(&text[copied..secret.start]);
             masked.push_str(MASK);

@@ -39,7 +39,8 @@ fn rules() -> Vec<Rule> {
     let name = name();
     let value_field = r#"["']?(?i:(?:parameter)?value)["']? *[:=] *"#;
     let attributes = r#"(?:[ \t\r\n]+[a-zA-Z-]+=["'][^"'<>\n]*["'])*?"#;
-    let (bold, tag) = (r"(?:[*`]{1,3}|__)", r"</(?:b|strong|em|label|span|code|t[dh]|dt)>");
+    let bold = r"(?:[*`]{1,3}|__)";
+    let tag = r"</(?:b|strong|em|label|span|code|t[dh]|dt)>";
     let labels = [
         format!(r"{name}(?:{bold} *[:：=]| ?[:：]{bold} | *：{bold}?)[ \t]*{VALUE}"),
         format!(r"{name} *[:=] *(?:`([^`\n]+)`|\*\*([^*\n]+)\*\*)"),

@@ -40,7 +40,8 @@ fn spellings(text: &str) -> impl Iterator<Item = (Range<usize>, Option<char>)> {
 
 /// The text without colour codes and escapes. It is borrowed if it is plain already.
 pub(super) fn of(text: &str) -> Cow<'_, str> {
-    let (mut plain, mut copied) = (String::new(), 0);
+    let mut plain = String::new();
+    let mut copied = 0;
     for (spelling, meant) in spellings(text) {
         plain.push_str(&text[copied..spelling.start]);
         plain.extend(meant);
@@ -51,7 +52,8 @@ pub(super) fn of(text: &str) -> Cow<'_, str> {
 
 /// Moves sorted `ranges` of the plain text to their positions in `text`. Codes at their edges stay outside.
 pub(super) fn trace_back(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    let (mut spellings, mut ahead) = (spellings(text).peekable(), 0);
+    let mut spellings = spellings(text).peekable();
+    let mut ahead = 0;
     for range in &mut ranges {
         for (place, is_start) in [(&mut range.start, true), (&mut range.end, false)] {
             while let Some((spelling, meant)) = spellings.next_if(|(spelling, meant)| {

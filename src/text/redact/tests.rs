@@ -59,7 +59,8 @@ fn an_operators_pattern_masks_its_group_or_all_of_it() {
 /// and as JSON inside those.
 #[track_caller]
 pub(super) fn assert_masks(cases: &[&str]) {
-    let (redactor, marked) = (Redactor::new(&[]).unwrap(), Regex::new("«[^»]*»").unwrap());
+    let redactor = Redactor::new(&[]).unwrap();
+    let marked = Regex::new("«[^»]*»").unwrap();
     let in_json = |text: &str| serde_json::json!({"command": text, "timeout": "30s"}).to_string();
     let mut wrong = Vec::new();
     for case in cases {

@@ -21,7 +21,8 @@ pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
 
 fn rules() -> Vec<Rule> {
     let header = format!(r#"(?i:cookie)(?:["'*`]*:[ \t*`\["']*|["']?(?:\]? ?=|,) *["'`]){COOKIES}"#);
-    let (user, any) = ("[a-zA-Z0-9_.%+~@-]*", r#"[^ \t\r\n"'`<>\\]"#);
+    let user = "[a-zA-Z0-9_.%+~@-]*";
+    let any = r#"[^ \t\r\n"'`<>\\]"#;
     // A path may have an `@` too, so the first that a host follows is preferred to the last.
     let url = format!(r"://{user}:(?:({any}+?)@[a-zA-Z0-9_-]+[.:][a-zA-Z0-9]|({any}+)@[a-zA-Z0-9_\[])");
     vec![cookies().within(&header), Rule::unicode(&url, is_no_port)]
@@ -33,7 +34,8 @@ pub(super) fn cookies() -> Rule {
 
 /// Whether a cookie may authenticate its holder. `theme=dark` and `Path=/account` let nobody in.
 fn identifies(text: &str, start: usize, secret: Range<usize>) -> bool {
-    let (name, value) = (text[start..secret.start].to_ascii_lowercase(), &text[secret]);
+    let name = text[start..secret.start].to_ascii_lowercase();
+    let value = &text[secret];
     let is_attribute = ["path=", "domain=", "expires=", "max-age=", "samesite="].contains(&&*name);
     let is_telling =
         ["sess", "sid", "auth", "token", "jwt", "key", "srf"].iter().any(|word| name.contains(word));

@@ -54,7 +54,8 @@ fn content(block: &Object<'_>) -> Result<Vec<Block>> {
         "image" => vec![Block::Image],
         "audio" | "video" => Block::recording(&format!("[{kind}]"), &inner()?),
         "document" => {
-            let (document, source) = (inner()?, inner()?.object("source")?);
+            let document = inner()?;
+            let source = inner()?.object("source")?;
             match source.as_ref().and_then(|source| source.text(&["text", "content"])) {
                 Some(text) => vec![Block::Text(text)],
                 None => Block::file(document.hint("name"), source.and_then(|source| source.hint("bytes"))),

@@ -31,7 +31,8 @@ pub fn read(entry: &Object<'_>) -> Result<Message> {
     let mut message = Message::with_role(fields, speaker.as_deref().or(role(entry)).unwrap_or_default())?;
     // The model's provider wants an answer to these too.
     for call in fields.objects("invalid_tool_calls")?.iter().filter(|call| call.has("id")) {
-        let (name, arguments) = (call.hint("name").unwrap_or("unnamed".into()), call.text(&["args"]));
+        let name = call.hint("name").unwrap_or("unnamed".into());
+        let arguments = call.text(&["args"]);
         let arguments = arguments.unwrap_or_default();
         message.blocks.push(Block::Call { id: call.hint("id"), name, arguments, awaits_result: true });
     }

@@ -44,7 +44,8 @@ pub fn read(message: &Object<'_>) -> Result<Message> {
 }
 
 fn read_part(part: &Object<'_>, role: Role) -> Result<Vec<Block>> {
-    let (kind, id) = (kind(part), part.hint("tool_call_id"));
+    let kind = kind(part);
+    let id = part.hint("tool_call_id");
     let content = || Block::read_with(part, "content", 0, |item| Ok(read_content(item)));
     Ok(match kind.as_str() {
         kind if LASTING.contains(&kind) && role != Role::System => {

@@ -12,7 +12,8 @@ pub fn wrote(message: &Object<'_>) -> bool {
 }
 
 pub fn part(kind: &str, part: &Object<'_>) -> Result<Vec<Block>> {
-    let (id, approval) = (part.hint("toolCallId"), part.hint("approvalId").unwrap_or_default());
+    let id = part.hint("toolCallId");
+    let approval = part.hint("approvalId").unwrap_or_default();
     Ok(match kind {
         "tool-call" => vec![Block::Call {
             id,

@@ -60,7 +60,8 @@ pub(super) fn literal<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     let may_be_last = is_setter && !first.is_some_and(|first| words::is_unmistakable(first.as_str()));
     let last = if may_be_last { first_group(&LAST_ARGUMENT, mention.after) } else { None };
     let found = last.filter(|last| last.as_str() == MASK || value::is_setting(last.as_str())).or(first)?;
-    let (lead, password) = (&mention.after[..found.start()], found.as_str());
+    let lead = &mention.after[..found.start()];
+    let password = found.as_str();
     let rest = &mention.after[found.end() + 1..];
     // Otherwise the two quotes may be the end of one string and the start of the next.
     let is_whole = password.trim() == password

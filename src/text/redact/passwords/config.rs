@@ -31,7 +31,8 @@ pub(super) fn in_connection_string<'a>(mention: &Mention<'a>) -> Option<&'a str>
     if !mention.after.trim_start_matches(' ').starts_with('=') || mention.name.contains(['_', '.', '-']) {
         return None;
     }
-    let (line, rest) = (mention.line(), mention.after.lines().next()?);
+    let line = mention.line();
+    let rest = mention.after.lines().next()?;
     let is_odbc = mention.name == "Pwd" && rest.starts_with('=');
     if !is_odbc && !OTHER_KEY.is_match(line) && !OTHER_KEY.is_match(rest) {
         return None;
@@ -81,7 +82,8 @@ pub(super) fn setting<'a>(mention: &Mention<'a>) -> Option<&'a str> {
         )
     });
     let found = first_group(&VALUE, mention.after)?;
-    let (separator, line) = (&mention.after[..found.start()], mention.line());
+    let separator = &mention.after[..found.start()];
+    let line = mention.line();
     // `--pass: #16a34a` is a variable of a style sheet.
     let is_style = mention.name.starts_with("--") && separator.starts_with(':');
     if is_style || CODE_BEFORE.is_match(line) || CODE_NAME.is_match(mention.name) {

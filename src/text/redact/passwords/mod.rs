@@ -57,7 +57,8 @@ impl<'a> Mention<'a> {
         let before =
             text[from..word.start].trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_.-".contains(c));
         let start = from + before.len();
-        let (prefix, found) = (&text[start..word.start], &text[word.clone()]);
+        let prefix = &text[start..word.start];
+        let found = &text[word.clone()];
         let lowercase = found.to_ascii_lowercase();
         let kind = if ["password", "passwd", "passphrase", "passcode"]
             .iter()

@@ -77,7 +77,8 @@ pub(super) fn told_before<'a>(mention: &Mention<'a>) -> Option<&'a str> {
         return None;
     }
     let found = first_group(&VALUE, mention.before)?;
-    let (password, is_quoted) = (found.as_str(), !mention.before[found.end()..].starts_with(' '));
+    let password = found.as_str();
+    let is_quoted = !mention.before[found.end()..].starts_with(' ');
     (words::is_unmistakable(password) || is_quoted && words::is_plain_password(password)).then_some(password)
 }
 

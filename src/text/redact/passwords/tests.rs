@@ -235,7 +235,8 @@ fn masking_twice_changes_nothing() {
 /// A history that is sent again must match the turns that were stored under fewer rules.
 #[test]
 fn text_masked_by_the_first_stage_ends_up_as_the_raw_text_does() {
-    let (redactor, rules) = (Redactor::new(&[]).unwrap(), credentials::rules());
+    let redactor = Redactor::new(&[]).unwrap();
+    let rules = credentials::rules();
     for text in mixed_texts(2) {
         let stored = Secrets { ranges: by_form(&rules, &text, &plain::of(&text)) }.masked(&text);
         assert_eq!(redactor.masked(stored), redactor.masked(&text), "{text:?}");
