@@ -80,7 +80,12 @@ impl TurnKey {
         // A mask at a line's end may be an agent's own placeholder, which its log's reader leaves out.
         let lines = lines.map(|line| line.trim_end_matches(MASK).trim()).filter(|line| !line.is_empty());
         self.content = Some(Content {
-            pieces: turn.parts.iter().enumerate().filter_map(|(at, part)| piece(turn, at, part)).collect(),
+            pieces: turn
+                .parts
+                .iter()
+                .enumerate()
+                .filter_map(|(at, part)| read_piece(turn, at, part))
+                .collect(),
             own_fingerprint: turn.fingerprint(),
             takes_back: turn.takes_back().unwrap_or(0),
             lines: lines.map(|line| std::hash::BuildHasher::hash_one(&FxBuildHasher, line)).collect(),
@@ -115,7 +120,7 @@ impl TurnKey {
     }
 }
 
-fn piece(turn: &Turn, at: usize, part: &Part) -> Option<Piece> {
+fn read_piece(turn: &Turn, at: usize, part: &Part) -> Option<Piece> {
     let text = part.of(&turn.text);
     let of_tool = |label: &str, id: &Option<String>, content: &dyn Fn() -> i64| {
         let unique_id = id.as_deref().filter(|id| id.len() >= MIN_UNIQUE_ID_CHARS);

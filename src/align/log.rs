@@ -39,18 +39,18 @@ pub(super) fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], cursor: LogCu
     let start = cursor.start - stored.first;
     let same = same_turns(&keys[start..], incoming);
     if cursor.is_in_step(same, incoming.len(), stored.turn_count) {
-        let fates = TurnDecision::in_place(cursor.start, same, incoming.len());
+        let decisions = TurnDecision::in_place(cursor.start, same, incoming.len());
         return AppendPlan {
             resume_at: Some(cursor.start + incoming.len()),
-            ..AppendPlan::new(stored.turn_count, fates)
+            ..AppendPlan::new(stored.turn_count, decisions)
         };
     }
     let mut overlap = Overlap::by_fingerprint(keys, incoming, start, cursor.start == 0);
-    overlap.find_revised();
-    overlap.find_pieces();
-    overlap.mend_previews();
-    overlap.mend_start();
-    overlap.mend_end();
+    overlap.match_revised();
+    overlap.match_pieces();
+    overlap.match_previews();
+    overlap.match_cut_start();
+    overlap.match_partial_reply();
     matching::skip_harness_text(keys, incoming, &mut overlap.plan.fates);
     overlap.skip_past_notices();
     overlap.plan.resume_at = overlap.resume_at();
@@ -58,13 +58,13 @@ pub(super) fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], cursor: LogCu
 }
 
 /// How many of the log's first turns are among the `erased`, or come before one that is.
-pub(super) fn erased_turns(erased: &[TurnKey], incoming: &[TurnKey]) -> usize {
+pub(super) fn count_erased(erased: &[TurnKey], incoming: &[TurnKey]) -> usize {
     if erased.is_empty() {
         return 0;
     }
     let stored = StoredTurns { turn_count: erased.len(), keys: erased, ..StoredTurns::default() };
     let plan = align(stored, incoming, LogCursor::default());
-    plan.fates.iter().rposition(|fate| !fate.is_new()).map_or(0, |last| last + 1)
+    plan.fates.iter().rposition(|decision| !decision.is_new()).map_or(0, |last| last + 1)
 }
 
 /// The search for a log's turns among the stored ones, and the plan so far. Positions count within `stored`,
@@ -82,76 +82,83 @@ impl<'a> Overlap<'a> {
     fn by_fingerprint(stored: &'a [TurnKey], incoming: &'a [TurnKey], start: usize, is_first: bool) -> Self {
         let mut unclaimed: HashMap<_, _> =
             incoming.iter().map(|key| (key.fingerprint, VecDeque::new())).collect();
-        for (place, key) in stored.iter().enumerate() {
-            unclaimed.entry(key.fingerprint).and_modify(|places| places.push_back(place));
+        for (position, key) in stored.iter().enumerate() {
+            unclaimed.entry(key.fingerprint).and_modify(|positions| positions.push_back(position));
         }
         // A system prompt changes, and results without their calls lose their tool's name. Neither makes the rest new.
-        let lead = incoming
+        let leading_turns = incoming
             .iter()
             .take_while(|key| is_first && matches!(key.role, Role::System | Role::Tool))
             .count();
         let mut next = Some(start);
-        let place = |(at, key): (usize, &TurnKey)| {
-            let is_ordered = key.time.is_none() && at >= lead;
+        let position = |(at, key): (usize, &TurnKey)| {
+            let is_ordered = key.time.is_none() && at >= leading_turns;
             let from = if is_ordered { next? } else { 0 };
-            let places = unclaimed.get_mut(&key.fingerprint)?;
-            let place = std::iter::from_fn(|| places.pop_front()).find(|place| *place >= from);
+            let positions = unclaimed.get_mut(&key.fingerprint)?;
+            let position = std::iter::from_fn(|| positions.pop_front()).find(|position| *position >= from);
             if is_ordered {
-                next = place.map(|place| place + 1);
+                next = position.map(|position| position + 1);
             }
-            place
+            position
         };
-        let mut places: Vec<_> = incoming.iter().enumerate().map(place).collect();
+        let mut positions: Vec<_> = incoming.iter().enumerate().map(position).collect();
         // A turn or two from the middle of the session, and then new ones, were only said again.
-        let known = places[lead..].iter().take_while(|place| place.is_some()).count();
-        let matched = &mut places[lead..lead + known];
-        let is_amid =
-            matched.iter().flatten().all(|place| *place >= lead + known && place + 1 < stored.len());
-        let is_undated = incoming[lead..lead + known].iter().all(|key| key.time.is_none());
-        if is_first && next.is_none() && known <= 2 && is_amid && is_undated {
+        let known = positions[leading_turns..].iter().take_while(|position| position.is_some()).count();
+        let matched = &mut positions[leading_turns..leading_turns + known];
+        let is_mid_session = matched
+            .iter()
+            .flatten()
+            .all(|position| *position >= leading_turns + known && position + 1 < stored.len());
+        let is_undated = incoming[leading_turns..leading_turns + known].iter().all(|key| key.time.is_none());
+        if is_first && next.is_none() && known <= 2 && is_mid_session && is_undated {
             matched.fill(None);
         }
-        let fates =
-            places.into_iter().map(|place| place.map_or(TurnDecision::New, TurnDecision::Stored)).collect();
-        Self { stored, incoming, start, plan: AppendPlan::new(stored.len(), fates) }
+        let decisions = positions
+            .into_iter()
+            .map(|position| position.map_or(TurnDecision::New, TurnDecision::Stored))
+            .collect();
+        Self { stored, incoming, start, plan: AppendPlan::new(stored.len(), decisions) }
     }
 
     /// Matches turns that are at their expected position, but that a later log reader, or the agent, has
     /// lengthened or shortened.
-    fn find_revised(&mut self) {
+    fn match_revised(&mut self) {
         let mut claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
         let is_blank = |key: &TurnKey| {
             key.role == Role::Assistant && key.content.as_ref().is_some_and(|it| it.lines.is_empty())
         };
         let hashes = |key: &'a TurnKey| key.pieces().iter().map(|piece| piece.hash);
-        let free = self.stored.iter().enumerate().filter(|(place, _)| !claimed.contains(place));
+        let free = self.stored.iter().enumerate().filter(|(position, _)| !claimed.contains(position));
         let free_pieces: HashSet<_> = free.flat_map(|(_, key)| hashes(key)).collect();
         let mut expected = Some(self.start);
         for (at, new) in self.incoming.iter().enumerate() {
             if let Some(from) = expected.filter(|_| self.plan.fates[at] == TurnDecision::New)
-                && let Some(place) = (from..self.stored.len()).find(|place| !is_blank(&self.stored[*place]))
-                && !claimed.contains(&place)
+                && let Some(position) =
+                    (from..self.stored.len()).find(|position| !is_blank(&self.stored[*position]))
+                && !claimed.contains(&position)
             {
-                let stored = &self.stored[place];
+                let stored = &self.stored[position];
                 // A log's last reply is completed with what follows it.
-                let is_last_reply = place + 1 == self.stored.len() && new.role == Role::Assistant;
-                let is_the_users =
+                let is_last_reply = position + 1 == self.stored.len() && new.role == Role::Assistant;
+                let was_stored_as_system =
                     at == 0 && (stored.role, new.role) == (Role::System, Role::User) && new.time.is_some();
                 // Another source may have stored the rest as a turn of its own.
                 let is_elsewhere =
                     |hash| free_pieces.contains(&hash) && hashes(stored).all(|own| own != hash);
-                let is_fuller = is_the_users && has_lines(new, stored)
-                    || holds(new, stored) && !holds(stored, new) && !hashes(new).any(is_elsewhere);
-                let is_same =
-                    stored.fingerprint == new.fingerprint || holds(stored, new) && holds(new, stored);
+                let is_fuller = was_stored_as_system && has_lines(new, stored)
+                    || contains_turn(new, stored)
+                        && !contains_turn(stored, new)
+                        && !hashes(new).any(is_elsewhere);
+                let is_same = stored.fingerprint == new.fingerprint
+                    || contains_turn(stored, new) && contains_turn(new, stored);
                 if stored.time == new.time && (is_same || is_fuller && !is_last_reply) {
-                    claimed.insert(place);
-                    self.plan.fates[at] = TurnDecision::Stored(place);
+                    claimed.insert(position);
+                    self.plan.fates[at] = TurnDecision::Stored(position);
                     self.plan.completed.extend(is_fuller.then_some(at));
                 }
             }
             if self.plan.fates[at] != TurnDecision::New || !is_stop_notice(new) {
-                expected = self.plan.fates[at].position().map(|place| place + 1);
+                expected = self.plan.fates[at].position().map(|position| position + 1);
             }
         }
     }
@@ -159,20 +166,20 @@ impl<'a> Overlap<'a> {
     /// Skips new stop notices from the middle of what is stored. Appended, they would say that the session
     /// ended so.
     fn skip_past_notices(&mut self) {
-        let known = self.plan.fates.iter().rposition(|fate| fate.position().is_some()).unwrap_or(0);
-        for (fate, new) in self.plan.fates[..known].iter_mut().zip(self.incoming) {
-            if *fate == TurnDecision::New && is_stop_notice(new) {
-                *fate = TurnDecision::Skipped;
+        let known = self.plan.fates.iter().rposition(|decision| decision.position().is_some()).unwrap_or(0);
+        for (decision, new) in self.plan.fates[..known].iter_mut().zip(self.incoming) {
+            if *decision == TurnDecision::New && is_stop_notice(new) {
+                *decision = TurnDecision::Skipped;
             }
         }
     }
 
     /// Finds turns that another source has stored, and log lines that parse differently than when they were
     /// stored.
-    fn find_pieces(&mut self) {
+    fn match_pieces(&mut self) {
         let claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
-        let is_free = |(place, key): &(usize, &TurnKey)| {
-            !claimed.contains(place) && (*place >= self.start || key.time.is_some())
+        let is_free = |(position, key): &(usize, &TurnKey)| {
+            !claimed.contains(position) && (*position >= self.start || key.time.is_some())
         };
         let stored = self.stored.iter().enumerate().filter(is_free).collect();
         let incoming =
@@ -181,60 +188,60 @@ impl<'a> Overlap<'a> {
         for found in matching::find(&stored, &incoming, Prefer::Earliest, has_a_time) {
             self.plan.meets_other_source |=
                 self.stored[found.last].is_from_other_source(&self.incoming[found.turn]);
-            self.plan.fates[found.turn] = found.fate;
+            self.plan.fates[found.turn] = found.decision;
         }
     }
 
     /// Matches a large output with its preview by position, because the file behind a preview comes and goes.
-    fn mend_previews(&mut self) {
+    fn match_previews(&mut self) {
         let is_preview = |key: &TurnKey| key.content.as_ref().is_some_and(|content| content.is_preview);
         let mut expected = Some(self.start);
-        for (fate, new) in self.plan.fates.iter_mut().zip(self.incoming) {
-            if let Some(place) = expected.filter(|_| *fate == TurnDecision::New)
-                && let Some(stored) = self.stored.get(place)
+        for (decision, new) in self.plan.fates.iter_mut().zip(self.incoming) {
+            if let Some(position) = expected.filter(|_| *decision == TurnDecision::New)
+                && let Some(stored) = self.stored.get(position)
                 && stored.role == new.role
                 && (stored.time == new.time || stored.is_from_other_source(new))
                 && (is_preview(stored) || is_preview(new))
             {
-                *fate = TurnDecision::Stored(place);
+                *decision = TurnDecision::Stored(position);
             }
-            expected = fate.position().map(|place| place + 1);
+            expected = decision.position().map(|position| position + 1);
         }
     }
 
     /// Matches the first turns of a log whose beginning was cut off, which are parts of stored turns.
-    fn mend_start(&mut self) {
+    fn match_cut_start(&mut self) {
         let mut opening = self.plan.fates.iter().take(MAX_CUT_TURNS).enumerate();
-        let first = opening.find_map(|(at, fate)| Some((at, fate.position()?)));
+        let first = opening.find_map(|(at, decision)| Some((at, decision.position()?)));
         let first = first
             .or((self.incoming.len() <= MAX_CUT_TURNS).then_some((self.incoming.len(), self.stored.len())));
-        let Some((cut_turns, place)) = first.filter(|(at, place)| at <= place) else { return };
-        for (at, place) in (place - cut_turns..place).enumerate() {
-            let (whole, cut) = (&self.stored[place], &self.incoming[at]);
+        let Some((cut_turns, position)) = first.filter(|(at, position)| at <= position) else { return };
+        for (at, position) in (position - cut_turns..position).enumerate() {
+            let (whole, cut) = (&self.stored[position], &self.incoming[at]);
             // All the same words at another time were said again.
-            if !holds(whole, cut) || whole.time != cut.time && holds(cut, whole) {
+            if !contains_turn(whole, cut) || whole.time != cut.time && contains_turn(cut, whole) {
                 break;
             }
-            self.plan.fates[at] = TurnDecision::Stored(place);
+            self.plan.fates[at] = TurnDecision::Stored(position);
         }
     }
 
     /// Matches half a reply with the whole of it. A reply takes several lines, so the log or the session may
     /// end with half of one.
-    fn mend_end(&mut self) {
-        let mut fates = self.plan.fates.iter().enumerate().rev();
-        let last = fates.find_map(|(at, fate)| Some((at + 1, fate.position()? + 1)));
-        let (at, place) = last.unwrap_or((0, self.start));
-        let (Some(new), Some(stored)) = (self.incoming.get(at), self.stored.get(place)) else { return };
+    fn match_partial_reply(&mut self) {
+        let mut decisions = self.plan.fates.iter().enumerate().rev();
+        let last = decisions.find_map(|(at, decision)| Some((at + 1, decision.position()? + 1)));
+        let (at, position) = last.unwrap_or((0, self.start));
+        let (Some(new), Some(stored)) = (self.incoming.get(at), self.stored.get(position)) else { return };
         if new.role != Role::Assistant || new.time != stored.time {
             return;
         }
-        if place + 1 == self.stored.len() && holds(new, stored) {
-            self.plan.keep = place;
+        if position + 1 == self.stored.len() && contains_turn(new, stored) {
+            self.plan.keep = position;
             self.plan.completes_last = true;
             self.plan.fates[at] = TurnDecision::New;
-        } else if at + 1 == self.incoming.len() && holds(stored, new) {
-            self.plan.fates[at] = TurnDecision::Stored(place);
+        } else if at + 1 == self.incoming.len() && contains_turn(stored, new) {
+            self.plan.fates[at] = TurnDecision::Stored(position);
         }
     }
 
@@ -242,12 +249,12 @@ impl<'a> Overlap<'a> {
     /// and no other source is ahead.
     fn resume_at(&self) -> Option<usize> {
         let after_found =
-            self.plan.fates.iter().filter_map(TurnDecision::position).map(|place| place + 1).max();
+            self.plan.fates.iter().filter_map(TurnDecision::position).map(|position| position + 1).max();
         let after_found = after_found.unwrap_or(0).max(self.start);
         let last = self.incoming.last()?;
         let is_other_ahead = self.stored[after_found..].iter().any(|key| key.is_from_other_source(last));
         match self.plan.fates.last()? {
-            TurnDecision::Stored(place) if last.time.is_none() => Some(place + 1),
+            TurnDecision::Stored(position) if last.time.is_none() => Some(position + 1),
             TurnDecision::Stored(_) => Some(after_found),
             _ if is_other_ahead && self.plan.meets_other_source => Some(after_found),
             _ if is_other_ahead => Some(after_found.max(self.stored.len().saturating_sub(MAX_LAG_TURNS))),
@@ -257,7 +264,7 @@ impl<'a> Overlap<'a> {
 }
 
 /// Whether `whole` is by the same agent or tool, and has every line of `part`, in order.
-fn holds(whole: &TurnKey, part: &TurnKey) -> bool {
+fn contains_turn(whole: &TurnKey, part: &TurnKey) -> bool {
     whole.role == part.role && matches!(part.role, Role::Assistant | Role::Tool) && has_lines(whole, part)
 }
 

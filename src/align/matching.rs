@@ -27,9 +27,9 @@ impl Entry<'_> {
 }
 
 /// Some turns of one side, each with its index.
-pub(super) type Turns<'a> = Vec<(usize, &'a TurnKey)>;
+pub(super) type IndexedTurns<'a> = Vec<(usize, &'a TurnKey)>;
 
-fn entries<'a>(turns: &Turns<'a>) -> Vec<Entry<'a>> {
+fn entries<'a>(turns: &IndexedTurns<'a>) -> Vec<Entry<'a>> {
     let of_turn = |&(turn, key): &(usize, &'a TurnKey)| {
         key.pieces().iter().map(move |&piece| Entry { turn, key, piece })
     };
@@ -44,34 +44,35 @@ pub(super) enum Prefer {
 }
 
 /// Where the pieces of one incoming turn are stored.
-pub(super) struct StoredPlaces {
+pub(super) struct TurnMatch {
     pub turn: usize,
     /// The stored turn that has the last of them.
     pub last: usize,
     /// [`TurnDecision::Stored`], or [`TurnDecision::NewParts`] if some are missing.
-    pub fate: TurnDecision,
+    pub decision: TurnDecision,
 }
 
 /// The incoming turns of which any piece is stored. Turns with two different times never match, nor
 /// do those that `may_match` refuses.
 pub(super) fn find(
-    stored: &Turns<'_>,
-    incoming: &Turns<'_>,
+    stored: &IndexedTurns<'_>,
+    incoming: &IndexedTurns<'_>,
     prefer: Prefer,
     may_match: fn(&TurnKey, &TurnKey) -> bool,
-) -> Vec<StoredPlaces> {
+) -> Vec<TurnMatch> {
     let mut matcher = Matcher::new(entries(stored), entries(incoming), may_match);
     matcher.match_runs(prefer);
     matcher.fill_gaps();
-    let pairs: Vec<_> = matcher.incoming.iter().zip(&matcher.places).collect();
+    let pairs: Vec<_> = matcher.incoming.iter().zip(&matcher.positions).collect();
     let found = |pairs: &[(&Entry, &Option<usize>)]| {
-        let last = matcher.stored[pairs.iter().filter_map(|(_, place)| **place).max()?].turn;
-        let missing = pairs.iter().filter(|(_, place)| place.is_none()).map(|(entry, _)| entry.piece.part);
+        let last = matcher.stored[pairs.iter().filter_map(|(_, position)| **position).max()?].turn;
+        let missing =
+            pairs.iter().filter(|(_, position)| position.is_none()).map(|(entry, _)| entry.piece.part);
         let missing: Vec<_> = missing.collect();
-        let fate =
+        let decision =
             if missing.is_empty() { TurnDecision::Stored(last) } else { TurnDecision::NewParts(missing) };
         let (first, _) = pairs[0];
-        Some(StoredPlaces { turn: first.turn, last, fate })
+        Some(TurnMatch { turn: first.turn, last, decision })
     };
     pairs.chunk_by(|(a, _), (b, _)| a.turn == b.turn).filter_map(found).collect()
 }
@@ -95,7 +96,7 @@ struct Matcher<'a> {
     requests_before: Vec<usize>,
     is_taken: Vec<bool>,
     /// For each incoming entry, the stored one that it matches.
-    places: Vec<Option<usize>>,
+    positions: Vec<Option<usize>>,
 }
 
 impl<'a> Matcher<'a> {
@@ -106,19 +107,21 @@ impl<'a> Matcher<'a> {
     ) -> Self {
         let mut by_hash = HashMap::<_, Vec<_>>::new();
         let mut requests_before = vec![0];
-        for (place, entry) in stored.iter().enumerate() {
-            entry.hashes().into_iter().for_each(|hash| by_hash.entry(hash).or_default().push(place));
+        for (position, entry) in stored.iter().enumerate() {
+            entry.hashes().into_iter().for_each(|hash| by_hash.entry(hash).or_default().push(position));
             requests_before
-                .push(requests_before[place] + usize::from(entry.piece.kind == PieceKind::Request));
+                .push(requests_before[position] + usize::from(entry.piece.kind == PieceKind::Request));
         }
         let is_taken = vec![false; stored.len()];
-        let places = vec![None; incoming.len()];
-        Self { stored, incoming, may_match, by_hash, requests_before, is_taken, places }
+        let positions = vec![None; incoming.len()];
+        Self { stored, incoming, may_match, by_hash, requests_before, is_taken, positions }
     }
 
-    fn is_match(&self, place: usize, at: usize) -> bool {
-        let (Some(stored), Some(new)) = (self.stored.get(place), self.incoming.get(at)) else { return false };
-        !self.is_taken[place]
+    fn is_match(&self, position: usize, at: usize) -> bool {
+        let (Some(stored), Some(new)) = (self.stored.get(position), self.incoming.get(at)) else {
+            return false;
+        };
+        !self.is_taken[position]
             && stored.hashes().iter().zip(new.hashes()).any(|(a, b)| *a == b)
             && stored.key.time.zip(new.key.time).is_none_or(|(a, b)| a == b)
             && (self.may_match)(stored.key, new.key)
@@ -127,18 +130,18 @@ impl<'a> Matcher<'a> {
     /// Some of the free stored entries in `start..end` that the incoming one `at` may match.
     fn candidates(&self, at: usize, start: usize, end: usize) -> impl Iterator<Item = usize> {
         let lists = self.incoming[at].hashes().into_iter().filter_map(|hash| self.by_hash.get(&hash));
-        let some = move |places: &'_ Vec<usize>| {
-            let within = &places[places.partition_point(|place| *place < start)..];
-            let within = &within[..within.partition_point(|place| *place < end)];
+        let some = move |positions: &'_ Vec<usize>| {
+            let within = &positions[positions.partition_point(|position| *position < start)..];
+            let within = &within[..within.partition_point(|position| *position < end)];
             let (near, far) = within.split_at(within.len().min(MAX_CANDIDATES));
             [near, &far[far.len().saturating_sub(MAX_CANDIDATES)..]].concat()
         };
-        lists.flat_map(some).filter(move |place| self.is_match(*place, at))
+        lists.flat_map(some).filter(move |position| self.is_match(*position, at))
     }
 
-    fn take(&mut self, place: usize, at: usize) {
-        self.is_taken[place] = true;
-        self.places[at] = Some(place);
+    fn take(&mut self, position: usize, at: usize) {
+        self.is_taken[position] = true;
+        self.positions[at] = Some(position);
     }
 
     /// The longest run of equal pieces that begins with the incoming one `at`, among the stored ones
@@ -146,18 +149,18 @@ impl<'a> Matcher<'a> {
     fn best_run(&self, at: usize, within: Range<usize>, prefer: Prefer) -> Option<Run> {
         let run_from = |stored_start: usize| {
             let pairs = (stored_start..within.end).zip(at..);
-            let length = pairs.take_while(|(place, at)| self.is_match(*place, *at)).count();
+            let length = pairs.take_while(|(position, at)| self.is_match(*position, *at)).count();
             Run { incoming_start: at, stored_start, length }
         };
         let runs = self.candidates(at, within.start, within.end).map(run_from);
         let is_latest = prefer == Prefer::Latest && within.start == 0;
-        runs.filter(|run| self.is_telling(at, within.start, run.stored_start, run.length)).max_by_key(|run| {
-            (run.length, if is_latest { run.stored_start } else { usize::MAX - run.stored_start })
-        })
+        runs.filter(|run| self.is_significant(at, within.start, run.stored_start, run.length)).max_by_key(
+            |run| (run.length, if is_latest { run.stored_start } else { usize::MAX - run.stored_start }),
+        )
     }
 
     /// The longest run of all, if any has more than one entry.
-    fn anchor(&self, prefer: Prefer) -> Option<Run> {
+    fn longest_run(&self, prefer: Prefer) -> Option<Run> {
         let mut at = 0;
         let mut longest = 1;
         let mut anchor = None;
@@ -176,8 +179,8 @@ impl<'a> Matcher<'a> {
     /// Goes forward through both sides, taking the longest run each time. What comes before the longest
     /// of all is looked for only before it, so that a chance match cannot pass it over.
     fn match_runs(&mut self, prefer: Prefer) {
-        let Run { incoming_start: anchor_at, stored_start: anchor_place, .. } =
-            self.anchor(prefer).unwrap_or_default();
+        let Run { incoming_start: anchor_at, stored_start: anchor_position, .. } =
+            self.longest_run(prefer).unwrap_or_default();
         // `skipped_from` is where the stored entries begin that the last jump has passed over.
         let mut at = 0;
         let mut cursor = 0;
@@ -188,36 +191,36 @@ impl<'a> Matcher<'a> {
             let passed = skipped_from
                 .filter(|_| is_tool && at != anchor_at)
                 .and_then(|from| self.candidates(at, from, cursor).min());
-            if let Some(place) = passed {
-                self.take(place, at);
+            if let Some(position) = passed {
+                self.take(position, at);
                 at += 1;
                 continue;
             }
             let best = self.best_run(
                 at,
-                cursor..if at < anchor_at { anchor_place } else { self.stored.len() },
+                cursor..if at < anchor_at { anchor_position } else { self.stored.len() },
                 prefer,
             );
-            let Some(Run { stored_start: place, length, .. }) = best else {
+            let Some(Run { stored_start: position, length, .. }) = best else {
                 at += 1;
                 continue;
             };
             let length = if at < anchor_at { length.min(anchor_at - at) } else { length };
-            (0..length).for_each(|n| self.take(place + n, at + n));
+            (0..length).for_each(|n| self.take(position + n, at + n));
             let stays_in_exchange =
-                cursor > 0 && self.requests_before[cursor] == self.requests_before[place + length];
+                cursor > 0 && self.requests_before[cursor] == self.requests_before[position + length];
             skipped_from = stays_in_exchange.then(|| skipped_from.unwrap_or(cursor));
             at = at + length;
-            cursor = place + length;
+            cursor = position + length;
         }
     }
 
     /// Whether a run is more than chance: "yes" and "Done." recur.
-    fn is_telling(&self, at: usize, cursor: usize, place: usize, length: usize) -> bool {
-        let (stored, new) = (self.stored[place], self.incoming[at]);
+    fn is_significant(&self, at: usize, cursor: usize, position: usize, length: usize) -> bool {
+        let (stored, new) = (self.stored[position], self.incoming[at]);
         length > 1
-            || place + 1 == self.stored.len()
-            || self.requests_before[cursor] == self.requests_before[place]
+            || position + 1 == self.stored.len()
+            || self.requests_before[cursor] == self.requests_before[position]
             || stored.key.time.is_some() && new.key.time.is_some()
             || new.piece.kind == PieceKind::Tool { has_unique_id: true }
                 && new.piece.hash == stored.piece.hash
@@ -226,19 +229,19 @@ impl<'a> Matcher<'a> {
     /// Matches the entries between runs. Before a piece that was found, a single equal one in the same gap is
     /// enough.
     fn fill_gaps(&mut self) {
-        let earlier = self.places.iter().scan(0, |start, place| {
-            *start = place.map_or(*start, |place| place + 1);
+        let earlier = self.positions.iter().scan(0, |start, position| {
+            *start = position.map_or(*start, |position| position + 1);
             Some(*start)
         });
         let starts: Vec<_> = earlier.collect();
         let mut end = 0;
         for at in (0..self.incoming.len()).rev() {
-            if self.places[at].is_none()
-                && let Some(place) = self.candidates(at, starts[at], end).max()
+            if self.positions[at].is_none()
+                && let Some(position) = self.candidates(at, starts[at], end).max()
             {
-                self.take(place, at);
+                self.take(position, at);
             }
-            end = self.places[at].unwrap_or(end);
+            end = self.positions[at].unwrap_or(end);
         }
     }
 }
@@ -246,13 +249,14 @@ impl<'a> Matcher<'a> {
 /// Skips a harness's own text: each new turn without pieces, if the next turn that has pieces is stored by
 /// another source. That source has the harness's text in its own way or not at all, and here it would be out of
 /// order.
-pub(super) fn skip_harness_text(stored: &[TurnKey], incoming: &[TurnKey], fates: &mut [TurnDecision]) {
+pub(super) fn skip_harness_text(stored: &[TurnKey], incoming: &[TurnKey], decisions: &mut [TurnDecision]) {
     let mut is_covered = false;
-    for (key, fate) in incoming.iter().zip(fates).rev() {
+    for (key, decision) in incoming.iter().zip(decisions).rev() {
         if !key.pieces().is_empty() {
-            is_covered = fate.position().is_some_and(|place| stored[place].is_from_other_source(key));
-        } else if is_covered && *fate == TurnDecision::New {
-            *fate = TurnDecision::Skipped;
+            is_covered =
+                decision.position().is_some_and(|position| stored[position].is_from_other_source(key));
+        } else if is_covered && *decision == TurnDecision::New {
+            *decision = TurnDecision::Skipped;
         }
     }
 }

@@ -61,21 +61,23 @@ pub fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], policy: Policy) -> R
         }
         Policy::Lineage => by_lineage(keys, incoming),
         Policy::Log(cursor) => {
-            let gone = log::erased_turns(erased, incoming);
-            log::align(stored, &incoming[gone..], cursor).after_erased(gone)
+            let erased_count = log::count_erased(erased, incoming);
+            log::align(stored, &incoming[erased_count..], cursor).after_erased(erased_count)
         }
         Policy::History { follows, answer_turns } => {
             let (list, answer) = incoming.split_at(incoming.len() - answer_turns);
-            let gone = history::erased_turns(erased, list);
-            history::align(stored, &list[gone..], answer, follows.is_some()).after_erased(gone)
+            let erased_count = history::count_erased(erased, list);
+            history::align(stored, &list[erased_count..], answer, follows.is_some())
+                .after_erased(erased_count)
         }
     };
     Ok(AppendPlan { has_erased_turns: !erased.is_empty(), ..plan })
 }
 
 fn by_lineage(stored: &[TurnKey], incoming: &[TurnKey]) -> AppendPlan {
-    let places: HashMap<_, _> = stored.iter().map(|key| key.fingerprint).zip(0..).collect();
-    let fate =
-        |key: &TurnKey| places.get(&key.fingerprint).copied().map_or(TurnDecision::New, TurnDecision::Stored);
-    AppendPlan::new(stored.len(), incoming.iter().map(fate).collect())
+    let positions: HashMap<_, _> = stored.iter().map(|key| key.fingerprint).zip(0..).collect();
+    let decision = |key: &TurnKey| {
+        positions.get(&key.fingerprint).copied().map_or(TurnDecision::New, TurnDecision::Stored)
+    };
+    AppendPlan::new(stored.len(), incoming.iter().map(decision).collect())
 }

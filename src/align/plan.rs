@@ -83,7 +83,7 @@ impl AppendPlan {
 
     /// Makes the positions absolute, in a plan that counts them from `first`.
     pub(super) fn shifted(mut self, first: usize) -> Self {
-        let stored = self.fates.iter_mut().filter_map(|fate| match fate {
+        let stored = self.fates.iter_mut().filter_map(|decision| match decision {
             TurnDecision::Stored(position) => Some(position),
             _ => None,
         });

@@ -66,8 +66,8 @@ impl Session {
         for at in &plan.completed {
             self.turns[plan.fates[*at].position().unwrap()] = incoming[*at].clone();
         }
-        for (fate, turn) in plan.fates.iter().zip(incoming) {
-            match fate {
+        for (decision, turn) in plan.fates.iter().zip(incoming) {
+            match decision {
                 TurnDecision::New => self.turns.push(turn),
                 TurnDecision::NewParts(parts) => {
                     self.turns.push(Message::from_parts_of(&turn, parts).into_turn())
@@ -120,7 +120,7 @@ fn a_replacement_keeps_what_is_the_same_and_one_in_parts_keeps_the_rest_for_now(
 }
 
 #[test]
-fn a_lineage_is_stored_once_wherever_it_stands() {
+fn a_lineage_is_stored_once_at_any_position() {
     let plan = Session::of("U:a A:b").plan(&turns("A:b U:c"), Policy::Lineage).unwrap();
     assert_eq!(plan.fates, [TurnDecision::Stored(1), TurnDecision::New]);
 }
@@ -190,7 +190,7 @@ fn calls_and_results_are_known_however_they_are_grouped_wrapped_and_ordered() {
 }
 
 #[test]
-fn of_a_reply_that_a_log_has_half_of_only_the_rest_is_stored() {
+fn only_the_missing_half_of_a_logged_reply_is_stored() {
     let call = json!({"type": "tool_use", "id": "a", "name": "Read", "input": {}});
     let whole = turn(json!({"role": "assistant", "content": [{"type": "text", "text": "Reading."}, call]}));
     let mut session = Session::of("U:Read@1 A:Reading.@2");

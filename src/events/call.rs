@@ -76,7 +76,7 @@ impl Call {
         };
         let json =
             serde_json::from_str::<&RawValue>(arguments).ok().and_then(|json| Object::parse(json, "").ok());
-        match (tools::named(name), json) {
+        match (tools::by_name(name), json) {
             (tool, Some(json)) => {
                 let mut inner = ["args", "arguments", "input", "parameters"]
                     .iter()
@@ -97,7 +97,7 @@ impl Call {
     /// A stand-in call for a result whose call is not in view.
     pub(super) fn unknown(turn: usize, tool: Option<&str>) -> Self {
         let tool = head(tool.unwrap_or("tool"), 200).into();
-        Self { turn, tool, ..Self::default() }.doing(Action::Lookup, "")
+        Self { turn, tool, ..Self::default() }.with_action(Action::Lookup, "")
     }
 
     /// The most significant of its actions.
@@ -150,16 +150,18 @@ impl Call {
         let words = tools::words_of(&self.tool);
         let is_about =
             |things: [&str; 2]| words.iter().any(|word| things.iter().any(|thing| word.starts_with(thing)));
-        if let Some(steps) = plan(fields).filter(|_| is_about(["todo", "plan"])) {
-            return self.doing(Action::Plan(steps), "");
+        if let Some(steps) = plan_steps(fields).filter(|_| is_about(["todo", "plan"])) {
+            return self.with_action(Action::Plan(steps), "");
         }
         if matches!(self.tool.as_str(), "TaskCreate" | "TaskUpdate") {
             let step = Step {
                 text: step_text(&first(&["subject"]).unwrap_or_default()),
-                status: first(&["status"]).map(|it| status(&it)),
+                status: first(&["status"]).map(|it| step_status(&it)),
             };
-            return self
-                .doing(Action::PlanStep(fields.text(&["taskId"]).map(|id| head(&id, 40).into()), step), "");
+            return self.with_action(
+                Action::PlanStep(fields.text(&["taskId"]).map(|id| head(&id, 40).into()), step),
+                "",
+            );
         }
         let is_plan_file =
             path.as_ref().is_some_and(|path| path.replace('\\', "/").contains(".claude/plans/"));
@@ -176,7 +178,7 @@ impl Call {
                         && (folder.as_deref().is_some_and(paths::has_drive) || script.contains(":\\"));
                 let dialect = if is_windows { Dialect::PowerShell } else { Dialect::Posix };
                 return Self { flags_exit: tool == Some(Tool::Shell(true)), ..self }
-                    .running(&script, ShellContext { dialect, folder, inherited_folder });
+                    .with_command_line(&script, ShellContext { dialect, folder, inherited_folder });
             }
             (Some(Tool::Poll), ..) => {
                 let cell = fields.text(&["cell_id"]).map(|id| format!("cell{id}"));
@@ -200,9 +202,9 @@ impl Call {
                 }
             }
         };
-        let values = values(fields, &self.tool);
+        let values = key_arguments(fields, &self.tool);
         let shown = values.join(", ");
-        Self { values, ..self }.doing(action, &shown)
+        Self { values, ..self }.with_action(action, &shown)
     }
 
     /// Reads arguments that are no JSON: a patch, a step of SWE-agent's, or a command line whose first word was
@@ -220,29 +222,29 @@ impl Call {
             (Some(Tool::Edit), [path]) if self.tool == "create" => Action::Edit(vec![path.clone()]),
             (Some(Tool::Edit), _) => Action::Edit(Vec::new()),
             (Some(Tool::Read), [path, ..]) => Action::Read(vec![path.clone()]),
-            (Some(Tool::Shell(_)), _) => return self.running(text, ShellContext::default()),
+            (Some(Tool::Shell(_)), _) => return self.with_command_line(text, ShellContext::default()),
             (None, _) if is_function => Action::of(tools::guess(&self.tool)),
             (Some(tool), _) if self.tool != "python" => Action::of(tool),
             _ => {
                 let script = format!("{} {text}", self.tool);
-                return self.running(&script, ShellContext::default());
+                return self.with_command_line(&script, ShellContext::default());
             }
         };
         let value = line.trim_matches(['(', ')']);
-        Self { values: vec![clip(value, MAX_SHOWN_CHARS)], ..self }.doing(action, value)
+        Self { values: vec![clip(value, MAX_SHOWN_CHARS)], ..self }.with_action(action, value)
     }
 
     /// Makes this the call of a script, which does what its steps do and is shown as those.
     fn with_script(self, script: Script) -> Self {
         let shown: Vec<_> = script.steps.iter().take(MAX_VALUES).map(|step| step.shown.as_str()).collect();
         if shown.is_empty() {
-            return Self { script: Some(script), ..self.doing(Action::Lookup, "") };
+            return Self { script: Some(script), ..self.with_action(Action::Lookup, "") };
         }
         let actions = script.steps.iter().flat_map(|step| step.actions.clone()).collect();
         Self { shown: shown.join(", "), actions, script: Some(script), ..self }
     }
 
-    pub(super) fn doing(self, mut action: Action, values: &str) -> Self {
+    pub(super) fn with_action(self, mut action: Action, values: &str) -> Self {
         let shown = match &mut action {
             Action::Edit(files) | Action::Read(files) if !files.is_empty() => {
                 files.retain(|file| file.len() < paths::MAX_PATH_CHARS);
@@ -257,8 +259,8 @@ impl Call {
         }
     }
 
-    fn running(self, script: &str, setting: ShellContext<'_>) -> Self {
-        let shell::ParsedCommands { actions, shown, title, line } = shell::read(script, setting);
+    fn with_command_line(self, script: &str, context: ShellContext<'_>) -> Self {
+        let shell::ParsedCommands { actions, shown, title, line } = shell::read(script, context);
         let shown = if shown.len() > MAX_SHOWN_CHARS {
             shown.split(" | ").next().unwrap_or_default()
         } else {
@@ -270,7 +272,7 @@ impl Call {
 }
 
 /// The arguments that say what a call is about: its texts, or its figures if it has none.
-fn values(fields: &Object<'_>, tool: &str) -> Vec<String> {
+fn key_arguments(fields: &Object<'_>, tool: &str) -> Vec<String> {
     let texts = fields
         .fields()
         .filter_map(|(_, value)| serde_json::from_str::<String>(value.get()).ok())
@@ -286,12 +288,12 @@ fn values(fields: &Object<'_>, tool: &str) -> Vec<String> {
 }
 
 /// A list of steps that each have a status, as to-do tools take it.
-fn plan(fields: &Object<'_>) -> Option<Vec<Step>> {
+fn plan_steps(fields: &Object<'_>) -> Option<Vec<Step>> {
     let steps: Vec<Value> =
         ["todos", "plan", "tasks", "steps"].iter().find_map(|key| fields.get(key).ok()?)?;
     let read = |step: &Value| {
         let text = ["content", "step", "title", "description"].iter().find_map(|key| step[key].as_str())?;
-        Some(Step { text: step_text(text), status: Some(status(step["status"].as_str()?)) })
+        Some(Step { text: step_text(text), status: Some(step_status(step["status"].as_str()?)) })
     };
     steps.iter().take(30).map(read).collect()
 }
@@ -300,7 +302,7 @@ fn step_text(text: &str) -> String {
     single_line(&clip(text, 2 * MAX_SHOWN_CHARS))
 }
 
-fn status(word: &str) -> StepStatus {
+fn step_status(word: &str) -> StepStatus {
     match word {
         "completed" | "done" => StepStatus::Done,
         "in_progress" => StepStatus::InProgress,
@@ -330,7 +332,7 @@ impl Script {
                 "shell" | "shell_command" => !argument["command"].is_null(),
                 _ => tool != "exec",
             };
-            is_whole.then(|| Call::of_script(turn, &tool, &argument))
+            is_whole.then(|| Call::from_script_step(turn, &tool, &argument))
         };
         let steps = literal::calls(source).into_iter().filter_map(step).take(MAX_SCRIPT_STEPS).collect();
         Self { steps, exit_label: label("exit_code"), process_label: label("session_id") }
@@ -338,7 +340,7 @@ impl Script {
 }
 
 impl Call {
-    pub(super) fn of_script(turn: usize, name: &str, argument: &Value) -> Self {
+    pub(super) fn from_script_step(turn: usize, name: &str, argument: &Value) -> Self {
         let arguments = argument.as_str().map_or_else(|| argument.to_string().into(), Cow::Borrowed);
         Self::read(turn, ToolCall { id: None, name, arguments: &arguments })
     }

@@ -29,7 +29,7 @@ pub enum Kind {
 
 const LEAD_IN: &str = r"^(?:(?:ok|okay|yes|no|now|also|and|but|so|then|next|first|finally|just|actually|great|thanks|hi|hey|hello)[,!]? )*";
 
-const COMMANDS: &str = "add|analy[sz]e|book|build|bump|calculate|cancel|change|check|clean|commit|compare|convert|\
+const IMPERATIVE_VERBS: &str = "add|analy[sz]e|book|build|bump|calculate|cancel|change|check|clean|commit|compare|convert|\
     create|debug|delete|deploy|describe|design|draft|exchange|explain|find|fix|generate|give|help|implement|improve|\
     install|investigate|list|look|make|merge|migrate|move|open|plan|push|read|recommend|refactor|remove|rename|\
     replace|research|return|revert|review|rewrite|run|search|send|set|show|suggest|summari[sz]e|switch|tell|test|\
@@ -44,17 +44,26 @@ const OPEN: &str = r"\b(?:todo|to-do|next steps?|still (?:needs?|have to|has to|
 const INTENT: &str = r"(?:let me|let's|i'll|i will|i'm going to|i am going to|we'll|we will|(?:i|we) (?:\w+ )?(?:need|have) to|we should)\b";
 const OUTCOME: &str = r"\b(?:(?:has|have) (?:now |all )?been (?:\w+ly )?(?:\w+ed|\w+en|made|sent|set|built)|successfully|(?:is|are) now|now (?:\w+s|pass|work)|(?:tests?|checks?|build|lint) (?:\w+ )?(?:pass(?:es|ed)?|fail(?:s|ed)?|succeed\w*)|root cause|caused by|turn(?:s|ed) out|the (?:problem|issue|bug|cause|fix) (?:is|was)|(?:is|are) (?:done|complete|fixed|ready|confirmed)|(?:was|were) (?:\w+ed|sent)|unable to|cannot be|can't be|could not|couldn't)\b";
 const REFUSAL: &str = r"\b(?:(?:i|we) (?:cannot|can't|won't be able)|not (?:allowed|eligible|permitted|possible|able to)|(?:does|do)(?: not|n't) (?:allow|permit|qualify))\b";
-const DID: &str = r"(?:i|we)(?:'ve| have)? (?:also |just |now )?(?:\w{2,}[^e\W]ed|found|made|wrote|written|ran|built|sent|set up)\b|(?:done|found|wrote|built|ran|\w{2,}[^e\W]ed)(?:[.:!]| (?:the|a|an|all|it|and|in|as|to|`|\d))";
-const WISH: &str = r"\b(?:please|(?:can|could|would|will) (?:you|we)|i(?:'d| would)(?: \w+)? (?:like|love) (?:to|you|a|an|some)|i (?:\w+ )?(?:want|need)|i'm (?:looking|trying|hoping) (?:to|for)|help me|how (?:do|can|should) i)\b";
+const PAST_ACTION: &str = r"(?:i|we)(?:'ve| have)? (?:also |just |now )?(?:\w{2,}[^e\W]ed|found|made|wrote|written|ran|built|sent|set up)\b|(?:done|found|wrote|built|ran|\w{2,}[^e\W]ed)(?:[.:!]| (?:the|a|an|all|it|and|in|as|to|`|\d))";
+const POLITE_REQUEST: &str = r"\b(?:please|(?:can|could|would|will) (?:you|we)|i(?:'d| would)(?: \w+)? (?:like|love) (?:to|you|a|an|some)|i (?:\w+ )?(?:want|need)|i'm (?:looking|trying|hoping) (?:to|for)|help me|how (?:do|can|should) i)\b";
 
 /// All cue patterns, in the order in which `classify` destructures their matches.
 static CUES: LazyLock<RegexSet> = LazyLock::new(|| {
     let leading = |cue: &str| format!("{LEAD_IN}(?:{cue})");
-    let command = leading(&format!("(?:{COMMANDS}) "));
+    let command = leading(&format!("(?:{IMPERATIVE_VERBS}) "));
     let pleasantry = format!("{PLEASANTRY}|{COURTESY}");
     let outcome = format!("{OUTCOME}|{REFUSAL}");
-    let patterns =
-        [&pleasantry, RULE, DECISION, OPEN, &leading(INTENT), &outcome, &leading(DID), WISH, &command];
+    let patterns = [
+        &pleasantry,
+        RULE,
+        DECISION,
+        OPEN,
+        &leading(INTENT),
+        &outcome,
+        &leading(PAST_ACTION),
+        POLITE_REQUEST,
+        &command,
+    ];
     // Unicode word boundaries would put every sentence with an accent on the slow engine.
     let ascii = patterns.map(|pattern| pattern.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[a-z0-9_]"));
     let ascii = ascii.map(|pattern| pattern.replace(r"[^e\W]", "[a-df-z]").replace(r"\W", "[^a-z]"));
@@ -68,18 +77,18 @@ pub fn classify(sentence: &str, role: Role) -> Kind {
         return Kind::Filler;
     }
     let found = CUES.matches(&lower);
-    let [pleasantry, rule, decision, open, intent, outcome, did, wish, command] =
+    let [pleasantry, rule, decision, open, intent, outcome, past_action, polite_request, command] =
         std::array::from_fn(|cue| found.matched(cue));
     let asks = lower.trim_end_matches(['"', ')']).ends_with(['?', '？', '؟']);
     let from_person = role != Role::Assistant;
     match () {
-        () if pleasantry && !(from_person && wish) => Kind::Filler,
+        () if pleasantry && !(from_person && polite_request) => Kind::Filler,
         () if from_person && rule && !asks => Kind::Rule,
         () if decision && !asks => Kind::Decision,
-        () if from_person && (wish || command) => Kind::Request,
-        () if asks || wish && lower.contains("please") => Kind::Question,
+        () if from_person && (polite_request || command) => Kind::Request,
+        () if asks || polite_request && lower.contains("please") => Kind::Question,
         () if open || intent => Kind::Open,
-        () if outcome || did => Kind::Outcome,
+        () if outcome || past_action => Kind::Outcome,
         () => Kind::Plain,
     }
 }
@@ -101,7 +110,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sentences_are_told_apart_by_what_they_do() {
+    fn sentences_are_classified_by_what_they_do() {
         for (role, sentence, kind) in [
             (Role::User, "Now add a retry to the uploader.", Kind::Request),
             (Role::User, "Could you move my dentist visit?", Kind::Request),

@@ -20,18 +20,18 @@ static FAILED_TEST: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// A program's own error message, or a compiler's or linter's.
-pub(super) static BROKE: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static ERROR_MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:\[\S+\] +|[-E] +)?(?:E[0-9]+ )?(?:[A-Za-z.]*(?:Error|Exception):|(?:error|fatal|panic)(?:\[[A-Z0-9]+\])?:|FAIL|CONFLICT|no changes added to commit|nothing to commit|! \[(?:remote )?rejected)|command not found|No such file|Permission denied|panicked at",
     )
 });
 /// A diagnostic that gives a file and a line.
-static LOCATED: LazyLock<Regex> = LazyLock::new(|| {
+static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:\[\S+\] +)?(?:(?:[A-Z]:)?[^ :]+\.[a-z]+(?::[0-9]+:[0-9]+:?|:[0-9]+: (?:error|[A-Z]+[0-9])|\([0-9,]+\):) ?[^ 0-9]|[0-9]+:[0-9]+ +(?:✓ )?error |[×✖] [A-Za-z])",
     )
 });
-static COMPLAINS: LazyLock<Regex> = LazyLock::new(|| {
+static FAILURE_WORDS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)(?:^|[ :\[])(?:error|failed|fatal|cannot|can't|could not|unable to|not found|not recognized|no such|denied|invalid|timed out|does not exist)(?:[ :.,\]]|$)",
     )
@@ -57,23 +57,27 @@ pub(super) fn error_line(output: &str, max_chars: usize) -> Option<String> {
     let lines = &lines[lines.iter().rposition(|line| *line == "0 fail").map_or(0, |at| at + 1)..];
     let first = |is_it: &dyn Fn(&str) -> bool| lines.iter().copied().find(|line| is_it(line));
     let found = first(&|line| FAILED_TEST.is_match(line))
-        .or_else(|| first(&|line| LOCATED.is_match(line)))
-        .or_else(|| first(&|line| BROKE.is_match(line) && !line.contains("exited with code")))
+        .or_else(|| first(&|line| DIAGNOSTIC.is_match(line)))
+        .or_else(|| first(&|line| ERROR_MESSAGE.is_match(line) && !line.contains("exited with code")))
         // Further up, such words are more often in a file that was printed.
         .or_else(|| {
-            lines.iter().copied().skip(lines.len().saturating_sub(8)).find(|line| COMPLAINS.is_match(line))
+            lines
+                .iter()
+                .copied()
+                .skip(lines.len().saturating_sub(8))
+                .find(|line| FAILURE_WORDS.is_match(line))
         });
-    found.map(|line| opening([line].into_iter(), max_chars))
+    found.map(|line| join_lines([line].into_iter(), max_chars))
 }
 
 /// The last line that sums a run up.
 pub(super) fn verdict_line(output: &str, max_chars: usize) -> Option<String> {
-    Some(opening([lines(output).filter(|line| VERDICT.is_match(line)).last()?].into_iter(), max_chars))
+    Some(join_lines([lines(output).filter(|line| VERDICT.is_match(line)).last()?].into_iter(), max_chars))
 }
 
 /// An output's first lines, or the first fields of its JSON.
-pub(super) fn start(output: &str, max_chars: usize) -> String {
-    json(output).map_or_else(|| opening(lines(output), max_chars), |json| flat(&json, max_chars))
+pub(super) fn preview(output: &str, max_chars: usize) -> String {
+    json(output).map_or_else(|| join_lines(lines(output), max_chars), |json| flatten_json(&json, max_chars))
 }
 
 /// The lines that have any words, from both ends of `body`.
@@ -92,7 +96,7 @@ pub(super) fn lines(body: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Joins the first few `lines` into one of at most `max_chars`.
-fn opening<'a>(lines: impl Iterator<Item = &'a str>, max_chars: usize) -> String {
+fn join_lines<'a>(lines: impl Iterator<Item = &'a str>, max_chars: usize) -> String {
     let mut text = String::new();
     for line in lines.take(4) {
         let line = line.trim_start_matches("<tool_use_error>").trim_end_matches("</tool_use_error>");
@@ -123,7 +127,7 @@ pub(super) fn json(body: &str) -> Option<Value> {
 }
 
 /// Flattens JSON to `key value, key value`, the outer fields first.
-fn flat(json: &Value, max_chars: usize) -> String {
+fn flatten_json(json: &Value, max_chars: usize) -> String {
     let mut parts = Vec::new();
     let mut queue = std::collections::VecDeque::from([("", json)]);
     while let Some((key, value)) = queue.pop_front().filter(|_| parts.len() < 12) {
@@ -140,15 +144,15 @@ fn flat(json: &Value, max_chars: usize) -> String {
                 }
                 format!("{} results; first:", items.len())
             }
-            Value::Array(items) => items.iter().take(8).map(scalar).collect::<Vec<_>>().join(" "),
+            Value::Array(items) => items.iter().take(8).map(scalar_text).collect::<Vec<_>>().join(" "),
             Value::Null => continue,
-            value => scalar(value),
+            value => scalar_text(value),
         };
         parts.push(format!("{key} {shown}").trim().to_owned());
     }
     clip(&parts.join(", ").replace("first:,", "first:"), max_chars)
 }
 
-fn scalar(value: &Value) -> String {
+fn scalar_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), |text| single_line(&clip(text, MAX_VALUE_CHARS)))
 }

@@ -24,7 +24,7 @@ const HANG_UP: &str = "###STOP###";
 /// Claude Code puts this beside the result of a search for tools.
 pub(super) const TOOL_LOADED: &str = "Tool loaded.";
 /// How the harness's whole messages begin where no tag marks them: caveats and complaints.
-const OPENINGS: [&str; 8] = [
+const HARNESS_OPENINGS: [&str; 8] = [
     "Unknown skill:",
     "Unknown slash command:",
     "Unknown command: /",
@@ -36,7 +36,7 @@ const OPENINGS: [&str; 8] = [
 ];
 
 /// A stretch of a user's turn, by who wrote it.
-pub(super) enum Piece<'a> {
+pub(super) enum Segment<'a> {
     Notice(Notice<'a>),
     /// A slash command, or a shell command after `!`, with its arguments.
     Command(String),
@@ -65,30 +65,30 @@ fn is_summary(text: &str) -> bool {
 }
 
 /// Splits a user's turn into what the user and the harness wrote.
-pub(super) fn pieces(turn: &Turn) -> Vec<Piece<'_>> {
-    let mut pieces = Vec::new();
+pub(super) fn segments_of(turn: &Turn) -> Vec<Segment<'_>> {
+    let mut segments = Vec::new();
     for part in turn.parts.iter().filter(|part| *part.kind() == PartKind::Text) {
-        read(part.of(&turn.text).trim(), &mut pieces);
+        split_segments(part.of(&turn.text).trim(), &mut segments);
     }
-    pieces
+    segments
 }
 
-fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
+fn split_segments<'a>(mut text: &'a str, segments: &mut Vec<Segment<'a>>) {
     static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:/[a-z][a-z0-9:_-]*(?:\s|$)|! )"));
     const FOLDERS: [&str; 8] = ["/tmp ", "/var ", "/etc ", "/usr ", "/home ", "/opt ", "/dev ", "/srv "];
     if text.starts_with(CODEX_OPENINGS[0]) || text.ends_with("</INSTRUCTIONS>") {
-        return pieces.push(Piece::Notice(Notice::Instructions(text)));
+        return segments.push(Segment::Notice(Notice::Instructions(text)));
     } else if is_summary(text) {
-        return pieces.push(Piece::Notice(Notice::Summary(text)));
+        return segments.push(Segment::Notice(Notice::Summary(text)));
     } else if text == TOOL_LOADED
         || text.starts_with("<skill>")
-        || OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening))
+        || HARNESS_OPENINGS.iter().chain(&CODEX_OPENINGS).any(|opening| text.starts_with(opening))
     {
-        return pieces.push(Piece::Notice(Notice::Other));
+        return segments.push(Segment::Notice(Notice::Other));
     } else if let Some(request) = wrappers::after_preamble(text) {
         text = request;
     } else if let Some(rest) = text.strip_prefix(INTERRUPTED) {
-        pieces.push(Piece::Notice(Notice::Interrupted));
+        segments.push(Segment::Notice(Notice::Interrupted));
         text = rest.split_once(']').map_or("", |(_, typed)| typed);
     }
     text = text.split(PLAN_TRAILER).next().unwrap_or_default();
@@ -102,19 +102,19 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
         let name = element.name.to_lowercase();
         let inner = element.inner.trim();
         text = element.rest;
-        pieces.push(match name.as_str() {
+        segments.push(match name.as_str() {
             "command-name" | "command-args" => {
                 command.push(inner);
                 continue;
             }
-            "teammate-message" => Piece::FromTeammate(inner),
-            "turn_aborted" => Piece::Notice(Notice::Interrupted),
+            "teammate-message" => Segment::FromTeammate(inner),
+            "turn_aborted" => Segment::Notice(Notice::Interrupted),
             "user_query" | "user_message" | "user_request" | "task_description" | "pr_description" => {
-                Piece::Typed(inner)
+                Segment::Typed(inner)
             }
-            name if name.ends_with("instructions") => Piece::Notice(Notice::Instructions(inner)),
-            name if name.ends_with("-notification") => return pieces.push(Piece::Notice(Notice::Other)),
-            _ => Piece::Notice(Notice::Other),
+            name if name.ends_with("instructions") => Segment::Notice(Notice::Instructions(inner)),
+            name if name.ends_with("-notification") => return segments.push(Segment::Notice(Notice::Other)),
+            _ => Segment::Notice(Notice::Other),
         });
     }
     let text = wrappers::trim(wrappers::trim(text, "system-reminder"), "environment_details");
@@ -122,13 +122,13 @@ fn read<'a>(mut text: &'a str, pieces: &mut Vec<Piece<'a>>) {
     if COMMAND.is_match(text) && text.len() < 2000 && !FOLDERS.iter().any(|folder| text.starts_with(folder)) {
         command.push(text);
     } else if !text.is_empty() {
-        pieces.push(Piece::Typed(text));
+        segments.push(Segment::Typed(text));
     }
     // The agent goes on after a compaction, but not because it was asked to.
     if command.first().is_some_and(|name| !name.starts_with("/compact")) {
-        pieces.push(Piece::Command(crate::text::head(command.join(" ").trim(), 2000).to_owned()));
+        segments.push(Segment::Command(crate::text::head(command.join(" ").trim(), 2000).to_owned()));
     }
-    pieces.extend(hangs_up.then_some(Piece::Notice(Notice::HungUp)));
+    segments.extend(hangs_up.then_some(Segment::Notice(Notice::HungUp)));
 }
 
 /// Whether a result says that the user stopped the call.
@@ -151,8 +151,8 @@ pub fn reason_for_refusal(result: &str) -> Option<&str> {
 
 /// What the user typed or pasted, without what the harness added.
 pub fn entered(turn: &Turn) -> String {
-    let typed = |piece| if let Piece::Typed(text) = piece { Some(text) } else { None };
-    pieces(turn).into_iter().filter_map(typed).collect::<Vec<_>>().join("\n")
+    let typed = |segment| if let Segment::Typed(text) = segment { Some(text) } else { None };
+    segments_of(turn).into_iter().filter_map(typed).collect::<Vec<_>>().join("\n")
 }
 
 /// What the user typed or pasted, with their commands, for display. Only the harness's own text is left out.
@@ -168,12 +168,12 @@ pub fn shown_as_typed(turn: &Turn) -> String {
 
 /// What the user typed or commanded in one text of their turn; `None` if all of it is the harness's.
 pub fn entered_in(text: &str) -> Option<String> {
-    let mut pieces = Vec::new();
-    read(text.trim(), &mut pieces);
-    let entered = pieces.iter().filter_map(|piece| match piece {
-        Piece::Typed(text) => Some(*text),
-        Piece::Command(command) => Some(command.as_str()),
-        Piece::Notice(_) | Piece::FromTeammate(_) => None,
+    let mut segments = Vec::new();
+    split_segments(text.trim(), &mut segments);
+    let entered = segments.iter().filter_map(|segment| match segment {
+        Segment::Typed(text) => Some(*text),
+        Segment::Command(command) => Some(command.as_str()),
+        Segment::Notice(_) | Segment::FromTeammate(_) => None,
     });
     Some(entered.collect::<Vec<_>>().join("\n")).filter(|entered| !entered.is_empty())
 }

@@ -11,17 +11,17 @@ use crate::{
 };
 
 /// How far before an identifier its label may start, in bytes.
-const LABEL_REACH: usize = 40;
+const MAX_LABEL_DISTANCE_BYTES: usize = 40;
 const MAX_LABEL_BYTES: usize = 24;
 const MAX_COMMAND_BYTES: usize = 80;
 /// Longer arguments hold a file's content, whose words the agent did not pick as names.
 const MAX_ARGUMENTS_BYTES: usize = 600;
 /// The more identifiers a text has beyond this, the less each counts: it is a listing or a paste.
-const CROWD: f32 = 12.0;
+const CROWDING_THRESHOLD: f32 = 12.0;
 /// More amounts than this in one text are a price list, which says nothing without its items.
 const MAX_AMOUNTS: usize = 3;
 /// The weight of a symbol, which can be searched for again, unlike an id.
-const SYMBOL: f32 = 0.15;
+const SYMBOL_WEIGHT: f32 = 0.15;
 pub const SYMBOLS: &str = "symbols";
 
 /// Where a text comes from.
@@ -49,7 +49,7 @@ pub struct Mention<'a> {
 
 /// One mention for each distinct identifier.
 pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
-    let mut place_of = FxHashMap::default();
+    let mut index_of = FxHashMap::default();
     let is_json = text.starts_with(['{', '[']);
     let mut mentions: Vec<Mention<'_>> = Vec::new();
     let mut previous_end = 0;
@@ -77,7 +77,7 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
         let weight = if is_noise(&found, after, source, is_value) { 0.0 } else { weight };
         let (label, label_trust) = label;
         let text = if found.kind == Kind::Path { plain_path(found.text) } else { found.text };
-        let at = *place_of.entry(text).or_insert(mentions.len());
+        let at = *index_of.entry(text).or_insert(mentions.len());
         match mentions.get_mut(at) {
             Some(known) => known.weight = known.weight.hypot(weight).min(2.0 * known.weight.max(weight)),
             None => {
@@ -90,7 +90,7 @@ pub fn read(text: &str, source: Source) -> Vec<Mention<'_>> {
     let is_price_list =
         source != Source::User && mentions.iter().filter(|mention| is_amount(mention)).count() > MAX_AMOUNTS;
     mentions.retain(|mention| mention.weight > 0.0 && !(is_price_list && is_amount(mention)));
-    let crowding = (mentions.len() as f32 / CROWD).max(1.0);
+    let crowding = (mentions.len() as f32 / CROWDING_THRESHOLD).max(1.0);
     let crowding = if source == Source::Result { crowding } else { crowding.sqrt() };
     mentions.iter_mut().for_each(|mention| mention.weight /= crowding);
     mentions
@@ -104,7 +104,7 @@ pub fn symbols(text: &str, source: Source) -> Vec<Mention<'_>> {
     }
     let mut seen = FxHashSet::default();
     let names: Vec<_> = symbols_in(text).filter(|name| seen.insert(*name)).collect();
-    let weight = SYMBOL / (names.len() as f32 / CROWD).max(1.0).sqrt();
+    let weight = SYMBOL_WEIGHT / (names.len() as f32 / CROWDING_THRESHOLD).max(1.0).sqrt();
     let mention = |text| Mention {
         text,
         kind: Some(Kind::Code),
@@ -219,7 +219,7 @@ fn is_numbered_word(code: &str) -> bool {
 
 /// The last word of `gap` that has a meaning of its own, and how far to trust it.
 fn label_in(gap: &str) -> (&str, u8) {
-    let near = &gap[gap.ceil_char_boundary(gap.len().saturating_sub(LABEL_REACH))..];
+    let near = &gap[gap.ceil_char_boundary(gap.len().saturating_sub(MAX_LABEL_DISTANCE_BYTES))..];
     let is_whole = near.len() == gap.len();
     let clause = near.rsplit(['\n', '.', ',', ';', '?', '!']).next().unwrap_or_default();
     let clause = clause.rsplit("\\n").next().unwrap_or_default();

@@ -6,6 +6,7 @@
 
 mod action;
 mod call;
+mod command_result;
 pub mod cues;
 mod diff;
 mod event;
@@ -20,7 +21,6 @@ pub mod paths;
 mod pattern;
 mod reader;
 mod reply;
-mod report;
 mod script;
 mod shell;
 pub mod standing;

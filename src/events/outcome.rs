@@ -6,20 +6,20 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    Action, Call, gist, harness, pattern, report::CommandResult, shell::CommandLine, totals::Totals,
+    Action, Call, command_result::CommandResult, gist, harness, pattern, shell::CommandLine, totals::Totals,
 };
 
 const MAX_GIST_CHARS: usize = 150;
 const MAX_DIGEST_CHARS: usize = 300;
 /// The shell's own codes for a command that it could not start, or that was stopped from outside.
-const NOT_RUN_TO_ITS_END: [i64; 7] = [-1, 124, 126, 127, 130, 137, 143];
+const ABORTED_EXIT_CODES: [i64; 7] = [-1, 124, 126, 127, 130, 137, 143];
 
 /// The start of a tool's own error message, as opposed to an error in the content that it shows.
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"\[error\]|error\b|fatal:|failed\b|[a-z_]+ (?:[a-z]+ )?failed\b|[a-z.]+(?:error|exception):|traceback \(most";
-    let abroad = r"(?:fehler|erreur|errore?|erro|ошибка|错误|エラー|오류) ?[:：]";
+    let translations = r"(?:fehler|erreur|errore?|erro|ошибка|错误|エラー|오류) ?[:：]";
     pattern(&format!(
-        r"(?i)^(?:{words}|{abroad}|<tool_use_error>|your proposed edit has introduced|\{{'error': '[^'])"
+        r"(?i)^(?:{words}|{translations}|<tool_use_error>|your proposed edit has introduced|\{{'error': '[^'])"
     ))
 });
 /// A result with which the harness says that the command did not run, or not to its end.
@@ -80,32 +80,39 @@ impl<'a> Outcome<'a> {
         }
     }
 
-    pub(super) fn read(call: &Call, report: CommandResult<'a>, is_error: bool) -> Self {
-        let output = &*report.output;
+    pub(super) fn read(call: &Call, command_result: CommandResult<'a>, is_error: bool) -> Self {
+        let output = &*command_result.output;
         let is_refusal =
             harness::is_refusal(output) && (is_error || !matches!(call.action(), Action::Read(_)));
         let is_flagged = is_error && !NOT_RUN.is_match(output);
         let flagged_code = is_flagged.then_some(1).or((call.flags_exit && !is_error).then_some(0));
-        let has_ended = !report.is_running && !is_refusal;
-        let exit_code = report.exit_code.or(flagged_code).filter(|_| has_ended);
-        let verdicts =
-            call.line.as_ref().map(|line| verdicts(line, &report, exit_code, has_ended)).unwrap_or_default();
+        let has_ended = !command_result.is_running && !is_refusal;
+        let exit_code = command_result.exit_code.or(flagged_code).filter(|_| has_ended);
+        let verdicts = call
+            .line
+            .as_ref()
+            .map(|line| verdicts(line, &command_result, exit_code, has_ended))
+            .unwrap_or_default();
         // That is how grep says that nothing matches.
         let found_nothing =
-            *call.action() == Action::Browse && report.exit_code == Some(1) && output.is_empty();
+            *call.action() == Action::Browse && command_result.exit_code == Some(1) && output.is_empty();
         let has_failed_check = verdicts.iter().any(|verdict| verdict.passed == Some(false));
-        let says_so = says_it_failed(call, &report, exit_code);
+        let reports_failure = output_reports_failure(call, &command_result, exit_code);
         let status = match exit_code {
             _ if is_refusal => Status::Refused,
-            _ if report.is_running => Status::Running,
+            _ if command_result.is_running => Status::Running,
             _ if found_nothing && !is_error => Status::Ok,
             Some(code) if code != 0 => Status::Failed,
-            _ if is_error || has_failed_check || says_so => Status::Failed,
+            _ if is_error || has_failed_check || reports_failure => Status::Failed,
             _ => Status::Ok,
         };
         let has_succeeded = match (status, &call.line) {
-            (Status::Ok, _) => (!report.is_bare && !report.is_shared).then_some(true),
-            (Status::Failed, Some(line)) if !line.ends_with_change && !says_so && exit_code.is_some() => None,
+            (Status::Ok, _) => (!command_result.is_bare && !command_result.is_shared).then_some(true),
+            (Status::Failed, Some(line))
+                if !line.ends_with_change && !reports_failure && exit_code.is_some() =>
+            {
+                None
+            }
             (Status::Failed, _) => Some(false),
             _ => None,
         };
@@ -114,15 +121,15 @@ impl<'a> Outcome<'a> {
             nth_result: 0,
             verdicts,
             has_succeeded,
-            is_shared: report.is_shared,
-            exit_code: report.exit_code.or(exit_code.filter(|code| *code == 0)),
-            is_command: call.line.is_some() || report.exit_code.is_some(),
+            is_shared: command_result.is_shared,
+            exit_code: command_result.exit_code.or(exit_code.filter(|code| *code == 0)),
+            is_command: call.line.is_some() || command_result.exit_code.is_some(),
             shows_content: *call.action() < Action::Edit(Vec::new()),
-            output: report.output,
+            output: command_result.output,
         }
     }
 
-    pub(super) fn of_result(self, nth_result: usize) -> Self {
+    pub(super) fn with_result_index(self, nth_result: usize) -> Self {
         Self { nth_result, ..self }
     }
 
@@ -131,7 +138,7 @@ impl<'a> Outcome<'a> {
     }
 
     /// Whether the exit code is known to be 0, and nothing else says that the call failed.
-    pub fn has_exited_well(&self) -> bool {
+    pub fn has_exited_cleanly(&self) -> bool {
         self.exit_code == Some(0) && self.status == Status::Ok
     }
 
@@ -143,7 +150,7 @@ impl<'a> Outcome<'a> {
 
     /// The line that says most, which may be empty.
     pub fn gist(&self) -> String {
-        let start = || gist::start(&self.output, MAX_GIST_CHARS);
+        let start = || gist::preview(&self.output, MAX_GIST_CHARS);
         match self.status {
             Status::Failed if self.is_command => {
                 let is_short = || match self.exit_code {
@@ -165,7 +172,7 @@ impl<'a> Outcome<'a> {
 
     /// A little more than the gist, for the output that the agent saw last.
     pub fn digest(&self) -> String {
-        let start = gist::start(&self.output, MAX_DIGEST_CHARS);
+        let start = gist::preview(&self.output, MAX_DIGEST_CHARS);
         let gist = self.gist();
         let digest = if start.contains(gist.trim_end_matches('…')) { start } else { gist };
         match (self.status == Status::Failed, digest.is_empty()) {
@@ -179,15 +186,15 @@ impl<'a> Outcome<'a> {
 /// A verdict for each check: from the exit code, if that speaks for it, or else from its runner's total.
 fn verdicts(
     line: &CommandLine,
-    report: &CommandResult<'_>,
+    command_result: &CommandResult<'_>,
     exit_code: Option<i64>,
     has_ended: bool,
 ) -> Vec<Verdict> {
-    let has_totals = has_ended && !line.checks.is_empty() && !report.is_shared;
-    let totals = Totals::read(gist::lines(if has_totals { &report.output } else { "" }));
+    let has_totals = has_ended && !line.checks.is_empty() && !command_result.is_shared;
+    let totals = Totals::read(gist::lines(if has_totals { &command_result.output } else { "" }));
     let has_failed = exit_code.is_some_and(|code| code != 0);
     let was_cut_off =
-        report.may_be_running || exit_code.is_some_and(|code| NOT_RUN_TO_ITS_END.contains(&code));
+        command_result.may_be_running || exit_code.is_some_and(|code| ABORTED_EXIT_CODES.contains(&code));
     let by_totals = |at: usize| {
         let check = &line.checks[at];
         let of_its_kind = line.checks.iter().filter(|other| other.runs_tests == check.runs_tests).count();
@@ -219,28 +226,28 @@ fn verdicts(
 
 /// Whether the output itself reports a failure, which must do where no exit code speaks for a call. A check's
 /// output counts only in its totals.
-fn says_it_failed(call: &Call, report: &CommandResult<'_>, exit_code: Option<i64>) -> bool {
-    let output = &*report.output;
-    let has_error_line = || gist::lines(output).any(|line| gist::BROKE.is_match(line));
+fn output_reports_failure(call: &Call, command_result: &CommandResult<'_>, exit_code: Option<i64>) -> bool {
+    let output = &*command_result.output;
+    let has_error_line = || gist::lines(output).any(|line| gist::ERROR_MESSAGE.is_match(line));
     match &call.line {
-        _ if report.is_shared => false,
+        _ if command_result.is_shared => false,
         Some(line) if !line.checks.is_empty() => false,
         // `rtk` passes no exit code on.
         Some(line) if *call.action() >= Action::Commit => {
             (line.hides_exit || exit_code.is_none()) && !line.runs_other_program && has_error_line()
                 || gist::lines(output).any(|line| line.starts_with("FAILED: git "))
         }
-        _ if exit_code.is_some() || report.is_bare => false,
+        _ if exit_code.is_some() || command_result.is_bare => false,
         _ => {
             ERROR.is_match(output) && !is_file_content(call, output)
-                || reports_error(call, output)
+                || json_reports_error(call, output)
                 || matches!(call.action(), Action::Run(_)) && call.line.is_some() && has_error_line()
         }
     }
 }
 
 /// Whether a JSON output reports an error. A record that was looked up has a `status` of its own.
-fn reports_error(call: &Call, output: &str) -> bool {
+fn json_reports_error(call: &Call, output: &str) -> bool {
     let is_set =
         |error: &Value| !matches!(error, Value::Null | Value::Bool(false)) && error != "" && error != 0;
     let Some(answer) = gist::json(output).filter(|_| !matches!(call.action(), Action::Read(_))) else {

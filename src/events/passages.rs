@@ -50,7 +50,7 @@ pub fn blocks(message: &str) -> Vec<Passage> {
     for line in without_markers(message).lines().map(str::trim) {
         let is_fence = line.starts_with("~~~") || line.starts_with("```") && !line[3..].contains("```");
         let is_tag = line.starts_with('<') && line.ends_with('>') && !line.contains(' ');
-        let bare = without_marker(line);
+        let bare = without_list_marker(line);
         in_code ^= is_fence;
         let form = match line {
             GAP => Form::Gap,
@@ -148,7 +148,7 @@ fn ends_in_abbreviation(piece: &str) -> bool {
     is_dotted || ABBREVIATIONS.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
-fn without_marker(mut line: &str) -> &str {
+fn without_list_marker(mut line: &str) -> &str {
     while let Some((marker, rest)) = line.split_once(' ') {
         let number = marker.strip_suffix(['.', ')']).filter(|number| (1..=2).contains(&number.len()));
         let is_marker = marker.chars().all(|c| "#>-*+•✅✓✔❌".contains(c))

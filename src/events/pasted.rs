@@ -13,7 +13,7 @@ const MIN_PASTED_LINES: usize = 3;
 const MAX_GAP_LINES: usize = 1;
 
 /// The event for the `texts` of one message, if there are any.
-pub(super) fn typed<'a>(texts: &[&'a str]) -> Option<EventKind<'a>> {
+pub(super) fn user_event<'a>(texts: &[&'a str]) -> Option<EventKind<'a>> {
     let first = *texts.iter().find(|text| !text.is_empty())?;
     let own = texts.iter().map(|text| own_words(text)).filter(|words| !words.is_empty());
     let own = own.reduce(|all, words| format!("{all}\n{words}").into());

@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Call, Event, EventKind, Notice, Outcome, Status,
-    harness::{self, Piece},
-    pasted, paths, reply,
-    report::CommandResult,
-    tools,
+    command_result::CommandResult,
+    harness::{self, Segment},
+    pasted, paths, reply, tools,
 };
 use crate::{
     model::{PartKind, Role, ToolCall, Turn},
@@ -64,10 +63,10 @@ impl Reader {
         let moves_on = !has_results && (self.follows_result || !turn.prose().trim().is_empty());
         if moves_on || has_results && has_calls {
             // These are paired by their order, so one that got no result must not wait on.
-            let (given_up, open) =
+            let (abandoned, open) =
                 self.open.drain(..).partition(|call| call.id.is_none() && call.process.is_none());
             self.open = open;
-            events.extend(given_up.into_iter().flat_map(unanswered));
+            events.extend(abandoned.into_iter().flat_map(unanswered));
         }
         self.follows_result = has_results;
         if turn.role == Role::Assistant {
@@ -78,10 +77,10 @@ impl Reader {
         }
         // An agent speaks before it calls, and a user types after the results that travel with them.
         if turn.role != Role::User {
-            self.hear(at, turn, &mut events);
+            self.read_prose(at, turn, &mut events);
         }
         for (nth, call) in turn.calls().enumerate() {
-            self.call(at, nth, call, &mut events);
+            self.read_call(at, nth, call, &mut events);
         }
         if turn.role == Role::Assistant {
             self.early_results.clear();
@@ -101,19 +100,19 @@ impl Reader {
                 }
                 Call::unknown(at, tool)
             });
-            for (call, outcome) in self.answer(call, result, is_error) {
+            for (call, outcome) in self.read_result(call, result, is_error) {
                 let words = (outcome.status == Status::Refused)
                     .then(|| harness::reason_for_refusal(result))
                     .flatten();
                 events.push(Event {
                     turn: at,
-                    kind: EventKind::Tool(Box::new(call), outcome.of_result(nth_result)),
+                    kind: EventKind::Tool(Box::new(call), outcome.with_result_index(nth_result)),
                 });
-                events.extend(pasted::typed(words.as_slice()).map(|kind| Event { turn: at, kind }));
+                events.extend(pasted::user_event(words.as_slice()).map(|kind| Event { turn: at, kind }));
             }
         }
         if turn.role == Role::User {
-            self.hear(at, turn, &mut events);
+            self.read_prose(at, turn, &mut events);
             self.user_turns.push_back(at);
             self.user_turns.drain(..self.user_turns.len().saturating_sub(MAX_ROLLBACK));
         }
@@ -143,12 +142,12 @@ impl Reader {
     }
 
     /// Adds the events for what was said in `turn`, as opposed to its calls and results.
-    fn hear<'a>(&mut self, at: usize, turn: &'a Turn, events: &mut Vec<Event<'a>>) {
+    fn read_prose<'a>(&mut self, at: usize, turn: &'a Turn, events: &mut Vec<Event<'a>>) {
         let mut add = |kind| events.push(Event { turn: at, kind });
         let prose = turn.prose().trim();
         match turn.role {
             _ if prose.is_empty() => {}
-            Role::Assistant => match reply::words(prose) {
+            Role::Assistant => match reply::visible_text(prose) {
                 words if words.is_empty() => {}
                 words => add(EventKind::Said(Role::Assistant, words)),
             },
@@ -160,17 +159,17 @@ impl Reader {
             Role::User => {
                 let mut words = Vec::new();
                 let mut hangs_up = false;
-                for piece in harness::pieces(turn) {
-                    match piece {
-                        Piece::Notice(Notice::HungUp) => hangs_up = true,
-                        Piece::FromTeammate(text) if !self.has_request => words.push(text),
-                        Piece::FromTeammate(_) => add(EventKind::Notice(Notice::Other)),
-                        Piece::Notice(notice) => add(EventKind::Notice(notice)),
-                        Piece::Command(command) => self.command = Some((at, command)),
-                        Piece::Typed(text) => words.push(text),
+                for segment in harness::segments_of(turn) {
+                    match segment {
+                        Segment::Notice(Notice::HungUp) => hangs_up = true,
+                        Segment::FromTeammate(text) if !self.has_request => words.push(text),
+                        Segment::FromTeammate(_) => add(EventKind::Notice(Notice::Other)),
+                        Segment::Notice(notice) => add(EventKind::Notice(notice)),
+                        Segment::Command(command) => self.command = Some((at, command)),
+                        Segment::Typed(text) => words.push(text),
                     }
                 }
-                if let Some(typed) = pasted::typed(&words) {
+                if let Some(typed) = pasted::user_event(&words) {
                     self.command = None;
                     self.has_request = true;
                     add(typed);
@@ -183,35 +182,36 @@ impl Reader {
         }
     }
 
-    fn call(&mut self, at: usize, nth: usize, made: ToolCall<'_>, events: &mut Vec<Event<'_>>) {
-        let folder = self.shell_folder.as_deref().filter(|_| made.name == "Bash");
-        let mut call = Call { nth: Some(nth), ..Call::read_in(folder, at, made) };
-        let is_builtin =
-            made.name.starts_with(char::is_uppercase) && made.name.chars().all(char::is_alphanumeric);
-        if is_builtin && tools::named(made.name).is_some() {
+    fn read_call(&mut self, at: usize, nth: usize, tool_call: ToolCall<'_>, events: &mut Vec<Event<'_>>) {
+        let folder = self.shell_folder.as_deref().filter(|_| tool_call.name == "Bash");
+        let mut call = Call { nth: Some(nth), ..Call::read_in(folder, at, tool_call) };
+        let is_builtin = tool_call.name.starts_with(char::is_uppercase)
+            && tool_call.name.chars().all(char::is_alphanumeric);
+        if is_builtin && tools::by_name(tool_call.name).is_some() {
             self.has_builtin_tools = true;
         } else if is_builtin && self.has_builtin_tools && *call.action() >= Action::Change {
             call.actions = vec![Action::Think];
         }
-        let Some(early) = self.early_results.iter().position(|early| Some(&*early.call_id) == made.id) else {
+        let Some(early) = self.early_results.iter().position(|early| Some(&*early.call_id) == tool_call.id)
+        else {
             return self.open.push_back(call);
         };
         let EarlyResult { turn, text, is_error, .. } = self.early_results.remove(early);
-        for (call, outcome) in self.answer(call, &text, is_error) {
+        for (call, outcome) in self.read_result(call, &text, is_error) {
             events.push(Event { turn, kind: EventKind::Tool(Box::new(call), outcome.into_owned()) });
         }
     }
 
     /// Reads a call's result into one outcome, or for a script one for each step.
-    fn answer<'a>(&mut self, call: Call, result: &'a str, is_error: bool) -> Vec<(Call, Outcome<'a>)> {
-        let mut call = self.started_by(call);
+    fn read_result<'a>(&mut self, call: Call, result: &'a str, is_error: bool) -> Vec<(Call, Outcome<'a>)> {
+        let mut call = self.originating_call(call);
         let Some(mut script) = call.script.take() else {
             let is_command = call.line.is_some() || matches!(call.action(), Action::Poll(_));
-            let report = CommandResult::read(result, is_command);
-            return vec![self.settle(call, report, is_error)];
+            let command_result = CommandResult::read(result, is_command);
+            return vec![self.finish_call(call, command_result, is_error)];
         };
         let (result, recorded) = script_events::split(result);
-        let report = CommandResult::read(result, false);
+        let command_result = CommandResult::read(result, false);
         let printed = result.split_once("\nOutput:").map_or(result, |(_, printed)| printed).trim();
         let mut steps = script.take_recorded(call.turn, recorded, printed);
         for (step, _) in steps.iter_mut() {
@@ -225,14 +225,14 @@ impl Reader {
         if is_complete {
             steps.extend(script.finish(printed));
         }
-        let settle = |(step, report): (Call, _)| {
-            let step = self.started_by(Call { nth: step.nth.or(call.nth), ..step });
-            self.settle(step, report, false)
+        let finish_call = |(step, command_result): (Call, _)| {
+            let step = self.originating_call(Call { nth: step.nth.or(call.nth), ..step });
+            self.finish_call(step, command_result, false)
         };
-        let mut outcomes: Vec<_> = steps.into_iter().map(settle).collect();
-        if report.is_running {
+        let mut outcomes: Vec<_> = steps.into_iter().map(finish_call).collect();
+        if command_result.is_running {
             self.open.push_back(Call {
-                process: report.process.clone(),
+                process: command_result.process.clone(),
                 script: Some(script),
                 ..call.clone()
             });
@@ -241,7 +241,7 @@ impl Reader {
         if !is_complete || outcomes.is_empty() {
             let call = Call { actions: vec![Action::Lookup], ..call };
             let is_error = is_error || result.starts_with("Script failed");
-            let outcome = Outcome::read(&call, CommandResult { is_bare: true, ..report }, is_error);
+            let outcome = Outcome::read(&call, CommandResult { is_bare: true, ..command_result }, is_error);
             outcomes.push((call, outcome));
         }
         outcomes
@@ -249,7 +249,7 @@ impl Reader {
 
     /// For a poll, the call that started the process, since the output belongs to that. Otherwise `call`
     /// itself.
-    fn started_by(&mut self, call: Call) -> Call {
+    fn originating_call(&mut self, call: Call) -> Call {
         let (Some(Action::Poll(process)), None) = (call.actions.first(), &call.script) else { return call };
         let started = self.open.iter().position(|started| started.process.as_ref() == Some(process));
         started.and_then(|started| self.open.remove(started)).unwrap_or(call)
@@ -257,15 +257,16 @@ impl Reader {
 
     /// Reads the outcome, and notes what later calls depend on: the open file, the shell's folder, and a
     /// process that goes on.
-    fn settle<'a>(
+    fn finish_call<'a>(
         &mut self,
         mut call: Call,
-        report: CommandResult<'a>,
+        command_result: CommandResult<'a>,
         is_error: bool,
     ) -> (Call, Outcome<'a>) {
-        let process = report.process.clone().or(call.process.clone().filter(|_| report.may_be_running));
-        let reset_folder = report.reset_folder.clone();
-        let outcome = Outcome::read(&call, report, is_error);
+        let process =
+            command_result.process.clone().or(call.process.clone().filter(|_| command_result.may_be_running));
+        let reset_folder = command_result.reset_folder.clone();
+        let outcome = Outcome::read(&call, command_result, is_error);
         for action in &mut call.actions {
             match action {
                 Action::Edit(files)

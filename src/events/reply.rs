@@ -19,7 +19,7 @@ pub fn without_markers(text: &str) -> Cow<'_, str> {
     MARKER.replace_all(text, |marker: &Captures| marker.get(1).map_or("", |name| name.as_str()).to_owned())
 }
 
-pub(super) fn words(reply: &str) -> Cow<'_, str> {
+pub(super) fn visible_text(reply: &str) -> Cow<'_, str> {
     // Cursor logs its hidden thinking so.
     let reply = reply.trim_end_matches("\n[REDACTED]").trim_end();
     let reply = if reply == "[REDACTED]" { "" } else { reply };

@@ -48,12 +48,12 @@ impl Split {
         let mut split = Self { typed: 0..text.len(), ..Self::default() };
         let trimmed = text.trim();
         let whole = |standing, subject: &str| {
-            let passage = HarnessElement {
+            let element = HarnessElement {
                 standing,
                 range: 0..text.len(),
                 sections: vec![(subject.into(), 0..text.len())],
             };
-            Self { passages: vec![passage], ..Self::default() }
+            Self { passages: vec![element], ..Self::default() }
         };
         if trimmed.starts_with(SKILL_OPENING) {
             return whole(Lifetime::Skill, trimmed.lines().next().unwrap_or_default());
@@ -70,14 +70,14 @@ impl Split {
         {
             let start = split.typed.end - text[split.typed.clone()].trim_start().len();
             split.typed.start = split.typed.end - element.rest.len();
-            split.passages.extend(passage(text, element.name, start..split.typed.start));
+            split.passages.extend(parse_element(text, element.name, start..split.typed.start));
         }
         let leading = split.passages.len();
         while let Some((name, range)) =
             trailing(&text[..split.typed.end]).filter(|(_, range)| range.start >= split.typed.start)
         {
             split.typed.end = range.start;
-            split.passages.extend(passage(text, name, range));
+            split.passages.extend(parse_element(text, name, range));
         }
         split.passages[leading..].reverse();
         if split.typed != (0..text.len()) {
@@ -108,7 +108,7 @@ fn trailing(text: &str) -> Option<(&str, Range<usize>)> {
 }
 
 /// Parses the element `name` at `range`. `None` for the notice of an event, which a summary can cover.
-fn passage(text: &str, name: &str, range: Range<usize>) -> Option<HarnessElement> {
+fn parse_element(text: &str, name: &str, range: Range<usize>) -> Option<HarnessElement> {
     static RULE_FILE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?m)^Contents of ((?:[/~]|[A-Za-z]:\\).*?)(?: \([^()]*\))?:\r?$"));
     let element = &text[range.clone()];
@@ -159,14 +159,14 @@ mod tests {
     /// The typed words, and each element's lifetime with its sections' subjects.
     fn split(text: &str) -> (&str, Vec<(Lifetime, Vec<String>)>) {
         let Split { passages, typed, .. } = Split::of(text);
-        let subjects = |passage: HarnessElement| {
-            (passage.standing, passage.sections.into_iter().map(|(subject, _)| subject).collect())
+        let subjects = |element: HarnessElement| {
+            (element.standing, element.sections.into_iter().map(|(subject, _)| subject).collect())
         };
         (&text[typed], passages.into_iter().map(subjects).collect())
     }
 
     #[test]
-    fn a_harnesss_elements_are_taken_from_both_ends_and_rule_files_by_their_paths() {
+    fn harness_elements_are_taken_from_both_ends_and_rule_files_by_their_paths() {
         let rules = "<system-reminder>\nObey.\n\nContents of /a b/CLAUDE.md (project):\n\nTabs.\nContents of C:\\x.md:\nNo.\n</system-reminder>";
         let text = format!("{rules}\nFix é.\n<environment_details>a</environment_details>\n");
         let expected = [
@@ -189,7 +189,7 @@ mod tests {
     }
 
     #[test]
-    fn a_notice_is_neither_typed_nor_standing() {
+    fn a_notice_is_neither_user_text_nor_a_kept_element() {
         for text in [
             "Tool loaded.",
             "[Request interrupted by user]",

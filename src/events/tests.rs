@@ -10,7 +10,7 @@ fn actions(name: &str, arguments: &str) -> String {
 }
 
 /// A line for each event.
-fn told(messages: Value) -> Vec<String> {
+fn event_lines(messages: Value) -> Vec<String> {
     let turn =
         |message| Message::read(&serde_json::value::to_raw_value(message).unwrap(), "").unwrap().into_turn();
     let turns: Vec<_> = messages.as_array().unwrap().iter().map(turn).collect();
@@ -111,11 +111,11 @@ fn results_find_their_calls_in_any_order_and_through_a_running_process() {
         "5 `make` Failed",
         "6 `ls` Pending",
     ];
-    assert_eq!(told(messages), expected);
+    assert_eq!(event_lines(messages), expected);
 }
 
 #[test]
-fn the_users_words_are_told_from_a_harness_a_quotation_and_a_log() {
+fn the_users_words_exclude_harness_text_quotations_and_logs() {
     let log = "2026-02-03 10:00:01 never retry the job\n".repeat(30);
     let refusal = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nUse pnpm.";
     let messages = json!([
@@ -138,11 +138,11 @@ fn the_users_words_are_told_from_a_harness_a_quotation_and_a_log() {
         "7 `npm i` Refused",
         "7 user: Use pnpm.",
     ];
-    assert_eq!(told(messages), expected);
+    assert_eq!(event_lines(messages), expected);
 }
 
 #[test]
-fn what_was_rolled_back_did_not_happen() {
+fn rolled_back_turns_give_no_events() {
     let instead = json!({"role": "user", "content": "Four", "takes_back": 2});
     let messages = json!([
         user("One"),
@@ -151,11 +151,11 @@ fn what_was_rolled_back_did_not_happen() {
         user("Three"),
         instead
     ]);
-    assert_eq!(told(messages), ["0 user: One", "4 user: Four"]);
+    assert_eq!(event_lines(messages), ["0 user: One", "4 user: Four"]);
 }
 
 #[test]
-fn a_result_fails_where_it_says_so_of_itself() {
+fn a_result_fails_only_if_it_reports_its_own_failure() {
     let push = json!({"command": "git push 2>&1 | tail -3"});
     for (name, input, text, status) in [
         ("Bash", push, "error: failed to push some refs", "Failed"),
@@ -166,7 +166,7 @@ fn a_result_fails_where_it_says_so_of_itself() {
         ("get_payment", json!({}), r#"{"status":"failed"}"#, "Ok"),
         ("get_ticket", json!({}), "Status: rejected by user", "Ok"),
     ] {
-        let told = told(json!([call("a", name, input), user(json!([result("a", text, false)]))]));
-        assert!(told[0].ends_with(status), "{text}: {told:?}");
+        let lines = event_lines(json!([call("a", name, input), user(json!([result("a", text, false)]))]));
+        assert!(lines[0].ends_with(status), "{text}: {lines:?}");
     }
 }

@@ -116,7 +116,7 @@ pub(super) fn find_in(table: &[(Tool, &str)], name: &str, separator: char) -> Op
     table.iter().find(|(_, names)| names.split(separator).any(|known| known == name)).map(|(tool, _)| *tool)
 }
 
-pub(super) fn named(name: &str) -> Option<Tool> {
+pub(super) fn by_name(name: &str) -> Option<Tool> {
     find_in(TOOLS, name, ' ')
 }
 

@@ -8,7 +8,7 @@ use super::{pattern, without_markers};
 
 /// What a summary line reports on.
 #[derive(Clone, Copy, PartialEq)]
-enum Subject {
+enum CheckKind {
     Tests,
     /// A build or a linter.
     Other,
@@ -25,12 +25,12 @@ enum RunnerVerdict {
     PartPassed,
 }
 
+use CheckKind::{Other, Task, Tests};
 use RunnerVerdict::{Failed, PartPassed, Passed};
-use Subject::{Other, Task, Tests};
 
 /// The patterns of summary lines. `N` stands for a number above 0. A line that matches a failure is not a pass
 /// as well.
-const TOTALS: &[(Subject, RunnerVerdict, &str)] = &[
+const TOTALS: &[(CheckKind, RunnerVerdict, &str)] = &[
     // pytest
     (Tests, Failed, r"(?:=+ )?(?:\d+ [a-z]+, )*N (?:failed|errors?)(?:, \d+ [a-z]+)* in [\d.]+s"),
     (Tests, Passed, r"(?:=+ )?N passed(?:, \d+ [a-z]+)* in [\d.]+s"),
@@ -92,7 +92,7 @@ const TOTALS: &[(Subject, RunnerVerdict, &str)] = &[
 ];
 
 /// The totals in one output.
-pub(super) struct Totals(Vec<(Subject, RunnerVerdict)>);
+pub(super) struct Totals(Vec<(CheckKind, RunnerVerdict)>);
 
 impl Totals {
     pub fn read<'a>(lines: impl Iterator<Item = &'a str>) -> Self {
@@ -109,8 +109,8 @@ impl Totals {
         let total = |line: &str| {
             let line = without_markers(line);
             let first = SET.matches(TASK.replace(line.trim(), "").trim()).into_iter().next()?;
-            let (subject, says, _) = TOTALS[first];
-            Some((subject, says))
+            let (kind, verdict, _) = TOTALS[first];
+            Some((kind, verdict))
         };
         Self(lines.filter(|line| line.len() < 300).filter_map(total).collect())
     }
@@ -119,12 +119,12 @@ impl Totals {
     /// lines are there.
     pub fn verdict(&self, runs_tests: bool, is_alone: bool, shows_end: bool) -> Option<bool> {
         let own = if runs_tests { Tests } else { Other };
-        let is_own = |subject: Subject| subject == own || subject == Task && is_alone;
-        if self.0.iter().any(|(subject, says)| *says == Failed && (is_own(*subject) || is_alone)) {
+        let is_own = |kind: CheckKind| kind == own || kind == Task && is_alone;
+        if self.0.iter().any(|(kind, verdict)| *verdict == Failed && (is_own(*kind) || is_alone)) {
             return Some(false);
         }
-        let passes = |(subject, says): &(Subject, RunnerVerdict)| {
-            is_own(*subject) && (*says == Passed || *says == PartPassed && shows_end)
+        let passes = |(kind, verdict): &(CheckKind, RunnerVerdict)| {
+            is_own(*kind) && (*verdict == Passed || *verdict == PartPassed && shows_end)
         };
         let has_other_failure = self.0.contains(&(Task, Failed));
         (self.0.iter().any(passes) && !has_other_failure).then_some(true)

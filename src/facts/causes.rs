@@ -6,7 +6,7 @@ use crate::text::identifiers::{self, Kind};
 
 /// The limit on one session's causes. The failures of further ones count under their tool alone.
 const MAX_CAUSES: usize = 100;
-const GAP: &str = "…";
+const WILDCARD: &str = "…";
 
 /// A group of failed calls with the same tool and message template.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ impl Causes {
     pub fn add(&mut self, turn: usize, tool: &str, message: &str, arguments: &str) {
         let mut key = format!("{tool}: {}", template(message, arguments));
         if self.list.len() >= MAX_CAUSES && self.list.iter().all(|cause| cause.key != key) {
-            key = format!("{tool}: {GAP}");
+            key = format!("{tool}: {WILDCARD}");
         }
         match self.list.iter_mut().find(|cause| cause.key == key) {
             Some(cause) => (cause.calls, cause.turn) = (cause.calls + 1, turn),
@@ -87,8 +87,8 @@ fn template(message: &str, arguments: &str) -> String {
         open_quote.take_if(|quote| end.ends_with(*quote));
         match varies {
             true => {
-                kept.pop_if(|last| last.starts_with(GAP));
-                kept.push(format!("{GAP}{}", word[end.len()..].trim_matches(['.', ')', ']'])));
+                kept.pop_if(|last| last.starts_with(WILDCARD));
+                kept.push(format!("{WILDCARD}{}", word[end.len()..].trim_matches(['.', ')', ']'])));
             }
             false => kept.push((*word).into()),
         }

@@ -5,17 +5,17 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, Facts, Workspace, keep, place::below, wording};
+use super::{Commit, Facts, Workspace, push_capped, wording, workspace::relative_to};
 use crate::events::{CommandLine, CommitCommand, Outcome, pattern};
 
 /// What `git commit` prints: `[main (root-commit) 4f2a91c] Subject`.
-static MADE: LazyLock<Regex> =
+static COMMIT_LINE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^\[([^\]\s]+)[^\]\n]* ([0-9a-f]{7,40})\] (.*)$"));
 /// A line of `git log --oneline`.
-static LOGGED: LazyLock<Regex> =
+static LOG_LINE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^(?:\* )?([0-9a-f]{7,40}) (?:\([^)\n]*\) )?(.*)$"));
 /// What `rtk` prints in place of git's commit line.
-static ABRIDGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ok (?:✓ )?([0-9a-f]{7,40})\b"));
+static RTK_COMMIT_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ok (?:✓ )?([0-9a-f]{7,40})\b"));
 
 /// The line that `git commit` prints.
 struct PrintedCommit<'o> {
@@ -43,16 +43,16 @@ pub(super) struct Commits {
 }
 
 impl Commits {
-    pub fn note(&mut self, turn: usize, line: &CommandLine, outcome: &Outcome) {
+    pub fn record(&mut self, turn: usize, line: &CommandLine, outcome: &Outcome) {
         for (known, new) in [
             (&mut self.new_repositories, &line.new_repositories),
             (&mut self.new_worktrees, &line.new_worktrees),
         ] {
-            new.iter().for_each(|folder| keep(known, folder.clone()));
+            new.iter().for_each(|folder| push_capped(known, folder.clone()));
         }
         // A program that is run beside it may print the lines of commits of its own.
         let is_alone = !line.runs_other_program && line.checks.is_empty();
-        let mut printed: Vec<_> = MADE
+        let mut printed: Vec<_> = COMMIT_LINE
             .captures_iter(&outcome.output)
             .take(Facts::MAX_ENTRIES)
             .map(|found| found.extract())
@@ -79,26 +79,33 @@ impl Commits {
                         self.add(turn, command, Some(branch), sha, subject);
                     }
                 }
-                None => self.note_quiet(turn, command, line, outcome),
+                None => self.record_unprinted(turn, command, line, outcome),
             }
         }
         if line.shows_log {
             for made in self.made.iter_mut().filter(|made| made.commit.sha.is_empty()) {
-                made.commit.sha = logged(&outcome.output, &made.commit.subject).unwrap_or_default().into();
+                made.commit.sha =
+                    sha_in_log(&outcome.output, &made.commit.subject).unwrap_or_default().into();
             }
         }
     }
 
     /// Records a commit whose line was not printed, if a `git log` after it or the exit code shows it.
-    fn note_quiet(&mut self, turn: usize, command: &CommitCommand, line: &CommandLine, outcome: &Outcome) {
+    fn record_unprinted(
+        &mut self,
+        turn: usize,
+        command: &CommitCommand,
+        line: &CommandLine,
+        outcome: &Outcome,
+    ) {
         let amended = self.made.last().filter(|_| command.amends).map(|made| made.commit.subject.clone());
-        let Some(subject) = command.subject.as_deref().map(wording::opening).or(amended) else { return };
+        let Some(subject) = command.subject.as_deref().map(wording::excerpt).or(amended) else { return };
         let is_made = command.is_made_on_success
-            && outcome.has_exited_well()
+            && outcome.has_exited_cleanly()
             && !outcome.output.contains("nothing to commit");
         let abridged =
-            || ABRIDGED.captures(&outcome.output).map(|found| found.extract()).map(|(_, [sha])| sha);
-        let sha = logged(&outcome.output, &subject).filter(|_| line.shows_log).or_else(abridged);
+            || RTK_COMMIT_LINE.captures(&outcome.output).map(|found| found.extract()).map(|(_, [sha])| sha);
+        let sha = sha_in_log(&outcome.output, &subject).filter(|_| line.shows_log).or_else(abridged);
         if sha.is_some() || is_made {
             self.add(turn, command, None, sha.unwrap_or_default(), &subject);
         }
@@ -119,32 +126,32 @@ impl Commits {
             self.made.remove(amended);
         }
         let made = CommitMade {
-            commit: Commit { message_index: turn, sha: sha.into(), subject: wording::opening(subject) },
+            commit: Commit { message_index: turn, sha: sha.into(), subject: wording::excerpt(subject) },
             branch: branch.map(String::from),
             folder: command.folder.clone(),
             is_folder_inherited: command.is_folder_inherited,
         };
-        keep(&mut self.made, made);
+        push_capped(&mut self.made, made);
     }
 
     /// The commits that were made in the session's repository.
-    pub fn of(&self, place: &Workspace) -> Vec<Commit> {
-        let absolute = |folder: &String| place.absolute(folder, place.is_on_windows());
+    pub fn of(&self, workspace: &Workspace) -> Vec<Commit> {
+        let absolute = |folder: &String| workspace.absolute(folder, workspace.is_on_windows());
         let new_repositories: Vec<_> =
-            self.new_repositories.iter().map(absolute).filter(|it| !place.is_own_folder(it)).collect();
+            self.new_repositories.iter().map(absolute).filter(|it| !workspace.is_own_folder(it)).collect();
         let new_worktrees: Vec<_> = self.new_worktrees.iter().map(absolute).collect();
         let is_own = |made: &&CommitMade| {
             let Some(folder) = made.folder.as_ref().map(absolute) else { return true };
-            let is_in = |roots: &[String]| roots.iter().any(|root| below(&folder, root).is_some());
+            let is_in = |roots: &[String]| roots.iter().any(|root| relative_to(&folder, root).is_some());
             !is_in(&new_repositories)
-                && (made.is_folder_inherited || is_in(&new_worktrees) || place.is_in_repository(&folder))
+                && (made.is_folder_inherited || is_in(&new_worktrees) || workspace.is_in_repository(&folder))
         };
         self.made.iter().filter(is_own).map(|made| made.commit.clone()).collect()
     }
 }
 
 /// The hash that a log gives for this subject.
-fn logged<'o>(output: &'o str, subject: &str) -> Option<&'o str> {
-    let mut lines = LOGGED.captures_iter(output).take(Facts::MAX_ENTRIES).map(|found| found.extract());
-    lines.find_map(|(_, [sha, shown])| (wording::opening(shown) == subject).then_some(sha))
+fn sha_in_log<'o>(output: &'o str, subject: &str) -> Option<&'o str> {
+    let mut lines = LOG_LINE.captures_iter(output).take(Facts::MAX_ENTRIES).map(|found| found.extract());
+    lines.find_map(|(_, [sha, shown])| (wording::excerpt(shown) == subject).then_some(sha))
 }

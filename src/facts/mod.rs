@@ -6,20 +6,20 @@
 mod causes;
 mod commits;
 mod filter;
-mod place;
 mod state;
 mod story;
 mod taken_back;
 mod wording;
+mod workspace;
 
 pub use causes::Cause;
 pub use filter::{EndStates, FactFilter, FilePattern, FilterableFacts};
-pub use place::Workspace;
 use serde::{Deserialize, Serialize};
 pub use state::FactsState;
 pub use story::{Quote, Story};
 pub use taken_back::TakenBack;
 use utoipa::ToSchema;
+pub use workspace::Workspace;
 
 /// The version of the rules by which facts are derived.
 pub const RULES: i64 = 9;
@@ -30,7 +30,7 @@ impl Facts {
 }
 
 /// Adds to a list that keeps its newest entries.
-fn keep<T>(list: &mut Vec<T>, entry: T) {
+fn push_capped<T>(list: &mut Vec<T>, entry: T) {
     list.push(entry);
     list.drain(..list.len().saturating_sub(Facts::MAX_ENTRIES));
 }

@@ -88,12 +88,12 @@ pub(super) struct Quotes {
 }
 
 impl Quotes {
-    pub fn request(&mut self, turn: usize, words: &str) {
+    pub fn record_request(&mut self, turn: usize, words: &str) {
         let text = both_ends(words, MAX_REQUEST_BYTES).into_owned();
-        keep(&mut self.requests, Quote { turn, text, calls: 0, changes: 0 });
+        push_quote(&mut self.requests, Quote { turn, text, calls: 0, changes: 0 });
     }
 
-    pub fn agent_says(&mut self, turn: usize, words: &str) {
+    pub fn record_reply(&mut self, turn: usize, words: &str) {
         // A notification may wake the agent after its answer.
         if self.calls > 0 {
             self.end_answer();
@@ -104,11 +104,11 @@ impl Quotes {
     }
 
     /// Notes that the agent's turn has a call, whose result may come much later.
-    pub fn agent_calls(&mut self) {
+    pub fn record_call_start(&mut self) {
         self.has_called_since = true;
     }
 
-    pub fn call(&mut self, is_change: bool) {
+    pub fn count_call(&mut self, is_change: bool) {
         self.calls += 1;
         self.changes += usize::from(is_change);
         if let Some(request) = self.requests.last_mut() {
@@ -117,7 +117,7 @@ impl Quotes {
         }
     }
 
-    pub fn heading(&mut self, heading: &str) {
+    pub fn record_heading(&mut self, heading: &str) {
         if self.headings.len() < MAX_QUOTES && !self.headings.iter().any(|known| known == heading) {
             self.headings.push(heading.into());
         }
@@ -125,12 +125,14 @@ impl Quotes {
 
     /// Ends the agent's turn to speak. What it said last becomes an answer, unless a call followed.
     pub fn end_answer(&mut self) {
-        if let Some(said) =
-            self.said.take_if(|_| !self.has_called_since).filter(|said| super::wording::tells(&said.text))
+        if let Some(said) = self
+            .said
+            .take_if(|_| !self.has_called_since)
+            .filter(|said| super::wording::has_substance(&said.text))
         {
             let calls = std::mem::take(&mut self.calls);
             let changes = std::mem::take(&mut self.changes);
-            keep(&mut self.answers, Quote { calls, changes, ..said });
+            push_quote(&mut self.answers, Quote { calls, changes, ..said });
         }
     }
 
@@ -141,7 +143,7 @@ impl Quotes {
     }
 }
 
-fn keep(quotes: &mut Vec<Quote>, quote: Quote) {
+fn push_quote(quotes: &mut Vec<Quote>, quote: Quote) {
     quotes.push(quote);
     if quotes.len() > MAX_QUOTES {
         let least = (2..quotes.len() - ALWAYS_KEPT).min_by_key(|at| (quotes[*at].changes, quotes[*at].calls));

@@ -16,49 +16,50 @@ const MAX_TEXT_CHARS: usize = 300;
 /// In a longer message, nobody is only agreeing or saying goodbye.
 const MAX_COURTESY_BYTES: usize = 400;
 
-fn kinds(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &str)> {
+fn classify_sentences(words: &str, speaker: Role) -> impl DoubleEndedIterator<Item = (Kind, &str)> {
     let sentences: Vec<_> = words.unicode_sentences().collect();
     sentences.into_iter().map(move |sentence| (cues::classify(sentence.trim(), speaker), sentence.trim()))
 }
 
 /// The start of `text`, on one line.
-pub(super) fn opening(text: &str) -> String {
+pub(super) fn excerpt(text: &str) -> String {
     clip(&single_line(&without_markers(head(text, 4 * MAX_TEXT_CHARS))), MAX_TEXT_CHARS)
 }
 
 /// The start of a request, with the last sentence of a long one, since a request often comes after its
 /// background.
-pub(super) fn request(words: &str) -> String {
+pub(super) fn request_excerpt(words: &str) -> String {
     let (start, end) =
-        (opening(words), &words[words.floor_char_boundary(words.len().saturating_sub(2 * MAX_TEXT_CHARS))..]);
+        (excerpt(words), &words[words.floor_char_boundary(words.len().saturating_sub(2 * MAX_TEXT_CHARS))..]);
     let last = end
         .unicode_sentences()
         .skip(1)
         .last()
-        .map(opening)
+        .map(excerpt)
         .filter(|last| start.ends_with('…') && !start.contains(last));
     last.iter().fold(start, |start, last| format!("{start} {last}"))
 }
 
 /// Whether a user says more than yes, thanks, or which option it shall be.
-pub(super) fn says_something(words: &str, follows_question: bool) -> bool {
+pub(super) fn is_substantive(words: &str, follows_question: bool) -> bool {
     let longest_option = if follows_question { 6 } else { 2 };
     let is_option = !words.contains(' ') && words.len() <= longest_option;
     words.len() > MAX_COURTESY_BYTES
-        || !is_option && kinds(words, Role::User).any(|(kind, _)| kind != Kind::Filler)
+        || !is_option && classify_sentences(words, Role::User).any(|(kind, _)| kind != Kind::Filler)
 }
 
 /// Whether an agent's reply is more than courtesies and questions.
-pub(super) fn tells(reply: &str) -> bool {
-    kinds(head(reply, 600), Role::Assistant).any(|(kind, _)| !matches!(kind, Kind::Filler | Kind::Question))
+pub(super) fn has_substance(reply: &str) -> bool {
+    classify_sentences(head(reply, 600), Role::Assistant)
+        .any(|(kind, _)| !matches!(kind, Kind::Filler | Kind::Question))
 }
 
 pub(super) fn asks_for_something(words: &str) -> bool {
-    kinds(head(words, 2000), Role::User).any(|(kind, _)| kind == Kind::Request)
+    classify_sentences(head(words, 2000), Role::User).any(|(kind, _)| kind == Kind::Request)
 }
 
 /// Whether a user says goodbye, and so expects nothing more.
-pub(super) fn is_parting(words: &str) -> bool {
+pub(super) fn is_goodbye(words: &str) -> bool {
     let is_farewell = |(kind, sentence): (Kind, &str)| {
         !matches!(kind, Kind::Request | Kind::Question)
             && (kind == Kind::Filler || sentence.len() < 25)
@@ -87,8 +88,8 @@ pub(super) fn is_parting(words: &str) -> bool {
         }
     };
     words.len() <= MAX_COURTESY_BYTES
-        && kinds(words, Role::User).any(is_farewell)
-        && kinds(words, Role::User).all(closes)
+        && classify_sentences(words, Role::User).any(is_farewell)
+        && classify_sentences(words, Role::User).all(closes)
 }
 
 /// The question that an agent's reply ends with, before any list of options.
@@ -100,7 +101,7 @@ pub(super) fn closing_question(words: &str) -> Option<&str> {
     let mut lines = end.lines().map(str::trim).filter(|line| !line.is_empty()).rev();
     let last = lines.clone().next()?;
     [last].into_iter().chain(lines.find(|line| !is_option(line))).find_map(|line| {
-        let mut sentences = kinds(line.trim_matches('*'), Role::Assistant).rev().take(2);
+        let mut sentences = classify_sentences(line.trim_matches('*'), Role::Assistant).rev().take(2);
         sentences.find(|(kind, _)| *kind == Kind::Question).map(|(_, question)| question)
     })
 }

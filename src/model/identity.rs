@@ -10,7 +10,7 @@ use crate::model::Digest;
 const MAX_ID_LENGTH: usize = 256;
 
 macro_rules! id {
-    ($(#[$doc:meta])* $name:ident, longest $longest:expr, without $reserved:expr) => {
+    ($(#[$doc:meta])* $name:ident, max_chars $max_chars:expr, without $reserved:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
         #[serde(try_from = "String")]
@@ -26,7 +26,7 @@ macro_rules! id {
         impl FromStr for $name {
             type Err = String;
             fn from_str(text: &str) -> Result<Self, String> {
-                check(text, $longest, $reserved).map(|()| Self(text.into()))
+                validate_id(text, $max_chars, $reserved).map(|()| Self(text.into()))
             }
         }
 
@@ -45,21 +45,21 @@ macro_rules! id {
     };
 }
 
-id!(TenantId, longest MAX_ID_LENGTH, without "");
-id!(UserId, longest MAX_ID_LENGTH, without "");
+id!(TenantId, max_chars MAX_ID_LENGTH, without "");
+id!(UserId, max_chars MAX_ID_LENGTH, without "");
 id!(
     /// 1-256 printable characters, without `/` or `~`.
-    SessionId, longest MAX_ID_LENGTH, without "/~"
+    SessionId, max_chars MAX_ID_LENGTH, without "/~"
 );
-id!(RunId, longest MAX_ID_LENGTH, without "/~");
+id!(RunId, max_chars MAX_ID_LENGTH, without "/~");
 id!(
     /// A session's id, `{session}/memory` or `{session}/runs/{run}`.
-    ItemId, longest 3 * MAX_ID_LENGTH, without "~"
+    ItemId, max_chars 3 * MAX_ID_LENGTH, without "~"
 );
 
-fn check(id: &str, longest: usize, reserved: &str) -> Result<(), String> {
-    if id.is_empty() || id.chars().count() > longest || id.contains(char::is_control) {
-        return Err(format!("an id is 1-{longest} printable characters"));
+fn validate_id(id: &str, max_chars: usize, reserved: &str) -> Result<(), String> {
+    if id.is_empty() || id.chars().count() > max_chars || id.contains(char::is_control) {
+        return Err(format!("an id is 1-{max_chars} printable characters"));
     }
     match reserved.chars().find(|c| id.contains(*c)) {
         Some(c) => Err(format!("this id may not contain `{c}`")),

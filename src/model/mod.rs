@@ -7,12 +7,12 @@ mod identity;
 pub mod marks;
 mod note;
 mod part;
+mod relative_time;
 mod role;
 mod spend;
 mod time;
 mod tree;
 mod turn;
-mod typed_time;
 
 pub use card::{Card, CardLine};
 pub use digest::Digest;

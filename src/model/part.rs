@@ -80,7 +80,7 @@ impl Part {
 }
 
 /// Moves `parts` along with a text in which `replaced`, sorted and apart, became `length` bytes each.
-pub(super) fn follow(parts: &mut [Part], replaced: &[Range<usize>], length: usize) {
+pub(super) fn shift_ranges(parts: &mut [Part], replaced: &[Range<usize>], length: usize) {
     let mut removed = vec![0];
     replaced.iter().for_each(|range| removed.push(removed[removed.len() - 1] + range.len()));
     // A part that begins or ends within a replaced range gets all of the replacement.

@@ -6,14 +6,14 @@ use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
-use super::typed_time;
+use super::relative_time;
 
 const DAY_MS: i64 = 86_400_000;
 /// Unix times from this number on are milliseconds: as seconds it is the year 5138, as milliseconds 1973.
-const FIRST_MILLISECOND_COUNT: f64 = 1e11;
+const MIN_UNIX_MILLIS: f64 = 1e11;
 /// The times that can be written: RFC 3339 has four digits for the year.
 const WRITABLE_MS: std::ops::RangeInclusive<i64> = -62_167_219_200_000..=253_402_128_000_000;
-const SPELLINGS: &str = "expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, \
+const EXPECTED_FORMATS: &str = "expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, \
                          or Unix seconds or milliseconds";
 
 /// RFC 3339 in UTC, such as 2026-03-01T09:30:00Z. Input also takes other offsets, no offset (UTC), a
@@ -61,12 +61,12 @@ impl Time {
         TimeZone::system().to_datetime(self.timestamp()).date()
     }
 
-    /// The first and last moment of a day, week or month as people [type](super::typed_time) it, in this machine's
+    /// The first and last moment of a day, week or month as people [type](super::relative_time) it, in this machine's
     /// time zone; or twice the moment `7d` ago.
     pub fn relative(text: &str) -> Option<[Self; 2]> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
-        let Some(days) = typed_time::days(&text, Self::now().local_date()) else {
-            let ago = typed_time::ago(&text)?.as_millis().try_into().ok()?;
+        let Some(days) = relative_time::parse_days(&text, Self::now().local_date()) else {
+            let ago = relative_time::parse_ago(&text)?.as_millis().try_into().ok()?;
             return Some([Self(Self::now().0.checked_sub(ago)?.max(0)); 2]);
         };
         let start =
@@ -93,7 +93,7 @@ impl Time {
     }
 
     fn from_unix(number: f64) -> Option<Self> {
-        let millis = if number.abs() < FIRST_MILLISECOND_COUNT { number * 1000.0 } else { number };
+        let millis = if number.abs() < MIN_UNIX_MILLIS { number * 1000.0 } else { number };
         number.is_finite().then(|| Self(millis.round() as i64))
     }
 }
@@ -109,7 +109,7 @@ impl FromStr for Time {
             let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>()?);
             text.parse::<Timestamp>().or_else(|_| in_utc()).ok().map(|at| Self(at.as_millisecond()))
         };
-        time.filter(|time| WRITABLE_MS.contains(&time.0)).ok_or(SPELLINGS)
+        time.filter(|time| WRITABLE_MS.contains(&time.0)).ok_or(EXPECTED_FORMATS)
     }
 }
 
@@ -127,7 +127,7 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        spelled(deserializer)?.parse().map_err(de::Error::custom)
+        deserialize_text(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 
@@ -138,18 +138,18 @@ pub struct Until(pub Time);
 
 impl<'de> Deserialize<'de> for Until {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = spelled(deserializer)?;
+        let text = deserialize_text(deserializer)?;
         let time: Time = text.parse().map_err(de::Error::custom)?;
         let bare_date = civil::Date::strptime("%Y-%m-%d", text.trim()).is_ok();
         Ok(Self(if bare_date { Time(time.0 + DAY_MS - 1) } else { time }))
     }
 }
 
-fn spelled<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+fn deserialize_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     match serde_json::Value::deserialize(deserializer)? {
         serde_json::Value::String(text) => Ok(text),
         serde_json::Value::Number(number) => Ok(number.to_string()),
-        _ => Err(de::Error::custom(SPELLINGS)),
+        _ => Err(de::Error::custom(EXPECTED_FORMATS)),
     }
 }
 
@@ -160,8 +160,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_listed_spelling_reads_as_the_same_instant() {
-        for spelling in [
+    fn every_listed_format_parses_to_the_same_instant() {
+        for input in [
             json!("2026-03-01T00:00:00Z"),
             json!("2026-03-01T02:00:00+02:00"),
             json!("2026-03-01T00:00:00"),
@@ -172,15 +172,15 @@ mod tests {
             json!(1_772_323_200_000_i64),
             json!("1772323200"),
         ] {
-            let time: Time = from_value(spelling.clone()).unwrap();
-            assert_eq!(time.to_string(), "2026-03-01T00:00:00Z", "{spelling}");
+            let time: Time = from_value(input.clone()).unwrap();
+            assert_eq!(time.to_string(), "2026-03-01T00:00:00Z", "{input}");
         }
     }
 
     #[test]
     fn ambiguous_and_impossible_times_are_refused() {
-        for spelling in [json!("01/02/2026"), json!("2026-02-30"), json!("NaN"), json!(1e18), json!(true)] {
-            assert!(from_value::<Time>(spelling.clone()).is_err(), "{spelling}");
+        for input in [json!("01/02/2026"), json!("2026-02-30"), json!("NaN"), json!(1e18), json!(true)] {
+            assert!(from_value::<Time>(input.clone()).is_err(), "{input}");
         }
     }
 

@@ -151,7 +151,7 @@ impl Turn {
     /// Replaces the text with `text`, in which `middle` has become `length` other bytes, and moves the parts
     /// along.
     pub fn shorten_to(&mut self, text: String, middle: Range<usize>, length: usize) {
-        part::follow(&mut self.parts, &[middle], length);
+        part::shift_ranges(&mut self.parts, &[middle], length);
         self.text = text;
     }
 
@@ -174,7 +174,7 @@ impl Turn {
         }
         let secrets = redactor.secrets(&self.text);
         if !secrets.is_empty() {
-            part::follow(&mut self.parts, secrets.ranges(), MASK.len());
+            part::shift_ranges(&mut self.parts, secrets.ranges(), MASK.len());
             self.text = secrets.masked(&self.text);
         }
         self

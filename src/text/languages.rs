@@ -11,9 +11,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::terms::{Kind, Term, analyse, fold, is_stop_word};
 
 /// How many of a text's words are read to detect its language.
-const SAMPLE: usize = 40;
+const SAMPLE_WORDS: usize = 40;
 /// With this many English stop words and no other, the rest is not read.
-const SURELY_ENGLISH: usize = 2;
+const ENGLISH_LEAD: usize = 2;
 
 const LANGUAGES: [(&str, Algorithm); 11] = [
     ("de", Algorithm::German),
@@ -52,7 +52,8 @@ impl Language {
         let mut english = 0;
         let mut seen = FxHashSet::default();
         let mut votes = [0; LANGUAGES.len()];
-        let words = text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).take(SAMPLE);
+        let words =
+            text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).take(SAMPLE_WORDS);
         for word in words.map(str::to_lowercase) {
             let others =
                 STOP_WORDS.get_key_value(&*word).filter(|(word, _)| word.len() > 1 && seen.insert(**word));
@@ -60,12 +61,12 @@ impl Language {
                 votes.iter_mut().enumerate().for_each(|(at, votes)| *votes += usize::from(**bits >> at & 1))
             });
             english += usize::from(is_stop_word(&word));
-            if english >= SURELY_ENGLISH + votes.iter().max().unwrap_or(&0) {
+            if english >= ENGLISH_LEAD + votes.iter().max().unwrap_or(&0) {
                 return None;
             }
         }
         let (best, votes) = votes.into_iter().enumerate().rev().max_by_key(|(_, votes)| *votes)?;
-        let is_cyrillic = || super::head(text, SAMPLE).contains(|c| ('а'..='я').contains(&c));
+        let is_cyrillic = || super::head(text, SAMPLE_WORDS).contains(|c| ('а'..='я').contains(&c));
         match votes {
             2.. if votes > english => Some(Self(best)),
             _ => LANGUAGES.iter().position(|(code, _)| *code == "ru").filter(|_| is_cyrillic()).map(Self),

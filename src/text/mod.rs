@@ -3,7 +3,6 @@
 mod clip;
 pub mod clusters;
 mod escapes;
-mod gist;
 pub mod identifiers;
 pub mod languages;
 pub mod markdown;
@@ -11,15 +10,16 @@ mod readable;
 mod redact;
 pub mod terms;
 mod tokens;
+mod word_hashes;
 
 pub use clip::{
     ABRIDGED_END, ABRIDGED_GAP, GAP, abridged, both_ends, clip, head, head_and_tail, middle, single_line,
 };
 pub use escapes::unescaped;
-pub use gist::word_hashes;
 pub use readable::readable;
 pub use redact::{MASK, Redactor, Secrets};
 pub use tokens::Tokens;
+pub use word_hashes::word_hashes;
 
 /// `1 turn` or `2 turns`.
 pub fn counted(count: usize, one: &str, several: &str) -> String {

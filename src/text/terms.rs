@@ -13,8 +13,8 @@ use unicode_segmentation::UnicodeSegmentation;
 /// Longer runs are encoded data; their start is enough to find them by.
 const MAX_TERM_BYTES: usize = 128;
 /// The length to which git abbreviates a commit.
-const SHORT_HASH: usize = 7;
-const CACHED_STEMS: usize = 50_000;
+const SHORT_HASH_CHARS: usize = 7;
+const MAX_CACHED_STEMS: usize = 50_000;
 
 /// What a [`Term`] is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,11 +59,11 @@ pub fn analyse(text: &str, mut emit: impl FnMut(Term<'_>)) {
     let mut at = 0;
     while let Some(next) = text[at..].chars().next() {
         at = if is_glyph(next) {
-            scan.glyphs(at)
+            scan.scan_glyphs(at)
         } else if starts_word(next) {
-            scan.words(at)
+            scan.scan_words(at)
         } else {
-            scan.other(at, next)
+            scan.scan_other(at, next)
         };
     }
 }
@@ -119,7 +119,7 @@ struct TermScanner<'a, F> {
 
 impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
     /// Steps over punctuation, and returns where it ends.
-    fn other(&mut self, at: usize, mark: char) -> usize {
+    fn scan_other(&mut self, at: usize, mark: char) -> usize {
         match self.text.as_bytes()[at..] {
             // In tool arguments, which are JSON, `\notes` is a new line and "otes". In a Windows
             // path it is "notes". So it is read both ways.
@@ -128,14 +128,14 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
                     .find(|c| !is_word_char(c))
                     .map_or(self.text.len(), |len| at + 1 + len);
                 self.position += 1;
-                self.stemmed(at + 1..end, Kind::Part);
+                self.emit_stemmed(at + 1..end, Kind::Part);
                 self.position -= 1;
                 at + 2
             }
             [b'\\', b'\\' | b'n' | b't' | b'r', ..] => at + 2,
             _ if !mark.is_ascii() && (mark.is_numeric() || mark.is_emoji_char()) => {
                 let end = at + self.text[at..].graphemes(true).next().map_or(mark.len_utf8(), str::len);
-                self.unstemmed(at..end, Kind::Part);
+                self.emit_unstemmed(at..end, Kind::Part);
                 end
             }
             _ => at + mark.len_utf8(),
@@ -143,15 +143,15 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
     }
 
     /// Reads a run of glyphs, and returns where it ends.
-    fn glyphs(&mut self, start: usize) -> usize {
+    fn scan_glyphs(&mut self, start: usize) -> usize {
         let mut previous = None;
         let mut at = start;
         for glyph in self.text[start..].chars().take_while(|c| is_glyph(*c)) {
             let end = at + glyph.len_utf8();
             self.position += 1;
-            self.unstemmed(at..end, Kind::Glyph);
+            self.emit_unstemmed(at..end, Kind::Glyph);
             if let Some(previous) = previous {
-                self.unstemmed(previous..end, Kind::Pair);
+                self.emit_unstemmed(previous..end, Kind::Pair);
             }
             previous = Some(at);
             at = end;
@@ -160,65 +160,65 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
     }
 
     /// Reads words for as long as punctuation joins them, and returns where they end.
-    fn words(&mut self, start: usize) -> usize {
+    fn scan_words(&mut self, start: usize) -> usize {
         let text = self.text;
         let mut at = start;
         let mut words = 0;
         let (mut segment_start, mut segment_words) = (start, 0);
         loop {
             let end = text[at..].find(|c| !is_word_char(c)).map_or(text.len(), |len| at + len);
-            self.word(at..end);
+            self.emit_word(at..end);
             words += 1;
             segment_words += 1;
-            let joint = text[end..].bytes().take(4).take_while(|byte| b"_-./:@".contains(byte)).count();
-            let joint = &text[end..end + joint];
-            let joined = !joint.is_empty()
-                && !joint.contains("..")
-                && text[end + joint.len()..].starts_with(starts_word);
-            if !joined || joint.contains(['/', ':']) {
+            let separator = text[end..].bytes().take(4).take_while(|byte| b"_-./:@".contains(byte)).count();
+            let separator = &text[end..end + separator];
+            let joined = !separator.is_empty()
+                && !separator.contains("..")
+                && text[end + separator.len()..].starts_with(starts_word);
+            if !joined || separator.contains(['/', ':']) {
                 // People search for `auth.rs` as well as for `src/auth.rs:12`.
                 if segment_words > 1 && (joined || segment_words < words) {
-                    self.unstemmed(segment_start..end, Kind::Compound);
+                    self.emit_unstemmed(segment_start..end, Kind::Compound);
                 }
-                (segment_start, segment_words) = (end + joint.len(), 0);
+                (segment_start, segment_words) = (end + separator.len(), 0);
             }
             if !joined {
                 if words > 1 {
-                    self.unstemmed(start..end, Kind::Compound);
+                    self.emit_unstemmed(start..end, Kind::Compound);
                 }
                 // C++, C# and F#.
                 if let Some(sign) =
                     ["++", "#"].iter().find(|sign| end == start + 1 && text[end..].starts_with(**sign))
                 {
-                    self.unstemmed(start..end + sign.len(), Kind::Compound);
+                    self.emit_unstemmed(start..end + sign.len(), Kind::Compound);
                 }
                 if let Some(before) = text[..start].strip_suffix("--")
                     && !before.ends_with(|c| is_word_char(c) || c == '-')
                 {
-                    self.unstemmed(before.len()..end, Kind::Compound);
+                    self.emit_unstemmed(before.len()..end, Kind::Compound);
                 }
                 return end;
             }
-            at = end + joint.len();
+            at = end + separator.len();
         }
     }
 
-    fn word(&mut self, range: Range<usize>) {
+    fn emit_word(&mut self, range: Range<usize>) {
         self.position += 1;
-        self.stemmed(range.clone(), Kind::Word);
+        self.emit_stemmed(range.clone(), Kind::Word);
         // Whether an invisible mark joins or parts, the reader cannot tell either.
         let whole = &self.text[range.clone()];
         if !whole.is_ascii() && whole.trim_end_matches(is_invisible).contains(is_invisible) {
             for piece in whole.split(is_invisible).filter(|piece| !piece.is_empty()) {
                 let start = range.start + piece.as_ptr().addr() - whole.as_ptr().addr();
-                self.stemmed(start..start + piece.len(), Kind::Part);
+                self.emit_stemmed(start..start + piece.len(), Kind::Part);
             }
         }
         let word = whole.as_bytes();
         let has_digit = word.iter().any(u8::is_ascii_digit);
-        if has_digit && word.len() > SHORT_HASH && word.iter().all(u8::is_ascii_hexdigit) {
+        if has_digit && word.len() > SHORT_HASH_CHARS && word.iter().all(u8::is_ascii_hexdigit) {
             if word.iter().any(u8::is_ascii_alphabetic) {
-                self.unstemmed(range.start..range.start + SHORT_HASH, Kind::Part);
+                self.emit_unstemmed(range.start..range.start + SHORT_HASH_CHARS, Kind::Part);
             }
         } else if word.len() <= MAX_TERM_BYTES / 2 && word[1..].iter().any(u8::is_ascii_uppercase) {
             let mut hump = 0;
@@ -226,7 +226,7 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
                 let ends = if at == word.len() { hump > 0 } else { starts_hump(word, at) };
                 if ends {
                     if at - hump > 1 {
-                        self.stemmed(range.start + hump..range.start + at, Kind::Part);
+                        self.emit_stemmed(range.start + hump..range.start + at, Kind::Part);
                     }
                     hump = at;
                 }
@@ -234,12 +234,12 @@ impl<F: FnMut(Term<'_>)> TermScanner<'_, F> {
         }
     }
 
-    fn unstemmed(&mut self, range: Range<usize>, kind: Kind) {
+    fn emit_unstemmed(&mut self, range: Range<usize>, kind: Kind) {
         fold(&self.text[range.clone()], &mut self.folded);
         (self.emit)(Term { text: &self.folded, kind, range, position: self.position });
     }
 
-    fn stemmed(&mut self, range: Range<usize>, kind: Kind) {
+    fn emit_stemmed(&mut self, range: Range<usize>, kind: Kind) {
         fold(&self.text[range.clone()], &mut self.folded);
         let is_stop = stem(&self.folded, &mut self.stem);
         let kind = if is_stop && kind == Kind::Word { Kind::StopWord } else { kind };
@@ -307,7 +307,7 @@ fn stem(word: &str, stem: &mut String) -> bool {
             stem.push_str(known);
             return *is_stop;
         }
-        if stems.len() >= CACHED_STEMS {
+        if stems.len() >= MAX_CACHED_STEMS {
             stems.clear();
         }
         stem.push_str(&Stemmer::new(Algorithm::English).stem(base_form(word)));

@@ -14,7 +14,7 @@ use crate::{
 
 const IMAGE_TOKENS: Tokens = Tokens(1600);
 /// Real results nest twice; the bound keeps a crafted body from costing quadratic time.
-const DEEPEST_RESULT: usize = 4;
+const MAX_RESULT_DEPTH: usize = 4;
 
 /// One piece of a message's content, in a form common to all message formats.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +64,7 @@ impl Block {
     ) -> Result<Vec<Self>> {
         let Some(content) = holder.raw(key) else { return Ok(Vec::new()) };
         let values: Vec<&RawValue> = match content.get().as_bytes()[0] {
-            b'[' if depth < DEEPEST_RESULT => holder.get(key)?.unwrap_or_default(),
+            b'[' if depth < MAX_RESULT_DEPTH => holder.get(key)?.unwrap_or_default(),
             _ => return Ok(vec![Self::Text(json::to_text(content))]),
         };
         let mut blocks = Vec::with_capacity(values.len());
@@ -78,16 +78,16 @@ impl Block {
         Ok(blocks)
     }
 
-    /// The blocks for a model's reasoning. `sealed` holds the whole reasoning, of which `shown` may be only a
+    /// The blocks for a model's reasoning. `encrypted` holds the whole reasoning, of which `shown` may be only a
     /// summary.
-    pub(super) fn reasoning(shown: Option<String>, sealed: Option<&RawValue>) -> Vec<Self> {
+    pub(super) fn reasoning(shown: Option<String>, encrypted: Option<&RawValue>) -> Vec<Self> {
         let shown = shown.unwrap_or_default();
-        let more = sealed.map_or(0, |sealed| sealed.get().len().saturating_sub(shown.len()));
-        vec![Self::Reasoning(shown), Self::Unseen(Unseen::Sealed(more))]
+        let more = encrypted.map_or(0, |encrypted| encrypted.get().len().saturating_sub(shown.len()));
+        vec![Self::Reasoning(shown), Self::Unseen(Unseen::Encrypted(more))]
     }
 
-    pub(super) fn sealed(text: Option<&RawValue>) -> Option<Self> {
-        text.map(|text| Self::Unseen(Unseen::Sealed(text.get().len())))
+    pub(super) fn encrypted(text: Option<&RawValue>) -> Option<Self> {
+        text.map(|text| Self::Unseen(Unseen::Encrypted(text.get().len())))
     }
 
     /// The blocks for audio or video. All of `holder` counts as the recording, since nothing else in it is
@@ -128,7 +128,7 @@ impl Block {
                     .concat()
             }
             _ if holder.hint("mediaType").is_some_and(|kind| kind.starts_with("image/")) => {
-                vec![Self::Attachment(placeholder(name)), Self::Unseen(Unseen::Sealed(4 * IMAGE_TOKENS.0))]
+                vec![Self::Attachment(placeholder(name)), Self::Unseen(Unseen::Encrypted(4 * IMAGE_TOKENS.0))]
             }
             _ => Self::file(name, ["file_data", "data", "base64"].iter().find_map(|key| holder.hint(key))),
         })
@@ -201,7 +201,7 @@ impl Block {
         match self {
             Self::Image | Self::Reasoning(_) => true,
             Self::Unseen(unseen) => {
-                matches!(unseen, Unseen::Sealed(_) | Unseen::File(_) | Unseen::Recording(_))
+                matches!(unseen, Unseen::Encrypted(_) | Unseen::File(_) | Unseen::Recording(_))
             }
             Self::Result { content, .. } => content.iter().any(Self::is_estimated),
             _ => false,

@@ -15,10 +15,10 @@ pub fn cache_mark(message: &RawValue) -> Option<Value> {
 /// Takes the signed thinking out of the first `count` messages, and leaves all else byte for byte.
 /// A message that has nothing else goes. Says whether there was any.
 pub fn drop_thinking(messages: &mut Vec<Box<RawValue>>, count: usize) -> bool {
-    let mut places = 0..;
+    let mut indices = 0..;
     let mut had_any = false;
     messages.retain_mut(|message| {
-        let is_early = places.next().is_some_and(|at| at < count);
+        let is_early = indices.next().is_some_and(|at| at < count);
         let Some(rest) = is_early.then(|| without_thinking(message)).flatten() else { return true };
         had_any = true;
         rest.map(|rest| *message = rest).is_some()

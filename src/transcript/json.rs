@@ -63,8 +63,8 @@ impl<'a> Object<'a> {
     /// `path` is what errors call this object, such as `turns[3]`.
     pub fn parse(value: &'a RawValue, path: impl Into<String>) -> Result<Self> {
         let path = path.into();
-        match serde_json::from_str::<Fields>(value.get()) {
-            Ok(Fields(fields)) => Ok(Self { fields, path }),
+        match serde_json::from_str::<RawFields>(value.get()) {
+            Ok(RawFields(fields)) => Ok(Self { fields, path }),
             Err(_) => Err(Error::invalid(format!("`{path}` must be a JSON object"))),
         }
     }
@@ -132,8 +132,8 @@ impl<'a> Object<'a> {
     }
 }
 
-/// Whether `json` has more than `most` values. It counts them without parsing.
-pub fn has_more_values_than(json: &str, most: usize) -> bool {
+/// Whether `json` has more than `max` values. It counts them without parsing.
+pub fn has_more_values_than(json: &str, max: usize) -> bool {
     let mut in_string = false;
     let mut is_escaped = false;
     let starts_value = |byte: &u8| {
@@ -141,7 +141,7 @@ pub fn has_more_values_than(json: &str, most: usize) -> bool {
         is_escaped = *byte == b'\\' && !is_escaped;
         !in_string && matches!(byte, b',' | b'[' | b'{')
     };
-    json.len() > most && json.bytes().filter(starts_value).nth(most).is_some()
+    json.len() > max && json.bytes().filter(starts_value).nth(max).is_some()
 }
 
 /// serde's reason without the position, which counts from the fragment and would mislead, and
@@ -177,10 +177,11 @@ pub fn in_plain_words(message: &str) -> String {
         (r"invalid length (\d+),", "got a list of $1,"),
         (r"unknown variant `", "unknown value `"),
     ];
-    static PATTERNS: LazyLock<Vec<Regex>> =
-        LazyLock::new(|| WORDS.iter().map(|(said, _)| Regex::new(said).expect("a valid pattern")).collect());
-    let reword = |message: String, (said, (_, plain)): (&Regex, &(_, &str))| {
-        said.replace(&message, *plain).into_owned()
+    static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+        WORDS.iter().map(|(pattern, _)| Regex::new(pattern).expect("a valid pattern")).collect()
+    });
+    let reword = |message: String, (pattern, (_, plain)): (&Regex, &(_, &str))| {
+        pattern.replace(&message, *plain).into_owned()
     };
     PATTERNS.iter().zip(WORDS).fold(message.to_owned(), reword)
 }
@@ -190,15 +191,15 @@ pub fn in_plain_words(message: &str) -> String {
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's entries in order, with their values unparsed.
-struct Fields<'a>(Vec<(Key<'a>, &'a RawValue)>);
+struct RawFields<'a>(Vec<(Key<'a>, &'a RawValue)>);
 
-impl<'de> Deserialize<'de> for Fields<'de> {
+impl<'de> Deserialize<'de> for RawFields<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields(Vec::new()))
+        deserializer.deserialize_map(RawFields(Vec::new()))
     }
 }
 
-impl<'de> Visitor<'de> for Fields<'de> {
+impl<'de> Visitor<'de> for RawFields<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

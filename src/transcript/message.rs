@@ -83,7 +83,7 @@ impl Message {
     }
 
     /// A message by `role`. A word that is no role names a speaker.
-    pub(super) fn by(role: &str, name: Option<String>, blocks: Vec<Block>) -> Self {
+    pub(super) fn from_speaker(role: &str, name: Option<String>, blocks: Vec<Block>) -> Self {
         let name = name.filter(|name| !name.is_empty());
         match Role::read(role) {
             Some(role) => Self { name, ..Self::new(role, blocks) },
@@ -94,7 +94,7 @@ impl Message {
     }
 
     pub(super) fn with_role(object: &Object<'_>, role: &str) -> Result<Self> {
-        let Self { role, name, .. } = Self::by(role, object.get("name")?, Vec::new());
+        let Self { role, name, .. } = Self::from_speaker(role, object.get("name")?, Vec::new());
         let key = if object.has("content") || !object.has("text") { "content" } else { "text" };
         let takes_back = object.get("takes_back")?.unwrap_or_default();
         if let Some(blocks) = own_parts(object, role, key) {
@@ -102,7 +102,7 @@ impl Message {
         }
         let mut blocks = match object.raw(key).map(|content| content.get().as_bytes()[0]) {
             // Its `tool` message is a list of results, where others' is one.
-            _ if role == Role::Tool && vercel::wrote(object) => Block::read_all(object, key)?,
+            _ if role == Role::Tool && vercel::recognizes(object) => Block::read_all(object, key)?,
             _ if role == Role::Tool && (object.has(key) || object.has("tool_call_id")) => {
                 vec![Block::result(object, key, 0)?]
             }
@@ -165,7 +165,7 @@ impl Message {
             Block::Result { call_id, .. } => Block::plain_result(call_id.clone(), String::new(), false),
             Block::Unseen(Unseen::Anchor(_) | Unseen::Tie(_) | Unseen::Restart) => block.clone(),
             Block::Reasoning(_) => Block::Reasoning(String::new()),
-            Block::Unseen(_) => Block::Unseen(Unseen::Sealed(0)),
+            Block::Unseen(_) => Block::Unseen(Unseen::Encrypted(0)),
             _ => Block::Text(String::new()),
         };
         Self {

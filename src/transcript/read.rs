@@ -28,8 +28,9 @@ impl Block {
             "input_audio" | "audio" | "output_audio" => Self::recording("[audio]", block),
             "file" | "input_file" | "document" if is_upload(block) => Self::upload(block, depth)?,
             "thinking" | "redacted_thinking" | "reasoning" | "reasoning_text" | "summary_text" => {
-                let sealed = ["signature", "data", "encrypted_content"].iter().find_map(|key| block.raw(key));
-                Self::reasoning(block.text(&["thinking", "text", "reasoning"]), sealed)
+                let encrypted =
+                    ["signature", "data", "encrypted_content"].iter().find_map(|key| block.raw(key));
+                Self::reasoning(block.text(&["thinking", "text", "reasoning"]), encrypted)
             }
             "compaction" => match block.hint("content") {
                 Some(summary) => vec![Self::Text(summary), Self::Unseen(Unseen::Restart)],
@@ -42,7 +43,10 @@ impl Block {
             kind if kind.ends_with("_call_output") => vec![Self::result(block, "output", depth)?],
             "web_search_result" => {
                 let found = ["title", "url"].map(|key| block.hint(key).unwrap_or_default()).join(" ");
-                [Self::Text(found)].into_iter().chain(Self::sealed(block.raw("encrypted_content"))).collect()
+                [Self::Text(found)]
+                    .into_iter()
+                    .chain(Self::encrypted(block.raw("encrypted_content")))
+                    .collect()
             }
             "" if block.fields().count() == 1 && block.hint("text").is_some() => {
                 block.hint("text").map(Self::Text).into_iter().collect()

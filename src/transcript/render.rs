@@ -14,12 +14,12 @@ pub(super) struct Rendered {
 
 /// Flattens `blocks`. A `tool` turn is all result, and has no such mark.
 pub(super) fn render(role: Role, blocks: Vec<Block>) -> Rendered {
-    let is_traffic = |block: &Block| matches!(block, Block::Call { .. } | Block::Result { .. });
-    let (traffic, prose): (Vec<_>, Vec<_>) =
-        blocks.into_iter().enumerate().partition(|(_, block)| is_traffic(block));
+    let is_tool_block = |block: &Block| matches!(block, Block::Call { .. } | Block::Result { .. });
+    let (tool_blocks, prose): (Vec<_>, Vec<_>) =
+        blocks.into_iter().enumerate().partition(|(_, block)| is_tool_block(block));
     let mut text = String::new();
     let mut parts = Vec::new();
-    for (place, block) in prose.into_iter().chain(traffic) {
+    for (index, block) in prose.into_iter().chain(tool_blocks) {
         let (kind, mark, body) = match block {
             Block::Text(words) | Block::Attachment(words) if words.is_empty() => continue,
             Block::Reasoning(_) | Block::Unseen(_) => continue,
@@ -39,9 +39,9 @@ pub(super) fn render(role: Role, blocks: Vec<Block>) -> Rendered {
             text.push('\n');
         }
         text += &mark;
-        parts.push((place, Part::new(kind, text.len()..text.len() + body.len())));
+        parts.push((index, Part::new(kind, text.len()..text.len() + body.len())));
         text = if text.is_empty() { body } else { text + &body };
     }
-    parts.sort_by_key(|(place, _)| *place);
+    parts.sort_by_key(|(index, _)| *index);
     Rendered { text, parts: parts.into_iter().map(|(_, part)| part).collect() }
 }

@@ -125,16 +125,16 @@ impl Trajectory {
 
 /// A step of recap's own shape or of SWE-agent's; they differ in where the agent's words are.
 fn plain_step(step: &Object<'_>, words_key: &str) -> Result<Message> {
-    let mut parts: Vec<Block> = step.text(&[words_key]).map(Block::Text).into_iter().collect();
-    parts.extend(step.raw("action").map(action));
+    let mut blocks: Vec<Block> = step.text(&[words_key]).map(Block::Text).into_iter().collect();
+    blocks.extend(step.raw("action").map(action));
     for (keys, failed) in [(&["llm_observation", "observation"][..], false), (&["error"], true)] {
         let text = step.text(keys).filter(|text| !failed || !matches!(text.as_str(), "" | "false"));
-        parts.extend(text.map(|text| Block::plain_result(None, text, failed)));
+        blocks.extend(text.map(|text| Block::plain_result(None, text, failed)));
     }
-    if parts.is_empty() {
+    if blocks.is_empty() {
         return Err(Error::invalid(format!("`{}` is missing", step.path_of("action"))));
     }
-    Ok(Message::new(Role::Assistant, parts))
+    Ok(Message::new(Role::Assistant, blocks))
 }
 
 /// Reads a step's action as a tool call. An action is any JSON. Its tool is the name it gives, or the first
@@ -177,14 +177,14 @@ fn atif_step(step: &Object<'_>) -> Result<Message> {
     let role = step.get::<String>("source")?.as_deref().and_then(Role::read).ok_or_else(|| {
         Error::invalid(format!("`{}` must be system, user or agent", step.path_of("source")))
     })?;
-    let mut parts = Block::read_all(step, "message")?;
+    let mut blocks = Block::read_all(step, "message")?;
     for call in step.objects("tool_calls")? {
-        parts.push(Block::call(&call, "")?);
+        blocks.push(Block::call(&call, "")?);
     }
     if let Some(observation) = step.object("observation")? {
         for result in observation.objects("results")?.iter().filter(|result| result.has("content")) {
-            parts.push(Block::result(result, "content", 0)?);
+            blocks.push(Block::result(result, "content", 0)?);
         }
     }
-    Ok(Message { timestamp: step.get("timestamp")?, ..Message::new(role, parts) })
+    Ok(Message { timestamp: step.get("timestamp")?, ..Message::new(role, blocks) })
 }

@@ -8,11 +8,11 @@ use regex::bytes::Regex;
 use crate::text::Tokens;
 
 /// The tokens of a PDF's page. Anthropic gives 1,500 to 3,000 for a page's text and picture.
-const PAGE: Tokens = Tokens(3000);
+const PDF_PAGE_TOKENS: Tokens = Tokens(3000);
 /// The assumed size of a page, for a PDF whose list of pages is compressed.
-const BYTES_A_PAGE: usize = 20_000;
+const PDF_BYTES_PER_PAGE: usize = 20_000;
 /// Compressed speech takes about 16 KB and 32 tokens a second.
-const BYTES_OF_SOUND_A_TOKEN: usize = 500;
+const RECORDING_BYTES_PER_TOKEN: usize = 500;
 
 /// A block that costs tokens or links messages, but is in no turn's text.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub enum Unseen {
     /// Hidden text, such as a tool's definition.
     Text(String),
     /// The length of encrypted text, in base64.
-    Sealed(usize),
+    Encrypted(usize),
     /// A file, in base64 or as a data URL. Anything else only refers to the file.
     File(String),
     /// The length of a sound or a video, in base64.
@@ -41,9 +41,9 @@ impl Unseen {
     pub fn cost(&self) -> Tokens {
         match self {
             Self::Text(text) => Tokens::of(text),
-            Self::Sealed(length) => Tokens(length / 4),
+            Self::Encrypted(length) => Tokens(length / 4),
             Self::File(data) => file_cost(data),
-            Self::Recording(length) => Tokens(length / BYTES_OF_SOUND_A_TOKEN),
+            Self::Recording(length) => Tokens(length / RECORDING_BYTES_PER_TOKEN),
             Self::Anchor(_) | Self::Tie(_) | Self::Restart => Tokens::ZERO,
         }
     }
@@ -55,10 +55,10 @@ fn file_cost(data: &str) -> Tokens {
     let base64 = data.split_once(";base64,").map_or(data, |(_, base64)| base64);
     match BASE64_STANDARD.decode(base64) {
         Ok(pdf) if pdf.starts_with(b"%PDF") => match PAGE_OBJECT.find_iter(&pdf).count() {
-            0 => PAGE * pdf.len().div_ceil(BYTES_A_PAGE),
-            pages => PAGE * pages,
+            0 => PDF_PAGE_TOKENS * pdf.len().div_ceil(PDF_BYTES_PER_PAGE),
+            pages => PDF_PAGE_TOKENS * pages,
         },
         Ok(other) if !other.is_empty() => Tokens(other.len() / 3),
-        _ => PAGE.max(Tokens(data.len() / 4)),
+        _ => PDF_PAGE_TOKENS.max(Tokens(data.len() / 4)),
     }
 }

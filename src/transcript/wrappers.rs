@@ -15,17 +15,17 @@ pub const CODEX_OPENINGS: [&str; 3] = [
 ];
 
 /// The element that a text starts with.
-pub struct Leading<'a> {
+pub struct Element<'a> {
     pub name: &'a str,
     pub inner: &'a str,
     pub rest: &'a str,
 }
 
-pub fn leading(text: &str) -> Option<Leading<'_>> {
+pub fn leading(text: &str) -> Option<Element<'_>> {
     let (tag, after) = text.trim_start().strip_prefix('<')?.split_once('>')?;
     let name = tag.split(' ').next()?;
     let (inner, rest) = after.split_once(&format!("</{name}>"))?;
-    Some(Leading { name, inner, rest })
+    Some(Element { name, inner, rest })
 }
 
 /// What the first element of that name holds, anywhere in the text.

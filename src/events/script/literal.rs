@@ -13,7 +13,7 @@ const MAX_EXPANSION: usize = 4;
 enum Token<'s> {
     Word(&'s str),
     Text(String),
-    Sign(char),
+    Punct(char),
     /// A regular expression, or a template with a value in it.
     Opaque,
 }
@@ -29,7 +29,7 @@ pub(in crate::events) struct LiteralCall {
 pub(in crate::events) fn calls(source: &str) -> Vec<LiteralCall> {
     let tokens = tokens(source);
     let mut parser =
-        Parser { tokens: &tokens, at: 0, constants: HashMap::new(), room: MAX_EXPANSION * source.len() };
+        Parser { tokens: &tokens, at: 0, constants: HashMap::new(), budget: MAX_EXPANSION * source.len() };
     let mut calls = Vec::new();
     let mut braces = 0_usize;
     let mut brackets = 0_usize;
@@ -37,21 +37,21 @@ pub(in crate::events) fn calls(source: &str) -> Vec<LiteralCall> {
     for at in 0..tokens.len() {
         let is_outermost = braces + brackets == 0;
         match &tokens[at..] {
-            [Token::Sign('{'), ..] => braces += 1,
-            [Token::Sign('}'), ..] => braces = braces.saturating_sub(1),
-            [Token::Sign('(' | '['), ..] => brackets += 1,
-            [Token::Sign(')' | ']'), ..] => brackets = brackets.saturating_sub(1),
-            [Token::Sign(';'), ..] if is_outermost => is_conditional = false,
-            [Token::Word("const"), Token::Word(name), Token::Sign('='), ..] if is_outermost => {
+            [Token::Punct('{'), ..] => braces += 1,
+            [Token::Punct('}'), ..] => braces = braces.saturating_sub(1),
+            [Token::Punct('(' | '['), ..] => brackets += 1,
+            [Token::Punct(')' | ']'), ..] => brackets = brackets.saturating_sub(1),
+            [Token::Punct(';'), ..] if is_outermost => is_conditional = false,
+            [Token::Word("const"), Token::Word(name), Token::Punct('='), ..] if is_outermost => {
                 is_conditional = false;
                 if let Some(value) = parser.value_at(at + 3) {
                     parser.constants.insert(name, value);
                 }
             }
             [Token::Word("const" | "let" | "var"), ..] if is_outermost => is_conditional = false,
-            [Token::Word("if" | "else" | "for" | "while") | Token::Sign('?' | '&' | '|'), ..]
-            | [Token::Sign('='), Token::Sign('>'), ..] => is_conditional = true,
-            [Token::Word("tools"), Token::Sign('.'), Token::Word(tool), Token::Sign('('), ..]
+            [Token::Word("if" | "else" | "for" | "while") | Token::Punct('?' | '&' | '|'), ..]
+            | [Token::Punct('='), Token::Punct('>'), ..] => is_conditional = true,
+            [Token::Word("tools"), Token::Punct('.'), Token::Word(tool), Token::Punct('('), ..]
                 if braces == 0 && !is_conditional =>
             {
                 calls.extend(
@@ -73,13 +73,14 @@ fn tokens(mut rest: &str) -> Vec<Token<'_>> {
             _ if c.is_whitespace() => rest.trim_start(),
             '/' if rest.starts_with("//") => after("\n"),
             '/' if rest.starts_with("/*") => after("*/"),
-            '/' if !matches!(tokens.last(), Some(Token::Word(_) | Token::Sign(')' | ']'))) => {
+            '/' if !matches!(tokens.last(), Some(Token::Word(_) | Token::Punct(')' | ']'))) => {
                 tokens.push(Token::Opaque);
                 quoted(rest).rest
             }
             '"' | '\'' | '`' => {
                 let Quoted { inner, rest } = quoted(rest);
-                let is_raw = tokens.ends_with(&[Token::Word("String"), Token::Sign('.'), Token::Word("raw")]);
+                let is_raw =
+                    tokens.ends_with(&[Token::Word("String"), Token::Punct('.'), Token::Word("raw")]);
                 tokens.truncate(tokens.len() - if is_raw { 3 } else { 0 });
                 tokens.push(match c {
                     '`' if inner.replace(r"\$", "").contains("${") => Token::Opaque,
@@ -94,7 +95,7 @@ fn tokens(mut rest: &str) -> Vec<Token<'_>> {
                 rest
             }
             _ => {
-                tokens.push(Token::Sign(c));
+                tokens.push(Token::Punct(c));
                 &rest[c.len_utf8()..]
             }
         };
@@ -145,7 +146,7 @@ struct Parser<'t> {
     at: usize,
     constants: HashMap<&'t str, Value>,
     /// How many more tokens and bytes of constants may be read.
-    room: usize,
+    budget: usize,
 }
 
 impl<'t> Parser<'t> {
@@ -155,7 +156,7 @@ impl<'t> Parser<'t> {
     }
 
     fn next(&mut self) -> Option<&'t Token<'t>> {
-        (self.at, self.room) = (self.at + 1, self.room.checked_sub(1)?);
+        (self.at, self.budget) = (self.at + 1, self.budget.checked_sub(1)?);
         self.tokens.get(self.at - 1)
     }
 
@@ -168,13 +169,13 @@ impl<'t> Parser<'t> {
     /// Parses an expression; `None` unless all of the expression is literal.
     fn value(&mut self, depth: usize) -> Option<Value> {
         let mut value = self.operand(depth)?;
-        while self.skip(&[Token::Sign('+')]) {
+        while self.skip(&[Token::Punct('+')]) {
             let Value::String(text) = &mut value else { return None };
             text.push_str(self.operand(depth)?.as_str()?);
         }
         let ends = matches!(
             self.tokens.get(self.at),
-            None | Some(Token::Word(_) | Token::Sign(',' | ';' | ')' | ']' | '}'))
+            None | Some(Token::Word(_) | Token::Punct(',' | ';' | ')' | ']' | '}'))
         );
         ends.then_some(value)
     }
@@ -183,51 +184,51 @@ impl<'t> Parser<'t> {
         match self.next().filter(|_| depth < MAX_NESTING)? {
             Token::Text(text) => Some(text.as_str().into()),
             Token::Word(word) => serde_json::from_str(word).ok().or_else(|| self.constant(word)),
-            Token::Sign('[') => self.list(depth + 1),
-            Token::Sign('{') => self.object(depth + 1),
+            Token::Punct('[') => self.list(depth + 1),
+            Token::Punct('{') => self.object(depth + 1),
             _ => None,
         }
     }
 
     fn constant(&mut self, name: &str) -> Option<Value> {
-        let value = self.constants.get(name).filter(|_| self.room > 0)?;
+        let value = self.constants.get(name).filter(|_| self.budget > 0)?;
         let size = value.as_str().map_or_else(|| value.to_string().len(), str::len);
-        self.room = self.room.saturating_sub(size);
+        self.budget = self.budget.saturating_sub(size);
         // Nesting must not add up from one constant to the next.
         Some(value.clone()).filter(|value| value.is_string() || size < 2000)
     }
 
     fn list(&mut self, depth: usize) -> Option<Value> {
         let mut items = Vec::new();
-        while !self.skip(&[Token::Sign(']')]) {
+        while !self.skip(&[Token::Punct(']')]) {
             items.push(self.value(depth)?);
-            self.skip(&[Token::Sign(',')]);
+            self.skip(&[Token::Punct(',')]);
         }
-        if !self.skip(&[Token::Sign('.'), Token::Word("join"), Token::Sign('(')]) {
+        if !self.skip(&[Token::Punct('.'), Token::Word("join"), Token::Punct('(')]) {
             return Some(items.into());
         }
-        let joint = self.value(depth).filter(|_| self.skip(&[Token::Sign(')')]))?;
-        let joint = joint.as_str().filter(|joint| joint.len() < 8)?;
+        let separator = self.value(depth).filter(|_| self.skip(&[Token::Punct(')')]))?;
+        let separator = separator.as_str().filter(|separator| separator.len() < 8)?;
         let texts = items.iter().map(Value::as_str);
-        Some(texts.collect::<Option<Vec<_>>>()?.join(joint).into())
+        Some(texts.collect::<Option<Vec<_>>>()?.join(separator).into())
     }
 
     fn object(&mut self, depth: usize) -> Option<Value> {
         let mut fields = Map::new();
-        while !self.skip(&[Token::Sign('}')]) {
+        while !self.skip(&[Token::Punct('}')]) {
             let key = match self.next()? {
                 Token::Word(key) => *key,
                 Token::Text(key) => key,
                 _ => return None,
             };
             let start = self.at;
-            match if self.skip(&[Token::Sign(':')]) { self.value(depth) } else { self.constant(key) } {
+            match if self.skip(&[Token::Punct(':')]) { self.value(depth) } else { self.constant(key) } {
                 Some(value) => drop(fields.insert(key.into(), value)),
                 // Without its folder, a command would be taken to run in the session's.
                 None if key == "workdir" => return None,
                 None => self.skip_expression(start)?,
             }
-            self.skip(&[Token::Sign(',')]);
+            self.skip(&[Token::Punct(',')]);
         }
         Some(fields.into())
     }
@@ -236,10 +237,10 @@ impl<'t> Parser<'t> {
     fn skip_expression(&mut self, start: usize) -> Option<()> {
         let mut open = 0_usize;
         self.at = start;
-        while open > 0 || !matches!(self.tokens.get(self.at)?, Token::Sign(',' | '}')) {
+        while open > 0 || !matches!(self.tokens.get(self.at)?, Token::Punct(',' | '}')) {
             match self.next()? {
-                Token::Sign('(' | '[' | '{') => open += 1,
-                Token::Sign(')' | ']' | '}') => open = open.checked_sub(1)?,
+                Token::Punct('(' | '[' | '{') => open += 1,
+                Token::Punct(')' | ']' | '}') => open = open.checked_sub(1)?,
                 _ => {}
             }
         }

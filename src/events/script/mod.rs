@@ -10,7 +10,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{Action, Call, call::Script, pattern, report::CommandResult};
+use super::{Action, Call, call::Script, command_result::CommandResult, pattern};
 use crate::transcript::script_events::ScriptEvent;
 
 /// How the JSON of a command's result begins, if the program prints that whole.
@@ -28,10 +28,11 @@ impl Script {
             ScriptEvent::Patch { changed } => {
                 self.steps.retain(|step| step.tool != "apply_patch");
                 let call = Call { turn, tool: "apply_patch".into(), ..Call::default() };
-                (call.doing(Action::Edit(changed), ""), CommandResult::default())
+                (call.with_action(Action::Edit(changed), ""), CommandResult::default())
             }
             ScriptEvent::Command { cmd, workdir, exit_code, output } => {
-                let call = Call::of_script(turn, "exec_command", &json!({"cmd": cmd, "workdir": workdir}));
+                let call =
+                    Call::from_script_step(turn, "exec_command", &json!({"cmd": cmd, "workdir": workdir}));
                 self.steps
                     .retain(|step| step.shown != call.shown && !matches!(step.action(), Action::Poll(_)));
                 let output = output
@@ -49,18 +50,20 @@ impl Script {
         let mut chunks = chunks(printed);
         chunks.truncate(if chunks.len() == processes { processes } else { 0 });
         let mut chunks = chunks.into_iter();
-        let report = |step: &Call| match step {
-            _ if is_process(step) => chunks.next().unwrap_or_else(|| self.labelled(printed, processes > 1)),
+        let command_result = |step: &Call| match step {
+            _ if is_process(step) => {
+                chunks.next().unwrap_or_else(|| self.result_from_labels(printed, processes > 1))
+            }
             _ if self.steps.len() == 1 => {
                 CommandResult { output: printed.into(), ..CommandResult::default() }
             }
             _ => CommandResult { is_shared: step.tool != "apply_patch", ..CommandResult::default() },
         };
-        self.steps.iter().cloned().zip(self.steps.iter().map(report)).collect()
+        self.steps.iter().cloned().zip(self.steps.iter().map(command_result)).collect()
     }
 
     /// Reads a step's exit code or process id from the label that the program prints on its last line.
-    fn labelled<'a>(&self, printed: &'a str, is_shared: bool) -> CommandResult<'a> {
+    fn result_from_labels<'a>(&self, printed: &'a str, is_shared: bool) -> CommandResult<'a> {
         let (output, last) = printed.rsplit_once('\n').unwrap_or(("", printed));
         let after = |label: &Option<String>| {
             last.strip_prefix(label.as_deref()?)?.parse::<i64>().ok().filter(|_| !is_shared)

@@ -92,37 +92,37 @@ pub(super) struct ParsedCommands {
     pub line: CommandLine,
 }
 
-pub(super) fn read(script: &str, setting: ShellContext<'_>) -> ParsedCommands {
-    let commands = words::commands(script, setting.dialect);
+pub(super) fn read(script: &str, context: ShellContext<'_>) -> ParsedCommands {
+    let commands = words::commands(script, context.dialect);
     let start =
-        setting.folder.as_deref().or(setting.inherited_folder).map(|folder| paths::join(None, folder));
-    let mut walk = Walk {
+        context.folder.as_deref().or(context.inherited_folder).map(|folder| paths::join(None, folder));
+    let mut analyzer = Analyzer {
         script,
         commands: &commands,
-        reading: ParsedCommands { shown: opening(script), ..ParsedCommands::default() },
+        parsed: ParsedCommands { shown: first_line(script), ..ParsedCommands::default() },
         folders: vec![start.clone()],
-        has_own_folder: setting.folder.is_some(),
+        has_own_folder: context.folder.is_some(),
         and_chain_to_end: commands
             .windows(2)
-            .rposition(|pair| !matches!(pair[0].joint, Operator::And | Operator::Pipe))
+            .rposition(|pair| !matches!(pair[0].operator, Operator::And | Operator::Pipe))
             .map_or(0, |at| at + 1),
-        ..Walk::default()
+        ..Analyzer::default()
     };
-    (0..commands.len()).for_each(|at| walk.command(at));
-    let Walk { mut reading, mut folders, chain, .. } = walk;
-    if reading.line.checks.iter().any(|check| check.is_in_failing_chain) {
-        reading.line.failing_chain = Some(chain.join(" && "));
+    (0..commands.len()).for_each(|at| analyzer.read_command(at));
+    let Analyzer { mut parsed, mut folders, chain, .. } = analyzer;
+    if parsed.line.checks.iter().any(|check| check.is_in_failing_chain) {
+        parsed.line.failing_chain = Some(chain.join(" && "));
     }
-    reading.line.last_folder = folders.swap_remove(0).filter(|folder| Some(folder) != start.as_ref());
-    reading
+    parsed.line.last_folder = folders.swap_remove(0).filter(|folder| Some(folder) != start.as_ref());
+    parsed
 }
 
 /// The state of one pass over a line's commands.
 #[derive(Default)]
-struct Walk<'a> {
+struct Analyzer<'a> {
     script: &'a str,
     commands: &'a [Command],
-    reading: ParsedCommands,
+    parsed: ParsedCommands,
     /// The shell's folder, and that of each open subshell.
     folders: Vec<Option<String>>,
     has_own_folder: bool,
@@ -132,13 +132,13 @@ struct Walk<'a> {
     /// The commands of that chain that may well fail.
     chain: Vec<String>,
     stops_on_error: bool,
-    pipes_fail: bool,
+    has_pipefail: bool,
     /// How many `if`s and loops are open.
     blocks: usize,
 }
 
-impl Walk<'_> {
-    fn command(&mut self, at: usize) {
+impl Analyzer<'_> {
+    fn read_command(&mut self, at: usize) {
         let command = &self.commands[at];
         let folder = self.folders.last().cloned().flatten();
         self.folders.resize(command.depth + 1, folder);
@@ -147,7 +147,7 @@ impl Walk<'_> {
             Some("fi" | "done" | "esac") => self.blocks = self.blocks.saturating_sub(1),
             _ => {}
         }
-        let (words, folder) = self.without_git_options(programs::unwrapped(&command.words));
+        let (words, folder) = self.without_git_options(programs::strip_wrappers(&command.words));
         let changed = programs::changed_files(&words);
         let action = match words[..] {
             ["cd" | "pushd" | "Set-Location" | "Push-Location", .., to] => {
@@ -162,7 +162,7 @@ impl Walk<'_> {
             ["set", ..] => {
                 self.stops_on_error |= words.iter().any(|word| word.starts_with('-') && word.contains('e'));
                 self.stops_on_error &= !words.contains(&"+e");
-                self.pipes_fail |= words.contains(&"pipefail");
+                self.has_pipefail |= words.contains(&"pipefail");
                 None
             }
             // The first one stands for all of the script's patches.
@@ -171,13 +171,13 @@ impl Walk<'_> {
                 Action::Edit(files.iter().map(|file| paths::join(folder.as_deref(), file)).collect())
             }),
             _ if words.is_empty() || changed.is_some() || at >= MAX_COMMANDS => None,
-            _ => self.program(at, &words, folder.clone()),
+            _ => self.read_program(at, &words, folder.clone()),
         };
         if action >= Some(Action::Change) {
-            self.reading.line.change = Some(shown(command));
+            self.parsed.line.change = Some(command_text(command));
         }
-        self.follow_exit(at, &words, action.as_ref());
-        self.reading.actions.extend(action);
+        self.track_exit_code(at, &words, action.as_ref());
+        self.parsed.actions.extend(action);
 
         let written = changed.into_iter().flatten().chain(command.writes.iter().map(String::as_str));
         let written =
@@ -185,7 +185,7 @@ impl Walk<'_> {
         let written = written.map(|file| paths::join(folder.as_deref(), file));
         // What goes to a scratch folder is no part of the work.
         let written: Vec<_> = written.filter(|file| !file.contains('$') && !is_scratch(file)).collect();
-        self.reading.actions.extend((!written.is_empty()).then_some(Action::Edit(written)));
+        self.parsed.actions.extend((!written.is_empty()).then_some(Action::Edit(written)));
     }
 
     /// Strips git's global options, and also returns the folder that the command works in.
@@ -203,20 +203,20 @@ impl Walk<'_> {
         (words, folder)
     }
 
-    fn program(&mut self, at: usize, words: &[&str], folder: Option<String>) -> Option<Action> {
+    fn read_program(&mut self, at: usize, words: &[&str], folder: Option<String>) -> Option<Action> {
         let command = &self.commands[at];
-        let is_proven = self.succeeds_on_success(at);
-        let is_filter = at > 0 && self.commands[at - 1].joint == Operator::Pipe;
+        let is_proven = self.is_proven_by_exit_zero(at);
+        let is_filter = at > 0 && self.commands[at - 1].operator == Operator::Pipe;
         let operands =
             || words.iter().skip(1).copied().filter(|word| !word.starts_with('-') && !word.is_empty());
-        let line = &mut self.reading.line;
+        let line = &mut self.parsed.line;
         match words {
             ["git", "commit" | "revert" | "cherry-pick", ..] if !words.contains(&"--dry-run") => {
                 line.commits.push(CommitCommand {
                     is_folder_inherited: !self.has_own_folder
                         && !command.words.iter().any(|word| word == "-C"),
                     folder,
-                    subject: subject(command, words).filter(|_| words[1] == "commit"),
+                    subject: commit_subject(command, words).filter(|_| words[1] == "commit"),
                     amends: words.contains(&"--amend"),
                     is_made_on_success: is_proven,
                 });
@@ -234,66 +234,67 @@ impl Walk<'_> {
                 let title = rest
                     .windows(2)
                     .find(|pair| matches!(pair[0], "--title" | "-t") && !pair[1].contains('$'));
-                self.reading.title = title.map(|pair| head(pair[1], MAX_COMMAND_CHARS).to_owned());
+                self.parsed.title = title.map(|pair| head(pair[1], MAX_COMMAND_CHARS).to_owned());
             }
             ["git", "log" | "show", ..] => line.shows_log = true,
             _ if is_filter => return None,
             _ => {}
         }
-        Some(match programs::kind(words) {
-            Tool::Lookup if programs::sends(words) => Action::Create,
+        Some(match programs::classify(words) {
+            Tool::Lookup if programs::sends_data(words) => Action::Create,
             Tool::Read => Action::Read(
                 operands().filter(|word| is_file(word) && word.contains('.')).map(String::from).collect(),
             ),
             Tool::Check => {
                 let mut filters =
-                    self.commands[at..].windows(2).take_while(|pair| pair[0].joint == Operator::Pipe);
+                    self.commands[at..].windows(2).take_while(|pair| pair[0].operator == Operator::Pipe);
                 let keeps_end = |filter: &Command| {
                     filter.words.first().is_some_and(|name| ["tail", "tee", "cat"].contains(&name.as_str()))
                 };
                 line.checks.push(CheckCommand {
-                    command: shown(command),
+                    command: command_text(command),
                     runs_tests: programs::runs_tests(words),
                     passes_on_success: is_proven,
                     is_in_failing_chain: false,
                     shows_end: filters.all(|pair| keeps_end(&pair[1]))
                         && command.writes.iter().all(|to| !is_file(to)),
                 });
-                Action::Check(shown(command))
+                Action::Check(command_text(command))
             }
             Tool::Run if words[0] != "git" => {
                 line.runs_other_program = true;
-                Action::Run(Some(shown(command)))
+                Action::Run(Some(command_text(command)))
             }
             tool => Action::of(tool),
         })
     }
 
     fn is_sure_to_run(&self, at: usize) -> bool {
-        self.blocks == 0 && (at == 0 || self.commands[at - 1].joint != Operator::Or)
+        self.blocks == 0 && (at == 0 || self.commands[at - 1].operator != Operator::Or)
     }
 
     /// Whether the exit code of the command `at` is its pipeline's.
     fn gives_exit_code(&self, at: usize) -> bool {
-        let Command { joint, words, .. } = &self.commands[at];
+        let Command { operator, words, .. } = &self.commands[at];
         self.is_sure_to_run(at)
-            && (*joint != Operator::Pipe || self.pipes_fail)
-            && self.commands.last().is_some_and(|last| last.joint != Operator::Background)
+            && (*operator != Operator::Pipe || self.has_pipefail)
+            && self.commands.last().is_some_and(|last| last.operator != Operator::Background)
             && words.first().is_some_and(|word| word != "!")
     }
 
     /// Whether an exit code of 0 for the whole line proves that the command `at` succeeded.
-    fn succeeds_on_success(&self, at: usize) -> bool {
+    fn is_proven_by_exit_zero(&self, at: usize) -> bool {
         let ends_pipeline =
-            self.commands[at..].iter().take(MAX_COMMANDS).find(|it| it.joint != Operator::Pipe);
-        let stops_script = self.stops_on_error && ends_pipeline.is_some_and(|it| it.joint == Operator::Next);
+            self.commands[at..].iter().take(MAX_COMMANDS).find(|it| it.operator != Operator::Pipe);
+        let stops_script =
+            self.stops_on_error && ends_pipeline.is_some_and(|it| it.operator == Operator::Next);
         self.gives_exit_code(at) && (at >= self.and_chain_to_end || stops_script)
     }
 
     /// Keeps track of whose failure a failing exit code would be.
-    fn follow_exit(&mut self, at: usize, words: &[&str], action: Option<&Action>) {
-        let is_filter = at > 0 && self.commands[at - 1].joint == Operator::Pipe;
-        let is_proven = self.succeeds_on_success(at);
+    fn track_exit_code(&mut self, at: usize, words: &[&str], action: Option<&Action>) {
+        let is_filter = at > 0 && self.commands[at - 1].operator == Operator::Pipe;
+        let is_proven = self.is_proven_by_exit_zero(at);
         if is_filter
             || matches!(words, [] | ["cd" | "echo" | "printf" | "export" | "set" | "Set-Location", ..])
                 && is_proven
@@ -301,7 +302,7 @@ impl Walk<'_> {
             return;
         }
         let counts = self.gives_exit_code(at) && (at >= self.and_chain_to_end || is_proven);
-        let line = &mut self.reading.line;
+        let line = &mut self.parsed.line;
         let is_change = action >= Some(&Action::Commit);
         line.hides_exit |= is_change && !is_proven;
         line.ends_with_change = is_change && counts;
@@ -312,7 +313,7 @@ impl Walk<'_> {
         if !counts {
             self.chain.clear();
         } else if self.chain.len() < MAX_COMMANDS {
-            self.chain.push(shown(&self.commands[at]));
+            self.chain.push(command_text(&self.commands[at]));
         }
     }
 }
@@ -327,18 +328,18 @@ fn positional<'w>(arguments: &[&'w str]) -> impl Iterator<Item = &'w str> {
 }
 
 /// The first line of a commit's message.
-fn subject(command: &Command, words: &[&str]) -> Option<String> {
+fn commit_subject(command: &Command, words: &[&str]) -> Option<String> {
     let is_message_flag = |word: &str| {
         word == "--message" || !word.starts_with("--") && word.starts_with('-') && word.ends_with('m')
     };
     let given = words.windows(2).find(|pair| is_message_flag(pair[0])).map(|pair| pair[1]);
     let given = given.or_else(|| words.iter().find_map(|word| word.strip_prefix("--message=")));
     let literal = given.filter(|message| !message.starts_with('$') && !message.contains("$("));
-    let line = literal.or(command.document.as_deref())?.trim().lines().next()?;
+    let line = literal.or(command.heredoc.as_deref())?.trim().lines().next()?;
     Some(head(line.trim(), 2 * MAX_COMMAND_CHARS).to_owned())
 }
 
-fn shown(command: &Command) -> String {
+fn command_text(command: &Command) -> String {
     let text = command.text.split(" 2>").next().unwrap_or_default();
     let text =
         ["do ", "then ", "else ", "if ", "{ "].iter().fold(text, |text, word| text.trim_start_matches(word));
@@ -353,7 +354,7 @@ fn is_file(word: &str) -> bool {
         && word.len() < paths::MAX_PATH_CHARS
 }
 
-fn opening(script: &str) -> String {
+fn first_line(script: &str) -> String {
     let is_preamble = |line: &&str| {
         (line.starts_with("cd ") || line.starts_with("set -")) && !line.contains(['&', ';'])
             || line.starts_with('#')

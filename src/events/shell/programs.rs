@@ -56,7 +56,7 @@ const TEST_WORDS: [&str; 10] =
     ["test", "spec", "jest", "mocha", "pester", "bats", "phpunit", "tox", "nox", "ava"];
 
 /// A command's words from the program's bare name on, without what only prepares its run.
-pub(super) fn unwrapped(words: &[String]) -> Vec<&str> {
+pub(super) fn strip_wrappers(words: &[String]) -> Vec<&str> {
     let words: Vec<_> = words.iter().map(String::as_str).collect();
     let mut rest = &words[..];
     loop {
@@ -85,8 +85,8 @@ pub(super) fn unwrapped(words: &[String]) -> Vec<&str> {
     [&[name], arguments].concat()
 }
 
-/// What kind of program a command runs. `words` are [`unwrapped`].
-pub(super) fn kind(words: &[&str]) -> Tool {
+/// What kind of program a command runs. `words` come from [`strip_wrappers`].
+pub(super) fn classify(words: &[&str]) -> Tool {
     let known =
         (1..=words.len().min(3)).rev().find_map(|count| find_in(PROGRAMS, &words[..count].join(" "), ','));
     let is_check =
@@ -190,7 +190,7 @@ fn edited_by_sed<'w>(arguments: &[&'w str]) -> Option<Vec<&'w str>> {
 }
 
 /// Whether `curl` or `gh api` sends something, and does not only ask.
-pub(super) fn sends(words: &[&str]) -> bool {
+pub(super) fn sends_data(words: &[&str]) -> bool {
     let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.trim_start_matches("-X")));
     match words {
         ["gh", "api", ..] if words.contains(&"graphql") => {

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::events::pattern;
 
-static HERE_DOCUMENT: LazyLock<Regex> =
+static HEREDOC: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:^|[^<])<<-? ?['"\\]?([A-Za-z_][A-Za-z0-9_]*)"#));
 
 /// The shell whose quoting rules apply.
@@ -40,30 +40,30 @@ pub(super) struct Command {
     /// The files that its output goes to.
     pub writes: Vec<String>,
     /// The first line of its here-document.
-    pub document: Option<String>,
-    pub joint: Operator,
+    pub heredoc: Option<String>,
+    pub operator: Operator,
     /// How many brackets are open around it.
     pub depth: usize,
 }
 
 /// Splits a script into its commands. A command whose quote never closes is left out.
 pub(super) fn commands(script: &str, dialect: Dialect) -> Vec<Command> {
-    let (script, documents) = without_documents(script);
-    let mut commands = Splitter::default().split(&script, dialect);
-    let mut documents = documents.into_iter();
+    let (script, heredocs) = strip_heredocs(script);
+    let mut commands = Lexer::default().split(&script, dialect);
+    let mut heredocs = heredocs.into_iter();
     for command in &mut commands {
-        let count = HERE_DOCUMENT.find_iter(&command.text).count();
-        command.document = documents.by_ref().take(count).reduce(|first, _| first);
+        let count = HEREDOC.find_iter(&command.text).count();
+        command.heredoc = heredocs.by_ref().take(count).reduce(|first, _| first);
     }
     commands
 }
 
 /// The script without the text of its here-documents and here-strings, which is data; and the first line of each
 /// here-document. A here-string leaves its first line in its place.
-fn without_documents(script: &str) -> (String, Vec<String>) {
+fn strip_heredocs(script: &str) -> (String, Vec<String>) {
     let mut lines = script.lines();
     let mut kept = String::new();
-    let mut documents = Vec::new();
+    let mut heredocs = Vec::new();
     while let Some(mut line) = lines.next() {
         while let Some((before, end)) = [("@'", "'@"), ("@\"", "\"@")]
             .iter()
@@ -74,12 +74,12 @@ fn without_documents(script: &str) -> (String, Vec<String>) {
             line = lines.find_map(|line| line.strip_prefix(end)).unwrap_or_default();
         }
         kept.extend([line, "\n"]);
-        for start in HERE_DOCUMENT.captures_iter(line) {
+        for start in HEREDOC.captures_iter(line) {
             let text = lines.by_ref().take_while(|line| line.trim() != &start[1]);
-            documents.push(text.reduce(|first, _| first).unwrap_or_default().trim().to_owned());
+            heredocs.push(text.reduce(|first, _| first).unwrap_or_default().trim().to_owned());
         }
     }
-    (kept, documents)
+    (kept, heredocs)
 }
 
 /// What the next word is for.
@@ -93,15 +93,15 @@ enum WordRole {
 
 /// The lexer's state.
 #[derive(Default)]
-struct Splitter {
+struct Lexer {
     done: Vec<Command>,
     command: Command,
     word: Option<String>,
-    place: WordRole,
+    next_role: WordRole,
     depth: usize,
 }
 
-impl Splitter {
+impl Lexer {
     fn split(mut self, script: &str, dialect: Dialect) -> Vec<Command> {
         let escape = if dialect == Dialect::PowerShell { '`' } else { '\\' };
         // `nesting` counts the brackets of `$(…)`, all of which is one word.
@@ -121,14 +121,14 @@ impl Splitter {
                 }
                 (None, '"' | '\'') => quote = self.quote(Some(c)),
                 (Some(open), _) if c == open => quote = self.quote(None),
-                (Some(_), _) => self.letter(c),
+                (Some(_), _) => self.push_char(c),
                 (None, '(') if nesting > 0 || self.command.text.ends_with(['$', '<', '=', '@']) => {
                     nesting += 1;
-                    self.letter(c);
+                    self.push_char(c);
                 }
                 (None, _) if nesting > 0 => {
                     nesting -= usize::from(c == ')');
-                    self.letter(c);
+                    self.push_char(c);
                 }
                 (None, '#') if self.word.is_none() => {
                     while chars.next_if(|c| *c != '\n').is_some() {}
@@ -137,29 +137,29 @@ impl Splitter {
                 (None, ' ' | '\t') => self.end_word(),
                 // An arrow or a comparison, in text that is no shell's.
                 (None, '>') if self.command.text.ends_with(['-', '=']) || chars.peek() == Some(&'=') => {
-                    self.letter(c)
+                    self.push_char(c)
                 }
                 (None, '>' | '<') => {
                     self.word.take_if(|stream| matches!(stream.as_str(), "1" | "2" | "&" | "*"));
                     self.end_word();
-                    self.place = if c == '>' { WordRole::Output } else { WordRole::Input };
+                    self.next_role = if c == '>' { WordRole::Output } else { WordRole::Input };
                 }
                 (None, '&') if self.command.text.ends_with('>') || chars.peek() == Some(&'>') => {
-                    self.letter(c)
+                    self.push_char(c)
                 }
                 (None, ';' | '\n' | '&' | '|' | '(' | ')') => {
                     let is_doubled = matches!(c, '&' | '|') && chars.next_if_eq(&c).is_some();
                     self.end_command(c, is_doubled);
                     continue;
                 }
-                (None, _) => self.letter(c),
+                (None, _) => self.push_char(c),
             }
             self.command.text.push(c);
         }
         self.done
     }
 
-    fn letter(&mut self, c: char) {
+    fn push_char(&mut self, c: char) {
         self.word.get_or_insert_default().push(c);
     }
 
@@ -171,16 +171,16 @@ impl Splitter {
 
     fn end_word(&mut self) {
         let Some(word) = self.word.take() else { return };
-        match std::mem::take(&mut self.place) {
+        match std::mem::take(&mut self.next_role) {
             WordRole::Argument => self.command.words.push(word),
             WordRole::Output => self.command.writes.push(word),
             WordRole::Input => {}
         }
     }
 
-    fn end_command(&mut self, operator: char, is_doubled: bool) {
+    fn end_command(&mut self, symbol: char, is_doubled: bool) {
         self.end_word();
-        let joint = match (operator, is_doubled) {
+        let operator = match (symbol, is_doubled) {
             ('&', true) => Operator::And,
             ('|', true) => Operator::Or,
             ('|', false) => Operator::Pipe,
@@ -189,14 +189,19 @@ impl Splitter {
         };
         let command = std::mem::take(&mut self.command);
         if !command.words.is_empty() || !command.writes.is_empty() {
-            self.done.push(Command { text: command.text.trim().into(), joint, depth: self.depth, ..command });
+            self.done.push(Command {
+                text: command.text.trim().into(),
+                operator,
+                depth: self.depth,
+                ..command
+            });
         } else if let Some(last) =
-            self.done.last_mut().filter(|last| last.depth > self.depth && joint != Operator::Next)
+            self.done.last_mut().filter(|last| last.depth > self.depth && operator != Operator::Next)
         {
             // The operator follows a closing bracket.
-            last.joint = joint;
+            last.operator = operator;
         }
-        self.place = WordRole::Argument;
-        self.depth = (self.depth + usize::from(operator == '(')).saturating_sub(usize::from(operator == ')'));
+        self.next_role = WordRole::Argument;
+        self.depth = (self.depth + usize::from(symbol == '(')).saturating_sub(usize::from(symbol == ')'));
     }
 }

@@ -6,12 +6,12 @@ mod words;
 use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use words::{Role, Word, words};
+use words::{Word, WordRole, words};
 
 const MAX_CLUSTERS: usize = 24;
 /// How many subjects are clustered. More would hardly move the centres.
 const MAX_SAMPLED: usize = 2000;
-const STARTS: u64 = 5;
+const RESTARTS: u64 = 5;
 const MAX_ROUNDS: usize = 20;
 /// A subject that is less like every centre belongs to none.
 const MIN_SIMILARITY: f32 = 0.08;
@@ -45,7 +45,7 @@ pub struct Clusters {
 /// A term of the vocabulary, with its index and inverse document frequency.
 struct Term {
     number: usize,
-    rarity: f32,
+    idf: f32,
 }
 
 impl Subject<'_> {
@@ -89,14 +89,14 @@ fn k_means(vectors: &[Vector], count: usize, terms: usize, seed: u64) -> (Vec<Ce
         let next = few.min_by(|a, b| similarity(&centres, a).total_cmp(&similarity(&centres, b)));
         centres.push(centre_of(next.into_iter(), terms));
     }
-    let mut homes = Vec::new();
+    let mut assignments = Vec::new();
     for _ in 0..MAX_ROUNDS {
         let moved: Vec<_> =
             vectors.iter().map(|vector| nearest(&centres, vector).map(|(at, _)| at)).collect();
-        if std::mem::replace(&mut homes, moved) == homes {
+        if std::mem::replace(&mut assignments, moved) == assignments {
             break;
         }
-        let members = |at| vectors.iter().zip(&homes).filter(move |(_, home)| **home == Some(at));
+        let members = |at| vectors.iter().zip(&assignments).filter(move |(_, cluster)| **cluster == Some(at));
         centres = (0..count).map(|at| centre_of(members(at).map(|(vector, _)| vector), terms)).collect();
     }
     let fit = vectors.iter().map(|vector| similarity(&centres, vector)).sum();
@@ -117,11 +117,13 @@ fn vocabulary_of(sample: &[&Subject]) -> FxHashMap<String, Term> {
     for subject in sample {
         let mut seen = FxHashSet::default();
         let capital = |word: &Word| match word.role {
-            Role::Capitalized => 1,
+            WordRole::Capitalized => 1,
             _ => -isize::from(word.spelled.starts_with(char::is_lowercase)),
         };
-        let words =
-            subject.words().filter(|word| word.role != Role::Filler).map(|word| (capital(&word), word.term));
+        let words = subject
+            .words()
+            .filter(|word| word.role != WordRole::Filler)
+            .map(|word| (capital(&word), word.term));
         for (capital, term) in words.chain(subject.action_terms().map(|term| (0, term))) {
             let is_new = seen.insert(term.clone());
             let count = counts.entry(term).or_default();
@@ -129,11 +131,11 @@ fn vocabulary_of(sample: &[&Subject]) -> FxHashMap<String, Term> {
             count.capitals += capital;
         }
     }
-    let joining = counts.into_iter().filter(|(_, count)| count.subjects > 1 && count.capitals <= 0);
-    let rarity = |holders: usize| ((sample.len() + 1) as f32 / holders as f32).ln();
-    joining
+    let shared = counts.into_iter().filter(|(_, count)| count.subjects > 1 && count.capitals <= 0);
+    let idf = |holders: usize| ((sample.len() + 1) as f32 / holders as f32).ln();
+    shared
         .enumerate()
-        .map(|(number, (term, count))| (term, Term { number, rarity: rarity(count.subjects) }))
+        .map(|(number, (term, count))| (term, Term { number, idf: idf(count.subjects) }))
         .collect()
 }
 
@@ -146,7 +148,7 @@ impl Clusters {
         let (sample, vectors): (Vec<_>, Vec<_>) = vectors.filter(|(_, vector)| !vector.is_empty()).unzip();
         let count =
             ((vectors.len() as f32).sqrt().ceil() as usize).min(MAX_CLUSTERS).min(vectors.len().div_ceil(4));
-        let tries = (0..STARTS).map(|seed| k_means(&vectors, count, clusters.vocabulary.len(), seed));
+        let tries = (0..RESTARTS).map(|seed| k_means(&vectors, count, clusters.vocabulary.len(), seed));
         clusters.centres =
             tries.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(best, _)| best).unwrap_or_default();
         let mut members = vec![Vec::new(); count];
@@ -172,7 +174,7 @@ impl Clusters {
     fn vector(&self, subject: &Subject) -> Vector {
         let terms = |texts: &[&str]| {
             let words = texts.iter().flat_map(|text| words(text));
-            words.filter(|word| word.role != Role::Filler).map(|word| word.term).collect::<Vec<_>>()
+            words.filter(|word| word.role != WordRole::Filler).map(|word| word.term).collect::<Vec<_>>()
         };
         let mut sum = BTreeMap::<usize, f32>::new();
         let parts = [
@@ -183,7 +185,7 @@ impl Clusters {
         for (terms, share) in parts {
             let mut part = BTreeMap::<usize, f32>::new();
             for term in terms.iter().filter_map(|term| self.vocabulary.get(term)) {
-                *part.entry(term.number).or_default() += term.rarity;
+                *part.entry(term.number).or_default() += term.idf;
             }
             // Undamped, rare words would make the clusters.
             part.values_mut().for_each(|weight| *weight = weight.sqrt());
@@ -209,19 +211,21 @@ impl Clusters {
             members.iter().enumerate().flat_map(|(at, it)| it.main.iter().map(move |text| (at, text)))
         {
             let words = words(text);
-            for (at, first) in words.iter().enumerate().filter(|(_, word)| word.role != Role::Filler) {
+            for (at, first) in words.iter().enumerate().filter(|(_, word)| word.role != WordRole::Filler) {
                 let mut terms = Vec::new();
                 let mut sum = 0.0;
                 let fits = |(nth, word): &(usize, &Word)| {
-                    (*nth == 0 || word.follows_on) && (word.role == Role::Filler || weight(word).is_some())
+                    (*nth == 0 || word.is_adjacent)
+                        && (word.role == WordRole::Filler || weight(word).is_some())
                 };
                 let run = words[at..].iter().take(MAX_NAME_WORDS).enumerate().take_while(fits);
-                for (nth, last) in run.filter(|(_, word)| word.role != Role::Filler) {
+                for (nth, last) in run.filter(|(_, word)| word.role != WordRole::Filler) {
                     terms.push(last.term.clone());
                     sum += weight(last).unwrap_or_default();
                     // "Modify my upcoming" is no name.
-                    let goes_on =
-                        |next: &Word| next.follows_on && next.role == Role::Content && weight(next).is_some();
+                    let goes_on = |next: &Word| {
+                        next.is_adjacent && next.role == WordRole::Content && weight(next).is_some()
+                    };
                     if nth + 1 == MAX_NAME_WORDS && words.get(at + nth + 1).is_some_and(goes_on) {
                         continue;
                     }
@@ -235,8 +239,8 @@ impl Clusters {
                 }
             }
         }
-        let worth = |phrase: &Phrase| phrase.weight * (phrase.holders.len() as f32 - 0.9).sqrt();
-        let (terms, best) = phrases.into_iter().max_by(|(_, a), (_, b)| worth(a).total_cmp(&worth(b)))?;
+        let score = |phrase: &Phrase| phrase.weight * (phrase.holders.len() as f32 - 0.9).sqrt();
+        let (terms, best) = phrases.into_iter().max_by(|(_, a), (_, b)| score(a).total_cmp(&score(b)))?;
         best.spellings.into_iter().max_by_key(|(_, uses)| *uses).map(|(spelled, _)| (terms, spelled.into()))
     }
 }

@@ -11,14 +11,14 @@ pub(super) struct Word<'t> {
     /// A byte offset into the text.
     pub start: usize,
     pub spelled: &'t str,
-    pub role: Role,
+    pub role: WordRole,
     /// Only spaces are between it and the word before.
-    pub follows_on: bool,
+    pub is_adjacent: bool,
 }
 
 /// What a word may contribute to a cluster's name.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(super) enum WordRole {
     Content,
     /// A stop word such as "the", which may appear within a phrase.
     Filler,
@@ -52,13 +52,13 @@ pub(super) fn words(text: &str) -> Vec<Word<'_>> {
             let opens_sentence = before.is_empty() || before.ends_with(['.', '!', '?', ':', '\n', '-']);
             let role = match spelled.starts_with(char::is_uppercase) && !opens_sentence && !has_capital_nouns
             {
-                _ if is_filler => Role::Filler,
-                true => Role::Capitalized,
-                false => Role::Content,
+                _ if is_filler => WordRole::Filler,
+                true => WordRole::Capitalized,
+                false => WordRole::Content,
             };
             let gap = |last: &Word| text.get(last.start + last.spelled.len()..start).unwrap_or_default();
-            let follows_on = words.last().is_some_and(|last| gap(last).bytes().all(|byte| byte == b' '));
-            words.push(Word { term: term.text.to_owned(), start, spelled, role, follows_on });
+            let is_adjacent = words.last().is_some_and(|last| gap(last).bytes().all(|byte| byte == b' '));
+            words.push(Word { term: term.text.to_owned(), start, spelled, role, is_adjacent });
         });
     }
     words

@@ -70,13 +70,13 @@ impl<'a> Iterator for Finder<'a> {
                     self.at += escape_len(rest);
                     None
                 }
-                '$' | '€' | '£' | '¥' | '₹' => self.amount(first.len_utf8()),
+                '$' | '€' | '£' | '¥' | '₹' => self.read_amount(first.len_utf8()),
                 '/' if start < self.in_parts_until => {
                     self.at += 1;
                     None
                 }
-                '#' | '/' | '.' | '~' | '_' | '@' => self.run(),
-                c if is_letter_or_digit(c) => self.run(),
+                '#' | '/' | '.' | '~' | '_' | '@' => self.read_run(),
+                c if is_letter_or_digit(c) => self.read_run(),
                 c => {
                     self.at += c.len_utf8();
                     None
@@ -90,7 +90,7 @@ impl<'a> Iterator for Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    fn amount(&mut self, sign: usize) -> Option<(&'a str, Kind)> {
+    fn read_amount(&mut self, sign: usize) -> Option<(&'a str, Kind)> {
         let rest = &self.text[self.at..];
         let figure = prefix(&rest[sign..], |c| c.is_ascii_digit() || c == ',' || c == '.');
         let figure = figure.trim_end_matches([',', '.']);
@@ -103,7 +103,7 @@ impl<'a> Finder<'a> {
         is_amount.then(|| (&rest[..len], Kind::Amount))
     }
 
-    fn run(&mut self) -> Option<(&'a str, Kind)> {
+    fn read_run(&mut self) -> Option<(&'a str, Kind)> {
         let start = self.at;
         let rest = &self.text[self.at..];
         let letters = rest.bytes().take_while(u8::is_ascii_lowercase).count();

@@ -23,7 +23,7 @@ pub fn unsupported<'a>(summary: &str, sources: impl Iterator<Item = &'a str>) ->
         wanted.add(start);
         wanted.add(end);
     }
-    sources.for_each(|source| wanted.look_in(source));
+    sources.for_each(|source| wanted.scan_source(source));
     let is_supported = |claim: &Identifier<'_>| {
         readings(claim)
             .into_iter()
@@ -118,9 +118,9 @@ impl LetterHash {
     fn prefixes(piece: &str) -> impl Iterator<Item = Self> {
         let bytes = piece.as_bytes();
         let counted = (0..bytes.len()).filter(|&at| bytes[at].is_ascii_alphanumeric() || is_point(bytes, at));
-        counted.scan(Self::default(), |spelling, at| {
-            *spelling = spelling.then(&bytes[at..=at]);
-            Some(*spelling)
+        counted.scan(Self::default(), |hash, at| {
+            *hash = hash.then(&bytes[at..=at]);
+            Some(*hash)
         })
     }
 }
@@ -143,11 +143,11 @@ impl PrefixTrie {
         LetterHash::prefixes(piece).last().is_none_or(|whole| self.0[&whole])
     }
 
-    fn mark(&mut self, spelling: LetterHash) -> bool {
-        self.0.get_mut(&spelling).map(|seen| *seen = true).is_some()
+    fn mark(&mut self, hash: LetterHash) -> bool {
+        self.0.get_mut(&hash).map(|seen| *seen = true).is_some()
     }
 
-    fn look_in(&mut self, source: &str) {
+    fn scan_source(&mut self, source: &str) {
         let bytes = source.as_bytes();
         let mut open: Vec<LetterHash> = Vec::new();
         let mut at = 0;
@@ -159,20 +159,20 @@ impl PrefixTrie {
             }
             let word = &bytes[at..at + len];
             if at > 0 && is_point(bytes, at - 1) {
-                open.iter_mut().for_each(|spelling| *spelling = spelling.then(b"."));
+                open.iter_mut().for_each(|hash| *hash = hash.then(b"."));
             }
             open.push(LetterHash::default());
-            open.retain_mut(|spelling| {
-                *spelling = spelling.then(word);
-                self.mark(*spelling)
+            open.retain_mut(|hash| {
+                *hash = hash.then(word);
+                self.mark(*hash)
             });
             // `\nsrc` may be an escape and a word, and `v1.2` also says `1.2`.
             let escaped =
                 if at > 0 && bytes[at - 1] == b'\\' { escape_len(&source[at - 1..]) - 1 } else { 0 };
             let marked = usize::from(matches!(word[escaped..], [b'v' | b'V', b'0'..=b'9', ..]));
             for skipped in [escaped, marked * (escaped + 1)].into_iter().filter(|skipped| *skipped > 0) {
-                let spelling = LetterHash::default().then(&word[skipped..]);
-                open.extend(self.mark(spelling).then_some(spelling));
+                let hash = LetterHash::default().then(&word[skipped..]);
+                open.extend(self.mark(hash).then_some(hash));
             }
             let word = &word[escaped..];
             if word.len() > *SHORT_HASHES.start() && word.iter().all(u8::is_ascii_hexdigit) {

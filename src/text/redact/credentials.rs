@@ -41,10 +41,10 @@ pub(super) fn rules() -> Vec<Rule> {
     vec![
         Rule::ascii(&PRIVATE_KEY.replace('→', "(?u:→)"), always),
         Rule::ascii(&KEY_SHAPES.join("|"), starts_a_word),
-        Rule::ascii(AUTHORIZATION, is_no_plain_word),
-        Rule::ascii(URL_PASSWORD, is_no_reference),
+        Rule::ascii(AUTHORIZATION, is_not_plain_word),
+        Rule::ascii(URL_PASSWORD, is_not_placeholder),
         Rule::ascii(&format!("{SECRET_NAME}{ASSIGNED}"), is_assigned_secret),
-        Rule::ascii(FLAG, is_no_plain_word),
+        Rule::ascii(FLAG, is_not_plain_word),
     ]
 }
 
@@ -57,7 +57,7 @@ fn starts_a_word(text: &str, start: usize, _: Range<usize>) -> bool {
 }
 
 /// Whether the match is no placeholder. `$DB_PASSWORD`, `<password>` and `****` only stand for a secret.
-pub(super) fn is_no_reference(text: &str, _: usize, secret: Range<usize>) -> bool {
+pub(super) fn is_not_placeholder(text: &str, _: usize, secret: Range<usize>) -> bool {
     let value = &text[secret];
     let variable = value.strip_prefix('$').is_some_and(|name| {
         name.is_empty()
@@ -68,11 +68,11 @@ pub(super) fn is_no_reference(text: &str, _: usize, secret: Range<usize>) -> boo
 }
 
 /// Whether the match is no ordinary word, which tells "Bearer 8f3a…" from "bearer authentication".
-fn is_no_plain_word(text: &str, start: usize, secret: Range<usize>) -> bool {
+fn is_not_plain_word(text: &str, start: usize, secret: Range<usize>) -> bool {
     let word = text[secret.clone()].trim_end_matches('.');
     let is_plain =
         word.len() < 24 && word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase() || byte == b'-');
-    !is_plain && is_no_reference(text, start, secret)
+    !is_plain && is_not_placeholder(text, start, secret)
 }
 
 /// Whether an assigned value is a secret. Source code assigns to the same names: `token = next_token()`,
@@ -81,7 +81,7 @@ fn is_assigned_secret(text: &str, start: usize, secret: Range<usize>) -> bool {
     let (lead, value) = (&text[start..secret.start], &text[secret.clone()]);
     let is_password = lead.to_ascii_lowercase().contains("pass") || lead.to_ascii_lowercase().contains("pwd");
     let shortest = if is_password { 4 } else { 8 };
-    if value.len() < shortest || !is_no_reference(text, start, secret.clone()) {
+    if value.len() < shortest || !is_not_placeholder(text, start, secret.clone()) {
         return false;
     }
     if lead.ends_with(['"', '\'']) {

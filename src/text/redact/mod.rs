@@ -132,12 +132,13 @@ impl Secrets {
         let mut known = self.ranges.iter().peekable();
         // The end of the last mask passed, in the masked text and in the original.
         let (mut masked_end, mut original_end) = (0, 0);
-        for place in found.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]) {
-            while let Some(secret) = known.next_if(|next| masked_end + (next.start - original_end) < *place) {
+        for offset in found.iter_mut().flat_map(|range| [&mut range.start, &mut range.end]) {
+            while let Some(secret) = known.next_if(|next| masked_end + (next.start - original_end) < *offset)
+            {
                 masked_end += secret.start - original_end + MASK.len();
                 original_end = secret.end;
             }
-            *place = original_end + (*place - masked_end);
+            *offset = original_end + (*offset - masked_end);
         }
         found.append(&mut self.ranges);
         self.ranges = merged(found);
@@ -148,20 +149,20 @@ impl Secrets {
 /// nothing. It therefore reads the same text whether they masked it just now or before it was
 /// stored. A rule that masks more belongs in a new last stage, to keep that so.
 fn search(rules: &[Rule], text: &str) -> Vec<Range<usize>> {
-    let plain = plain::of(text);
-    let found = by_form(rules, text, &plain);
-    if found.is_empty() { by_context(text, &plain) } else { found }
+    let plain = plain::decode(text);
+    let found = find_by_form(rules, text, &plain);
+    if found.is_empty() { find_by_context(text, &plain) } else { found }
 }
 
 /// The first stage: secrets of a known shape, or in a place that only holds secrets.
-fn by_form(rules: &[Rule], text: &str, plain: &str) -> Vec<Range<usize>> {
+fn find_by_form(rules: &[Rule], text: &str, plain: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     commands::find(plain, &mut found);
     web::find(plain, &mut found);
     named::find(plain, &mut found);
     rules.iter().for_each(|rule| rule.find(plain, &mut found));
     if plain.len() != text.len() {
-        found = plain::trace_back(text, merged(found));
+        found = plain::to_original_ranges(text, merged(found));
         rules.iter().for_each(|rule| rule.find(text, &mut found));
         if plain::has_colour(text) {
             COLOURED_KEY.find(text, &mut found);
@@ -171,17 +172,17 @@ fn by_form(rules: &[Rule], text: &str, plain: &str) -> Vec<Range<usize>> {
 }
 
 /// The second stage: passwords that must be told from the code and prose around them.
-fn by_context(text: &str, plain: &str) -> Vec<Range<usize>> {
+fn find_by_context(text: &str, plain: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     passwords::find(plain, &mut found);
     connections::find(plain, &mut found);
-    not_yet_masked(text, plain::trace_back(text, merged(found)))
+    not_yet_masked(text, plain::to_original_ranges(text, merged(found)))
 }
 
 /// Widens each range to take in whole the masks that it cuts, and drops those that are only a mask.
 fn not_yet_masked(text: &str, mut found: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    let mask_around = |place: usize| {
-        (place.saturating_sub(MASK.len() - 1)..place)
+    let mask_around = |offset: usize| {
+        (offset.saturating_sub(MASK.len() - 1)..offset)
             .find(|&start| text.as_bytes()[start..].starts_with(MASK.as_bytes()))
     };
     for range in &mut found {

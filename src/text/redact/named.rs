@@ -10,7 +10,7 @@ use super::{
     value,
 };
 
-const PASSWORD_ABROAD: &str = "(?i:passwort|kennwort|mot[ _]de[ _]passe|contrase[ñn]a|senha|palavra-passe|\
+const FOREIGN_PASSWORD_WORDS: &str = "(?i:passwort|kennwort|mot[ _]de[ _]passe|contrase[ñn]a|senha|palavra-passe|\
     wachtwoord|has[łl]o|heslo|lösenord|passord|adgangskode|salasana|jelszó|parol[aă]|şifre|пароль|парола|\
     κωδικός πρόσβασης|mật khẩu|kata sandi|密码|密碼|口令|パスワード|暗証番号|비밀번호|암호|รหัสผ่าน|पासवर्ड|\
     كلمة المرور|كلمة السر|رمز عبور|סיסמה)";
@@ -44,7 +44,7 @@ fn rules() -> Vec<Rule> {
     let labels = [
         format!(r"{name}(?:{bold} *[:：=]| ?[:：]{bold} | *：{bold}?)[ \t]*{VALUE}"),
         format!(r"{name} *[:=] *(?:`([^`\n]+)`|\*\*([^*\n]+)\*\*)"),
-        format!(r#"(?:{PASSWORD_ABROAD}|{KEY_IN_WORDS})["']?[ \x{{a0}}\x{{202f}}]*[:=][ \t]*{VALUE}"#),
+        format!(r#"(?:{FOREIGN_PASSWORD_WORDS}|{KEY_IN_WORDS})["']?[ \x{{a0}}\x{{202f}}]*[:=][ \t]*{VALUE}"#),
         format!(r"{name}(?:[:：] ?{tag}|{tag}[:：]|</(?:t[dh]|dt)>)(?:[ \t\r\n]|<[a-z][^<>\n]*>)*{VALUE}"),
     ];
     let fields = [
@@ -63,13 +63,14 @@ fn rules() -> Vec<Rule> {
 }
 
 fn name() -> String {
-    format!("(?:(?-u:{SECRET_NAME})|{PASSWORD_ABROAD}|{KEY_IN_WORDS})")
+    format!("(?:(?-u:{SECRET_NAME})|{FOREIGN_PASSWORD_WORDS}|{KEY_IN_WORDS})")
 }
 
 /// Whether `lead` names a password and not a key. People choose passwords, so these may be short, or plain
 /// words.
 fn names_a_password(lead: &str) -> bool {
-    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| unicode(&format!("(?i:pass|pwd)|{PASSWORD_ABROAD}")));
+    static PASSWORD: LazyLock<Regex> =
+        LazyLock::new(|| unicode(&format!("(?i:pass|pwd)|{FOREIGN_PASSWORD_WORDS}")));
     PASSWORD.is_match(lead)
 }
 

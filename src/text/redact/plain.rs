@@ -16,12 +16,12 @@ pub(super) fn has_colour(text: &str) -> bool {
 }
 
 /// Each code or escape, and the character that it stands for. JSON inside JSON has more backslashes.
-fn spellings(text: &str) -> impl Iterator<Item = (Range<usize>, Option<char>)> {
-    static SPELLING: LazyLock<Regex> =
+fn escapes(text: &str) -> impl Iterator<Item = (Range<usize>, Option<char>)> {
+    static ESCAPE: LazyLock<Regex> =
         LazyLock::new(|| ascii(&format!(r#"{COLOUR_CODE}|\\+(?:["'/nrt]|\r?\n|u[0-9a-fA-F]{{4}})"#)));
-    SPELLING.find_iter(text).map(|found| {
+    ESCAPE.find_iter(text).map(|found| {
         let escaped = found.as_str().trim_start_matches('\\');
-        let meant = match escaped {
+        let decoded = match escaped {
             // A shell's line that goes on in the next.
             "\n" | "\r\n" => Some(' '),
             "n" if !(found.len() - 1).is_power_of_two() => Some(' '),
@@ -34,34 +34,34 @@ fn spellings(text: &str) -> impl Iterator<Item = (Range<usize>, Option<char>)> {
                 None => escaped.chars().next(),
             },
         };
-        (found.range(), meant)
+        (found.range(), decoded)
     })
 }
 
 /// The text without colour codes and escapes. It is borrowed if it is plain already.
-pub(super) fn of(text: &str) -> Cow<'_, str> {
+pub(super) fn decode(text: &str) -> Cow<'_, str> {
     let mut plain = String::new();
     let mut copied = 0;
-    for (spelling, meant) in spellings(text) {
-        plain.push_str(&text[copied..spelling.start]);
-        plain.extend(meant);
-        copied = spelling.end;
+    for (escape, decoded) in escapes(text) {
+        plain.push_str(&text[copied..escape.start]);
+        plain.extend(decoded);
+        copied = escape.end;
     }
     if copied == 0 { text.into() } else { (plain + &text[copied..]).into() }
 }
 
 /// Moves sorted `ranges` of the plain text to their positions in `text`. Codes at their edges stay outside.
-pub(super) fn trace_back(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    let mut spellings = spellings(text).peekable();
+pub(super) fn to_original_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    let mut escapes = escapes(text).peekable();
     let mut ahead = 0;
     for range in &mut ranges {
-        for (place, is_start) in [(&mut range.start, true), (&mut range.end, false)] {
-            while let Some((spelling, meant)) = spellings.next_if(|(spelling, meant)| {
-                spelling.start < *place + ahead + usize::from(is_start && meant.is_none())
+        for (offset, is_start) in [(&mut range.start, true), (&mut range.end, false)] {
+            while let Some((escape, decoded)) = escapes.next_if(|(escape, decoded)| {
+                escape.start < *offset + ahead + usize::from(is_start && decoded.is_none())
             }) {
-                ahead += spelling.len() - meant.map_or(0, char::len_utf8);
+                ahead += escape.len() - decoded.map_or(0, char::len_utf8);
             }
-            *place += ahead;
+            *offset += ahead;
         }
     }
     ranges

@@ -181,7 +181,7 @@ fn a_secret_is_found_in_cookies_and_addresses() {
 }
 
 #[test]
-fn what_only_looks_like_those_places_stays() {
+fn text_that_only_resembles_a_secrets_context_stays() {
     assert_masks(&[
         "mkdir -p out && docker run -p 80:80 -u 1000:1000 app; git push -u origin a:b",
         "docker run --name mysql -p3306:3306 mysql; docker run --name mongo -p 27017 mongo",

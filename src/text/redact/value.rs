@@ -4,17 +4,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{MASK, credentials::is_no_reference, rule::unicode};
+use super::{MASK, credentials::is_not_placeholder, rule::unicode};
 
 /// Whether a value is no placeholder such as `$PASSWORD`, `%s`, `[hidden]` or `…`.
 pub(super) fn is_literal(value: &str) -> bool {
-    static STAND_IN: LazyLock<Regex> = LazyLock::new(|| {
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         unicode(r"^(?:\[.*\]|\$[a-zA-Z_]+|\$[0-9]|%[a-z]|%[A-Z_]+%|X+|[^\p{L}\p{N}]*)$|[$#]\{|\{\{|^\$env:")
     });
     // A value is taken without the bracket at its end.
     !value.starts_with(MASK.trim_end_matches(']'))
-        && is_no_reference(value, 0, 0..value.len())
-        && !STAND_IN.is_match(value)
+        && is_not_placeholder(value, 0, 0..value.len())
+        && !PLACEHOLDER.is_match(value)
 }
 
 /// Whether a value may be a secret in a field where nothing but a password is expected.

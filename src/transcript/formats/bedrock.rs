@@ -8,10 +8,10 @@ use crate::{
     },
 };
 
-pub fn wrote(message: &Object<'_>) -> bool {
-    let is_its = |block: &Object<'_>| !block.has("type") && block.fields().count() == 1;
+pub fn recognizes(message: &Object<'_>) -> bool {
+    let has_its_shape = |block: &Object<'_>| !block.has("type") && block.fields().count() == 1;
     let blocks = message.objects("content").unwrap_or_default();
-    message.hint("role").as_deref() != Some("tool") && !blocks.is_empty() && blocks.iter().all(is_its)
+    message.hint("role").as_deref() != Some("tool") && !blocks.is_empty() && blocks.iter().all(has_its_shape)
 }
 
 pub fn block(block: &Object<'_>) -> Result<Vec<Block>> {

@@ -6,16 +6,16 @@ use crate::{
 };
 
 /// Whether a message is in this format. recap's own `parts` have a `type`.
-pub(super) fn wrote(message: &Object<'_>) -> bool {
-    let is_its = |parts: Vec<Object<'_>>| parts.first().is_some_and(|part| !part.has("type"));
+pub(super) fn recognizes(message: &Object<'_>) -> bool {
+    let has_its_shape = |parts: Vec<Object<'_>>| parts.first().is_some_and(|part| !part.has("type"));
     let is_silent = || message.fields().count() == 1 && message.hint("role").as_deref() == Some("model");
     !message.has("content")
         && !message.has("text")
-        && (message.objects("parts").is_ok_and(is_its) || is_silent())
+        && (message.objects("parts").is_ok_and(has_its_shape) || is_silent())
 }
 
 pub fn read(content: &Object<'_>, role: &str) -> Result<Message> {
-    Ok(Message::by(role, None, Block::read_with(content, "parts", 0, read_part)?))
+    Ok(Message::from_speaker(role, None, Block::read_with(content, "parts", 0, read_part)?))
 }
 
 impl Block {
@@ -35,7 +35,7 @@ fn read_part(part: &Object<'_>) -> Result<Vec<Block>> {
         match key.replace('_', "").to_lowercase().as_str() {
             "text" if part.is_true("thought") => blocks.extend(part.get("text")?.map(Block::Reasoning)),
             "text" => blocks.extend(part.get("text")?.map(Block::Text)),
-            "thoughtsignature" => blocks.extend(Block::sealed(Some(value))),
+            "thoughtsignature" => blocks.extend(Block::encrypted(Some(value))),
             "inlinedata" | "filedata" => blocks.extend(Block::media(&inner()?)),
             "functioncall" => blocks.push(Block::call(&inner()?, "")?),
             "toolcall" | "executablecode" => {

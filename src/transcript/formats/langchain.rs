@@ -17,7 +17,7 @@ fn role(message: &Object<'_>) -> Option<&'static str> {
     })
 }
 
-pub(super) fn wrote(message: &Object<'_>) -> bool {
+pub(super) fn recognizes(message: &Object<'_>) -> bool {
     // Of its kinds, only `chat` has a role.
     let has_own_role = message.has("role") && !message.has("additional_kwargs");
     let is_wrapped = || message.object("data").ok().flatten().is_some_and(|data| data.has("content"));

@@ -36,7 +36,7 @@ impl MessageFormat {
     pub fn of(message: &RawValue) -> Self {
         let Ok(message) = Object::parse(message, "") else { return Self::Common };
         match Self::by_fields(&message) {
-            Self::Common if bedrock::wrote(&message) => Self::Bedrock,
+            Self::Common if bedrock::recognizes(&message) => Self::Bedrock,
             format => format,
         }
     }
@@ -44,9 +44,9 @@ impl MessageFormat {
     /// The format by a message's top-level fields. That misses Bedrock, which differs only in its blocks.
     pub(super) fn by_fields(message: &Object<'_>) -> Self {
         match () {
-            () if pydantic::wrote(message) => Self::Pydantic,
-            () if gemini::wrote(message) => Self::Gemini,
-            () if !langchain::wrote(message) => Self::Common,
+            () if pydantic::recognizes(message) => Self::Pydantic,
+            () if gemini::recognizes(message) => Self::Gemini,
+            () if !langchain::recognizes(message) => Self::Common,
             () if message.has("content") => Self::LangChain,
             () => Self::WrappedLangChain,
         }

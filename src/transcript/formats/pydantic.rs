@@ -19,7 +19,7 @@ use crate::{
 /// tools that it has loaded.
 const LASTING: [&str; 4] = ["system-prompt", "tool-availability-delta", "instruction-baseline", "capability"];
 
-pub(super) fn wrote(message: &Object<'_>) -> bool {
+pub(super) fn recognizes(message: &Object<'_>) -> bool {
     !message.has("role")
         && message.has("parts")
         && matches!(message.hint("kind").as_deref(), Some("request" | "response"))
@@ -79,7 +79,7 @@ fn read_part(part: &Object<'_>, role: Role) -> Result<Vec<Block>> {
         "speech" => vec![Block::Text(part.hint("transcript").unwrap_or_default())],
         "compaction" if !part.has("content") => [Block::Attachment("[compaction]".into())]
             .into_iter()
-            .chain(Block::sealed(part.raw("encrypted_content")))
+            .chain(Block::encrypted(part.raw("encrypted_content")))
             .collect(),
         _ => content()?,
     })

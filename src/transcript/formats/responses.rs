@@ -29,7 +29,7 @@ pub fn read(item: &Object<'_>, whole: &RawValue) -> Result<Message> {
         "reasoning" => return reasoning(item),
         // It is the only copy of the history before it.
         "compaction" if item.has("encrypted_content") => {
-            return lasting(Role::Assistant, Block::sealed(item.raw("encrypted_content")));
+            return lasting(Role::Assistant, Block::encrypted(item.raw("encrypted_content")));
         }
         "additional_tools" | "configuration_update" => {
             return lasting(Role::System, Some(Block::Unseen(Unseen::Text(json::to_text(whole)))));
@@ -37,7 +37,7 @@ pub fn read(item: &Object<'_>, whole: &RawValue) -> Result<Message> {
         "agent_message" => Block::read_all(item, "content")?,
         "item_reference" => vec![as_json(), anchor(Unseen::ANY_CALL)],
         "mcp_approval_request" => vec![as_json(), anchor(&item.hint("id").unwrap_or_default())],
-        "program" => vec![Block::call(item, "program").map(hosted)?],
+        "program" => vec![Block::call(item, "program").map(as_hosted)?],
         "program_output" => vec![Block::result(item, "result", 0)?],
         // A search that the provider ran itself has no id.
         "tool_search_call" if !item.has("call_id") => vec![Block::call(item, "tool_search")?, anchor(&kind)],
@@ -59,7 +59,7 @@ pub fn read(item: &Object<'_>, whole: &RawValue) -> Result<Message> {
         Some(_) => {}
         None if item.has("encrypted_content") => {
             blocks.push(Block::Attachment(format!("[{kind}]")));
-            blocks.extend(Block::sealed(item.raw("encrypted_content")));
+            blocks.extend(Block::encrypted(item.raw("encrypted_content")));
         }
         None => blocks.push(as_json()),
     }
@@ -90,7 +90,7 @@ fn reasoning(item: &Object<'_>) -> Result<Message> {
 }
 
 /// Marks a call as run by the provider, so that the list may go on without its result.
-fn hosted(mut call: Block) -> Block {
+fn as_hosted(mut call: Block) -> Block {
     if let Block::Call { awaits_result, .. } = &mut call {
         *awaits_result = false;
     }

@@ -6,9 +6,10 @@ use crate::{
 };
 
 /// Whether a message is in this format. Only its tool parts show that.
-pub fn wrote(message: &Object<'_>) -> bool {
-    let is_its = |part: &Object<'_>| part.has("toolCallId") || part.has("approvalId");
-    !message.has("tool_call_id") && message.objects("content").is_ok_and(|parts| parts.iter().any(is_its))
+pub fn recognizes(message: &Object<'_>) -> bool {
+    let has_its_shape = |part: &Object<'_>| part.has("toolCallId") || part.has("approvalId");
+    !message.has("tool_call_id")
+        && message.objects("content").is_ok_and(|parts| parts.iter().any(has_its_shape))
 }
 
 pub fn part(kind: &str, part: &Object<'_>) -> Result<Vec<Block>> {

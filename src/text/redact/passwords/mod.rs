@@ -100,8 +100,8 @@ pub(super) fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
             .or_else(|| config::setting(&mention))
             .or_else(|| config::argument(&mention))
             .or_else(|| config::piped(&mention))
-            .or_else(|| prose::told_after(&mention))
-            .or_else(|| prose::told_before(&mention))
+            .or_else(|| prose::stated_after(&mention))
+            .or_else(|| prose::stated_before(&mention))
             .filter(|found| mention.kind != Kind::Key || found.len() >= 12 && value::is_key(found));
         secrets.extend(password.map(|password| range_of(text, password)));
     }

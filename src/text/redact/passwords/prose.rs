@@ -11,7 +11,7 @@ use crate::text::redact::{
 };
 
 /// A password after its name: "the password for the database is …", "set the password to …", "with password …".
-pub(super) fn told_after<'a>(mention: &Mention<'a>) -> Option<&'a str> {
+pub(super) fn stated_after<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static LINK: LazyLock<Regex> = LazyLock::new(|| {
         let word = r"[^ \t\r\n]*[^ \t\r\n.,;:!?]";
         let owner = format!(r"(?: (?:for|of|to|on|at|in|from|i|we|you|they)(?: {word}){{1,5}}?)??");
@@ -67,7 +67,7 @@ pub(super) fn told_after<'a>(mention: &Mention<'a>) -> Option<&'a str> {
 }
 
 /// A password before its name: "use … as the password", "… is my password".
-pub(super) fn told_before<'a>(mention: &Mention<'a>) -> Option<&'a str> {
+pub(super) fn stated_before<'a>(mention: &Mention<'a>) -> Option<&'a str> {
     static VALUE: LazyLock<Regex> = LazyLock::new(|| {
         unicode(
             r#"(?:^|[ \n"])(?:"([^ "\n]+)"|'([^ '\n]+)'|`([^ `\n]+)`|([^ \n"'`]+)) (?:is|as|was) (?:the|my|your|our|his|her|their) (?:[a-zA-Z]+ )?$"#,

@@ -1,6 +1,6 @@
 //! Tests of the passwords that are found by their context.
 
-use crate::text::redact::{MASK, Redactor, Secrets, by_form, credentials, plain, tests::assert_masks};
+use crate::text::redact::{MASK, Redactor, Secrets, credentials, find_by_form, plain, tests::assert_masks};
 
 const SETTINGS: &[&str] = &[
     "password: «swordfish»",
@@ -178,7 +178,7 @@ fn a_plain_word_is_masked_where_it_is_set_as_a_password() {
 }
 
 #[test]
-fn a_password_told_in_a_sentence_is_masked() {
+fn a_password_stated_in_a_sentence_is_masked() {
     assert_masks(PROSE);
 }
 
@@ -209,8 +209,8 @@ fn mixed_texts(seed: u64) -> impl Iterator<Item = String> {
             text += noise[random.usize(..4)];
         }
         for _ in 0..random.usize(..3) {
-            let place = text.floor_char_boundary(random.usize(..text.len()));
-            text.insert_str(place, noise[random.usize(..noise.len())]);
+            let offset = text.floor_char_boundary(random.usize(..text.len()));
+            text.insert_str(offset, noise[random.usize(..noise.len())]);
         }
         if random.bool() { serde_json::json!({"command": text}).to_string() } else { text }
     })
@@ -238,7 +238,7 @@ fn text_masked_by_the_first_stage_ends_up_as_the_raw_text_does() {
     let redactor = Redactor::new(&[]).unwrap();
     let rules = credentials::rules();
     for text in mixed_texts(2) {
-        let stored = Secrets { ranges: by_form(&rules, &text, &plain::of(&text)) }.masked(&text);
+        let stored = Secrets { ranges: find_by_form(&rules, &text, &plain::decode(&text)) }.masked(&text);
         assert_eq!(redactor.masked(stored), redactor.masked(&text), "{text:?}");
     }
 }

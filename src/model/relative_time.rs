@@ -10,13 +10,13 @@ use jiff::{
 
 /// Parses `today`, `last week`, `monday`, `5 march` and the like. Without a year or a week, it is the latest
 /// such day.
-pub(super) fn days(text: &str, today: Date) -> Option<Range<Date>> {
+pub(super) fn parse_days(text: &str, today: Date) -> Option<Range<Date>> {
     let (which, unit) = text.split_once(' ').unwrap_or_default();
     let (start, length) = match unit {
         "week" => (today - today.weekday().to_monday_zero_offset().days(), 1.week()),
         "month" => (today.first_of_month(), 1.month()),
         "year" => (today.first_of_year(), 1.year()),
-        _ => return day(text, today).and_then(|day| Some(day..day.tomorrow().ok()?)),
+        _ => return parse_day(text, today).and_then(|day| Some(day..day.tomorrow().ok()?)),
     };
     match which {
         "this" => Some(start..start + length),
@@ -25,14 +25,14 @@ pub(super) fn days(text: &str, today: Date) -> Option<Range<Date>> {
     }
 }
 
-fn day(text: &str, today: Date) -> Option<Date> {
+fn parse_day(text: &str, today: Date) -> Option<Date> {
     let parse =
         |formats: &[&str], text: &str| formats.iter().find_map(|format| strtime::parse(format, text).ok());
     let (is_last, name) = text.strip_prefix("last ").map_or((false, text), |name| (true, name));
     if let Some(weekday) = parse(&["%A", "%a"], name).as_ref().and_then(BrokenDownTime::weekday) {
         return if is_last { today } else { today.tomorrow().ok()? }.nth_weekday(-1, weekday).ok();
     }
-    let dated = |text: &str| {
+    let parse_date = |text: &str| {
         parse(&["%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%Y/%m/%d"], text)?
             .to_date()
             .ok()
@@ -48,16 +48,16 @@ fn day(text: &str, today: Date) -> Option<Date> {
     match &*words.collect::<Vec<_>>().join(" ") {
         "today" => Some(today),
         "yesterday" => today.yesterday().ok(),
-        text => dated(text).or_else(|| {
+        text => parse_date(text).or_else(|| {
             (0..=4)
-                .filter_map(|back| dated(&format!("{text} {}", today.year() - back)))
+                .filter_map(|back| parse_date(&format!("{text} {}", today.year() - back)))
                 .find(|day| *day <= today)
         }),
     }
 }
 
 /// Parses `7d`, `3 days ago`, `a week ago`, `last 2 weeks`. A bare number is Unix time, and none of these.
-pub(super) fn ago(text: &str) -> Option<Duration> {
+pub(super) fn parse_ago(text: &str) -> Option<Duration> {
     let span = text.trim_end_matches(" ago").trim_start_matches("last ").trim_start_matches("past ");
     let span = ["a ", "an "]
         .iter()
@@ -71,7 +71,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn days_are_read_as_people_type_them() {
+    fn relative_days_and_durations_are_parsed() {
         let wednesday = jiff::civil::date(2026, 3, 11);
         for (text, wanted) in [
             ("yesterday", "2026-03-10..2026-03-11"),
@@ -91,13 +91,13 @@ mod tests {
             ("31 february", ""),
         ] {
             assert_eq!(
-                days(text, wednesday).map(|days| format!("{days:?}")).unwrap_or_default(),
+                parse_days(text, wednesday).map(|days| format!("{days:?}")).unwrap_or_default(),
                 wanted,
                 "{text}"
             );
         }
         let hours = ["7d", "a week ago", "last 2 days", "12 hours ago", "0"]
-            .map(|text| Some(ago(text)?.as_secs() / 3600));
+            .map(|text| Some(parse_ago(text)?.as_secs() / 3600));
         assert_eq!(hours, [Some(168), Some(168), Some(48), Some(12), None]);
     }
 }

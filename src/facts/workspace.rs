@@ -29,10 +29,10 @@ impl Workspace {
 
     /// A file's normalized path: relative to the session's folder where it is inside that. Where the folder is
     /// not known, the project's name is taken for the folder's.
-    pub(super) fn name(&self, path: &str, is_on_windows: bool) -> String {
+    pub(super) fn display_path(&self, path: &str, is_on_windows: bool) -> String {
         let path = self.absolute(path, is_on_windows);
         let rest = match (&self.folder, &self.project) {
-            (Some(folder), _) => below(&path, folder),
+            (Some(folder), _) => relative_to(&path, folder),
             (None, Some(project)) if paths::is_absolute(&path) => {
                 path.split_once(&format!("/{project}/")).map(|(_, rest)| rest)
             }
@@ -53,7 +53,7 @@ impl Workspace {
 
     /// Whether an [absolute](Self::absolute) folder is the session's own.
     pub(super) fn is_own_folder(&self, folder: &str) -> bool {
-        folder.is_empty() || self.folder.as_ref().is_some_and(|own| below(folder, own) == Some(""))
+        folder.is_empty() || self.folder.as_ref().is_some_and(|own| relative_to(folder, own) == Some(""))
     }
 
     /// Whether an [absolute](Self::absolute) folder is in the session's repository or one of its worktrees, by its path.
@@ -79,8 +79,8 @@ impl Workspace {
             name.strip_suffix("worktrees")
                 .is_some_and(|name| is_project(name.trim_end_matches(['_', '.', '-'])))
         });
-        let is_above = below(own, &folder).is_some() && !paths::is_scratch(&folder);
-        [own].into_iter().chain(&self.repository).any(|root| below(&folder, root).is_some())
+        let is_above = relative_to(own, &folder).is_some() && !paths::is_scratch(&folder);
+        [own].into_iter().chain(&self.repository).any(|root| relative_to(&folder, root).is_some())
             || is_above
             || is_agents_worktree
             || is_worktree_beside
@@ -88,7 +88,7 @@ impl Workspace {
 }
 
 /// The rest of `path` if it is `folder` or inside it. Windows ignores the letters' case.
-pub(super) fn below<'p>(path: &'p str, folder: &str) -> Option<&'p str> {
+pub(super) fn relative_to<'p>(path: &'p str, folder: &str) -> Option<&'p str> {
     let (start, rest) = path.split_at_checked(folder.trim_end_matches('/').len())?;
     let folder = folder.trim_end_matches('/');
     let is_same = start == folder || paths::has_drive(folder) && start.eq_ignore_ascii_case(folder);

@@ -51,15 +51,15 @@ impl<'a> CommandResult<'a> {
         let text = result.trim().trim_start_matches("[error]").trim_start();
         let wrapped =
             is_command.then(|| Self::with_fields(text).or_else(|| Self::with_footer(text))).flatten();
-        let mut report = wrapped.unwrap_or_else(|| Self::with_header(text));
-        if let Cow::Borrowed(output) = report.output
+        let mut command_result = wrapped.unwrap_or_else(|| Self::with_header(text));
+        if let Cow::Borrowed(output) = command_result.output
             && let Some((output, folder)) =
                 output.rsplit_once("Shell cwd was reset to ").filter(|(_, it)| !it.contains('\n'))
         {
-            report.output = output.trim_end().into();
-            report.reset_folder = Some(folder.into());
+            command_result.output = output.trim_end().into();
+            command_result.reset_folder = Some(folder.into());
         }
-        report
+        command_result
     }
 
     /// Parses a header: Codex's lines up to `Output:`, or Claude Code's first line.
@@ -150,6 +150,6 @@ impl<'a> CommandResult<'a> {
             exit_code,
             ..Self::default()
         })
-        .filter(|report| report.exit_code.is_some())
+        .filter(|command_result| command_result.exit_code.is_some())
     }
 }
