@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use super::{FORMAT, ItemRef, KeptItem, KeptTurn, Record};
+use super::{ExportedItem, ExportedTurn, FORMAT, ItemRef, Record};
 use crate::{
     error::{Code, Error, Result},
     model::Owner,
@@ -11,15 +11,15 @@ use crate::{
 };
 
 /// Even at six bytes an escape, a record stays below the body limit.
-const RECORD_BYTES: usize = 4 << 20;
-const RECORD_TURNS: usize = 5000;
+const MAX_RECORD_BYTES: usize = 4 << 20;
+const MAX_RECORD_TURNS: usize = 5000;
 
 /// Gives the lines. A failure comes last, and then there is no `end` record.
 pub async fn export(store: Store, owner: Owner) -> Result<mpsc::Receiver<Result<Vec<u8>>>> {
     let (items, (lines, receiver)) = (store.item_keys(&owner).await?, mpsc::channel(1));
     tokio::spawn(async move {
         let exporter = Exporter { store, owner, lines };
-        if let Err(error) = exporter.all(items).await
+        if let Err(error) = exporter.write_all(items).await
             && exporter.lines.send(Err(error.clone())).await.is_ok()
         {
             tracing::warn!(%error, "an export was cut short");
@@ -35,11 +35,11 @@ struct Exporter {
 }
 
 impl Exporter {
-    async fn all(&self, keys: Vec<ItemKey>) -> Result<()> {
+    async fn write_all(&self, keys: Vec<ItemKey>) -> Result<()> {
         self.write(Record::RecapExport { format: FORMAT }).await?;
         let mut items = 0;
         for key in keys {
-            items += usize::from(self.item(key).await?);
+            items += usize::from(self.write_item(key).await?);
         }
         let mut page = Page { limit: 1000, cursor: None };
         loop {
@@ -55,7 +55,7 @@ impl Exporter {
     }
 
     /// Says whether it was still there.
-    async fn item(&self, key: ItemKey) -> Result<bool> {
+    async fn write_item(&self, key: ItemKey) -> Result<bool> {
         let Some(mut snapshot) = self.store.snapshot(&(&self.owner).into()).await? else { return Ok(false) };
         let Some(item) = snapshot.item(key).await? else { return Ok(false) };
         let (mut nodes, checkpoints) =
@@ -79,26 +79,32 @@ impl Exporter {
                 .filter(|now| now.turns_version == item.turns_version)
                 .ok_or_else(changed)?;
             let turns = snapshot
-                .stored_turns(key, start..of.turn_count.min(start + RECORD_TURNS), RECORD_BYTES)
+                .stored_turns(key, start..of.turn_count.min(start + MAX_RECORD_TURNS), MAX_RECORD_BYTES)
                 .await?;
             drop(snapshot);
-            let keep =
-                |(turn, fingerprint): (_, i64)| KeptTurn { turn, fingerprint: format!("{fingerprint:016x}") };
+            let to_exported = |(turn, fingerprint): (_, i64)| ExportedTurn {
+                turn,
+                fingerprint: format!("{fingerprint:016x}"),
+            };
             let count = turns.len();
-            self.write(Record::Turns { of: of.clone(), start, turns: turns.into_iter().map(keep).collect() })
-                .await?;
+            self.write(Record::Turns {
+                of: of.clone(),
+                start,
+                turns: turns.into_iter().map(to_exported).collect(),
+            })
+            .await?;
             start += count;
             if count == 0 || start >= of.turn_count {
                 break;
             }
         }
-        for (start, nodes) in in_parts(nodes) {
+        for (start, nodes) in split_by_size(nodes) {
             self.write(Record::Nodes { of: of.clone(), start, nodes }).await?;
         }
-        for (_, checkpoints) in in_parts(checkpoints) {
+        for (_, checkpoints) in split_by_size(checkpoints) {
             self.write(Record::Checkpoints { of: of.clone(), checkpoints }).await?;
         }
-        let kept = KeptItem {
+        let exported = ExportedItem {
             of,
             title: item.title,
             metadata: item.metadata,
@@ -112,7 +118,7 @@ impl Exporter {
             is_degraded,
             charges,
         };
-        self.write(Record::Item(Box::new(kept))).await.map(|()| true)
+        self.write(Record::Item(Box::new(exported))).await.map(|()| true)
     }
 
     async fn write(&self, record: Record) -> Result<()> {
@@ -123,18 +129,18 @@ impl Exporter {
 }
 
 /// Each part comes with the index of its first entry.
-fn in_parts<T: Serialize>(entries: Vec<T>) -> Vec<(usize, Vec<T>)> {
-    let (mut parts, mut bytes) = (Vec::<(usize, Vec<T>)>::new(), 0);
+fn split_by_size<T: Serialize>(entries: Vec<T>) -> Vec<(usize, Vec<T>)> {
+    let (mut chunks, mut bytes) = (Vec::<(usize, Vec<T>)>::new(), 0);
     for (at, entry) in entries.into_iter().enumerate() {
         let size = serde_json::to_vec(&entry).map_or(0, |json| json.len());
         bytes += size;
-        match parts.last_mut().filter(|_| bytes <= RECORD_BYTES) {
-            Some((_, part)) => part.push(entry),
+        match chunks.last_mut().filter(|_| bytes <= MAX_RECORD_BYTES) {
+            Some((_, chunk)) => chunk.push(entry),
             None => {
                 bytes = size;
-                parts.push((at, vec![entry]));
+                chunks.push((at, vec![entry]));
             }
         }
     }
-    parts
+    chunks
 }

@@ -30,7 +30,7 @@ pub enum Record {
     Turns {
         of: ItemRef,
         start: usize,
-        turns: Vec<KeptTurn>,
+        turns: Vec<ExportedTurn>,
     },
     Nodes {
         of: ItemRef,
@@ -41,7 +41,7 @@ pub enum Record {
         of: ItemRef,
         checkpoints: Vec<Checkpoint>,
     },
-    Item(Box<KeptItem>),
+    Item(Box<ExportedItem>),
     /// The audit rows. An import leaves them out: another server has not made these calls.
     Calls(Value),
     /// An export without it was cut short.
@@ -58,7 +58,7 @@ pub struct ItemRef {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct KeptTurn {
+pub struct ExportedTurn {
     #[serde(flatten)]
     turn: PackedTurn,
     /// In hexadecimal, since many tools round large numbers.
@@ -67,7 +67,7 @@ pub struct KeptTurn {
 
 /// The fields are those of [`Item`](crate::store::Item).
 #[derive(Serialize, Deserialize)]
-pub struct KeptItem {
+pub struct ExportedItem {
     pub of: ItemRef,
     title: Option<String>,
     pub metadata: Metadata,

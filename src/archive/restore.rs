@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{FORMAT, ItemRef, KeptItem, KeptTurn, Record};
+use super::{ExportedItem, ExportedTurn, FORMAT, ItemRef, Record};
 use crate::{
     align::Policy,
     error::{Code, Error, Result},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// No tree has come near it, and numbering on from it cannot overflow.
-const LAST_NODE: NodeNumber = NodeNumber(1 << 30);
+const NODE_NUMBER_LIMIT: NodeNumber = NodeNumber(1 << 30);
 
 pub struct Restorer {
     pub store: Store,
@@ -47,15 +47,15 @@ impl Restorer {
         if is_session && of.item_id.session().item() != of.item_id {
             return Err(Error::invalid("`item_id`: a session's id may not contain `/`"));
         }
-        let (redactor, whose) = (self.redactor, of.clone());
+        let (redactor, item_ref) = (self.redactor, of.clone());
         let (record, turns) = cpu::bulk(move || {
-            let mut record = checked(record, &redactor)?;
+            let mut record = validate_and_mask(record, &redactor)?;
             RestoredTurns::take_from(&mut record, &redactor).map(|turns| (record, turns))
         })
         .await?;
         let jobs = [self.summary_job.1.filter(|_| is_session), Some(self.recovery_job)];
         let edit = self.store.edit(owner, (&of.namespace, &of.item_id), Precondition::None, move |edit| {
-            Box::pin(apply(edit, whose, record, turns, jobs, self.locate))
+            Box::pin(apply_record(edit, item_ref, record, turns, jobs, self.locate))
         });
         edit.await
     }
@@ -76,15 +76,15 @@ impl RestoredTurns {
             restored.charges = PricedCharge::all(std::mem::take(&mut item.charges));
         }
         let Record::Turns { of, turns, .. } = record else { return Ok(restored) };
-        for KeptTurn { turn, fingerprint } in std::mem::take(turns) {
+        for ExportedTurn { turn, fingerprint } in std::mem::take(turns) {
             let exported = u64::from_str_radix(&fingerprint, 16);
             let exported = exported.map_err(|_| Error::invalid("`fingerprint` is not hexadecimal"))?;
             let (mut turn, mut fingerprint) = (turn.checked()?, exported.cast_signed());
             upgrade::upgrade_parts(&mut turn);
-            if let Some(today) = upgrade::new_fingerprint(&turn, redactor) {
+            if let Some(current) = upgrade::new_fingerprint(&turn, redactor) {
                 match upgrade::has_plain_fingerprints(&of.item_id) {
-                    true => fingerprint = today,
-                    false => restored.aliases.add(today, turn.fingerprint()),
+                    true => fingerprint = current,
+                    false => restored.aliases.add(current, turn.fingerprint()),
                 }
                 turn = turn.redacted(redactor);
             }
@@ -95,7 +95,7 @@ impl RestoredTurns {
 }
 
 /// With credentials masked, since the server that wrote it may not have.
-fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
+fn validate_and_mask(mut record: Record, redactor: &Redactor) -> Result<Record> {
     let masker = Masker::new(redactor);
     let fault = match &mut record {
         Record::Nodes { nodes, .. } => {
@@ -103,37 +103,38 @@ fn checked(mut record: Record, redactor: &Redactor) -> Result<Record> {
                 masker.mask_label(&mut node.label);
             }
             let mut numbers = HashSet::new();
-            let is_sound = |node: &Node| {
+            let is_valid = |node: &Node| {
                 let is_root = node.number == NodeNumber::ROOT;
-                node.number < LAST_NODE
+                node.number < NODE_NUMBER_LIMIT
                     && numbers.insert(node.number)
                     && (node.parent.is_none(), node.level == 0) == (is_root, is_root)
                     && node.span.is_none_or(|span| span.start <= span.end && span.end < MAX_TURNS)
             };
-            (!nodes.iter().all(is_sound))
+            (!nodes.iter().all(is_valid))
                 .then_some("`nodes` has a node with an impossible number, level or span")
         }
         Record::Checkpoints { checkpoints, .. } => {
-            let is_sound = |kept: &mut Checkpoint| {
-                masker.mask_json(&mut kept.payload).is_some() && kept.kind.len() + kept.digest.len() < 200
+            let is_valid = |checkpoint: &mut Checkpoint| {
+                masker.mask_json(&mut checkpoint.payload).is_some()
+                    && checkpoint.kind.len() + checkpoint.digest.len() < 200
             };
-            (!checkpoints.iter_mut().all(is_sound))
+            (!checkpoints.iter_mut().all(is_valid))
                 .then_some("`checkpoints` has one that recap did not write")
         }
         Record::Item(item) => {
             masker.mask_all(item.title.iter_mut().chain(item.metadata.values_mut()));
             item.error.as_mut().map(|error| masker.mask_error(error));
-            let is_sound = item.state.as_mut().is_none_or(|state| masker.mask_json(state).is_some())
-                && item.next_node < LAST_NODE
+            let is_valid = item.state.as_mut().is_none_or(|state| masker.mask_json(state).is_some())
+                && item.next_node < NODE_NUMBER_LIMIT
                 && item.intact_turns <= item.summarized_turns.min(item.of.turn_count);
-            (!is_sound).then_some("`item` has a state or a count that recap did not write")
+            (!is_valid).then_some("`item` has a state or a count that recap did not write")
         }
         _ => None,
     };
     fault.map_or(Ok(record), |fault| Err(Error::invalid(fault)))
 }
 
-async fn apply(
+async fn apply_record(
     edit: &mut Edit<'_>,
     of: ItemRef,
     record: Record,
@@ -167,9 +168,9 @@ async fn apply(
             edit.save_nodes(&nodes, 0).await?;
         }
         Record::Checkpoints { checkpoints, .. } => edit.restore_checkpoints(checkpoints).await?,
-        Record::Item(kept) => {
-            let is_degraded = kept.is_degraded;
-            take_over(edit, *kept);
+        Record::Item(exported) => {
+            let is_degraded = exported.is_degraded;
+            merge_item(edit, *exported);
             edit.add_charges(&charges).await?;
             upgrade::upgrade_state(edit, locate).await?;
             let summary = summary.filter(|_| !edit.item.is_fresh() && stored > 0);
@@ -182,17 +183,18 @@ async fn apply(
     Ok(())
 }
 
-fn take_over(edit: &mut Edit<'_>, kept: KeptItem) {
+fn merge_item(edit: &mut Edit<'_>, exported: ExportedItem) {
     let item = &mut edit.item;
-    item.title = item.title.take().or(kept.title);
-    item.metadata = kept.metadata.into_iter().chain(std::mem::take(&mut item.metadata)).collect();
+    item.title = item.title.take().or(exported.title);
+    item.metadata = exported.metadata.into_iter().chain(std::mem::take(&mut item.metadata)).collect();
     if item.summarized_turns > 0 {
         return;
     }
-    item.period = kept.period;
-    (item.error, item.state, item.turns_version) = (kept.error, kept.state, kept.turns_version.into());
+    item.period = exported.period;
+    (item.error, item.state, item.turns_version) =
+        (exported.error, exported.state, exported.turns_version.into());
     if item.has_tree() {
-        (item.summarized_turns, item.intact_turns) = (kept.summarized_turns, kept.intact_turns);
+        (item.summarized_turns, item.intact_turns) = (exported.summarized_turns, exported.intact_turns);
     }
-    item.next_node = item.next_node.max(kept.next_node);
+    item.next_node = item.next_node.max(exported.next_node);
 }

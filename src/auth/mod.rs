@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A change of keys must apply within a second.
-const REMEMBERED_FOR: Duration = Duration::from_millis(400);
+const CACHE_TTL: Duration = Duration::from_millis(400);
 const MAX_CACHED_GRANTS: u64 = 10_000;
 pub const SIGNED_IN_FOR: Duration = Duration::from_secs(14 * 86_400);
 
@@ -27,14 +27,14 @@ fn digest(key: &str) -> String {
     Digest::default().text(key).hex()
 }
 
-fn secret() -> String {
+fn random_secret() -> String {
     format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
 }
 
 /// Gives the key's id, which is part of it, and the key.
 pub async fn create(store: &Store, grant: &Grant) -> Result<(String, String)> {
     let id = format!("{:08x}", fastrand::u32(..));
-    let key = format!("recap_{id}_{}", secret());
+    let key = format!("recap_{id}_{}", random_secret());
     store.add_key(id.clone(), digest(&key), grant).await?;
     Ok((id, key))
 }
@@ -43,15 +43,15 @@ pub struct Keyring {
     store: Store,
     /// Once true it stays so, even over a database restored from before the first key.
     has_keys: AtomicBool,
-    last_look: Cache<(), bool>,
+    has_keys_cache: Cache<(), bool>,
     grants: Cache<String, Option<Grant>>,
 }
 
 impl Keyring {
     pub fn new(store: Store) -> Self {
-        let last_look = Cache::builder().time_to_live(REMEMBERED_FOR).build();
-        let grants = Cache::builder().time_to_live(REMEMBERED_FOR).max_capacity(MAX_CACHED_GRANTS).build();
-        Self { store, has_keys: AtomicBool::new(false), last_look, grants }
+        let has_keys_cache = Cache::builder().time_to_live(CACHE_TTL).build();
+        let grants = Cache::builder().time_to_live(CACHE_TTL).max_capacity(MAX_CACHED_GRANTS).build();
+        Self { store, has_keys: AtomicBool::new(false), has_keys_cache, grants }
     }
 
     /// Whether the database has had a key whenever it was looked at.
@@ -61,8 +61,11 @@ impl Keyring {
 
     pub async fn has_keys(&self) -> Result<bool> {
         if !self.has_keys.load(Ordering::Relaxed) {
-            let found =
-                self.last_look.try_get_with((), self.store.has_keys()).await.map_err(Arc::unwrap_or_clone)?;
+            let found = self
+                .has_keys_cache
+                .try_get_with((), self.store.has_keys())
+                .await
+                .map_err(Arc::unwrap_or_clone)?;
             self.has_keys.fetch_or(found, Ordering::Relaxed);
         }
         Ok(self.has_keys.load(Ordering::Relaxed))
@@ -87,7 +90,7 @@ impl Keyring {
     /// Gives a token that stands for `key` on the web page, and nowhere else.
     pub async fn sign_in(&self, key: &str, tenant: Option<TenantId>, user: Option<UserId>) -> Result<String> {
         self.grant(Some(key)).await?.ok_or_else(|| Error::invalid("this server needs no key"))?;
-        let (token, sign_in) = (secret(), SignIn { key_digest: digest(key.trim()), tenant, user });
+        let (token, sign_in) = (random_secret(), SignIn { key_digest: digest(key.trim()), tenant, user });
         self.store.add_sign_in(digest(&token), sign_in, Time::now().after(SIGNED_IN_FOR)).await?;
         Ok(token)
     }

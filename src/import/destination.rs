@@ -42,12 +42,12 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn add(&mut self, problem: Problem) {
+    pub(super) fn add_problem(&mut self, problem: Problem) {
         self.problem_count += 1;
-        if self.problems.len() < PROBLEMS_KEPT {
+        if self.problems.len() < MAX_LISTED_PROBLEMS {
             self.problems.push(problem);
         }
     }
 }
 
-pub(super) const PROBLEMS_KEPT: usize = 20;
+pub(super) const MAX_LISTED_PROBLEMS: usize = 20;

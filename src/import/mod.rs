@@ -3,7 +3,7 @@
 mod bookmark;
 mod destination;
 pub mod formats;
-mod restoring;
+mod restore;
 pub mod watch;
 
 use std::{
@@ -19,7 +19,7 @@ use futures_util::{
     Stream, StreamExt,
     stream::{self, FuturesOrdered},
 };
-use restoring::RestoreProgress;
+use restore::RestoreProgress;
 
 use crate::{
     error::{Code, Error, Result},
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// While the service commits one, it can read and redact the others.
-const FILES_AT_ONCE: usize = 4;
+const MAX_CONCURRENT_FILES: usize = 4;
 
 /// Imports a few files at once, and tells `done` of each in order. An error comes with its file.
 pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
@@ -39,7 +39,7 @@ pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
 ) -> Result<(), (PathBuf, Error)> {
     let start_reading = |path: PathBuf| {
         let reading = read(path.clone());
-        async { (path, look_ahead(reading).await) }
+        async { (path, peek_only_session(reading).await) }
     };
     let send = async |path: PathBuf, reading| match file(&path, reading, destination).await {
         Ok((report, ending)) => Ok((path, report, ending)),
@@ -52,8 +52,8 @@ pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
         // Files that may share a session go one after the other, so that neither overwrites the other.
         let only_session = next.as_ref().and_then(|(_, (only_session, _))| only_session.clone());
         let may_overlap = only_session.is_some_and(|id| sessions.insert(id));
-        let room = if may_overlap && last_may_overlap { FILES_AT_ONCE - 1 } else { 0 };
-        while sending.len() > room
+        let max_in_flight = if may_overlap && last_may_overlap { MAX_CONCURRENT_FILES - 1 } else { 0 };
+        while sending.len() > max_in_flight
             && let Some(sent) = sending.next().await
         {
             let (path, report, ending) = sent?;
@@ -66,7 +66,7 @@ pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
 }
 
 /// The id of the file's session, if one batch is all that it holds; and the reading, still whole.
-async fn look_ahead(
+async fn peek_only_session(
     mut reading: impl Stream<Item = ReadEvent> + Unpin,
 ) -> (Option<SessionId>, impl Stream<Item = ReadEvent> + Unpin) {
     let first: Vec<_> = reading.by_ref().take(2).collect().await;
@@ -83,12 +83,12 @@ pub async fn file(
     reading: impl Stream<Item = ReadEvent> + Unpin,
     destination: &impl Destination,
 ) -> Result<(Report, Ending)> {
-    send(path, reading, None, destination).await
+    send_events(path, reading, None, destination).await
 }
 
 /// With the answer to an `earlier` import's last part, the reading goes on in that session. It then
 /// ends as [`Ending::Unreadable`] if the session has changed since.
-async fn send(
+async fn send_events(
     path: &Path,
     mut reading: impl Stream<Item = ReadEvent> + Unpin,
     earlier: Option<Imported>,
@@ -101,23 +101,23 @@ async fn send(
         let mut batch = match reading.next().await {
             Some(ReadEvent::Batch(batch)) => batch,
             Some(ReadEvent::Problem(problem)) => {
-                report.add(problem);
+                report.add_problem(problem);
                 continue;
             }
             Some(ReadEvent::Exported(line, record)) => {
-                let restoring = match &mut export {
-                    Some(restoring) => restoring,
+                let progress = match &mut export {
+                    Some(progress) => progress,
                     None => match RestoreProgress::start(path, destination.exclusions()).await {
-                        Ok(restoring) => export.insert(restoring),
+                        Ok(progress) => export.insert(progress),
                         Err(cause) => return Ok((report, Ending::Unreadable(cause))),
                     },
                 };
-                restoring.restore(line, &record, destination, &mut report).await?;
+                progress.restore(line, &record, destination, &mut report).await?;
                 continue;
             }
             Some(ReadEvent::End(ending)) => {
                 if export.is_some_and(|export| !export.has_ended) {
-                    report.add(Problem {
+                    report.add_problem(Problem {
                         line: None,
                         reason: "this export was cut short: it has no `end` record".into(),
                     });
@@ -137,20 +137,20 @@ async fn send(
                 position.filter(|_| report.withheld).map(|it| Bookmark::withheld(*it, batch.id));
             continue;
         };
-        let (asked_for, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
+        let (requested_id, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
         let resumes = std::mem::take(&mut resumes);
         let exclusions = destination.exclusions();
         let is_excluded = exclusions.covers_session(&batch.metadata)
             || batch.folders.iter().any(|folder| exclusions.covers(folder));
-        let part = LogPart { resumes: resumes.then_some(true), ..part_of(batch, origin.clone(), after) };
+        let part = LogPart { resumes: resumes.then_some(true), ..to_log_part(batch, origin.clone(), after) };
         let stored = if is_excluded { Ok(None) } else { destination.store(&id, part).await };
         report.excluded +=
             usize::from(is_excluded || stored.as_ref().is_err_and(|error| error.code == Code::Excluded));
         match stored {
             Ok(Some(imported)) if is_last => {
                 (report.sessions, report.turns) = (report.sessions + 1, report.turns + end);
-                if imported.session_id != asked_for {
-                    report.renamed.push((asked_for, imported.session_id.clone()));
+                if imported.session_id != requested_id {
+                    report.renamed.push((requested_id, imported.session_id.clone()));
                 }
                 report.stored.push(imported.session_id.clone());
                 report.bookmark = position.map(|position| Bookmark { position: *position, imported });
@@ -164,14 +164,14 @@ async fn send(
                 report.bookmark = position.map(|position| Bookmark::withheld(*position, id));
             }
             Err(Error { code: Code::InvalidRequest | Code::Conflict, detail, .. }) => {
-                report.add(Problem { line: None, reason: format!("session {id}: {detail}") });
+                report.add_problem(Problem { line: None, reason: format!("session {id}: {detail}") });
             }
             Err(error) => return Err(error),
         }
     }
 }
 
-fn part_of(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
+fn to_log_part(batch: Batch, origin: String, after: Option<Progress>) -> LogPart {
     LogPart {
         turns: batch.turns,
         origin,
@@ -199,7 +199,7 @@ pub async fn resume(
 ) -> Result<(Report, Ending)> {
     if let Some(Bookmark { position, imported }) = bookmark {
         let reading = formats::read_from(path.to_owned(), position);
-        let (report, ending) = send(path, reading, Some(imported), destination).await?;
+        let (report, ending) = send_events(path, reading, Some(imported), destination).await?;
         if matches!(ending, Ending::Read { .. }) {
             return Ok((report, ending));
         }

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// A conversation that ended longer ago is history, and spends no tokens.
-const RECENT: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_RECENT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Watcher {
     folders: Vec<PathBuf>,
@@ -44,7 +44,7 @@ impl Watcher {
     pub async fn run(self) {
         let mut unreadable = HashSet::new();
         while !self.folders.is_empty() {
-            match self.look().await {
+            match self.poll().await {
                 Ok(failures) => {
                     for (path, reason) in failures.iter().filter(|(path, _)| !unreadable.contains(*path)) {
                         tracing::warn!(?path, reason, "cannot read a watched path");
@@ -60,7 +60,7 @@ impl Watcher {
     }
 
     /// Imports the files that have changed, and says which paths could not be read.
-    async fn look(&self) -> Result<HashMap<PathBuf, String>> {
+    async fn poll(&self) -> Result<HashMap<PathBuf, String>> {
         let (folders, known) =
             (self.folders.clone(), self.store.known_files(&self.owner, FileReader::Watcher).await?);
         let (changed, mut failures) = cpu::blocking(move || Ok(changed_files(&folders, &known))).await?;
@@ -137,7 +137,7 @@ impl Destination for LocalDestination<'_> {
 
     async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>> {
         let ended = part.turns.iter().filter_map(|turn| turn.timestamp).max();
-        let is_history = Time::now().since(ended.unwrap_or(self.modified)) > RECENT;
+        let is_history = Time::now().since(ended.unwrap_or(self.modified)) > MAX_RECENT_AGE;
         let part = LogPart {
             engine: is_history.then_some(EngineName::Extractive),
             skip_deleted: Some(true),

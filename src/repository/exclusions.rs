@@ -29,7 +29,7 @@ impl Exclusions {
         }
         let path = FolderPath::parse(folder);
         if !path.is_absolute() {
-            return self.0.iter().any(|excluded| is_name_for(folder, &excluded.to_string()));
+            return self.0.iter().any(|excluded| is_agent_name_for(folder, &excluded.to_string()));
         }
         let resolved = (&*resolve_links(Path::new(folder))).into();
         let paths = [path, resolved, FolderPath::parse(&Repository::find(folder).path)];
@@ -43,7 +43,7 @@ impl Exclusions {
 
 /// Gemini CLI names a folder by its path's hash, and Cursor by the path's words with dashes between them.
 /// Dashes cannot tell a subfolder from a neighbour with a longer name, so both count.
-fn is_name_for(name: &str, path: &str) -> bool {
+fn is_agent_name_for(name: &str, path: &str) -> bool {
     let words = |text: &str| {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         words.map(str::to_ascii_lowercase).collect::<Vec<_>>()

@@ -35,7 +35,7 @@ impl<'a> Checkout<'a> {
             // A bare repository.
             return Some(Self { top, git_dir: top.to_owned() });
         }
-        let git_dir = top.join(read(&git)?.strip_prefix("gitdir:")?.trim());
+        let git_dir = top.join(read_head(&git)?.strip_prefix("gitdir:")?.trim());
         Some(Self { top, git_dir: resolve_links(&git_dir) })
     }
 
@@ -46,16 +46,16 @@ impl<'a> Checkout<'a> {
         // A submodule is a repository of its own. Its main copy is the one in the superproject's main worktree.
         if let Some(superproject) = outer.next()
             && self.git_dir.starts_with(superproject.git_dir.join("modules"))
-            && let Ok(place) = self.top.strip_prefix(superproject.top)
+            && let Ok(relative_path) = self.top.strip_prefix(superproject.top)
         {
-            return superproject.main_worktree(outer).join(place);
+            return superproject.main_worktree(outer).join(relative_path);
         }
         self.top.to_owned()
     }
 
     /// The git folder that a linked worktree shares with the others; `None` for any other checkout.
     fn common_dir(&self) -> Option<PathBuf> {
-        match read(&self.git_dir.join("commondir")) {
+        match read_head(&self.git_dir.join("commondir")) {
             Some(common_dir) => Some(resolve_links(&self.git_dir.join(common_dir.trim()))),
             None if self.git_dir.join("HEAD").exists() => None,
             // The worktree was pruned, or its repository is not on this machine.
@@ -69,7 +69,7 @@ impl<'a> Checkout<'a> {
 /// The main worktree of a git folder, or that folder itself if the repository is bare.
 fn worktree_of(common_dir: PathBuf) -> PathBuf {
     // As a submodule's has it.
-    let configured = read(&common_dir.join("config")).and_then(|config| {
+    let configured = read_head(&common_dir.join("config")).and_then(|config| {
         let settings = config.lines().filter_map(|line| line.split_once('='));
         let mut worktrees = settings.filter(|(key, _)| key.trim() == "worktree");
         Some(resolve_links(&common_dir.join(worktrees.next()?.1.trim().trim_matches('"'))))
@@ -83,7 +83,7 @@ fn worktree_of(common_dir: PathBuf) -> PathBuf {
 }
 
 /// The beginning of a regular file. Opening a pipe would block.
-fn read(file: &Path) -> Option<String> {
+fn read_head(file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     file.is_file().then(|| File::open(file).ok())??.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())

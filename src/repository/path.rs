@@ -50,13 +50,13 @@ impl FolderPath {
             && self.names.iter().zip(&folder.names).all(is_same)
     }
 
-    fn first(&self, count: usize) -> Self {
+    fn prefix(&self, count: usize) -> Self {
         Self { root: self.root.clone(), names: self.names[..count].to_vec() }
     }
 
     /// Nearest first.
     pub fn parents(self) -> impl Iterator<Item = Self> {
-        (0..self.names.len()).rev().map(move |count| self.first(count))
+        (0..self.names.len()).rev().map(move |count| self.prefix(count))
     }
 
     /// By this account's `home`, or by where each system keeps home folders.
@@ -81,14 +81,14 @@ impl FolderPath {
                 named(self.clone(), self.name()?)
             }
             [name, ".worktrees", _, ..] | [name, ".claude", "worktrees", _, ..] => {
-                named(self.first(at + 1), name)
+                named(self.prefix(at + 1), name)
             }
             [".codex", "worktrees", _, name, ..] | [".cursor", "worktrees", name, _, ..] => {
-                named(self.first(at + 4), name)
+                named(self.prefix(at + 4), name)
             }
             [beside, _, ..] => {
                 let name = beside.strip_suffix(".worktrees").filter(|name| !name.is_empty())?;
-                let mut path = self.first(at);
+                let mut path = self.prefix(at);
                 path.names.push(name.to_owned());
                 named(path, name)
             }

@@ -10,7 +10,7 @@ pub(super) struct Branches {
     /// For each prompt, the one before it on its path.
     earlier_prompts: Vec<Option<usize>>,
     /// The prompts that are not taken back, in order.
-    standing: Vec<usize>,
+    live_prompts: Vec<usize>,
     current: Option<usize>,
 }
 
@@ -22,8 +22,9 @@ impl Branches {
             return 0;
         }
         let mut path = std::iter::successors(last, |prompt| self.earlier_prompts[*prompt]);
-        let kept = path.find_map(|prompt| self.standing.binary_search(&prompt).ok()).map_or(0, |at| at + 1);
-        self.standing.drain(kept..).count()
+        let kept =
+            path.find_map(|prompt| self.live_prompts.binary_search(&prompt).ok()).map_or(0, |at| at + 1);
+        self.live_prompts.drain(kept..).count()
     }
 
     /// Adds an entry to the current path.
@@ -31,7 +32,7 @@ impl Branches {
         if is_prompt {
             let prompt = self.earlier_prompts.len();
             self.earlier_prompts.push(self.current.replace(prompt));
-            self.standing.push(prompt);
+            self.live_prompts.push(prompt);
         }
         self.last_prompts.extend(id.map(|id| (id, self.current)));
     }

@@ -17,10 +17,10 @@ use crate::{
 const REMINDER: &str = "system-reminder";
 /// Line types and their fields, the weaker claim to be the title first.
 const TITLES: [(&str, &str); 2] = [("ai-title", "aiTitle"), ("custom-title", "customTitle")];
-/// How many prompts a rewind can take back.
+/// How many prompts a rewind can on_record back.
 const MAX_REWOUND: usize = 1000;
 /// Line types that hold no conversation.
-const BOOKKEEPING: &[&str] = &[
+const IGNORED_KINDS: &[&str] = &[
     "system",
     "attachment",
     "progress",
@@ -122,36 +122,36 @@ impl Log {
             self.summaries.extend(line.hint("summary").map(|summary| (line.hint("leafUuid"), summary)));
         } else if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
             let turns_before = out.turn_count().saturating_sub(usize::from(self.is_reply_sent));
-            out.agent_wrote_after(turns_before, NoteKind::Title, &line.hint("aiTitle").unwrap_or_default());
+            out.add_note_after(turns_before, NoteKind::Title, &line.hint("aiTitle").unwrap_or_default());
             if let Some(title) = line.hint(TITLES[rank].1).filter(|_| rank >= self.title_rank) {
                 (out.session.title, self.title_rank) = (Some(title), rank);
             }
         } else if kind == "user" || kind == "assistant" {
             let message = line.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
-            let parts = Block::read_all(&message, "content")?;
-            self.identify(line, out);
+            let blocks = Block::read_all(&message, "content")?;
+            self.read_session_info(line, out);
             if kind == "user" {
-                self.user_line(line, parts, time(), out);
+                self.read_user_line(line, blocks, time(), out);
             } else {
-                self.assistant_line(line, &message, parts, time(), out);
+                self.read_assistant_line(line, &message, blocks, time(), out);
             }
         } else if let Some(queued) = line.object("attachment").ok().flatten().filter(is_queued) {
             // What is typed while the agent works may be nowhere else.
-            let mut parts = Block::read_all(&queued, "prompt")?;
+            let mut blocks = Block::read_all(&queued, "prompt")?;
             if let (Some("bash"), [Block::Text(command)]) =
-                (queued.hint("commandMode").as_deref(), &mut *parts)
+                (queued.hint("commandMode").as_deref(), &mut *blocks)
             {
                 command.insert_str(0, "! ");
             }
-            self.user_line(&queued, parts, time(), out);
+            self.read_user_line(&queued, blocks, time(), out);
         } else if let Some(text) = line.hint("content").filter(|_| is_local_command(line)) {
-            self.user_line(line, vec![Block::Text(text)], time(), out);
+            self.read_user_line(line, vec![Block::Text(text)], time(), out);
         } else if line.hint("subtype").as_deref() == Some("away_summary") {
             let recap = line.hint("content").unwrap_or_default();
             self.end_reply(out);
-            out.agent_wrote(NoteKind::Recap, recap.trim_end_matches("(disable recaps in /config)"));
+            out.add_note(NoteKind::Recap, recap.trim_end_matches("(disable recaps in /config)"));
         } else {
-            out.pass_over(&kind, BOOKKEEPING);
+            out.skip_kind(&kind, IGNORED_KINDS);
         }
         if let Some(id) = line.hint("uuid") {
             out.needs_whole_log |=
@@ -178,7 +178,7 @@ impl Log {
             if let Some(leaf) = leaf.filter(|leaf| !self.line_ids.contains(leaf)) {
                 self.awaited_lines.push(IdHash::of(&leaf));
             } else {
-                out.agent_wrote(NoteKind::Title, &summary);
+                out.add_note(NoteKind::Title, &summary);
                 out.session.title.get_or_insert(summary);
                 break;
             }
@@ -203,30 +203,30 @@ impl Log {
         self.is_reply_sent = false;
     }
 
-    fn identify(&mut self, line: &Object<'_>, out: &mut Output) {
+    fn read_session_info(&mut self, line: &Object<'_>, out: &mut Output) {
         let session = line.hint("sessionId").or_else(|| line.hint("session_id"));
         if self.is_subagent.is_none() && line.is_true("isSidechain") {
             // A subagent's lines carry its parent's session id.
             out.session.id = line.hint("agentId").map(|agent| format!("agent-{agent}"));
-            out.note_spawner(session.filter(|id| Some(id) != out.session.id.as_ref()));
+            out.mark_subagent_of(session.filter(|id| Some(id) != out.session.id.as_ref()));
         } else if self.is_subagent != Some(true) && out.session.id != session {
             // A resumed log may begin with another session's lines, but is named after its own.
             if out.session.id.is_none() || session.as_ref() == Some(&out.stem) {
                 out.needs_whole_log |= out.is_resumed();
                 let earlier = std::mem::replace(&mut out.session.id, session);
-                out.note("parent_session_id", earlier);
+                out.add_metadata("parent_session_id", earlier);
             }
         }
         self.is_subagent.get_or_insert(line.is_true("isSidechain"));
-        out.note_folder(line.hint("cwd"));
-        out.note_branch(line.hint("gitBranch"));
+        out.add_folder(line.hint("cwd"));
+        out.set_branch(line.hint("gitBranch"));
     }
 
-    fn assistant_line(
+    fn read_assistant_line(
         &mut self,
         line: &Object<'_>,
         message: &Object<'_>,
-        parts: Vec<Block>,
+        blocks: Vec<Block>,
         timestamp: Option<Time>,
         out: &mut Output,
     ) {
@@ -235,54 +235,64 @@ impl Log {
         let usage = usage::anthropic(&message.value("usage"));
         let reply = (id.clone().or_else(|| line.hint("uuid")), usage.prompt());
         let began = *self.replies_began.entry(reply.clone()).or_insert(timestamp);
-        let place = reply.0.is_none().then(|| (out.stem.clone(), out.line));
-        out.charge(("claude-code", reply, began, place), began, message.hint("model"), usage);
+        let file_line = reply.0.is_none().then(|| (out.stem.clone(), out.line));
+        out.add_charge(("claude-code", reply, began, file_line), began, message.hint("model"), usage);
         if let Some((_, reply)) = self.reply.as_mut().filter(|(open, _)| id.is_some() && *open == id) {
             out.needs_whole_log |= self.is_reply_sent;
-            return reply.blocks.extend(parts);
+            return reply.blocks.extend(blocks);
         }
         self.end_reply(out);
         if line.is_true("isApiErrorMessage") {
-            out.say(Role::System, parts, timestamp);
+            out.push_blocks(Role::System, blocks, timestamp);
         } else if message.hint("model").as_deref() != Some("<synthetic>") {
-            out.note_model(message.hint("model"));
-            self.reply = Some((id, Message { timestamp, ..Message::new(Role::Assistant, parts) }));
+            out.set_model(message.hint("model"));
+            self.reply = Some((id, Message { timestamp, ..Message::new(Role::Assistant, blocks) }));
         }
     }
 
-    fn user_line(&mut self, line: &Object<'_>, parts: Vec<Block>, time: Option<Time>, out: &mut Output) {
+    fn read_user_line(
+        &mut self,
+        line: &Object<'_>,
+        blocks: Vec<Block>,
+        time: Option<Time>,
+        out: &mut Output,
+    ) {
         self.end_reply(out);
         let is_recap = line.is_true("isCompactSummary");
         // A recap repeats the turns above it, unless the log begins with it.
         let is_noise = line.is_true("isMeta") || is_recap && !out.is_at_start();
         let mut words = Vec::new();
-        for part in parts {
-            match part {
+        for block in blocks {
+            match block {
                 Block::Result { call_id, mut content, failed, .. } => {
-                    for part in &mut content {
-                        if let Block::Text(text) = part {
-                            *text = whole_output(text, &out.path)
+                    for block in &mut content {
+                        if let Block::Text(text) = block {
+                            *text = read_saved_output(text, &out.path)
                                 .unwrap_or_else(|| wrappers::trim(text, REMINDER).into());
                         }
                     }
-                    out.say(Role::Tool, vec![Block::Result { call_id, content, failed, slot: None }], time);
+                    out.push_blocks(
+                        Role::Tool,
+                        vec![Block::Result { call_id, content, failed, slot: None }],
+                        time,
+                    );
                 }
-                Block::Text(text) if is_noise && is_recap => out.agent_wrote(NoteKind::Compaction, &text),
+                Block::Text(text) if is_noise && is_recap => out.add_note(NoteKind::Compaction, &text),
                 _ if is_noise => {}
-                Block::Text(text) => words.push(Block::Text(typed(&text, time, out))),
-                part => words.push(part),
+                Block::Text(text) => words.push(Block::Text(typed_text(&text, time, out))),
+                block => words.push(block),
             }
         }
         // Early logs hold their subagents' lines too, whose prompts the agent wrote.
         let is_delegated = line.is_true("isSidechain") && self.is_subagent == Some(false);
         let role = if is_recap || is_delegated { Role::System } else { Role::User };
-        let is_prompt = role == Role::User && words.iter().any(is_written);
-        let takes_back = if is_prompt { self.rewound_by(line, out) } else { 0 };
+        let is_prompt = role == Role::User && words.iter().any(has_content);
+        let takes_back = if is_prompt { self.count_rewound(line, out) } else { 0 };
         out.push(Message { timestamp: time, takes_back, ..Message::new(role, words) });
     }
 
     /// After a rewind, the new prompt follows the same line as the first one that it replaces.
-    fn rewound_by(&mut self, prompt: &Object<'_>, out: &mut Output) -> usize {
+    fn count_rewound(&mut self, prompt: &Object<'_>, out: &mut Output) -> usize {
         let is_new = prompt.hint("uuid").is_some_and(|id| !self.line_ids.contains(&id));
         // A resumed reading takes any parent for an earlier line, and leaves a match to a whole reading.
         let is_known = |parent: &String| out.is_resumed() || self.line_ids.contains(parent);
@@ -298,9 +308,10 @@ impl Log {
 }
 
 /// The output that a preview stands for. Only its name is taken from the log, which could name any file.
-fn whole_output(preview: &str, log: &Path) -> Option<String> {
-    let place = preview.strip_prefix(wrappers::PREVIEW)?.split_once("saved to: ")?.1.lines().next()?;
-    let (name, folder) = (Path::new(place.trim().rsplit(['/', '\\']).next()?).file_name()?, log.parent()?);
+fn read_saved_output(preview: &str, log: &Path) -> Option<String> {
+    let saved_path = preview.strip_prefix(wrappers::PREVIEW)?.split_once("saved to: ")?.1.lines().next()?;
+    let (name, folder) =
+        (Path::new(saved_path.trim().rsplit(['/', '\\']).next()?).file_name()?, log.parent()?);
     let session =
         if folder.ends_with("subagents") { folder.parent()?.into() } else { folder.join(files::stem(log)) };
     let path = session.join(files::TOOL_RESULTS).join(name);
@@ -308,7 +319,7 @@ fn whole_output(preview: &str, log: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).replace('\0', "\u{fffd}"))
 }
 
-fn is_written(block: &Block) -> bool {
+fn has_content(block: &Block) -> bool {
     block.is_shown() && !matches!(block, Block::Text(text) if text.trim().is_empty())
 }
 
@@ -321,11 +332,11 @@ fn is_local_command(line: &Object<'_>) -> bool {
 }
 
 /// What the user typed of `text`. What the harness reports in it becomes a remark.
-fn typed(text: &str, time: Option<Time>, out: &mut Output) -> String {
+fn typed_text(text: &str, time: Option<Time>, out: &mut Output) -> String {
     let mut text = wrappers::trim(text, REMINDER);
     if text.starts_with("[Request interrupted") {
         let (notice, rest) = text.split_at(text.find(']').map_or(text.len(), |end| end + 1));
-        out.remark(notice, time);
+        out.push_notice(notice, time);
         text = rest;
     }
     let mut words = Vec::new();
@@ -335,11 +346,11 @@ fn typed(text: &str, time: Option<Time>, out: &mut Output) -> String {
             "bash-input" => words.extend(["!", element.inner.trim()]),
             // The log of an agent in a team opens with its task.
             "teammate-message" if out.is_at_start() && words.is_empty() => words.push(element.inner.trim()),
-            "bash-stdout" | "bash-stderr" | "teammate-message" => out.remark(element.inner, time),
+            "bash-stdout" | "bash-stderr" | "teammate-message" => out.push_notice(element.inner, time),
             "task-notification" | "bash-notification" => {
-                let told = ["summary", "result"].map(|name| wrappers::inner(element.inner, name));
-                let told = told.into_iter().flatten().collect::<Vec<_>>().join("\n");
-                out.remark(if told.is_empty() { element.inner } else { &told }, time);
+                let details = ["summary", "result"].map(|name| wrappers::inner(element.inner, name));
+                let details = details.into_iter().flatten().collect::<Vec<_>>().join("\n");
+                out.push_notice(if details.is_empty() { element.inner } else { &details }, time);
                 // Only the harness's hint on where to read more follows.
                 return words.join(" ");
             }

@@ -9,8 +9,8 @@ use regex::Regex;
 
 use super::{
     Output,
-    chat_exports::file,
-    output::{INTERRUPTED, api_error, rollback, with_exit_code},
+    chat_exports::file_attachment,
+    output::{INTERRUPTED, api_error_notice, rollback_notice, with_exit_code},
 };
 use crate::{
     error::{Error, Result},
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Events that repeat a message or say nothing of the conversation. A dot at the end stands for a family.
-const BOOKKEEPING: &[&str] = &[
+const IGNORED_KINDS: &[&str] = &[
     "session.",
     "hook.",
     "permission.",
@@ -36,10 +36,10 @@ const BOOKKEEPING: &[&str] = &[
 ];
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
-    let is_its = |kind: String| {
+    let is_copilot_event = |kind: String| {
         matches!(&*kind, "session.start" | "session.resume" | "user.message" | "assistant.message")
     };
-    line.has("data") && line.hint("type").is_some_and(is_its)
+    line.has("data") && line.hint("type").is_some_and(is_copilot_event)
 }
 
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl Log {
         let (kind, timestamp) =
             (event.hint("type").unwrap_or_default(), event.get("timestamp").ok().flatten());
         let Some(data) = event.object("data")? else {
-            out.pass_over(&kind, BOOKKEEPING);
+            out.skip_kind(&kind, IGNORED_KINDS);
             return Ok(());
         };
         // Earlier versions name only the call that started a subagent.
@@ -72,40 +72,46 @@ impl Log {
             ("subagent.started", _) => self.started_by.extend(data.hint("toolCallId").zip(agent)),
             ("session.start" | "session.resume", None) => {
                 out.session.id = out.session.id.take().or(data.hint("sessionId"));
-                out.note_model(data.hint("selectedModel"));
-                data.object("context")?.iter().for_each(|context| note_place(context, out));
+                out.set_model(data.hint("selectedModel"));
+                data.object("context")?.iter().for_each(|context| read_context(context, out));
             }
             // Only these have the input. Each counts from the start or the last resume.
             ("session.shutdown", None) => {
                 for (model, metrics) in data.value("modelMetrics").as_object().into_iter().flatten() {
                     let identity = ("copilot-cli", event.hint("id"), timestamp, model);
-                    out.charge(identity, timestamp, Some(model.clone()), usage::copilot(&metrics["usage"]));
+                    out.add_charge(
+                        identity,
+                        timestamp,
+                        Some(model.clone()),
+                        usage::copilot(&metrics["usage"]),
+                    );
                 }
             }
-            ("session.context_changed", None) => note_place(&data, out),
-            ("session.model_change", None) => out.note_model(data.hint("newModel")),
+            ("session.context_changed", None) => read_context(&data, out),
+            ("session.model_change", None) => out.set_model(data.hint("newModel")),
             ("session.title_changed", None) => out.session.title = data.hint("title"),
             ("session.compaction_complete", None) => {
-                out.agent_wrote(NoteKind::Compaction, &data.hint("summaryContent").unwrap_or_default());
+                out.add_note(NoteKind::Compaction, &data.hint("summaryContent").unwrap_or_default());
             }
             ("session.snapshot_rewind", None) => {
                 let first = data.hint("upToEventId");
                 if let Some(kept) = self.prompts.iter().rposition(|id| id.is_some() && *id == first) {
-                    out.push(rollback(self.prompts.drain(kept..).count(), timestamp));
+                    out.push(rollback_notice(self.prompts.drain(kept..).count(), timestamp));
                 }
             }
             _ => match (read_message(&kind, &data, agent.is_some())?, agent) {
-                (None, _) => out.pass_over(&kind, BOOKKEEPING),
+                (None, _) => out.skip_kind(&kind, IGNORED_KINDS),
                 (Some(message), Some(agent)) => {
                     let subagent = self.subagents.entry(agent).or_default();
                     subagent.model = data.hint("model").or(subagent.model.take());
                     subagent.messages.push(Message { timestamp, ..message });
                 }
                 (Some(message), None) => {
-                    let prompts_before = out.session.prompts;
-                    out.note_model(data.hint("model"));
+                    let prompts_before = out.session.prompt_count;
+                    out.set_model(data.hint("model"));
                     out.push(Message { timestamp, ..message });
-                    self.prompts.extend((out.session.prompts > prompts_before).then(|| event.hint("id")));
+                    self.prompts
+                        .extend((out.session.prompt_count > prompts_before).then(|| event.hint("id")));
                 }
             },
         }
@@ -119,23 +125,23 @@ impl Log {
             out.end_session(true);
             out.session.id = parent.as_ref().map(|parent| format!("{parent}-agent-{agent}"));
             out.session.metadata = metadata.clone();
-            out.note_spawner(parent.clone());
-            out.note_model(model);
+            out.mark_subagent_of(parent.clone());
+            out.set_model(model);
             messages.into_iter().for_each(|message| out.push(message));
         }
     }
 }
 
-fn note_place(context: &Object<'_>, out: &mut Output) {
-    out.note_folder(context.hint("cwd"));
-    out.note_branch(context.hint("branch"));
+fn read_context(context: &Object<'_>, out: &mut Output) {
+    out.add_folder(context.hint("cwd"));
+    out.set_branch(context.hint("branch"));
 }
 
 /// `None` for an event that is no message.
-fn read_message(kind: &str, data: &Object<'_>, is_subagents: bool) -> Result<Option<Message>> {
-    let remark = |text: &str| Message::new(Role::System, vec![Block::Text(text.trim().into())]);
+fn read_message(kind: &str, data: &Object<'_>, is_subagent: bool) -> Result<Option<Message>> {
+    let notice = |text: &str| Message::new(Role::System, vec![Block::Text(text.trim().into())]);
     Ok(Some(match kind {
-        "user.message" => read_prompt(data, is_subagents)?,
+        "user.message" => read_prompt(data, is_subagent)?,
         "assistant.message" => {
             let mut blocks = Block::read_all(data, "content")?;
             blocks.retain(|block| !matches!(block, Block::Text(text) if text.trim().is_empty()));
@@ -169,32 +175,34 @@ fn read_message(kind: &str, data: &Object<'_>, is_subagents: bool) -> Result<Opt
                 data.get::<bool>("success")? == Some(false) || beside.or(in_output).is_some_and(|it| it != 0);
             let output = with_exit_code(beside.filter(|_| in_output.is_none()), output);
             if data.is_true("isUserRequested") {
-                remark(&output)
+                notice(&output)
             } else {
                 Message::new(Role::Tool, vec![Block::plain_result(data.hint("toolCallId"), output, failed)])
             }
         }
         "system.notification" => {
             let text = data.hint("content").unwrap_or_default();
-            remark(wrappers::inner(&text, "system_notification").unwrap_or(&text))
+            notice(wrappers::inner(&text, "system_notification").unwrap_or(&text))
         }
         // In autopilot, the closing answer is only in this event and in a call's arguments.
         "session.task_complete" => Message::new(Role::Assistant, Block::read_all(data, "summary")?),
-        "abort" => remark(INTERRUPTED),
-        "session.error" => remark(&api_error(data.hint("message"))),
+        "abort" => notice(INTERRUPTED),
+        "session.error" => notice(&api_error_notice(data.hint("message"))),
         _ => return Ok(None),
     }))
 }
 
 /// The harness also sends messages in the user's place: a skill's text, a nudge, another agent's words.
-fn read_prompt(data: &Object<'_>, is_subagents: bool) -> Result<Message> {
+fn read_prompt(data: &Object<'_>, is_subagent: bool) -> Result<Message> {
     let source = data.hint("source").unwrap_or_default();
     if source.starts_with("skill") || data.is_true("isAutopilotContinuation") {
         return Ok(Message::new(Role::System, Vec::new()));
     }
-    let is_request = matches!(&*source, "" | "user") || is_subagents && source.starts_with("agent");
+    let is_request = matches!(&*source, "" | "user") || is_subagent && source.starts_with("agent");
     let mut blocks = Block::read_all(data, "content")?;
-    blocks.extend(data.objects("attachments")?.iter().map(|it| file(it.text(&["displayName", "path"]))));
+    blocks.extend(
+        data.objects("attachments")?.iter().map(|it| file_attachment(it.text(&["displayName", "path"]))),
+    );
     Ok(Message::new(if is_request { Role::User } else { Role::System }, blocks))
 }
 

@@ -6,7 +6,7 @@ use jiff::{civil::DateTime, tz::Offset};
 
 use super::{
     Output,
-    output::{INTERRUPTED, api_error},
+    output::{INTERRUPTED, api_error_notice},
 };
 use crate::{
     error::{Error, Result},
@@ -40,29 +40,31 @@ impl Log {
             out.session.id = Some(out.stem.clone());
         }
         out.session.folders.extend(project.clone());
-        out.note("project", project);
-        out.note_spawner(above("subagents"));
+        out.add_metadata("project", project);
+        out.mark_subagent_of(above("subagents"));
         Self { latest: None }
     }
 
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
         let Some(role) = line.hint("role").and_then(|role| Role::read(&role)) else {
             match (line.hint("type").unwrap_or_default().as_str(), line.hint("status").as_deref()) {
-                ("turn_ended", Some("aborted" | "cancelled")) => out.remark(INTERRUPTED, self.latest),
-                ("turn_ended", Some("error")) => out.remark(&failure(line.text(&["error"])), self.latest),
-                (kind, _) => out.pass_over(kind, &["turn_ended"]),
+                ("turn_ended", Some("aborted" | "cancelled")) => out.push_notice(INTERRUPTED, self.latest),
+                ("turn_ended", Some("error")) => {
+                    out.push_notice(&failure_notice(line.text(&["error"])), self.latest)
+                }
+                (kind, _) => out.skip_kind(kind, &["turn_ended"]),
             }
             return Ok(());
         };
         let message = line.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
-        let mut parts = Block::read_all(&message, "content")?;
+        let mut blocks = Block::read_all(&message, "content")?;
         if role == Role::Assistant {
-            parts.retain(|part| !matches!(part, Block::Text(text) if without_hidden(text).is_empty() && !text.is_empty()));
+            blocks.retain(|block| !matches!(block, Block::Text(text) if without_hidden(text).is_empty() && !text.is_empty()));
         }
-        for part in &mut parts {
-            match part {
+        for block in &mut blocks {
+            match block {
                 Block::Text(text) if role == Role::User => {
-                    self.latest = wrappers::inner(text, "timestamp").and_then(time).or(self.latest);
+                    self.latest = wrappers::inner(text, "timestamp").and_then(parse_time).or(self.latest);
                     *text = wrappers::inner(text, "user_query").unwrap_or(text).to_owned();
                 }
                 Block::Text(text) if role == Role::Assistant => text.truncate(without_hidden(text).len()),
@@ -70,7 +72,7 @@ impl Log {
                 _ => {}
             }
         }
-        out.say(role, parts, self.latest);
+        out.push_blocks(role, blocks, self.latest);
         Ok(())
     }
 }
@@ -85,7 +87,7 @@ fn without_hidden(mut text: &str) -> &str {
 }
 
 /// An abort is logged as an error too, with no text or one such as `User aborted request`.
-fn failure(error: Option<String>) -> String {
+fn failure_notice(error: Option<String>) -> String {
     let text = error.as_deref().unwrap_or_default().trim().to_lowercase();
     let is_by_user =
         text.contains("user") && ["abort", "cancel", "interrupt"].iter().any(|it| text.contains(it));
@@ -93,11 +95,11 @@ fn failure(error: Option<String>) -> String {
         text.trim_start_matches("request ").trim_end_matches('.'),
         "" | "aborted" | "cancelled" | "canceled"
     );
-    if is_by_user || is_bare { INTERRUPTED.into() } else { api_error(error) }
+    if is_by_user || is_bare { INTERRUPTED.into() } else { api_error_notice(error) }
 }
 
 /// As in `Tuesday, Apr 14, 2026, 3:05 PM (UTC+5:30)`.
-fn time(text: &str) -> Option<Time> {
+fn parse_time(text: &str) -> Option<Time> {
     let (local, offset) = text.strip_suffix(')')?.split_once(" (UTC")?;
     let local = DateTime::strptime("%b %d, %Y, %I:%M %p", local.split_once(", ")?.1).ok()?;
     let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));

@@ -21,7 +21,7 @@ const DOCUMENTS: [&str; 2] = ["json", "traj"];
 pub(super) const TOOL_RESULTS: &str = "tool-results";
 
 /// Packed in a way that recap does not read. They are found so that the user is told.
-const UNREAD_PACKINGS: [&str; 3] = ["gz", "xz", "bz2"];
+const UNSUPPORTED_COMPRESSIONS: [&str; 3] = ["gz", "xz", "bz2"];
 /// Raise it when a reader gets more out of the same file, so that known files are read again.
 const READERS_REVISION: &str = "2";
 
@@ -51,12 +51,13 @@ pub fn find(path: &Path) -> impl Iterator<Item = FoundFile> {
             Err(cause) => Err((entry.into_path(), cause.to_string())),
         }),
         Err(error) => {
-            let (place, cause) = (error.path().unwrap_or(path), error.io_error()?);
-            let is_link = error.depth() > 0 && place.is_symlink();
-            let is_other_file = is_link && place.extension().is_some() && !may_be_transcript(place);
+            let (failed_path, cause) = (error.path().unwrap_or(path), error.io_error()?);
+            let is_link = error.depth() > 0 && failed_path.is_symlink();
+            let is_other_file =
+                is_link && failed_path.extension().is_some() && !may_be_transcript(failed_path);
             let reason =
                 if is_link { format!("cannot follow this link: {cause}") } else { cause.to_string() };
-            (!is_other_file).then(|| Err((place.to_owned(), reason)))
+            (!is_other_file).then(|| Err((failed_path.to_owned(), reason)))
         }
     })
 }
@@ -74,18 +75,18 @@ fn is_wanted(entry: &DirEntry) -> bool {
 }
 
 fn may_be_transcript(path: &Path) -> bool {
-    is_json(path) || is_zip(path) || is_opencode_database(path) || is_packed_otherwise(path)
+    is_json(path) || is_zip(path) || is_opencode_database(path) || has_unsupported_compression(path)
 }
 
 /// The key under which a file is remembered as read. `place` tells it from other files.
 /// Another release may read more out of the same file, and so has other keys.
-pub fn key_of(place: &str) -> String {
-    Digest::default().text(env!("CARGO_PKG_VERSION")).text(READERS_REVISION).text(place).hex()
+pub fn key_of(location: &str) -> String {
+    Digest::default().text(env!("CARGO_PKG_VERSION")).text(READERS_REVISION).text(location).hex()
 }
 
 /// A short name for the file's place, the same from any folder and after compression.
 pub fn origin_of(path: &Path) -> String {
-    let path = uncompressed(&path.canonicalize().unwrap_or_else(|_| path.to_owned()));
+    let path = without_zst(&path.canonicalize().unwrap_or_else(|_| path.to_owned()));
     Digest::default().text(&path.to_string_lossy()).hex()[..12].to_owned()
 }
 
@@ -108,7 +109,7 @@ pub(super) fn write_ahead_log(database: &Path) -> PathBuf {
 }
 
 pub(super) fn is_database(path: &Path) -> bool {
-    has_ending(path, &["db", "sqlite", "sqlite3"])
+    has_extension(path, &["db", "sqlite", "sqlite3"])
 }
 
 /// Each of opencode's release channels has one, such as `opencode-beta.db`.
@@ -116,31 +117,32 @@ pub(super) fn is_opencode_database(path: &Path) -> bool {
     is_database(path) && stem(path).starts_with("opencode")
 }
 
-pub(super) fn is_packed_otherwise(path: &Path) -> bool {
-    has_ending(path, &UNREAD_PACKINGS) && is_json(&path.with_extension(""))
+pub(super) fn has_unsupported_compression(path: &Path) -> bool {
+    has_extension(path, &UNSUPPORTED_COMPRESSIONS) && is_json(&path.with_extension(""))
 }
 
 fn is_json(path: &Path) -> bool {
-    is_json_lines(path) || has_ending(path, &DOCUMENTS)
+    is_json_lines(path) || has_extension(path, &DOCUMENTS)
 }
 
 pub(super) fn is_zip(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("zip"))
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip"))
 }
 
 pub(super) fn stem(path: &Path) -> String {
-    uncompressed(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    without_zst(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub fn is_json_lines(path: &Path) -> bool {
-    has_ending(path, &JSON_LINES)
+    has_extension(path, &JSON_LINES)
 }
 
-fn has_ending(path: &Path, endings: &[&str]) -> bool {
-    let path = uncompressed(path);
-    path.extension().is_some_and(|found| endings.iter().any(|ending| found.eq_ignore_ascii_case(ending)))
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let path = without_zst(path);
+    path.extension()
+        .is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }
 
-fn uncompressed(path: &Path) -> PathBuf {
+fn without_zst(path: &Path) -> PathBuf {
     if path.extension() == Some(OsStr::new("zst")) { path.with_extension("") } else { path.to_owned() }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Output, output::rollback};
+use super::{Output, output::rollback_notice};
 use crate::{
     error::Result,
     model::{Digest, NoteKind, Role, Time, TokenCounts},
@@ -46,7 +46,7 @@ struct Step {
 pub(super) struct Log {
     steps: Vec<Step>,
     /// The step of each message id. A copy's id leads to its original.
-    places: HashMap<String, usize>,
+    step_indexes: HashMap<String, usize>,
     /// The ids that the agent's history still has.
     live_ids: HashSet<String>,
     /// The places of the user's messages that are not rewound.
@@ -58,18 +58,20 @@ pub(super) struct Log {
 impl Log {
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
         if let Some(target) = line.hint("$rewindTo") {
-            let kept =
-                self.prompts.partition_point(|at| self.places.get(&target).is_none_or(|target| at < target));
+            let kept = self
+                .prompts
+                .partition_point(|at| self.step_indexes.get(&target).is_none_or(|target| at < target));
             let rewound = self.prompts.drain(kept..).count();
             if rewound > 0 {
-                self.steps.push(Step { messages: vec![rollback(rewound, self.latest)], ..Step::default() });
+                self.steps
+                    .push(Step { messages: vec![rollback_notice(rewound, self.latest)], ..Step::default() });
             }
         } else if let Some(patch) = line.object("$set")? {
             self.read_header(&patch, out)?;
         } else if let Some(patch) = line.object("$patch")? {
             // `updates` restate or shorten messages for the model. What was said stays.
             for (key, _) in patch.fields().filter(|(key, _)| *key != "removeIds") {
-                out.pass_over(&format!("$patch.{key}"), &["$patch.updates", "$patch.orderIds"]);
+                out.skip_kind(&format!("$patch.{key}"), &["$patch.updates", "$patch.orderIds"]);
             }
             self.remove(patch.get("removeIds")?.unwrap_or_default());
         } else if recognizes(line) {
@@ -88,7 +90,7 @@ impl Log {
             // The list replaces the whole history.
             let earlier = std::mem::take(&mut self.live_ids);
             for message in header.objects("messages")? {
-                self.read_message(&message, out).unwrap_or_else(|error| out.problem(error.detail));
+                self.read_message(&message, out).unwrap_or_else(|error| out.report_problem(error.detail));
             }
             self.remove(earlier.difference(&self.live_ids).cloned().collect());
         }
@@ -98,11 +100,11 @@ impl Log {
     /// A compression writes the messages that it keeps again under new ids, and then removes all the
     /// old ids. The originals stay, since only they have their time and results, and the copies go.
     fn remove(&mut self, ids: Vec<String>) {
-        let ids = ids.iter().filter(|id| self.places.contains_key(*id));
+        let ids = ids.iter().filter(|id| self.step_indexes.contains_key(*id));
         let mut removed: Vec<_> = ids
             .map(|id| {
                 self.live_ids.remove(id);
-                self.places[id]
+                self.step_indexes[id]
             })
             .collect();
         removed.sort_unstable();
@@ -121,8 +123,8 @@ impl Log {
             }
         }
         self.prompts.retain(|at| !copies.contains_key(at));
-        for place in self.places.values_mut() {
-            *place = copies.get(place).copied().unwrap_or(*place);
+        for index in self.step_indexes.values_mut() {
+            *index = copies.get(index).copied().unwrap_or(*index);
         }
     }
 
@@ -134,19 +136,19 @@ impl Log {
             Some("error") => Role::System,
             kind => {
                 let first_key = message.fields().next().map(|(key, _)| key);
-                out.pass_over(kind.or(first_key).unwrap_or_default(), &["info", "warning"]);
+                out.skip_kind(kind.or(first_key).unwrap_or_default(), &["info", "warning"]);
                 return Ok(());
             }
         };
-        out.note_model(message.hint("model"));
+        out.set_model(message.hint("model"));
         let end = self.steps.len();
-        let place = message.hint("id").and_then(|id| self.places.get(&id).copied()).unwrap_or(end);
-        let follows_injected = place.checked_sub(1).is_some_and(|before| self.steps[before].is_injected);
+        let index = message.hint("id").and_then(|id| self.step_indexes.get(&id).copied()).unwrap_or(end);
+        let follows_injected = index.checked_sub(1).is_some_and(|before| self.steps[before].is_injected);
         let mut step = read_step(message, role, follows_injected)?;
         step.id = message.hint("id");
         (step.model, step.tokens) = (message.hint("model"), usage::gemini_cli(&message.value("tokens")));
         let mut time = self.latest;
-        let original = self.steps.get(place).filter(|earlier| earlier.id != step.id);
+        let original = self.steps.get(index).filter(|earlier| earlier.id != step.id);
         let adds_nothing = original.is_some_and(|original| step.messages.len() <= original.messages.len());
         if let Some(original) = original {
             // Results may still be added to a copy.
@@ -156,16 +158,16 @@ impl Log {
         }
         step.messages.iter_mut().for_each(|message| message.timestamp = time);
         if let Some(id) = message.hint("id") {
-            self.places.insert(id.clone(), place);
+            self.step_indexes.insert(id.clone(), index);
             self.live_ids.insert(id);
         }
-        if place == end {
+        if index == end {
             let is_prompt =
                 step.messages.first().is_some_and(|it| role == Role::User && !it.blocks.is_empty());
             self.prompts.extend(is_prompt.then_some(end));
             self.steps.push(step);
         } else if !adds_nothing {
-            self.steps[place] = step;
+            self.steps[index] = step;
         }
         Ok(())
     }
@@ -173,18 +175,18 @@ impl Log {
     pub fn end(self, out: &mut Output) {
         let path = out.path.clone();
         if let Some(chats) = path.ancestors().skip(1).take(2).find(|folder| folder.ends_with("chats")) {
-            out.note_folder(working_folder(chats));
+            out.add_folder(working_folder(chats));
             let parent = path.parent().filter(|folder| *folder != chats).and_then(Path::file_name);
-            out.note_spawner(parent.map(|id| id.to_string_lossy().into()));
+            out.mark_subagent_of(parent.map(|id| id.to_string_lossy().into()));
         }
-        for (place, step) in self.steps.into_iter().enumerate() {
+        for (index, step) in self.steps.into_iter().enumerate() {
             let time = step.messages.first().and_then(|message| message.timestamp);
-            let id = step.id.ok_or_else(|| (out.session.id.clone(), place));
-            out.charge(("gemini-cli", id, time), time, step.model, step.tokens);
-            out.agent_wrote(NoteKind::Compaction, &step.snapshot.unwrap_or_default());
+            let id = step.id.ok_or_else(|| (out.session.id.clone(), index));
+            out.add_charge(("gemini-cli", id, time), time, step.model, step.tokens);
+            out.add_note(NoteKind::Compaction, &step.snapshot.unwrap_or_default());
             step.messages.into_iter().for_each(|message| out.push(message));
         }
-        out.agent_wrote(NoteKind::Title, self.summary.as_deref().unwrap_or_default());
+        out.add_note(NoteKind::Title, self.summary.as_deref().unwrap_or_default());
         out.session.title = self.summary;
     }
 }
@@ -212,7 +214,7 @@ fn read_step(message: &Object<'_>, role: Role, follows_injected: bool) -> Result
         let (id, name) = (call.hint("id"), call.hint("name").unwrap_or_default());
         let arguments = call.text(&["args"]).unwrap_or_default();
         messages[0].blocks.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
-        messages.extend(result(&call, id)?.map(|result| Message::new(Role::Tool, vec![result])));
+        messages.extend(read_result(&call, id)?.map(|result| Message::new(Role::Tool, vec![result])));
     }
     Ok(Step {
         messages,
@@ -240,14 +242,14 @@ fn read_content(message: &Object<'_>, key: &str, role: Role) -> Result<Message> 
     Ok(Message::new(role, blocks))
 }
 
-fn result(call: &Object<'_>, call_id: Option<String>) -> Result<Option<Block>> {
+fn read_result(call: &Object<'_>, call_id: Option<String>) -> Result<Option<Block>> {
     let mut failed = matches!(call.hint("status").as_deref(), Some("error" | "cancelled"));
     let mut content = Vec::new();
     for block in Block::read_gemini(call, "result")? {
         match block {
-            Block::Result { content: inner, failed: says_so, .. } => {
+            Block::Result { content: inner, failed: has_failed, .. } => {
                 content.extend(inner);
-                failed |= says_so;
+                failed |= has_failed;
             }
             other => content.push(other),
         }

@@ -17,14 +17,14 @@ pub fn usual_places() -> Vec<PathBuf> {
     let folder = |name, default| variable(name).unwrap_or_else(|| home.join(default));
 
     let codex = folder("CODEX_HOME", ".codex");
-    let mut places = vec![
+    let mut locations = vec![
         folder("CLAUDE_CONFIG_DIR", ".claude").join("projects"),
         codex.join("sessions"),
         codex.join("archived_sessions"),
         folder("COPILOT_HOME", ".copilot").join("session-state"),
         folder("PI_CODING_AGENT_DIR", ".pi/agent").join("sessions"),
     ];
-    places.extend(variable("PI_CODING_AGENT_SESSION_DIR"));
+    locations.extend(variable("PI_CODING_AGENT_SESSION_DIR"));
 
     let gemini = folder("GEMINI_CLI_HOME", "");
     let qwen = variable("QWEN_RUNTIME_DIR").unwrap_or_else(|| folder("QWEN_HOME", ".qwen"));
@@ -36,15 +36,15 @@ pub fn usual_places() -> Vec<PathBuf> {
         (qwen.join("projects"), "chats"),
         (qwen.join("projects"), "subagents"),
     ] {
-        places.extend(entries(&projects).map(|project| project.join(logs)));
+        locations.extend(entries(&projects).map(|project| project.join(logs)));
     }
-    places.retain(|place| place.is_dir());
+    locations.retain(|location| location.is_dir());
 
     let opencode = folder("XDG_DATA_HOME", ".local/share").join("opencode");
     let chosen = variable("OPENCODE_DB").map(|name| opencode.join(name));
     let databases = entries(&opencode).filter(|path| is_opencode_database(path)).chain(chosen);
-    places.extend(databases.filter(|path| path.is_file()));
-    places
+    locations.extend(databases.filter(|path| path.is_file()));
+    locations
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -4,7 +4,6 @@
 //! text is dropped, or becomes a `system` turn where it says what happened. Memory follows the
 //! largest record, not the file.
 
-mod archive;
 mod branches;
 mod chat_exports;
 mod claude_code;
@@ -21,6 +20,7 @@ mod pi;
 mod position;
 mod qwen;
 mod records;
+mod zip_archive;
 
 use std::{fs::File, io, ops::ControlFlow, path::PathBuf};
 
@@ -31,7 +31,7 @@ use output::Output;
 pub use output::{Batch, Ending, Problem, ReadEvent};
 use position::LineStart;
 pub use position::Position;
-use records::{End, Record};
+use records::{Record, RecordsEnd};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
@@ -64,22 +64,22 @@ pub fn read<R: io::Read>(
 ) -> impl Stream<Item = ReadEvent> + Unpin {
     spawn_reader(path, move |path, reader| {
         if files::is_zip(path) {
-            if !archive::each(File::open(path)?, &mut |record| reader.take(record))? {
+            if !zip_archive::read_records(File::open(path)?, &mut |record| reader.on_record(record))? {
                 reader.refusal = Some("not a known transcript format: the zip has no conversations.json");
             }
-            return Ok(End::default());
+            return Ok(RecordsEnd::default());
         }
         if files::is_database(path) {
             if !opencode::database::read(path, &mut reader.out)? {
                 reader.refusal = Some("not a known transcript format: the database is not opencode's");
             }
-            return Ok(End::default());
+            return Ok(RecordsEnd::default());
         }
-        if files::is_packed_otherwise(path) {
+        if files::has_unsupported_compression(path) {
             reader.refusal = Some("recap reads only zstd and zip compression; unpack it first");
-            return Ok(End::default());
+            return Ok(RecordsEnd::default());
         }
-        records::each(open(path)?, files::is_json_lines(path), &mut |record| reader.take(record))
+        records::read_all(open(path)?, files::is_json_lines(path), &mut |record| reader.on_record(record))
     })
 }
 
@@ -88,13 +88,13 @@ pub fn read<R: io::Read>(
 pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = ReadEvent> + Unpin {
     spawn_reader(path, move |path, reader| {
         let file = position.open(path)?;
-        reader.out.restore(position.session);
-        reader.doubts = None;
+        reader.out.resume_session(position.session);
+        reader.held_problems = None;
         reader.log = Some(match serde_json::from_value(position.log).map_err(io::Error::other)? {
             LogState::ClaudeCode(state) => Log::ClaudeCode(Box::new(state.into())),
             LogState::Codex(state) => Log::Codex(state.into()),
         });
-        let end = records::each_from(file, position.next, &mut |record| reader.take(record))?;
+        let end = records::read_from(file, position.next, &mut |record| reader.on_record(record))?;
         if reader.out.needs_whole_log {
             return Err(io::Error::other("a new line refers to an earlier one").into());
         }
@@ -104,14 +104,14 @@ pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = ReadEv
 
 fn spawn_reader(
     path: PathBuf,
-    read: impl FnOnce(&PathBuf, &mut Reader) -> Result<End, records::Stop> + Send + 'static,
+    read: impl FnOnce(&PathBuf, &mut Reader) -> Result<RecordsEnd, records::ReadError> + Send + 'static,
 ) -> impl Stream<Item = ReadEvent> + Unpin {
     let (sender, mut receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let mut reader = Reader {
             out: Output::new(&path, sender),
             log: None,
-            doubts: Some(Vec::new()),
+            held_problems: Some(Vec::new()),
             may_be_log: files::is_json_lines(&path),
             refusal: None,
         };
@@ -138,7 +138,7 @@ struct Reader {
     out: Output,
     log: Option<Log>,
     /// Until a record shows this to be a transcript: what went wrong, and whether it was the JSON.
-    doubts: Option<Vec<(Problem, bool)>>,
+    held_problems: Option<Vec<(Problem, bool)>>,
     /// Even if its format is unknown, it looks like a conversation.
     may_be_log: bool,
     /// Why a file that is not read as records is no transcript.
@@ -146,28 +146,31 @@ struct Reader {
 }
 
 impl Reader {
-    fn take(&mut self, record: Record<'_>) -> ControlFlow<()> {
+    fn on_record(&mut self, record: Record<'_>) -> ControlFlow<()> {
         match record {
             Record::Value(line, value) => {
                 self.out.line = line;
-                if let Err(error) = self.value(value) {
-                    self.problem(Problem { line: Some(line), reason: error.detail }, false);
+                if let Err(error) = self.read_value(value) {
+                    self.report_problem(Problem { line: Some(line), reason: error.detail }, false);
                 }
             }
-            Record::Broken(problem) => self.problem(problem, true),
+            Record::Broken(problem) => self.report_problem(problem, true),
             Record::EndOfList if matches!(self.log, Some(Log::Messages)) => self.end_log(None),
             Record::EndOfList => {}
         }
-        let is_hopeless = self.doubts.as_ref().is_some_and(|doubts| doubts.len() >= MAX_UNRECOGNIZED_RECORDS);
-        let stops = is_hopeless || self.out.needs_whole_log || self.out.is_closed();
+        let gives_up = self
+            .held_problems
+            .as_ref()
+            .is_some_and(|held_problems| held_problems.len() >= MAX_UNRECOGNIZED_RECORDS);
+        let stops = gives_up || self.out.needs_whole_log || self.out.is_closed();
         if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn value(&mut self, value: &RawValue) -> Result<()> {
+    fn read_value(&mut self, value: &RawValue) -> Result<()> {
         let record = Object::parse(value, "").map_err(|_| Error::invalid("expected a JSON object"))?;
         if self.log.is_none() {
             if let Some(read) = documents::reader_for(&record) {
-                self.recognize();
+                self.mark_recognized();
                 let outcome = read(&record, value, &mut self.out);
                 self.out.end_session(outcome.is_ok());
                 return outcome;
@@ -175,7 +178,7 @@ impl Reader {
             self.may_be_log =
                 self.may_be_log || CONVERSATION_KEYS.iter().any(|key| value.get().contains(key));
             self.log = Some(self.start_log(&record)?);
-            self.recognize();
+            self.mark_recognized();
         }
         match &mut self.log {
             Some(Log::ClaudeCode(log)) => log.read(&record, &mut self.out),
@@ -189,7 +192,7 @@ impl Reader {
             Some(Log::Qwen(log)) => log.read(&record, &mut self.out),
             Some(Log::Cursor(log)) => log.read(&record, &mut self.out),
             Some(Log::Gemini(log)) => log.read(&record, &mut self.out),
-            _ => Message::read(value, "").map(|message| self.out.push_whole(message)),
+            _ => Message::read(value, "").map(|message| self.out.push_counting_empty(message)),
         }
     }
 
@@ -219,7 +222,7 @@ impl Reader {
         } else {
             return Err(Error::invalid("neither a message with a `role` nor a conversation"));
         };
-        self.out.note("source", Some(source.into()));
+        self.out.add_metadata("source", Some(source.into()));
         Ok(log)
     }
 
@@ -238,42 +241,44 @@ impl Reader {
             _ => None,
         };
         let out = &mut self.out;
-        out.session.position =
-            next.zip(state).and_then(|(next, state)| Position::new(&out.path, next, out.state(), state));
+        out.session.position = next
+            .zip(state)
+            .and_then(|(next, state)| Position::new(&out.path, next, out.session_state(), state));
         out.end_session(true);
     }
 
-    fn recognize(&mut self) {
-        for (problem, _) in self.doubts.take().into_iter().flatten() {
+    fn mark_recognized(&mut self) {
+        for (problem, _) in self.held_problems.take().into_iter().flatten() {
             self.out.send(ReadEvent::Problem(problem));
         }
     }
 
-    fn problem(&mut self, problem: Problem, is_syntax: bool) {
-        match &mut self.doubts {
-            Some(doubts) => doubts.push((problem, is_syntax)),
+    fn report_problem(&mut self, problem: Problem, is_syntax: bool) {
+        match &mut self.held_problems {
+            Some(held_problems) => held_problems.push((problem, is_syntax)),
             None => self.out.send(ReadEvent::Problem(problem)),
         }
     }
 
     /// After a failure the open session is left out: its beginning must not replace the whole.
-    fn finish(mut self, outcome: Result<End, records::Stop>) {
+    fn finish(mut self, outcome: Result<RecordsEnd, records::ReadError>) {
         let ending = match outcome {
-            Err(records::Stop::Unreadable(cause)) => Ending::Unreadable(cause),
-            Err(records::Stop::Syntax(problem)) => {
+            Err(records::ReadError::Unreadable(cause)) => Ending::Unreadable(cause),
+            Err(records::ReadError::Syntax(problem)) => {
                 self.out.send(ReadEvent::Problem(problem));
                 self.out.ending(false)
             }
-            Ok(End { unfinished, next }) => {
+            Ok(RecordsEnd { unfinished, next }) => {
                 self.end_log(next);
-                let doubts = self.doubts.take().unwrap_or_default();
-                let is_foreign = !doubts.is_empty() && doubts.iter().all(|(_, is_syntax)| !is_syntax);
-                if let Some((problem, _)) = doubts.into_iter().find(|(_, is_syntax)| *is_syntax) {
+                let held_problems = self.held_problems.take().unwrap_or_default();
+                let is_unknown_format =
+                    !held_problems.is_empty() && held_problems.iter().all(|(_, is_syntax)| !is_syntax);
+                if let Some((problem, _)) = held_problems.into_iter().find(|(_, is_syntax)| *is_syntax) {
                     self.out.send(ReadEvent::Problem(problem));
                 }
                 match self.refusal {
                     Some(reason) => Ending::NotATranscript { reason, may_be_log: true },
-                    None if is_foreign => {
+                    None if is_unknown_format => {
                         Ending::NotATranscript { reason: UNKNOWN_FORMAT, may_be_log: self.may_be_log }
                     }
                     None => self.out.ending(unfinished),

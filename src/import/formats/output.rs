@@ -22,11 +22,11 @@ use crate::{
 };
 
 /// Even at six bytes an escape, a batch stays below the body limit.
-const BATCH_BYTES: usize = 8 << 20;
+const MAX_BATCH_BYTES: usize = 8 << 20;
 const FRAMING_BYTES: usize = 128;
 /// What one turn may weigh as JSON, and what is kept of a heavier one.
-const HEAVIEST_TURN: usize = 60 << 20;
-const CHARS_KEPT: usize = 8_000_000;
+const MAX_TURN_JSON_BYTES: usize = 60 << 20;
+const SHORTENED_TURN_CHARS: usize = 8_000_000;
 const MAX_SAVED_CALLS: usize = 200;
 const MAX_UNKNOWN_KINDS: usize = 20;
 const MAX_KIND_CHARS: usize = 60;
@@ -98,13 +98,13 @@ pub(super) struct Session {
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
     /// How many user turns it has had.
-    pub prompts: usize,
+    pub prompt_count: usize,
     pub position: Option<Position>,
     pub folders: BTreeSet<String>,
     charges: Vec<Charge>,
     notes: Vec<AgentNote>,
-    settled_id: Option<SessionId>,
-    sent: usize,
+    chosen_id: Option<SessionId>,
+    sent_turns: usize,
     turns: Vec<PackedTurn>,
     bytes: usize,
     /// The tool behind each call that awaits its result.
@@ -121,13 +121,13 @@ pub(super) struct Output {
     pub path: PathBuf,
     pub stem: String,
     pub line: usize,
-    pub passed_over: usize,
+    pub skipped: usize,
     /// A reading from a [`Position`] has met a line whose meaning depends on the lines before that.
     pub needs_whole_log: bool,
     unknown: BTreeMap<String, usize>,
     empty_turns: usize,
     origin: String,
-    times_used: HashMap<String, usize>,
+    id_counts: HashMap<String, usize>,
     sender: mpsc::Sender<ReadEvent>,
 }
 
@@ -139,17 +139,17 @@ impl Output {
             path: path.canonicalize().unwrap_or_else(|_| path.to_owned()),
             stem,
             line: 1,
-            passed_over: 0,
+            skipped: 0,
             needs_whole_log: false,
             unknown: BTreeMap::new(),
             empty_turns: 0,
             origin,
-            times_used: HashMap::new(),
+            id_counts: HashMap::new(),
             sender,
         }
     }
 
-    pub fn state(&self) -> SessionState {
+    pub fn session_state(&self) -> SessionState {
         let Session { id, metadata, open_calls, has_lost_calls, .. } = &self.session;
         let saved_calls = open_calls.iter().take(MAX_SAVED_CALLS);
         SessionState {
@@ -161,10 +161,10 @@ impl Output {
         }
     }
 
-    pub fn restore(&mut self, state: SessionState) {
+    pub fn resume_session(&mut self, state: SessionState) {
         self.session = Session {
             id: state.id,
-            sent: state.turn_count,
+            sent_turns: state.turn_count,
             // An empty value holds the key's place against later values, and is not sent.
             metadata: state.metadata_keys.into_iter().map(|key| (key, String::new())).collect(),
             open_calls: state.open_calls,
@@ -179,18 +179,18 @@ impl Output {
     }
 
     pub fn turn_count(&self) -> usize {
-        self.session.sent + self.session.turns.len()
+        self.session.sent_turns + self.session.turns.len()
     }
 
-    pub fn send(&self, found: ReadEvent) {
-        let _ = self.sender.blocking_send(found);
+    pub fn send(&self, event: ReadEvent) {
+        let _ = self.sender.blocking_send(event);
     }
 
     pub fn is_closed(&self) -> bool {
         self.sender.is_closed()
     }
 
-    pub fn problem(&self, reason: String) {
+    pub fn report_problem(&self, reason: String) {
         self.send(ReadEvent::Problem(Problem { line: Some(self.line), reason }));
     }
 
@@ -199,42 +199,42 @@ impl Output {
     }
 
     /// The first value given for a key stays.
-    pub fn note(&mut self, key: &str, value: Option<String>) {
+    pub fn add_metadata(&mut self, key: &str, value: Option<String>) {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             self.session.metadata.entry(key.into()).or_insert(value);
         }
     }
 
     /// The first folder given is the session's own.
-    pub fn note_folder(&mut self, folder: Option<String>) {
+    pub fn add_folder(&mut self, folder: Option<String>) {
         self.session.folders.extend(folder.clone());
         let is_first = !self.session.metadata.contains_key("cwd");
         let Some(folder) = folder.filter(|folder| is_first && !folder.is_empty()) else { return };
         let repository = Repository::find(&folder);
-        self.note("project", repository.name);
-        self.note(REPOSITORY, Some(repository.path));
-        self.note("cwd", Some(folder));
+        self.add_metadata("project", repository.name);
+        self.add_metadata(REPOSITORY, Some(repository.path));
+        self.add_metadata("cwd", Some(folder));
     }
 
     /// The session that this one is a subagent of.
-    pub fn note_spawner(&mut self, parent: Option<String>) {
-        self.note(SUBAGENT, parent.as_ref().map(|_| "true".into()));
-        self.note("parent_session_id", parent);
+    pub fn mark_subagent_of(&mut self, parent: Option<String>) {
+        self.add_metadata(SUBAGENT, parent.as_ref().map(|_| "true".into()));
+        self.add_metadata("parent_session_id", parent);
     }
 
     /// The last one given stays, since work often begins on the main branch. `HEAD` is none.
-    pub fn note_branch(&mut self, branch: Option<String>) {
+    pub fn set_branch(&mut self, branch: Option<String>) {
         let branch = branch.filter(|branch| !matches!(branch.as_str(), "" | "HEAD"));
         self.session.metadata.extend(branch.map(|branch| ("branch".into(), branch)));
     }
 
     /// The last one given stays.
-    pub fn note_model(&mut self, model: Option<String>) {
+    pub fn set_model(&mut self, model: Option<String>) {
         self.session.metadata.extend(model.filter(|it| !it.is_empty()).map(|model| ("model".into(), model)));
     }
 
     /// Notes what one answer took. `identity` is the same in every log that repeats it, and differs for any other.
-    pub fn charge(
+    pub fn add_charge(
         &mut self,
         identity: impl Serialize,
         at: Option<Time>,
@@ -250,9 +250,9 @@ impl Output {
 
     /// Leaves out a record or a part. Unless its kind is `known` to hold no conversation, the user is told.
     /// A known kind that ends in a dot stands for all that begin with it.
-    pub fn pass_over(&mut self, kind: &str, known: &[&str]) {
+    pub fn skip_kind(&mut self, kind: &str, known: &[&str]) {
         if known.iter().any(|known| kind == *known || known.ends_with('.') && kind.starts_with(known)) {
-            self.passed_over += 1;
+            self.skipped += 1;
             return;
         }
         let source = self.session.metadata.get("source").map_or("", String::as_str);
@@ -267,17 +267,17 @@ impl Output {
     }
 
     /// What the agent's own model wrote of the turns so far.
-    pub fn agent_wrote(&mut self, kind: NoteKind, text: &str) {
-        self.agent_wrote_after(self.turn_count(), kind, text);
+    pub fn add_note(&mut self, kind: NoteKind, text: &str) {
+        self.add_note_after(self.turn_count(), kind, text);
     }
 
-    pub fn agent_wrote_after(&mut self, turns_before: usize, kind: NoteKind, text: &str) {
+    pub fn add_note_after(&mut self, turns_before: usize, kind: NoteKind, text: &str) {
         AgentNote { kind, text: text.into(), turns_before }.add_to(&mut self.session.notes);
     }
 
     pub fn ending(&self, unfinished: bool) -> Ending {
         Ending::Read {
-            passed_over: self.passed_over,
+            passed_over: self.skipped,
             unknown: self.unknown.clone(),
             empty_turns: self.empty_turns,
             unfinished,
@@ -285,25 +285,25 @@ impl Output {
     }
 
     /// A message as its sender wrote it, so that one which is left out is worth a word.
-    pub fn push_whole(&mut self, message: Message) {
+    pub fn push_counting_empty(&mut self, message: Message) {
         let before = self.turn_count();
         self.push(message);
         self.empty_turns += usize::from(self.turn_count() == before);
     }
 
-    pub fn say(&mut self, role: Role, parts: Vec<Block>, timestamp: Option<Time>) {
-        self.push(Message { timestamp, ..Message::new(role, parts) });
+    pub fn push_blocks(&mut self, role: Role, blocks: Vec<Block>, timestamp: Option<Time>) {
+        self.push(Message { timestamp, ..Message::new(role, blocks) });
     }
 
     /// Something that happened, in words that are not the user's.
-    pub fn remark(&mut self, text: &str, timestamp: Option<Time>) {
-        self.say(Role::System, vec![Block::Text(text.trim().into())], timestamp);
+    pub fn push_notice(&mut self, text: &str, timestamp: Option<Time>) {
+        self.push_blocks(Role::System, vec![Block::Text(text.trim().into())], timestamp);
     }
 
     pub fn push(&mut self, mut message: Message) {
         let open_calls = &mut self.session.open_calls;
-        for part in &message.blocks {
-            match part {
+        for block in &message.blocks {
+            match block {
                 Block::Call { id: Some(id), name, awaits_result: true, .. } => {
                     open_calls.insert(id.clone(), name.clone());
                 }
@@ -320,35 +320,35 @@ impl Output {
         if turn.role != Role::Tool && turn.text.trim().is_empty() {
             return;
         }
-        let weight = |text: &str| serde_json::to_string(text).map_or(0, |json| json.len());
-        if turn.text.len() > BATCH_BYTES && weight(&turn.text) > HEAVIEST_TURN {
+        let json_bytes = |text: &str| serde_json::to_string(text).map_or(0, |json| json.len());
+        if turn.text.len() > MAX_BATCH_BYTES && json_bytes(&turn.text) > MAX_TURN_JSON_BYTES {
             let (text, middle) = (
-                text::head_and_tail(&turn.text, CHARS_KEPT).into_owned(),
-                text::middle(&turn.text, CHARS_KEPT),
+                text::head_and_tail(&turn.text, SHORTENED_TURN_CHARS).into_owned(),
+                text::middle(&turn.text, SHORTENED_TURN_CHARS),
             );
             let length = text.len() + middle.len() - turn.text.len();
             turn.shorten_to(text, middle, length);
-            self.problem("a turn is too large for a request, so its middle was left out".into());
+            self.report_problem("a turn is too large for a request, so its middle was left out".into());
         }
         let bytes = turn.text.len() + FRAMING_BYTES * (1 + turn.parts.len() / 2);
-        if self.session.bytes + bytes > BATCH_BYTES && !self.session.turns.is_empty() {
+        if self.session.bytes + bytes > MAX_BATCH_BYTES && !self.session.turns.is_empty() {
             self.send_batch(false);
         }
         self.session.bytes += bytes;
-        self.session.prompts += usize::from(turn.role == Role::User);
+        self.session.prompt_count += usize::from(turn.role == Role::User);
         self.session.turns.push(turn.into());
     }
 
     /// Sends what is left of the session if it is `whole`, and starts another.
-    pub fn end_session(&mut self, whole: bool) {
-        if whole && (self.session.is_resumed || !self.session.turns.is_empty()) {
+    pub fn end_session(&mut self, is_complete: bool) {
+        if is_complete && (self.session.is_resumed || !self.session.turns.is_empty()) {
             self.send_batch(true);
         }
         self.session = Session::default();
     }
 
     fn send_batch(&mut self, is_last: bool) {
-        let id = self.session.settled_id.take().unwrap_or_else(|| self.choose_id());
+        let id = self.session.chosen_id.take().unwrap_or_else(|| self.choose_id());
         let session = &mut self.session;
         // A file may give `cwd` among metadata of its own.
         add_repository(&mut session.metadata, Repository::find);
@@ -364,26 +364,26 @@ impl Output {
             metadata,
             folders: mem::take(&mut session.folders),
             charges: mem::take(&mut session.charges),
-            start: session.sent,
+            start: session.sent_turns,
             turns,
             is_last,
             position: session.position.take().map(Box::new),
         };
-        (session.settled_id, session.sent, session.bytes) = (Some(id), batch.end(), 0);
+        (session.chosen_id, session.sent_turns, session.bytes) = (Some(id), batch.end(), 0);
         self.send(ReadEvent::Batch(batch));
     }
 
     fn choose_id(&mut self) -> SessionId {
         let own = self.session.id.clone().filter(|id| !id.trim().is_empty());
         let id = own.unwrap_or_else(|| format!("{}-{}", self.stem, self.origin));
-        let times = self.times_used.entry(id.clone()).or_default();
+        let times = self.id_counts.entry(id.clone()).or_default();
         *times += 1;
         if *times == 1 { SessionId::sanitized(&id) } else { SessionId::sanitized(&format!("{id}-{times}")) }
     }
 }
 
 /// The remark for a request that the provider failed, in Claude Code's words.
-pub(super) fn api_error(message: Option<String>) -> String {
+pub(super) fn api_error_notice(message: Option<String>) -> String {
     message.filter(|it| !it.trim().is_empty()).map_or("API Error".into(), |it| format!("API Error: {it}"))
 }
 
@@ -397,7 +397,7 @@ pub(super) fn with_exit_code(code: Option<i64>, output: String) -> String {
 }
 
 /// The notice that the user took back their last `turns`.
-pub(super) fn rollback(turns: usize, timestamp: Option<Time>) -> Message {
+pub(super) fn rollback_notice(turns: usize, timestamp: Option<Time>) -> Message {
     Message {
         timestamp,
         takes_back: turns,

@@ -3,7 +3,7 @@
 use super::{
     Output,
     branches::Branches,
-    output::{INTERRUPTED, api_error, rollback, with_exit_code},
+    output::{INTERRUPTED, api_error_notice, rollback_notice, with_exit_code},
 };
 use crate::{
     error::{Error, Result},
@@ -11,7 +11,7 @@ use crate::{
     transcript::{Block, json::Object, usage, wrappers},
 };
 
-const BOOKKEEPING: &[&str] = &["model_change", "thinking_level_change", "label", "custom"];
+const IGNORED_KINDS: &[&str] = &["model_change", "thinking_level_change", "label", "custom"];
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
     match line.hint("type").as_deref() {
@@ -39,24 +39,24 @@ impl Log {
         if line.has("id") {
             let taken_back = self.branches.go_to(line.hint("parentId").as_deref());
             if taken_back > 0 {
-                out.push(rollback(taken_back, time));
+                out.push(rollback_notice(taken_back, time));
             }
         }
-        let prompts_before = out.session.prompts;
+        let prompts_before = out.session.prompt_count;
         let outcome = read_entry(&kind, line, time, out);
-        self.branches.add(line.hint("id"), out.session.prompts > prompts_before);
+        self.branches.add(line.hint("id"), out.session.prompt_count > prompts_before);
         outcome
     }
 }
 
 fn read_header(header: &Object<'_>, out: &mut Output) {
     out.session.id = out.session.id.take().or(header.hint("id"));
-    out.note_folder(header.hint("cwd"));
-    out.note_model(header.hint("modelId"));
+    out.add_folder(header.hint("cwd"));
+    out.set_model(header.hint("modelId"));
     // A fork names the file that it came from, `TIME_ID.jsonl`.
     let file = header.text(&["parentSession", "branchedFrom"]).unwrap_or_default();
     let parent = file.strip_suffix(".jsonl").and_then(|path| path.rsplit_once('_'));
-    out.note("parent_session_id", parent.map(|(_, id)| id.into()));
+    out.add_metadata("parent_session_id", parent.map(|(_, id)| id.into()));
 }
 
 fn read_entry(kind: &str, entry: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
@@ -65,13 +65,13 @@ fn read_entry(kind: &str, entry: &Object<'_>, time: Option<Time>, out: &mut Outp
             let message = entry.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
             let (time, tokens) =
                 (time.or(message.get("timestamp").ok().flatten()), usage::pi(&message.value("usage")));
-            out.charge(("pi", entry.hint("id"), time, tokens), time, message.hint("model"), tokens);
+            out.add_charge(("pi", entry.hint("id"), time, tokens), time, message.hint("model"), tokens);
             read_message(&message, time, out)?;
         }
         "compaction" | "branch_summary" => read_summary(entry, out),
         "custom_message" => read_extension_message(entry, time, out)?,
         "session_info" => out.session.title = entry.hint("name"),
-        _ => out.pass_over(kind, BOOKKEEPING),
+        _ => out.skip_kind(kind, IGNORED_KINDS),
     }
     Ok(())
 }
@@ -85,7 +85,7 @@ fn read_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> R
             {
                 *text = command;
             }
-            out.say(Role::User, blocks, time);
+            out.push_blocks(Role::User, blocks, time);
         }
         "assistant" => {
             let blocks =
@@ -93,11 +93,11 @@ fn read_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> R
                     Some("toolCall") => Ok(vec![Block::call(block, "")?]),
                     _ => Block::read_block(block, 0),
                 })?;
-            out.note_model(message.hint("model"));
-            out.say(Role::Assistant, blocks, time);
+            out.set_model(message.hint("model"));
+            out.push_blocks(Role::Assistant, blocks, time);
             match message.hint("stopReason").as_deref() {
-                Some("aborted") => out.remark(INTERRUPTED, time),
-                Some("error") => out.remark(&api_error(message.hint("errorMessage")), time),
+                Some("aborted") => out.push_notice(INTERRUPTED, time),
+                Some("error") => out.push_notice(&api_error_notice(message.hint("errorMessage")), time),
                 _ => {}
             }
         }
@@ -108,32 +108,32 @@ fn read_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> R
                 content.insert(0, Block::Text(with_exit_code(Some(0), String::new())));
             }
             let result = Block::Result { call_id, content, failed: message.is_true("isError"), slot: None };
-            out.say(Role::Tool, vec![result], time);
+            out.push_blocks(Role::Tool, vec![result], time);
         }
         // A command that the user ran with `!`.
         "bashExecution" => {
             let command = format!("! {}", message.hint("command").unwrap_or_default());
-            out.say(Role::User, vec![Block::Text(command)], time);
+            out.push_blocks(Role::User, vec![Block::Text(command)], time);
             let output = message.hint("output").unwrap_or_default();
-            out.remark(&with_exit_code(message.get("exitCode").ok().flatten(), output), time);
+            out.push_notice(&with_exit_code(message.get("exitCode").ok().flatten(), output), time);
         }
         "custom" | "hookMessage" => read_extension_message(message, time, out)?,
         "compactionSummary" | "branchSummary" => read_summary(message, out),
-        role => out.pass_over(role, &["system"]),
+        role => out.skip_kind(role, &["system"]),
     }
     Ok(())
 }
 
 fn read_summary(holder: &Object<'_>, out: &mut Output) {
-    out.agent_wrote(NoteKind::Compaction, &holder.hint("summary").unwrap_or_default());
+    out.add_note(NoteKind::Compaction, &holder.hint("summary").unwrap_or_default());
 }
 
 /// One that the user was not shown is context for the model.
 fn read_extension_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
     if message.is_true("display") {
-        out.say(Role::System, Block::read_all(message, "content")?, time);
+        out.push_blocks(Role::System, Block::read_all(message, "content")?, time);
     } else {
-        out.passed_over += 1;
+        out.skipped += 1;
     }
     Ok(())
 }

@@ -1,13 +1,13 @@
 //! Qwen Code's chats: lines like Claude Code's, with messages in Gemini's spelling.
 
-use super::{Output, branches::Branches, output::rollback};
+use super::{Output, branches::Branches, output::rollback_notice};
 use crate::{
     error::{Error, Result},
     model::{NoteKind, Role, Time},
     transcript::{Block, Message, json::Object, usage},
 };
 
-const BOOKKEEPING: &[&str] =
+const IGNORED_KINDS: &[&str] =
     &["ui_telemetry", "slash_command", "at_command", "attribution_snapshot", "rewind"];
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
@@ -22,9 +22,9 @@ pub(super) struct Log {
 
 impl Log {
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
-        identify(line, out);
-        let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompts);
-        out.charge(
+        read_session_info(line, out);
+        let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompt_count);
+        out.add_charge(
             ("qwen-code", line.hint("uuid"), time),
             time,
             line.hint("model"),
@@ -34,25 +34,25 @@ impl Log {
         if subtype == "rewind" {
             let taken_back = self.branches.go_to(line.hint("parentUuid").as_deref());
             if taken_back > 0 {
-                out.push(rollback(taken_back, time));
+                out.push(rollback_notice(taken_back, time));
             }
         }
         let outcome = read_line(line, &subtype, time, out);
-        self.branches.add(line.hint("uuid"), out.session.prompts > prompts_before);
+        self.branches.add(line.hint("uuid"), out.session.prompt_count > prompts_before);
         outcome
     }
 }
 
-fn identify(line: &Object<'_>, out: &mut Output) {
+fn read_session_info(line: &Object<'_>, out: &mut Output) {
     if out.session.id.is_none() {
         // A subagent's lines carry its parent's session id.
         let agent = line.hint("agentId").filter(|_| line.is_true("isSidechain"));
-        out.note_spawner(agent.as_ref().and(line.hint("sessionId")));
+        out.mark_subagent_of(agent.as_ref().and(line.hint("sessionId")));
         out.session.id = agent.map(|agent| format!("agent-{agent}")).or(line.hint("sessionId"));
     }
-    out.note_folder(line.hint("cwd"));
-    out.note_branch(line.hint("gitBranch"));
-    out.note_model(line.hint("model"));
+    out.add_folder(line.hint("cwd"));
+    out.set_branch(line.hint("gitBranch"));
+    out.set_model(line.hint("model"));
 }
 
 fn read_line(line: &Object<'_>, subtype: &str, time: Option<Time>, out: &mut Output) -> Result<()> {
@@ -67,9 +67,9 @@ fn read_line(line: &Object<'_>, subtype: &str, time: Option<Time>, out: &mut Out
             let role =
                 if matches!(subtype, "" | "mid_turn_user_message") { Role::User } else { Role::System };
             let shown = payload_text("displayText").map(|text| Ok(vec![Block::Text(text)]));
-            out.say(role, shown.unwrap_or_else(blocks)?, time);
+            out.push_blocks(role, shown.unwrap_or_else(blocks)?, time);
         }
-        ("assistant", _) if line.has("message") => out.say(Role::Assistant, blocks()?, time),
+        ("assistant", _) if line.has("message") => out.push_blocks(Role::Assistant, blocks()?, time),
         ("tool_result", _) => {
             let status = line.object("toolCallResult")?.and_then(|result| result.hint("status"));
             for mut block in blocks()? {
@@ -77,7 +77,7 @@ fn read_line(line: &Object<'_>, subtype: &str, time: Option<Time>, out: &mut Out
                     *failed |= matches!(status.as_deref(), Some("error" | "cancelled"))
                         || content.first().and_then(exit_code).is_some_and(|code| code != 0);
                 }
-                out.say(Role::Tool, vec![block], time);
+                out.push_blocks(Role::Tool, vec![block], time);
             }
         }
         ("system", "custom_title") => out.session.title = payload_text("customTitle"),
@@ -85,11 +85,11 @@ fn read_line(line: &Object<'_>, subtype: &str, time: Option<Time>, out: &mut Out
             let history = payload.map(|payload| payload.objects("compressedHistory")).transpose()?;
             if let Some(first) = history.unwrap_or_default().first() {
                 let summary = Message::new(Role::User, Block::read_gemini(first, "parts")?).words();
-                out.agent_wrote(NoteKind::Compaction, &summary.unwrap_or_default());
+                out.add_note(NoteKind::Compaction, &summary.unwrap_or_default());
             }
         }
-        ("system", _) => out.pass_over(subtype, BOOKKEEPING),
-        (kind, _) => out.pass_over(kind, &["assistant"]),
+        ("system", _) => out.skip_kind(subtype, IGNORED_KINDS),
+        (kind, _) => out.skip_kind(kind, &["assistant"]),
     }
     Ok(())
 }

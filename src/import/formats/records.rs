@@ -12,7 +12,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::IgnoredAny;
 use serde_json::{Deserializer, value::RawValue};
-use values::{LineAndColumn, Values};
+use values::{LineAndColumn, ValueSplitter};
 
 use super::{Problem, position::LineStart};
 use crate::transcript::json;
@@ -33,12 +33,12 @@ pub(super) enum Record<'a> {
 }
 
 /// Why the rest of a file is out of reach.
-pub(super) enum Stop {
+pub(super) enum ReadError {
     Unreadable(io::Error),
     Syntax(Problem),
 }
 
-impl From<io::Error> for Stop {
+impl From<io::Error> for ReadError {
     fn from(cause: io::Error) -> Self {
         Self::Unreadable(cause)
     }
@@ -46,17 +46,21 @@ impl From<io::Error> for Stop {
 
 /// How the records of a file ended.
 #[derive(Default)]
-pub(super) struct End {
+pub(super) struct RecordsEnd {
     /// The last line is still being written, and was left.
     pub unfinished: bool,
     /// Where a later reading can go on. Only uncompressed JSON Lines in UTF-8 have such a place.
     pub next: Option<LineStart>,
 }
 
-pub(super) type Take<'t> = &'t mut dyn FnMut(Record<'_>) -> ControlFlow<()>;
+pub(super) type OnRecord<'t> = &'t mut dyn FnMut(Record<'_>) -> ControlFlow<()>;
 
 /// A first line counts as unfinished only if the file `may_grow`.
-pub(super) fn each(file: impl Read, may_grow: bool, take: Take<'_>) -> Result<End, Stop> {
+pub(super) fn read_all(
+    file: impl Read,
+    may_grow: bool,
+    on_record: OnRecord<'_>,
+) -> Result<RecordsEnd, ReadError> {
     let (magic, file) = peek(file, ZSTD_MAGIC.len())?;
     let bytes: Box<dyn Read> =
         if magic == ZSTD_MAGIC { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
@@ -65,16 +69,20 @@ pub(super) fn each(file: impl Read, may_grow: bool, take: Take<'_>) -> Result<En
     let (head, text) = (head.trim_ascii(), BufReader::with_capacity(HEAD_BYTES, text));
     if is_one_value_a_line(head) {
         let (encoding, mark_bytes) = Encoding::for_bom(&magic).unwrap_or((UTF_8, 0));
-        let end = lines(text, LineStart { offset: mark_bytes as u64, line: 1 }, may_grow, take)?;
-        Ok(End { next: end.next.filter(|_| magic != ZSTD_MAGIC && encoding == UTF_8), ..end })
+        let end = read_lines(text, LineStart { offset: mark_bytes as u64, line: 1 }, may_grow, on_record)?;
+        Ok(RecordsEnd { next: end.next.filter(|_| magic != ZSTD_MAGIC && encoding == UTF_8), ..end })
     } else {
-        stream(text, head.starts_with(b"["), take).map(|()| End::default())
+        read_values(text, head.starts_with(b"["), on_record).map(|()| RecordsEnd::default())
     }
 }
 
 /// The remaining lines of a file that is open at `start`.
-pub(super) fn each_from(file: impl Read, start: LineStart, take: Take<'_>) -> Result<End, Stop> {
-    Ok(lines(BufReader::with_capacity(HEAD_BYTES, file), start, true, take)?)
+pub(super) fn read_from(
+    file: impl Read,
+    start: LineStart,
+    on_record: OnRecord<'_>,
+) -> Result<RecordsEnd, ReadError> {
+    Ok(read_lines(BufReader::with_capacity(HEAD_BYTES, file), start, true, on_record)?)
 }
 
 fn peek(mut source: impl Read, length: usize) -> io::Result<(Vec<u8>, impl Read)> {
@@ -96,19 +104,24 @@ fn is_one_value_a_line(head: &[u8]) -> bool {
     }
 }
 
-fn lines(mut text: impl BufRead, mut next: LineStart, may_grow: bool, take: Take<'_>) -> io::Result<End> {
+fn read_lines(
+    mut text: impl BufRead,
+    mut next: LineStart,
+    may_grow: bool,
+    on_record: OnRecord<'_>,
+) -> io::Result<RecordsEnd> {
     loop {
         let (start, line, mut bytes) = (next, next.line, Vec::new());
         if text.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
-            return Ok(End { unfinished: false, next: Some(next) });
+            return Ok(RecordsEnd { unfinished: false, next: Some(next) });
         }
         let is_ended = bytes.ends_with(b"\n");
         next = LineStart { offset: start.offset + bytes.len() as u64, line: line + usize::from(is_ended) };
         if bytes.len() > MAX_RECORD_BYTES && !is_ended {
             drop(bytes);
             next = LineStart { offset: next.offset + text.skip_until(b'\n')? as u64, line: line + 1 };
-            if take(too_large(line)).is_break() {
-                return Ok(End::default());
+            if on_record(too_large(line)).is_break() {
+                return Ok(RecordsEnd::default());
             }
             continue;
         }
@@ -119,10 +132,10 @@ fn lines(mut text: impl BufRead, mut next: LineStart, may_grow: bool, take: Take
             .then(|| "not UTF-8, so some characters were replaced; save the file as UTF-8".to_owned());
         for (taken, value) in Deserializer::from_str(&repaired).into_iter().enumerate() {
             match value {
-                Ok(value) if take(record(line, value)).is_break() => return Ok(End::default()),
+                Ok(value) if on_record(record(line, value)).is_break() => return Ok(RecordsEnd::default()),
                 Ok(_) => {}
                 Err(error) if error.is_eof() && !is_ended && (may_grow || line > 1) => {
-                    return Ok(End { unfinished: true, next: (taken == 0).then_some(start) });
+                    return Ok(RecordsEnd { unfinished: true, next: (taken == 0).then_some(start) });
                 }
                 Err(error) => {
                     reason = Some(not_json(&error, error.column()));
@@ -132,9 +145,9 @@ fn lines(mut text: impl BufRead, mut next: LineStart, may_grow: bool, take: Take
         }
         // The rest of a broken last line may yet mend it, so no reading can go on after it.
         if reason.is_some_and(|reason| {
-            take(Record::Broken(Problem { line: Some(line), reason })).is_break() || !is_ended
+            on_record(Record::Broken(Problem { line: Some(line), reason })).is_break() || !is_ended
         }) {
-            return Ok(End::default());
+            return Ok(RecordsEnd::default());
         }
     }
 }
@@ -152,10 +165,11 @@ fn too_large(line: usize) -> Record<'static> {
     Record::Broken(Problem { line: Some(line), reason })
 }
 
-fn stream(text: impl BufRead, is_list: bool, take: Take<'_>) -> Result<(), Stop> {
-    let mut values = Values::new(text);
+fn read_values(text: impl BufRead, is_list: bool, on_record: OnRecord<'_>) -> Result<(), ReadError> {
+    let mut values = ValueSplitter::new(text);
     while values.peek()?.is_some() {
-        let flow = if is_list { list(&mut values, take)? } else { entry(&mut values, take)? };
+        let flow =
+            if is_list { read_list(&mut values, on_record)? } else { read_entry(&mut values, on_record)? };
         if flow.is_break() {
             break;
         }
@@ -163,31 +177,37 @@ fn stream(text: impl BufRead, is_list: bool, take: Take<'_>) -> Result<(), Stop>
     Ok(())
 }
 
-fn list(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlow<()>, Stop> {
+fn read_list(
+    values: &mut ValueSplitter<impl BufRead>,
+    on_record: OnRecord<'_>,
+) -> Result<ControlFlow<()>, ReadError> {
     expect(values, b'[', "another list")?;
     let mut is_first = true;
     while !values.skip(b']')? {
         if !std::mem::take(&mut is_first) {
             expect(values, b',', "`,` or `]`")?;
         }
-        if entry(values, take)?.is_break() {
+        if read_entry(values, on_record)?.is_break() {
             return Ok(ControlFlow::Break(()));
         }
     }
-    Ok(take(Record::EndOfList))
+    Ok(on_record(Record::EndOfList))
 }
 
-fn expect(values: &mut Values<impl BufRead>, sign: u8, what: &str) -> Result<(), Stop> {
-    if values.skip(sign)? {
+fn expect(values: &mut ValueSplitter<impl BufRead>, byte: u8, what: &str) -> Result<(), ReadError> {
+    if values.skip(byte)? {
         return Ok(());
     }
-    let reason = format!("not valid JSON at column {}: expected {what}", values.place.column + 1);
-    Err(Stop::Syntax(Problem { line: Some(values.place.line), reason }))
+    let reason = format!("not valid JSON at column {}: expected {what}", values.location.column + 1);
+    Err(ReadError::Syntax(Problem { line: Some(values.location.line), reason }))
 }
 
-fn entry(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlow<()>, Stop> {
+fn read_entry(
+    values: &mut ValueSplitter<impl BufRead>,
+    on_record: OnRecord<'_>,
+) -> Result<ControlFlow<()>, ReadError> {
     values.peek()?;
-    let LineAndColumn { line, column } = values.place;
+    let LineAndColumn { line, column } = values.location;
     let bytes = values.next(MAX_RECORD_BYTES + 1)?;
     let is_cut = bytes.len() > MAX_RECORD_BYTES;
     let value: &RawValue = match serde_json::from_slice(&bytes) {
@@ -195,16 +215,16 @@ fn entry(values: &mut Values<impl BufRead>, take: Take<'_>) -> Result<ControlFlo
         Err(error) if error.is_syntax() || !is_cut => {
             let column = error.column() + if error.line() == 1 { column } else { 0 };
             let line = Some(line + error.line().saturating_sub(1));
-            return Err(Stop::Syntax(Problem { line, reason: not_json(&error, column) }));
+            return Err(ReadError::Syntax(Problem { line, reason: not_json(&error, column) }));
         }
         Ok(value) if !is_cut => value,
-        _ => return Ok(take(too_large(line))),
+        _ => return Ok(on_record(too_large(line))),
     };
     let repaired = match json::replace_broken_escapes(value.get()) {
         Cow::Owned(repaired) => RawValue::from_string(repaired).ok(),
         Cow::Borrowed(_) => None,
     };
-    Ok(take(record(line, repaired.as_deref().unwrap_or(value))))
+    Ok(on_record(record(line, repaired.as_deref().unwrap_or(value))))
 }
 
 fn not_json(error: &serde_json::Error, column: usize) -> String {

@@ -45,7 +45,7 @@ pub(super) fn earlier_rollouts(rollout: &Path, thread: &str) -> Vec<PathBuf> {
 
 /// How far the index of threads' names has been read for one thread. Codex appends to it.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct NamesRead {
+pub(super) struct NameIndexCursor {
     offset: u64,
     pub has_named_thread: bool,
 }
@@ -56,17 +56,17 @@ struct Names {
     end: u64,
 }
 
-impl NamesRead {
+impl NameIndexCursor {
     /// The thread's last name in the entries that were not read yet.
-    pub fn read_on(&mut self, rollout: &Path, thread: &str) -> Option<String> {
+    pub fn read_new_name(&mut self, rollout: &Path, thread: &str) -> Option<String> {
         /// By the index's place and the range of its bytes, since every rollout of an import asks.
         type Key = (PathBuf, Range<u64>);
-        static READ: LazyLock<Cache<Key, Arc<Names>>> = LazyLock::new(|| Cache::new(2));
+        static CACHE: LazyLock<Cache<Key, Arc<Names>>> = LazyLock::new(|| Cache::new(2));
         let index = home_of(rollout)?.join("session_index.jsonl");
         let length = index.metadata().ok()?.len();
         let start = if self.offset <= length { self.offset } else { 0 };
-        let read = || names_in(&index, start).map(Arc::new);
-        let names = READ.optionally_get_with((index.clone(), start..length), read)?;
+        let read = || read_names(&index, start).map(Arc::new);
+        let names = CACHE.optionally_get_with((index.clone(), start..length), read)?;
         let name = names.by_thread.get(thread).cloned();
         self.offset = names.end;
         self.has_named_thread |= name.is_some();
@@ -74,9 +74,9 @@ impl NamesRead {
     }
 }
 
-fn names_in(index: &Path, start: u64) -> Option<Names> {
+fn read_names(index: &Path, start: u64) -> Option<Names> {
     let mut by_thread = HashMap::new();
-    let mut take = |record: Record<'_>| {
+    let mut on_record = |record: Record<'_>| {
         if let Record::Value(_, value) = record
             && let Ok(entry) = Object::parse(value, "")
         {
@@ -86,6 +86,6 @@ fn names_in(index: &Path, start: u64) -> Option<Names> {
     };
     let mut file = File::open(index).ok()?;
     file.seek(SeekFrom::Start(start)).ok()?;
-    let end = records::each(file, true, &mut take).ok()?;
+    let end = records::read_all(file, true, &mut on_record).ok()?;
     Some(Names { by_thread, end: start + end.next.map_or(0, |next| next.offset) })
 }

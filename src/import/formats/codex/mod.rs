@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Types of lines and items that hold no conversation. The earliest logs have lines without one.
-const BOOKKEEPING: &[&str] = &[
+const IGNORED_KINDS: &[&str] = &[
     "",
     "turn_context",
     "world_state",
@@ -67,7 +67,7 @@ pub(super) struct Log {
     first_own: u64,
     /// The ordinal of each user turn that is not taken back.
     prompts: Vec<u64>,
-    names: home::NamesRead,
+    names: home::NameIndexCursor,
     script_events: script::PendingEvents,
     usage: usage::Usage,
 }
@@ -77,7 +77,7 @@ pub(super) struct Log {
 pub(super) struct State {
     ordinal: u64,
     first_own: u64,
-    names: home::NamesRead,
+    names: home::NameIndexCursor,
     usage: usage::Usage,
 }
 
@@ -88,33 +88,33 @@ impl From<State> for Log {
 }
 
 impl Log {
-    pub fn read(&mut self, line: &Object<'_>, whole: &RawValue, out: &mut Output) -> Result<()> {
-        let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompts);
+    pub fn read(&mut self, line: &Object<'_>, raw: &RawValue, out: &mut Output) -> Result<()> {
+        let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompt_count);
         self.ordinal = line.get("ordinal").ok().flatten().unwrap_or(self.ordinal.saturating_add(1));
         let payload = |value| Object::parse(value, "payload");
         match (line.hint("type").as_deref(), line.raw("payload")) {
             (Some("session_meta"), Some(meta)) => return self.read_header(&payload(meta)?, time, out),
-            _ if self.ordinal < self.first_own && line.has("ordinal") => out.passed_over += 1,
+            _ if self.ordinal < self.first_own && line.has("ordinal") => out.skipped += 1,
             (Some("response_item"), Some(item)) => read_item(item, time, &mut self.script_events, out)?,
             (Some("event_msg"), Some(event)) => self.read_event(&payload(event)?, time, out),
             (Some("turn_context"), Some(context)) => {
                 let context = payload(context)?;
                 self.usage.model = context.hint("model").or(self.usage.model.take());
-                out.note_model(context.hint("model"));
+                out.set_model(context.hint("model"));
                 out.session.folders.extend(context.hint("cwd"));
-                out.passed_over += 1;
+                out.skipped += 1;
             }
             (Some("compacted"), Some(summary)) => {
-                out.agent_wrote(NoteKind::Compaction, &payload(summary)?.hint("message").unwrap_or_default());
+                out.add_note(NoteKind::Compaction, &payload(summary)?.hint("message").unwrap_or_default());
             }
             (Some("inter_agent_communication"), Some(message)) => {
-                out.remark(&payload(message)?.hint("content").unwrap_or_default(), time);
+                out.push_notice(&payload(message)?.hint("content").unwrap_or_default(), time);
             }
-            (Some(_), None) => read_item(whole, time, &mut self.script_events, out)?,
-            (None, None) if is_bare_header(line) => identify(line, out),
-            (kind, _) => out.pass_over(kind.unwrap_or_default(), BOOKKEEPING),
+            (Some(_), None) => read_item(raw, time, &mut self.script_events, out)?,
+            (None, None) if is_bare_header(line) => read_session_info(line, out),
+            (kind, _) => out.skip_kind(kind.unwrap_or_default(), IGNORED_KINDS),
         }
-        self.prompts.extend(std::iter::repeat_n(self.ordinal, out.session.prompts - prompts_before));
+        self.prompts.extend(std::iter::repeat_n(self.ordinal, out.session.prompt_count - prompts_before));
         Ok(())
     }
 
@@ -127,34 +127,35 @@ impl Log {
         // A fork repeats its parent's header after its own.
         self.usage.thread = meta.hint("id");
         if is_first {
-            identify(meta, out);
+            read_session_info(meta, out);
             self.first_own = meta.get("subagent_history_start_ordinal").ok().flatten().unwrap_or(0);
         }
         let Some(base) = meta.object("history_base")?.filter(|_| meta.hint("id") == out.session.id) else {
             return Ok(());
         };
         if is_first {
-            self.read_earlier(out)?;
+            self.read_earlier_rollouts(out)?;
         }
         let end: u64 = base.get("end_ordinal_exclusive")?.unwrap_or(u64::MAX);
         let reverted = self.prompts.iter().filter(|ordinal| **ordinal >= end).count();
-        self.take_back(reverted, time, out);
+        self.roll_back(reverted, time, out);
         Ok(())
     }
 
     /// After a revert, a thread goes on in a file that has only the new lines. Read after the earlier
     /// files, it continues their session, in whatever order they are imported.
-    fn read_earlier(&mut self, out: &mut Output) -> Result<()> {
+    fn read_earlier_rollouts(&mut self, out: &mut Output) -> Result<()> {
         for path in home::earlier_rollouts(&out.path, out.session.id.as_deref().unwrap_or_default()) {
             // What is wrong with a line is reported when its own file is imported.
-            let mut take = |record: Record<'_>| {
+            let mut on_record = |record: Record<'_>| {
                 if let Record::Value(_, value) = record {
                     let _ = Object::parse(value, "").and_then(|line| self.read(&line, value, out));
                 }
                 ControlFlow::Continue(())
             };
-            let read =
-                File::open(&path).map_err(Into::into).and_then(|file| records::each(file, true, &mut take));
+            let read = File::open(&path)
+                .map_err(Into::into)
+                .and_then(|file| records::read_all(file, true, &mut on_record));
             read.map_err(|_| {
                 Error::invalid(format!("cannot read {}, which this continues", path.display()))
             })?;
@@ -166,47 +167,47 @@ impl Log {
         match event.hint("type").as_deref() {
             Some("thread_name_updated") => out.session.title = event.hint("thread_name"),
             Some("thread_rolled_back") => {
-                self.take_back(event.get("num_turns").ok().flatten().unwrap_or(1), time, out)
+                self.roll_back(event.get("num_turns").ok().flatten().unwrap_or(1), time, out)
             }
             kind => {
                 if kind == Some("token_count") {
                     self.usage.read(event, time, out);
                 }
                 self.script_events.read(event);
-                out.passed_over += 1;
+                out.skipped += 1;
             }
         }
     }
 
-    fn take_back(&mut self, turns: usize, time: Option<Time>, out: &mut Output) {
+    fn roll_back(&mut self, turns: usize, time: Option<Time>, out: &mut Output) {
         self.prompts.truncate(self.prompts.len().saturating_sub(turns));
         if turns > 0 {
-            out.push(super::output::rollback(turns, time));
+            out.push(super::output::rollback_notice(turns, time));
         }
     }
 
     /// Gives no state while events wait for their script's result.
     pub fn end(self, out: &mut Output) -> Option<State> {
         let Self { ordinal, first_own, mut names, script_events, usage, .. } = self;
-        let name = out.session.id.as_ref().and_then(|thread| names.read_on(&out.path, thread));
+        let name = out.session.id.as_ref().and_then(|thread| names.read_new_name(&out.path, thread));
         // A name in the index wins over one in the rollout, also if an earlier reading found it.
         out.session.title = name.or(out.session.title.take().filter(|_| !names.has_named_thread));
         script_events.is_empty().then_some(State { ordinal, first_own, names, usage })
     }
 }
 
-fn identify(meta: &Object<'_>, out: &mut Output) {
+fn read_session_info(meta: &Object<'_>, out: &mut Output) {
     if out.session.id.is_some() {
         return;
     }
     out.needs_whole_log |= out.is_resumed();
     out.session.id = meta.hint("id");
-    out.note_folder(meta.hint("cwd"));
-    out.note_branch(meta.object("git").ok().flatten().and_then(|git| git.hint("branch")));
+    out.add_folder(meta.hint("cwd"));
+    out.set_branch(meta.object("git").ok().flatten().and_then(|git| git.hint("branch")));
     let source: Value = meta.get("source").ok().flatten().unwrap_or_default();
     let spawner = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str().map(Into::into);
-    out.note_spawner(meta.hint("parent_thread_id").or(spawner));
-    out.note("parent_session_id", meta.hint("forked_from_id"));
+    out.mark_subagent_of(meta.hint("parent_thread_id").or(spawner));
+    out.add_metadata("parent_session_id", meta.hint("forked_from_id"));
 }
 
 fn read_item(
@@ -219,18 +220,18 @@ fn read_item(
     let kind = item.hint("type").unwrap_or_default();
     match item.hint("role").as_deref() {
         Some("user") => {
-            let mut parts = Block::read_all(&item, "content")?;
-            for part in &mut parts {
-                if let Block::Text(text) = part {
-                    *text = typed(text, time, out);
+            let mut blocks = Block::read_all(&item, "content")?;
+            for block in &mut blocks {
+                if let Block::Text(text) = block {
+                    *text = typed_text(text, time, out);
                 }
             }
-            out.say(Role::User, parts, time);
+            out.push_blocks(Role::User, blocks, time);
         }
-        Some("assistant") => out.say(Role::Assistant, Block::read_all(&item, "content")?, time),
+        Some("assistant") => out.push_blocks(Role::Assistant, Block::read_all(&item, "content")?, time),
         None if kind == "agent_message" => {
             let texts = item.objects("content")?.into_iter().filter_map(|block| block.hint("text"));
-            out.say(Role::System, texts.map(Block::Text).collect(), time);
+            out.push_blocks(Role::System, texts.map(Block::Text).collect(), time);
         }
         None if kind.ends_with("_call") => {
             out.push(Message { timestamp: time, ..Message::read(value, "payload")? });
@@ -239,9 +240,9 @@ fn read_item(
             let mut result = Block::result(&item, if item.has("tools") { "tools" } else { "output" }, 0)?;
             unwrap_output(&mut result);
             events.add_to(&mut result);
-            out.say(Role::Tool, vec![result], time);
+            out.push_blocks(Role::Tool, vec![result], time);
         }
-        _ => out.pass_over(&kind, BOOKKEEPING),
+        _ => out.skip_kind(&kind, IGNORED_KINDS),
     }
     Ok(())
 }
@@ -250,7 +251,7 @@ fn read_item(
 fn unwrap_output(result: &mut Block) -> Option<()> {
     let Block::Result { content, failed, .. } = result else { return None };
     let [Block::Text(text)] = &mut content[..] else { return None };
-    let mut wrapped = text.starts_with(r#"{"output":"#).then(|| embedded(text))??;
+    let mut wrapped = text.starts_with(r#"{"output":"#).then(|| parse_embedded_json(text))??;
     let exit_code = wrapped["metadata"]["exit_code"].as_i64()?;
     *failed |= exit_code != 0;
     if let Value::String(output) = wrapped["output"].take() {
@@ -259,12 +260,12 @@ fn unwrap_output(result: &mut Block) -> Option<()> {
     Some(())
 }
 
-fn embedded(text: &str) -> Option<Value> {
+fn parse_embedded_json(text: &str) -> Option<Value> {
     serde_json::from_str(&json::replace_broken_escapes(text)).ok()
 }
 
 /// What the user typed of `text`. What the harness reports in it becomes a remark.
-fn typed(mut text: &str, time: Option<Time>, out: &mut Output) -> String {
+fn typed_text(mut text: &str, time: Option<Time>, out: &mut Output) -> String {
     let is_image_frame =
         text == "</image>" || text.starts_with("<image") && text.find('>') == Some(text.len() - 1);
     if is_image_frame || CODEX_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
@@ -276,15 +277,19 @@ fn typed(mut text: &str, time: Option<Time>, out: &mut Output) -> String {
             "user_shell_command" => {
                 let [command, result] =
                     ["command", "result"].map(|name| wrappers::inner(element.inner, name));
-                out.say(Role::User, vec![Block::Text(format!("! {}", command.unwrap_or_default()))], time);
-                out.remark(result.unwrap_or_default(), time);
+                out.push_blocks(
+                    Role::User,
+                    vec![Block::Text(format!("! {}", command.unwrap_or_default()))],
+                    time,
+                );
+                out.push_notice(result.unwrap_or_default(), time);
             }
             "subagent_notification" => {
-                let notice = embedded(element.inner).unwrap_or_default();
-                out.remark(notice["status"]["completed"].as_str().unwrap_or(element.inner), time);
+                let notice = parse_embedded_json(element.inner).unwrap_or_default();
+                out.push_notice(notice["status"]["completed"].as_str().unwrap_or(element.inner), time);
             }
-            "turn_aborted" => out.remark("[Request interrupted by user]", time),
-            "user_action" => out.remark(element.inner, time),
+            "turn_aborted" => out.push_notice("[Request interrupted by user]", time),
+            "user_action" => out.push_notice(element.inner, time),
             "environment_context"
             | "user_instructions"
             | "skill"

@@ -33,7 +33,7 @@ impl Usage {
             _ => usage::codex(info.get("last_token_usage").unwrap_or(&total), &Value::Null),
         };
         let thread = self.thread.clone().unwrap_or_else(|| out.stem.clone());
-        out.charge(("codex", thread, counts), time, self.model.clone(), tokens);
+        out.add_charge(("codex", thread, counts), time, self.model.clone(), tokens);
         self.total = Some(total);
     }
 }

@@ -47,7 +47,7 @@ fn read_sessions(database: &Connection, out: &mut Output) -> rusqlite::Result<bo
     let has_newer_layout =
         has_table(database, "session_v2")? && database.prepare("SELECT 1 FROM session_v2")?.exists([])?;
     if has_newer_layout {
-        report("the table `session_v2` is in a layout that recap cannot read".into(), out);
+        report_problem("the table `session_v2` is in a layout that recap cannot read".into(), out);
     }
     if !(has_table(database, "session")? && has_table(database, "message")? && has_table(database, "part")?) {
         return Ok(has_newer_layout);
@@ -85,13 +85,13 @@ fn read_messages(database: &Connection, session: &str, out: &mut Output) -> rusq
     let mut parts =
         database.prepare(&format!("SELECT {data} FROM part WHERE message_id = ?1 ORDER BY id"))?;
     for (at, id) in ids.iter().enumerate() {
-        let place = format!("session {session}, message {id}");
+        let location = format!("session {session}, message {id}");
         let info = message.query_row([id], parse)?;
         let mut values = Vec::new();
         for part in parts.query_map([id], parse)? {
             match part? {
                 Ok(value) => values.push(value),
-                Err(error) => report(format!("{place}: {}", error.detail), out),
+                Err(error) => report_problem(format!("{location}: {}", error.detail), out),
             }
         }
         let may_grow = at + 1 == ids.len();
@@ -100,7 +100,7 @@ fn read_messages(database: &Connection, session: &str, out: &mut Output) -> rusq
             read_message(&Object::parse(&info, "message")?, &parts, may_grow, out)
         });
         if let Err(error) = outcome {
-            report(format!("{place}: {}", error.detail), out);
+            report_problem(format!("{location}: {}", error.detail), out);
         }
     }
     Ok(())
@@ -116,6 +116,6 @@ fn parse(row: &Row<'_>) -> rusqlite::Result<Result<Box<RawValue>>> {
         .map_err(|error| Error::invalid(format!("not valid JSON: {}", json::reason(&error)))))
 }
 
-fn report(reason: String, out: &Output) {
+fn report_problem(reason: String, out: &Output) {
     out.send(ReadEvent::Problem(Problem { line: None, reason }));
 }

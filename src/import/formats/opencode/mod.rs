@@ -4,7 +4,7 @@ pub(super) mod database;
 
 use super::{
     Output,
-    output::{INTERRUPTED, api_error, with_exit_code},
+    output::{INTERRUPTED, api_error_notice, with_exit_code},
 };
 use crate::{
     error::{Error, Result},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Parts that hold no words of the conversation, or repeat what a call has.
-const BOOKKEEPING: &[&str] = &[
+const IGNORED_KINDS: &[&str] = &[
     "reasoning",
     "step-start",
     "step-finish",
@@ -33,9 +33,9 @@ struct Header {
 }
 
 pub(super) fn recognizes(export: &Object<'_>) -> bool {
-    let is_its =
+    let has_opencode_shape =
         |messages: Vec<Object<'_>>| messages.first().is_some_and(|it| it.has("info") && it.has("parts"));
-    export.has("info") && export.objects("messages").is_ok_and(is_its)
+    export.has("info") && export.objects("messages").is_ok_and(has_opencode_shape)
 }
 
 pub(super) fn read(export: &Object<'_>, out: &mut Output) -> Result<()> {
@@ -45,7 +45,7 @@ pub(super) fn read(export: &Object<'_>, out: &mut Output) -> Result<()> {
     for message in export.objects("messages")? {
         required(&message, "info")
             .and_then(|info| read_message(&info, &message.objects("parts")?, false, out))
-            .unwrap_or_else(|error| out.problem(error.detail));
+            .unwrap_or_else(|error| out.report_problem(error.detail));
     }
     Ok(())
 }
@@ -53,12 +53,12 @@ pub(super) fn read(export: &Object<'_>, out: &mut Output) -> Result<()> {
 fn start_session(Header { id, parent, folder, title }: Header, out: &mut Output) {
     out.session.id = id;
     // Until its model has named it, a session is called after the time.
-    let is_stock =
+    let is_placeholder =
         |title: &str| ["New session - ", "Child session - "].iter().any(|it| title.starts_with(it));
-    out.session.title = title.filter(|title| !is_stock(title));
-    out.note("source", Some("opencode".into()));
-    out.note_folder(folder);
-    out.note_spawner(parent);
+    out.session.title = title.filter(|title| !is_placeholder(title));
+    out.add_metadata("source", Some("opencode".into()));
+    out.add_folder(folder);
+    out.mark_subagent_of(parent);
 }
 
 fn required<'a>(holder: &Object<'a>, key: &str) -> Result<Object<'a>> {
@@ -69,20 +69,20 @@ fn required<'a>(holder: &Object<'a>, key: &str) -> Result<Object<'a>> {
 fn read_message(info: &Object<'_>, parts: &[Object<'_>], may_grow: bool, out: &mut Output) -> Result<()> {
     let role = info.hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::System);
     let time = info.object("time")?.and_then(|time| time.get("created").ok()?);
-    out.note_model(info.hint("modelID"));
+    out.set_model(info.hint("modelID"));
     // A fork's copy has a new id, but the same time and counts.
     let tokens = usage::opencode(&info.value("tokens"));
     let identity = time
         .map_or_else(|| Err((out.session.id.clone(), out.turn_count())), |time| Ok((time, tokens.prompt())));
-    out.charge(("opencode", identity), time, info.hint("modelID"), tokens);
-    let (mut said, mut results) = (Vec::new(), Vec::new());
+    out.add_charge(("opencode", identity), time, info.hint("modelID"), tokens);
+    let (mut blocks, mut results) = (Vec::new(), Vec::new());
     for part in parts {
         let text = || part.hint("text").unwrap_or_default();
         match part.hint("type").unwrap_or_default().as_str() {
-            "text" if info.is_true("summary") => out.agent_wrote(NoteKind::Compaction, &text()),
+            "text" if info.is_true("summary") => out.add_note(NoteKind::Compaction, &text()),
             "text" if part.is_true("synthetic") || part.is_true("ignored") => {}
-            "text" => said.push(Block::Text(text())),
-            "file" => said.push(super::chat_exports::file(part.hint("filename"))),
+            "text" => blocks.push(Block::Text(text())),
+            "file" => blocks.push(super::chat_exports::file_attachment(part.hint("filename"))),
             "tool" => {
                 let (id, state) = (part.hint("callID"), required(part, "state")?);
                 // Its arguments are still arriving.
@@ -91,23 +91,23 @@ fn read_message(info: &Object<'_>, parts: &[Object<'_>], may_grow: bool, out: &m
                 }
                 let (name, arguments) =
                     (part.hint("tool").unwrap_or_default(), state.text(&["input"]).unwrap_or_default());
-                said.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
+                blocks.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
                 results.push(read_result(&state, id)?);
             }
-            kind => out.pass_over(kind, BOOKKEEPING),
+            kind => out.skip_kind(kind, IGNORED_KINDS),
         }
     }
-    out.say(role, said, time);
+    out.push_blocks(role, blocks, time);
     // Results are stored in their calls' order, so those behind a running call wait for it.
     let ready = results.into_iter().take_while(|result| result.is_some() || !may_grow);
-    ready.flatten().for_each(|result| out.say(Role::Tool, vec![result], time));
+    ready.flatten().for_each(|result| out.push_blocks(Role::Tool, vec![result], time));
     match info.object("error").ok().flatten() {
         Some(error) if error.hint("name").as_deref() == Some("MessageAbortedError") => {
-            out.remark(INTERRUPTED, time);
+            out.push_notice(INTERRUPTED, time);
         }
         Some(error) => {
             let message = error.object("data").ok().flatten().and_then(|data| data.hint("message"));
-            out.remark(&api_error(message.or(error.hint("name"))), time);
+            out.push_notice(&api_error_notice(message.or(error.hint("name"))), time);
         }
         None => {}
     }

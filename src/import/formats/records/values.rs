@@ -9,14 +9,14 @@ pub(super) struct LineAndColumn {
     pub column: usize,
 }
 
-pub(super) struct Values<R> {
+pub(super) struct ValueSplitter<R> {
     text: R,
-    pub place: LineAndColumn,
+    pub location: LineAndColumn,
 }
 
-impl<R: BufRead> Values<R> {
+impl<R: BufRead> ValueSplitter<R> {
     pub fn new(text: R) -> Self {
-        Self { text, place: LineAndColumn { line: 1, column: 0 } }
+        Self { text, location: LineAndColumn { line: 1, column: 0 } }
     }
 
     /// Steps over white space, and gives the byte that follows.
@@ -38,13 +38,13 @@ impl<R: BufRead> Values<R> {
     }
 
     /// Steps over the value that starts here, and gives at most `most` bytes of it.
-    pub fn next(&mut self, most: usize) -> io::Result<Vec<u8>> {
+    pub fn next(&mut self, max_bytes: usize) -> io::Result<Vec<u8>> {
         let (mut kept, mut scan) = (Vec::new(), JsonScanner::default());
         loop {
             let buffer = self.text.fill_buf()?;
             let end = scan.end_in(buffer);
             let length = end.unwrap_or(buffer.len());
-            kept.extend_from_slice(&buffer[..length.min(most - kept.len())]);
+            kept.extend_from_slice(&buffer[..length.min(max_bytes - kept.len())]);
             self.advance(length)?;
             if end.is_some() || length == 0 {
                 return Ok(kept);
@@ -55,10 +55,10 @@ impl<R: BufRead> Values<R> {
     fn advance(&mut self, length: usize) -> io::Result<()> {
         let passed = &self.text.fill_buf()?[..length];
         if passed.contains(&b'\n') {
-            self.place.line += passed.iter().filter(|byte| **byte == b'\n').count();
-            self.place.column = passed.iter().rev().take_while(|byte| **byte != b'\n').count();
+            self.location.line += passed.iter().filter(|byte| **byte == b'\n').count();
+            self.location.column = passed.iter().rev().take_while(|byte| **byte != b'\n').count();
         } else {
-            self.place.column += length;
+            self.location.column += length;
         }
         self.text.consume(length);
         Ok(())
@@ -108,13 +108,13 @@ mod tests {
         let wanted = [r#"{"a": ["]}\\", "\"}"]}"#, r#""a b""#, "-1.5", "[\n[]\n]", "null"];
         let text = wanted.join(" ,\n");
         for capacity in 1..text.len() {
-            let mut values = Values::new(io::BufReader::with_capacity(capacity, text.as_bytes()));
+            let mut values = ValueSplitter::new(io::BufReader::with_capacity(capacity, text.as_bytes()));
             for value in wanted {
                 values.peek().unwrap();
                 assert_eq!(values.next(100).unwrap(), value.as_bytes());
                 values.skip(b',').unwrap();
             }
-            assert_eq!((values.peek().unwrap(), values.place.line, values.place.column), (None, 7, 4));
+            assert_eq!((values.peek().unwrap(), values.location.line, values.location.column), (None, 7, 4));
         }
     }
 }

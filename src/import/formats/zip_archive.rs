@@ -9,7 +9,7 @@ use zip::ZipArchive;
 
 use super::{
     Problem, files,
-    records::{self, Record, Stop, Take},
+    records::{self, OnRecord, ReadError, Record},
 };
 
 const MAX_NESTING: usize = 2;
@@ -20,22 +20,22 @@ const ALWAYS_UNPACKED_BYTES: u64 = 64 << 20;
 type Archive = ZipArchive<BufReader<File>>;
 
 /// Gives the records of its conversation files, and says whether it has any such file.
-pub(super) fn each(file: File, take: Take<'_>) -> Result<bool, Stop> {
-    each_in(open(file)?, 0, take)
+pub(super) fn read_records(file: File, on_record: OnRecord<'_>) -> Result<bool, ReadError> {
+    read_archive(open(file)?, 0, on_record)
 }
 
 fn open(file: File) -> io::Result<Archive> {
     Ok(ZipArchive::new(BufReader::new(file))?)
 }
 
-fn each_in(mut archive: Archive, depth: usize, take: Take<'_>) -> Result<bool, Stop> {
+fn read_archive(mut archive: Archive, depth: usize, on_record: OnRecord<'_>) -> Result<bool, ReadError> {
     let (mut has_conversations, mut inner_zips) = (false, Vec::new());
     for at in 0..archive.len() {
         let name = archive.name_for_index(at).and_then(Result::ok).unwrap_or_default();
         let name = name.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
         if name.starts_with("conversations") && name.ends_with(".json") {
             has_conversations = true;
-            records::each(archive.by_index(at).map_err(io::Error::from)?, false, take)?;
+            records::read_all(archive.by_index(at).map_err(io::Error::from)?, false, on_record)?;
         } else if files::is_zip(name.as_ref()) && !name.starts_with("._") {
             inner_zips.push((at, name));
         }
@@ -46,10 +46,10 @@ fn each_in(mut archive: Archive, depth: usize, take: Take<'_>) -> Result<bool, S
     }
     for (at, name) in inner_zips {
         match unpack(&mut archive, at) {
-            Ok(inner) => has_conversations |= each_in(inner, depth + 1, take)?,
+            Ok(inner) => has_conversations |= read_archive(inner, depth + 1, on_record)?,
             Err(cause) => {
                 let problem = Problem { line: None, reason: format!("{name} in it: {cause}") };
-                if take(Record::Broken(problem)).is_break() {
+                if on_record(Record::Broken(problem)).is_break() {
                     break;
                 }
             }

@@ -36,8 +36,8 @@ impl RestoreProgress {
         }
         let (mut reading, mut excluded) =
             (formats::read(path.into(), |path| File::open(path)), HashSet::new());
-        while let Some(found) = reading.next().await {
-            if let ReadEvent::Exported(_, record) = found
+        while let Some(event) = reading.next().await {
+            if let ReadEvent::Exported(_, record) = event
                 && let Ok(Record::Item(item)) = serde_json::from_str(record.get())
                 && exclusions.covers_session(&item.metadata)
             {
@@ -78,7 +78,7 @@ impl RestoreProgress {
             Err(Error { code: Code::InvalidRequest | Code::Conflict | Code::TooLarge, detail, .. })
                 if !fields.has("recap_export") =>
             {
-                report.add(Problem { line: Some(line), reason: detail });
+                report.add_problem(Problem { line: Some(line), reason: detail });
                 self.refused = of.map(|of| of.item_id);
             }
             Err(error) => return Err(error),
