@@ -16,7 +16,8 @@ const MAX_RECORD_TURNS: usize = 5000;
 
 /// Gives the lines. A failure comes last, and then there is no `end` record.
 pub async fn export(store: Store, owner: Owner) -> Result<mpsc::Receiver<Result<Vec<u8>>>> {
-    let (items, (lines, receiver)) = (store.item_keys(&owner).await?, mpsc::channel(1));
+    let items = store.item_keys(&owner).await?;
+    let (lines, receiver) = mpsc::channel(1);
     tokio::spawn(async move {
         let exporter = Exporter { store, owner, lines };
         if let Err(error) = exporter.write_all(items).await
@@ -58,14 +59,15 @@ impl Exporter {
     async fn write_item(&self, key: ItemKey) -> Result<bool> {
         let Some(mut snapshot) = self.store.snapshot(&(&self.owner).into()).await? else { return Ok(false) };
         let Some(item) = snapshot.item(key).await? else { return Ok(false) };
-        let (mut nodes, checkpoints) =
-            (snapshot.nodes_since(key, 0).await?, snapshot.checkpoints(key).await?);
+        let mut nodes = snapshot.nodes_since(key, 0).await?;
+        let checkpoints = snapshot.checkpoints(key).await?;
         nodes.sort_by_key(|node| node.number);
         let is_degraded = snapshot.job_kinds(key).await?.contains(&JobKind::Recovery);
         let charges = snapshot.charges(key).await?;
         let of = ItemRef { namespace: item.namespace, item_id: item.id, turn_count: item.turn_count };
 
-        let (mut start, mut first) = (0, Some(snapshot));
+        let mut start = 0;
+        let mut first = Some(snapshot);
         loop {
             let changed =
                 || Error::new(Code::Conflict, "a long session was replaced during the export; export again");
@@ -130,7 +132,8 @@ impl Exporter {
 
 /// Each part comes with the index of its first entry.
 fn split_by_size<T: Serialize>(entries: Vec<T>) -> Vec<(usize, Vec<T>)> {
-    let (mut chunks, mut bytes) = (Vec::<(usize, Vec<T>)>::new(), 0);
+    let mut chunks = Vec::<(usize, Vec<T>)>::new();
+    let mut bytes = 0;
     for (at, entry) in entries.into_iter().enumerate() {
         let size = serde_json::to_vec(&entry).map_or(0, |json| json.len());
         bytes += size;

@@ -43,22 +43,30 @@ impl Restorer {
             Record::Item(item) => item.of.clone(),
         };
         self.store.namespaces.check(&of.namespace, "namespace")?;
-        let is_session = of.namespace == self.summary_job.0;
+        let (session_namespace, summary_job) = self.summary_job;
+        let is_session = of.namespace == session_namespace;
         if is_session && of.item_id.session().item() != of.item_id {
             return Err(Error::invalid("`item_id`: a session's id may not contain `/`"));
         }
-        let (redactor, item_ref) = (self.redactor, of.clone());
+        let redactor = self.redactor;
+        let item_ref = of.clone();
         let (record, turns) = cpu::bulk(move || {
             let mut record = validate_and_mask(record, &redactor)?;
             RestoredTurns::take_from(&mut record, &redactor).map(|turns| (record, turns))
         })
         .await?;
-        let jobs = [self.summary_job.1.filter(|_| is_session), Some(self.recovery_job)];
+        let jobs = FollowUpJobs { summary: summary_job.filter(|_| is_session), recovery: self.recovery_job };
         let edit = self.store.edit(owner, (&of.namespace, &of.item_id), Precondition::None, move |edit| {
             Box::pin(apply_record(edit, item_ref, record, turns, jobs, self.locate))
         });
         edit.await
     }
+}
+
+/// The jobs to queue for a restored item, if it needs them.
+struct FollowUpJobs {
+    summary: Option<JobOrder>,
+    recovery: JobOrder,
 }
 
 /// A record's turns and charges as today's release stores them.
@@ -79,7 +87,8 @@ impl RestoredTurns {
         for ExportedTurn { turn, fingerprint } in std::mem::take(turns) {
             let exported = u64::from_str_radix(&fingerprint, 16);
             let exported = exported.map_err(|_| Error::invalid("`fingerprint` is not hexadecimal"))?;
-            let (mut turn, mut fingerprint) = (turn.checked()?, exported.cast_signed());
+            let mut turn = turn.checked()?;
+            let mut fingerprint = exported.cast_signed();
             upgrade::upgrade_parts(&mut turn);
             if let Some(current) = upgrade::new_fingerprint(&turn, redactor) {
                 match upgrade::has_plain_fingerprints(&of.item_id) {
@@ -139,7 +148,7 @@ async fn apply_record(
     of: ItemRef,
     record: Record,
     RestoredTurns { turns, aliases, charges }: RestoredTurns,
-    [summary, recovery]: [Option<JobOrder>; 2],
+    FollowUpJobs { summary, recovery }: FollowUpJobs,
     locate: fn(&str) -> Repository,
 ) -> Result<()> {
     let conflict = || {
@@ -174,7 +183,7 @@ async fn apply_record(
             edit.add_charges(&charges).await?;
             upgrade::upgrade_state(edit, locate).await?;
             let summary = summary.filter(|_| !edit.item.is_fresh() && stored > 0);
-            for job in summary.into_iter().chain(recovery.filter(|_| is_degraded)) {
+            for job in summary.into_iter().chain(is_degraded.then_some(recovery)) {
                 edit.queue_job(job);
             }
         }
@@ -191,10 +200,12 @@ fn merge_item(edit: &mut Edit<'_>, exported: ExportedItem) {
         return;
     }
     item.period = exported.period;
-    (item.error, item.state, item.turns_version) =
-        (exported.error, exported.state, exported.turns_version.into());
+    item.error = exported.error;
+    item.state = exported.state;
+    item.turns_version = exported.turns_version.into();
     if item.has_tree() {
-        (item.summarized_turns, item.intact_turns) = (exported.summarized_turns, exported.intact_turns);
+        item.summarized_turns = exported.summarized_turns;
+        item.intact_turns = exported.intact_turns;
     }
     item.next_node = item.next_node.max(exported.next_node);
 }

@@ -90,7 +90,8 @@ impl Keyring {
     /// Gives a token that stands for `key` on the web page, and nowhere else.
     pub async fn sign_in(&self, key: &str, tenant: Option<TenantId>, user: Option<UserId>) -> Result<String> {
         self.grant(Some(key)).await?.ok_or_else(|| Error::invalid("this server needs no key"))?;
-        let (token, sign_in) = (random_secret(), SignIn { key_digest: digest(key.trim()), tenant, user });
+        let token = random_secret();
+        let sign_in = SignIn { key_digest: digest(key.trim()), tenant, user };
         self.store.add_sign_in(digest(&token), sign_in, Time::now().after(SIGNED_IN_FOR)).await?;
         Ok(token)
     }

@@ -46,7 +46,9 @@ pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
         Err(error) => Err((path, error)),
     };
     let mut readings = stream::iter(paths).map(start_reading).buffered(2);
-    let (mut sending, mut sessions, mut last_may_overlap) = (FuturesOrdered::new(), HashSet::new(), true);
+    let mut sending = FuturesOrdered::new();
+    let mut sessions = HashSet::new();
+    let mut last_may_overlap = true;
     loop {
         let next = readings.next().await;
         // Files that may share a session go one after the other, so that neither overwrites the other.
@@ -94,7 +96,9 @@ async fn send_events(
     earlier: Option<Imported>,
     destination: &impl Destination,
 ) -> Result<(Report, Ending)> {
-    let (origin, mut report, mut resumes) = (formats::origin_of(path), Report::default(), earlier.is_some());
+    let origin = formats::origin_of(path);
+    let mut report = Report::default();
+    let mut resumes = earlier.is_some();
     let mut target = earlier.map(|earlier| (earlier.session_id, Some(earlier.progress)));
     let mut export: Option<RestoreProgress> = None;
     loop {
@@ -137,7 +141,9 @@ async fn send_events(
                 position.filter(|_| report.withheld).map(|it| Bookmark::withheld(*it, batch.id));
             continue;
         };
-        let (requested_id, end, is_last) = (batch.id.clone(), batch.end(), batch.is_last);
+        let requested_id = batch.id.clone();
+        let end = batch.end();
+        let is_last = batch.is_last;
         let resumes = std::mem::take(&mut resumes);
         let exclusions = destination.exclusions();
         let is_excluded = exclusions.covers_session(&batch.metadata)
@@ -148,7 +154,8 @@ async fn send_events(
             usize::from(is_excluded || stored.as_ref().is_err_and(|error| error.code == Code::Excluded));
         match stored {
             Ok(Some(imported)) if is_last => {
-                (report.sessions, report.turns) = (report.sessions + 1, report.turns + end);
+                report.sessions += 1;
+                report.turns += end;
                 if imported.session_id != requested_id {
                     report.renamed.push((requested_id, imported.session_id.clone()));
                 }

@@ -34,8 +34,8 @@ impl RestoreProgress {
         } else if !path.is_file() {
             return Err(io::Error::other("with RECAP_EXCLUDE, an export is read twice; save it to a file"));
         }
-        let (mut reading, mut excluded) =
-            (formats::read(path.into(), |path| File::open(path)), HashSet::new());
+        let mut reading = formats::read(path.into(), |path| File::open(path));
+        let mut excluded = HashSet::new();
         while let Some(event) = reading.next().await {
             if let ReadEvent::Exported(_, record) = event
                 && let Ok(Record::Item(item)) = serde_json::from_str(record.get())
@@ -71,7 +71,8 @@ impl RestoreProgress {
                 for of in
                     of.iter().filter(|of| fields.has("item") && of.item_id.session().item() == of.item_id)
                 {
-                    (report.sessions, report.turns) = (report.sessions + 1, report.turns + of.turn_count);
+                    report.sessions += 1;
+                    report.turns += of.turn_count;
                 }
                 report.is_export = true;
             }

@@ -61,15 +61,16 @@ impl Watcher {
 
     /// Imports the files that have changed, and says which paths could not be read.
     async fn poll(&self) -> Result<HashMap<PathBuf, String>> {
-        let (folders, known) =
-            (self.folders.clone(), self.store.known_files(&self.owner, FileReader::Watcher).await?);
+        let folders = self.folders.clone();
+        let known = self.store.known_files(&self.owner, FileReader::Watcher).await?;
         let (changed, mut failures) = cpu::blocking(move || Ok(changed_files(&folders, &known))).await?;
-        for (path, key, state) in changed {
+        for ChangedFile { path, key, state } in changed {
             let reading = formats::read(path.clone(), |path| File::open(path));
             let destination = LocalDestination { watcher: self, modified: state.modified };
             let (report, ending) = import::file(&path, reading, &destination).await?;
             if let Some(first) = report.problems.first() {
-                let (problems, line) = (report.problem_count, first.line);
+                let problems = report.problem_count;
+                let line = first.line;
                 tracing::warn!(
                     ?path,
                     line,
@@ -94,22 +95,27 @@ impl Watcher {
     }
 }
 
-/// Its path, its key in the store, and its state.
-type ChangedFile = (PathBuf, String, FileState);
+struct ChangedFile {
+    path: PathBuf,
+    /// The key under which the store remembers the file.
+    key: String,
+    state: FileState,
+}
 
 fn changed_files(
     folders: &[PathBuf],
     known: &HashMap<String, FileState>,
 ) -> (Vec<ChangedFile>, HashMap<PathBuf, String>) {
-    let (mut changed, mut failures) = (Vec::new(), HashMap::new());
+    let mut changed = Vec::new();
+    let mut failures = HashMap::new();
     for folder in folders.iter().map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.clone())) {
         for found in formats::find(&folder) {
             match found {
                 Ok((path, metadata)) => {
-                    let (key, state) =
-                        (formats::key_of(&path.to_string_lossy()), formats::state_of(&path, &metadata));
+                    let key = formats::key_of(&path.to_string_lossy());
+                    let state = formats::state_of(&path, &metadata);
                     if known.get(&key) != Some(&state) {
-                        changed.push((path, key, state));
+                        changed.push(ChangedFile { path, key, state });
                     }
                 }
                 Err((path, reason)) => drop(failures.insert(path, reason)),

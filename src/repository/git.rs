@@ -72,7 +72,8 @@ fn worktree_of(common_dir: PathBuf) -> PathBuf {
     let configured = read_head(&common_dir.join("config")).and_then(|config| {
         let settings = config.lines().filter_map(|line| line.split_once('='));
         let mut worktrees = settings.filter(|(key, _)| key.trim() == "worktree");
-        Some(resolve_links(&common_dir.join(worktrees.next()?.1.trim().trim_matches('"'))))
+        let (_, worktree) = worktrees.next()?;
+        Some(resolve_links(&common_dir.join(worktree.trim().trim_matches('"'))))
     });
     // A bare repository is often hidden in the folder that holds its worktrees, as `.bare`.
     let is_hidden = common_dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));

@@ -43,8 +43,8 @@ impl Repository {
             return guessed;
         }
         let in_git = |folder: &Path| git::main_worktree(folder, home);
-        let (folder, guessed_path) =
-            (resolve_links(Path::new(folder)), resolve_links(Path::new(&guessed.path)));
+        let folder = resolve_links(Path::new(folder));
+        let guessed_path = resolve_links(Path::new(&guessed.path));
         // The guess is what is left to go by when a worktree has been removed.
         match folder.exists().then(|| in_git(&folder)).flatten().or_else(|| in_git(&guessed_path)) {
             Some(main) => {

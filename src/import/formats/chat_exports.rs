@@ -36,7 +36,8 @@ pub(super) fn file_attachment(name: Option<String>) -> Block {
 }
 
 pub(super) fn read_chatgpt(chat: &Object<'_>, out: &mut Output) -> Result<()> {
-    (out.session.id, out.session.title) = (chat.text(&["conversation_id", "id"]), chat.hint("title"));
+    out.session.id = chat.text(&["conversation_id", "id"]);
+    out.session.title = chat.hint("title");
     out.add_metadata("source", Some("chatgpt".into()));
     let mut nodes = HashMap::new();
     for (id, node) in chat.object("mapping")?.iter().flat_map(Object::fields) {
@@ -106,7 +107,8 @@ fn read_chatgpt_message(node: &Object<'_>, out: &mut Output) -> Result<Option<Me
 
 pub(super) fn read_claude_ai(chat: &Object<'_>, out: &mut Output) -> Result<()> {
     const PARENT: &str = "parent_message_uuid";
-    (out.session.id, out.session.title) = (chat.hint("uuid"), chat.hint("name"));
+    out.session.id = chat.hint("uuid");
+    out.session.title = chat.hint("name");
     out.add_metadata("source", Some("claude-ai".into()));
     out.add_metadata(
         "project",
@@ -152,7 +154,8 @@ fn read_claude_ai_message(message: &Object<'_>, out: &mut Output) -> Result<()> 
             *text = ARTIFACT.replace_all(&THINKING.replace_all(text, ""), "$1\n```$2```").trim().into();
         }
     }
-    let (attachments, said_at) = (message.objects("attachments")?, time(message, "created_at"));
+    let attachments = message.objects("attachments")?;
+    let said_at = time(message, "created_at");
     blocks.extend(
         attachments
             .iter()

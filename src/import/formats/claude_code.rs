@@ -16,7 +16,10 @@ use crate::{
 
 const REMINDER: &str = "system-reminder";
 /// Line types and their fields, the weaker claim to be the title first.
-const TITLES: [(&str, &str); 2] = [("ai-title", "aiTitle"), ("custom-title", "customTitle")];
+const TITLES: [TitleLine; 2] = [
+    TitleLine { kind: "ai-title", field: "aiTitle" },
+    TitleLine { kind: "custom-title", field: "customTitle" },
+];
 /// How many prompts a rewind can on_record back.
 const MAX_REWOUND: usize = 1000;
 /// Line types that hold no conversation.
@@ -34,6 +37,12 @@ const IGNORED_KINDS: &[&str] = &[
     "bridge-session",
     "agent-name",
 ];
+
+/// A line type that holds a title, and the field that the title is in.
+struct TitleLine {
+    kind: &'static str,
+    field: &'static str,
+}
 
 pub(super) fn recognizes(line: &Object<'_>) -> bool {
     let is_message =
@@ -120,11 +129,12 @@ impl Log {
         if kind == "summary" {
             out.needs_whole_log |= out.is_resumed();
             self.summaries.extend(line.hint("summary").map(|summary| (line.hint("leafUuid"), summary)));
-        } else if let Some(rank) = TITLES.iter().position(|(name, _)| *name == kind) {
+        } else if let Some(rank) = TITLES.iter().position(|line| line.kind == kind) {
             let turns_before = out.turn_count().saturating_sub(usize::from(self.is_reply_sent));
             out.add_note_after(turns_before, NoteKind::Title, &line.hint("aiTitle").unwrap_or_default());
-            if let Some(title) = line.hint(TITLES[rank].1).filter(|_| rank >= self.title_rank) {
-                (out.session.title, self.title_rank) = (Some(title), rank);
+            if let Some(title) = line.hint(TITLES[rank].field).filter(|_| rank >= self.title_rank) {
+                out.session.title = Some(title);
+                self.title_rank = rank;
             }
         } else if kind == "user" || kind == "assistant" {
             let message = line.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
@@ -233,9 +243,10 @@ impl Log {
         let id = message.hint("id");
         // Each line of a reply repeats its usage. Some servers give all their replies the same few ids.
         let usage = usage::anthropic(&message.value("usage"));
-        let reply = (id.clone().or_else(|| line.hint("uuid")), usage.prompt());
+        let reply_id = id.clone().or_else(|| line.hint("uuid"));
+        let file_line = reply_id.is_none().then(|| (out.stem.clone(), out.line));
+        let reply = (reply_id, usage.prompt());
         let began = *self.replies_began.entry(reply.clone()).or_insert(timestamp);
-        let file_line = reply.0.is_none().then(|| (out.stem.clone(), out.line));
         out.add_charge(("claude-code", reply, began, file_line), began, message.hint("model"), usage);
         if let Some((_, reply)) = self.reply.as_mut().filter(|(open, _)| id.is_some() && *open == id) {
             out.needs_whole_log |= self.is_reply_sent;
@@ -309,9 +320,10 @@ impl Log {
 
 /// The output that a preview stands for. Only its name is taken from the log, which could name any file.
 fn read_saved_output(preview: &str, log: &Path) -> Option<String> {
-    let saved_path = preview.strip_prefix(wrappers::PREVIEW)?.split_once("saved to: ")?.1.lines().next()?;
-    let (name, folder) =
-        (Path::new(saved_path.trim().rsplit(['/', '\\']).next()?).file_name()?, log.parent()?);
+    let (_, rest) = preview.strip_prefix(wrappers::PREVIEW)?.split_once("saved to: ")?;
+    let saved_path = rest.lines().next()?;
+    let name = Path::new(saved_path.trim().rsplit(['/', '\\']).next()?).file_name()?;
+    let folder = log.parent()?;
     let session =
         if folder.ends_with("subagents") { folder.parent()?.into() } else { folder.join(files::stem(log)) };
     let path = session.join(files::TOOL_RESULTS).join(name);

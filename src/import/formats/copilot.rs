@@ -59,8 +59,8 @@ struct Subagent {
 
 impl Log {
     pub fn read(&mut self, event: &Object<'_>, out: &mut Output) -> Result<()> {
-        let (kind, timestamp) =
-            (event.hint("type").unwrap_or_default(), event.get("timestamp").ok().flatten());
+        let kind = event.hint("type").unwrap_or_default();
+        let timestamp = event.get("timestamp").ok().flatten();
         let Some(data) = event.object("data")? else {
             out.skip_kind(&kind, IGNORED_KINDS);
             return Ok(());
@@ -120,7 +120,8 @@ impl Log {
 
     /// Leaves the last session open.
     pub fn end(self, out: &mut Output) {
-        let (parent, metadata) = (out.session.id.clone(), out.session.metadata.clone());
+        let parent = out.session.id.clone();
+        let metadata = out.session.metadata.clone();
         for (agent, Subagent { model, messages }) in self.subagents {
             out.end_session(true);
             out.session.id = parent.as_ref().map(|parent| format!("{parent}-agent-{agent}"));

@@ -101,7 +101,8 @@ fn failure_notice(error: Option<String>) -> String {
 /// As in `Tuesday, Apr 14, 2026, 3:05 PM (UTC+5:30)`.
 fn parse_time(text: &str) -> Option<Time> {
     let (local, offset) = text.strip_suffix(')')?.split_once(" (UTC")?;
-    let local = DateTime::strptime("%b %d, %Y, %I:%M %p", local.split_once(", ")?.1).ok()?;
+    let (_weekday, local) = local.split_once(", ")?;
+    let local = DateTime::strptime("%b %d, %Y, %I:%M %p", local).ok()?;
     let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
     let hours = if hours.is_empty() { 0 } else { hours.parse::<i8>().ok()? };
     let seconds =

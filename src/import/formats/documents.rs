@@ -92,7 +92,10 @@ fn read_swe_agent(raw: &RawValue, out: &mut Output) -> Result<()> {
     let run = Trajectory::read(raw, "")?;
     out.add_metadata("source", Some("swe-agent".into()));
     // The harness sets the issue into a page of its own instructions.
-    let under_heading = || Some(run.query.split_once("\nISSUE:\n")?.1.rsplit_once("\nINSTRUCTIONS:\n")?.0);
+    let under_heading = || {
+        let (_, rest) = run.query.split_once("\nISSUE:\n")?;
+        rest.rsplit_once("\nINSTRUCTIONS:\n").map(|(issue, _)| issue)
+    };
     let issue = wrappers::inner(&run.query, "pr_description").or_else(under_heading).unwrap_or(&run.query);
     out.push_blocks(Role::User, vec![Block::Text(issue.trim().into())], None);
     run.steps.into_iter().for_each(|step| out.push(step));

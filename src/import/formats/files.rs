@@ -32,7 +32,8 @@ type FoundFile = Result<(PathBuf, Metadata), (PathBuf, String)>;
 /// Links are followed, and each file is given once.
 pub fn find(path: &Path) -> impl Iterator<Item = FoundFile> {
     // Without links: the folders down to the current entry, and all that was visited.
-    let (mut folders, mut visited) = (Vec::<PathBuf>::new(), HashSet::new());
+    let mut folders = Vec::<PathBuf>::new();
+    let mut visited = HashSet::new();
     let is_new = move |entry: &DirEntry| {
         folders.truncate(entry.depth());
         let real = match folders.last() {
@@ -51,7 +52,8 @@ pub fn find(path: &Path) -> impl Iterator<Item = FoundFile> {
             Err(cause) => Err((entry.into_path(), cause.to_string())),
         }),
         Err(error) => {
-            let (failed_path, cause) = (error.path().unwrap_or(path), error.io_error()?);
+            let failed_path = error.path().unwrap_or(path);
+            let cause = error.io_error()?;
             let is_link = error.depth() > 0 && failed_path.is_symlink();
             let is_other_file =
                 is_link && failed_path.extension().is_some() && !may_be_transcript(failed_path);
@@ -63,7 +65,8 @@ pub fn find(path: &Path) -> impl Iterator<Item = FoundFile> {
 }
 
 fn is_wanted(entry: &DirEntry) -> bool {
-    let (path, name) = (entry.path(), entry.file_name().as_encoded_bytes());
+    let path = entry.path();
+    let name = entry.file_name().as_encoded_bytes();
     // Beside its events, a Copilot CLI session keeps copies of the user's files.
     let is_copilots = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("session-state"))
         && path.with_file_name("events.jsonl").exists();

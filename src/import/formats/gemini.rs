@@ -146,14 +146,16 @@ impl Log {
         let follows_injected = index.checked_sub(1).is_some_and(|before| self.steps[before].is_injected);
         let mut step = read_step(message, role, follows_injected)?;
         step.id = message.hint("id");
-        (step.model, step.tokens) = (message.hint("model"), usage::gemini_cli(&message.value("tokens")));
+        step.model = message.hint("model");
+        step.tokens = usage::gemini_cli(&message.value("tokens"));
         let mut time = self.latest;
         let original = self.steps.get(index).filter(|earlier| earlier.id != step.id);
         let adds_nothing = original.is_some_and(|original| step.messages.len() <= original.messages.len());
         if let Some(original) = original {
             // Results may still be added to a copy.
-            (step.id, step.model, step.tokens) =
-                (original.id.clone(), original.model.clone(), original.tokens);
+            step.id = original.id.clone();
+            step.model = original.model.clone();
+            step.tokens = original.tokens;
             time = original.messages.first().and_then(|message| message.timestamp);
         }
         step.messages.iter_mut().for_each(|message| message.timestamp = time);
@@ -211,7 +213,8 @@ fn read_step(message: &Object<'_>, role: Role, follows_injected: bool) -> Result
     let mut messages =
         vec![if is_expanded { read_content(message, "displayContent", role)? } else { content }];
     for call in message.objects("toolCalls")? {
-        let (id, name) = (call.hint("id"), call.hint("name").unwrap_or_default());
+        let id = call.hint("id");
+        let name = call.hint("name").unwrap_or_default();
         let arguments = call.text(&["args"]).unwrap_or_default();
         messages[0].blocks.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
         messages.extend(read_result(&call, id)?.map(|result| Message::new(Role::Tool, vec![result])));
@@ -259,7 +262,8 @@ fn read_result(call: &Object<'_>, call_id: Option<String>) -> Result<Option<Bloc
 
 /// `chats` is `HOME/tmp/NAME/chats`, and `HOME/projects.json` has each folder's name.
 fn working_folder(chats: &Path) -> Option<String> {
-    let (name, home) = (chats.parent()?.file_name()?, chats.ancestors().nth(3)?);
+    let name = chats.parent()?.file_name()?;
+    let home = chats.ancestors().nth(3)?;
     let registry: Value = serde_json::from_slice(&std::fs::read(home.join("projects.json")).ok()?).ok()?;
     let mut projects = registry["projects"].as_object()?.iter();
     projects.find(|(_, known)| known.as_str() == name.to_str()).map(|(folder, _)| folder.clone())

@@ -133,7 +133,9 @@ pub(super) struct Output {
 
 impl Output {
     pub fn new(path: &Path, sender: mpsc::Sender<ReadEvent>) -> Self {
-        let (stem, origin, session) = (files::stem(path), files::origin_of(path), Session::default());
+        let stem = files::stem(path);
+        let origin = files::origin_of(path);
+        let session = Session::default();
         Self {
             session,
             path: path.canonicalize().unwrap_or_else(|_| path.to_owned()),
@@ -242,7 +244,8 @@ impl Output {
         tokens: TokenCounts,
     ) {
         if tokens != TokenCounts::default() {
-            let (id, model) = (Digest::default().json(&identity).short(), model.unwrap_or_default());
+            let id = Digest::default().json(&identity).short();
+            let model = model.unwrap_or_default();
             self.session.bytes += 2 * FRAMING_BYTES + model.len();
             self.session.charges.push(Charge { id, at, model, tokens, saving: None });
         }
@@ -322,10 +325,8 @@ impl Output {
         }
         let json_bytes = |text: &str| serde_json::to_string(text).map_or(0, |json| json.len());
         if turn.text.len() > MAX_BATCH_BYTES && json_bytes(&turn.text) > MAX_TURN_JSON_BYTES {
-            let (text, middle) = (
-                text::head_and_tail(&turn.text, SHORTENED_TURN_CHARS).into_owned(),
-                text::middle(&turn.text, SHORTENED_TURN_CHARS),
-            );
+            let text = text::head_and_tail(&turn.text, SHORTENED_TURN_CHARS).into_owned();
+            let middle = text::middle(&turn.text, SHORTENED_TURN_CHARS);
             let length = text.len() + middle.len() - turn.text.len();
             turn.shorten_to(text, middle, length);
             self.report_problem("a turn is too large for a request, so its middle was left out".into());
@@ -353,7 +354,8 @@ impl Output {
         // A file may give `cwd` among metadata of its own.
         add_repository(&mut session.metadata, Repository::find);
         let title = session.title.clone().filter(|title| !title.trim().is_empty());
-        let (turns, mut metadata) = (mem::take(&mut session.turns), session.metadata.clone());
+        let turns = mem::take(&mut session.turns);
+        let mut metadata = session.metadata.clone();
         metadata.retain(|_, value| !(session.is_resumed && value.is_empty()));
         let notes = if is_last { mem::take(&mut session.notes) } else { Vec::new() };
         let batch = Batch {
@@ -369,7 +371,9 @@ impl Output {
             is_last,
             position: session.position.take().map(Box::new),
         };
-        (session.chosen_id, session.sent_turns, session.bytes) = (Some(id), batch.end(), 0);
+        session.chosen_id = Some(id);
+        session.sent_turns = batch.end();
+        session.bytes = 0;
         self.send(ReadEvent::Batch(batch));
     }
 

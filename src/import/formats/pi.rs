@@ -30,7 +30,8 @@ pub(super) struct Log {
 
 impl Log {
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
-        let (kind, time) = (line.hint("type").unwrap_or_default(), line.get("timestamp").ok().flatten());
+        let kind = line.hint("type").unwrap_or_default();
+        let time = line.get("timestamp").ok().flatten();
         if kind == "session" {
             read_header(line, out);
             return Ok(());
@@ -63,8 +64,8 @@ fn read_entry(kind: &str, entry: &Object<'_>, time: Option<Time>, out: &mut Outp
     match kind {
         "message" => {
             let message = entry.object("message")?.ok_or_else(|| Error::invalid("`message` is missing"))?;
-            let (time, tokens) =
-                (time.or(message.get("timestamp").ok().flatten()), usage::pi(&message.value("usage")));
+            let time = time.or(message.get("timestamp").ok().flatten());
+            let tokens = usage::pi(&message.value("usage"));
             out.add_charge(("pi", entry.hint("id"), time, tokens), time, message.hint("model"), tokens);
             read_message(&message, time, out)?;
         }
@@ -102,7 +103,8 @@ fn read_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> R
             }
         }
         "toolResult" => {
-            let (call_id, mut content) = (message.hint("toolCallId"), Block::read_all(message, "content")?);
+            let call_id = message.hint("toolCallId");
+            let mut content = Block::read_all(message, "content")?;
             // Any other exit code is an error, and is named at the output's end.
             if message.hint("toolName").as_deref() == Some("bash") && !message.is_true("isError") {
                 content.insert(0, Block::Text(with_exit_code(Some(0), String::new())));

@@ -23,7 +23,8 @@ pub(super) struct Log {
 impl Log {
     pub fn read(&mut self, line: &Object<'_>, out: &mut Output) -> Result<()> {
         read_session_info(line, out);
-        let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompt_count);
+        let time = line.get("timestamp").ok().flatten();
+        let prompts_before = out.session.prompt_count;
         out.add_charge(
             ("qwen-code", line.hint("uuid"), time),
             time,
@@ -97,5 +98,6 @@ fn read_line(line: &Object<'_>, subtype: &str, time: Option<Time>, out: &mut Out
 /// The shell tool's report opens with the command, and gives the exit code after the output.
 fn exit_code(block: &Block) -> Option<i64> {
     let Block::Text(text) = block else { return None };
-    text.strip_prefix("Command: ")?.rsplit_once("\nExit Code: ")?.1.lines().next()?.parse().ok()
+    let (_, rest) = text.strip_prefix("Command: ")?.rsplit_once("\nExit Code: ")?;
+    rest.lines().next()?.parse().ok()
 }

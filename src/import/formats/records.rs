@@ -66,7 +66,8 @@ pub(super) fn read_all(
         if magic == ZSTD_MAGIC { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let (head, text) = peek(text, HEAD_BYTES)?;
-    let (head, text) = (head.trim_ascii(), BufReader::with_capacity(HEAD_BYTES, text));
+    let head = head.trim_ascii();
+    let text = BufReader::with_capacity(HEAD_BYTES, text);
     if is_one_value_a_line(head) {
         let (encoding, mark_bytes) = Encoding::for_bom(&magic).unwrap_or((UTF_8, 0));
         let end = read_lines(text, LineStart { offset: mark_bytes as u64, line: 1 }, may_grow, on_record)?;
@@ -111,7 +112,9 @@ fn read_lines(
     on_record: OnRecord<'_>,
 ) -> io::Result<RecordsEnd> {
     loop {
-        let (start, line, mut bytes) = (next, next.line, Vec::new());
+        let start = next;
+        let line = next.line;
+        let mut bytes = Vec::new();
         if text.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
             return Ok(RecordsEnd { unfinished: false, next: Some(next) });
         }

@@ -29,7 +29,8 @@ fn open(file: File) -> io::Result<Archive> {
 }
 
 fn read_archive(mut archive: Archive, depth: usize, on_record: OnRecord<'_>) -> Result<bool, ReadError> {
-    let (mut has_conversations, mut inner_zips) = (false, Vec::new());
+    let mut has_conversations = false;
+    let mut inner_zips = Vec::new();
     for at in 0..archive.len() {
         let name = archive.name_for_index(at).and_then(Result::ok).unwrap_or_default();
         let name = name.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
@@ -60,7 +61,8 @@ fn read_archive(mut archive: Archive, depth: usize, on_record: OnRecord<'_>) -> 
 
 /// A zip is read from its end, so an inner one is first copied to a temporary file without a name.
 fn unpack(archive: &mut Archive, at: usize) -> io::Result<Archive> {
-    let (entry, mut copy) = (archive.by_index(at)?, tempfile::tempfile()?);
+    let entry = archive.by_index(at)?;
+    let mut copy = tempfile::tempfile()?;
     let limit = entry.compressed_size().saturating_mul(MAX_EXPANSION).max(ALWAYS_UNPACKED_BYTES);
     if io::copy(&mut entry.take(limit), &mut copy)? == limit {
         return Err(io::Error::other("it is too large when unpacked; unpack it and import the result"));

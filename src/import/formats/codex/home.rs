@@ -39,7 +39,7 @@ pub(super) fn earlier_rollouts(rollout: &Path, thread: &str) -> Vec<PathBuf> {
         .filter(|(stem, _)| stem.contains(thread) && *stem < own)
         .collect();
     earlier.sort();
-    earlier.dedup_by(|a, b| a.0 == b.0);
+    earlier.dedup_by(|(stem, _), (previous, _)| stem == previous);
     earlier.into_iter().map(|(_, path)| path).collect()
 }
 

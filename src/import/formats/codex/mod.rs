@@ -89,7 +89,8 @@ impl From<State> for Log {
 
 impl Log {
     pub fn read(&mut self, line: &Object<'_>, raw: &RawValue, out: &mut Output) -> Result<()> {
-        let (time, prompts_before) = (line.get("timestamp").ok().flatten(), out.session.prompt_count);
+        let time = line.get("timestamp").ok().flatten();
+        let prompts_before = out.session.prompt_count;
         self.ordinal = line.get("ordinal").ok().flatten().unwrap_or(self.ordinal.saturating_add(1));
         let payload = |value| Object::parse(value, "payload");
         match (line.hint("type").as_deref(), line.raw("payload")) {

@@ -75,7 +75,8 @@ fn read_message(info: &Object<'_>, parts: &[Object<'_>], may_grow: bool, out: &m
     let identity = time
         .map_or_else(|| Err((out.session.id.clone(), out.turn_count())), |time| Ok((time, tokens.prompt())));
     out.add_charge(("opencode", identity), time, info.hint("modelID"), tokens);
-    let (mut blocks, mut results) = (Vec::new(), Vec::new());
+    let mut blocks = Vec::new();
+    let mut results = Vec::new();
     for part in parts {
         let text = || part.hint("text").unwrap_or_default();
         match part.hint("type").unwrap_or_default().as_str() {
@@ -84,13 +85,14 @@ fn read_message(info: &Object<'_>, parts: &[Object<'_>], may_grow: bool, out: &m
             "text" => blocks.push(Block::Text(text())),
             "file" => blocks.push(super::chat_exports::file_attachment(part.hint("filename"))),
             "tool" => {
-                let (id, state) = (part.hint("callID"), required(part, "state")?);
+                let id = part.hint("callID");
+                let state = required(part, "state")?;
                 // Its arguments are still arriving.
                 if may_grow && state.hint("status").as_deref() == Some("pending") {
                     break;
                 }
-                let (name, arguments) =
-                    (part.hint("tool").unwrap_or_default(), state.text(&["input"]).unwrap_or_default());
+                let name = part.hint("tool").unwrap_or_default();
+                let arguments = state.text(&["input"]).unwrap_or_default();
                 blocks.push(Block::Call { id: id.clone(), name, arguments, awaits_result: true });
                 results.push(read_result(&state, id)?);
             }

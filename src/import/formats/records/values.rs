@@ -39,7 +39,8 @@ impl<R: BufRead> ValueSplitter<R> {
 
     /// Steps over the value that starts here, and gives at most `most` bytes of it.
     pub fn next(&mut self, max_bytes: usize) -> io::Result<Vec<u8>> {
-        let (mut kept, mut scan) = (Vec::new(), JsonScanner::default());
+        let mut kept = Vec::new();
+        let mut scan = JsonScanner::default();
         loop {
             let buffer = self.text.fill_buf()?;
             let end = scan.end_in(buffer);
@@ -78,7 +79,8 @@ impl JsonScanner {
     fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
         while at < bytes.len() {
-            let (byte, is_inside) = (bytes[at], self.in_string || self.depth > 0);
+            let byte = bytes[at];
+            let is_inside = self.in_string || self.depth > 0;
             match byte {
                 _ if self.is_escaped => self.is_escaped = false,
                 b'\\' if self.in_string => self.is_escaped = true,
@@ -90,7 +92,8 @@ impl JsonScanner {
                 b']' | b',' | ..=b' ' if !is_inside && self.has_begun => return Some(at),
                 _ => {}
             }
-            (at, self.has_begun) = (at + 1, true);
+            at += 1;
+            self.has_begun = true;
             if is_inside && !self.in_string && self.depth == 0 {
                 return Some(at);
             }
