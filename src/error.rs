@@ -121,13 +121,14 @@ impl Error {
         Self { retry_after: Some(wait), ..self }
     }
 
-    /// Whether the provider would fail any other call as well.
+    /// Whether this is a provider's failure that any other call would meet as well.
     pub fn is_outage(&self) -> bool {
         use UpstreamKind::{Auth, Quota, RateLimited, Unavailable};
         matches!(self.upstream_kind(), Some(Auth | Quota | RateLimited | Unavailable))
     }
 
-    /// An outage as another owner than the caller may see it: a provider's 5xx may quote the prompt.
+    /// This outage as it is shown to other owners. The message of a provider's 5xx is removed, since it may
+    /// quote the caller's prompt.
     pub fn for_others(mut self) -> Self {
         let may_quote = |upstream: &&mut Box<Upstream>| {
             upstream.kind == UpstreamKind::Unavailable && upstream.status.is_some()

@@ -1,4 +1,4 @@
-//! Writing the records. No transaction stays open while the reader is slow.
+//! Export: writes an owner's data as records. No transaction stays open while it waits for a slow reader.
 
 use serde::Serialize;
 use tokio::sync::mpsc;
@@ -10,11 +10,12 @@ use crate::{
     store::{ItemKey, JobKind, Page, Store},
 };
 
-/// Even at six bytes an escape, a record stays below the body limit.
+/// The most text in one record. Even at six bytes an escape, a record stays below the body limit.
 const MAX_RECORD_BYTES: usize = 4 << 20;
 const MAX_RECORD_TURNS: usize = 5000;
 
-/// Gives the lines. A failure comes last, and then there is no `end` record.
+/// Starts an export and returns a channel of its lines. An error comes last, and then there is no `end`
+/// record.
 pub async fn export(store: Store, owner: Owner) -> Result<mpsc::Receiver<Result<Vec<u8>>>> {
     let items = store.item_keys(&owner).await?;
     let (lines, receiver) = mpsc::channel(1);
@@ -29,6 +30,7 @@ pub async fn export(store: Store, owner: Owner) -> Result<mpsc::Receiver<Result<
     Ok(receiver)
 }
 
+/// Writes one owner's records to a channel.
 struct Exporter {
     store: Store,
     owner: Owner,
@@ -55,7 +57,7 @@ impl Exporter {
         }
     }
 
-    /// Says whether it was still there.
+    /// Writes an item's records. Returns false if the item was deleted meanwhile.
     async fn write_item(&self, key: ItemKey) -> Result<bool> {
         let Some(mut snapshot) = self.store.snapshot(&(&self.owner).into()).await? else { return Ok(false) };
         let Some(item) = snapshot.item(key).await? else { return Ok(false) };
@@ -130,7 +132,7 @@ impl Exporter {
     }
 }
 
-/// Each part comes with the index of its first entry.
+/// Splits `entries` into chunks that fit a record, each with the index of its first entry.
 fn split_by_size<T: Serialize>(entries: Vec<T>) -> Vec<(usize, Vec<T>)> {
     let mut chunks = Vec::<(usize, Vec<T>)>::new();
     let mut bytes = 0;

@@ -1,7 +1,7 @@
-//! An owner's data as JSON Lines, and back.
+//! Export and restore: an owner's data as JSON Lines, and back.
 //!
-//! Exports are kept, so later releases must read these records: add fields, and rename none.
-//! Each record fits a request body, and storing it twice changes nothing.
+//! Exports are kept, so later releases must read these records: add fields, and rename none. Each record fits
+//! a request body, and storing it twice changes nothing.
 
 mod export;
 mod restore;
@@ -17,10 +17,10 @@ use crate::{
     store::{Checkpoint, Metadata},
 };
 
-/// That of the records, which has changed less often than the database's.
+/// The version of the export format, which is numbered apart from the database's.
 const FORMAT: u32 = 2;
 
-/// An item's records come in this order.
+/// One line of an export. An item's records come in this order.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
@@ -44,12 +44,13 @@ pub enum Record {
     Item(Box<ExportedItem>),
     /// The audit rows. An import leaves them out: another server has not made these calls.
     Calls(Value),
-    /// An export without it was cut short.
+    /// The last record. An export without it was cut short.
     End {
         items: usize,
     },
 }
 
+/// The item that a record belongs to.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ItemRef {
     namespace: String,
@@ -57,6 +58,7 @@ pub struct ItemRef {
     pub turn_count: usize,
 }
 
+/// A stored turn with its fingerprint.
 #[derive(Serialize, Deserialize)]
 pub struct ExportedTurn {
     #[serde(flatten)]
@@ -65,7 +67,7 @@ pub struct ExportedTurn {
     fingerprint: String,
 }
 
-/// The fields are those of [`Item`](crate::store::Item).
+/// An item without its turns and nodes. The fields are those of [`Item`](crate::store::Item).
 #[derive(Serialize, Deserialize)]
 pub struct ExportedItem {
     pub of: ItemRef,
@@ -78,7 +80,7 @@ pub struct ExportedItem {
     next_node: NodeNumber,
     error: Option<Error>,
     state: Option<String>,
-    /// Its context memory waits for the model to come back.
+    /// Whether its context memory was written without the model, and waits for a recovery job.
     is_degraded: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     charges: Vec<Charge>,

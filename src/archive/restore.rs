@@ -1,4 +1,5 @@
-//! Storing an export's records. It overwrites no turn, summary, title or metadata, and calls no model.
+//! Restore: stores an export's records. It overwrites no turn, summary, title or metadata, and calls no
+//! model.
 
 use std::collections::HashSet;
 
@@ -16,15 +17,18 @@ use crate::{
     text::Redactor,
 };
 
-/// No tree has come near it, and numbering on from it cannot overflow.
+/// Restored node numbers must be below this. No tree has come near it, and numbering on from it cannot
+/// overflow.
 const NODE_NUMBER_LIMIT: NodeNumber = NodeNumber(1 << 30);
 
+/// Validates and stores one record of an export.
 pub struct Restorer {
     pub store: Store,
     pub redactor: Redactor,
     /// The namespace of sessions, and the job for one whose summary is not up to date.
     pub summary_job: (&'static str, Option<JobOrder>),
     pub recovery_job: JobOrder,
+    /// Finds the repository of a session that was exported without one.
     pub locate: fn(&str) -> Repository,
 }
 
@@ -69,7 +73,7 @@ struct FollowUpJobs {
     recovery: JobOrder,
 }
 
-/// A record's turns and charges as today's release stores them.
+/// A record's turns and charges, upgraded to the present stored format.
 #[derive(Default)]
 struct RestoredTurns {
     turns: Vec<NewTurn>,
@@ -103,7 +107,8 @@ impl RestoredTurns {
     }
 }
 
-/// With credentials masked, since the server that wrote it may not have.
+/// Rejects a record that recap cannot have written, and masks its credentials, since the server that wrote it
+/// may not have.
 fn validate_and_mask(mut record: Record, redactor: &Redactor) -> Result<Record> {
     let masker = Masker::new(redactor);
     let fault = match &mut record {
@@ -192,6 +197,8 @@ async fn apply_record(
     Ok(())
 }
 
+/// Fills in the stored item from the exported one. Where both have a title, a metadata key or a summary, the
+/// stored one stays.
 fn merge_item(edit: &mut Edit<'_>, exported: ExportedItem) {
     let item = &mut edit.item;
     item.title = item.title.take().or(exported.title);

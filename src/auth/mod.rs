@@ -1,4 +1,4 @@
-//! Making API keys, telling what one allows, and signing a browser in with one.
+//! Authentication: creating API keys, looking up what a key allows, and signing a browser in with one.
 
 use std::{
     sync::{
@@ -17,12 +17,13 @@ use crate::{
     store::{Grant, SignIn, Store},
 };
 
-/// A change of keys must apply within a second.
+/// How long a look-up is cached. A new or revoked key must take effect within a second.
 const CACHE_TTL: Duration = Duration::from_millis(400);
 const MAX_CACHED_GRANTS: u64 = 10_000;
 pub const SIGNED_IN_FOR: Duration = Duration::from_secs(14 * 86_400);
 
-/// A key has 244 random bits, so a fast hash is as safe as a slow one.
+/// The hash under which a key or token is stored. Each has 244 random bits, so a fast hash is as safe as a
+/// slow one.
 fn digest(key: &str) -> String {
     Digest::default().text(key).hex()
 }
@@ -31,7 +32,7 @@ fn random_secret() -> String {
     format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
 }
 
-/// Gives the key's id, which is part of it, and the key.
+/// Creates an API key. Returns its id, which is part of the key, and the key.
 pub async fn create(store: &Store, grant: &Grant) -> Result<(String, String)> {
     let id = format!("{:08x}", fastrand::u32(..));
     let key = format!("recap_{id}_{}", random_secret());
@@ -39,9 +40,11 @@ pub async fn create(store: &Store, grant: &Grant) -> Result<(String, String)> {
     Ok((id, key))
 }
 
+/// Checks API keys and browser sign-ins against the store.
 pub struct Keyring {
     store: Store,
-    /// Once true it stays so, even over a database restored from before the first key.
+    /// Whether a key has been seen. Once true it stays so, even over a database restored from before the
+    /// first key.
     has_keys: AtomicBool,
     has_keys_cache: Cache<(), bool>,
     grants: Cache<String, Option<Grant>>,
@@ -54,7 +57,7 @@ impl Keyring {
         Self { store, has_keys: AtomicBool::new(false), has_keys_cache, grants }
     }
 
-    /// Whether the database has had a key whenever it was looked at.
+    /// Whether any earlier check has found a key. It does not read the database.
     pub fn had_keys(&self) -> bool {
         self.has_keys.load(Ordering::Relaxed)
     }
@@ -71,7 +74,7 @@ impl Keyring {
         Ok(self.has_keys.load(Ordering::Relaxed))
     }
 
-    /// `None` while no key exists, so that none is needed.
+    /// What `key` allows. `None` while no key exists, so that none is needed.
     pub async fn grant(&self, key: Option<&str>) -> Result<Option<Grant>> {
         if !self.has_keys().await? {
             return Ok(None);
@@ -87,7 +90,7 @@ impl Keyring {
             .ok_or_else(|| refusal("this key is unknown or revoked; `recap key list` shows the keys"))
     }
 
-    /// Gives a token that stands for `key` on the web page, and nowhere else.
+    /// Creates a token that stands for `key` on the web page, and nowhere else.
     pub async fn sign_in(&self, key: &str, tenant: Option<TenantId>, user: Option<UserId>) -> Result<String> {
         self.grant(Some(key)).await?.ok_or_else(|| Error::invalid("this server needs no key"))?;
         let token = random_secret();
@@ -96,7 +99,7 @@ impl Keyring {
         Ok(token)
     }
 
-    /// `None` once it has expired or signed out, or its key is revoked.
+    /// Looks up a sign-in token. `None` once it has expired or signed out, or its key is revoked.
     pub async fn signed_in(&self, token: &str) -> Result<Option<(Grant, SignIn)>> {
         let Some(sign_in) = self.store.sign_in(&digest(token)).await? else { return Ok(None) };
         Ok(self.store.grant_of(&sign_in.key_digest).await?.map(|grant| (grant, sign_in)))

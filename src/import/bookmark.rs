@@ -1,4 +1,4 @@
-//! Importing only what was appended to a log since its last import.
+//! Bookmarks, with which an import reads only what was appended to a log since the last one.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,9 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
-    /// For a log whose session was deleted. While it stays so, only the new lines are read and
-    /// refused. Once it is back, the bookmark does not fit it.
+    /// A bookmark for a log whose session was deleted or is excluded. While that is so, only the new lines
+    /// are read and refused. Once the session is back, the bookmark does not fit it, and the log is read
+    /// whole.
     pub(super) fn withheld(position: Position, session_id: SessionId) -> Self {
         Self { position, imported: Imported { session_id, progress: Progress::default() } }
     }

@@ -10,34 +10,35 @@ use crate::{
     sessions::{Imported, LogPart},
 };
 
-/// The service, over HTTP or from within.
+/// Where an import stores sessions: the service, over HTTP or in this process.
 pub trait Destination {
     fn exclusions(&self) -> &Exclusions;
 
-    /// `None` passes over the rest of the session.
+    /// Stores one batch of a session. `None` means that the rest of the session is to be skipped.
     async fn store(&self, id: &SessionId, part: LogPart) -> Result<Option<Imported>>;
 
-    /// Takes a record of recap's own export.
+    /// Stores a record of recap's own export.
     async fn restore(&self, record: &RawValue) -> Result<()>;
 }
 
+/// What the import of one file did.
 #[derive(Default)]
 pub struct Report {
     pub sessions: usize,
     pub turns: usize,
     pub is_export: bool,
-    /// The destination passed over a session, which was deleted or is excluded.
+    /// Whether a session was skipped because it was deleted or is excluded.
     pub withheld: bool,
     /// How many sessions ran in an excluded folder.
     pub excluded: usize,
-    /// The first few of `problem_count`.
+    /// The first few problems; `problem_count` counts all.
     pub problems: Vec<Problem>,
     pub problem_count: usize,
     /// Ids that named another conversation already, each with the id used instead.
     pub renamed: Vec<(SessionId, SessionId)>,
-    /// Where the file's sessions are stored.
+    /// The ids under which the file's sessions are stored.
     pub stored: Vec<SessionId>,
-    /// For a log that can be read on from where this import ended.
+    /// Where the next import can resume, if the log's format allows that.
     pub bookmark: Option<Bookmark>,
 }
 

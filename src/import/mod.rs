@@ -1,4 +1,5 @@
-//! Bringing files in: [`formats`] reads them into sessions, which go to a destination in batches.
+//! Importing transcript files: [`formats`] reads them into sessions, which go to a [`Destination`] in
+//! batches.
 
 mod bookmark;
 mod destination;
@@ -27,10 +28,10 @@ use crate::{
     sessions::{Imported, LogPart, Progress},
 };
 
-/// While the service commits one, it can read and redact the others.
+/// How many files are sent at once. While the service commits one, it can parse and redact the others.
 const MAX_CONCURRENT_FILES: usize = 4;
 
-/// Imports a few files at once, and tells `done` of each in order. An error comes with its file.
+/// Imports a few files at once, and calls `done` for each in order. An error comes with its file's path.
 pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
     paths: Vec<PathBuf>,
     read: impl Fn(PathBuf) -> R,
@@ -67,7 +68,7 @@ pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
     }
 }
 
-/// The id of the file's session, if one batch is all that it holds; and the reading, still whole.
+/// Returns the id of the file's session if the whole file is one batch, and the stream with all its events.
 async fn peek_only_session(
     mut reading: impl Stream<Item = ReadEvent> + Unpin,
 ) -> (Option<SessionId>, impl Stream<Item = ReadEvent> + Unpin) {
@@ -79,7 +80,7 @@ async fn peek_only_session(
     (only_session, stream::iter(first).chain(reading))
 }
 
-/// Fails only if the destination does; what is wrong with the file is in the report.
+/// Imports one file. Fails only if the destination does; what is wrong with the file is in the report.
 pub async fn file(
     path: &Path,
     reading: impl Stream<Item = ReadEvent> + Unpin,
@@ -88,8 +89,9 @@ pub async fn file(
     send_events(path, reading, None, destination).await
 }
 
-/// With the answer to an `earlier` import's last part, the reading goes on in that session. It then
-/// ends as [`Ending::Unreadable`] if the session has changed since.
+/// Sends what `reading` yields to the destination. `earlier` is the answer to an earlier import's last batch:
+/// the turns then continue that session, and the import ends as [`Ending::Unreadable`] if the session has
+/// changed since.
 async fn send_events(
     path: &Path,
     mut reading: impl Stream<Item = ReadEvent> + Unpin,

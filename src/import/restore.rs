@@ -1,4 +1,4 @@
-//! Handing the records of recap's own export to a destination.
+//! Importing recap's own export: sends its records to a destination, without the excluded sessions.
 
 use std::{collections::HashSet, fs::File, io, path::Path};
 
@@ -17,17 +17,19 @@ use crate::{
     transcript::json::Object,
 };
 
-/// How far one export has been read.
+/// The state of one export's import.
 #[derive(Default)]
 pub(super) struct RestoreProgress {
     excluded: HashSet<SessionId>,
-    /// Its later records would put the export's summary over other turns.
+    /// The last item of which a record was refused. Its later records are skipped, since they would put the
+    /// export's summary over other turns.
     refused: Option<ItemId>,
     pub has_ended: bool,
 }
 
 impl RestoreProgress {
-    /// An item's folder comes after its turns, so with any `exclusions` the file is read once beforehand.
+    /// Finds the export's excluded sessions. An item's folder comes after its turns, so with any `exclusions`
+    /// the file is read once beforehand.
     pub async fn start(path: &Path, exclusions: &Exclusions) -> io::Result<Self> {
         if exclusions.is_empty() {
             return Ok(Self::default());

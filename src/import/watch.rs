@@ -1,4 +1,5 @@
-//! Keeps folders of transcripts imported. It polls, which also works on network and container mounts.
+//! The watcher (`--watch`), which keeps folders of transcripts imported. It polls, which also works on
+//! network and container mounts.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -24,9 +25,10 @@ use crate::{
     store::{FileReader, FileState, Store},
 };
 
-/// A conversation that ended longer ago is history, and spends no tokens.
+/// A conversation that ended longer ago gets the extractive engine, so that old logs spend no tokens.
 const MAX_RECENT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// Imports the changed files of some folders at an interval, for one owner.
 pub struct Watcher {
     folders: Vec<PathBuf>,
     interval: Duration,
@@ -59,7 +61,7 @@ impl Watcher {
         }
     }
 
-    /// Imports the files that have changed, and says which paths could not be read.
+    /// Imports the files that have changed. Returns the paths that could not be read, each with the reason.
     async fn poll(&self) -> Result<HashMap<PathBuf, String>> {
         let folders = self.folders.clone();
         let known = self.store.known_files(&self.owner, FileReader::Watcher).await?;
@@ -125,7 +127,7 @@ fn changed_files(
     (changed, failures)
 }
 
-/// Writes as the routes do, so redaction applies.
+/// Stores a watched file's sessions in this process. It writes as the routes do, so redaction applies.
 struct LocalDestination<'w> {
     watcher: &'w Watcher,
     modified: Time,
@@ -136,7 +138,7 @@ impl Destination for LocalDestination<'_> {
         &self.watcher.sessions.exclusions
     }
 
-    /// An export is passed over: it would bring deleted sessions back, and old summaries over new ones.
+    /// Skips an export: it would bring deleted sessions back, and old summaries over new ones.
     async fn restore(&self, _: &RawValue) -> Result<()> {
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The folders whose sessions are never stored.
+//! Exclusions (`RECAP_EXCLUDE`): the folders whose sessions are never stored.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -21,8 +21,8 @@ impl Exclusions {
         self.0.is_empty()
     }
 
-    /// Whether `folder` or its repository lies in or under one. In place of a path, a log may have only its
-    /// agent's name for the folder.
+    /// Whether `folder` or its repository is an excluded folder or lies under one. `folder` may also be an
+    /// agent's name for a folder, since some logs have no path.
     pub fn covers(&self, folder: &str) -> bool {
         if self.is_empty() {
             return false;
@@ -41,8 +41,9 @@ impl Exclusions {
     }
 }
 
-/// Gemini CLI names a folder by its path's hash, and Cursor by the path's words with dashes between them.
-/// Dashes cannot tell a subfolder from a neighbour with a longer name, so both count.
+/// Whether an agent would call `path`, or a folder under it, `name`. Gemini CLI uses the path's hash, and
+/// Cursor the path's words with dashes between them. Dashes cannot tell a subfolder from a neighbour with a
+/// longer name, so both count.
 fn is_agent_name_for(name: &str, path: &str) -> bool {
     let words = |text: &str| {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

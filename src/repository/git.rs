@@ -16,8 +16,8 @@ struct Checkout<'a> {
     git_dir: PathBuf,
 }
 
-/// `folder` has its links resolved. A repository at or above a home folder, as is kept for dotfiles,
-/// does not claim the folders under it.
+/// The main worktree of the repository that holds `folder`, whose links must be resolved. A repository at or
+/// above a home folder, as is kept for dotfiles, does not claim the folders under it.
 pub(super) fn main_worktree(folder: &Path, home: Option<&Path>) -> Option<PathBuf> {
     let above =
         folder.ancestors().skip(1).take_while(|above| !FolderPath::from(*above).is_home_or_above(home));
@@ -68,7 +68,7 @@ impl<'a> Checkout<'a> {
 
 /// The main worktree of a git folder, or that folder itself if the repository is bare.
 fn worktree_of(common_dir: PathBuf) -> PathBuf {
-    // As a submodule's has it.
+    // A submodule names its worktree in `core.worktree`.
     let configured = read_head(&common_dir.join("config")).and_then(|config| {
         let settings = config.lines().filter_map(|line| line.split_once('='));
         let mut worktrees = settings.filter(|(key, _)| key.trim() == "worktree");
@@ -83,7 +83,7 @@ fn worktree_of(common_dir: PathBuf) -> PathBuf {
     configured.or(holder.map(Path::to_owned)).unwrap_or(common_dir)
 }
 
-/// The beginning of a regular file. Opening a pipe would block.
+/// Reads the beginning of `file`, if it is a regular file: opening a pipe would block.
 fn read_head(file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     file.is_file().then(|| File::open(file).ok())??.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;

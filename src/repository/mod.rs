@@ -19,20 +19,22 @@ use path::FolderPath;
 
 use crate::model::REPOSITORY;
 
-/// No system opens a longer path.
+/// The longest path that is looked up on disk. No system opens a longer one.
 pub const MAX_PATH_BYTES: usize = 4096;
 
+/// The repository of a working folder.
 pub struct Repository {
     /// The value of `metadata.repository`.
     pub path: String,
     /// The value of `metadata.project`. A file system's root has none.
     pub name: Option<String>,
-    /// Git's own files have confirmed it, so it is no part of a folder further up.
+    /// Whether git's own files confirm it. If so, it is no part of a folder further up.
     is_git: bool,
 }
 
 impl Repository {
-    /// Reads this machine's disk. What the disk does not say is [guessed](Self::guess).
+    /// Finds the repository of `folder` on this machine's disk. What the disk does not say is
+    /// [guessed](Self::guess).
     pub fn find(folder: &str) -> Self {
         Self::find_with_home(folder, home().as_deref())
     }
@@ -56,8 +58,8 @@ impl Repository {
         }
     }
 
-    /// From the path alone, which may be of any system: the folder itself, unless it lies where agents
-    /// keep their worktrees.
+    /// Guesses the repository from the path alone, which may be of any system. It is the folder itself,
+    /// unless that lies where agents keep their worktrees.
     pub fn guess(folder: &str) -> Self {
         let (path, name) = FolderPath::parse(folder).without_worktree();
         Self { path: path.to_string(), name, is_git: false }
@@ -73,7 +75,7 @@ impl Repository {
     }
 }
 
-/// Fills in `repository` from the session's recorded folder, unless it has one. Says whether it did.
+/// Fills in `repository` from the session's `cwd`, unless it is set. Returns whether it did.
 pub fn add_repository(metadata: &mut BTreeMap<String, String>, locate: fn(&str) -> Repository) -> bool {
     match metadata.get("cwd") {
         Some(folder) if !folder.is_empty() && !metadata.contains_key(REPOSITORY) => {
@@ -101,7 +103,7 @@ pub fn is_path(project: &str) -> bool {
     project.contains(['/', '\\']) || matches!(project, "." | ".." | "~")
 }
 
-/// Whether it starts at a root, on any system.
+/// Whether `path` starts at a root, on any system.
 pub fn is_absolute(path: &str) -> bool {
     FolderPath::parse(path).is_absolute()
 }

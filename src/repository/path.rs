@@ -1,8 +1,9 @@
-//! A folder's path as text. It may come from another system, so `std::path` cannot read it.
+//! Parsing and comparing folder paths as text. A path may come from another system, so `std::path` cannot
+//! read it.
 
 use std::{fmt, path::Path};
 
-/// One spelling for each path: no `.`, `..` or trailing separator, and on Windows backslashes and a capital drive.
+/// A normalized path: no `.`, `..` or trailing separator, and on Windows backslashes and a capital drive.
 #[derive(Clone)]
 pub(super) struct FolderPath {
     /// `/`, `C:\` or `\\`; empty for a relative path.
@@ -54,12 +55,13 @@ impl FolderPath {
         Self { root: self.root.clone(), names: self.names[..count].to_vec() }
     }
 
-    /// Nearest first.
+    /// The folders above this one, nearest first.
     pub fn parents(self) -> impl Iterator<Item = Self> {
         (0..self.names.len()).rev().map(move |count| self.prefix(count))
     }
 
-    /// By this account's `home`, or by where each system keeps home folders.
+    /// Whether this is a home folder or lies above one: this account's `home`, or one where systems usually
+    /// keep them.
     pub fn is_home_or_above(&self, home: Option<&Path>) -> bool {
         let names: Vec<_> = self.names.iter().map(String::as_str).collect();
         let is_usual = matches!(names[..], [] | ["root"] | ["home" | "Users"] | ["home" | "Users", _]);
@@ -69,10 +71,11 @@ impl FolderPath {
                 .is_some_and(|home| home.root == self.root && home.names.starts_with(&self.names))
     }
 
-    /// The repository's path and name, if this lies where agents keep worktrees; or else its own.
+    /// The repository's path and name, if this path lies where agents keep worktrees; or else its own path
+    /// and name.
     ///
     /// Worktrees that are kept in a home folder show only their repository's name. Each then stands for
-    /// itself, because the name may be that of several.
+    /// itself, because several repositories may have that name.
     pub fn without_worktree(self) -> (Self, Option<String>) {
         let names: Vec<_> = self.names.iter().map(String::as_str).collect();
         let named = |path: Self, name: &str| Some((path, Some(name.to_owned())));

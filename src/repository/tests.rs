@@ -1,3 +1,5 @@
+//! Tests of finding a folder's repository, on disk and from its path alone.
+
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use tempfile::TempDir;

@@ -1,8 +1,9 @@
-//! Logs whose entries form a tree, in which going back to an earlier entry takes prompts back.
+//! Counting rewound prompts in logs whose entries form a tree, where going back to an earlier entry takes
+//! prompts back.
 
 use std::collections::HashMap;
 
-/// A prompt is known by its number in the file.
+/// The prompts on each branch of a log. A prompt is known by its number in the file.
 #[derive(Default)]
 pub(super) struct Branches {
     /// For each entry, the last prompt on the path to it.
@@ -11,11 +12,12 @@ pub(super) struct Branches {
     earlier_prompts: Vec<Option<usize>>,
     /// The prompts that are not taken back, in order.
     live_prompts: Vec<usize>,
+    /// The last prompt on the current path.
     current: Option<usize>,
 }
 
 impl Branches {
-    /// Goes on from `parent`, or from the root. Returns how many prompts that takes back.
+    /// Moves to the entry `parent`, or to the root. Returns how many prompts that takes back.
     pub fn go_to(&mut self, parent: Option<&str>) -> usize {
         let Some(&last) = parent.map_or(Some(&None), |id| self.last_prompts.get(id)) else { return 0 };
         if std::mem::replace(&mut self.current, last) == last {

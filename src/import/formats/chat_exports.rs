@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// From the root to `leaf`. A node is taken once, which ends a cycle.
+/// The nodes from the root to `leaf`. Each is taken once, which ends a cycle.
 fn branch<'a>(mut nodes: HashMap<String, Object<'a>>, leaf: String, parent_key: &str) -> Vec<Object<'a>> {
     let last = nodes.remove(&leaf);
     let mut branch: Vec<_> =

@@ -1,4 +1,5 @@
-//! Claude Code's logs, in file order: following `parentUuid` would lose parallel tool results.
+//! Reading Claude Code's logs. Lines are read in file order: following `parentUuid` would lose parallel tool
+//! results.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,7 +16,7 @@ use crate::{
 };
 
 const REMINDER: &str = "system-reminder";
-/// Line types and their fields, the weaker claim to be the title first.
+/// The lines that set a title. One later in this list wins over an earlier one.
 const TITLES: [TitleLine; 2] = [
     TitleLine { kind: "ai-title", field: "aiTitle" },
     TitleLine { kind: "custom-title", field: "customTitle" },
@@ -50,21 +51,23 @@ pub(super) fn recognizes(line: &Object<'_>) -> bool {
     is_message || line.has("type") && ["sessionId", "leafUuid", "snapshot"].iter().any(|key| line.has(key))
 }
 
+/// The reader of one Claude Code log.
 #[derive(Default)]
 pub(super) struct Log {
-    /// One reply spans the lines that share a message id.
+    /// The reply that is being read, with its message id. One reply spans the lines that share that id.
     reply: Option<(Option<String>, Message)>,
-    /// Known from the first message on.
+    /// Whether this is a subagent's log; `None` before the first message.
     is_subagent: Option<bool>,
     title_rank: usize,
-    /// Each with the line that it sums up, which is often in another conversation's file.
+    /// The `summary` lines, each with the id of the line that it sums up. That is often in another
+    /// conversation's file.
     summaries: Vec<(Option<String>, String)>,
     line_ids: HashSet<String>,
     /// When each reply's first line was written.
     replies_began: HashMap<ReplyKey, Option<Time>>,
     /// For each user turn that is not rewound, the line that it follows.
     prompts_follow: Vec<Option<IdHash>>,
-    /// An earlier reading has sent the open reply as a turn, so `reply` has none of its blocks.
+    /// Whether an earlier import has sent the open reply as a turn. If so, `reply` has none of its blocks.
     is_reply_sent: bool,
     /// The lines that an earlier reading's summaries sum up, and that it did not find.
     awaited_lines: Vec<IdHash>,
@@ -83,7 +86,8 @@ impl IdHash {
 /// A reply's id and the size of its prompt.
 type ReplyKey = (Option<String>, u32);
 
-/// What a position keeps of a [`Log`]. It lacks the lines' ids, so a rewind or a summary line needs the whole log.
+/// The part of a [`Log`] that a position saves. It lacks the lines' ids, so a rewind or a summary line needs
+/// the whole log.
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
     open_reply: Option<OpenReply>,
@@ -95,11 +99,12 @@ pub(super) struct State {
     last_reply: Option<(ReplyKey, Option<Time>)>,
 }
 
+/// The last reply of the lines that were read, which the next lines may continue.
 #[derive(Serialize, Deserialize)]
 struct OpenReply {
     id: Option<String>,
     timestamp: Option<Time>,
-    /// False while it has only reasoning.
+    /// Whether it was sent as a turn. False while it has only reasoning.
     is_sent: bool,
 }
 
@@ -171,7 +176,8 @@ impl Log {
         Ok(())
     }
 
-    /// Gives no state if the last reply holds what neither a turn nor the state would keep.
+    /// Ends the log and returns the state to resume from. `None` if the last reply holds what neither a turn
+    /// nor the state would keep.
     pub fn end(mut self, out: &mut Output) -> Option<State> {
         let shown = self.reply.iter().flat_map(|(_, reply)| &reply.blocks).any(Block::is_shown);
         let is_sent = self.is_reply_sent || shown;
@@ -302,10 +308,12 @@ impl Log {
         out.push(Message { timestamp: time, takes_back, ..Message::new(role, words) });
     }
 
-    /// After a rewind, the new prompt follows the same line as the first one that it replaces.
+    /// How many earlier prompts `prompt` takes back. After a rewind, the new prompt has the same parent line
+    /// as the first one that it replaces.
     fn count_rewound(&mut self, prompt: &Object<'_>, out: &mut Output) -> usize {
         let is_new = prompt.hint("uuid").is_some_and(|id| !self.line_ids.contains(&id));
-        // A resumed reading takes any parent for an earlier line, and leaves a match to a whole reading.
+        // A resumed import lacks the earlier ids, so it takes any parent for known. A match then needs the
+        // whole log.
         let is_known = |parent: &String| out.is_resumed() || self.line_ids.contains(parent);
         let parent = prompt.hint("parentUuid").filter(|parent| is_new && is_known(parent));
         let parent = parent.as_deref().map(IdHash::of);
@@ -318,7 +326,8 @@ impl Log {
     }
 }
 
-/// The output that a preview stands for. Only its name is taken from the log, which could name any file.
+/// Reads the full tool output that a preview stands for. Only the file's name is taken from the log, which
+/// could name any path.
 fn read_saved_output(preview: &str, log: &Path) -> Option<String> {
     let (_, rest) = preview.strip_prefix(wrappers::PREVIEW)?.split_once("saved to: ")?;
     let saved_path = rest.lines().next()?;
@@ -343,7 +352,7 @@ fn is_local_command(line: &Object<'_>) -> bool {
     line.hint("subtype").as_deref() == Some("local_command")
 }
 
-/// What the user typed of `text`. What the harness reports in it becomes a remark.
+/// The part of `text` that the user typed. What the harness reports in it is pushed as a notice.
 fn typed_text(text: &str, time: Option<Time>, out: &mut Output) -> String {
     let mut text = wrappers::trim(text, REMINDER);
     if text.starts_with("[Request interrupted") {

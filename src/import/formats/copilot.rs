@@ -1,4 +1,5 @@
-//! GitHub Copilot CLI's events. Those of its subagents are in the same file, and are sent after the session's own.
+//! Reading GitHub Copilot CLI's logs. Subagents' events are in the same file, and are sent after the
+//! session's own.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -42,6 +43,7 @@ pub(super) fn recognizes(line: &Object<'_>) -> bool {
     line.has("data") && line.hint("type").is_some_and(is_copilot_event)
 }
 
+/// The reader of one Copilot CLI log.
 #[derive(Default)]
 pub(super) struct Log {
     /// The event ids of the user's messages that are not rewound.
@@ -51,6 +53,7 @@ pub(super) struct Log {
     started_by: HashMap<String, String>,
 }
 
+/// A subagent's messages, held until the log ends.
 #[derive(Default)]
 struct Subagent {
     model: Option<String>,
@@ -75,7 +78,7 @@ impl Log {
                 out.set_model(data.hint("selectedModel"));
                 data.object("context")?.iter().for_each(|context| read_context(context, out));
             }
-            // Only these have the input. Each counts from the start or the last resume.
+            // Only these events have the input tokens. Each counts from the start or the last resume.
             ("session.shutdown", None) => {
                 for (model, metrics) in data.value("modelMetrics").as_object().into_iter().flatten() {
                     let identity = ("copilot-cli", event.hint("id"), timestamp, model);
@@ -118,7 +121,7 @@ impl Log {
         Ok(())
     }
 
-    /// Leaves the last session open.
+    /// Writes each subagent as a session of its own. The caller ends the last session.
     pub fn end(self, out: &mut Output) {
         let parent = out.session.id.clone();
         let metadata = out.session.metadata.clone();
@@ -138,7 +141,7 @@ fn read_context(context: &Object<'_>, out: &mut Output) {
     out.set_branch(context.hint("branch"));
 }
 
-/// `None` for an event that is no message.
+/// Reads an event as a message; `None` if it is no message.
 fn read_message(kind: &str, data: &Object<'_>, is_subagent: bool) -> Result<Option<Message>> {
     let notice = |text: &str| Message::new(Role::System, vec![Block::Text(text.trim().into())]);
     Ok(Some(match kind {
@@ -193,7 +196,8 @@ fn read_message(kind: &str, data: &Object<'_>, is_subagent: bool) -> Result<Opti
     }))
 }
 
-/// The harness also sends messages in the user's place: a skill's text, a nudge, another agent's words.
+/// Reads a `user.message`. The harness also sends these in the user's place (a skill's text, a nudge, another
+/// agent's words), and those are dropped or get the role `system`.
 fn read_prompt(data: &Object<'_>, is_subagent: bool) -> Result<Message> {
     let source = data.hint("source").unwrap_or_default();
     if source.starts_with("skill") || data.is_true("isAutopilotContinuation") {
@@ -207,7 +211,8 @@ fn read_prompt(data: &Object<'_>, is_subagent: bool) -> Result<Message> {
     Ok(Message::new(if is_request { Role::User } else { Role::System }, blocks))
 }
 
-/// A shell's output ends as in `<shellId: 6 completed with exit code 1>` or `<exited with exit code 1>`.
+/// The exit code at the end of a shell's output, as in `<shellId: 6 completed with exit code 1>` or `<exited
+/// with exit code 1>`.
 fn exit_code_in(output: &str) -> Option<i64> {
     static LAST_LINE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"<[^<>]* with exit code (-?\d+)>$").expect("a valid pattern"));

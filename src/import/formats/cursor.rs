@@ -1,4 +1,5 @@
-//! Cursor's agent transcripts. They have no tool results, and their place says whose they are.
+//! Reading Cursor's agent transcripts. They have no tool results, and only their path gives the session and
+//! the project.
 
 use std::path::Path;
 
@@ -22,13 +23,15 @@ pub(super) fn recognizes(line: &Object<'_>) -> bool {
     line.has("role") && has_content && !line.has("content") && !line.has("type")
 }
 
+/// The reader of one Cursor transcript.
 pub(super) struct Log {
-    /// Only the user's messages say when.
+    /// The time of the last user message. No other message has one.
     latest: Option<Time>,
 }
 
 impl Log {
-    /// The file is `PROJECT/agent-transcripts/ID/ID.jsonl`, or in `ID/subagents/`.
+    /// Takes the session's id, project and parent from the file's path:
+    /// `PROJECT/agent-transcripts/ID/ID.jsonl`, or a file in `ID/subagents/`.
     pub fn start(out: &mut Output) -> Self {
         let path = out.path.clone();
         let above = |name| {
@@ -86,7 +89,8 @@ fn without_hidden(mut text: &str) -> &str {
     text
 }
 
-/// An abort is logged as an error too, with no text or one such as `User aborted request`.
+/// The notice for a turn that ended in an error. An abort is logged as an error too, with no text or one such
+/// as `User aborted request`.
 fn failure_notice(error: Option<String>) -> String {
     let text = error.as_deref().unwrap_or_default().trim().to_lowercase();
     let is_by_user =
@@ -98,7 +102,7 @@ fn failure_notice(error: Option<String>) -> String {
     if is_by_user || is_bare { INTERRUPTED.into() } else { api_error_notice(error) }
 }
 
-/// As in `Tuesday, Apr 14, 2026, 3:05 PM (UTC+5:30)`.
+/// Parses a time such as `Tuesday, Apr 14, 2026, 3:05 PM (UTC+5:30)`.
 fn parse_time(text: &str) -> Option<Time> {
     let (local, offset) = text.strip_suffix(')')?.split_once(" (UTC")?;
     let (_weekday, local) = local.split_once(", ")?;

@@ -1,4 +1,5 @@
-//! Formats in which one record is a whole session.
+//! Formats in which one JSON record is a whole session: lists of messages, ATIF and SWE-agent trajectories,
+//! and the choice of a reader for chat exports.
 
 use serde_json::value::RawValue;
 
@@ -13,7 +14,7 @@ use crate::{
     },
 };
 
-/// Bounds the recursion; real runs nest a few levels.
+/// How deep subagents are followed, which bounds the recursion. Real runs nest a few levels.
 const MAX_SUBAGENT_DEPTH: usize = 16;
 
 type ReadDocument = fn(&Object<'_>, &RawValue, &mut Output) -> Result<()>;
@@ -39,7 +40,7 @@ pub(super) fn reader_for(record: &Object<'_>) -> Option<ReadDocument> {
     })
 }
 
-/// The body of `PUT /sessions/{id}`, or of a request to a provider.
+/// Reads the body of `PUT /sessions/{id}`, or of a request to a provider.
 fn read_conversation(chat: &Object<'_>, out: &mut Output) -> Result<()> {
     out.session.id = chat.text(&["session_id", "conversation_id", "id"]);
     out.session.title = chat.hint("title");

@@ -20,9 +20,10 @@ const DOCUMENTS: [&str; 2] = ["json", "traj"];
 /// Where Claude Code keeps large outputs. They are read with the log that names them.
 pub(super) const TOOL_RESULTS: &str = "tool-results";
 
-/// Packed in a way that recap does not read. They are found so that the user is told.
+/// Compressions that recap does not read. Such files are still found, so that the user is told.
 const UNSUPPORTED_COMPRESSIONS: [&str; 3] = ["gz", "xz", "bz2"];
-/// Raise it when a reader gets more out of the same file, so that known files are read again.
+/// The version of the format readers. Raise it when a reader gets more out of the same file, so that known
+/// files are read again.
 const READERS_REVISION: &str = "2";
 
 /// A file with its metadata, or a path with the reason why it cannot be read.
@@ -31,7 +32,7 @@ type FoundFile = Result<(PathBuf, Metadata), (PathBuf, String)>;
 /// `path` itself if it is a file, or else the files below it that may be transcripts, by name.
 /// Links are followed, and each file is given once.
 pub fn find(path: &Path) -> impl Iterator<Item = FoundFile> {
-    // Without links: the folders down to the current entry, and all that was visited.
+    // Both hold paths with links resolved: the folders down to the current entry, and all that was visited.
     let mut folders = Vec::<PathBuf>::new();
     let mut visited = HashSet::new();
     let is_new = move |entry: &DirEntry| {
@@ -81,19 +82,20 @@ fn may_be_transcript(path: &Path) -> bool {
     is_json(path) || is_zip(path) || is_opencode_database(path) || has_unsupported_compression(path)
 }
 
-/// The key under which a file is remembered as read. `place` tells it from other files.
-/// Another release may read more out of the same file, and so has other keys.
+/// The key under which the file at `location` is remembered as read. Another release may read more out of the
+/// same file, and so has other keys.
 pub fn key_of(location: &str) -> String {
     Digest::default().text(env!("CARGO_PKG_VERSION")).text(READERS_REVISION).text(location).hex()
 }
 
-/// A short name for the file's place, the same from any folder and after compression.
+/// A short digest of the file's path, the same from any working folder and after compression.
 pub fn origin_of(path: &Path) -> String {
     let path = without_zst(&path.canonicalize().unwrap_or_else(|_| path.to_owned()));
     Digest::default().text(&path.to_string_lossy()).hex()[..12].to_owned()
 }
 
-/// Take it before reading the file, so that what is written meanwhile counts as a change.
+/// The file's size and modification time. Take them before reading the file, so that what is written
+/// meanwhile counts as a change.
 pub fn state_of(path: &Path, metadata: &Metadata) -> FileState {
     // A database's latest changes are only in its write-ahead log. Reading may create an empty one.
     let log = is_database(path).then(|| write_ahead_log(path).metadata().ok()).flatten();
@@ -115,7 +117,8 @@ pub(super) fn is_database(path: &Path) -> bool {
     has_extension(path, &["db", "sqlite", "sqlite3"])
 }
 
-/// Each of opencode's release channels has one, such as `opencode-beta.db`.
+/// Whether the name is that of an opencode database. Each release channel has one, such as
+/// `opencode-beta.db`.
 pub(super) fn is_opencode_database(path: &Path) -> bool {
     is_database(path) && stem(path).starts_with("opencode")
 }

@@ -1,4 +1,4 @@
-//! Gemini CLI's chats. A later line may replace any earlier message, so none is sent before the end.
+//! Reading Gemini CLI's chats. A later line may replace any earlier message, so none is sent before the end.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -30,26 +30,27 @@ pub(super) fn recognizes(header: &Object<'_>) -> bool {
 #[derive(Default)]
 struct Step {
     id: Option<String>,
-    /// A reply is followed by its calls' results.
+    /// The message, and after a reply the results of its calls.
     messages: Vec<Message>,
     /// A digest of its role and words, which a copy under another id has too.
     content_hash: Option<i64>,
     /// The summary that a compression wrote.
     snapshot: Option<String>,
-    /// The harness wrote it in the user's name.
+    /// Whether the harness wrote it in the user's name.
     is_injected: bool,
     model: Option<String>,
     tokens: TokenCounts,
 }
 
+/// The reader of one Gemini CLI chat.
 #[derive(Default)]
 pub(super) struct Log {
     steps: Vec<Step>,
-    /// The step of each message id. A copy's id leads to its original.
+    /// The index in `steps` of each message id. A copy's id leads to its original.
     step_indexes: HashMap<String, usize>,
     /// The ids that the agent's history still has.
     live_ids: HashSet<String>,
-    /// The places of the user's messages that are not rewound.
+    /// The indexes in `steps` of the user's messages that are not rewound.
     prompts: Vec<usize>,
     latest: Option<Time>,
     summary: Option<String>,
@@ -97,8 +98,9 @@ impl Log {
         Ok(())
     }
 
-    /// A compression writes the messages that it keeps again under new ids, and then removes all the
-    /// old ids. The originals stay, since only they have their time and results, and the copies go.
+    /// Takes `ids` out of the agent's history, and drops the copies of their messages. A compression writes
+    /// the messages that it keeps again under new ids, and then removes all the old ids. The originals stay,
+    /// since only they have their time and results.
     fn remove(&mut self, ids: Vec<String>) {
         let ids = ids.iter().filter(|id| self.step_indexes.contains_key(*id));
         let mut removed: Vec<_> = ids
@@ -227,7 +229,8 @@ fn read_step(message: &Object<'_>, role: Role, follows_injected: bool) -> Result
     })
 }
 
-/// Without added context, and without calls and results: those are taken from `toolCalls`, which has both.
+/// Reads a message without added context, and without calls and results: those are taken from `toolCalls`,
+/// which has both.
 fn read_content(message: &Object<'_>, key: &str, role: Role) -> Result<Message> {
     let mut blocks = Block::read_gemini(message, key)?;
     blocks.retain_mut(|block| match block {
@@ -260,7 +263,8 @@ fn read_result(call: &Object<'_>, call_id: Option<String>) -> Result<Option<Bloc
     Ok((failed || call.has("result")).then_some(Block::Result { call_id, content, failed, slot: None }))
 }
 
-/// `chats` is `HOME/tmp/NAME/chats`, and `HOME/projects.json` has each folder's name.
+/// The folder that the chats ran in. `chats` is `HOME/tmp/NAME/chats`, and `HOME/projects.json` has each
+/// folder's name.
 fn working_folder(chats: &Path) -> Option<String> {
     let name = chats.parent()?.file_name()?;
     let home = chats.ancestors().nth(3)?;

@@ -1,8 +1,8 @@
-//! Transcript files as agents and chat products write them, read as a stream of sessions.
+//! Detecting a transcript file's format, and reading it as a stream of sessions.
 //!
-//! The content tells the format. Only what someone typed becomes a `user` turn: a harness's own
-//! text is dropped, or becomes a `system` turn where it says what happened. Memory follows the
-//! largest record, not the file.
+//! The content tells the format. Only what someone typed becomes a `user` turn: a harness's own text is
+//! dropped, or becomes a `system` turn where it says what happened. Memory follows the largest record, not
+//! the file, except for Gemini CLI's chats and Copilot CLI's subagents, which are held until the file ends.
 
 mod branches;
 mod chat_exports;
@@ -41,7 +41,7 @@ use crate::{
     transcript::{Message, MessageFormat, json::Object},
 };
 
-/// A file whose first records are all strange is something else.
+/// After so many unrecognized records at its start, a file is given up as no transcript.
 const MAX_UNRECOGNIZED_RECORDS: usize = 100;
 const UNKNOWN_FORMAT: &str = "not a known transcript format; a plain message needs `role` and `content`";
 /// A JSON document with none of these keys is plainly no conversation.
@@ -83,8 +83,8 @@ pub fn read<R: io::Read>(
     })
 }
 
-/// Reads what follows `position`, as further batches of its session. It ends as
-/// [`Ending::Unreadable`] if only a reading from the start would give the right turns.
+/// Reads what follows `position`, as further batches of its session. It ends as [`Ending::Unreadable`] if
+/// only reading from the start would give the right turns.
 pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = ReadEvent> + Unpin {
     spawn_reader(path, move |path, reader| {
         let file = position.open(path)?;
@@ -121,7 +121,7 @@ fn spawn_reader(
     stream::poll_fn(move |context| receiver.poll_recv(context))
 }
 
-/// A format that spreads one session over many records.
+/// The reader of a format that spreads one session over many records.
 enum Log {
     ClaudeCode(Box<claude_code::Log>),
     Codex(codex::Log),
@@ -134,12 +134,14 @@ enum Log {
     Export,
 }
 
+/// Detects a file's format from its records, and hands them to that format's reader.
 struct Reader {
     out: Output,
     log: Option<Log>,
-    /// Until a record shows this to be a transcript: what went wrong, and whether it was the JSON.
+    /// Problems that are held back until a record shows the file to be a transcript, and `None` from then on.
+    /// The flag marks a JSON syntax error.
     held_problems: Option<Vec<(Problem, bool)>>,
-    /// Even if its format is unknown, it looks like a conversation.
+    /// Whether the file looks like a conversation, even if its format is unknown.
     may_be_log: bool,
     /// Why a file that is not read as records is no transcript.
     refusal: Option<&'static str>,
@@ -260,7 +262,8 @@ impl Reader {
         }
     }
 
-    /// After a failure the open session is left out: its beginning must not replace the whole.
+    /// Ends the file and sends its [`Ending`]. After a failure the open session is left out: its beginning
+    /// must not replace the whole.
     fn finish(mut self, outcome: Result<RecordsEnd, records::ReadError>) {
         let ending = match outcome {
             Err(records::ReadError::Unreadable(cause)) => Ending::Unreadable(cause),
@@ -289,7 +292,7 @@ impl Reader {
     }
 }
 
-/// The state of a format's reader, for the formats that can be read on.
+/// The saved state of a format's reader, for the formats that can be resumed.
 #[derive(Serialize, Deserialize)]
 enum LogState {
     ClaudeCode(claude_code::State),

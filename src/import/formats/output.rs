@@ -1,4 +1,4 @@
-//! What the readers make of a file: sessions under valid ids, in batches that fit a request.
+//! The output of the format readers: sessions under valid ids, in batches that fit a request.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -21,18 +21,20 @@ use crate::{
     transcript::{Block, Message, wrappers::ROLLED_BACK},
 };
 
-/// Even at six bytes an escape, a batch stays below the body limit.
+/// The size at which a batch is sent. Even at six bytes an escape, it stays below the body limit.
 const MAX_BATCH_BYTES: usize = 8 << 20;
+/// An estimate of the JSON around a turn's text.
 const FRAMING_BYTES: usize = 128;
-/// What one turn may weigh as JSON, and what is kept of a heavier one.
+/// The largest turn, as JSON, that is sent whole. A larger one keeps `SHORTENED_TURN_CHARS` of its two ends.
 const MAX_TURN_JSON_BYTES: usize = 60 << 20;
 const SHORTENED_TURN_CHARS: usize = 8_000_000;
 const MAX_SAVED_CALLS: usize = 200;
 const MAX_UNKNOWN_KINDS: usize = 20;
 const MAX_KIND_CHARS: usize = 60;
-/// The remark for a reply that the user stopped, in Claude Code's words.
+/// The notice for a reply that the user stopped, in Claude Code's words.
 pub(super) const INTERRUPTED: &str = "[Request interrupted by user]";
 
+/// What reading a file yields. `End` comes last.
 pub enum ReadEvent {
     Batch(Batch),
     /// A record of recap's own export, with its line.
@@ -44,19 +46,19 @@ pub enum ReadEvent {
 /// Consecutive turns of one session. The title and metadata are complete in its last batch.
 pub struct Batch {
     pub id: SessionId,
-    /// The file gives it no id.
+    /// Whether the file gives the session no id, so that `id` comes from the file's path.
     pub is_unnamed: bool,
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
     /// Every folder that it has run in since the batch before, or its agent's name for one.
     pub folders: BTreeSet<String>,
-    /// In the last batch.
+    /// The agent's own titles and summaries. Only the last batch has them.
     pub notes: Vec<AgentNote>,
     pub charges: Vec<Charge>,
     pub start: usize,
     pub turns: Vec<PackedTurn>,
     pub is_last: bool,
-    /// In the last batch of a log that can be read on.
+    /// Where a later import can resume. Only the last batch has it, and only if the format allows that.
     pub position: Option<Box<Position>>,
 }
 
@@ -66,21 +68,23 @@ impl Batch {
     }
 }
 
+/// A fault in a file, to be reported to the user.
 pub struct Problem {
     pub line: Option<usize>,
-    /// May quote the file, so it is for the user and not for a log.
+    /// What is wrong. It may quote the file, so it is for the user and not for a log.
     pub reason: String,
 }
 
+/// How the reading of a file ended.
 pub enum Ending {
     Read {
-        /// Records that are known to be no part of a conversation.
+        /// How many records were skipped as known to be no part of a conversation.
         passed_over: usize,
         /// How many records and parts of each unknown kind were left out.
         unknown: BTreeMap<String, usize>,
         /// Messages that their sender wrote with nothing in them.
         empty_turns: usize,
-        /// The last line is still being written.
+        /// Whether the last line is still being written.
         unfinished: bool,
     },
     NotATranscript {
@@ -91,9 +95,10 @@ pub enum Ending {
     Unreadable(io::Error),
 }
 
+/// The session that is being read, with the turns that are not sent yet.
 #[derive(Default)]
 pub(super) struct Session {
-    /// As the file spells it. It can change until the first batch is sent.
+    /// The id as the file gives it. It can change until the first batch is sent.
     pub id: Option<String>,
     pub title: Option<String>,
     pub metadata: BTreeMap<String, String>,
@@ -109,24 +114,26 @@ pub(super) struct Session {
     bytes: usize,
     /// The tool behind each call that awaits its result.
     open_calls: HashMap<String, String>,
-    /// Some open calls were too many to save in a position.
+    /// Whether some open calls were too many to save in a position.
     has_lost_calls: bool,
-    /// Its earlier turns were sent by an earlier reading.
+    /// Whether an earlier import has sent its first turns.
     is_resumed: bool,
 }
 
+/// Collects what a format's reader finds in one file, and sends it on as [`ReadEvent`]s.
 pub(super) struct Output {
     pub session: Session,
-    /// Absolute, for the formats that keep part of a session in other files.
+    /// The file's absolute path, for the formats that keep part of a session in other files.
     pub path: PathBuf,
     pub stem: String,
     pub line: usize,
     pub skipped: usize,
-    /// A reading from a [`Position`] has met a line whose meaning depends on the lines before that.
+    /// Set when reading from a [`Position`] meets a line whose meaning depends on the lines before that.
     pub needs_whole_log: bool,
     unknown: BTreeMap<String, usize>,
     empty_turns: usize,
     origin: String,
+    /// How many of the file's sessions have had each id. A repeated id gets a number.
     id_counts: HashMap<String, usize>,
     sender: mpsc::Sender<ReadEvent>,
 }
@@ -200,14 +207,14 @@ impl Output {
         self.turn_count() == 0
     }
 
-    /// The first value given for a key stays.
+    /// Sets a metadata key, unless it has a value already.
     pub fn add_metadata(&mut self, key: &str, value: Option<String>) {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             self.session.metadata.entry(key.into()).or_insert(value);
         }
     }
 
-    /// The first folder given is the session's own.
+    /// Records a working folder. The first one gives the session's `cwd`, project and repository.
     pub fn add_folder(&mut self, folder: Option<String>) {
         self.session.folders.extend(folder.clone());
         let is_first = !self.session.metadata.contains_key("cwd");
@@ -218,24 +225,26 @@ impl Output {
         self.add_metadata("cwd", Some(folder));
     }
 
-    /// The session that this one is a subagent of.
+    /// Marks the session as a subagent of `parent`, if there is one.
     pub fn mark_subagent_of(&mut self, parent: Option<String>) {
         self.add_metadata(SUBAGENT, parent.as_ref().map(|_| "true".into()));
         self.add_metadata("parent_session_id", parent);
     }
 
-    /// The last one given stays, since work often begins on the main branch. `HEAD` is none.
+    /// Sets the git branch. The last one given stays, since work often begins on the main branch. `HEAD` is
+    /// ignored.
     pub fn set_branch(&mut self, branch: Option<String>) {
         let branch = branch.filter(|branch| !matches!(branch.as_str(), "" | "HEAD"));
         self.session.metadata.extend(branch.map(|branch| ("branch".into(), branch)));
     }
 
-    /// The last one given stays.
+    /// Sets the model. The last one given stays.
     pub fn set_model(&mut self, model: Option<String>) {
         self.session.metadata.extend(model.filter(|it| !it.is_empty()).map(|model| ("model".into(), model)));
     }
 
-    /// Notes what one answer took. `identity` is the same in every log that repeats it, and differs for any other.
+    /// Records the tokens of one model call. `identity` must be the same in every log that repeats the call,
+    /// and differ for any other. Its digest is stored as the charge's id.
     pub fn add_charge(
         &mut self,
         identity: impl Serialize,
@@ -251,8 +260,8 @@ impl Output {
         }
     }
 
-    /// Leaves out a record or a part. Unless its kind is `known` to hold no conversation, the user is told.
-    /// A known kind that ends in a dot stands for all that begin with it.
+    /// Counts a skipped record or block. Unless its kind is `known` to hold no conversation, the user is
+    /// told. A known kind that ends in a dot stands for all that begin with it.
     pub fn skip_kind(&mut self, kind: &str, known: &[&str]) {
         if known.iter().any(|known| kind == *known || known.ends_with('.') && kind.starts_with(known)) {
             self.skipped += 1;
@@ -269,7 +278,7 @@ impl Output {
         *self.unknown.entry(name).or_default() += 1;
     }
 
-    /// What the agent's own model wrote of the turns so far.
+    /// Records a title or summary that the agent's own model wrote of the turns so far.
     pub fn add_note(&mut self, kind: NoteKind, text: &str) {
         self.add_note_after(self.turn_count(), kind, text);
     }
@@ -287,7 +296,7 @@ impl Output {
         }
     }
 
-    /// A message as its sender wrote it, so that one which is left out is worth a word.
+    /// Pushes a message that no reader has filtered, and counts it for the report if it is dropped as empty.
     pub fn push_counting_empty(&mut self, message: Message) {
         let before = self.turn_count();
         self.push(message);
@@ -298,11 +307,12 @@ impl Output {
         self.push(Message { timestamp, ..Message::new(role, blocks) });
     }
 
-    /// Something that happened, in words that are not the user's.
+    /// Pushes a `system` turn that says what happened, in words that are not the user's.
     pub fn push_notice(&mut self, text: &str, timestamp: Option<Time>) {
         self.push_blocks(Role::System, vec![Block::Text(text.trim().into())], timestamp);
     }
 
+    /// Adds a message as the next turn, and sends a batch when one is full. An empty message is dropped.
     pub fn push(&mut self, mut message: Message) {
         let open_calls = &mut self.session.open_calls;
         for block in &message.blocks {
@@ -340,7 +350,7 @@ impl Output {
         self.session.turns.push(turn.into());
     }
 
-    /// Sends what is left of the session if it is `whole`, and starts another.
+    /// Starts another session. The rest of this one is sent only if it `is_complete`.
     pub fn end_session(&mut self, is_complete: bool) {
         if is_complete && (self.session.is_resumed || !self.session.turns.is_empty()) {
             self.send_batch(true);
@@ -386,7 +396,7 @@ impl Output {
     }
 }
 
-/// The remark for a request that the provider failed, in Claude Code's words.
+/// The notice for a request that the provider failed, in Claude Code's words.
 pub(super) fn api_error_notice(message: Option<String>) -> String {
     message.filter(|it| !it.trim().is_empty()).map_or("API Error".into(), |it| format!("API Error: {it}"))
 }

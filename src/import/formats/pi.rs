@@ -1,4 +1,4 @@
-//! pi's sessions: a header, then entries that form a tree. They are read in file order.
+//! Reading pi's sessions: a header, then entries that form a tree. They are read in file order.
 
 use super::{
     Output,
@@ -23,6 +23,7 @@ pub(super) fn recognizes(line: &Object<'_>) -> bool {
     }
 }
 
+/// The reader of one pi session.
 #[derive(Default)]
 pub(super) struct Log {
     branches: Branches,
@@ -130,7 +131,8 @@ fn read_summary(holder: &Object<'_>, out: &mut Output) {
     out.add_note(NoteKind::Compaction, &holder.hint("summary").unwrap_or_default());
 }
 
-/// One that the user was not shown is context for the model.
+/// Reads an extension's message. One that the user was not shown is only context for the model, and is
+/// skipped.
 fn read_extension_message(message: &Object<'_>, time: Option<Time>, out: &mut Output) -> Result<()> {
     if message.is_true("display") {
         out.push_blocks(Role::System, Block::read_all(message, "content")?, time);

@@ -1,7 +1,7 @@
-//! Where the reading of a log ended, and what it takes to read on from there.
+//! Positions: where the reading of a log ended, and what it takes to resume there.
 //!
-//! A position is stored, so it holds no conversation text, and it does not grow with the log. A
-//! reader that meets a line which needs more than the position has sets `Output::needs_whole_log`.
+//! A position is stored, so it holds no conversation text, and it does not grow with the log. A reader that
+//! meets a line which needs more than the position has sets `Output::needs_whole_log`.
 
 use std::{
     collections::HashMap,
@@ -17,6 +17,7 @@ use crate::model::Digest;
 /// How much of each end of the part that was read goes into its checksum.
 const SAMPLE_BYTES: u64 = 16 << 10;
 
+/// An offset in a log, with a checksum of what lies before it and the reader's state.
 #[derive(Serialize, Deserialize)]
 pub struct Position {
     pub(super) next: LineStart,
@@ -27,7 +28,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// `None` for what cannot be read again, such as a pipe.
+    /// The position at `next` in `path`. `None` for what cannot be read again, such as a pipe.
     pub(super) fn new(
         path: &Path,
         next: LineStart,
@@ -67,8 +68,8 @@ fn checksum(file: &mut File, length: u64) -> io::Result<String> {
     Ok(digest.hex())
 }
 
-/// What a [`Position`] keeps of a [`Session`]. The title, the notes and the metadata's values are
-/// stored already, and a part that lacks them leaves them as they are.
+/// The part of the open session that a [`Position`] saves. The title, the notes and the metadata's values are
+/// stored already, and a batch that lacks them leaves them as they are.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SessionState {
     pub(super) id: Option<String>,

@@ -1,4 +1,4 @@
-//! Qwen Code's chats: lines like Claude Code's, with messages in Gemini's spelling.
+//! Reading Qwen Code's chats: lines like Claude Code's, with messages in Gemini's format.
 
 use super::{Output, branches::Branches, output::rollback_notice};
 use crate::{
@@ -15,6 +15,7 @@ pub(super) fn recognizes(line: &Object<'_>) -> bool {
     line.has("sessionId") && (line.has("systemPayload") || has_parts())
 }
 
+/// The reader of one Qwen Code chat.
 #[derive(Default)]
 pub(super) struct Log {
     branches: Branches,
@@ -95,7 +96,8 @@ fn read_line(line: &Object<'_>, subtype: &str, time: Option<Time>, out: &mut Out
     Ok(())
 }
 
-/// The shell tool's report opens with the command, and gives the exit code after the output.
+/// The exit code in the shell tool's report, which opens with the command and gives the code after the
+/// output.
 fn exit_code(block: &Block) -> Option<i64> {
     let Block::Text(text) = block else { return None };
     let (_, rest) = text.strip_prefix("Command: ")?.rsplit_once("\nExit Code: ")?;

@@ -1,4 +1,5 @@
-//! A file's bytes as JSON records: the values on its lines, the entries of its list, or its documents.
+//! Splitting a file into JSON records: the values on its lines, the entries of its list, or its documents. It
+//! also decodes zstd and UTF-16.
 
 mod values;
 
@@ -18,21 +19,23 @@ use super::{Problem, position::LineStart};
 use crate::transcript::json;
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
-/// Enough to see how a file is laid out.
+/// How much of a file is looked at to tell JSON Lines from other layouts.
 const HEAD_BYTES: usize = 64 * 1024;
-/// Reading a record takes a few times its size, and a small compressed file can hold any size.
+/// The largest record that is read. Reading one takes a few times its size, and a small compressed file can
+/// hold any size.
 pub(super) const MAX_RECORD_BYTES: usize = 100 << 20;
-/// Each costs memory however short it is.
+/// The most JSON values in one record. Each costs memory however short it is.
 const MAX_VALUES: usize = 5_000_000;
 
+/// One JSON value of a file, a fault in its place, or the end of a top-level list.
 pub(super) enum Record<'a> {
-    /// With the line on which it starts.
+    /// A value, with the line on which it starts.
     Value(usize, &'a RawValue),
     Broken(Problem),
     EndOfList,
 }
 
-/// Why the rest of a file is out of reach.
+/// Why the rest of a file cannot be read.
 pub(super) enum ReadError {
     Unreadable(io::Error),
     Syntax(Problem),
@@ -47,15 +50,16 @@ impl From<io::Error> for ReadError {
 /// How the records of a file ended.
 #[derive(Default)]
 pub(super) struct RecordsEnd {
-    /// The last line is still being written, and was left.
+    /// Whether the last line is still being written, and was left unread.
     pub unfinished: bool,
-    /// Where a later reading can go on. Only uncompressed JSON Lines in UTF-8 have such a place.
+    /// Where a later import can resume. Only uncompressed JSON Lines in UTF-8 have such a place.
     pub next: Option<LineStart>,
 }
 
 pub(super) type OnRecord<'t> = &'t mut dyn FnMut(Record<'_>) -> ControlFlow<()>;
 
-/// A first line counts as unfinished only if the file `may_grow`.
+/// Calls `on_record` for each record of `file`. A cut-off first line counts as unfinished, and not as broken,
+/// only if the file `may_grow`.
 pub(super) fn read_all(
     file: impl Read,
     may_grow: bool,
@@ -77,7 +81,7 @@ pub(super) fn read_all(
     }
 }
 
-/// The remaining lines of a file that is open at `start`.
+/// Calls `on_record` for the remaining lines of a file that is open at `start`.
 pub(super) fn read_from(
     file: impl Read,
     start: LineStart,

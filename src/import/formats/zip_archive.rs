@@ -1,4 +1,5 @@
-//! An account's export as a zip. Its conversations are in one file, in several numbered ones, or in a zip inside it.
+//! Reading an account's export from a zip. Its conversations are in one file, in several numbered ones, or in
+//! a zip inside it.
 
 use std::{
     fs::File,
@@ -13,13 +14,14 @@ use super::{
 };
 
 const MAX_NESTING: usize = 2;
-/// A zip hardly shrinks when it is zipped again, so one that unpacks to more than this is left out.
+/// How many times its compressed size an inner zip may have. A zip hardly shrinks when it is zipped again, so
+/// a larger one is left out.
 const MAX_EXPANSION: u64 = 20;
 const ALWAYS_UNPACKED_BYTES: u64 = 64 << 20;
 
 type Archive = ZipArchive<BufReader<File>>;
 
-/// Gives the records of its conversation files, and says whether it has any such file.
+/// Passes on the records of the zip's conversation files. Returns whether it has any such file.
 pub(super) fn read_records(file: File, on_record: OnRecord<'_>) -> Result<bool, ReadError> {
     read_archive(open(file)?, 0, on_record)
 }
@@ -59,7 +61,7 @@ fn read_archive(mut archive: Archive, depth: usize, on_record: OnRecord<'_>) -> 
     Ok(has_conversations)
 }
 
-/// A zip is read from its end, so an inner one is first copied to a temporary file without a name.
+/// Opens an inner zip. A zip is read from its end, so it is first copied to a temporary file without a name.
 fn unpack(archive: &mut Archive, at: usize) -> io::Result<Archive> {
     let entry = archive.by_index(at)?;
     let mut copy = tempfile::tempfile()?;

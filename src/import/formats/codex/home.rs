@@ -1,4 +1,4 @@
-//! What Codex keeps of a thread outside the rollout at hand.
+//! What Codex keeps of a thread in its home folder: earlier rollout files, and the index of threads' names.
 
 use std::{
     collections::HashMap,
@@ -26,7 +26,8 @@ fn home_of(rollout: &Path) -> Option<&Path> {
     rollout.ancestors().find(|folder| ROLLOUT_FOLDERS.iter().any(|name| folder.ends_with(name)))?.parent()
 }
 
-/// Oldest first. A thread's first file is `rollout-TIME-THREAD`, and its later ones `rollout-TIME-THREAD_ROLLOUT`.
+/// The files of `thread` that come before `rollout`, oldest first. A thread's first file is
+/// `rollout-TIME-THREAD`, and its later ones `rollout-TIME-THREAD_ROLLOUT`.
 pub(super) fn earlier_rollouts(rollout: &Path, thread: &str) -> Vec<PathBuf> {
     let own = files::stem(rollout);
     let folders = match home_of(rollout) {
@@ -57,9 +58,10 @@ struct Names {
 }
 
 impl NameIndexCursor {
-    /// The thread's last name in the entries that were not read yet.
+    /// Reads the index's new entries, and returns the thread's last name in them.
     pub fn read_new_name(&mut self, rollout: &Path, thread: &str) -> Option<String> {
-        /// By the index's place and the range of its bytes, since every rollout of an import asks.
+        /// The index's path and a range of its bytes. Names are cached, since every rollout of an import
+        /// asks.
         type Key = (PathBuf, Range<u64>);
         static CACHE: LazyLock<Cache<Key, Arc<Names>>> = LazyLock::new(|| Cache::new(2));
         let index = home_of(rollout)?.join("session_index.jsonl");

@@ -1,5 +1,5 @@
-//! Codex's rollouts. The conversation is in the response items, which the events repeat, but for
-//! what a script does.
+//! Reading Codex's logs (rollouts). The conversation is in the response items. The events repeat it, and add
+//! only what a script does.
 
 mod home;
 mod script;
@@ -45,25 +45,26 @@ pub(super) fn recognizes(line: &Object<'_>) -> bool {
     line.has("payload") && kinds.contains(&kind.as_str()) || line.has("record_type") || is_bare_header(line)
 }
 
-/// A rollout that has lost its header still has its id at the end of its name.
+/// The session id at the end of the file's name, for a rollout that has lost its header.
 pub(super) fn id_in_name(first_line: &Object<'_>, stem: &str) -> Option<String> {
     let has_header = first_line.hint("type").as_deref() == Some("session_meta") || is_bare_header(first_line);
     let id = stem.get(stem.len().checked_sub(uuid::fmt::Hyphenated::LENGTH)?..)?;
     (!has_header && uuid::Uuid::try_parse(id).is_ok()).then(|| id.to_owned())
 }
 
-/// Early rollouts have no envelope, and begin with this.
+/// Whether `line` is the header of an early rollout, whose lines have no `payload` envelope.
 fn is_bare_header(line: &Object<'_>) -> bool {
     let has_header_keys_only =
         line.fields().all(|(key, _)| ["id", "timestamp", "instructions", "git", "cwd"].contains(&key));
     line.has("id") && line.has("timestamp") && has_header_keys_only
 }
 
+/// The reader of one Codex thread.
 #[derive(Default)]
 pub(super) struct Log {
     /// The number of the line in its thread, which may span files.
     ordinal: u64,
-    /// A subagent's rollout begins with a copy of its parent's lines.
+    /// The ordinal of the thread's first own line. A subagent's rollout begins with a copy of its parent's.
     first_own: u64,
     /// The ordinal of each user turn that is not taken back.
     prompts: Vec<u64>,
@@ -72,7 +73,7 @@ pub(super) struct Log {
     usage: usage::Usage,
 }
 
-/// What a position keeps of a [`Log`]. It lacks the prompts, so a revert needs the whole log.
+/// The part of a [`Log`] that a position saves. It lacks the prompts, so a revert needs the whole log.
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
     ordinal: u64,
@@ -143,8 +144,8 @@ impl Log {
         Ok(())
     }
 
-    /// After a revert, a thread goes on in a file that has only the new lines. Read after the earlier
-    /// files, it continues their session, in whatever order they are imported.
+    /// Reads the thread's earlier files. After a revert, a thread goes on in a file that has only the new
+    /// lines. Read after the earlier files, it continues their session, in whatever order they are imported.
     fn read_earlier_rollouts(&mut self, out: &mut Output) -> Result<()> {
         for path in home::earlier_rollouts(&out.path, out.session.id.as_deref().unwrap_or_default()) {
             // What is wrong with a line is reported when its own file is imported.
@@ -187,7 +188,7 @@ impl Log {
         }
     }
 
-    /// Gives no state while events wait for their script's result.
+    /// Ends the log and returns the state to resume from. `None` while events wait for their script's result.
     pub fn end(self, out: &mut Output) -> Option<State> {
         let Self { ordinal, first_own, mut names, script_events, usage, .. } = self;
         let name = out.session.id.as_ref().and_then(|thread| names.read_new_name(&out.path, thread));
@@ -248,7 +249,8 @@ fn read_item(
     Ok(())
 }
 
-/// Some tools answer with JSON inside the string, whose escapes would hide words from search.
+/// Replaces a result of the form `{"output": …}` with the output and its exit code. JSON's escapes would hide
+/// words from search.
 fn unwrap_output(result: &mut Block) -> Option<()> {
     let Block::Result { content, failed, .. } = result else { return None };
     let [Block::Text(text)] = &mut content[..] else { return None };
@@ -265,7 +267,7 @@ fn parse_embedded_json(text: &str) -> Option<Value> {
     serde_json::from_str(&json::replace_broken_escapes(text)).ok()
 }
 
-/// What the user typed of `text`. What the harness reports in it becomes a remark.
+/// The part of `text` that the user typed. What the harness reports in it is pushed as a notice.
 fn typed_text(mut text: &str, time: Option<Time>, out: &mut Output) -> String {
     let is_image_frame =
         text == "</image>" || text.starts_with("<image") && text.find('>') == Some(text.len() - 1);

@@ -1,4 +1,4 @@
-//! The events of the commands and patches that a script has run. They come before the script's result.
+//! The commands and patches that a Codex script has run. The log has their events before the script's result.
 
 use serde_json::Value;
 
@@ -12,9 +12,10 @@ use crate::{
 };
 
 const MAX_OUTPUT_CHARS: usize = 4000;
-/// A script that runs more has only its last ones recorded.
+/// How many of a script's events are kept: the last ones.
 const MAX_EVENTS: usize = 200;
 
+/// The events of a script whose result has not come yet.
 #[derive(Default)]
 pub(super) struct PendingEvents(Vec<ScriptEvent>);
 
@@ -23,7 +24,7 @@ impl PendingEvents {
         self.0.is_empty()
     }
 
-    /// Other events only repeat a call and its result.
+    /// Keeps `event` if it is a script's command or patch. Other events only repeat a call and its result.
     pub fn read(&mut self, event: &Object<'_>) {
         let item = event.object("item").ok().flatten();
         let item = item.as_ref().unwrap_or(event);
@@ -37,7 +38,7 @@ impl PendingEvents {
         }
     }
 
-    /// Adds them to `result`, if that is a script's.
+    /// Moves the pending events into `result`, if that is a script's.
     pub fn add_to(&mut self, result: &mut Block) {
         let Block::Result { content, .. } = result else { return };
         let texts = content

@@ -12,6 +12,7 @@ use crate::{
     },
 };
 
+/// Turns a thread's running token totals into a charge for each reply.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Usage {
     /// The thread of the last header. A fork repeats its parent's after its own, and then its parent's counts,

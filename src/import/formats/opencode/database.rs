@@ -1,4 +1,4 @@
-//! opencode's SQLite database, opened read-only. opencode may write to it meanwhile.
+//! Reading opencode's SQLite database. It is opened read-only, and opencode may write to it meanwhile.
 
 use std::{io, path::Path, time::Duration};
 
@@ -15,7 +15,7 @@ use crate::{
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Sends its sessions. False for another program's database.
+/// Sends the database's sessions to `out`. Returns false for another program's database.
 pub fn read(path: &Path, out: &mut Output) -> io::Result<bool> {
     // SQLite's own error would not say why a file cannot be opened.
     path.metadata()?;
@@ -74,7 +74,7 @@ fn read_sessions(database: &Connection, out: &mut Output) -> rusqlite::Result<bo
     Ok(true)
 }
 
-/// Holds one message and its parts in memory at a time.
+/// Reads a session's messages, with only one message and its parts in memory at a time.
 fn read_messages(database: &Connection, session: &str, out: &mut Output) -> rusqlite::Result<()> {
     let ids: Vec<String> = database
         .prepare("SELECT id FROM message WHERE session_id = ?1 ORDER BY time_created, id")?

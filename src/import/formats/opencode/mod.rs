@@ -1,4 +1,5 @@
-//! opencode's sessions, from its database or as `opencode export` prints one. A tool part holds both the call and its result.
+//! Reading opencode's sessions, from its database or as `opencode export` prints one. A tool part holds both
+//! the call and its result.
 
 pub(super) mod database;
 
@@ -25,6 +26,7 @@ const IGNORED_KINDS: &[&str] = &[
     "compaction",
 ];
 
+/// A session's own fields, without its messages.
 struct Header {
     id: Option<String>,
     parent: Option<String>,
@@ -65,7 +67,8 @@ fn required<'a>(holder: &Object<'a>, key: &str) -> Result<Object<'a>> {
     holder.object(key)?.ok_or_else(|| Error::invalid(format!("`{}` is missing", holder.path_of(key))))
 }
 
-/// `may_grow`: it is the last of its session in the database, which opencode may still be writing.
+/// Reads a message with its parts. `may_grow` marks the last of its session in the database, which opencode
+/// may still be writing.
 fn read_message(info: &Object<'_>, parts: &[Object<'_>], may_grow: bool, out: &mut Output) -> Result<()> {
     let role = info.hint("role").and_then(|role| Role::read(&role)).unwrap_or(Role::System);
     let time = info.object("time")?.and_then(|time| time.get("created").ok()?);

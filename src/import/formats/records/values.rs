@@ -9,6 +9,7 @@ pub(super) struct LineAndColumn {
     pub column: usize,
 }
 
+/// Splits a stream of text into JSON values, and counts lines and columns.
 pub(super) struct ValueSplitter<R> {
     text: R,
     pub location: LineAndColumn,
@@ -37,7 +38,7 @@ impl<R: BufRead> ValueSplitter<R> {
         Ok(is_next)
     }
 
-    /// Steps over the value that starts here, and gives at most `most` bytes of it.
+    /// Steps over the value that starts here, and returns at most `max_bytes` of it.
     pub fn next(&mut self, max_bytes: usize) -> io::Result<Vec<u8>> {
         let mut kept = Vec::new();
         let mut scan = JsonScanner::default();
@@ -66,6 +67,7 @@ impl<R: BufRead> ValueSplitter<R> {
     }
 }
 
+/// Tracks strings and brackets across buffers, to find the end of one value.
 #[derive(Default)]
 struct JsonScanner {
     has_begun: bool,
@@ -75,7 +77,7 @@ struct JsonScanner {
 }
 
 impl JsonScanner {
-    /// `None` if the value may go on after `bytes`.
+    /// Where the value ends in `bytes`; `None` if it may go on after them.
     fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
         while at < bytes.len() {
