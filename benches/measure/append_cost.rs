@@ -5,7 +5,7 @@ use std::{path::Path, time::Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::{
+use crate::support::{
     data,
     server::{Server, percentile},
 };

@@ -8,7 +8,7 @@ use reqwest::Method;
 use rusqlite::Connection;
 use serde_json::json;
 
-use crate::server::Server;
+use crate::support::server::Server;
 
 const CLIENTS: usize = 64;
 const ROUNDS: usize = 3;

@@ -6,9 +6,9 @@ use anyhow::Result;
 use recap::text::head;
 use serde_json::json;
 
-use crate::{
+use crate::support::{
     data::{entries, text},
-    needed_later::records,
+    logs::records,
     references::{import, log_of, pattern},
     server::Server,
 };

@@ -12,14 +12,14 @@ use reqwest::Method;
 use serde_json::json;
 use tantivy::{Index, SegmentReader, Term};
 
-use crate::{
-    prose,
+use crate::support::{
     server::{Server, percentile},
+    synthetic,
 };
 
 const SESSION_TURNS: usize = 100;
 const ROUNDS: usize = 7;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const MEASURES: [&str; 4] = [
     "the DELETE",
     "another tenant's longest write",
@@ -45,10 +45,10 @@ async fn medians(turns: usize) -> Result<[Duration; 4]> {
     let data = tempfile::tempdir()?;
     let server = Server::on(data.path(), &["--summarize-after=never"]).await?;
     let sessions = turns / SESSION_TURNS;
-    let doomed: Vec<_> = (0..ROUNDS).map(|round| round * (sessions / ROUNDS)).collect();
+    let to_delete: Vec<_> = (0..ROUNDS).map(|round| round * (sessions / ROUNDS)).collect();
     for session in 0..sessions {
-        let mut turns = prose::turns(session, SESSION_TURNS);
-        if let Some(round) = doomed.iter().position(|doomed| *doomed == session) {
+        let mut turns = synthetic::turns(session, SESSION_TURNS);
+        if let Some(round) = to_delete.iter().position(|to_delete| *to_delete == session) {
             turns
                 .iter_mut()
                 .for_each(|turn| turn["content"] = json!(format!("{} {}", secret(round), turn["content"])));
@@ -57,7 +57,7 @@ async fn medians(turns: usize) -> Result<[Duration; 4]> {
     }
     server.post("/context_search", ("local", "s"), &json!({"query": "ticket", "method": "keyword"})).await?;
     let mut rounds = Vec::new();
-    for (round, session) in doomed.into_iter().enumerate() {
+    for (round, session) in to_delete.into_iter().enumerate() {
         rounds.push(delete(&server, data.path(), session, &secret(round)).await?);
     }
     Ok([0, 1, 2, 3].map(|at| percentile(&mut rounds.iter().map(|round| round[at]).collect::<Vec<_>>(), 0.5)))
@@ -79,7 +79,7 @@ async fn delete(server: &Server, data: &Path, session: usize, secret: &str) -> R
                 return Ok(elapsed);
             }
             ensure!(elapsed < Duration::from_secs(300), "the text stays on disk");
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     };
     let erase = async {
@@ -94,7 +94,7 @@ async fn delete(server: &Server, data: &Path, session: usize, secret: &str) -> R
         anyhow::Ok([answered, in_database, in_database.max(in_index)])
     };
     let write = async {
-        let (mut longest, turn) = (Duration::ZERO, json!({"turns": prose::turns(0, 1)}));
+        let (mut longest, turn) = (Duration::ZERO, json!({"turns": synthetic::turns(0, 1)}));
         while !is_erased.get() {
             let started = Instant::now();
             server.post("/sessions/s/turns", ("other/local", "s"), &turn).await?;

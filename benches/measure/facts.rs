@@ -10,7 +10,7 @@ use regex::Regex;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data::{self, entries, text},
     server::{Server, recap_command},
 };
@@ -23,7 +23,7 @@ fn steps(log: &[u8]) -> Vec<Step> {
     let records = lines.flat_map(|line| {
         serde_json::Deserializer::from_slice(line).into_iter::<Value>().map_while(Result::ok)
     });
-    let (mut steps, mut places): (Vec<Step>, _) = (Vec::new(), HashMap::new());
+    let (mut steps, mut step_indexes): (Vec<Step>, _) = (Vec::new(), HashMap::new());
     for record in records {
         let item = (record["type"] == "response_item").then_some(&record["payload"]);
         for block in entries(&record["message"]["content"]).chain(item) {
@@ -32,15 +32,15 @@ fn steps(log: &[u8]) -> Vec<Step> {
             let id = field(&["call_id", "tool_use_id", "id"]).to_string();
             if let Some(tool) = block["name"].as_str() {
                 let arguments = field(&["input", "arguments"]);
-                places.insert(id, steps.len());
+                step_indexes.insert(id, steps.len());
                 steps.push((
                     tool.into(),
                     serde_json::from_str(text(&arguments)).unwrap_or(arguments),
                     String::new(),
                 ));
-            } else if let Some(place) = places.get(&id) {
+            } else if let Some(index) = step_indexes.get(&id) {
                 let result = field(&["content", "output"]);
-                steps[*place].2 =
+                steps[*index].2 =
                     entries(&result).map(|block| text(&block["text"])).chain([text(&result)]).collect();
             }
         }
@@ -48,7 +48,7 @@ fn steps(log: &[u8]) -> Vec<Step> {
     steps
 }
 
-fn edited(steps: &[Step]) -> Vec<&str> {
+fn edited_paths(steps: &[Step]) -> Vec<&str> {
     let edits = steps
         .iter()
         .filter(|(tool, ..)| ["Edit", "MultiEdit", "Write", "apply_patch"].contains(&tool.as_str()));
@@ -62,7 +62,7 @@ fn edited(steps: &[Step]) -> Vec<&str> {
 
 /// Those that a call of `git commit` printed, at once or when its process was asked for more; but for those that
 /// were amended, or made after a `cd` out of the log's folder.
-fn committed(steps: &[Step], log: &str) -> Result<BTreeSet<String>> {
+fn commit_hashes(steps: &[Step], log: &str) -> Result<BTreeSet<String>> {
     let (commits, line) =
         (Regex::new(r"git (-[cC] \S+ )*commit")?, Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,})\] ")?);
     let (process, moves) = (Regex::new(r"running with session ID (\d+)")?, Regex::new(r"^cd (/\S+)")?);
@@ -93,21 +93,22 @@ async fn facts(server: &Server, user: &str, session: &str) -> Result<Value> {
     Ok(serde_json::from_str::<Value>(&row)?["facts"].take())
 }
 
-fn share(what: &str, [found, all]: [usize; 2]) {
+fn print_recall(what: &str, [found, all]: [usize; 2]) {
     println!("{what}: {found} of {all}, {:.1}%", 100.0 * found as f64 / all as f64);
 }
 
-async fn coding(server: &Server, folder: &Path) -> Result<()> {
+async fn report_coding(server: &Server, folder: &Path) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
     let (mut files, mut commits, mut strays) = ([0; 2], [0; 2], 0);
     for (session, label) in &labels {
         let log = std::fs::File::open(folder.join(format!("logs/{session}.jsonl.zst")))?;
         let log = zstd::decode_all(log)?;
         let (steps, facts) = (steps(&log), facts(server, "local", session).await?);
-        let (edited, made) = (edited(&steps), committed(&steps, &String::from_utf8_lossy(&log))?);
+        let (edited_paths, made) =
+            (edited_paths(&steps), commit_hashes(&steps, &String::from_utf8_lossy(&log))?);
         for file in entries(&label["files"])
             .map(text)
-            .filter(|file| edited.iter().any(|path| Path::new(path).ends_with(file)))
+            .filter(|file| edited_paths.iter().any(|path| Path::new(path).ends_with(file)))
         {
             let is_listed = entries(&facts["files_changed"])
                 .any(|listed| Path::new(text(&listed["path"])).ends_with(file));
@@ -122,8 +123,8 @@ async fn coding(server: &Server, folder: &Path) -> Result<()> {
         commits = [commits[0] + made.intersection(&listed).count(), commits[1] + made.len()];
         strays += listed.difference(&made).count();
     }
-    share("committed files that an edit names", files);
-    share("commits made", commits);
+    print_recall("committed files that an edit names", files);
+    print_recall("commits made", commits);
     println!("commits listed but not made: {strays}");
     Ok(())
 }
@@ -161,7 +162,7 @@ fn named_files(record: &Value, files: &mut BTreeSet<String>) {
 }
 
 /// An edit that failed names a file too, and counts as a miss.
-async fn by_agent(server: &Server, folder: &Path) -> Result<()> {
+async fn report_by_agent(server: &Server, folder: &Path) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
     let plain = |path: &str| {
         format!(
@@ -194,13 +195,13 @@ async fn by_agent(server: &Server, folder: &Path) -> Result<()> {
             }
         }
     }
-    counts
-        .into_iter()
-        .for_each(|(agent, count)| share(&format!("{agent}: files that an edit or event names"), count));
+    counts.into_iter().for_each(|(agent, count)| {
+        print_recall(&format!("{agent}: files that an edit or event names"), count)
+    });
     Ok(())
 }
 
-async fn airline(server: &Server, runs: &Path) -> Result<()> {
+async fn report_tau_bench(server: &Server, runs: &Path) -> Result<()> {
     let (mut actions, mut errors, mut strays) = ([0; 2], [0; 2], 0);
     for (session, run) in data::tau_bench(runs)?.iter().enumerate() {
         server.store("airline", &session.to_string(), run).await?;
@@ -227,14 +228,14 @@ async fn airline(server: &Server, runs: &Path) -> Result<()> {
             (*count, strays) = ([count[0] + found, count[1] + wanted.len()], strays + listed.len() - found);
         }
     }
-    share("actions with the right `ok`", actions);
-    share("failed calls", errors);
+    print_recall("actions with the right `ok`", actions);
+    print_recall("failed calls", errors);
     println!("other calls listed as either: {strays}");
     Ok(())
 }
 
 /// Beside a copy without what format 2 adds. Both are packed, so that free pages do not count.
-fn size(data: &Path) -> Result<()> {
+fn report_database_size(data: &Path) -> Result<()> {
     let copy = data.join("copy.db");
     rusqlite::Connection::open(data.join("summarization.db"))?
         .execute("VACUUM INTO ?1", [copy.to_str().context("a path")?])?;
@@ -257,8 +258,8 @@ pub async fn run(logs: &Path, varied: &Path, tau_bench: &Path) -> Result<()> {
             .success()
     );
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
-    coding(&server, logs).await?;
-    size(data.path())?;
+    report_coding(&server, logs).await?;
+    report_database_size(data.path())?;
     let mut import = recap_command();
     ensure!(
         import
@@ -268,6 +269,6 @@ pub async fn run(logs: &Path, varied: &Path, tau_bench: &Path) -> Result<()> {
             .await?
             .success()
     );
-    by_agent(&server, varied).await?;
-    airline(&server, tau_bench).await
+    report_by_agent(&server, varied).await?;
+    report_tau_bench(&server, tau_bench).await
 }

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::server::Server;
+use crate::support::server::Server;
 
 const TURN_BYTES: usize = 30_000_000;
 const LAST_TURN: &str = "The very last turn mentions a quokka.";
@@ -19,14 +19,14 @@ const LAST_TURN: &str = "The very last turn mentions a quokka.";
 pub async fn run() -> Result<()> {
     // The longest turn that is kept whole, the longest line that is read, and one far beyond.
     for megabytes in [0, 62, 104, 1000] {
-        line(megabytes).await?;
+        measure_line(megabytes).await?;
     }
     let mut random = Rng::with_seed(0);
     let chinese = (0..TURN_BYTES / 3).map(|_| random.char('\u{4E00}'..='\u{9FA5}')).collect();
     let digits: Vec<_> = ('A'..='Z').chain('a'..='z').chain('0'..='9').chain(['+', '/']).collect();
     let base64 = (0..TURN_BYTES).map(|_| digits[random.usize(..64)]).collect();
-    turn("Chinese", chinese).await?;
-    turn("base64", base64).await
+    measure_turn("Chinese", chinese).await?;
+    measure_turn("base64", base64).await
 }
 
 /// A tool's output of that size between two short turns.
@@ -41,7 +41,7 @@ fn write_log(path: &Path, megabytes: usize) -> Result<()> {
     Ok(())
 }
 
-async fn line(megabytes: usize) -> Result<()> {
+async fn measure_line(megabytes: usize) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let staged = folder.path().join("log.jsonl.zst");
     write_log(&staged, megabytes)?;
@@ -82,7 +82,7 @@ async fn settled_peak(server: Server) -> Result<u64> {
     server.peak_megabytes()
 }
 
-async fn turn(name: &str, text: String) -> Result<()> {
+async fn measure_turn(name: &str, text: String) -> Result<()> {
     let server = Server::start(&[]).await?;
     let turns = [json!({"role": "user", "content": text + " quokka"})];
     let search = async || {

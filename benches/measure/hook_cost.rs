@@ -15,7 +15,7 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 
-use crate::server::{Server, process_status, recap_command};
+use crate::support::server::{Server, process_status, recap_command};
 
 /// About 500 kB.
 const SHORT_LOG_EXCHANGES: usize = 40;

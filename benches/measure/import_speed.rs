@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::server::Server;
+use crate::support::server::Server;
 
 const CORPUS_BYTES: usize = 300_000_000;
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use crate::server::{Server, process_status};
+use crate::support::server::{Server, process_status};
 
 const OWNERS: usize = 5000;
 const CLIENTS: usize = 32;

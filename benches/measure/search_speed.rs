@@ -9,52 +9,17 @@ use std::{
 use anyhow::{Result, ensure};
 use reqwest::Method;
 use rusqlite::Connection;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::process::Child;
 
-use crate::{
-    data,
+use crate::support::{
     fts5::Fts5,
+    large_corpus::LargeCorpus,
     server::{Server, percentile, recap_command},
 };
 
-const SESSIONS: usize = 10_000;
-const TURNS: usize = 100;
-/// All the questions would keep FTS5 busy for many minutes.
-const EVERY_NTH_QUESTION: usize = 3;
 const APPENDS: usize = 50;
 const OWNER: (&str, &str) = ("local", "s");
-
-/// A million turns, and questions about them.
-pub struct Corpus {
-    sources: Vec<Vec<Value>>,
-    questions: Vec<String>,
-}
-
-impl Corpus {
-    pub fn read(locomo: &Path, qmsum: &Path) -> Result<Self> {
-        let mut corpus = Self { sources: Vec::new(), questions: Vec::new() };
-        for conversation in data::locomo(locomo)? {
-            corpus.sources.push(conversation.sessions.concat());
-            corpus.questions.extend(conversation.questions.into_iter().map(|question| question.text));
-        }
-        for meeting in data::qmsum(qmsum)? {
-            corpus.sources.push(meeting.turns);
-            corpus.questions.extend(meeting.queries.into_iter().map(|query| query.0));
-        }
-        Ok(corpus)
-    }
-
-    pub fn sessions(&self) -> Vec<&[Value]> {
-        let stretches: Vec<_> = self.sources.iter().flat_map(|turns| turns.windows(TURNS)).collect();
-        let mut random = fastrand::Rng::with_seed(1);
-        (0..SESSIONS).map(|_| stretches[random.usize(..stretches.len())]).collect()
-    }
-
-    pub fn queries(&self) -> Vec<&String> {
-        self.questions.iter().step_by(EVERY_NTH_QUESTION).collect()
-    }
-}
 
 fn import(server: &Server, user: &str, file: &Path) -> Result<Child> {
     let mut command = recap_command();
@@ -116,7 +81,7 @@ async fn append_and_find(server: &Server) -> Result<[Duration; 2]> {
 }
 
 pub async fn run(locomo: &Path, qmsum: &Path, keep: Option<&Path>) -> Result<()> {
-    let corpus = Corpus::read(locomo, qmsum)?;
+    let corpus = LargeCorpus::read(locomo, qmsum)?;
     let (sessions, queries) = (corpus.sessions(), corpus.queries());
 
     let scratch = tempfile::tempdir()?;

@@ -5,9 +5,9 @@ use std::{collections::HashMap, path::PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::{
+use crate::support::{
     data::{entries, text},
-    needed_later::records,
+    logs::records,
     server::Server,
 };
 

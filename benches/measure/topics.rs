@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data::{self, entries, text},
     server::Server,
 };

@@ -6,45 +6,26 @@ use anyhow::Result;
 use recap::{
     model::{Role, Turn},
     text::Tokens,
-    transcript::Message,
 };
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::{data, server::Server};
+use crate::support::{
+    data,
+    logs::{json_strings, parse_turn, records},
+    server::Server,
+};
 
 const MIN_CHARS_BEFORE: usize = 3000;
-
-pub fn turn(message: &Value) -> Option<Turn> {
-    Some(Message::read(&serde_json::value::to_raw_value(message).ok()?, "message").ok()?.into_turn())
-}
-
-/// The lines of a log, which may be compressed with zstd.
-pub fn records(path: &Path) -> Result<Vec<Value>> {
-    let mut log = std::fs::read(path)?;
-    if path.extension().is_some_and(|ending| ending == "zst") {
-        log = zstd::decode_all(&log[..])?;
-    }
-    Ok(log.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
-}
 
 /// The messages of a Claude Code log, or the items of a Codex one.
 fn log_turns(path: &Path) -> Result<Vec<Turn>> {
     let turns = records(path)?.into_iter().filter_map(|line| match line["type"].as_str()? {
-        "user" | "assistant" => turn(&line["message"]),
-        "response_item" => turn(&line["payload"]),
+        "user" | "assistant" => parse_turn(&line["message"]),
+        "response_item" => parse_turn(&line["payload"]),
         _ => None,
     });
     Ok(turns.filter(|turn| turn.role != Role::System && !turn.text.is_empty()).collect())
-}
-
-pub fn strings(value: &Value) -> Vec<String> {
-    match value {
-        Value::String(text) => vec![text.clone()],
-        Value::Array(values) => values.iter().flat_map(strings).collect(),
-        Value::Object(fields) => fields.values().flat_map(strings).collect(),
-        _ => Vec::new(),
-    }
 }
 
 struct Case {
@@ -60,7 +41,7 @@ impl Case {
         let text = turns[..cut].iter().map(|turn| turn.text.as_str()).collect::<Vec<_>>().join("\n");
         let arguments = turns[cut..].iter().flat_map(Turn::calls).flat_map(|call| {
             serde_json::from_str(call.arguments)
-                .map_or_else(|_| vec![call.arguments.to_owned()], |json| strings(&json))
+                .map_or_else(|_| vec![call.arguments.to_owned()], |json| json_strings(&json))
         });
         let needed: BTreeSet<_> =
             arguments.flat_map(|argument| named(&argument)).filter(|id| text.contains(id)).collect();
@@ -82,7 +63,7 @@ fn newest(text: &str, budget: Tokens) -> &str {
 }
 
 /// `summary`, and the whole paths that its `under /folder/: a.rs b.rs` stands for.
-fn spelled_out(summary: &str) -> String {
+fn expand_grouped_paths(summary: &str) -> String {
     let groups = summary.split("; ").filter_map(|group| group.strip_prefix("under ")?.split_once(": "));
     let paths =
         groups.flat_map(|(folder, names)| names.split(' ').map(move |name| format!(" {folder}{name}")));
@@ -109,7 +90,7 @@ async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens)
         for (column, summary) in summaries.iter().enumerate() {
             let count = |text: &str| case.needed.iter().filter(|id| text.contains(*id)).count();
             kept[column] += count(summary);
-            with_folder[column] += count(&spelled_out(summary));
+            with_folder[column] += count(&expand_grouped_paths(summary));
         }
     }
     let needed: usize = cases.iter().map(|case| case.needed.len()).sum();
@@ -133,8 +114,9 @@ pub async fn run(tau_bench: Option<&Path>, logs: &[std::path::PathBuf]) -> Resul
         };
         let named =
             |argument: &str| is_identifier(argument).then(|| argument.to_owned()).into_iter().collect();
-        let runs =
-            data::tau_bench(path)?.into_iter().map(|run| run.iter().filter_map(turn).collect::<Vec<_>>());
+        let runs = data::tau_bench(path)?
+            .into_iter()
+            .map(|run| run.iter().filter_map(parse_turn).collect::<Vec<_>>());
         report(
             &server,
             "tau-bench",

@@ -10,9 +10,9 @@ use futures_util::future::try_join_all;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::{
-    prose,
+use crate::support::{
     server::{Server, percentile},
+    synthetic,
 };
 
 const CLIENTS: usize = 6;
@@ -20,39 +20,39 @@ const PHASE: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// A request that one client repeats.
-struct Heavy {
+struct HeavyRequest {
     user: String,
     path: String,
     body: String,
 }
 
-fn pages(paragraphs: usize) -> Vec<Heavy> {
+fn pages(paragraphs: usize) -> Vec<HeavyRequest> {
     let mut random = fastrand::Rng::with_seed(0);
     let page = |_| {
         let text: String =
-            (0..paragraphs).map(|_| format!("<p>{}</p>", prose::sentence(&mut random, 0))).collect();
+            (0..paragraphs).map(|_| format!("<p>{}</p>", synthetic::sentence(&mut random, 0))).collect();
         let html = format!("{}{text}{}", "<div>".repeat(500), "</div>".repeat(500));
         let body = json!({"pages": [{"url": "a", "html": html}]}).to_string();
-        Heavy { user: "heavy".into(), path: "/pages/summarize".into(), body }
+        HeavyRequest { user: "heavy".into(), path: "/pages/summarize".into(), body }
     };
     (0..CLIENTS).map(page).collect()
 }
 
-async fn summaries(server: &Server, owners: usize) -> Result<Vec<Heavy>> {
+async fn summaries(server: &Server, owners: usize) -> Result<Vec<HeavyRequest>> {
     let mut load = Vec::new();
     for client in 0..CLIENTS {
         let (user, session) = (format!("{}-of-{owners}", client % owners), client.to_string());
-        server.store(&user, &session, &prose::turns(client, 50_000)).await?;
+        server.store(&user, &session, &synthetic::turns(client, 50_000)).await?;
         let (path, body) = (format!("/sessions/{session}/summary"), json!({"force": true}).to_string());
-        load.push(Heavy { user, path, body });
+        load.push(HeavyRequest { user, path, body });
     }
     Ok(load)
 }
 
 /// The times of the small calls, each in a new session, and of the heavy ones.
-async fn phase(server: &Server, name: &str, load: &[Heavy]) -> Result<[Vec<Duration>; 2]> {
+async fn phase(server: &Server, name: &str, load: &[HeavyRequest]) -> Result<[Vec<Duration>; 2]> {
     let is_over = Cell::new(false);
-    let repeat = async |Heavy { user, path, body }: &Heavy| {
+    let repeat = async |HeavyRequest { user, path, body }: &HeavyRequest| {
         let mut times = Vec::new();
         while !is_over.get() {
             let started = Instant::now();
@@ -65,7 +65,7 @@ async fn phase(server: &Server, name: &str, load: &[Heavy]) -> Result<[Vec<Durat
         let (mut times, end) = (Vec::new(), Instant::now() + PHASE);
         while Instant::now() < end {
             tokio::time::sleep(PAUSE).await;
-            let body = json!({"messages": prose::turns(times.len(), 201), "token_budget": 4000});
+            let body = json!({"messages": synthetic::turns(times.len(), 201), "token_budget": 4000});
             let (session, started) = (format!("{name} {}", times.len()), Instant::now());
             let answer = server.post("/compact", ("small", &session), &body).await?;
             times.push(started.elapsed());
@@ -84,7 +84,7 @@ pub async fn run() -> Result<()> {
     let [mut idle, _] = phase(&server, "idle", &[]).await?;
     let idle = spread(&mut idle);
     println!("idle: p50, p95 and longest {idle:.1?}");
-    let measure = async |name: &str, load: Vec<Heavy>| {
+    let measure = async |name: &str, load: Vec<HeavyRequest>| {
         let [mut small, mut heavy] = phase(&server, name, &load).await?;
         let small = spread(&mut small);
         let ratios = [0, 1, 2].map(|at| small[at].div_duration_f64(idle[at]));

@@ -13,12 +13,12 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{data::entries, needed_later::records, server::Server};
+use crate::support::{data::entries, logs::records, server::Server};
 
 const LOGS: usize = 10;
 /// What an input token costs if an earlier request began with it, and if none did.
-const CACHED: f64 = 0.1;
-const UNCACHED: f64 = 1.25;
+const CACHED_TOKEN_COST: f64 = 0.1;
+const UNCACHED_TOKEN_COST: f64 = 1.25;
 
 /// A log as the messages that were sent.
 #[derive(Default)]
@@ -76,14 +76,14 @@ impl Session {
 
 /// The input cost of one session's requests.
 #[derive(Default)]
-struct Bill {
+struct InputCost {
     cost: f64,
     /// The tokens of each beginning that was sent.
     prefixes: HashMap<Digest, usize>,
     tokens: HashMap<Digest, usize>,
 }
 
-impl Bill {
+impl InputCost {
     fn add<'m>(&mut self, messages: impl IntoIterator<Item = &'m Box<RawValue>>) {
         let (mut prefix, mut total, mut cached) = (Digest::default(), 0, 0);
         for message in messages {
@@ -92,7 +92,7 @@ impl Bill {
             prefix = prefix.text(&key.hex());
             cached = self.prefixes.insert(prefix, total).unwrap_or(cached);
         }
-        self.cost += CACHED * cached as f64 + UNCACHED * (total - cached) as f64;
+        self.cost += CACHED_TOKEN_COST * cached as f64 + UNCACHED_TOKEN_COST * (total - cached) as f64;
     }
 }
 
@@ -149,7 +149,7 @@ pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
     ensure!(!sessions.is_empty(), "none of these is a Claude Code log");
     let (mut bills, mut requests, mut invalid) = (Vec::new(), 0, 0);
     for (number, session) in sessions.iter().enumerate() {
-        let [mut whole, mut own, mut proxied] = <[Bill; 3]>::default();
+        let [mut whole, mut own, mut proxied] = <[InputCost; 3]>::default();
         for length in session.requests() {
             let messages = &session.messages[..length];
             whole.add(messages);

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data::{entries, text},
     fts5::Fts5,
-    needed_later::records,
+    logs::records,
     references::is_agents_own,
     server::Server,
 };

@@ -10,8 +10,8 @@ use recap::{
 use regex::Regex;
 use serde_json::json;
 
-use crate::{
-    needed_later::{records, strings, turn},
+use crate::support::{
+    logs::{json_strings, parse_turn, records},
     server::Server,
 };
 
@@ -27,7 +27,8 @@ fn words(text: &str) -> Vec<String> {
 /// What `shape` finds in the next calls that was there `before`.
 fn used_next(shape: &Regex, before: &str, after: &[Turn]) -> BTreeSet<String> {
     let calls = after.iter().flat_map(Turn::calls).take(NEXT_CALLS);
-    let arguments = calls.flat_map(|call| strings(&serde_json::from_str(call.arguments).unwrap_or_default()));
+    let arguments =
+        calls.flat_map(|call| json_strings(&serde_json::from_str(call.arguments).unwrap_or_default()));
     let arguments = arguments.collect::<Vec<_>>().join("\n");
     let found: BTreeSet<_> = shape.find_iter(&arguments).map(|found| found.as_str().to_owned()).collect();
     found.into_iter().filter(|name| before.contains(name)).collect()
@@ -42,7 +43,8 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
     for log in logs {
         let (mut stretches, mut summaries) = (vec![(Vec::new(), Vec::new())], Vec::new());
         for record in records(log)?.iter().filter(|record| record["isSidechain"] != true) {
-            let (Some(turn), Some((turns, typed))) = (turn(&record["message"]), stretches.last_mut()) else {
+            let (Some(turn), Some((turns, typed))) = (parse_turn(&record["message"]), stretches.last_mut())
+            else {
                 continue;
             };
             if record["isCompactSummary"] == true {

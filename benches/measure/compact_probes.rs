@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use recap::text::Tokens;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data::{entries, text},
-    needed_later::{records, turn},
+    logs::{parse_turn, records},
     references::{import_records, log_of, pattern},
     server::Server,
 };
@@ -39,9 +39,12 @@ pub async fn run(references: &Path, sets: &[PathBuf]) -> Result<()> {
         let cut = *cuts.nth(reference["cut"].as_u64().unwrap_or(0) as usize).context("no such compaction")?;
         let start = compactions.iter().rfind(|at| **at < cut).map_or(0, |at| *at);
 
-        let theirs = turn(&log[cut]["message"]).context("an unreadable summary")?.text;
-        let turns: Vec<_> =
-            log[start..cut].iter().filter(is_message).filter_map(|record| turn(&record["message"])).collect();
+        let theirs = parse_turn(&log[cut]["message"]).context("an unreadable summary")?.text;
+        let turns: Vec<_> = log[start..cut]
+            .iter()
+            .filter(is_message)
+            .filter_map(|record| parse_turn(&record["message"]))
+            .collect();
         let request = json!({"turns": turns, "max_tokens": Tokens::of(&theirs)});
         let summary = server.post("/summarize", (&format!("{user}-fold"), "s"), &request).await?;
         let session = import_records(&server, &user, &log[..cut]).await?;

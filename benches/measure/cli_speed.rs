@@ -10,7 +10,7 @@ use recap::text::Tokens;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::{
+use crate::support::{
     data::{entries, text},
     server::{Server, percentile, recap_command},
 };

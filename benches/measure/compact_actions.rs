@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data::{entries, text},
     server::Server,
 };

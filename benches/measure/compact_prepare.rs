@@ -8,9 +8,9 @@ use std::{
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data::{self, entries},
-    llm_edge::Mock,
+    mock_provider::MockProvider,
     server::{Server, percentile},
 };
 
@@ -21,7 +21,7 @@ const BUDGET: usize = 20_000;
 const CROSSINGS: usize = 5;
 
 pub async fn run(tau_bench: &Path) -> Result<()> {
-    let mock = Mock::start(MODEL_TIME).await?;
+    let mock = MockProvider::start(MODEL_TIME).await?;
     let server = Server::start(&["--llm-model=mock", "--llm-url", &mock.url]).await?;
     let history = data::tau_bench(tau_bench)?.concat();
     for prepare in [false, true] {

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::server::{Server, percentile, recap_command};
+use crate::support::server::{Server, percentile, recap_command};
 
 const SMALL: usize = 1000;
 const LAST_WEEK: usize = 50;

@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data::{entries, text},
-    needed_later::{records, strings, turn},
+    logs::{json_strings, parse_turn, records},
     server::Server,
 };
 
-const LONG: u64 = 50_000;
+const MIN_TOKENS: u64 = 50_000;
 
 /// The list that the agent would send. Claude Code writes each block of a reply on a line of its own.
 fn messages(records: Vec<Value>) -> Vec<Value> {
@@ -32,7 +32,7 @@ fn messages(records: Vec<Value>) -> Vec<Value> {
                 last["content"] =
                     entries(&last["content"]).chain(entries(&message["content"])).cloned().collect()
             }
-            None if turn(&message).is_some() => messages.push(message),
+            None if parse_turn(&message).is_some() => messages.push(message),
             None => {}
         }
     }
@@ -49,7 +49,7 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
         let caller = ("local", session.as_str());
         let counted =
             server.post("/compact", caller, &json!({"messages": sent, "token_budget": 10_000_000})).await?;
-        let Some(tokens) = counted["tokens_before"].as_u64().filter(|tokens| *tokens > LONG) else {
+        let Some(tokens) = counted["tokens_before"].as_u64().filter(|tokens| *tokens > MIN_TOKENS) else {
             continue;
         };
         let request = json!({"messages": sent, "token_budget": tokens / 2, "target_tokens": tokens / 2, "clear_results": true});
@@ -62,17 +62,18 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
         }
         halved += 1;
         for (before, after) in sent.iter().zip(entries(&answer["messages"])) {
-            for line in strings(after).iter().filter_map(|line| pointer.captures(line)) {
+            for line in json_strings(after).iter().filter_map(|line| pointer.captures(line)) {
                 let request = json!({"session_id": &line[1], "message_index": line[2].parse::<u64>()?, "span": 0, "max_chars": 0});
                 let read = server.post("/session_expand", caller, &request).await?;
                 cleared += 1;
-                whole +=
-                    usize::from(read["turns"][0]["text"] == turn(before).context("it was read before")?.text);
+                whole += usize::from(
+                    read["turns"][0]["text"] == parse_turn(before).context("it was read before")?.text,
+                );
             }
         }
     }
     println!(
-        "{long} sessions over {LONG} tokens: {halved} halved by clearing alone; {broken} of the others have a broken pair"
+        "{long} sessions over {MIN_TOKENS} tokens: {halved} halved by clearing alone; {broken} of the others have a broken pair"
     );
     println!("{cleared} cleared results: {whole} read back whole");
     Ok(())

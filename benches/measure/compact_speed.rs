@@ -10,7 +10,7 @@ use recap::{text::Tokens, transcript::Message};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::{
+use crate::support::{
     data,
     server::{Server, percentile},
 };

@@ -1,61 +1,21 @@
 //! What recap adds to a model call.
 
-use std::{
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use axum::{Json, body::Bytes, response::IntoResponse, routing::post, serve::ListenerExt};
+use anyhow::Result;
 use futures_util::future::try_join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Child,
-};
 
-use crate::server::{Server, cpu_time, http_client, percentile};
+use crate::support::{
+    mock_provider::MockProvider,
+    server::{Server, cpu_time, http_client, percentile},
+};
 
 const MODEL_TIME: Duration = Duration::from_millis(200);
 const CALLERS: usize = 256;
 const CALLS_EACH: usize = 50;
 const CALLS_ALONE: usize = 30;
-
-/// A provider in a process of its own, so that its CPU time can be told apart.
-pub struct Mock {
-    pub url: String,
-    pub process: Child,
-}
-
-impl Mock {
-    pub async fn start(model_time: Duration) -> Result<Self> {
-        let mut command = tokio::process::Command::new(std::env::current_exe()?);
-        command.args(["mock-provider", &model_time.as_millis().to_string()]);
-        let mut process = command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
-        let url = BufReader::new(process.stdout.take().context("no pipe")?).lines().next_line().await?;
-        Ok(Self { url: url.context("no mock")?, process })
-    }
-}
-
-pub async fn mock_provider(model_time: Duration) -> Result<()> {
-    let answer = async move |body: Bytes| {
-        if body.starts_with(br#"{"model":"mock","stream":true"#) {
-            return crate::proxy::mock_stream(model_time).into_response();
-        }
-        tokio::time::sleep(model_time).await;
-        let text = "The user wants the booking moved to a morning flight. The assistant found one and waits for a yes.";
-        let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 22});
-        Json(json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}], "usage": usage}))
-            .into_response()
-    };
-    let socket = tokio::net::TcpSocket::new_v4()?;
-    socket.bind("127.0.0.1:0".parse()?)?;
-    let listener = socket.listen(1024)?;
-    println!("http://{}/v1", listener.local_addr()?);
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    Ok(axum::serve(listener, axum::Router::new().route("/v1/chat/completions", post(answer))).await?)
-}
 
 /// No two alike, so that none is answered from a stored result.
 fn turns(caller: usize, call: usize) -> Value {
@@ -87,7 +47,7 @@ async fn load(
 }
 
 pub async fn run(flags: &[String]) -> Result<()> {
-    let Mock { url, process: mock } = Mock::start(MODEL_TIME).await?;
+    let MockProvider { url, process: mock } = MockProvider::start(MODEL_TIME).await?;
     let settings = ["--llm-model=mock", "--llm-url", &url, "--llm-concurrency=256"];
     let server =
         Server::start(&settings.into_iter().chain(flags.iter().map(String::as_str)).collect::<Vec<_>>())

@@ -1,20 +1,18 @@
 //! What the proxy adds to a provider's streams.
 
 use std::{
-    convert::Infallible,
     path::Path,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
-use axum::{body::Body, response::IntoResponse};
-use futures_util::{StreamExt, future::try_join_all, stream};
+use futures_util::future::try_join_all;
 use recap::{text::Tokens, transcript::Message};
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     data,
-    llm_edge::Mock,
+    mock_provider::{EVENTS, MockProvider},
     server::{Server, cpu_time, http_client, percentile},
 };
 
@@ -23,24 +21,7 @@ const ROUNDS: usize = 40;
 const STREAMS: usize = 256;
 const STEPS_EACH: usize = 10;
 /// A quick model: an answer of 100 tokens in 2 s.
-const EVENTS: u32 = 50;
 const STREAM_TIME: Duration = Duration::from_secs(2);
-
-/// The first event comes at once, and the last after `time`.
-pub fn mock_stream(time: Duration) -> impl IntoResponse {
-    let started = tokio::time::Instant::now();
-    let events = stream::iter(0..=EVENTS).then(move |at| async move {
-        if at > 0 && !time.is_zero() {
-            tokio::time::sleep_until(started + time * at / EVENTS).await;
-        }
-        let chunk = |delta, end| json!({"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta, "finish_reason": end}]});
-        Ok::<_, Infallible>(match at {
-            EVENTS => format!("data: {}\n\ndata: [DONE]\n\n", chunk(json!({}), Some("stop"))),
-            _ => format!("data: {}\n\n", chunk(json!({"content": "two words "}), None)),
-        })
-    });
-    ([("content-type", "text/event-stream")], Body::from_stream(events))
-}
 
 struct Agent<'a> {
     http: &'a reqwest::Client,
@@ -94,7 +75,7 @@ async fn first_byte(runs: &[Vec<Value>]) -> Result<()> {
         }
         tokens = parsed.iter().map(Message::cost).sum();
     }
-    let (mock, http) = (Mock::start(Duration::ZERO).await?, http_client()?);
+    let (mock, http) = (MockProvider::start(Duration::ZERO).await?, http_client()?);
     let server = Server::start(&["--proxy-openai-url", &mock.url]).await?;
     let proxy = format!("{}/v1", server.url);
     for (state, budget) in [("within budget", 200_000), ("compacted", 50_000)] {
@@ -122,7 +103,7 @@ async fn first_byte(runs: &[Vec<Value>]) -> Result<()> {
 }
 
 async fn many_streams(runs: &[Vec<Value>]) -> Result<()> {
-    let (mock, http) = (Mock::start(STREAM_TIME).await?, http_client()?);
+    let (mock, http) = (MockProvider::start(STREAM_TIME).await?, http_client()?);
     let server = Server::start(&["--proxy-openai-url", &mock.url]).await?;
     let rate = async |url: &str| {
         let work = async |number: usize| {

@@ -7,7 +7,7 @@ use recap::text::terms::is_stop_word;
 use rusqlite::Connection;
 use serde_json::Value;
 
-use crate::data::text;
+use super::data::text;
 
 pub struct Fts5(Connection);
 

@@ -1,7 +1,6 @@
 //! Themes, and what a dashboard's requests cost.
 
 use std::{
-    collections::{BTreeSet, HashMap},
     path::Path,
     time::{Duration, Instant},
 };
@@ -9,18 +8,17 @@ use std::{
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    data::{self, entries, text},
+use crate::support::{
+    data,
     fts5::Fts5,
-    search_speed::Corpus,
+    large_corpus::LargeCorpus,
     server::{Server, percentile},
 };
 
 const USERS: usize = 1000;
 const ROUNDS: usize = 100;
-const CHANGING: [&str; 5] = ["book", "update", "cancel", "send", "transfer"];
 
 async fn get(server: &Server, path: &str) -> Result<String> {
     server.send(Method::GET, path, ("local", "s"), String::new()).await
@@ -37,51 +35,9 @@ async fn time(server: &Server, path: impl Fn(usize) -> String) -> Result<[Durati
     Ok([times.remove(0), percentile(&mut times, 0.5)])
 }
 
-pub async fn themes(tau_bench: &Path) -> Result<()> {
-    let (server, runs) = (Server::start(&["--embed-model=off"]).await?, data::tau_bench(tau_bench)?);
-    for (at, run) in runs.iter().enumerate() {
-        server.store("local", &at.to_string(), run).await?;
-    }
-    server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
-    let overview: Value = serde_json::from_str(&get(&server, "/overview?group_by=theme").await?)?;
-    let mut theme_of = HashMap::new();
-    for group in entries(&overview["groups"]) {
-        println!("{:4} {}", group["sessions"], group["key"]);
-        for id in entries(&group["session_ids"]).filter(|_| !group["key"].is_null()) {
-            theme_of.insert(text(id).parse::<usize>()?, &group["key"]);
-        }
-    }
-    let actions = |run: &'_ Vec<Value>| -> BTreeSet<String> {
-        let calls = run.iter().flat_map(|message| entries(&message["tool_calls"]));
-        let tools = calls.map(|call| text(&call["function"]["name"]));
-        tools.filter(|tool| CHANGING.iter().any(|verb| tool.starts_with(verb))).map(String::from).collect()
-    };
-    let actions: Vec<_> = runs.iter().map(actions).collect();
-    let tasks: Vec<Value> = serde_json::from_str(&std::fs::read_to_string(tau_bench)?)?;
-    let compare = |likeness: &str, are_alike: &dyn Fn(usize, usize) -> bool| {
-        // Of the runs that differ, and of those that are alike: the pairs, and those in one theme.
-        let mut counts = [(0, 0); 2];
-        for (a, b) in (0..runs.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-            let (pairs, together) = &mut counts[usize::from(are_alike(a, b))];
-            *pairs += 1;
-            *together += u32::from(theme_of.contains_key(&a) && theme_of.get(&a) == theme_of.get(&b));
-        }
-        let [other, same] = counts.map(|(pairs, together)| 100.0 * f64::from(together) / f64::from(pairs));
-        println!(
-            "in one theme: {same:.1}% of {} pairs {likeness}, {other:.1}% of {} others: {:.2} times",
-            counts[1].0,
-            counts[0].0,
-            same / other
-        );
-    };
-    compare("of one task", &|a, b| tasks[a]["task_id"] == tasks[b]["task_id"]);
-    compare("with an action in common", &|a, b| !actions[a].is_disjoint(&actions[b]));
-    Ok(())
-}
-
-pub async fn speed(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
+pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
     let server = Server::start(&["--embed-model=off"]).await?;
-    let corpus = Corpus::read(locomo, qmsum)?;
+    let corpus = LargeCorpus::read(locomo, qmsum)?;
     let (sessions, queries) = (corpus.sessions(), corpus.queries());
     let store =
         async |at: usize| server.store(&(at % USERS).to_string(), &at.to_string(), sessions[at]).await;

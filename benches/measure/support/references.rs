@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use crate::{
+use super::{
     data::text,
-    needed_later::records,
+    logs::records,
     server::{Server, recap_command},
 };
 

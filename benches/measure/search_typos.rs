@@ -1,0 +1,57 @@
+//! LoCoMo's questions with a typo, and asked of an owner who has no answer.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::support::{
+    data,
+    search_quality::{Corpus, Ranking, Scores},
+    server::Server,
+};
+
+/// `query` with an inner letter dropped or swapped in its rarest word of six letters or more.
+fn with_typo(query: &str, all: &str, random: &mut fastrand::Rng) -> String {
+    let words = query.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() >= 6);
+    let Some(word) = words.min_by_key(|word| all.matches(&word.to_lowercase()).count()) else {
+        return query.into();
+    };
+    let (mut letters, at) = (word.chars().collect::<Vec<_>>(), random.usize(1..word.len() - 2));
+    if random.bool() {
+        letters.swap(at, at + 1);
+    } else {
+        letters.remove(at);
+    }
+    query.replacen(word, &String::from_iter(letters), 1)
+}
+
+pub async fn run(locomo: &Path) -> Result<()> {
+    let (server, conversations) = (Server::start(&[]).await?, data::locomo(locomo)?);
+    let mut corpora = Vec::new();
+    for (at, conversation) in conversations.iter().enumerate() {
+        let sessions: Vec<_> = conversation.sessions.iter().map(Vec::as_slice).collect();
+        corpora.push(Corpus::load(&server, at.to_string(), &sessions).await?);
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut elsewhere = Scores::of("asked of the next conversation's owner");
+    let [mut clean, mut mistyped] = ["questions", "with a typo"].map(Scores::of);
+    for (at, conversation) in conversations.iter().enumerate() {
+        let all = json!(conversation.sessions).to_string().to_lowercase();
+        for data::Question { text, evidence } in &conversation.questions {
+            let measure = |Ranking { sessions, is_weak, .. }| {
+                let is_right =
+                    sessions.first().is_some_and(|first| evidence.iter().any(|place| place.0 == *first));
+                [is_right, is_right && is_weak].map(f64::from)
+            };
+            clean.add(&corpora[at], text, measure).await?;
+            mistyped.add(&corpora[at], &with_typo(text, &all, &mut random), measure).await?;
+            let (other, measure) =
+                (&corpora[(at + 1) % corpora.len()], |found: Ranking| [f64::from(found.is_weak)]);
+            elsewhere.add(other, text, measure).await?;
+        }
+    }
+    [clean, mistyped].iter().for_each(|scores| scores.print(["hit@1", "hit@1 and weak"]));
+    elsewhere.print(["weak"]);
+    Ok(())
+}

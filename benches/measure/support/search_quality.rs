@@ -1,0 +1,107 @@
+//! Whether a question leads to its session and its turns, by each method beside FTS5.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::{
+    data::{entries, text},
+    fts5::{Fts5, Place},
+    server::Server,
+};
+
+const METHODS: [&str; 4] = ["FTS5", "keyword", "semantic", "hybrid"];
+
+/// Both are best first.
+pub struct Ranking {
+    pub sessions: Vec<usize>,
+    pub turns: Vec<Place>,
+    pub is_weak: bool,
+}
+
+pub struct Corpus<'a> {
+    server: &'a Server,
+    owner: String,
+    baseline: Fts5,
+}
+
+impl<'a> Corpus<'a> {
+    /// Waits for the summaries and their vectors.
+    pub async fn load(server: &'a Server, owner: String, sessions: &[&[Value]]) -> Result<Self> {
+        for (at, turns) in sessions.iter().enumerate() {
+            server.store(&owner, &at.to_string(), turns).await?;
+        }
+        server.wait_until(&owner, |status| status["pending_jobs"] == 0).await?;
+        Ok(Self { server, owner, baseline: Fts5::over(None, sessions.iter().copied())? })
+    }
+
+    async fn search(&self, method: &str, query: &str) -> Result<Ranking> {
+        if method == "FTS5" {
+            let (turns, mut sessions) = (self.baseline.search(query)?, Vec::new());
+            for (session, _) in &turns {
+                sessions.extend((!sessions.contains(session)).then_some(*session));
+            }
+            return Ok(Ranking { is_weak: turns.is_empty(), sessions, turns });
+        }
+        let request = json!({"query": query, "method": method, "drill_per_item_top_k": 10});
+        let found = self.server.post("/summary_search", (&self.owner, "s"), &request).await?;
+        ensure!(found["method"] == method, "{}", found["warnings"]);
+        let sessions = entries(&found["candidate_items"]).map(|item| text(&item["item_id"]).parse());
+        let (sessions, mut hits) = (sessions.collect::<Result<Vec<usize>, _>>()?, Vec::new());
+        for session in &sessions {
+            for hit in entries(&found["drilled"][session.to_string()]["hits"]) {
+                let (score, turn): (f64, usize) =
+                    serde_json::from_value(json!([hit["score"], hit["message_index"]]))?;
+                hits.push((score, (*session, turn)));
+            }
+        }
+        hits.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(Ranking {
+            sessions,
+            turns: hits.into_iter().map(|(_, place)| place).collect(),
+            is_weak: found["weak"] == true,
+        })
+    }
+}
+
+/// Each method's sums of `N` measures over one kind of query.
+pub struct Scores<const N: usize> {
+    kind: &'static str,
+    sums: [[f64; N]; METHODS.len()],
+    queries: usize,
+}
+
+impl<const N: usize> Scores<N> {
+    pub fn of(kind: &'static str) -> Self {
+        Self { kind, sums: [[0.0; N]; METHODS.len()], queries: 0 }
+    }
+
+    pub async fn add(
+        &mut self,
+        corpus: &Corpus<'_>,
+        query: &str,
+        measure: impl Fn(Ranking) -> [f64; N],
+    ) -> Result<()> {
+        for (method, sums) in METHODS.iter().zip(&mut self.sums) {
+            let measured = measure(corpus.search(method, query).await?);
+            sums.iter_mut().zip(measured).for_each(|(sum, value)| *sum += value);
+        }
+        self.queries += 1;
+        Ok(())
+    }
+
+    pub fn print(&self, measures: [&str; N]) {
+        println!("{} {}", self.queries, self.kind);
+        for (method, sums) in METHODS.iter().zip(self.sums) {
+            let percent = |(name, sum)| format!("{name} {:.1}", 100.0 * sum / self.queries as f64);
+            println!(
+                "  {method:9} {}",
+                measures.iter().zip(sums).map(percent).collect::<Vec<_>>().join(", ")
+            );
+        }
+    }
+}
+
+/// The answer of `/summary_search`, with up to 20 sessions.
+pub async fn search(server: &Server, user: &str, query: &str) -> Result<Value> {
+    server.post("/summary_search", (user, "s"), &json!({"query": query, "top_k": 20})).await
+}
