@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{
     data,
-    server::{Server, percentile},
+    server::{Caller, Server, percentile},
 };
 
 const ROUNDS: usize = 30;
@@ -21,15 +21,17 @@ pub async fn run(locomo: &Path) -> Result<()> {
     for round in 0..ROUNDS {
         for (size, times) in [100, 10_000].into_iter().zip(&mut times) {
             // Both end with the same turns, so that they differ only in what lies before.
-            let (owner, end) = (format!("{size}-{round}"), 10_000 + 37 * round);
-            let caller = (owner.as_str(), "s");
+            let owner = format!("{size}-{round}");
+            let end = 10_000 + 37 * round;
+            let caller = Caller::user(owner.as_str());
             let settle = async || {
                 server.post("/sessions/s/summary", caller, &json!({})).await?;
                 server.post("/summary_search", caller, &json!({"query": "quokka"})).await
             };
             server.store(&owner, "s", &stretch(end - size, size)).await?;
             settle().await?;
-            let (more, started) = (json!({"turns": stretch(end, 10)}), Instant::now());
+            let more = json!({"turns": stretch(end, 10)});
+            let started = Instant::now();
             server.post("/sessions/s/turns", caller, &more).await?;
             settle().await?;
             times.push(started.elapsed());

@@ -8,7 +8,7 @@ use reqwest::Method;
 use rusqlite::Connection;
 use serde_json::json;
 
-use crate::support::server::Server;
+use crate::support::server::{Caller, Server};
 
 const CLIENTS: usize = 64;
 const ROUNDS: usize = 3;
@@ -22,7 +22,8 @@ fn plain_loop() -> Result<f64> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE turns (id INTEGER PRIMARY KEY, text TEXT)",
     )?;
     let mut insert = database.prepare("INSERT INTO turns (text) VALUES (?)")?;
-    let (started, mut rows) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut rows = 0;
     while started.elapsed() < ROUND {
         rows += insert.execute([TEXT])?;
     }
@@ -31,11 +32,13 @@ fn plain_loop() -> Result<f64> {
 
 async fn over_http() -> Result<f64> {
     let server = Server::start(&[]).await?;
-    let (body, started) = (json!({"turns": [{"role": "user", "content": TEXT}]}).to_string(), Instant::now());
+    let body = json!({"turns": [{"role": "user", "content": TEXT}]}).to_string();
+    let started = Instant::now();
     let client = async |at: usize| {
-        let (path, mut sent) = (format!("/sessions/{at}/turns"), 0);
+        let path = format!("/sessions/{at}/turns");
+        let mut sent = 0;
         while started.elapsed() < ROUND {
-            let answer = server.send(Method::POST, &path, ("local", "s"), body.clone()).await?;
+            let answer = server.send(Method::POST, &path, Caller::LOCAL, body.clone()).await?;
             sent += 1;
             ensure!(answer.contains(&format!("\"turn_count\":{sent}")), "{answer}");
         }
@@ -47,7 +50,8 @@ async fn over_http() -> Result<f64> {
 
 pub async fn run() -> Result<()> {
     for _ in 0..ROUNDS {
-        let (plain, ours) = (plain_loop()?, over_http().await?);
+        let plain = plain_loop()?;
+        let ours = over_http().await?;
         println!("plain loop {plain:.0} rows/s, recap {ours:.0} appends/s, {:.2} ×", ours / plain);
     }
     Ok(())

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::server::{Server, percentile, recap_command};
+use crate::support::server::{Caller, Server, percentile, recap_command};
 
 const SMALL: usize = 1000;
 const LAST_WEEK: usize = 50;
@@ -25,7 +25,8 @@ const FAULTS: [&str; 7] = ["timeout", "crash", "rounding", "encoding", "retry", 
 async fn store(server: &Server, at: usize) -> Result<()> {
     let hours_ago = if at < LAST_WEEK { 1 + at * 3 } else { 200 + at / 10 };
     let time = jiff::Timestamp::now().as_second() - 3600 * hours_ago as i64;
-    let (thing, fault) = (THINGS[at % THINGS.len()], FAULTS[at % FAULTS.len()]);
+    let thing = THINGS[at % THINGS.len()];
+    let fault = FAULTS[at % FAULTS.len()];
     let edit = json!({"type": "tool_use", "id": "a", "name": "Edit", "input": {"file_path": format!("src/{thing}.rs")}});
     let result = if at.is_multiple_of(9) { format!("Error: {thing} {at} is locked") } else { "Done.".into() };
     let turns = json!([
@@ -37,7 +38,7 @@ async fn store(server: &Server, at: usize) -> Result<()> {
     let project = format!("app{}", at % 20);
     let body =
         json!({"turns": turns, "metadata": {"repository": format!("/srv/{project}"), "project": project}});
-    server.send(Method::PUT, &format!("/sessions/s{at}"), ("local", "s"), body.to_string()).await.map(drop)
+    server.send(Method::PUT, &format!("/sessions/s{at}"), Caller::LOCAL, body.to_string()).await.map(drop)
 }
 
 async fn median(mut work: impl AsyncFnMut() -> Result<()>) -> Result<Duration> {
@@ -60,7 +61,7 @@ async fn measure(data: &Path, sessions: usize) -> Result<Vec<(&'static str, Dura
         .try_collect::<()>()
         .await?;
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
-    let get = async |path| server.send(Method::GET, path, ("local", "s"), String::new()).await.map(drop);
+    let get = async |path| server.send(Method::GET, path, Caller::LOCAL, String::new()).await.map(drop);
     get("/summary_search?query=login").await?;
     let mut times = vec![("the overview's page", median(async || get("/ui/overview").await).await?)];
     server.process.kill().await?;
@@ -84,7 +85,8 @@ async fn measure(data: &Path, sessions: usize) -> Result<Vec<(&'static str, Dura
 pub async fn run(sessions: usize, keep: Option<&Path>) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = |sessions: usize| keep.unwrap_or(scratch.path()).join(sessions.to_string());
-    let (small, large) = (measure(&folder(SMALL), SMALL).await?, measure(&folder(sessions), sessions).await?);
+    let small = measure(&folder(SMALL), SMALL).await?;
+    let large = measure(&folder(sessions), sessions).await?;
     for ((name, small), (_, large)) in small.into_iter().zip(large) {
         println!(
             "{name}: {small:.1?} with {SMALL} sessions, {large:.1?} with {sessions}: {:.2} times",

@@ -10,7 +10,7 @@ use crate::support::{
     data::{entries, text},
     logs::records,
     references::{import, log_of, pattern},
-    server::Server,
+    server::{Caller, Server},
 };
 
 const TITLE_CHARS: usize = 80;
@@ -26,27 +26,33 @@ fn is_passage(line: &str, turn: &str) -> bool {
 pub async fn run(references: &Path, sets: &[PathBuf]) -> Result<()> {
     let server = Server::start(&["--embed-model=off", "--summarize-after=never"]).await?;
     let references = records(references)?;
-    // Each pair is recap's and the baseline's.
-    let (mut titles, mut key_points, mut keys) = ([0; 2], [0; 2], 0);
-    let (mut cards, mut lines, mut found) = (0, 0, 0);
+    // `titles` and `key_points` have recap's count, then the baseline's.
+    let mut titles = [0; 2];
+    let mut key_points = [0; 2];
+    let mut keys = 0;
+    let mut cards = 0;
+    let mut lines = 0;
+    let mut found = 0;
     for (user, reference) in references.iter().enumerate().map(|(at, it)| (at.to_string(), it)) {
         let session = format!("/sessions/{}", import(&server, &user, &log_of(reference, sets)?).await?);
-        let row = server.post(&format!("{session}/summary"), (&user, "s"), &json!({})).await?;
-        let (title, tldr) = (server.get(&session, &user).await?["title"].take(), text(&row["tldr"]));
+        let row = server.post(&format!("{session}/summary"), Caller::user(&user), &json!({})).await?;
+        let title = server.get(&session, &user).await?["title"].take();
+        let tldr = text(&row["tldr"]);
         let last_turns = row["turn_count"].as_u64().unwrap_or(0).saturating_sub(1000);
         let turns = server.get(&format!("{session}/turns?limit=1000&span_start={last_turns}"), &user).await?;
         let answer = entries(&turns["turns"])
             .filter(|turn| turn["role"] == "assistant" && turn["tools"] == json!([]))
             .last();
-        let (request, answer) =
-            (text(&row["facts"]["requests"][0]["text"]), answer.map_or("", |turn| text(&turn["text"])));
+        let request = text(&row["facts"]["requests"][0]["text"]);
+        let answer = answer.map_or("", |turn| text(&turn["text"]));
 
         let subjects = entries(&reference["subject"]).map(pattern).collect::<Result<Vec<_>>>()?;
         for (who, title) in [text(&title), request].into_iter().enumerate() {
             titles[who] += usize::from(subjects.iter().all(|it| it.is_match(head(title, TITLE_CHARS))));
         }
         for key in entries(&reference["key"]).map(pattern) {
-            let (key, baseline) = (key?, format!("{} {answer}", head(request, 200)));
+            let key = key?;
+            let baseline = format!("{} {answer}", head(request, 200));
             keys += 1;
             for (who, tldr) in [tldr, &baseline].into_iter().enumerate() {
                 key_points[who] += usize::from(key.is_match(head(tldr, TLDR_CHARS)));
@@ -62,15 +68,16 @@ pub async fn run(references: &Path, sets: &[PathBuf]) -> Result<()> {
                 .get(&format!("{session}/turns?limit=1&span_start={}", line["message_index"]), &user)
                 .await?;
             let is_found = is_passage(text(&line["text"]), text(&turn["turns"][0]["text"]));
-            (lines, found) = (lines + 1, found + usize::from(is_found));
+            lines += 1;
+            found += usize::from(is_found);
             if !is_found {
                 eprintln!("not in its turn: {line}");
             }
         }
         eprintln!("{session}\n  {}\n  {tldr}", text(&title));
     }
-    let (sessions, [ours, baseline]) =
-        (references.len(), key_points.map(|kept| 100.0 * kept as f64 / f64::from(keys)));
+    let sessions = references.len();
+    let [ours, baseline] = key_points.map(|kept| 100.0 * kept as f64 / f64::from(keys));
     println!("{sessions} titles: recap names the work in {}, the first request in {}", titles[0], titles[1]);
     println!("{keys} key points: recap {ours:.1}%, the first request with the last answer {baseline:.1}%");
     println!(

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use crate::support::{
     data::{entries, text},
-    server::{Server, percentile, recap_command},
+    server::{Caller, Server, percentile, recap_command},
 };
 
 async fn time(command: &mut Command) -> Result<Duration> {
@@ -29,7 +29,9 @@ async fn time(command: &mut Command) -> Result<Duration> {
 
 pub async fn run(folder: &Path) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
-    let (logs, data, mut queries) = (tempfile::tempdir()?, tempfile::tempdir()?, Vec::new());
+    let logs = tempfile::tempdir()?;
+    let data = tempfile::tempdir()?;
+    let mut queries = Vec::new();
     for (session, label) in &labels {
         let packed = std::fs::File::open(folder.join(format!("logs/{session}.jsonl.zst")))?;
         std::fs::write(logs.path().join(format!("{session}.jsonl")), zstd::decode_all(packed)?)?;
@@ -59,16 +61,20 @@ pub async fn run(folder: &Path) -> Result<()> {
         queries.len()
     );
 
-    let (server, mut costs, mut same) = (Server::on(data.path(), &[]).await?, Vec::new(), 0);
+    let server = Server::on(data.path(), &[]).await?;
+    let mut costs = Vec::new();
+    let mut same = 0;
     for query in &queries {
-        let ask = async |path| server.post(path, ("local", "s"), &json!({"query": query})).await;
-        let (route, tool) = (ask("/summary_search").await?, ask("/tools/summary_search").await?);
+        let ask = async |path| server.post(path, Caller::LOCAL, &json!({"query": query})).await;
+        let route = ask("/summary_search").await?;
+        let tool = ask("/tools/summary_search").await?;
         costs.push(Tokens::of(text(&tool["text"])).0);
         let tool: Value = serde_json::from_str(text(&tool["text"]))?;
         same += usize::from(tool["candidate_items"][0]["item_id"] == route["candidate_items"][0]["item_id"]);
     }
     costs.sort_unstable();
-    let (median, most) = (costs[costs.len() / 2], costs[costs.len() - 1]);
+    let median = costs[costs.len() / 2];
+    let most = costs[costs.len() - 1];
     println!(
         "the search tool: {median} tokens at the median, {most} at most; the route's first session for {same}"
     );

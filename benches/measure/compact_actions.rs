@@ -7,34 +7,48 @@ use serde_json::{Value, json};
 
 use crate::support::{
     data::{entries, text},
-    server::Server,
+    server::{Caller, Server},
+    share::Share,
 };
 
 const BUDGET: usize = 3000;
 
-/// The tool and the reservation, or else the user, if the message `at` is the result of a change that worked.
-fn action(run: &[Value], at: usize) -> Option<(String, String)> {
+/// A successful call that changed something.
+struct Action {
+    tool: String,
+    /// The id of the reservation, or else of the user.
+    subject: String,
+}
+
+/// The action whose result is the message `at`, if there is one.
+fn action(run: &[Value], at: usize) -> Option<Action> {
     let call = &run[at.checked_sub(1)?]["tool_calls"][0]["function"];
-    let (tool, result) = (call["name"].as_str()?, text(&run[at]["content"]));
+    let tool = call["name"].as_str()?;
+    let result = text(&run[at]["content"]);
     let changes = ["book", "update", "cancel", "send"].iter().any(|verb| tool.starts_with(verb));
     let [arguments, record] = [text(&call["arguments"]), result]
         .map(|json| serde_json::from_str::<Value>(json).unwrap_or_default());
     let subjects = [&arguments["reservation_id"], &record["reservation_id"], &arguments["user_id"]];
     let subject = subjects.into_iter().find_map(Value::as_str)?;
-    (changes && !result.starts_with("Error")).then(|| (tool.to_owned(), subject.to_owned()))
+    (changes && !result.starts_with("Error"))
+        .then(|| Action { tool: tool.to_owned(), subject: subject.to_owned() })
 }
 
 pub async fn run(tau_bench: &Path) -> Result<()> {
     let server = Server::start(&[]).await?;
     let runs: Vec<Value> = serde_json::from_slice(&std::fs::read(tau_bench)?)?;
-    let (mut evicted, mut named, mut open) = (0, 0, 0);
+    let mut evicted = 0;
+    let mut named = 0;
+    let mut open = 0;
     // Right after a user's turn, and in the tool loop that follows: how many lists, and how many keep it.
-    let mut answers = [(0, 0); 2];
+    let mut answers = [Share::default(); 2];
     for (number, run) in runs.iter().enumerate() {
         let run: Vec<_> = entries(&run["traj"]).cloned().collect();
         for end in (0..run.len()).filter(|at| run[*at]["role"] == "assistant") {
             let request = json!({"messages": run[..end], "token_budget": BUDGET});
-            let answer = server.post("/compact", ("local", &number.to_string()), &request).await?;
+            let answer = server
+                .post("/compact", Caller { user: "local", session: &number.to_string() }, &request)
+                .await?;
             let Some(summary) = answer["summary"].as_str() else { continue };
             if let Some(request) =
                 run[..end].iter().rposition(|message| message["role"] == "user").filter(|at| *at > 1)
@@ -42,14 +56,13 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
                 let answered = &run[request - 1];
                 let is_kept = entries(&answer["messages"]).any(|kept| kept == answered)
                     || summary.contains(text(&answered["content"]));
-                let counts = &mut answers[usize::from(request + 1 < end)];
-                *counts = (counts.0 + 1, counts.1 + usize::from(is_kept));
+                answers[usize::from(request + 1 < end)].add(is_kept);
             }
             let summary = summary.split("\n[Earlier turns").next().unwrap_or_default();
             let summary = summary.split("\n[Latest user message").next().unwrap_or_default();
             // The system message and the summary stand before the tail.
             let cut = end + 2 - entries(&answer["messages"]).count();
-            for (at, (tool, subject)) in (0..cut).filter_map(|at| Some((at, action(&run, at)?))) {
+            for (at, Action { tool, subject }) in (0..cut).filter_map(|at| Some((at, action(&run, at)?))) {
                 let is_named = summary.lines().any(|line| {
                     line.contains(&tool) && line.contains(&subject) && !line.contains(" failed: ")
                 });
@@ -63,13 +76,16 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
                 if !is_named || is_open {
                     eprintln!("run {number} before message {end}: {tool} {subject}\n{summary}\n");
                 }
-                (evicted, named, open) =
-                    (evicted + 1, named + usize::from(is_named), open + usize::from(is_open));
+                evicted += 1;
+                named += usize::from(is_named);
+                open += usize::from(is_open);
             }
         }
     }
     println!("{evicted} evicted actions, counted at each model call: {named} named, {open} listed as open");
-    for (when, (lists, kept)) in ["right after it", "in the tool loop after it"].into_iter().zip(answers) {
+    for (when, Share { hits: kept, total: lists }) in
+        ["right after it", "in the tool loop after it"].into_iter().zip(answers)
+    {
         println!("the message that the user answered, {when}: kept in {kept} of {lists} compacted lists");
     }
     Ok(())

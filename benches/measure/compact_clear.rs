@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::{
     data::{entries, text},
     logs::{json_strings, parse_turn, records},
-    server::Server,
+    server::{Caller, Server},
 };
 
 const MIN_TOKENS: u64 = 50_000;
@@ -43,10 +43,15 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
     // Unmasked, so that what comes back can be compared with what was sent.
     let server = Server::start(&["--redact=false"]).await?;
     let pointer = Regex::new(r#"^\[Cleared: .*session_id "(.*)", message_index (\d+)\]$"#)?;
-    let (mut long, mut halved, mut broken, mut cleared, mut whole) = (0, 0, 0, 0, 0);
+    let mut long = 0;
+    let mut halved = 0;
+    let mut broken = 0;
+    let mut cleared = 0;
+    let mut whole = 0;
     for (number, log) in logs.iter().enumerate() {
-        let (sent, session) = (messages(records(log)?), number.to_string());
-        let caller = ("local", session.as_str());
+        let sent = messages(records(log)?);
+        let session = number.to_string();
+        let caller = Caller { user: "local", session: session.as_str() };
         let counted =
             server.post("/compact", caller, &json!({"messages": sent, "token_budget": 10_000_000})).await?;
         let Some(tokens) = counted["tokens_before"].as_u64().filter(|tokens| *tokens > MIN_TOKENS) else {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::support::{
     data,
     logs::{json_strings, parse_turn, records},
-    server::Server,
+    server::{Caller, Server},
 };
 
 const MIN_CHARS_BEFORE: usize = 3000;
@@ -71,7 +71,8 @@ fn expand_grouped_paths(summary: &str) -> String {
 }
 
 async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens) -> Result<()> {
-    let (mut kept, mut with_folder) = ([0; 3], [0; 3]);
+    let mut kept = [0; 3];
+    let mut with_folder = [0; 3];
     for (at, case) in cases.iter().enumerate() {
         let mut summaries = vec![newest(&case.text, max_tokens).to_owned()];
         for folds in [1, 10] {
@@ -82,7 +83,14 @@ async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens)
                 if !turns.is_empty() {
                     let request =
                         json!({"previous_summary": summary, "turns": turns, "max_tokens": max_tokens});
-                    summary = server.post("/summarize", (name, &format!("{at}-{folds}")), &request).await?["summary"].take();
+                    summary = server
+                        .post(
+                            "/summarize",
+                            Caller { user: name, session: &format!("{at}-{folds}") },
+                            &request,
+                        )
+                        .await?["summary"]
+                        .take();
                 }
             }
             summaries.push(summary.as_str().unwrap_or_default().to_owned());

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{
     data::{self, entries},
     mock_provider::MockProvider,
-    server::{Server, percentile},
+    server::{Caller, Server, percentile},
 };
 
 const MODEL_TIME: Duration = Duration::from_secs(2);
@@ -25,12 +25,16 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
     let server = Server::start(&["--llm-model=mock", "--llm-url", &mock.url]).await?;
     let history = data::tau_bench(tau_bench)?.concat();
     for prepare in [false, true] {
-        let (mut window, mut ordinary, mut crossing) = (Vec::<Value>::new(), Vec::new(), Vec::new());
+        let mut window = Vec::<Value>::new();
+        let mut ordinary = Vec::new();
+        let mut crossing = Vec::new();
         for message in &history {
             if message["role"] == "assistant" && crossing.len() < CROSSINGS {
                 let request = json!({"messages": window, "token_budget": BUDGET, "prepare": prepare});
                 let started = Instant::now();
-                let answer = server.post("/compact", ("local", &prepare.to_string()), &request).await?;
+                let answer = server
+                    .post("/compact", Caller { user: "local", session: &prepare.to_string() }, &request)
+                    .await?;
                 let is_near = answer["tokens_before"].as_u64() > Some(BUDGET as u64 * 4 / 5);
                 match answer["compacted"] == true {
                     true => crossing.push(started.elapsed()),
@@ -41,7 +45,8 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
             }
             window.push(message.clone());
         }
-        let (ordinary, longest) = (percentile(&mut ordinary, 0.5), percentile(&mut crossing, 1.0));
+        let ordinary = percentile(&mut ordinary, 0.5);
+        let longest = percentile(&mut crossing, 1.0);
         let crossing = percentile(&mut crossing, 0.5);
         let [median, longest] = [crossing, longest].map(|time| time.div_duration_f64(ordinary));
         println!(

@@ -13,7 +13,7 @@ use crate::support::{
     data::{entries, text},
     logs::{parse_turn, records},
     references::{import_records, log_of, pattern},
-    server::Server,
+    server::{Caller, Server},
 };
 
 /// A compaction counts if it has so many messages before it, and half as many after.
@@ -46,7 +46,7 @@ pub async fn run(references: &Path, sets: &[PathBuf]) -> Result<()> {
             .filter_map(|record| parse_turn(&record["message"]))
             .collect();
         let request = json!({"turns": turns, "max_tokens": Tokens::of(&theirs)});
-        let summary = server.post("/summarize", (&format!("{user}-fold"), "s"), &request).await?;
+        let summary = server.post("/summarize", Caller::user(&format!("{user}-fold")), &request).await?;
         let session = import_records(&server, &user, &log[..cut]).await?;
         let reminder = server
             .get(&format!("/briefing?session_id={session}&max_tokens={REMINDER_TOKENS}"), &user)

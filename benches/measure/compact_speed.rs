@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::support::{
     data,
-    server::{Server, percentile},
+    server::{Caller, Server, percentile},
 };
 
 const ROUNDS: usize = 9;
@@ -22,7 +22,9 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
     let runs = data::tau_bench(tau_bench)?;
     let mut earlier: Option<Duration> = None;
     for size in [Tokens(200_000), Tokens(2_000_000)] {
-        let (mut messages, mut parsed, mut tokens) = (Vec::new(), Vec::new(), Tokens::ZERO);
+        let mut messages = Vec::new();
+        let mut parsed = Vec::new();
+        let mut tokens = Tokens::ZERO;
         for run in runs.iter().cycle() {
             for mut message in run.clone() {
                 // No two alike, since a message that was seen before is not counted again.
@@ -37,26 +39,30 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
             }
         }
         let body = json!({"messages": messages, "token_budget": BUDGET}).to_string();
-        let (mut counting, mut compacting) = (Vec::new(), Vec::new());
+        let mut counting = Vec::new();
+        let mut compacting = Vec::new();
         for _ in 0..ROUNDS {
             // A server each, so that no round runs beside the indexing of the one before.
             let server = Server::start(&[]).await?;
             server
                 .post(
                     "/compact",
-                    ("local", "warm-up"),
+                    Caller { user: "local", session: "warm-up" },
                     &json!({"messages": messages[..200], "token_budget": 4000}),
                 )
                 .await?;
             let started = Instant::now();
             ensure!(parsed.iter().map(Message::cost).sum::<Tokens>() == tokens);
             counting.push(started.elapsed());
-            let (body, started) = (body.clone(), Instant::now());
-            let answer = server.send(Method::POST, "/compact", ("local", "s1"), body).await?;
+            let body = body.clone();
+            let started = Instant::now();
+            let answer =
+                server.send(Method::POST, "/compact", Caller { user: "local", session: "s1" }, body).await?;
             compacting.push(started.elapsed());
             ensure!(answer.starts_with(r#"{"compacted":true"#));
         }
-        let (counting, compacting) = (percentile(&mut counting, 0.5), percentile(&mut compacting, 0.5));
+        let counting = percentile(&mut counting, 0.5);
+        let compacting = percentile(&mut compacting, 0.5);
         let growth = earlier
             .replace(compacting)
             .map(|earlier| format!(", {:.1} × the smaller input", compacting.div_duration_f64(earlier)));

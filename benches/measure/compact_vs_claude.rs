@@ -12,10 +12,18 @@ use serde_json::json;
 
 use crate::support::{
     logs::{json_strings, parse_turn, records},
-    server::Server,
+    server::{Caller, Server},
 };
 
 const NEXT_CALLS: usize = 40;
+
+/// The messages between two compactions.
+#[derive(Default)]
+struct Stretch {
+    turns: Vec<Turn>,
+    /// The words of each request that the user typed.
+    typed: Vec<Vec<String>>,
+}
 
 fn words(text: &str) -> Vec<String> {
     text.split(|c: char| !c.is_alphanumeric())
@@ -39,17 +47,20 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
     let file = Regex::new(r"\b[\w-]+\.(?:go|rs|py|tsx?|jsx?|json|md|toml|ya?ml|sh|css|html|sql)\b")?;
     let symbol = Regex::new(r"\b[A-Za-z][a-z0-9]+(?:[A-Z][a-z0-9]+)+\b")?;
     // For files, symbols and requests: how many there are, and how many recap and Claude Code keep.
-    let (mut counts, mut compactions) = ([[0; 3]; 3], 0);
+    let mut counts = [[0; 3]; 3];
+    let mut compactions = 0;
     for log in logs {
-        let (mut stretches, mut summaries) = (vec![(Vec::new(), Vec::new())], Vec::new());
+        let mut stretches = vec![Stretch::default()];
+        let mut summaries = Vec::new();
         for record in records(log)?.iter().filter(|record| record["isSidechain"] != true) {
-            let (Some(turn), Some((turns, typed))) = (parse_turn(&record["message"]), stretches.last_mut())
+            let (Some(turn), Some(Stretch { turns, typed })) =
+                (parse_turn(&record["message"]), stretches.last_mut())
             else {
                 continue;
             };
             if record["isCompactSummary"] == true {
                 summaries.push(turn.text);
-                stretches.push(Default::default());
+                stretches.push(Stretch::default());
             } else if !turn.text.is_empty() {
                 let prose = turn.prose();
                 let is_typed =
@@ -59,13 +70,15 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
             }
         }
         for (at, theirs) in summaries.iter().enumerate() {
-            let before: Vec<_> = stretches[..=at].iter().flat_map(|(turns, _)| turns).collect();
+            let before: Vec<_> = stretches[..=at].iter().flat_map(|stretch| &stretch.turns).collect();
             if before.is_empty() {
                 continue;
             }
             compactions += 1;
             let request = json!({"turns": before, "max_tokens": Tokens::of(theirs)});
-            let answer = server.post("/summarize", ("local", &compactions.to_string()), &request).await?;
+            let answer = server
+                .post("/summarize", Caller { user: "local", session: &compactions.to_string() }, &request)
+                .await?;
             let both = [answer["summary"].as_str().unwrap_or_default(), theirs];
             let text = before.iter().map(|turn| turn.text.as_str()).collect::<Vec<_>>().join("\n");
             let mut count = |what: usize, is_kept: [bool; 2]| {
@@ -73,12 +86,12 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
                 counts[what] = [all + 1, ours + usize::from(is_kept[0]), theirs + usize::from(is_kept[1])];
             };
             for (what, shape) in [&file, &symbol].into_iter().enumerate() {
-                for name in used_next(shape, &text, &stretches[at + 1].0) {
+                for name in used_next(shape, &text, &stretches[at + 1].turns) {
                     count(what, both.map(|summary| summary.contains(&name)));
                 }
             }
             let vocabularies = both.map(|summary| BTreeSet::from_iter(words(summary)));
-            for asked in stretches[..=at].iter().flat_map(|(_, typed)| typed) {
+            for asked in stretches[..=at].iter().flat_map(|stretch| &stretch.typed) {
                 let kept =
                     |known: &BTreeSet<String>| asked.iter().filter(|word| known.contains(*word)).count();
                 count(2, vocabularies.each_ref().map(|known| kept(known) * 5 >= asked.len() * 4));

@@ -14,31 +14,38 @@ use crate::support::{
     data,
     fts5::Fts5,
     large_corpus::LargeCorpus,
-    server::{Server, percentile},
+    server::{Caller, Server, percentile},
 };
 
 const USERS: usize = 1000;
 const ROUNDS: usize = 100;
 
 async fn get(server: &Server, path: &str) -> Result<String> {
-    server.send(Method::GET, path, ("local", "s"), String::new()).await
+    server.send(Method::GET, path, Caller::LOCAL, String::new()).await
 }
 
 /// How long the first request takes, and the median of the later ones.
-async fn time(server: &Server, path: impl Fn(usize) -> String) -> Result<[Duration; 2]> {
+struct Timing {
+    first: Duration,
+    later: Duration,
+}
+
+async fn time(server: &Server, path: impl Fn(usize) -> String) -> Result<Timing> {
     let mut times = Vec::new();
     for round in 0..=ROUNDS {
-        let (path, started) = (path(round), Instant::now());
+        let path = path(round);
+        let started = Instant::now();
         get(server, &path).await?;
         times.push(started.elapsed());
     }
-    Ok([times.remove(0), percentile(&mut times, 0.5)])
+    Ok(Timing { first: times.remove(0), later: percentile(&mut times, 0.5) })
 }
 
 pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
     let server = Server::start(&["--embed-model=off"]).await?;
     let corpus = LargeCorpus::read(locomo, qmsum)?;
-    let (sessions, queries) = (corpus.sessions(), corpus.queries());
+    let sessions = corpus.sessions();
+    let queries = corpus.queries();
     let store =
         async |at: usize| server.store(&(at % USERS).to_string(), &at.to_string(), sessions[at]).await;
     stream::iter(0..sessions.len()).map(store).buffer_unordered(8).try_collect::<()>().await?;
@@ -46,7 +53,8 @@ pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
         server.wait_until(&user.to_string(), |status| status["pending_jobs"] == 0).await?;
     }
     let question = |round: usize| queries[round * queries.len() / (ROUNDS + 1)];
-    let (fts5, mut times) = (Fts5::over(None, sessions.iter().copied())?, Vec::new());
+    let fts5 = Fts5::over(None, sessions.iter().copied())?;
+    let mut times = Vec::new();
     for round in 1..=ROUNDS {
         let started = Instant::now();
         fts5.search(question(round))?;
@@ -54,7 +62,7 @@ pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
     }
     let baseline = percentile(&mut times, 0.5);
     println!("FTS5: {baseline:.1?}");
-    let report = |name: &str, [first, later]: [Duration; 2]| {
+    let report = |name: &str, Timing { first, later }: Timing| {
         println!(
             "{name}: {first:.1?} at first, then {later:.1?}: {:.2} of FTS5",
             later.div_duration_f64(baseline)
@@ -74,7 +82,7 @@ pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
             server
                 .post(
                     "/sessions/1/turns",
-                    ("1", "s"),
+                    Caller::user("1"),
                     &json!({"turns": [{"role": "user", "content": question(round)}]}),
                 )
                 .await?;
@@ -84,7 +92,7 @@ pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
         }
     }
     for (name, mut times) in ["day, after each write", "search, after each write"].into_iter().zip(times) {
-        report(name, [times[0], percentile(&mut times, 0.5)]);
+        report(name, Timing { first: times[0], later: percentile(&mut times, 0.5) });
     }
     println!("{} MB at most", server.peak_megabytes()?);
     drop(server);
@@ -100,8 +108,8 @@ async fn long_page(tau_bench: &Path) -> Result<()> {
     server.store("local", "long", &turns).await?;
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
     ensure!(get(&server, "/ui/session?id=long").await?.contains("Turns 0–99"));
-    let [_, short] = time(&server, |_| "/ui/session?id=short".into()).await?;
-    let [_, long] = time(&server, |_| "/ui/session?id=long".into()).await?;
+    let short = time(&server, |_| "/ui/session?id=short".into()).await?.later;
+    let long = time(&server, |_| "/ui/session?id=long".into()).await?.later;
     println!(
         "a session's page: {short:.1?} for 100 turns, {long:.1?} for 10,000: {:.2} times",
         long.div_duration_f64(short)

@@ -13,7 +13,7 @@ use serde_json::json;
 use tantivy::{Index, SegmentReader, Term};
 
 use crate::support::{
-    server::{Server, percentile},
+    server::{Caller, Server, percentile},
     synthetic,
 };
 
@@ -28,7 +28,8 @@ const MEASURES: [&str; 4] = [
 ];
 
 pub async fn run() -> Result<()> {
-    let (few, many) = (medians(10_000).await?, medians(1_000_000).await?);
+    let few = medians(10_000).await?;
+    let many = medians(1_000_000).await?;
     for ((name, few), many) in MEASURES.iter().zip(few).zip(many) {
         let ratio = many.div_duration_f64(few);
         println!("{name}: among 10,000 turns {few:.1?}, among a million {many:.1?}, {ratio:.2} ×");
@@ -55,7 +56,7 @@ async fn medians(turns: usize) -> Result<[Duration; 4]> {
         }
         server.store("local", &session.to_string(), &turns).await?;
     }
-    server.post("/context_search", ("local", "s"), &json!({"query": "ticket", "method": "keyword"})).await?;
+    server.post("/context_search", Caller::LOCAL, &json!({"query": "ticket", "method": "keyword"})).await?;
     let mut rounds = Vec::new();
     for (round, session) in to_delete.into_iter().enumerate() {
         rounds.push(delete(&server, data.path(), session, &secret(round)).await?);
@@ -66,11 +67,13 @@ async fn medians(turns: usize) -> Result<[Duration; 4]> {
 /// The four [`MEASURES`].
 async fn delete(server: &Server, data: &Path, session: usize, secret: &str) -> Result<[Duration; 4]> {
     let holds = async |search: Search| {
-        let (data, secret) = (data.to_owned(), secret.to_owned());
+        let data = data.to_owned();
+        let secret = secret.to_owned();
         tokio::task::spawn_blocking(move || search(&data, &secret)).await
     };
     ensure!(holds(database_has).await? && holds(index_has).await?, "nothing to delete is on disk");
-    let (started, is_erased) = (Instant::now(), Cell::new(false));
+    let started = Instant::now();
+    let is_erased = Cell::new(false);
     let until_gone = async |search: Search| {
         loop {
             // The search through the files is not counted, since it takes longer in larger ones.
@@ -83,7 +86,7 @@ async fn delete(server: &Server, data: &Path, session: usize, secret: &str) -> R
         }
     };
     let erase = async {
-        server.send(Method::DELETE, &format!("/sessions/{session}"), ("local", "s"), String::new()).await?;
+        server.send(Method::DELETE, &format!("/sessions/{session}"), Caller::LOCAL, String::new()).await?;
         let answered = started.elapsed();
         let in_database = async {
             let elapsed = until_gone(database_has).await;
@@ -94,10 +97,11 @@ async fn delete(server: &Server, data: &Path, session: usize, secret: &str) -> R
         anyhow::Ok([answered, in_database, in_database.max(in_index)])
     };
     let write = async {
-        let (mut longest, turn) = (Duration::ZERO, json!({"turns": synthetic::turns(0, 1)}));
+        let mut longest = Duration::ZERO;
+        let turn = json!({"turns": synthetic::turns(0, 1)});
         while !is_erased.get() {
             let started = Instant::now();
-            server.post("/sessions/s/turns", ("other/local", "s"), &turn).await?;
+            server.post("/sessions/s/turns", Caller::user("other/local"), &turn).await?;
             longest = longest.max(started.elapsed());
             tokio::time::sleep(Duration::from_millis(10)).await;
         }

@@ -12,18 +12,24 @@ use serde_json::{Value, json};
 
 use crate::support::{
     data::{self, entries, text},
-    server::{Server, recap_command},
+    server::{Caller, Server, recap_command},
+    share::Share,
 };
 
-/// A call's tool, its arguments and its result.
-type Step = (String, Value, String);
+/// A tool call with its result.
+struct Step {
+    tool: String,
+    arguments: Value,
+    result: String,
+}
 
 fn steps(log: &[u8]) -> Vec<Step> {
     let lines = log.split(|byte| *byte == b'\n');
     let records = lines.flat_map(|line| {
         serde_json::Deserializer::from_slice(line).into_iter::<Value>().map_while(Result::ok)
     });
-    let (mut steps, mut step_indexes): (Vec<Step>, _) = (Vec::new(), HashMap::new());
+    let mut steps: Vec<Step> = Vec::new();
+    let mut step_indexes = HashMap::new();
     for record in records {
         let item = (record["type"] == "response_item").then_some(&record["payload"]);
         for block in entries(&record["message"]["content"]).chain(item) {
@@ -33,14 +39,14 @@ fn steps(log: &[u8]) -> Vec<Step> {
             if let Some(tool) = block["name"].as_str() {
                 let arguments = field(&["input", "arguments"]);
                 step_indexes.insert(id, steps.len());
-                steps.push((
-                    tool.into(),
-                    serde_json::from_str(text(&arguments)).unwrap_or(arguments),
-                    String::new(),
-                ));
+                steps.push(Step {
+                    tool: tool.into(),
+                    arguments: serde_json::from_str(text(&arguments)).unwrap_or(arguments),
+                    result: String::new(),
+                });
             } else if let Some(index) = step_indexes.get(&id) {
                 let result = field(&["content", "output"]);
-                steps[*index].2 =
+                steps[*index].result =
                     entries(&result).map(|block| text(&block["text"])).chain([text(&result)]).collect();
             }
         }
@@ -51,10 +57,10 @@ fn steps(log: &[u8]) -> Vec<Step> {
 fn edited_paths(steps: &[Step]) -> Vec<&str> {
     let edits = steps
         .iter()
-        .filter(|(tool, ..)| ["Edit", "MultiEdit", "Write", "apply_patch"].contains(&tool.as_str()));
+        .filter(|Step { tool, .. }| ["Edit", "MultiEdit", "Write", "apply_patch"].contains(&tool.as_str()));
     let patched = |line| str::strip_prefix(line, "*** ")?.split_once(": ").map(|(_, path)| path);
     edits
-        .flat_map(|(_, arguments, _)| {
+        .flat_map(|Step { arguments, .. }| {
             text(arguments).lines().filter_map(patched).chain(arguments["file_path"].as_str())
         })
         .collect()
@@ -63,15 +69,17 @@ fn edited_paths(steps: &[Step]) -> Vec<&str> {
 /// Those that a call of `git commit` printed, at once or when its process was asked for more; but for those that
 /// were amended, or made after a `cd` out of the log's folder.
 fn commit_hashes(steps: &[Step], log: &str) -> Result<BTreeSet<String>> {
-    let (commits, line) =
-        (Regex::new(r"git (-[cC] \S+ )*commit")?, Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,})\] ")?);
-    let (process, moves) = (Regex::new(r"running with session ID (\d+)")?, Regex::new(r"^cd (/\S+)")?);
+    let commits = Regex::new(r"git (-[cC] \S+ )*commit")?;
+    let line = Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,})\] ")?;
+    let process = Regex::new(r"running with session ID (\d+)")?;
+    let moves = Regex::new(r"^cd (/\S+)")?;
     let own = Regex::new(r#""cwd": ?"([^"]+)""#)?
         .captures(log)
         .map(|found| found[1].to_owned())
         .unwrap_or_default();
-    let (mut running, mut made) = (HashMap::<String, String>::new(), Vec::new());
-    for (_, arguments, result) in steps {
+    let mut running = HashMap::<String, String>::new();
+    let mut made = Vec::new();
+    for Step { arguments, result, .. } in steps {
         let command = [&arguments["command"], &arguments["cmd"]].map(text).concat();
         let command = running.get(&arguments["session_id"].to_string()).cloned().unwrap_or(command);
         let is_elsewhere =
@@ -88,31 +96,35 @@ fn commit_hashes(steps: &[Step], log: &str) -> Result<BTreeSet<String>> {
 }
 
 async fn facts(server: &Server, user: &str, session: &str) -> Result<Value> {
-    let row =
-        server.send(Method::GET, &format!("/sessions/{session}/summary"), (user, "s"), String::new()).await?;
+    let row = server
+        .send(Method::GET, &format!("/sessions/{session}/summary"), Caller::user(user), String::new())
+        .await?;
     Ok(serde_json::from_str::<Value>(&row)?["facts"].take())
 }
 
-fn print_recall(what: &str, [found, all]: [usize; 2]) {
-    println!("{what}: {found} of {all}, {:.1}%", 100.0 * found as f64 / all as f64);
+fn print_recall(what: &str, share: Share) {
+    println!("{what}: {} of {}, {:.1}%", share.hits, share.total, share.percent());
 }
 
 async fn report_coding(server: &Server, folder: &Path) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
-    let (mut files, mut commits, mut strays) = ([0; 2], [0; 2], 0);
+    let mut files = Share::default();
+    let mut commits = Share::default();
+    let mut strays = 0;
     for (session, label) in &labels {
         let log = std::fs::File::open(folder.join(format!("logs/{session}.jsonl.zst")))?;
         let log = zstd::decode_all(log)?;
-        let (steps, facts) = (steps(&log), facts(server, "local", session).await?);
-        let (edited_paths, made) =
-            (edited_paths(&steps), commit_hashes(&steps, &String::from_utf8_lossy(&log))?);
+        let steps = steps(&log);
+        let facts = facts(server, "local", session).await?;
+        let edited_paths = edited_paths(&steps);
+        let made = commit_hashes(&steps, &String::from_utf8_lossy(&log))?;
         for file in entries(&label["files"])
             .map(text)
             .filter(|file| edited_paths.iter().any(|path| Path::new(path).ends_with(file)))
         {
             let is_listed = entries(&facts["files_changed"])
                 .any(|listed| Path::new(text(&listed["path"])).ends_with(file));
-            files = [files[0] + usize::from(is_listed), files[1] + 1];
+            files.add(is_listed);
             if !is_listed {
                 eprintln!("{session} lacks {file}");
             }
@@ -120,7 +132,7 @@ async fn report_coding(server: &Server, folder: &Path) -> Result<()> {
         let listed: BTreeSet<_> =
             entries(&facts["commits"]).map(|commit| text(&commit["sha"]).to_owned()).collect();
         made.symmetric_difference(&listed).for_each(|sha| eprintln!("{session} differs in {sha}"));
-        commits = [commits[0] + made.intersection(&listed).count(), commits[1] + made.len()];
+        made.iter().for_each(|sha| commits.add(listed.contains(sha)));
         strays += listed.difference(&made).count();
     }
     print_recall("committed files that an edit names", files);
@@ -170,12 +182,13 @@ async fn report_by_agent(server: &Server, folder: &Path) -> Result<()> {
             path.replace('\\', "/").to_lowercase().trim_start_matches("./").trim_start_matches('/')
         )
     };
-    let mut counts = BTreeMap::<String, [usize; 2]>::new();
+    let mut counts = BTreeMap::<String, Share>::new();
     for (session, label) in &labels {
         let mut paths =
             ["jsonl", "json"].iter().map(|ending| folder.join(format!("logs/{session}.{ending}.zst")));
         let log = zstd::decode_all(std::fs::File::open(paths.find(|path| path.exists()).context("a log")?)?)?;
-        let (log, mut named) = (String::from_utf8_lossy(&log), BTreeSet::new());
+        let log = String::from_utf8_lossy(&log);
+        let mut named = BTreeSet::new();
         let records = serde_json::from_str(&log).map_or_else(
             |_| log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
             |all| vec![all],
@@ -189,7 +202,7 @@ async fn report_by_agent(server: &Server, folder: &Path) -> Result<()> {
         let count = counts.entry(agent).or_default();
         for path in named.iter().map(|path| plain(path)).collect::<BTreeSet<_>>() {
             let is_listed = listed.iter().any(|listed| path.ends_with(listed) || listed.ends_with(&path));
-            *count = [count[0] + usize::from(is_listed), count[1] + 1];
+            count.add(is_listed);
             if !is_listed {
                 eprintln!("{session} lacks {path}");
             }
@@ -202,7 +215,9 @@ async fn report_by_agent(server: &Server, folder: &Path) -> Result<()> {
 }
 
 async fn report_tau_bench(server: &Server, runs: &Path) -> Result<()> {
-    let (mut actions, mut errors, mut strays) = ([0; 2], [0; 2], 0);
+    let mut actions = Share::default();
+    let mut errors = Share::default();
+    let mut strays = 0;
     for (session, run) in data::tau_bench(runs)?.iter().enumerate() {
         server.store("airline", &session.to_string(), run).await?;
         let facts = facts(server, "airline", &session.to_string()).await?;
@@ -211,9 +226,11 @@ async fn report_tau_bench(server: &Server, runs: &Path) -> Result<()> {
                 .map(|entry| fields.iter().map(|field| entry[field].clone()).collect())
                 .collect()
         };
-        let (mut done, mut failed) = (Vec::new(), Vec::new());
+        let mut done = Vec::new();
+        let mut failed = Vec::new();
         for (at, result) in run.iter().enumerate().filter(|(_, message)| message["role"] == "tool") {
-            let (tool, ok) = (text(&result["name"]), !text(&result["content"]).starts_with("Error"));
+            let tool = text(&result["name"]);
+            let ok = !text(&result["content"]).starts_with("Error");
             let changes = ["book_", "update_", "cancel_", "send_", "transfer_"]
                 .iter()
                 .any(|verb| tool.starts_with(verb));
@@ -225,7 +242,9 @@ async fn report_tau_bench(server: &Server, runs: &Path) -> Result<()> {
             (&mut errors, failed, listed("errors", &["message_index", "tool"])),
         ] {
             let found = wanted.iter().filter(|entry| listed.contains(entry)).count();
-            (*count, strays) = ([count[0] + found, count[1] + wanted.len()], strays + listed.len() - found);
+            count.hits += found;
+            count.total += wanted.len();
+            strays = strays + listed.len() - found;
         }
     }
     print_recall("actions with the right `ok`", actions);

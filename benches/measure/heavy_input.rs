@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::support::server::Server;
+use crate::support::server::{Caller, Server};
 
 const TURN_BYTES: usize = 30_000_000;
 const LAST_TURN: &str = "The very last turn mentions a quokka.";
@@ -48,7 +48,7 @@ async fn measure_line(megabytes: usize) -> Result<()> {
 
     let server = Server::start(&[]).await?;
     let started = Instant::now();
-    let (_, importer_peak) = server.import(&staged).await?;
+    let importer_peak = server.import(&staged).await?.peak_megabytes;
     let imported = until_found(&server, started).await?;
     let server_peak = settled_peak(server).await?;
 
@@ -69,7 +69,7 @@ async fn measure_line(megabytes: usize) -> Result<()> {
 
 async fn until_found(server: &Server, started: Instant) -> Result<Duration> {
     let query = json!({"query": "quokka", "method": "keyword"});
-    while server.post("/context_search", ("local", "s"), &query).await?["hits"][0]["text"] != LAST_TURN {
+    while server.post("/context_search", Caller::LOCAL, &query).await?["hits"][0]["text"] != LAST_TURN {
         ensure!(started.elapsed() < Duration::from_secs(120), "the last turn was not imported");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
@@ -87,16 +87,18 @@ async fn measure_turn(name: &str, text: String) -> Result<()> {
     let turns = [json!({"role": "user", "content": text + " quokka"})];
     let search = async || {
         let started = Instant::now();
-        let found = server.post("/context_search", ("local", "s"), &json!({"query": "quokka"})).await?;
+        let found = server.post("/context_search", Caller::LOCAL, &json!({"query": "quokka"})).await?;
         ensure!(found["hits"][0]["highlights"][0].is_array(), "the turn's last word was not found");
         Ok(started.elapsed())
     };
     let started = Instant::now();
     server.store("local", "s", &turns).await?;
-    let (stored, first) = (started.elapsed(), search().await?);
+    let stored = started.elapsed();
+    let first = search().await?;
     let started = Instant::now();
-    server.post("/sessions/s/summary", ("local", "s"), &json!({"force": true})).await?;
-    let (summarized, later) = (started.elapsed(), search().await?);
+    server.post("/sessions/s/summary", Caller::LOCAL, &json!({"force": true})).await?;
+    let summarized = started.elapsed();
+    let later = search().await?;
     println!(
         "a turn of 30 MB of {name}: PUT {stored:.2?}, first search {first:.2?}, summary {summarized:.2?}, \
          later search {later:.2?}; {} MB",

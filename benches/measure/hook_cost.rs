@@ -15,7 +15,7 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 
-use crate::support::server::{Server, process_status, recap_command};
+use crate::support::server::{Caller, Server, process_status, recap_command};
 
 /// About 500 kB.
 const SHORT_LOG_EXCHANGES: usize = 40;
@@ -72,7 +72,8 @@ struct Cost {
 /// The fields of `/proc/PID/stat` that follow the name.
 fn stat(pid: u32) -> Option<Vec<String>> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    Some(stat.rsplit_once(") ")?.1.split(' ').map(String::from).collect())
+    let (_, fields) = stat.rsplit_once(") ")?;
+    Some(fields.split(' ').map(String::from).collect())
 }
 
 /// The CPU time of the processes that this one has waited for, and of those that they waited for.
@@ -110,7 +111,8 @@ fn reap_if_ended(_: u32) {}
 
 /// Runs a hook until the last of its processes has ended, and gives what it printed.
 async fn hook(data: &Path, log: &Log, event: &str) -> Result<(Cost, String)> {
-    let (others, cpu_before) = (children_of(std::process::id()), cpu_of_children()?);
+    let others = children_of(std::process::id());
+    let cpu_before = cpu_of_children()?;
     let mut command = recap_command();
     command.args(["hook", "--data-dir"]).arg(data).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut hook = command.spawn()?;
@@ -162,7 +164,7 @@ async fn fill(data: &Path, sessions: usize) -> Result<()> {
         let file = |at| (format!("{at:032x}"), json!({"bytes": at, "modified": "2026-03-01T09:30:00Z"}));
         let files: Map<_, _> = (start..sessions.min(start + 1000)).map(file).collect();
         server
-            .send(Method::POST, "/import/files", ("local", "s"), json!({"files": files}).to_string())
+            .send(Method::POST, "/import/files", Caller::LOCAL, json!({"files": files}).to_string())
             .await?;
     }
     Ok(server.process.kill().await?)
@@ -173,7 +175,8 @@ pub async fn run(sessions: usize) -> Result<()> {
     let mut baseline = None;
     for (times_as_long, sessions) in [(1, 0), (100, 0), (1, sessions)] {
         let folder = tempfile::tempdir()?;
-        let (data, id) = (folder.path(), "current".to_owned());
+        let data = folder.path();
+        let id = "current".to_owned();
         let mut log = Log { path: data.join("current.jsonl"), id, lines: 0 };
         fill(data, sessions).await?;
         (0..SHORT_LOG_EXCHANGES * times_as_long).try_for_each(|_| log.add_exchange())?;
@@ -183,7 +186,7 @@ pub async fn run(sessions: usize) -> Result<()> {
 
         let mut server = Server::on(data, &[]).await?;
         let served = exchanges(data, &mut log).await?;
-        let stored = server.send(Method::GET, "/sessions/current", ("local", "s"), String::new()).await?;
+        let stored = server.send(Method::GET, "/sessions/current", Caller::LOCAL, String::new()).await?;
         ensure!(serde_json::from_str::<Value>(&stored)?["turn_count"] == log.lines, "{stored}");
         server.process.kill().await?;
 

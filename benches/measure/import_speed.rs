@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::support::server::Server;
+use crate::support::server::{Caller, ImportOutcome, Server};
 
 const CORPUS_BYTES: usize = 300_000_000;
 
@@ -19,7 +19,8 @@ const CORPUS_BYTES: usize = 300_000_000;
 fn write_corpus(logs: &[PathBuf], folder: &Path) -> Result<(Vec<PathBuf>, usize)> {
     let uuid = Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-)")?;
     let logs = logs.iter().map(std::fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
-    let (mut files, mut bytes) = (Vec::new(), 0);
+    let mut files = Vec::new();
+    let mut bytes = 0;
     for (at, log) in logs.iter().cycle().enumerate() {
         let mut copy = uuid.replace_all(log, |id: &Captures| format!("{at:08x}{}", &id[1])).into_owned();
         if bytes >= CORPUS_BYTES {
@@ -45,11 +46,11 @@ pub async fn run(logs: &[PathBuf]) -> Result<()> {
 
     let server = Server::start(&[]).await?;
     let started = Instant::now();
-    let (succeeded, importer_peak) = server.import(folder.path()).await?;
+    let ImportOutcome { succeeded, peak_megabytes: importer_peak } = server.import(folder.path()).await?;
     ensure!(succeeded, "the import failed");
     let stored = started.elapsed();
     let query = json!({"query": "quokka", "method": "keyword"});
-    let found = server.post("/context_search", ("local", "s"), &query).await?;
+    let found = server.post("/context_search", Caller::LOCAL, &query).await?;
     let elapsed = started.elapsed();
     ensure!(found["hits"][0]["text"] == "The very last turn mentions a quokka.", "{found}");
     println!(

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     mock_provider::MockProvider,
-    server::{Server, cpu_time, http_client, percentile},
+    server::{Caller, Server, cpu_time, http_client, percentile},
 };
 
 const MODEL_TIME: Duration = Duration::from_millis(200);
@@ -67,14 +67,17 @@ pub async fn run(flags: &[String]) -> Result<()> {
     };
     let through = async |caller: usize, call| {
         let body = json!({"turns": turns(caller, call)}).to_string();
-        let answer = server.send(Method::POST, "/summarize", ("local", &format!("s{caller}")), body).await?;
+        let answer = server
+            .send(Method::POST, "/summarize", Caller { user: "local", session: &format!("s{caller}") }, body)
+            .await?;
         anyhow::ensure!(answer.contains(r#""llm_calls":1"#), "not one model call: {answer}");
         Ok(())
     };
 
     let (mut bare, _) = load(1, CALLS_ALONE, direct).await?;
     let (mut alone, _) = load(1, CALLS_ALONE, async |_, call| through(CALLERS, call).await).await?;
-    let (bare, alone) = (percentile(&mut bare, 0.5), percentile(&mut alone, 0.5));
+    let bare = percentile(&mut bare, 0.5);
+    let alone = percentile(&mut alone, 0.5);
     println!(
         "alone, median: direct {bare:.1?}, recap {alone:.1?}, {:+.1}%",
         (alone.div_duration_f64(bare) - 1.0) * 100.0

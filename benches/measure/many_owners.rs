@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use crate::support::server::{Server, process_status};
+use crate::support::server::{Caller, Server, process_status};
 
 const OWNERS: usize = 5000;
 const CLIENTS: usize = 32;
@@ -15,18 +15,20 @@ pub async fn run() -> Result<()> {
     let server = Server::start(&[]).await?;
     let pid = server.pid()?;
     let visit = async |owner: usize, writes: bool| {
-        let (user, said) = (owner.to_string(), format!("The code of my locker is quokka{owner}."));
+        let user = owner.to_string();
+        let said = format!("The code of my locker is quokka{owner}.");
         if writes {
             server.store(&user, "s", &[json!({"role": "user", "content": said})]).await?;
         }
         let query = json!({"query": "locker", "method": "keyword"});
-        let found = server.post("/context_search", (&user, "s"), &query).await?;
+        let found = server.post("/context_search", Caller::user(&user), &query).await?;
         ensure!(found["hits"][0]["text"] == said && found["hits"][1].is_null(), "{found}");
         Ok((process_status(pid, "Threads")?, std::fs::read_dir(format!("/proc/{pid}/fd"))?.count()))
     };
     for (name, writes) in [("write and search", true), ("search again", false)] {
         for owners in [0..OWNERS / 5, OWNERS / 5..OWNERS] {
-            let (started, last) = (Instant::now(), owners.end);
+            let started = Instant::now();
+            let last = owners.end;
             let visits = stream::iter(owners).map(|owner| visit(owner, writes)).buffer_unordered(CLIENTS);
             let (threads, files): (Vec<_>, Vec<_>) = visits.try_collect().await?;
             println!(

@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    server::{Server, percentile},
+    server::{Caller, Server, percentile},
     synthetic,
 };
 
@@ -41,33 +41,42 @@ fn pages(paragraphs: usize) -> Vec<HeavyRequest> {
 async fn summaries(server: &Server, owners: usize) -> Result<Vec<HeavyRequest>> {
     let mut load = Vec::new();
     for client in 0..CLIENTS {
-        let (user, session) = (format!("{}-of-{owners}", client % owners), client.to_string());
+        let user = format!("{}-of-{owners}", client % owners);
+        let session = client.to_string();
         server.store(&user, &session, &synthetic::turns(client, 50_000)).await?;
-        let (path, body) = (format!("/sessions/{session}/summary"), json!({"force": true}).to_string());
+        let path = format!("/sessions/{session}/summary");
+        let body = json!({"force": true}).to_string();
         load.push(HeavyRequest { user, path, body });
     }
     Ok(load)
 }
 
-/// The times of the small calls, each in a new session, and of the heavy ones.
-async fn phase(server: &Server, name: &str, load: &[HeavyRequest]) -> Result<[Vec<Duration>; 2]> {
+struct CallTimes {
+    small: Vec<Duration>,
+    heavy: Vec<Duration>,
+}
+
+/// Times the small calls, each in a new session, while the clients of `load` repeat their heavy ones.
+async fn phase(server: &Server, name: &str, load: &[HeavyRequest]) -> Result<CallTimes> {
     let is_over = Cell::new(false);
     let repeat = async |HeavyRequest { user, path, body }: &HeavyRequest| {
         let mut times = Vec::new();
         while !is_over.get() {
             let started = Instant::now();
-            server.send(Method::POST, path, (user, "s"), body.clone()).await?;
+            server.send(Method::POST, path, Caller::user(user), body.clone()).await?;
             times.push(started.elapsed());
         }
         anyhow::Ok(times)
     };
     let small = async {
-        let (mut times, end) = (Vec::new(), Instant::now() + PHASE);
+        let mut times = Vec::new();
+        let end = Instant::now() + PHASE;
         while Instant::now() < end {
             tokio::time::sleep(PAUSE).await;
             let body = json!({"messages": synthetic::turns(times.len(), 201), "token_budget": 4000});
-            let (session, started) = (format!("{name} {}", times.len()), Instant::now());
-            let answer = server.post("/compact", ("small", &session), &body).await?;
+            let session = format!("{name} {}", times.len());
+            let started = Instant::now();
+            let answer = server.post("/compact", Caller { user: "small", session: &session }, &body).await?;
             times.push(started.elapsed());
             ensure!(answer["compacted"] == true, "nothing was compacted");
         }
@@ -75,17 +84,17 @@ async fn phase(server: &Server, name: &str, load: &[HeavyRequest]) -> Result<[Ve
         Ok(times)
     };
     let (small, heavy) = tokio::try_join!(small, try_join_all(load.iter().map(repeat)))?;
-    Ok([small, heavy.concat()])
+    Ok(CallTimes { small, heavy: heavy.concat() })
 }
 
 pub async fn run() -> Result<()> {
     let server = Server::start(&["--summarize-after=never"]).await?;
     let spread = |times: &mut [Duration]| [0.5, 0.95, 1.0].map(|share| percentile(times, share));
-    let [mut idle, _] = phase(&server, "idle", &[]).await?;
+    let mut idle = phase(&server, "idle", &[]).await?.small;
     let idle = spread(&mut idle);
     println!("idle: p50, p95 and longest {idle:.1?}");
     let measure = async |name: &str, load: Vec<HeavyRequest>| {
-        let [mut small, mut heavy] = phase(&server, name, &load).await?;
+        let CallTimes { mut small, mut heavy } = phase(&server, name, &load).await?;
         let small = spread(&mut small);
         let ratios = [0, 1, 2].map(|at| small[at].div_duration_f64(idle[at]));
         println!(

@@ -67,7 +67,9 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
 }
 
 async fn first_byte(runs: &[Vec<Value>]) -> Result<()> {
-    let (mut history, mut parsed, mut tokens) = (Vec::new(), Vec::new(), Tokens::ZERO);
+    let mut history = Vec::new();
+    let mut parsed = Vec::new();
+    let mut tokens = Tokens::ZERO;
     for run in runs {
         for message in run.iter().filter(|_| tokens < HISTORY) {
             parsed.push(Message::read(&serde_json::value::to_raw_value(message)?, "message")?);
@@ -75,13 +77,15 @@ async fn first_byte(runs: &[Vec<Value>]) -> Result<()> {
         }
         tokens = parsed.iter().map(Message::cost).sum();
     }
-    let (mock, http) = (MockProvider::start(Duration::ZERO).await?, http_client()?);
+    let mock = MockProvider::start(Duration::ZERO).await?;
+    let http = http_client()?;
     let server = Server::start(&["--proxy-openai-url", &mock.url]).await?;
     let proxy = format!("{}/v1", server.url);
     for (state, budget) in [("within budget", 200_000), ("compacted", 50_000)] {
         let agent =
             |url| Agent { http: &http, url, session: budget.to_string(), budget, history: history.clone() };
-        let (mut direct, mut through) = (agent(&mock.url), agent(&proxy));
+        let mut direct = agent(&mock.url);
+        let mut through = agent(&proxy);
         let unseen = through.step().await?;
         server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
         let mut times = [const { Vec::new() }; 3];
@@ -103,7 +107,8 @@ async fn first_byte(runs: &[Vec<Value>]) -> Result<()> {
 }
 
 async fn many_streams(runs: &[Vec<Value>]) -> Result<()> {
-    let (mock, http) = (MockProvider::start(STREAM_TIME).await?, http_client()?);
+    let mock = MockProvider::start(STREAM_TIME).await?;
+    let http = http_client()?;
     let server = Server::start(&["--proxy-openai-url", &mock.url]).await?;
     let rate = async |url: &str| {
         let work = async |number: usize| {
@@ -120,7 +125,8 @@ async fn many_streams(runs: &[Vec<Value>]) -> Result<()> {
         anyhow::Ok(try_join_all((0..STREAMS).map(work)).await?.into_iter().sum::<f64>())
     };
     let direct = rate(&mock.url).await?;
-    let (started, before) = (Instant::now(), cpu_time(server.pid()?)?);
+    let started = Instant::now();
+    let before = cpu_time(server.pid()?)?;
     let through = rate(&format!("{}/v1", server.url)).await?;
     let cores = (cpu_time(server.pid()?)? - before).div_duration_f64(started.elapsed());
     println!(

@@ -13,7 +13,11 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::support::{data::entries, logs::records, server::Server};
+use crate::support::{
+    data::entries,
+    logs::records,
+    server::{Caller, Server},
+};
 
 const LOGS: usize = 10;
 /// What an input token costs if an earlier request began with it, and if none did.
@@ -38,11 +42,14 @@ impl Session {
                 .map(|block| &block[key])
                 .collect()
         };
-        let (calls, results) = (ids("id"), ids("tool_use_id"));
-        let (mut messages, mut summaries, mut seen) =
-            (Vec::<(&Value, Vec<Value>)>::new(), Vec::new(), HashSet::new());
+        let calls = ids("id");
+        let results = ids("tool_use_id");
+        let mut messages = Vec::<(&Value, Vec<Value>)>::new();
+        let mut summaries = Vec::new();
+        let mut seen = HashSet::new();
         for record in records().filter(|record| record["uuid"].is_null() || seen.insert(&record["uuid"])) {
-            let (role, content) = (&record["message"]["role"], &record["message"]["content"]);
+            let role = &record["message"]["role"];
+            let content = &record["message"]["content"];
             if record["isCompactSummary"] == true {
                 summaries.push((
                     messages.len(),
@@ -85,7 +92,9 @@ struct InputCost {
 
 impl InputCost {
     fn add<'m>(&mut self, messages: impl IntoIterator<Item = &'m Box<RawValue>>) {
-        let (mut prefix, mut total, mut cached) = (Digest::default(), 0, 0);
+        let mut prefix = Digest::default();
+        let mut total = 0;
+        let mut cached = 0;
         for message in messages {
             let key = Digest::default().text(message.get());
             total += *self.tokens.entry(key).or_insert_with(|| Message::parse_lenient(message).cost().0);
@@ -121,7 +130,8 @@ pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
         messages: Vec<Box<RawValue>>,
     }
     let received = Arc::new(Mutex::new(Bytes::new()));
-    let (listener, last) = (tokio::net::TcpListener::bind("127.0.0.1:0").await?, received.clone());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let last = received.clone();
     let upstream = format!("http://{}/v1", listener.local_addr()?);
     let answer = async move |body: Bytes| {
         *last.lock().expect("no panic under this lock") = body;
@@ -147,7 +157,9 @@ pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
     });
     sessions.truncate(LOGS);
     ensure!(!sessions.is_empty(), "none of these is a Claude Code log");
-    let (mut bills, mut requests, mut invalid) = (Vec::new(), 0, 0);
+    let mut bills = Vec::new();
+    let mut requests = 0;
+    let mut invalid = 0;
     for (number, session) in sessions.iter().enumerate() {
         let [mut whole, mut own, mut proxied] = <[InputCost; 3]>::default();
         for length in session.requests() {
@@ -158,10 +170,18 @@ pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
                 None => own.add(messages),
             }
             let body = format!(r#"{{"messages":{}}}"#, serde_json::to_string(messages)?);
-            server.send(Method::POST, "/v1/messages", ("local", &number.to_string()), body).await?;
+            server
+                .send(
+                    Method::POST,
+                    "/v1/messages",
+                    Caller { user: "local", session: &number.to_string() },
+                    body,
+                )
+                .await?;
             let sent: Request = serde_json::from_slice(&received.lock().expect("no panic under this lock"))?;
             proxied.add(&sent.messages);
-            (requests, invalid) = (requests + 1, invalid + usize::from(!is_valid(&sent.messages)));
+            requests += 1;
+            invalid += usize::from(!is_valid(&sent.messages));
         }
         bills.push((!session.summaries.is_empty(), [whole.cost, own.cost, proxied.cost]));
     }
@@ -174,7 +194,7 @@ pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
             costs().count()
         );
     }
-    let metrics = server.send(Method::GET, "/metrics", ("local", "s"), String::new()).await?;
+    let metrics = server.send(Method::GET, "/metrics", Caller::LOCAL, String::new()).await?;
     let skipped: Vec<_> =
         metrics.lines().filter(|line| line.starts_with("recap_proxy_skipped_total")).collect();
     println!("{requests} requests at {budget} tokens, {invalid} invalid; skipped: {skipped:?}");

@@ -11,12 +11,13 @@ use crate::support::{
     fts5::Fts5,
     logs::records,
     references::is_agents_own,
-    server::Server,
+    server::{Caller, Server},
 };
 
 pub async fn run(folder: &Path) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
-    let (logs, mut queries) = (tempfile::tempdir()?, [const { Vec::new() }; 2]);
+    let logs = tempfile::tempdir()?;
+    let mut queries = [const { Vec::new() }; 2];
     for (session, label) in &labels {
         let (own, kept): (Vec<_>, Vec<_>) =
             records(&folder.join(format!("logs/{session}.jsonl.zst")))?.into_iter().partition(is_agents_own);
@@ -32,21 +33,22 @@ pub async fn run(folder: &Path) -> Result<()> {
     }
     let server = Server::start(&[]).await?;
     let started = Instant::now();
-    ensure!(server.import(logs.path()).await?.0, "the import failed");
+    ensure!(server.import(logs.path()).await?.succeeded, "the import failed");
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
     println!("imported, summarized and embedded in {:.1?}", started.elapsed());
 
-    let owner = ("local", "s");
-    let listed: Value =
-        serde_json::from_str(&server.send(Method::GET, "/sessions?limit=1000", owner, String::new()).await?)?;
-    let (ids, mut sessions): (Vec<_>, _) =
-        (entries(&listed["sessions"]).map(|entry| text(&entry["session_id"])).collect(), Vec::new());
+    let listed: Value = serde_json::from_str(
+        &server.send(Method::GET, "/sessions?limit=1000", Caller::LOCAL, String::new()).await?,
+    )?;
+    let ids: Vec<_> = entries(&listed["sessions"]).map(|entry| text(&entry["session_id"])).collect();
+    let mut sessions = Vec::new();
     for id in &ids {
-        let (mut turns, mut cursor) = (Vec::new(), json!(""));
+        let mut turns = Vec::new();
+        let mut cursor = json!("");
         while let Some(from) = cursor.as_str() {
             let path = format!("/sessions/{id}/turns?limit=1000&cursor={from}");
             let mut page: Value =
-                serde_json::from_str(&server.send(Method::GET, &path, owner, String::new()).await?)?;
+                serde_json::from_str(&server.send(Method::GET, &path, Caller::LOCAL, String::new()).await?)?;
             turns.extend(entries(&page["turns"]).map(|turn| json!({"content": turn["text"]})));
             cursor = page["next_cursor"].take();
         }
@@ -56,11 +58,13 @@ pub async fn run(folder: &Path) -> Result<()> {
     for (kind, queries) in ["commit subjects", "titles and first sentences of digests"].iter().zip(queries) {
         let mut first = HashMap::<_, usize>::new();
         for (query, session) in &queries {
-            *first.entry("FTS5").or_default() +=
-                usize::from(baseline.search(query)?.first().is_some_and(|(at, _)| ids[*at] == *session));
+            *first.entry("FTS5").or_default() += usize::from(
+                baseline.search(query)?.first().is_some_and(|best| ids[best.session] == *session),
+            );
             for method in ["keyword", "semantic", "hybrid"] {
-                let found =
-                    server.post("/summary_search", owner, &json!({"query": query, "method": method})).await?;
+                let found = server
+                    .post("/summary_search", Caller::LOCAL, &json!({"query": query, "method": method}))
+                    .await?;
                 *first.entry(method).or_default() +=
                     usize::from(found["candidate_items"][0]["session_id"] == **session);
             }

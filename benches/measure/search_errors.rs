@@ -15,7 +15,8 @@ const ABSENT_WORDS: usize = 200;
 
 /// Each distinct error of the runs, as a query; then the words of meetings that the runs lack.
 pub async fn run(tau_bench: &Path, qmsum: &Path) -> Result<()> {
-    let (server, runs) = (Server::start(&[]).await?, data::tau_bench(tau_bench)?);
+    let server = Server::start(&[]).await?;
+    let runs = data::tau_bench(tau_bench)?;
     for (at, run) in runs.iter().enumerate() {
         server.store("local", &at.to_string(), run).await?;
     }
@@ -28,8 +29,8 @@ pub async fn run(tau_bench: &Path, qmsum: &Path) -> Result<()> {
         let has_it = |run: &[Value]| {
             run.iter().any(|turn| turn["content"].as_str().is_some_and(|it| it.contains(error)))
         };
-        let (found, holders) =
-            (search(&server, "local", error).await?, runs.iter().filter(|run| has_it(run)).count());
+        let found = search(&server, "local", error).await?;
+        let holders = runs.iter().filter(|run| has_it(run)).count();
         let leading = entries(&found["candidate_items"])
             .take_while(|item| text(&item["item_id"]).parse().is_ok_and(|at: usize| has_it(&runs[at])));
         right += usize::from(leading.count() == holders && found["weak"] == false);
@@ -44,7 +45,8 @@ pub async fn run(tau_bench: &Path, qmsum: &Path) -> Result<()> {
             .collect::<BTreeSet<_>>(),
     );
     fastrand::Rng::with_seed(1).shuffle(&mut words);
-    let (mut absent, mut corrected) = (0, Vec::new());
+    let mut absent = 0;
+    let mut corrected = Vec::new();
     while let Some(word) = words.pop().filter(|_| absent < ABSENT_WORDS) {
         let found = search(&server, "local", word).await?;
         corrected.extend(found["corrected"][word].as_str().map(|guess| format!("{word} to {guess}")));

@@ -19,7 +19,8 @@ pub async fn run(locomo: &Path) -> Result<()> {
         for (scores, queries) in kinds.iter_mut().zip([&conversation.questions, &conversation.observations]) {
             for data::Question { text, evidence } in queries {
                 let measure = |Ranking { sessions, turns, .. }| {
-                    let is_evidence = |session: &usize| evidence.iter().any(|place| place.0 == *session);
+                    let is_evidence =
+                        |session: &usize| evidence.iter().any(|place| place.session == *session);
                     let hit_at = |rank| f64::from(sessions.iter().take(rank).any(is_evidence));
                     let found =
                         evidence.iter().filter(|place| turns.iter().take(10).any(|turn| turn == *place));

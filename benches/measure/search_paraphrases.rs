@@ -22,7 +22,10 @@ pub async fn run(references: &Path, sets: &[PathBuf; 2]) -> Result<()> {
         server.wait_until(user, |status| status["pending_jobs"] == 0).await?;
     }
     let references = records(references)?;
-    let (mut first, mut within_five, mut first_and_weak, mut weak_elsewhere) = (0, 0, 0, 0);
+    let mut first = 0;
+    let mut within_five = 0;
+    let mut first_and_weak = 0;
+    let mut weak_elsewhere = 0;
     for reference in &references {
         let found = search(&server, "all", text(&reference["question"])).await?;
         let rank =

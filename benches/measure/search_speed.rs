@@ -15,11 +15,22 @@ use tokio::process::Child;
 use crate::support::{
     fts5::Fts5,
     large_corpus::LargeCorpus,
-    server::{Server, percentile, recap_command},
+    server::{Caller, Server, percentile, recap_command},
 };
 
 const APPENDS: usize = 50;
-const OWNER: (&str, &str) = ("local", "s");
+
+#[derive(Clone, Copy)]
+struct Latency {
+    p50: Duration,
+    p99: Duration,
+}
+
+impl Latency {
+    fn of(times: &mut [Duration]) -> Self {
+        Self { p50: percentile(times, 0.5), p99: percentile(times, 0.99) }
+    }
+}
 
 fn import(server: &Server, user: &str, file: &Path) -> Result<Child> {
     let mut command = recap_command();
@@ -30,13 +41,13 @@ fn import(server: &Server, user: &str, file: &Path) -> Result<Child> {
 /// Stores and summarizes the corpus, and says what memory that took.
 async fn load(data: &Path, corpus: &Path) -> Result<u64> {
     let mut server = Server::on(data, &[]).await?;
-    ensure!(import(&server, OWNER.0, corpus)?.wait().await?.success(), "the import failed");
+    ensure!(import(&server, Caller::LOCAL.user, corpus)?.wait().await?.success(), "the import failed");
     let database = Connection::open(data.join("summarization.db"))?;
     let unfinished = "SELECT EXISTS (SELECT 1 FROM jobs WHERE kind = 'summary') OR (SELECT COUNT(*) FROM node_vectors) < 50";
     while database.query_row(unfinished, [], |row| row.get(0))? {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    server.post("/summary_search", OWNER, &json!({"query": "quokka"})).await?;
+    server.post("/summary_search", Caller::LOCAL, &json!({"query": "quokka"})).await?;
     let peak = server.peak_megabytes()?;
     server.process.kill().await?;
     // Embedding all would take hours. Each node gets a copy of one that is done, root for root and
@@ -55,34 +66,36 @@ async fn load(data: &Path, corpus: &Path) -> Result<u64> {
     Ok(peak)
 }
 
-/// p50 and p99.
-async fn time(server: &Server, method: &str, queries: &[&String]) -> Result<[Duration; 2]> {
+async fn time(server: &Server, method: &str, queries: &[&String]) -> Result<Latency> {
     let mut times = Vec::new();
     for query in queries {
-        let (body, started) = (json!({"query": query, "method": method}).to_string(), Instant::now());
-        let answer = server.send(Method::POST, "/summary_search", OWNER, body).await?;
+        let body = json!({"query": query, "method": method}).to_string();
+        let started = Instant::now();
+        let answer = server.send(Method::POST, "/summary_search", Caller::LOCAL, body).await?;
         times.push(started.elapsed());
         ensure!(answer.contains(r#""warnings":[]"#) && answer.contains("message_index"), "{answer}");
     }
-    Ok([0.5, 0.99].map(|share| percentile(&mut times, share)))
+    Ok(Latency::of(&mut times))
 }
 
-async fn append_and_find(server: &Server) -> Result<[Duration; 2]> {
+async fn append_and_find(server: &Server) -> Result<Latency> {
     let mut times = Vec::new();
     for _ in 0..APPENDS {
         let word = format!("quokka{}", fastrand::u32(..));
-        let (turns, started) = (json!({"turns": [{"role": "user", "content": word}]}), Instant::now());
-        server.post("/sessions/0/turns", OWNER, &turns).await?;
-        let found = server.post("/summary_search", OWNER, &json!({"query": word})).await?;
+        let turns = json!({"turns": [{"role": "user", "content": word}]});
+        let started = Instant::now();
+        server.post("/sessions/0/turns", Caller::LOCAL, &turns).await?;
+        let found = server.post("/summary_search", Caller::LOCAL, &json!({"query": word})).await?;
         times.push(started.elapsed());
         ensure!(found["drilled"]["0"]["hits"][0]["text"] == word, "{found}");
     }
-    Ok([0.5, 0.99].map(|share| percentile(&mut times, share)))
+    Ok(Latency::of(&mut times))
 }
 
 pub async fn run(locomo: &Path, qmsum: &Path, keep: Option<&Path>) -> Result<()> {
     let corpus = LargeCorpus::read(locomo, qmsum)?;
-    let (sessions, queries) = (corpus.sessions(), corpus.queries());
+    let sessions = corpus.sessions();
+    let queries = corpus.queries();
 
     let scratch = tempfile::tempdir()?;
     let data = keep.unwrap_or(scratch.path());
@@ -96,20 +109,21 @@ pub async fn run(locomo: &Path, qmsum: &Path, keep: Option<&Path>) -> Result<()>
         file.flush()?;
         println!("peak memory while loading: {} MB", load(data, &corpus).await?);
     }
-    let (baseline, mut times) =
-        (Fts5::over(Some(&data.join("fts5.db")), sessions.iter().copied())?, Vec::new());
+    let baseline = Fts5::over(Some(&data.join("fts5.db")), sessions.iter().copied())?;
+    let mut times = Vec::new();
     for query in &queries {
         let started = Instant::now();
         baseline.search(query)?;
         times.push(started.elapsed());
     }
-    let fts5 = [0.5, 0.99].map(|share| percentile(&mut times, share));
-    println!("FTS5: p50 {:.1?}, p99 {:.1?}, over {} queries", fts5[0], fts5[1], queries.len());
-    let report = |name: &str, ours: [Duration; 2], (over, relation): ([Duration; 2], &str)| {
-        let [p50, p99] = [0, 1].map(|at| over[at].div_duration_f64(ours[at]));
+    let fts5 = Latency::of(&mut times);
+    println!("FTS5: p50 {:.1?}, p99 {:.1?}, over {} queries", fts5.p50, fts5.p99, queries.len());
+    let report = |name: &str, ours: Latency, (over, relation): (Latency, &str)| {
+        let p50 = over.p50.div_duration_f64(ours.p50);
+        let p99 = over.p99.div_duration_f64(ours.p99);
         println!(
             "{name}: p50 {:.1?}, p99 {:.1?}; {p50:.2} × and {p99:.2} × as fast as {relation}",
-            ours[0], ours[1]
+            ours.p50, ours.p99
         );
     };
 
@@ -122,7 +136,11 @@ pub async fn run(locomo: &Path, qmsum: &Path, keep: Option<&Path>) -> Result<()>
         report(method, times, (fts5, "FTS5"));
         idle.push((method, times));
     }
-    report("append and find", append_and_find(&server).await?, ([fts5[0]; 2], "FTS5's p50"));
+    report(
+        "append and find",
+        append_and_find(&server).await?,
+        (Latency { p99: fts5.p50, ..fts5 }, "FTS5's p50"),
+    );
     let mut importer = import(&server, &format!("other-{}", fastrand::u32(..)), &corpus)?;
     tokio::time::sleep(Duration::from_secs(3)).await;
     for (method, idle) in idle {

@@ -17,7 +17,8 @@ fn with_typo(query: &str, all: &str, random: &mut fastrand::Rng) -> String {
     let Some(word) = words.min_by_key(|word| all.matches(&word.to_lowercase()).count()) else {
         return query.into();
     };
-    let (mut letters, at) = (word.chars().collect::<Vec<_>>(), random.usize(1..word.len() - 2));
+    let mut letters = word.chars().collect::<Vec<_>>();
+    let at = random.usize(1..word.len() - 2);
     if random.bool() {
         letters.swap(at, at + 1);
     } else {
@@ -27,7 +28,8 @@ fn with_typo(query: &str, all: &str, random: &mut fastrand::Rng) -> String {
 }
 
 pub async fn run(locomo: &Path) -> Result<()> {
-    let (server, conversations) = (Server::start(&[]).await?, data::locomo(locomo)?);
+    let server = Server::start(&[]).await?;
+    let conversations = data::locomo(locomo)?;
     let mut corpora = Vec::new();
     for (at, conversation) in conversations.iter().enumerate() {
         let sessions: Vec<_> = conversation.sessions.iter().map(Vec::as_slice).collect();
@@ -40,14 +42,15 @@ pub async fn run(locomo: &Path) -> Result<()> {
         let all = json!(conversation.sessions).to_string().to_lowercase();
         for data::Question { text, evidence } in &conversation.questions {
             let measure = |Ranking { sessions, is_weak, .. }| {
-                let is_right =
-                    sessions.first().is_some_and(|first| evidence.iter().any(|place| place.0 == *first));
+                let is_right = sessions
+                    .first()
+                    .is_some_and(|first| evidence.iter().any(|place| place.session == *first));
                 [is_right, is_right && is_weak].map(f64::from)
             };
             clean.add(&corpora[at], text, measure).await?;
             mistyped.add(&corpora[at], &with_typo(text, &all, &mut random), measure).await?;
-            let (other, measure) =
-                (&corpora[(at + 1) % corpora.len()], |found: Ranking| [f64::from(found.is_weak)]);
+            let other = &corpora[(at + 1) % corpora.len()];
+            let measure = |found: Ranking| [f64::from(found.is_weak)];
             elsewhere.add(other, text, measure).await?;
         }
     }

@@ -63,13 +63,16 @@ pub async fn run(sets: &[PathBuf]) -> Result<()> {
     }
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
     let listed = server.get("/sessions?limit=1000", "local").await?;
-    let (mut reporting, mut close, mut priced) = (0, 0, 0);
+    let mut reporting = 0;
+    let mut close = 0;
+    let mut priced = 0;
     for log in &logs {
         let mut lines = records(log)?;
         if log.to_string_lossy().contains(".json.") {
             lines = vec![serde_json::from_slice(&zstd::decode_all(std::fs::File::open(log)?)?)?];
         }
-        let (expected, name) = (plain_count(&lines), log.to_string_lossy());
+        let expected = plain_count(&lines);
+        let name = log.to_string_lossy();
         let session =
             entries(&listed["sessions"]).find(|session| name.contains(text(&session["session_id"])));
         let spend = session.map_or(&Value::Null, |session| &session["spend"]);

@@ -11,12 +11,14 @@ use serde_json::Value;
 use crate::support::{
     data::{self, entries, text},
     server::Server,
+    share::Share,
 };
 
 const ACTION_VERBS: [&str; 5] = ["book", "update", "cancel", "send", "transfer"];
 
 pub async fn run(tau_bench: &Path) -> Result<()> {
-    let (server, runs) = (Server::start(&["--embed-model=off"]).await?, data::tau_bench(tau_bench)?);
+    let server = Server::start(&["--embed-model=off"]).await?;
+    let runs = data::tau_bench(tau_bench)?;
     for (at, run) in runs.iter().enumerate() {
         server.store("local", &at.to_string(), run).await?;
     }
@@ -40,18 +42,18 @@ pub async fn run(tau_bench: &Path) -> Result<()> {
     let actions: Vec<_> = runs.iter().map(actions).collect();
     let tasks: Vec<Value> = serde_json::from_str(&std::fs::read_to_string(tau_bench)?)?;
     let compare = |relation: &str, are_alike: &dyn Fn(usize, usize) -> bool| {
-        // Of the runs that differ, and of those that are alike: the pairs, and those in one theme.
-        let mut counts = [(0, 0); 2];
+        // How many pairs are in one theme, of the runs that are alike and of the others.
+        let mut alike = Share::default();
+        let mut others = Share::default();
         for (a, b) in (0..runs.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-            let (pairs, together) = &mut counts[usize::from(are_alike(a, b))];
-            *pairs += 1;
-            *together += u32::from(theme_of.contains_key(&a) && theme_of.get(&a) == theme_of.get(&b));
+            let pairs = if are_alike(a, b) { &mut alike } else { &mut others };
+            pairs.add(theme_of.contains_key(&a) && theme_of.get(&a) == theme_of.get(&b));
         }
-        let [other, same] = counts.map(|(pairs, together)| 100.0 * f64::from(together) / f64::from(pairs));
+        let [same, other] = [alike, others].map(Share::percent);
         println!(
             "in one theme: {same:.1}% of {} pairs {relation}, {other:.1}% of {} others: {:.2} times",
-            counts[1].0,
-            counts[0].0,
+            alike.total,
+            others.total,
             same / other
         );
     };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     data::{self, entries, text},
-    server::Server,
+    server::{Caller, Server},
 };
 
 const JOINED_DIALOGUES: usize = 200;
@@ -45,7 +45,9 @@ fn joined_dialogues(tau_bench: &Path, tiage: &Path, locomo: &Path) -> Result<Vec
     sources.iter_mut().for_each(|source: &mut Vec<_>| source.retain(|stretch| stretch.len() >= 4));
     let mut random = fastrand::Rng::with_seed(1);
     let case = |_| {
-        let (mut turns, mut starts, mut kind) = (Vec::new(), BTreeSet::new(), random.usize(..3));
+        let mut turns = Vec::new();
+        let mut starts = BTreeSet::new();
+        let mut kind = random.usize(..3);
         for _ in 0..5 {
             kind = (kind + random.usize(1..3)) % 3;
             let stretch = &sources[kind][random.usize(..sources[kind].len())];
@@ -62,9 +64,11 @@ fn joined_dialogues(tau_bench: &Path, tiage: &Path, locomo: &Path) -> Result<Vec
 }
 
 async fn leaf_starts(server: &Server, owner: &str, session: &str) -> Result<BTreeSet<usize>> {
-    let (mut starts, mut nodes) = (BTreeSet::new(), vec![json!(format!("conversation_session:{session}"))]);
+    let mut starts = BTreeSet::new();
+    let mut nodes = vec![json!(format!("conversation_session:{session}"))];
     while let Some(node) = nodes.pop() {
-        let node = server.post("/drill_tree", (owner, session), &json!({"node_id": node})).await?;
+        let node =
+            server.post("/drill_tree", Caller { user: owner, session }, &json!({"node_id": node})).await?;
         for child in entries(&node["children"]) {
             starts.extend(child["source_ref"]["span_start"].as_u64().map(|start| start as usize));
             nodes.push(child["node_id"].clone());
@@ -78,7 +82,7 @@ async fn report(server: &Server, name: &str, cases: &[Case]) -> Result<()> {
     let mut sums = [0.0; 5];
     for (at, case) in cases.iter().enumerate() {
         server.store(name, &at.to_string(), &case.turns).await?;
-        server.post(&format!("/sessions/{at}/summary"), (name, "s"), &json!({})).await?;
+        server.post(&format!("/sessions/{at}/summary"), Caller::user(name), &json!({})).await?;
         let found = leaf_starts(server, name, &at.to_string()).await?;
         let gold = case.starts.len() + 1;
         let even = (1..gold).map(|part| part * case.turns.len() / gold).collect();
@@ -104,7 +108,7 @@ pub async fn run(tau_bench: &Path, tiage: &Path, locomo: &Path, qmsum: &Path) ->
     let server = Server::start(&[]).await?;
     report(&server, "joined dialogues", &joined_dialogues(tau_bench, tiage, locomo)?).await?;
     let meeting = |meeting: data::Meeting| {
-        let spans = meeting.topics.iter().flat_map(|(_, spans)| spans);
+        let spans = meeting.topics.iter().flat_map(|topic| &topic.spans);
         let starts = spans.map(|span| *span.start()).filter(|start| *start > 0).collect();
         Case { turns: meeting.turns, starts }
     };

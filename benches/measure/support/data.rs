@@ -45,17 +45,24 @@ pub struct Conversation {
 
 pub struct Question {
     pub text: String,
-    /// Each is a session's index and a turn's.
-    pub evidence: Vec<(usize, usize)>,
+    pub evidence: Vec<TurnRef>,
+}
+
+/// A turn of a corpus, by its session's index and its own.
+#[derive(Clone, Copy, PartialEq)]
+pub struct TurnRef {
+    pub session: usize,
+    pub turn: usize,
 }
 
 /// With the questions of categories 1-4 that have evidence.
 pub fn locomo(path: &Path) -> Result<Vec<Conversation>> {
-    let (samples, place): (Vec<Value>, _) =
-        (serde_json::from_str(&read(path)?)?, Regex::new(r"D(\d+):(\d+)")?);
+    let samples: Vec<Value> = serde_json::from_str(&read(path)?)?;
+    let place = Regex::new(r"D(\d+):(\d+)")?;
     let mut conversations = Vec::new();
     for sample in &samples {
-        let (talk, mut sessions) = (&sample["conversation"], Vec::new());
+        let talk = &sample["conversation"];
+        let mut sessions = Vec::new();
         while let Some(turns) = talk[format!("session_{}", sessions.len() + 1)].as_array() {
             let date = text(&talk[format!("session_{}_date_time", sessions.len() + 1)]);
             let timestamp = jiff::civil::DateTime::strptime("%I:%M %P on %d %B, %Y", date)?;
@@ -68,7 +75,9 @@ pub fn locomo(path: &Path) -> Result<Vec<Conversation>> {
         let question = |asked: &Value, evidence: &Value| {
             let listed = evidence.to_string();
             let index = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
-            let evidence = place.captures_iter(&listed).filter_map(|at| index(&at[1]).zip(index(&at[2])));
+            let evidence = place
+                .captures_iter(&listed)
+                .filter_map(|at| Some(TurnRef { session: index(&at[1])?, turn: index(&at[2])? }));
             Some(Question { text: text(asked).into(), evidence: evidence.collect() })
                 .filter(|question| !question.evidence.is_empty())
         };
@@ -82,7 +91,10 @@ pub fn locomo(path: &Path) -> Result<Vec<Conversation>> {
 }
 
 /// A text, and the turns that it is about.
-pub type Spanned = (String, Vec<RangeInclusive<usize>>);
+pub struct Spanned {
+    pub text: String,
+    pub spans: Vec<RangeInclusive<usize>>,
+}
 
 pub struct Meeting {
     pub turns: Vec<Value>,
@@ -100,7 +112,9 @@ pub fn qmsum(path: &Path) -> Result<Vec<Meeting>> {
         let turn =
             |turn: &Value| json!({"role": "user", "name": turn["speaker"], "content": turn["content"]});
         let spanned = |list: &str, name: &str| {
-            entries(&meeting[list]).map(|entry| (text(&entry[name]).to_owned(), spans(entry))).collect()
+            entries(&meeting[list])
+                .map(|entry| Spanned { text: text(&entry[name]).to_owned(), spans: spans(entry) })
+                .collect()
         };
         Ok(Meeting {
             turns: entries(&meeting["meeting_transcripts"]).map(turn).collect(),

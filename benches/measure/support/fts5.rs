@@ -7,12 +7,9 @@ use recap::text::terms::is_stop_word;
 use rusqlite::Connection;
 use serde_json::Value;
 
-use super::data::text;
+use super::data::{TurnRef, text};
 
 pub struct Fts5(Connection);
-
-/// A session's index and a turn's.
-pub type Place = (usize, usize);
 
 const TURNS_PER_SESSION: usize = 10_000;
 
@@ -41,7 +38,7 @@ impl Fts5 {
     }
 
     /// The best 50 turns.
-    pub fn search(&self, query: &str) -> Result<Vec<Place>> {
+    pub fn search(&self, query: &str) -> Result<Vec<TurnRef>> {
         let query = query.to_lowercase();
         let words = query
             .split(|c: char| !c.is_alphanumeric())
@@ -51,7 +48,8 @@ impl Fts5 {
             self.0.prepare("SELECT rowid FROM turns WHERE turns MATCH ? ORDER BY rank LIMIT 50")?;
         let rows = select.query_map([words.join(" OR ")], |row| row.get::<_, i64>(0))?;
         rows.map(|row| {
-            Ok(row.map(|row| (row as usize / TURNS_PER_SESSION, row as usize % TURNS_PER_SESSION))?)
+            let row = row? as usize;
+            Ok(TurnRef { session: row / TURNS_PER_SESSION, turn: row % TURNS_PER_SESSION })
         })
         .collect()
     }

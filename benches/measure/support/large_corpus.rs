@@ -27,7 +27,7 @@ impl LargeCorpus {
         }
         for meeting in data::qmsum(qmsum)? {
             corpus.sources.push(meeting.turns);
-            corpus.questions.extend(meeting.queries.into_iter().map(|query| query.0));
+            corpus.questions.extend(meeting.queries.into_iter().map(|query| query.text));
         }
         Ok(corpus)
     }

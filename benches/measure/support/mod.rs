@@ -8,4 +8,5 @@ pub mod mock_provider;
 pub mod references;
 pub mod search_quality;
 pub mod server;
+pub mod share;
 pub mod synthetic;

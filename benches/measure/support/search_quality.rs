@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    data::{entries, text},
-    fts5::{Fts5, Place},
-    server::Server,
+    data::{TurnRef, entries, text},
+    fts5::Fts5,
+    server::{Caller, Server},
 };
 
 const METHODS: [&str; 4] = ["FTS5", "keyword", "semantic", "hybrid"];
@@ -14,7 +14,7 @@ const METHODS: [&str; 4] = ["FTS5", "keyword", "semantic", "hybrid"];
 /// Both are best first.
 pub struct Ranking {
     pub sessions: Vec<usize>,
-    pub turns: Vec<Place>,
+    pub turns: Vec<TurnRef>,
     pub is_weak: bool,
 }
 
@@ -36,28 +36,30 @@ impl<'a> Corpus<'a> {
 
     async fn search(&self, method: &str, query: &str) -> Result<Ranking> {
         if method == "FTS5" {
-            let (turns, mut sessions) = (self.baseline.search(query)?, Vec::new());
-            for (session, _) in &turns {
+            let turns = self.baseline.search(query)?;
+            let mut sessions = Vec::new();
+            for TurnRef { session, .. } in &turns {
                 sessions.extend((!sessions.contains(session)).then_some(*session));
             }
             return Ok(Ranking { is_weak: turns.is_empty(), sessions, turns });
         }
         let request = json!({"query": query, "method": method, "drill_per_item_top_k": 10});
-        let found = self.server.post("/summary_search", (&self.owner, "s"), &request).await?;
+        let found = self.server.post("/summary_search", Caller::user(&self.owner), &request).await?;
         ensure!(found["method"] == method, "{}", found["warnings"]);
         let sessions = entries(&found["candidate_items"]).map(|item| text(&item["item_id"]).parse());
-        let (sessions, mut hits) = (sessions.collect::<Result<Vec<usize>, _>>()?, Vec::new());
+        let sessions = sessions.collect::<Result<Vec<usize>, _>>()?;
+        let mut hits = Vec::new();
         for session in &sessions {
             for hit in entries(&found["drilled"][session.to_string()]["hits"]) {
                 let (score, turn): (f64, usize) =
                     serde_json::from_value(json!([hit["score"], hit["message_index"]]))?;
-                hits.push((score, (*session, turn)));
+                hits.push((score, TurnRef { session: *session, turn }));
             }
         }
-        hits.sort_by(|a, b| b.0.total_cmp(&a.0));
+        hits.sort_by(|(a, _), (b, _)| b.total_cmp(a));
         Ok(Ranking {
             sessions,
-            turns: hits.into_iter().map(|(_, place)| place).collect(),
+            turns: hits.into_iter().map(|(_, turn)| turn).collect(),
             is_weak: found["weak"] == true,
         })
     }
@@ -103,5 +105,5 @@ impl<const N: usize> Scores<N> {
 
 /// The answer of `/summary_search`, with up to 20 sessions.
 pub async fn search(server: &Server, user: &str, query: &str) -> Result<Value> {
-    server.post("/summary_search", (user, "s"), &json!({"query": query, "top_k": 20})).await
+    server.post("/summary_search", Caller::user(user), &json!({"query": query, "top_k": 20})).await
 }

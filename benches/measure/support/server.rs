@@ -10,6 +10,28 @@ use tokio::process::{Child, Command};
 
 const RECAP: &str = env!("CARGO_BIN_EXE_recap");
 
+/// The identity that a request is sent with.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    /// A user of the tenant `local`, or `tenant/user`.
+    pub user: &'a str,
+    pub session: &'a str,
+}
+
+impl<'a> Caller<'a> {
+    pub const LOCAL: Self = Self::user("local");
+
+    pub const fn user(user: &'a str) -> Self {
+        Self { user, session: "s" }
+    }
+}
+
+/// How a run of `recap import` ended.
+pub struct ImportOutcome {
+    pub succeeded: bool,
+    pub peak_megabytes: u64,
+}
+
 pub struct Server {
     pub url: String,
     pub process: Child,
@@ -54,19 +76,19 @@ impl Server {
 
     pub async fn wait_until(&self, user: &str, holds: impl Fn(&Value) -> bool) -> Result<()> {
         while !holds(&serde_json::from_str(
-            &self.send(Method::GET, "/status", (user, "s"), String::new()).await?,
+            &self.send(Method::GET, "/status", Caller::user(user), String::new()).await?,
         )?) {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         Ok(())
     }
 
-    /// The body of a successful answer, unparsed. `user` is of tenant `local`, or reads `tenant/user`.
+    /// The body of a successful answer, unparsed.
     pub async fn send(
         &self,
         method: Method,
         path: &str,
-        (user, session): (&str, &str),
+        Caller { user, session }: Caller<'_>,
         body: String,
     ) -> Result<String> {
         let request = self.http.request(method, format!("{}{path}", self.url)).body(body);
@@ -78,33 +100,34 @@ impl Server {
             .fold(request, |request, (name, value)| request.header(name, value))
             .send()
             .await?;
-        let (status, text) = (response.status(), response.text().await?);
+        let status = response.status();
+        let text = response.text().await?;
         ensure!(status.is_success(), "{path}: {text}");
         Ok(text)
     }
 
     pub async fn get(&self, path: &str, user: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.send(Method::GET, path, (user, "s"), String::new()).await?)?)
+        Ok(serde_json::from_str(&self.send(Method::GET, path, Caller::user(user), String::new()).await?)?)
     }
 
-    pub async fn post(&self, path: &str, caller: (&str, &str), body: &Value) -> Result<Value> {
+    pub async fn post(&self, path: &str, caller: Caller<'_>, body: &Value) -> Result<Value> {
         Ok(serde_json::from_str(&self.send(Method::POST, path, caller, body.to_string()).await?)?)
     }
 
     pub async fn store(&self, user: &str, session: &str, turns: &[Value]) -> Result<()> {
         let body = serde_json::json!({"turns": turns}).to_string();
-        self.send(Method::PUT, &format!("/sessions/{session}"), (user, "s"), body).await.map(drop)
+        self.send(Method::PUT, &format!("/sessions/{session}"), Caller::user(user), body).await.map(drop)
     }
 
     /// Whether `recap import` met no problem, and its peak memory in megabytes.
-    pub async fn import(&self, path: &Path) -> Result<(bool, u64)> {
+    pub async fn import(&self, path: &Path) -> Result<ImportOutcome> {
         let mut importer = recap_command().args(["import", "--url", &self.url]).arg(path).spawn()?;
         let mut peak = 0;
         while importer.try_wait()?.is_none() {
             peak = importer.id().and_then(|id| peak_megabytes(id).ok()).unwrap_or(peak);
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
-        Ok((importer.wait().await?.success(), peak))
+        Ok(ImportOutcome { succeeded: importer.wait().await?.success(), peak_megabytes: peak })
     }
 
     pub fn peak_megabytes(&self) -> Result<u64> {
@@ -141,8 +164,8 @@ pub fn http_client() -> Result<reqwest::Client> {
 pub fn cpu_time(pid: u32) -> Result<Duration> {
     const TICK: Duration = Duration::from_millis(10);
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let fields = stat.rsplit_once(") ").context("an unexpected /proc/PID/stat")?.1.split(' ');
-    Ok(TICK * fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+    let (_, fields) = stat.rsplit_once(") ").context("an unexpected /proc/PID/stat")?;
+    Ok(TICK * fields.split(' ').skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
 }
 
 /// A number from `/proc/PID/status`. Linux only.

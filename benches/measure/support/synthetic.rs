@@ -26,13 +26,14 @@ pub fn sentence(random: &mut Rng, topic: usize) -> String {
 
 /// Alternating user and assistant turns of about 170 bytes.
 pub fn turns(seed: usize, count: usize) -> Vec<Value> {
-    let (mut random, mut topic) = (Rng::with_seed(seed as u64), 0);
+    let mut random = Rng::with_seed(seed as u64);
+    let mut topic = 0;
     let turn = |at: usize| {
         if at.is_multiple_of(TURNS_PER_TOPIC) {
             topic = random.usize(..4096);
         }
-        let (role, [one, two]) =
-            (["user", "assistant"][at % 2], [(); 2].map(|()| sentence(&mut random, topic)));
+        let role = ["user", "assistant"][at % 2];
+        let [one, two] = [(); 2].map(|()| sentence(&mut random, topic));
         json!({"role": role, "content": format!("{one} {two} See ticket OPS-{}.", 1000 + topic)})
     };
     (0..count).map(turn).collect()
