@@ -1,6 +1,6 @@
-//! Ten more turns, their summary and a search for them, on a session of 10,000 turns beside one of 100.
+//! The `append-cost` benchmark: whether adding turns costs more in a long session.
 
-use std::{path::Path, time::Instant};
+use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use serde_json::json;
@@ -10,10 +10,23 @@ use crate::support::{
     server::{Caller, Server, percentile},
 };
 
+/// Ten more turns on a session of 10,000, beside one of 100
+///
+/// Stores and summarizes a session of LoCoMo's turns. Then it times appending ten more turns, updating the
+/// summary and a search, together. The baseline is the same on a session of 100 turns that ends with the same
+/// turns.
+///
+/// Each figure is the median of 30, each time under a new owner. Background summaries are off.
+#[derive(clap::Args)]
+pub struct Args {
+    /// LoCoMo's JSON list of conversations (snap-research/LoCoMo)
+    locomo: PathBuf,
+}
+
 const ROUNDS: usize = 30;
 
-pub async fn run(locomo: &Path) -> Result<()> {
-    let sessions = data::locomo(locomo)?.into_iter().flat_map(|conversation| conversation.sessions);
+pub async fn run(Args { locomo }: Args) -> Result<()> {
+    let sessions = data::locomo(&locomo)?.into_iter().flat_map(|conversation| conversation.sessions);
     let source: Vec<_> = sessions.flatten().collect();
     let stretch = |start, count| source.iter().cycle().skip(start).take(count).cloned().collect::<Vec<_>>();
     let server = Server::start(&["--summarize-after=never"]).await?;

@@ -1,4 +1,4 @@
-//! Single-turn appends from 64 clients, beside a loop that commits one row at a time to SQLite.
+//! The `append-rate` benchmark: the throughput of small writes.
 
 use std::time::{Duration, Instant};
 
@@ -9,6 +9,16 @@ use rusqlite::Connection;
 use serde_json::json;
 
 use crate::support::server::{Caller, Server};
+
+/// Single-turn appends from 64 clients, beside a plain loop of SQLite commits
+///
+/// Each of 64 clients appends one turn after another to a session of its own, for five seconds. There are
+/// three rounds, each on a new server.
+///
+/// The baseline is a loop that commits one row at a time to SQLite with the same durability (WAL,
+/// `synchronous=FULL`), for five seconds before each round.
+#[derive(clap::Args)]
+pub struct Args;
 
 const CLIENTS: usize = 64;
 const ROUNDS: usize = 3;
@@ -48,7 +58,7 @@ async fn over_http() -> Result<f64> {
     Ok(appends as f64 / started.elapsed().as_secs_f64())
 }
 
-pub async fn run() -> Result<()> {
+pub async fn run(_: Args) -> Result<()> {
     for _ in 0..ROUNDS {
         let plain = plain_loop()?;
         let ours = over_http().await?;

@@ -1,7 +1,7 @@
-//! What the commands cost with no service as an archive grows, while its last week stays the same.
+//! The `archive-scaling` benchmark: how the commands' time grows with the number of stored sessions.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -12,6 +12,23 @@ use serde_json::json;
 
 use crate::support::server::{Caller, Server, percentile, recap_command};
 
+/// A week's report and list, a search and the overview in a large archive, beside one of 1,000 sessions
+///
+/// Stores made-up sessions of four turns, with no embedding model. Both archives have the same 50 sessions in
+/// their last week.
+///
+/// It times `recap report`, `recap list --since 7d` and `recap search`, each as a whole process with no
+/// service, and the overview's page from a service. Each figure is the median of 11.
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many sessions the large archive has
+    #[arg(long, default_value = "100000")]
+    sessions: usize,
+    /// Keep the loaded data in this folder, and use it again if it is there
+    #[arg(long)]
+    keep: Option<PathBuf>,
+}
+
 const SMALL: usize = 1000;
 const LAST_WEEK: usize = 50;
 const ROUNDS: usize = 11;
@@ -21,7 +38,7 @@ const THINGS: [&str; 11] = [
 ];
 const FAULTS: [&str; 7] = ["timeout", "crash", "rounding", "encoding", "retry", "layout", "permission"];
 
-/// Session 0 is the newest.
+/// Stores the made-up session number `at`. Session 0 is the newest.
 async fn store(server: &Server, at: usize) -> Result<()> {
     let hours_ago = if at < LAST_WEEK { 1 + at * 3 } else { 200 + at / 10 };
     let time = jiff::Timestamp::now().as_second() - 3600 * hours_ago as i64;
@@ -82,9 +99,9 @@ async fn measure(data: &Path, sessions: usize) -> Result<Vec<(&'static str, Dura
     Ok(times)
 }
 
-pub async fn run(sessions: usize, keep: Option<&Path>) -> Result<()> {
+pub async fn run(Args { sessions, keep }: Args) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let folder = |sessions: usize| keep.unwrap_or(scratch.path()).join(sessions.to_string());
+    let folder = |sessions: usize| keep.as_deref().unwrap_or(scratch.path()).join(sessions.to_string());
     let small = measure(&folder(SMALL), SMALL).await?;
     let large = measure(&folder(sessions), sessions).await?;
     for ((name, small), (_, large)) in small.into_iter().zip(large) {

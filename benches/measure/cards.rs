@@ -1,6 +1,6 @@
-//! Whether titles name the work, TL;DRs have the key points, and a card's lines are in their turns.
+//! The `cards` benchmark: the quality of titles, TL;DRs and cards.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use recap::text::head;
@@ -13,19 +13,42 @@ use crate::support::{
     server::{Caller, Server},
 };
 
+/// Titles, TL;DRs and cards of coding logs, beside the first request and the last answer
+///
+/// Imports each reference's log without its agent's own titles and recaps, and summarizes it. A title is
+/// right if its first 80 characters match each pattern for the session's subject. A key point is kept if the
+/// TL;DR's first 600 characters match its pattern. Patterns are regular expressions that ignore case.
+///
+/// The baseline for a title is the first request. For a TL;DR it is that request's first 200 characters,
+/// followed by the last answer.
+///
+/// A session has a card if that says what was asked, and either an outcome or what is open. Each line of a
+/// card is looked for in the turn that it names, comparing only letters and digits.
+///
+/// The references are model-labelled, and recap's selector was written with them in view.
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON Lines: a `session_id`, with patterns for its `subject` and its `key` points
+    references: PathBuf,
+    /// Folders with `logs/`
+    #[arg(required = true)]
+    sets: Vec<PathBuf>,
+}
+
 const TITLE_CHARS: usize = 80;
 const TLDR_CHARS: usize = 600;
 
-/// Markup and white space may differ, and a link may lose its address, so only the order of letters counts.
+/// Whether `line` is a passage of `turn`. Markup and white space may differ, and a link may lose its address,
+/// so only letters and digits are compared.
 fn is_passage(line: &str, turn: &str) -> bool {
     let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
     let unlinked = regex::Regex::new(r"\]\([^)]*\)").map(|link| link.replace_all(turn, "").into_owned());
     [turn, &unlinked.unwrap_or_default()].iter().any(|turn| letters(turn).contains(&letters(line)))
 }
 
-pub async fn run(references: &Path, sets: &[PathBuf]) -> Result<()> {
+pub async fn run(Args { references, sets }: Args) -> Result<()> {
     let server = Server::start(&["--embed-model=off", "--summarize-after=never"]).await?;
-    let references = records(references)?;
+    let references = records(&references)?;
     // `titles` and `key_points` have recap's count, then the baseline's.
     let mut titles = [0; 2];
     let mut key_points = [0; 2];
@@ -34,7 +57,7 @@ pub async fn run(references: &Path, sets: &[PathBuf]) -> Result<()> {
     let mut lines = 0;
     let mut found = 0;
     for (user, reference) in references.iter().enumerate().map(|(at, it)| (at.to_string(), it)) {
-        let session = format!("/sessions/{}", import(&server, &user, &log_of(reference, sets)?).await?);
+        let session = format!("/sessions/{}", import(&server, &user, &log_of(reference, &sets)?).await?);
         let row = server.post(&format!("{session}/summary"), Caller::user(&user), &json!({})).await?;
         let title = server.get(&session, &user).await?["title"].take();
         let tldr = text(&row["tldr"]);

@@ -1,7 +1,7 @@
-//! The commands with no service, as whole processes, and what a search costs an agent.
+//! The `cli-speed` benchmark: the time of `recap import` and `recap search` with no service.
 
 use std::{
-    path::Path,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -15,6 +15,24 @@ use crate::support::{
     server::{Caller, Server, percentile, recap_command},
 };
 
+/// With no service: a second import beside the first, and a search beside grep; also the search tool's tokens
+///
+/// Unpacks the logs, and runs each command as a whole process with no service. It times `recap import` twice
+/// over the same files.
+///
+/// The queries are the labels' commit subjects and the first sentences of their digests. It prints the median
+/// time of `recap search --method keyword`, and of `recap search`, which loads the embedding model. The
+/// baseline is `grep -riF` over the unpacked logs.
+///
+/// Then it starts a service and sends each query to the `summary_search` tool. It prints the median and the
+/// most tokens of an answer, and how often the tool's first session is also that of the route.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder with `logs/ID.jsonl.zst`, and `labels.json` with each ID's commit `subjects`, committed
+    /// `files` and `digests`
+    coding: PathBuf,
+}
+
 async fn time(command: &mut Command) -> Result<Duration> {
     let started = Instant::now();
     // grep stops at the first match if its output goes nowhere, and exits with 1 if there is none.
@@ -27,7 +45,7 @@ async fn time(command: &mut Command) -> Result<Duration> {
     Ok(started.elapsed())
 }
 
-pub async fn run(folder: &Path) -> Result<()> {
+pub async fn run(Args { coding: folder }: Args) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
     let logs = tempfile::tempdir()?;
     let data = tempfile::tempdir()?;

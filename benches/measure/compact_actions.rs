@@ -1,6 +1,7 @@
-//! Does an agent still know what it has done, once that has left its context?
+//! The `compact-actions` benchmark: whether an agent still knows what it has done once that has left its
+//! context.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -10,6 +11,25 @@ use crate::support::{
     server::{Caller, Server},
     share::Share,
 };
+
+/// Whether /compact still names the actions that it evicts, and keeps the message that the user answered
+///
+/// Calls /compact with a run's whole history before each assistant message, with a budget of 3,000 tokens.
+///
+/// An action is a successful call that books, updates, cancels or sends. It counts at each call of /compact
+/// after it has left the context. It is named if one line of the summary has its tool and its reservation (or
+/// else its user), and does not say that it failed. It is open if a to-do list has that reservation, or if an
+/// earlier request has it and is said to have no answer.
+///
+/// It also counts the compacted lists that keep the message that the user last answered, whole or quoted in
+/// the summary: right after the user's reply, and in the tool loop that follows.
+///
+/// recap was tuned on the data of the published figures.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+}
 
 const BUDGET: usize = 3000;
 
@@ -34,7 +54,7 @@ fn action(run: &[Value], at: usize) -> Option<Action> {
         .then(|| Action { tool: tool.to_owned(), subject: subject.to_owned() })
 }
 
-pub async fn run(tau_bench: &Path) -> Result<()> {
+pub async fn run(Args { tau_bench }: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
     let runs: Vec<Value> = serde_json::from_slice(&std::fs::read(tau_bench)?)?;
     let mut evicted = 0;

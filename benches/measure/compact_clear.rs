@@ -1,4 +1,4 @@
-//! How far `clear_results` alone gets with long coding sessions, and whether all of it comes back.
+//! The `compact-clear` benchmark: how far `clear_results` alone shortens long coding sessions.
 
 use std::path::PathBuf;
 
@@ -11,6 +11,22 @@ use crate::support::{
     logs::{json_strings, parse_turn, records},
     server::{Caller, Server},
 };
+
+/// How many long sessions `clear_results` alone halves, and whether each cleared result can be read back
+///
+/// Sends each session of over 50,000 tokens to /compact with `clear_results`, and half its tokens as the
+/// budget and the target. A session is halved by clearing alone if the answer has no summary. Of the others,
+/// it counts those with a warning, which is taken for a call or a result without its partner: only a summary
+/// removes that.
+///
+/// In the halved sessions, each cleared result is read back from its line's pointer with /session_expand, and
+/// compared with what was sent. Redaction is off, so that the two can be equal.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Claude Code or Codex logs
+    #[arg(required = true)]
+    logs: Vec<PathBuf>,
+}
 
 const MIN_TOKENS: u64 = 50_000;
 
@@ -39,7 +55,7 @@ fn messages(records: Vec<Value>) -> Vec<Value> {
     messages
 }
 
-pub async fn run(logs: &[PathBuf]) -> Result<()> {
+pub async fn run(Args { logs }: Args) -> Result<()> {
     // Unmasked, so that what comes back can be compared with what was sent.
     let server = Server::start(&["--redact=false"]).await?;
     let pointer = Regex::new(r#"^\[Cleared: .*session_id "(.*)", message_index (\d+)\]$"#)?;

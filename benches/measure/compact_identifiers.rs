@@ -1,6 +1,10 @@
-//! Does a summary keep what the agent goes on to use?
+//! The `compact-identifiers` benchmark: whether a summary keeps the identifiers that the agent goes on to
+//! use.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use recap::{
@@ -16,6 +20,31 @@ use crate::support::{
     server::{Caller, Server},
 };
 
+/// How many of the identifiers that an agent goes on to use a summary keeps, beside the newest text
+///
+/// Cuts a run, gives the first part to /summarize, and counts how many of the identifiers from before the cut
+/// that later tool calls use are in the summary. A cut counts if it has such an identifier, and at least
+/// 3,000 characters before it.
+///
+/// In tau-bench, the identifiers are arguments that look like ids. Runs are cut in the middle, and a summary
+/// has 300 tokens. In logs, they are file paths. Logs are cut in the middle, and then at 30, 40, 60 and 70%
+/// of their turns, and a summary has 1,000 tokens.
+///
+/// The first part is summarized once whole, and once in ten successive folds. The baseline is as much of the
+/// newest text as fits the same tokens. A path counts only if it is written whole; a second line also counts
+/// those that are listed under their folder.
+///
+/// recap was tuned on the data of the published figures.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    #[arg(long)]
+    tau_bench: Option<PathBuf>,
+    /// Claude Code or Codex logs
+    #[arg(long, num_args = 1..)]
+    logs: Vec<PathBuf>,
+}
+
 const MIN_CHARS_BEFORE: usize = 3000;
 
 /// The messages of a Claude Code log, or the items of a Codex one.
@@ -28,6 +57,7 @@ fn log_turns(path: &Path) -> Result<Vec<Turn>> {
     Ok(turns.filter(|turn| turn.role != Role::System && !turn.text.is_empty()).collect())
 }
 
+/// A run's turns before a cut, and the identifiers in them that the calls after the cut use.
 struct Case {
     before: Vec<Turn>,
     text: String,
@@ -112,7 +142,7 @@ async fn report(server: &Server, name: &str, cases: &[Case], max_tokens: Tokens)
     Ok(())
 }
 
-pub async fn run(tau_bench: Option<&Path>, logs: &[std::path::PathBuf]) -> Result<()> {
+pub async fn run(Args { tau_bench, logs }: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
     if let Some(path) = tau_bench {
         let shape = Regex::new("^[A-Za-z0-9_-]{5,}$")?;
@@ -122,7 +152,7 @@ pub async fn run(tau_bench: Option<&Path>, logs: &[std::path::PathBuf]) -> Resul
         };
         let named =
             |argument: &str| is_identifier(argument).then(|| argument.to_owned()).into_iter().collect();
-        let runs = data::tau_bench(path)?
+        let runs = data::tau_bench(&path)?
             .into_iter()
             .map(|run| run.iter().filter_map(parse_turn).collect::<Vec<_>>());
         report(

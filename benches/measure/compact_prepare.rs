@@ -1,7 +1,7 @@
-//! With `prepare` and a slow model: the call that crosses the budget, beside ordinary ones.
+//! The `compact-prepare` benchmark: how much waiting `prepare` saves with a slow model.
 
 use std::{
-    path::Path,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -14,16 +14,33 @@ use crate::support::{
     server::{Caller, Server, percentile},
 };
 
+/// With `prepare` and a model that takes 2 s: the call that crosses the budget, beside ordinary ones
+///
+/// Plays an agent that goes through tau-bench's runs as one conversation, and calls /compact before each
+/// assistant message, with a budget of 20,000 tokens. The model is a mock that takes 2 s. It stops after five
+/// compactions, and runs once without `prepare`, as the baseline, and once with it.
+///
+/// With `prepare`, the agent takes a step a second once it is over four fifths of the budget. A faster agent
+/// can outrun the model, and then waits.
+///
+/// It prints the median time of an ordinary call and of one that compacts, their ratio, and the ratio for the
+/// longest.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+}
+
 const MODEL_TIME: Duration = Duration::from_secs(2);
-/// The agent's own model and tools, between two calls.
+/// The time that the agent's own model and tools take between two calls.
 const STEP_TIME: Duration = Duration::from_secs(1);
 const BUDGET: usize = 20_000;
 const CROSSINGS: usize = 5;
 
-pub async fn run(tau_bench: &Path) -> Result<()> {
+pub async fn run(Args { tau_bench }: Args) -> Result<()> {
     let mock = MockProvider::start(MODEL_TIME).await?;
     let server = Server::start(&["--llm-model=mock", "--llm-url", &mock.url]).await?;
-    let history = data::tau_bench(tau_bench)?.concat();
+    let history = data::tau_bench(&tau_bench)?.concat();
     for prepare in [false, true] {
         let mut window = Vec::<Value>::new();
         let mut ordinary = Vec::new();

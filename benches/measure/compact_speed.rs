@@ -1,7 +1,7 @@
-//! How long `/compact` takes with the extractive engine, beside only counting its input.
+//! The `compact-speed` benchmark: the time of `/compact` with the extractive engine.
 
 use std::{
-    path::Path,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -15,11 +15,23 @@ use crate::support::{
     server::{Caller, Server, percentile},
 };
 
+/// The time of /compact on 200,000 and 2,000,000 tokens, beside only counting them
+///
+/// Repeats tau-bench's runs up to each size, with no two messages alike, and sends that history to /compact
+/// with a budget of 16,000 tokens. The baseline is counting the same messages' tokens in this process.
+///
+/// Each figure is the median of nine rounds. Each round has a new server, warmed up with one small request.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+}
+
 const ROUNDS: usize = 9;
 const BUDGET: usize = 16_000;
 
-pub async fn run(tau_bench: &Path) -> Result<()> {
-    let runs = data::tau_bench(tau_bench)?;
+pub async fn run(Args { tau_bench }: Args) -> Result<()> {
+    let runs = data::tau_bench(&tau_bench)?;
     let mut earlier: Option<Duration> = None;
     for size in [Tokens(200_000), Tokens(2_000_000)] {
         let mut messages = Vec::new();

@@ -1,4 +1,5 @@
-//! recap's summary beside Claude Code's own, of the same messages and in the same tokens.
+//! The `compact-vs-claude` benchmark: recap's summary beside Claude Code's own, of the same messages and in
+//! the same tokens.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -14,6 +15,23 @@ use crate::support::{
     logs::{json_strings, parse_turn, records},
     server::{Caller, Server},
 };
+
+/// The files, symbols and requests that a summary keeps, beside Claude Code's own at its compactions
+///
+/// At each place where Claude Code compacted, it sends all the messages before that place to /summarize, with
+/// the size of Claude Code's summary as `max_tokens`. The baseline is Claude Code's summary.
+///
+/// File names and camel-case symbols count if they occur before that place and the next 40 calls use them, up
+/// to the next compaction. A request is a typed message of 30-400 bytes. It is kept if four of its words in
+/// five are in the summary, which favours quoting over paraphrase.
+///
+/// recap was tuned on the data of the published figures.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Claude Code logs
+    #[arg(required = true)]
+    logs: Vec<PathBuf>,
+}
 
 const NEXT_CALLS: usize = 40;
 
@@ -32,7 +50,7 @@ fn words(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// What `shape` finds in the next calls that was there `before`.
+/// The matches of `shape` in the next calls' arguments that also occur in `before`.
 fn used_next(shape: &Regex, before: &str, after: &[Turn]) -> BTreeSet<String> {
     let calls = after.iter().flat_map(Turn::calls).take(NEXT_CALLS);
     let arguments =
@@ -42,14 +60,14 @@ fn used_next(shape: &Regex, before: &str, after: &[Turn]) -> BTreeSet<String> {
     found.into_iter().filter(|name| before.contains(name)).collect()
 }
 
-pub async fn run(logs: &[PathBuf]) -> Result<()> {
+pub async fn run(Args { logs }: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
     let file = Regex::new(r"\b[\w-]+\.(?:go|rs|py|tsx?|jsx?|json|md|toml|ya?ml|sh|css|html|sql)\b")?;
     let symbol = Regex::new(r"\b[A-Za-z][a-z0-9]+(?:[A-Z][a-z0-9]+)+\b")?;
     // For files, symbols and requests: how many there are, and how many recap and Claude Code keep.
     let mut counts = [[0; 3]; 3];
     let mut compactions = 0;
-    for log in logs {
+    for log in &logs {
         let mut stretches = vec![Stretch::default()];
         let mut summaries = Vec::new();
         for record in records(log)?.iter().filter(|record| record["isSidechain"] != true) {

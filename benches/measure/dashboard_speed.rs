@@ -1,7 +1,7 @@
-//! Themes, and what a dashboard's requests cost.
+//! The `dashboard-speed` benchmark: the latency of the dashboard's requests.
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -16,6 +16,27 @@ use crate::support::{
     large_corpus::LargeCorpus,
     server::{Caller, Server, percentile},
 };
+
+/// The overview and a search over 1,000 users, beside FTS5; a long session's page, beside a short one's
+///
+/// Spreads the million turns of search-speed among 1,000 users, with no embedding model, and sends each
+/// request with `all_users`. It times /overview by day, user, action and theme, in that order, and then
+/// /summary_search. For each it prints the first request's time and the median of 100 later ones.
+///
+/// It then times the overview and the search 100 times more, each right after a turn was appended. The
+/// baseline is the median of the FTS5 query of search-locomo, over the same turns.
+///
+/// Last, it compares the median time of the web page for a session of 10,000 turns of tau-bench with that for
+/// a session of its first 100.
+#[derive(clap::Args)]
+pub struct Args {
+    /// LoCoMo's JSON list of conversations (snap-research/LoCoMo)
+    locomo: PathBuf,
+    /// QMSum's meetings as JSON Lines, such as `val.jsonl` (Yale-LILY/QMSum)
+    qmsum: PathBuf,
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+}
 
 const USERS: usize = 1000;
 const ROUNDS: usize = 100;
@@ -41,9 +62,9 @@ async fn time(server: &Server, path: impl Fn(usize) -> String) -> Result<Timing>
     Ok(Timing { first: times.remove(0), later: percentile(&mut times, 0.5) })
 }
 
-pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
+pub async fn run(Args { locomo, qmsum, tau_bench }: Args) -> Result<()> {
     let server = Server::start(&["--embed-model=off"]).await?;
-    let corpus = LargeCorpus::read(locomo, qmsum)?;
+    let corpus = LargeCorpus::read(&locomo, &qmsum)?;
     let sessions = corpus.sessions();
     let queries = corpus.queries();
     let store =
@@ -96,7 +117,7 @@ pub async fn run(locomo: &Path, qmsum: &Path, tau_bench: &Path) -> Result<()> {
     }
     println!("{} MB at most", server.peak_megabytes()?);
     drop(server);
-    long_page(tau_bench).await
+    long_page(&tau_bench).await
 }
 
 async fn long_page(tau_bench: &Path) -> Result<()> {

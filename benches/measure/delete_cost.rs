@@ -1,4 +1,4 @@
-//! Deleting a session of 100 turns among a million turns, beside among ten thousand.
+//! The `delete-cost` benchmark: whether deleting a session costs more in a large database.
 
 use std::{
     cell::Cell,
@@ -17,6 +17,18 @@ use crate::support::{
     synthetic,
 };
 
+/// Deleting a session among a million turns, beside among ten thousand
+///
+/// Stores made-up sessions of 100 turns under one owner, indexed but not summarized, and deletes seven of
+/// them, one after another. Meanwhile another tenant appends single turns, with a pause of 10 ms after each.
+/// The files are searched for the session's text four times a second.
+///
+/// It times the DELETE, the other tenant's longest write until the text has left the database, the wait until
+/// the text has left the database file and its WAL, and the wait until it has left the index too. The last
+/// two are mostly the wait for the next sweep. Each figure is the median of the seven.
+#[derive(clap::Args)]
+pub struct Args;
+
 const SESSION_TURNS: usize = 100;
 const ROUNDS: usize = 7;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -27,7 +39,7 @@ const MEASURES: [&str; 4] = [
     "until out of the index too",
 ];
 
-pub async fn run() -> Result<()> {
+pub async fn run(_: Args) -> Result<()> {
     let few = medians(10_000).await?;
     let many = medians(1_000_000).await?;
     for ((name, few), many) in MEASURES.iter().zip(few).zip(many) {
@@ -64,7 +76,7 @@ async fn medians(turns: usize) -> Result<[Duration; 4]> {
     Ok([0, 1, 2, 3].map(|at| percentile(&mut rounds.iter().map(|round| round[at]).collect::<Vec<_>>(), 0.5)))
 }
 
-/// The four [`MEASURES`].
+/// Deletes one session, and returns the four [`MEASURES`].
 async fn delete(server: &Server, data: &Path, session: usize, secret: &str) -> Result<[Duration; 4]> {
     let holds = async |search: Search| {
         let data = data.to_owned();
@@ -119,8 +131,8 @@ fn database_has(data: &Path, word: &str) -> bool {
     ["summarization.db-wal", "summarization.db"].iter().any(has)
 }
 
-/// The index compresses its words, so it is asked. A dictionary that it no longer lists counts as
-/// holding the word.
+/// Whether the index still has `word`. Its files are compressed, so tantivy is asked. A term dictionary that
+/// the index no longer lists counts as holding the word.
 fn index_has(data: &Path, word: &str) -> bool {
     let holders = |dictionary: &Path| -> Option<u32> {
         let index = Index::open_in_dir(dictionary.parent()?).ok()?;

@@ -1,8 +1,8 @@
-//! Sessions' facts, beside a plain reading of their logs that shares no code with recap's.
+//! The `facts` benchmark: the accuracy of sessions' facts.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,33 @@ use crate::support::{
     server::{Caller, Server, recap_command},
     share::Share,
 };
+
+/// The facts of coding logs and of tau-bench's runs, beside a plain reading that shares no code with recap's
+///
+/// In CODING, it counts how many of the committed files that an edit names are in `files_changed`, and how
+/// many of the commits made are in `commits`. A commit was made where a call runs `git commit` in the log's
+/// folder, the call or its process prints git's own line, and the next commit is no `--amend`. It also prints
+/// the database's size, beside a copy without facts and parts.
+///
+/// In VARIED, it counts for each agent how many of the files that an edit or a file event names are in
+/// `files_changed`. An edit that failed names a file too, and counts as a miss. Codex's logs with the script
+/// tool are counted apart.
+///
+/// In tau-bench, an action is a call that books, updates, cancels, sends or transfers, and a call has failed
+/// if its result starts with "Error". It counts the actions that are listed with the right `ok`, the failed
+/// calls that are listed, and any other call that is listed as either.
+///
+/// recap's reader was written with CODING and four fifths of VARIED in view.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder with `logs/ID.jsonl.zst`, and `labels.json` with each ID's commit `subjects`, committed
+    /// `files` and `digests`
+    coding: PathBuf,
+    /// A folder with `logs/`, and `labels.json` with each log's `agent`
+    varied: PathBuf,
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+}
 
 /// A tool call with its result.
 struct Step {
@@ -66,8 +93,8 @@ fn edited_paths(steps: &[Step]) -> Vec<&str> {
         .collect()
 }
 
-/// Those that a call of `git commit` printed, at once or when its process was asked for more; but for those that
-/// were amended, or made after a `cd` out of the log's folder.
+/// The commits that a call of `git commit` printed, at once or when its process was asked for more. Those
+/// that were amended, or made after a `cd` out of the log's folder, are left out.
 fn commit_hashes(steps: &[Step], log: &str) -> Result<BTreeSet<String>> {
     let commits = Regex::new(r"git (-[cC] \S+ )*commit")?;
     let line = Regex::new(r"(?m)^\[[^\]\n]+ ([0-9a-f]{7,})\] ")?;
@@ -173,7 +200,7 @@ fn named_files(record: &Value, files: &mut BTreeSet<String>) {
     fields.map(|(_, inner)| inner).chain(entries(record)).for_each(|inner| named_files(inner, files));
 }
 
-/// An edit that failed names a file too, and counts as a miss.
+/// Prints for each agent how many of the files that its edits name are listed.
 async fn report_by_agent(server: &Server, folder: &Path) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
     let plain = |path: &str| {
@@ -253,7 +280,8 @@ async fn report_tau_bench(server: &Server, runs: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Beside a copy without what format 2 adds. Both are packed, so that free pages do not count.
+/// Prints the database's size beside a copy without facts and parts, which format 2 added. Both are vacuumed,
+/// so that free pages do not count.
 fn report_database_size(data: &Path) -> Result<()> {
     let copy = data.join("copy.db");
     rusqlite::Connection::open(data.join("summarization.db"))?
@@ -265,19 +293,19 @@ fn report_database_size(data: &Path) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(logs: &Path, varied: &Path, tau_bench: &Path) -> Result<()> {
+pub async fn run(Args { coding, varied, tau_bench }: Args) -> Result<()> {
     let data = tempfile::tempdir()?;
     let server = Server::on(data.path(), &["--embed-model=off"]).await?;
     ensure!(
         recap_command()
             .args(["import", "--url", &server.url])
-            .arg(logs.join("logs"))
+            .arg(coding.join("logs"))
             .status()
             .await?
             .success()
     );
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
-    report_coding(&server, logs).await?;
+    report_coding(&server, &coding).await?;
     report_database_size(data.path())?;
     let mut import = recap_command();
     ensure!(
@@ -288,6 +316,6 @@ pub async fn run(logs: &Path, varied: &Path, tau_bench: &Path) -> Result<()> {
             .await?
             .success()
     );
-    report_by_agent(&server, varied).await?;
-    report_tau_bench(&server, tau_bench).await
+    report_by_agent(&server, &varied).await?;
+    report_tau_bench(&server, &tau_bench).await
 }

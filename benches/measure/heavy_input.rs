@@ -1,4 +1,4 @@
-//! Peak memory and times for a huge line in a file and for a huge turn, each on a new server.
+//! The `heavy-input` benchmark: peak memory and times for very large input.
 
 use std::{
     fs::File,
@@ -13,10 +13,25 @@ use serde_json::json;
 
 use crate::support::server::{Caller, Server};
 
+/// Peak memory and times for a huge line in a file, and for a huge turn
+///
+/// Starts a new server for each case, and prints the peak of its resident memory once the summary and the
+/// embeddings are made. A server's peak differs by some tens of MB between runs.
+///
+/// First, a `.jsonl.zst` log has one tool result between two short turns. The result is empty, which is the
+/// baseline with the embedding model loaded; 62 MB, which is stored whole; 104 MB, which is stored without
+/// its middle; or 1 GB, which is reported and skipped. Each log is read once by `recap import`, whose own
+/// peak is printed too, and once by `--watch`. The time is until a search finds the last turn.
+///
+/// Then one turn of 30 MB of random characters, Chinese or base64, is stored, found by its last word,
+/// summarized and found again. Each step is timed. The first search waits for the index.
+#[derive(clap::Args)]
+pub struct Args;
+
 const TURN_BYTES: usize = 30_000_000;
 const LAST_TURN: &str = "The very last turn mentions a quokka.";
 
-pub async fn run() -> Result<()> {
+pub async fn run(_: Args) -> Result<()> {
     // The longest turn that is kept whole, the longest line that is read, and one far beyond.
     for megabytes in [0, 62, 104, 1000] {
         measure_line(megabytes).await?;
@@ -29,7 +44,7 @@ pub async fn run() -> Result<()> {
     measure_turn("base64", base64).await
 }
 
-/// A tool's output of that size between two short turns.
+/// Writes a log with a tool result of `megabytes` between two short turns.
 fn write_log(path: &Path, megabytes: usize) -> Result<()> {
     let mut file = zstd::Encoder::new(File::create(path)?, 1)?;
     writeln!(file, "{}", json!({"role": "user", "content": "Show the rows."}))?;
@@ -76,7 +91,7 @@ async fn until_found(server: &Server, started: Instant) -> Result<Duration> {
     Ok(started.elapsed())
 }
 
-/// After the background summary and its embeddings.
+/// The server's peak memory in megabytes, once the background summary and its embeddings are done.
 async fn settled_peak(server: Server) -> Result<u64> {
     server.wait_until("local", |status| status["pending_jobs"] == 0).await?;
     server.peak_megabytes()

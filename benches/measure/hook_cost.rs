@@ -1,4 +1,4 @@
-//! What one more exchange costs `recap hook`, with all of its processes. Linux only.
+//! The `hook-cost` benchmark: the CPU time and memory of `recap hook` with all its processes. Linux only.
 
 use std::{
     collections::HashMap,
@@ -17,7 +17,27 @@ use tokio::io::AsyncWriteExt;
 
 use crate::support::server::{Caller, Server, process_status, recap_command};
 
-/// About 500 kB.
+/// The hook's CPU and memory for one more exchange, in a long log and in a large archive
+///
+/// Appends ten exchanges to a made-up Claude Code log, and runs `recap hook` after each: first with no
+/// service, and then with one. An exchange is a request, three calls with their results, and an answer. It
+/// also runs the hook once for the reminder after a compaction, with no service.
+///
+/// It counts the CPU time and the summed peak memory of the hook and its child, but not a service's. Of the
+/// ten runs it takes the mean time and the highest peak. The CPU clock ticks every 10 ms, so short times are
+/// noisy.
+///
+/// The baseline is a log that starts with 40 exchanges, in an empty archive. Each figure is also given as a
+/// ratio to that: for a log that starts 100 times as long, and for the short log in an archive of many other
+/// sessions.
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many sessions the large archive has
+    #[arg(long, default_value = "100000")]
+    sessions: usize,
+}
+
+/// The length of the short log: about 500 kB.
 const SHORT_LOG_EXCHANGES: usize = 40;
 const ROUNDS: u32 = 10;
 
@@ -62,6 +82,7 @@ impl Log {
     }
 }
 
+/// What a hook's processes took.
 #[derive(Default)]
 struct Cost {
     cpu: Duration,
@@ -170,7 +191,7 @@ async fn fill(data: &Path, sessions: usize) -> Result<()> {
     Ok(server.process.kill().await?)
 }
 
-pub async fn run(sessions: usize) -> Result<()> {
+pub async fn run(Args { sessions }: Args) -> Result<()> {
     adopt_orphans()?;
     let mut baseline = None;
     for (times_as_long, sessions) in [(1, 0), (100, 0), (1, sessions)] {

@@ -1,4 +1,4 @@
-//! From 300 MB of logs to a search that finds their last turn, beside `jq -c .` over the same files.
+//! The `import-speed` benchmark: the time from 300 MB of logs to a search that finds their last turn.
 
 use std::{
     path::{Path, PathBuf},
@@ -12,6 +12,20 @@ use serde_json::json;
 use tokio::process::Command;
 
 use crate::support::server::{Caller, ImportOutcome, Server};
+
+/// Importing 300 MB of logs, beside jq
+///
+/// Writes 300 MB of copies of the logs, each with ids of its own. It times `recap import` into a service,
+/// until a keyword search finds the last file's turn, and prints the peak memory of the server and of the
+/// importer.
+///
+/// The baseline is `jq -c .` over the same files, so jq must be installed.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Claude Code or Codex logs, not compressed
+    #[arg(required = true)]
+    logs: Vec<PathBuf>,
+}
 
 const CORPUS_BYTES: usize = 300_000_000;
 
@@ -36,9 +50,9 @@ fn write_corpus(logs: &[PathBuf], folder: &Path) -> Result<(Vec<PathBuf>, usize)
     Ok((files, bytes))
 }
 
-pub async fn run(logs: &[PathBuf]) -> Result<()> {
+pub async fn run(Args { logs }: Args) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (files, bytes) = write_corpus(logs, folder.path())?;
+    let (files, bytes) = write_corpus(&logs, folder.path())?;
     let started = Instant::now();
     let mut jq = Command::new("jq");
     ensure!(jq.args(["-c", "."]).args(&files).stdout(Stdio::null()).status().await.context("jq")?.success());

@@ -1,4 +1,4 @@
-//! What recap adds to a model call.
+//! The `llm-overhead` benchmark: what recap adds to a model call.
 
 use std::time::{Duration, Instant};
 
@@ -12,12 +12,29 @@ use crate::support::{
     server::{Caller, Server, cpu_time, http_client, percentile},
 };
 
+/// /summarize with a mock provider that takes 200 ms, beside calling that provider directly
+///
+/// Each call of /summarize has turns of its own and makes one model call. It stores its turns, its summary
+/// and its audit row. The server may make 256 model calls at once.
+///
+/// First one caller makes 30 calls, and the median times are compared. Then 256 callers make 50 calls each,
+/// and the rates are compared. Any error ends the benchmark.
+///
+/// For the 256 callers it also prints the share of the cores that recap, the mock and the load generator
+/// take.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Further flags for the server
+    #[arg(long, allow_hyphen_values = true)]
+    flag: Vec<String>,
+}
+
 const MODEL_TIME: Duration = Duration::from_millis(200);
 const CALLERS: usize = 256;
 const CALLS_EACH: usize = 50;
 const CALLS_ALONE: usize = 30;
 
-/// No two alike, so that none is answered from a stored result.
+/// The turns of one call. No two calls' are alike, so that none is answered from a stored result.
 fn turns(caller: usize, call: usize) -> Value {
     json!([
         {"role": "user", "content": format!("Please move booking BK{caller:03}X{call:03} to a morning flight on 12 May, and keep my aisle seat if you can.")},
@@ -46,7 +63,7 @@ async fn load(
     Ok((try_join_all((0..callers).map(caller)).await?.concat(), started.elapsed()))
 }
 
-pub async fn run(flags: &[String]) -> Result<()> {
+pub async fn run(Args { flag: flags }: Args) -> Result<()> {
     let MockProvider { url, process: mock } = MockProvider::start(MODEL_TIME).await?;
     let settings = ["--llm-model=mock", "--llm-url", &url, "--llm-concurrency=256"];
     let server =

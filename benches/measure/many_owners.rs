@@ -1,4 +1,4 @@
-//! 5,000 small owners on one server that may have 1,024 files open.
+//! The `many-owners` benchmark: the threads, open files and memory that many small owners take.
 
 use std::time::Instant;
 
@@ -8,10 +8,20 @@ use serde_json::json;
 
 use crate::support::server::{Caller, Server, process_status};
 
+/// 5,000 small owners under a limit of 1,024 open files
+///
+/// Each of 5,000 owners stores one turn and searches for it, 32 owners at a time. Then each searches again.
+/// Every search must find its owner's turn and no other.
+///
+/// For the first 1,000 owners and for the rest, it prints the owners served a second, the most threads and
+/// open files that the server had after a search, and its peak memory. There is no baseline.
+#[derive(clap::Args)]
+pub struct Args;
+
 const OWNERS: usize = 5000;
 const CLIENTS: usize = 32;
 
-pub async fn run() -> Result<()> {
+pub async fn run(_: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
     let pid = server.pid()?;
     let visit = async |owner: usize, writes: bool| {

@@ -1,4 +1,4 @@
-//! One owner's small `/compact` while six clients send heavy work, beside its time on an idle server.
+//! The `noisy-neighbours` benchmark: how much others' heavy work slows one owner's small requests.
 
 use std::{
     cell::Cell,
@@ -14,6 +14,19 @@ use crate::support::{
     server::{Caller, Server, percentile},
     synthetic,
 };
+
+/// One owner's small /compact while others send heavy work, beside its time on an idle server
+///
+/// One owner sends /compact 201 made-up messages with a budget of 4,000 tokens, each time in a new session,
+/// so that every call compacts and stores. It pauses 20 ms between calls. It does so for 15 seconds on an
+/// idle server, which is the baseline, and then beside each load. It prints p50, p95 and the longest time.
+/// Background summaries are off.
+///
+/// A load is six clients that each repeat one heavy request without a pause. The four loads are: pages of 500
+/// nested `div`s around 15,000 paragraphs, which are refused; the same around 4,500 paragraphs, which are
+/// read; forced summaries of one owner's sessions of 50,000 turns; and the same for six owners.
+#[derive(clap::Args)]
+pub struct Args;
 
 const CLIENTS: usize = 6;
 const PHASE: Duration = Duration::from_secs(15);
@@ -87,7 +100,7 @@ async fn phase(server: &Server, name: &str, load: &[HeavyRequest]) -> Result<Cal
     Ok(CallTimes { small, heavy: heavy.concat() })
 }
 
-pub async fn run() -> Result<()> {
+pub async fn run(_: Args) -> Result<()> {
     let server = Server::start(&["--summarize-after=never"]).await?;
     let spread = |times: &mut [Duration]| [0.5, 0.95, 1.0].map(|share| percentile(times, share));
     let mut idle = phase(&server, "idle", &[]).await?.small;

@@ -1,7 +1,7 @@
-//! What the proxy adds to a provider's streams.
+//! The `proxy-overhead` benchmark: what the proxy adds to a provider's streams.
 
 use std::{
-    path::Path,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -16,13 +16,30 @@ use crate::support::{
     server::{Server, cpu_time, http_client, percentile},
 };
 
+/// The proxy's time to first byte on a long history, and its rate with 256 streams, beside the provider's own
+///
+/// Sends a history of just over 100,000 tokens of tau-bench to a mock upstream, each time with one new
+/// message: directly, and through recap. It does so within the budget, and with a budget of 50,000 tokens, so
+/// that the history is compacted. Times to the first byte are medians of 40. The time that recap adds is
+/// compared with counting that history's tokens once. The first request, whose history recap has not seen, is
+/// printed apart.
+///
+/// Then 256 agents at once take ten steps each, and each answer is a stream of 50 events in 2 s. It prints
+/// their rate through recap beside the direct rate, with the server's cores and peak memory.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+}
+
 const HISTORY: Tokens = Tokens(100_000);
 const ROUNDS: usize = 40;
 const STREAMS: usize = 256;
 const STEPS_EACH: usize = 10;
-/// A quick model: an answer of 100 tokens in 2 s.
+/// How long a streamed answer takes: 100 tokens in 2 s, as from a quick model.
 const STREAM_TIME: Duration = Duration::from_secs(2);
 
+/// A client that sends its growing history to `url`.
 struct Agent<'a> {
     http: &'a reqwest::Client,
     url: &'a str,
@@ -60,8 +77,8 @@ impl Agent<'_> {
     }
 }
 
-pub async fn run(tau_bench: &Path) -> Result<()> {
-    let runs = data::tau_bench(tau_bench)?;
+pub async fn run(Args { tau_bench }: Args) -> Result<()> {
+    let runs = data::tau_bench(&tau_bench)?;
     first_byte(&runs).await?;
     many_streams(&runs).await
 }

@@ -1,4 +1,4 @@
-//! What the proxy saves on long coding sessions, beside Claude Code's own compactions.
+//! The `proxy-replay` benchmark: the input cost that the proxy saves on long coding sessions.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -18,6 +18,29 @@ use crate::support::{
     logs::records,
     server::{Caller, Server},
 };
+
+/// The input cost that the proxy saves on the ten longest Claude Code logs, beside their own compactions
+///
+/// Sends the ten longest logs through the proxy to a mock upstream, request by request, each with its whole
+/// history. Calls and results without a partner are left out, as are logs that still break Anthropic's rules
+/// for a list.
+///
+/// An input token costs 0.1 if an earlier request began with the same messages up to it, and 1.25 if none
+/// did. A saving is against sending each history whole. The baseline is the saving of Claude Code's own
+/// compactions, with each summary in place of the messages before it. Both are printed for all ten logs, and
+/// for those that Claude Code compacted.
+///
+/// It also counts the requests that the proxy skips, and those that reach the upstream against Anthropic's
+/// rules: the user begins, roles alternate, and each result answers a call in the message before it.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Claude Code logs
+    #[arg(required = true)]
+    logs: Vec<PathBuf>,
+    /// The proxy's token budget
+    #[arg(long, default_value = "100000")]
+    budget: usize,
+}
 
 const LOGS: usize = 10;
 /// What an input token costs if an earlier request began with it, and if none did.
@@ -124,7 +147,7 @@ fn is_valid(messages: &[Box<RawValue>]) -> bool {
     })
 }
 
-pub async fn run(logs: &[PathBuf], budget: usize) -> Result<()> {
+pub async fn run(Args { logs, budget }: Args) -> Result<()> {
     #[derive(Deserialize)]
     struct Request {
         messages: Vec<Box<RawValue>>,

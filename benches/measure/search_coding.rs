@@ -1,6 +1,6 @@
-//! Whether what a commit or a model said of a coding session finds it, and how long its vectors take.
+//! The `search-coding` benchmark: search quality on coding sessions.
 
-use std::{collections::HashMap, path::Path, time::Instant};
+use std::{collections::HashMap, path::PathBuf, time::Instant};
 
 use anyhow::{Result, ensure};
 use reqwest::Method;
@@ -14,7 +14,25 @@ use crate::support::{
     server::{Caller, Server},
 };
 
-pub async fn run(folder: &Path) -> Result<()> {
+/// Whether commit subjects, titles and digests find their coding sessions, beside FTS5
+///
+/// Imports the logs without the agents' own titles and recaps, and prints the time until all are summarized
+/// and embedded.
+///
+/// There are two sets of queries. One is the labels' commit subjects, which should be only those that appear
+/// in no log. The other is each log's last title by its agent, and the first sentence of each of its digests,
+/// which models wrote. Hit@1 is how often /summary_search puts the query's session first, with each search
+/// method.
+///
+/// The baseline is FTS5, as in search-locomo, over the turns that recap has stored.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder with `logs/ID.jsonl.zst`, and `labels.json` with each ID's commit `subjects`, committed
+    /// `files` and `digests`
+    coding: PathBuf,
+}
+
+pub async fn run(Args { coding: folder }: Args) -> Result<()> {
     let labels: serde_json::Map<_, _> = serde_json::from_slice(&std::fs::read(folder.join("labels.json"))?)?;
     let logs = tempfile::tempdir()?;
     let mut queries = [const { Vec::new() }; 2];

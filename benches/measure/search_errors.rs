@@ -1,6 +1,6 @@
-//! Whether a pasted error finds its runs, and whether words that are spelled right are left alone.
+//! The `search-errors` benchmark: searching for a pasted error, and needless spelling corrections.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -11,12 +11,27 @@ use crate::support::{
     server::Server,
 };
 
+/// Whether a pasted error finds its runs, and whether correctly spelled words are left alone
+///
+/// Stores tau-bench's runs, and searches for each distinct error text of their tool results, without quotes.
+/// An error counts if all the runs that have it come before any other, and the answer does not say `weak`.
+///
+/// Then it searches for random lowercase words of four letters or more from QMSum's meetings, until it has
+/// met 200 that the runs lack. It lists those that the search corrects to another word.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+    /// QMSum's meetings as JSON Lines, such as `val.jsonl` (Yale-LILY/QMSum)
+    qmsum: PathBuf,
+}
+
 const ABSENT_WORDS: usize = 200;
 
 /// Each distinct error of the runs, as a query; then the words of meetings that the runs lack.
-pub async fn run(tau_bench: &Path, qmsum: &Path) -> Result<()> {
+pub async fn run(Args { tau_bench, qmsum }: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
-    let runs = data::tau_bench(tau_bench)?;
+    let runs = data::tau_bench(&tau_bench)?;
     for (at, run) in runs.iter().enumerate() {
         server.store("local", &at.to_string(), run).await?;
     }
@@ -37,7 +52,7 @@ pub async fn run(tau_bench: &Path, qmsum: &Path) -> Result<()> {
     }
     println!("{right} of {} errors put all their runs first", errors.len());
 
-    let meetings = data::qmsum(qmsum)?;
+    let meetings = data::qmsum(&qmsum)?;
     let said =
         meetings.iter().flat_map(|meeting| &meeting.turns).flat_map(|turn| text(&turn["content"]).split(' '));
     let mut words = Vec::from_iter(

@@ -1,6 +1,6 @@
-//! Whether LoCoMo's questions lead to their sessions and turns.
+//! The `search-locomo` benchmark: search quality on LoCoMo's conversations.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -10,10 +10,35 @@ use crate::support::{
     server::Server,
 };
 
-pub async fn run(locomo: &Path) -> Result<()> {
+/// Whether LoCoMo's questions find their sessions and turns, beside FTS5
+///
+/// Stores each conversation's sessions under an owner of its own, and waits for their summaries and vectors.
+/// Then it sends the questions of categories 1-4 that have evidence to /summary_search, with each search
+/// method.
+///
+/// Hit@k is how often an evidence session is among the first k `candidate_items`. Turns@10 is the share of a
+/// question's evidence turns among the ten best drilled hits, averaged over the questions.
+///
+/// The baseline is SQLite's FTS5 (`porter unicode61`) in this process, over the same turns. It is asked for
+/// the best 50 turns that have any of the query's words, without stop words. Its sessions are ranked by their
+/// best turn.
+///
+/// One set of ranking weights serves LoCoMo and QMSum. It was fitted to their questions with a softmax loss
+/// and then rounded, so expect somewhat less on other data. So the set's one-sentence observations, to which
+/// no weight was fitted, are searched for as well, in the same conversations.
+///
+/// To measure another language, give a file with translated questions and the English turns. To measure
+/// another embedding model, set RECAP_EMBED_MODEL.
+#[derive(clap::Args)]
+pub struct Args {
+    /// LoCoMo's JSON list of conversations (snap-research/LoCoMo)
+    locomo: PathBuf,
+}
+
+pub async fn run(Args { locomo }: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
     let mut kinds = ["questions", "observations"].map(Scores::of);
-    for (at, conversation) in data::locomo(locomo)?.iter().enumerate() {
+    for (at, conversation) in data::locomo(&locomo)?.iter().enumerate() {
         let sessions: Vec<_> = conversation.sessions.iter().map(Vec::as_slice).collect();
         let corpus = Corpus::load(&server, at.to_string(), &sessions).await?;
         for (scores, queries) in kinds.iter_mut().zip([&conversation.questions, &conversation.observations]) {

@@ -1,6 +1,6 @@
-//! Whether a question in a person's own words finds its coding session, and what a search says when it cannot.
+//! The `search-paraphrases` benchmark: search quality for questions in other words than the session's.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
@@ -12,8 +12,31 @@ use crate::support::{
     server::{Server, recap_command},
 };
 
+/// Whether questions in other words than a coding session's own find it, and when a search is marked `weak`
+///
+/// Imports both sets of logs under one owner, and each set alone under another. Each question goes to
+/// /summary_search with the default method: first for the owner of all logs, and then for the owner of the
+/// set that lacks the question's repository.
+///
+/// It counts the questions whose session comes first, and those whose session is within the first five. It
+/// also counts the answers that say `weak`: those from the other set, which should, and those with the right
+/// session first, which should not.
+///
+/// The weights for sessions with tool calls were fitted to a second file of questions, which a model wrote
+/// for other sessions than the references'. The threshold of `weak` was chosen on both files.
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON Lines: a `session_id` and its `question`
+    references: PathBuf,
+    /// A folder with `logs/`
+    coding: PathBuf,
+    /// Another such folder, from other repositories
+    varied: PathBuf,
+}
+
 /// The user `all` has both sets, and the users `0` and `1` have one each.
-pub async fn run(references: &Path, sets: &[PathBuf; 2]) -> Result<()> {
+pub async fn run(Args { references, coding, varied }: Args) -> Result<()> {
+    let sets = [coding, varied];
     let server = Server::start(&[]).await?;
     for (user, set) in [("all", 0), ("all", 1), ("0", 0), ("1", 1)] {
         let mut import = recap_command();
@@ -21,7 +44,7 @@ pub async fn run(references: &Path, sets: &[PathBuf; 2]) -> Result<()> {
         ensure!(import.output().await?.status.success(), "the import failed");
         server.wait_until(user, |status| status["pending_jobs"] == 0).await?;
     }
-    let references = records(references)?;
+    let references = records(&references)?;
     let mut first = 0;
     let mut within_five = 0;
     let mut first_and_weak = 0;

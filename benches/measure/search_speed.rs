@@ -1,8 +1,8 @@
-//! The whole funnel over HTTP on a million turns, beside the bare FTS5 query.
+//! The `search-speed` benchmark: search latency over HTTP on a million turns.
 
 use std::{
     io::Write,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -17,6 +17,32 @@ use crate::support::{
     large_corpus::LargeCorpus,
     server::{Caller, Server, percentile, recap_command},
 };
+
+/// Search latency on a million turns, beside FTS5
+///
+/// Imports a million turns under one owner, as 10,000 random stretches of 100 turns from LoCoMo and QMSum. It
+/// sends every third question of both sets to /summary_search, which also drills, and prints p50 and p99 for
+/// `keyword` and `hybrid`.
+///
+/// Queries are embedded by the real model. The stored vectors are copies of the first few dozen, since
+/// embedding them all would take hours.
+///
+/// The baseline is the bare FTS5 query of search-locomo, on a file and with no HTTP.
+///
+/// It then times 50 appends of one turn, each with the search that finds it, and compares both percentiles
+/// with FTS5's p50. Last, it repeats the searches while another user of the tenant imports the same corpus,
+/// and compares them with their times on the idle server. It prints the server's peak memory while loading
+/// and while searching.
+#[derive(clap::Args)]
+pub struct Args {
+    /// LoCoMo's JSON list of conversations (snap-research/LoCoMo)
+    locomo: PathBuf,
+    /// QMSum's meetings as JSON Lines, such as `val.jsonl` (Yale-LILY/QMSum)
+    qmsum: PathBuf,
+    /// Keep the loaded data in this folder, and use it again if it is there
+    #[arg(long)]
+    keep: Option<PathBuf>,
+}
 
 const APPENDS: usize = 50;
 
@@ -92,13 +118,13 @@ async fn append_and_find(server: &Server) -> Result<Latency> {
     Ok(Latency::of(&mut times))
 }
 
-pub async fn run(locomo: &Path, qmsum: &Path, keep: Option<&Path>) -> Result<()> {
-    let corpus = LargeCorpus::read(locomo, qmsum)?;
+pub async fn run(Args { locomo, qmsum, keep }: Args) -> Result<()> {
+    let corpus = LargeCorpus::read(&locomo, &qmsum)?;
     let sessions = corpus.sessions();
     let queries = corpus.queries();
 
     let scratch = tempfile::tempdir()?;
-    let data = keep.unwrap_or(scratch.path());
+    let data = keep.as_deref().unwrap_or(scratch.path());
     let corpus = data.join("corpus.jsonl");
     if !corpus.exists() {
         std::fs::create_dir_all(data)?;

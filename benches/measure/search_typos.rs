@@ -1,6 +1,6 @@
-//! LoCoMo's questions with a typo, and asked of an owner who has no answer.
+//! The `search-typos` benchmark: search quality with a typo, and the `weak` flag.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
@@ -10,6 +10,23 @@ use crate::support::{
     search_quality::{Corpus, Ranking, Scores},
     server::Server,
 };
+
+/// LoCoMo's questions with a typo, and how often a search is marked `weak`
+///
+/// Stores the conversations as search-locomo does, and asks each question three times: as it is, with a typo,
+/// and of the next conversation's owner, who has no answer. The typo drops or swaps an inner letter of the
+/// question's rarest word of six letters or more, and is the same on every run.
+///
+/// Hit@1 is how often the first session has evidence. "Hit@1 and weak" is the share of all questions whose
+/// first session is right although the answer says `weak`. For the other owner, it prints how often the
+/// answer says `weak`. The threshold of `weak` was chosen on these questions.
+///
+/// The baseline is FTS5, as in search-locomo. It counts as weak only if it finds nothing.
+#[derive(clap::Args)]
+pub struct Args {
+    /// LoCoMo's JSON list of conversations (snap-research/LoCoMo)
+    locomo: PathBuf,
+}
 
 /// `query` with an inner letter dropped or swapped in its rarest word of six letters or more.
 fn with_typo(query: &str, all: &str, random: &mut fastrand::Rng) -> String {
@@ -27,9 +44,9 @@ fn with_typo(query: &str, all: &str, random: &mut fastrand::Rng) -> String {
     query.replacen(word, &String::from_iter(letters), 1)
 }
 
-pub async fn run(locomo: &Path) -> Result<()> {
+pub async fn run(Args { locomo }: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
-    let conversations = data::locomo(locomo)?;
+    let conversations = data::locomo(&locomo)?;
     let mut corpora = Vec::new();
     for (at, conversation) in conversations.iter().enumerate() {
         let sessions: Vec<_> = conversation.sessions.iter().map(Vec::as_slice).collect();

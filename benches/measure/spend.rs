@@ -1,4 +1,4 @@
-//! Sessions' tokens beside a plain count in their logs, and the length of a report on them all.
+//! The `spend` benchmark: the accuracy of sessions' token counts.
 
 use std::{collections::HashMap, path::PathBuf};
 
@@ -10,6 +10,23 @@ use crate::support::{
     logs::records,
     server::Server,
 };
+
+/// Sessions' tokens beside a plain sum over their logs; also the length of a report
+///
+/// Imports the logs with no embedding model. The plain sum takes the highest count that a log gives for each
+/// message, or for Codex the highest running total.
+///
+/// Of the logs that report tokens, it counts those whose session is within 1% of the sum, and how many of
+/// these have an amount in dollars. A fork or a resumed log differs, since recap counts its copied history in
+/// the session that it came from.
+///
+/// Last, it prints the characters for each session in a report on them all.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Folders with `logs/`
+    #[arg(required = true)]
+    sets: Vec<PathBuf>,
+}
 
 fn sum(counts: &Value, pointers: &[&str]) -> u64 {
     pointers.iter().filter_map(|pointer| counts.pointer(pointer)?.as_u64()).sum()
@@ -54,7 +71,7 @@ fn plain_count(records: &[Value]) -> u64 {
     counts.values().sum()
 }
 
-pub async fn run(sets: &[PathBuf]) -> Result<()> {
+pub async fn run(Args { sets }: Args) -> Result<()> {
     let server = Server::start(&["--embed-model=off"]).await?;
     let mut logs = Vec::new();
     for set in sets {

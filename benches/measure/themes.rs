@@ -1,8 +1,8 @@
-//! Whether tau-bench's runs of one task share a theme.
+//! The `themes` benchmark: the quality of the dashboard's themes.
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::Path,
+    path::PathBuf,
 };
 
 use anyhow::Result;
@@ -14,11 +14,26 @@ use crate::support::{
     share::Share,
 };
 
+/// Whether tau-bench's runs of one task share a theme
+///
+/// Stores the runs with no embedding model, and asks /overview for their themes. It prints the share of pairs
+/// of runs that are in one theme: for the pairs of one task, and as the baseline for all other pairs.
+///
+/// It does the same for the pairs with an action in common. An action is a tool that books, updates, cancels,
+/// sends or transfers.
+///
+/// The weights were chosen on these runs, and the themes depend on the runs' order.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+}
+
 const ACTION_VERBS: [&str; 5] = ["book", "update", "cancel", "send", "transfer"];
 
-pub async fn run(tau_bench: &Path) -> Result<()> {
+pub async fn run(Args { tau_bench }: Args) -> Result<()> {
     let server = Server::start(&["--embed-model=off"]).await?;
-    let runs = data::tau_bench(tau_bench)?;
+    let runs = data::tau_bench(&tau_bench)?;
     for (at, run) in runs.iter().enumerate() {
         server.store("local", &at.to_string(), run).await?;
     }

@@ -1,6 +1,9 @@
-//! How well topics start where people say they do: Pk over the tree's leaves, beside two naive cuts.
+//! The `topics` benchmark: the quality of topic segmentation.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -10,8 +13,32 @@ use crate::support::{
     server::{Caller, Server},
 };
 
+/// Pk of the extractive engine's topics on joined dialogues and on meetings, beside two naive splits
+///
+/// Pk is how often two turns, half a labelled topic apart, are wrongly joined or parted. Lower is better. It
+/// is taken over the leaves of the extractive engine's tree, and averaged over the sessions. The mean numbers
+/// of topics found and labelled are printed too.
+///
+/// There are 200 joined dialogues, the same on every run. Each is five unrelated stretches of four to eight
+/// turns, from tau-bench, TIAGE and LoCoMo. The meetings are QMSum's, with its labelled topics.
+///
+/// The baselines are no boundary at all, and an even split into the labelled number of topics. On meetings,
+/// Pk rewards setting few boundaries.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON list of tau-bench runs (sierra-research/tau-bench)
+    tau_bench: PathBuf,
+    /// TIAGE's chats as one JSON object (HuiyuanXie/tiage)
+    tiage: PathBuf,
+    /// LoCoMo's JSON list of conversations (snap-research/LoCoMo)
+    locomo: PathBuf,
+    /// QMSum's meetings as JSON Lines, such as `val.jsonl` (Yale-LILY/QMSum)
+    qmsum: PathBuf,
+}
+
 const JOINED_DIALOGUES: usize = 200;
 
+/// A conversation with its labelled topics.
 struct Case {
     turns: Vec<Value>,
     /// The turns, after the first, at which a topic starts.
@@ -104,13 +131,13 @@ async fn report(server: &Server, name: &str, cases: &[Case]) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(tau_bench: &Path, tiage: &Path, locomo: &Path, qmsum: &Path) -> Result<()> {
+pub async fn run(Args { tau_bench, tiage, locomo, qmsum }: Args) -> Result<()> {
     let server = Server::start(&[]).await?;
-    report(&server, "joined dialogues", &joined_dialogues(tau_bench, tiage, locomo)?).await?;
+    report(&server, "joined dialogues", &joined_dialogues(&tau_bench, &tiage, &locomo)?).await?;
     let meeting = |meeting: data::Meeting| {
         let spans = meeting.topics.iter().flat_map(|topic| &topic.spans);
         let starts = spans.map(|span| *span.start()).filter(|start| *start > 0).collect();
         Case { turns: meeting.turns, starts }
     };
-    report(&server, "QMSum", &data::qmsum(qmsum)?.into_iter().map(meeting).collect::<Vec<_>>()).await
+    report(&server, "QMSum", &data::qmsum(&qmsum)?.into_iter().map(meeting).collect::<Vec<_>>()).await
 }

@@ -36,6 +36,7 @@ pub fn tiage(path: &Path) -> Result<Vec<Vec<String>>> {
     Ok(chats.values().map(|chat| opening(chat).collect()).collect())
 }
 
+/// One conversation of LoCoMo.
 pub struct Conversation {
     pub sessions: Vec<Vec<Value>>,
     pub questions: Vec<Question>,
@@ -55,7 +56,7 @@ pub struct TurnRef {
     pub turn: usize,
 }
 
-/// With the questions of categories 1-4 that have evidence.
+/// LoCoMo's conversations, with the questions of categories 1-4 that have evidence.
 pub fn locomo(path: &Path) -> Result<Vec<Conversation>> {
     let samples: Vec<Value> = serde_json::from_str(&read(path)?)?;
     let place = Regex::new(r"D(\d+):(\d+)")?;
@@ -96,6 +97,7 @@ pub struct Spanned {
     pub spans: Vec<RangeInclusive<usize>>,
 }
 
+/// One meeting of QMSum.
 pub struct Meeting {
     pub turns: Vec<Value>,
     pub topics: Vec<Spanned>,

@@ -9,12 +9,13 @@ use serde_json::Value;
 
 use super::data::{TurnRef, text};
 
+/// An FTS5 table of turns. A row's id encodes its session and its turn.
 pub struct Fts5(Connection);
 
 const TURNS_PER_SESSION: usize = 10_000;
 
 impl Fts5 {
-    /// With `None` it is kept in memory. A file that has the turns already is used as it is.
+    /// Indexes `sessions` in `file`, or in memory. A file that has the turns already is used as it is.
     pub fn over<'a>(file: Option<&Path>, sessions: impl Iterator<Item = &'a [Value]>) -> Result<Self> {
         let mut database = file.map_or_else(Connection::open_in_memory, Connection::open)?;
         if !database.table_exists(None, "turns")? {

@@ -55,7 +55,7 @@ pub async fn serve(model_time: Duration) -> Result<()> {
     Ok(axum::serve(listener, axum::Router::new().route("/v1/chat/completions", post(answer))).await?)
 }
 
-/// The first event comes at once, and the last after `time`.
+/// A streamed answer, whose first event comes at once and whose last comes after `time`.
 fn mock_stream(time: Duration) -> impl IntoResponse {
     let started = tokio::time::Instant::now();
     let events = stream::iter(0..=EVENTS).then(move |at| async move {

@@ -1,4 +1,4 @@
-//! Whether a question leads to its session and its turns, by each method beside FTS5.
+//! Scoring search quality: runs a query with each search method and with FTS5, and sums the measures.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -11,13 +11,14 @@ use super::{
 
 const METHODS: [&str; 4] = ["FTS5", "keyword", "semantic", "hybrid"];
 
-/// Both are best first.
+/// The sessions and the turns that a search found, each best first.
 pub struct Ranking {
     pub sessions: Vec<usize>,
     pub turns: Vec<TurnRef>,
     pub is_weak: bool,
 }
 
+/// One owner's sessions, stored in recap and in the FTS5 baseline.
 pub struct Corpus<'a> {
     server: &'a Server,
     owner: String,
@@ -25,7 +26,7 @@ pub struct Corpus<'a> {
 }
 
 impl<'a> Corpus<'a> {
-    /// Waits for the summaries and their vectors.
+    /// Stores `sessions`, and waits for their summaries and vectors.
     pub async fn load(server: &'a Server, owner: String, sessions: &[&[Value]]) -> Result<Self> {
         for (at, turns) in sessions.iter().enumerate() {
             server.store(&owner, &at.to_string(), turns).await?;

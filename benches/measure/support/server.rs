@@ -1,4 +1,4 @@
-//! The binary under test, and what the benchmarks share.
+//! Starting and calling the `recap` binary under test, and reading a process's CPU time and memory.
 
 use std::{path::Path, process::Stdio, time::Duration};
 
@@ -32,6 +32,7 @@ pub struct ImportOutcome {
     pub peak_megabytes: u64,
 }
 
+/// A running `recap serve`, which is killed on drop.
 pub struct Server {
     pub url: String,
     pub process: Child,
@@ -40,14 +41,14 @@ pub struct Server {
 }
 
 impl Server {
-    /// On an empty SQLite database, with default settings but for `flags`.
+    /// Starts a server on an empty SQLite database, with default settings but for `flags`.
     pub async fn start(flags: &[&str]) -> Result<Self> {
         let data = TempDir::new()?;
         let server = Self::on(data.path(), flags).await?;
         Ok(Self { _data: Some(data), ..server })
     }
 
-    /// It may have 1,024 files open, as many systems allow by default.
+    /// Starts a server on the folder `data`. It may have 1,024 files open, as many systems allow by default.
     pub async fn on(data: &Path, flags: &[&str]) -> Result<Self> {
         let log = data.join("log");
         let mut command = without_settings("sh");
@@ -119,7 +120,7 @@ impl Server {
         self.send(Method::PUT, &format!("/sessions/{session}"), Caller::user(user), body).await.map(drop)
     }
 
-    /// Whether `recap import` met no problem, and its peak memory in megabytes.
+    /// Runs `recap import` on `path` against this server.
     pub async fn import(&self, path: &Path) -> Result<ImportOutcome> {
         let mut importer = recap_command().args(["import", "--url", &self.url]).arg(path).spawn()?;
         let mut peak = 0;
@@ -143,7 +144,7 @@ pub fn recap_command() -> Command {
     without_settings(RECAP)
 }
 
-/// Of the developer's own settings only `RECAP_EMBED_MODEL` gets through, to save a download.
+/// A command without the developer's own settings. Only `RECAP_EMBED_MODEL` gets through, to save a download.
 fn without_settings(program: &str) -> Command {
     let mut command = Command::new(program);
     for (name, _) in
