@@ -74,7 +74,7 @@ pub(super) fn align(
 }
 
 /// How many of the list's first messages are among the last `erased` turns, or come before one that is.
-pub(super) fn count_erased(erased: &[TurnKey], list: &[TurnKey]) -> usize {
+pub fn count_erased(erased: &[TurnKey], list: &[TurnKey]) -> usize {
     let readable = list.iter().enumerate().filter(|(_, key)| key.role != Role::User).collect();
     let remembered = erased.iter().enumerate().filter(|(_, key)| key.role != Role::User).collect();
     let Some(last) = matching::find(&remembered, &readable, Prefer::Latest, match_any).pop() else {

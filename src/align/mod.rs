@@ -15,6 +15,7 @@ mod tests;
 
 use std::collections::HashMap;
 
+pub use history::count_erased;
 pub use key::{TurnKey, content_hashes};
 pub use log::LogCursor;
 pub use plan::{AppendPlan, Conflict, TakeBack, TurnDecision};
@@ -59,7 +60,7 @@ pub fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], policy: Policy) -> R
             let keep = if has_more && same == incoming.len() { turn_count } else { start + same };
             AppendPlan::new(keep, TurnDecision::in_place(start, same, incoming.len()))
         }
-        Policy::Lineage => by_lineage(keys, incoming),
+        Policy::Lineage => by_lineage(stored, incoming),
         Policy::Log(cursor) => {
             let erased_count = log::count_erased(erased, incoming);
             log::align(stored, &incoming[erased_count..], cursor).after_erased(erased_count)
@@ -74,10 +75,11 @@ pub fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], policy: Policy) -> R
     Ok(AppendPlan { has_erased_turns: !erased.is_empty(), ..plan })
 }
 
-fn by_lineage(stored: &[TurnKey], incoming: &[TurnKey]) -> AppendPlan {
-    let positions: HashMap<_, _> = stored.iter().map(|key| key.fingerprint).zip(0..).collect();
+fn by_lineage(stored: StoredTurns<'_>, incoming: &[TurnKey]) -> AppendPlan {
+    let positions: HashMap<_, _> =
+        stored.keys.iter().map(|key| key.fingerprint).zip(stored.first..).collect();
     let decision = |key: &TurnKey| {
         positions.get(&key.fingerprint).copied().map_or(TurnDecision::New, TurnDecision::Stored)
     };
-    AppendPlan::new(stored.len(), incoming.iter().map(decision).collect())
+    AppendPlan::new(stored.turn_count, incoming.iter().map(decision).collect())
 }

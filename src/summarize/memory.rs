@@ -27,6 +27,9 @@ pub(super) struct MemoryState {
     /// See [`Item::repeats_from`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats_from: Option<usize>,
+    /// Whether its summaries cover deleted turns. They are then kept out of its tree, and so out of searches.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_erased_turns: bool,
 }
 
 impl MemoryState {
@@ -35,7 +38,15 @@ impl MemoryState {
     pub fn in_force(sent: Option<Vec<String>>, item: Option<&Item>, previous: &str) -> Result<Self> {
         let kept = item.map(Item::state::<Self>).transpose()?.flatten().map(|pins| pins.pinned);
         let brought = || pinned::split(previous).0.map(|text| vec![text.to_owned()]);
-        Ok(Self { pinned: sent.or(kept).or_else(brought).unwrap_or_default(), repeats_from: None })
+        Ok(Self {
+            pinned: sent.or(kept).or_else(brought).unwrap_or_default(),
+            repeats_from: None,
+            has_erased_turns: item.map_or(Ok(false), Self::has_erased_turns)?,
+        })
+    }
+
+    pub fn has_erased_turns(memory: &Item) -> Result<bool> {
+        Ok(memory.state::<Self>()?.is_some_and(|state| state.has_erased_turns))
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     history::{History, on_a_thread},
 };
 use crate::{
-    align::Policy,
+    align::{self, Policy, TurnKey},
     error::Result,
     model::{Digest, Owner, Role, SessionId},
     store::{DeleteGuard, Edit, ItemKey, NewTurn, Store},
@@ -81,6 +81,38 @@ async fn recorded(store: &Store, session: ItemKey, history: &History) -> Result<
         }
     }
     Ok(known)
+}
+
+/// How many of the list's first messages its session had when it was deleted or expired.
+pub(super) async fn erased_messages(store: &Store, history: &Arc<History>) -> Result<usize> {
+    let input = &history.conversation.input;
+    if input.record.is_none() {
+        return Ok(0);
+    }
+    let erased = store.erased_turns(&input.owner, &input.session).await?;
+    if erased.is_empty() {
+        return Ok(0);
+    }
+    let turns = history.turns(0..history.conversation.len()).await?;
+    let matched = on_a_thread(&history.conversation, move |_| {
+        let key = |new: &NewTurn| {
+            let mut key = TurnKey::new(new.fingerprint, new.turn.role, new.turn.timestamp);
+            key.read_content(&new.turn);
+            key
+        };
+        Ok(align::count_erased(&erased, &turns.iter().map(key).collect::<Vec<_>>()))
+    });
+    let (mut low, mut high) = (0, matched.await?);
+    let Some(session) = store.item(&input.owner, &input.session.item()).await? else { return Ok(high) };
+    // A message that has been recorded since is no erased one, however alike they are.
+    while low < high {
+        let probe = (low + high).div_ceil(2);
+        match store.checkpoint::<usize>(session.key, POSITION, history.trail.digest(probe)).await? {
+            Some(1..) => high = probe - 1,
+            _ => low = probe,
+        }
+    }
+    Ok(low)
 }
 
 impl Unrecorded {

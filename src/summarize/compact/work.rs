@@ -7,6 +7,7 @@ use super::{
     clearing::most_saved,
     history::{History, on_a_thread},
     plan::{CutPlan, Planner},
+    recording::erased_messages,
     summary_message,
     window::{CLEARED, CompactionWindow, StoredCompaction, StoredCompactions},
 };
@@ -14,7 +15,7 @@ use crate::{
     engine::{FoldRequest, Summarizer},
     error::{Code, Result},
     llm::Usage,
-    model::{Digest, ItemId},
+    model::{Digest, ItemId, Role, Turn},
     store::{DeleteGuard, Edit, NewTurn, Precondition},
     summarize::{
         DurableStore, Outcome,
@@ -23,6 +24,11 @@ use crate::{
         memory::{Folded, MemoryState, save_fold},
     },
 };
+
+/// What the memory has in place of a turn that was deleted.
+const ERASED_TURN: &str = "[This turn was deleted.]";
+/// What its tree has in place of a summary that may quote such a turn.
+const HIDDEN_SUMMARY: &str = "This summary is not shown, because it covers deleted turns.";
 
 pub(super) enum Fitted {
     Window(Box<CompactionWindow>),
@@ -165,6 +171,10 @@ impl<'a> Work<'a> {
         }
         let (key, id) = (window.key_of_clearing(&self.history, draft.range.end), self.id());
         let evicted = self.evicted_turns(draft.range.clone()).await?;
+        // A cleared result points to its stored turn, which an erased one will not have.
+        if evicted.erased > 0 {
+            return Ok(None);
+        }
         let edit = self.memory.edit(
             self.summarizer.owner(),
             &id,
@@ -239,8 +249,11 @@ impl<'a> Work<'a> {
         mut draft: Draft<String>,
         plan: CutPlan,
         from: usize,
-        evicted: EvictedTurns,
+        mut evicted: EvictedTurns,
     ) -> Result<(String, Folded<String>)> {
+        for new in &mut evicted.turns[..evicted.erased] {
+            new.turn = Turn::new(Role::System, ERASED_TURN);
+        }
         let (id, furthest) = (self.id(), plan.longest_whereabouts.clone());
         let (exchange, mut stored) = on_a_thread(self.conversation(), move |conversation| {
             let exchange = conversation.exchange_before(plan.cut);
@@ -273,8 +286,9 @@ impl<'a> Work<'a> {
                         .map(|last| summary_message::whereabouts(&edit.item.id, last, too_large));
                     let new = &evicted.turns[places.iter().take_while(|place| **place < start).count()..];
                     let (text, folded) = (stored.text(&exchange), stored.folded.clone());
-                    save_fold(edit, (start..edit.item.turn_count, new), &folded.summary, &folded.provenance)
-                        .await?;
+                    let is_hidden = MemoryState::has_erased_turns(&edit.item)?;
+                    let shown = if is_hidden { HIDDEN_SUMMARY } else { &folded.summary };
+                    save_fold(edit, (start..edit.item.turn_count, new), shown, &folded.provenance).await?;
                     cut.save(edit, Digest::default().text(&text), stored).await?;
                     Ok((text, folded))
                 })
@@ -284,8 +298,10 @@ impl<'a> Work<'a> {
     }
 
     async fn evicted_turns(&self, range: Range<usize>) -> Result<EvictedTurns> {
-        let turns = self.history.trail.to_store(range.start, self.history.turns(range).await?);
+        let turns = self.history.trail.to_store(range.start, self.history.turns(range.clone()).await?);
+        let erased = erased_messages(&self.memory.store, &self.history).await?;
         Ok(EvictedTurns {
+            erased: erased.saturating_sub(range.start).min(turns.len()),
             turns,
             pinned: self.pinned.clone(),
             is_recorded: self.conversation().input.record.is_some(),
@@ -296,6 +312,9 @@ impl<'a> Work<'a> {
 /// Turns on their way into the memory.
 struct EvictedTurns {
     turns: Vec<NewTurn>,
+    /// How many of the first were deleted with their session. The agent's summary covers them, since it
+    /// still needs them, but the memory does not keep them.
+    erased: usize,
     pinned: Vec<String>,
     is_recorded: bool,
 }
@@ -309,7 +328,8 @@ impl EvictedTurns {
             true => repeats_from.or(Some(start)),
             false => repeats_from.filter(|_| edit.item.turn_count == start),
         };
-        edit.set_state(&MemoryState { pinned: self.pinned.clone(), repeats_from });
+        let has_erased_turns = self.erased > 0 || MemoryState::has_erased_turns(&edit.item)?;
+        edit.set_state(&MemoryState { pinned: self.pinned.clone(), repeats_from, has_erased_turns });
         Ok(places)
     }
 }
