@@ -46,7 +46,7 @@ pub(super) async fn run(brief: Brief) -> anyhow::Result<()> {
     };
     let parameters = [
         ("session_id", session),
-        ("since", brief.since.map(|since| filter::moment(&since, 0))),
+        ("since", brief.since.as_deref().map(filter::since)),
         ("max_tokens", Some(brief.max_tokens.to_string())),
     ];
     let mut request = client.request(Method::GET, &["briefing"]).query(&parameters);

@@ -3,7 +3,11 @@
 use clap::Args;
 
 use super::{client::Client, project::Project};
-use crate::{error::Result, facts::EndStates, model::Time};
+use crate::{
+    error::Result,
+    facts::EndStates,
+    model::{Period, Time},
+};
 
 #[derive(Args, Debug)]
 pub(super) struct Filter {
@@ -32,9 +36,19 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
 }
 
-/// What is not relative is left to the route, whose error lists the spellings. `end` is 1 for a range's last moment.
-pub(super) fn moment(typed: &str, end: usize) -> String {
-    Time::relative(typed).map_or(typed.into(), |span| span[end].to_string())
+/// The first moment of a time as it was typed. It is local, as the dates that commands print are. What
+/// cannot be read is left to the route, whose error lists the formats.
+pub(super) fn since(typed: &str) -> String {
+    period(typed).map_or(typed.into(), |period| period.start.to_string())
+}
+
+/// Likewise its last moment.
+fn until(typed: &str) -> String {
+    period(typed).map_or(typed.into(), |period| period.end.to_string())
+}
+
+fn period(typed: &str) -> Option<Period> {
+    Time::relative(typed).or_else(|| Time::local_iso(typed))
 }
 
 impl Filter {
@@ -45,8 +59,8 @@ impl Filter {
             None => None,
         };
         let plain = [
-            ("since", self.since.map(|since| moment(&since, 0))),
-            ("until", self.until.map(|until| moment(&until, 1))),
+            ("since", self.since.as_deref().map(since)),
+            ("until", self.until.as_deref().map(until)),
             ("file", self.file),
         ];
         let metadata = self.metadata.into_iter().map(|(key, value)| (format!("metadata.{key}"), value));

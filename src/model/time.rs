@@ -1,12 +1,12 @@
 //! Timestamps: parsed from every format that the API lists, written as RFC 3339 in UTC.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, ops::Range, str::FromStr, time::Duration};
 
 use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
-use super::relative_time;
+use super::{Period, relative_time};
 
 const DAY_MS: i64 = 86_400_000;
 /// Unix times from this number on are milliseconds: as seconds it is the year 5138, as milliseconds 1973.
@@ -62,16 +62,36 @@ impl Time {
     }
 
     /// The first and last moment of a day, week or month as people [type](super::relative_time) it, in this machine's
-    /// time zone; or twice the moment `7d` ago.
-    pub fn relative(text: &str) -> Option<[Self; 2]> {
+    /// time zone; or just the moment `7d` ago.
+    pub fn relative(text: &str) -> Option<Period> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
         let Some(days) = relative_time::parse_days(&text, Self::now().local_date()) else {
             let ago = relative_time::parse_ago(&text)?.as_millis().try_into().ok()?;
-            return Some([Self(Self::now().0.checked_sub(ago)?.max(0)); 2]);
+            return Some(Period::at(Self(Self::now().0.checked_sub(ago)?.max(0))));
         };
-        let start =
-            |day: civil::Date| Some(TimeZone::system().to_timestamp(day.into()).ok()?.as_millisecond());
-        Some([Self(start(days.start)?), Self(start(days.end)? - 1)])
+        Self::local_days(days)
+    }
+
+    /// An ISO date, or a date and time without an offset, in this machine's time zone.
+    pub fn local_iso(text: &str) -> Option<Period> {
+        let text = text.trim();
+        let is_bare = text.contains('-') && text.parse::<Timestamp>().is_err();
+        let time = text.parse::<civil::DateTime>().ok().filter(|_| is_bare)?;
+        if text.len() > "2026-03-01".len() {
+            return Self::local(time).map(Period::at);
+        }
+        Self::local_days(time.date()..time.date().tomorrow().ok()?)
+    }
+
+    fn local_days(days: Range<civil::Date>) -> Option<Period> {
+        Some(Period {
+            start: Self::local(days.start.into())?,
+            end: Self(Self::local(days.end.into())?.0 - 1),
+        })
+    }
+
+    fn local(time: civil::DateTime) -> Option<Self> {
+        Some(Self(TimeZone::system().to_timestamp(time).ok()?.as_millisecond()))
     }
 
     /// Formats the time for people, to the minute.

@@ -64,6 +64,11 @@ pub struct Period {
 }
 
 impl Period {
+    /// The period of one moment.
+    pub fn at(time: Time) -> Self {
+        Self { start: time, end: time }
+    }
+
     pub fn contains(self, other: Self) -> bool {
         self.start <= other.start && other.end <= self.end
     }

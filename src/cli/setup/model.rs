@@ -8,8 +8,7 @@ use super::{Asker, plan, receipt::Receipt};
 use crate::{
     cli::{
         client::{Client, Connection, Needs},
-        filter::moment,
-        summarizer,
+        filter, summarizer,
         terminal::{counted, entries},
     },
     config::{CLAUDE_CODE, Provider},
@@ -70,7 +69,7 @@ pub async fn offer(
 
 async fn start(client: &Client, summarize_since: Option<String>, asker: Asker) -> anyhow::Result<()> {
     let resummarize = async |dry_run: bool| {
-        let since = summarize_since.as_deref().map(|since| moment(since, 0));
+        let since = summarize_since.as_deref().map(filter::since);
         let body = json!({"engine": "llm", "since": since, "dry_run": dry_run});
         client.send(client.request(Method::POST, &["resummarize"]).json(&body)).await
     };

@@ -119,9 +119,9 @@ async fn for_route(app: &App, caller: &Identity, tool: &Tool, mut arguments: Jso
             *id = app.store.complete_id(&caller.owner, id).await?;
         }
     }
-    for (end, name) in ["since", "until"].into_iter().enumerate() {
-        if let Some(span) = arguments.get(name).and_then(Value::as_str).and_then(Time::relative) {
-            arguments.insert(name.into(), json!(span[end]));
+    for name in ["since", "until"] {
+        if let Some(period) = arguments.get(name).and_then(Value::as_str).and_then(Time::relative) {
+            arguments.insert(name.into(), json!(if name == "since" { period.start } else { period.end }));
         }
     }
     if let Some(project) = arguments.shift_remove("project")
