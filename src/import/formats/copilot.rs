@@ -125,10 +125,12 @@ impl Log {
     pub fn end(self, out: &mut Output) {
         let parent = out.session.id.clone();
         let metadata = out.session.metadata.clone();
+        let folders = out.session.folders.clone();
         for (agent, Subagent { model, messages }) in self.subagents {
             out.end_session(true);
             out.session.id = parent.as_ref().map(|parent| format!("{parent}-agent-{agent}"));
             out.session.metadata = metadata.clone();
+            out.session.folders = folders.clone();
             out.mark_subagent_of(parent.clone());
             out.set_model(model);
             messages.into_iter().for_each(|message| out.push(message));

@@ -374,7 +374,7 @@ impl Output {
             is_unnamed: session.id.as_ref().is_none_or(|id| id.trim().is_empty()),
             title,
             metadata,
-            folders: mem::take(&mut session.folders),
+            folders: session.folders.clone(),
             charges: mem::take(&mut session.charges),
             start: session.sent_turns,
             turns,
