@@ -20,14 +20,15 @@ const MAX_CLAIMS: usize = 5;
 const MAX_ENTITIES: usize = 12;
 /// With fewer content words, a line is a heading or a caption.
 const MIN_TERMS: usize = 3;
-/// How many pieces of a page are read: about a long book. All their terms are held in memory at once.
+/// How many pieces of a page are read, spread evenly over it: about a long book. All their terms are held in memory at once.
 const MAX_PIECES: usize = 1000;
 
 pub fn page(title: &str, pieces: &[Turn], focus: Option<&str>) -> PageSummary {
-    let pieces = &pieces[..pieces.len().min(MAX_PIECES)];
+    let stride = pieces.len().div_ceil(MAX_PIECES).max(1);
     let mut seen = FxHashSet::default();
     let sentences: Vec<Statement> = pieces
         .iter()
+        .step_by(stride)
         .flat_map(|piece| statements(&piece.text, piece.role))
         .filter(|s| seen.insert(s.text.clone()))
         .collect();
