@@ -191,6 +191,9 @@ fn markdown(rank: usize, title: &str, id: &NodeId, span: Option<Span>, summary: 
     format!("{} {title}\n\n`{id}`{turns}\n\n{}\n\n", "#".repeat(rank.min(6)), summary.replace("\n#", "\n\\#"))
 }
 
+/// The most text that [`expand`] gives for several turns: as much as a request may have.
+const MAX_EXPANDED_BYTES: usize = 64 << 20;
+
 /// `span` turns on each side of `index`, each cut to `max_chars` unless that is 0. The turn at
 /// `index` is given from `start_char` on.
 pub async fn expand(
@@ -209,6 +212,16 @@ pub async fn expand(
         )));
     }
     let start = index.saturating_sub(span);
+    let max_each = if max_chars == 0 { usize::MAX } else { max_chars };
+    if item.text_bytes > MAX_EXPANDED_BYTES
+        && span > 0
+        && store.text_bytes(item.key, start..index + span + 1, max_each).await? > MAX_EXPANDED_BYTES
+    {
+        return Err(Error::invalid(format!(
+            "these turns have more than {} MiB of text; lower `span` or `max_chars`",
+            MAX_EXPANDED_BYTES >> 20
+        )));
+    }
     let read = async |range, skipped: usize| match max_chars {
         0 => store.turns(item.key, range).await,
         // One more shows whether there was anything to cut.

@@ -21,8 +21,6 @@ use crate::{
 };
 
 const MAX_SUMMARY_CHARS: usize = 100;
-/// About so much text is held at once.
-const PAGE_BYTES: usize = 4 << 20;
 
 /// Writes turns in their order.
 struct MarkdownWriter {
@@ -44,16 +42,16 @@ impl Sessions {
         let taken_back = self.items.tally(owner, &listed.item).await?.taken_back();
         let (opening, store, item) = (opening(&listed)?, self.items.store.clone(), listed.item);
         let (key, count) = (item.key, item.turn_count);
-        let page = (PAGE_BYTES * count / item.text_bytes.max(1)).clamp(1, 500);
+        let mut batches = store.turn_batches(&item, 0..count).await?.into_iter();
         let writer =
             MarkdownWriter { reader: Reader::default(), taken_back, next: 0, heading: String::new() };
         let turns = stream::try_unfold(writer, move |mut writer| {
-            let store = store.clone();
+            let (store, batch) = (store.clone(), batches.next());
             async move {
                 if writer.next == count {
                     return Ok(None);
                 }
-                let turns = store.turns(key, writer.next..count.min(writer.next + page)).await?;
+                let turns = store.turns(key, writer.next..batch.map_or(count, |batch| batch.end)).await?;
                 if turns.is_empty() {
                     return Err(Error::new(Code::Conflict, "the session was deleted or replaced meanwhile"));
                 }

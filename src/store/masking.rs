@@ -140,7 +140,7 @@ impl Store {
 impl Edit<'_> {
     async fn redact(&mut self, redactor: &Redactor, dry_run: bool) -> Result<Redacted> {
         let (mut changed, mut secrets) = (Vec::new(), BTreeSet::new());
-        for range in upgrade::pages(self.item.turn_count) {
+        for range in self.turn_batches(0..self.item.turn_count).await? {
             for (position, turn) in range.clone().zip(self.turns(range).await?) {
                 if turn.clone().redacted(redactor) != turn {
                     let found = redactor.secrets(&turn.text);

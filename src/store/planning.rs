@@ -7,7 +7,7 @@ use sqlx::{Row, any::AnyRow};
 use super::{
     Edit, NewTurn,
     pipeline::Statement,
-    sql::{Columns, int},
+    sql::{Columns, composed, int},
 };
 use crate::{
     align::{self, AppendPlan, Policy, StoredTurns, TakeBack, TurnDecision, TurnKey},
@@ -60,7 +60,10 @@ impl Edit<'_> {
                 }
                 (start, keys)
             }
-            Policy::Lineage => (0, self.turn_keys(0..turn_count).await?),
+            Policy::Lineage => {
+                let first = self.first_position_of(turns).await?.unwrap_or(turn_count);
+                (first, self.turn_keys(first..turn_count).await?)
+            }
             Policy::Log(cursor) => {
                 let keys = self.turn_keys(cursor.start..cursor.start + turns.len()).await?;
                 if erased.is_empty()
@@ -142,7 +145,24 @@ impl Edit<'_> {
         self.rewrite_turn(position, &old, &turn).await
     }
 
-    /// Without their content.
+    /// The first stored turn that has the fingerprint of one of `turns`. Mostly there is none, and then no
+    /// row leaves the database, however long the item is.
+    async fn first_position_of(&mut self, turns: &[NewTurn]) -> Result<Option<usize>> {
+        if turns.is_empty() || self.item.turn_count == 0 {
+            return Ok(None);
+        }
+        // As literals, since a statement takes only some thousand parameters.
+        let fingerprints: Vec<_> = turns.iter().map(|new| new.fingerprint.to_string()).collect();
+        let query = composed(format!(
+            "SELECT MIN(position) FROM turns WHERE item_key = $1 AND fingerprint IN ({})",
+            fingerprints.join(", ")
+        ));
+        let query = query.bind(self.item.key.0).persistent(false);
+        let row = query.fetch_one(self.pipeline.connection().await?).await?;
+        Ok(row.try_get::<Option<i64>, _>(0)?.map(|position| position as usize))
+    }
+
+    /// The keys of the turns in `range`, without their content.
     pub(super) async fn turn_keys(&mut self, range: Range<usize>) -> Result<Vec<TurnKey>> {
         if range.start >= range.end.min(self.item.turn_count) {
             return Ok(Vec::new());
@@ -195,8 +215,10 @@ impl Edit<'_> {
             else {
                 continue;
             };
-            let turns = self.turns(first + start..first + last + 1).await?;
-            keys[start..].iter_mut().zip(&turns).for_each(|(key, turn)| key.read_content(turn));
+            for batch in self.turn_batches(first + start..first + last + 1).await? {
+                let keys = &mut keys[batch.start - first..];
+                keys.iter_mut().zip(&self.turns(batch).await?).for_each(|(key, turn)| key.read_content(turn));
+            }
         }
         Ok(())
     }

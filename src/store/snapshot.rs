@@ -11,7 +11,6 @@ use super::{
     items::LISTED,
     nodes,
     sql::{Columns, among, composed, placeholders},
-    turns,
 };
 use crate::{
     error::Result,
@@ -150,10 +149,6 @@ impl Snapshot {
             turns_from: from.map(|from| from as usize),
         };
         Ok(log.into_iter().map(changed).collect())
-    }
-
-    pub async fn turns(&mut self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
-        turns::read(&mut self.transaction, item, range).await
     }
 
     /// The item's nodes that were written after `revision`.

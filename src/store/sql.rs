@@ -43,7 +43,12 @@ impl Page {
             return None;
         }
         rows.truncate(self.limit);
-        rows.last().map(|last| position(last).map(|number| number.to_string()).join("_"))
+        rows.last().map(|last| Self::cursor(position(last)))
+    }
+
+    /// The cursor from which [`Page::position`] reads these numbers back.
+    pub fn cursor<const N: usize>(position: [i64; N]) -> String {
+        position.map(|number| number.to_string()).join("_")
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::{borrow::Cow, ops::Range};
 
+use futures_util::TryStreamExt;
 use sqlx::{AnyConnection, Row, any::AnyRow};
 
 use super::{
-    Edit, ItemKey, Store,
+    Edit, Item, ItemKey, Store,
     pipeline::Statement,
     sql::{Columns, int, placeholders, to_json},
 };
@@ -16,6 +17,9 @@ use crate::{
 };
 
 pub const MAX_TURNS: usize = 1_000_000;
+/// The most text and turns that one read of whole turns holds in memory. A longer turn is read alone.
+const MAX_BATCH_BYTES: usize = 16 << 20;
+const MAX_BATCH_TURNS: usize = 10_000;
 /// sqlx binds SQLite's `$n` by name, which is quadratic in the size of the statement.
 const ROWS_PER_INSERT: usize = 32;
 
@@ -57,11 +61,7 @@ fn stored_parts(turn: &Turn) -> Option<String> {
     turn.has_more_than_marks().then(|| to_json(&turn.parts))
 }
 
-pub(super) async fn read(
-    connection: &mut AnyConnection,
-    item: ItemKey,
-    range: Range<usize>,
-) -> Result<Vec<Turn>> {
+async fn read(connection: &mut AnyConnection, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
     let query = sqlx::query(
         "SELECT role, name, tools, said_at, parts, text FROM turns \
          WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
@@ -70,14 +70,68 @@ pub(super) async fn read(
     rows.iter().map(|row| from_row(row).map(Into::into)).collect()
 }
 
+/// Splits `range` into the batches in which its turns can be read whole. None of them is empty.
+async fn batches(
+    connection: &mut AnyConnection,
+    item: &Item,
+    range: Range<usize>,
+) -> Result<Vec<Range<usize>>> {
+    let range = range.start..range.end.min(item.turn_count);
+    if item.text_bytes <= MAX_BATCH_BYTES {
+        let starts = range.clone().step_by(MAX_BATCH_TURNS);
+        return Ok(starts.map(|start| start..range.end.min(start + MAX_BATCH_TURNS)).collect());
+    }
+    let query = sqlx::query(
+        "SELECT position, CAST(octet_length(text) AS BIGINT) AS bytes FROM turns \
+         WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position",
+    );
+    let mut rows = query.bind(item.key.0).bind(int(range.start)).bind(int(range.end)).fetch(connection);
+    let mut batches = Vec::<Range<usize>>::new();
+    let mut batch_bytes = 0;
+    while let Some(row) = rows.try_next().await? {
+        let (position, bytes) = (row.count("position")?, row.count("bytes")?);
+        batch_bytes += bytes;
+        match batches.last_mut() {
+            Some(batch) if batch_bytes <= MAX_BATCH_BYTES && batch.len() < MAX_BATCH_TURNS => {
+                batch.end = position + 1;
+            }
+            _ => {
+                batches.push(position..position + 1);
+                batch_bytes = bytes;
+            }
+        }
+    }
+    Ok(batches)
+}
+
 impl Store {
-    /// The turns in `range` that exist.
+    /// Splits `range` into batches that [`Store::turns`] reads in bounded memory.
+    pub async fn turn_batches(&self, item: &Item, range: Range<usize>) -> Result<Vec<Range<usize>>> {
+        batches(&mut *self.pool.acquire().await?, item, range).await
+    }
+
+    /// How many bytes of text the turns in `range` have, counting at most `max_each` for one turn.
+    pub async fn text_bytes(&self, item: ItemKey, range: Range<usize>, max_each: usize) -> Result<usize> {
+        let query = sqlx::query(
+            "SELECT CAST(COALESCE(SUM(CASE WHEN octet_length(text) < $4 THEN octet_length(text) ELSE $4 END), 0) \
+             AS BIGINT) AS bytes FROM turns WHERE item_key = $1 AND position >= $2 AND position < $3",
+        );
+        let query = query.bind(item.0).bind(int(range.start)).bind(int(range.end)).bind(int(max_each));
+        query.fetch_one(&self.pool).await?.count("bytes")
+    }
+
+    /// The turns in `range` that exist, whole. The caller bounds the range: see [`Store::turn_batches`].
     pub async fn turns(&self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
         read(&mut *self.pool.acquire().await?, item, range).await
     }
 }
 
 impl Edit<'_> {
+    /// As [`Store::turn_batches`].
+    pub(super) async fn turn_batches(&mut self, range: Range<usize>) -> Result<Vec<Range<usize>>> {
+        batches(self.pipeline.connection().await?, &self.item, range).await
+    }
+
     pub async fn turns(&mut self, range: Range<usize>) -> Result<Vec<Turn>> {
         read(self.pipeline.connection().await?, self.item.key, range).await
     }

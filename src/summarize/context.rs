@@ -106,7 +106,9 @@ impl RecentTurns {
     ) -> Result<Self> {
         let mut window = Self { start: item.turn_count, turns: Vec::new(), costs: Vec::new(), taken_back };
         while window.start > cursor && window.cost_from(window.start) <= budget {
-            let from = window.start.saturating_sub(READ_BATCH).max(cursor);
+            let unread = window.start.saturating_sub(READ_BATCH).max(cursor)..window.start;
+            let batch = sessions.store.turn_batches(item, unread.clone()).await?.pop();
+            let from = batch.unwrap_or(unread).start;
             let turns = sessions.store.turns(item.key, from..window.start).await?;
             let (turns, costs) = cpu::query(move || {
                 let cost =
@@ -182,26 +184,36 @@ impl Strategy for Windowed {
                 window.first_within(budget - share, state.cursor).max(item.turn_count.saturating_sub(1));
             let end = with_slack.min(newest).max(state.cursor);
             let end = if is_probe { end.min(state.cursor + PROBE_TURNS) } else { end };
-            let turns = sessions.store.turns(item.key, state.cursor..end).await?;
-            let request = FoldRequest {
-                state: None,
-                previous: state.folded.as_ref().map(|folded| folded.summary.clone()),
-                tasks: Vec::new(),
-                turns: Arc::new(window.taken_back.blank_out(state.cursor, turns)),
-                first_position: Some(state.cursor),
-                pins: Vec::new(),
-                budget: share,
-            };
-            let draft = sessions
-                .fold(summarizer, (Some(&item), state.lineage()), request, false)
-                .await
-                .map(Outcome::done)
-                .transpose();
-            if let Some(draft) = &draft {
-                state.after_fold(draft.as_ref().map(|draft| (draft.folded(), end)).map_err(Clone::clone));
+            let batches = sessions.store.turn_batches(&item, state.cursor..end).await?;
+            let mut ends: Vec<_> = batches.into_iter().map(|batch| batch.end).collect();
+            // With no turn to add, the summary is still written anew for this budget.
+            ends.resize(ends.len().max(1), end);
+            for end in ends {
+                let turns = sessions.store.turns(item.key, state.cursor..end).await?;
+                let request = FoldRequest {
+                    state: None,
+                    previous: state.folded.as_ref().map(|folded| folded.summary.clone()),
+                    tasks: Vec::new(),
+                    turns: Arc::new(window.taken_back.blank_out(state.cursor, turns)),
+                    first_position: Some(state.cursor),
+                    pins: Vec::new(),
+                    budget: share,
+                };
+                let draft = sessions
+                    .fold(summarizer, (Some(&item), state.lineage()), request, false)
+                    .await
+                    .map(Outcome::done)
+                    .transpose();
+                if let Some(draft) = &draft {
+                    state.after_fold(draft.as_ref().map(|draft| (draft.folded(), end)).map_err(Clone::clone));
+                }
+                (state.budget, state.taken_back) = (budget, window.taken_back.before(state.cursor));
+                save(sessions, summarizer, &item, state.clone(), draft.and_then(Result::ok)).await?;
+                state.version += 1;
+                if state.error.is_some() {
+                    break;
+                }
             }
-            (state.budget, state.taken_back) = (budget, window.taken_back.before(state.cursor));
-            save(sessions, summarizer, &item, state.clone(), draft.and_then(Result::ok)).await?;
         } else if all_fits && matches!(state.health, Health::Retry | Health::Recovering) && !is_probe {
             (state.health, state.failures, state.error) = (Health::Healthy, 0, None);
             save(sessions, summarizer, &item, state.clone(), None).await?;
