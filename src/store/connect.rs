@@ -16,14 +16,11 @@ use sqlx::{
 };
 use tokio::sync::broadcast;
 
-use super::{Namespaces, Store, clean_pages, writer::Writer};
+use super::{Namespaces, Store, clean_pages, migrations, writer::Writer};
 use crate::{
     config::StoreSettings,
     runtime::{data_folder::DataFolder, private},
 };
-
-static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
-static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
 
 const SQLITE_PRAGMAS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; \
     PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; \
@@ -52,12 +49,12 @@ impl Store {
                 };
                 let for_writes = sqlite_pool(options.clone(), pool_options(1)).await?;
                 restrict_files(&for_writes).await?;
-                migrate(&SQLITE, &for_writes).await?;
+                migrate(&migrations::sqlite(), &for_writes).await?;
                 (sqlite_pool(options, pool_options(8)).await?, Writer::queued(for_writes)?)
             }
             "postgres" | "postgresql" => {
                 let pool = pool_options(16).connect_with(options).await.context("cannot reach PostgreSQL")?;
-                migrate(&POSTGRES, &pool).await?;
+                migrate(&migrations::postgres(), &pool).await?;
                 (pool.clone(), Writer::Concurrent(pool))
             }
             other => {

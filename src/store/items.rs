@@ -13,10 +13,9 @@ use super::{
 use crate::{
     error::{Error, Result},
     model::{
-        ItemId, NodeId, NodeNumber, Owner, Owners, PARENT_SESSION, Period, Provenance, REPOSITORY, SUBAGENT,
-        SessionId, Spend, Time,
+        Digest, ItemId, NodeId, NodeNumber, Owner, Owners, PARENT_SESSION, Period, Provenance, REPOSITORY,
+        SUBAGENT, SessionId, Spend, Time,
     },
-    text::head,
 };
 
 pub type Metadata = BTreeMap<String, String>;
@@ -192,11 +191,10 @@ impl ItemFilter {
     }
 }
 
-/// The value of the column `repository`. PostgreSQL indexes no long text and stores no NUL, so it may
-/// stand for several paths.
+/// The value of the indexed column `repository`: a digest of the path. SQLite may keep stale copies of an
+/// index's entries after a delete, and PostgreSQL indexes no long text.
 pub(super) fn repository_column(metadata: &Metadata) -> Option<String> {
-    const MAX_CHARS: usize = 500;
-    metadata.get(REPOSITORY).map(|path| head(path, MAX_CHARS).replace('\0', "\u{fffd}"))
+    metadata.get(REPOSITORY).map(|path| Digest::default().text(path).hex())
 }
 
 /// One batch of a list. `$8` is the repository, if the filter has one.
@@ -386,7 +384,7 @@ mod tests {
     #[tokio::test]
     async fn a_repositorys_newest_sessions_are_read_in_order_from_its_index() {
         let mut database = SqliteConnection::connect("sqlite::memory:").await.unwrap();
-        sqlx::migrate!("migrations/sqlite").run(&mut database).await.unwrap();
+        crate::store::migrations::sqlite().run(&mut database).await.unwrap();
         let metadata = [(REPOSITORY.into(), "/srv/shop".into())].into();
         let query = list_query(&ItemFilter { metadata, without_subagents: true, ..ItemFilter::default() });
         let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {query}")));

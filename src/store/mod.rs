@@ -23,6 +23,7 @@ mod job_lists;
 mod jobs;
 mod keys;
 mod masking;
+pub mod migrations;
 mod namespaces;
 mod nodes;
 mod notes;

@@ -66,7 +66,7 @@ async fn copy_to_postgres(file: &Path, url: &str) {
         (rusqlite::Connection::open(file).unwrap(), PgConnection::connect(url).await.unwrap());
     let version: i64 =
         sqlite.query_row("SELECT MAX(version) FROM _sqlx_migrations", [], |row| row.get(0)).unwrap();
-    sqlx::migrate!("migrations/postgres").run_to(version, &mut postgres).await.unwrap();
+    recap::store::migrations::postgres().run_to(version, &mut postgres).await.unwrap();
     let literal = |value: Cell| match value {
         Cell::Integer(number) => number.to_string(),
         Cell::Text(text) => format!("'{}'", text.replace('\'', "''")),

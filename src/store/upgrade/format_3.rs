@@ -3,7 +3,7 @@
 use crate::{
     model::{ORIGIN, PARENT_SESSION, SUBAGENT},
     repository::{Repository, add_repository},
-    store::Edit,
+    store::{Edit, items::repository_column, pipeline::Statement},
 };
 
 pub(super) fn upgrade_metadata(edit: &mut Edit<'_>, locate: fn(&str) -> Repository) {
@@ -19,4 +19,10 @@ pub(super) fn upgrade_metadata(edit: &mut Edit<'_>, locate: fn(&str) -> Reposito
     if metadata.contains_key(SUBAGENT) {
         edit.turns_from.get_or_insert(edit.item.turn_count);
     }
+}
+
+/// Replaces the path that SQL has copied into the column `repository` with its digest.
+pub(super) fn index_repository(edit: &mut Edit<'_>) {
+    let update = Statement::new("UPDATE summary_items SET repository = $2 WHERE item_key = $1");
+    edit.pipeline.add(update.bind(edit.item.key.0).bind(repository_column(&edit.item.metadata)));
 }

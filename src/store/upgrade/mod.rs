@@ -8,8 +8,6 @@ mod format_1;
 mod format_2;
 mod format_3;
 
-use std::ops::Range;
-
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Aliases, Edit, Item, Precondition, Store, pipeline::Statement, sql::int};
@@ -26,7 +24,6 @@ const FORMAT: u32 = 4;
 const FINISHED: i64 = i64::MAX;
 /// On SQLite these share a transaction and its fsync.
 const ITEMS_AT_ONCE: usize = 8;
-const TURNS_PER_PAGE: usize = 128;
 
 impl Store {
     /// Upgrades every item, unless that has been done for this format and these masking rules.
@@ -67,7 +64,9 @@ impl Store {
                 Box::pin(async move {
                     edit.is_write = false;
                     refresh_fingerprints(edit, &redactor).await?;
-                    upgrade_state(edit, locate).await
+                    upgrade_state(edit, locate).await?;
+                    format_3::index_repository(edit);
+                    Ok(())
                 })
             });
         // Another process may have deleted it meanwhile.
@@ -102,7 +101,7 @@ pub fn has_plain_fingerprints(id: &ItemId) -> bool {
 /// Lets a history that is sent again match turns which were masked or read otherwise when they were stored.
 pub(super) async fn refresh_fingerprints(edit: &mut Edit<'_>, redactor: &Redactor) -> Result<()> {
     let mut aliases = Aliases::default();
-    for range in pages(edit.item.turn_count) {
+    for range in edit.turn_batches(0..edit.item.turn_count).await? {
         for (position, stored) in range.clone().zip(edit.turns(range).await?) {
             match new_fingerprint(&stored, redactor) {
                 Some(today) if has_plain_fingerprints(&edit.item.id) => {
@@ -124,9 +123,4 @@ async fn set_fingerprint(edit: &mut Edit<'_>, position: usize, fingerprint: i64)
     let update = Statement::new("UPDATE turns SET fingerprint = $3 WHERE item_key = $1 AND position = $2");
     edit.pipeline.add(update.bind(edit.item.key.0).bind(int(position)).bind(fingerprint));
     edit.pipeline.flush().await.map(drop)
-}
-
-/// The ranges in which to read `count` turns.
-pub(super) fn pages(count: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..count).step_by(TURNS_PER_PAGE).map(move |start| start..count.min(start + TURNS_PER_PAGE))
 }
