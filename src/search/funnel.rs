@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Filters, Search,
+    Search, SearchScope,
     hits::{self, Candidate, ContextHit, Hit, NodeHit},
     method::{Ranked, SearchMetadata},
     rank::{RankedItem, Wanted},
@@ -62,7 +62,7 @@ impl Search {
         &self,
         caller: &Identity,
         text: String,
-        filters: Filters,
+        filters: SearchScope,
         funnel: Funnel,
     ) -> Result<Findings> {
         let scope = filters.scope.clone();
@@ -107,7 +107,7 @@ impl Search {
         caller: &Identity,
         item: &ItemId,
         text: &str,
-        filters: Filters,
+        filters: SearchScope,
         top_k: usize,
     ) -> Result<SessionHits> {
         let only = self.store.item_or_memory(&caller.owner, item).await?.key;
@@ -121,7 +121,7 @@ impl Search {
         &self,
         caller: &Identity,
         text: &str,
-        filters: Filters,
+        filters: SearchScope,
         top_k: usize,
     ) -> Result<ContextHits> {
         self.best_turns(self.rank(caller, text, filters, None, Wanted::Turns(top_k)).await?, top_k).await

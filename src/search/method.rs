@@ -6,12 +6,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Filters, Method, Search,
+    Method, Search, SearchScope,
     embed::vectors::QueryVector,
-    filters::bounds,
     partial,
     query::Query,
     rank::{BoundQuery, Ranking, Scan, Similarity, Wanted},
+    scope::bounds,
     spelling,
 };
 use crate::{
@@ -59,7 +59,7 @@ impl Search {
         &self,
         caller: &Identity,
         text: &str,
-        filters: Filters,
+        filters: SearchScope,
         only: Option<ItemKey>,
         wanted: Wanted,
     ) -> Result<Ranked> {
@@ -77,7 +77,7 @@ impl Search {
         &self,
         caller: &Identity,
         text: &str,
-        filters: Filters,
+        filters: SearchScope,
         only: Option<ItemKey>,
         wanted: Wanted,
     ) -> Result<Ranked> {

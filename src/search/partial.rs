@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{
     Search,
     embed::vectors::QueryVector,
-    filters::{Filters, bounds},
     index::{CatalogEntry, ItemStats, Slot, View},
     rank::{BoundQuery, Bounds, Scan, Similarity},
+    scope::{SearchScope, bounds},
 };
 use crate::{
     error::Result,
@@ -26,7 +26,7 @@ impl Search {
         bound_query: Arc<BoundQuery>,
         vector: Option<QueryVector>,
         is_alone: bool,
-        filters: &Filters,
+        filters: &SearchScope,
         only: Option<ItemKey>,
     ) -> Result<Arc<View>> {
         let mut view = View::clone(&bound_query.view);

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{CachedItem, SessionFilter, Sessions};
 use crate::{
     error::Result,
-    facts::{EndState, FactFilter, Facts, FactsState, FilterableFacts, Workspace},
+    facts::{EndState, Facts, FactsState, FilterableFacts, Workspace},
     model::{Owner, Owners, SessionId, Spend, Time, UserId},
     store::{Item, ItemKey, ListedItem, Metadata, Page, Status},
 };
@@ -124,7 +124,7 @@ impl Sessions {
     ) -> Result<(Vec<Arc<CachedItem>>, Option<String>)> {
         // The database can page this without a look at the other sessions.
         if let Owners::One(owner) = owners
-            && filter.facts == FactFilter::default()
+            && !filter.needs_cache()
         {
             let (sessions, next) = self.list(owner, &filter.items, page).await?;
             let whole = |(listed, facts)| Arc::new(CachedItem { owner: owner.clone(), listed, facts });

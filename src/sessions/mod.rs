@@ -3,6 +3,7 @@
 mod briefing;
 mod cache;
 mod facts;
+mod filter;
 mod job_choice;
 mod logs;
 mod markdown;
@@ -16,8 +17,9 @@ mod themes;
 
 use std::{marker::PhantomData, ops::RangeInclusive};
 
-pub use cache::{CachedItem, ItemCache, SessionFilter};
+pub use cache::{CachedItem, ItemCache};
 pub use facts::SessionEntry;
+pub use filter::{Amount, InGroup, SessionFilter};
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
 pub use overview::{Group, GroupBy, Selection};
@@ -244,7 +246,7 @@ impl Sessions {
         self.items.store.list_items(owner, self.items.namespace, filter, page).await
     }
 
-    /// One page of the turns in `span`.
+    /// One page of the turns in `span`. It ends before its limit where the turns are very long.
     pub async fn turns(
         &self,
         owner: &Owner,
@@ -255,10 +257,11 @@ impl Sessions {
         let item = self.entry(owner, session).await?.item;
         let resumed = page.position()?.map_or(0, |[read]| usize::try_from(read).unwrap_or(0));
         let start = resumed.max(*span.start()).min(item.turn_count);
-        let end = span.end().saturating_add(1).min(start + page.rows_to_read());
-        let mut turns = NumberedTurn::from(start, self.items.store.turns(item.key, start..end).await?);
-        let next = page.finish(&mut turns, |turn| [turn.message_index as i64 + 1]);
-        Ok((turns, next))
+        let end = span.end().saturating_add(1).min(item.turn_count);
+        let batches = self.items.store.turn_batches(&item, start..end.min(start + page.limit)).await?;
+        let Some(batch) = batches.into_iter().next() else { return Ok((Vec::new(), None)) };
+        let next = (batch.end < end).then(|| Page::cursor([batch.end as i64]));
+        Ok((NumberedTurn::from(start, self.items.store.turns(item.key, batch).await?), next))
     }
 
     /// How many sessions there are, and how many turns they have.

@@ -185,16 +185,20 @@ impl Selection {
         family.map_or(one.listed.item.spend.as_ref(), |family| family.spend.as_ref())
     }
 
-    pub fn keep_by_spend(&mut self, is_wanted: impl Fn(&Spend) -> bool) {
-        let passes = |at: &usize| self.spend(&self.cache.items[*at]).is_some_and(&is_wanted);
-        self.places = self.places.iter().copied().filter(passes).collect();
-    }
-
-    /// Keeps those in one group. `by` gives each session one key.
-    pub fn keep_group(&mut self, by: &GroupBy, key: Option<&str>) {
+    /// Applies the parts of `filter` that depend on other items: groups and the subagents' spend.
+    fn narrow(&mut self, filter: &SessionFilter) {
         let mut days = DayNames::default();
-        self.places =
-            self.places.iter().copied().filter(|at| self.key(*at, by, &mut days).as_deref() == key).collect();
+        let passes = |at: &usize| {
+            let one = &self.cache.items[*at];
+            let family = self.cache.family(&one.listed.item).filter(|_| filter.items.without_subagents);
+            let spend = family.map_or(one.listed.item.spend.as_ref(), |family| family.spend.as_ref());
+            filter.spend.is_none_or(|amount| spend.is_some_and(|spend| amount.is_in(spend)))
+                && filter
+                    .groups
+                    .iter()
+                    .all(|group| self.key(*at, &group.by, &mut days).as_deref() == group.key.as_deref())
+        };
+        self.places = self.places.iter().copied().filter(passes).collect();
     }
 
     fn key(&self, at: usize, by: &GroupBy, days: &mut DayNames) -> Option<Cow<'_, str>> {
@@ -286,14 +290,19 @@ impl Sessions {
         with_themes: bool,
     ) -> Result<Selection> {
         let cache = self.cached(owners).await?;
-        if with_themes {
+        if with_themes || filter.groups.iter().any(|group| group.by == GroupBy::Theme) {
             cache.themes.get_or_try_init(|| self.themes.of(owners, cache.clone())).await?;
         }
         let passes = |at: &usize| {
             cache.items[*at].listed.item.namespace == namespace && cache.passes(&cache.items[*at], filter)
         };
         let places = (0..cache.items.len()).filter(passes).collect();
-        Ok(Selection { cache, places, until: filter.items.until, adds_subagents_spend: false })
+        let mut selection =
+            Selection { cache, places, until: filter.items.until, adds_subagents_spend: false };
+        if filter.spend.is_some() || !filter.groups.is_empty() {
+            selection.narrow(filter);
+        }
+        Ok(selection)
     }
 
     /// Largest first.

@@ -69,7 +69,7 @@ macro_rules! filtering_request {
                         error: self.error.clone(),
                         failed_tool: self.failed_tool.clone(),
                     },
-                    user: None,
+                    ..SessionFilter::default()
                 }
             }
         }

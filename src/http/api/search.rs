@@ -16,7 +16,9 @@ use crate::{
     error::Result,
     facts::{FactFilter, FilePattern},
     model::{Identity, ItemId, Owners, Time, Until},
-    search::{self, ContextHits, Depth, Drilled, Excerpted, Filters, Findings, Funnel, Method, SessionHits},
+    search::{
+        self, ContextHits, Depth, Drilled, Excerpted, Findings, Funnel, Method, SearchScope, SessionHits,
+    },
     sessions::SessionFilter,
     store::{ItemFilter, Metadata},
     summarize::SESSIONS,
@@ -58,23 +60,16 @@ macro_rules! search_request {
         }
 
         impl $name {
-            async fn filters(&self, app: &App, owners: Owners, scope: Option<String>) -> Result<Filters> {
+            async fn filters(&self, app: &App, owners: Owners, scope: Option<String>) -> Result<SearchScope> {
                 let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
                 let items = ItemFilter { since: self.since, until, metadata, ..ItemFilter::default() };
-                let mut only_sessions = None;
-                if self.file.is_some() {
-                    let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
-                    let filter = SessionFilter { items: items.clone(), facts, user: None };
-                    let passing = app.sessions.select(&owners, SESSIONS, &filter, false).await?;
-                    only_sessions = Some(passing.items().map(|one| one.session_among(&owners)).collect());
-                }
-                Ok(Filters {
-                    owners,
+                let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
+                let filter = SessionFilter { items, facts, ..SessionFilter::default() };
+                Ok(SearchScope {
                     scope,
-                    items,
                     exclude_sessions: self.exclude_sessions.iter().flatten().cloned().collect(),
-                    only_sessions,
                     method: self.method.unwrap_or_default(),
+                    ..app.sessions.search_scope(&owners, &owners, SESSIONS, &filter).await?
                 })
             }
         }

@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     facts::{EndStates, FactFilter, FilePattern},
     model::{REPOSITORY, Time, Until},
-    sessions::{GroupBy, Selection, SessionFilter},
+    sessions::{Amount, GroupBy, InGroup, Selection, SessionFilter},
     store::ItemFilter,
     summarize::SESSIONS,
 };
@@ -58,13 +58,6 @@ pub(super) struct FilterParams {
     pub page: Option<usize>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Amount {
-    Cost,
-    Saving,
-}
-
 /// One filter that is set.
 pub(super) struct Chip {
     pub text: String,
@@ -90,6 +83,12 @@ pub(super) fn group_by(name: &str) -> GroupBy {
 
 impl FilterParams {
     pub fn session_filter(&self, visitor: &Visitor) -> SessionFilter {
+        let group = |name: &str| {
+            // The project is filtered as metadata, in any case.
+            let key = Some(visitor.address.get(name)).filter(|key| !key.is_empty() && name != "project");
+            let is_set = key.is_some() || !visitor.address.get(&format!("no_{name}")).is_empty();
+            is_set.then(|| InGroup { by: group_by(name), key: key.map(Into::into) })
+        };
         SessionFilter {
             items: ItemFilter {
                 since: self.since,
@@ -110,10 +109,12 @@ impl FilterParams {
                 failed_tool: self.failed_tool.clone(),
             },
             user: (!visitor.sees_all_users()).then(|| visitor.identity.owner.user().clone()),
+            groups: GROUPS.into_iter().filter_map(group).collect(),
+            spend: self.spend,
         }
     }
 
-    /// The items that pass `filter` and the rest of the address: sessions, unless another scope is chosen.
+    /// The items that pass `filter`: sessions, unless another scope is chosen.
     pub async fn select(
         &self,
         app: &App,
@@ -121,27 +122,8 @@ impl FilterParams {
         filter: &SessionFilter,
         with_themes: bool,
     ) -> Result<Selection> {
-        let has = |name: &str| !visitor.address.get(name).is_empty();
-        let (namespace, with_themes) =
-            (self.scope.as_deref().unwrap_or(SESSIONS), with_themes || has("theme") || has("no_theme"));
-        let mut selection =
-            app.sessions.select(&visitor.widest_owners, namespace, filter, with_themes).await?;
-        if filter.items.without_subagents {
-            selection = selection.with_subagents_spend();
-        }
-        for name in GROUPS {
-            // `filter` has the project, in any case.
-            if has(name) && name != "project" {
-                selection.keep_group(&group_by(name), Some(visitor.address.get(name)));
-            } else if has(&format!("no_{name}")) {
-                selection.keep_group(&group_by(name), None);
-            }
-        }
-        match self.spend {
-            Some(Amount::Cost) => selection.keep_by_spend(|spend| spend.cost_usd.is_some()),
-            Some(Amount::Saving) => selection.keep_by_spend(|spend| spend.saved_tokens.is_some()),
-            None => {}
-        }
-        Ok(selection)
+        let namespace = self.scope.as_deref().unwrap_or(SESSIONS);
+        let selection = app.sessions.select(&visitor.widest_owners, namespace, filter, with_themes).await?;
+        Ok(if filter.items.without_subagents { selection.with_subagents_spend() } else { selection })
     }
 }

@@ -125,17 +125,9 @@ pub(super) async fn page(
         });
     };
 
-    // A search knows time and metadata itself, and then covers memories and runs that have no session.
-    let knows_all =
-        visitor.address.without("q scope project since until user all_users subagents").pairs.is_empty();
-    let filters = search::Filters {
-        owners: owners.clone(),
-        scope: asked.scope.clone(),
-        items: filter.items.clone(),
-        exclude_sessions: Default::default(),
-        only_sessions: (!knows_all).then(|| selection.items().map(|one| one.session_among(owners)).collect()),
-        method: Default::default(),
-    };
+    let namespace = asked.scope.as_deref().unwrap_or(SESSIONS);
+    let covered = app.sessions.search_scope(owners, &visitor.widest_owners, namespace, &filter).await?;
+    let filters = search::SearchScope { scope: asked.scope.clone(), ..covered };
     let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MAX_RESULTS).shown.end;
     let funnel = Funnel { top_k: MAX_RESULTS, drilled_items, hits_per_item: HITS_EACH };
     let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;

@@ -26,7 +26,7 @@ use crate::{
     http::api::input::Input,
     model::{Card, CardLine, ItemId, Node, NodeNumber, Period, SUBAGENT, Span, Spend, Turn},
     runtime::cpu,
-    search::{Filters, Hit, Method, SessionHits, expand},
+    search::{Hit, Method, SearchScope, SessionHits, expand},
     sessions::{CachedItem, ItemCache},
     store::{Item, ListedItem},
     summarize::{MEMORIES, RUNS, SESSIONS, TreeState},
@@ -210,15 +210,9 @@ async fn subagents_during(
 }
 
 async fn search(app: &App, visitor: &Visitor, id: &ItemId, query: &str) -> Result<SessionHits> {
-    let filters = Filters {
-        owners: (&visitor.identity.owner).into(),
-        scope: None,
-        items: Default::default(),
-        exclude_sessions: Default::default(),
-        only_sessions: None,
-        // A reader looks for words, as with a browser's own search.
-        method: Method::Keyword,
-    };
+    // A reader looks for words, as with a browser's own search.
+    let filters =
+        SearchScope { method: Method::Keyword, ..SearchScope::all_of((&visitor.identity.owner).into()) };
     app.search.within(&visitor.identity, id, query, filters, MAX_HITS).await
 }
 

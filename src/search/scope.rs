@@ -23,9 +23,9 @@ pub enum Method {
     Hybrid,
 }
 
-/// What every search takes.
+/// What a search covers, and by which method. `Sessions::search_scope` makes one from a `SessionFilter`.
 #[derive(Clone, Debug)]
-pub struct Filters {
+pub struct SearchScope {
     pub owners: Owners,
     pub scope: Option<String>,
     pub items: ItemFilter,
@@ -36,8 +36,22 @@ pub struct Filters {
     pub method: Method,
 }
 
-pub(super) fn bounds(view: &View, filters: Filters, only: Option<ItemKey>) -> Bounds {
-    let Filters { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = filters;
+impl SearchScope {
+    /// Everything that `owners` have.
+    pub fn all_of(owners: Owners) -> Self {
+        Self {
+            owners,
+            scope: None,
+            items: ItemFilter::default(),
+            exclude_sessions: HashSet::new(),
+            only_sessions: None,
+            method: Method::default(),
+        }
+    }
+}
+
+pub(super) fn bounds(view: &View, filters: SearchScope, only: Option<ItemKey>) -> Bounds {
+    let SearchScope { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = filters;
     let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();
     let admits = |entry: &CatalogEntry| {
         let item = &entry.listed.item;

@@ -1,0 +1,75 @@
+//! The one filter of lists, reports, the overview, the dashboard and search.
+
+use serde::Deserialize;
+
+use super::{GroupBy, Sessions};
+use crate::{
+    error::Result,
+    facts::FactFilter,
+    model::{Owners, Spend, UserId},
+    search::SearchScope,
+    store::ItemFilter,
+};
+
+/// Which sessions a request covers. A session must pass every part.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SessionFilter {
+    /// Time and metadata, which the database and the search index can apply by themselves.
+    pub items: ItemFilter,
+    pub facts: FactFilter,
+    /// Only this user's, among all of a tenant's.
+    pub user: Option<UserId>,
+    pub groups: Vec<InGroup>,
+    /// Only those that have such an amount, with that of the subagents which are left out.
+    pub spend: Option<Amount>,
+}
+
+/// Passes the sessions in one group of an overview.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InGroup {
+    pub by: GroupBy,
+    /// `None` for the sessions that are in no group.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Amount {
+    Cost,
+    Saving,
+}
+
+impl Amount {
+    pub(super) fn is_in(self, spend: &Spend) -> bool {
+        match self {
+            Self::Cost => spend.cost_usd.is_some(),
+            Self::Saving => spend.saved_tokens.is_some(),
+        }
+    }
+}
+
+impl SessionFilter {
+    /// Whether only the [item cache](super::cache) can tell which sessions pass.
+    pub(super) fn needs_cache(&self) -> bool {
+        self.facts != FactFilter::default() || !self.groups.is_empty() || self.spend.is_some()
+    }
+}
+
+impl Sessions {
+    /// What a search of `owners` covers under `filter`. The cache of `cached_owners`, who include them,
+    /// is read only if the filter needs it, so that a command without a service can search a large archive at once.
+    pub async fn search_scope(
+        &self,
+        owners: &Owners,
+        cached_owners: &Owners,
+        namespace: &str,
+        filter: &SessionFilter,
+    ) -> Result<SearchScope> {
+        let mut scope = SearchScope { items: filter.items.clone(), ..SearchScope::all_of(owners.clone()) };
+        if filter.needs_cache() {
+            let selection = self.select(cached_owners, namespace, filter, false).await?;
+            scope.only_sessions = Some(selection.items().map(|one| one.session_among(owners)).collect());
+        }
+        Ok(scope)
+    }
+}
