@@ -8,12 +8,12 @@ use std::{
     time::Duration,
 };
 
-use moka::future::Cache;
 use uuid::Uuid;
 
 use crate::{
     error::{Code, Error, Result},
     model::{Digest, TenantId, Time, UserId},
+    runtime::cache::Cache,
     store::{Grant, SignIn, Store},
 };
 
@@ -46,14 +46,14 @@ pub struct Keyring {
     /// Whether a key has been seen. Once true it stays so, even over a database restored from before the
     /// first key.
     has_keys: AtomicBool,
-    has_keys_cache: Cache<(), bool>,
-    grants: Cache<String, Option<Grant>>,
+    has_keys_cache: Cache<bool>,
+    grants: Cache<Option<Grant>>,
 }
 
 impl Keyring {
     pub fn new(store: Store) -> Self {
-        let has_keys_cache = Cache::builder().time_to_live(CACHE_TTL).build();
-        let grants = Cache::builder().time_to_live(CACHE_TTL).max_capacity(MAX_CACHED_GRANTS).build();
+        let has_keys_cache = Cache::with_lifetime(1, CACHE_TTL);
+        let grants = Cache::with_lifetime(MAX_CACHED_GRANTS, CACHE_TTL);
         Self { store, has_keys: AtomicBool::new(false), has_keys_cache, grants }
     }
 
@@ -64,12 +64,8 @@ impl Keyring {
 
     pub async fn has_keys(&self) -> Result<bool> {
         if !self.has_keys.load(Ordering::Relaxed) {
-            let found = self
-                .has_keys_cache
-                .try_get_with((), self.store.has_keys())
-                .await
-                .map_err(Arc::unwrap_or_clone)?;
-            self.has_keys.fetch_or(found, Ordering::Relaxed);
+            let found = self.has_keys_cache.get_or_load(Digest::default(), self.store.has_keys()).await?;
+            self.has_keys.fetch_or(*found, Ordering::Relaxed);
         }
         Ok(self.has_keys.load(Ordering::Relaxed))
     }
@@ -83,9 +79,8 @@ impl Keyring {
         let missing = "this server needs a key: send `Authorization: Bearer KEY`, or set RECAP_API_KEY for \
                        the `recap` command; `recap key create` makes one";
         let digest = digest(key.ok_or_else(|| refusal(missing))?.trim());
-        let grant = self.grants.try_get_with_by_ref(&digest, self.store.grant_of(&digest)).await;
-        let grant = grant.map_err(Arc::unwrap_or_clone)?;
-        grant
+        let grant = self.grants.get_or_load(Digest::default().text(&digest), self.store.grant_of(&digest));
+        Arc::unwrap_or_clone(grant.await?)
             .map(Some)
             .ok_or_else(|| refusal("this key is unknown or revoked; `recap key list` shows the keys"))
     }

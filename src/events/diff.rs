@@ -1,14 +1,10 @@
 //! The diff of a file edit, from the arguments of its tool call.
 
-use std::time::Duration;
-
+use imara_diff::{Algorithm, Diff, InternedInput};
 use serde_json::Value;
-use similar::TextDiff;
 
 const BEFORE: [&str; 4] = ["old_string", "old_str", "oldString", "oldText"];
 const AFTER: [&str; 6] = ["new_string", "new_str", "newString", "newText", "content", "file_text"];
-/// After this long, a longer diff than the shortest will do.
-const DIFF_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// The diff for a call that edits, as lines that begin with `+`, `-` or anything else.
 pub fn diff(arguments: &str) -> Option<String> {
@@ -29,6 +25,29 @@ fn replacement(fields: &serde_json::Map<String, Value>) -> Option<String> {
     let first = |keys: &[&str]| keys.iter().find_map(|key| fields.get(*key)?.as_str());
     let [before, after] =
         [first(&BEFORE).unwrap_or_default(), first(&AFTER)?].map(|text| Vec::from_iter(text.lines()));
-    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&before, &after);
-    Some(diff.iter_all_changes().map(|change| format!("{}{}\n", change.tag(), change.value())).collect())
+    let mut input = InternedInput::default();
+    input.update_before(before.iter().copied());
+    input.update_after(after.iter().copied());
+    let (mut text, mut unchanged_from) = (String::new(), 0);
+    let mut write =
+        |mark: &str, lines: &[&str]| text.extend(lines.iter().flat_map(|line| [mark, line, "\n"]));
+    for hunk in Diff::compute(Algorithm::Myers, &input).hunks() {
+        write(" ", &before[unchanged_from..hunk.before.start as usize]);
+        write("-", &before[hunk.before.start as usize..hunk.before.end as usize]);
+        write("+", &after[hunk.after.start as usize..hunk.after.end as usize]);
+        unchanged_from = hunk.before.end as usize;
+    }
+    write(" ", &before[unchanged_from..]);
+    Some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_replacement_shows_each_line_once_with_its_change() {
+        let edit = json!({"old_string": "a\nb\nc\nd", "new_string": "x\na\nc\nD\ne"});
+        assert_eq!(super::diff(&edit.to_string()).unwrap(), "+x\n a\n-b\n c\n-d\n+D\n+e\n");
+    }
 }

@@ -12,7 +12,7 @@ use std::{
 
 use tokio::{
     runtime::{Handle, Runtime},
-    sync::Semaphore,
+    sync::{Semaphore, oneshot},
 };
 
 use crate::{
@@ -62,14 +62,15 @@ impl Lane {
             share
         })
     }
+}
 
-    async fn run<T: Send + 'static>(
-        &'static self,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let places = (self.share().acquire_owned().await, self.places.acquire().await);
-        run(self.threads.handle(), places, work).await
-    }
+/// Where a piece of work waits for its turn.
+#[derive(Clone, Copy)]
+enum Queue {
+    Queries,
+    Lane(&'static Lane),
+    /// It does not wait, and runs on the heavy lane's threads.
+    Unbounded,
 }
 
 fn cores() -> usize {
@@ -107,12 +108,12 @@ pub fn on_behalf_of<F: Future>(owner: Owner, task: F) -> impl Future<Output = F:
 }
 
 pub async fn query<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    run(&Handle::current(), QUERIES.acquire().await, work).await
+    run(Queue::Queries, work).await
 }
 
 /// Work of unknown cost, which counts as heavy.
 pub async fn bulk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    HEAVY.run(work).await
+    run(Queue::Lane(&HEAVY), work).await
 }
 
 /// Work whose cost follows the `bytes` of text that it reads.
@@ -128,25 +129,39 @@ pub async fn aside<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    if is_heavy(bytes) { HEAVY.run(work).await } else { LIGHT.run(work).await }
+    run(Queue::Lane(if is_heavy(bytes) { &HEAVY } else { &LIGHT }), work).await
 }
 
 /// Work that mostly waits for other threads or the disk. The caller bounds how much runs at once.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    run(HEAVY.threads.handle(), (), work).await
+    run(Queue::Unbounded, work).await
 }
 
 async fn run<T: Send + 'static>(
-    threads: &Handle,
-    places: impl Send + 'static,
+    queue: Queue,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let done = threads.spawn_blocking(move || {
-        let _held_even_if_the_caller_left = places;
-        work()
-    });
+    let (sender, result) = oneshot::channel();
+    spawn(queue, Box::new(move || drop(sender.send(work())))).await;
     // A panic's message may quote conversation text.
-    done.await.map_err(|_| Error::internal("a computation stopped unexpectedly"))?
+    result.await.map_err(|_| Error::internal("a computation stopped unexpectedly"))?
+}
+
+/// Waits for a place in `queue`, and starts `work`. It is boxed so that tokio's task code is compiled
+/// once, and not for each caller.
+async fn spawn(queue: Queue, work: Box<dyn FnOnce() + Send>) {
+    let (threads, share, place) = match queue {
+        Queue::Queries => (Handle::current(), None, QUERIES.acquire().await.ok()),
+        Queue::Lane(lane) => {
+            let share = lane.share().acquire_owned().await.ok();
+            (lane.threads.handle().clone(), share, lane.places.acquire().await.ok())
+        }
+        Queue::Unbounded => (HEAVY.threads.handle().clone(), None, None),
+    };
+    threads.spawn_blocking(move || {
+        let _held_even_if_the_caller_left = (share, place);
+        work();
+    });
 }
 
 #[cfg(test)]

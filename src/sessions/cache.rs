@@ -8,16 +8,16 @@ use std::{
     time::Duration,
 };
 
-use moka::future::Cache;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::Sessions;
+use super::{SessionFilter, Sessions};
 use crate::{
     error::Result,
-    facts::{FactFilter, FilterableFacts},
-    model::{Owner, Owners, SessionId, Spend, UserId},
-    store::{Item, ItemFilter, ItemKey, ListedItem, Revisions},
+    facts::FilterableFacts,
+    model::{Digest, Owner, Owners, SessionId, Spend, UserId},
+    runtime::cache::Cache,
+    store::{Item, ItemKey, ListedItem, Revisions},
     summarize::MEMORIES,
 };
 
@@ -29,15 +29,6 @@ pub struct CachedItem {
     pub owner: Owner,
     pub listed: ListedItem,
     pub facts: FilterableFacts,
-}
-
-/// The filters of the list of sessions.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct SessionFilter {
-    pub items: ItemFilter,
-    pub facts: FactFilter,
-    /// Among all of a tenant's.
-    pub user: Option<UserId>,
 }
 
 impl CachedItem {
@@ -125,11 +116,11 @@ struct Followed {
     cache: Arc<ItemCache>,
 }
 
-pub(super) struct ItemCaches(Cache<Owners, Arc<Mutex<Followed>>>);
+pub(super) struct ItemCaches(Cache<Mutex<Followed>>);
 
 impl Default for ItemCaches {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(MAX_CACHES).time_to_idle(KEPT_FOR).build())
+        Self(Cache::with_idle_time(MAX_CACHES, KEPT_FOR))
     }
 }
 
@@ -137,7 +128,8 @@ impl Sessions {
     /// With their memories and runs.
     pub async fn cached(&self, owners: &Owners) -> Result<Arc<ItemCache>> {
         let Some(checksum) = self.items.store.checksum(owners).await? else { return Ok(Arc::default()) };
-        let followed = self.caches.0.get_with_by_ref(owners, async { Arc::default() }).await;
+        let followed =
+            self.caches.0.get_or_insert_with(Digest::default().text(&owners.key()), Mutex::default);
         let mut followed = followed.lock().await;
         if followed.revisions.checksum() != checksum {
             *followed = self.follow(owners, &followed).await?;

@@ -5,14 +5,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use moka::future::Cache;
 use rustc_hash::FxHashMap;
 
 use super::{CachedItem, cache::ItemCache};
 use crate::{
     error::Result,
-    model::Owners,
-    runtime::cpu,
+    model::{Digest, Owners},
+    runtime::{cache::Cache, cpu},
     store::ItemKey,
     summarize::SESSIONS,
     text::{
@@ -40,11 +39,11 @@ struct KnownTheme {
     theme: Option<Arc<str>>,
 }
 
-pub(super) struct Themes(Cache<Owners, Arc<OwnerThemes>>);
+pub(super) struct Themes(Cache<OwnerThemes>);
 
 impl Default for Themes {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(MAX_KEPT).time_to_live(KEPT_FOR).build())
+        Self(Cache::with_lifetime(MAX_KEPT, KEPT_FOR))
     }
 }
 
@@ -94,13 +93,12 @@ impl OwnerThemes {
 impl Themes {
     /// For each of the `cache`'s items.
     pub async fn of(&self, owners: &Owners, cache: Arc<ItemCache>) -> Result<Vec<Option<Arc<str>>>> {
-        let found = match self.0.get(owners).await.filter(|found| found.suits(&cache.items)) {
+        let key = Digest::default().text(&owners.key());
+        let found = match self.0.get(key).filter(|found| found.suits(&cache.items)) {
             Some(found) => found,
             None => {
                 let cache = cache.clone();
-                let found = cpu::bulk(move || Ok(Arc::new(OwnerThemes::among(&cache.items)))).await?;
-                self.0.insert(owners.clone(), found.clone()).await;
-                found
+                self.0.insert(key, cpu::bulk(move || Ok(OwnerThemes::among(&cache.items))).await?)
             }
         };
         cpu::query(move || Ok(cache.items.iter().map(|one| found.theme_of(one)).collect())).await

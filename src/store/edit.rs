@@ -3,6 +3,7 @@
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use sqlx::{AnyConnection, Row};
+use tokio::sync::oneshot;
 
 use super::{
     DeleteGuard, Item, ItemKey, Metadata, Store, Written, changes, items,
@@ -87,6 +88,8 @@ impl<'c> Edit<'c> {
     }
 }
 
+type Work = Box<dyn for<'e, 'c> FnOnce(&'e mut Edit<'c>) -> BoxFuture<'e, Result<()>> + Send>;
+
 impl Store {
     /// Runs `work` on the item, which is created if need be, all or nothing. It holds the owner's
     /// lock, so parse and summarize beforehand.
@@ -101,6 +104,23 @@ impl Store {
         T: Send + 'static,
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
+        let (sender, value) = oneshot::channel();
+        let work: Work = Box::new(move |edit| {
+            let work = work(edit);
+            Box::pin(async move { work.await.map(|value| drop(sender.send(value))) })
+        });
+        self.edit_boxed(owner, (namespace, id), precondition, work).await?;
+        value.await.map_err(Error::internal)
+    }
+
+    /// [`Store::edit`] without its type parameters, so that it is compiled once.
+    async fn edit_boxed(
+        &self,
+        owner: &Owner,
+        (namespace, id): (&str, &ItemId),
+        precondition: Precondition,
+        work: Work,
+    ) -> Result<()> {
         let (for_write, namespace, id) = (owner.clone(), namespace.to_owned(), id.clone());
         let embeds = self.embedding_model.is_some();
         let write = self.writer.write(move |mut pipeline| {
@@ -136,7 +156,7 @@ impl Store {
                 };
                 let bytes_before = item.text_bytes;
                 let mut edit = Edit::new(item, pipeline, owner, revision);
-                let value = work(&mut edit).await?;
+                work(&mut edit).await?;
                 let is_whole = edit.item.intact_turns == edit.item.summarized_turns;
                 if embeds && edit.item.tree_version == revision && is_whole {
                     edit.queue_embedding();
@@ -153,12 +173,12 @@ impl Store {
                         before.is_none_or(|before| edit.is_write && content(&before) != content(&edit.item)),
                     );
                 }
-                Ok((value, edit.item.text_bytes.saturating_sub(bytes_before)))
+                Ok(edit.item.text_bytes.saturating_sub(bytes_before))
             })
         });
-        let (value, added_bytes) = write.await?;
+        let added_bytes = write.await?;
         let _ = self.written.send(Written { owner: owner.clone(), added_bytes });
-        Ok(value)
+        Ok(())
     }
 }
 

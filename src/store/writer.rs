@@ -14,6 +14,8 @@ use crate::{
 /// Small enough that the callers of one batch can prepare their next writes while another is written.
 const MAX_BATCH_WRITES: usize = 32;
 
+/// A caller's part of a transaction.
+type Work = Box<dyn for<'c> FnOnce(Pipeline<'c>) -> BoxFuture<'c, Result<()>> + Send>;
 /// Called with the commit's outcome, to answer the caller.
 type Acknowledge = Box<dyn FnOnce(Result<()>) + Send>;
 /// Ends with the given statement. Gives `None` if it failed, has told its caller, and must be rolled back.
@@ -55,19 +57,29 @@ impl Writer {
         T: Send + 'static,
         F: for<'c> FnOnce(Pipeline<'c>) -> BoxFuture<'c, Result<T>> + Send + 'static,
     {
+        let (sender, value) = oneshot::channel();
+        let work: Work = Box::new(move |pipeline| {
+            let work = work(pipeline);
+            Box::pin(async move { work.await.map(|value| drop(sender.send(value))) })
+        });
+        self.write_boxed(work).await?;
+        value.await.map_err(Error::internal)
+    }
+
+    /// [`Writer::write`] without its type parameters, so that it is compiled once.
+    async fn write_boxed(&self, work: Work) -> Result<()> {
         let (answer, answered) = oneshot::channel();
         let write: Write = Box::new(move |connection, last| {
             Box::pin(async move {
                 let whole = async {
                     let mut waiting = Vec::new();
-                    let value = work(Pipeline::new(connection, &mut waiting)).await?;
+                    work(Pipeline::new(connection, &mut waiting)).await?;
                     waiting.extend(last);
-                    Pipeline::new(connection, &mut waiting).flush().await?;
-                    Ok(value)
+                    Pipeline::new(connection, &mut waiting).flush().await.map(drop)
                 };
                 match whole.await {
-                    Ok(value) => Some(Box::new(move |committed: Result<()>| {
-                        let _ = answer.send(committed.map(|()| value));
+                    Ok(()) => Some(Box::new(move |committed: Result<()>| {
+                        let _ = answer.send(committed);
                     }) as Acknowledge),
                     Err(error) => {
                         let _ = answer.send(Err(error));

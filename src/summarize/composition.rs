@@ -6,13 +6,12 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use lockable::{AsyncLimit, InfallibleUnwrap, Lockable, LockableHashMap, SyncLimit};
 use serde::Serialize;
-use tokio::sync::OwnedMutexGuard;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use utoipa::ToSchema;
 
-use super::gate::ItemLocks;
 use crate::{
     engine::{Engines, Options, Summarizer},
     error::{Error, Result},
@@ -121,19 +120,24 @@ impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
     }
 }
 
+type Locks = LockableHashMap<Digest, ()>;
+type LockGuard = <Locks as Lockable<Digest, ()>>::OwnedGuard;
+
 /// A namespace in the database. Its items can be searched and walked.
 #[derive(Clone)]
 pub struct DurableStore {
     pub(crate) store: Store,
     pub(crate) namespace: &'static str,
-    gates: ItemLocks,
+    /// One lock for each piece of work under way, so that a repeated request waits for the first one's
+    /// result instead of paying for its own.
+    locks: Arc<Locks>,
 }
 
 impl DurableStore {
     /// Fails if the namespace is taken, or could not be told apart in a node id.
     pub fn claim(store: &Store, namespace: &'static str) -> Result<Self> {
         store.namespaces.register(namespace)?;
-        Ok(Self { store: store.clone(), namespace, gates: ItemLocks::default() })
+        Ok(Self { store: store.clone(), namespace, locks: Arc::default() })
     }
 
     pub(crate) async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
@@ -141,13 +145,15 @@ impl DurableStore {
     }
 
     /// Waits until this process does no other `work` of that digest on the item.
-    pub(crate) async fn lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> OwnedMutexGuard<()> {
-        self.gates.gate(owner, id, work).lock_owned().await
+    pub(crate) async fn lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> LockGuard {
+        let key = work.text(owner.key()).text(id.as_str());
+        self.locks.async_lock_owned(key, AsyncLimit::no_limit()).await.infallible_unwrap()
     }
 
-    /// `None` if that work is under way.
-    pub(crate) fn try_lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> Option<OwnedMutexGuard<()>> {
-        self.gates.gate(owner, id, work).try_lock_owned().ok()
+    /// Takes the same lock without waiting; `None` if that work is under way.
+    pub(crate) fn try_lock(&self, owner: &Owner, id: &ItemId, work: Digest) -> Option<LockGuard> {
+        let key = work.text(owner.key()).text(id.as_str());
+        self.locks.try_lock_owned(key, SyncLimit::no_limit()).infallible_unwrap()
     }
 
     pub(crate) async fn edit<T, F>(

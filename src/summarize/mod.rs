@@ -8,7 +8,6 @@ mod composition;
 mod context;
 mod flat;
 mod fold;
-mod gate;
 mod layered;
 mod lineage;
 mod memory;

@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use super::saving::CacheUse;
+use super::{IDLE, saving::CacheUse};
 use crate::{
-    model::Digest,
-    runtime::metrics::METRICS,
+    model::{Digest, Owner, SessionId},
+    runtime::{cache::Cache, metrics::METRICS},
     summarize::{Sizes, TokenScale},
     text::Tokens,
 };
@@ -16,6 +16,30 @@ const MIN_WINDOW: Tokens = Tokens(4000);
 const MIN_TRUNCATED: Tokens = Tokens(1000);
 /// Smaller differences between two counts are noise.
 const MIN_DIFFERENCE: Tokens = Tokens(400);
+const MAX_SESSIONS: u64 = 100_000;
+
+/// The calibrations of the sessions that were proxied lately.
+pub(super) struct Calibrations(Cache<Calibration>);
+
+impl Default for Calibrations {
+    fn default() -> Self {
+        Self(Cache::with_idle_time(MAX_SESSIONS, IDLE))
+    }
+}
+
+impl Calibrations {
+    pub fn get(&self, owner: &Owner, session: &SessionId) -> Calibration {
+        self.0.get(key(owner, session)).map_or_else(Calibration::default, |known| *known)
+    }
+
+    pub fn set(&self, owner: &Owner, session: &SessionId, calibration: Calibration) {
+        self.0.insert(key(owner, session), calibration);
+    }
+}
+
+fn key(owner: &Owner, session: &SessionId) -> Digest {
+    Digest::default().text(owner.key()).text(session.as_str())
+}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Calibration {

@@ -8,7 +8,6 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use moka::sync::Cache;
 use serde_json::value::RawValue;
 
 use super::{IDLE, request::ConversationRequest};
@@ -16,7 +15,7 @@ use crate::{
     align::content_hashes,
     error::Result,
     model::{Digest, Owner, Role, SessionId},
-    runtime::cpu,
+    runtime::{cache::Cache, cpu},
     sessions::Continuation,
     store::{ConversationEnd, Store, StoredEnd},
     text::Redactor,
@@ -40,7 +39,7 @@ pub(super) struct Conversations {
     store: Store,
     redactor: Redactor,
     /// By a digest of the owner and the JSON. A client sends each message many times.
-    hashed: Cache<Digest, Arc<HashedMessage>>,
+    hashed: Cache<HashedMessage>,
     claimed: Claimed,
 }
 
@@ -77,16 +76,16 @@ fn new_id() -> SessionId {
 
 impl Conversations {
     pub fn new(store: Store, redactor: Redactor) -> Self {
-        let hashed = Cache::builder().max_capacity(MAX_CACHED_MESSAGES).time_to_idle(IDLE).build();
+        let hashed = Cache::with_idle_time(MAX_CACHED_MESSAGES, IDLE);
         Self { store, redactor, hashed, claimed: Claimed::default() }
     }
 
     async fn hash(&self, owner: &Owner, messages: Vec<Box<RawValue>>) -> Result<Vec<Arc<HashedMessage>>> {
         let (this, seed) = (self.clone(), Digest::default().text(owner.key()));
         let hash = move |raw: &RawValue| {
-            this.hashed.get_with(seed.text(raw.get()), || {
+            this.hashed.get_or_insert_with(seed.text(raw.get()), || {
                 let turn = Message::parse_lenient(raw).into_turn().redacted(&this.redactor);
-                Arc::new(HashedMessage { role: turn.role, parts: content_hashes(&turn) })
+                HashedMessage { role: turn.role, parts: content_hashes(&turn) }
             })
         };
         let bytes = messages.iter().map(|raw| raw.get().len()).sum();

@@ -51,16 +51,13 @@ pub(super) struct Fitted {
 
 impl Fitter {
     pub fn calibration(&self) -> Calibration {
-        self.proxy
-            .calibrations
-            .get(&(self.caller.owner.clone(), self.named.session.clone()))
-            .unwrap_or_default()
+        self.proxy.calibrations.get(&self.caller.owner, &self.named.session)
     }
 
     pub fn calibrate(&self, change: impl FnOnce(&mut Calibration)) {
         let mut calibration = self.calibration();
         change(&mut calibration);
-        self.proxy.calibrations.insert((self.caller.owner.clone(), self.named.session.clone()), calibration);
+        self.proxy.calibrations.set(&self.caller.owner, &self.named.session, calibration);
     }
 
     /// The compacted list, or else the client's own, which is still recorded if that can be done.

@@ -29,34 +29,33 @@ use axum::{
     response::Response,
     routing::{any, post},
 };
-use moka::sync::Cache;
 use tower_http::decompression::RequestDecompressionLayer;
 
 use self::{
-    calibration::Calibration, conversations::Conversations, exchange::Route, protocol::Protocol,
+    calibration::Calibrations, conversations::Conversations, exchange::Route, protocol::Protocol,
     upstream::Upstreams,
 };
 use crate::{
     app::App,
     error::{Code, Error, Result},
     http::{api::access, origins::Origins, peer::Peer},
-    model::{Identity, Owner, SessionId},
+    model::Identity,
     store::Grant,
 };
 
+/// What the proxy knows of a conversation is forgotten after this long without a request.
+const IDLE: Duration = Duration::from_secs(24 * 3600);
 const KEY: &str = "x-recap-key";
 const TOKEN_BUDGET: &str = "X-Token-Budget";
 const SESSION: &str = "x-recap-session";
 const COMPACTED: &str = "x-recap-compacted";
-const MAX_SESSIONS: u64 = 100_000;
-const IDLE: Duration = Duration::from_secs(24 * 3600);
 
 struct Proxy {
     app: Arc<App>,
     origins: Origins,
     upstreams: Upstreams,
     conversations: Conversations,
-    calibrations: Cache<(Owner, SessionId), Calibration>,
+    calibrations: Calibrations,
 }
 
 pub(super) fn routes(app: &Arc<App>, origins: Origins) -> anyhow::Result<Router<Arc<App>>> {
@@ -65,7 +64,7 @@ pub(super) fn routes(app: &Arc<App>, origins: Origins) -> anyhow::Result<Router<
         origins,
         upstreams: Upstreams::new(&app.settings.proxy)?,
         conversations: Conversations::new(app.store.clone(), app.summarizing.redactor.clone()),
-        calibrations: Cache::builder().max_capacity(MAX_SESSIONS).time_to_idle(IDLE).build(),
+        calibrations: Calibrations::default(),
     };
     let compacting = |protocol, only_counts| {
         let decompression = RequestDecompressionLayer::new().pass_through_unaccepted(true);

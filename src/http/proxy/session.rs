@@ -71,10 +71,7 @@ pub(super) async fn of(
         _ if turn["request_kind"].as_str().is_some_and(|kind| kind != "turn") => true,
         Some(session) if is_lone && source != "codex" && !has_answer() => {
             header(&["user-agent"]).is_some_and(|agent| agent.starts_with("opencode"))
-                || proxy
-                    .calibrations
-                    .get(&(owner.clone(), session.clone()))
-                    .is_some_and(|known| known.has_tools)
+                || proxy.calibrations.get(owner, session).has_tools
                 || source == "claude-code"
                     && (asked.system.is_some()
                         || asked.max_tokens == Some(1)

@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use moka::sync::Cache;
 use serde_json::{Value, value::RawValue};
 
 use super::{
@@ -16,6 +15,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     model::{Digest, Owner, Role},
+    runtime::cache::Cache,
     text::Tokens,
     transcript::{
         Block, Message, TextSlot, cache_mark,
@@ -115,15 +115,15 @@ impl CountedMessage {
 
 /// Keys are digests of the owner and the JSON, so that no timing tells one owner what another sent.
 pub struct Counts {
-    messages: Cache<Digest, Arc<CountedMessage>>,
-    preambles: Cache<Digest, Arc<Preamble>>,
+    messages: Cache<CountedMessage>,
+    preambles: Cache<Preamble>,
 }
 
 impl Default for Counts {
     fn default() -> Self {
         Self {
-            messages: Cache::builder().max_capacity(MAX_MESSAGES).time_to_idle(IDLE).build(),
-            preambles: Cache::builder().max_capacity(MAX_PREAMBLES).time_to_idle(IDLE).build(),
+            messages: Cache::with_idle_time(MAX_MESSAGES, IDLE),
+            preambles: Cache::with_idle_time(MAX_PREAMBLES, IDLE),
         }
     }
 }
@@ -139,7 +139,7 @@ impl Counts {
         let seed = Digest::default().text(owner.key()).number(forgives.into());
         let count = |(at, raw): (usize, &RawValue)| {
             let key = seed.text(raw.get());
-            if let Some(counted) = self.messages.get(&key) {
+            if let Some(counted) = self.messages.get(key) {
                 return Ok((counted, None));
             }
             let message = if forgives {
@@ -147,9 +147,7 @@ impl Counts {
             } else {
                 Message::read(raw, format!("messages[{at}]"))?
             };
-            let counted = Arc::new(CountedMessage::new(&message, raw));
-            self.messages.insert(key, counted.clone());
-            Ok((counted, Some(message)))
+            Ok((self.messages.insert(key, CountedMessage::new(&message, raw)), Some(message)))
         };
         list.iter().map(AsRef::as_ref).enumerate().map(count).collect()
     }
@@ -161,12 +159,12 @@ impl Counts {
     ) -> Result<Arc<Preamble>> {
         let texts = [system, tools].map(|json| json.map_or("", RawValue::get));
         let key = texts.into_iter().fold(Digest::default().text(owner.key()), Digest::text);
-        let count = || {
-            let mut preamble = tools.map(count_tools).unwrap_or_default();
-            preamble.cost += system.map(count_system).transpose()?.unwrap_or_default();
-            Ok(Arc::new(preamble))
-        };
-        self.preambles.try_get_with(key, count).map_err(Arc::unwrap_or_clone)
+        if let Some(preamble) = self.preambles.get(key) {
+            return Ok(preamble);
+        }
+        let mut preamble = tools.map(count_tools).unwrap_or_default();
+        preamble.cost += system.map(count_system).transpose()?.unwrap_or_default();
+        Ok(self.preambles.insert(key, preamble))
     }
 }
 

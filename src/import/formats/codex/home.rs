@@ -4,12 +4,12 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{Seek, SeekFrom},
-    ops::{ControlFlow, Range},
+    ops::ControlFlow,
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
+    sync::LazyLock,
+    time::Duration,
 };
 
-use moka::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
         files,
         records::{self, Record},
     },
+    model::Digest,
+    runtime::cache::Cache,
     transcript::json::Object,
 };
 
@@ -60,15 +62,14 @@ struct Names {
 impl NameIndexCursor {
     /// Reads the index's new entries, and returns the thread's last name in them.
     pub fn read_new_name(&mut self, rollout: &Path, thread: &str) -> Option<String> {
-        /// The index's path and a range of its bytes. Names are cached, since every rollout of an import
-        /// asks.
-        type Key = (PathBuf, Range<u64>);
-        static CACHE: LazyLock<Cache<Key, Arc<Names>>> = LazyLock::new(|| Cache::new(2));
+        /// By the index's path and a range of its bytes, since every rollout of an import asks.
+        static CACHE: LazyLock<Cache<Names>> =
+            LazyLock::new(|| Cache::with_idle_time(2, Duration::from_secs(3600)));
         let index = home_of(rollout)?.join("session_index.jsonl");
         let length = index.metadata().ok()?.len();
         let start = if self.offset <= length { self.offset } else { 0 };
-        let read = || read_names(&index, start).map(Arc::new);
-        let names = CACHE.optionally_get_with((index.clone(), start..length), read)?;
+        let key = Digest::default().json(&(index.to_string_lossy(), start, length));
+        let names = CACHE.get(key).or_else(|| Some(CACHE.insert(key, read_names(&index, start)?)))?;
         let name = names.by_thread.get(thread).cloned();
         self.offset = names.end;
         self.has_named_thread |= name.is_some();
