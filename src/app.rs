@@ -130,10 +130,10 @@ impl App {
             .await
             .context("cannot upgrade the stored data")?;
         let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
-        let edge =
+        let call_state =
             SharedCallState { settings: &settings.llm, accounts, hash_key, outages: Outages::default() };
-        let llm = Llm::new(&edge)?;
-        let embedder = Arc::new(Embedder::new(&settings.embed, &edge, &data_dir, redactor.clone())?);
+        let llm = Llm::new(&call_state)?;
+        let embedder = Arc::new(Embedder::new(&settings.embed, &call_state, &data_dir, redactor.clone())?);
         store.embedding_model = embedder.name.clone();
         let summarizing = SummarizeContext {
             engines: Engines::new(llm, redactor.clone()),
@@ -151,7 +151,7 @@ impl App {
         Ok(Arc::new(Self {
             keyring: Keyring::new(store.clone()),
             worker: Worker::new(store.clone(), sessions.clone(), search.clone()),
-            outages: edge.outages,
+            outages: call_state.outages,
             settings,
             store,
             summarizing,
@@ -240,7 +240,7 @@ impl App {
 }
 
 async fn update_old_sessions(sessions: Arc<Sessions>) {
-    if let Err(error) = sessions.tally_backlog().await {
+    if let Err(error) = sessions.backfill_facts().await {
         tracing::warn!(%error, "cannot read old sessions' facts; each gets them when it is next asked for");
     }
     if let Err(error) = sessions.redo_extractive().await {

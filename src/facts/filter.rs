@@ -59,12 +59,12 @@ pub struct EndStates(pub Vec<EndState>);
 impl TryFrom<String> for EndStates {
     type Error = String;
 
-    fn try_from(typed: String) -> Result<Self, String> {
+    fn try_from(input: String) -> Result<Self, String> {
         let read = |word: &str| {
             let word = word.trim().to_lowercase().replace([' ', '-'], "_");
             EndState::ALL.into_iter().find(|state| state.as_str() == word)
         };
-        let states: Option<_> = typed.trim().trim_end_matches(',').split(',').map(read).collect();
+        let states: Option<_> = input.trim().trim_end_matches(',').split(',').map(read).collect();
         states
             .map(Self)
             .ok_or_else(|| format!("expected some of {}", EndState::ALL.map(EndState::as_str).join(", ")))
@@ -86,11 +86,11 @@ impl PartialEq for FilePattern {
 impl TryFrom<String> for FilePattern {
     type Error = &'static str;
 
-    fn try_from(typed: String) -> Result<Self, Self::Error> {
-        let typed = typed.trim().replace('\\', "/");
+    fn try_from(input: String) -> Result<Self, Self::Error> {
+        let input = input.trim().replace('\\', "/");
         let (names, end) = (
-            typed.trim_start_matches("./").trim_matches('/'),
-            if typed.ends_with('/') { "/" } else { "(?:/|$)" },
+            input.trim_start_matches("./").trim_matches('/'),
+            if input.ends_with('/') { "/" } else { "(?:/|$)" },
         );
         let pattern = regex::escape(names).replace(r"\*\*/", "(?:.+/)?").replace(r"\*\*", ".*");
         let pattern = pattern.replace(r"\*", "[^/]*").replace(r"\?", "[^/]");
@@ -107,10 +107,10 @@ mod tests {
 
     #[test]
     fn a_file_is_found_by_name_folder_or_pattern_in_any_case() {
-        let matches = |typed: &str| {
-            FilePattern::try_from(typed.to_owned()).unwrap().0.is_match("/srv/cmd/cli/OAuth.go")
+        let matches = |input: &str| {
+            FilePattern::try_from(input.to_owned()).unwrap().0.is_match("/srv/cmd/cli/OAuth.go")
         };
-        for typed in [
+        for input in [
             "oauth.go",
             "./cli/oauth.go",
             r"cli\OAuth.go",
@@ -122,10 +122,10 @@ mod tests {
             "o?uth.*",
             "/srv/cmd",
         ] {
-            assert!(matches(typed), "{typed}");
+            assert!(matches(input), "{input}");
         }
-        for typed in ["auth.go", "cmd/*.go", "oauth.go/", "cm", ".g", "*.rs", "(cmd|cli)"] {
-            assert!(!matches(typed), "{typed}");
+        for input in ["auth.go", "cmd/*.go", "oauth.go/", "cm", ".g", "*.rs", "(cmd|cli)"] {
+            assert!(!matches(input), "{input}");
         }
     }
 }

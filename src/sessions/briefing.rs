@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A session's heading takes more tokens than this.
-const MIN_PER_SESSION: usize = 12;
+const MIN_TOKENS_PER_SESSION: usize = 12;
 const MAX_TITLE_CHARS: usize = 120;
 /// Further passages of a turn are quoted while its line is shorter than this.
 const LINE_CHARS: usize = 110;
@@ -25,15 +25,15 @@ impl Sessions {
         exclude: Option<&SessionId>,
         budget: Tokens,
     ) -> Result<String> {
-        let page = Page { limit: (budget.0 / MIN_PER_SESSION).clamp(50, 1000), cursor: None };
+        let page = Page { limit: (budget.0 / MIN_TOKENS_PER_SESSION).clamp(50, 1000), cursor: None };
         let (mut text, mut used) = (String::new(), Tokens::ZERO);
         let filter = ItemFilter { without_subagents: true, ..filter.clone() };
         let (sessions, _) = self.list(owner, &filter, &page).await?;
-        let is_told = |ListedItem { item, .. }: &ListedItem| {
+        let is_listed = |ListedItem { item, .. }: &ListedItem| {
             item.parent().is_none() && Some(&item.id.session()) != exclude
         };
-        for listed in sessions.into_iter().filter(is_told) {
-            let lines = self.lines_on(owner, listed).await?;
+        for listed in sessions.into_iter().filter(is_listed) {
+            let lines = self.briefing_entry(owner, listed).await?;
             used += Tokens::of(&lines);
             if used > budget {
                 return Ok(if text.is_empty() { budget.clip(&lines).into_owned() } else { text });
@@ -44,20 +44,24 @@ impl Sessions {
     }
 
     /// The title, the card's last word, and what is open.
-    async fn lines_on(&self, owner: &Owner, ListedItem { item, title, tldr }: ListedItem) -> Result<String> {
+    async fn briefing_entry(
+        &self,
+        owner: &Owner,
+        ListedItem { item, title, tldr }: ListedItem,
+    ) -> Result<String> {
         let (facts, card) = (self.facts(owner, &item).await?, TreeState::card_of(&item)?);
         let title = title.or_else(|| Some(facts.requests.first()?.text.clone())).unwrap_or("Untitled".into());
         let (day, id) = (item.period.end.date(), item.node_id(NodeNumber::ROOT));
         let mut text = format!("## {day}: {} ({id})\n", single_line(&clip(&title, MAX_TITLE_CHARS)));
         let card = card.unwrap_or_default();
-        match last_turns_words(&card.outcome, LINE_CHARS) {
+        match last_turn_excerpt(&card.outcome, LINE_CHARS) {
             // Later turns may have changed it.
             Some(words) if !item.is_fresh() => text += &format!("Reported earlier: {words}\n"),
             Some(words) => text += &format!("Reported: {words}\n"),
             None if card.is_empty() => text.extend(tldr.map(|tldr| format!("{}\n", single_line(&tldr)))),
             None => {}
         }
-        let open = last_turns_words(&card.open, LINE_CHARS).filter(|_| item.is_fresh());
+        let open = last_turn_excerpt(&card.open, LINE_CHARS).filter(|_| item.is_fresh());
         let left_open = facts.ending.and_then(|ending| left_open(&ending, open));
         text.extend(left_open.map(|words| format!("Left open: {words}\n")));
         Ok(text)
@@ -81,7 +85,7 @@ pub(super) fn left_open(ending: &Ending, open: Option<String>) -> Option<String>
 }
 
 /// The first of the lines that come from the last turn among them, while they are shorter than `chars` in all.
-pub(super) fn last_turns_words(lines: &[CardLine], chars: usize) -> Option<String> {
+pub(super) fn last_turn_excerpt(lines: &[CardLine], chars: usize) -> Option<String> {
     let is_heading = |text: &str| {
         text.ends_with(':') || text.ends_with(char::is_alphanumeric) && text.split(' ').count() <= 3
     };

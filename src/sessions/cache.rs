@@ -23,7 +23,7 @@ use crate::{
 
 const MAX_PROJECTS: usize = 200;
 const MAX_CACHES: u64 = 128;
-const KEPT_FOR: Duration = Duration::from_secs(600);
+const CACHE_IDLE_TIME: Duration = Duration::from_secs(600);
 
 pub struct CachedItem {
     pub owner: Owner,
@@ -48,7 +48,7 @@ pub struct ItemCache {
     /// By the parent's key.
     families: FxHashMap<ItemKey, Family>,
     /// The subagents whose parent is here.
-    folded: FxHashSet<ItemKey>,
+    nested: FxHashSet<ItemKey>,
     projects: OnceLock<Vec<String>>,
 }
 
@@ -61,48 +61,50 @@ pub struct Family {
 
 impl ItemCache {
     fn new(mut items: Vec<Arc<CachedItem>>) -> Self {
-        items.sort_by_cached_key(|one| std::cmp::Reverse(one.listed.position()));
+        items.sort_by_cached_key(|cached| std::cmp::Reverse(cached.listed.position()));
         let mut by_parent = FxHashMap::<_, Vec<_>>::default();
-        for (one, parent) in items.iter().filter_map(|one| Some((one, one.listed.item.parent()?))) {
-            by_parent.entry((one.owner.key(), parent.to_string())).or_default().push(one);
+        for (cached, parent) in items.iter().filter_map(|cached| Some((cached, cached.listed.item.parent()?)))
+        {
+            by_parent.entry((cached.owner.key(), parent.to_string())).or_default().push(cached);
         }
-        let children =
-            |one: &CachedItem| by_parent.get(&(one.owner.key(), one.listed.item.id.to_string())).cloned();
-        let (mut families, mut folded) = (FxHashMap::default(), FxHashSet::default());
+        let children = |cached: &CachedItem| {
+            by_parent.get(&(cached.owner.key(), cached.listed.item.id.to_string())).cloned()
+        };
+        let (mut families, mut nested) = (FxHashMap::default(), FxHashSet::default());
         for parent in items.iter().filter(|_| !by_parent.is_empty()) {
             let Some(mut waiting) = children(parent) else { continue };
             let (mut seen, mut subagents) = (FxHashSet::from_iter([parent.listed.item.key]), Vec::new());
-            while let Some(one) = waiting.pop() {
-                if seen.insert(one.listed.item.key) {
-                    waiting.extend(children(one).unwrap_or_default());
-                    subagents.push(one.clone());
+            while let Some(cached) = waiting.pop() {
+                if seen.insert(cached.listed.item.key) {
+                    waiting.extend(children(cached).unwrap_or_default());
+                    subagents.push(cached.clone());
                 }
             }
-            folded.extend(subagents.iter().map(|one| one.listed.item.key));
+            nested.extend(subagents.iter().map(|cached| cached.listed.item.key));
             let spend = Spend::total(
-                subagents.iter().chain([parent]).filter_map(|one| one.listed.item.spend.as_ref()),
+                subagents.iter().chain([parent]).filter_map(|cached| cached.listed.item.spend.as_ref()),
             );
             families.insert(parent.listed.item.key, Family { subagents, spend });
         }
-        Self { items, families, folded, ..Self::default() }
+        Self { items, families, nested, ..Self::default() }
     }
 
     pub fn family(&self, parent: &Item) -> Option<&Family> {
         self.families.get(&parent.key)
     }
 
-    pub(super) fn passes(&self, one: &CachedItem, filter: &SessionFilter) -> bool {
-        filter.items.passes(&one.listed.item)
-            && filter.facts.passes(&one.facts)
-            && filter.user.as_ref().is_none_or(|user| user == one.owner.user())
-            && !(filter.items.without_subagents && self.folded.contains(&one.listed.item.key))
+    pub(super) fn passes(&self, cached: &CachedItem, filter: &SessionFilter) -> bool {
+        filter.items.passes(&cached.listed.item)
+            && filter.facts.passes(&cached.facts)
+            && filter.user.as_ref().is_none_or(|user| user == cached.owner.user())
+            && !(filter.items.without_subagents && self.nested.contains(&cached.listed.item.key))
     }
 
     /// The names of the projects that were worked on last.
     pub fn projects(&self) -> &[String] {
         self.projects.get_or_init(|| {
             let (names, mut seen) = (
-                self.items.iter().filter_map(|one| one.listed.item.metadata.get("project")),
+                self.items.iter().filter_map(|cached| cached.listed.item.metadata.get("project")),
                 FxHashSet::default(),
             );
             names.filter(|name| seen.insert(*name)).take(MAX_PROJECTS).cloned().collect()
@@ -111,16 +113,16 @@ impl ItemCache {
 }
 
 #[derive(Default)]
-struct Followed {
+struct CacheState {
     revisions: Revisions,
     cache: Arc<ItemCache>,
 }
 
-pub(super) struct ItemCaches(Cache<Mutex<Followed>>);
+pub(super) struct ItemCaches(Cache<Mutex<CacheState>>);
 
 impl Default for ItemCaches {
     fn default() -> Self {
-        Self(Cache::with_idle_time(MAX_CACHES, KEPT_FOR))
+        Self(Cache::with_idle_time(MAX_CACHES, CACHE_IDLE_TIME))
     }
 }
 
@@ -128,17 +130,17 @@ impl Sessions {
     /// With their memories and runs.
     pub async fn cached(&self, owners: &Owners) -> Result<Arc<ItemCache>> {
         let Some(checksum) = self.items.store.checksum(owners).await? else { return Ok(Arc::default()) };
-        let followed =
+        let cache_state =
             self.caches.0.get_or_insert_with(Digest::default().text(&owners.key()), Mutex::default);
-        let mut followed = followed.lock().await;
-        if followed.revisions.checksum() != checksum {
-            *followed = self.follow(owners, &followed).await?;
+        let mut cache_state = cache_state.lock().await;
+        if cache_state.revisions.checksum() != checksum {
+            *cache_state = self.catch_up(owners, &cache_state).await?;
         }
-        Ok(followed.cache.clone())
+        Ok(cache_state.cache.clone())
     }
 
-    async fn follow(&self, owners: &Owners, mut earlier: &Followed) -> Result<Followed> {
-        let blank = Followed::default();
+    async fn catch_up(&self, owners: &Owners, mut earlier: &CacheState) -> Result<CacheState> {
+        let blank = CacheState::default();
         let Some(mut snapshot) = self.items.store.snapshot(owners).await? else { return Ok(blank) };
         if !snapshot.descends_from(&earlier.revisions).await? {
             earlier = &blank;
@@ -152,7 +154,7 @@ impl Sessions {
         drop(snapshot);
 
         let mut by_key: HashMap<ItemKey, _> =
-            earlier.cache.items.iter().map(|one| (one.listed.item.key, one.clone())).collect();
+            earlier.cache.items.iter().map(|cached| (cached.listed.item.key, cached.clone())).collect();
         for (changed, owner) in changes {
             changed.iter().for_each(|changed| drop(by_key.remove(&changed.key)));
             let present = changed.into_iter().filter_map(|changed| changed.now).collect();
@@ -163,6 +165,6 @@ impl Sessions {
                 by_key.insert(listed.item.key, Arc::new(CachedItem { owner: owner.clone(), listed, facts }));
             }
         }
-        Ok(Followed { revisions, cache: Arc::new(ItemCache::new(by_key.into_values().collect())) })
+        Ok(CacheState { revisions, cache: Arc::new(ItemCache::new(by_key.into_values().collect())) })
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Their saves share a commit.
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_READS: usize = 8;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct SessionEntry {
@@ -47,11 +47,11 @@ pub struct SessionEntry {
 
 impl Sessions {
     pub async fn tally(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
-        self.items.tally(owner, item).await
+        self.items.facts_state(owner, item).await
     }
 
     pub async fn facts(&self, owner: &Owner, item: &Item) -> Result<Facts> {
-        Ok(self.items.tally(owner, item).await?.facts(&Workspace::of(&item.metadata)))
+        Ok(self.items.facts_state(owner, item).await?.facts(&Workspace::of(&item.metadata)))
     }
 
     pub(super) async fn with_facts(
@@ -66,13 +66,13 @@ impl Sessions {
             async move {
                 let filterable = match stored {
                     Some(filterable) => filterable,
-                    None => self.items.tally(owner, &listed.item).await?.filterable(),
+                    None => self.items.facts_state(owner, &listed.item).await?.filterable(),
                 };
                 Ok((listed, filterable))
             }
         };
         let work: Vec<_> = sessions.into_iter().map(complete).collect();
-        stream::iter(work).buffered(AT_ONCE).try_collect().await
+        stream::iter(work).buffered(MAX_CONCURRENT_READS).try_collect().await
     }
 
     pub async fn described(&self, owner: &Owner, session: &SessionId) -> Result<SessionEntry> {
@@ -132,21 +132,21 @@ impl Sessions {
         }
         let before = page.position()?.unwrap_or([i64::MAX; 2]);
         let selection = self.select(owners, self.items.namespace, filter, false).await?;
-        let later = selection.items().skip_while(|one| one.listed.position() >= before);
+        let later = selection.items().skip_while(|cached| cached.listed.position() >= before);
         let mut found = later.take(page.rows_to_read()).cloned().collect();
-        let next = page.finish(&mut found, |one| one.listed.position());
+        let next = page.finish(&mut found, |cached| cached.listed.position());
         Ok((found, next))
     }
 
     /// Reads the sessions that an earlier release stored, newest first.
-    pub async fn tally_backlog(&self) -> Result<()> {
+    pub async fn backfill_facts(&self) -> Result<()> {
         let mut before = ItemKey(i64::MAX);
         loop {
             let items = self.items.store.items_without_facts(self.items.namespace, before).await?;
             let Some((_, last)) = items.last() else { return Ok(()) };
             before = last.key;
             for (owner, item) in &items {
-                self.items.tally(owner, item).await?;
+                self.items.facts_state(owner, item).await?;
             }
         }
     }

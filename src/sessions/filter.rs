@@ -68,7 +68,8 @@ impl Sessions {
         let mut scope = SearchScope { items: filter.items.clone(), ..SearchScope::all_of(owners.clone()) };
         if filter.needs_cache() {
             let selection = self.select(cached_owners, namespace, filter, false).await?;
-            scope.only_sessions = Some(selection.items().map(|one| one.session_among(owners)).collect());
+            scope.only_sessions =
+                Some(selection.items().map(|cached| cached.session_among(owners)).collect());
         }
         Ok(scope)
     }

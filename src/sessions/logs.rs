@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Masked, Sessions};
+use super::{MaskedWrite, Sessions};
 use crate::{
     align::{AppendPlan, LogCursor, Policy, TurnDecision},
     error::{Code, Error, Result},
@@ -81,7 +81,7 @@ pub struct Imported {
 
 struct Merge {
     part: LogPart,
-    masked: Masked,
+    masked: MaskedWrite,
     charges: Vec<PricedCharge>,
 }
 
@@ -92,7 +92,7 @@ impl Sessions {
         let read = move |redactor: &Redactor| {
             turns.into_iter().map(|turn| Ok(NewTurn::redacted(turn.checked()?, redactor))).collect()
         };
-        let masked = self.masked((bytes, read), part.title.take(), part.metadata.take()).await?;
+        let masked = self.mask_write((bytes, read), part.title.take(), part.metadata.take()).await?;
         for note in part.notes.iter_mut().flatten() {
             let (text, redactor) = (std::mem::take(&mut note.text), self.summarizing.redactor.clone());
             note.text = cpu::over(text.len(), move || Ok(redactor.masked(text))).await?;
@@ -106,13 +106,15 @@ impl Sessions {
                 id = proxied;
             }
         }
-        let other_id =
-            SessionId::sanitized(&match masked.opening().filter(|_| part.is_unnamed == Some(true)) {
-                Some(at) => format!("{id}-{:012x}", masked.turns[at].fingerprint.cast_unsigned() >> 16),
-                None => format!("{id}-{}", part.origin),
-            });
+        let other_id = SessionId::sanitized(&match masked
+            .first_non_system_turn()
+            .filter(|_| part.is_unnamed == Some(true))
+        {
+            Some(at) => format!("{id}-{:012x}", masked.turns[at].fingerprint.cast_unsigned() >> 16),
+            None => format!("{id}-{}", part.origin),
+        });
         let has_moved = part.after.is_none() && store.knows_session(owner, &other_id).await?;
-        let charges = priced(part.charges.take().unwrap_or_default()).await?;
+        let charges = price_charges(part.charges.take().unwrap_or_default()).await?;
         let merge = Arc::new(Merge { part, masked, charges });
         let candidates = [(id, merge.part.after.is_none()), (other_id, false)];
         for (session_id, may_be_other) in candidates.into_iter().skip(usize::from(has_moved)) {
@@ -121,7 +123,7 @@ impl Sessions {
                 _ => self.jobs_for(merge.part.engine)?,
             };
             let merge = merge.clone();
-            let work = self.change(owner, &session_id, Precondition::None, jobs, move |edit| {
+            let work = self.edit_session(owner, &session_id, Precondition::None, jobs, move |edit| {
                 Box::pin(async move { merge.apply(edit, may_be_other).await })
             });
             if let Some(progress) = work.await? {
@@ -132,7 +134,7 @@ impl Sessions {
     }
 }
 
-pub(super) async fn priced(charges: Vec<Charge>) -> Result<Vec<PricedCharge>> {
+pub(super) async fn price_charges(charges: Vec<Charge>) -> Result<Vec<PricedCharge>> {
     if charges.is_empty() {
         Ok(Vec::new())
     } else {
@@ -140,9 +142,9 @@ pub(super) async fn priced(charges: Vec<Charge>) -> Result<Vec<PricedCharge>> {
     }
 }
 
-impl Masked {
+impl MaskedWrite {
     /// The first turn that is not a system prompt, which many conversations share.
-    fn opening(&self) -> Option<usize> {
+    fn first_non_system_turn(&self) -> Option<usize> {
         self.turns.iter().position(|new| new.turn.role != Role::System)
     }
 }
@@ -175,8 +177,9 @@ impl Merge {
         if is_own || replaces || plan.meets_other_source || resume_at >= count || edit.item.turn_count > count
         {
             // A session that a client made passes to the first log that continues it.
-            self.describe(edit, replaces || !edit.item.metadata.contains_key(ORIGIN));
-            let kept = turns.iter().zip(&plan.fates).filter(|(_, fate)| **fate != TurnDecision::Erased);
+            self.update_title_and_metadata(edit, replaces || !edit.item.metadata.contains_key(ORIGIN));
+            let kept =
+                turns.iter().zip(&plan.fates).filter(|(_, decision)| **decision != TurnDecision::Erased);
             if let Some(period) =
                 Period::of(kept.map(|(new, _)| &new.turn)).filter(|_| plan.meets_other_source)
             {
@@ -186,11 +189,11 @@ impl Merge {
             let sent = after.sent as usize + turns.len();
             let lost = if reaches_end { edit.item.turn_count.saturating_sub(sent) } else { 0 };
             let expired = if plan.has_erased_turns { sent.saturating_sub(edit.item.turn_count) } else { 0 };
-            let placed = |note: &AgentNote| {
+            let repositioned = |note: &AgentNote| {
                 let turns_before = note.turns_before.saturating_add(lost).checked_sub(expired)?;
                 (expired == 0 || turns_before > 0).then(|| AgentNote { turns_before, ..note.clone() })
             };
-            edit.add_agent_notes(part.notes.iter().flatten().filter_map(placed).collect()).await?;
+            edit.add_agent_notes(part.notes.iter().flatten().filter_map(repositioned).collect()).await?;
         }
         if replaces && part.after.is_none() {
             edit.remove_charges();
@@ -245,7 +248,7 @@ impl Merge {
 
     fn is_same_conversation(&self, edit: &Edit<'_>, plan: &AppendPlan, is_own: bool) -> bool {
         let is_certain = self.part.is_unnamed != Some(true) || self.part.replace == Some(true);
-        let opens_alike = self.masked.opening().is_some_and(|at| !plan.fates[at].is_new());
+        let opens_alike = self.masked.first_non_system_turn().is_some_and(|at| !plan.fates[at].is_new());
         // The proxy takes its id from the same agent that wrote the log.
         let source = self.masked.metadata.as_ref().and_then(|metadata| metadata.get("source"));
         let is_proxied = !edit.item.metadata.contains_key(ORIGIN)
@@ -254,7 +257,7 @@ impl Merge {
         is_own && (is_certain || opens_alike) || is_proxied || plan.is_continuation()
     }
 
-    fn describe(&self, edit: &mut Edit<'_>, takes_over: bool) {
+    fn update_title_and_metadata(&self, edit: &mut Edit<'_>, takes_over: bool) {
         let item = &mut edit.item;
         let has_no_title = self.part.replace == Some(true) && self.part.has_more != Some(true);
         item.title = self.masked.title.clone().or(item.title.take().filter(|_| !has_no_title));

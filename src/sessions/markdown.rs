@@ -15,7 +15,7 @@ use crate::{
     summarize::TreeState,
     text::{
         clip,
-        markdown::{fenced, folded, inline, quoted, typed},
+        markdown::{blockquote, code_block, collapsed, inline, user_text},
         readable,
     },
 };
@@ -39,8 +39,8 @@ impl Sessions {
         session: &SessionId,
     ) -> Result<impl Stream<Item = Result<String>> + use<>> {
         let listed = self.entry(owner, session).await?;
-        let taken_back = self.items.tally(owner, &listed.item).await?.taken_back();
-        let (opening, store, item) = (opening(&listed)?, self.items.store.clone(), listed.item);
+        let taken_back = self.items.facts_state(owner, &listed.item).await?.taken_back();
+        let (header, store, item) = (header(&listed)?, self.items.store.clone(), listed.item);
         let (key, count) = (item.key, item.turn_count);
         let mut batches = store.turn_batches(&item, 0..count).await?.into_iter();
         let writer =
@@ -62,12 +62,13 @@ impl Sessions {
                 .await
             }
         });
-        Ok(stream::iter([Ok(opening)]).chain(turns))
+        Ok(stream::iter([Ok(header)]).chain(turns))
     }
 }
 
-fn opening(ListedItem { item, title, tldr }: &ListedItem) -> Result<String> {
-    let mut text = format!("# {}\n\n{}\n", inline(title.as_deref().unwrap_or(item.id.as_str())), about(item));
+fn header(ListedItem { item, title, tldr }: &ListedItem) -> Result<String> {
+    let mut text =
+        format!("# {}\n\n{}\n", inline(title.as_deref().unwrap_or(item.id.as_str())), metadata_line(item));
     let Card { asked, outcome, open } = TreeState::card_of(item)?.unwrap_or_default();
     let lists = [("Asked", asked), ("Outcome", outcome), ("Open", open)];
     if let Some(tldr) = tldr.as_ref().filter(|_| lists.iter().all(|(_, lines)| lines.is_empty())) {
@@ -86,7 +87,7 @@ fn opening(ListedItem { item, title, tldr }: &ListedItem) -> Result<String> {
     Ok(text)
 }
 
-fn about(item: &Item) -> String {
+fn metadata_line(item: &Item) -> String {
     let named = ["source", "project", "branch", "model"].iter().filter_map(|key| item.metadata.get(*key));
     let cost =
         item.spend.as_ref().filter(|spend| spend.unpriced_models.is_empty()).and_then(|spend| spend.cost_usd);
@@ -121,7 +122,8 @@ impl MarkdownWriter {
             } else {
                 format!("{}: {}", made.name, shown.trim_matches('`'))
             };
-            blocks.push(folded(&clip(&summary, MAX_SUMMARY_CHARS), &fenced(&readable(made.arguments))));
+            blocks
+                .push(collapsed(&clip(&summary, MAX_SUMMARY_CHARS), &code_block(&readable(made.arguments))));
         }
         let mut summaries = HashMap::new();
         for event in self.reader.read(index, turn) {
@@ -136,7 +138,7 @@ impl MarkdownWriter {
         }
         for (nth, result) in turn.results().enumerate() {
             let summary = summaries.remove(&nth).unwrap_or(format!("Result, turn {index}"));
-            blocks.push(folded(&summary, &fenced(&readable(result))));
+            blocks.push(collapsed(&summary, &code_block(&readable(result))));
         }
         blocks.iter().flat_map(|block| ["\n", block]).collect()
     }
@@ -146,12 +148,14 @@ fn prose(turn: &Turn) -> Vec<String> {
     let prose = turn.prose().trim_matches('\n');
     match turn.role {
         _ if prose.trim().is_empty() => Vec::new(),
-        Role::Assistant => vec![quoted(&events::without_markers(prose))],
+        Role::Assistant => vec![blockquote(&events::without_markers(prose))],
         Role::User => match events::shown_as_typed(turn) {
-            entered if entered.trim() == prose.trim() => vec![typed(prose)],
-            entered => vec![typed(&entered), folded("The whole turn, as it was sent", &fenced(prose))],
+            entered if entered.trim() == prose.trim() => vec![user_text(prose)],
+            entered => {
+                vec![user_text(&entered), collapsed("The whole turn, as it was sent", &code_block(prose))]
+            }
         },
-        _ if prose.len() <= MAX_SUMMARY_CHARS => vec![typed(prose)],
-        _ => vec![folded(&clip(prose, MAX_SUMMARY_CHARS), &fenced(prose))],
+        _ if prose.len() <= MAX_SUMMARY_CHARS => vec![user_text(prose)],
+        _ => vec![collapsed(&clip(prose, MAX_SUMMARY_CHARS), &code_block(prose))],
     }
 }

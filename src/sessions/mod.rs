@@ -49,7 +49,7 @@ use crate::{
     },
     summarize::{
         Composition, ContextInput, DurableStore, Layered, Rewrite, SESSIONS, StoredSession, SummarizeContext,
-        Transcript, TreeState, Windowed, read_turns, size_of,
+        Transcript, TreeState, Windowed, json_bytes, read_turns,
     },
     text::Redactor,
 };
@@ -65,7 +65,7 @@ pub struct SessionWrite {
 }
 
 /// What a write has sent, with its secrets masked.
-struct Masked {
+struct MaskedWrite {
     pub turns: Vec<NewTurn>,
     pub title: Option<String>,
     pub metadata: Option<Metadata>,
@@ -144,10 +144,10 @@ impl Sessions {
         if turns.len() > MAX_TURNS {
             return Err(Error::invalid(format!("`turns`: a session holds at most {MAX_TURNS} turns")));
         }
-        let turns = (size_of(&turns), move |redactor: &Redactor| read_turns(&turns, redactor));
-        let Masked { turns, title, metadata } = self.masked(turns, title, metadata).await?;
+        let turns = (json_bytes(&turns), move |redactor: &Redactor| read_turns(&turns, redactor));
+        let MaskedWrite { turns, title, metadata } = self.mask_write(turns, title, metadata).await?;
         let jobs = self.jobs_for(engine)?;
-        let edit = self.change(owner, &session_id, Precondition::None, jobs, move |edit| {
+        let edit = self.edit_session(owner, &session_id, Precondition::None, jobs, move |edit| {
             Box::pin(async move {
                 edit.store_turns(&turns, policy).await?;
                 let old_title = title.and_then(|title| {
@@ -168,18 +168,18 @@ impl Sessions {
     }
 
     /// `read` gives the turns, from about `bytes` of text.
-    async fn masked(
+    async fn mask_write(
         &self,
         (bytes, read): (usize, impl FnOnce(&Redactor) -> Result<Vec<NewTurn>> + Send + 'static),
         title: Option<String>,
         metadata: Option<Metadata>,
-    ) -> Result<Masked> {
+    ) -> Result<MaskedWrite> {
         let redactor = self.summarizing.redactor.clone();
         cpu::over(bytes, move || {
             let mask_values = |pairs: Metadata| {
                 pairs.into_iter().map(|(key, value)| (key, redactor.masked(value))).collect()
             };
-            Ok(Masked {
+            Ok(MaskedWrite {
                 turns: read(&redactor)?,
                 title: title.map(|title| redactor.masked(title)),
                 metadata: metadata.map(mask_values),
@@ -189,7 +189,7 @@ impl Sessions {
     }
 
     /// Runs `work` on the session, and queues its `jobs` if its turns have changed.
-    async fn change<T, F>(
+    async fn edit_session<T, F>(
         &self,
         owner: &Owner,
         id: &SessionId,

@@ -109,11 +109,11 @@ fn by_name<S: Serializer>(counts: &[usize; EndState::ALL.len()], serializer: S) 
 }
 
 impl Group {
-    fn add(&mut self, one: &CachedItem, spend: Option<&Spend>) {
+    fn add(&mut self, cached: &CachedItem, spend: Option<&Spend>) {
         self.sessions += 1;
-        self.turns += one.listed.item.turn_count;
-        self.with_errors += usize::from(one.facts.error_count > 0);
-        one.facts.ending.into_iter().for_each(|state| self.endings[state as usize] += 1);
+        self.turns += cached.listed.item.turn_count;
+        self.with_errors += usize::from(cached.facts.error_count > 0);
+        cached.facts.ending.into_iter().for_each(|state| self.endings[state as usize] += 1);
         match spend {
             Some(spend) => self.spend.get_or_insert_default().add(spend),
             None => self.without_spend += 1,
@@ -161,14 +161,14 @@ impl TrendWindows {
 pub struct Selection {
     cache: Arc<ItemCache>,
     /// In the cache's items.
-    places: Vec<usize>,
+    indices: Vec<usize>,
     until: Option<Time>,
     adds_subagents_spend: bool,
 }
 
 impl Selection {
     pub fn items(&self) -> impl DoubleEndedIterator<Item = &Arc<CachedItem>> + ExactSizeIterator + Clone {
-        self.places.iter().map(|at| &self.cache.items[*at])
+        self.indices.iter().map(|at| &self.cache.items[*at])
     }
 
     pub fn cache(&self) -> &ItemCache {
@@ -180,25 +180,25 @@ impl Selection {
         Self { adds_subagents_spend: true, ..self }
     }
 
-    pub fn spend<'s>(&'s self, one: &'s CachedItem) -> Option<&'s Spend> {
-        let family = self.cache.family(&one.listed.item).filter(|_| self.adds_subagents_spend);
-        family.map_or(one.listed.item.spend.as_ref(), |family| family.spend.as_ref())
+    pub fn spend<'s>(&'s self, cached: &'s CachedItem) -> Option<&'s Spend> {
+        let family = self.cache.family(&cached.listed.item).filter(|_| self.adds_subagents_spend);
+        family.map_or(cached.listed.item.spend.as_ref(), |family| family.spend.as_ref())
     }
 
     /// Applies the parts of `filter` that depend on other items: groups and the subagents' spend.
-    fn narrow(&mut self, filter: &SessionFilter) {
+    fn filter_by_group_and_spend(&mut self, filter: &SessionFilter) {
         let mut days = DayNames::default();
         let passes = |at: &usize| {
-            let one = &self.cache.items[*at];
-            let family = self.cache.family(&one.listed.item).filter(|_| filter.items.without_subagents);
-            let spend = family.map_or(one.listed.item.spend.as_ref(), |family| family.spend.as_ref());
+            let cached = &self.cache.items[*at];
+            let family = self.cache.family(&cached.listed.item).filter(|_| filter.items.without_subagents);
+            let spend = family.map_or(cached.listed.item.spend.as_ref(), |family| family.spend.as_ref());
             filter.spend.is_none_or(|amount| spend.is_some_and(|spend| amount.is_in(spend)))
                 && filter
                     .groups
                     .iter()
                     .all(|group| self.key(*at, &group.by, &mut days).as_deref() == group.key.as_deref())
         };
-        self.places = self.places.iter().copied().filter(passes).collect();
+        self.indices = self.indices.iter().copied().filter(passes).collect();
     }
 
     fn key(&self, at: usize, by: &GroupBy, days: &mut DayNames) -> Option<Cow<'_, str>> {
@@ -216,19 +216,19 @@ impl Selection {
 
     pub fn total(&self) -> Group {
         let mut all = Group::default();
-        self.items().for_each(|one| all.add(one, self.spend(one)));
+        self.items().for_each(|cached| all.add(cached, self.spend(cached)));
         all
     }
 
     /// Largest first. Themes must have been asked for with the selection.
     pub fn groups(&self, by: &GroupBy) -> Vec<Group> {
         let (mut groups, mut days) = (FxHashMap::<Option<Cow<str>>, Group>::default(), DayNames::default());
-        let windows = TrendWindows::over(self.items().map(|one| one.listed.item.period.end));
-        for (at, one) in self.places.iter().zip(self.items()) {
-            let (facts, spend) = (&one.facts, self.spend(one));
+        let windows = TrendWindows::over(self.items().map(|cached| cached.listed.item.period.end));
+        for (at, cached) in self.indices.iter().zip(self.items()) {
+            let (facts, spend) = (&cached.facts, self.spend(cached));
             let mut add = |key, own_causes: Option<&mut dyn Iterator<Item = &Cause>>| {
                 let group = groups.entry(key).or_default();
-                group.add(one, spend);
+                group.add(cached, spend);
                 let Some(causes) = own_causes else { return };
                 let (failures, mut calls) = (group.failures.get_or_insert_default(), 0);
                 for cause in causes {
@@ -241,7 +241,7 @@ impl Selection {
                 failures.failed_calls += calls;
                 failures.failed_sessions += usize::from(calls > 0);
                 windows.iter().for_each(|it| {
-                    it.add(failures.trend.get_or_insert_default(), one.listed.item.period.end, calls)
+                    it.add(failures.trend.get_or_insert_default(), cached.listed.item.period.end, calls)
                 });
             };
             match by {
@@ -296,11 +296,11 @@ impl Sessions {
         let passes = |at: &usize| {
             cache.items[*at].listed.item.namespace == namespace && cache.passes(&cache.items[*at], filter)
         };
-        let places = (0..cache.items.len()).filter(passes).collect();
+        let indices = (0..cache.items.len()).filter(passes).collect();
         let mut selection =
-            Selection { cache, places, until: filter.items.until, adds_subagents_spend: false };
+            Selection { cache, indices, until: filter.items.until, adds_subagents_spend: false };
         if filter.spend.is_some() || !filter.groups.is_empty() {
-            selection.narrow(filter);
+            selection.filter_by_group_and_spend(filter);
         }
         Ok(selection)
     }
@@ -319,9 +319,9 @@ impl Sessions {
                 selection.key(**at, by, &mut DayNames::default()).as_deref() == group.key.as_deref()
             };
             let members: Vec<_> =
-                selection.places.iter().filter(has_theme).map(|at| &selection.cache.items[*at]).collect();
-            group.session_ids = Some(members.iter().map(|one| one.listed.item.id.session()).collect());
-            group.user_ids = members.iter().map(|one| owners.label(&one.owner)).collect();
+                selection.indices.iter().filter(has_theme).map(|at| &selection.cache.items[*at]).collect();
+            group.session_ids = Some(members.iter().map(|cached| cached.listed.item.id.session()).collect());
+            group.user_ids = members.iter().map(|cached| owners.label(&cached.owner)).collect();
         }
         Ok(groups)
     }

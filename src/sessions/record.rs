@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use super::{Masked, Sessions, logs::priced};
+use super::{MaskedWrite, Sessions, logs::price_charges};
 use crate::{
     error::Result,
     model::{Charge, Digest, SessionId, TokenCounts},
     store::{ConversationEnd, Metadata, Precondition},
-    summarize::{Recording, read_turns, size_of},
+    summarize::{Recording, json_bytes, read_turns},
     text::Redactor,
 };
 
@@ -37,19 +37,21 @@ pub struct Continuation {
 impl Sessions {
     pub async fn record(&self, recording: Recording, response: RecordedResponse) -> Result<()> {
         let RecordedResponse { metadata, answer, charge, continuation } = response;
-        let charges = priced(Vec::from_iter(charge)).await?;
-        let answer = (size_of(&answer), move |redactor: &Redactor| read_turns(&answer, redactor));
-        let Masked { turns: answer, metadata, .. } = self.masked(answer, None, metadata).await?;
+        let charges = price_charges(Vec::from_iter(charge)).await?;
+        let answer = (json_bytes(&answer), move |redactor: &Redactor| read_turns(&answer, redactor));
+        let MaskedWrite { turns: answer, metadata, .. } = self.mask_write(answer, None, metadata).await?;
         let (owner, id) = recording.session();
-        let mut targets = vec![(id.clone(), continuation.as_ref().and_then(|going_on| going_on.extends))];
-        targets.extend(continuation.as_ref().map(|going_on| (going_on.spare_id.clone(), None)));
-        let end = Arc::new(continuation.map(|going_on| going_on.end));
+        let mut targets =
+            vec![(id.clone(), continuation.as_ref().and_then(|continuation| continuation.extends))];
+        targets.extend(continuation.as_ref().map(|continuation| (continuation.spare_id.clone(), None)));
+        let end = Arc::new(continuation.map(|continuation| continuation.end));
         for (id, extends) in targets {
             let session = self.items.item(owner, &id.item()).await?;
-            let unrecorded = recording.lacking_in(session.map(|session| session.key), answer.clone()).await?;
+            let unrecorded =
+                recording.unrecorded_in(session.map(|session| session.key), answer.clone()).await?;
             let (metadata, end, charges) = (metadata.clone(), end.clone(), charges.clone());
             let guard = Precondition::NotDeleted(recording.guard.clone());
-            let edit = self.change(owner, &id, guard, self.jobs_for(None)?, move |edit| {
+            let edit = self.edit_session(owner, &id, guard, self.jobs_for(None)?, move |edit| {
                 Box::pin(async move {
                     if let Some(history) = extends
                         && !edit.conversation_ends_with(history).await?

@@ -30,40 +30,40 @@ impl Sessions {
     /// The session as a compaction would tell it. It calls no model.
     pub async fn reminder(&self, owner: &Owner, session: &SessionId, budget: Tokens) -> Result<String> {
         let (item, store) = (self.entry(owner, session).await?.item, &self.items.store);
-        let taken_back = self.items.tally(owner, &item).await?.taken_back();
+        let taken_back = self.items.facts_state(owner, &item).await?.taken_back();
         let stored: Option<EarlyPagesState> =
             store.checkpoint_if_readable(item.key, CHECKPOINT, Digest::default()).await?;
-        let holds = |it: &EarlyPagesState| {
+        let is_valid = |it: &EarlyPagesState| {
             it.turns_version == item.turns_version && it.taken_back == taken_back.before(it.turns)
         };
-        let mut settled = stored
-            .filter(holds)
+        let mut progress = stored
+            .filter(is_valid)
             .unwrap_or(EarlyPagesState { turns_version: item.turns_version, ..EarlyPagesState::default() });
         loop {
-            let turns = store.abridged_turns(item.key, settled.turns..item.turn_count).await?;
+            let turns = store.abridged_turns(item.key, progress.turns..item.turn_count).await?;
             if turns.is_empty() {
-                return cpu::query(move || Ok(String::render(&settled.state, None, &[], budget))).await;
+                return cpu::query(move || Ok(String::render(&progress.state, None, &[], budget))).await;
             }
-            let turns = taken_back.blank_out(settled.turns, turns);
-            settled.turns += turns.len();
-            settled.taken_back = taken_back.before(settled.turns);
-            settled = cpu::over(bytes_of(&turns), move || {
-                settled.state.read(&turns);
-                Ok(settled)
+            let turns = taken_back.blank_out(progress.turns, turns);
+            progress.turns += turns.len();
+            progress.taken_back = taken_back.before(progress.turns);
+            progress = cpu::over(bytes_of(&turns), move || {
+                progress.state.read(&turns);
+                Ok(progress)
             })
             .await?;
-            if settled.turns < item.turn_count {
-                self.save_settled(owner, &item, settled.clone()).await;
+            if progress.turns < item.turn_count {
+                self.save_early_pages(owner, &item, progress.clone()).await;
             }
         }
     }
 
     /// A reminder must work while writes fail, so a failure is only logged.
-    async fn save_settled(&self, owner: &Owner, item: &Item, settled: EarlyPagesState) {
+    async fn save_early_pages(&self, owner: &Owner, item: &Item, progress: EarlyPagesState) {
         let seen = item.turns_version;
         let save = self.items.edit(owner, &item.id, Precondition::Item(item.key), move |edit| {
             if edit.item.turns_version == seen {
-                edit.save_checkpoint(CHECKPOINT, Digest::default(), &settled);
+                edit.save_checkpoint(CHECKPOINT, Digest::default(), &progress);
             }
             Box::pin(async { Ok(()) })
         });

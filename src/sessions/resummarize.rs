@@ -20,7 +20,7 @@ use crate::{
 /// About what a session's topics take.
 const SUMMARY_LENGTH: Tokens = Tokens(900);
 /// Enough for the writes to share their commits.
-const QUEUED_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_WRITES: usize = 8;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Backlog {
@@ -91,7 +91,7 @@ impl Sessions {
         }
         let order = JobOrder { kind: JobKind::Resummarize, engine: wanted.engine, quiet: Duration::ZERO };
         let queue = async |item: Item| self.queue(owner, &item, order).await;
-        stream::iter(items).map(queue).buffer_unordered(QUEUED_AT_ONCE).try_collect::<()>().await?;
+        stream::iter(items).map(queue).buffer_unordered(MAX_CONCURRENT_WRITES).try_collect::<()>().await?;
         Ok(backlog)
     }
 }

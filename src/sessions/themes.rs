@@ -21,8 +21,8 @@ use crate::{
 };
 
 const MAX_TLDR_CHARS: usize = 1000;
-const MAX_KEPT: u64 = 64;
-const KEPT_FOR: Duration = Duration::from_secs(3600);
+const MAX_CACHED: u64 = 64;
+const CACHE_TTL: Duration = Duration::from_secs(3600);
 
 /// An item's key and the version of its turns, which changes when they are replaced.
 type Version = (ItemKey, i64);
@@ -43,12 +43,12 @@ pub(super) struct Themes(Cache<OwnerThemes>);
 
 impl Default for Themes {
     fn default() -> Self {
-        Self(Cache::with_lifetime(MAX_KEPT, KEPT_FOR))
+        Self(Cache::with_lifetime(MAX_CACHED, CACHE_TTL))
     }
 }
 
-fn version(one: &CachedItem) -> Version {
-    (one.listed.item.key, one.listed.item.turns_version)
+fn version(cached: &CachedItem) -> Version {
+    (cached.listed.item.key, cached.listed.item.turns_version)
 }
 
 /// `None` until the session has a summary.
@@ -61,31 +61,35 @@ fn subject(CachedItem { listed, facts, .. }: &CachedItem) -> Option<Subject<'_>>
 }
 
 impl OwnerThemes {
-    fn among(items: &[Arc<CachedItem>]) -> Self {
+    fn cluster(items: &[Arc<CachedItem>]) -> Self {
         let (summarized, subjects): (Vec<_>, Vec<_>) =
-            items.iter().filter_map(|one| Some((one, subject(one)?))).unzip();
+            items.iter().filter_map(|cached| Some((cached, subject(cached)?))).unzip();
         let clusters = Clusters::among(&subjects);
-        let place = |(one, subject): (&Arc<CachedItem>, Subject)| {
+        let known_theme = |(cached, subject): (&Arc<CachedItem>, Subject)| {
             (
-                version(one),
-                KnownTheme { tree_version: one.listed.item.tree_version, theme: clusters.name_for(&subject) },
+                version(cached),
+                KnownTheme {
+                    tree_version: cached.listed.item.tree_version,
+                    theme: clusters.name_for(&subject),
+                },
             )
         };
-        Self { known: summarized.into_iter().zip(subjects).map(place).collect(), clusters }
+        Self { known: summarized.into_iter().zip(subjects).map(known_theme).collect(), clusters }
     }
 
     /// Not once a tenth is new, nor once any session has gone, whose words may be in a name.
-    fn suits(&self, items: &[Arc<CachedItem>]) -> bool {
-        let known = items.iter().filter(|one| self.known.contains_key(&version(one))).count();
-        let is_summarized =
-            |one: &&Arc<CachedItem>| one.listed.tldr.is_some() && one.listed.item.namespace == SESSIONS;
+    fn is_current_for(&self, items: &[Arc<CachedItem>]) -> bool {
+        let known = items.iter().filter(|cached| self.known.contains_key(&version(cached))).count();
+        let is_summarized = |cached: &&Arc<CachedItem>| {
+            cached.listed.tldr.is_some() && cached.listed.item.namespace == SESSIONS
+        };
         known == self.known.len() && items.iter().filter(is_summarized).count() * 10 <= known * 11
     }
 
-    fn theme_of(&self, one: &CachedItem) -> Option<Arc<str>> {
-        match self.known.get(&version(one)) {
-            Some(known) if known.tree_version == one.listed.item.tree_version => known.theme.clone(),
-            _ => self.clusters.name_for(&subject(one)?),
+    fn theme_of(&self, cached: &CachedItem) -> Option<Arc<str>> {
+        match self.known.get(&version(cached)) {
+            Some(known) if known.tree_version == cached.listed.item.tree_version => known.theme.clone(),
+            _ => self.clusters.name_for(&subject(cached)?),
         }
     }
 }
@@ -94,13 +98,13 @@ impl Themes {
     /// For each of the `cache`'s items.
     pub async fn of(&self, owners: &Owners, cache: Arc<ItemCache>) -> Result<Vec<Option<Arc<str>>>> {
         let key = Digest::default().text(&owners.key());
-        let found = match self.0.get(key).filter(|found| found.suits(&cache.items)) {
+        let found = match self.0.get(key).filter(|found| found.is_current_for(&cache.items)) {
             Some(found) => found,
             None => {
                 let cache = cache.clone();
-                self.0.insert(key, cpu::bulk(move || Ok(OwnerThemes::among(&cache.items))).await?)
+                self.0.insert(key, cpu::bulk(move || Ok(OwnerThemes::cluster(&cache.items))).await?)
             }
         };
-        cpu::query(move || Ok(cache.items.iter().map(|one| found.theme_of(one)).collect())).await
+        cpu::query(move || Ok(cache.items.iter().map(|cached| found.theme_of(cached)).collect())).await
     }
 }

@@ -160,14 +160,14 @@ impl DurableStore {
         &self,
         owner: &Owner,
         id: &ItemId,
-        seen: Precondition,
+        precondition: Precondition,
         work: F,
     ) -> Result<T>
     where
         T: Send + 'static,
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
-        self.store.edit(owner, (self.namespace, id), seen, work).await
+        self.store.edit(owner, (self.namespace, id), precondition, work).await
     }
 
     pub(crate) fn root(&self, id: &ItemId) -> NodeId {

@@ -21,7 +21,7 @@ use crate::{
 
 const CHECKPOINT: &str = "context";
 const FAILURES_TO_DEGRADE: usize = 3;
-const PROBE_EVERY: Duration = Duration::from_secs(10);
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Turns are read from the end in batches of this many, until the window is full.
 const READ_BATCH: usize = 128;
 /// A probe only needs to show that the model answers.
@@ -104,12 +104,12 @@ impl RecentTurns {
         budget: Tokens,
         taken_back: TakenBack,
     ) -> Result<Self> {
-        let mut window = Self { start: item.turn_count, turns: Vec::new(), costs: Vec::new(), taken_back };
-        while window.start > cursor && window.cost_from(window.start) <= budget {
-            let unread = window.start.saturating_sub(READ_BATCH).max(cursor)..window.start;
+        let mut recent = Self { start: item.turn_count, turns: Vec::new(), costs: Vec::new(), taken_back };
+        while recent.start > cursor && recent.cost_from(recent.start) <= budget {
+            let unread = recent.start.saturating_sub(READ_BATCH).max(cursor)..recent.start;
             let batch = sessions.store.turn_batches(item, unread.clone()).await?.pop();
             let from = batch.unwrap_or(unread).start;
-            let turns = sessions.store.turns(item.key, from..window.start).await?;
+            let turns = sessions.store.turns(item.key, from..recent.start).await?;
             let (turns, costs) = cpu::query(move || {
                 let cost =
                     |turn: &Turn| if budget.holds(&turn.text) { Tokens::of(&turn.text) } else { budget };
@@ -117,12 +117,12 @@ impl RecentTurns {
                 Ok((turns, costs))
             })
             .await?;
-            window.turns.splice(..0, turns);
-            let cost = |(at, cost)| if window.taken_back.contains(at) { Tokens::ZERO } else { cost };
-            window.costs.splice(..0, (from..).zip(costs).map(cost));
-            window.start = from;
+            recent.turns.splice(..0, turns);
+            let cost = |(at, cost)| if recent.taken_back.contains(at) { Tokens::ZERO } else { cost };
+            recent.costs.splice(..0, (from..).zip(costs).map(cost));
+            recent.start = from;
         }
-        Ok(window)
+        Ok(recent)
     }
 
     fn cost_from(&self, start: usize) -> Tokens {
@@ -165,23 +165,24 @@ impl Strategy for Windowed {
         let item = sessions.item(owner, id).await?.ok_or_else(|| no_such_item(id))?;
         let mut state: State =
             sessions.store.checkpoint(item.key, CHECKPOINT, Digest::default()).await?.unwrap_or_default();
-        let taken_back = sessions.tally(owner, &item).await?.taken_back();
+        let taken_back = sessions.facts_state(owner, &item).await?.taken_back();
         if state.turns_version != item.turns_version || state.taken_back != taken_back.before(state.cursor) {
             (state.folded, state.cursor, state.turns_version) = (None, 0, item.turns_version);
         }
         let budget = input.token_budget.unwrap_or(state.budget);
-        let window = RecentTurns::read(sessions, &item, state.cursor, budget, taken_back).await?;
+        let recent = RecentTurns::read(sessions, &item, state.cursor, budget, taken_back).await?;
 
-        let share = budget / 3;
-        let all_fits = window.start == state.cursor
-            && Tokens::of(state.summary()) + window.cost_from(window.start) <= budget;
+        let summary_budget = budget / 3;
+        let all_fits = recent.start == state.cursor
+            && Tokens::of(state.summary()) + recent.cost_from(recent.start) <= budget;
         let (is_degraded, was_recovering) =
             (state.health == Health::Degraded, state.health == Health::Recovering);
         if is_probe == is_degraded && (!all_fits || is_probe) {
             // Folding a little more than must go spares the next few requests a model call.
-            let with_slack = window.first_within((budget - share) * 3 / 4, state.cursor);
-            let newest =
-                window.first_within(budget - share, state.cursor).max(item.turn_count.saturating_sub(1));
+            let with_slack = recent.first_within((budget - summary_budget) * 3 / 4, state.cursor);
+            let newest = recent
+                .first_within(budget - summary_budget, state.cursor)
+                .max(item.turn_count.saturating_sub(1));
             let end = with_slack.min(newest).max(state.cursor);
             let end = if is_probe { end.min(state.cursor + PROBE_TURNS) } else { end };
             let batches = sessions.store.turn_batches(&item, state.cursor..end).await?;
@@ -194,10 +195,10 @@ impl Strategy for Windowed {
                     state: None,
                     previous: state.folded.as_ref().map(|folded| folded.summary.clone()),
                     tasks: Vec::new(),
-                    turns: Arc::new(window.taken_back.blank_out(state.cursor, turns)),
+                    turns: Arc::new(recent.taken_back.blank_out(state.cursor, turns)),
                     first_position: Some(state.cursor),
                     pins: Vec::new(),
-                    budget: share,
+                    budget: summary_budget,
                 };
                 let draft = sessions
                     .fold(summarizer, (Some(&item), state.lineage()), request, false)
@@ -205,9 +206,10 @@ impl Strategy for Windowed {
                     .map(Outcome::done)
                     .transpose();
                 if let Some(draft) = &draft {
-                    state.after_fold(draft.as_ref().map(|draft| (draft.folded(), end)).map_err(Clone::clone));
+                    state
+                        .record_fold(draft.as_ref().map(|draft| (draft.folded(), end)).map_err(Clone::clone));
                 }
-                (state.budget, state.taken_back) = (budget, window.taken_back.before(state.cursor));
+                (state.budget, state.taken_back) = (budget, recent.taken_back.before(state.cursor));
                 save(sessions, summarizer, &item, state.clone(), draft.and_then(Result::ok)).await?;
                 state.version += 1;
                 if state.error.is_some() {
@@ -222,12 +224,12 @@ impl Strategy for Windowed {
         if was_recovering && state.health == Health::Healthy {
             state.health = Health::Recovering;
         }
-        Ok(answer(summarizer, state, window, budget))
+        Ok(build_context(summarizer, state, recent, budget))
     }
 }
 
 impl State {
-    fn after_fold(&mut self, outcome: Result<(Folded<String>, usize)>) {
+    fn record_fold(&mut self, outcome: Result<(Folded<String>, usize)>) {
         match outcome {
             Ok((folded, cursor)) => {
                 self.health =
@@ -253,7 +255,7 @@ async fn save(
     draft: Option<Draft<String>>,
 ) -> Result<()> {
     let probe =
-        JobOrder { kind: JobKind::Recovery, engine: summarizer.provenance().engine, quiet: PROBE_EVERY };
+        JobOrder { kind: JobKind::Recovery, engine: summarizer.provenance().engine, quiet: PROBE_INTERVAL };
     let edit = sessions.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             let stored: State = edit.checkpoint(CHECKPOINT, Digest::default()).await?.unwrap_or_default();
@@ -274,18 +276,23 @@ async fn save(
     edit.await
 }
 
-fn answer(summarizer: &Summarizer, state: State, window: RecentTurns, budget: Tokens) -> SessionContext {
+fn build_context(
+    summarizer: &Summarizer,
+    state: State,
+    recent: RecentTurns,
+    budget: Tokens,
+) -> SessionContext {
     // Only a summary written for a larger budget, and not refolded since, needs cutting.
     let summary = budget.clip(state.summary()).into_owned();
     let summary_tokens = Tokens::of(&summary);
-    let first = window.first_within(budget - summary_tokens, state.cursor).max(window.start);
-    let tokens = summary_tokens + window.cost_from(first);
+    let first = recent.first_within(budget - summary_tokens, state.cursor).max(recent.start);
+    let tokens = summary_tokens + recent.cost_from(first);
     let report = match state.folded {
         Some(folded) => summarizer.report(folded.provenance, folded.grounding),
         None => summarizer.report(summarizer.provenance(), Grounding::default()),
     };
-    let mut recent_turns = NumberedTurn::from(first, window.turns.into_iter().skip(first - window.start));
-    recent_turns.retain(|turn| !window.taken_back.contains(turn.message_index));
+    let mut recent_turns = NumberedTurn::from(first, recent.turns.into_iter().skip(first - recent.start));
+    recent_turns.retain(|turn| !recent.taken_back.contains(turn.message_index));
     SessionContext {
         summary,
         omitted_turns: first - state.cursor,

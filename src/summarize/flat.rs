@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Each gets a model call of its own, so that one page's text cannot steer another's summary.
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_PAGES: usize = 8;
 /// A few kilobytes each.
 const MAX_CACHED_SUMMARIES: u64 = 20_000;
 
@@ -61,19 +61,23 @@ pub struct PageResults {
 
 /// A store in this process's memory, whose entries expire.
 pub struct TtlStore {
-    kept: Cache<Digest, KeptSummary>,
+    summaries: Cache<Digest, KeptSummary>,
     lifetime: Duration,
 }
 
 impl TtlStore {
     pub fn new(lifetime: Duration) -> Self {
         Self {
-            kept: Cache::builder().time_to_live(lifetime).max_capacity(MAX_CACHED_SUMMARIES).build(),
+            summaries: Cache::builder().time_to_live(lifetime).max_capacity(MAX_CACHED_SUMMARIES).build(),
             lifetime,
         }
     }
 
-    async fn summary(&self, summarizer: &Summarizer, Document { url, content }: Document) -> PageResult {
+    async fn summarize_page(
+        &self,
+        summarizer: &Summarizer,
+        Document { url, content }: Document,
+    ) -> PageResult {
         let (title, text) = match content {
             Ok(content) => content,
             Err(error) => return PageResult::Failed { url, error },
@@ -93,7 +97,7 @@ impl TtlStore {
                 grounding,
             })
         };
-        match self.kept.entry(key).or_try_insert_with(write).await {
+        match self.summaries.entry(key).or_try_insert_with(write).await {
             Ok(entry) => {
                 PageResult::Summarized { url, cached: !entry.is_fresh(), kept: Box::new(entry.into_value()) }
             }
@@ -116,8 +120,8 @@ impl Strategy for Flat {
         documents: Vec<Document>,
     ) -> Result<PageResults> {
         let results = stream::iter(documents)
-            .map(|document| store.summary(summarizer, document))
-            .buffered(AT_ONCE)
+            .map(|document| store.summarize_page(summarizer, document))
+            .buffered(MAX_CONCURRENT_PAGES)
             .collect()
             .await;
         Ok(PageResults { results, usage: summarizer.usage() })

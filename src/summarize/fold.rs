@@ -18,7 +18,7 @@ const STATE: &str = "fold_state";
 const MAX_GENERATIONS: usize = 4;
 
 #[derive(Serialize, Deserialize)]
-struct Saved<T> {
+struct SavedState<T> {
     state: T,
     /// The keys of the states that it descends from, oldest first.
     ancestors: Vec<String>,
@@ -31,7 +31,7 @@ pub(super) struct Draft<S> {
     ancestors: Vec<String>,
 }
 
-fn key(lineage: Digest, summary: &impl Serialize) -> Digest {
+fn state_key(lineage: Digest, summary: &impl Serialize) -> Digest {
     lineage.json(summary)
 }
 
@@ -45,16 +45,17 @@ impl DurableStore {
         dry_run: bool,
     ) -> Result<Outcome<Draft<S>>> {
         if dry_run {
-            let beside =
+            let other_text =
                 request.tasks.concat() + &request.previous.as_ref().map(S::words).unwrap_or_default();
             return Ok(Outcome::estimate(
-                summarizer.estimate_turns(request.turns, beside, request.budget).await?,
+                summarizer.estimate_turns(request.turns, other_text, request.budget).await?,
             ));
         }
         let mut ancestors = Vec::new();
-        if let Some((item, key)) = item.zip(request.previous.as_ref().map(|previous| key(lineage, previous)))
+        if let Some((item, key)) =
+            item.zip(request.previous.as_ref().map(|previous| state_key(lineage, previous)))
             && let Some(saved) =
-                self.store.checkpoint_if_readable::<Saved<FoldState>>(item.key, STATE, key).await?
+                self.store.checkpoint_if_readable::<SavedState<FoldState>>(item.key, STATE, key).await?
         {
             (request.state, ancestors) = (Some(saved.state), [saved.ancestors, vec![key.hex()]].concat());
         }
@@ -70,13 +71,13 @@ impl<S: Narrative> Draft<S> {
     }
 
     /// See [`Fold::place`].
-    pub fn place(&mut self, positions: &[usize]) -> bool {
+    pub fn set_positions(&mut self, positions: &[usize]) -> bool {
         self.fold.place(positions)
     }
 
     /// Files its state for the fold that brings `summary` back, as what stands for `lineage`.
     pub fn save(mut self, edit: &mut Edit<'_>, lineage: Digest, summary: &S) {
-        let key = key(lineage, summary);
+        let key = state_key(lineage, summary);
         let old: Vec<_> =
             self.ancestors.drain(..self.ancestors.len().saturating_sub(MAX_GENERATIONS - 1)).collect();
         for old in
@@ -84,6 +85,6 @@ impl<S: Narrative> Draft<S> {
         {
             edit.delete_checkpoint(STATE, old);
         }
-        edit.save_checkpoint(STATE, key, &Saved { state: &self.fold.state, ancestors: self.ancestors });
+        edit.save_checkpoint(STATE, key, &SavedState { state: &self.fold.state, ancestors: self.ancestors });
     }
 }

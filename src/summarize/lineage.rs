@@ -31,7 +31,7 @@ pub(super) struct SentSummary {
     /// With its secrets masked, if it has any. A restore may know it only so.
     pub masked_digest: Option<Digest>,
     /// The index of the first turn after it.
-    pub before: usize,
+    pub next_turn: usize,
 }
 
 /// A request's turns, set against what an item holds.
@@ -45,14 +45,14 @@ pub(super) struct TurnAlignment {
 }
 
 impl TurnAlignment {
-    pub async fn follow(
+    pub async fn load(
         store: &Store,
         item: Option<&Item>,
         sent: Option<SentSummary>,
         fingerprints: Vec<i64>,
     ) -> Result<Self> {
         let (item, mut known, mut cuts) = (item.map(|item| item.key), None, HashSet::new());
-        let request = digest_of(sent, &fingerprints);
+        let request = request_digest(sent, &fingerprints);
         if let Some(item) = item {
             cuts.extend(store.checkpoint_digests(item, CUT).await?);
             // Later folds may have come to the same words, which must not mislead a retry.
@@ -65,12 +65,12 @@ impl TurnAlignment {
                 }
             }
         }
-        let jump =
-            sent.and_then(|sent| Some((sent.before, known.or((sent.before == 0).then_some(sent.digest))?)));
+        let resume_point = sent
+            .and_then(|sent| Some((sent.next_turn, known.or((sent.next_turn == 0).then_some(sent.digest))?)));
         let lineage = cpu::over(size_of_val(&fingerprints[..]), move || {
             let mut lineage = vec![Digest::default()];
             for at in 0..=fingerprints.len() {
-                if let Some((_, summarized)) = jump.filter(|(before, _)| *before == at) {
+                if let Some((_, summarized)) = resume_point.filter(|(next_turn, _)| *next_turn == at) {
                     lineage[at] = summarized;
                 }
                 lineage.extend(fingerprints.get(at).map(|turn| lineage[at].number(*turn)));
@@ -81,7 +81,7 @@ impl TurnAlignment {
             lineage: lineage.await?,
             item,
             cuts,
-            resumed: jump.map(|(_, summarized)| (request, summarized)),
+            resumed: resume_point.map(|(_, summarized)| (request, summarized)),
         })
     }
 
@@ -98,14 +98,14 @@ impl TurnAlignment {
     }
 
     /// Stands for the turns before `cut`.
-    pub fn digest(&self, cut: usize) -> Digest {
+    pub fn lineage_at(&self, cut: usize) -> Digest {
         self.lineage[cut]
     }
 
     /// The request's `turns` from `start` on, as they are stored.
-    pub fn to_store(&self, start: usize, turns: impl IntoIterator<Item = NewTurn>) -> Vec<NewTurn> {
-        let placed = turns.into_iter().zip(&self.lineage[start + 1..]);
-        placed.map(|(new, lineage)| NewTurn { fingerprint: lineage.short(), ..new }).collect()
+    pub fn turns_to_store(&self, start: usize, turns: impl IntoIterator<Item = NewTurn>) -> Vec<NewTurn> {
+        let with_lineage = turns.into_iter().zip(&self.lineage[start + 1..]);
+        with_lineage.map(|(new, lineage)| NewTurn { fingerprint: lineage.short(), ..new }).collect()
     }
 
     pub fn cut(&self, cut: usize) -> Cut {
@@ -114,7 +114,7 @@ impl TurnAlignment {
 }
 
 /// Equal for a request and its retry.
-pub(super) fn digest_of(sent: Option<SentSummary>, fingerprints: &[i64]) -> Digest {
+pub(super) fn request_digest(sent: Option<SentSummary>, fingerprints: &[i64]) -> Digest {
     sent.map_or(Digest::default(), |sent| sent.digest).json(&fingerprints)
 }
 
@@ -125,11 +125,11 @@ pub(super) struct Cut {
 }
 
 impl Cut {
-    /// `text` is the digest by which the summary is known when it is sent back.
+    /// `text_digest` is the digest by which the summary is known when it is sent back.
     pub async fn save<S: Serialize + DeserializeOwned>(
         self,
         edit: &mut Edit<'_>,
-        text: Digest,
+        text_digest: Digest,
         summary: S,
     ) -> Result<()> {
         let lineage = self.lineage;
@@ -140,7 +140,7 @@ impl Cut {
         if let Some((request, summarized)) = self.resumed {
             edit.save_checkpoint(SUMMARY, request, &summarized.hex());
         }
-        edit.save_checkpoint(SUMMARY, text, &lineage.hex());
+        edit.save_checkpoint(SUMMARY, text_digest, &lineage.hex());
         Ok(())
     }
 }

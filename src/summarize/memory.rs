@@ -35,11 +35,11 @@ pub(super) struct MemoryState {
 impl MemoryState {
     /// The pins that the request sent, or else those kept for the session, or else those that the
     /// `previous` summary brings from another session.
-    pub fn in_force(sent: Option<Vec<String>>, item: Option<&Item>, previous: &str) -> Result<Self> {
-        let kept = item.map(Item::state::<Self>).transpose()?.flatten().map(|pins| pins.pinned);
-        let brought = || pinned::split(previous).0.map(|text| vec![text.to_owned()]);
+    pub fn for_request(sent: Option<Vec<String>>, item: Option<&Item>, previous: &str) -> Result<Self> {
+        let stored = item.map(Item::state::<Self>).transpose()?.flatten().map(|state| state.pinned);
+        let from_summary = || pinned::split(previous).0.map(|text| vec![text.to_owned()]);
         Ok(Self {
-            pinned: sent.or(kept).or_else(brought).unwrap_or_default(),
+            pinned: sent.or(stored).or_else(from_summary).unwrap_or_default(),
             repeats_from: None,
             has_erased_turns: item.map_or(Ok(false), Self::has_erased_turns)?,
         })
@@ -68,14 +68,14 @@ pub(super) async fn save_fold(
     };
     let item = &mut edit.item;
     if item.title.is_none() {
-        item.title = opening(turns);
+        item.title = title_from_turns(turns);
     }
     let whole = Span::of(0..item.turn_count);
     let mut nodes =
         vec![node(NodeNumber::ROOT, item.id.to_string(), whole, item.dated.then_some(item.period))];
     if let Some(span) = Span::of(span) {
         let title = format!("Turns {}-{}", span.start, span.end);
-        let title = opening(turns).iter().fold(title, |title, words| format!("{title}: {words}"));
+        let title = title_from_turns(turns).iter().fold(title, |title, words| format!("{title}: {words}"));
         let period = Period::of(turns.iter().map(|new| &new.turn));
         nodes.push(node(item.next_node.take(), title, Some(span), period));
     }
@@ -84,7 +84,7 @@ pub(super) async fn save_fold(
 }
 
 /// The first words of the user, or else of anyone.
-fn opening(turns: &[NewTurn]) -> Option<String> {
+fn title_from_turns(turns: &[NewTurn]) -> Option<String> {
     let spoken = |role| {
         let turns = turns.iter().map(|new| &new.turn).filter(move |turn| turn.role == role);
         turns.flat_map(|turn| {

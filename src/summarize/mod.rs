@@ -6,6 +6,7 @@
 mod compact;
 mod composition;
 mod context;
+mod facts;
 mod flat;
 mod fold;
 mod layered;
@@ -15,7 +16,6 @@ mod pages;
 mod rolling;
 mod run;
 mod sources;
-mod tally;
 
 pub use compact::{CompactInput, Compacted, Correction, ProviderCount, Recording, Sizes, TokenScale};
 pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};
@@ -26,7 +26,7 @@ pub use layered::{Layered, Rewrite, Transcript};
 pub use rolling::{FoldInput, RollingSummary};
 pub use run::{RunInput, RunSummary};
 use sources::{FoldedTurns, MessageList, RunSteps};
-pub(crate) use sources::{StoredSession, read_turns, size_of};
+pub(crate) use sources::{StoredSession, json_bytes, read_turns};
 
 use crate::{config::Settings, error::Result, store::Store};
 

@@ -94,11 +94,11 @@ impl Strategy for Rolling {
             }
         }
         if turns.is_empty() {
-            return unchanged(summarizer, input, item.map(|_| memory.root(&id)));
+            return unchanged_summary(summarizer, input, item.map(|_| memory.root(&id)));
         }
 
-        let pins = MemoryState::in_force(input.pinned, item.as_ref(), &previous)?;
-        let terms = summarizer.style().json(&(input.max_tokens, &pins.pinned)).hex();
+        let state = MemoryState::for_request(input.pinned, item.as_ref(), &previous)?;
+        let terms = summarizer.style().json(&(input.max_tokens, &state.pinned)).hex();
         let (is_new, start) = (stored.is_none(), stored.as_ref().and_then(|stored| stored.start));
         let folded = match stored.filter(|stored| stored.terms == terms) {
             Some(_) if input.dry_run => return Ok(Outcome::estimate(summarizer.usage())),
@@ -110,7 +110,7 @@ impl Strategy for Rolling {
                     tasks: Vec::new(),
                     turns: Arc::new(turns.iter().map(|new| new.turn.clone()).collect()),
                     first_position: Some(start.or(item.as_ref().map(|item| item.turn_count)).unwrap_or(0)),
-                    pins: pins.pinned.clone(),
+                    pins: state.pinned.clone(),
                     budget: input.max_tokens,
                 };
                 let draft = match memory
@@ -120,9 +120,9 @@ impl Strategy for Rolling {
                     Outcome::Done(draft) => draft,
                     Outcome::Estimate { usage, .. } => return Ok(Outcome::estimate(usage)),
                 };
-                let new_at = is_new.then(|| item.as_ref().map_or(0, |item| item.tree_version));
+                let absent_at_version = is_new.then(|| item.as_ref().map_or(0, |item| item.tree_version));
                 let save = memory.edit(owner, &id, Precondition::NotDeleted(guard), move |edit| {
-                    Box::pin(save(edit, new_at, (key, terms), draft, turns, pins))
+                    Box::pin(save(edit, absent_at_version, (key, terms), draft, turns, state))
                 });
                 save.await?
             }
@@ -136,7 +136,7 @@ impl Strategy for Rolling {
     }
 }
 
-fn unchanged(
+fn unchanged_summary(
     summarizer: &Summarizer,
     input: FoldInput,
     drill_node_id: Option<NodeId>,
@@ -152,17 +152,17 @@ fn unchanged(
     Ok(Outcome::Done(RollingSummary { summary, drill_node_id, report }))
 }
 
-/// Folds of different turns commute, so each is appended to whatever is there by now. `new_at` is
+/// Folds of different turns commute, so each is appended to whatever is there by now. `absent_at_version` is
 /// a version of the tree that did not have this fold.
 async fn save(
     edit: &mut Edit<'_>,
-    new_at: Option<i64>,
+    absent_at_version: Option<i64>,
     (content, terms): (Digest, String),
     mut draft: Draft<String>,
     turns: Vec<NewTurn>,
-    pins: MemoryState,
+    state: MemoryState,
 ) -> Result<Folded<String>> {
-    let earlier: Option<Checkpoint> = if new_at == Some(edit.item.tree_version) {
+    let earlier: Option<Checkpoint> = if absent_at_version == Some(edit.item.tree_version) {
         None
     } else {
         edit.checkpoint(CHECKPOINT, content).await?
@@ -177,13 +177,13 @@ async fn save(
     };
     edit.store_turns(new_turns, Policy::Append { start: None }).await?;
     if let Some(first) = first {
-        draft.place(&(first..first + turns.len()).collect::<Vec<_>>());
+        draft.set_positions(&(first..first + turns.len()).collect::<Vec<_>>());
     }
     let checkpoint = Checkpoint { terms, start: first, folded: draft.folded() };
     draft.save(edit, Digest::default(), &checkpoint.folded.summary);
     let Folded { summary, provenance, .. } = &checkpoint.folded;
     save_fold(edit, (start..start + new_turns.len(), new_turns), summary, provenance).await?;
     edit.save_checkpoint(CHECKPOINT, content, &checkpoint);
-    edit.set_state(&pins);
+    edit.set_state(&state);
     Ok(checkpoint.folded)
 }

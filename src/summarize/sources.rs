@@ -6,13 +6,13 @@ use serde_json::value::RawValue;
 
 use super::{
     CompactInput, FoldInput, RunInput, Source,
-    compact::{Conversation, Counts},
+    compact::{Conversation, CountCache},
     rolling::Evicted,
     run::Steps,
 };
 use crate::{error::Result, store::NewTurn, text::Redactor, transcript::Message};
 
-pub(crate) fn size_of(values: &[Box<RawValue>]) -> usize {
+pub(crate) fn json_bytes(values: &[Box<RawValue>]) -> usize {
     values.iter().map(|value| value.get().len()).sum()
 }
 
@@ -49,7 +49,7 @@ impl Source for FoldedTurns {
     type Material = Evicted;
 
     fn size(input: &FoldInput) -> usize {
-        size_of(&input.turns) + input.previous_summary.as_ref().map_or(0, String::len)
+        json_bytes(&input.turns) + input.previous_summary.as_ref().map_or(0, String::len)
     }
 
     fn render(&self, mut input: FoldInput, redactor: &Redactor) -> Result<Evicted> {
@@ -61,14 +61,14 @@ impl Source for FoldedTurns {
 
 /// An agent's whole message list.
 #[derive(Default)]
-pub struct MessageList(Counts);
+pub struct MessageList(CountCache);
 
 impl Source for MessageList {
     type Input = CompactInput;
     type Material = Conversation;
 
     fn size(input: &CompactInput) -> usize {
-        size_of(&input.messages)
+        json_bytes(&input.messages)
             + input.pinned.iter().flatten().map(String::len).sum::<usize>()
             + input.system.iter().chain(&input.tools).map(|raw| raw.get().len()).sum::<usize>()
     }

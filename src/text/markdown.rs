@@ -23,19 +23,20 @@ pub fn inline(text: &str) -> String {
     let text = printable(&single_line(text));
     let pieces: Vec<_> = text.split('`').collect();
     if pieces.len() % 2 == 0 || text.contains("``") {
-        return escaped(&text);
+        return escape_line(&text);
     }
-    let shown = |(at, piece): (usize, &&str)| if at % 2 == 0 { escaped(piece) } else { format!("`{piece}`") };
+    let shown =
+        |(at, piece): (usize, &&str)| if at % 2 == 0 { escape_line(piece) } else { format!("`{piece}`") };
     pieces.iter().enumerate().map(shown).collect()
 }
 
 /// Not every renderer takes a backslash before `<`.
-fn escape(c: char) -> String {
+fn escape_char(c: char) -> String {
     if c == '<' { "&lt;".into() } else { format!("\\{c}") }
 }
 
 /// One line, with each character escaped that could be markup.
-fn escaped(line: &str) -> String {
+fn escape_line(line: &str) -> String {
     let (mut result, mut before, mut rest) = (String::new(), None, line.chars().peekable());
     while let Some(c) = rest.next() {
         let is_in_word =
@@ -47,7 +48,7 @@ fn escaped(line: &str) -> String {
             _ => r"\`*[]<~|".contains(c),
         };
         if is_markup {
-            result += &escape(c);
+            result += &escape_char(c);
         } else {
             result.push(c);
         }
@@ -57,19 +58,19 @@ fn escaped(line: &str) -> String {
 }
 
 /// A code block, whose fence is longer than any in `text`.
-pub fn fenced(text: &str) -> String {
+pub fn code_block(text: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     format!("{fence}text\n{}\n{fence}\n", printable(text).trim_end_matches('\n'))
 }
 
 /// What a person typed, to be read as it was typed: quoted, or fenced if it is laid out.
-pub fn typed(text: &str) -> String {
+pub fn user_text(text: &str) -> String {
     let text = printable(text);
     if text.contains("```") || text.lines().any(|line| line.starts_with(char::is_whitespace)) {
-        return fenced(&text);
+        return code_block(&text);
     }
     let line = |line: &str| {
-        let line = escaped(line.trim_end());
+        let line = escape_line(line.trim_end());
         let digits = line.bytes().take_while(u8::is_ascii_digit).count();
         let opens_block =
             line[digits..].starts_with(if digits > 0 { &['.', ')'][..] } else { &['#', '>', '-', '+', '='] });
@@ -80,7 +81,7 @@ pub fn typed(text: &str) -> String {
 }
 
 /// A model's own Markdown, in a quotation: that ends whatever it leaves open. HTML and images in it become text.
-pub fn quoted(markdown: &str) -> String {
+pub fn blockquote(markdown: &str) -> String {
     let mut text: String = printable(markdown)
         .lines()
         .map(|line| format!("> {line}").trim_end_matches(' ').to_owned() + "\n")
@@ -99,14 +100,14 @@ pub fn quoted(markdown: &str) -> String {
         if marks.is_empty() {
             return text;
         }
-        let shown = |(at, c): (usize, char)| if marks.contains(&at) { escape(c) } else { c.into() };
+        let shown = |(at, c): (usize, char)| if marks.contains(&at) { escape_char(c) } else { c.into() };
         text = text.char_indices().map(shown).collect();
     }
-    fenced(markdown)
+    code_block(markdown)
 }
 
 /// `body` is folded under `summary`, which is plain text.
-pub fn folded(summary: &str, body: &str) -> String {
+pub fn collapsed(summary: &str, body: &str) -> String {
     let summary =
         printable(&single_line(summary)).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     format!("<details><summary>{summary}</summary>\n\n{body}\n</details>\n")
@@ -143,11 +144,11 @@ mod tests {
         #[test]
         fn no_text_breaks_out_and_what_was_typed_is_read_as_typed(text in HOSTILE) {
             let words: String = text.split_whitespace().collect();
-            prop_assert_eq!(rendered(&typed(&text)), Some(words.clone()));
-            prop_assert_eq!(rendered(&fenced(&text)), Some(words.clone()));
+            prop_assert_eq!(rendered(&user_text(&text)), Some(words.clone()));
+            prop_assert_eq!(rendered(&code_block(&text)), Some(words.clone()));
             let line = rendered(&format!("- x{}\n", inline(&text))).map(|line| line.replace('`', ""));
             prop_assert_eq!(line, Some(format!("x{}", words.replace('`', ""))));
-            prop_assert!(rendered(&quoted(&text)).is_some(), "{}", quoted(&text));
+            prop_assert!(rendered(&blockquote(&text)).is_some(), "{}", blockquote(&text));
         }
     }
 }

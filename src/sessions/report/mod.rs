@@ -15,10 +15,10 @@ use crate::{
     summarize::TreeState,
 };
 
-const SESSIONS_A_PAGE: usize = 1000;
+const SESSIONS_PER_PAGE: usize = 1000;
 
 /// What one session and its subagents did in the period.
-struct Work {
+struct SessionWork {
     item: Item,
     /// In a report on all users.
     user: Option<UserId>,
@@ -34,7 +34,7 @@ struct Work {
 }
 
 /// A session's or a subagent's own turns within the period.
-struct Part<'i> {
+struct TurnsInPeriod<'i> {
     item: &'i Item,
     turns: Range<usize>,
     /// Of all its turns.
@@ -44,9 +44,9 @@ struct Part<'i> {
 #[derive(Default)]
 struct Report {
     /// Newest first.
-    told: Vec<Work>,
+    listed: Vec<SessionWork>,
     /// The spend of the sessions beyond the limit.
-    untold: Vec<Option<Spend>>,
+    unlisted_spend: Vec<Option<Spend>>,
 }
 
 impl Sessions {
@@ -59,7 +59,7 @@ impl Sessions {
         limit: usize,
     ) -> Result<String> {
         let (store, mut report) = (&self.items.store, Report::default());
-        let mut page = Page { limit: SESSIONS_A_PAGE, cursor: None };
+        let mut page = Page { limit: SESSIONS_PER_PAGE, cursor: None };
         loop {
             let sessions;
             (sessions, page.cursor) = self.page(owners, filter, &page).await?;
@@ -70,21 +70,21 @@ impl Sessions {
                 for item in [&listed.item].into_iter().chain(&subagents) {
                     spends.extend(store.spend_within(item, period).await?);
                     let (turns, facts) =
-                        (store.turns_within(item, period).await?, self.items.tally(owner, item).await?);
+                        (store.turns_within(item, period).await?, self.items.facts_state(owner, item).await?);
                     let turns = turns.start.max(facts.first_own_turn).min(turns.end)..turns.end;
-                    parts.push(Part { item, turns, facts });
+                    parts.push(TurnsInPeriod { item, turns, facts });
                 }
                 let spend = Spend::total(&spends);
                 if parts.iter().all(|part| part.turns.is_empty()) {
                     continue;
-                } else if report.told.len() == limit {
-                    report.untold.push(spend);
+                } else if report.listed.len() == limit {
+                    report.unlisted_spend.push(spend);
                     continue;
                 }
-                let own = self.work(owner, listed, parts.remove(0)).await?;
-                let mut work = Work { spend, user: owners.label(owner), ..own };
+                let own = self.session_work(owner, listed, parts.remove(0)).await?;
+                let mut work = SessionWork { spend, user: owners.label(owner), ..own };
                 for part in parts {
-                    let mut facts = self.story(part).await?.facts;
+                    let mut facts = self.story_of(part).await?.facts;
                     // A subagent may begin with a copy of its parent's history.
                     facts.commits.retain(|new| {
                         work.commits.iter().all(|it| (&it.sha, &it.subject) != (&new.sha, &new.subject))
@@ -92,7 +92,7 @@ impl Sessions {
                     work.commits.extend(facts.commits);
                     work.links.extend(facts.links);
                 }
-                report.told.push(work);
+                report.listed.push(work);
             }
             if page.cursor.is_none() {
                 return Ok(render::markdown(&report, period));
@@ -101,21 +101,29 @@ impl Sessions {
     }
 
     /// The stored summary serves only where it is of exactly the part's turns.
-    async fn work(&self, owner: &Owner, listed: &ListedItem, part: Part<'_>) -> Result<Work> {
+    async fn session_work(
+        &self,
+        owner: &Owner,
+        listed: &ListedItem,
+        part: TurnsInPeriod<'_>,
+    ) -> Result<SessionWork> {
         let (turns, began_earlier) = (part.turns.clone(), part.turns.start > part.facts.first_own_turn);
         let (item, is_whole) = (&listed.item, turns == (0..listed.item.turn_count));
-        let story = self.story(part).await?;
+        let story = self.story_of(part).await?;
         // The cache of items keeps no state.
         let stored = self.items.item(owner, &item.id).await?.filter(|item| is_whole && item.is_fresh());
         let stored = stored.as_ref().map_or(Ok(None), TreeState::card_of)?;
         let (title, card) = match stored {
             Some(card) => (listed.title.clone(), card),
             None => {
-                let told = engine::summarize_story(&story);
-                (item.title.clone().filter(|_| is_whole).or(told.title).or(listed.title.clone()), told.card)
+                let summary = engine::summarize_story(&story);
+                (
+                    item.title.clone().filter(|_| is_whole).or(summary.title).or(listed.title.clone()),
+                    summary.card,
+                )
             }
         };
-        Ok(Work {
+        Ok(SessionWork {
             short_id: self.items.store.short_id(owner, item.id.as_str()).await?.to_owned(),
             item: item.clone(),
             user: None,
@@ -130,22 +138,25 @@ impl Sessions {
     }
 
     /// In that of only some `turns`, they are numbered from 0.
-    async fn story(&self, Part { item, turns, facts: whole }: Part<'_>) -> Result<Story> {
-        let place = Workspace::of(&item.metadata);
+    async fn story_of(
+        &self,
+        TurnsInPeriod { item, turns, facts: whole }: TurnsInPeriod<'_>,
+    ) -> Result<Story> {
+        let workspace = Workspace::of(&item.metadata);
         if turns == (0..item.turn_count) {
-            return Ok(whole.story(&place));
+            return Ok(whole.story(&workspace));
         }
-        let (taken_back, mut tally) = (whole.taken_back(), FactsState::default());
+        let (taken_back, mut state) = (whole.taken_back(), FactsState::default());
         loop {
-            let start = turns.start + tally.turns_read;
+            let start = turns.start + state.turns_read;
             let page = taken_back
                 .blank_out(start, self.items.store.abridged_turns(item.key, start..turns.end).await?);
             if page.is_empty() {
-                return Ok(tally.story(&place));
+                return Ok(state.story(&workspace));
             }
-            tally = cpu::over(bytes_of(&page), move || {
-                tally.read(&page);
-                Ok(tally)
+            state = cpu::over(bytes_of(&page), move || {
+                state.read(&page);
+                Ok(state)
             })
             .await?;
         }

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Report, Work};
+use super::{Report, SessionWork};
 use crate::{
     model::{ORIGIN, Period, REPOSITORY, Spend, dollars},
-    sessions::briefing::{last_turns_words, left_open},
+    sessions::briefing::{last_turn_excerpt, left_open},
     text::{clip, counted, markdown::inline},
 };
 
@@ -15,60 +15,62 @@ const MAX_COMMITS: usize = 20;
 
 pub(super) fn markdown(report: &Report, period: Period) -> String {
     let mut text = format!("# Work from {} to {}\n\n", period.start.to_minute(), period.end.to_minute());
-    if report.told.is_empty() {
+    if report.listed.is_empty() {
         return text + "No session has a turn in this period.\n";
     }
-    text += &total(report);
-    let (headings, mut done) = (headings(&report.told), HashSet::new());
+    text += &total_line(report);
+    let (headings, mut done) = (headings(&report.listed), HashSet::new());
     // A resumed session may repeat the history of another.
-    let mut listed = HashSet::new();
+    let mut shown = HashSet::new();
     for heading in headings.iter().filter(|heading| done.insert(*heading)) {
-        let own = report.told.iter().zip(&headings).rev().filter(|(_, own)| *own == heading);
+        let own = report.listed.iter().zip(&headings).rev().filter(|(_, own)| *own == heading);
         let own: Vec<_> = own.map(|(work, _)| work).collect();
         let spend = Spend::total(own.iter().filter_map(|work| work.spend.as_ref()));
         let cost =
             spend.as_ref().and_then(Spend::cost_label).map(|cost| format!(" ({cost})")).unwrap_or_default();
         text += &format!("\n## {}{cost}\n\n", inline(heading));
-        text.extend(own.into_iter().map(|work| session(work, &mut listed)));
+        text.extend(own.into_iter().map(|work| session_entry(work, &mut shown)));
     }
     text
 }
 
 /// For each session: its repository's name, or its path where two share a name. A removed worktree no longer says
 /// whose it was.
-fn headings(told: &[Work]) -> Vec<String> {
-    let place = |work: &Work| [REPOSITORY, "project"].map(|key| work.item.metadata.get(key).cloned());
+fn headings(listed: &[SessionWork]) -> Vec<String> {
+    let location =
+        |work: &SessionWork| [REPOSITORY, "project"].map(|key| work.item.metadata.get(key).cloned());
     let is_worktree = |path: &String| path.contains("worktrees");
-    let places: HashSet<_> = told.iter().map(place).collect();
-    let heading = |work| match place(work) {
+    let locations: HashSet<_> = listed.iter().map(location).collect();
+    let heading = |work| match location(work) {
         [Some(path), Some(name)] if is_worktree(&path) => format!("{name}, in worktrees"),
         [Some(path), Some(name)] => {
-            let is_twin = |[other, its_name]: &[Option<String>; 2]| {
+            let shares_name = |[other, its_name]: &[Option<String>; 2]| {
                 its_name.as_ref() == Some(&name)
                     && other.as_ref().is_some_and(|it| *it != path && !is_worktree(it))
             };
-            if places.iter().any(is_twin) { path } else { name }
+            if locations.iter().any(shares_name) { path } else { name }
         }
         [path, name] => path.or(name).unwrap_or("No repository".into()),
     };
-    told.iter().map(heading).collect()
+    listed.iter().map(heading).collect()
 }
 
-fn total(Report { told, untold }: &Report) -> String {
-    let spends: Vec<_> = told.iter().map(|work| &work.spend).chain(untold).collect();
+fn total_line(Report { listed, unlisted_spend }: &Report) -> String {
+    let spends: Vec<_> = listed.iter().map(|work| &work.spend).chain(unlisted_spend).collect();
     let mut text = counted(spends.len(), "session", "sessions") + ".";
-    if !untold.is_empty() {
-        text += &format!(" Only the newest {} are listed.", told.len());
+    if !unlisted_spend.is_empty() {
+        text += &format!(" Only the newest {} are listed.", listed.len());
     }
     let Some(spend) = Spend::total(spends.iter().copied().flatten()) else {
         return text + " None reports its tokens, so the cost is unknown.\n";
     };
     let unpriced: Vec<_> = spend.unpriced_models.iter().map(|model| inline(model)).collect();
-    let silent = spends.iter().filter(|spend| spend.is_none()).count();
+    let without_tokens = spends.iter().filter(|spend| spend.is_none()).count();
     let gaps = [
         (!unpriced.is_empty()).then(|| format!("models with no known price ({})", unpriced.join(", "))),
-        (silent > 0)
-            .then(|| counted(silent, "session with no token counts", "sessions with no token counts")),
+        (without_tokens > 0).then(|| {
+            counted(without_tokens, "session with no token counts", "sessions with no token counts")
+        }),
     ];
     let gaps = gaps.into_iter().flatten().collect::<Vec<_>>().join(" and ");
     match spend.cost_usd {
@@ -82,10 +84,10 @@ fn total(Report { told, untold }: &Report) -> String {
     text + "\n"
 }
 
-/// `listed` has the commits and links that the report has given so far.
-fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
+/// `shown` has the commits and links that the report has given so far.
+fn session_entry<'w>(work: &'w SessionWork, shown: &mut HashSet<&'w str>) -> String {
     let commits: Vec<_> =
-        work.commits.iter().filter(|it| it.sha.is_empty() || listed.insert(&it.sha)).collect();
+        work.commits.iter().filter(|it| it.sha.is_empty() || shown.insert(&it.sha)).collect();
     let about = [
         Some(inline(&work.short_id)),
         work.user.as_ref().map(|user| inline(user.as_str())),
@@ -100,7 +102,7 @@ fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
     let mut text = format!("- **{}** ({})\n", inline(&clip(title, MAX_TITLE_CHARS)), about.join(", "));
     let mut add = |label: &str, words: &str| text += &format!("  - {label}: {}\n", inline(words));
 
-    if let Some(words) = last_turns_words(&work.card.outcome, LINE_CHARS) {
+    if let Some(words) = last_turn_excerpt(&work.card.outcome, LINE_CHARS) {
         add("Reported", &words);
     }
     for commit in commits.iter().take(MAX_COMMITS) {
@@ -109,13 +111,13 @@ fn session<'w>(work: &'w Work, listed: &mut HashSet<&'w str>) -> String {
     if commits.len() > MAX_COMMITS {
         add("Further commits", &(commits.len() - MAX_COMMITS).to_string());
     }
-    for link in work.links.iter().filter(|link| link.is_ticket() && listed.insert(&link.url)) {
+    for link in work.links.iter().filter(|link| link.is_ticket() && shown.insert(&link.url)) {
         add("Opened", &link.url);
     }
     if let Some(words) = work
         .ending
         .as_ref()
-        .and_then(|ending| left_open(ending, last_turns_words(&work.card.open, LINE_CHARS)))
+        .and_then(|ending| left_open(ending, last_turn_excerpt(&work.card.open, LINE_CHARS)))
     {
         add("Left open", &words);
     }

@@ -107,7 +107,7 @@ impl Carriable {
         };
         let carriable = |passage: HarnessElement| {
             let sections: Vec<_> = passage.sections.into_iter().map(section).collect();
-            let frame = without(text, &passage.range, sections.iter().map(|section| &section.range));
+            let frame = text_without(text, &passage.range, sections.iter().map(|section| &section.range));
             let (kind, frame_cost) = (Kind::Harness(passage.standing), Tokens::of(&frame) + LABEL_COST);
             Self { kind, source: Some((block, passage.range)), sections, frame_cost }
         };
@@ -127,7 +127,11 @@ impl Carriable {
 }
 
 /// `range` of `text` without some `holes` in it, which are in order.
-fn without<'r>(text: &str, range: &Range<usize>, holes: impl Iterator<Item = &'r Range<usize>>) -> String {
+fn text_without<'r>(
+    text: &str,
+    range: &Range<usize>,
+    holes: impl Iterator<Item = &'r Range<usize>>,
+) -> String {
     let (mut kept, mut start) = (String::new(), range.start);
     for hole in holes {
         kept += &text[start..hole.start];
@@ -140,7 +144,7 @@ fn without<'r>(text: &str, range: &Range<usize>, holes: impl Iterator<Item = &'r
 pub(super) struct Entry {
     pub carriable: Carriable,
     /// Its message's place in the whole list.
-    pub place: usize,
+    pub list_index: usize,
     /// It came before the model's first answer.
     pub is_opening: bool,
     /// The cuts at which it is carried.
@@ -151,9 +155,9 @@ pub(super) struct Entry {
 
 impl Entry {
     /// It is carried once the cut is at least `first_cut`.
-    pub fn new(carriable: Carriable, place: usize, first_cut: usize, is_opening: bool) -> Self {
+    pub fn new(carriable: Carriable, list_index: usize, first_cut: usize, is_opening: bool) -> Self {
         let replaced_at = vec![usize::MAX; carriable.sections.len()];
-        Self { carriable, place, is_opening, cuts: first_cut..usize::MAX, replaced_at }
+        Self { carriable, list_index, is_opening, cuts: first_cut..usize::MAX, replaced_at }
     }
 
     fn sections_at(&self, cut: usize, are_replaced: bool) -> impl Iterator<Item = &Section> {
@@ -168,7 +172,7 @@ impl Entry {
     /// What is carried of `text`, the block that it is from.
     pub fn text_at(&self, cut: usize, text: &str) -> String {
         let range = self.carriable.source.as_ref().map_or(0..0, |(_, range)| range.clone());
-        without(text, &range, self.sections_at(cut, true).map(|section| &section.range))
+        text_without(text, &range, self.sections_at(cut, true).map(|section| &section.range))
     }
 }
 
@@ -303,7 +307,7 @@ impl Carried {
     }
 
     /// In the order in which they were said.
-    pub fn at(&self, cut: usize) -> impl Iterator<Item = &Entry> {
+    pub fn entries_at(&self, cut: usize) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(move |entry| entry.cuts.contains(&cut))
     }
 }

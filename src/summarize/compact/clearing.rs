@@ -34,7 +34,7 @@ pub(super) struct Cleared {
 }
 
 /// What is to be cleared, before it is known where it will be stored.
-pub(super) struct Draft {
+pub(super) struct ClearingDraft {
     cleared: Cleared,
     cut: usize,
     /// The messages that it adds, all of which are stored.
@@ -44,17 +44,17 @@ pub(super) struct Draft {
 }
 
 /// The most that clearing the messages in `range` could save.
-pub(super) fn most_saved(conversation: &Conversation, range: Range<usize>) -> Tokens {
-    let outputs = |at| conversation.at(at).outputs.iter().map(|output| output.cost).sum();
-    range.map(|at| conversation.corrected(at, outputs(at))).sum()
+pub(super) fn max_saving(conversation: &Conversation, range: Range<usize>) -> Tokens {
+    let outputs = |at| conversation.counted(at).outputs.iter().map(|output| output.cost).sum();
+    range.map(|at| conversation.corrected_cost(at, outputs(at))).sum()
 }
 
 impl Cleared {
     /// Goes on, oldest first, until `excess` more is saved in the tail from `cut`. The model has
     /// not seen the newest group's results, so those stay.
-    pub fn draft(self, conversation: &Conversation, cut: usize, mut excess: Tokens) -> Option<Draft> {
+    pub fn draft(self, conversation: &Conversation, cut: usize, mut excess: Tokens) -> Option<ClearingDraft> {
         let range = cut + self.covered..conversation.newest_group();
-        if most_saved(conversation, range.clone()) < excess {
+        if max_saving(conversation, range.clone()) < excess {
             return None;
         }
         let turns: Vec<Turn> = range.clone().map(|at| conversation.turn(at).turn.clone()).collect();
@@ -67,7 +67,7 @@ impl Cleared {
                 calls[event.turn].push((call.shown, outcome.status == Status::Failed));
             }
         }
-        let furthest = Pointer { memory: conversation.input.session.memory_item(), place: MAX_TURNS };
+        let furthest = Pointer { memory: conversation.input.session.memory_item(), position: MAX_TURNS };
         let mut outputs = Vec::new();
         for (at, calls) in range.clone().zip(calls) {
             let describe = |output: &super::counted::Output| {
@@ -76,13 +76,13 @@ impl Cleared {
                 let (call, kind) = (crate::text::single_line(call), if failed { "error" } else { "output" });
                 format!("{} tokens of {kind} from {}", output.cost, MAX_CALL.clip(&call))
             };
-            let described: Vec<_> = conversation.at(at).outputs.iter().map(describe).collect();
+            let described: Vec<_> = conversation.counted(at).outputs.iter().map(describe).collect();
             let lines = described.iter().map(|what| Tokens::of(&furthest.line(what))).sum();
-            let cost = most_saved(conversation, at..at + 1);
+            let cost = max_saving(conversation, at..at + 1);
             outputs.extend((cost > lines).then_some((at, described, cost)));
             excess = excess - (cost - lines);
             if excess == Tokens::ZERO && conversation.pairing.may_cut[at + 1] {
-                return Some(Draft { cleared: self, cut, range: range.start..at + 1, outputs });
+                return Some(ClearingDraft { cleared: self, cut, range: range.start..at + 1, outputs });
             }
         }
         None
@@ -92,7 +92,7 @@ impl Cleared {
     pub fn apply(&self, conversation: &Conversation, cut: usize, tail: &mut [Box<RawValue>]) -> Result<()> {
         for (at, lines) in &self.messages {
             let mut message = tail[*at].get().to_owned();
-            for (output, line) in conversation.at(cut + at).outputs.iter().zip(lines).rev() {
+            for (output, line) in conversation.counted(cut + at).outputs.iter().zip(lines).rev() {
                 let holder = if conversation.recall_tools.expand { BY_TOOL } else { BY_RECAP };
                 output.slot.fill(&mut message, &line.replace(BY_TOOL, holder));
             }
@@ -103,20 +103,21 @@ impl Cleared {
 
     /// A stored one, for the tail from `cut`. `None` unless each line finds its output: messages
     /// with equal turns may be spelled otherwise.
-    pub fn suited_to(self, conversation: &Conversation, cut: usize) -> Option<Self> {
+    pub fn matched_to(self, conversation: &Conversation, cut: usize) -> Option<Self> {
         let messages = || self.messages.iter().map(|(at, lines)| (cut + at, lines));
-        let suits = messages().all(|(at, lines)| conversation.at(at).outputs.len() == lines.len());
-        let cost: Tokens = messages().map(|(at, _)| most_saved(conversation, at..at + 1)).sum();
-        suits.then_some(Self { saved: cost - self.line_tokens, ..self })
+        let matches_outputs =
+            messages().all(|(at, lines)| conversation.counted(at).outputs.len() == lines.len());
+        let cost: Tokens = messages().map(|(at, _)| max_saving(conversation, at..at + 1)).sum();
+        matches_outputs.then_some(Self { saved: cost - self.line_tokens, ..self })
     }
 }
 
-impl Draft {
-    /// `places` says where in `memory` each message of the range is.
-    pub fn finish(self, memory: &ItemId, places: &[usize]) -> Cleared {
+impl ClearingDraft {
+    /// `positions` says where in `memory` each message of the range is.
+    pub fn finish(self, memory: &ItemId, positions: &[usize]) -> Cleared {
         let Self { mut cleared, cut, range, outputs } = self;
         for (at, outputs, cost) in outputs {
-            let pointer = Pointer { memory: memory.clone(), place: places[at - range.start] };
+            let pointer = Pointer { memory: memory.clone(), position: positions[at - range.start] };
             let lines: Vec<_> = outputs.iter().map(|what| pointer.line(what)).collect();
             let line_tokens = lines.iter().map(|line| Tokens::of(line)).sum();
             cleared.line_tokens += line_tokens;

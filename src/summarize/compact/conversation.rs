@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::{
-    CompactInput, Correction, Counts, TokenScale,
+    CompactInput, Correction, CountCache, TokenScale,
     carried::{self, Carried},
     counted::CountedMessage,
     earlier::EarlierSummary,
@@ -45,9 +45,9 @@ pub struct Conversation {
     alternates: bool,
     redactor: Redactor,
     entries: Vec<Entry>,
-    pub(super) lead: usize,
+    pub(super) leading_count: usize,
     /// Where the body begins in the list.
-    pub(super) first: usize,
+    pub(super) body_start: usize,
     /// At `n`: the cost of the body from `n` on.
     cost_from: Vec<Tokens>,
 }
@@ -55,14 +55,15 @@ pub struct Conversation {
 impl Conversation {
     pub(in crate::summarize) fn read(
         input: CompactInput,
-        counts: &Counts,
+        counts: &CountCache,
         redactor: &Redactor,
     ) -> Result<Self> {
         let entries = counts.messages(&input.owner, &input.messages, input.is_proxied)?.into_iter();
         let entries: Vec<_> =
             entries.map(|(counted, message)| Entry { counted, message, turn: OnceLock::new() }).collect();
         let shapes = || entries.iter().map(|entry| &entry.counted.shape);
-        let lead = shapes().take_while(|message| message.role == Role::System || message.lasts).count();
+        let leading_count =
+            shapes().take_while(|message| message.role == Role::System || message.lasts).count();
         // An empty message looks the same in several formats.
         let newest = entries.iter().rposition(|entry| entry.counted.cost > Message::FRAMING);
         let format = input
@@ -72,62 +73,69 @@ impl Conversation {
 
         let restart = shapes().rposition(restarts).unwrap_or(0);
         let cost = |(at, Entry { counted, .. }): (usize, &Entry)| {
-            (if (lead..restart).contains(&at) { Tokens::ZERO } else { counted.cost }, counted.is_estimated)
+            (
+                if (leading_count..restart).contains(&at) { Tokens::ZERO } else { counted.cost },
+                counted.is_estimated,
+            )
         };
         let mut costs: Vec<_> = entries.iter().enumerate().map(cost).collect();
-        let mut beside = beside_messages(&input, counts, format, &entries)?;
+        let mut overhead = overhead_cost(&input, counts, format, &entries)?;
         // Not corrected, so that what is carried does not change with each count of the provider's.
-        let room = input.token_budget - beside - costs[..lead].iter().map(|(cost, _)| *cost).sum();
+        let room = input.token_budget - overhead - costs[..leading_count].iter().map(|(cost, _)| *cost).sum();
         let scale = match input.correction {
             Correction::Scaled(scale) => scale,
             Correction::Measured(measured) => {
                 let too_many = || Error::invalid("`measured.messages` is more than there are `messages`");
-                measured.correct(costs.get_mut(..measured.messages).ok_or_else(too_many)?, &mut beside)
+                measured.correct(costs.get_mut(..measured.messages).ok_or_else(too_many)?, &mut overhead)
             }
         };
         let mut cost_from = vec![Tokens::ZERO; entries.len() + 1];
         for at in (0..entries.len()).rev() {
             cost_from[at] = cost_from[at + 1] + costs[at].0;
         }
-        let tokens_before = beside + scale.unseen + cost_from[0];
+        let tokens_before = overhead + scale.unseen + cost_from[0];
 
-        let words = |place: usize| Message::parse_lenient(&input.messages[place]).words();
+        let words = |list_index: usize| Message::parse_lenient(&input.messages[list_index]).words();
         let opens = |entry: &&Entry| entry.counted.is_request || entry.counted.is_summary;
-        let earlier =
-            entries.get(lead).filter(opens).and_then(|_| EarlierSummary::read(&words(lead)?, redactor));
-        let (mut first, mut carried) = (lead, Vec::new());
-        let entries_of = |place: usize, first_cut, is_opening| {
-            let carriables = entries[place].counted.carriables.iter().cloned();
-            carriables.map(move |carriable| carried::Entry::new(carriable, place, first_cut, is_opening))
+        let earlier = entries
+            .get(leading_count)
+            .filter(opens)
+            .and_then(|_| EarlierSummary::read(&words(leading_count)?, redactor));
+        let (mut body_start, mut carried) = (leading_count, Vec::new());
+        let entries_of = |list_index: usize, first_cut, is_opening| {
+            let carriables = entries[list_index].counted.carriables.iter().cloned();
+            carriables.map(move |carriable| carried::Entry::new(carriable, list_index, first_cut, is_opening))
         };
-        let role = |place: usize| entries.get(place).map(|entry| entry.counted.shape.role);
+        let role = |list_index: usize| entries.get(list_index).map(|entry| entry.counted.shape.role);
         if let Some(earlier) = &earlier {
-            carried.extend(earlier.entries(lead));
-            first += 1;
+            carried.extend(earlier.entries(leading_count));
+            body_start += 1;
             for is_opening in earlier.messages() {
-                if role(first) == Some(Role::System) {
-                    carried.extend(entries_of(first, 0, is_opening));
-                    first += 1;
+                if role(body_start) == Some(Role::System) {
+                    carried.extend(entries_of(body_start, 0, is_opening));
+                    body_start += 1;
                 }
             }
-            first +=
-                usize::from(role(first) == Some(Role::Assistant) && words(first).as_deref() == Some(BRIDGE));
+            body_start += usize::from(
+                role(body_start) == Some(Role::Assistant) && words(body_start).as_deref() == Some(BRIDGE),
+            );
         }
-        let first_answer = (first..entries.len()).find(|place| role(*place) == Some(Role::Assistant));
-        for place in first..entries.len() {
-            let is_opening = earlier.is_none() && first_answer.is_none_or(|answer| place < answer);
-            carried.extend(entries_of(place, place + 1 - first, is_opening));
+        let first_answer =
+            (body_start..entries.len()).find(|list_index| role(*list_index) == Some(Role::Assistant));
+        for list_index in body_start..entries.len() {
+            let is_opening = earlier.is_none() && first_answer.is_none_or(|answer| list_index < answer);
+            carried.extend(entries_of(list_index, list_index + 1 - body_start, is_opening));
         }
-        let is_request: Vec<_> = entries[first..].iter().map(|entry| entry.counted.is_request).collect();
+        let is_request: Vec<_> = entries[body_start..].iter().map(|entry| entry.counted.is_request).collect();
         let speakers: Vec<_> =
             shapes().map(|message| message.role).filter(|role| *role != Role::System).collect();
         Ok(Self {
             budget: scale.ours(input.token_budget),
-            fixed: tokens_before - cost_from[lead],
-            pairing: Pairing::of(shapes().skip(first)),
-            cost_from: cost_from.split_off(first),
+            fixed: tokens_before - cost_from[leading_count],
+            pairing: Pairing::of(shapes().skip(body_start)),
+            cost_from: cost_from.split_off(body_start),
             carried: Carried::select(carried, &is_request, room),
-            recall_tools: recall_tools(&input, lead),
+            recall_tools: recall_tools(&input, leading_count),
             alternates: format.alternates() || !speakers.windows(2).any(|pair| pair == [Role::User; 2]),
             redactor: redactor.clone(),
             input,
@@ -136,53 +144,53 @@ impl Conversation {
             earlier,
             format,
             entries,
-            lead,
-            first,
+            leading_count,
+            body_start,
         })
     }
 
     pub(super) fn len(&self) -> usize {
-        self.entries.len() - self.first
+        self.entries.len() - self.body_start
     }
 
-    pub(super) fn at(&self, at: usize) -> &CountedMessage {
-        self.counted(self.first + at)
+    pub(super) fn counted(&self, at: usize) -> &CountedMessage {
+        self.counted_in_list(self.body_start + at)
     }
 
-    /// `place` counts in the whole list.
-    pub(super) fn counted(&self, place: usize) -> &CountedMessage {
-        &self.entries[place].counted
+    /// `list_index` counts in the whole list.
+    pub(super) fn counted_in_list(&self, list_index: usize) -> &CountedMessage {
+        &self.entries[list_index].counted
     }
 
     fn body(&self) -> impl DoubleEndedIterator<Item = &CountedMessage> + ExactSizeIterator {
-        self.entries[self.first..].iter().map(|entry| &*entry.counted)
+        self.entries[self.body_start..].iter().map(|entry| &*entry.counted)
     }
 
-    /// `place` counts in the whole list.
-    pub(super) fn message(&self, place: usize) -> Message {
-        self.entries[place]
+    /// `list_index` counts in the whole list.
+    pub(super) fn message_in_list(&self, list_index: usize) -> Message {
+        self.entries[list_index]
             .message
             .clone()
-            .unwrap_or_else(|| Message::parse_lenient(&self.input.messages[place]))
+            .unwrap_or_else(|| Message::parse_lenient(&self.input.messages[list_index]))
     }
 
-    fn turn_in_list(&self, place: usize) -> &NewTurn {
-        self.entries[place]
+    fn turn_in_list(&self, list_index: usize) -> &NewTurn {
+        self.entries[list_index]
             .turn
-            .get_or_init(|| NewTurn::redacted(self.message(place).into_turn(), &self.redactor))
+            .get_or_init(|| NewTurn::redacted(self.message_in_list(list_index).into_turn(), &self.redactor))
     }
 
     /// The message as it would be stored.
     pub(super) fn turn(&self, at: usize) -> &NewTurn {
-        self.turn_in_list(self.first + at)
+        self.turn_in_list(self.body_start + at)
     }
 
     pub(super) fn leading_turns(&self) -> impl Iterator<Item = &NewTurn> {
-        (0..self.lead).map(|place| self.turn_in_list(place))
+        (0..self.leading_count).map(|list_index| self.turn_in_list(list_index))
     }
 
     pub(super) fn fingerprint(&self, at: usize) -> i64 {
-        *self.at(at).fingerprint.get_or_init(|| self.turn(at).fingerprint)
+        *self.counted(at).fingerprint.get_or_init(|| self.turn(at).fingerprint)
     }
 
     /// The index of the last user turn before `cut`; `None` if it is only quoted in the earlier summary, or absent.
@@ -196,17 +204,17 @@ impl Conversation {
             .body()
             .take(request)
             .rposition(|message| !matches!(message.shape.role, Role::User | Role::System));
-        before.filter(|at| self.at(*at).shape.role == Role::Assistant && self.at(*at).has_words)
+        before.filter(|at| self.counted(*at).shape.role == Role::Assistant && self.counted(*at).has_words)
     }
 
     /// What the user last typed before `cut`, and what that answered.
     pub(super) fn exchange_before(&self, cut: usize) -> [Option<String>; 2] {
-        let words = |at: usize| self.message(self.first + at).words();
+        let words = |at: usize| self.message_in_list(self.body_start + at).words();
         match (self.last_request(cut), &self.earlier) {
             (Some(request), _) => {
                 let answered = self.answered_by(request).and_then(words);
                 [
-                    carried::typed_in(&self.message(self.first + request)),
+                    carried::typed_in(&self.message_in_list(self.body_start + request)),
                     answered.filter(|words| summary_message::is_quotable(words)),
                 ]
             }
@@ -238,21 +246,21 @@ impl Conversation {
     /// the summary in the tail.
     pub(super) fn first_valid_cut(&self) -> usize {
         let Pairing { orphans, unanswered, .. } = &self.pairing;
-        let rival = self.body().rposition(|message| message.is_summary || restarts(&message.shape));
-        orphans.iter().chain(unanswered).chain(&rival).max().map_or(0, |broken| broken + 1)
+        let conflicting = self.body().rposition(|message| message.is_summary || restarts(&message.shape));
+        orphans.iter().chain(unanswered).chain(&conflicting).max().map_or(0, |broken| broken + 1)
     }
 
     /// Whether a tail may follow the summary message from `cut` on. Only an image or a file, which
     /// no quote can stand for, is worth a bridge.
     pub(super) fn may_cut(&self, cut: usize) -> bool {
-        self.pairing.may_cut[cut] && (!self.needs_bridge(cut) || self.at(cut).is_estimated)
+        self.pairing.may_cut[cut] && (!self.needs_bridge(cut) || self.counted(cut).is_estimated)
     }
 
     /// Anthropic also wants an answer after a system message.
     pub(super) fn needs_bridge(&self, cut: usize) -> bool {
         (self.alternates || self.carried.has_messages(cut))
             && cut < self.len()
-            && self.at(cut).shape.role == Role::User
+            && self.counted(cut).shape.role == Role::User
     }
 
     /// Of all but the summary message as it is stored.
@@ -263,8 +271,8 @@ impl Conversation {
     }
 
     /// What a `part` of the message at `at` costs, if the provider's count has changed the whole's.
-    pub(super) fn corrected(&self, at: usize, part: Tokens) -> Tokens {
-        part * (self.cost_from[at] - self.cost_from[at + 1]).0 / self.at(at).cost.0.max(1)
+    pub(super) fn corrected_cost(&self, at: usize, part: Tokens) -> Tokens {
+        part * (self.cost_from[at] - self.cost_from[at + 1]).0 / self.counted(at).cost.0.max(1)
     }
 
     pub(super) fn newest_group(&self) -> usize {
@@ -281,20 +289,21 @@ impl Conversation {
 
     /// What was wrong with the list as it came, or is left open by cutting it at `cut`.
     pub(super) fn warnings(&self, cut: Option<usize>) -> Vec<String> {
-        let fate = if cut.is_some() { "; it was summarized" } else { "" };
+        let suffix = if cut.is_some() { "; it was summarized" } else { "" };
         let broken = [
             (&self.pairing.orphans, "a tool result without its call"),
             (&self.pairing.unanswered, "a tool call without its result"),
         ];
         let broken =
             broken.into_iter().flat_map(|(found, what)| found.iter().take(20).map(move |at| (at, what)));
-        let mut warnings: Vec<_> =
-            broken.map(|(at, what)| format!("messages[{}] has {what}{fate}", self.first + at)).collect();
+        let mut warnings: Vec<_> = broken
+            .map(|(at, what)| format!("messages[{}] has {what}{suffix}", self.body_start + at))
+            .collect();
         if let Some(waiting) =
             self.pairing.waiting_from.filter(|waiting| cut.is_some_and(|cut| cut > *waiting))
         {
-            let place = self.first + waiting;
-            warnings.push(format!("the call in messages[{place}] did not fit and was summarized; do not send its result as a tool result"));
+            let list_index = self.body_start + waiting;
+            warnings.push(format!("the call in messages[{list_index}] did not fit and was summarized; do not send its result as a tool result"));
         }
         warnings
     }
@@ -309,9 +318,10 @@ impl Conversation {
 }
 
 /// A caller that does not say which tools it has may have any. Codex lists its own in a leading item.
-fn recall_tools(input: &CompactInput, lead: usize) -> RecallTools {
+fn recall_tools(input: &CompactInput, leading_count: usize) -> RecallTools {
     let is_unknown = input.tools.is_none() && !input.is_proxied;
-    let lists = input.messages[..lead].iter().filter(|message| message.get().contains("additional_tools"));
+    let lists =
+        input.messages[..leading_count].iter().filter(|message| message.get().contains("additional_tools"));
     let lists: Vec<_> = lists.chain(&input.tools).collect();
     let has = |name_end: &str| is_unknown || lists.iter().any(|list| list.get().contains(name_end));
     RecallTools { search: has("session_search\""), expand: has("session_expand\"") }
@@ -322,9 +332,9 @@ fn restarts(message: &Message) -> bool {
 }
 
 /// All that no cut can remove, but for the leading messages.
-fn beside_messages(
+fn overhead_cost(
     input: &CompactInput,
-    counts: &Counts,
+    counts: &CountCache,
     format: MessageFormat,
     entries: &[Entry],
 ) -> Result<Tokens> {

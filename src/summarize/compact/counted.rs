@@ -28,7 +28,7 @@ const MAX_MESSAGES: u64 = 100_000;
 const MAX_PREAMBLES: u64 = 4096;
 const IDLE: Duration = Duration::from_secs(3600);
 /// The line that would stand for a shorter result saves too little.
-const WORTH_CLEARING: Tokens = Tokens(64);
+const MIN_TOKENS_TO_CLEAR: Tokens = Tokens(64);
 
 /// It holds none of the message's text.
 pub(super) struct CountedMessage {
@@ -77,7 +77,8 @@ impl CountedMessage {
             *(if matches!(block, Block::Lasting(_)) { &mut lasting } else { &mut cost }) += own;
             if let Block::Result { content, slot, .. } = block {
                 let (ordinal, cleared) = (results.next().unwrap_or_default(), Pointer::read(content));
-                let slot = slot.as_ref().filter(|_| own >= WORTH_CLEARING && message.role != Role::Assistant);
+                let slot =
+                    slot.as_ref().filter(|_| own >= MIN_TOKENS_TO_CLEAR && message.role != Role::Assistant);
                 outputs.extend(slot.map(|slot| Output { ordinal, slot: slot.within(raw), cost: own }));
                 pointer = pointer.or(cleared);
             }
@@ -114,12 +115,12 @@ impl CountedMessage {
 }
 
 /// Keys are digests of the owner and the JSON, so that no timing tells one owner what another sent.
-pub struct Counts {
+pub struct CountCache {
     messages: Cache<CountedMessage>,
     preambles: Cache<Preamble>,
 }
 
-impl Default for Counts {
+impl Default for CountCache {
     fn default() -> Self {
         Self {
             messages: Cache::with_idle_time(MAX_MESSAGES, IDLE),
@@ -128,21 +129,21 @@ impl Default for Counts {
     }
 }
 
-impl Counts {
+impl CountCache {
     /// Each with the message itself, if it had to be read.
     pub(super) fn messages(
         &self,
         owner: &Owner,
         list: &[Box<RawValue>],
-        forgives: bool,
+        is_lenient: bool,
     ) -> Result<Vec<(Arc<CountedMessage>, Option<Message>)>> {
-        let seed = Digest::default().text(owner.key()).number(forgives.into());
+        let seed = Digest::default().text(owner.key()).number(is_lenient.into());
         let count = |(at, raw): (usize, &RawValue)| {
             let key = seed.text(raw.get());
             if let Some(counted) = self.messages.get(key) {
                 return Ok((counted, None));
             }
-            let message = if forgives {
+            let message = if is_lenient {
                 Message::parse_lenient(raw)
             } else {
                 Message::read(raw, format!("messages[{at}]"))?

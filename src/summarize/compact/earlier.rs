@@ -2,7 +2,7 @@
 
 use super::{
     carried::{Carriable, Entry},
-    summary_message::{self, Label, Pieces, RecallTools},
+    summary_message::{self, Label, RecallTools, SummaryMessage},
 };
 use crate::{events::standing::Split, model::Digest, text::Redactor};
 
@@ -19,15 +19,15 @@ pub(super) struct EarlierSummary {
 impl EarlierSummary {
     /// `None` if `text` is no summary message's.
     pub fn read(text: &str, redactor: &Redactor) -> Option<Self> {
-        let pieces = summary_message::read(text)?;
-        let whereabouts = pieces.whereabouts.map(|whereabouts| RecallTools::BOTH.named_in(whereabouts));
-        let stored = Pieces { whereabouts: whereabouts.as_deref(), carried: None, ..pieces };
+        let message = summary_message::read(text)?;
+        let whereabouts = message.whereabouts.map(|whereabouts| RecallTools::BOTH.named_in(whereabouts));
+        let stored = SummaryMessage { whereabouts: whereabouts.as_deref(), carried: None, ..message };
         Some(Self {
             digest: Digest::default().text(&stored.write()),
-            summary: redactor.masked(pieces.summary),
-            request: pieces.request.map(String::from),
-            answered: pieces.answered.map(String::from),
-            carried: pieces
+            summary: redactor.masked(message.summary),
+            request: message.request.map(String::from),
+            answered: message.answered.map(String::from),
+            carried: message
                 .carried
                 .into_iter()
                 .flat_map(Label::read)
@@ -43,8 +43,8 @@ impl EarlierSummary {
         })
     }
 
-    /// The texts that it carries, as those of the message at `place`. Each counts as a block of its own.
-    pub fn entries(&self, place: usize) -> impl Iterator<Item = Entry> {
+    /// The texts that it carries, as those of the message at `list_index`. Each counts as a block of its own.
+    pub fn entries(&self, list_index: usize) -> impl Iterator<Item = Entry> {
         self.carried.iter().enumerate().flat_map(move |(block, (label, text))| {
             let carriables = match label {
                 Label::Aside => vec![Carriable::aside(block, text, 0..text.len())],
@@ -52,7 +52,7 @@ impl EarlierSummary {
             };
             carriables
                 .into_iter()
-                .map(move |carriable| Entry::new(carriable, place, 0, *label == Label::Opening))
+                .map(move |carriable| Entry::new(carriable, list_index, 0, *label == Label::Opening))
         })
     }
 }

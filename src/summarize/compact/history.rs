@@ -18,7 +18,7 @@ use crate::{
 pub(super) struct History {
     pub conversation: Arc<Conversation>,
     pub memory: Option<Item>,
-    pub trail: TurnAlignment,
+    pub alignment: TurnAlignment,
     /// The messages that came back cleared, as they were. With them the list has the lineage of the whole history.
     originals: HashMap<usize, NewTurn>,
     /// Their indices, in order.
@@ -29,7 +29,7 @@ pub(super) struct History {
 }
 
 /// The quote and the pins, whose tokens are counted, may each be as long as a request.
-pub(super) async fn on_a_thread<T: Send + 'static>(
+pub(super) async fn on_cpu_lane<T: Send + 'static>(
     conversation: &Arc<Conversation>,
     work: impl FnOnce(&Conversation) -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -48,23 +48,23 @@ impl History {
         let all = |conversation: &Conversation| {
             Ok((0..conversation.len()).map(|at| conversation.fingerprint(at)).collect())
         };
-        let is_known = (0..conversation.len()).all(|at| conversation.at(at).fingerprint.get().is_some());
+        let is_known = (0..conversation.len()).all(|at| conversation.counted(at).fingerprint.get().is_some());
         let mut fingerprints: Vec<i64> =
-            if is_known { all(&conversation)? } else { on_a_thread(&conversation, all).await? };
+            if is_known { all(&conversation)? } else { on_cpu_lane(&conversation, all).await? };
         originals.iter().for_each(|(at, original)| fingerprints[*at] = original.fingerprint);
         let aliases = store.store.aliases(memory.as_ref()).await?;
         fingerprints.iter_mut().for_each(|fingerprint| *fingerprint = aliases.resolve(*fingerprint));
         let sent = conversation.earlier.as_ref().map(|earlier| SentSummary {
             digest: earlier.digest,
             masked_digest: None,
-            before: 0,
+            next_turn: 0,
         });
         let [request, opening] = [fingerprints.len(), fingerprints.len().min(1)]
-            .map(|end| lineage::digest_of(sent, &fingerprints[..end]));
-        let trail = TurnAlignment::follow(&store.store, memory.as_ref(), sent, fingerprints).await?;
+            .map(|end| lineage::request_digest(sent, &fingerprints[..end]));
+        let alignment = TurnAlignment::load(&store.store, memory.as_ref(), sent, fingerprints).await?;
         let came_cleared =
-            (0..conversation.len()).filter(|at| conversation.at(*at).pointer.is_some()).collect();
-        Ok(Arc::new(Self { conversation, memory, trail, originals, came_cleared, request, opening }))
+            (0..conversation.len()).filter(|at| conversation.counted(*at).pointer.is_some()).collect();
+        Ok(Arc::new(Self { conversation, memory, alignment, originals, came_cleared, request, opening }))
     }
 
     /// The messages in `range` as they would be stored, each under its own fingerprint.
@@ -82,21 +82,22 @@ async fn originals(
     memory: &Item,
     conversation: &Conversation,
 ) -> Result<HashMap<usize, NewTurn>> {
-    let place_of = |at: usize| {
-        let pointer = conversation.at(at).pointer.as_ref()?;
-        (pointer.memory == memory.id && pointer.place < memory.turn_count).then_some((pointer.place, at))
+    let position_of = |at: usize| {
+        let pointer = conversation.counted(at).pointer.as_ref()?;
+        (pointer.memory == memory.id && pointer.position < memory.turn_count)
+            .then_some((pointer.position, at))
     };
-    let mut wanted: Vec<_> = (0..conversation.len()).filter_map(place_of).collect();
+    let mut wanted: Vec<_> = (0..conversation.len()).filter_map(position_of).collect();
     wanted.sort_unstable();
     let mut found = HashMap::new();
     // Calls lie between the results, and cost less to read than a query each.
     for near in wanted.chunk_by(|a, b| b.0 - a.0 <= 8) {
         let start = near[0].0;
         let stored = store.store.turns(memory.key, start..near[near.len() - 1].0 + 1).await?;
-        for (place, at) in near {
+        for (position, at) in near {
             // A tool may print a line that only looks like one of ours.
             let original = stored
-                .get(place - start)
+                .get(position - start)
                 .filter(|stored| call_ids(stored).eq(call_ids(&conversation.turn(*at).turn)));
             found.extend(original.map(|turn| (*at, NewTurn::as_stored(turn.clone()))));
         }

@@ -5,6 +5,7 @@
 
 mod carried;
 mod clearing;
+mod compactor;
 mod conversation;
 mod counted;
 mod earlier;
@@ -17,12 +18,11 @@ mod scale;
 mod splice;
 mod summary_message;
 mod window;
-mod work;
 
 use std::sync::Arc;
 
 pub use conversation::Conversation;
-pub use counted::Counts;
+pub use counted::CountCache;
 pub use input::{CompactInput, Correction};
 pub use recording::Recording;
 pub use scale::{ProviderCount, TokenScale};
@@ -33,8 +33,8 @@ use tracing::Instrument;
 use utoipa::ToSchema;
 
 use self::{
+    compactor::{Compactor, Fitted},
     window::CompactionWindow,
-    work::{Fitted, Work},
 };
 use super::{DurableStore, Outcome, Strategy};
 use crate::{
@@ -101,9 +101,9 @@ impl Strategy for Compacting {
         let (conversation, mut failure) = (Arc::new(conversation), None);
         let (input, compacted) = (&conversation.input, conversation.tokens_before > conversation.budget);
         let window = if compacted {
-            let mut work = Work::begin(memory, summarizer, conversation.clone()).await?;
-            let fitted = work.fit().await?;
-            failure = work.failure;
+            let mut compactor = Compactor::begin(memory, summarizer, conversation.clone()).await?;
+            let fitted = compactor.fit().await?;
+            failure = compactor.failure;
             match fitted {
                 Fitted::Window(window) => *window,
                 Fitted::Estimate(usage) => return Ok(Outcome::estimate(usage)),
@@ -171,7 +171,7 @@ impl Compacting {
     ) {
         let work = cpu::on_behalf_of(summarizer.owner().clone(), async move {
             let prepared =
-                async { Work::begin(&memory, &summarizer, conversation).await?.prepare(cut).await };
+                async { Compactor::begin(&memory, &summarizer, conversation).await?.prepare(cut).await };
             if let Err(error) = prepared.await {
                 tracing::warn!(code = ?error.code, "a summary could not be prepared; the call that needs it tries again");
             }

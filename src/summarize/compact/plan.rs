@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::{
     Conversation,
-    summary_message::{self, Pieces},
+    summary_message::{self, SummaryMessage},
 };
 use crate::{
     engine::pinned,
@@ -19,7 +19,7 @@ const MAX_SUMMARY: RangeInclusive<usize> = 2000..=10_000;
 /// Worth going past the target for, though never past the budget.
 const USEFUL_SUMMARY: Tokens = Tokens(200);
 /// Tokens can split where the summary meets the lines around it.
-const SEAMS: Tokens = Tokens(2);
+const JOIN_MARGIN: Tokens = Tokens(2);
 
 pub(super) struct CutPlan {
     pub cut: usize,
@@ -53,8 +53,8 @@ impl<'a> Planner<'a> {
         let (request, answered) = (request.as_deref(), answered.as_deref());
         let pinned = Tokens::of(&pinned::block(pins));
         let frames = [(None, None), (request, None), (request, answered)].map(|(request, answered)| {
-            let text = Pieces { request, answered, ..Pieces::default() }.write();
-            conversation.fixed + Message::FRAMING + Tokens::of(&text) + pinned + SEAMS
+            let text = SummaryMessage { request, answered, ..SummaryMessage::default() }.write();
+            conversation.fixed + Message::FRAMING + Tokens::of(&text) + pinned + JOIN_MARGIN
         });
         let budget = conversation.budget;
         let asked = conversation.input.target_tokens.map(|target| conversation.scale.ours(target));
@@ -102,14 +102,15 @@ impl<'a> Planner<'a> {
             return Err(self.cannot_fit(needed.min(newest).min(conversation.tokens_before)));
         }
 
-        let costs = (conversation.newest_group()..cut).map(|at| (at, conversation.at(at).cost));
-        let results = costs.filter(|(at, _)| conversation.at(*at).shape.has_results());
+        let costs = (conversation.newest_group()..cut).map(|at| (at, conversation.counted(at).cost));
+        let results = costs.filter(|(at, _)| conversation.counted(*at).shape.has_results());
         let too_large = results.max_by_key(|(_, cost)| *cost).filter(|(_, cost)| *cost > self.share);
         let memory = conversation.input.session.memory_item();
         let whereabouts =
             summary_message::whereabouts(&memory, MAX_TURNS, too_large.map(|(_, cost)| (MAX_TURNS, cost)));
-        let pointing = Pieces { whereabouts: Some(&whereabouts), ..Pieces::default() }.write();
-        let pointer = Tokens::of(&pointing) - Tokens::of(&Pieces::default().write()) + SEAMS;
+        let pointing =
+            SummaryMessage { whereabouts: Some(&whereabouts), ..SummaryMessage::default() }.write();
+        let pointer = Tokens::of(&pointing) - Tokens::of(&SummaryMessage::default().write()) + JOIN_MARGIN;
         let pointer = if budget - needed >= pointer * 2 { pointer } else { Tokens::ZERO };
         let words = (self.target - needed).min(self.max_summary + pointer).max(self.share).max(pointer * 2);
         Ok(CutPlan {

@@ -12,12 +12,16 @@ pub(super) const BY_TOOL: &str = ". session_expand has it:";
 /// The stored turn that has a cleared result.
 pub(super) struct Pointer {
     pub memory: ItemId,
-    pub place: usize,
+    pub position: usize,
 }
 
 impl Pointer {
     pub(super) fn line(&self, what: &str) -> String {
-        format!("[Cleared: {what}{BY_TOOL} session_id {}, message_index {}]", json!(self.memory), self.place)
+        format!(
+            "[Cleared: {what}{BY_TOOL} session_id {}, message_index {}]",
+            json!(self.memory),
+            self.position
+        )
     }
 
     /// `None` unless a result's `content` is such a line.
@@ -29,6 +33,6 @@ impl Pointer {
         });
         let [Block::Text(text)] = content else { return None };
         let line = LINE.captures(text)?;
-        Some(Self { memory: serde_json::from_str(&line[1]).ok()?, place: line[2].parse().ok()? })
+        Some(Self { memory: serde_json::from_str(&line[1]).ok()?, position: line[2].parse().ok()? })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{
     Conversation,
-    history::{History, on_a_thread},
+    history::{History, on_cpu_lane},
 };
 use crate::{
     align::{self, Policy, TurnKey},
@@ -32,7 +32,7 @@ pub(crate) struct Unrecorded {
     /// The leading system messages if the conversation is new to the session, the messages after
     /// the last known one, and the answer.
     turns: Vec<NewTurn>,
-    lead_turns: usize,
+    leading_turns: usize,
     answer_turns: usize,
     /// Before the first of those messages, and after each.
     lineage: Vec<Digest>,
@@ -43,7 +43,7 @@ impl Recording {
         (&self.conversation.input.owner, &self.conversation.input.session)
     }
 
-    pub(crate) async fn lacking_in(
+    pub(crate) async fn unrecorded_in(
         &self,
         session: Option<ItemKey>,
         answer: Vec<NewTurn>,
@@ -52,30 +52,30 @@ impl Recording {
         let (end, is_whole) = (self.conversation.len(), self.conversation.earlier.is_none());
         // An opening may be asked many times over, so its lineage says nothing of where it stands.
         let is_opening =
-            is_whole && (0..end).all(|at| self.conversation.at(at).shape.role != Role::Assistant);
+            is_whole && (0..end).all(|at| self.conversation.counted(at).shape.role != Role::Assistant);
         let known = match session.filter(|_| !is_opening) {
-            Some(session) => recorded(&self.memory.store, session, &history).await?,
+            Some(session) => count_recorded(&self.memory.store, session, &history).await?,
             None => 0,
         };
         let mut turns = match known == 0 && (session.is_none() || is_whole) {
             true => {
-                on_a_thread(&self.conversation, |list| Ok(list.leading_turns().cloned().collect())).await?
+                on_cpu_lane(&self.conversation, |list| Ok(list.leading_turns().cloned().collect())).await?
             }
             false => Vec::new(),
         };
-        let (lead_turns, answer_turns) = (turns.len(), answer.len());
+        let (leading_turns, answer_turns) = (turns.len(), answer.len());
         turns.extend(history.turns(known..end).await?.into_iter().chain(answer));
-        let lineage = (known..=end).map(|at| history.trail.digest(at)).collect();
-        Ok(Unrecorded { turns, lead_turns, answer_turns, lineage })
+        let lineage = (known..=end).map(|at| history.alignment.lineage_at(at)).collect();
+        Ok(Unrecorded { turns, leading_turns, answer_turns, lineage })
     }
 }
 
 /// How many of the list's messages the session has. Nearly always that is all but the last few.
-async fn recorded(store: &Store, session: ItemKey, history: &History) -> Result<usize> {
+async fn count_recorded(store: &Store, session: ItemKey, history: &History) -> Result<usize> {
     let (mut known, mut unknown, mut stride) = (0, history.conversation.len() + 1, 2);
     while unknown - known > 1 {
         let probe = unknown.saturating_sub(stride).max(known.midpoint(unknown));
-        match store.checkpoint::<usize>(session, POSITION, history.trail.digest(probe)).await? {
+        match store.checkpoint::<usize>(session, POSITION, history.alignment.lineage_at(probe)).await? {
             Some(_) => known = probe,
             None => (unknown, stride) = (probe, stride * 2),
         }
@@ -84,7 +84,7 @@ async fn recorded(store: &Store, session: ItemKey, history: &History) -> Result<
 }
 
 /// How many of the list's first messages its session had when it was deleted or expired.
-pub(super) async fn erased_messages(store: &Store, history: &Arc<History>) -> Result<usize> {
+pub(super) async fn count_erased_messages(store: &Store, history: &Arc<History>) -> Result<usize> {
     let input = &history.conversation.input;
     if input.record.is_none() {
         return Ok(0);
@@ -94,7 +94,7 @@ pub(super) async fn erased_messages(store: &Store, history: &Arc<History>) -> Re
         return Ok(0);
     }
     let turns = history.turns(0..history.conversation.len()).await?;
-    let matched = on_a_thread(&history.conversation, move |_| {
+    let matched = on_cpu_lane(&history.conversation, move |_| {
         let key = |new: &NewTurn| {
             let mut key = TurnKey::new(new.fingerprint, new.turn.role, new.turn.timestamp);
             key.read_content(&new.turn);
@@ -107,7 +107,7 @@ pub(super) async fn erased_messages(store: &Store, history: &Arc<History>) -> Re
     // A message that has been recorded since is no erased one, however alike they are.
     while low < high {
         let probe = (low + high).div_ceil(2);
-        match store.checkpoint::<usize>(session.key, POSITION, history.trail.digest(probe)).await? {
+        match store.checkpoint::<usize>(session.key, POSITION, history.alignment.lineage_at(probe)).await? {
             Some(1..) => high = probe - 1,
             _ => low = probe,
         }
@@ -117,7 +117,7 @@ pub(super) async fn erased_messages(store: &Store, history: &Arc<History>) -> Re
 
 impl Unrecorded {
     pub async fn store(self, edit: &mut Edit<'_>) -> Result<()> {
-        let Self { turns, lead_turns, answer_turns, lineage } = self;
+        let Self { turns, leading_turns, answer_turns, lineage } = self;
         let follows = edit.checkpoint(POSITION, lineage[0]).await?;
         let positions = edit.store_turns(&turns, Policy::History { follows, answer_turns }).await?;
         if edit.item.turn_count == 0 {
@@ -128,7 +128,7 @@ impl Unrecorded {
             after = position.map_or(after, |position| position + 1);
             (*lineage, after)
         };
-        let notes: Vec<_> = lineage[1..].iter().zip(&positions[lead_turns..]).map(note).collect();
+        let notes: Vec<_> = lineage[1..].iter().zip(&positions[leading_turns..]).map(note).collect();
         edit.save_checkpoints(POSITION, &notes).await
     }
 }

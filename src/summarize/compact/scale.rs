@@ -36,8 +36,8 @@ impl Default for TokenScale {
 impl TokenScale {
     /// From two counts of one list.
     pub fn between(ours: Tokens, theirs: Tokens) -> Self {
-        let most = if ours < MIN_SAMPLE_TOKENS { ONE } else { MAX_PER_MILLE };
-        let per_mille = Self::stretching(ours, theirs).per_mille.min(most);
+        let max_per_mille = if ours < MIN_SAMPLE_TOKENS { ONE } else { MAX_PER_MILLE };
+        let per_mille = Self::stretching(ours, theirs).per_mille.min(max_per_mille);
         let scale = Self { per_mille, unseen: Tokens::ZERO };
         Self { unseen: scale.ours(theirs) - ours, ..scale }
     }
@@ -72,22 +72,22 @@ impl TokenScale {
 
 impl ProviderCount {
     /// Corrects the `costs` of the measured messages, each beside whether it is an estimate, and
-    /// the cost `beside` them. The error is sought in the estimates first.
-    pub(super) fn correct(self, costs: &mut [(Tokens, bool)], beside: &mut Tokens) -> TokenScale {
+    /// the cost `overhead` them. The error is sought in the estimates first.
+    pub(super) fn correct(self, costs: &mut [(Tokens, bool)], overhead: &mut Tokens) -> TokenScale {
         let sum = |costs: &[(Tokens, bool)], all: bool| -> Tokens {
             costs.iter().filter(|(_, is_estimate)| all || *is_estimate).map(|(cost, _)| *cost).sum()
         };
-        let (ours, estimated) = (*beside + sum(costs, true), sum(costs, false));
+        let (ours, estimated) = (*overhead + sum(costs, true), sum(costs, false));
         let scale = TokenScale { unseen: Tokens::ZERO, ..TokenScale::between(ours, self.tokens) };
-        let should = scale.ours(self.tokens);
+        let target = scale.ours(self.tokens);
         let (all, from, to) = match ours - estimated {
-            exact if estimated > Tokens::ZERO && exact < should => (false, estimated, should - exact),
-            _ => (true, ours, should.min(ours)),
+            exact if estimated > Tokens::ZERO && exact < target => (false, estimated, target - exact),
+            _ => (true, ours, target.min(ours)),
         };
         for (cost, _) in costs.iter_mut().filter(|(_, is_estimate)| all || *is_estimate) {
             *cost = *cost * to.0 / from.0.max(1);
         }
-        *beside = should - sum(costs, true);
+        *overhead = target - sum(costs, true);
         scale
     }
 }

@@ -11,7 +11,7 @@ const QUOTE_MARK: &str = "\n[Latest user message, verbatim]\n";
 
 /// Code quotes, never a model.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Pieces<'a> {
+pub(super) struct SummaryMessage<'a> {
     pub summary: &'a str,
     pub whereabouts: Option<&'a str>,
     /// What [`Label::write`] has written. It follows from the list, so it is never stored.
@@ -20,7 +20,7 @@ pub(super) struct Pieces<'a> {
     pub request: Option<&'a str>,
 }
 
-impl Pieces<'_> {
+impl SummaryMessage<'_> {
     pub fn write(self) -> String {
         let marked = [
             (WHERE_MARK, self.whereabouts),
@@ -58,7 +58,7 @@ impl Label {
     pub fn write(carried: &[(Self, String)]) -> Option<String> {
         let words =
             |label: &Self| Self::WORDS.iter().find(|(own, _)| own == label).map_or("", |(_, words)| words);
-        let pieces = carried.iter().map(|(label, text)| format!("{}{}", words(label), defuse_marks(text)));
+        let pieces = carried.iter().map(|(label, text)| format!("{}{}", words(label), escape_marks(text)));
         (!carried.is_empty()).then(|| pieces.collect::<Vec<_>>().join(CARRIED_MARK))
     }
 
@@ -88,15 +88,15 @@ impl RecallTools {
             (false, true) => " for session_expand",
             (false, false) => " by recap",
         };
-        format!("{tools}:{}", whereabouts.split_once(':').map_or("", |(_, place)| place))
+        format!("{tools}:{}", whereabouts.split_once(':').map_or("", |(_, rest)| rest))
     }
 }
 
 /// Says that the turns up to `last` are in `memory`, and where a result is that was `too_large` for the list.
 pub(super) fn whereabouts(memory: &ItemId, last: usize, too_large: Option<(usize, Tokens)>) -> String {
-    let cut = too_large.map(|(place, cost)| {
+    let cut = too_large.map(|(position, cost)| {
         format!(
-            " The latest result, of {cost} tokens, was too large and was cut: it is message_index {place}."
+            " The latest result, of {cost} tokens, was too large and was cut: it is message_index {position}."
         )
     });
     let (id, cut) = (serde_json::json!(memory), cut.unwrap_or_default());
@@ -109,20 +109,20 @@ pub(super) fn is_quotable(answered: &str) -> bool {
 }
 
 /// Keeps words from the transcript from posing as one of the pieces that code writes.
-pub(super) fn defuse(summary: String) -> String {
+pub(super) fn escape_summary(summary: String) -> String {
     let rest = pinned::split(&summary).1;
     let pins = &summary[..summary.len() - rest.len()];
-    format!("{pins}{}", defuse_marks(rest))
+    format!("{pins}{}", escape_marks(rest))
 }
 
-fn defuse_marks(text: &str) -> String {
+fn escape_marks(text: &str) -> String {
     let marks = [WHERE_MARK, CARRIED_MARK, ANSWERED_MARK, QUOTE_MARK].map(str::trim);
-    let defused = |mark: &str| mark.replace('[', "(").replace(']', ")").to_lowercase();
-    marks.into_iter().fold(text.to_owned(), |text, mark| text.replace(mark, &defused(mark)))
+    let escaped = |mark: &str| mark.replace('[', "(").replace(']', ")").to_lowercase();
+    marks.into_iter().fold(text.to_owned(), |text, mark| text.replace(mark, &escaped(mark)))
 }
 
 /// `None` if `text` is no such message.
-pub(super) fn read(text: &str) -> Option<Pieces<'_>> {
+pub(super) fn read(text: &str) -> Option<SummaryMessage<'_>> {
     fn split<'a>(text: &'a str, mark: &str) -> (&'a str, Option<&'a str>) {
         text.split_once(mark).map_or((text, None), |(before, after)| (before, Some(after)))
     }
@@ -130,5 +130,5 @@ pub(super) fn read(text: &str) -> Option<Pieces<'_>> {
     let (text, answered) = split(text, ANSWERED_MARK);
     let (text, carried) = split(text, CARRIED_MARK);
     let (summary, whereabouts) = split(text, WHERE_MARK);
-    Some(Pieces { summary, whereabouts, carried, answered, request })
+    Some(SummaryMessage { summary, whereabouts, carried, answered, request })
 }

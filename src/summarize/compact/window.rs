@@ -7,15 +7,15 @@ use serde_json::value::RawValue;
 
 use super::{
     Conversation,
-    clearing::{Cleared, most_saved},
-    history::{History, on_a_thread},
-    summary_message::{self, Pieces},
+    clearing::{Cleared, max_saving},
+    history::{History, on_cpu_lane},
+    summary_message::{self, SummaryMessage},
 };
 use crate::{
     engine::pinned, error::Result, model::Digest, store::Store, summarize::memory::Folded, text::Tokens,
 };
 
-/// The lines of cleared results, keyed by [`CompactionWindow::key_of_clearing`].
+/// The lines of cleared results, keyed by [`CompactionWindow::clearing_key`].
 pub(super) const CLEARED: &str = "cleared";
 
 /// The quotes are not stored: they are not redacted, and every request brings them along.
@@ -34,19 +34,19 @@ pub(super) struct StoredCompaction {
 impl StoredCompaction {
     /// `exchange` is the request before the cut, and what it answers.
     pub fn text(&self, [request, answered]: &[Option<String>; 2]) -> String {
-        let pieces = Pieces {
+        let message = SummaryMessage {
             summary: &self.folded.summary,
             whereabouts: self.whereabouts.as_deref(),
             carried: None,
             answered: answered.as_deref().filter(|_| self.quotes_answered),
             request: request.as_deref().filter(|_| self.quotes),
         };
-        pieces.write()
+        message.write()
     }
 
     /// Makes a new summary safe to put into the message. If that would break the budget, only the pins stay.
     pub fn fit(&mut self, conversation: &Conversation, exchange: &[Option<String>; 2], cut: usize) {
-        self.folded.summary = summary_message::defuse(std::mem::take(&mut self.folded.summary));
+        self.folded.summary = summary_message::escape_summary(std::mem::take(&mut self.folded.summary));
         if conversation.total(&self.text(exchange), cut) > conversation.budget {
             self.folded.summary = pinned::block(&self.pinned);
         }
@@ -91,20 +91,20 @@ impl CompactionWindow {
     }
 
     /// For clearing its tail up to the message `end`. Results that came back cleared need no lines.
-    pub fn key_of_clearing(&self, history: &History, end: usize) -> Digest {
+    pub fn clearing_key(&self, history: &History, end: usize) -> Digest {
         let came_cleared = history.came_cleared.partition_point(|at| *at < end) as i64;
         let summary = self.summary.as_ref().map_or("", |(text, _)| text);
         history
-            .trail
-            .digest(end)
-            .text(&history.trail.digest(self.cut).hex())
+            .alignment
+            .lineage_at(end)
+            .text(&history.alignment.lineage_at(self.cut).hex())
             .text(summary)
             .number(came_cleared)
     }
 
     /// `summary` is the text that [`Conversation::summary_text`] has made of its own.
     pub fn messages(&self, conversation: &Conversation, summary: Option<&str>) -> Result<Vec<Box<RawValue>>> {
-        let mut list = conversation.list(summary.map(|text| (text, self.cut)))?;
+        let mut list = conversation.compacted_list(summary.map(|text| (text, self.cut)))?;
         let tail = list.len() - (conversation.len() - self.cut);
         self.cleared.apply(conversation, self.cut, &mut list[tail..])?;
         Ok(list)
@@ -131,10 +131,10 @@ impl StoredCompactions {
         let mut clearable = Tokens::ZERO;
         for cut in (0..=conversation.len()).rev() {
             if conversation.input.clear_results && cut < conversation.len() {
-                clearable += most_saved(conversation, cut..cut + 1);
+                clearable += max_saving(conversation, cut..cut + 1);
             }
-            if conversation.may_cut(cut) && history.trail.has_summaries_at(cut) {
-                let at_cut: Vec<StoredCompaction> = history.trail.summaries_at(store, cut).await?;
+            if conversation.may_cut(cut) && history.alignment.has_summaries_at(cut) {
+                let at_cut: Vec<StoredCompaction> = history.alignment.summaries_at(store, cut).await?;
                 summaries.extend(
                     at_cut.into_iter().filter(|stored| accepts(&stored.style)).map(|stored| (cut, stored)),
                 );
@@ -145,7 +145,7 @@ impl StoredCompactions {
         }
         summaries.reverse();
         let pinned = pinned.to_vec();
-        let (windows, summaries) = on_a_thread(conversation, move |conversation| {
+        let (windows, summaries) = on_cpu_lane(conversation, move |conversation| {
             let whole = (conversation.first_valid_cut() == 0).then(|| CompactionWindow::whole(conversation));
             let stored =
                 summaries.iter().filter_map(|(cut, stored)| stored.window(conversation, *cut, &pinned));
@@ -179,16 +179,16 @@ async fn with_clearings(
         let ends = (window.cut + 1..conversation.len())
             .filter(|end| !known.is_empty() && conversation.pairing.may_cut[*end]);
         let keys: Vec<_> = ends
-            .map(|end| (end, window.key_of_clearing(history, end)))
+            .map(|end| (end, window.clearing_key(history, end)))
             .filter(|(_, key)| known.contains(key))
             .collect();
         all.push(window.clone());
         for (end, key) in &keys {
             let might_fit =
-                window.total() - most_saved(conversation, window.cut..*end) <= conversation.budget;
+                window.total() - max_saving(conversation, window.cut..*end) <= conversation.budget;
             if might_fit || keys.last() == Some(&(*end, *key)) {
                 let cleared: Option<Cleared> = store.checkpoint(memory.key, CLEARED, *key).await?;
-                let cleared = cleared.and_then(|cleared| cleared.suited_to(conversation, window.cut));
+                let cleared = cleared.and_then(|cleared| cleared.matched_to(conversation, window.cut));
                 all.extend(cleared.map(|cleared| CompactionWindow { cleared, ..window.clone() }));
             }
         }

@@ -13,7 +13,7 @@ const USUAL_CHILDREN: usize = 6;
 
 /// Consecutive groups of at most eight, divided where neighbours have the least in common. Up to
 /// 64 labels give at most eight groups, so that a tree is no deeper than it must be.
-pub(super) fn groups(labels: &[&Label]) -> Vec<Range<usize>> {
+pub(super) fn split_into_groups(labels: &[&Label]) -> Vec<Range<usize>> {
     let count = labels.len();
     if count <= MAX_CHILDREN {
         return std::iter::once(0..count).collect();
@@ -31,10 +31,10 @@ pub(super) fn groups(labels: &[&Label]) -> Vec<Range<usize>> {
     let (mut groups, mut start) = (Vec::with_capacity(wanted), 0);
     for later_groups in (1..wanted).rev() {
         let (left, even) = (count - start, (count - start) / (later_groups + 1));
-        let least = left.saturating_sub(later_groups * MAX_CHILDREN).max(even.saturating_sub(1)).max(1);
-        let most = (left - later_groups).min(even + 2).min(MAX_CHILDREN).max(least);
-        let ends = start + least..=start + most;
-        let end = ends.min_by(|a, b| similarity(*a).total_cmp(&similarity(*b))).unwrap_or(start + least);
+        let min_size = left.saturating_sub(later_groups * MAX_CHILDREN).max(even.saturating_sub(1)).max(1);
+        let max_size = (left - later_groups).min(even + 2).min(MAX_CHILDREN).max(min_size);
+        let ends = start + min_size..=start + max_size;
+        let end = ends.min_by(|a, b| similarity(*a).total_cmp(&similarity(*b))).unwrap_or(start + min_size);
         groups.push(start..end);
         start = end;
     }
@@ -62,7 +62,7 @@ mod tests {
         for count in 1..300 {
             let label = |_| Label { title: format!("subject{}", random.u8(..4)), ..Label::default() };
             let labels: Vec<_> = (0..count).map(label).collect();
-            let groups = groups(&labels.iter().collect::<Vec<_>>());
+            let groups = split_into_groups(&labels.iter().collect::<Vec<_>>());
             assert!(groups.iter().cloned().flatten().eq(0..count));
             assert!(groups.iter().all(|group| (1..=MAX_CHILDREN).contains(&group.len())), "{groups:?}");
             assert!(count > 64 || groups.len() <= MAX_CHILDREN);

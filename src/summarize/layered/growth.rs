@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::grouping::{MAX_CHILDREN, groups};
+use super::grouping::{MAX_CHILDREN, split_into_groups};
 use crate::{
     engine::{Outline, Overview, Scope, Summarizer},
     error::Result,
@@ -27,7 +27,7 @@ fn span_of(node: &Node) -> Span {
 
 impl Tree {
     /// `nodes` are ordered by level and span.
-    pub fn of(nodes: &[Node], next: NodeNumber, story: Arc<Story>) -> Self {
+    pub fn from_nodes(nodes: &[Node], next: NodeNumber, story: Arc<Story>) -> Self {
         let mut levels: Vec<Vec<Node>> =
             nodes.chunk_by(|a, b| a.level == b.level).map(<[Node]>::to_vec).rev().collect();
         levels.pop();
@@ -110,7 +110,7 @@ impl Tree {
                     .await?
             }
         };
-        let mut nodes = vec![adopt(top, NodeNumber::ROOT, label, summarizer)];
+        let mut nodes = vec![make_parent(top, NodeNumber::ROOT, label, summarizer)];
         for (depth, level) in self.levels.into_iter().rev().enumerate() {
             nodes.extend(level.into_iter().map(|node| Node { level: depth + 1, ..node }));
         }
@@ -139,7 +139,7 @@ impl Tree {
                 .step_by(MAX_CHILDREN)
                 .map(|at| at..open.len().min(at + MAX_CHILDREN))
                 .collect(),
-            false => groups(&open.iter().map(|child| &child.label).collect::<Vec<_>>()),
+            false => split_into_groups(&open.iter().map(|child| &child.label).collect::<Vec<_>>()),
         };
         for range in ranges {
             let group = &mut open[range];
@@ -151,11 +151,11 @@ impl Tree {
                 .filter(|old| !edited && group.iter().all(|child| span_of(child).start <= span_of(old).end));
             parents.push(match (described, &*group) {
                 (Some(old), _) if group.len() > 1 => {
-                    Node { provenance: old.provenance, ..adopt(group, number, old.label, summarizer) }
+                    Node { provenance: old.provenance, ..make_parent(group, number, old.label, summarizer) }
                 }
                 (_, [only]) => {
                     let (label, provenance) = (only.label.clone(), only.provenance.clone());
-                    Node { provenance, ..adopt(group, number, label, summarizer) }
+                    Node { provenance, ..make_parent(group, number, label, summarizer) }
                 }
                 _ => {
                     let label = summarizer
@@ -165,7 +165,7 @@ impl Tree {
                         )
                         .await?
                         .label;
-                    adopt(group, number, label, summarizer)
+                    make_parent(group, number, label, summarizer)
                 }
             });
         }
@@ -174,7 +174,7 @@ impl Tree {
 }
 
 /// A node over `children`.
-fn adopt(children: &mut [Node], number: NodeNumber, label: Label, summarizer: &Summarizer) -> Node {
+fn make_parent(children: &mut [Node], number: NodeNumber, label: Label, summarizer: &Summarizer) -> Node {
     children.iter_mut().for_each(|child| child.parent = Some(number));
     let span = children
         .first()

@@ -90,7 +90,7 @@ impl Strategy for Layered {
             match refresh(items, summarizer, &item, transcript.rewrite).await {
                 Ok(true) => return Ok(summarizer.usage()),
                 Ok(false) => {}
-                Err(error) => return Err(note_failure(items, summarizer, &item, error).await),
+                Err(error) => return Err(record_failure(items, summarizer, &item, error).await),
             }
         }
         Err(Error::new(
@@ -115,19 +115,21 @@ async fn refresh(
         false => Vec::new(),
     };
     let version = summarizer.provenance().engine_version;
-    let is_other = state.style != style || old.iter().any(|node| node.provenance.engine_version != version);
-    let anew = rewrite == Rewrite::Always || rewrite == Rewrite::IfOtherStyle && is_other;
-    if item.is_fresh() && !anew {
+    let is_other_style =
+        state.style != style || old.iter().any(|node| node.provenance.engine_version != version);
+    let rewrites_all = rewrite == Rewrite::Always || rewrite == Rewrite::IfOtherStyle && is_other_style;
+    if item.is_fresh() && !rewrites_all {
         return clear_failure(items, summarizer, item).await.map(|()| true);
     }
-    let story = Arc::new(items.tally(summarizer.owner(), item).await?.story(&Workspace::of(&item.metadata)));
-    let mut tree = Tree::of(if anew { &[] } else { &old }, item.next_node, story.clone());
+    let story =
+        Arc::new(items.facts_state(summarizer.owner(), item).await?.story(&Workspace::of(&item.metadata)));
+    let mut tree = Tree::from_nodes(if rewrites_all { &[] } else { &old }, item.next_node, story.clone());
     let (resumed, mut reused) = tree.reopen(item.intact_turns, item.turn_count);
-    let mut settled = if resumed == 0 { story.words() } else { words(&old) + &story.words() };
+    let mut settled = if resumed == 0 { story.words() } else { label_words(&old) + &story.words() };
     let mut unsupported = if resumed == 0 { Vec::new() } else { state.grounding.unsupported };
     let (mut start, mut overview) = (resumed, None);
     let turns = loop {
-        let Some(turns) = stretch(items, item, start).await? else { return Ok(false) };
+        let Some(turns) = read_stretch(items, item, start).await? else { return Ok(false) };
         if turns.is_empty() {
             break turns;
         }
@@ -147,7 +149,7 @@ async fn refresh(
         tree.finish(summarizer, resumed, item.intact_turns < item.summarized_turns, overview).await?;
     let notes = items.store.agent_notes(item.key).await?;
     let mut card = summarizer.conclude(&mut nodes[0].label, cited, &story);
-    let from_agent = borrow((&mut nodes[0], &mut card), (item, &story), &notes, summarizer);
+    let from_agent = apply_agent_notes((&mut nodes[0], &mut card), (item, &story), &notes, summarizer);
     settled.extend(notes.iter().flat_map(|note| ["\n", &note.text]));
 
     let before: HashMap<_, _> = old.iter().map(|node| (node.number, node)).collect();
@@ -155,7 +157,7 @@ async fn refresh(
     let removed: Vec<_> =
         old.iter().map(|node| node.number).filter(|number| !kept.contains(number)).collect();
     let changed: Vec<_> = nodes.into_iter().filter(|node| before.get(&node.number) != Some(&node)).collect();
-    let mut grounding = summarizer.ground(words(&changed), settled, turns).await?;
+    let mut grounding = summarizer.ground(label_words(&changed), settled, turns).await?;
     if !unsupported.is_empty() {
         grounding.unsupported.extend(unsupported);
         grounding.unsupported.sort();
@@ -168,11 +170,11 @@ async fn refresh(
         card: Some(card),
     };
 
-    let (seen, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
+    let (seen_version, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
     let save = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             // Turns appended meanwhile do no harm: the summary is right for those before them.
-            if (edit.item.turns_version, edit.item.tree_version) != seen {
+            if (edit.item.turns_version, edit.item.tree_version) != seen_version {
                 return Ok(false);
             }
             edit.remove_nodes(&removed).await?;
@@ -189,7 +191,7 @@ async fn refresh(
 
 /// The agent's own model has seen the whole session, so its title, and a recap that no turn has
 /// followed, say more than extracted sentences.
-fn borrow(
+fn apply_agent_notes(
     (root, card): (&mut Node, &mut Card),
     (item, story): (&Item, &Story),
     notes: &[AgentNote],
@@ -214,12 +216,12 @@ fn borrow(
     borrowed
 }
 
-fn words(nodes: &[Node]) -> String {
+fn label_words(nodes: &[Node]) -> String {
     nodes.iter().map(|node| node.label.words()).collect::<Vec<_>>().join("\n")
 }
 
 /// The abridged turns from `start` on, as many as are held at once. `None` if some have gone.
-async fn stretch(items: &DurableStore, item: &Item, start: usize) -> Result<Option<Turns>> {
+async fn read_stretch(items: &DurableStore, item: &Item, start: usize) -> Result<Option<Turns>> {
     let (mut turns, mut bytes) = (Vec::new(), 0);
     while start + turns.len() < item.turn_count && bytes < STRETCH_BYTES {
         let page = items.store.abridged_turns(item.key, start + turns.len()..item.turn_count).await?;
@@ -233,11 +235,11 @@ async fn stretch(items: &DurableStore, item: &Item, start: usize) -> Result<Opti
 }
 
 /// Shows the failure on the item, beside its last good summary.
-async fn note_failure(items: &DurableStore, summarizer: &Summarizer, item: &Item, error: Error) -> Error {
-    let (noted, seen) = (Error { retry_after: None, ..error.clone() }, item.tree_version);
+async fn record_failure(items: &DurableStore, summarizer: &Summarizer, item: &Item, error: Error) -> Error {
+    let (noted, seen_version) = (Error { retry_after: None, ..error.clone() }, item.tree_version);
     let note = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
-            if edit.item.tree_version == seen {
+            if edit.item.tree_version == seen_version {
                 edit.item.error = Some(noted);
             }
             Ok(())

@@ -13,13 +13,13 @@ use regex::Regex;
 
 const MAX_ELEMENTS: usize = 100_000;
 /// Browsers flatten at about this depth.
-const DEEPEST_NESTING: usize = 512;
+const MAX_DEPTH: usize = 512;
 /// The parser compares each of an element's attributes with all before it.
 const MAX_ATTRIBUTES: usize = 500;
 /// Whatever a page holds is read again for each element around it, so the cost is the sum of its
 /// tags' depths. This allows the most elements at a depth of 25.
 const MAX_WORK: usize = 2 * MAX_ELEMENTS * 25;
-const BYTES_WORTH_A_TAG: usize = 256;
+const BYTES_PER_TAG: usize = 256;
 
 /// The title and the main text, without menus, scripts and footers.
 pub(super) fn main_text(html: &str) -> Result<(String, String), String> {
@@ -48,11 +48,11 @@ fn parse(html: &str) -> Result<Document, String> {
     let mut work = 0;
     for piece in html.split_inclusive('<') {
         parser.process(piece.into());
-        let open = Count::default();
+        let open = OpenElements::default();
         parser.tokenizer.sink.trace_handles(&open);
-        work += open.0.get() * (1 + piece.len() / BYTES_WORTH_A_TAG);
-        if open.0.get() > DEEPEST_NESTING {
-            return Err(format!("is nested more than {DEEPEST_NESTING} deep"));
+        work += open.0.get() * (1 + piece.len() / BYTES_PER_TAG);
+        if open.0.get() > MAX_DEPTH {
+            return Err(format!("is nested more than {MAX_DEPTH} deep"));
         } else if work > MAX_WORK {
             return Err("has too many elements for how deeply they are nested".into());
         }
@@ -61,9 +61,9 @@ fn parse(html: &str) -> Result<Document, String> {
 }
 
 #[derive(Default)]
-struct Count(Cell<usize>);
+struct OpenElements(Cell<usize>);
 
-impl Tracer for Count {
+impl Tracer for OpenElements {
     type Handle = NodeId;
 
     fn trace_handle(&self, _: &NodeId) {

@@ -4,7 +4,7 @@ mod html;
 
 use serde_json::value::RawValue;
 
-use super::{Source, flat::Document, sources::size_of};
+use super::{Source, flat::Document, sources::json_bytes};
 use crate::{
     error::{Error, Result},
     text::Redactor,
@@ -21,7 +21,7 @@ impl Source for WebPages {
 
     fn size(pages: &Self::Input) -> usize {
         // Finding the main text costs far more than reading it.
-        size_of(pages) * 16
+        json_bytes(pages) * 16
     }
 
     fn render(&self, pages: Self::Input, redactor: &Redactor) -> Result<Vec<Document>> {
@@ -33,11 +33,11 @@ impl Source for WebPages {
         }
         let read = |(at, page): (usize, &RawValue)| {
             let page = Object::parse(page, format!("pages[{at}]"))?;
-            let filled =
+            let non_empty =
                 |key| Ok::<_, Error>(page.get::<String>(key)?.filter(|text| !text.trim().is_empty()));
-            let url = filled("url")?
+            let url = non_empty("url")?
                 .ok_or_else(|| Error::invalid(format!("`{}` is missing", page.path_of("url"))))?;
-            let (title, text, html) = (filled("title")?, filled("text")?, filled("html")?);
+            let (title, text, html) = (non_empty("title")?, non_empty("text")?, non_empty("html")?);
             let content = match (text, html) {
                 (Some(text), _) => Ok((String::new(), text)),
                 (None, Some(html)) => html::main_text(&html)

@@ -59,7 +59,7 @@ impl Strategy for FiveField {
         summarizer: &Summarizer,
         mut steps: Steps,
     ) -> Result<Self::Answer> {
-        if steps.cover == 0 && steps.input.token_budget.is_some() {
+        if steps.steps_to_cover == 0 && steps.input.token_budget.is_some() {
             return Ok(steps.answer(None, summarizer.report(summarizer.provenance(), Grounding::default())));
         }
         let (owner, id) = (summarizer.owner(), steps.input.item.clone());
@@ -73,12 +73,13 @@ impl Strategy for FiveField {
 
         let aliases = runs.store.aliases(item.as_ref()).await?;
         let fingerprints = steps.turns.iter().map(|new| aliases.resolve(new.fingerprint)).collect();
-        let trail = TurnAlignment::follow(&runs.store, item.as_ref(), steps.sent, fingerprints).await?;
+        let alignment = TurnAlignment::load(&runs.store, item.as_ref(), steps.sent, fingerprints).await?;
         let (task, style) = (steps.task(), summarizer.style().hex());
         let task_digest = Digest::default().text(&task).hex();
-        let (from, stored) = furthest_summaries(&trail, &runs.store, steps.cover, summarizer).await?;
+        let (from, stored) =
+            furthest_summaries(&alignment, &runs.store, steps.steps_to_cover, summarizer).await?;
         let reusable = stored.iter().find(|stored| {
-            from == steps.cover
+            from == steps.steps_to_cover
                 && stored.pinned == pinned
                 && stored.task.as_ref().is_none_or(|task| *task == task_digest)
                 && stored.folded.summary.cost() <= room
@@ -88,24 +89,29 @@ impl Strategy for FiveField {
             Some(_) if steps.input.dry_run => return Ok(Outcome::estimate(summarizer.usage())),
             Some(stored) => stored.clone(),
             None => {
-                let (previous, then_pinned) = match stored.first().cloned() {
+                let (previous, previous_pins) = match stored.first().cloned() {
                     Some(stored) => (Some(stored.folded.summary), stored.pinned),
-                    None => (steps.earlier.take(), old_pins),
+                    None => (steps.earlier_summary.take(), old_pins),
                 };
-                let previous = previous.map(|previous| without_pins(previous, &then_pinned));
+                let previous = previous.map(|previous| without_pins(previous, &previous_pins));
                 let request = FoldRequest {
                     state: None,
                     previous,
                     tasks: [steps.query.clone()].into_iter().chain(steps.goal.clone()).collect(),
                     turns: Arc::new(
-                        steps.turns[from..steps.cover].iter().map(|new| new.turn.clone()).collect(),
+                        steps.turns[from..steps.steps_to_cover].iter().map(|new| new.turn.clone()).collect(),
                     ),
                     first_position: None,
                     pins: pinned.clone(),
                     budget: room,
                 };
                 let folded = match runs
-                    .fold(summarizer, (item.as_ref(), trail.digest(from)), request, steps.input.dry_run)
+                    .fold(
+                        summarizer,
+                        (item.as_ref(), alignment.lineage_at(from)),
+                        request,
+                        steps.input.dry_run,
+                    )
                     .await?
                 {
                     Outcome::Done(done) => draft.insert(done).folded(),
@@ -115,20 +121,22 @@ impl Strategy for FiveField {
             }
         };
 
-        let round = Round {
-            steps: trail.to_store(0, steps.turns.iter().cloned()),
-            covered: from..steps.cover,
-            cut: reusable.is_none().then(|| trail.cut(steps.cover)),
-            draft: draft.map(|draft| (draft, trail.digest(steps.cover))),
+        let update = RunUpdate {
+            steps: alignment.turns_to_store(0, steps.turns.iter().cloned()),
+            covered: from..steps.steps_to_cover,
+            cut: reusable.is_none().then(|| alignment.cut(steps.steps_to_cover)),
+            draft: draft.map(|draft| (draft, alignment.lineage_at(steps.steps_to_cover))),
             title: title_from(&steps.query),
             task,
             summary,
         };
         let Folded { summary: fields, provenance, grounding } = runs
-            .edit(owner, &id, Precondition::NotDeleted(guard), move |edit| Box::pin(round.save(edit)))
+            .edit(owner, &id, Precondition::NotDeleted(guard), move |edit| Box::pin(update.save(edit)))
             .await?;
-        Ok(steps
-            .answer(Some((fields, steps.cover, runs.root(&id))), summarizer.report(provenance, grounding)))
+        Ok(steps.answer(
+            Some((fields, steps.steps_to_cover, runs.root(&id))),
+            summarizer.report(provenance, grounding),
+        ))
     }
 }
 
@@ -138,15 +146,15 @@ fn without_pins(mut summary: Fields, pins: &[String]) -> Fields {
     summary
 }
 
-/// The most steps, up to `cover`, that have summaries that `summarizer` accepts; and those, newest first.
+/// The most steps, up to `steps_to_cover`, that have summaries that `summarizer` accepts; and those, newest first.
 async fn furthest_summaries(
-    trail: &TurnAlignment,
+    alignment: &TurnAlignment,
     store: &Store,
-    cover: usize,
+    steps_to_cover: usize,
     summarizer: &Summarizer,
 ) -> Result<(usize, Vec<RunCheckpoint>)> {
-    for cut in (0..=cover).rev() {
-        let mut found: Vec<RunCheckpoint> = trail.summaries_at(store, cut).await?;
+    for cut in (0..=steps_to_cover).rev() {
+        let mut found: Vec<RunCheckpoint> = alignment.summaries_at(store, cut).await?;
         found.retain(|stored| summarizer.accepts(&stored.style));
         if !found.is_empty() {
             return Ok((cut, found));
@@ -156,7 +164,7 @@ async fn furthest_summaries(
 }
 
 /// What one request adds to its run.
-struct Round {
+struct RunUpdate {
     steps: Vec<NewTurn>,
     /// The steps that the summary is the first to stand for.
     covered: std::ops::Range<usize>,
@@ -169,13 +177,13 @@ struct Round {
     task: String,
 }
 
-impl Round {
+impl RunUpdate {
     async fn save(mut self, edit: &mut Edit<'_>) -> Result<Folded<Fields>> {
         let mut state: State = edit.item.state()?.unwrap_or_default();
         let count = edit.item.turn_count;
-        let places = lineage::store_once(edit, &self.steps).await?;
+        let positions = lineage::store_once(edit, &self.steps).await?;
         if let Some((mut draft, lineage)) = self.draft {
-            draft.place(&places[self.covered.clone()]);
+            draft.set_positions(&positions[self.covered.clone()]);
             self.summary.folded = draft.folded();
             draft.save(
                 edit,
@@ -187,19 +195,19 @@ impl Round {
             edit.item.title = Some(self.title);
         }
         let Folded { summary, provenance, .. } = &self.summary.folded;
-        let end = places[..self.covered.end].iter().max().map_or(0, |last| last + 1);
+        let end = positions[..self.covered.end].iter().max().map_or(0, |last| last + 1);
         // A late retry must not put an older summary at the root.
         if edit.item.turn_count > count || self.cut.is_some() && end >= state.folded_to {
-            let first = self.covered.clone().find(|at| places[*at] >= state.folded_to);
+            let first = self.covered.clone().find(|at| positions[*at] >= state.folded_to);
             let fold =
-                first.map_or((0..0, &[][..]), |at| (places[at]..end, &self.steps[at..self.covered.end]));
+                first.map_or((0..0, &[][..]), |at| (positions[at]..end, &self.steps[at..self.covered.end]));
             save_fold(edit, fold, &summary.outline(), provenance).await?;
             state.folded_to = state.folded_to.max(end);
         }
         save_task(edit, self.task, provenance).await?;
         if let Some(cut) = self.cut {
             state.pinned.clone_from(&self.summary.pinned);
-            cut.save(edit, steps::digest_of(summary), self.summary.clone()).await?;
+            cut.save(edit, steps::summary_digest(summary), self.summary.clone()).await?;
         }
         edit.set_state(&state);
         Ok(self.summary.folded)

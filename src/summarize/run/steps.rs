@@ -22,11 +22,11 @@ pub struct Steps {
     pub(super) query: String,
     pub(super) goal: Option<String>,
     /// The trajectory's `summary`.
-    pub(super) earlier: Option<Fields>,
+    pub(super) earlier_summary: Option<Fields>,
     pub(super) sent: Option<SentSummary>,
     pub(super) turns: Vec<NewTurn>,
     /// How many steps to cover; 0 for none.
-    pub(super) cover: usize,
+    pub(super) steps_to_cover: usize,
     /// At `n`: the cost of the task and the steps from `n` on.
     cost_from: Vec<Tokens>,
     tokens_before: Tokens,
@@ -47,23 +47,33 @@ impl Steps {
             cost_from[at] = cost_from[at + 1] + step.cost();
         }
         let tokens_before = cost_from[0] + summary.as_ref().map_or(Tokens::ZERO, Fields::cost);
-        let cover = match input.token_budget {
+        let steps_to_cover = match input.token_budget {
             None => steps.len(),
             Some(budget) if tokens_before <= budget => 0,
-            Some(budget) => protected_tail(&steps, |start| cost_from[start] - task <= budget / 4),
+            Some(budget) => protected_tail_start(&steps, |start| cost_from[start] - task <= budget / 4),
         };
 
-        let digest = summary.as_ref().map(digest_of);
+        let digest = summary.as_ref().map(summary_digest);
         let (query, goal) = (redactor.masked(query), goal.map(|goal| redactor.masked(goal)));
         for entry in summary.iter_mut().flat_map(Fields::entries_mut) {
             redactor.mask(entry);
         }
-        let masked_digest = summary.as_ref().map(digest_of).filter(|masked| Some(*masked) != digest);
+        let masked_digest = summary.as_ref().map(summary_digest).filter(|masked| Some(*masked) != digest);
         let sent = digest
-            .map(|digest| SentSummary { digest, masked_digest, before: 0 })
-            .or_else(|| summary_among(&steps));
+            .map(|digest| SentSummary { digest, masked_digest, next_turn: 0 })
+            .or_else(|| find_sent_summary(&steps));
         let turns = steps.into_iter().map(|step| NewTurn::redacted(step.into_turn(), redactor)).collect();
-        Ok(Self { input, query, goal, earlier: summary, sent, turns, cover, cost_from, tokens_before })
+        Ok(Self {
+            input,
+            query,
+            goal,
+            earlier_summary: summary,
+            sent,
+            turns,
+            steps_to_cover,
+            cost_from,
+            tokens_before,
+        })
     }
 
     /// The query and the goal.
@@ -104,7 +114,7 @@ impl Steps {
             let detail = format!("five fields with these `pinned` need `max_tokens` of at least {least}");
             return Err(Error::cannot_fit(least.0, detail));
         }
-        Ok(match self.input.token_budget.map(|budget| budget - self.cost_from[self.cover]) {
+        Ok(match self.input.token_budget.map(|budget| budget - self.cost_from[self.steps_to_cover]) {
             Some(left) if left < least => most.min(least + ROOM_WHEN_OVER),
             left => most.min(left.unwrap_or(most)),
         })
@@ -112,7 +122,7 @@ impl Steps {
 }
 
 /// Where the tail starts: the last group of steps, and more groups while they `fit`.
-fn protected_tail(steps: &[Message], fit: impl Fn(usize) -> bool) -> usize {
+fn protected_tail_start(steps: &[Message], fit: impl Fn(usize) -> bool) -> usize {
     let may_cut = Pairing::of(steps).may_cut;
     let mut starts = (0..steps.len()).rev().filter(|start| may_cut[*start]);
     let last_group = starts.next().unwrap_or(0);
@@ -121,18 +131,18 @@ fn protected_tail(steps: &[Message], fit: impl Fn(usize) -> bool) -> usize {
 }
 
 /// The summary that a caller has put in place of the messages that it covers.
-fn summary_among(steps: &[Message]) -> Option<SentSummary> {
-    let held_by = |step: &Message| {
+fn find_sent_summary(steps: &[Message]) -> Option<SentSummary> {
+    let summary_in = |step: &Message| {
         let [Block::Text(text)] = &step.blocks[..] else { return None };
         serde_json::from_str::<Fields>(text.get(text.find('{')?..=text.rfind('}')?)?).ok()
     };
     let mut opening = (1..).zip(steps.iter().take(OPENING_MESSAGES));
-    opening.find_map(|(before, step)| {
-        Some(SentSummary { digest: digest_of(&held_by(step)?), masked_digest: None, before })
+    opening.find_map(|(next_turn, step)| {
+        Some(SentSummary { digest: summary_digest(&summary_in(step)?), masked_digest: None, next_turn })
     })
 }
 
 /// What a summary is known by when it is sent back.
-pub(super) fn digest_of(summary: &Fields) -> Digest {
+pub(super) fn summary_digest(summary: &Fields) -> Digest {
     Digest::default().json(summary)
 }

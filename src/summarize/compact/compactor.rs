@@ -4,10 +4,10 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     Conversation,
-    clearing::most_saved,
-    history::{History, on_a_thread},
+    clearing::max_saving,
+    history::{History, on_cpu_lane},
     plan::{CutPlan, Planner},
-    recording::erased_messages,
+    recording::count_erased_messages,
     summary_message,
     window::{CLEARED, CompactionWindow, StoredCompaction, StoredCompactions},
 };
@@ -35,7 +35,7 @@ pub(super) enum Fitted {
     Estimate(Usage),
 }
 
-pub(super) struct Work<'a> {
+pub(super) struct Compactor<'a> {
     memory: &'a DurableStore,
     summarizer: &'a Summarizer,
     /// Stands in if the model fails.
@@ -43,12 +43,12 @@ pub(super) struct Work<'a> {
     guard: DeleteGuard,
     history: Arc<History>,
     pinned: Vec<String>,
-    precedents: StoredCompactions,
+    compactions: StoredCompactions,
     /// Why the fallback was needed just now.
     pub failure: Option<String>,
 }
 
-impl<'a> Work<'a> {
+impl<'a> Compactor<'a> {
     pub async fn begin(
         memory: &'a DurableStore,
         summarizer: &'a Summarizer,
@@ -61,11 +61,11 @@ impl<'a> Work<'a> {
         };
         let history = History::read(memory, conversation.clone()).await?;
         let earlier = conversation.earlier.as_ref().map_or("", |earlier| &earlier.summary);
-        let pinned = MemoryState::in_force(input.pinned.clone(), history.memory.as_ref(), earlier)?.pinned;
+        let pinned = MemoryState::for_request(input.pinned.clone(), history.memory.as_ref(), earlier)?.pinned;
         let fallback = summarizer.without_model().filter(|_| input.fallback);
         let accepts = |style: &str| [summarizer].into_iter().chain(&fallback).any(|own| own.accepts(style));
-        let precedents = StoredCompactions::find(&memory.store, &history, &pinned, accepts).await?;
-        Ok(Self { memory, summarizer, fallback, guard, history, pinned, precedents, failure: None })
+        let compactions = StoredCompactions::find(&memory.store, &history, &pinned, accepts).await?;
+        Ok(Self { memory, summarizer, fallback, guard, history, pinned, compactions, failure: None })
     }
 
     fn conversation(&self) -> &Arc<Conversation> {
@@ -77,7 +77,7 @@ impl<'a> Work<'a> {
     }
 
     fn stored_window(&self) -> Option<Fitted> {
-        Some(Fitted::Window(Box::new(self.precedents.first_within(self.conversation().budget)?.clone())))
+        Some(Fitted::Window(Box::new(self.compactions.first_within(self.conversation().budget)?.clone())))
     }
 
     /// Looks again at what is stored, which whoever held the lock may have added to.
@@ -85,7 +85,7 @@ impl<'a> Work<'a> {
         let now = self.memory.item(self.summarizer.owner(), &self.id()).await?;
         if now != self.history.memory {
             let fresh = Self::begin(self.memory, self.summarizer, self.conversation().clone()).await?;
-            (self.history, self.pinned, self.precedents) = (fresh.history, fresh.pinned, fresh.precedents);
+            (self.history, self.pinned, self.compactions) = (fresh.history, fresh.pinned, fresh.compactions);
         }
         Ok(())
     }
@@ -95,9 +95,9 @@ impl<'a> Work<'a> {
             return Ok(stored);
         }
         // A retry waits for the first try, and any later call for a summary that is being prepared.
-        let work =
+        let lock_key =
             if self.conversation().input.prepare { self.history.opening } else { self.history.request };
-        let _lock = self.memory.lock(self.summarizer.owner(), &self.id(), work).await;
+        let _lock = self.memory.lock(self.summarizer.owner(), &self.id(), lock_key).await;
         self.refresh().await?;
         match self.stored_window() {
             Some(stored) => Ok(stored),
@@ -116,7 +116,7 @@ impl<'a> Work<'a> {
         };
         self.refresh().await?;
         let (conversation, pinned) = (self.conversation().clone(), self.pinned.clone());
-        let windows = &self.precedents.windows;
+        let windows = &self.compactions.windows;
         let is_prepared =
             windows.iter().any(|window| window.cut > cut && window.total() <= conversation.budget);
         let will_clear = match windows
@@ -125,9 +125,9 @@ impl<'a> Work<'a> {
             .filter(|_| conversation.input.clear_results)
         {
             Some(window) => {
-                let least = window.total() - most_saved(&conversation, cut..conversation.len());
+                let least = window.total() - max_saving(&conversation, cut..conversation.len());
                 least
-                    <= on_a_thread(&conversation, move |conversation| {
+                    <= on_cpu_lane(&conversation, move |conversation| {
                         Ok(Planner::new(conversation, &pinned).target)
                     })
                     .await?
@@ -149,27 +149,27 @@ impl<'a> Work<'a> {
 
     async fn plan(&self) -> Result<CutPlan> {
         let pinned = self.pinned.clone();
-        on_a_thread(self.conversation(), move |conversation| Planner::new(conversation, &pinned).plan()).await
+        on_cpu_lane(self.conversation(), move |conversation| Planner::new(conversation, &pinned).plan()).await
     }
 
     /// `None` unless clearing results reaches the target.
     async fn clear(&self) -> Result<Option<Fitted>> {
         let conversation = self.conversation();
         let Some(mut window) =
-            self.precedents.windows.last().cloned().filter(|_| conversation.input.clear_results)
+            self.compactions.windows.last().cloned().filter(|_| conversation.input.clear_results)
         else {
             return Ok(None);
         };
         let (cleared, cut, total, pinned) =
             (window.cleared.clone(), window.cut, window.total(), self.pinned.clone());
-        let draft = on_a_thread(conversation, move |conversation| {
+        let draft = on_cpu_lane(conversation, move |conversation| {
             Ok(cleared.draft(conversation, cut, total - Planner::new(conversation, &pinned).target))
         });
         let Some(draft) = draft.await? else { return Ok(None) };
         if conversation.input.dry_run {
             return Ok(Some(Fitted::Estimate(self.summarizer.usage())));
         }
-        let (key, id) = (window.key_of_clearing(&self.history, draft.range.end), self.id());
+        let (key, id) = (window.clearing_key(&self.history, draft.range.end), self.id());
         let evicted = self.evicted_turns(draft.range.clone()).await?;
         // A cleared result points to its stored turn, which an erased one will not have.
         if evicted.erased > 0 {
@@ -181,8 +181,8 @@ impl<'a> Work<'a> {
             Precondition::NotDeleted(self.guard.clone()),
             move |edit| {
                 Box::pin(async move {
-                    let places = evicted.store(edit).await?;
-                    let cleared = draft.finish(&edit.item.id, &places);
+                    let positions = evicted.store(edit).await?;
+                    let cleared = draft.finish(&edit.item.id, &positions);
                     edit.save_checkpoint(CLEARED, key, &cleared);
                     Ok(cleared)
                 })
@@ -194,7 +194,7 @@ impl<'a> Work<'a> {
 
     async fn fold(&mut self, plan: CutPlan) -> Result<Fitted> {
         let (conversation, cut) = (self.conversation().clone(), plan.cut);
-        let (from, previous) = match self.precedents.summaries.iter().rfind(|(at, _)| *at <= cut) {
+        let (from, previous) = match self.compactions.summaries.iter().rfind(|(at, _)| *at <= cut) {
             Some((at, stored)) => (*at, stored.folded.summary.clone()),
             None => {
                 (0, conversation.earlier.as_ref().map(|earlier| earlier.summary.clone()).unwrap_or_default())
@@ -202,7 +202,7 @@ impl<'a> Work<'a> {
         };
         let evicted = self.evicted_turns(from..cut).await?;
         let turns: Arc<Vec<_>> = Arc::new(evicted.turns.iter().map(|new| new.turn.clone()).collect());
-        let resumes = (self.history.memory.as_ref(), self.history.trail.digest(from));
+        let resumes = (self.history.memory.as_ref(), self.history.alignment.lineage_at(from));
         let request = || FoldRequest {
             state: None,
             previous: Some(previous.clone()).filter(|previous| !previous.is_empty()),
@@ -239,7 +239,7 @@ impl<'a> Work<'a> {
         let window = move |conversation: &Conversation| {
             Ok(CompactionWindow::summarized(conversation, cut, text, folded))
         };
-        Ok(Fitted::Window(Box::new(on_a_thread(&conversation, window).await?)))
+        Ok(Fitted::Window(Box::new(on_cpu_lane(&conversation, window).await?)))
     }
 
     /// Stores the summary with the turns that it adds, those `from` there on, and gives its message's text.
@@ -255,14 +255,15 @@ impl<'a> Work<'a> {
             new.turn = Turn::new(Role::System, ERASED_TURN);
         }
         let (id, furthest) = (self.id(), plan.longest_whereabouts.clone());
-        let (exchange, mut stored) = on_a_thread(self.conversation(), move |conversation| {
+        let (exchange, mut stored) = on_cpu_lane(self.conversation(), move |conversation| {
             let exchange = conversation.exchange_before(plan.cut);
             stored.whereabouts = furthest;
             stored.fit(conversation, &exchange, plan.cut);
             Ok((exchange, stored))
         })
         .await?;
-        let (cut, lineage) = (self.history.trail.cut(plan.cut), self.history.trail.digest(plan.cut));
+        let (cut, lineage) =
+            (self.history.alignment.cut(plan.cut), self.history.alignment.lineage_at(plan.cut));
         let conversation = self.conversation().clone();
         let edit = self.memory.edit(
             self.summarizer.owner(),
@@ -270,21 +271,22 @@ impl<'a> Work<'a> {
             Precondition::NotDeleted(self.guard.clone()),
             move |edit| {
                 Box::pin(async move {
-                    let (start, places) = (edit.item.summarized_turns, evicted.store(edit).await?);
-                    if draft.place(&places) {
+                    let (start, positions) = (edit.item.summarized_turns, evicted.store(edit).await?);
+                    if draft.set_positions(&positions) {
                         stored.folded = draft.folded();
                         stored.fit(&conversation, &exchange, plan.cut);
                     }
                     draft.save(edit, lineage, &stored.folded.summary);
                     let too_large = plan
                         .too_large
-                        .and_then(|(at, cost)| Some((*places.get(at.checked_sub(from)?)?, cost)));
-                    let last = places.last().copied().or(edit.item.turn_count.checked_sub(1));
+                        .and_then(|(at, cost)| Some((*positions.get(at.checked_sub(from)?)?, cost)));
+                    let last = positions.last().copied().or(edit.item.turn_count.checked_sub(1));
                     stored.whereabouts = stored
                         .whereabouts
                         .and(last)
                         .map(|last| summary_message::whereabouts(&edit.item.id, last, too_large));
-                    let new = &evicted.turns[places.iter().take_while(|place| **place < start).count()..];
+                    let new =
+                        &evicted.turns[positions.iter().take_while(|position| **position < start).count()..];
                     let (text, folded) = (stored.text(&exchange), stored.folded.clone());
                     let is_hidden = MemoryState::has_erased_turns(&edit.item)?;
                     let shown = if is_hidden { HIDDEN_SUMMARY } else { &folded.summary };
@@ -298,8 +300,9 @@ impl<'a> Work<'a> {
     }
 
     async fn evicted_turns(&self, range: Range<usize>) -> Result<EvictedTurns> {
-        let turns = self.history.trail.to_store(range.start, self.history.turns(range.clone()).await?);
-        let erased = erased_messages(&self.memory.store, &self.history).await?;
+        let turns =
+            self.history.alignment.turns_to_store(range.start, self.history.turns(range.clone()).await?);
+        let erased = count_erased_messages(&self.memory.store, &self.history).await?;
         Ok(EvictedTurns {
             erased: erased.saturating_sub(range.start).min(turns.len()),
             turns,
@@ -323,13 +326,13 @@ impl EvictedTurns {
     /// Says where each turn is. Parallel agents share a beginning, and another style evicts the same messages.
     async fn store(&self, edit: &mut Edit<'_>) -> Result<Vec<usize>> {
         let (start, repeats_from) = (edit.item.turn_count, edit.item.repeats_from());
-        let places = lineage::store_once(edit, &self.turns).await?;
+        let positions = lineage::store_once(edit, &self.turns).await?;
         let repeats_from = match self.is_recorded {
             true => repeats_from.or(Some(start)),
             false => repeats_from.filter(|_| edit.item.turn_count == start),
         };
         let has_erased_turns = self.erased > 0 || MemoryState::has_erased_turns(&edit.item)?;
         edit.set_state(&MemoryState { pinned: self.pinned.clone(), repeats_from, has_erased_turns });
-        Ok(places)
+        Ok(positions)
     }
 }

@@ -10,31 +10,31 @@ use crate::{
 };
 
 impl DurableStore {
-    pub(crate) async fn tally(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
+    pub(crate) async fn facts_state(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
         let _lock = self.lock(owner, &item.id, Digest::default().text("facts")).await;
         let store = &self.store;
         let stored = store.tally(item).await?;
-        let mut tally = match stored {
-            Some(tally) if tally.turns_read >= item.turn_count => return Ok(tally),
+        let mut state = match stored {
+            Some(state) if state.turns_read >= item.turn_count => return Ok(state),
             behind => behind.unwrap_or_default(),
         };
-        while tally.turns_read < item.turn_count || tally.restart_if_rolled_back() {
-            let turns = store.abridged_turns(item.key, tally.turns_read..item.turn_count).await?;
+        while state.turns_read < item.turn_count || state.restart_if_rolled_back() {
+            let turns = store.abridged_turns(item.key, state.turns_read..item.turn_count).await?;
             if turns.is_empty() {
                 // They were deleted or replaced meanwhile.
-                return Ok(tally);
+                return Ok(state);
             }
             let bytes = turns.iter().map(|turn| turn.text.len()).sum();
-            tally = cpu::over(bytes, move || {
-                tally.read(&turns);
-                Ok(tally)
+            state = cpu::over(bytes, move || {
+                state.read(&turns);
+                Ok(state)
             })
             .await?;
         }
         // A read must work while writes fail.
-        if let Err(error) = store.save_tally(item, &tally).await {
+        if let Err(error) = store.save_tally(item, &state).await {
             tracing::warn!(%error, "cannot save a session's facts");
         }
-        Ok(tally)
+        Ok(state)
     }
 }
