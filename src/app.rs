@@ -129,7 +129,8 @@ impl App {
             .upgrade(&redactor, settings.repository_locator())
             .await
             .context("cannot upgrade the stored data")?;
-        let (accounts, hash_key) = (Arc::new(store.clone()), store.caller_hash_key().await?);
+        let accounts = Arc::new(store.clone());
+        let hash_key = store.caller_hash_key().await?;
         let call_state =
             SharedCallState { settings: &settings.llm, accounts, hash_key, outages: Outages::default() };
         let llm = Llm::new(&call_state)?;
@@ -170,7 +171,8 @@ impl App {
         let (pending_jobs, failed_jobs) = self.store.job_counts(owners, embedder.will_embed()).await?;
         let paused =
             [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owners));
-        let (engine, semantic) = (self.summarizing.engines.default_engine(), embedder.readiness());
+        let engine = self.summarizing.engines.default_engine();
+        let semantic = embedder.readiness();
         Ok(OwnerStatus {
             user_id: if let Owners::One(owner) = owners { Some(owner.user().clone()) } else { None },
             sessions,

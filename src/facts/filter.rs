@@ -88,10 +88,8 @@ impl TryFrom<String> for FilePattern {
 
     fn try_from(input: String) -> Result<Self, Self::Error> {
         let input = input.trim().replace('\\', "/");
-        let (names, end) = (
-            input.trim_start_matches("./").trim_matches('/'),
-            if input.ends_with('/') { "/" } else { "(?:/|$)" },
-        );
+        let names = input.trim_start_matches("./").trim_matches('/');
+        let end = if input.ends_with('/') { "/" } else { "(?:/|$)" };
         let pattern = regex::escape(names).replace(r"\*\*/", "(?:.+/)?").replace(r"\*\*", ".*");
         let pattern = pattern.replace(r"\*", "[^/]*").replace(r"\?", "[^/]");
         let extension = if names.starts_with('.') { format!("|{pattern}$") } else { String::new() };

@@ -26,7 +26,8 @@ impl Sessions {
         budget: Tokens,
     ) -> Result<String> {
         let page = Page { limit: (budget.0 / MIN_TOKENS_PER_SESSION).clamp(50, 1000), cursor: None };
-        let (mut text, mut used) = (String::new(), Tokens::ZERO);
+        let mut text = String::new();
+        let mut used = Tokens::ZERO;
         let filter = ItemFilter { without_subagents: true, ..filter.clone() };
         let (sessions, _) = self.list(owner, &filter, &page).await?;
         let is_listed = |ListedItem { item, .. }: &ListedItem| {
@@ -49,9 +50,11 @@ impl Sessions {
         owner: &Owner,
         ListedItem { item, title, tldr }: ListedItem,
     ) -> Result<String> {
-        let (facts, card) = (self.facts(owner, &item).await?, TreeState::card_of(&item)?);
+        let facts = self.facts(owner, &item).await?;
+        let card = TreeState::card_of(&item)?;
         let title = title.or_else(|| Some(facts.requests.first()?.text.clone())).unwrap_or("Untitled".into());
-        let (day, id) = (item.period.end.date(), item.node_id(NodeNumber::ROOT));
+        let day = item.period.end.date();
+        let id = item.node_id(NodeNumber::ROOT);
         let mut text = format!("## {day}: {} ({id})\n", single_line(&clip(&title, MAX_TITLE_CHARS)));
         let card = card.unwrap_or_default();
         match last_turn_excerpt(&card.outcome, LINE_CHARS) {

@@ -70,10 +70,12 @@ impl ItemCache {
         let children = |cached: &CachedItem| {
             by_parent.get(&(cached.owner.key(), cached.listed.item.id.to_string())).cloned()
         };
-        let (mut families, mut nested) = (FxHashMap::default(), FxHashSet::default());
+        let mut families = FxHashMap::default();
+        let mut nested = FxHashSet::default();
         for parent in items.iter().filter(|_| !by_parent.is_empty()) {
             let Some(mut waiting) = children(parent) else { continue };
-            let (mut seen, mut subagents) = (FxHashSet::from_iter([parent.listed.item.key]), Vec::new());
+            let mut seen = FxHashSet::from_iter([parent.listed.item.key]);
+            let mut subagents = Vec::new();
             while let Some(cached) = waiting.pop() {
                 if seen.insert(cached.listed.item.key) {
                     waiting.extend(children(cached).unwrap_or_default());
@@ -103,10 +105,8 @@ impl ItemCache {
     /// The names of the projects that were worked on last.
     pub fn projects(&self) -> &[String] {
         self.projects.get_or_init(|| {
-            let (names, mut seen) = (
-                self.items.iter().filter_map(|cached| cached.listed.item.metadata.get("project")),
-                FxHashSet::default(),
-            );
+            let names = self.items.iter().filter_map(|cached| cached.listed.item.metadata.get("project"));
+            let mut seen = FxHashSet::default();
             names.filter(|name| seen.insert(*name)).take(MAX_PROJECTS).cloned().collect()
         })
     }

@@ -87,7 +87,8 @@ impl Sessions {
         filter: &SessionFilter,
         page: &Page,
     ) -> Result<(Vec<SessionEntry>, Option<String>)> {
-        let ((sessions, next), mut entries) = (self.page(owners, filter, page).await?, Vec::new());
+        let (sessions, next) = self.page(owners, filter, page).await?;
+        let mut entries = Vec::new();
         for session in sessions {
             let failed_at = filter.facts.cause_in(&session.facts).map(|cause| cause.turn);
             entries.push(SessionEntry { failed_at, ..self.describe(owners, &session).await? });
@@ -96,7 +97,8 @@ impl Sessions {
     }
 
     async fn describe(&self, owners: &Owners, session: &CachedItem) -> Result<SessionEntry> {
-        let (ListedItem { item, title, tldr }, facts) = (session.listed.clone(), &session.facts);
+        let ListedItem { item, title, tldr } = session.listed.clone();
+        let facts = &session.facts;
         Ok(SessionEntry {
             user_id: owners.label(&session.owner),
             session_id: item.id.session(),

@@ -94,7 +94,8 @@ impl Sessions {
         };
         let masked = self.mask_write((bytes, read), part.title.take(), part.metadata.take()).await?;
         for note in part.notes.iter_mut().flatten() {
-            let (text, redactor) = (std::mem::take(&mut note.text), self.summarizing.redactor.clone());
+            let text = std::mem::take(&mut note.text);
+            let redactor = self.summarizing.redactor.clone();
             note.text = cpu::over(text.len(), move || Ok(redactor.masked(text))).await?;
         }
         let store = &self.items.store;
@@ -152,8 +153,11 @@ impl MaskedWrite {
 impl Merge {
     /// `None`, with nothing changed, if the session `may_be_other` and is another conversation.
     async fn apply(&self, edit: &mut Edit<'_>, may_be_other: bool) -> Result<Option<Progress>> {
-        let (part, turns, count) = (&self.part, &self.masked.turns, edit.item.turn_count);
-        let (after, replaces) = (part.after.unwrap_or_default(), part.replace == Some(true));
+        let part = &self.part;
+        let turns = &self.masked.turns;
+        let count = edit.item.turn_count;
+        let after = part.after.unwrap_or_default();
+        let replaces = part.replace == Some(true);
         let is_own = edit.item.metadata.get(ORIGIN) == Some(&part.origin);
         self.check_deletes(edit, is_own).await?;
         let cursor = self.cursor(edit)?;
@@ -229,7 +233,8 @@ impl Merge {
     }
 
     fn cursor(&self, edit: &Edit<'_>) -> Result<LogCursor> {
-        let (after, item) = (self.part.after.unwrap_or_default(), &edit.item);
+        let after = self.part.after.unwrap_or_default();
+        let item = &edit.item;
         let resumes = self.part.resumes == Some(true);
         // A resumed part lacks the title and metadata, so it cannot begin a session.
         let is_other_item = after.item != item.key.0 && (after.item != 0 || resumes);

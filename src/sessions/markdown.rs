@@ -40,13 +40,16 @@ impl Sessions {
     ) -> Result<impl Stream<Item = Result<String>> + use<>> {
         let listed = self.entry(owner, session).await?;
         let taken_back = self.items.facts_state(owner, &listed.item).await?.taken_back();
-        let (header, store, item) = (header(&listed)?, self.items.store.clone(), listed.item);
+        let header = header(&listed)?;
+        let store = self.items.store.clone();
+        let item = listed.item;
         let (key, count) = (item.key, item.turn_count);
         let mut batches = store.turn_batches(&item, 0..count).await?.into_iter();
         let writer =
             MarkdownWriter { reader: Reader::default(), taken_back, next: 0, heading: String::new() };
         let turns = stream::try_unfold(writer, move |mut writer| {
-            let (store, batch) = (store.clone(), batches.next());
+            let store = store.clone();
+            let batch = batches.next();
             async move {
                 if writer.next == count {
                     return Ok(None);
@@ -99,7 +102,8 @@ fn metadata_line(item: &Item) -> String {
 
 impl MarkdownWriter {
     fn turn(&mut self, turn: &Turn) -> String {
-        let (index, mut blocks) = (self.next, Vec::new());
+        let index = self.next;
+        let mut blocks = Vec::new();
         self.next += 1;
         let speaker = match turn.role {
             Role::User => turn.name.as_deref().unwrap_or("User"),

@@ -201,7 +201,8 @@ impl Sessions {
         T: Send + 'static,
         F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
     {
-        let (exclusions, id) = (self.exclusions.clone(), id.item());
+        let exclusions = self.exclusions.clone();
+        let id = id.item();
         let edit = self.items.edit(owner, &id, precondition, move |edit| {
             Box::pin(async move {
                 let before = (edit.item.turn_count, edit.item.turns_version, edit.item.intact_turns);

@@ -125,33 +125,49 @@ impl Group {
 struct TrendWindows {
     days: u32,
     end: Time,
-    sessions: [usize; 2],
+    recent_sessions: usize,
+    earlier_sessions: usize,
+}
+
+enum TrendWindow {
+    Recent,
+    Earlier,
 }
 
 impl TrendWindows {
     /// `ends` are newest first.
     fn over(mut ends: impl DoubleEndedIterator<Item = Time> + Clone) -> Option<Self> {
-        let (end, oldest) = (ends.clone().next()?, ends.clone().next_back()?);
+        let end = ends.clone().next()?;
+        let oldest = ends.clone().next_back()?;
         let days = (end.since(oldest).div_duration_f64(2 * DAY).ceil() as u32).min(MAX_TREND_DAYS);
-        let mut windows = Self { days, end, sessions: [0; 2] };
+        let mut windows = Self { days, end, recent_sessions: 0, earlier_sessions: 0 };
         while let Some(window) = ends.next().and_then(|time| windows.of(time)) {
-            windows.sessions[window] += 1;
+            match window {
+                TrendWindow::Recent => windows.recent_sessions += 1,
+                TrendWindow::Earlier => windows.earlier_sessions += 1,
+            }
         }
-        (windows.sessions[1] > 0).then_some(windows)
+        (windows.earlier_sessions > 0).then_some(windows)
     }
 
-    /// 0 for the recent one, and 1 for the earlier.
-    fn of(&self, time: Time) -> Option<usize> {
-        [1, 2].into_iter().position(|windows| self.end.since(time) < DAY * self.days * windows)
+    /// The window that `time` falls in; `None` if it is before both.
+    fn of(&self, time: Time) -> Option<TrendWindow> {
+        let age = self.end.since(time);
+        let length = DAY * self.days;
+        if age < length {
+            Some(TrendWindow::Recent)
+        } else {
+            (age < length * 2).then_some(TrendWindow::Earlier)
+        }
     }
 
     fn add(&self, trend: &mut Trend, time: Time, calls: usize) {
         match self.of(time) {
-            Some(0) => trend.recent_calls += calls,
-            Some(_) => trend.earlier_calls += calls,
+            Some(TrendWindow::Recent) => trend.recent_calls += calls,
+            Some(TrendWindow::Earlier) => trend.earlier_calls += calls,
             None => {}
         }
-        let expected = (trend.earlier_calls * self.sessions[0]) as f64 / self.sessions[1] as f64;
+        let expected = (trend.earlier_calls * self.recent_sessions) as f64 / self.earlier_sessions as f64;
         (trend.days, trend.is_growing) =
             (self.days, trend.recent_calls as f64 >= (1.5 * expected).max(expected + 2.0));
     }
@@ -222,15 +238,18 @@ impl Selection {
 
     /// Largest first. Themes must have been asked for with the selection.
     pub fn groups(&self, by: &GroupBy) -> Vec<Group> {
-        let (mut groups, mut days) = (FxHashMap::<Option<Cow<str>>, Group>::default(), DayNames::default());
+        let mut groups = FxHashMap::<Option<Cow<str>>, Group>::default();
+        let mut days = DayNames::default();
         let windows = TrendWindows::over(self.items().map(|cached| cached.listed.item.period.end));
         for (at, cached) in self.indices.iter().zip(self.items()) {
-            let (facts, spend) = (&cached.facts, self.spend(cached));
+            let facts = &cached.facts;
+            let spend = self.spend(cached);
             let mut add = |key, own_causes: Option<&mut dyn Iterator<Item = &Cause>>| {
                 let group = groups.entry(key).or_default();
                 group.add(cached, spend);
                 let Some(causes) = own_causes else { return };
-                let (failures, mut calls) = (group.failures.get_or_insert_default(), 0);
+                let failures = group.failures.get_or_insert_default();
+                let mut calls = 0;
                 for cause in causes {
                     calls += cause.calls;
                     if *by == GroupBy::Error && failures.tool.is_none() {
@@ -277,7 +296,8 @@ struct DayNames(Option<(i64, String)>);
 impl DayNames {
     fn of(&mut self, time: Time) -> String {
         self.0.take_if(|(day, _)| *day != time.day_number());
-        self.0.get_or_insert_with(|| (time.day_number(), time.date().to_string())).1.clone()
+        let (_, name) = self.0.get_or_insert_with(|| (time.day_number(), time.date().to_string()));
+        name.clone()
     }
 }
 

@@ -49,7 +49,9 @@ impl Sessions {
             let session = self.items.item(owner, &id.item()).await?;
             let unrecorded =
                 recording.unrecorded_in(session.map(|session| session.key), answer.clone()).await?;
-            let (metadata, end, charges) = (metadata.clone(), end.clone(), charges.clone());
+            let metadata = metadata.clone();
+            let end = end.clone();
+            let charges = charges.clone();
             let guard = Precondition::NotDeleted(recording.guard.clone());
             let edit = self.edit_session(owner, &id, guard, self.jobs_for(None)?, move |edit| {
                 Box::pin(async move {

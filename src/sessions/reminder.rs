@@ -29,7 +29,8 @@ struct EarlyPagesState {
 impl Sessions {
     /// The session as a compaction would tell it. It calls no model.
     pub async fn reminder(&self, owner: &Owner, session: &SessionId, budget: Tokens) -> Result<String> {
-        let (item, store) = (self.entry(owner, session).await?.item, &self.items.store);
+        let item = self.entry(owner, session).await?.item;
+        let store = &self.items.store;
         let taken_back = self.items.facts_state(owner, &item).await?.taken_back();
         let stored: Option<EarlyPagesState> =
             store.checkpoint_if_readable(item.key, CHECKPOINT, Digest::default()).await?;

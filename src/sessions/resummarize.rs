@@ -34,7 +34,8 @@ impl Sessions {
     /// Queues the summaries of an older extractive engine, since redoing them costs no tokens. One that was written
     /// with a focus stays.
     pub async fn redo_extractive(&self) -> Result<()> {
-        let (store, mut before) = (&self.items.store, ItemKey(i64::MAX));
+        let store = &self.items.store;
+        let mut before = ItemKey(i64::MAX);
         let order =
             JobOrder { kind: JobKind::Resummarize, engine: EngineName::Extractive, quiet: Duration::ZERO };
         while self.quiet.0.is_some() {
@@ -76,7 +77,8 @@ impl Sessions {
     ) -> Result<Backlog> {
         let summarizer =
             self.summarizing.engines.summarizer(identity, Options { engine, ..Options::default() })?;
-        let (owner, wanted) = (summarizer.owner(), summarizer.provenance());
+        let owner = summarizer.owner();
+        let wanted = summarizer.provenance();
         let items =
             self.items.store.items_summarized_otherwise(owner, self.items.namespace, &wanted, since).await?;
         let cost = |item: &Item| {

@@ -96,24 +96,32 @@ impl SummarizeContext {
         So: Source,
         St: Strategy<Material = So::Material>,
     {
-        Composition { parts: Arc::new((source, strategy, store)), summarizing: self.clone() }
+        Composition { parts: Arc::new(Parts { source, strategy, store }), summarizing: self.clone() }
     }
 }
 
 pub struct Composition<So, St: Strategy> {
-    parts: Arc<(So, St, St::Store)>,
+    parts: Arc<Parts<So, St>>,
     summarizing: SummarizeContext,
+}
+
+struct Parts<So, St: Strategy> {
+    source: So,
+    strategy: St,
+    store: St::Store,
 }
 
 impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
     /// The work goes on if the caller hangs up, so that a retry finds its result.
     pub async fn run(&self, identity: Identity, options: Options, input: So::Input) -> Result<St::Answer> {
         let summarizer = self.summarizing.engines.summarizer(identity, options)?;
-        let (parts, redactor) = (self.parts.clone(), self.summarizing.redactor.clone());
+        let parts = self.parts.clone();
+        let redactor = self.summarizing.redactor.clone();
         let work = cpu::on_behalf_of(summarizer.owner().clone(), async move {
-            let source = parts.clone();
-            let material = cpu::over(So::size(&input), move || source.0.render(input, &redactor)).await?;
-            parts.1.summarize(&parts.2, &summarizer, material).await
+            let shared = parts.clone();
+            let material =
+                cpu::over(So::size(&input), move || shared.source.render(input, &redactor)).await?;
+            parts.strategy.summarize(&parts.store, &summarizer, material).await
         });
         let task = self.summarizing.tasks.spawn(work.in_current_span());
         task.await.map_err(|_| Error::internal("summarizing stopped unexpectedly"))?

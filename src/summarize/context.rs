@@ -175,8 +175,8 @@ impl Strategy for Windowed {
         let summary_budget = budget / 3;
         let all_fits = recent.start == state.cursor
             && Tokens::of(state.summary()) + recent.cost_from(recent.start) <= budget;
-        let (is_degraded, was_recovering) =
-            (state.health == Health::Degraded, state.health == Health::Recovering);
+        let is_degraded = state.health == Health::Degraded;
+        let was_recovering = state.health == Health::Recovering;
         if is_probe == is_degraded && (!all_fits || is_probe) {
             // Folding a little more than must go spares the next few requests a model call.
             let with_slack = recent.first_within((budget - summary_budget) * 3 / 4, state.cursor);

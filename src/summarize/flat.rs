@@ -23,8 +23,12 @@ const MAX_CACHED_SUMMARIES: u64 = 20_000;
 
 pub struct Document {
     pub url: String,
-    /// Title and text.
-    pub content: Result<(String, String)>,
+    pub content: Result<Content>,
+}
+
+pub struct Content {
+    pub title: String,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -78,7 +82,7 @@ impl TtlStore {
         summarizer: &Summarizer,
         Document { url, content }: Document,
     ) -> PageResult {
-        let (title, text) = match content {
+        let Content { title, text } = match content {
             Ok(content) => content,
             Err(error) => return PageResult::Failed { url, error },
         };

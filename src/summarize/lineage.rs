@@ -40,8 +40,16 @@ pub(super) struct TurnAlignment {
     lineage: Vec<Digest>,
     item: Option<ItemKey>,
     cuts: HashSet<Digest>,
-    /// A digest of the request, and what its summary was taken to stand for.
-    resumed: Option<(Digest, Digest)>,
+    resumed: Option<Resumed>,
+}
+
+/// A request that resumed from a summary that it sent back.
+#[derive(Clone, Copy)]
+struct Resumed {
+    /// Its [`request_digest`].
+    request: Digest,
+    /// The lineage that its summary was taken to stand for.
+    summarized: Digest,
 }
 
 impl TurnAlignment {
@@ -51,7 +59,9 @@ impl TurnAlignment {
         sent: Option<SentSummary>,
         fingerprints: Vec<i64>,
     ) -> Result<Self> {
-        let (item, mut known, mut cuts) = (item.map(|item| item.key), None, HashSet::new());
+        let item = item.map(|item| item.key);
+        let mut known = None;
+        let mut cuts = HashSet::new();
         let request = request_digest(sent, &fingerprints);
         if let Some(item) = item {
             cuts.extend(store.checkpoint_digests(item, CUT).await?);
@@ -81,7 +91,7 @@ impl TurnAlignment {
             lineage: lineage.await?,
             item,
             cuts,
-            resumed: resume_point.map(|(_, summarized)| (request, summarized)),
+            resumed: resume_point.map(|(_, summarized)| Resumed { request, summarized }),
         })
     }
 
@@ -121,7 +131,7 @@ pub(super) fn request_digest(sent: Option<SentSummary>, fingerprints: &[i64]) ->
 /// Where a summary is to be saved.
 pub(super) struct Cut {
     lineage: Digest,
-    resumed: Option<(Digest, Digest)>,
+    resumed: Option<Resumed>,
 }
 
 impl Cut {
@@ -137,7 +147,7 @@ impl Cut {
         summaries.drain(..summaries.len().saturating_sub(SUMMARIES_PER_CUT - 1));
         summaries.push(summary);
         edit.save_checkpoint(CUT, lineage, &summaries);
-        if let Some((request, summarized)) = self.resumed {
+        if let Some(Resumed { request, summarized }) = self.resumed {
             edit.save_checkpoint(SUMMARY, request, &summarized.hex());
         }
         edit.save_checkpoint(SUMMARY, text_digest, &lineage.hex());

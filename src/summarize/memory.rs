@@ -37,7 +37,10 @@ impl MemoryState {
     /// `previous` summary brings from another session.
     pub fn for_request(sent: Option<Vec<String>>, item: Option<&Item>, previous: &str) -> Result<Self> {
         let stored = item.map(Item::state::<Self>).transpose()?.flatten().map(|state| state.pinned);
-        let from_summary = || pinned::split(previous).0.map(|text| vec![text.to_owned()]);
+        let from_summary = || {
+            let (pins, _) = pinned::split(previous);
+            pins.map(|text| vec![text.to_owned()])
+        };
         Ok(Self {
             pinned: sent.or(stored).or_else(from_summary).unwrap_or_default(),
             repeats_from: None,
@@ -88,7 +91,7 @@ fn title_from_turns(turns: &[NewTurn]) -> Option<String> {
     let spoken = |role| {
         let turns = turns.iter().map(|new| &new.turn).filter(move |turn| turn.role == role);
         turns.flat_map(|turn| {
-            turn.parts.iter().filter(|part| part.0 == PartKind::Text).map(|part| part.of(&turn.text))
+            turn.parts.iter().filter(|part| *part.kind() == PartKind::Text).map(|part| part.of(&turn.text))
         })
     };
     let words = spoken(Role::User).chain(spoken(Role::Assistant)).find(|words| !words.trim().is_empty())?;

@@ -84,8 +84,8 @@ impl Strategy for Rolling {
         let mut key = content;
         if let Some(item) = item.as_ref().filter(|_| stored.is_none()) {
             // It may have been folded before its secrets were known as such.
-            let (aliases, sent) =
-                (memory.store.aliases(Some(item)).await?, input.previous_summary.as_deref());
+            let aliases = memory.store.aliases(Some(item)).await?;
+            let sent = input.previous_summary.as_deref();
             let former = fingerprints().map(|fingerprint| aliases.resolve(fingerprint));
             let former = former.fold(Digest::default().text(sent.unwrap_or_default()), Digest::number);
             if former != content {
@@ -99,7 +99,8 @@ impl Strategy for Rolling {
 
         let state = MemoryState::for_request(input.pinned, item.as_ref(), &previous)?;
         let terms = summarizer.style().json(&(input.max_tokens, &state.pinned)).hex();
-        let (is_new, start) = (stored.is_none(), stored.as_ref().and_then(|stored| stored.start));
+        let is_new = stored.is_none();
+        let start = stored.as_ref().and_then(|stored| stored.start);
         let folded = match stored.filter(|stored| stored.terms == terms) {
             Some(_) if input.dry_run => return Ok(Outcome::estimate(summarizer.usage())),
             Some(stored) => stored.folded,

@@ -37,7 +37,9 @@ fn escape_char(c: char) -> String {
 
 /// One line, with each character escaped that could be markup.
 fn escape_line(line: &str) -> String {
-    let (mut result, mut before, mut rest) = (String::new(), None, line.chars().peekable());
+    let mut result = String::new();
+    let mut before = None;
+    let mut rest = line.chars().peekable();
     while let Some(c) = rest.next() {
         let is_in_word =
             before.is_some_and(char::is_alphanumeric) && rest.peek().is_some_and(|it| it.is_alphanumeric());

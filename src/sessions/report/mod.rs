@@ -58,7 +58,8 @@ impl Sessions {
         period: Period,
         limit: usize,
     ) -> Result<String> {
-        let (store, mut report) = (&self.items.store, Report::default());
+        let store = &self.items.store;
+        let mut report = Report::default();
         let mut page = Page { limit: SESSIONS_PER_PAGE, cursor: None };
         loop {
             let sessions;
@@ -66,11 +67,12 @@ impl Sessions {
             for session in sessions {
                 let (owner, listed) = (&session.owner, &session.listed);
                 let subagents = store.subagents(owner, &listed.item).await?;
-                let (mut spends, mut parts) = (Vec::new(), Vec::new());
+                let mut spends = Vec::new();
+                let mut parts = Vec::new();
                 for item in [&listed.item].into_iter().chain(&subagents) {
                     spends.extend(store.spend_within(item, period).await?);
-                    let (turns, facts) =
-                        (store.turns_within(item, period).await?, self.items.facts_state(owner, item).await?);
+                    let turns = store.turns_within(item, period).await?;
+                    let facts = self.items.facts_state(owner, item).await?;
                     let turns = turns.start.max(facts.first_own_turn).min(turns.end)..turns.end;
                     parts.push(TurnsInPeriod { item, turns, facts });
                 }
@@ -107,8 +109,10 @@ impl Sessions {
         listed: &ListedItem,
         part: TurnsInPeriod<'_>,
     ) -> Result<SessionWork> {
-        let (turns, began_earlier) = (part.turns.clone(), part.turns.start > part.facts.first_own_turn);
-        let (item, is_whole) = (&listed.item, turns == (0..listed.item.turn_count));
+        let turns = part.turns.clone();
+        let began_earlier = part.turns.start > part.facts.first_own_turn;
+        let item = &listed.item;
+        let is_whole = turns == (0..listed.item.turn_count);
         let story = self.story_of(part).await?;
         // The cache of items keeps no state.
         let stored = self.items.item(owner, &item.id).await?.filter(|item| is_whole && item.is_fresh());
@@ -146,7 +150,8 @@ impl Sessions {
         if turns == (0..item.turn_count) {
             return Ok(whole.story(&workspace));
         }
-        let (taken_back, mut state) = (whole.taken_back(), FactsState::default());
+        let taken_back = whole.taken_back();
+        let mut state = FactsState::default();
         loop {
             let start = turns.start + state.turns_read;
             let page = taken_back

@@ -19,7 +19,8 @@ pub(super) fn markdown(report: &Report, period: Period) -> String {
         return text + "No session has a turn in this period.\n";
     }
     text += &total_line(report);
-    let (headings, mut done) = (headings(&report.listed), HashSet::new());
+    let headings = headings(&report.listed);
+    let mut done = HashSet::new();
     // A resumed session may repeat the history of another.
     let mut shown = HashSet::new();
     for heading in headings.iter().filter(|heading| done.insert(*heading)) {
@@ -34,23 +35,34 @@ pub(super) fn markdown(report: &Report, period: Period) -> String {
     text
 }
 
+/// Where a session ran: its repository's path and its project's name.
+#[derive(PartialEq, Eq, Hash)]
+struct Location {
+    path: Option<String>,
+    name: Option<String>,
+}
+
 /// For each session: its repository's name, or its path where two share a name. A removed worktree no longer says
 /// whose it was.
 fn headings(listed: &[SessionWork]) -> Vec<String> {
-    let location =
-        |work: &SessionWork| [REPOSITORY, "project"].map(|key| work.item.metadata.get(key).cloned());
+    let location = |work: &SessionWork| Location {
+        path: work.item.metadata.get(REPOSITORY).cloned(),
+        name: work.item.metadata.get("project").cloned(),
+    };
     let is_worktree = |path: &String| path.contains("worktrees");
     let locations: HashSet<_> = listed.iter().map(location).collect();
     let heading = |work| match location(work) {
-        [Some(path), Some(name)] if is_worktree(&path) => format!("{name}, in worktrees"),
-        [Some(path), Some(name)] => {
-            let shares_name = |[other, its_name]: &[Option<String>; 2]| {
-                its_name.as_ref() == Some(&name)
-                    && other.as_ref().is_some_and(|it| *it != path && !is_worktree(it))
+        Location { path: Some(path), name: Some(name) } if is_worktree(&path) => {
+            format!("{name}, in worktrees")
+        }
+        Location { path: Some(path), name: Some(name) } => {
+            let shares_name = |other: &Location| {
+                other.name.as_ref() == Some(&name)
+                    && other.path.as_ref().is_some_and(|it| *it != path && !is_worktree(it))
             };
             if locations.iter().any(shares_name) { path } else { name }
         }
-        [path, name] => path.or(name).unwrap_or("No repository".into()),
+        Location { path, name } => path.or(name).unwrap_or("No repository".into()),
     };
     listed.iter().map(heading).collect()
 }

@@ -46,15 +46,25 @@ struct Section {
     cost: Tokens,
 }
 
+/// A text block of a user's message, divided into what was typed and what the harness added.
+struct SplitBlock<'m> {
+    block: usize,
+    text: &'m str,
+    split: Split,
+}
+
 /// What a message has that may be carried, and whether it is a request of the user's.
 pub(super) fn read(message: &Message, raw: &RawValue) -> (Vec<Carriable>, bool) {
     match message.role {
         Role::System => (vec![Carriable::of_system(message, raw)], false),
         Role::User => {
-            let splits: Vec<_> = texts(message).map(|(block, text)| (block, text, Split::of(text))).collect();
-            let is_aside = message.has_results() && !splits.iter().any(|(.., split)| split.interrupts);
-            let has_words = splits.iter().any(|(.., split)| !split.typed.is_empty());
-            let of_block = |(block, text, split): (usize, &str, Split)| {
+            let splits: Vec<_> = texts(message)
+                .map(|(block, text)| SplitBlock { block, text, split: Split::of(text) })
+                .collect();
+            let is_aside =
+                message.has_results() && !splits.iter().any(|SplitBlock { split, .. }| split.interrupts);
+            let has_words = splits.iter().any(|SplitBlock { split, .. }| !split.typed.is_empty());
+            let of_block = |SplitBlock { block, text, split }: SplitBlock| {
                 let aside = (is_aside && !split.typed.is_empty())
                     .then(|| Carriable::aside(block, text, split.typed.clone()));
                 Carriable::of_split(block, text, split).into_iter().chain(aside)
@@ -108,7 +118,8 @@ impl Carriable {
         let carriable = |passage: HarnessElement| {
             let sections: Vec<_> = passage.sections.into_iter().map(section).collect();
             let frame = text_without(text, &passage.range, sections.iter().map(|section| &section.range));
-            let (kind, frame_cost) = (Kind::Harness(passage.standing), Tokens::of(&frame) + LABEL_COST);
+            let kind = Kind::Harness(passage.standing);
+            let frame_cost = Tokens::of(&frame) + LABEL_COST;
             Self { kind, source: Some((block, passage.range)), sections, frame_cost }
         };
         split.passages.into_iter().map(carriable).collect()
@@ -132,7 +143,8 @@ fn text_without<'r>(
     range: &Range<usize>,
     holes: impl Iterator<Item = &'r Range<usize>>,
 ) -> String {
-    let (mut kept, mut start) = (String::new(), range.start);
+    let mut kept = String::new();
+    let mut start = range.start;
     for hole in holes {
         kept += &text[start..hole.start];
         start = hole.end;
@@ -188,8 +200,7 @@ pub(super) struct Carried {
 #[derive(Default)]
 struct Selection {
     entries: Vec<Entry>,
-    /// The entry and the section that has each key.
-    by_key: HashMap<Digest, (usize, usize)>,
+    by_key: HashMap<Digest, SectionIndex>,
     /// Oldest first. They may name entries that have gone.
     skills: VecDeque<usize>,
     short_directives: VecDeque<usize>,
@@ -199,6 +210,13 @@ struct Selection {
     skill_cost: Tokens,
     directive_cost: Tokens,
     messages: usize,
+}
+
+/// A section of one of a [`Selection`]'s entries.
+#[derive(Clone, Copy)]
+struct SectionIndex {
+    entry: usize,
+    section: usize,
 }
 
 impl Selection {
@@ -216,32 +234,35 @@ impl Selection {
             return;
         }
         let cost = self.entries[at].cost_at(cut);
-        (self.entries[at].cuts.end, self.cost) = (cut, self.cost - cost);
+        self.entries[at].cuts.end = cut;
+        self.cost = self.cost - cost;
         self.messages -= usize::from(self.entries[at].carriable.source.is_none());
         if let Some(share) = self.share_of(at) {
             *share = *share - cost;
         }
     }
 
-    fn replace(&mut self, (at, section): (usize, usize), cut: usize) {
+    fn replace(&mut self, SectionIndex { entry: at, section }: SectionIndex, cut: usize) {
         let entry = &mut self.entries[at];
         // The frame of the first rule files says how to take them, and later versions refer to it.
         let keeps_frame = entry.is_opening && entry.carriable.frame_cost > LABEL_COST * 2;
         if entry.sections_at(cut, false).nth(1).is_none() && !keeps_frame {
             self.remove(at, cut);
         } else if entry.cuts.contains(&cut) {
-            (entry.replaced_at[section], self.cost) =
-                (cut, self.cost - entry.carriable.sections[section].cost);
+            entry.replaced_at[section] = cut;
+            self.cost = self.cost - entry.carriable.sections[section].cost;
         }
     }
 
     fn add(&mut self, mut entry: Entry, room: Tokens) {
-        let (at, cut, cost) = (self.entries.len(), entry.cuts.start, entry.cost_at(entry.cuts.start));
+        let at = self.entries.len();
+        let cut = entry.cuts.start;
+        let cost = entry.cost_at(entry.cuts.start);
         for (section, key) in entry.carriable.sections.iter().map(|section| section.key).enumerate() {
-            if let Some(earlier) = self.by_key.insert(key, (at, section)).filter(|(earlier, _)| *earlier < at)
-            {
+            let index = SectionIndex { entry: at, section };
+            if let Some(earlier) = self.by_key.insert(key, index).filter(|earlier| earlier.entry < at) {
                 // A repeat of what was said at the start takes its place, and must last as that would.
-                entry.is_opening |= self.entries[earlier.0].is_opening
+                entry.is_opening |= self.entries[earlier.entry].is_opening
                     && entry.carriable.kind == Kind::Harness(Lifetime::Directive);
                 self.replace(earlier, cut);
             }
@@ -281,8 +302,10 @@ impl Carried {
     /// `entries` are in the order of their first cuts, and `is_request` says for each message whether
     /// it is one. Of `room`, skills may take a third and directives an eighth; the oldest go first.
     pub fn select(entries: Vec<Entry>, is_request: &[bool], room: Tokens) -> Self {
-        let (mut selection, mut entries) = (Selection::default(), entries.into_iter().peekable());
-        let (mut costs, mut messages) = (Vec::new(), Vec::new());
+        let mut selection = Selection::default();
+        let mut entries = entries.into_iter().peekable();
+        let mut costs = Vec::new();
+        let mut messages = Vec::new();
         for cut in 0..=is_request.len() {
             let new: Vec<_> =
                 std::iter::from_fn(|| entries.next_if(|entry| entry.cuts.start == cut)).collect();

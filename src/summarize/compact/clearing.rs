@@ -39,8 +39,15 @@ pub(super) struct ClearingDraft {
     cut: usize,
     /// The messages that it adds, all of which are stored.
     pub range: Range<usize>,
-    /// Each message with what its outputs are, and their cost.
-    outputs: Vec<(usize, Vec<String>, Tokens)>,
+    outputs: Vec<MessageOutputs>,
+}
+
+/// The tool results of one message that are to be cleared.
+struct MessageOutputs {
+    /// The message's index in the body.
+    at: usize,
+    descriptions: Vec<String>,
+    cost: Tokens,
 }
 
 /// The most that clearing the messages in `range` could save.
@@ -73,13 +80,14 @@ impl Cleared {
             let describe = |output: &super::counted::Output| {
                 let (call, failed) =
                     calls.get(output.ordinal).map_or(("a tool", false), |(call, failed)| (call, *failed));
-                let (call, kind) = (crate::text::single_line(call), if failed { "error" } else { "output" });
+                let call = crate::text::single_line(call);
+                let kind = if failed { "error" } else { "output" };
                 format!("{} tokens of {kind} from {}", output.cost, MAX_CALL.clip(&call))
             };
             let described: Vec<_> = conversation.counted(at).outputs.iter().map(describe).collect();
             let lines = described.iter().map(|what| Tokens::of(&furthest.line(what))).sum();
             let cost = max_saving(conversation, at..at + 1);
-            outputs.extend((cost > lines).then_some((at, described, cost)));
+            outputs.extend((cost > lines).then_some(MessageOutputs { at, descriptions: described, cost }));
             excess = excess - (cost - lines);
             if excess == Tokens::ZERO && conversation.pairing.may_cut[at + 1] {
                 return Some(ClearingDraft { cleared: self, cut, range: range.start..at + 1, outputs });
@@ -116,9 +124,9 @@ impl ClearingDraft {
     /// `positions` says where in `memory` each message of the range is.
     pub fn finish(self, memory: &ItemId, positions: &[usize]) -> Cleared {
         let Self { mut cleared, cut, range, outputs } = self;
-        for (at, outputs, cost) in outputs {
+        for MessageOutputs { at, descriptions, cost } in outputs {
             let pointer = Pointer { memory: memory.clone(), position: positions[at - range.start] };
-            let lines: Vec<_> = outputs.iter().map(|what| pointer.line(what)).collect();
+            let lines: Vec<_> = descriptions.iter().map(|what| pointer.line(what)).collect();
             let line_tokens = lines.iter().map(|line| Tokens::of(line)).sum();
             cleared.line_tokens += line_tokens;
             cleared.saved += cost - line_tokens;

@@ -115,7 +115,8 @@ impl<'a> Compactor<'a> {
             return Ok(());
         };
         self.refresh().await?;
-        let (conversation, pinned) = (self.conversation().clone(), self.pinned.clone());
+        let conversation = self.conversation().clone();
+        let pinned = self.pinned.clone();
         let windows = &self.compactions.windows;
         let is_prepared =
             windows.iter().any(|window| window.cut > cut && window.total() <= conversation.budget);
@@ -160,8 +161,10 @@ impl<'a> Compactor<'a> {
         else {
             return Ok(None);
         };
-        let (cleared, cut, total, pinned) =
-            (window.cleared.clone(), window.cut, window.total(), self.pinned.clone());
+        let cleared = window.cleared.clone();
+        let cut = window.cut;
+        let total = window.total();
+        let pinned = self.pinned.clone();
         let draft = on_cpu_lane(conversation, move |conversation| {
             Ok(cleared.draft(conversation, cut, total - Planner::new(conversation, &pinned).target))
         });
@@ -169,7 +172,8 @@ impl<'a> Compactor<'a> {
         if conversation.input.dry_run {
             return Ok(Some(Fitted::Estimate(self.summarizer.usage())));
         }
-        let (key, id) = (window.clearing_key(&self.history, draft.range.end), self.id());
+        let key = window.clearing_key(&self.history, draft.range.end);
+        let id = self.id();
         let evicted = self.evicted_turns(draft.range.clone()).await?;
         // A cleared result points to its stored turn, which an erased one will not have.
         if evicted.erased > 0 {
@@ -193,7 +197,8 @@ impl<'a> Compactor<'a> {
     }
 
     async fn fold(&mut self, plan: CutPlan) -> Result<Fitted> {
-        let (conversation, cut) = (self.conversation().clone(), plan.cut);
+        let conversation = self.conversation().clone();
+        let cut = plan.cut;
         let (from, previous) = match self.compactions.summaries.iter().rfind(|(at, _)| *at <= cut) {
             Some((at, stored)) => (*at, stored.folded.summary.clone()),
             None => {
@@ -254,7 +259,8 @@ impl<'a> Compactor<'a> {
         for new in &mut evicted.turns[..evicted.erased] {
             new.turn = Turn::new(Role::System, ERASED_TURN);
         }
-        let (id, furthest) = (self.id(), plan.longest_whereabouts.clone());
+        let id = self.id();
+        let furthest = plan.longest_whereabouts.clone();
         let (exchange, mut stored) = on_cpu_lane(self.conversation(), move |conversation| {
             let exchange = conversation.exchange_before(plan.cut);
             stored.whereabouts = furthest;
@@ -262,8 +268,8 @@ impl<'a> Compactor<'a> {
             Ok((exchange, stored))
         })
         .await?;
-        let (cut, lineage) =
-            (self.history.alignment.cut(plan.cut), self.history.alignment.lineage_at(plan.cut));
+        let cut = self.history.alignment.cut(plan.cut);
+        let lineage = self.history.alignment.lineage_at(plan.cut);
         let conversation = self.conversation().clone();
         let edit = self.memory.edit(
             self.summarizer.owner(),
@@ -271,7 +277,8 @@ impl<'a> Compactor<'a> {
             Precondition::NotDeleted(self.guard.clone()),
             move |edit| {
                 Box::pin(async move {
-                    let (start, positions) = (edit.item.summarized_turns, evicted.store(edit).await?);
+                    let start = edit.item.summarized_turns;
+                    let positions = evicted.store(edit).await?;
                     if draft.set_positions(&positions) {
                         stored.folded = draft.folded();
                         stored.fit(&conversation, &exchange, plan.cut);
@@ -287,7 +294,8 @@ impl<'a> Compactor<'a> {
                         .map(|last| summary_message::whereabouts(&edit.item.id, last, too_large));
                     let new =
                         &evicted.turns[positions.iter().take_while(|position| **position < start).count()..];
-                    let (text, folded) = (stored.text(&exchange), stored.folded.clone());
+                    let text = stored.text(&exchange);
+                    let folded = stored.folded.clone();
                     let is_hidden = MemoryState::has_erased_turns(&edit.item)?;
                     let shown = if is_hidden { HIDDEN_SUMMARY } else { &folded.summary };
                     save_fold(edit, (start..edit.item.turn_count, new), shown, &folded.provenance).await?;
@@ -325,7 +333,8 @@ struct EvictedTurns {
 impl EvictedTurns {
     /// Says where each turn is. Parallel agents share a beginning, and another style evicts the same messages.
     async fn store(&self, edit: &mut Edit<'_>) -> Result<Vec<usize>> {
-        let (start, repeats_from) = (edit.item.turn_count, edit.item.repeats_from());
+        let start = edit.item.turn_count;
+        let repeats_from = edit.item.repeats_from();
         let positions = lineage::store_once(edit, &self.turns).await?;
         let repeats_from = match self.is_recorded {
             true => repeats_from.or(Some(start)),

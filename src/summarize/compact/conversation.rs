@@ -7,6 +7,7 @@ use super::{
     carried::{self, Carried},
     counted::CountedMessage,
     earlier::EarlierSummary,
+    scale::MessageCost,
     summary_message::{self, RecallTools},
 };
 use crate::{
@@ -52,6 +53,14 @@ pub struct Conversation {
     cost_from: Vec<Tokens>,
 }
 
+/// The two messages that a summary message may quote.
+pub(super) struct Exchange {
+    /// What the user last typed.
+    pub request: Option<String>,
+    /// The assistant's words that `request` answers.
+    pub answered: Option<String>,
+}
+
 impl Conversation {
     pub(in crate::summarize) fn read(
         input: CompactInput,
@@ -72,16 +81,15 @@ impl Conversation {
             .map_or(MessageFormat::Common, |raw| MessageFormat::of(raw));
 
         let restart = shapes().rposition(restarts).unwrap_or(0);
-        let cost = |(at, Entry { counted, .. }): (usize, &Entry)| {
-            (
-                if (leading_count..restart).contains(&at) { Tokens::ZERO } else { counted.cost },
-                counted.is_estimated,
-            )
+        let cost = |(at, Entry { counted, .. }): (usize, &Entry)| MessageCost {
+            tokens: if (leading_count..restart).contains(&at) { Tokens::ZERO } else { counted.cost },
+            is_estimated: counted.is_estimated,
         };
         let mut costs: Vec<_> = entries.iter().enumerate().map(cost).collect();
         let mut overhead = overhead_cost(&input, counts, format, &entries)?;
         // Not corrected, so that what is carried does not change with each count of the provider's.
-        let room = input.token_budget - overhead - costs[..leading_count].iter().map(|(cost, _)| *cost).sum();
+        let room =
+            input.token_budget - overhead - costs[..leading_count].iter().map(|cost| cost.tokens).sum();
         let scale = match input.correction {
             Correction::Scaled(scale) => scale,
             Correction::Measured(measured) => {
@@ -91,7 +99,7 @@ impl Conversation {
         };
         let mut cost_from = vec![Tokens::ZERO; entries.len() + 1];
         for at in (0..entries.len()).rev() {
-            cost_from[at] = cost_from[at + 1] + costs[at].0;
+            cost_from[at] = cost_from[at + 1] + costs[at].tokens;
         }
         let tokens_before = overhead + scale.unseen + cost_from[0];
 
@@ -101,7 +109,8 @@ impl Conversation {
             .get(leading_count)
             .filter(opens)
             .and_then(|_| EarlierSummary::read(&words(leading_count)?, redactor));
-        let (mut body_start, mut carried) = (leading_count, Vec::new());
+        let mut body_start = leading_count;
+        let mut carried = Vec::new();
         let entries_of = |list_index: usize, first_cut, is_opening| {
             let carriables = entries[list_index].counted.carriables.iter().cloned();
             carriables.map(move |carriable| carried::Entry::new(carriable, list_index, first_cut, is_opening))
@@ -208,18 +217,20 @@ impl Conversation {
     }
 
     /// What the user last typed before `cut`, and what that answered.
-    pub(super) fn exchange_before(&self, cut: usize) -> [Option<String>; 2] {
+    pub(super) fn exchange_before(&self, cut: usize) -> Exchange {
         let words = |at: usize| self.message_in_list(self.body_start + at).words();
         match (self.last_request(cut), &self.earlier) {
             (Some(request), _) => {
                 let answered = self.answered_by(request).and_then(words);
-                [
-                    carried::typed_in(&self.message_in_list(self.body_start + request)),
-                    answered.filter(|words| summary_message::is_quotable(words)),
-                ]
+                Exchange {
+                    request: carried::typed_in(&self.message_in_list(self.body_start + request)),
+                    answered: answered.filter(|words| summary_message::is_quotable(words)),
+                }
             }
-            (None, Some(earlier)) => [earlier.request.clone(), earlier.answered.clone()],
-            (None, None) => [None, None],
+            (None, Some(earlier)) => {
+                Exchange { request: earlier.request.clone(), answered: earlier.answered.clone() }
+            }
+            (None, None) => Exchange { request: None, answered: None },
         }
     }
 
@@ -338,7 +349,7 @@ fn overhead_cost(
     format: MessageFormat,
     entries: &[Entry],
 ) -> Result<Tokens> {
-    let preamble = counts.preamble(&input.owner, [input.system.as_deref(), input.tools.as_deref()])?;
+    let preamble = counts.preamble(&input.owner, input.system.as_deref(), input.tools.as_deref())?;
     let is_called = |tool: &str| {
         let mut blocks = entries.iter().flat_map(|entry| &entry.counted.shape.blocks);
         blocks.any(|block| matches!(block, Block::Call { name, .. } if name == tool))

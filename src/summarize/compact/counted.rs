@@ -69,14 +69,17 @@ pub(super) struct Preamble {
 
 impl CountedMessage {
     fn new(message: &Message, raw: &RawValue) -> Self {
-        let (mut cost, mut lasting, mut outputs, mut pointer) =
-            (Message::FRAMING, Tokens::ZERO, Vec::new(), None);
+        let mut cost = Message::FRAMING;
+        let mut lasting = Tokens::ZERO;
+        let mut outputs = Vec::new();
+        let mut pointer = None;
         let mut results = 0..;
         for block in &message.blocks {
             let own = block.cost();
             *(if matches!(block, Block::Lasting(_)) { &mut lasting } else { &mut cost }) += own;
             if let Block::Result { content, slot, .. } = block {
-                let (ordinal, cleared) = (results.next().unwrap_or_default(), Pointer::read(content));
+                let ordinal = results.next().unwrap_or_default();
+                let cleared = Pointer::read(content);
                 let slot =
                     slot.as_ref().filter(|_| own >= MIN_TOKENS_TO_CLEAR && message.role != Role::Assistant);
                 outputs.extend(slot.map(|slot| Output { ordinal, slot: slot.within(raw), cost: own }));
@@ -156,7 +159,8 @@ impl CountCache {
     pub(super) fn preamble(
         &self,
         owner: &Owner,
-        [system, tools]: [Option<&RawValue>; 2],
+        system: Option<&RawValue>,
+        tools: Option<&RawValue>,
     ) -> Result<Arc<Preamble>> {
         let texts = [system, tools].map(|json| json.map_or("", RawValue::get));
         let key = texts.into_iter().fold(Digest::default().text(owner.key()), Digest::text);

@@ -77,6 +77,15 @@ impl History {
     }
 }
 
+/// A message that came back with its results cleared.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ClearedMessage {
+    /// Its original's position in the memory. Messages sort by this first.
+    position: usize,
+    /// Its index in the body.
+    at: usize,
+}
+
 async fn originals(
     store: &DurableStore,
     memory: &Item,
@@ -85,16 +94,16 @@ async fn originals(
     let position_of = |at: usize| {
         let pointer = conversation.counted(at).pointer.as_ref()?;
         (pointer.memory == memory.id && pointer.position < memory.turn_count)
-            .then_some((pointer.position, at))
+            .then_some(ClearedMessage { position: pointer.position, at })
     };
     let mut wanted: Vec<_> = (0..conversation.len()).filter_map(position_of).collect();
     wanted.sort_unstable();
     let mut found = HashMap::new();
     // Calls lie between the results, and cost less to read than a query each.
-    for near in wanted.chunk_by(|a, b| b.0 - a.0 <= 8) {
-        let start = near[0].0;
-        let stored = store.store.turns(memory.key, start..near[near.len() - 1].0 + 1).await?;
-        for (position, at) in near {
+    for near in wanted.chunk_by(|a, b| b.position - a.position <= 8) {
+        let start = near[0].position;
+        let stored = store.store.turns(memory.key, start..near[near.len() - 1].position + 1).await?;
+        for ClearedMessage { position, at } in near {
             // A tool may print a line that only looks like one of ours.
             let original = stored
                 .get(position - start)
@@ -106,5 +115,7 @@ async fn originals(
 }
 
 fn call_ids(turn: &Turn) -> impl Iterator<Item = &Option<String>> {
-    turn.parts.iter().filter_map(|part| if let PartKind::Result(id, _) = &part.0 { Some(id) } else { None })
+    turn.parts
+        .iter()
+        .filter_map(|part| if let PartKind::Result(id, _) = part.kind() { Some(id) } else { None })
 }

@@ -98,8 +98,10 @@ impl Strategy for Compacting {
         summarizer: &Summarizer,
         conversation: Conversation,
     ) -> Result<Self::Answer> {
-        let (conversation, mut failure) = (Arc::new(conversation), None);
-        let (input, compacted) = (&conversation.input, conversation.tokens_before > conversation.budget);
+        let conversation = Arc::new(conversation);
+        let mut failure = None;
+        let input = &conversation.input;
+        let compacted = conversation.tokens_before > conversation.budget;
         let window = if compacted {
             let mut compactor = Compactor::begin(memory, summarizer, conversation.clone()).await?;
             let fitted = compactor.fit().await?;
@@ -124,7 +126,8 @@ impl Strategy for Compacting {
             .as_ref()
             .map(|(stored, _)| conversation.summary_text(stored, window.cut))
             .transpose()?;
-        let (messages, tokens_after) = (window.messages(&conversation, summary.as_deref())?, window.total());
+        let messages = window.messages(&conversation, summary.as_deref())?;
+        let tokens_after = window.total();
         let sizes = Sizes {
             before: conversation.tokens_before - conversation.scale.unseen,
             own: tokens_after - conversation.scale.unseen,

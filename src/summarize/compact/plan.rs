@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::{
     Conversation,
+    conversation::Exchange,
     summary_message::{self, SummaryMessage},
 };
 use crate::{
@@ -39,27 +40,41 @@ pub(super) struct Planner<'a> {
     conversation: &'a Conversation,
     pinned: Tokens,
     has_request: bool,
-    /// Of a list that is only a summary message: plain, with the last request, and with what that answers too.
-    frames: [Tokens; 3],
+    frames: FrameCosts,
     pub target: Tokens,
     /// Of the target, for the summary.
     share: Tokens,
     max_summary: Tokens,
 }
 
+/// The cost of a list that is only a summary message, before the summary has a word.
+#[derive(Clone, Copy)]
+struct FrameCosts {
+    plain: Tokens,
+    /// With the last request quoted.
+    quoting: Tokens,
+    /// With the message that it answers quoted too.
+    quoting_both: Tokens,
+}
+
 impl<'a> Planner<'a> {
     pub fn new(conversation: &'a Conversation, pins: &[String]) -> Self {
-        let [request, answered] = conversation.exchange_before(conversation.len());
+        let Exchange { request, answered } = conversation.exchange_before(conversation.len());
         let (request, answered) = (request.as_deref(), answered.as_deref());
         let pinned = Tokens::of(&pinned::block(pins));
-        let frames = [(None, None), (request, None), (request, answered)].map(|(request, answered)| {
+        let frame_cost = |request, answered| {
             let text = SummaryMessage { request, answered, ..SummaryMessage::default() }.write();
             conversation.fixed + Message::FRAMING + Tokens::of(&text) + pinned + JOIN_MARGIN
-        });
+        };
+        let frames = FrameCosts {
+            plain: frame_cost(None, None),
+            quoting: frame_cost(request, None),
+            quoting_both: frame_cost(request, answered),
+        };
         let budget = conversation.budget;
         let asked = conversation.input.target_tokens.map(|target| conversation.scale.ours(target));
         let carried = conversation.carried.cost(conversation.len());
-        let target = asked.unwrap_or(budget - (budget - frames[1] - carried) / 2);
+        let target = asked.unwrap_or(budget - (budget - frames.quoting - carried) / 2);
         let max_summary = Tokens((budget.0 / 20).clamp(*MAX_SUMMARY.start(), *MAX_SUMMARY.end()));
         let share = (target - conversation.fixed - carried) * 2 / 5;
         let share = share.min(max_summary).max(USEFUL_SUMMARY.min(budget / 5));
@@ -70,8 +85,11 @@ impl<'a> Planner<'a> {
     /// group, if the budget allows; failing that no tail. The last request is parted from what it
     /// answers only if the budget leaves no choice.
     pub fn plan(&self) -> Result<CutPlan> {
-        let (conversation, [plain, quoting, quoting_both]) = (self.conversation, self.frames);
-        let (budget, end, must_quote) = (conversation.budget, conversation.len(), conversation.must_quote());
+        let conversation = self.conversation;
+        let FrameCosts { plain, quoting, quoting_both } = self.frames;
+        let budget = conversation.budget;
+        let end = conversation.len();
+        let must_quote = conversation.must_quote();
         let needs = |cut, quoting| {
             conversation.cost_after_summary(cut) + if must_quote(cut) { quoting } else { plain }
         };
@@ -135,8 +153,8 @@ impl<'a> Planner<'a> {
     }
 
     fn cannot_fit(&self, minimum: Tokens) -> Error {
-        let (minimum, budget) =
-            (self.conversation.scale.theirs(minimum), self.conversation.input.token_budget);
+        let minimum = self.conversation.scale.theirs(minimum);
+        let budget = self.conversation.input.token_budget;
         let detail = format!(
             "the system messages, rule files, `system`, `tools`, `pinned` and the last user message need {minimum} \
              tokens, more than `token_budget` ({budget}); raise it or shorten them"

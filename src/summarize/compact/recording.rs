@@ -49,7 +49,8 @@ impl Recording {
         answer: Vec<NewTurn>,
     ) -> Result<Unrecorded> {
         let history = History::read(&self.memory, self.conversation.clone()).await?;
-        let (end, is_whole) = (self.conversation.len(), self.conversation.earlier.is_none());
+        let end = self.conversation.len();
+        let is_whole = self.conversation.earlier.is_none();
         // An opening may be asked many times over, so its lineage says nothing of where it stands.
         let is_opening =
             is_whole && (0..end).all(|at| self.conversation.counted(at).shape.role != Role::Assistant);
@@ -63,7 +64,8 @@ impl Recording {
             }
             false => Vec::new(),
         };
-        let (leading_turns, answer_turns) = (turns.len(), answer.len());
+        let leading_turns = turns.len();
+        let answer_turns = answer.len();
         turns.extend(history.turns(known..end).await?.into_iter().chain(answer));
         let lineage = (known..=end).map(|at| history.alignment.lineage_at(at)).collect();
         Ok(Unrecorded { turns, leading_turns, answer_turns, lineage })
@@ -72,7 +74,9 @@ impl Recording {
 
 /// How many of the list's messages the session has. Nearly always that is all but the last few.
 async fn count_recorded(store: &Store, session: ItemKey, history: &History) -> Result<usize> {
-    let (mut known, mut unknown, mut stride) = (0, history.conversation.len() + 1, 2);
+    let mut known = 0;
+    let mut unknown = history.conversation.len() + 1;
+    let mut stride = 2;
     while unknown - known > 1 {
         let probe = unknown.saturating_sub(stride).max(known.midpoint(unknown));
         match store.checkpoint::<usize>(session, POSITION, history.alignment.lineage_at(probe)).await? {

@@ -70,22 +70,28 @@ impl TokenScale {
     }
 }
 
+pub(super) struct MessageCost {
+    pub tokens: Tokens,
+    pub is_estimated: bool,
+}
+
 impl ProviderCount {
     /// Corrects the `costs` of the measured messages, each beside whether it is an estimate, and
     /// the cost `overhead` them. The error is sought in the estimates first.
-    pub(super) fn correct(self, costs: &mut [(Tokens, bool)], overhead: &mut Tokens) -> TokenScale {
-        let sum = |costs: &[(Tokens, bool)], all: bool| -> Tokens {
-            costs.iter().filter(|(_, is_estimate)| all || *is_estimate).map(|(cost, _)| *cost).sum()
+    pub(super) fn correct(self, costs: &mut [MessageCost], overhead: &mut Tokens) -> TokenScale {
+        let sum = |costs: &[MessageCost], all: bool| -> Tokens {
+            costs.iter().filter(|cost| all || cost.is_estimated).map(|cost| cost.tokens).sum()
         };
-        let (ours, estimated) = (*overhead + sum(costs, true), sum(costs, false));
+        let ours = *overhead + sum(costs, true);
+        let estimated = sum(costs, false);
         let scale = TokenScale { unseen: Tokens::ZERO, ..TokenScale::between(ours, self.tokens) };
         let target = scale.ours(self.tokens);
         let (all, from, to) = match ours - estimated {
             exact if estimated > Tokens::ZERO && exact < target => (false, estimated, target - exact),
             _ => (true, ours, target.min(ours)),
         };
-        for (cost, _) in costs.iter_mut().filter(|(_, is_estimate)| all || *is_estimate) {
-            *cost = *cost * to.0 / from.0.max(1);
+        for MessageCost { tokens, .. } in costs.iter_mut().filter(|cost| all || cost.is_estimated) {
+            *tokens = *tokens * to.0 / from.0.max(1);
         }
         *overhead = target - sum(costs, true);
         scale

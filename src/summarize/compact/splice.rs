@@ -20,8 +20,8 @@ impl Conversation {
         let message = summary_message::read(stored)
             .ok_or_else(|| Error::internal("a summary message has no heading"))?;
         let carried: Vec<_> = self.carried.entries_at(cut).map(|entry| self.labelled(entry, cut)).collect();
-        let (carried, whereabouts) =
-            (Label::write(&carried), message.whereabouts.map(|text| self.recall_tools.named_in(text)));
+        let carried = Label::write(&carried);
+        let whereabouts = message.whereabouts.map(|text| self.recall_tools.named_in(text));
         Ok(SummaryMessage { whereabouts: whereabouts.as_deref(), carried: carried.as_deref(), ..message }
             .write())
     }
@@ -31,7 +31,10 @@ impl Conversation {
             return (Label::Message { is_opening: entry.is_opening }, String::new());
         };
         let text = match self.earlier.as_ref().filter(|_| entry.list_index == self.leading_count) {
-            Some(earlier) => entry.text_at(cut, &earlier.carried[block].1),
+            Some(earlier) => {
+                let (_, text) = &earlier.carried[block];
+                entry.text_at(cut, text)
+            }
             None => match &self.message_in_list(entry.list_index).blocks[block] {
                 Block::Text(text) => entry.text_at(cut, text),
                 _ => String::new(),

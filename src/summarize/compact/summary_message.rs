@@ -99,7 +99,8 @@ pub(super) fn whereabouts(memory: &ItemId, last: usize, too_large: Option<(usize
             " The latest result, of {cost} tokens, was too large and was cut: it is message_index {position}."
         )
     });
-    let (id, cut) = (serde_json::json!(memory), cut.unwrap_or_default());
+    let id = serde_json::json!(memory);
+    let cut = cut.unwrap_or_default();
     RecallTools::BOTH.named_in(&format!(": session_id {id}, up to message_index {last}.{cut}]"))
 }
 
@@ -110,7 +111,7 @@ pub(super) fn is_quotable(answered: &str) -> bool {
 
 /// Keeps words from the transcript from posing as one of the pieces that code writes.
 pub(super) fn escape_summary(summary: String) -> String {
-    let rest = pinned::split(&summary).1;
+    let (_, rest) = pinned::split(&summary);
     let pins = &summary[..summary.len() - rest.len()];
     format!("{pins}{}", escape_marks(rest))
 }

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use super::{
     Conversation,
     clearing::{Cleared, max_saving},
+    conversation::Exchange,
     history::{History, on_cpu_lane},
     summary_message::{self, SummaryMessage},
 };
@@ -33,7 +34,7 @@ pub(super) struct StoredCompaction {
 
 impl StoredCompaction {
     /// `exchange` is the request before the cut, and what it answers.
-    pub fn text(&self, [request, answered]: &[Option<String>; 2]) -> String {
+    pub fn text(&self, Exchange { request, answered }: &Exchange) -> String {
         let message = SummaryMessage {
             summary: &self.folded.summary,
             whereabouts: self.whereabouts.as_deref(),
@@ -45,7 +46,7 @@ impl StoredCompaction {
     }
 
     /// Makes a new summary safe to put into the message. If that would break the budget, only the pins stay.
-    pub fn fit(&mut self, conversation: &Conversation, exchange: &[Option<String>; 2], cut: usize) {
+    pub fn fit(&mut self, conversation: &Conversation, exchange: &Exchange, cut: usize) {
         self.folded.summary = summary_message::escape_summary(std::mem::take(&mut self.folded.summary));
         if conversation.total(&self.text(exchange), cut) > conversation.budget {
             self.folded.summary = pinned::block(&self.pinned);
@@ -55,7 +56,7 @@ impl StoredCompaction {
     /// `None` if it would not make a valid list of `conversation`.
     fn window(&self, conversation: &Conversation, cut: usize, pinned: &[String]) -> Option<CompactionWindow> {
         let exchange = conversation.exchange_before(cut);
-        let loses_request = conversation.must_quote()(cut) && !self.quotes && exchange[0].is_some();
+        let loses_request = conversation.must_quote()(cut) && !self.quotes && exchange.request.is_some();
         let is_valid = self.pinned == pinned && !loses_request && cut >= conversation.first_valid_cut();
         is_valid.then(|| {
             CompactionWindow::summarized(conversation, cut, self.text(&exchange), self.folded.clone())
@@ -127,7 +128,8 @@ impl StoredCompactions {
         pinned: &[String],
         accepts: impl Fn(&str) -> bool,
     ) -> Result<Self> {
-        let (conversation, mut summaries) = (&history.conversation, Vec::new());
+        let conversation = &history.conversation;
+        let mut summaries = Vec::new();
         let mut clearable = Tokens::ZERO;
         for cut in (0..=conversation.len()).rev() {
             if conversation.input.clear_results && cut < conversation.len() {

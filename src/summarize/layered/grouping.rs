@@ -28,9 +28,11 @@ pub(super) fn split_into_groups(labels: &[&Label]) -> Vec<Range<usize>> {
         a.intersection(b).count() as f32 / (a.len() + b.len()).max(1) as f32
     };
 
-    let (mut groups, mut start) = (Vec::with_capacity(wanted), 0);
+    let mut groups = Vec::with_capacity(wanted);
+    let mut start = 0;
     for later_groups in (1..wanted).rev() {
-        let (left, even) = (count - start, (count - start) / (later_groups + 1));
+        let left = count - start;
+        let even = (count - start) / (later_groups + 1);
         let min_size = left.saturating_sub(later_groups * MAX_CHILDREN).max(even.saturating_sub(1)).max(1);
         let max_size = (left - later_groups).min(even + 2).min(MAX_CHILDREN).max(min_size);
         let ends = start + min_size..=start + max_size;

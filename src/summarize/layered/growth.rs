@@ -154,7 +154,8 @@ impl Tree {
                     Node { provenance: old.provenance, ..make_parent(group, number, old.label, summarizer) }
                 }
                 (_, [only]) => {
-                    let (label, provenance) = (only.label.clone(), only.provenance.clone());
+                    let label = only.label.clone();
+                    let provenance = only.provenance.clone();
                     Node { provenance, ..make_parent(group, number, label, summarizer) }
                 }
                 _ => {

@@ -127,7 +127,8 @@ async fn refresh(
     let (resumed, mut reused) = tree.reopen(item.intact_turns, item.turn_count);
     let mut settled = if resumed == 0 { story.words() } else { label_words(&old) + &story.words() };
     let mut unsupported = if resumed == 0 { Vec::new() } else { state.grounding.unsupported };
-    let (mut start, mut overview) = (resumed, None);
+    let mut start = resumed;
+    let mut overview = None;
     let turns = loop {
         let Some(turns) = read_stretch(items, item, start).await? else { return Ok(false) };
         if turns.is_empty() {
@@ -170,7 +171,8 @@ async fn refresh(
         card: Some(card),
     };
 
-    let (seen_version, summarized) = ((item.turns_version, item.tree_version), item.turn_count);
+    let seen_version = (item.turns_version, item.tree_version);
+    let summarized = item.turn_count;
     let save = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             // Turns appended meanwhile do no harm: the summary is right for those before them.
@@ -222,7 +224,8 @@ fn label_words(nodes: &[Node]) -> String {
 
 /// The abridged turns from `start` on, as many as are held at once. `None` if some have gone.
 async fn read_stretch(items: &DurableStore, item: &Item, start: usize) -> Result<Option<Turns>> {
-    let (mut turns, mut bytes) = (Vec::new(), 0);
+    let mut turns = Vec::new();
+    let mut bytes = 0;
     while start + turns.len() < item.turn_count && bytes < STRETCH_BYTES {
         let page = items.store.abridged_turns(item.key, start + turns.len()..item.turn_count).await?;
         if page.is_empty() {
@@ -236,7 +239,8 @@ async fn read_stretch(items: &DurableStore, item: &Item, start: usize) -> Result
 
 /// Shows the failure on the item, beside its last good summary.
 async fn record_failure(items: &DurableStore, summarizer: &Summarizer, item: &Item, error: Error) -> Error {
-    let (noted, seen_version) = (Error { retry_after: None, ..error.clone() }, item.tree_version);
+    let noted = Error { retry_after: None, ..error.clone() };
+    let seen_version = item.tree_version;
     let note = items.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
         Box::pin(async move {
             if edit.item.tree_version == seen_version {

@@ -11,6 +11,8 @@ use html5ever::{
 };
 use regex::Regex;
 
+use crate::summarize::flat::Content;
+
 const MAX_ELEMENTS: usize = 100_000;
 /// Browsers flatten at about this depth.
 const MAX_DEPTH: usize = 512;
@@ -22,13 +24,13 @@ const MAX_WORK: usize = 2 * MAX_ELEMENTS * 25;
 const BYTES_PER_TAG: usize = 256;
 
 /// The title and the main text, without menus, scripts and footers.
-pub(super) fn main_text(html: &str) -> Result<(String, String), String> {
+pub(super) fn main_text(html: &str) -> Result<Content, String> {
     let document = parse(html).map_err(|excess| format!("{excess}; send its `text`"))?;
     let config =
         Config { text_mode: TextMode::Formatted, max_elements_to_parse: MAX_ELEMENTS, ..Config::default() };
     match Readability::with_document(document, None, Some(config)).and_then(|mut page| page.parse()) {
         Ok(article) if !article.text_content.trim().is_empty() => {
-            Ok((article.title, article.text_content.to_string()))
+            Ok(Content { title: article.title, text: article.text_content.to_string() })
         }
         Err(ReadabilityError::TooManyElements(..)) => {
             Err(format!("has more than {MAX_ELEMENTS} elements; send its `text`"))
@@ -79,7 +81,8 @@ fn has_too_many_attributes(html: &str) -> bool {
         [tag, word, "(?i)</script"].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
     let [tag, word, script_end] = &*PATTERNS;
-    let (mut at, mut merged) = (0, 0);
+    let mut at = 0;
+    let mut merged = 0;
     while let Some(found) = tag.find_at(html, at) {
         at = found.end();
         let mut words = word.find_iter(found.as_str()).map(|word| word.as_str());

@@ -4,7 +4,11 @@ mod html;
 
 use serde_json::value::RawValue;
 
-use super::{Source, flat::Document, sources::json_bytes};
+use super::{
+    Source,
+    flat::{Content, Document},
+    sources::json_bytes,
+};
 use crate::{
     error::{Error, Result},
     text::Redactor,
@@ -37,9 +41,11 @@ impl Source for WebPages {
                 |key| Ok::<_, Error>(page.get::<String>(key)?.filter(|text| !text.trim().is_empty()));
             let url = non_empty("url")?
                 .ok_or_else(|| Error::invalid(format!("`{}` is missing", page.path_of("url"))))?;
-            let (title, text, html) = (non_empty("title")?, non_empty("text")?, non_empty("html")?);
+            let title = non_empty("title")?;
+            let text = non_empty("text")?;
+            let html = non_empty("html")?;
             let content = match (text, html) {
-                (Some(text), _) => Ok((String::new(), text)),
+                (Some(text), _) => Ok(Content { title: String::new(), text }),
                 (None, Some(html)) => html::main_text(&html)
                     .map_err(|reason| Error::invalid(format!("`{}` {reason}", page.path_of("html")))),
                 (None, None) => Err(Error::invalid(format!(
@@ -47,8 +53,9 @@ impl Source for WebPages {
                     page.path()
                 ))),
             };
-            let content = content.map(|(own_title, text)| {
-                (redactor.masked(title.unwrap_or(own_title)), redactor.masked(text))
+            let content = content.map(|own| Content {
+                title: redactor.masked(title.unwrap_or(own.title)),
+                text: redactor.masked(own.text),
             });
             Ok(Document { url, content })
         };

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 pub use input::{RunInput, RunSummary};
 use serde::{Deserialize, Serialize};
+use steps::SavedSummary;
 pub use steps::Steps;
 
 use super::{
@@ -74,7 +75,8 @@ impl Strategy for FiveField {
         let aliases = runs.store.aliases(item.as_ref()).await?;
         let fingerprints = steps.turns.iter().map(|new| aliases.resolve(new.fingerprint)).collect();
         let alignment = TurnAlignment::load(&runs.store, item.as_ref(), steps.sent, fingerprints).await?;
-        let (task, style) = (steps.task(), summarizer.style().hex());
+        let task = steps.task();
+        let style = summarizer.style().hex();
         let task_digest = Digest::default().text(&task).hex();
         let (from, stored) =
             furthest_summaries(&alignment, &runs.store, steps.steps_to_cover, summarizer).await?;
@@ -133,10 +135,8 @@ impl Strategy for FiveField {
         let Folded { summary: fields, provenance, grounding } = runs
             .edit(owner, &id, Precondition::NotDeleted(guard), move |edit| Box::pin(update.save(edit)))
             .await?;
-        Ok(steps.answer(
-            Some((fields, steps.steps_to_cover, runs.root(&id))),
-            summarizer.report(provenance, grounding),
-        ))
+        let saved = SavedSummary { fields, covered_steps: steps.steps_to_cover, root: runs.root(&id) };
+        Ok(steps.answer(Some(saved), summarizer.report(provenance, grounding)))
     }
 }
 

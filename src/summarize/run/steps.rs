@@ -32,6 +32,13 @@ pub struct Steps {
     tokens_before: Tokens,
 }
 
+/// A run's summary as it was saved, with the root of the stored run.
+pub(super) struct SavedSummary {
+    pub fields: Fields,
+    pub covered_steps: usize,
+    pub root: NodeId,
+}
+
 impl Steps {
     pub(in crate::summarize) fn read(input: RunInput, redactor: &Redactor) -> Result<Self> {
         let Trajectory { query, goal, mut summary, steps } =
@@ -54,7 +61,8 @@ impl Steps {
         };
 
         let digest = summary.as_ref().map(summary_digest);
-        let (query, goal) = (redactor.masked(query), goal.map(|goal| redactor.masked(goal)));
+        let query = redactor.masked(query);
+        let goal = goal.map(|goal| redactor.masked(goal));
         for entry in summary.iter_mut().flat_map(Fields::entries_mut) {
             redactor.mask(entry);
         }
@@ -81,13 +89,9 @@ impl Steps {
         format!("{}\n{}", self.query, self.goal.as_deref().unwrap_or_default()).trim().to_owned()
     }
 
-    pub(super) fn answer(
-        &self,
-        summary: Option<(Fields, usize, NodeId)>,
-        report: Report,
-    ) -> Outcome<RunSummary> {
+    pub(super) fn answer(&self, summary: Option<SavedSummary>, report: Report) -> Outcome<RunSummary> {
         let (summary, covered_steps, drill_node_id) = match summary {
-            Some((fields, covered, root)) => (Some(fields), covered, Some(root)),
+            Some(SavedSummary { fields, covered_steps, root }) => (Some(fields), covered_steps, Some(root)),
             None => (None, 0, None),
         };
         let tokens_before = self.tokens_before;
@@ -109,7 +113,8 @@ impl Steps {
     }
 
     pub(super) fn summary_room(&self, pins: &[String]) -> Result<Tokens> {
-        let (most, least) = (self.input.max_tokens, Summarizer::least_for_fields(pins));
+        let most = self.input.max_tokens;
+        let least = Summarizer::least_for_fields(pins);
         if most < least {
             let detail = format!("five fields with these `pinned` need `max_tokens` of at least {least}");
             return Err(Error::cannot_fit(least.0, detail));
