@@ -1,4 +1,4 @@
-//! The services, put together from the settings.
+//! `App`: starting the services from the settings, and shutting them down.
 
 use std::{
     sync::{Arc, Mutex},
@@ -37,10 +37,12 @@ use crate::{
 
 /// How long shutdown waits for work that no client is waiting for, such as a job whose model call hangs.
 pub const GRACE: Duration = Duration::from_secs(8);
-/// How much longer it waits to learn whether there is deleted text on disk, and then for that to be swept.
+/// How much longer shutdown waits to learn whether there is deleted text on disk.
 const MAX_SWEEP_CHECK: Duration = Duration::from_secs(1);
+/// How long shutdown then waits for that text to be swept.
 const MAX_LAST_SWEEP: Duration = Duration::from_secs(60);
 
+/// All the services of one process, which the HTTP handlers and the commands share.
 pub struct App {
     pub settings: Settings,
     pub store: Store,
@@ -54,7 +56,7 @@ pub struct App {
     /// Cancelled when shutdown begins.
     pub stopping: CancellationToken,
     sweeper: Sweeper,
-    /// If there are any, that of the indexes is among them.
+    /// The data folder's locks that this process holds. If there are any, that of the indexes is among them.
     locks: Mutex<Vec<Lock>>,
 }
 
@@ -87,7 +89,7 @@ impl App {
         let locks = DataFolder(data_dir).claim(&service).await?;
         let app = Self::open(settings, locks, Loading::AtOnce).await?;
         let Self { settings, store, keyring, summarizing, sessions, search, worker, stopping, .. } = &*app;
-        // Asked in any case, so that the proxy knows it if the database goes away.
+        // Read in any case, so that the proxy knows whether there are keys if the database goes away.
         let has_keys = keyring.has_keys().await?;
         ensure!(
             settings.listen.ip().is_loopback() || settings.trust_headers || has_keys,
@@ -115,7 +117,8 @@ impl App {
         Ok(app)
     }
 
-    /// With no background work. It may search only if one of the `locks` is that of the indexes.
+    /// Opens the data and builds the services, with no background work. The app may search only if one of the
+    /// `locks` is that of the indexes.
     pub(crate) async fn open(
         settings: Settings,
         locks: Vec<Lock>,
@@ -208,7 +211,8 @@ impl App {
         Ok(swept?)
     }
 
-    /// A database that does not answer must not hold up a stop for as long as a sweep may.
+    /// Sweeps at shutdown. The check has a short timeout of its own: a database that does not answer must not hold
+    /// up a stop for as long as a sweep may.
     async fn last_sweep(&self) -> anyhow::Result<()> {
         let backlog = timeout(MAX_SWEEP_CHECK, self.sweeper.backlog()).await;
         if backlog.context("the database does not answer")??.is_some() {
@@ -234,7 +238,7 @@ impl App {
         if !has_finished || timeout_at(deadline + sweep_started.elapsed(), close).await.is_err() {
             tracing::warn!("stopping with work unfinished; it runs again after the next start or retry");
         }
-        // A child process that is being started shares them, so closing alone might not free them.
+        // A child process that is being started shares the locks, so closing alone might not free them.
         for lock in self.locks.lock().expect("no panic under this lock").drain(..) {
             let _ = lock.unlock();
         }

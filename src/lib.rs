@@ -40,7 +40,7 @@ mod repository;
 mod runtime;
 mod sessions;
 
-/// Property tests try the same cases on every run.
+/// A proptest configuration with a fixed seed, so that property tests try the same cases on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);

@@ -1,11 +1,11 @@
-//! Which sessions pass a filter on their facts.
+//! Filtering sessions by their facts: files, endings, actions and errors.
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, EndState};
 
-/// What lists and overviews show of a session's facts, and filter by.
+/// The part of a session's facts that lists and overviews show, and filter by.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FilterableFacts {
     pub ending: Option<EndState>,
@@ -13,14 +13,15 @@ pub struct FilterableFacts {
     pub causes: Vec<Cause>,
     pub(super) files: Vec<String>,
     pub action_tools: Vec<String>,
-    /// The beginnings of the first few, for its theme.
+    /// The beginnings of the first few requests, from which the session's theme is found.
     pub requests: Vec<String>,
 }
 
+/// Conditions on a session's facts. A session must meet all that are set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FactFilter {
     pub file: Option<FilePattern>,
-    /// Any of them; all if empty.
+    /// The endings that pass; all if empty.
     pub endings: Vec<EndState>,
     pub action: Option<String>,
     pub has_errors: Option<bool>,
@@ -41,7 +42,7 @@ impl FactFilter {
             && (self.error.is_none() && self.failed_tool.is_none() || self.cause_in(facts).is_some())
     }
 
-    /// The failure that it asks for, if it asks for one.
+    /// The last cause of failure that matches `error` and `failed_tool`; `None` if neither is set.
     pub fn cause_in<'f>(&self, facts: &'f FilterableFacts) -> Option<&'f Cause> {
         let is_wanted = |cause: &&Cause| {
             self.error.as_ref().is_none_or(|key| *key == cause.key)
@@ -51,7 +52,7 @@ impl FactFilter {
     }
 }
 
-/// Some endings as people type them: separated by commas, in any case.
+/// A list of endings, parsed as people type it: separated by commas, in any case.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(try_from = "String")]
 pub struct EndStates(pub Vec<EndState>);

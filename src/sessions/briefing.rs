@@ -1,4 +1,4 @@
-//! What an agent should know as it starts: what recent sessions did and left open.
+//! The briefing that an agent gets as it starts: what recent sessions did and left open.
 
 use super::Sessions;
 use crate::{
@@ -17,7 +17,8 @@ const MAX_TITLE_CHARS: usize = 120;
 const LINE_CHARS: usize = 110;
 
 impl Sessions {
-    /// Newest first, as many sessions as fit `budget`. A subagent's work is told by its parent.
+    /// Describes as many sessions as fit `budget`, newest first. Subagents are left out: their parents tell of
+    /// their work.
     pub async fn briefing(
         &self,
         owner: &Owner,
@@ -44,7 +45,7 @@ impl Sessions {
         Ok(text)
     }
 
-    /// The title, the card's last word, and what is open.
+    /// One session's lines in a briefing: its title, the last outcome on its card, and what is open.
     async fn briefing_entry(
         &self,
         owner: &Owner,
@@ -71,7 +72,7 @@ impl Sessions {
     }
 }
 
-/// How a session's ending leaves things. `open` is what its card says of that.
+/// Says what a session's ending leaves open. `open` is what its card says of that.
 pub(super) fn left_open(ending: &Ending, open: Option<String>) -> Option<String> {
     match ending.state {
         EndState::Answered => open,
@@ -87,7 +88,8 @@ pub(super) fn left_open(ending: &Ending, open: Option<String>) -> Option<String>
     }
 }
 
-/// The first of the lines that come from the last turn among them, while they are shorter than `chars` in all.
+/// Joins the first of the `lines` that come from the last turn among them, while they are shorter than `chars` in
+/// all.
 pub(super) fn last_turn_excerpt(lines: &[CardLine], chars: usize) -> Option<String> {
     let is_heading = |text: &str| {
         text.ends_with(':') || text.ends_with(char::is_alphanumeric) && text.split(' ').count() <= 3

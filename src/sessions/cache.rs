@@ -1,4 +1,4 @@
-//! Every item of some owners with its facts, in memory, for what looks at all of them at once.
+//! The item cache: every item of some owners with its facts, in memory, for what looks at all of them at once.
 //!
 //! It follows the log of changes as an index does, so it has every write that was acknowledged.
 
@@ -25,6 +25,7 @@ const MAX_PROJECTS: usize = 200;
 const MAX_CACHES: u64 = 128;
 const CACHE_IDLE_TIME: Duration = Duration::from_secs(600);
 
+/// An item with its title, its TL;DR and the facts that filters read.
 pub struct CachedItem {
     pub owner: Owner,
     pub listed: ListedItem,
@@ -32,7 +33,7 @@ pub struct CachedItem {
 }
 
 impl CachedItem {
-    /// Its session, as a search among `owners` knows it.
+    /// The item's user and session, as a search among `owners` identifies them.
     pub fn session_among(&self, owners: &Owners) -> (Option<UserId>, SessionId) {
         (owners.label(&self.owner), self.listed.item.id.session())
     }
@@ -41,11 +42,11 @@ impl CachedItem {
 /// All the items of some owners as of one moment.
 #[derive(Default)]
 pub struct ItemCache {
-    /// Newest conversation first.
+    /// The items, newest conversation first.
     pub items: Vec<Arc<CachedItem>>,
-    /// Of each item, once they have been asked for.
+    /// The theme of each item, once themes have been asked for.
     pub(super) themes: OnceCell<Vec<Option<Arc<str>>>>,
-    /// By the parent's key.
+    /// Each session's subagents, by the parent's key.
     families: FxHashMap<ItemKey, Family>,
     /// The subagents whose parent is here.
     nested: FxHashSet<ItemKey>,
@@ -55,7 +56,7 @@ pub struct ItemCache {
 /// A session's subagents, to any depth.
 pub struct Family {
     pub subagents: Vec<Arc<CachedItem>>,
-    /// With the session's own.
+    /// The spend of the subagents and the session together.
     pub spend: Option<Spend>,
 }
 
@@ -112,12 +113,14 @@ impl ItemCache {
     }
 }
 
+/// An item cache, with the revisions that it is current for.
 #[derive(Default)]
 struct CacheState {
     revisions: Revisions,
     cache: Arc<ItemCache>,
 }
 
+/// The item caches, by owners.
 pub(super) struct ItemCaches(Cache<Mutex<CacheState>>);
 
 impl Default for ItemCaches {
@@ -127,7 +130,7 @@ impl Default for ItemCaches {
 }
 
 impl Sessions {
-    /// With their memories and runs.
+    /// The up-to-date cache of `owners`' sessions, memories and runs.
     pub async fn cached(&self, owners: &Owners) -> Result<Arc<ItemCache>> {
         let Some(checksum) = self.items.store.checksum(owners).await? else { return Ok(Arc::default()) };
         let cache_state =
@@ -139,6 +142,7 @@ impl Sessions {
         Ok(cache_state.cache.clone())
     }
 
+    /// Applies the changes since `earlier`. It starts afresh if the database does not descend from that state.
     async fn catch_up(&self, owners: &Owners, mut earlier: &CacheState) -> Result<CacheState> {
         let blank = CacheState::default();
         let Some(mut snapshot) = self.items.store.snapshot(owners).await? else { return Ok(blank) };

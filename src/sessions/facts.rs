@@ -1,4 +1,4 @@
-//! Sessions with their facts.
+//! Listing sessions with their facts.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::{
     store::{Item, ItemKey, ListedItem, Metadata, Page, Status},
 };
 
-/// Their saves share a commit.
+/// How many sessions' facts are read at once, so that their saves share a commit.
 const MAX_CONCURRENT_READS: usize = 8;
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -75,6 +75,7 @@ impl Sessions {
         stream::iter(work).buffered(MAX_CONCURRENT_READS).try_collect().await
     }
 
+    /// One session, as a list shows it.
     pub async fn described(&self, owner: &Owner, session: &SessionId) -> Result<SessionEntry> {
         let (listed, facts) =
             self.with_facts(owner, vec![self.entry(owner, session).await?]).await?.remove(0);
@@ -117,7 +118,7 @@ impl Sessions {
         })
     }
 
-    /// Newest conversation first.
+    /// One page of the sessions that pass `filter`, newest conversation first, and the next page's cursor.
     pub(super) async fn page(
         &self,
         owners: &Owners,
@@ -140,7 +141,7 @@ impl Sessions {
         Ok((found, next))
     }
 
-    /// Reads the sessions that an earlier release stored, newest first.
+    /// Reads the facts of the sessions that an earlier release stored without them, newest first.
     pub async fn backfill_facts(&self) -> Result<()> {
         let mut before = ItemKey(i64::MAX);
         loop {

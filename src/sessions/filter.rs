@@ -17,10 +17,10 @@ pub struct SessionFilter {
     /// Time and metadata, which the database and the search index can apply by themselves.
     pub items: ItemFilter,
     pub facts: FactFilter,
-    /// Only this user's, among all of a tenant's.
+    /// Passes only this user's sessions, among all of a tenant's.
     pub user: Option<UserId>,
     pub groups: Vec<InGroup>,
-    /// Only those that have such an amount, with that of the subagents which are left out.
+    /// Passes only sessions that have such an amount. Where subagents are left out, theirs counts too.
     pub spend: Option<Amount>,
 }
 
@@ -28,10 +28,11 @@ pub struct SessionFilter {
 #[derive(Clone, Debug, PartialEq)]
 pub struct InGroup {
     pub by: GroupBy,
-    /// `None` for the sessions that are in no group.
+    /// The group's key; `None` for the sessions that are in no group.
     pub key: Option<String>,
 }
 
+/// A kind of amount in a session's spend.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Amount {

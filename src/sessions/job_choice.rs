@@ -1,4 +1,4 @@
-//! Which summary jobs a write queues.
+//! Choosing the summary jobs for a write: their engine and their quiet time.
 
 use super::{
     Sessions,
@@ -13,12 +13,12 @@ use crate::{
 };
 
 impl Sessions {
-    /// `None` stands for the default engine.
+    /// The jobs for a write that asks for `engine`. `None` stands for the default engine.
     pub(super) fn jobs_for(&self, engine: Option<EngineName>) -> Result<SummaryJobs> {
         Ok(SummaryJobs { summary: self.summary_job(self.summarizing.engines.choose(engine)?), later: None })
     }
 
-    /// For a session that an agent is working in.
+    /// The jobs for a session that an agent is working in.
     pub(super) fn jobs_for_hook(&self, owner: &Owner, session: &SessionId) -> Result<SummaryJobs> {
         let jobs = self.jobs_for(Some(EngineName::Extractive))?;
         let Some(order) = self.summary_job(EngineName::Llm).filter(|_| self.model_follows_hooks) else {

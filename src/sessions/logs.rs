@@ -1,5 +1,5 @@
-//! Bringing a log's turns into a session. Unless the caller asks to replace, this only ever adds:
-//! the log may have been trimmed or rewritten, and the session may have other writers.
+//! Importing a log's turns into a session. Unless the caller asks to replace, this only ever adds: the log may have
+//! been trimmed or rewritten, and the session may have other writers.
 
 use std::sync::Arc;
 
@@ -79,6 +79,7 @@ pub struct Imported {
     pub progress: Progress,
 }
 
+/// A part of a log, masked and priced, to be merged into a session.
 struct Merge {
     part: LogPart,
     masked: MaskedWrite,
@@ -86,6 +87,7 @@ struct Merge {
 }
 
 impl Sessions {
+    /// Stores a part of a log in session `id`, or in another if that one holds another conversation.
     pub async fn import(&self, owner: &Owner, id: SessionId, mut part: LogPart) -> Result<Imported> {
         let turns = std::mem::take(&mut part.turns);
         let bytes = turns.iter().map(|turn| turn.text.len()).sum();
@@ -144,14 +146,15 @@ pub(super) async fn price_charges(charges: Vec<Charge>) -> Result<Vec<PricedChar
 }
 
 impl MaskedWrite {
-    /// The first turn that is not a system prompt, which many conversations share.
+    /// The index of the first turn that is not a system prompt. Many conversations share their system prompt.
     fn first_non_system_turn(&self) -> Option<usize> {
         self.turns.iter().position(|new| new.turn.role != Role::System)
     }
 }
 
 impl Merge {
-    /// `None`, with nothing changed, if the session `may_be_other` and is another conversation.
+    /// Stores the part in the session. Returns `None`, with nothing changed, if the session `may_be_other` and is
+    /// another conversation.
     async fn apply(&self, edit: &mut Edit<'_>, may_be_other: bool) -> Result<Option<Progress>> {
         let part = &self.part;
         let turns = &self.masked.turns;
@@ -217,7 +220,7 @@ impl Merge {
         }))
     }
 
-    /// A hook or a watcher stays away from a deleted session and its subagents. Any other import brings it back.
+    /// Keeps a hook or a watcher away from a deleted session and its subagents. Any other import brings it back.
     async fn check_deletes(&self, edit: &mut Edit<'_>, is_own: bool) -> Result<()> {
         if self.part.skip_deleted != Some(true) {
             edit.forget_erased_turns();
@@ -232,6 +235,7 @@ impl Merge {
         Ok(())
     }
 
+    /// Where in the session the part's turns are looked for. Fails if the session has changed since the last part.
     fn cursor(&self, edit: &Edit<'_>) -> Result<LogCursor> {
         let after = self.part.after.unwrap_or_default();
         let item = &edit.item;

@@ -1,4 +1,4 @@
-//! A whole session as one Markdown document.
+//! Exporting a whole session as one Markdown document.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -22,17 +22,17 @@ use crate::{
 
 const MAX_SUMMARY_CHARS: usize = 100;
 
-/// Writes turns in their order.
+/// Renders a session's turns, one after another.
 struct MarkdownWriter {
     reader: Reader,
     taken_back: TakenBack,
     next: usize,
-    /// Calls and results stand under the heading of what was said last.
+    /// The last heading. Calls and results stand under the heading of what was said last.
     heading: String,
 }
 
 impl Sessions {
-    /// In pieces, so that a session of any length takes little memory.
+    /// Streams the document in pieces, so that a session of any length takes little memory.
     pub async fn markdown(
         self: &Arc<Self>,
         owner: &Owner,

@@ -54,6 +54,7 @@ use crate::{
     text::Redactor,
 };
 
+/// A request to append or replace a session's turns.
 pub struct SessionWrite {
     pub turns: Vec<Box<RawValue>>,
     /// [`Policy::Append`] or [`Policy::Replace`].
@@ -110,6 +111,7 @@ pub struct TopicRow {
     pub drill_node_id: NodeId,
 }
 
+/// The service that writes, lists and summarizes sessions. Each file of this folder adds methods to it.
 pub struct Sessions {
     items: DurableStore,
     summarizing: SummarizeContext,
@@ -167,7 +169,7 @@ impl Sessions {
         Ok(Written { turn_count: edit.await?, session_id })
     }
 
-    /// `read` gives the turns, from about `bytes` of text.
+    /// Masks a write's secrets in a CPU lane. `read` gives the turns, from about `bytes` of text.
     async fn mask_write(
         &self,
         (bytes, read): (usize, impl FnOnce(&Redactor) -> Result<Vec<NewTurn>> + Send + 'static),
@@ -231,6 +233,7 @@ impl Sessions {
         self.summaries.run(identity, options, Transcript { item, turns: None, rewrite }).await
     }
 
+    /// The stored session with its title and TL;DR, or a 404.
     pub async fn entry(&self, owner: &Owner, session: &SessionId) -> Result<ListedItem> {
         let listed = self.items.store.existing_item(owner, &session.item()).await?;
         (listed.item.namespace == self.items.namespace)

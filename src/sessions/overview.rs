@@ -1,4 +1,4 @@
-//! Sessions that pass a filter, and their counts in groups.
+//! The overview: selecting the sessions that pass a filter, and counting them in groups.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -16,10 +16,11 @@ use crate::{
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const MAX_TREND_DAYS: u32 = 7;
 
+/// What an overview groups sessions by.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum GroupBy {
-    /// On which it ended, in UTC; or the filter's last day, if it went on after that.
+    /// The day on which the session ended, in UTC; or the filter's last day, if it went on after that.
     #[default]
     Day,
     User,
@@ -135,7 +136,7 @@ enum TrendWindow {
 }
 
 impl TrendWindows {
-    /// `ends` are newest first.
+    /// The windows for sessions that ended at `ends`, newest first; `None` if none ended in the earlier one.
     fn over(mut ends: impl DoubleEndedIterator<Item = Time> + Clone) -> Option<Self> {
         let end = ends.clone().next()?;
         let oldest = ends.clone().next_back()?;
@@ -176,7 +177,7 @@ impl TrendWindows {
 /// The cached items that pass a filter, newest conversation first.
 pub struct Selection {
     cache: Arc<ItemCache>,
-    /// In the cache's items.
+    /// The indices of the selected items in the cache.
     indices: Vec<usize>,
     until: Option<Time>,
     adds_subagents_spend: bool,
@@ -191,7 +192,7 @@ impl Selection {
         &self.cache
     }
 
-    /// Has the spend of subagents, which were left out, count in their parents'.
+    /// Counts the spend of subagents, which were left out, in their parents' spend.
     pub fn with_subagents_spend(self) -> Self {
         Self { adds_subagents_spend: true, ..self }
     }
@@ -236,7 +237,7 @@ impl Selection {
         all
     }
 
-    /// Largest first. Themes must have been asked for with the selection.
+    /// Counts the items in groups, largest first. To group by theme, select them `with_themes`.
     pub fn groups(&self, by: &GroupBy) -> Vec<Group> {
         let mut groups = FxHashMap::<Option<Cow<str>>, Group>::default();
         let mut days = DayNames::default();
@@ -289,7 +290,8 @@ impl Selection {
     }
 }
 
-/// Sessions come in the order of their days, and writing a date takes longer than all else in counting one.
+/// The last day that was formatted, with its date. Sessions come in the order of their days, and writing a date
+/// takes longer than all else in counting one.
 #[derive(Default)]
 struct DayNames(Option<(i64, String)>);
 
@@ -302,6 +304,7 @@ impl DayNames {
 }
 
 impl Sessions {
+    /// Selects the items of `namespace` that pass `filter`.
     pub async fn select(
         &self,
         owners: &Owners,
@@ -325,7 +328,7 @@ impl Sessions {
         Ok(selection)
     }
 
-    /// Largest first.
+    /// The groups of the sessions that pass `filter`, largest first.
     pub async fn overview(
         &self,
         owners: &Owners,

@@ -1,4 +1,4 @@
-//! Sessions that a compacted conversation keeps up to date.
+//! Recording a compacted or proxied conversation as a session.
 
 use std::sync::Arc;
 
@@ -13,19 +13,19 @@ use crate::{
     text::Redactor,
 };
 
-/// What is recorded beside the list.
+/// What is recorded beside the message list.
 #[derive(Default)]
 pub struct RecordedResponse {
-    /// Added to the session's own.
+    /// Metadata to add to the session's own.
     pub metadata: Option<Metadata>,
     /// The messages with which the model has answered the list.
     pub answer: Vec<Box<RawValue>>,
-    /// What its provider reported. The tokens also add up in the metadata.
+    /// The usage that the provider reported for the answer. The tokens also add up in the metadata.
     pub charge: Option<Charge>,
     pub continuation: Option<Continuation>,
 }
 
-/// How a conversation without an id goes on.
+/// Which session a conversation without an id continues.
 pub struct Continuation {
     /// The end of the session that the list was found to extend; `None` for a new session.
     pub extends: Option<Digest>,
@@ -35,6 +35,7 @@ pub struct Continuation {
 }
 
 impl Sessions {
+    /// Stores the messages that the session lacks, with the response.
     pub async fn record(&self, recording: Recording, response: RecordedResponse) -> Result<()> {
         let RecordedResponse { metadata, answer, charge, continuation } = response;
         let charges = price_charges(Vec::from_iter(charge)).await?;

@@ -1,4 +1,4 @@
-//! What an agent is told of its own session after its harness has compacted it.
+//! The reminder: what an agent is told of its own session after its harness has compacted it.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,19 +15,20 @@ use crate::{
 
 const CHECKPOINT: &str = "reminder";
 
-/// The state of a long session's first pages. With it a reminder costs only the last page.
+/// The fold state of a long session's first pages of turns. It is saved, so that a reminder reads only the last
+/// page.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct EarlyPagesState {
     state: FoldState,
     /// How many turns it has read, and in which version.
     turns: usize,
     turns_version: i64,
-    /// Those of them that it leaves out.
+    /// Those of the read turns that were rolled back, which the state leaves out.
     taken_back: TakenBack,
 }
 
 impl Sessions {
-    /// The session as a compaction would tell it. It calls no model.
+    /// Summarizes the session as a compaction would. It calls no model.
     pub async fn reminder(&self, owner: &Owner, session: &SessionId, budget: Tokens) -> Result<String> {
         let item = self.entry(owner, session).await?.item;
         let store = &self.items.store;
@@ -59,7 +60,7 @@ impl Sessions {
         }
     }
 
-    /// A reminder must work while writes fail, so a failure is only logged.
+    /// Saves the checkpoint. A reminder must work while writes fail, so a failure is only logged.
     async fn save_early_pages(&self, owner: &Owner, item: &Item, progress: EarlyPagesState) {
         let seen = item.turns_version;
         let save = self.items.edit(owner, &item.id, Precondition::Item(item.key), move |edit| {

@@ -1,4 +1,5 @@
-//! Writing old summaries anew. Nothing else spends tokens on a change of engine or prompt.
+//! Resummarizing: queueing old summaries to be written anew. Nothing else spends tokens on a change of engine or
+//! prompt.
 
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ use crate::{
     text::Tokens,
 };
 
-/// About what a session's topics take.
+/// About how long a session's topics are, for the estimate of the cost.
 const SUMMARY_LENGTH: Tokens = Tokens(900);
-/// Enough for the writes to share their commits.
+/// How many jobs are queued at once: enough for the writes to share their commits.
 const MAX_CONCURRENT_WRITES: usize = 8;
 
 #[derive(Debug, Serialize, ToSchema)]

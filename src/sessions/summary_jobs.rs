@@ -1,4 +1,4 @@
-//! Which engine summarizes a changed session, and when.
+//! Queueing a changed session's summary jobs, within the edit that changes it.
 
 use crate::{
     error::Result,
@@ -6,14 +6,16 @@ use crate::{
     summarize::TreeState,
 };
 
-/// What to queue if a write changes a session's turns.
+/// The jobs to queue if a write changes a session's turns.
 #[derive(Clone)]
 pub(super) struct SummaryJobs {
     pub summary: Option<JobOrder>,
-    /// For a session that gets an extractive summary at once, and the model's when it has gone quiet.
+    /// The model's job, for a session that gets an extractive summary at once and the model's when it has gone
+    /// quiet.
     pub later: Option<ModelJob>,
 }
 
+/// A job that has the model summarize a session.
 #[derive(Clone)]
 pub(super) struct ModelJob {
     pub order: JobOrder,
@@ -23,7 +25,7 @@ pub(super) struct ModelJob {
 
 impl SummaryJobs {
     pub fn queue(self, edit: &mut Edit<'_>) -> Result<()> {
-        // A subagent's work is told by its parent.
+        // A subagent gets no model job: its parent's summary tells of its work.
         if let Some(ModelJob { order, style }) = self.later.filter(|_| edit.item.parent().is_none()) {
             // The model adds to its own tree. After an extractive summary it would have to read all again.
             if edit.item.state::<TreeState>()?.and_then(|state| state.style) == Some(style) {

@@ -1,4 +1,4 @@
-//! The theme of each session, from what was requested and done in it.
+//! Themes: clustering sessions by what was requested and done in them.
 //!
 //! Themes are found among all of the owners' sessions, whatever the filter, so that a theme and a filter combine.
 //! They are kept, and new sessions join them, so that a dashboard holds still while agents write.
@@ -30,15 +30,17 @@ type Version = (ItemKey, i64);
 /// The themes of some owners.
 struct OwnerThemes {
     clusters: Clusters,
-    /// The sessions that they were found in.
+    /// The sessions that the clusters were found in, each with its theme.
     known: FxHashMap<Version, KnownTheme>,
 }
 
+/// A session's theme as of one version of its summary.
 struct KnownTheme {
     tree_version: i64,
     theme: Option<Arc<str>>,
 }
 
+/// The cache of themes, by owners.
 pub(super) struct Themes(Cache<OwnerThemes>);
 
 impl Default for Themes {
@@ -51,7 +53,7 @@ fn version(cached: &CachedItem) -> Version {
     (cached.listed.item.key, cached.listed.item.turns_version)
 }
 
-/// `None` until the session has a summary.
+/// The text by which a session is clustered; `None` until it has a summary.
 fn subject(CachedItem { listed, facts, .. }: &CachedItem) -> Option<Subject<'_>> {
     let tldr = listed.tldr.as_ref().filter(|_| listed.item.namespace == SESSIONS)?;
     let mut requests = facts.requests.iter().map(String::as_str);
@@ -77,7 +79,8 @@ impl OwnerThemes {
         Self { known: summarized.into_iter().zip(subjects).map(known_theme).collect(), clusters }
     }
 
-    /// Not once a tenth is new, nor once any session has gone, whose words may be in a name.
+    /// Whether the clusters still serve for `items`. They do not once a tenth is new, nor once any session has
+    /// gone, whose words may be in a name.
     fn is_current_for(&self, items: &[Arc<CachedItem>]) -> bool {
         let known = items.iter().filter(|cached| self.known.contains_key(&version(cached))).count();
         let is_summarized = |cached: &&Arc<CachedItem>| {
@@ -95,7 +98,7 @@ impl OwnerThemes {
 }
 
 impl Themes {
-    /// For each of the `cache`'s items.
+    /// The theme of each of the `cache`'s items, in their order.
     pub async fn of(&self, owners: &Owners, cache: Arc<ItemCache>) -> Result<Vec<Option<Arc<str>>>> {
         let key = Digest::default().text(&owners.key());
         let found = match self.0.get(key).filter(|found| found.is_current_for(&cache.items)) {

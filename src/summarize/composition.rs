@@ -1,4 +1,4 @@
-//! Source × Strategy × Store.
+//! The traits of a composition (`Source`, `Strategy`), and the store that keeps items in the database.
 //!
 //! The types keep a composition coherent: a strategy takes only a source that renders its
 //! material, and only the kind of store that it can keep its result in.
@@ -30,7 +30,7 @@ pub trait Source: Send + Sync + 'static {
     /// About how many bytes `render` will read.
     fn size(input: &Self::Input) -> usize;
 
-    /// All text that may be stored or shown to a model passes `redactor` here.
+    /// Turns the input into material. All text that may be stored or shown to a model passes `redactor` here.
     fn render(&self, input: Self::Input, redactor: &Redactor) -> Result<Self::Material>;
 }
 
@@ -66,7 +66,7 @@ impl<T> Outcome<T> {
     }
 }
 
-/// What all compositions share.
+/// The services that all compositions share.
 #[derive(Clone)]
 pub struct SummarizeContext {
     pub engines: Engines,
@@ -100,6 +100,7 @@ impl SummarizeContext {
     }
 }
 
+/// A source, a strategy and a store that fit together.
 pub struct Composition<So, St: Strategy> {
     parts: Arc<Parts<So, St>>,
     summarizing: SummarizeContext,
@@ -112,7 +113,8 @@ struct Parts<So, St: Strategy> {
 }
 
 impl<So: Source, St: Strategy<Material = So::Material>> Composition<So, St> {
-    /// The work goes on if the caller hangs up, so that a retry finds its result.
+    /// Renders `input` and summarizes it. The work goes on if the caller hangs up, so that a retry finds its
+    /// result.
     pub async fn run(&self, identity: Identity, options: Options, input: So::Input) -> Result<St::Answer> {
         let summarizer = self.summarizing.engines.summarizer(identity, options)?;
         let parts = self.parts.clone();
@@ -142,7 +144,7 @@ pub struct DurableStore {
 }
 
 impl DurableStore {
-    /// Fails if the namespace is taken, or could not be told apart in a node id.
+    /// Registers `namespace`. Fails if it is taken, or could not be told apart in a node id.
     pub fn claim(store: &Store, namespace: &'static str) -> Result<Self> {
         store.namespaces.register(namespace)?;
         Ok(Self { store: store.clone(), namespace, locks: Arc::default() })

@@ -24,9 +24,10 @@ const FAILURES_TO_DEGRADE: usize = 3;
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Turns are read from the end in batches of this many, until the window is full.
 const READ_BATCH: usize = 128;
-/// A probe only needs to show that the model answers.
+/// The most turns that a probe folds. It only needs to show that the model answers.
 const PROBE_TURNS: usize = 20;
 
+/// A request for a stored session's context.
 pub struct ContextInput {
     pub item: ItemId,
     /// `None` for the background probe, which uses the budget of the last request.
@@ -59,13 +60,14 @@ pub struct SessionContext {
     pub report: Report,
 }
 
+/// The session's checkpoint: its rolling summary, and the health of folding.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct State {
     folded: Option<Folded<String>>,
     /// How many turns the summary stands for.
     cursor: usize,
     turns_version: i64,
-    /// Those of them that it leaves out.
+    /// Those of the summarized turns that were rolled back, which the summary leaves out.
     #[serde(default)]
     taken_back: TakenBack,
     budget: Tokens,
@@ -77,7 +79,7 @@ struct State {
 }
 
 impl State {
-    /// Stands for the turns that the summary does.
+    /// A digest of which turns the summary stands for.
     fn lineage(&self) -> Digest {
         Digest::default().json(&(self.turns_version, self.cursor, &self.taken_back))
     }
@@ -91,7 +93,7 @@ impl State {
 struct RecentTurns {
     start: usize,
     turns: Vec<Turn>,
-    /// A turn that was taken back is not shown, and costs nothing.
+    /// The tokens of each turn. One that was taken back is not shown, and costs nothing.
     costs: Vec<Tokens>,
     taken_back: TakenBack,
 }
@@ -145,6 +147,7 @@ impl RecentTurns {
     }
 }
 
+/// The strategy behind `/context`.
 pub struct Windowed;
 
 impl Strategy for Windowed {
@@ -229,6 +232,7 @@ impl Strategy for Windowed {
 }
 
 impl State {
+    /// Updates the health, and on success takes the new summary and cursor.
     fn record_fold(&mut self, outcome: Result<(Folded<String>, usize)>) {
         match outcome {
             Ok((folded, cursor)) => {
@@ -246,7 +250,8 @@ impl State {
     }
 }
 
-/// If another replica has saved meanwhile its state stays: both stand for the same turns.
+/// Saves the state, and queues a probe if it is degraded. If another replica has saved meanwhile, its state stays:
+/// both stand for the same turns.
 async fn save(
     sessions: &DurableStore,
     summarizer: &Summarizer,

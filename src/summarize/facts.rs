@@ -1,4 +1,4 @@
-//! Keeping an item's facts up to date. Whoever needs them first reads the turns that are new.
+//! Bringing an item's facts up to date. Whoever needs them first reads the turns that are new.
 
 use super::DurableStore;
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
 };
 
 impl DurableStore {
+    /// Returns the item's facts, after reading any turns that the stored state lacks and saving it.
     pub(crate) async fn facts_state(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
         let _lock = self.lock(owner, &item.id, Digest::default().text("facts")).await;
         let store = &self.store;

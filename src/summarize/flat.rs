@@ -1,4 +1,4 @@
-//! The flat strategy: one summary for each document, kept for a while and never searched.
+//! The flat strategy: one summary for each document, cached for a while and never searched.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,11 +16,12 @@ use crate::{
     runtime::cpu,
 };
 
-/// Each gets a model call of its own, so that one page's text cannot steer another's summary.
+/// Each page gets a model call of its own, so that one page's text cannot steer another's summary.
 const MAX_CONCURRENT_PAGES: usize = 8;
-/// A few kilobytes each.
+/// A summary takes a few kilobytes.
 const MAX_CACHED_SUMMARIES: u64 = 20_000;
 
+/// A page to summarize: its redacted content, or why it has none.
 pub struct Document {
     pub url: String,
     pub content: Result<Content>,
@@ -110,6 +111,7 @@ impl TtlStore {
     }
 }
 
+/// The strategy that summarizes each document by itself.
 pub struct Flat;
 
 impl Strategy for Flat {

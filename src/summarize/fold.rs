@@ -1,4 +1,4 @@
-//! The one way in which a fold is resumed, run and saved. Each route only plans its cut and shapes its answer.
+//! Resuming, running and saving a fold, for every route. A route only plans its cut and shapes its answer.
 //!
 //! A summary's state is filed under a digest of the summary and of what it stands for, so a client needs to send
 //! back only the text.
@@ -14,9 +14,10 @@ use crate::{
 };
 
 const STATE: &str = "fold_state";
-/// A state is deleted once so many later ones descend from it. Its summary is then parsed, like an unknown one.
+/// A state is deleted once this many later ones descend from it. Its summary is then parsed, like an unknown one.
 const MAX_GENERATIONS: usize = 4;
 
+/// A fold's state, as its checkpoint holds it.
 #[derive(Serialize, Deserialize)]
 struct SavedState<T> {
     state: T,
@@ -24,7 +25,7 @@ struct SavedState<T> {
     ancestors: Vec<String>,
 }
 
-/// A summary that has yet to be saved.
+/// A fold's result that has yet to be saved.
 pub(super) struct Draft<S> {
     fold: Fold<S>,
     provenance: Provenance,
@@ -75,7 +76,8 @@ impl<S: Narrative> Draft<S> {
         self.fold.place(positions)
     }
 
-    /// Files its state for the fold that brings `summary` back, as what stands for `lineage`.
+    /// Saves the state under `lineage` and `summary`, for the fold that sends that summary back, and deletes its
+    /// oldest ancestors.
     pub fn save(mut self, edit: &mut Edit<'_>, lineage: Digest, summary: &S) {
         let key = state_key(lineage, summary);
         let old: Vec<_> =

@@ -1,4 +1,4 @@
-//! How compactions and runs resume.
+//! Lineage: how compactions and runs find their stored summaries, and resume from them.
 //!
 //! A stored summary is known by its lineage, a digest of every turn that it stands for. A client
 //! that sends its whole history and one that sends a summary and the rest arrive at the same
@@ -17,24 +17,24 @@ use crate::{
     store::{Edit, Item, ItemKey, NewTurn, Store},
 };
 
-/// The summaries at a cut, keyed by its lineage.
+/// The checkpoint of the summaries at a cut, keyed by the cut's lineage.
 const CUT: &str = "cut";
-/// The lineage that a summary stands for, keyed by its text or by a whole request that held it.
+/// The checkpoint of the lineage that a summary stands for, keyed by its text or by a whole request that held it.
 const SUMMARY: &str = "summary_message";
-/// Agents with other budgets or another focus may cut at the same place.
+/// How many summaries a cut keeps. Agents with other budgets or another focus may cut at the same place.
 const SUMMARIES_PER_CUT: usize = 8;
 
 /// A summary that a request has sent back.
 #[derive(Clone, Copy)]
 pub(super) struct SentSummary {
     pub digest: Digest,
-    /// With its secrets masked, if it has any. A restore may know it only so.
+    /// The digest with the summary's secrets masked, if it has any. A restored item may know only this one.
     pub masked_digest: Option<Digest>,
-    /// The index of the first turn after it.
+    /// The index of the first turn after the summary.
     pub next_turn: usize,
 }
 
-/// A request's turns, set against what an item holds.
+/// The lineage of each of a request's turns, and the cuts at which an item has summaries.
 pub(super) struct TurnAlignment {
     /// At `n`: the lineage of a cut before turn `n`.
     lineage: Vec<Digest>,
@@ -53,6 +53,7 @@ struct Resumed {
 }
 
 impl TurnAlignment {
+    /// Reads the item's cuts, and computes the lineages from the turns' `fingerprints` and the `sent` summary.
     pub async fn load(
         store: &Store,
         item: Option<&Item>,
@@ -107,12 +108,12 @@ impl TurnAlignment {
         self.cuts.contains(&self.lineage[cut])
     }
 
-    /// Stands for the turns before `cut`.
+    /// The lineage of the turns before `cut`.
     pub fn lineage_at(&self, cut: usize) -> Digest {
         self.lineage[cut]
     }
 
-    /// The request's `turns` from `start` on, as they are stored.
+    /// The request's `turns` from `start` on, each with its lineage as its fingerprint.
     pub fn turns_to_store(&self, start: usize, turns: impl IntoIterator<Item = NewTurn>) -> Vec<NewTurn> {
         let with_lineage = turns.into_iter().zip(&self.lineage[start + 1..]);
         with_lineage.map(|(new, lineage)| NewTurn { fingerprint: lineage.short(), ..new }).collect()
@@ -123,7 +124,7 @@ impl TurnAlignment {
     }
 }
 
-/// Equal for a request and its retry.
+/// A digest of a request's summary and turns, which is equal for the request and its retry.
 pub(super) fn request_digest(sent: Option<SentSummary>, fingerprints: &[i64]) -> Digest {
     sent.map_or(Digest::default(), |sent| sent.digest).json(&fingerprints)
 }
@@ -135,7 +136,7 @@ pub(super) struct Cut {
 }
 
 impl Cut {
-    /// `text_digest` is the digest by which the summary is known when it is sent back.
+    /// Adds `summary` to those at this cut. `text_digest` identifies it when it is sent back.
     pub async fn save<S: Serialize + DeserializeOwned>(
         self,
         edit: &mut Edit<'_>,
@@ -155,7 +156,7 @@ impl Cut {
     }
 }
 
-/// Stores those of `turns` that the item lacks, and says where each of them now is.
+/// Stores those of `turns` that the item lacks, and returns the position of each of `turns` in it.
 pub(super) async fn store_once(edit: &mut Edit<'_>, turns: &[NewTurn]) -> Result<Vec<usize>> {
     Ok(edit.store_turns(turns, Policy::Lineage).await?.into_iter().flatten().collect())
 }

@@ -1,4 +1,4 @@
-//! The tree that folding makes: the newest summary at the root, and a child for each fold.
+//! A memory's state and tree: the newest summary at the root, and a child for each fold.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use crate::{
     text::{clip, head, single_line},
 };
 
-/// A summary, and how it came about.
+/// A fold's summary, with what wrote it and the result of its grounding check.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Folded<T> {
     pub summary: T,
@@ -33,8 +33,8 @@ pub(super) struct MemoryState {
 }
 
 impl MemoryState {
-    /// The pins that the request sent, or else those kept for the session, or else those that the
-    /// `previous` summary brings from another session.
+    /// The state that a request works with. Its pins are those that were `sent`, or else those stored for the
+    /// session, or else those that the `previous` summary brings from another session.
     pub fn for_request(sent: Option<Vec<String>>, item: Option<&Item>, previous: &str) -> Result<Self> {
         let stored = item.map(Item::state::<Self>).transpose()?.flatten().map(|state| state.pinned);
         let from_summary = || {
@@ -86,7 +86,7 @@ pub(super) async fn save_fold(
     edit.save_nodes(&nodes, turn_count).await
 }
 
-/// The first words of the user, or else of anyone.
+/// A title from the first words of the user, or else of the assistant.
 fn title_from_turns(turns: &[NewTurn]) -> Option<String> {
     let spoken = |role| {
         let turns = turns.iter().map(|new| &new.turn).filter(move |turn| turn.role == role);

@@ -1,4 +1,4 @@
-//! The compositions: each is a source, a strategy and a store.
+//! Summarizing: the compositions, each of which is a source, a strategy and a store.
 //!
 //! A summary is saved only after it is whole, in one transaction with the turns that it points
 //! at. A failure leaves what was stored as it was.
@@ -30,12 +30,12 @@ pub(crate) use sources::{StoredSession, json_bytes, read_turns};
 
 use crate::{config::Settings, error::Result, store::Store};
 
-/// The durable namespaces.
+/// The namespaces of stored items.
 pub const SESSIONS: &str = "conversation_session";
 pub const MEMORIES: &str = "rolling_summary";
 pub const RUNS: &str = "trajectory";
 
-/// The compositions over what a request brings. Those over stored sessions are in `sessions`.
+/// The compositions that summarize what a request sends. Those for stored sessions are in `sessions`.
 pub struct Compositions {
     pub rolling: Composition<FoldedTurns, rolling::Rolling>,
     pub compact: Composition<MessageList, compact::Compacting>,

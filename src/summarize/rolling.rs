@@ -20,9 +20,10 @@ use crate::{
     text::Tokens,
 };
 
-/// Keyed by the previous summary and the turns.
+/// The checkpoint of a fold, keyed by the previous summary and the turns.
 const CHECKPOINT: &str = "fold";
 
+/// A request to fold turns into a summary.
 pub struct FoldInput {
     pub session: SessionId,
     pub previous_summary: Option<String>,
@@ -32,9 +33,10 @@ pub struct FoldInput {
     pub dry_run: bool,
 }
 
+/// A [`FoldInput`] with its turns parsed and redacted.
 pub struct Evicted {
     pub(super) input: FoldInput,
-    /// Masked.
+    /// The previous summary, with its secrets masked.
     pub(super) previous: String,
     pub(super) turns: Vec<NewTurn>,
 }
@@ -48,9 +50,10 @@ pub struct RollingSummary {
     pub report: Report,
 }
 
+/// A stored fold, from which a retry is answered.
 #[derive(Serialize, Deserialize)]
 struct Checkpoint {
-    /// A digest of all else that the summary depends on.
+    /// A digest of all else that the summary depends on: the style, the budget and the pins.
     terms: String,
     /// Where its first turn is stored.
     start: Option<usize>,
@@ -58,6 +61,7 @@ struct Checkpoint {
     folded: Folded<String>,
 }
 
+/// The strategy that folds evicted turns into a session's memory.
 pub struct Rolling;
 
 impl Strategy for Rolling {
@@ -83,7 +87,7 @@ impl Strategy for Rolling {
             .await?;
         let mut key = content;
         if let Some(item) = item.as_ref().filter(|_| stored.is_none()) {
-            // It may have been folded before its secrets were known as such.
+            // These turns may have been folded before the masking rules covered their secrets.
             let aliases = memory.store.aliases(Some(item)).await?;
             let sent = input.previous_summary.as_deref();
             let former = fingerprints().map(|fingerprint| aliases.resolve(fingerprint));
@@ -137,6 +141,7 @@ impl Strategy for Rolling {
     }
 }
 
+/// The answer to a request without turns: its previous summary.
 fn unchanged_summary(
     summarizer: &Summarizer,
     input: FoldInput,
@@ -153,8 +158,8 @@ fn unchanged_summary(
     Ok(Outcome::Done(RollingSummary { summary, drill_node_id, report }))
 }
 
-/// Folds of different turns commute, so each is appended to whatever is there by now. `absent_at_version` is
-/// a version of the tree that did not have this fold.
+/// Stores a fold and its turns. Folds of different turns commute, so each is appended to whatever is there by then.
+/// `absent_at_version` is a version of the tree that did not have this fold.
 async fn save(
     edit: &mut Edit<'_>,
     absent_at_version: Option<i64>,

@@ -16,7 +16,7 @@ pub(crate) fn json_bytes(values: &[Box<RawValue>]) -> usize {
     values.iter().map(|value| value.get().len()).sum()
 }
 
-/// Reads a request's `turns`.
+/// Parses and redacts a request's `turns`.
 pub(crate) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Result<Vec<NewTurn>> {
     let read = |(at, value): (usize, &RawValue)| {
         Ok(NewTurn::redacted(Message::read(value, format!("turns[{at}]"))?.into_turn(), redactor))
@@ -24,8 +24,8 @@ pub(crate) fn read_turns(values: &[Box<RawValue>], redactor: &Redactor) -> Resul
     values.iter().map(AsRef::as_ref).enumerate().map(read).collect()
 }
 
-/// A session whose turns are in the store, and so redacted, already. `T` names it and says what
-/// is wanted of it.
+/// The source for a stored session, whose turns are redacted already. `T` names the session and says what is wanted
+/// of it.
 pub struct StoredSession<T>(pub(crate) PhantomData<fn(T)>);
 
 impl<T: Send + 'static> Source for StoredSession<T> {
@@ -41,7 +41,7 @@ impl<T: Send + 'static> Source for StoredSession<T> {
     }
 }
 
-/// Turns that have left an agent's context.
+/// The source for turns that have left an agent's context.
 pub struct FoldedTurns;
 
 impl Source for FoldedTurns {
@@ -59,7 +59,7 @@ impl Source for FoldedTurns {
     }
 }
 
-/// An agent's whole message list.
+/// The source for an agent's whole message list.
 #[derive(Default)]
 pub struct MessageList(CountCache);
 
@@ -78,7 +78,7 @@ impl Source for MessageList {
     }
 }
 
-/// The steps of an agent's run.
+/// The source for the steps of an agent's run.
 pub struct RunSteps;
 
 impl Source for RunSteps {

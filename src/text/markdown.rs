@@ -1,4 +1,4 @@
-//! Putting stored text into a Markdown document, which that text must not break or steer.
+//! Escaping stored text for a Markdown document, which that text must not break or steer.
 
 use std::collections::HashSet;
 
@@ -6,10 +6,11 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::single_line;
 
-/// Escaping HTML can uncover more of it. Text that still has some after so many rounds is fenced.
+/// How often HTML is escaped, since escaping can uncover more of it. Text that still has some then goes in a code
+/// block.
 const MAX_ROUNDS: usize = 3;
 
-/// Without what would steer a terminal.
+/// Replaces the control characters that would steer a terminal.
 fn printable(text: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control() && !"\n\t".contains(c)
@@ -18,7 +19,7 @@ fn printable(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n").replace(is_unsafe, "\u{fffd}")
 }
 
-/// On one line, to stand after other words. Only what is in backticks keeps a meaning, as code.
+/// Escapes `text` as one line, to stand after other words. Only what is in backticks keeps a meaning, as code.
 pub fn inline(text: &str) -> String {
     let text = printable(&single_line(text));
     let pieces: Vec<_> = text.split('`').collect();
@@ -30,12 +31,12 @@ pub fn inline(text: &str) -> String {
     pieces.iter().enumerate().map(shown).collect()
 }
 
-/// Not every renderer takes a backslash before `<`.
+/// Escapes one character. `<` becomes an entity, since not every renderer takes a backslash before it.
 fn escape_char(c: char) -> String {
     if c == '<' { "&lt;".into() } else { format!("\\{c}") }
 }
 
-/// One line, with each character escaped that could be markup.
+/// Escapes each character of `line` that could be markup.
 fn escape_line(line: &str) -> String {
     let mut result = String::new();
     let mut before = None;
@@ -65,7 +66,7 @@ pub fn code_block(text: &str) -> String {
     format!("{fence}text\n{}\n{fence}\n", printable(text).trim_end_matches('\n'))
 }
 
-/// What a person typed, to be read as it was typed: quoted, or fenced if it is laid out.
+/// Shows what a person typed as it was typed: in a blockquote, or in a code block if it is laid out.
 pub fn user_text(text: &str) -> String {
     let text = printable(text);
     if text.contains("```") || text.lines().any(|line| line.starts_with(char::is_whitespace)) {
@@ -82,7 +83,8 @@ pub fn user_text(text: &str) -> String {
     text.lines().map(line).collect()
 }
 
-/// A model's own Markdown, in a quotation: that ends whatever it leaves open. HTML and images in it become text.
+/// Puts a model's own Markdown in a blockquote, which ends whatever it leaves open. HTML and images in it become
+/// text.
 pub fn blockquote(markdown: &str) -> String {
     let mut text: String = printable(markdown)
         .lines()
@@ -108,7 +110,7 @@ pub fn blockquote(markdown: &str) -> String {
     code_block(markdown)
 }
 
-/// `body` is folded under `summary`, which is plain text.
+/// A `<details>` element that hides `body` under `summary`, which is plain text.
 pub fn collapsed(summary: &str, body: &str) -> String {
     let summary =
         printable(&single_line(summary)).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

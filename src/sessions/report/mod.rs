@@ -1,4 +1,5 @@
-//! A period's work by repository, for a stand-up. Only the turns of that period are read, and no model is asked.
+//! The report: a period's work by repository, for a stand-up. Only the turns of that period are read, and no model
+//! is asked.
 
 mod render;
 
@@ -20,12 +21,12 @@ const SESSIONS_PER_PAGE: usize = 1000;
 /// What one session and its subagents did in the period.
 struct SessionWork {
     item: Item,
-    /// In a report on all users.
+    /// The session's user, in a report on all users.
     user: Option<UserId>,
     short_id: String,
     title: Option<String>,
     card: Card,
-    /// `None` if the session went on after the period.
+    /// How the session ended; `None` if it went on after the period.
     ending: Option<Ending>,
     began_earlier: bool,
     commits: Vec<Commit>,
@@ -37,20 +38,21 @@ struct SessionWork {
 struct TurnsInPeriod<'i> {
     item: &'i Item,
     turns: Range<usize>,
-    /// Of all its turns.
+    /// The facts of all the item's turns, also those outside the period.
     facts: FactsState,
 }
 
 #[derive(Default)]
 struct Report {
-    /// Newest first.
+    /// The sessions within the limit, newest first.
     listed: Vec<SessionWork>,
     /// The spend of the sessions beyond the limit.
     unlisted_spend: Vec<Option<Spend>>,
 }
 
 impl Sessions {
-    /// Tells of the newest `limit` sessions, and counts them all. `period` is also that of the `filter`.
+    /// Writes the report as Markdown. It lists the newest `limit` sessions, and counts them all. `period` is also
+    /// that of the `filter`.
     pub async fn report(
         &self,
         owners: &Owners,
@@ -102,7 +104,8 @@ impl Sessions {
         }
     }
 
-    /// The stored summary serves only where it is of exactly the part's turns.
+    /// Summarizes a session's own turns in the period. The stored card is used only if it is of exactly those
+    /// turns.
     async fn session_work(
         &self,
         owner: &Owner,
@@ -141,7 +144,7 @@ impl Sessions {
         })
     }
 
-    /// In that of only some `turns`, they are numbered from 0.
+    /// The story of `turns`. If they are only some of the item's, it numbers them from 0.
     async fn story_of(
         &self,
         TurnsInPeriod { item, turns, facts: whole }: TurnsInPeriod<'_>,

@@ -1,4 +1,4 @@
-//! A report as Markdown.
+//! Rendering a report as Markdown.
 
 use std::collections::HashSet;
 
@@ -42,8 +42,8 @@ struct Location {
     name: Option<String>,
 }
 
-/// For each session: its repository's name, or its path where two share a name. A removed worktree no longer says
-/// whose it was.
+/// The heading for each session: its repository's name, or its path where two share a name. Worktrees share a
+/// heading, since a removed one no longer says whose it was.
 fn headings(listed: &[SessionWork]) -> Vec<String> {
     let location = |work: &SessionWork| Location {
         path: work.item.metadata.get(REPOSITORY).cloned(),
@@ -96,7 +96,7 @@ fn total_line(Report { listed, unlisted_spend }: &Report) -> String {
     text + "\n"
 }
 
-/// `shown` has the commits and links that the report has given so far.
+/// One session's entry. `shown` has the commits and links that the report has given so far.
 fn session_entry<'w>(work: &'w SessionWork, shown: &mut HashSet<&'w str>) -> String {
     let commits: Vec<_> =
         work.commits.iter().filter(|it| it.sha.is_empty() || shown.insert(&it.sha)).collect();

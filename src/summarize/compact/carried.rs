@@ -1,4 +1,5 @@
-//! What stays verbatim when its message is evicted: a harness says it once, and sees no compaction.
+//! Carried text: the rules, skills and directives that stay verbatim when their message is evicted. A harness says
+//! them once, and sees no compaction.
 //!
 //! The choice depends only on the messages before the cut, so it holds for as long as the cut does.
 
@@ -16,11 +17,12 @@ use crate::{
     transcript::{Block, Message, json::Object},
 };
 
-/// The label before a passage in the summary message, and the seams around it.
+/// The tokens of the label before a passage in the summary message, and of the joins around it.
 const LABEL_COST: Tokens = Tokens(18);
-/// A longer directive gives way before any shorter one: it is more likely retrieved text than a rule.
+/// A directive longer than this is dropped before any shorter one: it is more likely retrieved text than a rule.
 const MAX_SHORT_DIRECTIVE: Tokens = Tokens(128);
 
+/// What a carriable is, which decides how long it is carried.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Harness(Lifetime),
@@ -35,9 +37,11 @@ pub(super) struct Carriable {
     /// The text block and the bytes in it; `None` for a whole system message.
     pub source: Option<(usize, Range<usize>)>,
     sections: Vec<Section>,
+    /// The cost of its label, and of its text outside the sections.
     frame_cost: Tokens,
 }
 
+/// A part of a carriable that a later version can replace, such as one rule file.
 #[derive(Clone)]
 struct Section {
     /// A later section with the same key replaces it.
@@ -53,7 +57,7 @@ struct SplitBlock<'m> {
     split: Split,
 }
 
-/// What a message has that may be carried, and whether it is a request of the user's.
+/// Returns what a message has that may be carried, and whether it is a request of the user's.
 pub(super) fn read(message: &Message, raw: &RawValue) -> (Vec<Carriable>, bool) {
     match message.role {
         Role::System => (vec![Carriable::of_system(message, raw)], false),
@@ -152,12 +156,12 @@ fn text_without<'r>(
     kept + &text[start..range.end]
 }
 
-/// A carriable of one list.
+/// A carriable in one list, with the cuts at which it is carried.
 pub(super) struct Entry {
     pub carriable: Carriable,
-    /// Its message's place in the whole list.
+    /// Its message's index in the whole list.
     pub list_index: usize,
-    /// It came before the model's first answer.
+    /// Whether it came before the model's first answer.
     pub is_opening: bool,
     /// The cuts at which it is carried.
     cuts: Range<usize>,
@@ -166,7 +170,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// It is carried once the cut is at least `first_cut`.
+    /// An entry that is carried once the cut is at least `first_cut`.
     pub fn new(carriable: Carriable, list_index: usize, first_cut: usize, is_opening: bool) -> Self {
         let replaced_at = vec![usize::MAX; carriable.sections.len()];
         Self { carriable, list_index, is_opening, cuts: first_cut..usize::MAX, replaced_at }
@@ -191,8 +195,9 @@ impl Entry {
 /// What each cut of a list carries.
 pub(super) struct Carried {
     entries: Vec<Entry>,
-    /// At each cut: what it costs, and how many of its entries are whole messages.
+    /// At each cut: the cost of what is carried.
     costs: Vec<Tokens>,
+    /// At each cut: how many of the carried entries are whole messages.
     messages: Vec<usize>,
 }
 
@@ -201,7 +206,7 @@ pub(super) struct Carried {
 struct Selection {
     entries: Vec<Entry>,
     by_key: HashMap<Digest, SectionIndex>,
-    /// Oldest first. They may name entries that have gone.
+    /// Indices in `entries`, oldest first, as in the next three fields. They may name entries that were removed.
     skills: VecDeque<usize>,
     short_directives: VecDeque<usize>,
     long_directives: VecDeque<usize>,
@@ -299,8 +304,9 @@ impl Selection {
 }
 
 impl Carried {
-    /// `entries` are in the order of their first cuts, and `is_request` says for each message whether
-    /// it is one. Of `room`, skills may take a third and directives an eighth; the oldest go first.
+    /// Chooses what each cut carries. `entries` are in the order of their first cuts, and `is_request` says for
+    /// each message whether it is a request. Of `room`, skills may take a third and directives an eighth; the
+    /// oldest go first.
     pub fn select(entries: Vec<Entry>, is_request: &[bool], room: Tokens) -> Self {
         let mut selection = Selection::default();
         let mut entries = entries.into_iter().peekable();
@@ -329,7 +335,7 @@ impl Carried {
         self.messages[cut] > 0
     }
 
-    /// In the order in which they were said.
+    /// The entries that `cut` carries, in the order in which they were said.
     pub fn entries_at(&self, cut: usize) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(move |entry| entry.cuts.contains(&cut))
     }

@@ -1,4 +1,4 @@
-//! Old tool results, replaced by lines that say what each was and where it is.
+//! Clearing old tool results: each is replaced by a line that says what it was and where it is stored.
 
 use std::ops::Range;
 
@@ -17,23 +17,25 @@ use crate::{
     text::Tokens,
 };
 
+/// How much of its call a line quotes.
 const MAX_CALL: Tokens = Tokens(24);
-/// For an agent that lacks the tool.
+/// Replaces [`BY_TOOL`] for an agent that lacks `session_expand`.
 const BY_RECAP: &str = ". recap has it:";
 
-/// The lines for the first `covered` messages of a tail. They are stored, so that they never change.
+/// The lines that replace results in the first `covered` messages of a tail. They are stored, so that they never
+/// change.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Cleared {
     pub covered: usize,
-    /// Each message by its place in the tail, with a line for each of its outputs.
+    /// Each message's index in the tail, with a line for each of its outputs.
     messages: Vec<(usize, Vec<String>)>,
     line_tokens: Tokens,
-    /// It depends on how the provider counts, which may differ from call to call.
+    /// The tokens that clearing saves. They are not stored: how the provider counts may differ from call to call.
     #[serde(skip)]
     pub saved: Tokens,
 }
 
-/// What is to be cleared, before it is known where it will be stored.
+/// The results that are to be cleared, before it is known where they will be stored.
 pub(super) struct ClearingDraft {
     cleared: Cleared,
     cut: usize,
@@ -57,8 +59,8 @@ pub(super) fn max_saving(conversation: &Conversation, range: Range<usize>) -> To
 }
 
 impl Cleared {
-    /// Goes on, oldest first, until `excess` more is saved in the tail from `cut`. The model has
-    /// not seen the newest group's results, so those stay.
+    /// Chooses further results to clear, oldest first, until `excess` more is saved in the tail from `cut`. The
+    /// model has not seen the newest group's results, so those stay.
     pub fn draft(self, conversation: &Conversation, cut: usize, mut excess: Tokens) -> Option<ClearingDraft> {
         let range = cut + self.covered..conversation.newest_group();
         if max_saving(conversation, range.clone()) < excess {
@@ -96,7 +98,7 @@ impl Cleared {
         None
     }
 
-    /// `tail` is the messages from `cut` on.
+    /// Puts the lines in place of the results in `tail`, the messages from `cut` on.
     pub fn apply(&self, conversation: &Conversation, cut: usize, tail: &mut [Box<RawValue>]) -> Result<()> {
         for (at, lines) in &self.messages {
             let mut message = tail[*at].get().to_owned();
@@ -109,8 +111,8 @@ impl Cleared {
         Ok(())
     }
 
-    /// A stored one, for the tail from `cut`. `None` unless each line finds its output: messages
-    /// with equal turns may be spelled otherwise.
+    /// Checks a stored clearing against the tail from `cut`, and computes what it saves. Returns `None` unless each
+    /// line finds its output: messages with equal turns may be in another format.
     pub fn matched_to(self, conversation: &Conversation, cut: usize) -> Option<Self> {
         let messages = || self.messages.iter().map(|(at, lines)| (cut + at, lines));
         let matches_outputs =
@@ -121,7 +123,7 @@ impl Cleared {
 }
 
 impl ClearingDraft {
-    /// `positions` says where in `memory` each message of the range is.
+    /// Writes the lines. `positions` says where in `memory` each message of the range is.
     pub fn finish(self, memory: &ItemId, positions: &[usize]) -> Cleared {
         let Self { mut cleared, cut, range, outputs } = self;
         for MessageOutputs { at, descriptions, cost } in outputs {

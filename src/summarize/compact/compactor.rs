@@ -25,26 +25,28 @@ use crate::{
     },
 };
 
-/// What the memory has in place of a turn that was deleted.
+/// What the memory stores in place of a turn that was deleted.
 const ERASED_TURN: &str = "[This turn was deleted.]";
-/// What its tree has in place of a summary that may quote such a turn.
+/// What the memory's tree shows in place of a summary that may quote a deleted turn.
 const HIDDEN_SUMMARY: &str = "This summary is not shown, because it covers deleted turns.";
 
+/// A window within the budget, or for a dry run what making it would cost.
 pub(super) enum Fitted {
     Window(Box<CompactionWindow>),
     Estimate(Usage),
 }
 
+/// The compaction of one list, with what its memory has stored for it.
 pub(super) struct Compactor<'a> {
     memory: &'a DurableStore,
     summarizer: &'a Summarizer,
-    /// Stands in if the model fails.
+    /// The extractive summarizer that stands in if the model fails.
     fallback: Option<Summarizer>,
     guard: DeleteGuard,
     history: Arc<History>,
     pinned: Vec<String>,
     compactions: StoredCompactions,
-    /// Why the fallback was needed just now.
+    /// The model's error, if the fallback was needed in this request.
     pub failure: Option<String>,
 }
 
@@ -80,7 +82,7 @@ impl<'a> Compactor<'a> {
         Some(Fitted::Window(Box::new(self.compactions.first_within(self.conversation().budget)?.clone())))
     }
 
-    /// Looks again at what is stored, which whoever held the lock may have added to.
+    /// Reloads what is stored, which whoever held the lock may have added to.
     async fn refresh(&mut self) -> Result<()> {
         let now = self.memory.item(self.summarizer.owner(), &self.id()).await?;
         if now != self.history.memory {
@@ -90,6 +92,7 @@ impl<'a> Compactor<'a> {
         Ok(())
     }
 
+    /// Finds a window within the budget: a stored one, or else by clearing results, or else by a new summary.
     pub async fn fit(&mut self) -> Result<Fitted> {
         if let Some(stored) = self.stored_window() {
             return Ok(stored);
@@ -153,7 +156,7 @@ impl<'a> Compactor<'a> {
         on_cpu_lane(self.conversation(), move |conversation| Planner::new(conversation, &pinned).plan()).await
     }
 
-    /// `None` unless clearing results reaches the target.
+    /// Clears old tool results and stores them. Returns `None` unless that reaches the target.
     async fn clear(&self) -> Result<Option<Fitted>> {
         let conversation = self.conversation();
         let Some(mut window) =
@@ -196,6 +199,7 @@ impl<'a> Compactor<'a> {
         Ok(Some(Fitted::Window(Box::new(window))))
     }
 
+    /// Summarizes the turns before the plan's cut, going on from the last stored summary, and saves the result.
     async fn fold(&mut self, plan: CutPlan) -> Result<Fitted> {
         let conversation = self.conversation().clone();
         let cut = plan.cut;
@@ -247,7 +251,8 @@ impl<'a> Compactor<'a> {
         Ok(Fitted::Window(Box::new(on_cpu_lane(&conversation, window).await?)))
     }
 
-    /// Stores the summary with the turns that it adds, those `from` there on, and gives its message's text.
+    /// Stores the summary with the turns that it adds, which start at `from`. Returns its message's text and the
+    /// summary as saved.
     async fn save(
         &self,
         mut stored: StoredCompaction,
@@ -320,18 +325,19 @@ impl<'a> Compactor<'a> {
     }
 }
 
-/// Turns on their way into the memory.
+/// Turns that leave the list, to be stored in the memory.
 struct EvictedTurns {
     turns: Vec<NewTurn>,
-    /// How many of the first were deleted with their session. The agent's summary covers them, since it
-    /// still needs them, but the memory does not keep them.
+    /// How many of the first turns were deleted with their session. The agent's summary covers them, since it still
+    /// needs them, but the memory does not keep them.
     erased: usize,
     pinned: Vec<String>,
     is_recorded: bool,
 }
 
 impl EvictedTurns {
-    /// Says where each turn is. Parallel agents share a beginning, and another style evicts the same messages.
+    /// Stores the turns that the memory lacks, and returns each turn's position. It may have some already: parallel
+    /// agents share a beginning, and another style evicts the same messages.
     async fn store(&self, edit: &mut Edit<'_>) -> Result<Vec<usize>> {
         let start = edit.item.turn_count;
         let repeats_from = edit.item.repeats_from();

@@ -1,4 +1,4 @@
-//! A message list, counted, with the places where it may be cut.
+//! The message list of a compaction: its token counts, and where it may be cut.
 
 use std::sync::{Arc, OnceLock};
 
@@ -21,15 +21,17 @@ use crate::{
 /// The assistant's turn between a summary and a user message, where roles must alternate.
 pub(super) const BRIDGE: &str = "[The conversation goes on.]";
 
+/// One message of the list.
 struct Entry {
     counted: Arc<CountedMessage>,
-    /// If it was read to be counted.
+    /// The parsed message, unless its counts came from the cache.
     message: Option<Message>,
     turn: OnceLock<NewTurn>,
 }
 
-/// The list is the leading system messages, perhaps a summary message with what it carries, and the body. Indices here
-/// count within the body; a cut is the index of the first message kept. Costs are in recap's tokens.
+/// A counted message list. It has the leading system messages, perhaps a summary message with what it carries, and
+/// the body. A `list_index` counts in the whole list, and other indices within the body; a cut is the index of the
+/// first message kept. Costs are in recap's tokens.
 pub struct Conversation {
     pub(super) input: CompactInput,
     pub(super) scale: TokenScale,
@@ -46,6 +48,7 @@ pub struct Conversation {
     alternates: bool,
     redactor: Redactor,
     entries: Vec<Entry>,
+    /// How many leading system messages there are.
     pub(super) leading_count: usize,
     /// Where the body begins in the list.
     pub(super) body_start: usize,
@@ -166,7 +169,6 @@ impl Conversation {
         self.counted_in_list(self.body_start + at)
     }
 
-    /// `list_index` counts in the whole list.
     pub(super) fn counted_in_list(&self, list_index: usize) -> &CountedMessage {
         &self.entries[list_index].counted
     }
@@ -175,7 +177,6 @@ impl Conversation {
         self.entries[self.body_start..].iter().map(|entry| &*entry.counted)
     }
 
-    /// `list_index` counts in the whole list.
     pub(super) fn message_in_list(&self, list_index: usize) -> Message {
         self.entries[list_index]
             .message
@@ -189,7 +190,7 @@ impl Conversation {
             .get_or_init(|| NewTurn::redacted(self.message_in_list(list_index).into_turn(), &self.redactor))
     }
 
-    /// The message as it would be stored.
+    /// The message at `at`, as it would be stored.
     pub(super) fn turn(&self, at: usize) -> &NewTurn {
         self.turn_in_list(self.body_start + at)
     }
@@ -234,13 +235,14 @@ impl Conversation {
         }
     }
 
-    /// Whether the last user turn is lost at `cut` unless the summary message quotes it.
+    /// Returns a test of whether the last user turn is lost at a cut unless the summary message quotes it.
     pub(super) fn must_quote(&self) -> impl Fn(usize) -> bool + use<> {
         let last = self.last_request(self.len());
         move |cut| last.is_none_or(|last| last < cut)
     }
 
-    /// Whether a tail from a cut starts the current tool loop with thinking, if the loop has any.
+    /// Returns a test of whether the tail from a cut starts the current tool loop with thinking, if the loop has
+    /// any.
     pub(super) fn keeps_thinking(&self) -> impl Fn(usize) -> bool {
         let thinks = |at: usize| {
             let message = self.body().nth(at).map(|message| &message.shape);
@@ -267,25 +269,28 @@ impl Conversation {
         self.pairing.may_cut[cut] && (!self.needs_bridge(cut) || self.counted(cut).is_estimated)
     }
 
-    /// Anthropic also wants an answer after a system message.
+    /// Whether [`BRIDGE`] must precede the tail from `cut`: where roles alternate, and after a carried system
+    /// message, to which Anthropic also wants an answer.
     pub(super) fn needs_bridge(&self, cut: usize) -> bool {
         (self.alternates || self.carried.has_messages(cut))
             && cut < self.len()
             && self.counted(cut).shape.role == Role::User
     }
 
-    /// Of all but the summary message as it is stored.
+    /// The cost of what is carried, the bridge and the tail: all that follows the summary message as it is stored.
     pub(super) fn cost_after_summary(&self, cut: usize) -> Tokens {
         let bridge =
             if self.needs_bridge(cut) { Message::FRAMING + Tokens::of(BRIDGE) } else { Tokens::ZERO };
         self.carried.cost(cut) + bridge + self.tail_cost(cut)
     }
 
-    /// What a `part` of the message at `at` costs, if the provider's count has changed the whole's.
+    /// Scales the cost of a `part` of the message at `at`, as the provider's count has scaled that of the whole
+    /// message.
     pub(super) fn corrected_cost(&self, at: usize, part: Tokens) -> Tokens {
         part * (self.cost_from[at] - self.cost_from[at + 1]).0 / self.counted(at).cost.0.max(1)
     }
 
+    /// The index of the last message at which a tail may start. Calls and their results form one group.
     pub(super) fn newest_group(&self) -> usize {
         (0..self.len()).rfind(|at| self.pairing.may_cut[*at]).unwrap_or(0)
     }
@@ -294,6 +299,7 @@ impl Conversation {
         self.cost_from[cut]
     }
 
+    /// The cost of the whole list, with this summary message and `cut`.
     pub(super) fn total(&self, summary_message: &str, cut: usize) -> Tokens {
         self.fixed + Message::FRAMING + Tokens::of(summary_message) + self.cost_after_summary(cut)
     }
@@ -319,7 +325,7 @@ impl Conversation {
         warnings
     }
 
-    /// What no provider can count for much less, of a list with this `cut` that costs `total`.
+    /// The part of `total`, the cost of a list with this `cut`, that no provider can count for much less.
     pub(super) fn certain_cost(&self, total: Tokens, cut: usize) -> Tokens {
         let estimates =
             self.body().skip(cut).filter(|message| message.is_estimated).map(|message| message.cost);
@@ -328,7 +334,8 @@ impl Conversation {
     }
 }
 
-/// A caller that does not say which tools it has may have any. Codex lists its own in a leading item.
+/// Finds which of recap's tools the agent has. A caller that does not say which tools it has may have any. Codex
+/// lists its own in a leading item.
 fn recall_tools(input: &CompactInput, leading_count: usize) -> RecallTools {
     let is_unknown = input.tools.is_none() && !input.is_proxied;
     let lists =
@@ -342,7 +349,7 @@ fn restarts(message: &Message) -> bool {
     message.blocks.contains(&Block::Unseen(Unseen::Restart))
 }
 
-/// All that no cut can remove, but for the leading messages.
+/// The cost of all that no cut can remove, apart from the leading messages.
 fn overhead_cost(
     input: &CompactInput,
     counts: &CountCache,

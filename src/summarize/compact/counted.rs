@@ -1,4 +1,5 @@
-//! What a message costs and how it is built, worked out once. An agent sends each many times.
+//! Counting a message's tokens and reading its structure. The results are cached, since an agent sends each message
+//! many times.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -23,27 +24,28 @@ use crate::{
     },
 };
 
-/// Of about 500 bytes each.
+/// The size of the cache. An entry takes about 500 bytes.
 const MAX_MESSAGES: u64 = 100_000;
 const MAX_PREAMBLES: u64 = 4096;
 const IDLE: Duration = Duration::from_secs(3600);
-/// The line that would stand for a shorter result saves too little.
+/// The shortest result that is cleared. The line that would stand for a shorter one saves too little.
 const MIN_TOKENS_TO_CLEAR: Tokens = Tokens(64);
 
-/// It holds none of the message's text.
+/// What compaction needs to know of a message. It holds none of the message's text.
 pub(super) struct CountedMessage {
+    /// The message without its text.
     pub shape: Message,
-    /// Without `lasting`.
+    /// The message's tokens, without `lasting`.
     pub cost: Tokens,
     /// The cost of what stays in the list when the message is evicted.
     pub lasting: Tokens,
     pub is_estimated: bool,
     pub has_words: bool,
     pub is_summary: bool,
-    /// It has words of the user's own, and does not only come with a tool's result.
+    /// Whether it has words of the user's own that do not only come with a tool's result.
     pub is_request: bool,
     pub carriables: Vec<Carriable>,
-    /// What asks the provider to cache the list up to here.
+    /// The marker that asks the provider to cache the list up to here.
     pub cache_mark: Option<Value>,
     /// The results that may be cleared.
     pub outputs: Vec<Output>,
@@ -52,8 +54,9 @@ pub(super) struct CountedMessage {
     pub fingerprint: OnceLock<i64>,
 }
 
+/// A tool result that may be cleared.
 pub(super) struct Output {
-    /// Among the message's results.
+    /// Its index among the message's results.
     pub ordinal: usize,
     pub slot: TextSlot,
     pub cost: Tokens,
@@ -95,7 +98,7 @@ impl CountedMessage {
         let (cost, lasting) = if message.lasts { (Tokens::ZERO, cost + lasting) } else { (cost, lasting) };
         let (mut carriables, is_request) =
             if is_summary { Default::default() } else { carried::read(message, raw) };
-        // What lasts anyway has its own way to.
+        // A message with lasting blocks is not carried whole: those blocks stay in the list anyway.
         carriables.retain(|carriable| carriable.source.is_some() || lasting == Tokens::ZERO);
         Self {
             shape: message.without_text(),
@@ -117,7 +120,8 @@ impl CountedMessage {
     }
 }
 
-/// Keys are digests of the owner and the JSON, so that no timing tells one owner what another sent.
+/// The cache of counted messages and preambles. Keys are digests of the owner and the JSON, so that no timing tells
+/// one owner what another sent.
 pub struct CountCache {
     messages: Cache<CountedMessage>,
     preambles: Cache<Preamble>,
@@ -133,7 +137,7 @@ impl Default for CountCache {
 }
 
 impl CountCache {
-    /// Each with the message itself, if it had to be read.
+    /// Counts each message of `list`. One that was not cached is returned parsed too.
     pub(super) fn messages(
         &self,
         owner: &Owner,

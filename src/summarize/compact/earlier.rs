@@ -1,4 +1,4 @@
-//! A summary message that a client has sent back.
+//! Parsing a summary message that a client has sent back.
 
 use super::{
     carried::{Carriable, Entry},
@@ -6,10 +6,11 @@ use super::{
 };
 use crate::{events::standing::Split, model::Digest, text::Redactor};
 
+/// The summary message of an earlier compaction, which opens a list.
 pub(super) struct EarlierSummary {
-    /// Of the message as it is stored: without what it carries, and naming all the recall tools.
+    /// The digest of the message as it is stored: without what it carries, and naming all the recall tools.
     pub digest: Digest,
-    /// Redacted.
+    /// The summary, redacted.
     pub summary: String,
     pub request: Option<String>,
     pub answered: Option<String>,
@@ -17,7 +18,7 @@ pub(super) struct EarlierSummary {
 }
 
 impl EarlierSummary {
-    /// `None` if `text` is no summary message's.
+    /// Parses `text`; `None` if it is not a summary message.
     pub fn read(text: &str, redactor: &Redactor) -> Option<Self> {
         let message = summary_message::read(text)?;
         let whereabouts = message.whereabouts.map(|whereabouts| RecallTools::BOTH.named_in(whereabouts));
@@ -36,7 +37,7 @@ impl EarlierSummary {
         })
     }
 
-    /// For each system message that it says follows it: whether that is from the opening.
+    /// For each carried system message that follows the summary message: whether it is from the opening.
     pub fn messages(&self) -> impl Iterator<Item = bool> {
         self.carried.iter().filter_map(|(label, _)| {
             if let Label::Message { is_opening } = label { Some(*is_opening) } else { None }

@@ -1,4 +1,5 @@
-//! A list set against its session's memory: what its summary stands for, and what its cleared results were.
+//! Matching a message list with its session's memory: what its summary stands for, and what its cleared results
+//! were.
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
@@ -15,20 +16,24 @@ use crate::{
     },
 };
 
+/// A message list with its session's memory, and its lineage in that memory.
 pub(super) struct History {
     pub conversation: Arc<Conversation>,
     pub memory: Option<Item>,
     pub alignment: TurnAlignment,
-    /// The messages that came back cleared, as they were. With them the list has the lineage of the whole history.
+    /// The originals of the messages that came back cleared, by index. With them the list has the lineage of the
+    /// whole history.
     originals: HashMap<usize, NewTurn>,
-    /// Their indices, in order.
+    /// The indices of the messages that came back cleared, in order.
     pub came_cleared: Vec<usize>,
-    /// Digests of the whole request, and of how it opens.
+    /// A digest of the whole request.
     pub request: Digest,
+    /// A digest of the request's summary and first message.
     pub opening: Digest,
 }
 
-/// The quote and the pins, whose tokens are counted, may each be as long as a request.
+/// Runs `work` in the CPU lane that suits the request's size. The quote and the pins, whose tokens are counted, may
+/// each be as long as a request.
 pub(super) async fn on_cpu_lane<T: Send + 'static>(
     conversation: &Arc<Conversation>,
     work: impl FnOnce(&Conversation) -> Result<T> + Send + 'static,
@@ -86,6 +91,7 @@ struct ClearedMessage {
     at: usize,
 }
 
+/// Reads the messages that came back cleared from the memory.
 async fn originals(
     store: &DurableStore,
     memory: &Item,

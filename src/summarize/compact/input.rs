@@ -1,4 +1,4 @@
-//! What a compaction is asked for.
+//! The request for a compaction.
 
 use serde_json::value::RawValue;
 
@@ -24,15 +24,15 @@ pub struct CompactInput {
     pub clear_results: bool,
     pub prepare: bool,
     pub fallback: bool,
-    /// Set if the list is to be recorded, from when its request began.
+    /// Set if the list is to be recorded. The guard was taken when the request began.
     pub record: Option<DeleteGuard>,
-    /// It is a request to a provider. Then `tools` is all that it has, and a message that cannot be
-    /// read counts as its JSON, and is left for the provider to judge.
+    /// Whether the list is from a request to a provider. Then `tools` is all the tools that the agent has, and a
+    /// message that cannot be read counts as its JSON, and is left for the provider to judge.
     pub is_proxied: bool,
     pub dry_run: bool,
 }
 
-/// What is known of how the provider counts.
+/// What is known of how the provider counts tokens.
 #[derive(Clone, Copy)]
 pub enum Correction {
     Measured(ProviderCount),

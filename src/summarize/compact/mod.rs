@@ -68,21 +68,22 @@ pub struct Compacted {
     pub recording: Option<Recording>,
 }
 
-/// What the proxy needs to know of a list in order to read the provider's count of it.
+/// A list's token counts, which the proxy needs in order to interpret the provider's count of it.
 #[derive(Clone, Copy, Default)]
 pub struct Sizes {
     /// `tokens_before` by recap's own count.
     pub before: Tokens,
     /// `tokens_after` by recap's own count.
     pub own: Tokens,
-    /// That without all that recap may have counted too high.
+    /// `own` without all that recap may have counted too high.
     pub certain: Tokens,
     /// What no compaction can remove, by the provider's count.
     pub fixed: Tokens,
-    /// Changes whenever the list's beginning does; `None` if the list is as it came.
+    /// A digest that changes whenever the list's beginning does; `None` if the list is as it came.
     pub splice: Option<Digest>,
 }
 
+/// The strategy behind `/compact` and the proxy.
 pub struct Compacting {
     pub(super) tasks: TaskTracker,
 }
@@ -165,6 +166,7 @@ impl Strategy for Compacting {
 }
 
 impl Compacting {
+    /// Writes the next summary in the background, so that the request that needs it does not wait for the model.
     fn prepare(
         &self,
         memory: DurableStore,

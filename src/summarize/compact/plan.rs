@@ -15,34 +15,35 @@ use crate::{
     transcript::Message,
 };
 
-/// A summary may take a twentieth of the budget, within these bounds. A longer one is no longer a map.
+/// The bounds on a summary's limit, which is a twentieth of the budget. A longer summary is no longer an overview.
 const MAX_SUMMARY: RangeInclusive<usize> = 2000..=10_000;
-/// Worth going past the target for, though never past the budget.
+/// A summary of this length is worth going past the target for, though never past the budget.
 const USEFUL_SUMMARY: Tokens = Tokens(200);
-/// Tokens can split where the summary meets the lines around it.
+/// The allowance for tokens that split where the summary meets the lines around it.
 const JOIN_MARGIN: Tokens = Tokens(2);
 
+/// Where to cut a list, and what its summary message holds.
 pub(super) struct CutPlan {
     pub cut: usize,
     /// Whether the summary message quotes the last user turn, and the message that it answers.
     pub quotes: bool,
     pub quotes_answered: bool,
-    /// If it has room to say where the evicted turns are: the most that this could take.
+    /// The longest form of the note on where the evicted turns are; `None` if the message has no room for it.
     pub longest_whereabouts: Option<String>,
     /// A message of the newest group that is evicted for its size, and that size.
     pub too_large: Option<(usize, Tokens)>,
-    /// For the summary, pinned text included.
+    /// The summary's budget, pinned text included.
     pub room: Tokens,
 }
 
-/// What a summary message and a tail cost before the summary has a word.
+/// Chooses a [`CutPlan`], from what a summary message and a tail cost before the summary has a word.
 pub(super) struct Planner<'a> {
     conversation: &'a Conversation,
     pinned: Tokens,
     has_request: bool,
     frames: FrameCosts,
     pub target: Tokens,
-    /// Of the target, for the summary.
+    /// The summary's share of the target.
     share: Tokens,
     max_summary: Tokens,
 }
@@ -81,9 +82,9 @@ impl<'a> Planner<'a> {
         Self { conversation, pinned, has_request: request.is_some(), frames, target, share, max_summary }
     }
 
-    /// The longest tail that leaves the summary its share of the target; failing that the newest
-    /// group, if the budget allows; failing that no tail. The last request is parted from what it
-    /// answers only if the budget leaves no choice.
+    /// Keeps the longest tail that leaves the summary its share of the target; failing that the newest group, if
+    /// the budget allows; failing that no tail. The last request is parted from what it answers only if the budget
+    /// leaves no choice.
     pub fn plan(&self) -> Result<CutPlan> {
         let conversation = self.conversation;
         let FrameCosts { plain, quoting, quoting_both } = self.frames;

@@ -1,4 +1,4 @@
-//! The line that stands for a cleared tool result.
+//! Writing and parsing the line that stands for a cleared tool result.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use crate::{events, model::ItemId, transcript::Block};
 
 pub(super) const BY_TOOL: &str = ". session_expand has it:";
 
-/// The stored turn that has a cleared result.
+/// The memory and the position of the stored turn that has a cleared result.
 pub(super) struct Pointer {
     pub memory: ItemId,
     pub position: usize,
@@ -24,7 +24,7 @@ impl Pointer {
         )
     }
 
-    /// `None` unless a result's `content` is such a line.
+    /// Parses a result's `content`; `None` unless it is such a line.
     pub fn read(content: &[Block]) -> Option<Self> {
         static LINE: LazyLock<Regex> = LazyLock::new(|| {
             events::pattern(

@@ -1,4 +1,4 @@
-//! Keeping a compacted conversation whole, as its session.
+//! Recording a compacted conversation, whole, as its session.
 //!
 //! The session notes where each message stands, under that message's lineage. So only the messages
 //! after the last known one are aligned, and a request costs what is new in it.
@@ -17,7 +17,7 @@ use crate::{
     summarize::DurableStore,
 };
 
-/// The position in the session that follows a message, keyed by the message's lineage.
+/// The checkpoint of the position in the session that follows a message, keyed by the message's lineage.
 const POSITION: &str = "position";
 
 /// A list that has yet to be recorded.
@@ -27,14 +27,14 @@ pub struct Recording {
     pub(crate) guard: DeleteGuard,
 }
 
-/// What a session lacked when it was last looked at.
+/// The turns that a session lacked when it was last read.
 pub(crate) struct Unrecorded {
     /// The leading system messages if the conversation is new to the session, the messages after
     /// the last known one, and the answer.
     turns: Vec<NewTurn>,
     leading_turns: usize,
     answer_turns: usize,
-    /// Before the first of those messages, and after each.
+    /// The lineage before the first of those messages, and after each.
     lineage: Vec<Digest>,
 }
 
@@ -43,6 +43,7 @@ impl Recording {
         (&self.conversation.input.owner, &self.conversation.input.session)
     }
 
+    /// Finds the messages that `session` lacks, and adds the model's `answer` to them.
     pub(crate) async fn unrecorded_in(
         &self,
         session: Option<ItemKey>,
@@ -120,6 +121,7 @@ pub(super) async fn count_erased_messages(store: &Store, history: &Arc<History>)
 }
 
 impl Unrecorded {
+    /// Stores the turns, and notes the position of each message under its lineage.
     pub async fn store(self, edit: &mut Edit<'_>) -> Result<()> {
         let Self { turns, leading_turns, answer_turns, lineage } = self;
         let follows = edit.checkpoint(POSITION, lineage[0]).await?;

@@ -1,4 +1,4 @@
-//! Bringing recap's count of a list into line with the provider's.
+//! Converting between recap's token count of a list and the provider's.
 
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -6,9 +6,11 @@ use utoipa::ToSchema;
 use crate::text::Tokens;
 
 const ONE: usize = 1000;
-/// No vocabulary needs more than twice our tokens. What is beyond that is something that we do not see.
+/// The highest ratio. No vocabulary needs more than twice our tokens, so anything beyond that is text that we do
+/// not see.
 const MAX_PER_MILLE: usize = 2 * ONE;
-/// In a shorter list, what a provider adds to every request would pass for another vocabulary.
+/// The shortest list from which a ratio is taken. In a shorter one, what a provider adds to every request would
+/// pass for another vocabulary.
 const MIN_SAMPLE_TOKENS: Tokens = Tokens(1000);
 
 /// The provider's own count of the first `messages` of the list, with `system` and `tools`.
@@ -20,7 +22,8 @@ pub struct ProviderCount {
     pub tokens: Tokens,
 }
 
-/// The provider counts `per_mille` thousandths of our count with `unseen` added. It never counts less.
+/// How the provider's count follows from ours: it counts `per_mille` thousandths of our count with `unseen` added.
+/// It never counts less.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TokenScale {
     per_mille: usize,
@@ -34,7 +37,7 @@ impl Default for TokenScale {
 }
 
 impl TokenScale {
-    /// From two counts of one list.
+    /// The scale that follows from two counts of one list.
     pub fn between(ours: Tokens, theirs: Tokens) -> Self {
         let max_per_mille = if ours < MIN_SAMPLE_TOKENS { ONE } else { MAX_PER_MILLE };
         let per_mille = Self::stretching(ours, theirs).per_mille.min(max_per_mille);
@@ -42,12 +45,12 @@ impl TokenScale {
         Self { unseen: scale.ours(theirs) - ours, ..scale }
     }
 
-    /// The one by which a list that we count as `ours` takes `theirs`, however many that is.
+    /// The scale by which a list that we count as `ours` takes `theirs`, with no upper limit on the ratio.
     pub fn stretching(ours: Tokens, theirs: Tokens) -> Self {
         Self { per_mille: ((theirs * ONE).0 / ours.0.max(1)).max(ONE), unseen: Tokens::ZERO }
     }
 
-    /// This one, or a higher one if it makes less than `theirs` of `ours`.
+    /// This scale, raised if need be so that it turns `ours` into at least `theirs`.
     pub fn raised(self, ours: Tokens, theirs: Tokens) -> Self {
         let raised = Self {
             per_mille: Self::between(ours + self.unseen, theirs).per_mille.max(self.per_mille),
@@ -76,8 +79,8 @@ pub(super) struct MessageCost {
 }
 
 impl ProviderCount {
-    /// Corrects the `costs` of the measured messages, each beside whether it is an estimate, and
-    /// the cost `overhead` them. The error is sought in the estimates first.
+    /// Corrects the `costs` of the measured messages, and the `overhead` beside them. The error is sought in the
+    /// estimates first.
     pub(super) fn correct(self, costs: &mut [MessageCost], overhead: &mut Tokens) -> TokenScale {
         let sum = |costs: &[MessageCost], all: bool| -> Tokens {
             costs.iter().filter(|cost| all || cost.is_estimated).map(|cost| cost.tokens).sum()

@@ -1,4 +1,4 @@
-//! Writing the compacted list.
+//! Writing the compacted list: splicing the summary message between the messages that are kept.
 
 use serde_json::value::RawValue;
 
@@ -26,6 +26,7 @@ impl Conversation {
             .write())
     }
 
+    /// The label and the text with which the summary message carries `entry`.
     fn labelled(&self, entry: &Entry, cut: usize) -> (Label, String) {
         let Some((block, _)) = entry.carriable.source else {
             return (Label::Message { is_opening: entry.is_opening }, String::new());

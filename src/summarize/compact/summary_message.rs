@@ -1,20 +1,21 @@
-//! The one message that stands for everything evicted.
+//! Writing and parsing the summary message, which stands for everything evicted.
 
 use crate::{engine::pinned, model::ItemId, text::Tokens};
 
 const HEADER: &str = "[Summary of the earlier conversation]\n";
 const WHERE_MARK: &str = "\n[Earlier turns are kept whole";
-/// What is carried has a label that begins so.
+/// The start of the label before each carried text.
 const CARRIED_MARK: &str = "\n[Verbatim, ";
 const ANSWERED_MARK: &str = "\n[The assistant message that the user last answered, verbatim]\n";
 const QUOTE_MARK: &str = "\n[Latest user message, verbatim]\n";
 
-/// Code quotes, never a model.
+/// The sections of a summary message. The quotes are made by code, never by a model.
 #[derive(Clone, Copy, Default)]
 pub(super) struct SummaryMessage<'a> {
     pub summary: &'a str,
+    /// Where the evicted turns are stored; see [`whereabouts`].
     pub whereabouts: Option<&'a str>,
-    /// What [`Label::write`] has written. It follows from the list, so it is never stored.
+    /// The carried texts, from [`Label::write`]. They follow from the list, so they are never stored.
     pub carried: Option<&'a str>,
     pub answered: Option<&'a str>,
     pub request: Option<&'a str>,
@@ -33,13 +34,13 @@ impl SummaryMessage<'_> {
     }
 }
 
-/// Says where a carried text was, or how many carried system messages follow the summary message.
+/// The label of something carried: where a text was, or that a system message follows the summary message.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Label {
     Opening,
     Later,
     Aside,
-    /// Each of them by whether it is from the opening.
+    /// One for each carried system message.
     Message {
         is_opening: bool,
     },
@@ -54,7 +55,7 @@ impl Label {
         (Self::Message { is_opening: false }, "a later system message follows]"),
     ];
 
-    /// `None` if nothing is carried.
+    /// Joins the carried texts, each after its label; `None` if nothing is carried.
     pub fn write(carried: &[(Self, String)]) -> Option<String> {
         let words =
             |label: &Self| Self::WORDS.iter().find(|(own, _)| own == label).map_or("", |(_, words)| words);
@@ -70,7 +71,7 @@ impl Label {
     }
 }
 
-/// Which of the tools that read evicted turns back the agent has.
+/// Which of recap's tools for reading evicted turns the agent has.
 #[derive(Clone, Copy)]
 pub(super) struct RecallTools {
     pub search: bool,
@@ -80,7 +81,7 @@ pub(super) struct RecallTools {
 impl RecallTools {
     pub const BOTH: Self = Self { search: true, expand: true };
 
-    /// What [`whereabouts`] wrote, naming only these.
+    /// Rewrites a text from [`whereabouts`] so that it names only these tools.
     pub fn named_in(self, whereabouts: &str) -> String {
         let tools = match (self.search, self.expand) {
             (true, true) => " for session_search and session_expand",
@@ -92,7 +93,7 @@ impl RecallTools {
     }
 }
 
-/// Says that the turns up to `last` are in `memory`, and where a result is that was `too_large` for the list.
+/// The note that the turns up to `last` are in `memory`, and where a result is that was `too_large` for the list.
 pub(super) fn whereabouts(memory: &ItemId, last: usize, too_large: Option<(usize, Tokens)>) -> String {
     let cut = too_large.map(|(position, cost)| {
         format!(
@@ -104,12 +105,13 @@ pub(super) fn whereabouts(memory: &ItemId, last: usize, too_large: Option<(usize
     RecallTools::BOTH.named_in(&format!(": session_id {id}, up to message_index {last}.{cut}]"))
 }
 
-/// Whether it could be quoted without posing as the user's words.
+/// Whether the assistant's words can be quoted without posing as the user's.
 pub(super) fn is_quotable(answered: &str) -> bool {
     !answered.contains(QUOTE_MARK.trim())
 }
 
-/// Keeps words from the transcript from posing as one of the pieces that code writes.
+/// Escapes the section marks in a summary, so that words from the transcript cannot pose as a section that code
+/// writes. The pins stay as they are.
 pub(super) fn escape_summary(summary: String) -> String {
     let (_, rest) = pinned::split(&summary);
     let pins = &summary[..summary.len() - rest.len()];
@@ -122,7 +124,7 @@ fn escape_marks(text: &str) -> String {
     marks.into_iter().fold(text.to_owned(), |text, mark| text.replace(mark, &escaped(mark)))
 }
 
-/// `None` if `text` is no such message.
+/// Parses a summary message; `None` if `text` is not one.
 pub(super) fn read(text: &str) -> Option<SummaryMessage<'_>> {
     fn split<'a>(text: &'a str, mark: &str) -> (&'a str, Option<&'a str>) {
         text.split_once(mark).map_or((text, None), |(before, after)| (before, Some(after)))

@@ -1,4 +1,4 @@
-//! What is sent on of a list, and how one that was worked out before is found again.
+//! Compaction windows: what is sent on of a list, and how a stored window is found again.
 
 use std::sync::Arc;
 
@@ -16,10 +16,11 @@ use crate::{
     engine::pinned, error::Result, model::Digest, store::Store, summarize::memory::Folded, text::Tokens,
 };
 
-/// The lines of cleared results, keyed by [`CompactionWindow::clearing_key`].
+/// The checkpoint of the lines of cleared results, keyed by [`CompactionWindow::clearing_key`].
 pub(super) const CLEARED: &str = "cleared";
 
-/// The quotes are not stored: they are not redacted, and every request brings them along.
+/// A summary message, as it is stored at a cut. Its quotes are left out: they are not redacted, and every request
+/// brings them along.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct StoredCompaction {
     pub style: String,
@@ -33,7 +34,7 @@ pub(super) struct StoredCompaction {
 }
 
 impl StoredCompaction {
-    /// `exchange` is the request before the cut, and what it answers.
+    /// The summary message's text, with its quotes taken from the exchange before the cut.
     pub fn text(&self, Exchange { request, answered }: &Exchange) -> String {
         let message = SummaryMessage {
             summary: &self.folded.summary,
@@ -53,7 +54,7 @@ impl StoredCompaction {
         }
     }
 
-    /// `None` if it would not make a valid list of `conversation`.
+    /// The window that this summary gives at `cut`; `None` if that would not be a valid list of `conversation`.
     fn window(&self, conversation: &Conversation, cut: usize, pinned: &[String]) -> Option<CompactionWindow> {
         let exchange = conversation.exchange_before(cut);
         let loses_request = conversation.must_quote()(cut) && !self.quotes && exchange.request.is_some();
@@ -64,12 +65,14 @@ impl StoredCompaction {
     }
 }
 
+/// One way to send a list: its summary, its cut, and the results that are cleared in its tail.
 #[derive(Clone)]
 pub(super) struct CompactionWindow {
-    /// The summary message's text as it is stored. Without one, the list keeps all its messages.
+    /// The summary message's text as it is stored, and its summary. Without one, the list keeps all its messages.
     pub summary: Option<(String, Folded<String>)>,
     pub cut: usize,
     pub cleared: Cleared,
+    /// The list's cost before any result is cleared.
     uncleared: Tokens,
 }
 
@@ -91,7 +94,8 @@ impl CompactionWindow {
         self.uncleared - self.cleared.saved
     }
 
-    /// For clearing its tail up to the message `end`. Results that came back cleared need no lines.
+    /// The checkpoint key for clearing the tail up to the message `end`. Results that came back cleared need no
+    /// lines.
     pub fn clearing_key(&self, history: &History, end: usize) -> Digest {
         let came_cleared = history.came_cleared.partition_point(|at| *at < end) as i64;
         let summary = self.summary.as_ref().map_or("", |(text, _)| text);
@@ -103,7 +107,7 @@ impl CompactionWindow {
             .number(came_cleared)
     }
 
-    /// `summary` is the text that [`Conversation::summary_text`] has made of its own.
+    /// The list to send. `summary` is the window's summary message, as [`Conversation::summary_text`] gives it.
     pub fn messages(&self, conversation: &Conversation, summary: Option<&str>) -> Result<Vec<Box<RawValue>>> {
         let mut list = conversation.compacted_list(summary.map(|text| (text, self.cut)))?;
         let tail = list.len() - (conversation.len() - self.cut);
@@ -112,16 +116,16 @@ impl CompactionWindow {
     }
 }
 
-/// What is stored for the beginnings of one list.
+/// The stored summaries of the beginnings of one list, and the windows that they give.
 pub(super) struct StoredCompactions {
-    /// Each with its cut, shortest first.
+    /// Each summary with its cut, earliest cut first.
     pub summaries: Vec<(usize, StoredCompaction)>,
-    /// In the order in which they came about, so the first that fits is the one that the client has.
+    /// The windows in the order in which they came about, so the first that fits is the one that the client has.
     pub windows: Vec<CompactionWindow>,
 }
 
 impl StoredCompactions {
-    /// Only summaries in a style that `accepts` count. Of those that cannot fit, only the last is of any use.
+    /// Reads the summaries in a style that `accepts` allows. Of those that cannot fit, only the last is of any use.
     pub async fn find(
         store: &Store,
         history: &Arc<History>,
@@ -167,7 +171,7 @@ impl StoredCompactions {
     }
 }
 
-/// After each of `windows`, its stored clearings that might fit, and its last one in any case.
+/// Adds after each of `windows` its stored clearings that might fit, and its last one in any case.
 async fn with_clearings(
     store: &Store,
     history: &History,

@@ -1,4 +1,4 @@
-//! Dividing a run of topics among parents.
+//! Grouping consecutive topics under parent nodes.
 
 use std::{collections::HashSet, ops::Range};
 
@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub(super) const MAX_CHILDREN: usize = 8;
-/// Leaves some room for later topics to join a parent.
+/// The average size of a group in a long session. It leaves room for later topics to join a parent.
 const USUAL_CHILDREN: usize = 6;
 
 /// Consecutive groups of at most eight, divided where neighbours have the least in common. Up to

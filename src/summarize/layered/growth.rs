@@ -1,4 +1,4 @@
-//! Growing a tree at its end. Settled nodes keep their numbers and words.
+//! Growing a summary tree at its end. Settled nodes, which new turns do not affect, keep their numbers and labels.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use crate::{
     model::{Card, Label, Node, NodeNumber, Period, Span, Turn},
 };
 
-/// The last topic may go on in new turns, so it is read again with them, unless it is longer than
-/// this. That bounds the cost of an append.
+/// The longest last topic that is read again with new turns, in which it may go on. That bounds the cost of an
+/// append.
 const MAX_REOPENED_TURNS: usize = 48;
 
 /// The nodes below the root, level by level from the leaves up. All leaves are equally deep.
@@ -26,7 +26,7 @@ fn span_of(node: &Node) -> Span {
 }
 
 impl Tree {
-    /// `nodes` are ordered by level and span.
+    /// Builds the tree from stored `nodes`, which are ordered by level and span.
     pub fn from_nodes(nodes: &[Node], next: NodeNumber, story: Arc<Story>) -> Self {
         let mut levels: Vec<Vec<Node>> =
             nodes.chunk_by(|a, b| a.level == b.level).map(<[Node]>::to_vec).rev().collect();
@@ -34,8 +34,8 @@ impl Tree {
         Self { levels, next, story }
     }
 
-    /// Drops the topics that are not settled, given that only the first `intact` turns are as
-    /// they were. Says where summarizing resumes.
+    /// Drops the topics that are not settled, given that only the first `intact` turns are as they were. Returns
+    /// the turn at which summarizing resumes, and the node number to reuse for the topic there.
     pub fn reopen(&mut self, intact: usize, turn_count: usize) -> (usize, Option<NodeNumber>) {
         let Some(leaves) = self.levels.first_mut() else { return (0, None) };
         let mut settled = leaves.partition_point(|leaf| span_of(leaf).end < intact);
@@ -174,7 +174,7 @@ impl Tree {
     }
 }
 
-/// A node over `children`.
+/// Returns a node over `children`, and sets it as their parent.
 fn make_parent(children: &mut [Node], number: NodeNumber, label: Label, summarizer: &Summarizer) -> Node {
     children.iter_mut().for_each(|child| child.parent = Some(number));
     let span = children

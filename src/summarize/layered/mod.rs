@@ -22,11 +22,12 @@ use crate::{
     store::{Item, JobKind, NewTurn, Precondition, no_such_item},
 };
 
-/// A summary is tried again this often when its turns are replaced under it.
+/// How often a summary is tried when its turns are replaced meanwhile.
 const MAX_ATTEMPTS: usize = 3;
-/// A longer session is read a stretch at a time, and a topic ends with each stretch.
+/// How much of a session is read at once. A topic ends with each such stretch.
 const STRETCH_BYTES: usize = 16 << 20;
 
+/// A request to bring an item's summary tree up to date.
 pub struct Transcript {
     pub item: ItemId,
     /// Turns to store first, in place of the item's own.
@@ -43,9 +44,10 @@ pub enum Rewrite {
     Always,
 }
 
+/// What an item stores beside its tree.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct State {
-    /// `None` where settled topics are in another style than the newest.
+    /// A digest of the style that the tree is written in; `None` if settled topics are in another than the newest.
     pub style: Option<String>,
     pub grounding: Grounding,
     #[serde(default)]
@@ -54,12 +56,13 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// `None` before the session's first summary.
+    /// The session's stored card; `None` before its first summary.
     pub fn card_of(item: &Item) -> Result<Option<Card>> {
         Ok(item.state::<Self>()?.and_then(|state| state.card))
     }
 }
 
+/// The strategy that keeps a tree of topics over an item's turns.
 pub struct Layered;
 
 impl Strategy for Layered {
@@ -100,7 +103,8 @@ impl Strategy for Layered {
     }
 }
 
-/// False if the item changed meanwhile, so that nothing was saved.
+/// Summarizes what is new and saves the tree. Returns false if the item changed meanwhile, so that nothing was
+/// saved.
 async fn refresh(
     items: &DurableStore,
     summarizer: &Summarizer,
@@ -191,8 +195,8 @@ async fn refresh(
     save.await
 }
 
-/// The agent's own model has seen the whole session, so its title, and a recap that no turn has
-/// followed, say more than extracted sentences.
+/// Puts the agent's own title, and a recap that no turn has followed, into the root and the card, and returns which
+/// it took. The agent's model has seen the whole session, so they say more than extracted sentences.
 fn apply_agent_notes(
     (root, card): (&mut Node, &mut Card),
     (item, story): (&Item, &Story),
@@ -237,7 +241,7 @@ async fn read_stretch(items: &DurableStore, item: &Item, start: usize) -> Result
     Ok(Some(Arc::new(turns)))
 }
 
-/// Shows the failure on the item, beside its last good summary.
+/// Stores `error` on the item, to be shown beside its last good summary, and returns it.
 async fn record_failure(items: &DurableStore, summarizer: &Summarizer, item: &Item, error: Error) -> Error {
     let noted = Error { retry_after: None, ..error.clone() };
     let seen_version = item.tree_version;
@@ -249,7 +253,7 @@ async fn record_failure(items: &DurableStore, summarizer: &Summarizer, item: &It
             Ok(())
         })
     });
-    // The caller must hear of the first failure, not of one in noting it.
+    // The caller must get the first error, not one from recording it.
     let _ = note.await;
     error
 }

@@ -1,4 +1,4 @@
-//! The main text of an HTML page. A page whose cost would blow up is refused before it does.
+//! Extracting the main text of an HTML page. A page that would take too long to parse is refused early.
 
 use std::{cell::Cell, sync::LazyLock};
 
@@ -14,13 +14,14 @@ use regex::Regex;
 use crate::summarize::flat::Content;
 
 const MAX_ELEMENTS: usize = 100_000;
-/// Browsers flatten at about this depth.
+/// The deepest nesting of elements. Browsers flatten at about this depth.
 const MAX_DEPTH: usize = 512;
-/// The parser compares each of an element's attributes with all before it.
+/// The limit for one element. The parser compares each of its attributes with all before it.
 const MAX_ATTRIBUTES: usize = 500;
-/// Whatever a page holds is read again for each element around it, so the cost is the sum of its
-/// tags' depths. This allows the most elements at a depth of 25.
+/// The limit on the sum of a page's tags' depths. That sum is its cost, since whatever a page holds is read again
+/// for each element around it. This allows the most elements at a depth of 25.
 const MAX_WORK: usize = 2 * MAX_ELEMENTS * 25;
+/// This much text counts as one more tag towards [`MAX_WORK`].
 const BYTES_PER_TAG: usize = 256;
 
 /// The title and the main text, without menus, scripts and footers.
@@ -39,7 +40,7 @@ pub(super) fn main_text(html: &str) -> Result<Content, String> {
     }
 }
 
-/// A tag at a time, since only the parser knows which elements are open.
+/// Parses a page within the limits. It goes a tag at a time, since only the parser knows which elements are open.
 fn parse(html: &str) -> Result<Document, String> {
     if has_too_many_attributes(html) {
         return Err(format!("has an element with more than {MAX_ATTRIBUTES} attributes"));
@@ -62,6 +63,7 @@ fn parse(html: &str) -> Result<Document, String> {
     Ok(parser.finish())
 }
 
+/// Counts the elements that the parser has open.
 #[derive(Default)]
 struct OpenElements(Cell<usize>);
 
@@ -73,7 +75,8 @@ impl Tracer for OpenElements {
     }
 }
 
-/// Close enough without parsing. The parser cannot be asked: it shows a tag only when it is whole.
+/// Checks [`MAX_ATTRIBUTES`] by patterns, which is close enough. The parser cannot be asked: it shows a tag only
+/// when it is whole.
 fn has_too_many_attributes(html: &str) -> bool {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         let tag = r#"(?s)<!--.*?(?:-->|$)|</?[a-zA-Z](?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*"#;

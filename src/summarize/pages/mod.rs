@@ -1,4 +1,4 @@
-//! Web pages that a caller sends. The service never fetches a URL.
+//! The source for web pages that a caller sends. The service never fetches a URL.
 
 mod html;
 

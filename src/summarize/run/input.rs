@@ -1,4 +1,4 @@
-//! What a run's summary is asked for, and answered with.
+//! The request and the response of a run's summary.
 
 use serde::Serialize;
 use serde_json::value::RawValue;

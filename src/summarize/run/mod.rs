@@ -25,9 +25,10 @@ use crate::{
     transcript::Fields,
 };
 
-/// Says that the tree has a task, keyed by its text.
+/// The checkpoint that says that the tree has a node for a task, keyed by the task's text.
 const TASK: &str = "task";
 
+/// A run's summary, as it is stored at a cut.
 #[derive(Clone, Serialize, Deserialize)]
 struct RunCheckpoint {
     style: String,
@@ -47,6 +48,7 @@ struct State {
     folded_to: usize,
 }
 
+/// The strategy that summarizes a run's steps as [`Fields`].
 pub struct FiveField;
 
 impl Strategy for FiveField {
@@ -140,13 +142,14 @@ impl Strategy for FiveField {
     }
 }
 
-/// A summary is known by the rest, since the pins may change.
+/// Removes the pins from a summary's goals. A summary is identified by the rest, since the pins may change.
 fn without_pins(mut summary: Fields, pins: &[String]) -> Fields {
     summary.goals.retain(|goal| !pins.contains(goal));
     summary
 }
 
-/// The most steps, up to `steps_to_cover`, that have summaries that `summarizer` accepts; and those, newest first.
+/// Finds the last cut, up to `steps_to_cover`, with summaries that `summarizer` accepts. Returns the cut and those
+/// summaries, newest first.
 async fn furthest_summaries(
     alignment: &TurnAlignment,
     store: &Store,
@@ -168,7 +171,7 @@ struct RunUpdate {
     steps: Vec<NewTurn>,
     /// The steps that the summary is the first to stand for.
     covered: std::ops::Range<usize>,
-    /// `None` if the summary is stored already.
+    /// Where to save the summary; `None` if it is stored already.
     cut: Option<Cut>,
     /// A new summary, and the lineage that it stands for.
     draft: Option<(Draft<Fields>, Digest)>,
@@ -214,7 +217,7 @@ impl RunUpdate {
     }
 }
 
-/// The turns are the steps, so a task that the title does not hold whole gets a node.
+/// Adds a node for a task that the title does not hold whole. The run's turns are only its steps.
 async fn save_task(edit: &mut Edit<'_>, task: String, provenance: &Provenance) -> Result<()> {
     let digest = Digest::default().text(&task);
     if task.is_empty()

@@ -1,4 +1,4 @@
-//! A run's steps, counted, with how many of them a summary is to cover.
+//! Reading a run's steps: counting their tokens, and choosing how many of them a summary covers.
 
 use super::{RunInput, RunSummary};
 use crate::{
@@ -25,7 +25,7 @@ pub struct Steps {
     pub(super) earlier_summary: Option<Fields>,
     pub(super) sent: Option<SentSummary>,
     pub(super) turns: Vec<NewTurn>,
-    /// How many steps to cover; 0 for none.
+    /// How many leading steps the summary is to cover; 0 for none.
     pub(super) steps_to_cover: usize,
     /// At `n`: the cost of the task and the steps from `n` on.
     cost_from: Vec<Tokens>,
@@ -112,6 +112,7 @@ impl Steps {
         if self.input.dry_run { Outcome::estimate(answer.report.usage) } else { Outcome::Done(answer) }
     }
 
+    /// The most tokens that the summary may take.
     pub(super) fn summary_room(&self, pins: &[String]) -> Result<Tokens> {
         let most = self.input.max_tokens;
         let least = Summarizer::least_for_fields(pins);
@@ -126,7 +127,7 @@ impl Steps {
     }
 }
 
-/// Where the tail starts: the last group of steps, and more groups while they `fit`.
+/// The first step that is not summarized. The tail has the last group of steps, and more groups while they `fit`.
 fn protected_tail_start(steps: &[Message], fit: impl Fn(usize) -> bool) -> usize {
     let may_cut = Pairing::of(steps).may_cut;
     let mut starts = (0..steps.len()).rev().filter(|start| may_cut[*start]);
@@ -147,7 +148,7 @@ fn find_sent_summary(steps: &[Message]) -> Option<SentSummary> {
     })
 }
 
-/// What a summary is known by when it is sent back.
+/// The digest that identifies a summary when it is sent back.
 pub(super) fn summary_digest(summary: &Fields) -> Digest {
     Digest::default().json(summary)
 }
