@@ -35,11 +35,20 @@ struct Match {
     what: usize,
 }
 
+/// A piece of a turn with the query's matches in it.
+struct ScoredPiece<'a> {
+    piece: Readable<'a>,
+    found: Vec<Match>,
+    /// The bytes of its best cluster of matches.
+    core: Range<usize>,
+    worth: i64,
+}
+
 impl Excerpt {
     /// From what is said in the turn if that matches, or else from the call or result that matches
     /// best. `weights` says what each of the query's terms is worth.
     pub fn of(turn: &Turn, query: &Query, weights: &[f32]) -> Self {
-        let mut best: Option<(Readable, Vec<Match>, Range<usize>, i64)> = None;
+        let mut best: Option<ScoredPiece> = None;
         let mut pieces = 0;
         for piece in
             readable::pieces(turn).filter(|piece| piece.heading.is_some() || !piece.text.trim().is_empty())
@@ -47,15 +56,16 @@ impl Excerpt {
             let found = matches(&piece.text, query);
             let (core, worth) = densest(&found, weights);
             // Prose wins unless a tool's text has far more of the query.
-            let worth = if piece.source.1 == 0 && !turn.prose().is_empty() { 2 * worth } else { worth };
+            let worth = if piece.offset == 0 && !turn.prose().is_empty() { 2 * worth } else { worth };
             pieces += 1;
-            if best.as_ref().is_none_or(|(.., best)| worth > *best) {
-                best = Some((piece, found, core, worth));
+            if best.as_ref().is_none_or(|best| worth > best.worth) {
+                best = Some(ScoredPiece { piece, found, core, worth });
             }
         }
-        let Some((Readable { heading, text, source: (source, offset) }, mut found, core, _)) = best else {
+        let Some(ScoredPiece { piece, mut found, core, .. }) = best else {
             return Self { text: String::new(), truncated: false, start: 0, highlights: Vec::new() };
         };
+        let Readable { heading, text, source, offset } = piece;
         let mut shown = if head(&text, EXCERPT_CHARS).len() == text.len() {
             0..text.len()
         } else {
@@ -165,7 +175,8 @@ fn matches(text: &str, query: &Query) -> Vec<Match> {
             if let Some(first) = recent.len().checked_sub(phrase.len())
                 && recent.range(first..).map(|(text, _)| text).eq(phrase)
             {
-                matches.push(Match { range: recent[first].1..term.range.end, what: query.terms.len() + at });
+                let (_, start) = recent[first];
+                matches.push(Match { range: start..term.range.end, what: query.terms.len() + at });
             }
         }
     });

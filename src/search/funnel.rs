@@ -75,7 +75,7 @@ impl Search {
             .iter()
             .flat_map(|ranked| ranked.nodes.iter().take(funnel.top_k).map(move |node| (ranked, *node)))
             .collect();
-        best_nodes.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
+        best_nodes.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
         best_nodes.truncate(funnel.top_k);
 
         let drilled_items = &items[..items.len().min(funnel.drilled_items)];
@@ -137,7 +137,7 @@ impl Search {
             .iter()
             .flat_map(|ranked| ranked.turns.iter().map(move |turn| (ranked, *turn)))
             .collect();
-        wanted.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
+        wanted.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
         wanted.truncate(top_k);
         let found = hits::fetch(&self.store, &query, &ranking.term_weights, &wanted).await?;
         let hits = wanted.iter().zip(found).filter_map(|((ranked, _), hit)| {

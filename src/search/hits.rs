@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{
     excerpt::Excerpt,
     query::Query,
-    rank::{RankedItem, ScoredTurn},
+    rank::{RankedItem, ScoredNode, ScoredTurn},
 };
 use crate::{
     error::Result,
@@ -99,7 +99,7 @@ fn shortened(summary: Option<&String>) -> Option<String> {
 }
 
 impl NodeHit {
-    pub(super) fn new(ranked: &RankedItem, (number, score): (NodeNumber, f32)) -> Self {
+    pub(super) fn new(ranked: &RankedItem, ScoredNode { number, score }: ScoredNode) -> Self {
         let listed = &ranked.entry.listed;
         let node = ranked.entry.tree.node(number).filter(|_| number != NodeNumber::ROOT);
         Self {
@@ -142,6 +142,14 @@ impl Candidate {
     }
 }
 
+/// The fields of a [`Hit`] that are known before its turn is read.
+struct PendingHit {
+    user_id: Option<UserId>,
+    drill_node_id: NodeId,
+    topic: Option<String>,
+    scored: ScoredTurn,
+}
+
 /// A hit for each of `wanted`, or `None` where the turn has gone since it was ranked.
 pub(super) async fn fetch(
     store: &Store,
@@ -165,27 +173,33 @@ async fn fetch_at_once(
     let places: Vec<_> =
         wanted.iter().map(|(ranked, turn)| (ranked.entry.listed.item.key, turn.position)).collect();
     let turns = store.turns_at(&places).await?;
-    let place = |(ranked, turn): &(&RankedItem, ScoredTurn)| {
+    let pending_hit = |(ranked, turn): &(&RankedItem, ScoredTurn)| {
         let topic = ranked.entry.tree.node(turn.node).filter(|node| node.parent.is_some());
         let title = topic.map(|topic| topic.title.to_string());
-        (ranked.entry.user.clone(), ranked.entry.listed.item.node_id(turn.node), title, *turn)
+        PendingHit {
+            user_id: ranked.entry.user.clone(),
+            drill_node_id: ranked.entry.listed.item.node_id(turn.node),
+            topic: title,
+            scored: *turn,
+        }
     };
-    let scored: Vec<_> = wanted.iter().map(place).collect();
+    let pending: Vec<_> = wanted.iter().map(pending_hit).collect();
     let bytes = turns.iter().flatten().map(|turn| turn.text.len()).sum();
     let (query, term_weights) = (query.clone(), term_weights.to_vec());
     let cut = move || {
-        let hits = turns.into_iter().zip(scored).map(|(turn, (user_id, drill_node_id, topic, scored))| {
+        let hits = turns.into_iter().zip(pending).map(|(turn, pending)| {
+            let PendingHit { user_id, drill_node_id, topic, scored } = pending;
             let turn = turn?;
             let Excerpt { text, truncated, start, highlights } = Excerpt::of(&turn, &query, &term_weights);
             // An abridged turn lacks its middle, so a place in its tail is known only from the end.
             let from_end = (turn.text.len() > 2 * ABRIDGED_END && start > ABRIDGED_END)
                 .then(|| turn.text[start..].chars().count());
-            let (message_index, score) = (scored.position, scored.score);
+
             let hit = Hit {
                 user_id,
                 start_char: turn.text[..start].chars().count(),
-                message_index,
-                score,
+                message_index: scored.position,
+                score: scored.score,
                 role: turn.role,
                 name: turn.name,
                 timestamp: turn.timestamp,

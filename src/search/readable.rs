@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::{
     events::Call,
-    model::{PartKind, Role, ToolCall, Turn},
+    model::{Part, PartKind, Role, ToolCall, Turn},
     text::readable,
 };
 
@@ -12,16 +12,18 @@ pub(super) struct Readable<'a> {
     /// A call's tool and main argument.
     pub heading: Option<String>,
     pub text: Cow<'a, str>,
-    /// What it was made from, and the byte of the turn at which that starts.
-    pub source: (&'a str, usize),
+    /// The stored text that `text` was made from.
+    pub source: &'a str,
+    /// The byte of the turn at which `source` starts.
+    pub offset: usize,
 }
 
 /// What is said comes first, and is there even if it is empty. Then come calls and results.
 pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
-    let said = Readable { heading: None, text: readable(turn.prose()), source: (turn.prose(), 0) };
+    let said = Readable { heading: None, text: readable(turn.prose()), source: turn.prose(), offset: 0 };
     let traffic = turn.parts.iter().filter_map(|part| {
         let source = part.of(&turn.text);
-        let heading = match &part.0 {
+        let heading = match part.kind() {
             PartKind::Call(_, name) => {
                 let shown = Call::read(0, ToolCall { id: None, name, arguments: source }).shown;
                 Some(if shown.starts_with(name) { shown } else { format!("{name} {shown}") })
@@ -30,7 +32,8 @@ pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
             PartKind::Text | PartKind::Attachment if turn.role == Role::Tool => None,
             _ => return None,
         };
-        Some(Readable { heading, text: readable(source), source: (source, part.1) })
+        let Part(_, offset, _) = *part;
+        Some(Readable { heading, text: readable(source), source, offset })
     });
     [said].into_iter().chain(traffic)
 }

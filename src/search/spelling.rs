@@ -108,13 +108,25 @@ fn word_in(turn: &Turn, stem: &str) -> Option<String> {
     word
 }
 
+/// A term that a typed word may have meant. The greatest wins, so the order of the fields matters.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Guess {
+    /// Whether the word begins the term or is one typo from it, as opposed to two.
+    is_near: bool,
+    holders: u32,
+    term: String,
+}
+
 /// The commonest term that `word` begins or is one typo from; else the commonest two typos from its `stem`.
 fn guess(view: &View, word: &str, stem: &str) -> Result<Option<String>> {
     let stems = one_typo_from(word).into_iter().filter_map(|other| stem_of(&other));
     let stems: BTreeSet<_> = stems.filter(|stem| stem.chars().count() >= MIN_LETTERS).collect();
     let holders = view.holders(&stems.iter().map(String::as_str).collect::<Vec<_>>())?;
-    let mut found: Vec<_> =
-        stems.into_iter().zip(holders).map(|(term, holders)| (true, holders, term)).collect();
+    let mut found: Vec<_> = stems
+        .into_iter()
+        .zip(holders)
+        .map(|(term, holders)| Guess { is_near: true, holders, term })
+        .collect();
 
     let is_long = |term: &str| term.chars().count() >= MIN_LETTERS_FOR_TWO_TYPOS;
     let (start, mut alike) = (head(stem, if is_long(stem) { 3 } else { MIN_LETTERS }), FxHashMap::default());
@@ -131,8 +143,8 @@ fn guess(view: &View, word: &str, stem: &str) -> Result<Option<String>> {
             }
         }
     }
-    found.extend(alike.into_iter().map(|((is_near, term), holders)| (is_near, holders, term)));
-    Ok(found.into_iter().filter(|(_, holders, _)| *holders > 0).max().map(|(.., term)| term))
+    found.extend(alike.into_iter().map(|((is_near, term), holders)| Guess { is_near, holders, term }));
+    Ok(found.into_iter().filter(|guess| guess.holders > 0).max().map(|guess| guess.term))
 }
 
 fn stem_of(word: &str) -> Option<String> {

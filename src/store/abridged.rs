@@ -82,9 +82,8 @@ impl Store {
         let query = query.bind(item.key.0).bind(period.start.millis()).bind(period.end.millis());
         let (before, within, after): (Option<i64>, Option<i64>, Option<i64>) =
             query.fetch_one(&self.pool).await?;
-        let (Some(first), end) = (within, after.map_or(item.turn_count, |at| at as usize)) else {
-            return Ok(0..0);
-        };
+        let Some(first) = within else { return Ok(0..0) };
+        let end = after.map_or(item.turn_count, |at| at as usize);
         Ok(before.map_or(0, |_| first as usize).min(end)..end)
     }
 

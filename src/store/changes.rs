@@ -32,7 +32,10 @@ pub struct Revisions(pub(super) BTreeMap<UserId, Revision>);
 
 /// Sums that change with the standing, and are much cheaper to ask for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RevisionChecksum([i64; 2]);
+pub struct RevisionChecksum {
+    numbers: i64,
+    nonces: i64,
+}
 
 /// Keeps a sum of nonces from overflowing.
 const MODULUS: i64 = 1_000_000_007;
@@ -42,10 +45,10 @@ pub(super) const NEWEST: &str =
 
 impl Revisions {
     pub fn checksum(&self) -> RevisionChecksum {
-        let add = |[numbers, nonces]: [i64; 2], one: &Revision| {
-            [numbers + one.number, nonces + one.nonce % MODULUS]
-        };
-        RevisionChecksum(self.0.values().fold([0, 0], add))
+        RevisionChecksum {
+            numbers: self.0.values().map(|revision| revision.number).sum(),
+            nonces: self.0.values().map(|revision| revision.nonce % MODULUS).sum(),
+        }
     }
 
     /// The owner's revision; 0 for one who had not written.
@@ -101,7 +104,8 @@ impl Store {
              CAST(COALESCE(SUM(c.nonce % {MODULUS}), 0) AS BIGINT) FROM {NEWEST} AND {among}"
         ));
         let row = query.bind(whose).fetch_one(&self.pool).await?;
-        Ok(Some(RevisionChecksum([row.try_get(0)?, row.try_get(1)?])).filter(|checksum| checksum.0[0] > 0))
+        let checksum = RevisionChecksum { numbers: row.try_get(0)?, nonces: row.try_get(1)? };
+        Ok((checksum.numbers > 0).then_some(checksum))
     }
 
     /// The tenants that have several users and at least `min_turns` turns; of all tenants, or just the one.

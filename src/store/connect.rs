@@ -61,13 +61,14 @@ impl Store {
                 bail!("RECAP_DATABASE_URL starts with `{other}:`; recap supports postgres:// and sqlite://")
             }
         };
+        let (written, _) = broadcast::channel(4096);
         Ok(Self {
             namespaces: Namespaces::default(),
             embedding_model: None,
             pool,
             writer: Arc::new(writer),
             readiness: Arc::default(),
-            written: broadcast::channel(4096).0,
+            written,
             under_way: Default::default(),
         })
     }

@@ -6,7 +6,7 @@ use sqlx::{AnyConnection, Row};
 use tokio::sync::oneshot;
 
 use super::{
-    DeleteGuard, Item, ItemKey, Metadata, Store, Written, changes, items,
+    DeleteGuard, Item, ItemKey, Store, Written, changes, items,
     pipeline::{Pipeline, Statement},
     sql::{int, to_json},
 };
@@ -170,7 +170,7 @@ impl Store {
                     edit.pipeline.add(changes::lower(&edit.owner));
                 } else {
                     edit.save(
-                        before.is_none_or(|before| edit.is_write && content(&before) != content(&edit.item)),
+                        before.is_none_or(|before| edit.is_write && !has_same_content(&before, &edit.item)),
                     );
                 }
                 Ok(edit.item.text_bytes.saturating_sub(bytes_before))
@@ -183,8 +183,11 @@ impl Store {
 }
 
 /// What a caller writes, as opposed to what recap derives.
-fn content(item: &Item) -> (usize, i64, &Option<String>, &Metadata) {
-    (item.turn_count, item.turns_version, &item.title, &item.metadata)
+fn has_same_content(a: &Item, b: &Item) -> bool {
+    a.turn_count == b.turn_count
+        && a.turns_version == b.turns_version
+        && a.title == b.title
+        && a.metadata == b.metadata
 }
 
 async fn create(connection: &mut AnyConnection, owner: &Owner, namespace: &str, id: &ItemId) -> Result<Item> {

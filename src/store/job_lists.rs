@@ -105,7 +105,8 @@ impl Store {
         (failed, with_embeddings): (bool, bool),
         most: usize,
     ) -> Result<Vec<TitledJob>> {
-        let ((among, whose), is) = (among(owners), if failed { "=" } else { "<>" });
+        let (among, whose) = among(owners);
+        let is = if failed { "=" } else { "<>" };
         let query = composed(format!(
             "SELECT j.*, o.user_id, i.item_id, COALESCE(i.title, n.title) AS title \
              FROM owners o JOIN jobs j ON j.owner = o.owner JOIN summary_items i ON i.item_key = j.item_key \
@@ -143,7 +144,7 @@ impl Store {
         let states = [JobState::Queued, JobState::Running, JobState::Failed];
         let none = lanes.flat_map(|lane| states.map(|state| (to_word(lane), to_word(state), 0)));
         let none: Vec<_> = none
-            .filter(|row| !counted.iter().any(|other| (&other.0, &other.1) == (&row.0, &row.1)))
+            .filter(|(lane, state, _)| !counted.iter().any(|(l, s, _)| l == lane && s == state))
             .collect();
         Ok([counted, none].concat())
     }

@@ -48,7 +48,8 @@ impl Heading {
 
 pub(super) fn from_row(row: &AnyRow) -> Result<Node> {
     let Heading { number, parent, level, span, .. } = Heading::from_row(row)?;
-    let (engine, version): (_, Option<String>) = (row.word("engine")?, row.try_get("prompt_version")?);
+    let engine = row.word("engine")?;
+    let version: Option<String> = row.try_get("prompt_version")?;
     Ok(Node {
         number,
         parent,

@@ -43,7 +43,9 @@ impl Store {
     /// At most one probe is under way, however many ask and however long it hangs.
     pub async fn ping(&self) -> Result<()> {
         let late = || Error::new(Code::StoreUnavailable, "the database has taken no write for 5 seconds");
-        tokio::time::timeout(MAX_PING, self.probe(FRESH).outcome).await.map_err(|_| late())?.0
+        let (outcome, _) =
+            tokio::time::timeout(MAX_PING, self.probe(FRESH).outcome).await.map_err(|_| late())?;
+        outcome
     }
 
     /// Returns once the database fails a write, or holds it up for `timeout`. It is for racing against

@@ -123,7 +123,7 @@ impl Store {
 
 /// A row's key without its `prefix`, and its state.
 fn read_file(row: &AnyRow, prefix: &str) -> Result<(String, FileState)> {
-    let (key, modified): (&str, _) =
-        (row.try_get("file_key")?, Time::from_millis(row.try_get("modified_at")?));
+    let key: &str = row.try_get("file_key")?;
+    let modified = Time::from_millis(row.try_get("modified_at")?);
     Ok((key[prefix.len()..].to_owned(), FileState { bytes: row.count("bytes")?, modified }))
 }

@@ -18,10 +18,21 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 /// The default model's revision, and its files with their SHA-256.
 const DEFAULT_REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
-const DEFAULT_FILES: [(&str, &str); 2] = [
-    (TOKENIZER, "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"),
-    (QUANTIZED_WEIGHTS, "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"),
+const DEFAULT_FILES: [PinnedFile; 2] = [
+    PinnedFile {
+        name: TOKENIZER,
+        sha256: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    },
+    PinnedFile {
+        name: QUANTIZED_WEIGHTS,
+        sha256: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+    },
 ];
+
+struct PinnedFile {
+    name: &'static str,
+    sha256: &'static str,
+}
 
 /// A model on a hub, and its copy in the data folder.
 pub(super) struct HubModel {
@@ -92,8 +103,8 @@ impl HubModel {
 
     /// For another model than the default, the hub says which commit `revision` is, and a large file's SHA-256.
     async fn pin(&self, file: &str, revision: &str) -> Result<Pin> {
-        if let Some((_, sha256)) = DEFAULT_FILES.iter().find(|(known, _)| self.is_default && *known == file) {
-            return Ok(Pin { revision: DEFAULT_REVISION.into(), sha256: Some((*sha256).into()) });
+        if let Some(known) = DEFAULT_FILES.iter().find(|known| self.is_default && known.name == file) {
+            return Ok(Pin { revision: DEFAULT_REVISION.into(), sha256: Some(known.sha256.into()) });
         }
         let answer = self.send(Method::HEAD, revision, file).await?;
         let hex_header = |name: &str, digits: usize| {

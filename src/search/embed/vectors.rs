@@ -52,7 +52,8 @@ impl Sketches {
     /// `sketches` are from [`Vectors::sketches`]. Those of another width than the earlier ones are left out.
     pub fn add(&mut self, holder: u32, sketches: &[u8]) {
         let Some((&words, rows)) = sketches.split_first() else { return };
-        let (words, rows) = (usize::from(words), rows.as_chunks().0);
+        let words = usize::from(words);
+        let (rows, _) = rows.as_chunks();
         if words > 0 && self.signs.len() == words * self.holders.len() {
             self.signs.extend(rows.iter().copied().map(u64::from_le_bytes));
             self.holders.resize(self.signs.len() / words, holder);

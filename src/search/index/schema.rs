@@ -159,10 +159,16 @@ impl From<tantivy::TantivyError> for Error {
 #[derive(Clone, Default)]
 pub struct Analyser {
     texts: String,
-    /// Where each term ends in `texts`, and its position.
-    terms: Vec<(u32, u32)>,
+    terms: Vec<BufferedTerm>,
     next: usize,
     token: Token,
+}
+
+#[derive(Clone, Copy)]
+struct BufferedTerm {
+    /// The byte of [`Analyser::texts`] at which the term ends.
+    end: u32,
+    position: u32,
 }
 
 impl Tokenizer for Analyser {
@@ -174,7 +180,7 @@ impl Tokenizer for Analyser {
         self.next = 0;
         analyse_in_its_language(text, |term| {
             self.texts.push_str(term.text);
-            self.terms.push((self.texts.len() as u32, term.position as u32));
+            self.terms.push(BufferedTerm { end: self.texts.len() as u32, position: term.position as u32 });
         });
         Terms(self)
     }
@@ -185,8 +191,8 @@ pub struct Terms<'a>(&'a mut Analyser);
 impl TokenStream for Terms<'_> {
     fn advance(&mut self) -> bool {
         let Analyser { texts, terms, next, token } = &mut *self.0;
-        let Some(&(end, position)) = terms.get(*next) else { return false };
-        let start = next.checked_sub(1).map_or(0, |before| terms[before].0);
+        let Some(&BufferedTerm { end, position }) = terms.get(*next) else { return false };
+        let start = next.checked_sub(1).map_or(0, |before| terms[before].end);
         token.text.clear();
         token.text.push_str(&texts[start as usize..end as usize]);
         token.position = position as usize;

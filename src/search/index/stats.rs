@@ -47,8 +47,9 @@ impl ItemStats {
     }
 
     fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (numbers, _) = bytes.as_chunks();
         let [key, turns, text_bytes, nodes, start, end, has_passages, id, title] =
-            bytes.as_chunks().0.first_chunk::<NUMBERS>()?.map(i64::from_be_bytes);
+            numbers.first_chunk::<NUMBERS>()?.map(i64::from_be_bytes);
         let [turns, text_bytes, nodes] = [turns, text_bytes, nodes].map(|count| count as usize);
         let period = Period { start: Time::from_millis(start), end: Time::from_millis(end) };
         let stats = Self {

@@ -46,6 +46,14 @@ pub struct View {
     pub languages: Vec<Language>,
 }
 
+/// How many terms an item's turns have.
+#[derive(Clone, Default)]
+struct TermCount {
+    all: f32,
+    /// Each counts by the weight of its voice.
+    weighted: f32,
+}
+
 impl View {
     /// `earlier` must have the same slots as `catalog`.
     pub fn new(
@@ -65,18 +73,18 @@ impl View {
         let has_deleted_turns =
             maps.iter().zip(segments).map(|(map, segment)| map.has_deleted_turns(segment)).collect();
         let mut totals = Totals::default();
-        let mut terms = vec![(0.0, 0.0); catalog.entries.len()];
+        let mut terms = vec![TermCount::default(); catalog.entries.len()];
         for (slot, by_voice) in maps.iter().flat_map(|map| &map.terms_by_slot) {
-            if let Some((all, counted)) = terms.get_mut(*slot as usize) {
+            if let Some(TermCount { all, weighted }) = terms.get_mut(*slot as usize) {
                 *all += by_voice.iter().sum::<f32>();
-                *counted += Voice::ALL
+                *weighted += Voice::ALL
                     .iter()
                     .map(|voice| by_voice[*voice as usize] * weights::of_voice(*voice))
                     .sum::<f32>();
             }
         }
-        for (slot, (all, counted)) in (0..).zip(terms) {
-            let (stats, share) = (catalog.stats(slot), if all > 0.0 { counted / all } else { 1.0 });
+        for (slot, TermCount { all, weighted }) in (0..).zip(terms) {
+            let (stats, share) = (catalog.stats(slot), if all > 0.0 { weighted / all } else { 1.0 });
             let bytes = stats.map_or(0.0, |stats| stats.text_bytes as f32 * share);
             totals.item_bytes.push(bytes);
             totals.periods.push(stats.map(|stats| stats.period));

@@ -54,7 +54,7 @@ pub(super) fn voices(turn: &Turn) -> Vec<(Voice, Cow<'_, str>)> {
         turn.name.as_deref().filter(|_| turn.role == Role::Tool).map(|tool| (Voice::Seen, tool.into())),
     );
     for part in &turn.parts {
-        match part.0 {
+        match part.kind() {
             PartKind::Result(_, true) => {
                 texts.extend(["error", part.of(&turn.text)].map(|text| (Voice::Done, text.into())))
             }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    BoundQuery, RankedItem, Scan, ScoredTurn, Similarity,
+    BoundQuery, RankedItem, Scan, ScoredNode, ScoredTurn, Similarity,
     matches::{ItemMatches, Match},
     meaning::look_up,
     weights::{self, Signals},
@@ -89,8 +89,9 @@ impl<'a> Scorer<'a> {
         let (is_good, is_work) =
             (is_meant || self.matches_well(&found, turns.first()), found.passages().is_some());
         turns.truncate(most);
-        let mut nodes: Vec<_> = nodes.into_iter().collect();
-        nodes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        let mut nodes: Vec<_> =
+            nodes.into_iter().map(|(number, score)| ScoredNode { number, score }).collect();
+        nodes.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.number.cmp(&b.number)));
         (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes, is_good, is_work })
     }
 
@@ -160,11 +161,11 @@ impl<'a> Scorer<'a> {
             .similarity
             .iter()
             .flat_map(|similarity| &similarity.nodes)
-            .filter(|node| node.1 >= self.threshold);
+            .filter(|(_, cosine)| *cosine >= self.threshold);
         let root =
             found.passages().filter(|passages| passages.highest >= self.threshold).map(|_| &NodeNumber::ROOT);
         let alike = alike
-            .map(|node| &node.0)
+            .map(|(number, _)| number)
             .chain(root)
             .filter(|_| self.bound_query.bounds.admits_summaries(found.entry.listed.item.period));
         let score = |number: &NodeNumber| {
@@ -234,7 +235,8 @@ impl<'a> Scorer<'a> {
         let mut positions: Vec<_> = matched.chain(found.phrases.keys().copied()).collect();
         if let Some(similarity) = &found.similarity {
             let is_alike = |cosine: &f32| *cosine >= self.threshold;
-            positions.extend(similarity.turns.iter().filter(|turn| is_alike(&turn.1)).map(|turn| turn.0));
+            let alike = similarity.turns.iter().filter(|(_, cosine)| is_alike(cosine));
+            positions.extend(alike.map(|(position, _)| *position));
             let is_near = |number| found.node_cosine(number).is_some_and(|cosine| is_alike(&cosine));
             let topics = found.entry.tree.leaves.iter().filter(|(number, _)| is_near(*number));
             positions.extend(topics.map(|(_, span)| span.start as u32));

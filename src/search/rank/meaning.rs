@@ -90,11 +90,13 @@ impl Similarity {
             meaning.turns.iter().copied().zip(meaning.turn_vectors.cosines(&self.query)).collect();
         turns.retain(|(position, _)| (*position as usize) < entry.listed.item.intact_turns);
         turns.sort_unstable_by_key(|(position, _)| *position);
-        let nearest = nodes.iter().map(|node| node.1).chain(turns.iter().map(|turn| turn.1)).reduce(f32::max);
+        let node_cosines = nodes.iter().map(|(_, cosine)| *cosine);
+        let nearest = node_cosines.chain(turns.iter().map(|(_, cosine)| *cosine)).reduce(f32::max);
         ItemSimilarity { nodes, turns, nearest, passages: PassageSimilarity::of(entry, &self.query) }
     }
 }
 
 pub(super) fn look_up<K: Ord + Copy>(sorted: &[(K, f32)], key: K) -> Option<f32> {
-    sorted.binary_search_by_key(&key, |entry| entry.0).ok().map(|at| sorted[at].1)
+    let (_, cosine) = sorted[sorted.binary_search_by_key(&key, |(key, _)| *key).ok()?];
+    Some(cosine)
 }

@@ -18,7 +18,7 @@ pub(super) use bound_query::{BoundQuery, Bounds};
 use item::Scorer;
 use matches::ItemMatches;
 pub(super) use meaning::Similarity;
-pub(super) use ranked::{RankedItem, ScoredTurn};
+pub(super) use ranked::{RankedItem, ScoredNode, ScoredTurn};
 pub(super) use scan::Scan;
 pub(super) use speakers::NamedSpeakers;
 use weights::Signals;
@@ -69,7 +69,7 @@ impl BoundQuery {
         let short = if similarity.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
         let (slots, lead) = (self.shortlist(&scan, similarity, weights::LONG_LIST), short * 2 / 3);
         let score = |seats: usize| {
-            self.score(&scan, similarity, (&slots[..seats.min(slots.len())], short), wanted.turns_per_item())
+            self.score(&scan, similarity, &slots[..seats.min(slots.len())], short, wanted.turns_per_item())
         };
         let seats = if wanted.count() <= lead { short } else { slots.len() };
         let [mut items, mut further] = score(seats)?;
@@ -93,7 +93,8 @@ impl BoundQuery {
         &self,
         scan: &Scan,
         similarity: Option<&Similarity>,
-        (slots, short): (&[Slot], usize),
+        slots: &[Slot],
+        short: usize,
         most_turns: usize,
     ) -> Result<[Vec<RankedItem>; 2]> {
         let mut found: Vec<_> = (slots.iter())
@@ -159,7 +160,8 @@ impl BoundQuery {
             slots.retain(|(_, slot)| !self.meant.contains(slot));
             slots.extend(self.meant.iter().map(|slot| (f32::MAX, *slot)));
         }
-        let best_first = |a: &(f32, Slot), b: &(f32, Slot)| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1));
+        let best_first =
+            |(a, a_slot): &(f32, Slot), (b, b_slot): &(f32, Slot)| b.total_cmp(a).then(b_slot.cmp(a_slot));
         if slots.len() > size {
             slots.select_nth_unstable_by(size, best_first);
             slots.truncate(size);

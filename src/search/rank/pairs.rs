@@ -35,8 +35,8 @@ pub(super) fn score_pairs(
                 }
             }
             turns.sort_unstable();
-            for turns in turns.chunk_by(|a, b| a.0.segment_ord == b.0.segment_ord) {
-                count_in_segment(bound_query, (*pair, voice), turns, &mut counts)?;
+            for turns in turns.chunk_by(|(a, _), (b, _)| a.segment_ord == b.segment_ord) {
+                count_in_segment(bound_query, *pair, voice, turns, &mut counts)?;
             }
         }
         if counts.iter().all(|count| *count == 0.0) {
@@ -55,12 +55,14 @@ pub(super) fn score_pairs(
 
 fn count_in_segment(
     bound_query: &BoundQuery,
-    (pair, voice): ([usize; 2], Voice),
+    pair: [usize; 2],
+    voice: Voice,
     turns: &[(DocAddress, usize)],
     counts: &mut [f32],
 ) -> Result<()> {
     let field = LAYOUT.turn[voice as usize];
-    let inverted = bound_query.view.searcher.segment_reader(turns[0].0.segment_ord).inverted_index(field)?;
+    let (DocAddress { segment_ord, .. }, _) = turns[0];
+    let inverted = bound_query.view.searcher.segment_reader(segment_ord).inverted_index(field)?;
     let [first, second] = pair.map(|term| {
         let term = Term::from_field_text(field, &bound_query.query.terms[term].text);
         inverted.read_postings(&term, IndexRecordOption::WithFreqsAndPositions).map_err(Error::internal)

@@ -12,11 +12,17 @@ pub(in crate::search) struct ScoredTurn {
     pub node: NodeNumber,
 }
 
+#[derive(Clone, Copy)]
+pub(in crate::search) struct ScoredNode {
+    pub number: NodeNumber,
+    pub score: f32,
+}
+
 /// Its lists are best first, and `nodes` is not empty.
 pub(in crate::search) struct RankedItem {
     pub entry: Arc<CatalogEntry>,
     pub turns: Vec<ScoredTurn>,
-    pub nodes: Vec<(NodeNumber, f32)>,
+    pub nodes: Vec<ScoredNode>,
     /// It has much of the query, is near it in meaning, or is what the query names.
     pub(super) is_good: bool,
     /// It has key passages.
@@ -25,12 +31,12 @@ pub(in crate::search) struct RankedItem {
 
 impl RankedItem {
     pub fn score(&self) -> f32 {
-        self.nodes[0].1
+        self.nodes[0].score
     }
 
     pub(super) fn at_most(mut self, highest: f32) -> Self {
         let turns = self.turns.iter_mut().map(|turn| &mut turn.score);
-        for score in turns.chain(self.nodes.iter_mut().map(|node| &mut node.1)) {
+        for score in turns.chain(self.nodes.iter_mut().map(|node| &mut node.score)) {
             *score = score.min(highest);
         }
         self

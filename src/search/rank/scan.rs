@@ -1,6 +1,6 @@
 //! The first pass: each query term's postings are read once, and summed for every item.
 
-use tantivy::{DocAddress, SegmentReader, Term, fieldnorm::FieldNormReader, schema::Field};
+use tantivy::{DocAddress, DocId, SegmentReader, Term, fieldnorm::FieldNormReader, schema::Field};
 
 use super::{
     BoundQuery,
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::Result,
     model::NodeNumber,
-    search::index::{LAYOUT, Totals, View, Voice},
+    search::index::{LAYOUT, Slot, Totals, View, Voice},
 };
 
 /// Sums for so many documents at a time stay in the processor's nearest cache.
@@ -24,8 +24,13 @@ const PHRASE_WORTH: f32 = 10_000.0;
 
 #[derive(Clone, Copy)]
 enum PostingSource {
-    /// With the index of the query's term, and what a mention counts for in a turn.
-    Turns(usize, Voice, f32),
+    Turns {
+        /// Indexes the query's terms.
+        term: usize,
+        voice: Voice,
+        /// What one mention counts for in a turn.
+        mention_weight: f32,
+    },
     Nodes,
     Phrase,
 }
@@ -35,6 +40,14 @@ struct PostingList {
     weight: f32,
     /// For each segment.
     postings: Vec<Postings>,
+}
+
+/// The rest of a posting list in one segment, as [`Scan::find_best`] reads it.
+struct UnreadPostings<'a> {
+    /// The list's weight, in [`UNIT`]s.
+    weight: u32,
+    docs: &'a [DocId],
+    slots: &'a [Slot],
 }
 
 #[derive(Default)]
@@ -82,7 +95,10 @@ impl Scan {
             {
                 voices.push((
                     voice,
-                    postings(PostingSource::Turns(at, voice, 1.0), LAYOUT.turn[voice as usize])?,
+                    postings(
+                        PostingSource::Turns { term: at, voice, mention_weight: 1.0 },
+                        LAYOUT.turn[voice as usize],
+                    )?,
                 ));
             }
             for (voice, lists) in &voices {
@@ -121,7 +137,11 @@ impl Scan {
             let strongest = voices.iter().find(|(_, lists)| is_heard(lists));
             let strongest = strongest.map_or(1.0, |(voice, _)| weights::of_voice(*voice));
             let list = |(voice, postings)| PostingList {
-                source: PostingSource::Turns(at, voice, weights::of_voice(voice) / strongest),
+                source: PostingSource::Turns {
+                    term: at,
+                    voice,
+                    mention_weight: weights::of_voice(voice) / strongest,
+                },
                 weight: weight * weights::of_voice(voice).sqrt(),
                 postings,
             };
@@ -160,7 +180,10 @@ impl Scan {
     /// reading the positions of their stop words would double a search's time.
     fn may_have_phrase(&self, segment: usize, terms: &[usize]) -> bool {
         let has_all = |wanted: Voice| {
-            let is_wanted = |list: &&PostingList| matches!(list.source, PostingSource::Turns(term, voice, _) if voice == wanted && terms.contains(&term));
+            let is_wanted = |list: &&PostingList| match list.source {
+                PostingSource::Turns { term, voice, .. } => voice == wanted && terms.contains(&term),
+                _ => false,
+            };
             let mut lists: Vec<_> =
                 self.lists.iter().filter(is_wanted).map(|list| &list.postings[segment].docs).collect();
             lists.sort_unstable_by_key(|docs| docs.len());
@@ -174,23 +197,25 @@ impl Scan {
     fn find_best(&mut self, view: &View) {
         let (mut best, mut sums) = (vec![0_u32; self.best.len()], [0_u32; CHUNK]);
         for (segment, map) in view.maps.iter().enumerate() {
-            let lists =
-                self.lists.iter().map(|list| ((list.weight * UNIT).ceil() as u32, &list.postings[segment]));
-            let mut unread: Vec<_> =
-                lists.map(|(worth, postings)| (worth, &postings.docs[..], &postings.slots[..])).collect();
+            let lists = self.lists.iter().map(|list| UnreadPostings {
+                weight: (list.weight * UNIT).ceil() as u32,
+                docs: &list.postings[segment].docs,
+                slots: &list.postings[segment].slots,
+            });
+            let mut unread: Vec<_> = lists.collect();
             for chunk in 1..=map.traits.len().div_ceil(CHUNK) {
-                unread.retain(|(_, docs, _)| !docs.is_empty());
+                unread.retain(|list| !list.docs.is_empty());
                 if unread.is_empty() {
                     break;
                 }
                 sums.fill(0);
-                for (worth, docs, slots) in &mut unread {
+                for UnreadPostings { weight, docs, slots } in &mut unread {
                     let mut read = 0;
                     for (doc, slot) in
                         docs.iter().zip(*slots).take_while(|(doc, _)| (**doc as usize) < chunk * CHUNK)
                     {
                         let sum = &mut sums[*doc as usize % CHUNK];
-                        *sum += *worth;
+                        *sum += *weight;
                         best.get_mut(*slot as usize).into_iter().for_each(|best| *best = (*sum).max(*best));
                         read += 1;
                     }
@@ -229,14 +254,14 @@ impl Scan {
                             let (position, lengths) =
                                 (run.place_of(doc), map.traits[doc as usize].length_codes.map(usize::from));
                             match list.source {
-                                PostingSource::Turns(term, voice, worth) => {
+                                PostingSource::Turns { term, voice, mention_weight } => {
                                     let document = DocAddress::new(segment as u32, doc);
                                     found.matches.push(Match {
                                         document,
                                         position,
                                         term,
                                         voice,
-                                        count: worth
+                                        count: mention_weight
                                             * count
                                             * turn_factors[voice as usize][lengths[voice as usize]],
                                     });

@@ -21,20 +21,27 @@ pub(in crate::search) struct NamedSpeakers {
     pub names: Vec<String>,
 }
 
+/// A speaker with a word of the query in their name.
+struct Mention<'a> {
+    segment: usize,
+    /// Indexes the segment's speakers.
+    ordinal: usize,
+    speaker: &'a Speaker,
+}
+
 impl NamedSpeakers {
     pub fn find(view: &View, query: &Query) -> Result<Self> {
         let asked: FxHashSet<_> = query.words.iter().map(|(word, _)| word.as_str()).collect();
         let is_telling = |(word, is_stop): &(String, bool)| !is_stop && asked.contains(word.as_str());
-        // Each with its segment, and its place there.
         let mut mentioned = Vec::new();
         for (segment, map) in view.maps.iter().enumerate() {
             let speakers = map.speakers.iter().enumerate();
             let speakers = speakers.filter(|(_, speaker)| speaker.words.iter().any(is_telling));
-            mentioned.extend(speakers.map(|(place, speaker)| (segment, place, speaker)));
+            mentioned.extend(speakers.map(|(ordinal, speaker)| Mention { segment, ordinal, speaker }));
         }
         let is_whole =
             |speaker: &&Speaker| speaker.words.iter().all(|(word, _)| asked.contains(word.as_str()));
-        let whole: Vec<_> = mentioned.iter().map(|(.., speaker)| *speaker).filter(is_whole).collect();
+        let whole: Vec<_> = mentioned.iter().map(|mention| mention.speaker).filter(is_whole).collect();
         let taken: FxHashSet<_> =
             whole.iter().flat_map(|speaker| &speaker.words).map(|(word, _)| word).collect();
 
@@ -50,11 +57,12 @@ impl NamedSpeakers {
         }
         let mut speakers: Vec<_> = view.maps.iter().map(|map| vec![0.0; map.speakers.len()]).collect();
         let mut present = vec![0.0_f32; view.catalog.entries.len()];
-        for (segment, place, speaker) in mentioned {
+        for Mention { segment, ordinal, speaker } in mentioned {
             // "Professor C" does not name Professor B.
-            let is_partly = speaker.words.iter().any(|word| is_telling(word) && !taken.contains(&word.0));
+            let is_partly =
+                speaker.words.iter().filter(|word| is_telling(word)).any(|(word, _)| !taken.contains(word));
             let sureness = if is_whole(&speaker) { 1.0 } else { PART_OF_A_NAME * f32::from(is_partly) };
-            speakers[segment][place] = sureness;
+            speakers[segment][ordinal] = sureness;
             for slot in speaker.slots.iter().take_while(|_| sureness > 0.0) {
                 present.get_mut(*slot as usize).into_iter().for_each(|best| *best = best.max(sureness));
             }

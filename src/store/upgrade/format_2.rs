@@ -9,7 +9,7 @@ use crate::{
 
 /// The turn as its message reads today, if it has such a line.
 pub(super) fn read_anew(stored: &Turn) -> Option<Turn> {
-    let has_id = |part: &Part| matches!(part.0, PartKind::Result(Some(_), _));
+    let has_id = |part: &Part| matches!(part.kind(), PartKind::Result(Some(_), _));
     if !stored.tools.is_empty() || stored.parts.iter().any(has_id) || !stored.text.split('\n').any(is_part) {
         return None;
     }
@@ -28,7 +28,7 @@ pub(super) fn read_anew(stored: &Turn) -> Option<Turn> {
 fn is_part(line: &str) -> bool {
     const BEDROCK: [&str; 7] =
         ["toolUse", "toolResult", "image", "document", "video", "reasoningContent", "cachePoint"];
-    let key = line.strip_prefix("{\"").and_then(|rest| Some(rest.split_once('"')?.0));
+    let key = line.strip_prefix("{\"").and_then(|rest| rest.split_once('"')).map(|(key, _)| key);
     key.is_some_and(|key| {
         BEDROCK.contains(&key) || line.contains("\"toolCallId\":") || line.contains("\"approvalId\":")
     })
