@@ -80,7 +80,8 @@ impl NamedDays {
     fn by_calendar(found: &Captures) -> Option<Self> {
         let part = |name| found.name(name).map(|part| part.as_str());
         let number = |name| part(name)?.parse::<i16>().ok();
-        let (mut recurs, words) = (false, found.get(0)?.range());
+        let mut recurs = false;
+        let words = found.get(0)?.range();
         let (first, length) = if let Some(iso) = part("iso") {
             (iso.replace('/', "-").parse().ok()?, 1.day())
         } else if let Some(month) = part("iso_month") {
@@ -88,8 +89,9 @@ impl NamedDays {
         } else if let Some(year) = number("whole_year") {
             (Date::new(year, 1, 1).ok()?, 1.year())
         } else {
-            let (name, day, year) =
-                (part("month")?.to_lowercase(), number("day").or(number("day_after")), number("year"));
+            let name = part("month")?.to_lowercase();
+            let day = number("day").or(number("day_after"));
+            let year = number("year");
             let month = MONTHS.iter().position(|month| name.starts_with(month))? as i8 + 1;
             // Alone, "may" and "march" are more often verbs.
             day.or(year).map(drop).or(part("lead").map(drop))?;

@@ -36,11 +36,13 @@ impl Search {
             if nodes.is_empty() {
                 return Ok(());
             }
-            let (mut texts, mut rows) = (Vec::new(), Vec::new());
+            let mut texts = Vec::new();
+            let mut rows = Vec::new();
             for unembedded in &nodes {
                 let (turns, said): (Vec<_>, Vec<_>) =
                     self.longest_turns(item.key, unembedded).await?.into_iter().unzip();
-                let (node, label) = (unembedded.node.number, &unembedded.node.label);
+                let node = unembedded.node.number;
+                let label = &unembedded.node.label;
                 texts.push(format!("{}. {}", label.title, label.summary));
                 texts.extend(said);
                 rows.push(NodeVectors {
@@ -60,7 +62,8 @@ impl Search {
                     row.passages = self.embedder.passages(identity.clone(), texts).await?.concat();
                 }
             }
-            let (model, if_missing) = (model.clone(), Precondition::Item(item.key));
+            let model = model.clone();
+            let if_missing = Precondition::Item(item.key);
             let save = self.store.edit(&identity.owner, (&item.namespace, id), if_missing, move |edit| {
                 Box::pin(async move { edit.save_vectors(&model, rows).await })
             });
@@ -71,7 +74,8 @@ impl Search {
     /// What people and agents said in a leaf's span, without tool calls and output.
     async fn longest_turns(&self, item: ItemKey, leaf: &Unembedded) -> Result<Vec<(u32, String)>> {
         let mut unread = leaf.node.span.filter(|_| leaf.is_leaf).map_or(0..0, |span| span.range());
-        let (mut longest, mut most) = (Vec::new(), TURNS_PER_TOPIC);
+        let mut longest = Vec::new();
+        let mut most = TURNS_PER_TOPIC;
         while !unread.is_empty() {
             let turns = self.store.abridged_turns(item, unread.clone()).await?;
             if turns.is_empty() {

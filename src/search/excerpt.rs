@@ -65,7 +65,7 @@ impl Excerpt {
         let Some(ScoredPiece { piece, mut found, core, .. }) = best else {
             return Self { text: String::new(), truncated: false, start: 0, highlights: Vec::new() };
         };
-        let Readable { heading, text, source, offset } = piece;
+        let Readable { heading, mut text, source, offset } = piece;
         let mut shown = if head(&text, EXCERPT_CHARS).len() == text.len() {
             0..text.len()
         } else {
@@ -79,7 +79,7 @@ impl Excerpt {
                     source.floor_char_boundary(at.saturating_sub(core.start - shown.start.min(core.start)))
                 }),
         };
-        let (truncated, mut text) = (pieces > 1 || shown.len() < text.len() || heading.is_some(), text);
+        let truncated = pieces > 1 || shown.len() < text.len() || heading.is_some();
         if let Some(heading) = heading {
             let in_heading = matches(&heading, query);
             let says_more = found.iter().any(|found| {
@@ -137,7 +137,9 @@ impl Highlighter {
 
 /// `text` cut at the ends of its `highlights`. Each piece comes with whether it is one.
 pub fn marked_pieces<'a>(text: &'a str, highlights: &[[usize; 2]]) -> Vec<(&'a str, bool)> {
-    let (mut rest, mut read, mut pieces) = (text, 0, Vec::new());
+    let mut rest = text;
+    let mut read = 0;
+    let mut pieces = Vec::new();
     for (end, is_marked) in highlights.iter().flat_map(|[start, end]| [(*start, false), (*end, true)]) {
         let piece = head(rest, end.saturating_sub(read));
         (rest, read) = (&rest[piece.len()..], end);
@@ -188,7 +190,10 @@ fn matches(text: &str, query: &Query) -> Vec<Match> {
 fn densest(matches: &[Match], weights: &[f32]) -> (Range<usize>, i64) {
     let worth = |what: usize| weights.get(what).map_or(1_000_000, |weight| (weight * 100.0) as i64 + 1);
     let mut counts = vec![0_u32; matches.iter().map(|found| found.what + 1).max().unwrap_or(0)];
-    let (mut best, mut best_worth, mut total, mut first) = (0..0, 0, 0, 0);
+    let mut best = 0..0;
+    let mut best_worth = 0;
+    let mut total = 0;
+    let mut first = 0;
     for (last, found) in matches.iter().enumerate() {
         counts[found.what] += 1;
         total += if counts[found.what] == 1 { worth(found.what) } else { 0 };

@@ -142,7 +142,8 @@ impl Search {
         let found = hits::fetch(&self.store, &query, &ranking.term_weights, &wanted).await?;
         let hits = wanted.iter().zip(found).filter_map(|((ranked, _), hit)| {
             let item = &ranked.entry.listed.item;
-            let (namespace, metadata) = (item.namespace.clone(), item.metadata.clone());
+            let namespace = item.namespace.clone();
+            let metadata = item.metadata.clone();
             Some(ContextHit {
                 hit: hit?,
                 namespace,

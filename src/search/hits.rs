@@ -118,7 +118,8 @@ impl NodeHit {
 
 impl Candidate {
     pub(super) fn new(ranked: &RankedItem) -> Self {
-        let (listed, item) = (&ranked.entry.listed, &ranked.entry.listed.item);
+        let listed = &ranked.entry.listed;
+        let item = &ranked.entry.listed.item;
         Self {
             user_id: ranked.entry.user.clone(),
             drill_node_id: item.node_id(NodeNumber::ROOT),
@@ -185,7 +186,8 @@ async fn fetch_at_once(
     };
     let pending: Vec<_> = wanted.iter().map(pending_hit).collect();
     let bytes = turns.iter().flatten().map(|turn| turn.text.len()).sum();
-    let (query, term_weights) = (query.clone(), term_weights.to_vec());
+    let query = query.clone();
+    let term_weights = term_weights.to_vec();
     let cut = move || {
         let hits = turns.into_iter().zip(pending).map(|(turn, pending)| {
             let PendingHit { user_id, drill_node_id, topic, scored } = pending;

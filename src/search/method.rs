@@ -102,8 +102,10 @@ impl Search {
                 search_metadata,
             });
         };
-        let (text, corrects) = (text.to_owned(), search_metadata.method != Method::Semantic);
-        let (parsed_in, bounded_by) = (view.clone(), filters.clone());
+        let text = text.to_owned();
+        let corrects = search_metadata.method != Method::Semantic;
+        let parsed_in = view.clone();
+        let bounded_by = filters.clone();
         let prepare = move || {
             let mut query = Query::parse(&text, &parsed_in.languages);
             if corrects {
@@ -122,10 +124,10 @@ impl Search {
             };
             cpu::query(rank).await?
         } else {
-            let (bound_query, is_alone) =
-                (Arc::new(cpu::query(prepare).await?), search_metadata.method == Method::Semantic);
-            let (query, vector) =
-                (bound_query.query.clone(), self.vector(caller, &bound_query, &mut search_metadata));
+            let bound_query = Arc::new(cpu::query(prepare).await?);
+            let is_alone = search_metadata.method == Method::Semantic;
+            let query = bound_query.query.clone();
+            let vector = self.vector(caller, &bound_query, &mut search_metadata);
             let ranking = if view.catalog.is_partial() {
                 let vector = vector.await?;
                 let view =

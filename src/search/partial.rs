@@ -37,7 +37,9 @@ impl Search {
             Some(only) => vec![only],
             None => cpu::query(move || by_rough_score(&bound_query, vector, is_alone)).await?,
         };
-        let (mut unread, mut batch_size, mut admitted) = (&candidates[..], MIN_ADMITTED + 1, 0);
+        let mut unread = &candidates[..];
+        let mut batch_size = MIN_ADMITTED + 1;
+        let mut admitted = 0;
         while admitted < MIN_ADMITTED && !unread.is_empty() {
             let batch;
             (batch, unread) = unread.split_at(batch_size.min(unread.len()));
@@ -79,8 +81,8 @@ fn by_rough_score(
     let similarity = vector.map(|vector| Similarity::measure(view, bounds, vector, is_alone));
     let scan = if is_alone { Scan::blank(view) } else { Scan::run(bound_query)? };
     let slots = bound_query.shortlist(&scan, similarity.as_ref(), usize::MAX);
-    let (name, all) =
-        (ItemStats::name_hash(bound_query.query.text.trim()), 0..view.catalog.entries.len() as Slot);
+    let name = ItemStats::name_hash(bound_query.query.text.trim());
+    let all = 0..view.catalog.entries.len() as Slot;
     let named =
         all.filter_map(|slot| view.catalog.stats(slot)).filter(|stats| stats.name_hashes.contains(&name));
     Ok(named

@@ -121,14 +121,16 @@ impl Query {
             && !text.split_whitespace().any(|word| is_stop_word(&word.to_lowercase()));
         let is_lookup = text.split_whitespace().count() <= MAX_LOOKUP_WORDS[usize::from(is_bare)];
         let dates = NamedDays::all_in(text, Time::now().date());
-        let (mut terms, mut words, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut terms = Vec::new();
+        let mut words = Vec::new();
+        let mut seen = HashSet::new();
         let particles = korean::particles(text);
         analyse(text, |term| {
             let word = &text[term.range.clone()];
             let is_foreign_stop =
                 term.kind == Kind::Word && languages.iter().any(|language| language.is_stop_word(word));
-            let (text, kind) =
-                (term.text.to_owned(), if is_foreign_stop { Kind::StopWord } else { term.kind });
+            let text = term.text.to_owned();
+            let kind = if is_foreign_stop { Kind::StopWord } else { term.kind };
             words.extend(kind.is_positional().then(|| (text.clone(), term.range.clone())));
             let particle = particles.iter().find(|particle| particle.contains(&(term.range.end - 1)));
             let kind = match particle {

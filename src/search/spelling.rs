@@ -47,8 +47,8 @@ pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
         query.terms.iter().enumerate().filter(|(_, term)| term.kind == Kind::Word && term.is_subject());
     let unknown: Vec<_> = words.filter(|(_, word)| !is_known(word)).map(|(at, _)| at).collect();
     for (nth, at) in unknown.into_iter().enumerate() {
-        let (before, word) =
-            (&query.text[..query.terms[at].range.start], &query.text[query.terms[at].range.clone()]);
+        let before = &query.text[..query.terms[at].range.start];
+        let word = &query.text[query.terms[at].range.clone()];
         let is_quoted = before.matches(['"', '“', '”']).count() % 2 == 1;
         let is_plain = word.chars().all(char::is_alphabetic)
             && (MIN_LETTERS..=MAX_LETTERS).contains(&word.chars().count());
@@ -100,8 +100,8 @@ pub(super) async fn as_words(store: &Store, corrections: &[Correction]) -> Resul
 }
 
 fn word_in(turn: &Turn, stem: &str) -> Option<String> {
-    let (text, mut word) =
-        (format!("{}\n{}", turn.name.as_deref().unwrap_or_default(), unescaped(&turn.text)), None);
+    let text = format!("{}\n{}", turn.name.as_deref().unwrap_or_default(), unescaped(&turn.text));
+    let mut word = None;
     analyse_in_its_language(&text, |term| {
         word = word.take().or_else(|| (term.text == stem).then(|| text[term.range].to_lowercase()))
     });
@@ -129,7 +129,8 @@ fn guess(view: &View, word: &str, stem: &str) -> Result<Option<String>> {
         .collect();
 
     let is_long = |term: &str| term.chars().count() >= MIN_LETTERS_FOR_TWO_TYPOS;
-    let (start, mut alike) = (head(stem, if is_long(stem) { 3 } else { MIN_LETTERS }), FxHashMap::default());
+    let start = head(stem, if is_long(stem) { 3 } else { MIN_LETTERS });
+    let mut alike = FxHashMap::default();
     for segment in view.searcher.segment_readers() {
         for (term, holders) in terms_starting(segment, start, MAX_TERMS_READ)? {
             // "configurat" is longer than the stem of "configuration".

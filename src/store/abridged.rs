@@ -21,7 +21,8 @@ const MAX_NAME_CHARS: usize = 200;
 
 /// A turn's columns for [`from_row`]. SQL cuts by characters, so it leaves at least enough.
 pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
-    let (end, whole) = (ABRIDGED_END, 2 * ABRIDGED_END);
+    let end = ABRIDGED_END;
+    let whole = 2 * ABRIDGED_END;
     // Bytes come first, since they are known without reading the text.
     format!(
         "role, substr(name, 1, {MAX_NAME_CHARS}) AS name, tools, said_at, parts, CAST(octet_length(text) AS BIGINT) AS bytes, \

@@ -57,20 +57,23 @@ impl PricedCharge {
             cache_write_1h: count("cache_write_1h")?,
             output: count("output")?,
         };
-        let (amount, is_unmatched) = (row.try_get("saved")?, row.count("unmatched")? > 0);
+        let amount = row.try_get("saved")?;
+        let is_unmatched = row.count("unmatched")? > 0;
         let saving = (row.try_get::<Option<i64>, _>("saved_tokens")?).map(|tokens| Saving {
             tokens: tokens as i32,
             amount,
             is_unmatched,
         });
-        let (id, at, model) = (row.try_get("id")?, row.time("charged_at")?, row.try_get("model")?);
+        let id = row.try_get("id")?;
+        let at = row.time("charged_at")?;
+        let model = row.try_get("model")?;
         Ok(Self { charge: Charge { id, at, model, tokens, saving }, cost: row.try_get("cost")? })
     }
 
     /// This report of an answer, completed by an `earlier` one. A log's count of the output may be unfinished.
     fn merged_with(self, earlier: Self) -> Self {
-        let (id, saving) =
-            (self.charge.id, earlier.charge.saving.map(|it| Saving { is_unmatched: false, ..it }));
+        let id = self.charge.id;
+        let saving = earlier.charge.saving.map(|it| Saving { is_unmatched: false, ..it });
         let saving = self.charge.saving.or(saving);
         let mut fuller =
             if earlier.charge.tokens.output > self.charge.tokens.output { earlier } else { self };
@@ -96,7 +99,8 @@ impl Edit<'_> {
         // The other items that have some of them, and whether this one takes those over.
         let mut others = BTreeMap::<ItemKey, bool>::new();
         for charges in charges.chunks(ROWS_AT_ONCE) {
-            let (mut stored, mut rows) = (self.stored_charges(charges).await?, Vec::new());
+            let mut stored = self.stored_charges(charges).await?;
+            let mut rows = Vec::new();
             for new in charges.iter().cloned() {
                 // The size of a prompt tells the requests of one session apart.
                 let is_same = |proxied: &PricedCharge| {
@@ -211,8 +215,8 @@ async fn sum(connection: &mut AnyConnection, item: ItemKey, period: Period) -> R
     let read = |row: &AnyRow| {
         let usd =
             |column| row.try_get::<Option<i64>, _>(column).map(|sum| sum.map(|it| it as f64 / NANOS_PER_USD));
-        let (tokens, model) =
-            (|column| row.count(column).map(|count| count as u64), row.try_get::<String, _>("model")?);
+        let tokens = |column| row.count(column).map(|count| count as u64);
+        let model = row.try_get::<String, _>("model")?;
         let model = if model.is_empty() { "unknown".into() } else { model };
         Ok(Spend {
             input_tokens: tokens("input")?,

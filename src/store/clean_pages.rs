@@ -50,7 +50,8 @@ pub(super) async fn connect(
 /// The space between a leaf's list of rows and the rows themselves.
 fn unused_middle(page: &[u8]) -> Option<Range<usize>> {
     let &[TABLE_LEAF, _, _, a, b, c, d, ..] = page else { return None };
-    let (rows, content) = (u16::from_be_bytes([a, b]), u16::from_be_bytes([c, d]));
+    let rows = u16::from_be_bytes([a, b]);
+    let content = u16::from_be_bytes([c, d]);
     Some(8 + 2 * usize::from(rows)..usize::from(content)).filter(|middle| page.get(middle.clone()).is_some())
 }
 

@@ -70,7 +70,8 @@ impl Store {
     ) -> Result<DeleteGuard> {
         let query = sqlx::query_scalar("SELECT deletions FROM owners WHERE owner = $1").bind(owner.key());
         let deletions = query.fetch_optional(&self.pool).await?.unwrap_or(0);
-        let (session, under_way) = ((owner.clone(), session.clone()), self.under_way.clone());
+        let session = (owner.clone(), session.clone());
+        let under_way = self.under_way.clone();
         *under_way.0.lock().expect("no panic under this lock").entry(session.clone()).or_default() += 1;
         Ok(DeleteGuard(Arc::new(Guarded { deletions, session, parent, under_way })))
     }

@@ -121,7 +121,9 @@ impl Store {
         precondition: Precondition,
         work: Work,
     ) -> Result<()> {
-        let (for_write, namespace, id) = (owner.clone(), namespace.to_owned(), id.clone());
+        let for_write = owner.clone();
+        let namespace = namespace.to_owned();
+        let id = id.clone();
         let embeds = self.embedding_model.is_some();
         let write = self.writer.write(move |mut pipeline| {
             Box::pin(async move {
@@ -133,7 +135,8 @@ impl Store {
                 }
                 let mut rows = pipeline.flush().await?;
                 let deletes = rows.pop_if(|_| matches!(precondition, Precondition::NotDeleted(_)));
-                let (revision, before) = (rows[0].try_get(0)?, rows.get(1).map(Item::from_row).transpose()?);
+                let revision = rows[0].try_get(0)?;
+                let before = rows.get(1).map(Item::from_row).transpose()?;
                 let holds = match precondition {
                     Precondition::None => true,
                     Precondition::Item(seen) => before.as_ref().is_some_and(|item| item.key == seen),

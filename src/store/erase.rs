@@ -46,7 +46,8 @@ impl Erasure<'_> {
 
     async fn delete_session(&mut self, session: SessionId) -> Result<()> {
         let deletion = self.count_delete().await?;
-        let (mut waiting, mut seen) = (vec![session.clone()], HashSet::from([session]));
+        let mut waiting = vec![session.clone()];
+        let mut seen = HashSet::from([session]);
         while let Some(session) = waiting.pop() {
             // Even if nothing is stored yet: another replica or a watcher may be about to.
             let keys = self.keys_to_remember(&session, false).await?;
@@ -126,7 +127,8 @@ impl Erasure<'_> {
             return Ok(None);
         };
         let mut edit = Edit::new(Item::from_row(&row)?, self.pipeline.reborrow(), self.owner.clone(), 0);
-        let (count, has_log) = (edit.item.turn_count, edit.item.metadata.contains_key(ORIGIN));
+        let count = edit.item.turn_count;
+        let has_log = edit.item.metadata.contains_key(ORIGIN);
         let last = count.saturating_sub(REMEMBERED_TURNS);
         let mut recent = edit.turn_keys(last..count).await?;
         edit.read_contents(last, &mut recent, |_| true).await?;
@@ -160,7 +162,8 @@ impl Erasure<'_> {
 
     /// Tells the indexes, from `revision` on, and says whether any item has gone.
     async fn finish(mut self, revision: i64) -> Result<bool> {
-        let (owner, pipeline) = (&self.owner, &mut self.pipeline);
+        let owner = &self.owner;
+        let pipeline = &mut self.pipeline;
         if self.removed.is_empty() {
             pipeline.add(changes::lower(owner));
             return Ok(false);

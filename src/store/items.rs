@@ -277,7 +277,8 @@ impl Store {
 
     /// With their own subagents, to any depth.
     pub async fn subagents(&self, owner: &Owner, parent: &Item) -> Result<Vec<Item>> {
-        let (mut found, mut seen) = (Vec::<Item>::new(), HashSet::from([parent.key]));
+        let mut found = Vec::<Item>::new();
+        let mut seen = HashSet::from([parent.key]);
         let mut next = 0;
         while let Some(id) =
             if next == 0 { Some(&parent.id) } else { found.get(next - 1).map(|item| &item.id) }

@@ -183,7 +183,9 @@ impl Store {
         only: Option<JobKind>,
         lease_time: Duration,
     ) -> Result<Option<Job>> {
-        let (owner, lease, now) = (owner.clone(), fastrand::i64(..), Time::now());
+        let owner = owner.clone();
+        let lease = fastrand::i64(..);
+        let now = Time::now();
         let order = if lane == Lane::Embedder { "DESC" } else { "ASC" };
         let claim = composed(format!(
             "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 WHERE state <> 'failed' AND due_at <= $3 AND id = \
@@ -204,7 +206,8 @@ impl Store {
         lane: Lane,
         lease_time: Duration,
     ) -> Result<Option<Job>> {
-        let (lease, now) = (fastrand::i64(..), Time::now());
+        let lease = fastrand::i64(..);
+        let now = Time::now();
         let kind = if lane == Lane::Embedder { JobKind::Embedding } else { JobKind::Summary };
         let claim = composed(format!(
             "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 \

@@ -73,7 +73,8 @@ impl<'r> Masker<'r> {
 
     /// `None` if it is not JSON.
     pub fn mask_json(&self, json: &mut String) -> Option<bool> {
-        let (mut value, mut texts) = (serde_json::from_str::<Value>(json).ok()?, Vec::new());
+        let mut value = serde_json::from_str::<Value>(json).ok()?;
+        let mut texts = Vec::new();
         collect_texts(&mut value, &mut texts);
         let is_masked = self.mask_all(texts);
         if is_masked {
@@ -111,7 +112,8 @@ impl Store {
         redactor: &Redactor,
         dry_run: bool,
     ) -> Result<Redacted> {
-        let (mut total, mut next) = (Redacted::default(), 0);
+        let mut total = Redacted::default();
+        let mut next = 0;
         loop {
             let items = self.items_from(owner, next).await?;
             let Some((_, last)) = items.last() else { return Ok(total) };
@@ -139,7 +141,8 @@ impl Store {
 
 impl Edit<'_> {
     async fn redact(&mut self, redactor: &Redactor, dry_run: bool) -> Result<Redacted> {
-        let (mut changed, mut secrets) = (Vec::new(), BTreeSet::new());
+        let mut changed = Vec::new();
+        let mut secrets = BTreeSet::new();
         for range in self.turn_batches(0..self.item.turn_count).await? {
             for (position, turn) in range.clone().zip(self.turns(range).await?) {
                 if turn.clone().redacted(redactor) != turn {

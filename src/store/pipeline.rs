@@ -52,7 +52,8 @@ impl Statement {
 
     /// Both as one, with the placeholders of `next` numbered on.
     fn then(mut self, next: Self) -> Self {
-        let (sql, mut pieces) = (self.sql.to_mut(), next.sql.split('$'));
+        let sql = self.sql.to_mut();
+        let mut pieces = next.sql.split('$');
         sql.extend(["; ", pieces.next().unwrap_or_default()]);
         for piece in pieces {
             let (number, rest) = piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count());
@@ -85,7 +86,8 @@ impl<'c> Pipeline<'c> {
 
     /// Runs what was added, in order and up to the first failure, and gives all its rows.
     pub async fn flush(&mut self) -> Result<Vec<AnyRow>> {
-        let (mut statements, mut rows) = (std::mem::take(self.waiting), Vec::new());
+        let mut statements = std::mem::take(self.waiting);
+        let mut rows = Vec::new();
         // PostgreSQL takes only one statement with parameters at a time.
         if self.connection.backend_name() == "SQLite" {
             statements = statements.into_iter().reduce(Statement::then).into_iter().collect();

@@ -39,7 +39,8 @@ impl Edit<'_> {
     /// What storing `turns` would change. Stored text is read only where fingerprints do not decide.
     pub async fn plan(&mut self, turns: &[NewTurn], policy: Policy) -> Result<AppendPlan> {
         let key = |new: &NewTurn| TurnKey::new(new.fingerprint, new.turn.role, new.turn.timestamp);
-        let (mut incoming, turn_count) = (turns.iter().map(key).collect::<Vec<_>>(), self.item.turn_count);
+        let mut incoming = turns.iter().map(key).collect::<Vec<_>>();
+        let turn_count = self.item.turn_count;
         let erased = match policy {
             Policy::Log(cursor) if cursor.skips_erased => self.erased_turns().await?,
             Policy::History { follows: None, .. } => self.erased_turns().await?,
@@ -100,7 +101,8 @@ impl Edit<'_> {
         {
             self.complete_turn(position, new).await?;
         }
-        let (mut added, mut positions) = (Vec::new(), Vec::new());
+        let mut added = Vec::new();
+        let mut positions = Vec::new();
         for (fate, new) in plan.fates.iter().zip(turns) {
             positions.push(if fate.is_new() { Some(plan.keep + added.len()) } else { fate.position() });
             added.extend(match fate {

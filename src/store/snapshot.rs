@@ -58,7 +58,8 @@ impl Store {
         };
         let rows = query.bind(whose).fetch_all(&mut *transaction).await?;
         let revisions = Revisions(rows.iter().map(read).collect::<Result<_>>()?);
-        let (owners, embedding_model) = (owners.clone(), self.embedding_model.clone());
+        let owners = owners.clone();
+        let embedding_model = self.embedding_model.clone();
         Ok((!rows.is_empty()).then_some(Snapshot { revisions, owners, embedding_model, transaction }))
     }
 }
@@ -78,7 +79,8 @@ impl Snapshot {
             let with_user =
                 format!("SELECT l.*, o.user_id FROM ({LISTED}) l JOIN owners o ON o.owner = l.owner WHERE");
             for row in rows(&with_user).await? {
-                let (user, listed) = (row.word("user_id")?, ListedItem::from_row(&row)?);
+                let user = row.word("user_id")?;
+                let listed = ListedItem::from_row(&row)?;
                 items.insert(
                     listed.item.key.0,
                     SearchableItem { user, listed, headings: Vec::new(), vectors: Vec::new() },
@@ -197,7 +199,8 @@ impl Snapshot {
             "SELECT * FROM node_vectors WHERE item_key IN ({items}) AND model = $3 ORDER BY item_key, node"
         ));
         let mut rows = query.bind(owner.key()).bind(revision).bind(&*model).fetch(&mut *self.transaction);
-        let (mut item, mut vectors) = (None, Vec::new());
+        let mut item = None;
+        let mut vectors = Vec::new();
         while let Some(row) = rows.try_next().await? {
             let key = ItemKey(row.try_get("item_key")?);
             if let Some(finished) = item.replace(key).filter(|last| *last != key) {

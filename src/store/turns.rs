@@ -89,7 +89,8 @@ async fn batches(
     let mut batches = Vec::<Range<usize>>::new();
     let mut batch_bytes = 0;
     while let Some(row) = rows.try_next().await? {
-        let (position, bytes) = (row.count("position")?, row.count("bytes")?);
+        let position = row.count("position")?;
+        let bytes = row.count("bytes")?;
         batch_bytes += bytes;
         match batches.last_mut() {
             Some(batch) if batch_bytes <= MAX_BATCH_BYTES && batch.len() < MAX_BATCH_TURNS => {

@@ -63,7 +63,9 @@ impl Accounts for Store {
     }
 
     async fn settle(&self, record: CallRecord) -> Result<()> {
-        let (identity, reservation, usage) = (&record.identity, record.reservation, record.usage);
+        let identity = &record.identity;
+        let reservation = record.reservation;
+        let usage = record.usage;
         let total = Statement::new(
             "INSERT INTO daily_usage (tenant, day, llm_calls, input_tokens, output_tokens) VALUES ($1, $2, 1, $3, $4) \
              ON CONFLICT (tenant, day) DO UPDATE SET llm_calls = daily_usage.llm_calls + 1, \

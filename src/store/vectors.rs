@@ -53,7 +53,8 @@ impl Store {
              AS children FROM summary_nodes n WHERE n.item_key = $2 AND {UNEMBEDDED} ORDER BY n.node DESC LIMIT $3"
         ));
         let read = |row: &AnyRow| {
-            let (is_leaf, revision) = (row.count("children")? == 0, row.try_get("revision")?);
+            let is_leaf = row.count("children")? == 0;
+            let revision = row.try_get("revision")?;
             Ok(Unembedded { node: nodes::from_row(row)?, is_leaf, revision })
         };
         query.bind(model).bind(item.0).bind(int(most)).fetch_all(&self.pool).await?.iter().map(read).collect()

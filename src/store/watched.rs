@@ -79,7 +79,8 @@ impl Store {
 
     /// Those of the files with these keys that were imported, with their bookmarks.
     pub async fn imported_files(&self, owner: &Owner, keys: &[&str]) -> Result<HashMap<String, KnownFile>> {
-        let (prefix, mut files) = (FileReader::Importer.key_prefix(), HashMap::new());
+        let prefix = FileReader::Importer.key_prefix();
+        let mut files = HashMap::new();
         for keys in keys.chunks(100) {
             let query = composed(format!(
                 "SELECT * FROM watched_files WHERE owner = $1 AND file_key IN {}",

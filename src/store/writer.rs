@@ -34,8 +34,8 @@ impl Writer {
     /// queue behind every request.
     pub fn queued(pool: AnyPool) -> std::io::Result<Self> {
         let (queue, mut waiting) = mpsc::channel(1024);
-        let (for_thread, runtime) =
-            (pool.clone(), tokio::runtime::Builder::new_current_thread().enable_time().build()?);
+        let for_thread = pool.clone();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let work = async move {
             // SQLite's thread wakes this one after every statement, and has more of them to run.
             cpu::set_batch_scheduling();

@@ -120,10 +120,8 @@ impl HubModel {
     /// Follows a `GET`'s redirects itself: reqwest would send the token again on a second hop within another host.
     async fn send(&self, method: Method, revision: &str, file: &str) -> Result<Response> {
         let client = reqwest::Client::builder().connect_timeout(TIMEOUT / 3).read_timeout(TIMEOUT);
-        let (client, mut url) = (
-            client.redirect(Policy::none()).build()?,
-            Url::parse(&format!("{}/{revision}/{file}", self.url))?,
-        );
+        let client = client.redirect(Policy::none()).build()?;
+        let mut url = Url::parse(&format!("{}/{revision}/{file}", self.url))?;
         let hub = url.origin();
         for _ in 0..=MAX_REDIRECTS {
             let token = self.token.iter().filter(|_| url.origin() == hub);
@@ -149,7 +147,8 @@ impl HubModel {
 
     /// The file appears whole and checked, or not at all.
     async fn download_file(&self, file: &str, pin: &Pin) -> Result<()> {
-        let (path, unfinished) = (self.copy.join(file), self.copy.join("download.part"));
+        let path = self.copy.join(file);
+        let unfinished = self.copy.join("download.part");
         if pin.sha256.is_some() && sha256_of(path.clone()).await.ok() == pin.sha256 {
             return Ok(());
         }

@@ -154,7 +154,8 @@ impl Embedder {
             cpu::query(move || model.query(&text)).await?
         } else {
             // On a task of its own, so that a call that is given up on is still audited.
-            let (embedder, identity) = (self.clone(), identity.clone());
+            let embedder = self.clone();
+            let identity = identity.clone();
             let call = async move { embedder.ask_server(identity, "embed_query", vec![text]).await };
             let Ok(answer) = tokio::time::timeout(SERVER_TIMEOUT, tokio::spawn(call.in_current_span())).await
             else {

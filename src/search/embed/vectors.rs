@@ -102,7 +102,8 @@ fn scale(row: &[u8]) -> f32 {
 fn dot(row: &[i8], query: &[i16]) -> i32 {
     let plain =
         |a: &[i8], b: &[i16]| a.iter().zip(b).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum::<i32>();
-    let ((row, row_rest), (query, query_rest)) = (row.as_chunks::<32>(), query.as_chunks::<32>());
+    let (row, row_rest) = row.as_chunks::<32>();
+    let (query, query_rest) = query.as_chunks::<32>();
     row.iter().zip(query).map(|(a, b)| plain(a, b)).sum::<i32>() + plain(row_rest, query_rest)
 }
 
@@ -124,7 +125,8 @@ mod tests {
 
     #[test]
     fn sketches_count_the_signs_that_differ() {
-        let (mut sketches, query) = (Sketches::default(), QueryVector::new(&[1.0; 100]));
+        let mut sketches = Sketches::default();
+        let query = QueryVector::new(&[1.0; 100]);
         let rows = [[1.0, 1.0], [1.0, -1.0]].map(|row| Vectors::quantize(&row.repeat(50)));
         sketches.add(7, &Vectors::of(&rows.each_ref().map(Vec::as_slice)).sketches());
         assert_eq!(sketches.distances(&query).collect::<Vec<_>>(), [(7, 0), (7, 50)]);

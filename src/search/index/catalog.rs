@@ -42,7 +42,9 @@ pub struct ItemVectors {
 
 impl ItemVectors {
     pub fn of(stored: &[NodeVectors]) -> Self {
-        let (mut of_nodes, mut of_turns, mut of_passages) = (Vec::new(), Vec::new(), Vec::new());
+        let mut of_nodes = Vec::new();
+        let mut of_turns = Vec::new();
+        let mut of_passages = Vec::new();
         for NodeVectors { turns, vectors, passages, .. } in stored {
             let width = (vectors.len() / (1 + turns.len())).max(1);
             let mut rows = vectors.chunks_exact(width);
@@ -143,7 +145,8 @@ pub struct Catalog {
 impl Catalog {
     /// With no entry loaded. `read` shows it each item's stats and its nodes' sketches.
     pub fn partial(read: impl FnOnce(&mut dyn FnMut(ItemStats, &[u8])) -> Result<()>) -> Result<Self> {
-        let (mut unloaded, mut blocks) = (Vec::new(), Vec::<Sketches>::new());
+        let mut unloaded = Vec::new();
+        let mut blocks = Vec::<Sketches>::new();
         read(&mut |stats, sketches| {
             blocks.resize_with(unloaded.len() / SLOTS_PER_BLOCK + 1, Sketches::default);
             blocks[unloaded.len() / SLOTS_PER_BLOCK].add(unloaded.len() as Slot, sketches);

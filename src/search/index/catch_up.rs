@@ -95,8 +95,8 @@ pub async fn catch_up(
     let has_stale_sketches =
         held.is_some() && model.is_some() && folder.lock().is_ok_and(|folder| folder.sketch_model != model);
     let is_partial = loading == Loading::AsNeeded && held.is_some() && !has_stale_sketches;
-    let (held, earlier) =
-        (held.unwrap_or_default(), earlier.filter(|view| !is_partial && !view.catalog.is_partial()));
+    let held = held.unwrap_or_default();
+    let earlier = earlier.filter(|view| !is_partial && !view.catalog.is_partial());
     let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
     let nothing = Revisions::default();
     let unknown = snapshot.writers_since(if earlier.is_some() || is_partial { &held } else { &nothing });
@@ -116,7 +116,8 @@ pub async fn catch_up(
 
     let revisions = snapshot.revisions.clone();
     let commit = move |folder: &mut IndexFolder| {
-        let (checksum, searcher) = (revisions.checksum(), folder.commit(revisions, model)?);
+        let checksum = revisions.checksum();
+        let searcher = folder.commit(revisions, model)?;
         let catalog =
             if is_partial { Catalog::partial(|take| ItemStats::read_all(&searcher, take))? } else { catalog };
         View::new(checksum, taken, searcher, catalog, earlier.as_deref())
@@ -141,7 +142,8 @@ struct DocumentFeed<'a> {
 impl DocumentFeed<'_> {
     /// Without an `earlier` view, the catalog also lacks the items that have not changed.
     async fn owner(&mut self, owner: &Owner, catalog: &mut Catalog, earlier: Option<&View>) -> Result<()> {
-        let (in_memory, user) = (earlier.map_or(0, |_| self.since), self.snapshot.owners.label(owner));
+        let in_memory = earlier.map_or(0, |_| self.since);
+        let user = self.snapshot.owners.label(owner);
         let mut trees = self.snapshot.trees_since(owner, in_memory).await?;
         let mut meanings: HashMap<_, _> = HashMap::new();
         let keep = |item, vectors: &[_]| drop(meanings.insert(item, Arc::new(ItemVectors::of(vectors))));
@@ -196,7 +198,8 @@ impl DocumentFeed<'_> {
             self.turns(&now.listed, from).await?;
         }
         self.nodes(now, before).await?;
-        let (key, stats) = (now.listed.item.key, encode_stats(now));
+        let key = now.listed.item.key;
+        let stats = encode_stats(now);
         if before.is_none_or(|before| encode_stats(before) != stats) {
             self.delete(DeleteGroup::Stats(key));
             self.operations.push(UserOperation::Add(stats_document(key, &stats)));
@@ -288,7 +291,8 @@ impl DocumentFeed<'_> {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        let (operations, bytes) = (std::mem::take(&mut self.operations), std::mem::take(&mut self.bytes));
+        let operations = std::mem::take(&mut self.operations);
+        let bytes = std::mem::take(&mut self.bytes);
         with_folder(self.folder, move |folder| folder.apply(operations, bytes)).await
     }
 }

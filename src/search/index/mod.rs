@@ -165,7 +165,8 @@ impl Indexes {
     /// Indexes what this process writes, so that a search seldom has to wait for it.
     pub async fn follow_writes(self: Arc<Self>) {
         let mut writes = self.store.watch_writes();
-        let (mut changed, mut last_round) = (HashSet::new(), Duration::ZERO);
+        let mut changed = HashSet::new();
+        let mut last_round = Duration::ZERO;
         loop {
             // Under heavy writing, fewer and larger commits leave more of the CPU to requests.
             let pause = tokio::time::sleep((last_round * 8).clamp(MIN_PAUSE, MAX_PAUSE));
@@ -234,9 +235,12 @@ impl Indexes {
         arrived: Instant,
         how: Update,
     ) -> Result<Option<Arc<View>>> {
-        let (indexes, index, whose) = (self.clone(), self.of(whose), whose.clone());
+        let indexes = self.clone();
+        let index = self.of(whose);
+        let whose = whose.clone();
         let task = tokio::spawn(async move {
-            let (mut open, rebuild) = (index.open.lock().await, how == Update::Rebuild);
+            let mut open = index.open.lock().await;
+            let rebuild = how == Update::Rebuild;
             if let Some(open) =
                 open.as_ref().filter(|open| how == Update::CatchUp && open.view.taken > arrived)
             {

@@ -114,12 +114,15 @@ impl SegmentMap {
         let node_lengths = segment.get_fieldnorms_reader(LAYOUT.node)?;
         let [said, done, seen] = LAYOUT.turn.map(|field| segment.get_fieldnorms_reader(field));
         let turn_lengths = [said?, done?, seen?];
-        let (items, places) =
-            (columns.i64(ITEM)?.first_or_default_col(0), columns.u64(PLACE)?.first_or_default_col(0));
-        let (times, manners, names) =
-            (columns.column_opt::<i64>(SAID_AT)?, columns.column_opt::<u64>(MANNER)?, columns.str(SPEAKER)?);
-        let (mut traits, mut speakers) = (Vec::with_capacity(segment.max_doc() as usize), Vec::new());
-        let (mut runs, mut strides) = (Vec::<DocumentRun>::new(), Vec::new());
+        let items = columns.i64(ITEM)?.first_or_default_col(0);
+        let places = columns.u64(PLACE)?.first_or_default_col(0);
+        let times = columns.column_opt::<i64>(SAID_AT)?;
+        let manners = columns.column_opt::<u64>(MANNER)?;
+        let names = columns.str(SPEAKER)?;
+        let mut traits = Vec::with_capacity(segment.max_doc() as usize);
+        let mut speakers = Vec::new();
+        let mut runs = Vec::<DocumentRun>::new();
+        let mut strides = Vec::new();
         if let Some(names) = &names {
             let mut name = String::new();
             for ordinal in 0..names.num_terms() as u64 {
@@ -137,7 +140,8 @@ impl SegmentMap {
                 speaker.slots.extend((speaker.slots.last() != Some(&slot)).then_some(slot));
             }
             let manner = manners.as_ref().and_then(|manners| manners.first(doc));
-            let (place, has_turns) = (places.get_val(doc) as u32, manner.is_some());
+            let place = places.get_val(doc) as u32;
+            let has_turns = manner.is_some();
             strides.extend(
                 doc.is_multiple_of(STRIDE).then_some(Stride { runs_before: runs.len() as u32, starts: 0 }),
             );
@@ -160,7 +164,9 @@ impl SegmentMap {
                 manner: manner.unwrap_or(0) as u8,
             });
         }
-        let (mut turns, mut voiced, mut terms_by_slot) = (0, [0; 3], FxHashMap::<_, [f32; 3]>::default());
+        let mut turns = 0;
+        let mut voiced = [0; 3];
+        let mut terms_by_slot = FxHashMap::<_, [f32; 3]>::default();
         for run in runs.iter().filter(|run| run.has_turns) {
             let sums = terms_by_slot.entry(run.slot).or_default();
             for terms in traits[run.start as usize..run.end as usize].iter().map(DocumentTraits::terms) {
@@ -238,7 +244,8 @@ pub(super) fn first_live_doc(
 pub fn terms_starting(segment: &SegmentReader, start: &str, most: usize) -> Result<Vec<(String, u32)>> {
     let mut found = Vec::new();
     for field in LAYOUT.turn.into_iter().chain([LAYOUT.node]) {
-        let (inverted, limit) = (segment.inverted_index(field)?, found.len() + most);
+        let inverted = segment.inverted_index(field)?;
+        let limit = found.len() + most;
         let mut terms = inverted.terms().range().ge(start).into_stream().map_err(Error::internal)?;
         while let Some((term, info)) =
             terms.next().filter(|(term, _)| term.starts_with(start.as_bytes()) && found.len() < limit)

@@ -17,7 +17,8 @@ const PAUSE: Duration = Duration::from_secs(5);
 impl Indexes {
     /// Keeps them at most a few seconds behind this process's writes.
     pub async fn follow_tenants(self: Arc<Self>) {
-        let (mut writes, mut large) = (self.store.watch_writes(), HashSet::new());
+        let mut writes = self.store.watch_writes();
+        let mut large = HashSet::new();
         // `None` stands for every tenant.
         let mut changed = HashSet::from([None]);
         loop {

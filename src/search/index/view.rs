@@ -84,7 +84,8 @@ impl View {
             }
         }
         for (slot, TermCount { all, weighted }) in (0..).zip(terms) {
-            let (stats, share) = (catalog.stats(slot), if all > 0.0 { weighted / all } else { 1.0 });
+            let stats = catalog.stats(slot);
+            let share = if all > 0.0 { weighted / all } else { 1.0 };
             let bytes = stats.map_or(0.0, |stats| stats.text_bytes as f32 * share);
             totals.item_bytes.push(bytes);
             totals.periods.push(stats.map(|stats| stats.period));

@@ -55,7 +55,8 @@ pub(in crate::search) struct BoundQuery {
 impl BoundQuery {
     pub fn new(view: Arc<View>, query: Arc<Query>, bounds: Bounds) -> Result<Self> {
         let is_meant = |entry: &CatalogEntry| {
-            let (words, listed) = (query.text.trim(), &entry.listed);
+            let words = query.text.trim();
+            let listed = &entry.listed;
             listed.item.id.as_str() == words
                 || listed.title.as_ref().is_some_and(|title| title.eq_ignore_ascii_case(words))
                     && bounds.admits_summaries(listed.item.period)

@@ -86,8 +86,8 @@ impl<'a> Scorer<'a> {
             let above_any_phrase = self.exact_match * (self.bound_query.query.phrases.len() + 2) as f32;
             nodes.insert(NodeNumber::ROOT, above_any_phrase);
         }
-        let (is_good, is_work) =
-            (is_meant || self.matches_well(&found, turns.first()), found.passages().is_some());
+        let is_good = is_meant || self.matches_well(&found, turns.first());
+        let is_work = found.passages().is_some();
         turns.truncate(most);
         let mut nodes: Vec<_> =
             nodes.into_iter().map(|(number, score)| ScoredNode { number, score }).collect();
@@ -169,7 +169,8 @@ impl<'a> Scorer<'a> {
             .chain(root)
             .filter(|_| self.bound_query.bounds.admits_summaries(found.entry.listed.item.period));
         let score = |number: &NodeNumber| {
-            let (words, meaning) = (found.node_words(*number), self.meaning(found.node_cosine(*number)));
+            let words = found.node_words(*number);
+            let meaning = self.meaning(found.node_cosine(*number));
             let signals =
                 Signals { own_words: words, own_meaning: meaning, topic_meaning: meaning, ..of_item };
             let length = self.manner * weights::length(weights::FULL_TURN / 3);
@@ -219,8 +220,8 @@ impl<'a> Scorer<'a> {
                 .asks()
                 .then(|| (position + 1, own.inside().iter().map(|found| terms[found.term]).sum()));
             let exact = found.phrases.get(&position).copied().unwrap_or(0.0);
-            let (score, node) =
-                (signals.score() + exact * self.exact_match, leaf.unwrap_or(NodeNumber::ROOT));
+            let score = signals.score() + exact * self.exact_match;
+            let node = leaf.unwrap_or(NodeNumber::ROOT);
             ScoredTurn { position: position as usize, score, node }
         };
         self.candidates(found).into_iter().map(&mut score).collect()
@@ -250,7 +251,8 @@ impl<'a> Scorer<'a> {
         let by_speaker = named.present[found.slot as usize] > 0.0 && (has_no_subject || reach == 0);
         let by_date = has_no_subject
             && self.bound_query.closeness(found.entry.listed.item.period) > weights::NEAR_A_DATE;
-        let (mut turns, mut wanted) = (Vec::with_capacity(positions.len()), &positions[..]);
+        let mut turns = Vec::with_capacity(positions.len());
+        let mut wanted = &positions[..];
         for (segment, run) in &found.runs {
             let mut add = |position: u32, needs_speaker: bool| {
                 let traits = view.maps[*segment].traits[(run.start + position - run.first_place) as usize];

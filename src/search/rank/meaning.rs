@@ -65,7 +65,8 @@ impl Similarity {
         if embedded.len() > COMPARED_EXACTLY {
             embedded.select_nth_unstable(COMPARED_EXACTLY);
         }
-        let (mut nearest, mut aboutness) = (vec![None; distances.len()], vec![0.0; distances.len()]);
+        let mut nearest = vec![None; distances.len()];
+        let mut aboutness = vec![0.0; distances.len()];
         for (rank, (distance, slot)) in embedded.into_iter().enumerate() {
             let at = slot as usize;
             if let Some(entry) = view.catalog.entries[at].as_ref().filter(|_| rank < COMPARED_EXACTLY) {

@@ -67,7 +67,8 @@ impl BoundQuery {
     /// one short list, and what a longer list adds can only follow it.
     pub fn rank(&self, scan: Scan, similarity: Option<&Similarity>, wanted: Wanted) -> Result<Ranking> {
         let short = if similarity.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
-        let (slots, lead) = (self.shortlist(&scan, similarity, weights::LONG_LIST), short * 2 / 3);
+        let slots = self.shortlist(&scan, similarity, weights::LONG_LIST);
+        let lead = short * 2 / 3;
         let score = |seats: usize| {
             self.score(&scan, similarity, &slots[..seats.min(slots.len())], short, wanted.turns_per_item())
         };
@@ -129,7 +130,8 @@ impl BoundQuery {
 
     /// Best first.
     pub fn shortlist(&self, scan: &Scan, similarity: Option<&Similarity>, size: usize) -> Vec<Slot> {
-        let (is_dated, has_no_subject) = (!self.query.dates.is_empty(), self.has_no_subject());
+        let is_dated = !self.query.dates.is_empty();
+        let has_no_subject = self.has_no_subject();
         let meaning = |slot: usize| similarity.and_then(|all| all.nearest[slot]);
         // An item that is not embedded yet must not lose its place to those that are.
         let unknown = (0..scan.session.len()).filter_map(meaning).fold(0.0, f32::max);
@@ -145,7 +147,8 @@ impl BoundQuery {
         ]
         .map(|signals| signals.score());
         let rough = |slot: usize| {
-            let (words, speaker) = (scan.best[slot], self.named.present[slot]);
+            let words = scan.best[slot];
+            let speaker = self.named.present[slot];
             let matches = words + speaker > 0.0 || is_dated && has_no_subject;
             let meaning =
                 meaning(slot).or(matches.then_some(unknown)).filter(|_| self.bounds.admits(slot as Slot))?;

@@ -68,7 +68,8 @@ fn count_in_segment(
         inverted.read_postings(&term, IndexRecordOption::WithFreqsAndPositions).map_err(Error::internal)
     });
     let (Some(mut first), Some(mut second)) = (first?, second?) else { return Ok(()) };
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let mut before = Vec::new();
+    let mut after = Vec::new();
     for (turn, seat) in turns {
         for (postings, positions) in [(&mut first, &mut before), (&mut second, &mut after)] {
             postings.seek(turn.doc_id);

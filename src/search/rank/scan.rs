@@ -70,7 +70,8 @@ impl Scan {
 
     pub fn run(bound_query: &BoundQuery) -> Result<Self> {
         let BoundQuery { view, query, bounds, named, .. } = bound_query;
-        let (mut scan, totals) = (Self::blank(view), &view.totals);
+        let mut scan = Self::blank(view);
+        let totals = &view.totals;
         let lengths: Vec<_> = totals
             .item_bytes
             .iter()
@@ -88,7 +89,8 @@ impl Scan {
             };
             let holders =
                 |lists: &[Postings]| lists.iter().map(|postings| postings.docs.len()).sum::<usize>();
-            let (mut voices, nodes) = (Vec::new(), postings(PostingSource::Nodes, LAYOUT.node)?);
+            let mut voices = Vec::new();
+            let nodes = postings(PostingSource::Nodes, LAYOUT.node)?;
             for voice in Voice::ALL
                 .into_iter()
                 .filter(|voice| view.maps.iter().any(|map| map.voiced[*voice as usize] > 0))
@@ -195,7 +197,8 @@ impl Scan {
     }
 
     fn find_best(&mut self, view: &View) {
-        let (mut best, mut sums) = (vec![0_u32; self.best.len()], [0_u32; CHUNK]);
+        let mut best = vec![0_u32; self.best.len()];
+        let mut sums = [0_u32; CHUNK];
         for (segment, map) in view.maps.iter().enumerate() {
             let lists = self.lists.iter().map(|list| UnreadPostings {
                 weight: (list.weight * UNIT).ceil() as u32,
@@ -250,9 +253,10 @@ impl Scan {
                     {
                         let postings = &list.postings[segment];
                         for at in postings.within(run) {
-                            let (doc, count) = (postings.docs[at], postings.counts[at] as f32);
-                            let (position, lengths) =
-                                (run.place_of(doc), map.traits[doc as usize].length_codes.map(usize::from));
+                            let doc = postings.docs[at];
+                            let count = postings.counts[at] as f32;
+                            let position = run.place_of(doc);
+                            let lengths = map.traits[doc as usize].length_codes.map(usize::from);
                             match list.source {
                                 PostingSource::Turns { term, voice, mention_weight } => {
                                     let document = DocAddress::new(segment as u32, doc);

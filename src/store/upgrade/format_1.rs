@@ -82,7 +82,8 @@ async fn summary_before(edit: &mut Edit<'_>, position: usize) -> Result<Option<F
     let Some::<String>(outline) = query.fetch_optional(edit.pipeline.connection().await?).await? else {
         return Ok(None);
     };
-    let (mut rest, mut fields) = (format!("\n{outline}"), Fields::default());
+    let mut rest = format!("\n{outline}");
+    let mut fields = Fields::default();
     // From the last field to the first.
     let mut take = |name: &str| {
         let heading = format!("\n{name}:\n- ");
