@@ -33,7 +33,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
     }
 
     pub fn get(&self, key: Digest) -> Option<Arc<V>> {
-        self.entries.get(&key).map(typed)
+        self.entries.get(&key).map(downcast)
     }
 
     pub fn insert(&self, key: Digest, value: V) -> Arc<V> {
@@ -57,10 +57,10 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// Callers that miss the same key at once share one call of `make`.
     pub fn get_or_insert_with(&self, key: Digest, make: impl FnOnce() -> V) -> Arc<V> {
         let make: Box<dyn FnOnce() -> Shared> = Box::new(|| Arc::new(make()));
-        typed(self.entries.get_with(key, make))
+        downcast(self.entries.get_with(key, make))
     }
 }
 
-fn typed<V: Send + Sync + 'static>(value: Shared) -> Arc<V> {
+fn downcast<V: Send + Sync + 'static>(value: Shared) -> Arc<V> {
     value.downcast().expect("a cache holds values of one type")
 }

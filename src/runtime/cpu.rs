@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Below this many bytes of text, changing threads costs more than the work.
-const WORTH_A_THREAD: usize = 16 * 1024;
+const MIN_OFFLOAD_BYTES: usize = 16 * 1024;
 /// Work on this many bytes of text takes tenths of a second. A model's whole context has fewer.
 const HEAVY_BYTES: usize = 1 << 20;
 
@@ -36,7 +36,7 @@ tokio::task_local! {
 struct Lane {
     /// Only its pool of blocking threads is used.
     threads: Runtime,
-    places: Semaphore,
+    permits: Semaphore,
     /// Of the owners that have work here. Work on nobody's behalf has one share in all.
     shares: Mutex<HashMap<Option<Owner>, Weak<Semaphore>>>,
 }
@@ -47,7 +47,7 @@ impl Lane {
         let threads = runtime.thread_name(name).on_thread_start(move || lower_priority(niceness)).build();
         Self {
             threads: threads.expect("it needs no resource yet"),
-            places: Semaphore::new(2 * cores()),
+            permits: Semaphore::new(2 * cores()),
             shares: Mutex::default(),
         }
     }
@@ -95,7 +95,7 @@ pub fn set_batch_scheduling() {
 }
 
 pub fn is_small(bytes: usize) -> bool {
-    bytes < WORTH_A_THREAD
+    bytes < MIN_OFFLOAD_BYTES
 }
 
 pub fn is_heavy(bytes: usize) -> bool {
@@ -150,16 +150,16 @@ async fn run<T: Send + 'static>(
 /// Waits for a place in `queue`, and starts `work`. It is boxed so that tokio's task code is compiled
 /// once, and not for each caller.
 async fn spawn(queue: Queue, work: Box<dyn FnOnce() + Send>) {
-    let (threads, share, place) = match queue {
+    let (threads, share, permit) = match queue {
         Queue::Queries => (Handle::current(), None, QUERIES.acquire().await.ok()),
         Queue::Lane(lane) => {
             let share = lane.share().acquire_owned().await.ok();
-            (lane.threads.handle().clone(), share, lane.places.acquire().await.ok())
+            (lane.threads.handle().clone(), share, lane.permits.acquire().await.ok())
         }
         Queue::Unbounded => (HEAVY.threads.handle().clone(), None, None),
     };
     threads.spawn_blocking(move || {
-        let _held_even_if_the_caller_left = (share, place);
+        let _held_even_if_the_caller_left = (share, permit);
         work();
     });
 }
@@ -199,10 +199,10 @@ mod tests {
     async fn no_one_owner_fills_a_lane_and_light_work_passes_any_heavy_work() {
         let brake = Arc::new(RwLock::new(()));
         let _held_to_the_end = brake.write().await;
-        flood("hog", WORTH_A_THREAD, &brake);
+        flood("hog", MIN_OFFLOAD_BYTES, &brake);
         flood("hog", HEAVY_BYTES, &brake);
-        assert!(gets_past(WORTH_A_THREAD).await && gets_past(HEAVY_BYTES).await);
+        assert!(gets_past(MIN_OFFLOAD_BYTES).await && gets_past(HEAVY_BYTES).await);
         flood("second hog", HEAVY_BYTES, &brake);
-        assert!(gets_past(WORTH_A_THREAD).await);
+        assert!(gets_past(MIN_OFFLOAD_BYTES).await);
     }
 }

@@ -34,7 +34,7 @@ impl DataFolder {
     /// Takes the folder for a service. It waits for a command that has the indexes open.
     pub async fn claim(&self, service: &Service) -> Result<Vec<Lock>> {
         let serving = {
-            let _alone = self.opening().await?;
+            let _open_lock = self.opening().await?;
             let serving = self.try_lock("serve.lock")?.with_context(|| {
                 format!(
                     "another recap is serving from {}; give each its own RECAP_DATA_DIR",
@@ -42,7 +42,7 @@ impl DataFolder {
                 )
             })?;
             std::fs::write(self.0.join(SERVICE_FILE), serde_json::to_vec(service)?)
-                .with_context(|| self.unusable())?;
+                .with_context(|| self.unusable_message())?;
             serving
         };
         Ok(vec![serving, self.lock("index.lock").await?])
@@ -54,7 +54,7 @@ impl DataFolder {
             return Ok(None);
         }
         // Or else this look could make a service fail to start, or see the address of the one before.
-        let _alone = self.opening().await?;
+        let _open_lock = self.opening().await?;
         if self.try_lock("serve.lock")?.is_some() {
             return Ok(None);
         }
@@ -98,10 +98,10 @@ impl DataFolder {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(cause) => Err(io::Error::from(cause)),
         };
-        File::create(self.0.join(name)).and_then(attempt).with_context(|| self.unusable())
+        File::create(self.0.join(name)).and_then(attempt).with_context(|| self.unusable_message())
     }
 
-    fn unusable(&self) -> String {
+    fn unusable_message(&self) -> String {
         format!("cannot use the data folder {}", self.0.display())
     }
 }

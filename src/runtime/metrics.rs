@@ -16,7 +16,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 /// A client can make up methods, and each would be a series.
 const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"];
 
-const SECONDS: [f64; 11] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0];
+const DURATION_BUCKETS: [f64; 11] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0];
 
 type Labels = Vec<(&'static str, String)>;
 type Durations = Family<Labels, Histogram, fn() -> Histogram>;
@@ -40,7 +40,7 @@ fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 
 impl Metrics {
     fn new() -> Self {
-        let durations = || Durations::new_with_constructor(|| Histogram::new(SECONDS));
+        let durations = || Durations::new_with_constructor(|| Histogram::new(DURATION_BUCKETS));
         let mut all = Self {
             registry: Registry::with_prefix("recap"),
             requests: Family::default(),

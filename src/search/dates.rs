@@ -8,11 +8,11 @@ use regex::{Captures, Regex};
 use crate::model::{Period, Time};
 
 /// So many halvings leave nothing of a date's weight.
-const NEGLIGIBLE: f32 = 8.0;
+const MAX_HALVINGS: f32 = 8.0;
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-static CALENDAR: LazyLock<Regex> = LazyLock::new(|| {
+static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?ix) \b(?:
         (?<iso>[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}) (?:T[0-9:.]+Z?)?
         | (?<iso_month>(?:19|20)[0-9]{2}-[0-9]{2})
@@ -44,7 +44,7 @@ pub(super) fn asks_when(query: &str) -> bool {
 }
 
 /// Whether something said places an event in time.
-pub(super) fn tells_when(prose: &str) -> bool {
+pub(super) fn mentions_time(prose: &str) -> bool {
     static TIME: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?ix-u) \b(?: yesterday | today | tonight | tomorrow | ago | recently | weekend | (?:week|month|year)s?
             | (?:mon|tues|wednes|thurs|fri|satur|sun)day | last\s+night | [0-9]{1,2}:[0-9]{2} | [0-9]{4}-[0-9]{2}-[0-9]{2}
@@ -55,7 +55,7 @@ pub(super) fn tells_when(prose: &str) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct NamedDays {
+pub(super) struct DateRange {
     first: Date,
     last: Date,
     /// The same, in days since 1970.
@@ -63,25 +63,25 @@ pub(super) struct NamedDays {
     /// The query gave no year.
     recurs: bool,
     /// Bytes of the query.
-    pub words: Range<usize>,
+    pub query_bytes: Range<usize>,
 }
 
-impl NamedDays {
-    pub fn all_in(query: &str, today: Date) -> Vec<Self> {
+impl DateRange {
+    pub fn find_all(query: &str, today: Date) -> Vec<Self> {
         let named: Vec<_> =
-            CALENDAR.captures_iter(query).filter_map(|found| Self::by_calendar(&found)).collect();
+            ABSOLUTE.captures_iter(query).filter_map(|found| Self::parse_absolute(&found)).collect();
         // "The last week of May" is not last week.
         if !named.is_empty() {
             return named;
         }
-        RELATIVE.captures_iter(query).filter_map(|found| Self::counted_back(&found, today)).collect()
+        RELATIVE.captures_iter(query).filter_map(|found| Self::parse_relative(&found, today)).collect()
     }
 
-    fn by_calendar(found: &Captures) -> Option<Self> {
+    fn parse_absolute(found: &Captures) -> Option<Self> {
         let part = |name| found.name(name).map(|part| part.as_str());
         let number = |name| part(name)?.parse::<i16>().ok();
         let mut recurs = false;
-        let words = found.get(0)?.range();
+        let query_bytes = found.get(0)?.range();
         let (first, length) = if let Some(iso) = part("iso") {
             (iso.replace('/', "-").parse().ok()?, 1.day())
         } else if let Some(month) = part("iso_month") {
@@ -100,10 +100,10 @@ impl NamedDays {
             let first = Date::new(year.unwrap_or(2000), month, day.unwrap_or(1) as i8).ok()?;
             (first, if day.is_some() { 1.day() } else { 1.month() })
         };
-        Self::new(first, length, recurs, words)
+        Self::new(first, length, recurs, query_bytes)
     }
 
-    fn counted_back(found: &Captures, today: Date) -> Option<Self> {
+    fn parse_relative(found: &Captures, today: Date) -> Option<Self> {
         let unit = found.name("unit").or(found.name("counted")).map(|unit| unit.as_str().to_lowercase());
         let (start, length) = match unit.as_deref() {
             Some("week") => (today - today.weekday().to_monday_zero_offset().days(), 1.week()),
@@ -117,9 +117,9 @@ impl NamedDays {
         Self::new(first, length, false, found.get(0)?.range())
     }
 
-    fn new(first: Date, length: Span, recurs: bool, words: Range<usize>) -> Option<Self> {
+    fn new(first: Date, length: Span, recurs: bool, query_bytes: Range<usize>) -> Option<Self> {
         let last = first.checked_add(length).ok()?.yesterday().ok()?;
-        Some(Self { first, last, days: [first, last].map(day_number), recurs, words })
+        Some(Self { first, last, days: [first, last].map(day_number), recurs, query_bytes })
     }
 
     /// From 0 to 1. An event is often told some days later, and sometimes planned before.
@@ -131,12 +131,12 @@ impl NamedDays {
         };
         // Most items are far away, and are told by a rough year without the calendar's cost.
         let halvings = match halvings(self.days.map(|day| day + years * 1461 / 4)) {
-            NEGLIGIBLE.. => return 0.0,
+            MAX_HALVINGS.. => return 0.0,
             exact if years == 0 => exact,
             _ => halvings([self.first, self.last].map(|date| day_number(date.saturating_add(years.years())))),
         };
-        let nearness = if halvings > 0.0 { AFTER_A_DATE * (-halvings).exp2() } else { 1.0 };
-        nearness * sharpness((self.days[1] - self.days[0] + 1) as f32)
+        let nearness = if halvings > 0.0 { MAX_CLOSENESS_OUTSIDE * (-halvings).exp2() } else { 1.0 };
+        nearness * specificity((self.days[1] - self.days[0] + 1) as f32)
     }
 }
 
@@ -145,14 +145,14 @@ fn day_number(date: Date) -> i64 {
 }
 
 /// Things are told in the week after they happen more often than in the week before.
-const AFTER_A_DATE: f32 = 0.8;
+const MAX_CLOSENESS_OUTSIDE: f32 = 0.8;
 
 const DAYS_TO_HALVE_AFTER: f32 = 7.0;
 
 const DAYS_TO_HALVE_BEFORE: f32 = 2.5;
 
 /// A day singles out a session; a year hardly does.
-fn sharpness(days: f32) -> f32 {
+fn specificity(days: f32) -> f32 {
     match days {
         ..=7.0 => 1.0,
         ..=31.0 => 0.75,
@@ -169,7 +169,7 @@ mod tests {
     #[test]
     fn dates_are_read_as_people_write_them() {
         let named = |query| {
-            let all = NamedDays::all_in(query, date(2026, 3, 11));
+            let all = DateRange::find_all(query, date(2026, 3, 11));
             all.iter().map(|days| format!("{} {}", days.first, days.last)).collect::<String>()
         };
         for day in [

@@ -6,7 +6,7 @@ use super::Search;
 use crate::{
     error::Result,
     model::{Identity, ItemId, NodeNumber, Role},
-    store::{ItemKey, NodeVectors, Precondition, Unembedded},
+    store::{ItemKey, NodeVectors, Precondition, UnembeddedNode},
 };
 
 const NODES_PER_SAVE: usize = 8;
@@ -53,18 +53,18 @@ impl Search {
                     passages: Vec::new(),
                 });
             }
-            let mut vectors = self.embedder.passages(identity.clone(), &texts).await?.into_iter();
+            let mut vectors = self.embedder.embed_passages(identity.clone(), &texts).await?.into_iter();
             for row in &mut rows {
                 row.vectors = vectors.by_ref().take(1 + row.turns.len()).flatten().collect();
                 if row.node == NodeNumber::ROOT
                     && let texts @ [_, ..] = &key_passages().await?[..]
                 {
-                    row.passages = self.embedder.passages(identity.clone(), texts).await?.concat();
+                    row.passages = self.embedder.embed_passages(identity.clone(), texts).await?.concat();
                 }
             }
             let model = model.clone();
-            let if_missing = Precondition::Item(item.key);
-            let save = self.store.edit(&identity.owner, (&item.namespace, id), if_missing, move |edit| {
+            let precondition = Precondition::Item(item.key);
+            let save = self.store.edit(&identity.owner, (&item.namespace, id), precondition, move |edit| {
                 Box::pin(async move { edit.save_vectors(&model, rows).await })
             });
             save.await?;
@@ -72,10 +72,10 @@ impl Search {
     }
 
     /// What people and agents said in a leaf's span, without tool calls and output.
-    async fn longest_turns(&self, item: ItemKey, leaf: &Unembedded) -> Result<Vec<(u32, String)>> {
+    async fn longest_turns(&self, item: ItemKey, leaf: &UnembeddedNode) -> Result<Vec<(u32, String)>> {
         let mut unread = leaf.node.span.filter(|_| leaf.is_leaf).map_or(0..0, |span| span.range());
         let mut longest = Vec::new();
-        let mut most = TURNS_PER_TOPIC;
+        let mut limit = TURNS_PER_TOPIC;
         while !unread.is_empty() {
             let turns = self.store.abridged_turns(item, unread.clone()).await?;
             if turns.is_empty() {
@@ -86,9 +86,9 @@ impl Search {
             longest.extend(said.filter(|(_, prose)| prose.len() >= MIN_TURN_BYTES));
             longest.sort_by_key(|(_, prose)| Reverse(prose.len()));
             if turns.iter().any(|turn| !turn.tools.is_empty()) {
-                most = TURNS_PER_TOPIC_OF_WORK;
+                limit = TURNS_PER_TOPIC_OF_WORK;
             }
-            longest.truncate(most);
+            longest.truncate(limit);
             unread.start += turns.len();
         }
         Ok(longest)

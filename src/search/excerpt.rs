@@ -32,7 +32,7 @@ pub(super) struct Excerpt {
 struct Match {
     range: Range<usize>,
     /// Indexes the query's terms, and after them its phrases.
-    what: usize,
+    pattern: usize,
 }
 
 /// A piece of a turn with the query's matches in it.
@@ -40,8 +40,8 @@ struct ScoredPiece<'a> {
     piece: Readable<'a>,
     found: Vec<Match>,
     /// The bytes of its best cluster of matches.
-    core: Range<usize>,
-    worth: i64,
+    cluster: Range<usize>,
+    score: i64,
 }
 
 impl Excerpt {
@@ -53,40 +53,44 @@ impl Excerpt {
         for piece in
             readable::pieces(turn).filter(|piece| piece.heading.is_some() || !piece.text.trim().is_empty())
         {
-            let found = matches(&piece.text, query);
-            let (core, worth) = densest(&found, weights);
+            let found = find_matches(&piece.text, query);
+            let (cluster, score) = best_cluster(&found, weights);
             // Prose wins unless a tool's text has far more of the query.
-            let worth = if piece.offset == 0 && !turn.prose().is_empty() { 2 * worth } else { worth };
+            let score = if piece.offset == 0 && !turn.prose().is_empty() { 2 * score } else { score };
             pieces += 1;
-            if best.as_ref().is_none_or(|best| worth > best.worth) {
-                best = Some(ScoredPiece { piece, found, core, worth });
+            if best.as_ref().is_none_or(|best| score > best.score) {
+                best = Some(ScoredPiece { piece, found, cluster, score });
             }
         }
-        let Some(ScoredPiece { piece, mut found, core, .. }) = best else {
+        let Some(ScoredPiece { piece, mut found, cluster, .. }) = best else {
             return Self { text: String::new(), truncated: false, start: 0, highlights: Vec::new() };
         };
         let Readable { heading, mut text, source, offset } = piece;
         let mut shown = if head(&text, EXCERPT_CHARS).len() == text.len() {
             0..text.len()
         } else {
-            around(&text, core.clone())
+            excerpt_range(&text, cluster.clone())
         };
         let start = match text == source {
             true => shown.start,
-            false => source
-                .find(text[core.start..].split_whitespace().next().unwrap_or_default())
-                .map_or(0, |at| {
-                    source.floor_char_boundary(at.saturating_sub(core.start - shown.start.min(core.start)))
-                }),
+            false => source.find(text[cluster.start..].split_whitespace().next().unwrap_or_default()).map_or(
+                0,
+                |at| {
+                    source.floor_char_boundary(
+                        at.saturating_sub(cluster.start - shown.start.min(cluster.start)),
+                    )
+                },
+            ),
         };
         let truncated = pieces > 1 || shown.len() < text.len() || heading.is_some();
         if let Some(heading) = heading {
-            let in_heading = matches(&heading, query);
+            let in_heading = find_matches(&heading, query);
             let says_more = found.iter().any(|found| {
-                shown.contains(&found.range.start) && in_heading.iter().all(|own| own.what != found.what)
+                shown.contains(&found.range.start)
+                    && in_heading.iter().all(|own| own.pattern != found.pattern)
             });
             text = if says_more { format!("{heading}\n{}", &text[shown]) } else { heading }.into();
-            (found, shown) = (matches(&text, query), 0..text.len());
+            (found, shown) = (find_matches(&text, query), 0..text.len());
         }
         Self {
             highlights: highlights(&text, &shown, &found),
@@ -98,7 +102,7 @@ impl Excerpt {
 }
 
 /// Those that touch or overlap become one.
-fn joined(matches: &[Match]) -> Vec<Range<usize>> {
+fn merged_ranges(matches: &[Match]) -> Vec<Range<usize>> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
     for Match { range, .. } in matches {
         match ranges.last_mut() {
@@ -112,7 +116,7 @@ fn joined(matches: &[Match]) -> Vec<Range<usize>> {
 fn highlights(text: &str, shown: &Range<usize>, matches: &[Match]) -> Vec<[usize; 2]> {
     let offset = |at: usize| text[shown.start..at.clamp(shown.start, shown.end)].chars().count();
     let in_view =
-        joined(matches).into_iter().filter(|range| range.start < shown.end && range.end > shown.start);
+        merged_ranges(matches).into_iter().filter(|range| range.start < shown.end && range.end > shown.start);
     in_view.map(|range| [range.start, range.end].map(offset)).collect()
 }
 
@@ -127,11 +131,11 @@ impl Highlighter {
 
     /// Ranges of bytes, in order and apart. The one where most is found close together has its worth, and the others 0.
     pub fn find(&self, text: &str) -> Vec<(Range<usize>, i64)> {
-        let found = matches(text, &self.0);
-        let (core, worth) = densest(&found, &[]);
+        let found = find_matches(text, &self.0);
+        let (cluster, score) = best_cluster(&found, &[]);
         let weighed =
-            |range: Range<usize>| (range.clone(), if range.contains(&core.start) { worth } else { 0 });
-        joined(&found).into_iter().map(weighed).collect()
+            |range: Range<usize>| (range.clone(), if range.contains(&cluster.start) { score } else { 0 });
+        merged_ranges(&found).into_iter().map(weighed).collect()
     }
 }
 
@@ -157,14 +161,14 @@ pub fn narrowed<'a>(text: &'a str, highlights: &[[usize; 2]], chars: usize) -> (
 }
 
 /// In the order of their starts.
-fn matches(text: &str, query: &Query) -> Vec<Match> {
+fn find_matches(text: &str, query: &Query) -> Vec<Match> {
     let mut matches = Vec::new();
     let longest_phrase = query.phrases.iter().map(Vec::len).max().unwrap_or(0);
     let mut recent: VecDeque<(String, usize)> = VecDeque::new();
     let wanted: FxHashMap<&str, _> = query.terms.iter().map(|term| &*term.text).zip(0..).collect();
     analyse_in_its_language(text, |term| {
-        if let Some(&what) = wanted.get(term.text) {
-            matches.push(Match { range: term.range.clone(), what });
+        if let Some(&pattern) = wanted.get(term.text) {
+            matches.push(Match { range: term.range.clone(), pattern });
         }
         if longest_phrase == 0 || !term.kind.is_positional() {
             return;
@@ -178,7 +182,7 @@ fn matches(text: &str, query: &Query) -> Vec<Match> {
                 && recent.range(first..).map(|(text, _)| text).eq(phrase)
             {
                 let (_, start) = recent[first];
-                matches.push(Match { range: start..term.range.end, what: query.terms.len() + at });
+                matches.push(Match { range: start..term.range.end, pattern: query.terms.len() + at });
             }
         }
     });
@@ -187,39 +191,43 @@ fn matches(text: &str, query: &Query) -> Vec<Match> {
 }
 
 /// The stretch whose distinct matches are worth most, and that worth; the earliest of equals.
-fn densest(matches: &[Match], weights: &[f32]) -> (Range<usize>, i64) {
-    let worth = |what: usize| weights.get(what).map_or(1_000_000, |weight| (weight * 100.0) as i64 + 1);
-    let mut counts = vec![0_u32; matches.iter().map(|found| found.what + 1).max().unwrap_or(0)];
+fn best_cluster(matches: &[Match], weights: &[f32]) -> (Range<usize>, i64) {
+    let score = |pattern: usize| weights.get(pattern).map_or(1_000_000, |weight| (weight * 100.0) as i64 + 1);
+    let mut counts = vec![0_u32; matches.iter().map(|found| found.pattern + 1).max().unwrap_or(0)];
     let mut best = 0..0;
-    let mut best_worth = 0;
+    let mut best_score = 0;
     let mut total = 0;
     let mut first = 0;
     for (last, found) in matches.iter().enumerate() {
-        counts[found.what] += 1;
-        total += if counts[found.what] == 1 { worth(found.what) } else { 0 };
+        counts[found.pattern] += 1;
+        total += if counts[found.pattern] == 1 { score(found.pattern) } else { 0 };
         while first < last && found.range.end - matches[first].range.start > CLUSTER_BYTES {
-            let left = matches[first].what;
+            let left = matches[first].pattern;
             counts[left] -= 1;
-            total -= if counts[left] == 0 { worth(left) } else { 0 };
+            total -= if counts[left] == 0 { score(left) } else { 0 };
             first += 1;
         }
-        if total > best_worth {
-            (best, best_worth) = (matches[first].range.start..found.range.end, total);
+        if total > best_score {
+            (best, best_score) = (matches[first].range.start..found.range.end, total);
         }
     }
-    (best, best_worth)
+    (best, best_score)
 }
 
-/// [`EXCERPT_CHARS`] characters with `core` among them, without half a word at either end.
-fn around(text: &str, core: Range<usize>) -> Range<usize> {
-    let spare = EXCERPT_CHARS.saturating_sub(text[core.clone()].chars().take(EXCERPT_CHARS).count());
-    let after = head(&text[core.end..], spare - spare / 3).chars().count();
-    let start =
-        text[..core.start].char_indices().rev().take(spare - after).last().map_or(core.start, |(at, _)| at);
+/// [`EXCERPT_CHARS`] characters with `cluster` among them, without half a word at either end.
+fn excerpt_range(text: &str, cluster: Range<usize>) -> Range<usize> {
+    let spare = EXCERPT_CHARS.saturating_sub(text[cluster.clone()].chars().take(EXCERPT_CHARS).count());
+    let after = head(&text[cluster.end..], spare - spare / 3).chars().count();
+    let start = text[..cluster.start]
+        .char_indices()
+        .rev()
+        .take(spare - after)
+        .last()
+        .map_or(cluster.start, |(at, _)| at);
     let end = start + head(&text[start..], EXCERPT_CHARS).len();
-    let lead = text[start..core.start].bytes().take(30).position(|byte| byte.is_ascii_whitespace());
+    let lead = text[start..cluster.start].bytes().take(30).position(|byte| byte.is_ascii_whitespace());
     let trail =
-        text[core.end.min(end)..end].bytes().rev().take(30).position(|byte| byte.is_ascii_whitespace());
+        text[cluster.end.min(end)..end].bytes().rev().take(30).position(|byte| byte.is_ascii_whitespace());
     start + lead.filter(|_| start > 0).map_or(0, |at| at + 1)
         ..end - trail.filter(|_| end < text.len()).map_or(0, |at| at + 1)
 }

@@ -62,13 +62,13 @@ impl Search {
         &self,
         caller: &Identity,
         text: String,
-        filters: SearchScope,
+        search_scope: SearchScope,
         funnel: Funnel,
     ) -> Result<Findings> {
-        let scope = filters.scope.clone();
+        let scope = search_scope.scope.clone();
         let wanted = Wanted::Items { count: funnel.top_k, turns_each: funnel.hits_per_item };
         let Ranked { query, ranking, search_metadata } =
-            self.rank(caller, &text, filters, None, wanted).await?;
+            self.rank(caller, &text, search_scope, None, wanted).await?;
         let items = &ranking.items[..ranking.items.len().min(funnel.top_k)];
 
         let mut best_nodes: Vec<_> = items
@@ -107,12 +107,12 @@ impl Search {
         caller: &Identity,
         item: &ItemId,
         text: &str,
-        filters: SearchScope,
+        search_scope: SearchScope,
         top_k: usize,
     ) -> Result<SessionHits> {
         let only = self.store.item_or_memory(&caller.owner, item).await?.key;
         let ContextHits { hits, search_metadata } = self
-            .best_turns(self.rank(caller, text, filters, Some(only), Wanted::Turns(top_k)).await?, top_k)
+            .best_turns(self.rank(caller, text, search_scope, Some(only), Wanted::Turns(top_k)).await?, top_k)
             .await?;
         Ok(SessionHits { hits: hits.into_iter().map(|found| found.hit).collect(), search_metadata })
     }
@@ -121,10 +121,10 @@ impl Search {
         &self,
         caller: &Identity,
         text: &str,
-        filters: SearchScope,
+        search_scope: SearchScope,
         top_k: usize,
     ) -> Result<ContextHits> {
-        self.best_turns(self.rank(caller, text, filters, None, Wanted::Turns(top_k)).await?, top_k).await
+        self.best_turns(self.rank(caller, text, search_scope, None, Wanted::Turns(top_k)).await?, top_k).await
     }
 
     async fn best_turns(

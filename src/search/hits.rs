@@ -160,20 +160,20 @@ pub(super) async fn fetch(
 ) -> Result<Vec<Option<Hit>>> {
     let mut hits = Vec::new();
     for wanted in wanted.chunks(TURNS_AT_ONCE) {
-        hits.extend(fetch_at_once(store, query, term_weights, wanted).await?);
+        hits.extend(fetch_batch(store, query, term_weights, wanted).await?);
     }
     Ok(hits)
 }
 
-async fn fetch_at_once(
+async fn fetch_batch(
     store: &Store,
     query: &Arc<Query>,
     term_weights: &[f32],
     wanted: &[(&RankedItem, ScoredTurn)],
 ) -> Result<Vec<Option<Hit>>> {
-    let places: Vec<_> =
+    let addresses: Vec<_> =
         wanted.iter().map(|(ranked, turn)| (ranked.entry.listed.item.key, turn.position)).collect();
-    let turns = store.turns_at(&places).await?;
+    let turns = store.turns_at(&addresses).await?;
     let pending_hit = |(ranked, turn): &(&RankedItem, ScoredTurn)| {
         let topic = ranked.entry.tree.node(turn.node).filter(|node| node.parent.is_some());
         let title = topic.map(|topic| topic.title.to_string());
@@ -221,9 +221,9 @@ async fn fetch_at_once(
         _ => cpu::query(cut).await,
     }?;
     let mut hits = Vec::new();
-    for (mut found, place) in cut.into_iter().zip(places) {
+    for (mut found, address) in cut.into_iter().zip(addresses) {
         if let Some((hit, Some(from_end))) = &mut found {
-            hit.start_char = store.turn_chars(place).await?.saturating_sub(*from_end);
+            hit.start_char = store.turn_chars(address).await?.saturating_sub(*from_end);
         }
         hits.push(found.map(|(hit, _)| hit));
     }

@@ -43,7 +43,7 @@ pub(super) struct Ranked {
 
 impl SearchMetadata {
     /// The default method goes on without vectors, and `semantic` cannot.
-    fn do_without_vectors(&mut self, cause: &Error) -> Result<()> {
+    fn fall_back_to_keyword(&mut self, cause: &Error) -> Result<()> {
         if self.method == Method::Semantic {
             let detail = format!("{}; `method` keyword works meanwhile", cause.detail);
             return Err(Error { code: Code::SemanticUnavailable, detail, ..cause.clone() });
@@ -59,15 +59,15 @@ impl Search {
         &self,
         caller: &Identity,
         text: &str,
-        filters: SearchScope,
+        search_scope: SearchScope,
         only: Option<ItemKey>,
         wanted: Wanted,
     ) -> Result<Ranked> {
-        match self.rank_once(caller, text, filters.clone(), only, wanted).await {
+        match self.rank_once(caller, text, search_scope.clone(), only, wanted).await {
             Err(error) if error.code == Code::Internal => {
                 tracing::warn!(%error, "a search failed; checking its index");
-                self.indexes.reopen(&filters.owners).await?;
-                self.rank_once(caller, text, filters, only, wanted).await
+                self.indexes.reopen(&search_scope.owners).await?;
+                self.rank_once(caller, text, search_scope, only, wanted).await
             }
             ranked => ranked,
         }
@@ -77,25 +77,25 @@ impl Search {
         &self,
         caller: &Identity,
         text: &str,
-        filters: SearchScope,
+        search_scope: SearchScope,
         only: Option<ItemKey>,
         wanted: Wanted,
     ) -> Result<Ranked> {
         Query::check(text)?;
-        if let Some(scope) = &filters.scope {
+        if let Some(scope) = &search_scope.scope {
             self.store.namespaces.check(scope, "scope")?;
         }
         let mut search_metadata = SearchMetadata {
-            method: filters.method,
+            method: search_scope.method,
             warnings: Vec::new(),
             corrected: BTreeMap::new(),
             not_found: Vec::new(),
             weak: true,
         };
         if search_metadata.method != Method::Keyword {
-            self.embedder.check().or_else(|cause| search_metadata.do_without_vectors(&cause))?;
+            self.embedder.check().or_else(|cause| search_metadata.fall_back_to_keyword(&cause))?;
         }
-        let Some(view) = self.indexes.view(&filters.owners).await? else {
+        let Some(view) = self.indexes.view(&search_scope.owners).await? else {
             return Ok(Ranked {
                 query: Arc::new(Query::parse(text, &[])),
                 ranking: Ranking::default(),
@@ -105,7 +105,7 @@ impl Search {
         let text = text.to_owned();
         let corrects = search_metadata.method != Method::Semantic;
         let parsed_in = view.clone();
-        let bounded_by = filters.clone();
+        let bounded_by = search_scope.clone();
         let prepare = move || {
             let mut query = Query::parse(&text, &parsed_in.languages);
             if corrects {
@@ -125,17 +125,18 @@ impl Search {
             cpu::query(rank).await?
         } else {
             let bound_query = Arc::new(cpu::query(prepare).await?);
-            let is_alone = search_metadata.method == Method::Semantic;
+            let is_semantic_only = search_metadata.method == Method::Semantic;
             let query = bound_query.query.clone();
-            let vector = self.vector(caller, &bound_query, &mut search_metadata);
+            let vector = self.query_vector(caller, &bound_query, &mut search_metadata);
             let ranking = if view.catalog.is_partial() {
                 let vector = vector.await?;
-                let view =
-                    self.load_candidates(bound_query, vector.clone(), is_alone, &filters, only).await?;
-                let loaded = BoundQuery::new(view.clone(), query.clone(), bounds(&view, filters, only))?;
-                rank_with_vector(Arc::new(loaded), async { Ok(vector) }, is_alone, wanted).await?
+                let view = self
+                    .load_candidates(bound_query, vector.clone(), is_semantic_only, &search_scope, only)
+                    .await?;
+                let loaded = BoundQuery::new(view.clone(), query.clone(), bounds(&view, search_scope, only))?;
+                rank_with_vector(Arc::new(loaded), async { Ok(vector) }, is_semantic_only, wanted).await?
             } else {
-                rank_with_vector(bound_query.clone(), vector, is_alone, wanted).await?
+                rank_with_vector(bound_query.clone(), vector, is_semantic_only, wanted).await?
             };
             (query, ranking)
         };
@@ -145,7 +146,7 @@ impl Search {
     }
 
     /// `None` for a search by keyword, which one whose embedder fails becomes.
-    async fn vector(
+    async fn query_vector(
         &self,
         caller: &Identity,
         bound_query: &BoundQuery,
@@ -154,25 +155,31 @@ impl Search {
         if search_metadata.method == Method::Keyword {
             return Ok(None);
         }
-        let vector = self.embedder.query(caller, &bound_query.query.gist(&bound_query.named.names)).await;
-        vector.map(Some).or_else(|cause| search_metadata.do_without_vectors(&cause).map(|()| None))
+        let vector = self
+            .embedder
+            .embed_query(caller, &bound_query.query.text_to_embed(&bound_query.named.names))
+            .await;
+        vector.map(Some).or_else(|cause| search_metadata.fall_back_to_keyword(&cause).map(|()| None))
     }
 }
 
-/// The words are scanned while the `vector` is made. With `is_alone` they are ignored.
+/// The words are scanned while the `vector` is made. With `is_semantic_only` they are ignored.
 async fn rank_with_vector(
     bound_query: Arc<BoundQuery>,
     vector: impl Future<Output = Result<Option<QueryVector>>>,
-    is_alone: bool,
+    is_semantic_only: bool,
     wanted: Wanted,
 ) -> Result<Ranking> {
     let scanned = bound_query.clone();
     let scan =
-        cpu::query(move || if is_alone { Ok(Scan::blank(&scanned.view)) } else { Scan::run(&scanned) });
+        cpu::query(
+            move || if is_semantic_only { Ok(Scan::empty(&scanned.view)) } else { Scan::run(&scanned) },
+        );
     let (vector, scan) = tokio::join!(vector, scan);
     cpu::query(move || {
-        let similarity = vector?
-            .map(|vector| Similarity::measure(&bound_query.view, &bound_query.bounds, vector, is_alone));
+        let similarity = vector?.map(|vector| {
+            Similarity::measure(&bound_query.view, &bound_query.bounds, vector, is_semantic_only)
+        });
         bound_query.rank(scan?, similarity.as_ref(), wanted)
     })
     .await

@@ -20,22 +20,22 @@ use crate::{
 const MIN_ADMITTED: usize = 400;
 
 impl Search {
-    /// The view of `bound_query`, with the entries that it needs. With `is_alone` words are ignored.
+    /// The view of `bound_query`, with the entries that it needs. With `is_semantic_only` words are ignored.
     pub(super) async fn load_candidates(
         &self,
         bound_query: Arc<BoundQuery>,
         vector: Option<QueryVector>,
-        is_alone: bool,
-        filters: &SearchScope,
+        is_semantic_only: bool,
+        search_scope: &SearchScope,
         only: Option<ItemKey>,
     ) -> Result<Arc<View>> {
         let mut view = View::clone(&bound_query.view);
-        let Some(mut snapshot) = self.store.snapshot(&filters.owners).await? else {
+        let Some(mut snapshot) = self.store.snapshot(&search_scope.owners).await? else {
             return Ok(Arc::new(view));
         };
         let candidates = match only {
             Some(only) => vec![only],
-            None => cpu::query(move || by_rough_score(&bound_query, vector, is_alone)).await?,
+            None => cpu::query(move || by_rough_score(&bound_query, vector, is_semantic_only)).await?,
         };
         let mut unread = &candidates[..];
         let mut batch_size = MIN_ADMITTED + 1;
@@ -46,10 +46,11 @@ impl Search {
             for item in snapshot.searchable_items(batch).await? {
                 // One that is newer than the index has no slot.
                 if view.catalog.slot(item.listed.item.key).is_some() {
-                    view.catalog.set(item.listed.item.key, Some(CatalogEntry::of(item, &filters.owners)));
+                    view.catalog
+                        .set(item.listed.item.key, Some(CatalogEntry::of(item, &search_scope.owners)));
                 }
             }
-            admitted = bounds(&view, filters.clone(), only)
+            admitted = bounds(&view, search_scope.clone(), only)
                 .admitted
                 .into_iter()
                 .flatten()
@@ -75,11 +76,11 @@ pub(super) fn bounds_by_time(view: &View, filter: &ItemFilter) -> Bounds {
 fn by_rough_score(
     bound_query: &BoundQuery,
     vector: Option<QueryVector>,
-    is_alone: bool,
+    is_semantic_only: bool,
 ) -> Result<Vec<ItemKey>> {
     let BoundQuery { view, bounds, .. } = bound_query;
-    let similarity = vector.map(|vector| Similarity::measure(view, bounds, vector, is_alone));
-    let scan = if is_alone { Scan::blank(view) } else { Scan::run(bound_query)? };
+    let similarity = vector.map(|vector| Similarity::measure(view, bounds, vector, is_semantic_only));
+    let scan = if is_semantic_only { Scan::empty(view) } else { Scan::run(bound_query)? };
     let slots = bound_query.shortlist(&scan, similarity.as_ref(), usize::MAX);
     let name = ItemStats::name_hash(bound_query.query.text.trim());
     let all = 0..view.catalog.entries.len() as Slot;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    dates::{NamedDays, asks_when},
+    dates::{DateRange, asks_when},
     korean,
 };
 use crate::{
@@ -66,10 +66,10 @@ pub(super) struct Query {
     /// Every word with its place, stop words too: "A" is half of "Speaker A".
     pub words: Vec<(String, Range<usize>)>,
     /// Terms that follow one another, but for stop words. They index `terms`.
-    pub neighbours: Vec<[usize; 2]>,
+    pub adjacent_pairs: Vec<[usize; 2]>,
     /// Those in quotes, and the whole query: it may be a pasted error, command or sentence.
     pub phrases: Vec<Vec<String>>,
-    pub dates: Vec<NamedDays>,
+    pub dates: Vec<DateRange>,
     pub asks_when: bool,
     pub is_lookup: bool,
     pub corrected: Vec<Correction>,
@@ -112,15 +112,17 @@ impl Query {
         let english = stop_words(&|word| is_stop_word(&word.to_lowercase()));
         let votes: Vec<_> =
             languages.iter().map(|language| stop_words(&|word| language.is_stop_word(word))).collect();
-        let most = votes.iter().copied().fold(english, usize::max);
+        let max_votes = votes.iter().copied().fold(english, usize::max);
         // A few words without stop words may be in any language.
-        let likely =
-            languages.iter().zip(votes).filter(|(_, votes)| *votes == most && (most == 0 || english < most));
+        let likely = languages
+            .iter()
+            .zip(votes)
+            .filter(|(_, votes)| *votes == max_votes && (max_votes == 0 || english < max_votes));
         let languages: Vec<_> = likely.map(|(language, _)| *language).collect();
-        let is_bare = (languages.is_empty() || most == 0)
+        let has_no_stop_words = (languages.is_empty() || max_votes == 0)
             && !text.split_whitespace().any(|word| is_stop_word(&word.to_lowercase()));
-        let is_lookup = text.split_whitespace().count() <= MAX_LOOKUP_WORDS[usize::from(is_bare)];
-        let dates = NamedDays::all_in(text, Time::now().date());
+        let is_lookup = text.split_whitespace().count() <= MAX_LOOKUP_WORDS[usize::from(has_no_stop_words)];
+        let dates = DateRange::find_all(text, Time::now().date());
         let mut terms = Vec::new();
         let mut words = Vec::new();
         let mut seen = HashSet::new();
@@ -139,7 +141,7 @@ impl Query {
                 // The last syllable may be the word's own after all.
                 Some(_) => Kind::Part,
             };
-            let purpose = if dates.iter().any(|days| days.words.contains(&term.range.start)) {
+            let purpose = if dates.iter().any(|days| days.query_bytes.contains(&term.range.start)) {
                 Purpose::Date
             } else if !is_lookup && FRAMING.contains(&text) {
                 Purpose::Framing
@@ -171,16 +173,17 @@ impl Query {
         phrases.retain(|phrase| !phrase.is_empty());
         phrases.dedup();
 
-        let places: HashMap<_, _> = terms.iter().enumerate().map(|(at, term)| (&term.text, at)).collect();
-        let in_order: Vec<_> = words.iter().filter_map(|(word, _)| places.get(word).copied()).collect();
-        let neighbours =
+        let term_indexes: HashMap<_, _> =
+            terms.iter().enumerate().map(|(at, term)| (&term.text, at)).collect();
+        let in_order: Vec<_> = words.iter().filter_map(|(word, _)| term_indexes.get(word).copied()).collect();
+        let adjacent_pairs =
             in_order.windows(2).map(|two| [two[0], two[1]]).filter(|[first, second]| first != second);
-        let neighbours = neighbours.collect::<BTreeSet<_>>().into_iter().collect();
+        let adjacent_pairs = adjacent_pairs.collect::<BTreeSet<_>>().into_iter().collect();
         Self {
             text: text.to_owned(),
             terms,
             words,
-            neighbours,
+            adjacent_pairs,
             phrases,
             dates,
             asks_when: asks_when(text),
@@ -200,19 +203,19 @@ impl Query {
     }
 
     /// The corrected query without its dates and `names`, which would blur what its vector says of the subject.
-    pub fn gist(&self, names: &[String]) -> String {
+    pub fn text_to_embed(&self, names: &[String]) -> String {
         let named = self.words.iter().filter(|(word, _)| names.contains(word)).map(|(_, range)| range);
-        let left_out: Vec<_> = named.chain(self.dates.iter().map(|days| &days.words)).collect();
-        let mut gist = String::new();
+        let left_out: Vec<_> = named.chain(self.dates.iter().map(|days| &days.query_bytes)).collect();
+        let mut subject = String::new();
         for (at, c) in self.text.char_indices() {
             match self.terms.iter().find(|term| term.is_guessed && term.range.contains(&at)) {
-                Some(guess) if guess.range.start == at => gist.push_str(&guess.text),
-                None if !left_out.iter().any(|range| range.contains(&at)) => gist.push(c),
+                Some(guess) if guess.range.start == at => subject.push_str(&guess.text),
+                None if !left_out.iter().any(|range| range.contains(&at)) => subject.push(c),
                 _ => {}
             }
         }
-        let gist = gist.replace(" 's", "").replace(" ’s", "");
-        if gist.contains(char::is_alphanumeric) { gist } else { self.text.clone() }
+        let subject = subject.replace(" 's", "").replace(" ’s", "");
+        if subject.contains(char::is_alphanumeric) { subject } else { self.text.clone() }
     }
 }
 

@@ -21,7 +21,7 @@ pub(super) struct Readable<'a> {
 /// What is said comes first, and is there even if it is empty. Then come calls and results.
 pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
     let said = Readable { heading: None, text: readable(turn.prose()), source: turn.prose(), offset: 0 };
-    let traffic = turn.parts.iter().filter_map(|part| {
+    let tool_parts = turn.parts.iter().filter_map(|part| {
         let source = part.of(&turn.text);
         let heading = match part.kind() {
             PartKind::Call(_, name) => {
@@ -35,5 +35,5 @@ pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
         let Part(_, offset, _) = *part;
         Some(Readable { heading, text: readable(source), source, offset })
     });
-    [said].into_iter().chain(traffic)
+    [said].into_iter().chain(tool_parts)
 }

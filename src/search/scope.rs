@@ -50,8 +50,8 @@ impl SearchScope {
     }
 }
 
-pub(super) fn bounds(view: &View, filters: SearchScope, only: Option<ItemKey>) -> Bounds {
-    let SearchScope { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = filters;
+pub(super) fn bounds(view: &View, search_scope: SearchScope, only: Option<ItemKey>) -> Bounds {
+    let SearchScope { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = search_scope;
     let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();
     let admits = |entry: &CatalogEntry| {
         let item = &entry.listed.item;
@@ -65,13 +65,13 @@ pub(super) fn bounds(view: &View, filters: SearchScope, only: Option<ItemKey>) -
             && (excluded.is_empty()
                 || !excluded.contains(&item.id) && !excluded.contains(&item.id.session().item()))
     };
-    let is_open = !view.catalog.is_partial()
+    let is_unfiltered = !view.catalog.is_partial()
         && only.is_none()
         && scope.is_none()
         && excluded.is_empty()
         && only_sessions.is_none()
         && filter == ItemFilter::default();
-    let admitted = (!is_open || skips_repeats)
+    let admitted = (!is_unfiltered || skips_repeats)
         .then(|| view.catalog.entries.iter().map(|entry| entry.as_deref().is_some_and(admits)).collect());
     Bounds { admitted, filter, skips_repeats }
 }

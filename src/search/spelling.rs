@@ -9,7 +9,7 @@ use std::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    index::{View, terms_starting},
+    index::{View, terms_with_prefix},
     query::{Correction, Query, QueryTerm, Spelling},
 };
 use crate::{
@@ -37,10 +37,14 @@ const MAX_TERMS_READ: usize = 2000;
 const MAX_SUFFIX_BYTES: usize = 5;
 
 pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
-    let holders = view.holders(&query.terms.iter().map(|term| &*term.text).collect::<Vec<_>>())?;
+    let doc_freqs = view.doc_freqs(&query.terms.iter().map(|term| &*term.text).collect::<Vec<_>>())?;
     let is_known = |word: &QueryTerm| {
         let mut speakers = view.maps.iter().flat_map(|map| &map.speakers).flat_map(|speaker| &speaker.words);
-        query.terms.iter().zip(&holders).any(|(reading, holders)| reading.range == word.range && *holders > 0)
+        query
+            .terms
+            .iter()
+            .zip(&doc_freqs)
+            .any(|(reading, doc_freq)| reading.range == word.range && *doc_freq > 0)
             || speakers.any(|(name, _)| *name == word.text)
     };
     let words =
@@ -76,7 +80,7 @@ fn is_english(word: &str) -> bool {
 
 /// `None` for a stem that only a title or a summary has, and that is more than one typo from `typed`.
 fn spelling_of(view: &View, typed: &str, stem: &str) -> Result<Option<Spelling>> {
-    let in_turn = view.turn_with(stem)?.map(|(item, position)| Spelling::InTurn(item, position));
+    let in_turn = view.find_turn_with(stem)?.map(|(item, position)| Spelling::InTurn(item, position));
     let has_stem = |word: &String| stem_of(word).is_some_and(|its| its == stem);
     Ok(in_turn.or_else(|| one_typo_from(typed).into_iter().find(has_stem).map(Spelling::Known)))
 }
@@ -113,7 +117,7 @@ fn word_in(turn: &Turn, stem: &str) -> Option<String> {
 struct Guess {
     /// Whether the word begins the term or is one typo from it, as opposed to two.
     is_near: bool,
-    holders: u32,
+    doc_freq: u32,
     term: String,
 }
 
@@ -121,18 +125,18 @@ struct Guess {
 fn guess(view: &View, word: &str, stem: &str) -> Result<Option<String>> {
     let stems = one_typo_from(word).into_iter().filter_map(|other| stem_of(&other));
     let stems: BTreeSet<_> = stems.filter(|stem| stem.chars().count() >= MIN_LETTERS).collect();
-    let holders = view.holders(&stems.iter().map(String::as_str).collect::<Vec<_>>())?;
+    let doc_freqs = view.doc_freqs(&stems.iter().map(String::as_str).collect::<Vec<_>>())?;
     let mut found: Vec<_> = stems
         .into_iter()
-        .zip(holders)
-        .map(|(term, holders)| Guess { is_near: true, holders, term })
+        .zip(doc_freqs)
+        .map(|(term, doc_freq)| Guess { is_near: true, doc_freq, term })
         .collect();
 
     let is_long = |term: &str| term.chars().count() >= MIN_LETTERS_FOR_TWO_TYPOS;
     let start = head(stem, if is_long(stem) { 3 } else { MIN_LETTERS });
     let mut alike = FxHashMap::default();
     for segment in view.searcher.segment_readers() {
-        for (term, holders) in terms_starting(segment, start, MAX_TERMS_READ)? {
+        for (term, doc_freq) in terms_with_prefix(segment, start, MAX_TERMS_READ)? {
             // "configurat" is longer than the stem of "configuration".
             let is_past_its_stem =
                 term.len() > MAX_SUFFIX_BYTES && word.strip_prefix(&term).is_some_and(|rest| rest.len() <= 3);
@@ -140,12 +144,12 @@ fn guess(view: &View, word: &str, stem: &str) -> Result<Option<String>> {
             let is_alike =
                 is_begun || is_long(stem) && is_long(&term) && strsim::osa_distance(&term, stem) <= 2;
             if is_alike && term.chars().all(char::is_alphabetic) {
-                *alike.entry((is_begun, term)).or_insert(0) += holders;
+                *alike.entry((is_begun, term)).or_insert(0) += doc_freq;
             }
         }
     }
-    found.extend(alike.into_iter().map(|((is_near, term), holders)| Guess { is_near, holders, term }));
-    Ok(found.into_iter().filter(|guess| guess.holders > 0).max().map(|guess| guess.term))
+    found.extend(alike.into_iter().map(|((is_near, term), doc_freq)| Guess { is_near, doc_freq, term }));
+    Ok(found.into_iter().filter(|guess| guess.doc_freq > 0).max().map(|guess| guess.term))
 }
 
 fn stem_of(word: &str) -> Option<String> {

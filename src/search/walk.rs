@@ -110,12 +110,22 @@ pub async fn drill(
     let mut full_text = String::new();
     let mut to_write: Vec<_> =
         node.filter(|_| depth == Depth::Full).map(|node| (node, 1)).into_iter().collect();
-    while let Some((node, rank)) = to_write.pop() {
-        let heading = title.as_ref().filter(|_| rank == 1).unwrap_or(&node.label.title);
-        full_text +=
-            &markdown(rank, heading, &listed.item.node_id(node.number), node.span, &node.label.summary);
+    while let Some((node, heading_level)) = to_write.pop() {
+        let heading = title.as_ref().filter(|_| heading_level == 1).unwrap_or(&node.label.title);
+        full_text += &markdown(
+            heading_level,
+            heading,
+            &listed.item.node_id(node.number),
+            node.span,
+            &node.label.summary,
+        );
         to_write.extend(
-            children_of.get(&Some(node.number)).into_iter().flatten().rev().map(|child| (*child, rank + 1)),
+            children_of
+                .get(&Some(node.number))
+                .into_iter()
+                .flatten()
+                .rev()
+                .map(|child| (*child, heading_level + 1)),
         );
     }
     if is_root && depth == Depth::Full {
@@ -185,10 +195,14 @@ async fn drill_namespace(
     })
 }
 
-fn markdown(rank: usize, title: &str, id: &NodeId, span: Option<Span>, summary: &str) -> String {
+fn markdown(heading_level: usize, title: &str, id: &NodeId, span: Option<Span>, summary: &str) -> String {
     let turns = span.map(|span| format!(", turns {}-{}", span.start, span.end)).unwrap_or_default();
     let title = crate::text::single_line(title);
-    format!("{} {title}\n\n`{id}`{turns}\n\n{}\n\n", "#".repeat(rank.min(6)), summary.replace("\n#", "\n\\#"))
+    format!(
+        "{} {title}\n\n`{id}`{turns}\n\n{}\n\n",
+        "#".repeat(heading_level.min(6)),
+        summary.replace("\n#", "\n\\#")
+    )
 }
 
 /// The most text that [`expand`] gives for several turns: as much as a request may have.

@@ -6,7 +6,7 @@ use sqlx::{AnyConnection, Row, any::AnyRow};
 
 use super::{
     Item, ItemKey, Store,
-    sql::{Columns, composed, int, placeholders},
+    sql::{Columns, dynamic_query, int, placeholders},
     turns,
 };
 use crate::{
@@ -44,13 +44,13 @@ pub(super) fn from_row(row: &AnyRow) -> Result<Turn> {
     Ok(turn)
 }
 
-pub(super) async fn page(
+pub(super) async fn read_page(
     connection: &mut AnyConnection,
     item: ItemKey,
     range: Range<usize>,
 ) -> Result<Vec<Turn>> {
     // The LIMIT also keeps SQLite from merging that query into the window's, which would copy each text.
-    let query = composed(format!(
+    let query = dynamic_query(format!(
         "WITH sizes AS (\
            SELECT position, octet_length(text) AS bytes FROM turns \
            WHERE item_key = $1 AND position >= $2 AND position < $3 ORDER BY position LIMIT {PAGE_TURNS}\
@@ -66,7 +66,7 @@ pub(super) async fn page(
 impl Store {
     /// The first turns in `range`, abridged: a few megabytes at most, and none only if it has none.
     pub async fn abridged_turns(&self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
-        page(&mut *self.pool.acquire().await?, item, range).await
+        read_page(&mut *self.pool.acquire().await?, item, range).await
     }
 
     /// From the first turn of `period` to its last. Turns without a time go with the one before them.
@@ -108,23 +108,23 @@ impl Store {
         rows.iter().map(|row| turns::from_row(row).map(Into::into)).collect()
     }
 
-    /// The turn at each of `places`, abridged, or `None` where it has gone.
-    pub async fn turns_at(&self, places: &[(ItemKey, usize)]) -> Result<Vec<Option<Turn>>> {
-        let mut turns = vec![None; places.len()];
-        for (places, turns) in places.chunks(50).zip(turns.chunks_mut(50)) {
-            let mut query = composed(format!(
+    /// The turn at each of `addresses`, abridged, or `None` where it has gone.
+    pub async fn turns_at(&self, addresses: &[(ItemKey, usize)]) -> Result<Vec<Option<Turn>>> {
+        let mut turns = vec![None; addresses.len()];
+        for (addresses, turns) in addresses.chunks(50).zip(turns.chunks_mut(50)) {
+            let mut query = dynamic_query(format!(
                 "WITH wanted (item_key, position) AS (VALUES {}) \
                  SELECT t.item_key, t.position, {} \
                  FROM wanted w CROSS JOIN turns t WHERE t.item_key = w.item_key AND t.position = w.position",
-                placeholders(1, places.len(), 2),
+                placeholders(1, addresses.len(), 2),
                 *COLUMNS
             ));
-            for (item, position) in places {
+            for (item, position) in addresses {
                 query = query.bind(item.0).bind(int(*position));
             }
             for row in query.fetch_all(&self.pool).await? {
-                let place = (ItemKey(row.try_get("item_key")?), row.count("position")?);
-                if let Some(at) = places.iter().position(|wanted| *wanted == place) {
+                let address = (ItemKey(row.try_get("item_key")?), row.count("position")?);
+                if let Some(at) = addresses.iter().position(|wanted| *wanted == address) {
                     turns[at] = Some(from_row(&row)?);
                 }
             }

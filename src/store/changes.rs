@@ -8,7 +8,7 @@ use sqlx::Row;
 use super::{
     ItemKey, Store,
     pipeline::{Pipeline, Statement},
-    sql::{Columns, among, composed, int},
+    sql::{Columns, dynamic_query, int, owners_condition},
 };
 use crate::{
     error::Result,
@@ -40,7 +40,7 @@ pub struct RevisionChecksum {
 /// Keeps a sum of nonces from overflowing.
 const MODULUS: i64 = 1_000_000_007;
 /// Each owner `o` with their newest change `c`.
-pub(super) const NEWEST: &str =
+pub(super) const NEWEST_CHANGES: &str =
     "owners o CROSS JOIN changes c WHERE c.owner = o.owner AND c.revision = o.revision";
 
 impl Revisions {
@@ -58,7 +58,7 @@ impl Revisions {
 }
 
 /// Its one row is the new revision. It also locks the owner's row, so that revisions commit in order.
-pub(super) fn raise(owner: &Owner) -> Statement {
+pub(super) fn raise_revision(owner: &Owner) -> Statement {
     let upsert = Statement::new(
         "INSERT INTO owners (owner, tenant, user_id, revision) VALUES ($1, $2, $3, 1) \
          ON CONFLICT (owner) DO UPDATE SET revision = owners.revision + 1 RETURNING revision",
@@ -67,7 +67,7 @@ pub(super) fn raise(owner: &Owner) -> Statement {
 }
 
 /// Gives back a revision under which nothing that an index reads has changed.
-pub(super) fn lower(owner: &Owner) -> Statement {
+pub(super) fn undo_revision(owner: &Owner) -> Statement {
     Statement::new("UPDATE owners SET revision = revision - 1 WHERE owner = $1").bind(owner.key())
 }
 
@@ -98,19 +98,19 @@ pub(super) fn record(
 impl Store {
     /// `None` if none of them has ever written.
     pub async fn checksum(&self, owners: &Owners) -> Result<Option<RevisionChecksum>> {
-        let (among, whose) = among(owners);
-        let query = composed(format!(
+        let (condition, owners_key) = owners_condition(owners);
+        let query = dynamic_query(format!(
             "SELECT CAST(COALESCE(SUM(c.revision), 0) AS BIGINT), \
-             CAST(COALESCE(SUM(c.nonce % {MODULUS}), 0) AS BIGINT) FROM {NEWEST} AND {among}"
+             CAST(COALESCE(SUM(c.nonce % {MODULUS}), 0) AS BIGINT) FROM {NEWEST_CHANGES} AND {condition}"
         ));
-        let row = query.bind(whose).fetch_one(&self.pool).await?;
+        let row = query.bind(owners_key).fetch_one(&self.pool).await?;
         let checksum = RevisionChecksum { numbers: row.try_get(0)?, nonces: row.try_get(1)? };
         Ok((checksum.numbers > 0).then_some(checksum))
     }
 
     /// The tenants that have several users and at least `min_turns` turns; of all tenants, or just the one.
     pub async fn large_tenants(&self, only: Option<&TenantId>, min_turns: usize) -> Result<Vec<TenantId>> {
-        let query = composed(format!(
+        let query = dynamic_query(format!(
             "SELECT t.tenant FROM (SELECT tenant FROM owners WHERE tenant {} $1 GROUP BY tenant HAVING COUNT(*) > 1) t \
              WHERE $2 <= (SELECT SUM(i.turn_count) FROM owners o JOIN summary_items i ON i.owner = o.owner \
              WHERE o.tenant = t.tenant)",

@@ -8,7 +8,7 @@ use sqlx::{AnyConnection, Row, any::AnyRow};
 use super::{
     Edit, Item, ItemKey, Snapshot, Store, changes,
     pipeline::Statement,
-    sql::{Columns, composed, placeholders, to_json},
+    sql::{Columns, dynamic_query, placeholders, to_json},
 };
 use crate::{
     error::Result,
@@ -84,7 +84,7 @@ impl PricedCharge {
 
 /// Of two sessions with one history, the lesser has paid for it: one that continues no other, or else the
 /// one that ended first.
-fn claim(item: &Item) -> (bool, Time) {
+fn claim_rank(item: &Item) -> (bool, Time) {
     (item.metadata.contains_key(PARENT_SESSION), item.period.end)
 }
 
@@ -131,7 +131,7 @@ impl Edit<'_> {
         for (item, _) in others.into_iter().filter(|(_, is_taken_over)| *is_taken_over) {
             self.update_spend_of(item).await?;
         }
-        self.item.spend = sum(self.pipeline.connection().await?, self.item.key, ALL_TIME).await?;
+        self.item.spend = sum_spend(self.pipeline.connection().await?, self.item.key, ALL_TIME).await?;
         Ok(())
     }
 
@@ -152,7 +152,7 @@ impl Edit<'_> {
         wanted: &[PricedCharge],
     ) -> Result<BTreeMap<i64, (ItemKey, PricedCharge)>> {
         let ids = placeholders(2, 1, wanted.len());
-        let query = composed(format!("SELECT * FROM charges WHERE owner = $1 AND id IN {ids}"));
+        let query = dynamic_query(format!("SELECT * FROM charges WHERE owner = $1 AND id IN {ids}"));
         let query = wanted.iter().fold(query.bind(self.owner.key()), |query, it| query.bind(it.charge.id));
         let read = |row: &AnyRow| {
             Ok((row.try_get("id")?, (ItemKey(row.try_get("item_key")?), PricedCharge::from_row(row)?)))
@@ -162,8 +162,8 @@ impl Edit<'_> {
 
     async fn has_better_claim_than(&mut self, other: ItemKey) -> Result<bool> {
         let query = sqlx::query("SELECT * FROM summary_items WHERE item_key = $1").bind(other.0);
-        Ok(claim(&self.item)
-            < claim(&Item::from_row(&query.fetch_one(self.pipeline.connection().await?).await?)?))
+        Ok(claim_rank(&self.item)
+            < claim_rank(&Item::from_row(&query.fetch_one(self.pipeline.connection().await?).await?)?))
     }
 
     fn write_charges(&mut self, rows: &[PricedCharge]) {
@@ -193,10 +193,10 @@ impl Edit<'_> {
     }
 
     async fn update_spend_of(&mut self, other: ItemKey) -> Result<()> {
-        let spend = sum(self.pipeline.connection().await?, other, ALL_TIME).await?;
+        let spend = sum_spend(self.pipeline.connection().await?, other, ALL_TIME).await?;
         let update = Statement::new("UPDATE summary_items SET spend = $2 WHERE item_key = $1");
         self.pipeline.add(update.bind(other.0).bind(spend.as_ref().map(to_json)));
-        self.pipeline.add(changes::raise(&self.owner));
+        self.pipeline.add(changes::raise_revision(&self.owner));
         let revision = self.pipeline.flush().await?[0].try_get(0)?;
         changes::record(&mut self.pipeline, &self.owner, revision, other, None);
         Ok(())
@@ -204,10 +204,10 @@ impl Edit<'_> {
 }
 
 /// A charge without a time is in every period.
-async fn sum(connection: &mut AnyConnection, item: ItemKey, period: Period) -> Result<Option<Spend>> {
+async fn sum_spend(connection: &mut AnyConnection, item: ItemKey, period: Period) -> Result<Option<Spend>> {
     let sums = ["input", "cache_read", "cache_write", "output", "cost", "saved_tokens", "saved"]
         .map(|column| format!("CAST(SUM({column}) AS BIGINT) AS {column}"));
-    let query = composed(format!(
+    let query = dynamic_query(format!(
         "SELECT model, COUNT(*) - COUNT(cost) AS unpriced, {} FROM charges \
          WHERE item_key = $1 AND COALESCE(charged_at, $2) BETWEEN $2 AND $3 GROUP BY model",
         sums.join(", ")
@@ -242,7 +242,7 @@ impl Store {
     pub async fn spend_within(&self, item: &Item, period: Period) -> Result<Option<Spend>> {
         match item.spend.is_none() || period.contains(item.period) {
             true => Ok(item.spend.clone()),
-            false => sum(&mut *self.pool.acquire().await?, item.key, period).await,
+            false => sum_spend(&mut *self.pool.acquire().await?, item.key, period).await,
         }
     }
 }

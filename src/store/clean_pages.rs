@@ -123,7 +123,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn only_connections_that_have_the_page_limit_use_it() {
+    async fn only_connections_with_the_page_limit_use_the_vfs() {
         sqlx::any::install_default_drivers();
         let folder = tempfile::TempDir::new().unwrap();
         let url = format!("sqlite://{}/test.db?mode=rwc", folder.path().display());

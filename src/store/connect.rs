@@ -43,7 +43,7 @@ impl Store {
         let (pool, writer) = match options.database_url.scheme() {
             "sqlite" => {
                 configure_sqlite();
-                let _alone = match &settings.database_url {
+                let _open_lock = match &settings.database_url {
                     None => Some(DataFolder(settings.data_dir()?).opening().await?),
                     Some(_) => None,
                 };
@@ -69,7 +69,7 @@ impl Store {
             writer: Arc::new(writer),
             readiness: Arc::default(),
             written,
-            under_way: Default::default(),
+            guard_counts: Default::default(),
         })
     }
 }

@@ -5,7 +5,7 @@ use sqlx::Row;
 use super::{
     Edit, Store,
     pipeline::Statement,
-    sql::{Columns, composed, placeholders},
+    sql::{Columns, dynamic_query, placeholders},
 };
 use crate::{
     error::Result,
@@ -33,7 +33,7 @@ pub struct StoredEnd {
 impl Store {
     /// Those with the same system prompt first, and among them the newest.
     pub async fn conversations_ending(&self, owner: &Owner, end: &ConversationEnd) -> Result<Vec<StoredEnd>> {
-        let query = composed(format!(
+        let query = dynamic_query(format!(
             "SELECT i.session_id, e.history, e.system FROM conversation_ends e CROSS JOIN summary_items i \
              WHERE i.item_key = e.item_key AND i.owner = $1 AND e.history IN {} \
              ORDER BY CASE WHEN e.system = $2 THEN 0 ELSE 1 END, e.item_key DESC LIMIT {MAX_FOUND}",

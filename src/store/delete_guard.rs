@@ -13,10 +13,10 @@ use crate::{
 
 /// How many delete guards each session has in this process.
 #[derive(Clone, Default)]
-pub(super) struct UnderWay(Arc<Mutex<HashMap<(Owner, SessionId), usize>>>);
+pub(super) struct GuardCounts(Arc<Mutex<HashMap<(Owner, SessionId), usize>>>);
 
-impl UnderWay {
-    pub fn has(&self, owner: &Owner, session: &SessionId) -> bool {
+impl GuardCounts {
+    pub fn contains(&self, owner: &Owner, session: &SessionId) -> bool {
         self.0.lock().expect("no panic under this lock").contains_key(&(owner.clone(), session.clone()))
     }
 }
@@ -24,22 +24,22 @@ impl UnderWay {
 /// Taken when slow work begins that will store something in a session, which need not exist yet.
 /// An edit under it fails if the session, its parent or its user has been deleted since.
 #[derive(Clone)]
-pub struct DeleteGuard(Arc<Guarded>);
+pub struct DeleteGuard(Arc<GuardState>);
 
-struct Guarded {
+struct GuardState {
     /// The owner's count of deletes when the work began.
     deletions: i64,
     session: (Owner, SessionId),
     parent: Option<SessionId>,
-    under_way: UnderWay,
+    guard_counts: GuardCounts,
 }
 
-impl Drop for Guarded {
+impl Drop for GuardState {
     fn drop(&mut self) {
-        let mut under_way = self.under_way.0.lock().expect("no panic under this lock");
-        match under_way.get_mut(&self.session) {
+        let mut guard_counts = self.guard_counts.0.lock().expect("no panic under this lock");
+        match guard_counts.get_mut(&self.session) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(under_way.remove(&self.session)),
+            _ => drop(guard_counts.remove(&self.session)),
         }
     }
 }
@@ -47,7 +47,7 @@ impl Drop for Guarded {
 impl DeleteGuard {
     /// Its one row is the number of deletes that have come between.
     pub(super) fn check(&self) -> Statement {
-        let Guarded { deletions, session: (owner, session), parent, .. } = &*self.0;
+        let GuardState { deletions, session: (owner, session), parent, .. } = &*self.0;
         let query = Statement::new(
             "SELECT (SELECT COUNT(*) FROM deleted_sessions WHERE owner = $1 AND session_id IN ($2, $3) AND deletions > $4) \
              + (SELECT COUNT(*) FROM owners WHERE owner = $1 AND user_deletion > $4)",
@@ -71,9 +71,9 @@ impl Store {
         let query = sqlx::query_scalar("SELECT deletions FROM owners WHERE owner = $1").bind(owner.key());
         let deletions = query.fetch_optional(&self.pool).await?.unwrap_or(0);
         let session = (owner.clone(), session.clone());
-        let under_way = self.under_way.clone();
-        *under_way.0.lock().expect("no panic under this lock").entry(session.clone()).or_default() += 1;
-        Ok(DeleteGuard(Arc::new(Guarded { deletions, session, parent, under_way })))
+        let guard_counts = self.guard_counts.clone();
+        *guard_counts.0.lock().expect("no panic under this lock").entry(session.clone()).or_default() += 1;
+        Ok(DeleteGuard(Arc::new(GuardState { deletions, session, parent, guard_counts })))
     }
 
     /// Whether a session of this id is stored, or once was.

@@ -128,8 +128,8 @@ impl Store {
         let write = self.writer.write(move |mut pipeline| {
             Box::pin(async move {
                 let owner = for_write;
-                pipeline.add(changes::raise(&owner));
-                pipeline.add(Statement::new(items::BY_ID).bind(owner.key()).bind(id.as_str()));
+                pipeline.add(changes::raise_revision(&owner));
+                pipeline.add(Statement::new(items::SELECT_BY_ID).bind(owner.key()).bind(id.as_str()));
                 if let Precondition::NotDeleted(guard) = &precondition {
                     pipeline.add(guard.check());
                 }
@@ -137,14 +137,14 @@ impl Store {
                 let deletes = rows.pop_if(|_| matches!(precondition, Precondition::NotDeleted(_)));
                 let revision = rows[0].try_get(0)?;
                 let before = rows.get(1).map(Item::from_row).transpose()?;
-                let holds = match precondition {
+                let is_met = match precondition {
                     Precondition::None => true,
                     Precondition::Item(seen) => before.as_ref().is_some_and(|item| item.key == seen),
                     Precondition::NotDeleted(_) => {
                         deletes.map(|row| row.try_get(0)).transpose()? == Some(0_i64)
                     }
                 };
-                if !holds {
+                if !is_met {
                     let detail =
                         format!("`{id}` was deleted while it was being summarized; nothing was stored");
                     return Err(Error::new(Code::Conflict, detail));
@@ -160,17 +160,17 @@ impl Store {
                 let bytes_before = item.text_bytes;
                 let mut edit = Edit::new(item, pipeline, owner, revision);
                 work(&mut edit).await?;
-                let is_whole = edit.item.intact_turns == edit.item.summarized_turns;
-                if embeds && edit.item.tree_version == revision && is_whole {
+                let is_tree_intact = edit.item.intact_turns == edit.item.summarized_turns;
+                if embeds && edit.item.tree_version == revision && is_tree_intact {
                     edit.queue_embedding();
                 }
                 if before.is_none() && !edit.keeps_empty && edit.item.turn_count == 0 {
                     edit.pipeline.add(
                         Statement::new("DELETE FROM summary_items WHERE item_key = $1").bind(edit.item.key.0),
                     );
-                    edit.pipeline.add(changes::lower(&edit.owner));
+                    edit.pipeline.add(changes::undo_revision(&edit.owner));
                 } else if before.as_ref() == Some(&edit.item) && edit.turns_from.is_none() {
-                    edit.pipeline.add(changes::lower(&edit.owner));
+                    edit.pipeline.add(changes::undo_revision(&edit.owner));
                 } else {
                     edit.save(
                         before.is_none_or(|before| edit.is_write && !has_same_content(&before, &edit.item)),

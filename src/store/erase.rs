@@ -122,7 +122,7 @@ impl Erasure<'_> {
         session: &SessionId,
         has_expired: bool,
     ) -> Result<Option<Vec<TurnKey>>> {
-        let query = sqlx::query(items::BY_ID).bind(self.owner.key()).bind(session.as_str());
+        let query = sqlx::query(items::SELECT_BY_ID).bind(self.owner.key()).bind(session.as_str());
         let Some(row) = query.fetch_optional(self.pipeline.connection().await?).await? else {
             return Ok(None);
         };
@@ -165,7 +165,7 @@ impl Erasure<'_> {
         let owner = &self.owner;
         let pipeline = &mut self.pipeline;
         if self.removed.is_empty() {
-            pipeline.add(changes::lower(owner));
+            pipeline.add(changes::undo_revision(owner));
             return Ok(false);
         }
         for (revision, item) in (revision..).zip(&self.removed) {
@@ -221,13 +221,13 @@ impl Edit<'_> {
             self.forget_imports();
         }
         self.note_erasure();
-        self.expose_memory().await
+        self.make_memory_searchable().await
     }
 
     /// The session no longer has all that its memory has, so a search must look there too.
-    async fn expose_memory(&mut self) -> Result<()> {
+    async fn make_memory_searchable(&mut self) -> Result<()> {
         let id = self.item.id.session().memory_item();
-        let query = sqlx::query(items::BY_ID).bind(self.owner.key()).bind(id.as_str());
+        let query = sqlx::query(items::SELECT_BY_ID).bind(self.owner.key()).bind(id.as_str());
         let memory = query.fetch_optional(self.pipeline.connection().await?).await?;
         let memory = memory.as_ref().map(Item::from_row).transpose()?;
         let Some(memory) = memory.filter(|memory| memory.repeats_from().is_some()) else { return Ok(()) };
@@ -235,7 +235,7 @@ impl Edit<'_> {
         state.remove("repeats_from");
         let update = Statement::new("UPDATE summary_items SET state = $2 WHERE item_key = $1");
         self.pipeline.add(update.bind(memory.key.0).bind(to_json(&state)));
-        self.pipeline.add(changes::raise(&self.owner));
+        self.pipeline.add(changes::raise_revision(&self.owner));
         changes::record(&mut self.pipeline, &self.owner, self.revision + 1, memory.key, None);
         self.pipeline.flush().await.map(drop)
     }
@@ -244,8 +244,8 @@ impl Edit<'_> {
 impl Store {
     /// Removes every item of the session and of its subagents, with their turns, trees, checkpoints and jobs.
     pub async fn delete_session(&self, owner: &Owner, session: &SessionId) -> Result<()> {
-        let is_under_way = self.under_way.has(owner, session);
-        if !self.erase(owner, Target::Session(session.clone())).await? && !is_under_way {
+        let is_guarded = self.guard_counts.contains(owner, session);
+        if !self.erase(owner, Target::Session(session.clone())).await? && !is_guarded {
             return Err(no_such_item(&session.item()));
         }
         Ok(())
@@ -275,7 +275,7 @@ impl Store {
         let for_write = owner.clone();
         let write = self.writer.write(move |mut pipeline| {
             Box::pin(async move {
-                pipeline.add(changes::raise(&for_write));
+                pipeline.add(changes::raise_revision(&for_write));
                 let revision = pipeline.flush().await?[0].try_get(0)?;
                 let mut erasure = Erasure { pipeline, owner: for_write, removed: Vec::new() };
                 match target {

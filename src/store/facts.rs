@@ -6,7 +6,7 @@ use sqlx::{Row, any::AnyRow};
 
 use super::{
     Item, ItemKey, Store,
-    sql::{Columns, composed, from_json, int, placeholders, to_json},
+    sql::{Columns, dynamic_query, from_json, int, placeholders, to_json},
 };
 use crate::{
     error::Result,
@@ -24,27 +24,27 @@ impl Store {
             "SELECT tally FROM facts WHERE item_key = $1 AND turns_version = $2 AND rules = $3",
         );
         let query = query.bind(item.key.0).bind(item.turns_version).bind(RULES);
-        let tally: Option<String> = query.fetch_optional(&self.pool).await?;
-        tally.as_deref().map(from_json).transpose()
+        let state: Option<String> = query.fetch_optional(&self.pool).await?;
+        state.as_deref().map(from_json).transpose()
     }
 
     /// Unless the item has been deleted or its turns replaced meanwhile.
-    pub async fn save_tally(&self, item: &Item, tally: &FactsState) -> Result<()> {
+    pub async fn save_tally(&self, item: &Item, state: &FactsState) -> Result<()> {
         let upsert = sqlx::query(
             "INSERT INTO facts (item_key, turn_count, turns_version, rules, filterable, tally) \
              SELECT item_key, $3, turns_version, $4, $5, $6 FROM summary_items WHERE item_key = $1 AND turns_version = $2 \
              ON CONFLICT (item_key) DO UPDATE SET turn_count = excluded.turn_count, turns_version = excluded.turns_version, \
              rules = excluded.rules, filterable = excluded.filterable, tally = excluded.tally",
         );
-        let upsert = upsert.bind(item.key.0).bind(item.turns_version).bind(int(tally.turns_read)).bind(RULES);
-        self.apply(upsert.bind(to_json(&tally.filterable())).bind(to_json(tally))).await.map(drop)
+        let upsert = upsert.bind(item.key.0).bind(item.turns_version).bind(int(state.turns_read)).bind(RULES);
+        self.execute_write(upsert.bind(to_json(&state.filterable())).bind(to_json(state))).await.map(drop)
     }
 
     /// Of those `items` whose facts are up to date.
     pub async fn filterables(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, FilterableFacts>> {
         let mut filterables = HashMap::new();
         for items in items.chunks(100) {
-            let query = composed(format!(
+            let query = dynamic_query(format!(
                 "SELECT f.item_key, f.filterable FROM summary_items i JOIN facts f ON {ARE_CURRENT} WHERE i.item_key IN {}",
                 placeholders(2, 1, items.len())
             ));
@@ -62,7 +62,7 @@ impl Store {
 
     /// Some of every owner's items in `namespace` whose facts are not up to date: the newest below `before`.
     pub async fn items_without_facts(&self, namespace: &str, before: ItemKey) -> Result<Vec<(Owner, Item)>> {
-        let query = composed(format!(
+        let query = dynamic_query(format!(
             "SELECT i.*, o.tenant, o.user_id FROM summary_items i JOIN owners o ON o.owner = i.owner \
              WHERE i.namespace = $2 AND i.item_key < $3 AND NOT EXISTS (SELECT 1 FROM facts f WHERE {ARE_CURRENT}) \
              ORDER BY i.item_key DESC LIMIT 100"

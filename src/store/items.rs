@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{
     Page, Store,
-    sql::{Columns, among, composed, from_json, int, to_word},
+    sql::{Columns, dynamic_query, from_json, int, owners_condition, to_word},
 };
 use crate::{
     error::{Error, Result},
@@ -146,7 +146,7 @@ pub struct ListedItem {
     pub tldr: Option<String>,
 }
 
-pub(super) const LISTED: &str = "SELECT i.*, COALESCE(i.title, NULLIF(n.title, '')) AS shown_title, \
+pub(super) const SELECT_LISTED: &str = "SELECT i.*, COALESCE(i.title, NULLIF(n.title, '')) AS shown_title, \
     NULLIF(n.summary, '') AS tldr FROM summary_items i LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0";
 
 impl ListedItem {
@@ -204,23 +204,24 @@ fn list_query(filter: &ItemFilter) -> String {
                          WHERE p.owner = i.owner AND p.item_id = i.parent_session_id AND p.item_key <> i.item_key))";
     let subagents = if filter.without_subagents { has_no_parent } else { "" };
     format!(
-        "{LISTED} WHERE i.owner = $1 AND i.namespace = $2 {repository} {subagents} \
+        "{SELECT_LISTED} WHERE i.owner = $1 AND i.namespace = $2 {repository} {subagents} \
          AND (i.ended_at, i.item_key) < ($3, $4) AND i.ended_at >= $5 AND i.started_at <= $6 \
          ORDER BY i.ended_at DESC, i.item_key DESC LIMIT $7"
     )
 }
 
-pub(super) const BY_ID: &str = "SELECT * FROM summary_items WHERE owner = $1 AND item_id = $2";
+pub(super) const SELECT_BY_ID: &str = "SELECT * FROM summary_items WHERE owner = $1 AND item_id = $2";
 
 impl Store {
     pub async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
-        let row = sqlx::query(BY_ID).bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
+        let row =
+            sqlx::query(SELECT_BY_ID).bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
         row.as_ref().map(Item::from_row).transpose()
     }
 
     /// Another owner's item is as absent as one that never was.
     pub async fn existing_item(&self, owner: &Owner, id: &ItemId) -> Result<ListedItem> {
-        let query = composed(format!("{LISTED} WHERE i.owner = $1 AND i.item_id = $2"));
+        let query = dynamic_query(format!("{SELECT_LISTED} WHERE i.owner = $1 AND i.item_id = $2"));
         let row = query.bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
         ListedItem::from_row(&row.ok_or_else(|| no_such_item(id))?)
     }
@@ -251,7 +252,7 @@ impl Store {
         let batch = if is_all_in_sql { page.rows_to_read() } else { 2000 };
         let mut found = Vec::new();
         while found.len() < page.rows_to_read() {
-            let query = composed(list_query(filter))
+            let query = dynamic_query(list_query(filter))
                 .bind(owner.key())
                 .bind(namespace)
                 .bind(before[0])
@@ -362,12 +363,12 @@ impl Store {
 
     /// How many items a namespace has, and how many turns they have.
     pub async fn totals(&self, owners: &Owners, namespace: &str) -> Result<(usize, usize)> {
-        let (among, whose) = among(owners);
-        let query = composed(format!(
+        let (condition, owners_key) = owners_condition(owners);
+        let query = dynamic_query(format!(
             "SELECT COUNT(*) AS items, CAST(COALESCE(SUM(turn_count), 0) AS BIGINT) AS turns \
-             FROM owners o CROSS JOIN summary_items i WHERE {among} AND i.owner = o.owner AND namespace = $2"
+             FROM owners o CROSS JOIN summary_items i WHERE {condition} AND i.owner = o.owner AND namespace = $2"
         ));
-        let row = query.bind(whose).bind(namespace).fetch_one(&self.pool).await?;
+        let row = query.bind(owners_key).bind(namespace).fetch_one(&self.pool).await?;
         Ok((row.count("items")?, row.count("turns")?))
     }
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{
     ItemKey, JobKind, JobState, Lane, Page, Store,
-    sql::{Columns, among, composed, int, to_word},
+    sql::{Columns, dynamic_query, int, owners_condition, to_word},
 };
 use crate::{
     error::{Code, Error, Result},
@@ -30,7 +30,7 @@ pub struct TitledJob {
     pub title: Option<String>,
 }
 
-const ENTRIES: &str = "SELECT j.id, j.kind, i.item_id, j.state, j.attempts, j.error \
+const SELECT_ENTRIES: &str = "SELECT j.id, j.kind, i.item_id, j.state, j.attempts, j.error \
     FROM jobs j JOIN summary_items i ON i.item_key = j.item_key WHERE j.owner = $1 AND j.id > $2 \
     AND j.kind <> $4 ORDER BY j.id LIMIT $3";
 
@@ -50,8 +50,11 @@ impl JobEntry {
 impl Store {
     /// Makes a failed or waiting job due now, with all its attempts.
     pub async fn retry_job(&self, owner: &Owner, id: i64) -> Result<JobEntry> {
-        let row =
-            sqlx::query(ENTRIES).bind(owner.key()).bind(id.saturating_sub(1)).bind(1_i64).bind(hidden(true));
+        let row = sqlx::query(SELECT_ENTRIES)
+            .bind(owner.key())
+            .bind(id.saturating_sub(1))
+            .bind(1_i64)
+            .bind(hidden_kind(true));
         let entry = row.fetch_optional(&self.pool).await?.as_ref().map(JobEntry::from_row).transpose()?;
         let entry = entry.filter(|entry| entry.id == id);
         let entry = entry
@@ -59,7 +62,7 @@ impl Store {
         let retry = sqlx::query(
             "UPDATE jobs SET state = 'queued', attempts = 0, due_at = $2 WHERE id = $1 AND state <> 'running'",
         );
-        if !self.apply(retry.bind(id).bind(Time::now().millis())).await? {
+        if !self.execute_write(retry.bind(id).bind(Time::now().millis())).await? {
             return Err(Error::new(Code::Conflict, format!("job {id} is running already")));
         }
         Ok(JobEntry { state: JobState::Queued, attempts: 0, ..entry })
@@ -72,8 +75,8 @@ impl Store {
         page: &Page,
     ) -> Result<(Vec<JobEntry>, Option<String>)> {
         let [after] = page.position()?.unwrap_or([0]);
-        let query = sqlx::query(ENTRIES).bind(owner.key()).bind(after).bind(int(page.rows_to_read()));
-        let query = query.bind(hidden(with_embeddings));
+        let query = sqlx::query(SELECT_ENTRIES).bind(owner.key()).bind(after).bind(int(page.rows_to_read()));
+        let query = query.bind(hidden_kind(with_embeddings));
         let mut jobs =
             query.fetch_all(&self.pool).await?.iter().map(JobEntry::from_row).collect::<Result<_>>()?;
         let next = page.finish(&mut jobs, |job| [job.id]);
@@ -86,16 +89,16 @@ impl Store {
             "UPDATE jobs SET state = 'queued', attempts = 0, due_at = $2 \
              WHERE item_key = $1 AND state <> 'running' AND kind IN ('summary', 'resummarize')",
         );
-        self.apply(retry.bind(item.0).bind(Time::now().millis())).await
+        self.execute_write(retry.bind(item.0).bind(Time::now().millis())).await
     }
 
     pub async fn retry_jobs(&self, owners: &Owners) -> Result<()> {
-        let (among, whose) = among(owners);
-        let retry = composed(format!(
+        let (condition, owners_key) = owners_condition(owners);
+        let retry = dynamic_query(format!(
             "UPDATE jobs SET state = 'queued', attempts = 0, due_at = $2 \
-             WHERE owner IN (SELECT owner FROM owners o WHERE {among}) AND state <> 'running'"
+             WHERE owner IN (SELECT owner FROM owners o WHERE {condition}) AND state <> 'running'"
         ));
-        self.apply(retry.bind(whose.to_owned()).bind(Time::now().millis())).await.map(drop)
+        self.execute_write(retry.bind(owners_key.to_owned()).bind(Time::now().millis())).await.map(drop)
     }
 
     /// The oldest that have failed, or else the oldest that have not.
@@ -103,15 +106,15 @@ impl Store {
         &self,
         owners: &Owners,
         (failed, with_embeddings): (bool, bool),
-        most: usize,
+        limit: usize,
     ) -> Result<Vec<TitledJob>> {
-        let (among, whose) = among(owners);
-        let is = if failed { "=" } else { "<>" };
-        let query = composed(format!(
+        let (condition, owners_key) = owners_condition(owners);
+        let operator = if failed { "=" } else { "<>" };
+        let query = dynamic_query(format!(
             "SELECT j.*, o.user_id, i.item_id, COALESCE(i.title, n.title) AS title \
              FROM owners o JOIN jobs j ON j.owner = o.owner JOIN summary_items i ON i.item_key = j.item_key \
              LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0 \
-             WHERE {among} AND j.state {is} 'failed' AND j.kind NOT IN ('recovery', $2) ORDER BY j.id LIMIT $3"
+             WHERE {condition} AND j.state {operator} 'failed' AND j.kind NOT IN ('recovery', $2) ORDER BY j.id LIMIT $3"
         ));
         let read = |row: &AnyRow| {
             Ok(TitledJob {
@@ -120,19 +123,19 @@ impl Store {
                 title: row.try_get("title")?,
             })
         };
-        let query = query.bind(whose).bind(hidden(with_embeddings)).bind(int(most));
+        let query = query.bind(owners_key).bind(hidden_kind(with_embeddings)).bind(int(limit));
         query.fetch_all(&self.pool).await?.iter().map(read).collect()
     }
 
     /// How many jobs are still to do, and how many have failed.
     pub async fn job_counts(&self, owners: &Owners, with_embeddings: bool) -> Result<(usize, usize)> {
-        let (among, whose) = among(owners);
-        let query = composed(format!(
+        let (condition, owners_key) = owners_condition(owners);
+        let query = dynamic_query(format!(
             "SELECT COUNT(CASE WHEN state <> 'failed' THEN 1 END) AS pending, \
              COUNT(CASE WHEN state = 'failed' THEN 1 END) AS failed FROM owners o CROSS JOIN jobs j \
-             WHERE {among} AND j.owner = o.owner AND kind NOT IN ('recovery', $2)"
+             WHERE {condition} AND j.owner = o.owner AND kind NOT IN ('recovery', $2)"
         ));
-        let row = query.bind(whose).bind(hidden(with_embeddings)).fetch_one(&self.pool).await?;
+        let row = query.bind(owners_key).bind(hidden_kind(with_embeddings)).fetch_one(&self.pool).await?;
         Ok((row.count("pending")?, row.count("failed")?))
     }
 
@@ -142,15 +145,17 @@ impl Store {
         let counted: Vec<(String, String, i64)> = query.fetch_all(&self.pool).await?;
         let lanes = [Lane::Extractive, Lane::Llm, Lane::Embedder].into_iter();
         let states = [JobState::Queued, JobState::Running, JobState::Failed];
-        let none = lanes.flat_map(|lane| states.map(|state| (to_word(lane), to_word(state), 0)));
-        let none: Vec<_> = none
-            .filter(|(lane, state, _)| !counted.iter().any(|(l, s, _)| l == lane && s == state))
+        let zeros = lanes.flat_map(|lane| states.map(|state| (to_word(lane), to_word(state), 0)));
+        let zeros: Vec<_> = zeros
+            .filter(|(lane, state, _)| {
+                !counted.iter().any(|(its_lane, its_state, _)| its_lane == lane && its_state == state)
+            })
             .collect();
-        Ok([counted, none].concat())
+        Ok([counted, zeros].concat())
     }
 }
 
 /// The kind of job that lists and counts leave out, if any.
-fn hidden(with_embeddings: bool) -> String {
+fn hidden_kind(with_embeddings: bool) -> String {
     if with_embeddings { String::new() } else { to_word(JobKind::Embedding) }
 }

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{
     Edit, Store,
     pipeline::Statement,
-    sql::{Columns, Query, composed, int, to_json, to_word},
+    sql::{Columns, Query, dynamic_query, int, to_json, to_word},
     vectors::UNEMBEDDED,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 /// A session that never falls quiet is still summarized this often.
 const MAX_WAIT: Duration = Duration::from_secs(2 * 3600);
 /// The columns that make a [`Job`].
-const CLAIMED: &str = "id, kind, attempts, generation, \
+const JOB_COLUMNS: &str = "id, kind, attempts, generation, \
     (SELECT item_id FROM summary_items i WHERE i.item_key = jobs.item_key) AS item_id";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -131,20 +131,20 @@ impl Store {
     /// Queues every item that was summarized under another embedding model, or under none.
     pub async fn queue_missing_embeddings(&self) -> Result<()> {
         let Some(model) = &self.embedding_model else { return Ok(()) };
-        let queue = composed(format!(
+        let queue = dynamic_query(format!(
             "INSERT INTO jobs (owner, item_key, kind, lane, state, due_at, quiet_at, latest_at) \
              SELECT owner, item_key, 'embedding', 'embedder', 'queued', CASE WHEN ended_at < $2 THEN ended_at ELSE $2 END, 0, 0 \
              FROM summary_items i \
              WHERE EXISTS (SELECT 1 FROM summary_nodes n WHERE n.item_key = i.item_key AND {UNEMBEDDED}) \
              ON CONFLICT (item_key, kind) DO UPDATE SET state = 'queued', attempts = 0 WHERE jobs.state = 'failed'"
         ));
-        self.apply(queue.bind(model.to_string()).bind(Time::now().millis())).await.map(drop)
+        self.execute_write(queue.bind(model.to_string()).bind(Time::now().millis())).await.map(drop)
     }
 
     pub async fn hasten_jobs(&self, lane: Lane) -> Result<()> {
         let hasten =
             sqlx::query("UPDATE jobs SET due_at = $2 WHERE lane = $1 AND state = 'queued' AND due_at > $2");
-        self.apply(hasten.bind(to_word(lane)).bind(Time::now().millis())).await.map(drop)
+        self.execute_write(hasten.bind(to_word(lane)).bind(Time::now().millis())).await.map(drop)
     }
 
     /// Whether a summary is waiting or being written in `lane`.
@@ -187,11 +187,11 @@ impl Store {
         let lease = fastrand::i64(..);
         let now = Time::now();
         let order = if lane == Lane::Embedder { "DESC" } else { "ASC" };
-        let claim = composed(format!(
+        let claim = dynamic_query(format!(
             "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 WHERE state <> 'failed' AND due_at <= $3 AND id = \
              (SELECT id FROM jobs WHERE state <> 'failed' AND owner = $1 AND lane = $2 AND due_at <= $3 \
               AND kind = COALESCE($6, kind) ORDER BY due_at {order} LIMIT 1) \
-             RETURNING {CLAIMED}",
+             RETURNING {JOB_COLUMNS}",
         ));
         let claim = claim.bind(owner.key().to_owned()).bind(to_word(lane)).bind(now.millis());
         let claim = claim.bind(lease).bind(now.after(lease_time).millis()).bind(only.map(to_word));
@@ -209,10 +209,10 @@ impl Store {
         let lease = fastrand::i64(..);
         let now = Time::now();
         let kind = if lane == Lane::Embedder { JobKind::Embedding } else { JobKind::Summary };
-        let claim = composed(format!(
+        let claim = dynamic_query(format!(
             "UPDATE jobs SET state = 'running', lease = $4, due_at = $5 \
              WHERE item_key = (SELECT item_key FROM summary_items WHERE owner = $1 AND item_id = $7) AND kind = $6 \
-             AND lane = $2 AND (state = 'queued' OR state = 'running' AND due_at <= $3) RETURNING {CLAIMED}",
+             AND lane = $2 AND (state = 'queued' OR state = 'running' AND due_at <= $3) RETURNING {JOB_COLUMNS}",
         ));
         let claim = claim.bind(owner.key().to_owned()).bind(to_word(lane)).bind(now.millis()).bind(lease);
         let claim = claim.bind(now.after(lease_time).millis()).bind(to_word(kind)).bind(item.to_string());
@@ -244,32 +244,32 @@ impl Store {
 
     /// Whether the job is still this holder's.
     pub async fn renew_lease(&self, job: &Job, lease_time: Duration) -> Result<bool> {
-        let renew = held(job, "UPDATE jobs SET due_at = $3 WHERE id = $1 AND lease = $2");
-        self.apply(renew.bind(Time::now().after(lease_time).millis())).await
+        let renew = leased_query(job, "UPDATE jobs SET due_at = $3 WHERE id = $1 AND lease = $2");
+        self.execute_write(renew.bind(Time::now().after(lease_time).millis())).await
     }
 
     pub async fn finish_job(&self, job: &Job) -> Result<()> {
-        let delete = held(job, "DELETE FROM jobs WHERE id = $1 AND lease = $2 AND generation = $3");
-        if !self.apply(delete.bind(job.generation)).await? {
+        let delete = leased_query(job, "DELETE FROM jobs WHERE id = $1 AND lease = $2 AND generation = $3");
+        if !self.execute_write(delete.bind(job.generation)).await? {
             let asked_for_again = "UPDATE jobs SET state = 'queued', lease = NULL, attempts = 0, error = NULL, \
                                    due_at = quiet_at WHERE id = $1 AND lease = $2";
-            self.apply(held(job, asked_for_again)).await?;
+            self.execute_write(leased_query(job, asked_for_again)).await?;
         }
         Ok(())
     }
 
     /// Hands the job back with `job.attempts`, to run again after `wait`; with `None` it has failed.
     pub async fn release_job(&self, job: &Job, error: Option<&Error>, wait: Option<Duration>) -> Result<()> {
-        let release = held(
+        let release = leased_query(
             job,
             "UPDATE jobs SET state = $3, attempts = $4, error = $5, due_at = $6, lease = NULL WHERE id = $1 AND lease = $2",
         );
         let state = if wait.is_some() { JobState::Queued } else { JobState::Failed };
         let release = release.bind(to_word(state)).bind(int(job.attempts)).bind(error.map(to_json));
-        self.apply(release.bind(Time::now().after(wait.unwrap_or_default()).millis())).await.map(drop)
+        self.execute_write(release.bind(Time::now().after(wait.unwrap_or_default()).millis())).await.map(drop)
     }
 }
 
-fn held(job: &Job, sql: &'static str) -> Query<'static> {
+fn leased_query(job: &Job, sql: &'static str) -> Query<'static> {
     sqlx::query(sql).bind(job.id).bind(job.lease)
 }

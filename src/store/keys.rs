@@ -53,13 +53,13 @@ impl Store {
         let insert = insert.bind(id).bind(digest).bind(grant.tenant.as_ref().map(ToString::to_string));
         let insert =
             insert.bind(grant.user.as_ref().map(ToString::to_string)).bind(i64::from(grant.read_only));
-        self.apply(insert.bind(Time::now().millis())).await.map(drop)
+        self.execute_write(insert.bind(Time::now().millis())).await.map(drop)
     }
 
     /// Says whether there is such a key. Its row stays, so that the server never falls open again.
     pub async fn revoke_key(&self, id: String) -> Result<bool> {
         let update = sqlx::query("UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $2) WHERE id = $1");
-        self.apply(update.bind(id).bind(Time::now().millis())).await
+        self.execute_write(update.bind(id).bind(Time::now().millis())).await
     }
 
     /// Oldest first.
@@ -73,14 +73,16 @@ impl Store {
     }
 
     pub async fn add_sign_in(&self, digest: String, sign_in: SignIn, expires_at: Time) -> Result<()> {
-        self.apply(sqlx::query("DELETE FROM sign_ins WHERE expires_at <= $1").bind(Time::now().millis()))
-            .await?;
+        self.execute_write(
+            sqlx::query("DELETE FROM sign_ins WHERE expires_at <= $1").bind(Time::now().millis()),
+        )
+        .await?;
         let insert = sqlx::query(
             "INSERT INTO sign_ins (digest, key_digest, tenant, user_id, expires_at) VALUES ($1, $2, $3, $4, $5)",
         );
         let insert =
             insert.bind(digest).bind(sign_in.key_digest).bind(sign_in.tenant.map(|id| id.to_string()));
-        self.apply(insert.bind(sign_in.user.map(|id| id.to_string())).bind(expires_at.millis()))
+        self.execute_write(insert.bind(sign_in.user.map(|id| id.to_string())).bind(expires_at.millis()))
             .await
             .map(drop)
     }
@@ -98,7 +100,7 @@ impl Store {
     }
 
     pub async fn remove_sign_in(&self, digest: String) -> Result<()> {
-        self.apply(sqlx::query("DELETE FROM sign_ins WHERE digest = $1").bind(digest)).await.map(drop)
+        self.execute_write(sqlx::query("DELETE FROM sign_ins WHERE digest = $1").bind(digest)).await.map(drop)
     }
 
     /// `None` for an unknown or revoked key.

@@ -40,7 +40,7 @@ impl<'r> Masker<'r> {
         Self { redactor, known: None }
     }
 
-    fn knowing(redactor: &'r Redactor, secrets: BTreeSet<String>) -> Result<Self> {
+    fn with_known_secrets(redactor: &'r Redactor, secrets: BTreeSet<String>) -> Result<Self> {
         // Of two that begin alike, the longer comes first.
         let secrets = secrets.iter().rev().filter(|secret| KNOWN_SECRET_BYTES.contains(&secret.len()));
         let pattern = secrets.map(|secret| regex::escape(secret)).collect::<Vec<_>>().join("|");
@@ -97,8 +97,8 @@ fn collect_texts<'v>(value: &'v mut Value, texts: &mut Vec<&'v mut String>) {
         Value::String(text) if Digest::from_hex(text).is_none() => texts.push(text),
         Value::Array(values) => values.iter_mut().for_each(|value| collect_texts(value, texts)),
         Value::Object(fields) => {
-            let open = fields.iter_mut().filter(|(name, _)| !KEPT_FIELDS.contains(&name.as_str()));
-            open.for_each(|(_, value)| collect_texts(value, texts));
+            let maskable = fields.iter_mut().filter(|(name, _)| !KEPT_FIELDS.contains(&name.as_str()));
+            maskable.for_each(|(_, value)| collect_texts(value, texts));
         }
         _ => {}
     }
@@ -152,7 +152,7 @@ impl Edit<'_> {
                 }
             }
         }
-        let masker = Masker::knowing(redactor, secrets)?;
+        let masker = Masker::with_known_secrets(redactor, secrets)?;
         let query = sqlx::query("SELECT * FROM summary_nodes WHERE item_key = $1").bind(self.item.key.0);
         let rows = query.fetch_all(self.pipeline.connection().await?).await?;
         let mut nodes = rows.iter().map(nodes::from_row).collect::<Result<Vec<_>>>()?;

@@ -17,7 +17,6 @@ mod delete_guard;
 mod edit;
 mod erase;
 mod facts;
-mod ids;
 mod items;
 mod job_lists;
 mod jobs;
@@ -30,6 +29,7 @@ mod notes;
 mod pipeline;
 mod planning;
 mod readiness;
+mod short_ids;
 mod snapshot;
 mod sql;
 mod tombstones;
@@ -62,7 +62,7 @@ use sqlx::AnyPool;
 use tokio::sync::broadcast;
 pub use turns::{MAX_TURNS, NewTurn};
 pub use usage::{AuditEntry, DayUsage};
-pub use vectors::{NodeVectors, Unembedded};
+pub use vectors::{NodeVectors, UnembeddedNode};
 pub use watched::{FileReader, FileState, KnownFile};
 
 use crate::{error::Result, model::Owner};
@@ -76,7 +76,7 @@ pub struct Store {
     writer: Arc<writer::Writer>,
     readiness: Arc<readiness::Readiness>,
     written: broadcast::Sender<Written>,
-    under_way: delete_guard::UnderWay,
+    guard_counts: delete_guard::GuardCounts,
 }
 
 #[derive(Clone)]
@@ -93,7 +93,7 @@ impl Store {
     }
 
     /// Runs one writing statement, and says whether it found a row.
-    async fn apply(&self, statement: sql::Query<'static>) -> Result<bool> {
+    async fn execute_write(&self, statement: sql::Query<'static>) -> Result<bool> {
         let write = self.writer.write(|mut pipeline| {
             Box::pin(async move { Ok(statement.execute(pipeline.connection().await?).await?) })
         });

@@ -7,7 +7,7 @@ use sqlx::{Row, any::AnyRow};
 use super::{
     Edit, ItemKey, Store,
     pipeline::Statement,
-    sql::{Columns, composed, int, placeholders, to_json, to_word},
+    sql::{Columns, dynamic_query, int, placeholders, to_json, to_word},
 };
 use crate::{
     error::Result,
@@ -154,7 +154,7 @@ impl Edit<'_> {
         for batch in numbers.chunks(ROWS_PER_STATEMENT) {
             let list = placeholders(2, 1, batch.len());
             let delete =
-                composed(format!("DELETE FROM summary_nodes WHERE item_key = $1 AND node IN {list}"));
+                dynamic_query(format!("DELETE FROM summary_nodes WHERE item_key = $1 AND node IN {list}"));
             let delete =
                 batch.iter().fold(delete.bind(self.item.key.0), |delete, n| delete.bind(i64::from(n.0)));
             delete.execute(self.pipeline.connection().await?).await?;

@@ -6,7 +6,7 @@ use std::{borrow::Cow, fmt::Write};
 
 use sqlx::{AnyConnection, any::AnyRow};
 
-use super::sql::composed;
+use super::sql::dynamic_query;
 use crate::error::Result;
 
 /// With its type even when it is null, as PostgreSQL needs.
@@ -51,7 +51,7 @@ impl Statement {
     }
 
     /// Both as one, with the placeholders of `next` numbered on.
-    fn then(mut self, next: Self) -> Self {
+    fn followed_by(mut self, next: Self) -> Self {
         let sql = self.sql.to_mut();
         let mut pieces = next.sql.split('$');
         sql.extend(["; ", pieces.next().unwrap_or_default()]);
@@ -90,13 +90,14 @@ impl<'c> Pipeline<'c> {
         let mut rows = Vec::new();
         // PostgreSQL takes only one statement with parameters at a time.
         if self.connection.backend_name() == "SQLite" {
-            statements = statements.into_iter().reduce(Statement::then).into_iter().collect();
+            statements = statements.into_iter().reduce(Statement::followed_by).into_iter().collect();
         }
         for Statement { sql, values } in statements {
-            let query = values.into_iter().fold(composed(sql.into_owned()), |query, value| match value {
-                Value::Number(number) => query.bind(number),
-                Value::Text(text) => query.bind(text),
-            });
+            let query =
+                values.into_iter().fold(dynamic_query(sql.into_owned()), |query, value| match value {
+                    Value::Number(number) => query.bind(number),
+                    Value::Text(text) => query.bind(text),
+                });
             rows.extend(query.fetch_all(&mut *self.connection).await?);
         }
         Ok(rows)

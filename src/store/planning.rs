@@ -7,7 +7,7 @@ use sqlx::{Row, any::AnyRow};
 use super::{
     Edit, NewTurn,
     pipeline::Statement,
-    sql::{Columns, composed, int},
+    sql::{Columns, dynamic_query, int},
 };
 use crate::{
     align::{self, AppendPlan, Policy, StoredTurns, TakeBack, TurnDecision, TurnKey},
@@ -21,7 +21,7 @@ const TURNS_PER_READ: usize = 64;
 
 /// How many stored turns, at either end, may be the same as `incoming` ones that have other
 /// fingerprints. Another source may split a turn into several.
-fn reach(incoming: usize) -> usize {
+fn comparison_window(incoming: usize) -> usize {
     4 * incoming + 64
 }
 
@@ -76,13 +76,17 @@ impl Edit<'_> {
                     let first = if cursor.is_exact { cursor.start } else { 0 };
                     let known: HashSet<_> = turns.iter().map(|new| new.fingerprint).collect();
                     let is_unknown = |key: &TurnKey| !known.contains(&key.fingerprint);
-                    (first, self.keys_to_end(first, cursor.start, reach(turns.len()), is_unknown).await?)
+                    (
+                        first,
+                        self.keys_to_end(first, cursor.start, comparison_window(turns.len()), is_unknown)
+                            .await?,
+                    )
                 }
             }
             Policy::History { follows, .. } => {
                 read_contents(&mut incoming, turns);
                 let first = follows.unwrap_or(0).min(turn_count);
-                (first, self.keys_to_end(first, first, reach(turns.len()), |_| true).await?)
+                (first, self.keys_to_end(first, first, comparison_window(turns.len()), |_| true).await?)
             }
         };
         Ok(align::align(StoredTurns { turn_count, first, keys: &keys, erased: &erased }, &incoming, policy)?)
@@ -103,9 +107,13 @@ impl Edit<'_> {
         }
         let mut added = Vec::new();
         let mut positions = Vec::new();
-        for (fate, new) in plan.fates.iter().zip(turns) {
-            positions.push(if fate.is_new() { Some(plan.keep + added.len()) } else { fate.position() });
-            added.extend(match fate {
+        for (decision, new) in plan.fates.iter().zip(turns) {
+            positions.push(if decision.is_new() {
+                Some(plan.keep + added.len())
+            } else {
+                decision.position()
+            });
+            added.extend(match decision {
                 TurnDecision::New => Some(Cow::Borrowed(new)),
                 TurnDecision::NewParts(parts) => {
                     Some(Cow::Owned(NewTurn::as_stored(Message::from_parts_of(&new.turn, parts).into_turn())))
@@ -155,7 +163,7 @@ impl Edit<'_> {
         }
         // As literals, since a statement takes only some thousand parameters.
         let fingerprints: Vec<_> = turns.iter().map(|new| new.fingerprint.to_string()).collect();
-        let query = composed(format!(
+        let query = dynamic_query(format!(
             "SELECT MIN(position) FROM turns WHERE item_key = $1 AND fingerprint IN ({})",
             fingerprints.join(", ")
         ));
@@ -181,21 +189,21 @@ impl Edit<'_> {
         query.fetch_all(self.pipeline.connection().await?).await?.iter().map(key).collect()
     }
 
-    /// The keys from `first` on. The `wanted` ones within `reach` of `start` or of the end have their content.
+    /// The keys from `first` on. The `wanted` ones within `window` of `start` or of the end have their content.
     async fn keys_to_end(
         &mut self,
         first: usize,
         start: usize,
-        reach: usize,
+        window: usize,
         wanted: impl Fn(&TurnKey) -> bool + Send + Sync,
     ) -> Result<Vec<TurnKey>> {
         let end = self.item.turn_count;
         let mut keys = self.turn_keys(first..end).await?;
-        let head = start..end.min(start + reach);
+        let head = start..end.min(start + window);
         for range in [
-            end.saturating_sub(reach).max(first)..start,
+            end.saturating_sub(window).max(first)..start,
             head.clone(),
-            end.saturating_sub(reach).max(head.end)..end,
+            end.saturating_sub(window).max(head.end)..end,
         ] {
             if !range.is_empty() {
                 self.read_contents(range.start, &mut keys[range.start - first..range.end - first], &wanted)

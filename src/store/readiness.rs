@@ -17,10 +17,10 @@ use super::{Store, pipeline::Statement};
 use crate::error::{Code, Error, Result};
 
 /// Anyone may ask, so an answer is given again for this long.
-const FRESH: Duration = Duration::from_secs(1);
-const MAX_PING: Duration = Duration::from_secs(5);
+const PROBE_TTL: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// A full disk may have room left for one page, and yet for no client's write.
-const BYTES_IN_DOUBT: usize = 256 << 10;
+const LARGE_PROBE_BYTES: usize = 256 << 10;
 
 /// How often work that waits for the database checks on it.
 const WATCH_EVERY: Duration = Duration::from_millis(150);
@@ -36,7 +36,7 @@ struct TrialWrite {
 #[derive(Default)]
 pub(super) struct Readiness {
     last: Mutex<Option<TrialWrite>>,
-    is_doubted: AtomicBool,
+    is_invalidated: AtomicBool,
 }
 
 impl Store {
@@ -44,7 +44,7 @@ impl Store {
     pub async fn ping(&self) -> Result<()> {
         let late = || Error::new(Code::StoreUnavailable, "the database has taken no write for 5 seconds");
         let (outcome, _) =
-            tokio::time::timeout(MAX_PING, self.probe(FRESH).outcome).await.map_err(|_| late())?;
+            tokio::time::timeout(PING_TIMEOUT, self.probe(PROBE_TTL).outcome).await.map_err(|_| late())?;
         outcome
     }
 
@@ -65,31 +65,31 @@ impl Store {
     pub fn is_stalled(&self, timeout: Duration) -> bool {
         let last = self.readiness.last.lock().expect("no panic under this lock");
         last.as_ref().is_some_and(|probe| match probe.outcome.peek() {
-            Some((outcome, at)) => outcome.is_err() && at.elapsed() < FRESH,
+            Some((outcome, at)) => outcome.is_err() && at.elapsed() < PROBE_TTL,
             None => probe.started.elapsed() > timeout,
         })
     }
 
     /// After the database has failed a request, an earlier probe's success no longer counts.
     pub fn invalidate(&self) {
-        self.readiness.is_doubted.store(true, Relaxed);
+        self.readiness.is_invalidated.store(true, Relaxed);
     }
 
     /// A new one, unless the last is under way or has ended within `max_age`.
     fn probe(&self, max_age: Duration) -> TrialWrite {
-        let Readiness { last, is_doubted } = &*self.readiness;
+        let Readiness { last, is_invalidated } = &*self.readiness;
         let mut last = last.lock().expect("no panic under this lock");
         let has_failed = match last.as_ref().map(|probe| (probe, probe.outcome.peek())) {
             Some((probe, None)) => return probe.clone(),
             Some((probe, Some((outcome, at))))
-                if at.elapsed() < max_age && (outcome.is_err() || !is_doubted.load(Relaxed)) =>
+                if at.elapsed() < max_age && (outcome.is_err() || !is_invalidated.load(Relaxed)) =>
             {
                 return probe.clone();
             }
             Some((_, Some((outcome, _)))) => outcome.is_err(),
             None => false,
         };
-        let bytes = if is_doubted.swap(false, Relaxed) || has_failed { BYTES_IN_DOUBT } else { 1 };
+        let bytes = if is_invalidated.swap(false, Relaxed) || has_failed { LARGE_PROBE_BYTES } else { 1 };
         let store = self.clone();
         let outcome = async move { (store.write_and_remove(bytes).await, Instant::now()) }.boxed().shared();
         tokio::spawn(outcome.clone());

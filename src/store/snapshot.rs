@@ -7,10 +7,10 @@ use sqlx::{Any, Row, Transaction, any::AnyRow};
 
 use super::{
     Heading, ItemKey, ListedItem, NodeVectors, Store, abridged,
-    changes::{NEWEST, Revision, Revisions},
-    items::LISTED,
+    changes::{NEWEST_CHANGES, Revision, Revisions},
+    items::SELECT_LISTED,
     nodes,
-    sql::{Columns, among, composed, placeholders},
+    sql::{Columns, dynamic_query, owners_condition, placeholders},
 };
 use crate::{
     error::Result,
@@ -51,12 +51,14 @@ impl Store {
         let begin =
             if self.writer.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
         let mut transaction = self.pool.begin_with(begin).await?;
-        let (among, whose) = among(owners);
-        let query = composed(format!("SELECT o.user_id, c.revision, c.nonce FROM {NEWEST} AND {among}"));
+        let (condition, owners_key) = owners_condition(owners);
+        let query = dynamic_query(format!(
+            "SELECT o.user_id, c.revision, c.nonce FROM {NEWEST_CHANGES} AND {condition}"
+        ));
         let read = |row: &AnyRow| {
             Ok((row.word("user_id")?, Revision { number: row.try_get(1)?, nonce: row.try_get(2)? }))
         };
-        let rows = query.bind(whose).fetch_all(&mut *transaction).await?;
+        let rows = query.bind(owners_key).fetch_all(&mut *transaction).await?;
         let revisions = Revisions(rows.iter().map(read).collect::<Result<_>>()?);
         let owners = owners.clone();
         let embedding_model = self.embedding_model.clone();
@@ -70,14 +72,15 @@ impl Snapshot {
         let mut items = BTreeMap::new();
         for keys in keys.chunks(KEYS_PER_QUERY) {
             let mut rows = async |select: &str| {
-                let query = composed(format!("{select} item_key IN {}", placeholders(1, 1, keys.len())));
+                let query = dynamic_query(format!("{select} item_key IN {}", placeholders(1, 1, keys.len())));
                 keys.iter()
                     .fold(query, |query, key| query.bind(key.0))
                     .fetch_all(&mut *self.transaction)
                     .await
             };
-            let with_user =
-                format!("SELECT l.*, o.user_id FROM ({LISTED}) l JOIN owners o ON o.owner = l.owner WHERE");
+            let with_user = format!(
+                "SELECT l.*, o.user_id FROM ({SELECT_LISTED}) l JOIN owners o ON o.owner = l.owner WHERE"
+            );
             for row in rows(&with_user).await? {
                 let user = row.word("user_id")?;
                 let listed = ListedItem::from_row(&row)?;
@@ -125,8 +128,8 @@ impl Snapshot {
     /// With `revision` 0: every item, since the log may have been pruned.
     pub async fn changed_since(&mut self, owner: &Owner, revision: i64) -> Result<Vec<ChangedItem>> {
         if revision == 0 {
-            let query =
-                composed(format!("{LISTED} WHERE i.owner = $1 ORDER BY i.item_key")).bind(owner.key());
+            let query = dynamic_query(format!("{SELECT_LISTED} WHERE i.owner = $1 ORDER BY i.item_key"))
+                .bind(owner.key());
             let whole =
                 |now: ListedItem| ChangedItem { key: now.item.key, now: Some(now), turns_from: Some(0) };
             let rows = query.fetch_all(&mut *self.transaction).await?;
@@ -137,8 +140,8 @@ impl Snapshot {
         );
         let log: Vec<(i64, Option<i64>)> =
             log.bind(owner.key()).bind(revision).fetch_all(&mut *self.transaction).await?;
-        let query = composed(format!(
-            "{LISTED} WHERE i.item_key IN (SELECT item_key FROM changes WHERE owner = $1 AND revision > $2)"
+        let query = dynamic_query(format!(
+            "{SELECT_LISTED} WHERE i.item_key IN (SELECT item_key FROM changes WHERE owner = $1 AND revision > $2)"
         ));
         let mut items = BTreeMap::new();
         for row in query.bind(owner.key()).bind(revision).fetch_all(&mut *self.transaction).await? {
@@ -172,7 +175,7 @@ impl Snapshot {
             "SELECT i.item_key FROM changes c CROSS JOIN summary_items i \
              WHERE c.owner = $1 AND c.revision > $2 AND i.item_key = c.item_key AND i.tree_version = c.revision"
         };
-        let query = composed(format!("{HEADINGS} WHERE item_key IN ({items})"));
+        let query = dynamic_query(format!("{HEADINGS} WHERE item_key IN ({items})"));
         let mut trees: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let mut rows = query.bind(owner.key()).bind(revision).fetch(&mut *self.transaction);
         while let Some(row) = rows.try_next().await? {
@@ -195,7 +198,7 @@ impl Snapshot {
             "SELECT i.item_key FROM changes c CROSS JOIN summary_items i WHERE c.owner = $1 AND c.revision > $2 \
              AND i.item_key = c.item_key AND c.revision IN (i.vectors_version, i.tree_version)"
         };
-        let query = composed(format!(
+        let query = dynamic_query(format!(
             "SELECT * FROM node_vectors WHERE item_key IN ({items}) AND model = $3 ORDER BY item_key, node"
         ));
         let mut rows = query.bind(owner.key()).bind(revision).bind(&*model).fetch(&mut *self.transaction);
@@ -214,6 +217,6 @@ impl Snapshot {
 
     /// As [`Store::abridged_turns`].
     pub async fn abridged_turns(&mut self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
-        abridged::page(&mut self.transaction, item, range).await
+        abridged::read_page(&mut self.transaction, item, range).await
     }
 }

@@ -99,12 +99,12 @@ pub(super) fn placeholders(first: usize, rows: usize, columns: usize) -> String 
 }
 
 /// For statements put together from fixed pieces and [`placeholders`]; values are always bound.
-pub(super) fn composed<'q>(sql: String) -> Query<'q> {
+pub(super) fn dynamic_query<'q>(sql: String) -> Query<'q> {
     sqlx::query(AssertSqlSafe(sql))
 }
 
 /// A condition on the table `owners o`, and its `$1`.
-pub(super) fn among(owners: &Owners) -> (&'static str, &str) {
+pub(super) fn owners_condition(owners: &Owners) -> (&'static str, &str) {
     match owners {
         Owners::One(owner) => ("o.owner = $1", owner.key()),
         Owners::AllOf(tenant) => ("o.tenant = $1", tenant.as_str()),

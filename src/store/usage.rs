@@ -59,7 +59,7 @@ impl Accounts for Store {
              WHERE daily_usage.input_tokens + daily_usage.output_tokens + daily_usage.reserved + $3 <= $4",
         );
         let reserve = reserve.bind(tenant.to_string()).bind(reservation.day.to_string());
-        self.apply(reserve.bind(int(reservation.tokens.0)).bind(int(budget.0))).await
+        self.execute_write(reserve.bind(int(reservation.tokens.0)).bind(int(budget.0))).await
     }
 
     async fn settle(&self, record: CallRecord) -> Result<()> {
@@ -151,7 +151,7 @@ impl Store {
         let insert = sqlx::query(
             "INSERT INTO secrets (name, value) VALUES ('caller_hash', $1) ON CONFLICT DO NOTHING",
         );
-        self.apply(insert.bind(uuid::Uuid::new_v4().to_string())).await?;
+        self.execute_write(insert.bind(uuid::Uuid::new_v4().to_string())).await?;
         Ok(sqlx::query_scalar("SELECT value FROM secrets WHERE name = 'caller_hash'")
             .fetch_one(&self.pool)
             .await?)

@@ -4,7 +4,7 @@ use sqlx::{Row, any::AnyRow};
 
 use super::{
     Edit, ItemKey, Store, nodes,
-    sql::{Columns, composed, int, to_json},
+    sql::{Columns, dynamic_query, int, to_json},
 };
 use crate::{
     error::Result,
@@ -15,7 +15,7 @@ use crate::{
 pub(super) const UNEMBEDDED: &str = "NOT EXISTS (SELECT 1 FROM node_vectors v WHERE v.item_key = n.item_key \
     AND v.node = n.node AND v.model = $1 AND v.revision = n.revision AND (v.node > 0 OR v.passages IS NOT NULL))";
 
-pub struct Unembedded {
+pub struct UnembeddedNode {
     pub node: Node,
     pub is_leaf: bool,
     pub revision: i64,
@@ -47,17 +47,30 @@ impl NodeVectors {
 
 impl Store {
     /// Newest first.
-    pub async fn unembedded_nodes(&self, item: ItemKey, model: &str, most: usize) -> Result<Vec<Unembedded>> {
-        let query = composed(format!(
+    pub async fn unembedded_nodes(
+        &self,
+        item: ItemKey,
+        model: &str,
+        limit: usize,
+    ) -> Result<Vec<UnembeddedNode>> {
+        let query = dynamic_query(format!(
             "SELECT n.*, (SELECT COUNT(*) FROM summary_nodes c WHERE c.item_key = n.item_key AND c.parent = n.node) \
              AS children FROM summary_nodes n WHERE n.item_key = $2 AND {UNEMBEDDED} ORDER BY n.node DESC LIMIT $3"
         ));
         let read = |row: &AnyRow| {
             let is_leaf = row.count("children")? == 0;
             let revision = row.try_get("revision")?;
-            Ok(Unembedded { node: nodes::from_row(row)?, is_leaf, revision })
+            Ok(UnembeddedNode { node: nodes::from_row(row)?, is_leaf, revision })
         };
-        query.bind(model).bind(item.0).bind(int(most)).fetch_all(&self.pool).await?.iter().map(read).collect()
+        query
+            .bind(model)
+            .bind(item.0)
+            .bind(int(limit))
+            .fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(read)
+            .collect()
     }
 }
 

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{
     Edit, Store,
     pipeline::Statement,
-    sql::{Columns, composed, int, placeholders},
+    sql::{Columns, dynamic_query, int, placeholders},
 };
 use crate::{
     error::Result,
@@ -82,7 +82,7 @@ impl Store {
         let prefix = FileReader::Importer.key_prefix();
         let mut files = HashMap::new();
         for keys in keys.chunks(100) {
-            let query = composed(format!(
+            let query = dynamic_query(format!(
                 "SELECT * FROM watched_files WHERE owner = $1 AND file_key IN {}",
                 placeholders(2, 1, keys.len())
             ));

@@ -40,7 +40,7 @@ pub(super) struct HubModel {
     url: String,
     token: Option<SecretString>,
     is_default: bool,
-    copy: PathBuf,
+    local_dir: PathBuf,
 }
 
 /// What a download must be.
@@ -64,24 +64,24 @@ impl HubModel {
             url: format!("{}/{name}/resolve", settings.hub.as_str().trim_end_matches('/')),
             token: settings.hub_token.clone().filter(|token| !token.expose_secret().is_empty()),
             is_default: name == DEFAULT_EMBED_MODEL,
-            copy: models.join(name),
+            local_dir: models.join(name),
         })
     }
 
     /// A copy that does not load is downloaded again.
     pub async fn load(&self, may_download: bool) -> Result<LocalModel> {
-        if let Ok(model) = LocalModel::load(self.copy.clone()).await {
+        if let Ok(model) = LocalModel::load(self.local_dir.clone()).await {
             return Ok(model);
         }
         ensure!(may_download, "the embedding model is not here yet; `recap import` downloads it");
         self.download().await?;
-        LocalModel::load(self.copy.clone()).await
+        LocalModel::load(self.local_dir.clone()).await
     }
 
     async fn download(&self) -> Result<()> {
-        tokio::fs::create_dir_all(self.copy.join("onnx")).await?;
+        tokio::fs::create_dir_all(self.local_dir.join("onnx")).await?;
         // Another process may be at it too.
-        let lock = std::fs::File::create(self.copy.join("lock"))?;
+        let lock = std::fs::File::create(self.local_dir.join("lock"))?;
         let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
         tracing::info!("downloading the embedding model");
         let mut revision = "main".to_owned();
@@ -147,8 +147,8 @@ impl HubModel {
 
     /// The file appears whole and checked, or not at all.
     async fn download_file(&self, file: &str, pin: &Pin) -> Result<()> {
-        let path = self.copy.join(file);
-        let unfinished = self.copy.join("download.part");
+        let path = self.local_dir.join(file);
+        let unfinished = self.local_dir.join("download.part");
         if pin.sha256.is_some() && sha256_of(path.clone()).await.ok() == pin.sha256 {
             return Ok(());
         }

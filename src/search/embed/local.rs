@@ -52,11 +52,11 @@ impl LocalModel {
         Ok(loaded)
     }
 
-    pub fn query(&self, text: &str) -> Result<Vec<f32>> {
+    pub fn embed_query(&self, text: &str) -> Result<Vec<f32>> {
         self.run(text, &self.for_queries).map_err(Error::internal)
     }
 
-    pub fn passage(&self, text: &str) -> Result<Vec<f32>> {
+    pub fn embed_passage(&self, text: &str) -> Result<Vec<f32>> {
         self.run(text, &self.for_passages).map_err(Error::internal)
     }
 

@@ -74,14 +74,14 @@ pub struct Embedder {
 impl Embedder {
     pub fn new(
         settings: &EmbedSettings,
-        edge: &SharedCallState,
+        call_state: &SharedCallState,
         data_dir: &Path,
         redactor: Redactor,
     ) -> anyhow::Result<Self> {
         let model = settings.model.as_str();
         let (state, source) = if model.eq_ignore_ascii_case("off") {
             (State::Off, None)
-        } else if let Some(server) = EmbeddingsServer::new(edge, settings)? {
+        } else if let Some(server) = EmbeddingsServer::new(call_state, settings)? {
             (State::Server(server, None), None)
         } else if Path::new(model).is_dir() {
             (State::Loading, Some(Source::Folder(PathBuf::from(model))))
@@ -115,9 +115,9 @@ impl Embedder {
             Some(_) => format!("{cause}: {}", cause.root_cause()),
             None => cause.to_string(),
         });
-        let model = model.inspect_err(|reason| self.set(State::Unloadable(reason.clone())))?;
+        let model = model.inspect_err(|reason| self.set_state(State::Unloadable(reason.clone())))?;
         tracing::info!("semantic search is ready");
-        self.set(State::Local(Arc::new(model)));
+        self.set_state(State::Local(Arc::new(model)));
         Ok(())
     }
 
@@ -147,11 +147,11 @@ impl Embedder {
         Err(Error::new(Code::SemanticUnavailable, reason))
     }
 
-    pub async fn query(self: &Arc<Self>, identity: &Identity, text: &str) -> Result<QueryVector> {
+    pub async fn embed_query(self: &Arc<Self>, identity: &Identity, text: &str) -> Result<QueryVector> {
         self.check()?;
         let text = head(&self.redactor.masked(text), MAX_QUERY_CHARS).to_owned();
         let embedded = if let State::Local(model) = self.state() {
-            cpu::query(move || model.query(&text)).await?
+            cpu::query(move || model.embed_query(&text)).await?
         } else {
             // On a task of its own, so that a call that is given up on is still audited.
             let embedder = self.clone();
@@ -161,7 +161,7 @@ impl Embedder {
             else {
                 let detail = format!("the embeddings server gave no vector within {SERVER_TIMEOUT:?}");
                 let error = Error::new(Code::SemanticUnavailable, detail);
-                self.note(Some(&error));
+                self.record_outcome(Some(&error));
                 return Err(error);
             };
             answer.map_err(Error::internal)??.concat()
@@ -170,14 +170,14 @@ impl Embedder {
     }
 
     /// A quantized vector for each text. This is background work, and yields to queries.
-    pub async fn passages(&self, identity: Identity, texts: &[String]) -> Result<Vec<Vec<u8>>> {
+    pub async fn embed_passages(&self, identity: Identity, texts: &[String]) -> Result<Vec<Vec<u8>>> {
         // Text stored while redaction was off may still hold a credential.
         let prepare =
             |text: &String| head(&self.redactor.masked(head(text, 8192)), MAX_PASSAGE_CHARS).to_owned();
         let texts: Vec<_> = texts.iter().map(prepare).collect();
         let embedded = match self.state() {
             State::Local(model) => {
-                cpu::blocking(move || texts.iter().map(|text| model.passage(text)).collect()).await?
+                cpu::blocking(move || texts.iter().map(|text| model.embed_passage(text)).collect()).await?
             }
             _ => self.ask_server(identity, "embed", texts).await?,
         };
@@ -195,17 +195,17 @@ impl Embedder {
         };
         let answer = server.embed(identity, purpose, texts).await;
         match &answer {
-            Ok(_) => self.note(None),
-            Err(error) if error.is_outage() => self.note(Some(error)),
+            Ok(_) => self.record_outcome(None),
+            Err(error) if error.is_outage() => self.record_outcome(Some(error)),
             // One tenant's spent budget or odd text says nothing about the server.
             Err(_) => {}
         }
         answer
     }
 
-    fn note(&self, failure: Option<&Error>) {
+    fn record_outcome(&self, failure: Option<&Error>) {
         if let State::Server(server, _) = self.state() {
-            self.set(State::Server(server, failure.map(|error| (Instant::now(), error.clone()))));
+            self.set_state(State::Server(server, failure.map(|error| (Instant::now(), error.clone()))));
         }
     }
 
@@ -213,7 +213,7 @@ impl Embedder {
         self.state.lock().expect("no panic under this lock").clone()
     }
 
-    fn set(&self, state: State) {
+    fn set_state(&self, state: State) {
         *self.state.lock().expect("no panic under this lock") = state;
     }
 }

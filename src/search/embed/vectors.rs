@@ -45,25 +45,25 @@ impl Vectors {
 pub struct Sketches {
     signs: Vec<u64>,
     /// Whose each row is.
-    holders: Vec<u32>,
+    slots: Vec<u32>,
 }
 
 impl Sketches {
     /// `sketches` are from [`Vectors::sketches`]. Those of another width than the earlier ones are left out.
-    pub fn add(&mut self, holder: u32, sketches: &[u8]) {
+    pub fn add(&mut self, slot: u32, sketches: &[u8]) {
         let Some((&words, rows)) = sketches.split_first() else { return };
         let words = usize::from(words);
         let (rows, _) = rows.as_chunks();
-        if words > 0 && self.signs.len() == words * self.holders.len() {
+        if words > 0 && self.signs.len() == words * self.slots.len() {
             self.signs.extend(rows.iter().copied().map(u64::from_le_bytes));
-            self.holders.resize(self.signs.len() / words, holder);
+            self.slots.resize(self.signs.len() / words, slot);
         }
     }
 
     /// Each row's holder, and in how many dimensions its sign is not the query's.
     pub fn distances<'a>(&'a self, query: &'a QueryVector) -> impl Iterator<Item = (u32, u32)> + 'a {
         let distance = |row: &[u64]| row.iter().zip(&query.signs).map(|(a, b)| (a ^ b).count_ones()).sum();
-        self.holders.iter().copied().zip(self.signs.chunks_exact(query.signs.len().max(1)).map(distance))
+        self.slots.iter().copied().zip(self.signs.chunks_exact(query.signs.len().max(1)).map(distance))
     }
 }
 

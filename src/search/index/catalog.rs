@@ -23,7 +23,7 @@ pub struct CatalogEntry {
     pub user: Option<UserId>,
     pub listed: ListedItem,
     pub tree: Arc<TreeShape>,
-    pub meaning: Arc<ItemVectors>,
+    pub vectors: Arc<ItemVectors>,
     /// See [`crate::store::Item::repeats_from`].
     pub repeats_from: Option<usize>,
     pub stats: ItemStats,
@@ -95,7 +95,7 @@ impl CatalogEntry {
         user: Option<UserId>,
         listed: ListedItem,
         tree: Arc<TreeShape>,
-        meaning: Arc<ItemVectors>,
+        vectors: Arc<ItemVectors>,
     ) -> Self {
         let item = &listed.item;
         let stats = ItemStats {
@@ -104,11 +104,11 @@ impl CatalogEntry {
             text_bytes: item.text_bytes,
             nodes: tree.nodes.len(),
             period: item.period,
-            has_passages: !meaning.passage_vectors.is_empty(),
+            has_passages: !vectors.passage_vectors.is_empty(),
             name_hashes: [item.id.as_str(), listed.title.as_deref().unwrap_or_default()]
                 .map(ItemStats::name_hash),
         };
-        Self { repeats_from: item.repeats_from(), stats, user, listed, tree, meaning }
+        Self { repeats_from: item.repeats_from(), stats, user, listed, tree, vectors }
     }
 
     pub fn of(item: SearchableItem, owners: &Owners) -> Self {
@@ -205,7 +205,7 @@ impl Catalog {
             block.get_or_init(|| {
                 let mut sketches = Sketches::default();
                 for (slot, entry) in ((at * SLOTS_PER_BLOCK) as Slot..).zip(entries) {
-                    entry.iter().for_each(|entry| sketches.add(slot, &entry.meaning.node_vectors.sketches()));
+                    entry.iter().for_each(|entry| sketches.add(slot, &entry.vectors.node_vectors.sketches()));
                 }
                 sketches
             })

@@ -57,14 +57,14 @@ pub struct OpenIndex {
     pub view: Arc<View>,
 }
 
-/// `taken` is from just before `snapshot` began.
+/// `snapshot_at` is from just before `snapshot` began.
 pub async fn catch_up(
     path: &Path,
     open: Option<OpenIndex>,
     rebuild: bool,
     loading: Loading,
     snapshot: &mut Snapshot,
-    taken: Instant,
+    snapshot_at: Instant,
 ) -> Result<OpenIndex> {
     let (mut folder, mut earlier) = open.map(|open| (open.folder, open.view)).unzip();
     if folder.is_none() && !rebuild {
@@ -75,15 +75,15 @@ pub async fn catch_up(
             .flatten()
             .map(|folder| Arc::new(Mutex::new(folder)));
     }
-    let held = match folder.as_ref().and_then(|folder| folder.lock().ok()?.revisions.clone()) {
-        Some(held) if !rebuild && snapshot.descends_from(&held).await? => Some(held),
+    let indexed = match folder.as_ref().and_then(|folder| folder.lock().ok()?.revisions.clone()) {
+        Some(indexed) if !rebuild && snapshot.descends_from(&indexed).await? => Some(indexed),
         _ => None,
     };
-    let folder = match (folder, &held) {
+    let folder = match (folder, &indexed) {
         (Some(folder), Some(_)) => folder,
         (unusable, _) => {
             if let Some(unusable) = unusable {
-                let _ = with_folder(&unusable, IndexFolder::rest).await;
+                let _ = with_folder(&unusable, IndexFolder::close_writer).await;
             }
             earlier = None;
             let path = path.to_owned();
@@ -92,20 +92,22 @@ pub async fn catch_up(
     };
 
     let model = snapshot.embedding_model.clone();
-    let has_stale_sketches =
-        held.is_some() && model.is_some() && folder.lock().is_ok_and(|folder| folder.sketch_model != model);
-    let is_partial = loading == Loading::AsNeeded && held.is_some() && !has_stale_sketches;
-    let held = held.unwrap_or_default();
+    let has_stale_sketches = indexed.is_some()
+        && model.is_some()
+        && folder.lock().is_ok_and(|folder| folder.sketch_model != model);
+    let is_partial = loading == Loading::AsNeeded && indexed.is_some() && !has_stale_sketches;
+    let indexed = indexed.unwrap_or_default();
     let earlier = earlier.filter(|view| !is_partial && !view.catalog.is_partial());
     let mut catalog = earlier.as_ref().map_or_else(Catalog::default, |view| view.catalog.clone());
     let nothing = Revisions::default();
-    let unknown = snapshot.writers_since(if earlier.is_some() || is_partial { &held } else { &nothing });
+    let changed_owners =
+        snapshot.writers_since(if earlier.is_some() || is_partial { &indexed } else { &nothing });
     let mut feed = DocumentFeed { folder: &folder, snapshot, since: 0, operations: Vec::new(), bytes: 0 };
-    for owner in unknown {
-        feed.since = held.of(&owner);
+    for owner in changed_owners {
+        feed.since = indexed.of(&owner);
         match is_partial {
-            true => feed.changes_alone(&owner).await?,
-            false => feed.owner(&owner, &mut catalog, earlier.as_deref()).await?,
+            true => feed.index_changed_items(&owner).await?,
+            false => feed.index_owner(&owner, &mut catalog, earlier.as_deref()).await?,
         }
     }
     for entry in catalog.entries.iter().flatten().filter(|_| has_stale_sketches) {
@@ -120,13 +122,13 @@ pub async fn catch_up(
         let searcher = folder.commit(revisions, model)?;
         let catalog =
             if is_partial { Catalog::partial(|take| ItemStats::read_all(&searcher, take))? } else { catalog };
-        View::new(checksum, taken, searcher, catalog, earlier.as_deref())
+        View::new(checksum, snapshot_at, searcher, catalog, earlier.as_deref())
     };
     Ok(OpenIndex { view: Arc::new(with_folder(&folder, commit).await?), folder })
 }
 
 fn encode_stats(entry: &CatalogEntry) -> Vec<u8> {
-    entry.stats.encode(&entry.meaning.node_vectors.sketches())
+    entry.stats.encode(&entry.vectors.node_vectors.sketches())
 }
 
 /// Carries documents from the database to the index writer, in batches.
@@ -141,18 +143,24 @@ struct DocumentFeed<'a> {
 
 impl DocumentFeed<'_> {
     /// Without an `earlier` view, the catalog also lacks the items that have not changed.
-    async fn owner(&mut self, owner: &Owner, catalog: &mut Catalog, earlier: Option<&View>) -> Result<()> {
+    async fn index_owner(
+        &mut self,
+        owner: &Owner,
+        catalog: &mut Catalog,
+        earlier: Option<&View>,
+    ) -> Result<()> {
         let in_memory = earlier.map_or(0, |_| self.since);
         let user = self.snapshot.owners.label(owner);
         let mut trees = self.snapshot.trees_since(owner, in_memory).await?;
-        let mut meanings: HashMap<_, _> = HashMap::new();
-        let keep = |item, vectors: &[_]| drop(meanings.insert(item, Arc::new(ItemVectors::of(vectors))));
+        let mut vectors_by_item: HashMap<_, _> = HashMap::new();
+        let keep =
+            |item, vectors: &[_]| drop(vectors_by_item.insert(item, Arc::new(ItemVectors::of(vectors))));
         self.snapshot.vectors_since(owner, in_memory, keep).await?;
         if in_memory < self.since {
             for ChangedItem { key, now, .. } in self.snapshot.changed_since(owner, 0).await? {
                 let tree = Arc::new(TreeShape::of(trees.remove(&key).unwrap_or_default()));
-                let meaning = meanings.remove(&key).unwrap_or_default();
-                catalog.set(key, now.map(|listed| CatalogEntry::new(user.clone(), listed, tree, meaning)));
+                let vectors = vectors_by_item.remove(&key).unwrap_or_default();
+                catalog.set(key, now.map(|listed| CatalogEntry::new(user.clone(), listed, tree, vectors)));
             }
         }
         for ChangedItem { key, now, turns_from } in self.snapshot.changed_since(owner, self.since).await? {
@@ -164,40 +172,44 @@ impl DocumentFeed<'_> {
             let known = catalog.find(key);
             let tree = trees.remove(&key).map(|nodes| Arc::new(TreeShape::of(nodes)));
             // A new tree may have taken all of the item's vectors with its old nodes.
-            let kept_meaning = known.filter(|_| tree.is_none()).map(|known| known.meaning.clone());
+            let kept_vectors = known.filter(|_| tree.is_none()).map(|known| known.vectors.clone());
             let tree = tree.or_else(|| Some(known?.tree.clone())).unwrap_or_default();
-            let meaning = meanings.remove(&key).or(kept_meaning).unwrap_or_default();
-            let entry = CatalogEntry::new(user.clone(), listed, tree, meaning);
-            self.item(&entry, earlier.and_then(|view| view.catalog.find(key)).map(AsRef::as_ref), turns_from)
-                .await?;
+            let vectors = vectors_by_item.remove(&key).or(kept_vectors).unwrap_or_default();
+            let entry = CatalogEntry::new(user.clone(), listed, tree, vectors);
+            self.index_item(
+                &entry,
+                earlier.and_then(|view| view.catalog.find(key)).map(AsRef::as_ref),
+                turns_from,
+            )
+            .await?;
             catalog.set(key, Some(entry));
         }
         Ok(())
     }
 
     /// The same, reading nothing of the items that have not changed.
-    async fn changes_alone(&mut self, owner: &Owner) -> Result<()> {
+    async fn index_changed_items(&mut self, owner: &Owner) -> Result<()> {
         for changed in self.snapshot.changed_since(owner, self.since).await?.chunks(BATCH_ITEMS) {
             changed.iter().filter(|item| item.now.is_none()).for_each(|item| self.delete_item(item.key));
             let turns_from: HashMap<_, _> = changed.iter().map(|item| (item.key, item.turns_from)).collect();
             for item in self.snapshot.searchable_items(&Vec::from_iter(turns_from.keys().copied())).await? {
                 let entry = CatalogEntry::of(item, &self.snapshot.owners);
-                self.item(&entry, None, turns_from[&entry.listed.item.key]).await?;
+                self.index_item(&entry, None, turns_from[&entry.listed.item.key]).await?;
             }
         }
         Ok(())
     }
 
-    async fn item(
+    async fn index_item(
         &mut self,
         now: &CatalogEntry,
         before: Option<&CatalogEntry>,
         turns_from: Option<usize>,
     ) -> Result<()> {
         if let Some(from) = turns_from {
-            self.turns(&now.listed, from).await?;
+            self.index_turns(&now.listed, from).await?;
         }
-        self.nodes(now, before).await?;
+        self.index_nodes(now, before).await?;
         let key = now.listed.item.key;
         let stats = encode_stats(now);
         if before.is_none_or(|before| encode_stats(before) != stats) {
@@ -219,7 +231,7 @@ impl DocumentFeed<'_> {
         }
     }
 
-    async fn turns(&mut self, ListedItem { item, .. }: &ListedItem, from: usize) -> Result<()> {
+    async fn index_turns(&mut self, ListedItem { item, .. }: &ListedItem, from: usize) -> Result<()> {
         if from == 0 {
             self.delete(DeleteGroup::Turns(item.key));
         }
@@ -242,7 +254,7 @@ impl DocumentFeed<'_> {
     }
 
     /// With the item as it was `before`, only what differs is written.
-    async fn nodes(&mut self, now: &CatalogEntry, before: Option<&CatalogEntry>) -> Result<()> {
+    async fn index_nodes(&mut self, now: &CatalogEntry, before: Option<&CatalogEntry>) -> Result<()> {
         let item = &now.listed.item;
         let root = |listed: &ListedItem| {
             [&listed.title, &listed.tldr].map(|text| abridged(text.as_deref().unwrap_or_default())).join("\n")

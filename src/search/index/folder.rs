@@ -34,11 +34,11 @@ impl IndexFolder {
     /// `None` if the index is missing, damaged or of another format.
     pub fn open(path: &Path) -> Option<Self> {
         let index = Index::open_in_dir(path).ok()?;
-        let stamp: CommitPayload = serde_json::from_str(&index.load_metas().ok()?.payload?).ok()?;
-        let is_usable = stamp.format == FORMAT
+        let payload: CommitPayload = serde_json::from_str(&index.load_metas().ok()?.payload?).ok()?;
+        let is_usable = payload.format == FORMAT
             && index.schema() == LAYOUT.schema
             && index.validate_checksum().ok()?.is_empty();
-        is_usable.then(|| Self::over(index, Some(stamp)).ok())?
+        is_usable.then(|| Self::from_index(index, Some(payload)).ok())?
     }
 
     /// Removes whatever was there.
@@ -50,12 +50,12 @@ impl IndexFolder {
             private::create_folder(path)
         };
         fresh().map_err(|cause| Error::internal(format!("cannot create the search index: {cause}")))?;
-        Self::over(Index::create_in_dir(path, LAYOUT.schema.clone())?, None)
+        Self::from_index(Index::create_in_dir(path, LAYOUT.schema.clone())?, None)
     }
 
-    fn over(index: Index, stamp: Option<CommitPayload>) -> Result<Self> {
+    fn from_index(index: Index, payload: Option<CommitPayload>) -> Result<Self> {
         let (revisions, sketch_model) =
-            stamp.map_or((None, None), |stamp| (Some(stamp.revisions), stamp.sketch_model));
+            payload.map_or((None, None), |payload| (Some(payload.revisions), payload.sketch_model));
         index.tokenizers().register(ANALYSER, Analyser::default());
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
         Ok(Self {
@@ -128,14 +128,14 @@ impl IndexFolder {
 
     /// Waits for other merges too, since each holds on to its segments' files.
     pub fn finish_purge(&mut self) -> Result<()> {
-        self.rest()?;
+        self.close_writer()?;
         self.reader.reload()?;
         self.writer()?.garbage_collect_files().wait()?;
         Ok(())
     }
 
     /// Ends the writer's threads, after its merges.
-    pub fn rest(&mut self) -> Result<()> {
+    pub fn close_writer(&mut self) -> Result<()> {
         Ok(self.writer.take().map_or(Ok(()), IndexWriter::wait_merging_threads)?)
     }
 }

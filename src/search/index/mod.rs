@@ -26,7 +26,7 @@ pub use catch_up::Loading;
 use catch_up::{OpenIndex, catch_up, with_folder};
 use folder::IndexFolder;
 pub(super) use schema::LAYOUT;
-pub(super) use segment::{DocumentRun, DocumentTraits, SegmentMap, Speaker, terms_starting};
+pub(super) use segment::{DocumentInfo, DocumentRun, SegmentMap, Speaker, terms_with_prefix};
 pub(super) use stats::ItemStats;
 use tokio::sync::{Semaphore, broadcast::error::RecvError};
 pub(super) use view::{Totals, View};
@@ -45,7 +45,7 @@ const MAX_PURGE_ATTEMPTS: usize = 3;
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// Beside this much new text a commit costs little, so waiting for more would save nothing.
-const WORTH_A_COMMIT: usize = 4 << 20;
+const COMMIT_AFTER_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Update {
@@ -67,12 +67,12 @@ pub struct Indexes {
     root: PathBuf,
     loading: Loading,
     /// With when each was last asked for.
-    owners: Mutex<HashMap<Owners, (Arc<OwnerIndex>, Instant)>>,
+    by_owners: Mutex<HashMap<Owners, (Arc<OwnerIndex>, Instant)>>,
     /// Oldest first.
     idle_writers: Mutex<VecDeque<Arc<OwnerIndex>>>,
     catching_up: Arc<Semaphore>,
     behind_since: Mutex<Option<Instant>>,
-    followed: Mutex<Option<Owner>>,
+    indexing_owner: Mutex<Option<Owner>>,
 }
 
 impl Indexes {
@@ -82,46 +82,46 @@ impl Indexes {
             store,
             root,
             loading,
-            owners: Mutex::default(),
+            by_owners: Mutex::default(),
             idle_writers: Mutex::default(),
             catching_up,
             behind_since: Mutex::default(),
-            followed: Mutex::default(),
+            indexing_owner: Mutex::default(),
         })
     }
 
     /// A view with every write that was acknowledged before this call; `None` if there never was one.
-    pub(super) async fn view(self: &Arc<Self>, whose: &Owners) -> Result<Option<Arc<View>>> {
+    pub(super) async fn view(self: &Arc<Self>, owners: &Owners) -> Result<Option<Arc<View>>> {
         let arrived = Instant::now();
-        let Some(checksum) = self.store.checksum(whose).await? else { return Ok(None) };
-        let latest = self.of(whose).latest.lock().expect("no panic under this lock").clone();
+        let Some(checksum) = self.store.checksum(owners).await? else { return Ok(None) };
+        let latest = self.index_of(owners).latest.lock().expect("no panic under this lock").clone();
         match latest.filter(|view| view.checksum == checksum) {
             Some(view) => Ok(Some(view)),
-            None => self.update(whose, arrived, Update::CatchUp).await,
+            None => self.update(owners, arrived, Update::CatchUp).await,
         }
     }
 
     /// Builds the owner's index anew, and says how many turns and nodes it has.
-    pub async fn rebuild(self: &Arc<Self>, whose: &Owners) -> Result<u64> {
+    pub async fn rebuild(self: &Arc<Self>, owners: &Owners) -> Result<u64> {
         Ok(self
-            .update(whose, Instant::now(), Update::Rebuild)
+            .update(owners, Instant::now(), Update::Rebuild)
             .await?
             .map_or(0, |view| view.searcher.num_docs() - view.totals.items as u64))
     }
 
     /// Takes the words of deleted documents out of the owner's files. Searches go on meanwhile.
-    pub async fn purge(self: &Arc<Self>, whose: &Owners) -> Result<()> {
-        let path = self.root.join(whose.key());
+    pub async fn purge(self: &Arc<Self>, owners: &Owners) -> Result<()> {
+        let path = self.root.join(owners.key());
         if !path.exists() {
             return Ok(());
         }
-        let index = self.of(whose);
+        let index = self.index_of(owners);
         let with_open = async |work: fn(&mut IndexFolder) -> Result<_>| match index.open.lock().await.as_ref()
         {
             Some(open) => with_folder(&open.folder, work).await,
             None => Ok(None),
         };
-        if self.update(whose, Instant::now(), Update::CatchUp).await?.is_none() {
+        if self.update(owners, Instant::now(), Update::CatchUp).await?.is_none() {
             // The database has nothing of these owners.
             return tokio::fs::remove_dir_all(path).await.map_err(Error::internal);
         }
@@ -141,12 +141,12 @@ impl Indexes {
             }
         }
         // A new view lets go of the old files.
-        self.update(whose, Instant::now(), Update::CatchUp).await.map(drop)
+        self.update(owners, Instant::now(), Update::CatchUp).await.map(drop)
     }
 
     /// For an index that has failed a search: checks its files, and builds it anew if need be.
-    pub(super) async fn reopen(self: &Arc<Self>, whose: &Owners) -> Result<()> {
-        self.update(whose, Instant::now(), Update::Reopen).await.map(drop)
+    pub(super) async fn reopen(self: &Arc<Self>, owners: &Owners) -> Result<()> {
+        self.update(owners, Instant::now(), Update::Reopen).await.map(drop)
     }
 
     /// How long the oldest write of this process has waited to be indexed in the background.
@@ -159,7 +159,7 @@ impl Indexes {
 
     /// Whether the owner's latest writes are being indexed in the background at this moment.
     pub fn is_following(&self, owner: &Owner) -> bool {
-        self.followed.lock().expect("no panic under this lock").as_ref() == Some(owner)
+        self.indexing_owner.lock().expect("no panic under this lock").as_ref() == Some(owner)
     }
 
     /// Indexes what this process writes, so that a search seldom has to wait for it.
@@ -172,7 +172,7 @@ impl Indexes {
             let pause = tokio::time::sleep((last_round * 8).clamp(MIN_PAUSE, MAX_PAUSE));
             tokio::pin!(pause);
             let mut waiting_bytes = 0;
-            while waiting_bytes < WORTH_A_COMMIT || !writes.is_empty() {
+            while waiting_bytes < COMMIT_AFTER_BYTES || !writes.is_empty() {
                 tokio::select! {
                     () = &mut pause => break,
                     written = writes.recv() => match written {
@@ -189,12 +189,12 @@ impl Indexes {
             }
             let started = Instant::now();
             for owner in changed.drain() {
-                *self.followed.lock().expect("no panic under this lock") = Some(owner.clone());
+                *self.indexing_owner.lock().expect("no panic under this lock") = Some(owner.clone());
                 if let Err(error) = self.view(&Owners::One(owner)).await {
                     tracing::warn!(%error, "cannot update a search index");
                 }
             }
-            *self.followed.lock().expect("no panic under this lock") = None;
+            *self.indexing_owner.lock().expect("no panic under this lock") = None;
             last_round = started.elapsed();
             *self.behind_since.lock().expect("no panic under this lock") =
                 (!writes.is_empty()).then_some(started);
@@ -203,27 +203,28 @@ impl Indexes {
 
     /// Waits for the catch-ups under way, and ends every writer.
     pub async fn close(&self) {
-        let owners = std::mem::take(&mut *self.owners.lock().expect("no panic under this lock"));
-        for (index, _) in owners.into_values() {
+        let by_owners = std::mem::take(&mut *self.by_owners.lock().expect("no panic under this lock"));
+        for (index, _) in by_owners.into_values() {
             if let Some(open) = index.open.lock().await.take() {
-                let _ = with_folder(&open.folder, IndexFolder::rest).await;
+                let _ = with_folder(&open.folder, IndexFolder::close_writer).await;
             }
         }
     }
 
-    fn of(&self, whose: &Owners) -> Arc<OwnerIndex> {
-        let mut owners = self.owners.lock().expect("no panic under this lock");
-        let (index, used) = owners.entry(whose.clone()).or_insert_with(|| (Arc::default(), Instant::now()));
+    fn index_of(&self, owners: &Owners) -> Arc<OwnerIndex> {
+        let mut by_owners = self.by_owners.lock().expect("no panic under this lock");
+        let (index, used) =
+            by_owners.entry(owners.clone()).or_insert_with(|| (Arc::default(), Instant::now()));
         *used = Instant::now();
         let index = index.clone();
-        while owners.len() > MAX_OPEN_INDEXES {
+        while by_owners.len() > MAX_OPEN_INDEXES {
             // One that is in use, or has a writer, must stay the only one for its folder.
-            let unused = owners.iter().filter(|(_, (index, _))| Arc::strong_count(index) == 1);
-            let Some(oldest) = unused.min_by_key(|(_, (_, used))| *used).map(|(whose, _)| whose.clone())
+            let unused = by_owners.iter().filter(|(_, (index, _))| Arc::strong_count(index) == 1);
+            let Some(oldest) = unused.min_by_key(|(_, (_, used))| *used).map(|(owners, _)| owners.clone())
             else {
                 break;
             };
-            owners.remove(&oldest);
+            by_owners.remove(&oldest);
         }
         index
     }
@@ -231,30 +232,30 @@ impl Indexes {
     /// On a task of its own, so that a client that hangs up leaves no half-fed writer.
     async fn update(
         self: &Arc<Self>,
-        whose: &Owners,
+        owners: &Owners,
         arrived: Instant,
         how: Update,
     ) -> Result<Option<Arc<View>>> {
         let indexes = self.clone();
-        let index = self.of(whose);
-        let whose = whose.clone();
+        let index = self.index_of(owners);
+        let owners = owners.clone();
         let task = tokio::spawn(async move {
             let mut open = index.open.lock().await;
             let rebuild = how == Update::Rebuild;
             if let Some(open) =
-                open.as_ref().filter(|open| how == Update::CatchUp && open.view.taken > arrived)
+                open.as_ref().filter(|open| how == Update::CatchUp && open.view.snapshot_at > arrived)
             {
                 return Ok(Some(open.view.clone()));
             }
-            let place = indexes.catching_up.clone().acquire_owned().await.map_err(Error::internal)?;
+            let permit = indexes.catching_up.clone().acquire_owned().await.map_err(Error::internal)?;
             if let Some(suspect) = open.take_if(|_| how == Update::Reopen) {
-                let _ = with_folder(&suspect.folder, IndexFolder::rest).await;
+                let _ = with_folder(&suspect.folder, IndexFolder::close_writer).await;
             }
-            *open = match indexes.advance(&whose, open.take(), rebuild).await {
+            *open = match indexes.advance(&owners, open.take(), rebuild).await {
                 Err(error) if error.code == Code::Internal => {
                     // Opening checks the files, and builds them anew only if they are at fault.
                     tracing::warn!(%error, "opening a search index again");
-                    let again = indexes.advance(&whose, None, rebuild).await;
+                    let again = indexes.advance(&owners, None, rebuild).await;
                     again.map_err(|error| Error::new(Code::StoreUnavailable, error.detail))?
                 }
                 advanced => advanced?,
@@ -268,9 +269,9 @@ impl Indexes {
                     if let Ok(open) = surplus.open.try_lock()
                         && let Some(open) = open.as_ref()
                     {
-                        let _ = with_folder(&open.folder, IndexFolder::rest).await;
+                        let _ = with_folder(&open.folder, IndexFolder::close_writer).await;
                     }
-                    drop(place);
+                    drop(permit);
                 });
             }
             Ok(view)
@@ -280,13 +281,13 @@ impl Indexes {
 
     async fn advance(
         &self,
-        whose: &Owners,
+        owners: &Owners,
         open: Option<OpenIndex>,
         rebuild: bool,
     ) -> Result<Option<OpenIndex>> {
-        let taken = Instant::now();
-        let Some(mut snapshot) = self.store.snapshot(whose).await? else { return Ok(None) };
-        catch_up(&self.root.join(whose.key()), open, rebuild, self.loading, &mut snapshot, taken)
+        let snapshot_at = Instant::now();
+        let Some(mut snapshot) = self.store.snapshot(owners).await? else { return Ok(None) };
+        catch_up(&self.root.join(owners.key()), open, rebuild, self.loading, &mut snapshot, snapshot_at)
             .await
             .map(Some)
     }

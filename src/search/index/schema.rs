@@ -9,11 +9,11 @@ use tantivy::{
     tokenizer::{Token, TokenStream, Tokenizer},
 };
 
-use super::voices::voices;
+use super::voices::texts_by_voice;
 use crate::{
     error::Error,
     model::{NodeNumber, Role, Turn},
-    search::dates::tells_when,
+    search::dates::mentions_time,
     store::{ItemKey, Revisions},
     text::{abridged, languages::analyse_in_its_language},
 };
@@ -26,13 +26,13 @@ pub const ITEM: &str = "item";
 pub const PLACE: &str = "place";
 pub const SAID_AT: &str = "said_at";
 pub const SPEAKER: &str = "speaker";
-pub const MANNER: &str = "manner";
+pub const FLAGS: &str = "manner";
 /// See [`super::stats::Stats::encode`].
 pub const STATS: &str = "stats";
-/// Bits of [`MANNER`].
+/// Bits of [`FLAGS`].
 pub const ASKS: u8 = 1;
 pub const SPOKEN: u8 = 2;
-pub const TELLS_WHEN: u8 = 4;
+pub const MENTIONS_TIME: u8 = 4;
 
 /// The payload of every commit.
 #[derive(Serialize, Deserialize)]
@@ -52,7 +52,7 @@ pub struct Layout {
     place: Field,
     said_at: Field,
     speaker: Field,
-    manner: Field,
+    flags: Field,
     stats: Field,
     /// The sets that the document can be deleted with.
     group: Field,
@@ -72,7 +72,7 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
         place: builder.add_u64_field(PLACE, FAST),
         said_at: builder.add_i64_field(SAID_AT, FAST),
         speaker: builder.add_text_field(SPEAKER, FAST),
-        manner: builder.add_u64_field(MANNER, FAST),
+        flags: builder.add_u64_field(FLAGS, FAST),
         stats: builder.add_bytes_field(STATS, FAST),
         group: builder.add_bytes_field("group", INDEXED),
         schema: builder.build(),
@@ -117,15 +117,18 @@ pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocu
     if let Some(speaker) = turn.name.as_ref().filter(|_| turn.role != Role::Tool) {
         document.add_text(LAYOUT.speaker, speaker);
     }
-    for (voice, text) in voices(turn) {
+    for (voice, text) in texts_by_voice(turn) {
         document.add_text(LAYOUT.turn[voice as usize], text);
     }
     let prose = if turn.role == Role::System { "" } else { turn.prose().trim_end() };
-    let manner =
-        [(ASKS, prose.ends_with(['?', '？'])), (SPOKEN, !prose.is_empty()), (TELLS_WHEN, tells_when(prose))];
+    let flags = [
+        (ASKS, prose.ends_with(['?', '？'])),
+        (SPOKEN, !prose.is_empty()),
+        (MENTIONS_TIME, mentions_time(prose)),
+    ];
     document.add_u64(
-        LAYOUT.manner,
-        manner.iter().filter(|(_, holds)| *holds).map(|(bit, _)| u64::from(*bit)).sum(),
+        LAYOUT.flags,
+        flags.iter().filter(|(_, holds)| *holds).map(|(bit, _)| u64::from(*bit)).sum(),
     );
     turn.timestamp.iter().for_each(|at| document.add_i64(LAYOUT.said_at, at.millis()));
     document

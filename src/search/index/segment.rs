@@ -8,7 +8,7 @@ use tantivy::{
 
 use super::{
     catalog::{Catalog, Slot},
-    schema::{ASKS, ITEM, LAYOUT, MANNER, PLACE, SAID_AT, SPEAKER, SPOKEN, TELLS_WHEN},
+    schema::{ASKS, FLAGS, ITEM, LAYOUT, MENTIONS_TIME, PLACE, SAID_AT, SPEAKER, SPOKEN},
 };
 use crate::{
     error::{Error, Result},
@@ -24,28 +24,28 @@ const UNDATED: i64 = i64::MIN;
 const STRIDE: DocId = u32::BITS;
 
 #[derive(Clone, Copy)]
-pub struct DocumentTraits {
+pub struct DocumentInfo {
     said_at: i64,
     /// Indexes [`SegmentMap::speakers`], or lies beyond it.
     pub speaker: u32,
     /// Of each voice, as tantivy encodes them. A node has only the first.
     pub length_codes: [u8; 3],
-    manner: u8,
+    flags: u8,
 }
 
-impl DocumentTraits {
+impl DocumentInfo {
     /// It ends with a question.
     pub fn asks(&self) -> bool {
-        self.manner & ASKS != 0
+        self.flags & ASKS != 0
     }
 
     /// A person or an agent says something in it; it is not only tool use or instructions.
     pub fn is_spoken(&self) -> bool {
-        self.manner & SPOKEN != 0
+        self.flags & SPOKEN != 0
     }
 
-    pub fn tells_when(&self) -> bool {
-        self.manner & TELLS_WHEN != 0
+    pub fn mentions_time(&self) -> bool {
+        self.flags & MENTIONS_TIME != 0
     }
 
     pub fn said_at(&self) -> Option<Time> {
@@ -86,11 +86,11 @@ impl DocumentRun {
 /// Runs stand in for a table of every document's item, which would not fit the processor's cache.
 pub struct SegmentMap {
     pub(super) id: SegmentId,
-    pub traits: Vec<DocumentTraits>,
+    pub doc_info: Vec<DocumentInfo>,
     pub speakers: Vec<Speaker>,
     /// How many turns it has, and how many of them have each voice.
     pub turns: usize,
-    pub voiced: [usize; 3],
+    pub turns_by_voice: [usize; 3],
     /// How many terms each item has here in each voice.
     pub(super) terms_by_slot: FxHashMap<Slot, [f32; 3]>,
     /// Those other than English that it has stems of.
@@ -117,9 +117,9 @@ impl SegmentMap {
         let items = columns.i64(ITEM)?.first_or_default_col(0);
         let places = columns.u64(PLACE)?.first_or_default_col(0);
         let times = columns.column_opt::<i64>(SAID_AT)?;
-        let manners = columns.column_opt::<u64>(MANNER)?;
+        let flags_column = columns.column_opt::<u64>(FLAGS)?;
         let names = columns.str(SPEAKER)?;
-        let mut traits = Vec::with_capacity(segment.max_doc() as usize);
+        let mut doc_info = Vec::with_capacity(segment.max_doc() as usize);
         let mut speakers = Vec::new();
         let mut runs = Vec::<DocumentRun>::new();
         let mut strides = Vec::new();
@@ -139,9 +139,9 @@ impl SegmentMap {
                 speaker.turns += 1;
                 speaker.slots.extend((speaker.slots.last() != Some(&slot)).then_some(slot));
             }
-            let manner = manners.as_ref().and_then(|manners| manners.first(doc));
+            let flags = flags_column.as_ref().and_then(|column| column.first(doc));
             let place = places.get_val(doc) as u32;
-            let has_turns = manner.is_some();
+            let has_turns = flags.is_some();
             strides.extend(
                 doc.is_multiple_of(STRIDE).then_some(Stride { runs_before: runs.len() as u32, starts: 0 }),
             );
@@ -154,42 +154,43 @@ impl SegmentMap {
                     runs.push(DocumentRun { start: doc, end: doc + 1, slot, first_place: place, has_turns });
                 }
             }
-            traits.push(DocumentTraits {
+            doc_info.push(DocumentInfo {
                 said_at: times.as_ref().and_then(|times| times.first(doc)).unwrap_or(UNDATED),
                 speaker,
                 length_codes: match has_turns {
                     true => turn_lengths.each_ref().map(|lengths| lengths.fieldnorm_id(doc)),
                     false => [node_lengths.fieldnorm_id(doc), 0, 0],
                 },
-                manner: manner.unwrap_or(0) as u8,
+                flags: flags.unwrap_or(0) as u8,
             });
         }
         let mut turns = 0;
-        let mut voiced = [0; 3];
+        let mut turns_by_voice = [0; 3];
         let mut terms_by_slot = FxHashMap::<_, [f32; 3]>::default();
         for run in runs.iter().filter(|run| run.has_turns) {
             let sums = terms_by_slot.entry(run.slot).or_default();
-            for terms in traits[run.start as usize..run.end as usize].iter().map(DocumentTraits::terms) {
+            for terms in doc_info[run.start as usize..run.end as usize].iter().map(DocumentInfo::terms) {
                 turns += 1;
                 for voice in 0..terms.len() {
                     // A turn without any term counts as one in which nothing is said.
-                    voiced[voice] += usize::from(terms[voice] > 0 || voice == 0 && terms == [0; 3]);
+                    turns_by_voice[voice] += usize::from(terms[voice] > 0 || voice == 0 && terms == [0; 3]);
                     sums[voice] += terms[voice] as f32;
                 }
             }
         }
         let mut languages = Vec::new();
         for language in Language::all() {
-            languages.extend((!terms_starting(segment, &language.tag(), 1)?.is_empty()).then_some(language));
+            languages
+                .extend((!terms_with_prefix(segment, &language.tag(), 1)?.is_empty()).then_some(language));
         }
         let slots = runs.iter().map(|run| run.slot).collect();
         runs.sort_by_key(|run| run.slot);
         Ok(Self {
             id: segment.segment_id(),
-            traits,
+            doc_info,
             speakers,
             turns,
-            voiced,
+            turns_by_voice,
             terms_by_slot,
             languages,
             runs_by_slot: runs,
@@ -240,15 +241,15 @@ pub(super) fn first_live_doc(
     Ok(Some(postings.doc()).filter(|doc| *doc != TERMINATED))
 }
 
-/// At most `most` of each field, each with its [`live_doc_freq`].
-pub fn terms_starting(segment: &SegmentReader, start: &str, most: usize) -> Result<Vec<(String, u32)>> {
+/// At most `limit` of each field, each with its [`live_doc_freq`].
+pub fn terms_with_prefix(segment: &SegmentReader, start: &str, limit: usize) -> Result<Vec<(String, u32)>> {
     let mut found = Vec::new();
     for field in LAYOUT.turn.into_iter().chain([LAYOUT.node]) {
         let inverted = segment.inverted_index(field)?;
-        let limit = found.len() + most;
+        let max_len = found.len() + limit;
         let mut terms = inverted.terms().range().ge(start).into_stream().map_err(Error::internal)?;
         while let Some((term, info)) =
-            terms.next().filter(|(term, _)| term.starts_with(start.as_bytes()) && found.len() < limit)
+            terms.next().filter(|(term, _)| term.starts_with(start.as_bytes()) && found.len() < max_len)
         {
             found
                 .push((String::from_utf8_lossy(term).into_owned(), live_doc_freq(segment, &inverted, info)?));

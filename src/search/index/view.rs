@@ -34,7 +34,7 @@ pub struct Totals {
 pub struct View {
     pub checksum: RevisionChecksum,
     /// Just before the database was read: every write acknowledged by then is in this view.
-    pub taken: Instant,
+    pub snapshot_at: Instant,
     pub searcher: Searcher,
     pub catalog: Catalog,
     pub totals: Totals,
@@ -58,7 +58,7 @@ impl View {
     /// `earlier` must have the same slots as `catalog`.
     pub fn new(
         checksum: RevisionChecksum,
-        taken: Instant,
+        snapshot_at: Instant,
         searcher: Searcher,
         catalog: Catalog,
         earlier: Option<&Self>,
@@ -99,11 +99,11 @@ impl View {
         let languages = Language::all()
             .filter(|language| maps.iter().any(|map| map.languages.contains(language)))
             .collect();
-        Ok(Self { checksum, taken, searcher, catalog, totals, maps, has_deleted_turns, languages })
+        Ok(Self { checksum, snapshot_at, searcher, catalog, totals, maps, has_deleted_turns, languages })
     }
 
     /// A turn that has `term`: its item and its position.
-    pub fn turn_with(&self, term: &str) -> Result<Option<(ItemKey, usize)>> {
+    pub fn find_turn_with(&self, term: &str) -> Result<Option<(ItemKey, usize)>> {
         for (segment, map) in self.searcher.segment_readers().iter().zip(&self.maps) {
             for field in LAYOUT.turn {
                 let inverted = segment.inverted_index(field)?;
@@ -123,20 +123,20 @@ impl View {
     }
 
     /// In how many turns and nodes each of `terms` is. It is 0 for one that only deleted documents have.
-    pub fn holders(&self, terms: &[&str]) -> Result<Vec<u32>> {
-        let mut holders = vec![0; terms.len()];
+    pub fn doc_freqs(&self, terms: &[&str]) -> Result<Vec<u32>> {
+        let mut doc_freqs = vec![0; terms.len()];
         for segment in self.searcher.segment_readers() {
             for field in LAYOUT.turn.into_iter().chain([LAYOUT.node]) {
                 let inverted = segment.inverted_index(field)?;
-                for (term, holders) in
-                    terms.iter().zip(&mut holders).filter(|_| inverted.total_num_tokens() > 0)
+                for (term, doc_freq) in
+                    terms.iter().zip(&mut doc_freqs).filter(|_| inverted.total_num_tokens() > 0)
                 {
                     if let Some(info) = inverted.terms().get(term).map_err(Error::internal)? {
-                        *holders += live_doc_freq(segment, &inverted, &info)?;
+                        *doc_freq += live_doc_freq(segment, &inverted, &info)?;
                     }
                 }
             }
         }
-        Ok(holders)
+        Ok(doc_freqs)
     }
 }

@@ -22,7 +22,7 @@ impl Voice {
     pub const ALL: [Self; 3] = [Self::Said, Self::Done, Self::Seen];
 }
 
-pub(super) fn voices(turn: &Turn) -> Vec<(Voice, Cow<'_, str>)> {
+pub(super) fn texts_by_voice(turn: &Turn) -> Vec<(Voice, Cow<'_, str>)> {
     let prose = turn.prose();
     let mut texts = match turn.role {
         Role::System => vec![(Voice::Seen, prose.into())],

@@ -7,7 +7,7 @@ use crate::{
     error::Result,
     model::Period,
     search::{
-        index::{CatalogEntry, DocumentTraits, Slot, View},
+        index::{CatalogEntry, DocumentInfo, Slot, View},
         query::{Purpose, Query},
     },
     store::ItemFilter,
@@ -27,7 +27,7 @@ impl Bounds {
         self.admitted.as_ref().is_none_or(|admitted| admitted.get(slot as usize) == Some(&true))
     }
 
-    pub(super) fn is_timed(&self) -> bool {
+    pub(super) fn has_time_filter(&self) -> bool {
         self.filter.since.is_some() || self.filter.until.is_some()
     }
 
@@ -37,7 +37,7 @@ impl Bounds {
     }
 
     /// A turn without a timestamp goes by its item, which has passed already.
-    pub(super) fn is_in_time(&self, turn: &DocumentTraits) -> bool {
+    pub(super) fn is_in_time(&self, turn: &DocumentInfo) -> bool {
         turn.said_at().is_none_or(|at| self.filter.overlaps(Period { start: at, end: at }))
     }
 }
@@ -49,12 +49,12 @@ pub(in crate::search) struct BoundQuery {
     pub bounds: Bounds,
     pub named: NamedSpeakers,
     /// The items whose id or title the query is.
-    pub(super) meant: Vec<Slot>,
+    pub(super) exact_items: Vec<Slot>,
 }
 
 impl BoundQuery {
     pub fn new(view: Arc<View>, query: Arc<Query>, bounds: Bounds) -> Result<Self> {
-        let is_meant = |entry: &CatalogEntry| {
+        let is_exact_item = |entry: &CatalogEntry| {
             let words = query.text.trim();
             let listed = &entry.listed;
             listed.item.id.as_str() == words
@@ -62,10 +62,10 @@ impl BoundQuery {
                     && bounds.admits_summaries(listed.item.period)
         };
         let slots = (0..).zip(&view.catalog.entries);
-        let meant =
-            slots.filter(|(slot, entry)| entry.as_deref().is_some_and(is_meant) && bounds.admits(*slot));
-        let meant = meant.map(|(slot, _)| slot).take(weights::LONG_LIST).collect();
-        Ok(Self { named: NamedSpeakers::find(&view, &query)?, view, query, bounds, meant })
+        let exact_items =
+            slots.filter(|(slot, entry)| entry.as_deref().is_some_and(is_exact_item) && bounds.admits(*slot));
+        let exact_items = exact_items.map(|(slot, _)| slot).take(weights::LONG_LIST).collect();
+        Ok(Self { named: NamedSpeakers::find(&view, &query)?, view, query, bounds, exact_items })
     }
 
     /// Whether the query says only who or when, as "what did Ana say yesterday" does.
@@ -76,7 +76,7 @@ impl BoundQuery {
             .all(|term| term.purpose != Purpose::Subject || self.named.names.contains(&term.text))
     }
 
-    pub(super) fn closeness(&self, period: Period) -> f32 {
+    pub(super) fn date_closeness(&self, period: Period) -> f32 {
         self.query.dates.iter().map(|days| days.closeness(period)).fold(0.0, f32::max)
     }
 }

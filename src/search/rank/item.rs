@@ -5,13 +5,13 @@ use rustc_hash::FxHashMap;
 use super::{
     BoundQuery, RankedItem, Scan, ScoredNode, ScoredTurn, Similarity,
     matches::{ItemMatches, Match},
-    meaning::look_up,
+    similarity::find_cosine,
     weights::{self, Signals},
     window::SlidingBm25,
 };
 use crate::{
     model::{NodeNumber, Period, SUBAGENT},
-    search::index::{DocumentTraits, Voice},
+    search::index::{DocumentInfo, Voice},
 };
 
 /// So many of the best items say what an item that is not embedded yet would probably score.
@@ -20,7 +20,7 @@ const PEERS: usize = 5;
 /// A turn that may be a hit.
 struct CandidateTurn {
     position: u32,
-    traits: DocumentTraits,
+    doc_info: DocumentInfo,
     speaker: f32,
 }
 
@@ -28,12 +28,12 @@ pub(super) struct Scorer<'a> {
     bound_query: &'a BoundQuery,
     term_weights: &'a [f32],
     /// Their sum.
-    worth: f32,
+    query_weight: f32,
     exact_match: f32,
     /// How much a turn's manner counts, from 0 to 1.
-    manner: f32,
+    style_weight: f32,
     /// Stands in for a vector that is still to be made.
-    usual_cosine: f32,
+    default_cosine: f32,
     threshold: f32,
 }
 
@@ -46,62 +46,62 @@ impl<'a> Scorer<'a> {
         shortlist: &[ItemMatches],
     ) -> Self {
         let peers: Vec<_> = shortlist.iter().filter_map(ItemMatches::nearest).take(PEERS).collect();
-        let worth: f32 = scan.term_weights.iter().sum();
+        let query_weight: f32 = scan.term_weights.iter().sum();
         Self {
             bound_query,
-            manner: if scan.term_weights.is_empty() {
+            style_weight: if scan.term_weights.is_empty() {
                 1.0
             } else {
-                (worth / weights::TELLING_QUERY).min(1.0)
+                (query_weight / weights::FULL_QUERY_WEIGHT).min(1.0)
             },
             term_weights: &scan.term_weights,
-            worth,
-            exact_match: weights::EXACT_MATCH + 10.0 * worth,
-            usual_cosine: peers.iter().sum::<f32>() / peers.len().max(1) as f32,
+            query_weight,
+            exact_match: weights::EXACT_MATCH + 10.0 * query_weight,
+            default_cosine: peers.iter().sum::<f32>() / peers.len().max(1) as f32,
             threshold: similarity.map_or(f32::MAX, |similarity| similarity.threshold),
         }
     }
 
-    pub fn score(&self, found: ItemMatches, most: usize) -> Option<RankedItem> {
-        let of_item = Signals {
+    pub fn score(&self, found: ItemMatches, max_turns: usize) -> Option<RankedItem> {
+        let item_signals = Signals {
             session_words: found.session_words,
             pair_words: found.pair_words,
             root_words: found.node_words(NodeNumber::ROOT),
             speaker_present: self.bound_query.named.present[found.slot as usize],
-            date: self.bound_query.closeness(found.entry.listed.item.period),
-            session_meaning: self.meaning(found.nearest()),
+            date: self.bound_query.date_closeness(found.entry.listed.item.period),
+            session_meaning: self.cosine_or_default(found.nearest()),
             aboutness: found.passages().map_or(0.0, |passages| passages.aboutness),
-            whole_query: found.passages().map_or(0.0, |_| self.most_said_at_once(&found).powi(4)),
+            whole_query: found.passages().map_or(0.0, |_| self.max_share_in_one_turn(&found).powi(4)),
             subagent: f32::from(found.entry.listed.item.metadata.contains_key(SUBAGENT)),
             ..Signals::default()
         };
-        let mut turns = self.score_turns(&found, of_item);
-        let mut nodes = self.score_nodes(&found, of_item, turns.is_empty());
+        let mut turns = self.score_turns(&found, item_signals);
+        let mut nodes = self.score_nodes(&found, item_signals, turns.is_empty());
         for turn in &turns {
             nodes.entry(turn.node).and_modify(|best| *best = best.max(turn.score)).or_insert(turn.score);
         }
         turns.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let is_meant = self.bound_query.meant.contains(&found.slot);
-        if is_meant {
+        let is_exact_item = self.bound_query.exact_items.contains(&found.slot);
+        if is_exact_item {
             let above_any_phrase = self.exact_match * (self.bound_query.query.phrases.len() + 2) as f32;
             nodes.insert(NodeNumber::ROOT, above_any_phrase);
         }
-        let is_good = is_meant || self.matches_well(&found, turns.first());
-        let is_work = found.passages().is_some();
-        turns.truncate(most);
+        let is_good = is_exact_item || self.matches_well(&found, turns.first());
+        let has_passages = found.passages().is_some();
+        turns.truncate(max_turns);
         let mut nodes: Vec<_> =
             nodes.into_iter().map(|(number, score)| ScoredNode { number, score }).collect();
         nodes.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.number.cmp(&b.number)));
-        (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes, is_good, is_work })
+        (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes, is_good, has_passages })
     }
 
     /// The largest share of the query's worth that one turn says.
-    fn most_said_at_once(&self, found: &ItemMatches) -> f32 {
+    fn max_share_in_one_turn(&self, found: &ItemMatches) -> f32 {
         let worth = |turn: &[Match]| {
             turn.iter().filter(|at| at.voice == Voice::Said).map(|at| self.term_weights[at.term]).sum()
         };
         found.matches.chunk_by(|a, b| a.position == b.position).map(worth).fold(0.0, f32::max)
-            / self.worth.max(f32::MIN_POSITIVE)
+            / self.query_weight.max(f32::MIN_POSITIVE)
     }
 
     fn matches_well(&self, found: &ItemMatches, best: Option<&ScoredTurn>) -> bool {
@@ -111,19 +111,19 @@ impl<'a> Scorer<'a> {
             || match found.passages() {
                 // Any stretch of a long log has most words, and some turn of it is near any query.
                 Some(passages) => {
-                    let words = found.session_words / self.worth.max(1.0);
-                    self.share(found, best, 0) >= weights::GOOD_SHARE_OF_ONE_TURN
+                    let words = found.session_words / self.query_weight.max(1.0);
+                    self.matched_share(found, best, 0) >= weights::GOOD_SHARE_OF_ONE_TURN
                         || weights::is_about(passages.aboutness, words)
                 }
                 None => {
-                    self.share(found, best, weights::PASSAGE_TURNS) >= weights::GOOD_SHARE
+                    self.matched_share(found, best, weights::PASSAGE_TURNS) >= weights::GOOD_SHARE
                         || found.nearest().is_some_and(|cosine| cosine >= weights::GOOD_COSINE)
                 }
             }
     }
 
     /// How much of the worth of the query's subject is within `reach` turns of the `best`, or else in a summary.
-    fn share(&self, found: &ItemMatches, best: Option<&ScoredTurn>, reach: u32) -> f32 {
+    fn matched_share(&self, found: &ItemMatches, best: Option<&ScoredTurn>, reach: u32) -> f32 {
         let BoundQuery { query, named, .. } = self.bound_query;
         let is_near =
             |at: &&Match| best.is_some_and(|best| at.position.abs_diff(best.position as u32) <= reach);
@@ -146,15 +146,15 @@ impl<'a> Scorer<'a> {
         }
     }
 
-    fn meaning(&self, cosine: Option<f32>) -> f32 {
-        cosine.unwrap_or(self.usual_cosine)
+    fn cosine_or_default(&self, cosine: Option<f32>) -> f32 {
+        cosine.unwrap_or(self.default_cosine)
     }
 
     /// Where `no_turn_matches`, a node stands in for an ordinary turn with its words.
     fn score_nodes(
         &self,
         found: &ItemMatches,
-        of_item: Signals,
+        item_signals: Signals,
         no_turn_matches: bool,
     ) -> FxHashMap<NodeNumber, f32> {
         let alike = found
@@ -170,16 +170,16 @@ impl<'a> Scorer<'a> {
             .filter(|_| self.bound_query.bounds.admits_summaries(found.entry.listed.item.period));
         let score = |number: &NodeNumber| {
             let words = found.node_words(*number);
-            let meaning = self.meaning(found.node_cosine(*number));
+            let meaning = self.cosine_or_default(found.node_cosine(*number));
             let signals =
-                Signals { own_words: words, own_meaning: meaning, topic_meaning: meaning, ..of_item };
-            let length = self.manner * weights::length(weights::FULL_TURN / 3);
+                Signals { own_words: words, own_meaning: meaning, topic_meaning: meaning, ..item_signals };
+            let length = self.style_weight * weights::length(weights::FULL_TURN / 3);
             let as_turn = Signals {
                 near_words: words,
                 passage_words: words,
                 length,
-                states: self.manner,
-                spoken: self.manner,
+                is_statement: self.style_weight,
+                spoken: self.style_weight,
                 ..signals
             };
             (*number, if no_turn_matches { as_turn } else { signals }.score())
@@ -187,17 +187,17 @@ impl<'a> Scorer<'a> {
         found.nodes.keys().chain(alike).map(score).collect()
     }
 
-    fn score_turns(&self, found: &ItemMatches, of_item: Signals) -> Vec<ScoredTurn> {
+    fn score_turns(&self, found: &ItemMatches, item_signals: Signals) -> Vec<ScoredTurn> {
         let terms = self.term_weights;
         let [mut own, mut near, mut passage] = [0, weights::NEAR_TURNS, weights::PASSAGE_TURNS]
             .map(|reach| SlidingBm25::new(terms, &found.matches, reach));
         // The turn that would answer the last question, and what that question's matches are worth.
         let mut asked = None;
-        let mut score = |CandidateTurn { position, traits, speaker }: CandidateTurn| {
+        let mut score = |CandidateTurn { position, doc_info, speaker }: CandidateTurn| {
             let leaf = found.entry.leaf_at(position as usize);
             let topic_cosine = leaf.and_then(|leaf| found.node_cosine(leaf));
             let own_cosine =
-                found.similarity.as_ref().and_then(|similarity| look_up(&similarity.turns, position));
+                found.similarity.as_ref().and_then(|similarity| find_cosine(&similarity.turns, position));
             let signals = Signals {
                 own_words: own.score_at(position),
                 near_words: near.score_at(position),
@@ -205,18 +205,18 @@ impl<'a> Scorer<'a> {
                 asked_words: asked.filter(|(answer, _)| *answer == position).map_or(0.0, |(_, worth)| worth),
                 topic_words: leaf.map_or(0.0, |leaf| found.node_words(leaf)),
                 speaker,
-                date: traits
-                    .said_at()
-                    .map_or(of_item.date, |at| self.bound_query.closeness(Period { start: at, end: at })),
-                tells_when: f32::from(self.bound_query.query.asks_when && traits.tells_when()),
-                length: self.manner * weights::length(traits.terms().iter().sum()),
-                states: self.manner * f32::from(!traits.asks()),
-                spoken: self.manner * f32::from(traits.is_spoken()),
-                own_meaning: self.meaning(own_cosine.or(topic_cosine)),
-                topic_meaning: self.meaning(topic_cosine),
-                ..of_item
+                date: doc_info.said_at().map_or(item_signals.date, |at| {
+                    self.bound_query.date_closeness(Period { start: at, end: at })
+                }),
+                mentions_time: f32::from(self.bound_query.query.asks_when && doc_info.mentions_time()),
+                length: self.style_weight * weights::length(doc_info.terms().iter().sum()),
+                is_statement: self.style_weight * f32::from(!doc_info.asks()),
+                spoken: self.style_weight * f32::from(doc_info.is_spoken()),
+                own_meaning: self.cosine_or_default(own_cosine.or(topic_cosine)),
+                topic_meaning: self.cosine_or_default(topic_cosine),
+                ..item_signals
             };
-            asked = traits
+            asked = doc_info
                 .asks()
                 .then(|| (position + 1, own.inside().iter().map(|found| terms[found.term]).sum()));
             let exact = found.phrases.get(&position).copied().unwrap_or(0.0);
@@ -250,15 +250,16 @@ impl<'a> Scorer<'a> {
         let has_no_subject = self.bound_query.has_no_subject();
         let by_speaker = named.present[found.slot as usize] > 0.0 && (has_no_subject || reach == 0);
         let by_date = has_no_subject
-            && self.bound_query.closeness(found.entry.listed.item.period) > weights::NEAR_A_DATE;
+            && self.bound_query.date_closeness(found.entry.listed.item.period) > weights::NEAR_A_DATE;
         let mut turns = Vec::with_capacity(positions.len());
         let mut wanted = &positions[..];
         for (segment, run) in &found.runs {
             let mut add = |position: u32, needs_speaker: bool| {
-                let traits = view.maps[*segment].traits[(run.start + position - run.first_place) as usize];
-                let speaker = named.speakers[*segment].get(traits.speaker as usize).copied().unwrap_or(0.0);
-                if bounds.is_in_time(&traits) && (speaker > 0.0 || !needs_speaker) {
-                    turns.push(CandidateTurn { position, traits, speaker });
+                let doc_info =
+                    view.maps[*segment].doc_info[(run.start + position - run.first_place) as usize];
+                let speaker = named.speakers[*segment].get(doc_info.speaker as usize).copied().unwrap_or(0.0);
+                if bounds.is_in_time(&doc_info) && (speaker > 0.0 || !needs_speaker) {
+                    turns.push(CandidateTurn { position, doc_info, speaker });
                 }
             };
             let all = run.first_place..run.place_of(run.end);

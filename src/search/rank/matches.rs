@@ -7,7 +7,7 @@ use tantivy::DocAddress;
 
 use super::{
     Similarity,
-    meaning::{ItemSimilarity, PassageSimilarity, look_up},
+    similarity::{ItemSimilarity, PassageSimilarity, find_cosine},
 };
 use crate::{
     model::NodeNumber,
@@ -67,7 +67,7 @@ impl ItemMatches {
     }
 
     pub(super) fn node_cosine(&self, number: NodeNumber) -> Option<f32> {
-        look_up(&self.similarity.as_ref()?.nodes, number)
+        find_cosine(&self.similarity.as_ref()?.nodes, number)
     }
 
     pub(super) fn node_words(&self, number: NodeNumber) -> f32 {

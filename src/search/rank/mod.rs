@@ -5,11 +5,11 @@
 mod bound_query;
 mod item;
 mod matches;
-mod meaning;
 mod pairs;
 mod postings;
 mod ranked;
 mod scan;
+mod similarity;
 mod speakers;
 pub(super) mod weights;
 mod window;
@@ -17,9 +17,9 @@ mod window;
 pub(super) use bound_query::{BoundQuery, Bounds};
 use item::Scorer;
 use matches::ItemMatches;
-pub(super) use meaning::Similarity;
 pub(super) use ranked::{RankedItem, ScoredNode, ScoredTurn};
 pub(super) use scan::Scan;
+pub(super) use similarity::Similarity;
 pub(super) use speakers::NamedSpeakers;
 use weights::Signals;
 
@@ -40,8 +40,8 @@ impl Wanted {
     }
 
     fn turns_per_item(self) -> usize {
-        let (Self::Items { turns_each: most, .. } | Self::Turns(most)) = self;
-        most
+        let (Self::Items { turns_each: max_turns, .. } | Self::Turns(max_turns)) = self;
+        max_turns
     }
 
     fn scores(self, items: &[RankedItem]) -> Vec<f32> {
@@ -69,12 +69,12 @@ impl BoundQuery {
         let short = if similarity.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
         let slots = self.shortlist(&scan, similarity, weights::LONG_LIST);
         let lead = short * 2 / 3;
-        let score = |seats: usize| {
-            self.score(&scan, similarity, &slots[..seats.min(slots.len())], short, wanted.turns_per_item())
+        let score = |count: usize| {
+            self.score(&scan, similarity, &slots[..count.min(slots.len())], short, wanted.turns_per_item())
         };
-        let seats = if wanted.count() <= lead { short } else { slots.len() };
-        let [mut items, mut further] = score(seats)?;
-        if seats < slots.len() && wanted.scores(&items).len() < wanted.count() {
+        let count = if wanted.count() <= lead { short } else { slots.len() };
+        let [mut items, mut further] = score(count)?;
+        if count < slots.len() && wanted.scores(&items).len() < wanted.count() {
             [items, further] = score(slots.len())?;
         }
         if !further.is_empty() {
@@ -85,7 +85,7 @@ impl BoundQuery {
             items.sort_by(|a, b| b.score().total_cmp(&a.score()));
         }
         let mut judged = items.iter().take(weights::JUDGED_ITEMS).enumerate();
-        let is_good = judged.any(|(rank, item)| item.is_good && (rank == 0 || !item.is_work));
+        let is_good = judged.any(|(rank, item)| item.is_good && (rank == 0 || !item.has_passages));
         Ok(Ranking { items, term_weights: scan.term_weights, is_good })
     }
 
@@ -96,20 +96,20 @@ impl BoundQuery {
         similarity: Option<&Similarity>,
         slots: &[Slot],
         short: usize,
-        most_turns: usize,
+        max_turns: usize,
     ) -> Result<[Vec<RankedItem>; 2]> {
         let mut found: Vec<_> = (slots.iter())
             .filter_map(|slot| {
                 Some(ItemMatches::new(
                     *slot,
                     self.view.catalog.entry(*slot)?,
-                    scan.session[*slot as usize],
+                    scan.session_scores[*slot as usize],
                     similarity,
                 ))
             })
             .collect();
         let short = slots.iter().take(short).filter(|slot| self.view.catalog.entry(**slot).is_some()).count();
-        scan.hand_out(&self.view, &mut found)?;
+        scan.collect_matches(&self.view, &mut found)?;
         pairs::score_pairs(self, scan, &mut found, short)?;
         let scorer = Scorer::new(self, scan, similarity, &found[..short]);
         let newest_first =
@@ -117,7 +117,7 @@ impl BoundQuery {
         let further = found.split_off(short);
         Ok([found, further].map(|found| {
             let mut items: Vec<_> =
-                found.into_iter().filter_map(|found| scorer.score(found, most_turns)).collect();
+                found.into_iter().filter_map(|found| scorer.score(found, max_turns)).collect();
             for item in items.iter_mut().filter(|_| self.bounds.skips_repeats) {
                 item.turns.retain(|turn| item.entry.repeats_from.is_none_or(|from| turn.position < from));
             }
@@ -134,7 +134,7 @@ impl BoundQuery {
         let has_no_subject = self.has_no_subject();
         let meaning = |slot: usize| similarity.and_then(|all| all.nearest[slot]);
         // An item that is not embedded yet must not lose its place to those that are.
-        let unknown = (0..scan.session.len()).filter_map(meaning).fold(0.0, f32::max);
+        let default_cosine = (0..scan.session_scores.len()).filter_map(meaning).fold(0.0, f32::max);
         // The score is linear, so what each rough signal is worth need be worked out only once.
         let none = Signals::default();
         let [per_word, per_session_word, per_speaker, per_date, per_meaning, per_aboutness] = [
@@ -147,21 +147,22 @@ impl BoundQuery {
         ]
         .map(|signals| signals.score());
         let rough = |slot: usize| {
-            let words = scan.best[slot];
+            let words = scan.best_scores[slot];
             let speaker = self.named.present[slot];
             let matches = words + speaker > 0.0 || is_dated && has_no_subject;
-            let meaning =
-                meaning(slot).or(matches.then_some(unknown)).filter(|_| self.bounds.admits(slot as Slot))?;
-            let date = if is_dated { self.closeness(self.view.totals.periods[slot]?) } else { 0.0 };
-            let by_words = per_word * words + per_session_word * scan.session[slot];
+            let meaning = meaning(slot)
+                .or(matches.then_some(default_cosine))
+                .filter(|_| self.bounds.admits(slot as Slot))?;
+            let date = if is_dated { self.date_closeness(self.view.totals.periods[slot]?) } else { 0.0 };
+            let by_words = per_word * words + per_session_word * scan.session_scores[slot];
             let by_meaning =
                 per_meaning * meaning + per_aboutness * similarity.map_or(0.0, |all| all.aboutness[slot]);
             Some((by_words + per_speaker * speaker + per_date * date + by_meaning, slot as Slot))
         };
-        let mut slots: Vec<_> = (0..scan.session.len()).filter_map(rough).collect();
-        if !self.meant.is_empty() {
-            slots.retain(|(_, slot)| !self.meant.contains(slot));
-            slots.extend(self.meant.iter().map(|slot| (f32::MAX, *slot)));
+        let mut slots: Vec<_> = (0..scan.session_scores.len()).filter_map(rough).collect();
+        if !self.exact_items.is_empty() {
+            slots.retain(|(_, slot)| !self.exact_items.contains(slot));
+            slots.extend(self.exact_items.iter().map(|slot| (f32::MAX, *slot)));
         }
         let best_first =
             |(a, a_slot): &(f32, Slot), (b, b_slot): &(f32, Slot)| b.total_cmp(a).then(b_slot.cmp(a_slot));

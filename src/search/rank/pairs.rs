@@ -22,15 +22,16 @@ pub(super) fn score_pairs(
     shortlist: &mut [ItemMatches],
     sample: usize,
 ) -> Result<()> {
-    for pair in &bound_query.query.neighbours {
+    for pair in &bound_query.query.adjacent_pairs {
         let mut counts = vec![0.0_f32; shortlist.len()];
         for voice in Voice::ALL {
             let mut turns = Vec::new();
-            for (seat, found) in shortlist.iter().enumerate() {
+            for (item_index, found) in shortlist.iter().enumerate() {
                 let mut first = None;
                 for at in found.matches.iter().filter(|at| at.voice == voice && pair.contains(&at.term)) {
                     turns.extend(
-                        (first.replace(at.document) == Some(at.document)).then_some((at.document, seat)),
+                        (first.replace(at.document) == Some(at.document))
+                            .then_some((at.document, item_index)),
                     );
                 }
             }
@@ -42,8 +43,8 @@ pub(super) fn score_pairs(
         if counts.iter().all(|count| *count == 0.0) {
             continue;
         }
-        let holders = counts[..sample].iter().filter(|count| **count > 0.0).count();
-        let weight = scan.boosts[pair[0]].min(scan.boosts[pair[1]]) * idf(holders, sample);
+        let doc_freq = counts[..sample].iter().filter(|count| **count > 0.0).count();
+        let weight = scan.boosts[pair[0]].min(scan.boosts[pair[1]]) * idf(doc_freq, sample);
         for (found, count) in shortlist.iter_mut().zip(counts) {
             let totals = &bound_query.view.totals;
             found.pair_words +=
@@ -70,7 +71,7 @@ fn count_in_segment(
     let (Some(mut first), Some(mut second)) = (first?, second?) else { return Ok(()) };
     let mut before = Vec::new();
     let mut after = Vec::new();
-    for (turn, seat) in turns {
+    for (turn, item_index) in turns {
         for (postings, positions) in [(&mut first, &mut before), (&mut second, &mut after)] {
             postings.seek(turn.doc_id);
             postings.positions(positions);
@@ -80,7 +81,8 @@ fn count_in_segment(
                 .get(after.partition_point(|next| next <= *at))
                 .is_some_and(|next| next - *at <= PAIR_DISTANCE)
         };
-        counts[*seat] += before.iter().filter(is_followed).count() as f32 * weights::of_voice(voice).sqrt();
+        counts[*item_index] +=
+            before.iter().filter(is_followed).count() as f32 * weights::of_voice(voice).sqrt();
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ pub(in crate::search) struct RankedItem {
     /// It has much of the query, is near it in meaning, or is what the query names.
     pub(super) is_good: bool,
     /// It has key passages.
-    pub(super) is_work: bool,
+    pub(super) has_passages: bool,
 }
 
 impl RankedItem {

@@ -20,7 +20,7 @@ const CHUNK: usize = 4096;
 const UNIT: f32 = 64.0;
 /// A mention in an item, in the units in which they are summed.
 const MENTION: f32 = 64.0;
-const PHRASE_WORTH: f32 = 10_000.0;
+const PHRASE_WEIGHT: f32 = 10_000.0;
 
 #[derive(Clone, Copy)]
 enum PostingSource {
@@ -57,20 +57,20 @@ pub(in crate::search) struct Scan {
     pub(super) term_weights: Vec<f32>,
     pub(super) boosts: Vec<f32>,
     /// For each slot: the worth of the distinct terms in its best turn or node, and its BM25.
-    pub(super) best: Vec<f32>,
-    pub(super) session: Vec<f32>,
+    pub(super) best_scores: Vec<f32>,
+    pub(super) session_scores: Vec<f32>,
 }
 
 impl Scan {
     /// As if no word matched.
-    pub fn blank(view: &View) -> Self {
+    pub fn empty(view: &View) -> Self {
         let zeros = vec![0.0; view.catalog.entries.len()];
-        Self { best: zeros.clone(), session: zeros, ..Self::default() }
+        Self { best_scores: zeros.clone(), session_scores: zeros, ..Self::default() }
     }
 
     pub fn run(bound_query: &BoundQuery) -> Result<Self> {
         let BoundQuery { view, query, bounds, named, .. } = bound_query;
-        let mut scan = Self::blank(view);
+        let mut scan = Self::empty(view);
         let totals = &view.totals;
         let lengths: Vec<_> = totals
             .item_bytes
@@ -83,17 +83,17 @@ impl Scan {
             let boost = weights::of_term(wanted) * as_name;
             let postings = |source, field| {
                 let term = Term::from_field_text(field, &wanted.text);
-                live(view, source, |at, segment| {
+                live_postings(view, source, |at, segment| {
                     Postings::of_term(&*segment.inverted_index(field)?, &view.maps[at], &term)
                 })
             };
-            let holders =
+            let doc_freq =
                 |lists: &[Postings]| lists.iter().map(|postings| postings.docs.len()).sum::<usize>();
             let mut voices = Vec::new();
             let nodes = postings(PostingSource::Nodes, LAYOUT.node)?;
             for voice in Voice::ALL
                 .into_iter()
-                .filter(|voice| view.maps.iter().any(|map| map.voiced[*voice as usize] > 0))
+                .filter(|voice| view.maps.iter().any(|map| map.turns_by_voice[*voice as usize] > 0))
             {
                 voices.push((
                     voice,
@@ -124,19 +124,19 @@ impl Scan {
                 .sum::<usize>()
                 .div_ceil(MENTION as usize);
             let weight = boost * idf(items, totals.items);
-            for ((score, count), length) in scan.session.iter_mut().zip(&mut counts).zip(&lengths) {
+            for ((score, count), length) in scan.session_scores.iter_mut().zip(&mut counts).zip(&lengths) {
                 *score += weight
                     * saturate(std::mem::take(count).min(i32::MAX as u32).cast_signed() as f32 * length);
             }
-            let weight = boost * idf(voices.iter().map(|(_, lists)| holders(lists)).sum(), totals.turns);
+            let weight = boost * idf(voices.iter().map(|(_, lists)| doc_freq(lists)).sum(), totals.turns);
             scan.term_weights.push(weight);
             scan.boosts.push(boost);
             // A word counts in full in the strongest voice that has it. Otherwise a rare word that only
             // a tool printed would lose to any common word that a person said.
-            let is_heard = |lists: &[Postings]| {
+            let has_admitted_match = |lists: &[Postings]| {
                 lists.iter().flat_map(|list| &list.slots).any(|slot| bounds.admits(*slot))
             };
-            let strongest = voices.iter().find(|(_, lists)| is_heard(lists));
+            let strongest = voices.iter().find(|(_, lists)| has_admitted_match(lists));
             let strongest = strongest.map_or(1.0, |(voice, _)| weights::of_voice(*voice));
             let list = |(voice, postings)| PostingList {
                 source: PostingSource::Turns {
@@ -150,7 +150,7 @@ impl Scan {
             scan.lists.extend(voices.into_iter().map(list));
             scan.lists.push(PostingList {
                 source: PostingSource::Nodes,
-                weight: boost * idf(holders(&nodes), totals.nodes),
+                weight: boost * idf(doc_freq(&nodes), totals.nodes),
                 postings: nodes,
             });
         }
@@ -158,19 +158,20 @@ impl Scan {
             let matcher = phrase_matcher(view, phrase)?;
             let terms: Vec<_> =
                 (0..query.terms.len()).filter(|at| phrase.contains(&query.terms[*at].text)).collect();
-            let postings =
-                live(view, PostingSource::Phrase, |at, segment| match scan.may_have_phrase(at, &terms) {
+            let postings = live_postings(view, PostingSource::Phrase, |at, segment| {
+                match scan.may_have_phrase(at, &terms) {
                     true => Postings::of_phrase(&*matcher, segment, &view.maps[at]),
                     false => Ok(Postings::default()),
-                })?;
-            scan.lists.push(PostingList { source: PostingSource::Phrase, weight: PHRASE_WORTH, postings });
+                }
+            })?;
+            scan.lists.push(PostingList { source: PostingSource::Phrase, weight: PHRASE_WEIGHT, postings });
         }
-        for list in scan.lists.iter_mut().filter(|_| bounds.is_timed()) {
+        for list in scan.lists.iter_mut().filter(|_| bounds.has_time_filter()) {
             for (postings, map) in list.postings.iter_mut().zip(&view.maps) {
                 let period = |doc| *totals.periods.get(map.slot_of(doc) as usize)?;
                 postings.retain(|doc| match list.source {
                     PostingSource::Nodes => period(doc).is_some_and(|period| bounds.admits_summaries(period)),
-                    _ => bounds.is_in_time(&map.traits[doc as usize]),
+                    _ => bounds.is_in_time(&map.doc_info[doc as usize]),
                 });
             }
         }
@@ -197,7 +198,7 @@ impl Scan {
     }
 
     fn find_best(&mut self, view: &View) {
-        let mut best = vec![0_u32; self.best.len()];
+        let mut best = vec![0_u32; self.best_scores.len()];
         let mut sums = [0_u32; CHUNK];
         for (segment, map) in view.maps.iter().enumerate() {
             let lists = self.lists.iter().map(|list| UnreadPostings {
@@ -206,7 +207,7 @@ impl Scan {
                 slots: &list.postings[segment].slots,
             });
             let mut unread: Vec<_> = lists.collect();
-            for chunk in 1..=map.traits.len().div_ceil(CHUNK) {
+            for chunk in 1..=map.doc_info.len().div_ceil(CHUNK) {
                 unread.retain(|list| !list.docs.is_empty());
                 if unread.is_empty() {
                     break;
@@ -226,15 +227,15 @@ impl Scan {
                 }
             }
         }
-        self.best = best.into_iter().map(|best| best as f32 / UNIT).collect();
+        self.best_scores = best.into_iter().map(|best| best as f32 / UNIT).collect();
     }
 
     /// Gives each of the shortlisted items what was found in it.
-    pub(super) fn hand_out(&self, view: &View, shortlist: &mut [ItemMatches]) -> Result<()> {
+    pub(super) fn collect_matches(&self, view: &View, shortlist: &mut [ItemMatches]) -> Result<()> {
         let indexed: usize = view.maps.iter().map(|map| map.turns).sum();
         let [said, done, seen] = Voice::ALL.map(|voice| {
-            let voiced: usize = view.maps.iter().map(|map| map.voiced[voice as usize]).sum();
-            let turns = view.totals.turns * voiced / indexed.max(1);
+            let in_voice: usize = view.maps.iter().map(|map| map.turns_by_voice[voice as usize]).sum();
+            let turns = view.totals.turns * in_voice / indexed.max(1);
             length_factors(view, LAYOUT.turn[voice as usize], turns, weights::TURN_LENGTH)
         });
         let turn_factors = [said?, done?, seen?];
@@ -256,7 +257,7 @@ impl Scan {
                             let doc = postings.docs[at];
                             let count = postings.counts[at] as f32;
                             let position = run.place_of(doc);
-                            let lengths = map.traits[doc as usize].length_codes.map(usize::from);
+                            let lengths = map.doc_info[doc as usize].length_codes.map(usize::from);
                             match list.source {
                                 PostingSource::Turns { term, voice, mention_weight } => {
                                     let document = DocAddress::new(segment as u32, doc);
@@ -288,7 +289,7 @@ impl Scan {
 }
 
 /// What `read` gives for each segment, without deleted documents.
-fn live(
+fn live_postings(
     view: &View,
     source: PostingSource,
     read: impl Fn(usize, &SegmentReader) -> Result<Postings>,

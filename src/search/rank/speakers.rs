@@ -32,11 +32,11 @@ struct Mention<'a> {
 impl NamedSpeakers {
     pub fn find(view: &View, query: &Query) -> Result<Self> {
         let asked: FxHashSet<_> = query.words.iter().map(|(word, _)| word.as_str()).collect();
-        let is_telling = |(word, is_stop): &(String, bool)| !is_stop && asked.contains(word.as_str());
+        let is_asked_for = |(word, is_stop): &(String, bool)| !is_stop && asked.contains(word.as_str());
         let mut mentioned = Vec::new();
         for (segment, map) in view.maps.iter().enumerate() {
             let speakers = map.speakers.iter().enumerate();
-            let speakers = speakers.filter(|(_, speaker)| speaker.words.iter().any(is_telling));
+            let speakers = speakers.filter(|(_, speaker)| speaker.words.iter().any(is_asked_for));
             mentioned.extend(speakers.map(|(ordinal, speaker)| Mention { segment, ordinal, speaker }));
         }
         let is_whole =
@@ -60,11 +60,11 @@ impl NamedSpeakers {
         for Mention { segment, ordinal, speaker } in mentioned {
             // "Professor C" does not name Professor B.
             let is_partly =
-                speaker.words.iter().filter(|word| is_telling(word)).any(|(word, _)| !taken.contains(word));
-            let sureness = if is_whole(&speaker) { 1.0 } else { PART_OF_A_NAME * f32::from(is_partly) };
-            speakers[segment][ordinal] = sureness;
-            for slot in speaker.slots.iter().take_while(|_| sureness > 0.0) {
-                present.get_mut(*slot as usize).into_iter().for_each(|best| *best = best.max(sureness));
+                speaker.words.iter().filter(|word| is_asked_for(word)).any(|(word, _)| !taken.contains(word));
+            let confidence = if is_whole(&speaker) { 1.0 } else { PART_OF_A_NAME * f32::from(is_partly) };
+            speakers[segment][ordinal] = confidence;
+            for slot in speaker.slots.iter().take_while(|_| confidence > 0.0) {
+                present.get_mut(*slot as usize).into_iter().for_each(|best| *best = best.max(confidence));
             }
         }
         Ok(Self { speakers, present, names })

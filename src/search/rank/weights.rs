@@ -22,9 +22,9 @@ pub struct Signals {
     pub speaker: f32,
     pub speaker_present: f32,
     pub date: f32,
-    pub tells_when: f32,
+    pub mentions_time: f32,
     pub length: f32,
-    pub states: f32,
+    pub is_statement: f32,
     pub spoken: f32,
     pub own_meaning: f32,
     pub topic_meaning: f32,
@@ -60,11 +60,11 @@ impl Signals {
             // Whoever names a day is nearly sure of it.
             (8.0, self.date),
             // "When" is answered by a turn that says "yesterday" or "on Friday".
-            (2.0, self.tells_when),
+            (2.0, self.mentions_time),
             // A longer turn holds more facts, a statement more than a question, and what was said
             // more than the tool output that repeats its words.
             (0.5, self.length),
-            (0.8, self.states),
+            (0.8, self.is_statement),
             (0.5, self.spoken),
             // Meaning tips the scale between matches, and finds a paraphrase where no word does.
             (4.5, self.own_meaning),
@@ -108,7 +108,7 @@ pub const PASSAGE_TURNS: u32 = 5;
 pub const PAIR_DISTANCE: u32 = 3;
 /// Among few turns every word has a low idf. Below this sum of them, a turn's length and manner
 /// count for less too, or they would drown its words.
-pub const TELLING_QUERY: f32 = 4.0;
+pub const FULL_QUERY_WEIGHT: f32 = 4.0;
 /// Beyond this many terms, length is logs and code, and promises no more.
 pub const FULL_TURN: u32 = 60;
 /// A speaker named by only a part of the name may not be meant at all.
@@ -116,7 +116,7 @@ pub const PART_OF_A_NAME: f32 = 0.5;
 /// A speaker's name in a text is mostly someone else addressing them.
 pub const NAME_AS_WORD: f32 = 0.2;
 /// Unrelated texts seldom reach this cosine, so above it meaning alone makes a hit.
-pub const RELATED: f32 = 0.27;
+pub const MIN_RELATED_COSINE: f32 = 0.27;
 /// The best items by a rough score are scored in full. Two thirds as many results lead every answer.
 pub const SHORTLIST: usize = 24;
 /// The rough score knows nothing of turns' vectors, so with vectors it must leave more in.
@@ -164,9 +164,9 @@ pub fn of_term(term: &QueryTerm) -> f32 {
     if term.purpose == Purpose::Subject { of_kind } else { 0.3 * of_kind }
 }
 
-pub fn idf(holders: usize, all: usize) -> f32 {
-    let holders = holders.min(all) as f32;
-    (1.0 + (all as f32 - holders + 0.5) / (holders + 0.5)).ln()
+pub fn idf(doc_freq: usize, all: usize) -> f32 {
+    let doc_freq = doc_freq.min(all) as f32;
+    (1.0 + (all as f32 - doc_freq + 0.5) / (doc_freq + 0.5)).ln()
 }
 
 /// `count` is already divided by the length factor of its text.

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The turn as its message reads today, if it has such a line.
-pub(super) fn read_anew(stored: &Turn) -> Option<Turn> {
+pub(super) fn reparse(stored: &Turn) -> Option<Turn> {
     let has_id = |part: &Part| matches!(part.kind(), PartKind::Result(Some(_), _));
     if !stored.tools.is_empty() || stored.parts.iter().any(has_id) || !stored.text.split('\n').any(is_part) {
         return None;

@@ -47,7 +47,7 @@ impl Store {
                 "INSERT INTO upgrades (name, next_item) VALUES ($1, $2) \
                  ON CONFLICT (name) DO UPDATE SET next_item = excluded.next_item",
             );
-            self.apply(upsert.bind(name.clone()).bind(next)).await?;
+            self.execute_write(upsert.bind(name.clone()).bind(next)).await?;
         }
         Ok(())
     }
@@ -89,7 +89,7 @@ pub fn upgrade_parts(turn: &mut Turn) -> bool {
 /// The fingerprint that a stored turn would get if its message were sent today; `None` if that is
 /// the one it got.
 pub fn new_fingerprint(stored: &Turn, redactor: &Redactor) -> Option<i64> {
-    let today = format_2::read_anew(stored).unwrap_or_else(|| stored.clone()).redacted(redactor);
+    let today = format_2::reparse(stored).unwrap_or_else(|| stored.clone()).redacted(redactor);
     (today != *stored).then(|| today.fingerprint())
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Bounds,
-    weights::{self, RELATED},
+    weights::{self, MIN_RELATED_COSINE},
 };
 use crate::{
     model::NodeNumber,
@@ -47,14 +47,14 @@ impl PassageSimilarity {
             (highest.max(cosine), sum + cosine, count + 1.0)
         };
         let (highest, sum, count) =
-            entry.meaning.passage_vectors.cosines(query).fold((f32::MIN, 0.0, 0.0), add);
+            entry.vectors.passage_vectors.cosines(query).fold((f32::MIN, 0.0, 0.0), add);
         (count > 0.0).then(|| Self { highest, aboutness: weights::aboutness(highest, sum / count) })
     }
 }
 
 impl Similarity {
-    /// With `is_alone` there are no words to go by, so the nearest are hits however far they are.
-    pub fn measure(view: &View, bounds: &Bounds, query: QueryVector, is_alone: bool) -> Self {
+    /// With `is_semantic_only` there are no words to go by, so the nearest are hits however far they are.
+    pub fn measure(view: &View, bounds: &Bounds, query: QueryVector, is_semantic_only: bool) -> Self {
         let mut distances = vec![u32::MAX; view.catalog.entries.len()];
         for (slot, distance) in view.catalog.sketches().flat_map(|block| block.distances(&query)) {
             distances[slot as usize] = distances[slot as usize].min(distance);
@@ -70,7 +70,7 @@ impl Similarity {
         for (rank, (distance, slot)) in embedded.into_iter().enumerate() {
             let at = slot as usize;
             if let Some(entry) = view.catalog.entries[at].as_ref().filter(|_| rank < COMPARED_EXACTLY) {
-                nearest[at] = entry.meaning.node_vectors.cosines(&query).reduce(f32::max);
+                nearest[at] = entry.vectors.node_vectors.cosines(&query).reduce(f32::max);
                 aboutness[at] =
                     PassageSimilarity::of(entry, &query).map_or(0.0, |passages| passages.aboutness);
             } else {
@@ -80,15 +80,20 @@ impl Similarity {
                 }
             }
         }
-        Self { query, nearest, aboutness, threshold: if is_alone { f32::MIN } else { RELATED } }
+        Self {
+            query,
+            nearest,
+            aboutness,
+            threshold: if is_semantic_only { f32::MIN } else { MIN_RELATED_COSINE },
+        }
     }
 
     pub(super) fn of_item(&self, entry: &CatalogEntry) -> ItemSimilarity {
-        let meaning = &entry.meaning;
+        let vectors = &entry.vectors;
         let nodes: Vec<_> =
-            meaning.nodes.iter().copied().zip(meaning.node_vectors.cosines(&self.query)).collect();
+            vectors.nodes.iter().copied().zip(vectors.node_vectors.cosines(&self.query)).collect();
         let mut turns: Vec<_> =
-            meaning.turns.iter().copied().zip(meaning.turn_vectors.cosines(&self.query)).collect();
+            vectors.turns.iter().copied().zip(vectors.turn_vectors.cosines(&self.query)).collect();
         turns.retain(|(position, _)| (*position as usize) < entry.listed.item.intact_turns);
         turns.sort_unstable_by_key(|(position, _)| *position);
         let node_cosines = nodes.iter().map(|(_, cosine)| *cosine);
@@ -97,7 +102,7 @@ impl Similarity {
     }
 }
 
-pub(super) fn look_up<K: Ord + Copy>(sorted: &[(K, f32)], key: K) -> Option<f32> {
+pub(super) fn find_cosine<K: Ord + Copy>(sorted: &[(K, f32)], key: K) -> Option<f32> {
     let (_, cosine) = sorted[sorted.binary_search_by_key(&key, |(key, _)| *key).ok()?];
     Some(cosine)
 }

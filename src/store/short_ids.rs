@@ -10,31 +10,31 @@ use crate::{
 /// An id up to this length is likely a name, and is shown whole.
 const MAX_UNSHORTENED_CHARS: usize = 20;
 const MIN_SHOWN_CHARS: usize = 8;
-const MAX_NAMED: usize = 5;
+const MAX_IDS_IN_ERROR: usize = 5;
 
 impl Store {
     /// `typed` is a session's, an item's or a node's id. Where only one session's id begins as the one
     /// in it does, that is filled in.
     pub async fn complete_id(&self, owner: &Owner, typed: &str) -> Result<String> {
         let namespace = typed.split_once(':').filter(|(name, _)| self.namespaces.check(name, "").is_ok());
-        let (lead, rest) = typed.split_at(namespace.map_or(0, |(name, _)| name.len() + 1));
-        let (beginning, tail) = rest.split_at(rest.find(['/', '~']).unwrap_or(rest.len()));
-        if beginning.is_empty() || self.namespaces.check(typed, "").is_ok() {
+        let (namespace_prefix, rest) = typed.split_at(namespace.map_or(0, |(name, _)| name.len() + 1));
+        let (id_prefix, suffix) = rest.split_at(rest.find(['/', '~']).unwrap_or(rest.len()));
+        if id_prefix.is_empty() || self.namespaces.check(typed, "").is_ok() {
             return Ok(typed.to_owned());
         }
         let query = sqlx::query_scalar(
             "SELECT DISTINCT session_id FROM summary_items WHERE owner = $1 AND session_id >= $2 AND session_id < $3 \
              ORDER BY session_id LIMIT $4",
         );
-        let query = query.bind(owner.key()).bind(beginning).bind(format!("{beginning}{}", char::MAX));
-        let ids: Vec<String> = query.bind(MAX_NAMED as i64).fetch_all(&self.pool).await?;
+        let query = query.bind(owner.key()).bind(id_prefix).bind(format!("{id_prefix}{}", char::MAX));
+        let ids: Vec<String> = query.bind(MAX_IDS_IN_ERROR as i64).fetch_all(&self.pool).await?;
         match &ids[..] {
             [] => Ok(typed.to_owned()),
-            [first, others @ ..] if others.is_empty() || first == beginning => {
-                Ok(format!("{lead}{first}{tail}"))
+            [first, others @ ..] if others.is_empty() || first == id_prefix => {
+                Ok(format!("{namespace_prefix}{first}{suffix}"))
             }
             _ => Err(Error::invalid(format!(
-                "several sessions' ids begin with `{beginning}`, such as {}",
+                "several sessions' ids begin with `{id_prefix}`, such as {}",
                 ids.join(", ")
             ))),
         }
