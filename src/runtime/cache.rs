@@ -42,7 +42,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
         value
     }
 
-    /// `load` runs only on a miss. An error is not cached.
+    /// Gives the cached value, or on a miss runs `load` and caches its value. An error is not cached.
     pub async fn get_or_load<E>(
         &self,
         key: Digest,

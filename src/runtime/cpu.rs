@@ -22,7 +22,8 @@ use crate::{
 
 /// Below this many bytes of text, changing threads costs more than the work.
 const MIN_OFFLOAD_BYTES: usize = 16 * 1024;
-/// Work on this many bytes of text takes tenths of a second. A model's whole context has fewer.
+/// From this many bytes of text on, work is heavy: it takes tenths of a second. A model's whole context has
+/// fewer.
 const HEAVY_BYTES: usize = 1 << 20;
 
 static QUERIES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
@@ -33,11 +34,13 @@ tokio::task_local! {
     static OWNER: Owner;
 }
 
+/// A pool of threads at one priority, with limits on how much work runs at once.
 struct Lane {
-    /// Only its pool of blocking threads is used.
+    /// A runtime of which only the pool of blocking threads is used.
     threads: Runtime,
     permits: Semaphore,
-    /// Of the owners that have work here. Work on nobody's behalf has one share in all.
+    /// Each owner's share of the permits, while they have work here. Work on nobody's behalf has one share in
+    /// all.
     shares: Mutex<HashMap<Option<Owner>, Weak<Semaphore>>>,
 }
 
@@ -69,7 +72,7 @@ impl Lane {
 enum Queue {
     Queries,
     Lane(&'static Lane),
-    /// It does not wait, and runs on the heavy lane's threads.
+    /// The work does not wait, and runs on the heavy lane's threads.
     Unbounded,
 }
 
@@ -77,14 +80,14 @@ fn cores() -> usize {
     std::thread::available_parallelism().map_or(2, NonZero::get).max(2)
 }
 
-/// From now on this thread, and those that it starts, give way to others; 19 is the most.
-/// Linux only: elsewhere the call would slow the whole process.
+/// Sets the niceness of this thread and of those that it starts; 19 is the most. Linux only: elsewhere the
+/// call would slow the whole process.
 pub fn lower_priority(#[cfg_attr(not(target_os = "linux"), expect(unused_variables))] niceness: i32) {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setpriority_process(None, niceness);
 }
 
-/// From now on this thread, when woken, lets the running one finish first. Linux only.
+/// Schedules this thread as batch work: when woken, it lets the running one finish first. Linux only.
 pub fn set_batch_scheduling() {
     #[cfg(target_os = "linux")]
     #[expect(unsafe_code)]
@@ -107,16 +110,18 @@ pub fn on_behalf_of<F: Future>(owner: Owner, task: F) -> impl Future<Output = F:
     OWNER.scope(owner, task)
 }
 
+/// Runs a search's work in the lane for queries.
 pub async fn query<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     run(Queue::Queries, work).await
 }
 
-/// Work of unknown cost, which counts as heavy.
+/// Runs work of unknown cost, which counts as heavy.
 pub async fn bulk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     run(Queue::Lane(&HEAVY), work).await
 }
 
-/// Work whose cost follows the `bytes` of text that it reads.
+/// Runs work whose cost follows the `bytes` of text that it reads: inline if they are few, or else in the
+/// light or the heavy lane.
 pub async fn over<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -132,7 +137,7 @@ pub async fn aside<T: Send + 'static>(
     run(Queue::Lane(if is_heavy(bytes) { &HEAVY } else { &LIGHT }), work).await
 }
 
-/// Work that mostly waits for other threads or the disk. The caller bounds how much runs at once.
+/// Runs work that mostly waits for other threads or the disk. The caller bounds how much runs at once.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     run(Queue::Unbounded, work).await
 }

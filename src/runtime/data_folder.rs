@@ -1,5 +1,5 @@
-//! Who may do what in a data folder. Any number of processes share its database; one at a time serves
-//! from it, and one at a time has its indexes open. The system frees the locks of one that dies.
+//! The file locks of a data folder. Any number of processes share its database; one at a time serves from it,
+//! and one at a time has its indexes open. The system frees the locks of one that dies.
 
 use std::{
     fs::{File, TryLockError},
@@ -12,14 +12,14 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-/// Between two tries for a lock.
+/// The pause between two tries for a lock.
 pub const PAUSE: Duration = Duration::from_millis(20);
 
 const SERVICE_FILE: &str = "service.json";
 
 pub struct DataFolder(pub PathBuf);
 
-/// Held until it is dropped.
+/// A file lock, held until it is dropped.
 pub type Lock = File;
 
 /// What a service says of itself in its data folder.
@@ -64,21 +64,24 @@ impl DataFolder {
         })
     }
 
+    /// Takes the lock of the one process that has the indexes open, if it is free.
     pub fn try_indexing(&self) -> Result<Option<Lock>> {
         self.try_lock("index.lock")
     }
 
-    /// Held by the one process that waits for sessions to go quiet.
+    /// Takes the lock of the one process that waits for sessions to go quiet, if it is free.
     pub fn try_summarizing(&self) -> Result<Option<Lock>> {
         self.try_lock("model.lock")
     }
 
-    /// Two processes must not create or migrate a SQLite file at once.
+    /// Waits for the lock on opening the database. Two processes must not create or migrate a SQLite file at
+    /// once.
     pub async fn opening(&self) -> Result<Lock> {
         self.lock("open.lock").await
     }
 
-    /// Held by a hook while it stores a log, so that the next one finds its bookmark. Logs share sixteen locks.
+    /// Waits for the lock that a hook holds while it stores a log, so that the next one finds its bookmark.
+    /// Logs share sixteen locks.
     pub async fn storing(&self, log_key: &str) -> Result<Lock> {
         self.lock(&format!("hook-{log_key:.1}.lock")).await
     }

@@ -1,4 +1,4 @@
-//! This process's figures for Prometheus. No label names a tenant, a user or a session.
+//! This process's Prometheus metrics. No label names a tenant, a user or a session.
 
 use std::{
     sync::{LazyLock, atomic::AtomicU64},
@@ -13,7 +13,7 @@ use prometheus_client::{
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
-/// A client can make up methods, and each would be a series.
+/// The HTTP methods that get a label of their own. A client can make up methods, and each would be a series.
 const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"];
 
 const DURATION_BUCKETS: [f64; 11] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0];
@@ -82,7 +82,7 @@ impl Metrics {
         all
     }
 
-    /// `route` is a pattern, never a path.
+    /// Records an answered request. `route` is a pattern, never a path.
     pub fn request(&self, method: &str, route: &str, status: u16, took: Duration) {
         let method = if METHODS.contains(&method) { method } else { "other" };
         let status = status.to_string();
@@ -110,7 +110,7 @@ impl Metrics {
         self.proxy_events.get_or_create(&labels([("event", event)])).inc();
     }
 
-    /// `jobs` has a count for each lane and state.
+    /// All metrics in the text format. `jobs` has a count for each lane and state.
     pub fn render(&self, jobs: &[(String, String, i64)], index_lag: Duration) -> String {
         self.jobs.clear();
         for (lane, state, count) in jobs {

@@ -1,4 +1,4 @@
-//! What the process shares: its cores and its metrics.
+//! What the process shares: CPU lanes, caches, metrics, and the data folder's locks and permissions.
 
 pub mod cache;
 pub mod cpu;

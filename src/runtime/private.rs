@@ -1,4 +1,5 @@
-//! Keeping files from the machine's other accounts. Windows has no modes; there a user's folders are private.
+//! File permissions that keep files from the machine's other accounts. Windows has no modes; there a user's
+//! folders are private.
 
 use std::{fs::DirBuilder, io, path::Path};
 

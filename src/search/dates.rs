@@ -54,15 +54,16 @@ pub(super) fn mentions_time(prose: &str) -> bool {
     TIME.is_match(prose)
 }
 
+/// The days that a query names, from the first to the last.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct DateRange {
     first: Date,
     last: Date,
-    /// The same, in days since 1970.
+    /// `first` and `last`, in days since 1970.
     days: [i64; 2],
-    /// The query gave no year.
+    /// Whether the range recurs every year, because the query gave none.
     recurs: bool,
-    /// Bytes of the query.
+    /// The bytes of the query that name the range.
     pub query_bytes: Range<usize>,
 }
 
@@ -122,7 +123,8 @@ impl DateRange {
         Some(Self { first, last, days: [first, last].map(day_number), recurs, query_bytes })
     }
 
-    /// From 0 to 1. An event is often told some days later, and sometimes planned before.
+    /// How close `period` is to this range, from 0 to 1. An event is often told some days later, and
+    /// sometimes planned before.
     pub fn closeness(&self, period: Period) -> f32 {
         let [start, end] = [period.start, period.end].map(Time::day_number);
         let years = if self.recurs { ((end - self.days[0]) as f32 / 365.25).round() as i64 } else { 0 };
@@ -144,14 +146,15 @@ fn day_number(date: Date) -> i64 {
     date.duration_since(Date::constant(1970, 1, 1)).as_hours() / 24
 }
 
-/// Things are told in the week after they happen more often than in the week before.
+/// The closeness of a period just outside the range.
 const MAX_CLOSENESS_OUTSIDE: f32 = 0.8;
 
+/// Things are told in the week after they happen more often than in the week before.
 const DAYS_TO_HALVE_AFTER: f32 = 7.0;
 
 const DAYS_TO_HALVE_BEFORE: f32 = 2.5;
 
-/// A day singles out a session; a year hardly does.
+/// The weight of a range of so many days. A day singles out a session; a year hardly does.
 fn specificity(days: f32) -> f32 {
     match days {
         ..=7.0 => 1.0,

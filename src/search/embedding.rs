@@ -1,4 +1,5 @@
-//! Making the vectors of an item's nodes, of the turns that say most in each topic, and of its key passages.
+//! The embedding job: making the vectors of an item's nodes, of the turns that say most in each topic, and of
+//! its key passages.
 
 use std::cmp::Reverse;
 
@@ -10,16 +11,19 @@ use crate::{
 };
 
 const NODES_PER_SAVE: usize = 8;
-/// A summary leaves out the details that people ask for later, and all turns would take too long.
+/// How many turns of a topic are embedded. A summary leaves out the details that people ask for later, and
+/// all turns would take too long.
 const TURNS_PER_TOPIC: usize = 8;
-/// Where tools are called, the summary has the request and the outcome, and most turns only narrate.
+/// The same for a topic with tool calls. There the summary has the request and the outcome, and most turns
+/// only narrate.
 const TURNS_PER_TOPIC_OF_WORK: usize = 1;
-/// In bytes. Shorter turns are assent and greetings.
+/// Shorter turns are not embedded: they are assent and greetings.
 const MIN_TURN_BYTES: usize = 24;
 
 impl Search {
-    /// `key_passages` reads what the item was about, if it is a session of work. It is called after the root's revision
-    /// is read, so that the vectors of text that has been removed meanwhile are not saved.
+    /// Makes and saves the vectors that the item lacks. `key_passages` reads what the item was about, if it
+    /// is a session with tool calls. It is called after the root's revision is read, so that the vectors of
+    /// text that has been removed meanwhile are not saved.
     pub async fn embed_item<F>(
         &self,
         identity: Identity,
@@ -71,7 +75,8 @@ impl Search {
         }
     }
 
-    /// What people and agents said in a leaf's span, without tool calls and output.
+    /// The longest turns in a leaf's span, with their positions: what people and agents said, without tool
+    /// calls and output.
     async fn longest_turns(&self, item: ItemKey, leaf: &UnembeddedNode) -> Result<Vec<(u32, String)>> {
         let mut unread = leaf.node.span.filter(|_| leaf.is_leaf).map_or(0..0, |span| span.range());
         let mut longest = Vec::new();

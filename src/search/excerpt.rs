@@ -1,4 +1,4 @@
-//! The part of a turn that shows why it was found.
+//! Excerpts and highlights: the part of a turn that shows why it was found.
 
 use std::{collections::VecDeque, ops::Range};
 
@@ -25,10 +25,11 @@ pub(super) struct Excerpt {
     pub truncated: bool,
     /// The byte of the turn at which it starts, or about.
     pub start: usize,
-    /// Half-open, in code points of `text`.
+    /// The matches, as half-open ranges in code points of `text`.
     pub highlights: Vec<[usize; 2]>,
 }
 
+/// An occurrence of a term or a phrase of the query.
 struct Match {
     range: Range<usize>,
     /// Indexes the query's terms, and after them its phrases.
@@ -45,8 +46,8 @@ struct ScoredPiece<'a> {
 }
 
 impl Excerpt {
-    /// From what is said in the turn if that matches, or else from the call or result that matches
-    /// best. `weights` says what each of the query's terms is worth.
+    /// Cuts an excerpt from what is said in the turn if that matches, or else from the call or result that
+    /// matches best. `weights` says what each of the query's terms is worth.
     pub fn of(turn: &Turn, query: &Query, weights: &[f32]) -> Self {
         let mut best: Option<ScoredPiece> = None;
         let mut pieces = 0;
@@ -101,7 +102,7 @@ impl Excerpt {
     }
 }
 
-/// Those that touch or overlap become one.
+/// The ranges of `matches`, with those that touch or overlap merged.
 fn merged_ranges(matches: &[Match]) -> Vec<Range<usize>> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
     for Match { range, .. } in matches {
@@ -124,12 +125,13 @@ fn highlights(text: &str, shown: &Range<usize>, matches: &[Match]) -> Vec<[usize
 pub struct Highlighter(Query);
 
 impl Highlighter {
-    /// The texts are in the language of `sample`.
+    /// Parses `query` for texts in the language of `sample`.
     pub fn new(query: &str, sample: &str) -> Self {
         Self(Query::parse(query, Language::of(sample).as_slice()))
     }
 
-    /// Ranges of bytes, in order and apart. The one where most is found close together has its worth, and the others 0.
+    /// The byte ranges of the matches, in order and apart. The one that starts the best cluster has that
+    /// cluster's score, and the others 0.
     pub fn find(&self, text: &str) -> Vec<(Range<usize>, i64)> {
         let found = find_matches(text, &self.0);
         let (cluster, score) = best_cluster(&found, &[]);
@@ -160,7 +162,7 @@ pub fn narrowed<'a>(text: &'a str, highlights: &[[usize; 2]], chars: usize) -> (
     (head(&text[head(text, skipped).len()..], chars), skipped)
 }
 
-/// In the order of their starts.
+/// The query's terms and phrases in `text`, in the order of their starts.
 fn find_matches(text: &str, query: &Query) -> Vec<Match> {
     let mut matches = Vec::new();
     let longest_phrase = query.phrases.iter().map(Vec::len).max().unwrap_or(0);
@@ -190,7 +192,7 @@ fn find_matches(text: &str, query: &Query) -> Vec<Match> {
     matches
 }
 
-/// The stretch whose distinct matches are worth most, and that worth; the earliest of equals.
+/// The byte range whose distinct matches score highest, and that score; the earliest of equals.
 fn best_cluster(matches: &[Match], weights: &[f32]) -> (Range<usize>, i64) {
     let score = |pattern: usize| weights.get(pattern).map_or(1_000_000, |weight| (weight * 100.0) as i64 + 1);
     let mut counts = vec![0_u32; matches.iter().map(|found| found.pattern + 1).max().unwrap_or(0)];

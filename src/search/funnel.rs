@@ -58,6 +58,7 @@ pub struct ContextHits {
 }
 
 impl Search {
+    /// Finds the best items, their best nodes, and the best turns of the first items.
     pub async fn summaries(
         &self,
         caller: &Identity,
@@ -102,6 +103,7 @@ impl Search {
         })
     }
 
+    /// Finds the best turns of one item.
     pub async fn within(
         &self,
         caller: &Identity,
@@ -117,6 +119,7 @@ impl Search {
         Ok(SessionHits { hits: hits.into_iter().map(|found| found.hit).collect(), search_metadata })
     }
 
+    /// Finds the best turns of all items in scope.
     pub async fn everywhere(
         &self,
         caller: &Identity,

@@ -1,4 +1,4 @@
-//! What a search answers with, and fetching its words from the database.
+//! A search's hits, and fetching their text from the database.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::{
 };
 
 const TOP_TITLES: usize = 3;
-/// Each turn may be megabytes until its excerpt is cut.
+/// How many turns are read in one batch. Each may be megabytes until its excerpt is cut.
 const TURNS_AT_ONCE: usize = 32;
 
 /// One turn.

@@ -6,7 +6,8 @@ use std::ops::Range;
 const PARTICLES: &str = "에서는 에서도 에서의 에게서 으로는 으로도 이라고 이라는 에서 에게 에는 에도 으로 부터 까지 처럼 보다 한테 하고 이랑 마다 \
                          은 는 이 가 을 를 에 의 로 와 과 도 만 랑";
 
-/// Many nouns of two syllables end in one of these, as 회의 (meeting) and 결과 (result) do.
+/// Particles that are not split off a word of two syllables. Many nouns of that length end in one of these,
+/// as 회의 (meeting) and 결과 (result) do.
 const NOUN_ENDINGS: [&str; 9] = ["이", "가", "의", "로", "와", "과", "도", "만", "랑"];
 
 /// The bytes of each particle that ends a word of `text`.

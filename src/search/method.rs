@@ -1,4 +1,4 @@
-//! Ranking a query by keyword, by meaning or by both, within its filters.
+//! Ranking a query by keyword, by meaning or by both, within its scope.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -35,6 +35,7 @@ pub struct SearchMetadata {
     pub weak: bool,
 }
 
+/// A ranking, with its parsed query and what to report about the search.
 pub(super) struct Ranked {
     pub query: Arc<Query>,
     pub ranking: Ranking,
@@ -42,7 +43,7 @@ pub(super) struct Ranked {
 }
 
 impl SearchMetadata {
-    /// The default method goes on without vectors, and `semantic` cannot.
+    /// Goes on by keyword, with a warning. It fails for `semantic`, which cannot do without vectors.
     fn fall_back_to_keyword(&mut self, cause: &Error) -> Result<()> {
         if self.method == Method::Semantic {
             let detail = format!("{}; `method` keyword works meanwhile", cause.detail);
@@ -55,6 +56,8 @@ impl SearchMetadata {
 }
 
 impl Search {
+    /// Ranks the items in scope, or `only` one. After an internal error it reopens the index and tries once
+    /// more.
     pub(super) async fn rank(
         &self,
         caller: &Identity,
@@ -145,7 +148,8 @@ impl Search {
         Ok(Ranked { query, ranking, search_metadata })
     }
 
-    /// `None` for a search by keyword, which one whose embedder fails becomes.
+    /// Embeds the query. It gives `None` for a search by keyword, and for one that falls back to that because
+    /// the embedder fails.
     async fn query_vector(
         &self,
         caller: &Identity,
@@ -163,7 +167,8 @@ impl Search {
     }
 }
 
-/// The words are scanned while the `vector` is made. With `is_semantic_only` they are ignored.
+/// Ranks by words and meaning. The words are scanned while the `vector` is made. With `is_semantic_only` they
+/// are ignored.
 async fn rank_with_vector(
     bound_query: Arc<BoundQuery>,
     vector: impl Future<Output = Result<Option<QueryVector>>>,

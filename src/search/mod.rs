@@ -1,4 +1,5 @@
-//! Find, walk, read. All of it knows only trees and turns, never how they were made.
+//! Search: indexing, ranking, embeddings, walking down a summary tree and reading its turns. All of it knows
+//! only trees and turns, never how they were made.
 
 mod dates;
 pub mod embed;

@@ -16,7 +16,8 @@ use crate::{
     store::{ItemFilter, ItemKey},
 };
 
-/// So many that pass the filters are loaded, the best by a rough score: enough for the longest list of results.
+/// How many items that pass the filters are loaded, the best by a rough score: enough for the longest list of
+/// results.
 const MIN_ADMITTED: usize = 400;
 
 impl Search {
@@ -62,7 +63,7 @@ impl Search {
     }
 }
 
-/// Of the filters, only those on time can be applied before an item is loaded.
+/// The bounds of the time filter, which is the only one that can be applied before an item is loaded.
 pub(super) fn bounds_by_time(view: &View, filter: &ItemFilter) -> Bounds {
     let is_in_time = |period: &Option<Period>| period.is_some_and(|period| filter.overlaps(period));
     Bounds {
@@ -72,7 +73,7 @@ pub(super) fn bounds_by_time(view: &View, filter: &ItemFilter) -> Bounds {
     }
 }
 
-/// Best first, after those whose id or title the query is.
+/// The candidate items, best first, after those whose id or title the query is.
 fn by_rough_score(
     bound_query: &BoundQuery,
     vector: Option<QueryVector>,

@@ -1,4 +1,4 @@
-//! A query string as terms, quoted phrases and dates. There is no other syntax, so none is an error.
+//! Parsing a query into terms, quoted phrases and dates. There is no other syntax, so none is an error.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -34,6 +34,8 @@ static FRAMING: LazyLock<Vec<String>> = LazyLock::new(|| {
     )
 });
 
+/// What a term does in its query: it names the subject, frames the question (see [`FRAMING`]) or gives a
+/// date.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Subject,
@@ -48,26 +50,28 @@ pub(super) struct QueryTerm {
     pub purpose: Purpose,
     /// The bytes of the query that it was read from.
     pub range: Range<usize>,
-    /// It stands in for a word that the owner's data lacks.
+    /// Whether it is a spelling correction, which stands in for a word that the owner's data lacks.
     pub is_guessed: bool,
 }
 
 impl QueryTerm {
-    /// As opposed to a piece or a second reading of one, and to how it is asked.
+    /// Whether the term is a word of the subject, and not a piece or a second reading of one, framing or a
+    /// date.
     pub fn is_subject(&self) -> bool {
         self.purpose == Purpose::Subject && self.kind != Kind::Part
     }
 }
 
+/// A parsed query.
 pub(super) struct Query {
     pub text: String,
-    /// Distinct. Stop words are among them only if the query has nothing else.
+    /// The distinct terms. Stop words are among them only if the query has nothing else.
     pub terms: Vec<QueryTerm>,
     /// Every word with its place, stop words too: "A" is half of "Speaker A".
     pub words: Vec<(String, Range<usize>)>,
     /// Terms that follow one another, but for stop words. They index `terms`.
     pub adjacent_pairs: Vec<[usize; 2]>,
-    /// Those in quotes, and the whole query: it may be a pasted error, command or sentence.
+    /// The phrases in quotes, and the whole query: it may be a pasted error, command or sentence.
     pub phrases: Vec<Vec<String>>,
     pub dates: Vec<DateRange>,
     pub asks_when: bool,
@@ -77,7 +81,7 @@ pub(super) struct Query {
     pub not_found: Vec<String>,
 }
 
-/// A word that was replaced.
+/// A mistyped word that was replaced.
 pub(super) struct Correction {
     pub typed: String,
     /// The stem that was searched instead.
@@ -88,7 +92,7 @@ pub(super) struct Correction {
 /// How a stem is shown as a word.
 pub(super) enum Spelling {
     Known(String),
-    /// As this turn has it.
+    /// The word is read from this item's turn at this position.
     InTurn(ItemKey, usize),
 }
 
@@ -103,7 +107,7 @@ impl Query {
         Ok(())
     }
 
-    /// `languages` are those other than English that it may be in.
+    /// Parses `text`. `languages` are those other than English that it may be in.
     pub fn parse(text: &str, languages: &[Language]) -> Self {
         let text = &*unescaped(text);
         let stop_words = |is_one: &dyn Fn(&str) -> bool| {

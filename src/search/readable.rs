@@ -8,6 +8,7 @@ use crate::{
     text::readable,
 };
 
+/// One piece of a turn, made readable: what is said, a call or a result.
 pub(super) struct Readable<'a> {
     /// A call's tool and main argument.
     pub heading: Option<String>,
@@ -18,7 +19,8 @@ pub(super) struct Readable<'a> {
     pub offset: usize,
 }
 
-/// What is said comes first, and is there even if it is empty. Then come calls and results.
+/// The pieces of `turn`. What is said comes first, and is there even if it is empty. Then come calls and
+/// results.
 pub(super) fn pieces(turn: &Turn) -> impl Iterator<Item = Readable<'_>> {
     let said = Readable { heading: None, text: readable(turn.prose()), source: turn.prose(), offset: 0 };
     let tool_parts = turn.parts.iter().filter_map(|part| {

@@ -27,9 +27,10 @@ pub enum Method {
 #[derive(Clone, Debug)]
 pub struct SearchScope {
     pub owners: Owners,
+    /// The one namespace to search, if any.
     pub scope: Option<String>,
     pub items: ItemFilter,
-    /// Also excludes those sessions' memory and runs.
+    /// The sessions to leave out, with their memory and runs.
     pub exclude_sessions: HashSet<ItemId>,
     /// Only these sessions, with their memory and runs. Each comes with its [`Owners::label`].
     pub only_sessions: Option<HashSet<(Option<UserId>, SessionId)>>,
@@ -50,6 +51,7 @@ impl SearchScope {
     }
 }
 
+/// Works out which of the view's items are in `search_scope`. With `only`, no other item is.
 pub(super) fn bounds(view: &View, search_scope: SearchScope, only: Option<ItemKey>) -> Bounds {
     let SearchScope { scope, items: filter, exclude_sessions: excluded, only_sessions, .. } = search_scope;
     let skips_repeats = view.catalog.has_repeats && only.is_none() && scope.is_none();

@@ -1,4 +1,4 @@
-//! What searches and embedding jobs work with.
+//! The search service: the store, the indexes and the embedder that searches and embedding jobs use.
 
 use std::sync::Arc;
 

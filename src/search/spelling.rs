@@ -1,4 +1,5 @@
-//! The words that the owner's data lacks, and what was probably meant by those that are typos.
+//! Spelling correction: the query's words that the owner's data lacks, and what was probably meant by those
+//! that are typos.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,17 +26,18 @@ use crate::{
 };
 
 const MAX_GUESSES: usize = 6;
-/// In letters. The shorter a word, the more others are one slip from it.
+/// The shortest word that is corrected. The shorter a word, the more others are one slip from it.
 const MIN_LETTERS: usize = 4;
 const MIN_LETTERS_FOR_OMISSION: usize = 5;
 const MIN_LETTERS_FOR_ANY_TYPO: usize = 6;
 const MIN_LETTERS_FOR_TWO_TYPOS: usize = 7;
 const MAX_LETTERS: usize = 24;
-/// Of a field of a segment, for one word.
+/// The most terms that are read from one field of one segment, for one word.
 const MAX_TERMS_READ: usize = 2000;
-/// What a stemmer takes off, such as "ation".
+/// The longest suffix that a stemmer takes off, such as "ation".
 const MAX_SUFFIX_BYTES: usize = 5;
 
+/// Replaces the query's typos with indexed terms, and lists its other unknown words in `not_found`.
 pub(super) fn correct(view: &View, query: &mut Query) -> Result<()> {
     let doc_freqs = view.doc_freqs(&query.terms.iter().map(|term| &*term.text).collect::<Vec<_>>())?;
     let is_known = |word: &QueryTerm| {
@@ -78,7 +80,8 @@ fn is_english(word: &str) -> bool {
     WORDS.contains(word)
 }
 
-/// `None` for a stem that only a title or a summary has, and that is more than one typo from `typed`.
+/// How to show `stem` as a word; `None` for a stem that only a title or a summary has, and that is more than
+/// one typo from `typed`.
 fn spelling_of(view: &View, typed: &str, stem: &str) -> Result<Option<Spelling>> {
     let in_turn = view.find_turn_with(stem)?.map(|(item, position)| Spelling::InTurn(item, position));
     let has_stem = |word: &String| stem_of(word).is_some_and(|its| its == stem);
@@ -158,7 +161,8 @@ fn stem_of(word: &str) -> Option<String> {
     stem
 }
 
-/// A letter swapped with its neighbour, left out, added or mistyped. Few people mistype the first.
+/// The words that are one typo from `word`: a letter swapped with its neighbour, left out, added or mistyped.
+/// Few people mistype the first.
 fn one_typo_from(word: &str) -> Vec<String> {
     let letters: Vec<_> = word.chars().collect();
     let alphabet = if matches!(letters[0], 'а'..='я') { 'а'..='я' } else { 'a'..='z' };

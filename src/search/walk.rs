@@ -1,4 +1,4 @@
-//! Walking down a tree, and reading the turns at its end.
+//! Drill and expand: walking down a summary tree, and reading the turns at its end.
 
 use std::collections::HashMap;
 
@@ -65,6 +65,7 @@ pub struct Excerpted {
     pub next_char: Option<usize>,
 }
 
+/// Reads a node with a page of its children, or a page of a namespace's items.
 pub async fn drill(
     store: &Store,
     owner: &Owner,
@@ -208,8 +209,8 @@ fn markdown(heading_level: usize, title: &str, id: &NodeId, span: Option<Span>, 
 /// The most text that [`expand`] gives for several turns: as much as a request may have.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
-/// `span` turns on each side of `index`, each cut to `max_chars` unless that is 0. The turn at
-/// `index` is given from `start_char` on.
+/// Reads `span` turns on each side of `index`, each cut to `max_chars` unless that is 0. The turn at `index`
+/// is given from `start_char` on.
 pub async fn expand(
     store: &Store,
     owner: &Owner,

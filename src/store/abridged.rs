@@ -1,4 +1,4 @@
-//! Reading turns in bounded memory, however large they are.
+//! Reading turns in bounded memory, however large they are. An abridged turn lacks the middle of its text.
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
@@ -19,7 +19,7 @@ const PAGE_TURNS: usize = 1000;
 const PAGE_BYTES: usize = 2 << 20;
 const MAX_NAME_CHARS: usize = 200;
 
-/// A turn's columns for [`from_row`]. SQL cuts by characters, so it leaves at least enough.
+/// The columns of an abridged turn, for [`from_row`]. SQL cuts by characters, so it leaves at least enough.
 pub(super) static COLUMNS: LazyLock<String> = LazyLock::new(|| {
     let end = ABRIDGED_END;
     let whole = 2 * ABRIDGED_END;
@@ -44,6 +44,7 @@ pub(super) fn from_row(row: &AnyRow) -> Result<Turn> {
     Ok(turn)
 }
 
+/// See [`Store::abridged_turns`].
 pub(super) async fn read_page(
     connection: &mut AnyConnection,
     item: ItemKey,
@@ -64,12 +65,13 @@ pub(super) async fn read_page(
 }
 
 impl Store {
-    /// The first turns in `range`, abridged: a few megabytes at most, and none only if it has none.
+    /// The first turns in `range`, abridged: a few megabytes at most, and none only if the range has none.
     pub async fn abridged_turns(&self, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {
         read_page(&mut *self.pool.acquire().await?, item, range).await
     }
 
-    /// From the first turn of `period` to its last. Turns without a time go with the one before them.
+    /// The positions from the first turn of `period` to its last. Turns without a time go with the one before
+    /// them.
     pub async fn turns_within(&self, item: &Item, period: Period) -> Result<Range<usize>> {
         if period.contains(item.period) || !item.dated {
             let overlaps = item.period.start <= period.end && period.start <= item.period.end;

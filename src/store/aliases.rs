@@ -1,4 +1,4 @@
-//! The fingerprints that a memory's or a run's turns had when they were stored.
+//! Fingerprint aliases: the fingerprints that a memory's or a run's turns had when they were stored.
 //!
 //! Those turns are known by their lineage, which cannot be worked out again. So when a turn comes
 //! to be masked or read otherwise, its new fingerprint is mapped to the old one.
@@ -12,6 +12,7 @@ use crate::{error::Result, model::Digest};
 
 const ALIASES: &str = "fingerprint_aliases";
 
+/// A map from a turn's fingerprint under today's rules to the one that it was stored with.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Aliases(BTreeMap<i64, i64>);
 

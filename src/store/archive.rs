@@ -15,7 +15,7 @@ use crate::{
     model::{Owner, PackedTurn},
 };
 
-/// As it is stored, whatever its strategy keeps in it.
+/// A row of the `checkpoints` table, with its payload unparsed.
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
     pub kind: String,
@@ -24,7 +24,7 @@ pub struct Checkpoint {
 }
 
 impl Store {
-    /// Oldest first.
+    /// The keys of the owner's items, oldest first.
     pub async fn item_keys(&self, owner: &Owner) -> Result<Vec<ItemKey>> {
         let query =
             sqlx::query_scalar("SELECT item_key FROM summary_items WHERE owner = $1 ORDER BY item_key");
@@ -61,7 +61,8 @@ impl Snapshot {
         query.fetch_all(&mut *self.transaction).await?.iter().map(read).collect()
     }
 
-    /// Without the states of folds, in which a secret may stand with nothing beside it to tell it by.
+    /// The item's checkpoints, except fold states and reminders: those may hold a secret without the context
+    /// by which masking would recognize it.
     pub async fn checkpoints(&mut self, item: ItemKey) -> Result<Vec<Checkpoint>> {
         let query = sqlx::query_as(
             "SELECT kind, digest, payload FROM checkpoints WHERE item_key = $1 AND kind NOT IN ('fold_state', 'reminder') ORDER BY kind, digest",

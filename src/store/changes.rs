@@ -1,4 +1,4 @@
-//! Each owner's log of changes.
+//! Revisions and each owner's change log, from which indexes and caches catch up.
 
 use std::collections::BTreeMap;
 
@@ -15,22 +15,23 @@ use crate::{
     model::{Owner, Owners, TenantId, UserId},
 };
 
-/// An index further behind than this is rebuilt.
+/// How many changes the log keeps. An index that is further behind is rebuilt.
 const KEPT_CHANGES: i64 = 200_000;
 const PRUNE_EVERY: i64 = 10_000;
 
-/// The nonce tells this history from that of a restored or replaced database.
+/// A position in an owner's change log. The nonce tells this history from that of a restored or replaced
+/// database.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Revision {
     pub number: i64,
     pub nonce: i64,
 }
 
-/// Where each of some owners stands in their log.
+/// The latest revision of each of some owners in one tenant.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Revisions(pub(super) BTreeMap<UserId, Revision>);
 
-/// Sums that change with the standing, and are much cheaper to ask for.
+/// Sums over [`Revisions`]. They change when the revisions do, and are much cheaper to query.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RevisionChecksum {
     numbers: i64,
@@ -39,7 +40,7 @@ pub struct RevisionChecksum {
 
 /// Keeps a sum of nonces from overflowing.
 const MODULUS: i64 = 1_000_000_007;
-/// Each owner `o` with their newest change `c`.
+/// SQL that joins each owner `o` with their newest change `c`.
 pub(super) const NEWEST_CHANGES: &str =
     "owners o CROSS JOIN changes c WHERE c.owner = o.owner AND c.revision = o.revision";
 
@@ -57,7 +58,8 @@ impl Revisions {
     }
 }
 
-/// Its one row is the new revision. It also locks the owner's row, so that revisions commit in order.
+/// Increments the owner's revision, and returns it as its one row. It also locks the owner's row, so that
+/// revisions commit in order.
 pub(super) fn raise_revision(owner: &Owner) -> Statement {
     let upsert = Statement::new(
         "INSERT INTO owners (owner, tenant, user_id, revision) VALUES ($1, $2, $3, 1) \
@@ -71,6 +73,7 @@ pub(super) fn undo_revision(owner: &Owner) -> Statement {
     Statement::new("UPDATE owners SET revision = revision - 1 WHERE owner = $1").bind(owner.key())
 }
 
+/// Logs a change to `item` under `revision`, and prunes the log from time to time.
 pub(super) fn record(
     pipeline: &mut Pipeline,
     owner: &Owner,
@@ -96,7 +99,7 @@ pub(super) fn record(
 }
 
 impl Store {
-    /// `None` if none of them has ever written.
+    /// The checksum of the owners' current revisions; `None` if none of them has ever written.
     pub async fn checksum(&self, owners: &Owners) -> Result<Option<RevisionChecksum>> {
         let (condition, owners_key) = owners_condition(owners);
         let query = dynamic_query(format!(

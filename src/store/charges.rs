@@ -1,5 +1,5 @@
-//! What each answer of an agent's model took. An answer counts once, however many logs repeat it, and also if
-//! the proxy has seen it too.
+//! Charges: the tokens and the cost of each answer of an agent's model. An answer counts once, however many
+//! logs repeat it, and also if the proxy has seen it too.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
@@ -20,7 +20,8 @@ const COLUMNS: &str = "owner, id, item_key, charged_at, model, input, cache_read
                        output, cost, saved_tokens, saved, unmatched";
 const ROWS_AT_ONCE: usize = 64;
 const MAX_MODEL_CHARS: usize = 200;
-/// No request saves or loses a thousand dollars, and sums of this cannot overflow.
+/// The cap on one request's saving. No request saves or loses a thousand dollars, and sums of this cannot
+/// overflow.
 const MAX_SAVING: i64 = 1 << 40;
 const ALL_TIME: Period = Period { start: Time::MIN, end: Time::MAX };
 
@@ -32,8 +33,8 @@ pub struct PricedCharge {
 }
 
 impl PricedCharge {
-    /// Each answer once, with its highest count: a log may repeat it as it grows. Pricing takes time, so it is
-    /// done before the transaction.
+    /// Prices each answer once, at its highest count: a log may repeat it as it grows. Pricing takes time, so
+    /// it is done before the transaction.
     pub fn all(charges: Vec<Charge>) -> Vec<Self> {
         let mut by_id = BTreeMap::<i64, Charge>::new();
         for mut charge in charges.into_iter().filter(|charge| charge.tokens != TokenCounts::default()) {
@@ -82,14 +83,15 @@ impl PricedCharge {
     }
 }
 
-/// Of two sessions with one history, the lesser has paid for it: one that continues no other, or else the
-/// one that ended first.
+/// Orders the sessions that share a history. The lesser is charged for it: one that continues no other, or
+/// else the one that ended first.
 fn claim_rank(item: &Item) -> (bool, Time) {
     (item.metadata.contains_key(PARENT_SESSION), item.period.end)
 }
 
 impl Edit<'_> {
-    /// Call it after the item's turns and metadata are in place.
+    /// Stores `charges` and updates the item's spend. Call it after the item's turns and metadata are in
+    /// place.
     pub async fn add_charges(&mut self, charges: &[PricedCharge]) -> Result<()> {
         if charges.is_empty() {
             return Ok(());
@@ -203,7 +205,7 @@ impl Edit<'_> {
     }
 }
 
-/// A charge without a time is in every period.
+/// Sums the item's charges in `period`. A charge without a time is in every period.
 async fn sum_spend(connection: &mut AnyConnection, item: ItemKey, period: Period) -> Result<Option<Spend>> {
     let sums = ["input", "cache_read", "cache_write", "output", "cost", "saved_tokens", "saved"]
         .map(|column| format!("CAST(SUM({column}) AS BIGINT) AS {column}"));

@@ -1,4 +1,4 @@
-//! Results that are found again by a digest of the content they stand for.
+//! Checkpoints: an item's stored results, keyed by their kind and a digest of the content they stand for.
 
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::AnyConnection;
@@ -37,7 +37,8 @@ impl Store {
         read(&mut *self.pool.acquire().await?, item, kind, digest).await
     }
 
-    /// For one that can be made anew. Masking may have changed a word that it needs.
+    /// Like [`Store::checkpoint`], but `None` if the payload does not parse, as after masking has changed a
+    /// word that it needs. Use it for checkpoints that can be made again.
     pub async fn checkpoint_if_readable<T: DeserializeOwned>(
         &self,
         item: ItemKey,

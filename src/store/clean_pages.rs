@@ -28,7 +28,8 @@ use sqlx::{
 const VFS_NAME: &CStr = c"recap";
 /// The first byte of a page with rows.
 const TABLE_LEAF: u8 = 13;
-/// Overflow and free pages begin with a page's number. Up to here, none can pass for a leaf.
+/// The most pages that a database may have. Overflow and free pages begin with a page's number, and up to
+/// this limit none can pass for a leaf.
 const MAX_PAGES: u32 = u32::from_be_bytes([TABLE_LEAF, 0, 0, 0]) - 1;
 
 /// Opens a pool whose connections clean the pages that they write. Each first runs `pragmas`.
@@ -55,7 +56,7 @@ fn unused_middle(page: &[u8]) -> Option<Range<usize>> {
     Some(8 + 2 * usize::from(rows)..usize::from(content)).filter(|middle| page.get(middle.clone()).is_some())
 }
 
-/// The system's own, behind a copy in which one function is ours.
+/// A copy of one of SQLite's method tables with one function replaced, and a pointer to the original.
 #[repr(C)]
 struct WrappedMethods<T> {
     ours: T,
@@ -73,7 +74,7 @@ fn register() {
     }
 }
 
-/// A file's methods lie behind what the system keeps of it.
+/// Where a file's [`WrappedMethods`] start: after the default VFS's own data for that file.
 fn methods_offset(system: &sqlite3_vfs) -> usize {
     (system.szOsFile as usize).next_multiple_of(align_of::<WrappedMethods<sqlite3_io_methods>>())
 }
@@ -105,7 +106,7 @@ unsafe extern "C" fn open(
     }
 }
 
-/// SQLite writes a database a whole page at a time.
+/// Writes a page with its unused middle zeroed. SQLite writes a database a whole page at a time.
 unsafe extern "C" fn write(file: *mut sqlite3_file, bytes: *const c_void, length: c_int, at: i64) -> c_int {
     // SAFETY: only `open` sets this method, and `bytes` holds `length` of them.
     unsafe {

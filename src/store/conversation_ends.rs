@@ -12,14 +12,15 @@ use crate::{
     model::{Digest, Owner, SessionId},
 };
 
-/// Enough to find one that no other request is extending.
+/// The most conversations that a lookup returns: enough to find one that no other request is extending.
 const MAX_FOUND: usize = 256;
 
+/// The digests by which a conversation without an id is found.
 #[derive(Clone, Debug)]
 pub struct ConversationEnd {
-    /// Each stands for a history that continues the conversation.
+    /// A digest of each history that continues the conversation.
     pub histories: Vec<Digest>,
-    /// Stands for its system prompt.
+    /// A digest of the system prompt.
     pub system: Digest,
 }
 
@@ -31,7 +32,8 @@ pub struct StoredEnd {
 }
 
 impl Store {
-    /// Those with the same system prompt first, and among them the newest.
+    /// The conversations that end with any of `end`'s histories. Those with the same system prompt come
+    /// first, and among them the newest.
     pub async fn conversations_ending(&self, owner: &Owner, end: &ConversationEnd) -> Result<Vec<StoredEnd>> {
         let query = dynamic_query(format!(
             "SELECT i.session_id, e.history, e.system FROM conversation_ends e CROSS JOIN summary_items i \

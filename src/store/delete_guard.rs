@@ -1,4 +1,4 @@
-//! Letting a delete win over work that is under way.
+//! Delete guards, which let a delete win over work that is under way.
 
 use std::{
     collections::HashMap,
@@ -21,8 +21,9 @@ impl GuardCounts {
     }
 }
 
-/// Taken when slow work begins that will store something in a session, which need not exist yet.
-/// An edit under it fails if the session, its parent or its user has been deleted since.
+/// A guard against undoing a delete. Slow work takes one before it begins, if it will store something in a
+/// session, which need not exist yet. An edit under it fails if the session, its parent or its user has been
+/// deleted since.
 #[derive(Clone)]
 pub struct DeleteGuard(Arc<GuardState>);
 
@@ -45,7 +46,7 @@ impl Drop for GuardState {
 }
 
 impl DeleteGuard {
-    /// Its one row is the number of deletes that have come between.
+    /// A query whose one row counts the deletes that have come since the guard was taken.
     pub(super) fn check(&self) -> Statement {
         let GuardState { deletions, session: (owner, session), parent, .. } = &*self.0;
         let query = Statement::new(
@@ -61,7 +62,7 @@ impl DeleteGuard {
 }
 
 impl Store {
-    /// `parent` is the session that this one is a subagent of.
+    /// Takes a guard for `session`. `parent` is the session that this one is a subagent of.
     pub async fn delete_guard(
         &self,
         owner: &Owner,

@@ -15,23 +15,25 @@ use crate::{
     model::{ItemId, Owner, Period, Time},
 };
 
-/// What the caller saw earlier. If it no longer holds, a delete has come between and must not be undone.
+/// What must still be true for an edit to run. If it no longer holds, a delete has come between and must not
+/// be undone.
 #[derive(Clone)]
 pub enum Precondition {
-    /// For a write that takes no time, or that may bring a deleted session back.
+    /// No condition: for a write that takes no time, or that may bring a deleted session back.
     None,
     /// This very item is still there.
     Item(ItemKey),
+    /// The session, its parent and its user have not been deleted since the guard was taken.
     NotDeleted(DeleteGuard),
 }
 
-/// An item under its owner's lock. Changes to `item` are saved when the edit ends.
+/// A transaction on one item, under its owner's lock. Changes to `item` are saved when the edit ends.
 pub struct Edit<'c> {
     pub item: Item,
     pub(super) pipeline: Pipeline<'c>,
     pub(super) owner: Owner,
     pub(super) revision: i64,
-    /// See the `changes` table.
+    /// The first turn that indexes must read again; 0 also drops the turns indexed before.
     pub(super) turns_from: Option<usize>,
     /// Whether a change counts as a caller's, so that the retention time starts anew.
     pub(super) is_write: bool,
@@ -185,7 +187,7 @@ impl Store {
     }
 }
 
-/// What a caller writes, as opposed to what recap derives.
+/// Compares what a caller writes, and ignores what recap derives.
 fn has_same_content(a: &Item, b: &Item) -> bool {
     a.turn_count == b.turn_count
         && a.turns_version == b.turns_version

@@ -20,8 +20,9 @@ use crate::{
 /// A history that is sent again is known by this many of the deleted session's last turns.
 const REMEMBERED_TURNS: usize = 8;
 
+/// What to erase.
 enum Target {
-    /// With its subagents.
+    /// A session with its subagents.
     Session(SessionId),
     /// Those items of the session that were last written before then.
     Expired(SessionId, Time),
@@ -65,6 +66,7 @@ impl Erasure<'_> {
         Ok(())
     }
 
+    /// Removes the session's items that were last written before `limit`, for retention.
     async fn expire(&mut self, session: SessionId, limit: Time) -> Result<()> {
         let query =
             sqlx::query("SELECT 1 FROM summary_items WHERE owner = $1 AND item_id = $2 AND written_at < $3");
@@ -115,8 +117,9 @@ impl Erasure<'_> {
         Ok(())
     }
 
-    /// `None` if the session has no item. A log whose session `has_expired` may go on, and is then read from
-    /// its start, so all its turns must be known again. Otherwise the last few will do.
+    /// The turn keys for the session's tombstone; `None` if the session has no item. A log whose session
+    /// `has_expired` may go on, and is then read from its start, so all its turns must be known again.
+    /// Otherwise the last few will do.
     async fn keys_to_remember(
         &mut self,
         session: &SessionId,
@@ -147,7 +150,8 @@ impl Erasure<'_> {
         Ok(Some(keys))
     }
 
-    /// `deletion` is the owner's count of deletes; `None` for a session that has expired.
+    /// Records that the session is gone. `deletion` is the owner's count of deletes; `None` for a session
+    /// that has expired.
     fn leave_tombstone(&mut self, session: &SessionId, deletion: Option<i64>, keys: Option<Vec<TurnKey>>) {
         let upsert = Statement::new(
             "INSERT INTO deleted_sessions (owner, session_id, deletions, blocks_logs, turn_keys) \
@@ -160,7 +164,7 @@ impl Erasure<'_> {
         self.pipeline.add(upsert.bind(i64::from(deletion.is_some())).bind(keys.as_ref().map(to_json)));
     }
 
-    /// Tells the indexes, from `revision` on, and says whether any item has gone.
+    /// Logs the removals for the indexes, from `revision` on, and says whether any item has gone.
     async fn finish(mut self, revision: i64) -> Result<bool> {
         let owner = &self.owner;
         let pipeline = &mut self.pipeline;
@@ -190,7 +194,7 @@ fn note_erasure(owner: &Owner) -> Statement {
 }
 
 impl Edit<'_> {
-    /// For an edit that removes text: it leaves the disk as a deleted session's does.
+    /// Notes that this edit removes text, so that the sweep takes it off the disk as after a delete.
     pub fn note_erasure(&mut self) {
         self.pipeline.add(note_erasure(&self.owner));
     }
@@ -224,7 +228,7 @@ impl Edit<'_> {
         self.make_memory_searchable().await
     }
 
-    /// The session no longer has all that its memory has, so a search must look there too.
+    /// Lets searches find all turns of the session's memory, since the session no longer has them all.
     async fn make_memory_searchable(&mut self) -> Result<()> {
         let id = self.item.id.session().memory_item();
         let query = sqlx::query(items::SELECT_BY_ID).bind(self.owner.key()).bind(id.as_str());
@@ -270,7 +274,7 @@ impl Store {
         Ok(rows.len())
     }
 
-    /// Says whether there was any item to remove.
+    /// Erases `target` in one transaction, and says whether there was any item to remove.
     async fn erase(&self, owner: &Owner, target: Target) -> Result<bool> {
         let for_write = owner.clone();
         let write = self.writer.write(move |mut pipeline| {
@@ -305,7 +309,8 @@ impl Store {
         query.bind(since.millis()).fetch_all(&self.pool).await?.iter().map(read).collect()
     }
 
-    /// Deleted rows are zeroed in SQLite's file only once its log is moved there and emptied.
+    /// Checkpoints and truncates SQLite's write-ahead log (WAL). Deleted rows are zeroed in the database file
+    /// only then.
     pub async fn empty_log(&self) -> Result<()> {
         let Writer::Queued(_, for_writes) = &*self.writer else { return Ok(()) };
         let mut connection = for_writes.acquire().await?;

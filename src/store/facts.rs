@@ -14,11 +14,12 @@ use crate::{
     model::Owner,
 };
 
-/// The facts `f` are of all the present turns of item `i`, by the rules `$1`.
+/// The SQL condition that the facts `f` are of all the present turns of item `i`, by the rules `$1`.
 const ARE_CURRENT: &str = "f.item_key = i.item_key AND f.rules = $1 AND f.turns_version = i.turns_version AND f.turn_count = i.turn_count";
 
 impl Store {
-    /// One that can be read on from.
+    /// The item's stored facts state, unless its turns were replaced or the rules have changed since. It may
+    /// lack the newest turns.
     pub async fn tally(&self, item: &Item) -> Result<Option<FactsState>> {
         let query = sqlx::query_scalar(
             "SELECT tally FROM facts WHERE item_key = $1 AND turns_version = $2 AND rules = $3",
@@ -28,7 +29,7 @@ impl Store {
         state.as_deref().map(from_json).transpose()
     }
 
-    /// Unless the item has been deleted or its turns replaced meanwhile.
+    /// Saves the facts state, unless the item has been deleted or its turns replaced meanwhile.
     pub async fn save_tally(&self, item: &Item, state: &FactsState) -> Result<()> {
         let upsert = sqlx::query(
             "INSERT INTO facts (item_key, turn_count, turns_version, rules, filterable, tally) \
@@ -40,7 +41,7 @@ impl Store {
         self.execute_write(upsert.bind(to_json(&state.filterable())).bind(to_json(state))).await.map(drop)
     }
 
-    /// Of those `items` whose facts are up to date.
+    /// The filterable facts of those `items` whose facts are up to date.
     pub async fn filterables(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, FilterableFacts>> {
         let mut filterables = HashMap::new();
         for items in items.chunks(100) {

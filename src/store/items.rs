@@ -25,11 +25,11 @@ pub fn parent_in(metadata: &Metadata) -> Option<SessionId> {
     metadata.get(SUBAGENT).and(metadata.get(PARENT_SESSION)).map(|parent| SessionId::sanitized(parent))
 }
 
-/// Never used twice, even after a delete.
+/// An item's primary key. It is never used twice, even after a delete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ItemKey(pub i64);
 
-/// The columns are explained in the first migration.
+/// A session, a memory or a run: a row of `summary_items`. The columns are explained in the first migration.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
     pub key: ItemKey,
@@ -48,7 +48,7 @@ pub struct Item {
     pub intact_turns: usize,
     pub next_node: NodeNumber,
     pub error: Option<Error>,
-    /// JSON; see [`Item::state`].
+    /// The strategy's state as JSON; see [`Item::state`].
     pub state: Option<String>,
     pub spend: Option<Spend>,
 }
@@ -83,7 +83,7 @@ impl Item {
         }
     }
 
-    /// Widens its period to that of some of its turns.
+    /// Widens the item's period to include `period`, which is that of some of its turns.
     pub fn cover(&mut self, period: Period) {
         let whole = Period::around([period].into_iter().chain(self.dated.then_some(self.period)));
         (self.period, self.dated) = (whole.unwrap_or(period), true);
@@ -103,7 +103,8 @@ impl Item {
         self.state.as_deref().map(from_json).transpose()
     }
 
-    /// From this turn on, all that it has is in its session too. Its strategy says so in its state.
+    /// The position from which all of a memory's turns are in its session too. Its strategy says so in its
+    /// state.
     pub fn repeats_from(&self) -> Option<usize> {
         #[derive(serde::Deserialize)]
         struct State {
@@ -137,7 +138,7 @@ impl Item {
     }
 }
 
-/// An item with what its root says.
+/// An item with its title and TL;DR, as lists show it.
 #[derive(Clone, Debug)]
 pub struct ListedItem {
     pub item: Item,
@@ -150,7 +151,7 @@ pub(super) const SELECT_LISTED: &str = "SELECT i.*, COALESCE(i.title, NULLIF(n.t
     NULLIF(n.summary, '') AS tldr FROM summary_items i LEFT JOIN summary_nodes n ON n.item_key = i.item_key AND n.node = 0";
 
 impl ListedItem {
-    /// In a list, for its cursor.
+    /// The item's sort key in a list, from which a cursor is made.
     pub fn position(&self) -> [i64; 2] {
         [self.item.period.end.millis(), self.item.key.0]
     }
@@ -164,7 +165,7 @@ impl ListedItem {
     }
 }
 
-/// Passes the items that overlap a time range and have all of some metadata.
+/// A filter for the items that overlap a time range and have all of some metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ItemFilter {
     pub since: Option<Time>,
@@ -197,7 +198,7 @@ pub(super) fn repository_column(metadata: &Metadata) -> Option<String> {
     metadata.get(REPOSITORY).map(|path| Digest::default().text(path).hex())
 }
 
-/// One batch of a list. `$8` is the repository, if the filter has one.
+/// The SQL for one batch of a list. `$8` is the repository, if the filter has one.
 fn list_query(filter: &ItemFilter) -> String {
     let repository = if filter.metadata.contains_key(REPOSITORY) { "AND i.repository = $8" } else { "" };
     let has_no_parent = "AND (i.parent_session_id IS NULL OR NOT EXISTS (SELECT 1 FROM summary_items p \
@@ -219,14 +220,14 @@ impl Store {
         row.as_ref().map(Item::from_row).transpose()
     }
 
-    /// Another owner's item is as absent as one that never was.
+    /// The item, or a not-found error. Another owner's item is as absent as one that never was.
     pub async fn existing_item(&self, owner: &Owner, id: &ItemId) -> Result<ListedItem> {
         let query = dynamic_query(format!("{SELECT_LISTED} WHERE i.owner = $1 AND i.item_id = $2"));
         let row = query.bind(owner.key()).bind(id.as_str()).fetch_optional(&self.pool).await?;
         ListedItem::from_row(&row.ok_or_else(|| no_such_item(id))?)
     }
 
-    /// The id of a session that was only compacted stands for its memory.
+    /// The item with this id, or else the memory of a session that was only compacted.
     pub async fn item_or_memory(&self, owner: &Owner, id: &ItemId) -> Result<Item> {
         let memory =
             Some(id.session()).filter(|session| session.item() == *id).map(|session| session.memory_item());
@@ -238,7 +239,7 @@ impl Store {
         Err(no_such_item(id))
     }
 
-    /// Newest conversation first.
+    /// A page of items, newest conversation first, and the next page's cursor.
     pub async fn list_items(
         &self,
         owner: &Owner,
@@ -276,7 +277,7 @@ impl Store {
         Ok((found, next))
     }
 
-    /// With their own subagents, to any depth.
+    /// The subagents of `parent`, and theirs, to any depth.
     pub async fn subagents(&self, owner: &Owner, parent: &Item) -> Result<Vec<Item>> {
         let mut found = Vec::<Item>::new();
         let mut seen = HashSet::from([parent.key]);

@@ -1,4 +1,4 @@
-//! The jobs as owners and operators see them.
+//! Listing, counting and retrying jobs, for owners and operators.
 
 use serde::Serialize;
 use sqlx::{Row, any::AnyRow};
@@ -24,6 +24,7 @@ pub struct JobEntry {
     pub error: Option<Error>,
 }
 
+/// A job with its user and its item's title.
 pub struct TitledJob {
     pub job: JobEntry,
     pub user: UserId,
@@ -101,7 +102,7 @@ impl Store {
         self.execute_write(retry.bind(owners_key.to_owned()).bind(Time::now().millis())).await.map(drop)
     }
 
-    /// The oldest that have failed, or else the oldest that have not.
+    /// The oldest jobs that have failed, or without `failed` the oldest that have not.
     pub async fn titled_jobs(
         &self,
         owners: &Owners,

@@ -1,4 +1,4 @@
-//! Background work as rows with leases, queued in the transaction that causes it.
+//! The job queue: background work as rows with leases, queued in the transaction that causes it.
 
 use std::time::Duration;
 
@@ -63,6 +63,7 @@ pub enum JobState {
     Failed,
 }
 
+/// A request to queue a job.
 #[derive(Clone, Copy, Debug)]
 pub struct JobOrder {
     pub kind: JobKind,
@@ -78,7 +79,7 @@ pub struct Job {
     pub item: ItemId,
     pub kind: JobKind,
     pub lane: Lane,
-    /// Failed ones so far.
+    /// How many attempts have failed so far.
     pub attempts: usize,
     id: i64,
     generation: i64,
@@ -91,7 +92,8 @@ impl Edit<'_> {
         self.queue(order.kind, order.engine.into(), Time::now().after(order.quiet.min(MAX_WAIT)));
     }
 
-    /// Due a moment after the conversation's end: one that goes on waits for a pause, and history not at all.
+    /// Queues the embedding job for a moment after the conversation's end. So a live conversation waits for a
+    /// pause, and an old one not at all.
     pub(super) fn queue_embedding(&mut self) {
         self.queue(
             JobKind::Embedding,
@@ -120,7 +122,7 @@ impl Edit<'_> {
         self.pipeline.add(upsert);
     }
 
-    /// For work that has just been done some other way.
+    /// Removes the item's job of this kind, whose work has just been done some other way.
     pub fn cancel_job(&mut self, kind: JobKind) {
         let delete = Statement::new("DELETE FROM jobs WHERE item_key = $1 AND kind = $2");
         self.pipeline.add(delete.bind(self.item.key.0).bind(to_word(kind)));
@@ -141,6 +143,7 @@ impl Store {
         self.execute_write(queue.bind(model.to_string()).bind(Time::now().millis())).await.map(drop)
     }
 
+    /// Makes every queued job of `lane` due at once.
     pub async fn hasten_jobs(&self, lane: Lane) -> Result<()> {
         let hasten =
             sqlx::query("UPDATE jobs SET due_at = $2 WHERE lane = $1 AND state = 'queued' AND due_at > $2");
@@ -242,12 +245,13 @@ impl Store {
         }))
     }
 
-    /// Whether the job is still this holder's.
+    /// Extends the lease, and says whether the job is still this holder's.
     pub async fn renew_lease(&self, job: &Job, lease_time: Duration) -> Result<bool> {
         let renew = leased_query(job, "UPDATE jobs SET due_at = $3 WHERE id = $1 AND lease = $2");
         self.execute_write(renew.bind(Time::now().after(lease_time).millis())).await
     }
 
+    /// Deletes the job, or queues it again if it was asked for again while it ran.
     pub async fn finish_job(&self, job: &Job) -> Result<()> {
         let delete = leased_query(job, "DELETE FROM jobs WHERE id = $1 AND lease = $2 AND generation = $3");
         if !self.execute_write(delete.bind(job.generation)).await? {
@@ -270,6 +274,7 @@ impl Store {
     }
 }
 
+/// Binds the job's id to `$1` and its lease to `$2`.
 fn leased_query(job: &Job, sql: &'static str) -> Query<'static> {
     sqlx::query(sql).bind(job.id).bind(job.lease)
 }

@@ -16,13 +16,14 @@ pub struct Grant {
     pub read_only: bool,
 }
 
-/// With the ids that were typed beside the key.
+/// A browser's sign-in: its key's digest, and the ids that were typed beside the key.
 pub struct SignIn {
     pub key_digest: String,
     pub tenant: Option<TenantId>,
     pub user: Option<UserId>,
 }
 
+/// An API key as it is listed, without its secret.
 pub struct KeyEntry {
     pub id: String,
     pub grant: Grant,
@@ -56,13 +57,14 @@ impl Store {
         self.execute_write(insert.bind(Time::now().millis())).await.map(drop)
     }
 
-    /// Says whether there is such a key. Its row stays, so that the server never falls open again.
+    /// Revokes a key, and says whether there is such a key. Its row stays, so that the server never falls
+    /// open again.
     pub async fn revoke_key(&self, id: String) -> Result<bool> {
         let update = sqlx::query("UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $2) WHERE id = $1");
         self.execute_write(update.bind(id).bind(Time::now().millis())).await
     }
 
-    /// Oldest first.
+    /// All keys, revoked ones too, oldest first.
     pub async fn keys(&self) -> Result<Vec<KeyEntry>> {
         let query = sqlx::query("SELECT * FROM api_keys ORDER BY created_at, id");
         query.fetch_all(&self.pool).await?.iter().map(KeyEntry::from_row).collect()
@@ -103,7 +105,7 @@ impl Store {
         self.execute_write(sqlx::query("DELETE FROM sign_ins WHERE digest = $1").bind(digest)).await.map(drop)
     }
 
-    /// `None` for an unknown or revoked key.
+    /// What the key with this digest allows; `None` for an unknown or revoked key.
     pub async fn grant_of(&self, digest: &str) -> Result<Option<Grant>> {
         let query = sqlx::query("SELECT * FROM api_keys WHERE digest = $1 AND revoked_at IS NULL");
         let row = query.bind(digest).fetch_optional(&self.pool).await?;

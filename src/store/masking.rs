@@ -14,9 +14,10 @@ use crate::{
     text::{MASK, Redactor},
 };
 
-/// recap's own words, which an operator's pattern could break.
+/// JSON fields that are never masked. They hold recap's own words, which an operator's pattern could break.
 const KEPT_FIELDS: &[&str] = &["provenance", "health", "code", "kind"];
-/// A shorter one is part of too many words, and no summary has a longer one whole.
+/// The lengths of the known secrets that are looked for. A shorter one is part of too many words, and no
+/// summary has a longer one whole.
 const KNOWN_SECRET_BYTES: RangeInclusive<usize> = 4..=500;
 
 /// What today's rules mask in stored data.
@@ -48,7 +49,7 @@ impl<'r> Masker<'r> {
         Ok(Self { redactor, known: Some(known.map_err(Error::internal)?).filter(|_| !pattern.is_empty()) })
     }
 
-    /// Each of these says whether anything was masked.
+    /// Masks `texts` in place. Like the other `mask_` methods, it says whether anything was masked.
     pub fn mask_all<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) -> bool {
         let mask = |text: &mut String| {
             let mut masked = self.redactor.masked(text.as_str());
@@ -71,7 +72,7 @@ impl<'r> Masker<'r> {
         )
     }
 
-    /// `None` if it is not JSON.
+    /// Masks the strings in `json`; `None` if it is not JSON.
     pub fn mask_json(&self, json: &mut String) -> Option<bool> {
         let mut value = serde_json::from_str::<Value>(json).ok()?;
         let mut texts = Vec::new();

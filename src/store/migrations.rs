@@ -8,7 +8,7 @@ use sqlx::{
     migrate::{Migration, MigrationType, Migrator},
 };
 
-/// A file that each folder of `migrations/` has.
+/// One migration, with its SQL for each database.
 struct Script {
     name: &'static str,
     sqlite: &'static str,
@@ -25,7 +25,7 @@ macro_rules! scripts {
     };
 }
 
-/// A script's version is its place in this list, from 1.
+/// All migrations. A script's version is its place in this list, from 1.
 const SCRIPTS: &[Script] = scripts![
     "0001_initial",
     "0002_deletions",

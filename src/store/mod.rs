@@ -67,6 +67,7 @@ pub use watched::{FileReader, FileState, KnownFile};
 
 use crate::{error::Result, model::Owner};
 
+/// A handle to the database. Clones share its connections and its writer.
 #[derive(Clone)]
 pub struct Store {
     pub namespaces: Namespaces,
@@ -79,6 +80,7 @@ pub struct Store {
     guard_counts: delete_guard::GuardCounts,
 }
 
+/// A notice that this process has changed an owner's data.
 #[derive(Clone)]
 pub struct Written {
     pub owner: Owner,
@@ -87,7 +89,7 @@ pub struct Written {
 }
 
 impl Store {
-    /// Names each owner whose data this process has just changed.
+    /// Subscribes to a notice for each change that this process makes.
     pub fn watch_writes(&self) -> broadcast::Receiver<Written> {
         self.written.subscribe()
     }

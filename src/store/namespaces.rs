@@ -20,7 +20,7 @@ impl Namespaces {
         Ok(())
     }
 
-    /// `field` is where the request gave `name`.
+    /// Fails unless `name` is registered. `field` is where the request gave `name`.
     pub fn check(&self, name: &str, field: &str) -> Result<()> {
         let names = self.0.read().expect("no panic under this lock");
         if names.contains(&name) {

@@ -17,10 +17,11 @@ use crate::{
 
 const ROWS_PER_STATEMENT: usize = 16;
 
-/// A rolling summary can be pages long, and hits go into an agent's context.
+/// How much of a node's summary a hit shows. A rolling summary can be pages long, and hits go into an agent's
+/// context.
 pub const MAX_SHOWN_CHARS: usize = 500;
 
-/// A node's place and the start of its words.
+/// A node's position in its tree, its title and the start of its summary.
 #[derive(Clone, Debug)]
 pub struct Heading {
     pub number: NodeNumber,
@@ -149,7 +150,7 @@ impl Edit<'_> {
         Ok(())
     }
 
-    /// Goes with a [`Edit::save_nodes`] in the same edit.
+    /// Deletes these nodes. The same edit must also call [`Edit::save_nodes`].
     pub async fn remove_nodes(&mut self, numbers: &[NodeNumber]) -> Result<()> {
         for batch in numbers.chunks(ROWS_PER_STATEMENT) {
             let list = placeholders(2, 1, batch.len());

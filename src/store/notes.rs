@@ -9,7 +9,7 @@ use crate::{
 const NOTES: &str = "agent_notes";
 
 impl Store {
-    /// Oldest first.
+    /// The item's notes, oldest first.
     pub async fn agent_notes(&self, item: ItemKey) -> Result<Vec<AgentNote>> {
         Ok(self.checkpoint(item, NOTES, Digest::default()).await?.unwrap_or_default())
     }

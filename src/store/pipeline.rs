@@ -1,4 +1,4 @@
-//! Sending several statements in one go.
+//! Pipelining: sending several SQL statements in one round trip.
 //!
 //! sqlx runs SQLite on a thread of its own, and the way there and back costs more than a small statement.
 
@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, any::AnyRow};
 use super::sql::dynamic_query;
 use crate::error::Result;
 
-/// With its type even when it is null, as PostgreSQL needs.
+/// A bound parameter. It has its type even when it is null, as PostgreSQL needs.
 pub(super) enum Value {
     Number(Option<i64>),
     Text(Option<String>),
@@ -34,7 +34,7 @@ value_from! {
     Option<&str> => |text| Self::Text(text.map(String::from)),
 }
 
-/// Its SQL is our own, and has `$` only in placeholders.
+/// A statement with its parameters. Its SQL is our own, and has `$` only in placeholders.
 pub(super) struct Statement {
     sql: Cow<'static, str>,
     values: Vec<Value>,
@@ -50,7 +50,7 @@ impl Statement {
         self
     }
 
-    /// Both as one, with the placeholders of `next` numbered on.
+    /// Joins two statements into one, with the placeholders of `next` numbered on.
     fn followed_by(mut self, next: Self) -> Self {
         let sql = self.sql.to_mut();
         let mut pieces = next.sql.split('$');
@@ -65,6 +65,7 @@ impl Statement {
     }
 }
 
+/// A connection with the statements that wait to be sent on it.
 pub(super) struct Pipeline<'c> {
     connection: &'c mut AnyConnection,
     waiting: &'c mut Vec<Statement>,
@@ -79,7 +80,7 @@ impl<'c> Pipeline<'c> {
         Pipeline::new(self.connection, self.waiting)
     }
 
-    /// It runs at the next [`Self::flush`] or when the write ends, and fails there.
+    /// Queues a statement. It runs at the next [`Self::flush`] or when the write ends, and fails there.
     pub fn add(&mut self, statement: Statement) {
         self.waiting.push(statement);
     }
@@ -103,7 +104,7 @@ impl<'c> Pipeline<'c> {
         Ok(rows)
     }
 
-    /// For a statement that runs now, after those that wait.
+    /// Flushes, and gives the connection for a statement that must run at once.
     pub async fn connection(&mut self) -> Result<&mut AnyConnection> {
         self.flush().await?;
         Ok(self.connection)

@@ -92,7 +92,8 @@ impl Edit<'_> {
         Ok(align::align(StoredTurns { turn_count, first, keys: &keys, erased: &erased }, &incoming, policy)?)
     }
 
-    /// `plan` must have been made for `turns` in this edit.
+    /// Carries out `plan`, and gives each turn's position. The plan must have been made for `turns` in this
+    /// edit.
     pub async fn apply(&mut self, plan: &AppendPlan, turns: &[NewTurn]) -> Result<Vec<Option<usize>>> {
         if plan.keep < self.item.turn_count {
             self.truncate(plan.keep).await?;

@@ -1,4 +1,5 @@
-//! Whether the database takes writes. Only a write can tell: a full or locked database still reads.
+//! The readiness probe: whether the database takes writes. Only a write can tell: a full or locked database
+//! still reads.
 
 use std::{
     sync::{
@@ -16,10 +17,11 @@ use futures_util::{
 use super::{Store, pipeline::Statement};
 use crate::error::{Code, Error, Result};
 
-/// Anyone may ask, so an answer is given again for this long.
+/// How long a probe's result is reused, since anyone may ask for one.
 const PROBE_TTL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
-/// A full disk may have room left for one page, and yet for no client's write.
+/// The size of a probe after a failure. A full disk may have room left for one page, and yet for no client's
+/// write.
 const LARGE_PROBE_BYTES: usize = 256 << 10;
 
 /// How often work that waits for the database checks on it.
@@ -29,10 +31,11 @@ const WATCH_EVERY: Duration = Duration::from_millis(150);
 #[derive(Clone)]
 struct TrialWrite {
     started: Instant,
-    /// With when it ended.
+    /// The write's result, and when it ended.
     outcome: Shared<BoxFuture<'static, (Result<()>, Instant)>>,
 }
 
+/// The latest probe, and whether a request has failed since.
 #[derive(Default)]
 pub(super) struct Readiness {
     last: Mutex<Option<TrialWrite>>,
@@ -40,7 +43,8 @@ pub(super) struct Readiness {
 }
 
 impl Store {
-    /// At most one probe is under way, however many ask and however long it hangs.
+    /// Checks that the database takes writes. At most one probe is under way, however many ask and however
+    /// long it hangs.
     pub async fn ping(&self) -> Result<()> {
         let late = || Error::new(Code::StoreUnavailable, "the database has taken no write for 5 seconds");
         let (outcome, _) =
@@ -61,7 +65,7 @@ impl Store {
         }
     }
 
-    /// Whether that is known already.
+    /// Whether the latest probe has just failed, or has hung for `timeout`. It starts no probe.
     pub fn is_stalled(&self, timeout: Duration) -> bool {
         let last = self.readiness.last.lock().expect("no panic under this lock");
         last.as_ref().is_some_and(|probe| match probe.outcome.peek() {
@@ -70,12 +74,12 @@ impl Store {
         })
     }
 
-    /// After the database has failed a request, an earlier probe's success no longer counts.
+    /// Discards an earlier probe's success. Call it after the database has failed a request.
     pub fn invalidate(&self) {
         self.readiness.is_invalidated.store(true, Relaxed);
     }
 
-    /// A new one, unless the last is under way or has ended within `max_age`.
+    /// Starts a probe, or gives the last one if that is under way or has ended within `max_age`.
     fn probe(&self, max_age: Duration) -> TrialWrite {
         let Readiness { last, is_invalidated } = &*self.readiness;
         let mut last = last.lock().expect("no panic under this lock");
@@ -96,7 +100,7 @@ impl Store {
         last.insert(TrialWrite { started: Instant::now(), outcome }).clone()
     }
 
-    /// It leaves no row, but its pages reach the disk.
+    /// Inserts a row of `bytes` and deletes it. No row stays, but its pages reach the disk.
     async fn write_and_remove(&self, bytes: usize) -> Result<()> {
         sqlx::query("SELECT 1 FROM owners LIMIT 1").fetch_optional(&self.pool).await?;
         let write = self.writer.write(move |mut pipeline| {

@@ -1,4 +1,4 @@
-//! Sessions' ids by their beginnings.
+//! Short session ids: completing a prefix, and finding a unique one.
 
 use super::Store;
 use crate::{
@@ -13,8 +13,8 @@ const MIN_SHOWN_CHARS: usize = 8;
 const MAX_IDS_IN_ERROR: usize = 5;
 
 impl Store {
-    /// `typed` is a session's, an item's or a node's id. Where only one session's id begins as the one
-    /// in it does, that is filled in.
+    /// Completes the session's id within `typed`, if it is the prefix of only one. `typed` is a session's, an
+    /// item's or a node's id.
     pub async fn complete_id(&self, owner: &Owner, typed: &str) -> Result<String> {
         let namespace = typed.split_once(':').filter(|(name, _)| self.namespaces.check(name, "").is_ok());
         let (namespace_prefix, rest) = typed.split_at(namespace.map_or(0, |(name, _)| name.len() + 1));
@@ -40,7 +40,7 @@ impl Store {
         }
     }
 
-    /// A beginning that no other session's id has at present.
+    /// A prefix of `id` that no other session's id has at present.
     pub async fn short_id<'a>(&self, owner: &Owner, id: &'a str) -> Result<&'a str> {
         if id.chars().count() <= MAX_UNSHORTENED_CHARS || id.contains(['/', '~', ':']) {
             return Ok(id);

@@ -1,4 +1,4 @@
-//! The consistent view in which an index or a cache reads the database.
+//! Snapshots: the consistent view in which an index or a cache reads the database.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -21,7 +21,7 @@ const KEYS_PER_QUERY: usize = 500;
 const HEADINGS: &str =
     "SELECT item_key, node, parent, level, span_start, span_end, title, summary FROM summary_nodes";
 
-/// Some owners' data as of one moment.
+/// A read transaction: some owners' data as of one moment.
 pub struct Snapshot {
     pub revisions: Revisions,
     pub owners: Owners,
@@ -29,10 +29,11 @@ pub struct Snapshot {
     pub(super) transaction: Transaction<'static, Any>,
 }
 
+/// An item that has changed since some revision.
 #[derive(Debug)]
 pub struct ChangedItem {
     pub key: ItemKey,
-    /// `None` if it was deleted.
+    /// The item's current state; `None` if it was deleted.
     pub now: Option<ListedItem>,
     /// The first turn that is new; 0 also voids those indexed before.
     pub turns_from: Option<usize>,
@@ -47,6 +48,7 @@ pub struct SearchableItem {
 }
 
 impl Store {
+    /// Begins a snapshot; `None` if none of the owners has ever written.
     pub async fn snapshot(&self, owners: &Owners) -> Result<Option<Snapshot>> {
         let begin =
             if self.writer.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
@@ -67,7 +69,7 @@ impl Store {
 }
 
 impl Snapshot {
-    /// Those of `keys` that still exist.
+    /// The items of those `keys` that still exist.
     pub async fn searchable_items(&mut self, keys: &[ItemKey]) -> Result<Vec<SearchableItem>> {
         let mut items = BTreeMap::new();
         for keys in keys.chunks(KEYS_PER_QUERY) {
@@ -120,12 +122,14 @@ impl Snapshot {
         Ok(true)
     }
 
+    /// The owners whose revision is not the one in `earlier`.
     pub fn writers_since(&self, earlier: &Revisions) -> Vec<Owner> {
         let moved = self.revisions.0.iter().filter(|(user, now)| earlier.0.get(user) != Some(now));
         moved.map(|(user, _)| Owner::new(self.owners.tenant().clone(), user.clone())).collect()
     }
 
-    /// With `revision` 0: every item, since the log may have been pruned.
+    /// The owner's items that changed after `revision`. With 0 it gives every item, since the log may have
+    /// been pruned.
     pub async fn changed_since(&mut self, owner: &Owner, revision: i64) -> Result<Vec<ChangedItem>> {
         if revision == 0 {
             let query = dynamic_query(format!("{SELECT_LISTED} WHERE i.owner = $1 ORDER BY i.item_key"))

@@ -12,7 +12,7 @@ use crate::{
 
 pub(super) type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
 
-/// One page of a list.
+/// A request for one page of a list.
 #[derive(Clone, Debug)]
 pub struct Page {
     pub limit: usize,
@@ -28,7 +28,7 @@ impl Page {
         position.map(Some).ok_or_else(|| Error::invalid("`cursor` is not one that this list returned"))
     }
 
-    /// One row more than the page holds tells whether another page follows.
+    /// One more than the page holds. The extra row tells whether another page follows.
     pub fn rows_to_read(&self) -> usize {
         self.limit + 1
     }
@@ -66,6 +66,7 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+/// A count as a BIGINT parameter. It saturates.
 pub(super) fn int(count: usize) -> i64 {
     i64::try_from(count).unwrap_or(i64::MAX)
 }
@@ -98,7 +99,7 @@ pub(super) fn placeholders(first: usize, rows: usize, columns: usize) -> String 
     sql + ")"
 }
 
-/// For statements put together from fixed pieces and [`placeholders`]; values are always bound.
+/// A query whose SQL is put together from fixed pieces and [`placeholders`]; values are always bound.
 pub(super) fn dynamic_query<'q>(sql: String) -> Query<'q> {
     sqlx::query(AssertSqlSafe(sql))
 }
@@ -111,11 +112,12 @@ pub(super) fn owners_condition(owners: &Owners) -> (&'static str, &str) {
     }
 }
 
+/// Typed getters for a row's columns.
 pub(super) trait Columns {
     fn count(&self, column: &str) -> Result<usize>;
     fn time(&self, column: &str) -> Result<Option<Time>>;
     fn json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>>;
-    /// An id, or an enum's variant. `T` may be an `Option`.
+    /// Reads a text column as an id or an enum's variant. `T` may be an `Option`.
     fn word<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
 }
 

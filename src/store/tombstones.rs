@@ -1,4 +1,4 @@
-//! What stays of a deleted or expired session, so that nothing brings it back by itself.
+//! Tombstones: what stays of a deleted or expired session, so that nothing brings it back by itself.
 
 use sqlx::{AnyConnection, Row};
 
@@ -48,7 +48,7 @@ impl Edit<'_> {
         erased_turns(self.pipeline.connection().await?, &self.owner, self.item.id.as_str()).await
     }
 
-    /// For a writer that brings them back on purpose.
+    /// Drops the keys of the erased turns, for a writer that brings them back on purpose.
     pub fn forget_erased_turns(&mut self) {
         let update = Statement::new(
             "UPDATE deleted_sessions SET turn_keys = NULL WHERE owner = $1 AND session_id = $2",

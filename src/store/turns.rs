@@ -1,4 +1,4 @@
-//! The raw turns.
+//! Reading, appending, rewriting and truncating an item's turns.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -32,7 +32,7 @@ pub struct NewTurn {
 }
 
 impl NewTurn {
-    /// For one that is masked already.
+    /// Wraps a turn that is masked already.
     pub fn as_stored(turn: Turn) -> Self {
         Self { fingerprint: turn.fingerprint(), turn }
     }
@@ -150,7 +150,7 @@ impl Edit<'_> {
         self.pipeline.flush().await.map(drop)
     }
 
-    /// Only a plan is appended: see [`Edit::store_turns`].
+    /// Appends `turns`. Only a plan may do so: see [`Edit::store_turns`].
     pub(super) async fn append(&mut self, turns: &[Cow<'_, NewTurn>]) -> Result<()> {
         if turns.is_empty() {
             return Ok(());
@@ -193,6 +193,7 @@ impl Edit<'_> {
         Ok(())
     }
 
+    /// Removes all but the first `kept` turns.
     pub(super) async fn truncate(&mut self, kept: usize) -> Result<()> {
         let item = &mut self.item;
         let delete = sqlx::query("DELETE FROM turns WHERE item_key = $1 AND position >= $2");

@@ -1,4 +1,4 @@
-//! What model calls cost: the tenants' daily totals, and a row per attempt.
+//! The usage of recap's own model calls: the tenants' daily totals, and an audit row per attempt.
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -120,7 +120,7 @@ impl Store {
         Ok(days)
     }
 
-    /// Newest first.
+    /// A page of the owner's model calls, newest first, and the next page's cursor.
     pub async fn audit(&self, owner: &Owner, page: &Page) -> Result<(Vec<AuditEntry>, Option<String>)> {
         let [before] = page.position()?.unwrap_or([i64::MAX]);
         let query =

@@ -1,4 +1,4 @@
-//! The embeddings of nodes and their turns. They go with their node.
+//! The embeddings of nodes and their turns. They are deleted with their node.
 
 use sqlx::{Row, any::AnyRow};
 
@@ -11,25 +11,27 @@ use crate::{
     model::{Node, NodeNumber},
 };
 
-/// The nodes `n` that have no vector of their present words by model `$1`.
+/// The SQL condition that node `n` has no vector of its present words by model `$1`.
 pub(super) const UNEMBEDDED: &str = "NOT EXISTS (SELECT 1 FROM node_vectors v WHERE v.item_key = n.item_key \
     AND v.node = n.node AND v.model = $1 AND v.revision = n.revision AND (v.node > 0 OR v.passages IS NOT NULL))";
 
+/// A node that has no vector of its present words.
 pub struct UnembeddedNode {
     pub node: Node,
     pub is_leaf: bool,
     pub revision: i64,
 }
 
+/// The stored vectors of one node.
 pub struct NodeVectors {
     pub node: NodeNumber,
-    /// That of the node when it was read.
+    /// The node's revision when it was read.
     pub revision: i64,
     /// The positions of the turns that have a vector.
     pub turns: Vec<u32>,
-    /// The node's own and then those, quantized.
+    /// The node's own vector and then one for each of `turns`, quantized.
     pub vectors: Vec<u8>,
-    /// Of a root: those of the passages that say what its session was about.
+    /// For a root, the vectors of the key passages that say what its session was about.
     pub passages: Vec<u8>,
 }
 
@@ -46,7 +48,7 @@ impl NodeVectors {
 }
 
 impl Store {
-    /// Newest first.
+    /// Up to `limit` of the item's nodes that lack a vector by `model`, newest first.
     pub async fn unembedded_nodes(
         &self,
         item: ItemKey,
@@ -75,7 +77,7 @@ impl Store {
 }
 
 impl Edit<'_> {
-    /// Leaves out the nodes that have changed or gone since they were read.
+    /// Saves the vectors, except those of nodes that have changed or gone since they were read.
     pub async fn save_vectors(&mut self, model: &str, embedded: Vec<NodeVectors>) -> Result<()> {
         for NodeVectors { node, revision, turns, vectors, passages } in embedded {
             let upsert = sqlx::query(

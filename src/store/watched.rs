@@ -38,7 +38,7 @@ impl From<FileState> for KnownFile {
     }
 }
 
-/// Each has its own memory.
+/// Who has read a file. Each reader's files are remembered apart.
 #[derive(Clone, Copy)]
 pub enum FileReader {
     Watcher,
@@ -54,7 +54,8 @@ impl FileReader {
     }
 }
 
-/// An import brings removed turns back, so it must read their file again, whichever it is.
+/// Forgets all of the owner's imported files. An import brings removed turns back, so it must read their file
+/// again, whichever it is.
 pub(super) fn forget_imports(owner: &Owner) -> Statement {
     Statement::new("DELETE FROM watched_files WHERE owner = $1 AND file_key LIKE 'import:%'")
         .bind(owner.key())

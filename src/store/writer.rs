@@ -11,18 +11,21 @@ use crate::{
     runtime::cpu,
 };
 
-/// Small enough that the callers of one batch can prepare their next writes while another is written.
+/// The most writes that share a transaction: few enough that the callers of one batch can prepare their next
+/// writes while another is written.
 const MAX_BATCH_WRITES: usize = 32;
 
 /// A caller's part of a transaction.
 type Work = Box<dyn for<'c> FnOnce(Pipeline<'c>) -> BoxFuture<'c, Result<()>> + Send>;
 /// Called with the commit's outcome, to answer the caller.
 type Acknowledge = Box<dyn FnOnce(Result<()>) + Send>;
-/// Ends with the given statement. Gives `None` if it failed, has told its caller, and must be rolled back.
+/// A queued write, which ends with the given statement. It gives `None` if it failed, has told its caller,
+/// and must be rolled back.
 type Write = Box<
     dyn for<'c> FnOnce(&'c mut AnyConnection, Option<Statement>) -> BoxFuture<'c, Option<Acknowledge>> + Send,
 >;
 
+/// What runs write transactions: a queue for SQLite, and the pool itself for PostgreSQL.
 pub(super) enum Writer {
     /// SQLite has one writer, so waiting writes share a transaction and its fsync.
     Queued(mpsc::Sender<Write>, AnyPool),
@@ -30,7 +33,7 @@ pub(super) enum Writer {
 }
 
 impl Writer {
-    /// The writer has a thread of its own: on the shared runtime, each of its statements would
+    /// Starts SQLite's writer on a thread of its own: on the shared runtime, each of its statements would
     /// queue behind every request.
     pub fn queued(pool: AnyPool) -> std::io::Result<Self> {
         let (queue, mut waiting) = mpsc::channel(1024);
@@ -108,6 +111,8 @@ impl Writer {
     }
 }
 
+/// Runs `batch` in one transaction, with a savepoint for each of several writes, and acknowledges them after
+/// the commit.
 async fn commit(pool: AnyPool, begin: &'static str, batch: Vec<Write>) {
     let mut done: Vec<Acknowledge> = Vec::new();
     let mut connection = match pool.acquire().await {

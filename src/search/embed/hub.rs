@@ -36,14 +36,14 @@ struct PinnedFile {
 
 /// A model on a hub, and its copy in the data folder.
 pub(super) struct HubModel {
-    /// Up to the revision.
+    /// The URL of the model's files, up to the revision.
     url: String,
     token: Option<SecretString>,
     is_default: bool,
     local_dir: PathBuf,
 }
 
-/// What a download must be.
+/// The revision to download a file from, and the checksum that it must have.
 struct Pin {
     revision: String,
     sha256: Option<String>,
@@ -68,7 +68,7 @@ impl HubModel {
         })
     }
 
-    /// A copy that does not load is downloaded again.
+    /// Loads the local copy. One that is missing or does not load is downloaded, if `may_download`.
     pub async fn load(&self, may_download: bool) -> Result<LocalModel> {
         if let Ok(model) = LocalModel::load(self.local_dir.clone()).await {
             return Ok(model);
@@ -101,7 +101,8 @@ impl HubModel {
         }
     }
 
-    /// For another model than the default, the hub says which commit `revision` is, and a large file's SHA-256.
+    /// Pins a file. For another model than the default, the hub says which commit `revision` is, and a large
+    /// file's SHA-256.
     async fn pin(&self, file: &str, revision: &str) -> Result<Pin> {
         if let Some(known) = DEFAULT_FILES.iter().find(|known| self.is_default && known.name == file) {
             return Ok(Pin { revision: DEFAULT_REVISION.into(), sha256: Some(known.sha256.into()) });
@@ -117,7 +118,8 @@ impl HubModel {
         })
     }
 
-    /// Follows a `GET`'s redirects itself: reqwest would send the token again on a second hop within another host.
+    /// Requests a file, and follows a `GET`'s redirects itself: reqwest would send the token again on a
+    /// second hop within another host.
     async fn send(&self, method: Method, revision: &str, file: &str) -> Result<Response> {
         let client = reqwest::Client::builder().connect_timeout(TIMEOUT / 3).read_timeout(TIMEOUT);
         let client = client.redirect(Policy::none()).build()?;
@@ -145,7 +147,7 @@ impl HubModel {
         bail!("the hub redirects more than {MAX_REDIRECTS} times")
     }
 
-    /// The file appears whole and checked, or not at all.
+    /// Downloads one file. It appears whole and checked, or not at all.
     async fn download_file(&self, file: &str, pin: &Pin) -> Result<()> {
         let path = self.local_dir.join(file);
         let unfinished = self.local_dir.join("download.part");

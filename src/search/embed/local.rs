@@ -16,10 +16,10 @@ use crate::{
 
 pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const WEIGHTS: &str = "onnx/model.onnx";
-/// A quarter of the size, and faster.
+/// The preferred weights: a quarter of the size, and faster.
 pub(super) const QUANTIZED_WEIGHTS: &str = "onnx/model_quantized.onnx";
 const MAX_TOKENS: usize = 96;
-/// More do not speed up one short text.
+/// The threads that embed a query. More do not speed up one short text.
 const QUERY_THREADS: usize = 2;
 
 pub(super) struct LocalModel {

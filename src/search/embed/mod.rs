@@ -1,4 +1,4 @@
-//! Text to vectors, in this process or on an embeddings server.
+//! Embeddings: turning text into vectors, in this process or on an embeddings server.
 //!
 //! The service never waits for the model: until it is ready, searches go on by keyword.
 
@@ -28,7 +28,8 @@ use crate::{
     text::{Redactor, head},
 };
 
-/// About 64 tokens. A core embeds about 1,200 a second, and the opening of a text says most.
+/// How much of a text is embedded: about 64 tokens. A core embeds about 1,200 a second, and the opening of a
+/// text says most.
 const MAX_PASSAGE_CHARS: usize = 300;
 const MAX_QUERY_CHARS: usize = 600;
 /// A search waits this long for the server, and then does without it for a while.
@@ -50,10 +51,10 @@ pub enum Readiness {
 enum State {
     Off,
     Loading,
-    /// With the reason.
+    /// The model failed to load, for this reason.
     Unloadable(String),
     Local(Arc<LocalModel>),
-    /// With its last failure, until a call succeeds.
+    /// An embeddings server, with its last failure until a call succeeds.
     Server(EmbeddingsServer, Option<(Instant, Error)>),
 }
 
@@ -63,8 +64,10 @@ enum Source {
     Hub(HubModel),
 }
 
+/// Embeds queries and passages with the configured model, and tracks whether that is available.
 pub struct Embedder {
-    /// Vectors stored under another name are made again. `None` if embedding is off.
+    /// The model's name as it is stored. Vectors stored under another name are made again. `None` if
+    /// embedding is off.
     pub name: Option<Arc<str>>,
     state: Mutex<State>,
     source: Option<Source>,
@@ -104,7 +107,7 @@ impl Embedder {
         }
     }
 
-    /// Says why it failed, as searches will from then on.
+    /// Tries once to load the model. An error says why it failed, as searches will from then on.
     pub async fn load(&self, may_download: bool) -> Result<(), String> {
         let loaded = match &self.source {
             None => return Ok(()),

@@ -1,5 +1,6 @@
 //! Embeddings as rows of one byte a dimension: a quarter of the memory, and cosines to two decimals.
 
+/// A matrix of quantized vectors, one to a row.
 #[derive(Clone, Debug, Default)]
 pub struct Vectors {
     values: Vec<i8>,
@@ -14,7 +15,7 @@ impl Vectors {
         vector.iter().map(|value| ((value / largest * 127.0).round() as i8).cast_unsigned()).collect()
     }
 
-    /// Each of `rows` is quantized.
+    /// Collects `rows`, which are quantized already.
     pub fn of(rows: &[&[u8]]) -> Self {
         let values = rows.concat().into_iter().map(u8::cast_signed).collect();
         Self { values, scales: rows.iter().map(|row| scale(row)).collect() }
@@ -40,16 +41,18 @@ impl Vectors {
     }
 }
 
-/// Many items' vectors at a bit a dimension, side by side in memory: a first look that is ten times as fast.
+/// Binary quantization: many items' vectors at a bit a dimension, side by side in memory. They give a first
+/// look that is ten times as fast.
 #[derive(Default)]
 pub struct Sketches {
     signs: Vec<u64>,
-    /// Whose each row is.
+    /// The catalog slot of each row's item.
     slots: Vec<u32>,
 }
 
 impl Sketches {
-    /// `sketches` are from [`Vectors::sketches`]. Those of another width than the earlier ones are left out.
+    /// Adds an item's rows, as [`Vectors::sketches`] gives them. Those of another width than the earlier ones
+    /// are left out.
     pub fn add(&mut self, slot: u32, sketches: &[u8]) {
         let Some((&words, rows)) = sketches.split_first() else { return };
         let words = usize::from(words);
@@ -60,7 +63,7 @@ impl Sketches {
         }
     }
 
-    /// Each row's holder, and in how many dimensions its sign is not the query's.
+    /// Each row's slot, and its Hamming distance from the query's signs.
     pub fn distances<'a>(&'a self, query: &'a QueryVector) -> impl Iterator<Item = (u32, u32)> + 'a {
         let distance = |row: &[u64]| row.iter().zip(&query.signs).map(|(a, b)| (a ^ b).count_ones()).sum();
         self.slots.iter().copied().zip(self.signs.chunks_exact(query.signs.len().max(1)).map(distance))
@@ -86,7 +89,7 @@ impl QueryVector {
         Self { signs: signs(&values).collect(), values, scale: scale(&bytes) }
     }
 
-    /// About the cosine with a sketch at that distance.
+    /// Estimates the cosine with a sketch at that distance.
     pub fn rough_cosine(&self, distance: u32) -> f32 {
         // The share of signs that differ is the angle's share of a half turn. Near a right angle,
         // where nearly all rows are, the cosine is a straight line.
@@ -98,7 +101,8 @@ fn scale(row: &[u8]) -> f32 {
     (row.iter().map(|byte| i32::from(byte.cast_signed()).pow(2)).sum::<i32>().max(1) as f32).sqrt().recip()
 }
 
-/// In pieces of a fixed size the compiler multiplies and adds in one instruction, which halves the time.
+/// The dot product. In pieces of a fixed size the compiler multiplies and adds in one instruction, which
+/// halves the time.
 fn dot(row: &[i8], query: &[i16]) -> i32 {
     let plain =
         |a: &[i8], b: &[i16]| a.iter().zip(b).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum::<i32>();

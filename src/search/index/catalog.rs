@@ -1,4 +1,4 @@
-//! An index's items, their trees and their vectors, as ranking keeps them in memory.
+//! The catalog: an index's items, their trees and their vectors, as ranking keeps them in memory.
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,14 +12,15 @@ use crate::{
     store::{Heading, ItemKey, ListedItem, NodeVectors, SearchableItem},
 };
 
-/// A change to one item makes only its block's sketches anew.
+/// How many items share a block of sketches. A change to one item makes only its block's sketches anew.
 const SLOTS_PER_BLOCK: usize = 128;
 
 /// An item's place in the catalog. It stays the same for as long as the index is open.
 pub type Slot = u32;
 
+/// What ranking keeps in memory of one item.
 pub struct CatalogEntry {
-    /// In an index of several users.
+    /// The item's user, in an index of several users.
     pub user: Option<UserId>,
     pub listed: ListedItem,
     pub tree: Arc<TreeShape>,
@@ -36,7 +37,7 @@ pub struct ItemVectors {
     pub node_vectors: Vectors,
     pub turns: Vec<u32>,
     pub turn_vectors: Vectors,
-    /// Of a session of work: the root's own, and those of its key passages.
+    /// For a session with tool calls: the root's own vector, and those of its key passages.
     pub passage_vectors: Vectors,
 }
 
@@ -67,9 +68,9 @@ impl ItemVectors {
 /// A tree as hits show it, so that they need no second look at the database.
 #[derive(Default)]
 pub struct TreeShape {
-    /// By number.
+    /// All nodes, sorted by number.
     pub nodes: Vec<Heading>,
-    /// In the order of the conversation.
+    /// The leaves with their spans, in the order of the conversation.
     pub leaves: Vec<(NodeNumber, Span)>,
 }
 
@@ -129,21 +130,23 @@ impl CatalogEntry {
     }
 }
 
+/// The items of one index, by slot.
 #[derive(Clone, Default)]
 pub struct Catalog {
-    /// `None` where an item was deleted, or is not loaded.
+    /// Each slot's entry; `None` where an item was deleted, or is not loaded.
     pub entries: Vec<Option<Arc<CatalogEntry>>>,
-    /// For each slot of a partial catalog, whose entries are loaded only as a query needs them. Else empty.
+    /// The stats for each slot of a partial catalog, whose entries are loaded only as a query needs them.
+    /// Else empty.
     unloaded: Arc<[ItemStats]>,
     /// Whether any item has had turns that another has too.
     pub has_repeats: bool,
     slots: Arc<FxHashMap<ItemKey, Slot>>,
-    /// Of the nodes' vectors. Each block is made when a query first needs it.
+    /// The sketches of the nodes' vectors. Each block is made when a query first needs it.
     sketches: Vec<Arc<OnceLock<Sketches>>>,
 }
 
 impl Catalog {
-    /// With no entry loaded. `read` shows it each item's stats and its nodes' sketches.
+    /// A catalog with no entry loaded. `read` shows it each item's stats and its nodes' sketches.
     pub fn partial(read: impl FnOnce(&mut dyn FnMut(ItemStats, &[u8])) -> Result<()>) -> Result<Self> {
         let mut unloaded = Vec::new();
         let mut blocks = Vec::<Sketches>::new();
@@ -165,7 +168,7 @@ impl Catalog {
         !self.unloaded.is_empty()
     }
 
-    /// `None` where an item was deleted.
+    /// A slot's stats, even if its entry is not loaded; `None` where an item was deleted.
     pub fn stats(&self, slot: Slot) -> Option<ItemStats> {
         self.unloaded.get(slot as usize).copied().or_else(|| self.entry(slot).map(|entry| entry.stats))
     }
@@ -198,7 +201,7 @@ impl Catalog {
         self.sketches[slot / SLOTS_PER_BLOCK] = Arc::default();
     }
 
-    /// Their holders are slots.
+    /// The sketches of all items' nodes, block by block.
     pub fn sketches(&self) -> impl Iterator<Item = &Sketches> {
         let blocks = self.sketches.iter().zip(self.entries.chunks(SLOTS_PER_BLOCK)).enumerate();
         blocks.map(|(at, (block, entries))| {

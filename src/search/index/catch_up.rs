@@ -33,9 +33,9 @@ const BATCH_ITEMS: usize = 500;
 /// When the items of an index are read from the database.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Loading {
-    /// For a service, which keeps them in memory for many searches.
+    /// All items are read when the index opens: for a service, which keeps them in memory for many searches.
     AtOnce,
-    /// For a command, which searches once.
+    /// Only the items that a query needs are read: for a command, which searches once.
     AsNeeded,
 }
 
@@ -57,7 +57,8 @@ pub struct OpenIndex {
     pub view: Arc<View>,
 }
 
-/// `snapshot_at` is from just before `snapshot` began.
+/// Brings the index at `path` up to `snapshot`, opening or rebuilding it if need be. `snapshot_at` is from
+/// just before `snapshot` began.
 pub async fn catch_up(
     path: &Path,
     open: Option<OpenIndex>,
@@ -142,7 +143,8 @@ struct DocumentFeed<'a> {
 }
 
 impl DocumentFeed<'_> {
-    /// Without an `earlier` view, the catalog also lacks the items that have not changed.
+    /// Applies the owner's changes to the index and to `catalog`. Without an `earlier` view, it also loads
+    /// the items that have not changed.
     async fn index_owner(
         &mut self,
         owner: &Owner,
@@ -187,7 +189,7 @@ impl DocumentFeed<'_> {
         Ok(())
     }
 
-    /// The same, reading nothing of the items that have not changed.
+    /// Applies the owner's changes to the index alone, reading nothing of the items that have not changed.
     async fn index_changed_items(&mut self, owner: &Owner) -> Result<()> {
         for changed in self.snapshot.changed_since(owner, self.since).await?.chunks(BATCH_ITEMS) {
             changed.iter().filter(|item| item.now.is_none()).for_each(|item| self.delete_item(item.key));
@@ -253,7 +255,7 @@ impl DocumentFeed<'_> {
         Ok(())
     }
 
-    /// With the item as it was `before`, only what differs is written.
+    /// Indexes the item's nodes. With the item as it was `before`, only what differs is written.
     async fn index_nodes(&mut self, now: &CatalogEntry, before: Option<&CatalogEntry>) -> Result<()> {
         let item = &now.listed.item;
         let root = |listed: &ListedItem| {

@@ -1,4 +1,4 @@
-//! One index's files. Everything here blocks.
+//! One tantivy index's files, reader and writer. Everything here blocks.
 
 use std::{path::Path, sync::Arc};
 
@@ -15,7 +15,8 @@ use crate::{
 };
 
 const WRITER_MEMORY: usize = 64 << 20;
-/// tantivy bounds its queue by documents, and a turn can be megabytes.
+/// The most text that waits for the writer. tantivy bounds its queue by documents, and a turn can be
+/// megabytes.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
 pub struct IndexFolder {
@@ -24,14 +25,14 @@ pub struct IndexFolder {
     writer: Option<IndexWriter>,
     queued_bytes: usize,
     has_uncommitted: bool,
-    /// What the documents stand for; `None` for a new index.
+    /// The revisions that the documents reflect; `None` for a new index.
     pub revisions: Option<Revisions>,
     /// See [`CommitPayload::sketch_model`].
     pub sketch_model: Option<Arc<str>>,
 }
 
 impl IndexFolder {
-    /// `None` if the index is missing, damaged or of another format.
+    /// Opens an index; `None` if it is missing, damaged or of another format.
     pub fn open(path: &Path) -> Option<Self> {
         let index = Index::open_in_dir(path).ok()?;
         let payload: CommitPayload = serde_json::from_str(&index.load_metas().ok()?.payload?).ok()?;
@@ -41,7 +42,7 @@ impl IndexFolder {
         is_usable.then(|| Self::from_index(index, Some(payload)).ok())?
     }
 
-    /// Removes whatever was there.
+    /// Creates an empty index, and removes whatever was at `path`.
     pub fn create(path: &Path) -> Result<Self> {
         let fresh = || {
             if path.exists() {
@@ -98,7 +99,8 @@ impl IndexFolder {
         Ok(())
     }
 
-    /// A write that changed no document costs no commit: after a restart it is only read again.
+    /// Commits, and gives a searcher that sees the result. A write that changed no document costs no commit:
+    /// after a restart it is only read again.
     pub fn commit(&mut self, revisions: Revisions, sketch_model: Option<Arc<str>>) -> Result<Searcher> {
         if self.has_uncommitted || self.revisions.is_none() {
             let mut commit = self.writer()?.prepare_commit()?;
@@ -126,7 +128,8 @@ impl IndexFolder {
         if ids.is_empty() { Ok(None) } else { Ok(Some(self.writer()?.merge(&ids))) }
     }
 
-    /// Waits for other merges too, since each holds on to its segments' files.
+    /// Deletes the files that the purge has replaced. It waits for other merges too, since each holds on to
+    /// its segments' files.
     pub fn finish_purge(&mut self) -> Result<()> {
         self.close_writer()?;
         self.reader.reload()?;

@@ -47,6 +47,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// Beside this much new text a commit costs little, so waiting for more would save nothing.
 const COMMIT_AFTER_BYTES: usize = 4 << 20;
 
+/// How an index is brought up to date.
 #[derive(Clone, Copy, PartialEq)]
 enum Update {
     CatchUp,
@@ -54,21 +55,24 @@ enum Update {
     Rebuild,
 }
 
+/// The index of one owner, or of one whole tenant.
 #[derive(Default)]
 struct OwnerIndex {
-    /// Held for the whole of a catch-up, so that waiters share its commit.
+    /// The index, if it is open. The lock is held for the whole of a catch-up, so that waiters share its
+    /// commit.
     open: tokio::sync::Mutex<Option<OpenIndex>>,
-    /// Readable meanwhile.
+    /// The newest view, which can be read during a catch-up.
     latest: Mutex<Option<Arc<View>>>,
 }
 
+/// All search indexes of this process.
 pub struct Indexes {
     store: Store,
     root: PathBuf,
     loading: Loading,
-    /// With when each was last asked for.
+    /// Each index, with when it was last asked for.
     by_owners: Mutex<HashMap<Owners, (Arc<OwnerIndex>, Instant)>>,
-    /// Oldest first.
+    /// The indexes that keep a writer open, least recently updated first.
     idle_writers: Mutex<VecDeque<Arc<OwnerIndex>>>,
     catching_up: Arc<Semaphore>,
     behind_since: Mutex<Option<Instant>>,
@@ -144,7 +148,7 @@ impl Indexes {
         self.update(owners, Instant::now(), Update::CatchUp).await.map(drop)
     }
 
-    /// For an index that has failed a search: checks its files, and builds it anew if need be.
+    /// Checks the files of an index that has failed a search, and builds it anew if need be.
     pub(super) async fn reopen(self: &Arc<Self>, owners: &Owners) -> Result<()> {
         self.update(owners, Instant::now(), Update::Reopen).await.map(drop)
     }
@@ -211,6 +215,7 @@ impl Indexes {
         }
     }
 
+    /// The owners' index. Beyond [`MAX_OPEN_INDEXES`], it evicts the least recently used.
     fn index_of(&self, owners: &Owners) -> Arc<OwnerIndex> {
         let mut by_owners = self.by_owners.lock().expect("no panic under this lock");
         let (index, used) =
@@ -229,7 +234,8 @@ impl Indexes {
         index
     }
 
-    /// On a task of its own, so that a client that hangs up leaves no half-fed writer.
+    /// Brings the index up to date. It runs on a task of its own, so that a client that hangs up leaves no
+    /// half-fed writer.
     async fn update(
         self: &Arc<Self>,
         owners: &Owners,
@@ -292,7 +298,8 @@ impl Indexes {
             .map(Some)
     }
 
-    /// Gives the index whose writer should now be closed, if there are too many.
+    /// Notes that `index` has an idle writer. Gives the index whose writer should now be closed, if there are
+    /// too many.
     fn note_idle_writer(&self, index: Arc<OwnerIndex>) -> Option<Arc<OwnerIndex>> {
         let mut idle = self.idle_writers.lock().expect("no panic under this lock");
         idle.retain(|other| !Arc::ptr_eq(other, &index));

@@ -1,4 +1,4 @@
-//! The index's documents: one per turn, one per node and one per item, in separate fields.
+//! The index's schema and its documents: one per turn, one per node and one per item, in separate fields.
 
 use std::sync::{Arc, LazyLock};
 
@@ -18,16 +18,17 @@ use crate::{
     text::{abridged, languages::analyse_in_its_language},
 };
 
-/// Raise it with any change to the documents or the analyser: indexes of another format are rebuilt.
+/// The version of the index format. Raise it with any change to the documents or the analyser: indexes of
+/// another format are rebuilt.
 pub const FORMAT: u32 = 4;
 pub const ANALYSER: &str = "recap";
 pub const ITEM: &str = "item";
-/// A turn's position or a node's number.
+/// The field for a turn's position or a node's number.
 pub const PLACE: &str = "place";
 pub const SAID_AT: &str = "said_at";
 pub const SPEAKER: &str = "speaker";
 pub const FLAGS: &str = "manner";
-/// See [`super::stats::Stats::encode`].
+/// The field for an item's stats: see [`super::ItemStats::encode`].
 pub const STATS: &str = "stats";
 /// Bits of [`FLAGS`].
 pub const ASKS: u8 = 1;
@@ -43,9 +44,10 @@ pub struct CommitPayload {
     pub sketch_model: Option<Arc<str>>,
 }
 
+/// The schema, and a handle for each of its fields.
 pub struct Layout {
     pub schema: Schema,
-    /// For each [`super::Voice`].
+    /// A turn's text field for each [`super::Voice`].
     pub turn: [Field; 3],
     pub node: Field,
     item: Field,
@@ -79,6 +81,7 @@ pub static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
     }
 });
 
+/// A set of documents that one term deletes.
 #[derive(Clone, Copy)]
 pub enum DeleteGroup {
     Turns(ItemKey),
@@ -111,7 +114,7 @@ fn document(item: ItemKey, place: u64, groups: &[DeleteGroup], text_bytes: usize
     document
 }
 
-/// `turn` is abridged.
+/// The document for a turn, which must be abridged already.
 pub fn turn_document(item: ItemKey, position: usize, turn: &Turn) -> TantivyDocument {
     let mut document = document(item, position as u64, &[DeleteGroup::Turns(item)], turn.text.len());
     if let Some(speaker) = turn.name.as_ref().filter(|_| turn.role != Role::Tool) {

@@ -23,23 +23,25 @@ use crate::{
 const UNDATED: i64 = i64::MIN;
 const STRIDE: DocId = u32::BITS;
 
+/// What ranking knows of one turn's or node's document, apart from its terms.
 #[derive(Clone, Copy)]
 pub struct DocumentInfo {
     said_at: i64,
     /// Indexes [`SegmentMap::speakers`], or lies beyond it.
     pub speaker: u32,
-    /// Of each voice, as tantivy encodes them. A node has only the first.
+    /// The length in each voice, as tantivy's fieldnorm id. A node has only the first.
     pub length_codes: [u8; 3],
     flags: u8,
 }
 
 impl DocumentInfo {
-    /// It ends with a question.
+    /// Whether the turn ends with a question.
     pub fn asks(&self) -> bool {
         self.flags & ASKS != 0
     }
 
-    /// A person or an agent says something in it; it is not only tool use or instructions.
+    /// Whether a person or an agent says something in the turn, so that it is not only tool use or
+    /// instructions.
     pub fn is_spoken(&self) -> bool {
         self.flags & SPOKEN != 0
     }
@@ -52,12 +54,13 @@ impl DocumentInfo {
         (self.said_at != UNDATED).then(|| Time::from_millis(self.said_at))
     }
 
-    /// How many it has in each voice.
+    /// How many terms the document has in each voice.
     pub fn terms(&self) -> [u32; 3] {
         self.length_codes.map(FieldNormReader::id_to_fieldnorm)
     }
 }
 
+/// A name that some turns of a segment have, with their number and their items.
 #[derive(Default)]
 pub struct Speaker {
     /// The name's words, each with whether it is a stop word.
@@ -83,7 +86,8 @@ impl DocumentRun {
     }
 }
 
-/// Runs stand in for a table of every document's item, which would not fit the processor's cache.
+/// A segment's documents, mapped to their items. Runs stand in for a table of every document's item, which
+/// would not fit the processor's cache.
 pub struct SegmentMap {
     pub(super) id: SegmentId,
     pub doc_info: Vec<DocumentInfo>,
@@ -93,7 +97,7 @@ pub struct SegmentMap {
     pub turns_by_voice: [usize; 3],
     /// How many terms each item has here in each voice.
     pub(super) terms_by_slot: FxHashMap<Slot, [f32; 3]>,
-    /// Those other than English that it has stems of.
+    /// The languages other than English that the segment has stems of.
     pub(super) languages: Vec<Language>,
     runs_by_slot: Vec<DocumentRun>,
     /// Each run's slot, in the order of the documents.
@@ -205,13 +209,14 @@ impl SegmentMap {
         self.slots[(runs_before + up_to_doc.count_ones() - 1) as usize]
     }
 
-    /// An item's turns are only ever deleted all together, so a run's first stands for the rest.
+    /// Whether any of the segment's turns is deleted. An item's turns are only ever deleted all together, so
+    /// a run's first stands for the rest.
     pub(super) fn has_deleted_turns(&self, segment: &SegmentReader) -> bool {
         segment.has_deletes()
             && self.runs_by_slot.iter().any(|run| run.has_turns && segment.is_deleted(run.start))
     }
 
-    /// Deleted documents are among them.
+    /// An item's runs in this segment, including those of deleted documents.
     pub fn runs_of(&self, slot: Slot) -> impl Iterator<Item = &DocumentRun> {
         let first = self.runs_by_slot.partition_point(|run| run.slot < slot);
         self.runs_by_slot[first..].iter().take_while(move |run| run.slot == slot)
@@ -241,7 +246,7 @@ pub(super) fn first_live_doc(
     Ok(Some(postings.doc()).filter(|doc| *doc != TERMINATED))
 }
 
-/// At most `limit` of each field, each with its [`live_doc_freq`].
+/// The terms that begin with `start`: at most `limit` of each field, each with its [`live_doc_freq`].
 pub fn terms_with_prefix(segment: &SegmentReader, start: &str, limit: usize) -> Result<Vec<(String, u32)>> {
     let mut found = Vec::new();
     for field in LAYOUT.turn.into_iter().chain([LAYOUT.node]) {

@@ -23,7 +23,7 @@ pub struct ItemStats {
     pub nodes: usize,
     pub period: Period,
     pub has_passages: bool,
-    /// Of its id and its title.
+    /// The hashes of the item's id and title.
     pub name_hashes: [i64; 2],
 }
 
@@ -64,7 +64,7 @@ impl ItemStats {
         Some((stats, &bytes[NUMBERS * size_of::<i64>()..]))
     }
 
-    /// Of an id or a title, in any case.
+    /// Hashes an id or a title, ignoring ASCII case.
     pub fn name_hash(name: &str) -> i64 {
         let mut hasher = FxHasher::default();
         name.bytes().for_each(|byte| hasher.write_u8(byte.to_ascii_lowercase()));

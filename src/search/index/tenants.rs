@@ -10,12 +10,13 @@ use crate::{
     model::{Owners, TenantId},
 };
 
-/// A smaller tenant's index is built in a moment, when it is first needed.
+/// From this many turns on, a tenant is large. A smaller tenant's index is built in a moment, when it is
+/// first needed.
 const MIN_TURNS: usize = 20_000;
 const PAUSE: Duration = Duration::from_secs(5);
 
 impl Indexes {
-    /// Keeps them at most a few seconds behind this process's writes.
+    /// Keeps large tenants' indexes at most a few seconds behind this process's writes.
     pub async fn follow_tenants(self: Arc<Self>) {
         let mut writes = self.store.watch_writes();
         let mut large = HashSet::new();

@@ -30,19 +30,20 @@ pub struct Totals {
     pub has_passages: Vec<bool>,
 }
 
+/// An immutable view of one index: its searcher, with the catalog and the statistics that match it.
 #[derive(Clone)]
 pub struct View {
     pub checksum: RevisionChecksum,
-    /// Just before the database was read: every write acknowledged by then is in this view.
+    /// A time just before the database was read: every write acknowledged by then is in this view.
     pub snapshot_at: Instant,
     pub searcher: Searcher,
     pub catalog: Catalog,
     pub totals: Totals,
-    /// In the searcher's order.
+    /// Each segment's map, in the searcher's order.
     pub maps: Vec<Arc<SegmentMap>>,
-    /// For each segment. Most lose only nodes, when a summary is written again.
+    /// Whether each segment has deleted turns. Most lose only nodes, when a summary is written again.
     pub has_deleted_turns: Vec<bool>,
-    /// Those other than English that the turns are in.
+    /// The languages other than English that the turns are in.
     pub languages: Vec<Language>,
 }
 
@@ -55,7 +56,7 @@ struct TermCount {
 }
 
 impl View {
-    /// `earlier` must have the same slots as `catalog`.
+    /// Reuses the segment maps of `earlier`, which must have the same slots as `catalog`.
     pub fn new(
         checksum: RevisionChecksum,
         snapshot_at: Instant,

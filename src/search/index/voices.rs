@@ -1,4 +1,4 @@
-//! The kinds of text in a turn. Each has a field of its own, so that it can count for more or less.
+//! Voices: the kinds of text in a turn. Each has a field of its own, so that it can count for more or less.
 
 use std::borrow::Cow;
 
@@ -22,6 +22,7 @@ impl Voice {
     pub const ALL: [Self; 3] = [Self::Said, Self::Done, Self::Seen];
 }
 
+/// The turn's texts to index, each with its voice.
 pub(super) fn texts_by_voice(turn: &Turn) -> Vec<(Voice, Cow<'_, str>)> {
     let prose = turn.prose();
     let mut texts = match turn.role {

@@ -13,12 +13,12 @@ use crate::{
     store::ItemFilter,
 };
 
-/// What may be found. It is applied before any cut to the best.
+/// The filters on what may be found. They are applied before any cut to the best.
 pub(in crate::search) struct Bounds {
-    /// For each slot; `None` admits all.
+    /// Whether each slot's item passes; `None` admits all.
     pub admitted: Option<Vec<bool>>,
     pub filter: ItemFilter,
-    /// Turns that a recorded session has too are found there, and not in its memory.
+    /// Whether to skip a memory's turns that its recorded session has too, so that they are found only there.
     pub skips_repeats: bool,
 }
 
@@ -31,12 +31,14 @@ impl Bounds {
         self.filter.since.is_some() || self.filter.until.is_some()
     }
 
-    /// A summary may tell of any of its item's turns, so it counts only if all of them are in time.
+    /// Whether the summaries of an item with this period count. A summary may tell of any of its item's
+    /// turns, so it counts only if all of them are in time.
     pub(super) fn admits_summaries(&self, item: Period) -> bool {
         [item.start, item.end].iter().all(|at| self.filter.overlaps(Period { start: *at, end: *at }))
     }
 
-    /// A turn without a timestamp goes by its item, which has passed already.
+    /// Whether a turn passes the time filter. One without a timestamp goes by its item, which has passed
+    /// already.
     pub(super) fn is_in_time(&self, turn: &DocumentInfo) -> bool {
         turn.said_at().is_none_or(|at| self.filter.overlaps(Period { start: at, end: at }))
     }

@@ -1,4 +1,4 @@
-//! The second pass: the turns and nodes of one shortlisted item.
+//! The second pass of ranking: scoring the turns and nodes of one shortlisted item.
 
 use rustc_hash::FxHashMap;
 
@@ -21,16 +21,18 @@ const PEERS: usize = 5;
 struct CandidateTurn {
     position: u32,
     doc_info: DocumentInfo,
+    /// How surely the query names the turn's speaker, from 0 to 1.
     speaker: f32,
 }
 
+/// Scores the shortlisted items of one query.
 pub(super) struct Scorer<'a> {
     bound_query: &'a BoundQuery,
     term_weights: &'a [f32],
-    /// Their sum.
+    /// The sum of `term_weights`.
     query_weight: f32,
     exact_match: f32,
-    /// How much a turn's manner counts, from 0 to 1.
+    /// The factor on the signals `length`, `is_statement` and `spoken`, from 0 to 1.
     style_weight: f32,
     /// Stands in for a vector that is still to be made.
     default_cosine: f32,
@@ -95,7 +97,7 @@ impl<'a> Scorer<'a> {
         (!nodes.is_empty()).then_some(RankedItem { entry: found.entry, turns, nodes, is_good, has_passages })
     }
 
-    /// The largest share of the query's worth that one turn says.
+    /// The largest share of the query's weight that one turn says.
     fn max_share_in_one_turn(&self, found: &ItemMatches) -> f32 {
         let worth = |turn: &[Match]| {
             turn.iter().filter(|at| at.voice == Voice::Said).map(|at| self.term_weights[at.term]).sum()
@@ -104,6 +106,7 @@ impl<'a> Scorer<'a> {
             / self.query_weight.max(f32::MIN_POSITIVE)
     }
 
+    /// Whether the item is a good match, and not a weak one.
     fn matches_well(&self, found: &ItemMatches, best: Option<&ScoredTurn>) -> bool {
         let is_exact =
             found.phrases.values().any(|held| *held as usize == self.bound_query.query.phrases.len());
@@ -122,7 +125,8 @@ impl<'a> Scorer<'a> {
             }
     }
 
-    /// How much of the worth of the query's subject is within `reach` turns of the `best`, or else in a summary.
+    /// The share of the weight of the query's subject that is within `reach` turns of the `best`, or else in
+    /// a summary.
     fn matched_share(&self, found: &ItemMatches, best: Option<&ScoredTurn>, reach: u32) -> f32 {
         let BoundQuery { query, named, .. } = self.bound_query;
         let is_near =
@@ -150,7 +154,8 @@ impl<'a> Scorer<'a> {
         cosine.unwrap_or(self.default_cosine)
     }
 
-    /// Where `no_turn_matches`, a node stands in for an ordinary turn with its words.
+    /// Scores the matching nodes. Where `no_turn_matches`, a node stands in for an ordinary turn with its
+    /// words.
     fn score_nodes(
         &self,
         found: &ItemMatches,
@@ -227,7 +232,7 @@ impl<'a> Scorer<'a> {
         self.candidates(found).into_iter().map(&mut score).collect()
     }
 
-    /// In the order of the conversation.
+    /// The turns to score, in the order of the conversation.
     fn candidates(&self, found: &ItemMatches) -> Vec<CandidateTurn> {
         // The answer to a question may be the turn beside a match.
         let reach = u32::from(!self.bound_query.query.is_lookup);

@@ -30,9 +30,10 @@ pub(super) struct ItemMatches {
     pub(super) session_words: f32,
     pub pair_words: f32,
     pub(super) similarity: Option<ItemSimilarity>,
-    /// Both in the order of their turns. A run comes with its segment.
+    /// The item's runs of turns, each with its segment. They and `matches` are in the order of their turns.
     pub runs: Vec<(usize, DocumentRun)>,
     pub matches: Vec<Match>,
+    /// The BM25 score of each matching node.
     pub nodes: FxHashMap<NodeNumber, f32>,
     /// How many of the quoted phrases each turn has.
     pub phrases: FxHashMap<u32, f32>,

@@ -54,7 +54,7 @@ impl Wanted {
 
 #[derive(Default)]
 pub(super) struct Ranking {
-    /// Best first.
+    /// The items, best first.
     pub items: Vec<RankedItem>,
     /// What each of the query's terms is worth.
     pub term_weights: Vec<f32>,
@@ -63,8 +63,8 @@ pub(super) struct Ranking {
 }
 
 impl BoundQuery {
-    /// Fewer wanted give the beginning of what more would give. So the lead of any answer comes from
-    /// one short list, and what a longer list adds can only follow it.
+    /// Ranks the items. Asking for fewer results gives the beginning of what more would give. So the lead of
+    /// any answer comes from one short list, and what a longer list adds can only follow it.
     pub fn rank(&self, scan: Scan, similarity: Option<&Similarity>, wanted: Wanted) -> Result<Ranking> {
         let short = if similarity.is_some() { weights::SHORTLIST_WITH_VECTORS } else { weights::SHORTLIST };
         let slots = self.shortlist(&scan, similarity, weights::LONG_LIST);
@@ -89,7 +89,8 @@ impl BoundQuery {
         Ok(Ranking { items, term_weights: scan.term_weights, is_good })
     }
 
-    /// The items of the first `short` slots and those of the others, each best first. No score depends on the others.
+    /// Scores the items of the first `short` slots and those of the others, each best first. No score depends
+    /// on the others.
     fn score(
         &self,
         scan: &Scan,
@@ -128,7 +129,7 @@ impl BoundQuery {
         }))
     }
 
-    /// Best first.
+    /// The slots of up to `size` items with the highest rough scores, best first.
     pub fn shortlist(&self, scan: &Scan, similarity: Option<&Similarity>, size: usize) -> Vec<Slot> {
         let is_dated = !self.query.dates.is_empty();
         let has_no_subject = self.has_no_subject();

@@ -1,4 +1,5 @@
-//! Words that stand together in the query and in a session: "support group" says more than its halves.
+//! Proximity scoring, for words that stand together in the query and in a session: "support group" says more
+//! than its halves.
 //!
 //! Positions are read only for the shortlisted turns that have both words, so pairs need no index.
 

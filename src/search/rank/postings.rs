@@ -1,4 +1,4 @@
-//! The documents of one segment that have a term or a phrase.
+//! Postings: the documents of one segment that have a term or a phrase.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use crate::{
     search::index::{DocumentRun, LAYOUT, SegmentMap, Slot, View},
 };
 
-/// Three lists of one length, in the order of the documents.
+/// Decoded postings, as three lists of one length, in the order of the documents.
 #[derive(Default)]
 pub(super) struct Postings {
     pub docs: Vec<DocId>,
@@ -56,7 +56,7 @@ impl Postings {
         [&mut self.docs, &mut self.counts, &mut self.slots].into_iter().for_each(|list| list.truncate(kept));
     }
 
-    /// Indexes the lists.
+    /// The range of the lists that belongs to `run`.
     pub fn within(&self, run: &DocumentRun) -> Range<usize> {
         let start = self.docs.partition_point(|doc| *doc < run.start);
         start..start + self.docs[start..].iter().take_while(|doc| **doc < run.end).count()

@@ -18,14 +18,14 @@ pub(in crate::search) struct ScoredNode {
     pub score: f32,
 }
 
-/// Its lists are best first, and `nodes` is not empty.
+/// An item with its scored turns and nodes. Both lists are best first, and `nodes` is not empty.
 pub(in crate::search) struct RankedItem {
     pub entry: Arc<CatalogEntry>,
     pub turns: Vec<ScoredTurn>,
     pub nodes: Vec<ScoredNode>,
-    /// It has much of the query, is near it in meaning, or is what the query names.
+    /// Whether the item has much of the query, is near it in meaning, or is what the query names.
     pub(super) is_good: bool,
-    /// It has key passages.
+    /// Whether it has key passages, as a session with tool calls does.
     pub(super) has_passages: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The first pass: each query term's postings are read once, and summed for every item.
+//! The first pass of ranking: each query term's postings are read once, and summed for every item.
 
 use tantivy::{DocAddress, DocId, SegmentReader, Term, fieldnorm::FieldNormReader, schema::Field};
 
@@ -22,6 +22,7 @@ const UNIT: f32 = 64.0;
 const MENTION: f32 = 64.0;
 const PHRASE_WEIGHT: f32 = 10_000.0;
 
+/// What a posting list is of: a term in turns, a term in nodes, or a phrase.
 #[derive(Clone, Copy)]
 enum PostingSource {
     Turns {
@@ -38,7 +39,7 @@ enum PostingSource {
 struct PostingList {
     source: PostingSource,
     weight: f32,
-    /// For each segment.
+    /// The postings of each segment.
     postings: Vec<Postings>,
 }
 
@@ -50,19 +51,20 @@ struct UnreadPostings<'a> {
     slots: &'a [Slot],
 }
 
+/// The result of the first pass: the query's postings, and rough scores for every item.
 #[derive(Default)]
 pub(in crate::search) struct Scan {
     lists: Vec<PostingList>,
     /// For each query term: its weight in a turn, and that without its idf.
     pub(super) term_weights: Vec<f32>,
     pub(super) boosts: Vec<f32>,
-    /// For each slot: the worth of the distinct terms in its best turn or node, and its BM25.
+    /// For each slot: the weight of the distinct terms in its best turn or node, and its BM25.
     pub(super) best_scores: Vec<f32>,
     pub(super) session_scores: Vec<f32>,
 }
 
 impl Scan {
-    /// As if no word matched.
+    /// A scan in which no word matched.
     pub fn empty(view: &View) -> Self {
         let zeros = vec![0.0; view.catalog.entries.len()];
         Self { best_scores: zeros.clone(), session_scores: zeros, ..Self::default() }
@@ -197,6 +199,7 @@ impl Scan {
         terms.is_empty() || Voice::ALL.into_iter().any(has_all)
     }
 
+    /// Fills in `best_scores`.
     fn find_best(&mut self, view: &View) {
         let mut best = vec![0_u32; self.best_scores.len()];
         let mut sums = [0_u32; CHUNK];

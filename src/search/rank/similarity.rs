@@ -1,4 +1,4 @@
-//! How near the query's vector is to an owner's nodes and turns.
+//! Semantic similarity: how near the query's vector is to an owner's nodes and turns.
 
 use super::{
     Bounds,
@@ -12,10 +12,10 @@ use crate::{
     },
 };
 
-/// So many items, the nearest by their sketches.
+/// How many items get exact cosines: the nearest by their sketches.
 const COMPARED_EXACTLY: usize = 256;
 
-/// Only nodes are compared for every item; turns wait for the shortlist.
+/// The query's similarity to every item. Only nodes are compared at first; turns wait for the shortlist.
 pub(in crate::search) struct Similarity {
     query: QueryVector,
     /// The cosine of each slot's nearest node.
@@ -26,12 +26,13 @@ pub(in crate::search) struct Similarity {
     pub(super) threshold: f32,
 }
 
+/// The query's cosines with one item's vectors.
 pub(super) struct ItemSimilarity {
-    /// Each sorted by its key.
+    /// The cosines by node number and, in `turns`, by position. Both lists are sorted by that key.
     pub nodes: Vec<(NodeNumber, f32)>,
     pub turns: Vec<(u32, f32)>,
     pub nearest: Option<f32>,
-    /// Of a session of work.
+    /// The similarity of the key passages, which only a session with tool calls has.
     pub passages: Option<PassageSimilarity>,
 }
 
@@ -53,7 +54,8 @@ impl PassageSimilarity {
 }
 
 impl Similarity {
-    /// With `is_semantic_only` there are no words to go by, so the nearest are hits however far they are.
+    /// Compares `query` with the admitted items. With `is_semantic_only` there are no words to go by, so the
+    /// nearest are hits however far they are.
     pub fn measure(view: &View, bounds: &Bounds, query: QueryVector, is_semantic_only: bool) -> Self {
         let mut distances = vec![u32::MAX; view.catalog.entries.len()];
         for (slot, distance) in view.catalog.sketches().flat_map(|block| block.distances(&query)) {

@@ -15,7 +15,7 @@ use crate::{
 pub(in crate::search) struct NamedSpeakers {
     /// How surely each speaker of each segment is meant, from 0 to 1.
     pub(super) speakers: Vec<Vec<f32>>,
-    /// The same for the surest speaker of each slot.
+    /// For each slot, the highest of those values among its item's speakers.
     pub(super) present: Vec<f32>,
     /// The query's words that are more often a speaker's name than something said.
     pub names: Vec<String>,

@@ -1,4 +1,6 @@
-//! Every number that ranking depends on, but for how near two dates are. docs/benchmarks.md says how they were chosen.
+//! The ranking weights: every number that ranking depends on, but for how near two dates are. The `--help` of
+//! the benchmarks `search-locomo`, `search-qmsum` and `search-paraphrases` says how they were chosen, as in
+//! `cargo bench --bench measure -- search-locomo --help`.
 
 use crate::{
     search::{
@@ -8,7 +10,7 @@ use crate::{
     text::terms::Kind,
 };
 
-/// What speaks for one turn. Words are scored with BM25. Meanings are cosines.
+/// The ranking features of one turn. Words are scored with BM25. Meanings are cosines.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Signals {
     pub own_words: f32,
@@ -29,14 +31,16 @@ pub struct Signals {
     pub own_meaning: f32,
     pub topic_meaning: f32,
     pub session_meaning: f32,
-    /// Of a session of work: see [`aboutness`].
+    /// For a session with tool calls: see [`aboutness`].
     pub aboutness: f32,
-    /// Also of a session of work: the largest share of the query that one of its turns says, to the fourth power.
+    /// Also for such a session: the largest share of the query that one of its turns says, to the fourth
+    /// power.
     pub whole_query: f32,
     pub subagent: f32,
 }
 
 impl Signals {
+    /// The weighted sum of the signals.
     pub fn score(&self) -> f32 {
         let weighted = [
             // The turn's words are also counted in the three wider circles, so they weigh more than it seems.
@@ -70,7 +74,7 @@ impl Signals {
             (4.5, self.own_meaning),
             (0.5, self.topic_meaning),
             (3.5, self.session_meaning),
-            // People remember a session of work by what it was about, and not by one of its turns.
+            // People remember a session with tool calls by what it was about, and not by one of its turns.
             (10.0, self.aboutness),
             // Unless they remember one turn's words.
             (12.0, self.whole_query),
@@ -81,17 +85,18 @@ impl Signals {
     }
 }
 
-/// From the highest and the mean cosine of a session's key passages. The mean keeps a long session from winning by
-/// its length. It is about 0 for a session that was meant, so that chats, which have no such passages, compete fairly.
+/// How much a session is about the query, from the highest and the mean cosine of its key passages. The mean
+/// keeps a long session from winning by its length. It is about 0 for a session that was meant, so that
+/// chats, which have no such passages, compete fairly.
 pub fn aboutness(highest: f32, mean: f32) -> f32 {
     (highest - 0.42) + 2.0 * (mean - 0.26)
 }
 
-/// The mean is about this share of the highest.
+/// The mean cosine of a session's key passages is about this share of the highest.
 pub const MEAN_OF_HIGHEST: f32 = 0.6;
 
-/// Added for each phrase that a turn has, with ten times the query's worth: more than the signals
-/// can add up to.
+/// The bonus for each phrase that a turn has. With ten times the query's weight added, it is more than the
+/// signals can add up to.
 pub const EXACT_MATCH: f32 = 100.0;
 
 /// BM25's usual saturation: the first mention of a word counts most.
@@ -101,37 +106,39 @@ pub const K1: f32 = 1.2;
 pub const TURN_LENGTH: f32 = 0.5;
 pub const NODE_LENGTH: f32 = 0.75;
 pub const SESSION_LENGTH: f32 = 0.75;
-/// Turns on each side: an exchange, and a stretch of talk.
+/// How many turns on each side count for `near_words` and `passage_words`: an exchange, and a stretch of
+/// talk.
 pub const NEAR_TURNS: u32 = 2;
 pub const PASSAGE_TURNS: u32 = 5;
-/// Two stop words may stand between the words of a pair.
+/// How many positions apart the words of a pair may be: two stop words may stand between them.
 pub const PAIR_DISTANCE: u32 = 3;
-/// Among few turns every word has a low idf. Below this sum of them, a turn's length and manner
-/// count for less too, or they would drown its words.
+/// Below this sum of term weights, a turn's length and style count for less. Among few turns every word has a
+/// low idf, and those signals would drown the words.
 pub const FULL_QUERY_WEIGHT: f32 = 4.0;
 /// Beyond this many terms, length is logs and code, and promises no more.
 pub const FULL_TURN: u32 = 60;
-/// A speaker named by only a part of the name may not be meant at all.
+/// The confidence in a speaker named by only a part of the name, who may not be meant at all.
 pub const PART_OF_A_NAME: f32 = 0.5;
-/// A speaker's name in a text is mostly someone else addressing them.
+/// The weight of a speaker's name as a term. In a text it is mostly someone else addressing them.
 pub const NAME_AS_WORD: f32 = 0.2;
 /// Unrelated texts seldom reach this cosine, so above it meaning alone makes a hit.
 pub const MIN_RELATED_COSINE: f32 = 0.27;
-/// The best items by a rough score are scored in full. Two thirds as many results lead every answer.
+/// How many of the best items by a rough score are scored in full. Two thirds as many results lead every
+/// answer.
 pub const SHORTLIST: usize = 24;
 /// The rough score knows nothing of turns' vectors, so with vectors it must leave more in.
 pub const SHORTLIST_WITH_VECTORS: usize = 48;
-/// For the results after those: half as many again as the largest `top_k`.
+/// The shortlist for the results after those: half as many again as the largest `top_k`.
 pub const LONG_LIST: usize = 150;
 
-/// A result is weak if the passage around its best turn has less of the query's worth than this,
-/// and its cosine is lower than the other.
+/// A result is weak if the passage around its best turn has less of the query's weight than this, and its
+/// cosine is lower than the other.
 pub const GOOD_SHARE: f32 = 0.45;
 pub const GOOD_COSINE: f32 = 0.5;
-/// A session of work is weak unless its best turn alone has this much, or it [`is_about`] the query.
+/// A session with tool calls is weak unless its best turn alone has this much, or it [`is_about`] the query.
 pub const GOOD_SHARE_OF_ONE_TURN: f32 = 0.8;
 
-/// `words` is the session's score for words, as a share of the query's worth.
+/// Whether a session is about the query. `words` is its score for words, as a share of the query's weight.
 pub fn is_about(aboutness: f32, words: f32) -> bool {
     aboutness + 1.33 * words >= 0.24
 }
@@ -142,6 +149,7 @@ pub const JUDGED_ITEMS: usize = 3;
 /// From this closeness on, a query that names only a date finds a session.
 pub const NEAR_A_DATE: f32 = 0.25;
 
+/// The signal for a turn's length, which is `terms`.
 pub fn length(terms: u32) -> f32 {
     (1.0 + terms.min(FULL_TURN) as f32).ln()
 }
@@ -155,6 +163,7 @@ pub fn of_voice(voice: Voice) -> f32 {
     }
 }
 
+/// The boost of a query term, which multiplies its idf.
 pub fn of_term(term: &QueryTerm) -> f32 {
     // The pieces of a symbol find it when it is half remembered, but the whole must win.
     let of_kind = if term.kind == Kind::Part { 0.5 } else { 1.0 };
@@ -169,7 +178,7 @@ pub fn idf(doc_freq: usize, all: usize) -> f32 {
     (1.0 + (all as f32 - doc_freq + 0.5) / (doc_freq + 0.5)).ln()
 }
 
-/// `count` is already divided by the length factor of its text.
+/// BM25's saturation of a term frequency. `count` is already divided by the length factor of its text.
 pub fn saturate(count: f32) -> f32 {
     count * (K1 + 1.0) / (count + K1)
 }

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::{matches::Match, weights::saturate};
 
+/// The BM25 score of a sliding window of `reach` turns on each side of a position.
 pub(super) struct SlidingBm25<'a> {
     term_weights: &'a [f32],
-    /// In the order of their turns.
+    /// The item's matches, in the order of their turns.
     matches: &'a [Match],
     reach: u32,
     counts: Vec<f32>,

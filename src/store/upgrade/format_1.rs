@@ -24,6 +24,7 @@ pub(super) async fn clean_file(store: &Store) -> Result<()> {
     Ok(())
 }
 
+/// Gives a rollback's notice the part that takes one turn back, and says whether it lacked that.
 pub(super) fn mark_rollback(turn: &mut Turn) -> bool {
     let is_unmarked = turn.role == Role::System && turn.text == ROLLED_BACK && turn.takes_back().is_none();
     if is_unmarked {
@@ -63,7 +64,8 @@ pub(super) async fn upgrade_run(edit: &mut Edit<'_>) -> Result<()> {
     Ok(())
 }
 
-/// For the first `count` steps. At `n` it gives the lineage of a cut before step `n`.
+/// Stores the first `count` steps under their lineage. Entry `n` of the result is the lineage of a cut before
+/// step `n`.
 async fn store_under_lineage(edit: &mut Edit<'_>, count: usize) -> Result<Vec<Digest>> {
     let mut lineages = vec![Digest::default()];
     for (position, key) in edit.turn_keys(0..count).await?.into_iter().enumerate() {

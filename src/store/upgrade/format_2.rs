@@ -24,7 +24,7 @@ pub(super) fn reparse(stored: &Turn) -> Option<Turn> {
     Some(Message { timestamp: stored.timestamp, ..message }.into_turn())
 }
 
-/// A Bedrock block is named by its one key, and a Vercel part by its `type`.
+/// Whether `line` is such a part. A Bedrock block is named by its one key, and a Vercel part by its `type`.
 fn is_part(line: &str) -> bool {
     const BEDROCK: [&str; 7] =
         ["toolUse", "toolResult", "image", "document", "video", "reasoningContent", "cachePoint"];

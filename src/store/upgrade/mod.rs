@@ -1,4 +1,4 @@
-//! Bringing what older releases stored up to date, beyond what the SQL migrations can do.
+//! Format upgrades: bringing what older releases stored up to date, beyond what the SQL migrations can do.
 //!
 //! Nothing outside this folder knows an old format. No step changes a turn's text or an item's age.
 //! Each step can be run twice, and each item is upgraded in one transaction, so an upgrade that is
@@ -18,11 +18,11 @@ use crate::{
     text::Redactor,
 };
 
-/// What this release writes.
+/// The format that this release writes.
 const FORMAT: u32 = 4;
 /// `upgrades.next_item` once all are done.
 const FINISHED: i64 = i64::MAX;
-/// On SQLite these share a transaction and its fsync.
+/// How many items are upgraded concurrently. On SQLite they share a transaction and its fsync.
 const ITEMS_AT_ONCE: usize = 8;
 
 impl Store {
