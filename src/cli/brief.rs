@@ -14,11 +14,11 @@ use super::{
 
 #[derive(Args, Debug)]
 pub struct Brief {
-    /// Instead of recent sessions: this one as a compaction would tell it
+    /// Summarize this one session, as a compaction would, instead of the recent sessions
     #[arg(conflicts_with_all = ["project", "since"])]
     session: Option<String>,
 
-    /// Only this repository: its name, or a path in it such as .
+    /// Only sessions in this repository: its name, or a path in it such as .
     #[arg(long, value_name = "PATH|NAME", value_parser = Project::parse)]
     project: Option<Project>,
 
@@ -26,11 +26,11 @@ pub struct Brief {
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
 
-    /// Its greatest length
+    /// Maximum length of the output, in tokens
     #[arg(long, default_value = "1000", value_name = "N")]
     max_tokens: usize,
 
-    /// Print the answer of /briefing
+    /// Print the JSON response of /briefing
     #[arg(long)]
     json: bool,
 

@@ -28,7 +28,9 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Args, Clone, Debug)]
 pub struct Connection {
-    /// Where the service runs [default: the one on the data folder, else one at 127.0.0.1:8080 unless a folder or database is given, else none is needed]
+    /// URL of the service to use [default: a local one if it is running, or else the data folder]
+    ///
+    /// `recap --help` says how a command finds a local service.
     #[arg(long, env = "RECAP_URL", hide_env_values = true)]
     pub(super) url: Option<Url>,
 

@@ -20,15 +20,15 @@ const MAX_NAMED: usize = 10;
 #[derive(Args, Debug)]
 #[command(group = ArgGroup::new("which").args(["sessions", "project", "all"]).required(true))]
 pub struct Delete {
-    /// Sessions' ids, or their beginnings. Their subagents go too
+    /// Session ids, or unique prefixes of them. Their subagents are deleted too
     #[arg(value_name = "SESSION")]
     sessions: Vec<String>,
 
-    /// All sessions of this repository: its name, or a path in it such as .
+    /// Delete all sessions in this repository: its name, or a path in it such as .
     #[arg(long, value_name = "PATH|NAME", value_parser = Project::parse)]
     project: Option<Project>,
 
-    /// All that you have stored
+    /// Delete everything that you have stored
     #[arg(long)]
     all: bool,
 

@@ -7,7 +7,7 @@ use super::client::{Client, Connection, Needs};
 
 #[derive(Args, Debug)]
 pub struct Export {
-    /// Changes nothing: an export is JSON Lines anyway
+    /// Has no effect, since an export is always JSON Lines
     #[arg(long)]
     json: bool,
 

@@ -11,11 +11,29 @@ use crate::{
 
 #[derive(Args, Debug)]
 pub(super) struct Filter {
-    /// Only this repository: its name, or a path in it such as .
+    /// Only sessions in this repository: its name, or a path in it such as .
+    ///
+    /// A name selects every repository with that name. A path selects the repository that contains it.
+    /// Outside git, a path selects the nearest folder at or above it that has sessions, but not your home
+    /// folder.
+    ///
+    /// A session belongs to the repository that it ran in. `metadata.repository` is that repository's path,
+    /// and `metadata.project` is its name. For a git repository or any of its worktrees, the path is that of
+    /// the main worktree, with symbolic links resolved, or of the repository itself if it is bare. A
+    /// submodule is a separate repository. A repository at or above a home folder does not include the
+    /// folders under it. A session outside git belongs to the folder that it ran in.
+    ///
+    /// A worktree that has been removed, or is on another machine, belongs to REPO if its path is under
+    /// REPO/.worktrees, REPO/.claude/worktrees or REPO.worktrees. A worktree anywhere else, such as Codex's,
+    /// can be traced to its repository only while it exists. The hooks import such sessions in time, but one
+    /// that is first imported after the removal can be found only by name.
     #[arg(long, value_name = "PATH|NAME", value_parser = Project::parse)]
     project: Option<Project>,
 
     /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, monday, "last week"
+    ///
+    /// Days such as yesterday, monday and "5 March" are in your local time zone. A date such as 2026-03-05 is
+    /// in UTC.
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
 
@@ -23,11 +41,14 @@ pub(super) struct Filter {
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
 
-    /// Only sessions that changed a path ending so
+    /// Only sessions that changed this file
+    ///
+    /// Give a file's name or path, a folder, an extension such as .rs, or a pattern such as 'cmd/**/*.go'.
+    /// Case is ignored.
     #[arg(long, value_name = "PATH")]
     file: Option<String>,
 
-    /// Only sessions with this value, such as source=codex; repeat it for several
+    /// Only sessions with this metadata, such as source=codex; can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     metadata: Vec<(String, String)>,
 }

@@ -21,29 +21,29 @@ pub struct Key {
 
 #[derive(Subcommand, Debug)]
 enum Action {
-    /// Make a key and print it, once. From then on the server needs keys
+    /// Create a key and print it once. From then on, the service requires keys
     Create {
         /// The tenant that the key acts for
         #[arg(long, required_unless_present = "all_tenants")]
         tenant: Option<TenantId>,
 
-        /// The user that it acts for [default: any, named by the X-User-Id header]
+        /// The user that the key acts for [default: any user, named by the X-User-Id header]
         #[arg(long)]
         user: Option<UserId>,
 
-        /// Act for any tenant and user, named by both headers
+        /// Let the key act for any tenant and user, named by the X-Tenant-Id and X-User-Id headers
         #[arg(long, conflicts_with_all = ["tenant", "user"])]
         all_tenants: bool,
 
-        /// Only search and read: neither write nor summarize
+        /// Let the key search and read, but not write or summarize
         #[arg(long)]
         read_only: bool,
     },
     /// Show each key's id and what it allows
     List,
-    /// Refuse a key, within a second
+    /// Revoke a key. The service refuses it within a second
     Revoke {
-        /// As `recap key list` shows it
+        /// The key's id, from `recap key list`
         id: String,
     },
 }

@@ -20,18 +20,18 @@ const TITLE_COLUMNS: usize = 64;
 
 #[derive(Args, Debug)]
 pub struct List {
-    /// How many sessions, at most 1000
+    /// Number of sessions to print, at most 1000
     #[arg(short = 'n', long, default_value = "30", value_name = "N")]
     limit: usize,
 
     #[command(flatten)]
     filter: ListFilter,
 
-    /// Give each subagent a line of its own
+    /// List each subagent on its own line
     #[arg(long)]
     subagents: bool,
 
-    /// Print the answer of /sessions
+    /// Print the JSON response of /sessions
     #[arg(long)]
     json: bool,
 

@@ -12,14 +12,14 @@ use super::{
 
 #[derive(Args, Debug)]
 pub struct Report {
-    /// How many sessions to tell of, at most 1000. The total cost covers all
+    /// Number of sessions to describe, at most 1000. The total cost covers all sessions [default: 200]
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
 
     #[command(flatten)]
     filter: ListFilter,
 
-    /// Print the answer of /report
+    /// Print the JSON response of /report
     #[arg(long)]
     json: bool,
 

@@ -33,10 +33,10 @@ const HAND_OVER_TOKENS: &str = "2000";
 
 #[derive(Args, Debug)]
 pub struct Resume {
-    /// A session's id, or its beginning
+    /// A session's id, or a unique prefix of it
     session: String,
 
-    /// Carry on in a new session of this agent, from a summary
+    /// Continue in a new session of this agent, from a summary of up to 2,000 tokens
     #[arg(long = "in", value_name = "AGENT", ignore_case = true)]
     agent: Option<Agent>,
 

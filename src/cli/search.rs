@@ -23,26 +23,26 @@ pub struct Search {
     #[arg(required = true)]
     query: Vec<String>,
 
-    /// How many sessions
+    /// Number of sessions to print
     #[arg(short = 'n', long, default_value = "5", value_name = "N")]
     top_k: usize,
 
-    /// How many turns of each
+    /// Number of turns to print for each session
     #[arg(long, default_value = "3", value_name = "N")]
     turns: usize,
 
-    /// Whether words count, meaning, or both
+    /// Match by words (keyword), by meaning (semantic) or by both (hybrid)
     #[arg(long, default_value = "hybrid", value_parser = ["hybrid", "keyword", "semantic"])]
     method: String,
 
     #[command(flatten)]
     filter: Filter,
 
-    /// Only conversation_session, rolling_summary or trajectory
+    /// Search only sessions (conversation_session), memories (rolling_summary) or runs (trajectory)
     #[arg(long, value_name = "NAMESPACE")]
     scope: Option<String>,
 
-    /// Print the answer of /summary_search
+    /// Print the JSON response of /summary_search
     #[arg(long)]
     json: bool,
 

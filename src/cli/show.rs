@@ -22,23 +22,24 @@ const TOPIC_CHARS: usize = 1500;
 
 #[derive(Args, Debug)]
 pub struct Show {
-    /// A session's id or its beginning, or a node's id such as conversation_session:s1~n3
+    /// A session's id or a unique prefix of it, or a node's id such as conversation_session:s1~n3
     #[arg(value_name = "NODE_OR_SESSION")]
     id: String,
 
-    /// Print this turn and those around it, whole
+    /// Print this turn and the turns around it, in full
     #[arg(long, value_name = "N")]
     turn: Option<u64>,
 
-    /// How many turns on each side of --turn
+    /// Number of turns to print on each side of --turn
     #[arg(long, value_name = "N", default_value = "2", requires = "turn")]
     span: u64,
 
-    /// Print the whole session as Markdown
+    /// Print the whole session as Markdown, with tool calls folded
     #[arg(long, conflicts_with_all = ["turn", "json"])]
     markdown: bool,
 
-    /// Print the answer of /drill_tree and a session's card and facts, or with --turn that of /session_expand
+    /// Print the JSON response of /drill_tree with the session's card and facts, or with --turn that of
+    /// /session_expand
     #[arg(long)]
     json: bool,
 

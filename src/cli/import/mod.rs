@@ -32,7 +32,78 @@ use crate::{
 
 #[derive(Args, Debug)]
 pub struct Import {
-    /// Transcript files, or folders to search for them [default: those of Claude Code, Codex, Gemini CLI, Cursor, Copilot CLI, opencode, pi and Qwen Code]
+    /// Log files, or folders to search for them [default: those of Claude Code, Codex, Gemini CLI, Cursor,
+    /// Copilot CLI, opencode, pi and Qwen Code]
+    ///
+    /// In a folder, recap reads .json, .jsonl, .ndjson and .traj files (also compressed as .zst), .zip files
+    /// and opencode*.db. It follows symbolic links, except to a parent folder, and reads each file once. The
+    /// format is detected from the content. Byte-order marks, CRLF and UTF-16 with a byte-order mark are
+    /// accepted.
+    ///
+    /// Each format is listed below with its `metadata.source`, its default location and the variables that
+    /// move that location.
+    ///
+    /// Claude Code (claude-code; ~/.claude/projects; CLAUDE_CONFIG_DIR): Lines are read in file order. A
+    /// subagent becomes the session agent-ID. A large output is read from tool-results/ beside the log; if
+    /// that file is missing, the preview is kept. The title is the log's custom-title, or else its ai-title,
+    /// or else a summary line that refers to the same file.
+    ///
+    /// Codex (codex; ~/.codex/sessions and archived_sessions; CODEX_HOME): The response items are read. The
+    /// commands and patches that a script ran are added to its result, in `<script_events>`. A fork keeps its
+    /// own id, and a subagent keeps only its own lines. The files of a reverted thread form one session. The
+    /// title comes from session_index.jsonl.
+    ///
+    /// Copilot CLI (copilot-cli; ~/.copilot/session-state; COPILOT_HOME): Messages, calls and results are
+    /// read. A subagent becomes the session SESSION-agent-ID, and is held in memory until the end of the
+    /// file.
+    ///
+    /// Cursor (cursor; ~/.cursor/projects/*/agent-transcripts): Messages and calls are read; Cursor logs no
+    /// results. Its `[REDACTED]` marker for hidden thinking is left out. The project is Cursor's name for the
+    /// folder, such as home-ann-shop.
+    ///
+    /// Gemini CLI (gemini-cli; ~/.gemini/tmp/*/chats, and the same under ~/.cache; GEMINI_CLI_HOME): The last
+    /// version of each message is kept. Messages that a compression writes again are stored once. The whole
+    /// file is held in memory.
+    ///
+    /// opencode (opencode; ~/.local/share/opencode/opencode*.db; XDG_DATA_HOME, OPENCODE_DB): Messages, calls
+    /// and results are read from the database, or from the output of `opencode export ID`. The database is
+    /// opened read-only and may be in use. After any change, all of it is read again, one message at a time.
+    ///
+    /// pi (pi; ~/.pi/agent/sessions; PI_CODING_AGENT_DIR, PI_CODING_AGENT_SESSION_DIR): The entries of every
+    /// branch are read in file order.
+    ///
+    /// Qwen Code (qwen-code; ~/.qwen/projects/*/chats and subagents; QWEN_RUNTIME_DIR, QWEN_HOME): Lines are
+    /// read in file order. A subagent becomes the session agent-ID.
+    ///
+    /// ChatGPT and Claude.ai exports (chatgpt, claude-ai): Give the zip file, which may be inside another
+    /// zip, or its conversations.json. The branch that the user last saw is read from each conversation.
+    ///
+    /// ATIF (atif) and SWE-agent .traj (swe-agent): Each step becomes a turn, after the task in a .traj file.
+    /// A subagent that is embedded in an ATIF document becomes a separate session.
+    ///
+    /// Messages (messages): A JSON list or JSON Lines of messages in any format that the API accepts, or one
+    /// or more objects with `turns` or `messages` and an optional `session_id`, `title` and `metadata`.
+    ///
+    /// A recap export: Its items are restored with their summaries and their original source. See `recap
+    /// export --help`.
+    ///
+    /// In every format, only what a person typed becomes a user turn. Text that the agent's program added is
+    /// left out, or becomes a system turn if it reports something, such as an interruption or an API error. A
+    /// compaction summary becomes a turn only if a Claude Code or Codex log begins with it. Reasoning is left
+    /// out. Turns that were rolled back, rewound or left on another branch are kept, and marked with
+    /// `takes_back`. If Copilot CLI, pi or opencode's database records a command's exit code, the result
+    /// starts with "Exit code: N".
+    ///
+    /// A session keeps the id that its log gives it. Without one, the id is the file's name and a digest of
+    /// the file's path. The metadata has `source` and, where known, `cwd`, `repository`, `project`, `branch`,
+    /// `model`, `parent_session_id` and `subagent`. The branch and model are those that the work ended with.
+    /// `origin` identifies the file: if another file has a different conversation with the same id, that
+    /// conversation's id gets a suffix.
+    ///
+    /// Claude Code's titles and recaps, and the agents' readable compaction summaries, are stored as notes
+    /// beside the turns. A session keeps its newest 100 notes, of up to 30,000 characters each. Search
+    /// matches them, and /drill_tree shows them on the session's root at depth `full`. A recap that no work
+    /// has followed becomes the extractive TL;DR.
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -40,15 +111,18 @@ pub struct Import {
     #[arg(long)]
     dry_run: bool,
 
-    /// Make each session equal to its file, removing the stored turns that the file lacks. Reads unchanged files too
+    /// Make each session equal to its file, and remove the stored turns that the file lacks
+    ///
+    /// This also replaces the title, and reads files that have not changed.
     #[arg(long)]
     replace: bool,
 
-    /// Do not bring deleted sessions back, as is the case without a PATH
+    /// Do not bring back deleted sessions, their subagents or expired turns. This is the default without a
+    /// PATH
     #[arg(long)]
     skip_deleted: bool,
 
-    /// What summarizes the new turns
+    /// The engine that summarizes the new turns; `llm` uses the configured model
     #[arg(long, default_value = "extractive")]
     engine: EngineName,
 

@@ -31,15 +31,31 @@ pub struct Setup {
     #[arg(long)]
     dry_run: bool,
 
-    /// Remove what setup has added. Stored sessions stay
+    /// Remove what setup has added, and keep the stored sessions
     #[arg(long, conflicts_with_all = ["model", "summarize_since"])]
     undo: bool,
 
-    /// Have your own `claude` summarize new sessions. Their text goes to your provider, and counts against your plan
+    /// Have your own `claude` summarize new sessions. Their text goes to your provider, and counts against
+    /// your plan
+    ///
+    /// This puts RECAP_LLM_PROVIDER=claude-code in settings.env; remove that line to turn it off. `claude`
+    /// then writes the title, card and topics of each session that a hook has stored, once the session has
+    /// been idle for five minutes. Until then the session has an extractive summary. Secrets are masked
+    /// before the text is sent.
+    ///
+    /// `claude` runs with no tools, hooks, MCP servers, attachments or log. The model is haiku, unless
+    /// RECAP_LLM_MODEL names another. Earlier sessions are sent only if you accept setup's estimate or give
+    /// --summarize-since. New sessions of subagents are not sent.
+    ///
+    /// Summarizing stops for the day at 500,000 tokens, or at RECAP_DAILY_TOKEN_BUDGET. After a failed login,
+    /// or when your plan's limit is reached, it pauses for an hour or until you run `recap setup`. Without a
+    /// running service, a background process does the work and then exits. No hook waits for it.
+    ///
+    /// This is tested with an API key and a mock provider, but not with a subscription login.
     #[arg(long)]
     model: bool,
 
-    /// The same, and also for the sessions since this time: 2026-03-01, 7d, yesterday
+    /// Like --model, and also summarize the sessions since this time: 2026-03-01, 7d, yesterday
     #[arg(long, value_name = "TIME")]
     summarize_since: Option<String>,
 

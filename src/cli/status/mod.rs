@@ -28,7 +28,7 @@ use crate::{
 
 #[derive(Args, Debug)]
 pub struct Status {
-    /// Print it as JSON
+    /// Print the status as JSON
     #[arg(long)]
     json: bool,
 
