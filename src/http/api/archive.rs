@@ -35,9 +35,10 @@ pub(super) fn routes() -> Router {
         .routes(routes!(list_imported_files, remember_imported_files))
 }
 
-/// All the owner's data
+/// Export all of the owner's data
 ///
-/// JSON Lines, which `recap import` reads back. The last line is `{"end": …}`; without it the export was cut short.
+/// Returns the sessions, summaries, memories, runs and audit rows as JSON Lines, which `recap import` reads
+/// back. The last line is `{"end": …}`; an export without that line was cut short.
 #[utoipa::path(get, path = "/export", tag = "Operations",
     responses((status = 200, description = "A record a line", body = String, content_type = "application/x-ndjson")))]
 async fn export(State(app): Shared, identity: Identity) -> Result<impl IntoResponse> {
@@ -55,9 +56,10 @@ struct ImportRecord {
     record: Record,
 }
 
-/// Store one record of an export
+/// Restore one record of an export
 ///
-/// `recap import` sends them in order. A repeat changes nothing, and an item that has other turns here is a 409.
+/// `recap import` sends the records in order. Sending a record again changes nothing. It is a 409 if the item
+/// is already stored with different turns.
 #[utoipa::path(post, path = "/import", tag = "Operations", request_body = ImportRecord,
     responses((status = 204, description = "It is on disk")))]
 async fn import(
@@ -76,9 +78,10 @@ async fn import(
     restorer.restore(&identity.owner, request.record).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-/// Add what a log holds that the session does not
+/// Add a log's new turns to a session
 ///
-/// `recap import` sends a file's turns so. No stored turn is removed, unless `replace` is set.
+/// `recap import` uses this route, and `recap import --help` says which turns count as new. No stored turn is
+/// removed unless `replace` is set.
 #[utoipa::path(post, path = "/sessions/{id}/import", tag = "Operations", request_body = LogPart,
     responses((status = 200, description = "The turns are on disk", body = Imported)))]
 async fn import_log(
@@ -98,9 +101,9 @@ struct RedactRequest {
     dry_run: Option<bool>,
 }
 
-/// Mask the secrets in what is already stored
+/// Mask secrets in data that is already stored
 ///
-/// Applies today's rules to all the owner's turns and summaries. It cannot be undone.
+/// Applies the current redaction rules to all of the owner's turns and summaries. This cannot be undone.
 #[utoipa::path(post, path = "/redact", tag = "Operations", request_body = RedactRequest,
     responses((status = 200, description = "What was masked, or would be", body = Redacted)))]
 async fn redact(
@@ -115,7 +118,7 @@ async fn redact(
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"files": {"5f0c2d9e8b7a4c315f0c2d9e8b7a4c31": {"bytes": 2048, "modified": "2026-03-01T09:30:00Z"}}}))]
 pub struct ImportedFiles {
-    /// By 32 hexadecimal digits that stand for the file.
+    /// The files, each under a key of 32 hexadecimal digits that identifies it.
     pub files: HashMap<String, KnownFile>,
 }
 
@@ -128,7 +131,7 @@ impl ImportedFiles {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct FileKeys {
-    /// Only the files with these keys, separated by commas. Only then do they come with their bookmarks.
+    /// Only the files with these keys, separated by commas. Bookmarks are included only if you give keys.
     keys: Option<String>,
 }
 
@@ -155,7 +158,7 @@ async fn list_imported_files(
     Ok(Json(ImportedFiles { files }))
 }
 
-/// Add up to 1,000 files to that list
+/// Record up to 1,000 files as imported
 #[utoipa::path(post, path = "/import/files", tag = "Operations", request_body = ImportedFiles,
     responses((status = 204, description = "They are on disk")))]
 async fn remember_imported_files(

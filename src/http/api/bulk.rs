@@ -35,7 +35,13 @@ summarizing_request! {
 
 /// Summarize web pages that the caller has fetched
 ///
-/// A result is cached per owner, URL and content. It is neither searchable nor drillable.
+/// recap never fetches a URL. Each page gets a summary, entities and key claims, or its own error. Results
+/// are cached in memory by owner, URL and content for `RECAP_PAGE_TTL`. They cannot be searched, or read with
+/// `/drill_tree`.
+///
+/// A page's `html` is refused if it has over 100,000 elements, an element with over 500 attributes, nesting
+/// deeper than 512, or tags whose depths add up to over 5 million. Send `text` for such a page. The
+/// extractive engine reads at most the first 1.5 million characters of a page.
 #[utoipa::path(post, path = "/pages/summarize", tag = "Pages", request_body = PagesRequest,
     responses((status = 200, description = "A summary or an error for each page", body = PageResults)))]
 async fn summarize_pages(
@@ -57,7 +63,7 @@ struct BriefingRequest {
     metadata: Option<Metadata>,
     /// A session to leave out, such as the one that is being briefed.
     exclude: Option<SessionId>,
-    /// Instead of recent sessions: this one as a compaction would tell it.
+    /// Summarize this one session, as a compaction would, instead of the recent sessions.
     session_id: Option<SessionId>,
     /// Default 1000.
     max_tokens: Option<Tokens>,
@@ -69,9 +75,10 @@ struct Briefing {
     text: String,
 }
 
-/// Recent sessions in a few lines each, for an agent's opening context
+/// Describe recent sessions, as opening context for an agent
 ///
-/// `metadata.KEY=VALUE` keeps the sessions with that value.
+/// Gives each session's id and title, what the agent last reported, and what was left open. Subagents are
+/// left out. `metadata.KEY=VALUE` selects the sessions with that value.
 #[utoipa::path(get, path = "/briefing", tag = "Sessions", params(BriefingRequest),
     responses((status = 200, description = "Newest first, within `max_tokens`", body = Briefing)))]
 async fn briefing(
@@ -105,6 +112,10 @@ struct ResummarizeRequest {
 }
 
 /// Queue the sessions that another engine, model or prompt summarized
+///
+/// Changing the engine, model or prompt does not summarize old sessions again, and so spends nothing until
+/// you call this route. Use `dry_run` to estimate the tokens first. Extractive summaries are updated
+/// automatically when that engine has a new version.
 #[utoipa::path(post, path = "/resummarize", tag = "Sessions", request_body = Option<ResummarizeRequest>,
     responses((status = 200, description = "What is queued", body = Backlog)))]
 async fn resummarize(

@@ -34,23 +34,27 @@ macro_rules! filtering_request {
             #[param(ignore)]
             #[param(value_type = Option<String>)]
             metadata: Option<Metadata>,
-            /// Sessions that changed such a file: its name, a folder, an extension, or a pattern such as `src/**/*.go`.
+            /// Sessions that changed a matching file. Give a name, a folder, an extension such as `.rs`, or a
+            /// pattern such as `src/**/*.go`.
             #[param(value_type = Option<String>)]
             file: Option<FilePattern>,
-            /// Some of `answered`, `asked`, `interrupted`, `failed`, `open` and `handed_over`, separated by commas.
+            /// Sessions that ended in one of these states, separated by commas: `answered`, `asked`,
+            /// `interrupted`, `failed`, `open`, `handed_over`.
             #[param(value_type = Option<String>)]
             ending: Option<EndStates>,
             /// Sessions with an action by this tool.
             action: Option<String>,
             /// Sessions with, or without, a call that failed.
             has_errors: Option<bool>,
-            /// Sessions with a call that failed so: the `key` of a group by `error`.
+            /// Sessions with this error. Give the `key` of a group from `/overview?group_by=error`.
             error: Option<String>,
             /// Sessions with a call of this tool that failed.
             failed_tool: Option<String>,
             /// `false` leaves out the subagents whose parent is stored.
             subagents: Option<bool>,
-            /// Cover every user of the tenant. It needs a key that names no user, or a server without keys.
+            /// Cover every user of the tenant, and add `user_id` to each result. This needs a key that names
+            /// no user, or a server without keys. It is a 403 with `RECAP_TRUST_HEADERS` and in recall tools.
+            /// `X-User-Id` is still required.
             all_users: Option<bool>,
             $($fields)*
         }
@@ -92,7 +96,9 @@ pub(super) struct SessionList {
 
 /// List sessions, newest conversation first
 ///
-/// `metadata.KEY=VALUE` keeps the sessions with that value.
+/// `metadata.KEY=VALUE` selects the sessions with that value. The names of projects, files and tools match in
+/// any letter case. Filters on facts cover the whole session, not only the newest 200 entries that its
+/// summary lists. `GET /sessions/{id}` describes `spend`.
 #[utoipa::path(get, path = "/sessions", tag = "Sessions", params(ListSessions),
     responses((status = 200, description = "One page", body = SessionList)))]
 pub(super) async fn list_sessions(
@@ -121,8 +127,21 @@ struct Overview {
 
 /// Count sessions by day, user, action, error, theme or a metadata value
 ///
-/// It takes the list's filters. A session counts once for each tool that it acted with, and once for each
-/// cause of its failed calls: a tool and its message, without ids, dates and amounts.
+/// Takes the same filters as `GET /sessions`. The group with a null `key` has the sessions that are in no
+/// other group.
+///
+/// - `action` groups by each tool that a session used to change something, so a session can be in several
+///   groups. `failed_calls` and `failed_sessions` count that tool's own failures.
+/// - `error` groups by each cause of a failed call: its `tool`, and its `message` with `…` in place of ids,
+///   numbers, dates, paths and quotations. `GET /sessions?error=KEY` lists a group's sessions. `trend`
+///   compares the last days, up to seven, with the same number of days before them.
+/// - `theme` groups sessions that have a summary by what was requested and done. `key` is a phrase from the
+///   requests, and `session_ids` lists the sessions. With `all_users`, `user_ids` gives their users.
+///
+/// Themes need no model. At most 24 are found among all of the owner's sessions, and the filters then narrow
+/// them. Capitalized words, such as names and places, are ignored. A new session joins the nearest theme. The
+/// themes are computed again when a tenth of the sessions are new, when a session is deleted, and after an
+/// hour. Their keys can therefore change, and can differ between replicas.
 #[utoipa::path(get, path = "/overview", tag = "Sessions", params(OverviewRequest),
     responses((status = 200, description = "Every group, largest first", body = Overview)))]
 async fn overview(
@@ -137,7 +156,7 @@ async fn overview(
 
 filtering_request! {
     struct ReportRequest {
-        /// How many sessions it tells of: default 200, at most 1000. The total covers all.
+        /// How many sessions to describe. Default 200, at most 1000. The total cost covers all sessions.
         limit: Option<usize>,
     }
 }
@@ -148,10 +167,11 @@ pub(super) struct WorkReport {
     pub text: String,
 }
 
-/// A period's work by repository, with its cost
+/// Report a period's work by repository, with its cost
 ///
-/// It takes the list's filters, and by default the last seven days. Subagents count within their parents, and a
-/// session that spans an edge of the period gives only the work within it. No model is called.
+/// Takes the same filters as `GET /sessions`, and covers the last seven days by default. Subagents count as
+/// part of their parent session. If a session extends beyond the period, only the work inside the period is
+/// reported. No model is called.
 #[utoipa::path(get, path = "/report", tag = "Sessions", params(ReportRequest),
     responses((status = 200, description = "The report", body = WorkReport)))]
 pub(super) async fn report(

@@ -8,13 +8,29 @@ macro_rules! summarizing_request {
         $(#[$meta])*
         struct $name {
             $($fields)*
-            /// Default: `llm` where a model is configured, or else `extractive`.
+            /// The engine that writes the summary. Default: `llm` if a model is configured, or else
+            /// `extractive`.
+            ///
+            /// In the response, `provenance` names the engine with its `engine_version`, or its `model` and
+            /// `prompt_version`. `grounding` lists the identifiers and quotations that the summary has and
+            /// its source lacks. A model that invents one gets one more call to correct it. Amounts and dates
+            /// are not checked, since a model may rightly calculate or reformat them.
             engine: Option<crate::model::EngineName>,
-            /// Default: the newest.
+            /// The prompts for the `llm` engine. Default `v3`. All versions tell the model to treat the
+            /// transcript as data.
+            ///
+            /// - `v1` shows the model the turns as they are stored.
+            /// - `v2` shows what was said, one line for each call with its outcome, and the facts. A
+            ///   command's output is cut to 600 characters, and looked-up data and pasted text to 2,000.
+            ///   Files that were read, and text that the agent's program added, are left out.
+            /// - `v3` adds the session's main requests and answers, which the card must cite.
+            ///
+            /// A compaction continues from one that other prompts wrote, unless the request names a version.
             prompt_version: Option<String>,
-            /// What the summary should favour.
+            /// What the summary should concentrate on, in at most 8 KiB. The extractive engine prefers the
+            /// sentences that match it.
             focus: Option<String>,
-            /// Default: the conversation's own. For the `llm` engine only.
+            /// The language of the summary, for the `llm` engine only. Default: that of the conversation.
             language: Option<String>,
         }
 

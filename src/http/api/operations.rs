@@ -50,6 +50,8 @@ async fn healthz() -> Json<Alive> {
 }
 
 /// Whether the database takes writes, and the server is not shutting down
+///
+/// Makes a small write, at most once a second. The response is 503 while that write fails or takes over 5 s.
 #[utoipa::path(get, path = "/readyz", tag = "Health", responses((status = 200, description = "It is ready", body = Alive)))]
 async fn readyz(State(app): Shared) -> Result<Json<Alive>> {
     if app.stopping.is_cancelled() {
@@ -58,7 +60,20 @@ async fn readyz(State(app): Shared) -> Result<Json<Alive>> {
     app.store.ping().await.map(|()| Json(Alive { status: "ok" }))
 }
 
-/// This process's figures, for Prometheus
+/// This process's metrics, for Prometheus
+///
+/// No label names a tenant, user or session. Every name starts with `recap_`.
+///
+/// - `http_requests_total` has the labels `route`, `method` and `status`, and `http_request_duration_seconds`
+///   has `route`.
+/// - `llm_calls_total` has `purpose` and `outcome`, and `llm_call_duration_seconds` has `purpose`.
+/// - `llm_tokens_total` has `purpose` and `direction`.
+/// - `proxy_skipped_total` has `reason`, with the values of the `X-Recap-Skipped` header.
+/// - `proxy_events_total` has `event`: `overflow`, `truncated`, `tight_budget`, `side_request` or
+///   `unrecorded`.
+/// - `jobs` has `lane` and `state`, and counts the jobs of all replicas.
+/// - `index_lag_seconds` is the age of this process's oldest write that background indexing has not reached.
+///   A search still finds that write.
 #[utoipa::path(get, path = "/metrics", tag = "Health",
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
 async fn metrics(State(app): Shared) -> impl IntoResponse {
@@ -68,7 +83,11 @@ async fn metrics(State(app): Shared) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }
 
-/// What the owner has stored, and what is still to do
+/// What the owner has stored, and what work is waiting
+///
+/// `outages` lists each model whose provider is failing every call. An entry stays until a call succeeds or
+/// the process restarts. The message of a provider's 5xx error may quote a prompt, so only the owner who made
+/// that call sees it.
 #[utoipa::path(get, path = "/status", tag = "Operations", responses((status = 200, description = "The counts", body = OwnerStatus)))]
 async fn status(State(app): Shared, Identity { owner, .. }: Identity) -> Result<Json<OwnerStatus>> {
     app.status(&(&owner).into()).await.map(Json)
@@ -90,6 +109,10 @@ struct JobList {
 }
 
 /// The owner's background jobs, oldest first
+///
+/// A job that fails three times stays in the list as `failed`, until you retry it or its session changes. An
+/// outage, a bad key or a spent budget does not count as an attempt. Model jobs pause instead, and `GET
+/// /status` gives the reason in `paused` and `outages`.
 #[utoipa::path(get, path = "/jobs", tag = "Operations", params(Paging), responses((status = 200, description = "One page", body = JobList)))]
 async fn list_jobs(
     State(app): Shared,
@@ -141,7 +164,9 @@ struct AuditList {
     next_cursor: Option<String>,
 }
 
-/// The owner's model calls, newest first: a row per attempt, with no content
+/// The owner's model calls, newest first
+///
+/// There is one row for each attempt. Rows contain no conversation text.
 #[utoipa::path(get, path = "/audit", tag = "Operations", params(Paging), responses((status = 200, description = "One page", body = AuditList)))]
 async fn audit(
     State(app): Shared,
@@ -167,6 +192,9 @@ struct Rebuilt {
 }
 
 /// Rebuild the owner's search index from the database
+///
+/// An index that is missing, damaged or out of step with the database is rebuilt automatically. This route
+/// forces a rebuild.
 #[utoipa::path(post, path = "/ir_index", tag = "Operations", request_body = Option<RebuildIndex>,
     responses((status = 200, description = "The index is whole", body = Rebuilt)))]
 async fn rebuild_index(

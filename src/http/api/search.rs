@@ -40,10 +40,12 @@ macro_rules! search_request {
         #[serde(deny_unknown_fields)]
         $(#[$meta])*
         pub struct $name {
-            /// Any text, at most 8 KiB. A phrase in double quotes ranks first.
+            /// Any text, at most 8 KiB. `/summary_search` describes how a query is matched.
             query: String,
             $($fields)*
-            /// Default `hybrid`, which runs as `keyword` while no embedder is ready.
+            /// Default `hybrid`, which matches words and meaning. While no embedding model is ready, `hybrid`
+            /// runs as `keyword` and says why in `warnings`, and `semantic` is a 503. `semantic` always
+            /// returns the nearest results, however distant.
             method: Option<Method>,
             /// Only what was said at or after this time.
             since: Option<Time>,
@@ -52,7 +54,8 @@ macro_rules! search_request {
             /// Only sessions with these values. In a URL: `metadata.KEY=VALUE`.
             #[schema(value_type = Option<HashMap<String, String>>)]
             metadata: Option<Metadata>,
-            /// Only sessions that changed such a file: a name, a folder, an extension or a pattern with `*`, in any case.
+            /// Only sessions that changed a matching file. Give a name, a folder, an extension or a pattern
+            /// with `*`. Case is ignored.
             #[schema(value_type = Option<String>)]
             file: Option<FilePattern>,
             /// Sessions to leave out, with their memory and runs.
@@ -79,7 +82,8 @@ macro_rules! search_request {
 search_request! {
     #[schema(example = json!({"query": "why did logins time out"}))]
     struct SummarySearch {
-        /// One durable namespace: `conversation_session`, `rolling_summary` or `trajectory`.
+        /// Search only sessions (`conversation_session`), memories (`rolling_summary`) or runs
+        /// (`trajectory`).
         scope: Option<String>,
         /// How many nodes and items. Default 8.
         top_k: Option<usize>,
@@ -89,12 +93,77 @@ search_request! {
         drill_top_k: Option<usize>,
         /// How many turns for each. Default 5.
         drill_per_item_top_k: Option<usize>,
-        /// Cover every user of the tenant. It needs a key that names no user, or a server without keys.
+        /// Cover every user of the tenant, as `GET /sessions` describes. Two users may have the same session
+        /// id, so one list in `drilled` can have hits of both. To read a hit, send its `user_id` as
+        /// `X-User-Id`.
+        ///
+        /// This needs an index of the whole tenant, which takes as much disk and memory as the users' own
+        /// indexes together. The service maintains one in the background for a tenant with several users and
+        /// 20,000 turns, except with `RECAP_TRUST_HEADERS`. For a smaller tenant, the first such search
+        /// builds it.
         all_users: Option<bool>,
     }
 }
 
 /// Find topics, their sessions and the turns in them
+///
+/// The rules below also apply to `/session_search` and `/context_search`.
+///
+/// **Queries.** Any string is valid. Matching ignores case, accents, Arabic and Hebrew vowel marks, Persian
+/// letter forms, English endings and irregular verb forms. Emoji can be searched for, but punctuation cannot.
+///
+/// - If the query is a session's id or title, that session comes first.
+/// - Turns that contain the whole query, in order, come first. Double quotes do the same for a part of the
+///   query.
+/// - A path, flag, hash or symbol matches as a whole and by its parts: `pool.rs`, `--force`, `9fceb02`,
+///   `parseHeader`.
+/// - A word of four letters or more that is neither in the owner's data nor in an English dictionary counts
+///   as a typo. It is replaced by the most common word that starts with it or is one typo away (two, for a
+///   long word), and `corrected` shows the replacement. A rare name or a foreign word may be mistaken for a
+///   typo, unless it is in quotes. Other words that the data lacks are listed in `not_found`.
+/// - Stemming and stop words also apply to Danish, Dutch, Finnish, French, German, Italian, Norwegian,
+///   Portuguese, Russian, Spanish and Swedish. A turn's language is detected from its stop words, so a very
+///   short turn may match only as it is written.
+/// - Chinese, Japanese, Korean, Thai and Lao match by pairs of characters. Korean particles are removed from
+///   the query.
+/// - A speaker's `name` in the query raises that speaker's turns.
+/// - A date in the query raises the turns from that time and shortly after: `7 May 2025`, `in May`,
+///   `2025-05-07`, `yesterday`, `last week`, `3 days ago`. Days are in UTC. Use `since` and `until` to
+///   exclude other turns.
+///
+/// **Filters** apply before the results are cut to `top_k`. A turn without a timestamp is filtered by its
+/// item's times. An item that extends beyond the time range is found by its turns inside the range, and not
+/// by its summaries.
+///
+/// **Hits.** A hit is about 500 characters of one turn. It shows prose if prose matches, a call as its tool
+/// and main argument, and JSON as one line for each value, without escapes or terminal codes. So the text may
+/// differ from the stored turn, and `start_char` is then approximate. A turn that was found by its meaning,
+/// or as the answer to the previous turn, may have no `highlights`.
+///
+/// Of a turn, title or summary over 1.2 MB, only the first and last 600 kB are indexed, and of a name the
+/// first 200 characters. Excerpts, facts and session summaries use the same part. The turn is still stored in
+/// full, and can be read in full.
+///
+/// **Ranking.** What a person or an agent said has full weight, as do changed paths and commit messages.
+/// Calls, their errors and pasted text have a quarter of that weight, and other tool output and instructions
+/// a sixteenth. A word that nobody said in the searched sessions has full weight wherever it occurs.
+///
+/// A turn is scored by its own words, its neighbours, its session, its speaker, its date, its meaning, and
+/// its topic's title, keywords and summary. A session with tool calls is also scored by the average
+/// similarity of the query to its title, TL;DR, requests, answers and commit subjects, so that a long session
+/// does not win by length. A subagent scores lower than its parent would. Summaries only add to a score, so a
+/// word that no summary kept is still found.
+///
+/// A smaller `top_k` returns a prefix of the results for a larger one. The first 16 results come from the 24
+/// items with the best rough score (32 results from 48 items with embeddings). Further results come from the
+/// best 150 items, which takes longer, and their scores are capped so that they never overtake the first
+/// ones.
+///
+/// **`weak`** is true if what you asked for is probably not stored. It is never true for an exact match. A
+/// chat counts as a good match if it is among the first three results, and either has about half of the query
+/// (rare words count most) or is close in meaning. A session with tool calls must be the first result, and
+/// either be about the query or have nearly all of it in one turn. The `semantic` method can judge only by
+/// meaning, and reports `weak` too often.
 #[utoipa::path(method(get, post), path = "/summary_search", tag = "Find, walk, read", request_body = SummarySearch,
     responses((status = 200, description = "Nodes, items and turns, best first", body = Findings)))]
 pub async fn summary_search(
@@ -129,7 +198,7 @@ pub struct DrillTree {
     node_id: String,
     /// Default `index`.
     depth: Option<Depth>,
-    /// Children a page. Default 50, at most 1000.
+    /// Children per page. Default 50, at most 1000.
     limit: Option<usize>,
     cursor: Option<String>,
 }
@@ -143,7 +212,12 @@ pub struct TreeNode {
 
 /// Walk a summary tree
 ///
-/// A namespace lists its items, newest first.
+/// Returns a node and its children. The children of a namespace are its items, newest first. The namespaces
+/// are:
+///
+/// - `conversation_session`, with the items `{session}`, which `/sessions/{id}` writes.
+/// - `rolling_summary`, with the items `{session}/memory`, which `/summarize` and `/compact` write.
+/// - `trajectory`, with the items `{session}/runs/{run}`, which `/trajectory/summarize` writes.
 #[utoipa::path(method(get, post), path = "/drill_tree", tag = "Find, walk, read", request_body = DrillTree,
     responses((status = 200, description = "The node and its children", body = TreeNode)))]
 pub async fn drill_tree(
@@ -159,7 +233,8 @@ pub async fn drill_tree(
 search_request! {
     #[schema(example = json!({"session_id": "s1", "query": "connection pool"}))]
     struct SessionSearch {
-        /// Any durable item's id. That of a session that was only compacted stands for its memory.
+        /// The id of a session, memory or run. The id of a session that was only compacted stands for its
+        /// memory.
         session_id: ItemId,
         /// Default 5.
         top_k: Option<usize>,
@@ -191,14 +266,15 @@ pub async fn session_search(
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"session_id": "s1", "message_index": 1, "span": 2}))]
 pub struct SessionExpand {
-    /// Any durable item's id. That of a session that was only compacted stands for its memory.
+    /// The id of a session, memory or run. The id of a session that was only compacted stands for its memory.
     session_id: ItemId,
     message_index: usize,
     /// Turns on each side. Default 5, at most 1000.
     span: Option<usize>,
     /// Each turn is cut to this many characters; 0 for whole turns. Default 4000.
     max_chars: Option<usize>,
-    /// The named turn is given from this character on. Default 0.
+    /// The character at which the turn `message_index` starts. Default 0. To read a long turn in pages, send
+    /// a hit's `start_char`, and then each response's `next_char`.
     start_char: Option<usize>,
     /// Add each turn's `parts`, as far as its text goes.
     parts: Option<bool>,
@@ -224,14 +300,15 @@ pub async fn session_expand(
 search_request! {
     #[schema(example = json!({"query": "src/db.rs"}))]
     struct ContextSearch {
-        /// One durable namespace: `conversation_session`, `rolling_summary` or `trajectory`.
+        /// Search only sessions (`conversation_session`), memories (`rolling_summary`) or runs
+        /// (`trajectory`).
         scope: Option<String>,
         /// Default 10.
         top_k: Option<usize>,
     }
 }
 
-/// Find turns among all of the owner's
+/// Find turns in all of the owner's sessions, memories and runs
 #[utoipa::path(method(get, post), path = "/context_search", tag = "Find, walk, read", request_body = ContextSearch,
     responses((status = 200, description = "Turns, best first", body = ContextHits)))]
 pub async fn context_search(

@@ -53,11 +53,12 @@ pub(super) fn routes() -> Router {
 struct PutSession {
     #[schema(value_type = Vec<TurnInput>)]
     turns: Vec<Box<RawValue>>,
-    /// Keeps the turns before this index, so that a long session can be replaced in parts. A gap is 409.
+    /// Keeps the turns before this index, so that a long session can be replaced in parts. An index past the
+    /// end is a 409.
     start_index: Option<usize>,
-    /// Kept if absent.
+    /// If absent, the stored title is kept.
     title: Option<String>,
-    /// Kept if absent.
+    /// If absent, the stored metadata is kept. Briefings and `--project PATH` select by its `repository`.
     #[schema(value_type = Option<HashMap<String, String>>)]
     metadata: Option<Metadata>,
     /// The engine that summarizes this change in the background. Default: the server's.
@@ -66,8 +67,13 @@ struct PutSession {
 
 /// Store a session
 ///
-/// Replaces its turns. The same turns change nothing, and more of them are an append. Text that it removes
-/// leaves the summary at once, and the disk as after a delete.
+/// Replaces the session's turns. Sending the same turns changes nothing, and sending them with more at the
+/// end appends those. The session is summarized in the background once it has been idle for
+/// `RECAP_SUMMARIZE_AFTER`.
+///
+/// A request that removes turns also removes the TL;DR and the topics that covered them, until the next
+/// summary, and the notes that were imported from the agent's log. Removed text leaves the disk as it does
+/// after a delete. The session's memory and runs keep their own copies of the turns.
 #[utoipa::path(put, path = "/sessions/{id}", tag = "Sessions", request_body = PutSession,
     responses((status = 200, description = "The session is on disk", body = Written)))]
 async fn put_session(
@@ -87,13 +93,14 @@ async fn put_session(
 struct AppendTurns {
     #[schema(value_type = Vec<TurnInput>)]
     turns: Vec<Box<RawValue>>,
-    /// The index of the first turn sent. It makes a retry harmless; a gap or other content is 409.
+    /// The index of the first turn sent, which makes a retry safe. It is a 409 if this leaves a gap, or if
+    /// different turns are stored there.
     start_index: Option<usize>,
     /// The engine that summarizes this change in the background. Default: the server's.
     engine: Option<EngineName>,
 }
 
-/// Append turns, creating the session if need be
+/// Append turns, and create the session if it does not exist
 #[utoipa::path(post, path = "/sessions/{id}/turns", tag = "Sessions", request_body = AppendTurns,
     responses((status = 200, description = "The turns are on disk", body = Written)))]
 async fn append_turns(
@@ -112,7 +119,20 @@ async fn append_turns(
     app.sessions.write(&identity.owner, id, write).await.map(Json)
 }
 
-/// One session's entry
+/// Get a session's entry
+///
+/// `spend` has the tokens that the agent's provider reported, in a log or through the proxy. It is null if
+/// none were reported, as in Cursor's logs, or in Copilot CLI's before it has shut down. It does not include
+/// subagents. Each answer counts once, even if a resumed log copies it or the proxy has also seen it. What
+/// recap's own model spent is called `usage` instead.
+///
+/// `cost_usd` uses the standard list price for each answer's model and day, from the
+/// [genai-prices](https://github.com/pydantic/genai-prices) table in this release. It is not what a
+/// subscription plan bills. It leaves out the `unpriced_models`, and is null if no model has a price.
+///
+/// `saved_tokens` and `saved_usd` are the proxy's estimate, compared with sending each request in full. The
+/// estimate includes cache prices, so it can be negative: each new summary must be written to the prompt
+/// cache.
 #[utoipa::path(get, path = "/sessions/{id}", tag = "Sessions",
     responses((status = 200, description = "The entry", body = SessionEntry)))]
 async fn get_session(
@@ -127,22 +147,23 @@ async fn get_session(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct CompleteId {
-    /// A session's, an item's or a node's id, in which a beginning may stand for the session's.
+    /// A session, item or node id, in which the session's id may be cut to a prefix.
     #[param(example = "s")]
     id: String,
 }
 
 #[derive(Serialize, ToSchema)]
 struct CompletedId {
-    /// As it was sent, if no session's id begins so.
+    /// The full id, or the id as it was sent if no session's id has that prefix.
     id: String,
-    /// For people to type: at present, no other session's id begins with it.
+    /// A short form to type. No other session's id starts with it at present.
     short_id: String,
 }
 
-/// Complete the beginning of a session's id
+/// Expand a prefix to a full session id
 ///
-/// If several begin so, the 400 names some. The other routes take only whole ids.
+/// If several ids have the prefix, the response is a 400 that names some of them. The other routes accept
+/// only full ids.
 #[utoipa::path(get, path = "/complete_id", tag = "Sessions", params(CompleteId),
     responses((status = 200, description = "The id, whole and short", body = CompletedId)))]
 async fn complete_id(
@@ -156,7 +177,29 @@ async fn complete_id(
 
 /// Delete a session
 ///
-/// Removes its turns, summaries, memory, runs, jobs and index entries, and those of its subagents.
+/// Removes the turns, summaries, memory, runs, jobs and index entries of the session and of its subagents. At
+/// once, no search or spelling correction finds them. The time that a delete takes depends on the size of the
+/// session.
+///
+/// A sweep then removes the text from the disk. A service sweeps every 5 s and when it stops. Without a
+/// service each command sweeps, but a hook does not make its agent wait for that.
+///
+/// - The SQLite file and its WAL are cleared by the next sweep. A long read, such as an index rebuild or a
+///   backup, delays this until the read ends. The file does not shrink, but its free pages are reused.
+/// - Each running replica clears its index within a minute, for an owner with up to a million turns. It
+///   merges the affected segments in the background, while searches and writes continue. A stopped replica
+///   does this when it starts.
+/// - PostgreSQL keeps the text until `VACUUM` reuses the space.
+///
+/// Hooks, `--watch` and requests in progress do not bring the session back. If a client continues the
+/// conversation, only its new turns are added to the session, but turns that a later compaction evicts are
+/// stored in the session's memory again. `recap import PATH`, a restore and a `PUT` do bring the session
+/// back.
+///
+/// Some traces remain. The session's id stays in the audit rows, and in a list that stops hooks from
+/// importing it again. An id whose delete returned 404 is also added to that list. The list keeps hashes of
+/// the agent and tool turns among the session's last eight turns, until the user is erased. A stale copy of
+/// the repository's path may stay in a page of one of SQLite's own indexes. Backups are not changed.
 #[utoipa::path(delete, path = "/sessions/{id}", tag = "Sessions", responses((status = 204, description = "It is gone")))]
 async fn delete_session(
     State(app): Shared,
@@ -168,8 +211,8 @@ async fn delete_session(
 
 /// Erase a user
 ///
-/// Removes all that this user of the tenant has stored: sessions, memories, runs and audit rows. The caller is
-/// that user, or holds a key for the whole tenant.
+/// Removes everything that this user of the tenant has stored: sessions, memories, runs and audit rows. The
+/// user's keys stay valid. The caller must be that user, or hold a key for the whole tenant.
 #[utoipa::path(delete, path = "/users/{id}", tag = "Sessions", responses((status = 204, description = "It is gone")))]
 async fn delete_user(
     State(app): Shared,
@@ -204,7 +247,16 @@ struct TurnList {
     next_cursor: Option<String>,
 }
 
-/// Read a session's turns, whole
+/// Read a session's turns in full
+///
+/// A turn's `text` has the speaker's words, followed by a `[tool call] name arguments` or `[tool result] …`
+/// line for each call and result. An image or file appears as a placeholder, and reasoning is left out.
+///
+/// With `parts=true`, each turn also has its `parts`, in the order of the message: `{type: "text", text}`,
+/// `{type: "attachment", text}`, `{type: "call", id, name, arguments}` and `{type: "result", call_id, text,
+/// is_error}`. Typed text that looks like a call is still a text part. A turn that was stored in database
+/// format 1 has its parts parsed from its text until it is sent again, so their ids are null, and parallel
+/// results are one part.
 #[utoipa::path(get, path = "/sessions/{id}/turns", tag = "Sessions", params(ListTurns),
     responses((status = 200, description = "One page", body = TurnList)))]
 async fn list_turns(
@@ -225,9 +277,9 @@ async fn list_turns(
     Ok(Json(TurnList { turns, next_cursor }))
 }
 
-/// A whole session as Markdown
+/// Get a whole session as Markdown
 ///
-/// It opens with the title and the card. Calls and results are folded.
+/// The document starts with the title and the card. Tool calls and results are folded.
 #[utoipa::path(get, path = "/sessions/{id}/markdown", tag = "Sessions",
     responses((status = 200, description = "The document", body = String, content_type = "text/markdown")))]
 async fn get_markdown(
@@ -242,7 +294,7 @@ async fn get_markdown(
 summarizing_request! {
     #[schema(example = json!({"force": false}))]
     struct SummaryRequest {
-        /// Write every topic anew, even if the summary is up to date.
+        /// Rewrite every topic, even if the summary is up to date.
         force: Option<bool>,
     }
 }
@@ -277,7 +329,64 @@ async fn summarize_session(
     Ok(Json(FreshSummary { row: sessions.row(&identity.owner, &id).await?, usage }))
 }
 
-/// A session's summary as it stands
+/// Get a session's current summary and facts
+///
+/// **Title.** For an agent's session, the candidates are its requests, commit subjects, pull request titles
+/// and plan headings, and the title is the one whose words recur most. A review that Codex asked for is
+/// titled by its first finding. For a chat or meeting, the title is the request, or key phrases if nobody
+/// made one.
+///
+/// **TL;DR.** For an agent's session, it has the card's lines, with a label for each turn, and then the
+/// commits, actions, last check, files and ending. For a chat or meeting, it has the subjects and their key
+/// sentences. `provenance.from_agent` lists `title` or `tldr` if that text was taken from the agent's own
+/// log.
+///
+/// **Topics.** A topic is a request with its outcome, or in a chat or meeting a subject with its key
+/// sentences. There are at most eight, and they cover every summarized turn exactly once. A longer session
+/// has subtopics under them. As a session grows, settled topics keep their text and ids, and only the end is
+/// summarized again.
+///
+/// **Card.** The extractive engine quotes whole passages, and changes only their markup and white space.
+///
+/// - `asked` has the first request that names something, and a later request if the title comes from it.
+/// - `outcome` has the agent's last answer, and earlier answers that report changes. Earlier opinions are
+///   left out, since the agent may have withdrawn them.
+/// - `open` has a question that awaits a reply, a request without an answer, or a step that the last answer
+///   says was not taken.
+///
+/// A model writes its own sentences for the card. A line is dropped unless it cites a turn that exists, and
+/// its identifiers occur in the session.
+///
+/// **Facts** are read from the turns by code. They need no model and no summary, and always cover every
+/// stored turn. Each entry has the `message_index` of its turn, and each list keeps its newest 200 entries.
+///
+/// - `requests` has what a person typed, also when refusing a call, or the task at the start of a teammate
+///   agent's log. It leaves out text that the agent's program added, quotations, pasted logs, and a bare
+///   "yes" or "thanks".
+/// - `files_changed` has each file that a successful call wrote, edited, patched or removed, including by a
+///   plain `rm`, `mv`, `sed -i` or `>`. Paths use forward slashes, and are relative to `metadata.cwd`, or
+///   else to the folder named `metadata.project`.
+/// - `checks` has the last run of each test, build or lint command. `passed` comes from the exit code if that
+///   belongs to the check, or else from the runner's total, such as `12 pass, 0 fail`. Otherwise it is null.
+///   Commands joined by `&&` are one entry if the result does not say which of them failed.
+/// - `commits` has those made in the session's repository or its worktrees. An amended commit appears once.
+///   `sha` is empty if the exit code shows that the commit was made, but nothing printed its hash.
+/// - `actions` has other calls that change something, such as `cancel_reservation`, a hand-over or `git
+///   push`. A function counts unless its verb means looking something up. An MCP tool counts only if its verb
+///   means changing something. The built-in tools of the agent's program never count.
+/// - `errors` has the calls that failed, judged by their error flag, exit code, total or first words. `text`
+///   is the line that says what went wrong, or else the exit code. A call that the user refused is not an
+///   error.
+/// - `links` has the address that a call returned when it created a pull request, an issue or the like.
+/// - `ending` says how the session stopped. It is still `answered` if only thanks or a goodbye followed the
+///   agent's answer.
+///
+/// Codex runs its tools from a script. recap reads the commands and patches that Codex recorded, or else the
+/// script's literal `tools.…` calls. It never runs a script, so a computed or conditional call gives no fact.
+///
+/// Facts do not include changes made by a subagent, a formatter or another program, or commits in other
+/// repositories. Only in English can recap tell "yes" from a request, and recognize a question without a
+/// question mark or most errors without a flag.
 #[utoipa::path(get, path = "/sessions/{id}/summary", tag = "Sessions",
     responses((status = 200, description = "The summary", body = SessionRow)))]
 pub async fn get_summary(
@@ -296,7 +405,7 @@ struct ChatTopics {
     error: Option<Error>,
 }
 
-/// A session's TL;DR and topics, for dashboards
+/// Get a session's TL;DR and topics, for dashboards
 #[utoipa::path(get, path = "/api/chats/{id}/topics", tag = "Sessions",
     responses((status = 200, description = "The topics", body = ChatTopics)))]
 async fn get_topics(

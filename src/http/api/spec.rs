@@ -14,15 +14,61 @@ use crate::model::{Time, Until};
 #[openapi(
     info(
         title = "recap",
-        description = "Summarizes AI agents' conversations and runs, and finds things in them again."
+        description = "Summarizes AI agents' conversations and runs, and finds things in them again.
+
+These rules apply to every route.
+
+- **Identity.** `X-Tenant-Id` and `X-User-Id` name the owner, and an API key can stand for them. An owner
+  sees only its own data, except with `all_users`; another owner's id is a 404. If the server has keys, enter
+  yours under Authorize. This page then sends `X-Default-Id: local`, which stands for an id that neither the
+  key nor a header names.
+- **Ids** have 1-256 printable characters, and are case-sensitive. Session and run ids cannot have `/` or `~`.
+- **Bodies** are read as JSON whatever `Content-Type` says. An empty body means `{}`, and `null` means that a
+  field is absent. An unknown top-level field is a 400.
+- **Spans** count turns from 0, and include both ends.
+- **Tokens** are counted with `o200k_base`. A message costs its text plus 4 tokens, and an image 1,600.
+  `/compact` describes the estimates for files and encrypted reasoning.
+- **Lists** take `limit` and `cursor`. `next_cursor` is null on the last page.
+- **Writes** are on disk when they return 2xx, and every later read or search sees them. Only `DELETE`, `PUT`,
+  `recap import --replace` and `RECAP_RETENTION` remove turns.
+- **Limits.** A body over 64 MiB is a 413. It is a 400 to exceed 5,000,000 JSON values in a body, 8 KiB in a
+  query or `focus`, 100 in any `top_k`, 1,000 in `span` or `limit`, or 1,000,000 turns in a session. No
+  parameter is silently clamped.
+- **Errors** are `application/problem+json`. Each operation lists its codes. A wrong method is 405
+  `method_not_allowed`, and `/mcp` can also return 406 `not_acceptable` and 415 `unsupported_media_type`.
+  Send `X-Request-Id` to choose the request id that appears in the response and the log.
+- **Stability.** Responses may gain fields, and enums may gain values. Scores, cursors and the wording of
+  summaries may differ between releases.
+
+`recap serve --help` describes the proxy's routes under `/v1/`."
     ),
     components(schemas(Problem, Time, Until))
 )]
 pub(super) struct Base;
 
-/// `{role, content, name?, timestamp?}`, or a message as OpenAI (chat or Responses), Anthropic, Gemini,
-/// Bedrock Converse, LangChain, Pydantic AI or the Vercel AI SDK writes it. `text` may stand for `content`. A role other than
-/// system, user, assistant or tool, or a synonym of those, names a speaker. Unknown fields are ignored.
+/// One message, which becomes one turn. Send `{role, content, name?, timestamp?}`, or a message in one of
+/// these formats:
+///
+/// - OpenAI: a chat message or a Responses item.
+/// - Anthropic and Bedrock Converse: an entry of `messages`.
+/// - Gemini: an entry of `contents`, in camel case or snake case.
+/// - LangChain: `message.model_dump()`, or an entry of `messages_to_dict(messages)`.
+/// - Pydantic AI: an entry of `ModelMessagesTypeAdapter.dump_python(messages, mode="json")`. A system prompt
+///   inside a request becomes an attachment of that turn.
+/// - Vercel AI SDK: a `ModelMessage`.
+///
+/// The role `human` means `user`; `ai`, `model` and `agent` mean `assistant`; `developer` means `system`; and
+/// `function` means `tool`. Any other role names a speaker, and gives a `user` turn with that `name`. A
+/// message that has only tool results is a `tool` turn. Unknown fields are ignored. A NUL or half of a
+/// surrogate pair becomes U+FFFD.
+///
+/// You can also send a turn as recap returned it, with `text` in place of `content`. The turn keeps its
+/// `parts` if you send them and have not edited `text`. Otherwise its calls and results are parsed from the
+/// `[tool call]` and `[tool result]` lines of the text; their ids are then null, and parallel results become
+/// one.
+///
+/// `takes_back: N` says that the previous N user turns were rolled back, with everything that followed them.
+/// Those turns stay stored and searchable, but facts and extractive summaries leave them out.
 #[derive(ToSchema)]
 #[schema(value_type = Object, example = json!({"role": "user", "content": "Why is the build red?"}))]
 #[expect(dead_code, reason = "only its schema is used: turns are read from raw JSON")]

@@ -52,7 +52,11 @@ struct Tools {
     tools: Vec<Value>,
 }
 
-/// The recall tools, as a provider's tool definitions
+/// Get the recall tools as a provider's tool definitions
+///
+/// `/mcp` serves the same tools by MCP over streamable HTTP. It takes the same headers and keys as the other
+/// routes, and its requests need `Accept: application/json, text/event-stream`. An `Origin` that is not the
+/// server's own, loopback or in `RECAP_CORS_ORIGINS` is a 403.
 #[utoipa::path(get, path = "/tools", tag = "Find, walk, read", params(ListTools),
     responses((status = 200, description = "The definitions", body = Tools)))]
 async fn list_tools(_: Identity, Input(ListTools { format }): Input<ListTools>) -> Json<Tools> {
@@ -91,7 +95,23 @@ struct ToolResult {
 
 /// Call a recall tool
 ///
-/// A mistake of the model's is a 200 with `is_error`, so that the model can read it.
+/// Send the model's arguments as the body. If the model made a mistake, the response is still 200, with
+/// `is_error` and a `text` that says what to try.
+///
+/// A tool returns the JSON of the corresponding route, without scores, highlights and empty fields, and has
+/// smaller defaults to save context.
+///
+/// - A search cuts excerpts to `max_chars` (default 240), and summaries to half of that. With 0, they are as
+///   long as in the route. Without `top_k`, `summary_search` lists only the best topic.
+/// - `session_summary_get` returns the newest 20 facts of each kind.
+/// - The searches and `session_list` filter by `project`, `file`, `since` and `until`. Times can also be
+///   written as `7d` or `yesterday`.
+/// - `project` is a repository's name, or an absolute path in it. A server that other machines can reach does
+///   not look for the path on its own disk, so give it the path of the main worktree.
+/// - A unique prefix can stand for a session's id. The id of a session that was only compacted stands for its
+///   memory.
+/// - To read a long turn in pages, give `session_expand` a hit's `start_char`, and then each response's
+///   `next_char`.
 #[utoipa::path(post, path = "/tools/{name}", tag = "Find, walk, read", request_body = ToolArguments,
     responses((status = 200, description = "The tool's result", body = ToolResult)))]
 async fn call_tool(
