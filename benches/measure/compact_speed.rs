@@ -11,14 +11,15 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    data,
+    count_with_bpe_openai, data,
     server::{Caller, Server, percentile},
 };
 
 /// The time of /compact on 200,000 and 2,000,000 tokens, beside only counting them
 ///
 /// Repeats tau-bench's runs up to each size, with no two messages alike, and sends that history to /compact
-/// with a budget of 16,000 tokens. The baseline is counting the same messages' tokens in this process.
+/// with a budget of 16,000 tokens. The baseline is counting the same messages' tokens with the `bpe-openai`
+/// crate in this process.
 ///
 /// Each figure is the median of nine rounds. Each round has a new server, warmed up with one small request.
 #[derive(clap::Args)]
@@ -51,6 +52,7 @@ pub async fn run(Args { tau_bench }: Args) -> Result<()> {
             }
         }
         let body = json!({"messages": messages, "token_budget": BUDGET}).to_string();
+        let texts: Vec<_> = parsed.into_iter().map(|message| message.into_turn().text).collect();
         let mut counting = Vec::new();
         let mut compacting = Vec::new();
         for _ in 0..ROUNDS {
@@ -64,7 +66,7 @@ pub async fn run(Args { tau_bench }: Args) -> Result<()> {
                 )
                 .await?;
             let started = Instant::now();
-            ensure!(parsed.iter().map(Message::cost).sum::<Tokens>() == tokens);
+            count_with_bpe_openai(&texts);
             counting.push(started.elapsed());
             let body = body.clone();
             let started = Instant::now();

@@ -11,7 +11,7 @@ use recap::{text::Tokens, transcript::Message};
 use serde_json::{Value, json};
 
 use crate::support::{
-    data,
+    count_with_bpe_openai, data,
     mock_provider::{EVENTS, MockProvider},
     server::{Server, cpu_time, http_client, percentile},
 };
@@ -21,7 +21,8 @@ use crate::support::{
 /// Sends a history of just over 100,000 tokens of tau-bench to a mock upstream, each time with one new
 /// message: directly, and through recap. It does so within the budget, and with a budget of 50,000 tokens, so
 /// that the history is compacted. Times to the first byte are medians of 40. The time that recap adds is
-/// compared with counting that history's tokens once. The first request, whose history recap has not seen, is
+/// compared with counting that history's tokens once with the `bpe-openai` crate.
+/// The first request, whose history recap has not seen, is
 /// printed apart.
 ///
 /// Then 256 agents at once take ten steps each, and each answer is a stream of 50 events in 2 s. It prints
@@ -94,6 +95,7 @@ async fn first_byte(runs: &[Vec<Value>]) -> Result<()> {
         }
         tokens = parsed.iter().map(Message::cost).sum();
     }
+    let texts: Vec<_> = parsed.into_iter().map(|message| message.into_turn().text).collect();
     let mock = MockProvider::start(Duration::ZERO).await?;
     let http = http_client()?;
     let server = Server::start(&["--proxy-openai-url", &mock.url]).await?;
@@ -108,7 +110,7 @@ async fn first_byte(runs: &[Vec<Value>]) -> Result<()> {
         let mut times = [const { Vec::new() }; 3];
         for _ in 0..ROUNDS {
             let started = Instant::now();
-            ensure!(parsed.iter().map(Message::cost).sum::<Tokens>() == tokens);
+            count_with_bpe_openai(&texts);
             times[0].push(started.elapsed());
             times[1].push(direct.step().await?);
             times[2].push(through.step().await?);

@@ -5,15 +5,25 @@ use std::{
     fmt,
     iter::Sum,
     ops::{Add, AddAssign, Div, Mul, Sub},
+    sync::LazyLock,
 };
 
 use serde::{Deserialize, Serialize};
+use tiktoken::CoreBpe;
 use utoipa::ToSchema;
 
 use super::{clip, head_and_tail};
 
-/// Byte-pair counting is very slow on long unbroken runs, so they are counted in slices.
-const MAX_RUN_BYTES: usize = 4096;
+/// Merging takes memory for each byte of a run without a break, so a longer run is counted in slices.
+const MAX_SLICE_BYTES: usize = 256 << 10;
+/// The length of the vocabulary's longest token.
+const MAX_TOKEN_BYTES: usize = 128;
+
+static VOCABULARY: LazyLock<CoreBpe> = LazyLock::new(|| {
+    // The CPU lanes decide how many threads work at once.
+    tiktoken::set_parallelism(1);
+    tiktoken::encoding::o200k_base()
+});
 
 /// A number of `o200k_base` tokens.
 #[derive(
@@ -25,7 +35,7 @@ impl Tokens {
     pub const ZERO: Self = Self(0);
 
     pub fn of(text: &str) -> Self {
-        piece_counts(text).map(|(_, count)| count).sum()
+        slices(text, MAX_SLICE_BYTES / 2).map(|slice| Self(VOCABULARY.count(slice))).sum()
     }
 
     /// Whether `text` has at most this many tokens. Stops reading as soon as it knows.
@@ -59,30 +69,35 @@ impl Tokens {
         "".into()
     }
 
+    /// As much of the start of `text` as this many tokens cover.
     fn prefix(self, text: &str) -> &str {
         // No token is shorter than a byte.
         if text.len() <= self.0 {
             return text;
         }
-        let mut used = Self::ZERO;
-        let fitting = piece_counts(text).take_while(|(_, count)| {
-            used += *count;
-            used <= self
-        });
-        &text[..fitting.map(|(piece, _)| piece.len()).sum()]
+        let reach = text.ceil_char_boundary(self.0.saturating_add(1).saturating_mul(MAX_TOKEN_BYTES));
+        let mut start = 0;
+        let mut left = self.0;
+        for slice in slices(&text[..reach], self.0.saturating_mul(4).clamp(64, MAX_SLICE_BYTES / 2)) {
+            let Some(rest) = left.checked_sub(VOCABULARY.count(slice)) else {
+                let (_, ends) = VOCABULARY.encode_with_ends(slice);
+                return &text[..text.floor_char_boundary(start + ends[..left].last().unwrap_or(&0))];
+            };
+            start += slice.len();
+            left = rest;
+        }
+        text
     }
 }
 
-fn piece_counts(text: &str) -> impl Iterator<Item = (&str, Tokens)> {
-    let vocabulary = bpe_openai::o200k_base();
-    let slices = vocabulary.split(text).flat_map(|mut run| {
-        std::iter::from_fn(move || {
-            let (slice, rest) = run.split_at(run.floor_char_boundary(MAX_RUN_BYTES));
-            run = rest;
-            (!slice.is_empty()).then_some(slice)
-        })
-    });
-    slices.map(|slice| (slice, Tokens(vocabulary.bpe.count(slice.as_bytes()))))
+/// Splits `text`, after at least `min_bytes` each time, where that changes no token.
+fn slices(mut text: &str, min_bytes: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let head = &text[..text.floor_char_boundary(MAX_SLICE_BYTES)];
+        let slice;
+        (slice, text) = text.split_at(VOCABULARY.next_cut(head, min_bytes).unwrap_or(head.len()));
+        (!slice.is_empty()).then_some(slice)
+    })
 }
 
 impl Add for Tokens {
@@ -136,11 +151,23 @@ impl fmt::Display for Tokens {
 mod tests {
     use super::*;
 
-    #[test]
-    fn counts_match_the_vocabulary() {
-        for text in ["", "hello world", "東京で会議があります。", "a  b\n\n c/d.rs:12"] {
-            assert_eq!(Tokens::of(text).0, bpe_openai::o200k_base().count(text), "{text}");
+    const PIECES: &str = r#"( |  |\n|\r\n|\t|word|Word|'s|1234|\{"a":|src/db\.rs|東京|。|é|👍🏽|={70}| {200}|<\|endoftext\|>|\PC){0,120}"#;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn counts_match_another_implementation_and_are_the_least_budget_that_holds(text in PIECES) {
+            let count = bpe_openai::o200k_base().count(text.as_str());
+            assert_eq!(Tokens::of(&text), Tokens(count));
+            assert!(Tokens(count).holds(&text));
+            assert!(count == 0 || !Tokens(count - 1).holds(&text));
         }
+    }
+
+    #[test]
+    fn a_text_of_many_slices_has_the_same_count() {
+        let text = "The test `auth::login` failed: 東京で会議があります。\n    at line 12\n".repeat(12_000);
+        assert_eq!(Tokens::of(&text).0, bpe_openai::o200k_base().count(text.as_str()));
     }
 
     #[test]
