@@ -32,8 +32,7 @@ pub(super) struct Filter {
 
     /// Only from this time on: 2026-03-01, 7d, 12h, yesterday, monday, "last week"
     ///
-    /// Days such as yesterday, monday and "5 March" are in your local time zone. A date such as 2026-03-05 is
-    /// in UTC.
+    /// Days, dates and times without an offset are in your local time zone.
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
 

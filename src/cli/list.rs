@@ -60,6 +60,7 @@ pub(super) async fn run(List { limit, filter, subagents, json, connection }: Lis
     if rows.is_empty() {
         match client.status().await?["sessions"].as_u64().unwrap_or(0) {
             0 => eprintln!("There are no sessions yet. `recap import` adds some."),
+            1 => eprintln!("The only session does not pass these filters."),
             all => eprintln!("None of the {all} sessions passes these filters."),
         }
     } else if !listed["next_cursor"].is_null() {

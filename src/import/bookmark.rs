@@ -1,4 +1,6 @@
 //! Bookmarks, with which an import reads only what was appended to a log since the last one.
+//!
+//! A bookmark holds no conversation text and does not grow with the log.
 
 use serde::{Deserialize, Serialize};
 

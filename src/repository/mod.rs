@@ -1,7 +1,8 @@
 //! Which repository a working folder belongs to.
 //!
 //! A repository is known by a path: that of its main worktree, or of the folder itself where there is no git.
-//! Its name is only for display, since unrelated repositories share names.
+//! Its name is only for display, since unrelated repositories share names. It is found by reading `.git`
+//! where the log is imported, and git is never run.
 
 mod exclusions;
 mod git;

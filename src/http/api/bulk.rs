@@ -41,7 +41,7 @@ summarizing_request! {
 ///
 /// A page's `html` is refused if it has over 100,000 elements, an element with over 500 attributes, nesting
 /// deeper than 512, or tags whose depths add up to over 5 million. Send `text` for such a page. The
-/// extractive engine reads at most the first 1.5 million characters of a page.
+/// extractive engine reads at most 1.5 million characters of a page, spread evenly over it.
 #[utoipa::path(post, path = "/pages/summarize", tag = "Pages", request_body = PagesRequest,
     responses((status = 200, description = "A summary or an error for each page", body = PageResults)))]
 async fn summarize_pages(

@@ -281,6 +281,8 @@ pub struct SessionExpand {
 }
 
 /// Read the turns around one turn
+///
+/// Several turns with more than 64 MiB of text in all are refused.
 #[utoipa::path(method(get, post), path = "/session_expand", tag = "Find, walk, read", request_body = SessionExpand,
     responses((status = 200, description = "The turns, in order", body = Excerpted)))]
 pub async fn session_expand(

@@ -192,14 +192,14 @@ async fn complete_id(
 /// - PostgreSQL keeps the text until `VACUUM` reuses the space.
 ///
 /// Hooks, `--watch` and requests in progress do not bring the session back. If a client continues the
-/// conversation, only its new turns are added to the session, but turns that a later compaction evicts are
-/// stored in the session's memory again. `recap import PATH`, a restore and a `PUT` do bring the session
-/// back.
+/// conversation through the proxy or with `record`, only its new turns are stored. The summary that the agent
+/// then gets still covers the deleted turns. recap keeps that summary to send it again, but no search finds
+/// it. `recap import PATH`, a restore, a `PUT` and a `/compact` without `record` do bring the turns back.
 ///
 /// Some traces remain. The session's id stays in the audit rows, and in a list that stops hooks from
 /// importing it again. An id whose delete returned 404 is also added to that list. The list keeps hashes of
-/// the agent and tool turns among the session's last eight turns, until the user is erased. A stale copy of
-/// the repository's path may stay in a page of one of SQLite's own indexes. Backups are not changed.
+/// the agent and tool turns among the session's last eight turns, until the user is erased. Backups are not
+/// changed.
 #[utoipa::path(delete, path = "/sessions/{id}", tag = "Sessions", responses((status = 204, description = "It is gone")))]
 async fn delete_session(
     State(app): Shared,
@@ -248,6 +248,8 @@ struct TurnList {
 }
 
 /// Read a session's turns in full
+///
+/// A page ends before its `limit` once it has 16 MiB of text. Read on until `next_cursor` is null.
 ///
 /// A turn's `text` has the speaker's words, followed by a `[tool call] name arguments` or `[tool result] …`
 /// line for each call and result. An image or file appears as a placeholder, and reasoning is left out.
