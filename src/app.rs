@@ -169,19 +169,19 @@ impl App {
     }
 
     pub async fn status(&self, owners: &Owners) -> Result<OwnerStatus> {
-        let (sessions, turns) = self.sessions.totals(owners).await?;
+        let totals = self.sessions.totals(owners).await?;
         let embedder = &self.search.embedder;
-        let (pending_jobs, failed_jobs) = self.store.job_counts(owners, embedder.will_embed()).await?;
+        let jobs = self.store.job_counts(owners, embedder.will_embed()).await?;
         let paused =
             [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owners));
         let engine = self.summarizing.engines.default_engine();
         let semantic = embedder.readiness();
         Ok(OwnerStatus {
             user_id: if let Owners::One(owner) = owners { Some(owner.user().clone()) } else { None },
-            sessions,
-            turns,
-            pending_jobs,
-            failed_jobs,
+            sessions: totals.items,
+            turns: totals.turns,
+            pending_jobs: jobs.pending,
+            failed_jobs: jobs.failed,
             engine,
             model: self.settings.llm.model.clone(),
             semantic,

@@ -32,12 +32,19 @@ fn random_secret() -> String {
     format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
 }
 
-/// Creates an API key. Returns its id, which is part of the key, and the key.
-pub async fn create(store: &Store, grant: &Grant) -> Result<(String, String)> {
+/// A new API key. Only its hash is stored.
+pub struct CreatedKey {
+    /// The id, which is also part of the key.
+    pub id: String,
+    pub key: String,
+}
+
+/// Creates an API key.
+pub async fn create(store: &Store, grant: &Grant) -> Result<CreatedKey> {
     let id = format!("{:08x}", fastrand::u32(..));
     let key = format!("recap_{id}_{}", random_secret());
     store.add_key(id.clone(), digest(&key), grant).await?;
-    Ok((id, key))
+    Ok(CreatedKey { id, key })
 }
 
 /// Checks API keys and browser sign-ins against the store.

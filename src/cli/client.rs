@@ -82,6 +82,12 @@ pub(super) struct Client {
     pub local: Option<Local>,
 }
 
+/// A session's id, in full and as the shortest prefix that no other id has.
+pub(super) struct CompletedId {
+    pub id: String,
+    pub short_id: String,
+}
+
 impl Connection {
     /// Those of a service that this process would run.
     pub(super) fn settings(&self) -> anyhow::Result<Settings> {
@@ -234,7 +240,7 @@ impl Client {
 
     /// The entry of the session whose id begins so.
     pub async fn session(&self, typed: &str) -> anyhow::Result<Value> {
-        let [id, _] = self.complete(typed).await?;
+        let id = self.complete(typed).await?.id;
         match self.send(self.request(Method::GET, &["sessions", &id])).await {
             Err(error) if error.code == Code::NotFound => {
                 bail!("there is no session `{id}`; `recap list` shows them")
@@ -281,9 +287,10 @@ impl Client {
     }
 
     /// The whole id for the beginning of one, and the shortest beginning.
-    pub async fn complete(&self, id: &str) -> Result<[String; 2]> {
+    pub async fn complete(&self, id: &str) -> Result<CompletedId> {
         let ids = self.send(self.request(Method::GET, &["complete_id"]).query(&[("id", id)])).await?;
-        Ok(["id", "short_id"].map(|key| ids[key].as_str().unwrap_or(id).to_owned()))
+        let field = |key: &str| ids[key].as_str().unwrap_or(id).to_owned();
+        Ok(CompletedId { id: field("id"), short_id: field("short_id") })
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {

@@ -60,7 +60,8 @@ pub(super) async fn run(Key { action, store: settings }: Key) -> anyhow::Result<
     let store = Store::open(&settings).await?;
     match action {
         Action::Create { tenant, user, read_only, .. } => {
-            let (id, key) = auth::create(&store, &Grant { tenant, user, read_only }).await?;
+            let auth::CreatedKey { id, key } =
+                auth::create(&store, &Grant { tenant, user, read_only }).await?;
             eprintln!("Key {id} is in {}. It is not shown again.", settings.database_name()?);
             println!("{key}");
         }

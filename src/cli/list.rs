@@ -51,11 +51,12 @@ pub(super) async fn run(List { limit, filter, subagents, json, connection }: Lis
     }
     let ids = short_ids(&client, sessions, "session_id").await?;
     let rows: Vec<_> = sessions.iter().zip(ids).map(|(session, id)| row(session, id, subagents)).collect();
-    let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let widths =
+        [0, 1, 2, 3].map(|column| rows.iter().map(|row| row.aligned[column].width()).max().unwrap_or(0));
     for row in &rows {
-        let [id, day, project, title] =
-            [0, 1, 2, 3].map(|at| row[at].clone() + &" ".repeat(widths[at] - row[at].width()));
-        writeln!(out, "{id}  {ASIDE}{day}  {project}{ASIDE:#}  {title}  {ASIDE}{}{ASIDE:#}", row[4])?;
+        let [id, day, project, title] = [0, 1, 2, 3]
+            .map(|at| row.aligned[at].clone() + &" ".repeat(widths[at] - row.aligned[at].width()));
+        writeln!(out, "{id}  {ASIDE}{day}  {project}{ASIDE:#}  {title}  {ASIDE}{}{ASIDE:#}", row.ending)?;
     }
     if rows.is_empty() {
         match client.status().await?["sessions"].as_u64().unwrap_or(0) {
@@ -69,7 +70,14 @@ pub(super) async fn run(List { limit, filter, subagents, json, connection }: Lis
     Ok(())
 }
 
-fn row(session: &Value, id: String, lists_subagents: bool) -> [String; 5] {
+/// One session's line.
+struct Row {
+    /// The id, day, project and title, which are padded to line up.
+    aligned: [String; 4],
+    ending: String,
+}
+
+fn row(session: &Value, id: String, lists_subagents: bool) -> Row {
     let metadata = &session["metadata"];
     let title = session["title"].as_str().map_or("Not summarized yet".into(), printable);
     let title = if metadata[SUBAGENT].is_null() { title } else { format!("↳ {title}") };
@@ -77,7 +85,8 @@ fn row(session: &Value, id: String, lists_subagents: bool) -> [String; 5] {
     let folded = session["subagent_count"].as_u64().filter(|count| *count > 0 && !lists_subagents);
     let folded = folded.map(|count| format!(", {}", counted(count as usize, "subagent", "subagents")));
     let ending = line(&session["ending"]) + &folded.unwrap_or_default();
-    [id, day(&session["ended_at"]), fit(project, PROJECT_COLUMNS), fit(title, TITLE_COLUMNS), ending]
+    let aligned = [id, day(&session["ended_at"]), fit(project, PROJECT_COLUMNS), fit(title, TITLE_COLUMNS)];
+    Row { aligned, ending }
 }
 
 /// A Chinese character or an emoji takes two columns.
@@ -100,8 +109,8 @@ pub(super) async fn short_ids(
 ) -> anyhow::Result<Vec<String>> {
     let mut ids = Vec::new();
     for entry in entries {
-        let [_, short] = client.complete(entry[field].as_str().unwrap_or_default()).await?;
-        ids.push(printable(&short));
+        let completed = client.complete(entry[field].as_str().unwrap_or_default()).await?;
+        ids.push(printable(&completed.short_id));
     }
     Ok(ids)
 }

@@ -25,7 +25,11 @@ pub fn path() -> Option<PathBuf> {
 pub fn read() -> io::Result<String> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match path().map(fs::read).transpose() {
-        Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes.unwrap_or_default()).0.replace("\r\n", "\n")),
+        Ok(bytes) => {
+            let bytes = bytes.unwrap_or_default();
+            let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+            Ok(text.replace("\r\n", "\n"))
+        }
         Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(String::new()),
         Err(cause) => Err(cause),
     }

@@ -115,7 +115,7 @@ pub(super) async fn run(Show { id, turn, span, markdown, json, connection }: Sho
 }
 
 async fn find(client: &Client, id: &str) -> anyhow::Result<Value> {
-    let [id, _] = client.complete(id).await?;
+    let id = client.complete(id).await?.id;
     for prefix in PREFIXES {
         let request = json!({"node_id": format!("{prefix}{id}"), "depth": "summary", "limit": MAX_CHILDREN});
         match client.send(client.request(Method::POST, &["drill_tree"]).json(&request)).await {

@@ -14,7 +14,7 @@ use super::{Accounts, Attempt, Body, CallRecord, Failure, Next, Reply, Stage};
 use crate::{
     error::Error,
     model::{Owner, Owners, Time},
-    runtime::metrics::METRICS,
+    runtime::metrics::{CallTokens, METRICS},
 };
 
 /// A model whose provider has failed every call since some time.
@@ -87,7 +87,8 @@ impl Stage for Audit {
             answer.as_ref().err().map(|failure| &*failure.error),
         );
         request.meter.add(usage);
-        METRICS.model_call(request.purpose, &outcome, latency, [usage.input_tokens.0, usage.output_tokens.0]);
+        let tokens = CallTokens { input: usage.input_tokens.0, output: usage.output_tokens.0 };
+        METRICS.model_call(request.purpose, &outcome, latency, tokens);
         let identity = request.identity.clone();
         let purpose = request.purpose;
         let model = self.model.clone();

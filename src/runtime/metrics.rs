@@ -34,6 +34,19 @@ pub struct Metrics {
     index_lag: Gauge<f64, AtomicU64>,
 }
 
+/// The tokens that one model call took.
+pub struct CallTokens {
+    pub input: usize,
+    pub output: usize,
+}
+
+/// How many jobs one lane has in one state.
+pub struct QueueLength {
+    pub lane: String,
+    pub state: String,
+    pub count: i64,
+}
+
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     pairs.iter().map(|(name, value)| (*name, (*value).to_owned())).collect()
 }
@@ -92,10 +105,10 @@ impl Metrics {
         self.request_times.get_or_create(&labels([("route", route)])).observe(took.as_secs_f64());
     }
 
-    pub fn model_call(&self, purpose: &str, outcome: &str, took: Duration, [input, output]: [usize; 2]) {
+    pub fn model_call(&self, purpose: &str, outcome: &str, took: Duration, spent: CallTokens) {
         self.model_calls.get_or_create(&labels([("purpose", purpose), ("outcome", outcome)])).inc();
         self.model_times.get_or_create(&labels([("purpose", purpose)])).observe(took.as_secs_f64());
-        for (direction, tokens) in [("input", input), ("output", output)] {
+        for (direction, tokens) in [("input", spent.input), ("output", spent.output)] {
             self.tokens
                 .get_or_create(&labels([("purpose", purpose), ("direction", direction)]))
                 .inc_by(tokens as u64);
@@ -110,10 +123,10 @@ impl Metrics {
         self.proxy_events.get_or_create(&labels([("event", event)])).inc();
     }
 
-    /// All metrics in the text format. `jobs` has a count for each lane and state.
-    pub fn render(&self, jobs: &[(String, String, i64)], index_lag: Duration) -> String {
+    /// All metrics in the text format.
+    pub fn render(&self, jobs: &[QueueLength], index_lag: Duration) -> String {
         self.jobs.clear();
-        for (lane, state, count) in jobs {
+        for QueueLength { lane, state, count } in jobs {
             self.jobs.get_or_create(&labels([("lane", lane), ("state", state)])).set(*count);
         }
         self.index_lag.set(index_lag.as_secs_f64());

@@ -26,4 +26,4 @@ pub use index::{Indexes, Loading};
 pub use method::SearchMetadata;
 pub use scope::{Method, SearchScope};
 pub use service::Search;
-pub use walk::{Depth, Drilled, Excerpted, drill, expand};
+pub use walk::{Depth, Drilled, Excerpted, Expansion, drill, expand};

@@ -209,14 +209,25 @@ fn markdown(heading_level: usize, title: &str, id: &NodeId, span: Option<Span>, 
 /// The most text that [`expand`] gives for several turns: as much as a request may have.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
-/// Reads `span` turns on each side of `index`, each cut to `max_chars` unless that is 0. The turn at `index`
-/// is given from `start_char` on.
+/// Which turns [`expand`] reads, and how much of each.
+#[derive(Default)]
+pub struct Expansion {
+    /// The turn in the middle.
+    pub index: usize,
+    /// How many turns to read on each side of it.
+    pub span: usize,
+    /// The character at which the turn in the middle starts.
+    pub start_char: usize,
+    /// Each turn is cut to this many characters, unless it is 0.
+    pub max_chars: usize,
+}
+
+/// Reads one turn and the turns around it.
 pub async fn expand(
     store: &Store,
     owner: &Owner,
     item: &ItemId,
-    (index, span): (usize, usize),
-    (start_char, max_chars): (usize, usize),
+    Expansion { index, span, start_char, max_chars }: Expansion,
 ) -> Result<Excerpted> {
     let item = store.item_or_memory(owner, item).await?;
     let turn_count = item.turn_count;

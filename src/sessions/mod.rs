@@ -45,7 +45,7 @@ use crate::{
     runtime::cpu,
     store::{
         Edit, ItemFilter, ListedItem, MAX_TURNS, Metadata, NewTurn, Page, Precondition, Status, Store,
-        no_such_item,
+        Totals, no_such_item,
     },
     summarize::{
         Composition, ContextInput, DurableStore, Layered, Rewrite, SESSIONS, StoredSession, SummarizeContext,
@@ -269,7 +269,7 @@ impl Sessions {
     }
 
     /// How many sessions there are, and how many turns they have.
-    pub async fn totals(&self, owners: &Owners) -> Result<(usize, usize)> {
+    pub async fn totals(&self, owners: &Owners) -> Result<Totals> {
         self.items.store.totals(owners, self.items.namespace).await
     }
 

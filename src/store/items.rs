@@ -213,6 +213,12 @@ fn list_query(filter: &ItemFilter) -> String {
 
 pub(super) const SELECT_BY_ID: &str = "SELECT * FROM summary_items WHERE owner = $1 AND item_id = $2";
 
+/// A count of items, and of the turns that they have.
+pub struct Totals {
+    pub items: usize,
+    pub turns: usize,
+}
+
 impl Store {
     pub async fn item(&self, owner: &Owner, id: &ItemId) -> Result<Option<Item>> {
         let row =
@@ -362,15 +368,15 @@ impl Store {
             .collect()
     }
 
-    /// How many items a namespace has, and how many turns they have.
-    pub async fn totals(&self, owners: &Owners, namespace: &str) -> Result<(usize, usize)> {
+    /// Counts the items of a namespace, and their turns.
+    pub async fn totals(&self, owners: &Owners, namespace: &str) -> Result<Totals> {
         let (condition, owners_key) = owners_condition(owners);
         let query = dynamic_query(format!(
             "SELECT COUNT(*) AS items, CAST(COALESCE(SUM(turn_count), 0) AS BIGINT) AS turns \
              FROM owners o CROSS JOIN summary_items i WHERE {condition} AND i.owner = o.owner AND namespace = $2"
         ));
         let row = query.bind(owners_key).bind(namespace).fetch_one(&self.pool).await?;
-        Ok((row.count("items")?, row.count("turns")?))
+        Ok(Totals { items: row.count("items")?, turns: row.count("turns")? })
     }
 }
 

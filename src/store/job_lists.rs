@@ -11,6 +11,7 @@ use super::{
 use crate::{
     error::{Code, Error, Result},
     model::{ItemId, Owner, Owners, Time, UserId},
+    runtime::metrics::QueueLength,
 };
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -46,6 +47,19 @@ impl JobEntry {
             error: row.json("error")?,
         })
     }
+}
+
+/// Which jobs [`Store::titled_jobs`] lists.
+pub struct JobFilter {
+    /// Those that have failed, or else those that have not.
+    pub failed: bool,
+    pub with_embeddings: bool,
+}
+
+/// How many jobs are still to do, and how many have failed.
+pub struct JobCounts {
+    pub pending: usize,
+    pub failed: usize,
 }
 
 impl Store {
@@ -102,11 +116,11 @@ impl Store {
         self.execute_write(retry.bind(owners_key.to_owned()).bind(Time::now().millis())).await.map(drop)
     }
 
-    /// The oldest jobs that have failed, or without `failed` the oldest that have not.
+    /// The oldest jobs that pass the filter.
     pub async fn titled_jobs(
         &self,
         owners: &Owners,
-        (failed, with_embeddings): (bool, bool),
+        JobFilter { failed, with_embeddings }: JobFilter,
         limit: usize,
     ) -> Result<Vec<TitledJob>> {
         let (condition, owners_key) = owners_condition(owners);
@@ -128,8 +142,7 @@ impl Store {
         query.fetch_all(&self.pool).await?.iter().map(read).collect()
     }
 
-    /// How many jobs are still to do, and how many have failed.
-    pub async fn job_counts(&self, owners: &Owners, with_embeddings: bool) -> Result<(usize, usize)> {
+    pub async fn job_counts(&self, owners: &Owners, with_embeddings: bool) -> Result<JobCounts> {
         let (condition, owners_key) = owners_condition(owners);
         let query = dynamic_query(format!(
             "SELECT COUNT(CASE WHEN state <> 'failed' THEN 1 END) AS pending, \
@@ -137,11 +150,11 @@ impl Store {
              WHERE {condition} AND j.owner = o.owner AND kind NOT IN ('recovery', $2)"
         ));
         let row = query.bind(owners_key).bind(hidden_kind(with_embeddings)).fetch_one(&self.pool).await?;
-        Ok((row.count("pending")?, row.count("failed")?))
+        Ok(JobCounts { pending: row.count("pending")?, failed: row.count("failed")? })
     }
 
     /// How many jobs of all owners each lane has in each state, also where it has none.
-    pub async fn queue_lengths(&self) -> Result<Vec<(String, String, i64)>> {
+    pub async fn queue_lengths(&self) -> Result<Vec<QueueLength>> {
         let query = sqlx::query_as("SELECT lane, state, COUNT(*) FROM jobs GROUP BY lane, state");
         let counted: Vec<(String, String, i64)> = query.fetch_all(&self.pool).await?;
         let lanes = [Lane::Extractive, Lane::Llm, Lane::Embedder].into_iter();
@@ -152,7 +165,11 @@ impl Store {
                 !counted.iter().any(|(its_lane, its_state, _)| its_lane == lane && its_state == state)
             })
             .collect();
-        Ok([counted, zeros].concat())
+        Ok(counted
+            .into_iter()
+            .chain(zeros)
+            .map(|(lane, state, count)| QueueLength { lane, state, count })
+            .collect())
     }
 }
 

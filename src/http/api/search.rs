@@ -17,7 +17,8 @@ use crate::{
     facts::{FactFilter, FilePattern},
     model::{Identity, ItemId, Owners, Time, Until},
     search::{
-        self, ContextHits, Depth, Drilled, Excerpted, Findings, Funnel, Method, SearchScope, SessionHits,
+        self, ContextHits, Depth, Drilled, Excerpted, Expansion, Findings, Funnel, Method, SearchScope,
+        SessionHits,
     },
     sessions::SessionFilter,
     store::{ItemFilter, Metadata},
@@ -290,9 +291,13 @@ pub async fn session_expand(
     identity: Identity,
     Input(request): Input<SessionExpand>,
 ) -> Result<Json<Excerpted>> {
-    let around = (request.message_index, within(request.span, "span", 5, 0..=1000)?);
-    let chars = (request.start_char.unwrap_or(0), request.max_chars.unwrap_or(4000));
-    let mut read = search::expand(&app.store, &identity.owner, &request.session_id, around, chars).await?;
+    let expansion = Expansion {
+        index: request.message_index,
+        span: within(request.span, "span", 5, 0..=1000)?,
+        start_char: request.start_char.unwrap_or(0),
+        max_chars: request.max_chars.unwrap_or(4000),
+    };
+    let mut read = search::expand(&app.store, &identity.owner, &request.session_id, expansion).await?;
     if request.parts == Some(true) {
         read.turns.iter_mut().for_each(|turn| turn.show_parts());
     }

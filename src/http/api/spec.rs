@@ -106,7 +106,7 @@ pub(super) fn complete(generated: &utoipa::openapi::OpenApi, has_keys: bool) -> 
                 operation["security"] = json!([{}, {"key": []}]);
             }
             let summarizes = request["properties"].get("focus").is_some();
-            for (status, description) in errors(path, method, summarizes) {
+            for ErrorResponse { status, description } in errors(path, method, summarizes) {
                 let content = json!({PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}});
                 operation["responses"][status] = json!({"description": description, "content": content});
             }
@@ -191,7 +191,12 @@ fn as_query_parameters(request: &Value) -> impl Iterator<Item = Value> {
     })
 }
 
-fn errors(path: &str, method: &str, summarizes: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
+struct ErrorResponse {
+    status: &'static str,
+    description: &'static str,
+}
+
+fn errors(path: &str, method: &str, summarizes: bool) -> impl Iterator<Item = ErrorResponse> {
     let has_owner = !OPEN_ROUTES.contains(&path);
     let names_an_item =
         path.contains('{') || matches!(path, "/drill_tree" | "/session_search" | "/session_expand");
@@ -218,5 +223,7 @@ fn errors(path: &str, method: &str, summarizes: bool) -> impl Iterator<Item = (&
         (true, "503", "`overloaded`, `store_unavailable` or `semantic_unavailable`"),
         (summarizes, "504", "`llm_timeout`"),
     ];
-    all.into_iter().filter(|(applies, ..)| *applies).map(|(_, status, description)| (status, description))
+    all.into_iter()
+        .filter(|(applies, ..)| *applies)
+        .map(|(_, status, description)| ErrorResponse { status, description })
 }

@@ -85,22 +85,20 @@ fn raw(value: &impl serde::Serialize) -> Option<Box<RawValue>> {
 
 impl AnswerReader {
     pub fn new(protocol: Protocol, is_stream: bool) -> Self {
-        let (pending, length, progress, overflowed, is_whole, text, pieces, messages, usage) =
-            Default::default();
         Self {
             protocol,
             is_stream,
-            pending,
+            pending: Vec::new(),
             events: sse::SseParser::default(),
-            length,
-            progress,
-            overflowed,
+            length: 0,
+            progress: ItemProgress::default(),
+            overflowed: false,
             has_passes: false,
-            is_whole,
-            text,
-            pieces,
-            messages,
-            usage,
+            is_whole: false,
+            text: String::new(),
+            pieces: BTreeMap::new(),
+            messages: Vec::new(),
+            usage: serde_json::Map::new(),
             model: None,
         }
     }

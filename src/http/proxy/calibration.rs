@@ -71,8 +71,16 @@ pub(super) struct Counting {
     pub refused: Option<Tokens>,
     /// The last count was far above what was expected, and was not believed.
     is_in_doubt: bool,
-    /// [`Sizes::certain`] of the last list whose count kept up with it, and that count.
-    last: Option<(Tokens, Tokens)>,
+    /// The last list whose count kept up with its size.
+    last: Option<CountedList>,
+}
+
+/// A list that was sent, as recap and the provider counted it.
+#[derive(Clone, Copy)]
+struct CountedList {
+    /// Its [`Sizes::certain`].
+    size: Tokens,
+    reported: Tokens,
 }
 
 impl Calibration {
@@ -104,9 +112,9 @@ impl Counting {
     /// Ollama drops what does not fit and answers 200. Then its count is far too low, or stands still
     /// while the list grows. One that falls to a fraction leaves out what was cached.
     fn was_truncated(self, sent: Sizes, reported: Tokens) -> bool {
-        let (last_size, last_count) = self.last.unwrap_or((sent.certain, Tokens::ZERO));
-        let stands_still = sent.certain - last_size > MIN_DIFFERENCE && reported <= last_count;
-        reported >= MIN_TRUNCATED.max(last_count * 2 / 5)
+        let last = self.last.unwrap_or(CountedList { size: sent.certain, reported: Tokens::ZERO });
+        let stands_still = sent.certain - last.size > MIN_DIFFERENCE && reported <= last.reported;
+        reported >= MIN_TRUNCATED.max(last.reported * 2 / 5)
             && sent.certain - reported > MIN_DIFFERENCE
             && (reported < sent.certain * 7 / 10 || stands_still)
     }
@@ -131,8 +139,8 @@ impl Counting {
         let with_margin = if reported > sent.own { reported * 103 / 100 } else { reported };
         self.only_rises |= sent.splice.is_some();
         let least = if self.only_rises { self.scale } else { TokenScale::default() };
-        let stands_still = |(size, count): &(Tokens, Tokens)| *size <= sent.certain && reported <= *count;
-        let last = self.last.filter(stands_still).or(Some((sent.certain, reported)));
+        let stands_still = |last: &CountedList| last.size <= sent.certain && reported <= last.reported;
+        let last = self.last.filter(stands_still).or(Some(CountedList { size: sent.certain, reported }));
         Self { scale: least.raised(sent.own, with_margin), is_in_doubt: false, last, ..self }
     }
 }

@@ -27,7 +27,7 @@ impl Address {
 
     /// Empty if absent.
     pub fn get(&self, name: &str) -> &str {
-        self.pairs.iter().find(|pair| pair.0 == name).map_or("", |pair| &pair.1)
+        self.pairs.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
     pub fn query(&self) -> String {

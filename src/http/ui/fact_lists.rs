@@ -18,23 +18,15 @@ pub(super) struct FactList {
     pub is_latest_first: bool,
 }
 
-fn list<T>(
-    heading: &'static str,
-    entries: Vec<T>,
-    tell: impl Fn(T) -> (usize, String, &'static str),
-) -> FactList {
-    let fact = |(turn, text, verdict): (_, String, _)| Fact {
-        turn,
-        text: clip(&text, MAX_FACT_CHARS).into(),
-        verdict,
-    };
-    let is_cut = entries.len() == Facts::MAX_ENTRIES;
-    FactList {
-        heading,
-        entries: entries.into_iter().map(tell).map(fact).collect(),
-        is_cut,
-        is_latest_first: false,
+impl Fact {
+    fn new(turn: usize, text: &str, verdict: &'static str) -> Self {
+        Self { turn, text: clip(text, MAX_FACT_CHARS).into(), verdict }
     }
+}
+
+fn list<T>(heading: &'static str, entries: Vec<T>, to_fact: impl Fn(T) -> Fact) -> FactList {
+    let is_cut = entries.len() == Facts::MAX_ENTRIES;
+    FactList { heading, entries: entries.into_iter().map(to_fact).collect(), is_cut, is_latest_first: false }
 }
 
 /// Those that are not empty.
@@ -43,19 +35,21 @@ pub(super) fn of(facts: Facts) -> Vec<FactList> {
         succeeded.map_or("", |succeeded| if succeeded { word } else { "failed" })
     };
     let mut lists = [
-        list("Requests", facts.requests, |request| (request.message_index, request.text, "")),
-        list("Files changed", facts.files_changed, |file| (file.message_index, file.path, "")),
+        list("Requests", facts.requests, |request| Fact::new(request.message_index, &request.text, "")),
+        list("Files changed", facts.files_changed, |file| Fact::new(file.message_index, &file.path, "")),
         list("Checks", facts.checks, |check| {
-            (check.message_index, check.command, verdict(check.passed, "passed"))
+            Fact::new(check.message_index, &check.command, verdict(check.passed, "passed"))
         }),
         list("Commits", facts.commits, |commit| {
-            (commit.message_index, format!("{} {}", commit.sha, commit.subject), "")
+            Fact::new(commit.message_index, &format!("{} {}", commit.sha, commit.subject), "")
         }),
-        list("Actions", facts.actions, |deed| (deed.message_index, deed.shown, verdict(deed.ok, "done"))),
+        list("Actions", facts.actions, |deed| {
+            Fact::new(deed.message_index, &deed.shown, verdict(deed.ok, "done"))
+        }),
         list("Errors", facts.errors, |error| {
-            (error.message_index, format!("{}: {}", error.tool, error.text), "")
+            Fact::new(error.message_index, &format!("{}: {}", error.tool, error.text), "")
         }),
-        list("Links", facts.links, |link| (link.message_index, link.url, "")),
+        list("Links", facts.links, |link| Fact::new(link.message_index, &link.url, "")),
     ];
     // Requests are read as a story, and the rest for how things stand.
     for list in &mut lists[1..] {

@@ -47,11 +47,7 @@ struct Table {
 }
 
 impl Table {
-    fn of(
-        selection: &Selection,
-        (by, heading): (&'static str, &'static str),
-        is_whole: bool,
-    ) -> Option<Self> {
+    fn of(selection: &Selection, by: &'static str, heading: &'static str, is_whole: bool) -> Option<Self> {
         let mut groups = selection.groups(&group_by(by));
         groups.retain(|group| group.key.is_some() || group.failures.is_none());
         if by == "error" {
@@ -92,10 +88,32 @@ struct Amounts<'c> {
     heading: &'static str,
     /// The value of the parameter `spend`.
     kind: &'static str,
-    bars: Vec<(i32, &'c Group, f64)>,
+    bars: Vec<AmountBar<'c>>,
     highest: f64,
     /// 0, unless some are negative.
     lowest: f64,
+}
+
+/// One day's bar in a chart of an amount.
+struct AmountBar<'c> {
+    /// Days since the chart's first.
+    day: i32,
+    group: &'c Group,
+    amount: f64,
+}
+
+/// A bar's top and its height, in percent of the chart's height.
+struct Extent {
+    top: f64,
+    height: f64,
+}
+
+/// The part of a stacked bar for the sessions that ended in one state.
+struct Segment {
+    state: EndState,
+    /// How many sessions the earlier segments have.
+    before: usize,
+    count: usize,
 }
 
 impl Chart {
@@ -103,7 +121,8 @@ impl Chart {
         let mut dated: Vec<(Date, _)> =
             groups.into_iter().filter_map(|group| Some((group.key.as_ref()?.parse().ok()?, group))).collect();
         dated.sort_unstable_by_key(|(day, _)| *day);
-        let (oldest, last) = (dated.first()?.0, dated.last()?.0);
+        let &(oldest, _) = dated.first()?;
+        let &(last, _) = dated.last()?;
         let days = ((last - oldest).get_days() + 1).clamp(MIN_DAYS, MAX_DAYS);
         let first = last.saturating_sub(jiff::Span::new().days(days - 1));
         dated.retain(|(day, _)| *day >= first);
@@ -114,14 +133,15 @@ impl Chart {
 
     fn amounts(&self) -> Vec<Amounts<'_>> {
         let chart = |heading, kind, amount: fn(&Spend) -> Option<f64>| {
-            let bars = self
+            let bars: Vec<_> = self
                 .bars
                 .iter()
-                .filter_map(|(day, group)| Some((*day, group, amount(group.spend.as_ref()?)?)));
-            let (bars, extreme): (Vec<_>, _) =
-                (bars.collect(), |bars: &[(_, _, f64)], pick| bars.iter().map(|bar| bar.2).fold(0.0, pick));
-            let [highest, lowest] =
-                [f64::max, f64::min].map(|pick: fn(f64, f64) -> f64| extreme(&bars, pick));
+                .filter_map(|(day, group)| {
+                    Some(AmountBar { day: *day, group, amount: amount(group.spend.as_ref()?)? })
+                })
+                .collect();
+            let highest = bars.iter().map(|bar| bar.amount).fold(0.0, f64::max);
+            let lowest = bars.iter().map(|bar| bar.amount).fold(0.0, f64::min);
             (highest > lowest).then_some(Amounts { heading, kind, bars, highest, lowest })
         };
         let charts = [
@@ -138,10 +158,9 @@ impl Amounts<'_> {
         100.0 * (self.highest - amount) / (self.highest - self.lowest)
     }
 
-    /// A bar's top and its height.
-    fn bar(&self, amount: &f64) -> (f64, f64) {
+    fn extent(&self, amount: &f64) -> Extent {
         let (top, bottom) = (self.height_of(amount.max(0.0)), self.height_of(amount.min(0.0)));
-        (top, bottom - top)
+        Extent { top, height: bottom - top }
     }
 }
 
@@ -168,10 +187,10 @@ impl OverviewPage<'_> {
         }
     }
 
-    /// The states that any of the group ended in, each with the sessions before it and its own.
-    fn stacked(&self, group: &Group) -> Vec<(EndState, usize, usize)> {
+    /// The group's stacked bar: a segment for each state that any of its sessions ended in.
+    fn stacked(&self, group: &Group) -> Vec<Segment> {
         let stack = |before: &mut usize, (state, count)| {
-            Some((state, std::mem::replace(before, *before + count), count))
+            Some(Segment { state, before: std::mem::replace(before, *before + count), count })
         };
         EndState::ALL.into_iter().zip(group.endings).filter(|(_, count)| *count > 0).scan(0, stack).collect()
     }
@@ -204,7 +223,7 @@ pub(super) async fn page(
                 || by == "project" && tables.iter().any(|it| it.by == REPOSITORY);
             tables.extend(
                 (!is_idle)
-                    .then(|| Table::of(&selection, (by, heading), visitor.address.get("whole") == by))
+                    .then(|| Table::of(&selection, by, heading, visitor.address.get("whole") == by))
                     .flatten(),
             );
         }

@@ -26,7 +26,7 @@ use crate::{
     http::api::input::Input,
     model::{Card, CardLine, ItemId, Node, NodeNumber, Period, SUBAGENT, Span, Spend, Turn},
     runtime::cpu,
-    search::{Hit, Method, SearchScope, SessionHits, expand},
+    search::{Expansion, Hit, Method, SearchScope, SessionHits, expand},
     sessions::{CachedItem, ItemCache},
     store::{Item, ListedItem},
     summarize::{MEMORIES, RUNS, SESSIONS, TreeState},
@@ -134,18 +134,24 @@ fn related(cache: &[Arc<CachedItem>], item: &Item) -> Vec<(&'static str, Vec<Arc
         cache.iter().filter_map(|one| Some((heading(&one.listed.item)?, one))).take(MAX_RELATED).collect();
     found.reverse();
     found.sort_by_key(|(heading, _)| *heading);
-    let lists = found.chunk_by(|a, b| a.0 == b.0);
-    lists.map(|list| (list[0].0, list.iter().map(|(_, one)| Arc::clone(one)).collect())).collect()
+    let lists = found.chunk_by(|(a, _), (b, _)| a == b);
+    lists
+        .map(|list| {
+            let (heading, _) = list[0];
+            (heading, list.iter().map(|(_, one)| Arc::clone(one)).collect())
+        })
+        .collect()
 }
 
 /// The children of `parent`, and below each one on the page its own, in the order of the conversation.
 fn timeline<'a>(
     nodes: &'a [Node],
-    parent: (NodeNumber, usize),
+    parent: NodeNumber,
+    parent_level: usize,
     shown: &Range<usize>,
     current: Option<usize>,
 ) -> Vec<Topic<'a>> {
-    let children = nodes.iter().filter(|node| node.parent == Some(parent.0) && node.level > parent.1);
+    let children = nodes.iter().filter(|node| node.parent == Some(parent) && node.level > parent_level);
     let children: Vec<_> = children.filter_map(|node| Some((node, node.span?))).collect();
     let before = children.partition_point(|(_, span)| span.end < shown.start);
     let on_page = children[before..].partition_point(|(_, span)| span.start < shown.end);
@@ -162,7 +168,7 @@ fn timeline<'a>(
             ends: 0,
         });
         if span.start < shown.end && span.end >= shown.start {
-            topics.extend(timeline(nodes, (node.number, node.level), shown, current));
+            topics.extend(timeline(nodes, node.number, node.level, shown, current));
         }
         topics.last_mut().into_iter().for_each(|last| last.ends += 1);
     }
@@ -240,7 +246,7 @@ pub(super) async fn page(
         let (page, query) = (shown.clone(), [q, also].map(Option::unwrap_or_default).join(" "));
         let bytes = turns.iter().map(|turn| turn.text.len()).sum();
         cpu::over(bytes, move || {
-            Ok((transcript::read((first, &turns), page, target, &query, &subagents), subagents))
+            Ok((transcript::read(first, &turns, page, target, &query, &subagents), subagents))
         })
         .await
     };
@@ -278,7 +284,7 @@ pub(super) async fn page(
         facts: fact_lists::of(facts),
         related: related(&cache.items, item),
         tasks: nodes.iter().filter(|node| node.span.is_none()).collect(),
-        topics: timeline(&nodes, (NodeNumber::ROOT, 0), &shown, target),
+        topics: timeline(&nodes, NodeNumber::ROOT, 0, &shown, target),
         listed,
         shown,
         target,
@@ -314,8 +320,7 @@ pub(super) async fn whole_turn(
     visitor: Visitor,
     Input(place): Input<SessionParams>,
 ) -> Result<String> {
-    let read =
-        expand(&app.store, &visitor.identity.owner, &place.id, (place.message_index.unwrap_or(0), 0), (0, 0))
-            .await?;
+    let one_turn = Expansion { index: place.message_index.unwrap_or(0), ..Expansion::default() };
+    let read = expand(&app.store, &visitor.identity.owner, &place.id, one_turn).await?;
     Ok(read.turns.into_iter().map(|numbered| numbered.turn.text).collect())
 }

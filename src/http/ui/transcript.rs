@@ -65,6 +65,13 @@ pub(super) struct ResultView {
     pub is_cut: bool,
 }
 
+/// Where a result is on the page: the indexes of its turn, of its call in that turn, and of itself in that call.
+struct ResultPosition {
+    turn: usize,
+    call: usize,
+    result: usize,
+}
+
 pub(super) struct Transcript {
     pub turns: Vec<TurnView>,
     /// See [`Highlighting::best_mark`].
@@ -192,7 +199,8 @@ impl TurnWriter<'_> {
 
 /// `turns` start at `first`, and reach beyond `page` so that calls and results at its edges find each other.
 pub(super) fn read(
-    (first, turns): (usize, &[Turn]),
+    first: usize,
+    turns: &[Turn],
     page: Range<usize>,
     target: Option<usize>,
     query: &str,
@@ -221,7 +229,7 @@ pub(super) fn read(
         });
         let (mut anchor, results, mut last_shown) = (None, turn.results().collect::<Vec<_>>(), None);
         for (result_turn, call, outcome) in answered {
-            let place = match call.nth.filter(|_| page.contains(&call.turn)) {
+            let (nth_turn, nth_call) = match call.nth.filter(|_| page.contains(&call.turn)) {
                 Some(nth) => (call.turn - page.start, nth),
                 None if !is_on_page => continue,
                 None => {
@@ -230,7 +238,7 @@ pub(super) fn read(
                     (index - page.start, steps.len() - 1)
                 }
             };
-            let step = &mut shown[place.0].steps[place.1];
+            let step = &mut shown[nth_turn].steps[nth_call];
             // A script's steps share one result, and a result that came before its call is shown where it stands.
             let is_shown = last_shown.replace(outcome.nth_result) == Some(outcome.nth_result);
             if !is_shown || step.verdict != "failed" {
@@ -251,12 +259,18 @@ pub(super) fn read(
             if let (Some(only), None) = (named.next(), named.next()) {
                 step.subagent = Some(only);
             }
-            anchor.get_or_insert((place, step.outputs.len()));
+            anchor.get_or_insert(ResultPosition {
+                turn: nth_turn,
+                call: nth_call,
+                result: step.outputs.len(),
+            });
             step.outputs.push(ResultView { turn: index, is_anchor: false, text, is_cut: writer.is_cut });
         }
         if is_on_page && shown[index - page.start].is_empty() {
             match anchor {
-                Some(((turn, nth), output)) => shown[turn].steps[nth].outputs[output].is_anchor = true,
+                Some(ResultPosition { turn, call, result }) => {
+                    shown[turn].steps[call].outputs[result].is_anchor = true
+                }
                 None => shown[index - page.start].aside = highlighting.plain("(empty)"),
             }
         }

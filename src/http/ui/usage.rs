@@ -14,7 +14,7 @@ use crate::{
     error::Result,
     http::api::input::PathId,
     model::Owner,
-    store::{DayUsage, TitledJob},
+    store::{DayUsage, JobFilter, TitledJob},
     text::clip,
 };
 
@@ -29,17 +29,24 @@ struct UsagePage {
     status: OwnerStatus,
     budget: Option<usize>,
     days: Vec<DayUsage>,
-    /// Each with its heading, and how many there are in all.
-    jobs: [(&'static str, usize, Vec<TitledJob>); 2],
+    job_lists: [JobList; 2],
+}
+
+/// The failed or the waiting jobs.
+struct JobList {
+    heading: &'static str,
+    /// How many there are, listed or not.
+    total: usize,
+    jobs: Vec<TitledJob>,
 }
 
 pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Html<String>> {
-    let (owners, embeds) = (&visitor.owners, app.search.embedder.will_embed());
+    let (owners, with_embeddings) = (&visitor.owners, app.search.embedder.will_embed());
     let (status, days, mut failed, mut waiting) = tokio::try_join!(
         app.status(owners),
         app.store.usage_by_day(owners.tenant(), DAYS),
-        app.store.titled_jobs(owners, (true, embeds), MAX_JOBS),
-        app.store.titled_jobs(owners, (false, embeds), MAX_JOBS),
+        app.store.titled_jobs(owners, JobFilter { failed: true, with_embeddings }, MAX_JOBS),
+        app.store.titled_jobs(owners, JobFilter { failed: false, with_embeddings }, MAX_JOBS),
     )?;
     // While a provider is down, a new session has no summary to take a title from.
     for TitledJob { job, user, title } in
@@ -50,8 +57,11 @@ pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Resul
         let requests = app.sessions.facts(&owner, &item).await?.requests;
         *title = requests.first().map(|request| clip(&request.text, MAX_TITLE_CHARS).into());
     }
-    let jobs = [("Failed", status.failed_jobs, failed), ("Waiting", status.pending_jobs, waiting)];
-    render(&UsagePage { status, budget: app.settings.llm.daily_token_budget, days, jobs, visitor })
+    let job_lists = [
+        JobList { heading: "Failed", total: status.failed_jobs, jobs: failed },
+        JobList { heading: "Waiting", total: status.pending_jobs, jobs: waiting },
+    ];
+    render(&UsagePage { status, budget: app.settings.llm.daily_token_budget, days, job_lists, visitor })
 }
 
 pub(super) async fn retry(
