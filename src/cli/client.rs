@@ -123,7 +123,8 @@ impl Connection {
             return Ok((url.clone(), None));
         }
         let settings = self.settings()?;
-        let (folder, usual) = (DataFolder(self.store.data_path()?), url_of(settings.listen)?);
+        let folder = DataFolder(self.store.data_path()?);
+        let usual = url_of(settings.listen)?;
         let mut may_ask = true;
         let indexing = loop {
             if let Some(service) = folder.service().await? {
@@ -251,7 +252,8 @@ impl Client {
 
     /// Copies an answer to standard output as it comes.
     pub async fn print(&self, request: RequestBuilder) -> anyhow::Result<()> {
-        let (mut response, mut out) = (self.open(request).await?, tokio::io::stdout());
+        let mut response = self.open(request).await?;
+        let mut out = tokio::io::stdout();
         let cut_short = "the output was cut short, and is not whole; the service's log says why";
         while let Some(chunk) =
             response.chunk().await.map_err(reqwest::Error::without_url).context(cut_short)?

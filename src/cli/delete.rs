@@ -112,7 +112,8 @@ async fn of_project(client: &Client, project: Project) -> anyhow::Result<Vec<Val
         Project::Name(name) => ("metadata.project", name),
         Project::Folder(folder) => ("metadata.repository", Repository::find(&folder).path),
     };
-    let (mut sessions, mut cursor) = (Vec::new(), None);
+    let mut sessions = Vec::new();
+    let mut cursor = None;
     loop {
         let query = [
             (key, Some(&*value)),

@@ -162,14 +162,16 @@ pub(super) async fn run(Hook { store_log, summarize, connection }: Hook) -> anyh
 }
 
 async fn read_event() -> anyhow::Result<Event> {
-    let (mut stdin, mut input) = (tokio::io::stdin().take(MAX_INPUT_BYTES), Vec::new());
+    let mut stdin = tokio::io::stdin().take(MAX_INPUT_BYTES);
+    let mut input = Vec::new();
     timeout(MAX_WAIT, stdin.read_to_end(&mut input)).await.context(GAVE_UP)??;
     let (input, ..) = encoding_rs::UTF_8.decode(&input);
     serde_json::from_str(&input).map(Event::normalized).context("standard input is not a hook's JSON")
 }
 
 async fn answer(event: &Event, connection: Connection, started: Instant) -> Answer {
-    let (store, exclusions) = (connection.store.clone(), connection.store.exclusions());
+    let store = connection.store.clone();
+    let exclusions = connection.store.exclusions();
     let mut answer = Answer { is_for_cursor: event.agent() == Agent::Cursor, ..Answer::default() };
     if event.folders().any(|folder| exclusions.covers(folder)) {
         history::note_run(&store, event.agent(), None);

@@ -45,7 +45,8 @@ pub(super) async fn run(List { limit, filter, subagents, json, connection }: Lis
     let listed = client
         .send(request.query(&[("limit", limit.to_string()), ("subagents", subagents.to_string())]))
         .await?;
-    let (sessions, mut out) = (entries(&listed["sessions"]), anstream::stdout());
+    let sessions = entries(&listed["sessions"]);
+    let mut out = anstream::stdout();
     if json {
         return Ok(writeln!(out, "{listed}")?);
     }

@@ -68,8 +68,8 @@ fn parent(entry: &Value) -> Option<&str> {
 }
 
 fn reopen(entry: &Value) -> anyhow::Result<String> {
-    let (id, about) =
-        (entry["session_id"].as_str().unwrap_or_default(), |key| entry["metadata"][key].as_str());
+    let id = entry["session_id"].as_str().unwrap_or_default();
+    let about = |key| entry["metadata"][key].as_str();
     let (_, command) = COMMANDS.iter().find(|(source, _)| about("source") == Some(source)).with_context(|| {
         format!("`{id}` is not from an agent that can reopen it; --in carries it on in one, and `recap show` prints it")
     })?;

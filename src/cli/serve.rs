@@ -30,7 +30,8 @@ pub(super) async fn run(mut settings: Settings) -> anyhow::Result<()> {
     let stop_signal = stop_signal()?;
     let app = App::start(settings).await?;
     let router = server::router(&app)?;
-    let (engine, data_dir) = (app.summarizing.engines.default_engine(), app.settings.store.data_dir()?);
+    let engine = app.summarizing.engines.default_engine();
+    let data_dir = app.settings.store.data_dir()?;
     tracing::info!(?engine, data_dir = %data_dir.display(), "listening on http://{}", listener.local_addr()?);
 
     let stopping = app.stopping.clone();
@@ -68,7 +69,8 @@ fn start_logging(format: LogFormat) {
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // Unheard, a limit on file size would end the process where a failed write will do.
     #[cfg(target_os = "linux")]
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;

@@ -78,7 +78,8 @@ pub(super) async fn run(connection: Connection) -> anyhow::Result<()> {
     let stop = CancellationToken::new();
     tokio::spawn(cancel_when_settings_change(stop.clone()));
     let local = Local::open(connection.settings()?, None).await?;
-    let (app, store) = (&local.app, &connection.store);
+    let app = &local.app;
+    let store = &connection.store;
     let work = async {
         // A hook that queues a job while the lock is held starts no other, so look again after letting go of it.
         while !stop.is_cancelled() && !Pause::holds(store) && app.store.has_jobs(Lane::Llm).await? {

@@ -54,7 +54,8 @@ pub(super) struct Child {
 impl Child {
     pub fn spawn(log: &Path) -> Self {
         let process = std::env::current_exe().and_then(|program| {
-            let (mut command, mut flag) = (Command::new(program), std::ffi::OsString::from("--store-log="));
+            let mut command = Command::new(program);
+            let mut flag = std::ffi::OsString::from("--store-log=");
             flag.push(log);
             command.arg("hook").arg(flag).args(std::env::args_os().skip(2));
             #[cfg(unix)]

@@ -43,7 +43,8 @@ struct LogFile {
 
 /// Fails only if the service or the database does. It hands the client back for further work.
 pub async fn store(log: &Path, client: Client) -> anyhow::Result<(Client, Appended)> {
-    let (engine, exclusions) = (EngineName::Extractive, client.connection.store.exclusions());
+    let engine = EngineName::Extractive;
+    let exclusions = client.connection.store.exclusions();
     let service = Service { client, engine, replace: false, skip_deleted: true, is_live: true, exclusions };
     match store_in(log, &service).await {
         Ok(appended) => Ok((service.client, appended)),

@@ -212,9 +212,12 @@ async fn import_all(
 ) -> anyhow::Result<(ImportCounts, Vec<(String, KnownFile)>)> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-    let (mut tally, mut settled) = (ImportCounts::default(), Vec::new());
+    let mut tally = ImportCounts::default();
+    let mut settled = Vec::new();
     let named: HashSet<_> = paths.iter().filter(|_| !is_routine).collect();
-    let (mut seen, mut states, mut files) = (HashSet::new(), HashMap::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut states = HashMap::new();
+    let mut files = Vec::new();
     for found in paths.iter().flat_map(|path| formats::find(path)) {
         match found {
             Ok((path, metadata)) if seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) => {

@@ -115,7 +115,8 @@ impl ImportCounts {
 
     /// A line for each kind of thing that was left out.
     pub fn omissions(&self) -> String {
-        let (files, records) = (count(self.other_files.len(), "file"), count(self.passed_over, "record"));
+        let files = count(self.other_files.len(), "file");
+        let records = count(self.passed_over, "record");
         let kinds: Vec<_> = self.unknown.iter().map(|(kind, number)| format!("{kind} ({number})")).collect();
         let lines = [
             (self.unchanged, format!("Skipped {}.\n", count(self.unchanged, "unchanged file"))),

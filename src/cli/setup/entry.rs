@@ -79,7 +79,9 @@ impl Entry {
                 format!("{text}{separator}{}\n", settings_file::line(name, value))
             }
             Self::Server { program, variables } if is_toml(&file.path) => {
-                let (mut document, mut server, mut section) = (file.toml()?, Table::new(), Table::new());
+                let mut document = file.toml()?;
+                let mut server = Table::new();
+                let mut section = Table::new();
                 server.extend([("command", value(program)), ("args", value(Array::from_iter(["mcp"])))]);
                 if !variables.is_empty() {
                     server["env"] = value(InlineTable::from_iter(variables));
@@ -114,8 +116,8 @@ impl Entry {
         let key = servers_key(&file.path);
         let text = match self {
             Self::Setting { name, value } => {
-                let (lines, own) =
-                    (file.text.as_deref().unwrap_or_default(), settings_file::line(name, value));
+                let lines = file.text.as_deref().unwrap_or_default();
+                let own = settings_file::line(name, value);
                 lines.split_inclusive('\n').filter(|line| line.trim_end() != own).collect()
             }
             Self::Server { program, .. } if is_toml(&file.path) => {

@@ -77,7 +77,9 @@ impl Asker {
 
 pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
     let Setup { yes, dry_run, undo, model, summarize_since, connection } = setup;
-    let (asker, agents, mut receipt) = (Asker { takes_defaults: yes }, Agent::installed(), Receipt::read()?);
+    let asker = Asker { takes_defaults: yes };
+    let agents = Agent::installed();
+    let mut receipt = Receipt::read()?;
     let plan = if undo { plan::to_undo(&receipt) } else { plan::to_set_up(&agents, &connection, &receipt)? };
     match plan.is_empty() {
         true if undo => println!("Setup has added nothing that is left to remove."),
@@ -134,7 +136,8 @@ fn show(plan: &Plan) -> usize {
 
 /// What the user must still do before `agent` runs the hooks.
 pub(super) fn hindrance(agent: Agent) -> Option<String> {
-    let (name, hooks) = (agent.name(), agent.hooks().ok().filter(|hooks| !hooks.is_empty())?);
+    let name = agent.name();
+    let hooks = agent.hooks().ok().filter(|hooks| !hooks.is_empty())?;
     match agent.hooks_switched_off_by() {
         Some(setting) => Some(format!("{name} runs no hooks until you change `{setting}` in its settings.")),
         None if hooks.iter().all(|hook| hook.is_trusted) => None,

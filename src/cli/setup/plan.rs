@@ -49,7 +49,8 @@ pub fn to_set_up(agents: &[Agent], connection: &Connection, receipt: &Receipt) -
     let goes =
         |change: &Change, program: &str| change.remove.iter().any(|entry| entry.program() == Some(program));
     let hooks = |agent: Agent| {
-        let (mut change, mut installed) = (change(agent.hooks_file()), agent.hooks()?);
+        let mut change = change(agent.hooks_file());
+        let mut installed = agent.hooks()?;
         installed.retain(|hook| !goes(&change, &hook.program));
         let missing = EVENTS.into_iter().filter(|event| installed.iter().all(|hook| hook.event != *event));
         change.add.extend(missing.map(|event| Entry::Hook { event: event.into(), program: program.clone() }));

@@ -114,7 +114,8 @@ impl StatusReport {
         let receipt = Receipt::read().map_err(|error| self.problems.push(format!("{error:#}"))).ok();
         let cursor = Last::Run.read(store, Agent::Cursor).map(|_| Agent::Cursor);
         for agent in Agent::installed().into_iter().chain(cursor) {
-            let (name, run) = (agent.name(), Last::Run.read(store, agent));
+            let name = agent.name();
+            let run = Last::Run.read(store, agent);
             let mut status =
                 AgentStatus { name, hooks: true, mcp: false, last_hook_at: run.as_ref().map(|run| run.at) };
             if agent != Agent::Cursor {
@@ -140,7 +141,8 @@ impl StatusReport {
     }
 
     fn look_at_settings(&mut self, agent: Agent, receipt: Option<&Receipt>, status: &mut AgentStatus) {
-        let (name, problems_before) = (agent.name(), self.problems.len());
+        let name = agent.name();
+        let problems_before = self.problems.len();
         let mut unreadable = |error: anyhow::Error| self.problems.push(format!("{error:#}. Mend that file."));
         let hooks = agent.hooks().map_err(&mut unreadable).unwrap_or_default();
         let server = agent.server().map_err(&mut unreadable).unwrap_or_default();
@@ -172,7 +174,8 @@ impl StatusReport {
 
     /// It creates no database.
     async fn look_at_data(&mut self, connection: Connection) -> anyhow::Result<()> {
-        let (settings, store) = (connection.settings()?.llm, connection.store.clone());
+        let settings = connection.settings()?.llm;
+        let store = connection.store.clone();
         let lacks_claude =
             settings.provider == Provider::ClaudeCode && which::which(claude_code::PROGRAM).is_err();
         if lacks_claude {
@@ -183,8 +186,8 @@ impl StatusReport {
             && !connection.finds_service().await?
         {
             self.stored = Some(StoredData { place: file.display().to_string(), ..StoredData::default() });
-            let (today, daily_token_budget) =
-                (Value::Null, settings.daily_token_budget.map(|tokens| tokens as u64));
+            let today = Value::Null;
+            let daily_token_budget = settings.daily_token_budget.map(|tokens| tokens as u64);
             self.model = settings.model.map(|name| Model { name, today, daily_token_budget, paused: false });
             return Ok(());
         }
@@ -192,9 +195,11 @@ impl StatusReport {
         let status = client.status().await?;
         let usage = client.send(client.request(Method::GET, &["usage"])).await;
         let jobs = client.send(client.request(Method::GET, &["jobs"]).query(&[("limit", 1000)])).await;
-        let (place, is_local) = (client.place()?, client.local.is_some());
+        let place = client.place()?;
+        let is_local = client.local.is_some();
         client.close().await;
-        let (mut usage, jobs) = (usage?, jobs?);
+        let mut usage = usage?;
+        let jobs = jobs?;
 
         let count = |key: &str| status[key].as_u64().unwrap_or(0);
         let (pending_jobs, failed_jobs) = (count("pending_jobs"), count("failed_jobs"));
@@ -231,7 +236,8 @@ impl StatusReport {
             )),
             _ => {}
         }
-        let (today, daily_token_budget) = (usage["today"].take(), usage["daily_token_budget"].as_u64());
+        let today = usage["today"].take();
+        let daily_token_budget = usage["daily_token_budget"].as_u64();
         self.model = Some(Model { name: name.into(), today, daily_token_budget, paused: cause.is_some() });
         Ok(())
     }

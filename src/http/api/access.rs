@@ -99,7 +99,8 @@ async fn identify(parts: &Parts, app: &App, also_needs: &[&str]) -> Result<Ident
 
 /// `grant` is `None` on a server without keys.
 pub fn identity_under(grant: Option<Grant>, parts: &Parts, also_needs: &[&str]) -> Result<Identity> {
-    let (headers, has_key) = (&parts.headers, grant.is_some());
+    let headers = &parts.headers;
+    let has_key = grant.is_some();
     let hint = if has_key { "" } else { ". Any id will do: try `local`" };
     let Grant { tenant, user, read_only } = grant.unwrap_or_default();
     let path = parts.uri.path();

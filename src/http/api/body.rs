@@ -63,7 +63,8 @@ impl BodyBudget {
         if HttpBody::size_hint(chunks).lower() > BODY_LIMIT as u64 {
             return Err(too_large());
         }
-        let (mut body, mut deadline) = (Vec::new(), Instant::now() + self.patience);
+        let mut body = Vec::new();
+        let mut deadline = Instant::now() + self.patience;
         let too_slow = |_| Error::invalid("the body arrived too slowly; nothing was stored");
         while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
             let chunk = chunk.map_err(|_| Error::invalid("the body could not be read to its end"))?;

@@ -39,7 +39,8 @@ pub(super) fn routes() -> Router {
 /// Pins are stored, so their secrets are masked like any others.
 async fn pins(app: &App, pinned: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
     let Some(pinned) = pinned else { return Ok(None) };
-    let (bytes, redactor) = (pinned.iter().map(String::len).sum(), app.summarizing.redactor.clone());
+    let bytes = pinned.iter().map(String::len).sum();
+    let redactor = app.summarizing.redactor.clone();
     let pins = pinned.into_iter().filter(|pin| !pin.is_empty());
     cpu::over(bytes, move || Ok(Some(pins.map(|pin| redactor.masked(pin)).collect()))).await
 }

@@ -122,7 +122,8 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
 }
 
 fn from_query<T: DeserializeOwned>(query: &str) -> Result<T> {
-    let (mut fields, mut metadata) = (Map::new(), BTreeMap::new());
+    let mut fields = Map::new();
+    let mut metadata = BTreeMap::new();
     for (name, text) in form_urlencoded::parse(query.as_bytes()) {
         let is_repeated = if let Some(key) = name.strip_prefix("metadata.") {
             metadata.insert(key.to_owned(), text).is_some()

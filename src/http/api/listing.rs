@@ -61,8 +61,10 @@ macro_rules! filtering_request {
 
         impl $name {
             fn filter(&self) -> SessionFilter {
-                let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
-                let (file, action) = (self.file.clone(), self.action.clone());
+                let until = self.until.map(|until| until.0);
+                let metadata = self.metadata.clone().unwrap_or_default();
+                let file = self.file.clone();
+                let action = self.action.clone();
                 SessionFilter {
                     items: ItemFilter { since: self.since, until, metadata, without_subagents: self.subagents == Some(false) },
                     facts: FactFilter {
@@ -106,7 +108,8 @@ pub(super) async fn list_sessions(
     access_scope: AccessScope,
     Input(list): Input<ListSessions>,
 ) -> Result<Json<SessionList>> {
-    let (owners, filter) = (access_scope.owners(list.all_users)?, list.filter());
+    let owners = access_scope.owners(list.all_users)?;
+    let filter = list.filter();
     let page = page(list.limit, list.cursor)?;
     let (sessions, next_cursor) = app.sessions.entries(&owners, &filter, &page).await?;
     Ok(Json(SessionList { sessions, next_cursor }))
@@ -149,7 +152,8 @@ async fn overview(
     access_scope: AccessScope,
     Input(request): Input<OverviewRequest>,
 ) -> Result<Json<Overview>> {
-    let (owners, filter) = (access_scope.owners(request.all_users)?, request.filter());
+    let owners = access_scope.owners(request.all_users)?;
+    let filter = request.filter();
     let by = request.group_by.unwrap_or_default();
     Ok(Json(Overview { groups: app.sessions.overview(&owners, &filter, &by).await? }))
 }
@@ -180,7 +184,8 @@ pub(super) async fn report(
     Input(request): Input<ReportRequest>,
 ) -> Result<Json<WorkReport>> {
     const DEFAULT_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
-    let (owners, mut filter) = (access_scope.owners(request.all_users)?, request.filter());
+    let owners = access_scope.owners(request.all_users)?;
+    let mut filter = request.filter();
     let end = filter.items.until.unwrap_or_else(Time::now);
     let period = Period { start: filter.items.since.unwrap_or(end.before(DEFAULT_PERIOD)), end };
     if period.start > period.end {

@@ -57,13 +57,15 @@ pub async fn trace(request: Request, next: Next) -> Response {
     };
     let sent = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()).filter(is_plain);
     let request_id = sent.map_or_else(|| format!("{:016x}", fastrand::u64(..)), String::from);
-    let (method, route) = (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+    let method = request.method().clone();
+    let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
     let span = tracing::info_span!("request", id = %request_id);
     let started = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;
 
-    let (status, error) = (response.status(), response.extensions_mut().remove::<Error>());
+    let status = response.status();
+    let error = response.extensions_mut().remove::<Error>();
     METRICS.request(method.as_str(), route, status.as_u16(), started.elapsed());
     span.in_scope(|| match &error {
         // Unlike those of a 4xx, these details never quote the request.

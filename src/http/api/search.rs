@@ -65,7 +65,8 @@ macro_rules! search_request {
 
         impl $name {
             async fn filters(&self, app: &App, owners: Owners, scope: Option<String>) -> Result<SearchScope> {
-                let (until, metadata) = (self.until.map(|until| until.0), self.metadata.clone().unwrap_or_default());
+                let until = self.until.map(|until| until.0);
+                let metadata = self.metadata.clone().unwrap_or_default();
                 let items = ItemFilter { since: self.since, until, metadata, ..ItemFilter::default() };
                 let facts = FactFilter { file: self.file.clone(), ..FactFilter::default() };
                 let filter = SessionFilter { items, facts, ..SessionFilter::default() };
@@ -226,7 +227,8 @@ pub async fn drill_tree(
     identity: Identity,
     Input(request): Input<DrillTree>,
 ) -> Result<Json<TreeNode>> {
-    let (depth, page) = (request.depth.unwrap_or_default(), page(request.limit, request.cursor)?);
+    let depth = request.depth.unwrap_or_default();
+    let page = page(request.limit, request.cursor)?;
     let node = search::drill(&app.store, &identity.owner, &request.node_id, depth, &page).await?;
     Ok(Json(TreeNode { domain: request.domain.unwrap_or_default(), node }))
 }
@@ -323,9 +325,7 @@ pub async fn context_search(
     identity: Identity,
     Input(request): Input<ContextSearch>,
 ) -> Result<Json<ContextHits>> {
-    let (filters, top_k) = (
-        request.filters(&app, (&identity.owner).into(), request.scope.clone()).await?,
-        top_k(request.top_k, "top_k", 10)?,
-    );
+    let filters = request.filters(&app, (&identity.owner).into(), request.scope.clone()).await?;
+    let top_k = top_k(request.top_k, "top_k", 10)?;
     app.search.everywhere(&identity, &request.query, filters, top_k).await.map(Json)
 }

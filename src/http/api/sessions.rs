@@ -321,7 +321,8 @@ async fn summarize_session(
     PathId(id): PathId<SessionId>,
     Input(request): Input<SummaryRequest>,
 ) -> Result<Json<FreshSummary>> {
-    let (sessions, options) = (&app.sessions, request.options());
+    let sessions = &app.sessions;
+    let options = request.options();
     let rewrite = match request.force {
         Some(true) => Rewrite::Always,
         _ if options == Default::default() => Rewrite::Never,

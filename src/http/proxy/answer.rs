@@ -252,7 +252,8 @@ impl AnswerReader {
     }
 
     fn note_usage(&mut self, answer: &Value) {
-        let (usage, model) = (&answer["usage"], answer["model"].as_str().filter(|model| !model.is_empty()));
+        let usage = &answer["usage"];
+        let model = answer["model"].as_str().filter(|model| !model.is_empty());
         self.model = self.model.take().or(model.map(String::from));
         let tool_uses = usage["server_tool_use"].as_object().into_iter().flat_map(|uses| uses.values());
         self.has_passes |=

@@ -81,7 +81,8 @@ impl Conversations {
     }
 
     async fn hash(&self, owner: &Owner, messages: Vec<Box<RawValue>>) -> Result<Vec<Arc<HashedMessage>>> {
-        let (this, seed) = (self.clone(), Digest::default().text(owner.key()));
+        let this = self.clone();
+        let seed = Digest::default().text(owner.key());
         let hash = move |raw: &RawValue| {
             this.hashed.get_or_insert_with(seed.text(raw.get()), || {
                 let turn = Message::parse_lenient(raw).into_turn().redacted(&this.redactor);
@@ -126,7 +127,10 @@ impl Conversations {
 /// The digest of all `messages`, and their last prefixes, longest first. System messages are left
 /// out, since clients move and rewrite them.
 fn prefixes(seed: Digest, messages: &[Arc<HashedMessage>]) -> (Digest, Vec<Prefix>) {
-    let (mut history, mut prefixes, mut last, mut is_answered) = (seed, Vec::new(), None, false);
+    let mut history = seed;
+    let mut prefixes = Vec::new();
+    let mut last = None;
+    let mut is_answered = false;
     for message in messages.iter().filter(|message| message.role != Role::System && !message.parts.is_empty())
     {
         if last.is_some_and(|last| last != message.role || last == Role::User) {

@@ -49,7 +49,8 @@ impl AfterAnswer {
             has_passes: reading.has_passes,
             overflowed: reading.overflowed,
         });
-        let (proxy, owner) = (self.fitter.proxy.clone(), self.fitter.caller.owner.clone());
+        let proxy = self.fitter.proxy.clone();
+        let owner = self.fitter.caller.owner.clone();
         let work = cpu::on_behalf_of(owner, async move {
             match self.finish(answer).await {
                 // The session was deleted meanwhile, or its log has shown where it runs.
@@ -76,7 +77,8 @@ impl AfterAnswer {
         answer.messages.retain(|raw| {
             Message::read(raw, "").map(|message| answer.has_passes |= runs_tools(message)).is_ok()
         });
-        let (asked, mut charge) = (self.fitter.named.metadata.get("model"), None);
+        let asked = self.fitter.named.metadata.get("model");
+        let mut charge = None;
         let model = answer.model.take().or(asked.cloned()).unwrap_or_default();
         self.fitter.calibrate(|calibration| {
             calibration.counting = self.counting_after(&answer, calibration.counting);
@@ -102,7 +104,8 @@ impl AfterAnswer {
     }
 
     fn counting_after(&self, answer: &AnswerOutcome, mut counting: Counting) -> Counting {
-        let (is_answered, budget) = (!answer.messages.is_empty(), self.fitter.budget);
+        let is_answered = !answer.messages.is_empty();
+        let budget = self.fitter.budget;
         match self.on_trial {
             Some(harder) if is_answered => counting = harder,
             Some(_) => counting.refused = Some(self.sent.own),

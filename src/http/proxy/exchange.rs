@@ -64,7 +64,8 @@ struct Exchange {
 pub(super) async fn run(proxy: Arc<Proxy>, route: Route, peer: Peer, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
     let url = proxy.upstreams.url(route.protocol, &parts.uri)?;
-    let (caller, budget) = (proxy.identify(&parts).await?, budget(&proxy, &parts)?);
+    let caller = proxy.identify(&parts).await?;
+    let budget = budget(&proxy, &parts)?;
     if parts.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(Error::new(
             Code::UnsupportedMediaType,

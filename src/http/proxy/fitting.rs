@@ -125,7 +125,8 @@ impl Fitter {
         token_budget: Tokens,
         scale: TokenScale,
     ) -> Result<Fitted> {
-        let (app, settings) = (&self.proxy.app, &self.proxy.app.settings.proxy);
+        let app = &self.proxy.app;
+        let settings = &self.proxy.app.settings.proxy;
         let input = CompactInput {
             owner: self.caller.owner.clone(),
             session: self.named.session.clone(),

@@ -121,8 +121,8 @@ impl Proxy {
 
     /// `Authorization` is the provider's here.
     async fn identify(&self, parts: &Parts) -> Result<Identity> {
-        let (settings, has) =
-            (&self.app.settings, |name| parts.headers.get(name).is_some_and(|value| !value.is_empty()));
+        let settings = &self.app.settings;
+        let has = |name| parts.headers.get(name).is_some_and(|value| !value.is_empty());
         let mut grant = self.grant(parts.headers.get(KEY).and_then(|key| key.to_str().ok())).await?;
         if grant.is_none() && settings.is_local() && !has(access::TENANT) && !has(access::USER) {
             // A browser lets any page send a request that needs no header of its own.

@@ -38,7 +38,8 @@ impl Protocol {
         };
         let cause =
             error.upstream.as_ref().map(|upstream| format!(" ({})", upstream.message)).unwrap_or_default();
-        let (message, code) = (format!("recap: {}{cause}", error.detail), error.code);
+        let message = format!("recap: {}{cause}", error.detail);
+        let code = error.code;
         let fields = match self {
             Self::Messages => json!({"type": "error", "error": {"type": kind, "message": message}}),
             Self::Chat | Self::Responses => {

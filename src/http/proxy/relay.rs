@@ -140,7 +140,8 @@ impl Relay {
     }
 
     pub fn respond(mut self, epilogue: Option<AfterAnswer>) -> Response {
-        let (status, mut headers) = (self.upstream.status(), end_to_end(self.upstream.headers()));
+        let status = self.upstream.status();
+        let mut headers = end_to_end(self.upstream.headers());
         if self.usage_filter.is_some() {
             headers.remove(header::CONTENT_LENGTH);
         }

@@ -62,7 +62,8 @@ pub(super) struct ClientBody {
 impl ClientBody {
     /// Fails unless it holds a whole conversation. What is wrong with any other, its provider says best.
     pub async fn read(&self) -> Result<ConversationRequest, Skip> {
-        let (body, protocol) = (self.body.clone(), self.protocol);
+        let body = self.body.clone();
+        let protocol = self.protocol;
         cpu::over(body.len() / 64, move || Ok(ConversationRequest::read(&body, protocol))).await?
     }
 
@@ -199,7 +200,8 @@ impl BodyLayout {
             return Ok(body.clone());
         }
         edits.sort_by_key(|(bytes, _)| bytes.start);
-        let (mut edited, mut copied) = (Vec::new(), 0);
+        let mut edited = Vec::new();
+        let mut copied = 0;
         for (bytes, json) in edits {
             edited.extend_from_slice(&body[copied..bytes.start]);
             edited.extend_from_slice(json.as_bytes());

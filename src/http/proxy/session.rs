@@ -38,7 +38,8 @@ pub(super) async fn of(
     if header(&["x-claude-code-session-id"]).is_some_and(|id| id.starts_with(OWN_SESSION_PREFIX)) {
         return Ok(None);
     }
-    let (store, owner) = (&proxy.app.store, &caller.owner);
+    let store = &proxy.app.store;
+    let owner = &caller.owner;
     let (source, own, parent) = if let Some(session) = header(&["x-claude-code-session-id"]) {
         // A subagent's log names it without its parent, and may have been stored first.
         let id_of = async |agent: Option<&str>| {

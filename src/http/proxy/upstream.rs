@@ -64,7 +64,8 @@ impl Upstreams {
         let base = base.as_ref().ok_or_else(|| {
             Error::not_found(format!("the proxy has no upstream for this route: set {setting}"))
         })?;
-        let (mut url, rest) = (base.clone(), asked.path().strip_prefix("/v1").unwrap_or_default());
+        let mut url = base.clone();
+        let rest = asked.path().strip_prefix("/v1").unwrap_or_default();
         url.set_path(&format!("{}{rest}", base.path().trim_end_matches('/')));
         // Some servers take an escaped slash for a slash.
         if !url.path().ends_with(rest) || rest.to_lowercase().replace("%2e", ".").contains("..") {

@@ -54,7 +54,8 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
         }
     }
     drop(listener);
-    let (stopped, grace) = (Instant::now(), app.settings.shutdown_grace);
+    let stopped = Instant::now();
+    let grace = app.settings.shutdown_grace;
     let is_cut_off = tokio::time::timeout(grace, connections.shutdown()).await.is_err();
     app.stop(if is_cut_off {
         Instant::now()

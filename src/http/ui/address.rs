@@ -46,7 +46,8 @@ impl Address {
     }
 
     pub fn with(&self, name: &str, value: impl fmt::Display) -> Self {
-        let (mut other, value) = (self.without(name), value.to_string());
+        let mut other = self.without(name);
+        let value = value.to_string();
         other.pairs.extend((!value.is_empty()).then(|| (name.into(), value)));
         other
     }

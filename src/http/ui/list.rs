@@ -104,11 +104,14 @@ pub(super) async fn page(
     Input(asked): Input<FilterParams>,
 ) -> Result<Html<String>> {
     asked.scope.iter().try_for_each(|scope| app.store.namespaces.check(scope, "scope"))?;
-    let (visitor, owners, mut filter) = (&visitor, &visitor.owners, asked.session_filter(&visitor));
+    let visitor = &visitor;
+    let owners = &visitor.owners;
+    let mut filter = asked.session_filter(visitor);
     let query = asked.q.clone().filter(|query| !query.trim().is_empty());
     // What is looked for may be in a subagent's turns alone.
     filter.items.without_subagents &= query.is_none();
-    let (selection, facts) = (&asked.select(&app, visitor, &filter, false).await?, &filter.facts);
+    let selection = &asked.select(&app, visitor, &filter, false).await?;
+    let facts = &filter.facts;
     let projects = selection.cache().projects();
     let Some(query) = query else {
         let paging = Paging::new(asked.page, LISTED_A_PAGE, selection.items().len());

@@ -49,7 +49,8 @@ impl Highlighting {
     }
 
     pub fn plain(&mut self, text: &str) -> Markup {
-        let (mut markup, mut written) = (Markup::default(), 0);
+        let mut markup = Markup::default();
+        let mut written = 0;
         for (range, worth) in self.query.iter().flat_map(|query| query.find(text)) {
             self.marks += 1;
             if self.best.is_none_or(|(best, _)| worth > best) {
@@ -86,7 +87,8 @@ impl Highlighting {
     /// HTML in it stays text, an image becomes a link, and any but a web or mail address is only shown.
     pub fn markdown(&mut self, text: &str) -> Markup {
         let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
-        let (mut markup, mut open_links) = (Markup::default(), Vec::new());
+        let mut markup = Markup::default();
+        let mut open_links = Vec::new();
         let ours = |html: String| Event::InlineHtml(html.into());
         let events =
             pulldown_cmark::TextMergeStream::new(Parser::new_ext(text, options)).map(|event| match event {
@@ -126,7 +128,8 @@ impl Highlighting {
 /// With its code set as code. It has no link, so it may stand in one.
 pub(super) fn summary(summary: &str) -> Markup {
     let text = summary.lines().map(|line| field_label(line).unwrap_or(line)).collect::<Vec<_>>().join("\n");
-    let (mut markup, mut rest) = (Markup::default(), text.as_str());
+    let mut markup = Markup::default();
+    let mut rest = text.as_str();
     while let Some((before, after)) = rest.split_once('`')
         && let Some((code, after)) = after.split_once('`')
     {

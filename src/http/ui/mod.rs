@@ -88,7 +88,8 @@ struct Problem {
 /// Refuses another site's forms, turns errors into pages, and sets the headers that every page has.
 async fn frame(request: Request, next: Next) -> Result<Response> {
     let is_foreign = request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin");
-    let (is_reading, is_page) = (request.method().is_safe(), !request.uri().path().starts_with("/ui/jobs/"));
+    let is_reading = request.method().is_safe();
+    let is_page = !request.uri().path().starts_with("/ui/jobs/");
     if is_foreign && !is_reading {
         return Err(Error::new(Code::Forbidden, "this form was sent from another site"));
     }

@@ -227,7 +227,8 @@ pub(super) async fn page(
                     .flatten(),
             );
         }
-        let (all, chart) = (selection.total(), Chart::of(selection.groups(&GroupBy::Day)));
+        let all = selection.total();
+        let chart = Chart::of(selection.groups(&GroupBy::Day));
         render(&OverviewPage {
             visitor: &visitor,
             projects: selection.cache().projects(),

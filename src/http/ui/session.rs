@@ -118,7 +118,8 @@ impl SessionPage<'_> {
 
 /// The items that belong with `item`, under their headings.
 fn related(cache: &[Arc<CachedItem>], item: &Item) -> Vec<(&'static str, Vec<Arc<CachedItem>>)> {
-    let (session, parent) = (item.id.session(), item.metadata.get("parent_session_id").map(String::as_str));
+    let session = item.id.session();
+    let parent = item.metadata.get("parent_session_id").map(String::as_str);
     let heading = |other: &Item| match other.namespace.as_str() {
         _ if other.key == item.key => None,
         SESSIONS if other.id.as_str() == session.as_str() || Some(other.id.as_str()) == parent => {
@@ -195,7 +196,8 @@ async fn subagents_during(
     item: &Item,
     turns: &[Turn],
 ) -> Result<Vec<Subagent>> {
-    let (period, mut found) = (Period::of(turns.iter()), Vec::new());
+    let period = Period::of(turns.iter());
+    let mut found = Vec::new();
     let may_have_begun = |one: &&Arc<CachedItem>| {
         let own = &one.listed.item;
         own.parent() == Some(item.id.session())
@@ -228,10 +230,12 @@ pub(super) async fn page(
     Input(place): Input<SessionParams>,
 ) -> Result<Response> {
     let SessionParams { id, message_index: target, q, also, find, subagent } = place;
-    let (owner, address) = (&visitor.identity.owner, visitor.item(None, &id));
-    let (listed, cache) =
-        (app.store.existing_item(owner, &id).await?, app.sessions.cached(&owner.into()).await?);
-    let (item, count) = (&listed.item, listed.item.turn_count);
+    let owner = &visitor.identity.owner;
+    let address = visitor.item(None, &id);
+    let listed = app.store.existing_item(owner, &id).await?;
+    let cache = app.sessions.cached(&owner.into()).await?;
+    let item = &listed.item;
+    let count = listed.item.turn_count;
     let mut family = cache.family(item).into_iter().flat_map(|family| &family.subagents);
     if let Some(started) = family.find(|one| Some(&one.listed.item.id) == subagent.as_ref())
         && let Some(turn) = Subagent::read(&app, started).await?.start_in(&app, item).await?
@@ -239,11 +243,13 @@ pub(super) async fn page(
         return Ok(Redirect::to(&format!("{}#t{turn}", address.with("message_index", turn))).into_response());
     }
     let start = target.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_A_PAGE * TURNS_A_PAGE;
-    let (shown, first) = (start..count.min(start + TURNS_A_PAGE), start.saturating_sub(MARGIN));
+    let shown = start..count.min(start + TURNS_A_PAGE);
+    let first = start.saturating_sub(MARGIN);
     let transcript = async {
         let turns = turns_in(&app, item, first..count.min(shown.end + MARGIN)).await?;
         let subagents = subagents_during(&app, &cache, item, &turns).await?;
-        let (page, query) = (shown.clone(), [q, also].map(Option::unwrap_or_default).join(" "));
+        let page = shown.clone();
+        let query = [q, also].map(Option::unwrap_or_default).join(" ");
         let bytes = turns.iter().map(|turn| turn.text.len()).sum();
         cpu::over(bytes, move || {
             Ok((transcript::read(first, &turns, page, target, &query, &subagents), subagents))
@@ -262,7 +268,8 @@ pub(super) async fn page(
         app.store.nodes_around(item.key, shown.clone()),
         app.sessions.tally(owner, item)
     )?;
-    let (facts, taken_back) = (tally.facts(&facts::Workspace::of(&item.metadata)), tally.taken_back());
+    let facts = tally.facts(&facts::Workspace::of(&item.metadata));
+    let taken_back = tally.taken_back();
     transcript.turns.iter_mut().for_each(|turn| turn.is_taken_back = taken_back.contains(turn.index));
     let card =
         if item.namespace == SESSIONS && listed.tldr.is_some() { TreeState::card_of(item)? } else { None };
@@ -310,7 +317,8 @@ pub(super) async fn markdown(
 
 pub(super) async fn retry(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Redirect> {
     visitor.may_write()?;
-    let (owner, id) = (&visitor.identity.owner, visitor.address.get("id").parse().map_err(Error::invalid)?);
+    let owner = &visitor.identity.owner;
+    let id = visitor.address.get("id").parse().map_err(Error::invalid)?;
     app.worker.retry_summary(owner, &app.sessions.entry(owner, &id).await?.item).await?;
     Ok(Redirect::to(&visitor.address.at("/ui/session").with("retried", true).to_string()))
 }

@@ -31,8 +31,8 @@ fn letters(text: &str) -> String {
 
 impl Subagent {
     pub async fn read(app: &App, one: &Arc<CachedItem>) -> Result<Self> {
-        let (id, first) =
-            (one.listed.item.id.clone(), app.store.turn_heads(one.listed.item.key, 0..1, TASK_CHARS).await?);
+        let id = one.listed.item.id.clone();
+        let first = app.store.turn_heads(one.listed.item.key, 0..1, TASK_CHARS).await?;
         Ok(Self {
             title: one.listed.title.clone().unwrap_or_else(|| id.to_string()),
             own_id: id.as_str().rsplit("agent-").next().unwrap_or_default().into(),

@@ -88,7 +88,8 @@ impl CallView {
         };
         // What a poll reads stands under the command that started the process.
         let verdict = if matches!(call.action(), Action::Poll(_)) { "" } else { "no result" };
-        let (tool, subject) = (call.tool.clone(), subject.to_owned());
+        let tool = call.tool.clone();
+        let subject = subject.to_owned();
         Self { tool, subject, verdict, ..Self::default() }
     }
 }
@@ -155,13 +156,9 @@ impl TurnWriter<'_> {
             true => (aside.len() > MAX_UNFOLDED_BYTES)
                 .then(|| clip(&single_line(head(aside, 300)), 90).into_owned()),
         };
-        let (said, aside) = (
-            self.write(
-                &said,
-                if turn.role == Role::User { Highlighting::typed } else { Highlighting::markdown },
-            ),
-            self.write(aside, Highlighting::plain),
-        );
+        let said = self
+            .write(&said, if turn.role == Role::User { Highlighting::typed } else { Highlighting::markdown });
+        let aside = self.write(aside, Highlighting::plain);
         let step = |made| {
             let call = Call::read(index, made);
             let edits = call.actions.iter().any(|action| matches!(action, Action::Edit(_)));
@@ -206,9 +203,12 @@ pub(super) fn read(
     query: &str,
     subagents: &[Subagent],
 ) -> Transcript {
-    let (mut reader, mut shown, mut best_mark) = (Reader::default(), Vec::<TurnView>::new(), None);
+    let mut reader = Reader::default();
+    let mut shown = Vec::<TurnView>::new();
+    let mut best_mark = None;
     for (index, turn) in (first..).zip(turns) {
-        let (is_target, is_on_page) = (target == Some(index), page.contains(&index));
+        let is_target = target == Some(index);
+        let is_on_page = page.contains(&index);
         let mut highlighting = if is_target {
             Highlighting::marking(Highlighter::new(query, &turn.text))
         } else {
@@ -227,7 +227,9 @@ pub(super) fn read(
             }
             _ => None,
         });
-        let (mut anchor, results, mut last_shown) = (None, turn.results().collect::<Vec<_>>(), None);
+        let mut anchor = None;
+        let results = turn.results().collect::<Vec<_>>();
+        let mut last_shown = None;
         for (result_turn, call, outcome) in answered {
             let (nth_turn, nth_call) = match call.nth.filter(|_| page.contains(&call.turn)) {
                 Some(nth) => (call.turn - page.start, nth),

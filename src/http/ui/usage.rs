@@ -41,7 +41,8 @@ struct JobList {
 }
 
 pub(super) async fn page(State(app): State<Arc<App>>, visitor: Visitor) -> Result<Html<String>> {
-    let (owners, with_embeddings) = (&visitor.owners, app.search.embedder.will_embed());
+    let owners = &visitor.owners;
+    let with_embeddings = app.search.embedder.will_embed();
     let (status, days, mut failed, mut waiting) = tokio::try_join!(
         app.status(owners),
         app.store.usage_by_day(owners.tenant(), DAYS),

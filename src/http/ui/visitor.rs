@@ -111,10 +111,12 @@ impl FromRequestParts<Arc<App>> for Visitor {
             Some((grant, sign_in)) => (Some(grant), sign_in.tenant, sign_in.user),
             None => (app.keyring.grant(access::bearer(headers)).await?, None, None),
         };
-        let (fixed, local) = (grant.clone().unwrap_or_default(), &app.settings.watch);
+        let fixed = grant.clone().unwrap_or_default();
+        let local = &app.settings.watch;
         let tenant = fixed.tenant.or(access::id(headers, TENANT)?).or(tenant).unwrap_or(local.tenant.clone());
         let user = fixed.user.or(access::id(headers, USER)?).or(user);
-        let (is_nobody, own) = (grant.is_some() && user.is_none(), user.unwrap_or(local.user.clone()));
+        let is_nobody = grant.is_some() && user.is_none();
+        let own = user.unwrap_or(local.user.clone());
 
         let address = Address::of(uri);
         let named: Option<UserId> = typed("user", address.get("user"))?;

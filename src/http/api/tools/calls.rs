@@ -55,7 +55,8 @@ pub async fn call(
 
 async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObject) -> Result<Value> {
     let is_sized = arguments.get("top_k").is_some_and(|count| !count.is_null());
-    let (mut arguments, app) = (for_route(&app, &caller, tool, arguments).await?, State(app));
+    let mut arguments = for_route(&app, &caller, tool, arguments).await?;
+    let app = State(app);
     let is_search = tool.name.ends_with("_search");
     let chars = arguments.as_object_mut().filter(|_| is_search).and_then(|it| it.shift_remove("max_chars"));
     let chars =
@@ -144,7 +145,8 @@ async fn stored_repository(app: &App, caller: &Identity, folder: &str) -> Result
             "`project` must be a repository's name, or the absolute path of a folder in it",
         ));
     }
-    let (locate, folder) = (app.settings.repository_locator(), folder.to_owned());
+    let locate = app.settings.repository_locator();
+    let folder = folder.to_owned();
     let repository = cpu::blocking(move || Ok(locate(&folder))).await?;
     for candidate in repository.candidates() {
         let filter =
