@@ -537,7 +537,7 @@ pub enum Provider {
 }
 
 impl Provider {
-    /// `None` for a program.
+    /// The provider's HTTP protocol. `None` for `claude`, which is run as a program.
     pub fn protocol(self) -> Option<Protocol> {
         match self {
             Self::Openai => Some(Protocol::Openai),
@@ -547,6 +547,7 @@ impl Provider {
     }
 }
 
+/// The HTTP API that a model's provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
     Openai,
@@ -566,7 +567,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// `None` for `never`.
+/// How long a changed session must be idle before it is summarized. `None` for `never`.
 #[derive(Clone, Copy, Debug)]
 pub struct QuietTime(pub Option<Duration>);
 
@@ -576,12 +577,13 @@ pub const SHORT_QUIET: Duration = Duration::from_secs(2);
 const SQLITE_FILE: &str = "summarization.db";
 
 impl StoreSettings {
+    /// The path of the data folder, which may not exist.
     pub fn data_path(&self) -> anyhow::Result<PathBuf> {
         let platform = || Some(directories::ProjectDirs::from("", "", "recap")?.data_dir().to_owned());
         self.data_dir.clone().or_else(platform).context("this account has no home folder: set RECAP_DATA_DIR")
     }
 
-    /// Creates it if need be, for this account alone.
+    /// The data folder. It is created if it is missing, readable only by this account.
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
         let path = self.data_path()?;
         crate::runtime::private::create_folder(&path)
@@ -616,7 +618,8 @@ impl StoreSettings {
         self.data_dir.is_some() || self.database_url.is_some()
     }
 
-    /// A digest of the database's place, without its password, to tell whether two processes use the same.
+    /// A digest of the database's path or URL, without its password, to tell whether two processes use the
+    /// same database.
     pub fn database_digest(&self) -> anyhow::Result<String> {
         let file_name = |file: &Path| {
             let folder = std::path::absolute(file)?.parent().and_then(|folder| folder.canonicalize().ok());
@@ -639,7 +642,7 @@ impl StoreSettings {
         Ok(Digest::default().text(&place).hex())
     }
 
-    /// For messages: a URL may hold a password.
+    /// The database's name for messages. It never quotes the URL, which may hold a password.
     pub fn database_name(&self) -> anyhow::Result<String> {
         match self.database_url {
             Some(_) => Ok("the database at RECAP_DATABASE_URL".into()),
@@ -654,13 +657,13 @@ impl Settings {
         self.listen.ip().is_loopback() && !self.trust_headers
     }
 
-    /// What gives the repository of a folder that a caller names. Callers on other machines have
+    /// The function that finds the repository of a folder that a caller names. Callers on other machines have
     /// other folders, and must learn nothing of this one's.
     pub(crate) fn repository_locator(&self) -> fn(&str) -> Repository {
         if self.is_local() { Repository::find } else { Repository::guess }
     }
 
-    /// For a command that does a service's work itself.
+    /// Reads the settings from the environment and `flags`, for a command that does a service's work itself.
     pub fn from_variables_and(flags: &[&str]) -> Result<Self, clap::Error> {
         let command = Self::augment_args(clap::Command::new("recap").no_binary_name(true));
         Self::from_arg_matches(&command.try_get_matches_from(flags)?)
@@ -672,13 +675,14 @@ impl Settings {
     }
 }
 
-/// No shell has done it for a file of settings, or after `=` or a comma.
+/// Expands a leading `~`. No shell has done that in a file of settings, or after `=` or a comma.
 pub(crate) fn expand_home(path: PathBuf) -> PathBuf {
     let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
     in_home.map(|(rest, home)| home.join(rest)).unwrap_or(path)
 }
 
-/// A relative path would name another folder for each hook.
+/// Parses a folder of `--exclude`. It must be absolute, since a relative path would name another folder for
+/// each hook.
 fn excluded_folder(text: &str) -> Result<PathBuf, Error> {
     let folder = expand_home(text.trim().into());
     match text.trim().is_empty() || repository::is_absolute(&folder.to_string_lossy()) {

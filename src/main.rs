@@ -1,4 +1,7 @@
-/// Rows and documents are allocated on one thread and freed on another, which glibc does slowly.
+//! The `recap` binary: it sets up the memory allocators, and runs the command.
+
+/// The global allocator. Rows and documents are allocated on one thread and freed on another, which glibc
+/// does slowly.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -8,7 +11,8 @@ fn main() -> std::process::ExitCode {
     recap::cli::main()
 }
 
-/// SQLite allocates from glibc, which would keep freed blocks of up to 32 MiB for each connection.
+/// Makes glibc return large freed blocks to the system. SQLite allocates from glibc, which would keep freed
+/// blocks of up to 32 MiB for each connection.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code)]
 fn give_large_blocks_back() {

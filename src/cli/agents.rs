@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{config_file, terminal::entries};
 use crate::config::expand_home;
 
-/// When `recap hook` runs.
+/// The hook events on which `recap hook` runs.
 pub const EVENTS: [&str; 3] = ["SessionStart", "Stop", "SessionEnd"];
 /// The name of recap's MCP server in an agent's settings.
 pub const SERVER: &str = "recap";
@@ -34,7 +34,7 @@ pub struct InstalledHook {
 }
 
 impl Agent {
-    /// Those with settings of their own, as far as this account has them.
+    /// The agents that have settings of their own and are installed for this account.
     pub fn installed() -> Vec<Self> {
         let is_installed = |agent: &Self| agent.folder().is_dir() || which::which(agent.program()).is_ok();
         [Self::Claude, Self::Codex].into_iter().filter(is_installed).collect()
@@ -79,6 +79,7 @@ impl Agent {
         }
     }
 
+    /// The hooks in the agent's settings that run `recap hook`.
     pub fn hooks(self) -> anyhow::Result<Vec<InstalledHook>> {
         let file = self.hooks_file();
         let settings = config_file::value(&file)?;
@@ -97,7 +98,7 @@ impl Agent {
         Ok(hooks)
     }
 
-    /// The setting that keeps it from running any hook, if one does.
+    /// The setting that keeps the agent from running any hook, if one does.
     pub fn hooks_switched_off_by(self) -> Option<&'static str> {
         let settings = config_file::value(&self.hooks_file()).unwrap_or_default();
         (settings["disableAllHooks"] == true)
@@ -105,7 +106,8 @@ impl Agent {
             .or((self.codex_config()["features"]["hooks"] == false).then_some("features.hooks"))
     }
 
-    /// Null for another agent, and if it cannot be read, which [`Self::server`] reports.
+    /// Codex's `config.toml`. Null for another agent, and if it cannot be read, which [`Self::server`]
+    /// reports.
     fn codex_config(self) -> Value {
         (self == Self::Codex)
             .then(|| config_file::value(&self.servers_file()).ok())
@@ -113,7 +115,7 @@ impl Agent {
             .unwrap_or_default()
     }
 
-    /// The program or the address of recap's MCP server, if it has one.
+    /// The program or the URL of recap's MCP server in the agent's settings, if it is there.
     pub fn server(self) -> anyhow::Result<Option<String>> {
         let file = self.servers_file();
         let servers = config_file::value(&file)?[config_file::servers_key(&file)].take();

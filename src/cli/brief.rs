@@ -1,4 +1,4 @@
-//! `recap brief`.
+//! `recap brief`: printing a briefing on recent sessions, or on one.
 
 use std::io::Write;
 

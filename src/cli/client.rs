@@ -1,4 +1,5 @@
-//! The commands' way to the routes: a running service's, or else their own on the data folder.
+//! The commands' HTTP client. It calls a running service, or else the same routes in this process, on the
+//! data folder.
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -58,9 +59,9 @@ pub struct Connection {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Needs {
     Nothing,
-    /// The same, and an agent is waiting, so deleted text is left for the next command to sweep.
+    /// Nothing either, but an agent is waiting, so deleted text is left for the next command to sweep.
     QuickAnswer,
-    /// Other commands that search wait until it is closed.
+    /// The search index. Other commands that search wait until it is closed.
     Index,
     IndexAndEmbedder,
 }
@@ -75,6 +76,7 @@ impl Needs {
     }
 }
 
+/// Sends a command's requests to a service, or to `local` if none is running.
 pub(super) struct Client {
     http: reqwest::Client,
     url: Url,
@@ -89,12 +91,12 @@ pub(super) struct CompletedId {
 }
 
 impl Connection {
-    /// Those of a service that this process would run.
+    /// The settings of a service that this process would run.
     pub(super) fn settings(&self) -> anyhow::Result<Settings> {
         Ok(Settings { store: self.store.clone(), ..Settings::from_variables_and(&self.service_flags)? })
     }
 
-    /// As the variables that would give it, with whole paths.
+    /// This connection as environment variables, with absolute paths.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
         let secret = |secret: &Option<SecretString>| secret.as_ref().map(|it| it.expose_secret().to_owned());
         let whole = |path: &PathBuf| Some(std::path::absolute(path).ok()?.to_str()?.to_owned());
@@ -114,10 +116,11 @@ impl Connection {
     /// Whether a recap answers at the usual address, and would be used.
     pub(super) async fn finds_service(&self) -> anyhow::Result<bool> {
         let usual = self.settings()?.listen;
-        // One there may have any data, so it cannot stand in for data that was named.
+        // A service there may have any data, so it cannot stand in for data that was named.
         Ok(usual.port() != 0 && !self.store.is_explicit() && is_recap(&url_of(usual)?).await)
     }
 
+    /// Chooses where requests go: to a service's URL, or to the data folder, which it then opens.
     async fn find(&self, needs: Needs) -> anyhow::Result<(Url, Option<Local>)> {
         if let Some(url) = &self.url {
             return Ok((url.clone(), None));
@@ -146,7 +149,7 @@ impl Connection {
             if !needs.has_index() {
                 break None;
             }
-            // Whoever has it may be a service that has only just started.
+            // Whoever holds the lock may be a service that has only just started.
             match folder.try_indexing()? {
                 Some(lock) => break Some(lock),
                 None => tokio::time::sleep(PAUSE).await,
@@ -180,12 +183,13 @@ fn url_of(address: SocketAddr) -> anyhow::Result<Url> {
     Ok(format!("http://{}", reachable(address)).parse()?)
 }
 
-/// A service that is slow to accept is still listening.
+/// Whether anything listens at `address`. A service that is slow to accept counts as listening.
 async fn is_listening(address: SocketAddr) -> bool {
     !matches!(tokio::time::timeout(PROBE_TIMEOUT, TcpStream::connect(reachable(address))).await, Ok(Err(_)))
 }
 
-/// Any program may have that port, so it is sent no key and no identity. recap refuses that in its own words.
+/// Whether a recap service answers at `url`. Any program may have that port, so it is sent no key and no
+/// identity. recap refuses such a request with its own error codes.
 async fn is_recap(url: &Url) -> bool {
     let ask = async {
         let answer =
@@ -212,7 +216,8 @@ fn http_client(url: &Url) -> anyhow::Result<reqwest::Client> {
 }
 
 impl Client {
-    /// Proves that the service is there and takes us, by a request that costs it nothing.
+    /// Connects, and checks that the service answers and accepts this caller, by a request that costs it
+    /// nothing.
     pub async fn connect(connection: Connection, needs: Needs) -> anyhow::Result<Self> {
         let (url, local) = connection.find(needs).await?;
         let mut client = Self { http: http_client(&url)?, url, connection, local };
@@ -234,12 +239,12 @@ impl Client {
         }
     }
 
-    /// It counts all that is stored, so it takes as long as the archive is large.
+    /// Fetches `/status`. That counts all that is stored, so its time grows with the archive.
     pub async fn status(&self) -> Result<Value> {
         self.send(self.request(Method::GET, &["status"])).await
     }
 
-    /// The entry of the session whose id begins so.
+    /// Fetches the entry of the session whose id starts with `typed`.
     pub async fn session(&self, typed: &str) -> anyhow::Result<Value> {
         let id = self.complete(typed).await?.id;
         match self.send(self.request(Method::GET, &["sessions", &id])).await {
@@ -281,14 +286,15 @@ impl Client {
         }
     }
 
-    /// Do this before printing, which can block for as long as a pager is open.
+    /// Closes the data folder, if it is open. Call this before printing, which can block for as long as a
+    /// pager is open.
     pub async fn close(self) {
         if let Some(local) = self.local {
             local.close().await;
         }
     }
 
-    /// The whole id for the beginning of one, and the shortest beginning.
+    /// Expands a prefix of a session's id.
     pub async fn complete(&self, id: &str) -> Result<CompletedId> {
         let ids = self.send(self.request(Method::GET, &["complete_id"]).query(&[("id", id)])).await?;
         let field = |key: &str| ids[key].as_str().unwrap_or(id).to_owned();
@@ -315,7 +321,7 @@ impl Client {
         }
     }
 
-    /// Null for an answer without a body.
+    /// Sends a request and parses the JSON response. Null for a response without a body.
     pub async fn send(&self, request: RequestBuilder) -> Result<Value> {
         let response = self.open(request).await?;
         let status = response.status();
@@ -325,7 +331,8 @@ impl Client {
         serde_json::from_slice(&response.bytes().await.map_err(lost)?).map_err(|_| foreign(status))
     }
 
-    /// A successful answer, unread. An overloaded service is asked again for a while.
+    /// Sends a request and returns a successful response with its body unread. It retries for a while if the
+    /// service is overloaded.
     pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
         let mut tries_left = TRIES_WHEN_OVERLOADED;
         loop {

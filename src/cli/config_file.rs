@@ -16,7 +16,7 @@ use crate::runtime::private;
 const BOM: &str = "\u{feff}";
 const MAX_LINKS: usize = 40;
 
-/// JSON, but for the comments and trailing commas that people add.
+/// Strict JSON, except that it allows the comments and trailing commas that people add.
 const JSON: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
@@ -34,7 +34,7 @@ pub fn is_toml(file: &Path) -> bool {
     file.extension().is_some_and(|extension| extension == "toml")
 }
 
-/// The key of the MCP servers.
+/// The key under which this file lists MCP servers.
 pub fn servers_key(file: &Path) -> &'static str {
     if is_toml(file) { "mcp_servers" } else { "mcpServers" }
 }
@@ -68,7 +68,7 @@ impl ConfigFile {
         Ok(root)
     }
 
-    /// An error does not quote the line, which may hold a key.
+    /// Parses the text as TOML. An error does not quote the line, which may hold a key.
     pub fn toml(&self) -> anyhow::Result<DocumentMut> {
         let text = self.text.as_deref().unwrap_or_default();
         text.parse().map_err(|error: toml_edit::TomlError| {
@@ -97,7 +97,7 @@ impl ConfigFile {
     }
 }
 
-/// Null for a file that is missing or empty.
+/// Reads a JSON or TOML file as a JSON value. Null for a file that is missing or empty.
 pub fn value(path: &Path) -> anyhow::Result<Value> {
     let read = || {
         let file = ConfigFile::read(path)?;

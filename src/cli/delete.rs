@@ -1,4 +1,4 @@
-//! `recap delete`.
+//! `recap delete`: deleting sessions by id, by project or all at once.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{error::Code, model::REPOSITORY, repository::Repository, text::counted};
 
-/// Of the sessions that are about to go, so many are named.
+/// How many of the sessions are listed before asking.
 const MAX_NAMED: usize = 10;
 
 #[derive(Args, Debug)]
@@ -50,7 +50,7 @@ pub(super) async fn run(Delete { sessions, project, all, yes, connection }: Dele
         }
     };
     let outcome = outcome.await;
-    // It also takes the text off the disk.
+    // Closing also takes the deleted text off the disk.
     client.close().await;
     outcome
 }
@@ -91,7 +91,7 @@ async fn delete(client: &Client, sessions: &[Value], yes: bool) -> anyhow::Resul
     Ok(())
 }
 
-/// Each once, and not a subagent beside its parent.
+/// The sessions with these ids or prefixes, each once. A subagent is left out if its parent is among them.
 async fn with_ids(client: &Client, typed: &[String]) -> anyhow::Result<Vec<Value>> {
     let mut sessions = Vec::new();
     for typed in typed {

@@ -1,4 +1,4 @@
-//! `recap export`.
+//! `recap export`: printing an owner's data as JSON Lines.
 
 use clap::Args;
 use reqwest::Method;

@@ -1,4 +1,4 @@
-//! A session's card and facts in a terminal.
+//! Printing a session's card and facts to a terminal.
 
 use std::io::{self, Write};
 

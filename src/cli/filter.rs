@@ -62,7 +62,7 @@ pub(super) fn since(typed: &str) -> String {
     period(typed).map_or(typed.into(), |period| period.start.to_string())
 }
 
-/// Likewise its last moment.
+/// The last moment of a time as it was typed; see [`since`].
 fn until(typed: &str) -> String {
     period(typed).map_or(typed.into(), |period| period.end.to_string())
 }
@@ -72,7 +72,7 @@ fn period(typed: &str) -> Option<Period> {
 }
 
 impl Filter {
-    /// As the routes' query parameters.
+    /// The filter as the routes' query parameters.
     pub async fn parameters(self, client: &Client) -> Result<Vec<(String, String)>> {
         let project = match self.project {
             Some(project) => Some(project.parameter(client).await?),

@@ -31,14 +31,15 @@ use crate::{
 
 /// How long a hook holds up the agent at most.
 const MAX_WAIT: Duration = Duration::from_secs(4);
-/// The agent has just waited far longer for the compaction, and needs the reminder. This applies
-/// only once the service or the database has answered.
+/// The limit after a compaction. The agent has just waited far longer for that, and needs the reminder. This
+/// applies only once the service or the database has answered.
 const MAX_WAIT_AFTER_COMPACTION: Duration = Duration::from_secs(20);
-/// Codex gives that hook a second.
+/// The limit at `SessionEnd`, for which Codex allows one second.
 const MAX_WAIT_AT_SESSION_END: Duration = Duration::from_millis(700);
 const MAX_INPUT_BYTES: u64 = 16 << 20;
 const GAVE_UP: &str = "the hook gave up, so as not to hold up the agent";
-/// Past about 2,500 tokens or 10,000 characters, the agents show their model only a preview.
+/// The limits on the context that a hook gives. Past about 2,500 tokens or 10,000 characters, the agents show
+/// their model only a preview.
 const BRIEFING_TOKENS: &str = "500";
 const REMINDER_TOKENS: &str = "1500";
 const MAX_CONTEXT_CHARS: usize = 9000;
@@ -57,6 +58,7 @@ pub struct Hook {
     connection: Connection,
 }
 
+/// The JSON that an agent sends to its hook on standard input.
 #[derive(Deserialize)]
 struct Event {
     hook_event_name: String,
@@ -65,13 +67,13 @@ struct Event {
     cwd: Option<String>,
     /// Why a session starts.
     source: Option<String>,
-    /// Cursor's, in place of `cwd` and `session_id`.
+    /// Cursor sends this field and the next in place of `cwd` and `session_id`.
     workspace_roots: Option<Vec<String>>,
     conversation_id: Option<String>,
 }
 
 impl Event {
-    /// With Cursor's spellings changed to the others'.
+    /// Converts Cursor's event name and fields to those of the other agents.
     fn normalized(mut self) -> Self {
         if let Some(initial) = self.hook_event_name.get_mut(..1) {
             initial.make_ascii_uppercase();
@@ -85,7 +87,7 @@ impl Event {
         folders.map(String::as_str).filter(|folder| !folder.is_empty())
     }
 
-    /// Only Codex names its logs so, or may have none.
+    /// Guesses which agent sent the event. Only Codex names its logs `rollout-…`, or may have none.
     fn agent(&self) -> Agent {
         let log = self.transcript_path.as_ref().and_then(|log| log.file_name()?.to_str());
         match log {
@@ -108,11 +110,11 @@ impl Event {
 /// What a hook prints.
 #[derive(Default)]
 struct Answer {
-    /// For the agent's model.
+    /// Context for the agent's model.
     context: Option<String>,
     /// Cursor reads the context from a field of its own.
     is_for_cursor: bool,
-    /// For the user.
+    /// Failures to show to the user.
     failures: Vec<String>,
 }
 
@@ -121,7 +123,7 @@ impl Answer {
         Self { failures: vec![format!("the hook stored nothing: {reason}")], ..Self::default() }
     }
 
-    /// Prints nothing if there is nothing to say.
+    /// Prints the hook's JSON, or nothing if there is nothing to say.
     fn print(self) -> std::io::Result<()> {
         let mut output = Map::new();
         if let Some(context) = self.context {
@@ -228,7 +230,8 @@ fn is_not_found(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Error>().is_some_and(|error| error.code == Code::NotFound)
 }
 
-/// Worded as a record: an agent may take orders from a hook for an injection.
+/// The context for a starting session: a briefing, or after a compaction a reminder. It is worded as a
+/// record, since an agent may take a hook's orders for a prompt injection.
 async fn context(connection: Connection, event: &Event) -> anyhow::Result<Option<String>> {
     let compacted = event.session_id.as_ref().filter(|_| event.source.as_deref() == Some("compact"));
     let client = Client::connect(connection, Needs::QuickAnswer).await?;

@@ -1,4 +1,5 @@
-//! `recap key`. It works on the database, whether or not a server runs.
+//! `recap key`: creating, listing and revoking API keys. It works on the database, whether or not a server
+//! runs.
 
 use anyhow::{bail, ensure};
 use clap::{Args, Subcommand};

@@ -1,4 +1,4 @@
-//! `recap list`.
+//! `recap list`: printing the newest sessions as a table.
 
 use std::io::Write;
 
@@ -90,7 +90,7 @@ fn row(session: &Value, id: String, lists_subagents: bool) -> Row {
     Row { aligned, ending }
 }
 
-/// A Chinese character or an emoji takes two columns.
+/// Cuts `text` to a width in terminal columns. A Chinese character or an emoji takes two.
 fn fit(text: String, columns: usize) -> String {
     if text.width() <= columns {
         return text;
@@ -102,7 +102,7 @@ fn fit(text: String, columns: usize) -> String {
     )
 }
 
-/// Of each entry's `field`, ready to print.
+/// The short form of the id in each entry's `field`, ready to print.
 pub(super) async fn short_ids(
     client: &Client,
     entries: &[Value],

@@ -1,4 +1,4 @@
-//! A service's work in the command's own process, on the data folder, through the same routes.
+//! Running without a service: the same routes, in the command's own process, on the data folder.
 
 use std::sync::Arc;
 
@@ -16,13 +16,14 @@ use crate::{
     search::Loading,
 };
 
+/// The app and its router, opened in this process.
 pub(super) struct Local {
     pub app: Arc<App>,
     router: Router,
 }
 
 impl Local {
-    /// Also deletes what is past retention, since no service is there to.
+    /// Opens the data folder, and deletes what is past retention, since no service is there to do that.
     pub async fn open(settings: Settings, indexing: Option<Lock>) -> anyhow::Result<Self> {
         let app = App::open(settings, Vec::from_iter(indexing), Loading::AsNeeded).await?;
         if let Some(retention) = app.settings.retention
@@ -42,7 +43,7 @@ impl Local {
 
     pub async fn answer(&self, request: reqwest::Request) -> Result<reqwest::Response> {
         let request = http::Request::try_from(request).map_err(Error::internal)?.map(Body::new);
-        // On a task of its own, so that several requests use several cores.
+        // Each request gets a task of its own, so that several requests use several cores.
         let Ok(response) =
             tokio::spawn(self.router.clone().oneshot(request)).await.map_err(Error::internal)?;
         Ok(response.map(|body| reqwest::Body::wrap_stream(body.into_data_stream())).into())

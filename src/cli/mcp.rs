@@ -1,4 +1,4 @@
-//! `recap mcp`.
+//! `recap mcp`: the MCP server on standard input and output.
 
 use anyhow::Context;
 use clap::Args;
@@ -28,7 +28,8 @@ pub(super) async fn run(mcp: Mcp) -> anyhow::Result<()> {
 }
 
 impl Mcp {
-    /// It lives as long as its agent, so between calls it holds nothing, and a service may come or go.
+    /// Connects, calls a tool and disconnects. This process lives as long as its agent, so between calls it
+    /// holds nothing, and a service may come or go.
     async fn ask(&self, tool: &Tool, arguments: JsonObject) -> anyhow::Result<Value> {
         let method = arguments.get("method").and_then(Value::as_str).unwrap_or_default();
         let needs = if tool.name.ends_with("_search") { Needs::of_search(method) } else { Needs::Nothing };
@@ -39,7 +40,8 @@ impl Mcp {
     }
 }
 
-/// A path in `project` is resolved here, since the service may run in another folder or on another machine.
+/// Calls a tool's route. A path in `project` is resolved here, since the service may run in another folder or
+/// on another machine.
 async fn call_tool(client: &Client, tool: &Tool, mut arguments: JsonObject) -> anyhow::Result<Value> {
     arguments.retain(|_, value| !value.is_null());
     if let Some(typed) = arguments.get("project").and_then(Value::as_str) {

@@ -269,7 +269,8 @@ pub enum Command {
 
 pub fn main() -> ExitCode {
     crate::runtime::private::restrict_new_files();
-    // Another status would show the agent an error, and clap's 2 would keep it from stopping.
+    // A hook always exits with 0. Another status would show the agent an error, and clap's 2 would keep it
+    // from stopping.
     let is_hook = std::env::args_os().nth(1).is_some_and(|command| command == "hook");
     let settings = settings_file::load(Cli::command);
     let command = match Cli::try_parse() {
@@ -317,7 +318,7 @@ pub fn main() -> ExitCode {
         runtime.shutdown_timeout(Duration::from_millis(200));
         outcome
     });
-    // As when `head` has read enough.
+    // A closed pipe is no error: `head` may have read enough.
     let reader_left = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
     };

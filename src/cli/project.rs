@@ -1,4 +1,4 @@
-//! What `--project`, a tool's `project` and a hook's folder stand for.
+//! Resolving `--project`, a tool's `project` and a hook's folder to a filter on sessions.
 
 use std::io;
 
@@ -12,6 +12,7 @@ use crate::{
     repository::{self, Repository},
 };
 
+/// A project as the user has named it.
 #[derive(Clone, Debug)]
 pub(super) enum Project {
     /// Every repository of this name.
@@ -21,7 +22,8 @@ pub(super) enum Project {
 }
 
 impl Project {
-    /// An absolute path need not exist: it may have been removed, or be another machine's.
+    /// Parses a name or a path. An absolute path need not exist: it may have been removed, or be another
+    /// machine's.
     pub fn parse(typed: &str) -> io::Result<Self> {
         if repository::is_absolute(typed) {
             return Ok(Self::Folder(typed.into()));
@@ -41,7 +43,7 @@ impl Project {
         }
     }
 
-    /// The same, as a route's query parameter.
+    /// [`Self::metadata`] as a route's query parameter.
     pub async fn parameter(self, client: &Client) -> Result<(String, String)> {
         let (key, value) = self.metadata(client).await?;
         Ok((format!("metadata.{key}"), value))

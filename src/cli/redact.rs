@@ -1,4 +1,5 @@
-//! `recap redact`. Without `--url` it works on the whole database, whether or not a service runs.
+//! `recap redact`: masking secrets in stored data. Without `--url` it works on the whole database, whether or
+//! not a service runs.
 
 use anyhow::bail;
 use clap::Args;

@@ -1,4 +1,4 @@
-//! `recap report`.
+//! `recap report`: printing a period's work and its cost.
 
 use std::io::Write;
 

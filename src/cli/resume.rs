@@ -1,4 +1,4 @@
-//! `recap resume`.
+//! `recap resume`: printing the shell command that reopens a session, or hands it over to another agent.
 
 use std::io::Write;
 
@@ -17,7 +17,7 @@ use crate::{
     repository,
 };
 
-/// By `source`.
+/// The command that reopens a session, by the session's `source`.
 const COMMANDS: [(&str, &str); 8] = [
     ("claude-code", "claude --resume"),
     ("codex", "codex resume"),
@@ -28,7 +28,7 @@ const COMMANDS: [(&str, &str); 8] = [
     ("pi", "pi --session"),
     ("qwen-code", "qwen --resume"),
 ];
-/// About a screen and a half to paste.
+/// The size of the summary in a hand-over: about a screen and a half to paste.
 const HAND_OVER_TOKENS: &str = "2000";
 
 #[derive(Args, Debug)]

@@ -1,4 +1,4 @@
-//! `recap search`.
+//! `recap search`: printing the sessions and turns that match a query.
 
 use std::io::Write;
 
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::search::{marked_pieces, narrowed};
 
-/// Of an excerpt's 500 characters a terminal shows so many.
+/// How many of an excerpt's 500 characters a terminal shows.
 const SHOWN_CHARS: usize = 240;
 
 #[derive(Args, Debug)]
@@ -78,7 +78,7 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
     if search.json {
         return Ok(writeln!(out, "{found}")?);
     }
-    // An operator who has turned it off need not be told each time.
+    // An operator who has turned semantic search off need not be warned each time.
     for warning in entries(&found["warnings"]).iter().filter(|_| status["semantic"] != "off") {
         eprintln!("recap: {}", line(warning));
     }

@@ -1,4 +1,4 @@
-//! `recap serve`.
+//! `recap serve`: the listening socket, logging and signals of the service.
 
 use std::io::IsTerminal;
 
@@ -12,7 +12,7 @@ use crate::{
     http::server,
 };
 
-/// tokio's default of 128 drops connections when a few hundred agents start at once.
+/// The listen backlog. tokio's default of 128 drops connections when a few hundred agents start at once.
 const BACKLOG: u32 = 4096;
 
 pub(super) async fn run(mut settings: Settings) -> anyhow::Result<()> {
@@ -71,7 +71,7 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    // Unheard, a limit on file size would end the process where a failed write will do.
+    // Without a handler, a limit on file size would end the process, where a failed write is enough.
     #[cfg(target_os = "linux")]
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     Ok(async move {

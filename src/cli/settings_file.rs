@@ -1,4 +1,4 @@
-//! `settings.env`: variables for every command and hook. The environment's own win.
+//! `settings.env`: variables for every command and hook. A variable in the environment overrides the file.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,17 +11,17 @@ use anyhow::{Context, bail, ensure};
 use crate::{config::expand_home, runtime::private};
 
 pub const PATH_VARIABLE: &str = "RECAP_SETTINGS_FILE";
-/// What recap reads without a flag for it.
+/// The variables that recap reads although they have no flag.
 const OTHER_VARIABLES: [&str; 1] = ["RUST_LOG"];
 
-/// `None` for an account without a home folder.
+/// The file's path. `None` for an account without a home folder.
 pub fn path() -> Option<PathBuf> {
     let platform =
         || Some(directories::ProjectDirs::from("", "", "recap")?.config_dir().join("settings.env"));
     std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from).or_else(platform)
 }
 
-/// Empty if there is no file.
+/// The file's text. Empty if there is no file.
 pub fn read() -> io::Result<String> {
     use io::ErrorKind::{NotADirectory, NotFound};
     match path().map(fs::read).transpose() {
@@ -50,7 +50,7 @@ pub fn load(command: impl FnOnce() -> clap::Command) -> anyhow::Result<()> {
     load().with_context(|| format!("cannot use {}", path.display()))
 }
 
-/// An error names a line but does not quote it, since it may hold a key.
+/// Parses the file's text. An error names a line but does not quote it, since it may hold a key.
 pub fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
     let mut variables = BTreeMap::new();
     for variable in dotenvy::from_read_iter(text.as_bytes()) {
@@ -75,7 +75,7 @@ pub fn line(name: &str, value: &str) -> String {
     if is_plain { format!("{name}={value}") } else { format!("{name}=\"{escaped}\"") }
 }
 
-/// A misspelt `RECAP_EXCLUDE` must not pass unnoticed.
+/// Refuses unknown variables and a relative data folder. A misspelt `RECAP_EXCLUDE` must not pass unnoticed.
 fn check(variables: &BTreeMap<String, String>, known: &BTreeSet<String>) -> anyhow::Result<()> {
     if let Some(name) = variables.keys().find(|name| !known.contains(*name)) {
         bail!("{name} is no setting; `recap serve --help` lists them");

@@ -1,4 +1,4 @@
-//! `recap show`.
+//! `recap show`: printing a session's summary, a topic or some turns.
 
 use std::io::Write;
 
@@ -13,10 +13,10 @@ use super::{
 };
 use crate::error::Code;
 
-/// A node id says its namespace; for a bare id each is tried.
+/// The prefixes to try before an id. A node id names its namespace, but a bare id does not.
 const PREFIXES: [&str; 4] = ["", "conversation_session:", "rolling_summary:", "trajectory:"];
 const MAX_CHILDREN: usize = 200;
-/// Of a topic's turns so many are shown, each cut to so many characters.
+/// How many of a topic's turns are shown, and how many characters of each.
 const TOPIC_TURNS: u64 = 41;
 const TOPIC_CHARS: usize = 1500;
 

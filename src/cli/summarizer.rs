@@ -34,7 +34,7 @@ impl Pause {
         Some(store.data_path().ok()?.join("model-paused.json"))
     }
 
-    /// Also one that has run out: its cause stands until the next try.
+    /// Reads the saved pause, even if it has run out: its cause stands until the next try.
     pub fn read(store: &StoreSettings) -> Option<Self> {
         serde_json::from_slice(&fs::read(Self::path(store)?).ok()?).ok()
     }
@@ -53,7 +53,7 @@ impl Pause {
     }
 }
 
-/// Starts one if there is work for it and none is running. It does not wait for it.
+/// Starts a summarizer process if there is work for it and none is running. This does not wait for it.
 pub(super) async fn start(client: &Client) -> anyhow::Result<()> {
     let Some(Local { app, .. }) = &client.local else { return Ok(()) };
     let store = &app.settings.store;
@@ -100,7 +100,7 @@ pub(super) async fn run(connection: Connection) -> anyhow::Result<()> {
     outcome
 }
 
-/// The user may have turned the model off.
+/// Cancels `stop` when `settings.env` changes, since the user may have turned the model off.
 async fn cancel_when_settings_change(stop: CancellationToken) {
     let settings = settings_file::read().ok();
     while settings_file::read().ok() == settings {

@@ -1,4 +1,4 @@
-//! Writing stored text to a terminal, which that text must not steer.
+//! Terminal output and prompts. Stored text is sanitized, so that it cannot control the terminal.
 
 use std::{
     fmt::Display,
@@ -15,24 +15,24 @@ pub const HEADING: Style = Style::new().bold();
 pub const ASIDE: Style = Style::new().dimmed();
 pub const MATCH: Style = AnsiColor::Yellow.on_default().bold().underline();
 
-/// On one line.
+/// `text` on one line, with control and reordering characters replaced.
 pub fn printable(text: &str) -> String {
     let is_reordering = |c| matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
     text.replace(['\n', '\r', '\t'], " ").replace(|c: char| c.is_control() || is_reordering(c), "\u{fffd}")
 }
 
-/// A string of an answer, on one line; empty for null.
+/// A JSON string as [`printable`] text. Empty for null.
 pub fn line(value: &Value) -> String {
     printable(value.as_str().unwrap_or_default())
 }
 
-/// Indented, so that no line of it can pass for one of ours.
+/// A JSON string as printable lines. They are indented, so that none can pass for a line of recap's own.
 pub fn block(value: &Value, indent: &str) -> String {
     let lines = value.as_str().unwrap_or_default().lines();
     lines.map(|line| format!("{indent}{}\n", printable(&line.replace('\t', "    ")))).collect()
 }
 
-/// `#3 user` or `#3 Ana`.
+/// A turn's heading: `#3 user` or `#3 Ana`.
 pub fn turn_heading(turn: &Value) -> String {
     format!(
         "#{} {}",
@@ -41,7 +41,7 @@ pub fn turn_heading(turn: &Value) -> String {
     )
 }
 
-/// A time of an answer, as its date here.
+/// A JSON timestamp as a local date.
 pub fn day(time: &Value) -> String {
     let time = time.as_str().and_then(|time| time.parse::<Time>().ok());
     time.map(|time| time.local_date().to_string()).unwrap_or_default()
@@ -51,7 +51,8 @@ pub fn entries(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// As one word of a shell command. fish reads a backslash in quotes as an escape, so that stands outside them.
+/// Quotes text as one word of a shell command. fish reads a backslash in quotes as an escape, so that stands
+/// outside them.
 pub fn quoted(id: &str) -> String {
     let is_plain = id.starts_with(|c: char| c.is_alphanumeric() || c == '/')
         && id.chars().all(|c| c.is_alphanumeric() || "-_.:/~".contains(c));
@@ -65,12 +66,12 @@ pub fn quoted(id: &str) -> String {
     }
 }
 
-/// A line on standard error. Unlike `eprintln`, it lets the work go on if nobody reads there any more.
+/// Prints a line on standard error. Unlike `eprintln`, it lets the work go on if nobody reads there any more.
 pub fn report_problem(place: impl Display, what: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", printable(&format!("{place}: {what}")));
 }
 
-/// Without a terminal it fails, so that no script does anything unasked.
+/// Asks a yes-or-no question. Without a terminal it fails, so that no script does anything unasked.
 pub fn ask(question: &str, default: bool) -> anyhow::Result<bool> {
     anyhow::ensure!(
         std::io::stdin().is_terminal() && std::io::stderr().is_terminal(),

@@ -1,4 +1,5 @@
-//! The surfaces on HTTP. Each parses, calls one service function, and renders.
+//! The HTTP server, API, proxy, MCP endpoint and dashboard. Each handler parses, calls one service function,
+//! and renders.
 
 pub(crate) mod api;
 pub(crate) mod mcp;

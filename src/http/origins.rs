@@ -1,4 +1,4 @@
-//! Which web pages may call.
+//! CORS and the `Origin` check: which web pages may call the service.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ use crate::{
     http::api::problem::REQUEST_ID,
 };
 
-/// Those that the operator allows.
+/// The origins that the operator allows.
 #[derive(Clone)]
 pub(super) enum Origins {
     Any,
@@ -58,7 +58,7 @@ impl Origins {
         Ok(())
     }
 
-    /// `None` if no origin is allowed.
+    /// The CORS layer. `None` if no origin is allowed.
     pub fn cors(&self) -> Option<CorsLayer> {
         let allowed = match self {
             Self::Any => AllowOrigin::any(),
@@ -75,7 +75,8 @@ impl Origins {
     }
 }
 
-/// MCP wants the server to refuse a foreign page, and not to leave that to the browser.
+/// The middleware that refuses a foreign origin. MCP wants the server to do that, and not to leave it to the
+/// browser.
 pub(super) async fn refuse_foreign(
     State(origins): State<Origins>,
     request: Request,

@@ -23,7 +23,8 @@ impl Peer {
         Self(Arc::new(Mutex::new(reader)))
     }
 
-    /// Await it on the connection's own task, since a socket wakes only one.
+    /// Completes when the client hangs up. Await it on the connection's own task, since a socket wakes only
+    /// one.
     pub async fn hangs_up(&self) {
         let peek = |context: &mut Context<'_>| {
             self.0.lock().expect("no panic under this lock").poll_peek(context, &mut ReadBuf::new(&mut [0]))

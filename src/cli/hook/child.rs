@@ -28,7 +28,8 @@ use crate::{
     store::Lane,
 };
 
-/// A service may stop between two requests. The next try then finds its successor, or the data folder.
+/// How often to try to store a log. A service may stop between two requests, and the next try then finds its
+/// successor, or the data folder.
 const MAX_TRIES: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long to wait for an earlier hook's child. Going on without it costs time, but is safe.
@@ -41,7 +42,7 @@ const REMINDER_STEP_BYTES: usize = 1 << 20;
 #[serde(rename_all = "lowercase")]
 enum Outcome {
     Stored,
-    /// With a message for the user.
+    /// A failure, with a message for the user.
     Failed(String),
 }
 
@@ -65,7 +66,7 @@ impl Child {
         Self { log: log.to_owned(), process }
     }
 
-    /// Returns when the log is stored and summarized, or with a message for the user.
+    /// Waits until the log is stored and summarized. An error is a message for the user.
     pub async fn outcome(self) -> Result<(), String> {
         let read = async {
             let mut process = self.process.context("cannot start a process")?;
@@ -92,7 +93,7 @@ fn describe(log: &Path, error: &anyhow::Error) -> String {
 /// leaves the index to the next search: opening that costs what the archive has grown to.
 pub(super) async fn run(log: &Path, connection: Connection) -> anyhow::Result<()> {
     let report = |failure: Option<String>| {
-        // The hook may have left, and clears this if it has not.
+        // The hook may have exited, so the failure is saved. A hook that is still waiting clears it.
         failure.iter().for_each(|failure| last_failure::save(&connection.store, failure));
         let outcome = serde_json::json!(failure.map_or(Outcome::Stored, Outcome::Failed));
         let _ = writeln!(std::io::stdout(), "{outcome}");
@@ -139,7 +140,7 @@ async fn store(log: &Path, connection: &Connection) -> anyhow::Result<(Client, A
     }
 }
 
-/// A service runs its jobs itself.
+/// Runs the stored sessions' jobs in `lane`, unless there is a service, which runs its jobs itself.
 async fn run_jobs(client: &Client, appended: &Appended, lane: Lane) -> anyhow::Result<()> {
     let Some(local) = client.local.as_ref().filter(|_| !appended.sessions.is_empty()) else { return Ok(()) };
     let embedder = &local.app.search.embedder;
@@ -153,7 +154,8 @@ async fn run_jobs(client: &Client, appended: &Appended, lane: Lane) -> anyhow::R
     Ok(())
 }
 
-/// The service keeps its work on a reminder, so the hook after a compaction has only the last turns to add.
+/// Requests the session's reminder ahead of need. The service keeps that work, so the hook after a compaction
+/// has only the last turns to add.
 async fn prepare_reminder(client: &Client, appended: &Appended) -> anyhow::Result<()> {
     let Some(growth) = &appended.growth else { return Ok(()) };
     if growth.bytes_before / REMINDER_STEP_BYTES != growth.bytes / REMINDER_STEP_BYTES {

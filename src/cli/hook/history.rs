@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{cli::agents::Agent, config::StoreSettings, model::Time};
 
+/// When a hook ran, and its first failure, if any.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HookRun {
     pub at: Time,
     pub failure: Option<String>,
 }
 
+/// Which record of an agent's hook to use: that of its last run, or of its last failure.
 #[derive(Clone, Copy)]
 pub enum Last {
     Run,
@@ -29,7 +31,8 @@ impl Last {
     }
 }
 
-/// Where the folder cannot be written, the hook has failed and said so itself.
+/// Records that a hook ran. Errors are ignored: if the folder cannot be written, the hook has failed and said
+/// so itself.
 pub(super) fn note_run(store: &StoreSettings, agent: Agent, failure: Option<&String>) {
     let run = serde_json::json!(HookRun { at: Time::now(), failure: failure.cloned() }).to_string();
     let files = [Some(Last::Run), failure.map(|_| Last::Failure)].into_iter().flatten();

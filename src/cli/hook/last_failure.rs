@@ -14,7 +14,7 @@ fn path(store: &StoreSettings) -> Option<PathBuf> {
 
 pub(super) fn save(store: &StoreSettings, failure: &str) {
     let Ok(folder) = store.data_dir() else { return };
-    // It appears whole, since another hook may read it at any moment.
+    // The file is renamed into place, since another hook may read it at any moment.
     let unfinished = folder.join(format!("{FILE}.{}", std::process::id()));
     if fs::write(&unfinished, failure).and_then(|()| fs::rename(&unfinished, folder.join(FILE))).is_err() {
         let _ = fs::remove_file(unfinished);
@@ -31,7 +31,7 @@ pub(super) fn take(store: &StoreSettings) -> Option<String> {
     Some(failure)
 }
 
-/// Forgets `failure`, which the user is being told of. Another one stays.
+/// Forgets `failure`, which the user is being shown. A different saved failure stays.
 pub(super) fn clear(store: &StoreSettings, failure: &str) {
     if let Some(path) = path(store).filter(|path| fs::read_to_string(path).is_ok_and(|it| it == failure)) {
         let _ = fs::remove_file(path);

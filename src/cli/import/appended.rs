@@ -19,16 +19,18 @@ use crate::{
     store::FileState,
 };
 
+/// What a hook's import has stored.
 #[derive(Default)]
 pub struct Appended {
     /// The sessions whose logs had changed.
     pub sessions: Vec<SessionId>,
-    /// Of the session's own log, if that had changed.
+    /// How the session's own log has grown, if it had changed.
     pub growth: Option<Growth>,
     /// The first thing that could not be stored. It does not quote the log.
     pub problem: Option<String>,
 }
 
+/// The size of a session's log at the last import, and at this one.
 pub struct Growth {
     pub session: SessionId,
     pub bytes_before: usize,
@@ -41,7 +43,8 @@ struct LogFile {
     state: FileState,
 }
 
-/// Fails only if the service or the database does. It hands the client back for further work.
+/// Stores what is new in `log` and its subagents' logs, and hands the client back for further work. It fails
+/// only if the service or the database does.
 pub async fn store(log: &Path, client: Client) -> anyhow::Result<(Client, Appended)> {
     let engine = EngineName::Extractive;
     let exclusions = client.connection.store.exclusions();

@@ -1,4 +1,5 @@
-//! What a service would do in the background after an import. If it is cut short, the next import goes on with it.
+//! Summarizing, indexing and embedding after an import, which a service would do in the background. If this
+//! is cut short, the next import finishes it.
 
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::{
     store::Lane,
 };
 
-/// On a terminal, until it is dropped.
+/// Shows a spinner on a terminal, until it is dropped.
 fn spinner(doing: &'static str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_message(doing);
     spinner.enable_steady_tick(Duration::from_millis(100));
@@ -34,7 +35,8 @@ pub(super) async fn summarize(Local { app, .. }: &Local, engine: EngineName) -> 
     Ok(())
 }
 
-/// So that the next search need not. If another process has the indexes open, that one does it.
+/// Brings the index up to date, so that the next search need not. If another process has the indexes open,
+/// that one does it.
 pub(super) async fn index(client: &Client, Local { app, .. }: &Local) -> anyhow::Result<()> {
     let Some(_lock) = DataFolder(app.settings.store.data_dir()?).try_indexing()? else { return Ok(()) };
     let _shown = spinner("Indexing");
@@ -44,7 +46,8 @@ pub(super) async fn index(client: &Client, Local { app, .. }: &Local) -> anyhow:
     Ok(searched.map(drop)?)
 }
 
-/// A machine that is offline tries to download the model only when it `has_news`.
+/// Embeds what has no vectors yet. Only an import with new sessions tries to download the model, since the
+/// machine may be offline.
 pub(super) async fn embed(Local { app, .. }: &Local, has_news: bool) -> anyhow::Result<()> {
     app.store.queue_missing_embeddings().await?;
     if !has_news && app.store.owners_with_due_jobs(Lane::Embedder).await?.is_empty() {

@@ -20,12 +20,13 @@ use crate::{
 
 const MAX_KEYS_IN_URL: usize = 100;
 
+/// The destination that stores sessions through the API.
 pub(super) struct Service {
     pub client: Client,
     pub engine: EngineName,
     pub replace: bool,
     pub skip_deleted: bool,
-    /// A hook is importing.
+    /// Whether a hook is importing.
     pub is_live: bool,
     pub exclusions: Exclusions,
 }
@@ -86,7 +87,7 @@ impl Destination for Service {
     }
 }
 
-/// An empty service that only counts tokens.
+/// The destination of `--dry-run`. It acts as an empty service, and only counts tokens.
 pub(super) struct Estimate {
     pub tokens: Cell<usize>,
     pub exclusions: Exclusions,

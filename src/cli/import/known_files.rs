@@ -1,4 +1,4 @@
-//! What the commands have the service remember of a file that they have read.
+//! Known files: what the service remembers of an imported file, so that it can be skipped or resumed.
 
 use std::path::Path;
 
@@ -18,9 +18,9 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedBookmark {
     pub bookmark: Bookmark,
-    /// The file when the bookmark was made.
+    /// The file's size and time when the bookmark was made.
     pub state: FileState,
-    /// Some lines before the bookmark are not stored.
+    /// Whether some lines before the bookmark are not stored.
     pub has_gaps: bool,
 }
 

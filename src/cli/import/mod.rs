@@ -1,4 +1,4 @@
-//! `recap import`.
+//! `recap import`: finding log files, and storing the sessions of those that have changed.
 
 pub(super) mod appended;
 mod chores;
@@ -131,7 +131,7 @@ pub struct Import {
 }
 
 impl Import {
-    /// As `recap import` with no arguments.
+    /// The options of `recap import` with no arguments.
     pub(super) fn routine(connection: Connection) -> Self {
         let engine = EngineName::Extractive;
         Self { paths: Vec::new(), dry_run: false, replace: false, skip_deleted: true, engine, connection }
@@ -203,7 +203,8 @@ async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow
     Ok(tally)
 }
 
-/// Also gives what to remember of the files. A changed file is read whole, so that every edit and problem is found.
+/// Imports the files under `paths`. Returns the counts, and what to remember of each file. A changed file is
+/// read whole, so that every edit and problem is found.
 async fn import_all(
     paths: &[PathBuf],
     is_routine: bool,

@@ -1,4 +1,4 @@
-//! What an import tells its user.
+//! Counting what an import stored and skipped, and reporting that to the user.
 
 use std::{collections::BTreeMap, fmt::Display};
 
@@ -7,9 +7,10 @@ use crate::{
     import::{Report, formats::Ending},
 };
 
-/// Files that are plainly no logs are only counted once they are more than this.
+/// The most files that are listed by name as not being logs. If there are more, they are only counted.
 const MAX_OTHER_FILES_NAMED: usize = 10;
 
+/// A file that holds no conversation.
 struct OtherFile {
     path: String,
     reason: &'static str,
@@ -28,7 +29,7 @@ pub(super) struct ImportCounts {
     unread_files: usize,
     /// Files that plainly hold no conversation.
     other_files: Vec<OtherFile>,
-    /// Records and parts by their unknown kind.
+    /// How many records and parts of each unknown kind were left out.
     unknown: BTreeMap<String, usize>,
     passed_over: usize,
     unfinished: usize,

@@ -17,6 +17,7 @@ use crate::cli::{
     terminal::quoted,
 };
 
+/// One thing that setup adds to a settings file: a hook, an MCP server or a variable.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
@@ -35,11 +36,11 @@ pub enum Entry {
     },
 }
 
-/// What had to be created around an entry. It goes with the entry, if nothing else is in it by then.
+/// What had to be created around an entry. It is removed with the entry, if nothing else is in it by then.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Created {
     file: bool,
-    /// `hooks`, or the servers.
+    /// The section of the hooks, or of the MCP servers.
     section: bool,
     /// An event's list.
     list: bool,
@@ -50,7 +51,7 @@ impl fmt::Display for Entry {
         match self {
             Self::Hook { event, program } => write!(out, "{event} hook: {}", hook_command(program)),
             Self::Server { program, .. } => write!(out, "MCP server {SERVER}: {} mcp", quoted(program)),
-            // Its value may be a key.
+            // The value is not shown, since it may be a key.
             Self::Setting { name, .. } => write!(out, "{name}"),
         }
     }
@@ -111,7 +112,8 @@ impl Entry {
         Ok(created)
     }
 
-    /// One that runs another program by now is the user's, and stays.
+    /// Removes the entry from the file's text. An entry that has been changed to run another program is the
+    /// user's, and stays.
     pub fn remove_from(&self, file: &mut ConfigFile, created: Created) -> anyhow::Result<()> {
         let key = servers_key(&file.path);
         let text = match self {
@@ -169,7 +171,7 @@ fn edit_json(
     Ok(root.to_string())
 }
 
-/// The user may have put further hooks into its group.
+/// Removes the hook that runs `command`, and its group unless the user has put further hooks into that.
 fn remove_hook(group: CstNode, command: &str) {
     let Some(hooks) = group.as_object().and_then(|group| group.array_value("hooks")) else { return };
     match hooks.elements().into_iter().find(|hook| runs(hook.as_object(), command)) {

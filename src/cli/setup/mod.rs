@@ -122,7 +122,7 @@ fn report(error: &anyhow::Error) {
     report_problem("recap", format_args!("{error:#}"));
 }
 
-/// Says how many files cannot be changed.
+/// Prints the plan, and returns how many files cannot be changed.
 fn show(plan: &Plan) -> usize {
     for change in plan.iter().flatten() {
         println!("{}", printable(&change.file.to_string_lossy()));
@@ -147,7 +147,7 @@ pub(super) fn hindrance(agent: Agent) -> Option<String> {
     }
 }
 
-/// A search for the newest session.
+/// Suggests a first search, with words from the newest session's title.
 async fn suggestion(connection: Connection) -> anyhow::Result<String> {
     let client = Client::connect(connection, Needs::Nothing).await?;
     let newest = client.send(client.request(Method::GET, &["sessions"]).query(&[("limit", 1)])).await;

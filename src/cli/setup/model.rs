@@ -23,7 +23,8 @@ pub struct Answers {
     pub summarize_since: Option<String>,
 }
 
-/// Nothing is sent until the user has seen the estimate and agreed.
+/// Offers to turn the model on, and to summarize earlier sessions. Nothing is sent until the user has seen
+/// the estimate and agreed.
 pub async fn offer(
     mut connection: Connection,
     answers: Answers,

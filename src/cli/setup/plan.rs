@@ -14,9 +14,11 @@ use crate::cli::{
     settings_file,
 };
 
-/// Codex starts an MCP server without these, which would then look for its settings and data elsewhere.
+/// The variables that locate recap's files. Codex starts an MCP server without these, which would then look
+/// for its settings and data elsewhere.
 const PLACE_VARIABLES: [&str; 3] = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", settings_file::PATH_VARIABLE];
-/// Besides those of the connection, these decide what a hook stores, and should not depend on the agent's shell.
+/// The variables that setup copies to `settings.env`, besides those of the connection. They decide what a
+/// hook stores, and should not depend on the agent's shell.
 const KEPT_VARIABLES: [&str; 4] =
     ["RECAP_REDACT_PATTERNS", "RECAP_EMBED_MODEL", "RECAP_EMBED_URL", "RECAP_EMBED_API_KEY"];
 
@@ -69,7 +71,7 @@ pub fn to_set_up(agents: &[Agent], connection: &Connection, receipt: &Receipt) -
     Ok(checked(changes.chain([to_set(settings)]), receipt))
 }
 
-/// Adds to `settings.env` those of the settings that it lacks.
+/// The change that adds to `settings.env` those of the settings that it lacks.
 pub fn to_set(settings: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Change> {
     let set = settings_file::parse(&settings_file::read()?)?;
     let missing = settings.into_iter().filter(|(name, _)| !set.contains_key(name));
@@ -91,8 +93,8 @@ fn variables(names: &[&str]) -> BTreeMap<String, String> {
     names.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))).collect()
 }
 
-/// A whole path, since an agent that a desktop starts has another `PATH`. A package manager's link to the
-/// program outlasts its upgrades, so that comes first.
+/// The absolute path of this program, since an agent that a desktop starts has another `PATH`. A package
+/// manager's link to the program outlasts its upgrades, so that comes first.
 fn own_path() -> anyhow::Result<String> {
     let own = env::current_exe()?;
     let link = which::which("recap").ok().filter(|link| link.canonicalize().ok() == own.canonicalize().ok());

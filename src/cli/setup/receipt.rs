@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::{Created, Entry};
 use crate::cli::{config_file::ConfigFile, settings_file};
 
+/// An entry that setup has added to a file.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Addition {
     pub file: PathBuf,
@@ -15,6 +16,7 @@ pub struct Addition {
     created: Created,
 }
 
+/// The content of `setup.json`.
 pub struct Receipt {
     /// Oldest first.
     pub additions: Vec<Addition>,
@@ -49,7 +51,8 @@ impl Receipt {
         self.edited(change).map(drop).with_context(|| format!("cannot change {}", change.file.display()))
     }
 
-    /// It reads the file anew, since a running agent may have written to it meanwhile.
+    /// Makes the change and records it. The file is read again, since a running agent may have written to it
+    /// meanwhile.
     pub fn apply(&mut self, change: &Change) -> anyhow::Result<()> {
         let mut apply = || {
             let (file, additions) = self.edited(change)?;
@@ -75,7 +78,7 @@ impl Receipt {
         }
         for entry in &change.add {
             let created = entry.add_to(&mut file)?;
-            // The user has removed it since an earlier setup.
+            // The receipt may still list the entry, if the user has removed it since an earlier setup.
             additions.retain(|addition| addition.file != change.file || addition.entry != *entry);
             additions.push(Addition { file: change.file.clone(), entry: entry.clone(), created });
         }

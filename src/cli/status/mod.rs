@@ -36,13 +36,14 @@ pub struct Status {
     connection: Connection,
 }
 
+/// All that `recap status` has found. `--json` prints it as it is.
 #[derive(Default, Serialize)]
 struct StatusReport {
     ok: bool,
     agents: Vec<AgentStatus>,
     settings_file: Option<PathBuf>,
     excluded: Vec<PathBuf>,
-    /// Null if it cannot be opened.
+    /// What the database holds. Null if it cannot be opened.
     stored: Option<StoredData>,
     model: Option<Model>,
     last_failure: Option<Failure>,
@@ -72,7 +73,7 @@ struct StoredData {
 #[derive(Serialize)]
 struct Model {
     name: String,
-    /// Of this UTC day, as in `GET /usage`.
+    /// The usage of this UTC day, as in `GET /usage`.
     today: Value,
     daily_token_budget: Option<u64>,
     paused: bool,
@@ -149,7 +150,7 @@ impl StatusReport {
         status.hooks = EVENTS.iter().all(|event| hooks.iter().any(|hook| hook.event == *event));
         status.mcp = server.is_some();
         self.notes.extend(hindrance(agent));
-        // What has a variable or is an address cannot be checked from here.
+        // A command that has a variable or is a URL cannot be checked from here.
         let is_missing = |program: &String| {
             !program.contains(['$', '%'])
                 && !program.contains("://")
@@ -172,7 +173,7 @@ impl StatusReport {
         }
     }
 
-    /// It creates no database.
+    /// Checks the stored data, the jobs and the model, without creating a database.
     async fn look_at_data(&mut self, connection: Connection) -> anyhow::Result<()> {
         let settings = connection.settings()?.llm;
         let store = connection.store.clone();
@@ -243,7 +244,7 @@ impl StatusReport {
     }
 }
 
-/// With the provider's own words.
+/// An error's detail, with the provider's own message.
 fn explain(error: &Error) -> String {
     error
         .upstream

@@ -1,4 +1,4 @@
-//! `recap status` for a terminal.
+//! Printing `recap status` to a terminal.
 
 use std::{io::Write, time::Duration};
 

@@ -1,4 +1,4 @@
-//! Who may call, and as whom.
+//! Authentication and authorization of requests: API keys, identity headers, and whose data a caller may see.
 
 use std::{fmt::Display, str::FromStr, sync::Arc};
 
@@ -18,7 +18,8 @@ pub const TENANT: &str = "X-Tenant-Id";
 pub const USER: &str = "X-User-Id";
 pub const SESSION: &str = "X-Session-Id";
 pub const RUN: &str = "X-Run-Id";
-/// For /docs, which cannot know what a key leaves open.
+/// The header with an id for a tenant or user that nothing else names. /docs sends it, since it cannot know
+/// what a key leaves open.
 pub const DEFAULT_ID: &str = "X-Default-Id";
 
 /// The routes that change nothing even by `POST`. Any other needs a key that may write.
@@ -35,7 +36,7 @@ pub(super) struct InRun(pub Identity, pub SessionId, pub RunId);
 pub struct AccessScope {
     pub identity: Identity,
     pub has_tenant: bool,
-    /// They have the tenant by a key, and not only because the server has none.
+    /// Whether they have the tenant by a key, and not only because the server has none.
     pub has_tenant_key: bool,
 }
 
@@ -62,6 +63,7 @@ impl AccessScope {
     }
 }
 
+/// Parses the id in the header `name`. An empty header counts as absent.
 pub fn id<T: FromStr<Err = String>>(headers: &HeaderMap, name: &str) -> Result<Option<T>> {
     let mut values = headers.get_all(name).iter().filter(|value| !value.is_empty());
     let Some(value) = values.next() else { return Ok(None) };
@@ -92,11 +94,13 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then_some(key)
 }
 
-/// Fails unless the caller may do this, and has sent the headers that the route `also_needs`.
+/// Identifies the caller. Fails unless they may make this request, and have sent the headers that the route
+/// `also_needs`.
 async fn identify(parts: &Parts, app: &App, also_needs: &[&str]) -> Result<Identity> {
     identity_under(app.keyring.grant(bearer(&parts.headers)).await?, parts, also_needs)
 }
 
+/// [`identify`] for a key that is already looked up.
 /// `grant` is `None` on a server without keys.
 pub fn identity_under(grant: Option<Grant>, parts: &Parts, also_needs: &[&str]) -> Result<Identity> {
     let headers = &parts.headers;

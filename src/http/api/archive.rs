@@ -1,4 +1,4 @@
-//! Getting an owner's data out, and in again.
+//! The routes that export, import and redact an owner's data.
 
 use std::collections::HashMap;
 

@@ -26,7 +26,7 @@ const MAX_DRAIN: Duration = Duration::from_secs(5);
 /// One request's claim on the memory for bodies. It is held until the request is answered.
 #[derive(Clone)]
 pub struct BodyBudget {
-    /// A permit a byte.
+    /// The server's memory for bodies, at one permit a byte.
     budget: Arc<Semaphore>,
     patience: Duration,
     held: Arc<Mutex<Vec<OwnedSemaphorePermit>>>,
@@ -37,11 +37,12 @@ impl BodyBudget {
         Self { budget, patience, held: Arc::default() }
     }
 
-    /// Bytes are claimed as they arrive, so a client cannot hold memory that it does not send.
+    /// Claims memory for `bytes`. They are claimed as they arrive, so a client cannot hold memory that it
+    /// does not send.
     fn claim(&self, bytes: usize) -> Result<()> {
         let mut held = self.held.lock().expect("no panic under this lock");
         let Ok(permit) = self.budget.clone().try_acquire_many_owned(bytes as u32) else {
-            // At once, so that the other large bodies can finish.
+            // Release the claim at once, so that the other large bodies can finish.
             held.clear();
             let detail = "too many large requests are under way; try again shortly";
             return Err(Error::new(Code::Overloaded, detail).retry_after(Duration::from_secs(1)));
@@ -88,7 +89,7 @@ pub async fn read(request: Request) -> Result<Vec<u8>> {
     let mut chunks = request.into_body().into_data_stream();
     let body = allowance.receive(&mut chunks).await;
     if body.as_ref().is_err_and(|error| error.code != Code::InvalidRequest) {
-        // Most clients read no answer before they have sent all, and would only see a reset.
+        // Drain the rest. Most clients read no answer before they have sent all, and would only see a reset.
         tokio::spawn(timeout(MAX_DRAIN, async move { while let Some(Ok(_)) = chunks.next().await {} }));
     }
     body

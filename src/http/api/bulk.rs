@@ -1,4 +1,4 @@
-//! The routes that summarize many things at once.
+//! The routes that summarize many things at once: web pages, briefings and `/resummarize`.
 
 use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};

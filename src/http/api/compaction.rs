@@ -36,7 +36,7 @@ pub(super) fn routes() -> Router {
         .routes(routes!(context))
 }
 
-/// Pins are stored, so their secrets are masked like any others.
+/// Drops empty pins, and masks the secrets in the rest, since pins are stored.
 async fn pins(app: &App, pinned: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
     let Some(pinned) = pinned else { return Ok(None) };
     let bytes = pinned.iter().map(String::len).sum();

@@ -16,7 +16,8 @@ use crate::{
     transcript::json,
 };
 
-/// Each costs memory however short it is. A million turns of a few fields fit.
+/// The most JSON values in a body. Each costs memory however short it is. A million turns of a few fields
+/// fit.
 const MAX_VALUES: usize = 5_000_000;
 
 /// The parameters that are not strings, for reading a query string as the JSON it stands for.

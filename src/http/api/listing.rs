@@ -1,4 +1,4 @@
-//! Sessions as a list, an overview and a report, under the same filters.
+//! The routes that list sessions, group them and report on them, under the same filters.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub(super) fn routes() -> Router {
     Router::new().routes(routes!(list_sessions)).routes(routes!(overview)).routes(routes!(report))
 }
 
-/// A request with the list's filters. `flatten` cannot refuse unknown fields.
+/// Declares a request with the list's filters. serde's `flatten` cannot refuse unknown fields.
 macro_rules! filtering_request {
     (struct $name:ident { $($fields:tt)* }) => {
         #[derive(Deserialize, IntoParams)]

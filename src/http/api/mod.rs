@@ -1,6 +1,7 @@
-//! The HTTP surface: each handler parses, calls one service function, and renders.
+//! The JSON API: each handler parses, calls one service function, and renders.
 
-/// A request with the fields that every summarizing call takes. `flatten` cannot refuse unknown fields.
+/// Declares a request with the fields that every summarizing call takes. serde's `flatten` cannot refuse
+/// unknown fields.
 macro_rules! summarizing_request {
     ($(#[$meta:meta])* struct $name:ident { $($fields:tt)* }) => {
         #[derive(Deserialize, ToSchema)]
@@ -83,7 +84,7 @@ pub fn routes() -> Router {
     routes.into_iter().fold(Router::with_openapi(spec::Base::openapi()), Router::merge)
 }
 
-/// With `/openapi.json` and `/docs`.
+/// The API's routes, with `/openapi.json` and `/docs`.
 pub fn documented_routes() -> axum::Router<Arc<App>> {
     let (router, generated) = routes().split_for_parts();
     let generated = Arc::new(generated);

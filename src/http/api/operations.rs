@@ -1,4 +1,4 @@
-//! Health, jobs, spending and the index.
+//! The routes for operators: health, metrics, jobs, usage, the audit log and rebuilding the index.
 
 use std::time::Duration;
 

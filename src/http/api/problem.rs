@@ -42,7 +42,7 @@ pub(super) struct Problem {
 #[derive(Clone, Serialize, ToSchema)]
 pub struct ProblemFields(pub serde_json::Value);
 
-/// The body is written by [`trace`], which knows the request id.
+/// Turns an error into a response without a body. [`trace`] writes that, since it knows the request id.
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
@@ -50,7 +50,8 @@ impl IntoResponse for Error {
     }
 }
 
-/// Logs the route's pattern, never the path or query: those hold ids and search words.
+/// The middleware that gives a request its id, logs and counts it, and writes an error's body. It logs the
+/// route's pattern, never the path or query: those hold ids and search words.
 pub async fn trace(request: Request, next: Next) -> Response {
     let is_plain = |id: &&str| {
         (1..=128).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:".contains(&b))

@@ -1,4 +1,5 @@
-//! Find, walk, read. Each route takes `POST` with a JSON body, or `GET` with the same names.
+//! The routes that search, walk a summary tree and read turns. Each takes `POST` with a JSON body, or `GET`
+//! with the same names.
 
 use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};
@@ -34,7 +35,8 @@ pub(super) fn routes() -> Router {
         .routes(routes!(context_search))
 }
 
-/// A request with the fields that every search takes. `flatten` cannot refuse unknown fields.
+/// Declares a request with the fields that every search takes. serde's `flatten` cannot refuse unknown
+/// fields.
 macro_rules! search_request {
     ($(#[$meta:meta])* struct $name:ident { $($fields:tt)* }) => {
         #[derive(Deserialize, ToSchema)]

@@ -77,6 +77,7 @@ pub(super) struct TurnInput(Value);
 const OPEN_ROUTES: &[&str] = &["/healthz", "/readyz", "/metrics"];
 const SESSION_ROUTES: &[&str] = &["/summarize", "/compact", "/trajectory/summarize"];
 
+/// Adds the identity headers, security and error responses to the generated document.
 pub(super) fn complete(generated: &utoipa::openapi::OpenApi, has_keys: bool) -> Value {
     let mut spec = json!(generated);
     spec["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});

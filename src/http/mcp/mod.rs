@@ -58,7 +58,7 @@ async fn serve(
     refusal::reworded(response.map(Body::new)).await
 }
 
-/// What runs a tool: it gives the text for the model, which may say what went wrong.
+/// Runs tools for the MCP server. A call gives the text for the model, which may say what went wrong.
 pub trait Tools: Send + Sync + 'static {
     fn call(
         &self,
@@ -68,6 +68,7 @@ pub trait Tools: Send + Sync + 'static {
     ) -> impl Future<Output = Result<String, String>> + Send;
 }
 
+/// Runs tools in this service, for the caller of the HTTP request.
 struct OverHttp;
 
 impl Tools for OverHttp {
@@ -86,6 +87,7 @@ impl Tools for OverHttp {
     }
 }
 
+/// The MCP server, over HTTP or over standard input and output.
 pub struct Recap<T>(pub T);
 
 impl<T: Tools> ServerHandler for Recap<T> {

@@ -1,4 +1,4 @@
-//! The transport's own errors, in recap's format and words.
+//! Rewriting the MCP transport's own errors in recap's format and words.
 
 use axum::{
     body::{Body, to_bytes},
@@ -12,7 +12,7 @@ use crate::{
     transcript::json,
 };
 
-/// A JSON-RPC error stays one, since clients act on its code.
+/// Rewrites an error response as a problem. A JSON-RPC error keeps its form, since clients act on its code.
 pub(super) async fn reworded(response: Response) -> Result<Response> {
     let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
     if response.status().is_success() && !is_json {

@@ -1,4 +1,4 @@
-//! Putting a model's answer together from the bytes that pass by.
+//! Assembling a model's answer and its usage from the response, streamed or not, as that passes through.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::{
     transcript::{json, usage},
 };
 
-/// What is longer still reaches the client, but is not read.
+/// The longest answer that is parsed. A longer one still reaches the client.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// The body of an answer that is not streamed, in any of the protocols.
@@ -39,15 +39,17 @@ struct Choice {
     finish_reason: Option<String>,
 }
 
+/// How far a streamed answer has come.
 #[derive(Default, PartialEq)]
 pub(super) enum ItemProgress {
-    /// Nothing has come but that the request has arrived.
+    /// The provider has only acknowledged the request.
     #[default]
     Announced,
     UnderWay,
     Ended,
 }
 
+/// Collects an answer's messages, model and usage from the bytes of a response.
 pub(super) struct AnswerReader {
     protocol: Protocol,
     is_stream: bool,
@@ -56,18 +58,19 @@ pub(super) struct AnswerReader {
     events: sse::SseParser,
     length: usize,
     pub progress: ItemProgress,
-    /// The stream has failed because the prompt was too long.
+    /// Whether the stream has failed because the prompt was too long.
     pub overflowed: bool,
-    /// Its usage is the sum of several passes over the prompt.
+    /// Whether the usage is the sum of several passes over the prompt.
     pub has_passes: bool,
-    /// The provider has said that it is finished, and has reported no error.
+    /// Whether the provider has said that the answer is finished, and has reported no error.
     is_whole: bool,
-    /// A chat message's text and calls, or Anthropic's blocks, by their index.
+    /// The text of a streamed chat message.
     text: String,
+    /// A streamed chat message's calls, or Anthropic's blocks, by their index.
     pieces: BTreeMap<u64, Value>,
     messages: Vec<Box<RawValue>>,
     usage: serde_json::Map<String, Value>,
-    /// The one that has answered, which a router may have chosen.
+    /// The model that has answered, which a router may have chosen.
     pub model: Option<String>,
 }
 
@@ -116,7 +119,7 @@ impl AnswerReader {
         }
     }
 
-    /// The body has come to its proper end.
+    /// Finishes reading, once the body has come to its proper end.
     pub fn end(&mut self) {
         if self.is_stream {
             if let Some(event) = self.events.finish() {
@@ -165,7 +168,7 @@ impl AnswerReader {
         }
     }
 
-    /// `event` is `data` as JSON, or null.
+    /// Handles one event of a stream. `event` is `data` as JSON, or null.
     fn read_data(&mut self, name: &str, data: &str, mut event: Value) {
         if self.progress == ItemProgress::Ended {
             return;
@@ -263,7 +266,7 @@ impl AnswerReader {
         self.usage.extend(counts.map(|(key, count)| (key.clone(), count.clone())));
     }
 
-    /// `None` if the provider has reported none.
+    /// The token counts. `None` if the provider has reported none.
     pub fn tokens(&self) -> Option<TokenCounts> {
         let counts = Value::Object(self.usage.clone());
         self.usage.values().any(Value::is_u64).then(|| match self.protocol {
@@ -273,7 +276,7 @@ impl AnswerReader {
         })
     }
 
-    /// As the client will send them back. Half an answer gives none.
+    /// Takes the answer's messages, as the client will send them back. An incomplete answer gives none.
     pub fn messages(&mut self) -> Vec<Box<RawValue>> {
         let mut pieces: Vec<_> = std::mem::take(&mut self.pieces).into_values().collect();
         let streamed = match self.protocol {

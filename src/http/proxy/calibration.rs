@@ -1,4 +1,5 @@
-//! What a session's answers have shown of its provider. It is kept in this process's memory.
+//! Calibration: what a session's answers have shown of its provider's token counts and limits. It is kept in
+//! this process's memory.
 
 use std::time::Instant;
 
@@ -10,7 +11,7 @@ use crate::{
     text::Tokens,
 };
 
-/// No model's window is smaller, so a shorter prompt was refused for another reason.
+/// The smallest context window of any model. A shorter prompt was refused for another reason.
 const MIN_WINDOW: Tokens = Tokens(4000);
 /// A server that cuts a prompt keeps at least this much: half of a window of 2,048.
 const MIN_TRUNCATED: Tokens = Tokens(1000);
@@ -41,6 +42,7 @@ fn key(owner: &Owner, session: &SessionId) -> Digest {
     Digest::default().text(owner.key()).text(session.as_str())
 }
 
+/// What the proxy remembers of one session between requests.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Calibration {
     pub counting: Counting,
@@ -51,25 +53,25 @@ pub(super) struct Calibration {
     /// Set once the provider has refused thinking from before a splice: how many of the client's
     /// messages go without theirs.
     pub stale_thinking: Option<usize>,
-    /// The provider does not know `stream_options`.
+    /// Whether the provider refuses `stream_options`.
     pub refuses_usage: bool,
-    /// Its conversation has tools, so a lone message without any is a side request.
+    /// Whether the conversation has had tools, so that a lone message without any is a side request.
     pub has_tools: bool,
-    /// When recap's model last failed it, or was too slow.
+    /// When recap's model last failed for this session, or was too slow.
     pub model_failed: Option<Instant>,
     pub was_warned_of_budget: bool,
 }
 
-/// How the provider counts, and how much it takes.
+/// How the provider counts tokens, and how many it accepts.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counting {
     pub scale: TokenScale,
-    /// From the first compaction on the scale only rises. If it fell, a list that was given up
-    /// might fit again, and the prompt cache would be lost once more.
+    /// Whether the scale may only rise, as it does from the first compaction on. If it fell, a list that was
+    /// given up might fit again, and the prompt cache would be lost once more.
     only_rises: bool,
     /// The size of a second try that failed too. The next one must be smaller still.
     pub refused: Option<Tokens>,
-    /// The last count was far above what was expected, and was not believed.
+    /// Whether the last count was far above what was expected, and was not believed.
     is_in_doubt: bool,
     /// The last list whose count kept up with its size.
     last: Option<CountedList>,
@@ -94,7 +96,7 @@ impl Calibration {
 }
 
 impl Counting {
-    /// The one by which `budget` holds what we count as `own`.
+    /// The counting under which `own` tokens, by recap's count, fill `budget`.
     pub fn limited_to(own: Tokens, budget: Tokens) -> Self {
         Self { scale: TokenScale::stretching(own, budget), only_rises: true, ..Self::default() }
     }
@@ -104,13 +106,14 @@ impl Counting {
         self.refused.map_or(sent, |refused| refused.min(sent)) * 2 / 3
     }
 
-    /// After an overflow that was reported too late for another try.
+    /// The counting after an overflow that was reported too late for another try.
     pub fn after_late_overflow(self, sent: Tokens, budget: Tokens) -> Self {
         if sent > MIN_WINDOW { Self::limited_to(self.size_after_overflow(sent), budget) } else { self }
     }
 
-    /// Ollama drops what does not fit and answers 200. Then its count is far too low, or stands still
-    /// while the list grows. One that falls to a fraction leaves out what was cached.
+    /// Whether the provider has silently cut the prompt. Ollama drops what does not fit and answers 200. Then
+    /// its count is far too low, or stands still while the list grows. A count that falls to a fraction only
+    /// leaves out what was cached.
     fn was_truncated(self, sent: Sizes, reported: Tokens) -> bool {
         let last = self.last.unwrap_or(CountedList { size: sent.certain, reported: Tokens::ZERO });
         let stands_still = sent.certain - last.size > MIN_DIFFERENCE && reported <= last.reported;
@@ -119,7 +122,8 @@ impl Counting {
             && (reported < sent.certain * 7 / 10 || stands_still)
     }
 
-    /// Takes in that the provider has `reported` so many input tokens. `may_shorten` says that it was asked to drop some.
+    /// The counting after the provider has `reported` so many input tokens. `may_shorten` says that it was
+    /// asked to drop some.
     pub fn after_count(mut self, sent: Sizes, reported: Tokens, budget: Tokens, may_shorten: bool) -> Self {
         if !may_shorten && self.was_truncated(sent, reported) {
             METRICS.proxy_event("truncated");
@@ -135,7 +139,7 @@ impl Counting {
         if is_far_above && !self.is_in_doubt && self.last.is_some() {
             return Self { is_in_doubt: true, ..self };
         }
-        // The next messages may cost it a little more than these.
+        // Leave a margin, since the provider may count the next messages a little higher than these.
         let with_margin = if reported > sent.own { reported * 103 / 100 } else { reported };
         self.only_rises |= sent.splice.is_some();
         let least = if self.only_rises { self.scale } else { TokenScale::default() };

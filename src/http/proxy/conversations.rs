@@ -26,19 +26,21 @@ const MAX_CACHED_MESSAGES: u64 = 100_000;
 /// A request may add this many changes of speaker to the history that it extends.
 const MAX_NEW_STEPS: usize = 16;
 
-/// A message without its text.
+/// A message's role, and a hash of each of its parts.
 struct HashedMessage {
     role: Role,
     parts: Vec<i64>,
 }
 
+/// The sessions that requests are extending at the moment.
 type Claimed = Arc<Mutex<HashSet<(Owner, SessionId)>>>;
 
+/// Finds the session of a request that has no session id.
 #[derive(Clone)]
 pub(super) struct Conversations {
     store: Store,
     redactor: Redactor,
-    /// By a digest of the owner and the JSON. A client sends each message many times.
+    /// Hashed messages, by a digest of the owner and the JSON. A client sends each message many times.
     hashed: Cache<HashedMessage>,
     claimed: Claimed,
 }
@@ -50,7 +52,7 @@ pub(super) struct Claim {
     pub session: SessionId,
     /// The stored end that the request extends.
     extends: Option<Digest>,
-    /// Stands for the request's messages.
+    /// A digest of the request's messages.
     history: Digest,
     system: Digest,
 }
@@ -58,11 +60,11 @@ pub(super) struct Claim {
 /// A history that the request would extend if a stored conversation ended with it.
 struct Prefix {
     history: Digest,
-    /// It holds a whole exchange, and so tells more than an opening does.
+    /// Whether it holds a whole exchange, and so identifies a conversation better than an opening does.
     is_answered: bool,
 }
 
-/// What a conversation is known by when its client has changed the last answer, as some do.
+/// The digest that identifies a conversation when its client has changed the last answer, as some do.
 fn with_any_answer(history: Digest) -> Digest {
     history.text("any answer")
 }
@@ -93,6 +95,7 @@ impl Conversations {
         cpu::over(bytes, move || Ok(messages.iter().map(|raw| hash(raw)).collect())).await
     }
 
+    /// Claims the conversation that the request extends, or else a new one.
     pub async fn claim(&self, owner: &Owner, asked: &ConversationRequest) -> Result<Claim> {
         let messages = self.hash(owner, asked.messages.clone()).await?;
         let seed = Digest::default().text(owner.key()).json(&asked.end_user);

@@ -1,4 +1,5 @@
-//! What is left to do when an answer has ended, however it has: learn from it, and record it.
+//! The work after an answer has ended, however it has: updating the calibration, and recording the
+//! conversation.
 
 use serde_json::value::RawValue;
 use tracing::Instrument;
@@ -15,15 +16,16 @@ use crate::{
     transcript::{Block, Message},
 };
 
+/// What is kept of a request until its answer has ended.
 pub(super) struct AfterAnswer {
     pub fitter: Fitter,
     pub sent: Sizes,
     pub recording: Recording,
-    /// What a second try assumed. It holds only if that try is answered.
+    /// The counting that a second try assumed. It is kept only if that try is answered.
     pub on_trial: Option<Counting>,
-    /// The request lets the provider drop some of its history.
+    /// Whether the request lets the provider drop some of its history.
     pub may_shorten: bool,
-    /// Recording keeps the messages in memory until it is done.
+    /// The request's claim on memory. Recording keeps the messages in memory until it is done.
     pub memory: Option<BodyBudget>,
 }
 
@@ -33,14 +35,14 @@ struct AnswerOutcome {
     messages: Vec<Box<RawValue>>,
     tokens: Option<TokenCounts>,
     model: Option<String>,
-    /// The provider has read the prompt several times, and `tokens` is the sum.
+    /// Whether the provider has read the prompt several times, so that `tokens` is the sum.
     has_passes: bool,
     overflowed: bool,
 }
 
 impl AfterAnswer {
-    /// It goes on by itself. The future ends with it, or when the database holds it up: the
-    /// conversation's next request records all that is missing.
+    /// Starts the work on a task of its own. The future ends with that task, or when the database holds it
+    /// up: the conversation's next request records all that is missing.
     pub fn start(self, reading: Option<&mut AnswerReader>) -> impl Future<Output = ()> + use<> {
         let answer = reading.map_or_else(AnswerOutcome::default, |reading| AnswerOutcome {
             messages: reading.messages(),

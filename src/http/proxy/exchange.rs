@@ -1,4 +1,5 @@
-//! One request and its answer: compact or step aside, ask, and ask again where recap can cure the refusal.
+//! One proxied request and its answer: compacting or skipping it, sending it upstream, and retrying a refusal
+//! that recap can cure.
 
 use std::sync::Arc;
 
@@ -32,10 +33,11 @@ use crate::{
     transcript::drop_thinking,
 };
 
+/// Which of the provider's routes a request is for.
 #[derive(Clone, Copy)]
 pub(super) struct Route {
     pub protocol: Protocol,
-    /// It asks what the request would cost. So the list is compacted as it would be, and not recorded.
+    /// Whether the route only counts tokens. The list is then compacted as it would be, and not recorded.
     pub only_counts: bool,
 }
 
@@ -53,11 +55,11 @@ struct Exchange {
     call: Call,
     route: Route,
     layout: BodyLayout,
-    /// `None` if its session could not be found.
+    /// `None` if the request's session could not be found.
     fitter: Option<Fitter>,
     fitted: Fitted,
     calibration: Calibration,
-    /// What the try after an overflow assumes.
+    /// The counting that the try after an overflow assumes.
     on_trial: Option<Counting>,
 }
 
@@ -136,7 +138,7 @@ impl Call {
 }
 
 impl Exchange {
-    /// Each kind of refusal gets one more try at most.
+    /// Sends the request upstream. Each kind of refusal gets one more try at most.
     async fn ask(&mut self) -> Result<Relay> {
         let (mut has_shortened, mut has_dropped_thinking) = (false, false);
         loop {
@@ -162,7 +164,8 @@ impl Exchange {
         }
     }
 
-    /// A chat stream has no count unless it is asked for. One is needed only as the budget comes near.
+    /// Whether to ask for usage. A chat stream has no count unless it is asked for, and one is needed only as
+    /// the budget comes near.
     fn asks_usage(&self) -> bool {
         let is_near =
             |fitter: &Fitter| self.fitted.sizes.own * 4 > fitter.budget || self.fitted.messages.is_some();
@@ -188,7 +191,7 @@ impl Exchange {
         self.layout.write(&self.call.sent.body, Some(&messages), asks_usage)
     }
 
-    /// Says whether there is a shorter list to try.
+    /// Compacts further after an overflow, and returns whether there is a shorter list to try.
     async fn shorten(&mut self) -> bool {
         let Some(fitter) = self.fitter.as_ref().filter(|_| self.fitted.recording.is_some()) else {
             return false;

@@ -25,13 +25,13 @@ use crate::{
 
 /// How long a request waits for its summary. The work goes on, and a later request finds it done.
 const MAX_WAIT: Duration = Duration::from_secs(20);
-/// For a while after the model has failed, the requests that follow hardly wait for it.
+/// How long a request waits for its summary if the model has failed lately.
 const MAX_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const FAILURE_REMEMBERED: Duration = Duration::from_secs(60);
-/// No list is over it.
+/// A budget that every list fits.
 const NO_BUDGET: Tokens = Tokens(u32::MAX as usize);
 
-/// A request with its session.
+/// Fits one request into its budget, by its session's calibration.
 pub(super) struct Fitter {
     pub proxy: Arc<Proxy>,
     pub caller: Identity,
@@ -42,7 +42,7 @@ pub(super) struct Fitter {
 /// The list that goes upstream.
 #[derive(Default)]
 pub(super) struct Fitted {
-    /// `None` for the client's own.
+    /// The compacted messages. `None` if the client's own are sent.
     pub messages: Option<Vec<Box<RawValue>>>,
     pub sizes: Sizes,
     pub recording: Option<Recording>,
@@ -96,8 +96,9 @@ impl Fitter {
         Ok(fitted)
     }
 
-    /// For the try after an overflow of `refused` tokens: a shorter list, and the counting that gives it.
-    /// The provider has refused the request as it is, so this waits for a summary however long it takes.
+    /// Compacts again after an overflow of `refused` tokens, and returns a shorter list with the counting
+    /// that gives it. The provider has refused the request as it is, so this waits for a summary however long
+    /// it takes.
     pub async fn fit_harder(&self, sent: &ClientBody, refused: Tokens) -> Result<(Fitted, Counting), Skip> {
         let fit = async |own: Tokens| {
             let counting = Counting::limited_to(own, self.budget);

@@ -50,6 +50,7 @@ const TOKEN_BUDGET: &str = "X-Token-Budget";
 const SESSION: &str = "x-recap-session";
 const COMPACTED: &str = "x-recap-compacted";
 
+/// The state that the proxy's handlers share.
 struct Proxy {
     app: Arc<App>,
     origins: Origins,
@@ -119,7 +120,7 @@ impl Proxy {
         self.app.store.is_stalled(self.app.settings.proxy.database_timeout)
     }
 
-    /// `Authorization` is the provider's here.
+    /// Identifies the caller. recap's key is in `X-Recap-Key`, since `Authorization` is the provider's here.
     async fn identify(&self, parts: &Parts) -> Result<Identity> {
         let settings = &self.app.settings;
         let has = |name| parts.headers.get(name).is_some_and(|value| !value.is_empty());
@@ -133,7 +134,8 @@ impl Proxy {
         access::identity_under(grant, parts, &[])
     }
 
-    /// `None` on a server without keys. While the database is away, one that was last seen without any goes on so.
+    /// What `key` allows. `None` on a server without keys. While the database is unavailable, a server that
+    /// was last seen without any goes on without them.
     async fn grant(&self, key: Option<&str>) -> Result<Option<Grant>> {
         let keyring = &self.app.keyring;
         let needs_check = key.is_some() || keyring.had_keys();

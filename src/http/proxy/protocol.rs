@@ -1,4 +1,4 @@
-//! The three APIs, and how each words an error.
+//! The three provider APIs that the proxy speaks, and the error format of each.
 
 use axum::{
     http::{StatusCode, request::Parts},
@@ -12,12 +12,12 @@ use crate::{error::Error, http::api::problem::ProblemFields};
 pub(super) enum Protocol {
     Chat,
     Responses,
-    /// Anthropic's.
+    /// Anthropic's Messages API.
     Messages,
 }
 
 impl Protocol {
-    /// Whose API another path belongs to. Both have `/v1/models`.
+    /// Guesses the API of a request that is only passed through. Both providers have `/v1/models`.
     pub fn guess(request: &Parts) -> Self {
         let is_anthropics = request.headers.contains_key("anthropic-version")
             || request.uri.path().starts_with("/v1/messages");

@@ -1,4 +1,5 @@
-//! Handing an upstream's answer on as it arrives. Nothing is read ahead of the client, but for one chunk.
+//! Relaying an upstream's response to the client as it arrives. At most one chunk is read ahead of the
+//! client.
 
 use std::{collections::VecDeque, io, time::Duration};
 
@@ -18,7 +19,8 @@ use super::{
 };
 use crate::{http::peer::Peer, llm::is_overflow};
 
-/// The Responses API reports an overflow within its stream, right after announcing it.
+/// How long the start of a stream is held. The Responses API reports an overflow within its stream, right
+/// after announcing it.
 const WAIT_FOR_OVERFLOW: Duration = Duration::from_millis(250);
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
@@ -30,11 +32,11 @@ pub(super) enum Refusal {
     StreamOptions,
 }
 
-/// Dropping it ends the upstream call.
+/// An upstream's response on its way to the client. Dropping it ends the upstream call.
 pub(super) struct Relay {
     upstream: reqwest::Response,
     peer: Peer,
-    /// What has come and is not handed on yet. `None` is the end.
+    /// The chunks that have arrived and are not handed on yet. `None` is the end.
     ahead: VecDeque<io::Result<Option<Bytes>>>,
     is_stream: bool,
     reading: Option<AnswerReader>,
@@ -42,6 +44,7 @@ pub(super) struct Relay {
     epilogue: Option<AfterAnswer>,
 }
 
+/// Relays a response without parsing it.
 pub(super) fn unread(upstream: reqwest::Response, peer: Peer) -> Response {
     Relay::new(upstream, peer, None, false).respond(None)
 }
@@ -64,7 +67,7 @@ impl Relay {
         Self { upstream, peer, ahead: VecDeque::new(), is_stream, reading, usage_filter, epilogue: None }
     }
 
-    /// Says whether more may come.
+    /// Reads one more chunk, and returns whether more may come.
     async fn read_ahead(&mut self) -> bool {
         if matches!(self.ahead.back(), Some(Err(_) | Ok(None))) {
             return false;
@@ -90,7 +93,8 @@ impl Relay {
         self.ahead.iter().flatten().flatten().map(AsRef::as_ref)
     }
 
-    /// What it takes to see the refusal is kept for the client.
+    /// Reads far enough to tell whether the response is a refusal that a retry may cure. What was read is
+    /// kept for the client.
     pub async fn refusal(&mut self, protocol: Protocol) -> Option<Refusal> {
         let status = self.upstream.status();
         if status.is_client_error() || status.is_server_error() {

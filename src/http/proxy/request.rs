@@ -1,4 +1,4 @@
-//! A provider's request, of which only the message list and `stream_options` are ever changed.
+//! Parsing and editing a request for a provider. Only its message list and `stream_options` are ever changed.
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
@@ -16,6 +16,7 @@ use crate::{
     transcript::json::replace_broken_escapes,
 };
 
+/// The fields of a body that the proxy reads, in any of the protocols.
 #[derive(Deserialize)]
 struct Fields<'a> {
     #[serde(borrow)]
@@ -31,7 +32,7 @@ struct Fields<'a> {
     thread: Value,
     #[serde(default)]
     stream: Value,
-    /// Also if it is null, since it would then be given twice.
+    /// `Some` even if the value is null, since adding the field would then give it twice.
     #[serde(borrow, default, deserialize_with = "as_given")]
     stream_options: Option<&'a RawValue>,
     context_management: Option<Box<RawValue>>,
@@ -60,7 +61,8 @@ pub(super) struct ClientBody {
 }
 
 impl ClientBody {
-    /// Fails unless it holds a whole conversation. What is wrong with any other, its provider says best.
+    /// Parses the body, and fails unless it holds a whole conversation. What is wrong with any other, its
+    /// provider says best.
     pub async fn read(&self) -> Result<ConversationRequest, Skip> {
         let body = self.body.clone();
         let protocol = self.protocol;
@@ -80,7 +82,8 @@ impl ClientBody {
         !exclusions.is_empty() && FOLDER.captures_iter(&self.body).any(is_covered)
     }
 
-    /// For a second compaction. Keeping the messages for that would double what every request holds.
+    /// Parses the body again, for a second compaction. Keeping the messages for that would double what every
+    /// request holds.
     pub async fn read_again(&self) -> Result<ConversationRequest> {
         self.read().await.map_err(|_| Error::internal("a body was read once, and not again"))
     }
@@ -104,13 +107,14 @@ pub(super) struct ConversationRequest {
 /// What is known of a body beside its messages.
 #[derive(Clone)]
 pub(super) struct BodyLayout {
-    /// The bytes of the list, and how many messages that has.
+    /// The bytes of the message list.
     list: Range<usize>,
+    /// How many messages the list has.
     pub messages: usize,
     /// The bytes of `stream_options`' value.
     stream_options: Option<Range<usize>>,
     pub streams_without_usage: bool,
-    /// It asks the provider to clear or summarize some of the history.
+    /// Whether the request asks the provider to clear or summarize some of the history.
     pub lets_provider_shorten: bool,
 }
 

@@ -1,4 +1,4 @@
-//! An estimate of what a request would have taken without the proxy.
+//! The proxy's saving: an estimate of the tokens and the cost that a request would have taken without it.
 
 use crate::{
     model::{Digest, Saving, TokenCounts},
@@ -14,7 +14,7 @@ pub(super) struct CacheUse {
 }
 
 impl CacheUse {
-    /// Takes in a request of these `sizes` with the provider's `counts`, and gives its saving.
+    /// Notes a request of these `sizes` with the provider's `counts`, and returns its saving.
     pub fn note(&mut self, sizes: Sizes, counts: TokenCounts, model: &str) -> Saving {
         let uncompacted = self.without_proxy(sizes, counts);
         let uses_cache = counts.cache_read > 0 || counts.cache_write > 0;
@@ -29,7 +29,7 @@ impl CacheUse {
     }
 
     fn without_proxy(self, sizes: Sizes, counts: TokenCounts) -> TokenCounts {
-        // By the provider's count, which differs from recap's by some ratio.
+        // The uncompacted size by the provider's count, which differs from recap's by some ratio.
         let whole = (f64::from(counts.prompt()) * sizes.before.0 as f64 / sizes.own.0.max(1) as f64) as u32;
         let Some(removed) = whole.checked_sub(counts.prompt()).filter(|_| sizes.splice.is_some()) else {
             return counts;

@@ -1,4 +1,4 @@
-//! Which session a request belongs to.
+//! Finding the session that a proxied request belongs to, and recognizing side requests.
 
 use axum::http::HeaderMap;
 use serde_json::Value;
@@ -13,7 +13,8 @@ use crate::{
     transcript::Message,
 };
 
-/// A system prompt, an instruction and the text that it is about, or the start of an answer.
+/// The most messages in a side request: a system prompt, an instruction, and the text that it is about or the
+/// start of an answer.
 const MAX_SIDE_MESSAGES: usize = 3;
 
 /// A request's session.
@@ -25,7 +26,8 @@ pub(super) struct RequestSession {
     pub claim: Option<Claim>,
 }
 
-/// `None` for what a harness asks beside its conversation, such as a title.
+/// Finds the request's session. `None` for a side request: what a harness asks beside its conversation, such
+/// as a title.
 pub(super) async fn of(
     proxy: &Proxy,
     caller: &Identity,

@@ -1,4 +1,4 @@
-//! Stepping aside: why a request goes upstream as it came.
+//! Skipping compaction: the reasons why a request goes upstream as it came.
 
 use std::panic::AssertUnwindSafe;
 
@@ -11,6 +11,7 @@ use crate::{
     runtime::metrics::METRICS,
 };
 
+/// The reason in the `X-Recap-Skipped` header.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Skip {
     /// The database is away, locked or full.

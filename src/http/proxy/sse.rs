@@ -7,12 +7,12 @@ use std::mem::take;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct SseEvent {
-    /// Empty if it has none.
+    /// The event's name. Empty if it has none.
     pub name: String,
     pub data: String,
 }
 
-/// Takes a stream's bytes in pieces that may end anywhere.
+/// Parses a stream's bytes, which come in pieces that may end anywhere.
 #[derive(Default)]
 pub(super) struct SseParser {
     line: Vec<u8>,

@@ -1,4 +1,4 @@
-//! Sending a request on, to where the operator has said.
+//! Forwarding a request to the upstream that the operator has configured.
 
 use std::time::Duration;
 
@@ -17,9 +17,9 @@ use crate::{
 };
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
-/// Longer than the SDKs wait.
+/// How long an upstream may be silent. It is longer than the SDKs wait.
 const READ_TIMEOUT: Duration = Duration::from_secs(900);
-/// They speak of one connection.
+/// The headers that apply to one connection, and are not forwarded.
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "keep-alive",
@@ -31,10 +31,11 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
     "expect",
 ];
-/// The cookie may be that of recap's web page.
+/// The headers that are meant for recap, and are not forwarded. The cookie may be that of recap's dashboard.
 const OURS: [&str; 7] =
     ["host", "cookie", access::TENANT, access::USER, access::SESSION, access::RUN, TOKEN_BUDGET];
 
+/// The configured upstreams, and the HTTP client that calls them.
 pub(super) struct Upstreams {
     client: Client,
     openai: Option<Url>,
@@ -55,7 +56,7 @@ impl Upstreams {
         })
     }
 
-    /// The request gives only what comes after `/v1`.
+    /// The upstream URL for a request, which gives only what comes after `/v1`.
     pub fn url(&self, protocol: Protocol, asked: &Uri) -> Result<Url> {
         let (base, setting) = match protocol {
             Protocol::Messages => (&self.anthropic, "RECAP_PROXY_ANTHROPIC_URL"),
@@ -76,7 +77,7 @@ impl Upstreams {
         Ok(url)
     }
 
-    /// With `json` as its body. The answer comes uncompressed, so that it can be read.
+    /// Forwards a request with `json` as its body. The answer comes uncompressed, so that it can be read.
     pub async fn ask(&self, url: Url, request: &Parts, json: Bytes, peer: &Peer) -> Result<Response> {
         let mut headers = onward(&request.headers);
         headers.remove(header::CONTENT_LENGTH);
@@ -84,6 +85,7 @@ impl Upstreams {
         send(self.client.post(url).headers(headers).body(json), peer).await
     }
 
+    /// Forwards a request with its own body, as a stream.
     pub async fn pass(&self, url: Url, request: &Parts, body: Body, peer: &Peer) -> Result<Response> {
         let onward = self.client.request(request.method.clone(), url).headers(onward(&request.headers));
         let has_body = !body.is_end_stream();
@@ -109,6 +111,7 @@ fn lost(cause: reqwest::Error) -> Error {
     Error { upstream: Some(Box::new(upstream)), ..Error::new(code, detail) }
 }
 
+/// `headers` without the hop-by-hop ones.
 pub(super) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     let mut kept = headers.clone();
     let named = headers

@@ -6,10 +6,10 @@ use axum::body::Bytes;
 use regex::bytes::Regex;
 use serde_json::Value;
 
-/// A longer line is no count, and passes in pieces.
+/// The longest line that is held back. A longer one is no count, and passes in pieces.
 const MAX_LINE_BYTES: usize = 1 << 20;
 
-/// It hands on whole lines, which a client needs anyway.
+/// Removes the usage from a chat stream. It hands on whole lines, which a client needs anyway.
 #[derive(Default)]
 pub(super) struct UsageFilter {
     unfinished: Vec<u8>,

@@ -21,11 +21,11 @@ use crate::{
     http::peer::Peer,
 };
 
-/// Beyond the requests under way. Further connections wait in the system's backlog.
+/// How many connections are accepted beyond the limit on requests. Further ones wait in the system's backlog.
 const MAX_IDLE_CONNECTIONS: usize = 8192;
-/// Also the limit on a request's headers.
+/// The size of a connection's read buffer, which is also the limit on a request's headers.
 const READ_BUFFER: usize = 128 << 10;
-/// For the database and the indexes, after the last answer.
+/// The least time that the database and the indexes get to close, after the last answer.
 const TIME_TO_CLOSE: Duration = Duration::from_secs(2);
 
 /// Serves until `app.stopping` is cancelled, then lets requests and work under way finish.
@@ -65,7 +65,8 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     .await;
 }
 
-/// A write fails once the client has taken nothing for `patience`.
+/// Sets a connection's options, and splits it in two. A write fails once the client has taken nothing for
+/// `timeout`.
 fn prepared(stream: TcpStream, patience: Duration) -> (Peer, TimeoutWriter<OwnedWriteHalf>) {
     let _ = stream.set_nodelay(true);
     // Linux would buffer megabytes and report room only when a third has gone, so a slow reader would seem to stand still.

@@ -1,4 +1,4 @@
-//! What a request must pass before any route sees it.
+//! The checks before any route: the `Host` header, and the limits on requests and on memory for bodies.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,9 +16,11 @@ use crate::{
     http::{api::body::BodyBudget, origins::is_loopback},
 };
 
-/// An overloaded server is still alive, and its operator needs the figures most then.
+/// The routes that are answered under any load. An overloaded server is still alive, and its operator needs
+/// the figures most then.
 const NEVER_SHED: &[&str] = &["/healthz", "/metrics"];
 
+/// The limits on requests in progress, and on the bytes of their bodies.
 pub(super) struct RequestLimiter {
     app: Arc<App>,
     requests: Semaphore,

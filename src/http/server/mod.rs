@@ -1,4 +1,4 @@
-//! The HTTP server: its surfaces behind one set of guards.
+//! The HTTP server's router: the API, MCP, the proxy and the dashboard behind one set of guards.
 
 mod connections;
 mod guards;
@@ -28,7 +28,7 @@ pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
         .merge(proxy::routes(app, origins.clone())?)
         .merge(ui::routes())
         .route("/", get(async || Redirect::to("/ui")));
-    // Outermost, so that a browser may read errors too.
+    // CORS is the outermost layer, so that a browser may read errors too.
     Ok(origins.cors().into_iter().fold(guarded(surfaces, app), Router::layer))
 }
 

@@ -1,13 +1,14 @@
-//! A page's address, and the addresses that differ a little from it.
+//! Building the dashboard's links: a page's URL, and the URLs that differ a little from it.
 
 use std::fmt;
 
 use axum::http::Uri;
 
+/// A URL's path and query parameters.
 #[derive(Clone)]
 pub(super) struct Address {
     pub path: String,
-    /// None has an empty value, which is what a form sends for a field left blank.
+    /// The query parameters. None has an empty value, which is what a form sends for a field left blank.
     pub pairs: Vec<(String, String)>,
 }
 
@@ -25,7 +26,7 @@ impl Address {
         Self { path: path.into(), pairs: Vec::new() }
     }
 
-    /// Empty if absent.
+    /// The value of a parameter. Empty if it is absent.
     pub fn get(&self, name: &str) -> &str {
         self.pairs.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
@@ -38,7 +39,8 @@ impl Address {
         Self { path: path.into(), pairs: self.pairs.clone() }
     }
 
-    /// `names` are separated by spaces. Any other list starts at its first page.
+    /// The address without the parameters in `names`, which are separated by spaces. It also drops `page`,
+    /// since any other list starts at its first page.
     pub fn without(&self, names: &str) -> Self {
         let mut other = self.clone();
         other.pairs.retain(|(name, _)| name != "page" && !names.split(' ').any(|gone| gone == name));

@@ -4,16 +4,18 @@ use crate::{facts::Facts, text::clip};
 
 const MAX_FACT_CHARS: usize = 200;
 
+/// One line of a list of facts.
 pub(super) struct Fact {
     pub turn: usize,
     pub text: String,
     pub verdict: &'static str,
 }
 
+/// The facts of one kind.
 pub(super) struct FactList {
     pub heading: &'static str,
     pub entries: Vec<Fact>,
-    /// The session has earlier ones, which are not kept.
+    /// Whether the session has earlier ones, which are not kept.
     pub is_cut: bool,
     pub is_latest_first: bool,
 }
@@ -29,7 +31,7 @@ fn list<T>(heading: &'static str, entries: Vec<T>, to_fact: impl Fn(T) -> Fact) 
     FactList { heading, entries: entries.into_iter().map(to_fact).collect(), is_cut, is_latest_first: false }
 }
 
-/// Those that are not empty.
+/// The lists of these facts, without the empty ones.
 pub(super) fn of(facts: Facts) -> Vec<FactList> {
     let verdict = |succeeded: Option<bool>, word| {
         succeeded.map_or("", |succeeded| if succeeded { word } else { "failed" })

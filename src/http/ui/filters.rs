@@ -39,6 +39,7 @@ const LABELS: [(&str, &str); 20] = [
     ("no_project", "No project"),
 ];
 
+/// The query parameters of the list, the search and the overview.
 #[derive(Deserialize)]
 pub(super) struct FilterParams {
     project: Option<String>,
@@ -51,7 +52,7 @@ pub(super) struct FilterParams {
     error: Option<String>,
     failed_tool: Option<String>,
     spend: Option<Amount>,
-    /// List them beside their parents.
+    /// Whether to list subagents beside their parents.
     subagents: Option<bool>,
     pub scope: Option<String>,
     pub q: Option<String>,
@@ -61,7 +62,7 @@ pub(super) struct FilterParams {
 /// One filter that is set.
 pub(super) struct Chip {
     pub text: String,
-    /// The page without it.
+    /// The page's address without this filter.
     pub without: Address,
 }
 

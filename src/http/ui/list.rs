@@ -18,13 +18,14 @@ use crate::{
 
 const LISTED_A_PAGE: usize = 50;
 const FOUND_A_PAGE: usize = 10;
-/// Every page ranks as many, so that they agree on the order.
+/// The most results of a search. Every page ranks this many, so that they agree on the order.
 const MAX_RESULTS: usize = 100;
 const HITS_EACH: usize = 3;
 const SCOPES: [(&str, &str); 3] = [(SESSIONS, "Sessions"), (MEMORIES, "Memories"), (RUNS, "Runs")];
 
+/// Which part of a list is on the page.
 struct Paging {
-    /// From 1.
+    /// The page's number, from 1.
     page: usize,
     shown: Range<usize>,
     total: usize,
@@ -47,12 +48,12 @@ struct ListPage<'a> {
     facts: &'a FactFilter,
     paging: Paging,
     cards: Vec<(Arc<CachedItem>, Vec<Hit>)>,
-    /// `None` for the list.
+    /// What the search says of itself. `None` for the list.
     search_metadata: Option<SearchMetadata>,
 }
 
 impl ListPage<'_> {
-    /// A search covers every scope until one is chosen.
+    /// The selected scope. A search covers every scope until one is chosen.
     fn scope(&self) -> &str {
         match self.visitor.address.get("scope") {
             "" if self.search_metadata.is_none() => SESSIONS,
@@ -66,7 +67,7 @@ impl ListPage<'_> {
         listed.map_or("Results", |(_, heading)| heading)
     }
 
-    /// At the failed call, if the list is of a failure.
+    /// The link to an item. It leads to the failed call, if the list is filtered by a failure.
     fn opening(&self, one: &CachedItem) -> String {
         let page = self.visitor.item(Some(one.owner.user()), &one.listed.item.id);
         match self.facts.cause_in(&one.facts) {

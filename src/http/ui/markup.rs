@@ -34,7 +34,7 @@ impl Markup {
 pub(super) struct Highlighting {
     query: Option<Highlighter>,
     marks: usize,
-    /// The worth and the number of the best mark.
+    /// The score and the number of the best mark.
     best: Option<(i64, usize)>,
 }
 
@@ -66,7 +66,8 @@ impl Highlighting {
         markup
     }
 
-    /// Never as Markdown, which would eat the marks in `__init__.py` or `C:\.ssh`.
+    /// Renders what a user typed. It is never read as Markdown, which would eat the marks in `__init__.py` or
+    /// `C:\.ssh`.
     pub fn typed(&mut self, text: &str) -> Markup {
         if text.is_empty() {
             Markup::default()
@@ -84,7 +85,8 @@ impl Highlighting {
         Markup(diff.split_inclusive('\n').map(line).collect())
     }
 
-    /// HTML in it stays text, an image becomes a link, and any but a web or mail address is only shown.
+    /// Renders Markdown. HTML in it stays text, an image becomes a link, and any but a web or mail address is
+    /// only shown.
     pub fn markdown(&mut self, text: &str) -> Markup {
         let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
         let mut markup = Markup::default();
@@ -125,7 +127,7 @@ impl Highlighting {
     }
 }
 
-/// With its code set as code. It has no link, so it may stand in one.
+/// Renders a summary, with its code spans set as code. It has no link, so it may stand in one.
 pub(super) fn summary(summary: &str) -> Markup {
     let text = summary.lines().map(|line| field_label(line).unwrap_or(line)).collect::<Vec<_>>().join("\n");
     let mut markup = Markup::default();
@@ -141,7 +143,7 @@ pub(super) fn summary(summary: &str) -> Markup {
     markup
 }
 
-/// A run's summary has the API's names for its fields.
+/// The label for a line that names a field. A run's summary has the API's names for its fields.
 fn field_label(line: &str) -> Option<&'static str> {
     Some(match line {
         "goals:" => "Goals:",

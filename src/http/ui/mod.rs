@@ -1,4 +1,4 @@
-//! The web page. It is plain HTML with no script at all, so stored text can only ever be text.
+//! The dashboard. It is plain HTML with no script at all, so stored text can only ever be text.
 
 mod address;
 mod fact_lists;
@@ -63,7 +63,7 @@ fn ending_label(state: &EndState) -> String {
     state.as_str().replace('_', " ")
 }
 
-/// With its start, if that is on another day: a filter on dates passes it for any day between.
+/// A period's end, with its start if that is on another day: a filter on dates passes it for any day between.
 fn period_label(period: &Period) -> String {
     match period.start.date() == period.end.date() {
         true => period.end.to_minute(),
@@ -75,6 +75,7 @@ fn render(page: &impl Template) -> Result<Html<String>> {
     page.render().map(Html).map_err(Error::internal)
 }
 
+/// The page for an error, or for signing in.
 #[derive(Template)]
 #[template(path = "problem.html")]
 struct Problem {

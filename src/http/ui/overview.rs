@@ -1,4 +1,5 @@
-//! What was asked for, what fails and what it costs. Each figure leads to the sessions that it counts.
+//! The dashboard's overview: what was asked for, what fails and what it costs. Each figure leads to the
+//! sessions that it counts.
 
 use std::sync::Arc;
 
@@ -24,10 +25,10 @@ use crate::{
 
 const MIN_DAYS: i32 = 14;
 const MAX_DAYS: i32 = 366;
-/// Until a table is asked for whole, and then.
+/// How many rows a table has at first, and how many once it is asked for whole.
 const FIRST_ROWS: usize = 8;
 const MAX_ROWS: usize = 500;
-/// Each by its parameter, with its heading.
+/// The tables: the parameter that each groups by, and its heading.
 const TABLES: [(&str, &str); 7] = [
     ("theme", "What is asked for"),
     ("error", "What fails, and why"),
@@ -38,11 +39,12 @@ const TABLES: [(&str, &str); 7] = [
     ("model", "By the model that answered last"),
 ];
 
+/// The sessions, grouped by one parameter.
 struct Table {
     by: &'static str,
     heading: &'static str,
     groups: Vec<Group>,
-    /// How many more there are.
+    /// How many groups are not shown.
     left_out: usize,
 }
 
@@ -73,12 +75,13 @@ impl Table {
     }
 }
 
+/// The chart of sessions by day.
 struct Chart {
     first: Date,
     last: Date,
     days: i32,
     tallest: usize,
-    /// Each with its distance from `first`, in that order.
+    /// Each day's group, after its distance from `first`, in that order.
     bars: Vec<(i32, Group)>,
     is_cut: bool,
 }
@@ -90,7 +93,7 @@ struct Amounts<'c> {
     kind: &'static str,
     bars: Vec<AmountBar<'c>>,
     highest: f64,
-    /// 0, unless some are negative.
+    /// The lowest amount: 0, unless some are negative.
     lowest: f64,
 }
 
@@ -153,7 +156,7 @@ impl Chart {
 }
 
 impl Amounts<'_> {
-    /// In percent from the top.
+    /// Where `amount` is on the chart, in percent from the top.
     fn height_of(&self, amount: f64) -> f64 {
         100.0 * (self.highest - amount) / (self.highest - self.lowest)
     }
@@ -175,7 +178,7 @@ struct OverviewPage<'a> {
 }
 
 impl OverviewPage<'_> {
-    /// The figures do not depend on the query.
+    /// The address of the list of all these sessions. It drops the query, on which the figures do not depend.
     fn everything(&self) -> Address {
         self.visitor.menu("/ui").without("q")
     }

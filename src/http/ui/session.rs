@@ -1,4 +1,5 @@
-//! One session, memory or run: its summary and facts, then its topics beside a page of its turns.
+//! The dashboard's page for one session, memory or run: its summary and facts, then its topics beside a page
+//! of its turns.
 
 use std::{ops::Range, sync::Arc};
 
@@ -33,14 +34,14 @@ use crate::{
 };
 
 const MAX_HITS: usize = 20;
-/// A page costs the same in a session of any length.
+/// How many turns a page has, so that it costs the same in a session of any length.
 const TURNS_A_PAGE: usize = 100;
-/// Turns read on each side of it.
+/// How many more turns are read on each side of a page.
 const MARGIN: usize = 12;
 /// A memory has a topic for each fold. Of more than these, only those near the page are listed.
 const MAX_SIBLINGS: usize = 60;
 const MAX_RELATED: usize = 200;
-/// Of each list of facts or of related items. The rest are folded.
+/// How many entries each list of facts or of related items shows. The rest are folded.
 const FIRST_SHOWN: usize = 4;
 
 #[derive(Deserialize)]
@@ -52,10 +53,11 @@ pub(super) struct SessionParams {
     also: Option<String>,
     /// What to search for in the session.
     find: Option<String>,
-    /// Open it at the call that started this one.
+    /// Opens the page at the call that started this subagent.
     subagent: Option<ItemId>,
 }
 
+/// One entry of the timeline.
 struct Topic<'a> {
     node: &'a Node,
     span: Span,
@@ -68,9 +70,9 @@ struct Topic<'a> {
 #[template(path = "session.html")]
 struct SessionPage<'a> {
     visitor: &'a Visitor,
-    /// This item's, without a turn.
+    /// This item's address, without a turn.
     address: Address,
-    /// The same for a turn as plain text.
+    /// The same for the route that gives a turn as plain text.
     raw: Address,
     listed: ListedItem,
     card: Vec<(&'static str, Vec<CardLine>)>,
@@ -80,7 +82,7 @@ struct SessionPage<'a> {
     ending: Option<Ending>,
     facts: Vec<FactList>,
     related: Vec<(&'static str, Vec<Arc<CachedItem>>)>,
-    /// A run's task is a node that spans no turn.
+    /// A run's tasks: the nodes that span no turn.
     tasks: Vec<&'a Node>,
     topics: Vec<Topic<'a>>,
     shown: Range<usize>,
@@ -94,7 +96,7 @@ impl SessionPage<'_> {
         starting.map(|topic| topic.node.label.title.as_str())
     }
 
-    /// A parent opens at the call that started this subagent.
+    /// The link to a related item. A parent opens at the call that started this subagent.
     fn related_link(&self, other: &Item) -> Address {
         let is_parent = self.listed.item.parent().is_some_and(|parent| parent.item() == other.id);
         self.visitor
@@ -110,7 +112,8 @@ impl SessionPage<'_> {
         )
     }
 
-    /// A hit's link leads to its turn where that has no word of the query.
+    /// Whether this turn takes the `#match` anchor. A hit's link leads to its turn where that has no word of
+    /// the query.
     fn stands_for_match(&self, turn: &usize) -> bool {
         self.target == Some(*turn) && self.transcript.best_mark.is_none()
     }
@@ -176,7 +179,7 @@ fn timeline<'a>(
     topics
 }
 
-/// As much of each as a search reads.
+/// Reads the turns in `range`, each abridged to as much as a search reads.
 async fn turns_in(app: &App, item: &Item, range: Range<usize>) -> Result<Vec<Turn>> {
     let mut turns = Vec::new();
     while turns.len() < range.len() {

@@ -13,13 +13,14 @@ use crate::{
 };
 
 const TASK_CHARS: usize = 2000;
-/// Anything shorter is in other texts by chance.
+/// The shortest id or task that is looked for. Anything shorter is in other texts by chance.
 const MIN_CHARS: usize = 6;
 
+/// A subagent, with what identifies it in its parent's turns.
 pub(super) struct Subagent {
     pub id: ItemId,
     pub title: String,
-    /// Without what recap has put before it.
+    /// The agent's own id, without what recap has put before it.
     own_id: String,
     /// The letters that its first turn begins with.
     task: String,

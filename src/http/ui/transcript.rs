@@ -13,11 +13,12 @@ use crate::{
     text::{ABRIDGED_END, clip, head, markdown, readable, single_line},
 };
 
-/// Characters of one text, in any turn but the one that was asked for.
+/// How many characters of one text are shown, in any turn but the one that was asked for.
 const MAX_SHOWN_CHARS: usize = 20_000;
-/// Bytes of a harness's text.
+/// The longest text of a harness that is shown unfolded.
 const MAX_UNFOLDED_BYTES: usize = 240;
 
+/// A turn as the page shows it.
 pub(super) struct TurnView {
     pub index: usize,
     pub role: Role,
@@ -26,7 +27,7 @@ pub(super) struct TurnView {
     pub said: Markup,
     /// A system prompt, or a user's turn with what a harness put in it.
     pub aside: Markup,
-    /// What stands for that while it is folded.
+    /// The line that stands for `aside` while it is folded.
     pub preview: Option<String>,
     pub steps: Vec<CallView>,
     pub is_cut: bool,
@@ -34,12 +35,13 @@ pub(super) struct TurnView {
 }
 
 impl TurnView {
-    /// As is a turn whose results all stand under their calls.
+    /// Whether there is nothing to show, as in a turn whose results all stand under their calls.
     pub fn is_empty(&self) -> bool {
         self.said.is_empty() && self.aside.is_empty() && self.steps.is_empty()
     }
 }
 
+/// A tool call as the page shows it, with its results.
 #[derive(Default)]
 pub(super) struct CallView {
     pub tool: String,
@@ -52,14 +54,15 @@ pub(super) struct CallView {
     pub outputs: Vec<ResultView>,
     /// What the user said on refusing it.
     pub refusal: Markup,
-    /// The place of the one that it started among the page's subagents.
+    /// The subagent that it started, as an index into the page's subagents.
     pub subagent: Option<usize>,
     pub is_open: bool,
 }
 
+/// A tool's result as the page shows it.
 pub(super) struct ResultView {
     pub turn: usize,
-    /// Links to its turn lead here.
+    /// Whether links to its turn lead here.
     pub is_anchor: bool,
     pub text: Markup,
     pub is_cut: bool,
@@ -104,7 +107,7 @@ fn verdict(outcome: &Outcome) -> &'static str {
     }
 }
 
-/// As Markdown.
+/// A call's plan or to-do list, as Markdown.
 fn plan_of(call: &Call) -> Option<String> {
     let Action::Plan(steps) = call.action() else { return call.proposal.clone() };
     let line = |step: &events::Step| {
@@ -194,7 +197,8 @@ impl TurnWriter<'_> {
     }
 }
 
-/// `turns` start at `first`, and reach beyond `page` so that calls and results at its edges find each other.
+/// Builds a page's transcript. `turns` start at `first`, and reach beyond `page` so that calls and results at
+/// its edges find each other.
 pub(super) fn read(
     first: usize,
     turns: &[Turn],

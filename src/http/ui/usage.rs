@@ -1,4 +1,4 @@
-//! What the model has cost, and the jobs that wait or have failed.
+//! The dashboard's usage page: what the model has cost, and the jobs that wait or have failed.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Whose data a browser sees. Its cookie is a token for a sign-in, which no script can read.
+//! Signing in to the dashboard, and whose data a browser sees. Its cookie is a token for a sign-in, which no
+//! script can read.
 
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
@@ -24,6 +25,7 @@ use crate::{
 
 const COOKIE: &str = "recap";
 
+/// The person who is looking at a page, with what they may see and the page's address.
 pub(super) struct Visitor {
     /// The owner that the address names, or else the visitor.
     pub identity: Identity,
@@ -36,7 +38,7 @@ pub(super) struct Visitor {
     pub read_only: bool,
     pub address: Address,
     pub outages: Vec<Outage>,
-    /// An address without `user` means this one, whoever opens it.
+    /// The user that an address without `user` means, whoever opens it.
     implied_user: Option<UserId>,
     starts_with_all_users: bool,
 }
@@ -58,7 +60,7 @@ impl Visitor {
         }
     }
 
-    /// A page of the menu, under the present filters and query.
+    /// The link to a page of the menu, under the present filters and query.
     pub fn menu(&self, path: &str) -> Address {
         self.origin().without("scope whole").at(path)
     }
@@ -72,12 +74,12 @@ impl Visitor {
         self.origin().get("q").into()
     }
 
-    /// What the search box keeps.
+    /// The parameters that the search box keeps.
     pub fn search(&self) -> Address {
         if self.address.path == "/ui" { self.address.without("q") } else { self.menu("/ui").without("q") }
     }
 
-    /// `user` is the present owner's by default.
+    /// The link to an item's page. `user` is the present owner's by default.
     pub fn item(&self, user: Option<&UserId>, id: &ItemId) -> Address {
         let user = Some(user.unwrap_or(self.identity.owner.user()));
         let named = user.filter(|_| user != self.implied_user.as_ref()).map_or("", UserId::as_str);
@@ -144,7 +146,8 @@ impl FromRequestParts<Arc<App>> for Visitor {
     }
 }
 
-/// `Lax`, so that a link from another site finds the visitor signed in. Such a site's forms do not.
+/// The sign-in cookie. It is `Lax`, so that a link from another site finds the visitor signed in. Such a
+/// site's forms do not.
 fn cookie(value: String) -> CookieBuilder<'static> {
     Cookie::build((COOKIE, value)).path("/ui").http_only(true).same_site(SameSite::Lax)
 }

@@ -1,9 +1,10 @@
-//! Cutting a route's answer down to what an agent reads.
+//! Trimming a route's response to what an agent reads, to save its context.
 
 use serde_json::{Value, json};
 
 use crate::{search::narrowed, text::clip};
 
+/// The fields that a tool's result leaves out.
 const UNREAD: &[&str] = &[
     "score",
     "best_score",
@@ -45,7 +46,7 @@ fn narrow(hit: &mut Value, chars: usize) {
     hit["text"] = shown.into();
 }
 
-/// A line's worth of each session in a list.
+/// Cuts each session in a list down to a few fields.
 pub(super) fn keep_headlines(list: &mut Value) {
     for session in entries(list.get_mut("sessions")) {
         let mut headline = json!({"project": session["metadata"]["project"]});
@@ -56,7 +57,7 @@ pub(super) fn keep_headlines(list: &mut Value) {
     }
 }
 
-/// Of each list. How many went is said beside it.
+/// Keeps the newest entries of each list of facts, and adds `earlier_NAME` with the number of the others.
 pub(super) fn keep_newest(facts: &mut Value) {
     const MAX_FACT_ENTRIES: usize = 20;
     for (name, mut fact) in facts.as_object_mut().map(std::mem::take).unwrap_or_default() {
@@ -72,11 +73,12 @@ pub(super) fn keep_newest(facts: &mut Value) {
     }
 }
 
+/// Removes empty fields, and those that an agent would not read, at any depth.
 pub(super) fn shorten(value: &mut Value) {
     match value {
         Value::Array(entries) => entries.iter_mut().for_each(shorten),
         Value::Object(fields) => fields.retain(|name, field| match name.as_str() {
-            // Their keys are the caller's own.
+            // The keys in these objects are the caller's own, so none is removed for its name.
             "drilled" => {
                 field.as_object_mut().into_iter().flatten().for_each(|(_, hits)| shorten(hits));
                 true

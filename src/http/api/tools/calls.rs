@@ -1,4 +1,5 @@
-//! The tools: the routes of the same names, with smaller defaults and without what an agent would not read.
+//! Running the recall tools. Each calls its route, with smaller defaults and without what an agent would not
+//! read.
 
 use std::sync::{Arc, LazyLock};
 
@@ -40,7 +41,7 @@ pub fn named(name: &str) -> Option<&'static Tool> {
     ALL.iter().find(|tool| tool.name == name)
 }
 
-/// The text for the model: the answer, or else what went wrong and what to try.
+/// Runs a tool, and returns the text for the model: the answer, or else what went wrong and what to try.
 pub async fn call(
     app: Arc<App>,
     caller: Identity,
@@ -105,7 +106,8 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
     Ok(answer)
 }
 
-/// With the tool's defaults, and with what only a tool takes spelled out: beginnings of ids, `7d`, `project`.
+/// Converts a tool's arguments to its route's. It adds the tool's defaults, and expands what only a tool
+/// takes: prefixes of ids, `7d` and `project`.
 async fn for_route(app: &App, caller: &Identity, tool: &Tool, mut arguments: JsonObject) -> Result<Value> {
     arguments.retain(|_, value| !value.is_null());
     for (name, schema) in tool.input_schema["properties"].as_object().into_iter().flatten() {
@@ -163,6 +165,7 @@ fn value(Json(answer): Json<impl Serialize>) -> Value {
     json!(answer)
 }
 
+/// Words an error for the model, with what to try next.
 fn advice(error: &Error) -> String {
     // What follows the first clause of these names HTTP routes, which an agent here cannot call.
     let cause = error.detail.split("; GET ").next().unwrap_or_default();
