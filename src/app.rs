@@ -173,7 +173,7 @@ impl App {
         let embedder = &self.search.embedder;
         let jobs = self.store.job_counts(owners, embedder.will_embed()).await?;
         let paused =
-            [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_of(lane, owners));
+            [Lane::Llm, Lane::Embedder].into_iter().find_map(|lane| self.worker.pause_cause(lane, owners));
         let engine = self.summarizing.engines.default_engine();
         let semantic = embedder.readiness();
         Ok(OwnerStatus {
@@ -186,7 +186,7 @@ impl App {
             model: self.settings.llm.model.clone(),
             semantic,
             paused,
-            outages: self.outages.seen_by(owners),
+            outages: self.outages.visible_to(owners),
         })
     }
 
@@ -204,7 +204,9 @@ impl App {
         if !self.locks.lock().expect("no panic under this lock").is_empty() {
             return Ok(self.sweeper.sweep(backlog).await?);
         }
-        let Some(lock) = DataFolder(self.settings.store.data_dir()?).try_indexing()? else { return Ok(()) };
+        let Some(lock) = DataFolder(self.settings.store.data_dir()?).try_lock_indexes()? else {
+            return Ok(());
+        };
         let swept = self.sweeper.sweep(backlog).await;
         self.search.indexes.close().await;
         lock.unlock()?;
@@ -249,7 +251,7 @@ async fn update_old_sessions(sessions: Arc<Sessions>) {
     if let Err(error) = sessions.backfill_facts().await {
         tracing::warn!(%error, "cannot read old sessions' facts; each gets them when it is next asked for");
     }
-    if let Err(error) = sessions.redo_extractive().await {
+    if let Err(error) = sessions.queue_outdated_extractive().await {
         tracing::warn!(%error, "cannot queue old extractive summaries; `POST /resummarize` redoes them");
     }
 }

@@ -129,7 +129,7 @@ impl Error {
 
     /// This outage as it is shown to other owners. The message of a provider's 5xx is removed, since it may
     /// quote the caller's prompt.
-    pub fn for_others(mut self) -> Self {
+    pub fn for_other_owners(mut self) -> Self {
         let may_quote = |upstream: &&mut Box<Upstream>| {
             upstream.kind == UpstreamKind::Unavailable && upstream.status.is_some()
         };

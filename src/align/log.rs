@@ -51,7 +51,7 @@ pub(super) fn align(stored: StoredTurns<'_>, incoming: &[TurnKey], cursor: LogCu
     overlap.match_previews();
     overlap.match_cut_start();
     overlap.match_partial_reply();
-    matching::skip_harness_text(keys, incoming, &mut overlap.plan.fates);
+    matching::skip_harness_text(keys, incoming, &mut overlap.plan.decisions);
     overlap.skip_past_notices();
     overlap.plan.resume_at = overlap.resume_at();
     overlap.plan.shifted(stored.first)
@@ -64,7 +64,7 @@ pub(super) fn count_erased(erased: &[TurnKey], incoming: &[TurnKey]) -> usize {
     }
     let stored = StoredTurns { turn_count: erased.len(), keys: erased, ..StoredTurns::default() };
     let plan = align(stored, incoming, LogCursor::default());
-    plan.fates.iter().rposition(|decision| !decision.is_new()).map_or(0, |last| last + 1)
+    plan.decisions.iter().rposition(|decision| !decision.is_new()).map_or(0, |last| last + 1)
 }
 
 /// The search for a log's turns among the stored ones, and the plan so far. Positions count within `stored`,
@@ -123,7 +123,7 @@ impl<'a> Overlap<'a> {
     /// Matches turns that are at their expected position, but that a later log reader, or the agent, has
     /// lengthened or shortened.
     fn match_revised(&mut self) {
-        let mut claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
+        let mut claimed: HashSet<_> = self.plan.decisions.iter().filter_map(TurnDecision::position).collect();
         let is_blank = |key: &TurnKey| {
             key.role == Role::Assistant && key.content.as_ref().is_some_and(|it| it.lines.is_empty())
         };
@@ -132,7 +132,7 @@ impl<'a> Overlap<'a> {
         let free_pieces: HashSet<_> = free.flat_map(|(_, key)| hashes(key)).collect();
         let mut expected = Some(self.start);
         for (at, new) in self.incoming.iter().enumerate() {
-            if let Some(from) = expected.filter(|_| self.plan.fates[at] == TurnDecision::New)
+            if let Some(from) = expected.filter(|_| self.plan.decisions[at] == TurnDecision::New)
                 && let Some(position) =
                     (from..self.stored.len()).find(|position| !is_blank(&self.stored[*position]))
                 && !claimed.contains(&position)
@@ -153,12 +153,12 @@ impl<'a> Overlap<'a> {
                     || contains_turn(stored, new) && contains_turn(new, stored);
                 if stored.time == new.time && (is_same || is_fuller && !is_last_reply) {
                     claimed.insert(position);
-                    self.plan.fates[at] = TurnDecision::Stored(position);
+                    self.plan.decisions[at] = TurnDecision::Stored(position);
                     self.plan.completed.extend(is_fuller.then_some(at));
                 }
             }
-            if self.plan.fates[at] != TurnDecision::New || !is_stop_notice(new) {
-                expected = self.plan.fates[at].position().map(|position| position + 1);
+            if self.plan.decisions[at] != TurnDecision::New || !is_stop_notice(new) {
+                expected = self.plan.decisions[at].position().map(|position| position + 1);
             }
         }
     }
@@ -166,8 +166,9 @@ impl<'a> Overlap<'a> {
     /// Skips new stop notices from the middle of what is stored. Appended, they would say that the session
     /// ended so.
     fn skip_past_notices(&mut self) {
-        let known = self.plan.fates.iter().rposition(|decision| decision.position().is_some()).unwrap_or(0);
-        for (decision, new) in self.plan.fates[..known].iter_mut().zip(self.incoming) {
+        let known =
+            self.plan.decisions.iter().rposition(|decision| decision.position().is_some()).unwrap_or(0);
+        for (decision, new) in self.plan.decisions[..known].iter_mut().zip(self.incoming) {
             if *decision == TurnDecision::New && is_stop_notice(new) {
                 *decision = TurnDecision::Skipped;
             }
@@ -177,18 +178,18 @@ impl<'a> Overlap<'a> {
     /// Finds turns that another source has stored, and log lines that parse differently than when they were
     /// stored.
     fn match_pieces(&mut self) {
-        let claimed: HashSet<_> = self.plan.fates.iter().filter_map(TurnDecision::position).collect();
+        let claimed: HashSet<_> = self.plan.decisions.iter().filter_map(TurnDecision::position).collect();
         let is_free = |(position, key): &(usize, &TurnKey)| {
             !claimed.contains(position) && (*position >= self.start || key.time.is_some())
         };
         let stored = self.stored.iter().enumerate().filter(is_free).collect();
         let incoming =
-            self.incoming.iter().enumerate().filter(|(at, _)| self.plan.fates[*at].is_new()).collect();
+            self.incoming.iter().enumerate().filter(|(at, _)| self.plan.decisions[*at].is_new()).collect();
         let has_a_time = |stored: &TurnKey, new: &TurnKey| stored.time.or(new.time).is_some();
         for found in matching::find(&stored, &incoming, Prefer::Earliest, has_a_time) {
             self.plan.meets_other_source |=
                 self.stored[found.last].is_from_other_source(&self.incoming[found.turn]);
-            self.plan.fates[found.turn] = found.decision;
+            self.plan.decisions[found.turn] = found.decision;
         }
     }
 
@@ -196,7 +197,7 @@ impl<'a> Overlap<'a> {
     fn match_previews(&mut self) {
         let is_preview = |key: &TurnKey| key.content.as_ref().is_some_and(|content| content.is_preview);
         let mut expected = Some(self.start);
-        for (decision, new) in self.plan.fates.iter_mut().zip(self.incoming) {
+        for (decision, new) in self.plan.decisions.iter_mut().zip(self.incoming) {
             if let Some(position) = expected.filter(|_| *decision == TurnDecision::New)
                 && let Some(stored) = self.stored.get(position)
                 && stored.role == new.role
@@ -211,7 +212,7 @@ impl<'a> Overlap<'a> {
 
     /// Matches the first turns of a log whose beginning was cut off, which are parts of stored turns.
     fn match_cut_start(&mut self) {
-        let mut opening = self.plan.fates.iter().take(MAX_CUT_TURNS).enumerate();
+        let mut opening = self.plan.decisions.iter().take(MAX_CUT_TURNS).enumerate();
         let first = opening.find_map(|(at, decision)| Some((at, decision.position()?)));
         let first = first
             .or((self.incoming.len() <= MAX_CUT_TURNS).then_some((self.incoming.len(), self.stored.len())));
@@ -222,14 +223,14 @@ impl<'a> Overlap<'a> {
             if !contains_turn(whole, cut) || whole.time != cut.time && contains_turn(cut, whole) {
                 break;
             }
-            self.plan.fates[at] = TurnDecision::Stored(position);
+            self.plan.decisions[at] = TurnDecision::Stored(position);
         }
     }
 
     /// Matches half a reply with the whole of it. A reply takes several lines, so the log or the session may
     /// end with half of one.
     fn match_partial_reply(&mut self) {
-        let mut decisions = self.plan.fates.iter().enumerate().rev();
+        let mut decisions = self.plan.decisions.iter().enumerate().rev();
         let last = decisions.find_map(|(at, decision)| Some((at + 1, decision.position()? + 1)));
         let (at, position) = last.unwrap_or((0, self.start));
         let (Some(new), Some(stored)) = (self.incoming.get(at), self.stored.get(position)) else { return };
@@ -239,9 +240,9 @@ impl<'a> Overlap<'a> {
         if position + 1 == self.stored.len() && contains_turn(new, stored) {
             self.plan.keep = position;
             self.plan.completes_last = true;
-            self.plan.fates[at] = TurnDecision::New;
+            self.plan.decisions[at] = TurnDecision::New;
         } else if at + 1 == self.incoming.len() && contains_turn(stored, new) {
-            self.plan.fates[at] = TurnDecision::Stored(position);
+            self.plan.decisions[at] = TurnDecision::Stored(position);
         }
     }
 
@@ -249,11 +250,11 @@ impl<'a> Overlap<'a> {
     /// and no other source is ahead.
     fn resume_at(&self) -> Option<usize> {
         let after_found =
-            self.plan.fates.iter().filter_map(TurnDecision::position).map(|position| position + 1).max();
+            self.plan.decisions.iter().filter_map(TurnDecision::position).map(|position| position + 1).max();
         let after_found = after_found.unwrap_or(0).max(self.start);
         let last = self.incoming.last()?;
         let is_other_ahead = self.stored[after_found..].iter().any(|key| key.is_from_other_source(last));
-        match self.plan.fates.last()? {
+        match self.plan.decisions.last()? {
             TurnDecision::Stored(position) if last.time.is_none() => Some(position + 1),
             TurnDecision::Stored(_) => Some(after_found),
             _ if is_other_ahead && self.plan.meets_other_source => Some(after_found),

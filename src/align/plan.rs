@@ -50,7 +50,7 @@ pub struct AppendPlan {
     /// The indices of the incoming turns that are stored, but have grown. Each is written over its stored one.
     pub completed: Vec<usize>,
     /// A decision for each incoming turn.
-    pub fates: Vec<TurnDecision>,
+    pub decisions: Vec<TurnDecision>,
     pub take_back: Option<TakeBack>,
     /// Some turns matched those that another source has stored, such as a log's that the proxy has recorded.
     pub meets_other_source: bool,
@@ -61,12 +61,12 @@ pub struct AppendPlan {
 }
 
 impl AppendPlan {
-    pub(super) fn new(keep: usize, fates: Vec<TurnDecision>) -> Self {
+    pub(super) fn new(keep: usize, decisions: Vec<TurnDecision>) -> Self {
         Self {
             keep,
             completes_last: false,
             completed: Vec::new(),
-            fates,
+            decisions,
             take_back: None,
             meets_other_source: false,
             has_erased_turns: false,
@@ -76,14 +76,14 @@ impl AppendPlan {
 
     /// Prepends the decisions for `count` erased turns.
     pub(super) fn after_erased(mut self, count: usize) -> Self {
-        self.fates.splice(..0, vec![TurnDecision::Erased; count]);
+        self.decisions.splice(..0, vec![TurnDecision::Erased; count]);
         self.completed.iter_mut().for_each(|at| *at += count);
         self
     }
 
     /// Makes the positions absolute, in a plan that counts them from `first`.
     pub(super) fn shifted(mut self, first: usize) -> Self {
-        let stored = self.fates.iter_mut().filter_map(|decision| match decision {
+        let stored = self.decisions.iter_mut().filter_map(|decision| match decision {
             TurnDecision::Stored(position) => Some(position),
             _ => None,
         });
@@ -96,8 +96,8 @@ impl AppendPlan {
 
     /// Whether the turns add nothing, or only go on from the last stored one.
     pub fn is_continuation(&self) -> bool {
-        let Some(first_new) = self.fates.iter().position(TurnDecision::is_new) else { return true };
-        let (known, new) = self.fates.split_at(first_new);
+        let Some(first_new) = self.decisions.iter().position(TurnDecision::is_new) else { return true };
+        let (known, new) = self.decisions.split_at(first_new);
         let follows_last =
             known.last().and_then(TurnDecision::position).is_some_and(|last| last + 1 == self.keep);
         (follows_last || self.completes_last) && new.iter().all(TurnDecision::is_new)

@@ -64,9 +64,9 @@ impl Session {
         let plan = self.plan(&incoming, policy).unwrap();
         self.turns.truncate(plan.keep);
         for at in &plan.completed {
-            self.turns[plan.fates[*at].position().unwrap()] = incoming[*at].clone();
+            self.turns[plan.decisions[*at].position().unwrap()] = incoming[*at].clone();
         }
-        for (decision, turn) in plan.fates.iter().zip(incoming) {
+        for (decision, turn) in plan.decisions.iter().zip(incoming) {
             match decision {
                 TurnDecision::New => self.turns.push(turn),
                 TurnDecision::NewParts(parts) => {
@@ -106,7 +106,7 @@ impl Session {
 fn an_append_at_a_position_repeats_or_extends_and_never_overwrites() {
     let session = Session::of("U:a A:b");
     let at = |start, script| session.plan(&turns(script), Policy::Append { start: Some(start) });
-    assert_eq!(at(1, "A:b U:c").unwrap().fates, [TurnDecision::Stored(1), TurnDecision::New]);
+    assert_eq!(at(1, "A:b U:c").unwrap().decisions, [TurnDecision::Stored(1), TurnDecision::New]);
     assert_eq!(at(0, "U:a A:x"), Err(Conflict::Differs { position: 1 }));
     assert_eq!(at(3, "U:c"), Err(Conflict::Gap { start: 3, turn_count: 2 }));
 }
@@ -122,7 +122,7 @@ fn a_replacement_keeps_what_is_the_same_and_one_in_parts_keeps_the_rest_for_now(
 #[test]
 fn a_lineage_is_stored_once_at_any_position() {
     let plan = Session::of("U:a A:b").plan(&turns("A:b U:c"), Policy::Lineage).unwrap();
-    assert_eq!(plan.fates, [TurnDecision::Stored(1), TurnDecision::New]);
+    assert_eq!(plan.decisions, [TurnDecision::Stored(1), TurnDecision::New]);
 }
 
 #[test]

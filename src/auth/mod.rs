@@ -20,7 +20,7 @@ use crate::{
 /// How long a look-up is cached. A new or revoked key must take effect within a second.
 const CACHE_TTL: Duration = Duration::from_millis(400);
 const MAX_CACHED_GRANTS: u64 = 10_000;
-pub const SIGNED_IN_FOR: Duration = Duration::from_secs(14 * 86_400);
+pub const SIGN_IN_TTL: Duration = Duration::from_secs(14 * 86_400);
 
 /// The hash under which a key or token is stored. Each has 244 random bits, so a fast hash is as safe as a
 /// slow one.
@@ -97,7 +97,7 @@ impl Keyring {
         self.grant(Some(key)).await?.ok_or_else(|| Error::invalid("this server needs no key"))?;
         let token = random_secret();
         let sign_in = SignIn { key_digest: digest(key.trim()), tenant, user };
-        self.store.add_sign_in(digest(&token), sign_in, Time::now().after(SIGNED_IN_FOR)).await?;
+        self.store.add_sign_in(digest(&token), sign_in, Time::now().after(SIGN_IN_TTL)).await?;
         Ok(token)
     }
 

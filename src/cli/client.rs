@@ -19,7 +19,7 @@ use crate::{
     config::{Settings, StoreSettings},
     error::{Code, Error, Result},
     model::{Owner, TenantId, UserId},
-    runtime::data_folder::{DataFolder, PAUSE},
+    runtime::data_folder::{DataFolder, LOCK_RETRY_PAUSE},
 };
 
 const LOCAL: &str = "local";
@@ -150,9 +150,9 @@ impl Connection {
                 break None;
             }
             // Whoever holds the lock may be a service that has only just started.
-            match folder.try_indexing()? {
+            match folder.try_lock_indexes()? {
                 Some(lock) => break Some(lock),
-                None => tokio::time::sleep(PAUSE).await,
+                None => tokio::time::sleep(LOCK_RETRY_PAUSE).await,
             }
         };
         let local = Local::open(settings, indexing).await?;

@@ -43,7 +43,7 @@ pub(super) async fn run(Redact { yes, dry_run, connection }: Redact) -> anyhow::
         );
     }
     // If a service has the indexes, it clears them. Otherwise closing does.
-    let indexing = DataFolder(connection.store.data_dir()?).try_indexing()?;
+    let indexing = DataFolder(connection.store.data_dir()?).try_lock_indexes()?;
     let local = Local::open(connection.settings()?, indexing).await?;
     let outcome =
         ask_and_mask(yes, dry_run, async |dry_run| Ok(local.app.redact(None, dry_run).await?)).await;

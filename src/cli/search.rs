@@ -12,7 +12,7 @@ use super::{
     list::short_ids,
     terminal::{ASIDE, HEADING, MATCH, day, entries, line, printable, quoted, turn_heading},
 };
-use crate::search::{marked_pieces, narrowed};
+use crate::search::{marked_pieces, narrow_excerpt};
 
 /// How many of an excerpt's 500 characters a terminal shows.
 const SHOWN_CHARS: usize = 240;
@@ -131,7 +131,7 @@ pub(super) async fn run(search: Search) -> anyhow::Result<()> {
 fn excerpt(hit: &Value) -> anyhow::Result<String> {
     let highlights: Vec<[usize; 2]> = serde_json::from_value(hit["highlights"].clone())?;
     let text = hit["text"].as_str().unwrap_or_default();
-    let (shown, skipped) = narrowed(text, &highlights, SHOWN_CHARS);
+    let (shown, skipped) = narrow_excerpt(text, &highlights, SHOWN_CHARS);
     let highlights: Vec<_> =
         highlights.iter().map(|ends| ends.map(|end| end.saturating_sub(skipped))).collect();
     let styled = |(piece, is_match): (&str, bool)| {

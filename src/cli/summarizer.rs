@@ -60,7 +60,7 @@ pub(super) async fn start(client: &Client) -> anyhow::Result<()> {
     if app.settings.llm.provider != Provider::ClaudeCode
         || Pause::holds(store)
         || !app.store.has_jobs(Lane::Llm).await?
-        || DataFolder(store.data_path()?).try_summarizing()?.is_none()
+        || DataFolder(store.data_path()?).try_lock_summarizer()?.is_none()
     {
         return Ok(());
     }
@@ -83,9 +83,9 @@ pub(super) async fn run(connection: Connection) -> anyhow::Result<()> {
     let work = async {
         // A hook that queues a job while the lock is held starts no other, so look again after letting go of it.
         while !stop.is_cancelled() && !Pause::holds(store) && app.store.has_jobs(Lane::Llm).await? {
-            let Some(_lock) = DataFolder(store.data_path()?).try_summarizing()? else { break };
+            let Some(_lock) = DataFolder(store.data_path()?).try_lock_summarizer()? else { break };
             Pause::clear(store);
-            if let Some(cause) = app.worker.work_off(Lane::Llm, &stop).await? {
+            if let Some(cause) = app.worker.run_until_empty(Lane::Llm, &stop).await? {
                 Pause::save(store, cause)?;
             }
         }

@@ -45,8 +45,8 @@ pub struct Fold<S> {
 impl<S: Summary> Fold<S> {
     /// Records where the fold's turns were stored. If that is not where they were expected, it renders the
     /// summary again with the right turn numbers, and returns true.
-    pub fn place(&mut self, positions: &[usize]) -> bool {
-        let has_moved = self.state.place(positions);
+    pub fn set_positions(&mut self, positions: &[usize]) -> bool {
+        let has_moved = self.state.set_positions(positions);
         if has_moved {
             self.summary = S::render(&self.state, self.narrative.as_ref(), &self.pins, self.budget);
         }
@@ -116,7 +116,7 @@ impl Summarizer {
             state.set_focus(focus.as_deref());
             new_tasks.iter().for_each(|task| state.set_task(task));
             state.read(&new_turns);
-            state.place(&(first..first + new_turns.len()).collect::<Vec<_>>());
+            state.set_positions(&(first..first + new_turns.len()).collect::<Vec<_>>());
             // With a model, this renders only code's part, which leaves the model at least two fifths.
             let free = budget - frame;
             let code_budget = if has_model { frame + (free * 3 / 5).min(free - USEFUL_NARRATIVE) } else { budget };

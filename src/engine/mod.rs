@@ -24,7 +24,7 @@ pub use extractive::VERSION as EXTRACTIVE_VERSION;
 pub use fold::{FoldState, Summary};
 pub use folding::{Fold, FoldRequest, Narrative};
 pub use grounding::Grounding;
-pub use output::{Entity, Outline, Overview, PageSummary, Scope, Topic};
+pub use output::{Entity, Outline, Overview, PageSummary, SessionScope, Topic};
 pub use summarizer::{Engines, Options, Report, Summarizer};
 
 pub use crate::model::Label;
@@ -55,7 +55,12 @@ trait Engine: Send + Sync {
     async fn outline(&self, context: &RequestContext, turns: Turns) -> Result<Outline>;
 
     /// Labels a node whose children have the labels `parts`.
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Overview>;
+    async fn overview(
+        &self,
+        context: &RequestContext,
+        parts: Vec<Label>,
+        scope: SessionScope,
+    ) -> Result<Overview>;
 
     async fn page(&self, context: &RequestContext, title: String, pieces: Turns) -> Result<PageSummary>;
 

@@ -43,7 +43,7 @@ impl From<Label> for Overview {
 
 /// The session that the topics of an overview belong to.
 #[derive(Clone)]
-pub struct Scope {
+pub struct SessionScope {
     pub story: Arc<Story>,
     /// Whether the topics cover the whole session.
     pub is_whole: bool,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Engine, Grounding, Label, Outline, Overview, PageSummary, RequestContext, Scope, Summary, Turns,
+    Engine, Grounding, Label, Outline, Overview, PageSummary, RequestContext, SessionScope, Summary, Turns,
     bytes_of, card,
     extractive::{self, ExtractiveEngine},
     fold::Ledger,
@@ -201,7 +201,7 @@ impl Summarizer {
         self.engine.outline(&self.context, turns).await
     }
 
-    pub async fn overview(&self, parts: Vec<Label>, scope: Scope) -> Result<Overview> {
+    pub async fn overview(&self, parts: Vec<Label>, scope: SessionScope) -> Result<Overview> {
         self.engine.overview(&self.context, parts, scope).await
     }
 
@@ -212,12 +212,12 @@ impl Summarizer {
             move || Ok(split_text(&text, PIECE_CHARS).map(|piece| Turn::new(Role::System, piece)).collect());
         let pieces: Turns = Arc::new(cpu::over(bytes, cut).await?);
         let summary = self.engine.page(&self.context, title.clone(), pieces.clone()).await?;
-        let grounding = self.ground(summary.words(), title, pieces).await?;
+        let grounding = self.check_grounding(summary.words(), title, pieces).await?;
         Ok((summary, grounding))
     }
 
     /// Checks `summary`, which was written from `turns` and the `earlier` summaries.
-    pub async fn ground(&self, summary: String, earlier: String, turns: Turns) -> Result<Grounding> {
+    pub async fn check_grounding(&self, summary: String, earlier: String, turns: Turns) -> Result<Grounding> {
         cpu::over(bytes_of(&turns) + summary.len() + earlier.len(), move || {
             let mut ledger = Ledger::default();
             ledger.read_turns(&turns);
@@ -229,7 +229,7 @@ impl Summarizer {
 
     /// Returns a session's card: `cited`, which a model wrote, or else one quoted from the story. In an agent's
     /// session, it also sets the `root`'s TL;DR to a rendering of the card.
-    pub fn conclude(&self, root: &mut Label, cited: Option<Card>, story: &Story) -> Card {
+    pub fn finish_card(&self, root: &mut Label, cited: Option<Card>, story: &Story) -> Card {
         if let Some(card) = cited.filter(|card| !card.is_empty()) {
             root.summary = card::from_model_card(&card);
             return card;
@@ -247,7 +247,7 @@ impl Summarizer {
     }
 
     /// The smallest budget for five fields with these pins.
-    pub fn least_for_fields(pins: &[String]) -> Tokens {
+    pub fn min_fields_budget(pins: &[String]) -> Tokens {
         MIN_FIELDS + Fields::cost_of_frame(pins) - Fields::cost_of_frame(&[])
     }
 }

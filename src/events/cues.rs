@@ -73,7 +73,7 @@ static CUES: LazyLock<RegexSet> = LazyLock::new(|| {
 pub fn classify(sentence: &str, role: Role) -> Kind {
     let lower = sentence.to_lowercase().replace('’', "'");
     let mut words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    if words.all(is_empty_word) {
+    if words.all(is_filler_word) {
         return Kind::Filler;
     }
     let found = CUES.matches(&lower);
@@ -94,7 +94,7 @@ pub fn classify(sentence: &str, role: Role) -> Kind {
 }
 
 /// Whether a lower-case word says nothing about the subject: a stop word, or small talk.
-pub fn is_empty_word(word: &str) -> bool {
+pub fn is_filler_word(word: &str) -> bool {
     const SMALL_TALK: &str = "absolutely actually ah ahead alright also amazing anyway awesome basically bye \
         certainly cheers continue cool correct could course definitely done exactly excellent fine get glad go going \
         gonna good goodbye got gotcha great guess haha hello hey hi hmm huh indeed kind kinda know let like lol lot \

@@ -12,6 +12,7 @@ mod diff;
 mod event;
 mod gist;
 mod harness;
+pub mod injected;
 pub mod mentions;
 mod notice;
 mod outcome;
@@ -23,7 +24,6 @@ mod reader;
 mod reply;
 mod script;
 mod shell;
-pub mod standing;
 #[cfg(test)]
 mod tests;
 mod tools;

@@ -31,7 +31,7 @@ pub struct Passage {
 
 impl Passage {
     /// Whether the passage says nothing without what follows.
-    pub fn leads_on(&self) -> bool {
+    pub fn is_lead_in(&self) -> bool {
         self.form == Form::Heading
             || self.text.ends_with([':', '：'])
             || !self.text.contains(char::is_alphabetic)

@@ -60,11 +60,11 @@ impl FactsState {
 
     /// Reads the next `turns`.
     pub fn read(&mut self, turns: &[Turn]) {
-        turns.iter().for_each(|turn| self.read_and(turn, |_, _| {}));
+        turns.iter().for_each(|turn| self.read_observing(turn, |_, _| {}));
     }
 
     /// Reads the next turn, and shows its events to `observe`, with the reader that has given them.
-    pub fn read_and(&mut self, turn: &Turn, observe: impl FnOnce(&[Event], &Reader)) {
+    pub fn read_observing(&mut self, turn: &Turn, observe: impl FnOnce(&[Event], &Reader)) {
         self.has_agent |= turn.role == Role::Assistant;
         let events = self.reader.read(self.turns_read, turn);
         observe(&events, &self.reader);

@@ -15,7 +15,7 @@ use std::{
 
 pub use bookmark::Bookmark;
 pub use destination::{Destination, Report};
-use formats::{Batch, Ending, Problem, ReadEvent};
+use formats::{Batch, Problem, ReadEvent, ReadOutcome};
 use futures_util::{
     Stream, StreamExt,
     stream::{self, FuturesOrdered},
@@ -36,14 +36,14 @@ pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
     paths: Vec<PathBuf>,
     read: impl Fn(PathBuf) -> R,
     destination: &impl Destination,
-    mut done: impl FnMut(PathBuf, Report, Ending),
+    mut done: impl FnMut(PathBuf, Report, ReadOutcome),
 ) -> Result<(), (PathBuf, Error)> {
     let start_reading = |path: PathBuf| {
         let reading = read(path.clone());
         async { (path, peek_only_session(reading).await) }
     };
     let send = async |path: PathBuf, reading| match file(&path, reading, destination).await {
-        Ok((report, ending)) => Ok((path, report, ending)),
+        Ok((report, outcome)) => Ok((path, report, outcome)),
         Err(error) => Err((path, error)),
     };
     let mut readings = stream::iter(paths).map(start_reading).buffered(2);
@@ -59,8 +59,8 @@ pub async fn files<R: Stream<Item = ReadEvent> + Unpin>(
         while sending.len() > max_in_flight
             && let Some(sent) = sending.next().await
         {
-            let (path, report, ending) = sent?;
-            done(path, report, ending);
+            let (path, report, outcome) = sent?;
+            done(path, report, outcome);
         }
         let Some((path, (_, reading))) = next else { return Ok(()) };
         sending.push_back(send(path, reading));
@@ -85,19 +85,19 @@ pub async fn file(
     path: &Path,
     reading: impl Stream<Item = ReadEvent> + Unpin,
     destination: &impl Destination,
-) -> Result<(Report, Ending)> {
+) -> Result<(Report, ReadOutcome)> {
     send_events(path, reading, None, destination).await
 }
 
 /// Sends what `reading` yields to the destination. `earlier` is the answer to an earlier import's last batch:
-/// the turns then continue that session, and the import ends as [`Ending::Unreadable`] if the session has
+/// the turns then continue that session, and the import ends as [`ReadOutcome::Unreadable`] if the session has
 /// changed since.
 async fn send_events(
     path: &Path,
     mut reading: impl Stream<Item = ReadEvent> + Unpin,
     earlier: Option<Imported>,
     destination: &impl Destination,
-) -> Result<(Report, Ending)> {
+) -> Result<(Report, ReadOutcome)> {
     let origin = formats::origin_of(path);
     let mut report = Report::default();
     let mut resumes = earlier.is_some();
@@ -115,23 +115,26 @@ async fn send_events(
                     Some(progress) => progress,
                     None => match RestoreProgress::start(path, destination.exclusions()).await {
                         Ok(progress) => export.insert(progress),
-                        Err(cause) => return Ok((report, Ending::Unreadable(cause))),
+                        Err(cause) => return Ok((report, ReadOutcome::Unreadable(cause))),
                     },
                 };
                 progress.restore(line, &record, destination, &mut report).await?;
                 continue;
             }
-            Some(ReadEvent::End(ending)) => {
+            Some(ReadEvent::End(outcome)) => {
                 if export.is_some_and(|export| !export.has_ended) {
                     report.add_problem(Problem {
                         line: None,
                         reason: "this export was cut short: it has no `end` record".into(),
                     });
                 }
-                return Ok((report, ending));
+                return Ok((report, outcome));
             }
             None => {
-                return Ok((report, Ending::Unreadable(std::io::Error::other("a bug stopped the reader"))));
+                return Ok((
+                    report,
+                    ReadOutcome::Unreadable(std::io::Error::other("a bug stopped the reader")),
+                ));
             }
         };
         if batch.start == 0 {
@@ -165,7 +168,7 @@ async fn send_events(
                 report.bookmark = position.map(|position| Bookmark { position: *position, imported });
             }
             Err(outdated) if resumes && outdated.code == Code::Conflict => {
-                return Ok((report, Ending::Unreadable(std::io::Error::other(outdated))));
+                return Ok((report, ReadOutcome::Unreadable(std::io::Error::other(outdated))));
             }
             Ok(Some(so_far)) => target = Some((so_far.session_id, Some(so_far.progress))),
             Ok(None) | Err(Error { code: Code::Excluded, .. }) => {
@@ -205,12 +208,12 @@ pub async fn resume(
     path: &Path,
     bookmark: Option<Bookmark>,
     destination: &impl Destination,
-) -> Result<(Report, Ending)> {
+) -> Result<(Report, ReadOutcome)> {
     if let Some(Bookmark { position, imported }) = bookmark {
         let reading = formats::read_from(path.to_owned(), position);
-        let (report, ending) = send_events(path, reading, Some(imported), destination).await?;
-        if matches!(ending, Ending::Read { .. }) {
-            return Ok((report, ending));
+        let (report, outcome) = send_events(path, reading, Some(imported), destination).await?;
+        if matches!(outcome, ReadOutcome::Read { .. }) {
+            return Ok((report, outcome));
         }
     }
     file(path, formats::read(path.to_owned(), |path| File::open(path)), destination).await

@@ -16,7 +16,7 @@ use crate::{
     error::{Code, Result},
     import::{
         self, Destination,
-        formats::{self, Ending},
+        formats::{self, ReadOutcome},
     },
     model::{EngineName, Owner, SessionId, Time},
     repository::Exclusions,
@@ -69,7 +69,7 @@ impl Watcher {
         for ChangedFile { path, key, state } in changed {
             let reading = formats::read(path.clone(), |path| File::open(path));
             let destination = LocalDestination { watcher: self, modified: state.modified };
-            let (report, ending) = import::file(&path, reading, &destination).await?;
+            let (report, outcome) = import::file(&path, reading, &destination).await?;
             if let Some(first) = report.problems.first() {
                 let problems = report.problem_count;
                 let line = first.line;
@@ -80,12 +80,12 @@ impl Watcher {
                     "a watched file has faults; `recap import` on it lists them"
                 );
             }
-            match ending {
-                Ending::Unreadable(cause) => {
+            match outcome {
+                ReadOutcome::Unreadable(cause) => {
                     failures.insert(path, cause.to_string());
                     continue;
                 }
-                Ending::NotATranscript { reason, may_be_log: true } => {
+                ReadOutcome::NotATranscript { reason, may_be_log: true } => {
                     tracing::warn!(?path, reason, "passed over a watched file");
                 }
                 _ => {}
@@ -115,7 +115,7 @@ fn changed_files(
             match found {
                 Ok((path, metadata)) => {
                     let key = formats::key_of(&path.to_string_lossy());
-                    let state = formats::state_of(&path, &metadata);
+                    let state = formats::file_state(&path, &metadata);
                     if known.get(&key) != Some(&state) {
                         changed.push(ChangedFile { path, key, state });
                     }

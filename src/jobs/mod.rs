@@ -91,7 +91,7 @@ impl Worker {
 
     /// Runs the jobs that wait in `lane`, without their quiet time, and returns when none is left to start.
     pub async fn drain(self: &Arc<Self>, lane: Lane) -> Result<()> {
-        self.store.hasten_jobs(lane).await?;
+        self.store.make_jobs_due(lane).await?;
         let permits = Arc::new(Semaphore::new(concurrency(lane)));
         let tasks = TaskTracker::new();
         while self
@@ -105,7 +105,11 @@ impl Worker {
 
     /// Runs each job in `lane` when it is due, until none is left or `stop`. It also ends, with the cause, when
     /// the provider is down or the day's budget is spent.
-    pub async fn work_off(self: &Arc<Self>, lane: Lane, stop: &CancellationToken) -> Result<Option<Error>> {
+    pub async fn run_until_empty(
+        self: &Arc<Self>,
+        lane: Lane,
+        stop: &CancellationToken,
+    ) -> Result<Option<Error>> {
         let permits = Arc::new(Semaphore::new(concurrency(lane)));
         let tasks = TaskTracker::new();
         let lasting_pause = || {
@@ -135,12 +139,12 @@ impl Worker {
     }
 
     /// Why these owners' jobs in `lane` are waiting, if they are.
-    pub fn pause_of(&self, lane: Lane, owners: &Owners) -> Option<Error> {
+    pub fn pause_cause(&self, lane: Lane, owners: &Owners) -> Option<Error> {
         let pauses = self.pauses.lock().expect("no panic under this lock");
         let scopes = [None, Some(owners.tenant().clone())];
         let mut pause = scopes.into_iter().filter_map(|scope| pauses.get(&(lane, scope)));
         let Pause { cause, caller, .. } = pause.find(|pause| pause.until > Instant::now())?;
-        Some(if owners.include(caller) { cause.clone() } else { cause.clone().for_others() })
+        Some(if owners.include(caller) { cause.clone() } else { cause.clone().for_other_owners() })
     }
 
     /// Runs a failed or waiting job now.
@@ -189,11 +193,11 @@ impl Worker {
         holds.keep_only(&owners);
         for owner in owners {
             let permit = permits.clone().acquire_owned().await.map_err(Error::internal)?;
-            let would_slow_indexing = lane != Lane::Llm && self.search.indexes.is_following(&owner);
+            let would_slow_indexing = lane != Lane::Llm && self.search.indexes.is_indexing(&owner);
             if would_slow_indexing && holds.should_wait(&owner, Instant::now()) {
                 continue;
             }
-            let paused = self.pause_of(lane, &(&owner).into()).is_some();
+            let paused = self.pause_cause(lane, &(&owner).into()).is_some();
             // A session's recovery probe keeps its own pace.
             let only = paused.then_some(JobKind::Recovery);
             if let Some(job) = self.store.claim_job(&owner, lane, only, LEASE).await? {
@@ -268,7 +272,7 @@ impl Worker {
     /// The item's title and its story's key passages, to be embedded. Empty if the story has none.
     async fn key_passages(&self, job: &Job) -> Result<Vec<String>> {
         let ListedItem { item, title, .. } = self.store.existing_item(&job.owner, &job.item).await?;
-        let story = self.sessions.tally(&job.owner, &item).await?.story(&Workspace::of(&item.metadata));
+        let story = self.sessions.facts_state(&job.owner, &item).await?.story(&Workspace::of(&item.metadata));
         let passages = story.key_passages();
         Ok(title
             .filter(|_| !passages.is_empty())

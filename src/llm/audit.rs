@@ -34,10 +34,10 @@ pub struct Outages(Arc<Mutex<BTreeMap<String, Outage>>>);
 
 impl Outages {
     /// The outages as `owners` may see them: without a provider's message that may quote another's prompt.
-    pub fn seen_by(&self, owners: &Owners) -> Vec<Outage> {
+    pub fn visible_to(&self, owners: &Owners) -> Vec<Outage> {
         let seen = |outage: Outage| match owners.include(&outage.caller) {
             true => outage,
-            false => Outage { error: outage.error.for_others(), ..outage },
+            false => Outage { error: outage.error.for_other_owners(), ..outage },
         };
         self.0.lock().expect("no panic under this lock").values().cloned().map(seen).collect()
     }

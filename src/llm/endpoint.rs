@@ -97,7 +97,7 @@ impl Endpoint {
         let failure = if timed_out {
             Failure::timeout(self.timeout)
         } else {
-            self.failure(Kind::Unavailable, None, &why_lost(cause))
+            self.failure(Kind::Unavailable, None, &describe_transport_error(cause))
         };
         if never_left { failure } else { failure.with_usage(worst_case) }
     }
@@ -112,6 +112,6 @@ impl Endpoint {
 }
 
 /// Describes a transport error with its causes, but not the URL, which may hold a password.
-pub fn why_lost(error: reqwest::Error) -> String {
+pub fn describe_transport_error(error: reqwest::Error) -> String {
     format!("{:#}", anyhow::Error::new(error.without_url()))
 }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 pub use audit::{Outage, Outages};
 pub use embeddings::EmbeddingsServer;
-pub use endpoint::why_lost;
+pub use endpoint::describe_transport_error;
 use failure::Failure;
 pub use failure::is_overflow;
 use request::{Attempt, Body, Reply};

@@ -44,7 +44,7 @@ pub struct PackedTurn {
 
 impl From<Turn> for PackedTurn {
     fn from(turn: Turn) -> Self {
-        let parts = turn.has_more_than_marks().then_some(turn.parts);
+        let parts = turn.needs_stored_parts().then_some(turn.parts);
         Self {
             role: turn.role,
             name: turn.name,
@@ -142,7 +142,7 @@ impl Turn {
     }
 
     /// Whether the parts must be stored, because [`marks::parse`] could not recover them from the text.
-    pub fn has_more_than_marks(&self) -> bool {
+    pub fn needs_stored_parts(&self) -> bool {
         let has_id =
             |part: &Part| matches!(part.kind(), PartKind::Call(Some(_), _) | PartKind::Result(Some(_), _));
         self.parts.iter().any(has_id) || self.parts != marks::parse(self.role, &self.text, &self.tools)

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 /// The pause between two tries for a lock.
-pub const PAUSE: Duration = Duration::from_millis(20);
+pub const LOCK_RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 const SERVICE_FILE: &str = "service.json";
 
@@ -34,7 +34,7 @@ impl DataFolder {
     /// Takes the folder for a service. It waits for a command that has the indexes open.
     pub async fn claim(&self, service: &Service) -> Result<Vec<Lock>> {
         let serving = {
-            let _open_lock = self.opening().await?;
+            let _open_lock = self.lock_open().await?;
             let serving = self.try_lock("serve.lock")?.with_context(|| {
                 format!(
                     "another recap is serving from {}; give each its own RECAP_DATA_DIR",
@@ -54,7 +54,7 @@ impl DataFolder {
             return Ok(None);
         }
         // Or else this look could make a service fail to start, or see the address of the one before.
-        let _open_lock = self.opening().await?;
+        let _open_lock = self.lock_open().await?;
         if self.try_lock("serve.lock")?.is_some() {
             return Ok(None);
         }
@@ -65,24 +65,24 @@ impl DataFolder {
     }
 
     /// Takes the lock of the one process that has the indexes open, if it is free.
-    pub fn try_indexing(&self) -> Result<Option<Lock>> {
+    pub fn try_lock_indexes(&self) -> Result<Option<Lock>> {
         self.try_lock("index.lock")
     }
 
     /// Takes the lock of the one process that waits for sessions to go quiet, if it is free.
-    pub fn try_summarizing(&self) -> Result<Option<Lock>> {
+    pub fn try_lock_summarizer(&self) -> Result<Option<Lock>> {
         self.try_lock("model.lock")
     }
 
     /// Waits for the lock on opening the database. Two processes must not create or migrate a SQLite file at
     /// once.
-    pub async fn opening(&self) -> Result<Lock> {
+    pub async fn lock_open(&self) -> Result<Lock> {
         self.lock("open.lock").await
     }
 
     /// Waits for the lock that a hook holds while it stores a log, so that the next one finds its bookmark.
     /// Logs share sixteen locks.
-    pub async fn storing(&self, log_key: &str) -> Result<Lock> {
+    pub async fn lock_log(&self, log_key: &str) -> Result<Lock> {
         self.lock(&format!("hook-{log_key:.1}.lock")).await
     }
 
@@ -90,7 +90,7 @@ impl DataFolder {
         loop {
             match self.try_lock(name)? {
                 Some(lock) => return Ok(lock),
-                None => tokio::time::sleep(PAUSE).await,
+                None => tokio::time::sleep(LOCK_RETRY_PAUSE).await,
             }
         }
     }

@@ -156,7 +156,7 @@ pub fn marked_pieces<'a>(text: &'a str, highlights: &[[usize; 2]]) -> Vec<(&'a s
 }
 
 /// At most `chars` characters of an excerpt, from a little before its first match, and how many it skips.
-pub fn narrowed<'a>(text: &'a str, highlights: &[[usize; 2]], chars: usize) -> (&'a str, usize) {
+pub fn narrow_excerpt<'a>(text: &'a str, highlights: &[[usize; 2]], chars: usize) -> (&'a str, usize) {
     let spare = text.chars().count().saturating_sub(chars);
     let skipped = highlights.first().map_or(0, |[start, _]| start.saturating_sub(chars / 4)).min(spare);
     (head(&text[head(text, skipped).len()..], chars), skipped)

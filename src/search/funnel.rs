@@ -59,7 +59,7 @@ pub struct ContextHits {
 
 impl Search {
     /// Finds the best items, their best nodes, and the best turns of the first items.
-    pub async fn summaries(
+    pub async fn search_summaries(
         &self,
         caller: &Identity,
         text: String,
@@ -104,7 +104,7 @@ impl Search {
     }
 
     /// Finds the best turns of one item.
-    pub async fn within(
+    pub async fn search_item(
         &self,
         caller: &Identity,
         item: &ItemId,
@@ -120,7 +120,7 @@ impl Search {
     }
 
     /// Finds the best turns of all items in scope.
-    pub async fn everywhere(
+    pub async fn search_turns(
         &self,
         caller: &Identity,
         text: &str,

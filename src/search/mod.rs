@@ -19,7 +19,7 @@ mod service;
 mod spelling;
 mod walk;
 
-pub use excerpt::{Highlighter, marked_pieces, narrowed};
+pub use excerpt::{Highlighter, marked_pieces, narrow_excerpt};
 pub use funnel::{ContextHits, Findings, Funnel, SessionHits};
 pub use hits::Hit;
 pub use index::{Indexes, Loading};

@@ -46,7 +46,7 @@ pub struct SessionEntry {
 }
 
 impl Sessions {
-    pub async fn tally(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
+    pub async fn facts_state(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
         self.items.facts_state(owner, item).await
     }
 
@@ -60,9 +60,9 @@ impl Sessions {
         sessions: Vec<ListedItem>,
     ) -> Result<Vec<(ListedItem, FilterableFacts)>> {
         let keys: Vec<_> = sessions.iter().map(|listed| listed.item.key).collect();
-        let mut filterables = self.items.store.filterables(&keys).await?;
+        let mut filterable_facts = self.items.store.filterable_facts(&keys).await?;
         let complete = |listed: ListedItem| {
-            let stored = filterables.remove(&listed.item.key);
+            let stored = filterable_facts.remove(&listed.item.key);
             async move {
                 let filterable = match stored {
                     Some(filterable) => filterable,
@@ -76,7 +76,7 @@ impl Sessions {
     }
 
     /// One session, as a list shows it.
-    pub async fn described(&self, owner: &Owner, session: &SessionId) -> Result<SessionEntry> {
+    pub async fn session_entry(&self, owner: &Owner, session: &SessionId) -> Result<SessionEntry> {
         let (listed, facts) =
             self.with_facts(owner, vec![self.entry(owner, session).await?]).await?.remove(0);
         self.describe(&owner.into(), &CachedItem { owner: owner.clone(), listed, facts }).await

@@ -168,8 +168,10 @@ impl Merge {
         if may_be_other && count > 0 && !self.is_same_conversation(edit, &plan, is_own) {
             return Ok(None);
         }
-        let reaches_end =
-            plan.fates.last().is_some_and(|last| last.is_new() || last.position() == count.checked_sub(1));
+        let reaches_end = plan
+            .decisions
+            .last()
+            .is_some_and(|last| last.is_new() || last.position() == count.checked_sub(1));
         if replaces {
             let policy = Policy::Replace { start: cursor.start, has_more: part.has_more == Some(true) };
             plan =
@@ -186,7 +188,7 @@ impl Merge {
             // A session that a client made passes to the first log that continues it.
             self.update_title_and_metadata(edit, replaces || !edit.item.metadata.contains_key(ORIGIN));
             let kept =
-                turns.iter().zip(&plan.fates).filter(|(_, decision)| **decision != TurnDecision::Erased);
+                turns.iter().zip(&plan.decisions).filter(|(_, decision)| **decision != TurnDecision::Erased);
             if let Some(period) =
                 Period::of(kept.map(|(new, _)| &new.turn)).filter(|_| plan.meets_other_source)
             {
@@ -257,7 +259,7 @@ impl Merge {
 
     fn is_same_conversation(&self, edit: &Edit<'_>, plan: &AppendPlan, is_own: bool) -> bool {
         let is_certain = self.part.is_unnamed != Some(true) || self.part.replace == Some(true);
-        let opens_alike = self.masked.first_non_system_turn().is_some_and(|at| !plan.fates[at].is_new());
+        let opens_alike = self.masked.first_non_system_turn().is_some_and(|at| !plan.decisions[at].is_new());
         // The proxy takes its id from the same agent that wrote the log.
         let source = self.masked.metadata.as_ref().and_then(|metadata| metadata.get("source"));
         let is_proxied = !edit.item.metadata.contains_key(ORIGIN)

@@ -34,7 +34,7 @@ pub struct Backlog {
 impl Sessions {
     /// Queues the summaries of an older extractive engine, since redoing them costs no tokens. One that was written
     /// with a focus stays.
-    pub async fn redo_extractive(&self) -> Result<()> {
+    pub async fn queue_outdated_extractive(&self) -> Result<()> {
         let store = &self.items.store;
         let mut before = ItemKey(i64::MAX);
         let order =
@@ -81,7 +81,7 @@ impl Sessions {
         let owner = summarizer.owner();
         let wanted = summarizer.provenance();
         let items =
-            self.items.store.items_summarized_otherwise(owner, self.items.namespace, &wanted, since).await?;
+            self.items.store.items_by_other_summarizer(owner, self.items.namespace, &wanted, since).await?;
         let cost = |item: &Item| {
             summarizer.estimate(Tokens(item.text_bytes / 4 + item.turn_count * 6), SUMMARY_LENGTH)
         };

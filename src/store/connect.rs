@@ -44,7 +44,7 @@ impl Store {
             "sqlite" => {
                 configure_sqlite();
                 let _open_lock = match &settings.database_url {
-                    None => Some(DataFolder(settings.data_dir()?).opening().await?),
+                    None => Some(DataFolder(settings.data_dir()?).lock_open().await?),
                     Some(_) => None,
                 };
                 let for_writes = sqlite_pool(options.clone(), pool_options(1)).await?;

@@ -20,7 +20,7 @@ const ARE_CURRENT: &str = "f.item_key = i.item_key AND f.rules = $1 AND f.turns_
 impl Store {
     /// The item's stored facts state, unless its turns were replaced or the rules have changed since. It may
     /// lack the newest turns.
-    pub async fn tally(&self, item: &Item) -> Result<Option<FactsState>> {
+    pub async fn facts_state(&self, item: &Item) -> Result<Option<FactsState>> {
         let query = sqlx::query_scalar(
             "SELECT tally FROM facts WHERE item_key = $1 AND turns_version = $2 AND rules = $3",
         );
@@ -30,7 +30,7 @@ impl Store {
     }
 
     /// Saves the facts state, unless the item has been deleted or its turns replaced meanwhile.
-    pub async fn save_tally(&self, item: &Item, state: &FactsState) -> Result<()> {
+    pub async fn save_facts_state(&self, item: &Item, state: &FactsState) -> Result<()> {
         let upsert = sqlx::query(
             "INSERT INTO facts (item_key, turn_count, turns_version, rules, filterable, tally) \
              SELECT item_key, $3, turns_version, $4, $5, $6 FROM summary_items WHERE item_key = $1 AND turns_version = $2 \
@@ -42,8 +42,8 @@ impl Store {
     }
 
     /// The filterable facts of those `items` whose facts are up to date.
-    pub async fn filterables(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, FilterableFacts>> {
-        let mut filterables = HashMap::new();
+    pub async fn filterable_facts(&self, items: &[ItemKey]) -> Result<HashMap<ItemKey, FilterableFacts>> {
+        let mut filterable_facts = HashMap::new();
         for items in items.chunks(100) {
             let query = dynamic_query(format!(
                 "SELECT f.item_key, f.filterable FROM summary_items i JOIN facts f ON {ARE_CURRENT} WHERE i.item_key IN {}",
@@ -55,10 +55,11 @@ impl Store {
                 .fetch_all(&self.pool)
                 .await?
             {
-                filterables.insert(ItemKey(row.try_get("item_key")?), from_json(row.try_get("filterable")?)?);
+                filterable_facts
+                    .insert(ItemKey(row.try_get("item_key")?), from_json(row.try_get("filterable")?)?);
             }
         }
-        Ok(filterables)
+        Ok(filterable_facts)
     }
 
     /// Some of every owner's items in `namespace` whose facts are not up to date: the newest below `before`.

@@ -303,7 +303,7 @@ impl Store {
     }
 
     /// The items that have a node by another engine, model or prompt than `summarizer`'s.
-    pub async fn items_summarized_otherwise(
+    pub async fn items_by_other_summarizer(
         &self,
         owner: &Owner,
         namespace: &str,

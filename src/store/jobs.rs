@@ -144,7 +144,7 @@ impl Store {
     }
 
     /// Makes every queued job of `lane` due at once.
-    pub async fn hasten_jobs(&self, lane: Lane) -> Result<()> {
+    pub async fn make_jobs_due(&self, lane: Lane) -> Result<()> {
         let hasten =
             sqlx::query("UPDATE jobs SET due_at = $2 WHERE lane = $1 AND state = 'queued' AND due_at > $2");
         self.execute_write(hasten.bind(to_word(lane)).bind(Time::now().millis())).await.map(drop)

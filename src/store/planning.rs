@@ -102,13 +102,13 @@ impl Edit<'_> {
             }
         }
         for (position, new) in
-            plan.completed.iter().filter_map(|at| Some((plan.fates[*at].position()?, &turns[*at])))
+            plan.completed.iter().filter_map(|at| Some((plan.decisions[*at].position()?, &turns[*at])))
         {
             self.complete_turn(position, new).await?;
         }
         let mut added = Vec::new();
         let mut positions = Vec::new();
-        for (decision, new) in plan.fates.iter().zip(turns) {
+        for (decision, new) in plan.decisions.iter().zip(turns) {
             positions.push(if decision.is_new() {
                 Some(plan.keep + added.len())
             } else {

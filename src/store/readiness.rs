@@ -75,7 +75,7 @@ impl Store {
     }
 
     /// Discards an earlier probe's success. Call it after the database has failed a request.
-    pub fn invalidate(&self) {
+    pub fn invalidate_readiness(&self) {
         self.readiness.is_invalidated.store(true, Relaxed);
     }
 

@@ -58,7 +58,7 @@ fn stored_tools(turn: &Turn) -> Option<String> {
 }
 
 fn stored_parts(turn: &Turn) -> Option<String> {
-    turn.has_more_than_marks().then(|| to_json(&turn.parts))
+    turn.needs_stored_parts().then(|| to_json(&turn.parts))
 }
 
 async fn read(connection: &mut AnyConnection, item: ItemKey, range: Range<usize>) -> Result<Vec<Turn>> {

@@ -14,7 +14,7 @@ impl DurableStore {
     pub(crate) async fn facts_state(&self, owner: &Owner, item: &Item) -> Result<FactsState> {
         let _lock = self.lock(owner, &item.id, Digest::default().text("facts")).await;
         let store = &self.store;
-        let stored = store.tally(item).await?;
+        let stored = store.facts_state(item).await?;
         let mut state = match stored {
             Some(state) if state.turns_read >= item.turn_count => return Ok(state),
             behind => behind.unwrap_or_default(),
@@ -33,7 +33,7 @@ impl DurableStore {
             .await?;
         }
         // A read must work while writes fail.
-        if let Err(error) = store.save_tally(item, &state).await {
+        if let Err(error) = store.save_facts_state(item, &state).await {
             tracing::warn!(%error, "cannot save a session's facts");
         }
         Ok(state)

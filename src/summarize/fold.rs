@@ -71,9 +71,9 @@ impl<S: Narrative> Draft<S> {
         Folded { summary: summary.clone(), grounding: grounding.clone(), provenance: self.provenance.clone() }
     }
 
-    /// See [`Fold::place`].
+    /// See [`Fold::set_positions`].
     pub fn set_positions(&mut self, positions: &[usize]) -> bool {
-        self.fold.place(positions)
+        self.fold.set_positions(positions)
     }
 
     /// Saves the state under `lineage` and `summary`, for the fold that sends that summary back, and deletes its

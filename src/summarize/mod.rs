@@ -17,7 +17,7 @@ mod rolling;
 mod run;
 mod sources;
 
-pub use compact::{CompactInput, Compacted, Correction, ProviderCount, Recording, Sizes, TokenScale};
+pub use compact::{CompactInput, Compacted, Correction, ListSizes, ProviderCount, Recording, TokenScale};
 pub use composition::{Composition, DurableStore, Outcome, Source, Strategy, SummarizeContext};
 pub use context::{ContextInput, SessionContext, Windowed};
 pub use flat::{PageResults, TtlStore};

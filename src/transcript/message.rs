@@ -29,7 +29,7 @@ pub struct Message {
     /// Whether it is a Responses item without a role: only a piece of a reply.
     pub is_item: bool,
     /// No summary can replace the message, so it must stay in a compacted list.
-    pub lasts: bool,
+    pub survives_compaction: bool,
 }
 
 impl Message {
@@ -45,7 +45,7 @@ impl Message {
             tools: None,
             takes_back: 0,
             is_item: false,
-            lasts: false,
+            survives_compaction: false,
         }
     }
 
@@ -170,7 +170,7 @@ impl Message {
         };
         Self {
             is_item: self.is_item,
-            lasts: self.lasts,
+            survives_compaction: self.survives_compaction,
             ..Self::new(self.role, self.blocks.iter().map(emptied).collect())
         }
     }

@@ -100,7 +100,7 @@ pub(super) async fn run(log: &Path, connection: Connection) -> anyhow::Result<()
     };
     let folder = connection.store.data_path().map(DataFolder);
     let lock = match &folder {
-        Ok(folder) => timeout(MAX_LOCK_WAIT, folder.storing(&appended::key_of(log))).await.ok(),
+        Ok(folder) => timeout(MAX_LOCK_WAIT, folder.lock_log(&appended::key_of(log))).await.ok(),
         Err(_) => None,
     };
     let (client, appended) = match store(log, &connection).await {

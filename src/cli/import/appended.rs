@@ -13,7 +13,7 @@ use crate::{
     error::Result,
     import::{
         self, Report,
-        formats::{self, Ending},
+        formats::{self, ReadOutcome},
     },
     model::{EngineName, SessionId},
     store::FileState,
@@ -75,11 +75,11 @@ async fn store_in(log: &Path, service: &Service) -> Result<Appended> {
         // A file that has changed without growing was edited.
         let saved = saved.filter(|saved| saved.state.bytes < state.bytes);
         let had_gaps = saved.as_ref().is_some_and(|saved| saved.has_gaps);
-        let (mut report, ending) = import::resume(&path, saved.map(|saved| saved.bookmark), service).await?;
-        if let Some(file) = to_remember(state, &mut report, &ending, had_gaps) {
+        let (mut report, outcome) = import::resume(&path, saved.map(|saved| saved.bookmark), service).await?;
+        if let Some(file) = to_remember(state, &mut report, &outcome, had_gaps) {
             service.remember(&[(key, file)]).await?;
         }
-        appended.problem = appended.problem.or(problem_with(&path, &report, &ending));
+        appended.problem = appended.problem.or(problem_with(&path, &report, &outcome));
         if let Some(session) = report.stored.first().filter(|_| path == log) {
             let bytes_before = known.map_or(0, |known| known.state.bytes);
             appended.growth = Some(Growth { session: session.clone(), bytes_before, bytes: state.bytes });
@@ -96,7 +96,11 @@ fn find(log: &Path, problem: &mut Option<String>) -> Vec<LogFile> {
     for found in formats::find(log).chain(subagents.iter().flat_map(|folder| formats::find(folder))) {
         match found {
             Ok((path, metadata)) if path == log || formats::is_json_lines(&path) => {
-                files.push(LogFile { key: key_of(&path), state: formats::state_of(&path, &metadata), path });
+                files.push(LogFile {
+                    key: key_of(&path),
+                    state: formats::file_state(&path, &metadata),
+                    path,
+                });
             }
             Ok(_) => {}
             Err((path, reason)) => {
@@ -107,14 +111,14 @@ fn find(log: &Path, problem: &mut Option<String>) -> Vec<LogFile> {
     files
 }
 
-fn problem_with(path: &Path, report: &Report, ending: &Ending) -> Option<String> {
+fn problem_with(path: &Path, report: &Report, outcome: &ReadOutcome) -> Option<String> {
     let path = path.display();
-    match ending {
-        Ending::Unreadable(cause) => Some(format!("could not store {path}: {cause}")),
-        Ending::NotATranscript { .. } => {
+    match outcome {
+        ReadOutcome::Unreadable(cause) => Some(format!("could not store {path}: {cause}")),
+        ReadOutcome::NotATranscript { .. } => {
             Some(format!("could not store {path}: not a known transcript format"))
         }
-        Ending::Read { .. } => report.problems.first().map(|first| {
+        ReadOutcome::Read { .. } => report.problems.first().map(|first| {
             let line = first.line.map(|line| format!(", from line {line} on")).unwrap_or_default();
             let problems = count(report.problem_count, "problem");
             format!("could not store all of {path}: {problems}{line}; `recap import` on that file says more")

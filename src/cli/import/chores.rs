@@ -27,7 +27,7 @@ fn spinner(doing: &'static str) -> ProgressBar {
 
 pub(super) async fn summarize(Local { app, .. }: &Local, engine: EngineName) -> anyhow::Result<()> {
     let _shown = spinner("Summarizing");
-    app.sessions.redo_extractive().await?;
+    app.sessions.queue_outdated_extractive().await?;
     app.worker.drain(Lane::Extractive).await?;
     if engine == EngineName::Llm {
         app.worker.drain(Lane::Llm).await?;
@@ -38,7 +38,7 @@ pub(super) async fn summarize(Local { app, .. }: &Local, engine: EngineName) -> 
 /// Brings the index up to date, so that the next search need not. If another process has the indexes open,
 /// that one does it.
 pub(super) async fn index(client: &Client, Local { app, .. }: &Local) -> anyhow::Result<()> {
-    let Some(_lock) = DataFolder(app.settings.store.data_dir()?).try_indexing()? else { return Ok(()) };
+    let Some(_lock) = DataFolder(app.settings.store.data_dir()?).try_lock_indexes()? else { return Ok(()) };
     let _shown = spinner("Indexing");
     let any_search = [("query", "recap"), ("method", "keyword")];
     let searched = client.send(client.request(Method::GET, &["context_search"]).query(&any_search)).await;

@@ -8,7 +8,7 @@ use crate::{
     http::api::archive::ImportedFiles,
     import::{
         Bookmark, Report,
-        formats::{self, Ending},
+        formats::{self, ReadOutcome},
     },
     model::Time,
     store::{FileState, KnownFile},
@@ -39,11 +39,11 @@ pub fn key_of(path: &Path) -> String {
 pub(super) fn to_remember(
     state: FileState,
     report: &mut Report,
-    ending: &Ending,
+    outcome: &ReadOutcome,
     had_gaps: bool,
 ) -> Option<KnownFile> {
     let has_session = report.sessions > 0 || report.withheld;
-    if !matches!(ending, Ending::Read { .. }) || !has_session || report.is_export {
+    if !matches!(outcome, ReadOutcome::Read { .. }) || !has_session || report.is_export {
         return None;
     }
     let has_gaps = had_gaps || report.problem_count > 0 || report.withheld;

@@ -142,7 +142,7 @@ pub(super) async fn run(
     Import { paths, dry_run, replace, skip_deleted, engine, connection }: Import,
 ) -> anyhow::Result<()> {
     let is_routine = paths.is_empty();
-    let paths = if is_routine { formats::usual_places() } else { paths };
+    let paths = if is_routine { formats::default_log_paths() } else { paths };
     if paths.is_empty() {
         report_problem(
             "recap",
@@ -223,7 +223,8 @@ async fn import_all(
         match found {
             Ok((path, metadata)) if seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) => {
                 // A pipe's size and time say nothing.
-                let state = metadata.is_file().then(|| (key_of(&path), formats::state_of(&path, &metadata)));
+                let state =
+                    metadata.is_file().then(|| (key_of(&path), formats::file_state(&path, &metadata)));
                 if state
                     .as_ref()
                     .is_some_and(|(key, state)| known.get(key).is_some_and(|known| known.state == *state))
@@ -243,11 +244,11 @@ async fn import_all(
         let bar = bar.clone();
         formats::read(path, move |path| Ok(bar.wrap_read(File::open(path)?)))
     };
-    let done = |path: PathBuf, mut report: Report, ending| {
+    let done = |path: PathBuf, mut report: Report, outcome| {
         if let Some((key, state)) = states.remove(&path).flatten() {
-            settled.extend(to_remember(state, &mut report, &ending, false).map(|file| (key, file)));
+            settled.extend(to_remember(state, &mut report, &outcome, false).map(|file| (key, file)));
         }
-        bar.suspend(|| tally.add(path.display(), named.contains(&path), report, ending));
+        bar.suspend(|| tally.add(path.display(), named.contains(&path), report, outcome));
     };
     import::files(files, read, destination, done).await.map_err(|(path, error)| {
         let stopped = format!("stopped at {}; the same command goes on from there", path.display());

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Display};
 
 use crate::{
     cli::terminal::{printable, report_problem},
-    import::{Report, formats::Ending},
+    import::{Report, formats::ReadOutcome},
 };
 
 /// The most files that are listed by name as not being logs. If there are more, they are only counted.
@@ -31,13 +31,13 @@ pub(super) struct ImportCounts {
     other_files: Vec<OtherFile>,
     /// How many records and parts of each unknown kind were left out.
     unknown: BTreeMap<String, usize>,
-    passed_over: usize,
+    skipped: usize,
     unfinished: usize,
     pub problems: usize,
 }
 
 impl ImportCounts {
-    pub fn add(&mut self, path: impl Display, was_named: bool, report: Report, ending: Ending) {
+    pub fn add(&mut self, path: impl Display, was_named: bool, report: Report, outcome: ReadOutcome) {
         self.files += usize::from(report.sessions > 0 || report.is_export);
         self.sessions += report.sessions;
         self.turns += report.turns;
@@ -60,8 +60,8 @@ impl ImportCounts {
                 format!("session {id} holds another conversation, so this one is {instead}"),
             );
         }
-        match ending {
-            Ending::Read { passed_over, unknown, empty_turns, unfinished } => {
+        match outcome {
+            ReadOutcome::Read { skipped, unknown, empty_turns, unfinished } => {
                 if gave_nothing && !unknown.is_empty() {
                     self.unread(&path, "none of its records is a message of a known kind");
                 } else if gave_nothing && !unfinished {
@@ -70,7 +70,7 @@ impl ImportCounts {
                 for (kind, number) in unknown {
                     *self.unknown.entry(kind).or_default() += number;
                 }
-                self.passed_over += passed_over;
+                self.skipped += skipped;
                 if empty_turns > 0 {
                     report_problem(
                         &path,
@@ -82,13 +82,13 @@ impl ImportCounts {
                     report_problem(path, "the last line is unfinished, and waits for the next import");
                 }
             }
-            Ending::NotATranscript { reason, .. } if was_named => self.problem(path, reason),
-            Ending::NotATranscript { reason, may_be_log: true } => self.unread(path, reason),
-            Ending::NotATranscript { .. } => {
+            ReadOutcome::NotATranscript { reason, .. } if was_named => self.problem(path, reason),
+            ReadOutcome::NotATranscript { reason, may_be_log: true } => self.unread(path, reason),
+            ReadOutcome::NotATranscript { .. } => {
                 self.other_files
                     .push(OtherFile { path: path.to_string(), reason: "it is not a conversation" });
             }
-            Ending::Unreadable(cause) => self.problem(path, cause),
+            ReadOutcome::Unreadable(cause) => self.problem(path, cause),
         }
     }
 
@@ -117,7 +117,7 @@ impl ImportCounts {
     /// A line for each kind of thing that was left out.
     pub fn omissions(&self) -> String {
         let files = count(self.other_files.len(), "file");
-        let records = count(self.passed_over, "record");
+        let records = count(self.skipped, "record");
         let kinds: Vec<_> = self.unknown.iter().map(|(kind, number)| format!("{kind} ({number})")).collect();
         let lines = [
             (self.unchanged, format!("Skipped {}.\n", count(self.unchanged, "unchanged file"))),
@@ -132,7 +132,7 @@ impl ImportCounts {
             ),
             (kinds.len(), format!("Left out records of unknown kinds: {}.\n", printable(&kinds.join(", ")))),
             (
-                self.other_files.len() + self.passed_over,
+                self.other_files.len() + self.skipped,
                 format!("Passed over {files} and {records} that hold no conversation.\n"),
             ),
         ];

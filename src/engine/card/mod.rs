@@ -68,7 +68,7 @@ fn request_lines(request: &Quote) -> Vec<CardLine> {
     let Some(last) = said.len().checked_sub(1) else { return Vec::new() };
     let range = match [0, last, 1.min(last), last.saturating_sub(1)].into_iter().find(asks).unwrap_or(0) {
         _ if said.iter().map(|it| it.text.chars().count()).sum::<usize>() <= REQUEST_CHARS => 0..=last,
-        at if said[at].leads_on() => at..=last.min(at + 1),
+        at if said[at].is_lead_in() => at..=last.min(at + 1),
         at => at..=at,
     };
     said[range].iter().map(|passage| card_line(request.turn, &passage.text)).collect()

@@ -113,12 +113,12 @@ fn candidates(answer: &Quote, open: &[CardLine]) -> Vec<Candidate> {
     for passage in all {
         if found.len() == MAX_PASSAGES {
             break;
-        } else if passage.leads_on() || passage.form == Form::Code {
+        } else if passage.is_lead_in() || passage.form == Form::Code {
             // A lead is quoted with what it leads to. A code block, which is not quoted, ends its reach.
             texts.retain(|_| passage.form != Form::Code);
             texts.extend(
                 Some(passage.text.clone())
-                    .filter(|it| passage.leads_on() && is_quotable(passage) && it.len() > 3),
+                    .filter(|it| passage.is_lead_in() && is_quotable(passage) && it.len() > 3),
             );
             (opener, previous) = (None, None);
         } else if !reports(passage) {
@@ -159,7 +159,7 @@ pub(super) fn left_open(answer: &Quote) -> Option<String> {
         )
     });
     let says_not_done = |it: &Passage| {
-        it.form == Form::Sentence && is_quotable(it) && !it.leads_on() && LEFT.is_match(&it.text)
+        it.form == Form::Sentence && is_quotable(it) && !it.is_lead_in() && LEFT.is_match(&it.text)
     };
     passages(&answer.text).into_iter().rfind(says_not_done).map(|passage| passage.text)
 }

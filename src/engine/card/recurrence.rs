@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{events::cues::is_empty_word, facts::Story, text::word_hashes};
+use crate::{events::cues::is_filler_word, facts::Story, text::word_hashes};
 
 /// For each word, the number of requests, answers, commit subjects and headings that have it.
 #[derive(Clone)]
@@ -10,7 +10,7 @@ pub(super) struct Recurrence(FxHashMap<u32, f32>);
 
 /// The hashes of the words that say something about the subject.
 pub(super) fn content_words(text: &str) -> Vec<u32> {
-    word_hashes(text, |word| !is_empty_word(word))
+    word_hashes(text, |word| !is_filler_word(word))
 }
 
 impl Recurrence {

@@ -78,7 +78,7 @@ fn review_verdict(story: &Story) -> Option<String> {
 /// The heading that a request opens with, or that its first line leads to.
 pub(super) fn plan_heading(request: &[Passage]) -> Option<&str> {
     let heading =
-        request.iter().take(2).take_while(|it| it.leads_on()).find(|it| it.form == Form::Heading)?;
+        request.iter().take(2).take_while(|it| it.is_lead_in()).find(|it| it.form == Form::Heading)?;
     Some(heading.text.trim_start_matches("Plan: ")).filter(|text| content_words(text).len() > 1)
 }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::cues::is_empty_word;
+use super::cues::is_filler_word;
 
 fn pattern(source: &str) -> Regex {
     crate::events::pattern(&format!("(?i-u){source}"))
@@ -46,7 +46,7 @@ pub(super) fn is_disfluent(text: &str) -> bool {
     let starts_over = words.windows(2).enumerate().any(|(at, pair)| {
         let is_halved =
             pair[0].len() > 1 && pair[1].len() > pair[0].len() + 2 && pair[1].starts_with(pair[0]);
-        is_halved && !is_empty_word(pair[0]) || words[at + 1..].windows(2).take(3).any(|later| later == pair)
+        is_halved && !is_filler_word(pair[0]) || words[at + 1..].windows(2).take(3).any(|later| later == pair)
     });
     let loose_ends = ["the", "a", "and", "of", "but", "so", "or", "to", "because", "we", "I", "is", "just"];
     let breaks_off = words.last().is_some_and(|last| loose_ends.contains(last));

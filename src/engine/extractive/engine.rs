@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::{
-    engine::{Engine, Label, Outline, Overview, PageSummary, RequestContext, Scope, Turns, bytes_of},
+    engine::{Engine, Label, Outline, Overview, PageSummary, RequestContext, SessionScope, Turns, bytes_of},
     error::Result,
     llm::Usage,
     runtime::cpu,
@@ -19,7 +19,12 @@ impl Engine for ExtractiveEngine {
         cpu::aside(bytes_of(&turns), move || Ok(super::outline(&turns, focus.as_deref()))).await
     }
 
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Overview> {
+    async fn overview(
+        &self,
+        context: &RequestContext,
+        parts: Vec<Label>,
+        scope: SessionScope,
+    ) -> Result<Overview> {
         let focus = context.focus.clone();
         let bytes = parts.iter().map(|part| part.summary.len()).sum();
         cpu::aside(bytes, move || Ok(super::session_overview(&parts, &scope, focus.as_deref()).into())).await

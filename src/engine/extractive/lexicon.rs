@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use stop_words::Language;
 
-use super::cues::is_empty_word;
+use super::cues::is_filler_word;
 use crate::text::terms::analyse;
 
 /// How much a word says about a subject.
@@ -81,7 +81,7 @@ impl Lexicon {
         let words = sample.flat_map(|text| text.split(|c: char| !c.is_alphabetic()).take(100));
         let words: Vec<_> =
             words.filter(|word| !word.is_empty()).take(2_000).map(str::to_lowercase).collect();
-        let (english, others): (Vec<_>, Vec<_>) = words.iter().partition(|word| is_empty_word(word));
+        let (english, others): (Vec<_>, Vec<_>) = words.iter().partition(|word| is_filler_word(word));
         let mut ignored: FxHashSet<_> = speakers.map(str::to_lowercase).collect();
         let mut is_english = english.len() * 6 >= words.len();
         for list in STOP_WORDS.iter() {
@@ -111,11 +111,11 @@ impl Lexicon {
                 .any(|ending| lower_case.len() > 5 && lower_case.ends_with(ending))
                 && !["family", "assembly"].contains(&lower_case);
         let is_empty =
-            is_empty_word(lower_case) || is_modifier(lower_case) || self.ignored.contains(lower_case);
+            is_filler_word(lower_case) || is_modifier(lower_case) || self.ignored.contains(lower_case);
         if is_empty || is_adverb || lower_case.len() < 2 {
             return Class::Empty;
         }
-        let unlisted = if is_empty_word(stem) { Class::Verb } else { Class::Specific };
+        let unlisted = if is_filler_word(stem) { Class::Verb } else { Class::Specific };
         EVERYDAY.get(stem).copied().unwrap_or(unlisted)
     }
 }

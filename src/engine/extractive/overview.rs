@@ -12,7 +12,7 @@ use super::{
     titles::{self, MAX_TITLE_CHARS},
 };
 use crate::{
-    engine::{Label, Scope},
+    engine::{Label, SessionScope},
     events::passages::sentences,
     model::Role,
     text::{clip, head, single_line},
@@ -54,7 +54,7 @@ pub fn overview(parts: &[Label], focus: Option<&str>) -> Label {
 
 /// Like [`overview`], but in an agent's session the first task names the group of topics, and the group ends as
 /// its last one does.
-pub fn session_overview(parts: &[Label], session: &Scope, focus: Option<&str>) -> Label {
+pub fn session_overview(parts: &[Label], session: &SessionScope, focus: Option<&str>) -> Label {
     let mut label = overview(parts, focus);
     if let [first, .., last] = parts
         && session.story.has_agent

@@ -50,7 +50,7 @@ fn capitalized(sentence: &str) -> String {
     let first = sentence.split([' ', '\'', ',']).next().unwrap_or_default();
     let mut text = sentence.to_owned();
     if first.bytes().all(|byte| byte.is_ascii_lowercase())
-        && (cues::is_empty_word(first) || lexicon::is_modifier(first))
+        && (cues::is_filler_word(first) || lexicon::is_modifier(first))
         && let Some(letter) = text.get_mut(..1)
     {
         letter.make_ascii_uppercase();

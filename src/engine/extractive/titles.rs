@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::cues::is_empty_word;
+use super::cues::is_filler_word;
 use crate::text::{identifiers::clip, single_line};
 
 pub(super) const MAX_TITLE_CHARS: usize = 80;
@@ -52,7 +52,7 @@ pub(in crate::engine) fn phrase(request: &str) -> String {
         clause.len() > MAX_TITLE_CHARS / 2
             && clause.matches('`').count().is_multiple_of(2)
             && clause.matches('(').count() == clause.matches(')').count()
-            && !is_empty_word(clause.rsplit(' ').next().unwrap_or_default())
+            && !is_filler_word(clause.rsplit(' ').next().unwrap_or_default())
     };
     let clauses = CLAUSE_END.find_iter(gist).map(|end| &gist[..end.start()]).take_while(fits);
     let whole = Some(gist).filter(fits).or_else(|| clauses.filter(stands_alone).last());

@@ -89,10 +89,10 @@ fn excerpt(passages: &[Passage], max: Tokens, is_from_user: bool) -> (String, bo
     let start = passages
         .iter()
         .take(4)
-        .position(|passage| !passage.leads_on())
+        .position(|passage| !passage.is_lead_in())
         .map_or(1, |at| at + 1)
         .min(passages.len());
-    let stands_alone = |at: &usize| passages[*at].form == Form::Sentence && !passages[*at].leads_on();
+    let stands_alone = |at: &usize| passages[*at].form == Form::Sentence && !passages[*at].is_lead_in();
     let last = (start..passages.len()).next_back().filter(stands_alone);
     let rules = (start..passages.len())
         .filter(|at| is_from_user && stands_alone(at) && RULE.is_match(&passages[*at].text));
@@ -110,7 +110,7 @@ fn excerpt(passages: &[Passage], max: Tokens, is_from_user: bool) -> (String, bo
         keep(at);
     }
     let mut end = (start..passages.len()).find(|at| !keep(*at)).unwrap_or(passages.len());
-    while end > start && end < passages.len() && passages[end - 1].leads_on() {
+    while end > start && end < passages.len() && passages[end - 1].is_lead_in() {
         end -= 1;
         is_kept[end] = false;
     }

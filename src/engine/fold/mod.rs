@@ -67,7 +67,8 @@ struct TurnPosition {
 
 impl FoldState {
     pub fn set_focus(&mut self, focus: Option<&str>) {
-        self.focus = word_hashes(focus.unwrap_or_default(), |word| !crate::events::cues::is_empty_word(word));
+        self.focus =
+            word_hashes(focus.unwrap_or_default(), |word| !crate::events::cues::is_filler_word(word));
     }
 
     /// Adds a task that is stated apart from the turns. A task that the state already has is ignored, so every
@@ -88,7 +89,7 @@ impl FoldState {
         let last_result = turns.iter().rposition(|turn| turn.results().next().is_some());
         for (nth, turn) in turns.iter().enumerate() {
             let at = facts.turns_read;
-            facts.read_and(turn, |events, reader| {
+            facts.read_observing(turn, |events, reader| {
                 if Some(nth) == last_result {
                     self.last_output = calls::last_output(events);
                 }
@@ -172,7 +173,7 @@ impl FoldState {
     }
 
     /// Records where the last turns that were read are stored. Returns whether that changed any position.
-    pub fn place(&mut self, positions: &[usize]) -> bool {
+    pub fn set_positions(&mut self, positions: &[usize]) -> bool {
         let first = self.tally.turns_read - positions.len();
         let before = self.places.clone();
         self.places.retain(|run| run.turn < first);

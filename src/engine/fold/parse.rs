@@ -98,8 +98,8 @@ impl FoldState {
             .strip_prefix(render::OPEN_THEN)
             .map_or((line, source), |line| (line, EntrySource::EarlierOpen));
         let is_record = RECORD_LEADS.iter().any(|lead| line.starts_with(lead)) && line.contains(": ");
-        let says_nothing =
-            passages(line).iter().all(|passage| passage.leads_on()) || line.starts_with(render::STATUS_LEAD);
+        let says_nothing = passages(line).iter().all(|passage| passage.is_lead_in())
+            || line.starts_with(render::STATUS_LEAD);
         if !says_nothing {
             self.push(FoldEntry::new(
                 None,

@@ -58,7 +58,7 @@ impl FoldState {
             .iter()
             .rfind(|entry| matches!(entry.source, EntrySource::Agent | EntrySource::User))?;
         let announces =
-            |it: &Passage| !it.leads_on() && cues::classify(&it.text, Role::Assistant) == Kind::Open;
+            |it: &Passage| !it.is_lead_in() && cues::classify(&it.text, Role::Assistant) == Kind::Open;
         let steps: Vec<_> = passages(&last.text).into_iter().filter(announces).map(|it| it.text).collect();
         (last.source == EntrySource::Agent && !steps.is_empty())
             .then(|| self.numbered_lead(last.turn, "Agent: ") + &steps.join(" "))

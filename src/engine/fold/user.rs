@@ -39,7 +39,7 @@ fn labelled_values(message: &str) -> Vec<LabelledValue> {
     for word in words.map(|word| word.trim_matches(is_edge)).filter(|word| (1..60).contains(&word.len())) {
         if word.contains(|c: char| c.is_ascii_digit()) {
             found.push(LabelledValue { label: label.to_lowercase(), text: word.into() });
-        } else if word.len() > 3 && !events::cues::is_empty_word(&word.to_lowercase()) {
+        } else if word.len() > 3 && !events::cues::is_filler_word(&word.to_lowercase()) {
             label = word;
         }
     }

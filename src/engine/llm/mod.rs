@@ -15,7 +15,8 @@ pub(super) use prompts::Prompts;
 use user_message::section;
 
 use super::{
-    Engine, Label, Outline, Overview, PageSummary, RequestContext, Scope, Turns, bytes_of, fit, split_text,
+    Engine, Label, Outline, Overview, PageSummary, RequestContext, SessionScope, Turns, bytes_of, fit,
+    split_text,
 };
 use crate::{
     error::Result,
@@ -207,7 +208,12 @@ impl Engine for ModelEngine {
         Ok(outline)
     }
 
-    async fn overview(&self, context: &RequestContext, parts: Vec<Label>, scope: Scope) -> Result<Overview> {
+    async fn overview(
+        &self,
+        context: &RequestContext,
+        parts: Vec<Label>,
+        scope: SessionScope,
+    ) -> Result<Overview> {
         let prompt = context.prompts.overview;
         let task =
             Task { purpose: "overview", prompt, heading: "PARTS", length: OVERVIEW_LENGTH, is_budget: false };

@@ -183,7 +183,7 @@ pub async fn summary_search(
     };
     let filters =
         request.filters(&app, access_scope.owners(request.all_users)?, request.scope.clone()).await?;
-    app.search.summaries(&access_scope.identity, request.query, filters, funnel).await.map(Json)
+    app.search.search_summaries(&access_scope.identity, request.query, filters, funnel).await.map(Json)
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -256,7 +256,7 @@ pub async fn session_search(
 ) -> Result<Json<SessionHits>> {
     let top_k = top_k(request.top_k, "top_k", 5)?;
     app.search
-        .within(
+        .search_item(
             &identity,
             &request.session_id,
             &request.query,
@@ -329,5 +329,5 @@ pub async fn context_search(
 ) -> Result<Json<ContextHits>> {
     let filters = request.filters(&app, (&identity.owner).into(), request.scope.clone()).await?;
     let top_k = top_k(request.top_k, "top_k", 10)?;
-    app.search.everywhere(&identity, &request.query, filters, top_k).await.map(Json)
+    app.search.search_turns(&identity, &request.query, filters, top_k).await.map(Json)
 }

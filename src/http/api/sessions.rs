@@ -140,7 +140,7 @@ async fn get_session(
     identity: Identity,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<SessionEntry>> {
-    app.sessions.described(&identity.owner, &id).await.map(Json)
+    app.sessions.session_entry(&identity.owner, &id).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -7,7 +7,7 @@ use super::{IDLE, saving::CacheUse};
 use crate::{
     model::{Digest, Owner, SessionId},
     runtime::{cache::Cache, metrics::METRICS},
-    summarize::{Sizes, TokenScale},
+    summarize::{ListSizes, TokenScale},
     text::Tokens,
 };
 
@@ -47,7 +47,7 @@ fn key(owner: &Owner, session: &SessionId) -> Digest {
 pub(super) struct Calibration {
     pub counting: Counting,
     pub cache_use: CacheUse,
-    /// The beginning of the list that was last sent; see [`Sizes::splice`].
+    /// The beginning of the list that was last sent; see [`ListSizes::splice`].
     pub splice: Option<Digest>,
     pub was_spliced: bool,
     /// Set once the provider has refused thinking from before a splice: how many of the client's
@@ -80,7 +80,7 @@ pub(super) struct Counting {
 /// A list that was sent, as recap and the provider counted it.
 #[derive(Clone, Copy)]
 struct CountedList {
-    /// Its [`Sizes::certain`].
+    /// Its [`ListSizes::certain`].
     size: Tokens,
     reported: Tokens,
 }
@@ -114,7 +114,7 @@ impl Counting {
     /// Whether the provider has silently cut the prompt. Ollama drops what does not fit and answers 200. Then
     /// its count is far too low, or stands still while the list grows. A count that falls to a fraction only
     /// leaves out what was cached.
-    fn was_truncated(self, sent: Sizes, reported: Tokens) -> bool {
+    fn was_truncated(self, sent: ListSizes, reported: Tokens) -> bool {
         let last = self.last.unwrap_or(CountedList { size: sent.certain, reported: Tokens::ZERO });
         let stands_still = sent.certain - last.size > MIN_DIFFERENCE && reported <= last.reported;
         reported >= MIN_TRUNCATED.max(last.reported * 2 / 5)
@@ -124,7 +124,13 @@ impl Counting {
 
     /// The counting after the provider has `reported` so many input tokens. `may_shorten` says that it was
     /// asked to drop some.
-    pub fn after_count(mut self, sent: Sizes, reported: Tokens, budget: Tokens, may_shorten: bool) -> Self {
+    pub fn after_count(
+        mut self,
+        sent: ListSizes,
+        reported: Tokens,
+        budget: Tokens,
+        may_shorten: bool,
+    ) -> Self {
         if !may_shorten && self.was_truncated(sent, reported) {
             METRICS.proxy_event("truncated");
             tracing::warn!(

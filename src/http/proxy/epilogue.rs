@@ -11,7 +11,7 @@ use crate::{
     model::{Charge, Time, TokenCounts},
     runtime::{cpu, metrics::METRICS},
     sessions::RecordedResponse,
-    summarize::{Recording, Sizes},
+    summarize::{ListSizes, Recording},
     text::Tokens,
     transcript::{Block, Message},
 };
@@ -19,7 +19,7 @@ use crate::{
 /// What is kept of a request until its answer has ended.
 pub(super) struct AfterAnswer {
     pub fitter: Fitter,
-    pub sent: Sizes,
+    pub sent: ListSizes,
     pub recording: Recording,
     /// The counting that a second try assumed. It is kept only if that try is answered.
     pub on_trial: Option<Counting>,

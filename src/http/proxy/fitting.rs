@@ -19,7 +19,7 @@ use crate::{
     error::{Code, Error, Result},
     model::Identity,
     runtime::metrics::METRICS,
-    summarize::{CompactInput, Correction, Outcome, Recording, Sizes, TokenScale},
+    summarize::{CompactInput, Correction, ListSizes, Outcome, Recording, TokenScale},
     text::Tokens,
 };
 
@@ -44,7 +44,7 @@ pub(super) struct Fitter {
 pub(super) struct Fitted {
     /// The compacted messages. `None` if the client's own are sent.
     pub messages: Option<Vec<Box<RawValue>>>,
-    pub sizes: Sizes,
+    pub sizes: ListSizes,
     pub recording: Option<Recording>,
     pub skip: Option<Skip>,
 }

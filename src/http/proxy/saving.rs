@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Digest, Saving, TokenCounts},
-    summarize::Sizes,
+    summarize::ListSizes,
 };
 
 /// What a session's last answer has shown of the provider's cache.
@@ -15,7 +15,7 @@ pub(super) struct CacheUse {
 
 impl CacheUse {
     /// Notes a request of these `sizes` with the provider's `counts`, and returns its saving.
-    pub fn note(&mut self, sizes: Sizes, counts: TokenCounts, model: &str) -> Saving {
+    pub fn note(&mut self, sizes: ListSizes, counts: TokenCounts, model: &str) -> Saving {
         let uncompacted = self.without_proxy(sizes, counts);
         let uses_cache = counts.cache_read > 0 || counts.cache_write > 0;
         *self = Self { whole: if uses_cache { uncompacted.prompt() } else { 0 }, splice: sizes.splice };
@@ -28,7 +28,7 @@ impl CacheUse {
         }
     }
 
-    fn without_proxy(self, sizes: Sizes, counts: TokenCounts) -> TokenCounts {
+    fn without_proxy(self, sizes: ListSizes, counts: TokenCounts) -> TokenCounts {
         // The uncompacted size by the provider's count, which differs from recap's by some ratio.
         let whole = (f64::from(counts.prompt()) * sizes.before.0 as f64 / sizes.own.0.max(1) as f64) as u32;
         let Some(removed) = whole.checked_sub(counts.prompt()).filter(|_| sizes.splice.is_some()) else {
@@ -58,7 +58,8 @@ mod tests {
         let mut ask = |before: usize, cache_read: u32, cache_write: u32| {
             let own = (cache_read + cache_write) as usize;
             let splice = (own < before).then(Digest::default);
-            let sizes = Sizes { before: Tokens(before), own: Tokens(own), splice, ..Sizes::default() };
+            let sizes =
+                ListSizes { before: Tokens(before), own: Tokens(own), splice, ..ListSizes::default() };
             let counts = TokenCounts { cache_read, cache_write, ..TokenCounts::default() };
             let saving = cache.note(sizes, counts, "claude-sonnet-4-5");
             (saving.tokens, saving.amount.unwrap())

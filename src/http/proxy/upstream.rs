@@ -13,7 +13,7 @@ use crate::{
     config::ProxySettings,
     error::{Code, Error, Result, Upstream, UpstreamKind},
     http::{api::access, peer::Peer},
-    llm::why_lost,
+    llm::describe_transport_error,
 };
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
@@ -106,7 +106,8 @@ async fn send(request: reqwest::RequestBuilder, peer: &Peer) -> Result<Response>
 
 fn lost(cause: reqwest::Error) -> Error {
     let code = if cause.is_timeout() { Code::LlmTimeout } else { Code::LlmFailed };
-    let upstream = Upstream { kind: UpstreamKind::Unavailable, status: None, message: why_lost(cause) };
+    let upstream =
+        Upstream { kind: UpstreamKind::Unavailable, status: None, message: describe_transport_error(cause) };
     let detail = "the proxy's upstream did not answer; try again, or check the RECAP_PROXY_ settings";
     Error { upstream: Some(Box::new(upstream)), ..Error::new(code, detail) }
 }

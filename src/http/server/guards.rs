@@ -59,7 +59,7 @@ pub(super) async fn admit(
     if !is_probe
         && response.extensions().get::<Error>().is_some_and(|error| error.code == Code::StoreUnavailable)
     {
-        gate.app.store.invalidate();
+        gate.app.store.invalidate_readiness();
     }
     Ok(response)
 }

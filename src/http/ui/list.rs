@@ -134,7 +134,7 @@ pub(super) async fn page(
     let filters = search::SearchScope { scope: asked.scope.clone(), ..covered };
     let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MAX_RESULTS).shown.end;
     let funnel = Funnel { top_k: MAX_RESULTS, drilled_items, hits_per_item: HITS_EACH };
-    let mut found = app.search.summaries(&visitor.identity, query, filters, funnel).await?;
+    let mut found = app.search.search_summaries(&visitor.identity, query, filters, funnel).await?;
     found.search_metadata.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
     let cache = app.sessions.cached(owners).await?;
     let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());

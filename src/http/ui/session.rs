@@ -224,7 +224,7 @@ async fn search(app: &App, visitor: &Visitor, id: &ItemId, query: &str) -> Resul
     // A reader looks for words, as with a browser's own search.
     let filters =
         SearchScope { method: Method::Keyword, ..SearchScope::all_of((&visitor.identity.owner).into()) };
-    app.search.within(&visitor.identity, id, query, filters, MAX_HITS).await
+    app.search.search_item(&visitor.identity, id, query, filters, MAX_HITS).await
 }
 
 pub(super) async fn page(
@@ -269,7 +269,7 @@ pub(super) async fn page(
         transcript,
         found,
         app.store.nodes_around(item.key, shown.clone()),
-        app.sessions.tally(owner, item)
+        app.sessions.facts_state(owner, item)
     )?;
     let facts = tally.facts(&facts::Workspace::of(&item.metadata));
     let taken_back = tally.taken_back();

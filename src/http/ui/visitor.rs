@@ -13,7 +13,7 @@ use cookie::{Cookie, CookieBuilder, SameSite};
 use super::address::Address;
 use crate::{
     app::App,
-    auth::SIGNED_IN_FOR,
+    auth::SIGN_IN_TTL,
     error::{Code, Error, Result},
     http::api::{
         access::{self, AccessScope, TENANT, USER},
@@ -138,7 +138,7 @@ impl FromRequestParts<Arc<App>> for Visitor {
             has_key: grant.is_some(),
             read_only: fixed.read_only,
             address,
-            outages: app.outages.seen_by(&owners),
+            outages: app.outages.visible_to(&owners),
             owners,
             starts_with_all_users,
             implied_user: grant.is_none().then_some(own),
@@ -163,7 +163,7 @@ pub(super) async fn sign_in(
     let (tenant, user) = (typed("tenant", field("tenant"))?, typed("user", field("user"))?);
     let token = app.keyring.sign_in(field("key"), tenant, user).await?;
     let is_https = headers.get("x-forwarded-proto").is_some_and(|protocol| protocol == "https");
-    let cookie = cookie(token).secure(is_https).max_age(SIGNED_IN_FOR.try_into().map_err(Error::internal)?);
+    let cookie = cookie(token).secure(is_https).max_age(SIGN_IN_TTL.try_into().map_err(Error::internal)?);
     Ok(([(header::SET_COOKIE, cookie.to_string())], Redirect::to(&Address::of(&uri).to_string())))
 }
 

@@ -96,7 +96,7 @@ pub fn origin_of(path: &Path) -> String {
 
 /// The file's size and modification time. Take them before reading the file, so that what is written
 /// meanwhile counts as a change.
-pub fn state_of(path: &Path, metadata: &Metadata) -> FileState {
+pub fn file_state(path: &Path, metadata: &Metadata) -> FileState {
     // A database's latest changes are only in its write-ahead log. Reading may create an empty one.
     let log = is_database(path).then(|| write_ahead_log(path).metadata().ok()).flatten();
     let files = || [metadata].into_iter().chain(log.as_ref().filter(|log| log.len() > 0));

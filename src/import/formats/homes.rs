@@ -8,7 +8,7 @@ use std::{
 use super::files::is_opencode_database;
 
 /// The folders and databases of this account's coding agents, as far as they exist.
-pub fn usual_places() -> Vec<PathBuf> {
+pub fn default_log_paths() -> Vec<PathBuf> {
     let Some(home) = env::home_dir() else { return Vec::new() };
     let variable = |name: &str| {
         let path = PathBuf::from(env::var_os(name).filter(|value| !value.is_empty())?);

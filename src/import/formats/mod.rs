@@ -24,11 +24,11 @@ mod zip_archive;
 
 use std::{fs::File, io, ops::ControlFlow, path::PathBuf};
 
-pub use files::{find, is_json_lines, key_of, origin_of, state_of};
+pub use files::{file_state, find, is_json_lines, key_of, origin_of};
 use futures_util::{Stream, stream};
-pub use homes::usual_places;
+pub use homes::default_log_paths;
 use output::Output;
-pub use output::{Batch, Ending, Problem, ReadEvent};
+pub use output::{Batch, Problem, ReadEvent, ReadOutcome};
 use position::LineStart;
 pub use position::Position;
 use records::{Record, RecordsEnd};
@@ -83,7 +83,7 @@ pub fn read<R: io::Read>(
     })
 }
 
-/// Reads what follows `position`, as further batches of its session. It ends as [`Ending::Unreadable`] if
+/// Reads what follows `position`, as further batches of its session. It ends as [`ReadOutcome::Unreadable`] if
 /// only reading from the start would give the right turns.
 pub fn read_from(path: PathBuf, position: Position) -> impl Stream<Item = ReadEvent> + Unpin {
     spawn_reader(path, move |path, reader| {
@@ -219,7 +219,7 @@ impl Reader {
             ("codex", Log::Codex(Default::default()))
         } else if claude_code::recognizes(record) {
             ("claude-code", Log::ClaudeCode(Box::default()))
-        } else if MessageFormat::is_frameworks(record) {
+        } else if MessageFormat::is_framework_message(record) {
             ("messages", Log::Messages)
         } else {
             return Err(Error::invalid("neither a message with a `role` nor a conversation"));
@@ -262,11 +262,11 @@ impl Reader {
         }
     }
 
-    /// Ends the file and sends its [`Ending`]. After a failure the open session is left out: its beginning
+    /// Ends the file and sends its [`ReadOutcome`]. After a failure the open session is left out: its beginning
     /// must not replace the whole.
     fn finish(mut self, outcome: Result<RecordsEnd, records::ReadError>) {
         let ending = match outcome {
-            Err(records::ReadError::Unreadable(cause)) => Ending::Unreadable(cause),
+            Err(records::ReadError::Unreadable(cause)) => ReadOutcome::Unreadable(cause),
             Err(records::ReadError::Syntax(problem)) => {
                 self.out.send(ReadEvent::Problem(problem));
                 self.out.ending(false)
@@ -280,9 +280,9 @@ impl Reader {
                     self.out.send(ReadEvent::Problem(problem));
                 }
                 match self.refusal {
-                    Some(reason) => Ending::NotATranscript { reason, may_be_log: true },
+                    Some(reason) => ReadOutcome::NotATranscript { reason, may_be_log: true },
                     None if is_unknown_format => {
-                        Ending::NotATranscript { reason: UNKNOWN_FORMAT, may_be_log: self.may_be_log }
+                        ReadOutcome::NotATranscript { reason: UNKNOWN_FORMAT, may_be_log: self.may_be_log }
                     }
                     None => self.out.ending(unfinished),
                 }

@@ -40,7 +40,7 @@ pub enum ReadEvent {
     /// A record of recap's own export, with its line.
     Exported(usize, Box<RawValue>),
     Problem(Problem),
-    End(Ending),
+    End(ReadOutcome),
 }
 
 /// Consecutive turns of one session. The title and metadata are complete in its last batch.
@@ -76,10 +76,10 @@ pub struct Problem {
 }
 
 /// How the reading of a file ended.
-pub enum Ending {
+pub enum ReadOutcome {
     Read {
         /// How many records were skipped as known to be no part of a conversation.
-        passed_over: usize,
+        skipped: usize,
         /// How many records and parts of each unknown kind were left out.
         unknown: BTreeMap<String, usize>,
         /// Messages that their sender wrote with nothing in them.
@@ -287,9 +287,9 @@ impl Output {
         AgentNote { kind, text: text.into(), turns_before }.add_to(&mut self.session.notes);
     }
 
-    pub fn ending(&self, unfinished: bool) -> Ending {
-        Ending::Read {
-            passed_over: self.skipped,
+    pub fn ending(&self, unfinished: bool) -> ReadOutcome {
+        ReadOutcome::Read {
+            skipped: self.skipped,
             unknown: self.unknown.clone(),
             empty_turns: self.empty_turns,
             unfinished,

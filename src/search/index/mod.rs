@@ -162,7 +162,7 @@ impl Indexes {
     }
 
     /// Whether the owner's latest writes are being indexed in the background at this moment.
-    pub fn is_following(&self, owner: &Owner) -> bool {
+    pub fn is_indexing(&self, owner: &Owner) -> bool {
         self.indexing_owner.lock().expect("no panic under this lock").as_ref() == Some(owner)
     }
 

@@ -11,7 +11,7 @@ use std::{
 use serde_json::value::RawValue;
 
 use crate::{
-    events::standing::{HarnessElement, Lifetime, Split, subject_of},
+    events::injected::{HarnessElement, Lifetime, SplitMessage, subject_of},
     model::{Digest, Role},
     text::Tokens,
     transcript::{Block, Message, json::Object},
@@ -54,7 +54,7 @@ struct Section {
 struct SplitBlock<'m> {
     block: usize,
     text: &'m str,
-    split: Split,
+    split: SplitMessage,
 }
 
 /// Returns what a message has that may be carried, and whether it is a request of the user's.
@@ -63,7 +63,7 @@ pub(super) fn read(message: &Message, raw: &RawValue) -> (Vec<Carriable>, bool) 
         Role::System => (vec![Carriable::of_system(message, raw)], false),
         Role::User => {
             let splits: Vec<_> = texts(message)
-                .map(|(block, text)| SplitBlock { block, text, split: Split::of(text) })
+                .map(|(block, text)| SplitBlock { block, text, split: SplitMessage::of(text) })
                 .collect();
             let is_aside =
                 message.has_results() && !splits.iter().any(|SplitBlock { split, .. }| split.interrupts);
@@ -89,7 +89,7 @@ fn texts(message: &Message) -> impl Iterator<Item = (usize, &str)> {
 /// What the user typed in a message, without their harness's text.
 pub(super) fn typed_in(message: &Message) -> Option<String> {
     let typed =
-        texts(message).map(|(_, text)| &text[Split::of(text).typed]).filter(|typed| !typed.is_empty());
+        texts(message).map(|(_, text)| &text[SplitMessage::of(text).typed]).filter(|typed| !typed.is_empty());
     Some(typed.collect::<Vec<_>>().join("\n")).filter(|typed| !typed.is_empty())
 }
 
@@ -113,7 +113,7 @@ impl Carriable {
         }
     }
 
-    pub fn of_split(block: usize, text: &str, split: Split) -> Vec<Self> {
+    pub fn of_split(block: usize, text: &str, split: SplitMessage) -> Vec<Self> {
         let section = |(subject, range): (String, Range<usize>)| Section {
             key: Digest::default().text(&subject),
             cost: Tokens::of(&text[range.clone()]) + Tokens(1),
@@ -122,11 +122,11 @@ impl Carriable {
         let carriable = |passage: HarnessElement| {
             let sections: Vec<_> = passage.sections.into_iter().map(section).collect();
             let frame = text_without(text, &passage.range, sections.iter().map(|section| &section.range));
-            let kind = Kind::Harness(passage.standing);
+            let kind = Kind::Harness(passage.lifetime);
             let frame_cost = Tokens::of(&frame) + LABEL_COST;
             Self { kind, source: Some((block, passage.range)), sections, frame_cost }
         };
-        split.passages.into_iter().map(carriable).collect()
+        split.elements.into_iter().map(carriable).collect()
     }
 
     pub fn aside(block: usize, text: &str, range: Range<usize>) -> Self {

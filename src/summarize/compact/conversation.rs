@@ -74,8 +74,9 @@ impl Conversation {
         let entries: Vec<_> =
             entries.map(|(counted, message)| Entry { counted, message, turn: OnceLock::new() }).collect();
         let shapes = || entries.iter().map(|entry| &entry.counted.shape);
-        let leading_count =
-            shapes().take_while(|message| message.role == Role::System || message.lasts).count();
+        let leading_count = shapes()
+            .take_while(|message| message.role == Role::System || message.survives_compaction)
+            .count();
         // An empty message looks the same in several formats.
         let newest = entries.iter().rposition(|entry| entry.counted.cost > Message::FRAMING);
         let format = input

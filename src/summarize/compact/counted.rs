@@ -95,7 +95,8 @@ impl CountedMessage {
         let mut shown = message.blocks.iter().filter(|block| !matches!(block, Block::Lasting(_)));
         let is_summary = message.role == Role::User
             && matches!((shown.next(), shown.next()), (Some(Block::Text(text)), None) if summary_message::read(text).is_some());
-        let (cost, lasting) = if message.lasts { (Tokens::ZERO, cost + lasting) } else { (cost, lasting) };
+        let (cost, lasting) =
+            if message.survives_compaction { (Tokens::ZERO, cost + lasting) } else { (cost, lasting) };
         let (mut carriables, is_request) =
             if is_summary { Default::default() } else { carried::read(message, raw) };
         // A message with lasting blocks is not carried whole: those blocks stay in the list anyway.

@@ -4,7 +4,7 @@ use super::{
     carried::{Carriable, Entry},
     summary_message::{self, Label, RecallTools, SummaryMessage},
 };
-use crate::{events::standing::Split, model::Digest, text::Redactor};
+use crate::{events::injected::SplitMessage, model::Digest, text::Redactor};
 
 /// The summary message of an earlier compaction, which opens a list.
 pub(super) struct EarlierSummary {
@@ -49,7 +49,7 @@ impl EarlierSummary {
         self.carried.iter().enumerate().flat_map(move |(block, (label, text))| {
             let carriables = match label {
                 Label::Aside => vec![Carriable::aside(block, text, 0..text.len())],
-                _ => Carriable::of_split(block, text, Split::of(text)),
+                _ => Carriable::of_split(block, text, SplitMessage::of(text)),
             };
             carriables
                 .into_iter()

@@ -62,7 +62,7 @@ pub struct Compacted {
     #[serde(flatten)]
     pub report: Report,
     #[serde(skip)]
-    pub sizes: Sizes,
+    pub sizes: ListSizes,
     /// With `record`: for [`crate::sessions::Sessions::record`].
     #[serde(skip)]
     pub recording: Option<Recording>,
@@ -70,7 +70,7 @@ pub struct Compacted {
 
 /// A list's token counts, which the proxy needs in order to interpret the provider's count of it.
 #[derive(Clone, Copy, Default)]
-pub struct Sizes {
+pub struct ListSizes {
     /// `tokens_before` by recap's own count.
     pub before: Tokens,
     /// `tokens_after` by recap's own count.
@@ -129,7 +129,7 @@ impl Strategy for Compacting {
             .transpose()?;
         let messages = window.messages(&conversation, summary.as_deref())?;
         let tokens_after = window.total();
-        let sizes = Sizes {
+        let sizes = ListSizes {
             before: conversation.tokens_before - conversation.scale.unseen,
             own: tokens_after - conversation.scale.unseen,
             certain: conversation.certain_cost(tokens_after - conversation.scale.unseen, window.cut),

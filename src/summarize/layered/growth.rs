@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::grouping::{MAX_CHILDREN, split_into_groups};
 use crate::{
-    engine::{Outline, Overview, Scope, Summarizer},
+    engine::{Outline, Overview, SessionScope, Summarizer},
     error::Result,
     facts::Story,
     model::{Card, Label, Node, NodeNumber, Period, Span, Turn},
@@ -105,7 +105,7 @@ impl Tree {
                 summarizer
                     .overview(
                         top.iter().map(|node| node.label.clone()).collect(),
-                        Scope { story: self.story, is_whole: true },
+                        SessionScope { story: self.story, is_whole: true },
                     )
                     .await?
             }
@@ -162,7 +162,7 @@ impl Tree {
                     let label = summarizer
                         .overview(
                             group.iter().map(|child| child.label.clone()).collect(),
-                            Scope { story: self.story.clone(), is_whole: false },
+                            SessionScope { story: self.story.clone(), is_whole: false },
                         )
                         .await?
                         .label;

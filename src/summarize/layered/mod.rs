@@ -147,13 +147,14 @@ async fn refresh(
         // Checked while their turns are at hand, these topics count as settled from here on.
         let topics: String = outline.topics.iter().map(|topic| topic.label.words() + "\n").collect();
         start += turns.len();
-        unsupported.extend(summarizer.ground(topics.clone(), settled.clone(), turns).await?.unsupported);
+        unsupported
+            .extend(summarizer.check_grounding(topics.clone(), settled.clone(), turns).await?.unsupported);
         settled.extend(["\n", &topics]);
     };
     let (mut nodes, cited) =
         tree.finish(summarizer, resumed, item.intact_turns < item.summarized_turns, overview).await?;
     let notes = items.store.agent_notes(item.key).await?;
-    let mut card = summarizer.conclude(&mut nodes[0].label, cited, &story);
+    let mut card = summarizer.finish_card(&mut nodes[0].label, cited, &story);
     let from_agent = apply_agent_notes((&mut nodes[0], &mut card), (item, &story), &notes, summarizer);
     settled.extend(notes.iter().flat_map(|note| ["\n", &note.text]));
 
@@ -162,7 +163,7 @@ async fn refresh(
     let removed: Vec<_> =
         old.iter().map(|node| node.number).filter(|number| !kept.contains(number)).collect();
     let changed: Vec<_> = nodes.into_iter().filter(|node| before.get(&node.number) != Some(&node)).collect();
-    let mut grounding = summarizer.ground(label_words(&changed), settled, turns).await?;
+    let mut grounding = summarizer.check_grounding(label_words(&changed), settled, turns).await?;
     if !unsupported.is_empty() {
         grounding.unsupported.extend(unsupported);
         grounding.unsupported.sort();

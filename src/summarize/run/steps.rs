@@ -115,7 +115,7 @@ impl Steps {
     /// The most tokens that the summary may take.
     pub(super) fn summary_room(&self, pins: &[String]) -> Result<Tokens> {
         let most = self.input.max_tokens;
-        let least = Summarizer::least_for_fields(pins);
+        let least = Summarizer::min_fields_budget(pins);
         if most < least {
             let detail = format!("five fields with these `pinned` need `max_tokens` of at least {least}");
             return Err(Error::cannot_fit(least.0, detail));

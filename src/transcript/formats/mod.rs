@@ -53,7 +53,7 @@ impl MessageFormat {
     }
 
     /// Whether `message` is in a framework's format, which needs no `role`.
-    pub fn is_frameworks(message: &Object<'_>) -> bool {
+    pub fn is_framework_message(message: &Object<'_>) -> bool {
         Self::by_fields(message) != Self::Common
     }
 

@@ -23,7 +23,7 @@ pub fn read(item: &Object<'_>, whole: &RawValue) -> Result<Message> {
     let tie = |key| item.hint(key).map(|id| Block::Unseen(Unseen::Tie(id)));
     let lasting = |role, unseen: Option<Block>| {
         let blocks = [Block::Attachment(format!("[{kind}]"))].into_iter().chain(unseen);
-        Ok(Message { lasts: true, ..Message::new(role, blocks.collect()) })
+        Ok(Message { survives_compaction: true, ..Message::new(role, blocks.collect()) })
     };
     let mut blocks = match kind.as_str() {
         "reasoning" => return reasoning(item),

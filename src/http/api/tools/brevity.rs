@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{search::narrowed, text::clip};
+use crate::{search::narrow_excerpt, text::clip};
 
 /// The fields that a tool's result leaves out.
 const UNREAD: &[&str] = &[
@@ -40,7 +40,7 @@ fn narrow(hit: &mut Value, chars: usize) {
     let highlights: Vec<[usize; 2]> = serde_json::from_value(hit["highlights"].take()).unwrap_or_default();
     let text = hit["text"].take();
     let text = text.as_str().unwrap_or_default();
-    let (shown, skipped) = narrowed(text, &highlights, chars);
+    let (shown, skipped) = narrow_excerpt(text, &highlights, chars);
     hit["truncated"] = (hit["truncated"] == true || shown.len() < text.len()).into();
     hit["start_char"] = (hit["start_char"].as_u64().unwrap_or(0) + skipped as u64).into();
     hit["text"] = shown.into();

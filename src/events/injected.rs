@@ -27,7 +27,7 @@ pub enum Lifetime {
 /// One element of a harness's text.
 #[derive(Debug, PartialEq)]
 pub struct HarnessElement {
-    pub standing: Lifetime,
+    pub lifetime: Lifetime,
     pub range: Range<usize>,
     /// The parts that a later version may replace, each with what it is about. The rest is their frame.
     pub sections: Vec<(String, Range<usize>)>,
@@ -35,25 +35,25 @@ pub struct HarnessElement {
 
 /// A text of a user's message, split into the harness's elements and the user's own words.
 #[derive(Debug, Default, PartialEq)]
-pub struct Split {
-    pub passages: Vec<HarnessElement>,
+pub struct SplitMessage {
+    pub elements: Vec<HarnessElement>,
     /// The user's own words, between the harness's.
     pub typed: Range<usize>,
     /// The harness says that the user has stopped the agent.
     pub interrupts: bool,
 }
 
-impl Split {
+impl SplitMessage {
     pub fn of(text: &str) -> Self {
         let mut split = Self { typed: 0..text.len(), ..Self::default() };
         let trimmed = text.trim();
-        let whole = |standing, subject: &str| {
+        let whole = |lifetime, subject: &str| {
             let element = HarnessElement {
-                standing,
+                lifetime,
                 range: 0..text.len(),
                 sections: vec![(subject.into(), 0..text.len())],
             };
-            Self { passages: vec![element], ..Self::default() }
+            Self { elements: vec![element], ..Self::default() }
         };
         if trimmed.starts_with(SKILL_OPENING) {
             return whole(Lifetime::Skill, trimmed.lines().next().unwrap_or_default());
@@ -70,16 +70,16 @@ impl Split {
         {
             let start = split.typed.end - text[split.typed.clone()].trim_start().len();
             split.typed.start = split.typed.end - element.rest.len();
-            split.passages.extend(parse_element(text, element.name, start..split.typed.start));
+            split.elements.extend(parse_element(text, element.name, start..split.typed.start));
         }
-        let leading = split.passages.len();
+        let leading = split.elements.len();
         while let Some((name, range)) =
             trailing(&text[..split.typed.end]).filter(|(_, range)| range.start >= split.typed.start)
         {
             split.typed.end = range.start;
-            split.passages.extend(parse_element(text, name, range));
+            split.elements.extend(parse_element(text, name, range));
         }
-        split.passages[leading..].reverse();
+        split.elements[leading..].reverse();
         if split.typed != (0..text.len()) {
             let typed = &text[split.typed.clone()];
             let start = split.typed.end - typed.trim_start().len();
@@ -114,7 +114,7 @@ fn parse_element(text: &str, name: &str, range: Range<usize>) -> Option<HarnessE
     let element = &text[range.clone()];
     let (inner_start, inner_end) = (range.start + element.find('>')? + 1, range.start + element.rfind("</")?);
     let as_one = |subject: &str| vec![(subject.to_owned(), range.clone())];
-    let (standing, sections) = match name {
+    let (lifetime, sections) = match name {
         REMINDER if RULE_FILE.is_match(element) => {
             let heads: Vec<_> = RULE_FILE.captures_iter(element).collect();
             let starts = || heads.iter().map(|head| range.start + head.get_match().start());
@@ -143,7 +143,7 @@ fn parse_element(text: &str, name: &str, range: Range<usize>) -> Option<HarnessE
         }
         _ => (Lifetime::Rules, as_one(name)),
     };
-    Some(HarnessElement { standing, range, sections })
+    Some(HarnessElement { lifetime, range, sections })
 }
 
 /// What a system message is about, if it is one element whose name says so.
@@ -158,11 +158,11 @@ mod tests {
 
     /// The typed words, and each element's lifetime with its sections' subjects.
     fn split(text: &str) -> (&str, Vec<(Lifetime, Vec<String>)>) {
-        let Split { passages, typed, .. } = Split::of(text);
+        let SplitMessage { elements, typed, .. } = SplitMessage::of(text);
         let subjects = |element: HarnessElement| {
-            (element.standing, element.sections.into_iter().map(|(subject, _)| subject).collect())
+            (element.lifetime, element.sections.into_iter().map(|(subject, _)| subject).collect())
         };
-        (&text[typed], passages.into_iter().map(subjects).collect())
+        (&text[typed], elements.into_iter().map(subjects).collect())
     }
 
     #[test]
