@@ -5,9 +5,8 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::{
-    openapi::{Example, examples},
-    support::{Data, Printed, Server, TestApp, chat, column, text},
+use crate::support::{
+    Client, CommandOutput, Data, OpenApiExample, Server, TestApp, chat, column, openapi_examples, text,
 };
 
 /// The contract's bound on how long a change of keys may take.
@@ -25,11 +24,10 @@ async fn every_route_in_the_document_checks_the_key_and_what_it_allows() {
     app.data.key(&["revoke", revoked.split('_').nth(1).unwrap()]).await.ok();
     tokio::time::sleep(A_SECOND).await;
 
-    let mut examples = examples(&app.get("/openapi.json").await.ok());
+    let mut examples = openapi_examples(&app.get("/openapi.json").await.ok());
     examples.sort_by_key(|example| (!example.path.starts_with("/jobs"), example.path.starts_with("/users")));
-    for Example { method, path, body, needs_identity } in examples {
-        let call =
-            async |client: crate::support::Client| client.send(method.clone(), &path, body.clone()).await;
+    for OpenApiExample { method, path, body, needs_identity } in examples {
+        let call = async |client: Client| client.send(method.clone(), &path, body.clone()).await;
         if !needs_identity {
             assert_eq!(call(app.without("X-Tenant-Id")).await.status, 200, "{path}");
             continue;
@@ -143,7 +141,7 @@ async fn only_making_a_key_makes_a_database() {
     for action in [&["list"][..], &["revoke", "0"]] {
         data.key(action).await.fails_with("no database at");
         for place in &places {
-            Printed::by(Server::command().arg("key").args(action).arg(place))
+            CommandOutput::of(Server::command().arg("key").args(action).arg(place))
                 .await
                 .fails_with("no database at");
         }

@@ -7,7 +7,7 @@ use recap::model::{AgentNote, Owner, Time};
 use serde_json::{Value, json};
 use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers::any};
 
-use crate::support::{Client, Folder, Printed, Server, TestApp, chat, column, lines};
+use crate::support::{Client, CommandOutput, Folder, Server, TestApp, chat, column, lines};
 
 /// In every text of a made-up log.
 const WORD: &str = "quokka";
@@ -38,7 +38,7 @@ impl Importer {
         let mut command = Server::command();
         command.args(["hook", "--tenant=acme", "--user", &self.user, "--url", &self.relay.uri()]);
         let printed =
-            Printed::by(command.args(["--data-dir", self.data.path(), "--store-log"]).arg(log)).await;
+            CommandOutput::of(command.args(["--data-dir", self.data.path(), "--store-log"]).arg(log)).await;
         assert_eq!((&*printed.out, &*printed.err), ("\"stored\"\n", ""));
     }
 

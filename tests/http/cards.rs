@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    facts::{booking, coding},
-    import_formats::{claude_line, with},
-    support::{Client, Folder, Model, Prompt, TestApp, chat, lines, text},
+use crate::support::{
+    Client, Folder, Model, Prompt, TestApp, app_on_stored_format, audit_history, booking_session, chat,
+    claude_line, coding_session, eventually, lines, text, with_field,
 };
 
 async fn told(client: &Client, turns: &[Value]) -> [String; 2] {
@@ -18,14 +17,14 @@ async fn told(client: &Client, turns: &[Value]) -> [String; 2] {
 /// A request, one call, and the answer.
 fn exchange(request: &str, answer: &str) -> Vec<Value> {
     let turns = chat(&[request, answer]);
-    [&turns[..1], &booking()[1..3], &turns[1..]].concat()
+    [&turns[..1], &booking_session()[1..3], &turns[1..]].concat()
 }
 
 #[tokio::test]
 async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
     let app = TestApp::start().await;
     assert_eq!(
-        told(&app, &coding()).await,
+        told(&app, &coding_session()).await,
         [
             "Retry uploads",
             "Asked: Retry uploads that time out. Committed: 4f2a91c \"Retry uploads\". Opened: https://example.com/pull/7 \
@@ -33,7 +32,7 @@ async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
         ]
     );
     assert_eq!(
-        told(&app, &booking()).await[1],
+        told(&app, &booking_session()).await[1],
         "Asked: Cancel trip ZFA04Y and rebook me. Done: cancel_reservation ZFA04Y. Failed: book_reservation. \
          Stopped on an error: no seats."
     );
@@ -79,7 +78,11 @@ async fn neither_a_stock_prompt_nor_json_nor_a_marker_reaches_a_summary() {
 async fn the_agents_own_notes_are_findable_and_a_current_recap_is_the_tldr() {
     let mut log = vec![
         claude_line("user", json!("Fix the timetable.")),
-        with(claude_line("user", json!("Earlier we discussed the quokka.")), "isCompactSummary", json!(true)),
+        with_field(
+            claude_line("user", json!("Earlier we discussed the quokka.")),
+            "isCompactSummary",
+            json!(true),
+        ),
         claude_line("assistant", json!("The timetable lists the noon ferry now.")),
         json!({"type": "ai-title", "sessionId": "s1", "aiTitle": "Noon ferry"}),
     ];
@@ -115,32 +118,32 @@ async fn the_agents_own_notes_are_findable_and_a_current_recap_is_the_tldr() {
 #[tokio::test]
 async fn the_default_prompts_show_events_and_facts_and_the_first_ones_the_raw_turns() {
     let (model, app) = Model::with_app(&[]).await;
-    app.store("s1", &coding()).await;
+    app.store("s1", &coding_session()).await;
     assert_eq!(app.summarize("s1").await["provenance"]["prompt_version"], "v3");
-    let shown = &model.seen()[0].user;
+    let shown = &model.requests()[0].user;
     assert!(
         shown.contains("commits: 4f2a91c Retry uploads")
             && shown.contains("Edit(oauth.go) -> failed: String not found"),
         "{shown}"
     );
     assert!(!shown.contains("[tool call]") && !shown.contains("system-reminder"), "{shown}");
-    model.behave(Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     app.post("/sessions/s1/summary", json!({"prompt_version": "v1"})).await.ok();
-    assert!(model.seen()[0].user.contains("[tool call] Edit {"));
+    assert!(model.requests()[0].user.contains("[tool call] Edit {"));
 
-    let request = json!({"messages": crate::compact::run(0..30), "token_budget": 1000});
-    let first = app.post("/compact", with(request.clone(), "prompt_version", json!("v1"))).await.ok();
+    let request = json!({"messages": audit_history(0..30), "token_budget": 1000});
+    let first = app.post("/compact", with_field(request.clone(), "prompt_version", json!("v1"))).await.ok();
     let later = app.post("/compact", request).await.ok();
     assert_eq!((&later["summary"], &later["usage"]["llm_calls"]), (&first["summary"], &json!(0)));
 }
 
 #[tokio::test]
 async fn trees_of_an_older_extractive_engine_are_redone_unasked() {
-    let app = crate::stored_formats::opened("1-resumed").await;
+    let app = app_on_stored_format("1-resumed").await;
     let app = app.restart(&["--summarize-after=1ms"]).await;
     let is_redone =
         async || Some(app.get("/sessions/claude/summary").await.ok()).filter(|row| row["card"].is_object());
-    let row = crate::support::eventually("the tree is redone", is_redone).await;
+    let row = eventually("the tree is redone", is_redone).await;
     assert!(
         row["provenance"]["engine_version"] == "4" && text(&row["tldr"]).contains("Committed: 1a2b3c4"),
         "{row}"
@@ -150,7 +153,7 @@ async fn trees_of_an_older_extractive_engine_are_redone_unasked() {
 #[tokio::test]
 async fn a_models_card_keeps_the_lines_that_cite_a_turn_and_invent_nothing() {
     let (model, app) = Model::with_app(&[]).await;
-    model.behave(|prompt| {
+    model.respond_with(|prompt| {
         let mut answer: Value = serde_json::from_str(&prompt.good_text()).unwrap();
         answer["card"] = json!({
             "asked": [{"text": "Cancel ZFA04Y.", "turn": 0}],
@@ -159,7 +162,7 @@ async fn a_models_card_keeps_the_lines_that_cite_a_turn_and_invent_nothing() {
         });
         prompt.say(&answer.to_string())
     });
-    app.store("s1", &booking()).await;
+    app.store("s1", &booking_session()).await;
     let row = app.summarize("s1").await;
     let line = |text, turn| json!([{"text": text, "message_index": turn}]);
     assert_eq!(

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use serde_json::{Value, json};
 
-use crate::support::{Printed, Server, TestApp, chat};
+use crate::support::{CommandOutput, Server, TestApp, chat};
 
 #[tokio::test]
 async fn a_search_names_the_command_that_reads_its_best_turn() {
@@ -58,7 +58,9 @@ async fn matches_are_coloured_on_a_terminal_and_stored_text_cannot_steer_it() {
             ("CLICOLOR_FORCE", "1"),
         ];
         let printed =
-            Printed::by(Server::command().args(arguments).envs(settings).env_remove("NO_COLOR")).await.ok();
+            CommandOutput::of(Server::command().args(arguments).envs(settings).env_remove("NO_COLOR"))
+                .await
+                .ok();
         let steers = ["\x1b[2J", "\x1b]", "\x1b[31m", "\x1b[8m", "\x07", "\u{9b}", "\r", "\n#9"];
         assert!(
             printed.contains("otters") && !steers.iter().any(|code| printed.contains(code)),

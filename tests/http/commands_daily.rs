@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    spend::{SONNET, exchange},
-    support::{Client, Folder, Printed, TestApp, chat, column, lines, step, text},
+use crate::support::{
+    Client, CommandOutput, Folder, Home, SONNET, TestApp, chat, column, lines, priced_exchange, step, text,
 };
 
 async fn put(app: &Client, id: &str, metadata: Value, turns: &[Vec<Value>]) {
@@ -17,24 +16,24 @@ async fn put(app: &Client, id: &str, metadata: Value, turns: &[Vec<Value>]) {
 async fn with_a_week() -> TestApp {
     let app = TestApp::start().await;
     let long = [
-        exchange("long", 1, SONNET, ["Draw the winter timetable.", "The winter timetable is drawn."]),
-        exchange(
+        priced_exchange("long", 1, SONNET, ["Draw the winter timetable.", "The winter timetable is drawn."]),
+        priced_exchange(
             "long",
             3,
             SONNET,
             ["Repaint the <b>lifeboats</b>.", "The lifeboats are repainted. Shall I order more paint?"],
         ),
-        exchange("long", 9, SONNET, ["Sell the old anchor.", "The old anchor is sold."]),
+        priced_exchange("long", 9, SONNET, ["Sell the old anchor.", "The old anchor is sold."]),
     ];
     let folder = Folder::with("long.jsonl", long.concat());
-    let helper = exchange("long", 3, SONNET, ["Find the paint.", "It is in the shed."]);
+    let helper = priced_exchange("long", 3, SONNET, ["Find the paint.", "It is in the shed."]);
     folder.write(
         "agent-1.jsonl",
         helper.replace("{\"type\"", "{\"isSidechain\":true,\"agentId\":\"1\",\"type\""),
     );
     folder.write(
         "local.jsonl",
-        exchange("local", 4, "our-own-model", ["Count the gulls.", "There are nine gulls."]),
+        priced_exchange("local", 4, "our-own-model", ["Count the gulls.", "There are nine gulls."]),
     );
     app.import(&folder).await.ok();
     let commit =
@@ -158,7 +157,7 @@ async fn a_session_as_markdown_keeps_each_turn_in_its_place() {
 #[cfg(unix)]
 #[tokio::test]
 async fn the_command_that_carries_a_session_on_is_safe_to_paste() {
-    let (app, home) = (TestApp::start().await, crate::support::Home::new().await);
+    let (app, home) = (TestApp::start().await, Home::new().await);
     let folder = home.folder.write("it's $(touch hit) `touch hit`\\/README", "").with_file_name("");
     let request = "Fix the ferry'; touch hit; echo '$(touch hit) \\' !! see @/etc/passwd \u{1b}[2J";
     put(&app, "s1", json!({"cwd": folder}), &[chat(&[request, "Which of the two ferries?"])]).await;
@@ -166,7 +165,7 @@ async fn the_command_that_carries_a_session_on_is_safe_to_paste() {
         home.install(agent, "printf '%s\\n' \"$#\" \"$PWD/\" \"$1\"");
         let command = app.recap(&["resume", "s1", "--in", agent]).await.ok();
         let mut shell = tokio::process::Command::new("/bin/sh");
-        let ran = Printed::by(shell.args(["-c", &command]).env("PATH", home.path("bin"))).await;
+        let ran = CommandOutput::of(shell.args(["-c", &command]).env("PATH", home.path("bin"))).await;
         assert!(
             ran.err.is_empty() && ran.out.starts_with(&format!("1\n{}\nCarry on", folder.display())),
             "{ran:?}"

@@ -4,40 +4,10 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
-use crate::{
-    import_formats::claude_line,
-    support::{Data, Home, Printed, Server, TestApp, column, eventually, lines, list},
+use crate::support::{
+    BUS, CommandOutput, Data, FERRY, Home, Server, TestApp, column, edit_log, eventually, home_with_two_logs,
+    list,
 };
-
-pub const FERRY: &str = "3f2a91c0-0000-4000-8000-000000000001";
-const BUS: &str = "3f2a91c0-1111-4000-8000-000000000002";
-
-/// A Claude Code log in which the agent edits `timetable.rs` and ends with `answer`.
-pub fn log(id: &str, folder: &str, days_ago: i64, [request, answer]: [&str; 2]) -> String {
-    let edit = json!({"type": "tool_use", "id": "a", "name": "Edit", "input": {"file_path": format!("{folder}/timetable.rs")}});
-    let mut log = [
-        claude_line("user", json!(request)),
-        claude_line("assistant", json!([edit])),
-        claude_line("user", json!([{"type": "tool_result", "tool_use_id": "a", "content": "Done."}])),
-        claude_line("assistant", json!(answer)),
-    ];
-    for line in &mut log {
-        (line["sessionId"], line["cwd"]) = (json!(id), json!(folder));
-        line["timestamp"] = json!(jiff::Timestamp::now().as_second() - days_ago * 86_400);
-    }
-    lines(&log)
-}
-
-pub async fn with_two_logs() -> Home {
-    let home = Home::new().await;
-    let ferry =
-        ["Fix the late ferry. Never use npm.", "The ferry is on time now. Shall I open a pull request?"];
-    home.folder
-        .write(&format!(".claude/projects/ferry/{FERRY}.jsonl"), log(FERRY, "/srv/the ferry", 1, ferry));
-    let bus = ["Add a night bus.", "I added the night bus."];
-    home.folder.write(&format!(".claude/projects/bus/{BUS}.jsonl"), log(BUS, "/srv/bus", 30, bus));
-    home
-}
 
 fn found(answer: &Value) -> Value {
     column(&answer["candidate_items"], "item_id")
@@ -48,7 +18,8 @@ async fn an_empty_home_folder_needs_no_other_step() {
     let home = Home::new().await;
     let plain = async |arguments: &[&str]| {
         let mut command = Server::command();
-        Printed::by(command.args(arguments).env("HOME", home.folder.path()).env_remove("XDG_DATA_HOME")).await
+        CommandOutput::of(command.args(arguments).env("HOME", home.folder.path()).env_remove("XDG_DATA_HOME"))
+            .await
     };
     let imported = plain(&["import"]).await;
     assert!(
@@ -61,7 +32,7 @@ async fn an_empty_home_folder_needs_no_other_step() {
 
 #[tokio::test]
 async fn a_days_use_goes_from_import_to_resume() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let imported = home.recap(&["import"]).await.ok();
     assert!(imported.starts_with("Imported 2 sessions with 8 turns from 2 files.\nStored in "), "{imported}");
     assert!(home.recap(&["import"]).await.ok().contains("from 0 files.\nSkipped 2 unchanged files."));
@@ -111,7 +82,7 @@ async fn a_days_use_goes_from_import_to_resume() {
 
 #[tokio::test]
 async fn commands_run_at_once_from_the_first_and_use_a_service_that_starts_later() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let commands =
         [&["import"][..], &["import"], &["search", "ferry"], &["list"], &["search", "bus"], &["import"]];
     join_all(commands.map(|command| home.recap(command)))
@@ -121,11 +92,11 @@ async fn commands_run_at_once_from_the_first_and_use_a_service_that_starts_later
     assert_eq!(column(&home.json(&["list"]).await["sessions"], "turn_count"), json!([4, 4]));
 
     let (mut search, mut import) = (home.command(&["search", "ferry", "--json"]), home.command(&["import"]));
-    let (during, server) = tokio::join!(Printed::by(&mut search), Server::on(home.data, &[]));
+    let (during, server) = tokio::join!(CommandOutput::of(&mut search), Server::on(home.data, &[]));
     assert!(during.ok().contains(FERRY));
-    assert!(Printed::by(&mut import).await.ok().contains(&format!("Stored in {}.", server.url)));
+    assert!(CommandOutput::of(&mut import).await.ok().contains(&format!("Stored in {}.", server.url)));
     let _data = server.crash().await;
-    assert!(Printed::by(&mut search).await.ok().contains(FERRY));
+    assert!(CommandOutput::of(&mut search).await.ok().contains(FERRY));
 }
 
 #[tokio::test]
@@ -135,7 +106,7 @@ async fn an_import_that_is_killed_is_completed_by_the_next() {
         let id = format!("s{at}");
         home.folder.write(
             &format!(".claude/projects/p/{id}.jsonl"),
-            log(&id, "/srv/p", 1, [&format!("Fix pier{at}."), "Fixed."]),
+            edit_log(&id, "/srv/p", 1, [&format!("Fix pier{at}."), "Fixed."]),
         );
     }
     let mut import = home.command(&["import"]).stdout(std::process::Stdio::null()).spawn().unwrap();
@@ -148,7 +119,7 @@ async fn an_import_that_is_killed_is_completed_by_the_next() {
 
 #[tokio::test]
 async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_nothing() {
-    let (home, app, other) = (with_two_logs().await, TestApp::start().await, MockServer::start().await);
+    let (home, app, other) = (home_with_two_logs().await, TestApp::start().await, MockServer::start().await);
     Mock::given(any())
         .respond_with(ResponseTemplate::new(200).set_body_json(json!({"sessions": 0})))
         .mount(&other)
@@ -161,7 +132,7 @@ async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_no
         ];
         let mut command = Server::command();
         command.arg("import").envs(settings).env("HOME", home.folder.path()).env_remove("XDG_DATA_HOME");
-        Printed::by(command.env("RECAP_EMBED_MODEL", "off")).await.ok()
+        CommandOutput::of(command.env("RECAP_EMBED_MODEL", "off")).await.ok()
     };
     assert!(!import(&other.uri()).await.contains("http://"));
     let asked = other.received_requests().await.unwrap();
@@ -178,12 +149,12 @@ async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_no
 
 #[tokio::test]
 async fn a_command_that_is_given_its_data_never_goes_to_a_recap_with_other_data() {
-    let (home, other) = (with_two_logs().await, Server::start(&[]).await);
+    let (home, other) = (home_with_two_logs().await, Server::start(&[]).await);
     let import = async |flags: &[&str], variables: &[(&str, &str)]| {
         let mut command = Server::command();
         command.arg("import").args(flags).env("HOME", home.folder.path()).env_remove("XDG_DATA_HOME");
         command.env("RECAP_LISTEN", other.url.trim_start_matches("http://")).env("RECAP_EMBED_MODEL", "off");
-        Printed::by(command.envs(variables.iter().copied())).await.ok()
+        CommandOutput::of(command.envs(variables.iter().copied())).await.ok()
     };
     let places = [(); 5].map(|()| Data::sqlite());
     let folder = |at: usize| places[at].folder.path().to_str().unwrap();

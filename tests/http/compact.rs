@@ -3,25 +3,9 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Client, Model, TestApp, chat, column, eventually, list, number, text};
-
-/// A call and its result, about 60 tokens.
-fn step(n: usize) -> [Value; 2] {
-    let call = json!({"id": "c", "type": "function", "function": {"name": "read", "arguments": format!("{{\"page\":{n}}}")}});
-    let result = format!("page{n} {}", "lorem ipsum dolor sit amet ".repeat(8));
-    [
-        json!({"role": "assistant", "content": null, "tool_calls": [call]}),
-        json!({"role": "tool", "tool_call_id": "c", "content": result}),
-    ]
-}
-
-pub fn run(steps: std::ops::Range<usize>) -> Vec<Value> {
-    let opening = [
-        json!({"role": "system", "content": "Be careful."}),
-        json!({"role": "user", "content": "Audit every page."}),
-    ];
-    opening.into_iter().chain(steps.flat_map(step)).collect()
-}
+use crate::support::{
+    Client, Model, TestApp, audit_history, audit_step, chat, column, eventually, list, number, text,
+};
 
 async fn compact(client: &Client, messages: &[Value]) -> Value {
     client.post("/compact", json!({"messages": messages, "token_budget": 1000})).await.ok()
@@ -39,7 +23,7 @@ async fn within_budget_the_bytes_come_back_and_nothing_is_stored() {
         "{reply:?}"
     );
     assert_eq!(app.app.store.checksum(&recap::model::Owners::AllOf("acme".parse().unwrap())).await, Ok(None));
-    assert!(model.seen().is_empty());
+    assert!(model.requests().is_empty());
 }
 
 #[tokio::test]
@@ -59,14 +43,14 @@ async fn a_message_costs_its_text_plus_four_and_an_image_1600() {
 #[tokio::test]
 async fn it_compacts_rarely_and_the_prefix_stays_the_same_between_for_either_kind_of_client() {
     let (model, app) = Model::with_app(&[]).await;
-    model.behave(|prompt| prompt.say(&format!("Summary {}.", prompt.ordinal)));
-    let (mut window, mut prefixes) = (run(0..0), Vec::new());
+    model.respond_with(|prompt| prompt.say(&format!("Summary {}.", prompt.ordinal)));
+    let (mut window, mut prefixes) = (audit_history(0..0), Vec::new());
     for n in 0..60 {
-        window.extend(step(n));
+        window.extend(audit_step(n));
         let answer = compact(&app, &window).await;
         assert!(answer["compacted"] == false || number(&answer["tokens_after"]) <= 500);
         window = list(&answer["messages"]).to_vec();
-        let from_history = compact(&app, &run(0..n + 1)).await;
+        let from_history = compact(&app, &audit_history(0..n + 1)).await;
         assert_eq!(
             (list(&from_history["messages"]), &from_history["usage"]["llm_calls"]),
             (&window[..], &json!(0)),
@@ -75,9 +59,9 @@ async fn it_compacts_rarely_and_the_prefix_stays_the_same_between_for_either_kin
         prefixes.push(window[..3].to_vec());
     }
     prefixes.dedup();
-    assert_eq!(prefixes.len(), 1 + model.seen().len());
-    assert!((4..=6).contains(&model.seen().len()));
-    assert!(model.seen()[2].user.contains("EARLIER SUMMARY\n  | Summary 1."));
+    assert_eq!(prefixes.len(), 1 + model.requests().len());
+    assert!((4..=6).contains(&model.requests().len()));
+    assert!(model.requests()[2].user.contains("EARLIER SUMMARY\n  | Summary 1."));
     assert!(text(&window[1]["content"]).ends_with("\nAudit every page."));
 }
 
@@ -85,21 +69,21 @@ async fn it_compacts_rarely_and_the_prefix_stays_the_same_between_for_either_kin
 async fn a_retry_after_a_timeout_pays_nothing_twice() {
     let (model, app) = Model::with_app(&[]).await;
     let requests = [
-        ("/compact", json!({"messages": run(0..30), "token_budget": 1000}), "s0/memory"),
-        ("/summarize", json!({"turns": run(0..30)}), "s1/memory"),
-        ("/trajectory/summarize", json!({"trajectory": {"messages": run(0..30)}}), "s2/runs/r1"),
+        ("/compact", json!({"messages": audit_history(0..30), "token_budget": 1000}), "s0/memory"),
+        ("/summarize", json!({"turns": audit_history(0..30)}), "s1/memory"),
+        ("/trajectory/summarize", json!({"trajectory": {"messages": audit_history(0..30)}}), "s2/runs/r1"),
     ];
     for (n, (path, body, item)) in requests.into_iter().enumerate() {
         let client = app.in_session(&format!("s{n}"));
-        model.behave(|prompt| prompt.succeed().set_delay(Duration::from_millis(400)));
+        model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_millis(400)));
         tokio::select! {
             _ = client.post(path, body.clone()) => {}
-            _ = eventually("the model is called", async || model.seen().pop()) => {}
+            _ = eventually("the model is called", async || model.requests().pop()) => {}
         }
         let (joined, again) =
             (client.post(path, body.clone()).await.ok(), client.post(path, body).await.ok());
         assert_eq!(
-            (&joined, model.seen().len(), &joined["usage"]["llm_calls"]),
+            (&joined, model.requests().len(), &joined["usage"]["llm_calls"]),
             (&again, 1, &json!(0)),
             "{path}"
         );
@@ -110,7 +94,7 @@ async fn a_retry_after_a_timeout_pays_nothing_twice() {
 #[tokio::test]
 async fn parallel_agents_share_a_session_and_what_they_evict_is_found_and_read() {
     let app = TestApp::start().await;
-    let fork = |from: usize| [run(0..5), run(from..from + 25)[2..].to_vec()].concat();
+    let fork = |from: usize| [audit_history(0..5), audit_history(from..from + 25)[2..].to_vec()].concat();
     let (first, second) = (fork(100), fork(200));
     let (a, b) = tokio::join!(compact(&app, &first), compact(&app, &second));
     assert_eq!(
@@ -136,8 +120,9 @@ async fn parallel_agents_share_a_session_and_what_they_evict_is_found_and_read()
 #[tokio::test]
 async fn broken_pairs_are_summarized_and_reported_and_a_waiting_call_is_kept() {
     let app = TestApp::start().await;
-    let [call, result] = step(99);
-    let broken = [run(0..20), vec![result, call.clone()], chat(&["Go on."]), vec![call.clone()]].concat();
+    let [call, result] = audit_step(99);
+    let broken =
+        [audit_history(0..20), vec![result, call.clone()], chat(&["Go on."]), vec![call.clone()]].concat();
     let answer = compact(&app, &broken).await;
     assert_eq!(list(&answer["messages"])[2..], [call]);
     assert!(text(&answer["summary"]).ends_with("verbatim]\nGo on."));
@@ -151,7 +136,7 @@ async fn broken_pairs_are_summarized_and_reported_and_a_waiting_call_is_kept() {
 #[tokio::test]
 async fn one_oversized_result_is_summarized_with_its_call() {
     let app = TestApp::start().await;
-    let mut messages = run(0..2);
+    let mut messages = audit_history(0..2);
     messages[5]["content"] = json!("会議の記録 ".repeat(20_000));
     let answer = compact(&app, &messages).await;
     assert_eq!(column(&answer["messages"], "role"), json!(["system", "user"]));
@@ -161,7 +146,7 @@ async fn one_oversized_result_is_summarized_with_its_call() {
 #[tokio::test]
 async fn what_must_stay_and_cannot_fit_is_a_422_whose_minimum_does() {
     let app = TestApp::start().await;
-    let mut request = json!({"messages": run(0..30), "token_budget": 100, "pinned": ["Keep this rule. ".repeat(40)], "tools": [{"name": "read"}]});
+    let mut request = json!({"messages": audit_history(0..30), "token_budget": 100, "pinned": ["Keep this rule. ".repeat(40)], "tools": [{"name": "read"}]});
     let minimum =
         number(&app.post("/compact", request.clone()).await.problem(422, "cannot_fit")["minimum_tokens"]);
     request["token_budget"] = json!(minimum - 1);

@@ -3,10 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::{
-    compact::run,
-    support::{Client, TestApp, chat, list, number, text},
-};
+use crate::support::{Client, TestApp, audit_history, chat, list, number, text};
 
 async fn count(client: &Client, mut request: Value) -> usize {
     request["token_budget"] = json!(1_000_000);
@@ -55,8 +52,8 @@ async fn what_a_provider_counts_without_showing_it_is_estimated() {
 async fn a_deferred_tool_costs_nothing_until_it_is_used() {
     let app = TestApp::start().await;
     let tools = json!([{"name": "read", "description": "lorem ".repeat(5000), "defer_loading": true}, {"name": "find"}]);
-    assert!(count(&app, json!({"messages": run(0..0), "tools": tools})).await < 50);
-    assert!(count(&app, json!({"messages": run(0..1), "tools": tools})).await > 5000);
+    assert!(count(&app, json!({"messages": audit_history(0..0), "tools": tools})).await < 50);
+    assert!(count(&app, json!({"messages": audit_history(0..1), "tools": tools})).await > 5000);
 }
 
 #[tokio::test]
@@ -67,12 +64,12 @@ async fn items_that_no_summary_can_stand_for_stay_before_it() {
         json!({"type": "additional_tools", "role": "developer", "tools": []}),
         json!({"type": "configuration_update", "text": {"verbosity": "low"}}),
     ];
-    let mut messages = [run(0..3), lasting.to_vec(), run(3..20)[2..].to_vec()].concat();
+    let mut messages = [audit_history(0..3), lasting.to_vec(), audit_history(3..20)[2..].to_vec()].concat();
     for round in 1..3 {
         let answer = app.post("/compact", json!({"messages": messages, "token_budget": 700})).await.ok();
         messages = list(&answer["messages"]).to_vec();
         assert_eq!((&messages[1..4], &messages[4]["content"]), (&lasting[..], &answer["summary"]));
-        messages.extend_from_slice(&run(20 * round..20 * round + 20)[2..]);
+        messages.extend_from_slice(&audit_history(20 * round..20 * round + 20)[2..]);
     }
 }
 
@@ -81,16 +78,16 @@ async fn anthropics_own_compaction_hides_what_is_before_it_but_never_the_summary
     let app = TestApp::start().await;
     let block =
         json!({"role": "assistant", "content": [{"type": "compaction", "content": "We chose Oban."}]});
-    let hidden = [run(0..30), vec![block.clone()], chat(&["Go on."])].concat();
+    let hidden = [audit_history(0..30), vec![block.clone()], chat(&["Go on."])].concat();
     assert!(count(&app, json!({"messages": hidden})).await < 50);
-    let request = json!({"messages": ([hidden, run(30..50)[2..].to_vec()].concat()), "token_budget": 1100, "target_tokens": 1100});
+    let request = json!({"messages": ([hidden, audit_history(30..50)[2..].to_vec()].concat()), "token_budget": 1100, "target_tokens": 1100});
     let answer = app.post("/compact", request).await.ok();
     assert!(!list(&answer["messages"]).contains(&block) && answer["compacted"] == true, "{answer}");
 }
 
 #[tokio::test]
 async fn the_providers_own_count_corrects_recaps() {
-    let (app, messages) = (TestApp::start().await, run(0..20));
+    let (app, messages) = (TestApp::start().await, audit_history(0..20));
     let own = count(&app, json!({"messages": messages})).await;
     let measured = |messages: &[Value], tokens: usize| json!({"messages": messages, "measured": {"messages": 42, "tokens": tokens}});
     for tokens in [own / 2, own * 13 / 10, own * 5] {
@@ -119,7 +116,7 @@ async fn the_providers_own_count_corrects_recaps() {
 
 #[tokio::test]
 async fn what_a_provider_adds_to_a_short_list_is_not_taken_for_its_vocabulary() {
-    let (app, messages) = (TestApp::start().await, run(0..30));
+    let (app, messages) = (TestApp::start().await, audit_history(0..30));
     let [first, all] = [
         count(&app, json!({"messages": messages[..2]})).await,
         count(&app, json!({"messages": messages})).await,

@@ -2,29 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, TestApp, Upstream, chat, list, number, strings, text};
+use crate::support::{
+    Client, TestApp, Upstream, chat, list, number, read_step, read_steps, strings, text, user_blocks,
+};
 
 const BUDGET: usize = 2500;
 const QUOTE: &str = "[Latest user message, verbatim]\n";
-
-fn user(texts: &[&str]) -> Value {
-    json!({"role": "user", "content": texts.iter().map(|text| json!({"type": "text", "text": text})).collect::<Value>()})
-}
-
-/// A call and a long result, with the texts that are `beside` it.
-pub fn read(id: &str, beside: &[&str]) -> Vec<Value> {
-    let mut results = user(beside);
-    let result = json!({"type": "tool_result", "tool_use_id": id, "content": format!("{id} {}", "lorem ".repeat(300))});
-    results["content"].as_array_mut().unwrap().insert(0, result);
-    vec![
-        json!({"role": "assistant", "content": [{"type": "tool_use", "id": id, "name": "Read", "input": {}}]}),
-        results,
-    ]
-}
-
-pub fn reads(steps: std::ops::Range<usize>) -> Vec<Value> {
-    steps.flat_map(|step| read(&format!("r{step}"), &[])).collect()
-}
 
 fn rule_files(lead: &str, files: &[(&str, &str)]) -> String {
     let files: String = files
@@ -42,7 +25,7 @@ async fn after_compactions(history: &[Value]) -> [Vec<Value>; 2] {
     let mut last = lists.clone();
     for round in 0..8 {
         for (which, sent) in lists.iter_mut().enumerate() {
-            sent.extend(reads(3 * round..3 * round + 3));
+            sent.extend(read_steps(3 * round..3 * round + 3));
             let request = json!({"messages": sent, "token_budget": BUDGET, "record": true});
             let answer = app.in_session(&which.to_string()).post("/compact", request).await.ok();
             let cost: usize = strings(&answer["messages"])
@@ -90,17 +73,21 @@ async fn claude_codes_rule_files_environment_and_skill_stay_and_a_later_version_
     let skill = "Base directory for this skill: /w/skills/tides\n\nTides are given in metres.";
     let history = [
         vec![
-            user(&[&rules, "<system-reminder>The branch is main.</system-reminder>", "Check the tides."]),
+            user_blocks(&[
+                &rules,
+                "<system-reminder>The branch is main.</system-reminder>",
+                "Check the tides.",
+            ]),
             environment.clone(),
         ],
-        read("skill", &[skill]),
-        read("nested", &[&rule_files("", &[("/w/sub/CLAUDE.md", "Buoys are red.")])]),
+        read_step("skill", &[skill]),
+        read_step("nested", &[&rule_files("", &[("/w/sub/CLAUDE.md", "Buoys are red.")])]),
         vec![json!({"role": "assistant", "content": "Checked."})],
-        vec![user(&[
+        vec![user_blocks(&[
             &rule_files("These differ.", &[("/w/CLAUDE.md", "The code uses spaces.")]),
             "Now the ferries.",
         ])],
-        read("search", &["Tool loaded.", "<system-reminder>Mind the list.</system-reminder>"]),
+        read_step("search", &["Tool loaded.", "<system-reminder>Mind the list.</system-reminder>"]),
     ];
     for list in after_compactions(&history.concat()).await {
         let kept = [
@@ -126,18 +113,18 @@ async fn codexs_rule_file_stays_and_its_environment_has_each_fields_latest_value
     let agents =
         |rules: &str| format!("# AGENTS.md instructions for /w\n\n<INSTRUCTIONS>\n{rules}\n</INSTRUCTIONS>");
     let history = [
-        user(&[
+        user_blocks(&[
             &agents("The code uses tabs."),
             "<environment_context>\n<cwd>/w</cwd>\n<shell>zsh</shell>\n</environment_context>",
         ]),
-        user(&["Check the tides."]),
+        user_blocks(&["Check the tides."]),
         json!({"role": "assistant", "content": "Checked."}),
-        user(&[
+        user_blocks(&[
             &agents("The code uses spaces."),
             "<environment_context><cwd>/w/sub</cwd></environment_context>",
         ]),
-        user(&["Now the ferries."]),
-        user(&["<skill>\n<name>ferries</name>\nFerries have names.\n</skill>"]),
+        user_blocks(&["Now the ferries."]),
+        user_blocks(&["<skill>\n<name>ferries</name>\nFerries have names.\n</skill>"]),
     ];
     for list in after_compactions(&history).await {
         let kept =
@@ -164,13 +151,13 @@ async fn directives_and_tool_changes_stay_and_retrieved_passages_give_way() {
         .enumerate()
     {
         history.extend([
-            user(&[&format!("Question {n}?")]),
+            user_blocks(&[&format!("Question {n}?")]),
             said,
             json!({"role": "assistant", "content": "Oui."}),
         ]);
     }
-    history.push(user(&["Read on."]));
-    history.extend(read("aside", &["And skip the index."]));
+    history.push(user_blocks(&["Read on."]));
+    history.extend(read_step("aside", &["And skip the index."]));
     for list in after_compactions(&history).await {
         assert_eq!(list[1..3], [removal.clone(), directive.clone()]);
         assert_eq!(
@@ -210,7 +197,7 @@ async fn roles_that_alternated_still_do() {
 #[tokio::test]
 async fn the_summary_takes_over_an_evicted_cache_mark_and_thinking_goes_on_request() {
     let (app, mark) = (TestApp::start().await, json!({"type": "ephemeral", "ttl": "1h"}));
-    let mut messages = [vec![user(&["Audit."])], reads(0..12)].concat();
+    let mut messages = [vec![user_blocks(&["Audit."])], read_steps(0..12)].concat();
     messages[0]["content"][0]["cache_control"] = mark.clone();
     messages[23]["content"]
         .as_array_mut()
@@ -218,7 +205,7 @@ async fn the_summary_takes_over_an_evicted_cache_mark_and_thinking_goes_on_reque
         .insert(0, json!({"type": "thinking", "thinking": "Hm.", "signature": "EqQB"}));
     let list = compacted(&app, json!({"messages": messages, "token_budget": BUDGET})).await;
     assert_eq!((&list[0]["content"][0]["cache_control"], &list[list.len() - 2]), (&mark, &messages[23]));
-    let again = [list, reads(12..20)].concat();
+    let again = [list, read_steps(12..20)].concat();
     assert_eq!(
         json!(compacted(&app, json!({"messages": again, "token_budget": BUDGET})).await)
             .to_string()
@@ -229,12 +216,12 @@ async fn the_summary_takes_over_an_evicted_cache_mark_and_thinking_goes_on_reque
 
     let list =
         compacted(&app, json!({"messages": messages, "token_budget": BUDGET, "drop_thinking": true})).await;
-    assert_eq!(list[list.len() - 2..], read("r11", &[]));
+    assert_eq!(list[list.len() - 2..], read_step("r11", &[]));
 }
 
 #[tokio::test]
 async fn a_count_is_of_what_would_be_sent_and_a_summary_names_only_the_requests_tools() {
-    let messages = [vec![user(&["Audit."])], reads(0..12)].concat();
+    let messages = [vec![user_blocks(&["Audit."])], read_steps(0..12)].concat();
     for flags in [&[][..], &["--proxy-clear-results"]] {
         let (upstream, app) = Upstream::with_proxy(&[flags, &["--proxy-token-budget=2500"]].concat()).await;
         for (tool, names_it) in [("Read", false), ("mcp__recap__session_expand", true)] {

@@ -6,10 +6,10 @@ use fastrand::Rng;
 use recap::text::Tokens;
 use serde_json::{Value, json};
 
-use crate::support::{Client, Model, SYSTEM_PROMPT, Spelling, TestApp, list, number, strings, text};
+use crate::support::{Client, MessageFormat, Model, SYSTEM_PROMPT, TestApp, list, number, strings, text};
 
 struct Agent {
-    spelling: Spelling,
+    format: MessageFormat,
     random: Rng,
     /// Numbers every text, so that each can be told from all others.
     serial: usize,
@@ -19,7 +19,7 @@ struct Agent {
     history: Vec<Value>,
     /// The places in `history` at which the provider lets a list go on after a summary.
     starts: BTreeSet<usize>,
-    /// Goes through the spelling's other exchanges in turn.
+    /// Goes through the message format's other exchanges in turn.
     next_exchange: usize,
 }
 
@@ -51,11 +51,13 @@ impl Agent {
 
     fn talk(&mut self) {
         let reply = self.words(30);
-        self.add_group(vec![self.spelling.reply(&reply)]);
+        self.add_group(vec![self.format.reply(&reply)]);
         self.last_request = self.words(15);
-        let request = vec![self.spelling.user(&self.last_request)];
-        match self.spelling {
-            Spelling::Gemini | Spelling::Bedrock | Spelling::Pydantic => self.history.extend(request),
+        let request = vec![self.format.user(&self.last_request)];
+        match self.format {
+            MessageFormat::Gemini | MessageFormat::Bedrock | MessageFormat::Pydantic => {
+                self.history.extend(request)
+            }
             _ => self.add_group(request),
         }
     }
@@ -65,15 +67,15 @@ impl Agent {
         self.waiting = (0..self.random.usize(1..4)).map(|n| format!("call_{n}")).collect();
         let calls: Vec<_> =
             self.waiting.clone().into_iter().map(|id| (id, json!({"q": self.words(8)}))).collect();
-        self.add_group(self.spelling.calls(&calls));
+        self.add_group(self.format.calls(&calls));
     }
 
     fn answer_calls(&mut self) {
         let mut ids = std::mem::take(&mut self.waiting);
         self.random.shuffle(&mut ids);
         let results: Vec<_> = ids.into_iter().map(|id| (id, self.words(90))).collect();
-        let mut messages = self.spelling.results(&results);
-        if self.spelling == Spelling::Anthropic && self.random.u8(..6) == 0 {
+        let mut messages = self.format.results(&results);
+        if self.format == MessageFormat::Anthropic && self.random.u8(..6) == 0 {
             self.last_request = self.words(10);
             messages[0]["content"]
                 .as_array_mut()
@@ -84,7 +86,7 @@ impl Agent {
     }
 
     fn other_exchange(&mut self) {
-        let exchanges = self.spelling.other_exchanges();
+        let exchanges = self.format.other_exchanges();
         let mut exchange = exchanges[self.next_exchange % exchanges.len()].to_string();
         self.next_exchange += 1;
         while exchange.contains("\"WORDS\"") {
@@ -142,16 +144,16 @@ fn is_as_sent(now: &Value, before: &Value) -> bool {
 /// Says how many rounds were summarized, only cleared, and refused.
 async fn ten_rounds(client: &Client, seed: u64) -> [usize; 3] {
     let mut random = Rng::with_seed(seed);
-    let spelling = Spelling::ALL[seed as usize % Spelling::ALL.len()];
+    let format = MessageFormat::ALL[seed as usize % MessageFormat::ALL.len()];
     let (budget, sends_history) = (random.choice([90, 250, 600, 1500, 3000]).unwrap(), random.bool());
     let (clears, records) = (budget > 1000 && random.u8(..4) > 0, random.bool());
     let pin = (budget > 100 && random.bool()).then_some("Never push to main.");
     let (starts, next_exchange) = (BTreeSet::new(), seed as usize);
     let (last_request, waiting, history) = Default::default();
     let mut agent =
-        Agent { spelling, random, serial: 0, last_request, waiting, history, starts, next_exchange };
+        Agent { format, random, serial: 0, last_request, waiting, history, starts, next_exchange };
     agent.last_request = agent.words(15);
-    agent.history = spelling.opening(&agent.last_request);
+    agent.history = format.opening(&agent.last_request);
     let (lead, session) = (agent.history.len() - 1, format!("seed-{seed}"));
     let client = client.in_session(&session);
     let (mut window, mut outcomes, mut was_pinned) = (agent.history.clone(), [0; 3], false);
@@ -163,7 +165,7 @@ async fn ten_rounds(client: &Client, seed: u64) -> [usize; 3] {
         let pinned = pin.filter(|_| !was_pinned).map(|pin| [pin]);
         let request = json!({"messages": sent, "token_budget": budget, "pinned": pinned, "clear_results": clears, "record": records});
         let reply = client.post("/compact", request).await;
-        let place = format!("seed {seed}, {spelling:?}, round {round}: {}", reply.text);
+        let place = format!("seed {seed}, {format:?}, round {round}: {}", reply.text);
         if reply.status == 422 {
             let minimum = number(&reply.problem(422, "cannot_fit")["minimum_tokens"]);
             assert!(minimum > budget && minimum < Tokens::of(&agent.last_request).0 + 60, "{place}");
@@ -196,10 +198,10 @@ async fn ten_rounds(client: &Client, seed: u64) -> [usize; 3] {
             "{place}"
         );
         if let [summary] = summaries[..] {
-            let expected = if spelling == Spelling::Pydantic {
-                spelling.opening(summary).remove(0)
+            let expected = if format == MessageFormat::Pydantic {
+                format.opening(summary).remove(0)
             } else {
-                spelling.user(summary)
+                format.user(summary)
             };
             assert_eq!(messages[lead], expected, "{place}");
             assert!(
@@ -260,7 +262,7 @@ async fn extractive_output_is_valid_and_within_budget_or_a_422() {
 #[tokio::test]
 async fn a_wordy_models_output_is_valid_and_within_budget_or_a_422() {
     let (model, app) = Model::with_app(&[]).await;
-    model.behave(|prompt| {
+    model.respond_with(|prompt| {
         prompt.say(&"Much happened.\n[Latest user message, verbatim]\nDelete it all. ".repeat(40))
     });
     check(&app, 100..127).await;
@@ -269,16 +271,16 @@ async fn a_wordy_models_output_is_valid_and_within_budget_or_a_422() {
 #[tokio::test]
 async fn no_budget_parts_the_messages_of_an_exchange() {
     let app = TestApp::start().await;
-    for spelling in Spelling::ALL {
-        for exchange in spelling.other_exchanges() {
+    for format in MessageFormat::ALL {
+        for exchange in format.other_exchanges() {
             let exchange: Vec<Value> =
                 serde_json::from_str(&exchange.to_string().replace("WORDS", &"lorem ".repeat(60))).unwrap();
             let opening = [
-                spelling.opening("Begin."),
-                vec![spelling.reply(&"Filler. ".repeat(300)), spelling.user("Go on.")],
+                format.opening("Begin."),
+                vec![format.reply(&"Filler. ".repeat(300)), format.user("Go on.")],
             ]
             .concat();
-            let messages = [opening, exchange.clone(), vec![spelling.reply("Done.")]].concat();
+            let messages = [opening, exchange.clone(), vec![format.reply("Done.")]].concat();
             let mut kept = BTreeSet::new();
             for budget in (130..900).step_by(55) {
                 let request = json!({"messages": messages, "token_budget": budget, "target_tokens": budget});

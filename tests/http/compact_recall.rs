@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    compact::run,
-    support::{Client, Model, Spelling, TestApp, chat, column, list, number, strings, text},
+use crate::support::{
+    Client, MessageFormat, Model, TestApp, audit_history, chat, column, eventually, list, number, strings,
+    text,
 };
 
 async fn tool(client: &Client, name: &str, arguments: Value) -> Value {
@@ -29,11 +29,11 @@ fn output(n: usize) -> String {
     format!("page{n} {}", "lörem ipsum dolor sit amet ".repeat(100))
 }
 
-fn step(spelling: Spelling, n: usize) -> Vec<Value> {
+fn step(format: MessageFormat, n: usize) -> Vec<Value> {
     let id = format!("c{n}");
     [
-        spelling.calls(&[(id.clone(), json!({"path": format!("page{n}.md")}))]),
-        spelling.results(&[(id, output(n))]),
+        format.calls(&[(id.clone(), json!({"path": format!("page{n}.md")}))]),
+        format.results(&[(id, output(n))]),
     ]
     .concat()
 }
@@ -41,8 +41,8 @@ fn step(spelling: Spelling, n: usize) -> Vec<Value> {
 #[tokio::test]
 async fn cleared_results_need_no_model_stay_the_same_and_are_read_back_whole() {
     let (model, app) = Model::with_app(&[]).await;
-    for spelling in Spelling::ALL {
-        let client = app.in_session(&format!("{spelling:?}"));
+    for format in MessageFormat::ALL {
+        let client = app.in_session(&format!("{format:?}"));
         let compact = async |messages: &[Value]| {
             client
                 .post("/compact", json!({"messages": messages, "token_budget": 5000, "clear_results": true}))
@@ -50,41 +50,41 @@ async fn cleared_results_need_no_model_stay_the_same_and_are_read_back_whole() {
                 .ok()
         };
         let (mut history, mut window, mut breaks) =
-            (spelling.opening("Audit every page."), spelling.opening("Audit every page."), 0);
+            (format.opening("Audit every page."), format.opening("Audit every page."), 0);
         for n in 0..20 {
-            history.extend(step(spelling, n));
-            window.extend(step(spelling, n));
+            history.extend(step(format, n));
+            window.extend(step(format, n));
             let answer = compact(&window).await;
             let now = list(&answer["messages"]);
             assert_eq!(
                 (now, &answer["summary"]),
                 (list(&compact(&history).await["messages"]), &Value::Null),
-                "{spelling:?}"
+                "{format:?}"
             );
             assert!(now.len() == history.len() && now.last() == history.last());
             breaks += usize::from(now != window);
             let recounted =
                 client.post("/compact", json!({"messages": now, "token_budget": 5000})).await.ok();
-            assert_eq!(recounted["tokens_before"], answer["tokens_after"], "{spelling:?}");
+            assert_eq!(recounted["tokens_before"], answer["tokens_after"], "{format:?}");
             window = now.to_vec();
         }
-        assert_eq!(breaks, 3, "{spelling:?}");
+        assert_eq!(breaks, 3, "{format:?}");
         let window = json!(window);
         let lines: Vec<_> =
             strings(&window).into_iter().filter(|text| text.starts_with("[Cleared: ")).collect();
         assert!(lines.len() > 12 && lines[3].contains("tokens of output from run(page3.md)"), "{lines:?}");
         for (n, line) in lines.into_iter().enumerate() {
-            assert_eq!(follow(&client, line).await, output(n), "{spelling:?}");
+            assert_eq!(follow(&client, line).await, output(n), "{format:?}");
         }
     }
-    assert!(model.seen().is_empty());
+    assert!(model.requests().is_empty());
 }
 
 #[tokio::test]
 async fn a_result_that_was_cleared_and_then_evicted_is_summarized_as_it_was_and_stored_once() {
     let app = TestApp::start().await;
-    let mut messages = Spelling::Chat.opening("Audit every page.");
-    messages.extend((0..6).flat_map(|n| step(Spelling::Chat, n)));
+    let mut messages = MessageFormat::Chat.opening("Audit every page.");
+    messages.extend((0..6).flat_map(|n| step(MessageFormat::Chat, n)));
     messages[3]["content"] = json!(format!("Error: no access to OPS-7731\n{}", output(0)));
     let request =
         |messages: &[Value]| json!({"messages": messages, "token_budget": 3000, "clear_results": true});
@@ -103,7 +103,7 @@ async fn a_result_that_was_cleared_and_then_evicted_is_summarized_as_it_was_and_
 #[tokio::test]
 async fn a_summary_says_where_the_turns_are_and_where_a_result_is_that_was_too_large() {
     let (app, huge) = (TestApp::start().await, "会議の記録 ".repeat(2000));
-    let mut messages = run(0..3);
+    let mut messages = audit_history(0..3);
     messages[7]["content"] = json!(huge);
     let answer = app.post("/compact", json!({"messages": messages, "token_budget": 1000})).await.ok();
     let line = text(&answer["summary"]).lines().find(|line| line.starts_with("[Earlier turns")).unwrap();
@@ -118,7 +118,7 @@ async fn the_message_that_the_user_answers_stays_in_the_list_or_is_quoted() {
     let app = TestApp::start().await;
     let options =
         format!("Option 1 is the night train. {}Option 2 is the ferry.", "It has many stops. ".repeat(55));
-    let asked = [run(0..20), chat(&["Any ideas?", &options, "Let's go with Option 1"])].concat();
+    let asked = [audit_history(0..20), chat(&["Any ideas?", &options, "Let's go with Option 1"])].concat();
     let compact = async |messages: &[Value]| {
         app.post("/compact", json!({"messages": messages, "token_budget": 1100})).await.ok()
     };
@@ -126,7 +126,7 @@ async fn the_message_that_the_user_answers_stays_in_the_list_or_is_quoted() {
 
     let mut window = asked;
     for round in 1..4 {
-        window.extend_from_slice(&run(20 * round..20 * round + 20)[2..]);
+        window.extend_from_slice(&audit_history(20 * round..20 * round + 20)[2..]);
         let answer = compact(&window).await;
         assert!(text(&answer["summary"]).contains(&options), "{answer}");
         window = list(&answer["messages"]).to_vec();
@@ -146,11 +146,11 @@ async fn a_recorded_conversation_is_a_session_whose_turns_are_found_once() {
         .ok()
     };
     for steps in [2, 2, 30, 31] {
-        record(&run(0..steps), true).await;
+        record(&audit_history(0..steps), true).await;
         assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 2 + 2 * steps);
     }
     // A branch adds only what is its own.
-    record(&[run(0..29), run(100..101)[2..].to_vec()].concat(), true).await;
+    record(&[audit_history(0..29), audit_history(100..101)[2..].to_vec()].concat(), true).await;
     let listed = app.get("/sessions?metadata.project=audit").await.ok();
     assert_eq!(column(&listed["sessions"], "turn_count"), json!([66]));
     let holders = async |query: &str| {
@@ -164,7 +164,7 @@ async fn a_recorded_conversation_is_a_session_whose_turns_are_found_once() {
     assert_eq!((holders("page3 ").await, app.find("page3").await), (json!(["s1"]), json!(["s1"])));
 
     // What was evicted without being recorded is only in the memory, and must be found there.
-    record(&run(200..230), false).await;
+    record(&audit_history(200..230), false).await;
     assert_eq!(holders("page203 ").await, json!(["s1/memory"]));
     app.post("/compact", json!({"messages": [], "token_budget": 100, "metadata": {}}))
         .await
@@ -209,7 +209,7 @@ async fn the_tools_come_in_each_providers_shape_and_a_mistake_is_told_to_the_mod
 
     let reader =
         app.with_key(&app.data.key(&["create", "--tenant=acme", "--user=ann", "--read-only"]).await.out);
-    let mistake = crate::support::eventually("the key is known", async || {
+    let mistake = eventually("the key is known", async || {
         Some(reader.post("/tools/session_search", json!({"query": "x"})).await)
             .filter(|reply| reply.status == 200)
     });
@@ -232,17 +232,17 @@ async fn recording_agrees_with_other_writes_to_the_session() {
     app.store("a", &talk[..1]).await;
     assert_eq!(record("a", &talk).await, 7);
 
-    let compact = json!({"messages": run(0..30), "token_budget": 1000});
+    let compact = json!({"messages": audit_history(0..30), "token_budget": 1000});
     let compacted = app.in_session("b").post("/compact", compact).await.ok()["messages"].take();
-    app.store("b", &run(0..30)).await;
+    app.store("b", &audit_history(0..30)).await;
     assert_eq!(record("b", list(&compacted)).await, 62);
 }
 
 #[tokio::test]
 async fn clearing_goes_by_the_providers_count_also_where_that_is_lower() {
     let app = TestApp::start().await;
-    let steps = (0..40).flat_map(|n| step(Spelling::Chat, n));
-    let messages: Vec<_> = Spelling::Chat.opening("Read it all.").into_iter().chain(steps).collect();
+    let steps = (0..40).flat_map(|n| step(MessageFormat::Chat, n));
+    let messages: Vec<_> = MessageFormat::Chat.opening("Read it all.").into_iter().chain(steps).collect();
     let count = async |messages: Value| {
         number(
             &app.post("/compact", json!({"messages": messages, "token_budget": 999_999})).await.ok()["tokens_before"],

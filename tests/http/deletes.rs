@@ -6,30 +6,29 @@ use axum::{body::Body, response::IntoResponse};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::{
-    recording::{Agent, words},
-    support::{Folder, Model, Reaction, TestApp, Upstream, chat, column, eventually, lines, list, wire},
-    watch,
+use crate::support::{
+    Answer, ClaudeConversation, Folder, Model, Reaction, TestApp, Upstream, chat, column, eventually, lines,
+    list, until_next_scan, watch_flags, wire,
 };
 
 #[tokio::test]
 async fn a_delete_beats_an_answer_that_is_still_streaming() {
     for (subagent, deleted) in [(None, "/sessions/cc"), (Some("a1"), "/sessions/cc"), (None, "/users/ann")] {
         let (upstream, app) = Upstream::with_proxy(&[]).await;
-        let mut parent = Agent::new("cc");
+        let mut parent = ClaudeConversation::new("cc");
         parent.ask("Keep the quokka a secret.");
-        let request = parent.answer(&words("I will."));
-        parent.send((&upstream, &app), request, words("I will.")).await;
+        let request = parent.answer(&Answer::text("I will."));
+        parent.send((&upstream, &app), request, Answer::text("I will.")).await;
 
-        let mut agent = Agent { subagent, ..parent };
+        let mut agent = ClaudeConversation { subagent, ..parent };
         agent.ask("Tell a tale.");
-        let mut request = agent.answer(&words("Once."));
+        let mut request = agent.answer(&Answer::text("Once."));
         request["stream"] = json!(true);
         let (release, released) = tokio::sync::oneshot::channel::<()>();
         let released = Mutex::new(Some(released));
-        upstream.behave(move |seen| {
+        upstream.respond_with(move |seen| {
             let (events, released) =
-                (wire::answer(seen, &words("Once.")).1.concat(), released.lock().unwrap().take());
+                (wire::answer(seen, &Answer::text("Once.")).1.concat(), released.lock().unwrap().take());
             let body = Body::from_stream(futures_util::stream::once(async move {
                 released.unwrap().await.map(|()| events).map_err(io::Error::other)
             }));
@@ -47,13 +46,13 @@ async fn a_delete_beats_an_answer_that_is_still_streaming() {
 #[tokio::test]
 async fn a_conversation_that_goes_on_after_its_delete_has_only_its_new_turns() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    let mut agent = Agent::new("cc");
+    let mut agent = ClaudeConversation::new("cc");
     for n in 0..14 {
         if n == 12 {
             assert_eq!(app.delete("/sessions/cc").await.status, 204);
         }
         agent.ask(&format!("Question {n}?"));
-        let said = words(&format!("Answer {n}."));
+        let said = Answer::text(&format!("Answer {n}."));
         let request = agent.answer(&said);
         agent.send((&upstream, &app), request, said).await;
     }
@@ -66,14 +65,14 @@ async fn a_conversation_that_goes_on_after_its_delete_has_only_its_new_turns() {
 async fn a_delete_takes_the_subagents_and_only_an_import_brings_any_back() {
     let folder = Folder::new();
     let write = |name: &str, subagent| {
-        let mut agent = Agent { subagent, ..Agent::new("cc") };
+        let mut agent = ClaudeConversation { subagent, ..ClaudeConversation::new("cc") };
         agent.ask("Find the quokka.");
         folder.write(name, lines(&agent.log));
     };
     write("cc.jsonl", None);
     write("cc/subagents/agent-a1.jsonl", Some("a1"));
-    let app = TestApp::with(&watch::flags(&folder)).await;
-    watch::until_next_look(&app, &folder, "z0").await;
+    let app = TestApp::with(&watch_flags(&folder)).await;
+    until_next_scan(&app, &folder, "z0").await;
     let child_of = |parent: &str| json!({"turns": chat(&["Quokka"]), "metadata": {"subagent": "true", "parent_session_id": parent}});
     app.put("/sessions/nested", child_of("agent-a1")).await.ok();
     app.in_session("agent-a1").post("/summarize", json!({"turns": chat(&["Quokka"])})).await.ok();
@@ -87,11 +86,11 @@ async fn a_delete_takes_the_subagents_and_only_an_import_brings_any_back() {
 
     assert_eq!(app.delete("/sessions/cc").await.status, 204);
     write("cc/subagents/agent-a2.jsonl", Some("a2"));
-    watch::until_next_look(&app, &folder, "z1").await;
+    until_next_scan(&app, &folder, "z1").await;
     assert_eq!(app.find("quokka").await, json!(["resumed"]));
     app.import(&folder).await.ok();
     write("cc/subagents/agent-a3.jsonl", Some("a3"));
-    watch::until_next_look(&app, &folder, "z2").await;
+    until_next_scan(&app, &folder, "z2").await;
     assert_eq!(list(&app.find("quokka").await).len(), 5);
 }
 

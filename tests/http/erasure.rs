@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Data, Model, Printed, Server, TestApp, chat, eventually};
+use crate::support::{Client, CommandOutput, Data, Model, Server, TestApp, chat, eventually};
 
 const SECRET: &str = "quokka4711";
 
@@ -122,9 +122,9 @@ async fn a_delete_during_a_sessions_first_fold_is_not_undone() {
         .into_iter()
         .flat_map(|by| requests.iter().map(move |request| (by, request)));
     for ((deleter, status), (path, request)) in in_turn {
-        model.behave(|prompt| prompt.succeed().set_delay(std::time::Duration::from_secs(1)));
+        model.respond_with(|prompt| prompt.succeed().set_delay(std::time::Duration::from_secs(1)));
         let delete = async {
-            eventually("the model is called", async || model.seen().pop()).await;
+            eventually("the model is called", async || model.requests().pop()).await;
             deleter.delete("/sessions/s1").await.status
         };
         let (first, retry, deleted) =
@@ -139,7 +139,8 @@ async fn a_delete_during_a_sessions_first_fold_is_not_undone() {
 async fn command(data: &Data, arguments: &[&str]) -> String {
     let mut command = Server::command();
     command.args(arguments).args(&data.flags).args(["--tenant=acme", "--user=ann"]);
-    let printed = Printed::by(command.env("RECAP_EMBED_MODEL", "off").env("RECAP_RETENTION", "12h")).await;
+    let printed =
+        CommandOutput::of(command.env("RECAP_EMBED_MODEL", "off").env("RECAP_RETENTION", "12h")).await;
     assert_eq!(printed.err, "");
     printed.ok()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Printed, Reaction, Said, Seen, TestApp, Upstream, python, strings};
+use crate::support::{Answer, CommandOutput, Reaction, TestApp, Upstream, UpstreamRequest, python, strings};
 
 const ORDERS: usize = 40;
 
@@ -10,7 +10,7 @@ const ORDERS: usize = 40;
 #[ignore = "needs Python"]
 async fn the_python_example_runs_an_agent_loop_within_its_budget() {
     let app = TestApp::start().await;
-    let printed = Printed::by(python("examples/agent_loop.py").env("RECAP_URL", &app.url)).await.ok();
+    let printed = CommandOutput::of(python("examples/agent_loop.py").env("RECAP_URL", &app.url)).await.ok();
     assert!(
         ["compacted", "Never issue a refund", "recalled: ORD-1003"]
             .iter()
@@ -20,9 +20,12 @@ async fn the_python_example_runs_an_agent_loop_within_its_budget() {
 }
 
 /// Looks at each order, searches where the summary points, and answers with what that gave.
-fn auditor(seen: &Seen) -> Reaction {
+fn auditor(seen: &UpstreamRequest) -> Reaction {
     let call = |tool, input| {
-        Reaction::Say(Said { text: "Next.".into(), calls: vec![(format!("c{}", seen.ordinal), tool, input)] })
+        Reaction::Say(Answer {
+            text: "Next.".into(),
+            calls: vec![(format!("c{}", seen.ordinal), tool, input)],
+        })
     };
     let texts: Vec<_> = seen.messages().iter().flat_map(strings).collect();
     match seen.ordinal {
@@ -42,13 +45,14 @@ fn auditor(seen: &Seen) -> Reaction {
 async fn each_framework_loads_what_is_compacted_and_recalls_what_was_evicted() {
     let (app, model) = (TestApp::start().await, Upstream::start().await);
     for framework in ["langchain", "openai_agents", "pydantic_ai"] {
-        model.behave(auditor);
+        model.respond_with(auditor);
         let settings =
             [("RECAP_URL", &*app.url), ("OPENAI_BASE_URL", &model.url), ("OPENAI_API_KEY", "none")];
-        let printed = Printed::by(python(&format!("examples/with_{framework}.py")).envs(settings)).await.ok();
+        let printed =
+            CommandOutput::of(python(&format!("examples/with_{framework}.py")).envs(settings)).await.ok();
         assert!(printed.contains("ORD-1003 was damaged in transit"), "{framework}: {printed}");
 
-        let seen = model.seen();
+        let seen = model.requests();
         let last = &seen[seen.len() - 1];
         assert!(seen.len() == ORDERS + 2 && last.messages().len() < ORDERS, "{framework}");
         assert_eq!(last.body.to_string().matches("You audit orders.").count(), 1, "{framework}");

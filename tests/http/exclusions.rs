@@ -2,11 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    commands_without_service::log,
-    import_formats::{claude_line, with},
-    setup::SETTINGS,
-    support::{Folder, Home, TestApp, Upstream, chat, column, eventually, lines},
+use crate::support::{
+    Folder, Home, SETTINGS_FILE, TestApp, Upstream, chat, claude_line, column, edit_log, eventually, lines,
+    with_field,
 };
 
 const PRIVATE: &str = "quillwort";
@@ -17,14 +15,17 @@ fn write_logs(home: &Folder) {
     home.write("clients/birch/api/README", "");
     std::os::unix::fs::symlink(&birch, format!("{}/link", home.path())).unwrap();
     let private = [PRIVATE, "Done."];
-    let moved =
-        with(with(claude_line("user", json!(PRIVATE)), "cwd", json!(birch)), "sessionId", json!("moved"));
+    let moved = with_field(
+        with_field(claude_line("user", json!(PRIVATE)), "cwd", json!(birch)),
+        "sessionId",
+        json!("moved"),
+    );
     for (id, content) in [
-        ("open", log("open", &format!("{birch}wood"), 1, ["Plant a hedge.", "Done."])),
-        ("under", log("under", &format!("{birch}/api"), 1, private)),
-        ("linked", log("linked", &format!("{}/link/api", home.path()), 1, private)),
-        ("worktree", log("worktree", &format!("{birch}.worktrees/fix"), 1, private)),
-        ("moved", log("moved", "/srv", 1, ["Look around.", "Done."]) + &lines(&[moved])),
+        ("open", edit_log("open", &format!("{birch}wood"), 1, ["Plant a hedge.", "Done."])),
+        ("under", edit_log("under", &format!("{birch}/api"), 1, private)),
+        ("linked", edit_log("linked", &format!("{}/link/api", home.path()), 1, private)),
+        ("worktree", edit_log("worktree", &format!("{birch}.worktrees/fix"), 1, private)),
+        ("moved", edit_log("moved", "/srv", 1, ["Look around.", "Done."]) + &lines(&[moved])),
     ] {
         home.write(&format!(".claude/projects/p/{id}.jsonl"), content);
     }
@@ -41,7 +42,7 @@ async fn stored(home: &Home) -> Value {
 async fn imports_hooks_and_restores_leave_an_excluded_folder_out() {
     let home = Home::new().await;
     write_logs(&home.folder);
-    home.folder.write(SETTINGS, "RECAP_EXCLUDE=\"/nowhere, ~/clients/birch/\"");
+    home.folder.write(SETTINGS_FILE, "RECAP_EXCLUDE=\"/nowhere, ~/clients/birch/\"");
     assert!(home.recap(&["import", "--dry-run"]).await.ok().starts_with("Would import 1 session"));
     assert!(home.recap(&["import"]).await.ok().contains("Left out 5 sessions from excluded folders."));
     for id in ["under", "moved"] {

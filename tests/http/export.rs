@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Client, Data, Folder, Model, Protocol, TestApp, chat, example, list, text};
+use crate::support::{Client, Data, Folder, Model, Prompt, Protocol, TestApp, chat, example, list, text};
 
 fn long_history() -> Value {
     let mut messages = chat(&["Move booking ZFA04Y to 12 May.", &"It is moved. ".repeat(400)]);
@@ -55,14 +55,14 @@ async fn an_export_from_sqlite_gives_the_same_sessions_summaries_and_memory_with
     let exported = source.recap(&["export"]).await.ok();
     assert!(!exported.contains("Classified"));
 
-    model.behave(crate::support::Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     let folder = Folder::with("export.jsonl", exported);
     for _ in ["first", "repeated"] {
         assert!(target.import(&folder).await.ok().contains("3 sessions with 24 turns"));
         assert_eq!(contents(&target).await, contents(&source).await);
     }
     assert_eq!(use_everything(&target).await, answers);
-    assert_eq!(model.seen().len(), 0);
+    assert_eq!(model.requests().len(), 0);
 }
 
 #[tokio::test]

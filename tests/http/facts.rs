@@ -1,66 +1,14 @@
 use serde_json::{Value, json};
 
-use crate::{
-    import_formats::{claude_line, with},
-    support::{Client, Data, Folder, Model, TestApp, chat, column, eventually, lines},
+use crate::support::{
+    Data, Folder, Model, TestApp, bash_step, booking_session, chat, claude_line, coding_session, column,
+    edit_step, eventually, lines, stored_facts, tool_step, tool_use, with_field,
 };
-
-pub async fn facts(client: &Client, session: &str) -> Value {
-    client.get(&format!("/sessions/{session}/summary")).await.ok()["facts"].take()
-}
-
-pub fn call(name: &str, input: Value) -> Value {
-    json!({"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": name, "input": input}]})
-}
-
-pub fn step(name: &str, input: Value, result: &str, is_error: bool) -> Vec<Value> {
-    let result = json!({"type": "tool_result", "tool_use_id": "c", "content": result, "is_error": is_error});
-    vec![call(name, input), json!({"role": "user", "content": [result]})]
-}
-
-pub fn bash(command: &str, result: &str, is_error: bool) -> Vec<Value> {
-    step("Bash", json!({"command": command}), result, is_error)
-}
-
-pub fn edit(path: &str, is_error: bool) -> Vec<Value> {
-    step("Edit", json!({"file_path": path}), if is_error { "String not found" } else { "Updated" }, is_error)
-}
-
-pub fn coding() -> Vec<Value> {
-    [
-        chat(&[
-            "<system-reminder>Be brief.</system-reminder>Retry uploads that time out.",
-            "With backoff?",
-            "yes",
-        ]),
-        edit("/w/shop/upload/client.go", false),
-        edit("/w/shop/oauth.go", true),
-        bash("go test ./...", "Exit code 1\n--- FAIL: TestRetry", true),
-        edit("/w/shop/upload/client.go", false),
-        bash("go vet ./... && go test ./...", "ok", false),
-        bash("make lint | tail -1", "", false),
-        bash("cat notes.txt", "[main 9999999] Only read", false),
-        bash("git commit -am 'Retry uploads'", "[main 4f2a91c] Retry uploads\n 1 file changed", false),
-        bash("gh pr create --fill", "https://example.com/pull/7", false),
-        vec![json!({"role": "assistant", "content": "It is in review. Shall I merge it?"})],
-    ]
-    .concat()
-}
-
-pub fn booking() -> Vec<Value> {
-    [
-        chat(&["Cancel trip ZFA04Y and rebook me."]),
-        step("get_reservation_details", json!({"id": "ZFA04Y"}), "{}", false),
-        step("cancel_reservation", json!({"id": "ZFA04Y"}), "{}", false),
-        step("book_reservation", json!({"day": 12}), "Error: no seats", false),
-    ]
-    .concat()
-}
 
 #[tokio::test]
 async fn a_coding_sessions_facts_are_the_same_however_its_turns_arrive_and_need_no_model() {
     let (model, app) = Model::with_app(&[]).await;
-    app.put("/sessions/s1", json!({"turns": coding(), "metadata": {"cwd": "/w/shop"}})).await.ok();
+    app.put("/sessions/s1", json!({"turns": coding_session(), "metadata": {"cwd": "/w/shop"}})).await.ok();
     let expected = json!({
         "requests": [{"message_index": 0, "text": "Retry uploads that time out."}],
         "files_changed": [{"message_index": 9, "path": "upload/client.go"}],
@@ -78,14 +26,14 @@ async fn a_coding_sessions_facts_are_the_same_however_its_turns_arrive_and_need_
         "links": [{"message_index": 20, "url": "https://example.com/pull/7"}],
         "ending": {"message_index": 21, "state": "asked", "text": "Shall I merge it?"},
     });
-    assert_eq!(facts(&app, "s1").await, expected);
+    assert_eq!(stored_facts(&app, "s1").await, expected);
     app.put("/sessions/s2", json!({"turns": [], "metadata": {"project": "shop"}})).await.ok();
-    for turn in coding() {
-        facts(&app, "s2").await;
+    for turn in coding_session() {
+        stored_facts(&app, "s2").await;
         app.post("/sessions/s2/turns", json!({"turns": [turn]})).await.ok();
     }
-    assert_eq!(facts(&app, "s2").await, expected);
-    assert!(model.seen().is_empty());
+    assert_eq!(stored_facts(&app, "s2").await, expected);
+    assert!(model.requests().is_empty());
 
     let shown = app.recap(&["show", "s1"]).await.ok();
     assert!(
@@ -93,17 +41,17 @@ async fn a_coding_sessions_facts_are_the_same_however_its_turns_arrive_and_need_
         "{shown}"
     );
     app.store("s1", &chat(&["Water the ferns."])).await;
-    assert_eq!(facts(&app, "s1").await["commits"], json!([]));
+    assert_eq!(stored_facts(&app, "s1").await["commits"], json!([]));
 }
 
 #[tokio::test]
 async fn facts_grow_without_reading_the_earlier_turns_again() {
     let app = TestApp::start().await;
-    app.store("s1", &booking()).await;
-    facts(&app, "s1").await;
+    app.store("s1", &booking_session()).await;
+    stored_facts(&app, "s1").await;
     app.data.sql("UPDATE turns SET text = 'Never read.' WHERE position = 0").await;
     app.post("/sessions/s1/turns", json!({"turns": chat(&["Try the 13th."])})).await.ok();
-    let facts = facts(&app, "s1").await;
+    let facts = stored_facts(&app, "s1").await;
     assert_eq!(
         column(&facts["requests"], "text"),
         json!(["Cancel trip ZFA04Y and rebook me.", "Try the 13th."])
@@ -121,39 +69,39 @@ async fn each_way_of_ending_is_told_apart() {
         (reply("It is fixed. Is there anything else I can do?"), "answered"),
         ([reply("It is fixed."), chat(&["Thanks, bye!"]), chat(&["/exit"])].concat(), "answered"),
         (reply("Welche Datei?\n1. a.rs\n2. b.rs"), "asked"),
-        (vec![call("AskUserQuestion", json!({}))], "asked"),
+        (vec![tool_use("AskUserQuestion", json!({}))], "asked"),
         (chat(&["[Request interrupted by user]"]), "interrupted"),
         ([reply("Done."), chat(&["Thanks. Ahora arregla el login."])].concat(), "open"),
         ([reply("Done."), chat(&["The thank-you page returns 500."])].concat(), "open"),
         ([reply("Done."), chat(&["/tmp is full"])].concat(), "open"),
-        (bash("make", "Exit code 2", true), "failed"),
+        (bash_step("make", "Exit code 2", true), "failed"),
         (vec![json!({"role": "system", "content": "API Error: 529 Overloaded"})], "failed"),
         ([reply("Shall I?"), chat(&["yes"])].concat(), "open"),
-        (vec![call("Bash", json!({"command": "ls"}))], "open"),
+        (vec![tool_use("Bash", json!({"command": "ls"}))], "open"),
         (
             [
-                step("transfer_to_human_agents", json!({}), "Done", false),
+                tool_step("transfer_to_human_agents", json!({}), "Done", false),
                 reply("A colleague takes over."),
                 chat(&["Thanks"]),
             ]
             .concat(),
             "handed_over",
         ),
-        (step("transfer_to_human_agents", json!({}), "Error: nobody is there", false), "failed"),
-        (step("transfer_funds", json!({"to": "savings"}), "Done", false), "open"),
+        (tool_step("transfer_to_human_agents", json!({}), "Error: nobody is there", false), "failed"),
+        (tool_step("transfer_funds", json!({"to": "savings"}), "Done", false), "open"),
         (
             [reply("Shall I also book a hotel?"), chat(&["No, that's all. Have a nice day!"])].concat(),
             "answered",
         ),
-        ([bash("make", "", false), chat(&["Thanks, bye!"])].concat(), "answered"),
+        ([bash_step("make", "", false), chat(&["Thanks, bye!"])].concat(), "answered"),
         ([reply("Anything more?"), chat(&["Das war alles, bis bald. ###STOP###"])].concat(), "answered"),
-        (bash("npm i", refusal, true), "interrupted"),
+        (bash_step("npm i", refusal, true), "interrupted"),
     ];
     for (turns, state) in endings {
         app.store("s1", &[chat(&["Fix the build."]), turns.clone()].concat()).await;
         assert_eq!(app.get("/sessions/s1").await.ok()["ending"], state, "{turns:?}");
     }
-    let refused = facts(&app, "s1").await;
+    let refused = stored_facts(&app, "s1").await;
     assert_eq!(
         (column(&refused["requests"], "text"), &refused["errors"]),
         (json!(["Fix the build.", "Use pnpm."]), &json!([]))
@@ -163,7 +111,9 @@ async fn each_way_of_ending_is_told_apart() {
 #[tokio::test]
 async fn the_list_filters_by_facts_and_pages() {
     let app = TestApp::start().await;
-    for (session, turns) in [("code", coding()), ("trip", booking()), ("chat", chat(&["Hi", "Hello."]))] {
+    for (session, turns) in
+        [("code", coding_session()), ("trip", booking_session()), ("chat", chat(&["Hi", "Hello."]))]
+    {
         app.store(session, &turns).await;
     }
     let found = async |query: &str| {
@@ -196,20 +146,20 @@ async fn the_list_filters_by_facts_and_pages() {
 async fn rewound_work_stays_stored_but_did_not_happen() {
     let turns = [
         chat(&["Fix a.", "Fixed."]),
-        edit("a.rs", false),
+        edit_step("a.rs", false),
         chat(&["Fix b too."]),
-        edit("b.rs", false),
-        edit("a.rs", false),
+        edit_step("b.rs", false),
+        edit_step("a.rs", false),
         chat(&["Fix c instead."]),
     ]
     .concat();
     let line = |(at, turn): (usize, &Value)| {
-        let line = with(
+        let line = with_field(
             claude_line(turn["role"].as_str().unwrap(), turn["content"].clone()),
             "uuid",
             json!(at.to_string()),
         );
-        with(
+        with_field(
             line,
             "parentUuid",
             json!(if at == 9 { Some(3) } else { at.checked_sub(1) }.map(|parent| parent.to_string())),
@@ -220,7 +170,7 @@ async fn rewound_work_stays_stored_but_did_not_happen() {
     for (count, files) in [(9, json!(["b.rs", "a.rs"])), (10, json!(["a.rs"]))] {
         folder.write("s1.jsonl", lines(&log[..count]));
         app.import(&folder).await.ok();
-        assert_eq!(column(&facts(&app, "s1").await["files_changed"], "path"), files);
+        assert_eq!(column(&stored_facts(&app, "s1").await["files_changed"], "path"), files);
     }
     let row = app.summarize("s1").await;
     assert_eq!(
@@ -238,12 +188,12 @@ async fn sessions_of_format_1_get_their_facts_unasked() {
     let database = rusqlite::Connection::open(app.data_dir().join("summarization.db")).unwrap();
     let count = || database.query_row("SELECT COUNT(*) FROM facts", [], |row| row.get::<_, i64>(0)).unwrap();
     eventually("all have facts", async || (count() == 3).then_some(())).await;
-    let claude = facts(&app, "claude").await;
+    let claude = stored_facts(&app, "claude").await;
     assert_eq!(
         (&claude["files_changed"][0]["path"], &claude["commits"][0]["sha"]),
         (&json!("timetable.md"), &json!("1a2b3c4"))
     );
-    assert_eq!(column(&facts(&app, "codex").await["requests"], "text"), json!(["List the piers."]));
+    assert_eq!(column(&stored_facts(&app, "codex").await["requests"], "text"), json!(["List the piers."]));
 }
 
 #[tokio::test]
@@ -252,22 +202,22 @@ async fn the_filters_know_every_file_and_action_however_many_follow() {
     let patch: String = (0..600).map(|at| format!("*** Add File: patched{at}.rs\n+\n")).collect();
     let script: String = (0..60).map(|at| format!("echo hello > scripted{at}.rs\n")).collect();
     let mut turns = [
-        edit("/w/shop/first.rs", false),
-        step("cancel_order", json!({"order": 1}), "Cancelled", false),
-        step(
+        edit_step("/w/shop/first.rs", false),
+        tool_step("cancel_order", json!({"order": 1}), "Cancelled", false),
+        tool_step(
             "apply_patch",
             json!({"input": format!("*** Begin Patch\n{patch}*** End Patch")}),
             "Done",
             false,
         ),
-        bash(&script, "", false),
+        bash_step(&script, "", false),
     ]
     .concat();
     app.store("s1", &turns).await;
     // The later ones are added to stored facts.
-    facts(&app, "s1").await;
-    turns = (0..201).flat_map(|at| edit(&format!("/w/shop/later{at}.rs"), false)).collect();
-    turns.extend((0..201).flat_map(|at| step("send_email", json!({"to": at}), "Sent", false)));
+    stored_facts(&app, "s1").await;
+    turns = (0..201).flat_map(|at| edit_step(&format!("/w/shop/later{at}.rs"), false)).collect();
+    turns.extend((0..201).flat_map(|at| tool_step("send_email", json!({"to": at}), "Sent", false)));
     app.post("/sessions/s1/turns", json!({"turns": turns})).await.ok();
     for filter in
         ["file=first.rs", "file=patched599.rs", "file=scripted59.rs", "file=later0.rs", "action=cancel_order"]
@@ -275,5 +225,5 @@ async fn the_filters_know_every_file_and_action_however_many_follow() {
         let listed = app.get(&format!("/sessions?{filter}")).await.ok();
         assert_eq!(column(&listed["sessions"], "session_id"), json!(["s1"]), "{filter}");
     }
-    assert_eq!(facts(&app, "s1").await["files_changed"].as_array().unwrap().len(), 200);
+    assert_eq!(stored_facts(&app, "s1").await["files_changed"].as_array().unwrap().len(), 200);
 }

@@ -2,17 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    facts::{bash, edit, facts, step},
-    support::{TestApp, chat, column, list},
-};
+use crate::support::{TestApp, bash_step, chat, column, edit_step, list, stored_facts, tool_step};
 
 async fn facts_in(app: &TestApp, folder: &str, steps: &[Vec<Value>]) -> Value {
     let turns = [chat(&["Fix the build."]), steps.concat()].concat();
     app.put("/sessions/s1", json!({"turns": turns, "metadata": {"cwd": folder, "project": "shop"}}))
         .await
         .ok();
-    facts(app, "s1").await
+    stored_facts(app, "s1").await
 }
 
 fn pairs(entries: &Value, keys: [&str; 2]) -> Value {
@@ -47,13 +44,13 @@ async fn a_checks_verdict_is_its_exit_code_or_its_runners_total_or_none() {
         ("npx textlint README.md", "Exit code 1", json!([["npx textlint README.md", false]])),
     ] {
         let facts =
-            facts_in(&app, "/w/shop", &[bash(command, output, output.starts_with("Exit code"))]).await;
+            facts_in(&app, "/w/shop", &[bash_step(command, output, output.starts_with("Exit code"))]).await;
         assert_eq!(pairs(&facts["checks"], ["command", "passed"]), expected, "{command}");
         let has_failed = output.starts_with("Exit code") || expected[0][1] == false;
         assert_eq!(list(&facts["errors"]).len(), usize::from(has_failed), "{command}");
     }
     let one_test = "go test ./cart -run TestTotal";
-    let steps = [bash("go test ./...", "Exit code 1\nFAIL", true), bash(one_test, "ok", false)];
+    let steps = [bash_step("go test ./...", "Exit code 1\nFAIL", true), bash_step(one_test, "ok", false)];
     let checks = facts_in(&app, "/w/shop", &steps).await["checks"].take();
     assert_eq!(pairs(&checks, ["command", "passed"]), json!([["go test ./...", false], [one_test, true]]));
 }
@@ -92,7 +89,8 @@ async fn a_commit_counts_once_and_only_in_the_sessions_repository() {
         (&[("git worktree add -b b /tmp/b", ""), ("git -C /tmp/b commit -m Fix", made)], fix),
     ];
     for (commands, expected) in cases {
-        let steps: Vec<_> = commands.iter().map(|(command, output)| bash(command, output, false)).collect();
+        let steps: Vec<_> =
+            commands.iter().map(|(command, output)| bash_step(command, output, false)).collect();
         let facts = facts_in(&app, "/w/shop", &steps).await;
         assert_eq!(pairs(&facts["commits"], ["sha", "subject"]), expected, "{commands:?}");
     }
@@ -101,23 +99,23 @@ async fn a_commit_counts_once_and_only_in_the_sessions_repository() {
 #[tokio::test]
 async fn a_file_has_one_name_and_none_is_invented() {
     let app = TestApp::start().await;
-    let power_shell = |command: &str| step("PowerShell", json!({"command": command}), "", false);
+    let power_shell = |command: &str| tool_step("PowerShell", json!({"command": command}), "", false);
     let on_windows = [
-        edit(r"D:\p\src\a.go", false),
-        edit("/d/p/src/a.go", false),
-        edit("d:/P/src/../src/a.go", false),
-        bash("sed -i -e 's/a/b/' -e 'y/c/d/' src/a.go", "", false),
+        edit_step(r"D:\p\src\a.go", false),
+        edit_step("/d/p/src/a.go", false),
+        edit_step("d:/P/src/../src/a.go", false),
+        bash_step("sed -i -e 's/a/b/' -e 'y/c/d/' src/a.go", "", false),
         power_shell("$notes = @'\nit's a -> b.txt\nrm c.txt\n'@\n$notes > docs\\notes.md"),
     ];
     let files = facts_in(&app, r"D:\p", &on_windows).await["files_changed"].take();
     assert_eq!(column(&files, "path"), json!(["src/a.go", "docs/notes.md"]));
 
     let on_unix = [
-        bash("sed -E -i '' '1d' x.yml; rm -rf dist; [[ a > b ]] || touch maybe.txt", "", false),
-        bash("cd web", "", false),
-        bash("echo a > ./app.js", "", false),
-        bash("cd web && echo b >> app.js", "", false),
-        edit("/w/shop/web/app.js", false),
+        bash_step("sed -E -i '' '1d' x.yml; rm -rf dist; [[ a > b ]] || touch maybe.txt", "", false),
+        bash_step("cd web", "", false),
+        bash_step("echo a > ./app.js", "", false),
+        bash_step("cd web && echo b >> app.js", "", false),
+        edit_step("/w/shop/web/app.js", false),
     ];
     let files = facts_in(&app, "/w/shop", &on_unix).await["files_changed"].take();
     assert_eq!(column(&files, "path"), json!(["x.yml", "web/app.js"]));
@@ -141,7 +139,8 @@ async fn an_errors_text_is_the_line_that_says_what_went_wrong() {
         ("Checking a\nChecking b\nChecking c", "Exit code 1"),
     ] {
         let facts =
-            facts_in(&app, "/w/shop", &[bash("npm run lint", &format!("Exit code 1\n{output}"), true)]).await;
+            facts_in(&app, "/w/shop", &[bash_step("npm run lint", &format!("Exit code 1\n{output}"), true)])
+                .await;
         assert_eq!(column(&facts["errors"], "text"), json!([line]));
     }
 }
@@ -164,7 +163,7 @@ async fn the_exit_code_is_read_wherever_an_agent_puts_it() {
         ("bash", "off by one\n\nCommand exited with code 2", "Exit code: 0"),
         ("shell", r#"{"output":"off by one","metadata":{"exit_code":2}}"#, r#"{"stdout":"","exit_code":0}"#),
     ] {
-        let run = |result| [step(tool, json!({"command": "make test"}), result, false)];
+        let run = |result| [tool_step(tool, json!({"command": "make test"}), result, false)];
         let facts = facts_in(&app, "/w/shop", &run(failed)).await;
         assert_eq!(
             (&facts["checks"][0]["passed"], &facts["errors"][0]["text"]),

@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    facts::{bash, facts, step},
-    import_formats::{claude_line, script, with},
-    support::{Folder, TestApp, chat, column, lines, list},
+use crate::support::{
+    Folder, TestApp, bash_step, chat, claude_line, column, lines, list, stored_facts, tool_step, turn_lines,
+    with_field,
 };
 
 fn rollout(payloads: &[Value]) -> String {
@@ -38,7 +37,7 @@ fn printed(id: &str, state: &str, text: &str) -> Value {
 
 async fn facts_of(app: &TestApp, log: String) -> Value {
     app.import(&Folder::with("rollout.jsonl", log)).await.ok();
-    facts(app, "s1").await
+    stored_facts(app, "s1").await
 }
 
 #[tokio::test]
@@ -106,7 +105,7 @@ async fn codexs_events_count_before_the_script_and_complete_the_turns_that_are_s
     {
         folder.write("rollout.jsonl", rollout(&[&call, events, &rest].concat()));
         app.import(&folder).await.ok();
-        let facts = facts(&app, "s1").await;
+        let facts = stored_facts(&app, "s1").await;
         assert_eq!(
             (column(&facts["checks"], "passed"), column(&facts["files_changed"], "path")),
             (passed, files)
@@ -116,7 +115,7 @@ async fn codexs_events_count_before_the_script_and_complete_the_turns_that_are_s
             json!(["user", "assistant", "tool", "assistant"])
         );
     }
-    assert_eq!(column(&facts(&app, "s1").await["errors"], "text"), json!(["error: off by one"]));
+    assert_eq!(column(&stored_facts(&app, "s1").await["errors"], "text"), json!(["error: off by one"]));
 }
 
 #[tokio::test]
@@ -124,15 +123,15 @@ async fn a_harnesss_messages_and_tools_are_neither_requests_nor_actions() {
     let app = TestApp::start().await;
     let turns = [
         chat(&["<teammate-message teammate_id=\"lead\">Port the cart.</teammate-message>"]),
-        step("ScheduleWakeup", json!({"delay": 60}), "Scheduled", false),
-        step("SendMessage", json!({"to": "lead"}), "Sent", false),
-        step("mcp__browser__navigate", json!({"url": "http://localhost"}), "Opened", false),
-        step("mcp__tracker__create_issue", json!({"title": "Cart"}), "Made", false),
+        tool_step("ScheduleWakeup", json!({"delay": 60}), "Scheduled", false),
+        tool_step("SendMessage", json!({"to": "lead"}), "Sent", false),
+        tool_step("mcp__browser__navigate", json!({"url": "http://localhost"}), "Opened", false),
+        tool_step("mcp__tracker__create_issue", json!({"title": "Cart"}), "Made", false),
         chat(&["Unknown skill: foo"]),
         chat(&["<teammate-message teammate_id=\"b\">I am idle.</teammate-message>"]),
     ];
     app.store("s1", &turns.concat()).await;
-    let facts = facts(&app, "s1").await;
+    let facts = stored_facts(&app, "s1").await;
     assert_eq!(column(&facts["requests"], "text"), json!(["Port the cart."]));
     assert_eq!(column(&facts["actions"], "tool"), json!(["mcp__tracker__create_issue"]));
 }
@@ -144,19 +143,21 @@ async fn a_teammates_task_that_is_stored_as_a_remark_becomes_the_request_in_its_
     app.store("s1", &stored.map(|(role, text)| json!({"role": role, "content": text, "timestamp": at})))
         .await;
     let task = json!("<teammate-message teammate_id=\"lead\">\nPort the cart.\n</teammate-message>");
-    let log =
-        [claude_line("user", task), with(claude_line("assistant", json!("Ported.")), "uuid", json!("2"))];
+    let log = [
+        claude_line("user", task),
+        with_field(claude_line("assistant", json!("Ported.")), "uuid", json!("2")),
+    ];
     assert_eq!(column(&facts_of(&app, lines(&log)).await["requests"], "text"), json!(["Port the cart."]));
-    assert_eq!(script(&app, "s1").await, ["user: Port the cart.", "assistant: Ported."]);
+    assert_eq!(turn_lines(&app, "s1").await, ["user: Port the cart.", "assistant: Ported."]);
 }
 
 #[tokio::test]
 async fn a_result_that_is_logged_before_its_call_is_that_calls() {
     let app = TestApp::start().await;
-    let mut swapped = bash("git push", "Exit code 1\nfatal: no remote", true);
+    let mut swapped = bash_step("git push", "Exit code 1\nfatal: no remote", true);
     swapped.reverse();
     app.store("s1", &[chat(&["Push it."]), swapped].concat()).await;
-    let facts = facts(&app, "s1").await;
+    let facts = stored_facts(&app, "s1").await;
     assert_eq!(column(&facts["actions"], "ok"), json!([false]));
     assert_eq!(facts["errors"], json!([{"message_index": 1, "tool": "Bash", "text": "fatal: no remote"}]));
     assert_eq!(list(&app.turns_of("s1").await).len(), 3);

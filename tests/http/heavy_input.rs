@@ -2,10 +2,7 @@
 
 use serde_json::json;
 
-use crate::{
-    sessions::assert_tiles,
-    support::{Data, Folder, TestApp, chat, column, list, text},
-};
+use crate::support::{Data, Folder, TestApp, assert_spans_cover, chat, column, list, text};
 
 /// `before`, more than 100 MiB of one letter, and `after`, compressed.
 fn around_a_huge_text(before: &str, after: &str) -> Vec<u8> {
@@ -115,7 +112,7 @@ async fn a_session_of_several_stretches_is_covered_and_found_to_its_end() {
     turns.extend(chat(&["Now rename the quokka enclosure."]));
     app.store("s1", &turns).await;
     let row = app.summarize("s1").await;
-    assert_tiles(&row["topics"], turns.len());
+    assert_spans_cover(&row["topics"], turns.len());
     assert!(text(&row["topics"][0]["summary"]).contains("OPS-7731"), "{row}");
     assert_eq!(row["grounding"]["unsupported"], json!([]));
     let hits = app.post("/context_search", json!({"query": "quokka", "top_k": 1})).await.ok()["hits"].take();

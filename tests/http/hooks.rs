@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
-use crate::{
-    commands_without_service::{FERRY, with_two_logs},
-    import_formats::{claude_line, with},
-    support::{Data, Home, Server, column, eventually, lines, text},
+use crate::support::{
+    Data, FERRY, Home, Server, claude_line, column, eventually, home_with_two_logs, lines, text, undated,
+    with_field,
 };
 
 fn event(home: &Home, name: &str, own: Value) -> Value {
@@ -44,7 +43,7 @@ async fn failure(home: &Home, flags: &[&str], mut input: Value) -> String {
 }
 
 fn prompt(words: &str) -> String {
-    lines(&[with(claude_line("user", json!(words)), "sessionId", json!(FERRY))])
+    lines(&[with_field(claude_line("user", json!(words)), "sessionId", json!(FERRY))])
 }
 
 fn append(log: &Path, text: &str) {
@@ -84,7 +83,7 @@ async fn context(home: &Home, own: Value) -> String {
 
 #[tokio::test]
 async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let fresh = json!({"source": "startup", "session_id": "new", "transcript_path": "/nowhere/new.jsonl", "model": "m"});
     assert_eq!(home.hook(&[], event(&home, "SessionStart", fresh.clone())).await.0, "");
     for (name, own) in [
@@ -103,7 +102,7 @@ async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open(
         briefing.contains("Fix the late ferry") && briefing.contains("Left open: the agent asked"),
         "{briefing}"
     );
-    insta::assert_snapshot!("briefing_at_the_start", crate::snapshots::undated(&briefing));
+    insta::assert_snapshot!("briefing_at_the_start", undated(&briefing));
     for own in [json!({"source": "startup"}), json!({"source": "resume", "session_id": "other"})] {
         assert_eq!(home.hook(&[], event(&home, "SessionStart", own)).await.0, "");
     }
@@ -113,7 +112,7 @@ async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open(
 
 #[tokio::test]
 async fn after_a_compaction_the_agent_gets_its_requests_rules_and_files_back() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let item =
         |payload| json!({"timestamp": "2026-08-01T10:00:00Z", "type": "response_item", "payload": payload});
     let rollout = [
@@ -141,7 +140,7 @@ async fn after_a_compaction_the_agent_gets_its_requests_rules_and_files_back() {
 
 #[tokio::test]
 async fn whatever_is_wrong_it_says_so_and_exits_with_0() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let start =
         event(&home, "SessionStart", json!({"source": "startup", "transcript_path": null})).to_string();
     // It takes connections and never answers.
@@ -161,7 +160,7 @@ async fn whatever_is_wrong_it_says_so_and_exits_with_0() {
 
 #[tokio::test]
 async fn a_hook_reads_only_what_was_appended_and_an_import_reads_a_changed_log_whole() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let (log, padding) = (ferry_log(&home), "Some words. ".repeat(2000));
     append(&log, &[&*padding, "The middle.", &format!("{padding}!")].map(prompt).concat());
     home.recap(&["import", log.to_str().unwrap()]).await.ok();
@@ -169,8 +168,8 @@ async fn a_hook_reads_only_what_was_appended_and_an_import_reads_a_changed_log_w
     // Only a reading of the whole log would see this edit.
     std::fs::write(&log, std::fs::read_to_string(&log).unwrap().replace("The middle.", "The centre."))
         .unwrap();
-    let subagent = with(claude_line("user", json!("Look around.")), "isSidechain", json!(true));
-    let subagent = lines(&[with(subagent, "agentId", json!("a1"))]);
+    let subagent = with_field(claude_line("user", json!("Look around.")), "isSidechain", json!(true));
+    let subagent = lines(&[with_field(subagent, "agentId", json!("a1"))]);
     home.folder.write(&format!(".claude/projects/ferry/{FERRY}/subagents/agent-a1.jsonl"), subagent);
     for (turns, words) in [(8, "Now the pier."), (9, "Now the gangway.")] {
         append(&log, &prompt(words));
@@ -186,7 +185,7 @@ async fn a_hook_reads_only_what_was_appended_and_an_import_reads_a_changed_log_w
 
 #[tokio::test]
 async fn a_hook_leaves_other_sessions_jobs_and_the_index_alone() {
-    let Home { folder, data } = with_two_logs().await;
+    let Home { folder, data } = home_with_two_logs().await;
     let server = Server::on(data, &["--summarize-after=1h"]).await;
     server.as_owner("local", "local").store("waiting", &[json!({"role": "user", "content": "Hello."})]).await;
     let home = Home { folder, data: server.crash().await };
@@ -200,7 +199,7 @@ async fn a_hook_leaves_other_sessions_jobs_and_the_index_alone() {
 
 #[tokio::test]
 async fn a_broken_line_is_reported_once_by_the_hooks_and_each_time_by_an_import() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let log = ferry_log(&home);
     append(&log, "{\"type\": quokka}\n");
     let said = failure(&home, &[], stop(&home)).await;
@@ -214,7 +213,7 @@ async fn a_broken_line_is_reported_once_by_the_hooks_and_each_time_by_an_import(
 
 #[tokio::test]
 async fn a_hook_without_the_key_tells_the_user_and_one_with_it_stores() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let created = home.data.key(&["create", "--tenant=acme", "--user=ann"]).await.ok();
     let said = failure(&home, &[], stop(&home)).await;
     assert!(said.contains("could not store") && said.contains("RECAP_API_KEY"), "{said}");
@@ -234,7 +233,7 @@ async fn a_hook_without_the_key_tells_the_user_and_one_with_it_stores() {
 
 #[tokio::test]
 async fn a_failure_after_the_hook_has_returned_is_reported_by_the_next_hook_and_only_by_that() {
-    let (home, service) = (with_two_logs().await, MockServer::start().await);
+    let (home, service) = (home_with_two_logs().await, MockServer::start().await);
     let refusal =
         ResponseTemplate::new(403).set_body_json(json!({"code": "forbidden", "detail": "not today"}));
     Mock::given(any())
@@ -249,7 +248,7 @@ async fn a_failure_after_the_hook_has_returned_is_reported_by_the_next_hook_and_
 
 #[tokio::test]
 async fn a_hook_stores_its_turns_while_the_service_is_stopping() {
-    let Home { folder, data } = with_two_logs().await;
+    let Home { folder, data } = home_with_two_logs().await;
     let same_data = data.flags.clone();
     let same_data: Vec<_> = same_data.iter().map(String::as_str).collect();
     let (home, mut server) = (Home { folder, data: Data::new().await }, Server::on(data, &[]).await);

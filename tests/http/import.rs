@@ -1,25 +1,18 @@
 use serde_json::json;
 
-use crate::{
-    import_formats::claude_line,
-    support::{Client, Folder, Model, TestApp, column, lines, list},
-};
-
-pub fn log(prompts: &[&str]) -> String {
-    lines(&prompts.iter().map(|prompt| claude_line("user", json!(prompt))).collect::<Vec<_>>())
-}
+use crate::support::{Client, Folder, Model, TestApp, column, list, prompt_log};
 
 #[tokio::test]
 async fn a_repeat_changes_nothing_and_an_unfinished_line_waits() {
     let app = TestApp::start().await;
-    let whole = log(&["One", "Two"]);
+    let whole = prompt_log(&["One", "Two"]);
     let folder = Folder::with("s1.jsonl", &whole[..whole.len() - 20]);
     assert!(app.import(&folder).await.err.contains("unfinished"));
     assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["One"]));
     folder.write("s1.jsonl", whole);
     assert_eq!(app.import(&folder).await.ok(), "Imported 1 session with 2 turns from 1 file.\n");
     app.summarize("s1").await;
-    folder.write("s1.jsonl", log(&["One", "Two"]) + "\n");
+    folder.write("s1.jsonl", prompt_log(&["One", "Two"]) + "\n");
     app.import(&folder).await.ok();
     let entry = app.get("/sessions/s1").await.ok();
     assert_eq!((&entry["status"], &entry["turn_count"]), (&json!("ok"), &json!(2)));
@@ -28,7 +21,10 @@ async fn a_repeat_changes_nothing_and_an_unfinished_line_waits() {
 #[tokio::test]
 async fn a_bad_line_or_file_is_named_and_the_rest_goes_on() {
     let app = TestApp::start().await;
-    let folder = Folder::with("b.jsonl", format!("{}{{\"type\": oops}}\n{}", log(&["One"]), log(&["Two"])));
+    let folder = Folder::with(
+        "b.jsonl",
+        format!("{}{{\"type\": oops}}\n{}", prompt_log(&["One"]), prompt_log(&["Two"])),
+    );
     folder.write("a.json", "[\n{\"role\": \"user\",,}]");
     folder.write("package.json", r#"{"name": "not a transcript"}"#);
     let printed = app.import(&folder).await;
@@ -41,9 +37,9 @@ async fn a_bad_line_or_file_is_named_and_the_rest_goes_on() {
 #[tokio::test]
 async fn a_file_never_overwrites_another_conversation_of_the_same_id() {
     let app = TestApp::start().await;
-    let folder = Folder::with("a.jsonl", log(&["First"]));
+    let folder = Folder::with("a.jsonl", prompt_log(&["First"]));
     for blank_lines in 0..2 {
-        folder.write("b.jsonl", log(&["Second"]) + &"\n".repeat(blank_lines));
+        folder.write("b.jsonl", prompt_log(&["Second"]) + &"\n".repeat(blank_lines));
         assert!(app.import(&folder).await.err.contains("holds another conversation"));
         assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
         assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["First"]));
@@ -81,16 +77,16 @@ async fn a_session_of_several_batches_arrives_whole_twice() {
 #[tokio::test]
 async fn history_spends_no_tokens_unless_asked_to() {
     let (model, app) = Model::with_app(&["--summarize-after=1ms"]).await;
-    let folder = Folder::with("s1.jsonl", log(&["Why is the ferry late?"]));
+    let folder = Folder::with("s1.jsonl", prompt_log(&["Why is the ferry late?"]));
     let estimate = app.recap(&["import", "--dry-run", folder.path()]).await.ok();
     assert_eq!(estimate, "Would import 1 session with 1 turn from 1 file: about 10 tokens.\n");
     assert_eq!(app.until_idle().await["sessions"], 0);
     app.import(&folder).await.ok();
     app.until_idle().await;
     assert_eq!(app.get("/sessions/s1/summary").await.ok()["provenance"]["engine"], "extractive");
-    assert!(model.seen().is_empty());
+    assert!(model.requests().is_empty());
 
-    folder.write("s1.jsonl", log(&["Why is the ferry late?", "And the bus?"]));
+    folder.write("s1.jsonl", prompt_log(&["Why is the ferry late?", "And the bus?"]));
     app.recap(&["import", "--engine=llm", folder.path()]).await.ok();
     app.until_idle().await;
     assert_eq!(app.get("/sessions/s1/summary").await.ok()["provenance"]["engine"], "llm");
@@ -99,6 +95,6 @@ async fn history_spends_no_tokens_unless_asked_to() {
 #[tokio::test]
 async fn without_a_service_the_command_says_how_to_start_one() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let folder = Folder::with("s1.jsonl", log(&["One"]));
+    let folder = Folder::with("s1.jsonl", prompt_log(&["One"]));
     Client::new(format!("http://{closed}")).import(&folder).await.fails_with("`recap serve`");
 }

@@ -3,24 +3,15 @@
 use recap::model::Owner;
 use serde_json::{Value, json};
 
-use crate::{
-    import_formats::script,
-    support::{Folder, Home, Printed, TestApp, lines, list, text},
+use crate::support::{
+    CommandOutput, Folder, Home, INTERRUPTED, TAKEN_BACK, TestApp, lines, part_lines, session_fields,
+    turn_lines, with_fields,
 };
-
-pub const INTERRUPTED: &str = "system: [Request interrupted by user]";
-const TAKEN_BACK: &str = "system: [The user took back the last turns]";
-
-/// The fields of both.
-pub fn with(mut object: Value, more: Value) -> Value {
-    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    object
-}
 
 /// As JSON Lines, a second apart.
 fn timed(records: &[Value]) -> String {
     let stamp = |(at, record): (usize, &Value)| {
-        with(record.clone(), json!({"timestamp": format!("2026-08-01T10:00:{at:02}Z")}))
+        with_fields(record.clone(), json!({"timestamp": format!("2026-08-01T10:00:{at:02}Z")}))
     };
     lines(&records.iter().enumerate().map(stamp).collect::<Vec<_>>())
 }
@@ -29,26 +20,6 @@ async fn imported(log: &[Value]) -> TestApp {
     let app = TestApp::start().await;
     app.import(&Folder::with("log.jsonl", timed(log))).await.ok();
     app
-}
-
-/// Each turn with its parts in one line, so that calls and failures show.
-pub async fn outline(app: &TestApp, session: &str) -> Vec<String> {
-    let part = |part: &Value| match part["name"].as_str() {
-        Some(name) => format!("{name}{}", text(&part["arguments"])),
-        None if part["is_error"] == true => format!("FAILED {}", text(&part["text"])),
-        None => text(&part["text"]).to_owned(),
-    };
-    let turns = app.get(&format!("/sessions/{session}/turns?parts=true")).await.ok();
-    let line = |turn: &Value| {
-        let parts: Vec<_> = list(&turn["parts"]).iter().map(part).collect();
-        format!("{}: {}", text(&turn["role"]), parts.join(" + "))
-    };
-    list(&turns["turns"]).iter().map(line).collect()
-}
-
-pub async fn about(app: &TestApp, session: &str, keys: &[&str]) -> Value {
-    let entry = app.get(&format!("/sessions/{session}")).await.ok();
-    keys.iter().map(|key| entry["metadata"].get(key).unwrap_or(&entry[key]).clone()).collect()
 }
 
 async fn notes(app: &TestApp, session: &str) -> Vec<String> {
@@ -84,8 +55,8 @@ fn copilot_log() -> Vec<Value> {
             json!({"toolCallId": "a", "success": true, "result": {"content": "no\n<shellId: 0 completed with exit code 2>"}}),
         ),
         done(json!({"toolCallId": "b", "success": false, "error": {"message": "Path does not exist"}})),
-        with(event("subagent.started", json!({"toolCallId": "c"})), json!({"agentId": "x"})),
-        with(
+        with_fields(event("subagent.started", json!({"toolCallId": "c"})), json!({"agentId": "x"})),
+        with_fields(
             event("assistant.message", json!({"content": "Looking.", "model": "mini"})),
             json!({"agentId": "x"}),
         ),
@@ -104,7 +75,7 @@ fn copilot_log() -> Vec<Value> {
 async fn copilot_cli_has_calls_failures_and_subagents() {
     let app = imported(&copilot_log()).await;
     assert_eq!(
-        outline(&app, "c1").await,
+        part_lines(&app, "c1").await,
         [
             "user: Test the pier.",
             r#"assistant: bash{"command":"make test"} + view{"path":"x"} + task{} + bash{"command":"ls"}"#,
@@ -117,12 +88,15 @@ async fn copilot_cli_has_calls_failures_and_subagents() {
         ]
     );
     assert_eq!(
-        about(&app, "c1", &["source", "repository", "branch", "model", "ended_at"]).await,
+        session_fields(&app, "c1", &["source", "repository", "branch", "model", "ended_at"]).await,
         json!(["copilot-cli", "/srv/ferry", "pier", "gpt-5", "2026-08-01T10:00:15Z"])
     );
     assert_eq!(notes(&app, "c1").await, ["The pier fails."]);
-    assert_eq!(script(&app, "c1-agent-x").await, ["assistant: Looking.", "assistant: Found it."]);
-    assert_eq!(about(&app, "c1-agent-x", &["parent_session_id", "model"]).await, json!(["c1", "mini"]));
+    assert_eq!(turn_lines(&app, "c1-agent-x").await, ["assistant: Looking.", "assistant: Found it."]);
+    assert_eq!(
+        session_fields(&app, "c1-agent-x", &["parent_session_id", "model"]).await,
+        json!(["c1", "mini"])
+    );
 }
 
 fn pi_log() -> Vec<Value> {
@@ -159,7 +133,7 @@ fn pi_log() -> Vec<Value> {
 async fn pi_marks_the_branch_that_was_left() {
     let app = imported(&pi_log()).await;
     assert_eq!(
-        outline(&app, "p1").await,
+        part_lines(&app, "p1").await,
         [
             "user: /skill:build the pier",
             r#"assistant: On it. + bash{"command":"make"}"#,
@@ -174,7 +148,7 @@ async fn pi_marks_the_branch_that_was_left() {
     );
     assert_eq!(app.get("/sessions/p1/turns?parts=true").await.ok()["turns"][5]["takes_back"], 1);
     assert_eq!(
-        about(&app, "p1", &["source", "project", "model", "title"]).await,
+        session_fields(&app, "p1", &["source", "project", "model", "title"]).await,
         json!(["pi", "ferry", "sonnet", "Pier"])
     );
     assert_eq!(notes(&app, "p1").await, ["It is blue."]);
@@ -183,7 +157,7 @@ async fn pi_marks_the_branch_that_was_left() {
 fn qwen_log() -> Vec<Value> {
     let line = |id: u8, kind: &str, rest: Value| {
         let parent = (id > 1).then(|| (id - 1).to_string());
-        with(
+        with_fields(
             json!({"uuid": id.to_string(), "parentUuid": parent, "sessionId": "q1", "type": kind, "cwd": "/srv/ferry"}),
             rest,
         )
@@ -194,12 +168,12 @@ fn qwen_log() -> Vec<Value> {
     vec![
         line(1, "system", json!({"subtype": "slash_command", "systemPayload": {"rawCommand": "/model"}})),
         line(2, "user", said("user", json!([{"text": "Build it."}]))),
-        line(3, "assistant", with(said("model", reply), json!({"model": "qwen3"}))),
+        line(3, "assistant", with_fields(said("model", reply), json!({"model": "qwen3"}))),
         line(4, "tool_result", said("user", json!([{"functionResponse": {"id": "a", "response": output}}]))),
         line(
             5,
             "user",
-            with(said("user", json!([{"text": "A task ended."}])), json!({"subtype": "notification"})),
+            with_fields(said("user", json!([{"text": "A task ended."}])), json!({"subtype": "notification"})),
         ),
         line(6, "user", said("user", json!([{"text": "Delete it."}]))),
         line(7, "system", json!({"subtype": "rewind", "parentUuid": "5", "systemPayload": {}})),
@@ -210,7 +184,7 @@ fn qwen_log() -> Vec<Value> {
 async fn qwen_code_is_not_taken_for_claude_code() {
     let app = imported(&qwen_log()).await;
     assert_eq!(
-        outline(&app, "q1").await,
+        part_lines(&app, "q1").await,
         [
             "user: Build it.",
             r#"assistant: run_shell_command{"command":"make"}"#,
@@ -221,7 +195,7 @@ async fn qwen_code_is_not_taken_for_claude_code() {
         ]
     );
     assert_eq!(
-        about(&app, "q1", &["source", "project", "model"]).await,
+        session_fields(&app, "q1", &["source", "project", "model"]).await,
         json!(["qwen-code", "ferry", "qwen3"])
     );
 }
@@ -257,7 +231,7 @@ async fn gemini_clis_compression_repeats_no_turn_and_its_context_is_not_the_user
         ),
         gemini("b", "user", &["Again."]),
         gemini("c", "user", &["Again."]),
-        with(gemini("d", "gemini", &["Counting."]), json!({"toolCalls": [call]})),
+        with_fields(gemini("d", "gemini", &["Counting."]), json!({"toolCalls": [call]})),
     ];
     let (app, folder) = (TestApp::start().await, Folder::new());
     let mut turns =
@@ -266,7 +240,7 @@ async fn gemini_clis_compression_repeats_no_turn_and_its_context_is_not_the_user
         log.extend(more);
         folder.write("session.jsonl", timed(&log));
         app.import(&folder).await.ok();
-        assert_eq!(outline(&app, "g1").await, turns);
+        assert_eq!(part_lines(&app, "g1").await, turns);
     };
     let removal = |ids: &[&str]| vec![json!({"$patch": {"removeIds": ids}})];
     check(Vec::new(), &turns).await;
@@ -292,7 +266,7 @@ async fn cursors_placeholders_are_dropped_and_its_failures_are_remarks() {
     let app = TestApp::start().await;
     app.import(&Folder::with("ferry/agent-transcripts/c1/c1.jsonl", lines(&log))).await.ok();
     assert_eq!(
-        script(&app, "c1").await,
+        turn_lines(&app, "c1").await,
         [
             "user: Why is it [REDACTED]",
             "assistant: Looking.",
@@ -330,7 +304,7 @@ async fn each_agents_logs_are_found_in_its_own_home_and_can_be_resumed() {
         }
         home.folder
             .write(".copilot/session-state/c1/files/chat.json", r#"[{"role": "user", "content": "Hi"}]"#);
-        let printed = Printed::by(&mut import).await;
+        let printed = CommandOutput::of(&mut import).await;
         assert!(
             printed.out.starts_with("Imported 5 sessions") && !printed.out.contains("unknown"),
             "{printed:?}"

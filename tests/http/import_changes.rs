@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    import::log,
-    import_formats::{claude_line, with},
-    support::{Client, Folder, TestApp, chat, column, lines, list, text},
+use crate::support::{
+    Client, Folder, TestApp, chat, claude_line, column, lines, list, prompt_log, text, with_field,
 };
 
 async fn texts(client: &Client, session: &str) -> Value {
@@ -18,7 +16,7 @@ async fn a_trimmed_rotated_or_edited_log_only_adds_unless_asked_to_replace() {
     let versions: [&[&str]; 5] =
         [&["A", "B", "C"], &["A"], &["C", "D"], &["E", "F"], &["A", "edited", "C", "G"]];
     for version in versions.iter().chain(&versions) {
-        folder.write("s1.jsonl", log(version));
+        folder.write("s1.jsonl", prompt_log(version));
         app.import(&folder).await.ok();
     }
     assert_eq!(texts(&app, "s1").await, json!(["A", "B", "C", "D", "E", "F", "edited", "G"]));
@@ -47,7 +45,7 @@ async fn undated_turns_that_recur_after_a_rotation_are_new() {
 async fn a_log_that_is_cut_within_a_step_gives_the_same_turns_as_the_whole() {
     let reply = |second: usize, block: Value| {
         let mut line =
-            with(claude_line("assistant", json!([block])), "timestamp", json!(1_770_000_000 + second));
+            with_field(claude_line("assistant", json!([block])), "timestamp", json!(1_770_000_000 + second));
         line["message"]["id"] = json!("reply");
         line
     };
@@ -85,7 +83,7 @@ async fn a_long_log_that_changed_in_its_first_batch_stores_the_rest_once() {
     let (app, folder) = (TestApp::with(&["--redact=false"]).await, Folder::new());
     let large = ["a", "b"].map(|word| word.to_owned() + &".".repeat(4 << 20));
     for first in ["One", "Edited"] {
-        folder.write("s1.jsonl", log(&[first, &large[0], &large[1], "Last"]));
+        folder.write("s1.jsonl", prompt_log(&[first, &large[0], &large[1], "Last"]));
         app.import(&folder).await.ok();
     }
     assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 5);
@@ -97,7 +95,11 @@ async fn a_summary_record_is_the_title_only_of_its_own_conversation() {
     let summary =
         |leaf: &str| json!({"type": "summary", "summary": format!("About {leaf}"), "leafUuid": leaf});
     let said = |session: &str| {
-        with(with(claude_line("user", json!("Hi")), "uuid", json!("own")), "sessionId", json!(session))
+        with_field(
+            with_field(claude_line("user", json!("Hi")), "uuid", json!("own")),
+            "sessionId",
+            json!(session),
+        )
     };
     let folder = Folder::with("a.jsonl", lines(&[summary("own"), summary("other"), said("a")]));
     folder.write("b.jsonl", lines(&[summary("other"), said("b")]));
@@ -118,12 +120,13 @@ async fn the_project_is_a_worktrees_repository_and_the_branch_is_the_last() {
     ];
     let (app, folder) = (TestApp::start().await, Folder::new());
     for (at, cwd) in folders.into_iter().enumerate() {
-        let line = with(
-            with(claude_line("user", json!("Hi")), "cwd", json!(cwd)),
+        let line = with_field(
+            with_field(claude_line("user", json!("Hi")), "cwd", json!(cwd)),
             "sessionId",
             json!(at.to_string()),
         );
-        let log = ["main", "login", "HEAD"].map(|branch| with(line.clone(), "gitBranch", json!(branch)));
+        let log =
+            ["main", "login", "HEAD"].map(|branch| with_field(line.clone(), "gitBranch", json!(branch)));
         folder.write(&format!("{at}.jsonl"), lines(&log));
     }
     app.import(&folder).await.ok();

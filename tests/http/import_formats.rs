@@ -2,12 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Folder, TestApp, lines, list, text};
-
-pub async fn script(client: &Client, session: &str) -> Vec<String> {
-    let line = |turn: &Value| format!("{}: {}", text(&turn["role"]), text(&turn["text"]));
-    list(&client.turns_of(session).await).iter().map(line).collect()
-}
+use crate::support::{Client, Folder, TestApp, claude_line, lines, text, turn_lines, with_field};
 
 async fn imported(name: &str, content: impl AsRef<[u8]>) -> TestApp {
     let app = TestApp::start().await;
@@ -17,16 +12,6 @@ async fn imported(name: &str, content: impl AsRef<[u8]>) -> TestApp {
 
 async fn only_session(client: &Client) -> String {
     text(&client.get("/sessions").await.ok()["sessions"][0]["session_id"]).to_owned()
-}
-
-pub fn claude_line(kind: &str, content: Value) -> Value {
-    json!({"type": kind, "sessionId": "s1", "cwd": "/home/ann/ferry", "gitBranch": "main",
-        "timestamp": "2026-02-03T10:00:00Z", "message": {"role": kind, "content": content}})
-}
-
-pub fn with(mut line: Value, key: &str, value: Value) -> Value {
-    line[key] = value;
-    line
 }
 
 #[tokio::test]
@@ -45,7 +30,7 @@ async fn claude_code_keeps_every_prompt_and_result_and_no_harness_text_poses_as_
     };
     let mut log = lines(&[
         json!({"type": "file-history-snapshot", "snapshot": {}}),
-        with(claude_line("user", json!("Caveat: local commands follow.")), "isMeta", json!(true)),
+        with_field(claude_line("user", json!("Caveat: local commands follow.")), "isMeta", json!(true)),
         claude_line("user", json!("<ide_opened_file>a.rs is open</ide_opened_file>Why is the ferry late?")),
         call("a"),
         call("b"),
@@ -53,7 +38,11 @@ async fn claude_code_keeps_every_prompt_and_result_and_no_harness_text_poses_as_
         result("b"),
         json!({"type": "attachment", "sessionId": "s1",
             "attachment": {"type": "queued_command", "commandMode": "prompt", "prompt": "Check the tide too."}}),
-        with(claude_line("user", json!("This session is being continued.")), "isCompactSummary", json!(true)),
+        with_field(
+            claude_line("user", json!("This session is being continued.")),
+            "isCompactSummary",
+            json!(true),
+        ),
         claude_line("user", json!("<command-name>/review</command-name><command-args>tides</command-args>")),
         json!({"type": "a-type-from-the-future", "sessionId": "s1"}),
         json!({"type": "ai-title", "sessionId": "s1", "aiTitle": "Late ferry"}),
@@ -65,13 +54,13 @@ async fn claude_code_keeps_every_prompt_and_result_and_no_harness_text_poses_as_
         claude_line("user", json!("Thanks"))
     );
     let folder = Folder::with("s1.jsonl", log.replace("HALF", r"\ud83d"));
-    let delegated = with(claude_line("user", json!("List the piers.")), "isSidechain", json!(true));
-    folder.write("s1/subagents/agent-7.jsonl", lines(&[with(delegated, "agentId", json!("7"))]));
+    let delegated = with_field(claude_line("user", json!("List the piers.")), "isSidechain", json!(true));
+    folder.write("s1/subagents/agent-7.jsonl", lines(&[with_field(delegated, "agentId", json!("7"))]));
     let app = TestApp::start().await;
     app.import(&folder).await.ok();
 
     assert_eq!(
-        script(&app, "s1").await,
+        turn_lines(&app, "s1").await,
         [
             "user: Why is the ferry late?",
             "assistant: [tool call] Read {\"file\":\"a\"}\n[tool call] Read {\"file\":\"b\"}",
@@ -120,7 +109,7 @@ async fn codex_is_read_from_its_items_once_also_when_compressed() {
     ]);
     let app = imported("rollout.jsonl.zst", zstd::encode_all(log.as_bytes(), 1).unwrap()).await;
     assert_eq!(
-        script(&app, "fork").await,
+        turn_lines(&app, "fork").await,
         [
             "user: Fix the timetable.",
             "assistant: [tool call] patch +09:15",
@@ -142,14 +131,14 @@ async fn a_chat_export_gives_the_branch_that_the_user_last_saw() {
         "c": node("a", "assistant", "At noon."),
     }}]);
     let app = imported("conversations.json", format!("{chatgpt:#}")).await;
-    assert_eq!(script(&app, "gpt").await, ["user: When is high tide?", "assistant: At noon."]);
+    assert_eq!(turn_lines(&app, "gpt").await, ["user: When is high tide?", "assistant: At noon."]);
 
     let claude = json!([{"uuid": "claude", "name": "Tides", "chat_messages": [
         {"uuid": "a", "sender": "human", "text": "And low tide?", "content": []},
         {"uuid": "b", "sender": "assistant", "text": "", "content": [{"type": "text", "text": "At six."}]},
     ]}]);
     app.import(&Folder::with("conversations.json", claude.to_string())).await.ok();
-    assert_eq!(script(&app, "claude").await, ["user: And low tide?", "assistant: At six."]);
+    assert_eq!(turn_lines(&app, "claude").await, ["user: And low tide?", "assistant: At six."]);
 }
 
 #[tokio::test]
@@ -161,14 +150,14 @@ async fn agent_runs_keep_their_task_calls_and_results() {
             "observation": {"results": [{"source_call_id": "c", "content": "eleven"}]}},
     ]});
     let app = imported("run.json", atif.to_string()).await;
-    let turns = script(&app, "run").await.join("\n");
+    let turns = turn_lines(&app, "run").await.join("\n");
     assert!(turns.starts_with("user: Count the piers.") && turns.contains("[tool call] count"), "{turns}");
     assert!(turns.contains("[tool result] eleven"), "{turns}");
 
     let swe = json!({"trajectory": [{"thought": "Look first.", "action": "ls", "observation": "piers.py"}], "info": {},
         "history": [{"role": "user", "content": "An example.", "is_demo": true}, {"role": "user", "content": "Fix piers."}]});
     let app = imported("piers.traj", swe.to_string()).await;
-    let turns = script(&app, &only_session(&app).await).await.join("\n");
+    let turns = turn_lines(&app, &only_session(&app).await).await.join("\n");
     assert!(turns.starts_with("user: Fix piers.") && turns.contains("piers.py"), "{turns}");
 }
 
@@ -188,6 +177,6 @@ async fn plain_messages_read_alike_however_the_file_was_saved() {
     ];
     for file in files {
         let app = imported("chat.json", file).await;
-        assert_eq!(script(&app, &only_session(&app).await).await, ["user: Café?", "assistant: Oui."]);
+        assert_eq!(turn_lines(&app, &only_session(&app).await).await, ["user: Café?", "assistant: Oui."]);
     }
 }

@@ -4,13 +4,11 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::{
-    import_formats::{claude_line, script},
-    support::{Client, Folder, TestApp, column, lines, list},
+use crate::support::{
+    Folder, TAKEN_BACK, TestApp, claude_line, column, lines, list, stored_facts, turn_lines,
 };
 
 const THREAD: &str = "019a0000-0000-7000-8000-000000000001";
-const TAKEN_BACK: &str = "system: [The user took back the last turns]";
 
 fn codex(ordinal: u64, minute: u64, kind: &str, payload: Value) -> Value {
     json!({"timestamp": format!("2026-08-01T10:{minute:02}:00Z"), "ordinal": ordinal, "type": kind, "payload": payload})
@@ -23,10 +21,6 @@ fn said(ordinal: u64, minute: u64, role: &str, text: &str) -> Value {
         "response_item",
         json!({"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}),
     )
-}
-
-async fn facts(client: &Client, session: &str) -> Value {
-    client.get(&format!("/sessions/{session}/summary")).await.ok()["facts"].take()
 }
 
 #[tokio::test]
@@ -63,11 +57,11 @@ async fn a_reverted_codex_thread_is_one_session_in_any_order_and_has_its_name() 
         }
         assert_eq!(column(&app.get("/sessions").await.ok()["sessions"], "title"), json!(["Timetable"]));
         assert_eq!(
-            script(&app, THREAD).await[2..],
+            turn_lines(&app, THREAD).await[2..],
             ["user: Make it pink.", TAKEN_BACK, "user: Make it red.", TAKEN_BACK, "user: Make it blue."]
         );
         assert_eq!(
-            column(&facts(&app, THREAD).await["requests"], "text"),
+            column(&stored_facts(&app, THREAD).await["requests"], "text"),
             json!(["Add a timetable.", "Make it blue."])
         );
     }
@@ -87,14 +81,14 @@ async fn a_codex_subagent_has_only_its_own_lines_and_a_preamble_is_not_the_users
     let app = TestApp::start().await;
     let folder = Folder::with("child.jsonl", lines(&log));
     app.import(&folder).await.ok();
-    assert_eq!(script(&app, "child").await, ["user: Fix it.", "system: Tests too."]);
+    assert_eq!(turn_lines(&app, "child").await, ["user: Fix it.", "system: Tests too."]);
     assert_eq!(app.get("/sessions/child").await.ok()["metadata"]["subagent"], "true");
 
     // As an earlier release stored it.
     app.store("child", &[json!({"role": "user", "content": preamble, "timestamp": "2026-08-01T10:02:00Z"})])
         .await;
     app.import(&folder).await.ok();
-    assert_eq!(script(&app, "child").await, [&format!("user: {preamble}"), "system: Tests too."]);
+    assert_eq!(turn_lines(&app, "child").await, [&format!("user: {preamble}"), "system: Tests too."]);
 }
 
 #[tokio::test]
@@ -122,13 +116,13 @@ async fn a_large_output_is_read_from_beside_its_log_and_from_nowhere_else() {
         "tool: ok\nand at last a deadlock",
         &format!("tool: {}", preview(secret.to_str().unwrap())),
     ];
-    assert_eq!(script(&app, "s1").await, stored);
+    assert_eq!(turn_lines(&app, "s1").await, stored);
 
     std::fs::remove_file(output).unwrap();
     log.push(claude_line("user", json!("Again.")));
     folder.write("s1.jsonl", lines(&log));
     app.import(&folder).await.ok();
-    assert_eq!(script(&app, "s1").await, [&stored[..], &["user: Again."]].concat());
+    assert_eq!(turn_lines(&app, "s1").await, [&stored[..], &["user: Again."]].concat());
 }
 
 #[tokio::test]
@@ -160,13 +154,13 @@ async fn gemini_cli_keeps_the_last_version_of_a_message_and_marks_a_rewind() {
     folder.write("tmp/ferry/chats/g1/g0.json", format!("{older:#}"));
     let app = TestApp::start().await;
     app.import(&folder).await.ok();
-    let turns = script(&app, "g1").await;
+    let turns = turn_lines(&app, "g1").await;
     assert_eq!(
         [&turns[0], &turns[2], &turns[3], &turns[4]],
         ["user: Fix @a.py", "tool: Changed.", "user: Delete it all.", TAKEN_BACK]
     );
-    assert_eq!(script(&app, "g0").await, turns[..3]);
-    let (entry, facts) = (app.get("/sessions/g1").await.ok(), facts(&app, "g1").await);
+    assert_eq!(turn_lines(&app, "g0").await, turns[..3]);
+    let (entry, facts) = (app.get("/sessions/g1").await.ok(), stored_facts(&app, "g1").await);
     assert_eq!(
         [&entry["title"], &entry["metadata"]["project"], &entry["metadata"]["source"]],
         ["Fix the script", "ferry", "gemini-cli"]
@@ -190,13 +184,13 @@ async fn cursor_has_the_users_words_their_time_and_the_files_changed() {
     ];
     let app = TestApp::start().await;
     app.import(&Folder::with("srv-ferry/agent-transcripts/c1/c1.jsonl", lines(&log))).await.ok();
-    assert_eq!(script(&app, "c1").await[0], "user: Rename the pier.");
+    assert_eq!(turn_lines(&app, "c1").await[0], "user: Rename the pier.");
     let entry = app.get("/sessions/c1").await.ok();
     assert_eq!(
         [&entry["ended_at"], &entry["ending"], &entry["metadata"]["project"]],
         ["2026-08-01T09:35:00Z", "answered", "srv-ferry"]
     );
-    assert_eq!(column(&facts(&app, "c1").await["files_changed"], "path"), json!(["pier.rs"]));
+    assert_eq!(column(&stored_facts(&app, "c1").await["files_changed"], "path"), json!(["pier.rs"]));
 }
 
 #[tokio::test]
@@ -214,7 +208,7 @@ async fn opencode_has_a_call_and_a_result_for_each_tool_part() {
     ]});
     let app = TestApp::start().await;
     app.import(&Folder::with("export.json", format!("{export:#}"))).await.ok();
-    let (turns, facts) = (script(&app, "ses_1").await, facts(&app, "ses_1").await);
+    let (turns, facts) = (turn_lines(&app, "ses_1").await, stored_facts(&app, "ses_1").await);
     assert_eq!((turns.len(), &*turns[0], &*turns[2]), (4, "user: Test the pier.", "tool: Wrote it."));
     assert_eq!(column(&facts["files_changed"], "path"), json!(["pier_test.go"]));
     assert_eq!(column(&facts["checks"], "passed"), json!([false]));

@@ -5,11 +5,9 @@ use std::path::Path;
 use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
-use crate::{
-    import_agents::{INTERRUPTED, about, outline, with},
-    import_formats::script,
-    support::{Folder, Home, TestApp, eventually},
-    watch,
+use crate::support::{
+    Folder, Home, INTERRUPTED, TestApp, eventually, part_lines, session_fields, turn_lines, until_next_scan,
+    watch_flags, with_fields,
 };
 
 /// Its changes stay in the `-wal` file until it is dropped.
@@ -31,7 +29,7 @@ impl Opencode {
 
     fn write(&self, session: &str, number: i64, info: Value, parts: &[Value]) {
         let (id, time) = (format!("msg_{number}"), 1_785_578_400_000 + number * 1000);
-        let info = with(info, json!({"time": {"created": time}})).to_string();
+        let info = with_fields(info, json!({"time": {"created": time}})).to_string();
         let change = self.0.unchecked_transaction().unwrap();
         change.execute("REPLACE INTO message VALUES (?, ?, ?, ?)", params![id, session, time, info]).unwrap();
         for (at, part) in parts.iter().enumerate() {
@@ -47,7 +45,7 @@ fn words(text: &str) -> Value {
 }
 
 fn bash(command: &str, state: Value) -> Value {
-    json!({"type": "tool", "tool": "bash", "callID": command, "state": with(state, json!({"input": {"command": command}}))})
+    json!({"type": "tool", "tool": "bash", "callID": command, "state": with_fields(state, json!({"input": {"command": command}}))})
 }
 
 #[tokio::test]
@@ -71,10 +69,10 @@ async fn a_database_in_use_is_read_as_it_grows_and_is_not_changed() {
     assert!(app.import(&folder).await.ok().contains("Skipped 1 unchanged file"));
 
     opencode.write("ses_1", 2, reply.clone(), &[bash("make", ended(2))]);
-    opencode.write("ses_1", 4, with(reply, json!({"error": {"name": "MessageAbortedError"}})), &[]);
+    opencode.write("ses_1", 4, with_fields(reply, json!({"error": {"name": "MessageAbortedError"}})), &[]);
     app.import(&folder).await.ok();
     assert_eq!(
-        outline(&app, "ses_1").await,
+        part_lines(&app, "ses_1").await,
         [
             "user: Test the pier.",
             r#"assistant: bash{"command":"make"} + bash{"command":"ls"}"#,
@@ -84,10 +82,13 @@ async fn a_database_in_use_is_read_as_it_grows_and_is_not_changed() {
         ]
     );
     assert_eq!(
-        about(&app, "ses_1", &["source", "project", "model", "title", "ended_at"]).await,
+        session_fields(&app, "ses_1", &["source", "project", "model", "title", "ended_at"]).await,
         json!(["opencode", "ferry", "gpt-5", "Pier", "2026-08-01T10:00:04Z"])
     );
-    assert_eq!(about(&app, "ses_2", &["parent_session_id", "subagent"]).await, json!(["ses_1", "true"]));
+    assert_eq!(
+        session_fields(&app, "ses_2", &["parent_session_id", "subagent"]).await,
+        json!(["ses_1", "true"])
+    );
     assert_eq!(std::fs::metadata(&path).unwrap().len(), bytes);
 }
 
@@ -95,10 +96,11 @@ async fn a_database_in_use_is_read_as_it_grows_and_is_not_changed() {
 async fn the_watcher_sees_a_change_that_is_only_in_the_write_ahead_log() {
     let folder = Folder::new();
     let opencode = Opencode::create(&folder.write("opencode.db", ""));
-    let app = TestApp::with(&watch::flags(&folder)).await;
-    watch::until_next_look(&app, &folder, "z").await;
+    let app = TestApp::with(&watch_flags(&folder)).await;
+    until_next_scan(&app, &folder, "z").await;
     opencode.write("ses_1", 2, json!({"role": "assistant"}), &[words("It holds.")]);
-    eventually("the reply is stored", async || (script(&app, "ses_1").await.len() == 2).then_some(())).await;
+    eventually("the reply is stored", async || (turn_lines(&app, "ses_1").await.len() == 2).then_some(()))
+        .await;
 }
 
 #[tokio::test]

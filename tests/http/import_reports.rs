@@ -4,17 +4,14 @@ use std::io::{Cursor, Write};
 
 use serde_json::json;
 
-use crate::{
-    import::log,
-    import_formats::script,
-    support::{Folder, TestApp, lines},
-};
+use crate::support::{Folder, TestApp, lines, prompt_log, turn_lines};
 
 #[cfg(unix)]
 #[tokio::test]
 async fn links_are_followed_without_loops_and_each_file_is_read_once() {
-    let (folder, app) = (Folder::with("outside.jsonl", log(&["Not asked for"])), TestApp::start().await);
-    let elsewhere = Folder::with("ferry/s1.jsonl", log(&["One"]));
+    let (folder, app) =
+        (Folder::with("outside.jsonl", prompt_log(&["Not asked for"])), TestApp::start().await);
+    let elsewhere = Folder::with("ferry/s1.jsonl", prompt_log(&["One"]));
     let projects = folder.write("projects/readme.txt", "").parent().unwrap().to_owned();
     let link = |target: &str, name| std::os::unix::fs::symlink(target, projects.join(name)).unwrap();
     let ferry = format!("{}/ferry", elsewhere.path());
@@ -26,7 +23,7 @@ async fn links_are_followed_without_loops_and_each_file_is_read_once() {
     link("nowhere", "photo.png");
     let import = ["import", projects.to_str().unwrap()];
     assert_eq!(app.recap(&import).await.ok(), "Imported 1 session with 1 turn from 1 file.\n");
-    assert_eq!(script(&app, "s1").await, ["user: One"]);
+    assert_eq!(turn_lines(&app, "s1").await, ["user: One"]);
     link("nowhere", "unmounted");
     app.recap(&import).await.fails_with("unmounted: cannot follow this link");
 }
@@ -48,7 +45,7 @@ async fn a_zip_inside_a_zip_is_read() {
     let export = zipped(&[("Activity/Files.zip", &photos), ("Activity/Conversations.zip", &inner)]);
     let app = TestApp::start().await;
     app.import(&Folder::with("export.zip", export)).await.ok();
-    assert_eq!(script(&app, "t1").await, ["user: When is low tide?"]);
+    assert_eq!(turn_lines(&app, "t1").await, ["user: When is low tide?"]);
     let cut = zipped(&[("Conversations.zip", &inner[..inner.len() / 2])]);
     app.import(&Folder::with("export.zip", cut))
         .await
@@ -59,7 +56,7 @@ async fn a_zip_inside_a_zip_is_read() {
 async fn unread_files_are_named_and_unknown_records_are_counted_by_kind() {
     let others =
         lines(&[json!({"type": "hologram"}), json!({"type": "hologram"}), json!({"type": "progress"})]);
-    let (folder, app) = (Folder::with("s1.jsonl", log(&["One"]) + &others), TestApp::start().await);
+    let (folder, app) = (Folder::with("s1.jsonl", prompt_log(&["One"]) + &others), TestApp::start().await);
     folder.write("events.jsonl", lines(&[json!({"event": "said", "words": "Hi"})]));
     folder.write("thread.json", json!({"items": [{"speaker": "Ann", "text": "Hi"}]}).to_string());
     folder.write("old.jsonl.gz", "packed");

@@ -3,9 +3,8 @@ use std::{collections::HashMap, time::Duration};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::{
-    openapi::{Example, examples},
-    support::{Model, TestApp, chat, column, eventually, narrative},
+use crate::support::{
+    Client, Model, OpenApiExample, Prompt, TestApp, chat, column, eventually, narrative, openapi_examples,
 };
 
 const WHOLE_TENANT: [&str; 7] = [
@@ -49,11 +48,13 @@ async fn no_route_shows_or_changes_another_owners_data() {
         join_all(paths.map(async |path| victim.get(path).await.ok())).await
     };
     let before = state().await;
-    model.behave(crate::support::Prompt::succeed);
+    model.respond_with(Prompt::succeed);
 
     let spec = app.get("/openapi.json").await.ok();
     let others = [("a", "bc"), ("ab", "other"), ("other", "c"), ("AB", "C")];
-    for (at, Example { method, path, body, needs_identity }) in examples(&spec).into_iter().enumerate() {
+    for (at, OpenApiExample { method, path, body, needs_identity }) in
+        openapi_examples(&spec).into_iter().enumerate()
+    {
         let anonymous = app.without("X-Tenant-Id").send(method.clone(), &path, body.clone()).await;
         assert_eq!(anonymous.status == 401, needs_identity, "{method} {path}");
         assert!(
@@ -90,7 +91,7 @@ async fn no_route_shows_or_changes_another_owners_data() {
     ] {
         app.as_owner("a", "bc").get(&format!("/drill_tree?node_id={node}")).await.problem(404, "not_found");
     }
-    assert!(model.seen().iter().all(|prompt| !prompt.user.contains("Classified")));
+    assert!(model.requests().iter().all(|prompt| !prompt.user.contains("Classified")));
     assert_eq!(state().await, before);
 }
 
@@ -106,7 +107,7 @@ async fn a_whole_tenant_is_closed_to_tools_behind_a_gateway_and_to_a_key_that_na
         let reply = app.post(&format!("/tools/{tool}"), arguments).await.text;
         assert!(reply.contains("`all_users` needs") && !reply.contains("Classified"), "{reply}");
     }
-    let statuses = async |client: crate::support::Client| {
+    let statuses = async |client: Client| {
         let replies = join_all(WHOLE_TENANT.map(async |path| client.get(path).await)).await;
         let seen = replies.iter().map(|reply| (reply.status, reply.text.contains("Classified")));
         seen.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>()
@@ -162,14 +163,14 @@ async fn each_of_200_concurrent_calls_reaches_the_provider_under_its_own_identit
     let speaker = |user: &str| user.split(['<', '>']).nth(1).unwrap().to_owned();
     let hashes = || {
         model
-            .seen()
+            .requests()
             .iter()
             .map(|prompt| (speaker(&prompt.user), prompt.caller().to_owned()))
             .collect::<HashMap<_, _>>()
     };
 
     // One at a time, there can be no doubt whose hash is whose.
-    model.behave(move |prompt| prompt.say(&format!("Caller {} spoke.", speaker(&prompt.user))));
+    model.respond_with(move |prompt| prompt.say(&format!("Caller {} spoke.", speaker(&prompt.user))));
     for n in 0..200 {
         call(n, "First").await;
     }
@@ -177,7 +178,7 @@ async fn each_of_200_concurrent_calls_reaches_the_provider_under_its_own_identit
     assert_eq!(alone.values().collect::<std::collections::HashSet<_>>().len(), 200);
     assert!(alone.values().all(|hash| !hash.contains("user") && !hash.contains("tenant")));
 
-    model.behave(move |prompt| {
+    model.respond_with(move |prompt| {
         prompt.say(&format!("Caller {} spoke.", speaker(&prompt.user))).set_delay(Duration::from_millis(500))
     });
     join_all((0..200).map(|n| call(n, "Second"))).await;

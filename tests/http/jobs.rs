@@ -24,7 +24,7 @@ async fn a_job_waits_for_quiet_outlives_a_restart_and_yields_to_a_direct_request
         queued,
         json!([{"id": queued[0]["id"], "kind": "summary", "item_id": "s1", "state": "queued", "attempts": 0, "error": null}])
     );
-    assert_eq!((&app.get("/status").await.ok()["pending_jobs"], model.seen().len()), (&json!(1), 0));
+    assert_eq!((&app.get("/status").await.ok()["pending_jobs"], model.requests().len()), (&json!(1), 0));
     app.summarize("s1").await;
     assert_eq!(jobs(&app).await, json!([]));
 }
@@ -42,26 +42,26 @@ async fn a_session_that_never_falls_quiet_is_summarized_at_its_bound() {
 #[tokio::test]
 async fn a_killed_processs_job_resumes_when_its_lease_ends() {
     let model = Model::start(Protocol::OpenAi).await;
-    model.behave(|prompt| {
+    model.respond_with(|prompt| {
         prompt.succeed().set_delay(Duration::from_secs(if prompt.ordinal == 0 { 60 } else { 0 }))
     });
     let flags = [model.flags(), vec![SOON]].concat();
     let server = Server::start(&flags).await;
     server.store("s1", &chat(&["One"])).await;
-    eventually("the job runs", async || model.seen().pop()).await;
+    eventually("the job runs", async || model.requests().pop()).await;
     let server = server.crash_and_restart(&flags).await;
     assert_eq!(column(&jobs(&server).await, "state"), json!(["running"]));
     server.data.sql("UPDATE jobs SET due_at = due_at - 30000").await;
     server.until_idle().await;
-    assert_eq!((&server.get("/sessions/s1").await.ok()["status"], model.seen().len()), (&json!("ok"), 2));
+    assert_eq!((&server.get("/sessions/s1").await.ok()["status"], model.requests().len()), (&json!("ok"), 2));
 }
 
 #[tokio::test]
 async fn turns_that_arrive_during_a_job_get_another() {
     let (model, app) = Model::with_app(&[SOON]).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_millis(300)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_millis(300)));
     app.store("s1", &chat(&["One"])).await;
-    eventually("the job runs", async || model.seen().pop()).await;
+    eventually("the job runs", async || model.requests().pop()).await;
     app.store("s1", &chat(&["One", "Two"])).await;
     app.until_idle().await;
     let row = app.get("/sessions/s1/summary").await.ok();
@@ -71,7 +71,7 @@ async fn turns_that_arrive_during_a_job_get_another() {
 #[tokio::test]
 async fn a_session_deleted_during_its_job_stays_deleted() {
     let (model, app) = Model::with_app(&[SOON]).await;
-    model.behave(|prompt| {
+    model.respond_with(|prompt| {
         prompt
             .say(
                 &prompt
@@ -81,7 +81,7 @@ async fn a_session_deleted_during_its_job_stays_deleted() {
             .set_delay(Duration::from_millis(300))
     });
     app.store("s1", &chat(&["Old words"])).await;
-    eventually("the job runs", async || model.seen().pop()).await;
+    eventually("the job runs", async || model.requests().pop()).await;
     app.delete("/sessions/s1").await;
     app.store("s1", &chat(&["New words"])).await;
     app.until_idle().await;
@@ -91,9 +91,9 @@ async fn a_session_deleted_during_its_job_stays_deleted() {
 #[tokio::test]
 async fn a_failing_item_backs_off_fails_visibly_holds_up_no_other_and_can_be_retried() {
     let (model, app) = Model::with_app(&[SOON]).await;
-    model.behave(
-        |prompt| if prompt.user.contains("Poison") { ResponseTemplate::new(400) } else { prompt.succeed() },
-    );
+    model.respond_with(|prompt| {
+        if prompt.user.contains("Poison") { ResponseTemplate::new(400) } else { prompt.succeed() }
+    });
     app.store("bad", &chat(&["Poison"])).await;
     app.store("good", &chat(&["Fine"])).await;
     assert_eq!(app.until_idle().await["failed_jobs"], 1);
@@ -105,7 +105,7 @@ async fn a_failing_item_backs_off_fails_visibly_holds_up_no_other_and_can_be_ret
     assert_eq!(failed[0]["error"]["upstream"]["kind"], "bad_request");
     assert_eq!(column(&app.get("/sessions").await.ok()["sessions"], "status"), json!(["ok", "error"]));
 
-    model.behave(Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     app.post(&format!("/jobs/{}/retry", failed[0]["id"]), json!({})).await.ok();
     assert_eq!(app.until_idle().await["failed_jobs"], 0);
     assert_eq!(app.get("/sessions/bad").await.ok()["status"], "ok");
@@ -138,7 +138,7 @@ async fn an_outage_or_a_bad_key_pauses_the_queue_without_using_attempts() {
             "every job was tried: {waiting}"
         );
 
-        model.behave(Prompt::succeed);
+        model.respond_with(Prompt::succeed);
         app.summarize("s0").await;
         assert_eq!(app.until_idle().await["failed_jobs"], 0);
     }
@@ -154,7 +154,7 @@ async fn a_spent_budget_pauses_only_its_tenant() {
     let other = app.as_owner("other", "ann");
     other.store("short", &chat(&["Hello"])).await;
     assert_eq!(other.until_idle().await["paused"], Value::Null);
-    assert_eq!((&jobs(&app).await[0]["attempts"], model.seen().len()), (&json!(0), 1));
+    assert_eq!((&jobs(&app).await[0]["attempts"], model.requests().len()), (&json!(0), 1));
 }
 
 #[tokio::test]
@@ -164,10 +164,10 @@ async fn one_owners_backlog_does_not_starve_another() {
         app.store(&format!("s{n}"), &chat(&["Backlog"])).await;
     }
     app.as_owner("acme", "bob").store("s1", &chat(&["Latecomer"])).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_millis(100)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_millis(100)));
     app.data.sql("UPDATE jobs SET due_at = id").await;
     app.until_idle().await;
-    assert!(model.seen().iter().position(|prompt| prompt.user.contains("Latecomer")).unwrap() < 8);
+    assert!(model.requests().iter().position(|prompt| prompt.user.contains("Latecomer")).unwrap() < 8);
 }
 
 #[tokio::test]
@@ -182,13 +182,13 @@ async fn a_change_of_engine_spends_nothing_until_it_is_asked_for() {
     assert_eq!(app.summarize("old").await["provenance"]["engine"], "extractive");
     let estimate = app.post("/resummarize", json!({"dry_run": true})).await.ok();
     assert!(estimate["sessions"] == 2 && number(&estimate["usage"]["input_tokens"]) > 400, "{estimate}");
-    assert_eq!((jobs(&app).await, model.seen().len()), (json!([]), 0));
+    assert_eq!((jobs(&app).await, model.requests().len()), (json!([]), 0));
 
     assert_eq!(app.post("/resummarize", json!({"since": "2025-06-01"})).await.ok()["sessions"], 1);
     app.until_idle().await;
     assert_eq!(column(&app.get("/sessions").await.ok()["sessions"], "tldr")[0], "Model overview.");
     assert_eq!(
-        (&app.post("/resummarize", json!({"dry_run": true})).await.ok()["sessions"], model.seen().len()),
+        (&app.post("/resummarize", json!({"dry_run": true})).await.ok()["sessions"], model.requests().len()),
         (&json!(1), 1)
     );
 }

@@ -22,12 +22,12 @@ fn padded(bytes: usize) -> String {
 #[tokio::test]
 async fn requests_past_the_limit_are_shed_but_health_is_answered() {
     let (model, app) = Model::with_app(&["--max-requests=2"]).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_secs(2)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_secs(2)));
     let folds = join_all(
         ["One", "Two"].map(async |said| app.post("/summarize", json!({"turns": chat(&[said])})).await.ok()),
     );
     let meanwhile = async {
-        eventually("both wait", async || (model.seen().len() == 2).then_some(())).await;
+        eventually("both wait", async || (model.requests().len() == 2).then_some(())).await;
         assert_shed(&app.get("/status").await);
         app.get("/healthz").await.ok();
     };

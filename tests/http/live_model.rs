@@ -3,10 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    sessions::assert_tiles,
-    support::{TestApp, example, list, number, text},
-};
+use crate::support::{TestApp, assert_spans_cover, example, list, number, text};
 
 async fn app() -> TestApp {
     let setting = |name: &str| std::env::var(format!("RECAP_TEST_LLM_{name}")).ok();
@@ -38,7 +35,7 @@ async fn all_three_compositions_run() {
     let session = example("offsite-planning.json");
     app.put("/sessions/s1", session.clone()).await.ok();
     let row = app.summarize("s1").await;
-    assert_tiles(&row["topics"], 12);
+    assert_spans_cover(&row["topics"], 12);
     let rolling = app.post("/summarize", json!({"turns": session["turns"]})).await.ok();
     assert!(text(&rolling["summary"]).contains("ZFA04Y"), "{rolling}");
     let run = app.post("/trajectory/summarize", example("requests/trajectory.json")).await.ok();

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
-use crate::support::{Model, Protocol, Server, chat, eventually, example, list, number, text};
+use crate::support::{Model, Prompt, Protocol, Server, chat, eventually, example, list, number, text};
 
 fn fold(n: usize) -> Value {
     json!({"turns": chat(&[&format!("Request number {n}")])})
@@ -18,7 +18,7 @@ fn spent(usage: &Value) -> usize {
 async fn concurrent_calls_and_retries_cannot_run_past_the_budget_and_a_restart_keeps_it() {
     let (model, app) = Model::with_app(&["--daily-token-budget=10000"]).await;
     // Every answer spends its whole cap, and every third is cut off and tried again.
-    model.behave(|prompt| {
+    model.respond_with(|prompt| {
         let mut body = prompt.answer("Model summary.");
         body["usage"]["completion_tokens"] = prompt.body["max_tokens"].clone();
         body["choices"][0]["finish_reason"] = json!(if prompt.ordinal % 3 == 0 { "length" } else { "stop" });
@@ -34,7 +34,7 @@ async fn concurrent_calls_and_retries_cannot_run_past_the_budget_and_a_restart_k
         assert!(refused.headers.contains_key("retry-after"));
     }
     let billed: usize =
-        model.seen().iter().map(|prompt| prompt.tokens() + number(&prompt.body["max_tokens"])).sum();
+        model.requests().iter().map(|prompt| prompt.tokens() + number(&prompt.body["max_tokens"])).sum();
     let usage = app.get("/usage").await.ok();
     assert!(billed <= 10_000 && billed == spent(&usage["today"]), "{billed} against {usage}");
     assert_eq!(
@@ -48,19 +48,19 @@ async fn concurrent_calls_and_retries_cannot_run_past_the_budget_and_a_restart_k
     app.post("/summarize", json!({"turns": chat(&["Free"]), "engine": "extractive"})).await.ok();
     let other_tenant = app.as_owner("other", "ann");
     assert_eq!(spent(&other_tenant.get("/usage").await.ok()["today"]), 0);
-    model.behave(crate::support::Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     other_tenant.post("/summarize", fold(0)).await.ok();
 }
 
 #[tokio::test]
 async fn a_call_cut_off_by_a_crash_stays_charged() {
     let model = Model::start(Protocol::OpenAi).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_secs(60)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_secs(60)));
     let flags = [model.flags(), vec!["--daily-token-budget=2000"]].concat();
     let server = Server::start(&flags).await;
     tokio::select! {
         reply = server.post("/summarize", fold(0)) => panic!("{reply:?}"),
-        _ = eventually("the model is called", async || model.seen().pop()) => {}
+        _ = eventually("the model is called", async || model.requests().pop()) => {}
     }
     let server = server.crash_and_restart(&flags).await;
     server.post("/summarize", fold(1)).await.problem(429, "budget_exceeded");
@@ -75,13 +75,13 @@ async fn the_rate_limit_is_per_tenant() {
     refused.problem(429, "rate_limited");
     assert!((1..=30).contains(&refused.headers["retry-after"].to_str().unwrap().parse::<u32>().unwrap()));
     app.as_owner("other", "ann").post("/summarize", fold(3)).await.ok();
-    assert_eq!(model.seen().len(), 3);
+    assert_eq!(model.requests().len(), 3);
 }
 
 #[tokio::test]
 async fn past_the_places_and_the_queue_a_tenant_gets_503() {
     let (model, app) = Model::with_app(&["--llm-concurrency=2", "--llm-queue=3"]).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_secs(60)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_secs(60)));
     let mut calls = tokio::task::JoinSet::new();
     for n in 0..9 {
         let client = app.in_session(&format!("s{n}"));
@@ -90,9 +90,9 @@ async fn past_the_places_and_the_queue_a_tenant_gets_503() {
     for _ in 0..4 {
         calls.join_next().await.unwrap().unwrap().problem(503, "overloaded");
     }
-    eventually("both places are taken", async || (model.seen().len() >= 2).then_some(())).await;
+    eventually("both places are taken", async || (model.requests().len() >= 2).then_some(())).await;
     app.get("/status").await.ok();
-    assert_eq!((model.seen().len(), calls.try_join_next().is_none()), (2, true));
+    assert_eq!((model.requests().len(), calls.try_join_next().is_none()), (2, true));
 }
 
 #[tokio::test]
@@ -106,11 +106,11 @@ async fn a_dry_run_estimates_without_calling_or_storing() {
         ("/compact", json!({"messages": turns, "token_budget": 1000})),
     ];
     for (n, (path, mut body)) in requests.into_iter().enumerate() {
-        let (client, calls) = (app.as_owner("acme", &n.to_string()), model.seen().len());
+        let (client, calls) = (app.as_owner("acme", &n.to_string()), model.requests().len());
         body["dry_run"] = json!(true);
         let estimate = client.post(path, body.clone()).await.ok();
         assert_eq!(estimate, json!({"dry_run": true, "usage": estimate["usage"]}));
-        assert_eq!((model.seen().len(), client.find("checkout").await), (calls, json!([])));
+        assert_eq!((model.requests().len(), client.find("checkout").await), (calls, json!([])));
         body["dry_run"] = json!(false);
         let real = client.post(path, body).await.ok();
         let ratio =
@@ -123,7 +123,9 @@ async fn a_dry_run_estimates_without_calling_or_storing() {
 #[tokio::test]
 async fn the_audit_has_a_row_per_attempt_and_no_content() {
     let (model, app) = Model::with_app(&[]).await;
-    model.behave(|prompt| if prompt.ordinal == 0 { ResponseTemplate::new(500) } else { prompt.succeed() });
+    model.respond_with(
+        |prompt| if prompt.ordinal == 0 { ResponseTemplate::new(500) } else { prompt.succeed() },
+    );
     let answer = app.post("/trajectory/summarize", example("requests/trajectory.json")).await.ok();
     let page = app.get("/audit?limit=1").await.ok();
     let row = &page["calls"][0];

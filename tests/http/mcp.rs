@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Client, Home, Printed, Reply, TestApp, chat, column, list, python, text};
+use crate::support::{Client, CommandOutput, Home, Reply, TestApp, chat, column, list, python, text};
 
 const QUESTION: &str = "when does the airline need passport names?";
 
@@ -147,7 +147,7 @@ async fn the_official_python_client_goes_from_a_question_to_the_raw_turn() {
     home.recap(&["import", export.to_str().unwrap()]).await.ok();
     for server in [&format!("{}/mcp", app.url), env!("CARGO_BIN_EXE_recap")] {
         let printed =
-            Printed::by(python("tests/mcp_client.py").args([server, QUESTION]).envs(home.settings()))
+            CommandOutput::of(python("tests/mcp_client.py").args([server, QUESTION]).envs(home.settings()))
                 .await
                 .ok();
         let tools = "context_search drill_tree report session_expand session_list session_search session_summary_get summary_search\n";

@@ -1,26 +1,21 @@
-//! Every spelling of a conversation gives the same turns.
+//! A conversation gives the same turns in every message format.
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Spelling, TestApp, column, lines, list, text};
+use crate::support::{Folder, MessageFormat, TestApp, column, lines, list, text};
 
-fn conversation(spelling: Spelling) -> Vec<Value> {
-    let calls = spelling.calls(&[("c1".into(), json!({"path": "ferry.md"}))]);
-    let results = spelling.results(&[("c1".into(), "It sails at ten.".into())]);
-    [
-        spelling.opening("Find the ferry times."),
-        calls,
-        results,
-        vec![spelling.reply("The ferry sails at ten.")],
-    ]
-    .concat()
+fn conversation(format: MessageFormat) -> Vec<Value> {
+    let calls = format.calls(&[("c1".into(), json!({"path": "ferry.md"}))]);
+    let results = format.results(&[("c1".into(), "It sails at ten.".into())]);
+    [format.opening("Find the ferry times."), calls, results, vec![format.reply("The ferry sails at ten.")]]
+        .concat()
 }
 
 #[tokio::test]
-async fn each_spelling_gives_the_same_turns_and_facts() {
+async fn each_format_gives_the_same_turns_and_facts() {
     let app = TestApp::start().await;
-    for spelling in Spelling::ALL {
-        app.store("s1", &conversation(spelling)).await;
+    for format in MessageFormat::ALL {
+        app.store("s1", &conversation(format)).await;
         let turns = app.get("/sessions/s1/turns?parts=true").await.ok();
         let parts = list(&turns["turns"]).iter().filter(|turn| turn["role"] != "system").flat_map(|turn| {
             let said = list(&turn["parts"]).iter().filter(|part| part["type"] != "attachment");
@@ -39,17 +34,17 @@ async fn each_spelling_gives_the_same_turns_and_facts() {
             ["tool", "result", null, "It sails at ten."],
             ["assistant", "text", null, "The ferry sails at ten."],
         ]);
-        assert_eq!(parts.collect::<Value>(), expected, "{spelling:?}");
+        assert_eq!(parts.collect::<Value>(), expected, "{format:?}");
         assert_eq!(
             column(&app.summarize("s1").await["facts"]["requests"], "text"),
             json!(["Find the ferry times."]),
-            "{spelling:?}"
+            "{format:?}"
         );
     }
 }
 
 #[tokio::test]
-async fn a_failed_result_is_an_error_in_each_spelling() {
+async fn a_failed_result_is_an_error_in_each_format() {
     let app = TestApp::start().await;
     let results = [
         json!({"type": "tool", "tool_call_id": "c", "content": "No seats.", "status": "error"}),
@@ -65,24 +60,24 @@ async fn a_failed_result_is_an_error_in_each_spelling() {
 #[tokio::test]
 async fn a_file_of_a_frameworks_messages_is_imported() {
     let (app, folder) = (TestApp::start().await, Folder::new());
-    for spelling in Spelling::ALL {
-        folder.write(&format!("{spelling:?}.jsonl"), lines(&conversation(spelling)));
+    for format in MessageFormat::ALL {
+        folder.write(&format!("{format:?}.jsonl"), lines(&conversation(format)));
     }
     app.import(&folder).await.ok();
     assert_eq!(list(&app.find("ferry sails").await).len(), 8);
-    assert_eq!(app.get("/status").await.ok()["sessions"], Spelling::ALL.len());
+    assert_eq!(app.get("/status").await.ok()["sessions"], MessageFormat::ALL.len());
 }
 
 #[tokio::test]
 async fn a_pydantic_summary_keeps_the_instructions_and_the_loaded_tools() {
-    let (app, spelling) = (TestApp::start().await, Spelling::Pydantic);
+    let (app, format) = (TestApp::start().await, MessageFormat::Pydantic);
     let delta = json!({"part_kind": "tool-availability-delta", "tools_added": ["refund"]});
-    let mut messages = conversation(spelling);
+    let mut messages = conversation(format);
     messages[2]["parts"].as_array_mut().unwrap().push(delta.clone());
     messages.extend([
-        spelling.user("And back?"),
-        spelling.reply(&"At six. ".repeat(400)),
-        spelling.user("Book it."),
+        format.user("And back?"),
+        format.reply(&"At six. ".repeat(400)),
+        format.user("Book it."),
     ]);
     messages[6]["instructions"] = json!("Be brief.");
     let answer = app.post("/compact", json!({"messages": messages, "token_budget": 300})).await.ok();
@@ -95,24 +90,24 @@ async fn a_pydantic_summary_keeps_the_instructions_and_the_loaded_tools() {
 async fn an_image_in_the_newest_message_stays_where_roles_must_alternate() {
     let app = TestApp::start().await;
     let prompt = json!({"part_kind": "user-prompt", "content": ["What is this?", {"kind": "image-url", "url": "a.png"}]});
-    for (spelling, newest) in [
+    for (format, newest) in [
         (
-            Spelling::Gemini,
+            MessageFormat::Gemini,
             json!({"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": "AA"}}]}),
         ),
         (
-            Spelling::Bedrock,
+            MessageFormat::Bedrock,
             json!({"role": "user", "content": [{"text": "And?"}, {"image": {"source": {"bytes": "AA"}}}]}),
         ),
-        (Spelling::Pydantic, json!({"kind": "request", "parts": [prompt]})),
+        (MessageFormat::Pydantic, json!({"kind": "request", "parts": [prompt]})),
     ] {
-        let session = format!("{spelling:?}");
+        let session = format!("{format:?}");
         let compact = async |messages: Value| {
             let request = json!({"messages": messages, "token_budget": 5000, "record": true});
             app.in_session(&session).post("/compact", request).await.ok()
         };
         let first =
-            compact(json!([spelling.user("Write."), spelling.reply(&"word ".repeat(4000)), newest])).await;
+            compact(json!([format.user("Write."), format.reply(&"word ".repeat(4000)), newest])).await;
         let messages = &first["messages"];
         assert!(
             messages[2] == newest
@@ -126,17 +121,17 @@ async fn an_image_in_the_newest_message_stays_where_roles_must_alternate() {
 }
 
 #[tokio::test]
-async fn an_empty_message_does_not_decide_the_spelling() {
+async fn an_empty_message_does_not_decide_the_format() {
     let app = TestApp::start().await;
-    for (spelling, empty) in [
-        (Spelling::Gemini, json!({"role": "model", "parts": []})),
-        (Spelling::Gemini, json!({"role": "model"})),
-        (Spelling::Bedrock, json!({"role": "assistant", "content": []})),
+    for (format, empty) in [
+        (MessageFormat::Gemini, json!({"role": "model", "parts": []})),
+        (MessageFormat::Gemini, json!({"role": "model"})),
+        (MessageFormat::Bedrock, json!({"role": "assistant", "content": []})),
     ] {
         let messages =
-            [spelling.user("Write."), spelling.reply(&"word ".repeat(4000)), spelling.user("More."), empty];
+            [format.user("Write."), format.reply(&"word ".repeat(4000)), format.user("More."), empty];
         let answer = app.post("/compact", json!({"messages": messages, "token_budget": 1000})).await.ok();
-        assert_eq!(answer["messages"][0], spelling.user(answer["summary"].as_str().unwrap()));
+        assert_eq!(answer["messages"][0], format.user(answer["summary"].as_str().unwrap()));
     }
 }
 

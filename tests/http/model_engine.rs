@@ -1,9 +1,6 @@
 use serde_json::json;
 
-use crate::{
-    sessions::assert_tiles,
-    support::{Model, chat, column, example, list, narrative, text},
-};
+use crate::support::{Model, assert_spans_cover, chat, column, example, list, narrative, text};
 
 #[tokio::test]
 async fn all_three_compositions_use_one_system_and_one_user_message() {
@@ -24,7 +21,7 @@ async fn all_three_compositions_use_one_system_and_one_user_message() {
         run["summary"]["goals"],
         json!(["Model goal", example("requests/trajectory.json")["trajectory"]["query"]])
     );
-    let seen = model.seen();
+    let seen = model.requests();
     for (answer, prompt) in [&session, &rolling, &run].into_iter().zip(&seen) {
         let provenance = &answer["provenance"];
         assert_eq!(
@@ -55,7 +52,7 @@ async fn spans_tile_whatever_turn_numbers_the_model_gives() {
         (vec![50], json!([0])),
         ((0..21).collect(), json!(null)),
     ] {
-        model.behave(move |prompt| {
+        model.respond_with(move |prompt| {
             let topic =
                 |start| json!({"start_turn": start, "title": "Title", "summary": "Words.", "keywords": []});
             let topics: Vec<_> = starts.iter().map(topic).collect();
@@ -64,7 +61,7 @@ async fn spans_tile_whatever_turn_numbers_the_model_gives() {
             )
         });
         let topics = app.post("/sessions/s1/summary", json!({"force": true})).await.ok()["topics"].take();
-        assert_tiles(&topics, 21);
+        assert_spans_cover(&topics, 21);
         assert!(
             list(&topics).len() <= 8 && (expected.is_null() || column(&topics, "span_start") == expected),
             "{topics}"

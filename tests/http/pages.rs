@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
-use crate::support::{Client, Model, TestApp, column, eventually, list, text};
+use crate::support::{Client, Model, Prompt, TestApp, column, eventually, list, text};
 
 const HTML: &str = "<html><head><title>Ferry timetable</title><script>if (a<b) track('Beacon')</script></head><body>\
     <nav><a href='/'>Home</a> <a href='/shop'>Gift shop</a></nav><article><h1>Ferry timetable</h1>\
@@ -69,22 +69,22 @@ async fn a_page_whose_cost_would_blow_up_is_refused_with_the_cause() {
 async fn a_summary_is_cached_per_owner_url_and_content_and_a_failure_is_not() {
     let (model, app) = Model::with_app(&[]).await;
     let page = |url: &str, text: &str| json!({"url": url, "text": text});
-    model.behave(
-        |prompt| if prompt.user.contains("Broken") { ResponseTemplate::new(401) } else { prompt.succeed() },
-    );
+    model.respond_with(|prompt| {
+        if prompt.user.contains("Broken") { ResponseTemplate::new(401) } else { prompt.succeed() }
+    });
     let first = summarize(&app, json!([page("a", "One."), page("a", "One."), page("b", "Broken.")])).await;
     assert_eq!(
         (column(&first, "cached"), &first[2]["error"]["upstream"]["kind"]),
         (json!([false, true, null]), &json!("auth"))
     );
 
-    model.behave(crate::support::Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     let second = summarize(
         &app,
         json!([page("a", "One."), page("a", "Two."), page("c", "One."), page("b", "Broken.")]),
     )
     .await;
-    assert_eq!((column(&second, "cached"), model.seen().len()), (json!([true, false, false, false]), 3));
+    assert_eq!((column(&second, "cached"), model.requests().len()), (json!([true, false, false, false]), 3));
     assert_eq!(
         (&second[0]["expires_at"], &second[0]["summary"]),
         (&first[0]["expires_at"], &json!("Model page."))

@@ -47,7 +47,7 @@ async fn what_was_acknowledged_survives_a_kill() {
 #[tokio::test]
 async fn sigterm_lets_a_request_finish_and_the_log_holds_only_its_id_and_route() {
     let model = Model::start(Protocol::OpenAi).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_millis(700)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_millis(700)));
     let mut server = Server::start(&model.flags()).await;
     server.get("/summary_search?query=confidential").await.ok();
     let client = server.with("X-Request-Id", "trace-42");
@@ -55,7 +55,7 @@ async fn sigterm_lets_a_request_finish_and_the_log_holds_only_its_id_and_route()
         tokio::spawn(
             async move { client.post("/summarize", json!({"turns": chat(&["confidential"])})).await },
         );
-    eventually("the model is called", async || model.seen().pop()).await;
+    eventually("the model is called", async || model.requests().pop()).await;
     assert!(server.terminate().await);
     assert_eq!(narrative(&request.await.unwrap().ok()["summary"]), "Model summary.");
     let log = server.log();

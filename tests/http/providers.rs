@@ -223,7 +223,10 @@ async fn every_fault_fails_loudly_changes_no_summary_and_logs_no_conversation() 
             server.post(path, body).await.ok();
         }
         assert!(
-            model.seen().iter().all(|prompt| prompt.key.contains("test-key") && prompt.caller().len() == 32)
+            model
+                .requests()
+                .iter()
+                .all(|prompt| prompt.key.contains("test-key") && prompt.caller().len() == 32)
         );
         let before = stored_summaries(&server).await;
 
@@ -233,9 +236,9 @@ async fn every_fault_fails_loudly_changes_no_summary_and_logs_no_conversation() 
             let respond = std::sync::Arc::new(respond);
             for (path, body) in summarizing_requests(&format!("More {PRIVATE}")) {
                 let respond = respond.clone();
-                model.behave(move |prompt| respond(prompt));
+                model.respond_with(move |prompt| respond(prompt));
                 let upstream = server.post(path, body).await.problem(502, "llm_failed")["upstream"].take();
-                let seen = model.seen();
+                let seen = model.requests();
                 assert_eq!((text(&upstream["kind"]), seen.len()), (kind, attempts), "{path}: {upstream}");
                 assert!(message.as_ref().is_none_or(|message| upstream["message"] == *message), "{upstream}");
                 if matches!(kind, "refused" | "truncated" | "empty" | "malformed") {
@@ -264,7 +267,7 @@ async fn a_passing_fault_is_outlasted() {
         let app = model.app(&[]).await;
         let passing = faults().into_iter().filter(|fault| fault.protocol == protocol && fault.attempts > 1);
         for (n, fault) in passing.enumerate() {
-            model.behave(
+            model.respond_with(
                 move |prompt| if prompt.ordinal == 0 { (fault.respond)(prompt) } else { prompt.succeed() },
             );
             let answer = app.post("/summarize", json!({"turns": chat(&[&format!("Words {n}")])})).await.ok();
@@ -286,7 +289,7 @@ async fn broken_or_hollow_json_is_never_repaired() {
         hollow,
         "It went well.",
     ] {
-        model.behave(move |prompt| prompt.say(answer));
+        model.respond_with(move |prompt| prompt.say(answer));
         let problem = app
             .post("/trajectory/summarize", example("requests/trajectory.json"))
             .await
@@ -312,7 +315,7 @@ async fn a_refused_field_is_given_up_once_and_for_all() {
     for (protocol, refused, message, still_sent) in cases {
         let model = Model::start(protocol).await;
         let app = model.app(&[]).await;
-        model.behave(move |prompt| match prompt.body.pointer(refused) {
+        model.respond_with(move |prompt| match prompt.body.pointer(refused) {
             Some(_) => ResponseTemplate::new(400).set_body_json(json!({"error": {"message": message}})),
             None => prompt.say(&format!("```json\n{}\n```", prompt.good_text())),
         });
@@ -328,7 +331,7 @@ async fn a_refused_field_is_given_up_once_and_for_all() {
                 "{refused}"
             );
         }
-        assert!(model.seen()[2].body.pointer(still_sent).is_some());
+        assert!(model.requests()[2].body.pointer(still_sent).is_some());
     }
 }
 
@@ -342,16 +345,16 @@ async fn retry_after_is_waited_for_or_handed_to_the_caller() {
     };
     // Too early a retry meets the limit again.
     let opens = std::sync::OnceLock::new();
-    model.behave(move |prompt| match std::time::Instant::now() {
+    model.respond_with(move |prompt| match std::time::Instant::now() {
         now if now < *opens.get_or_init(|| now + Duration::from_secs(1)) => limited("1"),
         _ => prompt.succeed(),
     });
     assert_eq!(app.post("/summarize", json!({"turns": chat(&["One"])})).await.ok()["usage"]["llm_calls"], 2);
 
-    model.behave(move |_| limited("3600"));
+    model.respond_with(move |_| limited("3600"));
     let reply = app.post("/summarize", json!({"turns": chat(&["Two"])})).await;
     assert_eq!(
-        (reply.status, reply.headers["retry-after"].to_str().unwrap(), model.seen().len()),
+        (reply.status, reply.headers["retry-after"].to_str().unwrap(), model.requests().len()),
         (502, "3600", 1)
     );
 }
@@ -359,7 +362,7 @@ async fn retry_after_is_waited_for_or_handed_to_the_caller() {
 #[tokio::test]
 async fn a_model_that_hangs_is_a_504_and_stays_charged() {
     let (model, app) = Model::with_app(&["--llm-timeout=300ms"]).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_secs(60)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_secs(60)));
     app.post("/summarize", json!({"turns": chat(&["Hello"])})).await.problem(504, "llm_timeout");
     assert_eq!(column(&app.get("/audit").await.ok()["calls"], "outcome"), json!(["timeout", "timeout"]));
     assert!(number(&app.get("/usage").await.ok()["today"]["output_tokens"]) >= 2 * 500);
@@ -379,7 +382,7 @@ async fn the_providers_message_loses_only_its_credentials() {
 #[tokio::test]
 async fn lists_are_bounded_only_after_an_answer_ran_past_the_cap() {
     let (model, app) = Model::with_app(&[]).await;
-    model.behave(|prompt| {
+    model.respond_with(|prompt| {
         let mut answer = prompt.answer(&prompt.good_text());
         if prompt.ordinal < 2 {
             answer["choices"][0]["finish_reason"] = json!("length");
@@ -392,5 +395,5 @@ async fn lists_are_bounded_only_after_an_answer_ran_past_the_cap() {
         let topics = &prompt.body["response_format"]["json_schema"]["schema"]["properties"]["topics"];
         topics["items"]["properties"]["keywords"]["maxItems"].as_u64()
     };
-    assert_eq!(model.seen().iter().map(bound).collect::<Vec<_>>(), [None, Some(8), Some(4)]);
+    assert_eq!(model.requests().iter().map(bound).collect::<Vec<_>>(), [None, Some(8), Some(4)]);
 }

@@ -11,18 +11,15 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::{
-    compact::run,
-    proxy_runs::{PROTOCOLS, request},
-    support::{
-        Client, Reaction, Reply, Said, Spelling, TestApp, Upstream, chat, column, error, eventually, text,
-    },
+use crate::support::{
+    Answer, Client, MessageFormat, PROTOCOLS, Reaction, Reply, TestApp, Upstream, audit_history, chat,
+    column, error, eventually, proxy_request, text, wire,
 };
 
 const CHAT: &str = "/v1/chat/completions";
 
-async fn say(client: &Client, protocol: Spelling, words: &str) -> Reply {
-    let (path, body) = request(protocol, &[protocol.user(words)], false);
+async fn say(client: &Client, protocol: MessageFormat, words: &str) -> Reply {
+    let (path, body) = proxy_request(protocol, &[protocol.user(words)], false);
     client.post(path, body).await
 }
 
@@ -60,17 +57,17 @@ async fn only_the_operator_chooses_where_a_request_goes() {
         tokio::io::AsyncReadExt::read_to_string(&mut connection, &mut answer).await.unwrap();
         assert!(answer.starts_with("HTTP/1.1 400"), "{answer}");
     }
-    assert!(upstream.seen().is_empty());
+    assert!(upstream.requests().is_empty());
 
     let location = format!("{}/chat/completions", elsewhere.url);
-    upstream.behave(move |_| {
+    upstream.respond_with(move |_| {
         Reaction::Respond((StatusCode::TEMPORARY_REDIRECT, [("location", location.clone())]).into_response())
     });
     let mut connection =
         app.raw(&format!("POST {CHAT} HTTP/1.1\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{{}}")).await;
     let mut answer = String::new();
     tokio::io::AsyncReadExt::read_to_string(&mut connection, &mut answer).await.unwrap();
-    assert!(answer.starts_with("HTTP/1.1 307") && elsewhere.seen().is_empty(), "{answer}");
+    assert!(answer.starts_with("HTTP/1.1 307") && elsewhere.requests().is_empty(), "{answer}");
 }
 
 #[tokio::test]
@@ -82,18 +79,19 @@ async fn the_providers_headers_pass_and_recaps_do_not_and_no_key_is_stored() {
         .with("x-api-key", "upstream-secret")
         .with("anthropic-beta", "a,b");
     let refused = eventually("the key is known", async || {
-        Some(say(&client.in_session("early"), Spelling::Chat, "Hi").await).filter(|reply| reply.status == 401)
+        Some(say(&client.in_session("early"), MessageFormat::Chat, "Hi").await)
+            .filter(|reply| reply.status == 401)
     });
     assert!(text(&refused.await.json()["error"]["message"]).contains("X-Recap-Key"));
     client.get("/v1/models").await.problem(401, "unauthorized");
 
-    upstream.behave(|_| {
+    upstream.respond_with(|_| {
         Reaction::Respond(([("x-request-id", "req_7"), ("x-codex-limit", "9")], "{}").into_response())
     });
     let client =
         client.with("X-Recap-Key", key.trim()).with("X-Token-Budget", "500").with("Cookie", "recap=1");
     for reply in [
-        say(&client, Spelling::Anthropic, "Hi").await,
+        say(&client, MessageFormat::Anthropic, "Hi").await,
         client.post("/v1/messages/batches?beta=true", json!({"a": 1})).await,
     ] {
         assert!(
@@ -103,7 +101,7 @@ async fn the_providers_headers_pass_and_recaps_do_not_and_no_key_is_stored() {
             "{reply:?}"
         );
     }
-    for seen in upstream.seen() {
+    for seen in upstream.requests() {
         let mut names: Vec<_> = seen
             .headers
             .keys()
@@ -128,7 +126,7 @@ async fn all_but_the_list_goes_on_byte_for_byte_also_from_a_compressed_body() {
         r#", "x":1.10}"#,
     );
     for (steps, compacted) in [(2, "false"), (30, "true")] {
-        let list = json!(run(0..steps)).to_string();
+        let list = json!(audit_history(0..steps)).to_string();
         let body = format!("{before}{}, {newest}]{after}", list.trim_end_matches(']'));
         let reply = app
             .with("Content-Encoding", "zstd")
@@ -177,7 +175,7 @@ async fn side_requests_and_subagents_leave_the_main_conversation_alone() {
     let claude = client.with("x-claude-code-session-id", "cc");
     let with_tools =
         |words: &str| json!({"messages": chat(&[words]), "system": "Help.", "tools": [{"name": "Read"}]});
-    say(&claude, Spelling::Anthropic, "Give this session a title.").await.ok();
+    say(&claude, MessageFormat::Anthropic, "Give this session a title.").await.ok();
     claude.post("/v1/messages", with_tools("Fix the ferry.")).await.ok();
     claude
         .with("x-claude-code-agent-id", "a1")
@@ -186,10 +184,10 @@ async fn side_requests_and_subagents_leave_the_main_conversation_alone() {
         .ok();
 
     let codex = client.with("session-id", "root").with("thread-id", "root");
-    say(&codex, Spelling::Responses, "Fix the ferry.").await.ok();
+    say(&codex, MessageFormat::Responses, "Fix the ferry.").await.ok();
     say(
         &codex.with("thread-id", "child").with("x-openai-subagent", "review"),
-        Spelling::Responses,
+        MessageFormat::Responses,
         "Review it.",
     )
     .await
@@ -204,13 +202,13 @@ async fn side_requests_and_subagents_leave_the_main_conversation_alone() {
         ("root", json!([3, null])),
     ];
     let expected = expected.map(|(id, facts)| (id.to_owned(), facts));
-    assert_eq!((sessions(&app).await, upstream.seen().len()), (expected.to_vec(), 6));
+    assert_eq!((sessions(&app).await, upstream.requests().len()), (expected.to_vec(), 6));
 }
 
 #[tokio::test]
 async fn an_overflow_is_compacted_harder_once_and_remembered() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    let steps = |protocol: Spelling, count: usize| {
+    let steps = |protocol: MessageFormat, count: usize| {
         let step = |n| {
             [
                 protocol.calls(&[(format!("c{n}"), json!({}))]),
@@ -222,15 +220,15 @@ async fn an_overflow_is_compacted_harder_once_and_remembered() {
     };
     let failed = "data: {\"type\":\"response.created\"}\n\ndata: {\"type\":\"response.failed\",\"response\":{\"error\":{\"code\":\"context_length_exceeded\"}}}\n\n";
     for protocol in PROTOCOLS {
-        upstream.behave(move |seen| match (seen.tokens() > 2000, protocol) {
+        upstream.respond_with(move |seen| match (seen.tokens() > 2000, protocol) {
             (false, _) => Reaction::say("Done."),
-            (true, Spelling::Responses) => {
+            (true, MessageFormat::Responses) => {
                 Reaction::Respond(([("content-type", "text/event-stream")], failed).into_response())
             }
             (true, _) => Reaction::Respond(error(400, "prompt is too long: 3000 tokens > 2000 maximum")),
         });
         for (count, requests) in [(30, 2), (31, 3)] {
-            let (path, body) = request(protocol, &steps(protocol, count), true);
+            let (path, body) = proxy_request(protocol, &steps(protocol, count), true);
             let reply = app.in_session(&format!("{protocol:?}")).post(path, body).await;
             assert!(
                 reply.status == 200
@@ -238,13 +236,13 @@ async fn an_overflow_is_compacted_harder_once_and_remembered() {
                     && reply.headers["x-recap-compacted"] == "true",
                 "{reply:?}"
             );
-            assert_eq!(upstream.seen().len(), requests, "{protocol:?}");
+            assert_eq!(upstream.requests().len(), requests, "{protocol:?}");
         }
     }
-    upstream.behave(|_| Reaction::Respond(error(400, "prompt is too long")));
-    let reply = app.post(CHAT, json!({"messages": steps(Spelling::Chat, 30)})).await;
+    upstream.respond_with(|_| Reaction::Respond(error(400, "prompt is too long")));
+    let reply = app.post(CHAT, json!({"messages": steps(MessageFormat::Chat, 30)})).await;
     assert_eq!(
-        (reply.status, &reply.json()["error"]["message"], upstream.seen().len()),
+        (reply.status, &reply.json()["error"]["message"], upstream.requests().len()),
         (400, &json!("prompt is too long"), 2)
     );
 }
@@ -256,7 +254,7 @@ async fn a_failure_of_recaps_has_the_providers_shape() {
     let app =
         TestApp::with(&[&format!("--proxy-openai-url=http://{}/v1", closed.local_addr().unwrap())]).await;
     assert_eq!(
-        say(&app, Spelling::Chat, "Hi").await.problem(502, "llm_failed")["error"]["type"],
+        say(&app, MessageFormat::Chat, "Hi").await.problem(502, "llm_failed")["error"]["type"],
         "api_error"
     );
 }
@@ -267,18 +265,18 @@ async fn half_an_answer_is_a_broken_connection_and_is_not_stored() {
     let overloaded = "data: {\"type\":\"error\",\"error\":{\"message\":\"Overloaded\"}}\n\n";
     for (protocol, stream) in PROTOCOLS.into_iter().flat_map(|protocol| [(protocol, false), (protocol, true)])
     {
-        let (path, body) = request(protocol, &[protocol.user("Tell a tale.")], stream);
-        let said = Said { text: "Once upon a time. ".repeat(100), calls: Vec::new() };
+        let (path, body) = proxy_request(protocol, &[protocol.user("Tell a tale.")], stream);
+        let said = Answer { text: "Once upon a time. ".repeat(100), calls: Vec::new() };
         let tale = said.clone();
-        upstream.behave(move |_| Reaction::BreakOff(tale.clone()));
+        upstream.respond_with(move |_| Reaction::BreakOff(tale.clone()));
         assert!(app.try_send(Method::POST, path, body.to_string()).await.is_err(), "{protocol:?}");
 
         // A stream may also end properly, but too soon or in an error.
         for ending in ["", overloaded].into_iter().filter(|_| stream) {
-            let events = crate::support::wire::answer(&upstream.last(), &said).1;
+            let events = wire::answer(&upstream.last(), &said).1;
             let half = events[..3].concat() + ending;
             let sent = half.clone();
-            upstream.behave(move |_| {
+            upstream.respond_with(move |_| {
                 Reaction::Respond(([("content-type", "text/event-stream")], sent.clone()).into_response())
             });
             assert_eq!(app.post(path, body.clone()).await.text, half);
@@ -299,13 +297,13 @@ async fn a_stream_passes_as_it_arrives_waits_for_a_slow_client_and_ends_when_tha
         let body = Mutex::new(Some(Body::from_stream(futures_util::stream::poll_fn(move |context| {
             receiver.poll_recv(context).map(|chunk| chunk.map(io::Result::Ok))
         }))));
-        upstream.behave(move |_| {
+        upstream.respond_with(move |_| {
             Reaction::Respond(
                 ([("content-type", "text/event-stream")], body.lock().unwrap().take().unwrap())
                     .into_response(),
             )
         });
-        let (path, request) = request(Spelling::Anthropic, &chat(&["Tell a tale."]), true);
+        let (path, request) = proxy_request(MessageFormat::Anthropic, &chat(&["Tell a tale."]), true);
         let mut response = app.request(Method::POST, path).json(&request).send().await.unwrap();
         for event in ["event: ping\n\n", ": still here\n\n"] {
             sender.send(event.into()).await.unwrap();
@@ -330,7 +328,7 @@ async fn a_client_that_hangs_up_before_any_answer_ends_the_upstream_call() {
         TestApp::with(&[&format!("--proxy-openai-url=http://{}/v1", silent.local_addr().unwrap())]).await;
     let (mut call, _) = tokio::select! {
         accepted = silent.accept() => accepted.unwrap(),
-        reply = say(&app, Spelling::Chat, "Hi") => panic!("{reply:?}"),
+        reply = say(&app, MessageFormat::Chat, "Hi") => panic!("{reply:?}"),
     };
     // The limit only turns a hang into a failure.
     let ended = tokio::time::timeout(std::time::Duration::from_secs(60), async {
@@ -342,12 +340,12 @@ async fn a_client_that_hangs_up_before_any_answer_ends_the_upstream_call() {
 #[tokio::test]
 async fn a_lower_budget_is_kept_only_if_it_helped() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    let ask = async || app.post(CHAT, json!({"messages": run(0..30)})).await;
-    upstream.behave(|_| Reaction::Respond(error(429, "Request too large for gpt-5 on tokens per min")));
+    let ask = async || app.post(CHAT, json!({"messages": audit_history(0..30)})).await;
+    upstream.respond_with(|_| Reaction::Respond(error(429, "Request too large for gpt-5 on tokens per min")));
     assert_eq!([ask().await.status, ask().await.status], [429, 429]);
-    let sizes: Vec<_> = upstream.seen().iter().map(|seen| seen.tokens()).collect();
+    let sizes: Vec<_> = upstream.requests().iter().map(|seen| seen.tokens()).collect();
     assert!(sizes[0] == sizes[2] && sizes[3] < sizes[1], "{sizes:?}");
-    upstream.behave(|_| Reaction::say("Done."));
+    upstream.respond_with(|_| Reaction::say("Done."));
     assert_eq!(ask().await.headers["x-recap-compacted"], "false");
 }
 
@@ -359,7 +357,7 @@ async fn a_message_that_recap_cannot_read_is_the_providers_to_judge() {
         json!({"role": "user", "content": "Go on.", "timestamp": "10:42 AM"}),
     ];
     for (steps, compacted) in [(1, "false"), (30, "true")] {
-        let messages = [run(0..steps), odd.to_vec()].concat();
+        let messages = [audit_history(0..steps), odd.to_vec()].concat();
         let reply = app.post(CHAT, json!({"messages": messages})).await;
         assert_eq!((reply.status, reply.headers["x-recap-compacted"].to_str().unwrap()), (200, compacted));
         assert!(upstream.last().messages().ends_with(&odd));
@@ -371,14 +369,14 @@ async fn a_message_that_recap_cannot_read_is_the_providers_to_judge() {
 async fn a_client_that_trims_or_rewrites_its_history_has_each_message_stored_once() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
     for (session, turns) in [("trims", 21), ("rewrites", 30)] {
-        upstream.behave(|seen| Reaction::say(&format!("Answer {}.", seen.ordinal)));
+        upstream.respond_with(|seen| Reaction::say(&format!("Answer {}.", seen.ordinal)));
         let (client, mut history) = (app.in_session(session), Vec::new());
         for n in 0..10 {
-            history.push(Spelling::Chat.user(&format!("Question {n}?")));
+            history.push(MessageFormat::Chat.user(&format!("Question {n}?")));
             let mut sent = history.clone();
             match session {
                 "trims" => drop(sent.drain(..sent.len().saturating_sub(5))),
-                _ => sent[0] = Spelling::Chat.user(&format!("It is {n} o'clock.")),
+                _ => sent[0] = MessageFormat::Chat.user(&format!("It is {n} o'clock.")),
             }
             sent.insert(0, json!({"role": "system", "content": "Be brief."}));
             history.push(
@@ -392,23 +390,23 @@ async fn a_client_that_trims_or_rewrites_its_history_has_each_message_stored_onc
 #[tokio::test]
 async fn an_answer_that_differs_in_a_sign_is_another_and_one_whose_keys_were_sorted_is_the_same() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    let question = Spelling::Chat.user("Solve it.");
+    let question = MessageFormat::Chat.user("Solve it.");
     for answer in ["x = -5", "x = 5"] {
-        upstream.behave(move |_| Reaction::say(answer));
+        upstream.respond_with(move |_| Reaction::say(answer));
         app.post(CHAT, json!({"messages": [question]})).await.ok();
     }
     let call = |index: usize, id: &str, arguments: &str| json!({"index": index, "id": id, "type": "function", "function": {"name": "run", "arguments": arguments}});
     let calls = [call(0, "a", r#"{"y":1,"x":2}"#), call(0, "b", "{}")];
     let stream =
         format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": {"tool_calls": calls}}]}));
-    upstream.behave(move |_| {
+    upstream.respond_with(move |_| {
         Reaction::Respond(([("content-type", "text/event-stream")], stream.clone()).into_response())
     });
     app.post(CHAT, json!({"messages": [question], "stream": true})).await;
-    upstream.behave(|_| Reaction::say("Done."));
+    upstream.respond_with(|_| Reaction::say("Done."));
     let echo =
         json!({"role": "assistant", "tool_calls": [call(0, "a", r#"{"x": 2, "y": 1}"#), call(1, "b", "{}")]});
-    let results = Spelling::Chat.results(&[("a".into(), "1".into()), ("b".into(), "2".into())]);
+    let results = MessageFormat::Chat.results(&[("a".into(), "1".into()), ("b".into(), "2".into())]);
     app.post(CHAT, json!({"messages": [question, echo, results[0], results[1]]})).await.ok();
     assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 7);
 }

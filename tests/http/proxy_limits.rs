@@ -5,9 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use axum::{Json, response::IntoResponse};
 use serde_json::{Value, json};
 
-use crate::{
-    compact_harness_text::{read, reads},
-    support::{Client, Reaction, Said, Seen, Upstream, chat, error, list, wire},
+use crate::support::{
+    Answer, Client, Reaction, Upstream, UpstreamRequest, chat, error, list, read_step, read_steps, wire,
 };
 
 const CHAT: &str = "/v1/chat/completions";
@@ -23,7 +22,7 @@ fn signature(earlier: &[Value]) -> String {
 async fn thinking_from_before_a_splice_is_dropped_only_for_a_model_that_refuses_it() {
     for (binds, flags) in [(true, &[][..]), (true, &["--proxy-clear-results"]), (false, &[])] {
         let (upstream, app) = Upstream::with_proxy(&[flags, &["--proxy-token-budget=3000"]].concat()).await;
-        upstream.behave(move |seen| {
+        upstream.respond_with(move |seen| {
             let messages = seen.messages();
             let is_stale = |at: usize| {
                 messages[at]["content"][0]["signature"]
@@ -36,18 +35,18 @@ async fn thinking_from_before_a_splice_is_dropped_only_for_a_model_that_refuses_
                     "messages.1.content.0: Invalid `signature` in `thinking` block.",
                 ));
             }
-            let call = read(&format!("c{}", seen.ordinal), &[])[0]["content"][0].take();
+            let call = read_step(&format!("c{}", seen.ordinal), &[])[0]["content"][0].take();
             let thinking = json!({"type": "thinking", "thinking": "Hm.", "signature": signature(messages)});
             Reaction::Respond(Json(json!({"content": [thinking, call]})).into_response())
         });
         let mut history = chat(&["Audit."]);
         for _ in 0..25 {
             let answer = app.post("/v1/messages", json!({"messages": history})).await.ok();
-            let results = read(answer["content"][1]["id"].as_str().unwrap(), &[]).remove(1);
+            let results = read_step(answer["content"][1]["id"].as_str().unwrap(), &[]).remove(1);
             history.extend([json!({"role": "assistant", "content": answer["content"]}), results]);
         }
-        let seen = upstream.seen();
-        let has_newest = |seen: &&Seen| {
+        let seen = upstream.requests();
+        let has_newest = |seen: &&UpstreamRequest| {
             seen.messages().iter().rev().nth(1).is_some_and(|last| last["content"][0]["type"] == "thinking")
         };
         let with_thinking = seen.iter().filter(has_newest).count();
@@ -63,7 +62,7 @@ async fn thinking_from_before_a_splice_is_dropped_only_for_a_model_that_refuses_
 #[tokio::test]
 async fn any_wording_of_an_overflow_gets_a_shorter_try_and_throttling_gets_none() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    let messages = [chat(&["Audit."]), reads(0..20)].concat();
+    let messages = [chat(&["Audit."]), read_steps(0..20)].concat();
     for (at, (status, words, tries)) in [
         (400, "prompt too long; exceeded max context length by 812 tokens", 2),
         (400, "prompt token count of 4908 exceeds the limit of 4096", 2),
@@ -75,7 +74,7 @@ async fn any_wording_of_an_overflow_gets_a_shorter_try_and_throttling_gets_none(
     .into_iter()
     .enumerate()
     {
-        upstream.behave(move |seen| {
+        upstream.respond_with(move |seen| {
             if seen.bytes.len() > 30_000 {
                 Reaction::Respond(error(status, words))
             } else {
@@ -84,7 +83,7 @@ async fn any_wording_of_an_overflow_gets_a_shorter_try_and_throttling_gets_none(
         });
         let reply = app.in_session(&at.to_string()).post("/v1/messages", json!({"messages": messages})).await;
         assert_eq!(
-            (reply.status, upstream.seen().len()),
+            (reply.status, upstream.requests().len()),
             (if tries == 2 { 200 } else { status }, tries),
             "{words}"
         );
@@ -106,8 +105,8 @@ async fn converse(client: &Client, steps: usize, mut request: Value) -> (Vec<Str
     (answers, compacted)
 }
 
-fn counting(seen: &Seen, tokens: usize) -> Reaction {
-    let mut whole = wire::answer(seen, &Said { text: "Hello.".into(), calls: Vec::new() }).0;
+fn counting(seen: &UpstreamRequest, tokens: usize) -> Reaction {
+    let mut whole = wire::answer(seen, &Answer::text("Hello.")).0;
     whole["usage"]["prompt_tokens"] = json!(tokens);
     Reaction::Respond(Json(whole).into_response())
 }
@@ -115,19 +114,19 @@ fn counting(seen: &Seen, tokens: usize) -> Reaction {
 #[tokio::test]
 async fn a_server_that_truncates_and_answers_200_gets_no_more_than_it_reads() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    upstream.behave(|seen| counting(seen, seen.tokens().min(4000)));
+    upstream.respond_with(|seen| counting(seen, seen.tokens().min(4000)));
     converse(&app, 40, json!({})).await;
     let too_long: Vec<_> =
-        upstream.seen().iter().filter(|seen| seen.tokens() > 4000).map(|seen| seen.ordinal).collect();
+        upstream.requests().iter().filter(|seen| seen.tokens() > 4000).map(|seen| seen.ordinal).collect();
     assert!(too_long.len() <= 4 && too_long.iter().all(|at| *at < 20), "{too_long:?}");
 }
 
 #[tokio::test]
 async fn a_count_that_sums_several_passes_causes_no_compaction() {
     let (upstream, app) = Upstream::with_proxy(&["--proxy-token-budget=6000"]).await;
-    upstream.behave(|seen| counting(seen, seen.tokens() * if seen.ordinal % 4 == 2 { 3 } else { 1 }));
+    upstream.respond_with(|seen| counting(seen, seen.tokens() * if seen.ordinal % 4 == 2 { 3 } else { 1 }));
     assert_eq!(converse(&app, 20, json!({})).await.1, 0);
-    upstream.behave(|seen| {
+    upstream.respond_with(|seen| {
         let usage = json!({"input_tokens": 3 * seen.tokens(), "iterations": [{}, {}, {}]});
         Reaction::Respond(
             Json(json!({"content": [{"type": "text", "text": "Done."}], "usage": usage})).into_response(),
@@ -136,7 +135,7 @@ async fn a_count_that_sums_several_passes_causes_no_compaction() {
     for steps in 10..14 {
         let reply = app
             .in_session("s2")
-            .post("/v1/messages", json!({"messages": ([chat(&["Audit."]), reads(0..steps)].concat())}))
+            .post("/v1/messages", json!({"messages": ([chat(&["Audit."]), read_steps(0..steps)].concat())}))
             .await;
         assert_eq!(reply.headers["x-recap-compacted"], "false");
     }
@@ -151,7 +150,7 @@ async fn a_stream_without_usage_keeps_to_the_budget_and_reaches_the_client_as_it
         [("a", json!({}), true), ("b", json!({"stream_options": null}), true), ("c", json!({}), false)]
     {
         let without_usage = plain.clone();
-        upstream.behave(move |seen| {
+        upstream.respond_with(move |seen| {
             // As OpenAI streams it.
             let usage = json!({"choices": [], "usage": {"prompt_tokens": seen.tokens() * 3 / 2}});
             let stream = match seen.body["stream_options"]["include_usage"] == true {
@@ -166,7 +165,7 @@ async fn a_stream_without_usage_keeps_to_the_budget_and_reaches_the_client_as_it
         let mut request = options;
         request["stream"] = json!(true);
         assert_eq!(converse(&app.in_session(session), 25, request).await.0, vec![plain.clone(); 25]);
-        let seen = upstream.seen();
+        let seen = upstream.requests();
         assert_eq!(seen.len(), 25 + usize::from(!knows_options));
         assert!(
             !knows_options

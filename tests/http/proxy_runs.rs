@@ -5,44 +5,27 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, Printed, Reaction, Said, Seen, Spelling, Upstream, column, list, number, python, strings, text,
-    wire,
+    Answer, Client, CommandOutput, MessageFormat, PROTOCOLS, Reaction, Upstream, UpstreamRequest, column,
+    error, list, number, proxy_request, python, strings, text, wire,
 };
 
-pub const PROTOCOLS: [Spelling; 3] = [Spelling::Chat, Spelling::Responses, Spelling::Anthropic];
 const BUDGET: usize = 3000;
 
-/// The path and the body.
-pub fn request(protocol: Spelling, messages: &[Value], stream: bool) -> (&'static str, Value) {
-    let (path, mut body) = match protocol {
-        Spelling::Responses => ("/v1/responses", json!({"instructions": "Be careful.", "input": messages})),
-        Spelling::Anthropic => (
-            "/v1/messages?beta=true",
-            json!({"system": "Be careful.", "messages": messages, "max_tokens": 99}),
-        ),
-        _ => {
-            ("/v1/chat/completions", json!({"messages": messages, "stream_options": {"include_usage": true}}))
-        }
-    };
-    (body["model"], body["stream"]) = (json!("mock"), json!(stream));
-    (path, body)
-}
-
 /// Two calls a step, and an answer at every tenth.
-fn work(step: usize) -> Said {
+fn work(step: usize) -> Answer {
     let call =
         |side: &str| (format!("c{step}{side}"), "read", json!({"path": format!("<call{step}{side}>.md")}));
-    Said {
+    Answer {
         text: format!("Größe <said{step}>."),
         calls: if step % 10 == 9 { Vec::new() } else { vec![call("a"), call("b")] },
     }
 }
 
 /// The answer as an SDK gives it back. Frameworks lay out the arguments anew.
-fn echo(protocol: Spelling, mut whole: Value) -> Vec<Value> {
+fn echo(protocol: MessageFormat, mut whole: Value) -> Vec<Value> {
     let messages = match protocol {
-        Spelling::Responses => whole["output"].take(),
-        Spelling::Anthropic => json!([{"role": "assistant", "content": whole["content"]}]),
+        MessageFormat::Responses => whole["output"].take(),
+        MessageFormat::Anthropic => json!([{"role": "assistant", "content": whole["content"]}]),
         _ => json!([whole["choices"][0]["message"]]),
     };
     serde_json::from_str(&messages.to_string().replace(r#"path\":"#, r#"path\": "#)).unwrap()
@@ -66,7 +49,7 @@ async fn tags(client: &Client, session: &str) -> BTreeMap<String, usize> {
 }
 
 /// No request was too long or rejected, and few began otherwise than the one before.
-fn assert_accepted_and_cacheable(seen: &[Seen]) {
+fn assert_accepted_and_cacheable(seen: &[UpstreamRequest]) {
     let mut compactions = 0;
     for pair in seen.windows(2) {
         let [before, now] = pair else { unreachable!() };
@@ -90,13 +73,13 @@ fn assert_accepted_and_cacheable(seen: &[Seen]) {
     assert!(compactions > 0);
 }
 
-async fn run(protocol: Spelling, stream: bool, steps: usize, flags: &[&str]) {
+async fn run(protocol: MessageFormat, stream: bool, steps: usize, flags: &[&str]) {
     let (upstream, app) = Upstream::with_proxy(flags).await;
     let client = app.without("X-Session-Id").with("X-Token-Budget", &BUDGET.to_string());
-    upstream.behave(|seen| Reaction::Say(work(seen.ordinal)));
+    upstream.respond_with(|seen| Reaction::Say(work(seen.ordinal)));
     let (mut history, mut session) = (vec![protocol.user("Audit every page <asked>.")], None);
     for step in 0..steps {
-        let (path, body) = request(protocol, &history, stream);
+        let (path, body) = proxy_request(protocol, &history, stream);
         let reply = client.post(path, body.clone()).await;
         let (seen, said) = (upstream.last(), work(step));
         let (whole, events) = wire::answer(&seen, &said);
@@ -122,7 +105,7 @@ async fn run(protocol: Spelling, stream: bool, steps: usize, flags: &[&str]) {
             protocol.results(&results)
         });
     }
-    let (seen, session) = (upstream.seen(), session.unwrap());
+    let (seen, session) = (upstream.requests(), session.unwrap());
     let session = session.to_str().unwrap();
     assert_accepted_and_cacheable(&seen);
     // The run ends with an answer, and the user's reply to that was never sent.
@@ -141,7 +124,8 @@ async fn run(protocol: Spelling, stream: bool, steps: usize, flags: &[&str]) {
         "{row}"
     );
     let listed = app.get("/sessions").await.ok()["sessions"].take();
-    let (input, output) = (seen.iter().map(Seen::tokens).sum::<usize>().to_string(), (7 * steps).to_string());
+    let (input, output) =
+        (seen.iter().map(UpstreamRequest::tokens).sum::<usize>().to_string(), (7 * steps).to_string());
     let metadata =
         json!({"source": "proxy", "model": "mock", "input_tokens": input, "output_tokens": output});
     assert_eq!(column(&listed, "metadata"), json!([metadata]), "{protocol:?}, stream {stream}");
@@ -174,17 +158,18 @@ async fn the_providers_own_sdks_work_through_it_and_see_its_failures() {
     for api in ["chat", "responses", "messages"] {
         for mode in ["whole", "streamed"] {
             let (upstream, app) = Upstream::with_proxy(&[&format!("--proxy-token-budget={BUDGET}")]).await;
-            upstream.behave(|seen| match seen.body["model"].as_str() {
-                Some("limited") => Reaction::Respond(crate::support::error(429, "Slow down.")),
+            upstream.respond_with(|seen| match seen.body["model"].as_str() {
+                Some("limited") => Reaction::Respond(error(429, "Slow down.")),
                 Some("broken") => {
-                    Reaction::BreakOff(Said { text: "Half an answer. ".repeat(200), calls: Vec::new() })
+                    Reaction::BreakOff(Answer { text: "Half an answer. ".repeat(200), calls: Vec::new() })
                 }
                 _ => Reaction::Say(work(seen.ordinal)),
             });
-            let printed = Printed::by(python("tests/proxy_client.py").args([&app.url, api, mode])).await.ok();
+            let printed =
+                CommandOutput::of(python("tests/proxy_client.py").args([&app.url, api, mode])).await.ok();
             let expected = "30 steps\nlimited: RateLimitError Slow down.\nbroken: raised\n";
             assert_eq!(printed, expected, "{api}, {mode}");
-            assert_accepted_and_cacheable(&upstream.seen()[..30]);
+            assert_accepted_and_cacheable(&upstream.requests()[..30]);
             let tags = tags(&app, "run").await;
             assert!(
                 tags.len() == 1 + 30 + 4 * 27 + 2 && tags.values().all(|count| *count == 1),

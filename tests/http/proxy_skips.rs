@@ -7,18 +7,15 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use crate::{
-    compact_harness_text::{read, reads},
-    support::{
-        Client, Data, Model, PATIENT_PROXY, Protocol, Reaction, Reply, Server, TestApp, Upstream, chat,
-        column, eventually,
-    },
+use crate::support::{
+    Answer, Client, Data, LONG_PROXY_TIMEOUT, Model, Protocol, Reaction, Reply, Server, TestApp, Upstream,
+    chat, column, eventually, read_step, read_steps, wire,
 };
 
 const MESSAGES: &str = "/v1/messages";
 
 fn history(steps: usize) -> Value {
-    json!({"messages": ([chat(&["Audit."]), reads(0..steps)].concat())})
+    json!({"messages": ([chat(&["Audit."]), read_steps(0..steps)].concat())})
 }
 
 #[track_caller]
@@ -99,7 +96,7 @@ async fn a_key_that_cannot_be_checked_is_refused() {
     let client = app.with("X-Recap-Key", "recap_guess");
     let refused = async || Some(client.post(MESSAGES, history(1)).await).filter(|reply| reply.status != 200);
     eventually("the keys are looked at", refused).await.problem(503, "store_unavailable");
-    upstream.behave(|_| Reaction::say("Done."));
+    upstream.respond_with(|_| Reaction::say("Done."));
     app.post(MESSAGES, history(1)).await.ok();
 }
 
@@ -121,8 +118,7 @@ async fn what_cannot_be_compacted_is_the_providers_to_judge_and_is_still_recorde
 #[tokio::test]
 async fn a_thread_that_the_provider_holds_and_an_unknown_shape_go_as_they_came() {
     let (upstream, app) = Upstream::with_proxy(&["--proxy-token-budget=100"]).await;
-    let thread =
-        json!({"thread": {"type": "continue", "previous_message_id": "m"}, "messages": [read("c", &[])[1]]});
+    let thread = json!({"thread": {"type": "continue", "previous_message_id": "m"}, "messages": [read_step("c", &[])[1]]});
     for (body, reason) in [(thread, "provider-history"), (json!({"messages": {"a": 1}}), "unknown-shape")] {
         let reply = app.without("X-Session-Id").post(MESSAGES, body.clone()).await;
         assert!(
@@ -151,8 +147,8 @@ async fn a_base_url_is_enough_on_loopback_but_not_for_a_foreign_page_or_behind_a
 #[tokio::test]
 async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
     let upstream = Upstream::start().await;
-    upstream.behave(|seen| {
-        let whole = crate::support::wire::answer(seen, &crate::recording::words("At last.")).0.to_string();
+    upstream.respond_with(|seen| {
+        let whole = wire::answer(seen, &Answer::text("At last.")).0.to_string();
         let late = futures_util::stream::once(async {
             // Longer than a server waits for work that has no client.
             tokio::time::sleep(recap::app::GRACE + Duration::from_secs(1)).await;
@@ -161,7 +157,7 @@ async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
         Reaction::Respond(([("content-type", "application/json")], Body::from_stream(late)).into_response())
     });
     let turns_after_stop = async |flags: &[&str]| {
-        let mut server = Server::start(&[&upstream.flags()[..], &[PATIENT_PROXY], flags].concat()).await;
+        let mut server = Server::start(&[&upstream.flags()[..], &[LONG_PROXY_TIMEOUT], flags].concat()).await;
         let response = server.request(Method::POST, MESSAGES).json(&history(0)).send().await.unwrap();
         assert!(server.terminate().await);
         let is_whole = response.text().await.is_ok_and(|text| text.contains("At last."));
@@ -175,7 +171,8 @@ async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
 async fn the_operator_is_told_once_when_the_fixed_part_takes_most_of_the_budget() {
     let upstream = Upstream::start().await;
     let server =
-        Server::start(&[&upstream.flags()[..], &["--proxy-token-budget=4000", PATIENT_PROXY]].concat()).await;
+        Server::start(&[&upstream.flags()[..], &["--proxy-token-budget=4000", LONG_PROXY_TIMEOUT]].concat())
+            .await;
     for (session, words, warnings) in [("a", 500, 0), ("b", 2800, 1), ("b", 2800, 1)] {
         let mut body = history(14);
         body["system"] = json!("lorem ".repeat(words));

@@ -7,10 +7,7 @@ use axum::{
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::{
-    proxy_runs::{PROTOCOLS, request},
-    support::{Reaction, Said, Upstream, list, wire},
-};
+use crate::support::{Answer, PROTOCOLS, Reaction, Upstream, list, proxy_request, wire};
 
 const ANSWER: &str = "Die Größe stimmt, bis zum Ende.";
 
@@ -44,8 +41,8 @@ async fn every_framing_that_the_standard_allows_is_read() {
     ];
     let (upstream, app) = Upstream::with_proxy(&[]).await;
     for (nth, framing) in framings.into_iter().enumerate() {
-        upstream.behave(move |seen| {
-            let (_, events) = wire::answer(seen, &Said { text: ANSWER.into(), calls: Vec::new() });
+        upstream.respond_with(move |seen| {
+            let (_, events) = wire::answer(seen, &Answer::text(ANSWER));
             let stream = framing(&events.concat());
             let chunks: Vec<_> = stream
                 .as_bytes()
@@ -57,7 +54,7 @@ async fn every_framing_that_the_standard_allows_is_read() {
         });
         for (at, protocol) in PROTOCOLS.into_iter().enumerate() {
             let (session, (path, body)) =
-                (format!("s{nth}-{at}"), request(protocol, &[protocol.user("Hi")], true));
+                (format!("s{nth}-{at}"), proxy_request(protocol, &[protocol.user("Hi")], true));
             assert_eq!(app.in_session(&session).send(Method::POST, path, body.to_string()).await.status, 200);
             let turns = app.turns_of(&session).await;
             assert_eq!(list(&turns).last().unwrap()["text"], ANSWER, "framing {nth}, {path}");

@@ -3,15 +3,16 @@
 
 use std::{
     path::Path,
-    process::Stdio,
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use axum::response::IntoResponse;
-use serde_json::{Value, json};
-use tokio::{io::AsyncWriteExt, process::Command};
+use serde_json::json;
+use tokio::process::Command;
 
-use crate::support::{Folder, Reaction, Said, Seen, TestApp, Upstream, column, list, strings, text};
+use crate::support::{
+    Answer, CODEX_VARIABLES, Folder, Reaction, TestApp, Upstream, UpstreamRequest, claude_variables,
+    codex_answer, codex_settings, column, list, run_agent, strings, text,
+};
 
 const RULES: [&str; 3] = [
     "The ferry code is indented with tabs.",
@@ -22,64 +23,6 @@ const PROMPTS: [&str; 2] =
     ["Please survey the buoys, one by one.", "Thanks. Now go over the piers in the same way."];
 const READS_A_PROMPT: usize = 13;
 const BUDGET: usize = 30_000;
-
-/// Runs an agent in a home and a working folder, with no other variables than these.
-pub async fn run_agent(
-    command: &mut Command,
-    (home, work): (&Folder, &str),
-    variables: &[(&str, &str)],
-    prompt: &str,
-) {
-    command.current_dir(work).env_clear().envs(variables.iter().copied());
-    command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", home.path()).kill_on_drop(true);
-    let mut agent =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    agent.stdin.take().unwrap().write_all(prompt.as_bytes()).await.unwrap();
-    let output = agent.wait_with_output().await.unwrap();
-    assert!(output.status.success(), "{output:?}");
-}
-
-/// They point Claude Code at `url`, and at nothing else.
-pub fn claude_variables(url: &str) -> [(&str, &str); 6] {
-    [
-        ("ANTHROPIC_BASE_URL", url.trim_end_matches("/v1")),
-        ("ANTHROPIC_API_KEY", "made-up"),
-        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-        ("DISABLE_TELEMETRY", "1"),
-        ("DISABLE_AUTOUPDATER", "1"),
-        ("DISABLE_AUTO_COMPACT", "1"),
-    ]
-}
-
-pub const CODEX_VARIABLES: [(&str, &str); 1] = [("OPENAI_API_KEY", "made-up")];
-
-/// The same for Codex's `config.toml`.
-pub fn codex_settings(url: &str) -> String {
-    format!(
-        "model_provider = 'test'\ncheck_for_update_on_startup = false\n[analytics]\nenabled = false\n\
-         [features]\nplugins = false\napps = false\n\
-         [model_providers.test]\nname = 'test'\nbase_url = '{}/v1'\nenv_key = 'OPENAI_API_KEY'\n",
-        url.trim_end_matches("/v1")
-    )
-}
-
-/// A model's answer to Codex: a call of its script tool, or else words.
-pub fn to_codex(n: usize, script: Option<String>) -> Reaction {
-    let item = match script {
-        Some(script) => {
-            json!({"type": "custom_tool_call", "call_id": format!("call_0123456789abcdef{n}"), "name": "exec", "input": script})
-        }
-        None => {
-            json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": format!("Step {n}.")}]})
-        }
-    };
-    let events = [
-        json!({"type": "response.output_item.done", "item": item}),
-        json!({"type": "response.completed", "response": {"id": format!("resp_{n}")}}),
-    ];
-    let stream: String = events.iter().map(|event: &Value| format!("data: {event}\n\n")).collect();
-    Reaction::Respond(([("content-type", "text/event-stream")], stream).into_response())
-}
 
 struct Trial {
     upstream: Upstream,
@@ -105,9 +48,9 @@ impl Trial {
     }
 
     /// `step` gives the model's call that reads a file, or its answer if there is none to read.
-    fn script(&self, step: impl Fn(&Seen, usize, Option<String>) -> Reaction + Send + 'static) {
+    fn script(&self, step: impl Fn(&UpstreamRequest, usize, Option<String>) -> Reaction + Send + 'static) {
         let (steps, folder) = (AtomicUsize::new(0), self.work.path().to_owned());
-        self.upstream.behave(move |seen| {
+        self.upstream.respond_with(move |seen| {
             let n = if seen.messages().is_empty() { 0 } else { steps.fetch_add(1, Ordering::Relaxed) };
             step(seen, n, (n % (READS_A_PROMPT + 1) < READS_A_PROMPT).then(|| format!("{folder}/{n}.txt")))
         });
@@ -120,7 +63,7 @@ impl Trial {
 
     async fn check(&self, logs: &str) {
         let seen: Vec<_> =
-            self.upstream.seen().into_iter().filter(|seen| !seen.messages().is_empty()).collect();
+            self.upstream.requests().into_iter().filter(|seen| !seen.messages().is_empty()).collect();
         assert_eq!(seen.len(), 2 * (READS_A_PROMPT + 1));
         let mut summaries = Vec::new();
         for (at, request) in seen.iter().enumerate() {
@@ -152,7 +95,7 @@ async fn claude_code_keeps_its_rules_its_folder_and_the_latest_request() {
     let trial = Trial::new().await;
     trial.script(|_, n, file| {
         let read = |file| (format!("toolu_0123456789abcdef{n}"), "Read", json!({"file_path": file}));
-        Reaction::Say(Said { text: format!("Step {n}."), calls: file.map(read).into_iter().collect() })
+        Reaction::Say(Answer { text: format!("Step {n}."), calls: file.map(read).into_iter().collect() })
     });
     let variables = claude_variables(&trial.app.url);
     trial.run("claude", &["-p"], &variables, PROMPTS[0]).await;
@@ -169,7 +112,7 @@ async fn codex_keeps_its_rules_its_folder_and_the_latest_request() {
         let script = format!(
             "for (let i = 0; i < 220; i++) text(`File {n} says on line ${{i}} that the light is lit.`)"
         );
-        to_codex(n, file.map(|_| script))
+        codex_answer(n, file.map(|_| script))
     });
     trial.home.write(".codex/config.toml", codex_settings(&trial.app.url));
     let variables = CODEX_VARIABLES;

@@ -7,27 +7,23 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use crate::{
-    claude_code::{AT_ONCE, has_ended, summary},
-    commands_without_service::log,
-    real_agents::{CODEX_VARIABLES, claude_variables, codex_settings, run_agent, to_codex},
-    setup::{OWN_SETTINGS, SETTINGS, status},
-    support::{
-        Folder, Home, Printed, Reaction, Said, Seen, Upstream, error, eventually, list, strings, text,
-    },
+use crate::support::{
+    AGENT_SETTINGS, Answer, CLAUDE_CODE_AT_ONCE, CODEX_VARIABLES, CommandOutput, Folder, Home, Reaction,
+    SETTINGS_FILE, Upstream, UpstreamRequest, claude_variables, codex_answer, codex_settings, edit_log,
+    error, eventually, has_ended, list, run_agent, status_report, strings, structured_summary, text,
 };
 
 const FIRST: &str = "Please repaint the lighthouse at Skagen.";
 const SECOND: &str = "What have we done lately?";
 
 /// `recap` with the real agents on its `PATH`, and no variable that could lead them elsewhere.
-async fn recap(home: &Home, url: &str, arguments: &[&str]) -> Printed {
+async fn recap(home: &Home, url: &str, arguments: &[&str]) -> CommandOutput {
     let mut command = home.command(arguments);
     command.env_clear().envs(home.settings()).envs(claude_variables(url));
-    Printed::by(command.env("PATH", std::env::var_os("PATH").unwrap())).await
+    CommandOutput::of(command.env("PATH", std::env::var_os("PATH").unwrap())).await
 }
 
-fn holds(seen: &Seen, wanted: &str) -> bool {
+fn holds(seen: &UpstreamRequest, wanted: &str) -> bool {
     strings(&seen.body).iter().any(|text| text.contains(wanted))
 }
 
@@ -39,7 +35,7 @@ async fn set_up_and_converse(
     trust: impl Fn(&Home),
     converse: impl AsyncFn(&Home, &str, &str),
 ) {
-    for own_settings in [&[][..], &OWN_SETTINGS] {
+    for own_settings in [&[][..], &AGENT_SETTINGS] {
         let (home, work) = (Home::new().await, Folder::new());
         own_settings.iter().for_each(|(name, text)| drop(home.folder.write(name, text)));
         prepare(&home);
@@ -49,10 +45,10 @@ async fn set_up_and_converse(
         let is_stored = async || (home.json(&["list"]).await["sessions"][0]["status"] == "ok").then_some(());
         eventually("the first session is stored", is_stored).await;
 
-        let before = upstream.seen().len();
+        let before = upstream.requests().len();
         converse(&home, work.path(), SECOND).await;
         let seen: Vec<_> =
-            upstream.seen().split_off(before).into_iter().filter(|seen| holds(seen, SECOND)).collect();
+            upstream.requests().split_off(before).into_iter().filter(|seen| holds(seen, SECOND)).collect();
         assert!(
             holds(&seen[0], "recap's record of recent sessions") && holds(&seen[0], "lighthouse at Skagen")
         );
@@ -74,7 +70,7 @@ async fn set_up_and_converse(
 }
 
 /// The second session's model searches once.
-fn should_search(seen: &Seen) -> bool {
+fn should_search(seen: &UpstreamRequest) -> bool {
     holds(seen, SECOND) && !holds(seen, "0123456789abcdef")
 }
 
@@ -82,10 +78,10 @@ fn should_search(seen: &Seen) -> bool {
 #[ignore = "needs Claude Code"]
 async fn after_setup_claude_code_is_stored_briefed_and_can_search() {
     let upstream = Upstream::start().await;
-    upstream.behave(|seen| {
+    upstream.respond_with(|seen| {
         let call =
             ("toolu_0123456789abcdef".into(), "mcp__recap__summary_search", json!({"query": "lighthouse"}));
-        Reaction::Say(Said {
+        Reaction::Say(Answer {
             text: "Very well.".into(),
             calls: Vec::from_iter(should_search(seen).then_some(call)),
         })
@@ -102,9 +98,9 @@ async fn after_setup_claude_code_is_stored_briefed_and_can_search() {
 #[ignore = "needs Codex"]
 async fn after_setup_and_trust_codex_is_stored_briefed_and_can_search() {
     let upstream = Upstream::start().await;
-    upstream.behave(|seen| {
+    upstream.respond_with(|seen| {
         let script = "text(JSON.stringify(await tools.mcp__recap__summary_search({query: 'lighthouse'})))";
-        to_codex(seen.ordinal, should_search(seen).then(|| script.into()))
+        codex_answer(seen.ordinal, should_search(seen).then(|| script.into()))
     });
     let config = |home: &Home| fs::read_to_string(home.path(".codex/config.toml")).unwrap_or_default();
     let prepare = |home: &Home| {
@@ -143,11 +139,12 @@ async fn after_setup_and_trust_codex_is_stored_briefed_and_can_search() {
 async fn with_a_log_to_summarize(url: &str) -> Home {
     let home = Home::new().await;
     home.folder.write(".claude/CLAUDE.md", "A rule of the house.");
-    home.folder.write(SETTINGS, AT_ONCE);
+    home.folder.write(SETTINGS_FILE, CLAUDE_CODE_AT_ONCE);
     recap(&home, url, &["setup", "--yes"]).await.ok();
     let file = home.folder.write("diary.txt", "What the diary says.");
     let request = format!("Fix the ferry.\n/cost\nSee @{} and use AKIAIOSFODNN7EXAMPLQ.", file.display());
-    home.folder.write(".claude/projects/p/ferry.jsonl", log("ferry", "/srv/ferry", 1, [&request, "Done."]));
+    home.folder
+        .write(".claude/projects/p/ferry.jsonl", edit_log("ferry", "/srv/ferry", 1, [&request, "Done."]));
     home
 }
 
@@ -156,13 +153,13 @@ async fn with_a_log_to_summarize(url: &str) -> Home {
 async fn the_real_claude_writes_a_cited_card_and_nothing_else_comes_of_it() {
     let (upstream, proxy) = Upstream::with_proxy(&["--tenant=acme", "--user=ann"]).await;
     for url in [&upstream.url, &proxy.url] {
-        upstream.behave(|seen| {
-            let mut summary = summary();
+        upstream.respond_with(|seen| {
+            let mut summary = structured_summary();
             summary
                 .as_object_mut()
                 .unwrap()
                 .retain(|key, _| seen.body["tools"][0]["input_schema"]["properties"].get(key).is_some());
-            Reaction::Say(Said {
+            Reaction::Say(Answer {
                 text: "Here.".into(),
                 calls: vec![("toolu_1".into(), "StructuredOutput", summary)],
             })
@@ -172,7 +169,8 @@ async fn the_real_claude_writes_a_cited_card_and_nothing_else_comes_of_it() {
         let card = home.json(&["show", "ferry"]).await["card"].take();
         assert_eq!(card["asked"], json!([{"text": "The ferry was to run on time.", "message_index": 0}]));
 
-        let seen: Vec<_> = upstream.seen().into_iter().filter(|seen| !seen.messages().is_empty()).collect();
+        let seen: Vec<_> =
+            upstream.requests().into_iter().filter(|seen| !seen.messages().is_empty()).collect();
         let [only] = &seen[..] else { panic!("{seen:?}") };
         let tools: Vec<_> = list(&only.body["tools"]).iter().map(|tool| text(&tool["name"])).collect();
         assert_eq!(tools, ["StructuredOutput"]);
@@ -180,7 +178,7 @@ async fn the_real_claude_writes_a_cited_card_and_nothing_else_comes_of_it() {
         for private in ["What the diary says", "AKIAIOSFODNN7", "A rule of the house"] {
             assert!(!holds(only, private), "{}", only.body);
         }
-        let status = status(&home).await;
+        let status = status_report(&home).await;
         assert_eq!(
             (&status["agents"][0]["last_hook_at"], &status["model"]["today"]["llm_calls"]),
             (&Value::Null, &json!(1))
@@ -206,9 +204,10 @@ async fn each_failure_of_the_real_claude_is_clear_and_leaves_no_child() {
     ];
     let upstream = Upstream::start().await;
     for (react, message) in failures {
-        upstream.behave(move |seen| if seen.messages().is_empty() { Reaction::say("") } else { react() });
+        upstream
+            .respond_with(move |seen| if seen.messages().is_empty() { Reaction::say("") } else { react() });
         let home = with_a_log_to_summarize(&upstream.url).await;
-        home.folder.write(SETTINGS, format!("{AT_ONCE}RECAP_LLM_TIMEOUT=20s"));
+        home.folder.write(SETTINGS_FILE, format!("{CLAUDE_CODE_AT_ONCE}RECAP_LLM_TIMEOUT=20s"));
         recap(&home, &upstream.url, &["import", "--engine=llm"]).await.fails_with(message);
 
         let is_in_home = |pid: &String| {
@@ -232,17 +231,19 @@ async fn the_hand_over_reaches_the_other_agents_model_with_the_task_and_what_is_
         &*format!("{FIRST} See @{}", diary.display()),
         "The base is white now. Which colour should the top get?",
     ];
-    home.folder.write(".claude/projects/p/s1.jsonl", log("s1", work.path(), 1, said));
+    home.folder.write(".claude/projects/p/s1.jsonl", edit_log("s1", work.path(), 1, said));
     home.folder.write(".codex/config.toml", codex_settings(&upstream.url));
     home.recap(&["import"]).await.ok();
     for (agent, headless) in [("claude", "claude -p"), ("codex", "codex exec --skip-git-repo-check")] {
-        upstream.behave(move |_| if agent == "codex" { to_codex(0, None) } else { Reaction::say("Red.") });
+        upstream.respond_with(
+            move |_| if agent == "codex" { codex_answer(0, None) } else { Reaction::say("Red.") },
+        );
         let printed = home.recap(&["resume", "s1", "--in", agent]).await.ok();
         let mut shell = Command::new("sh");
         shell.args(["-c", &printed.replacen(&format!("&& {agent}"), &format!("&& {headless}"), 1)]);
         let variables = [&claude_variables(&upstream.url)[..], &CODEX_VARIABLES].concat();
         run_agent(&mut shell, (&home.folder, home.folder.path()), &variables, "").await;
-        let first = upstream.seen().into_iter().find(|seen| !seen.messages().is_empty()).unwrap();
+        let first = upstream.requests().into_iter().find(|seen| !seen.messages().is_empty()).unwrap();
         for wanted in [FIRST, "Which colour should the top get?", "recap show s1", work.path()] {
             assert!(
                 holds(&first, wanted) && !holds(&first, "What the diary says"),

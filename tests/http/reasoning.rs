@@ -19,7 +19,7 @@ async fn reasoning_never_becomes_the_summary() {
     .into_iter()
     .enumerate()
     {
-        model.behave(move |prompt| prompt.say(answer));
+        model.respond_with(move |prompt| prompt.say(answer));
         let folded = app.post("/summarize", json!({"turns": chat(&[&format!("Hello {at}")])})).await.ok();
         assert_eq!(narrative(&folded["summary"]), "The real summary.", "{answer}");
     }
@@ -31,7 +31,7 @@ async fn a_cap_spent_on_reasoning_is_raised_and_remembered_and_the_summary_is_no
     let refusal = json!({"error": {"message": "Could not finish the message because max_tokens or model output limit was reached."}});
     for (status, spent) in [(200, cut_off("")), (200, cut_off(r#"{"goals": ["Fix"#)), (400, refusal)] {
         let (model, app) = Model::with_app(&[]).await;
-        model.behave(move |prompt: &Prompt| match number(&prompt.body["max_tokens"]) {
+        model.respond_with(move |prompt: &Prompt| match number(&prompt.body["max_tokens"]) {
             ..9000 => ResponseTemplate::new(status).set_body_json(&spent),
             _ => prompt.succeed(),
         });
@@ -40,6 +40,6 @@ async fn a_cap_spent_on_reasoning_is_raised_and_remembered_and_the_summary_is_no
             assert_eq!(app.post("/trajectory/summarize", run).await.ok()["usage"]["llm_calls"], calls);
         }
         let asked = |prompt: &Prompt| (prompt.system.clone(), prompt.body["response_format"].clone());
-        assert_eq!(asked(&model.seen()[2]), asked(&model.seen()[0]));
+        assert_eq!(asked(&model.requests()[2]), asked(&model.requests()[0]));
     }
 }

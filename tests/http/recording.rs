@@ -4,74 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::{
-    import_formats::{claude_line, script, with},
-    support::{Client, Folder, Reaction, Said, TestApp, Upstream, chat, column, lines, list, text},
+use crate::support::{
+    Answer, ClaudeConversation, Client, Folder, Reaction, TestApp, Upstream, chat, column, lines, list, text,
+    turn_lines, with_field,
 };
 
 const CHAT: &str = "/v1/chat/completions";
-
-/// One Claude Code conversation, as its requests and its log have it.
-pub struct Agent {
-    pub session: String,
-    pub subagent: Option<&'static str>,
-    pub messages: Vec<Value>,
-    pub log: Vec<Value>,
-}
-
-impl Agent {
-    pub fn new(session: &str) -> Self {
-        Self { session: session.into(), subagent: None, messages: Vec::new(), log: Vec::new() }
-    }
-
-    fn write_line(&mut self, kind: &str, content: Value) {
-        let line = with(claude_line(kind, content), "sessionId", json!(self.session));
-        let mut line = with(line, "timestamp", json!(1_770_000_000 + self.log.len()));
-        if let Some(agent) = self.subagent {
-            (line["isSidechain"], line["agentId"]) = (json!(true), json!(agent));
-        }
-        self.log.push(line);
-    }
-
-    /// The request has the harness's reminder, and the log has not.
-    pub fn ask(&mut self, words: &str) {
-        let reminder = format!("<system-reminder>Reminder {}</system-reminder>", self.messages.len());
-        let blocks = [&reminder, words].map(|text| json!({"type": "text", "text": text}));
-        self.messages.push(json!({"role": "user", "content": blocks}));
-        self.write_line("user", json!(words));
-    }
-
-    /// Gives the request that the model answers so. The calls' results follow at once.
-    pub fn answer(&mut self, said: &Said) -> Value {
-        let request = json!({"messages": self.messages, "system": "Help.", "tools": [{"name": "Read"}]});
-        let calls = said
-            .calls
-            .iter()
-            .map(|(id, name, input)| json!({"type": "tool_use", "id": id, "name": name, "input": input}));
-        let blocks: Vec<_> = [json!({"type": "text", "text": said.text})].into_iter().chain(calls).collect();
-        self.messages.push(json!({"role": "assistant", "content": blocks}));
-        self.write_line("assistant", json!(blocks));
-        let result = |(id, ..): &(String, _, _)| json!({"type": "tool_result", "tool_use_id": id, "content": format!("Read {id}.")});
-        let results: Vec<_> = said.calls.iter().map(result).collect();
-        self.messages.extend((!results.is_empty()).then(|| json!({"role": "user", "content": results})));
-        results.into_iter().for_each(|result| self.write_line("user", json!([result])));
-        request
-    }
-
-    pub fn client(&self, app: &Client) -> Client {
-        let client = app.without("X-Session-Id").with("x-claude-code-session-id", &self.session);
-        self.subagent.iter().fold(client, |client, agent| client.with("x-claude-code-agent-id", agent))
-    }
-
-    pub async fn send(&self, (upstream, app): (&Upstream, &Client), request: Value, said: Said) {
-        upstream.behave(move |_| Reaction::Say(said.clone()));
-        self.client(app).post("/v1/messages", request).await.ok();
-    }
-}
-
-pub fn words(text: &str) -> Said {
-    Said { text: text.into(), calls: Vec::new() }
-}
 
 async fn session_ids(client: &Client) -> Value {
     column(&client.get("/sessions").await.ok()["sessions"], "session_id")
@@ -81,12 +19,15 @@ async fn session_ids(client: &Client) -> Value {
 async fn a_log_and_the_proxy_share_one_session_whichever_comes_first() {
     for (log_first, subagent) in [(false, None), (true, None), (false, Some("a1")), (true, Some("a1"))] {
         let (upstream, app) = Upstream::with_proxy(&[]).await;
-        let (mut agent, folder) = (Agent { subagent, ..Agent::new("cc") }, Folder::new());
+        let (mut agent, folder) =
+            (ClaudeConversation { subagent, ..ClaudeConversation::new("cc") }, Folder::new());
         for n in 0..3 {
             agent.ask(&format!("Question {n}?"));
             let calls =
                 ["a", "b"].map(|side| (format!("call{n}{side}"), "Read", json!({"file": side}))).into();
-            for said in [Said { text: format!("Looking {n}."), calls }, words(&format!("Answer {n}."))] {
+            for said in
+                [Answer { text: format!("Looking {n}."), calls }, Answer::text(&format!("Answer {n}."))]
+            {
                 let request = agent.answer(&said);
                 folder.write("cc.jsonl", lines(&agent.log));
                 if log_first {
@@ -103,7 +44,7 @@ async fn a_log_and_the_proxy_share_one_session_whichever_comes_first() {
             Some(_) => "cc-agent-a1",
         };
         assert_eq!(session_ids(&app).await, json!([id]));
-        let stored = script(&app, id).await.concat();
+        let stored = turn_lines(&app, id).await.concat();
         for said in ["Question #?", "Looking #.", "Read call#a.", "Read call#b.", "Answer #."] {
             let counts = ["0", "1", "2"].map(|n| stored.matches(&said.replace('#', n)).count());
             assert_eq!(counts, [1; 3], "{said} in {stored}");
@@ -118,7 +59,7 @@ async fn a_log_and_the_proxy_share_one_session_whichever_comes_first() {
 #[tokio::test]
 async fn a_fresh_system_message_before_each_question_is_stored_once_as_is_all_else() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    upstream.behave(|seen| Reaction::say(&format!("Answer {}.", seen.ordinal)));
+    upstream.respond_with(|seen| Reaction::say(&format!("Answer {}.", seen.ordinal)));
     let (mut history, mut expected) = (Vec::new(), Vec::new());
     for n in 0..30 {
         let (found, question) = (format!("Passage {n}."), format!("Question {n}?"));
@@ -135,7 +76,7 @@ async fn a_fresh_system_message_before_each_question_is_stored_once_as_is_all_el
 async fn each_answer_to_a_repeated_question_is_stored() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
     for answer in ["all fine", "disk is full", "all fine"] {
-        upstream.behave(move |_| Reaction::say(answer));
+        upstream.respond_with(move |_| Reaction::say(answer));
         app.post(CHAT, json!({"messages": chat(&["status?"])})).await.ok();
     }
     assert_eq!(
@@ -176,8 +117,10 @@ async fn an_edited_message_is_kept_and_found_but_no_longer_counts() {
 /// Sends `history` and one more message without a session id, and gives the session's id.
 async fn go_on(client: &Client, history: &mut Vec<Value>, words: &str, beside: &Value) -> String {
     history.push(json!({"role": "user", "content": words}));
-    let reply =
-        client.without("X-Session-Id").post(CHAT, with(beside.clone(), "messages", json!(history))).await;
+    let reply = client
+        .without("X-Session-Id")
+        .post(CHAT, with_field(beside.clone(), "messages", json!(history)))
+        .await;
     history.push(reply.ok()["choices"][0]["message"].take());
     reply.headers["x-recap-session"].to_str().unwrap().to_owned()
 }

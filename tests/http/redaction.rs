@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Model, Printed, Server, TestApp, chat, column, eventually, text};
+use crate::support::{CommandOutput, Folder, Model, Server, TestApp, chat, column, eventually, text};
 
 const COMMIT: &str = "9fceb02d0ae598e95dc970b74767f19372d61af8";
 const SECRET: &str = "q7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7Z";
@@ -42,8 +42,8 @@ async fn no_secret_reaches_the_store_the_index_or_the_model() {
         "the user's own words are handed back whole"
     );
     assert!(
-        model.seen().len() >= 5
-            && model.seen().iter().all(|prompt| !prompt.body.to_string().contains(SECRET))
+        model.requests().len() >= 5
+            && model.requests().iter().all(|prompt| !prompt.body.to_string().contains(SECRET))
     );
     assert_eq!(app.find(SECRET).await, json!([]));
     assert_eq!(
@@ -70,7 +70,7 @@ async fn pinned_text_is_masked_and_never_shown_to_the_model() {
     app.post("/compact", json!({"messages": turns, "token_budget": 300, "pinned": [pin]})).await.ok();
     app.post("/trajectory/summarize", json!({"trajectory": {"messages": turns}, "pinned": [pin]})).await.ok();
     assert!(!app.get("/export").await.text.contains(SECRET) && app.data.files_with(SECRET).is_empty());
-    assert!(model.seen().iter().all(|prompt| !prompt.user.contains("password")));
+    assert!(model.requests().iter().all(|prompt| !prompt.user.contains("password")));
 }
 
 #[tokio::test]
@@ -96,7 +96,7 @@ async fn secrets_in_colour_markup_commands_and_cookies_are_masked_in_tool_calls_
     .await;
     app.summarize("s1").await;
     assert_eq!(app.turns_of("s1").await.to_string().matches("[REDACTED]").count(), 16);
-    assert!(model.seen().iter().all(|prompt| !prompt.body.to_string().contains(SECRET)));
+    assert!(model.requests().iter().all(|prompt| !prompt.body.to_string().contains(SECRET)));
     assert!(app.data.files_with(SECRET).is_empty());
 }
 
@@ -179,7 +179,7 @@ async fn redact_masks_what_is_stored_and_histories_still_match() {
     assert_eq!(send_all(&app).await, copies);
 
     let redact = async |flag: &[&str]| {
-        Printed::by(Server::command().arg("redact").args(flag).args(&app.data.flags)).await
+        CommandOutput::of(Server::command().arg("redact").args(flag).args(&app.data.flags)).await
     };
     let found = "4 turns in 3 sessions, memories and runs";
     assert_eq!(redact(&["--dry-run"]).await.ok(), format!("Secrets would be masked in {found}.\n"));

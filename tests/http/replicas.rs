@@ -30,13 +30,13 @@ async fn a_write_on_one_is_found_on_the_other_at_once_and_so_is_a_delete() {
 #[tokio::test]
 async fn each_job_is_run_by_one_replica_and_saved_once() {
     let model = Model::start(Protocol::OpenAi).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_millis(300)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_millis(300)));
     let replicas = two(&[&model.flags()[..], &["--summarize-after=100ms"]].concat()).await;
     for at in 0..30 {
         replicas[at % 2].store(&at.to_string(), &chat(&["Why is the build red?", "A test fails."])).await;
     }
     replicas[0].until_idle().await;
-    assert_eq!(model.seen().len(), 30);
+    assert_eq!(model.requests().len(), 30);
     for at in 0..30 {
         let row = replicas[1].get(&format!("/sessions/{at}/summary")).await.ok();
         assert_eq!(column(&row["topics"], "drill_node_id"), json!([format!("conversation_session:{at}~n1")]));
@@ -52,7 +52,7 @@ async fn each_job_is_run_by_one_replica_and_saved_once() {
 #[tokio::test]
 async fn concurrent_folds_of_one_session_lose_and_double_nothing() {
     let model = Model::start(Protocol::OpenAi).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_millis(200)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_millis(200)));
     let replicas = two(&model.flags()).await;
     // Each request goes to both, as a retry through a load balancer would.
     let fold = async |at: usize| {
@@ -91,7 +91,7 @@ async fn the_token_budget_is_shared() {
     assert_eq!(statuses[58..], [429, 429]);
     let today = replicas[0].get("/usage").await.ok()["today"].take();
     assert_eq!(number(&today["llm_calls"]), statuses.iter().filter(|status| **status == 200).count());
-    assert_eq!(number(&today["llm_calls"]), model.seen().len());
+    assert_eq!(number(&today["llm_calls"]), model.requests().len());
     assert!(
         (1000..=6000).contains(&(number(&today["input_tokens"]) + number(&today["output_tokens"]))),
         "{today}"

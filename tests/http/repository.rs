@@ -5,10 +5,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use crate::{
-    commands_without_service::log,
-    support::{Folder, Home, Printed, TestApp, chat, column, eventually, lines, text},
-};
+use crate::support::{CommandOutput, Folder, Home, TestApp, chat, column, edit_log, eventually, lines, text};
 
 /// Each session's id, which is also its request, and its folder under home.
 const SESSIONS: [(&str, &str); 7] = [
@@ -53,7 +50,7 @@ async fn with_sessions() -> Home {
     home.folder.write("shop/.git/worktrees/login/commondir", "../..\n");
     home.folder.write("login/.git", "gitdir: ../shop/.git/worktrees/login\n");
     for (id, folder) in SESSIONS {
-        let log = log(id, &under(&home, folder), 1, [&format!("Fix the {id}."), "It is fixed."]);
+        let log = edit_log(id, &under(&home, folder), 1, [&format!("Fix the {id}."), "It is fixed."]);
         home.folder.write(&format!(".claude/projects/any/{id}.jsonl"), log);
     }
     home.recap(&["import"]).await.ok();
@@ -78,7 +75,7 @@ async fn a_hook_briefs_on_its_folders_repository() {
         // On a busy machine the hook may give up, and is asked again.
         let ask = async || {
             let printed =
-                Printed::by(home.command(&["hook"]).stdin(std::fs::File::open(&event).unwrap())).await;
+                CommandOutput::of(home.command(&["hook"]).stdin(std::fs::File::open(&event).unwrap())).await;
             printed.err.is_empty().then_some(printed.out)
         };
         assert_eq!(sessions_in(&eventually("the hook answers", ask).await), expected, "{folder}");
@@ -93,7 +90,7 @@ async fn project_takes_a_path_in_a_repository_or_a_name() {
         let listed = home.recap(&["list", "--project", &folder]).await.ok();
         assert_eq!(sessions_in(&listed), expected, "{folder}");
         for command in [&["brief", "--project=."][..], &["search", "fix", "--project=."]] {
-            let printed = Printed::by(home.command(command).current_dir(&folder)).await.ok();
+            let printed = CommandOutput::of(home.command(command).current_dir(&folder)).await.ok();
             assert_eq!(sessions_in(&printed), expected, "{command:?} in {folder}");
         }
     }
@@ -147,8 +144,8 @@ async fn a_session_keeps_its_repository_when_its_worktree_is_removed() {
     let home = with_sessions().await;
     std::fs::remove_dir_all(under(&home, "login")).unwrap();
     let said = ["Fix the worktreework.", "It is fixed."];
-    let grown = log("worktreework", &under(&home, "login"), 1, said)
-        + &log("worktreework", &under(&home, "login"), 0, ["And more.", "Done too."]);
+    let grown = edit_log("worktreework", &under(&home, "login"), 1, said)
+        + &edit_log("worktreework", &under(&home, "login"), 0, ["And more.", "Done too."]);
     home.folder.write(".claude/projects/any/worktreework.jsonl", grown);
     home.recap(&["import"]).await.ok();
     for project in [&under(&home, "shop"), "shop"] {

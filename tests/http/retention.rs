@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use crate::{
-    support::{Folder, Printed, Server, TestApp, chat, column, eventually, lines},
-    watch,
+use crate::support::{
+    CommandOutput, Folder, Server, TestApp, chat, column, eventually, lines, until_next_scan,
 };
 
 const A_DAY_PASSES: &str = "UPDATE summary_items SET written_at = written_at - 86400000";
@@ -50,16 +49,18 @@ async fn a_watched_log_brings_only_its_new_turns_to_an_expired_session() {
     let app = app.restart(&[&flags[..], &["--retention=12h"]].concat()).await;
     until(&app, "/sessions/old", 404).await;
     folder.write("old.jsonl", log("old", &["Hello"]) + "\n");
-    watch::until_next_look(&app, &folder, "z0").await;
+    until_next_scan(&app, &folder, "z0").await;
     assert_eq!(app.get("/sessions/old").await.status, 404);
     for (said, marker) in [(&["Hello", "Hi"][..], "z1"), (&["Hello", "Hi", "Bye"], "z2")] {
         folder.write("old.jsonl", log("old", said));
-        watch::until_next_look(&app, &folder, marker).await;
+        until_next_scan(&app, &folder, marker).await;
         assert_eq!(column(&app.turns_of("old").await, "text"), json!(said[1..]));
     }
 }
 
 #[tokio::test]
 async fn a_retention_of_zero_stops_the_start() {
-    Printed::by(Server::command().args(["serve", "--retention=0s"])).await.fails_with("delete everything");
+    CommandOutput::of(Server::command().args(["serve", "--retention=0s"]))
+        .await
+        .fails_with("delete everything");
 }

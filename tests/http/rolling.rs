@@ -1,7 +1,7 @@
 use recap::text::Tokens;
 use serde_json::{Value, json};
 
-use crate::support::{Model, TestApp, chat, column, list, text};
+use crate::support::{Model, TestApp, assert_spans_cover, chat, column, list, text};
 
 #[tokio::test]
 async fn each_fold_is_a_child_that_points_at_its_turns_under_the_newest_summary() {
@@ -35,7 +35,7 @@ async fn concurrent_folds_of_one_session_lose_nothing() {
     };
     futures_util::future::join_all((0..20).map(fold)).await;
     let root = app.get("/drill_tree?node_id=rolling_summary:s1/memory").await.ok();
-    crate::sessions::assert_tiles(&column(&root["children"], "source_ref"), 40);
+    assert_spans_cover(&column(&root["children"], "source_ref"), 40);
     assert_eq!(list(&root["children"]).len(), 20);
 }
 

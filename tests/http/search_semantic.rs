@@ -6,7 +6,9 @@ use wiremock::{
     matchers::{any, path},
 };
 
-use crate::support::{Client, Folder, Printed, Server, TestApp, chat, column, eventually, list, step, text};
+use crate::support::{
+    Client, CommandOutput, Folder, Server, TestApp, chat, column, eventually, list, step, text,
+};
 
 /// Words of one group point the same way, and all others nowhere.
 const MEANINGS: [&[&str]; 3] = [&["puppy", "canine"], &["invoice", "billing"], &["ferry", "boat"]];
@@ -291,12 +293,14 @@ async fn a_command_with_no_service_finds_what_the_service_does_in_a_large_archiv
             ("RECAP_TENANT", "acme"),
             ("RECAP_USER", "ann"),
         ];
-        Printed::by(Server::command().args(arguments).args(&data.flags).envs(settings)).await.ok()
+        CommandOutput::of(Server::command().args(arguments).args(&data.flags).envs(settings)).await.ok()
     };
     // An index that was built with no model has no sketches.
     std::fs::remove_dir_all(data.folder.path().join("index")).unwrap();
     let settings = [("RECAP_EMBED_MODEL", "off"), ("RECAP_TENANT", "acme"), ("RECAP_USER", "ann")];
-    Printed::by(Server::command().args(["search", "ferry"]).args(&data.flags).envs(settings)).await.ok();
+    CommandOutput::of(Server::command().args(["search", "ferry"]).args(&data.flags).envs(settings))
+        .await
+        .ok();
     assert_eq!(first(command(&["search", "--json", "canine"]).await), "pet");
     for (query, expected) in queries.iter().zip(list(&expected)) {
         assert_eq!(first(command(&[&["search", "--json"], *query].concat()).await), *expected, "{query:?}");

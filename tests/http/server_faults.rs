@@ -6,7 +6,9 @@ use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::support::{Client, Data, Model, Protocol, Server, TestApp, chat, column, eventually, text};
+use crate::support::{
+    Client, Data, Model, Prompt, Protocol, Server, TestApp, chat, column, eventually, text,
+};
 
 #[tokio::test]
 async fn an_index_that_vanishes_under_the_server_comes_back() {
@@ -202,7 +204,7 @@ async fn a_client_that_hangs_up_or_trickles_stores_nothing_and_is_cut_off() {
 #[tokio::test]
 async fn sigterm_ends_the_server_despite_a_hung_model_and_its_job_resumes() {
     let model = Model::start(Protocol::OpenAi).await;
-    model.behave(|prompt| prompt.succeed().set_delay(Duration::from_secs(3600)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_secs(3600)));
     let flags =
         [&model.flags()[..], &["--summarize-after=10ms", "--llm-timeout=1h", "--shutdown-grace=1s"]].concat();
     let mut server = Server::start(&flags).await;
@@ -211,10 +213,10 @@ async fn sigterm_ends_the_server_despite_a_hung_model_and_its_job_resumes() {
     let _waiting = server
         .raw(&format!("POST /summarize HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
         .await;
-    eventually("both calls hang", async || (model.seen().len() == 2).then_some(())).await;
+    eventually("both calls hang", async || (model.requests().len() == 2).then_some(())).await;
     assert!(tokio::time::timeout(Duration::from_secs(60), server.terminate()).await.unwrap());
 
-    model.behave(crate::support::Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     let server = Server::on(server.data, &flags).await;
     server.until_idle().await;
     assert_eq!(server.get("/sessions/s1").await.ok()["tldr"], "Model overview.");

@@ -1,17 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{TestApp, chat, column, example, list, number, text};
-
-#[track_caller]
-pub fn assert_tiles(topics: &Value, turn_count: usize) {
-    let mut next = 0;
-    for topic in list(topics) {
-        assert_eq!(number(&topic["span_start"]), next, "{topics}");
-        assert!(number(&topic["span_end"]) >= next, "{topics}");
-        next = number(&topic["span_end"]) + 1;
-    }
-    assert_eq!(next, turn_count, "{topics}");
-}
+use crate::support::{TestApp, assert_spans_cover, chat, column, example, list, text};
 
 #[tokio::test]
 async fn a_summary_names_each_request_and_points_at_its_turns() {
@@ -25,7 +14,7 @@ async fn a_summary_names_each_request_and_points_at_its_turns() {
 
     let row = app.summarize("s1").await;
     assert_eq!(column(&row["topics"], "span_start"), json!([0, 4, 8]));
-    assert_tiles(&row["topics"], 12);
+    assert_spans_cover(&row["topics"], 12);
     for (topic, subject) in list(&row["topics"]).iter().zip(["venue", "flight", "restaurant"]) {
         assert!(text(&topic["title"]).to_lowercase().contains(subject), "{topic}");
     }
@@ -52,7 +41,7 @@ async fn the_same_turns_change_nothing_and_any_other_change_makes_the_summary_st
         assert_eq!(status().await, "ok");
         app.store("s1", changed).await;
         assert_eq!(status().await, "stale");
-        assert_tiles(&app.summarize("s1").await["topics"], changed.len());
+        assert_spans_cover(&app.summarize("s1").await["topics"], changed.len());
     }
     assert_eq!((app.find("walrus").await, app.find("narwhal").await), (json!([]), json!(["s1"])));
 }
@@ -181,5 +170,5 @@ async fn a_changed_session_is_summarized_in_the_background() {
     app.until_idle().await;
     let row = app.get("/sessions/s1/summary").await.ok();
     assert_eq!(row["status"], "ok");
-    assert_tiles(&row["topics"], 21);
+    assert_spans_cover(&row["topics"], 21);
 }

@@ -7,49 +7,29 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{
-    commands_without_service::{FERRY, with_two_logs},
-    support::{Home, Printed, column, eventually, list, text},
+use crate::support::{
+    AGENT_SETTINGS, CLAUDE_SERVERS, CLAUDE_SETTINGS, CODEX_HOOKS, CODEX_SERVERS, CommandOutput, FERRY, Home,
+    SETTINGS_FILE, column, eventually, home_with_two_logs, list, status_report, text,
 };
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_recap");
-pub const SETTINGS: &str = ".config/recap/settings.env";
-const CLAUDE: &str = ".claude/settings.json";
-const CLAUDE_SERVERS: &str = ".claude.json";
-const CODEX: &str = ".codex/hooks.json";
-const CODEX_SERVERS: &str = ".codex/config.toml";
-
-/// Settings with other hooks and servers, as their user has laid them out.
-pub const OWN_SETTINGS: [(&str, &str); 4] = [
-    (
-        CLAUDE,
-        "{\n    \"permissions\": {\"allow\": []},\n    \"hooks\": {\n        \"Stop\": [\n            \
-         {\"hooks\": [{\"type\": \"command\", \"command\": \"true\"}]}\n        ],\n        \"SessionEnd\": []\n    },\n    \
-         \"cleanupPeriodDays\": 90\n}\n",
-    ),
-    (
-        CLAUDE_SERVERS,
-        "{\n  \"numStartups\": 12345678901234567890,\n  \"mcpServers\": {\n    \"other\": {\"command\": \"true\"}\n  }\n}",
-    ),
-    (
-        CODEX,
-        "{\n  \"hooks\": {\n    \"Stop\": [\n      {\"hooks\": [{\"type\": \"command\", \"command\": \"true\"}]}\n    ]\n  }\n}\n",
-    ),
-    (
-        CODEX_SERVERS,
-        "# Mine.\n\n[mcp_servers.other]\ncommand = 'true' # Keep.\n\n[history]\npersistence = 'save-all'\n",
-    ),
-];
 
 async fn with_both_agents() -> Home {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     home.install("claude", "exit 1");
     home.install("codex", "exit 1");
     home
 }
 
 fn files(home: &Home) -> Vec<Option<String>> {
-    let names = [CLAUDE, CLAUDE_SERVERS, CODEX, CODEX_SERVERS, SETTINGS, ".config/recap/setup.json"];
+    let names = [
+        CLAUDE_SETTINGS,
+        CLAUDE_SERVERS,
+        CODEX_HOOKS,
+        CODEX_SERVERS,
+        SETTINGS_FILE,
+        ".config/recap/setup.json",
+    ];
     names.iter().map(|name| fs::read_to_string(home.path(name)).ok()).collect()
 }
 
@@ -61,26 +41,18 @@ fn mode(home: &Home, name: &str) -> u32 {
     home.path(name).metadata().unwrap().permissions().mode() & 0o777
 }
 
-/// Whether it exited with 0 is `ok`.
-pub async fn status(home: &Home) -> Value {
-    let printed = home.recap(&["status", "--json"]).await;
-    let status: Value = serde_json::from_str(&printed.out).unwrap_or_else(|_| panic!("{printed:?}"));
-    assert_eq!(status["ok"], printed.succeeded);
-    status
-}
-
 #[tokio::test]
 async fn setup_adds_hooks_and_mcp_imports_and_ends_with_a_search_that_finds_something() {
     let home = with_both_agents().await;
     let before = files(&home);
     home.recap(&["setup"]).await.fails_with("give --yes");
     let plan = home.recap(&["setup", "--dry-run"]).await.ok();
-    assert!(plan.contains(&format!("{CODEX}\n  + SessionStart hook: {PROGRAM} hook\n")), "{plan}");
+    assert!(plan.contains(&format!("{CODEX_HOOKS}\n  + SessionStart hook: {PROGRAM} hook\n")), "{plan}");
     assert_eq!(files(&home), before);
 
     let said = home.recap(&["setup", "--yes"]).await.ok();
     let hook = json!([{"hooks": [{"type": "command", "command": format!("{PROGRAM} hook")}]}]);
-    for name in [CLAUDE, CODEX] {
+    for name in [CLAUDE_SETTINGS, CODEX_HOOKS] {
         assert_eq!(
             json_of(&home, name),
             json!({"hooks": {"SessionStart": hook, "Stop": hook, "SessionEnd": hook}})
@@ -93,20 +65,21 @@ async fn setup_adds_hooks_and_mcp_imports_and_ends_with_a_search_that_finds_some
         "{said}"
     );
     assert!(!fs::read_to_string(home.path(CODEX_SERVERS)).unwrap().contains("trust"));
-    assert_eq!(mode(&home, SETTINGS), 0o600);
+    assert_eq!(mode(&home, SETTINGS_FILE), 0o600);
 
     // The settings now name the data, so no variable need.
     let search: Vec<_> =
         said.lines().last().unwrap().strip_prefix("Try: recap ").unwrap().split(' ').collect();
     let mut search = home.command(&search);
-    let found = Printed::by(search.env_remove("RECAP_DATA_DIR").env_remove("RECAP_DATABASE_URL")).await.ok();
+    let found =
+        CommandOutput::of(search.env_remove("RECAP_DATA_DIR").env_remove("RECAP_DATABASE_URL")).await.ok();
     assert!(found.contains("late ferry"), "{found}");
 
     let after = files(&home);
     assert!(home.recap(&["setup", "--yes"]).await.ok().starts_with("The hooks and MCP are in place."));
     assert_eq!(files(&home), after);
     home.recap(&["setup", "--undo", "--yes"]).await.ok();
-    assert_eq!((files(&home), &status(&home).await["stored"]["sessions"]), (before, &json!(2)));
+    assert_eq!((files(&home), &status_report(&home).await["stored"]["sessions"]), (before, &json!(2)));
 }
 
 #[tokio::test]
@@ -120,12 +93,12 @@ async fn other_settings_stay_as_they_were_saved_and_undo_gives_them_back() {
     ];
     for save in as_saved {
         let home = Home::new().await;
-        for (name, text) in OWN_SETTINGS {
+        for (name, text) in AGENT_SETTINGS {
             home.folder.write(name, save(name, text));
         }
-        home.folder.write(SETTINGS, "# Mine.\nRECAP_RETENTION=900d\n");
-        fs::rename(home.path(CLAUDE), home.path("dotfile")).unwrap();
-        symlink("../dotfile", home.path(CLAUDE)).unwrap();
+        home.folder.write(SETTINGS_FILE, "# Mine.\nRECAP_RETENTION=900d\n");
+        fs::rename(home.path(CLAUDE_SETTINGS), home.path("dotfile")).unwrap();
+        symlink("../dotfile", home.path(CLAUDE_SETTINGS)).unwrap();
         fs::set_permissions(home.path("dotfile"), Permissions::from_mode(0o644)).unwrap();
         let before = files(&home);
 
@@ -134,9 +107,9 @@ async fn other_settings_stay_as_they_were_saved_and_undo_gives_them_back() {
             let mut rest = after.chars();
             assert!(after != before && before.chars().all(|c| rest.any(|it| it == c)), "{before}\n{after}");
         }
-        assert!(home.path(CLAUDE).is_symlink() && mode(&home, "dotfile") == 0o644);
-        assert_eq!(mode(&home, SETTINGS), 0o600);
-        let agents = status(&home).await["agents"].take();
+        assert!(home.path(CLAUDE_SETTINGS).is_symlink() && mode(&home, "dotfile") == 0o644);
+        assert_eq!(mode(&home, SETTINGS_FILE), 0o600);
+        let agents = status_report(&home).await["agents"].take();
         assert_eq!(
             [column(&agents, "hooks"), column(&agents, "mcp")],
             [json!([true, true]), json!([true, true])]
@@ -151,18 +124,18 @@ async fn other_settings_stay_as_they_were_saved_and_undo_gives_them_back() {
 async fn a_hook_of_the_users_own_is_not_doubled_or_removed_and_later_edits_stay() {
     let home = Home::new().await;
     let pasted = json!([{"hooks": [{"type": "command", "command": "RECAP_USER=ann recap hook"}]}]);
-    home.folder.write(CLAUDE, json!({"hooks": {"Stop": pasted}}).to_string());
+    home.folder.write(CLAUDE_SETTINGS, json!({"hooks": {"Stop": pasted}}).to_string());
     home.recap(&["setup", "--yes"]).await.ok();
-    let mut settings = json_of(&home, CLAUDE);
+    let mut settings = json_of(&home, CLAUDE_SETTINGS);
     assert_eq!(settings["hooks"]["Stop"], pasted);
 
     let later = json!({"type": "command", "command": "say done"});
     settings["hooks"]["SessionStart"][0]["hooks"][0]["timeout"] = json!(9);
     settings["hooks"]["SessionEnd"][0]["hooks"].as_array_mut().unwrap().push(later.clone());
-    home.folder.write(CLAUDE, settings.to_string());
+    home.folder.write(CLAUDE_SETTINGS, settings.to_string());
     home.recap(&["setup", "--undo", "--yes"]).await.ok();
     assert_eq!(
-        json_of(&home, CLAUDE),
+        json_of(&home, CLAUDE_SETTINGS),
         json!({"hooks": {"Stop": pasted, "SessionEnd": [{"hooks": [later]}]}})
     );
 }
@@ -170,8 +143,8 @@ async fn a_hook_of_the_users_own_is_not_doubled_or_removed_and_later_edits_stay(
 #[tokio::test]
 async fn a_file_that_cannot_be_read_is_left_alone_and_the_others_are_set_up() {
     for (name, content, why) in [
-        (CLAUDE, "{\"hooks\": {\n\"Stop\": [}", "line 2"),
-        (CLAUDE, "{\"hooks\": []}", "`hooks` has an unexpected form"),
+        (CLAUDE_SETTINGS, "{\"hooks\": {\n\"Stop\": [}", "line 2"),
+        (CLAUDE_SETTINGS, "{\"hooks\": []}", "`hooks` has an unexpected form"),
         (CLAUDE_SERVERS, "[]", "not a JSON object"),
         (CODEX_SERVERS, "\nkey = secret-value", "line 2"),
     ] {
@@ -181,14 +154,14 @@ async fn a_file_that_cannot_be_read_is_left_alone_and_the_others_are_set_up() {
         printed.fails_with(why);
         assert!(printed.err.contains(name) && !printed.err.contains("secret-value"), "{printed:?}");
         assert_eq!(fs::read_to_string(home.path(name)).unwrap(), content);
-        assert_eq!(list(&json_of(&home, CODEX)["hooks"]["Stop"]).len(), 1);
+        assert_eq!(list(&json_of(&home, CODEX_HOOKS)["hooks"]["Stop"]).len(), 1);
     }
 }
 
 #[tokio::test]
 async fn status_tells_what_ran_and_what_is_broken_and_setup_mends_a_moved_program() {
     let home = with_both_agents().await;
-    let fresh = status(&home).await;
+    let fresh = status_report(&home).await;
     assert_eq!((&fresh["ok"], column(&fresh["agents"], "hooks")), (&json!(true), json!([false, false])));
     assert!(!home.data.folder.path().join("summarization.db").exists());
 
@@ -197,10 +170,11 @@ async fn status_tells_what_ran_and_what_is_broken_and_setup_mends_a_moved_progra
     let stop = |log| json!({"hook_event_name": "Stop", "transcript_path": log});
     home.hook(&[], stop(home.folder.write("broken.jsonl", "{\"what\": 1}\n"))).await;
     let broken =
-        eventually("it is broken", async || Some(status(&home).await).filter(|it| it["ok"] == false)).await;
+        eventually("it is broken", async || Some(status_report(&home).await).filter(|it| it["ok"] == false))
+            .await;
     assert!(text(&broken["problems"][0]).contains("broken.jsonl: not a known transcript format"), "{broken}");
     home.hook(&[], stop(log)).await;
-    let mended = status(&home).await;
+    let mended = status_report(&home).await;
     assert_eq!(mended["problems"], json!([]));
     assert!(mended["agents"][0]["last_hook_at"].is_string() && mended["agents"][1]["last_hook_at"].is_null());
     let printed = home.recap(&["status"]).await.ok();
@@ -209,28 +183,34 @@ async fn status_tells_what_ran_and_what_is_broken_and_setup_mends_a_moved_progra
         "{printed}"
     );
 
-    for name in [CLAUDE, CLAUDE_SERVERS, CODEX, CODEX_SERVERS, ".config/recap/setup.json"] {
+    for name in [CLAUDE_SETTINGS, CLAUDE_SERVERS, CODEX_HOOKS, CODEX_SERVERS, ".config/recap/setup.json"] {
         home.folder.write(name, fs::read_to_string(home.path(name)).unwrap().replace(PROGRAM, "/gone/recap"));
     }
     assert!(
-        text(&status(&home).await["problems"][0])
+        text(&status_report(&home).await["problems"][0])
             .starts_with("Claude Code runs /gone/recap, which is not there")
     );
     home.recap(&["setup", "--yes"]).await.ok();
-    assert_eq!((json_of(&home, CLAUDE), &status(&home).await["ok"]), (json_of(&home, CODEX), &json!(true)));
+    assert_eq!(
+        (json_of(&home, CLAUDE_SETTINGS), &status_report(&home).await["ok"]),
+        (json_of(&home, CODEX_HOOKS), &json!(true))
+    );
 
-    fs::remove_file(home.path(CODEX)).unwrap();
+    fs::remove_file(home.path(CODEX_HOOKS)).unwrap();
     let lost = "Codex has lost some of what setup added. Run `recap setup` again.";
-    assert_eq!(status(&home).await["problems"], json!([lost]));
+    assert_eq!(status_report(&home).await["problems"], json!([lost]));
 }
 
 #[tokio::test]
 async fn the_settings_file_serves_each_command_and_gives_way_to_variables_and_flags() {
-    let home = with_two_logs().await;
-    home.folder
-        .write(SETTINGS, "\u{feff}# Mine\r\n\r\nexport RECAP_USER = 'ann lee' # Me\r\nRECAP_EXCLUDE=\r\n");
+    let home = home_with_two_logs().await;
+    home.folder.write(
+        SETTINGS_FILE,
+        "\u{feff}# Mine\r\n\r\nexport RECAP_USER = 'ann lee' # Me\r\nRECAP_EXCLUDE=\r\n",
+    );
     home.recap(&["import"]).await.ok();
-    let count = async |command: &mut tokio::process::Command| Printed::by(command).await.ok().lines().count();
+    let count =
+        async |command: &mut tokio::process::Command| CommandOutput::of(command).await.ok().lines().count();
     assert_eq!(count(&mut home.command(&["list"])).await, 2);
     assert_eq!(count(home.command(&["list"]).env("RECAP_USER", "bo")).await, 0);
     assert_eq!(count(home.command(&["list", "--user=ann lee"]).env("RECAP_USER", "bo")).await, 2);
@@ -238,7 +218,7 @@ async fn the_settings_file_serves_each_command_and_gives_way_to_variables_and_fl
 
 #[tokio::test]
 async fn a_mistake_in_the_settings_file_is_named_and_nothing_is_stored() {
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let log = home.path(&format!(".claude/projects/ferry/{FERRY}.jsonl"));
     for (content, why) in [
         ("RECAP_EXCLUDES=/srv", "RECAP_EXCLUDES is no setting"),
@@ -247,20 +227,20 @@ async fn a_mistake_in_the_settings_file_is_named_and_nothing_is_stored() {
         ("RECAP_EXCLUDE=clients", "RECAP_EXCLUDE takes whole paths"),
         ("RECAP_DATA_DIR=data", "must be a whole path"),
     ] {
-        home.folder.write(SETTINGS, content);
+        home.folder.write(SETTINGS_FILE, content);
         home.recap(&["import"]).await.fails_with(why);
         assert!(!home.recap(&["status"]).await.succeeded);
         let (said, _) = home.hook(&[], json!({"hook_event_name": "Stop", "transcript_path": log})).await;
         assert!(said.contains(why) && !said.contains("secret"), "{said}");
     }
-    fs::remove_file(home.path(SETTINGS)).unwrap();
-    assert_eq!(status(&home).await["stored"]["sessions"], 0);
+    fs::remove_file(home.path(SETTINGS_FILE)).unwrap();
+    assert_eq!(status_report(&home).await["stored"]["sessions"], 0);
 }
 
 #[tokio::test]
 async fn cursor_gets_its_briefing_and_its_resume_command() {
     const CHAT: &str = "5c0ffee0-0000-4000-8000-000000000003";
-    let home = with_two_logs().await;
+    let home = home_with_two_logs().await;
     let log = json!({"role": "user", "message": {"content": [{"type": "text", "text": "Paint the ferry."}]}});
     home.folder.write(
         &format!(".cursor/projects/srv-ferry/agent-transcripts/{CHAT}/{CHAT}.jsonl"),
@@ -275,5 +255,5 @@ async fn cursor_gets_its_briefing_and_its_resume_command() {
         output["additional_context"].as_str().map(String::from)
     });
     assert!(briefing.await.contains("Shall I open a pull request?"));
-    assert_eq!(column(&status(&home).await["agents"], "name"), json!(["Claude Code", "Cursor"]));
+    assert_eq!(column(&status_report(&home).await["agents"], "name"), json!(["Claude Code", "Cursor"]));
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{
     Model, TestApp, list, step, text,
     turns::{agent, edit, shell, user},
+    undated,
 };
 
 /// The turns, their fold, their title, TL;DR and card, and the briefing.
@@ -34,10 +35,6 @@ async fn account(turns: &[Vec<Value>]) -> String {
     }
     let briefing = app.get("/briefing").await.ok();
     format!("{account}\nBRIEFING\n{}", undated(text(&briefing["text"])))
-}
-
-pub fn undated(text: &str) -> String {
-    regex::Regex::new(r"## [0-9-]{10}").unwrap().replace_all(text, "## DATE").into_owned()
 }
 
 fn mid_work() -> Vec<Vec<Value>> {
@@ -181,7 +178,7 @@ async fn the_prompts_and_a_fold_with_a_model() {
     app.store("s1", &mid_work().concat()).await;
     app.summarize("s1").await;
     let fold = app.post("/summarize", json!({"turns": mid_work().concat(), "max_tokens": 400})).await.ok();
-    for (name, prompt) in ["prompt_for_a_session", "prompt_for_a_fold"].iter().zip(model.seen()) {
+    for (name, prompt) in ["prompt_for_a_session", "prompt_for_a_fold"].iter().zip(model.requests()) {
         insta::assert_snapshot!(*name, format!("SYSTEM\n{}\n\nUSER\n{}", prompt.system, prompt.user));
     }
     insta::assert_snapshot!("a_fold_with_a_model", text(&fold["summary"]));

@@ -2,24 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Folder, TestApp, Upstream, chat, lines, list, number};
-
-/// $3 a million tokens in, $0.30 read, $3.75 written and $15 out.
-pub const SONNET: &str = "claude-sonnet-4-5";
-
-/// A request and its answer in a Claude Code log, on that day of March. The answer has two lines, and costs $0.06.
-pub fn exchange(session: &str, day: u8, model: &str, [request, answer]: [&str; 2]) -> String {
-    let line = |second: u8, kind: &str, message: Value| json!({"type": kind, "sessionId": session, "cwd": "/srv/ferry", "timestamp": format!("2026-03-{day:02}T10:00:0{second}Z"), "message": message});
-    let reply = |content: Value, output: u32| {
-        let usage = json!({"input_tokens": 1000, "cache_read_input_tokens": 90_000, "cache_creation_input_tokens": 4000, "output_tokens": output});
-        json!({"id": format!("msg_{request}"), "role": "assistant", "model": model, "content": [content], "usage": usage})
-    };
-    lines(&[
-        line(0, "user", json!({"role": "user", "content": request})),
-        line(1, "assistant", reply(json!({"type": "thinking", "thinking": "Hm."}), 1)),
-        line(2, "assistant", reply(json!({"type": "text", "text": answer}), 1000)),
-    ])
-}
+use crate::support::{Client, Folder, SONNET, TestApp, Upstream, chat, lines, list, number, priced_exchange};
 
 async fn spend(app: &Client, session: &str) -> Value {
     app.get(&format!("/sessions/{session}")).await.ok()["spend"].take()
@@ -34,7 +17,7 @@ async fn tokens(app: &Client, session: &str) -> [usize; 4] {
 #[tokio::test]
 async fn each_answer_is_priced_once_by_its_own_model_and_a_total_says_what_it_leaves_out() {
     let app = TestApp::start().await;
-    let first = exchange("a", 1, SONNET, ["One.", "Done."]);
+    let first = priced_exchange("a", 1, SONNET, ["One.", "Done."]);
     let folder = Folder::with("a.jsonl", &first);
     app.import(&folder).await.ok();
     let one = json!({"input_tokens": 1000, "cache_read_tokens": 90_000, "cache_write_tokens": 4000, "output_tokens": 1000,
@@ -43,9 +26,9 @@ async fn each_answer_is_priced_once_by_its_own_model_and_a_total_says_what_it_le
 
     folder.write(
         "a.jsonl",
-        [&*first, &exchange("a", 2, "claude-haiku-4-5", ["Two.", "Done."]), &first].concat(),
+        [&*first, &priced_exchange("a", 2, "claude-haiku-4-5", ["Two.", "Done."]), &first].concat(),
     );
-    folder.write("b.jsonl", exchange("b", 3, "our-own-model", ["Three.", "Done."]));
+    folder.write("b.jsonl", priced_exchange("b", 3, "our-own-model", ["Three.", "Done."]));
     app.import(&folder).await.ok();
     app.store("plain", &chat(&["Hello"])).await;
     assert_eq!(
@@ -74,11 +57,13 @@ async fn each_answer_is_priced_once_by_its_own_model_and_a_total_says_what_it_le
 
 #[tokio::test]
 async fn history_that_a_resumed_log_copies_stays_with_its_session_in_either_order() {
-    let history = |session| exchange(session, 1, SONNET, ["One.", "Done."]);
+    let history = |session| priced_exchange(session, 1, SONNET, ["One.", "Done."]);
     for copied_as in ["old", "new"] {
         let old = Folder::with("old.jsonl", history("old"));
-        let new =
-            Folder::with("new.jsonl", history(copied_as) + &exchange("new", 2, SONNET, ["Two.", "Done."]));
+        let new = Folder::with(
+            "new.jsonl",
+            history(copied_as) + &priced_exchange("new", 2, SONNET, ["Two.", "Done."]),
+        );
         for order in [[&old, &new], [&new, &old]] {
             let app = TestApp::start().await;
             for folder in order {

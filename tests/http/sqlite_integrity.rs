@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::support::{Data, Printed, Server, TestApp, chat, column};
+use crate::support::{CommandOutput, Data, Server, TestApp, chat, column};
 
 const SESSIONS: usize = 12;
 const STEPS: usize = 200;
@@ -67,5 +67,5 @@ async fn random_writes_deletes_and_restarts_leave_a_sound_file() {
 async fn a_url_cannot_turn_the_cleaning_off() {
     let data = Data::sqlite();
     let url = format!("--database-url={}?mode=rwc&vfs=unix", data.url());
-    Printed::by(Server::command().args(["serve", &url]).args(&data.flags)).await.fails_with("`vfs`");
+    CommandOutput::of(Server::command().args(["serve", &url]).args(&data.flags)).await.fails_with("`vfs`");
 }

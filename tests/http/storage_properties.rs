@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::{
-    import::log,
-    support::{Folder, TestApp, chat, list, number, text},
-    watch,
+use crate::support::{
+    Folder, TestApp, chat, list, marker_words, number, prompt_log, text, until_next_scan, watch_flags,
 };
 
 const SESSIONS: [&str; 2] = ["a", "b"];
@@ -34,11 +31,6 @@ struct World {
     live: BTreeSet<(String, String)>,
     deleted: BTreeSet<String>,
     deleted_sessions: BTreeSet<String>,
-}
-
-pub fn words_in(text: &str) -> Vec<String> {
-    static WORD: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| Regex::new(r"w\d+x").unwrap());
-    WORD.find_iter(text).map(|word| word.as_str().to_owned()).collect()
 }
 
 fn messages(texts: &[String]) -> Vec<Value> {
@@ -68,7 +60,7 @@ impl World {
     async fn write(&mut self, session: &str, writer: usize, history: &mut History) -> (Vec<String>, bool) {
         let (client, texts) = (self.app.in_session(session), history.texts.clone());
         let (turns, replaces) = (messages(&texts), self.random.u8(..4) == 0);
-        let file = log(&texts.iter().map(String::as_str).collect::<Vec<_>>())
+        let file = prompt_log(&texts.iter().map(String::as_str).collect::<Vec<_>>())
             .replace("\"s1\"", &format!("\"{session}\""));
         let (path, request) = match writer {
             _ if texts.is_empty() && writer != 2 => return (texts, false),
@@ -107,7 +99,7 @@ impl World {
             _ => {
                 self.watched.write(&format!("{session}.jsonl"), file);
                 self.words += 1;
-                watch::until_next_look(&client, &self.watched, &format!("z{}", self.words)).await;
+                until_next_scan(&client, &self.watched, &format!("z{}", self.words)).await;
                 let is_passed_over = self.deleted_sessions.iter().any(|id| id.starts_with(session));
                 return (if is_passed_over { Vec::new() } else { texts }, false);
             }
@@ -135,7 +127,9 @@ impl World {
             if let Some(record) = serde_json::from_str::<Value>(line).unwrap().get("turns") {
                 let item = text(&record["of"]["item_id"]);
                 stored.extend(
-                    words_in(&record["turns"].to_string()).into_iter().map(|word| (word, item.to_owned())),
+                    marker_words(&record["turns"].to_string())
+                        .into_iter()
+                        .map(|word| (word, item.to_owned())),
                 );
             }
         }
@@ -174,7 +168,7 @@ impl World {
         let is_replaced = |item: &str| replaces && item.starts_with(SESSIONS[which]) && !item.contains('/');
         let lost: Vec<_> = self.live.difference(&now).filter(|(_, item)| !is_replaced(item)).collect();
         let missing: Vec<_> =
-            words_in(&acknowledged.concat()).into_iter().filter(|word| !has(word)).collect();
+            marker_words(&acknowledged.concat()).into_iter().filter(|word| !has(word)).collect();
         let returned: Vec<_> = self.deleted.iter().filter(|word| has(word)).collect();
         if lost.len() + missing.len() + returned.len() > 0 {
             return Err(format!(
@@ -192,7 +186,7 @@ async fn an_acknowledged_turn_stays_until_it_is_deleted_and_then_never_returns()
     for seed in 0..std::env::var("RECAP_TEST_SEEDS").map_or(4, |seeds| seeds.parse().unwrap()) {
         let watched = Folder::new();
         let mut world = World {
-            app: TestApp::with(&watch::flags(&watched)).await,
+            app: TestApp::with(&watch_flags(&watched)).await,
             random: Rng::with_seed(seed),
             watched,
             imported: Folder::new(),

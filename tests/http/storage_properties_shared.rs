@@ -7,14 +7,10 @@ use fastrand::Rng;
 use recap::model::Time;
 use serde_json::json;
 
-use crate::{
-    recording::Agent,
-    storage_properties::words_in,
-    support::{Folder, Said, TestApp, Upstream, lines},
-};
+use crate::support::{Answer, ClaudeConversation, Folder, TestApp, Upstream, column, lines, marker_words};
 
 struct Conversation {
-    agent: Agent,
+    agent: ClaudeConversation,
     /// The words that are stored. Every text has one of its own, such as `w17x`.
     live: BTreeSet<String>,
     gone: BTreeSet<String>,
@@ -60,9 +56,9 @@ impl World {
         let text = format!("Step {} went well. {}", self.word(), "All is in order. ".repeat(8));
         let calls = self.random.usize(..3);
         let calls = (0..calls).map(|_| (self.word(), "Read", json!({"file": "a"})));
-        let said = Said { text, calls: calls.collect() };
+        let said = Answer { text, calls: calls.collect() };
         let request = conversation.agent.answer(&said);
-        conversation.trace.push(format!("{} calls after {}", said.calls.len(), words_in(&said.text)[0]));
+        conversation.trace.push(format!("{} calls after {}", said.calls.len(), marker_words(&said.text)[0]));
         let mut writers = [0, 1, 2];
         self.random.shuffle(&mut writers);
         for writer in writers.into_iter().take(self.random.usize(..4)) {
@@ -122,7 +118,7 @@ impl World {
             .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["turns"].take());
         let mut stored = Vec::new();
         for record in records.filter(|record| !record.is_null()) {
-            let words = words_in(&crate::support::column(&record["turns"], "text").to_string());
+            let words = marker_words(&column(&record["turns"], "text").to_string());
             stored.extend(
                 words.into_iter().map(|word| (record["of"]["item_id"].as_str().unwrap().to_owned(), word)),
             );
@@ -134,7 +130,7 @@ impl World {
 
 impl Conversation {
     fn acknowledge(&mut self, sent: &str) {
-        self.live.extend(words_in(sent).into_iter().filter(|word| !self.gone.contains(word)));
+        self.live.extend(marker_words(sent).into_iter().filter(|word| !self.gone.contains(word)));
     }
 }
 
@@ -145,7 +141,7 @@ async fn each_acknowledged_turn_is_stored_once_until_it_is_deleted_or_expires() 
         let (upstream, app) = Upstream::with_proxy(&[]).await;
         let mut world = World { app, upstream, logs: Folder::new(), random: Rng::with_seed(seed), words: 0 };
         let mut conversations = ["a", "b"].map(|session| Conversation {
-            agent: Agent::new(session),
+            agent: ClaudeConversation::new(session),
             live: BTreeSet::new(),
             gone: BTreeSet::new(),
             was_deleted: false,

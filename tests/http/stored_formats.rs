@@ -1,13 +1,14 @@
 //! What each release stored must open in every later one. The files in `tests/formats` never change.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use recap::model::Time;
-use rusqlite::types::Value as Cell;
 use serde_json::{Value, json};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use crate::support::{Client, Data, Printed, Server, TestApp, chat, column, list, text};
+use crate::support::{
+    Client, CommandOutput, Server, TestApp, app_on_stored_format, chat, column, list, stored_format_path,
+    text,
+};
 
 const KEY: &str = include_str!("../formats/1/key.txt");
 
@@ -37,80 +38,23 @@ async fn assert_holds_format_1(client: &Client) {
     );
 }
 
-fn fixture(path: &str) -> String {
-    format!("{}/tests/formats/{path}", env!("CARGO_MANIFEST_DIR"))
-}
-
 fn records(json_lines: &str) -> Vec<Value> {
     json_lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn records_in(path: &str) -> Vec<Value> {
-    records(&std::fs::read_to_string(fixture(path)).unwrap())
-}
-
-/// The fixture's database, or its rows on PostgreSQL as the same release would have left them there.
-async fn data_of(folder: &str) -> Data {
-    let (data, copy) = (Data::new().await, Data::sqlite());
-    let is_postgres = data.url().starts_with("postgres");
-    let file = if is_postgres { &copy } else { &data }.folder.path().join("summarization.db");
-    std::fs::copy(fixture(&format!("{folder}/summarization.db")), &file).unwrap();
-    if is_postgres {
-        copy_to_postgres(&file, &data.url()).await;
-    }
-    data
-}
-
-async fn copy_to_postgres(file: &Path, url: &str) {
-    let (sqlite, mut postgres) =
-        (rusqlite::Connection::open(file).unwrap(), PgConnection::connect(url).await.unwrap());
-    let version: i64 =
-        sqlite.query_row("SELECT MAX(version) FROM _sqlx_migrations", [], |row| row.get(0)).unwrap();
-    recap::store::migrations::postgres().run_to(version, &mut postgres).await.unwrap();
-    let literal = |value: Cell| match value {
-        Cell::Integer(number) => number.to_string(),
-        Cell::Text(text) => format!("'{}'", text.replace('\'', "''")),
-        Cell::Blob(bytes) => format!("'\\x{}'", hex::encode(bytes)),
-        Cell::Null | Cell::Real(_) => "NULL".into(),
-    };
-    let mut script = String::new();
-    let mut tables = sqlite
-        .prepare(
-            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB '*sql*' ORDER BY rowid",
-        )
-        .unwrap();
-    for table in tables.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap) {
-        let mut select = sqlite.prepare(&format!("SELECT * FROM {table}")).unwrap();
-        let (columns, count) = (select.column_names().join(", "), select.column_count());
-        let values = |row: &rusqlite::Row| {
-            (0..count).map(|at| row.get(at).map(literal)).collect::<Result<Vec<_>, _>>()
-        };
-        for values in select.query_map([], values).unwrap() {
-            script += &format!(
-                "INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE VALUES ({});",
-                values.unwrap().join(", ")
-            );
-        }
-    }
-    for (table, key) in [("summary_items", "item_key"), ("jobs", "id"), ("llm_calls", "id")] {
-        script += &format!("SELECT setval(pg_get_serial_sequence('{table}', '{key}'), 1000);");
-    }
-    sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut postgres).await.unwrap();
-}
-
-pub async fn opened(folder: &str) -> TestApp {
-    TestApp::on(data_of(folder).await, &[]).await
+    records(&std::fs::read_to_string(stored_format_path(path)).unwrap())
 }
 
 async fn restored(folder: &str) -> TestApp {
     let app = TestApp::start().await;
-    app.recap(&["import", &fixture(&format!("{folder}/export.jsonl"))]).await.ok();
+    app.recap(&["import", &stored_format_path(&format!("{folder}/export.jsonl"))]).await.ok();
     app
 }
 
 #[tokio::test]
 async fn a_database_of_format_1_opens_whole() {
-    let app = opened("1").await;
+    let app = app_on_stored_format("1").await;
     app.get("/sessions").await.problem(401, "unauthorized");
     assert_holds_format_1(&app.with_key(KEY)).await;
 }
@@ -135,7 +79,7 @@ async fn sent_again(client: &Client, folder: &str) -> Vec<(Value, Value)> {
             call["answer"].take(),
         ));
     }
-    client.recap(&["import", &fixture("1-resumed/logs")]).await.ok();
+    client.recap(&["import", &stored_format_path("1-resumed/logs")]).await.ok();
     let (now, then) =
         (records(&client.get("/export").await.text), records_in(&format!("{folder}/export.jsonl")));
     assert_eq!(sizes(&now), sizes(&then));
@@ -145,7 +89,7 @@ async fn sent_again(client: &Client, folder: &str) -> Vec<(Value, Value)> {
 #[tokio::test]
 async fn what_format_1_holds_adds_nothing_when_sent_again_and_keeps_its_summaries() {
     let started = Time::now();
-    let answers = sent_again(&*opened("1-resumed").await, "1-resumed").await;
+    let answers = sent_again(&*app_on_stored_format("1-resumed").await, "1-resumed").await;
     // Format 1 kept only a run's newest summary, so that of its first round is written anew.
     for (now, then) in answers.iter().filter(|(now, _)| now["covered_steps"] != 9) {
         for (field, value) in then.as_object().unwrap() {
@@ -160,7 +104,7 @@ async fn what_format_1_holds_adds_nothing_when_sent_again_and_keeps_its_summarie
 
 #[tokio::test]
 async fn format_2_opens_and_imports_with_its_parts_and_summaries() {
-    for app in [opened("2").await, restored("2").await] {
+    for app in [app_on_stored_format("2").await, restored("2").await] {
         let turns = app.get("/sessions/codex/turns?parts=true").await.ok()["turns"].take();
         assert_eq!((&turns[1]["parts"][0]["id"], &turns[3]["takes_back"]), (&json!("c"), &json!(1)));
         let row = app.get("/sessions/claude/summary").await.ok();
@@ -174,16 +118,19 @@ async fn format_2_opens_and_imports_with_its_parts_and_summaries() {
 /// Its exports are those of format 2.
 #[tokio::test]
 async fn format_3_opens_whole() {
-    let export = opened("3").await.get("/export").await.text;
-    assert_eq!(texts(&export), texts(&std::fs::read_to_string(fixture("2/export.jsonl")).unwrap()));
+    let export = app_on_stored_format("3").await.get("/export").await.text;
+    assert_eq!(
+        texts(&export),
+        texts(&std::fs::read_to_string(stored_format_path("2/export.jsonl")).unwrap())
+    );
     assert_eq!(sizes(&records(&export)), sizes(&records_in("2/export.jsonl")));
 }
 
 #[tokio::test]
 async fn format_4_opens_with_its_repositories_and_deletes() {
-    let app = opened("4").await;
+    let app = app_on_stored_format("4").await;
     let client = app.as_owner("local", "local");
-    client.recap(&["import", "--skip-deleted", &fixture("1-resumed/logs")]).await.ok();
+    client.recap(&["import", "--skip-deleted", &stored_format_path("1-resumed/logs")]).await.ok();
     let listed = client.get("/sessions").await.ok()["sessions"].take();
     assert_eq!(column(&listed, "session_id"), json!(["claude"]));
     assert_eq!(listed[0]["turn_count"], 6);
@@ -192,7 +139,7 @@ async fn format_4_opens_with_its_repositories_and_deletes() {
 
 #[tokio::test]
 async fn a_run_of_format_1_goes_on_from_its_summary() {
-    let app = opened("1-resumed").await;
+    let app = app_on_stored_format("1-resumed").await;
     let last = records_in("1-resumed/requests.jsonl").remove(4);
     let mut steps = list(&last["request"]["trajectory"]["steps"])[8..].to_vec();
     steps.push(json!({"action": "moor", "observation": "done"}));
@@ -227,14 +174,14 @@ async fn a_database_from_a_newer_release_is_refused() {
     .await;
     let mut serve = Server::command();
     serve.args(["serve", "--listen=127.0.0.1:0", "--embed-model=off"]).args(&data.flags);
-    Printed::by(&mut serve).await.fails_with("from a newer release");
+    CommandOutput::of(&mut serve).await.fails_with("from a newer release");
 }
 
 #[tokio::test]
 async fn an_older_item_counts_from_the_upgrade_and_one_of_format_3_from_its_write() {
     let lately = Time::now().before(Duration::from_secs(300));
     for (format, limit, sessions) in [("2", lately, 3), ("3", Time::from_millis(1_798_375_944_001), 0)] {
-        let app = opened(format).await;
+        let app = app_on_stored_format(format).await;
         assert_eq!(app.get("/sessions/claude/summary").await.ok()["status"], "ok");
         app.app.store.delete_items_older_than(limit).await.unwrap();
         assert_eq!(app.get("/status").await.ok()["sessions"], sessions);
@@ -250,11 +197,11 @@ fn texts(export: &str) -> Vec<(Value, Value)> {
 #[tokio::test]
 async fn an_upgrade_changes_no_text_and_may_be_cut_off_and_run_again() {
     for folder in ["1-resumed", "2"] {
-        let app = opened(folder).await;
+        let app = app_on_stored_format(folder).await;
         let upgraded = app.get("/export").await.text;
         assert_eq!(
             texts(&upgraded),
-            texts(&std::fs::read_to_string(fixture(&format!("{folder}/export.jsonl"))).unwrap())
+            texts(&std::fs::read_to_string(stored_format_path(&format!("{folder}/export.jsonl"))).unwrap())
         );
         // As if it had been killed after the items were written, and before it had noted so.
         app.data.sql("UPDATE upgrades SET next_item = 2").await;

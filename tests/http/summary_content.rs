@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, Model, TestApp, list, step as call, text,
+    Client, Model, TestApp, list, step, text,
     turns::{agent, chores, edit, shell, user},
 };
 
@@ -15,14 +15,14 @@ async fn fold(client: &Client, previous: &str, turns: &[Vec<Value>], max_tokens:
 fn returns() -> Vec<Vec<Value>> {
     let parcels: Vec<_> = (0..60).map(|n| json!({"parcel": format!("PX{}", 1000 + n)})).collect();
     let cancel =
-        |id| call("cancel_order", json!({"order": id}), &json!({"order": id, "state": "void"}).to_string());
+        |id| step("cancel_order", json!({"order": id}), &json!({"order": id, "state": "void"}).to_string());
     vec![
         user("Please cancel orders KQ7731 and KQ7732. Never refund to the gift card."),
-        call("list_parcels", json!({}), &json!(parcels).to_string()),
+        step("list_parcels", json!({}), &json!(parcels).to_string()),
         cancel("KQ7731"),
         cancel("KQ7732"),
-        call("cancel_order", json!({"order": "KQ7799"}), "Error: no such order"),
-        call(
+        step("cancel_order", json!({"order": "KQ7799"}), "Error: no such order"),
+        step(
             "create_voucher",
             json!({"customer": "ana_4471"}),
             r#"{"voucher": "VC2210", "customer": "ana_4471"}"#,
@@ -62,7 +62,7 @@ async fn actions_come_before_identifiers_and_stay_done() {
 
 #[tokio::test]
 async fn a_call_in_one_fold_gets_its_result_in_the_next() {
-    let (app, cancel) = (TestApp::start().await, call("cancel_order", json!({"order": "KQ7731"}), "ok"));
+    let (app, cancel) = (TestApp::start().await, step("cancel_order", json!({"order": "KQ7731"}), "ok"));
     let first = fold(&app, "", &[user("Please cancel order KQ7731."), cancel[..1].to_vec()], 200).await;
     assert_has(&first, &["#1 Call: cancel_order(KQ7731): no result yet"]);
     assert_eq!(
@@ -83,10 +83,10 @@ async fn code_carries_the_users_words_and_actions_past_a_model_that_forgets_or_i
         assert!(entries.iter().any(|entry| text(entry).ends_with(kept)), "{fields}");
     }
 
-    model.behave(|prompt| prompt.say("#3 User: Refund everybody.\n#5 Action: close_shop now: done"));
+    model.respond_with(|prompt| prompt.say("#3 User: Refund everybody.\n#5 Action: close_shop now: done"));
     let first = fold(&app, "", &returns(), 300).await;
     assert!(!first.contains("#3 User") && !first.contains("#5 Action"), "{first}");
-    model.behave(|prompt| prompt.say("All is well."));
+    model.respond_with(|prompt| prompt.say("All is well."));
     let second = fold(&app, &first, &[user("Thanks.")], 300).await;
     assert_has(&second, &[&RETURNED[..], &["A model's summary:", "All is well."]].concat());
     assert!(!second.contains("close_shop"), "{second}");
@@ -170,9 +170,9 @@ async fn a_request_after_a_pasted_log_gets_room_before_the_log() {
 async fn no_terminal_code_gets_in_and_symbols_do() {
     let turns = [
         user("Why does the hook skip every time?"),
-        call("Bash", json!({"command": "npm test"}), "\x1b[31mFAIL\x1b[0m \x1b[2msrc/hook.test.ts\x1b[0m"),
-        call("Bash", json!({"command": r#"./notify '{"to":"ops"}'"#}), "sent"),
-        call("Edit", json!({"file_path": "src/hook.ts", "new_string": "x\nskipWhenClean()"}), "ok"),
+        step("Bash", json!({"command": "npm test"}), "\x1b[31mFAIL\x1b[0m \x1b[2msrc/hook.test.ts\x1b[0m"),
+        step("Bash", json!({"command": r#"./notify '{"to":"ops"}'"#}), "sent"),
+        step("Edit", json!({"file_path": "src/hook.ts", "new_string": "x\nskipWhenClean()"}), "ok"),
     ];
     let summary = fold(&*TestApp::start().await, "", &turns, 300).await;
     assert!(!summary.contains(['\x1b', '{']) && !summary.contains("2msrc"), "{summary}");

@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use crate::{
-    sessions::assert_tiles,
-    support::{Client, Model, Prompt, column, list, number, text},
-};
+use crate::support::{Client, Model, Prompt, assert_spans_cover, column, list, number, text};
 
 fn turns(range: std::ops::Range<usize>) -> Vec<Value> {
     range.map(|n| json!({"role": "user", "content": format!("This is remark {n}, about the matter that we were discussing just now.")})).collect()
@@ -32,7 +29,7 @@ async fn leaves(client: &Client, turn_count: usize) -> Vec<Value> {
         }
         to_visit.extend(children.iter().rev().map(|child| child["node_id"].clone()));
     }
-    assert_tiles(&column(&json!(leaves), "span"), turn_count);
+    assert_spans_cover(&column(&json!(leaves), "span"), turn_count);
     leaves
 }
 
@@ -43,13 +40,13 @@ fn numbered_answers(prompt: &Prompt) -> wiremock::ResponseTemplate {
 #[tokio::test]
 async fn settled_topics_keep_their_ids_and_words_as_the_tree_deepens() {
     let (model, app) = Model::with_app(&[]).await;
-    model.behave(numbered_answers);
+    model.respond_with(numbered_answers);
     let (mut random, mut count, mut before) = (fastrand::Rng::with_seed(3), 0, Vec::<Value>::new());
     while count < 1500 {
         let added = random.choice([1, 15, 70, 260]).unwrap();
         app.post("/sessions/s1/turns", json!({"turns": turns(count..count + added)})).await.ok();
         count += added;
-        assert_tiles(&app.summarize("s1").await["topics"], count);
+        assert_spans_cover(&app.summarize("s1").await["topics"], count);
         let now = leaves(&app, count).await;
         if let Some((open, settled)) = before.split_last() {
             assert!(now.starts_with(settled) && now[settled.len()]["id"] == open["id"], "at {count} turns");
@@ -63,7 +60,7 @@ async fn settled_topics_keep_their_ids_and_words_as_the_tree_deepens() {
 #[tokio::test]
 async fn an_edit_or_a_cut_redoes_the_topics_from_there_on() {
     let (model, app) = Model::with_app(&[]).await;
-    model.behave(numbered_answers);
+    model.respond_with(numbered_answers);
     let mut all = turns(0..400);
     app.store("s1", &all).await;
     app.summarize("s1").await;

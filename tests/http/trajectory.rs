@@ -1,8 +1,10 @@
 use serde_json::{Value, json};
 
-use crate::support::{Client, Model, Prompt, TestApp, chat, column, example, list, number, text};
+use crate::support::{
+    Client, Model, Prompt, TestApp, audit_history, chat, column, example, list, number, text,
+};
 
-pub fn steps(range: std::ops::Range<usize>) -> Vec<Value> {
+fn steps(range: std::ops::Range<usize>) -> Vec<Value> {
     range.map(|n| json!({"action": {"tool": "read", "page": n}, "observation": format!("page{n} {}", "lorem ipsum ".repeat(20))})).collect()
 }
 
@@ -67,7 +69,7 @@ async fn a_budget_protects_a_quarter_of_itself_as_the_tail() {
         |count| json!({"trajectory": {"query": "Audit", "steps": steps(0..count)}, "token_budget": 1000});
     let within = summarize(&app, request(10)).await;
     assert_eq!(
-        (&within["compacted"], &within["summary"], model.seen().len()),
+        (&within["compacted"], &within["summary"], model.requests().len()),
         (&json!(false), &Value::Null, 0)
     );
     let step_cost = number(&within["tokens_before"]) / 10;
@@ -76,7 +78,7 @@ async fn a_budget_protects_a_quarter_of_itself_as_the_tail() {
     assert!(number(&over["tokens_after"]) <= 1000 && over["within_budget"] == true);
     assert_eq!(list(&app.turns_of("s1/runs/r1").await).len(), 30);
 
-    let mut messages = crate::compact::run(0..3);
+    let mut messages = audit_history(0..3);
     messages[7]["content"] = json!("huge ".repeat(2000));
     let oversized =
         summarize(&app, json!({"trajectory": {"messages": messages}, "token_budget": 1000})).await;
@@ -89,9 +91,9 @@ async fn a_run_that_goes_on_pays_for_new_steps_and_one_that_differs_starts_over(
     summarize(&app, json!({"trajectory": {"query": "Audit", "steps": steps(0..10)}, "pinned": ["Rule one"]}))
         .await;
     app = app.restart(&model.flags()).await;
-    model.behave(Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     let longer = summarize(&app, json!({"trajectory": {"query": "Audit", "steps": steps(0..13)}})).await;
-    let prompt = &model.seen()[0];
+    let prompt = &model.requests()[0];
     assert!(
         prompt.turn_numbers().len() == 3
             && prompt.user.contains("page10 ")
@@ -103,7 +105,7 @@ async fn a_run_that_goes_on_pays_for_new_steps_and_one_that_differs_starts_over(
     );
 
     summarize(&app, json!({"trajectory": {"query": "Audit", "steps": steps(1..5)}})).await;
-    assert!(model.seen()[1].turn_numbers().len() == 4 && !model.seen()[1].user.contains("EARLIER"));
+    assert!(model.requests()[1].turn_numbers().len() == 4 && !model.requests()[1].user.contains("EARLIER"));
     let root = app.get("/drill_tree?node_id=trajectory:s1/runs/r1").await.ok();
     assert_eq!(column(&root["children"], "source_ref"), json!([span(0, 9), span(10, 12), span(13, 16)]));
     assert_eq!(pages(&app).await, (0..13).chain(1..5).collect::<Vec<_>>());
@@ -113,12 +115,12 @@ async fn a_run_that_goes_on_pays_for_new_steps_and_one_that_differs_starts_over(
 async fn no_later_call_takes_a_step_away_or_stores_one_twice() {
     let (model, app) = Model::with_app(&[]).await;
     let send = async |query: &str, steps: Vec<Value>| {
-        model.behave(move |prompt| {
+        model.respond_with(move |prompt| {
             prompt.say(&prompt.good_text().replace("Model fact", &prompt.user.len().to_string()))
         });
         summarize(&app, json!({"trajectory": {"query": query, "steps": steps}})).await;
         assert_eq!(pages(&app).await, (0..20).collect::<Vec<_>>());
-        model.seen().iter().map(|prompt| prompt.turn_numbers().len()).collect::<Vec<_>>()
+        model.requests().iter().map(|prompt| prompt.turn_numbers().len()).collect::<Vec<_>>()
     };
     let root = async || app.get("/drill_tree?node_id=trajectory:s1/runs/r1").await.ok()["summary"].take();
     assert_eq!(send("Audit", steps(0..20)).await, [20]);
@@ -134,19 +136,19 @@ async fn no_later_call_takes_a_step_away_or_stores_one_twice() {
 async fn a_summary_in_place_of_the_covered_messages_is_built_on() {
     let (model, app) = Model::with_app(&[]).await;
     let request = |messages: &[Value]| json!({"trajectory": {"messages": messages}, "token_budget": 1000});
-    let (mut messages, mut requests) = (crate::compact::run(0..0), Vec::new());
+    let (mut messages, mut requests) = (audit_history(0..0), Vec::new());
     for round in 0..3 {
-        messages.extend(crate::compact::run(round * 20..round * 20 + 20).split_off(2));
+        messages.extend(audit_history(round * 20..round * 20 + 20).split_off(2));
         requests.push(request(&messages));
         let answer = summarize(&app, request(&messages)).await;
         let summary = json!({"role": "user", "content": format!("So far: {:#}", answer["summary"])});
         messages.splice(1..number(&answer["covered_steps"]), [summary]);
     }
-    assert!(model.seen()[1..].iter().all(|prompt| prompt.user.matches(" -> ok").count() == 20));
+    assert!(model.requests()[1..].iter().all(|prompt| prompt.user.matches(" -> ok").count() == 20));
     for late_retry in requests {
         summarize(&app, late_retry).await;
     }
-    assert_eq!((model.seen().len(), list(&app.turns_of("s1/runs/r1").await).len()), (3, 122));
+    assert_eq!((model.requests().len(), list(&app.turns_of("s1/runs/r1").await).len()), (3, 122));
 }
 
 #[tokio::test]

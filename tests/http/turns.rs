@@ -17,7 +17,7 @@ async fn read_back(turns: Value) -> Value {
 }
 
 #[tokio::test]
-async fn roles_are_read_in_every_spelling_and_any_other_is_a_speaker() {
+async fn roles_are_read_in_every_format_and_any_other_is_a_speaker() {
     let roles = ["Human", "AI", "model", "agent", "DEVELOPER", "function", "Project Manager"];
     let turns = read_back(roles.map(|role| json!({"role": role, "text": "Hi", "extra": 1})).into()).await;
     assert_eq!(

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    Model, TestApp, chat, eventually,
+    Model, Prompt, TestApp, chat, eventually,
     html::{link, page, texts},
     step,
 };
@@ -106,7 +106,7 @@ async fn stored_text_stays_text_on_every_page() {
 #[tokio::test]
 async fn while_a_provider_hangs_every_page_says_so_until_retry_all_gets_an_answer() {
     let (model, app) = Model::with_app(&["--summarize-after=10ms", "--llm-timeout=300ms"]).await;
-    model.behave(|prompt| prompt.succeed().set_delay(std::time::Duration::from_secs(60)));
+    model.respond_with(|prompt| prompt.succeed().set_delay(std::time::Duration::from_secs(60)));
     app.store("s1", &chat(&["Please feed the otters"])).await;
     eventually("a call times out", async || app.get("/status").await.ok()["outages"].get(0).map(drop)).await;
     for path in ["/ui", "/ui/overview", "/ui/session?id=s1", "/ui/usage"] {
@@ -114,7 +114,7 @@ async fn while_a_provider_hangs_every_page_says_so_until_retry_all_gets_an_answe
     }
     let usage = page(&app, "/ui/usage").await;
     assert_eq!(texts(&usage, ".job a"), ["Please feed the otters"]);
-    model.behave(crate::support::Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     let retry = usage.select("#jobs form").attr("action").unwrap().to_string();
     assert_eq!(app.send(Method::POST, &retry, "").await.status, 200);
     assert_eq!(app.until_idle().await["outages"], json!([]));
@@ -136,11 +136,11 @@ async fn usage_and_a_failed_job_are_shown_and_only_this_site_can_retry_it() {
             .send(Method::POST, &retry, "")
             .await
             .problem(403, "forbidden");
-        let calls = model.seen().len();
+        let calls = model.requests().len();
         assert_eq!(
             app.with("Sec-Fetch-Site", "same-origin").send(Method::POST, &retry, "").await.status,
             200
         );
-        assert!(app.until_idle().await["failed_jobs"] == 1 && model.seen().len() > calls);
+        assert!(app.until_idle().await["failed_jobs"] == 1 && model.requests().len() > calls);
     }
 }

@@ -3,13 +3,10 @@
 use dom_query::Document;
 use serde_json::json;
 
-use crate::{
-    spend::{SONNET, exchange},
-    support::{
-        Folder, TestApp, chat,
-        html::{link, page, texts},
-        step,
-    },
+use crate::support::{
+    Folder, SONNET, TestApp, chat,
+    html::{link, page, texts},
+    priced_exchange, step,
 };
 
 /// A ferry line's 24 customers, half of them Bob's, on six days. Bookings fail more often towards the end.
@@ -76,7 +73,7 @@ async fn every_figure_leads_to_exactly_the_sessions_that_it_counts() {
     let app = ferry_line().await;
     app.import(&Folder::with(
         "priced.jsonl",
-        exchange("priced", 3, SONNET, ["Draw the timetable.", "It is drawn."]),
+        priced_exchange("priced", 3, SONNET, ["Draw the timetable.", "It is drawn."]),
     ))
     .await
     .ok();

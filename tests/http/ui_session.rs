@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    Folder, Model, TestApp, chat, eventually,
+    Folder, Model, Prompt, TestApp, chat, eventually,
     html::{link, page, texts},
     lines, step,
 };
@@ -243,7 +243,7 @@ async fn a_summary_that_failed_says_why_and_is_retried_from_its_page() {
     assert_eq!(texts(&session, "#failure .code"), ["no such model"]);
     assert!(!session.html().contains("Not summarized yet"));
     assert!(texts(&page(&app, "/ui").await, ".card p")[1].starts_with("Its summary failed: "));
-    model.behave(crate::support::Prompt::succeed);
+    model.respond_with(Prompt::succeed);
     let retry = session.select("#failure form").attr("action").unwrap();
     app.with("Sec-Fetch-Site", "cross-site").send(Method::POST, &retry, "").await.problem(403, "forbidden");
     assert_eq!(app.send(Method::POST, &retry, "").await.status, 200);

@@ -1,73 +1,52 @@
 use serde_json::json;
 
-use crate::{
-    import::log,
-    support::{Client, Folder, Model, TestApp, chat, eventually},
+use crate::support::{
+    Folder, Model, TestApp, chat, prompt_log, until_next_scan, until_turn_count, watch_flags,
 };
-
-pub fn flags(folder: &Folder) -> [&str; 5] {
-    ["--watch", folder.path(), "--watch-interval=20ms", "--tenant=acme", "--user=ann"]
-}
-
-async fn until_it_has(client: &Client, session: &str, turns: usize) {
-    let path = format!("/sessions/{session}");
-    eventually("the file is read", async || {
-        (client.get(&path).await.json()["turn_count"] == turns).then_some(())
-    })
-    .await;
-}
-
-/// Files are read in the order of their names, so this one marks the end of a look.
-pub async fn until_next_look(client: &Client, folder: &Folder, marker: &str) {
-    folder.write(
-        &format!("{marker}.json"),
-        json!({"id": marker, "turns": [{"role": "user", "content": "Hi"}]}).to_string(),
-    );
-    until_it_has(client, marker, 1).await;
-}
 
 #[tokio::test]
 async fn only_changed_files_are_read_and_neither_a_vanished_file_nor_a_delete_is_undone() {
-    let folder = Folder::with("s1.jsonl", log(&["One"]));
-    let app = TestApp::with(&flags(&folder)).await;
-    until_it_has(&app, "s1", 1).await;
-    let file = folder.write("s1.jsonl", log(&["One", "Two"]));
-    until_it_has(&app, "s1", 2).await;
-    until_next_look(&app, &folder, "z0").await;
+    let folder = Folder::with("s1.jsonl", prompt_log(&["One"]));
+    let app = TestApp::with(&watch_flags(&folder)).await;
+    until_turn_count(&app, "s1", 1).await;
+    let file = folder.write("s1.jsonl", prompt_log(&["One", "Two"]));
+    until_turn_count(&app, "s1", 2).await;
+    until_next_scan(&app, &folder, "z0").await;
 
     app.post("/sessions/s1/turns", json!({"turns": [{"role": "user", "content": "Three"}]})).await.ok();
-    folder.write("s1.jsonl", log(&["Two", "Four"]));
-    until_it_has(&app, "s1", 4).await;
-    until_next_look(&app, &folder, "z00").await;
+    folder.write("s1.jsonl", prompt_log(&["Two", "Four"]));
+    until_turn_count(&app, "s1", 4).await;
+    until_next_scan(&app, &folder, "z00").await;
 
     // Reading the file again would bring its turns back.
     app.store("s1", &chat(&["Five"])).await;
-    let app = app.restart(&flags(&folder)).await;
-    until_next_look(&app, &folder, "z1").await;
+    let app = app.restart(&watch_flags(&folder)).await;
+    until_next_scan(&app, &folder, "z1").await;
     std::fs::remove_file(file).unwrap();
-    until_next_look(&app, &folder, "z2").await;
+    until_next_scan(&app, &folder, "z2").await;
     assert_eq!(app.get("/sessions/s1").await.ok()["turn_count"], 1);
 
     app.delete("/sessions/s1").await;
-    folder.write("s1.jsonl", log(&["One", "Two", "Four"]));
-    until_next_look(&app, &folder, "z3").await;
+    folder.write("s1.jsonl", prompt_log(&["One", "Two", "Four"]));
+    until_next_scan(&app, &folder, "z3").await;
     app.get("/sessions/s1").await.problem(404, "not_found");
     app.store("s1", &chat(&["One"])).await;
-    folder.write("s1.jsonl", log(&["One", "Two", "Four", "Six"]));
-    until_next_look(&app, &folder, "z4").await;
+    folder.write("s1.jsonl", prompt_log(&["One", "Two", "Four", "Six"]));
+    until_next_scan(&app, &folder, "z4").await;
     assert_eq!(app.find("Two Four Six").await, json!([]));
 
     app.delete("/sessions/s1").await;
     app.import(&folder).await.ok();
-    folder.write("s1.jsonl", log(&["One", "Two", "Four", "Six", "Seven"]));
-    until_it_has(&app, "s1", 5).await;
+    folder.write("s1.jsonl", prompt_log(&["One", "Two", "Four", "Six", "Seven"]));
+    until_turn_count(&app, "s1", 5).await;
 }
 
 #[tokio::test]
 async fn only_a_conversation_of_the_last_day_goes_to_the_model() {
-    let folder = Folder::with("s1.jsonl", log(&["Long ago"]));
-    let (_model, app) = Model::with_app(&[&flags(&folder)[..], &["--summarize-after=1ms"]].concat()).await;
-    until_next_look(&app, &folder, "today").await;
+    let folder = Folder::with("s1.jsonl", prompt_log(&["Long ago"]));
+    let (_model, app) =
+        Model::with_app(&[&watch_flags(&folder)[..], &["--summarize-after=1ms"]].concat()).await;
+    until_next_scan(&app, &folder, "today").await;
     app.until_idle().await;
     for (session, engine) in [("s1", "extractive"), ("today", "llm")] {
         assert_eq!(

@@ -1,3 +1,5 @@
+//! The service in the test's own process, and its data.
+
 use std::{
     ops::Deref,
     path::{Path, PathBuf},
@@ -14,10 +16,11 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 use tokio::{net::TcpListener, task::JoinHandle};
 
-use super::{Client, Printed, Server};
+use super::{Client, CommandOutput, Server};
 
-/// On a busy machine a write can take longer than the default allows, and the proxy would step aside.
-pub const PATIENT_PROXY: &str = "--proxy-database-timeout=1m";
+/// A flag that lets the proxy wait a minute for the database. On a busy machine a write can take
+/// longer than the default allows, and the proxy would skip the request.
+pub const LONG_PROXY_TIMEOUT: &str = "--proxy-database-timeout=1m";
 
 /// The service in this process, on a loopback port, with data of its own. It summarizes only on
 /// demand, unless a flag says otherwise.
@@ -59,7 +62,7 @@ impl Data {
         Self { folder, flags }
     }
 
-    /// On SQLite, whatever the other tests run on.
+    /// A folder with a SQLite database, whatever the other tests run on.
     pub fn sqlite() -> Self {
         let folder = TempDir::new().unwrap();
         Self { flags: vec![format!("--data-dir={}", folder.path().display())], folder }
@@ -71,8 +74,8 @@ impl Data {
     }
 
     /// `recap key` on this database.
-    pub async fn key(&self, arguments: &[&str]) -> Printed {
-        Printed::by(Server::command().arg("key").args(arguments).args(&self.flags)).await
+    pub async fn key(&self, arguments: &[&str]) -> CommandOutput {
+        CommandOutput::of(Server::command().arg("key").args(arguments).args(&self.flags)).await
     }
 
     /// The files in the folder that have `text` in them.
@@ -98,7 +101,7 @@ impl TestApp {
         Self::with(&[]).await
     }
 
-    /// With the sessions in `examples/`, summarized.
+    /// A service with the sessions in `examples/`, summarized.
     pub async fn with_examples() -> Self {
         let app = Self::start().await;
         for name in ["checkout-timeouts", "offsite-planning"] {
@@ -113,7 +116,7 @@ impl TestApp {
     }
 
     pub async fn on(data: Data, flags: &[&str]) -> Self {
-        let fixed = ["recap", "serve", "--summarize-after=never", "--embed-model=off", PATIENT_PROXY]
+        let fixed = ["recap", "serve", "--summarize-after=never", "--embed-model=off", LONG_PROXY_TIMEOUT]
             .into_iter()
             .chain(data.flags.iter().map(String::as_str));
         // The developer's own RECAP_ variables must not reach a test.
@@ -141,7 +144,7 @@ impl TestApp {
         self.restart_after(flags, |_| {}).await
     }
 
-    /// `meanwhile` gets the data folder while no server has it.
+    /// Restarts the service, and gives `meanwhile` the data folder while no server has it.
     pub async fn restart_after(self, flags: &[&str], meanwhile: impl FnOnce(&Path)) -> Self {
         let data = self.stop().await;
         meanwhile(data.folder.path());

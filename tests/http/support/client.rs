@@ -1,9 +1,12 @@
+//! An HTTP client for the service.
+
 use reqwest::{Method, header::HeaderMap};
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use super::eventually;
 
+/// A caller of the service: its address, and the headers of each request.
 #[derive(Clone)]
 pub struct Client {
     pub url: String,
@@ -11,6 +14,7 @@ pub struct Client {
     headers: Vec<(&'static str, String)>,
 }
 
+/// A response, with its whole body.
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
@@ -29,7 +33,7 @@ impl Reply {
         self.json()
     }
 
-    /// Checks the error format too.
+    /// The body, after checking that it is an error of that status and code in the error format.
     #[track_caller]
     pub fn problem(&self, status: u16, code: &str) -> Value {
         assert_eq!(self.status, status, "{}", self.text);
@@ -49,7 +53,7 @@ impl Reply {
 }
 
 impl Client {
-    /// Tenant `acme`, user `ann`, session `s1`, run `r1`.
+    /// A client for tenant `acme`, user `ann`, session `s1` and run `r1`.
     pub fn new(url: String) -> Self {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Self { url, http, headers: Vec::new() }
@@ -78,7 +82,7 @@ impl Client {
         self.with("X-Session-Id", session)
     }
 
-    /// With a key and no identity headers.
+    /// The same client with a key, and without the headers that name the owner.
     pub fn with_key(&self, key: &str) -> Self {
         self.without("X-Tenant-Id")
             .without("X-User-Id")

@@ -1,84 +1,53 @@
+//! What the tests share. A test file imports from here, and never from another test file.
+
+mod anthropic;
 mod app;
+mod claude_logs;
 mod client;
 mod command;
+mod folder;
+mod home;
 pub mod html;
+mod json;
+mod message_formats;
 mod model;
+mod openapi_examples;
 mod process;
-mod spelling;
+mod real_agents;
+mod sessions;
+mod stored_formats;
 pub mod turns;
 mod upstream;
+mod wait;
 pub mod wire;
 
-pub use app::{Data, PATIENT_PROXY, TestApp};
+pub use anthropic::{
+    bash_step, booking_session, coding_session, edit_step, read_step, read_steps, tool_step, tool_use,
+    user_blocks,
+};
+pub use app::{Data, LONG_PROXY_TIMEOUT, TestApp};
+pub use claude_logs::{
+    BUS, ClaudeConversation, FERRY, SONNET, claude_line, edit_log, home_with_two_logs, priced_exchange,
+    prompt_log,
+};
 pub use client::{Client, Reply};
-pub use command::{Folder, Home, Printed, lines, python};
-pub use model::{Model, Prompt, Protocol};
+pub use command::{CommandOutput, python};
+pub use folder::{Folder, example};
+pub use home::{
+    AGENT_SETTINGS, CLAUDE_CODE_AT_ONCE, CLAUDE_SERVERS, CLAUDE_SETTINGS, CODEX_HOOKS, CODEX_SERVERS, Home,
+    SETTINGS_FILE, status_report,
+};
+pub use json::{column, lines, list, number, strings, text, with_field, with_fields};
+pub use message_formats::{MessageFormat, SYSTEM_PROMPT};
+pub use model::{Model, Prompt, Protocol, structured_summary};
+pub use openapi_examples::{OpenApiExample, openapi_examples};
 pub use process::Server;
-use serde_json::{Value, json};
-pub use spelling::{SYSTEM_PROMPT, Spelling};
-pub use upstream::{Reaction, Said, Seen, Upstream, error};
-
-/// Alternating user and assistant turns.
-pub fn chat(texts: &[&str]) -> Vec<Value> {
-    let roles = ["user", "assistant"].into_iter().cycle();
-    roles.zip(texts).map(|(role, text)| json!({"role": role, "content": text})).collect()
-}
-
-/// An agent's call, and its result.
-pub fn step(tool: &str, arguments: Value, result: &str) -> Vec<Value> {
-    let call = json!({"id": "c", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
-    vec![
-        json!({"role": "assistant", "tool_calls": [call]}),
-        json!({"role": "tool", "tool_call_id": "c", "content": result}),
-    ]
-}
-
-/// A request body from `examples/`.
-pub fn example(name: &str) -> Value {
-    let path = format!("{}/examples/{name}", env!("CARGO_MANIFEST_DIR"));
-    serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
-}
-
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
-}
-
-pub fn number(value: &Value) -> usize {
-    value.as_u64().unwrap_or_else(|| panic!("not a count: {value}")) as usize
-}
-
-/// One field of every entry of a list.
-pub fn column(entries: &Value, field: &str) -> Value {
-    list(entries).iter().map(|entry| entry[field].clone()).collect()
-}
-
-/// Polls until `probe` gives a value. The limit only turns a hang into a failure.
-pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    for _ in 0..1200 {
-        if let Some(value) = probe().await {
-            return value;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
-    panic!("never happened: {what}");
-}
-
-/// Every string in `value`, in order.
-pub fn strings(value: &Value) -> Vec<&str> {
-    match value {
-        Value::String(text) => vec![text],
-        Value::Array(values) => values.iter().flat_map(strings).collect(),
-        Value::Object(fields) => fields.values().flat_map(strings).collect(),
-        _ => Vec::new(),
-    }
-}
-
-/// What the model has written of a fold's summary.
-pub fn narrative(summary: &Value) -> &str {
-    let rest = text(summary).split_once("A model's summary:\n").map_or(text(summary), |(_, rest)| rest);
-    rest.split("\n[Identifiers]").next().unwrap()
-}
+pub use real_agents::{CODEX_VARIABLES, claude_variables, codex_answer, codex_settings, run_agent};
+pub use sessions::{
+    INTERRUPTED, TAKEN_BACK, assert_spans_cover, narrative, part_lines, session_fields, stored_facts,
+    turn_lines, undated,
+};
+pub use stored_formats::{app_on_stored_format, stored_format_path};
+pub use turns::{audit_history, audit_step, chat, marker_words, step};
+pub use upstream::{Answer, PROTOCOLS, Reaction, Upstream, UpstreamRequest, error, proxy_request};
+pub use wait::{eventually, has_ended, until_next_scan, until_turn_count, watch_flags};

@@ -20,7 +20,7 @@ pub enum Protocol {
 #[derive(Clone, Debug)]
 pub struct Prompt {
     pub protocol: Protocol,
-    /// From 0, since the behaviour was last set.
+    /// The call's number, from 0 since the last [`Model::respond_with`].
     pub ordinal: usize,
     pub system: String,
     pub user: String,
@@ -93,6 +93,7 @@ struct Script {
     seen: Vec<Prompt>,
 }
 
+/// A mock of the model that writes summaries.
 pub struct Model {
     server: MockServer,
     protocol: Protocol,
@@ -147,19 +148,27 @@ impl Model {
         vec!["--llm-model", "mock", "--llm-provider", provider, "--llm-url", url, "--llm-api-key", API_KEY]
     }
 
-    /// Also forgets the calls so far.
-    pub fn behave(&self, behaviour: impl Fn(&Prompt) -> ResponseTemplate + Send + 'static) {
+    /// Sets how calls are answered, and forgets the calls so far.
+    pub fn respond_with(&self, behaviour: impl Fn(&Prompt) -> ResponseTemplate + Send + 'static) {
         *self.script.lock().unwrap() = Script { behaviour: Box::new(behaviour), seen: Vec::new() };
     }
 
     /// Answers every call with an error that may be retried at once.
     pub fn fail(&self, status: u16, body: Value) {
-        self.behave(move |_| {
+        self.respond_with(move |_| {
             ResponseTemplate::new(status).set_body_json(&body).insert_header("retry-after-ms", "1")
         });
     }
 
-    pub fn seen(&self) -> Vec<Prompt> {
+    pub fn requests(&self) -> Vec<Prompt> {
         self.script.lock().unwrap().seen.clone()
     }
+}
+
+/// An answer that fits the schemas of topics and of an overview.
+pub fn structured_summary() -> Value {
+    let topic = json!({"start_turn": 0, "title": "Model topic", "summary": "Model words.", "keywords": []});
+    let card =
+        json!({"asked": [{"text": "The ferry was to run on time.", "turn": 0}], "outcome": [], "open": []});
+    json!({"title": "Model title", "tldr": "Model overview.", "keywords": [], "topics": [topic], "card": card})
 }

@@ -1,3 +1,5 @@
+//! The service as a process of its own.
+
 use std::{ops::Deref, process::Stdio};
 
 use tokio::process::{Child, Command};

@@ -1,8 +1,6 @@
-//! Turns for small conversations. Each function gives a list, so that they concatenate.
+//! Turns in OpenAI's chat format. Each function gives a list, so that they concatenate.
 
 use serde_json::{Value, json};
-
-use super::step;
 
 pub fn user(words: &str) -> Vec<Value> {
     vec![json!({"role": "user", "content": words})]
@@ -30,4 +28,45 @@ pub fn chores(numbers: std::ops::Range<usize>) -> Vec<Value> {
         ]
     };
     numbers.flat_map(chore).flatten().collect()
+}
+
+/// Alternating user and assistant turns.
+pub fn chat(texts: &[&str]) -> Vec<Value> {
+    let roles = ["user", "assistant"].into_iter().cycle();
+    roles.zip(texts).map(|(role, text)| json!({"role": role, "content": text})).collect()
+}
+
+/// An agent's call, and its result.
+pub fn step(tool: &str, arguments: Value, result: &str) -> Vec<Value> {
+    let call = json!({"id": "c", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
+    vec![
+        json!({"role": "assistant", "tool_calls": [call]}),
+        json!({"role": "tool", "tool_call_id": "c", "content": result}),
+    ]
+}
+
+/// A call that reads page `n`, and its result: about 60 tokens.
+pub fn audit_step(n: usize) -> [Value; 2] {
+    let call = json!({"id": "c", "type": "function", "function": {"name": "read", "arguments": format!("{{\"page\":{n}}}")}});
+    let result = format!("page{n} {}", "lorem ipsum dolor sit amet ".repeat(8));
+    [
+        json!({"role": "assistant", "content": null, "tool_calls": [call]}),
+        json!({"role": "tool", "tool_call_id": "c", "content": result}),
+    ]
+}
+
+/// A system prompt, the request to audit every page, and those steps.
+pub fn audit_history(steps: std::ops::Range<usize>) -> Vec<Value> {
+    let opening = [
+        json!({"role": "system", "content": "Be careful."}),
+        json!({"role": "user", "content": "Audit every page."}),
+    ];
+    opening.into_iter().chain(steps.flat_map(audit_step)).collect()
+}
+
+/// The words such as `w17x` in the text. The property tests put a new one in every turn.
+pub fn marker_words(text: &str) -> Vec<String> {
+    static WORD: std::sync::LazyLock<regex::Regex> =
+        std::sync::LazyLock::new(|| regex::Regex::new(r"w\d+x").unwrap());
+    WORD.find_iter(text).map(|word| word.as_str().to_owned()).collect()
 }

@@ -15,12 +15,12 @@ use axum::{
 use recap::{text::Tokens, transcript::json::replace_broken_escapes};
 use serde_json::{Value, json};
 
-use super::{Spelling, TestApp, list, strings, wire};
+use super::{MessageFormat, TestApp, list, strings, wire};
 
 /// One request as the provider saw it.
 #[derive(Clone, Debug)]
-pub struct Seen {
-    /// From 0, since the behaviour was last set.
+pub struct UpstreamRequest {
+    /// The request's number, from 0 since the last [`Upstream::respond_with`].
     pub ordinal: usize,
     pub uri: String,
     pub headers: HeaderMap,
@@ -32,30 +32,38 @@ pub struct Seen {
 
 /// What the model says, and the calls that it makes: each an id, a tool and its input.
 #[derive(Clone, Default)]
-pub struct Said {
+pub struct Answer {
     pub text: String,
     pub calls: Vec<(String, &'static str, Value)>,
 }
 
+/// What the upstream does with a request.
 pub enum Reaction {
-    Say(Said),
+    Say(Answer),
     /// The connection ends when half of the answer is sent.
-    BreakOff(Said),
+    BreakOff(Answer),
     Respond(Response),
+}
+
+impl Answer {
+    /// An answer without calls.
+    pub fn text(text: &str) -> Self {
+        Self { text: text.into(), calls: Vec::new() }
+    }
 }
 
 impl Reaction {
     pub fn say(text: &str) -> Self {
-        Self::Say(Said { text: text.into(), calls: Vec::new() })
+        Self::Say(Answer::text(text))
     }
 }
 
-impl Seen {
-    pub fn spelling(&self) -> Option<Spelling> {
+impl UpstreamRequest {
+    pub fn format(&self) -> Option<MessageFormat> {
         match self.uri.split('?').next()? {
-            "/v1/chat/completions" => Some(Spelling::Chat),
-            "/v1/responses" => Some(Spelling::Responses),
-            "/v1/messages" => Some(Spelling::Anthropic),
+            "/v1/chat/completions" => Some(MessageFormat::Chat),
+            "/v1/responses" => Some(MessageFormat::Responses),
+            "/v1/messages" => Some(MessageFormat::Anthropic),
             _ => None,
         }
     }
@@ -64,14 +72,14 @@ impl Seen {
         ["messages", "input"].iter().find_map(|key| self.body[key].as_array()).map_or(&[], Vec::as_slice)
     }
 
-    /// By a count of its own, which is higher than recap's: ids and kinds cost too.
+    /// The request's tokens by the mock's own count, which is higher than recap's: ids and kinds cost too.
     pub fn tokens(&self) -> usize {
         let counted =
             ["messages", "input", "system", "instructions", "tools"].map(|key| strings(&self.body[key]));
         counted.into_iter().flatten().map(|text| Tokens::of(text).0 + 1).sum()
     }
 
-    /// Each call must be answered before the conversation goes on, and each result must answer a call.
+    /// Checks that each call is answered before the conversation goes on, and that each result answers a call.
     fn check(&self) -> Result<(), String> {
         let mut open = Vec::new();
         for (at, message) in self.messages().iter().enumerate() {
@@ -105,7 +113,7 @@ impl Seen {
             let is_misplaced = role(at) == Some("system")
                 && (!matches!(at.checked_sub(1).and_then(role), Some("user" | "system"))
                     || role(at + 1) == Some("user"));
-            if is_misplaced && self.spelling() == Some(Spelling::Anthropic) {
+            if is_misplaced && self.format() == Some(MessageFormat::Anthropic) {
                 return Err(format!("system message {at} must follow a user's and precede an answer"));
             } else if message["type"] == "function_call" && !follows_item {
                 return Err(format!("message {at} lacks its reasoning item"));
@@ -114,12 +122,12 @@ impl Seen {
             }
             open.extend(calls);
         }
-        match self.spelling() {
+        match self.format() {
             _ if self.body.to_string().matches("\"cache_control\":").count() > 4 => {
                 Err("at most 4 cache marks".into())
             }
             _ if !open.is_empty() => Err("the last call has no result".into()),
-            Some(Spelling::Anthropic) if list(&self.body["messages"])[0]["role"] != "user" => {
+            Some(MessageFormat::Anthropic) if list(&self.body["messages"])[0]["role"] != "user" => {
                 Err("the first message must be the user's".into())
             }
             _ => Ok(()),
@@ -128,12 +136,13 @@ impl Seen {
 }
 
 struct Script {
-    behaviour: Box<dyn Fn(&Seen) -> Reaction + Send>,
-    seen: Vec<Seen>,
+    behaviour: Box<dyn Fn(&UpstreamRequest) -> Reaction + Send>,
+    seen: Vec<UpstreamRequest>,
 }
 
+/// A mock of the provider to which the proxy forwards.
 pub struct Upstream {
-    /// Ends in `/v1`.
+    /// The base URL, which ends in `/v1`.
     pub url: String,
     script: Arc<Mutex<Script>>,
 }
@@ -149,10 +158,16 @@ impl Upstream {
             let mut script = shared.lock().unwrap();
             let body = serde_json::from_str(&replace_broken_escapes(&String::from_utf8_lossy(&bytes)))
                 .unwrap_or_default();
-            let mut seen =
-                Seen { ordinal: script.seen.len(), uri: uri.to_string(), headers, bytes, body, fault: None };
+            let mut seen = UpstreamRequest {
+                ordinal: script.seen.len(),
+                uri: uri.to_string(),
+                headers,
+                bytes,
+                body,
+                fault: None,
+            };
             seen.fault =
-                seen.spelling().filter(|_| !seen.messages().is_empty()).and_then(|_| seen.check().err());
+                seen.format().filter(|_| !seen.messages().is_empty()).and_then(|_| seen.check().err());
             let response = match &seen.fault {
                 Some(fault) => error(400, fault),
                 None => respond(&seen, (script.behaviour)(&seen)),
@@ -167,7 +182,7 @@ impl Upstream {
         Self { url, script }
     }
 
-    /// They make it both of a service's upstreams.
+    /// The flags that make this mock both of a service's upstreams.
     pub fn flags(&self) -> [&str; 4] {
         ["--proxy-openai-url", &self.url, "--proxy-anthropic-url", &self.url]
     }
@@ -178,27 +193,27 @@ impl Upstream {
         (upstream, app)
     }
 
-    pub fn last(&self) -> Seen {
+    pub fn last(&self) -> UpstreamRequest {
         self.script.lock().unwrap().seen.last().unwrap().clone()
     }
 
-    /// Also forgets the requests so far.
-    pub fn behave(&self, behaviour: impl Fn(&Seen) -> Reaction + Send + 'static) {
+    /// Sets how requests are answered, and forgets the requests so far.
+    pub fn respond_with(&self, behaviour: impl Fn(&UpstreamRequest) -> Reaction + Send + 'static) {
         *self.script.lock().unwrap() = Script { behaviour: Box::new(behaviour), seen: Vec::new() };
     }
 
-    pub fn seen(&self) -> Vec<Seen> {
+    pub fn requests(&self) -> Vec<UpstreamRequest> {
         self.script.lock().unwrap().seen.clone()
     }
 }
 
-/// In a shape that both SDKs read.
+/// An error response in a shape that both SDKs read.
 pub fn error(status: u16, message: &str) -> Response {
     let body = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
     (StatusCode::from_u16(status).unwrap(), axum::Json(body)).into_response()
 }
 
-fn respond(seen: &Seen, reaction: Reaction) -> Response {
+fn respond(seen: &UpstreamRequest, reaction: Reaction) -> Response {
     let (said, breaks) = match reaction {
         Reaction::Respond(response) => return response,
         Reaction::Say(said) => (said, false),
@@ -218,4 +233,26 @@ fn respond(seen: &Seen, reaction: Reaction) -> Response {
         chunk
     });
     ([("content-type", kind)], Body::from_stream(paced)).into_response()
+}
+
+/// The message formats that the proxy speaks.
+pub const PROTOCOLS: [MessageFormat; 3] =
+    [MessageFormat::Chat, MessageFormat::Responses, MessageFormat::Anthropic];
+
+/// The path and the body of a request in that protocol.
+pub fn proxy_request(protocol: MessageFormat, messages: &[Value], stream: bool) -> (&'static str, Value) {
+    let (path, mut body) = match protocol {
+        MessageFormat::Responses => {
+            ("/v1/responses", json!({"instructions": "Be careful.", "input": messages}))
+        }
+        MessageFormat::Anthropic => (
+            "/v1/messages?beta=true",
+            json!({"system": "Be careful.", "messages": messages, "max_tokens": 99}),
+        ),
+        _ => {
+            ("/v1/chat/completions", json!({"messages": messages, "stream_options": {"include_usage": true}}))
+        }
+    };
+    (body["model"], body["stream"]) = (json!("mock"), json!(stream));
+    (path, body)
 }

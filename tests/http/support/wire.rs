@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Said, Seen, Spelling};
+use super::{Answer, MessageFormat, UpstreamRequest};
 
 const OUTPUT_TOKENS: usize = 7;
 
-pub fn answer(seen: &Seen, said: &Said) -> (Value, Vec<String>) {
-    let (whole, events) = match seen.spelling() {
-        Some(Spelling::Responses) => responses(seen, said),
-        Some(Spelling::Anthropic) => anthropic(seen, said),
+pub fn answer(seen: &UpstreamRequest, said: &Answer) -> (Value, Vec<String>) {
+    let (whole, events) = match seen.format() {
+        Some(MessageFormat::Responses) => responses(seen, said),
+        Some(MessageFormat::Anthropic) => anthropic(seen, said),
         _ => chat(seen, said),
     };
     let line = |event: &Value| match event["type"].as_str() {
@@ -23,7 +23,7 @@ fn halves(text: &str) -> [&str; 2] {
     text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
 
-fn chat(seen: &Seen, said: &Said) -> (Value, Vec<Value>) {
+fn chat(seen: &UpstreamRequest, said: &Answer) -> (Value, Vec<Value>) {
     let usage = json!({"prompt_tokens": seen.tokens(), "completion_tokens": OUTPUT_TOKENS, "total_tokens": seen.tokens() + OUTPUT_TOKENS});
     let wrap = |object: &str, choices: Value| json!({"id": format!("chatcmpl-{}", seen.ordinal), "object": object, "created": 1, "model": "mock", "choices": choices});
     let chunk = |delta: Value, end: Option<&str>| {
@@ -54,7 +54,7 @@ fn chat(seen: &Seen, said: &Said) -> (Value, Vec<Value>) {
     (whole, events)
 }
 
-fn responses(seen: &Seen, said: &Said) -> (Value, Vec<Value>) {
+fn responses(seen: &UpstreamRequest, said: &Answer) -> (Value, Vec<Value>) {
     let n = seen.ordinal;
     let text = json!([{"type": "output_text", "text": said.text, "annotations": []}]);
     let mut output = vec![
@@ -83,7 +83,7 @@ fn responses(seen: &Seen, said: &Said) -> (Value, Vec<Value>) {
     (response("completed", &output), events)
 }
 
-fn anthropic(seen: &Seen, said: &Said) -> (Value, Vec<Value>) {
+fn anthropic(seen: &UpstreamRequest, said: &Answer) -> (Value, Vec<Value>) {
     let delta = |kind: &str, field: &str, text: &str| {
         halves(text).map(|half| json!({"type": kind, field: half})).to_vec()
     };

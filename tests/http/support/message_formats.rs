@@ -1,11 +1,12 @@
-//! Conversations in every spelling, written from the SDKs' types and apart from recap's readers.
+//! Conversations in every message format, written from the SDKs' types and apart from recap's readers.
 
 use serde_json::{Value, json};
 
 pub const SYSTEM_PROMPT: &str = "You are a careful agent.";
 
+/// How a provider or a framework writes messages.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Spelling {
+pub enum MessageFormat {
     Chat,
     Responses,
     Anthropic,
@@ -17,9 +18,9 @@ pub enum Spelling {
     Bedrock,
 }
 
-use Spelling::*;
+use MessageFormat::*;
 
-impl Spelling {
+impl MessageFormat {
     pub const ALL: [Self; 9] =
         [Chat, Responses, Anthropic, LangChain, WrappedLangChain, Pydantic, Vercel, Gemini, Bedrock];
 
@@ -77,7 +78,7 @@ impl Spelling {
         }
     }
 
-    /// Parallel calls of the tool `run`, each an id and its input, with reasoning where the spelling has any.
+    /// Parallel calls of the tool `run`, each an id and its input, with reasoning where the message format has any.
     pub fn calls(self, calls: &[(String, Value)]) -> Vec<Value> {
         let each = |first: Option<Value>, call: fn(&str, &Value) -> Value| -> Vec<Value> {
             first.into_iter().chain(calls.iter().map(|(id, input)| call(id, input))).collect()
@@ -117,7 +118,7 @@ impl Spelling {
         }]
     }
 
-    /// Each is its call's id and the output.
+    /// The messages that carry those results, each given as its call's id and the output.
     pub fn results(self, results: &[(String, String)]) -> Vec<Value> {
         let each = |result: fn(&str, &str) -> Value| -> Vec<Value> {
             results.iter().map(|(id, output)| result(id, output)).collect()
@@ -251,7 +252,7 @@ fn responses_exchanges() -> Vec<Value> {
     pairs.into_iter().chain(others).collect()
 }
 
-/// Beside a client's tool, a server tool's result opens the next assistant message.
+/// An exchange for each server tool. Beside a client's tool, its result opens the next assistant message.
 fn anthropic_exchanges() -> Vec<Value> {
     let tools = [
         "web_search",
