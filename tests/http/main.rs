@@ -1,99 +1,26 @@
 //! Tests through the real parts: HTTP, a database, the index. Only the model provider is a mock.
 //!
+//! Each folder is named after the module of `src/` that it tests. `docs/` runs the README and the
+//! examples, and `support/` has what the tests share.
+//!
 //! With `RECAP_TEST_POSTGRES_URL` set, each test gets a database of its own on that server.
 
-mod access;
-mod bad_input;
-mod bookmarks;
-mod browser;
-mod cards;
-#[cfg(unix)]
-mod claude_code;
-mod commands;
-mod commands_daily;
-mod commands_without_service;
-mod compact;
-mod compact_counting;
-mod compact_harness_text;
-mod compact_prepare;
-mod compact_properties;
-mod compact_recall;
-mod composition;
-mod context;
-mod deletes;
-mod erasure;
-mod examples;
-#[cfg(unix)]
-mod exclusions;
-mod export;
+mod archive;
+mod auth;
+mod cli;
+mod docs;
+mod engine;
 mod facts;
-mod facts_commands;
-mod facts_harnesses;
-mod grounding;
-mod heavy_input;
-mod hooks;
+mod http;
 mod import;
-mod import_agents;
-mod import_changes;
-mod import_formats;
-mod import_newer_formats;
-mod import_opencode;
-mod import_reports;
-mod isolation;
 mod jobs;
-mod limits;
-mod live_model;
-mod llm_governance;
-mod long_input;
-mod mcp;
-mod message_formats;
-mod metrics;
-mod model_engine;
-mod openapi;
-mod overview;
-mod pages;
-mod parts;
-mod permissions;
-mod process;
-mod providers;
-mod proxy;
-mod proxy_limits;
-mod proxy_runs;
-mod proxy_skips;
-mod proxy_streams;
-mod readme;
-mod real_agents;
-#[cfg(unix)]
-mod real_setup;
-mod reasoning;
-mod recording;
-mod redaction;
-mod replicas;
+mod llm;
 mod repository;
-mod retention;
-mod rolling;
+mod runtime;
 mod search;
-mod search_queries;
-mod search_ranking;
-mod search_semantic;
-mod server_faults;
 mod sessions;
-#[cfg(unix)]
-mod setup;
-mod snapshots;
-mod soak;
-mod spend;
-mod sqlite_integrity;
-mod storage_properties;
-mod storage_properties_shared;
-mod stored_formats;
-mod summary_content;
-mod summary_growth;
+mod store;
+mod summarize;
 mod support;
-mod trajectory;
-mod turns;
-mod ui_access;
-mod ui_list;
-mod ui_overview;
-mod ui_session;
-mod watch;
+mod text;
+mod transcript;

@@ -1,0 +1,3 @@
+mod commands;
+mod harnesses;
+mod sessions;

@@ -1,0 +1,4 @@
+mod bad_input;
+mod limits;
+mod openapi;
+mod sessions;

@@ -1,0 +1,5 @@
+mod api;
+mod mcp;
+mod proxy;
+mod server;
+mod ui;

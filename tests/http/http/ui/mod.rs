@@ -1,0 +1,5 @@
+mod browser;
+mod list;
+mod overview;
+mod session;
+mod sign_in;

@@ -1,0 +1,4 @@
+mod codex;
+mod documents;
+mod opencode;
+mod other_agents;

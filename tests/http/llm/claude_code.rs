@@ -1,0 +1,168 @@
+//! The provider `claude-code`, with a script in the place of `claude`. `cli::real_agents` runs the real one.
+
+use std::{fs, io::Write};
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    CLAUDE_CODE_AT_ONCE, FERRY, Home, SETTINGS_FILE, claude_line, edit_log, eventually, has_ended,
+    home_with_two_logs, lines, status_report, structured_summary, text, with_field,
+};
+
+/// Each call adds its input to the file `calls`.
+fn answer_with(home: &Home, result: Value) {
+    home.install("claude", &format!("{{ echo CALL; /bin/cat; echo; }} >> \"$HOME/calls\"\necho '{result}'"));
+}
+
+fn succeed(home: &Home) {
+    answer_with(
+        home,
+        json!({"is_error": false, "structured_output": structured_summary(), "usage": {"output_tokens": 70}}),
+    );
+}
+
+fn calls(home: &Home) -> Vec<String> {
+    fs::read_to_string(home.path("calls"))
+        .unwrap_or_default()
+        .split("CALL\n")
+        .skip(1)
+        .map(String::from)
+        .collect()
+}
+
+/// The ferry session goes on by one exchange, and its hook runs.
+async fn go_on(home: &Home, words: &str) {
+    let log = home.path(&format!(".claude/projects/ferry/{FERRY}.jsonl"));
+    let exchange = [("user", words), ("assistant", "Done.")];
+    let exchange =
+        exchange.map(|(role, words)| with_field(claude_line(role, json!(words)), "sessionId", json!(FERRY)));
+    fs::File::options().append(true).open(&log).unwrap().write_all(lines(&exchange).as_bytes()).unwrap();
+    home.hook(&[], json!({"hook_event_name": "Stop", "transcript_path": log})).await;
+}
+
+async fn until_the_model_has_written(home: &Home) -> Value {
+    eventually("the model has written the summary", async || {
+        let shown: Value = serde_json::from_str(&home.recap(&["show", FERRY, "--json"]).await.out).ok()?;
+        (shown["title"] == "Model title" && status_report(home).await["stored"]["pending_jobs"] == 0)
+            .then_some(shown)
+    })
+    .await
+}
+
+async fn until_broken(home: &Home) -> String {
+    let problem = async || status_report(home).await["problems"][0].as_str().map(String::from);
+    eventually("status shows a problem", problem).await
+}
+
+#[tokio::test]
+async fn of_500_old_sessions_only_those_that_the_user_agreed_to_are_sent() {
+    let home = home_with_two_logs().await;
+    for n in 0..498 {
+        let id = format!("old-{n}");
+        home.folder.write(
+            &format!(".claude/projects/old/{id}.jsonl"),
+            edit_log(&id, "/srv/old", 90, ["Oil it.", "Done."]),
+        );
+    }
+    succeed(&home);
+    home.folder.write(SETTINGS_FILE, "RECAP_SUMMARIZE_AFTER=0s\n");
+    let said = home.recap(&["setup", "--yes", "--model"]).await.ok();
+    assert!(said.contains("goes to your provider") && said.contains("up to 500000 tokens a day"), "{said}");
+    assert!(said.contains("Summarizing 500 earlier sessions would take up to about 500 calls"), "{said}");
+    home.recap(&["import"]).await.ok();
+    assert_eq!((calls(&home).len(), &status_report(&home).await["stored"]["pending_jobs"]), (0, &json!(0)));
+
+    go_on(&home, "Now the pier.").await;
+    let shown = until_the_model_has_written(&home).await;
+    assert_eq!(
+        shown["card"]["asked"],
+        json!([{"text": "The ferry was to run on time.", "message_index": 0}])
+    );
+    assert_eq!(calls(&home).len(), 1);
+
+    let said = home.recap(&["setup", "--yes", "--summarize-since=60d"]).await.ok();
+    assert!(said.contains("Summarizing 1 earlier session would take up to about 1 call "), "{said}");
+    let used = eventually("the backlog is done", async || {
+        Some(status_report(&home).await).filter(|status| status["stored"]["pending_jobs"] == 0)
+    });
+    let model = used.await["model"].take();
+    assert_eq!(
+        (&model["name"], &model["today"]["llm_calls"], calls(&home).len()),
+        (&json!("haiku"), &json!(2), 2)
+    );
+}
+
+#[tokio::test]
+async fn a_session_is_sent_only_once_it_is_quiet_and_has_its_quotes_until_then() {
+    let home = home_with_two_logs().await;
+    succeed(&home);
+    home.folder.write(SETTINGS_FILE, "RECAP_LLM_PROVIDER=claude-code\n");
+    for words in ["Now the pier.", "And the buoys."] {
+        go_on(&home, words).await;
+    }
+    let quoted = async || {
+        let session = home.json(&["list"]).await["sessions"][0].take();
+        (session["status"] == "ok" && session["turn_count"] == 8).then_some(session)
+    };
+    assert!(text(&eventually("it has a summary", quoted).await["tldr"]).contains("Fix the late ferry"));
+    assert_eq!((calls(&home).len(), &status_report(&home).await["stored"]["pending_jobs"]), (0, &json!(1)));
+
+    home.data.sql("UPDATE jobs SET due_at = 0").await;
+    until_the_model_has_written(&home).await;
+    assert!(matches!(&calls(&home)[..], [only] if only.contains("And the buoys.")), "{:?}", calls(&home));
+}
+
+#[tokio::test]
+async fn after_a_refusal_it_pauses_until_setup_is_run_again() {
+    for (code, message, advice) in [
+        (json!(null), "Not logged in · Please run /login", "is not logged in"),
+        (json!(429), "You have hit your limit", "has reached a limit of your plan"),
+    ] {
+        let home = home_with_two_logs().await;
+        answer_with(&home, json!({"is_error": true, "api_error_status": code, "result": message}));
+        home.folder.write(SETTINGS_FILE, CLAUDE_CODE_AT_ONCE);
+        go_on(&home, "Now the pier.").await;
+        let problem = until_broken(&home).await;
+        assert!(
+            problem.starts_with(&format!("The model is paused: `claude` {advice}"))
+                && problem.contains(message),
+            "{problem}"
+        );
+        go_on(&home, "And the buoys.").await;
+        home.recap(&["import"]).await.ok();
+        assert_eq!((calls(&home).len(), &status_report(&home).await["model"]["paused"]), (1, &json!(true)));
+
+        succeed(&home);
+        home.recap(&["setup", "--yes"]).await.ok();
+        until_the_model_has_written(&home).await;
+        assert_eq!(status_report(&home).await["problems"], json!([]));
+    }
+}
+
+#[tokio::test]
+async fn the_daily_cap_holds_and_is_no_fault() {
+    let home = home_with_two_logs().await;
+    succeed(&home);
+    home.folder.write(SETTINGS_FILE, format!("{CLAUDE_CODE_AT_ONCE}RECAP_DAILY_TOKEN_BUDGET=100"));
+    go_on(&home, "Now the pier.").await;
+    let paused = async || Some(status_report(&home).await).filter(|status| status["model"]["paused"] == true);
+    let status = eventually("the model is paused", paused).await;
+    assert!(status["ok"] == true && status["notes"].to_string().contains("daily cap"), "{status}");
+    assert!(calls(&home).is_empty());
+}
+
+#[tokio::test]
+async fn a_missing_program_and_a_hang_fail_clearly_and_leave_no_child() {
+    let home = home_with_two_logs().await;
+    home.folder.write(SETTINGS_FILE, format!("{CLAUDE_CODE_AT_ONCE}RECAP_LLM_TIMEOUT=2s"));
+    home.recap(&["import", "--engine=llm"]).await.fails_with("`claude` cannot be run; install Claude Code");
+    assert!(until_broken(&home).await.contains("not on the PATH"));
+
+    home.install("claude", "/bin/sleep 600 &\necho $$ $! >> \"$HOME/pids\"\nwait");
+    go_on(&home, "Now the pier.").await;
+    let problem = until_broken(&home).await;
+    assert!(problem.contains("did not answer within 2s"), "{problem}");
+    for pid in fs::read_to_string(home.path("pids")).unwrap().split_whitespace() {
+        eventually("the child has ended", async || has_ended(pid).then_some(())).await;
+    }
+}

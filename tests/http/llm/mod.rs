@@ -1,0 +1,6 @@
+#[cfg(unix)]
+mod claude_code;
+mod limits;
+mod live_model;
+mod providers;
+mod reasoning;

@@ -1,0 +1,3 @@
+#[cfg(unix)]
+mod exclusions;
+mod projects;

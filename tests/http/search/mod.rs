@@ -1,0 +1,5 @@
+mod large_input;
+mod queries;
+mod ranking;
+mod routes;
+mod semantic;

@@ -1,0 +1,3 @@
+mod formats;
+mod parts;
+mod turns;
