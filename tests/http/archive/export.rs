@@ -1,3 +1,5 @@
+//! Exporting everything, and importing the export.
+
 use serde_json::{Value, json};
 
 use crate::support::{Client, Data, Folder, Model, Prompt, Protocol, TestApp, chat, example, list, text};

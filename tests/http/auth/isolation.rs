@@ -1,3 +1,5 @@
+//! No owner sees or changes another's data.
+
 use std::{collections::HashMap, time::Duration};
 
 use futures_util::future::join_all;
@@ -96,7 +98,7 @@ async fn no_route_shows_or_changes_another_owners_data() {
 }
 
 #[tokio::test]
-async fn a_whole_tenant_is_closed_to_tools_behind_a_gateway_and_to_a_key_that_names_a_user() {
+async fn all_users_is_refused_to_tools_behind_a_gateway_and_to_a_key_that_names_a_user() {
     let app = TestApp::start().await;
     let session = json!({"turns": chat(&["Classified pool"]), "metadata": {"k": "Classified"}});
     app.as_owner("acme", "c").put("/sessions/Classified", session).await.ok();
@@ -135,7 +137,7 @@ async fn a_whole_tenant_is_closed_to_tools_behind_a_gateway_and_to_a_key_that_na
 }
 
 #[tokio::test]
-async fn an_outage_is_told_to_everyone_but_a_message_that_may_quote_a_prompt_only_to_its_owner() {
+async fn every_owner_sees_an_outage_but_only_the_prompts_owner_sees_the_providers_message() {
     let (model, app) = Model::with_app(&["--summarize-after=10ms"]).await;
     model.fail(500, json!({"error": {"message": "choked on: Classified"}}));
     app.store("s1", &chat(&["Classified"])).await;

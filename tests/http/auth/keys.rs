@@ -9,8 +9,8 @@ use crate::support::{
     Client, CommandOutput, Data, OpenApiExample, Server, TestApp, chat, column, openapi_examples, text,
 };
 
-/// The contract's bound on how long a change of keys may take.
-const A_SECOND: Duration = Duration::from_secs(1);
+/// The longest that a new or revoked key may take to come into effect.
+const KEY_CHANGE_DELAY: Duration = Duration::from_secs(1);
 
 #[tokio::test]
 async fn every_route_in_the_document_checks_the_key_and_what_it_allows() {
@@ -22,7 +22,7 @@ async fn every_route_in_the_document_checks_the_key_and_what_it_allows() {
     let reader = key(&["--tenant=acme", "--user=ann", "--read-only"]).await;
     let (stranger, revoked) = (key(&["--tenant=other", "--user=ann"]).await, key(&["--all-tenants"]).await);
     app.data.key(&["revoke", revoked.split('_').nth(1).unwrap()]).await.ok();
-    tokio::time::sleep(A_SECOND).await;
+    tokio::time::sleep(KEY_CHANGE_DELAY).await;
 
     let mut examples = openapi_examples(&app.get("/openapi.json").await.ok());
     examples.sort_by_key(|example| (!example.path.starts_with("/jobs"), example.path.starts_with("/users")));
@@ -59,13 +59,13 @@ async fn every_route_in_the_document_checks_the_key_and_what_it_allows() {
 }
 
 #[tokio::test]
-async fn a_key_fixes_what_it_names_and_revoking_the_last_one_opens_nothing() {
+async fn a_key_sets_the_tenant_it_names_and_revoking_the_last_key_does_not_open_the_service() {
     let app = TestApp::start().await;
     app.store("s1", &chat(&["Hello"])).await;
     let of_tenant = app.data.key(&["create", "--tenant=acme"]).await.ok();
     let of_all = app.data.key(&["create", "--all-tenants"]).await.ok();
     assert_eq!(of_tenant.lines().count(), 1);
-    tokio::time::sleep(A_SECOND).await;
+    tokio::time::sleep(KEY_CHANGE_DELAY).await;
     let problem = app.with_key(&of_tenant).get("/sessions").await.problem(401, "identity_required");
     assert_eq!(problem["detail"], "missing headers: X-User-Id");
     app.with_key(&of_all).with("X-User-Id", "ann").get("/sessions").await.problem(401, "identity_required");
@@ -85,7 +85,7 @@ async fn a_key_fixes_what_it_names_and_revoking_the_last_one_opens_nothing() {
     }
     app.data.key(&["revoke", "0"]).await.fails_with("no key with that id");
     app.data.key(&["create"]).await.fails_with("--tenant");
-    tokio::time::sleep(A_SECOND).await;
+    tokio::time::sleep(KEY_CHANGE_DELAY).await;
     app.with_key(&of_tenant).with("X-User-Id", "ann").get("/sessions").await.problem(401, "unauthorized");
     app.restart(&[]).await.get("/sessions").await.problem(401, "unauthorized");
 }
@@ -131,7 +131,7 @@ async fn only_a_listed_origin_may_call_from_a_browser_and_it_can_read_errors() {
 }
 
 #[tokio::test]
-async fn only_making_a_key_makes_a_database() {
+async fn only_key_create_creates_a_database() {
     let data = Data::sqlite();
     let typo = data.folder.path().join("typo");
     let places = [

@@ -12,7 +12,8 @@ async fn put(app: &Client, id: &str, metadata: Value, turns: &[Vec<Value>]) {
     app.put(&format!("/sessions/{id}"), json!({"turns": turns, "metadata": metadata})).await.ok();
 }
 
-/// `long` runs from 1 to 9 March, and has a subagent that commits. `ticket` is another repository's.
+/// A service with a week's work. `long` runs from 1 to 9 March, and has a subagent that commits.
+/// `ticket` belongs to another repository.
 async fn with_a_week() -> TestApp {
     let app = TestApp::start().await;
     let long = [
@@ -100,7 +101,7 @@ async fn a_report_has_only_the_periods_work_with_subagents_within_their_parents(
 }
 
 #[tokio::test]
-async fn the_list_folds_subagents_keeps_its_columns_and_takes_lists_and_dates_as_typed() {
+async fn the_list_hides_subagents_aligns_its_columns_and_accepts_lists_and_dates_as_typed() {
     let app = with_a_week().await;
     put(&app, "orphan", json!({"subagent": "true", "parent_session_id": "gone"}), &[chat(&["Wait"])]).await;
     let listed = app.recap(&["list", "--since", "1 March 2026"]).await.ok();
@@ -156,7 +157,7 @@ async fn a_session_as_markdown_keeps_each_turn_in_its_place() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn the_command_that_carries_a_session_on_is_safe_to_paste() {
+async fn the_command_printed_by_resume_in_is_safe_to_paste() {
     let (app, home) = (TestApp::start().await, Home::new().await);
     let folder = home.folder.write("it's $(touch hit) `touch hit`\\/README", "").with_file_name("");
     let request = "Fix the ferry'; touch hit; echo '$(touch hit) \\' !! see @/etc/passwd \u{1b}[2J";

@@ -65,8 +65,8 @@ async fn until_listed(home: &Home, wanted: &[(usize, &str)]) {
     .await
 }
 
-/// On a busy machine the hook may give up, and is asked again.
-async fn context(home: &Home, own: Value) -> String {
+/// The context that a `SessionStart` hook gives. On a busy machine the hook may give up, and is asked again.
+async fn session_start_context(home: &Home, own: Value) -> String {
     let ask = async || {
         serde_json::from_str::<Value>(&home.hook(&[], event(home, "SessionStart", own.clone())).await.0)
             .ok()
@@ -97,7 +97,7 @@ async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open(
     let summarized =
         async || (column(&home.json(&["list"]).await["sessions"], "status") == json!(["ok"])).then_some(());
     eventually("the log is summarized", summarized).await;
-    let briefing = context(&home, fresh).await;
+    let briefing = session_start_context(&home, fresh).await;
     assert!(
         briefing.contains("Fix the late ferry") && briefing.contains("Left open: the agent asked"),
         "{briefing}"
@@ -129,7 +129,7 @@ async fn after_a_compaction_the_agent_gets_its_requests_rules_and_files_back() {
         json!({"source": "compact", "session_id": "t1", "transcript_path": rollout}),
     ] {
         let name = if own["session_id"] == "t1" { "reminder_for_codex" } else { "reminder_for_claude_code" };
-        let reminder = context(&home, own).await;
+        let reminder = session_start_context(&home, own).await;
         insta::assert_snapshot!(name, reminder);
         assert!(
             ["Fix the late", "Never use npm.", "timetable.rs"].iter().all(|kept| reminder.contains(kept)),
@@ -139,7 +139,7 @@ async fn after_a_compaction_the_agent_gets_its_requests_rules_and_files_back() {
 }
 
 #[tokio::test]
-async fn whatever_is_wrong_it_says_so_and_exits_with_0() {
+async fn a_hook_reports_any_problem_and_exits_with_0() {
     let home = home_with_two_logs().await;
     let start =
         event(&home, "SessionStart", json!({"source": "startup", "transcript_path": null})).to_string();

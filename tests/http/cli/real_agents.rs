@@ -69,7 +69,7 @@ async fn set_up_and_converse(
     }
 }
 
-/// The second session's model searches once.
+/// Whether this is the second session's first request, at which the model searches.
 fn should_search(seen: &UpstreamRequest) -> bool {
     holds(seen, SECOND) && !holds(seen, "0123456789abcdef")
 }
@@ -150,7 +150,7 @@ async fn with_a_log_to_summarize(url: &str) -> Home {
 
 #[tokio::test]
 #[ignore = "needs Claude Code"]
-async fn the_real_claude_writes_a_cited_card_and_nothing_else_comes_of_it() {
+async fn the_real_claude_writes_a_cited_card_without_tools_hooks_or_private_files() {
     let (upstream, proxy) = Upstream::with_proxy(&["--tenant=acme", "--user=ann"]).await;
     for url in [&upstream.url, &proxy.url] {
         upstream.respond_with(|seen| {

@@ -41,7 +41,7 @@ async fn show_walks_from_the_sessions_to_a_topics_turns() {
 }
 
 #[tokio::test]
-async fn matches_are_coloured_on_a_terminal_and_stored_text_cannot_steer_it() {
+async fn matches_are_coloured_and_stored_text_cannot_inject_terminal_escapes() {
     let app = TestApp::start().await;
     let said = format!("{} Über \x1b[2J\x1b]0;title\x07 \u{9b}1m otters\r\n#9 user", "ü".repeat(300));
     app.put(

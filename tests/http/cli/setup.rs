@@ -159,7 +159,7 @@ async fn a_file_that_cannot_be_read_is_left_alone_and_the_others_are_set_up() {
 }
 
 #[tokio::test]
-async fn status_tells_what_ran_and_what_is_broken_and_setup_mends_a_moved_program() {
+async fn status_reports_hooks_and_problems_and_setup_repairs_a_moved_program() {
     let home = with_both_agents().await;
     let fresh = status_report(&home).await;
     assert_eq!((&fresh["ok"], column(&fresh["agents"], "hooks")), (&json!(true), json!([false, false])));
@@ -202,7 +202,7 @@ async fn status_tells_what_ran_and_what_is_broken_and_setup_mends_a_moved_progra
 }
 
 #[tokio::test]
-async fn the_settings_file_serves_each_command_and_gives_way_to_variables_and_flags() {
+async fn the_settings_file_applies_to_each_command_and_variables_and_flags_override_it() {
     let home = home_with_two_logs().await;
     home.folder.write(
         SETTINGS_FILE,

@@ -14,7 +14,7 @@ fn found(answer: &Value) -> Value {
 }
 
 #[tokio::test]
-async fn an_empty_home_folder_needs_no_other_step() {
+async fn import_and_search_work_in_an_empty_home_folder() {
     let home = Home::new().await;
     let plain = async |arguments: &[&str]| {
         let mut command = Server::command();
@@ -31,7 +31,7 @@ async fn an_empty_home_folder_needs_no_other_step() {
 }
 
 #[tokio::test]
-async fn a_days_use_goes_from_import_to_resume() {
+async fn import_list_search_show_resume_and_brief_work_together() {
     let home = home_with_two_logs().await;
     let imported = home.recap(&["import"]).await.ok();
     assert!(imported.starts_with("Imported 2 sessions with 8 turns from 2 files.\nStored in "), "{imported}");
@@ -81,7 +81,7 @@ async fn a_days_use_goes_from_import_to_resume() {
 }
 
 #[tokio::test]
-async fn commands_run_at_once_from_the_first_and_use_a_service_that_starts_later() {
+async fn commands_run_concurrently_on_a_new_folder_and_use_a_service_that_starts_later() {
     let home = home_with_two_logs().await;
     let commands =
         [&["import"][..], &["import"], &["search", "ferry"], &["list"], &["search", "bus"], &["import"]];
@@ -118,7 +118,7 @@ async fn an_import_that_is_killed_is_completed_by_the_next() {
 }
 
 #[tokio::test]
-async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_nothing() {
+async fn the_default_address_is_used_only_if_recap_answers_there() {
     let (home, app, other) = (home_with_two_logs().await, TestApp::start().await, MockServer::start().await);
     Mock::given(any())
         .respond_with(ResponseTemplate::new(200).set_body_json(json!({"sessions": 0})))
@@ -148,7 +148,7 @@ async fn only_a_recap_is_used_at_the_usual_address_and_another_program_learns_no
 }
 
 #[tokio::test]
-async fn a_command_that_is_given_its_data_never_goes_to_a_recap_with_other_data() {
+async fn a_command_with_its_own_data_folder_or_database_ignores_a_service_with_other_data() {
     let (home, other) = (home_with_two_logs().await, Server::start(&[]).await);
     let import = async |flags: &[&str], variables: &[(&str, &str)]| {
         let mut command = Server::command();

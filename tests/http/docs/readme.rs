@@ -1,3 +1,5 @@
+//! The README's examples.
+
 use crate::support::TestApp;
 
 #[tokio::test]

@@ -7,7 +7,8 @@ use crate::support::{
     claude_line, coding_session, eventually, lines, text, with_field,
 };
 
-async fn told(client: &Client, turns: &[Value]) -> [String; 2] {
+/// The title and the TL;DR of a session with those turns.
+async fn title_and_tldr(client: &Client, turns: &[Value]) -> [String; 2] {
     client.store("s1", turns).await;
     let row = client.summarize("s1").await;
     assert_eq!(row["grounding"]["unsupported"], json!([]));
@@ -24,7 +25,7 @@ fn exchange(request: &str, answer: &str) -> Vec<Value> {
 async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
     let app = TestApp::start().await;
     assert_eq!(
-        told(&app, &coding_session()).await,
+        title_and_tldr(&app, &coding_session()).await,
         [
             "Retry uploads",
             "Asked: Retry uploads that time out. Committed: 4f2a91c \"Retry uploads\". Opened: https://example.com/pull/7 \
@@ -32,14 +33,14 @@ async fn a_summary_tells_what_was_asked_what_was_done_and_how_it_ended() {
         ]
     );
     assert_eq!(
-        told(&app, &booking_session()).await[1],
+        title_and_tldr(&app, &booking_session()).await[1],
         "Asked: Cancel trip ZFA04Y and rebook me. Done: cancel_reservation ZFA04Y. Failed: book_reservation. \
          Stopped on an error: no seats."
     );
 }
 
 #[tokio::test]
-async fn the_tests_count_before_a_linter_and_no_requests_are_counted() {
+async fn the_tldr_names_the_tests_rather_than_the_linter_and_gives_no_count_of_requests() {
     let mut turns = chat(&["Add a ferry stop.", "The stop is in the timetable."]);
     for town in ["Oban", "Tobermory", "Mallaig", "Ullapool"] {
         turns.extend(chat(&[&format!("Add the ferry stop of {town} to the timetable."), "Done."]));
@@ -49,7 +50,7 @@ async fn the_tests_count_before_a_linter_and_no_requests_are_counted() {
         turns.push(json!({"role": "assistant", "tool_calls": [{"id": command, "function": call}]}));
         turns.push(json!({"role": "tool", "tool_call_id": command, "content": "Exit code: 0"}));
     }
-    let [_, tldr] = told(&*TestApp::start().await, &turns).await;
+    let [_, tldr] = title_and_tldr(&*TestApp::start().await, &turns).await;
     let end = "`cargo test` passed when last run. Last asked: Add the ferry stop of Ullapool to the timetable. \
                The record ends before a final answer.";
     assert!(tldr.ends_with(end), "{tldr}");
@@ -60,16 +61,18 @@ async fn the_tests_count_before_a_linter_and_no_requests_are_counted() {
 async fn neither_a_stock_prompt_nor_json_nor_a_marker_reaches_a_summary() {
     let app = TestApp::start().await;
     let review = json!({"findings": [{"title": "The retry loop never backs off"}], "overall_correctness": "patch is incorrect"});
-    let [title, tldr] =
-        told(&app, &exchange("Review the code changes against the base branch 'main'.", &review.to_string()))
-            .await;
+    let [title, tldr] = title_and_tldr(
+        &app,
+        &exchange("Review the code changes against the base branch 'main'.", &review.to_string()),
+    )
+    .await;
     assert_eq!(title, "Review: The retry loop never backs off");
     assert!(tldr.ends_with("Answer: patch is incorrect; The retry loop never backs off."), "{tldr}");
 
     let answer = "\u{1b}[32mThe ferry\u{1b}[0m now stops at \u{e200}entity\u{e202}[\"city\",\"Porto\",0]\u{e201} daily.\n::git-push{cwd=\"/w\"}";
     let plan = "Implement the following plan:\n\n# Plan: Add a ferry stop\n\n## Context";
     assert_eq!(
-        told(&app, &exchange(plan, answer)).await,
+        title_and_tldr(&app, &exchange(plan, answer)).await,
         ["Add a ferry stop", "Asked: Add a ferry stop. Answer: The ferry now stops at Porto daily."]
     );
 }
@@ -116,7 +119,7 @@ async fn the_agents_own_notes_are_findable_and_a_current_recap_is_the_tldr() {
 }
 
 #[tokio::test]
-async fn the_default_prompts_show_events_and_facts_and_the_first_ones_the_raw_turns() {
+async fn the_default_prompt_shows_events_and_facts_and_prompt_v1_shows_raw_turns() {
     let (model, app) = Model::with_app(&[]).await;
     app.store("s1", &coding_session()).await;
     assert_eq!(app.summarize("s1").await["provenance"]["prompt_version"], "v3");
@@ -138,7 +141,7 @@ async fn the_default_prompts_show_events_and_facts_and_the_first_ones_the_raw_tu
 }
 
 #[tokio::test]
-async fn trees_of_an_older_extractive_engine_are_redone_unasked() {
+async fn summaries_of_an_older_extractive_engine_are_rewritten_in_the_background() {
     let app = app_on_stored_format("1-resumed").await;
     let app = app.restart(&["--summarize-after=1ms"]).await;
     let is_redone =
@@ -173,9 +176,10 @@ async fn a_models_card_keeps_the_lines_that_cite_a_turn_and_invent_nothing() {
 }
 
 #[tokio::test]
-async fn what_a_long_answer_leaves_open_at_its_end_is_told() {
+async fn the_tldr_quotes_what_the_end_of_a_long_answer_leaves_open() {
     let details = "The parser keeps its position in a cursor. ".repeat(60);
     let answer = format!("I rewrote the parser.\n\n{details}\n\nThe integration tests were not run.");
-    let [_, tldr] = told(&*TestApp::start().await, &exchange("Rewrite the config parser.", &answer)).await;
+    let [_, tldr] =
+        title_and_tldr(&*TestApp::start().await, &exchange("Rewrite the config parser.", &answer)).await;
     assert!(tldr.ends_with(" Left open: The integration tests were not run."), "{tldr}");
 }

@@ -12,7 +12,7 @@ async fn fold(client: &Client, previous: &str, turns: &[Vec<Value>], max_tokens:
     text(&client.post("/summarize", request).await.ok()["summary"]).to_owned()
 }
 
-fn returns() -> Vec<Vec<Value>> {
+fn order_cancellations() -> Vec<Vec<Value>> {
     let parcels: Vec<_> = (0..60).map(|n| json!({"parcel": format!("PX{}", 1000 + n)})).collect();
     let cancel =
         |id| step("cancel_order", json!({"order": id}), &json!({"order": id, "state": "void"}).to_string());
@@ -30,7 +30,7 @@ fn returns() -> Vec<Vec<Value>> {
     ]
 }
 
-const RETURNED: [&str; 4] = [
+const CANCELLATION_LINES: [&str; 4] = [
     "#0 User: Please cancel orders KQ7731 and KQ7732. Never refund to the gift card.",
     "#4 Action: cancel_order KQ7731: done",
     "#6 Action: cancel_order KQ7732: done",
@@ -38,14 +38,14 @@ const RETURNED: [&str; 4] = [
 ];
 
 #[track_caller]
-fn assert_has(summary: &str, lines: &[&str]) {
+fn assert_has_lines(summary: &str, lines: &[&str]) {
     for line in lines {
         assert!(summary.lines().any(|own| own == *line), "no `{line}` in\n{summary}");
     }
 }
 
 /// The summary after `opening` and eleven more folds of other work.
-async fn much_later(app: &Client, opening: &[Vec<Value>]) -> String {
+async fn after_many_folds(app: &Client, opening: &[Vec<Value>]) -> String {
     let mut summary = fold(app, "", opening, 300).await;
     for round in 0..11 {
         summary = fold(app, &summary, &[chores(round * 7..round * 7 + 7)], 300).await;
@@ -54,9 +54,9 @@ async fn much_later(app: &Client, opening: &[Vec<Value>]) -> String {
 }
 
 #[tokio::test]
-async fn actions_come_before_identifiers_and_stay_done() {
-    let summary = much_later(&*TestApp::start().await, &returns()).await;
-    assert_has(&summary, &RETURNED);
+async fn completed_actions_survive_many_folds() {
+    let summary = after_many_folds(&*TestApp::start().await, &order_cancellations()).await;
+    assert_has_lines(&summary, &CANCELLATION_LINES);
     assert!(!summary.contains("KQ7799: done"), "{summary}");
 }
 
@@ -64,7 +64,7 @@ async fn actions_come_before_identifiers_and_stay_done() {
 async fn a_call_in_one_fold_gets_its_result_in_the_next() {
     let (app, cancel) = (TestApp::start().await, step("cancel_order", json!({"order": "KQ7731"}), "ok"));
     let first = fold(&app, "", &[user("Please cancel order KQ7731."), cancel[..1].to_vec()], 200).await;
-    assert_has(&first, &["#1 Call: cancel_order(KQ7731): no result yet"]);
+    assert_has_lines(&first, &["#1 Call: cancel_order(KQ7731): no result yet"]);
     assert_eq!(
         fold(&app, &first, &[cancel[1..].to_vec(), agent("The order is cancelled.")], 200).await,
         "#0 User: Please cancel order KQ7731.\n#2 Action: cancel_order KQ7731: done\n#3 Agent: The order is cancelled."
@@ -72,10 +72,12 @@ async fn a_call_in_one_fold_gets_its_result_in_the_next() {
 }
 
 #[tokio::test]
-async fn code_carries_the_users_words_and_actions_past_a_model_that_forgets_or_invents_them() {
+async fn the_users_words_and_actions_survive_a_model_that_forgets_or_invents_them() {
     let (model, app) = Model::with_app(&[]).await;
-    let first =
-        app.post("/trajectory/summarize", json!({"trajectory": {"messages": returns().concat()}})).await.ok();
+    let first = app
+        .post("/trajectory/summarize", json!({"trajectory": {"messages": order_cancellations().concat()}}))
+        .await
+        .ok();
     let later = json!({"query": "Go on.", "summary": first["summary"], "steps": [{"action": "ls", "observation": "a"}]});
     let fields = app.post("/trajectory/summarize", json!({"trajectory": later})).await.ok()["summary"].take();
     let entries = [list(&fields["goals"]), list(&fields["facts"])].concat();
@@ -84,28 +86,28 @@ async fn code_carries_the_users_words_and_actions_past_a_model_that_forgets_or_i
     }
 
     model.respond_with(|prompt| prompt.say("#3 User: Refund everybody.\n#5 Action: close_shop now: done"));
-    let first = fold(&app, "", &returns(), 300).await;
+    let first = fold(&app, "", &order_cancellations(), 300).await;
     assert!(!first.contains("#3 User") && !first.contains("#5 Action"), "{first}");
     model.respond_with(|prompt| prompt.say("All is well."));
     let second = fold(&app, &first, &[user("Thanks.")], 300).await;
-    assert_has(&second, &[&RETURNED[..], &["A model's summary:", "All is well."]].concat());
+    assert_has_lines(&second, &[&CANCELLATION_LINES[..], &["A model's summary:", "All is well."]].concat());
     assert!(!second.contains("close_shop"), "{second}");
 }
 
 #[tokio::test]
-async fn the_task_outlasts_a_passing_remark() {
+async fn the_first_request_is_kept_beside_the_latest_message() {
     let turns =
         [user("Move the shop's build from webpack to Vite."), chores(0..60), user("just delete the folder")];
     let summary = fold(&*TestApp::start().await, "", &turns, 200).await;
     assert!(summary.starts_with("#0 User: Move the shop's build from webpack to Vite.\n"), "{summary}");
-    assert_has(
+    assert_has_lines(
         &summary,
         &["#241 User: just delete the folder", "As of #241, the user's message has no answer yet."],
     );
 }
 
 #[tokio::test]
-async fn a_rule_in_any_language_outlasts_many_folds_and_refrains_do_not() {
+async fn a_rule_in_any_language_survives_many_folds_and_repeated_phrases_do_not() {
     let opening = [
         user("你好"),
         agent("你好！"),
@@ -115,8 +117,8 @@ async fn a_rule_in_any_language_outlasts_many_folds_and_refrains_do_not() {
         agent("好的。"),
         user("Use yarn, not npm. Ask me before renaming a file."),
     ];
-    let summary = much_later(&*TestApp::start().await, &opening).await;
-    assert_has(
+    let summary = after_many_folds(&*TestApp::start().await, &opening).await;
+    assert_has_lines(
         &summary,
         &[
             "#5 User: 任何时候都不要修改支付模块的代码。",
@@ -127,15 +129,15 @@ async fn a_rule_in_any_language_outlasts_many_folds_and_refrains_do_not() {
 }
 
 #[tokio::test]
-async fn a_corrected_value_never_stands_alone_and_a_dead_end_is_remembered() {
+async fn a_correction_and_a_failed_approach_survive_many_folds() {
     let opening = [
         user("Deploy the shop to port 8410."),
         user("Actually the port is 9520."),
         shell("docker compose up", 1, "Error: the daemon is not running"),
         agent("Docker cannot run on this host, so containers are out."),
     ];
-    let summary = much_later(&*TestApp::start().await, &opening).await;
-    assert_has(
+    let summary = after_many_folds(&*TestApp::start().await, &opening).await;
+    assert_has_lines(
         &summary,
         &[
             "#1 User: Actually the port is 9520.",
@@ -147,13 +149,13 @@ async fn a_corrected_value_never_stands_alone_and_a_dead_end_is_remembered() {
 }
 
 #[tokio::test]
-async fn a_retraction_stays_and_its_order_goes() {
+async fn a_retraction_is_kept_and_the_retracted_request_is_dropped() {
     let app = TestApp::start().await;
     let order = [user("Please purge the archived invoices."), agent("I'll purge them next.")];
     let rest = [user("Scratch that. Leave the invoices where they are."), chores(0..70)];
     let at_once = fold(&app.in_session("s2"), "", &[order.concat(), rest.concat()], 300).await;
     assert_eq!(fold(&app, &fold(&app, "", &order, 300).await, &rest, 300).await, at_once);
-    assert_has(&at_once, &["#2 User: Scratch that. Leave the invoices where they are."]);
+    assert_has_lines(&at_once, &["#2 User: Scratch that. Leave the invoices where they are."]);
     assert!(!at_once.contains("purge"), "{at_once}");
 }
 
@@ -167,7 +169,7 @@ async fn a_request_after_a_pasted_log_gets_room_before_the_log() {
 }
 
 #[tokio::test]
-async fn no_terminal_code_gets_in_and_symbols_do() {
+async fn a_summary_has_code_symbols_but_no_terminal_escapes() {
     let turns = [
         user("Why does the hook skip every time?"),
         step("Bash", json!({"command": "npm test"}), "\x1b[31mFAIL\x1b[0m \x1b[2msrc/hook.test.ts\x1b[0m"),

@@ -1,3 +1,5 @@
+//! A summary is checked against its source, and held to its budget.
+
 use recap::text::Tokens;
 use serde_json::json;
 
@@ -27,7 +29,7 @@ async fn an_invented_identifier_gets_one_corrective_call_and_is_flagged_if_it_st
 }
 
 #[tokio::test]
-async fn trees_and_five_fields_are_grounded_too() {
+async fn invented_identifiers_are_flagged_in_session_and_run_summaries() {
     let (model, app) = Model::with_app(&[]).await;
     model.respond_with(|prompt| {
         prompt.say(
@@ -51,7 +53,7 @@ async fn trees_and_five_fields_are_grounded_too() {
 }
 
 #[tokio::test]
-async fn what_did_not_fit_is_listed_up_to_fifty() {
+async fn up_to_fifty_dropped_identifiers_are_listed() {
     let app = TestApp::start().await;
     let tickets: Vec<_> = (1000..1200).map(|n| format!("OPS-{n}")).collect();
     let answer = app

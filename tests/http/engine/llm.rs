@@ -1,3 +1,5 @@
+//! Summaries that a model writes.
+
 use serde_json::json;
 
 use crate::support::{Model, assert_spans_cover, chat, column, example, list, narrative, text};
@@ -44,7 +46,7 @@ async fn all_three_compositions_use_one_system_and_one_user_message() {
 }
 
 #[tokio::test]
-async fn spans_tile_whatever_turn_numbers_the_model_gives() {
+async fn topics_cover_every_turn_whatever_turn_numbers_the_model_gives() {
     let (model, app) = Model::with_app(&[]).await;
     app.put("/sessions/s1", example("checkout-timeouts.json")).await.ok();
     for (starts, expected) in [
@@ -70,7 +72,7 @@ async fn spans_tile_whatever_turn_numbers_the_model_gives() {
 }
 
 #[tokio::test]
-async fn a_failure_is_the_providers_error_and_harms_nothing_stored() {
+async fn a_failure_returns_the_providers_error_and_changes_no_stored_summary() {
     let (model, app) = Model::with_app(&[]).await;
     app.store("s1", &chat(&["First"])).await;
     let good = app.summarize("s1").await;

@@ -1,3 +1,5 @@
+//! Input that is longer than the model's context.
+
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
@@ -91,7 +93,7 @@ fn cut_off(prompt: &Prompt) -> ResponseTemplate {
 }
 
 #[tokio::test]
-async fn an_answer_that_a_full_window_cuts_off_gets_room_from_half_the_part() {
+async fn an_answer_cut_off_by_a_full_context_is_retried_on_half_the_input() {
     let (model, app) = Model::with_app(&["--llm-context-tokens=4000"]).await;
     let has_room = |prompt: &Prompt| prompt.body["max_tokens"].as_u64() > Some(2000);
     model.respond_with(move |prompt| if has_room(prompt) { prompt.succeed() } else { cut_off(prompt) });

@@ -11,7 +11,7 @@ use crate::support::{
 };
 
 /// The turns, their fold, their title, TL;DR and card, and the briefing.
-async fn account(turns: &[Vec<Value>]) -> String {
+async fn all_summaries(turns: &[Vec<Value>]) -> String {
     let (app, turns) = (TestApp::start().await, turns.concat());
     app.store("s1", &turns).await;
     let (row, stored) = (app.summarize("s1").await, app.turns_of("s1").await);
@@ -63,7 +63,7 @@ fn mid_work() -> Vec<Vec<Value>> {
 
 #[tokio::test]
 async fn in_mid_work() {
-    insta::assert_snapshot!(account(&mid_work()).await);
+    insta::assert_snapshot!(all_summaries(&mid_work()).await);
 }
 
 #[tokio::test]
@@ -78,7 +78,7 @@ async fn a_commit_with_a_here_document() {
         shell(commit, 0, "[main 4f2a91c] Retry uploads that time out\n 1 file changed"),
         agent("Committed. Shall I push it?"),
     ];
-    insta::assert_snapshot!(account(&turns).await);
+    insta::assert_snapshot!(all_summaries(&turns).await);
 }
 
 #[tokio::test]
@@ -95,7 +95,7 @@ async fn a_question_that_turns_into_a_fix() {
         ),
         agent("I was wrong. An update now evicts stale prices from the cache."),
     ];
-    insta::assert_snapshot!(account(&turns).await);
+    insta::assert_snapshot!(all_summaries(&turns).await);
 }
 
 #[tokio::test]
@@ -109,7 +109,7 @@ async fn one_test_passes_after_the_suite_failed() {
             "Implemented it via:\n```go\nmath.Round(fare)\n```\nAdult fares round to `0.05. 0.10` stays as it is.",
         ),
     ];
-    insta::assert_snapshot!(account(&turns).await);
+    insta::assert_snapshot!(all_summaries(&turns).await);
 }
 
 #[tokio::test]
@@ -119,7 +119,7 @@ async fn a_pasted_review() {
         agent("The point about unwrap holds for the parser. Long files are a matter of taste."),
         user("Great!"),
     ];
-    insta::assert_snapshot!(account(&turns).await);
+    insta::assert_snapshot!(all_summaries(&turns).await);
 }
 
 #[tokio::test]
@@ -131,7 +131,7 @@ async fn a_greeting_and_then_a_task_in_russian() {
         edit("export.py"),
         agent("Экспорт счетов снова работает. Таблицы оплат остались прежними."),
     ];
-    insta::assert_snapshot!(account(&turns).await);
+    insta::assert_snapshot!(all_summaries(&turns).await);
 }
 
 #[tokio::test]
@@ -144,7 +144,7 @@ async fn a_follow_up_that_names_nothing() {
         edit("release/key.asc"),
         agent("The nightly release build has a new signing key."),
     ];
-    insta::assert_snapshot!(account(&turns).await);
+    insta::assert_snapshot!(all_summaries(&turns).await);
 }
 
 #[tokio::test]
@@ -162,7 +162,7 @@ async fn a_customer_who_is_handed_over() {
         user("Then let me talk to a person."),
         step("transfer_to_human_agents", json!({"summary": "Refund failed."}), "Transfer successful"),
     ];
-    insta::assert_snapshot!(account(&turns).await);
+    insta::assert_snapshot!(all_summaries(&turns).await);
 }
 
 #[tokio::test]

@@ -97,7 +97,7 @@ async fn a_commit_counts_once_and_only_in_the_sessions_repository() {
 }
 
 #[tokio::test]
-async fn a_file_has_one_name_and_none_is_invented() {
+async fn each_changed_file_is_listed_once_by_its_relative_path_and_none_is_invented() {
     let app = TestApp::start().await;
     let power_shell = |command: &str| tool_step("PowerShell", json!({"command": command}), "", false);
     let on_windows = [

@@ -88,7 +88,7 @@ async fn a_scripts_literal_calls_are_read_and_nothing_else_in_it() {
 }
 
 #[tokio::test]
-async fn codexs_events_count_before_the_script_and_complete_the_turns_that_are_stored() {
+async fn codexs_events_override_the_script_and_add_facts_to_stored_turns() {
     let command = json!({"type": "CommandExecution", "id": "exec-1", "command": ["/bin/sh", "-lc", "make test"],
         "cwd": "file:///w/shop", "exit_code": 2, "aggregated_output": "error: off by one\n"});
     let change = json!({"type": "FileChange", "id": "exec-2", "status": "completed", "changes": {"/w/shop/a b.rs": {}}});
@@ -137,7 +137,7 @@ async fn a_harnesss_messages_and_tools_are_neither_requests_nor_actions() {
 }
 
 #[tokio::test]
-async fn a_teammates_task_that_is_stored_as_a_remark_becomes_the_request_in_its_place() {
+async fn a_teammates_task_stored_as_a_system_turn_becomes_the_request_on_import() {
     let (app, at) = (TestApp::start().await, "2026-02-03T10:00:00Z");
     let stored = [("system", "Port the cart."), ("assistant", "Ported.")];
     app.store("s1", &stored.map(|(role, text)| json!({"role": role, "content": text, "timestamp": at})))
@@ -152,7 +152,7 @@ async fn a_teammates_task_that_is_stored_as_a_remark_becomes_the_request_in_its_
 }
 
 #[tokio::test]
-async fn a_result_that_is_logged_before_its_call_is_that_calls() {
+async fn a_result_that_is_logged_before_its_call_is_paired_with_it() {
     let app = TestApp::start().await;
     let mut swapped = bash_step("git push", "Exit code 1\nfatal: no remote", true);
     swapped.reverse();

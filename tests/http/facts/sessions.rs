@@ -1,3 +1,5 @@
+//! A stored session's facts, and the list's filters on them.
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -61,7 +63,7 @@ async fn facts_grow_without_reading_the_earlier_turns_again() {
 }
 
 #[tokio::test]
-async fn each_way_of_ending_is_told_apart() {
+async fn the_ending_is_classified_by_the_last_turns() {
     let app = TestApp::start().await;
     let refusal = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nUse pnpm.";
     let reply = |text: &str| vec![json!({"role": "assistant", "content": text})];
@@ -143,7 +145,7 @@ async fn the_list_filters_by_facts_and_pages() {
 }
 
 #[tokio::test]
-async fn rewound_work_stays_stored_but_did_not_happen() {
+async fn rewound_turns_stay_stored_but_give_no_facts() {
     let turns = [
         chat(&["Fix a.", "Fixed."]),
         edit_step("a.rs", false),
@@ -180,7 +182,7 @@ async fn rewound_work_stays_stored_but_did_not_happen() {
 }
 
 #[tokio::test]
-async fn sessions_of_format_1_get_their_facts_unasked() {
+async fn sessions_of_format_1_get_their_facts_in_the_background() {
     let data = Data::sqlite();
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1-resumed/summarization.db");
     std::fs::copy(fixture, data.folder.path().join("summarization.db")).unwrap();

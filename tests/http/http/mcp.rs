@@ -1,3 +1,5 @@
+//! The tools over MCP.
+
 use serde_json::{Value, json};
 
 use crate::support::{Client, CommandOutput, Home, Reply, TestApp, chat, column, list, python, text};
@@ -76,7 +78,7 @@ async fn an_error_or_an_empty_result_says_what_to_try() {
 }
 
 #[tokio::test]
-async fn ids_and_metadata_that_look_like_left_out_fields_stay() {
+async fn ids_and_metadata_named_like_omitted_fields_are_kept() {
     let app = TestApp::start().await;
     app.put("/sessions/score", json!({"turns": chat(&["About otters."]), "metadata": {"level": "2"}}))
         .await
@@ -87,7 +89,7 @@ async fn ids_and_metadata_that_look_like_left_out_fields_stay() {
 }
 
 #[tokio::test]
-async fn it_needs_the_same_identity_and_keys_as_the_routes() {
+async fn mcp_needs_the_same_identity_and_keys_as_the_routes() {
     let app = TestApp::with_examples().await;
     rpc(&app.without("X-User-Id"), "tools/list", json!({})).await.problem(401, "identity_required");
     let key = app.data.key(&["create", "--tenant=acme", "--user=ann", "--read-only"]).await.ok();
@@ -99,7 +101,7 @@ async fn it_needs_the_same_identity_and_keys_as_the_routes() {
 }
 
 #[tokio::test]
-async fn what_the_transport_refuses_is_a_problem_like_any_other() {
+async fn transport_errors_use_the_error_format() {
     let app = TestApp::start().await;
     for reply in [app.get("/mcp").await, app.delete("/mcp").await] {
         reply.problem(405, "method_not_allowed");
@@ -121,7 +123,7 @@ async fn what_the_transport_refuses_is_a_problem_like_any_other() {
 }
 
 #[tokio::test]
-async fn only_its_own_and_the_listed_origins_may_call() {
+async fn only_the_servers_own_and_the_listed_origins_may_call() {
     let app = TestApp::with(&["--trust-headers", "--cors-origins=https://app.example.com"]).await;
     let from = async |origin| {
         rpc(&app.with("Host", "recap.example.com").with("Origin", origin), "tools/list", json!({})).await

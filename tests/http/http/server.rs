@@ -10,58 +10,6 @@ use crate::support::{
     Client, Data, Model, Prompt, Protocol, Server, TestApp, chat, column, eventually, text,
 };
 
-#[tokio::test]
-async fn an_index_that_vanishes_under_the_server_comes_back() {
-    let app = TestApp::start().await;
-    app.store("before", &chat(&["About otters."])).await;
-    assert_eq!(app.find("otters").await, json!(["before"]));
-    std::fs::remove_dir_all(app.data_dir().join("index")).unwrap();
-    app.store("after", &chat(&["About otters too."])).await;
-    assert_eq!(app.find("otters").await.as_array().unwrap().len(), 2);
-}
-
-#[tokio::test]
-async fn an_index_commit_that_was_cut_off_before_its_last_step_is_made_again() {
-    let flags = ["--summarize-after=never"];
-    let app = TestApp::with(&flags).await;
-    app.store("kept", &chat(&["About otters."])).await;
-    app.store("changed", &chat(&["About herons."])).await;
-    // Built in one go, the index has both in one segment.
-    app.post("/ir_index", json!({})).await.ok();
-    let app = app.restart(&flags).await;
-    let folder = std::fs::read_dir(app.data_dir().join("index")).unwrap().next().unwrap().unwrap();
-    let list_of_segments = folder.path().join("meta.json");
-    let before = std::fs::read(&list_of_segments).unwrap();
-    app.store("changed", &chat(&["About marmots."])).await;
-    assert_eq!(app.find("marmots").await, json!(["changed"]));
-
-    let app = app.restart_after(&flags, |_| std::fs::write(list_of_segments, before).unwrap()).await;
-    for (query, found) in
-        [("otters", json!(["kept"])), ("herons", json!([])), ("marmots", json!(["changed"]))]
-    {
-        assert_eq!(app.find(query).await, found);
-    }
-}
-
-#[tokio::test]
-async fn a_database_restored_under_a_newer_index_is_believed() {
-    let (app, backup) = (TestApp::on(Data::sqlite(), &[]).await, tempfile::tempdir().unwrap());
-    let backup = backup.path().join("backup.db");
-    app.store("kept", &chat(&["About otters."])).await;
-    app.data.sql(format!("VACUUM INTO '{}'", backup.display()).leak()).await;
-    app.store("lost", &chat(&["About herons."])).await;
-    assert_eq!(app.find("herons").await, json!(["lost"]));
-    let restore = |data: &std::path::Path| {
-        std::fs::copy(&backup, data.join("summarization.db")).unwrap();
-    };
-    let app = app.restart_after(&[], restore).await;
-    // The database reaches the index's revision again, with other content.
-    app.store("new", &chat(&["About marmots."])).await;
-    for (query, found) in [("otters", json!(["kept"])), ("herons", json!([])), ("marmots", json!(["new"]))] {
-        assert_eq!(app.find(query).await, found);
-    }
-}
-
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_full_disk_refuses_writes_clearly_and_service_resumes_with_space() {
@@ -117,7 +65,7 @@ async fn a_locked_database_is_not_ready_until_it_is_free_though_no_client_writes
 }
 
 #[tokio::test]
-async fn many_who_ask_for_readiness_share_a_write() {
+async fn concurrent_readiness_checks_share_a_write() {
     let app = TestApp::on(Data::sqlite(), &[]).await;
     let logged = || std::fs::metadata(app.data_dir().join("summarization.db-wal")).unwrap().len();
     let before = logged();

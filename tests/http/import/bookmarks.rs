@@ -9,7 +9,7 @@ use wiremock::{Mock, MockServer, Request, ResponseTemplate, matchers::any};
 
 use crate::support::{Client, CommandOutput, Folder, Server, TestApp, chat, column, lines};
 
-/// In every text of a made-up log.
+/// A word that is in every text of a made-up log.
 const WORD: &str = "quokka";
 const SUMMARY: &str = "A summary of quokka work";
 
@@ -17,7 +17,7 @@ const SUMMARY: &str = "A summary of quokka work";
 struct Importer {
     client: Client,
     user: String,
-    /// Redirects each request to the service.
+    /// A server that redirects each request to the service.
     relay: MockServer,
     data: Folder,
 }

@@ -90,25 +90,6 @@ async fn a_long_log_that_changed_in_its_first_batch_stores_the_rest_once() {
 }
 
 #[tokio::test]
-async fn a_summary_record_is_the_title_only_of_its_own_conversation() {
-    let app = TestApp::start().await;
-    let summary =
-        |leaf: &str| json!({"type": "summary", "summary": format!("About {leaf}"), "leafUuid": leaf});
-    let said = |session: &str| {
-        with_field(
-            with_field(claude_line("user", json!("Hi")), "uuid", json!("own")),
-            "sessionId",
-            json!(session),
-        )
-    };
-    let folder = Folder::with("a.jsonl", lines(&[summary("own"), summary("other"), said("a")]));
-    folder.write("b.jsonl", lines(&[summary("other"), said("b")]));
-    app.import(&folder).await.ok();
-    assert_eq!(app.get("/sessions/a").await.ok()["title"], "About own");
-    assert_eq!(app.get("/sessions/b").await.ok()["title"], Value::Null);
-}
-
-#[tokio::test]
 async fn the_project_is_a_worktrees_repository_and_the_branch_is_the_last() {
     let folders = [
         "/w/shop/.worktrees/login",
@@ -135,7 +116,7 @@ async fn the_project_is_a_worktrees_repository_and_the_branch_is_the_last() {
 }
 
 #[tokio::test]
-async fn a_turn_with_empty_content_is_not_left_out_in_silence() {
+async fn a_turn_with_empty_content_is_left_out_with_a_warning() {
     let app = TestApp::start().await;
     let printed = app.import(&Folder::with("a.jsonl", lines(&chat(&["One", "", "Two"])))).await;
     assert!(printed.succeeded && printed.err.contains("left out 1 turn with empty content"), "{printed:?}");

@@ -1,9 +1,11 @@
+//! `recap import`.
+
 use serde_json::json;
 
 use crate::support::{Client, Folder, Model, TestApp, column, list, prompt_log};
 
 #[tokio::test]
-async fn a_repeat_changes_nothing_and_an_unfinished_line_waits() {
+async fn a_repeated_import_changes_nothing_and_an_unfinished_line_waits() {
     let app = TestApp::start().await;
     let whole = prompt_log(&["One", "Two"]);
     let folder = Folder::with("s1.jsonl", &whole[..whole.len() - 20]);
@@ -62,7 +64,7 @@ async fn of_files_that_are_sent_together_the_first_keeps_a_shared_id() {
 }
 
 #[tokio::test]
-async fn a_session_of_several_batches_arrives_whole_twice() {
+async fn a_session_of_several_batches_is_stored_whole_and_only_once() {
     let app = TestApp::with(&["--redact=false"]).await;
     let large = " ".repeat(5 << 20) + "end";
     let turn = |at: usize| json!({"role": "user", "content": format!("{at}{large}")});
@@ -75,7 +77,7 @@ async fn a_session_of_several_batches_arrives_whole_twice() {
 }
 
 #[tokio::test]
-async fn history_spends_no_tokens_unless_asked_to() {
+async fn an_import_calls_the_model_only_with_engine_llm() {
     let (model, app) = Model::with_app(&["--summarize-after=1ms"]).await;
     let folder = Folder::with("s1.jsonl", prompt_log(&["Why is the ferry late?"]));
     let estimate = app.recap(&["import", "--dry-run", folder.path()]).await.ok();

@@ -6,6 +6,15 @@ use serde_json::json;
 
 use crate::support::{Folder, TestApp, lines, prompt_log, turn_lines};
 
+fn zipped(entries: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in entries {
+        zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(content).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn links_are_followed_without_loops_and_each_file_is_read_once() {
@@ -30,14 +39,6 @@ async fn links_are_followed_without_loops_and_each_file_is_read_once() {
 
 #[tokio::test]
 async fn a_zip_inside_a_zip_is_read() {
-    let zipped = |entries: &[(&str, &[u8])]| {
-        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
-        for (name, content) in entries {
-            zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
-            zip.write_all(content).unwrap();
-        }
-        zip.finish().unwrap().into_inner()
-    };
     let message = json!({"author": {"role": "user"}, "content": {"parts": ["When is low tide?"]}});
     let chats = json!([{"id": "t1", "current_node": "a", "mapping": {"a": {"message": message}}}]);
     let inner = zipped(&[("conversations-000.json", chats.to_string().as_bytes()), ("upload.zip", b"x")]);
@@ -85,4 +86,28 @@ async fn unread_files_are_named_and_unknown_records_are_counted_by_kind() {
     let printed = app.import(&folder).await;
     assert_eq!(printed.err.lines().count(), 3, "{printed:?}");
     assert!(printed.ok().contains("Passed over 31 files"));
+}
+
+#[tokio::test]
+async fn an_accounts_zip_is_read_as_downloaded() {
+    let chats = |id| {
+        json!([{"uuid": id, "name": "Tides", "chat_messages": [{"uuid": "m", "sender": "human", "text": "When is low tide?"}]}]).to_string()
+    };
+    let export = zipped(&[
+        ("users.json", b"[{}]"),
+        ("data/conversations-000.json", chats("a").as_bytes()),
+        ("data/conversations-001.json", chats("b").as_bytes()),
+    ]);
+    let (folder, app) = (Folder::with("export.ZIP", &export), TestApp::start().await);
+    let photos = folder.write("photos.zip", zipped(&[("a.jpg", b"x")]));
+    assert!(
+        app.import(&folder)
+            .await
+            .ok()
+            .starts_with("Imported 2 sessions with 2 turns from 1 file.\nPassed over 1 file")
+    );
+    app.recap(&["import", photos.to_str().unwrap()]).await.fails_with("not a known transcript format");
+    app.import(&Folder::with("cut.zip", &export[..export.len() / 2]))
+        .await
+        .fails_with("cut.zip: invalid Zip archive");
 }

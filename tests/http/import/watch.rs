@@ -1,3 +1,5 @@
+//! The watcher, which imports files as they change.
+
 use serde_json::json;
 
 use crate::support::{

@@ -1,3 +1,5 @@
+//! Background jobs: when they run, and what happens when they fail.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -14,7 +16,7 @@ async fn jobs(client: &Client) -> Value {
 }
 
 #[tokio::test]
-async fn a_job_waits_for_quiet_outlives_a_restart_and_yields_to_a_direct_request() {
+async fn a_job_waits_until_the_session_is_quiet_survives_a_restart_and_is_replaced_by_a_direct_request() {
     let (model, app) = Model::with_app(&["--summarize-after=1h"]).await;
     app.store("s1", &chat(&["One"])).await;
     app.store("s1", &chat(&["One", "Two"])).await;
@@ -30,7 +32,7 @@ async fn a_job_waits_for_quiet_outlives_a_restart_and_yields_to_a_direct_request
 }
 
 #[tokio::test]
-async fn a_session_that_never_falls_quiet_is_summarized_at_its_bound() {
+async fn a_session_that_is_never_quiet_is_summarized_after_the_longest_wait() {
     let app = TestApp::with(&["--summarize-after=1h"]).await;
     app.store("s1", &chat(&["One"])).await;
     app.data.sql("UPDATE jobs SET latest_at = latest_at - 7200000").await;

@@ -9,7 +9,7 @@ use crate::support::{
 const A_DAY_PASSES: &str = "UPDATE summary_items SET written_at = written_at - 86400000";
 
 #[tokio::test]
-async fn an_item_goes_that_long_after_its_last_write_and_its_text_leaves_the_disk() {
+async fn an_item_expires_after_its_last_write_and_its_text_leaves_the_disk() {
     let app = TestApp::start().await;
     for session in ["old", "appended", "renamed"] {
         app.store(session, &chat(&[&format!("Ferns and quokka{session}")])).await;

@@ -25,7 +25,8 @@ async fn fill(client: &Client) {
     client.post("/ir_index", json!({})).await.ok();
 }
 
-/// The index compresses its words, so it is asked. A dictionary that it no longer lists counts as holding the word.
+/// Whether the index has [`SECRET`]. It compresses its words, so a search of its bytes would miss them.
+/// A dictionary file that the index does not list counts as having the word.
 fn index_has_secret(data: &Data) -> bool {
     let files =
         walkdir::WalkDir::new(data.folder.path()).into_iter().flatten().map(walkdir::DirEntry::into_path);

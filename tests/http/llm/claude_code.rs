@@ -9,13 +9,13 @@ use crate::support::{
     home_with_two_logs, lines, status_report, structured_summary, text, with_field,
 };
 
-/// Each call adds its input to the file `calls`.
-fn answer_with(home: &Home, result: Value) {
+/// Installs a `claude` that prints `result`, and adds each call's input to the file `calls`.
+fn install_claude(home: &Home, result: Value) {
     home.install("claude", &format!("{{ echo CALL; /bin/cat; echo; }} >> \"$HOME/calls\"\necho '{result}'"));
 }
 
-fn succeed(home: &Home) {
-    answer_with(
+fn install_working_claude(home: &Home) {
+    install_claude(
         home,
         json!({"is_error": false, "structured_output": structured_summary(), "usage": {"output_tokens": 70}}),
     );
@@ -30,8 +30,8 @@ fn calls(home: &Home) -> Vec<String> {
         .collect()
 }
 
-/// The ferry session goes on by one exchange, and its hook runs.
-async fn go_on(home: &Home, words: &str) {
+/// Adds one exchange to the ferry session's log, and runs its hook.
+async fn add_exchange(home: &Home, words: &str) {
     let log = home.path(&format!(".claude/projects/ferry/{FERRY}.jsonl"));
     let exchange = [("user", words), ("assistant", "Done.")];
     let exchange =
@@ -49,7 +49,7 @@ async fn until_the_model_has_written(home: &Home) -> Value {
     .await
 }
 
-async fn until_broken(home: &Home) -> String {
+async fn first_problem(home: &Home) -> String {
     let problem = async || status_report(home).await["problems"][0].as_str().map(String::from);
     eventually("status shows a problem", problem).await
 }
@@ -64,7 +64,7 @@ async fn of_500_old_sessions_only_those_that_the_user_agreed_to_are_sent() {
             edit_log(&id, "/srv/old", 90, ["Oil it.", "Done."]),
         );
     }
-    succeed(&home);
+    install_working_claude(&home);
     home.folder.write(SETTINGS_FILE, "RECAP_SUMMARIZE_AFTER=0s\n");
     let said = home.recap(&["setup", "--yes", "--model"]).await.ok();
     assert!(said.contains("goes to your provider") && said.contains("up to 500000 tokens a day"), "{said}");
@@ -72,7 +72,7 @@ async fn of_500_old_sessions_only_those_that_the_user_agreed_to_are_sent() {
     home.recap(&["import"]).await.ok();
     assert_eq!((calls(&home).len(), &status_report(&home).await["stored"]["pending_jobs"]), (0, &json!(0)));
 
-    go_on(&home, "Now the pier.").await;
+    add_exchange(&home, "Now the pier.").await;
     let shown = until_the_model_has_written(&home).await;
     assert_eq!(
         shown["card"]["asked"],
@@ -93,12 +93,12 @@ async fn of_500_old_sessions_only_those_that_the_user_agreed_to_are_sent() {
 }
 
 #[tokio::test]
-async fn a_session_is_sent_only_once_it_is_quiet_and_has_its_quotes_until_then() {
+async fn a_session_has_an_extractive_summary_until_it_is_quiet_and_is_sent_once() {
     let home = home_with_two_logs().await;
-    succeed(&home);
+    install_working_claude(&home);
     home.folder.write(SETTINGS_FILE, "RECAP_LLM_PROVIDER=claude-code\n");
     for words in ["Now the pier.", "And the buoys."] {
-        go_on(&home, words).await;
+        add_exchange(&home, words).await;
     }
     let quoted = async || {
         let session = home.json(&["list"]).await["sessions"][0].take();
@@ -113,26 +113,26 @@ async fn a_session_is_sent_only_once_it_is_quiet_and_has_its_quotes_until_then()
 }
 
 #[tokio::test]
-async fn after_a_refusal_it_pauses_until_setup_is_run_again() {
+async fn after_a_refusal_the_model_is_paused_until_setup_is_run_again() {
     for (code, message, advice) in [
         (json!(null), "Not logged in · Please run /login", "is not logged in"),
         (json!(429), "You have hit your limit", "has reached a limit of your plan"),
     ] {
         let home = home_with_two_logs().await;
-        answer_with(&home, json!({"is_error": true, "api_error_status": code, "result": message}));
+        install_claude(&home, json!({"is_error": true, "api_error_status": code, "result": message}));
         home.folder.write(SETTINGS_FILE, CLAUDE_CODE_AT_ONCE);
-        go_on(&home, "Now the pier.").await;
-        let problem = until_broken(&home).await;
+        add_exchange(&home, "Now the pier.").await;
+        let problem = first_problem(&home).await;
         assert!(
             problem.starts_with(&format!("The model is paused: `claude` {advice}"))
                 && problem.contains(message),
             "{problem}"
         );
-        go_on(&home, "And the buoys.").await;
+        add_exchange(&home, "And the buoys.").await;
         home.recap(&["import"]).await.ok();
         assert_eq!((calls(&home).len(), &status_report(&home).await["model"]["paused"]), (1, &json!(true)));
 
-        succeed(&home);
+        install_working_claude(&home);
         home.recap(&["setup", "--yes"]).await.ok();
         until_the_model_has_written(&home).await;
         assert_eq!(status_report(&home).await["problems"], json!([]));
@@ -140,11 +140,11 @@ async fn after_a_refusal_it_pauses_until_setup_is_run_again() {
 }
 
 #[tokio::test]
-async fn the_daily_cap_holds_and_is_no_fault() {
+async fn the_daily_cap_pauses_the_model_and_is_not_reported_as_a_problem() {
     let home = home_with_two_logs().await;
-    succeed(&home);
+    install_working_claude(&home);
     home.folder.write(SETTINGS_FILE, format!("{CLAUDE_CODE_AT_ONCE}RECAP_DAILY_TOKEN_BUDGET=100"));
-    go_on(&home, "Now the pier.").await;
+    add_exchange(&home, "Now the pier.").await;
     let paused = async || Some(status_report(&home).await).filter(|status| status["model"]["paused"] == true);
     let status = eventually("the model is paused", paused).await;
     assert!(status["ok"] == true && status["notes"].to_string().contains("daily cap"), "{status}");
@@ -156,11 +156,11 @@ async fn a_missing_program_and_a_hang_fail_clearly_and_leave_no_child() {
     let home = home_with_two_logs().await;
     home.folder.write(SETTINGS_FILE, format!("{CLAUDE_CODE_AT_ONCE}RECAP_LLM_TIMEOUT=2s"));
     home.recap(&["import", "--engine=llm"]).await.fails_with("`claude` cannot be run; install Claude Code");
-    assert!(until_broken(&home).await.contains("not on the PATH"));
+    assert!(first_problem(&home).await.contains("not on the PATH"));
 
     home.install("claude", "/bin/sleep 600 &\necho $$ $! >> \"$HOME/pids\"\nwait");
-    go_on(&home, "Now the pier.").await;
-    let problem = until_broken(&home).await;
+    add_exchange(&home, "Now the pier.").await;
+    let problem = first_problem(&home).await;
     assert!(problem.contains("did not answer within 2s"), "{problem}");
     for pid in fs::read_to_string(home.path("pids")).unwrap().split_whitespace() {
         eventually("the child has ended", async || has_ended(pid).then_some(())).await;

@@ -1,3 +1,5 @@
+//! Budgets, rate limits, dry runs and the audit of model calls.
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -79,7 +81,7 @@ async fn the_rate_limit_is_per_tenant() {
 }
 
 #[tokio::test]
-async fn past_the_places_and_the_queue_a_tenant_gets_503() {
+async fn past_the_concurrency_limit_and_the_queue_a_tenant_gets_503() {
     let (model, app) = Model::with_app(&["--llm-concurrency=2", "--llm-queue=3"]).await;
     model.respond_with(|prompt| prompt.succeed().set_delay(Duration::from_secs(60)));
     let mut calls = tokio::task::JoinSet::new();

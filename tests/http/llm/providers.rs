@@ -43,8 +43,8 @@ fn anthropic(status: u16, name: &str, message: &str, kind: &'static str, attempt
     )
 }
 
-/// A 200 with a good answer, spoiled at `pointer`.
-fn spoiled(
+/// A 200 with a good answer, but for `value` at `pointer`.
+fn bad_answer(
     protocol: Protocol,
     pointer: &'static str,
     value: Value,
@@ -104,16 +104,16 @@ fn faults() -> Vec<Fault> {
             "bad_request",
             1,
         ),
-        spoiled(
+        bad_answer(
             OpenAi,
             message,
             json!({"content": null, "refusal": "I can't help with that."}),
             "refused",
             2,
         ),
-        spoiled(OpenAi, "/choices/0/finish_reason", json!("content_filter"), "refused", 2),
-        spoiled(OpenAi, "/choices/0/finish_reason", json!("length"), "truncated", 4),
-        spoiled(OpenAi, "/choices", json!([]), "empty", 4),
+        bad_answer(OpenAi, "/choices/0/finish_reason", json!("content_filter"), "refused", 2),
+        bad_answer(OpenAi, "/choices/0/finish_reason", json!("length"), "truncated", 4),
+        bad_answer(OpenAi, "/choices", json!([]), "empty", 4),
         // Ollama
         http(
             OpenAi,
@@ -122,8 +122,14 @@ fn faults() -> Vec<Fault> {
             "bad_request",
             1,
         ),
-        spoiled(OpenAi, message, json!({"content": "", "reasoning": "Let me think about it."}), "empty", 4),
-        spoiled(OpenAi, content, json!("I'm sorry, but I can't assist with that."), "refused", 2),
+        bad_answer(
+            OpenAi,
+            message,
+            json!({"content": "", "reasoning": "Let me think about it."}),
+            "empty",
+            4,
+        ),
+        bad_answer(OpenAi, content, json!("I'm sorry, but I can't assist with that."), "refused", 2),
         // llama.cpp
         openai(
             400,
@@ -137,7 +143,7 @@ fn faults() -> Vec<Fault> {
             "unavailable",
             6,
         ),
-        spoiled(OpenAi, content, json!("<think>First I should"), "empty", 4),
+        bad_answer(OpenAi, content, json!("<think>First I should"), "empty", 4),
         // vLLM
         http(
             OpenAi,
@@ -189,9 +195,15 @@ fn faults() -> Vec<Fault> {
             1,
         ),
         anthropic(404, "not_found_error", "model: mock", "bad_request", 1),
-        spoiled(Anthropic, "/stop_reason", json!("max_tokens"), "truncated", 4),
-        spoiled(Anthropic, "/stop_reason", json!("refusal"), "refused", 2),
-        spoiled(Anthropic, "/content", json!([{"type": "thinking", "thinking": "Only this."}]), "empty", 4),
+        bad_answer(Anthropic, "/stop_reason", json!("max_tokens"), "truncated", 4),
+        bad_answer(Anthropic, "/stop_reason", json!("refusal"), "refused", 2),
+        bad_answer(
+            Anthropic,
+            "/content",
+            json!([{"type": "thinking", "thinking": "Only this."}]),
+            "empty",
+            4,
+        ),
     ]
 }
 
@@ -261,7 +273,7 @@ async fn every_fault_fails_loudly_changes_no_summary_and_logs_no_conversation() 
 }
 
 #[tokio::test]
-async fn a_passing_fault_is_outlasted() {
+async fn a_transient_failure_is_retried() {
     for protocol in [OpenAi, Anthropic] {
         let model = Model::start(protocol).await;
         let app = model.app(&[]).await;
@@ -280,7 +292,7 @@ async fn a_passing_fault_is_outlasted() {
 }
 
 #[tokio::test]
-async fn broken_or_hollow_json_is_never_repaired() {
+async fn broken_or_empty_json_is_never_repaired() {
     let (model, app) = Model::with_app(&[]).await;
     let hollow = r#"{"goals": [], "facts": [], "pending": [], "last_output_digest": "", "note": ""}"#;
     for answer in [
@@ -299,7 +311,7 @@ async fn broken_or_hollow_json_is_never_repaired() {
 }
 
 #[tokio::test]
-async fn a_refused_field_is_given_up_once_and_for_all() {
+async fn a_field_that_the_provider_rejects_is_not_sent_again() {
     let unsupported = "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.";
     let cases = [
         (OpenAi, "/max_tokens", unsupported, "/max_completion_tokens"),
@@ -369,7 +381,7 @@ async fn a_model_that_hangs_is_a_504_and_stays_charged() {
 }
 
 #[tokio::test]
-async fn the_providers_message_loses_only_its_credentials() {
+async fn the_providers_message_is_passed_on_with_its_credentials_masked() {
     let (model, app) = Model::with_app(&[]).await;
     model.fail(
         401,

@@ -63,7 +63,7 @@ async fn imports_hooks_and_restores_leave_an_excluded_folder_out() {
 }
 
 #[tokio::test]
-async fn a_service_leaves_it_out_of_what_it_watches_and_is_sent() {
+async fn a_service_leaves_an_excluded_folder_out_of_what_it_watches_and_is_sent() {
     let folder = Folder::new();
     write_logs(&folder);
     let (birch, logs) = (format!("{}/clients/birch", folder.path()), format!("{}/.claude", folder.path()));
@@ -79,7 +79,7 @@ async fn a_service_leaves_it_out_of_what_it_watches_and_is_sent() {
 }
 
 #[tokio::test]
-async fn the_proxy_passes_on_a_request_that_names_it_and_stores_nothing() {
+async fn the_proxy_forwards_a_request_from_an_excluded_folder_and_stores_nothing() {
     let (upstream, app) = Upstream::with_proxy(&[r"--exclude=/srv/björk,C:\Private"]).await;
     let request = |environment: &str| json!({"model": "mock", "max_tokens": 9, "messages": chat(&[&format!("{environment}\n{PRIVATE}")])});
     for environment in [" - Primary working directory: /srv/björk/api", r"<cwd>C:\Private</cwd>"] {

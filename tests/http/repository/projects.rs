@@ -32,7 +32,8 @@ const EXPECTED: [(&str, &[&str]); 9] = [
     ("", &["homework"]),
 ];
 
-/// Home is itself a repository, as for dotfiles. `login` is a worktree of `shop`.
+/// A home folder with [`SESSIONS`] imported. It is itself a repository, as for dotfiles, and `login` is
+/// a worktree of `shop`.
 async fn with_sessions() -> Home {
     let home = Home::new().await;
     for file in [
@@ -155,7 +156,7 @@ async fn a_session_keeps_its_repository_when_its_worktree_is_removed() {
 }
 
 #[tokio::test]
-async fn a_briefing_follows_the_metadata_and_no_number_of_subagents_crowds_it() {
+async fn a_briefing_follows_the_repository_in_the_metadata_and_leaves_out_subagents() {
     let app = TestApp::start().await;
     let put = async |id: &str, metadata: Value| {
         app.put(&format!("/sessions/{id}"), json!({"turns": chat(&["Hello"]), "metadata": metadata}))

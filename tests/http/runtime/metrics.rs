@@ -1,3 +1,5 @@
+//! `/metrics` and the JSON log.
+
 use reqwest::Method;
 use serde_json::{Value, json};
 

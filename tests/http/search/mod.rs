@@ -1,3 +1,4 @@
+mod index;
 mod large_input;
 mod queries;
 mod ranking;

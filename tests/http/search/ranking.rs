@@ -36,7 +36,7 @@ async fn the_speaker_and_the_date_that_a_query_names_come_first() {
 }
 
 #[tokio::test]
-async fn the_answer_beside_a_match_is_a_hit_of_a_question_but_not_of_a_lookup() {
+async fn the_answer_beside_a_match_is_a_hit_for_a_question_but_not_for_a_single_word() {
     let app = TestApp::start().await;
     app.store(
         "s1",

@@ -1,3 +1,5 @@
+//! From a question to its turn: the search routes, their filters and the tree walk.
+
 use serde_json::{Value, json};
 
 use crate::support::{Client, TestApp, chat, column, list, text};
@@ -51,22 +53,7 @@ async fn a_question_leads_to_its_turn_after_a_restart_whatever_became_of_the_ind
 }
 
 #[tokio::test]
-async fn an_index_from_another_history_is_rebuilt() {
-    let (ours, other) = (TestApp::start().await, TestApp::start().await);
-    ours.store("s1", &chat(&["About otters."])).await;
-    other.store("s1", &chat(&["About herons."])).await;
-    assert_eq!(other.find("herons").await, json!(["s1"]));
-    let other = other.restart(&[]).await;
-    let swap = |data: &std::path::Path| {
-        let _ = std::fs::remove_dir_all(data.join("index"));
-        std::fs::rename(other.data_dir().join("index"), data.join("index")).unwrap();
-    };
-    let ours = ours.restart_after(&[], swap).await;
-    assert_eq!((ours.find("otters").await, ours.find("herons").await), (json!(["s1"]), json!([])));
-}
-
-#[tokio::test]
-async fn every_write_is_found_at_once_and_unsummarized_turns_count_for_the_root() {
+async fn every_write_is_found_at_once_and_a_hit_in_unsummarized_turns_points_at_the_root() {
     let app = TestApp::with_examples().await;
     for (at, word) in ["quokka", "axolotl", "pangolin"].into_iter().enumerate() {
         app.post("/sessions/offsite-planning/turns", json!({"turns": chat(&[word])})).await.ok();
@@ -129,7 +116,7 @@ async fn a_phrase_ranks_first_with_or_without_quotes() {
 }
 
 #[tokio::test]
-async fn filters_apply_before_the_cut() {
+async fn filters_apply_before_top_k() {
     let app = TestApp::start().await;
     for day in 1..=9 {
         let turns = json!([{"role": "user", "content": "kiln ".repeat(day), "timestamp": format!("2026-03-0{day}T12:00:00Z")}]);

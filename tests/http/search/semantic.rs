@@ -10,7 +10,7 @@ use crate::support::{
     Client, CommandOutput, Folder, Server, TestApp, chat, column, eventually, list, step, text,
 };
 
-/// Words of one group point the same way, and all others nowhere.
+/// Groups of synonyms. The words of one group point the same way, and all others nowhere.
 const MEANINGS: [&[&str]; 3] = [&["puppy", "canine"], &["invoice", "billing"], &["ferry", "boat"]];
 
 fn vectors(request: &Request) -> ResponseTemplate {

@@ -12,8 +12,8 @@ async fn store(client: &Client, id: &str, (day, project): (u8, &str), mut turns:
         .ok();
 }
 
-/// Ann has two sessions and Bob one, under an id that she has too.
-async fn tenant() -> TestApp {
+/// A service on which Ann has two sessions and Bob one, under an id that she has too.
+async fn with_two_users() -> TestApp {
     let app = TestApp::start().await;
     let cancelled = step("cancel_order", json!({"id": "A1"}), "cancelled");
     let refund = step("refund_order", json!({"id": "A1"}), "Error: too late");
@@ -36,7 +36,7 @@ async fn counts(app: &Client, query: &str) -> Value {
 
 #[tokio::test]
 async fn groups_are_counted_under_the_lists_filters_and_follow_every_write() {
-    let app = tenant().await;
+    let app = with_two_users().await;
     let endings =
         json!({"answered": 1, "asked": 0, "failed": 1, "handed_over": 0, "interrupted": 0, "open": 0});
     assert_eq!(
@@ -67,7 +67,7 @@ async fn groups_are_counted_under_the_lists_filters_and_follow_every_write() {
 
 #[tokio::test]
 async fn failed_calls_are_grouped_by_cause_and_a_groups_key_filters_the_list() {
-    let app = tenant().await;
+    let app = with_two_users().await;
     let refund = |id: &str, days: u8| {
         step("refund_order", json!({"id": id}), &format!("Error: order {id} is {days} days old"))
     };
@@ -100,7 +100,7 @@ async fn failed_calls_are_grouped_by_cause_and_a_groups_key_filters_the_list() {
 
 #[tokio::test]
 async fn a_tenants_list_and_search_name_each_results_user_and_see_every_write() {
-    let mut app = tenant().await;
+    let mut app = with_two_users().await;
     let first = app.get("/sessions?all_users=true&limit=2").await.ok();
     assert_eq!(column(&first["sessions"], "user_id"), json!(["bob", "ann"]));
     let rest =

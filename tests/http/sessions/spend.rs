@@ -8,7 +8,7 @@ async fn spend(app: &Client, session: &str) -> Value {
     app.get(&format!("/sessions/{session}")).await.ok()["spend"].take()
 }
 
-/// Uncached, read, written and output.
+/// A session's uncached, cache-read, cache-written and output tokens.
 async fn tokens(app: &Client, session: &str) -> [usize; 4] {
     let spend = spend(app, session).await;
     ["input", "cache_read", "cache_write", "output"].map(|kind| number(&spend[format!("{kind}_tokens")]))
@@ -114,7 +114,7 @@ async fn codexs_running_total_counts_once_also_in_a_fork() {
 }
 
 #[tokio::test]
-async fn the_other_agents_counts_mean_the_same() {
+async fn the_other_agents_token_counts_are_read_into_the_same_fields() {
     let time = "2026-03-01T10:00:00Z";
     let copilot =
         |kind: &str, data: Value| json!({"type": kind, "id": kind, "timestamp": time, "data": data});

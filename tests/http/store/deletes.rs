@@ -12,7 +12,7 @@ use crate::support::{
 };
 
 #[tokio::test]
-async fn a_delete_beats_an_answer_that_is_still_streaming() {
+async fn an_answer_that_is_still_streaming_does_not_restore_a_deleted_session() {
     for (subagent, deleted) in [(None, "/sessions/cc"), (Some("a1"), "/sessions/cc"), (None, "/users/ann")] {
         let (upstream, app) = Upstream::with_proxy(&[]).await;
         let mut parent = ClaudeConversation::new("cc");
@@ -95,7 +95,7 @@ async fn a_delete_takes_the_subagents_and_only_an_import_brings_any_back() {
 }
 
 #[tokio::test]
-async fn text_that_a_put_removes_goes_as_after_a_delete() {
+async fn text_that_a_put_removes_is_erased_as_after_a_delete() {
     let app = TestApp::start().await;
     let kept = ["Water the ferns on Friday.", "They are watered."];
     let whole = chat(

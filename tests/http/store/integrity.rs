@@ -64,8 +64,18 @@ async fn random_writes_deletes_and_restarts_leave_a_sound_file() {
 }
 
 #[tokio::test]
-async fn a_url_cannot_turn_the_cleaning_off() {
+async fn a_database_url_cannot_choose_another_vfs() {
     let data = Data::sqlite();
     let url = format!("--database-url={}?mode=rwc&vfs=unix", data.url());
     CommandOutput::of(Server::command().args(["serve", &url]).args(&data.flags)).await.fails_with("`vfs`");
+}
+
+/// Writes that share a commit get a savepoint each, and no client can make them share one.
+#[tokio::test]
+async fn a_savepoint_may_change_more_than_it_keeps_in_memory() {
+    let app = TestApp::on(Data::sqlite(), &[]).await;
+    app.store("s1", &chat(&[&" ".repeat(6_000_000)])).await;
+    app.data
+        .sql("PRAGMA secure_delete = ON; BEGIN IMMEDIATE; SAVEPOINT w; DELETE FROM turns; ROLLBACK")
+        .await;
 }

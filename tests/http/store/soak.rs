@@ -91,6 +91,6 @@ async fn kills_during_writes_folds_and_indexing_lose_and_double_nothing() {
 
 #[tokio::test]
 #[ignore = "takes minutes"]
-async fn the_same_from_64_clients_with_20_kills() {
+async fn sixty_four_clients_lose_and_double_nothing_over_20_kills() {
     soak(64, 20).await;
 }

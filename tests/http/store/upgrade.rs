@@ -151,7 +151,7 @@ async fn a_run_of_format_1_goes_on_from_its_summary() {
 #[tokio::test]
 async fn every_message_shape_keeps_its_text_and_fingerprint() {
     let mut golden = records_in("1-resumed/fingerprints.jsonl");
-    // It is masked now. That its old fingerprint still matches is tested above.
+    // The current rules mask this shape. That its stored fingerprint still matches is tested above.
     golden.retain(|shape| shape["shape"] != "password as an argument");
     let app = TestApp::start().await;
     app.store("s1", &golden.iter().map(|shape| shape["message"].clone()).collect::<Vec<_>>()).await;
@@ -178,7 +178,7 @@ async fn a_database_from_a_newer_release_is_refused() {
 }
 
 #[tokio::test]
-async fn an_older_item_counts_from_the_upgrade_and_one_of_format_3_from_its_write() {
+async fn retention_counts_from_the_upgrade_for_format_2_and_from_the_last_write_for_format_3() {
     let lately = Time::now().before(Duration::from_secs(300));
     for (format, limit, sessions) in [("2", lately, 3), ("3", Time::from_millis(1_798_375_944_001), 0)] {
         let app = app_on_stored_format(format).await;

@@ -64,7 +64,7 @@ async fn a_new_durable_composition_is_found_walked_and_read() {
 }
 
 #[tokio::test]
-async fn a_namespace_that_is_taken_or_ambiguous_does_not_start() {
+async fn a_namespace_that_is_taken_or_malformed_is_refused() {
     let app = TestApp::start().await;
     for (namespace, reason) in [("trajectory", "two compositions"), ("a:b", "lower-case")] {
         assert!(

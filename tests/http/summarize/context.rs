@@ -1,3 +1,5 @@
+//! `/sessions/{id}/context`: a session's newest turns, under a summary of the rest.
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};

@@ -1,3 +1,5 @@
+//! `/pages/summarize`.
+
 use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
@@ -37,7 +39,7 @@ async fn the_main_text_is_summarized_and_a_bad_page_fails_alone() {
 }
 
 #[tokio::test]
-async fn a_page_whose_cost_would_blow_up_is_refused_with_the_cause() {
+async fn a_page_that_is_too_costly_to_parse_is_refused_with_the_cause() {
     let app = TestApp::start().await;
     let attributes = |count| (0..count).map(|n| format!(" a{n}='>'")).collect::<String>();
     let costly = [

@@ -1,3 +1,5 @@
+//! `/summarize`: a summary that grows fold by fold.
+
 use recap::text::Tokens;
 use serde_json::{Value, json};
 
@@ -40,7 +42,7 @@ async fn concurrent_folds_of_one_session_lose_nothing() {
 }
 
 #[tokio::test]
-async fn pins_and_identifiers_survive_twelve_folds_in_both_engines_and_rules_without_a_model() {
+async fn pins_and_identifiers_survive_twelve_folds_in_both_engines_and_rules_in_the_extractive_one() {
     let (_model, app) = Model::with_app(&[]).await;
     let pin = "Line one,\n  \"line two\".";
     for engine in ["extractive", "llm"] {

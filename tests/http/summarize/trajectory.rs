@@ -1,3 +1,5 @@
+//! `/trajectory/summarize`: an agent's run in five fields.
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -45,7 +47,7 @@ async fn the_five_fields_hold_the_goal_the_findings_and_the_next_step() {
 }
 
 #[tokio::test]
-async fn finished_work_leaves_pending() {
+async fn finished_work_moves_from_pending_to_facts() {
     let app = TestApp::start().await;
     let mut messages = chat(&[
         "Upgrade the billing service.",
@@ -63,7 +65,7 @@ async fn finished_work_leaves_pending() {
 }
 
 #[tokio::test]
-async fn a_budget_protects_a_quarter_of_itself_as_the_tail() {
+async fn the_newest_steps_stay_unsummarized_up_to_a_quarter_of_the_budget() {
     let (model, app) = Model::with_app(&[]).await;
     let request =
         |count| json!({"trajectory": {"query": "Audit", "steps": steps(0..count)}, "token_budget": 1000});
@@ -86,7 +88,7 @@ async fn a_budget_protects_a_quarter_of_itself_as_the_tail() {
 }
 
 #[tokio::test]
-async fn a_run_that_goes_on_pays_for_new_steps_and_one_that_differs_starts_over() {
+async fn a_longer_run_sends_only_new_steps_to_the_model_and_a_different_one_starts_over() {
     let (model, mut app) = Model::with_app(&[]).await;
     summarize(&app, json!({"trajectory": {"query": "Audit", "steps": steps(0..10)}, "pinned": ["Rule one"]}))
         .await;
@@ -193,7 +195,7 @@ async fn a_run_compressed_again_and_again_keeps_every_step_once() {
 }
 
 #[tokio::test]
-async fn every_shape_gives_a_turn_per_step() {
+async fn every_trajectory_format_gives_a_turn_per_step() {
     let app = TestApp::start().await;
     let own = json!({"query": "Count files.", "steps": [{"assistant_preamble": "Counting.", "action": "ls -1", "observation": "raw", "llm_observation": {"n": 2}}]});
     let atif = json!({"schema_version": "ATIF-v1.7", "agent": {"name": "a"}, "steps": [

@@ -11,6 +11,7 @@ use recap::{
     app::App,
     cli::{Cli, Command},
     http::server,
+    model::Owner,
 };
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
@@ -156,6 +157,13 @@ impl TestApp {
         self.app.stopping.cancel();
         self.server.await.unwrap();
         self.data
+    }
+
+    /// The texts of the notes that the agent's own log has on a session. No route shows them.
+    pub async fn agent_notes(&self, session: &str) -> Vec<String> {
+        let owner = Owner::new("acme".parse().unwrap(), "ann".parse().unwrap());
+        let item = self.app.store.item(&owner, &session.parse().unwrap()).await.unwrap().unwrap();
+        self.app.store.agent_notes(item.key).await.unwrap().into_iter().map(|note| note.text).collect()
     }
 
     pub fn data_dir(&self) -> &Path {

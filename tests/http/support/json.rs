@@ -1,6 +1,6 @@
 //! Reading and building JSON. A reader panics on a value of another type, and shows it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
@@ -44,4 +44,12 @@ pub fn with_fields(mut object: Value, more: Value) -> Value {
 /// The records as JSON Lines.
 pub fn lines(records: &[Value]) -> String {
     records.iter().map(|record| format!("{record}\n")).collect()
+}
+
+/// The records as JSON Lines, with timestamps a second apart.
+pub fn timed_lines(records: &[Value]) -> String {
+    let stamp = |(at, record): (usize, &Value)| {
+        with_fields(record.clone(), json!({"timestamp": format!("2026-08-01T10:00:{at:02}Z")}))
+    };
+    lines(&records.iter().enumerate().map(stamp).collect::<Vec<_>>())
 }

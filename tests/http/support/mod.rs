@@ -37,7 +37,7 @@ pub use home::{
     AGENT_SETTINGS, CLAUDE_CODE_AT_ONCE, CLAUDE_SERVERS, CLAUDE_SETTINGS, CODEX_HOOKS, CODEX_SERVERS, Home,
     SETTINGS_FILE, status_report,
 };
-pub use json::{column, lines, list, number, strings, text, with_field, with_fields};
+pub use json::{column, lines, list, number, strings, text, timed_lines, with_field, with_fields};
 pub use message_formats::{MessageFormat, SYSTEM_PROMPT};
 pub use model::{Model, Prompt, Protocol, structured_summary};
 pub use openapi_examples::{OpenApiExample, openapi_examples};

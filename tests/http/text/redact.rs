@@ -1,3 +1,5 @@
+//! Secrets are masked on every way in.
+
 use serde_json::{Value, json};
 
 use crate::support::{CommandOutput, Folder, Model, Server, TestApp, chat, column, eventually, text};

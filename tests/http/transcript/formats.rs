@@ -136,8 +136,7 @@ async fn an_empty_message_does_not_decide_the_format() {
 }
 
 #[tokio::test]
-async fn parts_that_were_stored_as_json_are_known_again_after_an_upgrade_and_data_that_resembles_them_is_accepted()
- {
+async fn parts_stored_as_json_text_match_after_an_upgrade_and_similar_data_is_accepted() {
     let app = TestApp::start().await;
     let call = json!({"toolUse": {"toolUseId": "a", "name": "run", "input": {}}});
     let result = json!({"type": "tool-result", "toolCallId": "a", "output": "plain"});

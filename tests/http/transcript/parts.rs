@@ -1,3 +1,5 @@
+//! A turn's parts: words, attachments, calls and results.
+
 use serde_json::{Value, json};
 
 use crate::support::{Client, Folder, TestApp, column, list};
@@ -58,7 +60,7 @@ async fn parts_keep_their_order_and_ids_when_stored_imported_written_back_and_ex
 }
 
 #[tokio::test]
-async fn a_turn_without_parts_is_read_by_its_marks() {
+async fn a_turn_without_parts_gets_them_from_the_marks_in_its_text() {
     let app = TestApp::start().await;
     app.store("s1", &messages()).await;
     app.store("s2", list(&app.turns_of("s1").await)).await;

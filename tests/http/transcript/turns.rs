@@ -1,3 +1,5 @@
+//! Messages are stored as turns, which can be read and written back.
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -102,7 +104,7 @@ async fn broken_escapes_are_replaced_and_long_numbers_stay_exact() {
 }
 
 #[tokio::test]
-async fn a_body_as_windows_saves_it_reads_like_a_clean_one() {
+async fn a_body_with_a_byte_order_mark_or_in_utf_16_is_read() {
     let app = TestApp::start().await;
     let body = "\u{feff}{\r\n\"turns\": [{\"role\": \"user\", \"content\": \"Grüße\"}]\r\n}\r\n";
     let utf16: Vec<u8> = body.encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -1,3 +1,5 @@
+//! What a wrong request is told.
+
 use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -103,7 +105,7 @@ async fn a_foreign_host_is_refused_unless_a_gateway_is_trusted() {
 }
 
 #[tokio::test]
-async fn a_wrong_type_is_told_in_the_terms_of_json() {
+async fn a_wrong_type_is_reported_in_json_terms() {
     let app = TestApp::start().await;
     (app.get("/session_expand?session_id=s1&message_index=abc").await)
         .invalid(r#"`message_index`: got "abc", expected a whole number, 0 or more"#);

@@ -14,7 +14,7 @@ fn assert_shed(reply: &Reply) {
     assert_eq!(reply.headers["retry-after"], "1");
 }
 
-/// Of that many bytes, and cheap to read.
+/// A body of that many bytes, which is cheap to read.
 fn padded(bytes: usize) -> String {
     format!("{{{}\"turns\": []}}", " ".repeat(bytes - 13))
 }
@@ -36,7 +36,7 @@ async fn requests_past_the_limit_are_shed_but_health_is_answered() {
 }
 
 #[tokio::test]
-async fn large_bodies_share_a_budget_that_small_ones_do_not_need() {
+async fn large_bodies_share_a_memory_budget_that_does_not_hold_up_small_ones() {
     let app = TestApp::with(&["--body-budget-mb=64"]).await;
     let mut holder = app.raw("PUT /sessions/held HTTP/1.1\r\nContent-Length: 67000000\r\n\r\n").await;
     let large = async || app.send(Method::PUT, "/sessions/s1", padded(20 << 20)).await;

@@ -1,3 +1,5 @@
+//! The OpenAPI document, its examples and its page.
+
 use serde_json::Value;
 
 use crate::support::{OpenApiExample, TestApp, chat, openapi_examples};

@@ -1,3 +1,5 @@
+//! Storing, listing, summarizing and deleting sessions.
+
 use serde_json::{Value, json};
 
 use crate::support::{TestApp, assert_spans_cover, chat, column, example, list, text};

@@ -1,4 +1,4 @@
-//! The proxy's edges: whose session, which headers, and what happens when something fails.
+//! What the proxy forwards: where to, with which headers, for whose session, and what happens when something fails.
 
 use std::{io, sync::Mutex};
 
@@ -118,7 +118,7 @@ async fn the_providers_headers_pass_and_recaps_do_not_and_no_key_is_stored() {
 }
 
 #[tokio::test]
-async fn all_but_the_list_goes_on_byte_for_byte_also_from_a_compressed_body() {
+async fn all_but_the_message_list_is_forwarded_byte_for_byte_also_from_a_compressed_body() {
     let (upstream, app) = Upstream::with_proxy(&["--proxy-token-budget=1000"]).await;
     let (before, newest, after) = (
         r#"{ "seed":900719925474099312712345, "messages" : "#,
@@ -206,7 +206,7 @@ async fn side_requests_and_subagents_leave_the_main_conversation_alone() {
 }
 
 #[tokio::test]
-async fn an_overflow_is_compacted_harder_once_and_remembered() {
+async fn a_context_overflow_is_retried_once_with_a_lower_budget_that_is_remembered() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
     let steps = |protocol: MessageFormat, count: usize| {
         let step = |n| {
@@ -248,7 +248,7 @@ async fn an_overflow_is_compacted_harder_once_and_remembered() {
 }
 
 #[tokio::test]
-async fn a_failure_of_recaps_has_the_providers_shape() {
+async fn the_proxys_own_error_has_the_providers_format() {
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let app =
@@ -350,7 +350,7 @@ async fn a_lower_budget_is_kept_only_if_it_helped() {
 }
 
 #[tokio::test]
-async fn a_message_that_recap_cannot_read_is_the_providers_to_judge() {
+async fn a_message_that_recap_cannot_read_is_forwarded() {
     let (upstream, app) = Upstream::with_proxy(&["--proxy-token-budget", "1500"]).await;
     let odd = [
         json!({"role": "assistant", "content": null}),
@@ -388,7 +388,7 @@ async fn a_client_that_trims_or_rewrites_its_history_has_each_message_stored_onc
 }
 
 #[tokio::test]
-async fn an_answer_that_differs_in_a_sign_is_another_and_one_whose_keys_were_sorted_is_the_same() {
+async fn answers_that_differ_in_a_sign_are_both_stored_and_reordered_json_keys_match() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
     let question = MessageFormat::Chat.user("Solve it.");
     for answer in ["x = -5", "x = 5"] {

@@ -11,7 +11,7 @@ use crate::support::{
 
 const CHAT: &str = "/v1/chat/completions";
 
-/// Covers all the messages before it, as on current Claude models.
+/// A thinking block's signature. It covers all the messages before it, as on current Claude models.
 fn signature(earlier: &[Value]) -> String {
     let mut hasher = DefaultHasher::new();
     json!(earlier).to_string().hash(&mut hasher);
@@ -19,7 +19,7 @@ fn signature(earlier: &[Value]) -> String {
 }
 
 #[tokio::test]
-async fn thinking_from_before_a_splice_is_dropped_only_for_a_model_that_refuses_it() {
+async fn thinking_from_before_a_compaction_is_dropped_only_for_a_model_that_refuses_it() {
     for (binds, flags) in [(true, &[][..]), (true, &["--proxy-clear-results"]), (false, &[])] {
         let (upstream, app) = Upstream::with_proxy(&[flags, &["--proxy-token-budget=3000"]].concat()).await;
         upstream.respond_with(move |seen| {
@@ -105,7 +105,7 @@ async fn converse(client: &Client, steps: usize, mut request: Value) -> (Vec<Str
     (answers, compacted)
 }
 
-fn counting(seen: &UpstreamRequest, tokens: usize) -> Reaction {
+fn answer_with_count(seen: &UpstreamRequest, tokens: usize) -> Reaction {
     let mut whole = wire::answer(seen, &Answer::text("Hello.")).0;
     whole["usage"]["prompt_tokens"] = json!(tokens);
     Reaction::Respond(Json(whole).into_response())
@@ -114,7 +114,7 @@ fn counting(seen: &UpstreamRequest, tokens: usize) -> Reaction {
 #[tokio::test]
 async fn a_server_that_truncates_and_answers_200_gets_no_more_than_it_reads() {
     let (upstream, app) = Upstream::with_proxy(&[]).await;
-    upstream.respond_with(|seen| counting(seen, seen.tokens().min(4000)));
+    upstream.respond_with(|seen| answer_with_count(seen, seen.tokens().min(4000)));
     converse(&app, 40, json!({})).await;
     let too_long: Vec<_> =
         upstream.requests().iter().filter(|seen| seen.tokens() > 4000).map(|seen| seen.ordinal).collect();
@@ -124,7 +124,9 @@ async fn a_server_that_truncates_and_answers_200_gets_no_more_than_it_reads() {
 #[tokio::test]
 async fn a_count_that_sums_several_passes_causes_no_compaction() {
     let (upstream, app) = Upstream::with_proxy(&["--proxy-token-budget=6000"]).await;
-    upstream.respond_with(|seen| counting(seen, seen.tokens() * if seen.ordinal % 4 == 2 { 3 } else { 1 }));
+    upstream.respond_with(|seen| {
+        answer_with_count(seen, seen.tokens() * if seen.ordinal % 4 == 2 { 3 } else { 1 })
+    });
     assert_eq!(converse(&app, 20, json!({})).await.1, 0);
     upstream.respond_with(|seen| {
         let usage = json!({"input_tokens": 3 * seen.tokens(), "iterations": [{}, {}, {}]});

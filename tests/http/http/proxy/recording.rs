@@ -115,7 +115,7 @@ async fn an_edited_message_is_kept_and_found_but_no_longer_counts() {
 }
 
 /// Sends `history` and one more message without a session id, and gives the session's id.
-async fn go_on(client: &Client, history: &mut Vec<Value>, words: &str, beside: &Value) -> String {
+async fn send_without_id(client: &Client, history: &mut Vec<Value>, words: &str, beside: &Value) -> String {
     history.push(json!({"role": "user", "content": words}));
     let reply = client
         .without("X-Session-Id")
@@ -131,7 +131,7 @@ async fn chats_without_an_id_that_open_alike_are_separate_sessions() {
     let (mut chats, mut ids) = (vec![Vec::new(); 30], Vec::new());
     for words in ["hi", "Send it to street#.", "Thanks."] {
         let sent = chats.iter_mut().enumerate().map(async |(n, history)| {
-            go_on(&app, history, &words.replace('#', &n.to_string()), &json!({})).await
+            send_without_id(&app, history, &words.replace('#', &n.to_string()), &json!({})).await
         });
         ids = futures_util::future::join_all(sent).await;
     }
@@ -153,18 +153,18 @@ async fn a_chat_without_an_id_is_continued_only_by_its_own_user_and_history() {
     let (mut opened, mut ids) = (Vec::new(), Vec::new());
     for caller in &callers {
         opened.clear();
-        ids.push(go_on(&app, &mut opened, "hi", caller).await);
+        ids.push(send_without_id(&app, &mut opened, "hi", caller).await);
     }
     // A client may change the answer that it sends back, and tell the time in its system prompt.
     opened[1]["content"] = json!("Hello!");
     opened.insert(0, json!({"role": "system", "content": "It is noon."}));
     for (caller, id) in callers.iter().zip(&ids) {
         let mut history = opened[1..].to_vec();
-        assert_eq!(&go_on(&app, &mut history, "Plan a trip.", caller).await, id);
+        assert_eq!(&send_without_id(&app, &mut history, "Plan a trip.", caller).await, id);
         history.insert(0, opened[0].clone());
-        assert_eq!(&go_on(&app, &mut history, "To Rome.", caller).await, id);
+        assert_eq!(&send_without_id(&app, &mut history, "To Rome.", caller).await, id);
     }
-    let branch = go_on(&app, &mut opened, "Plan a meal.", &callers[0]).await;
+    let branch = send_without_id(&app, &mut opened, "Plan a meal.", &callers[0]).await;
     assert_eq!(ids.iter().chain([&branch]).collect::<BTreeSet<_>>().len(), 5);
     assert!(list(&app.turns_of(&branch).await).iter().all(|turn| !text(&turn["text"]).contains("Rome")));
 }

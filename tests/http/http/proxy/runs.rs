@@ -142,19 +142,19 @@ async fn a_run_stays_within_budget_keeps_its_prefix_and_is_stored_once() {
 }
 
 #[tokio::test]
-async fn so_does_one_whose_results_are_cleared() {
+async fn a_run_with_cleared_results_stays_within_budget_and_is_stored_once() {
     run_each(30, &["--proxy-clear-results"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "takes a minute"]
-async fn so_does_a_run_of_300_steps() {
+async fn a_run_of_300_steps_stays_within_budget_and_is_stored_once() {
     run_each(300, &[]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Python with the openai and anthropic packages"]
-async fn the_providers_own_sdks_work_through_it_and_see_its_failures() {
+async fn the_providers_own_sdks_work_through_the_proxy_and_see_its_failures() {
     for api in ["chat", "responses", "messages"] {
         for mode in ["whole", "streamed"] {
             let (upstream, app) = Upstream::with_proxy(&[&format!("--proxy-token-budget={BUDGET}")]).await;

@@ -28,7 +28,7 @@ fn assert_skipped(reply: &Reply, upstream: &Upstream, body: &Value, reason: &str
     assert_eq!(upstream.last().bytes, body.to_string());
 }
 
-/// Every request gets the provider's answer. None could if it waited for the database, which stays away.
+/// Checks that each request gets the provider's answer. None would if it waited for the database.
 async fn converse_without_database(client: &Client, upstream: &Upstream) {
     client.post(MESSAGES, history(1)).await.ok();
     for steps in 10..13 {
@@ -101,7 +101,7 @@ async fn a_key_that_cannot_be_checked_is_refused() {
 }
 
 #[tokio::test]
-async fn what_cannot_be_compacted_is_the_providers_to_judge_and_is_still_recorded() {
+async fn a_request_that_cannot_be_compacted_is_forwarded_and_still_recorded() {
     let model = Model::start(Protocol::OpenAi).await;
     model.fail(401, json!({"error": {"message": "bad key"}}));
     let flags = [&model.flags()[..], &["--proxy-token-budget=2000"]].concat();
@@ -116,7 +116,7 @@ async fn what_cannot_be_compacted_is_the_providers_to_judge_and_is_still_recorde
 }
 
 #[tokio::test]
-async fn a_thread_that_the_provider_holds_and_an_unknown_shape_go_as_they_came() {
+async fn provider_held_threads_and_unknown_bodies_are_forwarded_unchanged() {
     let (upstream, app) = Upstream::with_proxy(&["--proxy-token-budget=100"]).await;
     let thread = json!({"thread": {"type": "continue", "previous_message_id": "m"}, "messages": [read_step("c", &[])[1]]});
     for (body, reason) in [(thread, "provider-history"), (json!({"messages": {"a": 1}}), "unknown-shape")] {
@@ -168,7 +168,7 @@ async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
 }
 
 #[tokio::test]
-async fn the_operator_is_told_once_when_the_fixed_part_takes_most_of_the_budget() {
+async fn the_log_warns_once_when_the_system_prompt_takes_most_of_the_budget() {
     let upstream = Upstream::start().await;
     let server =
         Server::start(&[&upstream.flags()[..], &["--proxy-token-budget=4000", LONG_PROXY_TIMEOUT]].concat())

@@ -20,7 +20,7 @@ fn multi_line(stream: &str) -> String {
     stream.lines().map(spread).collect()
 }
 
-/// So that the mark comes right before the answer's first words, where the protocol allows.
+/// The stream with a byte order mark, right before the answer's first words where the protocol allows.
 fn with_byte_order_mark(stream: &str) -> String {
     let is_needed = |event: &&str| !event.contains("\"delta\":{\"role\"") || event.contains("Die");
     let events: String = stream.split_inclusive("\n\n").filter(is_needed).collect();

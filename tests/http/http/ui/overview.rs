@@ -49,7 +49,7 @@ fn total(list: &Document) -> usize {
 }
 
 #[tokio::test]
-async fn it_tells_what_is_asked_for_and_what_fails_and_blames_a_tool_for_its_own_failures_alone() {
+async fn the_overview_groups_themes_and_errors_and_counts_a_failure_only_for_its_own_tool() {
     let app = ferry_line().await;
     let overview = page(&app, "/ui/overview?all_users=true").await;
     assert_eq!(

@@ -138,7 +138,7 @@ async fn a_page_opens_with_the_card_finds_a_phrase_and_offers_its_markdown() {
 }
 
 #[tokio::test]
-async fn turns_are_shown_as_they_are() {
+async fn typed_text_results_refusals_and_plans_are_shown_faithfully() {
     let app = TestApp::start().await;
     let refusal = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nUse pnpm.";
     let (nested, typed) =

@@ -7,7 +7,7 @@ use crate::support::{Client, TestApp, chat, list, text};
 const PAGES: [&str; 6] =
     ["/ui", "/ui?q=otters", "/ui/overview", "/ui/session?id=s1", "/ui/turn?id=s1", "/ui/usage"];
 
-/// A browser with the cookie, and where it is sent on to.
+/// Signs in, and gives a client with the cookie, and the address to which it is redirected.
 async fn sign_in(app: &Client, page: &str, form: String) -> (Client, String) {
     let http =
         reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
@@ -26,7 +26,7 @@ async fn is_asked_for_a_key(browser: &Client, page: &str) -> bool {
 }
 
 #[tokio::test]
-async fn with_no_key_it_opens_as_local_and_with_keys_it_shows_nothing_but_the_form() {
+async fn without_keys_the_page_opens_as_local_and_with_keys_it_shows_only_the_sign_in_form() {
     let app = TestApp::start().await;
     app.as_owner("local", "local").store("s1", &chat(&["Local otters"])).await;
     app.store("s1", &chat(&["Acme otters"])).await;
@@ -81,7 +81,7 @@ async fn a_sign_in_leads_back_to_the_link_and_ends_with_sign_out_its_time_or_its
 }
 
 #[tokio::test]
-async fn a_wrong_address_gives_a_page() {
+async fn a_wrong_address_gives_an_html_error_page() {
     let app = TestApp::start().await;
     for (method, path, status) in [
         (Method::GET, "/ui/nowhere/at/all", 404),

@@ -1,8 +1,8 @@
-//! Each format's traps, in small files of our own.
+//! Files that hold whole conversations: chat exports, agent runs and plain messages.
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Folder, TestApp, claude_line, lines, text, turn_lines, with_field};
+use crate::support::{Client, Folder, TestApp, lines, text, turn_lines};
 
 async fn imported(name: &str, content: impl AsRef<[u8]>) -> TestApp {
     let app = TestApp::start().await;
@@ -12,113 +12,6 @@ async fn imported(name: &str, content: impl AsRef<[u8]>) -> TestApp {
 
 async fn only_session(client: &Client) -> String {
     text(&client.get("/sessions").await.ok()["sessions"][0]["session_id"]).to_owned()
-}
-
-#[tokio::test]
-async fn claude_code_keeps_every_prompt_and_result_and_no_harness_text_poses_as_the_user() {
-    let call = |id: &str| {
-        let mut line = claude_line(
-            "assistant",
-            json!([{"type": "tool_use", "id": id, "name": "Read", "input": {"file": id}}]),
-        );
-        line["message"]["id"] = json!("reply-1");
-        line
-    };
-    let result = |id: &str| {
-        let content = format!("text of {id}\n<system-reminder>Be careful.</system-reminder>");
-        claude_line("user", json!([{"type": "tool_result", "tool_use_id": id, "content": content}]))
-    };
-    let mut log = lines(&[
-        json!({"type": "file-history-snapshot", "snapshot": {}}),
-        with_field(claude_line("user", json!("Caveat: local commands follow.")), "isMeta", json!(true)),
-        claude_line("user", json!("<ide_opened_file>a.rs is open</ide_opened_file>Why is the ferry late?")),
-        call("a"),
-        call("b"),
-        result("a"),
-        result("b"),
-        json!({"type": "attachment", "sessionId": "s1",
-            "attachment": {"type": "queued_command", "commandMode": "prompt", "prompt": "Check the tide too."}}),
-        with_field(
-            claude_line("user", json!("This session is being continued.")),
-            "isCompactSummary",
-            json!(true),
-        ),
-        claude_line("user", json!("<command-name>/review</command-name><command-args>tides</command-args>")),
-        json!({"type": "a-type-from-the-future", "sessionId": "s1"}),
-        json!({"type": "ai-title", "sessionId": "s1", "aiTitle": "Late ferry"}),
-    ]);
-    // Two records on one line, and half a surrogate pair.
-    log += &format!(
-        "{}{}\n",
-        claude_line("assistant", json!("Low tide HALF")),
-        claude_line("user", json!("Thanks"))
-    );
-    let folder = Folder::with("s1.jsonl", log.replace("HALF", r"\ud83d"));
-    let delegated = with_field(claude_line("user", json!("List the piers.")), "isSidechain", json!(true));
-    folder.write("s1/subagents/agent-7.jsonl", lines(&[with_field(delegated, "agentId", json!("7"))]));
-    let app = TestApp::start().await;
-    app.import(&folder).await.ok();
-
-    assert_eq!(
-        turn_lines(&app, "s1").await,
-        [
-            "user: Why is the ferry late?",
-            "assistant: [tool call] Read {\"file\":\"a\"}\n[tool call] Read {\"file\":\"b\"}",
-            "tool: text of a",
-            "tool: text of b",
-            "user: Check the tide too.",
-            "user: /review tides",
-            "assistant: Low tide \u{fffd}",
-            "user: Thanks",
-        ]
-    );
-    let entry = app.get("/sessions/s1").await.ok();
-    let metadata = ["source", "project", "branch"].map(|key| text(&entry["metadata"][key]));
-    assert_eq!((text(&entry["title"]), metadata), ("Late ferry", ["claude-code", "ferry", "main"]));
-    assert_eq!(app.get("/sessions/agent-7").await.ok()["metadata"]["parent_session_id"], "s1");
-}
-
-#[tokio::test]
-async fn codex_is_read_from_its_items_once_also_when_compressed() {
-    let line =
-        |kind: &str, payload| json!({"timestamp": "2026-02-03T10:00:00Z", "type": kind, "payload": payload});
-    let said = |role: &str, text: &str| {
-        line(
-            "response_item",
-            json!({"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}),
-        )
-    };
-    let log = lines(&[
-        line("session_meta", json!({"id": "fork", "forked_from_id": "parent", "cwd": "C:\\work\\ferry"})),
-        line("session_meta", json!({"id": "parent"})),
-        said("developer", "Sandbox rules."),
-        said("user", "<environment_context>bash</environment_context>"),
-        said("user", "Fix the timetable."),
-        line("event_msg", json!({"type": "user_message", "message": "Fix the timetable."})),
-        line("response_item", json!({"type": "reasoning", "summary": []})),
-        line(
-            "response_item",
-            json!({"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "+09:15"}),
-        ),
-        line("response_item", json!({"type": "custom_tool_call_output", "call_id": "c", "output": "Done"})),
-        line(
-            "compacted",
-            json!({"message": "", "replacement_history": [{"role": "user", "content": "Fix the timetable."}]}),
-        ),
-        said("assistant", "Fixed."),
-    ]);
-    let app = imported("rollout.jsonl.zst", zstd::encode_all(log.as_bytes(), 1).unwrap()).await;
-    assert_eq!(
-        turn_lines(&app, "fork").await,
-        [
-            "user: Fix the timetable.",
-            "assistant: [tool call] patch +09:15",
-            "tool: Done",
-            "assistant: Fixed."
-        ]
-    );
-    let metadata = app.get("/sessions/fork").await.ok()["metadata"].take();
-    assert_eq!([&metadata["parent_session_id"], &metadata["project"]], ["parent", "ferry"]);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! opencode's database, read while another connection writes to it.
+//! opencode's exports, and its database, read while another connection writes to it.
 
 use std::path::Path;
 
@@ -6,11 +6,11 @@ use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Folder, Home, INTERRUPTED, TestApp, eventually, part_lines, session_fields, turn_lines, until_next_scan,
-    watch_flags, with_fields,
+    Folder, Home, INTERRUPTED, TestApp, column, eventually, part_lines, session_fields, stored_facts,
+    turn_lines, until_next_scan, watch_flags, with_fields,
 };
 
-/// Its changes stay in the `-wal` file until it is dropped.
+/// A writer of the database. Its changes stay in the `-wal` file until it is dropped.
 struct Opencode(Connection);
 
 impl Opencode {
@@ -104,7 +104,7 @@ async fn the_watcher_sees_a_change_that_is_only_in_the_write_ahead_log() {
 }
 
 #[tokio::test]
-async fn it_is_found_without_a_path_and_what_is_damaged_is_named() {
+async fn the_database_is_found_without_a_path_and_damaged_rows_are_reported() {
     let home = Home::new().await;
     let path = home.folder.write(".local/share/opencode/opencode.db", "");
     drop(Opencode::create(&path));
@@ -124,4 +124,25 @@ async fn it_is_found_without_a_path_and_what_is_damaged_is_named() {
         (home.folder.write("other.db", ""), home.folder.write("broken.db", "x".repeat(200)));
     home.recap(&["import", other.to_str().unwrap()]).await.fails_with("is not opencode's");
     home.recap(&["import", broken.to_str().unwrap()]).await.fails_with("broken.db: file is not a database");
+}
+
+#[tokio::test]
+async fn opencode_has_a_call_and_a_result_for_each_tool_part() {
+    let message = |role, parts| json!({"info": {"role": role, "time": {"created": 1_785_578_400_000_i64}}, "parts": parts});
+    let tool = |name, state| json!({"type": "tool", "callID": name, "tool": name, "state": state});
+    let export = json!({"info": {"id": "ses_1", "title": "Pier tests", "directory": "/srv/ferry"}, "messages": [
+        message("user", json!([{"type": "text", "text": "Test the pier."}, {"type": "text", "text": "Called Read", "synthetic": true}])),
+        message("assistant", json!([
+            {"type": "step-start"},
+            {"type": "reasoning", "text": "Hm."},
+            tool("write", json!({"status": "completed", "input": {"filePath": "/srv/ferry/pier_test.go"}, "output": "Wrote it."})),
+            tool("bash", json!({"status": "completed", "input": {"command": "go test ./..."}, "output": "FAIL", "metadata": {"exit": 1}})),
+        ])),
+    ]});
+    let app = TestApp::start().await;
+    app.import(&Folder::with("export.json", format!("{export:#}"))).await.ok();
+    let (turns, facts) = (turn_lines(&app, "ses_1").await, stored_facts(&app, "ses_1").await);
+    assert_eq!((turns.len(), &*turns[0], &*turns[2]), (4, "user: Test the pier.", "tool: Wrote it."));
+    assert_eq!(column(&facts["files_changed"], "path"), json!(["pier_test.go"]));
+    assert_eq!(column(&facts["checks"], "passed"), json!([false]));
 }

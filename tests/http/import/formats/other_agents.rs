@@ -1,31 +1,16 @@
-//! The logs of Copilot CLI, pi and Qwen Code, and what Gemini CLI and Cursor write in the user's and the model's name.
+//! The logs of Copilot CLI, pi and Qwen Code, and where each agent's logs are found.
 
-use recap::model::Owner;
 use serde_json::{Value, json};
 
 use crate::support::{
-    CommandOutput, Folder, Home, INTERRUPTED, TAKEN_BACK, TestApp, lines, part_lines, session_fields,
+    CommandOutput, Folder, Home, INTERRUPTED, TAKEN_BACK, TestApp, part_lines, session_fields, timed_lines,
     turn_lines, with_fields,
 };
 
-/// As JSON Lines, a second apart.
-fn timed(records: &[Value]) -> String {
-    let stamp = |(at, record): (usize, &Value)| {
-        with_fields(record.clone(), json!({"timestamp": format!("2026-08-01T10:00:{at:02}Z")}))
-    };
-    lines(&records.iter().enumerate().map(stamp).collect::<Vec<_>>())
-}
-
 async fn imported(log: &[Value]) -> TestApp {
     let app = TestApp::start().await;
-    app.import(&Folder::with("log.jsonl", timed(log))).await.ok();
+    app.import(&Folder::with("log.jsonl", timed_lines(log))).await.ok();
     app
-}
-
-async fn notes(app: &TestApp, session: &str) -> Vec<String> {
-    let owner = Owner::new("acme".parse().unwrap(), "ann".parse().unwrap());
-    let item = app.app.store.item(&owner, &session.parse().unwrap()).await.unwrap().unwrap();
-    app.app.store.agent_notes(item.key).await.unwrap().into_iter().map(|note| note.text).collect()
 }
 
 fn copilot_log() -> Vec<Value> {
@@ -91,7 +76,7 @@ async fn copilot_cli_has_calls_failures_and_subagents() {
         session_fields(&app, "c1", &["source", "repository", "branch", "model", "ended_at"]).await,
         json!(["copilot-cli", "/srv/ferry", "pier", "gpt-5", "2026-08-01T10:00:15Z"])
     );
-    assert_eq!(notes(&app, "c1").await, ["The pier fails."]);
+    assert_eq!(app.agent_notes("c1").await, ["The pier fails."]);
     assert_eq!(turn_lines(&app, "c1-agent-x").await, ["assistant: Looking.", "assistant: Found it."]);
     assert_eq!(
         session_fields(&app, "c1-agent-x", &["parent_session_id", "model"]).await,
@@ -130,7 +115,7 @@ fn pi_log() -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn pi_marks_the_branch_that_was_left() {
+async fn pi_marks_an_abandoned_branch_as_taken_back() {
     let app = imported(&pi_log()).await;
     assert_eq!(
         part_lines(&app, "p1").await,
@@ -151,7 +136,7 @@ async fn pi_marks_the_branch_that_was_left() {
         session_fields(&app, "p1", &["source", "project", "model", "title"]).await,
         json!(["pi", "ferry", "sonnet", "Pier"])
     );
-    assert_eq!(notes(&app, "p1").await, ["It is blue."]);
+    assert_eq!(app.agent_notes("p1").await, ["It is blue."]);
 }
 
 fn qwen_log() -> Vec<Value> {
@@ -200,85 +185,12 @@ async fn qwen_code_is_not_taken_for_claude_code() {
     );
 }
 
-fn gemini(id: &str, kind: &str, texts: &[&str]) -> Value {
-    let content: Vec<_> = texts.iter().map(|text| json!({"text": text})).collect();
-    json!({"id": id, "type": kind, "content": content})
-}
-
-fn gemini_header() -> Value {
-    json!({"sessionId": "g1", "projectHash": "abc"})
-}
-
-#[tokio::test]
-async fn gemini_clis_compression_repeats_no_turn_and_its_context_is_not_the_users() {
-    let call =
-        json!({"id": "c", "name": "ls", "args": {}, "status": "success", "result": [{"text": "pier.rs"}]});
-    let compression = |round: &str, goal: &str| {
-        [
-            gemini(&format!("s{round}"), "user", &[&format!("<state_snapshot>{goal}</state_snapshot>")]),
-            gemini(&format!("r{round}"), "gemini", &["Got it. Thanks for the additional context!"]),
-            gemini(&format!("c{round}"), "user", &["Again."]),
-            gemini(&format!("d{round}"), "gemini", &["Count", "ing."]),
-        ]
-    };
-    let mut log = vec![
-        gemini_header(),
-        gemini("0", "user", &["<session_context>\nThis is the Gemini CLI.\n</session_context>"]),
-        gemini(
-            "a",
-            "user",
-            &["<hook_context>Earlier work</hook_context>\n\nCount.", "<hook_context>More</hook_context>"],
-        ),
-        gemini("b", "user", &["Again."]),
-        gemini("c", "user", &["Again."]),
-        with_fields(gemini("d", "gemini", &["Counting."]), json!({"toolCalls": [call]})),
-    ];
-    let (app, folder) = (TestApp::start().await, Folder::new());
-    let mut turns =
-        vec!["user: Count.", "user: Again.", "user: Again.", "assistant: Counting. + ls{}", "tool: pier.rs"];
-    let mut check = async |more: Vec<Value>, turns: &[&str]| {
-        log.extend(more);
-        folder.write("session.jsonl", timed(&log));
-        app.import(&folder).await.ok();
-        assert_eq!(part_lines(&app, "g1").await, turns);
-    };
-    let removal = |ids: &[&str]| vec![json!({"$patch": {"removeIds": ids}})];
-    check(Vec::new(), &turns).await;
-    check([compression("1", "First").into(), removal(&["a", "b", "c", "d"])].concat(), &turns).await;
-    check([compression("2", "Second").into(), removal(&["s1", "r1", "c1", "d1"])].concat(), &turns).await;
-    check(vec![json!({"$set": {"messages": compression("3", "Third")}})], &turns).await;
-    turns.push("user: Again.");
-    check(vec![gemini("e", "user", &["Again."])], &turns).await;
-    assert_eq!(notes(&app, "g1").await, ["First", "Second", "Third"]);
-}
-
-#[tokio::test]
-async fn cursors_placeholders_are_dropped_and_its_failures_are_remarks() {
-    let line = |role, text| json!({"role": role, "message": {"content": [{"type": "text", "text": text}]}});
-    let ended = |error| json!({"type": "turn_ended", "status": "error", "error": error});
-    let log = [
-        line("user", "Why is it [REDACTED]"),
-        line("assistant", "Looking.\n\n[REDACTED]"),
-        ended("Connection aborted"),
-        line("assistant", "[REDACTED]"),
-        ended("User aborted request"),
-    ];
-    let app = TestApp::start().await;
-    app.import(&Folder::with("ferry/agent-transcripts/c1/c1.jsonl", lines(&log))).await.ok();
-    assert_eq!(
-        turn_lines(&app, "c1").await,
-        [
-            "user: Why is it [REDACTED]",
-            "assistant: Looking.",
-            "system: API Error: Connection aborted",
-            INTERRUPTED
-        ]
-    );
-}
-
 #[tokio::test]
 async fn each_agents_logs_are_found_in_its_own_home_and_can_be_resumed() {
-    let gemini_log = vec![gemini_header(), gemini("a", "user", &["Count."])];
+    let gemini_log = vec![
+        json!({"sessionId": "g1", "projectHash": "abc"}),
+        json!({"id": "a", "type": "user", "content": [{"text": "Count."}]}),
+    ];
     let agents = [
         ("COPILOT_HOME", ".copilot", "session-state/c1/events.jsonl", copilot_log(), "copilot --resume c1"),
         (
@@ -296,10 +208,10 @@ async fn each_agents_logs_are_found_in_its_own_home_and_can_be_resumed() {
         let mut import = home.command(&["import"]);
         for (variable, default, file, log, _) in &agents {
             if is_moved {
-                elsewhere.write(&format!("{variable}/{file}"), timed(log));
+                elsewhere.write(&format!("{variable}/{file}"), timed_lines(log));
                 import.env(variable, format!("{}/{variable}", elsewhere.path()));
             } else {
-                home.folder.write(&format!("{default}/{file}"), timed(log));
+                home.folder.write(&format!("{default}/{file}"), timed_lines(log));
             }
         }
         home.folder

@@ -1,3 +1,5 @@
+//! `/compact` keeps a list within its budget, and valid for its provider.
+
 use std::time::Duration;
 
 use reqwest::Method;
@@ -12,7 +14,7 @@ async fn compact(client: &Client, messages: &[Value]) -> Value {
 }
 
 #[tokio::test]
-async fn within_budget_the_bytes_come_back_and_nothing_is_stored() {
+async fn a_list_within_budget_comes_back_byte_for_byte_and_nothing_is_stored() {
     let (model, app) = Model::with_app(&[]).await;
     let message =
         r#"{"role":"user", "z":1.10,"id":900719925474099312712345,"content":"caf\u00e9 \ud83d \u0000"}"#;
@@ -41,7 +43,8 @@ async fn a_message_costs_its_text_plus_four_and_an_image_1600() {
 }
 
 #[tokio::test]
-async fn it_compacts_rarely_and_the_prefix_stays_the_same_between_for_either_kind_of_client() {
+async fn compaction_is_rare_and_keeps_the_prefix_whether_the_client_sends_its_history_or_the_compacted_list()
+{
     let (model, app) = Model::with_app(&[]).await;
     model.respond_with(|prompt| prompt.say(&format!("Summary {}.", prompt.ordinal)));
     let (mut window, mut prefixes) = (audit_history(0..0), Vec::new());
@@ -66,7 +69,7 @@ async fn it_compacts_rarely_and_the_prefix_stays_the_same_between_for_either_kin
 }
 
 #[tokio::test]
-async fn a_retry_after_a_timeout_pays_nothing_twice() {
+async fn a_retry_after_a_timeout_calls_the_model_only_once() {
     let (model, app) = Model::with_app(&[]).await;
     let requests = [
         ("/compact", json!({"messages": audit_history(0..30), "token_budget": 1000}), "s0/memory"),
@@ -144,7 +147,7 @@ async fn one_oversized_result_is_summarized_with_its_call() {
 }
 
 #[tokio::test]
-async fn what_must_stay_and_cannot_fit_is_a_422_whose_minimum_does() {
+async fn pins_that_cannot_fit_are_a_422_that_gives_the_smallest_budget() {
     let app = TestApp::start().await;
     let mut request = json!({"messages": audit_history(0..30), "token_budget": 100, "pinned": ["Keep this rule. ".repeat(40)], "tools": [{"name": "read"}]});
     let minimum =

@@ -15,7 +15,7 @@ fn pdf(pages: usize) -> String {
 }
 
 #[tokio::test]
-async fn what_a_provider_counts_without_showing_it_is_estimated() {
+async fn encrypted_reasoning_and_documents_are_counted_but_not_stored() {
     let (app, sealed) = (TestApp::start().await, "Qk".repeat(20_000));
     let said = |block: Value| json!({"role": "assistant", "content": [block]});
     let document = json!({"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": pdf(4)}});
@@ -57,7 +57,7 @@ async fn a_deferred_tool_costs_nothing_until_it_is_used() {
 }
 
 #[tokio::test]
-async fn items_that_no_summary_can_stand_for_stay_before_it() {
+async fn compaction_tool_and_configuration_items_stay_before_the_summary() {
     let app = TestApp::start().await;
     let lasting = [
         json!({"type": "compaction", "encrypted_content": "gAAA"}),
@@ -86,7 +86,7 @@ async fn anthropics_own_compaction_hides_what_is_before_it_but_never_the_summary
 }
 
 #[tokio::test]
-async fn the_providers_own_count_corrects_recaps() {
+async fn a_measured_count_corrects_the_estimate() {
     let (app, messages) = (TestApp::start().await, audit_history(0..20));
     let own = count(&app, json!({"messages": messages})).await;
     let measured = |messages: &[Value], tokens: usize| json!({"messages": messages, "measured": {"messages": 42, "tokens": tokens}});
@@ -115,7 +115,7 @@ async fn the_providers_own_count_corrects_recaps() {
 }
 
 #[tokio::test]
-async fn what_a_provider_adds_to_a_short_list_is_not_taken_for_its_vocabulary() {
+async fn a_providers_fixed_overhead_is_added_and_not_scaled() {
     let (app, messages) = (TestApp::start().await, audit_history(0..30));
     let [first, all] = [
         count(&app, json!({"messages": messages[..2]})).await,

@@ -52,7 +52,7 @@ async fn after_compactions(history: &[Value]) -> [Vec<Value>; 2] {
 }
 
 /// How often each of `texts` is in what the list carries: all but the summary's own words.
-fn times<const N: usize>(list: &[Value], texts: [&str; N]) -> [usize; N] {
+fn carried_counts<const N: usize>(list: &[Value], texts: [&str; N]) -> [usize; N] {
     let all = strings(&json!(list)).join("\n");
     let carried = all.split_once("[Earlier turns are kept whole").unwrap().1;
     texts.map(|text| carried.matches(text).count())
@@ -99,7 +99,7 @@ async fn claude_codes_rule_files_environment_and_skill_stay_and_a_later_version_
             skill,
         ];
         assert_eq!(
-            (times(&list, kept), times(&list, ["uses tabs", "Tool loaded."])),
+            (carried_counts(&list, kept), carried_counts(&list, ["uses tabs", "Tool loaded."])),
             ([1; 6], [0; 2]),
             "{list:?}"
         );
@@ -130,7 +130,7 @@ async fn codexs_rule_file_stays_and_its_environment_has_each_fields_latest_value
         let kept =
             ["The code uses spaces.", "<cwd>/w/sub</cwd>", "<shell>zsh</shell>", "Ferries have names."];
         assert_eq!(
-            (times(&list, kept), times(&list, ["uses tabs", "<cwd>/w</cwd>"])),
+            (carried_counts(&list, kept), carried_counts(&list, ["uses tabs", "<cwd>/w</cwd>"])),
             ([1; 4], [0; 2]),
             "{list:?}"
         );
@@ -161,7 +161,7 @@ async fn directives_and_tool_changes_stay_and_retrieved_passages_give_way() {
     for list in after_compactions(&history).await {
         assert_eq!(list[1..3], [removal.clone(), directive.clone()]);
         assert_eq!(
-            (times(&list, ["Passage 0.", "Passage 19.", "And skip the index."]), quoted(&list)),
+            (carried_counts(&list, ["Passage 0.", "Passage 19.", "And skip the index."]), quoted(&list)),
             ([0, 1, 1], "Read on.")
         );
     }
@@ -174,7 +174,7 @@ async fn compacted(app: &Client, request: Value) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn roles_that_alternated_still_do() {
+async fn alternating_roles_still_alternate_after_compaction() {
     let app = TestApp::start().await;
     for length in (5..29).step_by(2) {
         let texts: Vec<_> =
@@ -195,7 +195,7 @@ async fn roles_that_alternated_still_do() {
 }
 
 #[tokio::test]
-async fn the_summary_takes_over_an_evicted_cache_mark_and_thinking_goes_on_request() {
+async fn the_summary_takes_over_an_evicted_cache_mark_and_drop_thinking_removes_thinking() {
     let (app, mark) = (TestApp::start().await, json!({"type": "ephemeral", "ttl": "1h"}));
     let mut messages = [vec![user_blocks(&["Audit."])], read_steps(0..12)].concat();
     messages[0]["content"][0]["cache_control"] = mark.clone();
@@ -220,7 +220,7 @@ async fn the_summary_takes_over_an_evicted_cache_mark_and_thinking_goes_on_reque
 }
 
 #[tokio::test]
-async fn a_count_is_of_what_would_be_sent_and_a_summary_names_only_the_requests_tools() {
+async fn count_tokens_gets_the_compacted_list_and_a_summary_names_only_the_requests_tools() {
     let messages = [vec![user_blocks(&["Audit."])], read_steps(0..12)].concat();
     for flags in [&[][..], &["--proxy-clear-results"]] {
         let (upstream, app) = Upstream::with_proxy(&[flags, &["--proxy-token-budget=2500"]].concat()).await;

@@ -269,7 +269,7 @@ async fn a_wordy_models_output_is_valid_and_within_budget_or_a_422() {
 }
 
 #[tokio::test]
-async fn no_budget_parts_the_messages_of_an_exchange() {
+async fn no_budget_splits_a_tool_exchange() {
     let app = TestApp::start().await;
     for format in MessageFormat::ALL {
         for exchange in format.other_exchanges() {

@@ -172,7 +172,7 @@ async fn a_recorded_conversation_is_a_session_whose_turns_are_found_once() {
 }
 
 #[tokio::test]
-async fn a_hit_says_where_in_a_long_turn_to_read_on() {
+async fn a_hit_gives_its_offset_in_a_long_turn() {
     let app = TestApp::start().await;
     for filler in [2000, 400_000] {
         let long =
@@ -194,7 +194,7 @@ async fn a_hit_says_where_in_a_long_turn_to_read_on() {
 }
 
 #[tokio::test]
-async fn the_tools_come_in_each_providers_shape_and_a_mistake_is_told_to_the_model() {
+async fn tools_are_listed_in_each_providers_format_and_a_wrong_call_is_an_error_result() {
     let app = TestApp::start().await;
     let first =
         async |format: &str| app.get(&format!("/tools?format={format}")).await.ok()["tools"][0].take();
