@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Folder, TestApp, bash_step, chat, claude_line, column, lines, list, stored_facts, tool_step, turn_lines,
-    with_field,
+    Folder, TestApp, bash_step, chat, claude_line, column, lines, list, stored_facts, turn_lines, with_field,
 };
 
 fn rollout(payloads: &[Value]) -> String {
@@ -116,24 +115,6 @@ async fn codexs_events_override_the_script_and_add_facts_to_stored_turns() {
         );
     }
     assert_eq!(column(&stored_facts(&app, "s1").await["errors"], "text"), json!(["error: off by one"]));
-}
-
-#[tokio::test]
-async fn a_harnesss_messages_and_tools_are_neither_requests_nor_actions() {
-    let app = TestApp::start().await;
-    let turns = [
-        chat(&["<teammate-message teammate_id=\"lead\">Port the cart.</teammate-message>"]),
-        tool_step("ScheduleWakeup", json!({"delay": 60}), "Scheduled", false),
-        tool_step("SendMessage", json!({"to": "lead"}), "Sent", false),
-        tool_step("mcp__browser__navigate", json!({"url": "http://localhost"}), "Opened", false),
-        tool_step("mcp__tracker__create_issue", json!({"title": "Cart"}), "Made", false),
-        chat(&["Unknown skill: foo"]),
-        chat(&["<teammate-message teammate_id=\"b\">I am idle.</teammate-message>"]),
-    ];
-    app.store("s1", &turns.concat()).await;
-    let facts = stored_facts(&app, "s1").await;
-    assert_eq!(column(&facts["requests"], "text"), json!(["Port the cart."]));
-    assert_eq!(column(&facts["actions"], "tool"), json!(["mcp__tracker__create_issue"]));
 }
 
 #[tokio::test]

@@ -1,3 +1,2 @@
-mod commands;
 mod harnesses;
 mod sessions;

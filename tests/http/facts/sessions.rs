@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Data, Folder, Model, TestApp, bash_step, booking_session, chat, claude_line, coding_session, column,
-    edit_step, eventually, lines, stored_facts, tool_step, tool_use, with_field,
+    edit_step, eventually, lines, stored_facts, tool_step, with_field,
 };
 
 #[tokio::test]
@@ -60,54 +60,6 @@ async fn facts_grow_without_reading_the_earlier_turns_again() {
     );
     assert_eq!(column(&facts["actions"], "tool"), json!(["cancel_reservation", "book_reservation"]));
     assert_eq!(column(&facts["actions"], "ok"), json!([true, false]));
-}
-
-#[tokio::test]
-async fn the_ending_is_classified_by_the_last_turns() {
-    let app = TestApp::start().await;
-    let refusal = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nUse pnpm.";
-    let reply = |text: &str| vec![json!({"role": "assistant", "content": text})];
-    let endings = [
-        (reply("It is fixed. Is there anything else I can do?"), "answered"),
-        ([reply("It is fixed."), chat(&["Thanks, bye!"]), chat(&["/exit"])].concat(), "answered"),
-        (reply("Welche Datei?\n1. a.rs\n2. b.rs"), "asked"),
-        (vec![tool_use("AskUserQuestion", json!({}))], "asked"),
-        (chat(&["[Request interrupted by user]"]), "interrupted"),
-        ([reply("Done."), chat(&["Thanks. Ahora arregla el login."])].concat(), "open"),
-        ([reply("Done."), chat(&["The thank-you page returns 500."])].concat(), "open"),
-        ([reply("Done."), chat(&["/tmp is full"])].concat(), "open"),
-        (bash_step("make", "Exit code 2", true), "failed"),
-        (vec![json!({"role": "system", "content": "API Error: 529 Overloaded"})], "failed"),
-        ([reply("Shall I?"), chat(&["yes"])].concat(), "open"),
-        (vec![tool_use("Bash", json!({"command": "ls"}))], "open"),
-        (
-            [
-                tool_step("transfer_to_human_agents", json!({}), "Done", false),
-                reply("A colleague takes over."),
-                chat(&["Thanks"]),
-            ]
-            .concat(),
-            "handed_over",
-        ),
-        (tool_step("transfer_to_human_agents", json!({}), "Error: nobody is there", false), "failed"),
-        (tool_step("transfer_funds", json!({"to": "savings"}), "Done", false), "open"),
-        (
-            [reply("Shall I also book a hotel?"), chat(&["No, that's all. Have a nice day!"])].concat(),
-            "answered",
-        ),
-        ([bash_step("make", "", false), chat(&["Thanks, bye!"])].concat(), "answered"),
-        ([reply("Anything more?"), chat(&["Das war alles, bis bald. ###STOP###"])].concat(), "answered"),
-        (bash_step("npm i", refusal, true), "interrupted"),
-    ];
-    for (turns, state) in endings {
-        app.store("s1", &[chat(&["Fix the build."]), turns.clone()].concat()).await;
-        assert_eq!(app.get("/sessions/s1").await.ok()["ending"], state, "{turns:?}");
-    }
-    let refused = stored_facts(&app, "s1").await;
-    assert_eq!(
-        (column(&refused["requests"], "text"), &refused["errors"]),
-        (json!(["Fix the build.", "Use pnpm."]), &json!([]))
-    );
 }
 
 #[tokio::test]

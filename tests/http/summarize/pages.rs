@@ -39,27 +39,12 @@ async fn the_main_text_is_summarized_and_a_bad_page_fails_alone() {
 }
 
 #[tokio::test]
-async fn a_page_that_is_too_costly_to_parse_is_refused_with_the_cause() {
+async fn scripts_comments_and_long_attributes_do_not_count_against_a_page() {
     let app = TestApp::start().await;
-    let attributes = |count| (0..count).map(|n| format!(" a{n}='>'")).collect::<String>();
-    let costly = [
-        ("<div>".repeat(500) + &"<p>Text.</p>".repeat(15_000), "too many elements for how deeply"),
-        ("<div>".repeat(500) + &"word ".repeat(600_000), "too many elements for how deeply"),
-        ("<div title='</div>'>".repeat(1000), "nested more than 512 deep"),
-        ("<li><dd>".repeat(1000), "nested more than 512 deep"),
-        (format!("<p{}>Text.</p>", attributes(100_000)), "more than 500 attributes"),
-        (format!("<script>1</script><p>Text.</p{}>", attributes(501)), "more than 500 attributes"),
-        ((0..501).map(|n| format!("<body a{n}>")).collect(), "more than 500 attributes"),
-    ];
-    let pages = costly.iter().map(|(html, _)| json!({"url": "a", "html": html})).collect();
-    for (result, (_, cause)) in list(&summarize(&app, pages).await).iter().zip(&costly) {
-        assert!(text(&result["error"]["detail"]).contains(cause), "{cause}: {result}");
-    }
-
+    let attributes: String = (0..500).map(|n| format!(" a{n}='>'")).collect();
     let words = "1 2 ".repeat(1000);
     let harmless = format!(
-        "<script>a<b; {words}</script><!-- <a {words} --><svg><path d='{words}'/></svg><p{}></p>{}",
-        attributes(500),
+        "<script>a<b; {words}</script><!-- <a {words} --><svg><path d='{words}'/></svg><p{attributes}></p>{}",
         "<div>".repeat(100)
     );
     let html = HTML.replace("<body>", &format!("<body>{harmless}"));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::chat;
 
 /// A call without a result.
-pub fn tool_use(name: &str, input: Value) -> Value {
+fn tool_use(name: &str, input: Value) -> Value {
     json!({"role": "assistant", "content": [{"type": "tool_use", "id": "c", "name": name, "input": input}]})
 }
 

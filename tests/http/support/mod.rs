@@ -22,8 +22,7 @@ mod wait;
 pub mod wire;
 
 pub use anthropic::{
-    bash_step, booking_session, coding_session, edit_step, read_step, read_steps, tool_step, tool_use,
-    user_blocks,
+    bash_step, booking_session, coding_session, edit_step, read_step, read_steps, tool_step, user_blocks,
 };
 pub use app::{Data, LONG_PROXY_TIMEOUT, TestApp};
 pub use claude_logs::{

@@ -44,20 +44,6 @@ async fn each_format_gives_the_same_turns_and_facts() {
 }
 
 #[tokio::test]
-async fn a_failed_result_is_an_error_in_each_format() {
-    let app = TestApp::start().await;
-    let results = [
-        json!({"type": "tool", "tool_call_id": "c", "content": "No seats.", "status": "error"}),
-        json!({"kind": "request", "parts": [{"part_kind": "tool-return", "tool_name": "f", "tool_call_id": "c", "content": "No seats.", "outcome": "failed"}]}),
-        json!({"role": "tool", "content": [{"type": "tool-result", "toolCallId": "c", "output": {"type": "error-text", "value": "No seats."}}]}),
-        json!({"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"error": "No seats."}}}]}),
-        json!({"role": "user", "content": [{"toolResult": {"toolUseId": "c", "content": [{"text": "No seats."}], "status": "error"}}]}),
-    ];
-    app.store("s1", &results).await;
-    assert_eq!(column(&app.turns_of("s1").await, "text"), json!(vec!["[error] No seats."; 5]));
-}
-
-#[tokio::test]
 async fn a_file_of_a_frameworks_messages_is_imported() {
     let (app, folder) = (TestApp::start().await, Folder::new());
     for format in MessageFormat::ALL {

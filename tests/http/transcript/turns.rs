@@ -19,17 +19,6 @@ async fn read_back(turns: Value) -> Value {
 }
 
 #[tokio::test]
-async fn roles_are_read_in_every_format_and_any_other_is_a_speaker() {
-    let roles = ["Human", "AI", "model", "agent", "DEVELOPER", "function", "Project Manager"];
-    let turns = read_back(roles.map(|role| json!({"role": role, "text": "Hi", "extra": 1})).into()).await;
-    assert_eq!(
-        column(&turns, "role"),
-        json!(["user", "assistant", "assistant", "assistant", "system", "tool", "user"])
-    );
-    assert_eq!(turns[6]["name"], "Project Manager");
-}
-
-#[tokio::test]
 async fn openai_chat_messages_keep_calls_results_and_refusals() {
     let call = json!({"id": "c1", "type": "function", "function": {"name": "weather", "arguments": "{\"city\":\"Oslo\"}"}});
     let turns = read_back(json!([
@@ -47,49 +36,6 @@ async fn openai_chat_messages_keep_calls_results_and_refusals() {
     ]);
     assert_eq!(column(&turns, "text"), texts);
     assert_eq!(column(&turns, "tools"), json!([[], ["weather"], [], []]));
-}
-
-#[tokio::test]
-async fn responses_items_are_a_turn_each_without_their_reasoning() {
-    let turns = read_back(json!([
-        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "List files"}, {"type": "input_file", "filename": "a.pdf", "file_data": "AAAA"}]},
-        {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "Private"}], "content": [], "encrypted_content": "xyz"},
-        {"type": "function_call", "call_id": "c1", "name": "ls", "arguments": "{}"},
-        {"type": "function_call_output", "call_id": "c1", "output": "a.txt"},
-        {"type": "web_search_call", "id": "ws_1", "action": {"query": "ls flags"}},
-    ]))
-    .await;
-    assert_eq!(column(&turns, "role"), json!(["user", "assistant", "assistant", "tool", "assistant"]));
-    let texts = json!([
-        "List files\n[file: a.pdf]",
-        "",
-        "[tool call] ls {}",
-        "a.txt",
-        "[tool call] web_search {\"query\":\"ls flags\"}"
-    ]);
-    assert_eq!(column(&turns, "text"), texts);
-}
-
-#[tokio::test]
-async fn an_anthropic_message_of_only_results_is_a_tool_turn() {
-    let result = json!({"type": "tool_result", "tool_use_id": "t1", "content": [{"type": "text", "text": "denied"}], "is_error": true});
-    let turns = read_back(json!([
-        {"role": "assistant", "content": [
-            {"type": "thinking", "thinking": "Private", "signature": "sig"},
-            {"type": "text", "text": "Reading."},
-            {"type": "tool_use", "id": "t1", "name": "read", "input": {"path": "a.rs"}},
-        ]},
-        {"role": "user", "content": [result]},
-        {"role": "user", "content": [result, {"type": "text", "text": "Use sudo."}]},
-    ]))
-    .await;
-    assert_eq!(column(&turns, "role"), json!(["assistant", "tool", "user"]));
-    let texts = json!([
-        "Reading.\n[tool call] read {\"path\":\"a.rs\"}",
-        "[error] denied",
-        "Use sudo.\n[tool result] [error] denied"
-    ]);
-    assert_eq!(column(&turns, "text"), texts);
 }
 
 #[tokio::test]

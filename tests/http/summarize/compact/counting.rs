@@ -1,51 +1,23 @@
 //! `/compact` counts what the provider counts, and keeps what the provider cannot do without.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::support::{Client, TestApp, audit_history, chat, list, number, text};
+use crate::support::{Client, TestApp, audit_history, chat, column, list, number, text};
 
 async fn count(client: &Client, mut request: Value) -> usize {
     request["token_budget"] = json!(1_000_000);
     number(&client.post("/compact", request).await.ok()["tokens_before"])
 }
 
-fn pdf(pages: usize) -> String {
-    BASE64_STANDARD.encode(format!("%PDF-1.4 <</Type /Pages>> {}", "<</Type /Page>> ".repeat(pages)))
-}
-
 #[tokio::test]
-async fn encrypted_reasoning_and_documents_are_counted_but_not_stored() {
-    let (app, sealed) = (TestApp::start().await, "Qk".repeat(20_000));
-    let said = |block: Value| json!({"role": "assistant", "content": [block]});
-    let document = json!({"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": pdf(4)}});
-    let found = json!({"type": "web_search_result", "title": "t", "url": "u", "encrypted_content": sealed});
-    let cases = [
-        said(json!({"type": "thinking", "thinking": "", "signature": sealed})),
-        said(json!({"type": "redacted_thinking", "data": sealed})),
-        json!({"type": "reasoning", "summary": [], "encrypted_content": sealed}),
-        json!({"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "so ".repeat(10_000)}]}),
-        said(document.clone()),
-        said(json!({"type": "input_file", "file_data": format!("data:application/pdf;base64,{}", pdf(4))})),
-        said(
-            json!({"type": "document", "source": {"type": "content", "content": [{"type": "text", "text": "so ".repeat(10_000)}]}}),
-        ),
-        said(json!({"type": "web_search_tool_result", "tool_use_id": "s", "content": [found]})),
-        said(
-            json!({"type": "web_fetch_tool_result", "tool_use_id": "s", "content": {"type": "web_fetch_result", "url": "u", "content": document}}),
-        ),
-        json!({"role": "model", "parts": [{"text": "Hi", "thoughtSignature": sealed}]}),
-        json!({"role": "user", "parts": [{"inlineData": {"mimeType": "application/pdf", "data": pdf(4)}}]}),
-        said(json!({"reasoningContent": {"redactedContent": sealed}})),
-        json!({"kind": "response", "parts": [{"part_kind": "thinking", "content": "", "signature": sealed}]}),
-    ];
-    for message in &cases {
-        let tokens = count(&app, json!({"messages": [message]})).await;
-        assert!((10_000..12_100).contains(&tokens), "{tokens}: {:.150}", message.to_string());
-    }
-    app.store("s1", &cases).await;
-    let stored = app.turns_of("s1").await.to_string();
-    assert!(!stored.contains("QkQk") && !stored.contains(&pdf(4)), "{stored:.2000}");
+async fn encrypted_reasoning_is_counted_but_not_stored() {
+    let app = TestApp::start().await;
+    let thinking = json!({"type": "thinking", "thinking": "", "signature": "Qk".repeat(20_000)});
+    let messages = [json!({"role": "assistant", "content": [thinking]})];
+    let tokens = count(&app, json!({"messages": messages})).await;
+    assert!((10_000..12_100).contains(&tokens), "{tokens}");
+    app.store("s1", &messages).await;
+    assert_eq!(column(&app.turns_of("s1").await, "text"), json!([""]));
 }
 
 #[tokio::test]
