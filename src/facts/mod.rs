@@ -9,6 +9,8 @@ mod filter;
 mod state;
 mod story;
 mod taken_back;
+#[cfg(test)]
+mod tests;
 mod wording;
 mod workspace;
 

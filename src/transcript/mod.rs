@@ -10,6 +10,8 @@ mod read;
 mod render;
 pub mod script_events;
 mod slot;
+#[cfg(test)]
+mod tests;
 mod trajectory;
 mod unseen;
 pub mod usage;

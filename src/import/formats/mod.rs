@@ -20,6 +20,8 @@ mod pi;
 mod position;
 mod qwen;
 mod records;
+#[cfg(test)]
+mod tests;
 mod zip_archive;
 
 use std::{fs::File, io, ops::ControlFlow, path::PathBuf};

@@ -1,6 +1,8 @@
 //! The source for web pages that a caller sends. The service never fetches a URL.
 
 mod html;
+#[cfg(test)]
+mod tests;
 
 use serde_json::value::RawValue;
 
