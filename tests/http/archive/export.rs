@@ -4,6 +4,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Data, Folder, Model, Prompt, Protocol, TestApp, chat, example, list, text};
 
+/// What an import says of the two sessions whose turns differ from the export's.
+const CLASHES: &str = "TMP/a.jsonl:2: `clash` has other turns here than in the export, and stays as it is\n\
+                       TMP/a.jsonl:5: `grown` has other turns here than in the export, and stays as it is";
+
 fn long_history() -> Value {
     let mut messages = chat(&["Move booking ZFA04Y to 12 May.", &"It is moved. ".repeat(400)]);
     messages.extend(chat(&["And the hotel?"]));
@@ -60,7 +64,7 @@ async fn an_export_from_sqlite_gives_the_same_sessions_summaries_and_memory_with
     model.respond_with(Prompt::succeed);
     let folder = Folder::with("export.jsonl", exported);
     for _ in ["first", "repeated"] {
-        assert!(target.import(&folder).await.ok().contains("3 sessions with 24 turns"));
+        target.import(&folder).await.prints("Imported 3 sessions with 24 turns from 1 file.\n");
         assert_eq!(contents(&target).await, contents(&source).await);
     }
     assert_eq!(use_everything(&target).await, answers);
@@ -77,7 +81,10 @@ async fn an_import_overwrites_nothing_and_says_what_is_wrong_with_the_file() {
     target.store("clash", &chat(&["About herons."])).await;
     target.store("grown", &chat(&["About otters.", "And more."])).await;
     let exported = source.get("/export").await.text;
-    target.import(&Folder::with("a.jsonl", &exported)).await.fails_with("`clash` has other turns here");
+    target
+        .import(&Folder::with("a.jsonl", &exported))
+        .await
+        .fails_with(&format!("{CLASHES}\nrecap: 2 problems, listed above"));
     for (session, status) in [("clash", "pending"), ("grown", "pending"), ("fine", "ok")] {
         assert_eq!(target.get(&format!("/sessions/{session}")).await.ok()["status"], status);
     }
@@ -91,17 +98,30 @@ async fn an_import_overwrites_nothing_and_says_what_is_wrong_with_the_file() {
         .ok();
     target.post("/sessions/fine/summary", json!({"force": true})).await.ok();
     let before = contents(&target).await;
-    target.import(&Folder::with("a.jsonl", &exported)).await.fails_with("other turns here");
+    target
+        .import(&Folder::with("a.jsonl", &exported))
+        .await
+        .fails_with(&format!("{CLASHES}\nrecap: 2 problems, listed above"));
     assert_eq!(contents(&target).await, before);
 
     let (cut, _) = exported.trim_end().rsplit_once('\n').unwrap();
-    target.import(&Folder::with("a.jsonl", cut)).await.fails_with("cut short");
+    target.import(&Folder::with("a.jsonl", cut)).await.fails_with(&format!(
+        "{CLASHES}\n\
+         TMP/a.jsonl: this export was cut short: it has no `end` record\n\
+         recap: 3 problems, listed above"
+    ));
     target
         .import(&Folder::with("a.jsonl", exported.replace("\"format\":2", "\"format\":3")))
         .await
-        .fails_with("newer release");
-    target
-        .import(&Folder::with("a.jsonl", exported.replace("\"level\":1", "\"level\":0")))
-        .await
-        .fails_with("impossible");
+        .fails_with(
+            "recap: stopped at TMP/a.jsonl; the same command goes on from there: this export has \
+             `format` 3, from a newer release: upgrade recap",
+        );
+    target.import(&Folder::with("a.jsonl", exported.replace("\"level\":1", "\"level\":0"))).await.fails_with(
+        &format!(
+            "{CLASHES}\n\
+             TMP/a.jsonl:9: `nodes` has a node with an impossible number, level or span\n\
+             recap: 3 problems, listed above"
+        ),
+    );
 }

@@ -106,8 +106,15 @@ async fn all_users_is_refused_to_tools_behind_a_gateway_and_to_a_key_that_names_
         ("summary_search", json!({"query": "pool", "all_users": true})),
         ("session_list", json!({"all_users": true})),
     ] {
-        let reply = app.post(&format!("/tools/{tool}"), arguments).await.text;
-        assert!(reply.contains("`all_users` needs") && !reply.contains("Classified"), "{reply}");
+        let reply = app.post(&format!("/tools/{tool}"), arguments).await.ok();
+        assert_eq!(
+            reply,
+            json!({
+                "text": "`all_users` needs a key that names no user, and is not offered behind \
+                         RECAP_TRUST_HEADERS or to tools. Correct that argument and call again.",
+                "is_error": true,
+            })
+        );
     }
     let statuses = async |client: Client| {
         let replies = join_all(WHOLE_TENANT.map(async |path| client.get(path).await)).await;
@@ -146,7 +153,10 @@ async fn every_owner_sees_an_outage_but_only_the_prompts_owner_sees_the_provider
     let status = eventually("the jobs pause", paused).await;
     assert!(status["outages"][0].is_object() && !status.to_string().contains("Classified"), "{status}");
     assert!(!other.get("/ui/usage").await.text.contains("Classified"));
-    assert!(app.get("/status").await.text.contains("choked on: Classified"));
+    assert_eq!(
+        app.get("/status").await.ok()["outages"][0]["error"]["upstream"],
+        json!({"kind": "unavailable", "status": 500, "message": "choked on: Classified"})
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::support::{
     Client, CommandOutput, Data, OpenApiExample, Server, TestApp, chat, column, openapi_examples, text,
+    undated,
 };
 
 /// The longest that a new or revoked key may take to come into effect.
@@ -79,12 +80,17 @@ async fn a_key_sets_the_tenant_it_names_and_revoking_the_last_key_does_not_open_
     let secret = of_tenant.trim().rsplit('_').next().unwrap();
     assert!(app.data.files_with(secret).is_empty());
     let listed = app.data.key(&["list"]).await.ok();
-    assert!(listed.contains("acme / (any)") && !listed.contains(secret), "{listed}");
+    let mut rows: Vec<_> = listed.lines().skip(1).map(|row| undated(&row[10..])).collect();
+    rows.sort();
+    assert_eq!(rows, ["active   read-write  DATE  (any) / (any)", "active   read-write  DATE  acme / (any)"]);
     for line in listed.lines().skip(1) {
         app.data.key(&["revoke", &line[..8]]).await.ok();
     }
-    app.data.key(&["revoke", "0"]).await.fails_with("no key with that id");
-    app.data.key(&["create"]).await.fails_with("--tenant");
+    app.data
+        .key(&["revoke", "0"])
+        .await
+        .fails_with("recap: DATABASE has no key with that id; `recap key list` shows the ids");
+    app.data.key(&["create"]).await.fails_mentioning("--tenant");
     tokio::time::sleep(KEY_CHANGE_DELAY).await;
     app.with_key(&of_tenant).with("X-User-Id", "ann").get("/sessions").await.problem(401, "unauthorized");
     app.restart(&[]).await.get("/sessions").await.problem(401, "unauthorized");
@@ -119,7 +125,10 @@ async fn only_a_listed_origin_may_call_from_a_browser_and_it_can_read_errors() {
         let error = from("http://localhost:5173").get(path).await;
         assert_eq!(error.status, status);
         assert_eq!(error.headers["access-control-allow-origin"], "http://localhost:5173");
-        assert!(error.headers["access-control-expose-headers"].to_str().unwrap().contains("retry-after"));
+        assert_eq!(
+            error.headers["access-control-expose-headers"].to_str().unwrap(),
+            "x-request-id,retry-after"
+        );
     }
     assert!(
         !from("https://evil.example")
@@ -135,18 +144,25 @@ async fn only_key_create_creates_a_database() {
     let data = Data::sqlite();
     let typo = data.folder.path().join("typo");
     let places = [
-        format!("--data-dir={}", typo.display()),
-        format!("--database-url=sqlite://{}?mode=rwc", typo.display()),
+        (format!("--data-dir={}", typo.display()), "TMP/typo/summarization.db"),
+        (format!("--database-url=sqlite://{}?mode=rwc", typo.display()), "TMP/typo"),
     ];
+    let missing = |file: &str| {
+        format!(
+            "recap: there is no database at {file}, and none was created; give the server's --data-dir \
+             or --database-url"
+        )
+    };
     for action in [&["list"][..], &["revoke", "0"]] {
-        data.key(action).await.fails_with("no database at");
-        for place in &places {
+        data.key(action).await.fails_with(&missing("DATABASE"));
+        for (place, file) in &places {
             CommandOutput::of(Server::command().arg("key").args(action).arg(place))
                 .await
-                .fails_with("no database at");
+                .fails_with(&missing(file));
         }
     }
     assert_eq!(std::fs::read_dir(data.folder.path()).unwrap().count(), 0);
     data.key(&["create", "--tenant=acme"]).await.ok();
-    assert!(data.key(&["list"]).await.ok().contains("acme"));
+    let listed = data.key(&["list"]).await.ok();
+    assert_eq!(undated(&listed.lines().nth(1).unwrap()[10..]), "active   read-write  DATE  acme / (any)");
 }

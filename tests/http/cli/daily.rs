@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Client, CommandOutput, Folder, Home, SONNET, TestApp, chat, column, lines, priced_exchange, step, text,
+    undated,
 };
 
 async fn put(app: &Client, id: &str, metadata: Value, turns: &[Vec<Value>]) {
@@ -69,9 +70,13 @@ async fn a_fork_is_reported_without_the_work_that_it_inherited() {
     ];
     put(&app, "fork", json!({}), &turns).await;
     let report = app.recap(&["report", "--since=2026-03-02"]).await.ok();
-    assert!(
-        report.ends_with("- **Count the lifeboats** (fork)\n  - Reported: There are twelve lifeboats.\n"),
-        "{report}"
+    assert_eq!(
+        undated(&report),
+        "# Work from DATE UTC to DATE UTC\n\n\
+         1 session. None reports its tokens, so the cost is unknown.\n\n\
+         ## No repository\n\n\
+         - **Count the lifeboats** (fork)\n  \
+         - Reported: There are twelve lifeboats.\n"
     );
 }
 
@@ -85,19 +90,29 @@ async fn a_report_has_only_the_periods_work_with_subagents_within_their_parents(
 
     let report =
         async |query: &str| text(&app.get(&format!("/report?{query}")).await.ok()["text"]).to_owned();
-    assert!(report("").await.ends_with("No session has a turn in this period.\n"));
-    assert!(
-        report("since=2026-03-05&until=2026-03-08")
-            .await
-            .ends_with("No session has a turn in this period.\n")
+    assert_eq!(
+        undated(&report("").await),
+        "# Work from DATE UTC to DATE UTC\n\nNo session has a turn in this period.\n"
+    );
+    assert_eq!(
+        report("since=2026-03-05&until=2026-03-08").await,
+        "# Work from 2026-03-05 00:00 UTC to 2026-03-08 23:59 UTC\n\n\
+         No session has a turn in this period.\n"
     );
     let newest = report("since=2026-03-01&limit=1&metadata.project=Ferry").await;
-    assert!(
-        newest.contains("2 sessions. Only the newest 1 are listed. Total cost: $0.24")
-            && !newest.contains("gulls"),
-        "{newest}"
+    assert_eq!(
+        undated(&newest),
+        "# Work from DATE UTC to DATE UTC\n\n\
+         2 sessions. Only the newest 1 are listed. Total cost: $0.24 at list prices, which is not a \
+         plan's bill. It leaves out models with no known price (our-own-model).\n\n\
+         ## ferry ($0.24)\n\n\
+         - **Draw the winter timetable** (long, $0.24)\n  \
+         - Reported: The old anchor is sold.\n  \
+         - Commit: 4f2a91c Mix the paint\n"
     );
-    app.get("/report?since=2026-03-02&until=2026-03-01").await.invalid("since");
+    app.get("/report?since=2026-03-02&until=2026-03-01")
+        .await
+        .invalid("`since` must not be after `until`, or in the future");
 }
 
 #[tokio::test]
@@ -108,9 +123,14 @@ async fn the_list_hides_subagents_aligns_its_columns_and_accepts_lists_and_dates
     let column_of_titles =
         |line: &str| unicode_width::UnicodeWidthStr::width(line.split(['↳', 'N']).next().unwrap());
     assert!(listed.lines().all(|line| column_of_titles(line) == column_of_titles(&listed)), "{listed}");
-    assert!(
-        listed.lines().count() == 4 && listed.lines().next().unwrap().ends_with("answered, 1 subagent"),
-        "{listed}"
+    assert_eq!(
+        listed.lines().collect::<Vec<_>>(),
+        [
+            "long    2026-03-09  ferry   Not summarized yet    answered, 1 subagent",
+            "local   2026-03-04  ferry   Not summarized yet    answered",
+            "orphan  2026-03-03  -       ↳ Not summarized yet  open",
+            "ticket  2026-03-03  售票处  Not summarized yet    asked"
+        ]
     );
     assert_eq!(app.recap(&["list", "--subagents"]).await.ok().lines().count(), 5);
     assert_eq!(app.recap(&["list", "--ending", "Open, asked"]).await.ok().lines().count(), 2);
@@ -122,7 +142,7 @@ async fn the_list_hides_subagents_aligns_its_columns_and_accepts_lists_and_dates
             .count(),
         2
     );
-    app.recap(&["list", "--ending=done"]).await.fails_with("expected some of answered, asked");
+    app.recap(&["list", "--ending=done"]).await.fails_mentioning("expected some of answered, asked");
 
     for (query, count) in [("", 5), ("subagents=false", 4), ("subagents=false&has_errors=false", 4)] {
         assert_eq!(
@@ -152,7 +172,9 @@ async fn a_session_as_markdown_keeps_each_turn_in_its_place() {
     put(&app, "s1", json!({"project": "shop"}), &turns).await;
     app.summarize("s1").await;
     insta::assert_snapshot!("a_session_as_markdown", app.recap(&["show", "s", "--markdown"]).await.ok());
-    app.recap(&["show", "none", "--markdown"]).await.fails_with("there is no session `none`");
+    app.recap(&["show", "none", "--markdown"])
+        .await
+        .fails_with("recap: there is no session `none`; `recap list` shows them");
 }
 
 #[cfg(unix)]
@@ -167,20 +189,23 @@ async fn the_command_printed_by_resume_in_is_safe_to_paste() {
         let command = app.recap(&["resume", "s1", "--in", agent]).await.ok();
         let mut shell = tokio::process::Command::new("/bin/sh");
         let ran = CommandOutput::of(shell.args(["-c", &command]).env("PATH", home.path("bin"))).await;
-        assert!(
-            ran.err.is_empty() && ran.out.starts_with(&format!("1\n{}\nCarry on", folder.display())),
-            "{ran:?}"
+        assert_eq!(ran.err, "");
+        ran.prints(
+            "1\n\
+             TMP/it's $(touch hit) `touch hit`\\/\n\
+             Carry on the work of an earlier session. Check what state the files are in, and go on with \
+             what is open.\n\
+             Below is recap's record of that session, s1. Each #N is a turn, which recap's \
+             session_expand tool or `recap show s1 --turn N` gives whole.\n\n\
+             #0 User: Fix the ferry'; touch hit; echo '$(touch hit) \\' !! see \\@/etc/passwd\n\
+             #1 Agent: Which of the two ferries?\n\
+             As of #1, the agent waits for a reply to #1.\n",
         );
-        for wanted in [
-            "recap show s1 --turn N",
-            "Fix the ferry'; touch hit",
-            "Which of the two ferries?",
-            r"see \@/etc",
-        ] {
-            assert!(ran.out.contains(wanted) && !ran.out.contains('\u{1b}'), "{wanted}: {}", ran.out);
-        }
     }
-    app.recap(&["resume", "s1"]).await.fails_with("--in carries it on");
+    app.recap(&["resume", "s1"]).await.fails_with(
+        "recap: `s1` is not from an agent that can reopen it; --in carries it on in one, and `recap \
+         show` prints it",
+    );
 }
 
 #[tokio::test]
@@ -189,13 +214,28 @@ async fn delete_asks_says_how_many_go_and_refuses_a_name_that_fits_two_repositor
     let twin = json!({"type": "user", "sessionId": "twin", "cwd": "/opt/ferry", "message": {"role": "user", "content": "Hi"}});
     app.import(&Folder::with("twin.jsonl", lines(&[twin]))).await.ok();
     let left = async || app.get("/status").await.ok()["sessions"].take();
-    app.recap(&["delete", "lon", "agent-1"]).await.fails_with("Delete 2 sessions, 1 subagent among them?");
-    app.recap(&["delete", "--all"]).await.fails_with("Delete all 5 sessions");
-    app.recap(&["delete", "--project=ferry", "--yes"]).await.fails_with("/opt/ferry, /srv/ferry");
-    app.recap(&["delete", "--project=/srv/ferry/typo", "--yes"]).await.fails_with("no session belongs");
-    app.recap(&["delete", "ticket", "none", "--yes"]).await.fails_with("there is no session `none`");
-    app.recap(&["delete", "lo", "--yes"]).await.fails_with("local");
-    app.recap(&["delete", "--yes"]).await.fails_with("required");
+    app.recap(&["delete", "lon", "agent-1"]).await.fails_with(
+        "long  \n\
+         recap: Delete 2 sessions, 1 subagent among them? It cannot be undone. There is no terminal to \
+         ask at, so nothing was done; give --yes to go on",
+    );
+    app.recap(&["delete", "--all"]).await.fails_with(
+        "recap: Delete all 5 sessions, with every memory and run? It cannot be undone. There is no \
+         terminal to ask at, so nothing was done; give --yes to go on",
+    );
+    app.recap(&["delete", "--project=ferry", "--yes"]).await.fails_with(
+        "recap: `ferry` fits several repositories, so give the path of one: /opt/ferry, /srv/ferry",
+    );
+    app.recap(&["delete", "--project=/srv/ferry/typo", "--yes"])
+        .await
+        .fails_with("recap: no session belongs to /srv/ferry/typo; `recap list` shows the projects");
+    app.recap(&["delete", "ticket", "none", "--yes"])
+        .await
+        .fails_with("recap: there is no session `none`; `recap list` shows them");
+    app.recap(&["delete", "lo", "--yes"])
+        .await
+        .fails_with("recap: several sessions' ids begin with `lo`, such as local, long");
+    app.recap(&["delete", "--yes"]).await.fails_mentioning("required");
     assert_eq!(left().await, 5);
 
     assert_eq!(

@@ -7,8 +7,8 @@ use tokio::io::AsyncReadExt;
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
 use crate::support::{
-    Data, FERRY, Home, Server, claude_line, column, eventually, home_with_two_logs, lines, text, undated,
-    with_field,
+    Data, FERRY, Home, Server, claude_line, column, eventually, home_with_two_logs, lines, scrubbed, text,
+    undated, with_field,
 };
 
 fn event(home: &Home, name: &str, own: Value) -> Value {
@@ -33,11 +33,12 @@ fn idle(home: &Home) -> Value {
     event(home, "Stop", json!({"transcript_path": null}))
 }
 
-/// The failure of a hook with this `input`. On a busy machine it comes late, so that a later hook reports it.
+/// The [`scrubbed`] failure of a hook with this `input`. On a busy machine it comes late, so that a later
+/// hook reports it.
 async fn failure(home: &Home, flags: &[&str], mut input: Value) -> String {
     eventually("a hook reports a failure", async || {
         let (out, _) = home.hook(flags, std::mem::replace(&mut input, idle(home))).await;
-        Some(message(&out)).filter(|message| !message.is_empty())
+        Some(scrubbed(&message(&out))).filter(|message| !message.is_empty())
     })
     .await
 }
@@ -98,10 +99,6 @@ async fn a_stop_imports_the_log_and_the_next_session_is_told_what_was_left_open(
         async || (column(&home.json(&["list"]).await["sessions"], "status") == json!(["ok"])).then_some(());
     eventually("the log is summarized", summarized).await;
     let briefing = session_start_context(&home, fresh).await;
-    assert!(
-        briefing.contains("Fix the late ferry") && briefing.contains("Left open: the agent asked"),
-        "{briefing}"
-    );
     insta::assert_snapshot!("briefing_at_the_start", undated(&briefing));
     for own in [json!({"source": "startup"}), json!({"source": "resume", "session_id": "other"})] {
         assert_eq!(home.hook(&[], event(&home, "SessionStart", own)).await.0, "");
@@ -131,10 +128,6 @@ async fn after_a_compaction_the_agent_gets_its_requests_rules_and_files_back() {
         let name = if own["session_id"] == "t1" { "reminder_for_codex" } else { "reminder_for_claude_code" };
         let reminder = session_start_context(&home, own).await;
         insta::assert_snapshot!(name, reminder);
-        assert!(
-            ["Fix the late", "Never use npm.", "timetable.rs"].iter().all(|kept| reminder.contains(kept)),
-            "{reminder}"
-        );
     }
 }
 
@@ -176,7 +169,8 @@ async fn a_hook_reads_only_what_was_appended_and_an_import_reads_a_changed_log_w
         assert_eq!(home.hook(&[], stop(&home)).await, Default::default());
         until_listed(&home, &[(turns, "ok"), (1, "ok")]).await;
     }
-    assert!(home.recap(&["search", "gangway"]).await.ok().contains("Now the gangway."));
+    let found = home.json(&["search", "gangway"]).await;
+    assert_eq!(found["drilled"][FERRY]["hits"][0]["text"], "Now the gangway.");
 
     append(&log, &prompt("Now the ramp."));
     home.recap(&["import", log.to_str().unwrap()]).await.ok();
@@ -203,12 +197,18 @@ async fn a_broken_line_is_reported_once_by_the_hooks_and_each_time_by_an_import(
     let log = ferry_log(&home);
     append(&log, "{\"type\": quokka}\n");
     let said = failure(&home, &[], stop(&home)).await;
-    assert!(said.contains("1 problem, from line 5 on") && !said.contains("quokka"), "{said}");
+    assert_eq!(
+        said.replace("an earlier hook ", ""),
+        format!(
+            "recap: could not store all of TMP/.claude/projects/ferry/{FERRY}.jsonl: 1 problem, from \
+             line 5 on; `recap import` on that file says more"
+        )
+    );
 
     append(&log, &prompt("Now the pier."));
     assert_eq!(home.hook(&[], stop(&home)).await, Default::default());
     until_listed(&home, &[(5, "ok")]).await;
-    home.recap(&["import", log.to_str().unwrap()]).await.fails_with(":5: not valid JSON");
+    home.recap(&["import", log.to_str().unwrap()]).await.fails_mentioning(":5: not valid JSON");
 }
 
 #[tokio::test]
@@ -216,12 +216,26 @@ async fn a_hook_without_the_key_tells_the_user_and_one_with_it_stores() {
     let home = home_with_two_logs().await;
     let created = home.data.key(&["create", "--tenant=acme", "--user=ann"]).await.ok();
     let said = failure(&home, &[], stop(&home)).await;
-    assert!(said.contains("could not store") && said.contains("RECAP_API_KEY"), "{said}");
+    assert_eq!(
+        said.replace("an earlier hook ", ""),
+        format!(
+            "recap: could not store TMP/.claude/projects/ferry/{FERRY}.jsonl: cannot use DATABASE: this \
+             server needs a key: send `Authorization: Bearer KEY`, or set RECAP_API_KEY for the `recap` \
+             command; `recap key create` makes one"
+        )
+    );
     assert_eq!(home.hook(&[], idle(&home)).await, Default::default());
 
     // The agents discard what this hook prints.
     home.hook(&[], event(&home, "SessionEnd", json!({}))).await;
-    assert!(failure(&home, &[], idle(&home)).await.starts_with("recap: an earlier hook could not store"));
+    assert_eq!(
+        failure(&home, &[], idle(&home)).await,
+        format!(
+            "recap: an earlier hook could not store TMP/.claude/projects/ferry/{FERRY}.jsonl: cannot use \
+             DATABASE: this server needs a key: send `Authorization: Bearer KEY`, or set RECAP_API_KEY \
+             for the `recap` command; `recap key create` makes one"
+        )
+    );
 
     let key = format!("--api-key={}", created.trim());
     home.hook(&[&key], stop(&home)).await;
@@ -242,7 +256,13 @@ async fn a_failure_after_the_hook_has_returned_is_reported_by_the_next_hook_and_
         .await;
     assert_eq!(home.hook(&["--url", &service.uri()], stop(&home)).await, Default::default());
     let said = failure(&home, &[], idle(&home)).await;
-    assert!(said.contains("an earlier hook could not store") && said.ends_with("not today"), "{said}");
+    assert_eq!(
+        said,
+        format!(
+            "recap: an earlier hook could not store TMP/.claude/projects/ferry/{FERRY}.jsonl: cannot use \
+             http://127.0.0.1:PORT: not today"
+        )
+    );
     assert_eq!(home.hook(&[], idle(&home)).await, Default::default());
 }
 

@@ -208,7 +208,7 @@ async fn each_failure_of_the_real_claude_is_clear_and_leaves_no_child() {
             .respond_with(move |seen| if seen.messages().is_empty() { Reaction::say("") } else { react() });
         let home = with_a_log_to_summarize(&upstream.url).await;
         home.folder.write(SETTINGS_FILE, format!("{CLAUDE_CODE_AT_ONCE}RECAP_LLM_TIMEOUT=20s"));
-        recap(&home, &upstream.url, &["import", "--engine=llm"]).await.fails_with(message);
+        recap(&home, &upstream.url, &["import", "--engine=llm"]).await.fails_mentioning(message);
 
         let is_in_home = |pid: &String| {
             let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();

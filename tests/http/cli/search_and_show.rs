@@ -3,23 +3,40 @@
 use clap::CommandFactory;
 use serde_json::{Value, json};
 
-use crate::support::{CommandOutput, Server, TestApp, chat};
+use crate::support::{CommandOutput, Server, TestApp, chat, undated};
 
 #[tokio::test]
 async fn a_search_names_the_command_that_reads_its_best_turn() {
     let app = TestApp::with_examples().await;
     let found = app.recap(&["search", "passport", "names"]).await.ok();
-    assert!(found.contains("offsite-planning") && !found.contains('\x1b'), "{found}");
+    assert_eq!(
+        found,
+        "A venue in Lisbon for a team offsite of 14 people, 12 to 14 May  2026-02-10  team  \
+         offsite-planning\n  \
+         Hold nine seats on that flight until I have the passport names\n    \
+         #7 assistant: Nine seats are on hold under group booking ZFA04Y. The airline needs the passport \
+         names by 20 February, or the seats are released.\n    \
+         #6 user: Hold nine seats on that flight until I have the passport names.\n\n\
+         Checkout timeouts after the Tuesday deploy  2026-03-03  shop  checkout-timeouts\n  \
+         Different problem: invoice PDFs show a box instead of the euro sign\n    \
+         #14 assistant: The invoice PDFs name Helvetica without embedding it, so viewers that lack the \
+         font have no euro glyph. We could embed Noto Sans, which adds about 40 KB to each invoice.\n    \
+         #13 tool: name       type    emb Helvetica  Type 1  no\n\n\
+         Read on: recap show offsite-planning --turn 7\n"
+    );
     let command: Vec<_> = found.trim().rsplit_once("Read on: recap ").unwrap().1.split(' ').collect();
-    assert!(app.recap(&command).await.ok().contains("by 20 February"));
+    insta::assert_snapshot!("the_turns_around_a_hit", app.recap(&command).await.ok());
 
     let answer: Value =
         serde_json::from_str(&app.recap(&["search", "--json", "pool", "-n1"]).await.ok()).unwrap();
     assert_eq!(answer["candidate_items"][0]["item_id"], "checkout-timeouts");
-    assert!(
-        app.recap(&["search", "pool", "--metadata", "project=team"]).await.ok().starts_with("Nothing found")
+    app.recap(&["search", "pool", "--metadata", "project=team"])
+        .await
+        .prints("Nothing found. Try other or fewer words.\n");
+    app.recap(&["search", "pool", "--since", "soon"]).await.fails_with(
+        "recap: `since`: expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, or \
+         Unix seconds or milliseconds",
     );
-    app.recap(&["search", "pool", "--since", "soon"]).await.fails_with("`since`");
 }
 
 #[tokio::test]
@@ -27,17 +44,25 @@ async fn show_walks_from_the_sessions_to_a_topics_turns() {
     let app = TestApp::with_examples().await;
     app.post("/summarize", json!({"turns": chat(&["About otters."])})).await.ok();
     let show = async |id: &str| app.recap(&["show", id]).await.ok();
-    assert!(show("conversation_session").await.contains("conversation_session:offsite-planning"));
+    insta::assert_snapshot!("the_list_of_sessions", show("conversation_session").await);
     let session = show("offsite-planning").await;
     let topic = session.lines().find_map(|line| line.split_once("turns 4-7  ")).unwrap().1;
     let turns = show(topic).await;
     let headings: Vec<_> =
         turns.lines().filter(|line| line.starts_with('#')).map(|line| &line[..2]).collect();
     assert_eq!(headings, ["#4", "#5", "#6", "#7"]);
-    assert!(show("s1/memory").await.contains("otters"));
+    assert_eq!(
+        undated(&show("s1/memory").await),
+        "About otters.  turns 0-0  rolling_summary:s1/memory\n  \
+         #0 User: About otters.\n\n  \
+         Turns 0-0: About otters.  turns 0-0  rolling_summary:s1/memory~n1\n    \
+         #0 User: About otters.\n\n"
+    );
     let read = app.recap(&["show", topic, "--turn=5", "--span=0", "--json"]).await.ok();
     assert_eq!(serde_json::from_str::<Value>(&read).unwrap()["turns"][0]["message_index"], 5);
-    app.recap(&["show", "nope"]).await.fails_with("no session or node `nope`");
+    app.recap(&["show", "nope"])
+        .await
+        .fails_with("recap: there is no session or node `nope`; `recap list` shows the sessions");
 }
 
 #[tokio::test]
@@ -76,7 +101,7 @@ async fn without_a_server_each_client_says_how_to_start_one() {
     let client = server.in_session("s1");
     server.crash().await;
     for arguments in [&["search", "x"][..], &["show", "x"], &["export"], &["import", "."]] {
-        client.recap(arguments).await.fails_with("start the service with `recap serve`");
+        client.recap(arguments).await.fails_mentioning("start the service with `recap serve`");
     }
 }
 

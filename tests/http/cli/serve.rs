@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Model, Protocol, Server, chat, eventually, narrative};
+use crate::support::{Model, Protocol, Server, chat, eventually, narrative, scrubbed};
 
 async fn refusal(variables: &[(&str, &str)], flags: &[String]) -> String {
     let folder = tempfile::tempdir().unwrap();
@@ -31,7 +31,10 @@ async fn a_wrong_setting_stops_the_start_and_says_why() {
         assert!(message.contains(hint) && !message.contains("hunter2"), "{message}");
     }
     let first = Server::start(&[]).await;
-    assert!(refusal(&[], first.data_flags()).await.contains("another recap"));
+    assert_eq!(
+        scrubbed(&refusal(&[], first.data_flags()).await),
+        "recap: another recap is serving from TMP; give each its own RECAP_DATA_DIR\n"
+    );
 }
 
 #[tokio::test]

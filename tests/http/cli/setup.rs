@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     AGENT_SETTINGS, CLAUDE_SERVERS, CLAUDE_SETTINGS, CODEX_HOOKS, CODEX_SERVERS, CommandOutput, FERRY, Home,
-    SETTINGS_FILE, column, eventually, home_with_two_logs, list, status_report, text,
+    SETTINGS_FILE, column, eventually, home_with_two_logs, list, scrubbed, status_report, text, undated,
 };
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_recap");
@@ -33,6 +33,11 @@ fn files(home: &Home) -> Vec<Option<String>> {
     names.iter().map(|name| fs::read_to_string(home.path(name)).ok()).collect()
 }
 
+/// What setup prints, [`scrubbed`], without the setting that it saves only on PostgreSQL.
+fn on_any_database(printed: &str) -> String {
+    scrubbed(printed).replace("  + RECAP_DATABASE_URL\n", "")
+}
+
 fn json_of(home: &Home, name: &str) -> Value {
     serde_json::from_str(&fs::read_to_string(home.path(name)).unwrap()).unwrap()
 }
@@ -45,9 +50,12 @@ fn mode(home: &Home, name: &str) -> u32 {
 async fn setup_adds_hooks_and_mcp_imports_and_ends_with_a_search_that_finds_something() {
     let home = with_both_agents().await;
     let before = files(&home);
-    home.recap(&["setup"]).await.fails_with("give --yes");
+    home.recap(&["setup"]).await.fails_with(
+        "recap: Make these changes? There is no terminal to ask at, so nothing was done; give --yes to \
+         go on",
+    );
     let plan = home.recap(&["setup", "--dry-run"]).await.ok();
-    assert!(plan.contains(&format!("{CODEX_HOOKS}\n  + SessionStart hook: {PROGRAM} hook\n")), "{plan}");
+    insta::assert_snapshot!("the_plan", on_any_database(&plan));
     assert_eq!(files(&home), before);
 
     let said = home.recap(&["setup", "--yes"]).await.ok();
@@ -60,10 +68,7 @@ async fn setup_adds_hooks_and_mcp_imports_and_ends_with_a_search_that_finds_some
     }
     let server = json!({"type": "stdio", "command": PROGRAM, "args": ["mcp"]});
     assert_eq!(json_of(&home, CLAUDE_SERVERS), json!({"mcpServers": {"recap": server}}));
-    assert!(
-        said.contains("Codex runs the hooks only once you trust them") && said.contains("No model is used"),
-        "{said}"
-    );
+    insta::assert_snapshot!("what_setup_prints", on_any_database(&said));
     assert!(!fs::read_to_string(home.path(CODEX_SERVERS)).unwrap().contains("trust"));
     assert_eq!(mode(&home, SETTINGS_FILE), 0o600);
 
@@ -73,10 +78,20 @@ async fn setup_adds_hooks_and_mcp_imports_and_ends_with_a_search_that_finds_some
     let mut search = home.command(&search);
     let found =
         CommandOutput::of(search.env_remove("RECAP_DATA_DIR").env_remove("RECAP_DATABASE_URL")).await.ok();
-    assert!(found.contains("late ferry"), "{found}");
+    assert_eq!(
+        undated(&found),
+        "Fix the late ferry  DATE  the ferry  3f2a91c0-0\n    \
+         #0 user: Fix the late ferry. Never use npm.\n    \
+         #1 assistant: Edit(timetable.rs) file_path: /srv/the ferry/timetable.rs…\n    \
+         #3 assistant: The ferry is on time now. Shall I open a pull request?\n\n\
+         Read on: recap show 3f2a91c0-0 --turn 0\n"
+    );
 
     let after = files(&home);
-    assert!(home.recap(&["setup", "--yes"]).await.ok().starts_with("The hooks and MCP are in place."));
+    assert_eq!(
+        home.recap(&["setup", "--yes"]).await.ok().lines().next().unwrap(),
+        "The hooks and MCP are in place."
+    );
     assert_eq!(files(&home), after);
     home.recap(&["setup", "--undo", "--yes"]).await.ok();
     assert_eq!((files(&home), &status_report(&home).await["stored"]["sessions"]), (before, &json!(2)));
@@ -151,7 +166,7 @@ async fn a_file_that_cannot_be_read_is_left_alone_and_the_others_are_set_up() {
         let home = with_both_agents().await;
         home.folder.write(name, content);
         let printed = home.recap(&["setup", "--yes"]).await;
-        printed.fails_with(why);
+        printed.fails_mentioning(why);
         assert!(printed.err.contains(name) && !printed.err.contains("secret-value"), "{printed:?}");
         assert_eq!(fs::read_to_string(home.path(name)).unwrap(), content);
         assert_eq!(list(&json_of(&home, CODEX_HOOKS)["hooks"]["Stop"]).len(), 1);
@@ -172,23 +187,41 @@ async fn status_reports_hooks_and_problems_and_setup_repairs_a_moved_program() {
     let broken =
         eventually("it is broken", async || Some(status_report(&home).await).filter(|it| it["ok"] == false))
             .await;
-    assert!(text(&broken["problems"][0]).contains("broken.jsonl: not a known transcript format"), "{broken}");
+    assert_eq!(
+        scrubbed(text(&broken["problems"][0])),
+        "Claude Code's last hook failed: could not store TMP/broken.jsonl: not a known transcript \
+         format. Mend that, and run `recap import`."
+    );
     home.hook(&[], stop(log)).await;
     let mended = status_report(&home).await;
     assert_eq!(mended["problems"], json!([]));
     assert!(mended["agents"][0]["last_hook_at"].is_string() && mended["agents"][1]["last_hook_at"].is_null());
     let printed = home.recap(&["status"]).await.ok();
-    assert!(
-        printed.contains("hooks and MCP in place; a hook ran") && printed.contains("2 sessions with 8 turns"),
-        "{printed}"
+    let ago = regex::Regex::new(r"[0-9]+ \w+ ago").unwrap();
+    assert_eq!(
+        ago.replace_all(&scrubbed(&printed), "TIME ago").lines().collect::<Vec<_>>(),
+        [
+            "Claude Code   hooks and MCP in place; a hook ran TIME ago",
+            "Codex         hooks and MCP in place; no hook has run yet",
+            "Stored        2 sessions with 8 turns, in DATABASE",
+            "Waiting       nothing",
+            "Model         none; summaries quote the sessions",
+            "Settings      TMP/.config/recap/settings.env",
+            "Last failure  TIME ago: could not store TMP/broken.jsonl: not a known transcript format",
+            "Note          Codex runs the hooks only once you trust them: start it, and review them in \
+             /hooks."
+        ]
     );
 
     for name in [CLAUDE_SETTINGS, CLAUDE_SERVERS, CODEX_HOOKS, CODEX_SERVERS, ".config/recap/setup.json"] {
         home.folder.write(name, fs::read_to_string(home.path(name)).unwrap().replace(PROGRAM, "/gone/recap"));
     }
-    assert!(
-        text(&status_report(&home).await["problems"][0])
-            .starts_with("Claude Code runs /gone/recap, which is not there")
+    assert_eq!(
+        status_report(&home).await["problems"],
+        json!([
+            "Claude Code runs /gone/recap, which is not there. Run `recap setup`, or mend that path.",
+            "Codex runs /gone/recap, which is not there. Run `recap setup`, or mend that path.",
+        ])
     );
     home.recap(&["setup", "--yes"]).await.ok();
     assert_eq!(
@@ -220,19 +253,32 @@ async fn the_settings_file_applies_to_each_command_and_variables_and_flags_overr
 async fn a_mistake_in_the_settings_file_is_named_and_nothing_is_stored() {
     let home = home_with_two_logs().await;
     let log = home.path(&format!(".claude/projects/ferry/{FERRY}.jsonl"));
-    for (content, why) in [
-        ("RECAP_EXCLUDES=/srv", "RECAP_EXCLUDES is no setting"),
-        ("\nRECAP_API_KEY=secret value", "line 2 is not NAME=value"),
-        ("RECAP_EXCLUDE=/a\nRECAP_EXCLUDE=/b", "sets RECAP_EXCLUDE twice"),
-        ("RECAP_EXCLUDE=clients", "RECAP_EXCLUDE takes whole paths"),
-        ("RECAP_DATA_DIR=data", "must be a whole path"),
-    ] {
-        home.folder.write(SETTINGS_FILE, content);
-        home.recap(&["import"]).await.fails_with(why);
+    let hook_message = async || {
         assert!(!home.recap(&["status"]).await.succeeded);
         let (said, _) = home.hook(&[], json!({"hook_event_name": "Stop", "transcript_path": log})).await;
-        assert!(said.contains(why) && !said.contains("secret"), "{said}");
+        scrubbed(text(&serde_json::from_str::<Value>(&said).unwrap()["systemMessage"]))
+    };
+    for (content, why) in [
+        ("RECAP_EXCLUDES=/srv", "RECAP_EXCLUDES is no setting; `recap serve --help` lists them"),
+        (
+            "\nRECAP_API_KEY=secret value",
+            "line 2 is not NAME=value; put a value with spaces or backslashes in single quotes",
+        ),
+        ("RECAP_EXCLUDE=/a\nRECAP_EXCLUDE=/b", "it sets RECAP_EXCLUDE twice"),
+        (
+            "RECAP_DATA_DIR=data",
+            "RECAP_DATA_DIR must be a whole path here, or each hook would use another folder",
+        ),
+    ] {
+        home.folder.write(SETTINGS_FILE, content);
+        let problem = format!("cannot use TMP/{SETTINGS_FILE}: {why}");
+        home.recap(&["import"]).await.fails_with(&format!("recap: {problem}"));
+        assert_eq!(hook_message().await, format!("recap: the hook stored nothing: {problem}"));
     }
+    home.folder.write(SETTINGS_FILE, "RECAP_EXCLUDE=clients");
+    let why = "RECAP_EXCLUDE takes whole paths, such as /srv/private or ~/clients";
+    home.recap(&["import"]).await.fails_mentioning(why);
+    assert!(hook_message().await.ends_with(why));
     fs::remove_file(home.path(SETTINGS_FILE)).unwrap();
     assert_eq!(status_report(&home).await["stored"]["sessions"], 0);
 }
@@ -254,6 +300,15 @@ async fn cursor_gets_its_briefing_and_its_resume_command() {
         let output: Value = serde_json::from_str(&home.hook(&[], &start).await.0).ok()?;
         output["additional_context"].as_str().map(String::from)
     });
-    assert!(briefing.await.contains("Shall I open a pull request?"));
+    assert_eq!(
+        undated(&briefing.await),
+        format!(
+            "recap's record of recent sessions in /srv/the ferry, newest first. `recap show ID` prints \
+             more of one.\n\n\
+             ## DATE: Fix the late ferry (conversation_session:{FERRY})\n\
+             Reported: The ferry is on time now.\n\
+             Left open: the agent asked: Shall I open a pull request?\n"
+        )
+    );
     assert_eq!(column(&status_report(&home).await["agents"], "name"), json!(["Claude Code", "Cursor"]));
 }

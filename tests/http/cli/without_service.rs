@@ -6,7 +6,7 @@ use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};
 
 use crate::support::{
     BUS, CommandOutput, Data, FERRY, Home, Server, TestApp, column, edit_log, eventually, home_with_two_logs,
-    list,
+    list, scrubbed, undated,
 };
 
 fn found(answer: &Value) -> Value {
@@ -22,20 +22,28 @@ async fn import_and_search_work_in_an_empty_home_folder() {
             .await
     };
     let imported = plain(&["import"]).await;
-    assert!(
-        imported.err.contains("found no folder") && imported.out.contains(home.folder.path()),
-        "{imported:?}"
+    assert_eq!(
+        scrubbed(&imported.err),
+        "recap: found no folder of a coding agent that recap knows; name a file or folder to import\n"
     );
-    imported.ok();
-    assert!(plain(&["search", "ferry"]).await.ok().contains("`recap import` adds some"));
+    imported.prints(
+        "Imported 0 sessions with 0 turns from 0 files.\n\
+         Stored in TMP/.local/share/recap/summarization.db.\n",
+    );
+    plain(&["search", "ferry"])
+        .await
+        .prints("Nothing found: this owner has no sessions. `recap import` adds some.\n");
 }
 
 #[tokio::test]
 async fn import_list_search_show_resume_and_brief_work_together() {
     let home = home_with_two_logs().await;
-    let imported = home.recap(&["import"]).await.ok();
-    assert!(imported.starts_with("Imported 2 sessions with 8 turns from 2 files.\nStored in "), "{imported}");
-    assert!(home.recap(&["import"]).await.ok().contains("from 0 files.\nSkipped 2 unchanged files."));
+    home.recap(&["import"])
+        .await
+        .prints("Imported 2 sessions with 8 turns from 2 files.\nStored in DATABASE.\n");
+    home.recap(&["import"]).await.prints(
+        "Imported 0 sessions with 0 turns from 0 files.\nSkipped 2 unchanged files.\nStored in DATABASE.\n",
+    );
 
     let listed = home.recap(&["list"]).await.ok();
     let rows: Vec<Vec<_>> = listed
@@ -63,19 +71,38 @@ async fn import_list_search_show_resume_and_brief_work_together() {
         assert_eq!(found(&home.json(&[&["search", "timetable"], flags].concat()).await), ids, "{flags:?}");
     }
 
-    assert!(
-        home.recap(&["search", "night bus"]).await.ok().contains("Read on: recap show 3f2a91c0-1 --turn")
+    assert_eq!(
+        undated(&home.recap(&["search", "night bus"]).await.ok()),
+        "Add a night bus  DATE  bus  3f2a91c0-1\n    \
+         #3 assistant: I added the night bus.\n    \
+         #0 user: Add a night bus.\n    \
+         #1 assistant: Edit(timetable.rs) file_path: /srv/bus/timetable.rs…\n\n\
+         Read on: recap show 3f2a91c0-1 --turn 3\n"
     );
-    assert!(home.recap(&["show", "3f2a91c0-1", "--turn=0"]).await.ok().contains("Add a night bus."));
-    home.recap(&["show", "3f2a"]).await.fails_with(&format!("such as {FERRY}, {BUS}"));
+    assert_eq!(
+        undated(&home.recap(&["show", "3f2a91c0-1", "--turn=0"]).await.ok()),
+        "#0 user  DATE\n  \
+         Add a night bus.\n\n\
+         #1 assistant  DATE\n  \
+         [tool call] Edit {\"file_path\":\"/srv/bus/timetable.rs\"}\n\n\
+         #2 Edit  DATE\n  \
+         Done.\n\n"
+    );
+    home.recap(&["show", "3f2a"])
+        .await
+        .fails_with(&format!("recap: several sessions' ids begin with `3f2a`, such as {FERRY}, {BUS}"));
     assert_eq!(
         home.recap(&["resume", "3f2a91c0-0"]).await.ok(),
         format!("cd '/srv/the ferry' && claude --resume {FERRY}\n")
     );
     let brief = home.recap(&["brief", "--project=the ferry"]).await.ok();
-    assert!(
-        brief.contains("Left open: the agent asked: Shall I open a pull request?") && !brief.contains("bus"),
-        "{brief}"
+    assert_eq!(
+        undated(&brief),
+        format!(
+            "## DATE: Fix the late ferry (conversation_session:{FERRY})\n\
+             Reported: The ferry is on time now.\n\
+             Left open: the agent asked: Shall I open a pull request?\n"
+        )
     );
     assert!(home.recap(&["completions", "zsh"]).await.ok().contains("--skip-deleted"));
 }
@@ -93,10 +120,15 @@ async fn commands_run_concurrently_on_a_new_folder_and_use_a_service_that_starts
 
     let (mut search, mut import) = (home.command(&["search", "ferry", "--json"]), home.command(&["import"]));
     let (during, server) = tokio::join!(CommandOutput::of(&mut search), Server::on(home.data, &[]));
-    assert!(during.ok().contains(FERRY));
-    assert!(CommandOutput::of(&mut import).await.ok().contains(&format!("Stored in {}.", server.url)));
+    let found_by = |search: CommandOutput| found(&serde_json::from_str(&search.ok()).unwrap());
+    assert_eq!(found_by(during), json!([FERRY]));
+    CommandOutput::of(&mut import).await.prints(
+        "Imported 0 sessions with 0 turns from 0 files.\n\
+         Skipped 2 unchanged files.\n\
+         Stored in http://127.0.0.1:PORT.\n",
+    );
     let _data = server.crash().await;
-    assert!(CommandOutput::of(&mut search).await.ok().contains(FERRY));
+    assert_eq!(found_by(CommandOutput::of(&mut search).await), json!([FERRY]));
 }
 
 #[tokio::test]
@@ -142,7 +174,12 @@ async fn the_default_address_is_used_only_if_recap_answers_there() {
 
     // A routine import leaves a deleted session deleted, and one that names its file brings it back.
     app.delete(&format!("/sessions/{BUS}")).await;
-    assert!(import(&app.url).await.contains("Left deleted sessions out of 1 file."));
+    assert_eq!(
+        scrubbed(&import(&app.url).await),
+        "Imported 1 session with 4 turns from 1 file.\n\
+         Left deleted sessions out of 1 file.\n\
+         Stored in http://127.0.0.1:PORT.\n"
+    );
     app.import(&home.folder).await.ok();
     assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
 }
@@ -171,6 +208,9 @@ async fn a_command_with_its_own_data_folder_or_database_ignores_a_service_with_o
     assert_eq!(others_sessions().await, 0);
 
     let imported = import(&["--data-dir", others_folder, "--database-url", &other.data.url()], &[]).await;
-    assert!(imported.contains(&format!("Stored in {}.", other.url)), "{imported}");
+    assert_eq!(
+        scrubbed(&imported),
+        "Imported 2 sessions with 8 turns from 2 files.\nStored in http://127.0.0.1:PORT.\n"
+    );
     assert_eq!(others_sessions().await, 2);
 }

@@ -51,10 +51,12 @@ async fn the_tldr_names_the_tests_rather_than_the_linter_and_gives_no_count_of_r
         turns.push(json!({"role": "tool", "tool_call_id": command, "content": "Exit code: 0"}));
     }
     let [_, tldr] = title_and_tldr(&*TestApp::start().await, &turns).await;
-    let end = "`cargo test` passed when last run. Last asked: Add the ferry stop of Ullapool to the timetable. \
-               The record ends before a final answer.";
-    assert!(tldr.ends_with(end), "{tldr}");
-    assert!(!tldr.contains("more requests"), "{tldr}");
+    assert_eq!(
+        tldr,
+        "Asked: Add a ferry stop. Answer: The stop is in the timetable. `cargo test` passed when last \
+         run. Last asked: Add the ferry stop of Ullapool to the timetable. The record ends before a \
+         final answer."
+    );
 }
 
 #[tokio::test]
@@ -67,7 +69,11 @@ async fn neither_a_stock_prompt_nor_json_nor_a_marker_reaches_a_summary() {
     )
     .await;
     assert_eq!(title, "Review: The retry loop never backs off");
-    assert!(tldr.ends_with("Answer: patch is incorrect; The retry loop never backs off."), "{tldr}");
+    assert_eq!(
+        tldr,
+        "Asked: Review the code changes against the base branch 'main'. Answer: patch is incorrect; The \
+         retry loop never backs off."
+    );
 
     let answer = "\u{1b}[32mThe ferry\u{1b}[0m now stops at \u{e200}entity\u{e202}[\"city\",\"Porto\",0]\u{e201} daily.\n::git-push{cwd=\"/w\"}";
     let plan = "Implement the following plan:\n\n# Plan: Add a ferry stop\n\n## Context";
@@ -124,15 +130,10 @@ async fn the_default_prompt_shows_events_and_facts_and_prompt_v1_shows_raw_turns
     app.store("s1", &coding_session()).await;
     assert_eq!(app.summarize("s1").await["provenance"]["prompt_version"], "v3");
     let shown = &model.requests()[0].user;
-    assert!(
-        shown.contains("commits: 4f2a91c Retry uploads")
-            && shown.contains("Edit(oauth.go) -> failed: String not found"),
-        "{shown}"
-    );
-    assert!(!shown.contains("[tool call]") && !shown.contains("system-reminder"), "{shown}");
+    insta::assert_snapshot!("events_and_facts", shown);
     model.respond_with(Prompt::succeed);
     app.post("/sessions/s1/summary", json!({"prompt_version": "v1"})).await.ok();
-    assert!(model.requests()[0].user.contains("[tool call] Edit {"));
+    insta::assert_snapshot!("raw_turns", model.requests()[0].user);
 
     let request = json!({"messages": audit_history(0..30), "token_budget": 1000});
     let first = app.post("/compact", with_field(request.clone(), "prompt_version", json!("v1"))).await.ok();
@@ -147,9 +148,11 @@ async fn summaries_of_an_older_extractive_engine_are_rewritten_in_the_background
     let is_redone =
         async || Some(app.get("/sessions/claude/summary").await.ok()).filter(|row| row["card"].is_object());
     let row = eventually("the tree is redone", is_redone).await;
-    assert!(
-        row["provenance"]["engine_version"] == "4" && text(&row["tldr"]).contains("Committed: 1a2b3c4"),
-        "{row}"
+    assert_eq!(row["provenance"]["engine_version"], "4");
+    assert_eq!(
+        row["tldr"],
+        "Asked: Fix the late ferry in the timetable. Committed: 1a2b3c4 \"Move the ferry\". Edited: \
+         `timetable.md`."
     );
 }
 
@@ -181,5 +184,9 @@ async fn the_tldr_quotes_what_the_end_of_a_long_answer_leaves_open() {
     let answer = format!("I rewrote the parser.\n\n{details}\n\nThe integration tests were not run.");
     let [_, tldr] =
         title_and_tldr(&*TestApp::start().await, &exchange("Rewrite the config parser.", &answer)).await;
-    assert!(tldr.ends_with(" Left open: The integration tests were not run."), "{tldr}");
+    assert_eq!(
+        tldr,
+        "Asked: Rewrite the config parser. Answer: I rewrote the parser. The parser keeps its position \
+         in a cursor. Left open: The integration tests were not run."
+    );
 }

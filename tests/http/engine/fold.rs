@@ -165,7 +165,7 @@ async fn a_request_after_a_pasted_log_gets_room_before_the_log() {
     let summary =
         fold(&*TestApp::start().await, "", &[user(&format!("{log}Find out why the pool is slow."))], 30)
             .await;
-    assert!(summary.starts_with("#0 User: Find out why the pool is slow."), "{summary}");
+    assert_eq!(summary, "#0 User: Find out why the pool is slow. […]\n[Identifiers] date: 2031-03-09");
 }
 
 #[tokio::test]
@@ -177,8 +177,8 @@ async fn a_summary_has_code_symbols_but_no_terminal_escapes() {
         step("Edit", json!({"file_path": "src/hook.ts", "new_string": "x\nskipWhenClean()"}), "ok"),
     ];
     let summary = fold(&*TestApp::start().await, "", &turns, 300).await;
-    assert!(!summary.contains(['\x1b', '{']) && !summary.contains("2msrc"), "{summary}");
-    assert!(summary.contains("symbols: skipWhenClean"), "{summary}");
+    assert!(!summary.contains(['\x1b', '{']), "{summary}");
+    assert_has_lines(&summary, &["[Identifiers] files: src/hook.test.ts; symbols: skipWhenClean"]);
 }
 
 #[tokio::test]

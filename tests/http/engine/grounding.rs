@@ -17,7 +17,10 @@ async fn an_invented_identifier_gets_one_corrective_call_and_is_flagged_if_it_st
         (narrative(&corrected["summary"]), &corrected["grounding"]["unsupported"]),
         ("Cancel ZFA04Y.", &json!([]))
     );
-    assert!(model.requests()[1].user.contains("NOT IN THE RECORD\n  | ZFA04X"));
+    assert_eq!(
+        model.requests()[1].user,
+        "TRANSCRIPT\n[0] user: Cancel booking ZFA04Y.\n\nNOT IN THE RECORD\n  | ZFA04X\n\n"
+    );
 
     model.respond_with(|prompt| prompt.say("Cancel ZFA04X. The user said \"refund it in cash\"."));
     let stubborn = app.in_session("s2").post("/summarize", request).await.ok();
@@ -25,7 +28,12 @@ async fn an_invented_identifier_gets_one_corrective_call_and_is_flagged_if_it_st
         (&stubborn["grounding"]["unsupported"], model.requests().len()),
         (&json!(["ZFA04X", "refund it in cash"]), 2)
     );
-    assert!(text(&stubborn["summary"]).contains("ZFA04Y"), "the ledger keeps the real one");
+    assert_eq!(
+        stubborn["summary"],
+        "#0 User: Cancel booking ZFA04Y.\n\
+         A model's summary:\n\
+         Cancel ZFA04X. The user said \"refund it in cash\"."
+    );
 }
 
 #[tokio::test]

@@ -38,10 +38,7 @@ async fn a_coding_sessions_facts_are_the_same_however_its_turns_arrive_and_need_
     assert!(model.requests().is_empty());
 
     let shown = app.recap(&["show", "s1"]).await.ok();
-    assert!(
-        shown.contains("Commits\n    #18  4f2a91c Retry uploads\n") && shown.contains("asked: Shall I"),
-        "{shown}"
-    );
+    insta::assert_snapshot!("shown_by_the_command", shown.split_once("\n\n#0 user").unwrap().0);
     app.store("s1", &chat(&["Water the ferns."])).await;
     assert_eq!(stored_facts(&app, "s1").await["commits"], json!([]));
 }
@@ -93,7 +90,9 @@ async fn the_list_filters_by_facts_and_pages() {
         found(&format!("has_errors=true&cursor={}", first["next_cursor"].as_str().unwrap())).await,
         json!(["code"])
     );
-    app.get("/sessions?ending=done").await.invalid("ending");
+    app.get("/sessions?ending=done")
+        .await
+        .invalid("`ending`: expected some of answered, asked, interrupted, failed, open, handed_over");
 }
 
 #[tokio::test]

@@ -59,21 +59,35 @@ async fn every_tool_takes_each_argument_that_it_lists_and_shows_only_the_callers
 async fn an_error_or_an_empty_result_says_what_to_try() {
     let app = TestApp::with_examples().await;
     for (tool, arguments, advice) in [
-        ("session_summary_get", json!({"session_id": "nope"}), "summary_search"),
-        ("session_expand", json!({"session_id": "offsite-planning", "message_index": 99}), "has 12 turns"),
-        ("summary_search", json!({}), "missing field `query`"),
-        ("summary_search", json!({"query": "pool", "method": "semantic"}), "without `method`"),
+        (
+            "session_summary_get",
+            json!({"session_id": "nope"}),
+            "this owner has no session `nope`. Take the id from a summary_search result, or from \
+             session_list.",
+        ),
+        (
+            "session_expand",
+            json!({"session_id": "offsite-planning", "message_index": 99}),
+            "`message_index` 99 is past the end: `offsite-planning` has 12 turns, from 0. Correct that \
+             argument and call again.",
+        ),
+        ("summary_search", json!({}), "missing field `query`. Correct that argument and call again."),
+        (
+            "summary_search",
+            json!({"query": "pool", "method": "semantic"}),
+            "RECAP_EMBED_MODEL is off; `method` keyword works meanwhile. Call again without `method`.",
+        ),
     ] {
         let error = call(&app, tool, arguments).await.unwrap_err();
-        assert!(error.contains(advice) && !error.contains("GET /"), "{error}");
+        assert_eq!(error, advice);
     }
-    assert!(
-        text(&call(&app, "context_search", json!({"query": "quokka"})).await.unwrap()["hint"])
-            .contains("session_list")
+    assert_eq!(
+        call(&app, "context_search", json!({"query": "quokka"})).await.unwrap()["hint"],
+        "Nothing matched. Try other or fewer words and no filters, or session_list."
     );
-    assert!(
-        text(&rpc(&app, "tools/call", json!({"name": "nope"})).await.json()["error"]["message"])
-            .contains("summary_search")
+    assert_eq!(
+        rpc(&app, "tools/call", json!({"name": "nope"})).await.json()["error"]["message"],
+        "there is no such tool; start with summary_search"
     );
 }
 

@@ -141,7 +141,12 @@ async fn a_client_that_hangs_up_or_trickles_stores_nothing_and_is_cut_off() {
     let _ = reader.read_to_end(&mut answer).await;
     trickle.abort();
     let answer = String::from_utf8(answer).unwrap();
-    assert!(answer.starts_with("HTTP/1.1 400") && answer.contains("too slowly"), "{answer}");
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    assert_eq!(head.split(' ').nth(1), Some("400"));
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(body).unwrap()["detail"],
+        "the body arrived too slowly; nothing was stored"
+    );
 
     let mut unfinished_headers = app.raw("GET /status HTTP/1.1\r\n").await;
     let closed = tokio::time::timeout(Duration::from_secs(60), unfinished_headers.read(&mut [0; 1])).await;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, Folder, TestApp, chat, claude_line, column, lines, list, prompt_log, text, with_field,
+    Client, Folder, TestApp, chat, claude_line, column, lines, list, prompt_log, scrubbed, text, with_field,
 };
 
 async fn texts(client: &Client, session: &str) -> Value {
@@ -119,7 +119,8 @@ async fn the_project_is_a_worktrees_repository_and_the_branch_is_the_last() {
 async fn a_turn_with_empty_content_is_left_out_with_a_warning() {
     let app = TestApp::start().await;
     let printed = app.import(&Folder::with("a.jsonl", lines(&chat(&["One", "", "Two"])))).await;
-    assert!(printed.succeeded && printed.err.contains("left out 1 turn with empty content"), "{printed:?}");
+    assert!(printed.succeeded, "{printed:?}");
+    assert_eq!(scrubbed(&printed.err), "TMP/a.jsonl: left out 1 turn with empty content\n");
     assert!(text(&app.find("Two").await[0]).starts_with("a-"));
 }
 

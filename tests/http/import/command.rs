@@ -2,14 +2,17 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Folder, Model, TestApp, column, list, prompt_log};
+use crate::support::{Client, Folder, Model, TestApp, column, list, prompt_log, scrubbed, text};
 
 #[tokio::test]
 async fn a_repeated_import_changes_nothing_and_an_unfinished_line_waits() {
     let app = TestApp::start().await;
     let whole = prompt_log(&["One", "Two"]);
     let folder = Folder::with("s1.jsonl", &whole[..whole.len() - 20]);
-    assert!(app.import(&folder).await.err.contains("unfinished"));
+    assert_eq!(
+        scrubbed(&app.import(&folder).await.err),
+        "TMP/s1.jsonl: the last line is unfinished, and waits for the next import\n"
+    );
     assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["One"]));
     folder.write("s1.jsonl", whole);
     assert_eq!(app.import(&folder).await.ok(), "Imported 1 session with 2 turns from 1 file.\n");
@@ -30,9 +33,12 @@ async fn a_bad_line_or_file_is_named_and_the_rest_goes_on() {
     folder.write("a.json", "[\n{\"role\": \"user\",,}]");
     folder.write("package.json", r#"{"name": "not a transcript"}"#);
     let printed = app.import(&folder).await;
-    printed.fails_with("b.jsonl:2: not valid JSON");
-    printed.fails_with("a.json:2: not valid JSON");
-    printed.fails_with("2 problems");
+    printed.fails_mentioning("a.json:2: not valid JSON at column 17");
+    printed.fails_mentioning("b.jsonl:2: not valid JSON at column 10");
+    assert_eq!(
+        scrubbed(&printed.err).lines().skip(2).collect::<Vec<_>>(),
+        ["TMP/package.json: passed over: it is not a conversation", "recap: 2 problems, listed above"]
+    );
     assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["One", "Two"]));
 }
 
@@ -42,8 +48,14 @@ async fn a_file_never_overwrites_another_conversation_of_the_same_id() {
     let folder = Folder::with("a.jsonl", prompt_log(&["First"]));
     for blank_lines in 0..2 {
         folder.write("b.jsonl", prompt_log(&["Second"]) + &"\n".repeat(blank_lines));
-        assert!(app.import(&folder).await.err.contains("holds another conversation"));
-        assert_eq!(list(&app.get("/sessions").await.ok()["sessions"]).len(), 2);
+        let warning = scrubbed(&app.import(&folder).await.err);
+        let ids = column(&app.get("/sessions").await.ok()["sessions"], "session_id");
+        let others: Vec<_> = list(&ids).iter().map(text).filter(|id| *id != "s1").collect();
+        let [other] = others[..] else { panic!("{ids}") };
+        assert_eq!(
+            warning,
+            format!("TMP/b.jsonl: session s1 holds another conversation, so this one is {other}\n")
+        );
         assert_eq!(column(&app.turns_of("s1").await, "text"), json!(["First"]));
     }
 }
@@ -98,5 +110,5 @@ async fn an_import_calls_the_model_only_with_engine_llm() {
 async fn without_a_service_the_command_says_how_to_start_one() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let folder = Folder::with("s1.jsonl", prompt_log(&["One"]));
-    Client::new(format!("http://{closed}")).import(&folder).await.fails_with("`recap serve`");
+    Client::new(format!("http://{closed}")).import(&folder).await.fails_mentioning("`recap serve`");
 }

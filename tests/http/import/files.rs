@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use serde_json::json;
 
-use crate::support::{Folder, TestApp, lines, prompt_log, turn_lines};
+use crate::support::{Folder, TestApp, lines, prompt_log, scrubbed, turn_lines};
 
 fn zipped(entries: &[(&str, &[u8])]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
@@ -34,7 +34,7 @@ async fn links_are_followed_without_loops_and_each_file_is_read_once() {
     assert_eq!(app.recap(&import).await.ok(), "Imported 1 session with 1 turn from 1 file.\n");
     assert_eq!(turn_lines(&app, "s1").await, ["user: One"]);
     link("nowhere", "unmounted");
-    app.recap(&import).await.fails_with("unmounted: cannot follow this link");
+    app.recap(&import).await.fails_mentioning("unmounted: cannot follow this link");
 }
 
 #[tokio::test]
@@ -50,7 +50,7 @@ async fn a_zip_inside_a_zip_is_read() {
     let cut = zipped(&[("Conversations.zip", &inner[..inner.len() / 2])]);
     app.import(&Folder::with("export.zip", cut))
         .await
-        .fails_with("export.zip: Conversations.zip in it: invalid Zip");
+        .fails_mentioning("export.zip: Conversations.zip in it: invalid Zip");
 }
 
 #[tokio::test]
@@ -64,14 +64,19 @@ async fn unread_files_are_named_and_unknown_records_are_counted_by_kind() {
     folder.write("settings.json", json!({"theme": "dark"}).to_string());
     folder.write("photo.png", "x");
     let printed = app.import(&folder).await;
-    for said in [
-        "events.jsonl: passed over: not a known transcript format",
-        "thread.json: passed over: not a known transcript format",
-        "old.jsonl.gz: passed over: recap reads only zstd and zip",
-        "settings.json: passed over: it is not a conversation",
-    ] {
-        assert!(printed.err.contains(said), "{printed:?}");
-    }
+    let mut warnings: Vec<_> = printed.err.lines().map(scrubbed).collect();
+    warnings.sort();
+    assert_eq!(
+        warnings,
+        [
+            "TMP/events.jsonl: passed over: not a known transcript format; a plain message needs `role` \
+             and `content`",
+            "TMP/old.jsonl.gz: passed over: recap reads only zstd and zip compression; unpack it first",
+            "TMP/settings.json: passed over: it is not a conversation",
+            "TMP/thread.json: passed over: not a known transcript format; a plain message needs `role` \
+             and `content`"
+        ]
+    );
     assert_eq!(
         printed.ok(),
         "Imported 1 session with 1 turn from 1 file.\n\
@@ -85,7 +90,12 @@ async fn unread_files_are_named_and_unknown_records_are_counted_by_kind() {
     }
     let printed = app.import(&folder).await;
     assert_eq!(printed.err.lines().count(), 3, "{printed:?}");
-    assert!(printed.ok().contains("Passed over 31 files"));
+    printed.prints(
+        "Imported 0 sessions with 0 turns from 0 files.\n\
+         Skipped 1 unchanged file.\n\
+         Passed over 3 files that recap cannot read, listed above.\n\
+         Passed over 31 files and 0 records that hold no conversation.\n",
+    );
 }
 
 #[tokio::test]
@@ -100,14 +110,15 @@ async fn an_accounts_zip_is_read_as_downloaded() {
     ]);
     let (folder, app) = (Folder::with("export.ZIP", &export), TestApp::start().await);
     let photos = folder.write("photos.zip", zipped(&[("a.jpg", b"x")]));
-    assert!(
-        app.import(&folder)
-            .await
-            .ok()
-            .starts_with("Imported 2 sessions with 2 turns from 1 file.\nPassed over 1 file")
+    app.import(&folder).await.prints(
+        "Imported 2 sessions with 2 turns from 1 file.\n\
+         Passed over 1 file that recap cannot read, listed above.\n",
     );
-    app.recap(&["import", photos.to_str().unwrap()]).await.fails_with("not a known transcript format");
+    app.recap(&["import", photos.to_str().unwrap()]).await.fails_with(
+        "TMP/photos.zip: not a known transcript format: the zip has no conversations.json\n\
+         recap: 1 problem, listed above",
+    );
     app.import(&Folder::with("cut.zip", &export[..export.len() / 2]))
         .await
-        .fails_with("cut.zip: invalid Zip archive");
+        .fails_mentioning("cut.zip: invalid Zip archive");
 }

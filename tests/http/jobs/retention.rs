@@ -62,5 +62,5 @@ async fn a_watched_log_brings_only_its_new_turns_to_an_expired_session() {
 async fn a_retention_of_zero_stops_the_start() {
     CommandOutput::of(Server::command().args(["serve", "--retention=0s"]))
         .await
-        .fails_with("delete everything");
+        .fails_mentioning("delete everything");
 }

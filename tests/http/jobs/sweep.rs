@@ -1,8 +1,8 @@
 //! A deleted session's text leaves the disk.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Client, CommandOutput, Data, Model, Server, TestApp, chat, eventually};
+use crate::support::{Client, CommandOutput, Data, Model, Server, TestApp, chat, column, eventually};
 
 const SECRET: &str = "quokka4711";
 
@@ -146,6 +146,13 @@ async fn command(data: &Data, arguments: &[&str]) -> String {
     printed.ok()
 }
 
+/// The ids of the sessions that `recap list` or `recap search` gives.
+async fn sessions_found(data: &Data, arguments: &[&str]) -> Value {
+    let answer: Value =
+        serde_json::from_str(&command(data, &[arguments, &["--json"]].concat()).await).unwrap();
+    column(answer.get("sessions").unwrap_or(&answer["candidate_items"]), "session_id")
+}
+
 #[tokio::test]
 async fn a_stop_right_after_the_delete_leaves_no_word_and_the_sweep_is_not_done_again() {
     let mut server = Server::start(&[]).await;
@@ -170,7 +177,7 @@ async fn after_a_kill_any_command_sweeps() {
         fill(&server).await;
         server.delete("/sessions/s1").await;
         let data = server.crash().await;
-        assert!(command(&data, arguments).await.contains("kept"));
+        assert_eq!(sessions_found(&data, arguments).await, json!(["kept"]));
         assert!(data.files_with(SECRET).is_empty() && !index_has_secret(&data), "{arguments:?}");
     }
 }
@@ -181,10 +188,10 @@ async fn with_commands_alone_an_expired_session_goes_and_its_text_leaves_the_dis
     fill(&server).await;
     assert!(server.terminate().await);
     let data = &server.data;
-    assert!(command(data, &["list"]).await.contains("s1") && index_has_secret(data));
+    assert_eq!(sessions_found(data, &["list"]).await, json!(["s1", "kept"]));
+    assert!(index_has_secret(data));
     data.sql("UPDATE summary_items SET written_at = written_at - 86400000 WHERE session_id = 's1'").await;
-    let listed = command(data, &["list"]).await;
-    assert!(listed.contains("kept") && !listed.contains("s1"), "{listed}");
+    assert_eq!(sessions_found(data, &["list"]).await, json!(["kept"]));
     assert!(data.files_with(SECRET).is_empty() && !index_has_secret(data));
 }
 

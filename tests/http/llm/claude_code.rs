@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     CLAUDE_CODE_AT_ONCE, FERRY, Home, SETTINGS_FILE, claude_line, edit_log, eventually, has_ended,
-    home_with_two_logs, lines, status_report, structured_summary, text, with_field,
+    home_with_two_logs, lines, status_report, structured_summary, with_field,
 };
 
 /// Installs a `claude` that prints `result`, and adds each call's input to the file `calls`.
@@ -19,6 +19,12 @@ fn install_working_claude(home: &Home) {
         home,
         json!({"is_error": false, "structured_output": structured_summary(), "usage": {"output_tokens": 70}}),
     );
+}
+
+/// Setup's estimate, without the count of tokens, which follows the prompts.
+fn estimate(printed: &str) -> &str {
+    let line = printed.lines().find(|line| line.starts_with("Summarizing")).unwrap();
+    line.split_once(" and ").unwrap().0
 }
 
 fn calls(home: &Home) -> Vec<String> {
@@ -67,8 +73,10 @@ async fn of_500_old_sessions_only_those_that_the_user_agreed_to_are_sent() {
     install_working_claude(&home);
     home.folder.write(SETTINGS_FILE, "RECAP_SUMMARIZE_AFTER=0s\n");
     let said = home.recap(&["setup", "--yes", "--model"]).await.ok();
-    assert!(said.contains("goes to your provider") && said.contains("up to 500000 tokens a day"), "{said}");
-    assert!(said.contains("Summarizing 500 earlier sessions would take up to about 500 calls"), "{said}");
+    let consent = "The session's text then goes to your provider, with secrets masked, and counts \
+                   against your plan: up to 500000 tokens a day.";
+    assert!(said.lines().any(|line| line == consent), "{said}");
+    assert_eq!(estimate(&said), "Summarizing 500 earlier sessions would take up to about 500 calls");
     home.recap(&["import"]).await.ok();
     assert_eq!((calls(&home).len(), &status_report(&home).await["stored"]["pending_jobs"]), (0, &json!(0)));
 
@@ -81,7 +89,7 @@ async fn of_500_old_sessions_only_those_that_the_user_agreed_to_are_sent() {
     assert_eq!(calls(&home).len(), 1);
 
     let said = home.recap(&["setup", "--yes", "--summarize-since=60d"]).await.ok();
-    assert!(said.contains("Summarizing 1 earlier session would take up to about 1 call "), "{said}");
+    assert_eq!(estimate(&said), "Summarizing 1 earlier session would take up to about 1 call");
     let used = eventually("the backlog is done", async || {
         Some(status_report(&home).await).filter(|status| status["stored"]["pending_jobs"] == 0)
     });
@@ -104,7 +112,11 @@ async fn a_session_has_an_extractive_summary_until_it_is_quiet_and_is_sent_once(
         let session = home.json(&["list"]).await["sessions"][0].take();
         (session["status"] == "ok" && session["turn_count"] == 8).then_some(session)
     };
-    assert!(text(&eventually("it has a summary", quoted).await["tldr"]).contains("Fix the late ferry"));
+    assert_eq!(
+        eventually("it has a summary", quoted).await["tldr"],
+        "Asked: Fix the late ferry. Never use npm. Answer: The ferry is on time now. Edited: \
+         `timetable.rs`."
+    );
     assert_eq!((calls(&home).len(), &status_report(&home).await["stored"]["pending_jobs"]), (0, &json!(1)));
 
     home.data.sql("UPDATE jobs SET due_at = 0").await;
@@ -114,20 +126,25 @@ async fn a_session_has_an_extractive_summary_until_it_is_quiet_and_is_sent_once(
 
 #[tokio::test]
 async fn after_a_refusal_the_model_is_paused_until_setup_is_run_again() {
-    for (code, message, advice) in [
-        (json!(null), "Not logged in · Please run /login", "is not logged in"),
-        (json!(429), "You have hit your limit", "has reached a limit of your plan"),
+    for (code, message, problem) in [
+        (
+            json!(null),
+            "Not logged in · Please run /login",
+            "The model is paused: `claude` is not logged in; run `claude`, and /login there (Not logged \
+             in · Please run /login). It is tried again later, or at once by `recap setup`.",
+        ),
+        (
+            json!(429),
+            "You have hit your limit",
+            "The model is paused: `claude` has reached a limit of your plan; wait until that is reset \
+             (You have hit your limit). It is tried again later, or at once by `recap setup`.",
+        ),
     ] {
         let home = home_with_two_logs().await;
         install_claude(&home, json!({"is_error": true, "api_error_status": code, "result": message}));
         home.folder.write(SETTINGS_FILE, CLAUDE_CODE_AT_ONCE);
         add_exchange(&home, "Now the pier.").await;
-        let problem = first_problem(&home).await;
-        assert!(
-            problem.starts_with(&format!("The model is paused: `claude` {advice}"))
-                && problem.contains(message),
-            "{problem}"
-        );
+        assert_eq!(first_problem(&home).await, problem);
         add_exchange(&home, "And the buoys.").await;
         home.recap(&["import"]).await.ok();
         assert_eq!((calls(&home).len(), &status_report(&home).await["model"]["paused"]), (1, &json!(true)));
@@ -147,7 +164,15 @@ async fn the_daily_cap_pauses_the_model_and_is_not_reported_as_a_problem() {
     add_exchange(&home, "Now the pier.").await;
     let paused = async || Some(status_report(&home).await).filter(|status| status["model"]["paused"] == true);
     let status = eventually("the model is paused", paused).await;
-    assert!(status["ok"] == true && status["notes"].to_string().contains("daily cap"), "{status}");
+    assert_eq!(status["ok"], true);
+    assert_eq!(
+        status["notes"],
+        json!([
+            "`recap setup` adds what Claude Code lacks.",
+            "The model is paused until the next UTC day by its daily cap, which RECAP_DAILY_TOKEN_BUDGET \
+             sets.",
+        ])
+    );
     assert!(calls(&home).is_empty());
 }
 
@@ -155,13 +180,21 @@ async fn the_daily_cap_pauses_the_model_and_is_not_reported_as_a_problem() {
 async fn a_missing_program_and_a_hang_fail_clearly_and_leave_no_child() {
     let home = home_with_two_logs().await;
     home.folder.write(SETTINGS_FILE, format!("{CLAUDE_CODE_AT_ONCE}RECAP_LLM_TIMEOUT=2s"));
-    home.recap(&["import", "--engine=llm"]).await.fails_with("`claude` cannot be run; install Claude Code");
-    assert!(first_problem(&home).await.contains("not on the PATH"));
+    home.recap(&["import", "--engine=llm"])
+        .await
+        .fails_mentioning("`claude` cannot be run; install Claude Code");
+    assert_eq!(
+        first_problem(&home).await,
+        "The model needs `claude`, which is not on the PATH. Install Claude Code."
+    );
 
     home.install("claude", "/bin/sleep 600 &\necho $$ $! >> \"$HOME/pids\"\nwait");
     add_exchange(&home, "Now the pier.").await;
-    let problem = first_problem(&home).await;
-    assert!(problem.contains("did not answer within 2s"), "{problem}");
+    assert_eq!(
+        first_problem(&home).await,
+        "The model is paused: the model did not answer within 2s; try again, or raise RECAP_LLM_TIMEOUT \
+         (no answer in time). It is tried again later, or at once by `recap setup`."
+    );
     for pid in fs::read_to_string(home.path("pids")).unwrap().split_whitespace() {
         eventually("the child has ended", async || has_ended(pid).then_some(())).await;
     }

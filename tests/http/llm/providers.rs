@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
 use crate::support::{
-    Client, Model, Prompt,
+    API_KEY, Client, Model, Prompt,
     Protocol::{self, Anthropic, OpenAi},
     Server, chat, column, example, narrative, number, text,
 };
@@ -238,7 +238,8 @@ async fn every_fault_fails_loudly_changes_no_summary_and_logs_no_conversation() 
             model
                 .requests()
                 .iter()
-                .all(|prompt| prompt.key.contains("test-key") && prompt.caller().len() == 32)
+                .all(|prompt| prompt.key.trim_start_matches("Bearer ") == API_KEY
+                    && prompt.caller().len() == 32)
         );
         let before = stored_summaries(&server).await;
 

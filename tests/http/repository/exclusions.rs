@@ -44,7 +44,11 @@ async fn imports_hooks_and_restores_leave_an_excluded_folder_out() {
     write_logs(&home.folder);
     home.folder.write(SETTINGS_FILE, "RECAP_EXCLUDE=\"/nowhere, ~/clients/birch/\"");
     assert!(home.recap(&["import", "--dry-run"]).await.ok().starts_with("Would import 1 session"));
-    assert!(home.recap(&["import"]).await.ok().contains("Left out 5 sessions from excluded folders."));
+    home.recap(&["import"]).await.prints(
+        "Imported 1 session with 4 turns from 1 file.\n\
+         Left out 5 sessions from excluded folders.\n\
+         Stored in DATABASE.\n",
+    );
     for id in ["under", "moved"] {
         let log = home.path(&format!(".claude/projects/p/{id}.jsonl"));
         home.recap(&["import", log.to_str().unwrap()]).await.ok();
@@ -57,8 +61,11 @@ async fn imports_hooks_and_restores_leave_an_excluded_folder_out() {
     let logs = ["open", "under"].map(|id| format!("{}/.claude/projects/p/{id}.jsonl", home.folder.path()));
     other.recap(&["import", &logs[0], &logs[1]]).await.ok();
     let export = home.folder.write("export.jsonl", other.recap(&["export"]).await.ok());
-    let said = home.recap(&["import", export.to_str().unwrap()]).await.ok();
-    assert!(said.contains("Left out 1 session from excluded folders."), "{said}");
+    home.recap(&["import", export.to_str().unwrap()]).await.prints(
+        "Imported 1 session with 4 turns from 1 file.\n\
+         Left out 1 session from excluded folders.\n\
+         Stored in DATABASE.\n",
+    );
     assert_eq!((stored(&home).await, home.data.files_with(PRIVATE)), (json!(["open"]), Vec::new()));
 }
 
@@ -71,8 +78,9 @@ async fn a_service_leaves_an_excluded_folder_out_of_what_it_watches_and_is_sent(
     let ids = async || column(&app.get("/sessions").await.ok()["sessions"], "session_id");
     eventually("the open log is stored", async || (ids().await != json!([])).then_some(())).await;
 
-    let said = app.recap(&["import", &format!("{logs}/projects/p/under.jsonl")]).await.ok();
-    assert!(said.contains("Left out 1 session from excluded folders."), "{said}");
+    app.recap(&["import", &format!("{logs}/projects/p/under.jsonl")]).await.prints(
+        "Imported 0 sessions with 0 turns from 0 files.\nLeft out 1 session from excluded folders.\n",
+    );
     let session = json!({"turns": chat(&[PRIVATE]), "metadata": {"cwd": birch}});
     app.put("/sessions/put", session).await.problem(403, "excluded");
     assert_eq!(ids().await, json!(["open"]));

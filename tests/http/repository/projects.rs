@@ -98,7 +98,7 @@ async fn project_takes_a_path_in_a_repository_or_a_name() {
     assert_eq!(sessions_in(&home.recap(&["list", "--project=~/login"]).await.ok()), SHOP);
     let namesakes = [&SHOP[..], &["namesakework"]].concat();
     assert_eq!(sessions_in(&home.recap(&["list", "--project=shop"]).await.ok()), namesakes);
-    home.recap(&["list", "--project=./nowhere"]).await.fails_with("No such file");
+    home.recap(&["list", "--project=./nowhere"]).await.fails_mentioning("No such file");
 }
 
 #[tokio::test]
@@ -133,7 +133,14 @@ async fn the_tools_take_a_path_over_standard_input_and_over_http() {
         assert_eq!(sessions_in(text(&list(&app, folder).await["text"])), *expected, "{folder}");
     }
     let relative = list(&app, ".").await;
-    assert!(relative["is_error"] == true && text(&relative["text"]).contains("absolute path"), "{relative}");
+    assert_eq!(
+        relative,
+        json!({
+            "text": "`project` must be a repository's name, or the absolute path of a folder in it. \
+                     Correct that argument and call again.",
+            "is_error": true,
+        })
+    );
     // Behind a gateway, the callers' folders are not the server's.
     let app = app.restart(&["--trust-headers"]).await;
     let listed = list(&app, &format!("{}/login", home.folder.path())).await;

@@ -26,7 +26,7 @@ async fn metrics_count_routes_calls_tokens_jobs_and_lag_and_name_no_one() {
     }
     assert!(!["private", "PRIVATE", "acme", "ann"].iter().any(|name| metrics.contains(name)), "{metrics}");
 
-    let is_caught_up = async || server.get("/metrics").await.text.contains("recap_index_lag_seconds 0.0\n");
+    let is_caught_up = async || server.metric("recap_index_lag_seconds").await == Some(0.0);
     eventually("a write shows as lag", async || {
         server.post("/sessions/s1/turns", json!({"turns": chat(&["More"])})).await.ok();
         (!is_caught_up().await).then_some(())

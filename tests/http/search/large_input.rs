@@ -68,7 +68,7 @@ async fn a_session_over_16_mib_is_summarized_and_found_to_its_end() {
     app.store("s1", &turns).await;
     let row = app.summarize("s1").await;
     assert_spans_cover(&row["topics"], turns.len());
-    assert!(text(&row["topics"][0]["summary"]).contains("OPS-7731"), "{row}");
+    assert_eq!(row["topics"][0]["summary"], "User: Please reconcile the ledger in OPS-7731.");
     assert_eq!(row["grounding"]["unsupported"], json!([]));
     let hits = app.post("/context_search", json!({"query": "quokka", "top_k": 1})).await.ok()["hits"].take();
     assert_eq!(column(&hits, "message_index"), json!([16]));

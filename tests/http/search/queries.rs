@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, TestApp, chat, column, list, text};
+use crate::support::{Client, TestApp, chat, column, list, text, undated};
 
 fn step(tool: &str, input: Value, output: &str) -> [Value; 2] {
     let call = json!({"type": "tool_use", "id": "c", "name": tool, "input": input});
@@ -79,10 +79,14 @@ async fn an_excerpt_has_no_json_escape_or_terminal_code() {
         assert_eq!(search(&app, query).await["hits"][0]["text"], excerpt);
     }
     let found = search(&app, "backoff").await;
-    let code = text(&found["hits"][0]["text"]);
-    assert!(
-        code.starts_with("Edit(upload.go)\n") && code.ends_with("for {\n\tbackoff(\"slowly\")\n}"),
-        "{code}"
+    assert_eq!(
+        found["hits"][0]["text"],
+        "Edit(upload.go)\n\
+         file_path: src/upload.go\n\
+         old_string: \n\
+         new_string: for {\n\
+         \tbackoff(\"slowly\")\n\
+         }"
     );
 }
 
@@ -127,7 +131,14 @@ async fn a_real_word_that_the_data_lacks_stays_and_a_correction_is_a_whole_word(
         .await
         .ok();
     assert_eq!(search(&app, "terrafrom").await["corrected"], json!({"terrafrom": "terraform"}));
-    assert!(app.recap(&["search", "helm chart"]).await.ok().starts_with("No turn has: helm.\n"));
+    assert_eq!(
+        undated(&app.recap(&["search", "helm chart"]).await.ok()),
+        "No turn has: helm.\n\
+         Nothing matches well. These come nearest:\n\n\
+         Not summarized yet  DATE  s1\n    \
+         #0 user: Both chart the ingredients.\n\n\
+         Read on: recap show s1 --turn 0\n"
+    );
 }
 
 #[tokio::test]
@@ -205,7 +216,10 @@ async fn a_search_says_when_nothing_matches_well() {
         assert_eq!(search(&app, query).await["weak"], is_weak, "{query}");
     }
     let told = app.post("/tools/summary_search", json!({"query": "nosuchfile_zzz.go"})).await.ok();
-    assert!(text(&told["text"]).contains("probably not"), "{told}");
+    assert_eq!(
+        serde_json::from_str::<Value>(text(&told["text"])).unwrap()["hint"],
+        "Nothing matches well, so this is probably not in the record."
+    );
 }
 
 #[tokio::test]

@@ -23,7 +23,11 @@ async fn assert_question_leads_to_its_turn(client: &Client) {
         )
         .await
         .ok();
-    assert!(text(&read["turns"][0]["text"]).contains("by 20 February"), "{read}");
+    assert_eq!(
+        read["turns"][0]["text"],
+        "Nine seats are on hold under group booking ZFA04Y. The airline needs the passport names by 20 \
+         February, or the seats are released."
+    );
 }
 
 fn highlighted(hit: &Value) -> Vec<String> {

@@ -120,7 +120,11 @@ async fn a_failing_server_leaves_keyword_search_and_uses_up_no_attempts() {
         (&found["method"], &found["candidate_items"][0]["item_id"]),
         (&json!("keyword"), &json!("trip"))
     );
-    assert!(text(&found["warnings"][0]).contains("RECAP_EMBED_"), "{found}");
+    assert_eq!(
+        found["warnings"],
+        json!(["this ran as a keyword search: the embeddings server failed (auth); check the RECAP_EMBED_ \
+             settings",])
+    );
     app.get("/summary_search?query=ferry&method=semantic").await.problem(503, "semantic_unavailable");
     app.store("later", &chat(&["We took the boat back in the evening."])).await;
     app.summarize("later").await;
@@ -142,7 +146,8 @@ async fn without_the_hub_the_server_says_so_and_goes_on() {
     assert_eq!(app.until_idle().await["semantic"], "unavailable");
     let found = app.get("/summary_search?query=ferry").await.ok();
     assert_eq!(found["candidate_items"][0]["item_id"], "trip");
-    assert!(text(&found["warnings"][0]).contains("cannot download"), "{found}");
+    let (warning, _http_error) = text(&found["warnings"][0]).rsplit_once(": ").unwrap();
+    assert_eq!(warning, "this ran as a keyword search: cannot download the embedding model's tokenizer.json");
     assert_eq!(
         hub.received_requests().await.unwrap()[0].url.path(),
         "/some/model/resolve/main/tokenizer.json"
@@ -329,8 +334,11 @@ async fn turns_that_are_replaced_while_they_are_embedded_leave_no_vector() {
     app.store("work", &work("Write about the narwhal and its horn.")).await;
     app.summarize("work").await;
     app.until_idle().await;
-    let last = received(&server).await.pop().unwrap().to_string();
-    assert!(last.contains("narwhal") && !last.contains("walrus"), "{last}");
+    let last = received(&server).await.pop().unwrap();
+    assert_eq!(
+        last["input"],
+        json!(["Write about the narwhal and its horn", "Write about the narwhal and its horn."])
+    );
 }
 
 #[tokio::test]

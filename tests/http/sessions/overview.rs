@@ -61,7 +61,9 @@ async fn groups_are_counted_under_the_lists_filters_and_follow_every_write() {
     assert_eq!(answered, json!([["ann", 1], ["bob", 1], ["cy", 1]]));
     assert_eq!(counts(&app.as_owner("nobody", "x"), "all_users=true&group_by=theme").await, json!([]));
     for wrong in ["week", "metadata."] {
-        app.get(&format!("/overview?group_by={wrong}")).await.invalid("group_by");
+        app.get(&format!("/overview?group_by={wrong}"))
+            .await
+            .invalid("`group_by`: expected `day`, `user`, `action`, `error`, `theme` or `metadata.KEY`");
     }
 }
 
@@ -173,7 +175,8 @@ async fn sessions_about_one_thing_share_a_theme_whose_name_keeps_no_deleted_word
     app.store("late", &chat(&["My parcel is delayed"])).await;
     app.summarize("late").await;
     let joined = themes().await;
-    assert!(joined[0]["session_ids"][0] == "late" && text(&joined[0]["key"]).contains("parcel"), "{joined}");
+    assert_eq!(joined[0]["session_ids"][0], "late");
+    assert_eq!(joined[0]["key"], "track a delayed parcel");
     for at in [0, 3, 6, 9] {
         app.delete(&format!("/sessions/0-{at}")).await;
     }

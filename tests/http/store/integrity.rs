@@ -67,7 +67,10 @@ async fn random_writes_deletes_and_restarts_leave_a_sound_file() {
 async fn a_database_url_cannot_choose_another_vfs() {
     let data = Data::sqlite();
     let url = format!("--database-url={}?mode=rwc&vfs=unix", data.url());
-    CommandOutput::of(Server::command().args(["serve", &url]).args(&data.flags)).await.fails_with("`vfs`");
+    CommandOutput::of(Server::command().args(["serve", &url]).args(&data.flags)).await.fails_with(
+        "recap: RECAP_DATABASE_URL must not name a `vfs`: recap needs its own, to take deleted text off \
+         the disk",
+    );
 }
 
 /// Writes that share a commit get a savepoint each, and no client can make them share one.

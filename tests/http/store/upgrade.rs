@@ -28,8 +28,14 @@ async fn assert_holds_format_1(client: &Client) {
         "it was folded again: {context}"
     );
     let same_fold = json!({"turns": chat(&["Move booking ZFA04Y to 12 May."])});
-    assert!(
-        text(&client.post("/summarize", same_fold).await.ok()["summary"]).contains("Never fly overnight.")
+    assert_eq!(
+        client.post("/summarize", same_fold).await.ok()["summary"],
+        "<pinned>\n\
+         Never fly overnight.\n\
+         </pinned>\n\
+         Goal: Move booking ZFA04Y to 12 May.\n\
+         Open:\n\
+         - Request: Move booking ZFA04Y to 12 May."
     );
     assert_eq!(list(&client.turns_of("s1/memory").await).len(), 1);
     assert_eq!(
@@ -174,7 +180,9 @@ async fn a_database_from_a_newer_release_is_refused() {
     .await;
     let mut serve = Server::command();
     serve.args(["serve", "--listen=127.0.0.1:0", "--embed-model=off"]).args(&data.flags);
-    CommandOutput::of(&mut serve).await.fails_with("from a newer release");
+    CommandOutput::of(&mut serve)
+        .await
+        .fails_with("recap: this database has migration 999, from a newer release of recap: upgrade recap");
 }
 
 #[tokio::test]

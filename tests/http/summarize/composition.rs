@@ -66,9 +66,10 @@ async fn a_new_durable_composition_is_found_walked_and_read() {
 #[tokio::test]
 async fn a_namespace_that_is_taken_or_malformed_is_refused() {
     let app = TestApp::start().await;
-    for (namespace, reason) in [("trajectory", "two compositions"), ("a:b", "lower-case")] {
-        assert!(
-            DurableStore::claim(&app.app.store, namespace).is_err_and(|error| error.detail.contains(reason))
-        );
+    for (namespace, detail) in [
+        ("trajectory", "two compositions claim the namespace `trajectory`"),
+        ("a:b", "namespace `a:b` must be lower-case letters and `_`"),
+    ] {
+        assert_eq!(DurableStore::claim(&app.app.store, namespace).err().unwrap().detail, detail);
     }
 }

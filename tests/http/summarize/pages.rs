@@ -23,19 +23,41 @@ async fn the_main_text_is_summarized_and_a_bad_page_fails_alone() {
     let pages = json!([{"url": "a"}, {"url": "b", "html": HTML, "extra": 1}, {"url": "c", "html": deep}, {"url": "d", "html": "<p> </p>"}]);
     let results = summarize(&app, pages).await;
     assert_eq!(column(&results, "url"), json!(["a", "b", "c", "d"]));
-    for (at, reason) in [(0, "never fetches"), (2, "nested"), (3, "no readable text")] {
-        assert!(text(&results[at]["error"]["detail"]).contains(reason), "{}", results[at]);
+    for (at, detail) in [
+        (0, "`pages[0]` has no `text` or `html`, and recap never fetches a URL"),
+        (2, "`pages[2].html` is nested more than 512 deep; send its `text`"),
+        (3, "`pages[3].html` has no readable text"),
+    ] {
+        assert_eq!(results[at]["error"]["detail"], detail);
     }
     let page = &results[1];
-    assert!(text(&page["summary"]).starts_with("The island ferry will run every 30 minutes"), "{page}");
-    assert!(list(&page["key_claims"]).contains(&json!("Fares stay at $12 for the crossing.")), "{page}");
+    assert_eq!(
+        page["summary"],
+        "The island ferry will run every 30 minutes from June, Harbour Lines Ltd announced today. The \
+         old timetable had one ferry an hour. Residents have asked for a better ferry timetable since \
+         the bridge closed."
+    );
+    assert_eq!(
+        page["key_claims"],
+        json!([
+            "The island ferry will run every 30 minutes from June, Harbour Lines Ltd announced today.",
+            "The old timetable had one ferry an hour.",
+            "Fares stay at $12 for the crossing.",
+            "Dr. Ines Moura, who leads the company, said that a second ferry is on order.",
+            "Residents have asked for a better ferry timetable since the bridge closed.",
+        ])
+    );
     for (name, kind) in [("Harbour Lines Ltd", "organization"), ("Ines Moura", "person")] {
         assert!(list(&page["entities"]).contains(&json!({"name": name, "type": kind})), "{page}");
     }
     assert!(["Beacon", "Gift", "Cookie"].iter().all(|noise| !page.to_string().contains(noise)), "{page}");
     assert_eq!(app.find("ferry").await, json!([]));
-    app.post("/pages/summarize", json!({"pages": vec![json!({"url": "a"}); 101]})).await.invalid("pages");
-    app.post("/pages/summarize", json!({"pages": [{"text": "Hi"}]})).await.invalid("pages[0].url");
+    app.post("/pages/summarize", json!({"pages": vec![json!({"url": "a"}); 101]}))
+        .await
+        .invalid("`pages` has 101 entries; send at most 100");
+    app.post("/pages/summarize", json!({"pages": [{"text": "Hi"}]}))
+        .await
+        .invalid("`pages[0].url` is missing");
 }
 
 #[tokio::test]
@@ -49,7 +71,8 @@ async fn scripts_comments_and_long_attributes_do_not_count_against_a_page() {
     );
     let html = HTML.replace("<body>", &format!("<body>{harmless}"));
     let page = &summarize(&app, json!([{"url": "a", "html": html}])).await[0];
-    assert!(text(&page["summary"]).starts_with("The island ferry"), "{page}");
+    let plain = &summarize(&app, json!([{"url": "b", "html": HTML}])).await[0];
+    assert_eq!(text(&page["summary"]), plain["summary"]);
 }
 
 #[tokio::test]

@@ -14,7 +14,13 @@ async fn each_fold_is_a_child_that_points_at_its_turns_under_the_newest_summary(
         .post("/summarize", json!({"previous_summary": first["summary"], "turns": chat(&["Hi"])}))
         .await
         .ok();
-    assert!(text(&second["summary"]).contains("loft"));
+    assert_eq!(
+        second["summary"],
+        "#0 User: Book the loft.\n\
+         #1 Agent: I booked it.\n\
+         #2 User: Hi\n\
+         As of #2, the user's message has no answer yet."
+    );
     let root = app.post("/drill_tree", json!({"node_id": second["drill_node_id"]})).await.ok();
     assert_eq!(
         (&root["node_id"], &root["summary"]),

@@ -31,14 +31,7 @@ async fn the_five_fields_hold_the_goal_the_findings_and_the_next_step() {
     let summary = &answer["summary"];
     let keys: Vec<_> = summary.as_object().unwrap().keys().collect();
     assert_eq!(keys, ["goals", "facts", "pending", "last_output_digest", "note"]);
-    for (field, words) in [
-        ("goals", "Never delete customer exports"),
-        ("facts", "temporary files fill the disk"),
-        ("last_output_digest", "412G"),
-    ] {
-        assert!(summary[field].to_string().contains(words), "{summary}");
-    }
-    assert!(text(&summary["pending"][0]).contains("rerun the export"), "{summary}");
+    insta::assert_snapshot!("five_fields", format!("{summary:#}"));
     assert_eq!(
         (&answer["covered_steps"], &answer["drill_node_id"]),
         (&json!(5), &json!("trajectory:s1/runs/r1"))
@@ -54,13 +47,16 @@ async fn finished_work_moves_from_pending_to_facts() {
         "I upgraded the library. Next I need to run the database migration.",
     ]);
     let open = summarize(&app, json!({"trajectory": {"messages": messages}})).await;
-    assert!(open["summary"]["pending"].to_string().contains("migration"), "{open}");
+    assert_eq!(open["summary"]["pending"], json!(["#1 Agent: Next I need to run the database migration."]));
     messages.push(json!({"role": "assistant", "content": "I ran the database migration, and it succeeded. Next I need to restart the workers."}));
     let later = summarize(&app, json!({"trajectory": {"messages": messages}})).await["summary"].take();
-    let (pending, facts) = (later["pending"].to_string(), later["facts"].to_string());
-    assert!(
-        pending.contains("workers") && !pending.contains("migration") && facts.contains("migration"),
-        "{later}"
+    assert_eq!(later["pending"], json!(["#2 Agent: Next I need to restart the workers."]));
+    assert_eq!(
+        later["facts"],
+        json!([
+            "#1 Agent: I upgraded the library. Next I need to run the database migration.",
+            "#2 Agent: I ran the database migration, and it succeeded. Next I need to restart the workers.",
+        ])
     );
 }
 
@@ -178,11 +174,8 @@ async fn a_run_compressed_again_and_again_keeps_every_step_once() {
         let request = json!({"trajectory": {"query": "Audit ticket OPS-7731.", "summary": summary, "steps": kept}, "token_budget": 1000});
         let answer = summarize(&app, request.clone()).await;
         assert_eq!(summarize(&app, request).await, answer, "a retry");
-        assert!(
-            number(&answer["tokens_after"]) <= 1000
-                && answer["summary"]["goals"].to_string().contains("OPS-7731"),
-            "{answer}"
-        );
+        assert!(number(&answer["tokens_after"]) <= 1000, "{answer}");
+        assert_eq!(answer["summary"]["goals"], json!(["Audit ticket OPS-7731."]));
         kept.drain(..number(&answer["covered_steps"]));
         summary = answer["summary"].clone();
     }

@@ -45,8 +45,15 @@ impl Reply {
         problem
     }
 
+    /// Checks that it is a 400 with that `detail`.
     #[track_caller]
-    pub fn invalid(&self, field: &str) {
+    pub fn invalid(&self, detail: &str) {
+        assert_eq!(self.problem(400, "invalid_request")["detail"], detail);
+    }
+
+    /// Checks that it is a 400 whose `detail` names the field. This is for wording that belongs to a library.
+    #[track_caller]
+    pub fn invalid_mentioning(&self, field: &str) {
         let problem = self.problem(400, "invalid_request");
         assert!(problem["detail"].as_str().unwrap().contains(field), "`{field}` is not named in {problem}");
     }
@@ -158,6 +165,12 @@ impl Client {
     pub async fn turns_of(&self, item: &str) -> Value {
         let request = json!({"session_id": item, "message_index": 0, "span": 1000, "max_chars": 0});
         self.post("/session_expand", request).await.ok()["turns"].take()
+    }
+
+    /// The value of one series in `/metrics`, named with its labels.
+    pub async fn metric(&self, series: &str) -> Option<f64> {
+        let metrics = self.get("/metrics").await.text;
+        metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
     pub async fn until_idle(&self) -> Value {

@@ -1,6 +1,6 @@
 //! Running the `recap` command against a service, on files made for the test.
 
-use super::{Client, Folder, Server};
+use super::{Client, Folder, Server, scrubbed};
 
 /// What a command printed, and whether it exited with 0.
 #[derive(Debug)]
@@ -23,8 +23,23 @@ impl CommandOutput {
         self.out
     }
 
+    /// Checks that the command succeeded, and that its [`scrubbed`] standard output is `expected`.
     #[track_caller]
-    pub fn fails_with(&self, message: &str) {
+    pub fn prints(self, expected: &str) {
+        assert_eq!(scrubbed(&self.ok()), expected);
+    }
+
+    /// Checks that the command failed, and that its [`scrubbed`] standard error has the lines of `expected`.
+    #[track_caller]
+    pub fn fails_with(&self, expected: &str) {
+        assert!(!self.succeeded, "{self:?}");
+        assert_eq!(scrubbed(&self.err), format!("{expected}\n"));
+    }
+
+    /// Checks that the command failed with a message that has `message` in it. This is for wording that
+    /// belongs to the operating system or a library.
+    #[track_caller]
+    pub fn fails_mentioning(&self, message: &str) {
         assert!(!self.succeeded && self.err.contains(message), "no `{message}` in {self:?}");
     }
 }

@@ -12,6 +12,7 @@ mod json;
 mod message_formats;
 mod model;
 mod openapi_examples;
+mod placeholders;
 mod process;
 mod real_agents;
 mod sessions;
@@ -38,13 +39,14 @@ pub use home::{
 };
 pub use json::{column, lines, list, number, strings, text, timed_lines, with_field, with_fields};
 pub use message_formats::{MessageFormat, SYSTEM_PROMPT};
-pub use model::{Model, Prompt, Protocol, structured_summary};
+pub use model::{API_KEY, Model, Prompt, Protocol, structured_summary};
 pub use openapi_examples::{OpenApiExample, openapi_examples};
+pub use placeholders::{scrubbed, undated};
 pub use process::Server;
 pub use real_agents::{CODEX_VARIABLES, claude_variables, codex_answer, codex_settings, run_agent};
 pub use sessions::{
     INTERRUPTED, TAKEN_BACK, assert_spans_cover, narrative, part_lines, session_fields, stored_facts,
-    turn_lines, undated,
+    turn_lines,
 };
 pub use stored_formats::{app_on_stored_format, stored_format_path};
 pub use turns::{audit_history, audit_step, chat, marker_words, step};

@@ -28,7 +28,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// `recap`, without the developer's own settings.
+    /// `recap`, without the developer's own settings or time zone.
     pub fn command() -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_recap"));
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("RECAP_")) {
@@ -40,7 +40,7 @@ impl Server {
         for name in AGENT_HOMES {
             command.env_remove(name);
         }
-        command.kill_on_drop(true).stdin(Stdio::null());
+        command.env("TZ", "UTC").kill_on_drop(true).stdin(Stdio::null());
         command
     }
 

@@ -56,8 +56,3 @@ pub fn narrative(summary: &Value) -> &str {
     let rest = text(summary).split_once("A model's summary:\n").map_or(text(summary), |(_, rest)| rest);
     rest.split("\n[Identifiers]").next().unwrap()
 }
-
-/// A briefing with `DATE` for the date in each heading.
-pub fn undated(text: &str) -> String {
-    regex::Regex::new(r"## [0-9-]{10}").unwrap().replace_all(text, "## DATE").into_owned()
-}

@@ -79,7 +79,7 @@ async fn pinned_text_is_masked_and_never_shown_to_the_model() {
 async fn redaction_can_be_turned_off() {
     let app = TestApp::with(&["--redact=false"]).await;
     app.store("s1", &leaky_turns()).await;
-    assert!(text(&app.turns_of("s1").await[0]["text"]).contains(SECRET));
+    assert_eq!(app.turns_of("s1").await[0]["text"], leaky_turns()[0]["content"]);
 }
 
 #[tokio::test]
@@ -185,7 +185,10 @@ async fn redact_masks_what_is_stored_and_histories_still_match() {
     };
     let found = "4 turns in 3 sessions, memories and runs";
     assert_eq!(redact(&["--dry-run"]).await.ok(), format!("Secrets would be masked in {found}.\n"));
-    redact(&[]).await.fails_with("--yes");
+    redact(&[]).await.fails_with(
+        "recap: Mask the secrets in 4 turns in 3 sessions, memories and runs? It cannot be undone. There \
+         is no terminal to ask at, so nothing was done; give --yes to go on",
+    );
     assert!(app.get("/export").await.text.contains("Zx81kkqPw9"));
     assert_eq!(redact(&["--yes"]).await.ok(), format!("Secrets were masked in {found}.\n"));
     assert_eq!(app.recap(&["redact"]).await.ok(), "Nothing that is stored needs masking.\n");

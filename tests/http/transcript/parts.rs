@@ -82,5 +82,7 @@ async fn an_edited_text_wins_over_stale_parts_and_a_cut_turn_has_its_first_parts
     assert_eq!(cut["turns"][0]["parts"], json!([{"type": "text", "text": "Grö"}]));
 
     let astray = json!({"role": "user", "text": "ö", "parts": [["text", 0, 1]]});
-    app.post("/sessions/s2/import", json!({"origin": "a", "turns": [astray]})).await.invalid("`parts`");
+    app.post("/sessions/s2/import", json!({"origin": "a", "turns": [astray]}))
+        .await
+        .invalid("`parts` has a range that is not in the turn's `text`");
 }

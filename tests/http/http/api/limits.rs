@@ -63,8 +63,14 @@ async fn memory_stays_bounded_under_many_large_bodies_and_past_each_limit() {
 
     server.send(Method::PUT, "/sessions/s1", padded((64 << 20) + 1)).await.problem(413, "too_large");
     let zeros = |count: usize| format!("{{\"turns\": [{}0]}}", "0,".repeat(count - 1));
-    server.send(Method::PUT, "/sessions/s1", zeros(1_000_001)).await.invalid("1000000 turns");
-    server.send(Method::PUT, "/sessions/s1", zeros(30_000_000)).await.invalid("JSON values");
+    server
+        .send(Method::PUT, "/sessions/s1", zeros(1_000_001))
+        .await
+        .invalid("`turns`: a session holds at most 1000000 turns");
+    server
+        .send(Method::PUT, "/sessions/s1", zeros(30_000_000))
+        .await
+        .invalid("the body has more than 5000000 JSON values; send it in parts");
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     let megabytes = peak.trim().trim_end_matches(" kB").parse::<usize>().unwrap() / 1000;

@@ -17,9 +17,14 @@ async fn a_summary_names_each_request_and_points_at_its_turns() {
     let row = app.summarize("s1").await;
     assert_eq!(column(&row["topics"], "span_start"), json!([0, 4, 8]));
     assert_spans_cover(&row["topics"], 12);
-    for (topic, subject) in list(&row["topics"]).iter().zip(["venue", "flight", "restaurant"]) {
-        assert!(text(&topic["title"]).to_lowercase().contains(subject), "{topic}");
-    }
+    assert_eq!(
+        column(&row["topics"], "title"),
+        json!([
+            "The venue must have step-free access, so book the loft",
+            "Hold nine seats on that flight until I have the passport names",
+            "Good, reserve the restaurant for dinner at 8 pm",
+        ])
+    );
     assert_eq!(row["topics"][1]["ts_start"], "2026-02-10T14:20:00Z");
     assert_eq!((&row["status"], &row["provenance"]["engine"]), (&json!("ok"), &json!("extractive")));
     assert_eq!(row["grounding"]["unsupported"], json!([]));
@@ -150,11 +155,7 @@ async fn a_briefing_lists_recent_sessions_with_node_ids_within_its_budget() {
     let briefing =
         async |query: &str| text(&app.get(&format!("/briefing?{query}")).await.ok()["text"]).to_owned();
     let (whole, row) = (briefing("").await, app.summarize("offsite-planning").await);
-    assert!(
-        whole.starts_with("## 2026-03-03: Checkout timeouts")
-            && whole.contains(text(&row["card"]["outcome"].as_array().unwrap().last().unwrap()["text"])),
-        "{whole}"
-    );
+    insta::assert_snapshot!("a_briefing", whole);
     assert_eq!(whole.matches(text(&row["drill_node_id"])).count(), 1);
     assert!(!briefing("exclude=offsite-planning").await.contains("offsite"));
     assert!(!briefing("since=2026-03-01").await.contains("offsite"));

@@ -45,10 +45,9 @@ async fn only_the_operator_chooses_where_a_request_goes() {
         ("/v1/messages", "RECAP_PROXY_ANTHROPIC_URL"),
     ] {
         let problem = unset.post(path, json!({})).await.problem(404, "not_found");
-        assert!(
-            text(&problem["detail"]).contains(setting)
-                && text(&problem["error"]["message"]).contains(setting)
-        );
+        let detail = format!("the proxy has no upstream for this route: set {setting}");
+        assert_eq!(problem["detail"], detail);
+        assert_eq!(problem["error"]["message"], format!("recap: {detail}"));
     }
     let ((upstream, app), elsewhere) = (Upstream::with_proxy(&[]).await, Upstream::start().await);
     for path in ["/v1/../admin", "/v1/%2e%2E/admin", "/v1/a%2f..%2f..%2fadmin"] {
@@ -82,7 +81,10 @@ async fn the_providers_headers_pass_and_recaps_do_not_and_no_key_is_stored() {
         Some(say(&client.in_session("early"), MessageFormat::Chat, "Hi").await)
             .filter(|reply| reply.status == 401)
     });
-    assert!(text(&refused.await.json()["error"]["message"]).contains("X-Recap-Key"));
+    assert_eq!(
+        refused.await.json()["error"]["message"],
+        "recap: this server needs a recap key in `X-Recap-Key`; `recap key create` makes one"
+    );
     client.get("/v1/models").await.problem(401, "unauthorized");
 
     upstream.respond_with(|_| {
@@ -148,7 +150,10 @@ async fn all_but_the_message_list_is_forwarded_byte_for_byte_also_from_a_compres
         .send(Method::POST, CHAT, "x")
         .await
         .problem(415, "unsupported_media_type");
-    app.with("X-Token-Budget", "lots").post(CHAT, json!({})).await.invalid("X-Token-Budget");
+    app.with("X-Token-Budget", "lots")
+        .post(CHAT, json!({}))
+        .await
+        .invalid("`X-Token-Budget` must be a whole number");
 }
 
 #[tokio::test]
@@ -361,7 +366,11 @@ async fn a_message_that_recap_cannot_read_is_forwarded() {
         let reply = app.post(CHAT, json!({"messages": messages})).await;
         assert_eq!((reply.status, reply.headers["x-recap-compacted"].to_str().unwrap()), (200, compacted));
         assert!(upstream.last().messages().ends_with(&odd));
-        app.post("/compact", json!({"messages": messages, "token_budget": 1500})).await.invalid("content");
+        app.post("/compact", json!({"messages": messages, "token_budget": 1500})).await.invalid(&format!(
+            "`messages[{}].content` is missing: a turn needs `content` or `text`, unless it is a tool \
+             call or a refusal",
+            2 + 2 * steps
+        ));
     }
 }
 

@@ -57,7 +57,7 @@ async fn a_locked_database_does_not_stop_the_agent() {
     assert!(server.log().contains(r#"reason="database""#));
     drop(lock);
     assert_catches_up(&server).await;
-    assert!(server.get("/metrics").await.text.contains(r#"recap_proxy_skipped_total{reason="database"}"#));
+    assert!(server.metric(r#"recap_proxy_skipped_total{reason="database"}"#).await >= Some(3.0));
 }
 
 #[tokio::test]
@@ -160,7 +160,8 @@ async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
         let mut server = Server::start(&[&upstream.flags()[..], &[LONG_PROXY_TIMEOUT], flags].concat()).await;
         let response = server.request(Method::POST, MESSAGES).json(&history(0)).send().await.unwrap();
         assert!(server.terminate().await);
-        let is_whole = response.text().await.is_ok_and(|text| text.contains("At last."));
+        let is_whole =
+            response.json::<Value>().await.is_ok_and(|answer| answer["content"][1]["text"] == "At last.");
         (is_whole, TestApp::on(server.data, &[]).await.get("/status").await.ok()["turns"] == 2)
     };
     let outcomes = tokio::join!(turns_after_stop(&[]), turns_after_stop(&["--shutdown-grace=100ms"]));
@@ -179,9 +180,7 @@ async fn the_log_warns_once_when_the_system_prompt_takes_most_of_the_budget() {
         server.in_session(session).post(MESSAGES, body).await.ok();
         assert_eq!(server.log().matches("over half of its budget").count(), warnings);
     }
-    assert!(
-        server.get("/metrics").await.text.contains(r#"recap_proxy_events_total{event="tight_budget"} 2"#)
-    );
+    assert_eq!(server.metric(r#"recap_proxy_events_total{event="tight_budget"}"#).await, Some(2.0));
 }
 
 #[tokio::test]

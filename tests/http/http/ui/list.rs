@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::support::{
     Model, Prompt, TestApp, chat, eventually,
     html::{link, page, texts},
-    step,
+    step, undated,
 };
 
 #[tokio::test]
@@ -57,11 +57,14 @@ async fn the_list_and_the_search_share_their_filters_and_page_both_ways() {
         }
         assert_eq!(seen.len(), 55);
     }
-    assert!(
-        texts(&page(&app, "/ui").await, ".card .aside")[0]
-            .contains("2026-03-05 09:30 UTC · 2 turns · park · main · codex")
+    assert_eq!(
+        texts(&page(&app, "/ui").await, ".card .aside")[0],
+        "answered 2026-03-05 09:30 UTC · 2 turns · park · main · codex · s54"
     );
-    assert!(texts(&page(&app, "/ui?q=ottres").await, ".corrected")[0].contains("“otters”"));
+    assert_eq!(
+        texts(&page(&app, "/ui?q=ottres").await, ".corrected"),
+        ["No turn has “ottres”. Searched for “otters” instead."]
+    );
     assert!(page(&app, "/ui?q=otters+zeppelin+quartz+harpsichord").await.select(".weak").exists());
 }
 
@@ -95,9 +98,13 @@ async fn stored_text_stays_text_on_every_page() {
     ] {
         let reply = app.get(&page).await;
         assert!(reply.text.contains("&#60;") && !reply.text.contains("<script"), "{page}: {}", reply.text);
-        assert!(reply.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
+        assert_eq!(
+            reply.headers["content-security-policy"].to_str().unwrap(),
+            "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; frame-ancestors \
+             'none'; base-uri 'none'"
+        );
     }
-    assert!(app.get("/ui").await.text.contains(&format!("href=\"/ui/session?id={id}\"")));
+    assert_eq!(link(&page(&app, "/ui").await, ".card h2 a"), format!("/ui/session?id={id}"));
     let whole = app.get(&format!("/ui/turn?id={id}&message_index=1")).await;
     assert_eq!(whole.headers["content-type"], "text/plain; charset=utf-8");
     assert_eq!(whole.text, markup.repeat(2000));
@@ -110,7 +117,11 @@ async fn while_a_provider_hangs_every_page_says_so_until_retry_all_gets_an_answe
     app.store("s1", &chat(&["Please feed the otters"])).await;
     eventually("a call times out", async || app.get("/status").await.ok()["outages"].get(0).map(drop)).await;
     for path in ["/ui", "/ui/overview", "/ui/session?id=s1", "/ui/usage"] {
-        assert!(texts(&page(&app, path).await, "[role=alert]")[0].contains("no answer in time"), "{path}");
+        assert_eq!(
+            undated(&texts(&page(&app, path).await, "[role=alert]")[0]),
+            "Calls to mock have failed since DATE UTC: the model did not answer within 300ms; try again, \
+             or raise RECAP_LLM_TIMEOUT. See what waits no answer in time"
+        );
     }
     let usage = page(&app, "/ui/usage").await;
     assert_eq!(texts(&usage, ".job a"), ["Please feed the otters"]);

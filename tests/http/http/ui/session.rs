@@ -61,7 +61,7 @@ async fn a_transcript_has_markdown_calls_as_lines_and_edits_as_diffs_and_a_hit_o
         page(&app, &link(&page(&app, "/ui?q=pool+deadlokc").await, ".hit[href*='message_index=6']")).await;
     assert_eq!(opened.select("[name=q]").attr("value").unwrap().as_ref(), "pool deadlokc");
     assert!(opened.select("details[open] #t6").html().contains("Error: <mark id=\"match\">pool"));
-    assert!(texts(&opened, "mark").concat().contains("deadlock"));
+    assert_eq!(texts(&opened, "mark"), ["pool", "pool", "deadlock"]);
 }
 
 #[tokio::test]
@@ -103,8 +103,10 @@ async fn a_session_leads_to_its_memory_runs_and_subagents_and_back() {
         "/ui?all_users=true&has_errors=true"
     );
     let runs = page(&app, &link(&page(&app, "/ui").await, ".tabs a:last-child")).await;
-    let summary = texts(&page(&app, &link(&runs, ".card a")).await, ".tldr").concat();
-    assert!(summary.starts_with("Goals:") && !summary.contains("facts:"), "{summary}");
+    assert_eq!(
+        texts(&page(&app, &link(&runs, ".card a")).await, ".tldr"),
+        ["Goals:#0 User: Please feed the ottersLearned and done:#1 Agent: I have fed them."]
+    );
 }
 
 #[tokio::test]
@@ -211,7 +213,7 @@ async fn facts_show_the_latest_first_and_say_when_they_are_cut() {
         texts(&session, ".facts section > a")[..2],
         ["failed cargo test part_204", "passed cargo test part_203"]
     );
-    assert!(link(&session, ".facts a").ends_with("#t409"));
+    assert_eq!(link(&session, ".facts a"), "/ui/session?id=s1&message_index=409#t409");
 }
 
 #[tokio::test]
@@ -242,7 +244,11 @@ async fn a_summary_that_failed_says_why_and_is_retried_from_its_page() {
     let session = page(&app, "/ui/session?id=s1").await;
     assert_eq!(texts(&session, "#failure .code"), ["no such model"]);
     assert!(!session.html().contains("Not summarized yet"));
-    assert!(texts(&page(&app, "/ui").await, ".card p")[1].starts_with("Its summary failed: "));
+    assert_eq!(
+        texts(&page(&app, "/ui").await, ".card p")[1],
+        "Its summary failed: the model provider rejected the request; check RECAP_LLM_MODEL and \
+         RECAP_LLM_URL"
+    );
     model.respond_with(Prompt::succeed);
     let retry = session.select("#failure form").attr("action").unwrap();
     app.with("Sec-Fetch-Site", "cross-site").send(Method::POST, &retry, "").await.problem(403, "forbidden");

@@ -1,8 +1,9 @@
 //! Signing in to the web page, and its addresses.
 
+use dom_query::Document;
 use reqwest::Method;
 
-use crate::support::{Client, TestApp, chat, list, text};
+use crate::support::{Client, TestApp, chat, html, list, text};
 
 const PAGES: [&str; 6] =
     ["/ui", "/ui?q=otters", "/ui/overview", "/ui/session?id=s1", "/ui/turn?id=s1", "/ui/usage"];
@@ -13,16 +14,16 @@ async fn sign_in(app: &Client, page: &str, form: String) -> (Client, String) {
         reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let reply = http.post(format!("{}{page}", app.url)).body(form).send().await.unwrap();
     let [cookie, location] = ["set-cookie", "location"].map(|name| reply.headers()[name].to_str().unwrap());
-    assert!(
-        cookie.contains("HttpOnly") && cookie.contains("SameSite=Lax") && !cookie.contains("recap_"),
-        "{cookie}"
-    );
+    let mut attributes: Vec<_> = cookie.split("; ").skip(1).collect();
+    attributes.sort_unstable();
+    assert_eq!(attributes, ["HttpOnly", "Max-Age=1209600", "Path=/ui", "SameSite=Lax"]);
+    assert!(!cookie.contains("recap_"), "{cookie}");
     let cookie = format!("other=1; {}", cookie.split(';').next().unwrap());
     (app.without("X-Tenant-Id").without("X-User-Id").with("Cookie", &cookie), location.into())
 }
 
 async fn is_asked_for_a_key(browser: &Client, page: &str) -> bool {
-    browser.get(page).await.text.contains("name=\"key\"")
+    Document::from(browser.get(page).await.text).select("[name=key]").exists()
 }
 
 #[tokio::test]
@@ -32,7 +33,7 @@ async fn without_keys_the_page_opens_as_local_and_with_keys_it_shows_only_the_si
     app.store("s1", &chat(&["Acme otters"])).await;
     let browser = app.without("X-Tenant-Id").without("X-User-Id");
     let forged = browser.with("Cookie", "recap=tenant=acme&user=ann").get("/ui/session?id=s1").await.text;
-    assert!(forged.contains("Local otters") && !forged.contains("Acme"));
+    assert_eq!(html::texts(&Document::from(forged), ".said"), ["Local otters"]);
 
     let key = app.data.key(&["create", "--tenant=acme", "--read-only"]).await.ok();
     let app = app.restart(&[]).await;
@@ -41,8 +42,8 @@ async fn without_keys_the_page_opens_as_local_and_with_keys_it_shows_only_the_si
         sign_in(&app, "/ui/sign-in", format!("key={}&tenant=local&user=ann", key.trim())).await;
     for page in PAGES {
         for visitor in [&browser, &*app, &browser.with("Cookie", &format!("recap={}", key.trim()))] {
-            let html = visitor.get(page).await.text;
-            assert!(html.contains("name=\"key\"") && !html.contains("otters"), "{page}: {html}");
+            let body = visitor.get(page).await.text;
+            assert!(!body.contains("otters") && is_asked_for_a_key(visitor, page).await, "{page}: {body}");
         }
         let reply = signed_in.get(page).await;
         assert!(
@@ -56,7 +57,11 @@ async fn without_keys_the_page_opens_as_local_and_with_keys_it_shows_only_the_si
         assert_eq!(signed_in.send(Method::POST, retry, "").await.status, 403);
     }
     let refused = browser.send(Method::POST, "/ui", "key=wrong").await;
-    assert!(refused.status == 401 && refused.text.contains("unknown or revoked"));
+    assert_eq!(refused.status, 401);
+    assert_eq!(
+        html::texts(&Document::from(refused.text), "[role=alert]"),
+        ["this key is unknown or revoked; `recap key list` shows the keys"]
+    );
 }
 
 #[tokio::test]
@@ -68,9 +73,12 @@ async fn a_sign_in_leads_back_to_the_link_and_ends_with_sign_out_its_time_or_its
     for end in ["sign-out", "time", "key"] {
         let (browser, location) = sign_in(&app, link, format!("key={}", key.trim())).await;
         assert_eq!(location, link);
-        assert!(browser.get(link).await.text.contains("Acme otters"));
+        assert_eq!(html::texts(&html::page(&browser, link).await, ".said"), ["Acme otters"]);
         // A key without a user opens on the whole tenant.
-        assert!(browser.get("/ui").await.text.contains("/ui/session?id=s1&#38;user=ann"));
+        assert_eq!(
+            html::link(&html::page(&browser, "/ui").await, ".card h2 a"),
+            "/ui/session?id=s1&user=ann"
+        );
         match end {
             "sign-out" => drop(browser.send(Method::POST, "/ui/sign-out", "").await),
             "time" => app.data.sql("UPDATE sign_ins SET expires_at = 1").await,

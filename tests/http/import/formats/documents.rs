@@ -23,15 +23,18 @@ async fn agent_runs_keep_their_task_calls_and_results() {
             "observation": {"results": [{"source_call_id": "c", "content": "eleven"}]}},
     ]});
     let app = imported("run.json", atif.to_string()).await;
-    let turns = turn_lines(&app, "run").await.join("\n");
-    assert!(turns.starts_with("user: Count the piers.") && turns.contains("[tool call] count"), "{turns}");
-    assert!(turns.contains("[tool result] eleven"), "{turns}");
+    assert_eq!(
+        turn_lines(&app, "run").await,
+        ["user: Count the piers.", "assistant: Counting.\n[tool call] count {}\n[tool result] eleven"]
+    );
 
     let swe = json!({"trajectory": [{"thought": "Look first.", "action": "ls", "observation": "piers.py"}], "info": {},
         "history": [{"role": "user", "content": "An example.", "is_demo": true}, {"role": "user", "content": "Fix piers."}]});
     let app = imported("piers.traj", swe.to_string()).await;
-    let turns = turn_lines(&app, &only_session(&app).await).await.join("\n");
-    assert!(turns.starts_with("user: Fix piers.") && turns.contains("piers.py"), "{turns}");
+    assert_eq!(
+        turn_lines(&app, &only_session(&app).await).await,
+        ["user: Fix piers.", "assistant: Look first.\n[tool call] ls\n[tool result] piers.py"]
+    );
 }
 
 #[tokio::test]

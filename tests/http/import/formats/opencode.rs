@@ -6,8 +6,8 @@ use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Folder, Home, INTERRUPTED, TestApp, column, eventually, part_lines, session_fields, stored_facts,
-    turn_lines, until_next_scan, watch_flags, with_fields,
+    Folder, Home, INTERRUPTED, TestApp, column, eventually, part_lines, scrubbed, session_fields,
+    stored_facts, turn_lines, until_next_scan, watch_flags, with_fields,
 };
 
 /// A writer of the database. Its changes stay in the `-wal` file until it is dropped.
@@ -64,9 +64,11 @@ async fn a_database_in_use_is_read_as_it_grows_and_is_not_changed() {
     opencode.write("ses_2", 3, json!({"role": "user"}), &[words("Look around.")]);
     let bytes = std::fs::metadata(&path).unwrap().len();
     opencode.0.execute_batch("BEGIN IMMEDIATE; DELETE FROM part").unwrap();
-    assert!(app.import(&folder).await.ok().starts_with("Imported 2 sessions with 3 turns"));
+    app.import(&folder).await.prints("Imported 2 sessions with 3 turns from 1 file.\n");
     opencode.0.execute_batch("ROLLBACK").unwrap();
-    assert!(app.import(&folder).await.ok().contains("Skipped 1 unchanged file"));
+    app.import(&folder)
+        .await
+        .prints("Imported 0 sessions with 0 turns from 0 files.\nSkipped 1 unchanged file.\n");
 
     opencode.write("ses_1", 2, reply.clone(), &[bash("make", ended(2))]);
     opencode.write("ses_1", 4, with_fields(reply, json!({"error": {"name": "MessageAbortedError"}})), &[]);
@@ -108,8 +110,12 @@ async fn the_database_is_found_without_a_path_and_damaged_rows_are_reported() {
     let home = Home::new().await;
     let path = home.folder.write(".local/share/opencode/opencode.db", "");
     drop(Opencode::create(&path));
-    assert!(home.recap(&["import"]).await.ok().starts_with("Imported 1 session with 1 turn"));
-    assert!(home.recap(&["import"]).await.ok().contains("Skipped 1 unchanged file"));
+    home.recap(&["import"])
+        .await
+        .prints("Imported 1 session with 1 turn from 1 file.\nStored in DATABASE.\n");
+    home.recap(&["import"]).await.prints(
+        "Imported 0 sessions with 0 turns from 0 files.\nSkipped 1 unchanged file.\nStored in DATABASE.\n",
+    );
     assert_eq!(home.recap(&["resume", "ses_1"]).await.ok(), "cd /srv/ferry && opencode --session ses_1\n");
 
     Connection::open(&path)
@@ -117,13 +123,18 @@ async fn the_database_is_found_without_a_path_and_damaged_rows_are_reported() {
         .execute_batch("INSERT INTO part VALUES ('prt_9', 'msg_1', '{')")
         .unwrap();
     let printed = home.recap(&["import"]).await;
-    printed.fails_with("opencode.db: session ses_1, message msg_1: not valid JSON");
-    assert!(printed.out.starts_with("Imported 1 session with 1 turn"), "{printed:?}");
+    printed.fails_mentioning("opencode.db: session ses_1, message msg_1: not valid JSON");
+    assert_eq!(scrubbed(&printed.out), "Imported 1 session with 1 turn from 1 file.\nStored in DATABASE.\n");
 
     let (other, broken) =
         (home.folder.write("other.db", ""), home.folder.write("broken.db", "x".repeat(200)));
-    home.recap(&["import", other.to_str().unwrap()]).await.fails_with("is not opencode's");
-    home.recap(&["import", broken.to_str().unwrap()]).await.fails_with("broken.db: file is not a database");
+    home.recap(&["import", other.to_str().unwrap()]).await.fails_with(
+        "TMP/other.db: not a known transcript format: the database is not opencode's\n\
+         recap: 1 problem, listed above",
+    );
+    home.recap(&["import", broken.to_str().unwrap()])
+        .await
+        .fails_mentioning("broken.db: file is not a database");
 }
 
 #[tokio::test]

@@ -216,10 +216,10 @@ async fn each_agents_logs_are_found_in_its_own_home_and_can_be_resumed() {
         }
         home.folder
             .write(".copilot/session-state/c1/files/chat.json", r#"[{"role": "user", "content": "Hi"}]"#);
-        let printed = CommandOutput::of(&mut import).await;
-        assert!(
-            printed.out.starts_with("Imported 5 sessions") && !printed.out.contains("unknown"),
-            "{printed:?}"
+        CommandOutput::of(&mut import).await.prints(
+            "Imported 5 sessions with 26 turns from 4 files.\n\
+             Passed over 0 files and 4 records that hold no conversation.\n\
+             Stored in DATABASE.\n",
         );
         for (.., command) in &agents {
             let printed = home.recap(&["resume", command.rsplit(' ').next().unwrap()]).await.ok();

@@ -83,7 +83,7 @@ async fn a_measured_count_corrects_the_estimate() {
 
     let mut request = measured(&messages[..5], 100);
     request["token_budget"] = json!(8000);
-    app.post("/compact", request).await.invalid("measured.messages");
+    app.post("/compact", request).await.invalid("`measured.messages` is more than there are `messages`");
 }
 
 #[tokio::test]

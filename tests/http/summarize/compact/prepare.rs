@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Model, Prompt, audit_history, eventually, list, text};
+use crate::support::{Client, Model, Prompt, audit_history, eventually, list};
 
 async fn compact(client: &Client, steps: usize, option: &str) -> Value {
     client
@@ -51,9 +51,9 @@ async fn with_fallback_a_failed_model_gives_an_extractive_summary_that_says_so_a
         (&answer["provenance"]["engine"], &answer["usage"]["llm_calls"]),
         (&json!("extractive"), &json!(1))
     );
-    assert!(
-        text(&answer["warnings"][0]).contains("extractive: the model provider rejected the key"),
-        "{answer}"
+    assert_eq!(
+        answer["warnings"],
+        json!(["the summary is extractive: the model provider rejected the key; check RECAP_LLM_API_KEY",])
     );
 
     model.respond_with(Prompt::succeed);

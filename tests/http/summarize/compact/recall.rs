@@ -89,9 +89,10 @@ async fn a_result_that_was_cleared_and_then_evicted_is_summarized_as_it_was_and_
     let request =
         |messages: &[Value]| json!({"messages": messages, "token_budget": 3000, "clear_results": true});
     let cleared = app.post("/compact", request(&messages)).await.ok();
-    assert!(
-        text(&cleared["messages"][3]["content"]).contains("tokens of error from run(page0.md)"),
-        "{cleared}"
+    assert_eq!(
+        cleared["messages"][3]["content"],
+        "[Cleared: 613 tokens of error from run(page0.md). session_expand has it: session_id \
+         \"s1/memory\", message_index 2]"
     );
     let talk = chat(&["Explain.", &"It is a long story. ".repeat(500), "Go on."]);
     let answer = app.post("/compact", request(&[list(&cleared["messages"]), &talk].concat())).await.ok();
@@ -107,7 +108,12 @@ async fn a_summary_says_where_the_turns_are_and_where_a_result_is_that_was_too_l
     messages[7]["content"] = json!(huge);
     let answer = app.post("/compact", json!({"messages": messages, "token_budget": 1000})).await.ok();
     let line = text(&answer["summary"]).lines().find(|line| line.starts_with("[Earlier turns")).unwrap();
-    assert!(line.contains("was too large and was cut"), "{line}");
+    assert_eq!(
+        line,
+        "[Earlier turns are kept whole for session_search and session_expand: session_id \"s1/memory\", \
+         up to message_index 6. The latest result, of 10005 tokens, was too large and was cut: it is \
+         message_index 6.]"
+    );
     assert_eq!(follow(&app, line).await, huge);
     let found = tool(&app, "session_search", json!({"session_id": "s1", "query": "page1"})).await;
     assert_eq!(found["hits"][0]["message_index"], 4);
@@ -168,7 +174,7 @@ async fn a_recorded_conversation_is_a_session_whose_turns_are_found_once() {
     assert_eq!(holders("page203 ").await, json!(["s1/memory"]));
     app.post("/compact", json!({"messages": [], "token_budget": 100, "metadata": {}}))
         .await
-        .invalid("record");
+        .invalid("`metadata` is for a recorded session: also send `record` true");
 }
 
 #[tokio::test]
@@ -190,7 +196,9 @@ async fn a_hit_gives_its_offset_in_a_long_turn() {
         assert_eq!(page["turns"][0]["parts"][0]["text"], page["turns"][0]["text"]);
         assert_eq!(page["next_char"], number(&hit["start_char"]) + 600);
     }
-    app.get("/session_expand?session_id=s1&message_index=0&start_char=9000000").await.invalid("start_char");
+    app.get("/session_expand?session_id=s1&message_index=0&start_char=9000000")
+        .await
+        .invalid("`start_char` 9000000 is past the end of turn 0");
 }
 
 #[tokio::test]
@@ -204,7 +212,9 @@ async fn tools_are_listed_in_each_providers_format_and_a_wrong_call_is_an_error_
         (&first("openai").await["function"]["parameters"], &first("responses").await["parameters"]),
         (&schema, &schema)
     );
-    app.get("/tools?format=gemini").await.invalid("format");
+    app.get("/tools?format=gemini")
+        .await
+        .invalid("`format`: unknown value `gemini`, expected one of `openai`, `responses`, `anthropic`");
     app.post("/tools/forget", json!({})).await.problem(404, "not_found");
 
     let reader =
@@ -214,7 +224,13 @@ async fn tools_are_listed_in_each_providers_format_and_a_wrong_call_is_an_error_
             .filter(|reply| reply.status == 200)
     });
     let mistake = mistake.await.json();
-    assert!(mistake["is_error"] == true && text(&mistake["text"]).contains("session_id"), "{mistake}");
+    assert_eq!(
+        mistake,
+        json!({
+            "text": "missing field `session_id`. Correct that argument and call again.",
+            "is_error": true,
+        })
+    );
 }
 
 #[tokio::test]
