@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, CommandOutput, Folder, Home, SONNET, TestApp, chat, column, lines, priced_exchange, step, text,
-    undated,
+    Client, CommandOutput, Folder, Home, SONNET, Server, TestApp, chat, column, lines, priced_exchange, step,
+    text, undated,
 };
 
 async fn put(app: &Client, id: &str, metadata: Value, turns: &[Vec<Value>]) {
@@ -249,4 +249,23 @@ async fn delete_asks_says_how_many_go_and_refuses_a_name_that_fits_two_repositor
         (left().await, &app.as_owner("acme", "bob").get("/status").await.ok()["sessions"]),
         (json!(0), &json!(1))
     );
+}
+
+#[tokio::test]
+async fn a_typed_date_is_local_like_the_printed_one() {
+    let app = TestApp::start().await;
+    app.store("late", &[json!({"role": "user", "content": "Hi.", "timestamp": "2026-03-06T02:00:00Z"})])
+        .await;
+    let settings =
+        [("RECAP_URL", &*app.url), ("RECAP_TENANT", "acme"), ("RECAP_USER", "ann"), ("TZ", "EST5")];
+    for (flag, time, count) in [
+        ("--until", "2026-03-05", 1),
+        ("--since", "2026-03-06", 0),
+        ("--since", "2026-03-05 21:30", 0),
+        ("--since", "2026-03-06T00:00Z", 1),
+    ] {
+        let listed =
+            CommandOutput::of(Server::command().args(["list", flag, time]).envs(settings)).await.ok();
+        assert_eq!(listed.matches("2026-03-05").count(), count, "{flag} {time}: {listed}");
+    }
 }

@@ -29,6 +29,13 @@ fn write_logs(home: &Folder) {
     ] {
         home.write(&format!(".claude/projects/p/{id}.jsonl"), content);
     }
+    let copilot = [
+        json!({"type": "session.start", "data": {"sessionId": "copilot", "context": {"cwd": "/srv"}}}),
+        json!({"type": "session.context_changed", "data": {"cwd": birch}}),
+        json!({"type": "user.message", "data": {"content": PRIVATE}}),
+        json!({"type": "assistant.message", "agentId": "a1", "data": {"content": PRIVATE}}),
+    ];
+    home.write(".copilot/session-state/copilot/events.jsonl", lines(&copilot));
     let cursor = json!({"role": "user", "message": {"content": [{"type": "text", "text": PRIVATE}]}});
     let project = birch[1..].replace(['/', '.'], "-");
     home.write(&format!(".cursor/projects/{project}-api/agent-transcripts/c/c.jsonl"), lines(&[cursor]));
@@ -46,7 +53,7 @@ async fn imports_hooks_and_restores_leave_an_excluded_folder_out() {
     assert!(home.recap(&["import", "--dry-run"]).await.ok().starts_with("Would import 1 session"));
     home.recap(&["import"]).await.prints(
         "Imported 1 session with 4 turns from 1 file.\n\
-         Left out 5 sessions from excluded folders.\n\
+         Left out 7 sessions from excluded folders.\n\
          Stored in DATABASE.\n",
     );
     for id in ["under", "moved"] {

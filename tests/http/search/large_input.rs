@@ -73,3 +73,32 @@ async fn a_session_over_16_mib_is_summarized_and_found_to_its_end() {
     let hits = app.post("/context_search", json!({"query": "quokka", "top_k": 1})).await.ok()["hits"].take();
     assert_eq!(column(&hits, "message_index"), json!([16]));
 }
+
+#[tokio::test]
+async fn long_turns_are_read_in_bounded_batches_and_none_is_skipped() {
+    let app = TestApp::with(&["--redact=false"]).await;
+    for n in 0..7 {
+        let turn = json!({"role": "tool", "content": format!("{n}{}", " ".repeat(10 << 20))});
+        let turns = json!({"turns": [{"role": "user", "content": format!("Fetch part {n}.")}, turn]});
+        app.post("/sessions/s1/turns", turns).await.ok();
+    }
+    let page = app.get("/sessions/s1/turns?span_end=4").await.ok();
+    assert_eq!(column(&page["turns"], "message_index"), json!([0, 1, 2]));
+    let rest =
+        app.get(&format!("/sessions/s1/turns?span_end=4&cursor={}", text(&page["next_cursor"]))).await.ok();
+    assert_eq!(
+        (column(&rest["turns"], "message_index"), &rest["next_cursor"]),
+        (json!([3, 4]), &json!(null))
+    );
+
+    let expand =
+        |max_chars| json!({"session_id": "s1", "message_index": 7, "span": 7, "max_chars": max_chars});
+    let refused = app.post("/session_expand", expand(0)).await;
+    refused.invalid("these turns have more than 64 MiB of text; lower `span` or `max_chars`");
+    assert_eq!(list(&app.post("/session_expand", expand(100)).await.ok()["turns"]).len(), 14);
+
+    let context = app.post("/sessions/s1/context", json!({"token_budget": 3000})).await.ok();
+    for n in 0..7 {
+        assert!(text(&context["summary"]).contains(&format!("Fetch part {n}.")), "{}", context["summary"]);
+    }
+}

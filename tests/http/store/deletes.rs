@@ -7,8 +7,8 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    Answer, ClaudeConversation, Folder, Model, Reaction, TestApp, Upstream, chat, column, eventually, lines,
-    list, until_next_scan, watch_flags, wire,
+    Answer, ClaudeConversation, Data, Folder, Model, Reaction, TestApp, Upstream, chat, column, eventually,
+    lines, list, until_next_scan, watch_flags, wire,
 };
 
 #[tokio::test]
@@ -170,4 +170,46 @@ async fn one_call_erases_a_user_and_nobody_else() {
     assert_eq!(as_tenant.with("X-User-Id", "bob").find("wombat").await, json!([]));
     // Last, since closing the database's file drops this process's locks on it.
     eventually("the text is gone", async || app.data.files_with("quokka4711").is_empty().then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_later_compaction_keeps_no_deleted_turn_but_still_tells_the_agent_of_it() {
+    let app = TestApp::start().await;
+    let exchange = |n: usize| {
+        let topic = if n < 10 { "quokka" } else { "numbat" };
+        chat(&[&format!("Please count the {topic} herd number {n}."), &format!("Herd {n} has {n}0 animals.")])
+    };
+    let compact = async |exchanges: usize, budget: usize| {
+        let messages: Vec<_> = (0..exchanges).flat_map(exchange).collect();
+        let request = json!({"messages": messages, "token_budget": budget, "record": true});
+        app.in_session("s1").post("/compact", request).await.ok()
+    };
+    compact(10, 10_000).await;
+    assert_eq!(app.delete("/sessions/s1").await.status, 204);
+
+    for exchanges in [60, 120] {
+        let answer = compact(exchanges, 1000).await;
+        assert_eq!(answer["compacted"], true);
+        assert!(answer["messages"].to_string().contains("quokka"), "{answer}");
+        let read = json!({"session_id": "s1/memory", "message_index": 0, "span": 20});
+        let memory = app.post("/session_expand", read).await.ok();
+        let mut expected = vec!["[This turn was deleted.]"; 20];
+        expected.push("Please count the numbat herd number 10.");
+        assert_eq!(column(&memory["turns"], "text"), json!(expected));
+        let search = json!({"query": "quokka", "scope": "rolling_summary"});
+        assert_eq!(app.post("/summary_search", search).await.ok()["candidate_items"], json!([]));
+    }
+}
+
+#[tokio::test]
+async fn no_index_of_the_database_holds_a_repositorys_path() {
+    let app = TestApp::on(Data::sqlite(), &[]).await;
+    let session = json!({"turns": chat(&["Hi."]), "metadata": {"repository": "/srv/clients/birch"}});
+    app.put("/sessions/s1", session).await.ok();
+    let database = rusqlite::Connection::open(app.data_dir().join("summarization.db")).unwrap();
+    let indexed: String =
+        database.query_row("SELECT repository FROM summary_items", [], |row| row.get(0)).unwrap();
+    assert!(indexed.chars().all(|c| c.is_ascii_hexdigit()), "{indexed}");
+    let listed = app.get("/sessions?metadata.repository=/srv/clients/birch").await.ok();
+    assert_eq!(column(&listed["sessions"], "session_id"), json!(["s1"]));
 }
