@@ -21,8 +21,8 @@ pub use note::{AgentNote, NoteKind};
 pub use part::{Part, PartKind, ShownPart};
 pub use role::Role;
 pub use spend::{Charge, NANOS_PER_USD, Saving, Spend, TokenCounts, dollars};
-pub use time::{Time, Until};
-pub use tree::{Borrowed, EngineName, Label, Node, NodeId, NodeNumber, Period, Provenance};
+pub use time::{Period, Time, Until};
+pub use tree::{Borrowed, EngineName, Label, Node, NodeId, NodeNumber, Provenance};
 pub use turn::{NumberedTurn, PackedTurn, Span, ToolCall, Turn};
 
 /// The metadata key of a session that another agent started. `parent_session_id` alone may also be a fork's.

@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::ToSchema;
 
-use super::{Period, relative_time};
+use super::relative_time;
 
 const DAY_MS: i64 = 86_400_000;
 /// Unix times from this number on are milliseconds: as seconds it is the year 5138, as milliseconds 1973.
@@ -148,6 +148,28 @@ impl Serialize for Time {
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserialize_text(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+/// A span of time, with both of its ends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Period {
+    pub start: Time,
+    pub end: Time,
+}
+
+impl Period {
+    /// The period of one moment.
+    pub fn at(time: Time) -> Self {
+        Self { start: time, end: time }
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    pub fn around(periods: impl IntoIterator<Item = Self>) -> Option<Self> {
+        periods.into_iter().reduce(|a, b| Self { start: a.start.min(b.start), end: a.end.max(b.end) })
     }
 }
 

@@ -8,7 +8,7 @@ use utoipa::{
     openapi::{ObjectBuilder, RefOr, Schema, Type},
 };
 
-use crate::model::{ItemId, Span, Time, Turn};
+use crate::model::{ItemId, Period, Span, Time};
 
 /// The title, summary and keywords of one node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,34 +54,6 @@ pub struct Node {
     pub span: Option<Span>,
     pub period: Option<Period>,
     pub provenance: Provenance,
-}
-
-/// The earliest and latest timestamp among some turns.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Period {
-    pub start: Time,
-    pub end: Time,
-}
-
-impl Period {
-    /// The period of one moment.
-    pub fn at(time: Time) -> Self {
-        Self { start: time, end: time }
-    }
-
-    pub fn contains(self, other: Self) -> bool {
-        self.start <= other.start && other.end <= self.end
-    }
-
-    pub fn of<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> Option<Self> {
-        Self::around(
-            turns.into_iter().filter_map(|turn| turn.timestamp).map(|at| Self { start: at, end: at }),
-        )
-    }
-
-    pub fn around(periods: impl IntoIterator<Item = Self>) -> Option<Self> {
-        periods.into_iter().reduce(|a, b| Self { start: a.start.min(b.start), end: a.end.max(b.end) })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, clap::ValueEnum)]

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{Part, PartKind, Role, ShownPart, marks, part};
 use crate::{
     error::{Error, Result},
-    model::{Digest, Time},
+    model::{Digest, Period, Time},
     text::{MASK, Redactor, head},
 };
 
@@ -237,6 +237,13 @@ pub struct Span {
     pub start: usize,
     #[serde(rename = "span_end")]
     pub end: usize,
+}
+
+impl Period {
+    /// From the earliest timestamp among `turns` to the latest.
+    pub fn of<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> Option<Self> {
+        Self::around(turns.into_iter().filter_map(|turn| turn.timestamp).map(Self::at))
+    }
 }
 
 impl Span {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{GroupBy, Sessions};
+use super::Sessions;
 use crate::{
     error::Result,
     facts::FactFilter,
@@ -46,6 +46,38 @@ impl Amount {
             Self::Cost => spend.cost_usd.is_some(),
             Self::Saving => spend.saved_tokens.is_some(),
         }
+    }
+}
+
+/// What an overview groups sessions by.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum GroupBy {
+    /// The day on which the session ended, in UTC; or the filter's last day, if it went on after that.
+    #[default]
+    Day,
+    User,
+    /// A session is in the group of each tool that it acted with.
+    Action,
+    /// A session is in the group of each cause that a call of it failed by.
+    Error,
+    Metadata(String),
+    Theme,
+}
+
+impl TryFrom<String> for GroupBy {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, &'static str> {
+        Ok(match (name.as_str(), name.strip_prefix("metadata.")) {
+            ("day", _) => Self::Day,
+            ("user", _) => Self::User,
+            ("action", _) => Self::Action,
+            ("error", _) => Self::Error,
+            ("theme", _) => Self::Theme,
+            (_, Some(key)) if !key.is_empty() => Self::Metadata(key.into()),
+            _ => return Err("expected `day`, `user`, `action`, `error`, `theme` or `metadata.KEY`"),
+        })
     }
 }
 

@@ -19,10 +19,10 @@ use std::{marker::PhantomData, ops::RangeInclusive};
 
 pub use cache::{CachedItem, ItemCache};
 pub use facts::SessionEntry;
-pub use filter::{Amount, InGroup, SessionFilter};
+pub use filter::{Amount, GroupBy, InGroup, SessionFilter};
 use futures_util::future::BoxFuture;
 pub use logs::{Imported, LogPart, Progress};
-pub use overview::{Group, GroupBy, Selection};
+pub use overview::{Group, Selection};
 pub use record::{Continuation, RecordedResponse};
 pub use resummarize::Backlog;
 use serde::Serialize;

@@ -3,10 +3,10 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::{CachedItem, SessionFilter, Sessions, cache::ItemCache};
+use super::{CachedItem, GroupBy, SessionFilter, Sessions, cache::ItemCache};
 use crate::{
     error::Result,
     facts::{Cause, EndState},
@@ -15,38 +15,6 @@ use crate::{
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const MAX_TREND_DAYS: u32 = 7;
-
-/// What an overview groups sessions by.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub enum GroupBy {
-    /// The day on which the session ended, in UTC; or the filter's last day, if it went on after that.
-    #[default]
-    Day,
-    User,
-    /// A session is in the group of each tool that it acted with.
-    Action,
-    /// A session is in the group of each cause that a call of it failed by.
-    Error,
-    Metadata(String),
-    Theme,
-}
-
-impl TryFrom<String> for GroupBy {
-    type Error = &'static str;
-
-    fn try_from(name: String) -> Result<Self, &'static str> {
-        Ok(match (name.as_str(), name.strip_prefix("metadata.")) {
-            ("day", _) => Self::Day,
-            ("user", _) => Self::User,
-            ("action", _) => Self::Action,
-            ("error", _) => Self::Error,
-            ("theme", _) => Self::Theme,
-            (_, Some(key)) if !key.is_empty() => Self::Metadata(key.into()),
-            _ => return Err("expected `day`, `user`, `action`, `error`, `theme` or `metadata.KEY`"),
-        })
-    }
-}
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Group {

@@ -1,9 +1,9 @@
 //! Calibration: what a session's answers have shown of its provider's token counts and limits. It is kept in
 //! this process's memory.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::{IDLE, saving::CacheUse};
+use super::saving::CacheUse;
 use crate::{
     model::{Digest, Owner, SessionId},
     runtime::{cache::Cache, metrics::METRICS},
@@ -18,6 +18,8 @@ const MIN_TRUNCATED: Tokens = Tokens(1000);
 /// Smaller differences between two counts are noise.
 const MIN_DIFFERENCE: Tokens = Tokens(400);
 const MAX_SESSIONS: u64 = 100_000;
+/// What the proxy knows of a conversation is forgotten after this long without a request.
+pub(super) const IDLE: Duration = Duration::from_secs(24 * 3600);
 
 /// The calibrations of the sessions that were proxied lately.
 pub(super) struct Calibrations(Cache<Calibration>);

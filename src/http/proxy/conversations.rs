@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::value::RawValue;
 
-use super::{IDLE, request::ConversationRequest};
+use super::{calibration::IDLE, request::ConversationRequest};
 use crate::{
     align::content_hashes,
     error::Result,

@@ -12,14 +12,16 @@ use axum::{
 use reqwest::Url;
 
 use super::{
-    COMPACTED, Protocol, Proxy, SESSION, TOKEN_BUDGET,
     calibration::{Calibration, Counting},
     epilogue::AfterAnswer,
     fitting::{Fitted, Fitter},
+    headers::{COMPACTED, SESSION, TOKEN_BUDGET},
+    protocol::Protocol,
     relay::{self, Refusal, Relay},
     request::{BodyLayout, ClientBody},
     session,
-    skip::{Skip, or_skip},
+    skip::Skip,
+    state::Proxy,
 };
 use crate::{
     error::{Code, Error, Result},
@@ -87,7 +89,7 @@ pub(super) async fn run(proxy: Arc<Proxy>, route: Route, peer: Peer, request: Re
 
     let layout = asked.layout.clone();
     let named = async { Ok(session::of(&proxy, &caller, &call.parts.headers, &asked).await?) };
-    let (fitter, fitted) = match or_skip(&proxy, named).await {
+    let (fitter, fitted) = match proxy.or_skip(named).await {
         Ok(None) => return Ok(call.pass(mark_as_side_request).await),
         Ok(Some(named)) => {
             let caller = Identity { session: Some(named.session.clone()), ..caller };

@@ -8,11 +8,11 @@ use std::{
 use serde_json::value::RawValue;
 
 use super::{
-    Proxy,
     calibration::{Calibration, Counting},
     request::{ClientBody, ConversationRequest},
     session::RequestSession,
-    skip::{Skip, or_skip},
+    skip::Skip,
+    state::Proxy,
 };
 use crate::{
     engine::Options,
@@ -67,7 +67,7 @@ impl Fitter {
         let fit = async {
             Ok(tokio::time::timeout(patience, self.fit(sent, asked)).await.map_err(|_| Skip::Model)??)
         };
-        let skip = match or_skip(&self.proxy, fit).await {
+        let skip = match self.proxy.or_skip(fit).await {
             Ok(fitted) => return fitted,
             Err(Skip::Database) => return Fitted { skip: Some(Skip::Database), ..Fitted::default() },
             Err(skip) => skip,
@@ -77,7 +77,7 @@ impl Fitter {
         }
         let whole =
             async { Ok(self.compact(sent.read_again().await?, NO_BUDGET, TokenScale::default()).await?) };
-        Fitted { skip: Some(skip), ..or_skip(&self.proxy, whole).await.unwrap_or_default() }
+        Fitted { skip: Some(skip), ..self.proxy.or_skip(whole).await.unwrap_or_default() }
     }
 
     async fn fit(&self, sent: &ClientBody, asked: ConversationRequest) -> Result<Fitted> {
@@ -116,7 +116,7 @@ impl Fitter {
                 fitted => Ok(fitted?),
             }
         };
-        let (fitted, counting) = or_skip(&self.proxy, harder).await?;
+        let (fitted, counting) = self.proxy.or_skip(harder).await?;
         if fitted.sizes.own < refused { Ok((fitted, counting)) } else { Err(Skip::TooLarge) }
     }
 

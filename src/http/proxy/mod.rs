@@ -10,6 +10,7 @@ mod conversations;
 mod epilogue;
 mod exchange;
 mod fitting;
+mod headers;
 mod protocol;
 mod relay;
 mod request;
@@ -17,47 +18,29 @@ mod saving;
 mod session;
 mod skip;
 mod sse;
+mod state;
 mod upstream;
 mod usage_filter;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     Extension, Router,
     extract::{Request, State},
-    http::{HeaderValue, request::Parts},
+    http::HeaderValue,
     response::Response,
     routing::{any, post},
 };
 use tower_http::decompression::RequestDecompressionLayer;
 
 use self::{
-    calibration::Calibrations, conversations::Conversations, exchange::Route, protocol::Protocol,
-    upstream::Upstreams,
+    calibration::Calibrations, conversations::Conversations, exchange::Route, headers::COMPACTED,
+    protocol::Protocol, state::Proxy, upstream::Upstreams,
 };
 use crate::{
     app::App,
-    error::{Code, Error, Result},
-    http::{api::access, origins::Origins, peer::Peer},
-    model::Identity,
-    store::Grant,
+    http::{origins::Origins, peer::Peer},
 };
-
-/// What the proxy knows of a conversation is forgotten after this long without a request.
-const IDLE: Duration = Duration::from_secs(24 * 3600);
-const KEY: &str = "x-recap-key";
-const TOKEN_BUDGET: &str = "X-Token-Budget";
-const SESSION: &str = "x-recap-session";
-const COMPACTED: &str = "x-recap-compacted";
-
-/// The state that the proxy's handlers share.
-struct Proxy {
-    app: Arc<App>,
-    origins: Origins,
-    upstreams: Upstreams,
-    conversations: Conversations,
-    calibrations: Calibrations,
-}
 
 pub(super) fn routes(app: &Arc<App>, origins: Origins) -> anyhow::Result<Router<Arc<App>>> {
     let proxy = Proxy {
@@ -109,47 +92,4 @@ async fn pass_through(
         Ok(relay::unread(answer, peer))
     };
     passed.await.unwrap_or_else(|error| protocol.refusal(error))
-}
-
-impl Proxy {
-    async fn until_stalled(&self) {
-        self.app.store.until_stalled(self.app.settings.proxy.database_timeout).await;
-    }
-
-    fn is_stalled(&self) -> bool {
-        self.app.store.is_stalled(self.app.settings.proxy.database_timeout)
-    }
-
-    /// Identifies the caller. recap's key is in `X-Recap-Key`, since `Authorization` is the provider's here.
-    async fn identify(&self, parts: &Parts) -> Result<Identity> {
-        let settings = &self.app.settings;
-        let has = |name| parts.headers.get(name).is_some_and(|value| !value.is_empty());
-        let mut grant = self.grant(parts.headers.get(KEY).and_then(|key| key.to_str().ok())).await?;
-        if grant.is_none() && settings.is_local() && !has(access::TENANT) && !has(access::USER) {
-            // A browser lets any page send a request that needs no header of its own.
-            self.origins.check(&parts.headers)?;
-            let (tenant, user) = (Some(settings.watch.tenant.clone()), Some(settings.watch.user.clone()));
-            grant = Some(Grant { tenant, user, read_only: false });
-        }
-        access::identity_under(grant, parts, &[])
-    }
-
-    /// What `key` allows. `None` on a server without keys. While the database is unavailable, a server that
-    /// was last seen without any goes on without them.
-    async fn grant(&self, key: Option<&str>) -> Result<Option<Grant>> {
-        let keyring = &self.app.keyring;
-        let needs_check = key.is_some() || keyring.had_keys();
-        let granted = tokio::select! {
-            granted = keyring.grant(key) => granted,
-            () = self.until_stalled(), if !needs_check => Err(Error::new(Code::StoreUnavailable, "the database does not answer")),
-        };
-        match granted {
-            Err(error) if error.code == Code::Unauthorized && key.is_none() => Err(Error::new(
-                error.code,
-                "this server needs a recap key in `X-Recap-Key`; `recap key create` makes one",
-            )),
-            Err(_) if !needs_check && !keyring.had_keys() => Ok(None),
-            granted => granted,
-        }
-    }
 }

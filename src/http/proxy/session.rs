@@ -3,7 +3,7 @@
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-use super::{Proxy, conversations::Claim, request::ConversationRequest};
+use super::{conversations::Claim, request::ConversationRequest, state::Proxy};
 use crate::{
     error::{Error, Result},
     llm::claude_code::OWN_SESSION_PREFIX,

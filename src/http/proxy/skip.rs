@@ -1,11 +1,7 @@
 //! Skipping compaction: the reasons why a request goes upstream as it came.
 
-use std::panic::AssertUnwindSafe;
-
 use axum::{http::HeaderValue, response::Response};
-use futures_util::FutureExt;
 
-use super::Proxy;
 use crate::{
     error::{Code, Error},
     runtime::metrics::METRICS,
@@ -63,17 +59,5 @@ impl Skip {
         if self != Self::Excluded {
             tracing::warn!(reason, "the proxy skipped a request, which went upstream as it came");
         }
-    }
-}
-
-/// Runs `work`, unless it panics or the database holds it up.
-pub(super) async fn or_skip<T>(
-    proxy: &Proxy,
-    work: impl Future<Output = Result<T, Skip>>,
-) -> Result<T, Skip> {
-    tokio::select! {
-        biased;
-        outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or(Err(Skip::Error)),
-        () = proxy.until_stalled() => Err(Skip::Database),
     }
 }

@@ -8,7 +8,7 @@ use axum::{
 };
 use reqwest::{Client, Response, Url};
 
-use super::{Protocol, TOKEN_BUDGET};
+use super::{headers::TOKEN_BUDGET, protocol::Protocol};
 use crate::{
     config::ProxySettings,
     error::{Code, Error, Result, Upstream, UpstreamKind},
