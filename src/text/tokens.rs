@@ -19,11 +19,7 @@ const MAX_SLICE_BYTES: usize = 256 << 10;
 /// The length of the vocabulary's longest token.
 const MAX_TOKEN_BYTES: usize = 128;
 
-static VOCABULARY: LazyLock<CoreBpe> = LazyLock::new(|| {
-    // The CPU lanes decide how many threads work at once.
-    tiktoken::set_parallelism(1);
-    tiktoken::encoding::o200k_base()
-});
+static VOCABULARY: LazyLock<CoreBpe> = LazyLock::new(tiktoken::encoding::o200k_base);
 
 /// A number of `o200k_base` tokens.
 #[derive(
@@ -80,8 +76,8 @@ impl Tokens {
         let mut left = self.0;
         for slice in slices(&text[..reach], self.0.saturating_mul(4).clamp(64, MAX_SLICE_BYTES / 2)) {
             let Some(rest) = left.checked_sub(VOCABULARY.count(slice)) else {
-                let (_, ends) = VOCABULARY.encode_with_ends(slice);
-                return &text[..text.floor_char_boundary(start + ends[..left].last().unwrap_or(&0))];
+                let fitting = VOCABULARY.decode(&VOCABULARY.encode(slice)[..left]);
+                return &text[..text.floor_char_boundary(start + fitting.len())];
             };
             start += slice.len();
             left = rest;
@@ -90,12 +86,13 @@ impl Tokens {
     }
 }
 
-/// Splits `text`, after at least `min_bytes` each time, where that changes no token.
+/// Splits `text`, after at least `min_bytes` each time, at a space that follows a word. No token spans such a place.
 fn slices(mut text: &str, min_bytes: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let head = &text[..text.floor_char_boundary(MAX_SLICE_BYTES)];
+        let is_cut = |at: &usize| head.as_bytes()[*at] == b' ' && !head[..*at].ends_with(char::is_whitespace);
         let slice;
-        (slice, text) = text.split_at(VOCABULARY.next_cut(head, min_bytes).unwrap_or(head.len()));
+        (slice, text) = text.split_at((min_bytes..head.len()).find(is_cut).unwrap_or(head.len()));
         (!slice.is_empty()).then_some(slice)
     })
 }
