@@ -627,7 +627,7 @@ impl StoreSettings {
                 folder.unwrap_or_default().join(file.file_name().unwrap_or_default()).display().to_string(),
             )
         };
-        let place = match self.database_url.as_ref().map(ExposeSecret::expose_secret) {
+        let location = match self.database_url.as_ref().map(ExposeSecret::expose_secret) {
             None => file_name(&self.data_path()?.join(SQLITE_FILE))?,
             Some(url) if url.starts_with("sqlite:") => {
                 let options: SqliteConnectOptions = url.parse().context("RECAP_DATABASE_URL is not a URL")?;
@@ -639,7 +639,7 @@ impl StoreSettings {
                 format!("{} {:?} {:?} {} {options:?}", url.username(), url.host_str(), url.port(), url.path())
             }
         };
-        Ok(Digest::default().text(&place).hex())
+        Ok(Digest::default().text(&location).hex())
     }
 
     /// The database's name for messages. It never quotes the URL, which may hold a password.

@@ -56,7 +56,7 @@ impl Agent {
         }
     }
 
-    fn chosen_folder(self) -> Option<PathBuf> {
+    fn folder_from_env(self) -> Option<PathBuf> {
         let variable = if self == Self::Codex { "CODEX_HOME" } else { "CLAUDE_CONFIG_DIR" };
         std::env::var_os(variable)
             .filter(|folder| !folder.is_empty())
@@ -65,7 +65,7 @@ impl Agent {
 
     fn folder(self) -> PathBuf {
         let usual = if self == Self::Codex { "~/.codex" } else { "~/.claude" };
-        self.chosen_folder().unwrap_or_else(|| expand_home(usual.into()))
+        self.folder_from_env().unwrap_or_else(|| expand_home(usual.into()))
     }
 
     pub fn hooks_file(self) -> PathBuf {
@@ -75,7 +75,7 @@ impl Agent {
     pub fn servers_file(self) -> PathBuf {
         match self {
             Self::Codex => self.folder().join("config.toml"),
-            _ => self.chosen_folder().unwrap_or_else(|| expand_home("~".into())).join(".claude.json"),
+            _ => self.folder_from_env().unwrap_or_else(|| expand_home("~".into())).join(".claude.json"),
         }
     }
 

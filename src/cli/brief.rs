@@ -41,7 +41,7 @@ pub struct Brief {
 pub(super) async fn run(brief: Brief) -> anyhow::Result<()> {
     let client = Client::connect(brief.connection, Needs::Nothing).await?;
     let session = match brief.session {
-        Some(typed) => Some(client.complete(&typed).await?.id),
+        Some(typed) => Some(client.complete_id(&typed).await?.id),
         None => None,
     };
     let parameters = [

@@ -99,14 +99,14 @@ impl Connection {
     /// This connection as environment variables, with absolute paths.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
         let secret = |secret: &Option<SecretString>| secret.as_ref().map(|it| it.expose_secret().to_owned());
-        let whole = |path: &PathBuf| Some(std::path::absolute(path).ok()?.to_str()?.to_owned());
-        let excluded: Vec<_> = self.store.exclude.iter().filter_map(whole).collect();
+        let absolute = |path: &PathBuf| Some(std::path::absolute(path).ok()?.to_str()?.to_owned());
+        let excluded: Vec<_> = self.store.exclude.iter().filter_map(absolute).collect();
         let variables = [
             ("RECAP_URL", self.url.as_ref().map(Url::to_string)),
             ("RECAP_API_KEY", secret(&self.api_key)),
             ("RECAP_TENANT", self.tenant.as_ref().map(TenantId::to_string)),
             ("RECAP_USER", self.user.as_ref().map(UserId::to_string)),
-            ("RECAP_DATA_DIR", self.store.data_dir.as_ref().and_then(whole)),
+            ("RECAP_DATA_DIR", self.store.data_dir.as_ref().and_then(absolute)),
             ("RECAP_DATABASE_URL", secret(&self.store.database_url)),
             ("RECAP_EXCLUDE", (!excluded.is_empty()).then(|| excluded.join(","))),
         ];
@@ -234,7 +234,7 @@ impl Client {
                 Err(error) if error.code == Code::IdentityRequired && tenant.is_none() => {
                     *tenant = LOCAL.parse().ok();
                 }
-                Err(error) => return Err(error).context(format!("cannot use {}", client.place()?)),
+                Err(error) => return Err(error).context(format!("cannot use {}", client.data_location()?)),
             }
         }
     }
@@ -246,7 +246,7 @@ impl Client {
 
     /// Fetches the entry of the session whose id starts with `typed`.
     pub async fn session(&self, typed: &str) -> anyhow::Result<Value> {
-        let id = self.complete(typed).await?.id;
+        let id = self.complete_id(typed).await?.id;
         match self.send(self.request(Method::GET, &["sessions", &id])).await {
             Err(error) if error.code == Code::NotFound => {
                 bail!("there is no session `{id}`; `recap list` shows them")
@@ -279,7 +279,7 @@ impl Client {
     }
 
     /// Where the data is, for messages.
-    pub fn place(&self) -> anyhow::Result<String> {
+    pub fn data_location(&self) -> anyhow::Result<String> {
         match self.local {
             Some(_) => self.connection.store.database_name(),
             None => Ok(self.url.origin().ascii_serialization()),
@@ -295,7 +295,7 @@ impl Client {
     }
 
     /// Expands a prefix of a session's id.
-    pub async fn complete(&self, id: &str) -> Result<CompletedId> {
+    pub async fn complete_id(&self, id: &str) -> Result<CompletedId> {
         let ids = self.send(self.request(Method::GET, &["complete_id"]).query(&[("id", id)])).await?;
         let field = |key: &str| ids[key].as_str().unwrap_or(id).to_owned();
         Ok(CompletedId { id: field("id"), short_id: field("short_id") })
@@ -328,7 +328,8 @@ impl Client {
         if status == StatusCode::NO_CONTENT {
             return Ok(Value::Null);
         }
-        serde_json::from_slice(&response.bytes().await.map_err(lost)?).map_err(|_| foreign(status))
+        serde_json::from_slice(&response.bytes().await.map_err(transport_error)?)
+            .map_err(|_| not_recap_error(status))
     }
 
     /// Sends a request and returns a successful response with its body unread. It retries for a while if the
@@ -338,15 +339,15 @@ impl Client {
         loop {
             let request = request.try_clone().expect("no body is a stream");
             let response = match &self.local {
-                Some(local) => local.answer(request.build().map_err(lost)?).await?,
-                None => request.send().await.map_err(lost)?,
+                Some(local) => local.handle(request.build().map_err(transport_error)?).await?,
+                None => request.send().await.map_err(transport_error)?,
             };
             let status = response.status();
             if status.is_success() {
                 return Ok(response);
             }
-            let error: Error = serde_json::from_slice(&response.bytes().await.map_err(lost)?)
-                .map_err(|_| foreign(status))?;
+            let error: Error = serde_json::from_slice(&response.bytes().await.map_err(transport_error)?)
+                .map_err(|_| not_recap_error(status))?;
             tries_left -= 1;
             if error.code != Code::Overloaded || tries_left == 0 {
                 return Err(error);
@@ -356,7 +357,7 @@ impl Client {
     }
 }
 
-fn lost(cause: reqwest::Error) -> Error {
+fn transport_error(cause: reqwest::Error) -> Error {
     let cause = anyhow::Error::new(cause.without_url());
     Error::internal(format!(
         "no answer ({}); start the service with `recap serve`, or name its address with --url or RECAP_URL",
@@ -364,6 +365,6 @@ fn lost(cause: reqwest::Error) -> Error {
     ))
 }
 
-fn foreign(status: StatusCode) -> Error {
+fn not_recap_error(status: StatusCode) -> Error {
     Error::internal(format!("the answer ({status}) is not recap's; check --url or RECAP_URL"))
 }

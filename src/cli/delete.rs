@@ -45,8 +45,8 @@ pub(super) async fn run(Delete { sessions, project, all, yes, connection }: Dele
     let outcome = async {
         match project {
             _ if all => delete_all(&client, yes).await,
-            Some(project) => delete(&client, &of_project(&client, project).await?, yes).await,
-            None => delete(&client, &with_ids(&client, &sessions).await?, yes).await,
+            Some(project) => delete(&client, &sessions_of_project(&client, project).await?, yes).await,
+            None => delete(&client, &sessions_with_ids(&client, &sessions).await?, yes).await,
         }
     };
     let outcome = outcome.await;
@@ -92,7 +92,7 @@ async fn delete(client: &Client, sessions: &[Value], yes: bool) -> anyhow::Resul
 }
 
 /// The sessions with these ids or prefixes, each once. A subagent is left out if its parent is among them.
-async fn with_ids(client: &Client, typed: &[String]) -> anyhow::Result<Vec<Value>> {
+async fn sessions_with_ids(client: &Client, typed: &[String]) -> anyhow::Result<Vec<Value>> {
     let mut sessions = Vec::new();
     for typed in typed {
         ensure!(!typed.trim().is_empty(), "a session's id is empty");
@@ -106,7 +106,7 @@ async fn with_ids(client: &Client, typed: &[String]) -> anyhow::Result<Vec<Value
     Ok(sessions)
 }
 
-async fn of_project(client: &Client, project: Project) -> anyhow::Result<Vec<Value>> {
+async fn sessions_of_project(client: &Client, project: Project) -> anyhow::Result<Vec<Value>> {
     // Unlike elsewhere, a folder without sessions does not stand for one above it.
     let (key, value) = match project {
         Project::Name(name) => ("metadata.project", name),

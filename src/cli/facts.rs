@@ -10,7 +10,7 @@ use crate::text::clip;
 const MAX_SHOWN: usize = 10;
 const MAX_LINE_CHARS: usize = 140;
 
-type Words<'a> = &'a dyn Fn(&Value) -> String;
+type FormatFact<'a> = &'a dyn Fn(&Value) -> String;
 
 const CARD: [(&str, &str); 3] = [("Asked", "asked"), ("Outcome", "outcome"), ("Open", "open")];
 
@@ -33,7 +33,7 @@ pub(super) fn write(out: &mut impl Write, facts: &Value) -> io::Result<()> {
     let verdict = |passed: &Value, [yes, no]: [&'static str; 2]| {
         passed.as_bool().map_or("no verdict", |passed| if passed { yes } else { no })
     };
-    let lists: [(&str, &str, Words); 7] = [
+    let lists: [(&str, &str, FormatFact); 7] = [
         ("Requests", "requests", &|fact| line(&fact["text"])),
         ("Files changed", "files_changed", &|fact| line(&fact["path"])),
         ("Checks", "checks", &|fact| {
@@ -62,17 +62,17 @@ pub(super) fn write(out: &mut impl Write, facts: &Value) -> io::Result<()> {
         if !shown.is_empty() {
             writeln!(out, "{HEADING}{heading}{HEADING:#}{ASIDE}{note}{ASIDE:#}")?;
         }
-        shown.iter().try_for_each(|fact| write_one(out, fact, &words(fact)))?;
+        shown.iter().try_for_each(|fact| write_fact(out, fact, &words(fact)))?;
     }
     let ending = &facts["ending"];
     if !ending.is_null() {
         writeln!(out, "{HEADING}Ending{HEADING:#}")?;
-        write_one(out, ending, &format!("{}: {}", line(&ending["state"]), line(&ending["text"])))?;
+        write_fact(out, ending, &format!("{}: {}", line(&ending["state"]), line(&ending["text"])))?;
     }
     writeln!(out)
 }
 
-fn write_one(out: &mut impl Write, fact: &Value, words: &str) -> io::Result<()> {
+fn write_fact(out: &mut impl Write, fact: &Value, words: &str) -> io::Result<()> {
     writeln!(
         out,
         "  {ASIDE}{:>5}{ASIDE:#}  {}",

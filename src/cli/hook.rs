@@ -109,7 +109,7 @@ impl Event {
 
 /// What a hook prints.
 #[derive(Default)]
-struct Answer {
+struct HookOutput {
     /// Context for the agent's model.
     context: Option<String>,
     /// Cursor reads the context from a field of its own.
@@ -118,7 +118,7 @@ struct Answer {
     failures: Vec<String>,
 }
 
-impl Answer {
+impl HookOutput {
     fn stored_nothing(reason: &str) -> Self {
         Self { failures: vec![format!("the hook stored nothing: {reason}")], ..Self::default() }
     }
@@ -145,7 +145,7 @@ impl Answer {
 /// Tells the user of a flag, variable or setting that keeps the hook from running.
 pub(super) fn report_usage(error: &str) {
     let reason = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-    let _ = Answer::stored_nothing(reason).print();
+    let _ = HookOutput::stored_nothing(reason).print();
 }
 
 pub(super) async fn run(Hook { store_log, summarize, connection }: Hook) -> anyhow::Result<()> {
@@ -157,7 +157,7 @@ pub(super) async fn run(Hook { store_log, summarize, connection }: Hook) -> anyh
     let started = Instant::now();
     let answer = match read_event().await {
         Ok(event) => answer(&event, connection, started).await,
-        Err(error) => Answer::stored_nothing(&format!("{error:#}")),
+        Err(error) => HookOutput::stored_nothing(&format!("{error:#}")),
     };
     answer.failures.iter().for_each(|failure| report_problem("recap", failure));
     Ok(answer.print()?)
@@ -171,10 +171,10 @@ async fn read_event() -> anyhow::Result<Event> {
     serde_json::from_str(&input).map(Event::normalized).context("standard input is not a hook's JSON")
 }
 
-async fn answer(event: &Event, connection: Connection, started: Instant) -> Answer {
+async fn answer(event: &Event, connection: Connection, started: Instant) -> HookOutput {
     let store = connection.store.clone();
     let exclusions = connection.store.exclusions();
-    let mut answer = Answer { is_for_cursor: event.agent() == Agent::Cursor, ..Answer::default() };
+    let mut answer = HookOutput { is_for_cursor: event.agent() == Agent::Cursor, ..HookOutput::default() };
     if event.folders().any(|folder| exclusions.covers(folder)) {
         history::note_run(&store, event.agent(), None);
         return answer;

@@ -78,10 +78,10 @@ pub(super) async fn run(Key { action, store: settings }: Key) -> anyhow::Result<
             }
         }
         Action::Revoke { id } => {
-            let place = settings.database_name()?;
+            let location = settings.database_name()?;
             ensure!(
                 store.revoke_key(id).await?,
-                "{place} has no key with that id; `recap key list` shows the ids"
+                "{location} has no key with that id; `recap key list` shows the ids"
             );
         }
     }

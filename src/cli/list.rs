@@ -110,7 +110,7 @@ pub(super) async fn short_ids(
 ) -> anyhow::Result<Vec<String>> {
     let mut ids = Vec::new();
     for entry in entries {
-        let completed = client.complete(entry[field].as_str().unwrap_or_default()).await?;
+        let completed = client.complete_id(entry[field].as_str().unwrap_or_default()).await?;
         ids.push(printable(&completed.short_id));
     }
     Ok(ids)

@@ -41,7 +41,7 @@ impl Local {
         }
     }
 
-    pub async fn answer(&self, request: reqwest::Request) -> Result<reqwest::Response> {
+    pub async fn handle(&self, request: reqwest::Request) -> Result<reqwest::Response> {
         let request = http::Request::try_from(request).map_err(Error::internal)?.map(Body::new);
         // Each request gets a task of its own, so that several requests use several cores.
         let Ok(response) =

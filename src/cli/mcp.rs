@@ -30,7 +30,7 @@ pub(super) async fn run(mcp: Mcp) -> anyhow::Result<()> {
 impl Mcp {
     /// Connects, calls a tool and disconnects. This process lives as long as its agent, so between calls it
     /// holds nothing, and a service may come or go.
-    async fn ask(&self, tool: &Tool, arguments: JsonObject) -> anyhow::Result<Value> {
+    async fn connect_and_call(&self, tool: &Tool, arguments: JsonObject) -> anyhow::Result<Value> {
         let method = arguments.get("method").and_then(Value::as_str).unwrap_or_default();
         let needs = if tool.name.ends_with("_search") { Needs::of_search(method) } else { Needs::Nothing };
         let client = Client::connect(self.connection.clone(), needs).await?;
@@ -62,7 +62,7 @@ impl Tools for Mcp {
         arguments: JsonObject,
         _: RequestContext<RoleServer>,
     ) -> Result<String, String> {
-        let answer = self.ask(tool, arguments).await.map_err(|error| format!("{error:#}"))?;
+        let answer = self.connect_and_call(tool, arguments).await.map_err(|error| format!("{error:#}"))?;
         let text = answer["text"].as_str().unwrap_or_default().to_owned();
         if answer["is_error"] == true { Err(text) } else { Ok(text) }
     }

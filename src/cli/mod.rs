@@ -319,11 +319,11 @@ pub fn main() -> ExitCode {
         outcome
     });
     // A closed pipe is no error: `head` may have read enough.
-    let reader_left = |error: &anyhow::Error| {
+    let is_broken_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
     };
     match outcome {
-        Err(error) if !reader_left(&error) => {
+        Err(error) if !is_broken_pipe(&error) => {
             terminal::report_problem("recap", format_args!("{error:#}"));
             if is_hook { ExitCode::SUCCESS } else { ExitCode::FAILURE }
         }

@@ -56,7 +56,7 @@ async fn ask_and_mask(
     dry_run: bool,
     redact: impl AsyncFn(bool) -> anyhow::Result<Redacted>,
 ) -> anyhow::Result<()> {
-    let places = |Redacted { items, turns }| {
+    let describe = |Redacted { items, turns }| {
         let items = counted(items, "session, memory or run", "sessions, memories and runs");
         format!("{} in {items}", counted(turns, "turn", "turns"))
     };
@@ -65,11 +65,11 @@ async fn ask_and_mask(
     if found.items == 0 {
         println!("Nothing that is stored needs masking.");
     } else if dry_run {
-        println!("Secrets would be masked in {}.", places(found));
-    } else if yes || ask(&format!("Mask the secrets in {}? It cannot be undone.", places(found)), false)? {
+        println!("Secrets would be masked in {}.", describe(found));
+    } else if yes || ask(&format!("Mask the secrets in {}? It cannot be undone.", describe(found)), false)? {
         println!(
             "Secrets were masked in {}.",
-            places(if only_counts { redact(false).await? } else { found })
+            describe(if only_counts { redact(false).await? } else { found })
         );
     }
     Ok(())

@@ -69,12 +69,12 @@ fn parent(entry: &Value) -> Option<&str> {
 
 fn reopen(entry: &Value) -> anyhow::Result<String> {
     let id = entry["session_id"].as_str().unwrap_or_default();
-    let about = |key| entry["metadata"][key].as_str();
-    let (_, command) = COMMANDS.iter().find(|(source, _)| about("source") == Some(source)).with_context(|| {
+    let metadata = |key| entry["metadata"][key].as_str();
+    let (_, command) = COMMANDS.iter().find(|(source, _)| metadata("source") == Some(source)).with_context(|| {
         format!("`{id}` is not from an agent that can reopen it; --in carries it on in one, and `recap show` prints it")
     })?;
     // A second conversation under one id was stored with its file's `origin` added.
-    let own = about(ORIGIN).and_then(|origin| id.strip_suffix(origin)?.strip_suffix('-')).unwrap_or(id);
+    let own = metadata(ORIGIN).and_then(|origin| id.strip_suffix(origin)?.strip_suffix('-')).unwrap_or(id);
     // The proxy names a subagent after the session that has it, so a nested one's parent begins so.
     let id = parent(entry)
         .map_or(own, |parent| parent.split_once("-agent-").map_or(parent, |(session, _)| session));
@@ -95,9 +95,13 @@ async fn hand_over(client: &Client, entry: &Value) -> anyhow::Result<String> {
         summary["text"].as_str().unwrap_or_default()
     );
     // Claude Code would send along any file that the record names as `@path`.
-    let inert = |word: &str| if word.starts_with('@') { format!("\\{word}") } else { word.to_owned() };
+    let escape_mention =
+        |word: &str| if word.starts_with('@') { format!("\\{word}") } else { word.to_owned() };
     let line = |line| {
-        printable(line).split_inclusive(|c: char| !c.is_ascii_graphic()).map(inert).collect::<String>()
+        printable(line)
+            .split_inclusive(|c: char| !c.is_ascii_graphic())
+            .map(escape_mention)
+            .collect::<String>()
     };
     Ok(prompt.lines().map(line).collect::<Vec<_>>().join("\n"))
 }

@@ -98,7 +98,7 @@ pub(super) async fn run(Show { id, turn, span, markdown, json, connection }: Sho
             "{ASIDE}These are the first {MAX_CHILDREN}; `recap search` finds the others.{ASIDE:#}"
         )?;
     }
-    if let Some((start, end)) = ends(&node["metadata"]["source_ref"]).filter(|_| children.is_empty()) {
+    if let Some((start, end)) = span_bounds(&node["metadata"]["source_ref"]).filter(|_| children.is_empty()) {
         let last = end.min(start + TOPIC_TURNS - 1);
         let half = (last - start).div_ceil(2);
         let read = expand(last - half, half, TOPIC_CHARS).await?;
@@ -115,7 +115,7 @@ pub(super) async fn run(Show { id, turn, span, markdown, json, connection }: Sho
 }
 
 async fn find(client: &Client, id: &str) -> anyhow::Result<Value> {
-    let id = client.complete(id).await?.id;
+    let id = client.complete_id(id).await?.id;
     for prefix in PREFIXES {
         let request = json!({"node_id": format!("{prefix}{id}"), "depth": "summary", "limit": MAX_CHILDREN});
         match client.send(client.request(Method::POST, &["drill_tree"]).json(&request)).await {
@@ -126,13 +126,13 @@ async fn find(client: &Client, id: &str) -> anyhow::Result<Value> {
     bail!("there is no session or node `{id}`; `recap list` shows the sessions")
 }
 
-fn ends(span: &Value) -> Option<(u64, u64)> {
+fn span_bounds(span: &Value) -> Option<(u64, u64)> {
     span["span_start"].as_u64().zip(span["span_end"].as_u64())
 }
 
 fn write_heading(out: &mut impl Write, node: &Value, span: &Value, indent: &str) -> std::io::Result<()> {
     let title = if node["title"].is_null() { "Not summarized yet".into() } else { line(&node["title"]) };
-    let turns = ends(span).map(|(start, end)| format!("turns {start}-{end}  ")).unwrap_or_default();
+    let turns = span_bounds(span).map(|(start, end)| format!("turns {start}-{end}  ")).unwrap_or_default();
     writeln!(out, "{indent}{HEADING}{title}{HEADING:#}  {ASIDE}{turns}{}{ASIDE:#}", line(&node["node_id"]))
 }
 

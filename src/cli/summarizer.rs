@@ -43,7 +43,7 @@ impl Pause {
         Self::path(store).map(fs::remove_file);
     }
 
-    fn holds(store: &StoreSettings) -> bool {
+    fn is_active(store: &StoreSettings) -> bool {
         Self::read(store).is_some_and(|pause| pause.until > Time::now())
     }
 
@@ -58,7 +58,7 @@ pub(super) async fn start(client: &Client) -> anyhow::Result<()> {
     let Some(Local { app, .. }) = &client.local else { return Ok(()) };
     let store = &app.settings.store;
     if app.settings.llm.provider != Provider::ClaudeCode
-        || Pause::holds(store)
+        || Pause::is_active(store)
         || !app.store.has_jobs(Lane::Llm).await?
         || DataFolder(store.data_path()?).try_lock_summarizer()?.is_none()
     {
@@ -82,7 +82,7 @@ pub(super) async fn run(connection: Connection) -> anyhow::Result<()> {
     let store = &connection.store;
     let work = async {
         // A hook that queues a job while the lock is held starts no other, so look again after letting go of it.
-        while !stop.is_cancelled() && !Pause::holds(store) && app.store.has_jobs(Lane::Llm).await? {
+        while !stop.is_cancelled() && !Pause::is_active(store) && app.store.has_jobs(Lane::Llm).await? {
             let Some(_lock) = DataFolder(store.data_path()?).try_lock_summarizer()? else { break };
             Pause::clear(store);
             if let Some(cause) = app.worker.run_until_empty(Lane::Llm, &stop).await? {

@@ -67,8 +67,8 @@ pub fn quoted(id: &str) -> String {
 }
 
 /// Prints a line on standard error. Unlike `eprintln`, it lets the work go on if nobody reads there any more.
-pub fn report_problem(place: impl Display, what: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(&format!("{place}: {what}")));
+pub fn report_problem(location: impl Display, what: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(&format!("{location}: {what}")));
 }
 
 /// Asks a yes-or-no question. Without a terminal it fails, so that no script does anything unasked.

@@ -122,7 +122,7 @@ pub(super) async fn run(log: &Path, connection: Connection) -> anyhow::Result<()
 }
 
 async fn store(log: &Path, connection: &Connection) -> anyhow::Result<(Client, Appended)> {
-    let may_pass = |error: &anyhow::Error| {
+    let is_transient = |error: &anyhow::Error| {
         error
             .downcast_ref::<Error>()
             .is_some_and(|it| matches!(it.code, Code::Internal | Code::StoreUnavailable))
@@ -134,7 +134,7 @@ async fn store(log: &Path, connection: &Connection) -> anyhow::Result<(Client, A
         };
         tries_left -= 1;
         match attempt.await {
-            Err(error) if tries_left > 0 && may_pass(&error) => tokio::time::sleep(RETRY_PAUSE).await,
+            Err(error) if tries_left > 0 && is_transient(&error) => tokio::time::sleep(RETRY_PAUSE).await,
             outcome => return outcome,
         }
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 pub use super::known_files::key_of;
 use super::{
+    counts::count,
     destinations::Service,
     known_files::{SavedBookmark, to_remember},
-    tally::count,
 };
 use crate::{
     cli::client::Client,

@@ -1,10 +1,10 @@
 //! `recap import`: finding log files, and storing the sessions of those that have changed.
 
 pub(super) mod appended;
-mod chores;
+mod counts;
 mod destinations;
 mod known_files;
-mod tally;
+mod postprocess;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,10 +15,10 @@ use std::{
 
 use anyhow::ensure;
 use clap::Args;
+use counts::{ImportCounts, count};
 use destinations::{Estimate, Service};
 use indicatif::{ProgressBar, ProgressStyle};
 use known_files::{key_of, to_remember};
-use tally::{ImportCounts, count};
 
 use super::{
     client::{Client, Connection, Needs},
@@ -132,7 +132,7 @@ pub struct Import {
 
 impl Import {
     /// The options of `recap import` with no arguments.
-    pub(super) fn routine(connection: Connection) -> Self {
+    pub(super) fn with_default_paths(connection: Connection) -> Self {
         let engine = EngineName::Extractive;
         Self { paths: Vec::new(), dry_run: false, replace: false, skip_deleted: true, engine, connection }
     }
@@ -141,8 +141,8 @@ impl Import {
 pub(super) async fn run(
     Import { paths, dry_run, replace, skip_deleted, engine, connection }: Import,
 ) -> anyhow::Result<()> {
-    let is_routine = paths.is_empty();
-    let paths = if is_routine { formats::default_log_paths() } else { paths };
+    let uses_default_paths = paths.is_empty();
+    let paths = if uses_default_paths { formats::default_log_paths() } else { paths };
     if paths.is_empty() {
         report_problem(
             "recap",
@@ -150,17 +150,17 @@ pub(super) async fn run(
         );
     }
     let exclusions = connection.store.exclusions();
-    let tally = if dry_run {
+    let counts = if dry_run {
         let estimate = Estimate { tokens: 0.into(), exclusions };
-        let (tally, _) = import_all(&paths, is_routine, &HashMap::new(), &estimate).await?;
+        let (counts, _) = import_all(&paths, uses_default_paths, &HashMap::new(), &estimate).await?;
         write!(
             stdout(),
             "Would import {}: about {} tokens.\n{}",
-            tally.totals(),
+            counts.totals(),
             estimate.tokens.get(),
-            tally.omissions()
+            counts.omissions()
         )?;
-        tally
+        counts
     } else {
         let client = Client::connect(connection, Needs::Nothing).await?;
         let status = client.status().await?;
@@ -168,54 +168,61 @@ pub(super) async fn run(
             engine == EngineName::Extractive || status["engine"] == "llm",
             "--engine llm needs a model: set RECAP_LLM_MODEL, for the service if there is one"
         );
-        let skip_deleted = skip_deleted || is_routine;
+        let skip_deleted = skip_deleted || uses_default_paths;
         let service = Service { client, engine, replace, skip_deleted, is_live: false, exclusions };
-        let tally = store(&paths, &service, is_routine).await;
+        let counts = store(&paths, &service, uses_default_paths).await;
         service.client.close().await;
-        tally?
+        counts?
     };
-    ensure!(tally.problems == 0, "{}, listed above", count(tally.problems, "problem"));
+    ensure!(counts.problems == 0, "{}, listed above", count(counts.problems, "problem"));
     ensure!(
-        is_routine || !tally.found_nothing(),
+        uses_default_paths || !counts.found_nothing(),
         "found no conversation; in a folder, recap reads .json, .jsonl, .ndjson, .traj, .zst and .zip files, and opencode.db"
     );
     Ok(())
 }
 
-async fn store(paths: &[PathBuf], service: &Service, is_routine: bool) -> anyhow::Result<ImportCounts> {
+async fn store(
+    paths: &[PathBuf],
+    service: &Service,
+    uses_default_paths: bool,
+) -> anyhow::Result<ImportCounts> {
     let client = &service.client;
     let known = if service.replace { HashMap::new() } else { service.known_files().await? };
-    let (tally, read) = import_all(paths, is_routine, &known, service).await?;
+    let (counts, read) = import_all(paths, uses_default_paths, &known, service).await?;
     service.remember(&read).await?;
     if let Some(local) = &client.local {
-        chores::summarize(local, service.engine).await?;
+        postprocess::summarize(local, service.engine).await?;
     }
-    let is_unasked = is_routine || client.local.is_some();
-    let place =
-        if is_unasked { format!("Stored in {}.\n", printable(&client.place()?)) } else { String::new() };
+    let shows_location = uses_default_paths || client.local.is_some();
+    let location = if shows_location {
+        format!("Stored in {}.\n", printable(&client.data_location()?))
+    } else {
+        String::new()
+    };
     // The work below goes on even if nobody reads this.
-    let _ = write!(stdout(), "Imported {}.\n{}{place}", tally.totals(), tally.omissions());
+    let _ = write!(stdout(), "Imported {}.\n{}{location}", counts.totals(), counts.omissions());
     if let Some(local) = &client.local {
-        chores::index(client, local).await?;
-        chores::embed(local, tally.sessions > 0).await?;
-        chores::check(client).await?;
+        postprocess::index(client, local).await?;
+        postprocess::embed(local, counts.sessions > 0).await?;
+        postprocess::check_summaries(client).await?;
     }
-    Ok(tally)
+    Ok(counts)
 }
 
 /// Imports the files under `paths`. Returns the counts, and what to remember of each file. A changed file is
 /// read whole, so that every edit and problem is found.
 async fn import_all(
     paths: &[PathBuf],
-    is_routine: bool,
+    uses_default_paths: bool,
     known: &HashMap<String, KnownFile>,
     destination: &impl Destination,
 ) -> anyhow::Result<(ImportCounts, Vec<(String, KnownFile)>)> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-    let mut tally = ImportCounts::default();
-    let mut settled = Vec::new();
-    let named: HashSet<_> = paths.iter().filter(|_| !is_routine).collect();
+    let mut counts = ImportCounts::default();
+    let mut read_files = Vec::new();
+    let named: HashSet<_> = paths.iter().filter(|_| !uses_default_paths).collect();
     let mut seen = HashSet::new();
     let mut states = HashMap::new();
     let mut files = Vec::new();
@@ -229,7 +236,7 @@ async fn import_all(
                     .as_ref()
                     .is_some_and(|(key, state)| known.get(key).is_some_and(|known| known.state == *state))
                 {
-                    tally.unchanged += 1;
+                    counts.unchanged += 1;
                 } else {
                     bar.inc_length(metadata.len());
                     files.push(path.clone());
@@ -237,7 +244,7 @@ async fn import_all(
                 states.insert(path, state);
             }
             Ok(_) => {}
-            Err((path, reason)) => bar.suspend(|| tally.problem(path.display(), reason)),
+            Err((path, reason)) => bar.suspend(|| counts.problem(path.display(), reason)),
         }
     }
     let read = |path| {
@@ -246,17 +253,17 @@ async fn import_all(
     };
     let done = |path: PathBuf, mut report: Report, outcome| {
         if let Some((key, state)) = states.remove(&path).flatten() {
-            settled.extend(to_remember(state, &mut report, &outcome, false).map(|file| (key, file)));
+            read_files.extend(to_remember(state, &mut report, &outcome, false).map(|file| (key, file)));
         }
-        bar.suspend(|| tally.add(path.display(), named.contains(&path), report, outcome));
+        bar.suspend(|| counts.add(path.display(), named.contains(&path), report, outcome));
     };
     import::files(files, read, destination, done).await.map_err(|(path, error)| {
         let stopped = format!("stopped at {}; the same command goes on from there", path.display());
         anyhow::Error::new(error).context(printable(&stopped))
     })?;
     bar.finish_and_clear();
-    if !is_routine {
-        tally.name_other_files();
+    if !uses_default_paths {
+        counts.list_other_files();
     }
-    Ok((tally, settled))
+    Ok((counts, read_files))
 }

@@ -72,7 +72,7 @@ impl Entry {
     pub fn add_to(&self, file: &mut ConfigFile) -> anyhow::Result<Created> {
         let mut created = Created { file: file.text.is_none(), ..Created::default() };
         let key = if matches!(self, Self::Hook { .. }) { "hooks" } else { servers_key(&file.path) };
-        let misshapen = |key: &str| format!("its `{key}` has an unexpected form");
+        let unexpected_form = |key: &str| format!("its `{key}` has an unexpected form");
         file.text = Some(match self {
             Self::Setting { name, value } => {
                 let text = file.text.as_deref().unwrap_or_default();
@@ -90,18 +90,19 @@ impl Entry {
                 section.set_implicit(true);
                 created.section = !document.contains_key(key);
                 let servers = document.entry(key).or_insert(Item::Table(section)).as_table_like_mut();
-                servers.with_context(|| misshapen(key))?.insert(SERVER, Item::Table(server));
+                servers.with_context(|| unexpected_form(key))?.insert(SERVER, Item::Table(server));
                 document.to_string()
             }
             Self::Hook { program, .. } | Self::Server { program, .. } => {
                 let root = file.json()?;
                 let top = root.object_value_or_set();
                 created.section = top.get(key).is_none();
-                let section = top.object_value_or_create(key).with_context(|| misshapen(key))?;
+                let section = top.object_value_or_create(key).with_context(|| unexpected_form(key))?;
                 if let Self::Hook { event, .. } = self {
                     created.list = section.get(event).is_none();
                     let hook: CstInputValue = cst!({"type": "command", "command": hook_command(program)});
-                    let groups = section.array_value_or_create(event).with_context(|| misshapen(event))?;
+                    let groups =
+                        section.array_value_or_create(event).with_context(|| unexpected_form(event))?;
                     groups.append(cst!({"hooks": [hook]}));
                 } else {
                     section.append(SERVER, cst!({"type": "stdio", "command": program, "args": ["mcp"]}));

@@ -101,7 +101,7 @@ pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
     }
     if !dry_run && !undo {
         if asker.ask("Import the logs that your agents have so far?", true)? {
-            failures += import::run(Import::routine(connection.clone()))
+            failures += import::run(Import::with_default_paths(connection.clone()))
                 .await
                 .err()
                 .iter()
@@ -111,7 +111,7 @@ pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
         let answers = model::Answers { wants_model: model || summarize_since.is_some(), summarize_since };
         model::offer(connection.clone(), answers, asker, &mut receipt).await?;
         println!();
-        agents.into_iter().filter_map(hindrance).for_each(|hindrance| println!("{hindrance}"));
+        agents.into_iter().filter_map(hook_blocker).for_each(|hook_blocker| println!("{hook_blocker}"));
         println!("{}", suggestion(connection).await?);
     }
     ensure!(failures == 0, "{}, listed above", counted(failures, "step failed", "steps failed"));
@@ -135,7 +135,7 @@ fn show(plan: &Plan) -> usize {
 }
 
 /// What the user must still do before `agent` runs the hooks.
-pub(super) fn hindrance(agent: Agent) -> Option<String> {
+pub(super) fn hook_blocker(agent: Agent) -> Option<String> {
     let name = agent.name();
     let hooks = agent.hooks().ok().filter(|hooks| !hooks.is_empty())?;
     match agent.hooks_switched_off_by() {

@@ -16,7 +16,7 @@ use crate::cli::{
 
 /// The variables that locate recap's files. Codex starts an MCP server without these, which would then look
 /// for its settings and data elsewhere.
-const PLACE_VARIABLES: [&str; 3] = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", settings_file::PATH_VARIABLE];
+const LOCATION_VARIABLES: [&str; 3] = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", settings_file::PATH_VARIABLE];
 /// The variables that setup copies to `settings.env`, besides those of the connection. They decide what a
 /// hook stores, and should not depend on the agent's shell.
 const KEPT_VARIABLES: [&str; 4] =
@@ -48,20 +48,20 @@ pub fn to_set_up(agents: &[Agent], connection: &Connection, receipt: &Receipt) -
             file,
         }
     };
-    let goes =
+    let is_removed =
         |change: &Change, program: &str| change.remove.iter().any(|entry| entry.program() == Some(program));
     let hooks = |agent: Agent| {
         let mut change = change(agent.hooks_file());
         let mut installed = agent.hooks()?;
-        installed.retain(|hook| !goes(&change, &hook.program));
+        installed.retain(|hook| !is_removed(&change, &hook.program));
         let missing = EVENTS.into_iter().filter(|event| installed.iter().all(|hook| hook.event != *event));
         change.add.extend(missing.map(|event| Entry::Hook { event: event.into(), program: program.clone() }));
         Ok(change)
     };
     let server = |agent: Agent| {
         let mut change = change(agent.servers_file());
-        if agent.server()?.is_none_or(|installed| goes(&change, &installed)) {
-            let variables = variables(if agent == Agent::Codex { &PLACE_VARIABLES } else { &[] });
+        if agent.server()?.is_none_or(|installed| is_removed(&change, &installed)) {
+            let variables = variables(if agent == Agent::Codex { &LOCATION_VARIABLES } else { &[] });
             change.add.push(Entry::Server { program: program.clone(), variables });
         }
         Ok(change)

@@ -15,7 +15,7 @@ use super::{
     client::{Client, Connection, Needs},
     hook::{history::Last, last_failure},
     settings_file,
-    setup::{hindrance, receipt::Receipt},
+    setup::{hook_blocker, receipt::Receipt},
     summarizer::Pause,
     terminal::{counted, entries},
 };
@@ -92,26 +92,26 @@ pub(super) async fn run(
 ) -> anyhow::Result<()> {
     let mut excluded = connection.store.exclude.clone();
     excluded.retain(|folder| !folder.as_os_str().is_empty());
-    let mut findings =
+    let mut report =
         StatusReport { settings_file: settings_file::path(), excluded, ..StatusReport::default() };
-    findings.look_at_agents(&connection.store);
+    report.check_agents(&connection.store);
     // Without its settings, it would look at other data than the user's.
     let outcome = match settings {
-        Ok(()) => findings.look_at_data(connection).await,
+        Ok(()) => report.check_data(connection).await,
         Err(error) => Err(error),
     };
-    findings.problems.extend(outcome.err().map(|error| format!("{error:#}")));
-    findings.ok = findings.problems.is_empty();
+    report.problems.extend(outcome.err().map(|error| format!("{error:#}")));
+    report.ok = report.problems.is_empty();
     match json {
-        true => writeln!(std::io::stdout(), "{}", serde_json::to_string(&findings)?)?,
-        false => print::write(&mut anstream::stdout(), &findings)?,
+        true => writeln!(std::io::stdout(), "{}", serde_json::to_string(&report)?)?,
+        false => print::write(&mut anstream::stdout(), &report)?,
     }
-    ensure!(findings.ok, "{}", counted(findings.problems.len(), "problem", "problems"));
+    ensure!(report.ok, "{}", counted(report.problems.len(), "problem", "problems"));
     Ok(())
 }
 
 impl StatusReport {
-    fn look_at_agents(&mut self, store: &StoreSettings) {
+    fn check_agents(&mut self, store: &StoreSettings) {
         let receipt = Receipt::read().map_err(|error| self.problems.push(format!("{error:#}"))).ok();
         let cursor = Last::Run.read(store, Agent::Cursor).map(|_| Agent::Cursor);
         for agent in Agent::installed().into_iter().chain(cursor) {
@@ -120,7 +120,7 @@ impl StatusReport {
             let mut status =
                 AgentStatus { name, hooks: true, mcp: false, last_hook_at: run.as_ref().map(|run| run.at) };
             if agent != Agent::Cursor {
-                self.look_at_settings(agent, receipt.as_ref(), &mut status);
+                self.check_agent_settings(agent, receipt.as_ref(), &mut status);
             }
             self.agents.push(status);
             if let Some(failure) = run.and_then(|run| run.failure) {
@@ -135,13 +135,13 @@ impl StatusReport {
             }
         }
         if let Some(failure) =
-            last_failure::peek(store).filter(|it| !self.problems.iter().any(|told| told.contains(it)))
+            last_failure::peek(store).filter(|it| !self.problems.iter().any(|problem| problem.contains(it)))
         {
             self.problems.push(format!("A hook {failure}. Mend that, and run `recap import`."));
         }
     }
 
-    fn look_at_settings(&mut self, agent: Agent, receipt: Option<&Receipt>, status: &mut AgentStatus) {
+    fn check_agent_settings(&mut self, agent: Agent, receipt: Option<&Receipt>, status: &mut AgentStatus) {
         let name = agent.name();
         let problems_before = self.problems.len();
         let mut unreadable = |error: anyhow::Error| self.problems.push(format!("{error:#}. Mend that file."));
@@ -149,7 +149,7 @@ impl StatusReport {
         let server = agent.server().map_err(&mut unreadable).unwrap_or_default();
         status.hooks = EVENTS.iter().all(|event| hooks.iter().any(|hook| hook.event == *event));
         status.mcp = server.is_some();
-        self.notes.extend(hindrance(agent));
+        self.notes.extend(hook_blocker(agent));
         // A command that has a variable or is a URL cannot be checked from here.
         let is_missing = |program: &String| {
             !program.contains(['$', '%'])
@@ -174,7 +174,7 @@ impl StatusReport {
     }
 
     /// Checks the stored data, the jobs and the model, without creating a database.
-    async fn look_at_data(&mut self, connection: Connection) -> anyhow::Result<()> {
+    async fn check_data(&mut self, connection: Connection) -> anyhow::Result<()> {
         let settings = connection.settings()?.llm;
         let store = connection.store.clone();
         let lacks_claude =
@@ -196,7 +196,7 @@ impl StatusReport {
         let status = client.status().await?;
         let usage = client.send(client.request(Method::GET, &["usage"])).await;
         let jobs = client.send(client.request(Method::GET, &["jobs"]).query(&[("limit", 1000)])).await;
-        let place = client.place()?;
+        let place = client.data_location()?;
         let is_local = client.local.is_some();
         client.close().await;
         let mut usage = usage?;

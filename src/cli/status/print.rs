@@ -8,12 +8,12 @@ use crate::{
     model::Time,
 };
 
-pub(super) fn write(out: &mut impl Write, findings: &StatusReport) -> std::io::Result<()> {
-    let mut rows: Vec<_> = findings.agents.iter().map(|agent| (agent.name, describe_agent(agent))).collect();
+pub(super) fn write(out: &mut impl Write, report: &StatusReport) -> std::io::Result<()> {
+    let mut rows: Vec<_> = report.agents.iter().map(|agent| (agent.name, describe_agent(agent))).collect();
     if rows.is_empty() {
         rows.push(("Agents", "found neither Claude Code nor Codex".into()));
     }
-    if let Some(StoredData { place, sessions, turns, pending_jobs, .. }) = &findings.stored {
+    if let Some(StoredData { place, sessions, turns, pending_jobs, .. }) = &report.stored {
         let [sessions, turns, jobs] = [sessions, turns, pending_jobs].map(|count| *count as usize);
         let (sessions, turns) = (counted(sessions, "session", "sessions"), counted(turns, "turn", "turns"));
         rows.push(("Stored", format!("{sessions} with {turns}, in {place}")));
@@ -21,16 +21,16 @@ pub(super) fn write(out: &mut impl Write, findings: &StatusReport) -> std::io::R
         rows.push(("Waiting", waiting.unwrap_or("nothing".into())));
         rows.push((
             "Model",
-            findings.model.as_ref().map_or("none; summaries quote the sessions".into(), describe_model),
+            report.model.as_ref().map_or("none; summaries quote the sessions".into(), describe_model),
         ));
     }
-    rows.extend(findings.settings_file.iter().map(|file| ("Settings", file.display().to_string())));
-    rows.extend(findings.excluded.iter().map(|folder| ("Excluded", folder.display().to_string())));
+    rows.extend(report.settings_file.iter().map(|file| ("Settings", file.display().to_string())));
+    rows.extend(report.excluded.iter().map(|folder| ("Excluded", folder.display().to_string())));
     rows.extend(
-        findings.last_failure.iter().map(|it| ("Last failure", format!("{}: {}", ago(it.at), it.message))),
+        report.last_failure.iter().map(|it| ("Last failure", format!("{}: {}", ago(it.at), it.message))),
     );
-    rows.extend(findings.notes.iter().map(|note| ("Note", note.clone())));
-    rows.extend(findings.problems.iter().map(|problem| ("Problem", problem.clone())));
+    rows.extend(report.notes.iter().map(|note| ("Note", note.clone())));
+    rows.extend(report.problems.iter().map(|problem| ("Problem", problem.clone())));
     rows.iter()
         .try_for_each(|(label, text)| writeln!(out, "{HEADING}{label:12}{HEADING:#}  {}", printable(text)))
 }

@@ -23,7 +23,7 @@ pub const RUN: &str = "X-Run-Id";
 pub const DEFAULT_ID: &str = "X-Default-Id";
 
 /// The routes that change nothing even by `POST`. Any other needs a key that may write.
-const READING: &[&str] =
+const READ_ONLY_ROUTES: &[&str] =
     &["/summary_search", "/drill_tree", "/session_search", "/session_expand", "/context_search", "/mcp"];
 
 /// A caller that has named its session.
@@ -97,18 +97,22 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 /// Identifies the caller. Fails unless they may make this request, and have sent the headers that the route
 /// `also_needs`.
 async fn identify(parts: &Parts, app: &App, also_needs: &[&str]) -> Result<Identity> {
-    identity_under(app.keyring.grant(bearer(&parts.headers)).await?, parts, also_needs)
+    identify_with_grant(app.keyring.grant(bearer(&parts.headers)).await?, parts, also_needs)
 }
 
 /// [`identify`] for a key that is already looked up.
 /// `grant` is `None` on a server without keys.
-pub fn identity_under(grant: Option<Grant>, parts: &Parts, also_needs: &[&str]) -> Result<Identity> {
+pub fn identify_with_grant(grant: Option<Grant>, parts: &Parts, also_needs: &[&str]) -> Result<Identity> {
     let headers = &parts.headers;
     let has_key = grant.is_some();
     let hint = if has_key { "" } else { ". Any id will do: try `local`" };
     let Grant { tenant, user, read_only } = grant.unwrap_or_default();
     let path = parts.uri.path();
-    if read_only && !parts.method.is_safe() && !READING.contains(&path) && !path.starts_with("/tools/") {
+    if read_only
+        && !parts.method.is_safe()
+        && !READ_ONLY_ROUTES.contains(&path)
+        && !path.starts_with("/tools/")
+    {
         return Err(Error::new(Code::Forbidden, "this key is read-only: it can neither write nor summarize"));
     }
     let tenant = owner_id(headers, TENANT, tenant)?.or(id(headers, DEFAULT_ID)?.filter(|_| has_key));
@@ -146,7 +150,7 @@ impl FromRequestParts<Arc<App>> for AccessScope {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         let grant = app.keyring.grant(bearer(&parts.headers)).await?;
-        Ok(Self::new(app, identity_under(grant.clone(), parts, &[])?, grant.as_ref()))
+        Ok(Self::new(app, identify_with_grant(grant.clone(), parts, &[])?, grant.as_ref()))
     }
 }
 

@@ -28,13 +28,13 @@ const MAX_DRAIN: Duration = Duration::from_secs(5);
 pub struct BodyBudget {
     /// The server's memory for bodies, at one permit a byte.
     budget: Arc<Semaphore>,
-    patience: Duration,
+    max_wait: Duration,
     held: Arc<Mutex<Vec<OwnedSemaphorePermit>>>,
 }
 
 impl BodyBudget {
-    pub fn new(budget: Arc<Semaphore>, patience: Duration) -> Self {
-        Self { budget, patience, held: Arc::default() }
+    pub fn new(budget: Arc<Semaphore>, max_wait: Duration) -> Self {
+        Self { budget, max_wait, held: Arc::default() }
     }
 
     /// Claims memory for `bytes`. They are claimed as they arrive, so a client cannot hold memory that it
@@ -65,7 +65,7 @@ impl BodyBudget {
             return Err(too_large());
         }
         let mut body = Vec::new();
-        let mut deadline = Instant::now() + self.patience;
+        let mut deadline = Instant::now() + self.max_wait;
         let too_slow = |_| Error::invalid("the body arrived too slowly; nothing was stored");
         while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
             let chunk = chunk.map_err(|_| Error::invalid("the body could not be read to its end"))?;
@@ -77,17 +77,17 @@ impl BodyBudget {
             }
             body.extend_from_slice(&chunk);
             let earned = Duration::from_secs_f64(chunk.len() as f64 / MIN_BYTES_PER_SECOND);
-            deadline = (deadline + earned).min(Instant::now() + self.patience);
+            deadline = (deadline + earned).min(Instant::now() + self.max_wait);
         }
         Ok(body)
     }
 }
 
 pub async fn read(request: Request) -> Result<Vec<u8>> {
-    let allowance = request.extensions().get::<BodyBudget>().cloned();
-    let allowance = allowance.ok_or_else(|| Error::internal("a request was not admitted"))?;
+    let budget = request.extensions().get::<BodyBudget>().cloned();
+    let budget = budget.ok_or_else(|| Error::internal("a request was not admitted"))?;
     let mut chunks = request.into_body().into_data_stream();
-    let body = allowance.receive(&mut chunks).await;
+    let body = budget.receive(&mut chunks).await;
     if body.as_ref().is_err_and(|error| error.code != Code::InvalidRequest) {
         // Drain the rest. Most clients read no answer before they have sent all, and would only see a reset.
         tokio::spawn(timeout(MAX_DRAIN, async move { while let Some(Ok(_)) = chunks.next().await {} }));

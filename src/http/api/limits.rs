@@ -8,7 +8,7 @@ use crate::{
     text::Tokens,
 };
 
-pub(super) fn within(
+pub(super) fn in_range(
     value: Option<usize>,
     field: &str,
     default: usize,
@@ -22,13 +22,13 @@ pub(super) fn within(
 }
 
 pub(super) fn top_k(value: Option<usize>, field: &str, default: usize) -> Result<usize> {
-    within(value, field, default, 1..=100)
+    in_range(value, field, default, 1..=100)
 }
 
 pub fn tokens(value: Tokens, field: &str) -> Result<Tokens> {
-    within(Some(value.0), field, 0, 1..=1_000_000_000).map(Tokens)
+    in_range(Some(value.0), field, 0, 1..=1_000_000_000).map(Tokens)
 }
 
 pub(super) fn page(limit: Option<usize>, cursor: Option<String>) -> Result<Page> {
-    Ok(Page { limit: within(limit, "limit", 50, 1..=1000)?, cursor })
+    Ok(Page { limit: in_range(limit, "limit", 50, 1..=1000)?, cursor })
 }

@@ -10,7 +10,7 @@ use super::{
     Router, Shared,
     access::AccessScope,
     input::Input,
-    limits::{page, top_k, within},
+    limits::{in_range, page, top_k},
 };
 use crate::{
     app::App,
@@ -66,7 +66,12 @@ macro_rules! search_request {
         }
 
         impl $name {
-            async fn filters(&self, app: &App, owners: Owners, scope: Option<String>) -> Result<SearchScope> {
+            async fn search_scope(
+                &self,
+                app: &App,
+                owners: Owners,
+                scope: Option<String>,
+            ) -> Result<SearchScope> {
                 let until = self.until.map(|until| until.0);
                 let metadata = self.metadata.clone().unwrap_or_default();
                 let items = ItemFilter { since: self.since, until, metadata, ..ItemFilter::default() };
@@ -175,15 +180,15 @@ pub async fn summary_search(
     access_scope: AccessScope,
     Input(request): Input<SummarySearch>,
 ) -> Result<Json<Findings>> {
-    let drilled_items = within(request.drill_top_k, "drill_top_k", 5, 0..=100)?;
+    let drilled_items = in_range(request.drill_top_k, "drill_top_k", 5, 0..=100)?;
     let funnel = Funnel {
         top_k: top_k(request.top_k, "top_k", 8)?,
         drilled_items: if request.drill == Some(false) { 0 } else { drilled_items },
         hits_per_item: top_k(request.drill_per_item_top_k, "drill_per_item_top_k", 5)?,
     };
-    let filters =
-        request.filters(&app, access_scope.owners(request.all_users)?, request.scope.clone()).await?;
-    app.search.search_summaries(&access_scope.identity, request.query, filters, funnel).await.map(Json)
+    let search_scope =
+        request.search_scope(&app, access_scope.owners(request.all_users)?, request.scope.clone()).await?;
+    app.search.search_summaries(&access_scope.identity, request.query, search_scope, funnel).await.map(Json)
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -260,7 +265,7 @@ pub async fn session_search(
             &identity,
             &request.session_id,
             &request.query,
-            request.filters(&app, (&identity.owner).into(), None).await?,
+            request.search_scope(&app, (&identity.owner).into(), None).await?,
             top_k,
         )
         .await
@@ -297,7 +302,7 @@ pub async fn session_expand(
 ) -> Result<Json<Excerpted>> {
     let expansion = Expansion {
         index: request.message_index,
-        span: within(request.span, "span", 5, 0..=1000)?,
+        span: in_range(request.span, "span", 5, 0..=1000)?,
         start_char: request.start_char.unwrap_or(0),
         max_chars: request.max_chars.unwrap_or(4000),
     };
@@ -327,7 +332,7 @@ pub async fn context_search(
     identity: Identity,
     Input(request): Input<ContextSearch>,
 ) -> Result<Json<ContextHits>> {
-    let filters = request.filters(&app, (&identity.owner).into(), request.scope.clone()).await?;
+    let search_scope = request.search_scope(&app, (&identity.owner).into(), request.scope.clone()).await?;
     let top_k = top_k(request.top_k, "top_k", 10)?;
-    app.search.search_turns(&identity, &request.query, filters, top_k).await.map(Json)
+    app.search.search_turns(&identity, &request.query, search_scope, top_k).await.map(Json)
 }

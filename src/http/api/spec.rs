@@ -129,9 +129,9 @@ fn referenced<'a>(schema: &Value, schemas: &'a Value) -> &'a Value {
 }
 
 fn conventional_parameters(path: &str, has_keys: bool) -> Vec<Value> {
-    let parameter = |name, place, required, example, description| {
+    let parameter = |name, location, required, example, description| {
         let schema = json!({"type": "string", "minLength": 1, "maxLength": 256});
-        json!({"name": name, "in": place, "required": required, "description": description, "schema": schema, "example": example})
+        json!({"name": name, "in": location, "required": required, "description": description, "schema": schema, "example": example})
     };
     let mut parameters = Vec::new();
     if path.contains("{id}") {

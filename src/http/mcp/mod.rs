@@ -1,6 +1,6 @@
 //! The Model Context Protocol over streamable HTTP, without sessions: any replica can answer any call.
 
-mod refusal;
+mod errors;
 
 use std::sync::Arc;
 
@@ -55,7 +55,7 @@ async fn serve(
     let body = api::body::read(Request::from_parts(parts.clone(), body)).await?;
     parts.extensions.insert((app, caller));
     let response = transport.handle(Request::from_parts(parts, Body::from(body))).await;
-    refusal::reworded(response.map(Body::new)).await
+    errors::reword(response.map(Body::new)).await
 }
 
 /// Runs tools for the MCP server. A call gives the text for the model, which may say what went wrong.
@@ -110,7 +110,7 @@ impl<T: Tools> ServerHandler for Recap<T> {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(tool) = tools::named(&call.name) else {
+        let Some(tool) = tools::find_tool(&call.name) else {
             return Err(ErrorData::invalid_params("there is no such tool; start with summary_search", None));
         };
         let result = match self.0.call(tool, call.arguments.unwrap_or_default(), context).await {

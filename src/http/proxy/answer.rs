@@ -41,7 +41,7 @@ struct Choice {
 
 /// How far a streamed answer has come.
 #[derive(Default, PartialEq)]
-pub(super) enum ItemProgress {
+pub(super) enum AnswerProgress {
     /// The provider has only acknowledged the request.
     #[default]
     Announced,
@@ -57,7 +57,7 @@ pub(super) struct AnswerReader {
     pending: Vec<u8>,
     events: sse::SseParser,
     length: usize,
-    pub progress: ItemProgress,
+    pub progress: AnswerProgress,
     /// Whether the stream has failed because the prompt was too long.
     pub overflowed: bool,
     /// Whether the usage is the sum of several passes over the prompt.
@@ -94,7 +94,7 @@ impl AnswerReader {
             pending: Vec::new(),
             events: sse::SseParser::default(),
             length: 0,
-            progress: ItemProgress::default(),
+            progress: AnswerProgress::default(),
             overflowed: false,
             has_passes: false,
             is_whole: false,
@@ -170,7 +170,7 @@ impl AnswerReader {
 
     /// Handles one event of a stream. `event` is `data` as JSON, or null.
     fn read_data(&mut self, name: &str, data: &str, mut event: Value) {
-        if self.progress == ItemProgress::Ended {
+        if self.progress == AnswerProgress::Ended {
             return;
         }
         let kind = event["type"].as_str().unwrap_or(name).to_owned();
@@ -180,17 +180,17 @@ impl AnswerReader {
         {
             let error = if kind == "response.failed" { &event["response"] } else { &event };
             self.overflowed = is_overflow(400, error.to_string().as_bytes());
-            (self.progress, self.is_whole) = (ItemProgress::Ended, false);
+            (self.progress, self.is_whole) = (AnswerProgress::Ended, false);
             return;
         }
         if !matches!(&*kind, "response.created" | "response.queued" | "response.in_progress") {
-            self.progress = ItemProgress::UnderWay;
+            self.progress = AnswerProgress::UnderWay;
         }
         match self.protocol {
             Protocol::Chat if data == "[DONE]" => {
-                (self.progress, self.is_whole) = (ItemProgress::Ended, true)
+                (self.progress, self.is_whole) = (AnswerProgress::Ended, true)
             }
-            Protocol::Chat => self.read_chunk(&event),
+            Protocol::Chat => self.read_chat_chunk(&event),
             Protocol::Responses if kind == "response.output_item.done" => {
                 self.messages.extend(raw(&event["item"]))
             }
@@ -201,14 +201,14 @@ impl AnswerReader {
                 {
                     self.messages = output.iter().filter_map(raw).collect();
                 }
-                (self.progress, self.is_whole) = (ItemProgress::Ended, true);
+                (self.progress, self.is_whole) = (AnswerProgress::Ended, true);
             }
             Protocol::Responses => {}
-            Protocol::Messages => self.read_event(&kind, &mut event),
+            Protocol::Messages => self.read_anthropic_event(&kind, &mut event),
         }
     }
 
-    fn read_chunk(&mut self, chunk: &Value) {
+    fn read_chat_chunk(&mut self, chunk: &Value) {
         self.note_usage(chunk);
         let choices = chunk["choices"].as_array().into_iter().flatten();
         for choice in choices.filter(|choice| choice["index"].as_u64().unwrap_or(0) == 0) {
@@ -232,12 +232,12 @@ impl AnswerReader {
         }
     }
 
-    fn read_event(&mut self, kind: &str, event: &mut Value) {
+    fn read_anthropic_event(&mut self, kind: &str, event: &mut Value) {
         let index = event["index"].as_u64().unwrap_or(0);
         match kind {
             "message_start" => self.note_usage(&event["message"]),
             "message_delta" => self.note_usage(event),
-            "message_stop" => (self.progress, self.is_whole) = (ItemProgress::Ended, true),
+            "message_stop" => (self.progress, self.is_whole) = (AnswerProgress::Ended, true),
             "content_block_start" if event["content_block"].is_object() => {
                 drop(self.pieces.insert(index, event["content_block"].take()))
             }

@@ -96,11 +96,11 @@ impl Conversations {
     }
 
     /// Claims the conversation that the request extends, or else a new one.
-    pub async fn claim(&self, owner: &Owner, asked: &ConversationRequest) -> Result<Claim> {
-        let messages = self.hash(owner, asked.messages.clone()).await?;
-        let seed = Digest::default().text(owner.key()).json(&asked.end_user);
+    pub async fn claim(&self, owner: &Owner, request: &ConversationRequest) -> Result<Claim> {
+        let messages = self.hash(owner, request.messages.clone()).await?;
+        let seed = Digest::default().text(owner.key()).json(&request.end_user);
         let lead = messages.iter().take_while(|message| message.role == Role::System);
-        let system = Digest::default().json(&asked.system);
+        let system = Digest::default().json(&request.system);
         let system = lead.flat_map(|message| &message.parts).copied().fold(system, Digest::number);
         let (history, prefixes) = prefixes(seed, &messages);
         let histories = prefixes.iter().map(|prefix| prefix.history).collect();

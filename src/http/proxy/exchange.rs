@@ -12,8 +12,8 @@ use axum::{
 use reqwest::Url;
 
 use super::{
+    after_answer::AfterAnswer,
     calibration::{Calibration, Counting},
-    epilogue::AfterAnswer,
     fitting::{Fitted, Fitter},
     headers::{COMPACTED, SESSION, TOKEN_BUDGET},
     protocol::Protocol,
@@ -62,7 +62,7 @@ struct Exchange {
     fitted: Fitted,
     calibration: Calibration,
     /// The counting that the try after an overflow assumes.
-    on_trial: Option<Counting>,
+    trial_counting: Option<Counting>,
 }
 
 pub(super) async fn run(proxy: Arc<Proxy>, route: Route, peer: Peer, request: Request) -> Result<Response> {
@@ -82,28 +82,28 @@ pub(super) async fn run(proxy: Arc<Proxy>, route: Route, peer: Peer, request: Re
     if call.sent.is_excluded(&proxy.app.sessions.exclusions) {
         return Ok(call.pass(|response| Skip::Excluded.report(response)).await);
     }
-    let asked = match call.sent.read().await {
-        Ok(asked) => asked,
+    let request = match call.sent.read().await {
+        Ok(request) => request,
         Err(skip) => return Ok(call.pass(|response| skip.report(response)).await),
     };
 
-    let layout = asked.layout.clone();
-    let named = async { Ok(session::of(&proxy, &caller, &call.parts.headers, &asked).await?) };
-    let (fitter, fitted) = match proxy.or_skip(named).await {
+    let layout = request.layout.clone();
+    let request_session = async { Ok(session::of(&proxy, &caller, &call.parts.headers, &request).await?) };
+    let (fitter, fitted) = match proxy.or_skip(request_session).await {
         Ok(None) => return Ok(call.pass(mark_as_side_request).await),
-        Ok(Some(named)) => {
-            let caller = Identity { session: Some(named.session.clone()), ..caller };
-            let fitter = Fitter { proxy, caller, named, budget };
-            let has_tools = asked.has_tools();
+        Ok(Some(request_session)) => {
+            let caller = Identity { session: Some(request_session.session.clone()), ..caller };
+            let fitter = Fitter { proxy, caller, request_session, budget };
+            let has_tools = request.has_tools();
             fitter.calibrate(|calibration| calibration.has_tools |= has_tools);
-            let fitted = fitter.fit_or_skip(&call.sent, asked).await;
+            let fitted = fitter.fit_or_skip(&call.sent, request).await;
             (Some(fitter), fitted)
         }
         Err(skip) => (None, Fitted { skip: Some(skip), ..Fitted::default() }),
     };
     let calibration = fitter.as_ref().map(Fitter::calibration).unwrap_or_default();
-    let mut exchange = Exchange { call, route, layout, fitter, fitted, calibration, on_trial: None };
-    let relay = exchange.ask().await;
+    let mut exchange = Exchange { call, route, layout, fitter, fitted, calibration, trial_counting: None };
+    let relay = exchange.send_with_retries().await;
     exchange.respond(relay).await
 }
 
@@ -125,14 +125,14 @@ fn mark_as_side_request(response: &mut Response) {
 
 impl Call {
     async fn send(&self, body: Bytes) -> Result<reqwest::Response> {
-        self.proxy.upstreams.ask(self.url.clone(), &self.parts, body, &self.peer).await
+        self.proxy.upstreams.send_json(self.url.clone(), &self.parts, body, &self.peer).await
     }
 
     /// Sends the request as it came, and hands its answer on unread.
     async fn pass(self, mark: impl FnOnce(&mut Response)) -> Response {
         let mut response = match self.send(self.sent.body.clone()).await {
-            Ok(answer) => relay::unread(answer, self.peer),
-            Err(error) => self.sent.protocol.refusal(error),
+            Ok(answer) => relay::pass_through(answer, self.peer),
+            Err(error) => self.sent.protocol.error_response(error),
         };
         mark(&mut response);
         response
@@ -141,7 +141,7 @@ impl Call {
 
 impl Exchange {
     /// Sends the request upstream. Each kind of refusal gets one more try at most.
-    async fn ask(&mut self) -> Result<Relay> {
+    async fn send_with_retries(&mut self) -> Result<Relay> {
         let (mut has_shortened, mut has_dropped_thinking) = (false, false);
         loop {
             self.calibration.note_list(self.fitted.sizes.splice, self.layout.messages);
@@ -183,9 +183,12 @@ impl Exchange {
         };
         let mut messages = match &self.fitted.messages {
             Some(messages) => messages.clone(),
-            None => {
-                self.call.sent.read_again().await.map(|asked| asked.unrepaired.unwrap_or(asked.messages))?
-            }
+            None => self
+                .call
+                .sent
+                .read_again()
+                .await
+                .map(|request| request.unrepaired.unwrap_or(request.messages))?,
         };
         // Both lists end with the same messages.
         let stale = messages.len().saturating_sub(self.layout.messages - stale);
@@ -198,18 +201,20 @@ impl Exchange {
         let Some(fitter) = self.fitter.as_ref().filter(|_| self.fitted.recording.is_some()) else {
             return false;
         };
-        let Ok((shorter, counting)) = fitter.fit_harder(&self.call.sent, self.fitted.sizes.own).await else {
+        let Ok((shorter, counting)) = fitter.fit_after_overflow(&self.call.sent, self.fitted.sizes.own).await
+        else {
             return false;
         };
         METRICS.proxy_event("overflow");
-        (self.fitted, self.on_trial) = (shorter, Some(counting));
+        (self.fitted, self.trial_counting) = (shorter, Some(counting));
         true
     }
 
     async fn respond(self, relay: Result<Relay>) -> Result<Response> {
-        let Self { call, route, layout, fitter, fitted, calibration, on_trial } = self;
-        let session =
-            fitter.as_ref().map(|fitter| HeaderValue::from_bytes(fitter.named.session.as_str().as_bytes()));
+        let Self { call, route, layout, fitter, fitted, calibration, trial_counting } = self;
+        let session = fitter
+            .as_ref()
+            .map(|fitter| HeaderValue::from_bytes(fitter.request_session.session.as_str().as_bytes()));
         let is_compacted = fitted.messages.is_some();
         let cannot_store = (!is_compacted && call.proxy.is_stalled()).then_some(Skip::Database);
         let fitter = fitter.filter(|_| !route.only_counts);
@@ -219,21 +224,21 @@ impl Exchange {
                     Calibration { counting: stored.counting, cache_use: stored.cache_use, ..calibration }
             });
         }
-        let epilogue = fitter.zip(fitted.recording).map(|(fitter, recording)| AfterAnswer {
+        let after_answer = fitter.zip(fitted.recording).map(|(fitter, recording)| AfterAnswer {
             fitter,
             sent: fitted.sizes,
             recording,
-            on_trial,
+            trial_counting,
             may_shorten: layout.lets_provider_shorten,
             memory: call.parts.extensions.get().cloned(),
         });
-        let mut response = match (relay, epilogue) {
-            (Ok(relay), epilogue) => relay.respond(epilogue),
-            (Err(error), Some(epilogue)) => {
-                epilogue.start(None).await;
-                route.protocol.refusal(error)
+        let mut response = match (relay, after_answer) {
+            (Ok(relay), after_answer) => relay.respond(after_answer),
+            (Err(error), Some(after_answer)) => {
+                after_answer.start(None).await;
+                route.protocol.error_response(error)
             }
-            (Err(error), None) => route.protocol.refusal(error),
+            (Err(error), None) => route.protocol.error_response(error),
         };
         fitted.skip.or(cannot_store).into_iter().for_each(|skip| skip.report(&mut response));
         let headers = response.headers_mut();

@@ -35,7 +35,7 @@ const NO_BUDGET: Tokens = Tokens(u32::MAX as usize);
 pub(super) struct Fitter {
     pub proxy: Arc<Proxy>,
     pub caller: Identity,
-    pub named: RequestSession,
+    pub request_session: RequestSession,
     pub budget: Tokens,
 }
 
@@ -51,21 +51,21 @@ pub(super) struct Fitted {
 
 impl Fitter {
     pub fn calibration(&self) -> Calibration {
-        self.proxy.calibrations.get(&self.caller.owner, &self.named.session)
+        self.proxy.calibrations.get(&self.caller.owner, &self.request_session.session)
     }
 
     pub fn calibrate(&self, change: impl FnOnce(&mut Calibration)) {
         let mut calibration = self.calibration();
         change(&mut calibration);
-        self.proxy.calibrations.set(&self.caller.owner, &self.named.session, calibration);
+        self.proxy.calibrations.set(&self.caller.owner, &self.request_session.session, calibration);
     }
 
     /// The compacted list, or else the client's own, which is still recorded if that can be done.
-    pub async fn fit_or_skip(&self, sent: &ClientBody, asked: ConversationRequest) -> Fitted {
+    pub async fn fit_or_skip(&self, sent: &ClientBody, request: ConversationRequest) -> Fitted {
         let has_failed = self.calibration().model_failed.is_some_and(|at| at.elapsed() < FAILURE_REMEMBERED);
-        let patience = if has_failed { MAX_WAIT_AFTER_FAILURE } else { MAX_WAIT };
+        let max_wait = if has_failed { MAX_WAIT_AFTER_FAILURE } else { MAX_WAIT };
         let fit = async {
-            Ok(tokio::time::timeout(patience, self.fit(sent, asked)).await.map_err(|_| Skip::Model)??)
+            Ok(tokio::time::timeout(max_wait, self.fit(sent, request)).await.map_err(|_| Skip::Model)??)
         };
         let skip = match self.proxy.or_skip(fit).await {
             Ok(fitted) => return fitted,
@@ -80,9 +80,9 @@ impl Fitter {
         Fitted { skip: Some(skip), ..self.proxy.or_skip(whole).await.unwrap_or_default() }
     }
 
-    async fn fit(&self, sent: &ClientBody, asked: ConversationRequest) -> Result<Fitted> {
+    async fn fit(&self, sent: &ClientBody, request: ConversationRequest) -> Result<Fitted> {
         let scale = self.calibration().counting.scale;
-        let fitted = match self.compact(asked, self.budget, scale).await {
+        let fitted = match self.compact(request, self.budget, scale).await {
             // The provider has the last word on what was only inferred from its earlier counts.
             Err(error) if error.code == Code::CannotFit && scale != TokenScale::default() => {
                 self.calibrate(|calibration| calibration.counting = Counting::default());
@@ -99,7 +99,11 @@ impl Fitter {
     /// Compacts again after an overflow of `refused` tokens, and returns a shorter list with the counting
     /// that gives it. The provider has refused the request as it is, so this waits for a summary however long
     /// it takes.
-    pub async fn fit_harder(&self, sent: &ClientBody, refused: Tokens) -> Result<(Fitted, Counting), Skip> {
+    pub async fn fit_after_overflow(
+        &self,
+        sent: &ClientBody,
+        refused: Tokens,
+    ) -> Result<(Fitted, Counting), Skip> {
         let fit = async |own: Tokens| {
             let counting = Counting::limited_to(own, self.budget);
             let fitted = self.compact(sent.read_again().await?, self.budget, counting.scale).await?;
@@ -122,7 +126,7 @@ impl Fitter {
 
     async fn compact(
         &self,
-        asked: ConversationRequest,
+        request: ConversationRequest,
         token_budget: Tokens,
         scale: TokenScale,
     ) -> Result<Fitted> {
@@ -130,19 +134,19 @@ impl Fitter {
         let settings = &self.proxy.app.settings.proxy;
         let input = CompactInput {
             owner: self.caller.owner.clone(),
-            session: self.named.session.clone(),
-            messages: asked.messages,
-            unrepaired: asked.unrepaired,
+            session: self.request_session.session.clone(),
+            messages: request.messages,
+            unrepaired: request.unrepaired,
             token_budget,
             target_tokens: None,
-            system: asked.system,
-            tools: asked.tools,
+            system: request.system,
+            tools: request.tools,
             correction: Correction::Scaled(scale),
             pinned: None,
             clear_results: settings.clear_results,
             prepare: settings.prepare,
             fallback: settings.fallback,
-            record: Some(self.named.guard.clone()),
+            record: Some(self.request_session.guard.clone()),
             is_proxied: true,
             dry_run: false,
         };

@@ -4,10 +4,10 @@
 //! No request chooses where it goes. The provider's key only passes through. The conversation is
 //! recorded before the last bytes of its answer are handed on, so the next request finds it there.
 
+mod after_answer;
 mod answer;
 mod calibration;
 mod conversations;
-mod epilogue;
 mod exchange;
 mod fitting;
 mod headers;
@@ -52,7 +52,7 @@ pub(super) fn routes(app: &Arc<App>, origins: Origins) -> anyhow::Result<Router<
     };
     let compacting = |protocol, only_counts| {
         let decompression = RequestDecompressionLayer::new().pass_through_unaccepted(true);
-        post(converse)
+        post(handle_conversation)
             .layer((decompression, Extension(Route { protocol, only_counts })))
             .fallback(pass_through)
     };
@@ -66,14 +66,14 @@ pub(super) fn routes(app: &Arc<App>, origins: Origins) -> anyhow::Result<Router<
     Ok(routes.with_state(Arc::new(proxy)))
 }
 
-async fn converse(
+async fn handle_conversation(
     State(proxy): State<Arc<Proxy>>,
     Extension(route): Extension<Route>,
     Extension(peer): Extension<Peer>,
     request: Request,
 ) -> Response {
     let answered = exchange::run(proxy, route, peer, request).await;
-    let mut response = answered.unwrap_or_else(|error| route.protocol.refusal(error));
+    let mut response = answered.unwrap_or_else(|error| route.protocol.error_response(error));
     response.headers_mut().entry(COMPACTED).or_insert(HeaderValue::from_static("false"));
     response
 }
@@ -88,8 +88,8 @@ async fn pass_through(
     let passed = async {
         let url = proxy.upstreams.url(protocol, &parts.uri)?;
         proxy.identify(&parts).await?;
-        let answer = proxy.upstreams.pass(url, &parts, body, &peer).await?;
-        Ok(relay::unread(answer, peer))
+        let answer = proxy.upstreams.forward(url, &parts, body, &peer).await?;
+        Ok(relay::pass_through(answer, peer))
     };
-    passed.await.unwrap_or_else(|error| protocol.refusal(error))
+    passed.await.unwrap_or_else(|error| protocol.error_response(error))
 }

@@ -25,7 +25,7 @@ impl Protocol {
     }
 
     /// recap's usual problem, with the fields that the provider's SDK reads.
-    pub fn refusal(self, error: Error) -> Response {
+    pub fn error_response(self, error: Error) -> Response {
         let status = error.code.status();
         let kind = match status {
             401 => "authentication_error",

@@ -12,8 +12,8 @@ use futures_util::stream;
 
 use super::{
     Protocol,
-    answer::{AnswerReader, ItemProgress},
-    epilogue::AfterAnswer,
+    after_answer::AfterAnswer,
+    answer::{AnswerProgress, AnswerReader},
     upstream::end_to_end,
     usage_filter::UsageFilter,
 };
@@ -39,13 +39,13 @@ pub(super) struct Relay {
     /// The chunks that have arrived and are not handed on yet. `None` is the end.
     ahead: VecDeque<io::Result<Option<Bytes>>>,
     is_stream: bool,
-    reading: Option<AnswerReader>,
+    reader: Option<AnswerReader>,
     usage_filter: Option<UsageFilter>,
-    epilogue: Option<AfterAnswer>,
+    after_answer: Option<AfterAnswer>,
 }
 
 /// Relays a response without parsing it.
-pub(super) fn unread(upstream: reqwest::Response, peer: Peer) -> Response {
+pub(super) fn pass_through(upstream: reqwest::Response, peer: Peer) -> Response {
     Relay::new(upstream, peer, None, false).respond(None)
 }
 
@@ -60,11 +60,11 @@ impl Relay {
         let kind = upstream.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         // ChatGPT's backend gives its streams no type.
         let is_stream = kind.is_none_or(|kind| kind.starts_with("text/event-stream"));
-        let reading = protocol
+        let reader = protocol
             .filter(|_| upstream.status().is_success())
             .map(|protocol| AnswerReader::new(protocol, is_stream));
-        let usage_filter = (hides_usage && is_stream && reading.is_some()).then(UsageFilter::default);
-        Self { upstream, peer, ahead: VecDeque::new(), is_stream, reading, usage_filter, epilogue: None }
+        let usage_filter = (hides_usage && is_stream && reader.is_some()).then(UsageFilter::default);
+        Self { upstream, peer, ahead: VecDeque::new(), is_stream, reader, usage_filter, after_answer: None }
     }
 
     /// Reads one more chunk, and returns whether more may come.
@@ -76,9 +76,9 @@ impl Relay {
             chunk = self.upstream.chunk() => chunk.map_err(|_| io::Error::other("the upstream broke off")),
             () = self.peer.hangs_up() => Err(io::Error::other("the client hung up")),
         };
-        match (&mut self.reading, &next) {
-            (Some(reading), Ok(Some(bytes))) => reading.read(bytes),
-            (Some(reading), Ok(None)) => reading.end(),
+        match (&mut self.reader, &next) {
+            (Some(reader), Ok(Some(bytes))) => reader.read(bytes),
+            (Some(reader), Ok(None)) => reader.end(),
             _ => {}
         }
         match (&mut self.usage_filter, next) {
@@ -117,24 +117,24 @@ impl Relay {
             };
         } else if protocol == Protocol::Responses && self.is_stream {
             let is_announced = |relay: &Self| {
-                relay.reading.as_ref().is_some_and(|reading| reading.progress == ItemProgress::Announced)
+                relay.reader.as_ref().is_some_and(|reader| reader.progress == AnswerProgress::Announced)
             };
             let _ = tokio::time::timeout(WAIT_FOR_OVERFLOW, async {
                 while is_announced(self) && self.read_ahead().await {}
             })
             .await;
         }
-        self.reading.as_ref().is_some_and(|reading| reading.overflowed).then_some(Refusal::Overflow)
+        self.reader.as_ref().is_some_and(|reader| reader.overflowed).then_some(Refusal::Overflow)
     }
 
     async fn next(&mut self) -> Option<io::Result<Bytes>> {
         // Which chunk of a whole answer is the last shows only when the next is asked for.
-        let wanted = if self.is_stream || self.epilogue.is_none() { 1 } else { 2 };
+        let wanted = if self.is_stream || self.after_answer.is_none() { 1 } else { 2 };
         while self.ahead.len() < wanted && self.read_ahead().await {}
-        let has_ended = self.reading.as_ref().is_some_and(|reading| reading.progress == ItemProgress::Ended)
+        let has_ended = self.reader.as_ref().is_some_and(|reader| reader.progress == AnswerProgress::Ended)
             || matches!(self.ahead.back(), Some(Err(_) | Ok(None)));
-        if let Some(epilogue) = self.epilogue.take_if(|_| has_ended) {
-            epilogue.start(self.reading.as_mut()).await;
+        if let Some(after_answer) = self.after_answer.take_if(|_| has_ended) {
+            after_answer.start(self.reader.as_mut()).await;
         }
         if matches!(self.ahead.front(), Some(Err(_))) {
             // An error ends the connection at once, so what came before must be sent first.
@@ -143,13 +143,13 @@ impl Relay {
         self.ahead.pop_front()?.transpose()
     }
 
-    pub fn respond(mut self, epilogue: Option<AfterAnswer>) -> Response {
+    pub fn respond(mut self, after_answer: Option<AfterAnswer>) -> Response {
         let status = self.upstream.status();
         let mut headers = end_to_end(self.upstream.headers());
         if self.usage_filter.is_some() {
             headers.remove(header::CONTENT_LENGTH);
         }
-        self.epilogue = epilogue;
+        self.after_answer = after_answer;
         let chunks = stream::unfold(self, async |mut relay| Some((relay.next().await?, relay)));
         let mut response = Response::new(Body::from_stream(chunks));
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
@@ -159,6 +159,6 @@ impl Relay {
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        drop(self.epilogue.take().map(|epilogue| epilogue.start(self.reading.as_mut())));
+        drop(self.after_answer.take().map(|after_answer| after_answer.start(self.reader.as_mut())));
     }
 }

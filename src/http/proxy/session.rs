@@ -32,7 +32,7 @@ pub(super) async fn of(
     proxy: &Proxy,
     caller: &Identity,
     headers: &HeaderMap,
-    asked: &ConversationRequest,
+    request: &ConversationRequest,
 ) -> Result<Option<RequestSession>> {
     let header = |names: &[&str]| {
         names.iter().find_map(|name| headers.get(*name)?.to_str().ok().filter(|value| !value.is_empty()))
@@ -64,20 +64,22 @@ pub(super) async fn of(
     };
     let session = caller.session.clone().or(own.as_deref().map(SessionId::sanitized));
 
-    let turn = header(&["x-codex-turn-metadata"]).or(asked.client_metadata["x-codex-turn-metadata"].as_str());
+    let turn =
+        header(&["x-codex-turn-metadata"]).or(request.client_metadata["x-codex-turn-metadata"].as_str());
     let turn: Value = turn.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     // A coding agent's conversation has tools, and what it asks on the side is a message or two without any.
-    let is_lone = !asked.has_tools() && asked.messages.len() <= MAX_SIDE_MESSAGES;
-    let has_answer =
-        || asked.messages.iter().rev().skip(1).any(|raw| Message::parse_lenient(raw).role == Role::Assistant);
+    let is_lone = !request.has_tools() && request.messages.len() <= MAX_SIDE_MESSAGES;
+    let has_answer = || {
+        request.messages.iter().rev().skip(1).any(|raw| Message::parse_lenient(raw).role == Role::Assistant)
+    };
     let is_side_request = match &session {
         _ if turn["request_kind"].as_str().is_some_and(|kind| kind != "turn") => true,
         Some(session) if is_lone && source != "codex" && !has_answer() => {
             header(&["user-agent"]).is_some_and(|agent| agent.starts_with("opencode"))
                 || proxy.calibrations.get(owner, session).has_tools
                 || source == "claude-code"
-                    && (asked.system.is_some()
-                        || asked.max_tokens == Some(1)
+                    && (request.system.is_some()
+                        || request.max_tokens == Some(1)
                         || store.item(owner, &session.item()).await?.is_some())
         }
         _ => false,
@@ -87,16 +89,18 @@ pub(super) async fn of(
     }
     let (session, claim) = match session {
         Some(session) => (session, None),
-        None => {
-            proxy.conversations.claim(owner, asked).await.map(|claim| (claim.session.clone(), Some(claim)))?
-        }
+        None => proxy
+            .conversations
+            .claim(owner, request)
+            .await
+            .map(|claim| (claim.session.clone(), Some(claim)))?,
     };
     // With one `X-Session-Id` on all its requests, a harness's subagents share their parent's session.
     let parent =
         parent.filter(|_| caller.session.is_none()).map(|parent: String| SessionId::sanitized(&parent));
     let metadata = [
         ("source", Some(source.into())),
-        ("model", asked.model.as_deref().map(|model| head(model, 200).into())),
+        ("model", request.model.as_deref().map(|model| head(model, 200).into())),
         (PARENT_SESSION, parent.as_ref().map(SessionId::to_string)),
         (SUBAGENT, parent.as_ref().map(|_| "true".into())),
     ];

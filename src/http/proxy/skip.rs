@@ -39,7 +39,7 @@ impl From<Error> for Skip {
 }
 
 impl Skip {
-    fn word(self) -> &'static str {
+    fn as_str(self) -> &'static str {
         match self {
             Self::Database => "database",
             Self::TooLarge => "too-large",
@@ -53,7 +53,7 @@ impl Skip {
 
     /// Tells the client, the log and the metrics.
     pub fn report(self, response: &mut Response) {
-        let reason = self.word();
+        let reason = self.as_str();
         response.headers_mut().insert("x-recap-skipped", HeaderValue::from_static(reason));
         METRICS.proxy_skip(reason);
         if self != Self::Excluded {

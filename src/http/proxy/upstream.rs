@@ -32,7 +32,7 @@ const HOP_BY_HOP: [&str; 9] = [
     "expect",
 ];
 /// The headers that are meant for recap, and are not forwarded. The cookie may be that of recap's dashboard.
-const OURS: [&str; 7] =
+const RECAP_HEADERS: [&str; 7] =
     ["host", "cookie", access::TENANT, access::USER, access::SESSION, access::RUN, TOKEN_BUDGET];
 
 /// The configured upstreams, and the HTTP client that calls them.
@@ -57,7 +57,7 @@ impl Upstreams {
     }
 
     /// The upstream URL for a request, which gives only what comes after `/v1`.
-    pub fn url(&self, protocol: Protocol, asked: &Uri) -> Result<Url> {
+    pub fn url(&self, protocol: Protocol, uri: &Uri) -> Result<Url> {
         let (base, setting) = match protocol {
             Protocol::Messages => (&self.anthropic, "RECAP_PROXY_ANTHROPIC_URL"),
             Protocol::Chat | Protocol::Responses => (&self.openai, "RECAP_PROXY_OPENAI_URL"),
@@ -66,28 +66,29 @@ impl Upstreams {
             Error::not_found(format!("the proxy has no upstream for this route: set {setting}"))
         })?;
         let mut url = base.clone();
-        let rest = asked.path().strip_prefix("/v1").unwrap_or_default();
+        let rest = uri.path().strip_prefix("/v1").unwrap_or_default();
         url.set_path(&format!("{}{rest}", base.path().trim_end_matches('/')));
         // Some servers take an escaped slash for a slash.
         if !url.path().ends_with(rest) || rest.to_lowercase().replace("%2e", ".").contains("..") {
             return Err(Error::invalid("the path must stay within /v1"));
         }
-        let query: Vec<_> = [base.query(), asked.query()].into_iter().flatten().collect();
+        let query: Vec<_> = [base.query(), uri.query()].into_iter().flatten().collect();
         url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());
         Ok(url)
     }
 
     /// Forwards a request with `json` as its body. The answer comes uncompressed, so that it can be read.
-    pub async fn ask(&self, url: Url, request: &Parts, json: Bytes, peer: &Peer) -> Result<Response> {
-        let mut headers = onward(&request.headers);
+    pub async fn send_json(&self, url: Url, request: &Parts, json: Bytes, peer: &Peer) -> Result<Response> {
+        let mut headers = forwarded_headers(&request.headers);
         headers.remove(header::CONTENT_LENGTH);
         headers.insert(header::ACCEPT_ENCODING, header::HeaderValue::from_static("identity"));
         send(self.client.post(url).headers(headers).body(json), peer).await
     }
 
     /// Forwards a request with its own body, as a stream.
-    pub async fn pass(&self, url: Url, request: &Parts, body: Body, peer: &Peer) -> Result<Response> {
-        let onward = self.client.request(request.method.clone(), url).headers(onward(&request.headers));
+    pub async fn forward(&self, url: Url, request: &Parts, body: Body, peer: &Peer) -> Result<Response> {
+        let onward =
+            self.client.request(request.method.clone(), url).headers(forwarded_headers(&request.headers));
         let has_body = !body.is_end_stream();
         send(
             if has_body { onward.body(reqwest::Body::wrap_stream(body.into_data_stream())) } else { onward },
@@ -99,12 +100,12 @@ impl Upstreams {
 
 async fn send(request: reqwest::RequestBuilder, peer: &Peer) -> Result<Response> {
     tokio::select! {
-        answer = request.send() => answer.map_err(lost),
+        answer = request.send() => answer.map_err(transport_error),
         () = peer.hangs_up() => Err(Error::invalid("the client hung up")),
     }
 }
 
-fn lost(cause: reqwest::Error) -> Error {
+fn transport_error(cause: reqwest::Error) -> Error {
     let code = if cause.is_timeout() { Code::LlmTimeout } else { Code::LlmFailed };
     let upstream =
         Upstream { kind: UpstreamKind::Unavailable, status: None, message: describe_transport_error(cause) };
@@ -125,10 +126,10 @@ pub(super) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     kept
 }
 
-fn onward(headers: &HeaderMap) -> HeaderMap {
+fn forwarded_headers(headers: &HeaderMap) -> HeaderMap {
     let is_ours = |name: &HeaderName| {
         name.as_str().starts_with("x-recap-")
-            || OURS.iter().any(|ours| name.as_str().eq_ignore_ascii_case(ours))
+            || RECAP_HEADERS.iter().any(|ours| name.as_str().eq_ignore_ascii_case(ours))
     };
     let headers = end_to_end(headers);
     headers

@@ -34,18 +34,18 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     http.timer(TokioTimer::new()).header_read_timeout(app.settings.client_timeout).max_buf_size(READ_BUFFER);
     // A request whose client hangs up runs to its end, unless it asks its `Peer`, and counts against the limits until then.
     http.half_close(true);
-    let places = Arc::new(Semaphore::new(app.settings.max_requests as usize + MAX_IDLE_CONNECTIONS));
+    let slots = Arc::new(Semaphore::new(app.settings.max_requests as usize + MAX_IDLE_CONNECTIONS));
     let connections = GracefulShutdown::new();
-    let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
-    while let Some((place, accepted)) = app.stopping.run_until_cancelled(accept()).await {
+    let accept = async || (slots.clone().acquire_owned().await, listener.accept().await);
+    while let Some((slot, accepted)) = app.stopping.run_until_cancelled(accept()).await {
         match accepted {
             Ok((stream, _)) => {
-                let (peer, writer) = prepared(stream, app.settings.client_timeout);
+                let (peer, writer) = split_stream(stream, app.settings.client_timeout);
                 let stream = TokioIo::new(tokio::io::join(peer.clone(), Box::pin(writer)));
                 let service = tower::Layer::layer(&Extension(peer), router.clone());
                 let connection = http.serve_connection(stream, TowerToHyperService::new(service));
                 let connection = connections.watch(connection);
-                tokio::spawn(async move { drop((connection.await, place)) });
+                tokio::spawn(async move { drop((connection.await, slot)) });
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -67,13 +67,13 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
 
 /// Sets a connection's options, and splits it in two. A write fails once the client has taken nothing for
 /// `timeout`.
-fn prepared(stream: TcpStream, patience: Duration) -> (Peer, TimeoutWriter<OwnedWriteHalf>) {
+fn split_stream(stream: TcpStream, timeout: Duration) -> (Peer, TimeoutWriter<OwnedWriteHalf>) {
     let _ = stream.set_nodelay(true);
     // Linux would buffer megabytes and report room only when a third has gone, so a slow reader would seem to stand still.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
     let (reader, writer) = stream.into_split();
     let mut writer = TimeoutWriter::new(writer);
-    writer.set_timeout(Some(patience));
+    writer.set_timeout(Some(timeout));
     (Peer::new(reader), writer)
 }

@@ -36,30 +36,30 @@ impl RequestLimiter {
 }
 
 pub(super) async fn admit(
-    State(gate): State<Arc<RequestLimiter>>,
+    State(limiter): State<Arc<RequestLimiter>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let settings = &gate.app.settings;
+    let settings = &limiter.app.settings;
     // A web page could otherwise reach a loopback server through a name of its own that it points here.
-    if !settings.trust_headers && has_foreign_host(&request) && !gate.app.keyring.has_keys().await? {
+    if !settings.trust_headers && has_foreign_host(&request) && !limiter.app.keyring.has_keys().await? {
         let detail = "this server trusts identity headers, so it answers only to `Host` localhost or 127.0.0.1; \
                       make a key with `recap key create`, or set RECAP_TRUST_HEADERS=true behind a gateway";
         return Err(Error::new(Code::Forbidden, detail));
     }
-    let place = gate.requests.try_acquire();
-    if place.is_err() && !NEVER_SHED.contains(&request.uri().path()) {
+    let permit = limiter.requests.try_acquire();
+    if permit.is_err() && !NEVER_SHED.contains(&request.uri().path()) {
         let refusal = Error::new(Code::Overloaded, "too many requests are under way; try again shortly");
         return Err(refusal.retry_after(Duration::from_secs(1)));
     }
-    let held_until_answered = BodyBudget::new(gate.body_bytes.clone(), settings.client_timeout);
+    let held_until_answered = BodyBudget::new(limiter.body_bytes.clone(), settings.client_timeout);
     request.extensions_mut().insert(held_until_answered.clone());
     let is_probe = request.uri().path() == "/readyz";
     let response = next.run(request).await;
     if !is_probe
         && response.extensions().get::<Error>().is_some_and(|error| error.code == Code::StoreUnavailable)
     {
-        gate.app.store.invalidate_readiness();
+        limiter.app.store.invalidate_readiness();
     }
     Ok(response)
 }

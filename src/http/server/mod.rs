@@ -23,13 +23,13 @@ use crate::{
 
 pub fn router(app: &Arc<App>) -> anyhow::Result<Router> {
     let origins = origins::Origins::read(&app.settings.cors_origins)?;
-    let surfaces = api::documented_routes()
+    let routes = api::documented_routes()
         .merge(mcp::routes().layer(middleware::from_fn_with_state(origins.clone(), origins::refuse_foreign)))
         .merge(proxy::routes(app, origins.clone())?)
         .merge(ui::routes())
         .route("/", get(async || Redirect::to("/ui")));
     // CORS is the outermost layer, so that a browser may read errors too.
-    Ok(origins.cors().into_iter().fold(guarded(surfaces, app), Router::layer))
+    Ok(origins.cors().into_iter().fold(guarded(routes, app), Router::layer))
 }
 
 /// Only the JSON routes, for a command's own process.
@@ -37,8 +37,8 @@ pub fn api_router(app: &Arc<App>) -> Router {
     guarded(api::routes().into(), app)
 }
 
-fn guarded(surfaces: Router<Arc<App>>, app: &Arc<App>) -> Router {
-    surfaces
+fn guarded(routes: Router<Arc<App>>, app: &Arc<App>) -> Router {
+    routes
         .fallback(async || Error::not_found("there is no such route; /docs lists them"))
         .method_not_allowed_fallback(async |method: Method| {
             Error::new(

@@ -45,8 +45,8 @@ pub(super) fn of(facts: Facts) -> Vec<FactList> {
         list("Commits", facts.commits, |commit| {
             Fact::new(commit.message_index, &format!("{} {}", commit.sha, commit.subject), "")
         }),
-        list("Actions", facts.actions, |deed| {
-            Fact::new(deed.message_index, &deed.shown, verdict(deed.ok, "done"))
+        list("Actions", facts.actions, |action| {
+            Fact::new(action.message_index, &action.shown, verdict(action.ok, "done"))
         }),
         list("Errors", facts.errors, |error| {
             Fact::new(error.message_index, &format!("{}: {}", error.tool, error.text), "")

@@ -16,11 +16,11 @@ use crate::{
     summarize::{MEMORIES, RUNS, SESSIONS},
 };
 
-const LISTED_A_PAGE: usize = 50;
-const FOUND_A_PAGE: usize = 10;
+const LISTED_PER_PAGE: usize = 50;
+const FOUND_PER_PAGE: usize = 10;
 /// The most results of a search. Every page ranks this many, so that they agree on the order.
 const MAX_RESULTS: usize = 100;
-const HITS_EACH: usize = 3;
+const HITS_PER_ITEM: usize = 3;
 const SCOPES: [(&str, &str); 3] = [(SESSIONS, "Sessions"), (MEMORIES, "Memories"), (RUNS, "Runs")];
 
 /// Which part of a list is on the page.
@@ -68,19 +68,19 @@ impl ListPage<'_> {
     }
 
     /// The link to an item. It leads to the failed call, if the list is filtered by a failure.
-    fn opening(&self, one: &CachedItem) -> String {
-        let page = self.visitor.item(Some(one.owner.user()), &one.listed.item.id);
-        match self.facts.cause_in(&one.facts) {
+    fn item_link(&self, cached: &CachedItem) -> String {
+        let page = self.visitor.item(Some(cached.owner.user()), &cached.listed.item.id);
+        match self.facts.cause_in(&cached.facts) {
             Some(cause) => format!("{}#t{}", page.with("message_index", cause.turn), cause.turn),
             None => page.to_string(),
         }
     }
 
-    fn cleared(&self) -> Address {
+    fn unfiltered_link(&self) -> Address {
         Address::new("/ui").with("all_users", self.visitor.address.get("all_users"))
     }
 
-    fn link(&self, one: &CachedItem, hit: &Hit) -> String {
+    fn hit_link(&self, cached: &CachedItem, hit: &Hit) -> String {
         let guesses: Vec<_> = self
             .search_metadata
             .iter()
@@ -89,7 +89,7 @@ impl ListPage<'_> {
             .collect();
         let turn = self
             .visitor
-            .item(Some(one.owner.user()), &one.listed.item.id)
+            .item(Some(cached.owner.user()), &cached.listed.item.id)
             .with("message_index", hit.message_index);
         format!("{}#match", turn.with("q", self.visitor.address.get("q")).with("also", guesses.join(" ")))
     }
@@ -102,22 +102,22 @@ impl ListPage<'_> {
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(asked): Input<FilterParams>,
+    Input(params): Input<FilterParams>,
 ) -> Result<Html<String>> {
-    asked.scope.iter().try_for_each(|scope| app.store.namespaces.check(scope, "scope"))?;
+    params.scope.iter().try_for_each(|scope| app.store.namespaces.check(scope, "scope"))?;
     let visitor = &visitor;
     let owners = &visitor.owners;
-    let mut filter = asked.session_filter(visitor);
-    let query = asked.q.clone().filter(|query| !query.trim().is_empty());
+    let mut filter = params.session_filter(visitor);
+    let query = params.q.clone().filter(|query| !query.trim().is_empty());
     // What is looked for may be in a subagent's turns alone.
     filter.items.without_subagents &= query.is_none();
-    let selection = &asked.select(&app, visitor, &filter, false).await?;
+    let selection = &params.select(&app, visitor, &filter, false).await?;
     let facts = &filter.facts;
     let projects = selection.cache().projects();
     let Some(query) = query else {
-        let paging = Paging::new(asked.page, LISTED_A_PAGE, selection.items().len());
+        let paging = Paging::new(params.page, LISTED_PER_PAGE, selection.items().len());
         let shown = selection.items().skip(paging.shown.start).take(paging.shown.len());
-        let cards = shown.map(|one| (one.clone(), Vec::new())).collect();
+        let cards = shown.map(|cached| (cached.clone(), Vec::new())).collect();
         return render(&ListPage {
             visitor,
             projects,
@@ -129,22 +129,22 @@ pub(super) async fn page(
         });
     };
 
-    let namespace = asked.scope.as_deref().unwrap_or(SESSIONS);
+    let namespace = params.scope.as_deref().unwrap_or(SESSIONS);
     let covered = app.sessions.search_scope(owners, &visitor.widest_owners, namespace, &filter).await?;
-    let filters = search::SearchScope { scope: asked.scope.clone(), ..covered };
-    let drilled_items = Paging::new(asked.page, FOUND_A_PAGE, MAX_RESULTS).shown.end;
-    let funnel = Funnel { top_k: MAX_RESULTS, drilled_items, hits_per_item: HITS_EACH };
-    let mut found = app.search.search_summaries(&visitor.identity, query, filters, funnel).await?;
+    let search_scope = search::SearchScope { scope: params.scope.clone(), ..covered };
+    let drilled_items = Paging::new(params.page, FOUND_PER_PAGE, MAX_RESULTS).shown.end;
+    let funnel = Funnel { top_k: MAX_RESULTS, drilled_items, hits_per_item: HITS_PER_ITEM };
+    let mut found = app.search.search_summaries(&visitor.identity, query, search_scope, funnel).await?;
     found.search_metadata.warnings.retain(|_| app.search.embedder.readiness() != Readiness::Off);
     let cache = app.sessions.cached(owners).await?;
-    let paging = Paging::new(asked.page, FOUND_A_PAGE, found.candidate_items.len());
+    let paging = Paging::new(params.page, FOUND_PER_PAGE, found.candidate_items.len());
     let cards = found.candidate_items[paging.shown.clone()].iter().filter_map(|item| {
         let hits = &mut found.drilled.get_mut(item.item_id.as_str())?.hits;
-        let is_it = |one: &&Arc<CachedItem>| {
-            one.listed.item.id == item.item_id && owners.label(&one.owner) == item.user_id
+        let is_same_item = |cached: &&Arc<CachedItem>| {
+            cached.listed.item.id == item.item_id && owners.label(&cached.owner) == item.user_id
         };
         Some((
-            cache.items.iter().find(is_it)?.clone(),
+            cache.items.iter().find(is_same_item)?.clone(),
             hits.extract_if(.., |hit| hit.user_id == item.user_id).collect(),
         ))
     });

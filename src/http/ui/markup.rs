@@ -51,10 +51,10 @@ impl Highlighting {
     pub fn plain(&mut self, text: &str) -> Markup {
         let mut markup = Markup::default();
         let mut written = 0;
-        for (range, worth) in self.query.iter().flat_map(|query| query.find(text)) {
+        for (range, score) in self.query.iter().flat_map(|query| query.find(text)) {
             self.marks += 1;
-            if self.best.is_none_or(|(best, _)| worth > best) {
-                self.best = Some((worth, self.marks));
+            if self.best.is_none_or(|(best, _)| score > best) {
+                self.best = Some((score, self.marks));
             }
             markup.push(&text[written..range.start]);
             write!(markup.0, "<mark id=\"m{}\">", self.marks).expect("a string takes any text");

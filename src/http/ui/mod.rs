@@ -56,7 +56,7 @@ pub fn routes() -> Router<Arc<App>> {
     ];
     (pages.map(|(path, page)| (path, page.post(visitor::sign_in))).into_iter().chain(others))
         .fold(Router::new(), |routes, (path, methods)| routes.route(path, methods.fallback(no_such_page)))
-        .route_layer(middleware::from_fn(frame))
+        .route_layer(middleware::from_fn(page_middleware))
 }
 
 fn ending_label(state: &EndState) -> String {
@@ -87,7 +87,7 @@ struct Problem {
 }
 
 /// Refuses another site's forms, turns errors into pages, and sets the headers that every page has.
-async fn frame(request: Request, next: Next) -> Result<Response> {
+async fn page_middleware(request: Request, next: Next) -> Result<Response> {
     let is_foreign = request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin");
     let is_reading = request.method().is_safe();
     let is_page = !request.uri().path().starts_with("/ui/jobs/");

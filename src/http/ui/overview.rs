@@ -179,14 +179,14 @@ struct OverviewPage<'a> {
 
 impl OverviewPage<'_> {
     /// The address of the list of all these sessions. It drops the query, on which the figures do not depend.
-    fn everything(&self) -> Address {
+    fn all_sessions_link(&self) -> Address {
         self.visitor.menu("/ui").without("q")
     }
 
     fn list(&self, by: &str, group: &Group) -> Address {
         match &group.key {
-            Some(key) => self.everything().with(by, key),
-            None => self.everything().with(&format!("no_{by}"), true),
+            Some(key) => self.all_sessions_link().with(by, key),
+            None => self.all_sessions_link().with(&format!("no_{by}"), true),
         }
     }
 
@@ -215,17 +215,17 @@ impl OverviewPage<'_> {
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(mut asked): Input<FilterParams>,
+    Input(mut params): Input<FilterParams>,
 ) -> Result<Html<String>> {
-    asked.scope = None;
-    let selection = asked.select(&app, &visitor, &asked.session_filter(&visitor), true).await?;
+    params.scope = None;
+    let selection = params.select(&app, &visitor, &params.session_filter(&visitor), true).await?;
     cpu::query(move || {
         let mut tables: Vec<Table> = Vec::new();
         for (by, heading) in TABLES {
-            let is_idle = by == "user" && !visitor.sees_all_users()
+            let is_redundant = by == "user" && !visitor.sees_all_users()
                 || by == "project" && tables.iter().any(|it| it.by == REPOSITORY);
             tables.extend(
-                (!is_idle)
+                (!is_redundant)
                     .then(|| Table::of(&selection, by, heading, visitor.address.get("whole") == by))
                     .flatten(),
             );

@@ -35,7 +35,7 @@ use crate::{
 
 const MAX_HITS: usize = 20;
 /// How many turns a page has, so that it costs the same in a session of any length.
-const TURNS_A_PAGE: usize = 100;
+const TURNS_PER_PAGE: usize = 100;
 /// How many more turns are read on each side of a page.
 const MARGIN: usize = 12;
 /// A memory has a topic for each fold. Of more than these, only those near the page are listed.
@@ -114,7 +114,7 @@ impl SessionPage<'_> {
 
     /// Whether this turn takes the `#match` anchor. A hit's link leads to its turn where that has no word of
     /// the query.
-    fn stands_for_match(&self, turn: &usize) -> bool {
+    fn is_match_anchor(&self, turn: &usize) -> bool {
         self.target == Some(*turn) && self.transcript.best_mark.is_none()
     }
 }
@@ -134,15 +134,18 @@ fn related(cache: &[Arc<CachedItem>], item: &Item) -> Vec<(&'static str, Vec<Arc
         RUNS => (other.id.session() == session).then_some("Runs"),
         _ => None,
     };
-    let mut found: Vec<_> =
-        cache.iter().filter_map(|one| Some((heading(&one.listed.item)?, one))).take(MAX_RELATED).collect();
+    let mut found: Vec<_> = cache
+        .iter()
+        .filter_map(|cached| Some((heading(&cached.listed.item)?, cached)))
+        .take(MAX_RELATED)
+        .collect();
     found.reverse();
     found.sort_by_key(|(heading, _)| *heading);
     let lists = found.chunk_by(|(a, _), (b, _)| a == b);
     lists
         .map(|list| {
             let (heading, _) = list[0];
-            (heading, list.iter().map(|(_, one)| Arc::clone(one)).collect())
+            (heading, list.iter().map(|(_, cached)| Arc::clone(cached)).collect())
         })
         .collect()
 }
@@ -201,38 +204,38 @@ async fn subagents_during(
 ) -> Result<Vec<Subagent>> {
     let period = Period::of(turns.iter());
     let mut found = Vec::new();
-    let may_have_begun = |one: &&Arc<CachedItem>| {
-        let own = &one.listed.item;
+    let may_have_begun = |cached: &&Arc<CachedItem>| {
+        let own = &cached.listed.item;
         own.parent() == Some(item.id.session())
             && (!own.dated
-                || item.turn_count <= TURNS_A_PAGE
+                || item.turn_count <= TURNS_PER_PAGE
                 || period.is_none_or(|it| (it.start..=it.end).contains(&own.period.start)))
     };
-    for one in cache
+    for cached in cache
         .family(item)
         .iter()
         .flat_map(|family| &family.subagents)
         .filter(may_have_begun)
-        .take(TURNS_A_PAGE)
+        .take(TURNS_PER_PAGE)
     {
-        found.push(Subagent::read(app, one).await?);
+        found.push(Subagent::read(app, cached).await?);
     }
     Ok(found)
 }
 
 async fn search(app: &App, visitor: &Visitor, id: &ItemId, query: &str) -> Result<SessionHits> {
     // A reader looks for words, as with a browser's own search.
-    let filters =
+    let search_scope =
         SearchScope { method: Method::Keyword, ..SearchScope::all_of((&visitor.identity.owner).into()) };
-    app.search.search_item(&visitor.identity, id, query, filters, MAX_HITS).await
+    app.search.search_item(&visitor.identity, id, query, search_scope, MAX_HITS).await
 }
 
 pub(super) async fn page(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(place): Input<SessionParams>,
+    Input(params): Input<SessionParams>,
 ) -> Result<Response> {
-    let SessionParams { id, message_index: target, q, also, find, subagent } = place;
+    let SessionParams { id, message_index: target, q, also, find, subagent } = params;
     let owner = &visitor.identity.owner;
     let address = visitor.item(None, &id);
     let listed = app.store.existing_item(owner, &id).await?;
@@ -240,13 +243,13 @@ pub(super) async fn page(
     let item = &listed.item;
     let count = listed.item.turn_count;
     let mut family = cache.family(item).into_iter().flat_map(|family| &family.subagents);
-    if let Some(started) = family.find(|one| Some(&one.listed.item.id) == subagent.as_ref())
+    if let Some(started) = family.find(|cached| Some(&cached.listed.item.id) == subagent.as_ref())
         && let Some(turn) = Subagent::read(&app, started).await?.start_in(&app, item).await?
     {
         return Ok(Redirect::to(&format!("{}#t{turn}", address.with("message_index", turn))).into_response());
     }
-    let start = target.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_A_PAGE * TURNS_A_PAGE;
-    let shown = start..count.min(start + TURNS_A_PAGE);
+    let start = target.unwrap_or(0).min(count.saturating_sub(1)) / TURNS_PER_PAGE * TURNS_PER_PAGE;
+    let shown = start..count.min(start + TURNS_PER_PAGE);
     let first = start.saturating_sub(MARGIN);
     let transcript = async {
         let turns = turns_in(&app, item, first..count.min(shown.end + MARGIN)).await?;
@@ -265,14 +268,14 @@ pub(super) async fn page(
             None => Ok(None),
         }
     };
-    let ((mut transcript, subagents), found, nodes, tally) = tokio::try_join!(
+    let ((mut transcript, subagents), found, nodes, facts_state) = tokio::try_join!(
         transcript,
         found,
         app.store.nodes_around(item.key, shown.clone()),
         app.sessions.facts_state(owner, item)
     )?;
-    let facts = tally.facts(&facts::Workspace::of(&item.metadata));
-    let taken_back = tally.taken_back();
+    let facts = facts_state.facts(&facts::Workspace::of(&item.metadata));
+    let taken_back = facts_state.taken_back();
     transcript.turns.iter_mut().for_each(|turn| turn.is_taken_back = taken_back.contains(turn.index));
     let card =
         if item.namespace == SESSIONS && listed.tldr.is_some() { TreeState::card_of(item)? } else { None };
@@ -307,10 +310,10 @@ pub(super) async fn page(
 pub(super) async fn markdown(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(place): Input<SessionParams>,
+    Input(params): Input<SessionParams>,
 ) -> Result<Response> {
-    let document = app.sessions.markdown(&visitor.identity.owner, &place.id.session()).await?;
-    let name = place.id.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let document = app.sessions.markdown(&visitor.identity.owner, &params.id.session()).await?;
+    let name = params.id.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     let headers = [
         (header::CONTENT_TYPE, "text/markdown; charset=utf-8".into()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.md\"")),
@@ -329,9 +332,9 @@ pub(super) async fn retry(State(app): State<Arc<App>>, visitor: Visitor) -> Resu
 pub(super) async fn whole_turn(
     State(app): State<Arc<App>>,
     visitor: Visitor,
-    Input(place): Input<SessionParams>,
+    Input(params): Input<SessionParams>,
 ) -> Result<String> {
-    let one_turn = Expansion { index: place.message_index.unwrap_or(0), ..Expansion::default() };
-    let read = expand(&app.store, &visitor.identity.owner, &place.id, one_turn).await?;
+    let one_turn = Expansion { index: params.message_index.unwrap_or(0), ..Expansion::default() };
+    let read = expand(&app.store, &visitor.identity.owner, &params.id, one_turn).await?;
     Ok(read.turns.into_iter().map(|numbered| numbered.turn.text).collect())
 }

@@ -31,11 +31,11 @@ fn letters(text: &str) -> String {
 }
 
 impl Subagent {
-    pub async fn read(app: &App, one: &Arc<CachedItem>) -> Result<Self> {
-        let id = one.listed.item.id.clone();
-        let first = app.store.turn_heads(one.listed.item.key, 0..1, TASK_CHARS).await?;
+    pub async fn read(app: &App, cached: &Arc<CachedItem>) -> Result<Self> {
+        let id = cached.listed.item.id.clone();
+        let first = app.store.turn_heads(cached.listed.item.key, 0..1, TASK_CHARS).await?;
         Ok(Self {
-            title: one.listed.title.clone().unwrap_or_else(|| id.to_string()),
+            title: cached.listed.title.clone().unwrap_or_else(|| id.to_string()),
             own_id: id.as_str().rsplit("agent-").next().unwrap_or_default().into(),
             task: first.first().map(|turn| letters(&turn.text)).unwrap_or_default(),
             id,

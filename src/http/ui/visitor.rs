@@ -90,7 +90,7 @@ impl Visitor {
     }
 }
 
-fn typed<T: FromStr<Err = String>>(field: &str, text: &str) -> Result<Option<T>> {
+fn parse_id<T: FromStr<Err = String>>(field: &str, text: &str) -> Result<Option<T>> {
     let id = (!text.is_empty()).then(|| text.parse()).transpose();
     id.map_err(|reason| Error::invalid(format!("`{field}`: {reason}")))
 }
@@ -117,18 +117,18 @@ impl FromRequestParts<Arc<App>> for Visitor {
         let local = &app.settings.watch;
         let tenant = fixed.tenant.or(access::id(headers, TENANT)?).or(tenant).unwrap_or(local.tenant.clone());
         let user = fixed.user.or(access::id(headers, USER)?).or(user);
-        let is_nobody = grant.is_some() && user.is_none();
+        let names_no_user = grant.is_some() && user.is_none();
         let own = user.unwrap_or(local.user.clone());
 
         let address = Address::of(uri);
-        let named: Option<UserId> = typed("user", address.get("user"))?;
+        let named: Option<UserId> = parse_id("user", address.get("user"))?;
         let owner = Owner::new(tenant, named.clone().unwrap_or(own.clone()));
         let access_scope =
             AccessScope::new(app, Identity { owner, session: None, run: None }, grant.as_ref());
         if !access_scope.has_tenant && *access_scope.identity.owner.user() != own {
             return Err(Error::new(Code::Forbidden, "this link leads to another user's data"));
         }
-        let starts_with_all_users = is_nobody && access_scope.has_tenant;
+        let starts_with_all_users = names_no_user && access_scope.has_tenant;
         let wants_all = address.get("all_users") == "true" || starts_with_all_users;
         let owners = access_scope.owners(Some(wants_all && named.is_none()))?;
         Ok(Self {
@@ -160,7 +160,7 @@ pub(super) async fn sign_in(
     let form = body::read(request).await?;
     let form: HashMap<_, _> = form_urlencoded::parse(&form).collect();
     let field = |name| form.get(name).map_or("", |value| value.trim());
-    let (tenant, user) = (typed("tenant", field("tenant"))?, typed("user", field("user"))?);
+    let (tenant, user) = (parse_id("tenant", field("tenant"))?, parse_id("user", field("user"))?);
     let token = app.keyring.sign_in(field("key"), tenant, user).await?;
     let is_https = headers.get("x-forwarded-proto").is_some_and(|protocol| protocol == "https");
     let cookie = cookie(token).secure(is_https).max_age(SIGN_IN_TTL.try_into().map_err(Error::internal)?);

@@ -8,7 +8,7 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::brevity::{clip_texts, keep_headlines, keep_newest, shorten};
+use super::trim::{clip_texts, keep_headlines, keep_newest, shorten};
 use crate::{
     app::App,
     error::{Code, Error, Result},
@@ -37,7 +37,7 @@ struct Session {
     session_id: SessionId,
 }
 
-pub fn named(name: &str) -> Option<&'static Tool> {
+pub fn find_tool(name: &str) -> Option<&'static Tool> {
     ALL.iter().find(|tool| tool.name == name)
 }
 
@@ -55,8 +55,8 @@ pub async fn call(
 }
 
 async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObject) -> Result<Value> {
-    let is_sized = arguments.get("top_k").is_some_and(|count| !count.is_null());
-    let mut arguments = for_route(&app, &caller, tool, arguments).await?;
+    let has_top_k = arguments.get("top_k").is_some_and(|count| !count.is_null());
+    let mut arguments = route_arguments(&app, &caller, tool, arguments).await?;
     let app = State(app);
     let is_search = tool.name.ends_with("_search");
     let chars = arguments.as_object_mut().filter(|_| is_search).and_then(|it| it.shift_remove("max_chars"));
@@ -68,7 +68,7 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
             let Json(mut found) =
                 search::summary_search(app, AccessScope::own(caller), Input::from_json(&arguments)?).await?;
             // The hits name their topics too.
-            found.stage1_hits.truncate(if is_sized { usize::MAX } else { 1 });
+            found.stage1_hits.truncate(if has_top_k { usize::MAX } else { 1 });
             json!(found)
         }
         "session_list" => {
@@ -108,7 +108,12 @@ async fn answer(app: Arc<App>, caller: Identity, tool: &Tool, arguments: JsonObj
 
 /// Converts a tool's arguments to its route's. It adds the tool's defaults, and expands what only a tool
 /// takes: prefixes of ids, `7d` and `project`.
-async fn for_route(app: &App, caller: &Identity, tool: &Tool, mut arguments: JsonObject) -> Result<Value> {
+async fn route_arguments(
+    app: &App,
+    caller: &Identity,
+    tool: &Tool,
+    mut arguments: JsonObject,
+) -> Result<Value> {
     arguments.retain(|_, value| !value.is_null());
     for (name, schema) in tool.input_schema["properties"].as_object().into_iter().flatten() {
         if let Some(default) = schema.get("default") {

@@ -1,10 +1,10 @@
 //! The recall tools: one set for MCP and for agents that call them over plain HTTP.
 
-mod brevity;
 mod calls;
+mod trim;
 
 use axum::{Json, extract::State};
-pub use calls::{ALL, call, named};
+pub use calls::{ALL, call, find_tool};
 use rmcp::model::JsonObject;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -121,7 +121,7 @@ async fn call_tool(
     Input(ToolArguments { arguments }): Input<ToolArguments>,
 ) -> Result<Json<ToolResult>> {
     let tool =
-        named(&name).ok_or_else(|| Error::not_found("there is no such tool; GET /tools lists them"))?;
+        find_tool(&name).ok_or_else(|| Error::not_found("there is no such tool; GET /tools lists them"))?;
     let result = call(app, caller, tool, arguments).await;
     Ok(Json(ToolResult { is_error: result.is_err(), text: result.unwrap_or_else(|advice| advice) }))
 }

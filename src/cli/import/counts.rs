@@ -63,7 +63,7 @@ impl ImportCounts {
         match outcome {
             ReadOutcome::Read { skipped, unknown, empty_turns, unfinished } => {
                 if gave_nothing && !unknown.is_empty() {
-                    self.unread(&path, "none of its records is a message of a known kind");
+                    self.report_unread(&path, "none of its records is a message of a known kind");
                 } else if gave_nothing && !unfinished {
                     self.other_files.push(OtherFile { path: path.to_string(), reason: "it has no messages" });
                 }
@@ -83,7 +83,7 @@ impl ImportCounts {
                 }
             }
             ReadOutcome::NotATranscript { reason, .. } if was_named => self.problem(path, reason),
-            ReadOutcome::NotATranscript { reason, may_be_log: true } => self.unread(path, reason),
+            ReadOutcome::NotATranscript { reason, may_be_log: true } => self.report_unread(path, reason),
             ReadOutcome::NotATranscript { .. } => {
                 self.other_files
                     .push(OtherFile { path: path.to_string(), reason: "it is not a conversation" });
@@ -92,12 +92,12 @@ impl ImportCounts {
         }
     }
 
-    fn unread(&mut self, path: impl Display, reason: &str) {
+    fn report_unread(&mut self, path: impl Display, reason: &str) {
         self.unread_files += 1;
         report_problem(path, format!("passed over: {reason}"));
     }
 
-    pub fn name_other_files(&self) {
+    pub fn list_other_files(&self) {
         if self.other_files.len() <= MAX_OTHER_FILES_NAMED {
             for OtherFile { path, reason } in &self.other_files {
                 report_problem(path, format!("passed over: {reason}"));
@@ -105,9 +105,9 @@ impl ImportCounts {
         }
     }
 
-    pub fn problem(&mut self, place: impl Display, reason: impl Display) {
+    pub fn problem(&mut self, location: impl Display, reason: impl Display) {
         self.problems += 1;
-        report_problem(place, reason);
+        report_problem(location, reason);
     }
 
     pub fn found_nothing(&self) -> bool {

@@ -22,7 +22,7 @@ pub(super) struct AfterAnswer {
     pub sent: ListSizes,
     pub recording: Recording,
     /// The counting that a second try assumed. It is kept only if that try is answered.
-    pub on_trial: Option<Counting>,
+    pub trial_counting: Option<Counting>,
     /// Whether the request lets the provider drop some of its history.
     pub may_shorten: bool,
     /// The request's claim on memory. Recording keeps the messages in memory until it is done.
@@ -43,13 +43,13 @@ struct AnswerOutcome {
 impl AfterAnswer {
     /// Starts the work on a task of its own. The future ends with that task, or when the database holds it
     /// up: the conversation's next request records all that is missing.
-    pub fn start(self, reading: Option<&mut AnswerReader>) -> impl Future<Output = ()> + use<> {
-        let answer = reading.map_or_else(AnswerOutcome::default, |reading| AnswerOutcome {
-            messages: reading.messages(),
-            tokens: reading.tokens(),
-            model: reading.model.take(),
-            has_passes: reading.has_passes,
-            overflowed: reading.overflowed,
+    pub fn start(self, reader: Option<&mut AnswerReader>) -> impl Future<Output = ()> + use<> {
+        let answer = reader.map_or_else(AnswerOutcome::default, |reader| AnswerOutcome {
+            messages: reader.messages(),
+            tokens: reader.tokens(),
+            model: reader.model.take(),
+            has_passes: reader.has_passes,
+            overflowed: reader.overflowed,
         });
         let proxy = self.fitter.proxy.clone();
         let owner = self.fitter.caller.owner.clone();
@@ -79,9 +79,9 @@ impl AfterAnswer {
         answer.messages.retain(|raw| {
             Message::read(raw, "").map(|message| answer.has_passes |= runs_tools(message)).is_ok()
         });
-        let asked = self.fitter.named.metadata.get("model");
+        let requested_model = self.fitter.request_session.metadata.get("model");
         let mut charge = None;
-        let model = answer.model.take().or(asked.cloned()).unwrap_or_default();
+        let model = answer.model.take().or(requested_model.cloned()).unwrap_or_default();
         self.fitter.calibrate(|calibration| {
             calibration.counting = self.counting_after(&answer, calibration.counting);
             charge = answer.tokens.map(|tokens| {
@@ -89,26 +89,26 @@ impl AfterAnswer {
                 Charge { id: fastrand::i64(..), at: Some(Time::now()), model, tokens, saving }
             });
         });
-        let Self { fitter: Fitter { proxy, named, .. }, recording, memory, .. } = self;
-        let continuation = match &named.claim {
+        let Self { fitter: Fitter { proxy, request_session, .. }, recording, memory, .. } = self;
+        let continuation = match &request_session.claim {
             Some(claim) => Some(claim.continuation(answer.messages.clone()).await?),
             None => None,
         };
         let response = RecordedResponse {
-            metadata: Some(named.metadata),
+            metadata: Some(request_session.metadata),
             answer: answer.messages,
             charge,
             continuation,
         };
         let recorded = proxy.app.sessions.record(recording, response).await;
-        drop((memory, named.claim));
+        drop((memory, request_session.claim));
         recorded
     }
 
     fn counting_after(&self, answer: &AnswerOutcome, mut counting: Counting) -> Counting {
         let is_answered = !answer.messages.is_empty();
         let budget = self.fitter.budget;
-        match self.on_trial {
+        match self.trial_counting {
             Some(harder) if is_answered => counting = harder,
             Some(_) => counting.refused = Some(self.sent.own),
             None if answer.overflowed => counting = counting.after_late_overflow(self.sent.own, budget),

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Rewrites an error response as a problem. A JSON-RPC error keeps its form, since clients act on its code.
-pub(super) async fn reworded(response: Response) -> Result<Response> {
+pub(super) async fn reword(response: Response) -> Result<Response> {
     let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
     if response.status().is_success() && !is_json {
         return Ok(response);
@@ -29,7 +29,7 @@ pub(super) async fn reworded(response: Response) -> Result<Response> {
     Ok(Response::from_parts(parts, Body::from(body)))
 }
 
-fn problem(status: StatusCode, said: &str) -> Error {
+fn problem(status: StatusCode, message: &str) -> Error {
     let (code, detail) = match status {
         StatusCode::METHOD_NOT_ALLOWED => {
             (Code::MethodNotAllowed, "/mcp takes only POST: it keeps no session and opens no stream")
@@ -40,10 +40,10 @@ fn problem(status: StatusCode, said: &str) -> Error {
         StatusCode::UNSUPPORTED_MEDIA_TYPE => {
             (Code::UnsupportedMediaType, "send `Content-Type: application/json`")
         }
-        StatusCode::PAYLOAD_TOO_LARGE => (Code::TooLarge, said),
-        StatusCode::NOT_FOUND => (Code::NotFound, said),
-        StatusCode::FORBIDDEN => (Code::Forbidden, said),
-        _ if status.is_client_error() => (Code::InvalidRequest, said),
+        StatusCode::PAYLOAD_TOO_LARGE => (Code::TooLarge, message),
+        StatusCode::NOT_FOUND => (Code::NotFound, message),
+        StatusCode::FORBIDDEN => (Code::Forbidden, message),
+        _ if status.is_client_error() => (Code::InvalidRequest, message),
         // The log would get what was said, and that may quote the request.
         _ => (Code::Internal, "the MCP transport failed"),
     };

@@ -48,15 +48,15 @@ pub(super) async fn index(client: &Client, Local { app, .. }: &Local) -> anyhow:
 
 /// Embeds what has no vectors yet. Only an import with new sessions tries to download the model, since the
 /// machine may be offline.
-pub(super) async fn embed(Local { app, .. }: &Local, has_news: bool) -> anyhow::Result<()> {
+pub(super) async fn embed(Local { app, .. }: &Local, has_new_sessions: bool) -> anyhow::Result<()> {
     app.store.queue_missing_embeddings().await?;
-    if !has_news && app.store.owners_with_due_jobs(Lane::Embedder).await?.is_empty() {
+    if !has_new_sessions && app.store.owners_with_due_jobs(Lane::Embedder).await?.is_empty() {
         return Ok(());
     }
     let shown = spinner("Preparing search by meaning; search by keyword works already");
-    match app.search.embedder.load(has_news).await {
+    match app.search.embedder.load(has_new_sessions).await {
         Ok(()) => app.worker.drain(Lane::Embedder).await?,
-        Err(reason) if has_news => {
+        Err(reason) if has_new_sessions => {
             shown.suspend(|| report_problem("recap: search goes by keyword only", reason))
         }
         Err(_) => {}
@@ -65,7 +65,7 @@ pub(super) async fn embed(Local { app, .. }: &Local, has_news: bool) -> anyhow::
 }
 
 /// Fails if a summary could not be written.
-pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
+pub(super) async fn check_summaries(client: &Client) -> anyhow::Result<()> {
     let jobs = client.send(client.request(Method::GET, &["jobs"]).query(&[("limit", 1000)])).await?;
     let mut failed =
         entries(&jobs["jobs"]).iter().filter(|job| !job["error"].is_null() && job["kind"] == "summary");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{search::narrow_excerpt, text::clip};
 
 /// The fields that a tool's result leaves out.
-const UNREAD: &[&str] = &[
+const OMITTED_FIELDS: &[&str] = &[
     "score",
     "best_score",
     "n_hits",
@@ -90,7 +90,7 @@ pub(super) fn shorten(value: &mut Value) {
             }
             _ => {
                 shorten(field);
-                !field.is_null() && !UNREAD.contains(&name.as_str())
+                !field.is_null() && !OMITTED_FIELDS.contains(&name.as_str())
             }
         }),
         _ => {}
