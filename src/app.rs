@@ -36,7 +36,7 @@ use crate::{
 };
 
 /// How long shutdown waits for work that no client is waiting for, such as a job whose model call hangs.
-pub const GRACE: Duration = Duration::from_secs(8);
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(8);
 /// How much longer shutdown waits to learn whether there is deleted text on disk.
 const MAX_SWEEP_CHECK: Duration = Duration::from_secs(1);
 /// How long shutdown then waits for that text to be swept.

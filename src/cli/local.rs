@@ -7,7 +7,7 @@ use tower::ServiceExt;
 
 use super::terminal::report_problem;
 use crate::{
-    app::{App, GRACE},
+    app::{App, SHUTDOWN_GRACE},
     config::Settings,
     error::{Error, Result},
     http::server,
@@ -50,6 +50,6 @@ impl Local {
     }
 
     pub async fn close(&self) {
-        self.app.stop(tokio::time::Instant::now() + GRACE).await;
+        self.app.stop(tokio::time::Instant::now() + SHUTDOWN_GRACE).await;
     }
 }

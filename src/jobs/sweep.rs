@@ -79,7 +79,7 @@ impl Sweeper {
 
     /// Sweeps the backlog and saves the progress. The caller must hold the lock of the data folder's indexes.
     pub async fn sweep(&self, SweepBacklog { owners, progress_after }: SweepBacklog) -> Result<()> {
-        let mut outcome = self.store.empty_log().await;
+        let mut outcome = self.store.truncate_wal().await;
         let indexes: HashSet<_> =
             owners.iter().flat_map(|owner| [owner.into(), Owners::AllOf(owner.tenant().clone())]).collect();
         for owners in &indexes {

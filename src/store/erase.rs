@@ -311,7 +311,7 @@ impl Store {
 
     /// Checkpoints and truncates SQLite's write-ahead log (WAL). Deleted rows are zeroed in the database file
     /// only then.
-    pub async fn empty_log(&self) -> Result<()> {
+    pub async fn truncate_wal(&self) -> Result<()> {
         let Writer::Queued(_, for_writes) = &*self.writer else { return Ok(()) };
         let mut connection = for_writes.acquire().await?;
         // Its cache has pages as they were before they were cleaned, and would log them again.

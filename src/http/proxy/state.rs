@@ -54,7 +54,7 @@ impl Proxy {
             let (tenant, user) = (Some(settings.watch.tenant.clone()), Some(settings.watch.user.clone()));
             grant = Some(Grant { tenant, user, read_only: false });
         }
-        access::identity_under(grant, parts, &[])
+        access::identify_with_grant(grant, parts, &[])
     }
 
     /// What `key` allows. `None` on a server without keys. While the database is unavailable, a server that

@@ -17,7 +17,7 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 
 use crate::{
-    app::{App, GRACE},
+    app::{App, SHUTDOWN_GRACE},
     http::peer::Peer,
 };
 
@@ -60,7 +60,7 @@ pub async fn serve(app: Arc<App>, router: Router, listener: TcpListener) {
     app.stop(if is_cut_off {
         Instant::now()
     } else {
-        (stopped + GRACE.min(grace)).max(Instant::now() + TIME_TO_CLOSE)
+        (stopped + SHUTDOWN_GRACE.min(grace)).max(Instant::now() + TIME_TO_CLOSE)
     })
     .await;
 }

@@ -19,7 +19,7 @@ pub(super) async fn clean_file(store: &Store) -> Result<()> {
     let is_clean: i64 = sqlx::query_scalar("PRAGMA user_version").fetch_one(for_writes).await?;
     if is_clean == 0 {
         for_writes.execute("VACUUM; PRAGMA user_version = 1").await?;
-        store.empty_log().await?;
+        store.truncate_wal().await?;
     }
     Ok(())
 }

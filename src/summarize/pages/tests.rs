@@ -22,6 +22,6 @@ fn a_page_that_is_too_costly_to_parse_is_refused_with_the_cause() {
         ((0..501).map(|n| format!("<body a{n}>")).collect(), "has an element with more than 500 attributes"),
     ];
     for (html, cause) in costly {
-        assert_eq!(main_text(&html), Err(format!("{cause}; send its `text`")));
+        assert_eq!(main_text(&html).err(), Some(format!("{cause}; send its `text`")));
     }
 }

@@ -43,7 +43,7 @@ async fn random_writes_deletes_and_restarts_leave_a_sound_file() {
                     assert_eq!(app.delete(&path).await.status, status, "seed {seed}");
                 }
                 // Pages reach the file only when the log is moved there.
-                17..19 => drop(app.app.store.empty_log().await),
+                17..19 => drop(app.app.store.truncate_wal().await),
                 _ => app = app.restart(&[]).await,
             }
         }

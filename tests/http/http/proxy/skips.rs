@@ -151,7 +151,7 @@ async fn a_stopping_server_finishes_an_answer_unless_its_grace_runs_out() {
         let whole = wire::answer(seen, &Answer::text("At last.")).0.to_string();
         let late = futures_util::stream::once(async {
             // Longer than a server waits for work that has no client.
-            tokio::time::sleep(recap::app::GRACE + Duration::from_secs(1)).await;
+            tokio::time::sleep(recap::app::SHUTDOWN_GRACE + Duration::from_secs(1)).await;
             std::io::Result::Ok(whole)
         });
         Reaction::Respond(([("content-type", "application/json")], Body::from_stream(late)).into_response())
