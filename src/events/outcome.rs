@@ -203,11 +203,17 @@ fn verdicts(
             .verdict(check.runs_tests, is_alone, check.shows_end && !was_cut_off)
             .filter(|_| of_its_kind == 1)
     };
+    // A 0 may only be inferred from the lack of an error flag, which some message formats cannot carry.
+    let is_contradicted = |at: usize| {
+        command_result.exit_code.is_none()
+            && (by_totals(at) == Some(false)
+                || gist::lines(&command_result.output).any(|line| line.starts_with("FAIL ")))
+    };
     let mut verdicts: Vec<_> = (0..line.checks.len())
         .map(|at| Verdict {
             command: line.checks[at].command.clone(),
             passed: if exit_code == Some(0) && line.checks[at].passes_on_success {
-                Some(true)
+                (!is_contradicted(at)).then_some(true)
             } else {
                 by_totals(at)
             },

@@ -116,8 +116,10 @@ impl ImportCounts {
 
     /// A line for each kind of thing that was left out.
     pub fn omissions(&self) -> String {
-        let files = count(self.other_files.len(), "file");
-        let records = count(self.skipped, "record");
+        let others = [(self.other_files.len(), "file"), (self.skipped, "record")];
+        let others =
+            others.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun));
+        let others = others.collect::<Vec<_>>().join(" and ");
         let kinds: Vec<_> = self.unknown.iter().map(|(kind, number)| format!("{kind} ({number})")).collect();
         let lines = [
             (self.unchanged, format!("Skipped {}.\n", count(self.unchanged, "unchanged file"))),
@@ -133,7 +135,7 @@ impl ImportCounts {
             (kinds.len(), format!("Left out records of unknown kinds: {}.\n", printable(&kinds.join(", ")))),
             (
                 self.other_files.len() + self.skipped,
-                format!("Passed over {files} and {records} that hold no conversation.\n"),
+                format!("Passed over {others} without a conversation.\n"),
             ),
         ];
         lines.into_iter().filter(|(number, _)| *number > 0).map(|(_, line)| line).collect()

@@ -71,7 +71,7 @@ fn total_line(Report { listed, unlisted_spend }: &Report) -> String {
     let spends: Vec<_> = listed.iter().map(|work| &work.spend).chain(unlisted_spend).collect();
     let mut text = counted(spends.len(), "session", "sessions") + ".";
     if !unlisted_spend.is_empty() {
-        text += &format!(" Only the newest {} are listed.", listed.len());
+        text += &format!(" The list has only the newest {}.", listed.len());
     }
     let Some(spend) = Spend::total(spends.iter().copied().flatten()) else {
         return text + " None reports its tokens, so the cost is unknown.\n";

@@ -103,7 +103,7 @@ async fn a_report_has_only_the_periods_work_with_subagents_within_their_parents(
     assert_eq!(
         undated(&newest),
         "# Work from DATE UTC to DATE UTC\n\n\
-         2 sessions. Only the newest 1 are listed. Total cost: $0.24 at list prices, which is not a \
+         2 sessions. The list has only the newest 1. Total cost: $0.24 at list prices, which is not a \
          plan's bill. It leaves out models with no known price (our-own-model).\n\n\
          ## ferry ($0.24)\n\n\
          - **Draw the winter timetable** (long, $0.24)\n  \

@@ -177,7 +177,7 @@ async fn a_summary_has_code_symbols_but_no_terminal_escapes() {
         step("Edit", json!({"file_path": "src/hook.ts", "new_string": "x\nskipWhenClean()"}), "ok"),
     ];
     let summary = fold(&*TestApp::start().await, "", &turns, 300).await;
-    assert!(!summary.contains(['\x1b', '{']), "{summary}");
+    assert!(!summary.contains(['\x1b', '{']) && !summary.contains("passed"), "{summary}");
     assert_has_lines(&summary, &["[Identifiers] files: src/hook.test.ts; symbols: skipWhenClean"]);
 }
 

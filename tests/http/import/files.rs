@@ -82,7 +82,7 @@ async fn unread_files_are_named_and_unknown_records_are_counted_by_kind() {
         "Imported 1 session with 1 turn from 1 file.\n\
          Passed over 3 files that recap cannot read, listed above.\n\
          Left out records of unknown kinds: claude-code `hologram` (2).\n\
-         Passed over 1 file and 1 record that hold no conversation.\n"
+         Passed over 1 file and 1 record without a conversation.\n"
     );
 
     for number in 0..30 {
@@ -94,7 +94,7 @@ async fn unread_files_are_named_and_unknown_records_are_counted_by_kind() {
         "Imported 0 sessions with 0 turns from 0 files.\n\
          Skipped 1 unchanged file.\n\
          Passed over 3 files that recap cannot read, listed above.\n\
-         Passed over 31 files and 0 records that hold no conversation.\n",
+         Passed over 31 files without a conversation.\n",
     );
 }
 

@@ -218,7 +218,7 @@ async fn each_agents_logs_are_found_in_its_own_home_and_can_be_resumed() {
             .write(".copilot/session-state/c1/files/chat.json", r#"[{"role": "user", "content": "Hi"}]"#);
         CommandOutput::of(&mut import).await.prints(
             "Imported 5 sessions with 26 turns from 4 files.\n\
-             Passed over 0 files and 4 records that hold no conversation.\n\
+             Passed over 4 records without a conversation.\n\
              Stored in DATABASE.\n",
         );
         for (.., command) in &agents {
