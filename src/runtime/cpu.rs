@@ -87,16 +87,6 @@ pub fn lower_priority(#[cfg_attr(not(target_os = "linux"), expect(unused_variabl
     let _ = rustix::process::setpriority_process(None, niceness);
 }
 
-/// Schedules this thread as batch work: when woken, it lets the running one finish first. Linux only.
-pub fn set_batch_scheduling() {
-    #[cfg(target_os = "linux")]
-    #[expect(unsafe_code)]
-    // SAFETY: the call only reads the parameter, which outlives it; all zeros is a valid one.
-    unsafe {
-        libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
-    }
-}
-
 pub fn is_small(bytes: usize) -> bool {
     bytes < MIN_OFFLOAD_BYTES
 }

@@ -6,10 +6,7 @@ use sqlx::{AnyConnection, AnyPool, Connection, Executor};
 use tokio::sync::{mpsc, oneshot};
 
 use super::pipeline::{Pipeline, Statement};
-use crate::{
-    error::{Code, Error, Result},
-    runtime::cpu,
-};
+use crate::error::{Code, Error, Result};
 
 /// The most writes that share a transaction: few enough that the callers of one batch can prepare their next
 /// writes while another is written.
@@ -40,8 +37,6 @@ impl Writer {
         let for_thread = pool.clone();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let work = async move {
-            // SQLite's thread wakes this one after every statement, and has more of them to run.
-            cpu::set_batch_scheduling();
             let mut batch = Vec::new();
             while waiting.recv_many(&mut batch, MAX_BATCH_WRITES).await > 0 {
                 // On a task of its own, so that a panic costs one batch and not the writer.
