@@ -1,10 +1,12 @@
 //! The diff of a file edit, from the arguments of its tool call.
 
-use imara_diff::{Algorithm, Diff, InternedInput};
+use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
 use serde_json::Value;
 
 const BEFORE: [&str; 4] = ["old_string", "old_str", "oldString", "oldText"];
 const AFTER: [&str; 6] = ["new_string", "new_str", "newString", "newText", "content", "file_text"];
+/// A longer text is shown as replaced whole, since comparing may take quadratic time.
+const MAX_COMPARED_LINES: usize = 3000;
 
 /// The diff for a call that edits, as lines that begin with `+`, `-` or anything else.
 pub fn diff(arguments: &str) -> Option<String> {
@@ -28,10 +30,16 @@ fn replacement(fields: &serde_json::Map<String, Value>) -> Option<String> {
     let mut input = InternedInput::default();
     input.update_before(before.iter().copied());
     input.update_after(after.iter().copied());
-    let (mut text, mut unchanged_from) = (String::new(), 0);
+    let hunks: Vec<_> = if before.len().max(after.len()) <= MAX_COMPARED_LINES {
+        Diff::compute(Algorithm::Myers, &input).hunks().collect()
+    } else {
+        vec![Hunk { before: 0..before.len() as u32, after: 0..after.len() as u32 }]
+    };
+    let mut text = String::new();
+    let mut unchanged_from = 0;
     let mut write =
         |mark: &str, lines: &[&str]| text.extend(lines.iter().flat_map(|line| [mark, line, "\n"]));
-    for hunk in Diff::compute(Algorithm::Myers, &input).hunks() {
+    for hunk in hunks {
         write(" ", &before[unchanged_from..hunk.before.start as usize]);
         write("-", &before[hunk.before.start as usize..hunk.before.end as usize]);
         write("+", &after[hunk.after.start as usize..hunk.after.end as usize]);

@@ -206,7 +206,7 @@ fn verdicts(
     // A 0 may only be inferred from the lack of an error flag, which some message formats cannot carry.
     let is_contradicted = |at: usize| {
         command_result.exit_code.is_none()
-            && (by_totals(at) == Some(false)
+            && (totals.verdict(line.checks[at].runs_tests, false, false) == Some(false)
                 || gist::lines(&command_result.output).any(|line| line.starts_with("FAIL ")))
     };
     let mut verdicts: Vec<_> = (0..line.checks.len())

@@ -54,7 +54,7 @@ impl Sessions {
         let facts = self.facts(owner, &item).await?;
         let card = TreeState::card_of(&item)?;
         let title = title.or_else(|| Some(facts.requests.first()?.text.clone())).unwrap_or("Untitled".into());
-        let day = item.period.end.date();
+        let day = item.period.end.local_date();
         let id = item.node_id(NodeNumber::ROOT);
         let mut text = format!("## {day}: {} ({id})\n", single_line(&clip(&title, MAX_TITLE_CHARS)));
         let card = card.unwrap_or_default();

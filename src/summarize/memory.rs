@@ -51,6 +51,12 @@ impl MemoryState {
     pub fn has_erased_turns(memory: &Item) -> Result<bool> {
         Ok(memory.state::<Self>()?.is_some_and(|state| state.has_erased_turns))
     }
+
+    /// What the memory's tree shows for `summary`: a notice, if it may quote a deleted turn.
+    pub fn shown_summary<'s>(memory: &Item, summary: &'s str) -> Result<&'s str> {
+        const HIDDEN: &str = "This summary is not shown, because it covers deleted turns.";
+        Ok(if Self::has_erased_turns(memory)? { HIDDEN } else { summary })
+    }
 }
 
 /// Saves `summary` as the root, and as a child for `turns`, which lie in `span`.

@@ -188,7 +188,8 @@ async fn save(
     let checkpoint = Checkpoint { terms, start: first, folded: draft.folded() };
     draft.save(edit, Digest::default(), &checkpoint.folded.summary);
     let Folded { summary, provenance, .. } = &checkpoint.folded;
-    save_fold(edit, (start..start + new_turns.len(), new_turns), summary, provenance).await?;
+    let shown = MemoryState::shown_summary(&edit.item, summary)?;
+    save_fold(edit, (start..start + new_turns.len(), new_turns), shown, provenance).await?;
     edit.save_checkpoint(CHECKPOINT, content, &checkpoint);
     edit.set_state(&state);
     Ok(checkpoint.folded)

@@ -14,10 +14,10 @@ use utoipa::ToSchema;
 
 use super::{clip, head_and_tail};
 
-/// Merging takes memory for each byte of a run without a break, so a longer run is counted in slices.
-const MAX_SLICE_BYTES: usize = 256 << 10;
-/// The length of the vocabulary's longest token.
-const MAX_TOKEN_BYTES: usize = 128;
+/// Text is counted in slices, because some texts take the tokenizer quadratic time. A slice that has no
+/// place to end within the maximum may add a token.
+const MIN_SLICE_BYTES: usize = 256;
+const MAX_SLICE_BYTES: usize = 4096;
 
 static VOCABULARY: LazyLock<CoreBpe> = LazyLock::new(tiktoken::encoding::o200k_base);
 
@@ -31,7 +31,7 @@ impl Tokens {
     pub const ZERO: Self = Self(0);
 
     pub fn of(text: &str) -> Self {
-        slices(text, MAX_SLICE_BYTES / 2).map(|slice| Self(VOCABULARY.count(slice))).sum()
+        slices(text).map(|slice| Self(VOCABULARY.count(slice))).sum()
     }
 
     /// Whether `text` has at most this many tokens. Stops reading as soon as it knows.
@@ -71,10 +71,9 @@ impl Tokens {
         if text.len() <= self.0 {
             return text;
         }
-        let reach = text.ceil_char_boundary(self.0.saturating_add(1).saturating_mul(MAX_TOKEN_BYTES));
         let mut start = 0;
         let mut left = self.0;
-        for slice in slices(&text[..reach], self.0.saturating_mul(4).clamp(64, MAX_SLICE_BYTES / 2)) {
+        for slice in slices(text) {
             let Some(rest) = left.checked_sub(VOCABULARY.count(slice)) else {
                 let fitting = VOCABULARY.decode(&VOCABULARY.encode(slice)[..left]);
                 return &text[..text.floor_char_boundary(start + fitting.len())];
@@ -86,15 +85,33 @@ impl Tokens {
     }
 }
 
-/// Splits `text`, after at least `min_bytes` each time, at a space that follows a word. No token spans such a place.
-fn slices(mut text: &str, min_bytes: usize) -> impl Iterator<Item = &str> {
+/// Splits `text` where that changes no token.
+fn slices(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let head = &text[..text.floor_char_boundary(MAX_SLICE_BYTES)];
-        let is_cut = |at: &usize| head.as_bytes()[*at] == b' ' && !head[..*at].ends_with(char::is_whitespace);
+        let from = head.floor_char_boundary(MIN_SLICE_BYTES);
+        let chars = head[from..].char_indices();
+        let cut =
+            chars.clone().zip(chars.skip(1)).find(|((_, left), (_, right))| is_token_boundary(*left, *right));
         let slice;
-        (slice, text) = text.split_at((min_bytes..head.len()).find(is_cut).unwrap_or(head.len()));
+        (slice, text) = text.split_at(cut.map_or(head.len(), |(_, (at, _))| from + at));
         (!slice.is_empty()).then_some(slice)
     })
+}
+
+/// Whether the vocabulary's pattern always starts a new piece between these characters.
+fn is_token_boundary(left: char, right: char) -> bool {
+    let is_ideograph = ('\u{4e00}'..='\u{9fa5}').contains(&left);
+    match right {
+        '\r' | '\n' => left.is_ascii_alphanumeric(),
+        _ if right.is_whitespace() => !left.is_whitespace(),
+        // An apostrophe may begin a contraction, which belongs to the word.
+        '\'' => false,
+        _ => {
+            (left.is_ascii_alphanumeric() || is_ideograph)
+                && (right.is_ascii_punctuation() || "，。、".contains(right))
+        }
+    }
 }
 
 impl Add for Tokens {
@@ -148,7 +165,7 @@ impl fmt::Display for Tokens {
 mod tests {
     use super::*;
 
-    const PIECES: &str = r#"( |  |\n|\r\n|\t|word|Word|'s|1234|\{"a":|src/db\.rs|東京|。|é|👍🏽|={70}| {200}|<\|endoftext\|>|\PC){0,120}"#;
+    const PIECES: &str = r#"( |  |\n|\r\n|\t|word|Word|'s|1234|\{"a":|src/db\.rs|東京|。|é|👍🏽|={70}| {200}|<\|endoftext\|>|\PC|\u{a0}|\u{3000}|，|[ -~]){0,400}"#;
 
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
@@ -159,12 +176,6 @@ mod tests {
             assert!(Tokens(count).holds(&text));
             assert!(count == 0 || !Tokens(count - 1).holds(&text));
         }
-    }
-
-    #[test]
-    fn a_text_of_many_slices_has_the_same_count() {
-        let text = "The test `auth::login` failed: 東京で会議があります。\n    at line 12\n".repeat(12_000);
-        assert_eq!(Tokens::of(&text).0, bpe_openai::o200k_base().count(text.as_str()));
     }
 
     #[test]

@@ -27,8 +27,6 @@ use crate::{
 
 /// What the memory stores in place of a turn that was deleted.
 const ERASED_TURN: &str = "[This turn was deleted.]";
-/// What the memory's tree shows in place of a summary that may quote a deleted turn.
-const HIDDEN_SUMMARY: &str = "This summary is not shown, because it covers deleted turns.";
 
 /// A window within the budget, or for a dry run what making it would cost.
 pub(super) enum Fitted {
@@ -140,7 +138,8 @@ impl<'a> Compactor<'a> {
             }
             None => false,
         };
-        if is_prepared || will_clear {
+        if is_prepared || will_clear && count_erased_messages(&self.memory.store, &self.history).await? <= cut
+        {
             return Ok(());
         }
         // The call that needs the summary gives the model another chance.
@@ -301,8 +300,7 @@ impl<'a> Compactor<'a> {
                         &evicted.turns[positions.iter().take_while(|position| **position < start).count()..];
                     let text = stored.text(&exchange);
                     let folded = stored.folded.clone();
-                    let is_hidden = MemoryState::has_erased_turns(&edit.item)?;
-                    let shown = if is_hidden { HIDDEN_SUMMARY } else { &folded.summary };
+                    let shown = MemoryState::shown_summary(&edit.item, &folded.summary)?;
                     save_fold(edit, (start..edit.item.turn_count, new), shown, &folded.provenance).await?;
                     cut.save(edit, Digest::default().text(&text), stored).await?;
                     Ok((text, folded))

@@ -107,14 +107,16 @@ async fn originals(
     let mut found = HashMap::new();
     // Calls lie between the results, and cost less to read than a query each.
     for near in wanted.chunk_by(|a, b| b.position - a.position <= 8) {
-        let start = near[0].position;
-        let stored = store.store.turns(memory.key, start..near[near.len() - 1].position + 1).await?;
-        for ClearedMessage { position, at } in near {
-            // A tool may print a line that only looks like one of ours.
-            let original = stored
-                .get(position - start)
-                .filter(|stored| call_ids(stored).eq(call_ids(&conversation.turn(*at).turn)));
-            found.extend(original.map(|turn| (*at, NewTurn::as_stored(turn.clone()))));
+        let range = near[0].position..near[near.len() - 1].position + 1;
+        for batch in store.store.turn_batches(memory, range).await? {
+            let stored = store.store.turns(memory.key, batch.clone()).await?;
+            for ClearedMessage { position, at } in near.iter().filter(|it| batch.contains(&it.position)) {
+                // A tool may print a line that only looks like one of ours.
+                let original = stored
+                    .get(position - batch.start)
+                    .filter(|stored| call_ids(stored).eq(call_ids(&conversation.turn(*at).turn)));
+                found.extend(original.map(|turn| (*at, NewTurn::as_stored(turn.clone()))));
+            }
         }
     }
     Ok(found)
