@@ -210,7 +210,7 @@ impl<'a> Matcher<'a> {
             let stays_in_exchange =
                 cursor > 0 && self.requests_before[cursor] == self.requests_before[position + length];
             skipped_from = stays_in_exchange.then(|| skipped_from.unwrap_or(cursor));
-            at = at + length;
+            at += length;
             cursor = position + length;
         }
     }
