@@ -1,4 +1,6 @@
 //! Semantic similarity: how near the query's vector is to an owner's nodes and turns.
+//!
+//! A turn's cosine is not averaged with its neighbours', since what that gains on one benchmark it loses on another.
 
 use super::{
     Bounds,
