@@ -6,7 +6,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    Action, Call, command_result::CommandResult, gist, harness, pattern, shell::CommandLine, totals::Totals,
+    Action, Call, command_result::CommandResult, gist, harness, pattern, reply::without_markers,
+    shell::CommandLine, totals::Totals,
 };
 
 const MAX_GIST_CHARS: usize = 150;
@@ -191,7 +192,8 @@ fn verdicts(
     has_ended: bool,
 ) -> Vec<Verdict> {
     let has_totals = has_ended && !line.checks.is_empty() && !command_result.is_shared;
-    let totals = Totals::read(gist::lines(if has_totals { &command_result.output } else { "" }));
+    let output = if has_totals { &command_result.output } else { "" };
+    let totals = Totals::read(gist::lines(output));
     let has_failed = exit_code.is_some_and(|code| code != 0);
     let was_cut_off =
         command_result.may_be_running || exit_code.is_some_and(|code| ABORTED_EXIT_CODES.contains(&code));
@@ -207,7 +209,7 @@ fn verdicts(
     let is_contradicted = |at: usize| {
         command_result.exit_code.is_none()
             && (totals.verdict(line.checks[at].runs_tests, false, false) == Some(false)
-                || gist::lines(&command_result.output).any(|line| line.starts_with("FAIL ")))
+                || gist::lines(output).any(|line| without_markers(line).trim().starts_with("FAIL ")))
     };
     let mut verdicts: Vec<_> = (0..line.checks.len())
         .map(|at| Verdict {

@@ -24,7 +24,7 @@ use utoipa::ToSchema;
 pub use workspace::Workspace;
 
 /// The version of the rules by which facts are derived.
-pub const RULES: i64 = 9;
+pub const RULES: i64 = 10;
 
 impl Facts {
     /// How many entries each list keeps, the newest.
