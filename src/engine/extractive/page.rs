@@ -147,3 +147,20 @@ fn entities(sentences: &[Statement]) -> Vec<Entity> {
         .map(|EntityMention { name, kind }| Entity { name: name.into(), kind: kind.into() })
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Role;
+
+    #[test]
+    fn the_end_of_a_very_long_page_is_read_too() {
+        let mut pieces =
+            vec![Turn::new(Role::User, "The harbour office opens every weekday."); 2 * MAX_PIECES];
+        pieces.extend(vec![Turn::new(Role::User, "The lighthouse keeper retires next spring."); 10]);
+        assert_eq!(
+            page("", &pieces, Some("lighthouse keeper")).summary,
+            "The lighthouse keeper retires next spring."
+        );
+    }
+}
