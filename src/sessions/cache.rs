@@ -96,6 +96,12 @@ impl ItemCache {
         self.families.get(&parent.key)
     }
 
+    /// What `item` spent, if it reports any tokens.
+    pub(super) fn spend<'s>(&'s self, item: &'s Item, with_subagents: bool) -> Option<&'s Spend> {
+        let family = self.family(item).filter(|_| with_subagents);
+        family.map_or(item.spend.as_ref(), |family| family.spend.as_ref())
+    }
+
     pub(super) fn passes(&self, cached: &CachedItem, filter: &SessionFilter) -> bool {
         filter.items.passes(&cached.listed.item)
             && filter.facts.passes(&cached.facts)

@@ -166,17 +166,14 @@ impl Selection {
     }
 
     pub fn spend<'s>(&'s self, cached: &'s CachedItem) -> Option<&'s Spend> {
-        let family = self.cache.family(&cached.listed.item).filter(|_| self.adds_subagents_spend);
-        family.map_or(cached.listed.item.spend.as_ref(), |family| family.spend.as_ref())
+        self.cache.spend(&cached.listed.item, self.adds_subagents_spend)
     }
 
     /// Applies the parts of `filter` that depend on other items: groups and the subagents' spend.
     fn filter_by_group_and_spend(&mut self, filter: &SessionFilter) {
         let mut days = DayNames::default();
         let passes = |at: &usize| {
-            let cached = &self.cache.items[*at];
-            let family = self.cache.family(&cached.listed.item).filter(|_| filter.items.without_subagents);
-            let spend = family.map_or(cached.listed.item.spend.as_ref(), |family| family.spend.as_ref());
+            let spend = self.cache.spend(&self.cache.items[*at].listed.item, filter.items.without_subagents);
             filter.spend.is_none_or(|amount| spend.is_some_and(|spend| amount.is_in(spend)))
                 && filter
                     .groups

@@ -23,7 +23,6 @@ use crate::{
     },
     sessions::SessionFilter,
     store::{ItemFilter, Metadata},
-    summarize::SESSIONS,
 };
 
 pub(super) fn routes() -> Router {
@@ -81,7 +80,7 @@ macro_rules! search_request {
                     scope,
                     exclude_sessions: self.exclude_sessions.iter().flatten().cloned().collect(),
                     method: self.method.unwrap_or_default(),
-                    ..app.sessions.search_scope(&owners, &owners, SESSIONS, &filter).await?
+                    ..app.sessions.search_scope(&owners, &filter).await?
                 })
             }
         }

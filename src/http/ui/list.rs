@@ -129,8 +129,7 @@ pub(super) async fn page(
         });
     };
 
-    let namespace = params.scope.as_deref().unwrap_or(SESSIONS);
-    let covered = app.sessions.search_scope(owners, &visitor.widest_owners, namespace, &filter).await?;
+    let covered = filter.search_scope(owners, Some(selection));
     let search_scope = search::SearchScope { scope: params.scope.clone(), ..covered };
     let drilled_items = Paging::new(params.page, FOUND_PER_PAGE, MAX_RESULTS).shown.end;
     let funnel = Funnel { top_k: MAX_RESULTS, drilled_items, hits_per_item: HITS_PER_ITEM };
