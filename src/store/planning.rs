@@ -38,8 +38,7 @@ impl Edit<'_> {
 
     /// What storing `turns` would change. Stored text is read only where fingerprints do not decide.
     pub async fn plan(&mut self, turns: &[NewTurn], policy: Policy) -> Result<AppendPlan> {
-        let key = |new: &NewTurn| TurnKey::new(new.fingerprint, new.turn.role, new.turn.timestamp);
-        let mut incoming = turns.iter().map(key).collect::<Vec<_>>();
+        let mut incoming = turns.iter().map(NewTurn::key).collect::<Vec<_>>();
         let turn_count = self.item.turn_count;
         let erased = match policy {
             Policy::Log(cursor) if cursor.skips_erased => self.erased_turns().await?,

@@ -11,6 +11,7 @@ use super::{
     sql::{Columns, int, placeholders, to_json},
 };
 use crate::{
+    align::TurnKey,
     error::{Error, Result},
     model::{PackedTurn, Period, Role, Time, Turn},
     text::Redactor,
@@ -39,6 +40,11 @@ impl NewTurn {
 
     pub fn redacted(turn: Turn, redactor: &Redactor) -> Self {
         Self::as_stored(turn.redacted(redactor))
+    }
+
+    /// The turn's key for aligning, without its content, which is read only where it is needed.
+    pub fn key(&self) -> TurnKey {
+        TurnKey::new(self.fingerprint, self.turn.role, self.turn.timestamp)
     }
 }
 

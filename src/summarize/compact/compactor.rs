@@ -2,6 +2,9 @@
 
 use std::{ops::Range, sync::Arc};
 
+use futures_util::future::BoxFuture;
+use tokio::sync::OnceCell;
+
 use super::{
     Conversation,
     clearing::max_saving,
@@ -44,6 +47,7 @@ pub(super) struct Compactor<'a> {
     history: Arc<History>,
     pinned: Vec<String>,
     compactions: StoredCompactions,
+    erased_messages: OnceCell<usize>,
     /// The model's error, if the fallback was needed in this request.
     pub failure: Option<String>,
 }
@@ -65,7 +69,18 @@ impl<'a> Compactor<'a> {
         let fallback = summarizer.without_model().filter(|_| input.fallback);
         let accepts = |style: &str| [summarizer].into_iter().chain(&fallback).any(|own| own.accepts(style));
         let compactions = StoredCompactions::find(&memory.store, &history, &pinned, accepts).await?;
-        Ok(Self { memory, summarizer, fallback, guard, history, pinned, compactions, failure: None })
+        let erased_messages = OnceCell::new();
+        Ok(Self {
+            memory,
+            summarizer,
+            fallback,
+            guard,
+            history,
+            pinned,
+            compactions,
+            erased_messages,
+            failure: None,
+        })
     }
 
     fn conversation(&self) -> &Arc<Conversation> {
@@ -74,6 +89,22 @@ impl<'a> Compactor<'a> {
 
     fn id(&self) -> ItemId {
         self.conversation().input.session.memory_item()
+    }
+
+    /// How many of the first messages were deleted with their session. Counting may read the whole list.
+    async fn erased_messages(&self) -> Result<usize> {
+        let count = || count_erased_messages(&self.memory.store, &self.history);
+        self.erased_messages.get_or_try_init(count).await.copied()
+    }
+
+    /// Edits the memory, unless its session has been deleted since the request began.
+    async fn edit_memory<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'e> FnOnce(&'e mut Edit<'_>) -> BoxFuture<'e, Result<T>> + Send + 'static,
+    {
+        let precondition = Precondition::NotDeleted(self.guard.clone());
+        self.memory.edit(self.summarizer.owner(), &self.id(), precondition, work).await
     }
 
     fn stored_window(&self) -> Option<Fitted> {
@@ -138,8 +169,7 @@ impl<'a> Compactor<'a> {
             }
             None => false,
         };
-        if is_prepared || will_clear && count_erased_messages(&self.memory.store, &self.history).await? <= cut
-        {
+        if is_prepared || will_clear && self.erased_messages().await? <= cut {
             return Ok(());
         }
         // The call that needs the summary gives the model another chance.
@@ -175,25 +205,19 @@ impl<'a> Compactor<'a> {
             return Ok(Some(Fitted::Estimate(self.summarizer.usage())));
         }
         let key = window.clearing_key(&self.history, draft.range.end);
-        let id = self.id();
         let evicted = self.evicted_turns(draft.range.clone()).await?;
         // A cleared result points to its stored turn, which an erased one will not have.
         if evicted.erased > 0 {
             return Ok(None);
         }
-        let edit = self.memory.edit(
-            self.summarizer.owner(),
-            &id,
-            Precondition::NotDeleted(self.guard.clone()),
-            move |edit| {
-                Box::pin(async move {
-                    let positions = evicted.store(edit).await?;
-                    let cleared = draft.finish(&edit.item.id, &positions);
-                    edit.save_checkpoint(CLEARED, key, &cleared);
-                    Ok(cleared)
-                })
-            },
-        );
+        let edit = self.edit_memory(move |edit| {
+            Box::pin(async move {
+                let positions = evicted.store(edit).await?;
+                let cleared = draft.finish(&edit.item.id, &positions);
+                edit.save_checkpoint(CLEARED, key, &cleared);
+                Ok(cleared)
+            })
+        });
         window.cleared = edit.await?;
         Ok(Some(Fitted::Window(Box::new(window))))
     }
@@ -263,7 +287,6 @@ impl<'a> Compactor<'a> {
         for new in &mut evicted.turns[..evicted.erased] {
             new.turn = Turn::new(Role::System, ERASED_TURN);
         }
-        let id = self.id();
         let furthest = plan.longest_whereabouts.clone();
         let (exchange, mut stored) = on_cpu_lane(self.conversation(), move |conversation| {
             let exchange = conversation.exchange_before(plan.cut);
@@ -275,45 +298,40 @@ impl<'a> Compactor<'a> {
         let cut = self.history.alignment.cut(plan.cut);
         let lineage = self.history.alignment.lineage_at(plan.cut);
         let conversation = self.conversation().clone();
-        let edit = self.memory.edit(
-            self.summarizer.owner(),
-            &id,
-            Precondition::NotDeleted(self.guard.clone()),
-            move |edit| {
-                Box::pin(async move {
-                    let start = edit.item.summarized_turns;
-                    let positions = evicted.store(edit).await?;
-                    if draft.set_positions(&positions) {
-                        stored.folded = draft.folded();
-                        stored.fit(&conversation, &exchange, plan.cut);
-                    }
-                    draft.save(edit, lineage, &stored.folded.summary);
-                    let too_large = plan
-                        .too_large
-                        .and_then(|(at, cost)| Some((*positions.get(at.checked_sub(from)?)?, cost)));
-                    let last = positions.last().copied().or(edit.item.turn_count.checked_sub(1));
-                    stored.whereabouts = stored
-                        .whereabouts
-                        .and(last)
-                        .map(|last| summary_message::whereabouts(&edit.item.id, last, too_large));
-                    let new =
-                        &evicted.turns[positions.iter().take_while(|position| **position < start).count()..];
-                    let text = stored.text(&exchange);
-                    let folded = stored.folded.clone();
-                    let shown = MemoryState::shown_summary(&edit.item, &folded.summary)?;
-                    save_fold(edit, (start..edit.item.turn_count, new), shown, &folded.provenance).await?;
-                    cut.save(edit, Digest::default().text(&text), stored).await?;
-                    Ok((text, folded))
-                })
-            },
-        );
+        let edit = self.edit_memory(move |edit| {
+            Box::pin(async move {
+                let start = edit.item.summarized_turns;
+                let positions = evicted.store(edit).await?;
+                if draft.set_positions(&positions) {
+                    stored.folded = draft.folded();
+                    stored.fit(&conversation, &exchange, plan.cut);
+                }
+                draft.save(edit, lineage, &stored.folded.summary);
+                let too_large = plan
+                    .too_large
+                    .and_then(|(at, cost)| Some((*positions.get(at.checked_sub(from)?)?, cost)));
+                let last = positions.last().copied().or(edit.item.turn_count.checked_sub(1));
+                stored.whereabouts = stored
+                    .whereabouts
+                    .and(last)
+                    .map(|last| summary_message::whereabouts(&edit.item.id, last, too_large));
+                let new =
+                    &evicted.turns[positions.iter().take_while(|position| **position < start).count()..];
+                let text = stored.text(&exchange);
+                let folded = stored.folded.clone();
+                let shown = MemoryState::shown_summary(&edit.item, &folded.summary)?;
+                save_fold(edit, (start..edit.item.turn_count, new), shown, &folded.provenance).await?;
+                cut.save(edit, Digest::default().text(&text), stored).await?;
+                Ok((text, folded))
+            })
+        });
         edit.await
     }
 
     async fn evicted_turns(&self, range: Range<usize>) -> Result<EvictedTurns> {
         let turns =
             self.history.alignment.turns_to_store(range.start, self.history.turns(range.clone()).await?);
-        let erased = count_erased_messages(&self.memory.store, &self.history).await?;
+        let erased = self.erased_messages().await?;
         Ok(EvictedTurns {
             erased: erased.saturating_sub(range.start).min(turns.len()),
             turns,

@@ -10,7 +10,7 @@ use super::{
     history::{History, on_cpu_lane},
 };
 use crate::{
-    align::{self, Policy, TurnKey},
+    align::{self, Policy},
     error::Result,
     model::{Digest, Owner, Role, SessionId},
     store::{DeleteGuard, Edit, ItemKey, NewTurn, Store},
@@ -101,7 +101,7 @@ pub(super) async fn count_erased_messages(store: &Store, history: &Arc<History>)
     let turns = history.turns(0..history.conversation.len()).await?;
     let matched = on_cpu_lane(&history.conversation, move |_| {
         let key = |new: &NewTurn| {
-            let mut key = TurnKey::new(new.fingerprint, new.turn.role, new.turn.timestamp);
+            let mut key = new.key();
             key.read_content(&new.turn);
             key
         };
