@@ -175,53 +175,33 @@ impl Strategy for Windowed {
         let budget = input.token_budget.unwrap_or(state.budget);
         let recent = RecentTurns::read(sessions, &item, state.cursor, budget, taken_back).await?;
 
-        let summary_budget = budget / 3;
+        let turns_budget = budget - summary_budget(budget);
         let all_fits = recent.start == state.cursor
             && Tokens::of(state.summary()) + recent.cost_from(recent.start) <= budget;
         let is_degraded = state.health == Health::Degraded;
         let was_recovering = state.health == Health::Recovering;
         if is_probe == is_degraded && (!all_fits || is_probe) {
             // Folding a little more than must go spares the next few requests a model call.
-            let with_slack = recent.first_within((budget - summary_budget) * 3 / 4, state.cursor);
-            let newest = recent
-                .first_within(budget - summary_budget, state.cursor)
-                .max(item.turn_count.saturating_sub(1));
+            let with_slack = recent.first_within(turns_budget * 3 / 4, state.cursor);
+            let newest =
+                recent.first_within(turns_budget, state.cursor).max(item.turn_count.saturating_sub(1));
             let end = with_slack.min(newest).max(state.cursor);
             let end = if is_probe { end.min(state.cursor + PROBE_TURNS) } else { end };
             let batches = sessions.store.turn_batches(&item, state.cursor..end).await?;
             let mut ends: Vec<_> = batches.into_iter().map(|batch| batch.end).collect();
             // With no turn to add, the summary is still written anew for this budget.
             ends.resize(ends.len().max(1), end);
+            state.budget = budget;
             for end in ends {
-                let turns = sessions.store.turns(item.key, state.cursor..end).await?;
-                let request = FoldRequest {
-                    state: None,
-                    previous: state.folded.as_ref().map(|folded| folded.summary.clone()),
-                    tasks: Vec::new(),
-                    turns: Arc::new(recent.taken_back.blank_out(state.cursor, turns)),
-                    first_position: Some(state.cursor),
-                    pins: Vec::new(),
-                    budget: summary_budget,
-                };
-                let draft = sessions
-                    .fold(summarizer, (Some(&item), state.lineage()), request, false)
-                    .await
-                    .map(Outcome::done)
-                    .transpose();
-                if let Some(draft) = &draft {
-                    state
-                        .record_fold(draft.as_ref().map(|draft| (draft.folded(), end)).map_err(Clone::clone));
-                }
-                (state.budget, state.taken_back) = (budget, recent.taken_back.before(state.cursor));
-                save(sessions, summarizer, &item, state.clone(), draft.and_then(Result::ok)).await?;
-                state.version += 1;
+                let draft = state.fold_to(end, sessions, summarizer, &item, &recent.taken_back).await?;
+                state.save(sessions, summarizer, &item, draft).await?;
                 if state.error.is_some() {
                     break;
                 }
             }
         } else if all_fits && matches!(state.health, Health::Retry | Health::Recovering) && !is_probe {
             (state.health, state.failures, state.error) = (Health::Healthy, 0, None);
-            save(sessions, summarizer, &item, state.clone(), None).await?;
+            state.save(sessions, summarizer, &item, None).await?;
         }
         // The request that catches up says so; the next one is healthy.
         if was_recovering && state.health == Health::Healthy {
@@ -231,7 +211,40 @@ impl Strategy for Windowed {
     }
 }
 
+/// The summary's share of a request's budget.
+fn summary_budget(budget: Tokens) -> Tokens {
+    budget / 3
+}
+
 impl State {
+    /// Folds the turns from the cursor to `end` into the summary. Gives no draft if the fold fails, and keeps the error.
+    async fn fold_to(
+        &mut self,
+        end: usize,
+        sessions: &DurableStore,
+        summarizer: &Summarizer,
+        item: &Item,
+        taken_back: &TakenBack,
+    ) -> Result<Option<Draft<String>>> {
+        let turns = sessions.store.turns(item.key, self.cursor..end).await?;
+        let request = FoldRequest {
+            state: None,
+            previous: self.folded.as_ref().map(|folded| folded.summary.clone()),
+            tasks: Vec::new(),
+            turns: Arc::new(taken_back.blank_out(self.cursor, turns)),
+            first_position: Some(self.cursor),
+            pins: Vec::new(),
+            budget: summary_budget(self.budget),
+        };
+        let outcome = sessions.fold(summarizer, (Some(item), self.lineage()), request, false).await;
+        let draft = outcome.map(Outcome::done).transpose();
+        if let Some(draft) = &draft {
+            self.record_fold(draft.as_ref().map(|draft| (draft.folded(), end)).map_err(Clone::clone));
+        }
+        self.taken_back = taken_back.before(self.cursor);
+        Ok(draft.and_then(Result::ok))
+    }
+
     /// Updates the health, and on success takes the new summary and cursor.
     fn record_fold(&mut self, outcome: Result<(Folded<String>, usize)>) {
         match outcome {
@@ -248,37 +261,42 @@ impl State {
             }
         }
     }
-}
 
-/// Saves the state, and queues a probe if it is degraded. If another replica has saved meanwhile, its state stays:
-/// both stand for the same turns.
-async fn save(
-    sessions: &DurableStore,
-    summarizer: &Summarizer,
-    item: &Item,
-    mut state: State,
-    draft: Option<Draft<String>>,
-) -> Result<()> {
-    let probe =
-        JobOrder { kind: JobKind::Recovery, engine: summarizer.provenance().engine, quiet: PROBE_INTERVAL };
-    let edit = sessions.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
-        Box::pin(async move {
-            let stored: State = edit.checkpoint(CHECKPOINT, Digest::default()).await?.unwrap_or_default();
-            if stored.version != state.version {
-                return Ok(());
-            }
-            state.version += 1;
-            if let Some(draft) = draft {
-                draft.save(edit, state.lineage(), &state.summary().to_owned());
-            }
-            if state.health == Health::Degraded {
-                edit.queue_job(probe);
-            }
-            edit.save_checkpoint(CHECKPOINT, Digest::default(), &state);
-            Ok(())
-        })
-    });
-    edit.await
+    /// Saves the state, and queues a probe if it is degraded. If another replica has saved meanwhile, its state
+    /// stays: both stand for the same turns.
+    async fn save(
+        &mut self,
+        sessions: &DurableStore,
+        summarizer: &Summarizer,
+        item: &Item,
+        draft: Option<Draft<String>>,
+    ) -> Result<()> {
+        let read_version = self.version;
+        self.version += 1;
+        let state = self.clone();
+        let probe = JobOrder {
+            kind: JobKind::Recovery,
+            engine: summarizer.provenance().engine,
+            quiet: PROBE_INTERVAL,
+        };
+        let edit = sessions.edit(summarizer.owner(), &item.id, Precondition::Item(item.key), move |edit| {
+            Box::pin(async move {
+                let stored: State = edit.checkpoint(CHECKPOINT, Digest::default()).await?.unwrap_or_default();
+                if stored.version != read_version {
+                    return Ok(());
+                }
+                if let Some(draft) = draft {
+                    draft.save(edit, state.lineage(), &state.summary().to_owned());
+                }
+                if state.health == Health::Degraded {
+                    edit.queue_job(probe);
+                }
+                edit.save_checkpoint(CHECKPOINT, Digest::default(), &state);
+                Ok(())
+            })
+        });
+        edit.await
+    }
 }
 
 fn build_context(
