@@ -27,10 +27,10 @@ fn replacement(fields: &serde_json::Map<String, Value>) -> Option<String> {
     let first = |keys: &[&str]| keys.iter().find_map(|key| fields.get(*key)?.as_str());
     let [before, after] =
         [first(&BEFORE).unwrap_or_default(), first(&AFTER)?].map(|text| Vec::from_iter(text.lines()));
-    let mut input = InternedInput::default();
-    input.update_before(before.iter().copied());
-    input.update_after(after.iter().copied());
     let hunks: Vec<_> = if before.len().max(after.len()) <= MAX_COMPARED_LINES {
+        let mut input = InternedInput::default();
+        input.update_before(before.iter().copied());
+        input.update_after(after.iter().copied());
         Diff::compute(Algorithm::Myers, &input).hunks().collect()
     } else {
         vec![Hunk { before: 0..before.len() as u32, after: 0..after.len() as u32 }]

@@ -6,8 +6,8 @@ use crate::model::Digest;
 
 type Shared = Arc<dyn Any + Send + Sync>;
 
-/// A moka cache of shared `V`s. All caches are the same moka type inside, because each further
-/// one would add about 200 kB of code to compile.
+/// A moka cache of shared `V`s. It is the same moka type inside for every `V`, because each further
+/// type would add about 200 kB of code to compile.
 pub struct Cache<V> {
     entries: moka::sync::Cache<Digest, Shared>,
     values: PhantomData<V>,
