@@ -1,4 +1,7 @@
 //! Embeddings as rows of one byte a dimension: a quarter of the memory, and cosines to two decimals.
+//!
+//! The two innermost loops index their slices. The release profile has no LTO, and without it a `zip`
+//! may stay a function call for each piece, which doubles the time of a dot product.
 
 /// A matrix of quantized vectors, one to a row.
 #[derive(Clone, Debug, Default)]
@@ -65,8 +68,9 @@ impl Sketches {
 
     /// Each row's slot, and its Hamming distance from the query's signs.
     pub fn distances<'a>(&'a self, query: &'a QueryVector) -> impl Iterator<Item = (u32, u32)> + 'a {
-        let distance = |row: &[u64]| row.iter().zip(&query.signs).map(|(a, b)| (a ^ b).count_ones()).sum();
-        self.slots.iter().copied().zip(self.signs.chunks_exact(query.signs.len().max(1)).map(distance))
+        let signs = &query.signs[..];
+        let distance = |row: &[u64]| (0..signs.len()).map(|at| (row[at] ^ signs[at]).count_ones()).sum();
+        self.slots.iter().copied().zip(self.signs.chunks_exact(signs.len().max(1)).map(distance))
     }
 }
 
@@ -104,11 +108,10 @@ fn scale(row: &[u8]) -> f32 {
 /// The dot product. In pieces of a fixed size the compiler multiplies and adds in one instruction, which
 /// halves the time.
 fn dot(row: &[i8], query: &[i16]) -> i32 {
-    let plain =
-        |a: &[i8], b: &[i16]| a.iter().zip(b).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum::<i32>();
+    let plain = |a: &[i8], b: &[i16]| (0..a.len()).map(|at| i32::from(a[at]) * i32::from(b[at])).sum::<i32>();
     let (row, row_rest) = row.as_chunks::<32>();
     let (query, query_rest) = query.as_chunks::<32>();
-    row.iter().zip(query).map(|(a, b)| plain(a, b)).sum::<i32>() + plain(row_rest, query_rest)
+    (0..row.len()).map(|at| plain(&row[at], &query[at])).sum::<i32>() + plain(row_rest, query_rest)
 }
 
 #[cfg(test)]
