@@ -139,7 +139,8 @@ fn index_has(data: &Path, word: &str) -> bool {
         let segments = index.searchable_segments().ok()?;
         let segment =
             segments.iter().find(|segment| dictionary.ends_with(segment.id().uuid_string() + ".term"))?;
-        let term = Term::from_field_text(index.schema().get_field("turn").ok()?, word);
+        let term =
+            Term::from_field_text(index.schema().get_field("said").expect("the field for prose"), word);
         SegmentReader::open(segment).ok()?.inverted_index(term.field()).ok()?.doc_freq(&term).ok()
     };
     let owner = Owner::new("local".parse().expect("an id"), "local".parse().expect("an id"));
