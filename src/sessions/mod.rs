@@ -12,6 +12,7 @@ mod record;
 mod reminder;
 mod report;
 mod resummarize;
+mod search_scope;
 mod summary_jobs;
 mod themes;
 
